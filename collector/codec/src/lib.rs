@@ -1,0 +1,1 @@
+//! OTLP codecs, compression and framing for Freshet.

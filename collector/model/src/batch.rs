@@ -1,0 +1,111 @@
+//! What moves through a pipeline.
+
+use std::sync::Arc;
+
+use crate::{Data, Origin, Receipt, Reservation, Signal};
+
+/// Data, the memory reserved for it, and the duty to report what becomes of it.
+#[derive(Debug)]
+pub struct Batch {
+    payload: Payload,
+    receipt: Receipt,
+    origin: Option<Origin>,
+}
+
+/// Data that keeps its memory reserved. Clones share both.
+#[derive(Debug, Clone)]
+pub struct Payload(Arc<Reserved>);
+
+#[derive(Debug, Clone)]
+struct Reserved {
+    data: Data,
+    memory: Reservation,
+}
+
+impl Payload {
+    /// The telemetry.
+    pub fn data(&self) -> &Data {
+        &self.0.data
+    }
+}
+
+impl Batch {
+    /// A batch of live data.
+    pub fn new(data: Data, memory: Reservation, receipt: Receipt) -> Self {
+        Self { payload: Payload(Arc::new(Reserved { data, memory })), receipt, origin: None }
+    }
+
+    /// Marks the batch as replayed data.
+    #[must_use]
+    pub fn with_origin(self, origin: Origin) -> Self {
+        Self { origin: Some(origin), ..self }
+    }
+
+    /// The telemetry.
+    pub fn data(&self) -> &Data {
+        self.payload.data()
+    }
+
+    /// The telemetry, copied first if another branch of the graph shares it.
+    pub fn data_mut(&mut self) -> &mut Data {
+        &mut Arc::make_mut(&mut self.payload.0).data
+    }
+
+    /// The signal held.
+    pub fn signal(&self) -> Signal {
+        self.data().signal()
+    }
+
+    /// The duty to report on this data.
+    pub fn receipt(&self) -> &Receipt {
+        &self.receipt
+    }
+
+    /// Where the data came from, if it is replayed.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.origin.as_ref()
+    }
+
+    /// Records a step of the path through the graph. See [`Origin::through`].
+    pub fn pass_through(&mut self, label: impl AsRef<[u8]>) {
+        self.origin = self.origin.as_ref().map(|origin| origin.through(label));
+    }
+
+    /// The same data for another branch of the graph.
+    pub fn fork(&self) -> Self {
+        Self { payload: self.payload.clone(), receipt: self.receipt.fork(), origin: self.origin.clone() }
+    }
+
+    /// Adds `other`'s records after these. Both must be live data of one signal: a unit is never merged.
+    pub fn merge(&mut self, other: Self) {
+        debug_assert!(self.origin.is_none() && other.origin.is_none());
+        let Reserved { data, memory } = Arc::unwrap_or_clone(other.payload.0);
+        let ours = Arc::make_mut(&mut self.payload.0);
+        ours.data.append(data);
+        ours.memory.merge(memory);
+        self.receipt.merge(other.receipt);
+    }
+
+    /// Cuts the batch into pieces of `size` records, the last perhaps smaller.
+    pub fn split(self, size: usize) -> Vec<Self> {
+        let total = self.data().records();
+        if total <= size {
+            return vec![self];
+        }
+        let Reserved { data, mut memory } = Arc::unwrap_or_clone(self.payload.0);
+        let bytes_per_record = memory.bytes().div_ceil(total);
+        let pieces = data.divide(|number| Some(number / size)).into_iter().enumerate().map(|(index, piece)| {
+            let range = index * size..total.min((index + 1) * size);
+            let batch = Self::new(piece, memory.split_off(bytes_per_record * range.len()), self.receipt.fork());
+            Self { origin: self.origin.as_ref().map(|origin| origin.slice(range)), ..batch }
+        });
+        let pieces = pieces.collect();
+        self.receipt.delivered();
+        pieces
+    }
+
+    /// Separates the data from the receipt, so that its memory can be freed before the outcome is known.
+    pub fn into_parts(self) -> (Payload, Receipt, Option<Origin>) {
+        (self.payload, self.receipt, self.origin)
+    }
+}

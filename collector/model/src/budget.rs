@@ -1,0 +1,123 @@
+//! The one memory budget that all data in a collector counts against.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::sync::Notify;
+
+/// A number of bytes shared by everything in a collector. Clones share it.
+///
+/// Only sources wait for memory. Everything downstream overdraws, because it is working to free some.
+#[derive(Debug, Clone)]
+pub struct Budget(Arc<Account>);
+
+#[derive(Debug)]
+struct Account {
+    limit: usize,
+    used: AtomicUsize,
+    freed: Notify,
+    wanted: Notify,
+}
+
+impl Budget {
+    /// A budget of `limit` bytes.
+    pub fn new(limit: usize) -> Self {
+        Self(Arc::new(Account { limit, used: AtomicUsize::new(0), freed: Notify::new(), wanted: Notify::new() }))
+    }
+
+    /// The size of the budget.
+    pub fn limit(&self) -> usize {
+        self.0.limit
+    }
+
+    /// The bytes now reserved, which overdrafts can take past the limit.
+    pub fn used(&self) -> usize {
+        self.0.used.load(Ordering::SeqCst)
+    }
+
+    /// Reserves `bytes` if they fit. A request larger than the budget fits when nothing else is reserved.
+    ///
+    /// A refusal tells holders of data to let go of it: see [`Self::pressure`].
+    pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
+        let fits = |used: usize| (used == 0 || used.saturating_add(bytes) <= self.0.limit).then(|| used + bytes);
+        if self.0.used.fetch_update(Ordering::SeqCst, Ordering::SeqCst, fits).is_err() {
+            self.0.wanted.notify_waiters();
+            return None;
+        }
+        Some(Reservation { budget: self.clone(), bytes })
+    }
+
+    /// Waits until `bytes` fit, and reserves them.
+    pub async fn reserve(&self, bytes: usize) -> Reservation {
+        loop {
+            let freed = self.0.freed.notified();
+            if let Some(reservation) = self.try_reserve(bytes) {
+                return reservation;
+            }
+            freed.await;
+        }
+    }
+
+    /// Reserves `bytes` whether or not they fit.
+    pub fn overdraw(&self, bytes: usize) -> Reservation {
+        self.0.used.fetch_add(bytes, Ordering::SeqCst);
+        Reservation { budget: self.clone(), bytes }
+    }
+
+    /// Completes when a source is next refused memory.
+    pub async fn pressure(&self) {
+        self.0.wanted.notified().await;
+    }
+}
+
+/// Bytes taken from a [`Budget`], given back when dropped.
+#[derive(Debug)]
+pub struct Reservation {
+    budget: Budget,
+    bytes: usize,
+}
+
+impl Reservation {
+    /// The bytes held.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Changes the bytes held, overdrawing if it must.
+    pub fn resize(&mut self, bytes: usize) {
+        let account = &self.budget.0;
+        if bytes > self.bytes {
+            account.used.fetch_add(bytes - self.bytes, Ordering::SeqCst);
+        } else if bytes < self.bytes {
+            account.used.fetch_sub(self.bytes - bytes, Ordering::SeqCst);
+            account.freed.notify_waiters();
+        }
+        self.bytes = bytes;
+    }
+
+    /// Moves up to `bytes` into a reservation of their own.
+    pub fn split_off(&mut self, bytes: usize) -> Self {
+        let bytes = bytes.min(self.bytes);
+        self.bytes -= bytes;
+        Self { budget: self.budget.clone(), bytes }
+    }
+
+    /// Takes over the bytes of `other`, which must come from the same budget.
+    pub fn merge(&mut self, mut other: Self) {
+        debug_assert!(Arc::ptr_eq(&self.budget.0, &other.budget.0));
+        self.bytes += std::mem::take(&mut other.bytes);
+    }
+}
+
+/// A copy of the data needs as much again.
+impl Clone for Reservation {
+    fn clone(&self) -> Self {
+        self.budget.overdraw(self.bytes)
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.resize(0);
+    }
+}

@@ -1,0 +1,122 @@
+//! Telemetry of one signal.
+
+use std::fmt;
+
+use crate::otlp::{Metric, ResourceLogs, ResourceMetrics, ResourceSpans, metric};
+
+/// A kind of telemetry.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Signal {
+    /// Log records.
+    Logs,
+    /// Metric data points.
+    Metrics,
+    /// Spans.
+    Traces,
+}
+
+impl Signal {
+    /// The signals that OTLP carries.
+    pub const OTLP: [Self; 3] = [Self::Logs, Self::Metrics, Self::Traces];
+
+    /// The name used in pipeline ids and object keys.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Logs => "logs",
+            Self::Metrics => "metrics",
+            Self::Traces => "traces",
+        }
+    }
+
+    /// What this signal's records are called, in the plural.
+    pub fn records_noun(self) -> &'static str {
+        match self {
+            Self::Logs => "log records",
+            Self::Metrics => "metric points",
+            Self::Traces => "spans",
+        }
+    }
+}
+
+impl fmt::Display for Signal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// Telemetry of one signal.
+///
+/// A *record* is a log record, a span or a metric data point. Records are numbered from 0 in document order,
+/// and that numbering is what checkpoints, tokens and rejections refer to.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Data {
+    /// Log records, grouped by resource and scope.
+    Logs(Vec<ResourceLogs>),
+    /// Metrics, grouped by resource and scope.
+    Metrics(Vec<ResourceMetrics>),
+    /// Spans, grouped by resource and scope.
+    Traces(Vec<ResourceSpans>),
+}
+
+impl Data {
+    /// No data of `signal`.
+    pub fn empty(signal: Signal) -> Self {
+        match signal {
+            Signal::Logs => Self::Logs(Vec::new()),
+            Signal::Metrics => Self::Metrics(Vec::new()),
+            Signal::Traces => Self::Traces(Vec::new()),
+        }
+    }
+
+    /// The signal held.
+    pub fn signal(&self) -> Signal {
+        match self {
+            Self::Logs(_) => Signal::Logs,
+            Self::Metrics(_) => Signal::Metrics,
+            Self::Traces(_) => Signal::Traces,
+        }
+    }
+
+    /// How many records are held.
+    pub fn records(&self) -> usize {
+        match self {
+            Self::Logs(groups) => {
+                groups.iter().flat_map(|group| &group.scope_logs).map(|scope| scope.log_records.len()).sum()
+            }
+            Self::Metrics(groups) => groups
+                .iter()
+                .flat_map(|group| &group.scope_metrics)
+                .flat_map(|scope| &scope.metrics)
+                .map(point_count)
+                .sum(),
+            Self::Traces(groups) => {
+                groups.iter().flat_map(|group| &group.scope_spans).map(|scope| scope.spans.len()).sum()
+            }
+        }
+    }
+
+    /// Adds `other`'s records after these.
+    ///
+    /// # Panics
+    ///
+    /// If the signals differ.
+    pub fn append(&mut self, other: Self) {
+        match (self, other) {
+            (Self::Logs(ours), Self::Logs(theirs)) => ours.extend(theirs),
+            (Self::Metrics(ours), Self::Metrics(theirs)) => ours.extend(theirs),
+            (Self::Traces(ours), Self::Traces(theirs)) => ours.extend(theirs),
+            (ours, theirs) => panic!("cannot append {} to {}", theirs.signal(), ours.signal()),
+        }
+    }
+}
+
+pub(crate) fn point_count(metric: &Metric) -> usize {
+    match &metric.data {
+        Some(metric::Data::Gauge(data)) => data.data_points.len(),
+        Some(metric::Data::Sum(data)) => data.data_points.len(),
+        Some(metric::Data::Histogram(data)) => data.data_points.len(),
+        Some(metric::Data::ExponentialHistogram(data)) => data.data_points.len(),
+        Some(metric::Data::Summary(data)) => data.data_points.len(),
+        None => 0,
+    }
+}

@@ -1,0 +1,138 @@
+//! What an exporter supplies. Queueing, timeouts and retries are the runtime's.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use freshet_model::{Data, Origin, Signal};
+
+/// Writes data to a destination. One instance serves every pipeline that names it.
+#[async_trait]
+pub trait Exporter: Send + Sync {
+    /// Gets ready to [`encode`](Self::encode): connects, creates tables, reads their columns.
+    ///
+    /// Called at start, and retried before any data is encoded until it has succeeded. A fatal error at start stops the
+    /// collector; a retryable one does not.
+    async fn prepare(&self, usage: &Usage) -> Result<(), ExportError>;
+
+    /// Turns data into what will be sent. Runs on the CPU pool, and must not wait for anything.
+    ///
+    /// `origin` is set for replayed data. The request owns all that it needs, so the data can be freed.
+    fn encode(&self, data: &Data, origin: Option<&Origin>) -> Result<Box<dyn Request>, ExportError>;
+
+    /// Releases the destination, after the last request.
+    async fn shutdown(&self) {}
+
+    /// Lines for the final summary, such as a query to try.
+    fn summary(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// How the graph uses an exporter.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Usage {
+    /// The signals that reach it.
+    pub signals: Vec<Signal>,
+    /// The replays that reach it.
+    pub replays: Vec<Replay>,
+}
+
+/// What a receiver of archived data tells the exporters downstream.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Replay {
+    /// The receiver's id.
+    pub receiver: String,
+    /// The signals that it sends to this exporter.
+    pub signals: Vec<Signal>,
+    /// The time range asked for, the end excluded.
+    pub range: std::ops::Range<jiff::Timestamp>,
+    /// It deletes what has been delivered.
+    pub deletes_source: bool,
+    /// It keeps a checkpoint, and may send a unit again after a restart.
+    pub resumable: bool,
+    /// An earlier run of the same job has already sent data.
+    pub resuming: bool,
+}
+
+impl Replay {
+    /// A replay of `range`. The graph fills in the receiver and the signals.
+    pub fn new(range: std::ops::Range<jiff::Timestamp>) -> Self {
+        let (receiver, signals) = Default::default();
+        Self { receiver, signals, range, deletes_source: false, resumable: false, resuming: false }
+    }
+}
+
+/// Encoded data on its way out, in one or more steps.
+#[async_trait]
+pub trait Request: Send {
+    /// Makes one round trip, such as one insert. The exporter's `timeout` applies to each call.
+    ///
+    /// After a retryable error, or after being cancelled by the timeout, the next call repeats the same step.
+    async fn send_next(&mut self) -> Result<Progress, ExportError>;
+
+    /// The memory held, in bytes.
+    fn heap_bytes(&self) -> usize;
+}
+
+/// How far a [`Request`] has come.
+#[derive(Debug)]
+pub enum Progress {
+    /// There are more steps.
+    More,
+    /// The destination has confirmed everything that the report does not list.
+    Done(Report),
+}
+
+/// The exceptions to a finished request's success.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// Records that the destination will never take.
+    pub rejected: Vec<Rejection>,
+    /// How many records were left out on purpose.
+    pub dropped: usize,
+    /// The destination said yes after an unclear attempt, and that could not be checked.
+    pub unverified: bool,
+}
+
+/// One record that is at fault.
+#[derive(Debug, Clone)]
+pub struct Rejection {
+    /// Its number in the data that was encoded.
+    pub record: usize,
+    /// What is wrong with it.
+    pub reason: Arc<str>,
+}
+
+/// Why an exporter could not go on. Bad records are not errors: see [`Report::rejected`].
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum ExportError {
+    /// An outage, which may pass.
+    #[error("{0}")]
+    Retryable(String),
+    /// Something that a person must put right: credentials, a schema, a TTL.
+    #[error("{0}")]
+    Fatal(String),
+}
+
+/// An exporter's own defaults for the settings that all exporters share.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ExporterDefaults {
+    /// For `timeout`.
+    pub timeout: Duration,
+    /// The destination takes one request at a time and in order, whatever `sending_queue.num_consumers` says.
+    pub sequential: bool,
+    /// Delivered data can be read back. Without this, deleting the source draws a warning.
+    pub stores_data: bool,
+}
+
+impl Default for ExporterDefaults {
+    fn default() -> Self {
+        Self { timeout: Duration::from_secs(5), sequential: false, stores_data: true }
+    }
+}

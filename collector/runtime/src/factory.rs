@@ -1,0 +1,41 @@
+//! How a component type is made known to the runtime.
+
+use freshet_config::{ConfigError, Settings};
+use freshet_model::Signal;
+
+use crate::{Exporter, ExporterDefaults, Extension, Processor, Receiver};
+
+/// Makes components of one type from their settings.
+///
+/// Building checks the settings and nothing else. It opens no file and no connection, so `validate` is always safe.
+pub struct Factory<T> {
+    /// The type's name in a config.
+    pub name: &'static str,
+    /// The signals that it handles. Empty for an extension.
+    pub signals: &'static [Signal],
+    /// The constructor.
+    pub build: fn(Settings) -> Result<T, ConfigError>,
+}
+
+/// Makes receivers.
+pub type ReceiverFactory = Factory<Box<dyn Receiver>>;
+/// Makes processors, one for each pipeline that names the id.
+pub type ProcessorFactory = Factory<Box<dyn Processor>>;
+/// Makes exporters. The settings come without `timeout`, `retry_on_failure` and `sending_queue`.
+pub type ExporterFactory = Factory<(Box<dyn Exporter>, ExporterDefaults)>;
+/// Makes extensions.
+pub type ExtensionFactory = Factory<Box<dyn Extension>>;
+
+/// The component types that a collector can use.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Registry {
+    /// Receiver types.
+    pub receivers: Vec<ReceiverFactory>,
+    /// Processor types.
+    pub processors: Vec<ProcessorFactory>,
+    /// Exporter types.
+    pub exporters: Vec<ExporterFactory>,
+    /// Extension types.
+    pub extensions: Vec<ExtensionFactory>,
+}

@@ -1,0 +1,4 @@
+//! What a receiver supplies.
+
+/// A source of data.
+pub trait Receiver: Send {}

@@ -1,0 +1,1 @@
+//! The standard telemetry tables, shared by Freshet's database exporters.

@@ -1,0 +1,1 @@
+//! Freshet's ClickHouse exporter.

@@ -1,0 +1,1 @@
+//! Freshet's file and debug exporters.

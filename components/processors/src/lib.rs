@@ -1,0 +1,1 @@
+//! Freshet's processors that need no outside system.
