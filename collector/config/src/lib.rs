@@ -1,8 +1,26 @@
-//! Collector-style YAML configuration for Freshet.
+//! Collector-style YAML configuration: sources, merging, `${...}` expansion, and each component's settings.
+//!
+//! No error made here repeats a value, because any value may be a secret.
 
-/// One component's part of the config.
-pub struct Settings;
+mod config;
+mod decode;
+mod duration;
+mod error;
+mod expand;
+mod id;
+mod node;
+mod redact;
+mod secret;
+mod service;
+mod settings;
+mod source;
+mod wiring;
+mod yaml;
 
-/// A config that cannot be used.
-#[derive(Debug)]
-pub struct ConfigError;
+pub use config::Config;
+pub use duration::GoDuration;
+pub use error::{ConfigError, nearest};
+pub use id::ComponentId;
+pub use secret::Secret;
+pub use service::{Logs, Pipeline, Service};
+pub use settings::Settings;

@@ -1,0 +1,154 @@
+//! Replacing `${env:NAME}`, `${file:PATH}`, a leading `$NAME` and `$$` in values.
+//!
+//! Substituted text is never scanned again, so a password may hold any character.
+
+use crate::ConfigError;
+use crate::error::child_path;
+use crate::node::{Node, Value};
+use crate::source::{read_file, read_variable};
+use crate::yaml::{self, Growth};
+
+const MAX_NESTING: usize = 8;
+const ESCAPE_ADVICE: &str = "write `$$` for a literal `$`";
+
+/// Expands every value below `node`, which stands at `path`.
+pub(crate) fn expand(node: &mut Node, path: &str, growth: &mut Growth) -> Result<(), ConfigError> {
+    match (&mut node.value, &node.text) {
+        (Value::Map(entries), _) => entries.iter_mut().try_for_each(|(key, child)| {
+            let path = child_path(path, key);
+            // Paths repeat their keys, so a long key over many values costs time too.
+            growth.add(path.len()).map_err(|why| ConfigError::new("", why))?;
+            expand(child, &path, growth)
+        }),
+        (Value::List(items), _) => items.iter_mut().try_for_each(|item| expand(item, path, growth)),
+        (Value::Text, Some(text)) if text.contains('$') => {
+            let expansion = Expansion { path, growth, from_file: false };
+            *node = expansion.value(text).map_err(|why| ConfigError::new(path, why))?;
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The expansion of one value.
+struct Expansion<'a> {
+    path: &'a str,
+    growth: &'a mut Growth,
+    from_file: bool,
+}
+
+/// What a reference stands for (nothing, for an unset variable), and the text that follows it.
+type Resolved<'t> = (Option<String>, &'t str);
+
+impl Expansion<'_> {
+    fn value(mut self, text: &str) -> Result<Node, String> {
+        let node = match self.leading_reference(text)? {
+            Some((None, "")) => Node::default(),
+            Some((Some(whole), "")) => self.typed(whole)?,
+            Some((first, rest)) => Node::from_text(self.splice(first.unwrap_or_default(), rest)?),
+            None => Node::from_text(self.splice(String::new(), text)?),
+        };
+        Ok(Node { from_file: self.from_file, ..node })
+    }
+
+    /// Text that is a whole value is read as YAML, while a string field still gets it untouched.
+    fn typed(&mut self, text: String) -> Result<Node, String> {
+        let value = match yaml::parse(&text, self.growth).map(|node| node.value) {
+            // A password such as `#abc` or `null` must not vanish.
+            Ok(Value::Null) | Err(_) => Value::Text,
+            Ok(value) => value,
+        };
+        self.growth.add(text.len())?;
+        Ok(Node { value, ..Node::from_text(text) })
+    }
+
+    fn leading_reference<'t>(&mut self, text: &'t str) -> Result<Option<Resolved<'t>>, String> {
+        if let Some(inside) = text.strip_prefix("${") {
+            return self.reference(inside, 1).map(Some);
+        }
+        let Some(after) = text.strip_prefix('$') else { return Ok(None) };
+        let (name, rest) = after.split_at(after.find(|c| !is_name_char(c)).unwrap_or(after.len()));
+        if !is_name(name) {
+            return Ok(None);
+        }
+        Ok(read_variable(name)?.map(|value| (Some(value), rest)))
+    }
+
+    fn splice(&mut self, mut out: String, mut rest: &str) -> Result<String, String> {
+        while let Some((before, after)) = rest.split_once('$') {
+            out.push_str(before);
+            if let Some(inside) = after.strip_prefix('{') {
+                let (value, following) = self.reference(inside, 1)?;
+                out.push_str(&value.unwrap_or_default());
+                rest = following;
+            } else {
+                out.push('$');
+                rest = after.strip_prefix('$').unwrap_or(after);
+            }
+        }
+        Ok(out + rest)
+    }
+
+    /// Resolves the reference whose `${` came just before `rest`.
+    fn reference<'t>(&mut self, mut rest: &'t str, nesting: usize) -> Result<Resolved<'t>, String> {
+        if nesting > MAX_NESTING {
+            return Err(format!("references are nested more than {MAX_NESTING} deep"));
+        }
+        let mut body = String::new();
+        loop {
+            let Some(stop) = rest.find(['$', '}']) else {
+                return Err(format!("`${{` is never closed; {ESCAPE_ADVICE}"));
+            };
+            body.push_str(&rest[..stop]);
+            if let Some(following) = rest[stop..].strip_prefix('}') {
+                let value = self.look_up(&body)?;
+                self.growth.add(value.as_ref().map_or(0, String::len))?;
+                return Ok((value, following));
+            }
+            let Some(inside) = rest[stop..].strip_prefix("${") else {
+                return Err("inside a reference, `$` can only open another reference".to_owned());
+            };
+            let (value, following) = self.reference(inside, nesting + 1)?;
+            body.push_str(&value.unwrap_or_default());
+            rest = following;
+        }
+    }
+
+    fn look_up(&mut self, body: &str) -> Result<Option<String>, String> {
+        match body.split_once(':').unwrap_or(("env", body)) {
+            ("env", selector) => self.variable(selector),
+            ("yaml", text) => Ok(Some(text.to_owned())),
+            ("file", path) => {
+                self.from_file = true;
+                read_file(path).map(Some).map_err(|why| format!("{path}: {why}"))
+            }
+            _ => Err(format!(
+                "unknown scheme in a reference; use ${{env:NAME}}, ${{env:NAME:-default}} or ${{file:PATH}}, \
+                 or {ESCAPE_ADVICE}"
+            )),
+        }
+    }
+
+    fn variable(&self, selector: &str) -> Result<Option<String>, String> {
+        let (name, default) =
+            selector.split_once(":-").map_or((selector, None), |(name, default)| (name, Some(default)));
+        if !is_name(name) {
+            return Err(format!(
+                "a variable's name is letters, digits and `_`, and does not start with a digit; {ESCAPE_ADVICE}"
+            ));
+        }
+        let value = read_variable(name)?.or_else(|| default.map(str::to_owned));
+        if value.is_none() {
+            tracing::warn!("{}: the environment variable {name} is not set", self.path);
+        }
+        Ok(value)
+    }
+}
+
+fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+fn is_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(is_name_char)
+}

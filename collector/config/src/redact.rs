@@ -1,0 +1,93 @@
+//! Showing a configuration without its secrets.
+//!
+//! Secrets are recognised by their key and their look, so this works for any component. In doubt it hides.
+
+use serde_yaml::{Number, Value as Yaml};
+
+use crate::node::{Node, Value};
+use crate::secret::REDACTED;
+
+/// Parts of a key's name, once lowercased and stripped of punctuation.
+const SECRET_WORDS: [&str; 13] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "pwd",
+    "secret",
+    "token",
+    "credential",
+    "authorization",
+    "signature",
+    "apikey",
+    "accesskey",
+    "privatekey",
+    "keypem",
+];
+/// Keys above this depth are sections and ids, which name no secret.
+const SETTINGS_DEPTH: usize = 2;
+
+pub(crate) fn document(root: &Node) -> Yaml {
+    show(root, 0, false)
+}
+
+fn show(node: &Node, depth: usize, in_headers: bool) -> Yaml {
+    let text = node.text.as_deref().unwrap_or_default();
+    // `1e5` may be a bucket's name, so a number that would print differently is shown as it was written.
+    let number = |number: Number| if number.to_string() == text { Yaml::Number(number) } else { text.into() };
+    match &node.value {
+        Value::Null => Yaml::Null,
+        _ if node.from_file => REDACTED.into(),
+        Value::List(items) => items.iter().map(|item| show(item, depth + 1, in_headers)).collect(),
+        Value::Map(entries) => {
+            let entries = entries.iter().map(|(key, child)| show_entry(key, child, depth, in_headers));
+            Yaml::Mapping(entries.collect())
+        }
+        _ if in_headers => REDACTED.into(),
+        Value::Bool(value) => Yaml::Bool(*value),
+        Value::Integer(value) => {
+            i64::try_from(*value).map_or_else(|_| text.into(), |value| number(value.into()))
+        }
+        Value::Float(value) => number((*value).into()),
+        Value::Text => without_userinfo(&without_secret_parameters(text)).into(),
+    }
+}
+
+fn show_entry(key: &str, node: &Node, depth: usize, in_headers: bool) -> (Yaml, Yaml) {
+    let is_setting = depth >= SETTINGS_DEPTH;
+    if is_setting && names_secret(key) {
+        // `{password:abc}` is a key without a value.
+        let name = key.split([':', '=']).next().unwrap_or(key);
+        return (name.into(), if node.is_null() { Yaml::Null } else { REDACTED.into() });
+    }
+    let in_headers = in_headers || (is_setting && key.to_lowercase().ends_with("headers"));
+    (key.into(), show(node, depth + 1, in_headers))
+}
+
+fn names_secret(key: &str) -> bool {
+    let key = key.to_lowercase().replace(['_', '-', '.'], "");
+    SECRET_WORDS.iter().any(|word| key.contains(word))
+}
+
+/// Hides `password=...` and the like in a query or a connection string.
+fn without_secret_parameters(text: &str) -> String {
+    let hide = |part: &str| {
+        let secret = part.match_indices('=').map(|(at, _)| at).find(|at| {
+            let name = part[..*at].rsplit(['?', '/', ';', ' ', '=']).next().unwrap_or_default();
+            names_secret(name)
+        });
+        secret.map_or_else(|| part.to_owned(), |at| format!("{}={REDACTED}", &part[..at]))
+    };
+    text.split('&').map(hide).collect::<Vec<_>>().join("&")
+}
+
+/// Hides what comes before the host in `scheme://user:password@host` or `user:password@host`.
+///
+/// No URL parser is used, because a password that makes the URL invalid must be hidden too.
+fn without_userinfo(text: &str) -> String {
+    let Some((before, host)) = text.rsplit_once('@') else { return text.to_owned() };
+    match before.split_once("://") {
+        Some((scheme, _)) => format!("{scheme}://{REDACTED}@{host}"),
+        None if before.contains(':') => format!("{REDACTED}@{host}"),
+        None => text.to_owned(),
+    }
+}

@@ -1,0 +1,127 @@
+//! The `service` section: what runs, and how the collector logs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use freshet_model::Signal;
+use serde::Deserialize;
+use tracing::Level;
+
+use crate::config::{NothingElse, by_id};
+use crate::error::advice;
+use crate::{ComponentId, ConfigError, Settings};
+
+/// The `service` section.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Service {
+    /// The extensions to start, each once.
+    pub extensions: Vec<ComponentId>,
+    /// The pipelines, of which there is at least one.
+    pub pipelines: BTreeMap<ComponentId, Pipeline>,
+    /// The collector's own log.
+    pub logs: Logs,
+}
+
+/// One pipeline. Every id is declared, and appears once in its list.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Pipeline {
+    /// What it carries.
+    pub signal: Signal,
+    /// Its receivers and incoming connectors.
+    pub receivers: Vec<ComponentId>,
+    /// Its processors, in order.
+    pub processors: Vec<ComponentId>,
+    /// Its exporters and outgoing connectors.
+    pub exporters: Vec<ComponentId>,
+}
+
+/// How the collector writes its own log.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Logs {
+    /// The least severe level shown.
+    pub level: Level,
+    /// One JSON object a line, in place of text.
+    pub json: bool,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Encoding {
+    Console,
+    Json,
+}
+
+impl Service {
+    pub(crate) fn from_settings(mut settings: Settings) -> Result<Self, ConfigError> {
+        let extensions = without_repeats(settings.take("extensions")?.unwrap_or_default());
+        let pipelines = by_id("service::pipelines", settings.remove("pipelines"))?;
+        let logs = Logs::take_from(&mut settings)?;
+        settings.ignore_go_only(&[
+            "telemetry.metrics",
+            "telemetry.traces",
+            "telemetry.resource",
+            "telemetry.logs.development",
+            "telemetry.logs.disable_caller",
+            "telemetry.logs.disable_stacktrace",
+            "telemetry.logs.disable_zap_resource",
+            "telemetry.logs.error_output_paths",
+            "telemetry.logs.initial_fields",
+            "telemetry.logs.output_paths",
+            "telemetry.logs.processors",
+            "telemetry.logs.sampling",
+        ]);
+        settings.parse::<NothingElse>()?;
+        let pipelines = pipelines
+            .into_iter()
+            .map(|(id, settings)| Pipeline::from_settings(&id, settings).map(|pipeline| (id, pipeline)))
+            .collect::<Result<_, _>>()?;
+        Ok(Self { extensions, pipelines, logs })
+    }
+}
+
+impl Pipeline {
+    fn from_settings(id: &ComponentId, mut settings: Settings) -> Result<Self, ConfigError> {
+        let Some(signal) = Signal::OTLP.into_iter().find(|signal| signal.name() == id.kind()) else {
+            let advice = advice(id.kind(), &Signal::OTLP.map(Signal::name));
+            return Err(settings.error("", format!("a pipeline's id starts with its signal{advice}")));
+        };
+        let receivers = without_repeats(settings.take("receivers")?.unwrap_or_default());
+        let processors: Vec<ComponentId> = settings.take("processors")?.unwrap_or_default();
+        let exporters = without_repeats(settings.take("exporters")?.unwrap_or_default());
+        settings.parse::<NothingElse>()?;
+
+        for (role, ids) in [("receiver", &receivers), ("exporter", &exporters)] {
+            if ids.is_empty() {
+                return Err(settings.error("", format!("must have at least one {role}")));
+            }
+        }
+        let mut seen = BTreeSet::new();
+        if let Some(repeated) = processors.iter().find(|id| !seen.insert(*id)) {
+            return Err(settings.error("", format!("references processor \"{repeated}\" multiple times")));
+        }
+        Ok(Self { signal, receivers, processors, exporters })
+    }
+}
+
+impl Logs {
+    fn take_from(service: &mut Settings) -> Result<Self, ConfigError> {
+        const LEVEL: &str = "telemetry.logs.level";
+        let level = match service.take::<String>(LEVEL)?.unwrap_or_default().to_lowercase().as_str() {
+            "debug" => Level::DEBUG,
+            "info" | "" => Level::INFO,
+            "warn" | "warning" => Level::WARN,
+            "error" | "dpanic" | "panic" | "fatal" => Level::ERROR,
+            _ => return Err(service.error(LEVEL, "expected one of: debug, info, warn, error")),
+        };
+        Ok(Self { level, json: service.take("telemetry.logs.encoding")? == Some(Encoding::Json) })
+    }
+}
+
+/// An id listed twice means the same as once, and must not get the data twice.
+fn without_repeats(mut ids: Vec<ComponentId>) -> Vec<ComponentId> {
+    let mut seen = BTreeSet::new();
+    ids.retain(|id| seen.insert(id.clone()));
+    ids
+}
