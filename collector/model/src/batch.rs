@@ -61,6 +61,11 @@ impl Batch {
         &self.receipt
     }
 
+    /// Lets one more listener hear what becomes of this data.
+    pub fn also_report_to(&mut self, receipt: Receipt) {
+        self.receipt.merge(receipt);
+    }
+
     /// Where the data came from, if it is replayed.
     pub fn origin(&self) -> Option<&Origin> {
         self.origin.as_ref()
@@ -94,11 +99,13 @@ impl Batch {
         }
         let Reserved { data, mut memory } = Arc::unwrap_or_clone(self.payload.0);
         let bytes_per_record = memory.bytes().div_ceil(total);
-        let pieces = data.divide(|number| Some(number / size)).into_iter().enumerate().map(|(index, piece)| {
-            let range = index * size..total.min((index + 1) * size);
-            let batch = Self::new(piece, memory.split_off(bytes_per_record * range.len()), self.receipt.fork());
-            Self { origin: self.origin.as_ref().map(|origin| origin.slice(range)), ..batch }
-        });
+        let pieces =
+            data.divide(|number| Some(number / size)).into_iter().enumerate().map(|(index, piece)| {
+                let range = index * size..total.min((index + 1) * size);
+                let batch =
+                    Self::new(piece, memory.split_off(bytes_per_record * range.len()), self.receipt.fork());
+                Self { origin: self.origin.as_ref().map(|origin| origin.slice(range)), ..batch }
+            });
         let pieces = pieces.collect();
         self.receipt.delivered();
         pieces

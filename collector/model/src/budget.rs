@@ -22,7 +22,12 @@ struct Account {
 impl Budget {
     /// A budget of `limit` bytes.
     pub fn new(limit: usize) -> Self {
-        Self(Arc::new(Account { limit, used: AtomicUsize::new(0), freed: Notify::new(), wanted: Notify::new() }))
+        Self(Arc::new(Account {
+            limit,
+            used: AtomicUsize::new(0),
+            freed: Notify::new(),
+            wanted: Notify::new(),
+        }))
     }
 
     /// The size of the budget.
@@ -39,7 +44,8 @@ impl Budget {
     ///
     /// A refusal tells holders of data to let go of it: see [`Self::pressure`].
     pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
-        let fits = |used: usize| (used == 0 || used.saturating_add(bytes) <= self.0.limit).then(|| used + bytes);
+        let fits =
+            |used: usize| (used == 0 || used.saturating_add(bytes) <= self.0.limit).then(|| used + bytes);
         if self.0.used.fetch_update(Ordering::SeqCst, Ordering::SeqCst, fits).is_err() {
             self.0.wanted.notify_waiters();
             return None;

@@ -24,6 +24,8 @@ pub struct Settlement {
     pub outcome: Outcome,
     /// The first reason given for that outcome. Empty when delivered.
     pub reason: String,
+    /// The numbers of the rejected records, in the data as each exporter saw it. Empty when they are not known.
+    pub rejected_records: Vec<usize>,
     /// Some records were dropped on purpose, so the source holds the only copy of them.
     pub dropped: bool,
     /// The destination said yes after an unclear attempt, and that could not be checked.
@@ -36,6 +38,7 @@ impl Settlement {
             self.outcome = other.outcome;
             self.reason.clone_from(&other.reason);
         }
+        self.rejected_records.extend(&other.rejected_records);
         self.dropped |= other.dropped;
         self.unverified |= other.unverified;
     }
@@ -116,6 +119,12 @@ impl Receipt {
     /// Settles as rejected.
     pub fn rejected(self, reason: impl Into<String>) {
         self.settle(Outcome::Rejected, reason.into());
+    }
+
+    /// Settles as rejected, when only the records numbered `rejected_records` are at fault.
+    pub fn partly_rejected(self, rejected_records: Vec<usize>, reason: impl Into<String>) {
+        self.report(&Settlement { rejected_records, ..Settlement::default() });
+        self.rejected(reason);
     }
 
     /// Settles as failed.

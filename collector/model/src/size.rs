@@ -21,7 +21,8 @@ impl Data {
     /// The text added by repeating each record's resource, scope and metric description beside it, as a table does.
     pub fn repeated_bytes(&self) -> usize {
         let mut total: usize = 0;
-        let mut add = |shared: usize, records: usize| total = total.saturating_add(shared.saturating_mul(records));
+        let mut add =
+            |shared: usize, records: usize| total = total.saturating_add(shared.saturating_mul(records));
         macro_rules! each_scope {
             ($groups:ident, $scopes:ident, |$scope:ident, $shared:ident| $visit:expr) => {
                 for group in $groups {
@@ -35,8 +36,12 @@ impl Data {
             };
         }
         match self {
-            Self::Logs(groups) => each_scope!(groups, scope_logs, |scope, shared| add(shared, scope.log_records.len())),
-            Self::Traces(groups) => each_scope!(groups, scope_spans, |scope, shared| add(shared, scope.spans.len())),
+            Self::Logs(groups) => {
+                each_scope!(groups, scope_logs, |scope, shared| add(shared, scope.log_records.len()))
+            }
+            Self::Traces(groups) => {
+                each_scope!(groups, scope_spans, |scope, shared| add(shared, scope.spans.len()))
+            }
             Self::Metrics(groups) => each_scope!(groups, scope_metrics, |scope, shared| {
                 for metric in &scope.metrics {
                     let own = metric.name.len() + metric.description.len() + metric.unit.len();

@@ -1,15 +1,26 @@
 //! Freshet's runtime: the traits that components implement, and the graph that runs them.
 
+mod collector;
+mod cpu;
+mod export;
 mod exporter;
 mod factory;
+mod graph;
+mod outlet;
+mod pipeline;
 mod processor;
 mod receiver;
 mod storage;
+mod summary;
 
+pub use collector::{Collector, StartError};
+pub use cpu::{CpuPool, Panicked};
 pub use exporter::{
     ExportError, Exporter, ExporterDefaults, Progress, Rejection, Replay, Report, Request, Usage,
 };
 pub use factory::{ExporterFactory, ExtensionFactory, Factory, ProcessorFactory, ReceiverFactory, Registry};
+pub use outlet::{Outlet, Snapshot};
 pub use processor::{Flush, Processor, ProcessorState};
-pub use receiver::Receiver;
+pub use receiver::{Context, Receiver};
 pub use storage::{Change, Extension, Storage, StorageError};
+pub use summary::{RecordCounts, Section, Summary};

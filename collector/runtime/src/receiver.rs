@@ -1,4 +1,48 @@
-//! What a receiver supplies.
+//! What a receiver supplies, and what it is given.
 
-/// A source of data.
-pub trait Receiver: Send {}
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use freshet_config::ComponentId;
+use freshet_model::Budget;
+use tokio_util::sync::CancellationToken;
+
+use crate::{CpuPool, Outlet, Replay, Section, Storage};
+
+/// A source of data. One instance serves every pipeline that names it.
+#[async_trait]
+pub trait Receiver: Send {
+    /// The storage extension that its `storage` key names.
+    fn storage(&self) -> Option<&ComponentId> {
+        None
+    }
+
+    /// Checks whether its settings suit the pipelines that it feeds. Touches nothing outside the process.
+    fn check(&self, _outlet: &Outlet) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Connects or binds, and sends nothing yet. A receiver of archived data describes its replay.
+    async fn start(&mut self, context: &Context) -> Result<Option<Replay>, String>;
+
+    /// Sends data until there is no more or [`Context::stop`] is cancelled. Returns its part of the summary.
+    async fn run(self: Box<Self>, context: Context) -> Section;
+}
+
+/// A receiver's share of the collector.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Context {
+    /// The receiver's id.
+    pub id: ComponentId,
+    /// Where its data goes.
+    pub outlet: Outlet,
+    /// The memory that its data must be reserved from.
+    pub budget: Budget,
+    /// Where to decode.
+    pub cpu: CpuPool,
+    /// The storage that [`Receiver::storage`] asked for.
+    pub storage: Option<Arc<dyn Storage>>,
+    /// Cancelled when the collector is asked to stop. Receipts still settle after that.
+    pub stop: CancellationToken,
+}

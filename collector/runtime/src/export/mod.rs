@@ -1,0 +1,234 @@
+//! The queue in front of an exporter, and the senders that empty it.
+
+mod attempts;
+mod policy;
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use freshet_config::ComponentId;
+use freshet_model::{Batch, Budget, Origin, Payload, Receipt, Signal};
+use tokio::sync::{OnceCell, Semaphore, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::attempts::Attempts;
+pub(crate) use self::policy::{Policy, PolicySettings};
+use crate::{CpuPool, ExportError, Exporter, Progress, RecordCounts, Report, Section, Usage};
+
+/// What the stages of one collector share.
+#[derive(Clone)]
+pub(crate) struct Shared {
+    pub budget: Budget,
+    pub cpu: CpuPool,
+    /// The collector is stopping: what is queued gets one try.
+    pub stop: CancellationToken,
+    /// The time for draining is over: what is left fails.
+    pub abandon: CancellationToken,
+}
+
+type Queued = (Batch, tokio::sync::OwnedSemaphorePermit);
+
+/// The way into an exporter's queue. The senders end when the last clone is dropped.
+#[derive(Clone)]
+pub(crate) struct ExportQueue {
+    pub stage: Arc<ExportStage>,
+    room: Arc<Semaphore>,
+    batches: mpsc::UnboundedSender<Queued>,
+}
+
+/// The senders' end of an [`ExportQueue`].
+pub(crate) struct Senders {
+    pub stage: Arc<ExportStage>,
+    batches: mpsc::UnboundedReceiver<Queued>,
+}
+
+pub(crate) struct ExportStage {
+    pub id: ComponentId,
+    pub policy: Policy,
+    pub usage: OnceLock<Usage>,
+    exporter: Box<dyn Exporter>,
+    prepared: OnceCell<()>,
+    tally: Mutex<Tally>,
+}
+
+#[derive(Default)]
+struct Tally {
+    sent: RecordCounts,
+    dropped: RecordCounts,
+    rejected: RecordCounts,
+    failed: RecordCounts,
+    /// The last batch to end was given up on.
+    down: bool,
+}
+
+pub(crate) fn channel(
+    id: ComponentId,
+    exporter: Box<dyn Exporter>,
+    policy: Policy,
+) -> (ExportQueue, Senders) {
+    let room = Arc::new(Semaphore::new(policy.queue.queue_size as usize));
+    let (usage, prepared, tally) = Default::default();
+    let stage = Arc::new(ExportStage { id, policy, usage, exporter, prepared, tally });
+    let (sender, receiver) = mpsc::unbounded_channel();
+    (ExportQueue { stage: stage.clone(), room, batches: sender }, Senders { stage, batches: receiver })
+}
+
+impl ExportQueue {
+    /// Queues `batch`. Replayed data always waits for room.
+    pub async fn push(&self, mut batch: Batch) {
+        batch.pass_through(format!("exporter {}", self.stage.id));
+        let queue = &self.stage.policy.queue;
+        let (room, weight) = (self.room.clone(), queue.weight(batch.data()));
+        let place = if queue.block_on_overflow || batch.origin().is_some() {
+            room.acquire_many_owned(weight).await.ok()
+        } else {
+            room.try_acquire_many_owned(weight).ok()
+        };
+        let Some(place) = place else {
+            self.stage.tally().failed.add(batch.signal(), batch.data().records());
+            return batch.into_parts().1.failed(format!("{}: the sending queue is full", self.stage.id));
+        };
+        // With the senders gone the batch is dropped, which fails its receipt.
+        let _ = self.batches.send((batch, place));
+    }
+}
+
+impl Senders {
+    /// Delivers batches until the queue is closed and empty.
+    pub async fn run(mut self, shared: Shared) -> Section {
+        let policy = &self.stage.policy;
+        // A sequential exporter has a second slot, in which the next batch is encoded and awaits its turn.
+        let slots =
+            Arc::new(Semaphore::new(if policy.sequential { 2 } else { policy.queue.num_consumers.into() }));
+        let deliveries = TaskTracker::new();
+        let mut last_turn = None;
+        while let Some((batch, _place)) = self.batches.recv().await {
+            let slot = slots.clone().acquire_owned().await;
+            let (turn_over, turn) = oneshot::channel::<()>();
+            let previous = if policy.sequential { last_turn.replace(turn) } else { None };
+            let (stage, shared) = (self.stage.clone(), shared.clone());
+            deliveries.spawn(async move {
+                stage.deliver(batch, previous, &shared).await;
+                drop((slot, turn_over));
+            });
+        }
+        deliveries.close();
+        deliveries.wait().await;
+        shared.abandon.run_until_cancelled(self.stage.exporter.shutdown()).await;
+        self.stage.section()
+    }
+}
+
+impl ExportStage {
+    /// Prepares the exporter, unless that has already succeeded.
+    pub async fn prepare(&self) -> Result<(), ExportError> {
+        let usage = self.usage.get_or_init(Usage::default);
+        let prepared = self.prepared.get_or_try_init(|| self.exporter.prepare(usage));
+        attempts::timed(&self.policy, prepared).await.copied()
+    }
+
+    async fn deliver(
+        self: &Arc<Self>,
+        batch: Batch,
+        mut previous: Option<oneshot::Receiver<()>>,
+        shared: &Shared,
+    ) {
+        let (signal, records) = (batch.signal(), batch.data().records());
+        let (payload, receipt, origin) = batch.into_parts();
+        let exported =
+            shared.abandon.run_until_cancelled(self.export(payload, origin, &mut previous, shared)).await;
+        let exported =
+            exported.unwrap_or_else(|| Err("the collector stopped before it could be sent".to_owned()));
+        self.tally().down = exported.is_err();
+        match exported {
+            Ok(report) => self.settle(receipt, signal, records, report),
+            Err(reason) => {
+                tracing::error!(exporter = %self.id, "gave up on {records} {}: {reason}", signal.records_noun());
+                self.tally().failed.add(signal, records);
+                receipt.failed(format!("{}: {reason}", self.id));
+            }
+        }
+        // A batch that failed early must not let the next one overtake the one before it.
+        await_turn(&mut previous).await;
+    }
+
+    async fn export(
+        self: &Arc<Self>,
+        payload: Payload,
+        origin: Option<Origin>,
+        previous: &mut Option<oneshot::Receiver<()>>,
+        shared: &Shared,
+    ) -> Result<Report, String> {
+        // A replay ends at its first failure, so what it has already queued need not sit out the same outage again.
+        let replayed = origin.is_some();
+        let mut attempts = Attempts::new(&self.id, &self.policy, &shared.stop);
+        let last_try = || replayed && self.tally().down;
+        while let Err(error) = self.prepare().await {
+            attempts.wait_after(error, last_try()).await?;
+        }
+
+        let (stage, budget) = (self.clone(), shared.budget.clone());
+        let encoded = shared.cpu.run(move || {
+            let request = stage.exporter.encode(payload.data(), origin.as_ref())?;
+            let memory = budget.overdraw(request.heap_bytes());
+            Ok::<_, ExportError>((request, memory))
+        });
+        let encoded = encoded.await.map_err(|panic| panic.to_string())?;
+        let (mut request, _memory) = encoded.map_err(|error| error.to_string())?;
+
+        await_turn(previous).await;
+        loop {
+            match attempts::timed(&self.policy, request.send_next()).await {
+                Ok(Progress::Done(report)) => return Ok(report),
+                Ok(Progress::More) => attempts.reset(),
+                Err(error) => attempts.wait_after(error, last_try()).await?,
+            }
+        }
+    }
+
+    fn settle(&self, receipt: Receipt, signal: Signal, records: usize, report: Report) {
+        let mut tally = self.tally();
+        tally.sent.add(signal, records.saturating_sub(report.rejected.len() + report.dropped));
+        tally.dropped.add(signal, report.dropped);
+        tally.rejected.add(signal, report.rejected.len());
+        if report.dropped > 0 {
+            receipt.note_dropped();
+        }
+        if report.unverified {
+            receipt.note_unverified();
+        }
+        let Some(first) = report.rejected.first() else { return receipt.delivered() };
+        let (count, noun) = (report.rejected.len(), signal.records_noun());
+        tracing::warn!(exporter = %self.id, "{count} {noun} were rejected; the first: {}", first.reason);
+        let numbers = report.rejected.iter().map(|rejection| rejection.record).collect();
+        receipt.partly_rejected(numbers, format!("{} rejected records: {}", self.id, first.reason));
+    }
+
+    fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn section(&self) -> Section {
+        let tally = self.tally();
+        let sent = if tally.sent.total() == 0 { "nothing".to_owned() } else { tally.sent.to_string() };
+        let mut section = Section::new(&self.id, format_args!("wrote {sent}"));
+        if tally.dropped.total() > 0 {
+            section.details.push(format!("left out on purpose: {}", tally.dropped));
+        }
+        for (what, counts) in [("rejected", &tally.rejected), ("could not write", &tally.failed)] {
+            if counts.total() > 0 {
+                section.add_problem(format!("{what}: {counts}"));
+            }
+        }
+        section.details.extend(self.exporter.summary());
+        section
+    }
+}
+
+async fn await_turn(previous: &mut Option<oneshot::Receiver<()>>) {
+    if let Some(turn) = previous {
+        // Nothing is ever sent: the turn comes when the sender is dropped.
+        let _ = turn.await;
+        *previous = None;
+    }
+}

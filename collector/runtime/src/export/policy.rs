@@ -1,0 +1,174 @@
+//! The settings that all exporters share: `timeout`, `retry_on_failure` and `sending_queue`.
+
+use std::time::Duration;
+
+use freshet_config::{ConfigError, GoDuration, Settings};
+use freshet_model::Data;
+use serde::Deserialize;
+
+use crate::ExporterDefaults;
+
+/// As written in the config. The exporter's own defaults are known only once the rest of its settings are built.
+pub(crate) struct PolicySettings {
+    timeout: Option<GoDuration>,
+    retry: Retry,
+    queue: Queue,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Policy {
+    /// For each round trip.
+    pub timeout: Duration,
+    pub retry: Retry,
+    pub queue: Queue,
+    pub sequential: bool,
+    pub stores_data: bool,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Retry {
+    enabled: bool,
+    initial_interval: GoDuration,
+    multiplier: f64,
+    randomization_factor: f64,
+    max_interval: GoDuration,
+    max_elapsed_time: GoDuration,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        let seconds = |seconds| GoDuration(Duration::from_secs(seconds));
+        Self {
+            enabled: true,
+            initial_interval: seconds(5),
+            multiplier: 1.5,
+            randomization_factor: 0.5,
+            max_interval: seconds(30),
+            max_elapsed_time: seconds(300),
+        }
+    }
+}
+
+impl Retry {
+    /// How long to wait after `failures` failures in a row that began `elapsed` ago, or `None` to give up.
+    pub fn wait(&self, failures: u32, elapsed: Duration) -> Option<Duration> {
+        let growth = self.multiplier.powf(f64::from(failures.saturating_sub(1)));
+        let interval =
+            (self.initial_interval.0.as_secs_f64() * growth).min(self.max_interval.0.as_secs_f64());
+        let jitter = 1.0 + self.randomization_factor * (2.0 * fastrand::f64() - 1.0);
+        let wait = Duration::try_from_secs_f64(interval * jitter).ok()?;
+        let limit = self.max_elapsed_time.0;
+        (self.enabled && (limit.is_zero() || elapsed.saturating_add(wait) <= limit)).then_some(wait)
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Queue {
+    pub enabled: bool,
+    pub num_consumers: u16,
+    pub queue_size: u32,
+    pub sizer: Sizer,
+    #[serde(alias = "blocking")]
+    pub block_on_overflow: bool,
+}
+
+impl Default for Queue {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            num_consumers: 10,
+            queue_size: 1000,
+            sizer: Sizer::Requests,
+            block_on_overflow: false,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Sizer {
+    Requests,
+    Items,
+    Bytes,
+}
+
+impl Queue {
+    /// How much of the queue `data` takes. Data larger than the queue takes all of it, so that it can ever pass.
+    pub fn weight(&self, data: &Data) -> u32 {
+        let weight = match self.sizer {
+            Sizer::Requests => 1,
+            Sizer::Items => data.records(),
+            Sizer::Bytes => data.heap_bytes(),
+        };
+        u32::try_from(weight).unwrap_or(u32::MAX).min(self.queue_size)
+    }
+}
+
+impl PolicySettings {
+    /// Removes the shared keys from an exporter's settings.
+    pub fn take(settings: &mut Settings) -> Result<Self, ConfigError> {
+        // A replay sizes its own units, always awaits the result, and has the archive for its durable copy.
+        settings.ignore_go_only(&[
+            "sending_queue.batch",
+            "sending_queue.wait_for_result",
+            "sending_queue.storage",
+        ]);
+        let timeout = settings.take("timeout")?;
+        let retry: Retry = settings.take("retry_on_failure")?.unwrap_or_default();
+        let mut queue: Queue = settings.take("sending_queue")?.unwrap_or_default();
+        if !queue.enabled {
+            queue = Queue { enabled: false, block_on_overflow: true, ..Queue::default() };
+        }
+        let rules = [
+            ("retry_on_failure.initial_interval", !retry.initial_interval.0.is_zero(), "must be above 0"),
+            ("retry_on_failure.max_interval", !retry.max_interval.0.is_zero(), "must be above 0"),
+            ("retry_on_failure.multiplier", retry.multiplier >= 1.0, "must be at least 1"),
+            (
+                "retry_on_failure.randomization_factor",
+                (0.0..=1.0).contains(&retry.randomization_factor),
+                "must be from 0 to 1",
+            ),
+            ("sending_queue.num_consumers", queue.num_consumers > 0, "must be above 0"),
+            ("sending_queue.queue_size", queue.queue_size > 0, "must be above 0"),
+        ];
+        match rules.into_iter().find(|(_, holds, _)| !holds) {
+            Some((key, _, rule)) => Err(settings.error(key, rule)),
+            None => Ok(Self { timeout, retry, queue }),
+        }
+    }
+
+    pub fn with_defaults(self, defaults: &ExporterDefaults) -> Policy {
+        let timeout = self.timeout.map_or(defaults.timeout, |timeout| timeout.0);
+        Policy {
+            timeout: if timeout.is_zero() { Duration::MAX } else { timeout },
+            retry: self.retry,
+            queue: self.queue,
+            sequential: defaults.sequential,
+            stores_data: defaults.stores_data,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waits_grow_to_the_cap_and_end_before_the_elapsed_limit() {
+        let retry = Retry { randomization_factor: 0.0, ..Retry::default() };
+        let wait = |failures, elapsed| {
+            retry.wait(failures, Duration::from_secs(elapsed)).map(|wait| wait.as_millis())
+        };
+        assert_eq!([wait(1, 0), wait(2, 5), wait(5000, 100)], [Some(5000), Some(7500), Some(30_000)]);
+        assert_eq!(wait(9, 271), None);
+    }
+
+    #[test]
+    fn a_zero_elapsed_limit_retries_for_ever_and_disabled_never() {
+        let endless = Retry { max_elapsed_time: GoDuration(Duration::ZERO), ..Retry::default() };
+        assert!(endless.wait(1, Duration::MAX).is_some());
+        assert_eq!(Retry { enabled: false, ..Retry::default() }.wait(1, Duration::ZERO), None);
+    }
+}

@@ -1,0 +1,131 @@
+//! A receiver's view of the pipelines that it feeds.
+
+use std::sync::Arc;
+
+use freshet_config::ComponentId;
+use freshet_model::{Batch, Outcome, Signal, Token};
+use tokio::sync::oneshot;
+
+use crate::Flush;
+use crate::export::ExportStage;
+use crate::pipeline::{Inlet, Message};
+
+const PIPELINE_GONE: &str = "a pipeline has stopped";
+
+/// Takes a receiver's data to every pipeline that names it.
+#[derive(Clone)]
+pub struct Outlet(Arc<[Inlet]>);
+
+/// The state of one processor in one pipeline.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Snapshot {
+    /// Names the processor and its pipeline.
+    pub name: String,
+    /// The processor's own format.
+    pub bytes: Vec<u8>,
+}
+
+impl Outlet {
+    pub(crate) fn new(pipelines: Vec<Inlet>) -> Self {
+        Self(pipelines.into())
+    }
+
+    /// The signals that have a pipeline, in order.
+    pub fn signals(&self) -> Vec<Signal> {
+        let signals: std::collections::BTreeSet<_> = self.0.iter().map(|inlet| inlet.signal).collect();
+        signals.into_iter().collect()
+    }
+
+    /// Hands `batch` on, waiting while the pipelines are busy. Its receipt tells the rest.
+    pub async fn send(&self, batch: Batch) {
+        let inlets: Vec<_> = self.inlets(batch.signal()).collect();
+        let Some((last, others)) = inlets.split_last() else {
+            let reason = format!("no pipeline takes {}", batch.signal());
+            return batch.into_parts().1.failed(reason);
+        };
+        for inlet in others {
+            enter(inlet, batch.fork()).await;
+        }
+        enter(last, batch).await;
+    }
+
+    /// Changes whenever the tokens that a unit of `signal` ends up with would.
+    pub fn fingerprint(&self, signal: Signal) -> Token {
+        self.inlets(signal).fold(Token::default(), |all, inlet| {
+            let exporters = inlet.exporters.iter().map(|stage| stage.id.to_string());
+            exporters.fold(all.child(inlet.path.as_bytes()), |all, exporter| all.child(exporter))
+        })
+    }
+
+    /// Whether exporters see the records of `signal` under the numbers that they were sent with.
+    pub fn keeps_numbering(&self, signal: Signal) -> bool {
+        self.inlets(signal).all(|inlet| !inlet.reshapes)
+    }
+
+    /// Whether `signal` reaches an exporter from which it can be read back.
+    pub fn is_stored(&self, signal: Signal) -> bool {
+        self.inlets(signal).flat_map(|inlet| &inlet.exporters).any(|stage| stage.policy.stores_data)
+    }
+
+    /// Whether every exporter has checked its destination and found nothing against the replay.
+    pub async fn is_prepared(&self) -> bool {
+        let checks = self.exporters().map(|(_, stage)| stage.prepare());
+        futures::future::try_join_all(checks.collect::<Vec<_>>()).await.is_ok()
+    }
+
+    /// A processor downstream whose output depends on earlier batches.
+    pub fn stateful_processor(&self) -> Option<&ComponentId> {
+        self.0.iter().find_map(|inlet| inlet.stateful.as_ref())
+    }
+
+    /// Whether a stateful processor downstream also takes data from another receiver.
+    pub fn shares_state(&self) -> bool {
+        self.0.iter().any(|inlet| inlet.stateful.is_some() && inlet.receivers > 1)
+    }
+
+    /// Gives stateful processors the snapshots of an earlier run.
+    pub async fn restore(&self, snapshots: Vec<Snapshot>) -> Result<(), String> {
+        let snapshots: Arc<[Snapshot]> = snapshots.into();
+        for inlet in self.0.iter().filter(|inlet| inlet.stateful.is_some()) {
+            ask(inlet, |done| Message::Restore(snapshots.clone(), done)).await??;
+        }
+        Ok(())
+    }
+
+    /// The state of every stateful processor after all that was sent, once what they have emitted is delivered.
+    ///
+    /// With `end_of_input` they first emit all that they hold.
+    pub async fn snapshot(&self, end_of_input: bool) -> Result<Vec<Snapshot>, String> {
+        let flush = if end_of_input { Flush::EndOfInput } else { Flush::Pressure };
+        let mut all = Vec::new();
+        for inlet in self.0.iter().filter(|inlet| inlet.stateful.is_some()) {
+            let (snapshots, emitted) = ask(inlet, |done| Message::Barrier(flush, done)).await?;
+            let emitted = emitted.wait().await;
+            if emitted.outcome == Outcome::Failed {
+                return Err(emitted.reason);
+            }
+            all.extend(snapshots);
+        }
+        Ok(all)
+    }
+
+    pub(crate) fn exporters(&self) -> impl Iterator<Item = (Signal, &Arc<ExportStage>)> {
+        self.0.iter().flat_map(|inlet| inlet.exporters.iter().map(|stage| (inlet.signal, stage)))
+    }
+
+    fn inlets(&self, signal: Signal) -> impl Iterator<Item = &Inlet> {
+        self.0.iter().filter(move |inlet| inlet.signal == signal)
+    }
+}
+
+async fn enter(inlet: &Inlet, mut batch: Batch) {
+    batch.pass_through(inlet.path.as_bytes());
+    // With the pipeline gone the batch is dropped, which fails its receipt.
+    let _ = inlet.messages.send(Message::Batch(batch)).await;
+}
+
+async fn ask<T>(inlet: &Inlet, question: impl FnOnce(oneshot::Sender<T>) -> Message) -> Result<T, String> {
+    let (done, answer) = oneshot::channel();
+    inlet.messages.send(question(done)).await.map_err(|_| PIPELINE_GONE)?;
+    Ok(answer.await.map_err(|_| PIPELINE_GONE)?)
+}
