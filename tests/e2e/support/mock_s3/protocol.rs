@@ -1,0 +1,200 @@
+//! The wire format of the S3 and STS operations that a reader of archives uses.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Bound;
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{ASSUMED_ACCESS_KEY, BUCKET, Call, Fault, Op, Store};
+use crate::support::http::{Request, Response, parse_form};
+
+const PAGE_LIMIT: usize = 1000;
+const ENTITIES: [(&str, &str); 5] =
+    [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;"), ("'", "&apos;")];
+
+pub fn etag(bytes: &[u8]) -> String {
+    let mut hasher = DefaultHasher::new();
+    bytes.hash(&mut hasher);
+    format!("\"{:032x}\"", hasher.finish())
+}
+
+pub fn answer(store: &Store, request: &Request) -> Option<Response> {
+    let exchange = Exchange { store, request };
+    let path = request.path.strip_prefix('/')?;
+    let (bucket, key) = path.split_once('/').unwrap_or((path, ""));
+    match (request.method.as_str(), bucket, key) {
+        ("POST", "", "") => {
+            let role = parse_form(&request.body).remove("RoleArn")?;
+            exchange.subject_to_faults(Op::AssumeRole, &role, assumed_role)
+        }
+        (_, bucket, _) if bucket != BUCKET => Some(error(404, "NoSuchBucket")),
+        ("HEAD", _, "") => Some(Response::new(200, "")),
+        ("GET", _, "") => exchange.subject_to_faults(Op::List, exchange.query("prefix"), || exchange.list()),
+        ("POST", _, "") if request.query.contains_key("delete") => exchange.delete_many(),
+        ("HEAD", _, key) => exchange.subject_to_faults(Op::Head, key, || exchange.get(key)),
+        ("GET", _, key) => exchange.subject_to_faults(Op::Get, key, || exchange.get(key)),
+        ("DELETE", _, key) => {
+            exchange.subject_to_faults(Op::Delete, key, || exchange.delete(key, exchange.header("if-match")))
+        }
+        _ => Some(error(501, "NotImplemented")),
+    }
+}
+
+struct Exchange<'a> {
+    store: &'a Store,
+    request: &'a Request,
+}
+
+impl Exchange<'_> {
+    fn query(&self, name: &str) -> &str {
+        self.request.query.get(name).map_or("", String::as_str)
+    }
+
+    fn header(&self, name: &str) -> Option<&str> {
+        self.request.headers.get(name).map(String::as_str)
+    }
+
+    fn subject_to_faults(&self, op: Op, target: &str, work: impl FnOnce() -> Response) -> Option<Response> {
+        let signer = self.header("authorization").and_then(|value| between(value, "Credential=", "/"));
+        let call = Call { op, target: target.to_owned(), signer: signer.unwrap_or_default().to_owned() };
+        match self.store.admit(call) {
+            None | Some(Fault::Stall) => Some(work()),
+            Some(Fault::Error(status, code)) if op == Op::AssumeRole => {
+                Some(Response::new(status, element("ErrorResponse", &error_element(code))))
+            }
+            Some(Fault::Error(status, code)) => Some(error(status, code)),
+            Some(Fault::Truncate) => Some(Response { truncated: true, ..work() }),
+            Some(Fault::HangUp) => None,
+        }
+    }
+
+    /// `ListObjectsV2`. A continuation token is the last key that the page before covered.
+    fn list(&self) -> Response {
+        let (prefix, delimiter) = (self.query("prefix"), self.query("delimiter"));
+        let limit = self.query("max-keys").parse().map_or(PAGE_LIMIT, |asked: usize| asked.min(PAGE_LIMIT));
+        let after = self.query("continuation-token").max(self.query("start-after"));
+        let start = if after < prefix { Bound::Included(prefix) } else { Bound::Excluded(after) };
+        let encode = |name: &str| match self.query("encoding-type") {
+            "url" => utf8_percent_encode(name, NON_ALPHANUMERIC).to_string(),
+            _ => escape(name),
+        };
+
+        let state = self.store.lock();
+        let objects = state.objects.range::<str, _>((start, Bound::Unbounded));
+        let (mut xml, mut entries, mut truncated) = (String::new(), 0, false);
+        let (mut last_key, mut last_folder) = ("", None);
+        for (key, (object, etag)) in objects.take_while(|(key, _)| key.starts_with(prefix)) {
+            let folder = (key[prefix.len()..].find(delimiter).filter(|_| !delimiter.is_empty()))
+                .map(|at| &key[..prefix.len() + at + delimiter.len()]);
+            if folder.is_none() || folder != last_folder {
+                if entries == limit {
+                    truncated = true;
+                    break;
+                }
+                entries += 1;
+                xml += &match folder {
+                    Some(folder) => element("CommonPrefixes", &element("Prefix", &encode(folder))),
+                    None => format!(
+                        "<Contents><Key>{}</Key><ETag>{}</ETag><Size>{}</Size><StorageClass>{}</StorageClass>\
+                         <LastModified>2024-03-01T00:00:00.000Z</LastModified></Contents>",
+                        encode(key),
+                        escape(etag),
+                        object.bytes.len(),
+                        object.storage_class.unwrap_or("STANDARD"),
+                    ),
+                };
+            }
+            (last_key, last_folder) = (key, folder);
+        }
+        xml += &format!("<KeyCount>{entries}</KeyCount><IsTruncated>{truncated}</IsTruncated>");
+        if truncated {
+            xml += &element("NextContinuationToken", &escape(last_key));
+        }
+        if self.query("encoding-type") == "url" {
+            xml += &element("EncodingType", "url");
+        }
+        Response::new(200, element("ListBucketResult", &xml))
+    }
+
+    fn get(&self, key: &str) -> Response {
+        let state = self.store.lock();
+        let Some((object, etag)) = state.objects.get(key) else { return error(404, "NoSuchKey") };
+        if self.header("range").is_some() {
+            return error(501, "NotImplemented");
+        }
+        if is_another_version(self.header("if-match"), etag) {
+            return error(412, "PreconditionFailed");
+        }
+        let mut response = Response::new(200, object.bytes.clone());
+        response.headers.push(("etag", etag.clone()));
+        response.headers.extend(object.content_encoding.map(|name| ("content-encoding", name.to_owned())));
+        response
+    }
+
+    fn delete(&self, key: &str, expected: Option<&str>) -> Response {
+        let mut state = self.store.lock();
+        match state.objects.get(key) {
+            Some((_, etag)) if is_another_version(expected, etag) => error(412, "PreconditionFailed"),
+            None if expected.is_some() => error(404, "NoSuchKey"),
+            _ => {
+                state.objects.remove(key);
+                Response::new(204, "")
+            }
+        }
+    }
+
+    /// `DeleteObjects`, which answers 200 whatever became of each key.
+    fn delete_many(&self) -> Option<Response> {
+        let body = String::from_utf8_lossy(&self.request.body);
+        let mut xml = String::new();
+        for entry in body.split("<Object>").skip(1) {
+            let key = unescape(between(entry, "<Key>", "</Key>")?);
+            let expected = between(entry, "<ETag>", "</ETag>").map(unescape);
+            let result =
+                self.subject_to_faults(Op::Delete, &key, || self.delete(&key, expected.as_deref()))?;
+            let named = element("Key", &escape(&key));
+            match between(&String::from_utf8_lossy(&result.body), "<Error>", "</Error>") {
+                Some(cause) => xml += &element("Error", &(named + cause)),
+                None if body.contains("<Quiet>true</Quiet>") => {}
+                None => xml += &element("Deleted", &named),
+            }
+        }
+        Some(Response::new(200, element("DeleteResult", &xml)))
+    }
+}
+
+fn assumed_role() -> Response {
+    let credentials = format!(
+        "<Credentials><AccessKeyId>{ASSUMED_ACCESS_KEY}</AccessKeyId><SecretAccessKey>assumed</SecretAccessKey>\
+         <SessionToken>assumed</SessionToken><Expiration>2100-01-01T00:00:00Z</Expiration></Credentials>"
+    );
+    Response::new(200, element("AssumeRoleResponse", &element("AssumeRoleResult", &credentials)))
+}
+
+fn is_another_version(expected: Option<&str>, etag: &str) -> bool {
+    expected.is_some_and(|expected| expected.trim_matches('"') != etag.trim_matches('"'))
+}
+
+fn error(status: u16, code: &str) -> Response {
+    Response::new(status, error_element(code))
+}
+
+fn error_element(code: &str) -> String {
+    format!("<Error><Code>{code}</Code><Message>the mock says no</Message></Error>")
+}
+
+fn element(name: &str, content: &str) -> String {
+    format!("<{name}>{content}</{name}>")
+}
+
+fn between<'a>(text: &'a str, open: &str, close: &str) -> Option<&'a str> {
+    Some(text.split_once(open)?.1.split_once(close)?.0)
+}
+
+fn escape(text: &str) -> String {
+    ENTITIES.iter().fold(text.to_owned(), |text, (plain, entity)| text.replace(plain, entity))
+}
+
+fn unescape(text: &str) -> String {
+    ENTITIES.iter().rev().fold(text.to_owned(), |text, (plain, entity)| text.replace(entity, plain))
+}
