@@ -1,0 +1,61 @@
+//! What an input may cost.
+
+use crate::DecodeError;
+
+/// How deep arrays and maps may nest, in a value or in an unknown field.
+pub(crate) const MAX_DEPTH: usize = 100;
+
+/// Bounds on one input.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The most bytes that it may hold once decompressed.
+    pub max_expanded_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_expanded_bytes: 2 << 30 }
+    }
+}
+
+impl Limits {
+    pub(crate) fn check_size(&self, expanded: usize) -> Result<(), DecodeError> {
+        let limit = self.max_expanded_bytes;
+        if expanded > limit {
+            return Err(DecodeError::new(format!("the expanded size is over the limit of {limit} bytes")));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn too_deep() -> String {
+    format!("arrays and maps are nested more than {MAX_DEPTH} deep")
+}
+
+/// Counts the memory taken by the items of lists, the only things that can be far larger decoded than encoded.
+///
+/// It grows with the input read so far, not with the whole, so that a huge run of `{},` is refused near its start.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Allowance {
+    spent: usize,
+    earlier_input: usize,
+}
+
+impl Allowance {
+    const FLOOR: usize = 256 << 20;
+    const PER_INPUT_BYTE: usize = 32;
+    pub const EXCEEDED: &str =
+        "decoding would take over 256 MiB of memory, and over 32 times the size of the input";
+
+    /// Whether `bytes` more may be taken, `position` bytes into the current request.
+    #[inline]
+    pub fn take(&mut self, bytes: usize, position: usize) -> bool {
+        self.spent = self.spent.saturating_add(bytes);
+        self.spent <= Self::FLOOR || self.spent / Self::PER_INPUT_BYTE <= self.earlier_input + position
+    }
+
+    pub fn finish_request(&mut self, length: usize) {
+        self.earlier_input += length;
+    }
+}
