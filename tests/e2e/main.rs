@@ -3,4 +3,13 @@
 // Clippy exempts `#[test]` functions, but not the harness around them.
 #![allow(clippy::unwrap_used)]
 
+mod command_line;
+mod examples;
+mod finding;
+mod formats;
+mod polling;
+mod resume;
+mod s3;
 mod support;
+mod values;
+mod weaknesses;

@@ -113,6 +113,13 @@ impl MockS3 {
         Self { address: http::serve(move |request| protocol::answer(&shared, request)), store }
     }
 
+    /// A server whose bucket has these keys and contents.
+    pub fn holding(objects: impl IntoIterator<Item = (String, impl Into<Vec<u8>>)>) -> Self {
+        let s3 = Self::new();
+        objects.into_iter().for_each(|(key, bytes)| s3.put(&key, bytes));
+        s3
+    }
+
     /// The URL of both S3 and STS.
     pub fn endpoint(&self) -> String {
         format!("http://{}", self.address)

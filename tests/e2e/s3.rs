@@ -1,0 +1,141 @@
+//! Credentials, faults and deletion on the S3 side.
+
+use serde_json::json;
+
+use crate::support::clickhouse::Database;
+use crate::support::fixtures::{each_once, files_below, key, log_objects, logs, write_file};
+use crate::support::job::Job;
+use crate::support::minio::Bucket;
+use crate::support::mock_s3::{ASSUMED_ACCESS_KEY, Fault, MockS3, Op};
+use crate::support::{ACCESS_KEY, SECRET_KEY};
+
+const ROLE: &str = "arn:aws:iam::123456789012:role/rehydrate";
+
+fn assuming_the_role(s3: &MockS3) -> Job {
+    let mut job = Job::replay(s3);
+    job.receiver(json!({"role_arn": ROLE, "delete_on_read": true}))
+        .env("AWS_ENDPOINT_URL_STS", &s3.endpoint());
+    job
+}
+
+fn deleting(s3: &MockS3) -> Job {
+    let mut job = Job::replay(s3);
+    job.receiver(json!({"delete_on_read": true}));
+    job
+}
+
+#[test]
+fn the_role_is_assumed_and_signs_every_s3_request() {
+    let s3 = MockS3::holding(log_objects(2, 1));
+    assuming_the_role(&s3).run().exits(0).prints("2 objects deleted").never_says(SECRET_KEY);
+    assert!(s3.count(Op::AssumeRole, ROLE) > 0);
+    for call in s3.calls() {
+        let expected = if call.op == Op::AssumeRole { ACCESS_KEY } else { ASSUMED_ACCESS_KEY };
+        assert_eq!(call.signer, expected, "{call:?}");
+    }
+}
+
+#[test]
+fn a_refused_role_stops_the_start_and_the_base_credentials_are_not_used() {
+    let s3 = MockS3::holding(log_objects(1, 1));
+    s3.inject(Op::AssumeRole, "", Fault::DENIED);
+    assuming_the_role(&s3).run().exits(1).says("AccessDenied");
+    assert!(s3.calls().iter().all(|call| call.op == Op::AssumeRole), "{:?}", s3.calls());
+}
+
+#[test]
+fn a_missing_bucket_or_directory_or_a_wrong_secret_stops_the_start() {
+    let bucket = Bucket::new();
+    Job::replay(&bucket).receiver(json!({"s3_bucket": "not-there"})).run().exits(1).says("not-there");
+    Job::replay(std::path::Path::new("not-there")).run().exits(1).says("not-there");
+    (Job::replay(&bucket).env("AWS_SECRET_ACCESS_KEY", "mistyped-secret").run())
+        .exits(1)
+        .says("SignatureDoesNotMatch")
+        .never_says("mistyped-secret");
+}
+
+#[test]
+fn passing_faults_are_retried() {
+    let s3 = MockS3::holding(log_objects(4, 5));
+    s3.inject_times(1, Op::List, "", Fault::Error(503, "SlowDown"));
+    s3.inject_times(1, Op::Get, "minute=00", Fault::Error(500, "InternalError"));
+    s3.inject_times(1, Op::Get, "minute=01", Fault::HangUp);
+    s3.inject_times(1, Op::Get, "minute=02", Fault::Truncate);
+    let job = Job::replay(&s3);
+    job.run().exits(0);
+    assert_eq!(job.seqs(), each_once(0..20));
+}
+
+#[test]
+fn poll_timeout_ends_a_download_that_never_answers() {
+    let s3 = MockS3::holding(log_objects(2, 1));
+    s3.inject(Op::Get, "minute=00", Fault::Stall);
+    let mut job = Job::replay(&s3);
+    job.receiver(json!({"poll_timeout": "1s"})).run().exits(3).undelivered(&key("13:00", "logs_1.json"));
+    assert_eq!(job.seqs(), [1]);
+}
+
+#[test]
+fn concurrency_bounds_the_downloads_under_way() {
+    let s3 = MockS3::holding(log_objects(20, 1));
+    s3.inject(Op::Get, "", Fault::Stall);
+    let mut job = Job::replay(&s3);
+    let mut run = job.receiver(json!({"concurrency": 3})).start();
+    run.wait_until("three downloads began", |_| s3.count(Op::Get, "") >= 3);
+    run.terminate();
+    run.wait().exits(3);
+    assert_eq!(s3.count(Op::Get, ""), 3);
+}
+
+#[test]
+fn delete_on_read_deletes_what_it_delivered_and_nothing_else() {
+    let (bucket, database) = (Bucket::new(), Database::new());
+    log_objects(5, 10).for_each(|(key, object)| bucket.put(&key, object));
+    let mut job = Job::replay(&bucket);
+    job.receiver(json!({"delete_on_read": true})).exporter("clickhouse", database.exporter());
+    job.range("13:01", "13:03").run().exits(0).prints("3 objects deleted");
+    assert_eq!(database.seqs(), each_once(10..40));
+    assert_eq!(bucket.keys(), [key("13:00", "logs_1.json"), key("13:04", "logs_1.json")]);
+}
+
+#[test]
+fn delete_on_read_works_on_a_directory() {
+    let directory = tempfile::tempdir().unwrap();
+    log_objects(3, 1).for_each(|(key, object)| write_file(&directory.path().join(key), object));
+    let mut job = Job::replay(directory.path());
+    job.receiver(json!({"delete_on_read": true})).range("13:00", "13:01").run().exits(0);
+    assert_eq!(job.seqs(), [0, 1]);
+    assert_eq!(files_below(directory.path()), [key("13:02", "logs_1.json")]);
+}
+
+#[test]
+fn a_refused_delete_is_reported_and_tried_again_without_resending() {
+    let s3 = MockS3::holding(log_objects(3, 1));
+    let stubborn = key("13:01", "logs_1.json");
+    s3.inject(Op::Delete, &stubborn, Fault::DENIED);
+    let job = deleting(&s3);
+    job.run().prints("2 objects deleted").says(&stubborn).says("AccessDenied");
+    assert_eq!(s3.keys(), [stubborn]);
+
+    s3.heal();
+    job.run().exits(0);
+    assert_eq!(s3.keys(), [""; 0]);
+    assert_eq!(job.seqs(), each_once(0..3));
+}
+
+#[test]
+fn an_object_overwritten_after_it_was_read_is_not_deleted() {
+    let s3 = MockS3::holding(log_objects(1, 1));
+    let key = key("13:00", "logs_1.json");
+    s3.inject(Op::Delete, "", Fault::Stall);
+    let job = deleting(&s3);
+    let mut run = job.start();
+    run.wait_until("it deletes", |_| s3.count(Op::Delete, "") > 0);
+    s3.put(&key, logs([1]));
+    s3.heal();
+    run.wait();
+    assert_eq!(s3.keys(), [key]);
+
+    job.run().exits(0);
+    assert_eq!(job.seqs(), [0, 1]);
+}
