@@ -1,1 +1,18 @@
-//! Freshet's file and debug exporters.
+//! The `file` and `debug` exporters.
+
+mod debug;
+mod file;
+mod layout;
+mod output;
+mod write;
+
+use freshet_model::Signal;
+use freshet_runtime::ExporterFactory;
+
+/// The `file` exporter, which writes OTLP requests to one file.
+pub const FILE: ExporterFactory =
+    ExporterFactory { name: "file", signals: &Signal::OTLP, build: file::build };
+
+/// The `debug` exporter, which shows what passes and stores nothing.
+pub const DEBUG: ExporterFactory =
+    ExporterFactory { name: "debug", signals: &Signal::OTLP, build: debug::build };

@@ -1,0 +1,138 @@
+//! The `file` exporter.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use freshet_config::{ConfigError, Settings};
+use freshet_model::{Data, Origin};
+use freshet_runtime::{ExportError, Exporter, ExporterDefaults, Request, Usage};
+use serde::Deserialize;
+use tokio::task::spawn_blocking;
+
+use crate::layout::{Format, Layout};
+use crate::output::Output;
+use crate::write::{Destination, Write, write_error};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Config {
+    path: PathBuf,
+    format: Format,
+    compression: Compression,
+    compression_params: CompressionParams,
+    append: bool,
+    create_directory: bool,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Compression {
+    #[default]
+    #[serde(alias = "")]
+    None,
+    Zstd,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct CompressionParams {
+    level: i32,
+}
+
+pub(crate) fn build(mut settings: Settings) -> Result<(Box<dyn Exporter>, ExporterDefaults), ConfigError> {
+    settings.refuse("encoding", "use format: json or format: proto")?;
+    settings.refuse("rotation", "everything is written to one file")?;
+    settings.refuse("group_by.enabled", "everything is written to one file")?;
+    settings.refuse("directory_permissions", "directories get the permissions that the umask allows")?;
+    settings.ignore_go_only(&["flush_interval", "group_by"]);
+    let config: Config = settings.parse()?;
+    if config.path.as_os_str().is_empty() {
+        return Err(settings.error("path", "required: the file to write"));
+    }
+    let level = config.compression_params.level;
+    if !(0..=22).contains(&level) {
+        return Err(settings.error("compression_params.level", "must be from 0 to 22"));
+    }
+    let layout = Layout {
+        format: config.format,
+        zstd_level: (config.compression == Compression::Zstd).then_some(level),
+    };
+    let mut defaults = ExporterDefaults::default();
+    defaults.sequential = true;
+    defaults.timeout = Duration::from_secs(30);
+    Ok((Box::new(FileExporter(Arc::new(Target { config, layout, output: Mutex::default() }))), defaults))
+}
+
+struct FileExporter(Arc<Target>);
+
+struct Target {
+    config: Config,
+    layout: Layout,
+    output: Mutex<Option<Output>>,
+}
+
+impl Target {
+    fn output(&self) -> MutexGuard<'_, Option<Output>> {
+        self.output.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn open(&self, keep_contents: bool) -> io::Result<()> {
+        let mut output = self.output();
+        if output.is_none() {
+            if let Some(directory) = self.config.path.parent().filter(|_| self.config.create_directory) {
+                std::fs::create_dir_all(directory)?;
+            }
+            *output = Some(Output::open(&self.config.path, self.layout, keep_contents)?);
+        }
+        Ok(())
+    }
+
+    fn fatal(&self, action: &str, why: impl std::fmt::Display) -> ExportError {
+        ExportError::Fatal(format!("cannot {action} {}: {why}", self.config.path.display()))
+    }
+}
+
+impl Destination for Target {
+    fn write(&self, bytes: &[u8]) -> Result<(), ExportError> {
+        let mut output = self.output();
+        let output = output.as_mut().ok_or_else(|| self.fatal("write to", "it is not open"))?;
+        output.append(bytes).map_err(|error| write_error(self.config.path.display(), &error))
+    }
+}
+
+#[async_trait]
+impl Exporter for FileExporter {
+    async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
+        let target = self.0.clone();
+        if target.layout.format == Format::Proto && usage.signals.len() > 1 {
+            tracing::warn!(
+                "{} will mix signals as protobuf, which no reader can tell apart; use one file for each, or JSON",
+                target.config.path.display()
+            );
+        }
+        // What an earlier run delivered will not be sent again, and if it deleted its source this is the only copy.
+        let keep_contents = target.config.append
+            || usage.replays.iter().any(|replay| replay.resuming || replay.deletes_source);
+        let opened = spawn_blocking(move || target.open(keep_contents)).await;
+        opened.unwrap_or_else(|error| Err(error.into())).map_err(|error| self.0.fatal("open", error))
+    }
+
+    fn encode(&self, data: &Data, _: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
+        let bytes = if *data == Data::empty(data.signal()) {
+            Vec::new()
+        } else {
+            self.0.layout.encode(data).map_err(|error| self.0.fatal("encode for", error))?
+        };
+        Ok(Write::request(self.0.clone(), bytes))
+    }
+
+    async fn shutdown(&self) {
+        // A write that is stuck holds the mutex, and the file then closes when that ends.
+        if let Ok(mut output) = self.0.output.try_lock() {
+            *output = None;
+        }
+    }
+}

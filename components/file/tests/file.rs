@@ -1,0 +1,177 @@
+//! The exporters, through their factories, on real files.
+
+#![allow(clippy::unwrap_used)]
+
+use std::fs;
+use std::path::Path;
+use std::task::{Context, Waker};
+
+use freshet_codec::{Limits, decode_json, decode_object};
+use freshet_config::Settings;
+use freshet_file::{DEBUG, FILE};
+use freshet_model::otlp::any_value::Value;
+use freshet_model::{Data, Signal};
+use freshet_runtime::{ExportError, Exporter, Progress, Replay, Usage};
+
+const LAYOUTS: [&str; 4] =
+    ["format: json", "format: proto", "compression: zstd", "format: proto, compression: zstd"];
+
+fn line(body: &str) -> String {
+    let records = format!(r#""logRecords":[{{"body":{{"stringValue":"{body}"}}}}]"#);
+    format!(r#"{{"resourceLogs":[{{"resource":{{}},"scopeLogs":[{{"scope":{{}},{records}}}]}}]}}"#)
+}
+
+fn logs(body: &str) -> Data {
+    decode_json(line(body).as_bytes(), &Limits::default()).unwrap().remove(0)
+}
+
+fn bodies(path: &Path) -> Vec<String> {
+    let signals = decode_object(&fs::read(path).unwrap(), Some(Signal::Logs), &Limits::default()).unwrap();
+    let [Data::Logs(groups)] = signals.as_slice() else { panic!("not logs: {signals:?}") };
+    let bodies = groups.iter().map(|group| group.scope_logs[0].log_records[0].body.clone().unwrap().value);
+    bodies
+        .map(|body| if let Some(Value::StringValue(text)) = body { text } else { panic!("{body:?}") })
+        .collect()
+}
+
+fn settings(keys: &str) -> Settings {
+    Settings::from_yaml("exporters.x", &format!("{{{keys}}}")).unwrap()
+}
+
+async fn open(path: &Path, keys: &str, usage: &Usage) -> Result<Box<dyn Exporter>, ExportError> {
+    let (exporter, _) = (FILE.build)(settings(&format!("path: {path:?}, {keys}"))).unwrap();
+    exporter.prepare(usage).await?;
+    Ok(exporter)
+}
+
+async fn send(exporter: &dyn Exporter, data: &Data) -> Result<Progress, ExportError> {
+    exporter.encode(data, None)?.send_next().await
+}
+
+async fn run(path: &Path, keys: &str, usage: &Usage, bodies: &[&str]) {
+    let exporter = open(path, keys, usage).await.unwrap();
+    for body in bodies {
+        assert!(matches!(send(&*exporter, &logs(body)).await, Ok(Progress::Done(_))));
+        send(&*exporter, &Data::empty(Signal::Logs)).await.unwrap();
+    }
+    exporter.shutdown().await;
+}
+
+fn replay(change: fn(&mut Replay)) -> Usage {
+    let mut usage = Usage::default();
+    usage.replays.push(Replay::new(Default::default()));
+    change(&mut usage.replays[0]);
+    usage
+}
+
+#[tokio::test]
+async fn the_bytes_are_laid_out_as_by_the_go_exporter() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("new/out");
+    run(&path, "create_directory: true", &Usage::default(), &["a", "b"]).await;
+    assert_eq!(fs::read_to_string(&path).unwrap(), format!("{}\n{}\n", line("a"), line("b")));
+
+    run(&path, "compression: zstd", &Usage::default(), &["a"]).await;
+    let bytes = fs::read(&path).unwrap();
+    let (length, frame) = bytes.split_first_chunk().unwrap();
+    assert_eq!(u32::from_be_bytes(*length) as usize, frame.len());
+    assert_eq!(zstd::decode_all(frame).unwrap(), line("a").as_bytes());
+}
+
+#[tokio::test]
+async fn a_file_is_emptied_only_when_nothing_depends_on_it() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for layout in LAYOUTS {
+        run(file.path(), layout, &replay(|_| {}), &["a", "b"]).await;
+        run(file.path(), &format!("{layout}, append: true"), &Usage::default(), &["c"]).await;
+        run(file.path(), layout, &replay(|replay| replay.resuming = true), &["d"]).await;
+        run(file.path(), layout, &replay(|replay| replay.deletes_source = true), &["e"]).await;
+        assert_eq!(bodies(file.path()), ["a", "b", "c", "d", "e"], "{layout}");
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_a_crash_cut_short_is_removed() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let resuming = replay(|replay| replay.resuming = true);
+    for layout in LAYOUTS {
+        run(file.path(), layout, &Usage::default(), &["a"]).await;
+        let whole = fs::read(file.path()).unwrap();
+        let cuts = [1, 3, 4, 5, 12, whole.len() - 2].map(|length| &whole[..length]);
+        for tail in cuts.into_iter().chain([[0; 100].as_slice()]) {
+            fs::write(file.path(), [&whole, tail].concat()).unwrap();
+            run(file.path(), layout, &resuming, &["b"]).await;
+            assert_eq!(bodies(file.path()), ["a", "b"], "{layout} with {tail:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_whole_last_line_without_a_newline_is_kept() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let long = line(&"a".repeat(200_000));
+    fs::write(file.path(), format!("{long}\n{long}")).unwrap();
+    run(file.path(), "append: true", &Usage::default(), &["b"]).await;
+    assert!(fs::read_to_string(file.path()).unwrap() == format!("{long}\n{long}\n{}\n", line("b")));
+}
+
+#[tokio::test]
+async fn a_file_in_another_layout_is_not_appended_to() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (written, wanted) in [(0, 1), (1, 0), (1, 3), (2, 0), (0, 2)] {
+        run(file.path(), LAYOUTS[written], &Usage::default(), &["a"]).await;
+        let opened =
+            open(file.path(), &format!("{}, append: true", LAYOUTS[wanted]), &Usage::default()).await;
+        assert!(
+            matches!(opened, Err(ExportError::Fatal(why)) if why.contains("not in the configured format"))
+        );
+        assert_eq!(bodies(file.path()), ["a"]);
+    }
+}
+
+#[tokio::test]
+async fn a_cancelled_attempt_and_its_retry_write_once() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let exporter = open(file.path(), "", &Usage::default()).await.unwrap();
+    let mut request = exporter.encode(&logs(&"a".repeat(1 << 20)), None).unwrap();
+    if request.send_next().as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+        request.send_next().await.unwrap();
+    }
+    send(&*exporter, &logs("b")).await.unwrap();
+    assert_eq!(bodies(file.path()).iter().map(String::len).collect::<Vec<_>>(), [1 << 20, 1]);
+}
+
+#[tokio::test]
+async fn a_second_exporter_cannot_take_an_open_file() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let first = open(file.path(), "", &Usage::default()).await.unwrap();
+    send(&*first, &logs("a")).await.unwrap();
+    let second = open(file.path(), "", &Usage::default()).await;
+    assert!(matches!(second, Err(ExportError::Fatal(why)) if why.contains("another exporter")));
+    assert_eq!(bodies(file.path()), ["a"]);
+}
+
+#[test]
+fn settings_that_would_change_the_data_are_refused() {
+    for (factory, keys, culprit) in [
+        (FILE, "", "path"),
+        (FILE, "path: a, format: csv", "format"),
+        (FILE, "path: a, compression: gzip", "compression"),
+        (FILE, "path: a, compression_params: {level: 99}", "compression_params.level"),
+        (FILE, "path: a, encoding: text", "encoding"),
+        (FILE, "path: a, rotation: {max_days: 1}", "rotation"),
+        (FILE, "path: a, group_by: {enabled: true}", "group_by.enabled"),
+        (DEBUG, "verbosity: loud", "verbosity"),
+        (DEBUG, "output_paths: [stdout]", "output_paths"),
+    ] {
+        let message = (factory.build)(settings(keys)).err().unwrap().to_string();
+        assert!(message.contains(&format!("exporters.x.{culprit}")), "{message}");
+    }
+}
+
+#[test]
+fn go_only_settings_are_accepted() {
+    let keys = "path: a, flush_interval: 1s, compression: '', group_by: {enabled: false, max_open_files: 5}";
+    assert!((FILE.build)(settings(keys)).unwrap().1.sequential);
+    assert!(!(DEBUG.build)(settings("verbosity: detailed, sampling_initial: 5")).unwrap().1.stores_data);
+}
