@@ -35,7 +35,7 @@ fn bodies(path: &Path) -> Vec<String> {
 }
 
 fn settings(keys: &str) -> Settings {
-    Settings::from_yaml("exporters.x", &format!("{{{keys}}}")).unwrap()
+    Settings::from_yaml("x", &format!("{{{keys}}}")).unwrap()
 }
 
 async fn open(path: &Path, keys: &str, usage: &Usage) -> Result<Box<dyn Exporter>, ExportError> {
@@ -141,6 +141,28 @@ async fn a_cancelled_attempt_and_its_retry_write_once() {
     assert_eq!(bodies(file.path()).iter().map(String::len).collect::<Vec<_>>(), [1 << 20, 1]);
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_write_that_fails_halfway_leaves_nothing() {
+    // A limit on file size stands in for a full disk. It binds a whole process, so the test runs again in a child.
+    let Some(path) = std::env::var_os("SIZE_LIMITED_FILE") else {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let child = std::process::Command::new("sh")
+            .args(["-c", r#"trap '' XFSZ; ulimit -f 8; exec "$0" a_write_that_fails_halfway"#])
+            .arg(std::env::current_exe().unwrap())
+            .env("SIZE_LIMITED_FILE", file.path())
+            .output()
+            .unwrap();
+        assert!(child.status.success(), "{child:?}");
+        return assert_eq!(bodies(file.path()), ["a", "b"]);
+    };
+    let exporter = open(path.as_ref(), "", &Usage::default()).await.unwrap();
+    send(&*exporter, &logs("a")).await.unwrap();
+    assert!(matches!(send(&*exporter, &logs(&"x".repeat(1 << 16))).await, Err(ExportError::Retryable(_))));
+    assert_eq!(bodies(path.as_ref()), ["a"]);
+    send(&*exporter, &logs("b")).await.unwrap();
+}
+
 #[tokio::test]
 async fn a_second_exporter_cannot_take_an_open_file() {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -165,7 +187,7 @@ fn settings_that_would_change_the_data_are_refused() {
         (DEBUG, "output_paths: [stdout]", "output_paths"),
     ] {
         let message = (factory.build)(settings(keys)).err().unwrap().to_string();
-        assert!(message.contains(&format!("exporters.x.{culprit}")), "{message}");
+        assert!(message.contains(&format!("x::{}", culprit.replace('.', "::"))), "{message}");
     }
 }
 
