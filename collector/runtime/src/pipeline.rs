@@ -50,6 +50,8 @@ struct Chain {
     steps: Vec<Step>,
     /// Every batch that a stateful processor emits reports here too, until the next barrier.
     emitted: (Receipt, PendingSettlement),
+    /// A replay stores the processors' state and tells them when input ends. A mere stop must not make them emit.
+    checkpointed: bool,
 }
 
 impl Pipeline {
@@ -75,7 +77,7 @@ impl Pipeline {
             exporters: exporters.iter().map(|queue| queue.stage.clone()).collect(),
             messages: sender,
         };
-        let chain = Chain { pipeline: id.clone(), steps, emitted: Receipt::new() };
+        let chain = Chain { pipeline: id.clone(), steps, emitted: Receipt::new(), checkpointed: false };
         (inlet, Self { chain, exporters, messages })
     }
 
@@ -123,6 +125,7 @@ impl Chain {
         match event {
             Ok(Message::Batch(batch)) => self.pass(vec![batch], None),
             Ok(Message::Restore(snapshots, done)) => {
+                self.checkpointed = true;
                 let _ = done.send(self.restore(&snapshots));
                 Vec::new()
             }
@@ -134,6 +137,7 @@ impl Chain {
                 let _ = done.send((snapshots.collect(), emitted));
                 out
             }
+            Err(Flush::EndOfInput) if self.checkpointed => self.pass(Vec::new(), Some(Flush::Pressure)),
             Err(flush) => self.pass(Vec::new(), Some(flush)),
         }
     }

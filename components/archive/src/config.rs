@@ -1,0 +1,187 @@
+//! The settings that both receivers share: what to read, and how.
+
+use std::ops::{Range, RangeInclusive};
+use std::time::Duration;
+
+use freshet_codec::Limits;
+use freshet_config::{ComponentId, ConfigError, GoDuration, Settings};
+use jiff::civil::date;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+
+use crate::layout::{DEFAULT_FORMAT, Layout};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    starting_time: String,
+    ending_time: String,
+    #[serde(default)]
+    s3_prefix: String,
+    s3_partition_format: Option<String>,
+    s3_partition_timezone: Option<String>,
+    #[serde(default)]
+    delete_on_read: bool,
+    storage: Option<String>,
+    poll_interval: Option<GoDuration>,
+    poll_timeout: Option<GoDuration>,
+    max_empty_polls: Option<u32>,
+    poll_size: Option<usize>,
+    batch_size: Option<usize>,
+    concurrency: Option<usize>,
+    unit_records: Option<usize>,
+    max_expanded_mib: Option<usize>,
+}
+
+pub(crate) struct Selection {
+    /// As written.
+    pub prefix: String,
+    pub layout: Layout,
+    /// The end is excluded, so it lies just past `ending_time`.
+    pub range: Range<Timestamp>,
+    pub delete_on_read: bool,
+    pub storage: Option<ComponentId>,
+    pub poll_interval: Duration,
+    pub poll_timeout: Duration,
+    pub max_empty_polls: u32,
+    pub page_size: usize,
+    pub concurrency: usize,
+    pub unit_records: usize,
+    pub limits: Limits,
+}
+
+/// S3 lists no more keys in one answer.
+const LARGEST_PAGE: usize = 1000;
+const MOST_DOWNLOADS: usize = 1024;
+
+impl Selection {
+    pub fn parse(settings: Settings) -> Result<Self, ConfigError> {
+        let written: Written = settings.parse()?;
+        let count = |key: &str, value: Option<usize>, allowed: RangeInclusive<usize>| match value {
+            Some(value) if !allowed.contains(&value) => {
+                Err(settings.error(key, format!("must be from {} to {}", allowed.start(), allowed.end())))
+            }
+            _ => Ok(value),
+        };
+        let duration = |key: &str, value: Option<GoDuration>, default_seconds| match value {
+            Some(value) if value.0 < Duration::from_secs(1) => {
+                Err(settings.error(key, "must be at least 1s"))
+            }
+            _ => Ok(value.map_or(Duration::from_secs(default_seconds), |value| value.0)),
+        };
+
+        let start =
+            parse_time(&written.starting_time).map_err(|cause| settings.error("starting_time", cause))?;
+        let end = parse_time(&written.ending_time).map_err(|cause| settings.error("ending_time", cause))?;
+        if end.end <= start.start {
+            return Err(settings.error("ending_time", "is before starting_time"));
+        }
+        let zone = match written.s3_partition_timezone.as_deref() {
+            None | Some("" | "UTC") => TimeZone::UTC,
+            Some("Local") => TimeZone::system(),
+            Some(name) => TimeZone::get(name).map_err(|_| {
+                settings.error(
+                    "s3_partition_timezone",
+                    format!("{name:?} is not an IANA zone, such as Europe/Berlin"),
+                )
+            })?,
+        };
+        let layout = Layout::new(written.s3_partition_format.as_deref().unwrap_or(DEFAULT_FORMAT), zone);
+        let storage = written.storage.filter(|id| !id.is_empty()).map(|id| id.parse::<ComponentId>());
+        let mut limits = Limits::default();
+        if let Some(mebibytes) = count("max_expanded_mib", written.max_expanded_mib, 1..=1 << 20)? {
+            limits.max_expanded_bytes = mebibytes.saturating_mul(1 << 20);
+        }
+        let positive = 1..=u32::MAX as usize;
+        let batch_size =
+            count("batch_size", written.batch_size, positive.clone())?.map(|size| size.min(MOST_DOWNLOADS));
+        Ok(Self {
+            prefix: written.s3_prefix,
+            layout: layout.map_err(|cause| settings.error("s3_partition_format", cause))?,
+            range: start.start..end.end,
+            delete_on_read: written.delete_on_read,
+            storage: storage.transpose().map_err(|cause| settings.error("storage", cause.to_string()))?,
+            poll_interval: duration("poll_interval", written.poll_interval, 60)?,
+            poll_timeout: duration("poll_timeout", written.poll_timeout, 30)?,
+            max_empty_polls: written.max_empty_polls.unwrap_or(3),
+            page_size: count("poll_size", written.poll_size, positive)?
+                .map_or(LARGEST_PAGE, |size| size.min(LARGEST_PAGE)),
+            concurrency: count("concurrency", written.concurrency, 1..=MOST_DOWNLOADS)?
+                .or(batch_size)
+                .unwrap_or(128),
+            unit_records: count("unit_records", written.unit_records, 1..=65_000)?.unwrap_or(50_000),
+            limits,
+        })
+    }
+
+    /// The range with both ends included, as it is written.
+    pub fn describe_range(&self) -> String {
+        format!("{} to {}", self.range.start, self.range.end - SignedDuration::from_secs(1))
+    }
+}
+
+/// The day, minute or second that `text` names. Without an offset it is UTC.
+fn parse_time(text: &str) -> Result<Range<Timestamp>, String> {
+    let invalid =
+        || format!("{text:?} is not a time such as 2024-03-01T13:00 (UTC) or 2024-03-01T15:00:00+02:00");
+    let pieces = Pieces::parse(text.trim()).map_err(|_| invalid())?;
+    let offset = pieces.to_numeric_offset();
+    if offset.is_none() && pieces.time_zone_annotation().is_some() {
+        return Err(invalid());
+    }
+    let time = pieces.time();
+    let seconds = time.map_or(86_400, |time| if time.second() == 0 { 60 } else { 1 });
+    // The end of the year 9999, which people write for "no end", leaves no room for a zone's offset.
+    let date = pieces.date().clamp(date(1970, 1, 1), date(9990, 1, 1));
+    let civil = date.to_datetime(time.unwrap_or_default());
+    let start = offset.unwrap_or(Offset::UTC).to_timestamp(civil).map_err(|_| invalid())?;
+    Ok(start..start + SignedDuration::from_secs(seconds))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn range(start: &str, end: &str) -> Result<String, String> {
+        let settings =
+            Settings::from_yaml("r", &format!("starting_time: {start}\nending_time: {end}")).unwrap();
+        Selection::parse(settings)
+            .map(|selection| selection.describe_range())
+            .map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn the_end_includes_the_whole_minute_or_day_that_it_names() {
+        assert_eq!(
+            range("2024-03-01T13:00", "2024-03-01T13:00").unwrap(),
+            "2024-03-01T13:00:00Z to 2024-03-01T13:00:59Z"
+        );
+        assert_eq!(
+            range("2024-03-01", "2024-03-02").unwrap(),
+            "2024-03-01T00:00:00Z to 2024-03-02T23:59:59Z"
+        );
+        assert_eq!(
+            range("2024-03-01 13:00", "2024-03-01T16:30:10+02:00").unwrap(),
+            "2024-03-01T13:00:00Z to 2024-03-01T14:30:10Z"
+        );
+    }
+
+    #[test]
+    fn far_ends_are_accepted() {
+        assert!(range("0001-01-01", "9999-12-31T23:59").unwrap().starts_with("1970-01-01T00:00:00Z to 999"));
+    }
+
+    #[test]
+    fn a_bad_range_names_its_key() {
+        assert!(
+            range("2024-03-01T13:01", "2024-03-01T13:00").unwrap_err().contains("ending_time: is before")
+        );
+        assert!(
+            range("2024-02-30T13:00", "2024-03-01T13:00")
+                .unwrap_err()
+                .contains("starting_time: \"2024-02-30")
+        );
+    }
+}

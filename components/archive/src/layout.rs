@@ -1,0 +1,228 @@
+//! Reading an archive's keys: which folders are the partition, what time it stands for, and which signal a file holds.
+
+use std::ops::Range;
+
+use freshet_model::Signal;
+use jiff::fmt::strtime::{self, BrokenDownTime};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::period::Period;
+
+pub(crate) const DEFAULT_FORMAT: &str = "year=%Y/month=%m/day=%d/hour=%H/minute=%M";
+
+/// An instant whose fields all have two digits and differ, for trying a format out.
+const SAMPLE: Timestamp = Timestamp::constant(1_700_862_945, 0);
+
+#[derive(Debug, Clone)]
+pub(crate) struct Layout {
+    /// The format of the first folder, of the first two, and so on. Empty when keys carry no time.
+    formats: Vec<String>,
+    zone: TimeZone,
+    /// How many of the folders a file must lie under. Writers have used the minute layout without its minutes.
+    least_depth: usize,
+    sorts_by_time: bool,
+}
+
+/// Where a key lies in the layout.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Place {
+    /// The length of what precedes the partition folders.
+    pub root: usize,
+    /// How many partition folders follow.
+    pub depth: usize,
+    pub period: Period,
+}
+
+impl Layout {
+    pub fn new(format: &str, zone: TimeZone) -> Result<Self, String> {
+        let format = format.replace("%D", "%m/%d/%y");
+        let folders: Vec<_> = format.split('/').filter(|folder| !folder.is_empty()).collect();
+        let formats: Vec<_> = (1..=folders.len()).map(|depth| folders[..depth].join("/")).collect();
+        let ends_in_minutes =
+            folders.last().is_some_and(|last| last.contains("%M") && last.matches('%').count() == 1);
+        let least_depth = folders.len() - usize::from(ends_in_minutes && folders.len() > 1);
+        let mut layout = Self { formats, zone, least_depth, sorts_by_time: false };
+        let Some(whole) = layout.formats.last() else { return Ok(layout) };
+
+        let sample = SAMPLE.to_zoned_datetime(layout.zone.clone());
+        let rendered =
+            strtime::format(whole, &sample).map_err(|error| format!("not a strftime format: {error}"))?;
+        match layout.period(&rendered, folders.len()) {
+            Some(period)
+                if period != Period::ALWAYS
+                    && period.overlaps(&(SAMPLE..SAMPLE + SignedDuration::from_secs(1))) => {}
+            _ => {
+                return Err(format!(
+                    "the time cannot be told from a folder such as {rendered:?}; \"\" reads every key"
+                ));
+            }
+        }
+        layout.sorts_by_time = sorts_by_time(whole);
+        Ok(layout)
+    }
+
+    /// The number of folders in a whole partition.
+    pub fn depth(&self) -> usize {
+        self.formats.len()
+    }
+
+    pub fn least_depth(&self) -> usize {
+        self.least_depth
+    }
+
+    pub fn describe(&self) -> String {
+        match self.formats.last() {
+            Some(format) => format!("{format} in {}", self.zone.iana_name().unwrap_or("the local zone")),
+            None => "none".to_owned(),
+        }
+    }
+
+    /// The period of `folders`, which must be the first `depth` folders of a partition, without a final slash.
+    fn period(&self, folders: &str, depth: usize) -> Option<Period> {
+        Period::of(BrokenDownTime::parse(self.formats.get(depth.checked_sub(1)?)?, folders).ok()?, &self.zone)
+    }
+
+    /// How far the folders of `key` follow the format from `root` on.
+    pub fn place_under(&self, key: &str, root: usize) -> Option<Place> {
+        let rest = key.get(root..)?;
+        let ends = rest.match_indices('/').map(|(end, _)| end).zip(1..);
+        ends.map_while(|(end, depth)| Some(Place { root, depth, period: self.period(&rest[..end], depth)? }))
+            .last()
+    }
+
+    /// The first place in `key`, at any depth, that `accept` takes.
+    pub fn find(&self, key: &str, accept: impl Fn(&Place) -> bool) -> Option<Place> {
+        let roots = std::iter::once(0).chain(key.match_indices('/').map(|(slash, _)| slash + 1));
+        roots.filter_map(|root| self.place_under(key, root)).find(accept)
+    }
+
+    /// The first and the last partition that `range` can touch, if every other one sorts between them.
+    pub fn bounds(&self, range: &Range<Timestamp>) -> Option<(String, String)> {
+        let format = self.formats.last().filter(|_| self.sorts_by_time)?;
+        // Clocks that go back near an end make the local time at that end neither the least nor the greatest.
+        let offsets = |at: Timestamp| {
+            [-3, 0, 3].map(|hours| {
+                self.zone.to_offset((at + SignedDuration::from_hours(hours)).clamp(range.start, range.end))
+            })
+        };
+        let last = range.end - SignedDuration::from_nanos(1);
+        let first = offsets(range.start).into_iter().min()?.to_datetime(range.start);
+        let last = offsets(last).into_iter().max()?.to_datetime(last);
+        Some((strtime::format(format, first).ok()?, strtime::format(format, last).ok()?))
+    }
+}
+
+/// Whether the fields run from the year down, each at a fixed width.
+fn sorts_by_time(format: &str) -> bool {
+    let format = format.replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S").replace("%R", "%H:%M");
+    let fields: String = format.split('%').skip(1).map(|field| field.chars().next().unwrap_or('%')).collect();
+    ["YmdHMS", "YjHMS"].iter().any(|order| order.starts_with(&fields))
+}
+
+/// The folder of `key` with its final slash, and the file name.
+pub(crate) fn split_key(key: &str) -> (&str, &str) {
+    key.split_at(key.rfind('/').map_or(0, |slash| slash + 1))
+}
+
+/// The signal in a file name. The writer's `file_prefix` comes first and may hold any word, so the last one counts.
+pub(crate) fn named_signal(key: &str) -> Option<Signal> {
+    let name = split_key(key).1;
+    let last_mention = |signal: Signal| {
+        let mentions = name.rmatch_indices(signal.name()).map(|(at, _)| at);
+        let mut mentions =
+            mentions.filter(|at| name[at + signal.name().len()..].starts_with(['_', '.', '-']));
+        Some((mentions.next()?, signal))
+    };
+    Signal::OTLP.into_iter().filter_map(last_mention).max().map(|(_, signal)| signal)
+}
+
+/// Folder markers, and the hidden and bookkeeping files that tools leave beside data.
+pub(crate) fn is_clutter(key: &str) -> bool {
+    let name = split_key(key).1;
+    name.is_empty() || name.starts_with('.') || name == "_SUCCESS" || name.ends_with("_$folder$")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn layout(format: &str, zone: &str) -> Layout {
+        Layout::new(format, TimeZone::get(zone).unwrap()).unwrap()
+    }
+
+    fn minutes(start: &str, length: i64) -> Range<Timestamp> {
+        let start: Timestamp = start.parse().unwrap();
+        start..start + SignedDuration::from_mins(length)
+    }
+
+    fn wanted(layout: &Layout, key: &str, range: &Range<Timestamp>) -> bool {
+        layout
+            .find(key, |place| place.depth >= layout.least_depth())
+            .is_some_and(|place| place.period.overlaps(range))
+    }
+
+    #[test]
+    fn an_hour_folder_is_read_for_any_minute_in_it() {
+        let (layout, range) = (layout(DEFAULT_FORMAT, "UTC"), minutes("2023-10-01T13:10Z", 40));
+        assert!(wanted(&layout, "a/b//year=2023/month=10/day=01/hour=13/logs_1.json", &range));
+        assert!(wanted(&layout, "/year=2023/month=10/day=01/hour=13/minute=49/x/logs_1.json", &range));
+        assert!(!wanted(&layout, "year=2023/month=10/day=01/hour=13/minute=50/logs_1.json", &range));
+        assert!(!wanted(&layout, "year=2023/month=10/day=01/logs_1.json", &range));
+        assert!(!wanted(&layout, "year=2023/month=09/day=31/hour=13/logs_1.json", &range));
+    }
+
+    #[test]
+    fn a_repeated_minute_stands_for_both_times_and_none_between() {
+        let (layout, key) = (layout("%Y/%m/%d/%H/%M", "Europe/Berlin"), "2024/10/27/02/30/logs_1.json");
+        let read_at = |time| wanted(&layout, key, &minutes(time, 1));
+        assert_eq!(
+            ["2024-10-27T00:30Z", "2024-10-27T01:00Z", "2024-10-27T01:30Z"].map(read_at),
+            [true, false, true]
+        );
+    }
+
+    #[test]
+    fn a_format_without_a_year_is_refused() {
+        assert!(Layout::new("%m/%d", TimeZone::UTC).unwrap_err().contains("\"11/24\""));
+        assert!(Layout::new("%Y/%E", TimeZone::UTC).unwrap_err().contains("strftime"));
+    }
+
+    #[test]
+    fn the_last_signal_in_the_name_counts() {
+        assert_eq!(named_signal("traces_/metrics_gw-logs_1.json"), Some(Signal::Logs));
+        assert_eq!(named_signal("traces.binpb"), Some(Signal::Traces));
+        assert_eq!(named_signal("logs_/logstash.json"), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn what_a_writer_stores_in_the_range_is_wanted_and_inside_the_bounds(
+            format in prop::sample::select(vec![DEFAULT_FORMAT, "%Y/%m/%d/%H", "dt=%F", "%d-%b-%Y/%H%M", "%G/%V", "%Y/%U", "%Y/%j"]),
+            zone in prop::sample::select(vec!["UTC", "Europe/Berlin", "America/Santiago", "Australia/Lord_Howe"]),
+            change in prop::sample::select(vec!["2024-10-27T01:00Z", "2024-03-31T01:00Z", "2024-04-07T03:00Z", "2024-04-06T15:00Z", "2024-12-31T23:00Z"]),
+            (at, before, after) in (-9000..9000i64, 0..9000i64, 1..9000i64),
+        ) {
+            let layout = layout(format, zone);
+            let at = change.parse::<Timestamp>().unwrap() + SignedDuration::from_secs(at);
+            let range = at - SignedDuration::from_secs(before)..at + SignedDuration::from_secs(after);
+            let partition = at.in_tz(zone).unwrap().strftime(format).to_string();
+            let key = format!("otel/{partition}/logs_1.json");
+            prop_assert!(wanted(&layout, &key, &range));
+            if let Some((first, last)) = layout.bounds(&range) {
+                prop_assert!(first <= partition && partition <= last);
+            }
+        }
+
+        #[test]
+        fn no_key_causes_a_panic(key in "(year=|month=|[0-9]{1,5}|/|é|-|logs_){0,12}") {
+            let place = layout(DEFAULT_FORMAT, "Europe/Berlin").find(&key, |_| true);
+            prop_assert!(place.is_none_or(|place| key[place.root..].starts_with("year=")));
+            prop_assert!(named_signal(&key).is_none() || key.contains("logs_"));
+        }
+    }
+}

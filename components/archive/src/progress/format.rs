@@ -1,0 +1,132 @@
+//! The stored form of a replay's progress, as protobuf values under keys that begin with the replay's scope.
+//!
+//! | Key after the scope | Value |
+//! |---|---|
+//! | `j` | [`JobRecord`] |
+//! | `u`, unit id | [`UnitRecord`], while the unit is pending |
+//! | `f`, folder hash, unit id | [`FinishedRecord`]: what that unit held of that folder's objects |
+//! | `s`, name | a processor's snapshot |
+//!
+//! Users' checkpoints are in this form: tags and meanings never change, and a new meaning needs a new version.
+
+use freshet_model::{Signal, Token};
+use prost::Message;
+
+use crate::layout::split_key;
+use crate::store::Object;
+
+pub(super) const VERSION: u32 = 1;
+
+/// The signals, in the order of their stored numbers.
+pub(crate) const SIGNALS: [Signal; 3] = [Signal::Logs, Signal::Metrics, Signal::Traces];
+
+pub(crate) fn signal_number(signal: Signal) -> usize {
+    SIGNALS.iter().position(|known| *known == signal).unwrap_or_default()
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct JobRecord {
+    #[prost(uint32, tag = 1)]
+    pub version: u32,
+    #[prost(bytes, tag = 2)]
+    pub id: Vec<u8>,
+    #[prost(uint64, tag = 3)]
+    pub next_unit: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct UnitRecord {
+    #[prost(uint32, tag = 1)]
+    pub signal: u32,
+    /// Of the paths through the graph when the unit was sealed.
+    #[prost(bytes, tag = 2)]
+    pub fingerprint: Vec<u8>,
+    #[prost(message, repeated, tag = 3)]
+    pub members: Vec<MemberRecord>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct MemberRecord {
+    #[prost(string, tag = 1)]
+    pub key: String,
+    #[prost(string, tag = 2)]
+    pub version: String,
+    #[prost(uint64, tag = 3)]
+    pub size: u64,
+    #[prost(uint64, tag = 4)]
+    pub start: u64,
+    #[prost(uint64, tag = 5)]
+    pub end: u64,
+    /// The object's records of each signal.
+    #[prost(uint64, repeated, tag = 6)]
+    pub totals: Vec<u64>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct FinishedRecord {
+    #[prost(uint32, tag = 1)]
+    pub signal: u32,
+    #[prost(message, repeated, tag = 2)]
+    pub entries: Vec<EntryRecord>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct EntryRecord {
+    /// See [`object_id`].
+    #[prost(bytes, tag = 1)]
+    pub object: Vec<u8>,
+    #[prost(uint64, tag = 2)]
+    pub start: u64,
+    #[prost(uint64, tag = 3)]
+    pub end: u64,
+    #[prost(uint64, repeated, tag = 4)]
+    pub totals: Vec<u64>,
+    /// The bits of [`super::Marks`].
+    #[prost(uint32, tag = 5)]
+    pub marks: u32,
+}
+
+pub(crate) type ObjectId = [u8; 16];
+
+/// Stands for one version of one key.
+pub(crate) fn object_id(object: &Object) -> ObjectId {
+    *Token::default().child(format!("{}:{}{}", object.key.len(), object.key, object.version)).as_bytes()
+}
+
+pub(super) struct Keys(Vec<u8>);
+
+impl Keys {
+    pub fn new(receiver: &str, source: &str) -> Self {
+        Self([b"archive/", Token::default().child(receiver).child(source).as_bytes().as_slice()].concat())
+    }
+
+    fn under(&self, kind: u8, rest: &[u8]) -> Vec<u8> {
+        [&self.0, [kind].as_slice(), rest].concat()
+    }
+
+    pub fn job(&self) -> Vec<u8> {
+        self.under(b'j', &[])
+    }
+
+    pub fn units(&self) -> Vec<u8> {
+        self.under(b'u', &[])
+    }
+
+    /// The start of every key about the folder that `key` is in.
+    pub fn folder(&self, key: &str) -> Vec<u8> {
+        self.under(b'f', &Token::default().child(split_key(key).0).as_bytes()[..8])
+    }
+
+    pub fn snapshot(&self, name: &str) -> Vec<u8> {
+        self.under(b's', name.as_bytes())
+    }
+}
+
+pub(super) fn with_unit(mut key: Vec<u8>, unit: u64) -> Vec<u8> {
+    key.extend(unit.to_be_bytes());
+    key
+}
+
+pub(super) fn unit_of(key: &[u8]) -> Option<u64> {
+    key.last_chunk().copied().map(u64::from_be_bytes)
+}

@@ -1,0 +1,268 @@
+//! A replay's checkpoint: the units that are pending, and what is finished of each object.
+//!
+//! A unit is written when sealed, before it is sent. Finishing it swaps that record for its members' entries in one
+//! commit, so every record of an object is always in one state: unread, in exactly one pending unit, or finished.
+
+mod format;
+mod memory;
+mod standing;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use freshet_model::{JobId, Origin, Signal, Token};
+use freshet_runtime::{Change, Snapshot, Storage, StorageError};
+use prost::Message;
+
+use self::format::{EntryRecord, FinishedRecord, JobRecord, Keys, MemberRecord, SIGNALS, UnitRecord};
+pub(crate) use self::format::{ObjectId, object_id, signal_number};
+pub(crate) use self::memory::InMemory;
+pub(crate) use self::standing::{Marks, Standing, Totals};
+use crate::layout::split_key;
+use crate::store::Object;
+
+/// Some records of one object, all of the unit's signal.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Member {
+    pub object: Object,
+    pub range: Range<usize>,
+    pub totals: Totals,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Unit {
+    pub id: u64,
+    pub signal: Signal,
+    pub fingerprint: Vec<u8>,
+    pub members: Vec<Member>,
+}
+
+/// A unit that needs no more sending, with the marks of each member.
+pub(crate) type Finished = (Unit, Vec<Marks>);
+
+pub(crate) struct Journal {
+    storage: Arc<dyn Storage>,
+    keys: Keys,
+    job: JobId,
+    /// Lower ids belong to earlier runs.
+    pub first_unit: u64,
+    /// The units that earlier runs left pending.
+    pub inherited: BTreeSet<u64>,
+    units: Mutex<UnitIds>,
+}
+
+struct UnitIds {
+    next: u64,
+    pending: BTreeSet<u64>,
+}
+
+impl Journal {
+    /// Opens the progress of `receiver` through `source`, and returns it with the units that are pending.
+    pub async fn open(
+        storage: Arc<dyn Storage>,
+        receiver: &str,
+        source: &str,
+    ) -> Result<(Self, Vec<Unit>), StorageError> {
+        let keys = Keys::new(receiver, source);
+        let (job, first_unit) = match storage.get(&keys.job()).await? {
+            Some(stored) => read_job(&stored)?,
+            None => (JobId::new_v4(), 0),
+        };
+        let stored = storage.scan(&keys.units()).await?;
+        let pending =
+            stored.iter().map(|(key, value)| read_unit(key, value).ok_or_else(|| damaged("a pending unit")));
+        let pending: Vec<_> = pending.collect::<Result<_, _>>()?;
+        let inherited: BTreeSet<_> = pending.iter().map(|unit| unit.id).collect();
+        let units = Mutex::new(UnitIds { next: first_unit, pending: inherited.clone() });
+        Ok((Self { storage, keys, job, first_unit, inherited, units }, pending))
+    }
+
+    /// Gives the members an id and stores them. Calls must not overlap, or the stored next id could go back.
+    pub async fn seal(
+        &self,
+        signal: Signal,
+        fingerprint: Token,
+        members: Vec<Member>,
+    ) -> Result<Unit, StorageError> {
+        let id = {
+            let mut units = self.units();
+            let id = units.next;
+            units.next += 1;
+            units.pending.insert(id);
+            id
+        };
+        let unit = Unit { id, signal, fingerprint: fingerprint.as_bytes().to_vec(), members };
+        let job = JobRecord { version: format::VERSION, id: self.job.as_bytes().to_vec(), next_unit: id + 1 };
+        self.storage
+            .commit(vec![Change::Put(self.keys.job(), job.encode_to_vec()), self.put_unit(&unit)])
+            .await?;
+        Ok(unit)
+    }
+
+    /// Stores a pending unit that members have left. A member must never come back under a token sent without it.
+    pub async fn reseal(&self, unit: &Unit) -> Result<(), StorageError> {
+        self.storage.commit(vec![self.put_unit(unit)]).await
+    }
+
+    pub fn origin(&self, unit: &Unit) -> Origin {
+        let mut members = Vec::new();
+        for Member { object, range, .. } in &unit.members {
+            members.extend(object_id(object));
+            members.extend([range.start, range.end].into_iter().flat_map(|end| (end as u64).to_be_bytes()));
+        }
+        let mut origin =
+            Origin::new(self.job, unit.id, Token::default().child(members)).through(unit.signal.name());
+        origin.lowest_unfinished = self.units().pending.first().copied().unwrap_or(unit.id);
+        origin.resent = unit.id < self.first_unit;
+        origin
+    }
+
+    /// Finishes `units` and stores `snapshots`, all at once.
+    pub async fn finish(&self, units: &[Finished], snapshots: Vec<Snapshot>) -> Result<(), StorageError> {
+        let mut changes = Vec::new();
+        for (unit, marks) in units {
+            let mut folders: BTreeMap<&str, Vec<EntryRecord>> = BTreeMap::new();
+            for (Member { object, range, totals }, marks) in unit.members.iter().zip(marks) {
+                folders.entry(split_key(&object.key).0).or_default().push(EntryRecord {
+                    object: object_id(object).to_vec(),
+                    start: range.start as u64,
+                    end: range.end as u64,
+                    totals: totals.map(|total| total as u64).to_vec(),
+                    marks: marks.0,
+                });
+            }
+            changes.push(Change::Delete(format::with_unit(self.keys.units(), unit.id)));
+            changes.extend(folders.into_iter().map(|(folder, entries)| {
+                let record = FinishedRecord { signal: signal_number(unit.signal) as u32, entries };
+                Change::Put(format::with_unit(self.keys.folder(folder), unit.id), record.encode_to_vec())
+            }));
+        }
+        changes.extend(
+            snapshots
+                .into_iter()
+                .map(|snapshot| Change::Put(self.keys.snapshot(&snapshot.name), snapshot.bytes)),
+        );
+        self.storage.commit(changes).await?;
+        for (unit, _) in units {
+            self.units().pending.remove(&unit.id);
+        }
+        Ok(())
+    }
+
+    /// The standing of every object in `folder` of which anything is finished.
+    pub async fn folder(&self, folder: &str) -> Result<HashMap<ObjectId, Standing>, StorageError> {
+        let mut objects = HashMap::new();
+        for (key, value) in self.storage.scan(&self.keys.folder(folder)).await? {
+            read_finished(&key, &value, &mut objects)
+                .ok_or_else(|| damaged(&format!("the folder {folder:?}")))?;
+        }
+        Ok(objects)
+    }
+
+    pub async fn snapshots(&self) -> Result<Vec<Snapshot>, StorageError> {
+        let prefix = self.keys.snapshot("");
+        let stored = self.storage.scan(&prefix).await?.into_iter();
+        Ok(stored
+            .map(|(key, bytes)| Snapshot {
+                name: String::from_utf8_lossy(&key[prefix.len()..]).into(),
+                bytes,
+            })
+            .collect())
+    }
+
+    fn put_unit(&self, unit: &Unit) -> Change {
+        let members = unit.members.iter().map(|Member { object, range, totals }| MemberRecord {
+            key: object.key.clone(),
+            version: object.version.clone(),
+            size: object.size,
+            start: range.start as u64,
+            end: range.end as u64,
+            totals: totals.map(|total| total as u64).to_vec(),
+        });
+        let signal = signal_number(unit.signal) as u32;
+        let record = UnitRecord { signal, fingerprint: unit.fingerprint.clone(), members: members.collect() };
+        Change::Put(format::with_unit(self.keys.units(), unit.id), record.encode_to_vec())
+    }
+
+    fn units(&self) -> MutexGuard<'_, UnitIds> {
+        self.units.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn damaged(what: &str) -> StorageError {
+    StorageError(format!("the checkpoint is damaged: its record of {what} cannot be read"))
+}
+
+fn read_job(stored: &[u8]) -> Result<(JobId, u64), StorageError> {
+    let job = JobRecord::decode(stored).map_err(|_| damaged("the job"))?;
+    if job.version != format::VERSION {
+        let (found, known) = (job.version, format::VERSION);
+        return Err(StorageError(format!(
+            "the checkpoint has format {found}, and this release reads format {known}"
+        )));
+    }
+    Ok((JobId::from_slice(&job.id).map_err(|_| damaged("the job"))?, job.next_unit))
+}
+
+fn read_totals(stored: &[u64]) -> Option<Totals> {
+    Some(<[u64; SIGNALS.len()]>::try_from(stored).ok()?.map(|total| total as usize))
+}
+
+fn read_unit(key: &[u8], value: &[u8]) -> Option<Unit> {
+    let UnitRecord { signal, fingerprint, members } = UnitRecord::decode(value).ok()?;
+    let members = members.into_iter().map(|MemberRecord { key, version, size, start, end, totals }| {
+        let totals = read_totals(&totals)?;
+        Some(Member { object: Object { key, version, size }, range: start as usize..end as usize, totals })
+    });
+    let signal = *SIGNALS.get(signal as usize)?;
+    Some(Unit { id: format::unit_of(key)?, signal, fingerprint, members: members.collect::<Option<_>>()? })
+}
+
+fn read_finished(key: &[u8], value: &[u8], objects: &mut HashMap<ObjectId, Standing>) -> Option<()> {
+    let record = FinishedRecord::decode(value).ok()?;
+    let (unit, signal) = (format::unit_of(key)?, *SIGNALS.get(record.signal as usize)?);
+    for entry in record.entries {
+        let standing = objects.entry(entry.object.try_into().ok()?).or_default();
+        standing.totals = read_totals(&entry.totals)?;
+        standing.finish(unit, signal, entry.start as usize..entry.end as usize, Marks(entry.marks));
+    }
+    Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn member(key: &str, range: Range<usize>) -> Member {
+        Member { object: Object { key: key.into(), version: "v".into(), size: 9 }, range, totals: [0, 0, 10] }
+    }
+
+    #[tokio::test]
+    async fn a_reopened_journal_has_the_same_pending_units_tokens_and_standings() {
+        let storage = Arc::new(InMemory::new(true));
+        let (journal, _) = Journal::open(storage.clone(), "r", "s3://b/").await.unwrap();
+        let first = journal.seal(Signal::Traces, Token::default(), vec![member("p/a", 0..4)]).await.unwrap();
+        let second =
+            journal.seal(Signal::Traces, Token::default(), vec![member("p/a", 4..10)]).await.unwrap();
+        journal.finish(&[(second, vec![Marks::DROPPED])], Vec::new()).await.unwrap();
+
+        let (reopened, pending) = Journal::open(storage.clone(), "r", "s3://b/").await.unwrap();
+        assert_eq!(pending, std::slice::from_ref(&first));
+        assert_eq!(
+            (reopened.first_unit, reopened.origin(&first).token()),
+            (2, journal.origin(&first).token())
+        );
+        let standing = &reopened.folder("p/").await.unwrap()[&object_id(&first.members[0].object)];
+        assert_eq!((standing.missing(Signal::Traces).pop(), standing.marks), (Some(0..4), Marks::DROPPED));
+
+        let (other, pending) = Journal::open(storage, "r", "s3://other/").await.unwrap();
+        assert!(pending.is_empty() && other.folder("p/").await.unwrap().is_empty());
+    }
+
+    #[test]
+    fn a_later_format_is_refused() {
+        let stored = JobRecord { version: 2, id: vec![0; 16], next_unit: 0 }.encode_to_vec();
+        assert!(read_job(&stored).unwrap_err().0.contains("format 2"));
+    }
+}

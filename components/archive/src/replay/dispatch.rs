@@ -1,0 +1,205 @@
+//! Sending sealed units, finishing them when their receipts settle, and deleting what is finished.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use freshet_model::{Batch, Budget, Data, Origin, Outcome, Receipt, Reservation, Settlement, Signal};
+use tokio::task::{JoinError, JoinSet};
+use tokio::time::Instant;
+
+use super::Replayer;
+use super::pieces::Piece;
+use crate::progress::{Finished, Marks, Standing, Unit};
+use crate::store::{Object, StoreError};
+
+/// Bounds what a crash leaves to be sent again.
+const MOST_UNITS_IN_FLIGHT: usize = 16;
+const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(10);
+
+/// The records of a unit.
+pub(super) struct Cargo {
+    pub data: Data,
+    memory: Reservation,
+    /// Each member's object, shared with the other units that hold pieces of it.
+    ///
+    /// Empty for a unit that is sent again: the pass that follows finds those objects finished, and deals with them.
+    pub standings: Vec<Arc<Mutex<Standing>>>,
+}
+
+impl Cargo {
+    pub fn new(signal: Signal, budget: &Budget) -> Self {
+        Self { data: Data::empty(signal), memory: budget.overdraw(0), standings: Vec::new() }
+    }
+
+    pub fn load(&mut self, piece: Piece) {
+        self.data.append(piece.data);
+        self.memory.merge(piece.memory);
+    }
+}
+
+enum Settled {
+    Finished,
+    AwaitsSnapshot(Finished),
+    Failed,
+}
+
+pub(super) struct Dispatcher {
+    replay: Arc<Replayer>,
+    in_flight: JoinSet<Settled>,
+    awaiting_snapshot: Vec<Finished>,
+    /// The processors have seen a unit that is not finished, so their state must not be stored.
+    state_is_spoilt: bool,
+    last_snapshot: Instant,
+}
+
+impl Dispatcher {
+    pub fn new(replay: Arc<Replayer>) -> Self {
+        let (in_flight, awaiting_snapshot, state_is_spoilt) = Default::default();
+        Self { replay, in_flight, awaiting_snapshot, state_is_spoilt, last_snapshot: Instant::now() }
+    }
+
+    pub async fn send(&mut self, origin: Origin, unit: Unit, Cargo { data, memory, standings }: Cargo) {
+        if self.replay.keeps_state && self.last_snapshot.elapsed() >= SNAPSHOT_INTERVAL {
+            self.drain(false).await;
+        }
+        self.await_fewer_than(MOST_UNITS_IN_FLIGHT).await;
+        let (receipt, settlement) = Receipt::new();
+        let (replay, busy) = (self.replay.clone(), self.replay.busy.subscribe());
+        self.in_flight.spawn(async move {
+            let settlement = settlement.wait().await;
+            drop(busy);
+            replay.settle(unit, &standings, settlement).await
+        });
+        self.replay.context.outlet.send(Batch::new(data, memory, receipt).with_origin(origin)).await;
+    }
+
+    /// Waits until every unit sent has failed or is finished, and its objects are deleted.
+    pub async fn drain(&mut self, end_of_input: bool) {
+        self.await_fewer_than(1).await;
+        let has_news = end_of_input || !self.awaiting_snapshot.is_empty();
+        if self.replay.keeps_state && has_news && !self.state_is_spoilt {
+            // Stays set if this is cancelled, because what the processors had emitted is then no longer followed.
+            self.state_is_spoilt = true;
+            match self.finish_with_snapshots(end_of_input).await {
+                Ok(()) => self.state_is_spoilt = false,
+                Err(cause) => self.replay.halt(cause),
+            }
+        }
+        self.last_snapshot = Instant::now();
+        self.replay.deletions.close();
+        self.replay.deletions.wait().await;
+    }
+
+    async fn finish_with_snapshots(&mut self, end_of_input: bool) -> Result<(), String> {
+        let snapshots = self.replay.context.outlet.snapshot(end_of_input).await?;
+        let units = std::mem::take(&mut self.awaiting_snapshot);
+        self.replay.journal.finish(&units, snapshots).await.map_err(|error| error.0)
+    }
+
+    async fn await_fewer_than(&mut self, units: usize) {
+        while self.in_flight.len() >= units
+            && let Some(settled) = self.in_flight.join_next().await
+        {
+            self.note(settled);
+        }
+    }
+
+    fn note(&mut self, settled: Result<Settled, JoinError>) {
+        match settled {
+            Ok(Settled::Finished) => {}
+            Ok(Settled::AwaitsSnapshot(unit)) => self.awaiting_snapshot.push(unit),
+            Ok(Settled::Failed) => self.state_is_spoilt = true,
+            Err(error) => {
+                self.state_is_spoilt = true;
+                self.replay.halt(error.to_string());
+            }
+        }
+    }
+}
+
+impl Replayer {
+    async fn settle(
+        self: Arc<Self>,
+        unit: Unit,
+        standings: &[Arc<Mutex<Standing>>],
+        settlement: Settlement,
+    ) -> Settled {
+        if settlement.outcome == Outcome::Failed {
+            let stopping = if self.context.stop.is_cancelled() { "interrupted: " } else { "" };
+            self.halt(format!("{stopping}{}", settlement.reason));
+            return Settled::Failed;
+        }
+        let marks = self.account_for(&unit, settlement);
+        if self.keeps_state {
+            return Settled::AwaitsSnapshot((unit, marks));
+        }
+        let finished = [(unit, marks)];
+        if let Err(error) = self.journal.finish(&finished, Vec::new()).await {
+            self.halt(error.0);
+            return Settled::Failed;
+        }
+        let [(unit, marks)] = finished;
+        if !self.selection.delete_on_read {
+            return Settled::Finished;
+        }
+        for ((member, marks), standing) in unit.members.into_iter().zip(marks).zip(standings) {
+            let verdict = {
+                let mut standing = standing.lock().unwrap_or_else(PoisonError::into_inner);
+                standing.finish(unit.id, unit.signal, member.range, marks);
+                standing.is_finished_for(&self.signals).then(|| standing.reason_to_keep())
+            };
+            match verdict {
+                Some(Some(reason)) => self.tally().kept.add(reason),
+                Some(None) => self.delete(member.object).await,
+                None => {}
+            }
+        }
+        Settled::Finished
+    }
+
+    /// Counts a unit that was not failed, and returns the marks of each member.
+    fn account_for(&self, unit: &Unit, mut settlement: Settlement) -> Vec<Marks> {
+        let outlet = &self.context.outlet;
+        let mut shared = Marks::DROPPED.when(settlement.dropped);
+        shared |= Marks::UNVERIFIED.when(settlement.unverified);
+        shared |= Marks::NOT_STORED.when(!outlet.is_stored(unit.signal) && !self.selection.delete_on_read);
+
+        let rejected = &mut settlement.rejected_records;
+        rejected.sort_unstable();
+        rejected.dedup();
+        let culprits_known = !rejected.is_empty() && outlet.keeps_numbering(unit.signal);
+        let (mut tally, mut first) = (self.tally(), 0);
+        let marks = unit.members.iter().map(|member| {
+            let below = |end: usize| rejected.partition_point(|record| *record < end);
+            let own = below(first + member.range.len()) - below(first);
+            first += member.range.len();
+            let mut marks = shared;
+            if settlement.outcome == Outcome::Rejected && (own > 0 || !culprits_known) {
+                marks |= Marks::REJECTED;
+                tally.add_rejected(&member.object, &settlement.reason);
+            }
+            marks
+        });
+        let marks = marks.collect();
+        tally.delivered.add(unit.signal, first.saturating_sub(rejected.len()));
+        marks
+    }
+
+    /// Begins to delete an object whose every record is finished and synced, as soon as there is room.
+    pub(super) async fn delete(self: &Arc<Self>, object: Object) {
+        let (replay, request) = (self.clone(), self.requests.clone().acquire_owned().await);
+        self.deletions.spawn(async move {
+            let deleted = replay.deleting_overdue.run_until_cancelled(replay.store.delete(&object)).await;
+            drop(request);
+            let mut tally = replay.tally();
+            match deleted {
+                Some(Ok(()) | Err(StoreError::Missing)) => tally.add_deleted(&object),
+                Some(Err(StoreError::Changed(_))) => {
+                    tally.kept.add("they were overwritten after they were read")
+                }
+                Some(Err(error)) => tally.add_undeleted(object, error.to_string()),
+                None => tally.add_undeleted(object, "the collector stopped first".to_owned()),
+            }
+        });
+    }
+}

@@ -1,0 +1,243 @@
+//! One pass over the range: choosing the objects to read, and grouping their pieces into units.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use freshet_model::{Data, Signal};
+use jiff::Timestamp;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::dispatch::{Cargo, Dispatcher};
+use super::pieces::{Capacity, Piece};
+use super::reading::{self, Downloader, Mode, ReadError, Reads, Wanted};
+use super::tally::{Passed, Seen};
+use super::{Poll, Replayer};
+use crate::layout::{named_signal, split_key};
+use crate::listing::{Listed, Listing};
+use crate::progress::{Member, ObjectId, Standing, Unit, object_id};
+use crate::store::StoreError;
+
+/// Bounds the stored record of a unit of tiny objects.
+const MOST_MEMBERS: usize = 5000;
+/// Keeps data flowing from a slow archive.
+const LONGEST_OPEN: Duration = Duration::from_secs(2);
+/// This many objects in a row lost to an outage end the pass, instead of each waiting out its own retries.
+const MOST_OUTAGES: usize = 100;
+const MOST_CACHED_FOLDERS: usize = 64;
+
+/// Reads what is new. The members of the units that are `held` are left alone.
+pub(super) async fn pass(
+    replay: &Arc<Replayer>,
+    dispatcher: &mut Dispatcher,
+    held: &[Unit],
+) -> Result<Poll, String> {
+    // Room for one open unit of each signal, and three shares for downloads, decoding and encoding.
+    let weight = replay.context.budget.limit() / (3 + replay.signals.len());
+    let capacity = Capacity { records: replay.selection.unit_records, weight };
+    let (downloader, reads) = reading::start(replay, Mode::Latest(capacity));
+    let held = held.iter().flat_map(|unit| &unit.members).map(|member| object_id(&member.object)).collect();
+    let choosing = AbortOnDropHandle::new(tokio::spawn(choose(replay.clone(), downloader, held)));
+
+    let mut grouper = Grouper { replay, dispatcher, capacity, open: BTreeMap::new() };
+    let outage = grouper.group(reads).await?;
+    for (_, unit) in std::mem::take(&mut grouper.open) {
+        grouper.seal(unit).await?;
+    }
+    match outage {
+        Some(cause) => Ok(Poll::Failed(cause)),
+        None => choosing.await.map_err(|error| error.to_string())?,
+    }
+}
+
+async fn choose(
+    replay: Arc<Replayer>,
+    downloader: Downloader,
+    held: HashSet<ObjectId>,
+) -> Result<Poll, String> {
+    let mut listing = Listing::new(replay.store.clone(), replay.selection.clone(), &replay.prefixes);
+    let mut standings = Standings { time: Timestamp::MIN, folders: HashMap::new() };
+    let (mut passed, mut poll) = (Passed::default(), Poll::Empty);
+    let mut may_delete = None;
+    loop {
+        let Listed { object, time } = match listing.next().await {
+            Ok(Some(listed)) => listed,
+            Ok(None) => break,
+            Err(error) => {
+                let cause = format!("cannot list {}: {error}", replay.store.address());
+                poll = if error.is_outage() { Poll::Failed(cause) } else { return Err(cause) };
+                break;
+            }
+        };
+        replay.tally().matched = true;
+        if named_signal(&object.key).is_some_and(|signal| !replay.signals.contains(&signal)) {
+            passed.other_signals += 1;
+            continue;
+        }
+        let id = object_id(&object);
+        if held.contains(&id) {
+            passed.held += 1;
+            continue;
+        }
+        match standings.of_folder(&replay, time, split_key(&object.key).0).await?.remove(&id) {
+            Some(standing) if standing.is_finished_for(&replay.signals) => {
+                passed.add_finished(&replay, &object, &standing);
+                if replay.selection.delete_on_read && standing.reason_to_keep().is_none() {
+                    // Exporters refuse a deleting replay when they prepare, which an outage may have put off.
+                    if may_delete.is_none() {
+                        may_delete = Some(replay.context.outlet.is_prepared().await);
+                    }
+                    match may_delete {
+                        Some(true) => replay.delete(object).await,
+                        _ => passed.kept.add("an exporter could not check its destination"),
+                    }
+                }
+            }
+            standing => {
+                let seen = replay.tally().seen(&object);
+                if seen == Seen::Never {
+                    poll = Poll::FoundNew;
+                }
+                if seen != Seen::Unreadable {
+                    downloader.push(Wanted { object, standing: standing.unwrap_or_default() }).await;
+                }
+            }
+        }
+    }
+    replay.tally().add_pass(passed);
+    Ok(poll)
+}
+
+/// The stored standings of the folders now being listed.
+struct Standings {
+    time: Timestamp,
+    folders: HashMap<String, HashMap<ObjectId, Standing>>,
+}
+
+impl Standings {
+    async fn of_folder(
+        &mut self,
+        replay: &Replayer,
+        time: Timestamp,
+        folder: &str,
+    ) -> Result<&mut HashMap<ObjectId, Standing>, String> {
+        let mut stored = HashMap::new();
+        if !self.folders.contains_key(folder) {
+            if time != self.time || self.folders.len() >= MOST_CACHED_FOLDERS {
+                self.time = time;
+                self.folders.clear();
+            }
+            stored = replay.journal.folder(folder).await.map_err(|error| error.0)?;
+        }
+        Ok(self.folders.entry(folder.to_owned()).or_insert(stored))
+    }
+}
+
+struct Grouper<'a> {
+    replay: &'a Replayer,
+    dispatcher: &'a mut Dispatcher,
+    capacity: Capacity,
+    open: BTreeMap<Signal, OpenUnit>,
+}
+
+struct OpenUnit {
+    members: Vec<Member>,
+    cargo: Cargo,
+    records: usize,
+    weight: usize,
+    due: Instant,
+}
+
+impl Grouper<'_> {
+    /// Takes every read, unless an outage ends the pass: then it returns the cause.
+    async fn group(&mut self, mut reads: Reads) -> Result<Option<String>, String> {
+        let mut outages = 0;
+        loop {
+            let oldest = self.open.iter().map(|(signal, unit)| (unit.due, *signal)).min();
+            let read = match oldest {
+                None => reads.next().await?,
+                Some((due, signal)) => match tokio::time::timeout_at(due, reads.next()).await {
+                    Ok(read) => read?,
+                    Err(_) => {
+                        self.seal_open(signal).await?;
+                        continue;
+                    }
+                },
+            };
+            let Some(read) = read else { return Ok(None) };
+            match read.pieces {
+                Ok(pieces) => {
+                    outages = 0;
+                    self.add_object(read.wanted, pieces).await?;
+                }
+                Err(error) => {
+                    self.replay.tally().add_unread(&read.wanted.object, &error);
+                    outages += usize::from(
+                        matches!(&error, ReadError::Store(error) if StoreError::is_outage(error)),
+                    );
+                    if outages == MOST_OUTAGES {
+                        return Ok(Some(format!(
+                            "{outages} objects in a row could not be downloaded: {error}"
+                        )));
+                    }
+                }
+            }
+        }
+    }
+
+    async fn add_object(
+        &mut self,
+        Wanted { object, standing }: Wanted,
+        mut pieces: Vec<Piece>,
+    ) -> Result<(), String> {
+        self.replay.tally().add_read(&object);
+        // An object with nothing to send still joins a unit, so that it is remembered.
+        if let Some(signal) = self.replay.signals.first().filter(|_| pieces.is_empty()) {
+            let memory = self.replay.context.budget.overdraw(0);
+            pieces.push(Piece { range: 0..0, data: Data::empty(*signal), memory, weight: 0 });
+        }
+        let (totals, standing) = (standing.totals, Arc::new(Mutex::new(standing)));
+        for piece in pieces {
+            let signal = piece.data.signal();
+            let overflows = |unit: &OpenUnit| {
+                unit.records + piece.range.len() > self.capacity.records
+                    || unit.weight.saturating_add(piece.weight) > self.capacity.weight
+            };
+            if self.open.get(&signal).is_some_and(overflows) {
+                self.seal_open(signal).await?;
+            }
+            let unit = self.open.entry(signal).or_insert_with(|| OpenUnit {
+                members: Vec::new(),
+                cargo: Cargo::new(signal, &self.replay.context.budget),
+                records: 0,
+                weight: 0,
+                due: Instant::now() + LONGEST_OPEN,
+            });
+            unit.records += piece.range.len();
+            unit.weight = unit.weight.saturating_add(piece.weight);
+            unit.members.push(Member { object: object.clone(), range: piece.range.clone(), totals });
+            unit.cargo.standings.push(standing.clone());
+            unit.cargo.load(piece);
+            if unit.records >= self.capacity.records || unit.members.len() >= MOST_MEMBERS {
+                self.seal_open(signal).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn seal_open(&mut self, signal: Signal) -> Result<(), String> {
+        match self.open.remove(&signal) {
+            Some(unit) => self.seal(unit).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn seal(&mut self, OpenUnit { members, cargo, .. }: OpenUnit) -> Result<(), String> {
+        let (journal, signal) = (&self.replay.journal, cargo.data.signal());
+        let fingerprint = self.replay.context.outlet.fingerprint(signal);
+        let unit = journal.seal(signal, fingerprint, members).await.map_err(|error| error.0)?;
+        self.dispatcher.send(journal.origin(&unit), unit, cargo).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! Sending again, under their old tokens, the units that an earlier run left pending.
+
+use std::sync::Arc;
+
+use freshet_model::Token;
+
+use super::Replayer;
+use super::dispatch::{Cargo, Dispatcher};
+use super::reading::{self, Mode, ReadError, Wanted};
+use crate::progress::{Member, Standing, Unit, object_id};
+use crate::store::StoreError;
+
+/// Returns the units that must stay pending for now.
+pub(super) async fn resend(
+    replay: &Arc<Replayer>,
+    dispatcher: &mut Dispatcher,
+    pending: Vec<Unit>,
+) -> Result<Vec<Unit>, String> {
+    let mut held = Vec::new();
+    // After a member has left, a stateful processor makes other rows of every later unit too.
+    let mut departures = None;
+    for mut unit in pending {
+        if !replay.signals.contains(&unit.signal) {
+            held.push(unit);
+            continue;
+        }
+        let Some((members, cargo)) = reload(replay, &unit).await? else {
+            if replay.keeps_state {
+                return Err(
+                    "an object that is partly sent cannot be read, and a stateful processor needs it first"
+                        .into(),
+                );
+            }
+            replay.tally().held_units.insert(unit.id);
+            held.push(unit);
+            continue;
+        };
+        replay.tally().held_units.remove(&unit.id);
+        if unit.fingerprint != replay.context.outlet.fingerprint(unit.signal).as_bytes() {
+            replay.tally().add_doubt(&replay.context.id, unit.signal, cargo.data.records());
+        }
+        if members.len() != unit.members.len() {
+            departures = Some(Token::fresh()).filter(|_| replay.keeps_state);
+            unit.members = members;
+            replay.journal.reseal(&unit).await.map_err(|error| error.0)?;
+        }
+        let origin = replay.journal.origin(&unit);
+        let origin = departures.map_or(origin.clone(), |departures| origin.through(departures.as_bytes()));
+        dispatcher.send(origin, unit, cargo).await;
+    }
+    Ok(held)
+}
+
+/// The members that are still as they were and their records, or `None` if one cannot be read for now.
+async fn reload(replay: &Arc<Replayer>, unit: &Unit) -> Result<Option<(Vec<Member>, Cargo)>, String> {
+    let (downloader, mut reads) = reading::start(replay, Mode::Exact);
+    let ask = async move {
+        for Member { object, range, .. } in &unit.members {
+            downloader
+                .push(Wanted { object: object.clone(), standing: Standing::lacking(unit.signal, range) })
+                .await;
+        }
+    };
+    let collect = async move {
+        let (mut members, mut cargo) = (Vec::new(), Cargo::new(unit.signal, &replay.context.budget));
+        let mut readable = true;
+        for member in &unit.members {
+            let read = reads.next().await?.ok_or("the reading of a pending unit ended early")?;
+            let error = match read.pieces {
+                Ok(pieces) if read.wanted.standing.totals == member.totals => {
+                    pieces.into_iter().for_each(|piece| cargo.load(piece));
+                    members.push(member.clone());
+                    continue;
+                }
+                Ok(_) => ReadError::Content(
+                    "it holds other records than before, under the same version".to_owned(),
+                ),
+                Err(error) => error,
+            };
+            match error {
+                ReadError::Store(StoreError::Changed(_)) => {
+                    let key = &member.object.key;
+                    tracing::warn!(receiver = %replay.context.id, "{key:?} was overwritten while pending, and is new data");
+                }
+                error => {
+                    readable &= matches!(error, ReadError::Store(StoreError::Missing));
+                    replay.tally().add_unread(&member.object, &error);
+                }
+            }
+        }
+        if readable {
+            let mut counted = std::collections::HashSet::new();
+            let objects = members
+                .iter()
+                .map(|member| &member.object)
+                .filter(|object| counted.insert(object_id(object)));
+            objects.for_each(|object| replay.tally().add_read(object));
+        }
+        Ok(readable.then_some((members, cargo)))
+    };
+    tokio::join!(ask, collect).1
+}

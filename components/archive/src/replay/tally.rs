@@ -1,0 +1,250 @@
+//! What a replay has done, and how the summary says it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use freshet_config::ComponentId;
+use freshet_model::Signal;
+use freshet_runtime::{Context, RecordCounts, Section};
+
+use super::Replayer;
+use super::reading::ReadError;
+use crate::progress::{Marks, Standing};
+use crate::store::{Object, StoreError};
+
+/// The log names every one.
+const MOST_KEYS_SHOWN: usize = 20;
+
+#[derive(Default)]
+pub(super) struct Tally {
+    /// The listing gave at least one object.
+    pub matched: bool,
+    pub delivered: RecordCounts,
+    pub kept: Kept,
+    pub held_units: BTreeSet<u64>,
+    pub stopped_by: Option<String>,
+    objects: u64,
+    bytes: u64,
+    deleted: u64,
+    maybe_twice: RecordCounts,
+    passed: Passed,
+    undelivered: BTreeMap<String, Problem>,
+    undeleted: BTreeMap<String, String>,
+}
+
+struct Problem {
+    version: String,
+    cause: String,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Unreadable,
+    Rejected,
+    Archived,
+    Vanished,
+    Unavailable,
+}
+
+/// Whether this run has already failed to read an object.
+#[derive(PartialEq, Eq)]
+pub(super) enum Seen {
+    Never,
+    WorthAnotherTry,
+    Unreadable,
+}
+
+/// Objects that `delete_on_read` has spared, by reason.
+#[derive(Default, Clone)]
+pub(super) struct Kept(BTreeMap<&'static str, u64>);
+
+impl Kept {
+    pub fn add(&mut self, reason: &'static str) {
+        *self.0.entry(reason).or_default() += 1;
+    }
+}
+
+/// The objects that one pass did not read, leaving out those that this run had read before.
+#[derive(Default)]
+pub(super) struct Passed {
+    pub other_signals: u64,
+    pub held: u64,
+    pub kept: Kept,
+    done: u64,
+}
+
+impl Passed {
+    pub fn add_finished(&mut self, replay: &Replayer, object: &Object, standing: &Standing) {
+        if standing.last_unit >= replay.journal.first_unit {
+            return;
+        }
+        self.done += u64::from(!replay.journal.inherited.contains(&standing.last_unit));
+        if let Some(reason) = standing.reason_to_keep().filter(|_| replay.selection.delete_on_read) {
+            self.kept.add(reason);
+        }
+        if standing.marks.has(Marks::REJECTED) {
+            replay.tally().add_rejected(object, "records were rejected in an earlier run");
+        }
+    }
+}
+
+impl Tally {
+    pub fn new() -> Self {
+        Self { delivered: RecordCounts::of(&Signal::OTLP), ..Self::default() }
+    }
+
+    pub fn seen(&self, object: &Object) -> Seen {
+        match self.undelivered.get(&object.key).filter(|problem| problem.version == object.version) {
+            None => Seen::Never,
+            Some(problem) if problem.kind == Kind::Unreadable => Seen::Unreadable,
+            Some(_) => Seen::WorthAnotherTry,
+        }
+    }
+
+    pub fn add_read(&mut self, object: &Object) {
+        self.objects += 1;
+        self.bytes += object.size;
+        if self.undelivered.get(&object.key).is_some_and(|problem| problem.kind != Kind::Rejected) {
+            self.undelivered.remove(&object.key);
+        }
+    }
+
+    pub fn add_unread(&mut self, object: &Object, error: &ReadError) {
+        let kind = match error {
+            ReadError::Content(_) => Kind::Unreadable,
+            ReadError::Store(StoreError::Archived) => Kind::Archived,
+            ReadError::Store(StoreError::Missing) => Kind::Vanished,
+            ReadError::Store(_) => Kind::Unavailable,
+        };
+        self.add_problem(object, kind, error.to_string());
+    }
+
+    pub fn add_rejected(&mut self, object: &Object, reason: &str) {
+        if !self.undelivered.contains_key(&object.key) {
+            self.add_problem(object, Kind::Rejected, reason.to_owned());
+        }
+    }
+
+    fn add_problem(&mut self, object: &Object, kind: Kind, cause: String) {
+        if self.seen(object) == Seen::Never {
+            tracing::error!("not delivered: {}: {cause}", object.key.escape_debug());
+        }
+        self.undelivered.insert(object.key.clone(), Problem { version: object.version.clone(), cause, kind });
+    }
+
+    pub fn add_deleted(&mut self, object: &Object) {
+        self.deleted += 1;
+        self.undeleted.remove(&object.key);
+    }
+
+    pub fn add_undeleted(&mut self, object: Object, cause: String) {
+        tracing::warn!("not deleted: {}: {cause}", object.key.escape_debug());
+        self.undeleted.insert(object.key, cause);
+    }
+
+    /// Notes records that are sent again under other tokens than before.
+    pub fn add_doubt(&mut self, receiver: &ComponentId, signal: Signal, records: usize) {
+        if self.maybe_twice.total() == 0 {
+            tracing::warn!(%receiver, "the pipelines have changed while units were pending: those may be stored twice");
+        }
+        self.maybe_twice.add(signal, records);
+    }
+
+    /// Later passes meet the same objects again, less those deleted since, so the fullest count stands.
+    pub fn add_pass(&mut self, passed: Passed) {
+        let other_signals = passed.other_signals.max(self.passed.other_signals);
+        let held = passed.held;
+        if passed.done >= self.passed.done {
+            self.passed = passed;
+        }
+        (self.passed.other_signals, self.passed.held) = (other_signals, held);
+    }
+
+    pub fn found_nothing(&self) -> bool {
+        !self.matched && self.objects == 0 && self.stopped_by.is_none()
+    }
+
+    pub fn headline(&self) -> String {
+        format!("read {} objects ({}), delivered {}", self.objects, size(self.bytes), self.delivered)
+    }
+
+    pub fn section(&self, context: &Context) -> Section {
+        let mut section = Section::new(&context.id, self.headline());
+        let of_kind = |kind| self.undelivered.values().filter(|problem| problem.kind == kind).count() as u64;
+        let mut kept = self.kept.clone().0;
+        self.passed.kept.0.iter().for_each(|(reason, count)| *kept.entry(reason).or_default() += count);
+        let counts = [
+            (self.passed.done, "were already done".to_owned()),
+            (self.passed.other_signals, "skipped: their signal has no pipeline".to_owned()),
+            (self.deleted, "deleted".to_owned()),
+            (self.undeleted.len() as u64, "could not be deleted; the next run tries again".to_owned()),
+            (self.undelivered.len() as u64, "were not delivered whole".to_owned()),
+            (of_kind(Kind::Archived), "are in cold storage".to_owned()),
+            (of_kind(Kind::Vanished), "vanished".to_owned()),
+        ];
+        let counts = counts
+            .into_iter()
+            .chain(kept.into_iter().map(|(reason, count)| (count, format!("kept: {reason}"))));
+        section.details.extend(
+            counts.filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} objects {what}")),
+        );
+
+        section.details.extend(name_keys("not deleted", self.undeleted.iter()));
+        for line in
+            name_keys("not delivered", self.undelivered.iter().map(|(key, problem)| (key, &problem.cause)))
+        {
+            section.add_problem(line);
+        }
+        if self.passed.held > 0 || !self.held_units.is_empty() {
+            let objects = self.passed.held;
+            section.add_problem(format!(
+                "{objects} objects wait in pending units, for an unreadable object or a pipeline"
+            ));
+        }
+        if self.maybe_twice.total() > 0 {
+            section
+                .details
+                .push(format!("may be stored twice, as the pipelines changed: {}", self.maybe_twice));
+        }
+        if let Some(cause) = &self.stopped_by {
+            section.add_problem(format!("stopped early: {cause}"));
+        }
+        let only_rejections =
+            self.stopped_by.is_none() && of_kind(Kind::Rejected) == self.undelivered.len() as u64;
+        if !section.complete {
+            section
+                .details
+                .push(advice(context.storage.is_some(), only_rejections && self.passed.held == 0).to_owned());
+        }
+        section
+    }
+}
+
+fn advice(has_storage: bool, only_rejections: bool) -> &'static str {
+    match (has_storage, only_rejections) {
+        (true, false) => "to resume, run the same command again: only what is missing is sent",
+        (true, true) => {
+            "a rerun does not send rejected records again; with new storage everything is sent again"
+        }
+        (false, _) => "no storage is set, so a new run starts over and sends everything again",
+    }
+}
+
+fn name_keys<'a>(
+    label: &str,
+    causes: impl ExactSizeIterator<Item = (&'a String, &'a String)>,
+) -> Vec<String> {
+    let more = causes.len().saturating_sub(MOST_KEYS_SHOWN);
+    let lines =
+        causes.take(MOST_KEYS_SHOWN).map(|(key, cause)| format!("{label}: {}: {cause}", key.escape_debug()));
+    lines.chain((more > 0).then(|| format!("{label}: {more} more, each named in the log"))).collect()
+}
+
+fn size(bytes: u64) -> String {
+    let units = ["KiB", "MiB", "GiB", "TiB"].into_iter().zip(1..);
+    match units.map(|(unit, power)| (unit, 1u64 << (10 * power))).take_while(|(_, one)| *one <= bytes).last()
+    {
+        Some((unit, one)) => format!("{:.1} {unit}", bytes as f64 / one as f64),
+        None => format!("{bytes} B"),
+    }
+}

@@ -1,0 +1,87 @@
+//! Where an archive is kept: a bucket or a directory, behind one interface.
+
+pub(crate) mod directory;
+#[cfg(feature = "s3")]
+pub(crate) mod s3;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+/// A store's settings, before any connection is made.
+#[async_trait]
+pub(crate) trait Source: Send + Sync {
+    /// `timeout` is how long the store may stay silent.
+    async fn open(&self, timeout: Duration) -> Result<Arc<dyn ObjectStore>, String>;
+}
+
+#[async_trait]
+pub(crate) trait ObjectStore: Send + Sync {
+    /// What precedes a key in its full address. Progress is scoped to it.
+    fn address(&self) -> String;
+
+    /// One page of keys, in byte order.
+    async fn list(&self, query: &Query) -> Result<Page, StoreError>;
+
+    /// The bytes of exactly this version.
+    async fn get(&self, object: &Object) -> Result<Vec<u8>, StoreError>;
+
+    /// Deletes the object, if it still is this version.
+    async fn delete(&self, object: &Object) -> Result<(), StoreError>;
+}
+
+/// One version of an object.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Object {
+    pub key: String,
+    /// The ETag without its quotes, or a file's size and modification time.
+    pub version: String,
+    pub size: u64,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Query {
+    /// Empty, or a folder with its final slash.
+    pub folder: String,
+    /// Whether to list what is in the folder's folders, instead of naming them.
+    pub recursive: bool,
+    /// Only keys that sort after this.
+    pub after: Option<String>,
+    /// From the page before.
+    pub continuation: Option<String>,
+    pub page_size: usize,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Page {
+    pub objects: Vec<Object>,
+    /// Whole paths, each with its final slash.
+    pub folders: Vec<String>,
+    pub continuation: Option<String>,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[cfg_attr(not(feature = "s3"), expect(dead_code))]
+pub(crate) enum StoreError {
+    /// It answered, but is overloaded or unwell.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("{0}")]
+    Unreachable(String),
+    /// Asking again would not help.
+    #[error("{0}")]
+    Refused(String),
+    #[error("it vanished after it was listed")]
+    Missing,
+    #[error("it was overwritten after it was listed")]
+    Changed(Object),
+    #[error("it is in cold storage: restore it, and run again")]
+    Archived,
+}
+
+impl StoreError {
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::Unreachable(_))
+    }
+}

@@ -1,0 +1,72 @@
+//! Telling an outage from a refusal, and saying either in one line.
+
+use std::error::Error;
+
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+
+use crate::store::StoreError;
+
+pub(super) enum Failure {
+    Store(StoreError),
+    /// New credentials may help.
+    Expired(String),
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl From<Failure> for StoreError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Store(error) => error,
+            Failure::Expired(cause) => Self::Unreachable(cause),
+        }
+    }
+}
+
+pub(super) fn status<E>(error: &SdkError<E>) -> Option<u16> {
+    error.raw_response().map(|response| response.status().as_u16())
+}
+
+pub(super) fn classify<E: ProvideErrorMetadata + Error + 'static>(error: SdkError<E>) -> Failure {
+    let (SdkError::ServiceError(service), Some(status)) = (&error, status(&error)) else {
+        return Failure::Store(match error {
+            SdkError::ConstructionFailure(_) => StoreError::Refused(causes(&error)),
+            SdkError::ResponseError(_) => StoreError::Unavailable(causes(&error)),
+            _ => StoreError::Unreachable(causes(&error)),
+        });
+    };
+    let code = service.err().code().unwrap_or_default();
+    let mut said = format!("S3 answered {status} {code}").trim_end().to_owned();
+    if let Some(message) = service.err().message() {
+        said = format!("{said}: {message}");
+    }
+    if let Some(region) =
+        service.raw().headers().get("x-amz-bucket-region").filter(|_| matches!(status, 301 | 400))
+    {
+        said = format!("{said} (the bucket is in {region})");
+    }
+    Failure::Store(match (status, code) {
+        (_, "ExpiredToken" | "TokenRefreshRequired") => return Failure::Expired(said),
+        (_, "InvalidObjectState") => StoreError::Archived,
+        (404, "NoSuchKey" | "NotFound") => StoreError::Missing,
+        (200 | 408 | 429 | 500 | 502..=599, _) | (_, "RequestTimeout" | "SlowDown") => {
+            StoreError::Unavailable(said)
+        }
+        _ => StoreError::Refused(said),
+    })
+}
+
+/// An error and its causes. The SDK's own rendering dumps whole responses.
+pub(super) fn causes(error: &dyn Error) -> String {
+    let mut causes: Vec<_> =
+        std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect();
+    causes.retain(|cause| {
+        !matches!(cause.as_str(), "dispatch failure" | "io error" | "other" | "service error")
+    });
+    causes.dedup();
+    causes.join(": ")
+}

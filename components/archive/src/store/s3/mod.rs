@@ -1,0 +1,169 @@
+//! An archive in an S3 bucket.
+
+mod connect;
+mod errors;
+
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_sdk_s3::Client;
+
+pub(crate) use self::connect::Bucket;
+use self::errors::{Failure, classify};
+use super::{Object, ObjectStore, Page, Query, Source, StoreError};
+
+/// With the waits between them, these span about eight seconds.
+const ATTEMPTS: u32 = 8;
+const FIRST_WAIT: Duration = Duration::from_millis(100);
+const LONGEST_WAIT: Duration = Duration::from_secs(4);
+
+struct S3 {
+    bucket: Bucket,
+    client: RwLock<Arc<Client>>,
+    timeout: Duration,
+}
+
+#[async_trait]
+impl Source for Bucket {
+    async fn open(&self, timeout: Duration) -> Result<Arc<dyn ObjectStore>, String> {
+        let client = RwLock::new(Arc::new(self.connect(timeout).await?));
+        Ok(Arc::new(S3 { bucket: self.clone(), client, timeout }))
+    }
+}
+
+impl S3 {
+    fn client(&self) -> Arc<Client> {
+        self.client.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The SDK's own retries are off, because they end with the headers and a body can fail too.
+    async fn retrying<T, F>(&self, attempt: impl Fn(Arc<Client>) -> F) -> Result<T, StoreError>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let mut wait = FIRST_WAIT;
+        for _ in 1..ATTEMPTS {
+            let client = self.client();
+            match attempt(client.clone()).await {
+                Err(Failure::Expired(_)) if Arc::ptr_eq(&client, &self.client()) => self.reconnect().await,
+                Err(Failure::Expired(_)) => {}
+                Err(Failure::Store(error)) if error.is_outage() => {
+                    tracing::debug!("S3: {error}; trying again")
+                }
+                outcome => return outcome.map_err(StoreError::from),
+            }
+            tokio::time::sleep(wait.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+            wait = (wait * 2).min(LONGEST_WAIT);
+        }
+        attempt(self.client()).await.map_err(StoreError::from)
+    }
+
+    /// Credentials from a file state no expiry, so the SDK would never read them again.
+    async fn reconnect(&self) {
+        match self.bucket.connect(self.timeout).await {
+            Ok(client) => *self.client.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(client),
+            Err(cause) => tracing::warn!("cannot renew the credentials: {cause}"),
+        }
+    }
+
+    async fn download(&self, client: Arc<Client>, object: &Object) -> Result<Vec<u8>, Failure> {
+        let request = client.get_object().bucket(&self.bucket.name).key(&object.key);
+        let mut answer = request.send().await.map_err(classify)?;
+        check_version(object, answer.e_tag(), answer.content_length())?;
+        let mut bytes = Vec::with_capacity(object.size as usize);
+        let broken = |cause: String| Failure::Store(StoreError::Unavailable(format!("the download {cause}")));
+        while let Some(chunk) = tokio::time::timeout(self.timeout, answer.body.next())
+            .await
+            .map_err(|_| broken(format!("stalled after {} of {} bytes", bytes.len(), object.size)))?
+        {
+            bytes.extend_from_slice(
+                &chunk.map_err(|error| broken(format!("broke off: {}", errors::causes(&error))))?,
+            );
+            if bytes.len() as u64 > object.size {
+                break;
+            }
+        }
+        if bytes.len() as u64 != object.size {
+            return Err(broken(format!("gave {} bytes of the {} listed", bytes.len(), object.size)));
+        }
+        Ok(bytes)
+    }
+
+    async fn remove(&self, client: Arc<Client>, object: &Object) -> Result<(), Failure> {
+        // Not every store honours If-Match on a delete, so the version is checked first too.
+        let head =
+            client.head_object().bucket(&self.bucket.name).key(&object.key).send().await.map_err(classify)?;
+        check_version(object, head.e_tag(), head.content_length())?;
+        let request = client.delete_object().bucket(&self.bucket.name).key(&object.key);
+        let answer = match request.clone().if_match(format!("\"{}\"", object.version)).send().await {
+            Err(error) if errors::status(&error) == Some(501) => request.send().await,
+            Err(error) if errors::status(&error) == Some(412) => {
+                return Err(StoreError::Changed(object.clone()).into());
+            }
+            answer => answer,
+        };
+        answer.map(drop).map_err(classify)
+    }
+}
+
+#[async_trait]
+impl ObjectStore for S3 {
+    fn address(&self) -> String {
+        format!("s3://{}/", self.bucket.name)
+    }
+
+    async fn list(&self, query: &Query) -> Result<Page, StoreError> {
+        let answer = self.retrying(|client| async move {
+            let request = client
+                .list_objects_v2()
+                .bucket(&self.bucket.name)
+                .prefix(&query.folder)
+                .max_keys(query.page_size as i32)
+                .set_delimiter((!query.recursive).then(|| "/".to_owned()))
+                .set_start_after(query.after.clone().filter(|_| query.continuation.is_none()))
+                .set_continuation_token(query.continuation.clone());
+            request.send().await.map_err(classify)
+        });
+        let answer = answer.await?;
+        let continuation = answer.next_continuation_token.filter(|token| !token.is_empty());
+        if answer.is_truncated == Some(true) && (continuation.is_none() || continuation == query.continuation)
+        {
+            return Err(StoreError::Refused(
+                "the listing is cut short, with no way to continue it".to_owned(),
+            ));
+        }
+        // MinIO answers for `/otel/` with the keys under `otel/`.
+        let asked_for = |key: &String| key.starts_with(&query.folder);
+        let objects = answer.contents.into_iter().flatten().filter_map(|object| {
+            let version = bare(object.e_tag().unwrap_or_default()).to_owned();
+            let size = object.size.unwrap_or_default().max(0) as u64;
+            Some(Object { key: object.key.filter(asked_for)?, version, size })
+        });
+        let folders =
+            answer.common_prefixes.into_iter().flatten().filter_map(|folder| folder.prefix.filter(asked_for));
+        Ok(Page { objects: objects.collect(), folders: folders.collect(), continuation })
+    }
+
+    async fn get(&self, object: &Object) -> Result<Vec<u8>, StoreError> {
+        self.retrying(|client| self.download(client, object)).await
+    }
+
+    async fn delete(&self, object: &Object) -> Result<(), StoreError> {
+        self.retrying(|client| self.remove(client, object)).await
+    }
+}
+
+fn bare(etag: &str) -> &str {
+    etag.trim_start_matches("W/").trim_matches('"')
+}
+
+fn check_version(object: &Object, etag: Option<&str>, size: Option<i64>) -> Result<(), StoreError> {
+    match etag.map(bare) {
+        Some(version) if version != object.version => {
+            let size = size.unwrap_or_default().max(0) as u64;
+            Err(StoreError::Changed(Object { key: object.key.clone(), version: version.to_owned(), size }))
+        }
+        _ => Ok(()),
+    }
+}
