@@ -1,1 +1,15 @@
-//! Freshet's file_storage extension.
+//! The `file_storage` extension: durable key-value storage in a local directory.
+//!
+//! The entries live in sled, which when damaged may open empty or rolled back without a word. So every commit also
+//! syncs a small seal beside it, and the store opens only if its entries match that seal.
+
+mod config;
+mod directory;
+mod engine;
+mod error;
+mod extension;
+mod seal;
+mod store;
+mod worker;
+
+pub use extension::FILE_STORAGE;

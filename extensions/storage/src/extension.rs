@@ -1,0 +1,91 @@
+//! The extension, and the handle through which components reach its thread.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread;
+
+use async_trait::async_trait;
+use freshet_config::{ConfigError, Settings};
+use freshet_runtime::{Change, Extension, ExtensionFactory, Storage, StorageError};
+use tokio::sync::oneshot;
+
+use crate::config::Config;
+use crate::error::Fault;
+use crate::store::Entries;
+use crate::worker::{self, Reply, Request};
+
+/// The `file_storage` extension.
+pub const FILE_STORAGE: ExtensionFactory = ExtensionFactory { name: "file_storage", signals: &[], build };
+
+fn build(settings: Settings) -> Result<Box<dyn Extension>, ConfigError> {
+    let handle = Handle { config: Config::from_settings(settings)?, requests: Mutex::new(None) };
+    Ok(Box::new(FileStorage(Arc::new(handle))))
+}
+
+struct FileStorage(Arc<Handle>);
+
+struct Handle {
+    config: Config,
+    requests: Mutex<Option<mpsc::Sender<Request>>>,
+}
+
+#[async_trait]
+impl Extension for FileStorage {
+    async fn start(&self) -> Result<(), String> {
+        self.0.open().await.map_err(|error| error.0)
+    }
+
+    async fn shutdown(&self) {
+        // This fails only if the store is closed already.
+        let _ = self.0.ask(Request::Close).await;
+    }
+
+    fn storage(&self) -> Option<Arc<dyn Storage>> {
+        Some(self.0.clone())
+    }
+}
+
+impl Handle {
+    async fn open(&self) -> Result<(), StorageError> {
+        let (sender, requests) = mpsc::channel();
+        let (opened, outcome) = oneshot::channel();
+        let config = self.config.clone();
+        thread::Builder::new()
+            .name(FILE_STORAGE.name.to_owned())
+            .spawn(move || worker::run(config, opened, &requests))
+            .map_err(|error| Fault::from(error).report(&self.config.directory))?;
+        outcome.await.map_err(|_| self.not_open())??;
+        *self.requests() = Some(sender);
+        Ok(())
+    }
+
+    /// The request is handed over whole before the first wait, so cancelling cannot leave it half done.
+    async fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T, StorageError> {
+        let (reply, outcome) = oneshot::channel();
+        let sent = self.requests().as_ref().and_then(|requests| requests.send(request(reply)).ok());
+        sent.ok_or_else(|| self.not_open())?;
+        outcome.await.map_err(|_| self.not_open())?
+    }
+
+    fn requests(&self) -> MutexGuard<'_, Option<mpsc::Sender<Request>>> {
+        self.requests.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn not_open(&self) -> StorageError {
+        StorageError(format!("the storage in {} is not open", self.config.directory.display()))
+    }
+}
+
+#[async_trait]
+impl Storage for Handle {
+    async fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StorageError> {
+        self.ask(|reply| Request::Get(key.to_vec(), reply)).await
+    }
+
+    async fn scan(&self, prefix: &[u8]) -> Result<Entries, StorageError> {
+        self.ask(|reply| Request::Scan(prefix.to_vec(), reply)).await
+    }
+
+    async fn commit(&self, changes: Vec<Change>) -> Result<(), StorageError> {
+        self.ask(|reply| Request::Commit(changes, reply)).await
+    }
+}
