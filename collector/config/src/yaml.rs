@@ -66,13 +66,25 @@ fn check_brackets(text: &str) -> Result<(), String> {
     Ok(())
 }
 
+/// Adds the likely cause, for the slips that an editor does not show or that pasting leaves behind.
 fn explain(error: &serde_yaml::Error, text: &str) -> String {
-    let line = error.location().and_then(|at| text.lines().nth(at.line().saturating_sub(1))).unwrap_or("");
-    let indent = &line[..line.len() - line.trim_start().len()];
-    if indent.contains('\t') {
-        return format!("{error}: the line is indented with a tab, and YAML allows only spaces");
+    let slip = |line: &str| {
+        let indent = &line[..line.len() - line.trim_start().len()];
+        if indent.contains('\t') {
+            Some("is indented with a tab, and YAML allows only spaces")
+        } else if indent.contains('\u{a0}') || line.contains(":\u{a0}") {
+            Some("has a no-break space where YAML needs a plain one")
+        } else {
+            line.starts_with("```").then_some("is a Markdown fence, not YAML")
+        }
+    };
+    // The scanner may notice only on the line after the slip.
+    let at = error.location().map_or(0, |at| at.line());
+    let mut suspects = (1..=at).zip(text.lines()).skip(at.saturating_sub(2));
+    match suspects.find_map(|(number, line)| Some((number, slip(line)?))) {
+        Some((number, slip)) => format!("{error}: line {number} {slip}"),
+        None => error.to_string(),
     }
-    error.to_string()
 }
 
 /// The first reading.

@@ -76,7 +76,9 @@ receivers:
 #[test]
 fn a_malformed_file_is_refused_with_cause_and_place() {
     assert_fails(load_file("receivers:\n  a:\n  b:\n  a:\n"), "duplicate key `a` at line 4");
-    assert_fails(load_file("receivers:\n\ta:\n"), "indented with a tab");
+    assert_fails(load_file("receivers:\n\ta:\n"), "line 2 is indented with a tab");
+    assert_fails(load_file("a:\n  b:\u{a0}1\n  c: 2\n"), "line 2 has a no-break space");
+    assert_fails(load_file("```yaml\na:\n```\n"), "line 1 is a Markdown fence");
     assert_fails(load_file(b"a:\n# caf\xe9\n"), "line 2 is not UTF-8");
     assert_fails(load_file(b"\xff\xfea\0:\0"), "line 1 is not UTF-8");
     assert_fails(load_file("- a\n"), "expected a map of sections");
