@@ -94,7 +94,12 @@ fn a_flipped_bit_is_never_silent() {
 
 #[test]
 fn a_deleted_file_is_never_silent() {
-    assert!(refusals(1, |file| fs::remove_file(file).unwrap()) >= 3);
+    assert!(refusals(1, |file| fs::remove_file(file).unwrap()) >= 2);
+
+    // sled keeps superseded copies of a large page, so it is lost only when all of them are.
+    let (directory, _) = filled();
+    fs::remove_dir_all(directory.path().join(DATABASE).join("blobs")).unwrap();
+    assert_refused(Open::at(directory.path()), "is damaged");
 }
 
 #[test]
