@@ -27,7 +27,6 @@ const DRAIN_DEADLINE: Duration = Duration::from_secs(25);
 /// A collector that is built and checked, and has touched nothing yet.
 pub struct Collector {
     graph: Graph,
-    keep_running: bool,
 }
 
 /// A component could not start. No data has been read.
@@ -41,13 +40,7 @@ type Started = Vec<(Box<dyn Receiver>, Context)>;
 impl Collector {
     /// Builds and checks every component of `config`.
     pub fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
-        Ok(Self { graph: Graph::build(config, registry)?, keep_running: false })
-    }
-
-    /// Whether to wait for the stop even after every receiver has finished.
-    #[must_use]
-    pub fn keep_running(self, keep_running: bool) -> Self {
-        Self { keep_running, ..self }
+        Ok(Self { graph: Graph::build(config, registry)? })
     }
 
     /// Runs until every receiver has finished or `stop` is cancelled, then drains.
@@ -72,10 +65,6 @@ impl Collector {
                 Ok(Summary { sections: vec![section] })
             }
         };
-        if self.keep_running && ending.is_ok() && !stop.is_cancelled() {
-            tracing::info!("every receiver has finished; running on until stopped");
-            stop.cancelled().await;
-        }
         for extension in extensions.values().rev() {
             extension.shutdown().await;
         }

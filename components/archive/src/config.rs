@@ -125,7 +125,7 @@ impl Selection {
 /// The day, minute or second that `text` names. Without an offset it is UTC.
 fn parse_time(text: &str) -> Result<Range<Timestamp>, String> {
     let invalid =
-        || format!("{text:?} is not a time such as 2024-03-01T13:00 (UTC) or 2024-03-01T15:00:00+02:00");
+        || format!("{text:?} is not a time; write YYYY-MM-DDTHH:MM in UTC, or add an offset such as +02:00");
     let pieces = Pieces::parse(text.trim()).map_err(|_| invalid())?;
     let offset = pieces.to_numeric_offset();
     if offset.is_none() && pieces.time_zone_annotation().is_some() {

@@ -65,8 +65,7 @@ async fn choose(
             Ok(Some(listed)) => listed,
             Ok(None) => break,
             Err(error) => {
-                let cause = format!("cannot list {}: {error}", replay.store.address());
-                poll = if error.is_outage() { Poll::Failed(cause) } else { return Err(cause) };
+                poll = Poll::Failed(format!("cannot list {}: {error}", replay.store.address()));
                 break;
             }
         };

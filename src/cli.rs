@@ -1,0 +1,58 @@
+//! The command line's grammar.
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  everything was delivered
+  1  it could not start
+  2  wrong usage
+  3  something was not delivered; the summary says what, and how to resume";
+
+/// An OpenTelemetry collector that rehydrates OTLP archived in S3 into a database, completely and once.
+#[derive(Parser)]
+#[command(version, after_help = EXIT_CODES, arg_required_else_help = true)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub sources: Sources,
+    /// Keep running after every receiver has finished, until stopped
+    #[arg(long)]
+    pub keep_running: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Check a config, without touching any file or server that it names
+    Validate(Sources),
+    /// Print a config after merging and expansion, with secrets hidden
+    PrintConfig {
+        #[command(flatten)]
+        sources: Sources,
+        #[arg(long, value_enum, default_value_t = Format::Yaml)]
+        format: Format,
+    },
+    /// List the component types in this build
+    Components,
+}
+
+#[derive(Args)]
+pub struct Sources {
+    /// A YAML file, env:NAME or yaml:TEXT; later ones override earlier ones
+    #[arg(long, short, value_name = "FILE", required = true)]
+    pub config: Vec<String>,
+    /// Override one value, as in --set exporters.sqlite.path=out.db
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+    /// Accepted from the Go collector's command lines, and without effect
+    #[arg(long, hide = true, allow_hyphen_values = true)]
+    pub feature_gates: Vec<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Yaml,
+    Json,
+}

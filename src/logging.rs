@@ -1,0 +1,20 @@
+//! The collector's own log, on standard error.
+
+use std::io::{IsTerminal, stderr};
+
+use tracing::{Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::{Layer, fmt, registry};
+
+pub fn subscriber(level: Level, json: bool) -> impl Subscriber + Send + Sync {
+    // Libraries stay silent at every level: they log requests and credentials, and their errors reach ours anyway.
+    let ours = Targets::new().with_target("freshet", level);
+    let lines = fmt::layer().with_writer(stderr).with_target(false).log_internal_errors(false);
+    let lines = if json {
+        lines.json().flatten_event(true).boxed()
+    } else {
+        lines.with_ansi(stderr().is_terminal()).boxed()
+    };
+    registry().with(ours).with(lines)
+}
