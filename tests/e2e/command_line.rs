@@ -55,7 +55,7 @@ fn a_wrong_setting_is_named_by_validate_and_by_a_run() {
         (json!({"s3_prefx": "otel"}), &["awss3rehydration", "s3_prefx", "s3_prefix"][..]),
         (json!({"s3_bucket": null}), &["s3_bucket"]),
         (json!({"region": null}), &["region"]),
-        (json!({"starting_time": "yesterday"}), &["starting_time", "YYYY-MM-DDTHH:MM"]),
+        (json!({"starting_time": "yesterday"}), &["starting_time", "yesterday"]),
         (json!({"ending_time": "2024-03-01T12:00"}), &["ending_time"]),
         (json!({"poll_interval": "10ms"}), &["poll_interval", "1s"]),
         (json!({"s3_partition_timezone": "Mars/Olympus"}), &["s3_partition_timezone", "Mars/Olympus"]),
@@ -100,9 +100,17 @@ fn print_config_merges_and_expands_every_source_and_hides_secrets() {
         job.run_with(&["print-config", "--config", "config.yaml", "--config", "more.yaml", "--set", set]);
 
     let printed: Value = serde_yaml::from_str(&output.exits(0).never_says("hunter2").stdout).unwrap();
+    // Files are where secrets are mounted, so nothing that came from one is shown.
     let keys = ["database", "username", "logs_table_name", "timeout"];
     let values = keys.map(|key| printed["exporters"]["clickhouse"][key].as_str());
-    assert_eq!(values, ["second", "fallback", "from_file", "9s"].map(Some), "{output}");
+    assert_eq!(values, ["second", "fallback", "[REDACTED]", "9s"].map(Some), "{output}");
+}
+
+#[test]
+fn a_value_can_come_from_a_file() {
+    let mut job = testdata();
+    job.write("end.txt", "2024-03-01T13:00\n");
+    job.receiver(json!({"ending_time": "${file:end.txt}"})).run().exits(0).prints("read 3 objects");
 }
 
 #[test]
@@ -155,7 +163,7 @@ fn a_batch_processor_does_not_hold_a_replay_until_its_timeout() {
 fn keep_running_outlives_the_replay_and_stops_cleanly() {
     let job = testdata();
     let mut run = job.start_with(&["--config", "config.yaml", "--keep-running"]);
-    run.wait_until("the replay is over", |output| output.contains("--keep-running"));
+    run.wait_until("the replay is over", |output| output.contains("running on until stopped"));
     run.terminate();
     run.wait().exits(0).prints("delivered 8 log records, 6 metric points, 5 spans");
 }

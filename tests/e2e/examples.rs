@@ -2,6 +2,8 @@
 
 use std::os::unix::fs::symlink;
 
+use serde_json::json;
+
 use crate::support::clickhouse::Database;
 use crate::support::fixtures::{files_below, logs};
 use crate::support::job::{Job, Source};
@@ -74,7 +76,10 @@ fn s3_to_clickhouse_runs() {
         "exporters.clickhouse.timeout=100s",
     ])
     .exits(0);
-    assert_eq!(database.query("SELECT count() FROM otel_logs"), "8");
+    assert_eq!(
+        database.rows("SELECT ServiceName, count() AS logs FROM otel_logs GROUP BY 1 ORDER BY 1"),
+        json!([{"ServiceName": "checkout", "logs": 4}, {"ServiceName": "payment", "logs": 4}])
+    );
 }
 
 const BASIC: &str = r#"

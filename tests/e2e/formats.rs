@@ -106,7 +106,7 @@ fn bad_objects_are_named_and_kept_while_the_rest_goes_on() {
             output.undelivered(&format!("{key}: "));
         }
         let cause = output.undelivered("logs_count.json");
-        assert!(cause.contains("droppedAttributesCount") && cause.contains("column"), "{cause}");
+        assert!(cause.contains("droppedAttributesCount") && cause.contains("at byte 154"), "{cause}");
         assert_eq!(s3.keys(), keys);
         assert_eq!(job.seqs(), [0, 1]);
     }

@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::support::fixtures::{each_once, key, log_objects, logs};
 use crate::support::job::Job;
 use crate::support::mock_s3::{Fault, MockS3, Op};
+use crate::support::process::Running;
 
 fn polling(s3: &MockS3, max_empty_polls: Option<u32>) -> Job {
     let mut job = Job::replay(s3);
@@ -61,19 +62,33 @@ fn a_late_object_in_an_old_partition_is_picked_up() {
     assert_eq!(passes(&s3), 3, "finding it begins the count of empty polls again");
 }
 
-#[test]
-fn a_failed_listing_is_not_an_empty_poll() {
+/// Starts a replay that one empty poll would end. Its listings meet `fault` after the first pass, which
+/// misses one object.
+fn failing_after_the_first_pass(fault: Fault) -> (MockS3, Job, Running) {
     let s3 = MockS3::holding(log_objects(2, 1));
-    s3.inject(Op::Get, "minute=01", Fault::Stall);
+    s3.inject_times(1, Op::Get, "minute=01", Fault::Stall);
     let job = polling(&s3, Some(1));
     let mut run = job.start();
     run.wait_until("the first listing is over", |_| s3.count(Op::Get, "minute=01") > 0);
     s3.put(&key("13:00", "logs_0.json"), logs([2]));
+    s3.inject(Op::List, "", fault);
+    s3.release();
+    (s3, job, run)
+}
+
+#[test]
+fn a_listing_lost_to_an_outage_is_not_an_empty_poll() {
+    let (s3, job, mut run) = failing_after_the_first_pass(Fault::Error(503, "SlowDown"));
+    run.wait_until("a poll has failed", |output| output.contains("SlowDown"));
     s3.heal();
-    // An error that the SDK does not retry, so that each one fails a poll.
-    s3.inject_times(2, Op::List, "", Fault::Error(400, "InvalidRequest"));
-    run.wait().exits(0).says("InvalidRequest");
+    run.wait().exits(0);
     assert_eq!(job.seqs(), each_once(0..3));
+}
+
+#[test]
+fn a_refused_listing_is_not_an_empty_poll() {
+    let (_s3, _job, run) = failing_after_the_first_pass(Fault::DENIED);
+    run.wait().exits(3).prints("AccessDenied");
 }
 
 #[test]

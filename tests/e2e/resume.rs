@@ -174,7 +174,7 @@ fn sigterm_lets_the_insert_under_way_finish() {
     run.wait_until("an insert is held back", |_| proxy.is_frozen());
     let before = database.seqs().len();
     run.terminate();
-    run.wait_until("it has heard the signal", |output| output.contains("SIGTERM"));
+    run.wait_until("it has heard the signal", |output| output.contains("stopping"));
     proxy.recover();
 
     let output = run.wait();

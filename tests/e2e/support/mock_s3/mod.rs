@@ -30,7 +30,7 @@ pub enum Op {
 pub enum Fault {
     /// An HTTP status and an error code. In `DeleteObjects` it is that key's result in an answer of 200.
     Error(u16, &'static str),
-    /// No answer until [`MockS3::heal`].
+    /// No answer until [`MockS3::release`] or [`MockS3::heal`].
     Stall,
     /// The connection closes with no answer.
     HangUp,
@@ -72,13 +72,13 @@ struct State {
     objects: BTreeMap<String, (Object, String)>,
     rules: Vec<Rule>,
     calls: Vec<Call>,
-    heals: usize,
+    releases: usize,
 }
 
 #[derive(Default)]
 struct Store {
     state: Mutex<State>,
-    healed: Condvar,
+    released: Condvar,
 }
 
 impl Store {
@@ -94,8 +94,8 @@ impl Store {
         let rule = state.rules.iter_mut().filter(applies).find(|rule| rule.remaining > 0)?;
         rule.remaining -= 1;
         let Fault::Stall = rule.fault else { return Some(rule.fault) };
-        let heals = state.heals;
-        drop(self.healed.wait_while(state, |state| state.heals == heals).unwrap());
+        let releases = state.releases;
+        drop(self.released.wait_while(state, |state| state.releases == releases).unwrap());
         None
     }
 }
@@ -149,12 +149,16 @@ impl MockS3 {
         self.store.lock().rules.push(Rule { op, target: target.to_owned(), fault, remaining: times });
     }
 
+    /// Answers the requests that are stalled now. Faults stay in force.
+    pub fn release(&self) {
+        self.store.lock().releases += 1;
+        self.store.released.notify_all();
+    }
+
     /// Removes every fault, and answers the stalled requests.
     pub fn heal(&self) {
-        let mut state = self.store.lock();
-        state.rules.clear();
-        state.heals += 1;
-        self.store.healed.notify_all();
+        self.store.lock().rules.clear();
+        self.release();
     }
 
     /// Every request so far, in order of arrival.
