@@ -1,1 +1,19 @@
-//! The standard telemetry tables, shared by Freshet's database exporters.
+//! What Freshet's database exporters share: the standard telemetry tables, how values are rendered, and the search
+//! for rows that a database refuses.
+//!
+//! An exporter matches a [`Table`] against the columns that its database reports ([`Table::bind`]), walks the data with
+//! [`for_each_row`], and encodes each [`Value`] for the type that it found.
+
+mod column;
+mod isolation;
+pub mod render;
+mod row;
+mod standard;
+mod table;
+mod value;
+
+pub use column::{Column, Kind};
+pub use isolation::Isolation;
+pub use row::{Row, for_each_row};
+pub use table::{Binding, MissingColumns, Table};
+pub use value::{List, Value, flattened_keys, for_each_by_key};

@@ -1,1 +1,36 @@
-//! Freshet's SQLite exporter.
+//! The `sqlite` exporter: the standard OpenTelemetry tables in one local file.
+
+mod database;
+mod exporter;
+mod ledger;
+mod rows;
+mod schema;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use freshet_model::Signal;
+use freshet_runtime::{ExporterDefaults, ExporterFactory};
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Config {
+    path: String,
+}
+
+/// Makes `sqlite` exporters.
+pub const SQLITE: ExporterFactory = ExporterFactory {
+    name: "sqlite",
+    signals: &Signal::OTLP,
+    build: |settings| {
+        let Config { path } = settings.parse()?;
+        if ["", ":memory:"].contains(&path.as_str()) {
+            return Err(settings.error("path", "expected the name of a file, such as freshet.db"));
+        }
+        let mut defaults = ExporterDefaults::default();
+        defaults.timeout = Duration::from_secs(60);
+        defaults.sequential = true;
+        Ok((Box::new(exporter::Sqlite::new(PathBuf::from(path))), defaults))
+    },
+};

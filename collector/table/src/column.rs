@@ -1,0 +1,119 @@
+//! A column of a standard table.
+
+use freshet_model::otlp::{LogRecord, Span};
+
+use crate::row::{Group, Point, Record};
+use crate::{Row, Value};
+
+/// What a column holds, or each of its elements. A database picks its own type for each kind.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// Text.
+    Text,
+    /// Text with few distinct values.
+    Label,
+    /// A whole number from 0 to 255.
+    UInt8,
+    /// An unsigned 32-bit number.
+    UInt32,
+    /// An unsigned 64-bit number.
+    UInt64,
+    /// A signed 32-bit number.
+    Int32,
+    /// A floating-point number.
+    Float,
+    /// A flag.
+    Bool,
+    /// An instant.
+    Time,
+    /// A map from text to values.
+    Attributes,
+    /// The keys of a map. Only tables with typed JSON attributes are created with these columns.
+    Keys,
+}
+
+/// A column of a standard table.
+#[derive(Debug, Clone, Copy)]
+pub struct Column {
+    /// Its name.
+    pub name: &'static str,
+    /// What it holds.
+    pub kind: Kind,
+    /// It holds an array of its kind.
+    pub repeated: bool,
+    /// Tables of some generations lack it.
+    pub(crate) optional: bool,
+    pub(crate) former_name: Option<&'static str>,
+    source: Source,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Source {
+    Group(for<'a> fn(&Group<'a>) -> Value<'a>),
+    Log(fn(&LogRecord) -> Value<'_>),
+    Span(fn(&Span) -> Value<'_>),
+    Point(for<'a> fn(&Point<'a>) -> Value<'a>),
+}
+
+impl Column {
+    /// The value is the same for all rows of a [group](Row::group), so it need be encoded only once for them.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.source, Source::Group(_))
+    }
+
+    /// This column's value in `row`.
+    ///
+    /// # Panics
+    ///
+    /// If the row is of another signal than the column's table.
+    #[inline]
+    pub fn value<'a>(&self, row: &Row<'a>) -> Value<'a> {
+        match (self.source, row.record) {
+            (Source::Group(read), _) => read(row.shared),
+            (Source::Log(read), Record::Log(log)) => read(log),
+            (Source::Span(read), Record::Span(span)) => read(span),
+            (Source::Point(read), Record::Point(point)) => read(point),
+            _ => panic!("{} is not a column of {}", self.name, row.table.name()),
+        }
+    }
+
+    const fn new(name: &'static str, kind: Kind, source: Source) -> Self {
+        Self { name, kind, repeated: false, optional: false, former_name: None, source }
+    }
+
+    pub(crate) const fn array(self) -> Self {
+        Self { repeated: true, ..self }
+    }
+
+    pub(crate) const fn optional(self) -> Self {
+        Self { optional: true, ..self }
+    }
+
+    pub(crate) const fn formerly(self, name: &'static str) -> Self {
+        Self { former_name: Some(name), ..self }
+    }
+}
+
+pub(crate) const fn group(
+    name: &'static str,
+    kind: Kind,
+    read: for<'a> fn(&Group<'a>) -> Value<'a>,
+) -> Column {
+    Column::new(name, kind, Source::Group(read))
+}
+
+pub(crate) const fn log(name: &'static str, kind: Kind, read: fn(&LogRecord) -> Value<'_>) -> Column {
+    Column::new(name, kind, Source::Log(read))
+}
+
+pub(crate) const fn span(name: &'static str, kind: Kind, read: fn(&Span) -> Value<'_>) -> Column {
+    Column::new(name, kind, Source::Span(read))
+}
+
+pub(crate) const fn point(
+    name: &'static str,
+    kind: Kind,
+    read: for<'a> fn(&Point<'a>) -> Value<'a>,
+) -> Column {
+    Column::new(name, kind, Source::Point(read))
+}

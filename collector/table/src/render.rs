@@ -1,0 +1,311 @@
+//! Values as text, spelled as the OpenTelemetry Collector's ClickHouse exporter spells them.
+//!
+//! Every function appends UTF-8 to `out`.
+
+use std::io::Write;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use freshet_model::otlp::any_value::Value as Otlp;
+use freshet_model::otlp::{AnyValue, KeyValue};
+use jiff::tz::Offset;
+
+use crate::{Value, flattened_keys, for_each_by_key};
+
+const HEX_DIGITS: &[u8; 16] = b"0123456789abcdef";
+
+/// A value as a text column holds it: strings unquoted, maps and arrays as JSON.
+#[inline]
+pub fn text(value: Value<'_>, out: &mut Vec<u8>) {
+    match value {
+        Value::Str(text) => out.extend_from_slice(text.as_bytes()),
+        Value::Any(value) => otlp_text(value, out),
+        Value::Hex(bytes) => hex(bytes, out),
+        Value::Int(number) => integer(number, out),
+        Value::Float(number) => float(number, out),
+        Value::Bool(flag) => boolean(flag, out),
+        Value::Time(nanos) => time(nanos, out),
+        Value::Attributes(_) | Value::Keys(_) | Value::List(_) => json(value, out),
+    }
+}
+
+/// Attributes as a JSON object whose values keep their types. Of a repeated key, the last counts.
+pub fn typed_json(attributes: &[KeyValue], out: &mut Vec<u8>) {
+    out.push(b'{');
+    let mut previous: Option<(&str, usize)> = None;
+    for_each_by_key(attributes, |attribute| {
+        if let Some((_, start)) = previous.filter(|(key, _)| *key == attribute.key) {
+            out.truncate(start);
+        }
+        previous = Some((&attribute.key, out.len()));
+        json_string(attribute.key.as_bytes(), out);
+        out.push(b':');
+        otlp_json(attribute.value.as_ref(), out);
+        out.push(b',');
+    });
+    close(b'}', out);
+}
+
+/// A cell as JSON. Map values are strings, as they are in a map column.
+fn json(value: Value<'_>, out: &mut Vec<u8>) {
+    match value {
+        Value::Str(text) => json_string(text.as_bytes(), out),
+        Value::Any(Otlp::ArrayValue(_) | Otlp::KvlistValue(_) | Otlp::StringValue(_)) => {
+            let mut unescaped = Vec::new();
+            text(value, &mut unescaped);
+            json_string(&unescaped, out);
+        }
+        Value::Any(_) | Value::Hex(_) | Value::Time(_) => quoted(out, |out| text(value, out)),
+        Value::Int(_) | Value::Bool(_) => text(value, out),
+        Value::Float(number) => json_float(number, out),
+        Value::Attributes(attributes) => {
+            out.push(b'{');
+            for_each_by_key(attributes, |attribute| {
+                json_string(attribute.key.as_bytes(), out);
+                out.push(b':');
+                json(Value::of(attribute.value.as_ref()), out);
+                out.push(b',');
+            });
+            close(b'}', out);
+        }
+        Value::Keys(attributes) => {
+            json_array(flattened_keys(attributes), out, |key, out| json_string(key.as_bytes(), out));
+        }
+        Value::List(list) => json_array(list.items(), out, json),
+    }
+}
+
+fn otlp_text(value: &Otlp, out: &mut Vec<u8>) {
+    match value {
+        Otlp::StringValue(text) => out.extend_from_slice(text.as_bytes()),
+        Otlp::BoolValue(flag) => boolean(*flag, out),
+        Otlp::IntValue(number) => integer(*number, out),
+        Otlp::DoubleValue(number) => float(*number, out),
+        Otlp::BytesValue(bytes) => out.extend_from_slice(STANDARD.encode(bytes).as_bytes()),
+        Otlp::ArrayValue(array) => json_array(&array.values, out, |item, out| otlp_json(Some(item), out)),
+        Otlp::KvlistValue(map) => typed_json(&map.values, out),
+        // It points into a string table that only profiles have; OTLP says to treat it as empty elsewhere.
+        Otlp::StringValueStrindex(_) => {}
+    }
+}
+
+fn otlp_json(value: Option<&AnyValue>, out: &mut Vec<u8>) {
+    match value.and_then(|value| value.value.as_ref()) {
+        None | Some(Otlp::StringValueStrindex(_)) => out.extend_from_slice(b"null"),
+        Some(Otlp::StringValue(text)) => json_string(text.as_bytes(), out),
+        Some(Otlp::DoubleValue(number)) => json_float(*number, out),
+        Some(bytes @ Otlp::BytesValue(_)) => quoted(out, |out| otlp_text(bytes, out)),
+        Some(other) => otlp_text(other, out),
+    }
+}
+
+fn json_array<T>(items: impl IntoIterator<Item = T>, out: &mut Vec<u8>, write: impl Fn(T, &mut Vec<u8>)) {
+    out.push(b'[');
+    for item in items {
+        write(item, out);
+        out.push(b',');
+    }
+    close(b']', out);
+}
+
+/// Ends an array or object whose members are each followed by a comma.
+fn close(bracket: u8, out: &mut Vec<u8>) {
+    out.pop_if(|last| *last == b',');
+    out.push(bracket);
+}
+
+fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    out.push(b'"');
+    write(out);
+    out.push(b'"');
+}
+
+/// JSON has no NaN or infinity. Go gives up on the whole enclosing value; a string keeps it.
+fn json_float(number: f64, out: &mut Vec<u8>) {
+    if number.is_finite() { float(number, out) } else { quoted(out, |out| float(number, out)) }
+}
+
+/// Escapes as Go's `encoding/json` does with HTML escaping off, which includes U+2028 and U+2029.
+fn json_string(mut rest: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    while let Some(at) = rest.iter().position(|&byte| matches!(byte, 0..0x20 | b'"' | b'\\' | 0xe2)) {
+        out.extend_from_slice(&rest[..at]);
+        let (escape, length): (&[u8], _) = match rest[at..] {
+            [b'"', ..] => (b"\\\"", 1),
+            [b'\\', ..] => (b"\\\\", 1),
+            [b'\n', ..] => (b"\\n", 1),
+            [b'\r', ..] => (b"\\r", 1),
+            [b'\t', ..] => (b"\\t", 1),
+            [0x08, ..] => (b"\\b", 1),
+            [0x0c, ..] => (b"\\f", 1),
+            [0xe2, 0x80, 0xa8, ..] => (b"\\u2028", 3),
+            [0xe2, 0x80, 0xa9, ..] => (b"\\u2029", 3),
+            [0xe2, ..] => (&[0xe2], 1),
+            _ => {
+                out.extend_from_slice(b"\\u00");
+                (&hex_pair(rest[at]), 1)
+            }
+        };
+        out.extend_from_slice(escape);
+        rest = &rest[at + length..];
+    }
+    out.extend_from_slice(rest);
+    out.push(b'"');
+}
+
+#[inline]
+fn hex_pair(byte: u8) -> [u8; 2] {
+    [HEX_DIGITS[usize::from(byte >> 4)], HEX_DIGITS[usize::from(byte & 15)]]
+}
+
+fn hex(bytes: &[u8], out: &mut Vec<u8>) {
+    out.extend(bytes.iter().flat_map(|&byte| hex_pair(byte)));
+}
+
+fn boolean(flag: bool, out: &mut Vec<u8>) {
+    out.extend_from_slice(if flag { b"true" } else { b"false" });
+}
+
+fn integer(number: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+/// The shortest digits that read back exactly, with an exponent only below 1e-6 and from 1e21.
+fn float(number: f64, out: &mut Vec<u8>) {
+    if !number.is_finite() {
+        let name = match number {
+            f64::INFINITY => "Infinity",
+            f64::NEG_INFINITY => "-Infinity",
+            _ => "NaN",
+        };
+        return out.extend_from_slice(name.as_bytes());
+    }
+    let mut buffer = ryu::Buffer::new();
+    let shortest = buffer.format_finite(number);
+    // Writing to a vector cannot fail.
+    let _ = match shortest.split_once('e') {
+        None => out.write_all(shortest.strip_suffix(".0").unwrap_or(shortest).as_bytes()),
+        Some(_) if (1e-6..1e21).contains(&number.abs()) => write!(out, "{number}"),
+        Some((digits, exponent)) if number.abs() > 1.0 => write!(out, "{digits}e+{exponent}"),
+        Some(_) => out.write_all(shortest.as_bytes()),
+    };
+}
+
+/// `2025-01-15 14:55:00.000000000`, in UTC. The width is fixed, so that text order is time order.
+fn time(nanos: u64, out: &mut Vec<u8>) {
+    // 64 bits of nanoseconds end in the year 2554, well inside the type's range.
+    let instant = jiff::Timestamp::from_nanosecond(nanos.into()).unwrap_or(jiff::Timestamp::MAX);
+    let civil = Offset::UTC.to_datetime(instant);
+    let mut text = *b"0000-00-00 00:00:00.000000000";
+    let fields = [
+        (0..4, civil.year().into()),
+        (5..7, civil.month().into()),
+        (8..10, civil.day().into()),
+        (11..13, civil.hour().into()),
+        (14..16, civil.minute().into()),
+        (17..19, civil.second().into()),
+        (20..29, civil.subsec_nanosecond()),
+    ];
+    for (place, mut number) in fields {
+        for digit in text[place].iter_mut().rev() {
+            *digit += (number % 10) as u8;
+            number /= 10;
+        }
+    }
+    out.extend_from_slice(&text);
+}
+
+/// A value as [`text`], for messages.
+pub fn to_string(value: Value<'_>) -> String {
+    let mut out = Vec::new();
+    text(value, &mut out);
+    String::from_utf8_lossy(&out).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use freshet_model::otlp::{ArrayValue, KeyValueList};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn any(value: Otlp) -> AnyValue {
+        AnyValue { value: Some(value) }
+    }
+
+    fn pair(key: &str, value: Otlp) -> KeyValue {
+        KeyValue { key: key.into(), value: Some(any(value)), ..KeyValue::default() }
+    }
+
+    #[test]
+    fn doubles_are_spelled_as_go_spells_them() {
+        for (number, expected) in [
+            (1.0, "1"),
+            (0.5, "0.5"),
+            (1e-6, "0.000001"),
+            (1e-7, "1e-7"),
+            (1e20, "100000000000000000000"),
+            (1e21, "1e+21"),
+            (-1.5e300, "-1.5e+300"),
+            (-0.0, "-0"),
+            (f64::NAN, "NaN"),
+            (f64::INFINITY, "Infinity"),
+            (f64::NEG_INFINITY, "-Infinity"),
+        ] {
+            assert_eq!(to_string(Value::Float(number)), expected);
+        }
+    }
+
+    #[test]
+    fn nested_values_are_compact_json_with_sorted_keys_and_the_last_duplicate() {
+        let values = vec![any(Otlp::IntValue(1)), AnyValue::default(), any(Otlp::DoubleValue(f64::NAN))];
+        let map = Otlp::KvlistValue(KeyValueList {
+            values: vec![
+                pair("b", Otlp::IntValue(1)),
+                pair("c", Otlp::ArrayValue(ArrayValue { values })),
+                pair("a", Otlp::StringValue("<€\u{2028}\u{1},".into())),
+                pair("b", Otlp::BytesValue(vec![255])),
+                pair("d", Otlp::KvlistValue(KeyValueList::default())),
+            ],
+        });
+        let expected = r#"{"a":"<€\u2028\u0001,","b":"/w==","c":[1,null,"NaN"],"d":{}}"#;
+        assert_eq!(to_string(Value::Any(&map)), expected);
+    }
+
+    #[test]
+    fn a_map_cell_holds_its_values_as_text() {
+        let nested = Otlp::KvlistValue(KeyValueList { values: vec![pair("x", Otlp::BoolValue(true))] });
+        let attributes = [pair("n", Otlp::IntValue(7)), pair("m", nested)];
+        assert_eq!(to_string(Value::Attributes(&attributes)), r#"{"m":"{\"x\":true}","n":"7"}"#);
+        assert_eq!(to_string(Value::Keys(&attributes)), r#"["m.x","n"]"#);
+    }
+
+    #[test]
+    fn times_have_a_fixed_width() {
+        assert_eq!(to_string(Value::Time(0)), "1970-01-01 00:00:00.000000000");
+        assert_eq!(to_string(Value::Time(1_736_952_900_000_000_007)), "2025-01-15 14:55:00.000000007");
+        assert_eq!(to_string(Value::Time(u64::MAX)), "2554-07-21 23:34:33.709551615");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn doubles_read_back_exactly(bits: u64) {
+            let number = f64::from_bits(bits);
+            prop_assume!(number.is_finite());
+            prop_assert_eq!(to_string(Value::Float(number)).parse::<f64>().unwrap().to_bits(), bits);
+        }
+
+        #[test]
+        fn maps_of_any_size_are_sorted_json(map in prop::collection::hash_map("(?s).{0,4}", "(?s).{0,8}", 0..50)) {
+            let attributes: Vec<_> = map.iter().map(|(key, text)| pair(key, Otlp::StringValue(text.clone()))).collect();
+            let json = to_string(Value::Attributes(&attributes));
+            prop_assert_eq!(&serde_json::from_str::<std::collections::HashMap<String, String>>(&json).unwrap(), &map);
+            let mut keys = Vec::new();
+            for_each_by_key(&attributes, |attribute| keys.push(&attribute.key));
+            prop_assert!(keys.is_sorted());
+        }
+    }
+}

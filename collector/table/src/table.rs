@@ -1,0 +1,130 @@
+//! The standard tables, and how one is matched against what a database holds.
+
+use freshet_model::Signal;
+
+use crate::standard::{
+    EXEMPLARS, EXPLICIT_BUCKETS, EXPONENTIAL_BUCKETS, HISTOGRAM_END, LOGS, METRIC, NUMBER, QUANTILES, SUM,
+    TOTALS, TRACES,
+};
+use crate::{Column, Kind};
+
+/// One of the tables of the OpenTelemetry Collector's ClickHouse exporter.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Table {
+    /// Log records.
+    Logs,
+    /// Spans.
+    Traces,
+    /// Points of gauges.
+    Gauge,
+    /// Points of sums.
+    Sum,
+    /// Points of histograms with explicit bounds.
+    Histogram,
+    /// Points of exponential histograms.
+    ExponentialHistogram,
+    /// Points of summaries.
+    Summary,
+}
+
+/// A standard table's columns, matched with those of an existing table.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Binding<'a, T> {
+    /// Each standard column that the table has, with the database's description of it.
+    pub columns: Vec<(&'static Column, &'a T)>,
+    /// Columns that the table is too old to have. Their values are not stored.
+    pub absent: Vec<&'static str>,
+}
+
+/// An existing table lacks columns that every generation of the standard table has.
+#[derive(Debug, thiserror::Error)]
+#[error("it lacks the standard columns {}", .0.join(", "))]
+pub struct MissingColumns(Vec<&'static str>);
+
+impl Table {
+    /// Every table.
+    pub const ALL: [Self; 7] = [
+        Self::Logs,
+        Self::Traces,
+        Self::Gauge,
+        Self::Sum,
+        Self::Histogram,
+        Self::ExponentialHistogram,
+        Self::Summary,
+    ];
+
+    /// The tables that hold `signals`.
+    pub fn of(signals: &[Signal]) -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|table| signals.contains(&table.signal()))
+    }
+
+    /// The signal that it holds.
+    pub fn signal(self) -> Signal {
+        match self {
+            Self::Logs => Signal::Logs,
+            Self::Traces => Signal::Traces,
+            _ => Signal::Metrics,
+        }
+    }
+
+    /// Its default name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Logs => "otel_logs",
+            Self::Traces => "otel_traces",
+            Self::Gauge => "otel_metrics_gauge",
+            Self::Sum => "otel_metrics_sum",
+            Self::Histogram => "otel_metrics_histogram",
+            Self::ExponentialHistogram => "otel_metrics_exponential_histogram",
+            Self::Summary => "otel_metrics_summary",
+        }
+    }
+
+    /// The column that rows are partitioned and expired by.
+    pub fn time_column(self) -> &'static str {
+        if self.signal() == Signal::Metrics { "TimeUnix" } else { "Timestamp" }
+    }
+
+    /// Its columns, in order.
+    pub fn columns(self) -> impl Iterator<Item = &'static Column> {
+        let parts: &[&[Column]] = match self {
+            Self::Logs => &[LOGS],
+            Self::Traces => &[TRACES],
+            Self::Gauge => &[METRIC, NUMBER, EXEMPLARS],
+            Self::Sum => &[METRIC, NUMBER, EXEMPLARS, SUM],
+            Self::Histogram => &[METRIC, TOTALS, EXPLICIT_BUCKETS, EXEMPLARS, HISTOGRAM_END],
+            Self::ExponentialHistogram => &[METRIC, TOTALS, EXPONENTIAL_BUCKETS, EXEMPLARS, HISTOGRAM_END],
+            Self::Summary => &[METRIC, TOTALS, QUANTILES],
+        };
+        parts.iter().copied().flatten()
+    }
+
+    /// Matches the standard columns with an existing table's. `find` looks one up by name.
+    pub fn bind<'a, T>(self, find: impl Fn(&str) -> Option<&'a T>) -> Result<Binding<'a, T>, MissingColumns> {
+        let mut binding = Binding { columns: Vec::new(), absent: Vec::new() };
+        let mut missing = Vec::new();
+        for column in self.columns() {
+            match find(column.name).or_else(|| find(column.former_name?)) {
+                Some(found) => binding.columns.push((column, found)),
+                None if column.kind == Kind::Keys => {}
+                None if column.optional => binding.absent.push(column.name),
+                None => missing.push(column.name),
+            }
+        }
+        if missing.is_empty() { Ok(binding) } else { Err(MissingColumns(missing)) }
+    }
+
+    /// A query that shows the newest rows, in SQL that every database takes. `quoted_name` names the table.
+    pub fn sample_query(self, quoted_name: &str) -> String {
+        let columns = match self {
+            Self::Logs => "SeverityText, Body",
+            Self::Traces => "SpanName, Duration",
+            Self::Gauge | Self::Sum => "MetricName, Value",
+            Self::Histogram | Self::ExponentialHistogram | Self::Summary => "MetricName, Count, Sum",
+        };
+        let time = self.time_column();
+        format!("SELECT {time}, {columns} FROM {quoted_name} ORDER BY {time} DESC LIMIT 10")
+    }
+}

@@ -1,0 +1,138 @@
+//! The content of one cell, borrowed from the telemetry.
+
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+
+use freshet_model::otlp::summary_data_point::ValueAtQuantile;
+use freshet_model::otlp::{AnyValue, Exemplar, KeyValue, any_value, span};
+
+/// The content of one cell.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Value<'a> {
+    /// Text.
+    Str(&'a str),
+    /// An OTLP value that is not a string. It is stored as [text](crate::render::text).
+    Any(&'a any_value::Value),
+    /// An id, stored as lower-case hex.
+    Hex(&'a [u8]),
+    /// A whole number, wide enough for every signed and unsigned 64-bit one and for their differences.
+    Int(i128),
+    /// A floating-point number.
+    Float(f64),
+    /// A flag.
+    Bool(bool),
+    /// Nanoseconds since 1970, UTC.
+    Time(u64),
+    /// A map, stored [in key order](for_each_by_key).
+    Attributes(&'a [KeyValue]),
+    /// The [flattened keys](flattened_keys) of a map.
+    Keys(&'a [KeyValue]),
+    /// An array.
+    List(List<'a>),
+}
+
+impl<'a> Value<'a> {
+    /// A body or an attribute's value. An absent one is the empty string.
+    #[inline]
+    pub fn of(value: Option<&'a AnyValue>) -> Self {
+        match value.and_then(|value| value.value.as_ref()) {
+            Some(any_value::Value::StringValue(text)) => Self::Str(text),
+            Some(other) => Self::Any(other),
+            None => Self::Str(""),
+        }
+    }
+
+    /// The id of a log record, span or link. All zeros means unset.
+    pub(crate) fn id(bytes: &'a [u8]) -> Self {
+        Self::Hex(if bytes.iter().all(|&byte| byte == 0) { &[] } else { bytes })
+    }
+
+    pub(crate) fn int(number: impl Into<i128>) -> Self {
+        Self::Int(number.into())
+    }
+
+    pub(crate) fn list(items: Items<'a>) -> Self {
+        Self::List(List(items))
+    }
+}
+
+/// An array of values, each picked from an element of a slice as it is needed.
+#[derive(Debug, Clone, Copy)]
+pub struct List<'a>(Items<'a>);
+
+type Pick<T> = fn(&T) -> Value<'_>;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Items<'a> {
+    Counts(&'a [u64]),
+    Floats(&'a [f64]),
+    Events(&'a [span::Event], Pick<span::Event>),
+    Links(&'a [span::Link], Pick<span::Link>),
+    Exemplars(&'a [Exemplar], Pick<Exemplar>),
+    Quantiles(&'a [ValueAtQuantile], Pick<ValueAtQuantile>),
+}
+
+impl<'a> List<'a> {
+    /// The elements, in order.
+    #[inline]
+    pub fn items(self) -> impl ExactSizeIterator<Item = Value<'a>> {
+        let len = match self.0 {
+            Items::Counts(items) => items.len(),
+            Items::Floats(items) => items.len(),
+            Items::Events(items, _) => items.len(),
+            Items::Links(items, _) => items.len(),
+            Items::Exemplars(items, _) => items.len(),
+            Items::Quantiles(items, _) => items.len(),
+        };
+        (0..len).map(move |index| match self.0 {
+            Items::Counts(items) => Value::int(items[index]),
+            Items::Floats(items) => Value::Float(items[index]),
+            Items::Events(items, pick) => pick(&items[index]),
+            Items::Links(items, pick) => pick(&items[index]),
+            Items::Exemplars(items, pick) => pick(&items[index]),
+            Items::Quantiles(items, pick) => pick(&items[index]),
+        })
+    }
+}
+
+/// Visits attributes in key order, so that equal maps are stored alike. Repeated keys keep their order.
+#[inline]
+pub fn for_each_by_key<'a>(attributes: &'a [KeyValue], mut visit: impl FnMut(&'a KeyValue)) {
+    const ON_STACK: usize = 32;
+    let Some(first) = attributes.first() else { return };
+    let mut on_stack = [first; ON_STACK];
+    let mut on_heap;
+    let sorted = if let Some(slots) = on_stack.get_mut(..attributes.len()) {
+        slots.iter_mut().zip(attributes).for_each(|(slot, attribute)| *slot = attribute);
+        slots
+    } else {
+        on_heap = Vec::from_iter(attributes);
+        &mut on_heap[..]
+    };
+    sorted.sort_by(|left, right| compare_keys(left.key.as_bytes(), right.key.as_bytes()));
+    sorted.iter().for_each(|attribute| visit(attribute));
+}
+
+/// Most keys differ in their first byte, which spares a call to `memcmp`.
+#[inline]
+fn compare_keys(left: &[u8], right: &[u8]) -> Ordering {
+    left.first().cmp(&right.first()).then_with(|| left.cmp(right))
+}
+
+/// The paths to a map's leaves, with the keys of nested maps joined by dots.
+pub fn flattened_keys(attributes: &[KeyValue]) -> BTreeSet<String> {
+    fn collect(prefix: &str, attributes: &[KeyValue], paths: &mut BTreeSet<String>) {
+        for attribute in attributes {
+            let path = [prefix, &attribute.key].concat();
+            if let Value::Any(any_value::Value::KvlistValue(nested)) = Value::of(attribute.value.as_ref()) {
+                collect(&(path + "."), &nested.values, paths);
+            } else {
+                paths.insert(path);
+            }
+        }
+    }
+    let mut paths = BTreeSet::new();
+    collect("", attributes, &mut paths);
+    paths
+}

@@ -1,0 +1,242 @@
+//! Cuts data into inserts, and encodes them.
+//!
+//! An insert is one table, one UTC day and at most [`MAX_ROWS`] rows, so the server stores it as one block, whole or
+//! not at all. Which insert a record falls in, and so its token, depends on nothing but the data.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::io;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use freshet_model::{Data, JobId, Origin, Token};
+use freshet_runtime::{ExportError, Rejection, Report};
+use freshet_table::{Row, Table, Value, for_each_row, render};
+use jiff::Timestamp;
+
+use crate::body::{Body, BodyWriter};
+use crate::config::OnExpired;
+use crate::plan::Plan;
+
+const MAX_ROWS: usize = 65_000;
+const MAX_ROW_BYTES: usize = 256 << 20;
+/// Every row repeats its resource, so a small batch could otherwise grow without bound.
+const MAX_BATCH_BYTES: usize = 1 << 30;
+const NANOS_PER_SECOND: u64 = 1_000_000_000;
+const NANOS_PER_DAY: u64 = 86_400 * NANOS_PER_SECOND;
+
+pub(crate) const WAYS_PAST_TTL: &str = "Write to another table or database without a TTL (logs_table_name, \
+    traces_table_name, metrics_tables or database, and no ttl), lengthen this one's with ALTER TABLE ... MODIFY TTL, \
+    or set on_expired: skip to leave such rows out";
+
+pub(crate) struct Insert {
+    pub plan: Arc<Plan>,
+    pub origin: Origin,
+    pub body: Body,
+    /// The whole seconds that its rows lie in.
+    pub seconds: RangeInclusive<i64>,
+}
+
+pub(crate) fn encode(
+    plans: &BTreeMap<Table, Arc<Plan>>,
+    on_expired: OnExpired,
+    data: &Data,
+    origin: Option<&Origin>,
+) -> Result<(Vec<Insert>, Report), ExportError> {
+    let now = Timestamp::now();
+    let mut tables: BTreeMap<_, _> =
+        plans.iter().map(|(table, plan)| (*table, TableWriter::new(plan, now))).collect();
+    let (mut report, mut scratch, mut held) = (Report::default(), Vec::new(), 0);
+    for_each_row(data, |row| {
+        let unprepared = || ExportError::Fatal(format!("no table was prepared for {}", row.table.signal()));
+        let table = tables.get_mut(&row.table).ok_or_else(unprepared)?;
+        let reason = match table.add(row, &mut held, &mut scratch).map_err(cannot_compress)? {
+            Ok(()) => return Ok(()),
+            Err(LeftOut::Misfit(reason)) => reason,
+            Err(LeftOut::Expired) if on_expired == OnExpired::Skip => {
+                report.dropped += 1;
+                return Ok(());
+            }
+            Err(LeftOut::Expired) if origin.is_some() => {
+                return Err(ExportError::Fatal(format!("{}. {WAYS_PAST_TTL}", table.explain_expiry(row))));
+            }
+            // One stale record must not hold up live data for good.
+            Err(LeftOut::Expired) => table.explain_expiry(row).into(),
+        };
+        report.rejected.push(Rejection { record: row.number, reason });
+        Ok(())
+    })?;
+
+    let origin = origin
+        .cloned()
+        .unwrap_or_else(|| Origin::new(JobId::nil(), 0, Token::default()).through(Token::fresh().as_bytes()));
+    let mut inserts = Vec::new();
+    for table in tables.into_values() {
+        table.finish(&origin, &mut scratch, &mut inserts).map_err(cannot_compress)?;
+    }
+    Ok((inserts, report))
+}
+
+pub(crate) fn cannot_compress(error: io::Error) -> ExportError {
+    ExportError::Fatal(format!("cannot compress an insert: {error}"))
+}
+
+enum LeftOut {
+    Expired,
+    Misfit(Arc<str>),
+}
+
+struct TableWriter<'a> {
+    plan: &'a Arc<Plan>,
+    /// The times that the TTL lets live.
+    alive: RangeInclusive<u64>,
+    /// The encoded start of the rows of the latest group.
+    shared: Vec<u8>,
+    shared_outcome: Result<(), Arc<str>>,
+    group: Option<usize>,
+    days: BTreeMap<u64, Day>,
+}
+
+struct Day {
+    full: Vec<Body>,
+    open: BodyWriter,
+    earliest: u64,
+    latest: u64,
+}
+
+impl<'a> TableWriter<'a> {
+    fn new(plan: &'a Arc<Plan>, now: Timestamp) -> Self {
+        let nanos = |time: Timestamp| u64::try_from(time.as_nanosecond()).unwrap_or(0);
+        let alive = plan.ttl.cutoff(now).map_or(0, nanos)..=plan.ttl.horizon().map_or(u64::MAX, nanos);
+        Self { plan, alive, shared: Vec::new(), shared_outcome: Ok(()), group: None, days: BTreeMap::new() }
+    }
+
+    /// `held` counts the bytes of all tables' inserts.
+    fn add(
+        &mut self,
+        row: &Row<'_>,
+        held: &mut usize,
+        scratch: &mut Vec<u8>,
+    ) -> io::Result<Result<(), LeftOut>> {
+        let plan = self.plan;
+        if self.group != Some(row.group) && *held <= MAX_BATCH_BYTES {
+            self.group = Some(row.group);
+            self.shared.clear();
+            self.shared_outcome = plan.write_shared(row, &mut self.shared);
+        }
+        let day = match self.days.entry(row.time / NANOS_PER_DAY) {
+            Entry::Occupied(day) => day.into_mut(),
+            Entry::Vacant(day) => {
+                let open = BodyWriter::new(plan.codec, &plan.header, scratch)?;
+                day.insert(Day { full: Vec::new(), open, earliest: row.time, latest: row.time })
+            }
+        };
+        if day.open.slots() == MAX_ROWS {
+            let next = BodyWriter::new(plan.codec, &plan.header, scratch)?;
+            day.full.push(std::mem::replace(&mut day.open, next).finish(scratch)?);
+        }
+        day.earliest = day.earliest.min(row.time);
+        day.latest = day.latest.max(row.time);
+
+        let before = day.open.bytes();
+        let misfit = |reason: &str| Err(LeftOut::Misfit(reason.into()));
+        let outcome = day.open.push(row.number, |out| {
+            if row.time < *self.alive.start() {
+                return Err(LeftOut::Expired);
+            } else if row.time > *self.alive.end() {
+                return misfit(
+                    "its time plus the table's TTL is past 2106, the last year that a TTL can name",
+                );
+            } else if *held > MAX_BATCH_BYTES {
+                return misfit("the rows of its batch take more than 1 GiB after compression");
+            }
+            self.shared_outcome.clone().map_err(LeftOut::Misfit)?;
+            let start = out.len();
+            out.extend_from_slice(&self.shared);
+            plan.write_own(row, out).map_err(LeftOut::Misfit)?;
+            if out.len() - start > MAX_ROW_BYTES { misfit("its row is larger than 256 MiB") } else { Ok(()) }
+        });
+        day.open.compress_if_full(scratch)?;
+        *held = *held + day.open.bytes() - before;
+        Ok(outcome)
+    }
+
+    fn explain_expiry(&self, row: &Row<'_>) -> String {
+        let (time, Plan { name, ttl, .. }) = (render::to_string(Value::Time(row.time)), &**self.plan);
+        format!("a row from {time} UTC is past the TTL of {name} ({}), and would vanish at once", ttl.text)
+    }
+
+    /// The labels given to the origin here end up in tokens, and must never change.
+    fn finish(self, origin: &Origin, scratch: &mut Vec<u8>, inserts: &mut Vec<Insert>) -> io::Result<()> {
+        // The standard name tells apart two kinds of metric that are configured into one table.
+        let origin = origin.through(format!("table {} {}", self.plan.table.name(), self.plan.name));
+        for (number, Day { full: mut bodies, open, earliest, latest }) in self.days {
+            let whole = origin.through(format!("day {number}"));
+            let is_cut = !bodies.is_empty();
+            bodies.push(open.finish(scratch)?);
+            let second = |nanos: u64| (nanos / NANOS_PER_SECOND).cast_signed();
+            inserts.extend(bodies.into_iter().enumerate().map(|(index, body)| {
+                let first = index * MAX_ROWS;
+                // A label of its own keeps these slices apart from those made in the search for a bad row.
+                let origin = if is_cut {
+                    whole.through("cut").slice(first..first + body.slots())
+                } else {
+                    whole.clone()
+                };
+                Insert { plan: self.plan.clone(), origin, body, seconds: second(earliest)..=second(latest) }
+            }));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use freshet_model::otlp::{LogRecord, ResourceLogs, ScopeLogs};
+    use freshet_table::Kind;
+
+    use super::*;
+    use crate::body::Codec;
+    use crate::plan::FoundColumn;
+    use crate::ttl::Ttl;
+
+    fn inserts(times: &[u64], ttl: &str, origin: Option<&Origin>) -> (Vec<Insert>, Report) {
+        let columns = Table::Logs.columns().filter(|column| column.kind != Kind::Keys);
+        let found: Vec<_> = columns
+            .map(|column| FoundColumn { name: column.name.into(), data_type: "String".into() })
+            .collect();
+        let plan =
+            Plan::new(Table::Logs, "t".into(), &found, Ttl::parse(ttl, "Timestamp"), Codec::None).unwrap();
+        let log_records =
+            times.iter().map(|&time_unix_nano| LogRecord { time_unix_nano, ..Default::default() }).collect();
+        let scope_logs = vec![ScopeLogs { log_records, ..Default::default() }];
+        let data = Data::Logs(vec![ResourceLogs { scope_logs, ..Default::default() }]);
+        encode(&[(Table::Logs, Arc::new(plan))].into(), OnExpired::Skip, &data, origin).unwrap()
+    }
+
+    fn tokens(inserts: &[Insert]) -> Vec<Token> {
+        inserts.iter().map(|insert| insert.origin.token()).collect()
+    }
+
+    #[test]
+    fn inserts_hold_one_day_and_keep_their_tokens_as_rows_expire() {
+        let origin = Origin::new(JobId::nil(), 7, Token::default());
+        let mut times = vec![NANOS_PER_DAY; MAX_ROWS + 2];
+        times[1] = Timestamp::now().as_nanosecond().try_into().unwrap();
+
+        let (all, _) = inserts(&times, "", Some(&origin));
+        assert_eq!(Vec::from_iter(all.iter().map(|insert| insert.body.slots())), [MAX_ROWS, 1, 1]);
+        assert_eq!(tokens(&all).into_iter().collect::<HashSet<_>>().len(), 3);
+
+        let (some, report) = inserts(&times, "MergeTree TTL Timestamp + toIntervalDay(1)", Some(&origin));
+        assert_eq!(report.dropped, MAX_ROWS + 1);
+        assert_eq!(tokens(&some), tokens(&all));
+    }
+
+    #[test]
+    fn equal_batches_of_live_data_get_different_tokens() {
+        assert_ne!(tokens(&inserts(&[1], "", None).0), tokens(&inserts(&[1], "", None).0));
+    }
+}

@@ -1,0 +1,119 @@
+//! What an error says about whether to try again, and about what may have been stored.
+
+use std::error::Error as _;
+
+use clickhouse::error::Error;
+use freshet_runtime::ExportError;
+
+/// A value could not be parsed or converted, or broke a constraint. These arise before a block is written.
+const DATA_CODES: &[u32] =
+    &[6, 26, 27, 38, 41, 53, 69, 70, 72, 117, 131, 153, 321, 349, 376, 395, 407, 469, 675, 676, 691];
+/// Credentials and rights.
+const ACCESS_CODES: &[u32] = &[164, 192, 193, 194, 195, 291, 497, 516];
+/// A statement, schema or setting that the server does not take.
+const SETUP_CODES: &[u32] =
+    &[8, 10, 16, 36, 42, 43, 44, 46, 47, 48, 50, 56, 60, 62, 80, 81, 115, 139, 170, 336, 450, 452, 701];
+/// A server's message can quote whole rows.
+const MAX_MESSAGE_CHARS: usize = 600;
+
+#[derive(Debug)]
+pub(crate) struct Failure {
+    pub cause: Cause,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cause {
+    /// No connection was made, so nothing was sent.
+    Unreachable,
+    /// Any part of an insert may have been stored.
+    Unclear,
+    /// Some row is at fault, and nothing was stored.
+    Data,
+    /// A person must put something right.
+    Setup,
+}
+
+impl Failure {
+    pub fn new(url: &str, error: &Error) -> Self {
+        let (cause, text) = match error {
+            Error::BadResponse(text) => (cause_of_answer(text), text.clone()),
+            Error::Network(inner) => {
+                let chain = std::iter::successors(error.source(), |&error| error.source());
+                let text = chain.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+                let connecting =
+                    inner.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect);
+                let cause = match connecting {
+                    true if text.contains("invalid peer certificate") => Cause::Setup,
+                    true => Cause::Unreachable,
+                    false => Cause::Unclear,
+                };
+                (cause, text)
+            }
+            Error::InvalidParams(_) => (Cause::Setup, error.to_string()),
+            _ => (Cause::Unclear, error.to_string()),
+        };
+        let words: Vec<_> = text.split_whitespace().collect();
+        let text: String = words.join(" ").chars().take(MAX_MESSAGE_CHARS).collect();
+        Self { cause, message: format!("ClickHouse at {url}: {text}") }
+    }
+
+    /// The error for the runtime, saying what was being done.
+    pub fn during(self, action: &str) -> ExportError {
+        let message = format!("cannot {action}: {}", self.message);
+        match self.cause {
+            Cause::Unreachable | Cause::Unclear => ExportError::Retryable(message),
+            Cause::Data | Cause::Setup => ExportError::Fatal(message),
+        }
+    }
+}
+
+fn cause_of_answer(text: &str) -> Cause {
+    let code = text.split_once("Code: ").and_then(|(_, rest)| rest.split('.').next()?.parse().ok());
+    let Some(code) = code else {
+        // A proxy, or the native port. The client gives the status only when the answer has no body.
+        let refusals = [
+            "401 Unauthorized",
+            "401 Authorization",
+            "403 Forbidden",
+            "404 Not Found",
+            "is for clickhouse-client",
+        ];
+        return if refusals.iter().any(|words| text.contains(words)) { Cause::Setup } else { Cause::Unclear };
+    };
+    if ACCESS_CODES.contains(&code) || SETUP_CODES.contains(&code) {
+        Cause::Setup
+    } else if text.contains("while pushing to view") {
+        // The table itself may have taken the rows before its view failed.
+        Cause::Unclear
+    } else if code == 117 && text.contains("Type of '") {
+        // The types that head the insert are no longer the table's.
+        Cause::Setup
+    } else if DATA_CODES.contains(&code) {
+        Cause::Data
+    } else {
+        Cause::Unclear
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_errors_known_to_store_nothing_blame_the_data() {
+        for (answer, cause) in [
+            ("Code: 469. DB::Exception: Constraint `c` is violated at row 2", Cause::Data),
+            ("Code: 469", Cause::Data),
+            ("Code: 395. DB::Exception: no: while pushing to view default.v", Cause::Unclear),
+            ("Code: 117. DB::Exception: Type of 'Body' must be UInt8, not String", Cause::Setup),
+            ("Code: 516. DB::Exception: Authentication failed", Cause::Setup),
+            ("Code: 252. DB::Exception: Too many parts", Cause::Unclear),
+            ("Code: 242. DB::Exception: Table is in readonly mode", Cause::Unclear),
+            ("502 Bad Gateway", Cause::Unclear),
+            ("Port 9000 is for clickhouse-client program", Cause::Setup),
+        ] {
+            assert_eq!(cause_of_answer(answer), cause, "{answer}");
+        }
+    }
+}

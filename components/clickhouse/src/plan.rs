@@ -1,0 +1,116 @@
+//! How rows are written to one existing table. It is worked out once, from the types that the server reports.
+
+use std::sync::Arc;
+
+use clickhouse_types::DataTypeNode;
+use freshet_table::{Column, Row, Table, render};
+use serde::Deserialize;
+
+use crate::body::Codec;
+use crate::rowbinary::{self, Encoder};
+use crate::sql::identifier;
+use crate::ttl::Ttl;
+
+/// How much of a value a rejection quotes.
+const MAX_QUOTED_CHARS: usize = 80;
+
+/// A column that can be inserted into, as `system.columns` describes it.
+#[derive(clickhouse::Row, Deserialize)]
+pub(crate) struct FoundColumn {
+    pub name: String,
+    pub data_type: String,
+}
+
+pub(crate) struct Plan {
+    pub table: Table,
+    /// The table's name, qualified and quoted.
+    pub name: String,
+    /// The columns, quoted, in the order in which they are written.
+    pub column_list: String,
+    pub insert_statement: String,
+    /// The columns' names and types. They head every insert, so that the server notices a table that has changed.
+    pub header: Vec<u8>,
+    pub has_json: bool,
+    pub codec: Codec,
+    pub ttl: Ttl,
+    /// The resource's and the scope's columns. They are written first, so that one copy serves for all of them.
+    shared: Vec<Cell>,
+    own: Vec<Cell>,
+}
+
+struct Cell {
+    column: &'static Column,
+    encoder: Encoder,
+    name: String,
+    data_type: String,
+}
+
+impl Plan {
+    pub fn new(
+        table: Table,
+        name: String,
+        found: &[FoundColumn],
+        ttl: Ttl,
+        codec: Codec,
+    ) -> Result<Self, String> {
+        let binding = table.bind(|name| found.iter().find(|column| column.name == name));
+        let binding = binding.map_err(|missing| missing.to_string())?;
+        if !binding.absent.is_empty() {
+            tracing::warn!(
+                "{name} has no column for {}, which will not be stored",
+                binding.absent.join(", ")
+            );
+        }
+        let cells: Result<Vec<_>, _> =
+            binding.columns.iter().map(|(column, found)| Cell::new(column, found)).collect();
+        let (shared, own): (Vec<_>, Vec<_>) = cells?.into_iter().partition(|cell| cell.column.is_shared());
+        let cells = || shared.iter().chain(&own);
+
+        let mut header = Vec::new();
+        rowbinary::length(cells().count(), &mut header);
+        for text in cells().map(|cell| &cell.name).chain(cells().map(|cell| &cell.data_type)) {
+            rowbinary::string(text, &mut header);
+        }
+        let column_list = cells().map(|cell| identifier(&cell.name)).collect::<Vec<_>>().join(", ");
+        let insert_statement =
+            format!("INSERT INTO {name} ({column_list}) FORMAT RowBinaryWithNamesAndTypes");
+        let has_json = cells().any(|cell| cell.encoder.has_json());
+        Ok(Self { table, name, column_list, insert_statement, header, has_json, codec, ttl, shared, own })
+    }
+
+    /// Appends the start of a row, which is the same throughout its group.
+    pub fn write_shared(&self, row: &Row<'_>, out: &mut Vec<u8>) -> Result<(), Arc<str>> {
+        self.write(&self.shared, row, out)
+    }
+
+    /// Appends the rest of a row.
+    pub fn write_own(&self, row: &Row<'_>, out: &mut Vec<u8>) -> Result<(), Arc<str>> {
+        self.write(&self.own, row, out)
+    }
+
+    fn write(&self, cells: &[Cell], row: &Row<'_>, out: &mut Vec<u8>) -> Result<(), Arc<str>> {
+        for cell in cells {
+            if cell.encoder.write(cell.column.value(row), out).is_err() {
+                return Err(self.explain_misfit(cell, row));
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn explain_misfit(&self, Cell { column, name, data_type, .. }: &Cell, row: &Row<'_>) -> Arc<str> {
+        let value: String = render::to_string(column.value(row)).chars().take(MAX_QUOTED_CHARS).collect();
+        format!("{value:?} does not fit the column {name} ({data_type}) of {}", self.name).into()
+    }
+}
+
+impl Cell {
+    fn new(column: &'static Column, FoundColumn { name, data_type }: &FoundColumn) -> Result<Self, String> {
+        let encoder = DataTypeNode::new(data_type).ok().as_ref().and_then(Encoder::new);
+        let encoder =
+            encoder.filter(|encoder| encoder.takes(column.kind, column.repeated)).ok_or_else(|| {
+                format!("its column {name} has the type {data_type}, which cannot take that column's values")
+            })?;
+        Ok(Self { column, encoder, name: name.clone(), data_type: data_type.clone() })
+    }
+}

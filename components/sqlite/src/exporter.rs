@@ -1,0 +1,119 @@
+//! The exporter, as the runtime sees it.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use async_trait::async_trait;
+use freshet_model::{Data, Origin};
+use freshet_runtime::{ExportError, Exporter, Progress, Rejection, Report, Request, Usage};
+use freshet_table::Table;
+use rusqlite::Connection;
+use tokio::task::{JoinError, JoinHandle, spawn_blocking};
+
+use crate::database::{self, Error, Plans};
+use crate::rows::Rows;
+
+pub(crate) struct Sqlite {
+    file: Arc<File>,
+    plans: OnceLock<Plans>,
+    used: Mutex<BTreeSet<Table>>,
+}
+
+struct File {
+    path: PathBuf,
+    /// Locked only on blocking threads.
+    connection: Mutex<Option<Connection>>,
+}
+
+impl Sqlite {
+    pub fn new(path: PathBuf) -> Self {
+        let file = Arc::new(File { path, connection: Mutex::default() });
+        Self { file, plans: OnceLock::new(), used: Mutex::default() }
+    }
+}
+
+impl File {
+    fn outcome<T>(&self, joined: Result<Result<T, Error>, JoinError>) -> Result<T, ExportError> {
+        joined
+            .unwrap_or_else(|error| Err(Error::Unusable(error.to_string())))
+            .map_err(|error| error.about(&self.path))
+    }
+}
+
+/// A transaction rolls back when a panic unwinds it, so what a poisoned lock guards is still sound.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[async_trait]
+impl Exporter for Sqlite {
+    async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
+        let (file, usage) = (self.file.clone(), usage.clone());
+        let opening = spawn_blocking(move || {
+            let (connection, plans) = database::open(&file.path, &usage)?;
+            *lock(&file.connection) = Some(connection);
+            Ok(plans)
+        });
+        let plans = self.file.outcome(opening.await)?;
+        self.plans.get_or_init(|| plans);
+        Ok(())
+    }
+
+    fn encode(&self, data: &Data, origin: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
+        let not_open = || ExportError::Retryable("the database has not been opened yet".to_owned());
+        let rows = Arc::new(Rows::encode(self.plans.get().ok_or_else(not_open)?, data)?);
+        lock(&self.used).extend(rows.tables.keys());
+        Ok(Box::new(Write { file: self.file.clone(), rows, origin: origin.cloned(), running: None }))
+    }
+
+    async fn shutdown(&self) {
+        let file = self.file.clone();
+        // Closing folds the write-ahead log into the file. If it fails, the log stays beside it and nothing is lost.
+        let _ = spawn_blocking(move || drop(lock(&file.connection).take())).await;
+    }
+
+    fn summary(&self) -> Vec<String> {
+        let path = shell_word(&self.file.path.to_string_lossy());
+        let line = |table: &Table| format!("Try: sqlite3 {path} \"{}\"", table.sample_query(table.name()));
+        lock(&self.used).first().map(line).into_iter().collect()
+    }
+}
+
+/// A path as one argument of a command that will be pasted into a shell.
+fn shell_word(path: &str) -> String {
+    let path = if path.starts_with('-') { format!("./{path}") } else { path.to_owned() };
+    let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if is_plain { path } else { format!("'{}'", path.replace('\'', r"'\''")) }
+}
+
+struct Write {
+    file: Arc<File>,
+    rows: Arc<Rows>,
+    origin: Option<Origin>,
+    /// A transaction cannot be cancelled. After a timeout the next call waits for this one, and starts no other.
+    running: Option<JoinHandle<Result<Vec<Rejection>, Error>>>,
+}
+
+#[async_trait]
+impl Request for Write {
+    async fn send_next(&mut self) -> Result<Progress, ExportError> {
+        let running = self.running.get_or_insert_with(|| {
+            let (file, rows, origin) = (self.file.clone(), self.rows.clone(), self.origin.clone());
+            spawn_blocking(move || match lock(&file.connection).as_mut() {
+                Some(connection) => database::store(connection, &rows, origin.as_ref()),
+                None => Err(Error::Unusable("it has been closed".to_owned())),
+            })
+        });
+        let joined = running.await;
+        self.running = None;
+        let mut report = Report::default();
+        report.rejected = self.file.outcome(joined)?;
+        report.rejected.extend_from_slice(&self.rows.rejected);
+        Ok(Progress::Done(report))
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.rows.heap_bytes()
+    }
+}

@@ -1,0 +1,66 @@
+//! The standard tables in SQLite.
+
+use freshet_model::Signal;
+use freshet_table::{Column, Kind, Table};
+use rusqlite::Connection;
+
+use crate::database::Error;
+
+/// How rows are written to one existing table.
+pub(crate) struct Plan {
+    pub columns: Vec<&'static Column>,
+    pub insert_statement: String,
+}
+
+impl Plan {
+    /// Creates the table unless it exists, and reads its columns.
+    pub fn prepare(connection: &Connection, table: Table) -> Result<Self, Error> {
+        let name = table.name();
+        if !connection.table_exists(None, name)? {
+            connection.execute_batch(&create_statements(table))?;
+        }
+        let mut query = connection.prepare("SELECT name FROM pragma_table_info(?)")?;
+        let found: Vec<String> = query.query_map([name], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        let binding = table.bind(|wanted| found.iter().find(|name| name.eq_ignore_ascii_case(wanted)));
+        let binding =
+            binding.map_err(|missing| Error::Unusable(format!("cannot write to {name}: {missing}")))?;
+        if !binding.absent.is_empty() {
+            tracing::warn!(
+                "{name} has no column for {}, which will not be stored",
+                binding.absent.join(", ")
+            );
+        }
+        // Each name equals a standard one but for case, so none holds a quote.
+        let names: Vec<_> = binding.columns.iter().map(|(_, name)| format!("\"{name}\"")).collect();
+        let (names, places) = (names.join(", "), vec!["?"; names.len()].join(", "));
+        Ok(Self {
+            columns: binding.columns.iter().map(|(column, _)| *column).collect(),
+            // Overrides a table's own conflict clause, which could drop rows without a word.
+            insert_statement: format!("INSERT OR ABORT INTO {name} ({names}) VALUES ({places})"),
+        })
+    }
+}
+
+fn create_statements(table: Table) -> String {
+    let (name, time) = (table.name(), table.time_column());
+    let columns: Vec<_> =
+        table.columns().filter(|column| column.kind != Kind::Keys).map(definition).collect();
+    let mut statements = format!(
+        "CREATE TABLE {name} (\n  {}\n); CREATE INDEX {name}_time ON {name} ({time});",
+        columns.join(",\n  ")
+    );
+    if table.signal() == Signal::Traces {
+        statements += &format!("CREATE INDEX {name}_trace_id ON {name} (TraceId);");
+    }
+    statements
+}
+
+fn definition(column: &Column) -> String {
+    let data_type = match column.kind {
+        _ if column.repeated => "TEXT",
+        Kind::Text | Kind::Label | Kind::Time | Kind::Attributes | Kind::Keys => "TEXT",
+        Kind::UInt8 | Kind::UInt32 | Kind::UInt64 | Kind::Int32 | Kind::Bool => "INTEGER",
+        Kind::Float => "REAL",
+    };
+    format!("\"{}\" {data_type} NOT NULL", column.name)
+}
