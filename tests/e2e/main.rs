@@ -3,6 +3,7 @@
 // Clippy exempts `#[test]` functions, but not the harness around them.
 #![allow(clippy::unwrap_used)]
 
+mod clickhouse_exporter;
 mod command_line;
 mod examples;
 mod finding;
