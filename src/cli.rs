@@ -18,6 +18,9 @@ pub struct Cli {
     pub command: Option<Command>,
     #[command(flatten)]
     pub sources: Sources,
+    /// Forget the progress of every replay in the config, and store everything again
+    #[arg(long)]
+    pub restart: bool,
     /// Keep running after every receiver has finished, until stopped
     #[arg(long)]
     pub keep_running: bool,

@@ -8,6 +8,7 @@ use std::error::Error;
 use std::fmt::Display;
 use std::io::Write;
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use clap::Parser;
 use freshet_config::Config;
@@ -22,6 +23,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const CANNOT_START: u8 = 1;
 const NOT_ALL_DELIVERED: u8 = 3;
+/// `timeout` and other wrappers signal both the process and its group.
+const SAME_SIGNAL: Duration = Duration::from_millis(200);
 
 type Failure = Box<dyn Error>;
 
@@ -34,7 +37,7 @@ fn main() -> ExitCode {
 
 fn execute(cli: Cli) -> Result<ExitCode, Failure> {
     match cli.command {
-        None => return run(load(&cli.sources)?.1, cli.keep_running),
+        None => return run(load(&cli.sources)?.1.restart(cli.restart), cli.keep_running),
         Some(Command::Validate(sources)) => {
             load(&sources)?;
             print("the config is valid\n");
@@ -91,17 +94,26 @@ fn stop_on_signal() -> std::io::Result<CancellationToken> {
     let stop = CancellationToken::new();
     let stopping = stop.clone();
     tokio::spawn(async move {
+        let mut first: Option<Instant> = None;
         loop {
             let signal = tokio::select! {
                 _ = interrupt.recv() => "SIGINT",
                 _ = terminate.recv() => "SIGTERM",
             };
-            if stopping.is_cancelled() {
-                tracing::warn!("stopped without draining");
-                std::process::exit(NOT_ALL_DELIVERED.into());
+            match first {
+                None => {
+                    tracing::info!(
+                        "stopping on {signal}: finishing what is under way; signal again to stop at once"
+                    );
+                    first = Some(Instant::now());
+                    stopping.cancel();
+                }
+                Some(first) if first.elapsed() < SAME_SIGNAL => {}
+                Some(_) => {
+                    tracing::warn!("stopped without draining");
+                    std::process::exit(NOT_ALL_DELIVERED.into());
+                }
             }
-            tracing::info!("stopping on {signal}: finishing what is under way; signal again to stop at once");
-            stopping.cancel();
         }
     });
     Ok(stop)

@@ -56,7 +56,7 @@ fn a_second_run_adds_nothing() {
 
     job.run().exits(0);
     assert_eq!(rows(), "19");
-    job.run().exits(0).prints("read 0 objects").prints("7 objects were already done");
+    job.run().exits(0).prints("read 0 objects").prints("7 objects already done");
     assert_eq!(rows(), "19");
 }
 
@@ -75,7 +75,7 @@ fn a_wider_range_reads_only_what_is_new() {
     let s3 = MockS3::holding(log_objects(10, 1));
     let mut job = Job::replay(&s3);
     job.range("13:03", "13:05").run().exits(0).prints("read 3 objects");
-    job.range("13:00", "13:09").run().exits(0).prints("read 7 objects").prints("3 objects were already done");
+    job.range("13:00", "13:09").run().exits(0).prints("read 7 objects").prints("3 objects already done");
     assert_eq!(job.seqs(), each_once(0..10));
     assert_eq!(s3.count(Op::Get, ""), 10);
 }

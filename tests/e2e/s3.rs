@@ -139,3 +139,26 @@ fn an_object_overwritten_after_it_was_read_is_not_deleted() {
     job.run().exits(0);
     assert_eq!(job.seqs(), [0, 1]);
 }
+
+#[test]
+fn objects_are_deleted_only_if_they_are_in_the_present_destination() {
+    let s3 = MockS3::holding(log_objects(2, 1));
+    let mut job = Job::replay(&s3);
+    job.run().exits(0);
+    std::fs::rename(job.path("freshet.db"), job.path("moved.db")).unwrap();
+
+    job.receiver(json!({"delete_on_read": true})).run().exits(0).prints("2 objects NOT IN THIS DESTINATION");
+    assert_eq!(s3.keys().len(), 2);
+
+    job.run_with(&["--config", "config.yaml", "--restart"]).exits(0).prints("2 objects deleted");
+    assert_eq!((job.seqs(), s3.keys().len()), (vec![0, 1], 0));
+}
+
+#[test]
+fn objects_that_went_only_to_the_debug_exporter_are_kept() {
+    let s3 = MockS3::holding(log_objects(2, 1));
+    let mut job = Job::replay(&s3);
+    job.receiver(json!({"delete_on_read": true})).exporter("debug", json!({}));
+    job.run().exits(0).prints("2 objects kept");
+    assert_eq!(s3.keys().len(), 2);
+}

@@ -58,7 +58,7 @@ fn w04_a_restart_repeats_nothing_of_the_last_partition() {
     let s3 = MockS3::holding((0..50).map(|seq| (key("13:00", &format!("logs_{seq}.json")), logs([seq]))));
     let job = Job::replay(&s3);
     job.run().exits(0);
-    job.run().exits(0).prints("50 objects were already done");
+    job.run().exits(0).prints("50 objects already done");
     assert_eq!(job.seqs(), each_once(0..50));
     assert_eq!(s3.count(Op::Get, ""), 50);
 }

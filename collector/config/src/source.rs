@@ -31,7 +31,12 @@ pub(crate) fn merged(sources: &[String], sets: &[String], growth: &mut Growth) -
         let key = key.trim();
         yaml::parse(value.trim(), growth)
             .and_then(|node| merge_at(&mut root, &key.replace('.', "::"), node))
-            .map_err(|why| ConfigError::new(format!("--set {key}"), why))?;
+            .map_err(|why| {
+                ConfigError::new(
+                    format!("--set {key}"),
+                    format!("{why}; the value is YAML, so text may need quotes"),
+                )
+            })?;
     }
     Ok(root)
 }

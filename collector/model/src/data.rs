@@ -28,6 +28,12 @@ impl Signal {
         }
     }
 
+    /// A number of this signal's records in words, such as `1 span`.
+    pub fn count(self, records: u64) -> String {
+        let noun = self.records_noun();
+        format!("{records} {}", if records == 1 { noun.trim_end_matches('s') } else { noun })
+    }
+
     /// What this signal's records are called, in the plural.
     pub fn records_noun(self) -> &'static str {
         match self {

@@ -27,6 +27,7 @@ const DRAIN_DEADLINE: Duration = Duration::from_secs(25);
 /// A collector that is built and checked, and has touched nothing yet.
 pub struct Collector {
     graph: Graph,
+    restart: bool,
 }
 
 /// A component could not start. No data has been read.
@@ -40,7 +41,13 @@ type Started = Vec<(Box<dyn Receiver>, Context)>;
 impl Collector {
     /// Builds and checks every component of `config`.
     pub fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
-        Ok(Self { graph: Graph::build(config, registry)? })
+        Ok(Self { graph: Graph::build(config, registry)?, restart: false })
+    }
+
+    /// Whether replays forget their progress, and store everything again.
+    #[must_use]
+    pub fn restart(self, restart: bool) -> Self {
+        Self { restart, ..self }
     }
 
     /// Runs until every receiver has finished or `stop` is cancelled, then drains.
@@ -55,8 +62,8 @@ impl Collector {
             abandon: CancellationToken::new(),
         };
 
-        let ending = match stop.run_until_cancelled(start(&extensions, receivers, &exporters, &shared)).await
-        {
+        let starting = start(&extensions, receivers, &exporters, &shared, self.restart);
+        let ending = match stop.run_until_cancelled(starting).await {
             Some(Ok(receivers)) => Ok(flow(receivers, pipelines, exporters, shared).await),
             Some(Err(error)) => Err(error),
             None => {
@@ -77,6 +84,7 @@ async fn start(
     receivers: Vec<(ComponentId, Box<dyn Receiver>, Outlet)>,
     exporters: &[Senders],
     shared: &Shared,
+    restart: bool,
 ) -> Result<Started, StartError> {
     for (id, extension) in extensions {
         extension.start().await.map_err(|cause| StartError(format!("extension {id}: {cause}")))?;
@@ -87,7 +95,7 @@ async fn start(
     for (id, mut receiver, outlet) in receivers {
         let storage = receiver.storage().and_then(|id| extensions.get(id)?.storage());
         let Shared { budget, cpu, stop, .. } = shared.clone();
-        let context = Context { id, outlet, budget, cpu, storage, stop };
+        let context = Context { id, outlet, budget, cpu, storage, restart, stop };
         let replay = receiver.start(&context).await;
         let replay = replay.map_err(|cause| StartError(format!("receiver {}: {cause}", context.id)))?;
         add_usage(&mut usages, &context, replay.as_ref());

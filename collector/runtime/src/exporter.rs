@@ -20,6 +20,13 @@ pub trait Exporter: Send + Sync {
     /// `origin` is set for replayed data. The request owns all that it needs, so the data can be freed.
     fn encode(&self, data: &Data, origin: Option<&Origin>) -> Result<Box<dyn Request>, ExportError>;
 
+    /// Once prepared, what tells the place where `signal` is stored from any other, and from a new one of its name.
+    ///
+    /// A replay deletes only what went to the destinations that it has now. `None` if nothing can be read back.
+    fn destination(&self, _signal: Signal) -> Option<String> {
+        Some(String::new())
+    }
+
     /// Releases the destination, after the last request.
     async fn shutdown(&self) {}
 
@@ -127,12 +134,10 @@ pub struct ExporterDefaults {
     pub timeout: Duration,
     /// The destination takes one request at a time and in order, whatever `sending_queue.num_consumers` says.
     pub sequential: bool,
-    /// Delivered data can be read back. Without this, deleting the source draws a warning.
-    pub stores_data: bool,
 }
 
 impl Default for ExporterDefaults {
     fn default() -> Self {
-        Self { timeout: Duration::from_secs(5), sequential: false, stores_data: true }
+        Self { timeout: Duration::from_secs(5), sequential: false }
     }
 }

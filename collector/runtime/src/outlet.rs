@@ -1,14 +1,15 @@
 //! A receiver's view of the pipelines that it feeds.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use freshet_config::ComponentId;
 use freshet_model::{Batch, Outcome, Signal, Token};
 use tokio::sync::oneshot;
 
-use crate::Flush;
 use crate::export::ExportStage;
 use crate::pipeline::{Inlet, Message};
+use crate::{ExportError, Flush};
 
 const PIPELINE_GONE: &str = "a pipeline has stopped";
 
@@ -32,7 +33,7 @@ impl Outlet {
 
     /// The signals that have a pipeline, in order.
     pub fn signals(&self) -> Vec<Signal> {
-        let signals: std::collections::BTreeSet<_> = self.0.iter().map(|inlet| inlet.signal).collect();
+        let signals: BTreeSet<_> = self.0.iter().map(|inlet| inlet.signal).collect();
         signals.into_iter().collect()
     }
 
@@ -62,15 +63,16 @@ impl Outlet {
         self.inlets(signal).all(|inlet| !inlet.reshapes)
     }
 
-    /// Whether `signal` reaches an exporter from which it can be read back.
-    pub fn is_stored(&self, signal: Signal) -> bool {
-        self.inlets(signal).flat_map(|inlet| &inlet.exporters).any(|stage| stage.policy.stores_data)
-    }
-
-    /// Whether every exporter has checked its destination and found nothing against the replay.
-    pub async fn is_prepared(&self) -> bool {
-        let checks = self.exporters().map(|(_, stage)| stage.prepare());
-        futures::future::try_join_all(checks.collect::<Vec<_>>()).await.is_ok()
+    /// Stands for the places where `signal` is stored, or is `None` if it is stored nowhere.
+    ///
+    /// Fails unless every exporter of `signal` has checked its destination and found nothing against the replay.
+    pub async fn destination(&self, signal: Signal) -> Result<Option<Token>, ExportError> {
+        let mut places = BTreeSet::new();
+        for stage in self.inlets(signal).flat_map(|inlet| &inlet.exporters).collect::<Vec<_>>() {
+            stage.prepare().await?;
+            places.extend(stage.exporter.destination(signal));
+        }
+        Ok((!places.is_empty()).then(|| places.iter().fold(Token::default(), |all, place| all.child(place))))
     }
 
     /// A processor downstream whose output depends on earlier batches.

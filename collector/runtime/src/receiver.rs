@@ -43,6 +43,8 @@ pub struct Context {
     pub cpu: CpuPool,
     /// The storage that [`Receiver::storage`] asked for.
     pub storage: Option<Arc<dyn Storage>>,
+    /// The user wants stored progress forgotten, and everything read again.
+    pub restart: bool,
     /// Cancelled when the collector is asked to stop. Receipts still settle after that.
     pub stop: CancellationToken,
 }

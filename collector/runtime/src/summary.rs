@@ -55,7 +55,7 @@ impl fmt::Display for Summary {
     }
 }
 
-/// Numbers of records by signal, shown as `3 log records, 0 metric points, 1 spans`.
+/// Numbers of records by signal, shown as `3 log records, 0 metric points, 1 span`.
 #[derive(Debug, Clone, Default)]
 pub struct RecordCounts(BTreeMap<Signal, u64>);
 
@@ -80,8 +80,7 @@ impl RecordCounts {
 
 impl fmt::Display for RecordCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts: Vec<_> =
-            self.0.iter().map(|(signal, count)| format!("{count} {}", signal.records_noun())).collect();
+        let parts: Vec<_> = self.0.iter().map(|(signal, count)| signal.count(*count)).collect();
         f.write_str(&parts.join(", "))
     }
 }

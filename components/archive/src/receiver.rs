@@ -59,6 +59,9 @@ impl Receiver for ArchiveReceiver {
         let storage =
             context.storage.clone().unwrap_or_else(|| Arc::new(InMemory::new(selection.max_empty_polls > 0)));
         let (receiver, source) = (context.id.to_string(), format!("{}{folder}", store.address()));
+        if context.restart {
+            Journal::forget(&*storage, &receiver, &source).await.map_err(|error| error.0)?;
+        }
         let (journal, pending) = Journal::open(storage, &receiver, &source).await.map_err(|error| error.0)?;
 
         tracing::info!(receiver, "replaying {source} from {}", selection.describe_range());
@@ -68,11 +71,10 @@ impl Receiver for ArchiveReceiver {
                 "keys have no time, as s3_partition_format is empty: every object is read"
             );
         }
-        let unstored = context.outlet.signals().into_iter().find(|signal| !context.outlet.is_stored(*signal));
-        if let Some(signal) = unstored.filter(|_| selection.delete_on_read) {
+        if selection.delete_on_read {
             tracing::warn!(
                 receiver,
-                "delete_on_read is set, and no exporter of {signal} stores what it is sent"
+                "delete_on_read: what is delivered is deleted, in every folder below {source}"
             );
         }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use async_trait::async_trait;
-use freshet_model::{Data, Origin};
+use freshet_model::{Data, Origin, Signal};
 use freshet_runtime::{ExportError, Exporter, Request, Usage};
 use freshet_table::Table;
 
@@ -47,6 +47,11 @@ impl Exporter for ClickHouse {
         let mut used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
         used.extend(inserts.iter().map(|insert| insert.plan.table));
         Ok(Box::new(Inserts::new(server.clone(), inserts, report, origin.is_some())))
+    }
+
+    fn destination(&self, signal: Signal) -> Option<String> {
+        let plans = self.plans.get()?.values().filter(|plan| plan.table.signal() == signal);
+        Some(plans.map(|plan| plan.identity.as_str()).collect())
     }
 
     fn summary(&self) -> Vec<String> {

@@ -78,6 +78,7 @@ fn cause_of_answer(text: &str) -> Cause {
             "403 Forbidden",
             "404 Not Found",
             "is for clickhouse-client",
+            "<?xml",
         ];
         return if refusals.iter().any(|words| text.contains(words)) { Cause::Setup } else { Cause::Unclear };
     };

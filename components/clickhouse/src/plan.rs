@@ -25,6 +25,8 @@ pub(crate) struct Plan {
     pub table: Table,
     /// The table's name, qualified and quoted.
     pub name: String,
+    /// Tells the table from any other, and from a new one of its name.
+    pub identity: String,
     /// The columns, quoted, in the order in which they are written.
     pub column_list: String,
     pub insert_statement: String,
@@ -75,7 +77,19 @@ impl Plan {
         let insert_statement =
             format!("INSERT INTO {name} ({column_list}) FORMAT RowBinaryWithNamesAndTypes");
         let has_json = cells().any(|cell| cell.encoder.has_json());
-        Ok(Self { table, name, column_list, insert_statement, header, has_json, codec, ttl, shared, own })
+        Ok(Self {
+            table,
+            name,
+            identity: String::new(),
+            column_list,
+            insert_statement,
+            header,
+            has_json,
+            codec,
+            ttl,
+            shared,
+            own,
+        })
     }
 
     /// Appends the start of a row, which is the same throughout its group.

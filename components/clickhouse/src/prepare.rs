@@ -20,6 +20,7 @@ use crate::ttl::Ttl;
 struct FoundTable {
     engine: String,
     engine_full: String,
+    id: String,
 }
 
 impl FoundTable {
@@ -82,7 +83,8 @@ impl Preparation<'_> {
     async fn find(&self, name: &str) -> Result<Option<FoundTable>, ExportError> {
         let (database, table) = (literal(&self.config.database), literal(name));
         let query = format!(
-            "SELECT engine, engine_full FROM system.tables WHERE database = {database} AND name = {table}"
+            "SELECT engine, engine_full, toString(uuid) AS id FROM system.tables \
+             WHERE database = {database} AND name = {table}"
         );
         let found = self.server.select(&query).await;
         Ok(found.map_err(|failure| failure.during(&format!("look for the table {name}")))?.pop())
@@ -106,7 +108,10 @@ impl Preparation<'_> {
             columns.map_err(|failure| failure.during(&format!("read the columns of {qualified}")))?;
         let ttl = Ttl::parse(&found.engine_full, table.time_column());
         let plan = Plan::new(table, qualified.clone(), &columns, ttl, self.config.codec);
-        Ok((found, plan.map_err(|why| ExportError::Fatal(format!("cannot write to {qualified}: {why}")))?))
+        let mut plan =
+            plan.map_err(|why| ExportError::Fatal(format!("cannot write to {qualified}: {why}")))?;
+        plan.identity = format!("clickhouse {qualified} {}", found.id);
+        Ok((found, plan))
     }
 
     fn check_consent_to_delete(

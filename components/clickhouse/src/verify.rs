@@ -23,7 +23,7 @@ pub(crate) async fn verify(server: &Server, insert: &Insert, pieces: Vec<Range<u
         Ok(0) => return true,
         Ok(missing) => tracing::warn!(
             "{table} accepted a repeated insert, but {missing} of its rows cannot be found there; their source is \
-             kept, and a replay with new storage stores it again"
+             kept, and a replay with --restart stores it again"
         ),
         Err(why) => {
             tracing::warn!("cannot check a repeated insert into {table}, so its source is kept: {why}")

@@ -2,12 +2,12 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use freshet_config::{ConfigError, Settings};
-use freshet_model::{Data, Origin};
+use freshet_model::{Data, Origin, Signal};
 use freshet_runtime::{ExportError, Exporter, ExporterDefaults, Request, Usage};
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
@@ -63,7 +63,8 @@ pub(crate) fn build(mut settings: Settings) -> Result<(Box<dyn Exporter>, Export
     let mut defaults = ExporterDefaults::default();
     defaults.sequential = true;
     defaults.timeout = Duration::from_secs(30);
-    Ok((Box::new(FileExporter(Arc::new(Target { config, layout, output: Mutex::default() }))), defaults))
+    let target = Target { config, layout, output: Mutex::default(), identity: OnceLock::new() };
+    Ok((Box::new(FileExporter(Arc::new(target))), defaults))
 }
 
 struct FileExporter(Arc<Target>);
@@ -72,6 +73,7 @@ struct Target {
     config: Config,
     layout: Layout,
     output: Mutex<Option<Output>>,
+    identity: OnceLock<String>,
 }
 
 impl Target {
@@ -86,6 +88,15 @@ impl Target {
                 std::fs::create_dir_all(directory)?;
             }
             *output = Some(Output::open(&self.config.path, self.layout, keep_contents)?);
+        }
+        let metadata = std::fs::metadata(&self.config.path)?;
+        // A pipe or a device stores nothing.
+        if metadata.is_file() {
+            let created = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+            let path = self.config.path.canonicalize()?;
+            self.identity.get_or_init(|| {
+                format!("file {} {}", path.display(), created.unwrap_or_default().as_nanos())
+            });
         }
         Ok(())
     }
@@ -127,6 +138,10 @@ impl Exporter for FileExporter {
             self.0.layout.encode(data).map_err(|error| self.0.fatal("encode for", error))?
         };
         Ok(Write::request(self.0.clone(), bytes))
+    }
+
+    fn destination(&self, _: Signal) -> Option<String> {
+        self.0.identity.get().cloned()
     }
 
     async fn shutdown(&self) {

@@ -195,5 +195,6 @@ fn settings_that_would_change_the_data_are_refused() {
 fn go_only_settings_are_accepted() {
     let keys = "path: a, flush_interval: 1s, compression: '', group_by: {enabled: false, max_open_files: 5}";
     assert!((FILE.build)(settings(keys)).unwrap().1.sequential);
-    assert!(!(DEBUG.build)(settings("verbosity: detailed, sampling_initial: 5")).unwrap().1.stores_data);
+    let (debug, _) = (DEBUG.build)(settings("verbosity: detailed, sampling_initial: 5")).unwrap();
+    assert_eq!(debug.destination(freshet_model::Signal::Logs), None);
 }

@@ -44,7 +44,7 @@ impl Error {
     }
 }
 
-pub(crate) fn open(path: &Path, usage: &Usage) -> Result<(Connection, Plans), Error> {
+pub(crate) fn open(path: &Path, usage: &Usage) -> Result<(Connection, String, Plans), Error> {
     // An absolute path is never taken for a `file:` URI.
     let path = std::path::absolute(path)?;
     path.parent().map(std::fs::create_dir_all).transpose()?;
@@ -53,7 +53,7 @@ pub(crate) fn open(path: &Path, usage: &Usage) -> Result<(Connection, Plans), Er
     connection.execute_batch(PRAGMAS)?;
 
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    ledger::prepare(&transaction)?;
+    let id = ledger::prepare(&transaction)?;
     let plans =
         Table::of(&usage.signals).map(|table| Ok((table, Arc::new(Plan::prepare(&transaction, table)?))));
     let plans = plans.collect::<Result<_, Error>>()?;
@@ -62,7 +62,7 @@ pub(crate) fn open(path: &Path, usage: &Usage) -> Result<(Connection, Plans), Er
     for replay in usage.replays.iter().filter(|replay| !replay.resuming) {
         Table::of(&replay.signals).try_for_each(|table| warn_of_rows_in_range(&connection, table, replay))?;
     }
-    Ok((connection, plans))
+    Ok((connection, id, plans))
 }
 
 fn warn_of_rows_in_range(connection: &Connection, table: Table, replay: &Replay) -> Result<(), Error> {

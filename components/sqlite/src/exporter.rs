@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use async_trait::async_trait;
-use freshet_model::{Data, Origin};
+use freshet_model::{Data, Origin, Signal};
 use freshet_runtime::{ExportError, Exporter, Progress, Rejection, Report, Request, Usage};
 use freshet_table::Table;
 use rusqlite::Connection;
@@ -16,6 +16,7 @@ use crate::rows::Rows;
 
 pub(crate) struct Sqlite {
     file: Arc<File>,
+    id: OnceLock<String>,
     plans: OnceLock<Plans>,
     used: Mutex<BTreeSet<Table>>,
 }
@@ -29,7 +30,7 @@ struct File {
 impl Sqlite {
     pub fn new(path: PathBuf) -> Self {
         let file = Arc::new(File { path, connection: Mutex::default() });
-        Self { file, plans: OnceLock::new(), used: Mutex::default() }
+        Self { file, id: OnceLock::new(), plans: OnceLock::new(), used: Mutex::default() }
     }
 }
 
@@ -51,11 +52,12 @@ impl Exporter for Sqlite {
     async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
         let (file, usage) = (self.file.clone(), usage.clone());
         let opening = spawn_blocking(move || {
-            let (connection, plans) = database::open(&file.path, &usage)?;
+            let (connection, id, plans) = database::open(&file.path, &usage)?;
             *lock(&file.connection) = Some(connection);
-            Ok(plans)
+            Ok((id, plans))
         });
-        let plans = self.file.outcome(opening.await)?;
+        let (id, plans) = self.file.outcome(opening.await)?;
+        self.id.get_or_init(|| id);
         self.plans.get_or_init(|| plans);
         Ok(())
     }
@@ -65,6 +67,10 @@ impl Exporter for Sqlite {
         let rows = Arc::new(Rows::encode(self.plans.get().ok_or_else(not_open)?, data)?);
         lock(&self.used).extend(rows.tables.keys());
         Ok(Box::new(Write { file: self.file.clone(), rows, origin: origin.cloned(), running: None }))
+    }
+
+    fn destination(&self, _: Signal) -> Option<String> {
+        self.id.get().map(|id| format!("sqlite {id}"))
     }
 
     async fn shutdown(&self) {

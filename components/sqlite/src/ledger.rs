@@ -19,18 +19,24 @@ const CREATE: &str = "
     ) WITHOUT ROWID;
     CREATE INDEX IF NOT EXISTS freshet_ledger_unit ON freshet_ledger (job, unit);";
 
-pub(crate) fn prepare(connection: &Connection) -> Result<(), Error> {
+/// Returns the id that the file was given when Freshet first wrote to it.
+pub(crate) fn prepare(connection: &Connection) -> Result<String, Error> {
     // A table of its own, because `user_version` belongs to whoever else uses the file.
-    connection.execute_batch("CREATE TABLE IF NOT EXISTS freshet_format (version INTEGER NOT NULL)")?;
+    connection.execute_batch(
+        "CREATE TABLE IF NOT EXISTS freshet_format (version INTEGER NOT NULL, id TEXT NOT NULL)",
+    )?;
     match connection.query_row("SELECT version FROM freshet_format", [], |row| row.get(0)).optional()? {
-        None => drop(connection.execute("INSERT INTO freshet_format VALUES (?)", [VERSION])?),
+        None => drop(
+            connection.execute("INSERT INTO freshet_format VALUES (?, hex(randomblob(16)))", [VERSION])?,
+        ),
         Some(VERSION) => {}
         Some(other) => {
             let advice = "use the release that wrote it, or another file";
             return Err(Error::Unusable(format!("its ledger has format {other}, not {VERSION}; {advice}")));
         }
     }
-    Ok(connection.execute_batch(CREATE)?)
+    connection.execute_batch(CREATE)?;
+    Ok(connection.query_row("SELECT id FROM freshet_format", [], |row| row.get(0))?)
 }
 
 /// If the batch is already stored, the rows that were refused then.

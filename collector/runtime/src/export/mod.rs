@@ -46,7 +46,7 @@ pub(crate) struct ExportStage {
     pub id: ComponentId,
     pub policy: Policy,
     pub usage: OnceLock<Usage>,
-    exporter: Box<dyn Exporter>,
+    pub exporter: Box<dyn Exporter>,
     prepared: OnceCell<()>,
     tally: Mutex<Tally>,
 }
@@ -143,7 +143,7 @@ impl ExportStage {
         match exported {
             Ok(report) => self.settle(receipt, signal, records, report),
             Err(reason) => {
-                tracing::error!(exporter = %self.id, "gave up on {records} {}: {reason}", signal.records_noun());
+                tracing::error!(exporter = %self.id, "gave up on {}: {reason}", signal.count(records as u64));
                 self.tally().failed.add(signal, records);
                 receipt.failed(format!("{}: {reason}", self.id));
             }
@@ -198,8 +198,8 @@ impl ExportStage {
             receipt.note_unverified();
         }
         let Some(first) = report.rejected.first() else { return receipt.delivered() };
-        let (count, noun) = (report.rejected.len(), signal.records_noun());
-        tracing::warn!(exporter = %self.id, "{count} {noun} were rejected; the first: {}", first.reason);
+        let count = signal.count(report.rejected.len() as u64);
+        tracing::warn!(exporter = %self.id, "rejected {count}, the first because: {}", first.reason);
         let numbers = report.rejected.iter().map(|rejection| rejection.record).collect();
         receipt.partly_rejected(numbers, format!("{} rejected records: {}", self.id, first.reason));
     }

@@ -22,7 +22,6 @@ pub(crate) struct Policy {
     pub retry: Retry,
     pub queue: Queue,
     pub sequential: bool,
-    pub stores_data: bool,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -146,7 +145,6 @@ impl PolicySettings {
             retry: self.retry,
             queue: self.queue,
             sequential: defaults.sequential,
-            stores_data: defaults.stores_data,
         }
     }
 }

@@ -68,6 +68,9 @@ pub(super) struct FinishedRecord {
     pub signal: u32,
     #[prost(message, repeated, tag = 2)]
     pub entries: Vec<EntryRecord>,
+    /// Stands for where the records are stored. Empty if nowhere.
+    #[prost(bytes, tag = 3)]
+    pub destination: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -98,6 +101,10 @@ pub(super) struct Keys(Vec<u8>);
 impl Keys {
     pub fn new(receiver: &str, source: &str) -> Self {
         Self([b"archive/", Token::default().child(receiver).child(source).as_bytes().as_slice()].concat())
+    }
+
+    pub fn all(&self) -> Vec<u8> {
+        self.0.clone()
     }
 
     fn under(&self, kind: u8, rest: &[u8]) -> Vec<u8> {

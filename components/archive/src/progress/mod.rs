@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use freshet_model::{JobId, Origin, Signal, Token};
-use freshet_runtime::{Change, Snapshot, Storage, StorageError};
+use freshet_runtime::{Change, ExportError, Snapshot, Storage, StorageError};
 use prost::Message;
 
 use self::format::{EntryRecord, FinishedRecord, JobRecord, Keys, MemberRecord, SIGNALS, UnitRecord};
@@ -38,8 +38,16 @@ pub(crate) struct Unit {
     pub members: Vec<Member>,
 }
 
-/// A unit that needs no more sending, with the marks of each member.
-pub(crate) type Finished = (Unit, Vec<Marks>);
+/// A unit that needs no more sending.
+pub(crate) struct Finished {
+    pub unit: Unit,
+    /// Of each member.
+    pub marks: Vec<Marks>,
+    pub destination: Option<Token>,
+}
+
+/// Where each signal that has a pipeline is stored now: nowhere, somewhere, or an error if that is not known.
+pub(crate) type Destinations = BTreeMap<Signal, Result<Option<Token>, ExportError>>;
 
 pub(crate) struct Journal {
     storage: Arc<dyn Storage>,
@@ -58,6 +66,11 @@ struct UnitIds {
 }
 
 impl Journal {
+    /// Forgets the progress of `receiver` through `source`, so that it is next opened as a new job.
+    pub async fn forget(storage: &dyn Storage, receiver: &str, source: &str) -> Result<(), StorageError> {
+        storage.commit(vec![Change::DeletePrefix(Keys::new(receiver, source).all())]).await
+    }
+
     /// Opens the progress of `receiver` through `source`, and returns it with the units that are pending.
     pub async fn open(
         storage: Arc<dyn Storage>,
@@ -121,7 +134,7 @@ impl Journal {
     /// Finishes `units` and stores `snapshots`, all at once.
     pub async fn finish(&self, units: &[Finished], snapshots: Vec<Snapshot>) -> Result<(), StorageError> {
         let mut changes = Vec::new();
-        for (unit, marks) in units {
+        for Finished { unit, marks, destination } in units {
             let mut folders: BTreeMap<&str, Vec<EntryRecord>> = BTreeMap::new();
             for (Member { object, range, totals }, marks) in unit.members.iter().zip(marks) {
                 folders.entry(split_key(&object.key).0).or_default().push(EntryRecord {
@@ -134,7 +147,8 @@ impl Journal {
             }
             changes.push(Change::Delete(format::with_unit(self.keys.units(), unit.id)));
             changes.extend(folders.into_iter().map(|(folder, entries)| {
-                let record = FinishedRecord { signal: signal_number(unit.signal) as u32, entries };
+                let (signal, destination) = (signal_number(unit.signal) as u32, stored_form(*destination));
+                let record = FinishedRecord { signal, entries, destination };
                 Change::Put(format::with_unit(self.keys.folder(folder), unit.id), record.encode_to_vec())
             }));
         }
@@ -144,17 +158,21 @@ impl Journal {
                 .map(|snapshot| Change::Put(self.keys.snapshot(&snapshot.name), snapshot.bytes)),
         );
         self.storage.commit(changes).await?;
-        for (unit, _) in units {
+        for Finished { unit, .. } in units {
             self.units().pending.remove(&unit.id);
         }
         Ok(())
     }
 
     /// The standing of every object in `folder` of which anything is finished.
-    pub async fn folder(&self, folder: &str) -> Result<HashMap<ObjectId, Standing>, StorageError> {
+    pub async fn folder(
+        &self,
+        folder: &str,
+        now: &Destinations,
+    ) -> Result<HashMap<ObjectId, Standing>, StorageError> {
         let mut objects = HashMap::new();
         for (key, value) in self.storage.scan(&self.keys.folder(folder)).await? {
-            read_finished(&key, &value, &mut objects)
+            read_finished(&key, &value, now, &mut objects)
                 .ok_or_else(|| damaged(&format!("the folder {folder:?}")))?;
         }
         Ok(objects)
@@ -219,12 +237,26 @@ fn read_unit(key: &[u8], value: &[u8]) -> Option<Unit> {
     Some(Unit { id: format::unit_of(key)?, signal, fingerprint, members: members.collect::<Option<_>>()? })
 }
 
-fn read_finished(key: &[u8], value: &[u8], objects: &mut HashMap<ObjectId, Standing>) -> Option<()> {
+fn stored_form(destination: Option<Token>) -> Vec<u8> {
+    destination.map(|token| token.as_bytes().to_vec()).unwrap_or_default()
+}
+
+fn read_finished(
+    key: &[u8],
+    value: &[u8],
+    now: &Destinations,
+    objects: &mut HashMap<ObjectId, Standing>,
+) -> Option<()> {
     let record = FinishedRecord::decode(value).ok()?;
     let (unit, signal) = (format::unit_of(key)?, *SIGNALS.get(record.signal as usize)?);
+    let whereabouts = match now.get(&signal) {
+        Some(Ok(destination)) => Marks::ELSEWHERE.when(stored_form(*destination) != record.destination),
+        Some(Err(_)) | None => Marks::UNCHECKED,
+    };
     for entry in record.entries {
         let standing = objects.entry(entry.object.try_into().ok()?).or_default();
         standing.totals = read_totals(&entry.totals)?;
+        standing.marks |= whereabouts;
         standing.finish(unit, signal, entry.start as usize..entry.end as usize, Marks(entry.marks));
     }
     Some(())
@@ -245,7 +277,11 @@ mod tests {
         let first = journal.seal(Signal::Traces, Token::default(), vec![member("p/a", 0..4)]).await.unwrap();
         let second =
             journal.seal(Signal::Traces, Token::default(), vec![member("p/a", 4..10)]).await.unwrap();
-        journal.finish(&[(second, vec![Marks::DROPPED])], Vec::new()).await.unwrap();
+        let now = Destinations::from([(Signal::Traces, Ok(None))]);
+        journal
+            .finish(&[Finished { unit: second, marks: vec![Marks::DROPPED], destination: None }], Vec::new())
+            .await
+            .unwrap();
 
         let (reopened, pending) = Journal::open(storage.clone(), "r", "s3://b/").await.unwrap();
         assert_eq!(pending, std::slice::from_ref(&first));
@@ -253,11 +289,11 @@ mod tests {
             (reopened.first_unit, reopened.origin(&first).token()),
             (2, journal.origin(&first).token())
         );
-        let standing = &reopened.folder("p/").await.unwrap()[&object_id(&first.members[0].object)];
+        let standing = &reopened.folder("p/", &now).await.unwrap()[&object_id(&first.members[0].object)];
         assert_eq!((standing.missing(Signal::Traces).pop(), standing.marks), (Some(0..4), Marks::DROPPED));
 
         let (other, pending) = Journal::open(storage, "r", "s3://other/").await.unwrap();
-        assert!(pending.is_empty() && other.folder("p/").await.unwrap().is_empty());
+        assert!(pending.is_empty() && other.folder("p/", &now).await.unwrap().is_empty());
     }
 
     #[test]

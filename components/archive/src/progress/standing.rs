@@ -18,6 +18,9 @@ impl Marks {
     pub const DROPPED: Self = Self(2);
     pub const UNVERIFIED: Self = Self(4);
     pub const NOT_STORED: Self = Self(8);
+    /// Worked out on reading, as is the next, and never stored.
+    pub const ELSEWHERE: Self = Self(1 << 30);
+    pub const UNCHECKED: Self = Self(1 << 31);
 
     pub fn has(self, mark: Self) -> bool {
         self.0 & mark.0 != 0
@@ -81,16 +84,21 @@ impl Standing {
     /// Why deleting the object could lose data. Completes "kept: …".
     pub fn reason_to_keep(&self) -> Option<&'static str> {
         let reasons = [
-            (self.marks.has(Marks::REJECTED), "some of their records were rejected"),
-            (self.marks.has(Marks::DROPPED), "some of their records were left out on purpose"),
+            (self.marks.has(Marks::REJECTED), "records were rejected"),
+            (self.marks.has(Marks::DROPPED), "records were left out on purpose"),
             (
                 self.marks.has(Marks::UNVERIFIED),
                 "after an unclear attempt, the destination's copy could not be verified",
             ),
-            (self.marks.has(Marks::NOT_STORED), "they were read by a run whose exporters store nothing"),
-            (self.marks != Marks::default(), "a later release of Freshet marked them"),
-            (!self.is_finished_for(&SIGNALS), "they hold a signal that has no pipeline"),
-            (self.totals == Totals::default(), "they hold no records"),
+            (self.marks.has(Marks::NOT_STORED), "sent only to exporters that store nothing"),
+            (
+                self.marks.has(Marks::ELSEWHERE),
+                "delivered to another destination, or to one that has been replaced",
+            ),
+            (self.marks.has(Marks::UNCHECKED), "an exporter could not check its destination"),
+            (self.marks != Marks::default(), "marked by a later release of Freshet"),
+            (!self.is_finished_for(&SIGNALS), "a signal in the content has no pipeline"),
+            (self.totals == Totals::default(), "no records inside"),
         ];
         reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
     }

@@ -129,16 +129,18 @@ impl Replayer {
             self.halt(format!("{stopping}{}", settlement.reason));
             return Settled::Failed;
         }
-        let marks = self.account_for(&unit, settlement);
+        // Only a unit without records can get here before the exporters are prepared, and it keeps its objects anyway.
+        let destination = self.context.outlet.destination(unit.signal).await.ok().flatten();
+        let marks = self.account_for(&unit, settlement, Marks::NOT_STORED.when(destination.is_none()));
+        let finished = Finished { unit, marks, destination };
         if self.keeps_state {
-            return Settled::AwaitsSnapshot((unit, marks));
+            return Settled::AwaitsSnapshot(finished);
         }
-        let finished = [(unit, marks)];
-        if let Err(error) = self.journal.finish(&finished, Vec::new()).await {
+        if let Err(error) = self.journal.finish(std::slice::from_ref(&finished), Vec::new()).await {
             self.halt(error.0);
             return Settled::Failed;
         }
-        let [(unit, marks)] = finished;
+        let Finished { unit, marks, .. } = finished;
         if !self.selection.delete_on_read {
             return Settled::Finished;
         }
@@ -158,11 +160,10 @@ impl Replayer {
     }
 
     /// Counts a unit that was not failed, and returns the marks of each member.
-    fn account_for(&self, unit: &Unit, mut settlement: Settlement) -> Vec<Marks> {
+    fn account_for(&self, unit: &Unit, mut settlement: Settlement, mut shared: Marks) -> Vec<Marks> {
         let outlet = &self.context.outlet;
-        let mut shared = Marks::DROPPED.when(settlement.dropped);
+        shared |= Marks::DROPPED.when(settlement.dropped);
         shared |= Marks::UNVERIFIED.when(settlement.unverified);
-        shared |= Marks::NOT_STORED.when(!outlet.is_stored(unit.signal) && !self.selection.delete_on_read);
 
         let rejected = &mut settlement.rejected_records;
         rejected.sort_unstable();
@@ -194,9 +195,7 @@ impl Replayer {
             let mut tally = replay.tally();
             match deleted {
                 Some(Ok(()) | Err(StoreError::Missing)) => tally.add_deleted(&object),
-                Some(Err(StoreError::Changed(_))) => {
-                    tally.kept.add("they were overwritten after they were read")
-                }
+                Some(Err(StoreError::Changed(_))) => tally.kept.add("overwritten after being read"),
                 Some(Err(error)) => tally.add_undeleted(object, error.to_string()),
                 None => tally.add_undeleted(object, "the collector stopped first".to_owned()),
             }

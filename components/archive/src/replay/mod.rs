@@ -109,10 +109,9 @@ impl Replayer {
                         dispatcher.drain(true).await;
                         return Ok(());
                     }
-                    let left = allowed - empty;
-                    let total = GoDuration(interval.saturating_mul(left));
+                    let total = GoDuration(interval.saturating_mul(allowed - empty));
                     format!(
-                        "late objects; the replay ends after {left} more empty polls ({total}), or at once with max_empty_polls: 0"
+                        "late objects; if none come, the replay ends in {total} (max_empty_polls: 0 ends it at once)"
                     )
                 }
             };
@@ -172,6 +171,7 @@ impl Replayer {
             self.selection.describe_range(),
             layout.describe(),
         );
+        tracing::warn!(receiver = %self.context.id, "{searched}");
         for folder in self.prefixes.iter().cloned().chain((!prefix.is_empty()).then(String::new)) {
             let query = Query { folder, recursive: true, after: None, continuation: None, page_size: 20 };
             let page = self.halted.run_until_cancelled(self.store.list(&query)).await.and_then(Result::ok);

@@ -16,7 +16,7 @@ use super::tally::{Passed, Seen};
 use super::{Poll, Replayer};
 use crate::layout::{named_signal, split_key};
 use crate::listing::{Listed, Listing};
-use crate::progress::{Member, ObjectId, Standing, Unit, object_id};
+use crate::progress::{Destinations, Member, ObjectId, Standing, Totals, Unit, object_id};
 use crate::store::StoreError;
 
 /// Bounds the stored record of a unit of tiny objects.
@@ -57,9 +57,12 @@ async fn choose(
     held: HashSet<ObjectId>,
 ) -> Result<Poll, String> {
     let mut listing = Listing::new(replay.store.clone(), replay.selection.clone(), &replay.prefixes);
-    let mut standings = Standings { time: Timestamp::MIN, folders: HashMap::new() };
+    let mut destinations = Destinations::new();
+    for signal in &replay.signals {
+        destinations.insert(*signal, replay.context.outlet.destination(*signal).await);
+    }
+    let mut standings = Standings { destinations, time: Timestamp::MIN, folders: HashMap::new() };
     let (mut passed, mut poll) = (Passed::default(), Poll::Empty);
-    let mut may_delete = None;
     loop {
         let Listed { object, time } = match listing.next().await {
             Ok(Some(listed)) => listed,
@@ -83,14 +86,7 @@ async fn choose(
             Some(standing) if standing.is_finished_for(&replay.signals) => {
                 passed.add_finished(&replay, &object, &standing);
                 if replay.selection.delete_on_read && standing.reason_to_keep().is_none() {
-                    // Exporters refuse a deleting replay when they prepare, which an outage may have put off.
-                    if may_delete.is_none() {
-                        may_delete = Some(replay.context.outlet.is_prepared().await);
-                    }
-                    match may_delete {
-                        Some(true) => replay.delete(object).await,
-                        _ => passed.kept.add("an exporter could not check its destination"),
-                    }
+                    replay.delete(object).await;
                 }
             }
             standing => {
@@ -110,6 +106,7 @@ async fn choose(
 
 /// The stored standings of the folders now being listed.
 struct Standings {
+    destinations: Destinations,
     time: Timestamp,
     folders: HashMap<String, HashMap<ObjectId, Standing>>,
 }
@@ -127,7 +124,7 @@ impl Standings {
                 self.time = time;
                 self.folders.clear();
             }
-            stored = replay.journal.folder(folder).await.map_err(|error| error.0)?;
+            stored = replay.journal.folder(folder, &self.destinations).await.map_err(|error| error.0)?;
         }
         Ok(self.folders.entry(folder.to_owned()).or_insert(stored))
     }
@@ -193,6 +190,9 @@ impl Grouper<'_> {
         self.replay.tally().add_read(&object);
         // An object with nothing to send still joins a unit, so that it is remembered.
         if let Some(signal) = self.replay.signals.first().filter(|_| pieces.is_empty()) {
+            if standing.totals == Totals::default() {
+                tracing::warn!("{} is valid OTLP, and holds no records", object.key.escape_debug());
+            }
             let memory = self.replay.context.budget.overdraw(0);
             pieces.push(Piece { range: 0..0, data: Data::empty(*signal), memory, weight: 0 });
         }

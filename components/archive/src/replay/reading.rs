@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use freshet_model::Reservation;
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -139,17 +139,12 @@ async fn decode_in_order(
     reads: mpsc::Sender<Read>,
 ) -> Result<(), String> {
     let growth = Arc::new(AtomicUsize::new(2 * SIXTEENTHS));
-    let admitted = stream::poll_fn(|waker| downloads.poll_recv(waker)).then(|download| {
-        let (replay, growth) = (replay.clone(), growth.clone());
-        async move {
-            let decoding = match download.await {
-                Ok(download) => Ok(admit(replay, mode, download, growth).await),
-                Err(error) => Err(error.to_string()),
-            };
-            async { Ok::<_, String>(decoding?.await) }
-        }
-    });
-    let mut decoded = std::pin::pin!(admitted.buffered(2 * replay.context.cpu.threads()));
+    let admitted = stream::poll_fn(|waker| downloads.poll_recv(waker))
+        .then(|download| download.map_err(|error| error.to_string()))
+        .and_then(|download| {
+            admit(replay.clone(), mode, download, growth.clone()).map(|read| Ok(read.map(Ok)))
+        });
+    let mut decoded = std::pin::pin!(admitted.try_buffered(2 * replay.context.cpu.threads()));
     while let Some(read) = decoded.next().await {
         if reads.send(read?).await.is_err() {
             break;

@@ -13,6 +13,7 @@ use crate::store::{Object, StoreError};
 
 /// The log names every one.
 const MOST_KEYS_SHOWN: usize = 20;
+const ELSEWHERE: &str = "NOT IN THIS DESTINATION: an earlier run wrote to another, or to one since replaced";
 
 #[derive(Default)]
 pub(super) struct Tally {
@@ -69,8 +70,9 @@ impl Kept {
 pub(super) struct Passed {
     pub other_signals: u64,
     pub held: u64,
-    pub kept: Kept,
+    kept: Kept,
     done: u64,
+    done_elsewhere: u64,
 }
 
 impl Passed {
@@ -79,6 +81,7 @@ impl Passed {
             return;
         }
         self.done += u64::from(!replay.journal.inherited.contains(&standing.last_unit));
+        self.done_elsewhere += u64::from(standing.marks.has(Marks::ELSEWHERE));
         if let Some(reason) = standing.reason_to_keep().filter(|_| replay.selection.delete_on_read) {
             self.kept.add(reason);
         }
@@ -165,7 +168,7 @@ impl Tally {
     }
 
     pub fn headline(&self) -> String {
-        format!("read {} objects ({}), delivered {}", self.objects, size(self.bytes), self.delivered)
+        format!("read {} ({}), delivered {}", objects(self.objects), size(self.bytes), self.delivered)
     }
 
     pub fn section(&self, context: &Context) -> Section {
@@ -174,19 +177,20 @@ impl Tally {
         let mut kept = self.kept.clone().0;
         self.passed.kept.0.iter().for_each(|(reason, count)| *kept.entry(reason).or_default() += count);
         let counts = [
-            (self.passed.done, "were already done".to_owned()),
-            (self.passed.other_signals, "skipped: their signal has no pipeline".to_owned()),
+            (self.passed.done, "already done; --restart sends everything again".to_owned()),
+            (self.passed.done_elsewhere, ELSEWHERE.to_owned()),
+            (self.passed.other_signals, "skipped: no pipeline takes the signal".to_owned()),
             (self.deleted, "deleted".to_owned()),
             (self.undeleted.len() as u64, "could not be deleted; the next run tries again".to_owned()),
-            (self.undelivered.len() as u64, "were not delivered whole".to_owned()),
-            (of_kind(Kind::Archived), "are in cold storage".to_owned()),
+            (self.undelivered.len() as u64, "not delivered whole".to_owned()),
+            (of_kind(Kind::Archived), "in cold storage".to_owned()),
             (of_kind(Kind::Vanished), "vanished".to_owned()),
         ];
         let counts = counts
             .into_iter()
             .chain(kept.into_iter().map(|(reason, count)| (count, format!("kept: {reason}"))));
         section.details.extend(
-            counts.filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} objects {what}")),
+            counts.filter(|(count, _)| *count > 0).map(|(count, what)| format!("{} {what}", objects(count))),
         );
 
         section.details.extend(name_keys("not deleted", self.undeleted.iter()));
@@ -196,9 +200,9 @@ impl Tally {
             section.add_problem(line);
         }
         if self.passed.held > 0 || !self.held_units.is_empty() {
-            let objects = self.passed.held;
+            let held = objects(self.passed.held);
             section.add_problem(format!(
-                "{objects} objects wait in pending units, for an unreadable object or a pipeline"
+                "{held} waiting in pending units, for an unreadable object or a pipeline"
             ));
         }
         if self.maybe_twice.total() > 0 {
@@ -209,25 +213,32 @@ impl Tally {
         if let Some(cause) = &self.stopped_by {
             section.add_problem(format!("stopped early: {cause}"));
         }
-        let only_rejections =
-            self.stopped_by.is_none() && of_kind(Kind::Rejected) == self.undelivered.len() as u64;
-        if !section.complete {
-            section
-                .details
-                .push(advice(context.storage.is_some(), only_rejections && self.passed.held == 0).to_owned());
-        }
+        let rejected = of_kind(Kind::Rejected);
+        let resumable =
+            self.stopped_by.is_some() || self.passed.held > 0 || rejected < self.undelivered.len() as u64;
+        let advice = [
+            (
+                context.storage.is_none() && !section.complete,
+                "no storage is set, so a new run sends everything again",
+            ),
+            (
+                context.storage.is_some() && resumable,
+                "to resume, run again without --restart: only what is missing is sent",
+            ),
+            (
+                context.storage.is_some() && rejected > 0,
+                "rejected records are sent again only with --restart, as is all else",
+            ),
+        ];
+        section
+            .details
+            .extend(advice.into_iter().filter(|(applies, _)| *applies).map(|(_, line)| line.to_owned()));
         section
     }
 }
 
-fn advice(has_storage: bool, only_rejections: bool) -> &'static str {
-    match (has_storage, only_rejections) {
-        (true, false) => "to resume, run the same command again: only what is missing is sent",
-        (true, true) => {
-            "a rerun does not send rejected records again; with new storage everything is sent again"
-        }
-        (false, _) => "no storage is set, so a new run starts over and sends everything again",
-    }
+fn objects(count: u64) -> String {
+    format!("{count} object{}", if count == 1 { "" } else { "s" })
 }
 
 fn name_keys<'a>(

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use freshet_config::{ConfigError, Settings};
-use freshet_model::{Data, Origin};
+use freshet_model::{Data, Origin, Signal};
 use freshet_runtime::{ExportError, Exporter, ExporterDefaults, Request, Usage};
 use serde::Deserialize;
 
@@ -50,7 +50,6 @@ pub(crate) fn build(mut settings: Settings) -> Result<(Box<dyn Exporter>, Export
     };
     let mut defaults = ExporterDefaults::default();
     defaults.sequential = true;
-    defaults.stores_data = false;
     Ok((Box::new(DebugExporter { verbosity: config.verbosity, streams: Arc::new(streams) }), defaults))
 }
 
@@ -72,6 +71,10 @@ impl Destination for Vec<Stream> {
 impl Exporter for DebugExporter {
     async fn prepare(&self, _: &Usage) -> Result<(), ExportError> {
         Ok(())
+    }
+
+    fn destination(&self, _: Signal) -> Option<String> {
+        None
     }
 
     fn encode(&self, data: &Data, _: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {

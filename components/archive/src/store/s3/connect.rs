@@ -48,6 +48,11 @@ impl Bucket {
         Ok(Self { name, region, role_arn, endpoint, force_path_style })
     }
 
+    /// Where requests go, for messages.
+    pub(super) fn place(&self) -> String {
+        self.endpoint.clone().unwrap_or_else(|| format!("S3 in {}", self.region))
+    }
+
     pub(super) async fn connect(&self, timeout: Duration) -> Result<Client, String> {
         let shared = aws_config::defaults(BehaviorVersion::latest())
             .region(Region::new(self.region.clone()))

@@ -43,20 +43,27 @@ impl S3 {
         F: Future<Output = Result<T, Failure>>,
     {
         let mut wait = FIRST_WAIT;
-        for _ in 1..ATTEMPTS {
+        for failures in 1..ATTEMPTS {
             let client = self.client();
             match attempt(client.clone()).await {
                 Err(Failure::Expired(_)) if Arc::ptr_eq(&client, &self.client()) => self.reconnect().await,
                 Err(Failure::Expired(_)) => {}
                 Err(Failure::Store(error)) if error.is_outage() => {
-                    tracing::debug!("S3: {error}; trying again")
+                    if failures == ATTEMPTS / 2 {
+                        tracing::warn!("{}: {error}; trying again", self.bucket.place());
+                    }
                 }
                 outcome => return outcome.map_err(StoreError::from),
             }
             tokio::time::sleep(wait.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
             wait = (wait * 2).min(LONGEST_WAIT);
         }
-        attempt(self.client()).await.map_err(StoreError::from)
+        attempt(self.client()).await.map_err(|failure| match failure.into() {
+            StoreError::Unreachable(cause) => {
+                StoreError::Unreachable(format!("{}: {cause}", self.bucket.place()))
+            }
+            error => error,
+        })
     }
 
     /// Credentials from a file state no expiry, so the SDK would never read them again.
