@@ -1,0 +1,52 @@
+// Command peer is the OpenTelemetry Collector, assembled from its published modules with the components that
+// Freshet is measured and compared against.
+package main
+
+import (
+	"errors"
+	"log"
+
+	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/awss3exporter"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/clickhouseexporter"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/fileexporter"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/transformprocessor"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/receiver/awss3receiver"
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/confmap"
+	"go.opentelemetry.io/collector/confmap/provider/envprovider"
+	"go.opentelemetry.io/collector/confmap/provider/fileprovider"
+	"go.opentelemetry.io/collector/otelcol"
+	"go.opentelemetry.io/collector/processor/batchprocessor"
+	"go.opentelemetry.io/collector/receiver/otlpreceiver"
+	"go.opentelemetry.io/collector/service/telemetry/otelconftelemetry"
+)
+
+func components() (otelcol.Factories, error) {
+	receivers, receiverErr := otelcol.MakeFactoryMap(awss3receiver.NewFactory(), otlpreceiver.NewFactory())
+	processors, processorErr := otelcol.MakeFactoryMap(
+		batchprocessor.NewFactory(), filterprocessor.NewFactory(), transformprocessor.NewFactory())
+	exporters, exporterErr := otelcol.MakeFactoryMap(
+		awss3exporter.NewFactory(), clickhouseexporter.NewFactory(), fileexporter.NewFactory())
+	factories := otelcol.Factories{
+		Receivers:  receivers,
+		Processors: processors,
+		Exporters:  exporters,
+		Telemetry:  otelconftelemetry.NewFactory(),
+	}
+	return factories, errors.Join(receiverErr, processorErr, exporterErr)
+}
+
+func main() {
+	resolver := confmap.ResolverSettings{
+		ProviderFactories: []confmap.ProviderFactory{fileprovider.NewFactory(), envprovider.NewFactory()},
+	}
+	settings := otelcol.CollectorSettings{
+		BuildInfo:              component.BuildInfo{Command: "peer", Version: "0.165.0"},
+		Factories:              components,
+		ConfigProviderSettings: otelcol.ConfigProviderSettings{ResolverSettings: resolver},
+	}
+	if err := otelcol.NewCommand(settings).Execute(); err != nil {
+		log.Fatal(err)
+	}
+}

@@ -1,0 +1,151 @@
+package main
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"go.opentelemetry.io/collector/pdata/plog"
+	"golang.org/x/sync/errgroup"
+)
+
+// archiveStart is where scripts/make-archive begins.
+var archiveStart = time.Date(2024, 3, 1, 13, 0, 0, 0, time.UTC)
+
+// completeKey is written last, so that an interrupted upload is made again.
+const completeKey = ".complete"
+
+type archive struct {
+	name, signal                string
+	objects, records, perMinute int
+	// days is how many times the generated files are uploaded, each time under the next day.
+	days     int
+	protobuf bool
+}
+
+func (a archive) asProtobuf() archive {
+	a.protobuf = true
+	return a
+}
+
+func (a archive) repeated(days int) archive {
+	a.days = days
+	return a
+}
+
+func (a archive) total() int { return a.objects * a.records * a.days }
+
+func (a archive) minutes() int { return (a.days-1)*24*60 + (a.objects+a.perMinute-1)/a.perMinute }
+
+func (a archive) directory() string { return filepath.Join(workDirectory, "archives", a.name) }
+
+func (a archive) bucket() string { return fmt.Sprintf("%s-%d-%t", a.name, a.days, a.protobuf) }
+
+func (a archive) files() ([]string, error) {
+	return filepath.Glob(filepath.Join(a.directory(), "*/*/*/*/*/*.json.gz"))
+}
+
+// provide generates and uploads the archive, unless an earlier run has.
+func (a archive) provide(client *s3.Client) error {
+	if err := a.generate(); err != nil {
+		return err
+	}
+	ctx, bucket := context.Background(), aws.String(a.bucket())
+	if _, err := client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: bucket, Key: aws.String(completeKey)}); err == nil {
+		return nil
+	}
+	log.Printf("uploading %s", *bucket)
+	if _, err := client.HeadBucket(ctx, &s3.HeadBucketInput{Bucket: bucket}); err != nil {
+		if _, err := client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: bucket}); err != nil {
+			return err
+		}
+	}
+	put := func(key string, body []byte) error {
+		_, err := client.PutObject(ctx, &s3.PutObjectInput{Bucket: bucket, Key: &key, Body: bytes.NewReader(body)})
+		return err
+	}
+	files, err := a.files()
+	if err != nil {
+		return err
+	}
+	var uploads errgroup.Group
+	uploads.SetLimit(8)
+	for _, file := range files {
+		uploads.Go(func() error {
+			key, body, err := a.object(file)
+			for day := 1; day <= a.days && err == nil; day++ {
+				err = put(strings.Replace(key, "day=01", fmt.Sprintf("day=%02d", day), 1), body)
+			}
+			return err
+		})
+	}
+	if err := uploads.Wait(); err != nil {
+		return err
+	}
+	return put(completeKey, nil)
+}
+
+func (a archive) generate() error {
+	if _, err := os.Stat(a.directory()); err == nil {
+		return nil
+	}
+	log.Printf("generating %s", a.name)
+	partial := a.directory() + ".part"
+	command := exec.Command("scripts/make-archive", partial, "--signal", a.signal, "--objects", strconv.Itoa(a.objects),
+		"--records", strconv.Itoa(a.records), "--per-minute", strconv.Itoa(a.perMinute))
+	command.Stderr = os.Stderr
+	if err := command.Run(); err != nil {
+		return err
+	}
+	return os.Rename(partial, a.directory())
+}
+
+func (a archive) object(file string) (key string, body []byte, err error) {
+	key = strings.TrimPrefix(file, a.directory()+"/")
+	if body, err = os.ReadFile(file); err != nil || !a.protobuf {
+		return key, body, err
+	}
+	body, err = logsAsProtobuf(body)
+	return strings.Replace(key, ".json.gz", ".binpb", 1), body, err
+}
+
+func logsAsProtobuf(gzipJSON []byte) ([]byte, error) {
+	reader, err := gzip.NewReader(bytes.NewReader(gzipJSON))
+	if err != nil {
+		return nil, err
+	}
+	text, err := io.ReadAll(reader)
+	if err != nil {
+		return nil, err
+	}
+	records, err := (&plog.JSONUnmarshaler{}).UnmarshalLogs(text)
+	if err != nil {
+		return nil, err
+	}
+	return (&plog.ProtoMarshaler{}).MarshalLogs(records)
+}
+
+// gunzip is the yardstick: gzip -dc on the same files, into /dev/null.
+func (a archive) gunzip() (sample, error) {
+	files, err := a.files()
+	if err != nil {
+		return sample{}, err
+	}
+	command := exec.Command("xargs", "-0", "gzip", "-dc")
+	command.Stdin = strings.NewReader(strings.Repeat(strings.Join(files, "\x00")+"\x00", a.days))
+	if err := command.Run(); err != nil {
+		return sample{}, fmt.Errorf("gzip: %w", err)
+	}
+	return sample{cpu: cpuSeconds(command.ProcessState)}, nil
+}

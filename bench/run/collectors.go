@@ -1,0 +1,83 @@
+package main
+
+import (
+	"fmt"
+	"time"
+)
+
+type object = map[string]any
+
+// place says where one run reads, writes and keeps its state.
+type place struct{ s3, clickhouse, database, state string }
+
+type collector struct {
+	name   string
+	argv   []string
+	env    []string
+	config func(workload, place) object
+}
+
+// Freshet runs on its defaults, with a checkpoint. It stays up after its summary, so that its memory can be read.
+var freshet = collector{
+	name: "Freshet",
+	argv: []string{"target/release/freshet", "--keep-running"},
+	config: func(w workload, at place) object {
+		receiver := object{
+			"region": "us-east-1", "s3_bucket": w.archive.bucket(), "endpoint": at.s3, "s3_force_path_style": true,
+			"starting_time": minute(0), "ending_time": minute(w.archive.minutes() - 1), "max_empty_polls": 0,
+		}
+		if !w.noStorage {
+			receiver["storage"] = "file_storage"
+		}
+		config := pipeline(w, object{"awss3rehydration": receiver}, object{"endpoint": at.clickhouse, "database": at.database})
+		config["extensions"] = object{"file_storage": object{"directory": at.state}}
+		return config
+	},
+}
+
+// The Go collector gets parallel receivers, large batches, a queue that blocks instead of dropping or growing,
+// synchronous inserts, no metrics of its own, and a garbage collector that runs a quarter as often.
+var peer = collector{
+	name: "Go collector",
+	argv: []string{workDirectory + "/peer"},
+	env:  []string{"GOGC=400"},
+	config: func(w workload, at place) object {
+		receivers := object{}
+		for index := range w.peerReceivers {
+			receivers[fmt.Sprint("awss3/", index)] = object{
+				"starttime": minute(w.archive.minutes() * index / w.peerReceivers),
+				"endtime":   minute(w.archive.minutes() * (index + 1) / w.peerReceivers),
+				"s3downloader": object{
+					"region": "us-east-1", "s3_bucket": w.archive.bucket(), "s3_partition_timezone": "UTC",
+					"endpoint": at.s3, "s3_force_path_style": true,
+				},
+			}
+		}
+		config := pipeline(w, receivers, object{
+			"endpoint": at.clickhouse, "database": at.database, "async_insert": false, "timeout": "60s",
+			"sending_queue": object{
+				"sizer": "items", "queue_size": max(40_000, w.archive.records), "num_consumers": 2, "block_on_overflow": true,
+				"batch": object{"min_size": 8000, "max_size": 65_000, "flush_timeout": "200ms"},
+			},
+		})
+		config["service"].(object)["telemetry"] = object{"metrics": object{"level": "none"}, "logs": object{"level": "warn"}}
+		return config
+	},
+}
+
+func minute(number int) string {
+	return archiveStart.Add(time.Duration(number) * time.Minute).Format(time.RFC3339)
+}
+
+func pipeline(w workload, receivers, clickhouse object) object {
+	var ids []string
+	for id := range receivers {
+		ids = append(ids, id)
+	}
+	wiring := object{"receivers": ids, "exporters": []string{"clickhouse"}}
+	return object{
+		"receivers": receivers,
+		"exporters": object{"clickhouse": clickhouse},
+		"service":   object{"pipelines": object{w.archive.signal: wiring}},
+	}
+}

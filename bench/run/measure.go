@@ -1,0 +1,135 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const patience = 10 * time.Minute
+
+type sample struct {
+	// wall runs from the start of the process until the last row is confirmed.
+	wall, cpu, peakMiB, rowsPerInsert float64
+}
+
+func cpuSeconds(state *os.ProcessState) float64 {
+	return (state.UserTime() + state.SystemTime()).Seconds()
+}
+
+// measure runs the collector once, and fails unless exactly the archive's records arrive.
+func (c collector) measure(w workload, servers *servers) (sample, error) {
+	directory, err := os.MkdirTemp(servers.scratch, "run")
+	if err != nil {
+		return sample{}, err
+	}
+	rows := &sink{engine: forwardTo(servers.engine), stores: w.realEngine, expected: w.archive.total(), complete: make(chan struct{})}
+	clickhouse := httptest.NewServer(rows)
+	defer clickhouse.Close()
+	at := place{servers.minio.String(), clickhouse.URL, "discarded", filepath.Join(directory, "state")}
+	if w.latency > 0 {
+		distant := httptest.NewServer(delayed(w.latency, forwardTo(servers.minio)))
+		defer distant.Close()
+		at.s3 = distant.URL
+	}
+	if w.realEngine {
+		at.database = filepath.Base(directory)
+		defer query(servers, "DROP DATABASE "+at.database+" SYNC")
+	}
+
+	command, err := c.command(w, at, directory)
+	if err != nil {
+		return sample{}, err
+	}
+	s, err := timeUntilDone(command, rows.complete)
+	if err != nil {
+		return sample{}, err
+	}
+	count, err := rows.rows()
+	if w.realEngine && err == nil {
+		_, err = fmt.Sscan(query(servers, "SELECT uniqExact(LogAttributes['seq']) FROM "+at.database+".otel_logs"), &count)
+	}
+	if err != nil || count != w.archive.total() {
+		return sample{}, errors.Join(err, fmt.Errorf("%d records arrived of %d\n%s", count, w.archive.total(), command.Stderr))
+	}
+	s.rowsPerInsert = float64(count) / float64(rows.inserts)
+	return s, nil
+}
+
+func (c collector) command(w workload, at place, directory string) (*exec.Cmd, error) {
+	config, err := json.Marshal(c.config(w, at))
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(directory, "config.yaml")
+	argv := slices.Concat(c.argv, []string{"--config", path})
+	if w.oneCore {
+		argv = slices.Concat([]string{"taskset", "-c", "0"}, argv)
+	}
+	command := exec.Command(argv[0], argv[1:]...)
+	command.Env = slices.Concat(c.env, []string{
+		"HOME=" + directory, "AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + secretKey,
+		"AWS_ENDPOINT_URL=" + at.s3, "AWS_EC2_METADATA_DISABLED=true",
+	})
+	command.Stderr = &bytes.Buffer{}
+	return command, os.WriteFile(path, config, 0o644)
+}
+
+// timeUntilDone waits for a summary on standard output, or for complete.
+func timeUntilDone(command *exec.Cmd, complete <-chan struct{}) (sample, error) {
+	stdout, err := command.StdoutPipe()
+	if err != nil {
+		return sample{}, err
+	}
+	start := time.Now()
+	if err := command.Start(); err != nil {
+		return sample{}, err
+	}
+	spoke := make(chan struct{})
+	go func() {
+		_, _ = stdout.Read(make([]byte, 1))
+		close(spoke)
+	}()
+	select {
+	case <-spoke:
+	case <-complete:
+	case <-time.After(patience):
+	}
+	wall := time.Since(start).Seconds()
+	peak, peakErr := peakMiB(command.Process.Pid)
+	if err := errors.Join(peakErr, command.Process.Signal(syscall.SIGTERM), command.Wait()); err != nil {
+		return sample{}, fmt.Errorf("%w\n%s", err, command.Stderr)
+	}
+	return sample{wall: wall, cpu: cpuSeconds(command.ProcessState), peakMiB: peak}, nil
+}
+
+// peakMiB asks the living process, because the figure that wait gives includes this program's own memory.
+func peakMiB(pid int) (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes float64
+	_, scanErr := fmt.Sscan(rest, &kibibytes)
+	return kibibytes / 1024, errors.Join(err, scanErr)
+}
+
+// query returns the engine's answer, or the error as text.
+func query(servers *servers, statement string) string {
+	answer, err := http.Post(servers.engine.String(), "text/plain", strings.NewReader(statement))
+	if err != nil {
+		return err.Error()
+	}
+	defer answer.Body.Close()
+	text, _ := io.ReadAll(answer.Body)
+	return string(text)
+}
