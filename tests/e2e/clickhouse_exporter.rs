@@ -240,7 +240,8 @@ fn a_value_that_does_not_fit_costs_only_its_row() {
     records[1]["severityNumber"] = 300.into();
     records[2]["timeUnixNano"] = u64::MAX.into();
     let mut replay = Replay::of("logs", log_request(records));
-    replay.deleting().run().exits(3).says("does not fit the column SeverityNumber (UInt8)");
+    replay.create("otel_logs", &oldest_log_columns("UInt8", "Int8"), "");
+    replay.deleting().run().exits(3).says("does not fit the column SeverityNumber (Int8)");
     assert_eq!(replay.database.seqs(), [0, 3]);
     assert!(replay.object_is_kept());
 }
@@ -348,6 +349,24 @@ fn rows_already_in_the_range_draw_a_warning_unless_resuming() {
     replay.job.run().exits(0).never_says("already holds rows");
     replay.job.run().exits(0).never_says("already holds rows");
     replay.job.receiver(json!({"storage": null})).run().exits(0).says("already holds rows");
+}
+
+#[test]
+fn each_kind_of_warning_is_one_line_that_names_its_tables() {
+    let mut replay = Replay::of("logs", logs(0..1));
+    write_file(
+        &replay.archive.path().join(key("13:00", "traces_1.json")),
+        spans(json!([span("s", NANOS, NANOS)])),
+    );
+    let traces = json!({"receivers": ["filerehydration"], "exporters": ["clickhouse"]});
+    replay.job.config(json!({"service": {"pipelines": {"traces": traces}}}));
+    replay.job.receiver(json!({"storage": null})).tune_exporter(json!({"ttl": "500000h"})).run().exits(0);
+    let output = replay.job.run();
+    for kind in ["will expire at", "already holds rows"] {
+        let lines = Vec::from_iter(output.stderr.lines().filter(|line| line.contains(kind)));
+        let names_both = |line: &str| line.contains("`otel_logs`, ") && line.contains("`otel_traces`");
+        assert!(matches!(lines[..], [line] if names_both(line)), "{kind}: {output}");
+    }
 }
 
 #[test]

@@ -94,6 +94,8 @@ fn otlp_json(value: Option<&AnyValue>, out: &mut Vec<u8>) {
         None | Some(Otlp::StringValueStrindex(_)) => out.extend_from_slice(b"null"),
         Some(Otlp::StringValue(text)) => json_string(text.as_bytes(), out),
         Some(Otlp::DoubleValue(number)) => json_float(*number, out),
+        // Go holds no bytes as a nil slice.
+        Some(Otlp::BytesValue(bytes)) if bytes.is_empty() => out.extend_from_slice(b"null"),
         Some(bytes @ Otlp::BytesValue(_)) => quoted(out, |out| otlp_text(bytes, out)),
         Some(other) => otlp_text(other, out),
     }

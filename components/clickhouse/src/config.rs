@@ -100,7 +100,6 @@ struct Written {
     ttl: GoDuration,
     logs_table_name: String,
     traces_table_name: String,
-    metrics_table_name: String,
     metrics_tables: MetricsTables,
     cluster_name: String,
     table_engine: Engine,
@@ -128,7 +127,13 @@ struct Named {
 
 impl Config {
     pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
-        settings.ignore_go_only(&["async_insert", "profiles_table_name", "tls.reload_interval"]);
+        // The Go exporter accepts `metrics_table_name`, but its defaults for `metrics_tables` always win.
+        settings.ignore_go_only(&[
+            "async_insert",
+            "metrics_table_name",
+            "profiles_table_name",
+            "tls.reload_interval",
+        ]);
         settings.refuse("auth", "give username and password instead")?;
         for key in ["tls.cipher_suites", "tls.curve_preferences"] {
             settings.refuse(key, "the TLS library's own safe set is used")?;
@@ -201,6 +206,12 @@ impl Config {
             name => format!(" ON CLUSTER {}", sql::identifier(name)),
         }
     }
+
+    /// The same for a statement about a table. A `Replicated` database spreads those itself, and refuses the clause.
+    pub fn tables_on_cluster(&self) -> String {
+        let is_replicated = self.database_engine.name == "Replicated" && self.database != "default";
+        if is_replicated { String::new() } else { self.on_cluster() }
+    }
 }
 
 impl Written {
@@ -215,13 +226,7 @@ impl Written {
             (Table::ExponentialHistogram, &metrics.exponential_histogram.name),
             (Table::Summary, &metrics.summary.name),
         ];
-        let name = |table: Table, given: &String| match table.name().strip_prefix("otel_metrics") {
-            _ if !given.is_empty() => given.clone(),
-            Some(suffix) if !self.metrics_table_name.is_empty() => {
-                format!("{}{suffix}", self.metrics_table_name)
-            }
-            _ => table.name().to_owned(),
-        };
+        let name = |table: Table, given: &str| if given.is_empty() { table.name() } else { given }.to_owned();
         given.into_iter().map(|(table, given)| (table, name(table, given))).collect()
     }
 }
@@ -297,11 +302,23 @@ mod tests {
     }
 
     #[test]
-    fn metric_tables_take_the_stem_unless_named() {
+    fn only_metrics_tables_renames_a_metric_table() {
         let config =
             read("{endpoint: 'http://db', metrics_table_name: m, metrics_tables: {sum: {name: s}}}").unwrap();
         let names = [Table::Logs, Table::Gauge, Table::Sum].map(|table| &*config.table_names[&table]);
-        assert_eq!(names, ["otel_logs", "m_gauge", "s"]);
+        assert_eq!(names, ["otel_logs", "otel_metrics_gauge", "s"]);
+    }
+
+    #[test]
+    fn a_replicated_database_is_created_on_the_cluster_and_its_tables_are_not() {
+        for (engine, tables_on_cluster) in [("Replicated", false), ("Atomic", true)] {
+            let keys = format!("database: d, cluster_name: c, database_engine: {{name: {engine}}}");
+            let config = read(&format!("{{endpoint: 'http://db', {keys}}}")).unwrap();
+            assert!(crate::ddl::database(&config).ends_with(&format!("ON CLUSTER `c` ENGINE = {engine}")));
+            for (_, statement) in crate::ddl::objects(&config, Table::Traces) {
+                assert_eq!(statement.contains("ON CLUSTER"), tables_on_cluster, "{statement}");
+            }
+        }
     }
 
     #[test]

@@ -56,7 +56,7 @@ pub(crate) fn objects(config: &Config, table: Table) -> Vec<(String, String)> {
              SELECT TraceId, min(Timestamp) AS Start, max(Timestamp) AS End FROM {} \
              WHERE TraceId != '' GROUP BY TraceId",
             config.qualified(&view),
-            config.on_cluster(),
+            config.tables_on_cluster(),
             config.qualified(&lookup),
             config.qualified(name),
         );
@@ -108,7 +108,11 @@ fn standard_table(config: &Config, table: Table, name: &str) -> String {
         ),
         Table::Traces => (
             &[TRACE_ID_INDEX, "INDEX idx_duration Duration TYPE minmax GRANULARITY 1"],
-            "ServiceName, SpanName, toDateTime(Timestamp)",
+            if json {
+                "ServiceName, SpanName, toDateTime(Timestamp), Timestamp"
+            } else {
+                "ServiceName, SpanName, toDateTime(Timestamp)"
+            },
         ),
         _ => (
             &["INDEX idx_time TimeUnix TYPE minmax GRANULARITY 1"],
@@ -157,7 +161,7 @@ fn create_table(config: &Config, name: &str, elements: &[String], time: &str, or
         "CREATE TABLE IF NOT EXISTS {}{} ({}) ENGINE = {} PARTITION BY toDate({time}, 'UTC') ORDER BY ({order}){} \
          SETTINGS index_granularity = 8192, ttl_only_drop_parts = 1, {window}",
         config.qualified(name),
-        config.on_cluster(),
+        config.tables_on_cluster(),
         elements.join(", "),
         engine(&config.table_engine),
         ttl(config.ttl.as_secs(), time),
@@ -170,8 +174,11 @@ pub(crate) fn is_replicated(engine: &str) -> bool {
 }
 
 fn engine(Engine { name, params }: &Engine) -> String {
-    let name = if name.is_empty() { "MergeTree" } else { name };
-    if params.is_empty() { name.to_owned() } else { format!("{name}({params})") }
+    match (name.as_str(), params.as_str()) {
+        ("", _) => "MergeTree".to_owned(),
+        (_, "") => name.clone(),
+        _ => format!("{name}({params})"),
+    }
 }
 
 fn ttl(seconds: u64, time: &str) -> String {

@@ -16,6 +16,7 @@ mod sql;
 mod tls;
 mod ttl;
 mod verify;
+mod warnings;
 
 use std::time::Duration;
 

@@ -125,6 +125,11 @@ impl Cell {
             encoder.filter(|encoder| encoder.takes(column.kind, column.repeated)).ok_or_else(|| {
                 format!("its column {name} has the type {data_type}, which cannot take that column's values")
             })?;
-        Ok(Self { column, encoder, name: name.clone(), data_type: data_type.clone() })
+        Ok(Self {
+            column,
+            encoder: encoder.wrapping(column.kind),
+            name: name.clone(),
+            data_type: data_type.clone(),
+        })
     }
 }

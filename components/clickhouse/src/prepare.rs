@@ -15,6 +15,7 @@ use crate::plan::{FoundColumn, Plan};
 use crate::server::Server;
 use crate::sql::{self, literal};
 use crate::ttl::Ttl;
+use crate::warnings::Warnings;
 
 #[derive(clickhouse::Row, Deserialize)]
 struct FoundTable {
@@ -40,20 +41,21 @@ impl Preparation<'_> {
         if self.config.create_schema {
             self.create_schema(usage).await?;
         }
-        let mut plans = BTreeMap::new();
+        let (mut plans, mut warnings, now) = (BTreeMap::new(), Warnings::default(), Timestamp::now());
         for table in Table::of(&usage.signals) {
             let (found, plan) = self.read(table).await?;
             let replays = usage.replays.iter().filter(|replay| replay.signals.contains(&table.signal()));
             for replay in replays.clone() {
                 self.check_consent_to_delete(&found, &plan, replay)?;
-                self.check_expiry(&plan, replay)?;
-                self.warn_of_rows_in_range(&plan, replay).await;
+                self.check_expiry(&plan, replay, now, &mut warnings)?;
+                self.warn_of_rows_in_range(&plan, replay, &mut warnings).await;
             }
             if replays.clone().any(|replay| replay.resumable) {
                 self.warn_without_deduplication(table).await?;
             }
             plans.insert(table, Arc::new(plan));
         }
+        warnings.log();
         Ok(plans)
     }
 
@@ -135,33 +137,40 @@ impl Preparation<'_> {
 
     /// Only a range that has expired altogether stops here. Otherwise the rows themselves decide, since a range may
     /// start long before its data.
-    fn check_expiry(&self, Plan { name, ttl, .. }: &Plan, replay: &Replay) -> Result<(), ExportError> {
+    fn check_expiry(
+        &self,
+        Plan { name, ttl, .. }: &Plan,
+        replay: &Replay,
+        now: Timestamp,
+        warnings: &mut Warnings,
+    ) -> Result<(), ExportError> {
         let (text, range) = (&ttl.text, &replay.range);
         if ttl.has_opaque_rule {
-            tracing::warn!(
-                "cannot work out which rows the TTL of {name} ({text}) removes; they may vanish at once"
-            );
+            let kind = "cannot work out which rows a TTL removes, so they may vanish at once:";
+            warnings.add(kind, &format!("({text}) in"), name);
         }
-        let (Some(cutoff), Some(expiry)) = (ttl.cutoff(Timestamp::now()), ttl.expiry(range.start)) else {
+        let (Some(cutoff), Some(expiry)) = (ttl.cutoff(now), ttl.expiry(range.start)) else {
             return Ok(());
         };
-        let expired = format!("rows from before {cutoff} are past the TTL of {name} ({text})");
+        let mut warn_of_expired = |fate| {
+            let kind = format!("rows past the TTL will {fate}, and the oldest of the rest expire soon:");
+            warnings.add(&kind, &format!("those from before {cutoff} in"), name);
+        };
         match self.config.on_expired {
             _ if cutoff <= range.start => {
-                tracing::warn!(
-                    "the oldest rows replayed into {name} will expire at {expiry}, by its TTL ({text})"
+                warnings.add(
+                    "by the TTL, the oldest replayed rows will expire",
+                    &format!("at {expiry} in"),
+                    name,
                 );
             }
-            OnExpired::Skip => {
-                tracing::warn!("{expired} and will be left out; the oldest of the rest expire soon")
-            }
-            OnExpired::Fail if cutoff < range.end => {
-                tracing::warn!("{expired} and will stop the replay; the oldest of the rest expire soon");
-            }
+            OnExpired::Skip => warn_of_expired("be left out"),
+            OnExpired::Fail if cutoff < range.end => warn_of_expired("stop the replay"),
             OnExpired::Fail => {
                 let receiver = &replay.receiver;
                 let message = format!(
-                    "{expired}, so all that {receiver} replays would vanish at once. {WAYS_PAST_TTL}"
+                    "rows from before {cutoff} are past the TTL of {name} ({text}), so all that {receiver} replays \
+                     would vanish at once. {WAYS_PAST_TTL}"
                 );
                 return Err(ExportError::Fatal(message));
             }
@@ -170,7 +179,12 @@ impl Preparation<'_> {
     }
 
     /// Only advice, so an account that may not read still gets to write.
-    async fn warn_of_rows_in_range(&self, Plan { table, name, .. }: &Plan, replay: &Replay) {
+    async fn warn_of_rows_in_range(
+        &self,
+        Plan { table, name, .. }: &Plan,
+        replay: &Replay,
+        warnings: &mut Warnings,
+    ) {
         if replay.resuming {
             return;
         }
@@ -180,13 +194,17 @@ impl Preparation<'_> {
             format!("SELECT 1 FROM {name} WHERE {} LIMIT 1", sql::during(table.time_column(), seconds));
         match self.server.select::<u8>(&query).await {
             Ok(rows) if rows.is_empty() => {}
-            Ok(_) => tracing::warn!(
-                "{name} already holds rows in the range that {} replays; those that are also in the archive will be \
-                 stored twice",
-                replay.receiver
-            ),
+            Ok(_) => {
+                let kind = format!(
+                    "the database already holds rows in the range that {} replays, and those that are also in the \
+                     archive will be stored twice:",
+                    replay.receiver
+                );
+                warnings.add(&kind, "see", name);
+            }
             Err(failure) => {
-                tracing::warn!("cannot tell whether {name} has rows in the range: {}", failure.message)
+                let kind = "cannot tell whether there are rows in the range:";
+                warnings.add(kind, &format!("{} for", failure.message), name);
             }
         }
     }
@@ -215,7 +233,7 @@ impl Preparation<'_> {
                 tracing::warn!(
                     "{name} has no deduplication window, so {risk}. To prevent that, run: \
                      ALTER TABLE {name}{} MODIFY SETTING {setting} = {DEDUPLICATION_WINDOW}",
-                    self.config.on_cluster(),
+                    self.config.tables_on_cluster(),
                 );
             }
         }

@@ -102,6 +102,19 @@ impl Encoder {
         }
     }
 
+    /// Makes a column of exactly the standard type keep the low bits of any number, as the Go exporter's casts do.
+    /// Only a severity outside 0 to 255 and a negative duration need it, and neither is worth losing a record for.
+    pub fn wrapping(self, kind: Kind) -> Self {
+        match (self, kind) {
+            (Self::Integer { bytes: bytes @ 1, min: 0, max: 255 }, Kind::UInt8)
+            | (Self::Integer { bytes: bytes @ 8, min: 0, .. }, Kind::UInt64) => {
+                Self::Integer { bytes, min: i128::MIN, max: i128::MAX }
+            }
+            (Self::Nullable(inner), _) => Self::Nullable(Box::new(inner.wrapping(kind))),
+            (other, _) => other,
+        }
+    }
+
     pub fn has_json(&self) -> bool {
         match self {
             Self::Array(inner) | Self::Nullable(inner) => inner.has_json(),
