@@ -107,8 +107,13 @@ impl Job {
 
     /// Starts the binary with exactly these arguments. The configuration is in `config.yaml`.
     pub fn start_with(&self, args: &[&str]) -> Running {
+        self.start_program(Path::new(env!("CARGO_BIN_EXE_freshet")), args)
+    }
+
+    /// The same for any collector.
+    pub fn start_program(&self, program: &Path, args: &[&str]) -> Running {
         fs::write(self.path("config.yaml"), serde_yaml::to_string(&self.config).unwrap()).unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_freshet"));
+        let mut command = Command::new(program);
         command
             .args(args)
             .current_dir(self.directory.path())

@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 use super::eventually;
 
-/// A running `freshet`, killed when dropped.
+/// A running collector, killed when dropped.
 pub struct Running {
     child: Child,
     stdout: NamedTempFile,

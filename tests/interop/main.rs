@@ -1,0 +1,14 @@
+//! Tests that hold Freshet against the real Go collector. `scripts/interop` builds that and runs them.
+
+// Clippy exempts `#[test]` functions, but not the harness around them.
+#![allow(clippy::unwrap_used)]
+
+mod archives;
+mod differences;
+mod input;
+mod peer;
+mod rows;
+#[allow(dead_code, reason = "the end-to-end tests use the rest")]
+#[path = "../e2e/support/mod.rs"]
+mod support;
+mod writers;

@@ -1,0 +1,80 @@
+//! The Go collector, receiving OTLP over HTTP.
+
+use serde_json::{Value, json};
+
+use crate::input::Request;
+use crate::support::job::Job;
+use crate::support::process::Running;
+use crate::support::project_path;
+
+/// A running Go collector, in the same closed environment as `freshet`.
+pub struct Peer {
+    running: Running,
+    _job: Job,
+    address: String,
+}
+
+impl Peer {
+    /// `config` gives the exporters, and any processors. The pipeline of each signal has all of them, in the order of
+    /// their names, unless `config` also has `service.pipelines` that say otherwise.
+    #[track_caller]
+    pub fn start(config: Value) -> Self {
+        Self::start_with(config, &[])
+    }
+
+    /// The same, with further arguments.
+    #[track_caller]
+    pub fn start_with(config: Value, args: &[&str]) -> Self {
+        let program = project_path("target/bench/peer");
+        assert!(program.exists(), "{} is missing: run scripts/peer", program.display());
+        let ids = |section: &str| {
+            Vec::from_iter(config[section].as_object().into_iter().flat_map(|ids| ids.keys()))
+        };
+        let pipeline =
+            json!({"receivers": ["otlp"], "processors": ids("processors"), "exporters": ids("exporters")});
+        let mut job = Job::empty();
+        job.config(json!({
+            "receivers": {"otlp": {"protocols": {"http": {"endpoint": "127.0.0.1:0"}}}},
+            "service": {
+                "pipelines": {"logs": pipeline, "metrics": pipeline, "traces": pipeline},
+                "telemetry": {"metrics": {"level": "none"}, "logs": {"encoding": "json"}},
+            },
+        }));
+        let mut running =
+            job.config(config).start_program(&program, &[&["--config", "config.yaml"], args].concat());
+        running.wait_until("the peer is ready", |output| output.contains("Everything is ready"));
+        let log = running.output().stderr;
+        let announcement = log.lines().find(|line| line.contains("Starting HTTP server")).unwrap();
+        let address =
+            serde_json::from_str::<Value>(announcement).unwrap()["endpoint"].as_str().unwrap().into();
+        Self { running, _job: job, address }
+    }
+
+    /// Sends a request, and returns the peer's answer if that is a refusal.
+    pub fn try_send(&self, request: &Request) -> Result<(), String> {
+        let mut response = ureq::post(format!("http://{}/v1/{}", self.address, request.signal))
+            .config()
+            .http_status_as_error(false)
+            .proxy(None)
+            .build()
+            .content_type("application/json")
+            .send(&request.json)
+            .unwrap();
+        let answer = response.body_mut().read_to_string().unwrap();
+        if response.status().is_success() { Ok(()) } else { Err(answer) }
+    }
+
+    #[track_caller]
+    pub fn send(&self, requests: &[Request]) {
+        for request in requests {
+            assert_eq!(self.try_send(request), Ok(()), "{}", request.signal);
+        }
+    }
+
+    /// Waits until its exporters have flushed and it has ended.
+    #[track_caller]
+    pub fn stop(self) {
+        self.running.terminate();
+        self.running.wait().exits(0);
+    }
+}
