@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"time"
 )
 
@@ -22,14 +23,17 @@ var freshet = collector{
 	name: "Freshet",
 	argv: []string{"target/release/freshet", "--keep-running"},
 	config: func(w workload, at place) object {
-		receiver := object{
-			"region": "us-east-1", "s3_bucket": w.archive.bucket(), "endpoint": at.s3, "s3_force_path_style": true,
-			"starting_time": minute(0), "ending_time": minute(w.archive.minutes() - 1), "max_empty_polls": 0,
+		id, receiver := "filerehydration", object{"directory": w.archive.directory()}
+		if !w.fromDisk {
+			id, receiver = "awss3rehydration", object{
+				"region": "us-east-1", "s3_bucket": w.archive.bucket(), "endpoint": at.s3, "s3_force_path_style": true,
+			}
 		}
+		maps.Copy(receiver, object{"starting_time": minute(0), "ending_time": minute(w.archive.minutes() - 1), "max_empty_polls": 0})
 		if !w.noStorage {
 			receiver["storage"] = "file_storage"
 		}
-		config := pipeline(w, object{"awss3rehydration": receiver}, object{"endpoint": at.clickhouse, "database": at.database})
+		config := pipeline(w, object{id: receiver}, object{"endpoint": at.clickhouse, "database": at.database})
 		config["extensions"] = object{"file_storage": object{"directory": at.state}}
 		return config
 	},
@@ -44,7 +48,7 @@ var peer = collector{
 	config: func(w workload, at place) object {
 		receivers := object{}
 		for index := range w.peerReceivers {
-			receivers[fmt.Sprint("awss3/", index)] = object{
+			receivers[fmt.Sprint("aws_s3/", index)] = object{
 				"starttime": minute(w.archive.minutes() * index / w.peerReceivers),
 				"endtime":   minute(w.archive.minutes() * (index + 1) / w.peerReceivers),
 				"s3downloader": object{

@@ -11,9 +11,11 @@ type workload struct {
 	peerReceivers int
 	realEngine    bool
 	freshetOnly   bool
-	oneCore       bool
-	noStorage     bool
-	charted       bool
+	// fromDisk leaves out MinIO, which would take its share of the cores.
+	fromDisk  bool
+	oneCore   bool
+	noStorage bool
+	charted   bool
 }
 
 var logs = archive{name: "logs", signal: "logs", objects: 124, records: 8192, perMinute: 2, days: 1}
@@ -31,6 +33,7 @@ var workloads = []workload{
 		archive: archive{name: "large", signal: "logs", objects: 1, records: 680_000, perMinute: 1, days: 1}},
 	{name: "logs into the real engine", archive: logs, peerReceivers: 2, realEngine: true},
 	{name: "logs, ten times over", archive: logs.repeated(10), freshetOnly: true},
-	{name: "logs on one core", archive: logs, freshetOnly: true, oneCore: true},
+	{name: "logs from a directory", archive: logs, freshetOnly: true, fromDisk: true},
+	{name: "logs from a directory, on one core", archive: logs, freshetOnly: true, fromDisk: true, oneCore: true},
 	{name: "logs without storage", archive: logs, freshetOnly: true, noStorage: true},
 }

@@ -17,7 +17,7 @@ use crate::{Section, Summary, Usage};
 
 const MIB: usize = 1 << 20;
 /// Keeps the process under 256 MiB.
-const DEFAULT_BUDGET: usize = 96 * MIB;
+const DEFAULT_BUDGET: usize = 64 * MIB;
 /// What the process needs for itself: code, stacks, clients and the storage cache.
 const FIXED_MEMORY: usize = 32 * MIB;
 const LEAST_BUDGET: usize = 4 * MIB;

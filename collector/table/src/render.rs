@@ -12,8 +12,6 @@ use jiff::tz::Offset;
 
 use crate::{Value, flattened_keys, for_each_by_key};
 
-const HEX_DIGITS: &[u8; 16] = b"0123456789abcdef";
-
 /// A value as a text column holds it: strings unquoted, maps and arrays as JSON.
 #[inline]
 pub fn text(value: Value<'_>, out: &mut Vec<u8>) {
@@ -157,11 +155,16 @@ fn json_string(mut rest: &[u8], out: &mut Vec<u8>) {
 
 #[inline]
 fn hex_pair(byte: u8) -> [u8; 2] {
-    [HEX_DIGITS[usize::from(byte >> 4)], HEX_DIGITS[usize::from(byte & 15)]]
+    [byte >> 4, byte & 15].map(|nibble| nibble + if nibble < 10 { b'0' } else { b'a' - 10 })
 }
 
 fn hex(bytes: &[u8], out: &mut Vec<u8>) {
-    out.extend(bytes.iter().flat_map(|&byte| hex_pair(byte)));
+    // Ids are whole words, and without a table the compiler converts each with vector instructions.
+    let (words, rest) = bytes.as_chunks::<8>();
+    for word in words {
+        out.extend_from_slice(word.map(hex_pair).as_flattened());
+    }
+    out.extend(rest.iter().flat_map(|&byte| hex_pair(byte)));
 }
 
 fn boolean(flag: bool, out: &mut Vec<u8>) {
@@ -182,14 +185,13 @@ fn float(number: f64, out: &mut Vec<u8>) {
         };
         return out.extend_from_slice(name.as_bytes());
     }
-    let mut buffer = ryu::Buffer::new();
+    let mut buffer = zmij::Buffer::new();
     let shortest = buffer.format_finite(number);
     // Writing to a vector cannot fail.
-    let _ = match shortest.split_once('e') {
-        None => out.write_all(shortest.strip_suffix(".0").unwrap_or(shortest).as_bytes()),
-        Some(_) if (1e-6..1e21).contains(&number.abs()) => write!(out, "{number}"),
-        Some((digits, exponent)) if number.abs() > 1.0 => write!(out, "{digits}e+{exponent}"),
-        Some(_) => out.write_all(shortest.as_bytes()),
+    let _ = match number.abs() {
+        // Here the library writes an exponent and Go does not.
+        1e-6..1e-4 | 1e15..1e21 => write!(out, "{number}"),
+        _ => out.write_all(shortest.strip_suffix(".0").unwrap_or(shortest).as_bytes()),
     };
 }
 
@@ -246,6 +248,8 @@ mod tests {
             (1.0, "1"),
             (0.5, "0.5"),
             (1e-6, "0.000001"),
+            (1e-4, "0.0001"),
+            (999_999_999_999_999.0, "999999999999999"),
             (1e-7, "1e-7"),
             (1e20, "100000000000000000000"),
             (1e21, "1e+21"),

@@ -218,7 +218,7 @@ pub(crate) fn string(text: &str, out: &mut Vec<u8>) {
     out.extend_from_slice(text.as_bytes());
 }
 
-#[inline]
+#[inline(always)]
 fn text(value: Value<'_>, out: &mut Vec<u8>) {
     match value {
         Value::Str(text) => string(text, out),
