@@ -103,6 +103,13 @@ async fn start(
     }
 
     for Senders { stage, .. } in exporters {
+        if let Some(dead_letter) = &stage.policy.dead_letter {
+            let (id, directory) = (&stage.id, dead_letter.directory.display());
+            let unwritable = |error| {
+                StartError(format!("exporter {id}: cannot write dead letters in {directory}: {error}"))
+            };
+            dead_letter.check().map_err(unwritable)?;
+        }
         stage.usage.get_or_init(|| usages.remove(&stage.id).unwrap_or_default());
         match stage.prepare().await {
             Ok(()) => {}

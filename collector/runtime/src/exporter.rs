@@ -101,6 +101,8 @@ pub struct Report {
     pub rejected: Vec<Rejection>,
     /// How many records were left out on purpose.
     pub dropped: usize,
+    /// How many records the destination may now hold twice.
+    pub maybe_twice: usize,
     /// The destination said yes after an unclear attempt, and that could not be checked.
     pub unverified: bool,
 }

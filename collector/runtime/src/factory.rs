@@ -21,7 +21,7 @@ pub struct Factory<T> {
 pub type ReceiverFactory = Factory<Box<dyn Receiver>>;
 /// Makes processors, one for each pipeline that names the id.
 pub type ProcessorFactory = Factory<Box<dyn Processor>>;
-/// Makes exporters. The settings come without `timeout`, `retry_on_failure` and `sending_queue`.
+/// Makes exporters. The settings come without the keys that all exporters share.
 pub type ExporterFactory = Factory<(Box<dyn Exporter>, ExporterDefaults)>;
 /// Makes extensions.
 pub type ExtensionFactory = Factory<Box<dyn Extension>>;

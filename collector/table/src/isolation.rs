@@ -2,11 +2,6 @@
 
 use std::ops::Range;
 
-/// With nothing stored in this many attempts, the rows around here are taken to be all bad.
-const MAX_REFUSALS_IN_A_ROW: usize = 128;
-/// Each stored piece costs the database a part and a place in its deduplication window.
-const MAX_REFUSALS: usize = 4096;
-
 /// The pieces in which some rows are sent: first all at once, then in halves for as long as a piece is refused.
 ///
 /// The pieces depend only on the database's answers, so a resend cuts at the same places and can use the same tokens.
@@ -14,14 +9,12 @@ const MAX_REFUSALS: usize = 4096;
 pub struct Isolation {
     /// The next piece is last.
     pieces: Vec<Range<usize>>,
-    refusals: usize,
-    refusals_in_a_row: usize,
 }
 
 impl Isolation {
     /// For `rows` rows, numbered from 0.
     pub fn new(rows: usize) -> Self {
-        Self { pieces: std::iter::once(0..rows).collect(), refusals: 0, refusals_in_a_row: 0 }
+        Self { pieces: std::iter::once(0..rows).collect() }
     }
 
     /// The rows to send next, until all are stored or given up.
@@ -32,18 +25,15 @@ impl Isolation {
     /// The current piece was stored.
     pub fn stored(&mut self) {
         self.pieces.pop();
-        self.refusals_in_a_row = 0;
     }
 
-    /// The current piece was refused for its content, and none of it was stored. Returns the rows to give up, if any:
-    /// a single row, or the whole piece once the search has cost too much.
-    pub fn refused(&mut self) -> Option<Range<usize>> {
+    /// The current piece was refused for its content, and none of it was stored. Returns the row, once it stands alone.
+    ///
+    /// No limit on effort cuts this short, as that would give up good rows. The worst is two inserts for each row.
+    pub fn refused(&mut self) -> Option<usize> {
         let piece = self.pieces.pop()?;
-        self.refusals += 1;
-        self.refusals_in_a_row += 1;
-        if piece.len() <= 1 || self.refusals > MAX_REFUSALS || self.refusals_in_a_row > MAX_REFUSALS_IN_A_ROW
-        {
-            return Some(piece);
+        if piece.len() <= 1 {
+            return Some(piece.start);
         }
         let middle = piece.start.midpoint(piece.end);
         self.pieces.extend([middle..piece.end, piece.start..middle]);
@@ -65,7 +55,7 @@ mod tests {
         while let Some(piece) = isolation.current() {
             inserts += 1;
             if piece.clone().any(&is_bad) {
-                given_up.extend(isolation.refused().into_iter().flatten());
+                given_up.extend(isolation.refused());
             } else {
                 stored.extend(piece);
                 isolation.stored();
@@ -75,17 +65,10 @@ mod tests {
     }
 
     #[test]
-    fn the_effort_is_bounded_when_every_row_is_bad() {
-        let (stored, given_up, inserts) = search(65_000, |_| true);
-        assert_eq!((stored.len(), given_up.len()), (0, 65_000));
-        assert!(inserts < 150, "{inserts}");
-    }
-
-    #[test]
-    fn the_effort_is_bounded_when_every_other_row_is_bad() {
-        let (stored, given_up, inserts) = search(65_000, |row| row % 2 == 0);
-        assert_eq!(stored.len() + given_up.len(), 65_000);
-        assert!(inserts < 8_300, "{inserts}");
+    fn good_rows_among_very_many_bad_ones_are_stored_in_two_inserts_a_row() {
+        let (stored, _, inserts) = search(20_000, |row| row < 10_001 || row % 2 == 0);
+        assert_eq!(stored, Vec::from_iter((10_001..20_000).step_by(2)));
+        assert!(inserts < 40_000, "{inserts}");
     }
 
     proptest! {

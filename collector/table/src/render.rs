@@ -305,7 +305,7 @@ mod tests {
         }
 
         #[test]
-        fn maps_of_any_size_are_sorted_json(map in prop::collection::hash_map("(?s).{0,4}", "(?s).{0,8}", 0..50)) {
+        fn maps_of_any_size_are_sorted_json(map in prop::collection::hash_map("(?s)(http.re)?.{0,4}", "(?s).{0,8}", 0..50)) {
             let attributes: Vec<_> = map.iter().map(|(key, text)| pair(key, Otlp::StringValue(text.clone()))).collect();
             let json = to_string(Value::Attributes(&attributes));
             prop_assert_eq!(&serde_json::from_str::<std::collections::HashMap<String, String>>(&json).unwrap(), &map);

@@ -1,6 +1,5 @@
 //! The content of one cell, borrowed from the telemetry.
 
-use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use freshet_model::otlp::summary_data_point::ValueAtQuantile;
@@ -101,23 +100,27 @@ impl<'a> List<'a> {
 pub fn for_each_by_key<'a>(attributes: &'a [KeyValue], mut visit: impl FnMut(&'a KeyValue)) {
     const ON_STACK: usize = 32;
     let Some(first) = attributes.first() else { return };
-    let mut on_stack = [first; ON_STACK];
+    let mut on_stack = [(0, first); ON_STACK];
     let mut on_heap;
+    let keyed = attributes.iter().map(|attribute| (leading_bytes(&attribute.key), attribute));
     let sorted = if let Some(slots) = on_stack.get_mut(..attributes.len()) {
-        slots.iter_mut().zip(attributes).for_each(|(slot, attribute)| *slot = attribute);
+        slots.iter_mut().zip(keyed).for_each(|(slot, keyed)| *slot = keyed);
         slots
     } else {
-        on_heap = Vec::from_iter(attributes);
+        on_heap = Vec::from_iter(keyed);
         &mut on_heap[..]
     };
-    sorted.sort_by(|left, right| compare_keys(left.key.as_bytes(), right.key.as_bytes()));
-    sorted.iter().for_each(|attribute| visit(attribute));
+    sorted.sort_by(|left, right| left.0.cmp(&right.0).then_with(|| left.1.key.cmp(&right.1.key)));
+    sorted.iter().for_each(|(_, attribute)| visit(attribute));
 }
 
-/// Most keys differ in their first byte, which spares a call to `memcmp`.
+/// A number that sorts as the key does. Most keys differ in it, which spares a call to `memcmp`.
 #[inline]
-fn compare_keys(left: &[u8], right: &[u8]) -> Ordering {
-    left.first().cmp(&right.first()).then_with(|| left.cmp(right))
+fn leading_bytes(key: &str) -> u64 {
+    match key.as_bytes().first_chunk() {
+        Some(word) => u64::from_be_bytes(*word),
+        None => key.bytes().zip((0..8).rev()).map(|(byte, place)| u64::from(byte) << (8 * place)).sum(),
+    }
 }
 
 /// The paths to a map's leaves, with the keys of nested maps joined by dots.

@@ -27,6 +27,8 @@ pub(crate) struct Plan {
     pub name: String,
     /// Tells the table from any other, and from a new one of its name.
     pub identity: String,
+    /// Its engine neither merges rows nor passes them on, so one that cannot be found was not stored.
+    pub keeps_every_row: bool,
     /// The columns, quoted, in the order in which they are written.
     pub column_list: String,
     pub insert_statement: String,
@@ -81,6 +83,7 @@ impl Plan {
             table,
             name,
             identity: String::new(),
+            keeps_every_row: false,
             column_list,
             insert_statement,
             header,

@@ -112,6 +112,8 @@ impl Preparation<'_> {
         let plan = Plan::new(table, qualified.clone(), &columns, ttl, self.config.codec);
         let mut plan =
             plan.map_err(|why| ExportError::Fatal(format!("cannot write to {qualified}: {why}")))?;
+        plan.keeps_every_row =
+            matches!(found.engine.as_str(), "MergeTree" | "ReplicatedMergeTree" | "SharedMergeTree");
         plan.identity = format!("clickhouse {qualified} {}", found.id);
         Ok((found, plan))
     }

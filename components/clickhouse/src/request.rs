@@ -6,13 +6,18 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use freshet_model::Token;
 use freshet_runtime::{ExportError, Progress, Rejection, Report, Request};
 use freshet_table::Isolation;
 
 use crate::encode::{Insert, cannot_compress};
-use crate::failure::Cause;
+use crate::failure::{Cause, Failure};
+use crate::plan::Plan;
 use crate::server::Server;
-use crate::verify::verify;
+use crate::verify::{Findings, verify};
+
+/// A check that keeps failing or timing out must not hold up rows that are probably stored.
+const MOST_CHECKS: usize = 4;
 
 pub(crate) struct Inserts {
     server: Arc<Server>,
@@ -28,13 +33,17 @@ struct Sending {
     unclear: bool,
     /// Pieces that the server said yes to, perhaps only because it remembered their tokens.
     in_doubt: Vec<Range<usize>>,
+    /// How often the check of those has been begun.
+    checks: usize,
+    /// Pieces whose token the server kept without their rows.
+    to_repeat: Vec<Range<usize>>,
 }
 
 impl Inserts {
     pub fn new(server: Arc<Server>, inserts: Vec<Insert>, report: Report, replayed: bool) -> Self {
         let start = |insert: Insert| {
             let pieces = Isolation::new(insert.body.slots());
-            Sending { insert, pieces, unclear: false, in_doubt: Vec::new() }
+            Sending { insert, pieces, unclear: false, in_doubt: Vec::new(), checks: 0, to_repeat: Vec::new() }
         };
         Self { server, queue: inserts.into_iter().map(start).collect(), replayed, report }
     }
@@ -46,17 +55,18 @@ impl Request for Inserts {
         if let Some(sending) = self.queue.front_mut() {
             if let Some(piece) = sending.pieces.current() {
                 sending.send(piece, &self.server, &mut self.report).await?;
+            } else if let Some(piece) = sending.to_repeat.last().cloned() {
+                sending.repeat(piece, &self.server, &mut self.report).await?;
+            } else if self.replayed {
+                sending.check(&self.server, &mut self.report).await?;
             } else {
-                // If the timeout cuts the check short, the doubt stands and the check is not made again.
-                let pieces = mem::take(&mut sending.in_doubt);
-                let already_unverified = mem::replace(&mut self.report.unverified, true);
                 // Live data has no source to keep, so a check would only load a server that is in trouble.
-                if !pieces.is_empty() && self.replayed && verify(&self.server, &sending.insert, pieces).await
-                {
-                    self.report.unverified = already_unverified;
-                }
+                sending.in_doubt.clear();
             }
-            if sending.pieces.current().is_none() && sending.in_doubt.is_empty() {
+            if sending.pieces.current().is_none()
+                && sending.in_doubt.is_empty()
+                && sending.to_repeat.is_empty()
+            {
                 self.queue.pop_front();
             }
         }
@@ -69,6 +79,69 @@ impl Request for Inserts {
 }
 
 impl Sending {
+    fn token(&self, piece: Range<usize>) -> Token {
+        let Insert { origin, body, .. } = &self.insert;
+        if piece.len() == body.slots() { origin.token() } else { origin.slice(piece).token() }
+    }
+
+    async fn check(&mut self, server: &Server, report: &mut Report) -> Result<(), ExportError> {
+        let Plan { name, keeps_every_row, .. } = &*self.insert.plan;
+        self.checks += 1;
+        let checked = match self.checks {
+            ..=MOST_CHECKS => verify(server, &self.insert, self.in_doubt.clone()).await,
+            _ => Err(Failure { cause: Cause::Setup, message: "the check keeps failing".to_owned() }),
+        };
+        match checked {
+            Ok(Findings { incomplete, repeated }) => {
+                if repeated > 0 {
+                    tracing::warn!(
+                        "{name} did not recognise a repeated insert: {repeated} rows may be stored twice"
+                    );
+                    report.maybe_twice += repeated;
+                }
+                if !incomplete.is_empty() {
+                    let next = if *keeps_every_row {
+                        "they are sent again, and their source"
+                    } else {
+                        "their source"
+                    };
+                    tracing::warn!(
+                        "{name} accepted a repeated insert, but rows of it cannot be found; {next} is kept"
+                    );
+                    report.unverified = true;
+                }
+                self.to_repeat = if *keeps_every_row { incomplete } else { Vec::new() };
+            }
+            Err(failure) if matches!(failure.cause, Cause::Unreachable | Cause::Unclear) => {
+                return Err(failure.during(&format!("check a repeated insert into {name}")));
+            }
+            Err(Failure { message, .. }) => {
+                tracing::warn!(
+                    "cannot check a repeated insert into {name}, so its source is kept: {message}"
+                );
+                report.unverified = true;
+            }
+        }
+        self.in_doubt.clear();
+        Ok(())
+    }
+
+    /// A duplicate that is reported is better than a loss. The token is derived, so this too is stored at most once.
+    async fn repeat(
+        &mut self,
+        piece: Range<usize>,
+        server: &Server,
+        report: &mut Report,
+    ) -> Result<(), ExportError> {
+        let Insert { plan, body, .. } = &self.insert;
+        let bytes = body.piece(piece.clone()).map_err(cannot_compress)?;
+        let inserted = server.insert(plan, self.token(piece.clone()).child("again"), bytes).await;
+        inserted.map_err(|failure| failure.during(&format!("insert into {}", plan.name)))?;
+        report.maybe_twice += body.records(piece).count();
+        self.to_repeat.pop();
+        Ok(())
+    }
+
     async fn send(
         &mut self,
         piece: Range<usize>,
@@ -80,8 +153,7 @@ impl Sending {
             self.pieces.stored();
             return Ok(());
         }
-        let token =
-            if piece.len() == body.slots() { origin.token() } else { origin.slice(piece.clone()).token() };
+        let token = self.token(piece.clone());
         let bytes = body.piece(piece.clone()).map_err(cannot_compress)?;
 
         // Set before the call, because a call that is cancelled never returns here.
@@ -94,18 +166,9 @@ impl Sending {
                 self.pieces.stored();
             }
             Err(failure) if failure.cause == Cause::Data => {
-                let given_up = self.pieces.refused().unwrap_or_default();
-                let reason: Arc<str> = match body.records(given_up.clone()).count() {
-                    0 | 1 => failure.message.into(),
-                    rows => format!(
-                        "one of {rows} rows refused together, after too many refusals to tell them apart: {}",
-                        failure.message
-                    )
-                    .into(),
-                };
-                report.rejected.extend(
-                    body.records(given_up).map(|record| Rejection { record, reason: reason.clone() }),
-                );
+                let reason: Arc<str> = failure.message.into();
+                let records = self.pieces.refused().into_iter().flat_map(|slot| body.records(slot..slot + 1));
+                report.rejected.extend(records.map(|record| Rejection { record, reason: reason.clone() }));
             }
             Err(failure) => {
                 self.unclear = was_unclear || failure.cause != Cause::Unreachable;

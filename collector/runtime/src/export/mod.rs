@@ -1,19 +1,23 @@
 //! The queue in front of an exporter, and the senders that empty it.
 
 mod attempts;
+mod dead_letter;
 mod policy;
+mod tally;
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use freshet_config::ComponentId;
 use freshet_model::{Batch, Budget, Origin, Payload, Receipt, Signal};
 use tokio::sync::{OnceCell, Semaphore, mpsc, oneshot};
+use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::attempts::Attempts;
 pub(crate) use self::policy::{Policy, PolicySettings};
-use crate::{CpuPool, ExportError, Exporter, Progress, RecordCounts, Report, Section, Usage};
+use self::tally::Tally;
+use crate::{CpuPool, ExportError, Exporter, Progress, Report, Section, Usage};
 
 /// What the stages of one collector share.
 #[derive(Clone)]
@@ -49,16 +53,6 @@ pub(crate) struct ExportStage {
     pub exporter: Box<dyn Exporter>,
     prepared: OnceCell<()>,
     tally: Mutex<Tally>,
-}
-
-#[derive(Default)]
-struct Tally {
-    sent: RecordCounts,
-    dropped: RecordCounts,
-    rejected: RecordCounts,
-    failed: RecordCounts,
-    /// The last batch to end was given up on.
-    down: bool,
 }
 
 pub(crate) fn channel(
@@ -115,7 +109,7 @@ impl Senders {
         deliveries.close();
         deliveries.wait().await;
         shared.abandon.run_until_cancelled(self.stage.exporter.shutdown()).await;
-        self.stage.section()
+        self.stage.tally().section(&self.stage)
     }
 }
 
@@ -167,6 +161,9 @@ impl ExportStage {
             attempts.wait_after(error, last_try()).await?;
         }
 
+        // Without dead letters, the data is freed as soon as it is encoded.
+        let kept =
+            self.policy.dead_letter.clone().map(|dead_letter| (dead_letter, payload.clone(), origin.clone()));
         let (stage, budget) = (self.clone(), shared.budget.clone());
         let encoded = shared.cpu.run(move || {
             let request = stage.exporter.encode(payload.data(), origin.as_ref())?;
@@ -177,51 +174,53 @@ impl ExportStage {
         let (mut request, _memory) = encoded.map_err(|error| error.to_string())?;
 
         await_turn(previous).await;
-        loop {
+        let report = loop {
             match attempts::timed(&self.policy, request.send_next()).await {
-                Ok(Progress::Done(report)) => return Ok(report),
+                Ok(Progress::Done(report)) => break report,
                 Ok(Progress::More) => attempts.reset(),
                 Err(error) => attempts.wait_after(error, last_try()).await?,
             }
+        };
+        if let Some((dead_letter, payload, origin)) = kept.filter(|_| !report.rejected.is_empty()) {
+            let (id, rejected) = (self.id.clone(), report.rejected.clone());
+            let writing = spawn_blocking(move || {
+                let written = dead_letter.write(&id, payload.data(), origin.as_ref(), &rejected);
+                written.map_err(|error| {
+                    format!("cannot write dead letters in {}: {error}", dead_letter.directory.display())
+                })
+            });
+            let time = writing.await.map_err(|error| error.to_string())??;
+            self.tally().add_dead_letter_time(time);
         }
+        Ok(report)
     }
 
     fn settle(&self, receipt: Receipt, signal: Signal, records: usize, report: Report) {
         let mut tally = self.tally();
         tally.sent.add(signal, records.saturating_sub(report.rejected.len() + report.dropped));
         tally.dropped.add(signal, report.dropped);
-        tally.rejected.add(signal, report.rejected.len());
+        tally.maybe_twice.add(signal, report.maybe_twice);
         if report.dropped > 0 {
             receipt.note_dropped();
         }
         if report.unverified {
+            tally.unverified.add(signal, records);
             receipt.note_unverified();
         }
         let Some(first) = report.rejected.first() else { return receipt.delivered() };
         let count = signal.count(report.rejected.len() as u64);
         tracing::warn!(exporter = %self.id, "rejected {count}, the first because: {}", first.reason);
+        if self.policy.dead_letter.is_some() {
+            tally.dead_lettered.add(signal, report.rejected.len());
+            return receipt.delivered();
+        }
+        tally.rejected.add(signal, report.rejected.len());
         let numbers = report.rejected.iter().map(|rejection| rejection.record).collect();
         receipt.partly_rejected(numbers, format!("{} rejected records: {}", self.id, first.reason));
     }
 
     fn tally(&self) -> MutexGuard<'_, Tally> {
         self.tally.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn section(&self) -> Section {
-        let tally = self.tally();
-        let sent = if tally.sent.total() == 0 { "nothing".to_owned() } else { tally.sent.to_string() };
-        let mut section = Section::new(&self.id, format_args!("wrote {sent}"));
-        if tally.dropped.total() > 0 {
-            section.details.push(format!("left out on purpose: {}", tally.dropped));
-        }
-        for (what, counts) in [("rejected", &tally.rejected), ("could not write", &tally.failed)] {
-            if counts.total() > 0 {
-                section.add_problem(format!("{what}: {counts}"));
-            }
-        }
-        section.details.extend(self.exporter.summary());
-        section
     }
 }
 

@@ -1,4 +1,4 @@
-//! The settings that all exporters share: `timeout`, `retry_on_failure` and `sending_queue`.
+//! The settings that all exporters share: `timeout`, `retry_on_failure`, `sending_queue` and `dead_letter`.
 
 use std::time::Duration;
 
@@ -6,6 +6,7 @@ use freshet_config::{ConfigError, GoDuration, Settings};
 use freshet_model::Data;
 use serde::Deserialize;
 
+use super::dead_letter::DeadLetter;
 use crate::ExporterDefaults;
 
 /// As written in the config. The exporter's own defaults are known only once the rest of its settings are built.
@@ -13,6 +14,7 @@ pub(crate) struct PolicySettings {
     timeout: Option<GoDuration>,
     retry: Retry,
     queue: Queue,
+    dead_letter: Option<DeadLetter>,
 }
 
 #[derive(Debug, Clone)]
@@ -21,6 +23,7 @@ pub(crate) struct Policy {
     pub timeout: Duration,
     pub retry: Retry,
     pub queue: Queue,
+    pub dead_letter: Option<DeadLetter>,
     pub sequential: bool,
 }
 
@@ -120,7 +123,11 @@ impl PolicySettings {
         if !queue.enabled {
             queue = Queue { enabled: false, block_on_overflow: true, ..Queue::default() };
         }
+        let dead_letter: Option<DeadLetter> = settings.take("dead_letter")?;
+        let has_directory =
+            dead_letter.as_ref().is_none_or(|letters| !letters.directory.as_os_str().is_empty());
         let rules = [
+            ("dead_letter.directory", has_directory, "must not be empty"),
             ("retry_on_failure.initial_interval", !retry.initial_interval.0.is_zero(), "must be above 0"),
             ("retry_on_failure.max_interval", !retry.max_interval.0.is_zero(), "must be above 0"),
             ("retry_on_failure.multiplier", retry.multiplier >= 1.0, "must be at least 1"),
@@ -134,7 +141,7 @@ impl PolicySettings {
         ];
         match rules.into_iter().find(|(_, holds, _)| !holds) {
             Some((key, _, rule)) => Err(settings.error(key, rule)),
-            None => Ok(Self { timeout, retry, queue }),
+            None => Ok(Self { timeout, retry, queue, dead_letter }),
         }
     }
 
@@ -144,6 +151,7 @@ impl PolicySettings {
             timeout: if timeout.is_zero() { Duration::MAX } else { timeout },
             retry: self.retry,
             queue: self.queue,
+            dead_letter: self.dead_letter,
             sequential: defaults.sequential,
         }
     }

@@ -266,7 +266,9 @@ impl Listing {
     fn take(&mut self, object: Object, root: usize) {
         let place =
             self.place(&object.key, root).filter(|place| place.period.overlaps(&self.selection.range));
-        if let Some(place) = place.filter(|_| !is_clutter(&object.key)) {
+        if let Some(place) =
+            place.filter(|_| !is_clutter(&object.key) && !object.key.ends_with(".json.reason"))
+        {
             self.found.insert((place.period.start, object.key.clone()), object);
         }
     }

@@ -43,6 +43,9 @@ pub(super) struct UnitRecord {
     pub fingerprint: Vec<u8>,
     #[prost(message, repeated, tag = 3)]
     pub members: Vec<MemberRecord>,
+    /// Of the first member, and inside the range that was being replayed.
+    #[prost(int64, tag = 4)]
+    pub partition_second: i64,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -35,6 +35,7 @@ pub(crate) struct Unit {
     pub id: u64,
     pub signal: Signal,
     pub fingerprint: Vec<u8>,
+    pub partition_second: i64,
     pub members: Vec<Member>,
 }
 
@@ -96,6 +97,7 @@ impl Journal {
         &self,
         signal: Signal,
         fingerprint: Token,
+        partition_second: i64,
         members: Vec<Member>,
     ) -> Result<Unit, StorageError> {
         let id = {
@@ -105,7 +107,8 @@ impl Journal {
             units.pending.insert(id);
             id
         };
-        let unit = Unit { id, signal, fingerprint: fingerprint.as_bytes().to_vec(), members };
+        let unit =
+            Unit { id, signal, fingerprint: fingerprint.as_bytes().to_vec(), partition_second, members };
         let job = JobRecord { version: format::VERSION, id: self.job.as_bytes().to_vec(), next_unit: id + 1 };
         self.storage
             .commit(vec![Change::Put(self.keys.job(), job.encode_to_vec()), self.put_unit(&unit)])
@@ -127,6 +130,7 @@ impl Journal {
         let mut origin =
             Origin::new(self.job, unit.id, Token::default().child(members)).through(unit.signal.name());
         origin.lowest_unfinished = self.units().pending.first().copied().unwrap_or(unit.id);
+        origin.partition_second = unit.partition_second;
         origin.resent = unit.id < self.first_unit;
         origin
     }
@@ -199,7 +203,12 @@ impl Journal {
             totals: totals.map(|total| total as u64).to_vec(),
         });
         let signal = signal_number(unit.signal) as u32;
-        let record = UnitRecord { signal, fingerprint: unit.fingerprint.clone(), members: members.collect() };
+        let record = UnitRecord {
+            signal,
+            fingerprint: unit.fingerprint.clone(),
+            partition_second: unit.partition_second,
+            members: members.collect(),
+        };
         Change::Put(format::with_unit(self.keys.units(), unit.id), record.encode_to_vec())
     }
 
@@ -228,13 +237,19 @@ fn read_totals(stored: &[u64]) -> Option<Totals> {
 }
 
 fn read_unit(key: &[u8], value: &[u8]) -> Option<Unit> {
-    let UnitRecord { signal, fingerprint, members } = UnitRecord::decode(value).ok()?;
+    let UnitRecord { signal, fingerprint, members, partition_second } = UnitRecord::decode(value).ok()?;
     let members = members.into_iter().map(|MemberRecord { key, version, size, start, end, totals }| {
         let totals = read_totals(&totals)?;
         Some(Member { object: Object { key, version, size }, range: start as usize..end as usize, totals })
     });
     let signal = *SIGNALS.get(signal as usize)?;
-    Some(Unit { id: format::unit_of(key)?, signal, fingerprint, members: members.collect::<Option<_>>()? })
+    Some(Unit {
+        id: format::unit_of(key)?,
+        signal,
+        fingerprint,
+        partition_second,
+        members: members.collect::<Option<_>>()?,
+    })
 }
 
 fn stored_form(destination: Option<Token>) -> Vec<u8> {
@@ -274,9 +289,10 @@ mod tests {
     async fn a_reopened_journal_has_the_same_pending_units_tokens_and_standings() {
         let storage = Arc::new(InMemory::new(true));
         let (journal, _) = Journal::open(storage.clone(), "r", "s3://b/").await.unwrap();
-        let first = journal.seal(Signal::Traces, Token::default(), vec![member("p/a", 0..4)]).await.unwrap();
+        let first =
+            journal.seal(Signal::Traces, Token::default(), 7, vec![member("p/a", 0..4)]).await.unwrap();
         let second =
-            journal.seal(Signal::Traces, Token::default(), vec![member("p/a", 4..10)]).await.unwrap();
+            journal.seal(Signal::Traces, Token::default(), 7, vec![member("p/a", 4..10)]).await.unwrap();
         let now = Destinations::from([(Signal::Traces, Ok(None))]);
         journal
             .finish(&[Finished { unit: second, marks: vec![Marks::DROPPED], destination: None }], Vec::new())

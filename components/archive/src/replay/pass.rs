@@ -95,7 +95,10 @@ async fn choose(
                     poll = Poll::FoundNew;
                 }
                 if seen != Seen::Unreadable {
-                    downloader.push(Wanted { object, standing: standing.unwrap_or_default() }).await;
+                    let partition_second = time.max(replay.selection.range.start).as_second();
+                    downloader
+                        .push(Wanted { object, standing: standing.unwrap_or_default(), partition_second })
+                        .await;
                 }
             }
         }
@@ -142,6 +145,7 @@ struct OpenUnit {
     cargo: Cargo,
     records: usize,
     weight: usize,
+    partition_second: i64,
     due: Instant,
 }
 
@@ -184,7 +188,7 @@ impl Grouper<'_> {
 
     async fn add_object(
         &mut self,
-        Wanted { object, standing }: Wanted,
+        Wanted { object, standing, partition_second }: Wanted,
         mut pieces: Vec<Piece>,
     ) -> Result<(), String> {
         self.replay.tally().add_read(&object);
@@ -211,6 +215,7 @@ impl Grouper<'_> {
                 cargo: Cargo::new(signal, &self.replay.context.budget),
                 records: 0,
                 weight: 0,
+                partition_second,
                 due: Instant::now() + LONGEST_OPEN,
             });
             unit.records += piece.range.len();
@@ -232,10 +237,14 @@ impl Grouper<'_> {
         }
     }
 
-    async fn seal(&mut self, OpenUnit { members, cargo, .. }: OpenUnit) -> Result<(), String> {
+    async fn seal(
+        &mut self,
+        OpenUnit { members, cargo, partition_second, .. }: OpenUnit,
+    ) -> Result<(), String> {
         let (journal, signal) = (&self.replay.journal, cargo.data.signal());
         let fingerprint = self.replay.context.outlet.fingerprint(signal);
-        let unit = journal.seal(signal, fingerprint, members).await.map_err(|error| error.0)?;
+        let unit =
+            journal.seal(signal, fingerprint, partition_second, members).await.map_err(|error| error.0)?;
         self.dispatcher.send(journal.origin(&unit), unit, cargo).await;
         Ok(())
     }

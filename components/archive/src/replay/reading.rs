@@ -34,6 +34,7 @@ pub(super) enum ReadError {
 pub(super) struct Wanted {
     pub object: Object,
     pub standing: Standing,
+    pub partition_second: i64,
 }
 
 pub(super) struct Read {
@@ -125,7 +126,7 @@ async fn download(replay: &Replayer, mode: Mode, wanted: &mut Wanted) -> Result<
         match (replay.store.get(&wanted.object).await, mode) {
             (Err(StoreError::Changed(object)), Mode::Latest(_)) if overwrites < MOST_OVERWRITES => {
                 overwrites += 1;
-                *wanted = Wanted { object, standing: Standing::default() };
+                (wanted.object, wanted.standing) = (object, Standing::default());
             }
             (bytes, _) => return bytes.map_err(ReadError::Store),
         }
@@ -169,7 +170,7 @@ async fn admit(
         () = replay.busy.closed() => budget.overdraw(estimate),
     };
     let busy = replay.busy.subscribe();
-    let Wanted { object, mut standing } = wanted;
+    let Wanted { object, mut standing, partition_second } = wanted;
     let named = named_signal(&object.key);
     let cut = replay.context.cpu.clone().run(move || {
         let capacity = if let Mode::Latest(capacity) = mode { capacity } else { Capacity::UNLIMITED };
@@ -187,6 +188,6 @@ async fn admit(
                 Ok((standing, pieces)) => (standing, Ok(pieces)),
                 Err(error) => (Standing::default(), Err(error)),
             };
-        Read { wanted: Wanted { object, standing }, pieces, _busy: busy }
+        Read { wanted: Wanted { object, standing, partition_second }, pieces, _busy: busy }
     }
 }

@@ -56,9 +56,8 @@ async fn reload(replay: &Arc<Replayer>, unit: &Unit) -> Result<Option<(Vec<Membe
     let (downloader, mut reads) = reading::start(replay, Mode::Exact);
     let ask = async move {
         for Member { object, range, .. } in &unit.members {
-            downloader
-                .push(Wanted { object: object.clone(), standing: Standing::lacking(unit.signal, range) })
-                .await;
+            let (object, standing) = (object.clone(), Standing::lacking(unit.signal, range));
+            downloader.push(Wanted { object, standing, partition_second: unit.partition_second }).await;
         }
     };
     let collect = async move {

@@ -1,0 +1,83 @@
+//! Rejected records, written as an archive that `filerehydration` can replay.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use freshet_config::ComponentId;
+use freshet_model::{Data, Origin, Token};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::Rejection;
+
+const PARTITION_FORMAT: &str = "year=%Y/month=%m/day=%d/hour=%H/minute=%M";
+const REASON_FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct DeadLetter {
+    pub directory: PathBuf,
+}
+
+impl DeadLetter {
+    /// Fails now, and not at the first bad record, if the directory cannot be written.
+    pub fn check(&self) -> io::Result<()> {
+        fs::create_dir_all(&self.directory)?;
+        tempfile::NamedTempFile::new_in(&self.directory).map(drop)
+    }
+
+    /// Writes and syncs the `rejected` records of `data`, and returns the time of their partition. Blocks.
+    ///
+    /// A unit that is sent again writes the same file again, and so adds no second copy.
+    pub fn write(
+        &self,
+        exporter: &ComponentId,
+        data: &Data,
+        origin: Option<&Origin>,
+        rejected: &[Rejection],
+    ) -> io::Result<Timestamp> {
+        let reasons: BTreeMap<_, _> =
+            rejected.iter().map(|rejection| (rejection.record, &*rejection.reason)).collect();
+        let mut records = Vec::new();
+        freshet_codec::encode_json(
+            &data.clone().select(|number| reasons.contains_key(&number)),
+            &mut records,
+        );
+        records.push(b'\n');
+        let explanation = json!({
+            "format": REASON_FORMAT,
+            "exporter": exporter.to_string(),
+            "rejected_at": Timestamp::now().to_string(),
+            "reasons": Vec::from_iter(reasons.into_values()),
+        });
+
+        let archived = origin.and_then(|origin| Timestamp::from_second(origin.partition_second).ok());
+        let time = archived.unwrap_or_else(Timestamp::now);
+        let folder = self.directory.join(time.strftime(PARTITION_FORMAT).to_string());
+        let name = format!(
+            "{}_{}.json",
+            data.signal(),
+            origin.map_or_else(Token::fresh, Origin::token).child(&records)
+        );
+        fs::create_dir_all(&folder)?;
+        write_whole(&folder, &format!("{name}.reason"), format!("{explanation:#}\n").as_bytes())?;
+        write_whole(&folder, &name, &records)?;
+        // Any of the folders may be new, and the directory itself too.
+        let folder = std::path::absolute(folder)?;
+        let mut folders = folder.ancestors().take(PARTITION_FORMAT.split('/').count() + 2);
+        folders.try_for_each(|folder| File::open(folder)?.sync_all())?;
+        Ok(time)
+    }
+}
+
+/// The temporary name begins with a dot, so a replay passes over what a crash leaves behind.
+fn write_whole(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(folder.join(name))?;
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! What an exporter has done, and how the summary says it.
+
+use jiff::Timestamp;
+
+use super::ExportStage;
+use crate::{RecordCounts, Section};
+
+#[derive(Default)]
+pub(super) struct Tally {
+    pub sent: RecordCounts,
+    pub dropped: RecordCounts,
+    pub rejected: RecordCounts,
+    pub failed: RecordCounts,
+    pub maybe_twice: RecordCounts,
+    pub unverified: RecordCounts,
+    pub dead_lettered: RecordCounts,
+    /// The first and the last partition of the dead letters.
+    dead_letter_times: Option<(Timestamp, Timestamp)>,
+    /// The last batch to end was given up on.
+    pub down: bool,
+}
+
+impl Tally {
+    pub fn add_dead_letter_time(&mut self, time: Timestamp) {
+        let (first, last) = self.dead_letter_times.unwrap_or((time, time));
+        self.dead_letter_times = Some((first.min(time), last.max(time)));
+    }
+
+    pub fn section(&self, stage: &ExportStage) -> Section {
+        let sent = if self.sent.total() == 0 { "nothing".to_owned() } else { self.sent.to_string() };
+        let mut section = Section::new(&stage.id, format_args!("wrote {sent}"));
+        let remarks = [
+            ("left out on purpose", &self.dropped),
+            ("may be stored twice", &self.maybe_twice),
+            ("accepted after an unclear attempt, and not verified", &self.unverified),
+        ];
+        let problems = [("rejected", &self.rejected), ("could not write", &self.failed)];
+        let line =
+            |(what, counts): (&str, &RecordCounts)| (counts.total() > 0).then(|| format!("{what}: {counts}"));
+        section.details.extend(remarks.into_iter().filter_map(line));
+        problems.into_iter().filter_map(line).for_each(|line| section.add_problem(line));
+        if let (Some(dead_letter), Some((first, last))) = (&stage.policy.dead_letter, self.dead_letter_times)
+        {
+            let [first, last] = [first, last].map(|time| time.strftime("%Y-%m-%dT%H:%M"));
+            section.details.push(format!(
+                "rejected, and kept as dead letters: {}; filerehydration replays them from {}, {first} to {last}",
+                self.dead_lettered,
+                dead_letter.directory.display(),
+            ));
+        }
+        section.details.extend(stage.exporter.summary());
+        section
+    }
+}
