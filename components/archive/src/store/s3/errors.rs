@@ -60,6 +60,14 @@ pub(super) fn classify<E: ProvideErrorMetadata + Error + 'static>(error: SdkErro
     })
 }
 
+/// The answer to a HEAD has no body, so expired credentials show only as a bare 400.
+pub(super) fn classify_head<E: ProvideErrorMetadata + Error + 'static>(error: SdkError<E>) -> Failure {
+    match (status(&error), classify(error)) {
+        (Some(400), Failure::Store(StoreError::Refused(said))) => Failure::Expired(said),
+        (_, failure) => failure,
+    }
+}
+
 /// An error and its causes. The SDK's own rendering dumps whole responses.
 pub(super) fn causes(error: &dyn Error) -> String {
     let mut causes: Vec<_> =

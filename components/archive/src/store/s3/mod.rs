@@ -99,8 +99,8 @@ impl S3 {
 
     async fn remove(&self, client: Arc<Client>, object: &Object) -> Result<(), Failure> {
         // Not every store honours If-Match on a delete, so the version is checked first too.
-        let head =
-            client.head_object().bucket(&self.bucket.name).key(&object.key).send().await.map_err(classify)?;
+        let head = client.head_object().bucket(&self.bucket.name).key(&object.key).send().await;
+        let head = head.map_err(errors::classify_head)?;
         check_version(object, head.e_tag(), head.content_length())?;
         let request = client.delete_object().bucket(&self.bucket.name).key(&object.key);
         let answer = match request.clone().if_match(format!("\"{}\"", object.version)).send().await {
