@@ -3,14 +3,20 @@
 // Clippy exempts `#[test]` functions, but not the harness around them.
 #![allow(clippy::unwrap_used)]
 
+mod budget;
 mod clickhouse_exporter;
 mod command_line;
+mod dead_letters;
+mod exactly_once;
 mod examples;
+mod faults;
 mod finding;
 mod formats;
+mod pending;
 mod polling;
 mod resume;
 mod s3;
+mod storage;
 mod support;
 mod values;
 mod weaknesses;

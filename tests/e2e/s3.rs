@@ -162,3 +162,65 @@ fn objects_that_went_only_to_the_debug_exporter_are_kept() {
     job.run().exits(0).prints("2 objects kept");
     assert_eq!(s3.keys().len(), 2);
 }
+
+/// The credentials file is rewritten during the listing, and the first `op` is told that the old key has expired.
+fn renews_credentials_that_expire_at(op: Op) {
+    let s3 = MockS3::holding(log_objects(1, 1));
+    s3.inject_times(1, Op::List, "", Fault::Stall);
+    s3.inject_times(1, op, "", Fault::Error(400, "ExpiredToken"));
+    let mut job = deleting(&s3);
+    job.env("AWS_ACCESS_KEY_ID", "").env("AWS_SECRET_ACCESS_KEY", "");
+    let issue = |key: &str| {
+        job.write(
+            ".aws/credentials",
+            format!("[default]\naws_access_key_id={key}\naws_secret_access_key=s\n"),
+        );
+    };
+
+    issue("OLD");
+    let mut run = job.start();
+    run.wait_until("it lists", |_| s3.count(Op::List, "") > 0);
+    issue("NEW");
+    s3.release();
+    run.wait().exits(0).prints("1 object deleted");
+    let signers = s3.calls().into_iter().filter(|call| call.op == op).map(|call| call.signer);
+    assert_eq!(Vec::from_iter(signers), ["OLD", "NEW"]);
+    assert_eq!(job.seqs(), [0]);
+}
+
+#[test]
+fn credentials_that_expire_before_a_download_are_renewed() {
+    renews_credentials_that_expire_at(Op::Get);
+}
+
+#[test]
+fn credentials_that_expire_before_a_delete_are_renewed() {
+    renews_credentials_that_expire_at(Op::Head);
+    renews_credentials_that_expire_at(Op::Delete);
+}
+
+#[test]
+fn objects_in_cold_storage_or_gone_are_named_and_counted_and_a_restored_one_is_read() {
+    let s3 = MockS3::holding(log_objects(4, 1));
+    let [cold, colder, gone] = ["13:00", "13:01", "13:02"].map(|time| key(time, "logs_1.json"));
+    for key in [&cold, &colder] {
+        s3.inject(Op::Get, key, Fault::Error(403, "InvalidObjectState"));
+    }
+    s3.inject(Op::Get, &gone, Fault::Stall);
+    let job = deleting(&s3);
+    let mut run = job.start();
+    run.wait_until("it asks for the object", |_| s3.count(Op::Get, &gone) > 0);
+    s3.remove(&gone);
+    s3.release();
+
+    let output = run.wait();
+    output.exits(3).prints("2 objects in cold storage").prints("1 object vanished");
+    for key in [&cold, &colder, &gone] {
+        output.undelivered(key);
+    }
+    assert_eq!((job.seqs(), s3.keys()), (vec![3], vec![cold, colder]));
+
+    s3.heal();
+    job.run().exits(0);
+    assert_eq!(job.seqs(), [0, 1, 3]);
+}

@@ -9,6 +9,7 @@ use url::Url;
 
 use super::proxy::Proxy;
 use super::server::Server;
+use super::tap::Tap;
 use super::{project_path, unique_name};
 
 struct ClickHouse {
@@ -82,9 +83,21 @@ impl Database {
     /// A proxy in front of the server, and settings for an exporter that writes here through it.
     pub fn behind_proxy(&self) -> (Proxy, Value) {
         let proxy = Proxy::to(&CLICKHOUSE.address);
-        let mut settings = self.exporter();
-        settings["endpoint"] = proxy.url().into();
+        let settings = self.exporter_through(proxy.url());
         (proxy, settings)
+    }
+
+    /// The same with a tap.
+    pub fn behind_tap(&self) -> (Tap, Value) {
+        let tap = Tap::to(&CLICKHOUSE.address);
+        let settings = self.exporter_through(tap.url());
+        (tap, settings)
+    }
+
+    fn exporter_through(&self, url: String) -> Value {
+        let mut settings = self.exporter();
+        settings["endpoint"] = url.into();
+        settings
     }
 
     /// Runs a statement, and returns its tab-separated result without the last newline.

@@ -10,6 +10,8 @@ use url::form_urlencoded;
 use super::proxy::listen;
 
 pub struct Request {
+    /// The request line and the headers, as they were sent.
+    pub head: String,
     pub method: String,
     /// Decoded, with every slash kept.
     pub path: String,
@@ -50,7 +52,7 @@ pub fn parse_form(text: &[u8]) -> HashMap<String, String> {
     form_urlencoded::parse(text).into_owned().collect()
 }
 
-fn read_request(reader: &mut BufReader<&TcpStream>) -> Option<Request> {
+pub fn read_request(reader: &mut BufReader<&TcpStream>) -> Option<Request> {
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") {
         reader.read_until(b'\n', &mut head).ok().filter(|&size| size > 0)?;
@@ -61,11 +63,15 @@ fn read_request(reader: &mut BufReader<&TcpStream>) -> Option<Request> {
     let headers: HashMap<_, _> = (parsed.headers.iter())
         .map(|header| (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into_owned()))
         .collect();
-    let mut body = vec![0; headers.get("content-length").map_or(Some(0), |size| size.parse().ok())?];
-    reader.read_exact(&mut body).ok()?;
+    let body = if headers.contains_key("transfer-encoding") {
+        read_chunks(reader)?
+    } else {
+        read_bytes(reader, headers.get("content-length").map_or(Some(0), |size| size.parse().ok())?)?
+    };
     let target = parsed.path?;
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     Some(Request {
+        head: String::from_utf8_lossy(&head).into_owned(),
         method: parsed.method?.to_owned(),
         path: percent_decode_str(path).decode_utf8_lossy().into_owned(),
         query: parse_form(query.as_bytes()),
@@ -74,7 +80,23 @@ fn read_request(reader: &mut BufReader<&TcpStream>) -> Option<Request> {
     })
 }
 
-fn write_response(mut stream: &TcpStream, request: &Request, response: &Response) -> io::Result<()> {
+fn read_bytes(reader: &mut impl Read, size: usize) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; size];
+    reader.read_exact(&mut bytes).ok().map(|()| bytes)
+}
+
+fn read_chunks(reader: &mut impl BufRead) -> Option<Vec<u8>> {
+    let mut body = Vec::new();
+    loop {
+        let size = usize::from_str_radix(&reader.lines().next()?.ok()?, 16).ok()?;
+        body.extend(&read_bytes(reader, size + "\r\n".len())?[..size]);
+        if size == 0 {
+            return Some(body);
+        }
+    }
+}
+
+pub fn write_response(mut stream: &TcpStream, request: &Request, response: &Response) -> io::Result<()> {
     let size = response.body.len();
     let mut message = format!("HTTP/1.1 {} Mock\r\ncontent-length: {size}\r\n", response.status).into_bytes();
     for (name, value) in &response.headers {

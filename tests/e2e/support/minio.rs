@@ -13,6 +13,7 @@ use tokio::runtime::Runtime;
 use super::fixtures::files_below;
 use super::job::Source;
 use super::server::Server;
+use super::tap::Tap;
 use super::{ACCESS_KEY, SECRET_KEY, eventually, unique_name};
 
 struct Minio {
@@ -71,6 +72,11 @@ impl Bucket {
         for key in files_below(directory) {
             self.put(&key, fs::read(directory.join(&key)).unwrap());
         }
+    }
+
+    /// A tap in front of the server. Its URL can be a receiver's `endpoint`.
+    pub fn tap(&self) -> Tap {
+        Tap::to(MINIO.endpoint.trim_start_matches("http://"))
     }
 
     /// Every key, in order.

@@ -9,6 +9,7 @@ pub mod mock_s3;
 pub mod process;
 pub mod proxy;
 mod server;
+pub mod tap;
 
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -19,7 +20,7 @@ pub const ACCESS_KEY: &str = "freshet-test";
 pub const SECRET_KEY: &str = "freshet-test-secret";
 
 /// Only turns a hang into a failure, so it is far above what a loaded machine needs.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A path below the root of the repository.
 pub fn project_path(relative: &str) -> PathBuf {

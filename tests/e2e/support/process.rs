@@ -61,7 +61,7 @@ impl Running {
         output
     }
 
-    fn has_ended(&mut self) -> bool {
+    pub fn has_ended(&mut self) -> bool {
         self.peak_mib = self.peak_mib.max(peak_resident_mib(self.child.id()).unwrap_or(0));
         self.child.try_wait().unwrap().is_some()
     }

@@ -134,6 +134,10 @@ impl MockS3 {
         self.store.lock().objects.insert(key.to_owned(), (object, etag));
     }
 
+    pub fn remove(&self, key: &str) {
+        self.store.lock().objects.remove(key);
+    }
+
     /// Every key, in order.
     pub fn keys(&self) -> Vec<String> {
         self.store.lock().objects.keys().cloned().collect()
