@@ -22,11 +22,11 @@ use limits::Allowance;
 /// Decodes uncompressed OTLP/JSON into at most one [`Data`] for each signal, in signal order.
 pub fn decode_json(bytes: &[u8], limits: &Limits) -> Result<Vec<Data>, DecodeError> {
     limits.check_size(bytes.len())?;
-    json::decode(bytes, &mut Allowance::default())
+    json::decode(bytes, &mut Allowance::new(limits))
 }
 
 /// Decodes one uncompressed protobuf request. No bytes at all are the encoding of an empty request.
 pub fn decode_protobuf(bytes: &[u8], signal: Signal, limits: &Limits) -> Result<Data, DecodeError> {
     limits.check_size(bytes.len())?;
-    protobuf::decode(bytes, signal, &mut Allowance::default())
+    protobuf::decode(bytes, signal, &mut Allowance::new(limits))
 }

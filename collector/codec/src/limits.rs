@@ -9,7 +9,7 @@ pub(crate) const MAX_DEPTH: usize = 100;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The most bytes that it may hold once decompressed.
+    /// The most bytes that it may hold once decompressed. Decoded, its lists may take 4 times as many, or 256 MiB.
     pub max_expanded_bytes: usize,
 }
 
@@ -36,23 +36,41 @@ pub(crate) fn too_deep() -> String {
 /// Counts the memory taken by the items of lists, the only things that can be far larger decoded than encoded.
 ///
 /// It grows with the input read so far, not with the whole, so that a huge run of `{},` is refused near its start.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct Allowance {
     spent: usize,
     earlier_input: usize,
+    ceiling: usize,
 }
 
 impl Allowance {
     const FLOOR: usize = 256 << 20;
     const PER_INPUT_BYTE: usize = 32;
-    pub const EXCEEDED: &str =
-        "decoding would take over 256 MiB of memory, and over 32 times the size of the input";
+    const PER_BYTE_OF_LIMIT: usize = 4;
+
+    pub fn new(limits: &Limits) -> Self {
+        let ceiling = limits.max_expanded_bytes.saturating_mul(Self::PER_BYTE_OF_LIMIT).max(Self::FLOOR);
+        Self { spent: 0, earlier_input: 0, ceiling }
+    }
 
     /// Whether `bytes` more may be taken, `position` bytes into the current request.
     #[inline]
     pub fn take(&mut self, bytes: usize, position: usize) -> bool {
         self.spent = self.spent.saturating_add(bytes);
-        self.spent <= Self::FLOOR || self.spent / Self::PER_INPUT_BYTE <= self.earlier_input + position
+        self.spent <= Self::FLOOR
+            || (self.spent <= self.ceiling
+                && self.spent / Self::PER_INPUT_BYTE <= self.earlier_input + position)
+    }
+
+    /// Why [`Self::take`] has just refused.
+    #[cold]
+    pub fn refusal(&self) -> String {
+        let (most, times, what) = if self.spent > self.ceiling {
+            (self.ceiling, Self::PER_BYTE_OF_LIMIT, "the limit on the expanded size")
+        } else {
+            (Self::FLOOR, Self::PER_INPUT_BYTE, "the size of the input")
+        };
+        format!("decoding would take over {} MiB of memory, and over {times} times {what}", most >> 20)
     }
 
     pub fn finish_request(&mut self, length: usize) {

@@ -16,7 +16,7 @@ const MAX_LAYERS: usize = 4;
 ///
 /// `named` is the signal that the object's name gives. Protobuf needs it; JSON says for itself what it holds.
 pub fn decode_object(bytes: &[u8], named: Option<Signal>, limits: &Limits) -> Result<Vec<Data>, DecodeError> {
-    let (allowance, found) = Default::default();
+    let (allowance, found) = (Allowance::new(limits), BTreeMap::new());
     let mut object = Object { named, limits, expanded: [0; _], allowance, found };
     object.layer(bytes, 0)?;
     Ok(object.found.into_values().collect())
@@ -88,7 +88,7 @@ impl Object<'_> {
                     Ok(())
                 }
                 // Protobuf whose first group is 123 bytes long starts with a newline and a brace.
-                Err(_) if protobuf::has_request_outline(bytes) => self.protobuf(bytes),
+                Err(_) if protobuf::has_request_outline(bytes, self.allowance) => self.protobuf(bytes),
                 Err(error) => Err(error),
             };
         }

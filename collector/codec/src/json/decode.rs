@@ -3,7 +3,6 @@
 use super::reader::Reader;
 use super::stacks::{Stacked, pop_into};
 use crate::error::{Fault, Parsed};
-use crate::limits::Allowance;
 use crate::schema::*;
 
 pub(super) trait FromJson: Kind {
@@ -35,7 +34,7 @@ pub(super) fn repeated<K: FromJson<Value: Stacked>>(
     let mut index = 0;
     while reader.next_item(index == 0)? {
         if !reader.allowance.take(size_of::<K::Value>(), reader.position()) {
-            return Err(Fault::new(Allowance::EXCEEDED, reader.position()));
+            return Err(Fault::new(reader.allowance.refusal(), reader.position()));
         }
         let mut item = K::Value::default();
         plain::<K>(&mut item, reader).map_err(|fault| fault.in_item(index))?;

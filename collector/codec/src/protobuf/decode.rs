@@ -69,7 +69,8 @@ fn packed<K: FromProtobuf>(list: &mut Vec<K::Value>, tag: Tag, reader: &mut Read
 
 macro_rules! field {
     ($slot:expr, $tag:ident, $reader:ident, oneof($kind:ty, $variant:path)) => {{
-        let mut value = Default::default();
+        // A message that comes in several parts is merged, in a oneof as anywhere else.
+        let mut value = if let Some($variant(earlier)) = $slot.take() { earlier } else { Default::default() };
         plain::<$kind>(&mut value, $tag, $reader).map(|()| $slot = Some($variant(value)))
     }};
     ($slot:expr, $tag:ident, $reader:ident, $label:ident($kind:ty)) => {

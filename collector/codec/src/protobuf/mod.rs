@@ -28,8 +28,8 @@ pub fn encode_protobuf(data: &Data, out: &mut Vec<u8>) {
 }
 
 /// Whether `bytes` are a whole number of fields, of which the first is a request's.
-pub(crate) fn has_request_outline(bytes: &[u8]) -> bool {
-    let mut reader = Reader::new(bytes, Allowance::default());
+pub(crate) fn has_request_outline(bytes: &[u8], allowance: Allowance) -> bool {
+    let mut reader = Reader::new(bytes, allowance);
     bytes.first() == Some(&FIRST_BYTE) && matches!(reader.next_tag(), Ok(Some(tag)) if reader.count(tag).1)
 }
 

@@ -158,8 +158,9 @@ impl<'a> Reader<'a> {
         }
         // A list that comes in many parts must grow by doubling, or the time would be quadratic.
         let growth = count.max(list.len());
-        if !self.allowance.take(growth.saturating_mul(size_of::<T>()), self.position() + self.rest.len()) {
-            return Err(self.fault(Allowance::EXCEEDED));
+        // An outer list is paid for before its items are read, so the whole request counts as read from the start.
+        if !self.allowance.take(growth.saturating_mul(size_of::<T>()), self.whole.len()) {
+            return Err(self.fault(self.allowance.refusal()));
         }
         list.reserve_exact(growth);
         Ok(())

@@ -1,7 +1,7 @@
 use freshet_codec::{Limits, decode_object};
 use freshet_model::Signal;
 
-use crate::{LOGS, assert_refused, decode, field, framed, gzip, log_with, one, zstd};
+use crate::{LOGS, as_protobuf, assert_refused, decode, field, framed, gzip, log_with, one, zstd};
 
 #[test]
 fn the_expanded_size_is_limited_across_members_and_frames() {
@@ -45,4 +45,41 @@ fn a_small_input_cannot_take_much_memory() {
     assert_refused(json(3_000_000), None, "over 256 MiB of memory");
     let protobuf = field(1, field(2, field(2, "").repeat(3_000_000)));
     assert_refused(protobuf, Some(Signal::Logs), "over 256 MiB of memory");
+}
+
+#[test]
+fn memory_is_limited_to_four_times_the_largest_size() {
+    // Each record takes less than 32 times its bytes, and all of them between 280 and 400 MiB.
+    let json = log_with(&"    },{".repeat(1_800_000)).into_bytes();
+    let protobuf = field(1, field(2, field(2, field(3, "INFO")).repeat(1_800_000)));
+    for bytes in [json, protobuf] {
+        let mut limits = Limits::default();
+        limits.max_expanded_bytes = 100 << 20;
+        assert!(decode_object(&bytes, Some(Signal::Logs), &limits).is_ok());
+        limits.max_expanded_bytes = 70 << 20;
+        let error = decode_object(&bytes, Some(Signal::Logs), &limits).map(drop).unwrap_err().to_string();
+        assert!(error.contains("over 280 MiB of memory, and over 4 times the limit"), "{error}");
+    }
+}
+
+#[test]
+fn a_long_list_leaves_memory_for_what_its_first_items_hold() {
+    let first = field(2, field(6, field(1, "key")));
+    let records = [first, field(2, field(3, "INFO")).repeat(1_800_000)].concat();
+    assert_eq!(decode(field(1, field(2, records)), Some(Signal::Logs))[0].records(), 1_800_001);
+}
+
+#[test]
+fn ordinary_protobuf_of_the_largest_size_is_within_the_limit_on_memory() {
+    let folder = "../../testdata/archive/year=2024/month=03/day=01/hour=13/minute=01";
+    for (name, signal) in
+        [("logs_205519463.binpb", Signal::Logs), ("traces_349871206.binpb.zst", Signal::Traces)]
+    {
+        let request =
+            as_protobuf(&decode(std::fs::read(format!("{folder}/{name}")).unwrap(), Some(signal))[0]);
+        let mut limits = Limits::default();
+        limits.max_expanded_bytes = 64 << 20;
+        let bytes = request.repeat(limits.max_expanded_bytes / request.len());
+        decode_object(&bytes, Some(signal), &limits).unwrap();
+    }
 }
