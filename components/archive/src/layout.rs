@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use freshet_model::Signal;
+use jiff::civil::{DateTime, datetime};
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -11,8 +12,18 @@ use crate::period::Period;
 
 pub(crate) const DEFAULT_FORMAT: &str = "year=%Y/month=%m/day=%d/hour=%H/minute=%M";
 
-/// An instant whose fields all have two digits and differ, for trying a format out.
-const SAMPLE: Timestamp = Timestamp::constant(1_700_862_945, 0);
+/// Times for trying a format out. The first has fields that all have two digits and differ. The others have fields that
+/// run together when they are not padded, and lie at the ends of weeks and years.
+const SAMPLES: [DateTime; 8] = [
+    datetime(2023, 11, 24, 21, 55, 45, 0),
+    datetime(2000, 1, 1, 0, 0, 0, 0),
+    datetime(2001, 1, 1, 1, 1, 1, 0),
+    datetime(1999, 9, 9, 9, 9, 9, 0),
+    datetime(2021, 1, 2, 0, 0, 0, 0),
+    datetime(2024, 12, 31, 23, 59, 59, 0),
+    datetime(2010, 1, 11, 12, 10, 5, 0),
+    datetime(2039, 10, 9, 9, 30, 0, 0),
+];
 
 #[derive(Debug, Clone)]
 pub(crate) struct Layout {
@@ -36,8 +47,10 @@ pub(crate) struct Place {
 
 impl Layout {
     pub fn new(format: &str, zone: TimeZone) -> Result<Self, String> {
-        let format = format.replace("%D", "%m/%d/%y");
-        let folders: Vec<_> = format.split('/').filter(|folder| !folder.is_empty()).collect();
+        // %D stands for three folders, but %%D is text.
+        let expanded: Vec<_> = format.split("%%").map(|part| part.replace("%D", "%m/%d/%y")).collect();
+        let expanded = expanded.join("%%");
+        let folders = folders_of(&expanded);
         let formats: Vec<_> = (1..=folders.len()).map(|depth| folders[..depth].join("/")).collect();
         let ends_in_minutes =
             folders.last().is_some_and(|last| last.contains("%M") && last.matches('%').count() == 1);
@@ -45,21 +58,30 @@ impl Layout {
         let mut layout = Self { formats, zone, least_depth, sorts_by_time: false };
         let Some(whole) = layout.formats.last() else { return Ok(layout) };
 
-        let sample = SAMPLE.to_zoned_datetime(layout.zone.clone());
-        let rendered =
-            strtime::format(whole, &sample).map_err(|error| format!("not a strftime format: {error}"))?;
-        match layout.period(&rendered, folders.len()) {
-            Some(period)
-                if period != Period::ALWAYS
-                    && period.overlaps(&(SAMPLE..SAMPLE + SignedDuration::from_secs(1))) => {}
-            _ => {
-                return Err(format!(
-                    "the time cannot be told from a folder such as {rendered:?}; \"\" reads every key"
-                ));
-            }
-        }
+        let written = folders_of(format).join("/");
+        SAMPLES.into_iter().try_for_each(|sample| layout.try_out(&written, sample))?;
         layout.sorts_by_time = sorts_by_time(whole);
         Ok(layout)
+    }
+
+    /// Checks that a file written at `sample` would be found for that time.
+    fn try_out(&self, format: &str, sample: DateTime) -> Result<(), String> {
+        let sample = self.zone.to_zoned_datetime(sample).map_err(|error| error.to_string())?;
+        let folders =
+            strtime::format(format, &sample).map_err(|error| format!("not a strftime format: {error}"))?;
+        let second = sample.timestamp()..sample.timestamp() + SignedDuration::from_secs(1);
+        // A listing passes over a folder at any depth whose period is outside the range.
+        let ends = folders.match_indices('/').map(|(end, _)| end).chain([folders.len()]);
+        let periods: Option<Vec<_>> =
+            ends.zip(1..).map(|(end, depth)| self.period(&folders[..end], depth)).collect();
+        if let Some(periods) = periods
+            && periods.len() == self.depth()
+            && periods.last() != Some(&Period::ALWAYS)
+            && periods.iter().all(|period| period.overlaps(&second))
+        {
+            return Ok(());
+        }
+        Err(format!("the time cannot be told from a folder such as {folders:?}; \"\" reads every key"))
     }
 
     /// The number of folders in a whole partition.
@@ -111,6 +133,10 @@ impl Layout {
         let last = offsets(last).into_iter().max()?.to_datetime(last);
         Some((strtime::format(format, first).ok()?, strtime::format(format, last).ok()?))
     }
+}
+
+fn folders_of(format: &str) -> Vec<&str> {
+    format.split('/').filter(|folder| !folder.is_empty()).collect()
 }
 
 /// Whether the fields run from the year down, each at a fixed width.
@@ -191,6 +217,20 @@ mod tests {
     }
 
     #[test]
+    fn a_format_that_is_misread_at_some_times_is_refused() {
+        for format in ["dt=%-m%F", "%Y%-m%-d", "%-m%N/%F", "%G%-y%V", "%G/%m/%d", "%C/%Y", "%Y/%0%D"] {
+            let error = Layout::new(format, TimeZone::UTC).map(drop).expect_err(format);
+            assert!(error.contains("the time cannot be told"), "{format}: {error}");
+        }
+    }
+
+    #[test]
+    fn an_escaped_percent_sign_is_text() {
+        let range = minutes("2024-03-01T13:00Z", 1);
+        assert!(wanted(&layout("%%D/%D", "UTC"), "%D/03/01/24/logs_1.json", &range));
+    }
+
+    #[test]
     fn the_last_signal_in_the_name_counts() {
         assert_eq!(named_signal("traces_/metrics_gw-logs_1.json"), Some(Signal::Logs));
         assert_eq!(named_signal("traces.binpb"), Some(Signal::Traces));
@@ -202,7 +242,7 @@ mod tests {
 
         #[test]
         fn what_a_writer_stores_in_the_range_is_wanted_and_inside_the_bounds(
-            format in prop::sample::select(vec![DEFAULT_FORMAT, "%Y/%m/%d/%H", "dt=%F", "%d-%b-%Y/%H%M", "%G/%V", "%Y/%U", "%Y/%j"]),
+            format in prop::sample::select(vec![DEFAULT_FORMAT, "%Y/%m/%d/%H", "dt=%F", "%d-%b-%Y/%H%M", "%G/%V", "%Y/%U", "%Y/%j", "%Y/%-m/%-d/%-H", "%D"]),
             zone in prop::sample::select(vec!["UTC", "Europe/Berlin", "America/Santiago", "Australia/Lord_Howe"]),
             change in prop::sample::select(vec!["2024-10-27T01:00Z", "2024-03-31T01:00Z", "2024-04-07T03:00Z", "2024-04-06T15:00Z", "2024-12-31T23:00Z"]),
             (at, before, after) in (-9000..9000i64, 0..9000i64, 1..9000i64),
