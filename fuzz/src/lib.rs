@@ -1,0 +1,34 @@
+//! Checks that the fuzz targets share.
+
+use freshet_codec::{Limits, decode_json, decode_protobuf, encode_json, encode_protobuf};
+use freshet_model::Data;
+use serde::de::IgnoredAny;
+
+/// `data` as OTLP/JSON. Targets compare this in place of the data, in which NaN differs from itself.
+pub fn as_json(data: &Data) -> String {
+    let mut out = Vec::new();
+    encode_json(data, &mut out);
+    String::from_utf8(out).expect("JSON is UTF-8")
+}
+
+/// `data` as OTLP protobuf.
+pub fn as_protobuf(data: &Data) -> Vec<u8> {
+    let mut out = Vec::new();
+    encode_protobuf(data, &mut out);
+    out
+}
+
+/// Panics unless `data` comes back unchanged from each encoding, and another library can parse its JSON.
+pub fn assert_round_trips(data: &Data) {
+    let (json, limits) = (as_json(data), Limits::default());
+    serde_json::from_str::<IgnoredAny>(&json).expect("the JSON is well formed");
+    let again = decode_json(json.as_bytes(), &limits).expect("the JSON can be read").pop();
+    let again = again.unwrap_or_else(|| Data::empty(data.signal()));
+    assert_eq!((again.records(), &as_json(&again)), (data.records(), &json));
+
+    match decode_protobuf(&as_protobuf(data), data.signal(), &limits) {
+        Ok(again) => assert_eq!(as_json(&again), json),
+        // Records with no time and no body can spell another signal's.
+        Err(error) => assert!(error.to_string().starts_with("the protobuf holds"), "{error}"),
+    }
+}
