@@ -12,8 +12,8 @@ use crate::period::Period;
 
 pub(crate) const DEFAULT_FORMAT: &str = "year=%Y/month=%m/day=%d/hour=%H/minute=%M";
 
-/// Times for trying a format out. The first has fields that all have two digits and differ. The others have fields that
-/// run together when they are not padded, and lie at the ends of weeks and years.
+/// Times for trying a format out. The first has fields that all have two digits and differ. The others have fields of
+/// one digit or zero, and lie at the ends of weeks and years.
 const SAMPLES: [DateTime; 8] = [
     datetime(2023, 11, 24, 21, 55, 45, 0),
     datetime(2000, 1, 1, 0, 0, 0, 0),
@@ -60,6 +60,11 @@ impl Layout {
 
         let written = folders_of(format).join("/");
         SAMPLES.into_iter().try_for_each(|sample| layout.try_out(&written, sample))?;
+        if let Some(field) = field_that_runs_on(whole) {
+            return Err(format!(
+                "the time cannot be told: %{field} has no fixed width, and a number follows it"
+            ));
+        }
         layout.sorts_by_time = sorts_by_time(whole);
         Ok(layout)
     }
@@ -137,6 +142,25 @@ impl Layout {
 
 fn folders_of(format: &str) -> Vec<&str> {
     format.split('/').filter(|folder| !folder.is_empty()).collect()
+}
+
+/// The first field of varying width with nothing to mark its end, as in `%-m%-d`, where 111 is two different days.
+fn field_that_runs_on(mut format: &str) -> Option<&str> {
+    loop {
+        let (_, from_field) = format.split_once('%')?;
+        let end = from_field.find(|letter: char| letter.is_ascii_alphabetic() || letter == '%')? + 1;
+        let (field, rest) = from_field.split_at(end);
+        let varies =
+            field.contains(|flag| matches!(flag, '-' | '_' | '1'..='9' | 'e' | 'k' | 'l' | 'f' | 's'));
+        let number_follows = match rest.strip_prefix('%') {
+            Some(next) => !next.starts_with(['%', 'a', 'A', 'b', 'B', 'h', 'p', 'P']),
+            None => rest.starts_with(|next: char| next.is_ascii_digit()),
+        };
+        if varies && number_follows {
+            return Some(field);
+        }
+        format = rest;
+    }
 }
 
 /// Whether the fields run from the year down, each at a fixed width.
@@ -218,7 +242,9 @@ mod tests {
 
     #[test]
     fn a_format_that_is_misread_at_some_times_is_refused() {
-        for format in ["dt=%-m%F", "%Y%-m%-d", "%-m%N/%F", "%G%-y%V", "%G/%m/%d", "%C/%Y", "%Y/%0%D"] {
+        for format in
+            ["dt=%-m%F", "%Y%-m%-d", "%-m%N/%F", "%G%-y%V", "%Y/%m/%e%k", "%G/%m/%d", "%C/%Y", "%Y/%0%D"]
+        {
             let error = Layout::new(format, TimeZone::UTC).map(drop).expect_err(format);
             assert!(error.contains("the time cannot be told"), "{format}: {error}");
         }
@@ -242,7 +268,7 @@ mod tests {
 
         #[test]
         fn what_a_writer_stores_in_the_range_is_wanted_and_inside_the_bounds(
-            format in prop::sample::select(vec![DEFAULT_FORMAT, "%Y/%m/%d/%H", "dt=%F", "%d-%b-%Y/%H%M", "%G/%V", "%Y/%U", "%Y/%j", "%Y/%-m/%-d/%-H", "%D"]),
+            format in prop::sample::select(vec![DEFAULT_FORMAT, "%Y/%m/%d/%H", "dt=%F", "%d-%b-%Y/%H%M", "%G/%V", "%Y/%U", "%Y/%j", "%Y/%-m/%-d/%-H", "%-d%b%Y", "%D"]),
             zone in prop::sample::select(vec!["UTC", "Europe/Berlin", "America/Santiago", "Australia/Lord_Howe"]),
             change in prop::sample::select(vec!["2024-10-27T01:00Z", "2024-03-31T01:00Z", "2024-04-07T03:00Z", "2024-04-06T15:00Z", "2024-12-31T23:00Z"]),
             (at, before, after) in (-9000..9000i64, 0..9000i64, 1..9000i64),
