@@ -12,6 +12,7 @@ mod examples;
 mod faults;
 mod finding;
 mod formats;
+mod limits;
 mod pending;
 mod polling;
 mod resume;
