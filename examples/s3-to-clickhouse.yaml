@@ -27,6 +27,8 @@ exporters:
     database: ${env:CLICKHOUSE_DATABASE:-otel}
     username: ${env:CLICKHOUSE_USER:-default}
     password: ${env:CLICKHOUSE_PASSWORD:-}
+    dead_letter: # records that the tables refuse go here, and can be replayed by themselves
+      directory: ./dead-letters
 
 service:
   extensions: [file_storage]

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use clap::Parser;
 use freshet_config::Config;
-use freshet_runtime::Collector;
+use freshet_runtime::{Collector, Summary};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -20,6 +20,9 @@ use crate::cli::{Cli, Command, Format, Sources};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Each keeps a heap of its own, and left alone a directory of small files starts hundreds.
+const FILE_THREADS: usize = 8;
 
 const CANNOT_START: u8 = 1;
 const NOT_ALL_DELIVERED: u8 = 3;
@@ -72,15 +75,20 @@ fn load(sources: &Sources) -> Result<(Config, Collector), Failure> {
 }
 
 fn run(collector: Collector, keep_running: bool) -> Result<ExitCode, Failure> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .max_blocking_threads(FILE_THREADS)
+        .build()?;
     let outcome = runtime.block_on(async {
         let stop = stop_on_signal()?;
-        let summary = collector.run(stop.clone()).await?;
-        print(&summary);
-        if keep_running && !stop.is_cancelled() {
-            tracing::info!("every receiver has finished; running on until stopped");
-            stop.cancelled().await;
-        }
+        let report = async |summary: &Summary| {
+            print(summary);
+            if keep_running && !stop.is_cancelled() {
+                tracing::info!("every receiver has finished; running on until stopped");
+                stop.cancelled().await;
+            }
+        };
+        let summary = collector.run_then(stop.clone(), report).await?;
         Ok(if summary.is_complete() { ExitCode::SUCCESS } else { ExitCode::from(NOT_ALL_DELIVERED) })
     });
     // Work that was given up on, such as a read from a hung mount, must not hold the exit.

@@ -28,7 +28,7 @@ func cpuSeconds(state *os.ProcessState) float64 {
 	return (state.UserTime() + state.SystemTime()).Seconds()
 }
 
-// measure runs the collector once, and fails unless exactly the archive's records arrive.
+// measure runs the collector once, and fails unless as many rows arrive as the archive has records.
 func (c collector) measure(w workload, servers *servers) (sample, error) {
 	directory, err := os.MkdirTemp(servers.scratch, "run")
 	if err != nil {
@@ -58,7 +58,9 @@ func (c collector) measure(w workload, servers *servers) (sample, error) {
 	}
 	count, err := rows.rows()
 	if w.realEngine && err == nil {
-		_, err = fmt.Sscan(query(servers, "SELECT uniqExact(LogAttributes['seq']) FROM "+at.database+".otel_logs"), &count)
+		// Repeated records count for nothing, so that a duplicate fails the run as a loss does.
+		const statement = "SELECT if(count() = uniqExact(LogAttributes['seq']), count(), 0) FROM "
+		_, err = fmt.Sscan(query(servers, statement+at.database+".otel_logs"), &count)
 	}
 	if err != nil || count != w.archive.total() {
 		return sample{}, errors.Join(err, fmt.Errorf("%d records arrived of %d\n%s", count, w.archive.total(), command.Stderr))
@@ -82,6 +84,9 @@ func (c collector) command(w workload, at place, directory string) (*exec.Cmd, e
 		"HOME=" + directory, "AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + secretKey,
 		"AWS_ENDPOINT_URL=" + at.s3, "AWS_EC2_METADATA_DISABLED=true",
 	})
+	if w.defaultGC {
+		command.Env = append(command.Env, "GOGC=100")
+	}
 	command.Stderr = &bytes.Buffer{}
 	return command, os.WriteFile(path, config, 0o644)
 }

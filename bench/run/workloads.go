@@ -9,6 +9,7 @@ type workload struct {
 	latency time.Duration
 	// peerReceivers share the range out, because one awss3 receiver downloads one object at a time.
 	peerReceivers int
+	defaultGC     bool
 	realEngine    bool
 	freshetOnly   bool
 	// fromDisk leaves out MinIO, which would take its share of the cores.
@@ -31,6 +32,7 @@ var workloads = []workload{
 		archive: archive{name: "small", signal: "logs", objects: 20_000, records: 10, perMinute: 200, days: 1}},
 	{name: "one 500 MB document", peerReceivers: 1,
 		archive: archive{name: "large", signal: "logs", objects: 1, records: 680_000, perMinute: 1, days: 1}},
+	{name: "logs, Go at its default GOGC", archive: logs, peerReceivers: 2, defaultGC: true},
 	{name: "logs into the real engine", archive: logs, peerReceivers: 2, realEngine: true},
 	{name: "logs, ten times over", archive: logs.repeated(10), freshetOnly: true},
 	{name: "logs from a directory", archive: logs, freshetOnly: true, fromDisk: true},

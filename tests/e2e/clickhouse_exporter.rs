@@ -292,7 +292,7 @@ fn a_retried_insert_is_stored_once_in_the_table_and_its_lookup_and_is_verified()
 fn a_token_remembered_without_its_rows_keeps_the_object() {
     let lose_a_row = "ALTER TABLE otel_traces DELETE WHERE SpanName = 'b' SETTINGS mutations_sync = 1";
     let (replay, output) = replay_with_unclear_insert(lose_a_row);
-    output.says("1 of its rows cannot be found");
+    output.says("rows of it cannot be found").prints("may be stored twice");
     assert!(replay.object_is_kept());
 }
 

@@ -42,6 +42,12 @@ fn rejected_records_are_kept_with_their_reasons_and_replay_once_the_table_takes_
         "{reason}"
     );
 
+    let mut circular = Job::replay(dead.as_path());
+    circular
+        .exporter("clickhouse", database.exporter())
+        .tune_exporter(json!({"dead_letter": {"directory": dead}}));
+    circular.run().exits(1).says("would replay them again");
+
     database.query("ALTER TABLE otel_logs DROP CONSTRAINT picky");
     Job::replay(dead.as_path()).exporter("clickhouse", database.exporter()).run().exits(0);
     assert_eq!(database.seqs(), each_once(0..30));
@@ -50,11 +56,11 @@ fn rejected_records_are_kept_with_their_reasons_and_replay_once_the_table_takes_
 #[test]
 fn a_dead_letter_that_cannot_be_written_is_no_delivery() {
     let (s3, database, job) = picky();
-    job.write("dead/year=2024", "a file where a folder must go");
+    job.write("dead/clickhouse/year=2024", "a file where a folder must go");
     job.run().exits(3).prints("cannot write dead letters in dead");
     assert_eq!(s3.keys().len(), 3);
 
-    fs::remove_file(job.path("dead/year=2024")).unwrap();
+    fs::remove_file(job.path("dead/clickhouse/year=2024")).unwrap();
     job.run().exits(0).prints("kept as dead letters: 2 log records");
     assert_eq!((database.seqs().len(), s3.keys().len()), (28, 0));
 }

@@ -224,3 +224,21 @@ fn objects_in_cold_storage_or_gone_are_named_and_counted_and_a_restored_one_is_r
     job.run().exits(0);
     assert_eq!(job.seqs(), [0, 1, 3]);
 }
+
+#[test]
+fn objects_are_kept_when_the_table_that_took_them_has_been_emptied() {
+    let (s3, database) = (MockS3::holding(log_objects(2, 1)), Database::new());
+    let (mut into_clickhouse, into_sqlite) = (Job::replay(&s3), Job::replay(&s3));
+    into_clickhouse.exporter("clickhouse", database.exporter()).run().exits(0);
+    into_sqlite.run().exits(0);
+    database.query("TRUNCATE TABLE otel_logs");
+    into_sqlite.column::<i64>("DELETE FROM otel_logs RETURNING 1");
+
+    for mut job in [into_clickhouse, into_sqlite] {
+        job.receiver(json!({"delete_on_read": true}))
+            .run()
+            .exits(0)
+            .prints("2 objects NOT IN THIS DESTINATION");
+        assert_eq!(s3.keys().len(), 2);
+    }
+}

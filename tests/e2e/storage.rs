@@ -55,3 +55,12 @@ fn damage_to_any_file_is_reported_or_harmless_and_never_taken_for_no_progress() 
         assert!(reports > 0);
     }
 }
+
+#[test]
+fn a_collector_that_keeps_running_keeps_its_storage_locked() {
+    let s3 = MockS3::holding(log_objects(1, 1));
+    let job = Job::replay(&s3);
+    let mut first = job.start_with(&["--config", "config.yaml", "--keep-running"]);
+    first.wait_until("the replay is over", |output| output.contains("running on until stopped"));
+    job.run().exits(1).says("state");
+}

@@ -52,6 +52,15 @@ impl Collector {
 
     /// Runs until every receiver has finished or `stop` is cancelled, then drains.
     pub async fn run(self, stop: CancellationToken) -> Result<Summary, StartError> {
+        self.run_then(stop, async |_| {}).await
+    }
+
+    /// As [`Self::run`], but extensions stay up, and their storage locked, until `linger` has returned.
+    pub async fn run_then(
+        self,
+        stop: CancellationToken,
+        linger: impl AsyncFnOnce(&Summary),
+    ) -> Result<Summary, StartError> {
         let Graph { extensions, receivers, pipelines, exporters, memory_limit } = self.graph;
         // The other half is for buffers and for what the allocator has not given back yet.
         let budget = memory_limit.map_or(DEFAULT_BUDGET, |limit| limit.saturating_sub(FIXED_MEMORY) / 2);
@@ -72,6 +81,9 @@ impl Collector {
                 Ok(Summary { sections: vec![section] })
             }
         };
+        if let Ok(summary) = &ending {
+            linger(summary).await;
+        }
         for extension in extensions.values().rev() {
             extension.shutdown().await;
         }
@@ -103,14 +115,14 @@ async fn start(
     }
 
     for Senders { stage, .. } in exporters {
+        let usage = stage.usage.get_or_init(|| usages.remove(&stage.id).unwrap_or_default());
         if let Some(dead_letter) = &stage.policy.dead_letter {
             let (id, directory) = (&stage.id, dead_letter.directory.display());
             let unwritable = |error| {
                 StartError(format!("exporter {id}: cannot write dead letters in {directory}: {error}"))
             };
-            dead_letter.check().map_err(unwritable)?;
+            dead_letter.check(id, &usage.replays).map_err(unwritable)?;
         }
-        stage.usage.get_or_init(|| usages.remove(&stage.id).unwrap_or_default());
         match stage.prepare().await {
             Ok(()) => {}
             Err(ExportError::Retryable(cause)) => {

@@ -27,6 +27,11 @@ pub trait Exporter: Send + Sync {
         Some(String::new())
     }
 
+    /// Whether the place for `signal` held nothing when it was prepared, so that what earlier runs stored is gone.
+    fn was_empty(&self, _signal: Signal) -> bool {
+        false
+    }
+
     /// Releases the destination, after the last request.
     async fn shutdown(&self) {}
 
@@ -62,13 +67,23 @@ pub struct Replay {
     pub resumable: bool,
     /// An earlier run of the same job has already sent data.
     pub resuming: bool,
+    /// The real path of the local folder that it reads, if it reads one.
+    pub directory: Option<std::path::PathBuf>,
 }
 
 impl Replay {
     /// A replay of `range`. The graph fills in the receiver and the signals.
     pub fn new(range: std::ops::Range<jiff::Timestamp>) -> Self {
         let (receiver, signals) = Default::default();
-        Self { receiver, signals, range, deletes_source: false, resumable: false, resuming: false }
+        Self {
+            receiver,
+            signals,
+            range,
+            deletes_source: false,
+            resumable: false,
+            resuming: false,
+            directory: None,
+        }
     }
 }
 

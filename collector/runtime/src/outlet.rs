@@ -75,6 +75,11 @@ impl Outlet {
         Ok((!places.is_empty()).then(|| places.iter().fold(Token::default(), |all, place| all.child(place))))
     }
 
+    /// Whether a place where `signal` is stored held nothing at the start.
+    pub fn was_empty(&self, signal: Signal) -> bool {
+        self.inlets(signal).flat_map(|inlet| &inlet.exporters).any(|stage| stage.exporter.was_empty(signal))
+    }
+
     /// A processor downstream whose output depends on earlier batches.
     pub fn stateful_processor(&self) -> Option<&ComponentId> {
         self.0.iter().find_map(|inlet| inlet.stateful.as_ref())

@@ -190,7 +190,11 @@ pub(crate) fn named_signal(key: &str) -> Option<Signal> {
 /// Folder markers, and the hidden and bookkeeping files that tools leave beside data.
 pub(crate) fn is_clutter(key: &str) -> bool {
     let name = split_key(key).1;
-    name.is_empty() || name.starts_with('.') || name == "_SUCCESS" || name.ends_with("_$folder$")
+    name.is_empty()
+        || name.starts_with('.')
+        || name == "_SUCCESS"
+        || name.ends_with("_$folder$")
+        || name.ends_with(".json.reason")
 }
 
 #[cfg(test)]

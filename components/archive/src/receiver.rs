@@ -65,6 +65,9 @@ impl Receiver for ArchiveReceiver {
         let (journal, pending) = Journal::open(storage, &receiver, &source).await.map_err(|error| error.0)?;
 
         tracing::info!(receiver, "replaying {source} from {}", selection.describe_range());
+        if !pending.is_empty() {
+            tracing::info!(receiver, "resuming; units left pending, which are sent first: {}", pending.len());
+        }
         if selection.layout.depth() == 0 {
             tracing::warn!(
                 receiver,
@@ -81,6 +84,7 @@ impl Receiver for ArchiveReceiver {
         let mut replay = Replay::new(selection.range.clone());
         replay.deletes_source = selection.delete_on_read;
         replay.resumable = context.storage.is_some();
+        replay.directory = std::path::Path::new(&source).is_absolute().then(|| source.into());
         replay.resuming = journal.first_unit > 0;
         self.opened = Some(Opened { store, prefixes, journal, pending });
         Ok(Some(replay))

@@ -11,7 +11,7 @@ use freshet_table::Table;
 use crate::config::Config;
 use crate::encode::encode;
 use crate::plan::Plan;
-use crate::prepare::Preparation;
+use crate::prepare::{Done, Preparation};
 use crate::request::Inserts;
 use crate::server::Server;
 
@@ -19,13 +19,20 @@ pub(crate) struct ClickHouse {
     config: Config,
     /// Outlives a failed preparation, so that the next one tries the next host.
     server: tokio::sync::OnceCell<Arc<Server>>,
+    done: tokio::sync::Mutex<Done>,
     plans: OnceLock<BTreeMap<Table, Arc<Plan>>>,
     used: Mutex<BTreeSet<Table>>,
 }
 
 impl ClickHouse {
     pub fn new(config: Config) -> Self {
-        Self { config, server: Default::default(), plans: OnceLock::new(), used: Mutex::default() }
+        Self {
+            config,
+            server: Default::default(),
+            done: Default::default(),
+            plans: OnceLock::new(),
+            used: Mutex::default(),
+        }
     }
 }
 
@@ -34,7 +41,8 @@ impl Exporter for ClickHouse {
     async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
         let server = self.server.get_or_try_init(|| async { Server::new(&self.config).map(Arc::new) }).await;
         let server = server.map_err(ExportError::Fatal)?;
-        let plans = Preparation { config: &self.config, server }.run(usage).await?;
+        let plans =
+            Preparation { config: &self.config, server }.run(usage, &mut *self.done.lock().await).await?;
         self.plans.get_or_init(|| plans);
         Ok(())
     }
@@ -52,6 +60,11 @@ impl Exporter for ClickHouse {
     fn destination(&self, signal: Signal) -> Option<String> {
         let plans = self.plans.get()?.values().filter(|plan| plan.table.signal() == signal);
         Some(plans.map(|plan| plan.identity.as_str()).collect())
+    }
+
+    fn was_empty(&self, signal: Signal) -> bool {
+        let plans = self.plans.get().into_iter().flat_map(BTreeMap::values);
+        plans.filter(|plan| plan.table.signal() == signal).all(|plan| plan.was_empty)
     }
 
     fn summary(&self) -> Vec<String> {

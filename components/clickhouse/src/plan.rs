@@ -29,6 +29,8 @@ pub(crate) struct Plan {
     pub identity: String,
     /// Its engine neither merges rows nor passes them on, so one that cannot be found was not stored.
     pub keeps_every_row: bool,
+    /// It is known to have held no row when a replay resumed.
+    pub was_empty: bool,
     /// The columns, quoted, in the order in which they are written.
     pub column_list: String,
     pub insert_statement: String,
@@ -84,6 +86,7 @@ impl Plan {
             name,
             identity: String::new(),
             keeps_every_row: false,
+            was_empty: false,
             column_list,
             insert_statement,
             header,

@@ -1,6 +1,6 @@
 //! What happens before the first insert: creating tables, reading them, and checking that a replay is safe in them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use freshet_runtime::{ExportError, Replay, Usage};
@@ -11,6 +11,7 @@ use serde::Deserialize;
 use crate::config::{Config, OnExpired};
 use crate::ddl::{self, DEDUPLICATION_WINDOW};
 use crate::encode::WAYS_PAST_TTL;
+use crate::failure::Cause;
 use crate::plan::{FoundColumn, Plan};
 use crate::server::Server;
 use crate::sql::{self, literal};
@@ -31,53 +32,83 @@ impl FoundTable {
     }
 }
 
+/// What earlier attempts got done. Preparing takes dozens of round trips, and must get through a short timeout too.
+#[derive(Default)]
+pub(crate) struct Done {
+    created: BTreeSet<String>,
+    plans: BTreeMap<Table, Arc<Plan>>,
+    warnings: Warnings,
+}
+
 pub(crate) struct Preparation<'a> {
     pub config: &'a Config,
     pub server: &'a Server,
 }
 
 impl Preparation<'_> {
-    pub async fn run(&self, usage: &Usage) -> Result<BTreeMap<Table, Arc<Plan>>, ExportError> {
-        if self.config.create_schema {
-            self.create_schema(usage).await?;
+    pub async fn run(
+        &self,
+        usage: &Usage,
+        done: &mut Done,
+    ) -> Result<BTreeMap<Table, Arc<Plan>>, ExportError> {
+        let Done { created, plans, warnings } = done;
+        if self.config.create_schema && plans.is_empty() {
+            self.create_schema(usage, created).await?;
         }
-        let (mut plans, mut warnings, now) = (BTreeMap::new(), Warnings::default(), Timestamp::now());
+        let now = Timestamp::now();
         for table in Table::of(&usage.signals) {
-            let (found, plan) = self.read(table).await?;
+            if plans.contains_key(&table) {
+                continue;
+            }
+            let (found, mut plan) = self.read(table).await?;
+            if found.is_merge_tree() && usage.replays.iter().any(|replay| replay.resuming) {
+                plan.was_empty = self.is_known_to_be_empty(&plan.name).await?;
+            }
             let replays = usage.replays.iter().filter(|replay| replay.signals.contains(&table.signal()));
             for replay in replays.clone() {
                 self.check_consent_to_delete(&found, &plan, replay)?;
-                self.check_expiry(&plan, replay, now, &mut warnings)?;
-                self.warn_of_rows_in_range(&plan, replay, &mut warnings).await;
+                self.check_expiry(&plan, replay, now, warnings)?;
+                self.warn_of_rows_in_range(&plan, replay, warnings).await;
             }
             if replays.clone().any(|replay| replay.resumable) {
                 self.warn_without_deduplication(table).await?;
             }
             plans.insert(table, Arc::new(plan));
         }
-        warnings.log();
-        Ok(plans)
+        std::mem::take(warnings).log();
+        Ok(plans.clone())
+    }
+
+    /// An account that may not read still gets to write.
+    async fn is_known_to_be_empty(&self, name: &str) -> Result<bool, ExportError> {
+        match self.server.select::<u8>(&format!("SELECT 1 FROM {name} LIMIT 1")).await {
+            Err(failure) if failure.cause != Cause::Setup => {
+                Err(failure.during(&format!("look into {name}")))
+            }
+            rows => Ok(rows.is_ok_and(|rows| rows.is_empty())),
+        }
     }
 
     /// Asks first, so that an account that may only insert can use tables that exist.
-    async fn create_schema(&self, usage: &Usage) -> Result<(), ExportError> {
+    async fn create_schema(&self, usage: &Usage, created: &mut BTreeSet<String>) -> Result<(), ExportError> {
         let database = &self.config.database;
         let query = format!("SELECT name FROM system.databases WHERE name = {}", literal(database));
         let found = self.server.select::<String>(&query).await;
         // On a cluster, what this host has says nothing about the others.
         let always = !self.config.cluster_name.is_empty();
         if found.map_err(|failure| failure.during("look for the database"))?.is_empty() || always {
-            let created = self.server.execute(&ddl::database(self.config)).await;
-            created.map_err(|failure| failure.during(&format!("create the database {database}")))?;
+            let outcome = self.server.execute(&ddl::database(self.config)).await;
+            outcome.map_err(|failure| failure.during(&format!("create the database {database}")))?;
         }
         for (name, statement) in
             Table::of(&usage.signals).flat_map(|table| ddl::objects(self.config, table)).collect::<Vec<_>>()
         {
-            if always || self.find(&name).await?.is_none() {
-                let created = self.server.execute(&statement).await;
-                created
+            if !created.contains(&name) && (always || self.find(&name).await?.is_none()) {
+                let outcome = self.server.execute(&statement).await;
+                outcome
                     .map_err(|failure| failure.during(&format!("create {}", self.config.qualified(&name))))?;
             }
+            created.insert(name);
         }
         Ok(())
     }

@@ -73,7 +73,8 @@ struct Target {
     config: Config,
     layout: Layout,
     output: Mutex<Option<Output>>,
-    identity: OnceLock<String>,
+    /// With the length that the file had when it was opened.
+    identity: OnceLock<(String, u64)>,
 }
 
 impl Target {
@@ -94,9 +95,8 @@ impl Target {
         if metadata.is_file() {
             let created = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
             let path = self.config.path.canonicalize()?;
-            self.identity.get_or_init(|| {
-                format!("file {} {}", path.display(), created.unwrap_or_default().as_nanos())
-            });
+            let name = format!("file {} {}", path.display(), created.unwrap_or_default().as_nanos());
+            self.identity.get_or_init(|| (name, metadata.len()));
         }
         Ok(())
     }
@@ -141,7 +141,11 @@ impl Exporter for FileExporter {
     }
 
     fn destination(&self, _: Signal) -> Option<String> {
-        self.0.identity.get().cloned()
+        self.0.identity.get().map(|(name, _)| name.clone())
+    }
+
+    fn was_empty(&self, _: Signal) -> bool {
+        self.0.identity.get().is_some_and(|(_, length)| *length == 0)
     }
 
     async fn shutdown(&self) {

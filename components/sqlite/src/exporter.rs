@@ -73,6 +73,11 @@ impl Exporter for Sqlite {
         self.id.get().map(|id| format!("sqlite {id}"))
     }
 
+    fn was_empty(&self, signal: Signal) -> bool {
+        let plans = self.plans.get().into_iter().flatten();
+        plans.filter(|(table, _)| table.signal() == signal).all(|(_, plan)| plan.was_empty)
+    }
+
     async fn shutdown(&self) {
         let file = self.file.clone();
         // Closing folds the write-ahead log into the file. If it fails, the log stays beside it and nothing is lost.

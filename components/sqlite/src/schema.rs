@@ -10,6 +10,7 @@ use crate::database::Error;
 pub(crate) struct Plan {
     pub columns: Vec<&'static Column>,
     pub insert_statement: String,
+    pub was_empty: bool,
 }
 
 impl Plan {
@@ -34,6 +35,7 @@ impl Plan {
         let names: Vec<_> = binding.columns.iter().map(|(_, name)| format!("\"{name}\"")).collect();
         let (names, places) = (names.join(", "), vec!["?"; names.len()].join(", "));
         Ok(Self {
+            was_empty: !connection.prepare(&format!("SELECT 1 FROM {name}"))?.exists([])?,
             columns: binding.columns.iter().map(|(column, _)| *column).collect(),
             // Overrides a table's own conflict clause, which could drop rows without a word.
             insert_statement: format!("INSERT OR ABORT INTO {name} ({names}) VALUES ({places})"),

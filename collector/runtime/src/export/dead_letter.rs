@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::Rejection;
+use crate::{Rejection, Replay};
 
 const PARTITION_FORMAT: &str = "year=%Y/month=%m/day=%d/hour=%H/minute=%M";
 const REASON_FORMAT: u32 = 1;
@@ -24,9 +24,23 @@ pub(crate) struct DeadLetter {
 
 impl DeadLetter {
     /// Fails now, and not at the first bad record, if the directory cannot be written.
-    pub fn check(&self) -> io::Result<()> {
-        fs::create_dir_all(&self.directory)?;
-        tempfile::NamedTempFile::new_in(&self.directory).map(drop)
+    pub fn check(&self, exporter: &ComponentId, replays: &[Replay]) -> io::Result<()> {
+        let folder = self.folder_of(exporter);
+        fs::create_dir_all(&folder)?;
+        tempfile::NamedTempFile::new_in(&folder)?;
+        let folder = folder.canonicalize()?;
+        let overlaps = |read: &PathBuf| read.starts_with(&folder) || folder.starts_with(read);
+        match replays.iter().find(|replay| replay.directory.as_ref().is_some_and(overlaps)) {
+            Some(Replay { receiver, .. }) => Err(io::Error::other(format!(
+                "{receiver} reads there, and would replay them again; use another directory"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Each exporter has its own, so that one's dead letters can be replayed without another's.
+    pub fn folder_of(&self, exporter: &ComponentId) -> PathBuf {
+        self.directory.join(exporter.to_string().replace('/', "-"))
     }
 
     /// Writes and syncs the `rejected` records of `data`, and returns the time of their partition. Blocks.
@@ -56,7 +70,7 @@ impl DeadLetter {
 
         let archived = origin.and_then(|origin| Timestamp::from_second(origin.partition_second).ok());
         let time = archived.unwrap_or_else(Timestamp::now);
-        let folder = self.directory.join(time.strftime(PARTITION_FORMAT).to_string());
+        let folder = self.folder_of(exporter).join(time.strftime(PARTITION_FORMAT).to_string());
         let name = format!(
             "{}_{}.json",
             data.signal(),
@@ -67,7 +81,7 @@ impl DeadLetter {
         write_whole(&folder, &name, &records)?;
         // Any of the folders may be new, and the directory itself too.
         let folder = std::path::absolute(folder)?;
-        let mut folders = folder.ancestors().take(PARTITION_FORMAT.split('/').count() + 2);
+        let mut folders = folder.ancestors().take(PARTITION_FORMAT.split('/').count() + 3);
         folders.try_for_each(|folder| File::open(folder)?.sync_all())?;
         Ok(time)
     }

@@ -205,6 +205,9 @@ impl ExportStage {
         }
         if report.unverified {
             tally.unverified.add(signal, records);
+        }
+        // Duplicates are put right by emptying the table and replaying, which needs the source too.
+        if report.unverified || report.maybe_twice > 0 {
             receipt.note_unverified();
         }
         let Some(first) = report.rejected.first() else { return receipt.delivered() };

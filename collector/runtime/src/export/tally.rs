@@ -45,7 +45,7 @@ impl Tally {
             section.details.push(format!(
                 "rejected, and kept as dead letters: {}; filerehydration replays them from {}, {first} to {last}",
                 self.dead_lettered,
-                dead_letter.directory.display(),
+                dead_letter.folder_of(&stage.id).display(),
             ));
         }
         section.details.extend(stage.exporter.summary());

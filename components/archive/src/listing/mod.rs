@@ -266,9 +266,7 @@ impl Listing {
     fn take(&mut self, object: Object, root: usize) {
         let place =
             self.place(&object.key, root).filter(|place| place.period.overlaps(&self.selection.range));
-        if let Some(place) =
-            place.filter(|_| !is_clutter(&object.key) && !object.key.ends_with(".json.reason"))
-        {
+        if let Some(place) = place.filter(|_| !is_clutter(&object.key)) {
             self.found.insert((place.period.start, object.key.clone()), object);
         }
     }

@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use freshet_model::{JobId, Origin, Signal, Token};
-use freshet_runtime::{Change, ExportError, Snapshot, Storage, StorageError};
+use freshet_runtime::{Change, Snapshot, Storage, StorageError};
 use prost::Message;
 
 use self::format::{EntryRecord, FinishedRecord, JobRecord, Keys, MemberRecord, SIGNALS, UnitRecord};
@@ -47,8 +47,15 @@ pub(crate) struct Finished {
     pub destination: Option<Token>,
 }
 
-/// Where each signal that has a pipeline is stored now: nowhere, somewhere, or an error if that is not known.
-pub(crate) type Destinations = BTreeMap<Signal, Result<Option<Token>, ExportError>>;
+/// Where a signal is stored now.
+pub(crate) struct Destination {
+    /// `None` for nowhere.
+    pub id: Option<Token>,
+    pub was_empty: bool,
+}
+
+/// A signal that has no pipeline, or whose exporters could not be prepared, has no entry.
+pub(crate) type Destinations = BTreeMap<Signal, Destination>;
 
 pub(crate) struct Journal {
     storage: Arc<dyn Storage>,
@@ -176,7 +183,7 @@ impl Journal {
     ) -> Result<HashMap<ObjectId, Standing>, StorageError> {
         let mut objects = HashMap::new();
         for (key, value) in self.storage.scan(&self.keys.folder(folder)).await? {
-            read_finished(&key, &value, now, &mut objects)
+            self.read_finished(&key, &value, now, &mut objects)
                 .ok_or_else(|| damaged(&format!("the folder {folder:?}")))?;
         }
         Ok(objects)
@@ -191,6 +198,30 @@ impl Journal {
                 bytes,
             })
             .collect())
+    }
+
+    fn read_finished(
+        &self,
+        key: &[u8],
+        value: &[u8],
+        now: &Destinations,
+        objects: &mut HashMap<ObjectId, Standing>,
+    ) -> Option<()> {
+        let record = FinishedRecord::decode(value).ok()?;
+        let (unit, signal) = (format::unit_of(key)?, *SIGNALS.get(record.signal as usize)?);
+        let is_old = unit < self.first_unit && !self.inherited.contains(&unit);
+        let holds_records = record.entries.iter().any(|entry| entry.start < entry.end);
+        let whereabouts = now.get(&signal).map_or(Marks::UNCHECKED, |now| {
+            let was_emptied = now.was_empty && is_old && holds_records;
+            Marks::ELSEWHERE.when(was_emptied || stored_form(now.id) != record.destination)
+        });
+        for entry in record.entries {
+            let standing = objects.entry(entry.object.try_into().ok()?).or_default();
+            standing.totals = read_totals(&entry.totals)?;
+            standing.marks |= whereabouts;
+            standing.finish(unit, signal, entry.start as usize..entry.end as usize, Marks(entry.marks));
+        }
+        Some(())
     }
 
     fn put_unit(&self, unit: &Unit) -> Change {
@@ -256,27 +287,6 @@ fn stored_form(destination: Option<Token>) -> Vec<u8> {
     destination.map(|token| token.as_bytes().to_vec()).unwrap_or_default()
 }
 
-fn read_finished(
-    key: &[u8],
-    value: &[u8],
-    now: &Destinations,
-    objects: &mut HashMap<ObjectId, Standing>,
-) -> Option<()> {
-    let record = FinishedRecord::decode(value).ok()?;
-    let (unit, signal) = (format::unit_of(key)?, *SIGNALS.get(record.signal as usize)?);
-    let whereabouts = match now.get(&signal) {
-        Some(Ok(destination)) => Marks::ELSEWHERE.when(stored_form(*destination) != record.destination),
-        Some(Err(_)) | None => Marks::UNCHECKED,
-    };
-    for entry in record.entries {
-        let standing = objects.entry(entry.object.try_into().ok()?).or_default();
-        standing.totals = read_totals(&entry.totals)?;
-        standing.marks |= whereabouts;
-        standing.finish(unit, signal, entry.start as usize..entry.end as usize, Marks(entry.marks));
-    }
-    Some(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -293,7 +303,7 @@ mod tests {
             journal.seal(Signal::Traces, Token::default(), 7, vec![member("p/a", 0..4)]).await.unwrap();
         let second =
             journal.seal(Signal::Traces, Token::default(), 7, vec![member("p/a", 4..10)]).await.unwrap();
-        let now = Destinations::from([(Signal::Traces, Ok(None))]);
+        let now = Destinations::from([(Signal::Traces, Destination { id: None, was_empty: false })]);
         journal
             .finish(&[Finished { unit: second, marks: vec![Marks::DROPPED], destination: None }], Vec::new())
             .await

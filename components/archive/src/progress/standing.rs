@@ -93,7 +93,7 @@ impl Standing {
             (self.marks.has(Marks::NOT_STORED), "sent only to exporters that store nothing"),
             (
                 self.marks.has(Marks::ELSEWHERE),
-                "delivered to another destination, or to one that has been replaced",
+                "delivered to another destination, or to one since replaced or emptied",
             ),
             (self.marks.has(Marks::UNCHECKED), "an exporter could not check its destination"),
             (self.marks != Marks::default(), "marked by a later release of Freshet"),

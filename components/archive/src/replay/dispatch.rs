@@ -24,11 +24,13 @@ pub(super) struct Cargo {
     ///
     /// Empty for a unit that is sent again: the pass that follows finds those objects finished, and deals with them.
     pub standings: Vec<Arc<Mutex<Standing>>>,
+    /// It may already be stored under other tokens.
+    pub in_doubt: bool,
 }
 
 impl Cargo {
     pub fn new(signal: Signal, budget: &Budget) -> Self {
-        Self { data: Data::empty(signal), memory: budget.overdraw(0), standings: Vec::new() }
+        Self { data: Data::empty(signal), memory: budget.overdraw(0), standings: Vec::new(), in_doubt: false }
     }
 
     pub fn load(&mut self, piece: Piece) {
@@ -58,12 +60,20 @@ impl Dispatcher {
         Self { replay, in_flight, awaiting_snapshot, state_is_spoilt, last_snapshot: Instant::now() }
     }
 
-    pub async fn send(&mut self, origin: Origin, unit: Unit, Cargo { data, memory, standings }: Cargo) {
+    pub async fn send(
+        &mut self,
+        origin: Origin,
+        unit: Unit,
+        Cargo { data, memory, standings, in_doubt }: Cargo,
+    ) {
         if self.replay.keeps_state && self.last_snapshot.elapsed() >= SNAPSHOT_INTERVAL {
             self.drain(false).await;
         }
         self.await_fewer_than(MOST_UNITS_IN_FLIGHT).await;
         let (receipt, settlement) = Receipt::new();
+        if in_doubt {
+            receipt.note_unverified();
+        }
         let (replay, busy) = (self.replay.clone(), self.replay.busy.subscribe());
         self.in_flight.spawn(async move {
             let settlement = settlement.wait().await;

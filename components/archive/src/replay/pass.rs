@@ -16,7 +16,7 @@ use super::tally::{Passed, Seen};
 use super::{Poll, Replayer};
 use crate::layout::{named_signal, split_key};
 use crate::listing::{Listed, Listing};
-use crate::progress::{Destinations, Member, ObjectId, Standing, Totals, Unit, object_id};
+use crate::progress::{Destination, Destinations, Member, ObjectId, Standing, Totals, Unit, object_id};
 use crate::store::StoreError;
 
 /// Bounds the stored record of a unit of tiny objects.
@@ -59,7 +59,10 @@ async fn choose(
     let mut listing = Listing::new(replay.store.clone(), replay.selection.clone(), &replay.prefixes);
     let mut destinations = Destinations::new();
     for signal in &replay.signals {
-        destinations.insert(*signal, replay.context.outlet.destination(*signal).await);
+        if let Ok(id) = replay.context.outlet.destination(*signal).await {
+            destinations
+                .insert(*signal, Destination { id, was_empty: replay.context.outlet.was_empty(*signal) });
+        }
     }
     let mut standings = Standings { destinations, time: Timestamp::MIN, folders: HashMap::new() };
     let (mut passed, mut poll) = (Passed::default(), Poll::Empty);

@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
-use freshet_codec::{DecodeError, Limits, decode_object};
+use freshet_codec::{Limits, decode_object};
 use freshet_model::{Data, Reservation, Signal};
 
 use crate::progress::{Standing, signal_number};
+
+/// Every piece gets a copy of its resource and scope, so there may be only so many pieces that the copies fit in this.
+const MOST_COPIED_BYTES: usize = 256 << 20;
 
 /// The most that a unit holds, unless one record alone is more.
 #[derive(Debug, Clone, Copy)]
@@ -41,8 +44,8 @@ impl Cutter<'_> {
         named: Option<Signal>,
         standing: &mut Standing,
         mut memory: Reservation,
-    ) -> Result<(Vec<Piece>, usize), DecodeError> {
-        let decoded = decode_object(&bytes, named, self.limits)?;
+    ) -> Result<(Vec<Piece>, usize), String> {
+        let decoded = decode_object(&bytes, named, self.limits).map_err(|error| error.to_string())?;
         drop(bytes);
         let heaps: Vec<_> = decoded.iter().map(Data::heap_bytes).collect();
         let whole = heaps.iter().sum();
@@ -55,8 +58,19 @@ impl Cutter<'_> {
             if total == 0 || !self.signals.contains(&signal) {
                 continue;
             }
-            let weight_each = heap.max(data.repeated_bytes()).div_ceil(total).max(1);
-            let most = self.capacity.records.min(self.capacity.weight / weight_each).max(1);
+            let repeated = data.repeated_bytes();
+            if repeated > self.limits.max_expanded_bytes.saturating_mul(4).max(MOST_COPIED_BYTES) {
+                return Err(format!(
+                    "repeating its resources and scopes beside each record would take {} MiB, over four times max_expanded_mib",
+                    repeated >> 20
+                ));
+            }
+            let weight_each = heap.max(repeated).div_ceil(total).max(1);
+            let most = self
+                .capacity
+                .records
+                .min(self.capacity.weight / weight_each)
+                .max(1 + repeated / MOST_COPIED_BYTES);
             let ranges: Vec<_> =
                 standing.missing(signal).into_iter().flat_map(|range| evenly(range, most)).collect();
             pieces.extend(divide(data, total, &ranges).into_iter().zip(ranges).map(|(data, range)| Piece {

@@ -177,7 +177,7 @@ async fn admit(
         let cutter = Cutter { signals: &replay.signals, capacity, limits: &replay.selection.limits };
         let cut = cutter.cut(bytes?, named, &mut standing, memory);
         drop(held);
-        let (pieces, decoded) = cut.map_err(|error| ReadError::Content(error.to_string()))?;
+        let (pieces, decoded) = cut.map_err(ReadError::Content)?;
         let seen = decoded.saturating_mul(SIXTEENTHS).div_ceil(expanded.max(1));
         growth.store(seen.clamp(SIXTEENTHS, 16 * SIXTEENTHS), Ordering::Relaxed);
         Ok((standing, pieces))

@@ -24,7 +24,7 @@ pub(super) async fn resend(
             held.push(unit);
             continue;
         }
-        let Some((members, cargo)) = reload(replay, &unit).await? else {
+        let Some((members, mut cargo)) = reload(replay, &unit).await? else {
             if replay.keeps_state {
                 return Err(
                     "an object that is partly sent cannot be read, and a stateful processor needs it first"
@@ -38,6 +38,7 @@ pub(super) async fn resend(
         replay.tally().held_units.remove(&unit.id);
         if unit.fingerprint != replay.context.outlet.fingerprint(unit.signal).as_bytes() {
             replay.tally().add_doubt(&replay.context.id, unit.signal, cargo.data.records());
+            cargo.in_doubt = true;
         }
         if members.len() != unit.members.len() {
             departures = Some(Token::fresh()).filter(|_| replay.keeps_state);

@@ -13,7 +13,8 @@ use crate::store::{Object, StoreError};
 
 /// The log names every one.
 const MOST_KEYS_SHOWN: usize = 20;
-const ELSEWHERE: &str = "NOT IN THIS DESTINATION: an earlier run wrote to another, or to one since replaced";
+const ELSEWHERE: &str =
+    "NOT IN THIS DESTINATION: an earlier run wrote to another, or to one since replaced or emptied";
 
 #[derive(Default)]
 pub(super) struct Tally {
