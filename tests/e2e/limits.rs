@@ -154,3 +154,10 @@ fn a_huge_resource_is_not_held_once_for_each_of_its_records() {
     assert_peak_within(job.run().exits(0), 256);
     assert_eq!(job.seqs(), each_once(0..1600));
 }
+
+#[test]
+fn a_huge_resource_over_very_many_records_is_refused() {
+    let resource = json!({"attributes": [{"key": "big", "value": {"stringValue": "x".repeat(MIB)}}]});
+    let request = json!({"resourceLogs": [{"resource": resource, "scopeLogs": [{"logRecords": vec![json!({}); 100_000]}]}]});
+    assert_refused([zstd(request.to_string())], "repeating its resources", 256);
+}
