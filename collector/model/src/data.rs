@@ -116,7 +116,8 @@ impl Data {
     }
 }
 
-pub(crate) fn point_count(metric: &Metric) -> usize {
+/// How many data points a metric has, whatever its type.
+pub fn point_count(metric: &Metric) -> usize {
     match &metric.data {
         Some(metric::Data::Gauge(data)) => data.data_points.len(),
         Some(metric::Data::Sum(data)) => data.data_points.len(),

@@ -11,6 +11,6 @@ mod split;
 
 pub use batch::{Batch, Payload};
 pub use budget::{Budget, Reservation};
-pub use data::{Data, Signal};
+pub use data::{Data, Signal, point_count};
 pub use origin::{JobId, Origin, Token};
 pub use receipt::{Outcome, PendingSettlement, Receipt, Settlement};

@@ -1,0 +1,80 @@
+//! What a statement runs on: one item of telemetry, and those that it lies inside.
+
+use std::ops::Range;
+
+use freshet_model::otlp::{InstrumentationScope, KeyValue, LogRecord, Metric, Resource, Span, span};
+
+/// One resource, scope, record or part of a record, with its ancestors and its cache.
+pub struct Item<'a> {
+    pub(crate) resource: &'a mut Resource,
+    pub(crate) resource_schema_url: &'a mut String,
+    pub(crate) scope: Option<(&'a mut InstrumentationScope, &'a mut String)>,
+    pub(crate) record: Record<'a>,
+    pub(crate) cache: Vec<KeyValue>,
+    pub(crate) records: Range<usize>,
+}
+
+pub(crate) enum Record<'a> {
+    None,
+    Log(&'a mut LogRecord),
+    /// With the index of an event, in that context.
+    Span(&'a mut Span, Option<usize>),
+    /// With the index of a data point, in that context.
+    Metric {
+        metric: &'a mut Metric,
+        point: Option<usize>,
+        added: &'a mut Vec<Metric>,
+    },
+}
+
+/// Gives each part as an option under two names, so that the table of fields can treat them all alike.
+macro_rules! parts {
+    ($($read:ident $write:ident: $part:ty = $pattern:pat => $shared:expr, $exclusive:expr;)*) => {
+        impl Item<'_> {$(
+            #[inline]
+            pub(crate) fn $read(&self) -> Option<&$part> {
+                match self { $pattern => $shared, #[allow(unreachable_patterns)] _ => None }
+            }
+
+            #[inline]
+            pub(crate) fn $write(&mut self) -> Option<&mut $part> {
+                match self { $pattern => $exclusive, #[allow(unreachable_patterns)] _ => None }
+            }
+        )*}
+    };
+}
+
+parts! {
+    resource resource_mut: Resource = Item { resource, .. } => Some(resource), Some(resource);
+    resource_url resource_url_mut: String = Item { resource_schema_url: url, .. } => Some(url), Some(url);
+    cache cache_mut: Vec<KeyValue> = Item { cache, .. } => Some(cache), Some(cache);
+    scope scope_mut: InstrumentationScope = Item { scope: Some((scope, _)), .. } => Some(scope), Some(scope);
+    scope_url scope_url_mut: String = Item { scope: Some((_, url)), .. } => Some(url), Some(url);
+    log log_mut: LogRecord = Item { record: Record::Log(log), .. } => Some(log), Some(log);
+    span span_mut: Span = Item { record: Record::Span(span, _), .. } => Some(span), Some(span);
+    event event_mut: span::Event = Item { record: Record::Span(span, Some(index)), .. }
+        => span.events.get(*index), span.events.get_mut(*index);
+    metric metric_mut: Metric = Item { record: Record::Metric { metric, .. }, .. } => Some(metric), Some(metric);
+}
+
+impl Item<'_> {
+    /// The numbers of the log records, spans or data points that it is, holds or belongs to, counted as they were met.
+    pub fn records(&self) -> Range<usize> {
+        self.records.clone()
+    }
+
+    /// The index of the span event or the data point.
+    pub(crate) fn index(&self) -> Option<usize> {
+        match self.record {
+            Record::Span(_, index) | Record::Metric { point: index, .. } => index,
+            Record::None | Record::Log(_) => None,
+        }
+    }
+
+    /// Adds a metric to the end of the scope, where it is visited in its turn.
+    pub(crate) fn add_metric(&mut self, new: Metric) {
+        if let Record::Metric { added, .. } = &mut self.record {
+            added.push(new);
+        }
+    }
+}
