@@ -111,6 +111,23 @@ impl Batch {
         pieces
     }
 
+    /// Sends each record to the numbered piece that `piece_of` gives for it, or nowhere. See [`Data::divide`].
+    ///
+    /// The pieces have the whole's origin, so each must [pass through](Self::pass_through) a label of its own.
+    pub fn divide(self, mut piece_of: impl FnMut(usize) -> Option<usize>) -> Vec<(usize, Self)> {
+        let Reserved { data, mut memory } = Arc::unwrap_or_clone(self.payload.0);
+        let bytes_per_record = memory.bytes().div_ceil(data.records().max(1));
+        let mut numbers = std::collections::BTreeSet::new();
+        let pieces = data.divide(|record| piece_of(record).inspect(|piece| _ = numbers.insert(*piece)));
+        let pieces = pieces.into_iter().map(|piece| {
+            let memory = memory.split_off(bytes_per_record * piece.records());
+            Self { origin: self.origin.clone(), ..Self::new(piece, memory, self.receipt.fork()) }
+        });
+        let pieces = numbers.into_iter().zip(pieces).collect();
+        self.receipt.delivered();
+        pieces
+    }
+
     /// Separates the data from the receipt, so that its memory can be freed before the outcome is known.
     pub fn into_parts(self) -> (Payload, Receipt, Option<Origin>) {
         (self.payload, self.receipt, self.origin)

@@ -26,8 +26,10 @@ pub struct Settlement {
     pub reason: String,
     /// The numbers of the rejected records, in the data as each exporter saw it. Empty when they are not known.
     pub rejected_records: Vec<usize>,
-    /// Some records were dropped on purpose, so the source holds the only copy of them.
+    /// Some records were filtered out or left unrouted, so the source holds the only copy of them.
     pub dropped: bool,
+    /// An exporter was told to leave out some records, such as expired ones.
+    pub skipped: bool,
     /// The destination said yes after an unclear attempt, and that could not be checked.
     pub unverified: bool,
 }
@@ -40,6 +42,7 @@ impl Settlement {
         }
         self.rejected_records.extend(&other.rejected_records);
         self.dropped |= other.dropped;
+        self.skipped |= other.skipped;
         self.unverified |= other.unverified;
     }
 }
@@ -104,6 +107,11 @@ impl Receipt {
     /// Notes that some records were dropped on purpose.
     pub fn note_dropped(&self) {
         self.report(&Settlement { dropped: true, ..Settlement::default() });
+    }
+
+    /// Notes that an exporter left some records out, as it was told to.
+    pub fn note_skipped(&self) {
+        self.report(&Settlement { skipped: true, ..Settlement::default() });
     }
 
     /// Notes that delivery could not be confirmed beyond doubt.

@@ -3,7 +3,7 @@
 use freshet_config::{ConfigError, Settings};
 use freshet_model::Signal;
 
-use crate::{Exporter, ExporterDefaults, Extension, Processor, Receiver};
+use crate::{Connector, Exporter, ExporterDefaults, Extension, Processor, Receiver};
 
 /// Makes components of one type from their settings.
 ///
@@ -23,6 +23,8 @@ pub type ReceiverFactory = Factory<Box<dyn Receiver>>;
 pub type ProcessorFactory = Factory<Box<dyn Processor>>;
 /// Makes exporters. The settings come without the keys that all exporters share.
 pub type ExporterFactory = Factory<(Box<dyn Exporter>, ExporterDefaults)>;
+/// Makes connectors.
+pub type ConnectorFactory = Factory<std::sync::Arc<dyn Connector>>;
 /// Makes extensions.
 pub type ExtensionFactory = Factory<Box<dyn Extension>>;
 
@@ -36,6 +38,8 @@ pub struct Registry {
     pub processors: Vec<ProcessorFactory>,
     /// Exporter types.
     pub exporters: Vec<ExporterFactory>,
+    /// Connector types.
+    pub connectors: Vec<ConnectorFactory>,
     /// Extension types.
     pub extensions: Vec<ExtensionFactory>,
 }

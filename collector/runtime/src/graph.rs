@@ -1,13 +1,14 @@
 //! From a config to components that are wired together and not yet started.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use freshet_config::{ComponentId, Config, ConfigError, Settings, nearest};
+use freshet_config::{ComponentId, Config, ConfigError, Pipeline as Wiring, Settings, nearest};
 use freshet_model::Signal;
 
 use crate::export::{self, ExportQueue, PolicySettings, Senders};
-use crate::pipeline::{Inlet, Pipeline, Step};
-use crate::{Extension, Factory, Outlet, Receiver, Registry};
+use crate::pipeline::{Inlet, Link, Pipeline, Step};
+use crate::{Connector, Extension, Factory, Outlet, Processor, Receiver, Registry};
 
 pub(crate) struct Graph {
     pub extensions: BTreeMap<ComponentId, Box<dyn Extension>>,
@@ -25,40 +26,42 @@ impl Graph {
         let receivers = build_all("receivers", &config.receivers, &registry.receivers)?;
         // An instance made for checking serves the first pipeline that names it, so that warnings come once.
         let mut spare_processors = build_all("processors", &config.processors, &registry.processors)?;
-        build_all::<()>("connectors", &config.connectors, &[])?;
+        let connectors = build_all("connectors", &config.connectors, &registry.connectors)?;
         let (queues, mut exporters) = build_exporters(config, registry)?;
 
-        let mut inlets: BTreeMap<&ComponentId, Vec<Inlet>> = BTreeMap::new();
+        // Every pipeline comes after those that it feeds.
+        let mut inlets: Vec<Inlet> = Vec::new();
         let mut pipelines = Vec::new();
         let mut memory_limits = Vec::new();
-        for (id, wiring) in &config.service.pipelines {
-            check_signal(id, wiring.signal, "receivers", &wiring.receivers, &registry.receivers)?;
-            check_signal(id, wiring.signal, "processors", &wiring.processors, &registry.processors)?;
-            check_signal(id, wiring.signal, "exporters", &wiring.exporters, &registry.exporters)?;
-            let mut steps = Vec::new();
-            for (id, settings) in
-                wiring.processors.iter().filter_map(|id| config.processors.get_key_value(id))
-            {
-                let processor = match spare_processors.remove(id) {
-                    Some(processor) => processor,
-                    None => (factory("processors", id, &registry.processors)?.build)(settings.clone())?,
-                };
-                memory_limits.extend(processor.memory_limit());
-                steps.push(Step { id: id.clone(), processor, settings: settings.canonical() });
+        for (id, wiring) in downstream_first(config) {
+            for (section, ids) in [("receivers", &wiring.receivers), ("exporters", &wiring.exporters)] {
+                let (linked, plain): (Vec<_>, Vec<_>) =
+                    ids.iter().cloned().partition(|id| connectors.contains_key(id));
+                check_signal(id, wiring.signal, section, &linked, &registry.connectors)?;
+                match section {
+                    "receivers" => check_signal(id, wiring.signal, section, &plain, &registry.receivers)?,
+                    _ => check_signal(id, wiring.signal, section, &plain, &registry.exporters)?,
+                }
             }
+            let steps = build_steps(config, registry, id, wiring, &mut spare_processors)?;
+            memory_limits.extend(steps.iter().filter_map(|step| step.processor.memory_limit()));
             // An id listed twice is still one component, which must not see the data twice.
             let outputs = queues.iter().filter(|queue| wiring.exporters.contains(&queue.stage.id));
-            let (inlet, pipeline) = Pipeline::new(id, wiring, steps, outputs.cloned().collect());
-            for receiver in wiring.receivers.iter().collect::<BTreeSet<_>>() {
-                inlets.entry(receiver).or_default().push(inlet.clone());
-            }
+            let links = connectors.iter().filter(|(connector, _)| wiring.exporters.contains(connector));
+            let links =
+                links.map(|(connector, router)| link(config, connector, router, wiring.signal, &inlets));
+            let links = links.collect::<Result<_, _>>()?;
+            let inputs = count_inputs(config, id, wiring)?;
+            let (inlet, pipeline) =
+                Pipeline::new(id, wiring.signal, inputs, steps, outputs.cloned().collect(), links);
+            inlets.push(inlet);
             pipelines.push(pipeline);
         }
 
         let mut wired = Vec::new();
         for (id, receiver) in receivers {
-            let Some(inlets) = inlets.remove(&id) else { continue };
-            let outlet = Outlet::new(inlets);
+            let names_it = |inlet: &Inlet| config.service.pipelines[&inlet.id].receivers.contains(&id);
+            let Some(outlet) = Outlet::new(&inlets, names_it) else { continue };
             check_storage(&id, receiver.storage(), &extensions)?;
             receiver
                 .check(&outlet)
@@ -150,4 +153,88 @@ fn check_storage(
         None => "is not configured under extensions",
     };
     Err(ConfigError::new(format!("receivers::{receiver}::storage"), format!("\"{storage}\" {problem}")))
+}
+
+/// The pipeline's processors. An instance in `spare` is used before a new one is made.
+pub(crate) fn build_steps(
+    config: &Config,
+    registry: &Registry,
+    pipeline: &ComponentId,
+    wiring: &Wiring,
+    spare: &mut BTreeMap<ComponentId, Box<dyn Processor>>,
+) -> Result<Vec<Step>, ConfigError> {
+    check_signal(pipeline, wiring.signal, "processors", &wiring.processors, &registry.processors)?;
+    let step = |(id, settings): (&ComponentId, &Settings)| {
+        let processor = match spare.remove(id) {
+            Some(processor) => processor,
+            None => (factory("processors", id, &registry.processors)?.build)(settings.clone())?,
+        };
+        Ok(Step { id: id.clone(), processor, settings: settings.canonical() })
+    };
+    wiring.processors.iter().filter_map(|id| config.processors.get_key_value(id)).map(step).collect()
+}
+
+fn feeds(config: &Config, upstream: &Wiring, downstream: &Wiring) -> bool {
+    let joins = |id: &ComponentId| config.connectors.contains_key(id) && downstream.receivers.contains(id);
+    upstream.signal == downstream.signal && upstream.exporters.iter().any(joins)
+}
+
+/// Loading a config has refused cycles, so this leaves no pipeline out.
+fn downstream_first(config: &Config) -> Vec<(&ComponentId, &Wiring)> {
+    let all = Vec::from_iter(&config.service.pipelines);
+    let mut unplaced: Vec<_> =
+        all.iter().map(|(_, from)| all.iter().filter(|(_, to)| feeds(config, from, to)).count()).collect();
+    let mut order: Vec<_> =
+        all.iter().zip(&unplaced).filter(|(_, count)| **count == 0).map(|(entry, _)| *entry).collect();
+    let mut next = 0;
+    while let Some(&(_, placed)) = order.get(next) {
+        for (entry, count) in
+            all.iter().zip(&mut unplaced).filter(|((_, from), _)| feeds(config, from, placed))
+        {
+            *count -= 1;
+            order.extend((*count == 0).then_some(*entry));
+        }
+        next += 1;
+    }
+    order
+}
+
+/// How many receivers and other pipelines send to a pipeline.
+fn count_inputs(config: &Config, id: &ComponentId, wiring: &Wiring) -> Result<usize, ConfigError> {
+    let mut inputs = 0;
+    for receiver in &wiring.receivers {
+        let sends = |other: &&Wiring| other.signal == wiring.signal && other.exporters.contains(receiver);
+        inputs += match config.service.pipelines.values().filter(sends).count() {
+            _ if !config.connectors.contains_key(receiver) => 1,
+            0 => {
+                let why =
+                    format!("{receiver} is a receiver here, but not used in any supported exporter pipeline");
+                return Err(ConfigError::new(format!("service::pipelines::{id}"), why));
+            }
+            senders => senders,
+        };
+    }
+    Ok(inputs)
+}
+
+fn link(
+    config: &Config,
+    id: &ComponentId,
+    connector: &Arc<dyn Connector>,
+    signal: Signal,
+    built: &[Inlet],
+) -> Result<Link, ConfigError> {
+    let receives =
+        |inlet: &&Inlet| inlet.signal == signal && config.service.pipelines[&inlet.id].receivers.contains(id);
+    let targets: Vec<_> = built.iter().filter(receives).cloned().collect();
+    let settings = &config.connectors[id];
+    if targets.is_empty() {
+        return Err(
+            settings.error("", format!("takes {signal}, but is not used in any supported receiver pipeline"))
+        );
+    }
+    let pipelines: Arc<[_]> = targets.iter().map(|inlet| inlet.id.clone()).collect();
+    connector.check(signal, &pipelines).map_err(|why| settings.error("", why))?;
+    let label = format!("connector {id} {}", settings.canonical());
+    Ok(Link { connector: connector.clone(), label, pipelines, targets })
 }

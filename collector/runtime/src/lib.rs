@@ -1,6 +1,7 @@
 //! Freshet's runtime: the traits that components implement, and the graph that runs them.
 
 mod collector;
+mod connector;
 mod cpu;
 mod export;
 mod exporter;
@@ -12,15 +13,20 @@ mod processor;
 mod receiver;
 mod storage;
 mod summary;
+mod trial;
 
 pub use collector::{Collector, StartError};
+pub use connector::Connector;
 pub use cpu::{CpuPool, Panicked};
 pub use exporter::{
     ExportError, Exporter, ExporterDefaults, Progress, Rejection, Replay, Report, Request, Usage,
 };
-pub use factory::{ExporterFactory, ExtensionFactory, Factory, ProcessorFactory, ReceiverFactory, Registry};
+pub use factory::{
+    ConnectorFactory, ExporterFactory, ExtensionFactory, Factory, ProcessorFactory, ReceiverFactory, Registry,
+};
 pub use outlet::{Outlet, Snapshot};
 pub use processor::{Flush, Processor, ProcessorState};
 pub use receiver::{Context, Receiver};
 pub use storage::{Change, Extension, Storage, StorageError};
 pub use summary::{RecordCounts, Section, Summary};
+pub use trial::try_processors;

@@ -15,7 +15,11 @@ const PIPELINE_GONE: &str = "a pipeline has stopped";
 
 /// Takes a receiver's data to every pipeline that names it.
 #[derive(Clone)]
-pub struct Outlet(Arc<[Inlet]>);
+pub struct Outlet {
+    entries: Arc<[Inlet]>,
+    /// Those and every pipeline behind their connectors, each before the ones that it feeds.
+    reached: Arc<[Inlet]>,
+}
 
 /// The state of one processor in one pipeline.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,32 +31,43 @@ pub struct Snapshot {
 }
 
 impl Outlet {
-    pub(crate) fn new(pipelines: Vec<Inlet>) -> Self {
-        Self(pipelines.into())
+    /// `pipelines` are each after those that they feed. `None` if none `names_receiver`.
+    pub(crate) fn new(pipelines: &[Inlet], names_receiver: impl Fn(&Inlet) -> bool) -> Option<Self> {
+        let (mut reached, mut fed) = (Vec::new(), BTreeSet::new());
+        for inlet in pipelines.iter().rev() {
+            if names_receiver(inlet) || fed.contains(&inlet.id) {
+                fed.extend(&inlet.feeds);
+                reached.push(inlet.clone());
+            }
+        }
+        let entries: Arc<[_]> = pipelines.iter().filter(|inlet| names_receiver(inlet)).cloned().collect();
+        (!entries.is_empty()).then(|| Self { entries, reached: reached.into() })
     }
 
     /// The signals that have a pipeline, in order.
     pub fn signals(&self) -> Vec<Signal> {
-        let signals: BTreeSet<_> = self.0.iter().map(|inlet| inlet.signal).collect();
+        let signals: BTreeSet<_> = self.reached.iter().map(|inlet| inlet.signal).collect();
         signals.into_iter().collect()
     }
 
     /// Hands `batch` on, waiting while the pipelines are busy. Its receipt tells the rest.
     pub async fn send(&self, batch: Batch) {
-        let inlets: Vec<_> = self.inlets(batch.signal()).collect();
+        let inlets: Vec<_> = self.entries.iter().filter(|inlet| inlet.signal == batch.signal()).collect();
         let Some((last, others)) = inlets.split_last() else {
             let reason = format!("no pipeline takes {}", batch.signal());
             return batch.into_parts().1.failed(reason);
         };
         for inlet in others {
-            enter(inlet, batch.fork()).await;
+            inlet.enter(batch.fork()).await;
         }
-        enter(last, batch).await;
+        last.enter(batch).await;
     }
 
     /// Changes whenever the tokens that a unit of `signal` ends up with would.
     pub fn fingerprint(&self, signal: Signal) -> Token {
-        self.inlets(signal).fold(Token::default(), |all, inlet| {
+        let mut inlets = Vec::from_iter(self.inlets(signal));
+        inlets.sort_by_key(|inlet| &inlet.id);
+        inlets.into_iter().fold(Token::default(), |all, inlet| {
             let exporters = inlet.exporters.iter().map(|stage| stage.id.to_string());
             exporters.fold(all.child(inlet.path.as_bytes()), |all, exporter| all.child(exporter))
         })
@@ -82,18 +97,18 @@ impl Outlet {
 
     /// A processor downstream whose output depends on earlier batches.
     pub fn stateful_processor(&self) -> Option<&ComponentId> {
-        self.0.iter().find_map(|inlet| inlet.stateful.as_ref())
+        self.reached.iter().find_map(|inlet| inlet.stateful.as_ref())
     }
 
     /// Whether a stateful processor downstream also takes data from another receiver.
     pub fn shares_state(&self) -> bool {
-        self.0.iter().any(|inlet| inlet.stateful.is_some() && inlet.receivers > 1)
+        self.reached.iter().any(|inlet| inlet.leads_to_state && inlet.inputs > 1)
     }
 
     /// Gives stateful processors the snapshots of an earlier run.
     pub async fn restore(&self, snapshots: Vec<Snapshot>) -> Result<(), String> {
         let snapshots: Arc<[Snapshot]> = snapshots.into();
-        for inlet in self.0.iter().filter(|inlet| inlet.stateful.is_some()) {
+        for inlet in self.reached.iter().filter(|inlet| inlet.stateful.is_some()) {
             ask(inlet, |done| Message::Restore(snapshots.clone(), done)).await??;
         }
         Ok(())
@@ -105,7 +120,7 @@ impl Outlet {
     pub async fn snapshot(&self, end_of_input: bool) -> Result<Vec<Snapshot>, String> {
         let flush = if end_of_input { Flush::EndOfInput } else { Flush::Pressure };
         let mut all = Vec::new();
-        for inlet in self.0.iter().filter(|inlet| inlet.stateful.is_some()) {
+        for inlet in self.reached.iter().filter(|inlet| inlet.stateful.is_some()) {
             let (snapshots, emitted) = ask(inlet, |done| Message::Barrier(flush, done)).await?;
             let emitted = emitted.wait().await;
             if emitted.outcome == Outcome::Failed {
@@ -117,18 +132,12 @@ impl Outlet {
     }
 
     pub(crate) fn exporters(&self) -> impl Iterator<Item = (Signal, &Arc<ExportStage>)> {
-        self.0.iter().flat_map(|inlet| inlet.exporters.iter().map(|stage| (inlet.signal, stage)))
+        self.reached.iter().flat_map(|inlet| inlet.exporters.iter().map(|stage| (inlet.signal, stage)))
     }
 
     fn inlets(&self, signal: Signal) -> impl Iterator<Item = &Inlet> {
-        self.0.iter().filter(move |inlet| inlet.signal == signal)
+        self.reached.iter().filter(move |inlet| inlet.signal == signal)
     }
-}
-
-async fn enter(inlet: &Inlet, mut batch: Batch) {
-    batch.pass_through(inlet.path.as_bytes());
-    // With the pipeline gone the batch is dropped, which fails its receipt.
-    let _ = inlet.messages.send(Message::Batch(batch)).await;
 }
 
 async fn ask<T>(inlet: &Inlet, question: impl FnOnce(oneshot::Sender<T>) -> Message) -> Result<T, String> {

@@ -1,4 +1,4 @@
-//! One pipeline: its processors in order, then a copy to each exporter.
+//! One pipeline: its processors in order, then a copy to each exporter and connector.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use crate::export::{ExportQueue, ExportStage, Shared};
-use crate::{Flush, Processor, Snapshot};
+use crate::{Connector, Flush, Processor, Snapshot};
 
 pub(crate) enum Message {
     Batch(Batch),
@@ -20,16 +20,52 @@ pub(crate) enum Message {
 /// What receivers know of a pipeline. It drains and ends when the last clone is dropped.
 #[derive(Clone)]
 pub(crate) struct Inlet {
+    pub id: ComponentId,
     pub signal: Signal,
-    /// Stands for the pipeline's id and the settings of every processor that shapes units.
+    /// Stands for the pipeline's id and the settings of its connectors and of every processor that shapes units.
     pub path: Token,
     /// Some processor may change which records a unit holds, or their order.
     pub reshapes: bool,
     /// The first processor that has state.
     pub stateful: Option<ComponentId>,
-    pub receivers: usize,
+    /// It, or a pipeline that it feeds, has a processor with state.
+    pub leads_to_state: bool,
+    /// How many receivers and pipelines send to it.
+    pub inputs: usize,
+    /// The pipelines that its connectors send to.
+    pub feeds: Vec<ComponentId>,
     pub exporters: Vec<Arc<ExportStage>>,
     pub messages: mpsc::Sender<Message>,
+}
+
+impl Inlet {
+    pub async fn enter(&self, mut batch: Batch) {
+        batch.pass_through(self.path.as_bytes());
+        // With the pipeline gone the batch is dropped, which fails its receipt.
+        let _ = self.messages.send(Message::Batch(batch)).await;
+    }
+}
+
+/// A connector, and the pipelines that receive one signal from it.
+pub(crate) struct Link {
+    pub connector: Arc<dyn Connector>,
+    /// Its id and settings.
+    pub label: String,
+    pub pipelines: Arc<[ComponentId]>,
+    pub targets: Vec<Inlet>,
+}
+
+impl Link {
+    async fn pass(&self, mut batch: Batch, shared: &Shared) {
+        batch.pass_through(&self.label);
+        let (connector, pipelines) = (self.connector.clone(), self.pipelines.clone());
+        for (id, part) in shared.cpu.run(move || connector.route(batch, &pipelines)).await.unwrap_or_default()
+        {
+            if let Some(target) = self.targets.iter().find(|target| target.id == id) {
+                target.enter(part).await;
+            }
+        }
+    }
 }
 
 pub(crate) struct Step {
@@ -42,10 +78,11 @@ pub(crate) struct Step {
 pub(crate) struct Pipeline {
     chain: Chain,
     exporters: Vec<ExportQueue>,
+    links: Vec<Link>,
     messages: mpsc::Receiver<Message>,
 }
 
-struct Chain {
+pub(crate) struct Chain {
     pipeline: ComponentId,
     steps: Vec<Step>,
     /// Every batch that a stateful processor emits reports here too, until the next barrier.
@@ -57,33 +94,39 @@ struct Chain {
 impl Pipeline {
     pub fn new(
         id: &ComponentId,
-        config: &freshet_config::Pipeline,
+        signal: Signal,
+        inputs: usize,
         mut steps: Vec<Step>,
         exporters: Vec<ExportQueue>,
+        links: Vec<Link>,
     ) -> (Inlet, Self) {
         let shaping = || steps.iter().filter(|step| step.processor.shapes_units());
         let path = shaping().fold(Token::default().child(id.to_string()), |path, step| {
             path.child(step.id.kind()).child(&step.settings)
         });
-        let reshapes = shaping().next().is_some();
+        let path = links.iter().fold(path, |path, link| path.child(&link.label));
+        let reshapes = shaping().next().is_some() || !links.is_empty();
+        let targets = || links.iter().flat_map(|link| &link.targets);
         let stateful = steps.iter_mut().find_map(|step| step.processor.state().map(|_| step.id.clone()));
         let (sender, messages) = mpsc::channel(1);
         let inlet = Inlet {
-            signal: config.signal,
+            id: id.clone(),
+            signal,
             path,
             reshapes,
+            leads_to_state: stateful.is_some() || targets().any(|target| target.leads_to_state),
             stateful,
-            receivers: config.receivers.len(),
+            inputs,
+            feeds: targets().map(|target| target.id.clone()).collect(),
             exporters: exporters.iter().map(|queue| queue.stage.clone()).collect(),
             messages: sender,
         };
-        let chain = Chain { pipeline: id.clone(), steps, emitted: Receipt::new(), checkpointed: false };
-        (inlet, Self { chain, exporters, messages })
+        (inlet, Self { chain: Chain::new(id, steps), exporters, links, messages })
     }
 
     /// Runs until every inlet is dropped and the processors hold nothing more.
     pub async fn run(self, shared: Shared) {
-        let Self { mut chain, exporters, mut messages } = self;
+        let Self { mut chain, exporters, links, mut messages } = self;
         loop {
             let tick = chain.steps.iter().filter_map(|step| step.processor.next_tick()).min();
             let event = tokio::select! {
@@ -101,7 +144,7 @@ impl Pipeline {
                 (out, chain) = handled;
             }
             for batch in out {
-                fan_out(batch, &exporters).await;
+                fan_out(batch, &exporters, &links, &shared).await;
             }
             if ended {
                 return;
@@ -110,17 +153,25 @@ impl Pipeline {
     }
 }
 
-async fn fan_out(batch: Batch, exporters: &[ExportQueue]) {
-    let Some((last, others)) = exporters.split_last().filter(|_| batch.data().records() > 0) else {
-        return batch.into_parts().1.delivered();
-    };
-    for exporter in others {
-        exporter.push(batch.fork()).await;
+async fn fan_out(batch: Batch, exporters: &[ExportQueue], links: &[Link], shared: &Shared) {
+    let outputs = if batch.data().records() > 0 { exporters.len() + links.len() } else { 0 };
+    // The original goes first, so that a single output has the data to itself and need not copy it.
+    let copies: Vec<_> = (0..outputs).map(|_| batch.fork()).collect();
+    batch.into_parts().1.delivered();
+    let mut copies = copies.into_iter();
+    for (exporter, copy) in exporters.iter().zip(&mut copies) {
+        exporter.push(copy).await;
     }
-    last.push(batch).await;
+    for (link, copy) in links.iter().zip(copies) {
+        link.pass(copy, shared).await;
+    }
 }
 
 impl Chain {
+    pub fn new(pipeline: &ComponentId, steps: Vec<Step>) -> Self {
+        Self { pipeline: pipeline.clone(), steps, emitted: Receipt::new(), checkpointed: false }
+    }
+
     fn handle(&mut self, event: Result<Message, Flush>) -> Vec<Batch> {
         match event {
             Ok(Message::Batch(batch)) => self.pass(vec![batch], None),
@@ -142,7 +193,7 @@ impl Chain {
         }
     }
 
-    fn pass(&mut self, mut batches: Vec<Batch>, flush: Option<Flush>) -> Vec<Batch> {
+    pub fn pass(&mut self, mut batches: Vec<Batch>, flush: Option<Flush>) -> Vec<Batch> {
         for Step { processor, .. } in &mut self.steps {
             let mut out = Vec::new();
             for batch in batches {

@@ -24,6 +24,8 @@ struct Written {
     s3_partition_timezone: Option<String>,
     #[serde(default)]
     delete_on_read: bool,
+    #[serde(default)]
+    delete_filtered: bool,
     storage: Option<String>,
     poll_interval: Option<GoDuration>,
     poll_timeout: Option<GoDuration>,
@@ -42,6 +44,7 @@ pub(crate) struct Selection {
     /// The end is excluded, so it lies just past `ending_time`.
     pub range: Range<Timestamp>,
     pub delete_on_read: bool,
+    pub delete_filtered: bool,
     pub storage: Option<ComponentId>,
     pub poll_interval: Duration,
     pub poll_timeout: Duration,
@@ -102,6 +105,7 @@ impl Selection {
             layout: layout.map_err(|cause| settings.error("s3_partition_format", cause))?,
             range: start.start..end.end,
             delete_on_read: written.delete_on_read,
+            delete_filtered: written.delete_filtered,
             storage: storage.transpose().map_err(|cause| settings.error("storage", cause.to_string()))?,
             poll_interval: duration("poll_interval", written.poll_interval, 60)?,
             poll_timeout: duration("poll_timeout", written.poll_timeout, 30)?,

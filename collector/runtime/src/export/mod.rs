@@ -201,7 +201,7 @@ impl ExportStage {
         tally.dropped.add(signal, report.dropped);
         tally.maybe_twice.add(signal, report.maybe_twice);
         if report.dropped > 0 {
-            receipt.note_dropped();
+            receipt.note_skipped();
         }
         if report.unverified {
             tally.unverified.add(signal, records);

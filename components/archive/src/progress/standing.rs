@@ -18,6 +18,7 @@ impl Marks {
     pub const DROPPED: Self = Self(2);
     pub const UNVERIFIED: Self = Self(4);
     pub const NOT_STORED: Self = Self(8);
+    pub const FILTERED: Self = Self(16);
     /// Worked out on reading, as is the next, and never stored.
     pub const ELSEWHERE: Self = Self(1 << 30);
     pub const UNCHECKED: Self = Self(1 << 31);
@@ -82,7 +83,7 @@ impl Standing {
     }
 
     /// Why deleting the object could lose data. Completes "kept: …".
-    pub fn reason_to_keep(&self) -> Option<&'static str> {
+    pub fn reason_to_keep(&self, delete_filtered: bool) -> Option<&'static str> {
         let reasons = [
             (self.marks.has(Marks::REJECTED), "records were rejected"),
             (self.marks.has(Marks::DROPPED), "records were left out on purpose"),
@@ -96,7 +97,11 @@ impl Standing {
                 "delivered to another destination, or to one since replaced or emptied",
             ),
             (self.marks.has(Marks::UNCHECKED), "an exporter could not check its destination"),
-            (self.marks != Marks::default(), "marked by a later release of Freshet"),
+            (
+                self.marks.has(Marks::FILTERED) && !delete_filtered,
+                "records were filtered out or left unrouted; see delete_filtered",
+            ),
+            (self.marks.0 & !Marks::FILTERED.0 != 0, "marked by a later release of Freshet"),
             (!self.is_finished_for(&SIGNALS), "a signal in the content has no pipeline"),
             (self.totals == Totals::default(), "no records inside"),
         ];
@@ -124,7 +129,7 @@ mod tests {
             finished.iter().for_each(|range| standing.finish(0, Signal::Metrics, range.clone(), Marks::default()));
 
             let expected: Vec<_> = (0..total).filter(|record| !finished.iter().any(|range| range.contains(record))).collect();
-            prop_assert_eq!(standing.reason_to_keep().is_none(), expected.is_empty());
+            prop_assert_eq!(standing.reason_to_keep(false).is_none(), expected.is_empty());
             prop_assert_eq!(standing.missing(Signal::Metrics).into_iter().flatten().collect::<Vec<_>>(), expected);
         }
     }

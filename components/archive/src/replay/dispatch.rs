@@ -158,7 +158,9 @@ impl Replayer {
             let verdict = {
                 let mut standing = standing.lock().unwrap_or_else(PoisonError::into_inner);
                 standing.finish(unit.id, unit.signal, member.range, marks);
-                standing.is_finished_for(&self.signals).then(|| standing.reason_to_keep())
+                standing
+                    .is_finished_for(&self.signals)
+                    .then(|| standing.reason_to_keep(self.selection.delete_filtered))
             };
             match verdict {
                 Some(Some(reason)) => self.tally().kept.add(reason),
@@ -172,7 +174,8 @@ impl Replayer {
     /// Counts a unit that was not failed, and returns the marks of each member.
     fn account_for(&self, unit: &Unit, mut settlement: Settlement, mut shared: Marks) -> Vec<Marks> {
         let outlet = &self.context.outlet;
-        shared |= Marks::DROPPED.when(settlement.dropped);
+        shared |= Marks::DROPPED.when(settlement.skipped);
+        shared |= Marks::FILTERED.when(settlement.dropped);
         shared |= Marks::UNVERIFIED.when(settlement.unverified);
 
         let rejected = &mut settlement.rejected_records;

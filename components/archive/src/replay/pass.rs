@@ -88,7 +88,9 @@ async fn choose(
         match standings.of_folder(&replay, time, split_key(&object.key).0).await?.remove(&id) {
             Some(standing) if standing.is_finished_for(&replay.signals) => {
                 passed.add_finished(&replay, &object, &standing);
-                if replay.selection.delete_on_read && standing.reason_to_keep().is_none() {
+                if replay.selection.delete_on_read
+                    && standing.reason_to_keep(replay.selection.delete_filtered).is_none()
+                {
                     replay.delete(object).await;
                 }
             }

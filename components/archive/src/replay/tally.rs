@@ -83,7 +83,10 @@ impl Passed {
         }
         self.done += u64::from(!replay.journal.inherited.contains(&standing.last_unit));
         self.done_elsewhere += u64::from(standing.marks.has(Marks::ELSEWHERE));
-        if let Some(reason) = standing.reason_to_keep().filter(|_| replay.selection.delete_on_read) {
+        if let Some(reason) = standing
+            .reason_to_keep(replay.selection.delete_filtered)
+            .filter(|_| replay.selection.delete_on_read)
+        {
             self.kept.add(reason);
         }
         if standing.marks.has(Marks::REJECTED) {

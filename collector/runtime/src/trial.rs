@@ -1,0 +1,34 @@
+//! Running one pipeline's processors on sample data, with no receiver, exporter or thread.
+
+use std::collections::BTreeMap;
+
+use freshet_config::{ComponentId, Config};
+use freshet_model::{Batch, Budget, Data, Outcome, Receipt};
+use futures::FutureExt;
+
+use crate::graph::build_steps;
+use crate::pipeline::Chain;
+use crate::{Flush, Registry};
+
+/// What new instances of the processors of `pipeline` make of `input`, up to the end of input.
+pub fn try_processors(
+    config: &Config,
+    registry: &Registry,
+    pipeline: &ComponentId,
+    input: Data,
+) -> Result<Data, String> {
+    let wiring = config.service.pipelines.get(pipeline).filter(|wiring| wiring.signal == input.signal());
+    let wiring = wiring.ok_or_else(|| format!("there is no pipeline {pipeline} of {}", input.signal()))?;
+    let steps = build_steps(config, registry, pipeline, wiring, &mut BTreeMap::new())
+        .map_err(|error| error.to_string())?;
+    let ((receipt, settlement), mut output) = (Receipt::new(), Data::empty(input.signal()));
+    let batch = Batch::new(input, Budget::new(0).overdraw(0), receipt);
+    for batch in Chain::new(pipeline, steps).pass(vec![batch], Some(Flush::EndOfInput)) {
+        output.append(batch.data().clone());
+        batch.into_parts().1.delivered();
+    }
+    match settlement.wait().now_or_never() {
+        Some(settlement) if settlement.outcome != Outcome::Delivered => Err(settlement.reason),
+        _ => Ok(output),
+    }
+}
