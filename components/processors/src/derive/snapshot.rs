@@ -1,0 +1,120 @@
+//! The stored form of the state. Numbers are varints, and ids are 16 bytes.
+//!
+//! | Part | Contents |
+//! |---|---|
+//! | head | the version; the previous batch's median and latest time; the samples since a sweep; the number of series |
+//! | each series | its id; its time less the median, zigzagged; 0, 1 or 2 for a natural, negative or real value; the value |
+//! | held | 0 for none, 1 for logs or 2 for metrics; the last unit's job, number, partition second and token; OTLP in zstd |
+
+use std::collections::BTreeMap;
+
+use freshet_codec::{Limits, decode_protobuf, encode_protobuf};
+use freshet_model::{JobId, Signal};
+use prost::encoding::{decode_varint, encode_varint};
+
+use super::series::{Baseline, Baselines, Clock, Packed};
+use super::{Held, LastUnit, State};
+
+const VERSION: u64 = 1;
+const ZSTD_LEVEL: i32 = 1;
+const TYPICAL_SERIES_BYTES: usize = 28;
+
+pub(super) fn encode(State { baselines, held }: &State) -> Vec<u8> {
+    let Baselines { series, previous_batch: Clock { median, latest }, samples_since_sweep } = baselines;
+    let mut out = Vec::with_capacity(series.len() * TYPICAL_SERIES_BYTES);
+    put(&mut out, [VERSION, *median, *latest, *samples_since_sweep, series.len() as u64]);
+    for (id, Baseline { time, value }) in series {
+        let (kind, value) = match *value {
+            Packed::Natural(value) => (0, value),
+            Packed::Negative(value) => (1, !value.cast_unsigned()),
+            // The low bytes of a round number are zeros, which a varint leaves out once they are the high ones.
+            Packed::Real(value) => (2, value.to_bits().swap_bytes()),
+        };
+        let offset = time.wrapping_sub(*median).cast_signed();
+        out.extend(id);
+        put(&mut out, [((offset << 1) ^ (offset >> 63)).cast_unsigned(), kind, value]);
+    }
+    let Some(Held { data, last_unit }) = held else {
+        put(&mut out, [0]);
+        return out;
+    };
+    put(&mut out, [if data.signal() == Signal::Logs { 1 } else { 2 }]);
+    out.extend(last_unit.job.as_bytes());
+    put(&mut out, [last_unit.unit, last_unit.partition_second.cast_unsigned()]);
+    out.extend(last_unit.token);
+    let mut records = Vec::new();
+    encode_protobuf(data, &mut records);
+    zstd::stream::copy_encode(records.as_slice(), &mut out, ZSTD_LEVEL)
+        .expect("memory can be read and written");
+    out
+}
+
+fn put<const N: usize>(out: &mut Vec<u8>, numbers: [u64; N]) {
+    numbers.into_iter().for_each(|number| encode_varint(number, out));
+}
+
+pub(super) fn decode(bytes: &[u8]) -> Result<State, String> {
+    let mut reader = Reader(bytes);
+    match reader.number() {
+        Some(version) if version != VERSION => Err(format!(
+            "it has format {version}, not {VERSION}; use the release that wrote it, or --restart"
+        )),
+        _ => reader.state().ok_or_else(|| "it is damaged; --restart begins the replay again".to_owned()),
+    }
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl Reader<'_> {
+    fn state(&mut self) -> Option<State> {
+        let previous_batch = Clock { median: self.number()?, latest: self.number()? };
+        let samples_since_sweep = self.number()?;
+        let mut series = BTreeMap::new();
+        for _ in 0..self.number()? {
+            series.insert(self.id()?, self.baseline(previous_batch.median)?);
+        }
+        let held = match self.number()? {
+            0 if self.0.is_empty() => None,
+            1 => Some(self.held(Signal::Logs)?),
+            2 => Some(self.held(Signal::Metrics)?),
+            _ => return None,
+        };
+        Some(State { baselines: Baselines { series, previous_batch, samples_since_sweep }, held })
+    }
+
+    fn baseline(&mut self, median: u64) -> Option<Baseline> {
+        let zigzag = self.number()?;
+        let time = median.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg());
+        let value = match (self.number()?, self.number()?) {
+            (0, value) => Packed::Natural(value),
+            (1, value) => Packed::Negative((!value).cast_signed()),
+            (2, value) => Packed::Real(f64::from_bits(value.swap_bytes())),
+            _ => return None,
+        };
+        Some(Baseline { time, value })
+    }
+
+    fn held(&mut self, signal: Signal) -> Option<Held> {
+        let last_unit = LastUnit {
+            job: JobId::from_bytes(self.id()?),
+            unit: self.number()?,
+            partition_second: self.number()?.cast_signed(),
+            token: self.id()?,
+        };
+        let records = zstd::decode_all(self.0).ok().filter(|records| !records.is_empty())?;
+        // These records were once in memory together, so no limit on input applies to them.
+        let mut limits = Limits::default();
+        limits.max_expanded_bytes = usize::MAX;
+        Some(Held { data: decode_protobuf(&records, signal, &limits).ok()?, last_unit })
+    }
+
+    fn number(&mut self) -> Option<u64> {
+        decode_varint(&mut self.0).ok()
+    }
+
+    fn id(&mut self) -> Option<[u8; 16]> {
+        let (id, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(*id)
+    }
+}
