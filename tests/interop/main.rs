@@ -6,6 +6,7 @@
 mod archives;
 mod differences;
 mod input;
+mod ottl;
 mod peer;
 mod rows;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]

@@ -1,5 +1,7 @@
 //! The Go collector, receiving OTLP over HTTP.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use crate::input::Request;
@@ -25,29 +27,20 @@ impl Peer {
     /// The same, with further arguments.
     #[track_caller]
     pub fn start_with(config: Value, args: &[&str]) -> Self {
-        let program = project_path("target/bench/peer");
-        assert!(program.exists(), "{} is missing: run scripts/peer", program.display());
-        let ids = |section: &str| {
-            Vec::from_iter(config[section].as_object().into_iter().flat_map(|ids| ids.keys()))
-        };
-        let pipeline =
-            json!({"receivers": ["otlp"], "processors": ids("processors"), "exporters": ids("exporters")});
-        let mut job = Job::empty();
-        job.config(json!({
-            "receivers": {"otlp": {"protocols": {"http": {"endpoint": "127.0.0.1:0"}}}},
-            "service": {
-                "pipelines": {"logs": pipeline, "metrics": pipeline, "traces": pipeline},
-                "telemetry": {"metrics": {"level": "none"}, "logs": {"encoding": "json"}},
-            },
-        }));
-        let mut running =
-            job.config(config).start_program(&program, &[&["--config", "config.yaml"], args].concat());
+        let job = job(config);
+        let mut running = job.start_program(&program(), &[&["--config", "config.yaml"], args].concat());
         running.wait_until("the peer is ready", |output| output.contains("Everything is ready"));
         let log = running.output().stderr;
         let announcement = log.lines().find(|line| line.contains("Starting HTTP server")).unwrap();
         let address =
             serde_json::from_str::<Value>(announcement).unwrap()["endpoint"].as_str().unwrap().into();
         Self { running, _job: job, address }
+    }
+
+    /// What the peer has against `config`, if anything.
+    pub fn validate(config: Value) -> Result<(), String> {
+        let output = job(config).start_program(&program(), &["validate", "--config", "config.yaml"]).wait();
+        if output.code == Some(0) { Ok(()) } else { Err(output.stderr) }
     }
 
     /// Sends a request, and returns the peer's answer if that is a refusal.
@@ -77,4 +70,27 @@ impl Peer {
         self.running.terminate();
         self.running.wait().exits(0);
     }
+}
+
+fn program() -> PathBuf {
+    let program = project_path("target/bench/peer");
+    assert!(program.exists(), "{} is missing: run scripts/peer", program.display());
+    program
+}
+
+fn job(config: Value) -> Job {
+    let ids =
+        |section: &str| Vec::from_iter(config[section].as_object().into_iter().flat_map(|ids| ids.keys()));
+    let pipeline =
+        json!({"receivers": ["otlp"], "processors": ids("processors"), "exporters": ids("exporters")});
+    let mut job = Job::empty();
+    job.config(json!({
+        "receivers": {"otlp": {"protocols": {"http": {"endpoint": "127.0.0.1:0"}}}},
+        "service": {
+            "pipelines": {"logs": pipeline, "metrics": pipeline, "traces": pipeline},
+            "telemetry": {"metrics": {"level": "none"}, "logs": {"encoding": "json"}},
+        },
+    }));
+    job.config(config);
+    job
 }

@@ -1,0 +1,105 @@
+//! The `transform` and `filter` processors of both collectors make the same of the same data.
+
+mod cases;
+mod leaves;
+mod run;
+mod sample;
+
+use std::fs;
+
+use self::cases::{Case, Loading};
+use self::run::Outcome;
+use crate::input::{Request, Varied};
+use crate::support::project_path;
+
+const FILES: [&str; 6] = ["logs", "traces", "metrics", "varied", "strings", "parsing"];
+
+/// The cases on which the collectors must disagree. `docs/ottl.md` gives the reasons.
+const DELIBERATE: &[&str] = &[];
+
+#[test]
+fn logs() {
+    compare("logs", &sample::logs());
+}
+
+#[test]
+fn traces() {
+    compare("traces", &sample::traces());
+}
+
+#[test]
+fn metrics() {
+    compare("metrics", &sample::metrics());
+}
+
+#[test]
+fn varied() {
+    for request in Varied::finite().requests().iter().filter(|request| request.signal == "logs") {
+        compare("varied", request);
+    }
+}
+
+#[test]
+fn strings() {
+    compare("strings", &sample::logs());
+}
+
+#[test]
+fn parsing() {
+    compare("parsing", &sample::logs());
+}
+
+#[test]
+fn every_function_occurs_in_a_case() {
+    let cases = Vec::from_iter(FILES.into_iter().flat_map(cases::read));
+    assert!(cases.len() >= 300, "{}", cases.len());
+    for text in DELIBERATE {
+        assert!(cases.iter().any(|case| case.text == *text), "no such case: {text}");
+    }
+    let page = fs::read_to_string(project_path("docs/ottl-functions.md")).unwrap();
+    let listed = Vec::from_iter(page.lines().filter_map(|row| called(row.strip_prefix("| `")?).next()));
+    assert!(listed.contains(&"set") && listed.contains(&"Concat"), "{listed:?}");
+    let compared = cases.iter().filter(|case| case.loading != Loading::Fails);
+    let used = Vec::from_iter(compared.flat_map(|case| called(&case.text)));
+    let unused = Vec::from_iter(listed.iter().filter(|name| !used.contains(name)));
+    assert!(unused.is_empty(), "no case calls {unused:?}");
+}
+
+/// The words that an opening parenthesis follows.
+fn called(text: &str) -> impl Iterator<Item = &str> {
+    let before = text.split_inclusive('(').filter_map(|part| part.strip_suffix('('));
+    before.filter_map(|part| part.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_').next())
+}
+
+fn compare(file: &str, request: &Request) {
+    let mut cases = vec![Case::without_effect(request.signal)];
+    cases.extend(cases::read(file));
+    let (gos, ours) = (run::in_go(&cases, request), run::in_freshet(&cases, request));
+    let faults = cases.iter().zip(gos.iter().zip(&ours)).filter_map(|(case, (go, freshet))| {
+        Some(format!("{}: {}\n{}\n", case.place, case.text, fault(case, go, freshet)?))
+    });
+    let faults = Vec::from_iter(faults);
+    assert!(faults.is_empty(), "{} of {} cases:\n\n{}", faults.len(), cases.len(), faults.join("\n"));
+
+    // Two collectors that fail on everything agree too.
+    let effective = gos.iter().filter(|go| matches!(go, Outcome::Wrote(_)) && **go != gos[0]).count();
+    assert!(2 * effective > cases.len(), "only {effective} of {} cases change the data", cases.len());
+}
+
+fn fault(case: &Case, go: &Outcome, freshet: &Outcome) -> Option<String> {
+    let difference = match (go, freshet) {
+        (Outcome::Refused(why), Outcome::Refused(_)) => {
+            return (case.loading == Loading::Succeeds).then(|| format!("  both refuse it: {why}"));
+        }
+        (Outcome::Wrote(_), Outcome::Wrote(_)) if case.loading == Loading::Fails => {
+            return Some("  both accept it".into());
+        }
+        (Outcome::Refused(why), _) => Some(format!("  only Go refuses it: {why}")),
+        (_, Outcome::Refused(why)) => Some(format!("  only Freshet refuses it: {why}")),
+        (Outcome::Wrote(go), Outcome::Wrote(freshet)) => leaves::difference(go, freshet),
+    };
+    if DELIBERATE.contains(&&*case.text) {
+        return difference.is_none().then(|| "  is listed as a difference, but both agree".into());
+    }
+    difference
+}
