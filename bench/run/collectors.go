@@ -79,9 +79,15 @@ func pipeline(w workload, receivers, clickhouse object) object {
 		ids = append(ids, id)
 	}
 	wiring := object{"receivers": ids, "exporters": []string{"clickhouse"}}
-	return object{
+	config := object{
 		"receivers": receivers,
 		"exporters": object{"clickhouse": clickhouse},
 		"service":   object{"pipelines": object{w.archive.signal: wiring}},
 	}
+	if w.statements != nil {
+		// A statement that fails loses its rows, and so fails the run.
+		config["processors"] = object{"transform": object{"error_mode": "propagate", "log_statements": w.statements}}
+		wiring["processors"] = []string{"transform"}
+	}
+	return config
 }

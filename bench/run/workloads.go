@@ -17,9 +17,25 @@ type workload struct {
 	oneCore   bool
 	noStorage bool
 	charted   bool
+	// statements run on every log record, in a transform processor.
+	statements []string
 }
 
 var logs = archive{name: "logs", signal: "logs", objects: 124, records: 8192, perMinute: 2, days: 1}
+
+// tenStatements redact, parse, enrich and trim. Each of them changes some of the records in logs.
+var tenStatements = []string{
+	`replace_pattern(log.body, "user \\d+", "user ***")`,
+	`replace_pattern(log.attributes["client.address"], "\\.\\d+$$", ".0")`,
+	`merge_maps(log.attributes, ParseJSON(log.body), "insert") where IsMatch(log.body, "^\\{")`,
+	`set(log.body, log.attributes["msg"]) where log.attributes["msg"] != nil`,
+	`set(log.severity_text, "ERROR") where log.attributes["http.response.status_code"] >= 500`,
+	`set(log.attributes["slow"], true) where log.attributes["duration_ms"] > 100.0 and log.attributes["http.route"] != "/healthz"`,
+	`set(log.attributes["environment"], resource.attributes["deployment.environment"])`,
+	`set(log.attributes["operation"], Concat([log.attributes["http.request.method"], log.attributes["http.route"]], " "))`,
+	`delete_key(log.attributes, "cache.hit")`,
+	`truncate_all(log.attributes, 20)`,
+}
 
 var workloads = []workload{
 	{name: "gzip JSON logs", archive: logs, peerReceivers: 2, charted: true},
@@ -28,6 +44,7 @@ var workloads = []workload{
 	{name: "gzip JSON metrics", peerReceivers: 2, charted: true,
 		archive: archive{name: "metrics", signal: "metrics", objects: 240, records: 8192, perMinute: 2, days: 1}},
 	{name: "protobuf logs", archive: logs.asProtobuf(), peerReceivers: 2, charted: true},
+	{name: "logs through ten statements", archive: logs, peerReceivers: 2, statements: tenStatements},
 	{name: "20,000 small objects, 30 ms away", latency: 30 * time.Millisecond, peerReceivers: 100,
 		archive: archive{name: "small", signal: "logs", objects: 20_000, records: 10, perMinute: 200, days: 1}},
 	{name: "one 500 MB document", peerReceivers: 1,
