@@ -1,0 +1,96 @@
+//! JSON, read straight into OTLP's values.
+
+use std::fmt;
+
+use freshet_model::otlp::any_value::Value as Otlp;
+use freshet_model::otlp::{AnyValue, ArrayValue, KeyValueList};
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+
+use super::Entries;
+use crate::error::{Ran, RunError};
+use crate::value::Value;
+
+const MAX_DEPTH: usize = 100;
+
+pub(super) fn parse(text: &str) -> Ran<Value<'static>> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    // Every type is accepted, so these errors give a place and never quote the text.
+    let value = Level(0)
+        .deserialize(&mut reader)
+        .and_then(|value| reader.end().map(|()| value))
+        .map_err(|error| RunError::new(format_args!("invalid JSON: {error}")))?;
+    match value {
+        Some(Otlp::KvlistValue(map)) => Ok(Value::Map(map.values.into())),
+        Some(Otlp::ArrayValue(list)) => Ok(Value::List(list.values.into())),
+        value => Err(Value::of(Some(&AnyValue { value })).is_not("a JSON object or array")),
+    }
+}
+
+/// Reads a value that is inside so many maps and lists.
+#[derive(Clone, Copy)]
+struct Level(usize);
+
+impl Level {
+    fn deeper<E: Error>(self) -> Result<Self, E> {
+        if self.0 == MAX_DEPTH {
+            return Err(E::custom(format_args!("nested more than {MAX_DEPTH} deep")));
+        }
+        Ok(Self(self.0 + 1))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Level {
+    type Value = Option<Otlp>;
+
+    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Self::Value, D::Error> {
+        reader.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Level {
+    type Value = Option<Otlp>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<Self::Value, E> {
+        Ok(Some(Otlp::BoolValue(flag)))
+    }
+
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Self::Value, E> {
+        self.visit_f64(number as f64)
+    }
+
+    fn visit_u64<E: Error>(self, number: u64) -> Result<Self::Value, E> {
+        self.visit_f64(number as f64)
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Self::Value, E> {
+        Ok(Some(Otlp::DoubleValue(number)))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(Some(Otlp::StringValue(text.to_owned())))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        let (inner, mut values) = (self.deeper()?, Vec::new());
+        while let Some(value) = items.next_element_seed(inner)? {
+            values.push(AnyValue { value });
+        }
+        Ok(Some(Otlp::ArrayValue(ArrayValue { values })))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
+        let (inner, mut map) = (self.deeper()?, Entries::default());
+        while let Some(key) = members.next_key::<String>()? {
+            map.put(key, members.next_value_seed(inner)?);
+        }
+        Ok(Some(Otlp::KvlistValue(KeyValueList { values: map.entries })))
+    }
+}
