@@ -37,6 +37,13 @@ pub enum Command {
         #[arg(long, value_enum, default_value_t = Format::Yaml)]
         format: Format,
     },
+    /// Run sample records through a pipeline's processors, with no network, and compare the result
+    Test {
+        #[command(flatten)]
+        sources: Sources,
+        /// A YAML file of cases; the exit code is 3 if one fails
+        cases: std::path::PathBuf,
+    },
     /// List the component types in this build
     Components,
 }

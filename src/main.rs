@@ -1,5 +1,6 @@
 //! The `freshet` command.
 
+mod cases;
 mod cli;
 mod components;
 mod logging;
@@ -51,6 +52,11 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
                 Format::Yaml => print(serde_yaml::to_string(&redacted)?),
                 Format::Json => print(serde_json::to_string_pretty(&redacted)? + "\n"),
             }
+        }
+        Some(Command::Test { sources, cases }) => {
+            let (report, passed) = cases::run(&load(&sources)?.0, &components::registry(), &cases)?;
+            print(report);
+            return Ok(if passed { ExitCode::SUCCESS } else { ExitCode::from(NOT_ALL_DELIVERED) });
         }
         Some(Command::Components) => {
             print(serde_yaml::to_string(&components::describe(&components::registry()))?)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Data, Origin, Receipt, Reservation, Signal};
+use crate::{Data, Origin, Receipt, Reservation, Settlement, Signal};
 
 /// Data, the memory reserved for it, and the duty to report what becomes of it.
 #[derive(Debug)]
@@ -59,6 +59,24 @@ impl Batch {
     /// The duty to report on this data.
     pub fn receipt(&self) -> &Receipt {
         &self.receipt
+    }
+
+    /// Notes that the records numbered `dropped_records` are dropped on purpose, so that a source can tell whose they are.
+    pub fn note_dropped_records(&self, dropped_records: Vec<usize>) {
+        match &self.origin {
+            _ if dropped_records.is_empty() => {}
+            Some(origin) if !origin.renumbered => {
+                self.receipt.report(&Settlement { dropped_records, ..Settlement::default() })
+            }
+            _ => self.receipt.note_dropped(),
+        }
+    }
+
+    /// Notes that its records may no longer have the numbers that their source gave them.
+    pub fn note_renumbered(&mut self) {
+        if let Some(origin) = &mut self.origin {
+            origin.renumbered = true;
+        }
     }
 
     /// Lets one more listener hear what becomes of this data.

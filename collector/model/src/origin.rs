@@ -54,6 +54,8 @@ pub struct Origin {
     pub resent: bool,
     /// When its first object was archived, in seconds since 1970.
     pub partition_second: i64,
+    /// Its records no longer have the numbers that they had in the unit.
+    pub(crate) renumbered: bool,
     token: Token,
     members: Token,
 }
@@ -62,7 +64,16 @@ impl Origin {
     /// The origin of a whole unit. `members` is a digest of the objects that are still in it.
     pub fn new(job: JobId, unit: u64, members: Token) -> Self {
         let token = Token(job.into_bytes()).child(unit.to_be_bytes());
-        Self { job, unit, lowest_unfinished: 0, resent: false, partition_second: 0, token, members }
+        Self {
+            job,
+            unit,
+            lowest_unfinished: 0,
+            resent: false,
+            renumbered: false,
+            partition_second: 0,
+            token,
+            members,
+        }
     }
 
     /// This origin after one more step: a pipeline, a processor's settings, an exporter, a table or a partition.

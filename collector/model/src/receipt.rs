@@ -28,6 +28,8 @@ pub struct Settlement {
     pub rejected_records: Vec<usize>,
     /// Some records were filtered out or left unrouted, so the source holds the only copy of them.
     pub dropped: bool,
+    /// The numbers, as the source sent them, of further such records. These are not counted in `dropped`.
+    pub dropped_records: Vec<usize>,
     /// An exporter was told to leave out some records, such as expired ones.
     pub skipped: bool,
     /// The destination said yes after an unclear attempt, and that could not be checked.
@@ -42,6 +44,7 @@ impl Settlement {
         }
         self.rejected_records.extend(&other.rejected_records);
         self.dropped |= other.dropped;
+        self.dropped_records.extend(&other.dropped_records);
         self.skipped |= other.skipped;
         self.unverified |= other.unverified;
     }
@@ -145,7 +148,7 @@ impl Receipt {
         self.0.clear();
     }
 
-    fn report(&self, settlement: &Settlement) {
+    pub(crate) fn report(&self, settlement: &Settlement) {
         for ticket in &self.0 {
             ticket.worst.lock().unwrap_or_else(PoisonError::into_inner).absorb(settlement);
         }

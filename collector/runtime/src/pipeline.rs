@@ -59,9 +59,14 @@ impl Link {
     async fn pass(&self, mut batch: Batch, shared: &Shared) {
         batch.pass_through(&self.label);
         let (connector, pipelines) = (self.connector.clone(), self.pipelines.clone());
-        for (id, part) in shared.cpu.run(move || connector.route(batch, &pipelines)).await.unwrap_or_default()
+        let records = batch.data().records();
+        for (id, mut part) in
+            shared.cpu.run(move || connector.route(batch, &pipelines)).await.unwrap_or_default()
         {
             if let Some(target) = self.targets.iter().find(|target| target.id == id) {
+                if part.data().records() != records {
+                    part.note_renumbered();
+                }
                 target.enter(part).await;
             }
         }
@@ -197,7 +202,11 @@ impl Chain {
         for Step { processor, .. } in &mut self.steps {
             let mut out = Vec::new();
             for batch in batches {
+                let (first, records) = (out.len(), batch.data().records());
                 processor.process(batch, &mut out);
+                if !matches!(&out[first..], [only] if only.data().records() == records) {
+                    out[first..].iter_mut().for_each(Batch::note_renumbered);
+                }
             }
             let due = processor.next_tick().is_some_and(|tick| tick <= Instant::now());
             if let Some(reason) = flush.filter(|reason| due || *reason != Flush::Tick) {

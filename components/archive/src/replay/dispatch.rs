@@ -178,17 +178,23 @@ impl Replayer {
         shared |= Marks::FILTERED.when(settlement.dropped);
         shared |= Marks::UNVERIFIED.when(settlement.unverified);
 
+        settlement.dropped_records.sort_unstable();
         let rejected = &mut settlement.rejected_records;
         rejected.sort_unstable();
         rejected.dedup();
         let culprits_known = !rejected.is_empty() && outlet.keeps_numbering(unit.signal);
         let (mut tally, mut first) = (self.tally(), 0);
         let marks = unit.members.iter().map(|member| {
-            let below = |end: usize| rejected.partition_point(|record| *record < end);
-            let own = below(first + member.range.len()) - below(first);
-            first += member.range.len();
+            let numbers = first..first + member.range.len();
+            first = numbers.end;
+            let holds_any = |sorted: &[usize]| {
+                sorted
+                    .get(sorted.partition_point(|record| *record < numbers.start))
+                    .is_some_and(|record| numbers.contains(record))
+            };
             let mut marks = shared;
-            if settlement.outcome == Outcome::Rejected && (own > 0 || !culprits_known) {
+            marks |= Marks::FILTERED.when(holds_any(&settlement.dropped_records));
+            if settlement.outcome == Outcome::Rejected && (holds_any(rejected) || !culprits_known) {
                 marks |= Marks::REJECTED;
                 tally.add_rejected(&member.object, &settlement.reason);
             }

@@ -1,0 +1,249 @@
+//! The `routing` and `forward` connectors.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use freshet_config::{ComponentId, ConfigError, Settings};
+use freshet_model::{Batch, Data, Signal};
+use freshet_ottl::{Condition, Context, Item, RunError, Statement};
+use freshet_runtime::{Connector, ConnectorFactory};
+use serde::Deserialize;
+
+/// The `forward` connector.
+pub const FORWARD: ConnectorFactory = ConnectorFactory {
+    name: "forward",
+    signals: &Signal::OTLP,
+    build: |settings| settings.parse::<Forward>().map(|forward| Arc::new(forward) as _),
+};
+
+/// The `routing` connector.
+pub const ROUTING: ConnectorFactory = ConnectorFactory { name: "routing", signals: &Signal::OTLP, build };
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Forward {}
+
+impl Connector for Forward {
+    fn route(&self, batch: Batch, pipelines: &[ComponentId]) -> Vec<(ComponentId, Batch)> {
+        to_each(batch, pipelines)
+    }
+}
+
+fn to_each(batch: Batch, pipelines: &[ComponentId]) -> Vec<(ComponentId, Batch)> {
+    let copies = pipelines.iter().map(|pipeline| (pipeline.clone(), batch.fork())).collect();
+    batch.into_parts().1.delivered();
+    copies
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Config {
+    table: Vec<Entry>,
+    #[serde(default)]
+    default_pipelines: Vec<ComponentId>,
+    #[serde(default)]
+    error_mode: ErrorMode,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    context: Option<String>,
+    statement: Option<String>,
+    condition: Option<String>,
+    pipelines: Vec<ComponentId>,
+    #[serde(default)]
+    action: Action,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    #[default]
+    Move,
+    Copy,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum ErrorMode {
+    #[default]
+    Ignore,
+    Silent,
+    Propagate,
+}
+
+enum Test {
+    Condition(Condition),
+    /// An editor that runs on what it routes.
+    Statement(Statement),
+}
+
+struct Route {
+    context: Context,
+    test: Test,
+    action: Action,
+    pipelines: Vec<ComponentId>,
+    errors: AtomicU64,
+    /// It may choose other records when a unit is sent again, and those must get other tokens.
+    may_vary: bool,
+}
+
+struct Routing {
+    routes: Vec<Route>,
+    default_pipelines: Vec<ComponentId>,
+    error_mode: ErrorMode,
+}
+
+fn build(settings: Settings) -> Result<Arc<dyn Connector>, ConfigError> {
+    let Config { table, mut default_pipelines, error_mode } = settings.parse()?;
+    if table.is_empty() {
+        return Err(settings.error("table", "needs at least one route"));
+    }
+    let route =
+        |(index, entry)| Route::new(entry).map_err(|why| settings.error(&format!("table[{index}]"), why));
+    let routes = table.into_iter().enumerate().map(route).collect::<Result<_, _>>()?;
+    once_each(&mut default_pipelines);
+    Ok(Arc::new(Routing { routes, default_pipelines, error_mode }))
+}
+
+fn once_each(pipelines: &mut Vec<ComponentId>) {
+    pipelines.sort();
+    pipelines.dedup();
+}
+
+impl Route {
+    fn new(Entry { context, statement, condition, mut pipelines, action }: Entry) -> Result<Self, String> {
+        let after_route =
+            statement.as_deref().and_then(|text| text.trim().strip_prefix("route()")).map(str::trim_start);
+        let (text, is_condition) = match (after_route, &statement, &condition) {
+            (Some(""), _, None) => ("true", true),
+            (Some(rest), _, None) => {
+                (rest.strip_prefix("where").ok_or("expected where after route()")?.trim_start(), true)
+            }
+            (None, Some(statement), None) => (statement.as_str(), false),
+            (None, None, Some(condition)) => (condition.as_str(), true),
+            _ => return Err("needs either a condition or a statement".to_owned()),
+        };
+        let context = match context {
+            Some(name) => name.parse()?,
+            None => freshet_ottl::infer_context(text)
+                .map_err(|error| error.to_string())?
+                .unwrap_or(Context::Resource),
+        };
+        if context == Context::SpanEvent {
+            return Err("a span's events cannot be routed apart from it".to_owned());
+        }
+        if pipelines.is_empty() {
+            return Err("needs at least one pipeline".to_owned());
+        }
+        once_each(&mut pipelines);
+        let test = match is_condition {
+            true => Condition::compile(text, context).map(Test::Condition),
+            false => Statement::compile(text, context).map(Test::Statement),
+        };
+        Ok(Self {
+            context,
+            test: test.map_err(|error| error.to_string())?,
+            action,
+            pipelines,
+            errors: AtomicU64::new(0),
+            may_vary: ["Now", "UUID"].iter().any(|name| text.contains(name)),
+        })
+    }
+
+    fn matches(&self, item: &mut Item<'_>) -> Result<bool, RunError> {
+        match &self.test {
+            Test::Condition(condition) => condition.holds(item),
+            Test::Statement(statement) => statement.run(item),
+        }
+    }
+}
+
+impl Routing {
+    /// Which records match the route numbered `index`, of those that no earlier route has `moved`.
+    fn select(&self, index: usize, data: &mut Data, moved: &[Option<usize>]) -> Result<Vec<bool>, RunError> {
+        let (route, mut selected) = (&self.routes[index], vec![false; moved.len()]);
+        freshet_ottl::for_each(data, route.context, |item| {
+            let unmoved = || item.records().filter(|record| moved.get(*record) == Some(&None));
+            let records: Vec<_> = unmoved().collect();
+            if records.is_empty() {
+                return Ok(());
+            }
+            match route.matches(item) {
+                Ok(matches) => records.into_iter().for_each(|record| selected[record] = matches),
+                Err(error) if self.error_mode == ErrorMode::Propagate => return Err(error),
+                Err(error) => {
+                    let errors = route.errors.fetch_add(1, Ordering::Relaxed) + 1;
+                    if self.error_mode == ErrorMode::Ignore && errors.is_power_of_two() {
+                        tracing::warn!(
+                            "routing table[{index}] failed, and counts as no match ({errors} so far): {error}"
+                        );
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        Ok(selected)
+    }
+}
+
+impl Connector for Routing {
+    fn check(&self, signal: Signal, pipelines: &[ComponentId]) -> Result<(), String> {
+        if let Some(route) = self.routes.iter().find(|route| !route.context.occurs_in(signal)) {
+            return Err(format!(
+                "{signal} have no {} context; give each signal a connector of its own",
+                route.context
+            ));
+        }
+        let mut named = self.routes.iter().flat_map(|route| &route.pipelines).chain(&self.default_pipelines);
+        match named.find(|pipeline| !pipelines.contains(pipeline)) {
+            Some(pipeline) => {
+                Err(format!("{pipeline} is not a pipeline of {signal} that has this connector as a receiver"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn route(&self, mut batch: Batch, _: &[ComponentId]) -> Vec<(ComponentId, Batch)> {
+        let mut moved = vec![None; batch.data().records()];
+        let (mut parts, mut copied) = (Vec::new(), vec![false; moved.len()]);
+        for (index, route) in self.routes.iter().enumerate() {
+            let selected = match self.select(index, batch.data_mut(), &moved) {
+                Ok(selected) => selected,
+                Err(error) => {
+                    batch.into_parts().1.rejected(format!("routing table[{index}]: {error}"));
+                    parts.into_iter().for_each(|(_, part): (_, Batch)| part.into_parts().1.delivered());
+                    return Vec::new();
+                }
+            };
+            if route.may_vary {
+                batch.pass_through(Vec::from_iter(selected.iter().copied().map(u8::from)));
+            }
+            if route.action == Action::Move {
+                moved
+                    .iter_mut()
+                    .zip(selected)
+                    .filter(|(_, matched)| *matched)
+                    .for_each(|(to, _)| *to = Some(index));
+            } else if selected.contains(&true) {
+                copied.iter_mut().zip(&selected).for_each(|(copied, matched)| *copied |= matched);
+                parts.extend(
+                    batch.fork().divide(|record| (selected.get(record) == Some(&true)).then_some(index)),
+                );
+            }
+        }
+        if self.default_pipelines.is_empty() {
+            batch.note_dropped_records(
+                (0..moved.len()).filter(|record| moved[*record].is_none() && !copied[*record]).collect(),
+            );
+        }
+        let rest = self.routes.len();
+        parts.extend(batch.divide(|record| Some(moved.get(record).copied().flatten().unwrap_or(rest))));
+        let deliver = |(index, mut part): (usize, Batch)| {
+            part.pass_through(format!("route {index}"));
+            to_each(part, self.routes.get(index).map_or(&self.default_pipelines, |route| &route.pipelines))
+        };
+        parts.into_iter().flat_map(deliver).collect()
+    }
+}

@@ -1,0 +1,109 @@
+//! `freshet test`: sample records through a pipeline's processors, and a diff against what was expected.
+
+mod records;
+
+use std::fmt::Write;
+use std::path::Path;
+
+use freshet_config::{ComponentId, Config};
+use freshet_runtime::{Registry, try_processors};
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::records::Record;
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Cases {
+    pipeline: Option<ComponentId>,
+    cases: Vec<Case>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Case {
+    name: String,
+    pipeline: Option<ComponentId>,
+    input: Vec<Record>,
+    expect: Vec<Record>,
+}
+
+/// The report, and whether every case passed.
+pub fn run(config: &Config, registry: &Registry, path: &Path) -> Result<(String, bool), String> {
+    let in_file = |why: String| format!("{}: {why}", path.display());
+    let Cases { pipeline, cases } = read(path).map_err(in_file)?;
+    let (mut report, mut failed) = (String::new(), 0);
+    for case in &cases {
+        let pipeline = case.pipeline.as_ref().or(pipeline.as_ref());
+        let differences = try_case(config, registry, pipeline, case);
+        let differences = differences.map_err(|why| in_file(format!("case {:?}: {why}", case.name)))?;
+        failed += usize::from(!differences.is_empty());
+        let _ = writeln!(report, "{} {}", if differences.is_empty() { "ok  " } else { "FAIL" }, case.name);
+        report.extend(differences.iter().map(|line| format!("       {line}\n")));
+    }
+    let _ = writeln!(report, "{} passed, {failed} failed", cases.len() - failed);
+    Ok((report, failed == 0))
+}
+
+fn read(path: &Path) -> Result<Cases, String> {
+    if path.metadata().map_err(|error| error.to_string())?.len() > MAX_FILE_BYTES {
+        return Err("is larger than 16 MiB".to_owned());
+    }
+    let text = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
+    let cases: Cases =
+        serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())?;
+    if cases.cases.is_empty() { Err("has no cases".to_owned()) } else { Ok(cases) }
+}
+
+fn try_case(
+    config: &Config,
+    registry: &Registry,
+    pipeline: Option<&ComponentId>,
+    case: &Case,
+) -> Result<Vec<String>, String> {
+    let pipelines = &config.service.pipelines;
+    let found = match pipeline {
+        Some(id) => pipelines.get_key_value(id),
+        None => pipelines.first_key_value().filter(|_| pipelines.len() == 1),
+    };
+    let names = || Vec::from_iter(pipelines.keys().map(ToString::to_string)).join(", ");
+    let (id, wiring) = found.ok_or_else(|| format!("pipeline must be one of {}", names()))?;
+    let input = records::to_data(wiring.signal, &case.input).map_err(|why| format!("input: {why}"))?;
+    // Taking the expected records through OTLP and back spells their values as the actual ones are spelled.
+    let spelled = records::to_data(wiring.signal, &case.expect).map_err(|why| format!("expect: {why}"))?;
+    Ok(match try_processors(config, registry, id, input) {
+        Ok(output) => compare(&case.expect, &records::from_data(&spelled)?, &records::from_data(&output)?),
+        Err(reason) => vec![format!("the batch was refused: {reason}")],
+    })
+}
+
+/// Only the fields that were `written` are compared, but each of those whole.
+fn compare(written: &[Record], expected: &[Record], actual: &[Record]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (number, ((written, expected), actual)) in written.iter().zip(expected).zip(actual).enumerate() {
+        for key in written.keys() {
+            differ(&format!("record {}, {key}", number + 1), expected.get(key), actual.get(key), &mut lines);
+        }
+    }
+    let whole = |record: &Record| Value::Object(record.clone());
+    let extra = actual.iter().enumerate().skip(written.len());
+    lines.extend(extra.map(|(number, record)| format!("+ record {}: {}", number + 1, whole(record))));
+    let missing = written.iter().enumerate().skip(actual.len());
+    lines.extend(missing.map(|(number, record)| format!("- record {}: {}", number + 1, whole(record))));
+    lines
+}
+
+fn differ(place: &str, expected: Option<&Value>, actual: Option<&Value>, lines: &mut Vec<String>) {
+    let none = Record::new();
+    let as_map = |value| Option::map_or(value, Some(&none), Value::as_object);
+    if let (Some(expected), Some(actual)) = (as_map(expected), as_map(actual)) {
+        for key in expected.keys().chain(actual.keys().filter(|key| !expected.contains_key(*key))) {
+            differ(&format!("{place}[{key:?}]"), expected.get(key), actual.get(key), lines);
+        }
+    } else if expected != actual {
+        lines.extend(expected.map(|value| format!("- {place}: {value}")));
+        lines.extend(actual.map(|value| format!("+ {place}: {value}")));
+    }
+}
