@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::input::Request;
 use crate::support::job::Job;
-use crate::support::process::Running;
+use crate::support::process::{Output, Running};
 use crate::support::project_path;
 
 /// A running Go collector, in the same closed environment as `freshet`.
@@ -52,7 +52,7 @@ impl Peer {
             .build()
             .content_type("application/json")
             .send(&request.json)
-            .unwrap();
+            .map_err(|error| error.to_string())?;
         let answer = response.body_mut().read_to_string().unwrap();
         if response.status().is_success() { Ok(()) } else { Err(answer) }
     }
@@ -66,9 +66,11 @@ impl Peer {
 
     /// Waits until its exporters have flushed and it has ended.
     #[track_caller]
-    pub fn stop(self) {
+    pub fn stop(self) -> Output {
         self.running.terminate();
-        self.running.wait().exits(0);
+        let output = self.running.wait();
+        output.exits(0);
+        output
     }
 }
 

@@ -19,26 +19,25 @@ const CASES_PER_START: usize = 200;
 
 #[derive(PartialEq)]
 pub enum Outcome {
-    /// At load, with this message.
+    /// At load, or by crashing.
     Refused(String),
     Wrote(Leaves),
 }
 
 pub fn in_go(cases: &[Case], request: &Request) -> Vec<Outcome> {
-    outcomes(cases, request.signal, "otlp", |config| {
+    outcomes(cases, request.signal, "otlp", &|config| {
         Peer::validate(config.clone())?;
         let peer = Peer::start(config);
         // A pipeline that propagates an error makes this a refusal. The others still get the data.
         let _ = peer.try_send(request);
-        peer.stop();
-        Ok(())
+        if peer.stop().contains("panic serving") { Err("it panics".into()) } else { Ok(()) }
     })
 }
 
 pub fn in_freshet(cases: &[Case], request: &Request) -> Vec<Outcome> {
     let archive = TempDir::new().unwrap();
     write_file(&archive.path().join(key("13:00", &format!("{}_0.json", request.signal))), &request.json);
-    outcomes(cases, request.signal, "filerehydration", |config| {
+    outcomes(cases, request.signal, "filerehydration", &|config| {
         let mut job = Job::replay(archive.path());
         let output = job.config(json!({"exporters": {"sqlite": null}})).config(config).run();
         // 3 follows a propagated error.
@@ -46,37 +45,43 @@ pub fn in_freshet(cases: &[Case], request: &Request) -> Vec<Outcome> {
     })
 }
 
-/// `attempt` runs a configuration or says why it cannot. It is repeated without the cases that it names.
+/// `attempt` runs a configuration or says why it cannot. It is repeated without the cases that it names, or on each
+/// half of them if it names none.
 fn outcomes(
     cases: &[Case],
     signal: &str,
     receiver: &str,
-    attempt: impl Fn(Value) -> Result<(), String>,
+    attempt: &dyn Fn(Value) -> Result<(), String>,
 ) -> Vec<Outcome> {
-    let mut outcomes = Vec::new();
-    for cases in cases.chunks(CASES_PER_START) {
-        let directory = TempDir::new().unwrap();
-        let mut refusals = BTreeMap::new();
-        loop {
-            let left = cases.iter().enumerate().filter(|(number, _)| !refusals.contains_key(number));
-            let Err(message) = attempt(config(left, signal, receiver, directory.path())) else { break };
-            let known = refusals.len();
-            for number in 0..cases.len() {
-                if let Some((_, why)) = message.split_once(&name(number)) {
-                    let why = why.split("processors::").next().unwrap().trim_matches([':', ' ', '\n']);
-                    refusals.insert(number, why.to_owned());
-                }
-            }
-            assert!(refusals.len() > known, "{message}");
-        }
-        outcomes.extend((0..cases.len()).map(|number| match refusals.remove(&number) {
-            Some(why) => Outcome::Refused(why),
-            None => {
-                Outcome::Wrote(leaves::of(&fs::read_to_string(directory.path().join(name(number))).unwrap()))
-            }
-        }));
+    let by_halves = || {
+        cases
+            .chunks(cases.len().div_ceil(2))
+            .flat_map(|half| outcomes(half, signal, receiver, attempt))
+            .collect()
+    };
+    if cases.len() > CASES_PER_START {
+        return by_halves();
     }
-    outcomes
+    let directory = TempDir::new().unwrap();
+    let mut refusals = BTreeMap::new();
+    while refusals.len() < cases.len() {
+        let left = cases.iter().enumerate().filter(|(number, _)| !refusals.contains_key(number));
+        let Err(message) = attempt(config(left, signal, receiver, directory.path())) else { break };
+        let known = refusals.len();
+        refusals.extend((0..cases.len()).filter_map(|number| {
+            let why = message.split_once(&name(number))?.1.split("processors::").next()?;
+            Some((number, why.trim_matches([':', ' ', '\n']).to_owned()))
+        }));
+        if refusals.len() == known {
+            return if cases.len() == 1 { vec![Outcome::Refused(message)] } else { by_halves() };
+        }
+    }
+    let written = |number| leaves::of(&fs::read_to_string(directory.path().join(name(number))).unwrap());
+    (0..cases.len())
+        .map(|number| {
+            refusals.remove(&number).map_or_else(|| Outcome::Wrote(written(number)), Outcome::Refused)
+        })
+        .collect()
 }
 
 fn name(number: usize) -> String {
