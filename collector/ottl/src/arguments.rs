@@ -43,6 +43,19 @@ impl Arguments {
         }
     }
 
+    /// An optional argument that must be a literal string.
+    pub fn literal_text(&self, index: usize, default: &str) -> Compiled<String> {
+        Ok(self.literal(index)?.unwrap_or(Cow::Borrowed(default)).into_owned())
+    }
+
+    /// The meaning of a required argument, which must be one of these strings.
+    pub fn one_of<T: Copy>(&self, index: usize, choices: &[(&str, T)]) -> Compiled<T> {
+        let given = self.literal_text(index, "")?;
+        let names = || choices.iter().map(|(name, _)| format!("{name:?}")).collect::<Vec<_>>().join(", ");
+        let chosen = choices.iter().find(|(name, _)| *name == given).map(|(_, meaning)| *meaning);
+        chosen.ok_or_else(|| self.mistake(index, format_args!("expected one of {}", names())))
+    }
+
     /// Something costly, such as a regex, made from a required argument: now if it is a literal, and else on each item.
     pub fn prepared<T>(&self, index: usize, make: fn(Value<'_>) -> Ran<T>) -> Compiled<Prepared<T>> {
         match self.expression(index) {

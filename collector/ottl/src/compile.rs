@@ -7,10 +7,11 @@ use crate::error::{CompileError, Compiled, Mistake, RunError};
 use crate::expression::{Expression, Test};
 use crate::fields::{CACHE, FIELDS, Field, enums};
 use crate::functions::{self, Body, Editor, Function, UNSUPPORTED};
+use crate::maps::IndexedMap;
 use crate::operators::negate;
 use crate::path::Path;
 use crate::syntax::{Call, Kind, Node, Span, parse};
-use crate::value::{Value, entry};
+use crate::value::Value;
 use crate::{Context, Item};
 
 /// An editor, and the condition under which it runs.
@@ -145,12 +146,13 @@ impl Compiler {
                     enums.iter().find(|(known, ..)| known == name).ok_or_else(unknown)?.1.into(),
                 )
             }
-            Kind::Path { fields, keys } => {
-                let name_span = span.start..keys.first().map_or(span.end, |key| key.span.start - 1);
-                Expression::Path(Path {
-                    field: self.field(fields, !keys.is_empty(), &name_span)?,
-                    keys: self.values(keys)?,
-                })
+            Kind::Path { fields, name_end, keys } => {
+                let name_span = span.start..*name_end;
+                let field = self.field(fields, !keys.is_empty(), &name_span)?;
+                if let Some(key) = keys.first().filter(|_| !field.takes_keys()) {
+                    return Err(Mistake::new(format!("{} cannot be indexed", field.name), &key.span));
+                }
+                Expression::Path(Path { field, keys: self.values(keys)? })
             }
             Kind::Call(call) => {
                 let (function, arguments) = self.call(call, span)?;
@@ -289,8 +291,9 @@ fn constant(expression: &Expression) -> Option<Value<'_>> {
 
 fn constant_map(pairs: &[(Expression, Expression)]) -> Option<Vec<KeyValue>> {
     let mut entries = Vec::new();
+    let mut map = IndexedMap::new(&mut entries);
     for (key, value) in pairs {
-        *entry(&mut entries, constant(key)?.as_key().ok()?) = constant(value)?.into_any().ok()?;
+        map.put(constant(key)?.as_key().ok()?.to_owned(), Some(constant(value)?.into_any().ok()?));
     }
     Some(entries)
 }

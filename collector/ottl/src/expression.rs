@@ -4,9 +4,10 @@ use crate::Item;
 use crate::arguments::Arguments;
 use crate::error::{Ran, RunError};
 use crate::functions::{Converter, PlainConverter};
+use crate::maps::IndexedMap;
 use crate::operators::{Arithmetic, Comparison, negate};
 use crate::path::Path;
-use crate::value::{Exact, Value, entry};
+use crate::value::{Exact, Value};
 
 pub(crate) enum Expression {
     Constant(Value<'static>),
@@ -58,8 +59,12 @@ impl Expression {
             )),
             Self::Map(pairs) => {
                 let mut entries = Vec::with_capacity(pairs.len());
+                let mut map = IndexedMap::new(&mut entries);
                 for (key, value) in pairs {
-                    *entry(&mut entries, key.evaluate(item)?.as_key()?) = value.evaluate(item)?.into_any()?;
+                    map.put(
+                        key.evaluate(item)?.as_key()?.to_owned(),
+                        Some(value.evaluate(item)?.into_any()?),
+                    );
                 }
                 Ok(Value::Map(entries.into()))
             }

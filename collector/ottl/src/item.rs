@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use freshet_model::otlp::{InstrumentationScope, KeyValue, LogRecord, Metric, Resource, Span, span};
 
+use crate::error::{Ran, RunError};
+
 /// One resource, scope, record or part of a record, with its ancestors and its cache.
 pub struct Item<'a> {
     pub(crate) resource: &'a mut Resource,
@@ -23,8 +25,18 @@ pub(crate) enum Record<'a> {
     Metric {
         metric: &'a mut Metric,
         point: Option<usize>,
-        added: &'a mut Vec<Metric>,
+        added: &'a mut Added,
     },
+}
+
+/// Added metrics are visited too, so a statement that copies without a condition would never end.
+pub(crate) const MAX_DESCENDANTS: usize = 32;
+
+/// The metrics that statements have made from the one being visited.
+pub(crate) struct Added {
+    pub metrics: Vec<Metric>,
+    /// How many more may descend from the same original.
+    pub room: usize,
 }
 
 /// Gives each part as an option under two names, so that the table of fields can treat them all alike.
@@ -72,9 +84,20 @@ impl Item<'_> {
     }
 
     /// Adds a metric to the end of the scope, where it is visited in its turn.
-    pub(crate) fn add_metric(&mut self, new: Metric) {
+    pub(crate) fn add_metric(&mut self, new: Metric) -> Ran {
         if let Record::Metric { added, .. } = &mut self.record {
-            added.push(new);
+            added.room = added.room.checked_sub(1).ok_or_else(|| {
+                RunError::new(format_args!(
+                    "more than {MAX_DESCENDANTS} metrics were made from one; add a where that excludes the new ones"
+                ))
+            })?;
+            added.metrics.push(new);
         }
+        Ok(())
+    }
+
+    /// Those added since the visit to this metric began.
+    pub(crate) fn added_metrics(&mut self) -> &mut [Metric] {
+        if let Record::Metric { added, .. } = &mut self.record { &mut added.metrics } else { &mut [] }
     }
 }

@@ -6,13 +6,12 @@ use freshet_model::otlp::{AnyValue, ArrayValue, KeyValue, KeyValueList};
 use crate::Item;
 use crate::error::{Ran, RunError};
 use crate::expression::{Expression, indexed};
-use crate::fields::{Field, Root};
+use crate::fields::{Field, Root, TRACE_STATE_MEMBERS};
+use crate::room::Room;
 use crate::value::{Value, entry};
 
 /// An index into nothing makes a list padded up to it, and the index may come from the data.
 const MAX_PADDED_LIST: usize = 1 << 16;
-/// As deep as the decoders accept. Without it, statements could nest a value inside itself until the stack ran out.
-const MAX_DEPTH: usize = 100;
 
 pub(crate) struct Path {
     pub field: &'static Field,
@@ -22,13 +21,14 @@ pub(crate) struct Path {
 impl Path {
     #[inline]
     pub fn get<'v>(&'v self, item: &'v Item<'_>) -> Ran<Value<'v>> {
-        indexed((self.field.get)(item), &self.keys, item, true)
+        match indexed((self.field.get)(item), &self.keys, item, true) {
+            Ok(Value::Nil) if self.field.name == TRACE_STATE_MEMBERS => Ok("".into()),
+            other => other,
+        }
     }
 
     pub fn set(&self, item: &mut Item<'_>, value: Value<'_>) -> Ran {
-        if is_deeper(&value, MAX_DEPTH.saturating_sub(self.keys.len())) {
-            return Err(RunError::new(format_args!("the value would be nested more than {MAX_DEPTH} deep")));
-        }
+        Room::new().store(&value, self.keys.len())?;
         if self.keys.is_empty() {
             return (self.field.set)(item, value);
         }
@@ -102,14 +102,4 @@ fn descend<'a, 'k>(
         };
     }
     Ok(slot)
-}
-
-fn is_deeper(value: &Value<'_>, levels: usize) -> bool {
-    let below = |inner: Option<&AnyValue>| is_deeper(&Value::of(inner), levels - 1);
-    match value {
-        Value::List(_) | Value::Map(_) if levels == 0 => true,
-        Value::List(items) => items.iter().map(Some).any(below),
-        Value::Map(entries) => entries.iter().map(|entry| entry.value.as_ref()).any(below),
-        _ => false,
-    }
 }

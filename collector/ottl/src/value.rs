@@ -45,7 +45,6 @@ pub enum Value<'a> {
 /// The lists in OTLP whose items are not values.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
-#[expect(missing_docs)]
 pub enum Messages<'a> {
     Events(Cow<'a, [span::Event]>),
     Links(Cow<'a, [span::Link]>),

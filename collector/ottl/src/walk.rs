@@ -1,13 +1,12 @@
 //! Visiting every item of one context, in document order.
 
+use std::collections::VecDeque;
+
 use freshet_model::otlp::{InstrumentationScope, KeyValue, LogRecord, Metric, Resource, Span, metric};
 use freshet_model::{Data, point_count};
 
 use crate::Context;
-use crate::item::{Item, Record};
-
-/// Added metrics are visited too, so a statement that copies without a condition would never end.
-const MAX_GENERATIONS: usize = 8;
+use crate::item::{Added, Item, MAX_DESCENDANTS, Record};
 
 /// Visits every item of `context`, until `visit` fails.
 pub fn for_each<E>(
@@ -125,22 +124,29 @@ impl<E> Walk<'_, E> {
     }
 
     fn metrics(&mut self, place: &mut Place<'_>, metrics: &mut Vec<Metric>) -> Result<bool, E> {
-        let mut added = Vec::new();
-        let stays = try_retain(metrics, |metric| self.metric(place, metric, &mut added))?;
-        for _ in 0..MAX_GENERATIONS {
-            let mut generation = std::mem::take(&mut added);
-            try_retain(&mut generation, |metric| self.metric(place, metric, &mut added))?;
-            metrics.append(&mut generation);
+        // Each new metric waits with the number of its family, which is an index into `rooms`.
+        let (mut waiting, mut rooms) = (VecDeque::new(), Vec::new());
+        let stays = try_retain(metrics, |metric| {
+            let mut added = Added { metrics: Vec::new(), room: MAX_DESCENDANTS };
+            let verdict = self.metric(place, metric, &mut added);
+            if !added.metrics.is_empty() {
+                waiting.extend(added.metrics.into_iter().map(|new| (new, rooms.len())));
+                rooms.push(added.room);
+            }
+            verdict
+        })?;
+        while let Some((mut metric, family)) = waiting.pop_front() {
+            let mut added = Added { metrics: Vec::new(), room: rooms[family] };
+            if self.metric(place, &mut metric, &mut added)? {
+                metrics.push(metric);
+            }
+            waiting.extend(added.metrics.into_iter().map(|new| (new, family)));
+            rooms[family] = added.room;
         }
         Ok(stays)
     }
 
-    fn metric(
-        &mut self,
-        place: &mut Place<'_>,
-        metric: &mut Metric,
-        added: &mut Vec<Metric>,
-    ) -> Result<bool, E> {
+    fn metric(&mut self, place: &mut Place<'_>, metric: &mut Metric, added: &mut Added) -> Result<bool, E> {
         if self.context == Context::Metric {
             let points = point_count(metric);
             return self.ask(place, Record::Metric { metric, point: None, added }, points);

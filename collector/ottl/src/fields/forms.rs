@@ -146,7 +146,7 @@ impl<const BYTES: usize> Form<Vec<u8>> for Hex<BYTES> {
     }
 }
 
-pub(crate) fn parse_id<const BYTES: usize>(text: &str) -> Ran<[u8; BYTES]> {
+fn parse_id<const BYTES: usize>(text: &str) -> Ran<[u8; BYTES]> {
     let is_hex = text.len() == 2 * BYTES && text.bytes().all(|digit| digit.is_ascii_hexdigit());
     let number = u128::from_str_radix(text, 16).ok().filter(|_| is_hex);
     let number = number.ok_or_else(|| RunError::new(format_args!("an id needs {} hex digits", 2 * BYTES)))?;
@@ -165,7 +165,7 @@ fn unknown_kind() -> RunError {
     RunError::new("not the name of a span kind")
 }
 
-fn time(nanos: u64) -> Value<'static> {
+pub(crate) fn time(nanos: u64) -> Value<'static> {
     // 64 bits of nanoseconds are well inside the type's range.
     let instant = Timestamp::from_nanosecond(nanos.cast_signed().into()).unwrap_or_default();
     Value::Time(instant.to_zoned_datetime(TimeZone::UTC).into())

@@ -6,7 +6,7 @@ use freshet_model::otlp::{AggregationTemporality, SeverityNumber, metric, span, 
 use freshet_model::point_count;
 
 use self::forms::*;
-pub(crate) use self::forms::{Root, as_text, parse_id};
+pub(crate) use self::forms::{Root, as_text, time};
 use crate::error::{Ran, RunError};
 use crate::value::{Messages, Value};
 use crate::{Context, Item};
@@ -21,13 +21,21 @@ pub(crate) struct Field {
     pub root: for<'v> fn(&'v mut Item<'_>) -> Option<Root<'v>>,
 }
 
+impl Field {
+    pub fn takes_keys(&self) -> bool {
+        ["attributes", "body", "cache", "metadata", "bucket_counts", "explicit_bounds", "[]"]
+            .iter()
+            .any(|ending| self.name.ends_with(ending))
+    }
+}
+
 fn inapplicable() -> RunError {
     RunError::new("this type of metric has no such field")
 }
 
 /// A field of one of the item's parts.
 macro_rules! field {
-    ($context:ident $name:literal $form:ty, $read:ident $write:ident $(.$member:ident)?) => {
+    ($context:ident $name:tt $form:ty, $read:ident $write:ident $(.$member:ident)?) => {
         Field {
             context: Context::$context,
             name: $name,
@@ -53,6 +61,8 @@ macro_rules! by_type {
             },
             set: |item, value| match (item.index().unwrap_or_default(), item.metric_mut().and_then(|metric| metric.data.as_mut())) {
                 $(($index, Some(metric::Data::$variant($data))) => <$form>::set(&mut $place, value),)+
+                // Go passes over a metric that lacks the field, but not a point.
+                _ if Context::$context == Context::Metric => Ok(()),
                 _ => Err(inapplicable()),
             },
             root: |item| match (item.index().unwrap_or_default(), item.metric_mut()?.data.as_mut()) {
@@ -80,6 +90,9 @@ const fn read_only(
 ) -> Field {
     Field { context, name, get, set: |_, _| Err(RunError::new("this field cannot be set")), root: |_| None }
 }
+
+/// The one map in which a missing key reads as the empty string.
+pub(crate) const TRACE_STATE_MEMBERS: &str = "trace_state[]";
 
 /// Each context has its own.
 pub(crate) static CACHE: Field = field!(Resource "cache" Plain, cache cache_mut);
@@ -120,7 +133,7 @@ pub(crate) static FIELDS: &[Field] = &[
     field!(Span "parent_span_id" SpanId, span span_mut.parent_span_id),
     field!(Span "parent_span_id.string" Hex<8>, span span_mut.parent_span_id),
     field!(Span "trace_state" Plain, span span_mut.trace_state),
-    field!(Span "trace_state[]" AsMap, span span_mut.trace_state),
+    field!(Span TRACE_STATE_MEMBERS AsMap, span span_mut.trace_state),
     field!(Span "name" Plain, span span_mut.name),
     field!(Span "kind" Plain, span span_mut.kind),
     field!(Span "kind.string" AsText, span span_mut.kind),
@@ -151,7 +164,7 @@ pub(crate) static FIELDS: &[Field] = &[
     field!(Metric "description" Plain, metric metric_mut.description),
     field!(Metric "unit" Plain, metric metric_mut.unit),
     field!(Metric "metadata" Plain, metric metric_mut.metadata),
-    read_only(Context::Metric, "type", metric_type),
+    Field { set: |_, _| Ok(()), ..read_only(Context::Metric, "type", metric_type) },
     read_only(Context::Metric, "data_points", |item| Value::Messages(Messages::DataPoints(item.metric().map_or(0, point_count)))),
     by_type!(Metric "aggregation_temporality" Plain, Sum | Histogram | ExponentialHistogram, |_index, data| data.aggregation_temporality),
     by_type!(Metric "is_monotonic" Plain, Sum, |_index, data| data.is_monotonic),

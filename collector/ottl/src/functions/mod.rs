@@ -1,6 +1,24 @@
 //! The table of functions. The reference in the docs is made from it.
 
+mod cases;
+mod collections;
 mod editors;
+mod encodings;
+mod flatten;
+mod glob;
+mod hashes;
+mod map_editors;
+mod metrics;
+mod parsing;
+mod patterns;
+mod printf;
+#[cfg(test)]
+mod reference;
+mod replace;
+mod strings;
+mod telemetry;
+mod text;
+mod time;
 mod types;
 
 use crate::arguments::{Args, Arguments};
@@ -16,6 +34,7 @@ pub(crate) struct Function {
     /// Such as `Split(target, delimiter)`, with `?` after an optional parameter. One named `function` takes a converter.
     pub signature: &'static str,
     /// One sentence for the docs.
+    #[cfg_attr(not(test), expect(dead_code, reason = "a test writes the docs"))]
     pub summary: &'static str,
     /// Where it may be used, the outermost first. Empty for anywhere.
     pub contexts: &'static [Context],
@@ -51,8 +70,20 @@ impl Function {
 }
 
 /// Under the headings of the docs.
-pub(crate) const GROUPS: &[(&str, &[Function])] =
-    &[("Editors", editors::FUNCTIONS), ("Types", types::FUNCTIONS)];
+pub(crate) const GROUPS: &[(&str, &[Function])] = &[
+    ("Editors of values and lists", editors::FUNCTIONS),
+    ("Editors of maps", map_editors::FUNCTIONS),
+    ("Editors that replace text", replace::FUNCTIONS),
+    ("Editors of metrics", metrics::FUNCTIONS),
+    ("Spans and metrics", telemetry::FUNCTIONS),
+    ("Types", types::FUNCTIONS),
+    ("Strings", strings::FUNCTIONS),
+    ("Collections", collections::FUNCTIONS),
+    ("Encodings", encodings::FUNCTIONS),
+    ("Parsing", parsing::FUNCTIONS),
+    ("Time", time::FUNCTIONS),
+    ("Hashes and ids", hashes::FUNCTIONS),
+];
 
 /// What the Go collector has and Freshet lacks, so that it is not taken for a typing mistake.
 #[rustfmt::skip]
@@ -60,7 +91,7 @@ pub(crate) const UNSUPPORTED: &[&str] = &[
     "All", "Any", "CommunityID", "ConvertAttributesToElementsXML", "ConvertTextToElementsXML", "Filter", "Find", "GetXML",
     "InsertXML", "MapEach", "MapKeys", "ParseCEF", "ParseCLF", "ParseELF", "ParseLEEF", "ParseSimplifiedXML", "ParseXML",
     "ProfileID", "Reduce", "RemoveXML", "UserAgent", "When", "aggregate_on_attribute_value", "aggregate_on_attributes",
-    "convert_exponential_histogram_to_histogram", "extract_percentile_metric", "merge_histogram_buckets",
+    "convert_exponential_histogram_to_histogram", "extract_avg_metric", "extract_percentile_metric", "merge_histogram_buckets",
     "set_semconv_span_name",
 ];
 

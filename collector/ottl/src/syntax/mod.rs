@@ -28,6 +28,8 @@ pub(crate) enum Kind<'a> {
     Name(&'a str),
     Path {
         fields: Vec<&'a str>,
+        /// Where the last field ends in the text.
+        name_end: usize,
         keys: Vec<Node<'a>>,
     },
     Call(Call<'a>),
@@ -266,7 +268,7 @@ impl<'a> Parser<'a> {
             fields.push(field);
             self.next += 1;
         }
-        Ok(Kind::Path { fields, keys: self.keys()? })
+        Ok(Kind::Path { fields, name_end: self.tokens[self.next - 1].1.end, keys: self.keys()? })
     }
 
     fn keys(&mut self) -> Compiled<Vec<Node<'a>>> {
