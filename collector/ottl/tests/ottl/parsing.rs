@@ -87,6 +87,11 @@ fn json_numbers_are_floats_and_the_last_of_a_key_wins() {
     let members: Vec<_> = (0..200).map(|index| format!("\"k{}\":{index}", index % 100)).collect();
     let last = (100..200).map(|index| (format!("k{}", index % 100), json!(f64::from(index))));
     gives(&format!("ParseJSON({:?})", format!("{{{}}}", members.join(","))), Json::Object(last.collect()));
+    gives(
+        r#"ParseJSON("[\"\t\\\"\\ud83d\\ud83d\\ude00\",\n\"\\\\ud83d\"]")"#,
+        json!(["\t\"\u{fffd}\u{1f600}", "\\ud83d"]),
+    );
+    fails(r#"ParseJSON("[01]")"#, "invalid number");
     fails(r#"ParseJSON("5")"#, "object or array");
     fails(r#"ParseJSON("[1] x")"#, "column 5");
     fails(&format!("ParseJSON({:?})", "[".repeat(10_000)), "nested more than 100");

@@ -13,17 +13,44 @@ use crate::value::Value;
 const MAX_DEPTH: usize = 100;
 
 pub(super) fn parse(text: &str) -> Ran<Value<'static>> {
-    let mut reader = serde_json::Deserializer::from_str(text);
     // Every type is accepted, so these errors give a place and never quote the text.
-    let value = Level(0)
-        .deserialize(&mut reader)
-        .and_then(|value| reader.end().map(|()| value))
+    let value = read(text)
+        .or_else(|_| read(&repaired(text)))
         .map_err(|error| RunError::new(format_args!("invalid JSON: {error}")))?;
     match value {
         Some(Otlp::KvlistValue(map)) => Ok(Value::Map(map.values.into())),
         Some(Otlp::ArrayValue(list)) => Ok(Value::List(list.values.into())),
         value => Err(Value::of(Some(&AnyValue { value })).is_not("a JSON object or array")),
     }
+}
+
+fn read(text: &str) -> serde_json::Result<Option<Otlp>> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let value = Level(0).deserialize(&mut reader)?;
+    reader.end().map(|()| value)
+}
+
+/// Mends two faults that logged strings often have, and that Go accepts: a bare control character, and half of a
+/// surrogate pair, as is left when a message is cut short.
+fn repaired(mut rest: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let (mut mended, mut in_string) = (String::with_capacity(rest.len()), false);
+    while let Some(next) = rest.chars().next() {
+        let (length, replacement) = match (next, unit(rest)) {
+            (_, Some(0xd800..=0xdbff)) if matches!(unit(&rest[6..]), Some(0xdc00..=0xdfff)) => (12, None),
+            (_, Some(0xd800..=0xdfff)) => (6, Some(char::REPLACEMENT_CHARACTER)),
+            ('\\', _) if rest[1..].starts_with(['\\', '"']) => (2, None),
+            ('\0'..' ', _) if in_string => (1, Some(next)),
+            _ => (next.len_utf8(), None),
+        };
+        in_string ^= next == '"';
+        match replacement {
+            Some(character) => mended.push_str(&format!("\\u{:04x}", u32::from(character))),
+            None => mended.push_str(&rest[..length]),
+        }
+        rest = &rest[length..];
+    }
+    mended
 }
 
 /// Reads a value that is inside so many maps and lists.

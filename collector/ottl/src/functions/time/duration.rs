@@ -3,9 +3,6 @@
 use super::{HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND};
 use crate::error::{Ran, RunError};
 
-/// Digits of a fraction past these are below a nanosecond in any unit.
-const FRACTION_DIGITS: usize = 18;
-
 pub(super) fn parse(text: &str) -> Ran<i64> {
     nanos(text)
         .ok_or_else(|| RunError::new("expected a duration such as 1h30m or 250ms, of at most 292 years"))
@@ -43,9 +40,15 @@ fn term(number: &str, unit: &str) -> Option<i128> {
     if whole.len() + fraction.len() == 0 || fraction.contains('.') {
         return None;
     }
-    let fraction = &fraction[..fraction.len().min(FRACTION_DIGITS)];
-    let value = |digits: &str| if digits.is_empty() { Some(0) } else { digits.parse::<u64>().ok() };
-    // In floats, to round as Go does.
-    let part = value(fraction)? as f64 * (unit as f64 / 10_u64.pow(fraction.len() as u32) as f64);
-    Some(i128::from(value(whole)?) * i128::from(unit) + part as i128)
+    let whole: u64 = if whole.is_empty() { 0 } else { whole.parse().ok()? };
+    // To round as Go does: as many digits as an int holds, scaled in floats.
+    let (mut digits, mut scale) = (0_i64, 1.0);
+    for digit in fraction.bytes() {
+        let Some(longer) = digits.checked_mul(10).and_then(|tens| tens.checked_add((digit - b'0').into()))
+        else {
+            break;
+        };
+        (digits, scale) = (longer, scale * 10.0);
+    }
+    Some(i128::from(whole) * i128::from(unit) + (digits as f64 * (unit as f64 / scale)) as i128)
 }
