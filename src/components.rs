@@ -10,7 +10,15 @@ pub fn registry() -> Registry {
         freshet_archive::S3_REHYDRATION,
         freshet_archive::FILE_REHYDRATION,
     ];
-    registry.processors = vec![freshet_processors::BATCH, freshet_processors::MEMORY_LIMITER];
+    registry.processors = vec![
+        freshet_processors::ATTRIBUTES,
+        freshet_processors::BATCH,
+        freshet_processors::DERIVE,
+        freshet_processors::FILTER,
+        freshet_processors::MEMORY_LIMITER,
+        freshet_processors::RESOURCE,
+        freshet_processors::TRANSFORM,
+    ];
     registry.exporters = vec![
         #[cfg(feature = "clickhouse")]
         freshet_clickhouse::CLICKHOUSE,
@@ -19,6 +27,7 @@ pub fn registry() -> Registry {
         #[cfg(feature = "sqlite")]
         freshet_sqlite::SQLITE,
     ];
+    registry.connectors = vec![freshet_processors::FORWARD, freshet_processors::ROUTING];
     registry.extensions = vec![freshet_storage::FILE_STORAGE];
     registry
 }
@@ -30,6 +39,7 @@ pub fn describe(registry: &Registry) -> Value {
         "receivers": describe_kind(&registry.receivers),
         "processors": describe_kind(&registry.processors),
         "exporters": describe_kind(&registry.exporters),
+        "connectors": describe_kind(&registry.connectors),
         "extensions": describe_kind(&registry.extensions),
     })
 }

@@ -1,7 +1,15 @@
 //! Freshet's processors that need no outside system.
 
+mod attributes;
 mod batch;
+mod derive;
 mod memory_limiter;
+mod ottl;
+mod routing;
 
+pub use attributes::{ATTRIBUTES, RESOURCE};
 pub use batch::BATCH;
+pub use derive::DERIVE;
 pub use memory_limiter::MEMORY_LIMITER;
+pub use ottl::{FILTER, TRANSFORM};
+pub use routing::{FORWARD, ROUTING};

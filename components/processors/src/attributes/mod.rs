@@ -1,0 +1,117 @@
+//! The `attributes` and `resource` processors: a list of actions on records' or resources' attributes.
+
+mod actions;
+mod matching;
+mod values;
+
+use freshet_config::{ConfigError, Settings};
+use freshet_model::otlp::{KeyValue, LogRecord, Metric, Span, metric};
+use freshet_model::{Batch, Data, Signal};
+use freshet_runtime::{Processor, ProcessorFactory};
+use serde::Deserialize;
+
+use actions::Actions;
+use matching::{Record, Selection};
+
+/// The `attributes` processor.
+pub const ATTRIBUTES: ProcessorFactory =
+    ProcessorFactory { name: "attributes", signals: &Signal::OTLP, build: build_attributes };
+
+/// The `resource` processor.
+pub const RESOURCE: ProcessorFactory =
+    ProcessorFactory { name: "resource", signals: &Signal::OTLP, build: build_resource };
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AttributesConfig {
+    actions: Vec<actions::Config>,
+    include: Option<matching::Config>,
+    exclude: Option<matching::Config>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ResourceConfig {
+    attributes: Vec<actions::Config>,
+}
+
+fn build_attributes(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
+    settings.ignore_go_only(&["include.regexp", "exclude.regexp"]);
+    let AttributesConfig { actions, include, exclude } = settings.parse()?;
+    let actions = Actions::load(&settings, "actions", actions)?;
+    Ok(Box::new(OnRecords { actions, selection: Selection::load(&settings, include, exclude)? }))
+}
+
+fn build_resource(settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
+    let ResourceConfig { attributes } = settings.parse()?;
+    Ok(Box::new(OnResources(Actions::load(&settings, "attributes", attributes)?)))
+}
+
+struct OnResources(Actions);
+
+impl Processor for OnResources {
+    fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
+        let resources: Vec<_> = match batch.data_mut() {
+            Data::Logs(groups) => groups.iter_mut().map(|group| &mut group.resource).collect(),
+            Data::Metrics(groups) => groups.iter_mut().map(|group| &mut group.resource).collect(),
+            Data::Traces(groups) => groups.iter_mut().map(|group| &mut group.resource).collect(),
+        };
+        for resource in resources {
+            self.0.apply(&mut resource.get_or_insert_default().attributes);
+        }
+        out.push(batch);
+    }
+}
+
+struct OnRecords {
+    actions: Actions,
+    selection: Selection,
+}
+
+impl Processor for OnRecords {
+    fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
+        // The config is at fault, not the data; and passing it on unedited could store what was to be redacted.
+        if let Some(misfit) = self.selection.misfit(batch.signal()) {
+            return batch.into_parts().1.failed(misfit);
+        }
+        // The three signals' messages have these fields in common, but no trait.
+        macro_rules! edit {
+            ($groups:ident, $scopes:ident, $records:ident, $kind:ident, $edit:expr) => {
+                for group in $groups {
+                    let resource = group.resource.as_ref().map_or(&[][..], |resource| &resource.attributes);
+                    for inner in &mut group.$scopes {
+                        for record in &mut inner.$records {
+                            if self.selection.admits(resource, inner.scope.as_ref(), Record::$kind(record)) {
+                                $edit(record);
+                            }
+                        }
+                    }
+                }
+            };
+        }
+        let apply = |attributes: &mut Vec<KeyValue>| self.actions.apply(attributes);
+        let on_log = |log: &mut LogRecord| apply(&mut log.attributes);
+        let on_span = |span: &mut Span| apply(&mut span.attributes);
+        let on_metric = |metric: &mut Metric| for_each_point(metric, apply);
+        match batch.data_mut() {
+            Data::Logs(groups) => edit!(groups, scope_logs, log_records, Log, on_log),
+            Data::Traces(groups) => edit!(groups, scope_spans, spans, Span, on_span),
+            Data::Metrics(groups) => edit!(groups, scope_metrics, metrics, Metric, on_metric),
+        }
+        out.push(batch);
+    }
+}
+
+fn for_each_point(metric: &mut Metric, edit: impl Fn(&mut Vec<KeyValue>)) {
+    macro_rules! of_any_type {
+        ($($kind:ident)*) => {
+            match &mut metric.data {
+                $(Some(metric::Data::$kind(data)) => {
+                    data.data_points.iter_mut().for_each(|point| edit(&mut point.attributes));
+                })*
+                None => {}
+            }
+        };
+    }
+    of_any_type!(Gauge Sum Histogram ExponentialHistogram Summary);
+}

@@ -1,0 +1,84 @@
+//! What happens when a statement or a condition fails on an item.
+
+use std::time::{Duration, Instant};
+
+use freshet_ottl::RunError;
+use serde::Deserialize;
+
+const ALWAYS_LOGGED: u64 = 3;
+const QUIET_TIME: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum ErrorMode {
+    #[default]
+    #[serde(alias = "IGNORE", alias = "Ignore")]
+    Ignore,
+    #[serde(alias = "SILENT", alias = "Silent")]
+    Silent,
+    #[serde(alias = "PROPAGATE", alias = "Propagate")]
+    Propagate,
+}
+
+/// A statement or a condition under its error mode.
+pub(super) struct Guarded<T> {
+    code: T,
+    mode: ErrorMode,
+    /// Its config path and a colon. Its text is never logged, because it may hold a secret such as a salt.
+    place: String,
+    failures: Failures,
+}
+
+impl<T> Guarded<T> {
+    pub fn new(code: T, mode: ErrorMode, place: String) -> Self {
+        Self { code, mode, place, failures: Failures::default() }
+    }
+
+    /// An error that is not propagated counts as false.
+    #[inline]
+    pub fn run(&mut self, run: impl FnOnce(&T) -> Result<bool, RunError>) -> Result<bool, String> {
+        run(&self.code).or_else(|error| self.handle(&error).map(|()| false))
+    }
+
+    #[cold]
+    fn handle(&mut self, error: &RunError) -> Result<(), String> {
+        match self.mode {
+            ErrorMode::Propagate => return Err(format!("{}{error}", self.place)),
+            ErrorMode::Ignore if self.failures.count(Instant::now()) => {
+                tracing::warn!("{}{error} (ignored; {} so far)", self.place, self.failures.total);
+            }
+            ErrorMode::Ignore | ErrorMode::Silent => {}
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Failures {
+    total: u64,
+    quiet_until: Option<Instant>,
+}
+
+impl Failures {
+    /// Counts one more, and says whether to log it.
+    fn count(&mut self, now: Instant) -> bool {
+        self.total += 1;
+        let due = self.total <= ALWAYS_LOGGED || self.quiet_until.is_none_or(|until| now >= until);
+        if due {
+            self.quiet_until = Some(now + QUIET_TIME);
+        }
+        due
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn three_failures_are_logged_and_then_one_a_minute() {
+        let (start, mut failures) = (Instant::now(), Failures::default());
+        let logged = (0..150).filter(|second| failures.count(start + Duration::from_secs(*second)));
+        assert_eq!(Vec::from_iter(logged), [0, 1, 2, 62, 122]);
+    }
+}
