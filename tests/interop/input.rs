@@ -106,14 +106,20 @@ impl Varied {
     /// bare one. A record's number is its `eventName` or `name`.
     pub fn requests(&self) -> Vec<Request> {
         let half = self.0.len() / 2;
-        let request = |signal, numbers: std::ops::Range<usize>| {
-            let resources = Value::from_iter(numbers.map(|at| self.resource(signal, at)));
-            Request { signal, json: json!({field_names(signal)[0]: resources}).to_string().into() }
-        };
         SIGNALS
             .iter()
-            .flat_map(|signal| [request(signal, 0..half), request(signal, half..self.0.len())])
+            .flat_map(|signal| [self.request(signal, 0..half), self.request(signal, half..self.0.len())])
             .collect()
+    }
+
+    /// The same records of one signal, in one request.
+    pub fn whole(&self, signal: &'static str) -> Request {
+        self.request(signal, 0..self.0.len())
+    }
+
+    fn request(&self, signal: &'static str, numbers: std::ops::Range<usize>) -> Request {
+        let resources = Value::from_iter(numbers.map(|at| self.resource(signal, at)));
+        Request { signal, json: json!({field_names(signal)[0]: resources}).to_string().into() }
     }
 
     fn resource(&self, signal: &str, at: usize) -> Value {

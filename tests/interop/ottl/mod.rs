@@ -15,7 +15,22 @@ use crate::support::project_path;
 const FILES: [&str; 6] = ["logs", "traces", "metrics", "varied", "strings", "parsing"];
 
 /// The cases on which the collectors must disagree. `docs/ottl.md` gives the reasons.
-const DELIBERATE: &[&str] = &[];
+const DELIBERATE: &[&str] = &[
+    r#"set(log.attributes["out"], log.time)"#,
+    r#"set(log.attributes["map"]["self"], log.attributes["map"])"#,
+    r#"set(datapoint.attributes["was"], datapoint.bucket_counts)"#,
+    r#"set(spanevent.attributes["index"], spanevent.event_index)"#,
+    "clear(log.time)",
+    "clear(span.events)",
+    r#"append(log.body, {"k": 1})"#,
+    r#"delete_key(log.attributes, "k")"#,
+    "convert_sum_to_gauge()",
+    r#"convert_summary_count_val_to_sum("delta", true) where datapoint.count == 4"#,
+    "drop log.body > 0",
+    r#"replace_match(log.attributes["text"], "h?llo*", "one character")"#,
+    "set(log.flags, 7) where log.body == nil",
+    "set(log.body, String(log.body))",
+];
 
 #[test]
 fn logs() {
@@ -34,9 +49,7 @@ fn metrics() {
 
 #[test]
 fn varied() {
-    for request in Varied::finite().requests().iter().filter(|request| request.signal == "logs") {
-        compare("varied", request);
-    }
+    compare("varied", &Varied::all().whole("logs"));
 }
 
 #[test]

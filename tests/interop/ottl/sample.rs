@@ -80,7 +80,11 @@ pub fn metrics() -> Request {
             "exponentialHistogram": {"aggregationTemporality": 2, "dataPoints": points("b", exponential)}},
         {"name": "summary", "unit": "s", "summary": {"dataPoints": points("c", quantiles)}},
     ]);
-    request("metrics", all, json!([{"name": "lone", "gauge": {"dataPoints": [{"asInt": "-5"}]}}]))
+    let bare = json!([
+        {"name": "lone", "gauge": {"dataPoints": [{"asInt": "-5"}]}},
+        {"name": "single", "summary": {"dataPoints": [{"count": "2", "sum": 0.5}]}},
+    ]);
+    request("metrics", all, bare)
 }
 
 /// `described` goes into a resource and a scope that have every field, and `bare` into ones that have none.
