@@ -4,9 +4,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod budget;
+mod cases;
 mod clickhouse_exporter;
 mod command_line;
 mod dead_letters;
+mod derive;
 mod exactly_once;
 mod examples;
 mod faults;
@@ -15,7 +17,9 @@ mod formats;
 mod limits;
 mod pending;
 mod polling;
+mod reshape;
 mod resume;
+mod routing;
 mod s3;
 mod storage;
 mod support;

@@ -5,8 +5,8 @@
 
 mod archive;
 mod campaign;
-mod targets;
-mod weather;
+pub mod targets;
+pub mod weather;
 
 use std::env;
 
@@ -14,7 +14,7 @@ use self::campaign::Campaign;
 use self::targets::{ClickHouse, Deduplication, Sqlite, Target};
 
 /// `scripts/faults` sets these for the long run.
-fn setting(name: &str, default: u64) -> u64 {
+pub fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
