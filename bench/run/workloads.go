@@ -39,6 +39,7 @@ var tenStatements = []string{
 
 var workloads = []workload{
 	{name: "gzip JSON logs", archive: logs, peerReceivers: 2, charted: true},
+	{name: "logs without storage", archive: logs, freshetOnly: true, noStorage: true},
 	{name: "gzip JSON traces", peerReceivers: 2, charted: true,
 		archive: archive{name: "traces", signal: "traces", objects: 60, records: 8192, perMinute: 2, days: 1}},
 	{name: "gzip JSON metrics", peerReceivers: 2, charted: true,
@@ -54,5 +55,4 @@ var workloads = []workload{
 	{name: "logs, ten times over", archive: logs.repeated(10), freshetOnly: true},
 	{name: "logs from a directory", archive: logs, freshetOnly: true, fromDisk: true},
 	{name: "logs from a directory, on one core", archive: logs, freshetOnly: true, fromDisk: true, oneCore: true},
-	{name: "logs without storage", archive: logs, freshetOnly: true, noStorage: true},
 }

@@ -139,21 +139,22 @@ impl Filter {
 
 impl Sieve {
     fn apply(&mut self, batch: &mut Batch) -> Result<(), String> {
-        let (mut dropped_records, mut verdicts) = (false, Vec::new());
+        let (mut dropped_records, mut verdicts, before) = (Vec::new(), Vec::new(), batch.data().records());
         retain::<String>(batch.data_mut(), self.context, |item| {
             let dropped = any_holds(&mut self.conditions, item)?;
-            dropped_records |= dropped && !item.records().is_empty();
+            dropped_records.extend(item.records().filter(|_| dropped));
             if self.may_vary {
                 verdicts.push(u8::from(dropped));
             }
             Ok(!dropped)
         })?;
-        if dropped_records {
-            batch.receipt().note_dropped();
-            // Other rows must get another token, or the database would take them for a repeat and drop them.
-            if self.may_vary {
-                batch.pass_through(verdicts);
-            }
+        // Other rows must get another token, or the database would take them for a repeat and drop them.
+        if self.may_vary && !dropped_records.is_empty() {
+            batch.pass_through(verdicts);
+        }
+        batch.note_dropped_records(dropped_records);
+        if batch.data().records() != before {
+            batch.note_renumbered();
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ mod transform;
 
 use freshet_config::{ConfigError, Settings};
 use freshet_model::{Batch, Signal};
-use freshet_ottl::{CompileError, Condition, Context, Item, infer_context};
+use freshet_ottl::{CompileError, Condition, Context, Item, infer_context, require_prefixes};
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
@@ -87,10 +87,18 @@ impl Loader<'_> {
         self,
         sources: impl IntoIterator<Item = &'s Source>,
     ) -> Result<Option<Context>, ConfigError> {
-        sources.into_iter().try_fold(None, |innermost, Source { key, text }| {
-            let context = infer_context(text).map_err(|error| self.settings.error(key, error.to_string()))?;
-            Ok(innermost.max(context.map(|context| self.check(key, context)).transpose()?))
-        })
+        let sources = Vec::from_iter(sources);
+        let innermost =
+            sources.iter().try_fold(None, |innermost: Option<Context>, Source { key, text }| {
+                let context =
+                    infer_context(text).map_err(|error| self.settings.error(key, error.to_string()))?;
+                Ok(innermost.max(context.map(|context| self.check(key, context)).transpose()?))
+            })?;
+        // With no context at all the caller's message is the better one, as it can point out a misspelt prefix.
+        for Source { key, text } in sources.into_iter().filter(|_| innermost.is_some()) {
+            require_prefixes(text).map_err(|error| self.settings.error(key, error.to_string()))?;
+        }
+        Ok(innermost)
     }
 
     fn check(self, key: &str, context: Context) -> Result<Context, ConfigError> {

@@ -13,9 +13,9 @@ fn every_form_drops_what_any_condition_is_true_of() {
     ] {
         let filtered = run(FILTER, yaml, logs(json!([{"n": 1}, {"n": 2}, {"n": 3}])));
         assert_eq!(attributes(filtered.data()), json!([{"n": 2}]), "{yaml}");
-        assert!(filtered.settlement.dropped);
+        assert_eq!(filtered.settlement.dropped_records.first(), Some(&0));
         let untouched = run(FILTER, yaml, traces());
-        assert_eq!((untouched.data(), untouched.settlement.dropped), (&traces(), false));
+        assert_eq!((untouched.data(), untouched.settlement.dropped_records.len()), (&traces(), 0));
     }
 }
 
@@ -24,7 +24,7 @@ fn a_span_outlives_its_events_but_a_metric_not_its_points() {
     let yaml = "{traces: {spanevent: ['true']}, metrics: {datapoint: ['value_int == 1']}}";
     let filtered = run(FILTER, yaml, traces());
     assert_eq!(outline(filtered.data()), ["ping", "pay"]);
-    assert!(filtered.settlement.dropped);
+    assert!(!filtered.settlement.dropped_records.is_empty());
     assert_eq!(outline(run(FILTER, yaml, metrics()).data()), ["sent 1"]);
 }
 
@@ -36,7 +36,10 @@ log_conditions: ['log.body + 1 == 2', 'resource.attributes["service.name"] == "s
 "#;
     let filtered = run(FILTER, yaml, logs(json!([{}])));
     assert_eq!(filtered.data().records(), 0);
-    assert_eq!((filtered.settlement.outcome, filtered.settlement.dropped), (Outcome::Delivered, true));
+    assert_eq!(
+        (filtered.settlement.outcome, filtered.settlement.dropped_records),
+        (Outcome::Delivered, vec![0])
+    );
 }
 
 #[test]

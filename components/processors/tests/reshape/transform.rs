@@ -83,6 +83,10 @@ fn mistakes_name_their_place() {
             "log_statements::1: unknown path log.bdy; did you mean log.body?\n  set(log.bdy, 1)\n      ^^^^^^^",
         ),
         ("log_statements: ['set(lg.body, 1)']", "log_statements::0: unknown path lg.body"),
+        (
+            "log_statements: ['set(attributes, resource.attributes)']",
+            "log_statements::0: cannot infer the context; give this",
+        ),
         ("log_statements: ['set(body, 1)']", "log_statements::0: cannot infer the context"),
         ("log_statements: ['set(span.name, 1)']", "log_statements::0: logs have no span context"),
         ("log_statements: [{context: span}]", "log_statements::0::context: logs have no span context"),
