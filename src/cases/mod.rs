@@ -63,6 +63,9 @@ fn try_case(
     pipeline: Option<&ComponentId>,
     case: &Case,
 ) -> Result<Vec<String>, String> {
+    if case.input.is_empty() {
+        return Err("has no input".to_owned());
+    }
     let pipelines = &config.service.pipelines;
     let found = match pipeline {
         Some(id) => pipelines.get_key_value(id),

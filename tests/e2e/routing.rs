@@ -52,6 +52,19 @@ fn an_object_with_unrouted_records_is_kept_unless_delete_filtered_is_set() {
 }
 
 #[test]
+fn records_routed_only_to_the_debug_exporter_keep_their_object() {
+    let (s3, database) = (MockS3::holding(log_objects(2, 5)), Database::new());
+    let mut job =
+        routed(&s3, &database, json!({"table": [below(7, "logs/a")], "default_pipelines": ["logs/b"]}));
+    job.config(
+        json!({"exporters": {"debug": {}}, "service": {"pipelines": {"logs/c": {"exporters": ["debug"]}}}}),
+    );
+    let output = job.receiver(json!({"delete_on_read": true})).run();
+    output.exits(0).prints("1 object kept").prints("on purpose: 3 log records");
+    assert_eq!((job.seqs(), s3.keys().len()), (each_once(0..7), 1));
+}
+
+#[test]
 fn a_route_to_a_pipeline_that_does_not_receive_it_is_refused() {
     let (s3, database) = (MockS3::holding(log_objects(1, 1)), Database::new());
     let job = routed(&s3, &database, json!({"table": [below(1, "logs/c")]}));

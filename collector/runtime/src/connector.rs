@@ -12,6 +12,12 @@ pub trait Connector: Send + Sync {
 
     /// Says which of `pipelines` gets what. Runs on the CPU pool.
     ///
+    /// Records that it picks out for none of those that are `storing` must be noted as dropped.
     /// Different parts of a batch that go to one pipeline must have passed through different labels.
-    fn route(&self, batch: Batch, pipelines: &[ComponentId]) -> Vec<(ComponentId, Batch)>;
+    fn route(
+        &self,
+        batch: Batch,
+        pipelines: &[ComponentId],
+        storing: &[ComponentId],
+    ) -> Vec<(ComponentId, Batch)>;
 }

@@ -1,5 +1,6 @@
 //! One pipeline: its processors in order, then a copy to each exporter and connector.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_config::ComponentId;
@@ -35,6 +36,8 @@ pub(crate) struct Inlet {
     /// The pipelines that its connectors send to.
     pub feeds: Vec<ComponentId>,
     pub exporters: Vec<Arc<ExportStage>>,
+    /// Its own exporters, and those of every pipeline behind its connectors.
+    pub reaches: Arc<BTreeMap<ComponentId, Arc<ExportStage>>>,
     pub messages: mpsc::Sender<Message>,
 }
 
@@ -58,10 +61,12 @@ pub(crate) struct Link {
 impl Link {
     async fn pass(&self, mut batch: Batch, shared: &Shared) {
         batch.pass_through(&self.label);
+        let stores = |target: &&Inlet| target.reaches.values().any(|stage| stage.may_store(target.signal));
+        let storing: Vec<_> = self.targets.iter().filter(stores).map(|target| target.id.clone()).collect();
         let (connector, pipelines) = (self.connector.clone(), self.pipelines.clone());
         let records = batch.data().records();
         for (id, mut part) in
-            shared.cpu.run(move || connector.route(batch, &pipelines)).await.unwrap_or_default()
+            shared.cpu.run(move || connector.route(batch, &pipelines, &storing)).await.unwrap_or_default()
         {
             if let Some(target) = self.targets.iter().find(|target| target.id == id) {
                 if part.data().records() != records {
@@ -114,7 +119,10 @@ impl Pipeline {
         let targets = || links.iter().flat_map(|link| &link.targets);
         let stateful = steps.iter_mut().find_map(|step| step.processor.state().map(|_| step.id.clone()));
         let (sender, messages) = mpsc::channel(1);
+        let own = exporters.iter().map(|queue| &queue.stage);
+        let reached = own.chain(targets().flat_map(|target| target.reaches.values()));
         let inlet = Inlet {
+            reaches: Arc::new(reached.map(|stage| (stage.id.clone(), stage.clone())).collect()),
             id: id.clone(),
             signal,
             path,

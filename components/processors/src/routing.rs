@@ -9,6 +9,8 @@ use freshet_ottl::{Condition, Context, Item, RunError, Statement};
 use freshet_runtime::{Connector, ConnectorFactory};
 use serde::Deserialize;
 
+use crate::ottl::{ErrorMode, may_vary};
+
 /// The `forward` connector.
 pub const FORWARD: ConnectorFactory = ConnectorFactory {
     name: "forward",
@@ -24,7 +26,7 @@ pub const ROUTING: ConnectorFactory = ConnectorFactory { name: "routing", signal
 struct Forward {}
 
 impl Connector for Forward {
-    fn route(&self, batch: Batch, pipelines: &[ComponentId]) -> Vec<(ComponentId, Batch)> {
+    fn route(&self, batch: Batch, pipelines: &[ComponentId], _: &[ComponentId]) -> Vec<(ComponentId, Batch)> {
         to_each(batch, pipelines)
     }
 }
@@ -62,15 +64,6 @@ enum Action {
     #[default]
     Move,
     Copy,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum ErrorMode {
-    #[default]
-    Ignore,
-    Silent,
-    Propagate,
 }
 
 enum Test {
@@ -148,7 +141,7 @@ impl Route {
             action,
             pipelines,
             errors: AtomicU64::new(0),
-            may_vary: ["Now", "UUID"].iter().any(|name| text.contains(name)),
+            may_vary: may_vary(text),
         })
     }
 
@@ -205,9 +198,15 @@ impl Connector for Routing {
         }
     }
 
-    fn route(&self, mut batch: Batch, _: &[ComponentId]) -> Vec<(ComponentId, Batch)> {
+    fn route(
+        &self,
+        mut batch: Batch,
+        _: &[ComponentId],
+        storing: &[ComponentId],
+    ) -> Vec<(ComponentId, Batch)> {
         let mut moved = vec![None; batch.data().records()];
-        let (mut parts, mut copied) = (Vec::new(), vec![false; moved.len()]);
+        let stores = |pipelines: &[ComponentId]| pipelines.iter().any(|pipeline| storing.contains(pipeline));
+        let (mut parts, mut stored) = (Vec::new(), vec![false; moved.len()]);
         for (index, route) in self.routes.iter().enumerate() {
             let selected = match self.select(index, batch.data_mut(), &moved) {
                 Ok(selected) => selected,
@@ -220,6 +219,9 @@ impl Connector for Routing {
             if route.may_vary {
                 batch.pass_through(Vec::from_iter(selected.iter().copied().map(u8::from)));
             }
+            if stores(&route.pipelines) {
+                stored.iter_mut().zip(&selected).for_each(|(stored, matched)| *stored |= matched);
+            }
             if route.action == Action::Move {
                 moved
                     .iter_mut()
@@ -227,17 +229,14 @@ impl Connector for Routing {
                     .filter(|(_, matched)| *matched)
                     .for_each(|(to, _)| *to = Some(index));
             } else if selected.contains(&true) {
-                copied.iter_mut().zip(&selected).for_each(|(copied, matched)| *copied |= matched);
                 parts.extend(
                     batch.fork().divide(|record| (selected.get(record) == Some(&true)).then_some(index)),
                 );
             }
         }
-        if self.default_pipelines.is_empty() {
-            batch.note_dropped_records(
-                (0..moved.len()).filter(|record| moved[*record].is_none() && !copied[*record]).collect(),
-            );
-        }
+        let default_stores = stores(&self.default_pipelines);
+        let is_stored = |record: usize| stored[record] || (default_stores && moved[record].is_none());
+        batch.note_dropped_records((0..moved.len()).filter(|record| !is_stored(*record)).collect());
         let rest = self.routes.len();
         parts.extend(batch.divide(|record| Some(moved.get(record).copied().flatten().unwrap_or(rest))));
         let deliver = |(index, mut part): (usize, Batch)| {

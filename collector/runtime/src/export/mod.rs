@@ -121,6 +121,11 @@ impl ExportStage {
         attempts::timed(&self.policy, prepared).await.copied()
     }
 
+    /// False only once it is known to store nothing of `signal`.
+    pub fn may_store(&self, signal: Signal) -> bool {
+        !self.prepared.initialized() || self.exporter.destination(signal).is_some()
+    }
+
     async fn deliver(
         self: &Arc<Self>,
         batch: Batch,

@@ -179,6 +179,7 @@ impl Replayer {
         shared |= Marks::UNVERIFIED.when(settlement.unverified);
 
         settlement.dropped_records.sort_unstable();
+        settlement.dropped_records.dedup();
         let rejected = &mut settlement.rejected_records;
         rejected.sort_unstable();
         rejected.dedup();
@@ -201,6 +202,8 @@ impl Replayer {
             marks
         });
         let marks = marks.collect();
+        tally.filtered.add(unit.signal, settlement.dropped_records.len());
+        tally.filtered_untraced |= settlement.dropped;
         tally.delivered.add(unit.signal, first.saturating_sub(rejected.len()));
         marks
     }

@@ -21,6 +21,9 @@ pub(super) struct Tally {
     /// The listing gave at least one object.
     pub matched: bool,
     pub delivered: RecordCounts,
+    pub filtered: RecordCounts,
+    /// Further records were dropped, in a number that is not known.
+    pub filtered_untraced: bool,
     pub kept: Kept,
     pub held_units: BTreeSet<u64>,
     pub stopped_by: Option<String>,
@@ -197,6 +200,14 @@ impl Tally {
             counts.filter(|(count, _)| *count > 0).map(|(count, what)| format!("{} {what}", objects(count))),
         );
 
+        let filtered = match (self.filtered.total(), self.filtered_untraced) {
+            (0, untraced) => untraced.then(|| "some records".to_owned()),
+            (_, untraced) => Some(format!("{}{}", if untraced { "at least " } else { "" }, self.filtered)),
+        };
+        section.details.extend(
+            filtered
+                .map(|records| format!("of those delivered, dropped by a pipeline on purpose: {records}")),
+        );
         section.details.extend(name_keys("not deleted", self.undeleted.iter()));
         for line in
             name_keys("not delivered", self.undelivered.iter().map(|(key, problem)| (key, &problem.cause)))

@@ -29,7 +29,14 @@ pub const DERIVE: ProcessorFactory =
 
 fn build(settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     let rules = Rules::new(settings)?;
-    Ok(Box::new(Deriver { rules, state: State::default(), restored: false, tally: Tally::default() }))
+    Ok(Box::new(Deriver {
+        rules,
+        state: State::default(),
+        restored: false,
+        has_matched: false,
+        has_warned: false,
+        tally: Tally::default(),
+    }))
 }
 
 struct Deriver {
@@ -37,6 +44,9 @@ struct Deriver {
     state: State,
     /// No unit has come since the state was restored, so an earlier run may already have emitted what is held.
     restored: bool,
+    /// Some record has had something to derive.
+    has_matched: bool,
+    has_warned: bool,
     tally: Tally,
 }
 
@@ -109,7 +119,12 @@ impl Deriver {
             Data::Metrics(groups) => metrics::write(groups, &self.rules, verdicts),
             Data::Traces(_) => {}
         }
-        data.records() < before
+        let dropped = data.records() < before;
+        if dropped {
+            // Selecting everything leaves out the groups that are now empty.
+            *data = std::mem::replace(data, Data::empty(data.signal())).select(|_| true);
+        }
+        dropped
     }
 
     /// The rows themselves go into the token, so it cannot name any others, whatever happened between two runs.
@@ -127,6 +142,12 @@ impl Deriver {
 impl Processor for Deriver {
     fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
         let times = self.times(batch.data());
+        self.has_matched |= times.iter().any(Option::is_some);
+        if !self.has_matched && !times.is_empty() && !std::mem::replace(&mut self.has_warned, true) {
+            tracing::warn!(
+                "no key of derive has matched so far, so records pass unchanged; check the keys' spelling"
+            );
+        }
         let clock = Clock::of(&times);
         let window = self.rules.reorder_window;
         // Live data has no snapshot to be kept in, so it is never held.

@@ -8,9 +8,9 @@ use serde::Deserialize;
 const ALWAYS_LOGGED: u64 = 3;
 const QUIET_TIME: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum ErrorMode {
+pub(crate) enum ErrorMode {
     #[default]
     #[serde(alias = "IGNORE", alias = "Ignore")]
     Ignore,

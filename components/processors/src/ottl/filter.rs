@@ -34,9 +34,6 @@ const OLDER_LISTS: [(Signal, &str, Context); 8] = [
 const BEFORE_OTTL: [&str; 6] =
     ["logs.include", "logs.exclude", "metrics.include", "metrics.exclude", "spans.include", "spans.exclude"];
 
-/// The converters whose result differs from run to run.
-const UNREPEATABLE: [&str; 2] = ["Now", "UUID"];
-
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Config {
@@ -128,8 +125,7 @@ impl Filter {
             by_context.entry(context).or_default().push(source);
         }
         for (context, sources) in by_context {
-            let may_vary =
-                sources.iter().any(|source| UNREPEATABLE.iter().any(|name| source.text.contains(name)));
+            let may_vary = sources.iter().any(|source| super::may_vary(&source.text));
             let conditions = loader.compile(sources, context, Condition::compile)?;
             self.sieves.push(Sieve { signal: loader.signal, context, conditions, may_vary });
         }

@@ -10,7 +10,8 @@ use freshet_ottl::{CompileError, Condition, Context, Item, infer_context, requir
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use errors::{ErrorMode, Guarded};
+pub(crate) use errors::ErrorMode;
+use errors::Guarded;
 pub use filter::FILTER;
 pub use transform::TRANSFORM;
 
@@ -129,6 +130,11 @@ impl Loader<'_> {
         };
         sources.into_iter().map(guarded).collect()
     }
+}
+
+/// Whether `text` may use a converter whose result differs from run to run.
+pub(crate) fn may_vary(text: &str) -> bool {
+    ["Now", "UUID"].iter().any(|name| text.contains(name))
 }
 
 fn any_holds(conditions: &mut [Guarded<Condition>], item: &Item<'_>) -> Result<bool, String> {

@@ -32,7 +32,7 @@ fn derive(settings: &str, metrics: Vec<Metric>) -> Vec<Metric> {
     let data = Data::Metrics(vec![ResourceMetrics { scope_metrics, ..ResourceMetrics::default() }]);
     let batch = process(&mut *build(settings), live(data));
     let Data::Metrics(groups) = batch.data() else { panic!("expected metrics") };
-    groups[0].scope_metrics[0].metrics.clone()
+    groups.iter().flat_map(|group| &group.scope_metrics).flat_map(|scope| scope.metrics.clone()).collect()
 }
 
 /// The second and the value of each point that comes out.
