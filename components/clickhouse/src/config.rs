@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use freshet_config::{ConfigError, GoDuration, Secret, Settings};
 use freshet_table::Table;
+use freshet_net::ClientTls;
 use serde::Deserialize;
 
 use crate::body::Codec;
 use crate::endpoint::{Endpoint, Params};
 use crate::sql;
-use crate::tls::TlsConfig;
 
 /// Parameters of the Go driver that have no meaning here.
 const DRIVER_PARAMS: &[&str] = &[
@@ -56,7 +56,7 @@ pub(crate) struct Config {
     pub password: Secret,
     pub database: String,
     pub server_settings: Params,
-    pub tls: TlsConfig,
+    pub tls: ClientTls,
     pub codec: Codec,
     pub table_names: BTreeMap<Table, String>,
     pub create_schema: bool,
@@ -95,7 +95,7 @@ struct Written {
     database: String,
     connection_params: Params,
     compress: String,
-    tls: TlsConfig,
+    tls: ClientTls,
     create_schema: Option<bool>,
     ttl: GoDuration,
     logs_table_name: String,

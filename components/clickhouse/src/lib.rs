@@ -13,7 +13,6 @@ mod request;
 mod rowbinary;
 mod server;
 mod sql;
-mod tls;
 mod ttl;
 mod verify;
 mod warnings;

@@ -5,17 +5,20 @@ use std::sync::Arc;
 use freshet_config::Secret;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::version::{TLS12, TLS13};
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme, SupportedProtocolVersion};
+use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use serde::Deserialize;
 
+use crate::tls::{Pem, invalid, provider, roots, versions};
+
+/// How to check a server, and what to show it.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct TlsConfig {
+pub struct ClientTls {
     insecure: bool,
+    /// Any certificate is believed.
     pub insecure_skip_verify: bool,
+    /// The name that the certificate must bear, if not the one dialled.
     pub server_name_override: Option<String>,
     include_system_ca_certs_pool: bool,
     ca_file: String,
@@ -28,35 +31,7 @@ pub(crate) struct TlsConfig {
     max_version: String,
 }
 
-/// PEM text that is given in a file or in place.
-struct Pem<'a> {
-    name: &'static str,
-    file: &'a str,
-    text: &'a Secret,
-}
-
-impl Pem<'_> {
-    fn is_set(&self) -> bool {
-        !self.file.is_empty() || !self.text.expose().is_empty()
-    }
-
-    fn read<T: PemObject>(&self) -> Result<Vec<T>, String> {
-        let Self { name, file, text } = *self;
-        let (key, bytes) = if file.is_empty() {
-            (format!("tls.{name}_pem"), Ok(text.expose().into()))
-        } else {
-            (format!("tls.{name}_file {file}"), std::fs::read(file))
-        };
-        let bytes: Vec<u8> = bytes.map_err(|error| format!("{key}: {error}"))?;
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let items = T::pem_slice_iter(bytes).collect::<Result<Vec<_>, _>>().ok();
-        items
-            .filter(|items| !items.is_empty())
-            .ok_or_else(|| format!("{key}: it holds no valid PEM of that kind"))
-    }
-}
-
-impl TlsConfig {
+impl ClientTls {
     fn pems(&self) -> [Pem<'_>; 3] {
         [
             Pem { name: "ca", file: &self.ca_file, text: &self.ca_pem },
@@ -77,9 +52,10 @@ impl TlsConfig {
             return Err("a client certificate and its key must be given together".to_owned());
         }
         self.server_name()?;
-        self.versions().map(drop)
+        versions(&self.min_version, &self.max_version).map(drop)
     }
 
+    /// `server_name_override`, parsed.
     pub fn server_name(&self) -> Result<Option<ServerName<'static>>, String> {
         let name = self.server_name_override.clone().filter(|name| !name.is_empty());
         name.map(ServerName::try_from)
@@ -87,34 +63,14 @@ impl TlsConfig {
             .map_err(|_| "server_name_override is not a host name".to_owned())
     }
 
-    fn versions(&self) -> Result<&'static [&'static SupportedProtocolVersion], String> {
-        static VERSIONS: [&SupportedProtocolVersion; 2] = [&TLS12, &TLS13];
-        match (self.min_version.as_str(), self.max_version.as_str()) {
-            ("" | "1.0" | "1.1" | "1.2", "" | "1.3") => Ok(&VERSIONS),
-            ("" | "1.0" | "1.1" | "1.2", "1.2") => Ok(&VERSIONS[..1]),
-            ("1.3", "" | "1.3") => Ok(&VERSIONS[1..]),
-            _ => Err("min_version and max_version must allow 1.2 or 1.3".to_owned()),
-        }
-    }
-
     /// Reads the certificates. The system's are read only if the connection is `encrypted`.
     pub fn load(&self, encrypted: bool) -> Result<ClientConfig, String> {
         let [ca, cert, key] = self.pems();
-        let invalid = |error| format!("tls: {error}");
-        let mut roots = RootCertStore::empty();
-        if encrypted && (!ca.is_set() || self.include_system_ca_certs_pool) {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        }
-        if ca.is_set() {
-            ca.read()?.into_iter().try_for_each(|certificate| roots.add(certificate)).map_err(invalid)?;
-        }
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but is the workspace's one provider"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let roots = roots(&ca, encrypted && (!ca.is_set() || self.include_system_ca_certs_pool))?;
+        let provider = provider();
         let algorithms = provider.signature_verification_algorithms;
-        let builder = ClientConfig::builder_with_provider(provider).with_protocol_versions(self.versions()?);
+        let versions = versions(&self.min_version, &self.max_version)?;
+        let builder = ClientConfig::builder_with_provider(provider).with_protocol_versions(versions);
         let builder = builder.map_err(invalid)?.with_root_certificates(roots);
         let mut config = if cert.is_set() {
             builder

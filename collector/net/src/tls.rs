@@ -1,0 +1,69 @@
+//! What the client's and the server's `tls` blocks share.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use freshet_config::Secret;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::version::{TLS12, TLS13};
+use rustls::{RootCertStore, SupportedProtocolVersion};
+
+/// PEM text that is given in a file or in place.
+pub(crate) struct Pem<'a> {
+    pub name: &'static str,
+    pub file: &'a str,
+    pub text: &'a Secret,
+}
+
+impl Pem<'_> {
+    pub fn is_set(&self) -> bool {
+        !self.file.is_empty() || !self.text.expose().is_empty()
+    }
+
+    pub fn read<T: PemObject>(&self) -> Result<Vec<T>, String> {
+        let Self { name, file, text } = *self;
+        let (key, bytes) = if file.is_empty() {
+            (format!("tls.{name}_pem"), Ok(text.expose().into()))
+        } else {
+            (format!("tls.{name}_file {file}"), std::fs::read(file))
+        };
+        let bytes: Vec<u8> = bytes.map_err(|error| format!("{key}: {error}"))?;
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let items = T::pem_slice_iter(bytes).collect::<Result<Vec<_>, _>>().ok();
+        items
+            .filter(|items| !items.is_empty())
+            .ok_or_else(|| format!("{key}: it holds no valid PEM of that kind"))
+    }
+}
+
+pub(crate) fn invalid(error: impl Display) -> String {
+    format!("tls: {error}")
+}
+
+/// The authorities in `ca`, and perhaps the system's too.
+pub(crate) fn roots(ca: &Pem<'_>, with_system: bool) -> Result<RootCertStore, String> {
+    let mut roots = RootCertStore::empty();
+    if with_system {
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    }
+    if ca.is_set() {
+        ca.read()?.into_iter().try_for_each(|certificate| roots.add(certificate)).map_err(invalid)?;
+    }
+    Ok(roots)
+}
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the workspace's one provider")]
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+pub(crate) fn versions(min: &str, max: &str) -> Result<&'static [&'static SupportedProtocolVersion], String> {
+    static VERSIONS: [&SupportedProtocolVersion; 2] = [&TLS12, &TLS13];
+    match (min, max) {
+        ("" | "1.0" | "1.1" | "1.2", "" | "1.3") => Ok(&VERSIONS),
+        ("" | "1.0" | "1.1" | "1.2", "1.2") => Ok(&VERSIONS[..1]),
+        ("1.3", "" | "1.3") => Ok(&VERSIONS[1..]),
+        _ => Err("min_version and max_version must allow 1.2 or 1.3".to_owned()),
+    }
+}
