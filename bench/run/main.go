@@ -1,50 +1,131 @@
-// Command run measures Freshet and the Go collector in turn on the same archives, and prints the results as
-// Markdown. scripts/bench builds what it needs and starts it from the root of the repository.
+// Command run measures Freshet and the Go collector in turn on the same archives, then Freshet under live traffic,
+// and prints the results as Markdown. scripts/bench builds what it needs and starts it from the root of the repository.
 package main
 
 import (
+	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
+	"net"
 	"os"
+	"os/signal"
 	"regexp"
 	"slices"
+	"syscall"
+	"time"
 )
 
 const workDirectory = "target/bench"
 
+var (
+	runs       = flag.Int("runs", 3, "runs of each collector on each workload; the medians are reported")
+	only       = flag.String("only", "", "run only the workloads whose name matches this regular expression")
+	alone      = flag.Bool("alone", false, "leave the Go collector out")
+	duration   = flag.Duration("duration", 10*time.Second, "how long each run of live traffic lasts")
+	chart      = flag.String("chart", "", "write an SVG chart to this file")
+	page       = flag.String("write", "", "update the rows that were run in this Markdown file, such as docs/performance.md")
+	sendTo     = flag.String("send-to", "", "only send one live workload to a server that already runs at this address")
+	serveEmpty = flag.String("serve-empty", "", "only be one live workload's empty handler, at this address")
+)
+
 func main() {
-	runs := flag.Int("runs", 3, "runs of each collector on each workload; the medians are reported")
-	only := flag.String("only", "", "run only the workloads whose name matches this regular expression")
-	alone := flag.Bool("alone", false, "leave the Go collector out")
-	chart := flag.String("chart", "", "write an SVG chart to this file")
+	flag.StringVar(&freshet.argv[0], "freshet", freshet.argv[0], "the binary to measure")
 	flag.Parse()
 	log.SetFlags(0)
 	wanted, err := regexp.Compile(*only)
-	if err != nil || *runs < 1 {
-		log.Fatal("-only takes a regular expression, and -runs a number above 0")
+	if err != nil || *runs < 1 || *duration <= 0 {
+		log.Fatal("-only takes a regular expression, and -runs and -duration must be above 0")
 	}
-	chosen := slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return !wanted.MatchString(w.name) })
+	replays := slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return !wanted.MatchString(w.name) })
+	live := slices.DeleteFunc(slices.Clone(liveWorkloads), func(w liveWorkload) bool { return !wanted.MatchString(w.name) })
 
-	results, err := measureAll(chosen, *runs, *alone)
+	switch {
+	case len(replays)+len(live) == 0:
+		err = errors.New("-only matches no workload")
+	case *sendTo == "" && *serveEmpty == "":
+		err = benchmark(replays, live)
+	case len(live) != 1:
+		err = errors.New("-only must match exactly one live workload")
+	case *sendTo != "":
+		err = sendOnly(live[0])
+	default:
+		err = serveOnly(live[0])
+	}
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Print(table(results))
-	if *chart != "" {
-		if err := os.WriteFile(*chart, []byte(svgChart(results)), 0o644); err != nil {
-			log.Fatal(err)
-		}
-	}
 }
 
-func measureAll(chosen []workload, runs int, alone bool) ([]result, error) {
+func benchmark(replays []workload, live []liveWorkload) error {
 	servers, err := startServers()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer servers.stop()
 
+	results, err := measureAll(replays, *runs, *alone, servers)
+	if err != nil {
+		return err
+	}
+	if err := publish(replayTable(results)); err != nil {
+		return err
+	}
+	if *chart != "" {
+		if err := os.WriteFile(*chart, []byte(svgChart(results)), 0o644); err != nil {
+			return err
+		}
+	}
+	var liveResults []liveResult
+	for _, w := range live {
+		r, err := w.measureAll(*runs, *duration, servers)
+		if err != nil {
+			return fmt.Errorf("%s: %w", w.name, err)
+		}
+		liveResults = append(liveResults, r)
+	}
+	return publish(liveTable(liveResults))
+}
+
+func publish(table markdownTable) error {
+	if len(table.rows) == 0 {
+		return nil
+	}
+	fmt.Println(table)
+	if *page == "" {
+		return nil
+	}
+	return table.writeInto(*page)
+}
+
+func sendOnly(w liveWorkload) error {
+	sent, err := w.generatePinned(*sendTo, *duration)
+	if err == nil {
+		fmt.Printf("%d requests with %d records in %.3f seconds\n", sent.requests, sent.records, sent.seconds)
+	}
+	return err
+}
+
+// serveOnly ends cleanly on SIGTERM, as a collector does.
+func serveOnly(w liveWorkload) error {
+	if w.serveEmpty == nil {
+		return fmt.Errorf("%s has no empty handler", w.name)
+	}
+	stopped, release := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer release()
+	listener, err := net.Listen("tcp", *serveEmpty)
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(stopped, func() { listener.Close() })
+	if err := w.serveEmpty(listener); stopped.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+func measureAll(chosen []workload, runs int, alone bool, servers *servers) ([]result, error) {
 	var results []result
 	for _, w := range chosen {
 		if err := w.archive.provide(servers.s3); err != nil {

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -70,10 +71,6 @@ func (c collector) measure(w workload, servers *servers) (sample, error) {
 }
 
 func (c collector) command(w workload, at place, directory string) (*exec.Cmd, error) {
-	config, err := json.Marshal(c.config(w, at))
-	if err != nil {
-		return nil, err
-	}
 	path := filepath.Join(directory, "config.yaml")
 	argv := slices.Concat(c.argv, []string{"--config", path})
 	if w.oneCore {
@@ -88,7 +85,15 @@ func (c collector) command(w workload, at place, directory string) (*exec.Cmd, e
 		command.Env = append(command.Env, "GOGC=100")
 	}
 	command.Stderr = &bytes.Buffer{}
-	return command, os.WriteFile(path, config, 0o644)
+	return command, writeConfig(path, c.config(w, at))
+}
+
+func writeConfig(path string, config object) error {
+	text, err := json.Marshal(config)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, text, 0o644)
 }
 
 // timeUntilDone waits for a summary on standard output, or for complete.
@@ -121,10 +126,8 @@ func timeUntilDone(command *exec.Cmd, complete <-chan struct{}) (sample, error) 
 
 // peakMiB asks the living process, because the figure that wait gives includes this program's own memory.
 func peakMiB(pid int) (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes float64
-	_, scanErr := fmt.Sscan(rest, &kibibytes)
+	word, err := processStatus(pid, "VmHWM")
+	kibibytes, scanErr := strconv.ParseFloat(word, 64)
 	return kibibytes / 1024, errors.Join(err, scanErr)
 }
 

@@ -12,47 +12,75 @@ type result struct {
 	freshet, peer, gzip sample
 }
 
-func median(samples []sample) sample {
-	of := func(field func(sample) float64) float64 {
-		if len(samples) == 0 {
-			return 0
-		}
-		var values []float64
-		for _, s := range samples {
-			values = append(values, field(s))
-		}
-		slices.Sort(values)
-		return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+// medianOf is zero when there are no samples.
+func medianOf[S any](samples []S, field func(S) float64) float64 {
+	if len(samples) == 0 {
+		return 0
 	}
+	var values []float64
+	for _, s := range samples {
+		values = append(values, field(s))
+	}
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+}
+
+func median(samples []sample) sample {
 	return sample{
-		wall:          of(func(s sample) float64 { return s.wall }),
-		cpu:           of(func(s sample) float64 { return s.cpu }),
-		peakMiB:       of(func(s sample) float64 { return s.peakMiB }),
-		rowsPerInsert: of(func(s sample) float64 { return s.rowsPerInsert }),
+		wall:          medianOf(samples, func(s sample) float64 { return s.wall }),
+		cpu:           medianOf(samples, func(s sample) float64 { return s.cpu }),
+		peakMiB:       medianOf(samples, func(s sample) float64 { return s.peakMiB }),
+		rowsPerInsert: medianOf(samples, func(s sample) float64 { return s.rowsPerInsert }),
 	}
 }
 
-func table(results []result) string {
-	shown := func(format string, value float64) string {
-		if value == 0 {
-			return "-"
-		}
-		return fmt.Sprintf(format, value)
+func shown(format string, value float64) string {
+	if value == 0 {
+		return "-"
 	}
-	both := func(format string, ours, theirs float64) string {
-		return shown(format, ours) + " / " + shown(format, theirs)
-	}
-	var out strings.Builder
-	out.WriteString("| Workload | Records | Wall s, Freshet / Go | CPU s, Freshet / Go | CPU ratio | `gzip -dc` CPU s | " +
-		"Peak MiB, Freshet / Go | Freshet's rows per insert |\n|---|--:|--:|--:|--:|--:|--:|--:|\n")
+	return fmt.Sprintf(format, value)
+}
+
+func both(format string, ours, theirs float64) string {
+	return shown(format, ours) + " / " + shown(format, theirs)
+}
+
+func replayTable(results []result) markdownTable {
+	table := markdownTable{name: "replays", columns: []string{
+		"Workload", "Records", "Wall s, Freshet / Go", "CPU s, Freshet / Go", "CPU ratio", "`gzip -dc` CPU s",
+		"Peak MiB, Freshet / Go", "Freshet's rows per insert",
+	}}
 	for _, r := range results {
-		fmt.Fprintf(&out, "| %s | %d | %s | %s | %s | %s | %s | %.0f |\n",
-			r.workload.name, r.workload.archive.total(),
+		table.rows = append(table.rows, []string{
+			r.workload.name, fmt.Sprint(r.workload.archive.total()),
 			both("%.2f", r.freshet.wall, r.peer.wall), both("%.2f", r.freshet.cpu, r.peer.cpu),
 			shown("%.1f", r.peer.cpu/r.freshet.cpu), shown("%.2f", r.gzip.cpu),
-			both("%.0f", r.freshet.peakMiB, r.peer.peakMiB), r.freshet.rowsPerInsert)
+			both("%.0f", r.freshet.peakMiB, r.peer.peakMiB), shown("%.0f", r.freshet.rowsPerInsert),
+		})
 	}
-	return out.String()
+	return table
+}
+
+func liveTable(results []liveResult) markdownTable {
+	table := markdownTable{name: "live", columns: []string{
+		"Traffic", "Records a second", "Requests a second, Freshet / empty handler",
+		"Requests per CPU second, Freshet / empty handler", "Peak MiB", "Rows per insert",
+	}}
+	for _, r := range results {
+		ours := func(field func(liveSample) float64) string { return shown("%.0f", medianOf(r.freshet, field)) }
+		compared := func(field func(liveSample) float64) string {
+			return both("%.0f", medianOf(r.freshet, field), medianOf(r.empty, field))
+		}
+		table.rows = append(table.rows, []string{
+			r.name,
+			ours(func(s liveSample) float64 { return float64(s.records) / s.seconds }),
+			compared(liveSample.requestRate),
+			compared(func(s liveSample) float64 { return float64(s.requests) / s.cpu }),
+			ours(func(s liveSample) float64 { return s.peakMiB }),
+			ours(func(s liveSample) float64 { return s.rowsPerInsert }),
+		})
+	}
+	return table
 }
 
 // svgChart draws records per CPU second, as a pair of bars for each charted workload.

@@ -56,12 +56,11 @@ func startServers() (*servers, error) {
 }
 
 func (s *servers) start(healthPath string, command func(address *url.URL) *exec.Cmd) (*url.URL, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	host, err := freeAddress()
 	if err != nil {
 		return nil, err
 	}
-	address := &url.URL{Scheme: "http", Host: listener.Addr().String()}
-	listener.Close()
+	address := &url.URL{Scheme: "http", Host: host}
 	process := command(address)
 	if err := process.Start(); err != nil {
 		return nil, err
@@ -77,6 +76,14 @@ func (s *servers) start(healthPath string, command func(address *url.URL) *exec.
 		time.Sleep(100 * time.Millisecond)
 	}
 	return nil, fmt.Errorf("%s does not answer", process)
+}
+
+func freeAddress() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return listener.Addr().String(), listener.Close()
 }
 
 func (s *servers) stop() {

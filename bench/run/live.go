@@ -1,0 +1,138 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// The collector has one core to itself. The load generator shares the other with the sink.
+const collectorCore, generatorCore = "0", "1"
+
+// liveWorkload is traffic that clients send to a running collector, which writes it to the sink.
+type liveWorkload struct {
+	name string
+	// schema is run on the engine first.
+	schema []string
+	// config makes the collector listen on address, and export with the settings in clickhouse.
+	config func(address string, clickhouse object) object
+	// generate sends traffic to address for about that long, and counts what was accepted.
+	generate func(address string, duration time.Duration) (traffic, error)
+	// serveEmpty, if there is one, accepts the same traffic and does nothing with it.
+	serveEmpty func(net.Listener) error
+}
+
+var liveWorkloads = []liveWorkload{dbatcherRows}
+
+type traffic struct {
+	requests, records int
+	seconds           float64
+}
+
+type liveSample struct {
+	traffic
+	cpu, peakMiB, rowsPerInsert float64
+}
+
+func (s liveSample) requestRate() float64 { return float64(s.requests) / s.seconds }
+
+type liveResult struct {
+	name           string
+	freshet, empty []liveSample
+}
+
+func (w liveWorkload) measureAll(runs int, duration time.Duration, servers *servers) (liveResult, error) {
+	r := liveResult{name: w.name}
+	for _, statement := range w.schema {
+		if problem := query(servers, statement); problem != "" {
+			return r, errors.New(problem)
+		}
+	}
+	for range runs {
+		s, err := w.measure(duration, servers)
+		if err != nil {
+			return r, err
+		}
+		log.Printf("%s, %s: %+v", w.name, freshet.name, s)
+		r.freshet = append(r.freshet, s)
+		if w.serveEmpty != nil {
+			if s, err = w.measureEmpty(duration); err != nil {
+				return r, err
+			}
+			log.Printf("%s, empty handler: %+v", w.name, s)
+			r.empty = append(r.empty, s)
+		}
+	}
+	return r, nil
+}
+
+// measure runs the collector once, and fails unless as many rows arrive as it accepted.
+func (w liveWorkload) measure(duration time.Duration, servers *servers) (liveSample, error) {
+	rows := &sink{engine: forwardTo(servers.engine)}
+	clickhouse := httptest.NewServer(rows)
+	defer clickhouse.Close()
+	address, err := freeAddress()
+	if err != nil {
+		return liveSample{}, err
+	}
+	path := filepath.Join(servers.scratch, "live.yaml")
+	if err := writeConfig(path, w.config(address, object{"endpoint": clickhouse.URL})); err != nil {
+		return liveSample{}, err
+	}
+	s, err := w.underLoad(address, duration, freshet.argv[0], "--config", path)
+	if err != nil {
+		return s, err
+	}
+	count, err := rows.rows()
+	if err != nil || count != s.records {
+		return s, errors.Join(err, fmt.Errorf("%d records arrived of %d", count, s.records))
+	}
+	s.rowsPerInsert = float64(count) / float64(rows.inserts)
+	return s, nil
+}
+
+func (w liveWorkload) measureEmpty(duration time.Duration) (liveSample, error) {
+	address, err := freeAddress()
+	if err != nil {
+		return liveSample{}, err
+	}
+	return w.underLoad(address, duration, os.Args[0], "-serve-empty", address, "-only", "^"+regexp.QuoteMeta(w.name)+"$")
+}
+
+// underLoad starts a server on its core, sends it traffic, and stops it. Its CPU time includes draining.
+func (w liveWorkload) underLoad(address string, duration time.Duration, argv ...string) (s liveSample, err error) {
+	server := exec.Command("taskset", slices.Concat([]string{"-c", collectorCore}, argv)...)
+	var output strings.Builder
+	server.Stdout, server.Stderr = &output, &output
+	if err := server.Start(); err != nil {
+		return s, err
+	}
+	var loadErr, peakErr error
+	s.traffic, loadErr = w.generatePinned(address, duration)
+	s.peakMiB, peakErr = peakMiB(server.Process.Pid)
+	if err := errors.Join(loadErr, peakErr, server.Process.Signal(syscall.SIGTERM), server.Wait()); err != nil {
+		return s, fmt.Errorf("%w\n%s", err, &output)
+	}
+	s.cpu = cpuSeconds(server.ProcessState)
+	return s, nil
+}
+
+// generatePinned keeps every thread of this process off the server's core meanwhile.
+func (w liveWorkload) generatePinned(address string, duration time.Duration) (traffic, error) {
+	release, err := pinTo(generatorCore)
+	if err != nil {
+		return traffic{}, err
+	}
+	sent, err := w.generate(address, duration)
+	return sent, errors.Join(err, release())
+}
