@@ -12,7 +12,7 @@ const COMMON_FIELDS: &str = "resource scope attributes flags";
 /// The names of a signal's three levels in OTLP, and the fields of its records.
 fn shape(signal: Signal) -> ([&'static str; 3], &'static str) {
     match signal {
-        Signal::Logs => (
+        Signal::Logs | Signal::Rows => (
             ["resource_logs", "scope_logs", "log_records"],
             "time observed_time severity_number severity_text body trace_id span_id event_name dropped_attributes_count",
         ),

@@ -6,6 +6,7 @@ mod json;
 mod limits;
 mod object;
 mod protobuf;
+mod rows;
 mod schema;
 
 use freshet_model::{Data, Signal};
@@ -16,6 +17,7 @@ pub use json::encode_json;
 pub use limits::Limits;
 pub use object::decode_object;
 pub use protobuf::encode_protobuf;
+pub use rows::{RowsError, decode_rows, error_log, write_cell};
 
 use limits::Allowance;
 

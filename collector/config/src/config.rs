@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use freshet_model::Signal;
 use serde::Deserialize;
 
 use crate::error::child_path;
 use crate::expand::expand;
 use crate::node::{Node, Value};
 use crate::yaml::Growth;
-use crate::{ComponentId, ConfigError, Service, Settings, redact, source, wiring};
+use crate::{ComponentId, ConfigError, Pipeline, Service, Settings, redact, source, wiring};
 
 /// A merged and expanded configuration whose wiring is sound. Each component checks its own settings.
 #[derive(Clone)]
@@ -55,6 +56,34 @@ impl Config {
         let service = Service::from_settings(service)?;
         let config = Self { receivers, processors, exporters, connectors, extensions, service, root };
         wiring::check(&config)?;
+        Ok(config)
+    }
+
+    /// A config whose one pipeline takes `signal` from `source` straight to `exporter`.
+    pub fn only_exporter(
+        &self,
+        exporter: &ComponentId,
+        signal: Signal,
+        source: &ComponentId,
+    ) -> Result<Self, ConfigError> {
+        if !self.exporters.contains_key(exporter) {
+            let declared = Vec::from_iter(self.exporters.keys().map(ToString::to_string)).join(", ");
+            return Err(ConfigError::new(
+                "exporters",
+                format!("there is no {exporter}; the config has {declared}"),
+            ));
+        }
+        let mut config = self.clone();
+        (config.receivers, config.processors, config.connectors) = Default::default();
+        config.exporters.retain(|id, _| id == exporter);
+        let pipeline = Pipeline {
+            signal,
+            receivers: vec![source.clone()],
+            processors: Vec::new(),
+            exporters: vec![exporter.clone()],
+        };
+        config.service.pipelines = BTreeMap::from([(source.clone(), pipeline)]);
+        config.service.extensions.clear();
         Ok(config)
     }
 

@@ -83,8 +83,8 @@ impl Service {
 
 impl Pipeline {
     fn from_settings(id: &ComponentId, mut settings: Settings) -> Result<Self, ConfigError> {
-        let Some(signal) = Signal::OTLP.into_iter().find(|signal| signal.name() == id.kind()) else {
-            let advice = advice(id.kind(), &Signal::OTLP.map(Signal::name));
+        let Some(signal) = Signal::ALL.into_iter().find(|signal| signal.name() == id.kind()) else {
+            let advice = advice(id.kind(), &Signal::ALL.map(Signal::name));
             return Err(settings.error("", format!("a pipeline's id starts with its signal{advice}")));
         };
         let receivers = without_repeats(settings.take("receivers")?.unwrap_or_default());

@@ -60,6 +60,11 @@ impl Settings {
         self.node.get(key).is_some_and(|node| !node.is_null())
     }
 
+    /// Removes `keys`, whatever they hold.
+    pub fn discard(&mut self, keys: &[&str]) {
+        keys.iter().for_each(|key| drop(self.node.remove(key)));
+    }
+
     /// Removes keys that only tune the Go collector, with one warning that names those that were set.
     pub fn ignore_go_only(&mut self, keys: &[&str]) {
         let set: Vec<&str> = keys.iter().copied().filter(|key| self.remove(key).is_some()).collect();

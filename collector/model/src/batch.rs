@@ -10,6 +10,7 @@ pub struct Batch {
     payload: Payload,
     receipt: Receipt,
     origin: Option<Origin>,
+    accepted: bool,
 }
 
 /// Data that keeps its memory reserved. Clones share both.
@@ -32,13 +33,29 @@ impl Payload {
 impl Batch {
     /// A batch of live data.
     pub fn new(data: Data, memory: Reservation, receipt: Receipt) -> Self {
-        Self { payload: Payload(Arc::new(Reserved { data, memory })), receipt, origin: None }
+        Self { payload: Payload(Arc::new(Reserved { data, memory })), receipt, origin: None, accepted: false }
     }
 
     /// Marks the batch as replayed data.
     #[must_use]
     pub fn with_origin(self, origin: Origin) -> Self {
         Self { origin: Some(origin), ..self }
+    }
+
+    /// Marks the batch as the only copy of its data: its sender has been told yes, and will not send it again.
+    #[must_use]
+    pub fn accepted(self) -> Self {
+        Self { accepted: true, ..self }
+    }
+
+    /// Whether any of its data is [the only copy](Self::accepted).
+    pub fn is_accepted(&self) -> bool {
+        self.accepted
+    }
+
+    /// A handle on the data, which outlives the batch and keeps the memory reserved.
+    pub fn payload(&self) -> Payload {
+        self.payload.clone()
     }
 
     /// The telemetry.
@@ -96,7 +113,12 @@ impl Batch {
 
     /// The same data for another branch of the graph.
     pub fn fork(&self) -> Self {
-        Self { payload: self.payload.clone(), receipt: self.receipt.fork(), origin: self.origin.clone() }
+        Self {
+            payload: self.payload.clone(),
+            receipt: self.receipt.fork(),
+            origin: self.origin.clone(),
+            ..*self
+        }
     }
 
     /// Adds `other`'s records after these. Both must be live data of one signal: a unit is never merged.
@@ -107,6 +129,7 @@ impl Batch {
         ours.data.append(data);
         ours.memory.merge(memory);
         self.receipt.merge(other.receipt);
+        self.accepted |= other.accepted;
     }
 
     /// Cuts the batch into pieces of `size` records, the last perhaps smaller.
@@ -122,7 +145,11 @@ impl Batch {
                 let range = index * size..total.min((index + 1) * size);
                 let batch =
                     Self::new(piece, memory.split_off(bytes_per_record * range.len()), self.receipt.fork());
-                Self { origin: self.origin.as_ref().map(|origin| origin.slice(range)), ..batch }
+                Self {
+                    origin: self.origin.as_ref().map(|origin| origin.slice(range)),
+                    accepted: self.accepted,
+                    ..batch
+                }
             });
         let pieces = pieces.collect();
         self.receipt.delivered();
@@ -139,7 +166,11 @@ impl Batch {
         let pieces = data.divide(|record| piece_of(record).inspect(|piece| _ = numbers.insert(*piece)));
         let pieces = pieces.into_iter().map(|piece| {
             let memory = memory.split_off(bytes_per_record * piece.records());
-            Self { origin: self.origin.clone(), ..Self::new(piece, memory, self.receipt.fork()) }
+            Self {
+                origin: self.origin.clone(),
+                accepted: self.accepted,
+                ..Self::new(piece, memory, self.receipt.fork())
+            }
         });
         let pieces = numbers.into_iter().zip(pieces).collect();
         self.receipt.delivered();

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::Rows;
 use crate::otlp::{Metric, ResourceLogs, ResourceMetrics, ResourceSpans, metric};
 
 /// A kind of telemetry.
@@ -13,11 +14,16 @@ pub enum Signal {
     Metrics,
     /// Spans.
     Traces,
+    /// Rows for tables that their sender names.
+    Rows,
 }
 
 impl Signal {
     /// The signals that OTLP carries.
     pub const OTLP: [Self; 3] = [Self::Logs, Self::Metrics, Self::Traces];
+
+    /// Those, and rows.
+    pub const ALL: [Self; 4] = [Self::Logs, Self::Metrics, Self::Traces, Self::Rows];
 
     /// The name used in pipeline ids and object keys.
     pub fn name(self) -> &'static str {
@@ -25,6 +31,7 @@ impl Signal {
             Self::Logs => "logs",
             Self::Metrics => "metrics",
             Self::Traces => "traces",
+            Self::Rows => "rows",
         }
     }
 
@@ -40,6 +47,7 @@ impl Signal {
             Self::Logs => "log records",
             Self::Metrics => "metric points",
             Self::Traces => "spans",
+            Self::Rows => "rows",
         }
     }
 }
@@ -52,7 +60,7 @@ impl fmt::Display for Signal {
 
 /// Telemetry of one signal.
 ///
-/// A *record* is a log record, a span or a metric data point. Records are numbered from 0 in document order,
+/// A *record* is a log record, a span, a metric data point or a row. Records are numbered from 0 in document order,
 /// and that numbering is what checkpoints, tokens and rejections refer to.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Data {
@@ -62,6 +70,8 @@ pub enum Data {
     Metrics(Vec<ResourceMetrics>),
     /// Spans, grouped by resource and scope.
     Traces(Vec<ResourceSpans>),
+    /// Rows, grouped by table and columns.
+    Rows(Vec<Rows>),
 }
 
 impl Data {
@@ -71,6 +81,7 @@ impl Data {
             Signal::Logs => Self::Logs(Vec::new()),
             Signal::Metrics => Self::Metrics(Vec::new()),
             Signal::Traces => Self::Traces(Vec::new()),
+            Signal::Rows => Self::Rows(Vec::new()),
         }
     }
 
@@ -80,6 +91,7 @@ impl Data {
             Self::Logs(_) => Signal::Logs,
             Self::Metrics(_) => Signal::Metrics,
             Self::Traces(_) => Signal::Traces,
+            Self::Rows(_) => Signal::Rows,
         }
     }
 
@@ -98,6 +110,7 @@ impl Data {
             Self::Traces(groups) => {
                 groups.iter().flat_map(|group| &group.scope_spans).map(|scope| scope.spans.len()).sum()
             }
+            Self::Rows(groups) => groups.iter().map(Rows::len).sum(),
         }
     }
 
@@ -111,6 +124,7 @@ impl Data {
             (Self::Logs(ours), Self::Logs(theirs)) => ours.extend(theirs),
             (Self::Metrics(ours), Self::Metrics(theirs)) => ours.extend(theirs),
             (Self::Traces(ours), Self::Traces(theirs)) => ours.extend(theirs),
+            (Self::Rows(ours), Self::Rows(theirs)) => ours.extend(theirs),
             (ours, theirs) => panic!("cannot append {} to {}", theirs.signal(), ours.signal()),
         }
     }

@@ -3,14 +3,19 @@
 mod batch;
 mod budget;
 mod data;
+mod names;
 mod origin;
 pub mod otlp;
 mod receipt;
+mod rows;
 mod size;
 mod split;
+pub mod text;
 
 pub use batch::{Batch, Payload};
 pub use budget::{Budget, Reservation};
 pub use data::{Data, Signal, point_count};
+pub use names::{NameError, TableName, join_names, split_names};
 pub use origin::{JobId, Origin, Token};
-pub use receipt::{Outcome, PendingSettlement, Receipt, Settlement};
+pub use receipt::{Fault, Outcome, PendingSettlement, Receipt, Settlement};
+pub use rows::{Cell, Rows, Shape};

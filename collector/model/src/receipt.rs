@@ -34,6 +34,29 @@ pub struct Settlement {
     pub skipped: bool,
     /// The destination said yes after an unclear attempt, and that could not be checked.
     pub unverified: bool,
+    /// What each exporter did not store. Only rows have these: they keep their numbers all through a pipeline.
+    pub faults: Vec<Fault>,
+}
+
+/// Records that one exporter did not store.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Fault {
+    /// The exporter's id.
+    pub exporter: String,
+    /// Whether they were rejected or have failed.
+    pub outcome: Outcome,
+    /// The number of each, with the reason.
+    pub records: Vec<(usize, Arc<str>)>,
+    /// They are in the exporter's dead letters.
+    pub kept: bool,
+}
+
+impl Fault {
+    /// A fault whose records are kept nowhere yet.
+    pub fn new(exporter: String, outcome: Outcome, records: Vec<(usize, Arc<str>)>) -> Self {
+        Self { exporter, outcome, records, kept: false }
+    }
 }
 
 impl Settlement {
@@ -47,6 +70,7 @@ impl Settlement {
         self.dropped_records.extend(&other.dropped_records);
         self.skipped |= other.skipped;
         self.unverified |= other.unverified;
+        self.faults.extend_from_slice(&other.faults);
     }
 }
 
@@ -120,6 +144,11 @@ impl Receipt {
     /// Notes that delivery could not be confirmed beyond doubt.
     pub fn note_unverified(&self) {
         self.report(&Settlement { unverified: true, ..Settlement::default() });
+    }
+
+    /// Notes which records an exporter did not store.
+    pub fn note_fault(&self, fault: Fault) {
+        self.report(&Settlement { faults: vec![fault], ..Settlement::default() });
     }
 
     /// Settles as delivered.

@@ -15,6 +15,7 @@ impl Data {
             Self::Logs(groups) => groups.heap(),
             Self::Metrics(groups) => groups.heap(),
             Self::Traces(groups) => groups.heap(),
+            Self::Rows(groups) => groups.iter().map(|rows| size_of_val(rows) + rows.heap_bytes()).sum(),
         }
     }
 
@@ -36,6 +37,7 @@ impl Data {
             };
         }
         match self {
+            Self::Rows(_) => {}
             Self::Logs(groups) => {
                 each_scope!(groups, scope_logs, |scope, shared| add(shared, scope.log_records.len()))
             }

@@ -26,6 +26,7 @@ impl Data {
             Self::Logs(groups) => divide_groups(groups, next).into_values().map(Self::Logs).collect(),
             Self::Metrics(groups) => divide_groups(groups, next).into_values().map(Self::Metrics).collect(),
             Self::Traces(groups) => divide_groups(groups, next).into_values().map(Self::Traces).collect(),
+            Self::Rows(groups) => divide_groups(groups, next).into_values().map(Self::Rows).collect(),
         }
     }
 
@@ -39,6 +40,12 @@ impl Data {
 trait Group: Sized {
     /// Returns one copy of this group for each piece that receives some of its records.
     fn divide(self, next: NextPiece<'_>) -> Vec<(usize, Self)>;
+}
+
+impl Group for crate::Rows {
+    fn divide(self, next: NextPiece<'_>) -> Vec<(usize, Self)> {
+        self.divide_rows(next)
+    }
 }
 
 fn divide_groups<G: Group>(groups: Vec<G>, next: NextPiece<'_>) -> Pieces<G> {

@@ -70,6 +70,39 @@ impl Condition {
     }
 }
 
+/// A value that is worked out from one item. A condition is one too, and gives a bool.
+pub struct Formula(Form);
+
+enum Form {
+    Value(Expression),
+    Test(Test),
+}
+
+impl Formula {
+    /// Compiles `text` to read items of `context`.
+    pub fn compile(text: &str, context: Context) -> Result<Self, CompileError> {
+        let compiled = parse(text).and_then(|parsed| match parsed {
+            (_, Some(node)) => Err(Mistake::new("a value has no where clause", &node.span)),
+            (
+                main @ Node {
+                    kind: Kind::Comparison(..) | Kind::Not(_) | Kind::All(_) | Kind::Any(_), ..
+                },
+                None,
+            ) => Compiler(context).test(&main).map(Form::Test),
+            (main, None) => Compiler(context).value(&main).map(Form::Value),
+        });
+        compiled.map(Self).map_err(|mistake| mistake.in_text(text))
+    }
+
+    /// Its value for `item`.
+    pub fn evaluate<'v>(&'v self, item: &'v Item<'_>) -> Result<Value<'v>, RunError> {
+        match &self.0 {
+            Form::Value(expression) => expression.evaluate(item),
+            Form::Test(test) => test.holds(item).map(Value::Bool),
+        }
+    }
+}
+
 /// The outermost context that has every prefixed path, function and enum of a statement or condition, if any says.
 ///
 /// For several texts, take the greatest.

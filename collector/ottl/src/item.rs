@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use freshet_model::otlp::{InstrumentationScope, KeyValue, LogRecord, Metric, Resource, Span, span};
+use freshet_model::otlp::{
+    AnyValue, InstrumentationScope, KeyValue, LogRecord, Metric, Resource, Span, metric, span,
+};
 
 use crate::error::{Ran, RunError};
 
@@ -73,6 +75,24 @@ impl Item<'_> {
     /// The numbers of the log records, spans or data points that it is, holds or belongs to, counted as they were met.
     pub fn records(&self) -> Range<usize> {
         self.records.clone()
+    }
+
+    /// The attribute `key` of the log record, span or data point, or else of its resource.
+    pub fn attribute(&self, key: &str) -> Option<&AnyValue> {
+        let own = match &self.record {
+            Record::Log(log) => &log.attributes[..],
+            Record::Span(span, _) => &span.attributes,
+            Record::Metric { metric, point: Some(point), .. } => match &metric.data {
+                Some(metric::Data::Gauge(data)) => &data.data_points.get(*point)?.attributes[..],
+                Some(metric::Data::Sum(data)) => &data.data_points.get(*point)?.attributes,
+                Some(metric::Data::Histogram(data)) => &data.data_points.get(*point)?.attributes,
+                Some(metric::Data::ExponentialHistogram(data)) => &data.data_points.get(*point)?.attributes,
+                Some(metric::Data::Summary(data)) => &data.data_points.get(*point)?.attributes,
+                None => &[],
+            },
+            Record::Metric { .. } | Record::None => &[],
+        };
+        own.iter().chain(&self.resource.attributes).find(|attribute| attribute.key == key)?.value.as_ref()
     }
 
     /// The index of the span event or the data point.

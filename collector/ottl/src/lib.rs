@@ -17,7 +17,7 @@ mod syntax;
 mod value;
 mod walk;
 
-pub use compile::{Condition, Statement, infer_context};
+pub use compile::{Condition, Formula, Statement, infer_context};
 pub use context::Context;
 pub use error::{CompileError, RunError};
 pub use item::Item;

@@ -45,6 +45,7 @@ pub fn retain<E>(
         };
     }
     match data {
+        Data::Rows(_) => Ok(true),
         _ if !context.occurs_in(data.signal()) => Ok(true),
         Data::Logs(groups) => walk_groups!(groups, scope_logs, log_records, logs, |_| 1),
         Data::Traces(groups) => walk_groups!(groups, scope_spans, spans, spans, |_| 1),

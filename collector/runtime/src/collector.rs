@@ -41,7 +41,16 @@ type Started = Vec<(Box<dyn Receiver>, Context)>;
 impl Collector {
     /// Builds and checks every component of `config`.
     pub fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
-        Ok(Self { graph: Graph::build(config, registry)?, restart: false })
+        Self::with_receivers(config, registry, [])
+    }
+
+    /// As [`Self::new`], with `receivers` in place of those that `config` declares under their ids.
+    pub fn with_receivers(
+        config: &Config,
+        registry: &Registry,
+        receivers: impl IntoIterator<Item = (ComponentId, Box<dyn Receiver>)>,
+    ) -> Result<Self, ConfigError> {
+        Ok(Self { graph: Graph::build(config, registry, receivers.into_iter().collect())?, restart: false })
     }
 
     /// Whether replays forget their progress, and store everything again.

@@ -9,6 +9,11 @@ use freshet_model::{Data, Origin, Signal};
 /// Writes data to a destination. One instance serves every pipeline that names it.
 #[async_trait]
 pub trait Exporter: Send + Sync {
+    /// Checks whether its settings suit a pipeline of `signal`. Touches nothing outside the process.
+    fn check(&self, _signal: Signal) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Gets ready to [`encode`](Self::encode): connects, creates tables, reads their columns.
     ///
     /// Called at start, and retried before any data is encoded until it has succeeded. A fatal error at start stops the
@@ -95,15 +100,26 @@ pub trait Request: Send {
     /// After a retryable error, or after being cancelled by the timeout, the next call repeats the same step.
     async fn send_next(&mut self) -> Result<Progress, ExportError>;
 
+    /// Does the work that [`Progress::Compute`] asked for. Runs on the CPU pool, and must not wait for anything.
+    fn compute(&mut self) {}
+
+    /// What had become of the records when the runtime gave up, so that those already stored are not kept for a resend.
+    fn give_up(&mut self) -> Report {
+        Report::default()
+    }
+
     /// The memory held, in bytes.
     fn heap_bytes(&self) -> usize;
 }
 
 /// How far a [`Request`] has come.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Progress {
     /// There are more steps.
     More,
+    /// There are more steps, after a call to [`Request::compute`].
+    Compute,
     /// The destination has confirmed everything that the report does not list.
     Done(Report),
 }
@@ -114,6 +130,8 @@ pub enum Progress {
 pub struct Report {
     /// Records that the destination will never take.
     pub rejected: Vec<Rejection>,
+    /// After [`Request::give_up`], the numbers of the records that need not be sent again.
+    pub finished: Vec<usize>,
     /// How many records were left out on purpose.
     pub dropped: usize,
     /// How many records the destination may now hold twice.

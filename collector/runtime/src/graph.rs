@@ -10,6 +10,8 @@ use crate::export::{self, ExportQueue, PolicySettings, Senders};
 use crate::pipeline::{Inlet, Link, Pipeline, Step};
 use crate::{Connector, Extension, Factory, Outlet, Processor, Receiver, Registry};
 
+pub(crate) type Receivers = BTreeMap<ComponentId, Box<dyn Receiver>>;
+
 pub(crate) struct Graph {
     pub extensions: BTreeMap<ComponentId, Box<dyn Extension>>,
     pub receivers: Vec<(ComponentId, Box<dyn Receiver>, Outlet)>,
@@ -21,9 +23,14 @@ pub(crate) struct Graph {
 
 impl Graph {
     /// Builds every declared component, which checks its settings, and keeps those that are used.
-    pub fn build(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
+    ///
+    /// A receiver that is `given` takes the place of the one declared under its id.
+    pub fn build(config: &Config, registry: &Registry, given: Receivers) -> Result<Self, ConfigError> {
         let mut extensions = build_all("extensions", &config.extensions, &registry.extensions)?;
-        let receivers = build_all("receivers", &config.receivers, &registry.receivers)?;
+        let mut declared = config.receivers.clone();
+        declared.retain(|id, _| !given.contains_key(id));
+        let mut receivers = build_all("receivers", &declared, &registry.receivers)?;
+        receivers.extend(given);
         // An instance made for checking serves the first pipeline that names it, so that warnings come once.
         let mut spare_processors = build_all("processors", &config.processors, &registry.processors)?;
         let connectors = build_all("connectors", &config.connectors, &registry.connectors)?;
@@ -35,11 +42,14 @@ impl Graph {
         let mut memory_limits = Vec::new();
         for (id, wiring) in downstream_first(config) {
             for (section, ids) in [("receivers", &wiring.receivers), ("exporters", &wiring.exporters)] {
-                let (linked, plain): (Vec<_>, Vec<_>) =
+                let (linked, mut plain): (Vec<_>, Vec<_>) =
                     ids.iter().cloned().partition(|id| connectors.contains_key(id));
                 check_signal(id, wiring.signal, section, &linked, &registry.connectors)?;
                 match section {
-                    "receivers" => check_signal(id, wiring.signal, section, &plain, &registry.receivers)?,
+                    "receivers" => {
+                        plain.retain(|id| declared.contains_key(id));
+                        check_signal(id, wiring.signal, section, &plain, &registry.receivers)?
+                    }
                     _ => check_signal(id, wiring.signal, section, &plain, &registry.exporters)?,
                 }
             }
@@ -47,6 +57,10 @@ impl Graph {
             memory_limits.extend(steps.iter().filter_map(|step| step.processor.memory_limit()));
             // An id listed twice is still one component, which must not see the data twice.
             let outputs = queues.iter().filter(|queue| wiring.exporters.contains(&queue.stage.id));
+            for ExportQueue { stage, .. } in outputs.clone() {
+                let misfit = |message| ConfigError::new(format!("exporters::{}", stage.id), message);
+                stage.exporter.check(wiring.signal).map_err(misfit)?;
+            }
             let links = connectors.iter().filter(|(connector, _)| wiring.exporters.contains(connector));
             let links =
                 links.map(|(connector, router)| link(config, connector, router, wiring.signal, &inlets));

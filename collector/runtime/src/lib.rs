@@ -6,6 +6,7 @@ mod cpu;
 mod export;
 mod exporter;
 mod factory;
+mod feed;
 mod graph;
 mod outlet;
 mod pipeline;
@@ -24,6 +25,7 @@ pub use exporter::{
 pub use factory::{
     ConnectorFactory, ExporterFactory, ExtensionFactory, Factory, ProcessorFactory, ReceiverFactory, Registry,
 };
+pub use feed::Feed;
 pub use outlet::{Outlet, Snapshot};
 pub use processor::{Flush, Processor, ProcessorState};
 pub use receiver::{Context, Receiver};

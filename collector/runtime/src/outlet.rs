@@ -63,6 +63,21 @@ impl Outlet {
         last.enter(batch).await;
     }
 
+    /// An exporter of `signal` whose queue is full. While there is one, a live source should ask senders to retry.
+    pub fn full_exporter(&self, signal: Signal) -> Option<&ComponentId> {
+        self.inlets(signal)
+            .flat_map(|inlet| &inlet.exporters)
+            .find(|stage| stage.is_full())
+            .map(|stage| &stage.id)
+    }
+
+    /// Waits until each exporter of `signal` has had room in its queue. For live sources that can pause.
+    pub async fn room(&self, signal: Signal) {
+        for stage in self.inlets(signal).flat_map(|inlet| &inlet.exporters).collect::<Vec<_>>() {
+            stage.room().await;
+        }
+    }
+
     /// Changes whenever the tokens that a unit of `signal` ends up with would.
     pub fn fingerprint(&self, signal: Signal) -> Token {
         let mut inlets = Vec::from_iter(self.inlets(signal));

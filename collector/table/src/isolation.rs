@@ -17,6 +17,12 @@ impl Isolation {
         Self { pieces: std::iter::once(0..rows).collect() }
     }
 
+    /// For `rows` rows that are too many for one piece: a new one begins at each of `starts`, of which the first is 0.
+    pub fn cut_at(starts: &[usize], rows: usize) -> Self {
+        let mut end = rows;
+        Self { pieces: starts.iter().rev().map(|&start| start..std::mem::replace(&mut end, start)).collect() }
+    }
+
     /// The rows to send next, until all are stored or given up.
     pub fn current(&self) -> Option<Range<usize>> {
         self.pieces.last().cloned()

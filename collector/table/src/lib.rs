@@ -5,7 +5,9 @@
 //! [`for_each_row`], and encodes each [`Value`] for the type that it found.
 
 mod column;
+mod convert;
 mod isolation;
+mod own;
 pub mod render;
 mod row;
 mod standard;
@@ -13,7 +15,10 @@ mod table;
 mod value;
 
 pub use column::{Column, Kind};
+pub use convert::{ColumnType, Typed};
+pub use freshet_model::text::for_each_by_key;
 pub use isolation::Isolation;
+pub use own::{Attempt, Database, OwnTableSettings, OwnTables, Refusal, Schema, Stored};
 pub use row::{Row, for_each_row};
 pub use table::{Binding, MissingColumns, Table};
-pub use value::{List, Value, flattened_keys, for_each_by_key};
+pub use value::{List, Value, flattened_keys};

@@ -2,12 +2,11 @@
 //!
 //! Every function appends UTF-8 to `out`.
 
-use std::io::Write;
-
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use freshet_model::otlp::any_value::Value as Otlp;
-use freshet_model::otlp::{AnyValue, KeyValue};
+pub use freshet_model::text::typed_json;
+use freshet_model::text::{
+    boolean, close, float, hex, integer, json_array, json_float, json_string, otlp_text, quoted, written,
+};
 use jiff::tz::Offset;
 
 use crate::{Value, flattened_keys, for_each_by_key};
@@ -25,23 +24,6 @@ pub fn text(value: Value<'_>, out: &mut Vec<u8>) {
         Value::Time(nanos) => time(nanos, out),
         Value::Attributes(_) | Value::Keys(_) | Value::List(_) => json(value, out),
     }
-}
-
-/// Attributes as a JSON object whose values keep their types. Of a repeated key, the last counts.
-pub fn typed_json(attributes: &[KeyValue], out: &mut Vec<u8>) {
-    out.push(b'{');
-    let mut previous: Option<(&str, usize)> = None;
-    for_each_by_key(attributes, |attribute| {
-        if let Some((_, start)) = previous.filter(|(key, _)| *key == attribute.key) {
-            out.truncate(start);
-        }
-        previous = Some((&attribute.key, out.len()));
-        json_string(attribute.key.as_bytes(), out);
-        out.push(b':');
-        otlp_json(attribute.value.as_ref(), out);
-        out.push(b',');
-    });
-    close(b'}', out);
 }
 
 /// A cell as JSON. Map values are strings, as they are in a map column.
@@ -73,128 +55,6 @@ fn json(value: Value<'_>, out: &mut Vec<u8>) {
     }
 }
 
-fn otlp_text(value: &Otlp, out: &mut Vec<u8>) {
-    match value {
-        Otlp::StringValue(text) => out.extend_from_slice(text.as_bytes()),
-        Otlp::BoolValue(flag) => boolean(*flag, out),
-        Otlp::IntValue(number) => integer(*number, out),
-        Otlp::DoubleValue(number) => float(*number, out),
-        Otlp::BytesValue(bytes) => out.extend_from_slice(STANDARD.encode(bytes).as_bytes()),
-        Otlp::ArrayValue(array) => json_array(&array.values, out, |item, out| otlp_json(Some(item), out)),
-        Otlp::KvlistValue(map) => typed_json(&map.values, out),
-        // It points into a string table that only profiles have; OTLP says to treat it as empty elsewhere.
-        Otlp::StringValueStrindex(_) => {}
-    }
-}
-
-fn otlp_json(value: Option<&AnyValue>, out: &mut Vec<u8>) {
-    match value.and_then(|value| value.value.as_ref()) {
-        None | Some(Otlp::StringValueStrindex(_)) => out.extend_from_slice(b"null"),
-        Some(Otlp::StringValue(text)) => json_string(text.as_bytes(), out),
-        Some(Otlp::DoubleValue(number)) => json_float(*number, out),
-        // Go holds no bytes as a nil slice.
-        Some(Otlp::BytesValue(bytes)) if bytes.is_empty() => out.extend_from_slice(b"null"),
-        Some(bytes @ Otlp::BytesValue(_)) => quoted(out, |out| otlp_text(bytes, out)),
-        Some(other) => otlp_text(other, out),
-    }
-}
-
-fn json_array<T>(items: impl IntoIterator<Item = T>, out: &mut Vec<u8>, write: impl Fn(T, &mut Vec<u8>)) {
-    out.push(b'[');
-    for item in items {
-        write(item, out);
-        out.push(b',');
-    }
-    close(b']', out);
-}
-
-/// Ends an array or object whose members are each followed by a comma.
-fn close(bracket: u8, out: &mut Vec<u8>) {
-    out.pop_if(|last| *last == b',');
-    out.push(bracket);
-}
-
-fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
-    out.push(b'"');
-    write(out);
-    out.push(b'"');
-}
-
-/// JSON has no NaN or infinity. Go gives up on the whole enclosing value; a string keeps it.
-fn json_float(number: f64, out: &mut Vec<u8>) {
-    if number.is_finite() { float(number, out) } else { quoted(out, |out| float(number, out)) }
-}
-
-/// Escapes as Go's `encoding/json` does with HTML escaping off, which includes U+2028 and U+2029.
-fn json_string(mut rest: &[u8], out: &mut Vec<u8>) {
-    out.push(b'"');
-    while let Some(at) = rest.iter().position(|&byte| matches!(byte, 0..0x20 | b'"' | b'\\' | 0xe2)) {
-        out.extend_from_slice(&rest[..at]);
-        let (escape, length): (&[u8], _) = match rest[at..] {
-            [b'"', ..] => (b"\\\"", 1),
-            [b'\\', ..] => (b"\\\\", 1),
-            [b'\n', ..] => (b"\\n", 1),
-            [b'\r', ..] => (b"\\r", 1),
-            [b'\t', ..] => (b"\\t", 1),
-            [0x08, ..] => (b"\\b", 1),
-            [0x0c, ..] => (b"\\f", 1),
-            [0xe2, 0x80, 0xa8, ..] => (b"\\u2028", 3),
-            [0xe2, 0x80, 0xa9, ..] => (b"\\u2029", 3),
-            [0xe2, ..] => (&[0xe2], 1),
-            _ => {
-                out.extend_from_slice(b"\\u00");
-                (&hex_pair(rest[at]), 1)
-            }
-        };
-        out.extend_from_slice(escape);
-        rest = &rest[at + length..];
-    }
-    out.extend_from_slice(rest);
-    out.push(b'"');
-}
-
-#[inline]
-fn hex_pair(byte: u8) -> [u8; 2] {
-    [byte >> 4, byte & 15].map(|nibble| nibble + if nibble < 10 { b'0' } else { b'a' - 10 })
-}
-
-fn hex(bytes: &[u8], out: &mut Vec<u8>) {
-    // Ids are whole words, and without a table the compiler converts each with vector instructions.
-    let (words, rest) = bytes.as_chunks::<8>();
-    for word in words {
-        out.extend_from_slice(word.map(hex_pair).as_flattened());
-    }
-    out.extend(rest.iter().flat_map(|&byte| hex_pair(byte)));
-}
-
-fn boolean(flag: bool, out: &mut Vec<u8>) {
-    out.extend_from_slice(if flag { b"true" } else { b"false" });
-}
-
-fn integer(number: impl itoa::Integer, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-}
-
-/// The shortest digits that read back exactly, with an exponent only below 1e-6 and from 1e21.
-fn float(number: f64, out: &mut Vec<u8>) {
-    if !number.is_finite() {
-        let name = match number {
-            f64::INFINITY => "Infinity",
-            f64::NEG_INFINITY => "-Infinity",
-            _ => "NaN",
-        };
-        return out.extend_from_slice(name.as_bytes());
-    }
-    let mut buffer = zmij::Buffer::new();
-    let shortest = buffer.format_finite(number);
-    // Writing to a vector cannot fail.
-    let _ = match number.abs() {
-        // Here the library writes an exponent and Go does not.
-        1e-6..1e-4 | 1e15..1e21 => write!(out, "{number}"),
-        _ => out.write_all(shortest.strip_suffix(".0").unwrap_or(shortest).as_bytes()),
-    };
-}
-
 /// `2025-01-15 14:55:00.000000000`, in UTC. The width is fixed, so that text order is time order.
 fn time(nanos: u64, out: &mut Vec<u8>) {
     // 64 bits of nanoseconds end in the year 2554, well inside the type's range.
@@ -221,14 +81,12 @@ fn time(nanos: u64, out: &mut Vec<u8>) {
 
 /// A value as [`text`], for messages.
 pub fn to_string(value: Value<'_>) -> String {
-    let mut out = Vec::new();
-    text(value, &mut out);
-    String::from_utf8_lossy(&out).into_owned()
+    written(|out| text(value, out))
 }
 
 #[cfg(test)]
 mod tests {
-    use freshet_model::otlp::{ArrayValue, KeyValueList};
+    use freshet_model::otlp::{AnyValue, ArrayValue, KeyValue, KeyValueList};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 

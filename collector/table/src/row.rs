@@ -106,6 +106,7 @@ impl<E, F: FnMut(&Row<'_>) -> Result<(), E>> Walk<F> {
             };
         }
         match data {
+            Data::Rows(_) => ControlFlow::Continue(()),
             Data::Logs(resources) => groups!(resources, scope_logs).try_for_each(|(group, scope)| {
                 self.group += 1;
                 let mut logs = scope.log_records.iter();

@@ -95,34 +95,6 @@ impl<'a> List<'a> {
     }
 }
 
-/// Visits attributes in key order, so that equal maps are stored alike. Repeated keys keep their order.
-#[inline]
-pub fn for_each_by_key<'a>(attributes: &'a [KeyValue], mut visit: impl FnMut(&'a KeyValue)) {
-    const ON_STACK: usize = 32;
-    let Some(first) = attributes.first() else { return };
-    let mut on_stack = [(0, first); ON_STACK];
-    let mut on_heap;
-    let keyed = attributes.iter().map(|attribute| (leading_bytes(&attribute.key), attribute));
-    let sorted = if let Some(slots) = on_stack.get_mut(..attributes.len()) {
-        slots.iter_mut().zip(keyed).for_each(|(slot, keyed)| *slot = keyed);
-        slots
-    } else {
-        on_heap = Vec::from_iter(keyed);
-        &mut on_heap[..]
-    };
-    sorted.sort_by(|left, right| left.0.cmp(&right.0).then_with(|| left.1.key.cmp(&right.1.key)));
-    sorted.iter().for_each(|(_, attribute)| visit(attribute));
-}
-
-/// A number that sorts as the key does. Most keys differ in it, which spares a call to `memcmp`.
-#[inline]
-fn leading_bytes(key: &str) -> u64 {
-    match key.as_bytes().first_chunk() {
-        Some(word) => u64::from_be_bytes(*word),
-        None => key.bytes().zip((0..8).rev()).map(|(byte, place)| u64::from(byte) << (8 * place)).sum(),
-    }
-}
-
 /// The paths to a map's leaves, with the keys of nested maps joined by dots.
 pub fn flattened_keys(attributes: &[KeyValue]) -> BTreeSet<String> {
     fn collect(prefix: &str, attributes: &[KeyValue], paths: &mut BTreeSet<String>) {

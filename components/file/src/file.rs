@@ -116,6 +116,13 @@ impl Destination for Target {
 
 #[async_trait]
 impl Exporter for FileExporter {
+    fn check(&self, signal: Signal) -> Result<(), String> {
+        match (signal, self.0.layout.format) {
+            (Signal::Rows, Format::Proto) => Err("rows can be written only with format: json".to_owned()),
+            _ => Ok(()),
+        }
+    }
+
     async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
         let target = self.0.clone();
         if target.layout.format == Format::Proto && usage.signals.len() > 1 {

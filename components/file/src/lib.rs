@@ -10,9 +10,8 @@ use freshet_model::Signal;
 use freshet_runtime::ExporterFactory;
 
 /// The `file` exporter, which writes OTLP requests to one file.
-pub const FILE: ExporterFactory =
-    ExporterFactory { name: "file", signals: &Signal::OTLP, build: file::build };
+pub const FILE: ExporterFactory = ExporterFactory { name: "file", signals: &Signal::ALL, build: file::build };
 
 /// The `debug` exporter, which shows what passes and stores nothing.
 pub const DEBUG: ExporterFactory =
-    ExporterFactory { name: "debug", signals: &Signal::OTLP, build: debug::build };
+    ExporterFactory { name: "debug", signals: &Signal::ALL, build: debug::build };

@@ -10,7 +10,7 @@ use sysinfo::{Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// The `memory_limiter` processor.
 pub const MEMORY_LIMITER: ProcessorFactory =
-    ProcessorFactory { name: "memory_limiter", signals: &Signal::OTLP, build };
+    ProcessorFactory { name: "memory_limiter", signals: &Signal::ALL, build };
 
 /// These steer sampling and garbage collection, and a budget needs neither.
 const GO_ONLY: [&str; 7] = [

@@ -50,7 +50,7 @@ impl Rows {
             if let Err(reason) = table.push(row, &mut rows.text) {
                 rows.rejected.push(Rejection { record: row.number, reason: reason.into() });
             }
-            Ok(())
+            Ok::<_, ExportError>(())
         })?;
         Ok(rows)
     }

@@ -12,6 +12,10 @@ pub fn encode_json(data: &Data, out: &mut Vec<u8>) {
         Data::Logs(groups) => repeated::<ResourceLogs>("resourceLogs", groups, out),
         Data::Metrics(groups) => repeated::<ResourceMetrics>("resourceMetrics", groups, out),
         Data::Traces(groups) => repeated::<ResourceSpans>("resourceSpans", groups, out),
+        Data::Rows(groups) => {
+            out.extend_from_slice(b"\"tables\":");
+            freshet_model::text::json_array(groups, out, crate::rows::write_table);
+        }
     }
     out.push(b'}');
 }

@@ -15,7 +15,7 @@ use crate::error::{Fault, Parsed};
 use crate::limits::Allowance;
 use crate::schema::{ResourceLogs, ResourceMetrics, ResourceSpans};
 use decode::repeated;
-use reader::Reader;
+pub(crate) use reader::{Reader, excerpt};
 
 pub(crate) const BYTE_ORDER_MARK: &str = "\u{feff}";
 

@@ -7,13 +7,13 @@ use super::stacks::Stacks;
 use crate::error::{Fault, Parsed};
 use crate::limits::{Allowance, MAX_DEPTH, too_deep};
 
-pub(super) struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     text: &'a str,
     /// Always on a character boundary.
     position: usize,
     depth: usize,
     pub allowance: Allowance,
-    pub stacks: Stacks,
+    pub(super) stacks: Stacks,
 }
 
 impl<'a> Reader<'a> {
@@ -61,7 +61,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn skip_space(&mut self) {
+    pub fn skip_space(&mut self) {
         while matches!(self.peek(), Some(b' ' | b'\n' | b'\r' | b'\t')) {
             self.position += 1;
         }
@@ -103,7 +103,14 @@ impl<'a> Reader<'a> {
     /// Moves to the value of an object's next member and gives its key in lowerCamelCase, or leaves the object.
     /// While `first` is set, the object has yet to be opened.
     pub fn next_key(&mut self, first: &mut bool) -> Parsed<Option<Cow<'a, str>>> {
-        if !self.next_member(std::mem::take(first), b'{', b'}')? {
+        let key = self.next_written_key(std::mem::take(first))?;
+        Ok(key.map(|key| if key.bytes().any(|byte| byte == b'_') { camel_case(&key).into() } else { key }))
+    }
+
+    /// As [`Self::next_key`], with the key as it was written.
+    #[inline]
+    pub fn next_written_key(&mut self, first: bool) -> Parsed<Option<Cow<'a, str>>> {
+        if !self.next_member(first, b'{', b'}')? {
             return Ok(None);
         }
         self.skip_space();
@@ -112,7 +119,7 @@ impl<'a> Reader<'a> {
         if !self.eat(b':') {
             return Err(self.expected("':'"));
         }
-        Ok(Some(if key.bytes().any(|byte| byte == b'_') { camel_case(&key).into() } else { key }))
+        Ok(Some(key))
     }
 
     /// Moves to an array's next item, or leaves the array.
@@ -294,7 +301,7 @@ fn camel_case(snake_case: &str) -> String {
 }
 
 /// The start of `text`, quoted for a message.
-pub(super) fn excerpt(text: &str) -> String {
+pub(crate) fn excerpt(text: &str) -> String {
     let shown = &text[..text.floor_char_boundary(48)];
     format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
 }

@@ -19,11 +19,16 @@ const GROUPS: u8 = 1;
 pub(crate) const FIRST_BYTE: u8 = GROUPS << 3 | reader::DELIMITED;
 
 /// Appends `data` to `out` as one OTLP protobuf request.
+///
+/// # Panics
+///
+/// If the data is rows.
 pub fn encode_protobuf(data: &Data, out: &mut Vec<u8>) {
     match data {
         Data::Logs(groups) => message::encode_repeated(GROUPS.into(), groups, out),
         Data::Metrics(groups) => message::encode_repeated(GROUPS.into(), groups, out),
         Data::Traces(groups) => message::encode_repeated(GROUPS.into(), groups, out),
+        Data::Rows(_) => panic!("OTLP has no message for rows"),
     }
 }
 
@@ -68,6 +73,7 @@ fn request(reader: &mut Reader<'_>, signal: Signal) -> Parsed<Data> {
         Signal::Logs => groups::<ResourceLogs>("resourceLogs", reader).map(Data::Logs),
         Signal::Metrics => groups::<ResourceMetrics>("resourceMetrics", reader).map(Data::Metrics),
         Signal::Traces => groups::<ResourceSpans>("resourceSpans", reader).map(Data::Traces),
+        Signal::Rows => Err(crate::error::Fault::new("OTLP has no message for rows", 0)),
     }
 }
 
@@ -94,7 +100,7 @@ fn is_hollow(data: &Data) -> bool {
                 record.time_unix_nano == 0 && record.observed_time_unix_nano == 0 && !has_body
             })
         }
-        Data::Metrics(_) => data.records() == 0,
+        Data::Metrics(_) | Data::Rows(_) => data.records() == 0,
         Data::Traces(groups) => {
             let mut spans = groups.iter().flat_map(|group| &group.scope_spans).flat_map(|scope| &scope.spans);
             spans.all(|span| span.start_time_unix_nano == 0 && span.end_time_unix_nano == 0)

@@ -8,6 +8,7 @@ mod limits;
 mod objects;
 mod properties;
 mod protobuf;
+mod rows;
 
 use std::io::Write;
 

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use freshet_model::otlp::exponential_histogram_data_point::Buckets;
 use freshet_model::otlp::summary_data_point::ValueAtQuantile;
 use freshet_model::otlp::{AnyValue, Exemplar, KeyValue, Status, number_data_point, span};
-use freshet_table::render;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -80,7 +79,7 @@ forms! {
     Plain, Vec<u64>: |counts| numbers(counts), |value| *counts = from_numbers(value)?;
     Plain, Vec<f64>: |bounds| numbers(bounds), |value| *bounds = from_numbers(value)?;
     AsTime, u64: |nanos| time(*nanos), |value| *nanos = Box::<jiff::ZonedDateTime>::from_value(value)?.timestamp().as_nanosecond() as u64;
-    AsText, Option<AnyValue>: |any| as_text(any.as_ref()).into(),
+    AsText, Option<AnyValue>: |any| freshet_model::text::of(any.as_ref()).into(),
         |value| *any = Some(Value::Str(Exact::from_value(value)?).into_any()?);
     AsText, i32: |kind| (*SPAN_KINDS.get(*kind as usize).unwrap_or(&"")).into(), |value| {
         let name = Cow::<str>::from_value(value)?;
@@ -137,7 +136,7 @@ message_lists! { Events: span::Event, Links: span::Link, Exemplars: Exemplar, Qu
 
 impl<const BYTES: usize> Form<Vec<u8>> for Hex<BYTES> {
     fn get(id: &Vec<u8>) -> Value<'_> {
-        render::to_string(freshet_table::Value::Hex(&padded::<BYTES>(id))).into()
+        hex::encode(padded::<BYTES>(id)).into()
     }
 
     fn set(id: &mut Vec<u8>, value: Value<'_>) -> Ran {
@@ -169,14 +168,6 @@ pub(crate) fn time(nanos: u64) -> Value<'static> {
     // 64 bits of nanoseconds are well inside the type's range.
     let instant = Timestamp::from_nanosecond(nanos.cast_signed().into()).unwrap_or_default();
     Value::Time(instant.to_zoned_datetime(TimeZone::UTC).into())
-}
-
-/// As Go's `AsString`: bytes as base64, maps and lists as JSON, and nothing as the empty string.
-pub(crate) fn as_text(any: Option<&AnyValue>) -> Cow<'_, str> {
-    match freshet_table::Value::of(any) {
-        freshet_table::Value::Str(text) => text.into(),
-        other => render::to_string(other).into(),
-    }
 }
 
 fn or_empty<'a, T: Clone + 'a>(value: Value<'a>) -> Ran<Vec<T>>

@@ -6,7 +6,7 @@ use freshet_model::otlp::{AggregationTemporality, SeverityNumber, metric, span, 
 use freshet_model::point_count;
 
 use self::forms::*;
-pub(crate) use self::forms::{Root, as_text, time};
+pub(crate) use self::forms::{Root, time};
 use crate::error::{Ran, RunError};
 use crate::value::{Messages, Value};
 use crate::{Context, Item};

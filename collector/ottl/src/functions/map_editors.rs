@@ -8,10 +8,10 @@ use freshet_model::otlp::{AnyValue, KeyValue};
 use super::{Body, Editor, Function, flatten, patterns};
 use crate::arguments::Arguments;
 use crate::error::{Compiled, Ran};
-use crate::fields::as_text;
 use crate::maps::IndexedMap;
 use crate::room::Room;
 use crate::value::{Exact, Value};
+use freshet_model::text::of as as_text;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("delete_key(target, key)", "Removes the key, if it is there.", Body::Editor(delete_key)),

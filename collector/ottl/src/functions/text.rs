@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use freshet_model::otlp::AnyValue;
-use freshet_table::{Value as Cell, render};
 
 use crate::error::{Ran, RunError};
 use crate::room::Room;
@@ -72,7 +71,7 @@ fn respell(json: &str) -> String {
 
 /// An attribute's value as a text column would hold it: bytes as base64, and nothing for an empty one.
 pub(super) fn plain_text(value: &AnyValue) -> String {
-    render::to_string(Cell::of(Some(value)))
+    freshet_model::text::of(Some(value)).into_owned()
 }
 
 fn is_finite(value: &Value<'_>) -> bool {

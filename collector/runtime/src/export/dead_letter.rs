@@ -1,17 +1,19 @@
-//! Rejected records, written as an archive that `filerehydration` can replay.
+//! Records that an exporter did not store: telemetry as an archive for `filerehydration`, and rows as an error log.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use freshet_codec::error_log::Entry;
 use freshet_config::ComponentId;
-use freshet_model::{Data, Origin, Token};
+use freshet_model::{Data, Origin, Signal, Token};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Rejection, Replay};
+use crate::Replay;
 
 const PARTITION_FORMAT: &str = "year=%Y/month=%m/day=%d/hour=%H/minute=%M";
 const REASON_FORMAT: u32 = 1;
@@ -51,33 +53,41 @@ impl DeadLetter {
         exporter: &ComponentId,
         data: &Data,
         origin: Option<&Origin>,
-        rejected: &[Rejection],
+        rejected: &[(usize, Arc<str>)],
     ) -> io::Result<Timestamp> {
-        let reasons: BTreeMap<_, _> =
-            rejected.iter().map(|rejection| (rejection.record, &*rejection.reason)).collect();
         let mut records = Vec::new();
-        freshet_codec::encode_json(
-            &data.clone().select(|number| reasons.contains_key(&number)),
-            &mut records,
-        );
-        records.push(b'\n');
-        let explanation = json!({
-            "format": REASON_FORMAT,
-            "exporter": exporter.to_string(),
-            "rejected_at": Timestamp::now().to_string(),
-            "reasons": Vec::from_iter(reasons.into_values()),
-        });
+        let mut explanation = None;
+        if let Data::Rows(rows) = data {
+            let entries = Entry::of(Some(&exporter.to_string()), rows, rejected);
+            entries.iter().for_each(|entry| entry.write(Timestamp::now(), false, &mut records));
+        } else {
+            let reasons: BTreeMap<_, _> =
+                rejected.iter().map(|(record, reason)| (*record, &**reason)).collect();
+            freshet_codec::encode_json(
+                &data.clone().select(|number| reasons.contains_key(&number)),
+                &mut records,
+            );
+            records.push(b'\n');
+            explanation = Some(json!({
+                "format": REASON_FORMAT,
+                "exporter": exporter.to_string(),
+                "rejected_at": Timestamp::now().to_string(),
+                "reasons": Vec::from_iter(reasons.into_values()),
+            }));
+        }
 
         let archived = origin.and_then(|origin| Timestamp::from_second(origin.partition_second).ok());
         let time = archived.unwrap_or_else(Timestamp::now);
-        let folder = self.folder_of(exporter).join(time.strftime(PARTITION_FORMAT).to_string());
-        let name = format!(
-            "{}_{}.json",
-            data.signal(),
-            origin.map_or_else(Token::fresh, Origin::token).child(&records)
-        );
+        let token = origin.map_or_else(Token::fresh, Origin::token).child(&records);
+        let (folder, name) = match data.signal() {
+            Signal::Rows => ("rows".to_owned(), format!("{}_{token}.log", time.strftime("%Y%m%dT%H%M%S"))),
+            signal => (time.strftime(PARTITION_FORMAT).to_string(), format!("{signal}_{token}.json")),
+        };
+        let folder = self.folder_of(exporter).join(folder);
         fs::create_dir_all(&folder)?;
-        write_whole(&folder, &format!("{name}.reason"), format!("{explanation:#}\n").as_bytes())?;
+        if let Some(explanation) = explanation {
+            write_whole(&folder, &format!("{name}.reason"), format!("{explanation:#}\n").as_bytes())?;
+        }
         write_whole(&folder, &name, &records)?;
         // Any of the folders may be new, and the directory itself too.
         let folder = std::path::absolute(folder)?;

@@ -1,5 +1,6 @@
 //! What an exporter has done, and how the summary says it.
 
+use freshet_model::Signal;
 use jiff::Timestamp;
 
 use super::ExportStage;
@@ -18,6 +19,9 @@ pub(super) struct Tally {
     dead_letter_times: Option<(Timestamp, Timestamp)>,
     /// The last batch to end was given up on.
     pub down: bool,
+    /// Something of a replay, or of the final drain, was not stored. What a long run met earlier is only reported.
+    pub incomplete: bool,
+    pub dead_rows: usize,
 }
 
 impl Tally {
@@ -38,12 +42,21 @@ impl Tally {
         let line =
             |(what, counts): (&str, &RecordCounts)| (counts.total() > 0).then(|| format!("{what}: {counts}"));
         section.details.extend(remarks.into_iter().filter_map(line));
-        problems.into_iter().filter_map(line).for_each(|line| section.add_problem(line));
+        section.details.extend(problems.into_iter().filter_map(line));
+        section.complete = !self.incomplete;
+        if let Some(dead_letter) = stage.policy.dead_letter.as_ref().filter(|_| self.dead_rows > 0) {
+            let (rows, folder) =
+                (Signal::Rows.count(self.dead_rows as u64), dead_letter.folder_of(&stage.id));
+            section.details.push(format!(
+                "kept as dead letters: {rows}; freshet resend sends them from {}",
+                folder.display()
+            ));
+        }
         if let (Some(dead_letter), Some((first, last))) = (&stage.policy.dead_letter, self.dead_letter_times)
         {
             let [first, last] = [first, last].map(|time| time.strftime("%Y-%m-%dT%H:%M"));
             section.details.push(format!(
-                "rejected, and kept as dead letters: {}; filerehydration replays them from {}, {first} to {last}",
+                "kept as dead letters: {}; filerehydration replays them from {}, {first} to {last}",
                 self.dead_lettered,
                 dead_letter.folder_of(&stage.id).display(),
             ));

@@ -5,6 +5,8 @@ use std::fmt::{self, Display, Write};
 use freshet_model::Data;
 use freshet_model::otlp::{AnyValue, KeyValue, Metric, any_value::Value, metric, number_data_point};
 
+use freshet_model::text::{json_array, written};
+
 use super::Verbosity;
 
 pub(super) fn render(data: &Data, verbosity: Verbosity) -> Vec<u8> {
@@ -24,6 +26,12 @@ pub(super) fn render(data: &Data, verbosity: Verbosity) -> Vec<u8> {
 
 fn record_lines(f: &mut fmt::Formatter<'_>, data: &Data) -> fmt::Result {
     match data {
+        Data::Rows(groups) => groups.iter().try_for_each(|rows| {
+            rows.iter().try_for_each(|row| {
+                let cells = written(|out| json_array(row, out, freshet_codec::write_cell));
+                writeln!(f, "{} {cells}", printable(&rows.shape().table.to_string()))
+            })
+        }),
         Data::Logs(groups) => {
             let mut records =
                 groups.iter().flat_map(|group| &group.scope_logs).flat_map(|scope| &scope.log_records);

@@ -55,6 +55,7 @@ impl Processor for OnResources {
             Data::Logs(groups) => groups.iter_mut().map(|group| &mut group.resource).collect(),
             Data::Metrics(groups) => groups.iter_mut().map(|group| &mut group.resource).collect(),
             Data::Traces(groups) => groups.iter_mut().map(|group| &mut group.resource).collect(),
+            Data::Rows(_) => Vec::new(),
         };
         for resource in resources {
             self.0.apply(&mut resource.get_or_insert_default().attributes);
@@ -94,6 +95,7 @@ impl Processor for OnRecords {
         let on_span = |span: &mut Span| apply(&mut span.attributes);
         let on_metric = |metric: &mut Metric| for_each_point(metric, apply);
         match batch.data_mut() {
+            Data::Rows(_) => {}
             Data::Logs(groups) => edit!(groups, scope_logs, log_records, Log, on_log),
             Data::Traces(groups) => edit!(groups, scope_spans, spans, Span, on_span),
             Data::Metrics(groups) => edit!(groups, scope_metrics, metrics, Metric, on_metric),

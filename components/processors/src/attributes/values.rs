@@ -1,10 +1,9 @@
 //! Attributes' values: read from the config, looked up, converted and hashed.
 
-use std::borrow::Cow;
-
 use freshet_model::otlp::any_value::Value;
 use freshet_model::otlp::{AnyValue, ArrayValue, KeyValue, KeyValueList};
-use freshet_table::{Value as Cell, render};
+pub(super) use freshet_model::text::of as text;
+use freshet_model::text::{hex, written};
 use serde::Deserialize;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
@@ -40,14 +39,6 @@ pub(super) fn value_of(attribute: &KeyValue) -> Option<&Value> {
     attribute.value.as_ref()?.value.as_ref()
 }
 
-/// Any value as a text column would hold it.
-pub(super) fn text(value: Option<&AnyValue>) -> Cow<'_, str> {
-    match Cell::of(value) {
-        Cell::Str(text) => text.into(),
-        other => render::to_string(other).into(),
-    }
-}
-
 /// The bytes that are hashed are the Go collector's, so that hashes from both can be joined.
 pub(super) fn hash(attribute: &mut KeyValue) {
     let digest = match value_of(attribute) {
@@ -57,7 +48,7 @@ pub(super) fn hash(attribute: &mut KeyValue) {
         Some(Value::DoubleValue(number)) => Some(Sha256::digest(number.to_le_bytes())),
         _ => None,
     };
-    let hex = digest.map(|digest| render::to_string(Cell::Hex(&digest))).unwrap_or_default();
+    let hex = digest.map(|digest| written(|out| hex(&digest, out))).unwrap_or_default();
     attribute.value = Some(AnyValue { value: Some(Value::StringValue(hex)) });
 }
 

@@ -77,7 +77,7 @@ impl Deriver {
         match data {
             Data::Logs(groups) => logs::times(groups, &self.rules),
             Data::Metrics(groups) => metrics::times(groups, &self.rules),
-            Data::Traces(_) => vec![None; data.records()],
+            Data::Traces(_) | Data::Rows(_) => vec![None; data.records()],
         }
     }
 
@@ -103,7 +103,7 @@ impl Deriver {
         let samples = match data {
             Data::Logs(groups) => logs::samples(groups, &self.rules),
             Data::Metrics(groups) => metrics::samples(groups, &self.rules),
-            Data::Traces(_) => return false,
+            Data::Traces(_) | Data::Rows(_) => return false,
         };
         let mut order = Vec::from_iter(0..samples.len());
         if !self.rules.follows_arrival() {
@@ -117,7 +117,7 @@ impl Deriver {
         match data {
             Data::Logs(groups) => logs::write(groups, &self.rules, verdicts),
             Data::Metrics(groups) => metrics::write(groups, &self.rules, verdicts),
-            Data::Traces(_) => {}
+            Data::Traces(_) | Data::Rows(_) => {}
         }
         let dropped = data.records() < before;
         if dropped {

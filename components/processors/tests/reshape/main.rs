@@ -72,7 +72,7 @@ fn pairs(plain: &Value) -> Value {
 
 fn plain(attributes: &[KeyValue]) -> Value {
     let mut text = Vec::new();
-    freshet_table::render::typed_json(attributes, &mut text);
+    freshet_model::text::typed_json(attributes, &mut text);
     serde_json::from_slice(&text).unwrap()
 }
 
@@ -110,6 +110,7 @@ fn metrics() -> Data {
 fn attributes(data: &Data) -> Value {
     use freshet_model::otlp::metric::Data::{Gauge, Sum};
     match data {
+        Data::Rows(_) => unreachable!(),
         Data::Logs(groups) => {
             let scopes = groups.iter().flat_map(|group| &group.scope_logs);
             scopes.flat_map(|scope| &scope.log_records).map(|log| plain(&log.attributes)).collect()
@@ -131,6 +132,7 @@ fn attributes(data: &Data) -> Value {
 /// The attributes of the first resource.
 fn resource(data: &Data) -> Value {
     let resource = match data {
+        Data::Rows(_) => unreachable!(),
         Data::Logs(groups) => &groups[0].resource,
         Data::Traces(groups) => &groups[0].resource,
         Data::Metrics(groups) => &groups[0].resource,
@@ -141,6 +143,7 @@ fn resource(data: &Data) -> Value {
 /// The name of each span or metric, then its events' names or the number of its points.
 fn outline(data: &Data) -> Vec<String> {
     match data {
+        Data::Rows(_) => unreachable!(),
         Data::Traces(groups) => {
             let spans = groups.iter().flat_map(|group| &group.scope_spans).flat_map(|scope| &scope.spans);
             spans

@@ -1,0 +1,205 @@
+//! OTLP values as text and as JSON, spelled as the Go collector spells them.
+//!
+//! Every function that takes `out` appends UTF-8 to it.
+
+use std::borrow::Cow;
+use std::io::Write;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use crate::otlp::any_value::Value as Otlp;
+use crate::otlp::{AnyValue, KeyValue};
+
+/// A body or an attribute's value as [`otlp_text`]. An absent one is the empty string.
+pub fn of(value: Option<&AnyValue>) -> Cow<'_, str> {
+    match value.and_then(|value| value.value.as_ref()) {
+        None => "".into(),
+        Some(Otlp::StringValue(text)) => text.into(),
+        Some(other) => written(|out| otlp_text(other, out)).into(),
+    }
+}
+
+/// What `write` appends.
+pub fn written(write: impl FnOnce(&mut Vec<u8>)) -> String {
+    let mut out = Vec::new();
+    write(&mut out);
+    String::from_utf8_lossy(&out).into_owned()
+}
+
+/// Attributes as a JSON object whose values keep their types. Of a repeated key, the last counts.
+pub fn typed_json(attributes: &[KeyValue], out: &mut Vec<u8>) {
+    out.push(b'{');
+    let mut previous: Option<(&str, usize)> = None;
+    for_each_by_key(attributes, |attribute| {
+        if let Some((_, start)) = previous.filter(|(key, _)| *key == attribute.key) {
+            out.truncate(start);
+        }
+        previous = Some((&attribute.key, out.len()));
+        json_string(attribute.key.as_bytes(), out);
+        out.push(b':');
+        otlp_json(attribute.value.as_ref(), out);
+        out.push(b',');
+    });
+    close(b'}', out);
+}
+
+/// A value as text: strings unquoted, bytes as base64, maps and arrays as JSON.
+pub fn otlp_text(value: &Otlp, out: &mut Vec<u8>) {
+    match value {
+        Otlp::StringValue(text) => out.extend_from_slice(text.as_bytes()),
+        Otlp::BoolValue(flag) => boolean(*flag, out),
+        Otlp::IntValue(number) => integer(*number, out),
+        Otlp::DoubleValue(number) => float(*number, out),
+        Otlp::BytesValue(bytes) => out.extend_from_slice(STANDARD.encode(bytes).as_bytes()),
+        Otlp::ArrayValue(array) => json_array(&array.values, out, |item, out| otlp_json(Some(item), out)),
+        Otlp::KvlistValue(map) => typed_json(&map.values, out),
+        // It points into a string table that only profiles have; OTLP says to treat it as empty elsewhere.
+        Otlp::StringValueStrindex(_) => {}
+    }
+}
+
+fn otlp_json(value: Option<&AnyValue>, out: &mut Vec<u8>) {
+    match value.and_then(|value| value.value.as_ref()) {
+        None | Some(Otlp::StringValueStrindex(_)) => out.extend_from_slice(b"null"),
+        Some(Otlp::StringValue(text)) => json_string(text.as_bytes(), out),
+        Some(Otlp::DoubleValue(number)) => json_float(*number, out),
+        // Go holds no bytes as a nil slice.
+        Some(Otlp::BytesValue(bytes)) if bytes.is_empty() => out.extend_from_slice(b"null"),
+        Some(bytes @ Otlp::BytesValue(_)) => quoted(out, |out| otlp_text(bytes, out)),
+        Some(other) => otlp_text(other, out),
+    }
+}
+
+/// A JSON array, whose elements `write` appends.
+pub fn json_array<T>(items: impl IntoIterator<Item = T>, out: &mut Vec<u8>, write: impl Fn(T, &mut Vec<u8>)) {
+    out.push(b'[');
+    for item in items {
+        write(item, out);
+        out.push(b',');
+    }
+    close(b']', out);
+}
+
+/// Ends an array or object whose members are each followed by a comma.
+#[inline]
+pub fn close(bracket: u8, out: &mut Vec<u8>) {
+    out.pop_if(|last| *last == b',');
+    out.push(bracket);
+}
+
+/// What `write` appends, in quotes. It must need no escapes.
+pub fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    out.push(b'"');
+    write(out);
+    out.push(b'"');
+}
+
+/// JSON has no NaN or infinity. Go gives up on the whole enclosing value; a string keeps it.
+pub fn json_float(number: f64, out: &mut Vec<u8>) {
+    if number.is_finite() { float(number, out) } else { quoted(out, |out| float(number, out)) }
+}
+
+/// Escapes as Go's `encoding/json` does with HTML escaping off, which includes U+2028 and U+2029.
+pub fn json_string(mut rest: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    while let Some(at) = rest.iter().position(|&byte| matches!(byte, 0..0x20 | b'"' | b'\\' | 0xe2)) {
+        out.extend_from_slice(&rest[..at]);
+        let (escape, length): (&[u8], _) = match rest[at..] {
+            [b'"', ..] => (b"\\\"", 1),
+            [b'\\', ..] => (b"\\\\", 1),
+            [b'\n', ..] => (b"\\n", 1),
+            [b'\r', ..] => (b"\\r", 1),
+            [b'\t', ..] => (b"\\t", 1),
+            [0x08, ..] => (b"\\b", 1),
+            [0x0c, ..] => (b"\\f", 1),
+            [0xe2, 0x80, 0xa8, ..] => (b"\\u2028", 3),
+            [0xe2, 0x80, 0xa9, ..] => (b"\\u2029", 3),
+            [0xe2, ..] => (&[0xe2], 1),
+            _ => {
+                out.extend_from_slice(b"\\u00");
+                (&hex_pair(rest[at]), 1)
+            }
+        };
+        out.extend_from_slice(escape);
+        rest = &rest[at + length..];
+    }
+    out.extend_from_slice(rest);
+    out.push(b'"');
+}
+
+#[inline]
+fn hex_pair(byte: u8) -> [u8; 2] {
+    [byte >> 4, byte & 15].map(|nibble| nibble + if nibble < 10 { b'0' } else { b'a' - 10 })
+}
+
+/// Lower-case hex.
+#[inline]
+pub fn hex(bytes: &[u8], out: &mut Vec<u8>) {
+    // Ids are whole words, and without a table the compiler converts each with vector instructions.
+    let (words, rest) = bytes.as_chunks::<8>();
+    for word in words {
+        out.extend_from_slice(word.map(hex_pair).as_flattened());
+    }
+    out.extend(rest.iter().flat_map(|&byte| hex_pair(byte)));
+}
+
+/// `true` or `false`.
+#[inline]
+pub fn boolean(flag: bool, out: &mut Vec<u8>) {
+    out.extend_from_slice(if flag { b"true" } else { b"false" });
+}
+
+/// Decimal digits.
+#[inline]
+pub fn integer(number: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+/// The shortest digits that read back exactly, with an exponent only below 1e-6 and from 1e21.
+pub fn float(number: f64, out: &mut Vec<u8>) {
+    if !number.is_finite() {
+        let name = match number {
+            f64::INFINITY => "Infinity",
+            f64::NEG_INFINITY => "-Infinity",
+            _ => "NaN",
+        };
+        return out.extend_from_slice(name.as_bytes());
+    }
+    let mut buffer = zmij::Buffer::new();
+    let shortest = buffer.format_finite(number);
+    // Writing to a vector cannot fail.
+    let _ = match number.abs() {
+        // Here the library writes an exponent and Go does not.
+        1e-6..1e-4 | 1e15..1e21 => write!(out, "{number}"),
+        _ => out.write_all(shortest.strip_suffix(".0").unwrap_or(shortest).as_bytes()),
+    };
+}
+
+/// Visits attributes in key order, so that equal maps are stored alike. Repeated keys keep their order.
+#[inline]
+pub fn for_each_by_key<'a>(attributes: &'a [KeyValue], mut visit: impl FnMut(&'a KeyValue)) {
+    const ON_STACK: usize = 32;
+    let Some(first) = attributes.first() else { return };
+    let mut on_stack = [(0, first); ON_STACK];
+    let mut on_heap;
+    let keyed = attributes.iter().map(|attribute| (leading_bytes(&attribute.key), attribute));
+    let sorted = if let Some(slots) = on_stack.get_mut(..attributes.len()) {
+        slots.iter_mut().zip(keyed).for_each(|(slot, keyed)| *slot = keyed);
+        slots
+    } else {
+        on_heap = Vec::from_iter(keyed);
+        &mut on_heap[..]
+    };
+    sorted.sort_by(|left, right| left.0.cmp(&right.0).then_with(|| left.1.key.cmp(&right.1.key)));
+    sorted.iter().for_each(|(_, attribute)| visit(attribute));
+}
+
+/// A number that sorts as the key does. Most keys differ in it, which spares a call to `memcmp`.
+#[inline]
+fn leading_bytes(key: &str) -> u64 {
+    match key.as_bytes().first_chunk() {
+        Some(word) => u64::from_be_bytes(*word),
+        None => key.bytes().zip((0..8).rev()).map(|(byte, place)| u64::from(byte) << (8 * place)).sum(),
+    }
+}

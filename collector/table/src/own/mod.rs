@@ -1,0 +1,78 @@
+//! Writing to tables that users made: `rows`, and telemetry mapped by `table` and `columns`.
+
+mod database;
+mod inserts;
+mod mapping;
+mod schemas;
+mod settings;
+mod template;
+
+use std::sync::{Arc, OnceLock};
+
+use freshet_model::{Data, JobId, Origin, Signal, Token};
+use freshet_runtime::{ExportError, Request, Usage};
+
+pub use self::database::{Attempt, Database, Refusal, Schema, Stored};
+use self::inserts::Inserts;
+use self::schemas::Schemas;
+pub use self::settings::OwnTableSettings;
+
+/// The part of an exporter that writes to its users' own tables.
+pub struct OwnTables<D: Database> {
+    settings: OwnTableSettings,
+    schemas: Arc<Schemas<D>>,
+    /// Of the one table that `table` names, if it names but one.
+    identity: OnceLock<String>,
+}
+
+impl<D: Database> OwnTables<D> {
+    /// Writes to `database`.
+    pub fn new(database: Arc<D>, settings: OwnTableSettings) -> Self {
+        let schemas = Schemas::new(database, settings.max_open_tables, settings.timezone.clone());
+        Self { settings, schemas: Arc::new(schemas), identity: OnceLock::new() }
+    }
+
+    /// Checks the table that `table` names, unless its name depends on the data.
+    pub async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
+        let mapped = usage.signals.iter().any(|signal| *signal != Signal::Rows);
+        let shape =
+            self.settings.mapping.as_ref().filter(|_| mapped).and_then(|mapping| mapping.fixed_shape());
+        if let Some(shape) = shape {
+            let schema = self.schemas.read(&Arc::new(shape)).await?;
+            self.identity.get_or_init(|| schema.identity.clone());
+        }
+        Ok(())
+    }
+
+    /// As [`Exporter::encode`](freshet_runtime::Exporter::encode), for a signal that the settings handle.
+    pub fn encode(&self, data: &Data, origin: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
+        let tabulated = match (data, &self.settings.mapping) {
+            (Data::Rows(groups), _) => mapping::by_shape(groups),
+            (_, Some(mapping)) => mapping.tabulate(data).map_err(ExportError::Fatal)?,
+            (_, None) => return Err(ExportError::Fatal(format!("no table is set for {}", data.signal()))),
+        };
+        let live = || Origin::new(JobId::nil(), 0, Token::default()).through(Token::fresh().as_bytes());
+        let replayed = origin.is_some();
+        Ok(Box::new(Inserts::new(
+            self.schemas.clone(),
+            tabulated,
+            &origin.cloned().unwrap_or_else(live),
+            replayed,
+        )))
+    }
+
+    /// As [`Exporter::destination`](freshet_runtime::Exporter::destination). An exporter adds what names its server.
+    pub fn destination(&self, _signal: Signal) -> Option<String> {
+        let mapping = self.settings.mapping.as_ref().map(|mapping| mapping.label()).unwrap_or_default();
+        Some(format!("{mapping} {}", self.identity.get().map_or("", String::as_str)))
+    }
+}
+
+impl From<Refusal> for ExportError {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Unavailable(cause) | Refusal::Unclear(cause) => Self::Retryable(cause),
+            Refusal::Rows(cause) | Refusal::Table(cause) | Refusal::Fatal(cause) => Self::Fatal(cause),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! A name in which `%{attribute}` stands for an attribute's value.
+
+/// Filling it gives one name, whatever the values hold: they are put in after the name has been parsed.
+#[derive(Debug, Clone)]
+pub(super) struct Template(Vec<Part>);
+
+#[derive(Debug, Clone)]
+enum Part {
+    Text(String),
+    /// An index into the list of attributes.
+    Attribute(usize),
+}
+
+/// Stands where an attribute did while the name is parsed, as an attribute's key may hold dots and backticks.
+const MARK: char = '\0';
+
+/// The text with a mark for each attribute, and the attributes' keys.
+pub(super) fn mark_attributes(mut text: &str) -> Result<(String, Vec<String>), String> {
+    if text.contains(MARK) {
+        return Err("it holds a NUL character".to_owned());
+    }
+    let (mut marked, mut keys) = (String::new(), Vec::new());
+    while let Some((before, rest)) = text.split_once("%{") {
+        let (key, after) = rest.split_once('}').ok_or("a %{ is never closed")?;
+        if key.trim().is_empty() {
+            return Err("%{} names no attribute".to_owned());
+        }
+        marked.extend([before, "\0"]);
+        keys.push(key.trim().to_owned());
+        text = after;
+    }
+    Ok((marked + text, keys))
+}
+
+impl Template {
+    /// From marked text. `next` counts the marks met so far.
+    pub fn new(marked: &str, next: &mut usize) -> Self {
+        let mut parts = Vec::new();
+        for (index, text) in marked.split(MARK).enumerate() {
+            if index > 0 {
+                parts.push(Part::Attribute(*next));
+                *next += 1;
+            }
+            parts.push(Part::Text(text.to_owned()));
+        }
+        Self(parts)
+    }
+
+    pub fn fill(&self, values: &[String]) -> String {
+        let parts = self.0.iter().map(|part| match part {
+            Part::Text(text) => text.as_str(),
+            Part::Attribute(index) => &values[*index],
+        });
+        parts.collect()
+    }
+}
