@@ -1,11 +1,13 @@
 //! The harness: servers, fixtures, and the means to run the built binary against them.
 
 pub mod clickhouse;
+pub mod dbatcher;
 pub mod fixtures;
 mod http;
 pub mod job;
 pub mod minio;
 pub mod mock_s3;
+pub mod mysql;
 pub mod process;
 pub mod proxy;
 mod server;

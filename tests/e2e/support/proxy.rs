@@ -80,6 +80,10 @@ impl Proxy {
         Self { address, gate }
     }
 
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
     }
