@@ -1,6 +1,16 @@
 //! What components that dial or listen have in common: TLS settings, listeners and HTTP serving.
 
 mod client_tls;
+mod endpoint;
+mod http;
+mod listener;
+mod server_tls;
+mod socket;
 mod tls;
 
 pub use client_tls::ClientTls;
+pub use endpoint::Endpoint;
+pub use http::{BodyError, HttpTimeouts, WholeBody};
+pub use listener::{Connection, Listener};
+pub use server_tls::ServerTls;
+pub use socket::Stream;

@@ -1,0 +1,104 @@
+//! Reading a request's body into memory that the budget knows of.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use bytes::Bytes;
+use freshet_model::{Budget, Reservation};
+use http_body_util::BodyExt;
+use hyper::body::Body;
+
+/// All of a request's body.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct WholeBody {
+    /// As sent.
+    pub bytes: Bytes,
+    /// Reserved for it, and for the caller to resize to what it decodes.
+    pub memory: Reservation,
+}
+
+/// Why a body was not read.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BodyError {
+    /// It is over the limit, which is given.
+    #[error("the body is larger than {0} bytes")]
+    TooLarge(usize),
+    /// The budget is full. The client should try again.
+    #[error("memory is full; try again later")]
+    NoMemory,
+    /// It did not arrive in time.
+    #[error("the body did not arrive in time")]
+    TimedOut,
+    /// The client broke off, or broke the protocol.
+    #[error("{0}")]
+    Broken(String),
+}
+
+impl WholeBody {
+    /// Reads up to `max_bytes` within `timeout`. Memory is reserved as bytes arrive and not as they are announced,
+    /// so a slow client holds only what it has sent.
+    pub async fn read<B>(
+        mut body: B,
+        max_bytes: usize,
+        timeout: Duration,
+        budget: &Budget,
+    ) -> Result<Self, BodyError>
+    where
+        B: Body<Data = Bytes, Error: Display> + Unpin,
+    {
+        let reading = async {
+            let whole = Self::collect(&mut body, max_bytes, budget).await;
+            if matches!(whole, Err(BodyError::TooLarge(_) | BodyError::NoMemory)) {
+                discard(&mut body, max_bytes.saturating_mul(2)).await;
+            }
+            whole
+        };
+        tokio::time::timeout(timeout, reading).await.unwrap_or(Err(BodyError::TimedOut))
+    }
+
+    /// Reserves `bytes` more. What is larger than the whole budget fits when nothing else is reserved.
+    pub fn reserve_more(&mut self, bytes: usize, budget: &Budget) -> Result<(), BodyError> {
+        let more = if budget.used() == self.memory.bytes() {
+            Some(budget.overdraw(bytes))
+        } else {
+            budget.try_reserve(bytes)
+        };
+        self.memory.merge(more.ok_or(BodyError::NoMemory)?);
+        Ok(())
+    }
+
+    async fn collect<B>(body: &mut B, max_bytes: usize, budget: &Budget) -> Result<Self, BodyError>
+    where
+        B: Body<Data = Bytes, Error: Display> + Unpin,
+    {
+        if body.size_hint().lower() > max_bytes as u64 {
+            return Err(BodyError::TooLarge(max_bytes));
+        }
+        let mut whole = Self { bytes: Bytes::new(), memory: budget.overdraw(0) };
+        let mut joined = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| BodyError::Broken(error.to_string()))?;
+            let Ok(piece) = frame.into_data() else { continue };
+            if joined.len() + piece.len() > max_bytes {
+                return Err(BodyError::TooLarge(max_bytes));
+            }
+            whole.reserve_more(piece.len(), budget)?;
+            if joined.is_empty() && body.is_end_stream() {
+                return Ok(Self { bytes: piece, ..whole });
+            }
+            joined.extend_from_slice(&piece);
+        }
+        Ok(Self { bytes: joined.into(), ..whole })
+    }
+}
+
+/// Most clients read no answer until they have sent everything, and would see a reset in place of the refusal.
+async fn discard<B: Body<Data = Bytes> + Unpin>(body: &mut B, mut most: usize) {
+    while body.size_hint().lower() <= most as u64 {
+        let Some(Ok(frame)) = body.frame().await else { return };
+        let Some(left) = most.checked_sub(frame.data_ref().map_or(0, Bytes::len)) else { return };
+        most = left;
+    }
+}

@@ -1,0 +1,75 @@
+//! The Collector's server `tls` block.
+
+use freshet_config::{ConfigError, Secret, Settings};
+use rustls::ServerConfig;
+use rustls::pki_types::PrivateKeyDer;
+use rustls::server::WebPkiClientVerifier;
+use serde::Deserialize;
+
+use crate::tls::{Pem, invalid, provider, roots, versions};
+
+/// What a server shows its clients, and what it asks of them.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerTls {
+    cert_file: String,
+    cert_pem: Secret,
+    key_file: String,
+    key_pem: Secret,
+    client_ca_file: String,
+    include_system_ca_certs_pool: bool,
+    min_version: String,
+    max_version: String,
+}
+
+impl ServerTls {
+    /// Removes the block at `key` and checks it, without opening a file. `None` if there is none.
+    pub fn take(settings: &mut Settings, key: &str) -> Result<Option<Self>, ConfigError> {
+        let below = |name| format!("{key}.{name}");
+        let wanted = settings.contains(key);
+        // As in Go, a server checks nobody against `ca_file`. Alone it looks like mutual TLS, and is not.
+        if !settings.contains(&below("client_ca_file")) {
+            for name in ["ca_file", "ca_pem"] {
+                settings.refuse(&below(name), "a server checks its clients against client_ca_file")?;
+            }
+        }
+        let ignored = ["ca_file", "ca_pem", "reload_interval", "client_ca_file_reload"].map(below);
+        settings.ignore_go_only(&ignored.each_ref().map(String::as_str));
+        for name in ["cipher_suites", "curve_preferences"] {
+            settings.refuse(&below(name), "the TLS library's own safe set is used")?;
+        }
+        // A block that has been emptied above must not turn into a server in the clear.
+        let Some(tls) = settings.take::<Self>(key)?.or_else(|| wanted.then(Self::default)) else {
+            return Ok(None);
+        };
+        if !tls.identity().iter().all(Pem::is_set) {
+            return Err(settings.error(key, "a server needs cert_file or cert_pem, and key_file or key_pem"));
+        }
+        versions(&tls.min_version, &tls.max_version).map_err(|why| settings.error(key, why))?;
+        Ok(Some(tls))
+    }
+
+    fn identity(&self) -> [Pem<'_>; 2] {
+        [
+            Pem { name: "cert", file: &self.cert_file, text: &self.cert_pem },
+            Pem { name: "key", file: &self.key_file, text: &self.key_pem },
+        ]
+    }
+
+    /// Reads the certificates.
+    pub(crate) fn load(&self) -> Result<ServerConfig, String> {
+        let versions = versions(&self.min_version, &self.max_version)?;
+        let builder = ServerConfig::builder_with_provider(provider()).with_protocol_versions(versions);
+        let builder = builder.map_err(invalid)?;
+        let client_ca = Pem { name: "client_ca", file: &self.client_ca_file, text: &Secret::default() };
+        let builder = if client_ca.is_set() {
+            let roots = roots(&client_ca, self.include_system_ca_certs_pool)?;
+            let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
+            builder.with_client_cert_verifier(verifier.build().map_err(invalid)?)
+        } else {
+            builder.with_no_client_auth()
+        };
+        let [cert, key] = self.identity();
+        builder.with_single_cert(cert.read()?, key.read::<PrivateKeyDer>()?.remove(0)).map_err(invalid)
+    }
+}
