@@ -9,6 +9,8 @@ pub fn registry() -> Registry {
         #[cfg(feature = "s3")]
         freshet_archive::S3_REHYDRATION,
         freshet_archive::FILE_REHYDRATION,
+        #[cfg(feature = "dbatcher")]
+        freshet_dbatcher::DBATCHER,
     ];
     registry.processors = vec![
         freshet_processors::ATTRIBUTES,

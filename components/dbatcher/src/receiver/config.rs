@@ -1,0 +1,161 @@
+//! The receiver's settings.
+
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+
+use freshet_config::{ConfigError, Settings};
+use freshet_model::TableName;
+use freshet_net::{Endpoint, ServerTls};
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Config {
+    pub endpoint: Endpoint,
+    #[serde(skip)]
+    pub tls: Option<ServerTls>,
+    #[serde(skip)]
+    pub allowed_tables: AllowedTables,
+    pub wait_for_delivery: bool,
+    pub max_request_body_size: usize,
+    pub max_open_tables: usize,
+    pub max_connections: Option<NonZero<usize>>,
+    pub error_log: ErrorLogConfig,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct ErrorLogConfig {
+    /// Empty for no log.
+    pub path: PathBuf,
+    pub pretty_print: bool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            endpoint: Endpoint::localhost(8124),
+            tls: None,
+            allowed_tables: AllowedTables::default(),
+            wait_for_delivery: false,
+            max_request_body_size: 8 << 20,
+            max_open_tables: 1024,
+            max_connections: None,
+            error_log: ErrorLogConfig::default(),
+        }
+    }
+}
+
+impl Default for ErrorLogConfig {
+    fn default() -> Self {
+        Self { path: "freshet-errors.log".into(), pretty_print: false }
+    }
+}
+
+impl ErrorLogConfig {
+    pub fn path(&self) -> Option<&Path> {
+        Some(self.path.as_path()).filter(|path| !path.as_os_str().is_empty())
+    }
+}
+
+impl Config {
+    pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
+        let tls = ServerTls::take(&mut settings, "tls")?;
+        let allowed_tables = AllowedTables::new(settings.take("allowed_tables")?)
+            .map_err(|why| settings.error("allowed_tables", why))?;
+        let config = Self { tls, allowed_tables, ..settings.parse()? };
+        for (key, limit) in [
+            ("max_request_body_size", config.max_request_body_size),
+            ("max_open_tables", config.max_open_tables),
+        ] {
+            if limit == 0 {
+                return Err(settings.error(key, "it must be above 0"));
+            }
+        }
+        Ok(config)
+    }
+}
+
+/// The tables that clients may write. By default, all.
+#[derive(Default)]
+pub(super) struct AllowedTables(Option<Vec<TableName>>);
+
+impl AllowedTables {
+    pub fn new(patterns: Option<Vec<String>>) -> Result<Self, String> {
+        let Some(patterns) = patterns else { return Ok(Self(None)) };
+        if patterns.is_empty() {
+            return Err(
+                "an empty list would refuse every request; leave the key out to allow every table".into()
+            );
+        }
+        let parse = |(index, text): (usize, &String)| {
+            text.parse().map_err(|why| format!("entry {}: {why}", index + 1))
+        };
+        patterns.iter().enumerate().map(parse).collect::<Result<_, _>>().map(|patterns| Self(Some(patterns)))
+    }
+
+    /// The parts are matched apart, so that no spelling of a name reaches a database that no pattern names.
+    pub fn allow(&self, table: &TableName) -> bool {
+        let fits = |pattern: &TableName| {
+            let database_fits = match (&pattern.database, &table.database) {
+                (Some(pattern), Some(database)) => matches(pattern, database),
+                (pattern, database) => pattern == database,
+            };
+            database_fits && matches(&pattern.name, &table.name)
+        };
+        self.0.as_ref().is_none_or(|patterns| patterns.iter().any(fits))
+    }
+}
+
+/// In `pattern`, a star stands for any run of characters.
+fn matches(pattern: &str, name: &str) -> bool {
+    let Some((prefix, starred)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, suffix) = starred.rsplit_once('*').unwrap_or(("", starred));
+    let between = name.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(suffix));
+    between
+        .and_then(|rest| middle.split('*').try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1)))
+        .is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(yaml: &str) -> Result<Config, String> {
+        Config::read(Settings::from_yaml("dbatcher", yaml).unwrap()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn patterns_match_the_database_and_the_name_apart() {
+        let allowed = read("allowed_tables: [db.*, events, '*.log_*_v*', ab*ba]").unwrap().allowed_tables;
+        for table in ["db.t", "`db`.`a.b`", "events", "`events`", "x.log_a_v2", "abba"] {
+            assert!(allowed.allow(&table.parse().unwrap()), "{table}");
+        }
+        for table in ["t", "`db.t`", "db2.t", "DB.t", "other.events", "log_a_v2", "x.log_v2", "aba"] {
+            assert!(!allowed.allow(&table.parse().unwrap()), "{table}");
+        }
+    }
+
+    #[test]
+    fn by_default_it_is_local_and_keeps_an_error_log() {
+        let config = read("{}").unwrap();
+        assert_eq!(config.endpoint.to_string(), "localhost:8124");
+        assert_eq!(config.error_log.path, PathBuf::from("freshet-errors.log"));
+        assert!(config.allowed_tables.allow(&"any.table".parse().unwrap()));
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        for (yaml, expected) in [
+            ("allowed_tables: []", "allowed_tables: an empty list"),
+            ("allowed_tables: [a, 'b.']", "entry 2"),
+            ("max_open_tables: 0", "max_open_tables: it must be above 0"),
+            ("endpoint: 'http://a:1'", "no scheme"),
+            ("tls: {cert_file: a.pem}", "key_file"),
+            ("error_log: {pretty: true}", "pretty_print"),
+        ] {
+            let error = read(yaml).err().unwrap();
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+}

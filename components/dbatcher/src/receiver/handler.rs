@@ -1,0 +1,137 @@
+//! From a request to its answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use freshet_codec::{RowsError, decode_rows, write_cell};
+use freshet_model::{Cell, Reservation, Rows, Shape, Signal};
+use freshet_net::WholeBody;
+use freshet_runtime::Context;
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::{Method, Request, Response, StatusCode};
+use tokio::sync::oneshot;
+
+use super::batcher::Batcher;
+use super::delivery;
+use super::query::{Queries, Target};
+use super::refusal::Refusal;
+use super::tables::Pile;
+use super::tally::Tally;
+
+/// Shorter than the time that a stopping collector has to drain.
+const BODY_TIMEOUT: Duration = Duration::from_secs(20);
+/// Parsing this much takes about as long as a trip to another thread.
+const MAX_INLINE_BYTES: usize = 16 << 10;
+/// Of a row that is shown in an error.
+const MAX_SHOWN_BYTES: usize = 4096;
+
+pub(super) struct Handler {
+    pub context: Context,
+    pub queries: Queries,
+    pub batcher: Arc<Batcher>,
+    pub tally: Arc<Tally>,
+    pub max_body_bytes: usize,
+    pub wait_for_delivery: bool,
+}
+
+impl Handler {
+    pub async fn answer(&self, request: Request<Incoming>) -> Response<Full<Bytes>> {
+        self.take(request).await.map_or_else(
+            |refusal| {
+                self.tally.refused_requests.add(1);
+                refusal.into_response()
+            },
+            |()| Response::default(),
+        )
+    }
+
+    async fn take(&self, request: Request<Incoming>) -> Result<(), Refusal> {
+        let (head, body) = request.into_parts();
+        let mut body = WholeBody::read(body, self.max_body_bytes, BODY_TIMEOUT, &self.context.budget).await?;
+        if head.method != Method::POST {
+            return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "HTTP method should be POST"));
+        }
+        let Target { shape, limits } = self.queries.read(head.uri.query().unwrap_or_default())?;
+        if let Some(exporter) = self.context.outlet.full_exporter(Signal::Rows) {
+            let text = format!("the queue of {exporter} is full; try again later");
+            return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, text));
+        }
+        let decoded = if body.bytes.len() <= MAX_INLINE_BYTES {
+            decode(body, shape.clone())
+        } else {
+            body.reserve_more(decoded_bytes_at_most(&body.bytes), &self.context.budget)?;
+            let shape = shape.clone();
+            let decoding = self.context.cpu.run(move || decode(body, shape)).await;
+            decoding.map_err(|panic| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, panic.to_string()))?
+        };
+        let (rows, memory) = match decoded {
+            Ok((rows, memory)) if !rows.is_empty() => (rows, memory),
+            no_rows => {
+                // Its limits count all the same.
+                if let Some(limits) = limits {
+                    self.batcher
+                        .add(Pile::new(Rows::new(shape), self.context.budget.overdraw(0), None), limits);
+                }
+                return no_rows.map(drop);
+            }
+        };
+        self.tally.received_rows.add(rows.len());
+        let stored = match limits {
+            // Boxed, so that the common request's future stays small.
+            None => Box::pin(delivery::insert_now(Pile::new(rows, memory, None), &self.context.outlet)).await,
+            Some(limits) => {
+                let (answer, stored) = self.wait_for_delivery.then(oneshot::channel).unzip();
+                self.batcher.add(Pile::new(rows, memory, answer), limits);
+                if self.context.stop.is_cancelled() {
+                    self.batcher.wake();
+                }
+                let Some(stored) = stored else { return Ok(()) };
+                stored
+                    .await
+                    .unwrap_or_else(|_| Err("the rows were let go before they were delivered".to_owned()))
+            }
+        };
+        stored.map_err(Refusal::bad_request)
+    }
+}
+
+/// Every value but the last is followed by a comma, or is the first within brackets. A key comes with a colon.
+fn decoded_bytes_at_most(body: &[u8]) -> usize {
+    let values = body.iter().filter(|byte| matches!(byte, b',' | b'[' | b':')).count();
+    body.len() + values * size_of::<Cell>()
+}
+
+fn decode(body: WholeBody, shape: Arc<Shape>) -> Result<(Rows, Reservation), Refusal> {
+    let WholeBody { bytes, mut memory, .. } = body;
+    let mut rows = Rows::new(shape);
+    decode_rows(&bytes, &mut rows).map_err(|error| {
+        Refusal::bad_request(match error {
+            RowsError::Length(row) => {
+                let (need, got) = (rows.shape().columns.len(), row.len());
+                format!("wrong row length: need {need}, got {got}, row [{}]: ", spaced(&row))
+            }
+            other => format!("table: append rows: json parsing:: {other}"),
+        })
+    })?;
+    memory.resize(rows.heap_bytes());
+    Ok((rows, memory))
+}
+
+/// A row as Go prints it, cut short if it is long.
+fn spaced(row: &[Cell]) -> String {
+    let mut text = Vec::new();
+    for cell in row {
+        match cell {
+            _ if text.len() > MAX_SHOWN_BYTES => break,
+            Cell::Text(bare) => text.extend_from_slice(bare.as_bytes()),
+            Cell::Null => text.extend_from_slice(b"<nil>"),
+            other => write_cell(other, &mut text),
+        }
+        text.push(b' ');
+    }
+    text.pop();
+    text.truncate(MAX_SHOWN_BYTES);
+    String::from_utf8_lossy(&text).into_owned()
+}
