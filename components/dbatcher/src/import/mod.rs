@@ -58,6 +58,10 @@ impl Import {
             self.note(&place, "Go's profiler has no equivalent");
         }
         let error_log = self.error_log(&mut root)?;
+        if error_log.is_none() {
+            self.notes
+                .push("dbatcher kept no error log; failed rows now go to the receiver's default one".into());
+        }
 
         let mut receivers = Components::default();
         for (name, mut section) in root.named_sections("receivers")? {
@@ -112,6 +116,8 @@ impl Import {
         let (dsn, place) = section.required_text("dsn")?;
         let (mut settings, notes) = native_dsn::translate(&dsn).map_err(|why| place.error(why))?;
         self.notes.extend(notes.iter().map(|note| place.say(note)));
+        // dbatcher creates nothing, so its account may lack the right to.
+        settings.insert("create_schema".into(), false.into());
         settings.insert("timezone".into(), self.timezone(&section.place)?);
         match section.positive("insert_timeout_ms")? {
             Some((timeout, _)) => settings.extend([("timeout".into(), format!("{timeout}ms").into())]),
