@@ -2,25 +2,34 @@
 
 use std::fs;
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::thread;
 
 use serde_json::{Value, json};
 
 use crate::support::dbatcher::{Batcher, HELD, SYNC, job, logged};
 use crate::support::job::Job;
-use crate::support::{PATIENCE, eventually, proxy};
+use crate::support::{PATIENCE, eventually};
 
 const AT_ONCE: &str = "timeout_ms=600000&max_rows=1";
+
+/// An address that hangs up on everyone.
+fn dead_end() -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || listener.incoming().for_each(drop));
+    address
+}
 
 fn to_file() -> Job {
     job(json!({"file": {"path": "out.json"}}))
 }
 
-/// Beside the file, a database that hangs up on everyone, and is tried for this long.
+/// Beside the file, a database that is down, and is tried for this long.
 fn with_database_down(max_elapsed_time: &str) -> Job {
     let retry =
         json!({"initial_interval": "1ms", "max_interval": "20ms", "max_elapsed_time": max_elapsed_time});
-    let down = json!({"endpoint": format!("http://{}", proxy::listen(drop)), "retry_on_failure": retry});
+    let down = json!({"endpoint": format!("http://{}", dead_end()), "retry_on_failure": retry});
     job(json!({"file": {"path": "out.json"}, "clickhouse": down}))
 }
 
@@ -28,11 +37,12 @@ fn with_database_down(max_elapsed_time: &str) -> Job {
 fn batches(job: &Job) -> Vec<Value> {
     let text = fs::read_to_string(job.path("out.json")).unwrap_or_default();
     let lines = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    lines.map(|line| line["rows"].clone()).collect()
+    lines.map(|line| line["tables"][0]["rows"].clone()).collect()
 }
 
 /// Where the collector says that it listens.
 fn address(batcher: &mut Batcher) -> SocketAddr {
+    batcher.running.wait_until("it says where", |output| output.contains("listening on "));
     let log = batcher.running.output().stderr;
     log.split_once("listening on ").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
 }
@@ -224,6 +234,6 @@ fn full_memory_earns_a_503_and_a_stop_in_the_outage_logs_every_accepted_row() {
 
 #[test]
 fn a_port_in_use_stops_it_from_starting() {
-    let taken = proxy::listen(drop).to_string();
+    let taken = dead_end().to_string();
     to_file().env("LISTEN", &taken).run().exits(1).says(&format!("cannot listen on {taken}"));
 }
