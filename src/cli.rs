@@ -44,8 +44,37 @@ pub enum Command {
         /// A YAML file of cases; the exit code is 3 if one fails
         cases: std::path::PathBuf,
     },
+    /// Send the rows in error logs or dead letters again, each to the exporter that did not store it
+    #[cfg(feature = "dbatcher")]
+    Resend {
+        #[command(flatten)]
+        sources: Sources,
+        /// Send only this exporter's rows, and those that name none, as in dbatcher's own logs
+        #[arg(long, value_name = "ID")]
+        exporter: Option<freshet_config::ComponentId>,
+        /// Error logs, or directories of dead letters
+        #[arg(value_name = "LOG", required = true)]
+        logs: Vec<std::path::PathBuf>,
+    },
+    /// Print another tool's config as Freshet's, and say what has no equivalent
+    #[cfg(feature = "dbatcher")]
+    #[command(subcommand)]
+    Import(Import),
     /// List the component types in this build
     Components,
+}
+
+#[cfg(feature = "dbatcher")]
+#[derive(Subcommand)]
+pub enum Import {
+    /// Translate dbatcher's config.toml
+    Dbatcher {
+        /// The TOML file
+        file: std::path::PathBuf,
+        /// The zone that dbatcher ran in, such as Europe/Berlin [default: this machine's]
+        #[arg(long, value_name = "ZONE")]
+        timezone: Option<String>,
+    },
 }
 
 #[derive(Args)]

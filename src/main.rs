@@ -3,6 +3,8 @@
 mod cases;
 mod cli;
 mod components;
+#[cfg(feature = "dbatcher")]
+mod import;
 mod logging;
 
 use std::error::Error;
@@ -58,6 +60,17 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
             print(report);
             return Ok(if passed { ExitCode::SUCCESS } else { ExitCode::from(NOT_ALL_DELIVERED) });
         }
+        #[cfg(feature = "dbatcher")]
+        Some(Command::Resend { sources, exporter, logs }) => {
+            let (config, registry) = (&load(&sources)?.0, &components::registry());
+            return until_done(async |stop| {
+                let summary = freshet_dbatcher::Resend { config, registry, exporter, stop }.run(&logs).await?;
+                print(&summary);
+                Ok(summary)
+            });
+        }
+        #[cfg(feature = "dbatcher")]
+        Some(Command::Import(tool)) => import::run(tool)?,
         Some(Command::Components) => {
             print(serde_yaml::to_string(&components::describe(&components::registry()))?)
         }
@@ -81,12 +94,7 @@ fn load(sources: &Sources) -> Result<(Config, Collector), Failure> {
 }
 
 fn run(collector: Collector, keep_running: bool) -> Result<ExitCode, Failure> {
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .max_blocking_threads(FILE_THREADS)
-        .build()?;
-    let outcome = runtime.block_on(async {
-        let stop = stop_on_signal()?;
+    until_done(async |stop| {
         let report = async |summary: &Summary| {
             print(summary);
             if keep_running && !stop.is_cancelled() {
@@ -94,7 +102,15 @@ fn run(collector: Collector, keep_running: bool) -> Result<ExitCode, Failure> {
                 stop.cancelled().await;
             }
         };
-        let summary = collector.run_then(stop.clone(), report).await?;
+        Ok(collector.run_then(stop.clone(), report).await?)
+    })
+}
+
+/// Runs `work` with a token that signals cancel. Its summary decides the exit code.
+fn until_done(work: impl AsyncFnOnce(CancellationToken) -> Result<Summary, Failure>) -> Result<ExitCode, Failure> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(FILE_THREADS).build()?;
+    let outcome = runtime.block_on(async {
+        let summary = work(stop_on_signal()?).await?;
         Ok(if summary.is_complete() { ExitCode::SUCCESS } else { ExitCode::from(NOT_ALL_DELIVERED) })
     });
     // Work that was given up on, such as a read from a hung mount, must not hold the exit.
