@@ -1,0 +1,57 @@
+//! Cells as JSON text.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use freshet_model::Cell;
+
+use super::scalar::Scalar;
+
+pub(super) fn check(text: &str) -> Result<(), String> {
+    let parsed = serde_json::from_str::<serde::de::IgnoredAny>(text);
+    parsed.map(drop).map_err(|error| format!("it is not JSON: {error}"))
+}
+
+/// Numbers keep their digits, and keys their order. What JSON has no form for becomes a string.
+pub(super) fn write(cell: &Cell) -> Result<String, String> {
+    let mut out = String::new();
+    append(cell, &mut out)?;
+    Ok(out)
+}
+
+fn append(cell: &Cell, out: &mut String) -> Result<(), String> {
+    match (cell, Scalar::of(cell)) {
+        (Cell::Null, _) => out.push_str("null"),
+        (Cell::List(items), _) => members(['[', ']'], items, out, append)?,
+        (Cell::Map(entries), _) => members(['{', '}'], entries, out, |(key, value), out| {
+            string(key, out)?;
+            out.push(':');
+            append(value, out)
+        })?,
+        (Cell::Bytes(bytes), _) => string(&STANDARD.encode(bytes), out)?,
+        (Cell::Float(number), Some(value)) if !number.is_finite() => string(&value.text()?, out)?,
+        (Cell::Text(_) | Cell::Time(_), Some(value)) => string(&value.text()?, out)?,
+        (_, Some(value)) => out.push_str(&value.text()?),
+        (_, None) => return Err("it has no form in JSON".to_owned()),
+    }
+    Ok(())
+}
+
+fn members<T>(
+    [open, close]: [char; 2],
+    members: &[T],
+    out: &mut String,
+    append: impl Fn(&T, &mut String) -> Result<(), String>,
+) -> Result<(), String> {
+    out.push(open);
+    for (index, member) in members.iter().enumerate() {
+        out.extend((index > 0).then_some(','));
+        append(member, out)?;
+    }
+    out.push(close);
+    Ok(())
+}
+
+fn string(text: &str, out: &mut String) -> Result<(), String> {
+    out.push_str(&serde_json::to_string(text).map_err(|error| error.to_string())?);
+    Ok(())
+}

@@ -1,0 +1,155 @@
+//! Dates and times. The zone is always given: the process's own plays no part.
+
+use std::ops::RangeInclusive;
+
+use jiff::civil::{Date, DateTime, Time, date};
+use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
+
+use super::Typed;
+use super::number::{Excess, is_digits};
+use super::scalar::Scalar;
+
+const NANOS_PER_SECOND: i128 = 1_000_000_000;
+const SECONDS_PER_DAY: i64 = 86_400;
+const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
+const BEYOND_CALENDAR: &str = "it is outside the years 0 to 9999 (a number counts seconds since 1970)";
+
+/// What a value says about time.
+#[derive(Clone, Copy)]
+pub(super) enum When {
+    Day(Date),
+    /// Without an offset.
+    Local(DateTime),
+    /// Nanoseconds since 1970.
+    Instant(i128),
+}
+
+/// `None` if the value does not look like a time at all.
+pub(super) fn read(value: Scalar<'_>) -> Option<Result<When, String>> {
+    let nanos = match value {
+        Scalar::Time(nanos) => Ok(nanos),
+        Scalar::Int(seconds) => Ok(i128::from(seconds) * NANOS_PER_SECOND),
+        Scalar::Text(text) if let Some(when) = parse(text) => return Some(Ok(when)),
+        _ => value.number()?.to_integer(9, Excess::Floor),
+    };
+    Some(nanos.map(When::Instant).map_err(|_| BEYOND_CALENDAR.to_owned()))
+}
+
+pub(super) fn timestamp(nanos: i128) -> Result<Timestamp, String> {
+    let calendar = nanos_since_epoch(date(0, 1, 1).into())..=Timestamp::MAX.as_nanosecond();
+    let known = calendar.contains(&nanos).then(|| Timestamp::from_nanosecond(nanos).ok());
+    known.flatten().ok_or_else(|| BEYOND_CALENDAR.to_owned())
+}
+
+impl When {
+    pub fn date<'a>(self, range: &RangeInclusive<i32>, zone: &TimeZone) -> Result<Typed<'a>, String> {
+        let days = self.local(zone)?.date().duration_since(EPOCH.date()).as_secs() / SECONDS_PER_DAY;
+        let day = |days: &i32| after_epoch(i64::from(*days) * SECONDS_PER_DAY).date();
+        let days = i32::try_from(days).ok().filter(|days| range.contains(days));
+        days.map(Typed::Date)
+            .ok_or_else(|| format!("it is outside {} to {}", day(range.start()), day(range.end())))
+    }
+
+    pub fn instant<'a>(
+        self,
+        digits: u8,
+        range: &RangeInclusive<i64>,
+        zone: &TimeZone,
+    ) -> Result<Typed<'a>, String> {
+        let nanos = match self {
+            Self::Instant(nanos) => nanos,
+            Self::Day(_) | Self::Local(_) => {
+                let local = self.local(zone)?;
+                let offset = match zone.to_ambiguous_timestamp(local).offset() {
+                    AmbiguousOffset::Unambiguous { offset } => offset,
+                    AmbiguousOffset::Fold { before, .. } => before,
+                    // A day whose midnight is skipped still has a start.
+                    AmbiguousOffset::Gap { before, .. } if matches!(self, Self::Day(_)) => before,
+                    AmbiguousOffset::Gap { .. } => {
+                        let zone = zone.iana_name().unwrap_or("its zone");
+                        return Err(format!("the clocks of {zone} skip that time"));
+                    }
+                };
+                nanos_since_epoch(local) - i128::from(offset.seconds()) * NANOS_PER_SECOND
+            }
+        };
+        if i64::try_from(nanos.div_euclid(NANOS_PER_SECOND)).is_ok_and(|second| range.contains(&second)) {
+            return Ok(Typed::Time(nanos - nanos.rem_euclid(tick(digits).into())));
+        }
+        let (first, last) = (after_epoch(*range.start()), after_epoch(*range.end()));
+        Err(format!("it is outside {first}Z to {last}Z (a number counts seconds since 1970)"))
+    }
+
+    pub fn wall_clock<'a>(self, digits: u8, zone: &TimeZone) -> Result<Typed<'a>, String> {
+        let local = self.local(zone)?;
+        let excess = SignedDuration::from_nanos((local.subsec_nanosecond() % tick(digits)).into());
+        Ok(Typed::WallClock(local.saturating_sub(excess)))
+    }
+
+    fn local(self, zone: &TimeZone) -> Result<DateTime, String> {
+        match self {
+            Self::Day(day) => Ok(day.into()),
+            Self::Local(local) => Ok(local),
+            Self::Instant(nanos) => Ok(zone.to_datetime(timestamp(nanos)?)),
+        }
+    }
+}
+
+/// The nanoseconds in a column's smallest step.
+fn tick(digits: u8) -> i32 {
+    10_i32.pow(9_u8.saturating_sub(digits).into())
+}
+
+fn after_epoch(seconds: i64) -> DateTime {
+    EPOCH.saturating_add(SignedDuration::from_secs(seconds))
+}
+
+fn nanos_since_epoch(time: DateTime) -> i128 {
+    time.duration_since(EPOCH).as_nanos()
+}
+
+/// Reads `yyyy-mm-dd[ HH:MM:SS[.fff][offset]]`. The library's parser would turn second 60 into 59, and ignore a zone.
+fn parse(text: &str) -> Option<When> {
+    let (day, rest) = text.split_at_checked(10)?;
+    let [year, month, day] = fields(day, '-', [4, 2, 2])?;
+    let day = Date::new(year, month as i8, day as i8).ok()?;
+    if rest.is_empty() {
+        return Some(When::Day(day));
+    }
+    let (clock, rest) = rest.strip_prefix([' ', 'T', 't'])?.split_at_checked(8)?;
+    let [hour, minute, second] = fields(clock, ':', [2, 2, 2])?;
+    let (fraction, offset) = rest.split_at(rest.find(['Z', 'z', '+', '-', ' ']).unwrap_or(rest.len()));
+    let fraction =
+        if fraction.is_empty() { "0" } else { fraction.strip_prefix('.').filter(|f| is_digits(f))? };
+    let digits = fraction.bytes().chain(std::iter::repeat(b'0')).take(9);
+    let nanos = digits.fold(0, |nanos, digit| nanos * 10 + i32::from(digit - b'0'));
+    let local = day.to_datetime(Time::new(hour as i8, minute as i8, second as i8, nanos).ok()?);
+    if offset.is_empty() {
+        return Some(When::Local(local));
+    }
+    let offset = offset_seconds(offset.strip_prefix(' ').unwrap_or(offset))?;
+    Some(When::Instant(nanos_since_epoch(local) - offset * NANOS_PER_SECOND))
+}
+
+/// Reads `Z`, `+HH`, `+HHMM` or `+HH:MM`.
+fn offset_seconds(text: &str) -> Option<i128> {
+    if text.eq_ignore_ascii_case("Z") {
+        return Some(0);
+    }
+    let (hours, rest) = text.strip_prefix(['+', '-'])?.split_at_checked(2)?;
+    let minutes = if rest.is_empty() { "00" } else { rest.strip_prefix(':').unwrap_or(rest) };
+    let (hours, minutes) = (field(hours, 2).filter(|h| *h < 24)?, field(minutes, 2).filter(|m| *m < 60)?);
+    Some(i128::from(hours * 60 + minutes) * if text.starts_with('-') { -60 } else { 60 })
+}
+
+/// `text` is exactly as long as the fields and their separators.
+fn fields(text: &str, separator: char, widths: [usize; 3]) -> Option<[i16; 3]> {
+    let mut parts = text.split(separator);
+    let [first, second, third] = widths.map(|width| field(parts.next()?, width));
+    Some([first?, second?, third?])
+}
+
+fn field(text: &str, width: usize) -> Option<i16> {
+    (text.len() == width && is_digits(text)).then(|| text.parse().ok())?
+}
