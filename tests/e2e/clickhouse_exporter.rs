@@ -380,19 +380,26 @@ fn a_table_that_cannot_be_used_stops_the_start() {
 }
 
 #[test]
-fn a_column_retyped_during_the_run_stops_it_and_blames_no_row() {
+fn columns_that_change_during_the_run_are_followed() {
     let mut replay = Replay::of("logs", logs(0..1));
-    replay.create("otel_logs", &oldest_log_columns("UInt8", "UInt8"), "");
+    replay.create("otel_logs", &format!("{}, EventName String", oldest_log_columns("UInt8", "UInt8")), "");
     let mut running = replay.job.receiver(json!({"max_empty_polls": 1000, "poll_interval": "1s"})).start();
     running.wait_until("the first row", |_| replay.database.seqs() == [0]);
-    replay.database.query("ALTER TABLE otel_logs MODIFY COLUMN SeverityNumber Int32");
-    write_file(&replay.job.path("late"), logs(1..3));
-    std::fs::rename(replay.job.path("late"), replay.archive.path().join(key("13:00", "logs_2.json")))
-        .unwrap();
-    running.wait().exits(3).says("SeverityNumber");
+    let alter_and_add = |changes: &str, seqs: std::ops::Range<u64>| {
+        replay.database.query(&format!("ALTER TABLE otel_logs {changes}"));
+        let object = replay.archive.path().join(key("13:00", &format!("logs_{}.json", seqs.end)));
+        write_file(&replay.job.path("late"), logs(seqs));
+        std::fs::rename(replay.job.path("late"), object).unwrap();
+    };
+    // The body of the tenth record is a byte too long.
+    let changes = "MODIFY COLUMN SeverityNumber Int32, MODIFY COLUMN Body FixedString(8), DROP COLUMN EventName, \
+                   ADD COLUMN ScopeName String, ADD COLUMN Note String";
+    alter_and_add(changes, 1..11);
+    running.wait_until("the rows that fit", |_| replay.database.seqs() == each_once(0..10));
+    assert_eq!(replay.database.query("SELECT max(Body) FROM otel_logs"), "record 9");
 
-    replay.job.receiver(json!({"max_empty_polls": 0})).run().exits(0);
-    assert_eq!(replay.database.seqs(), each_once(0..3));
+    alter_and_add("DROP COLUMN Body", 11..12);
+    running.wait().exits(3).says("has become FixedString(8)").says("lacks the standard columns Body");
 }
 
 #[test]

@@ -6,6 +6,7 @@
 mod budget;
 mod cases;
 mod clickhouse_exporter;
+mod clickhouse_own_tables;
 mod command_line;
 mod dbatcher_delivery;
 mod dbatcher_import;
@@ -19,6 +20,7 @@ mod faults;
 mod finding;
 mod formats;
 mod limits;
+mod mysql_exporter;
 mod pending;
 mod polling;
 mod reshape;

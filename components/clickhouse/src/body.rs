@@ -189,6 +189,33 @@ impl Body {
         Ok(())
     }
 
+    /// The same slots under another header. `write` is given a slot, its record and its row, and may leave it out.
+    pub fn rewritten(
+        &self,
+        header: &[u8],
+        mut write: impl FnMut(usize, usize, &[u8], &mut Vec<u8>) -> Result<(), ()>,
+    ) -> io::Result<Self> {
+        let scratch = &mut Vec::new();
+        let mut writer = BodyWriter::new(self.codec, header, scratch)?;
+        writer.slots.reserve_exact(self.slots.len());
+        for block in &self.blocks {
+            let plain = self.plain(block, block.slots.clone())?;
+            let mut rest = &plain[..];
+            for index in block.slots.clone() {
+                let Slot { record, bytes } = self.slots[index];
+                let (row, after) = rest.split_at(bytes);
+                rest = after;
+                // Whoever leaves a row out keeps the reason.
+                let _ = writer
+                    .push(record, |out| if row.is_empty() { Ok(()) } else { write(index, record, row, out) });
+                writer.compress_if_full(scratch)?;
+            }
+        }
+        // Slots after the last block hold no rows.
+        writer.slots.extend_from_slice(&self.slots[writer.slots.len()..]);
+        writer.finish(scratch)
+    }
+
     /// The blocks that hold rows of `slots`, each with its share of them.
     fn overlapping(&self, slots: Range<usize>) -> impl Iterator<Item = (&Block, Range<usize>)> {
         let share = move |block: &Block| slots.start.max(block.slots.start)..slots.end.min(block.slots.end);

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use freshet_config::{ConfigError, GoDuration, Secret, Settings};
-use freshet_table::Table;
 use freshet_net::ClientTls;
+use freshet_table::Table;
 use serde::Deserialize;
 
 use crate::body::Codec;

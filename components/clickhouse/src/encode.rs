@@ -18,13 +18,15 @@ use crate::body::{Body, BodyWriter};
 use crate::config::OnExpired;
 use crate::plan::Plan;
 
-const MAX_ROWS: usize = 65_000;
+pub(crate) const MAX_ROWS: usize = 65_000;
 const MAX_ROW_BYTES: usize = 256 << 20;
 /// Every row repeats its resource, so a small batch could otherwise grow without bound.
 const MAX_BATCH_BYTES: usize = 1 << 30;
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 const NANOS_PER_DAY: u64 = 86_400 * NANOS_PER_SECOND;
 
+pub(crate) const BEYOND_HORIZON: &str =
+    "its time plus the table's TTL is past 2106, the last year that a TTL can name";
 pub(crate) const WAYS_PAST_TTL: &str = "Write to another table or database without a TTL (logs_table_name, \
     traces_table_name, metrics_tables or database, and no ttl), lengthen this one's with ALTER TABLE ... MODIFY TTL, \
     or set on_expired: skip to leave such rows out";
@@ -127,12 +129,12 @@ impl<'a> TableWriter<'a> {
         let day = match self.days.entry(row.time / NANOS_PER_DAY) {
             Entry::Occupied(day) => day.into_mut(),
             Entry::Vacant(day) => {
-                let open = BodyWriter::new(plan.codec, &plan.header, scratch)?;
+                let open = BodyWriter::new(plan.statement.codec, &plan.statement.header, scratch)?;
                 day.insert(Day { full: Vec::new(), open, earliest: row.time, latest: row.time })
             }
         };
         if day.open.slots() == MAX_ROWS {
-            let next = BodyWriter::new(plan.codec, &plan.header, scratch)?;
+            let next = BodyWriter::new(plan.statement.codec, &plan.statement.header, scratch)?;
             day.full.push(std::mem::replace(&mut day.open, next).finish(scratch)?);
         }
         day.earliest = day.earliest.min(row.time);
@@ -144,9 +146,7 @@ impl<'a> TableWriter<'a> {
             if row.time < *self.alive.start() {
                 return Err(LeftOut::Expired);
             } else if row.time > *self.alive.end() {
-                return misfit(
-                    "its time plus the table's TTL is past 2106, the last year that a TTL can name",
-                );
+                return misfit(BEYOND_HORIZON);
             } else if *held > MAX_BATCH_BYTES {
                 return misfit("the rows of its batch take more than 1 GiB after compression");
             }
@@ -199,13 +199,17 @@ mod tests {
 
     use super::*;
     use crate::body::Codec;
-    use crate::plan::FoundColumn;
+    use crate::catalog::FoundColumn;
     use crate::ttl::Ttl;
 
     fn inserts(times: &[u64], ttl: &str, origin: Option<&Origin>) -> (Vec<Insert>, Report) {
         let columns = Table::Logs.columns().filter(|column| column.kind != Kind::Keys);
         let found: Vec<_> = columns
-            .map(|column| FoundColumn { name: column.name.into(), data_type: "String".into() })
+            .map(|column| FoundColumn {
+                name: column.name.into(),
+                data_type: "String".into(),
+                is_computed: false,
+            })
             .collect();
         let plan =
             Plan::new(Table::Logs, "t".into(), &found, Ttl::parse(ttl, "Timestamp"), Codec::None).unwrap();

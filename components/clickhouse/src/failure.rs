@@ -4,15 +4,17 @@ use std::error::Error as _;
 
 use clickhouse::error::Error;
 use freshet_runtime::ExportError;
+use freshet_table::Refusal;
 
 /// A value could not be parsed or converted, or broke a constraint. These arise before a block is written.
 const DATA_CODES: &[u32] =
     &[6, 26, 27, 38, 41, 53, 69, 70, 72, 117, 131, 153, 321, 349, 376, 395, 407, 469, 675, 676, 691];
-/// Credentials and rights.
-const ACCESS_CODES: &[u32] = &[164, 192, 193, 194, 195, 291, 497, 516];
-/// A statement, schema or setting that the server does not take.
-const SETUP_CODES: &[u32] =
-    &[8, 10, 16, 36, 42, 43, 44, 46, 47, 48, 50, 56, 60, 62, 80, 81, 115, 139, 170, 336, 450, 452, 701];
+/// Credentials, and limits on the whole account.
+const ACCESS_CODES: &[u32] = &[164, 192, 193, 194, 195, 516];
+/// A table or column that is missing, forbidden, or takes no inserts.
+const TABLE_CODES: &[u32] = &[8, 10, 15, 16, 44, 47, 48, 60, 81, 291, 497];
+/// A statement or setting that the server does not take.
+const SETUP_CODES: &[u32] = &[36, 42, 43, 46, 50, 56, 62, 80, 115, 139, 170, 336, 450, 452, 701];
 /// A server's message can quote whole rows.
 const MAX_MESSAGE_CHARS: usize = 600;
 
@@ -30,7 +32,9 @@ pub(crate) enum Cause {
     Unclear,
     /// Some row is at fault, and nothing was stored.
     Data,
-    /// A person must put something right.
+    /// The table is missing, forbidden or not as it was read, and nothing was stored.
+    Table,
+    /// A person must put something else right.
     Setup,
 }
 
@@ -63,7 +67,19 @@ impl Failure {
         let message = format!("cannot {action}: {}", self.message);
         match self.cause {
             Cause::Unreachable | Cause::Unclear => ExportError::Retryable(message),
-            Cause::Data | Cause::Setup => ExportError::Fatal(message),
+            Cause::Data | Cause::Table | Cause::Setup => ExportError::Fatal(message),
+        }
+    }
+
+    /// The same for the table layer.
+    pub fn refusal(self, action: &str) -> Refusal {
+        let message = format!("cannot {action}: {}", self.message);
+        match self.cause {
+            Cause::Unreachable => Refusal::Unavailable(message),
+            Cause::Unclear => Refusal::Unclear(message),
+            Cause::Data => Refusal::Rows(message),
+            Cause::Table => Refusal::Table(message),
+            Cause::Setup => Refusal::Fatal(message),
         }
     }
 }
@@ -84,13 +100,13 @@ fn cause_of_answer(text: &str) -> Cause {
     };
     if ACCESS_CODES.contains(&code) || SETUP_CODES.contains(&code) {
         Cause::Setup
-    } else if text.contains("while pushing to view") {
-        // The table itself may have taken the rows before its view failed.
-        Cause::Unclear
-    } else if code == 117 && text.contains("Type of '") {
-        // The types that head the insert are no longer the table's.
-        Cause::Setup
-    } else if DATA_CODES.contains(&code) {
+    } else if text.contains("while pushing to view") || text.contains("Received from ") {
+        // The table itself, or another shard, may have taken rows before a view or this shard failed.
+        if TABLE_CODES.contains(&code) { Cause::Setup } else { Cause::Unclear }
+    } else if TABLE_CODES.contains(&code) || code == 117 && text.contains("Type of '") {
+        // With 117, the types that head the insert are no longer the table's.
+        Cause::Table
+    } else if DATA_CODES.contains(&code) || code == 252 && text.contains("Too many partitions") {
         Cause::Data
     } else {
         Cause::Unclear
@@ -107,7 +123,14 @@ mod tests {
             ("Code: 469. DB::Exception: Constraint `c` is violated at row 2", Cause::Data),
             ("Code: 469", Cause::Data),
             ("Code: 395. DB::Exception: no: while pushing to view default.v", Cause::Unclear),
-            ("Code: 117. DB::Exception: Type of 'Body' must be UInt8, not String", Cause::Setup),
+            ("Code: 117. DB::Exception: Type of 'Body' must be UInt8, not String", Cause::Table),
+            ("Code: 497. DB::Exception: u: Not enough privileges", Cause::Table),
+            ("Code: 60. DB::Exception: no table: while pushing to view default.v", Cause::Setup),
+            (
+                "Code: 469. DB::Exception: Received from shard2:9000. Constraint `c` is violated",
+                Cause::Unclear,
+            ),
+            ("Code: 252. DB::Exception: Too many partitions for single INSERT block", Cause::Data),
             ("Code: 516. DB::Exception: Authentication failed", Cause::Setup),
             ("Code: 252. DB::Exception: Too many parts", Cause::Unclear),
             ("Code: 242. DB::Exception: Table is in readonly mode", Cause::Unclear),

@@ -1,25 +1,19 @@
-//! How rows are written to one existing table. It is worked out once, from the types that the server reports.
+//! How rows are written to one existing table. It is worked out from the types that the server reports.
 
 use std::sync::Arc;
 
 use clickhouse_types::DataTypeNode;
 use freshet_table::{Column, Row, Table, render};
-use serde::Deserialize;
 
 use crate::body::Codec;
-use crate::rowbinary::{self, Encoder};
-use crate::sql::identifier;
+use crate::catalog::FoundColumn;
+use crate::recode::{recode, take};
+use crate::rowbinary::Encoder;
+use crate::statement::Statement;
 use crate::ttl::Ttl;
 
 /// How much of a value a rejection quotes.
 const MAX_QUOTED_CHARS: usize = 80;
-
-/// A column that can be inserted into, as `system.columns` describes it.
-#[derive(clickhouse::Row, Deserialize)]
-pub(crate) struct FoundColumn {
-    pub name: String,
-    pub data_type: String,
-}
 
 pub(crate) struct Plan {
     pub table: Table,
@@ -31,13 +25,7 @@ pub(crate) struct Plan {
     pub keeps_every_row: bool,
     /// It is known to have held no row when a replay resumed.
     pub was_empty: bool,
-    /// The columns, quoted, in the order in which they are written.
-    pub column_list: String,
-    pub insert_statement: String,
-    /// The columns' names and types. They head every insert, so that the server notices a table that has changed.
-    pub header: Vec<u8>,
-    pub has_json: bool,
-    pub codec: Codec,
+    pub statement: Statement,
     pub ttl: Ttl,
     /// The resource's and the scope's columns. They are written first, so that one copy serves for all of them.
     shared: Vec<Cell>,
@@ -72,26 +60,16 @@ impl Plan {
         let (shared, own): (Vec<_>, Vec<_>) = cells?.into_iter().partition(|cell| cell.column.is_shared());
         let cells = || shared.iter().chain(&own);
 
-        let mut header = Vec::new();
-        rowbinary::length(cells().count(), &mut header);
-        for text in cells().map(|cell| &cell.name).chain(cells().map(|cell| &cell.data_type)) {
-            rowbinary::string(text, &mut header);
-        }
-        let column_list = cells().map(|cell| identifier(&cell.name)).collect::<Vec<_>>().join(", ");
-        let insert_statement =
-            format!("INSERT INTO {name} ({column_list}) FORMAT RowBinaryWithNamesAndTypes");
+        let header = Vec::from_iter(cells().map(|cell| (cell.name.as_str(), cell.data_type.as_str())));
         let has_json = cells().any(|cell| cell.encoder.has_json());
+        let statement = Statement::new(&name, &header, has_json, codec);
         Ok(Self {
             table,
             name,
             identity: String::new(),
             keeps_every_row: false,
             was_empty: false,
-            column_list,
-            insert_statement,
-            header,
-            has_json,
-            codec,
+            statement,
             ttl,
             shared,
             own,
@@ -106,6 +84,29 @@ impl Plan {
     /// Appends the rest of a row.
     pub fn write_own(&self, row: &Row<'_>, out: &mut Vec<u8>) -> Result<(), Arc<str>> {
         self.write(&self.own, row, out)
+    }
+
+    pub fn writes(&self, column: &str) -> bool {
+        self.cells().any(|cell| cell.name == column)
+    }
+
+    /// Appends a `row` that `old` encoded. That plan has all of this one's columns, and in the same order.
+    pub fn rewrite(&self, old: &Self, mut row: &[u8], out: &mut Vec<u8>) -> Result<(), Arc<str>> {
+        let mut values = old.cells().map(|cell| (cell, take(&cell.encoder, &mut row)));
+        self.cells().try_for_each(|Cell { name, data_type, encoder, .. }| {
+            let found = values.find(|(cell, _)| cell.name == *name);
+            found.and_then(|(cell, value)| recode(&cell.encoder, encoder, value?, out)).ok_or_else(|| {
+                format!(
+                    "a value does not fit the column {name} of {}, which has become {data_type}",
+                    self.name
+                )
+                .into()
+            })
+        })
+    }
+
+    fn cells(&self) -> impl Iterator<Item = &Cell> {
+        self.shared.iter().chain(&self.own)
     }
 
     fn write(&self, cells: &[Cell], row: &Row<'_>, out: &mut Vec<u8>) -> Result<(), Arc<str>> {
@@ -125,7 +126,10 @@ impl Plan {
 }
 
 impl Cell {
-    fn new(column: &'static Column, FoundColumn { name, data_type }: &FoundColumn) -> Result<Self, String> {
+    fn new(
+        column: &'static Column,
+        FoundColumn { name, data_type, .. }: &FoundColumn,
+    ) -> Result<Self, String> {
         let encoder = DataTypeNode::new(data_type).ok().as_ref().and_then(Encoder::new);
         let encoder =
             encoder.filter(|encoder| encoder.takes(column.kind, column.repeated)).ok_or_else(|| {

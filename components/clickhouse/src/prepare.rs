@@ -6,36 +6,24 @@ use std::sync::Arc;
 use freshet_runtime::{ExportError, Replay, Usage};
 use freshet_table::Table;
 use jiff::Timestamp;
-use serde::Deserialize;
 
+use crate::catalog::FoundTable;
 use crate::config::{Config, OnExpired};
-use crate::ddl::{self, DEDUPLICATION_WINDOW};
+use crate::ddl;
 use crate::encode::WAYS_PAST_TTL;
 use crate::failure::Cause;
-use crate::plan::{FoundColumn, Plan};
+use crate::plan::Plan;
 use crate::server::Server;
 use crate::sql::{self, literal};
-use crate::ttl::Ttl;
+use crate::standard;
 use crate::warnings::Warnings;
-
-#[derive(clickhouse::Row, Deserialize)]
-struct FoundTable {
-    engine: String,
-    engine_full: String,
-    id: String,
-}
-
-impl FoundTable {
-    /// Other engines pass rows on to tables that cannot be seen from here.
-    fn is_merge_tree(&self) -> bool {
-        self.engine.ends_with("MergeTree")
-    }
-}
 
 /// What earlier attempts got done. Preparing takes dozens of round trips, and must get through a short timeout too.
 #[derive(Default)]
 pub(crate) struct Done {
     created: BTreeSet<String>,
+    /// By name. A table that has been found is not looked up again.
+    found: BTreeMap<String, FoundTable>,
     plans: BTreeMap<Table, Arc<Plan>>,
     warnings: Warnings,
 }
@@ -51,27 +39,55 @@ impl Preparation<'_> {
         usage: &Usage,
         done: &mut Done,
     ) -> Result<BTreeMap<Table, Arc<Plan>>, ExportError> {
-        let Done { created, plans, warnings } = done;
+        let Done { created, found: all, plans, warnings } = done;
+        let objects: Vec<_> =
+            Table::of(&usage.signals).flat_map(|table| ddl::objects(self.config, table)).collect();
+        self.find(&objects, all).await?;
         if self.config.create_schema && plans.is_empty() {
-            self.create_schema(usage, created).await?;
+            // On a cluster, what this host has says nothing about the others.
+            let is_needed = |name: &String| !all.contains_key(name) || !self.config.cluster_name.is_empty();
+            let needed = Vec::from_iter(objects.iter().filter(|(name, _)| is_needed(name)));
+            if !needed.is_empty() {
+                self.create_schema(&needed, created).await?;
+                self.find(&objects, all).await?;
+            }
         }
         let now = Timestamp::now();
         for table in Table::of(&usage.signals) {
             if plans.contains_key(&table) {
                 continue;
             }
-            let (found, mut plan) = self.read(table).await?;
+            let name = &self.config.table_names[&table];
+            let found = all.get(name).ok_or_else(|| {
+                let advice = "create it, grant this account INSERT on it, or set create_schema: true";
+                ExportError::Fatal(format!(
+                    "the table {} does not exist; {advice}",
+                    self.config.qualified(name)
+                ))
+            })?;
+            let columns = standard::columns(self.config, self.server, table).await?;
+            let mut plan = standard::plan(self.config, table, found, &columns)?;
             if found.is_merge_tree() && usage.replays.iter().any(|replay| replay.resuming) {
                 plan.was_empty = self.is_known_to_be_empty(&plan.name).await?;
             }
             let replays = usage.replays.iter().filter(|replay| replay.signals.contains(&table.signal()));
             for replay in replays.clone() {
-                self.check_consent_to_delete(&found, &plan, replay)?;
+                if replay.deletes_source
+                    && !self.config.allow_delete_with_ttl
+                    && let Some(why) =
+                        found.objection_to_deleting(&plan.name, &plan.ttl.text, &replay.receiver)
+                {
+                    return Err(ExportError::Fatal(why));
+                }
                 self.check_expiry(&plan, replay, now, warnings)?;
                 self.warn_of_rows_in_range(&plan, replay, warnings).await;
             }
             if replays.clone().any(|replay| replay.resumable) {
-                self.warn_without_deduplication(table).await?;
+                let lookup = all.get(&ddl::lookup_name(name)).filter(|_| table == Table::Traces);
+                for found in std::iter::once(found).chain(lookup) {
+                    let name = self.config.qualified(&found.name);
+                    found.warn_without_deduplication(&name, &self.config.tables_on_cluster());
+                }
             }
             plans.insert(table, Arc::new(plan));
         }
@@ -82,7 +98,7 @@ impl Preparation<'_> {
     /// An account that may not read still gets to write.
     async fn is_known_to_be_empty(&self, name: &str) -> Result<bool, ExportError> {
         match self.server.select::<u8>(&format!("SELECT 1 FROM {name} LIMIT 1")).await {
-            Err(failure) if failure.cause != Cause::Setup => {
+            Err(failure) if !matches!(failure.cause, Cause::Table | Cause::Setup) => {
                 Err(failure.during(&format!("look into {name}")))
             }
             rows => Ok(rows.is_ok_and(|rows| rows.is_empty())),
@@ -90,82 +106,44 @@ impl Preparation<'_> {
     }
 
     /// Asks first, so that an account that may only insert can use tables that exist.
-    async fn create_schema(&self, usage: &Usage, created: &mut BTreeSet<String>) -> Result<(), ExportError> {
+    async fn create_schema(
+        &self,
+        objects: &[&(String, String)],
+        created: &mut BTreeSet<String>,
+    ) -> Result<(), ExportError> {
         let database = &self.config.database;
         let query = format!("SELECT name FROM system.databases WHERE name = {}", literal(database));
         let found = self.server.select::<String>(&query).await;
-        // On a cluster, what this host has says nothing about the others.
         let always = !self.config.cluster_name.is_empty();
         if found.map_err(|failure| failure.during("look for the database"))?.is_empty() || always {
             let outcome = self.server.execute(&ddl::database(self.config)).await;
             outcome.map_err(|failure| failure.during(&format!("create the database {database}")))?;
         }
-        for (name, statement) in
-            Table::of(&usage.signals).flat_map(|table| ddl::objects(self.config, table)).collect::<Vec<_>>()
-        {
-            if !created.contains(&name) && (always || self.find(&name).await?.is_none()) {
-                let outcome = self.server.execute(&statement).await;
+        for (name, statement) in objects {
+            if !created.contains(name) {
+                let outcome = self.server.execute(statement).await;
                 outcome
-                    .map_err(|failure| failure.during(&format!("create {}", self.config.qualified(&name))))?;
+                    .map_err(|failure| failure.during(&format!("create {}", self.config.qualified(name))))?;
+                created.insert(name.clone());
             }
-            created.insert(name);
         }
         Ok(())
     }
 
-    async fn find(&self, name: &str) -> Result<Option<FoundTable>, ExportError> {
-        let (database, table) = (literal(&self.config.database), literal(name));
-        let query = format!(
-            "SELECT engine, engine_full, toString(uuid) AS id FROM system.tables \
-             WHERE database = {database} AND name = {table}"
-        );
-        let found = self.server.select(&query).await;
-        Ok(found.map_err(|failure| failure.during(&format!("look for the table {name}")))?.pop())
-    }
-
-    async fn read(&self, table: Table) -> Result<(FoundTable, Plan), ExportError> {
-        let name = &self.config.table_names[&table];
-        let qualified = self.config.qualified(name);
-        let found = self.find(name).await?.ok_or_else(|| {
-            let advice = "create it, grant this account INSERT on it, or set create_schema: true";
-            ExportError::Fatal(format!("the table {qualified} does not exist; {advice}"))
-        })?;
-        let query = format!(
-            "SELECT name, type AS data_type FROM system.columns \
-             WHERE database = {} AND table = {} AND default_kind NOT IN ('MATERIALIZED', 'ALIAS')",
-            literal(&self.config.database),
-            literal(name),
-        );
-        let columns = self.server.select::<FoundColumn>(&query).await;
-        let columns =
-            columns.map_err(|failure| failure.during(&format!("read the columns of {qualified}")))?;
-        let ttl = Ttl::parse(&found.engine_full, table.time_column());
-        let plan = Plan::new(table, qualified.clone(), &columns, ttl, self.config.codec);
-        let mut plan =
-            plan.map_err(|why| ExportError::Fatal(format!("cannot write to {qualified}: {why}")))?;
-        plan.keeps_every_row =
-            matches!(found.engine.as_str(), "MergeTree" | "ReplicatedMergeTree" | "SharedMergeTree");
-        plan.identity = format!("clickhouse {qualified} {}", found.id);
-        Ok((found, plan))
-    }
-
-    fn check_consent_to_delete(
+    /// Looks up, in one query, the objects that have not been found yet.
+    async fn find(
         &self,
-        found: &FoundTable,
-        plan: &Plan,
-        replay: &Replay,
+        objects: &[(String, String)],
+        all: &mut BTreeMap<String, FoundTable>,
     ) -> Result<(), ExportError> {
-        let risk = match plan.ttl.text.as_str() {
-            _ if !replay.deletes_source || self.config.allow_delete_with_ttl => return Ok(()),
-            "" if found.is_merge_tree() => return Ok(()),
-            "" => format!("is a {} table, behind which a TTL cannot be seen", found.engine),
-            ttl => format!("has a TTL ({ttl})"),
-        };
-        Err(ExportError::Fatal(format!(
-            "{} deletes what it has delivered, and {} {risk}: when the rows expire, no copy will be left. Turn \
-             delete_on_read off, use a table without a TTL, or set allow_delete_with_ttl: true",
-            replay.receiver, plan.name,
-        )))
+        let names = Vec::from_iter(
+            objects.iter().map(|(name, _)| name.as_str()).filter(|name| !all.contains_key(*name)),
+        );
+        if !names.is_empty() {
+            let found = standard::find(self.config, self.server, &names).await?;
+            all.extend(found.into_iter().map(|table| (table.name.clone(), table)));
+        }
+        Ok(())
     }
 
     /// Only a range that has expired altogether stops here. Otherwise the rows themselves decide, since a range may
@@ -178,7 +156,7 @@ impl Preparation<'_> {
         warnings: &mut Warnings,
     ) -> Result<(), ExportError> {
         let (text, range) = (&ttl.text, &replay.range);
-        if ttl.has_opaque_rule {
+        if ttl.has_opaque_rule() {
             let kind = "cannot work out which rows a TTL removes, so they may vanish at once:";
             warnings.add(kind, &format!("({text}) in"), name);
         }
@@ -241,41 +219,4 @@ impl Preparation<'_> {
             }
         }
     }
-
-    async fn warn_without_deduplication(&self, table: Table) -> Result<(), ExportError> {
-        let name = &self.config.table_names[&table];
-        let lookup = (table == Table::Traces).then(|| ddl::lookup_name(name));
-        for name in std::iter::once(name.clone()).chain(lookup) {
-            let Some(found) = self.find(&name).await? else { continue };
-            let name = self.config.qualified(&name);
-            let risk = "a replay that is interrupted may store some rows twice";
-            if !found.is_merge_tree() {
-                tracing::warn!(
-                    "{name} is a {} table; unless the tables behind it deduplicate, {risk}",
-                    found.engine
-                );
-                continue;
-            }
-            let replicated = ddl::is_replicated(&found.engine);
-            let setting = if replicated {
-                "replicated_deduplication_window"
-            } else {
-                "non_replicated_deduplication_window"
-            };
-            if !table_setting(&found.engine_full, setting).map_or(replicated, |window| window != "0") {
-                tracing::warn!(
-                    "{name} has no deduplication window, so {risk}. To prevent that, run: \
-                     ALTER TABLE {name}{} MODIFY SETTING {setting} = {DEDUPLICATION_WINDOW}",
-                    self.config.tables_on_cluster(),
-                );
-            }
-        }
-        Ok(())
-    }
-}
-
-fn table_setting<'a>(engine_full: &'a str, name: &str) -> Option<&'a str> {
-    let settings = sql::split_outside_brackets(engine_full, " SETTINGS ").get(1).copied()?;
-    let mut settings = sql::split_outside_brackets(settings, ", ").into_iter();
-    settings.find_map(|setting| Some(setting.strip_prefix(name)?.strip_prefix(" = ")?.trim_matches('\'')))
 }

@@ -1,6 +1,7 @@
 //! Sends a batch's inserts, one round trip at a time.
 
 use std::collections::VecDeque;
+use std::io;
 use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,16 +15,19 @@ use crate::encode::{Insert, cannot_compress};
 use crate::failure::{Cause, Failure};
 use crate::plan::Plan;
 use crate::server::Server;
+use crate::standard::StandardTables;
 use crate::verify::{Findings, verify};
 
 /// A check that keeps failing or timing out must not hold up rows that are probably stored.
 const MOST_CHECKS: usize = 4;
 
 pub(crate) struct Inserts {
-    server: Arc<Server>,
+    tables: Arc<StandardTables>,
     queue: VecDeque<Sending>,
     replayed: bool,
     report: Report,
+    /// What went wrong in [`Request::compute`], which cannot say so itself.
+    failure: Option<ExportError>,
 }
 
 struct Sending {
@@ -37,28 +41,44 @@ struct Sending {
     checks: usize,
     /// Pieces whose token the server kept without their rows.
     to_repeat: Vec<Range<usize>>,
+    /// The table has changed, and the rows are to be encoded by this plan.
+    successor: Option<Plan>,
 }
 
 impl Inserts {
-    pub fn new(server: Arc<Server>, inserts: Vec<Insert>, report: Report, replayed: bool) -> Self {
+    pub fn new(tables: Arc<StandardTables>, inserts: Vec<Insert>, report: Report, replayed: bool) -> Self {
         let start = |insert: Insert| {
             let pieces = Isolation::new(insert.body.slots());
-            Sending { insert, pieces, unclear: false, in_doubt: Vec::new(), checks: 0, to_repeat: Vec::new() }
+            Sending {
+                insert,
+                pieces,
+                unclear: false,
+                in_doubt: Vec::new(),
+                checks: 0,
+                to_repeat: Vec::new(),
+                successor: None,
+            }
         };
-        Self { server, queue: inserts.into_iter().map(start).collect(), replayed, report }
+        Self { tables, queue: inserts.into_iter().map(start).collect(), replayed, report, failure: None }
     }
 }
 
 #[async_trait]
 impl Request for Inserts {
     async fn send_next(&mut self) -> Result<Progress, ExportError> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
         if let Some(sending) = self.queue.front_mut() {
             if let Some(piece) = sending.pieces.current() {
-                sending.send(piece, &self.server, &mut self.report).await?;
+                sending.send(piece, &self.tables, &mut self.report).await?;
+                if sending.successor.is_some() {
+                    return Ok(Progress::Compute);
+                }
             } else if let Some(piece) = sending.to_repeat.last().cloned() {
-                sending.repeat(piece, &self.server, &mut self.report).await?;
+                sending.repeat(piece, &self.tables.server, &mut self.report).await?;
             } else if self.replayed {
-                sending.check(&self.server, &mut self.report).await?;
+                sending.check(&self.tables.server, &mut self.report).await?;
             } else {
                 // Live data has no source to keep, so a check would only load a server that is in trouble.
                 sending.in_doubt.clear();
@@ -73,6 +93,14 @@ impl Request for Inserts {
         Ok(if self.queue.is_empty() { Progress::Done(mem::take(&mut self.report)) } else { Progress::More })
     }
 
+    fn compute(&mut self) {
+        if let Some(sending) = self.queue.front_mut()
+            && let Err(error) = sending.follow_table(&mut self.report)
+        {
+            self.failure = Some(cannot_compress(error));
+        }
+    }
+
     fn heap_bytes(&self) -> usize {
         self.queue.iter().map(|sending| sending.insert.body.heap_bytes()).sum()
     }
@@ -82,6 +110,19 @@ impl Sending {
     fn token(&self, piece: Range<usize>) -> Token {
         let Insert { origin, body, .. } = &self.insert;
         if piece.len() == body.slots() { origin.token() } else { origin.slice(piece).token() }
+    }
+
+    /// The tokens stay, so that rows which an unclear attempt stored under the old types are not stored again.
+    fn follow_table(&mut self, report: &mut Report) -> io::Result<()> {
+        let (Some(new), Some(unsent)) = (self.successor.take(), self.pieces.current()) else { return Ok(()) };
+        let Insert { plan, body, .. } = &mut self.insert;
+        *body = body.rewritten(&new.statement.header, |slot, record, row, out| {
+            new.rewrite(plan, row, out).map_err(|reason| {
+                report.rejected.extend((slot >= unsent.start).then_some(Rejection { record, reason }));
+            })
+        })?;
+        *plan = Arc::new(new);
+        Ok(())
     }
 
     async fn check(&mut self, server: &Server, report: &mut Report) -> Result<(), ExportError> {
@@ -135,7 +176,7 @@ impl Sending {
     ) -> Result<(), ExportError> {
         let Insert { plan, body, .. } = &self.insert;
         let bytes = body.piece(piece.clone()).map_err(cannot_compress)?;
-        let inserted = server.insert(plan, self.token(piece.clone()).child("again"), bytes).await;
+        let inserted = server.insert(&plan.statement, self.token(piece.clone()).child("again"), bytes).await;
         inserted.map_err(|failure| failure.during(&format!("insert into {}", plan.name)))?;
         report.maybe_twice += body.records(piece).count();
         self.to_repeat.pop();
@@ -145,7 +186,7 @@ impl Sending {
     async fn send(
         &mut self,
         piece: Range<usize>,
-        server: &Server,
+        tables: &StandardTables,
         report: &mut Report,
     ) -> Result<(), ExportError> {
         let Insert { plan, origin, body, .. } = &self.insert;
@@ -158,7 +199,7 @@ impl Sending {
 
         // Set before the call, because a call that is cancelled never returns here.
         let was_unclear = mem::replace(&mut self.unclear, true);
-        match server.insert(plan, token, bytes).await {
+        match tables.server.insert(&plan.statement, token, bytes).await {
             Ok(()) => {
                 if was_unclear || origin.resent {
                     self.in_doubt.push(piece);
@@ -169,6 +210,12 @@ impl Sending {
                 let reason: Arc<str> = failure.message.into();
                 let records = self.pieces.refused().into_iter().flat_map(|slot| body.records(slot..slot + 1));
                 report.rejected.extend(records.map(|record| Rejection { record, reason: reason.clone() }));
+            }
+            Err(failure) if failure.cause == Cause::Table => {
+                self.unclear = was_unclear;
+                let unexplained = || failure.during(&format!("insert into {}", plan.name));
+                self.successor = Some(tables.refresh(plan).await?.ok_or_else(unexplained)?);
+                return Ok(());
             }
             Err(failure) => {
                 self.unclear = was_unclear || failure.cause != Cause::Unreachable;

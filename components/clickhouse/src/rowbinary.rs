@@ -7,10 +7,10 @@ use freshet_table::{Kind, Value, flattened_keys, for_each_by_key, render};
 
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 /// The start of the year 2300, where `DateTime64` ends if its 64 bits have not run out before.
-const DATETIME64_END_SECONDS: u64 = 10_413_792_000;
+pub(crate) const DATETIME64_END_SECONDS: u64 = 10_413_792_000;
 
 /// How values are written for one column type.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) enum Encoder {
     String,
     FixedString(usize),

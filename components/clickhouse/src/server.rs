@@ -13,7 +13,7 @@ use hyper_util::rt::TokioExecutor;
 use crate::body::Codec;
 use crate::config::{Config, INSERT_SETTINGS};
 use crate::failure::{Cause, Failure};
-use crate::plan::Plan;
+use crate::statement::Statement;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TCP_KEEPALIVE: Duration = Duration::from_secs(60);
@@ -64,13 +64,13 @@ impl Server {
     }
 
     /// Returns once the server has stored the rows, or has recognised the token.
-    pub async fn insert(&self, plan: &Plan, token: Token, body: Bytes) -> Result<(), Failure> {
+    pub async fn insert(&self, statement: &Statement, token: Token, body: Bytes) -> Result<(), Failure> {
         self.call(|client| async move {
             let settings = INSERT_SETTINGS
                 .into_iter()
-                .chain((plan.codec != Codec::None).then_some(("decompress", "1")))
-                .chain(plan.has_json.then_some(("input_format_binary_read_json_as_string", "1")));
-            let insert = client.insert_formatted_with(&plan.insert_statement);
+                .chain((statement.codec != Codec::None).then_some(("decompress", "1")))
+                .chain(statement.has_json.then_some(("input_format_binary_read_json_as_string", "1")));
+            let insert = client.insert_formatted_with(&statement.text);
             let mut insert = settings
                 .fold(insert, |insert, (name, value)| insert.with_setting(name, value))
                 .with_setting("insert_deduplication_token", token.to_string());

@@ -3,14 +3,14 @@
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 
-use crate::sql::split_outside_brackets;
+use crate::sql::{identifier, split_outside_brackets};
 
 /// The rules by which a table deletes rows.
 #[derive(Debug, Default)]
 pub(crate) struct Ttl {
     lifetimes: Vec<Lifetime>,
-    /// Some rule is not a fixed time after the row's own.
-    pub has_opaque_rule: bool,
+    /// How many there are, understood or not.
+    pub rules: usize,
     /// The rules as the server prints them. Empty if there are none.
     pub text: String,
 }
@@ -23,8 +23,13 @@ struct Lifetime {
 }
 
 impl Ttl {
-    /// Reads `system.tables.engine_full`.
+    /// Reads `system.tables.engine_full` of a standard table, which may have columns derived from its time.
     pub fn parse(engine_full: &str, time_column: &str) -> Self {
+        Self::counting_from(engine_full, &[time_column, "TimestampTime", "TimestampDate"])
+    }
+
+    /// The same for any table. The row's time is in each of `time_columns`.
+    pub fn counting_from(engine_full: &str, time_columns: &[&str]) -> Self {
         let clauses = split_outside_brackets(engine_full, " SETTINGS ")[0];
         let Some(rules) = split_outside_brackets(clauses, " TTL ").get(1).copied() else {
             return Self::default();
@@ -35,8 +40,17 @@ impl Ttl {
         };
         let mut rules = split_outside_brackets(rules, ", ");
         rules.retain(|rule| !keeps_rows(rule));
-        let lifetimes: Vec<_> = rules.iter().filter_map(|rule| Lifetime::parse(rule, time_column)).collect();
-        Self { has_opaque_rule: lifetimes.len() < rules.len(), lifetimes, text: rules.join(", ") }
+        let lifetimes: Vec<_> = rules.iter().filter_map(|rule| Lifetime::parse(rule, time_columns)).collect();
+        Self { rules: rules.len(), lifetimes, text: rules.join(", ") }
+    }
+
+    /// How many rules are a fixed time after the row's own.
+    pub fn understood_rules(&self) -> usize {
+        self.lifetimes.len()
+    }
+
+    pub fn has_opaque_rule(&self) -> bool {
+        self.understood_rules() < self.rules
     }
 
     /// Rows from before the returned instant have expired by `now`.
@@ -75,11 +89,11 @@ impl Ttl {
 
 impl Lifetime {
     /// Reads `TIME + toIntervalUNIT(COUNT)`, the form in which the server prints an `INTERVAL`.
-    fn parse(rule: &str, time_column: &str) -> Option<Self> {
+    fn parse(rule: &str, time_columns: &[&str]) -> Option<Self> {
         let (base, interval) = rule.trim_end_matches(" DELETE").split_once(" + toInterval")?;
         let (function, column) =
             base.strip_suffix(')').and_then(|call| call.split_once('(')).unwrap_or(("", base));
-        let is_row_time = [time_column, "TimestampTime", "TimestampDate"].contains(&column);
+        let is_row_time = time_columns.iter().any(|name| *name == column || identifier(name) == column);
         if !is_row_time || !["", "toDateTime", "toDate", "toStartOfDay"].contains(&function) {
             return None;
         }
@@ -126,7 +140,7 @@ mod tests {
                 format!("ReplicatedMergeTree('/a TTL b', 'r') ORDER BY (a, b){clause} SETTINGS a = 1, b = 2");
             let ttl = Ttl::parse(&engine, "Timestamp");
             assert_eq!(ttl.cutoff(now).map(|time| time.to_string()).as_deref(), cutoff, "{clause}");
-            assert_eq!(ttl.has_opaque_rule, opaque, "{clause}");
+            assert_eq!(ttl.has_opaque_rule(), opaque, "{clause}");
         }
     }
 }

@@ -34,12 +34,12 @@ pub(crate) async fn verify(
 ) -> Result<Findings, Failure> {
     let Insert { plan, body, seconds, .. } = insert;
     let impossible = |message: String| Failure { cause: Cause::Setup, message };
-    if plan.has_json {
+    if plan.statement.has_json {
         return Err(impossible("JSON columns do not read back byte for byte".to_owned()));
     }
     let query = format!(
         "SELECT xxHash64(formatRow('RowBinary', {})) FROM {} WHERE {} LIMIT {MAX_ROWS_READ}",
-        plan.column_list,
+        plan.statement.column_list,
         plan.name,
         sql::during(plan.table.time_column(), seconds.clone()),
     );

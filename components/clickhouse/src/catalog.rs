@@ -1,0 +1,117 @@
+//! What the server says about its tables. It shows an account those on which it has any right.
+
+use serde::Deserialize;
+
+use crate::ddl::{self, DEDUPLICATION_WINDOW};
+use crate::failure::Failure;
+use crate::server::Server;
+use crate::sql::{literal, split_outside_brackets};
+
+/// A row of `system.tables`.
+#[derive(Clone, PartialEq, clickhouse::Row, Deserialize)]
+pub(crate) struct FoundTable {
+    pub name: String,
+    pub engine: String,
+    pub engine_full: String,
+    id: String,
+    pub server_zone: String,
+}
+
+/// A row of `system.columns`.
+#[derive(clickhouse::Row, Deserialize)]
+pub(crate) struct FoundColumn {
+    pub name: String,
+    pub data_type: String,
+    /// It is `MATERIALIZED` or an `ALIAS`, and so takes no values.
+    pub is_computed: bool,
+}
+
+pub(crate) async fn tables(
+    server: &Server,
+    database: &str,
+    names: &[&str],
+) -> Result<Vec<FoundTable>, Failure> {
+    let names = Vec::from_iter(names.iter().map(|name| literal(name))).join(", ");
+    let query = format!(
+        "SELECT name, engine, engine_full, toString(uuid) AS id, timezone() AS server_zone FROM system.tables \
+         WHERE database = {} AND name IN ({names})",
+        literal(database),
+    );
+    server.select(&query).await
+}
+
+pub(crate) async fn columns(
+    server: &Server,
+    database: &str,
+    table: &str,
+) -> Result<Vec<FoundColumn>, Failure> {
+    let query = format!(
+        "SELECT name, type AS data_type, toBool(default_kind IN ('MATERIALIZED', 'ALIAS')) AS is_computed \
+         FROM system.columns WHERE database = {} AND table = {}",
+        literal(database),
+        literal(table),
+    );
+    server.select(&query).await
+}
+
+/// In these methods, `name` is the table's, qualified and quoted.
+impl FoundTable {
+    /// Other engines pass rows on to tables that cannot be seen from here.
+    pub fn is_merge_tree(&self) -> bool {
+        self.engine.ends_with("MergeTree")
+    }
+
+    /// Tells the table from any other, and from a new one of its name. Checkpoints hold it.
+    pub fn identity(&self, name: &str) -> String {
+        format!("clickhouse {name} {}", self.id)
+    }
+
+    /// Whether it is known to recognise a repeated token.
+    pub fn deduplicates(&self) -> bool {
+        let window = self.setting(self.window_setting());
+        self.is_merge_tree() && window.map_or(ddl::is_replicated(&self.engine), |window| window != "0")
+    }
+
+    pub fn warn_without_deduplication(&self, name: &str, on_cluster: &str) {
+        let risk = "a replay that is interrupted may store some rows twice";
+        if !self.is_merge_tree() {
+            tracing::warn!(
+                "{name} is a {} table; unless the tables behind it deduplicate, {risk}",
+                self.engine
+            );
+        } else if !self.deduplicates() {
+            tracing::warn!(
+                "{name} has no deduplication window, so {risk}. To prevent that, run: \
+                 ALTER TABLE {name}{on_cluster} MODIFY SETTING {} = {DEDUPLICATION_WINDOW}",
+                self.window_setting(),
+            );
+        }
+    }
+
+    /// Why `receiver` needs consent to delete what it has stored here, if it does. `ttl` is the deleting rules.
+    pub fn objection_to_deleting(&self, name: &str, ttl: &str, receiver: &str) -> Option<String> {
+        let risk = match ttl {
+            "" if self.is_merge_tree() => return None,
+            "" => format!("is a {} table, behind which a TTL cannot be seen", self.engine),
+            ttl => format!("has a TTL ({ttl})"),
+        };
+        Some(format!(
+            "{receiver} deletes what it has delivered, and {name} {risk}: when the rows expire, no copy will be left. \
+             Turn delete_on_read off, use a table without a TTL, or set allow_delete_with_ttl: true"
+        ))
+    }
+
+    fn window_setting(&self) -> &'static str {
+        if ddl::is_replicated(&self.engine) {
+            "replicated_deduplication_window"
+        } else {
+            "non_replicated_deduplication_window"
+        }
+    }
+
+    fn setting(&self, name: &str) -> Option<&str> {
+        let settings = split_outside_brackets(&self.engine_full, " SETTINGS ").get(1).copied()?;
+        let mut settings = split_outside_brackets(settings, ", ").into_iter();
+        settings.find_map(|setting| Some(setting.strip_prefix(name)?.strip_prefix(" = ")?.trim_matches('\'')))
+    }
+}

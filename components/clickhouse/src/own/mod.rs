@@ -1,0 +1,222 @@
+//! Tables that users made: ClickHouse's part of the shared table layer.
+
+mod expiry;
+mod wire;
+
+use std::io;
+use std::sync::{Arc, Once, OnceLock};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use freshet_model::Shape;
+use freshet_runtime::Replay;
+use freshet_table::{Attempt, ColumnType, Database, Refusal, Schema, Stored, Typed};
+use jiff::Timestamp;
+
+use self::expiry::{Expiry, Fate};
+use self::wire::Wire;
+use crate::body::BodyWriter;
+use crate::catalog::{self, FoundColumn, FoundTable};
+use crate::config::{Config, OnExpired};
+use crate::encode::{BEYOND_HORIZON, MAX_ROWS};
+use crate::failure::Failure;
+use crate::server::Server;
+use crate::sql::identifier;
+use crate::statement::Statement;
+
+pub(crate) struct UserTables {
+    config: Arc<Config>,
+    prepared: OnceLock<Prepared>,
+}
+
+struct Prepared {
+    server: Arc<Server>,
+    replays: Vec<Replay>,
+}
+
+pub(crate) struct Plan {
+    /// The table's name, qualified and quoted.
+    name: String,
+    found: FoundTable,
+    statement: Statement,
+    columns: Vec<(String, Wire)>,
+    expiry: Expiry,
+    replay_warnings: Once,
+}
+
+/// The rest follows from these.
+impl PartialEq for Plan {
+    fn eq(&self, other: &Self) -> bool {
+        self.found == other.found && self.statement == other.statement
+    }
+}
+
+pub(crate) struct Body {
+    /// `None` if every row is left out.
+    frames: Option<Bytes>,
+    expired: Vec<usize>,
+    misfits: Vec<(usize, String)>,
+}
+
+impl UserTables {
+    pub fn new(config: Arc<Config>) -> Self {
+        Self { config, prepared: OnceLock::new() }
+    }
+
+    /// `replays` are those whose records come here.
+    pub fn prepare(&self, server: &Arc<Server>, replays: Vec<Replay>) {
+        self.prepared.get_or_init(|| Prepared { server: server.clone(), replays });
+    }
+
+    fn prepared(&self) -> Result<&Prepared, Refusal> {
+        self.prepared.get().ok_or_else(|| Refusal::Unavailable("the exporter has not started yet".to_owned()))
+    }
+
+    /// A table's name may depend on the records, so this cannot be done at the start.
+    fn check_replay(&self, plan: &Plan, body: &Body) -> Result<(), Refusal> {
+        let (Plan { name, found, expiry, .. }, replays) = (plan, &self.prepared()?.replays);
+        let deleting =
+            replays.iter().find(|replay| replay.deletes_source && !self.config.allow_delete_with_ttl);
+        if let Some(why) =
+            deleting.and_then(|replay| found.objection_to_deleting(name, &expiry.text, &replay.receiver))
+        {
+            return Err(Refusal::Fatal(why));
+        } else if !body.expired.is_empty() && self.config.on_expired == OnExpired::Fail {
+            let ways = "Write to a table without a TTL, lengthen this one's with ALTER TABLE ... MODIFY TTL, or set \
+                        on_expired: skip to leave such rows out";
+            return Err(Refusal::Fatal(format!("{}. {ways}", plan.explain_expiry())));
+        }
+        plan.replay_warnings.call_once(|| {
+            if expiry.has_opaque_rule {
+                tracing::warn!(
+                    "cannot work out which rows the TTL of {name} ({}) removes, so they may vanish at once; they \
+                     count as not verified, and their source is kept",
+                    expiry.text
+                );
+            }
+            if replays.iter().any(|replay| replay.resumable) {
+                found.warn_without_deduplication(name, &self.config.tables_on_cluster());
+            }
+        });
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Database for UserTables {
+    type Plan = Plan;
+    type Body = Body;
+
+    // Within both, the server reads an insert as one block, and checks every row before it stores any.
+    const MAX_ROWS: usize = MAX_ROWS;
+    const MAX_BYTES: usize = 64 << 20;
+
+    async fn describe(&self, shape: &Shape) -> Result<Schema<Plan>, Refusal> {
+        let server = &self.prepared()?.server;
+        let (database, table) =
+            (shape.table.database.as_ref().unwrap_or(&self.config.database), &shape.table.name);
+        let name = format!("{}.{}", identifier(database), identifier(table));
+        let refusal = |failure: Failure| match failure.refusal(&format!("read the schema of {name}")) {
+            Refusal::Unclear(why) => Refusal::Unavailable(why),
+            Refusal::Rows(why) => Refusal::Table(why),
+            other => other,
+        };
+        let found =
+            catalog::tables(server, database, &[table]).await.map_err(refusal)?.pop().ok_or_else(|| {
+                Refusal::Table(format!(
+                    "the table {name} does not exist; create it, or grant this account INSERT on it"
+                ))
+            })?;
+        let all = catalog::columns(server, database, table).await.map_err(refusal)?;
+
+        let unusable = |why| Refusal::Table(format!("cannot write to {name}: {why}"));
+        let (mut types, mut columns, mut header) = (Vec::new(), Vec::new(), Vec::new());
+        for column in &shape.columns {
+            let (data_type, column_type, wire) = writable(column, &all).map_err(unusable)?;
+            types.push(column_type);
+            columns.push((column.clone(), wire));
+            header.push((column.as_str(), data_type));
+        }
+        let has_json = columns.iter().any(|(_, wire)| wire.has_json());
+        let statement = Statement::new(&name, &header, has_json, self.config.codec);
+        let written = shape.columns.iter().map(String::as_str).enumerate();
+        let times = written
+            .filter(|(index, _)| matches!(types[*index], ColumnType::Date(_) | ColumnType::Time { .. }));
+        let expiry = Expiry::new(&found.engine_full, times);
+        let (zone, identity) = (wire::zone(&found.server_zone).map_err(unusable)?, found.identity(&name));
+        let plan = Plan { name, found, statement, columns, expiry, replay_warnings: Once::new() };
+        Ok(Schema::new(types, zone, identity, plan))
+    }
+
+    fn encode(&self, plan: &Plan, rows: &[Vec<Typed<'_>>]) -> Result<Body, Refusal> {
+        plan.encode(rows).map_err(|error| Refusal::Fatal(format!("cannot compress an insert: {error}")))
+    }
+
+    async fn insert(&self, plan: &Plan, body: &Body, attempt: &Attempt) -> Result<Stored, Refusal> {
+        if attempt.replayed {
+            self.check_replay(plan, body)?;
+        }
+        let mut stored = Stored::default();
+        if let Some(frames) = &body.frames {
+            let inserted =
+                self.prepared()?.server.insert(&plan.statement, attempt.origin.token(), frames.clone());
+            inserted.await.map_err(|failure| failure.refusal(&format!("insert into {}", plan.name)))?;
+            stored.maybe_twice = attempt.in_doubt && !plan.found.deduplicates();
+            stored.unverified = attempt.replayed && (attempt.in_doubt || plan.expiry.has_opaque_rule);
+        }
+        stored.rejected.clone_from(&body.misfits);
+        match self.config.on_expired {
+            OnExpired::Skip => stored.skipped = body.expired.len(),
+            OnExpired::Fail => {
+                stored.rejected.extend(body.expired.iter().map(|row| (*row, plan.explain_expiry())))
+            }
+        }
+        Ok(stored)
+    }
+}
+
+impl Plan {
+    fn encode(&self, rows: &[Vec<Typed<'_>>]) -> io::Result<Body> {
+        let (scratch, judge) = (&mut Vec::new(), self.expiry.judge(Timestamp::now()));
+        let mut writer = BodyWriter::new(self.statement.codec, &self.statement.header, scratch)?;
+        let (mut expired, mut misfits) = (Vec::new(), Vec::new());
+        for (index, row) in rows.iter().enumerate() {
+            match judge(row) {
+                Some(Fate::Expired) => expired.push(index),
+                Some(Fate::BeyondHorizon) => misfits.push((index, BEYOND_HORIZON.to_owned())),
+                None => misfits
+                    .extend(writer.push(index, |out| self.write(row, out)).err().map(|why| (index, why))),
+            }
+            writer.compress_if_full(scratch)?;
+        }
+        let body = writer.finish(scratch)?;
+        let has_rows = expired.len() + misfits.len() < rows.len();
+        Ok(Body { frames: has_rows.then(|| body.piece(0..body.slots())).transpose()?, expired, misfits })
+    }
+
+    fn write(&self, row: &[Typed<'_>], out: &mut Vec<u8>) -> Result<(), String> {
+        self.columns.iter().zip(row).try_for_each(|((name, wire), value)| {
+            let explain = |why| format!("a value does not fit the column {name} of {}: {why}", self.name);
+            wire.write(value, out).map_err(explain)
+        })
+    }
+
+    fn explain_expiry(&self) -> String {
+        format!("a row is past the TTL of {} ({}), and would vanish at once", self.name, self.expiry.text)
+    }
+}
+
+/// The column's type as the server spells it, what it holds, and its layout.
+fn writable<'a>(name: &str, all: &'a [FoundColumn]) -> Result<(&'a str, ColumnType, Wire), String> {
+    let quoted = identifier(name);
+    let FoundColumn { data_type, is_computed, .. } =
+        all.iter().find(|column| column.name == name).ok_or_else(|| format!("it has no column {quoted}"))?;
+    if *is_computed {
+        return Err(format!(
+            "its column {quoted} is MATERIALIZED or an ALIAS, so the server computes it; leave it out"
+        ));
+    }
+    let (column_type, wire) = wire::column(data_type)
+        .map_err(|why| format!("its column {quoted} has the type {data_type}, and {why}"))?;
+    Ok((data_type, column_type, wire))
+}

@@ -1,0 +1,215 @@
+//! ClickHouse's column types: what each can hold, and its RowBinary.
+
+use clickhouse_types::DataTypeNode;
+use clickhouse_types::data_types::{DecimalType, EnumType};
+use freshet_table::{ColumnType, Typed};
+use jiff::tz::TimeZone;
+
+use crate::rowbinary::{DATETIME64_END_SECONDS, length, string};
+
+const NANOS_PER_SECOND: i64 = 1_000_000_000;
+/// The years 1900 to 2299, in days since 1970.
+const DATE32_DAYS: std::ops::RangeInclusive<i32> = -25_567..=120_529;
+
+/// The layout of a column's values.
+#[derive(Debug, PartialEq)]
+pub(super) enum Wire {
+    /// A number of this many bytes, or an address.
+    Fixed(usize),
+    Ticks {
+        bytes: usize,
+        nanos: i64,
+    },
+    String,
+    FixedString(usize),
+    Json,
+    Nullable(Box<Self>),
+    Array(Box<Self>),
+    Map(Box<Self>, Box<Self>),
+}
+
+pub(super) fn zone(name: &str) -> Result<TimeZone, String> {
+    TimeZone::get(name).map_err(|_| format!("the time zone {name} is not in this machine's zone database"))
+}
+
+/// Reads a type as `system.columns` spells it.
+pub(super) fn column(data_type: &str) -> Result<(ColumnType, Wire), String> {
+    describe(&DataTypeNode::new(data_type).map_err(|_| "that type is not supported")?)
+}
+
+fn describe(data_type: &DataTypeNode) -> Result<(ColumnType, Wire), String> {
+    use DataTypeNode as Type;
+    let integer = |min: i128, max: i128, bytes| (ColumnType::Int(min..=max), Wire::Fixed(bytes));
+    let unsigned = |bytes: usize| integer(0, (1 << (8 * bytes)) - 1, bytes);
+    let signed = |bytes: usize| integer(-1 << (8 * bytes - 1), (1 << (8 * bytes - 1)) - 1, bytes);
+    let own_zone = |name: &Option<String>| name.as_deref().map(zone).transpose();
+    let boxed = |inner| describe(inner).map(|(column, wire)| (Box::new(column), Box::new(wire)));
+    Ok(match data_type {
+        Type::Bool => (ColumnType::Bool, Wire::Fixed(1)),
+        Type::UInt8 => unsigned(1),
+        Type::UInt16 => unsigned(2),
+        Type::UInt32 => unsigned(4),
+        Type::UInt64 => unsigned(8),
+        Type::UInt128 => integer(0, i128::MAX, 16),
+        Type::UInt256 => integer(0, i128::MAX, 32),
+        Type::Int8 => signed(1),
+        Type::Int16 => signed(2),
+        Type::Int32 => signed(4),
+        Type::Int64 => signed(8),
+        Type::Int128 => integer(i128::MIN, i128::MAX, 16),
+        Type::Int256 => integer(i128::MIN, i128::MAX, 32),
+        Type::Float32 => (ColumnType::Float32, Wire::Fixed(4)),
+        Type::Float64 => (ColumnType::Float64, Wire::Fixed(8)),
+        Type::Decimal(precision, scale, width) => {
+            let bytes = match width {
+                DecimalType::Decimal32 => 4,
+                DecimalType::Decimal64 => 8,
+                DecimalType::Decimal128 => 16,
+                DecimalType::Decimal256 => 32,
+            };
+            (ColumnType::Decimal { precision: *precision, scale: *scale }, Wire::Fixed(bytes))
+        }
+        Type::String => (ColumnType::Bytes { max_bytes: usize::MAX }, Wire::String),
+        &Type::FixedString(max_bytes) => (ColumnType::Bytes { max_bytes }, Wire::FixedString(max_bytes)),
+        Type::Enum(width, names) => {
+            let mut labels =
+                Vec::from_iter(names.iter().map(|(number, name)| (name.clone(), (*number).into())));
+            labels.sort();
+            (ColumnType::Enum(labels), Wire::Fixed(if *width == EnumType::Enum8 { 1 } else { 2 }))
+        }
+        Type::Date => (ColumnType::Date(0..=u16::MAX.into()), Wire::Fixed(2)),
+        Type::Date32 => (ColumnType::Date(DATE32_DAYS), Wire::Fixed(4)),
+        Type::DateTime(zone) => (
+            ColumnType::Time { digits: 0, zone: own_zone(zone)?, range: 0..=u32::MAX.into() },
+            Wire::Ticks { bytes: 4, nanos: NANOS_PER_SECOND },
+        ),
+        Type::DateTime64(precision, zone) => {
+            let digits: u8 = precision.to_string().parse().map_err(|_| "its precision is not a number")?;
+            let ticks_per_second = 10_i64.pow(digits.into());
+            let end = DATETIME64_END_SECONDS.cast_signed().min(i64::MAX / ticks_per_second);
+            let range = i64::from(*DATE32_DAYS.start()) * 86_400..=end - 1;
+            let wire = Wire::Ticks { bytes: 8, nanos: NANOS_PER_SECOND / ticks_per_second };
+            (ColumnType::Time { digits, zone: own_zone(zone)?, range }, wire)
+        }
+        Type::UUID => (ColumnType::Uuid, Wire::Fixed(16)),
+        Type::IPv4 => (ColumnType::Ipv4, Wire::Fixed(4)),
+        Type::IPv6 => (ColumnType::Ipv6, Wire::Fixed(16)),
+        Type::JSON | Type::JsonWithHint(_) => (ColumnType::Json, Wire::Json),
+        Type::LowCardinality(inner) | Type::SimpleAggregateFunction(_, inner) => describe(inner)?,
+        Type::Nullable(inner) => {
+            boxed(inner).map(|(column, wire)| (ColumnType::Nullable(column), Wire::Nullable(wire)))?
+        }
+        Type::Array(inner) => {
+            boxed(inner).map(|(column, wire)| (ColumnType::Array(column), Wire::Array(wire)))?
+        }
+        Type::Map([key, value]) => {
+            let (key, value) = (boxed(key)?, boxed(value)?);
+            (ColumnType::Map(key.0, value.0), Wire::Map(key.1, value.1))
+        }
+        other => return Err(format!("{other} is not supported")),
+    })
+}
+
+impl Wire {
+    pub fn has_json(&self) -> bool {
+        match self {
+            Self::Nullable(inner) | Self::Array(inner) | Self::Map(_, inner) => inner.has_json(),
+            other => *other == Self::Json,
+        }
+    }
+
+    /// Appends a value that was converted to this column's type.
+    pub fn write(&self, value: &Typed<'_>, out: &mut Vec<u8>) -> Result<(), &'static str> {
+        match (self, value) {
+            (Self::Nullable(_), Typed::Null) => out.push(1),
+            (Self::Nullable(inner), _) => {
+                out.push(0);
+                inner.write(value, out)?;
+            }
+            (Self::Fixed(_), Typed::Bool(flag)) => out.push((*flag).into()),
+            (&Self::Fixed(bytes), Typed::Int(number)) => integer(*number, bytes, out),
+            (&Self::Fixed(bytes), Typed::Enum(number) | Typed::Date(number)) => {
+                integer((*number).into(), bytes, out)
+            }
+            (Self::Fixed(4), Typed::Float(number)) => out.extend((*number as f32).to_le_bytes()),
+            (Self::Fixed(_), Typed::Float(number)) => out.extend(number.to_le_bytes()),
+            (&Self::Fixed(bytes), Typed::Decimal(digits)) => decimal(digits, bytes, out),
+            (Self::Fixed(_), Typed::Uuid(bits)) => out.extend(bits.rotate_left(64).to_le_bytes()),
+            (Self::Fixed(_), Typed::Ipv4(address)) => out.extend(address.to_bits().to_le_bytes()),
+            (Self::Fixed(_), Typed::Ipv6(address)) => out.extend(address.octets()),
+            (&Self::Ticks { bytes, nanos }, Typed::Time(time)) => {
+                integer(time / i128::from(nanos), bytes, out)
+            }
+            (Self::String, Typed::Bytes(bytes)) => {
+                length(bytes.len(), out);
+                out.extend_from_slice(bytes);
+            }
+            (Self::FixedString(size), Typed::Bytes(bytes)) => {
+                let end = out.len() + size;
+                out.extend_from_slice(bytes);
+                out.resize(end, 0);
+            }
+            (Self::Json, Typed::Text(text)) => match text.trim() {
+                "null" => string("{}", out),
+                object if object.starts_with('{') => string(object, out),
+                _ => return Err("ClickHouse's JSON type holds only objects"),
+            },
+            (Self::Array(element), Typed::Array(items)) => {
+                length(items.len(), out);
+                items.iter().try_for_each(|item| element.write(item, out))?;
+            }
+            (Self::Map(keys, values), Typed::Map(entries)) => {
+                length(entries.len(), out);
+                for (key, value) in entries {
+                    keys.write(key, out)?;
+                    values.write(value, out)?;
+                }
+            }
+            _ => return Err("it is of another type"),
+        }
+        Ok(())
+    }
+}
+
+fn integer(number: i128, bytes: usize, out: &mut Vec<u8>) {
+    let end = out.len() + bytes;
+    out.extend(number.to_le_bytes());
+    out.resize(end, if number < 0 { 0xff } else { 0 });
+}
+
+/// Two's complement of any width. For a negative number each digit is subtracted, and the carry is a borrow.
+fn decimal(digits: &str, bytes: usize, out: &mut Vec<u8>) {
+    let (sign, digits) = digits.strip_prefix('-').map_or((1, digits), |digits| (-1, digits));
+    let start = out.len();
+    out.resize(start + bytes, 0);
+    for digit in digits.bytes() {
+        let mut carry = sign * i64::from(digit - b'0');
+        for limb in out[start..].as_chunks_mut::<4>().0 {
+            carry += i64::from(u32::from_le_bytes(*limb)) * 10;
+            *limb = (carry as u32).to_le_bytes();
+            carry >>= 32;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_decimal_is_laid_out_as_the_integer_of_its_digits(number: i128, shift in 0..128_u32) {
+            for bytes in [4, 8, 16, 32] {
+                let [mut from_digits, mut direct] = Default::default();
+                decimal(&(number >> shift).to_string(), bytes, &mut from_digits);
+                integer(number >> shift, bytes, &mut direct);
+                prop_assert_eq!(from_digits, direct);
+            }
+        }
+    }
+}

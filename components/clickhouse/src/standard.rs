@@ -1,0 +1,86 @@
+//! The plans of the standard tables, which are made again when a table changes.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use freshet_runtime::ExportError;
+use freshet_table::Table;
+
+use crate::catalog::{self, FoundColumn, FoundTable};
+use crate::config::Config;
+use crate::plan::Plan;
+use crate::server::Server;
+use crate::ttl::Ttl;
+
+pub(crate) struct StandardTables {
+    config: Arc<Config>,
+    pub server: Arc<Server>,
+    plans: Mutex<BTreeMap<Table, Arc<Plan>>>,
+}
+
+impl StandardTables {
+    pub fn new(config: Arc<Config>, server: Arc<Server>, plans: BTreeMap<Table, Arc<Plan>>) -> Self {
+        Self { config, server, plans: Mutex::new(plans) }
+    }
+
+    pub fn plans(&self) -> BTreeMap<Table, Arc<Plan>> {
+        self.plans.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Reads a table again, for later batches. Returns a plan for rows already encoded by `old`, if they need one.
+    pub async fn refresh(&self, old: &Plan) -> Result<Option<Plan>, ExportError> {
+        let Self { config, server, .. } = self;
+        let found = find(config, server, &[&config.table_names[&old.table]]).await?.pop();
+        let Some(found) = found else { return Ok(None) };
+        let mut columns = columns(config, server, old.table).await?;
+        // A run has one destination. If the table is a new one, the next run finds that out.
+        let successor = |columns: &[FoundColumn]| {
+            let mut plan = plan(config, old.table, &found, columns)?;
+            (plan.identity, plan.was_empty) = (old.identity.clone(), old.was_empty);
+            Ok::<_, ExportError>(plan)
+        };
+        let whole = Arc::new(successor(&columns)?);
+        self.plans.lock().unwrap_or_else(PoisonError::into_inner).insert(old.table, whole);
+        columns.retain(|column| old.writes(&column.name));
+        Ok(Some(successor(&columns)?).filter(|plan| plan.statement != old.statement))
+    }
+}
+
+/// Those of `names` that the configured database has.
+pub(crate) async fn find(
+    config: &Config,
+    server: &Server,
+    names: &[&str],
+) -> Result<Vec<FoundTable>, ExportError> {
+    let found = catalog::tables(server, &config.database, names).await;
+    found.map_err(|failure| failure.during(&format!("look for the tables of {}", config.database)))
+}
+
+/// The columns that can be inserted into.
+pub(crate) async fn columns(
+    config: &Config,
+    server: &Server,
+    table: Table,
+) -> Result<Vec<FoundColumn>, ExportError> {
+    let name = &config.table_names[&table];
+    let found = catalog::columns(server, &config.database, name).await;
+    let found = found
+        .map_err(|failure| failure.during(&format!("read the columns of {}", config.qualified(name))))?;
+    Ok(found.into_iter().filter(|column| !column.is_computed).collect())
+}
+
+pub(crate) fn plan(
+    config: &Config,
+    table: Table,
+    found: &FoundTable,
+    columns: &[FoundColumn],
+) -> Result<Plan, ExportError> {
+    let name = config.qualified(&found.name);
+    let ttl = Ttl::parse(&found.engine_full, table.time_column());
+    let plan = Plan::new(table, name.clone(), columns, ttl, config.codec);
+    let mut plan = plan.map_err(|why| ExportError::Fatal(format!("cannot write to {name}: {why}")))?;
+    plan.keeps_every_row =
+        matches!(found.engine.as_str(), "MergeTree" | "ReplicatedMergeTree" | "SharedMergeTree");
+    plan.identity = found.identity(&name);
+    Ok(plan)
+}
