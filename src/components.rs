@@ -26,6 +26,8 @@ pub fn registry() -> Registry {
         freshet_clickhouse::CLICKHOUSE,
         freshet_file::DEBUG,
         freshet_file::FILE,
+        #[cfg(feature = "mysql")]
+        freshet_mysql::MYSQL,
         #[cfg(feature = "sqlite")]
         freshet_sqlite::SQLITE,
     ];

@@ -86,6 +86,39 @@ impl ClientTls {
     }
 }
 
+/// For drivers that take the parts, and build their own [`ClientConfig`].
+impl ClientTls {
+    /// `insecure` is set: the connection is to be in the clear.
+    pub fn is_insecure(&self) -> bool {
+        self.insecure
+    }
+
+    /// `min_version` or `max_version` rules out a version.
+    pub fn limits_versions(&self) -> bool {
+        versions(&self.min_version, &self.max_version) != versions("", "")
+    }
+
+    /// Reads the authorities to believe.
+    pub fn root_certificates(&self) -> Result<Vec<CertificateDer<'static>>, String> {
+        let [ca, ..] = self.pems();
+        let mut certificates = if ca.is_set() { ca.read()? } else { Vec::new() };
+        if !ca.is_set() || self.include_system_ca_certs_pool {
+            let system = rustls_native_certs::load_native_certs().certs.into_iter();
+            certificates
+                .extend(system.filter(|root| rustls::RootCertStore::empty().add(root.clone()).is_ok()));
+        }
+        Ok(certificates)
+    }
+
+    /// Reads the client's certificate chain and its key.
+    pub fn identity_pem(&self) -> Result<Option<[Vec<u8>; 2]>, String> {
+        let [_, cert, key] = self.pems();
+        let read =
+            || Ok([cert.read_with_text::<CertificateDer>()?.1, key.read_with_text::<PrivateKeyDer>()?.1]);
+        cert.is_set().then(read).transpose()
+    }
+}
+
 /// For `insecure_skip_verify`.
 #[derive(Debug)]
 struct AnyCertificate(WebPkiSupportedAlgorithms);

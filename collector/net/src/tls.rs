@@ -22,6 +22,10 @@ impl Pem<'_> {
     }
 
     pub fn read<T: PemObject>(&self) -> Result<Vec<T>, String> {
+        self.read_with_text().map(|(items, _)| items)
+    }
+
+    pub fn read_with_text<T: PemObject>(&self) -> Result<(Vec<T>, Vec<u8>), String> {
         let Self { name, file, text } = *self;
         let (key, bytes) = if file.is_empty() {
             (format!("tls.{name}_pem"), Ok(text.expose().into()))
@@ -33,6 +37,7 @@ impl Pem<'_> {
         let items = T::pem_slice_iter(bytes).collect::<Result<Vec<_>, _>>().ok();
         items
             .filter(|items| !items.is_empty())
+            .map(|items| (items, bytes.to_vec()))
             .ok_or_else(|| format!("{key}: it holds no valid PEM of that kind"))
     }
 }

@@ -11,7 +11,7 @@ pub mod weather;
 use std::env;
 
 use self::campaign::Campaign;
-use self::targets::{ClickHouse, Deduplication, Sqlite, Target};
+use self::targets::{ClickHouse, Deduplication, MySql, Sqlite, Target};
 
 /// `scripts/faults` sets these for the long run.
 pub fn setting(name: &str, default: u64) -> u64 {
@@ -38,6 +38,16 @@ mod exactly_once {
     #[test]
     fn clickhouse_deleting() {
         stores_each_record_once(ClickHouse::new(Deduplication::On), true);
+    }
+
+    #[test]
+    fn mysql() {
+        stores_each_record_once(MySql::new(Deduplication::On), false);
+    }
+
+    #[test]
+    fn mysql_deleting() {
+        stores_each_record_once(MySql::new(Deduplication::On), true);
     }
 
     #[test]
@@ -71,6 +81,11 @@ mod the_suite_can_fail {
     #[test]
     fn with_the_ledger_emptied_between_runs() {
         finds_duplicates(Sqlite(Deduplication::Off));
+    }
+
+    #[test]
+    fn with_mysqls_ledger_emptied_between_runs() {
+        finds_duplicates(MySql::new(Deduplication::Off));
     }
 
     fn having_lost_a_row(deleting: bool) -> Campaign {

@@ -9,6 +9,8 @@ use super::archive::Signal;
 use super::weather::{Counter, Weather};
 use crate::support::clickhouse::Database;
 use crate::support::job::Job;
+use crate::support::mysql;
+use crate::support::mysql_tap::MySqlTap;
 use crate::support::tap::Tap;
 
 /// Somewhere that must hold each record of a signal once.
@@ -94,6 +96,49 @@ impl Target for ClickHouse {
         let seqs = self.numbers("substring(TraceId, 2)", "otel_traces_trace_id_ts");
         places.push(Place { name: "trace-id lookup", signal: Signal::Traces, seqs });
         places
+    }
+}
+
+pub struct MySql {
+    database: mysql::Database,
+    tap: MySqlTap,
+    writes: Counter,
+    deduplication: Deduplication,
+}
+
+impl MySql {
+    pub fn new(deduplication: Deduplication) -> Self {
+        let database = mysql::Database::new();
+        let tap = MySqlTap::to(database.address());
+        Self { database, tap, writes: Counter::default(), deduplication }
+    }
+}
+
+impl Target for MySql {
+    fn exporter(&self) -> (&'static str, Value) {
+        ("mysql", self.database.exporter_through(self.tap.address))
+    }
+
+    fn before_run(&self, _: &Job, mut weather: Option<Weather>) {
+        if self.deduplication == Deduplication::Off && self.writes.get() > 0 {
+            self.database.query("DELETE FROM freshet_ledger");
+        }
+        let writes = self.writes.clone();
+        self.tap.set(move |statement| {
+            let is_write = statement.starts_with(b"INSERT") || statement == b"COMMIT";
+            writes.add(is_write);
+            weather.as_mut()?.at_mysql(is_write)
+        });
+    }
+
+    fn write_mark(&self, _: &Job) -> u128 {
+        self.writes.get().into()
+    }
+
+    fn places(&self, _: &Job) -> Vec<Place> {
+        standard_places(|table, column| {
+            self.database.numbers(&format!("SELECT JSON_EXTRACT({column}, '$.seq') FROM {table}"))
+        })
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use fastrand::Rng;
 
+use crate::support::mysql_tap::Break;
 use crate::support::tap::{Mishap, Request};
 
 const S3_REFUSALS: [Mishap; 3] = [
@@ -57,6 +58,16 @@ impl Weather {
             .any(|text| String::from_utf8_lossy(text).contains("formatRow"));
         // The thirty queries of a start must all pass in one go.
         self.draw(if request.is_insert() || reads_back { 0.25 } else { 0.003 }, &CLICKHOUSE_REFUSALS)
+    }
+
+    pub fn at_mysql(&mut self, is_write: bool) -> Option<Break> {
+        // A transaction has three writes, and a start has some sixty other statements.
+        Some(match self.draw(if is_write { 0.1 } else { 0.003 }, &[])? {
+            Mishap::Refuse(..) | Mishap::Reset => Break::HangUp,
+            Mishap::CutRequest => Break::CutRequest,
+            Mishap::LoseAnswer | Mishap::EndEarly => Break::LoseAnswer,
+            Mishap::Stall => Break::Stall,
+        })
     }
 
     fn draw(&mut self, chance: f64, refusals: &[Mishap]) -> Option<Mishap> {

@@ -8,6 +8,7 @@ pub mod job;
 pub mod minio;
 pub mod mock_s3;
 pub mod mysql;
+pub mod mysql_tap;
 pub mod process;
 pub mod proxy;
 mod server;
