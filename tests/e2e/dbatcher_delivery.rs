@@ -105,7 +105,7 @@ fn outlast_an_outage(down: usize) {
     assert!(eventually(|| tables.seqs()[down].len() as u64 >= sent), "{}", batcher.stop());
     batcher.stop().exits(0);
     tables.both_hold(0..sent);
-    assert_eq!(logged(&job), [Value::Null; 0]);
+    assert!(!job.path("error.log").exists(), "{:?}", logged(&job));
 }
 
 #[test]
@@ -178,9 +178,9 @@ fn rows_that_outlast_the_retries_are_logged_and_resent() {
     batcher.send("t", "seq,n", SYNC, "[[0,1]]");
     proxy.go_down();
     batcher.send("t", "seq,n", QUICK, "[[1,1],[2,1]]");
-    batcher
-        .running
-        .wait_until("the rows are logged", |_| job.path("error.log").metadata().is_ok_and(|log| log.len() > 0));
+    batcher.running.wait_until("the rows are logged", |_| {
+        job.path("error.log").metadata().is_ok_and(|log| log.len() > 0)
+    });
     resend(&job, &["error.log"]).exits(3);
 
     // Giving up on one batch is not giving up on the database.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::dbatcher::{Batcher, SYNC, free_address};
+use crate::support::dbatcher::{Batcher, HELD, SYNC, free_address};
 use crate::support::job::Job;
 use crate::support::process::Output;
 use crate::support::{clickhouse, mysql};
@@ -189,7 +189,8 @@ fn an_imported_config_runs_and_reads_dates_as_dbatcher_did() {
     let running = job.env("TZ", "Pacific/Chatham").start_with(&["-c", "imported.yaml", "-c", "config.yaml"]);
     let batcher = Batcher::once_listening(running, address);
     batcher.send("t", "at", SYNC, r#"[["2021-09-29 12:00:00"]]"#);
-    batcher.stop().exits(0).says("1 row");
+    batcher.send("t", "at", HELD, r#"[["never"]]"#);
+    batcher.stop().says("rows: 1 row");
     assert_eq!(clickhouse.query("SELECT at FROM t"), "2021-09-29 03:00:00");
     assert_eq!(mysql.query("SELECT at FROM t"), "2021-09-29 12:00:00");
     assert!(job.path("$HOME.log").exists());

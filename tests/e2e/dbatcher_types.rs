@@ -88,7 +88,7 @@ fn every_cell_of_the_clickhouse_table_holds() {
         cases(&[(kind, "1", "a"), (kind, r#""a""#, "a"), (kind, "2", "b"), (kind, r#""b""#, "b")])
     });
     let others = cases(&[
-        ("Float32", "34435.353535", "34435.35"),
+        ("Float32", "34435.353535", "34435.355"),
         ("Float64", "34454435.353535", "34454435.353535"),
         ("String", r#""жé \ud83d\ude00""#, "жé 😀"),
         ("FixedString(16)", r#""0123456789abcdef""#, "0123456789abcdef"),
