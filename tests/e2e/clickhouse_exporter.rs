@@ -398,7 +398,7 @@ fn columns_that_change_during_the_run_are_followed() {
     running.wait_until("the rows that fit", |_| replay.database.seqs() == each_once(0..10));
     assert_eq!(replay.database.query("SELECT max(Body) FROM otel_logs"), "record 9");
 
-    alter_and_add("DROP COLUMN Body", 11..12);
+    alter_and_add("DROP COLUMN Body", 0..2);
     running.wait().exits(3).says("has become FixedString(8)").says("lacks the standard columns Body");
 }
 

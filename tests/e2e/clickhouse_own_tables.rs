@@ -157,7 +157,7 @@ fn attributes_choose_the_table_and_stay_text() {
 fn rows_that_do_not_fit_or_break_a_constraint_are_set_aside_alone() {
     let replay = Replay::of(logs([1, 2, 300, 4, 5]), "t", json!({"seq": SEQ}));
     replay.create("t", "seq Int8, CONSTRAINT not_four CHECK seq != 4", WINDOW);
-    replay.job.run().exits(3).says("300 does not fit the column seq").says("not_four");
+    replay.job.run().exits(3).says("300 does not fit the column seq").prints("rejected: 2 log records");
     assert_eq!(replay.seqs("t"), "[1,2,5]");
     assert!(replay.object_is_kept());
 }
