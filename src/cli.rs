@@ -52,6 +52,9 @@ pub enum Command {
         /// Send only this exporter's rows, and those that name none, as in dbatcher's own logs
         #[arg(long, value_name = "ID")]
         exporter: Option<freshet_config::ComponentId>,
+        /// Also send rows whose insert was never answered, which may store them twice
+        #[arg(long)]
+        in_doubt: bool,
         /// Error logs, or directories of dead letters
         #[arg(value_name = "LOG", required = true)]
         logs: Vec<std::path::PathBuf>,

@@ -61,10 +61,12 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
             return Ok(if passed { ExitCode::SUCCESS } else { ExitCode::from(NOT_ALL_DELIVERED) });
         }
         #[cfg(feature = "dbatcher")]
-        Some(Command::Resend { sources, exporter, logs }) => {
+        Some(Command::Resend { sources, exporter, in_doubt, logs }) => {
             let (config, registry) = (&load(&sources)?.0, &components::registry());
             return until_done(async |stop| {
-                let summary = freshet_dbatcher::Resend { config, registry, exporter, stop }.run(&logs).await?;
+                let summary = freshet_dbatcher::Resend { config, registry, exporter, in_doubt, stop }
+                    .run(&logs)
+                    .await?;
                 print(&summary);
                 Ok(summary)
             });
@@ -107,8 +109,13 @@ fn run(collector: Collector, keep_running: bool) -> Result<ExitCode, Failure> {
 }
 
 /// Runs `work` with a token that signals cancel. Its summary decides the exit code.
-fn until_done(work: impl AsyncFnOnce(CancellationToken) -> Result<Summary, Failure>) -> Result<ExitCode, Failure> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(FILE_THREADS).build()?;
+fn until_done(
+    work: impl AsyncFnOnce(CancellationToken) -> Result<Summary, Failure>,
+) -> Result<ExitCode, Failure> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .max_blocking_threads(FILE_THREADS)
+        .build()?;
     let outcome = runtime.block_on(async {
         let summary = work(stop_on_signal()?).await?;
         Ok(if summary.is_complete() { ExitCode::SUCCESS } else { ExitCode::from(NOT_ALL_DELIVERED) })

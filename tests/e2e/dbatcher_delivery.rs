@@ -193,6 +193,18 @@ fn rows_that_outlast_the_retries_are_logged_and_resent() {
 }
 
 #[test]
+fn rows_in_doubt_are_resent_only_when_asked_for() {
+    let tables = Tables::new();
+    let mut job = tables.job();
+    job.env("LISTEN", "127.0.0.1:0");
+    let entry = json!({"error": "may be stored already: no answer", "exporter": "mysql", "table": "t", "fields": "seq,n", "rows": [[7, 1]]});
+    job.write("doubt.log", entry.to_string());
+    resend(&job, &["doubt.log"]).exits(3).says("--in-doubt");
+    resend(&job, &["--in-doubt", "doubt.log"]).exits(0);
+    assert_eq!(tables.seqs(), [vec![], vec![7]]);
+}
+
+#[test]
 fn dbatchers_own_log_is_resent_to_the_exporter_that_is_asked_for() {
     const ENTRY: &str = r#"{
     "timestamp": 1673352000,

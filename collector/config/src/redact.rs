@@ -86,8 +86,8 @@ fn without_secret_parameters(text: &str) -> String {
 fn without_userinfo(text: &str) -> String {
     let Some((before, host)) = text.rsplit_once('@') else { return text.to_owned() };
     match before.split_once("://") {
-        Some((scheme, _)) => format!("{scheme}://{REDACTED}@{host}"),
-        None if before.contains(':') => format!("{REDACTED}@{host}"),
-        None => text.to_owned(),
+        Some((scheme, _)) if !scheme.contains(':') => format!("{scheme}://{REDACTED}@{host}"),
+        _ if before.contains(':') => format!("{REDACTED}@{host}"),
+        _ => text.to_owned(),
     }
 }

@@ -23,6 +23,8 @@ const FIXED_MEMORY: usize = 32 * MIB;
 const LEAST_BUDGET: usize = 4 * MIB;
 /// Under the 30 seconds that Kubernetes allows by default.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(25);
+/// Senders are already connecting, and must not wait out the timeout of a database that hangs.
+const LIVE_START_PATIENCE: Duration = Duration::from_secs(3);
 
 /// A collector that is built and checked, and has touched nothing yet.
 pub struct Collector {
@@ -132,14 +134,21 @@ async fn start(
             };
             dead_letter.check(id, &usage.replays).map_err(unwritable)?;
         }
-        match stage.prepare().await {
+    }
+    let preparations = exporters.iter().map(async |Senders { stage, .. }| {
+        let replayed = stage.usage.get().is_some_and(|usage| !usage.replays.is_empty());
+        let patience = if replayed { Duration::MAX } else { LIVE_START_PATIENCE };
+        let silent = |_| Err(ExportError::Retryable("it has not answered yet".to_owned()));
+        match tokio::time::timeout(patience, stage.prepare()).await.unwrap_or_else(silent) {
             Ok(()) => {}
             Err(ExportError::Retryable(cause)) => {
                 tracing::warn!(exporter = %stage.id, "not ready yet, and will be tried again: {cause}");
             }
             Err(cause) => return Err(StartError(format!("exporter {}: {cause}", stage.id))),
         }
-    }
+        Ok(())
+    });
+    join_all(preparations).await.into_iter().collect::<Result<(), _>>()?;
     Ok(started)
 }
 

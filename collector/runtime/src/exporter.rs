@@ -132,6 +132,8 @@ pub struct Report {
     pub rejected: Vec<Rejection>,
     /// After [`Request::give_up`], the numbers of the records that need not be sent again.
     pub finished: Vec<usize>,
+    /// After [`Request::give_up`], the numbers of those that an unanswered attempt may have stored.
+    pub in_doubt: Vec<usize>,
     /// How many records were left out on purpose.
     pub dropped: usize,
     /// How many records the destination may now hold twice.

@@ -1,4 +1,5 @@
 //! The shared layer against a database that refuses rows, loses answers and changes its schema.
+#![cfg(test)]
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -113,6 +114,18 @@ fn a_widened_column_is_noticed_before_a_row_is_rejected() {
     fake.0.lock().unwrap().max = 100;
     assert!(send(&tables, vec![rows("a", [100])]).is_empty());
     assert_eq!(fake.stored(), [1, 100]);
+}
+
+#[test]
+fn giving_up_tells_stored_rows_from_those_in_doubt() {
+    let (_, tables) = tables("{}", State { max: 9, lost_answers: [false, true].into(), ..State::default() });
+    let mut request =
+        tables.encode(&Data::Rows(vec![rows("a", [1]), rows("b", [2]), rows("c", [3])]), None).unwrap();
+    while futures::executor::block_on(request.send_next()).is_ok() {
+        request.compute();
+    }
+    let report = request.give_up();
+    assert_eq!((report.finished, report.in_doubt), (vec![0], vec![1]));
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! What replaces dbatcher: a receiver for its clients.
 
 mod import;
-mod receiver;
 mod log_file;
+mod receiver;
 mod resend;
 
 pub use import::{ImportError, Imported, import_config};

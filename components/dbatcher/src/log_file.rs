@@ -80,7 +80,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("log");
         fs::write(&path, "torn").unwrap();
-        append(&path, |out| out.write_all(&[b'x'; 100_000]).and(Err(ErrorKind::StorageFull.into()))).unwrap_err();
+        append(&path, |out| out.write_all(&[b'x'; 100_000]).and(Err(ErrorKind::StorageFull.into())))
+            .unwrap_err();
         append(&path, |out| out.write_all(b"whole\n")).unwrap();
         assert_eq!(fs::read_to_string(path).unwrap(), "torn\nwhole\n");
     }

@@ -9,7 +9,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use freshet_codec::error_log::{self, Entry};
+use freshet_codec::error_log::{self, Entry, MAY_BE_STORED};
 use freshet_config::{ComponentId, Config};
 use freshet_model::{Data, JobId, Origin, Outcome, Signal, Token};
 use freshet_runtime::{Collector, Feed, Registry, Section, Summary};
@@ -33,6 +33,8 @@ pub struct Resend<'a> {
     pub registry: &'a Registry,
     /// Send only this exporter's rows, and those that name none.
     pub exporter: Option<ComponentId>,
+    /// Also send rows whose insert was never answered, which may store them twice.
+    pub in_doubt: bool,
     /// Ends the resend early. What is left stays in its log.
     pub stop: CancellationToken,
 }
@@ -85,7 +87,8 @@ impl Resend<'_> {
             return Err(io::Error::other("it is larger than 2 GiB; split it between entries"));
         }
         // A file that is no log, or has nothing for this run, is left as it is.
-        let sendable = |(_, entry): (_, Result<Entry, _>)| entry.is_ok_and(|entry| self.target(&entry).is_ok());
+        let sendable =
+            |(_, entry): (_, Result<Entry, _>)| entry.is_ok_and(|entry| self.target(&entry).is_ok());
         let log = fs::read(path)?;
         let claimed = error_log::read(&log).any(sendable).then(|| Claimed::new(path)).transpose()?;
         let log = claimed.as_ref().map_or(Ok(log), |claimed| fs::read(claimed.path(UNDER_WAY)))?;
@@ -120,7 +123,10 @@ impl Resend<'_> {
                 tally.notes.insert(format!("a copy is kept as {}", claimed.path(FINISHED).display()));
             }
         }
-        let mut section = Section::new(original.display(), format_args!("resent {}", Signal::Rows.count(tally.stored as u64)));
+        let mut section = Section::new(
+            original.display(),
+            format_args!("resent {}", Signal::Rows.count(tally.stored as u64)),
+        );
         section.details.extend(tally.notes);
         tally.problems.into_iter().for_each(|problem| section.add_problem(format!("left in it: {problem}")));
         Ok(section)
@@ -130,24 +136,40 @@ impl Resend<'_> {
     fn target(&self, entry: &Entry) -> Result<ComponentId, Option<String>> {
         let declared = |name: &str| self.config.exporters.keys().find(|id| id.to_string() == name).cloned();
         match (&entry.exporter, &self.exporter) {
+            (Some(name), Some(chosen)) if *name != chosen.to_string() => Err(None),
+            _ if entry.error.starts_with(MAY_BE_STORED) && !self.in_doubt => Err(Some(format!(
+                "rows that {} may hold already; look, then delete their entries or add --in-doubt",
+                entry.rows.shape().table
+            ))),
             (None, Some(chosen)) => Ok(chosen.clone()),
             (None, None) => Err(Some("rows that name no exporter; choose one with --exporter".to_owned())),
-            (Some(name), Some(chosen)) if *name != chosen.to_string() => Err(None),
-            (Some(name), _) => declared(name).ok_or_else(|| Some(format!("rows for {name}, which the config lacks"))),
+            (Some(name), _) => {
+                declared(name).ok_or_else(|| Some(format!("rows for {name}, which the config lacks")))
+            }
         }
     }
 
     fn collector(&self, exporter: &ComponentId) -> Result<(Collector, Feed), String> {
         let source: ComponentId = "resend".parse().map_err(|error| format!("{error}"))?;
-        let mut config = self.config.only_exporter(exporter, Signal::Rows, &source).map_err(|error| error.to_string())?;
+        let mut config =
+            self.config.only_exporter(exporter, Signal::Rows, &source).map_err(|error| error.to_string())?;
         // What fails again stays in the log that it came from, and a person is waiting to hear of it.
-        config.exporters.values_mut().for_each(|settings| settings.discard(&["dead_letter", "sending_queue"]));
+        config
+            .exporters
+            .values_mut()
+            .for_each(|settings| settings.discard(&["dead_letter", "sending_queue"]));
         let (feed, receiver) = Feed::new();
         let collector = Collector::with_receivers(&config, self.registry, [(source, receiver)]);
         Ok((collector.map_err(|error| error.to_string())?, feed))
     }
 
-    async fn send(&self, log: &Claimed, exporter: &ComponentId, entries: Vec<(usize, Entry)>, tally: &mut Tally) {
+    async fn send(
+        &self,
+        log: &Claimed,
+        exporter: &ComponentId,
+        entries: Vec<(usize, Entry)>,
+        tally: &mut Tally,
+    ) {
         let (collector, feed) = match self.collector(exporter) {
             Ok(built) => built,
             Err(cause) => return entries.iter().for_each(|(_, entry)| tally.keep(entry, &cause)),
@@ -164,16 +186,22 @@ impl Resend<'_> {
         let (ran, settlements) = tokio::join!(collector.run(self.stop.child_token()), pushing);
         for ((_, entry), settlement) in entries.iter().zip(settlements) {
             if settlement.unverified {
-                tally.notes.insert(format!("{exporter} could not confirm that it holds each row of {} once", entry.rows.shape().table));
+                tally.notes.insert(format!(
+                    "{exporter} could not confirm that it holds each row of {} once",
+                    entry.rows.shape().table
+                ));
             }
             match (settlement.outcome, settlement.faults.first()) {
                 (Outcome::Delivered, _) => tally.stored += entry.rows.len(),
                 (_, Some(fault)) => {
                     tally.stored += entry.rows.len() - fault.records.len();
-                    let left = Entry::of(Some(&fault.exporter), std::slice::from_ref(&entry.rows), &fault.records);
+                    let left =
+                        Entry::of(Some(&fault.exporter), std::slice::from_ref(&entry.rows), &fault.records);
                     left.iter().for_each(|entry| tally.keep(entry, &format!("{exporter}: {}", entry.error)));
                 }
-                (_, None) => tally.keep(entry, &ran.as_ref().map_or_else(ToString::to_string, |_| settlement.reason)),
+                (_, None) => {
+                    tally.keep(entry, &ran.as_ref().map_or_else(ToString::to_string, |_| settlement.reason))
+                }
             }
         }
     }

@@ -222,6 +222,8 @@ impl Database for Server {
     /// Few enough that a search in which every row is bad ends within the timeout.
     const MAX_ROWS: usize = 5_000;
     const MAX_BYTES: usize = 16 << 20;
+    /// The server would round a value to a column that has changed, and say nothing.
+    const SCHEMA_LIFETIME: std::time::Duration = std::time::Duration::ZERO;
 
     async fn describe(&self, shape: &Shape) -> Result<Schema<Plan>, Refusal> {
         let mut lease = self.lease().await.map_err(|refusal| self.placed(refusal))?;

@@ -16,6 +16,9 @@ use crate::json::Reader;
 /// dbatcher's own entries have no `format`, and count as this one.
 const FORMAT: i64 = 1;
 
+/// Begins the reason of rows whose insert was never answered.
+pub const MAY_BE_STORED: &str = "may be stored already: ";
+
 /// Rows of one shape that one exporter did not store, for one reason.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]

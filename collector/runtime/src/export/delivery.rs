@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use freshet_codec::error_log::MAY_BE_STORED;
 use freshet_model::{Batch, Fault, Origin, Outcome, Payload, Receipt, Signal};
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
@@ -93,7 +94,7 @@ impl ExportStage {
             }
         };
         let exported = shared.abandon.run_until_cancelled(exporting).await;
-        match exported.unwrap_or_else(|| Err("the collector stopped before it could be sent".to_owned())) {
+        match exported.unwrap_or_else(|| Err("the collector stopped before it was confirmed".to_owned())) {
             Ok(report) => (report, None),
             Err(reason) => (held.map(|mut request| request.give_up()).unwrap_or_default(), Some(reason)),
         }
@@ -107,6 +108,8 @@ impl ExportStage {
         };
         let mut reasons = vec![Some(Arc::from(failure)); records];
         report.finished.iter().for_each(|&record| reasons[record] = None);
+        let doubt = Arc::<str>::from(format!("{MAY_BE_STORED}{failure}"));
+        report.in_doubt.iter().for_each(|&record| reasons[record] = Some(doubt.clone()));
         rejected.for_each(|(record, reason)| reasons[record] = Some(reason));
         let left = reasons.into_iter().enumerate().filter_map(|(record, reason)| Some((record, reason?)));
         Fault::new(self.id.to_string(), Outcome::Failed, left.collect())

@@ -14,6 +14,7 @@ const NANOS_PER_SECOND: i128 = 1_000_000_000;
 const SECONDS_PER_DAY: i64 = 86_400;
 const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
 const BEYOND_CALENDAR: &str = "it is outside the years 0 to 9999 (a number counts seconds since 1970)";
+const AMBIGUOUS: &str = "it may be a day or seconds since 1970; write a day as yyyy-mm-dd";
 
 /// What a value says about time.
 #[derive(Clone, Copy)]
@@ -28,12 +29,29 @@ pub(super) enum When {
 /// `None` if the value does not look like a time at all.
 pub(super) fn read(value: Scalar<'_>) -> Option<Result<When, String>> {
     let nanos = match value {
+        Scalar::Int(number) if is_packed_date(number) => return Some(Err(AMBIGUOUS.to_owned())),
+        Scalar::Text(text) if text.parse().is_ok_and(is_packed_date) => {
+            return Some(Err(AMBIGUOUS.to_owned()));
+        }
         Scalar::Time(nanos) => Ok(nanos),
         Scalar::Int(seconds) => Ok(i128::from(seconds) * NANOS_PER_SECOND),
         Scalar::Text(text) if let Some(when) = parse(text) => return Some(Ok(when)),
+        Scalar::Text(text) if let Some(day) = text.get(..10).filter(|day| is_impossible_day(day)) => {
+            return Some(Err(format!("there is no day {day}")));
+        }
         _ => value.number()?.to_integer(9, Excess::Floor),
     };
     Some(nanos.map(When::Instant).map_err(|_| BEYOND_CALENDAR.to_owned()))
+}
+
+/// MySQL reads `20210929` as a day and ClickHouse as seconds in 1970, so neither reading is safe.
+fn is_packed_date(number: i64) -> bool {
+    (19_000_101..=21_991_231).contains(&number)
+        && Date::new((number / 10_000) as i16, (number / 100 % 100) as i8, (number % 100) as i8).is_ok()
+}
+
+fn is_impossible_day(text: &str) -> bool {
+    fields(text, '-', [4, 2, 2]).is_some() && parse(text).is_none()
 }
 
 pub(super) fn timestamp(nanos: i128) -> Result<Timestamp, String> {

@@ -1,5 +1,7 @@
 //! What a database supplies: its schema look-up, its encoding and its errors.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use freshet_model::{Origin, Shape};
 use jiff::tz::TimeZone;
@@ -18,6 +20,9 @@ pub trait Database: Send + Sync + 'static {
     const MAX_ROWS: usize;
     /// The most [bytes of cells](freshet_model::Cell::bytes) in an insert of several rows. It decides tokens too.
     const MAX_BYTES: usize;
+
+    /// How long a schema is trusted. Zero, unless the server refuses an insert that was encoded for an older one.
+    const SCHEMA_LIFETIME: Duration = Duration::from_secs(30);
 
     /// Reads the table's schema from the server.
     async fn describe(&self, shape: &Shape) -> Result<Schema<Self::Plan>, Refusal>;

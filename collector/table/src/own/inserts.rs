@@ -117,6 +117,9 @@ impl<D: Database> Request for Inserts<D> {
     }
 
     fn give_up(&mut self) -> Report {
+        if let Some(Table { unclear: true, pieces, group, .. }) = self.queue.front() {
+            self.report.in_doubt = group.records[pieces.current().unwrap_or_default()].to_vec();
+        }
         take(&mut self.report)
     }
 

@@ -2,15 +2,12 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use freshet_model::Shape;
 use jiff::tz::TimeZone;
 
 use super::{Database, Refusal, Schema};
-
-/// A change that no insert stumbles on is noticed after this long, and an idle table is forgotten.
-const LIFETIME: Duration = Duration::from_secs(30);
 
 pub(super) type Shared<D> = Arc<Schema<<D as Database>::Plan>>;
 
@@ -53,8 +50,8 @@ impl<D: Database> Schemas<D> {
     fn open(&self) -> MutexGuard<'_, Open<D>> {
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         let Open { schemas, opened } = &mut *open;
-        while let Some((_, shape)) =
-            opened.pop_front_if(|(since, _)| schemas.len() > self.capacity || since.elapsed() > LIFETIME)
+        while let Some((_, shape)) = opened
+            .pop_front_if(|(since, _)| schemas.len() > self.capacity || since.elapsed() >= D::SCHEMA_LIFETIME)
         {
             schemas.remove(&shape);
         }
