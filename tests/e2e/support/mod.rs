@@ -3,6 +3,8 @@
 pub mod clickhouse;
 pub mod dbatcher;
 pub mod fixtures;
+pub mod fluent;
+pub mod griddb;
 mod http;
 pub mod job;
 pub mod minio;

@@ -1,0 +1,100 @@
+//! What lies behind the front.
+
+use std::env;
+use std::sync::Mutex;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::stand_in::StandIn;
+use super::{ADMIN, BASE, Call, call};
+use crate::support::{PATIENCE, unique_name};
+
+pub enum Upstream {
+    StandIn(Mutex<StandIn>),
+    Real(Box<Real>),
+}
+
+impl Upstream {
+    pub fn new() -> Self {
+        let Ok(url) = env::var("FRESHET_TEST_GRIDDB") else { return Self::StandIn(Mutex::default()) };
+        let (url, suffix) = (Url::parse(&url).unwrap(), format!("_{}", unique_name()));
+        Self::Real(Box::new(Real { url, suffix, created: Mutex::default() }))
+    }
+
+    /// The status and the body of the answer.
+    pub fn ask(&self, call: &Call) -> (u16, String) {
+        match self {
+            Self::StandIn(stand_in) => stand_in.lock().unwrap().answer(call),
+            Self::Real(real) => real.ask(call).unwrap(),
+        }
+    }
+
+    pub fn drop_containers(&self) {
+        if let Self::Real(real) = self {
+            let names = json!(*real.created.lock().unwrap());
+            let _ = real.ask(&call("DELETE", "/containers", names));
+        }
+    }
+}
+
+/// A share of a real database: the containers whose names end in `suffix`.
+pub struct Real {
+    url: Url,
+    /// Not a prefix, which would hide the rules about how a name begins.
+    suffix: String,
+    created: Mutex<Vec<String>>,
+}
+
+impl Real {
+    fn ask(&self, call: &Call) -> Result<(u16, String), ureq::Error> {
+        let origin = self.url.origin().ascii_serialization();
+        let mut request = ureq::http::Request::builder()
+            .method(call.method.as_str())
+            .uri(format!("{origin}{}", self.target(&call.target)))
+            .header("content-type", &call.content_type);
+        if !call.authorization.is_empty() {
+            request = request.header("authorization", self.authorization(&call.authorization));
+        }
+        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+        let agent = config.timeout_global(Some(PATIENCE)).build().new_agent();
+        let mut answer = match self.body(call) {
+            body if body.is_empty() => agent.run(request.body(())?)?,
+            body => agent.run(request.body(body)?)?,
+        };
+        let body = answer.body_mut().with_config().read_to_string()?;
+        Ok((answer.status().as_u16(), body.replace(&self.suffix, "")))
+    }
+
+    fn target(&self, target: &str) -> String {
+        let Some(path) = target.strip_prefix(BASE) else { return target.to_owned() };
+        let base = self.url.path().trim_end_matches('/');
+        match path.strip_prefix("/containers/").and_then(|rest| rest.rsplit_once('/')) {
+            Some((name, action)) => format!("{base}/containers/{name}{}/{action}", self.suffix),
+            None => format!("{base}{path}"),
+        }
+    }
+
+    fn authorization(&self, given: &str) -> String {
+        let login = format!("{}:{}", self.url.username(), self.url.password().unwrap_or_default());
+        let login = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&login)));
+        if given == ADMIN { format!("Basic {login}") } else { given.to_owned() }
+    }
+
+    fn body(&self, call: &Call) -> String {
+        let layout = call.target.ends_with("/containers").then(|| serde_json::from_str(&call.body).ok());
+        let mut layout: Value = layout.flatten().unwrap_or_default();
+        match layout.get_mut("container_name") {
+            Some(Value::String(name)) if !name.is_empty() => {
+                name.push_str(&self.suffix);
+                if super::stand_in::is_name(name) {
+                    self.created.lock().unwrap().push(name.clone());
+                }
+                layout.to_string()
+            }
+            _ => call.body.clone(),
+        }
+    }
+}
