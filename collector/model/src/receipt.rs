@@ -106,6 +106,15 @@ impl PendingSettlement {
     pub async fn wait(self) -> Settlement {
         self.0.await.unwrap_or_else(|_| abandoned())
     }
+
+    /// The outcome, if there is one yet. It is given only once.
+    pub fn poll_outcome(&mut self) -> Option<Outcome> {
+        match self.0.try_recv() {
+            Ok(settlement) => Some(settlement.outcome),
+            Err(oneshot::error::TryRecvError::Empty) => None,
+            Err(oneshot::error::TryRecvError::Closed) => Some(Outcome::Failed),
+        }
+    }
 }
 
 fn abandoned() -> Settlement {

@@ -25,6 +25,11 @@ pub trait Exporter: Send + Sync {
     /// `origin` is set for replayed data. The request owns all that it needs, so the data can be freed.
     fn encode(&self, data: &Data, origin: Option<&Origin>) -> Result<Box<dyn Request>, ExportError>;
 
+    /// For each record of live `data`, its lane. Asked only of an exporter with [`ExporterDefaults::ordered_lanes`].
+    fn lanes(&self, _data: &Data) -> Option<Vec<Arc<str>>> {
+        None
+    }
+
     /// Once prepared, what tells the place where `signal` is stored from any other, and from a new one of its name.
     ///
     /// A replay deletes only what went to the destinations that it has now. `None` if nothing can be read back.
@@ -161,6 +166,9 @@ pub enum ExportError {
     /// Something that a person must put right: credentials, a schema, a TTL.
     #[error("{0}")]
     Fatal(String),
+    /// The same, for only one of the places that it writes to, such as one table. The next call tries that again.
+    #[error("{0}")]
+    Partial(String),
 }
 
 /// An exporter's own defaults for the settings that all exporters share.
@@ -171,10 +179,14 @@ pub struct ExporterDefaults {
     pub timeout: Duration,
     /// The destination takes one request at a time and in order, whatever `sending_queue.num_consumers` says.
     pub sequential: bool,
+    /// Data is kept apart by [lane](Exporter::lanes), such as its table, and each lane is sent in order.
+    pub ordered_lanes: bool,
+    /// How live data is gathered, unless `sending_queue.batch` says otherwise.
+    pub buffer: Option<crate::Buffer>,
 }
 
 impl Default for ExporterDefaults {
     fn default() -> Self {
-        Self { timeout: Duration::from_secs(5), sequential: false }
+        Self { timeout: Duration::from_secs(5), sequential: false, ordered_lanes: false, buffer: None }
     }
 }

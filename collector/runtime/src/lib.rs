@@ -19,6 +19,7 @@ mod trial;
 pub use collector::{Collector, StartError};
 pub use connector::Connector;
 pub use cpu::{CpuPool, Panicked};
+pub use export::Buffer;
 pub use exporter::{
     ExportError, Exporter, ExporterDefaults, Progress, Rejection, Replay, Report, Request, Usage,
 };

@@ -1,11 +1,16 @@
 //! Timeouts, and the waits between tries.
 
-use freshet_config::{ComponentId, GoDuration};
-use tokio::time::Instant;
+use std::time::Duration;
+
+use freshet_config::GoDuration;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::Policy;
+use super::{ExportStage, Policy};
 use crate::ExportError;
+
+/// The wait between tries while the collector drains.
+const DRAINING_WAIT: Duration = Duration::from_secs(1);
 
 /// Applies the exporter's `timeout` to one round trip.
 pub(super) async fn timed<T>(
@@ -19,35 +24,48 @@ pub(super) async fn timed<T>(
 
 /// The failures in a row of one batch.
 pub(super) struct Attempts<'a> {
-    exporter: &'a ComponentId,
-    policy: &'a Policy,
+    stage: &'a ExportStage,
     stop: &'a CancellationToken,
+    /// Giving up would lose the data, so every error is waited out: a person may yet put it right.
+    only_copy: bool,
     failures: u32,
     since: Instant,
+    /// Steps that succeed between partial failures are only the next round of the same trouble.
+    partial: bool,
 }
 
 impl<'a> Attempts<'a> {
-    pub fn new(exporter: &'a ComponentId, policy: &'a Policy, stop: &'a CancellationToken) -> Self {
-        Self { exporter, policy, stop, failures: 0, since: Instant::now() }
+    pub fn new(stage: &'a ExportStage, stop: &'a CancellationToken, only_copy: bool) -> Self {
+        Self { stage, stop, only_copy, failures: 0, since: Instant::now(), partial: false }
     }
 
     /// Starts counting anew, after a step has succeeded.
     pub fn reset(&mut self) {
-        (self.failures, self.since) = (0, Instant::now());
+        if !self.partial {
+            (self.failures, self.since) = (0, Instant::now());
+        }
     }
 
     /// Waits until the next try is due, or gives the reason why there will be none.
     pub async fn wait_after(&mut self, error: ExportError, last_try: bool) -> Result<(), String> {
-        if !matches!(error, ExportError::Retryable(_)) || last_try || self.stop.is_cancelled() {
+        let may_pass = matches!(error, ExportError::Retryable(_)) && !self.stop.is_cancelled();
+        if last_try || !(may_pass || self.only_copy) {
             return Err(error.to_string());
         }
         self.failures += 1;
-        let Some(wait) = self.policy.retry.wait(self.failures, self.since.elapsed()) else {
+        self.partial = matches!(error, ExportError::Partial(_));
+        // Without lanes, one missing table would in the end hold up all the others.
+        let endless = self.only_copy && (!self.partial || self.stage.policy.ordered_lanes);
+        let Some(wait) = self.stage.policy.retry.wait(self.failures, self.since.elapsed(), endless) else {
             return Err(format!("{error} (retry_on_failure allows no more tries, after {})", self.failures));
         };
-        tracing::warn!(exporter = %self.exporter, "{error}; trying again in {wait:.1?}");
-        // A stop cuts the wait short, for one last try.
-        self.stop.run_until_cancelled(tokio::time::sleep(wait)).await;
+        if self.stop.is_cancelled() {
+            sleep(wait.min(DRAINING_WAIT)).await;
+        } else {
+            tracing::warn!(exporter = %self.stage.id, "{error}; trying again in {wait:.1?}");
+            // A stop cuts the wait short.
+            self.stop.run_until_cancelled(sleep(wait)).await;
+        }
         Ok(())
     }
 }

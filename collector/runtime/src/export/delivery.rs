@@ -19,7 +19,11 @@ impl ExportStage {
         let (payload, receipt, origin) = batch.into_parts();
         // Without dead letters, the data is freed as soon as it is encoded.
         let kept = self.policy.dead_letter.is_some().then(|| payload.clone());
-        let (report, mut failure) = self.export(payload, origin.clone(), &mut previous, shared).await;
+        // The sources of rows keep what was not stored, and say for themselves whether they could.
+        let only_copy = accepted && kept.is_none() && signal != Signal::Rows;
+        let attempts = Attempts::new(self, &shared.stop, only_copy);
+        let (report, mut failure) =
+            self.export(payload, origin.clone(), attempts, &mut previous, shared).await;
         self.tally().down = failure.is_some();
 
         let mut fault = self.fault(&report, failure.as_deref(), records);
@@ -32,7 +36,6 @@ impl ExportStage {
             }
         }
         self.count(&receipt, signal, records.saturating_sub(fault.records.len()), &report);
-        // The sources of rows keep what was not stored, and say for themselves whether they could.
         if !fault.records.is_empty() && !fault.kept && signal != Signal::Rows {
             let cut_short = fault.outcome == Outcome::Failed && accepted && shared.stop.is_cancelled();
             self.tally().incomplete |= origin.is_some() || cut_short;
@@ -47,12 +50,12 @@ impl ExportStage {
         self: &Arc<Self>,
         payload: Payload,
         origin: Option<Origin>,
+        mut attempts: Attempts<'_>,
         previous: &mut Turn,
         shared: &Shared,
     ) -> (Report, Option<String>) {
         // A replay ends at its first failure, so what it has already queued need not sit out the same outage again.
         let replayed = origin.is_some();
-        let mut attempts = Attempts::new(&self.id, &self.policy, &shared.stop);
         let last_try = || replayed && self.tally().down;
         let mut held = None;
         let exporting = async {
@@ -72,7 +75,10 @@ impl ExportStage {
             loop {
                 let sending = held.insert(request);
                 let progress = loop {
-                    match attempts::timed(&self.policy, sending.send_next()).await {
+                    let permit = self.round_trips.acquire().await;
+                    let attempt = attempts::timed(&self.policy, sending.send_next()).await;
+                    drop(permit);
+                    match attempt {
                         Ok(progress) => break progress,
                         Err(error) => attempts.wait_after(error, last_try()).await?,
                     }

@@ -1,29 +1,32 @@
 //! The queue in front of an exporter, and the senders that empty it.
 
 mod attempts;
+mod buffers;
 mod dead_letter;
 mod delivery;
 mod policy;
+mod senders;
 mod tally;
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use freshet_config::ComponentId;
 use freshet_model::{Batch, Budget, Reservation, Signal};
-use tokio::sync::{OnceCell, Semaphore, mpsc, oneshot};
+use tokio::sync::{OnceCell, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
+pub use self::buffers::Buffer;
 pub(crate) use self::policy::{Policy, PolicySettings};
+pub(crate) use self::senders::Senders;
 use self::tally::Tally;
-use crate::{CpuPool, ExportError, Exporter, Section, Usage};
+use crate::{CpuPool, ExportError, Exporter, Usage};
 
 /// What the stages of one collector share.
 #[derive(Clone)]
 pub(crate) struct Shared {
     pub budget: Budget,
     pub cpu: CpuPool,
-    /// The collector is stopping: what is queued gets one try.
+    /// The collector is stopping: what its source can send again gets one more try.
     pub stop: CancellationToken,
     /// The time for draining is over: what is left fails.
     pub abandon: CancellationToken,
@@ -38,12 +41,6 @@ pub(crate) struct ExportQueue {
     batches: mpsc::UnboundedSender<Queued>,
 }
 
-/// The senders' end of an [`ExportQueue`].
-pub(crate) struct Senders {
-    pub stage: Arc<ExportStage>,
-    batches: mpsc::UnboundedReceiver<Queued>,
-}
-
 pub(crate) struct ExportStage {
     pub id: ComponentId,
     pub policy: Policy,
@@ -51,6 +48,8 @@ pub(crate) struct ExportStage {
     pub exporter: Box<dyn Exporter>,
     /// The queue's size, in the unit of its `sizer`.
     room: Budget,
+    /// One for each round trip under way.
+    round_trips: Semaphore,
     prepared: OnceCell<()>,
     tally: Mutex<Tally>,
 }
@@ -62,7 +61,8 @@ pub(crate) fn channel(
 ) -> (ExportQueue, Senders) {
     let room = Budget::new(policy.queue.queue_size as usize);
     let (usage, prepared, tally) = Default::default();
-    let stage = Arc::new(ExportStage { id, policy, usage, exporter, room, prepared, tally });
+    let round_trips = Semaphore::new(policy.queue.num_consumers.into());
+    let stage = Arc::new(ExportStage { id, policy, usage, exporter, room, round_trips, prepared, tally });
     let (sender, receiver) = mpsc::unbounded_channel();
     (ExportQueue { stage: stage.clone(), batches: sender }, Senders { stage, batches: receiver })
 }
@@ -77,32 +77,6 @@ impl ExportQueue {
         let place = if waits { room.reserve(weight).await } else { room.overdraw(weight) };
         // With the senders gone the batch is dropped, which fails its receipt.
         let _ = self.batches.send((batch, place));
-    }
-}
-
-impl Senders {
-    /// Delivers batches until the queue is closed and empty.
-    pub async fn run(mut self, shared: Shared) -> Section {
-        let policy = &self.stage.policy;
-        // A sequential exporter has a second slot, in which the next batch is encoded and awaits its turn.
-        let slots =
-            Arc::new(Semaphore::new(if policy.sequential { 2 } else { policy.queue.num_consumers.into() }));
-        let deliveries = TaskTracker::new();
-        let mut last_turn = None;
-        while let Some((batch, _place)) = self.batches.recv().await {
-            let slot = slots.clone().acquire_owned().await;
-            let (turn_over, turn) = oneshot::channel::<()>();
-            let previous = if policy.sequential { last_turn.replace(turn) } else { None };
-            let (stage, shared) = (self.stage.clone(), shared.clone());
-            deliveries.spawn(async move {
-                stage.deliver(batch, previous, &shared).await;
-                drop((slot, turn_over));
-            });
-        }
-        deliveries.close();
-        deliveries.wait().await;
-        shared.abandon.run_until_cancelled(self.stage.exporter.shutdown()).await;
-        self.stage.tally().section(&self.stage)
     }
 }
 

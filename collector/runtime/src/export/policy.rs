@@ -7,13 +7,16 @@ use freshet_model::Data;
 use serde::Deserialize;
 
 use super::dead_letter::DeadLetter;
-use crate::ExporterDefaults;
+use crate::{Buffer, ExporterDefaults};
+
+const DEFAULT_MAX_ELAPSED: Duration = Duration::from_secs(300);
 
 /// As written in the config. The exporter's own defaults are known only once the rest of its settings are built.
 pub(crate) struct PolicySettings {
     timeout: Option<GoDuration>,
     retry: Retry,
     queue: Queue,
+    buffer: Option<Buffer>,
     dead_letter: Option<DeadLetter>,
 }
 
@@ -25,6 +28,8 @@ pub(crate) struct Policy {
     pub queue: Queue,
     pub dead_letter: Option<DeadLetter>,
     pub sequential: bool,
+    pub ordered_lanes: bool,
+    pub buffer: Option<Buffer>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -35,7 +40,7 @@ pub(crate) struct Retry {
     multiplier: f64,
     randomization_factor: f64,
     max_interval: GoDuration,
-    max_elapsed_time: GoDuration,
+    max_elapsed_time: Option<GoDuration>,
 }
 
 impl Default for Retry {
@@ -47,20 +52,24 @@ impl Default for Retry {
             multiplier: 1.5,
             randomization_factor: 0.5,
             max_interval: seconds(30),
-            max_elapsed_time: seconds(300),
+            max_elapsed_time: None,
         }
     }
 }
 
 impl Retry {
     /// How long to wait after `failures` failures in a row that began `elapsed` ago, or `None` to give up.
-    pub fn wait(&self, failures: u32, elapsed: Duration) -> Option<Duration> {
+    ///
+    /// If `endless`, only a limit that the user has set ends the tries.
+    pub fn wait(&self, failures: u32, elapsed: Duration, endless: bool) -> Option<Duration> {
         let growth = self.multiplier.powf(f64::from(failures.saturating_sub(1)));
         let interval =
             (self.initial_interval.0.as_secs_f64() * growth).min(self.max_interval.0.as_secs_f64());
         let jitter = 1.0 + self.randomization_factor * (2.0 * fastrand::f64() - 1.0);
         let wait = Duration::try_from_secs_f64(interval * jitter).ok()?;
-        let limit = self.max_elapsed_time.0;
+        let limit = self
+            .max_elapsed_time
+            .map_or(if endless { Duration::ZERO } else { DEFAULT_MAX_ELAPSED }, |limit| limit.0);
         (self.enabled && (limit.is_zero() || elapsed.saturating_add(wait) <= limit)).then_some(wait)
     }
 }
@@ -112,11 +121,8 @@ impl PolicySettings {
     /// Removes the shared keys from an exporter's settings.
     pub fn take(settings: &mut Settings) -> Result<Self, ConfigError> {
         // A replay sizes its own units, always awaits the result, and has the archive for its durable copy.
-        settings.ignore_go_only(&[
-            "sending_queue.batch",
-            "sending_queue.wait_for_result",
-            "sending_queue.storage",
-        ]);
+        settings.ignore_go_only(&["sending_queue.wait_for_result", "sending_queue.storage"]);
+        let buffer = take_buffer(settings)?;
         let timeout = settings.take("timeout")?;
         let retry: Retry = settings.take("retry_on_failure")?.unwrap_or_default();
         let mut queue: Queue = settings.take("sending_queue")?.unwrap_or_default();
@@ -141,7 +147,7 @@ impl PolicySettings {
         ];
         match rules.into_iter().find(|(_, holds, _)| !holds) {
             Some((key, _, rule)) => Err(settings.error(key, rule)),
-            None => Ok(Self { timeout, retry, queue, dead_letter }),
+            None => Ok(Self { timeout, retry, queue, buffer, dead_letter }),
         }
     }
 
@@ -153,8 +159,34 @@ impl PolicySettings {
             queue: self.queue,
             dead_letter: self.dead_letter,
             sequential: defaults.sequential,
+            ordered_lanes: defaults.ordered_lanes,
+            buffer: self.buffer.or(defaults.buffer),
         }
     }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct QueueBatch {
+    flush_timeout: Option<GoDuration>,
+    min_size: Option<usize>,
+    #[serde(default)]
+    max_size: usize,
+    sizer: Option<Sizer>,
+}
+
+fn take_buffer(settings: &mut Settings) -> Result<Option<Buffer>, ConfigError> {
+    settings.refuse("sending_queue.batch.partition", "batches cannot be kept apart by client metadata")?;
+    let Some(batch): Option<QueueBatch> = settings.take("sending_queue.batch")? else { return Ok(None) };
+    let max_records = if batch.max_size == 0 { usize::MAX } else { batch.max_size };
+    let min_records = batch.min_size.unwrap_or(max_records.min(8192));
+    if !matches!(batch.sizer, None | Some(Sizer::Items)) {
+        return Err(settings.error("sending_queue.batch.sizer", "not supported: batches are sized in items"));
+    } else if min_records > max_records {
+        return Err(settings.error("sending_queue.batch.max_size", "must be 0, or at least min_size"));
+    }
+    let flush_interval = batch.flush_timeout.map_or(Duration::from_millis(200), |timeout| timeout.0);
+    Ok(Some(Buffer { min_records, max_records, flush_interval }))
 }
 
 #[cfg(test)]
@@ -165,7 +197,7 @@ mod tests {
     fn waits_grow_to_the_cap_and_end_before_the_elapsed_limit() {
         let retry = Retry { randomization_factor: 0.0, ..Retry::default() };
         let wait = |failures, elapsed| {
-            retry.wait(failures, Duration::from_secs(elapsed)).map(|wait| wait.as_millis())
+            retry.wait(failures, Duration::from_secs(elapsed), false).map(|wait| wait.as_millis())
         };
         assert_eq!([wait(1, 0), wait(2, 5), wait(5000, 100)], [Some(5000), Some(7500), Some(30_000)]);
         assert_eq!(wait(9, 271), None);
@@ -173,8 +205,9 @@ mod tests {
 
     #[test]
     fn a_zero_elapsed_limit_retries_for_ever_and_disabled_never() {
-        let endless = Retry { max_elapsed_time: GoDuration(Duration::ZERO), ..Retry::default() };
-        assert!(endless.wait(1, Duration::MAX).is_some());
-        assert_eq!(Retry { enabled: false, ..Retry::default() }.wait(1, Duration::ZERO), None);
+        let endless = Retry { max_elapsed_time: Some(GoDuration(Duration::ZERO)), ..Retry::default() };
+        assert!(endless.wait(1, Duration::MAX, false).is_some());
+        assert!(Retry::default().wait(1, Duration::MAX, true).is_some());
+        assert_eq!(Retry { enabled: false, ..Retry::default() }.wait(1, Duration::ZERO, true), None);
     }
 }

@@ -25,8 +25,11 @@ pub(super) struct Inserts<D: Database> {
     queue: VecDeque<Table<D>>,
     replayed: bool,
     report: Report,
-    /// Why a table could not take a replay's rows. The other tables are written first.
+    /// Tables that could not take their rows, and the first one's reason. The others are written first.
+    blocked: VecDeque<Table<D>>,
     failure: Option<String>,
+    /// Those rows are rejected instead, for a source that keeps them itself.
+    rejects_blocked: bool,
 }
 
 struct Table<D: Database> {
@@ -64,9 +67,14 @@ impl<D: Database> Inserts<D> {
         let queue = groups.map(|group| Table::new(group, &schemas, origin)).collect();
         let mut report = Report::default();
         report.rejected = tabulated.rejected;
-        let mut inserts = Self { schemas, queue, replayed, report, failure: None };
+        let mut inserts = Self { schemas, queue, replayed, report, blocked: VecDeque::new(), failure: None, rejects_blocked: false };
         inserts.compute();
         inserts
+    }
+
+    /// For live rows, whose receiver answers their senders and logs them.
+    pub fn rejecting_blocked(self, rejects_blocked: bool) -> Self {
+        Self { rejects_blocked, ..self }
     }
 
     async fn step(&mut self) -> Result<(), ExportError> {
@@ -80,8 +88,12 @@ impl<D: Database> Inserts<D> {
         match outcome {
             Ok(()) if table.pieces.current().is_some() => return Ok(()),
             Ok(()) => {}
-            // The archive still has the rows, and they are not at fault.
-            Err(Refusal::Table(cause)) if self.replayed => _ = self.failure.get_or_insert(cause),
+            Err(Refusal::Table(cause)) if !self.rejects_blocked => {
+                self.failure.get_or_insert(cause);
+                (table.schema, table.suspicion, table.encoded, table.readings) = (None, None, None, 0);
+                self.blocked.extend(self.queue.pop_front());
+                return Ok(());
+            }
             Err(Refusal::Table(cause)) => {
                 let reason: Arc<str> = cause.into();
                 let left = &table.group.records[table.pieces.current().map_or(0, |piece| piece.start)..];
@@ -103,8 +115,11 @@ impl<D: Database> Request for Inserts<D> {
         match self.queue.front() {
             Some(table) if table.schema.is_some() && table.encoded.is_none() => Ok(Progress::Compute),
             Some(_) => Ok(Progress::More),
-            None => match self.failure.clone() {
-                Some(cause) => Err(ExportError::Fatal(cause)),
+            None => match self.failure.take() {
+                Some(cause) => {
+                    self.queue = take(&mut self.blocked);
+                    Err(ExportError::Partial(cause))
+                }
                 None => Ok(Progress::Done(take(&mut self.report))),
             },
         }

@@ -53,12 +53,8 @@ impl<D: Database> OwnTables<D> {
         };
         let live = || Origin::new(JobId::nil(), 0, Token::default()).through(Token::fresh().as_bytes());
         let replayed = origin.is_some();
-        Ok(Box::new(Inserts::new(
-            self.schemas.clone(),
-            tabulated,
-            &origin.cloned().unwrap_or_else(live),
-            replayed,
-        )))
+        let inserts = Inserts::new(self.schemas.clone(), tabulated, &origin.cloned().unwrap_or_else(live), replayed);
+        Ok(Box::new(inserts.rejecting_blocked(!replayed && data.signal() == Signal::Rows)))
     }
 
     /// As [`Exporter::destination`](freshet_runtime::Exporter::destination). An exporter adds what names its server.

@@ -8,6 +8,7 @@ mod config;
 mod identity;
 mod logs;
 mod metrics;
+mod recall;
 mod reorder;
 mod sample;
 mod series;
@@ -19,6 +20,7 @@ use freshet_model::{Batch, Budget, Data, JobId, Origin, Receipt, Signal, Token};
 use freshet_runtime::{Flush, Processor, ProcessorFactory, ProcessorState};
 
 use self::config::Rules;
+use self::recall::Recall;
 use self::sample::Verdict;
 use self::series::{Baselines, Clock};
 use self::tally::Tally;
@@ -32,6 +34,7 @@ fn build(settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     Ok(Box::new(Deriver {
         rules,
         state: State::default(),
+        recall: Recall::default(),
         restored: false,
         has_matched: false,
         has_warned: false,
@@ -42,6 +45,7 @@ fn build(settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
 struct Deriver {
     rules: Rules,
     state: State,
+    recall: Recall,
     /// No unit has come since the state was restored, so an earlier run may already have emitted what is held.
     restored: bool,
     /// Some record has had something to derive.
@@ -99,7 +103,7 @@ impl Deriver {
     }
 
     /// Replaces counters with rates, and says whether any record was dropped.
-    fn derive(&mut self, data: &mut Data) -> bool {
+    fn derive(&mut self, data: &mut Data, may_come_again: bool) -> bool {
         let samples = match data {
             Data::Logs(groups) => logs::samples(groups, &self.rules),
             Data::Metrics(groups) => metrics::samples(groups, &self.rules),
@@ -111,7 +115,9 @@ impl Deriver {
         }
         let mut verdicts = vec![Verdict::Empty; samples.len()];
         for index in order {
-            verdicts[index] = self.state.baselines.advance(&samples[index], &self.rules, &mut self.tally);
+            let mut judge = || self.state.baselines.advance(&samples[index], &self.rules, &mut self.tally);
+            verdicts[index] =
+                if may_come_again { self.recall.verdict(&samples[index], judge) } else { judge() };
         }
         let (before, verdicts) = (data.records(), &mut verdicts.into_iter());
         match data {
@@ -155,8 +161,13 @@ impl Processor for Deriver {
             let cutoff = clock.map_or(0, |clock| clock.median.saturating_sub(window));
             self.reorder(batch.data_mut(), times, cutoff, &origin);
         }
-        if self.derive(batch.data_mut()) {
+        let may_come_again = batch.origin().is_none() && !batch.is_accepted();
+        self.recall.tidy(self.rules.max_held_records);
+        if self.derive(batch.data_mut(), may_come_again) {
             batch.receipt().note_dropped();
+        }
+        if may_come_again {
+            self.recall.watch(&mut batch);
         }
         if let Some(clock) = clock {
             self.state.baselines.expire(clock, &self.rules);
@@ -169,7 +180,7 @@ impl Processor for Deriver {
         else {
             return;
         };
-        self.derive(&mut data);
+        self.derive(&mut data, false);
         let origin = self.closing_origin(&last_unit, &data);
         // Held records are outside the budget, and the pipeline itself listens for what a stateful processor emits.
         let (memory, (receipt, _)) = (Budget::new(0).overdraw(0), Receipt::new());

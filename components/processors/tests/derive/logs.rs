@@ -139,3 +139,19 @@ fn a_series_recovers_from_a_sample_of_the_far_future() {
     let rates = rates("key1: n", &seconds.map(|seconds| (int(seconds.into()), seconds)));
     assert_eq!(rates.last(), Some(&real(1.0)));
 }
+
+#[test]
+fn a_batch_that_failed_gets_the_same_rates_again_and_a_delivered_one_is_a_repeat() {
+    let mut processor = build("keys: [n]");
+    let mut send = |samples: &[(i32, i64)]| {
+        let samples = samples.iter().map(|(seconds, value)| record(*seconds, &[("n", int(*value))]));
+        process(&mut *processor, awaited(logs(samples.collect())))
+    };
+    let chunk = [(0, 100), (60, 700)];
+    drop(send(&chunk));
+    send(&[(120, 1900)]).into_parts().1.delivered();
+    let again = send(&chunk);
+    assert_eq!(column(&records(&again), "n"), [NULL, real(10.0)]);
+    again.into_parts().1.delivered();
+    assert_eq!(column(&records(&send(&[(0, 100), (60, 700), (180, 1960)])), "n"), [real(1.0)]);
+}

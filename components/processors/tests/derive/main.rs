@@ -63,6 +63,11 @@ fn logs(log_records: Vec<LogRecord>) -> Data {
 }
 
 fn live(data: Data) -> Batch {
+    awaited(data).accepted()
+}
+
+/// A batch whose sender sends it again unless it is delivered.
+fn awaited(data: Data) -> Batch {
     Batch::new(data, Budget::new(1).overdraw(0), Receipt::new().0)
 }
 

@@ -1,0 +1,131 @@
+//! Empties an exporter's queue: sorts batches into lanes, gathers them, and starts their deliveries.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use freshet_model::{Batch, Reservation, Signal};
+use tokio::sync::oneshot::error::TryRecvError;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::TaskTracker;
+
+use super::buffers::{Buffers, Lane};
+use super::{ExportStage, Queued, Shared};
+use crate::Section;
+
+/// The senders' end of an [`ExportQueue`](super::ExportQueue).
+pub(crate) struct Senders {
+    pub stage: Arc<ExportStage>,
+    pub(super) batches: mpsc::UnboundedReceiver<Queued>,
+}
+
+struct Dispatcher {
+    stage: Arc<ExportStage>,
+    shared: Shared,
+    slots: Arc<Semaphore>,
+    deliveries: TaskTracker,
+    /// For each lane, what its latest batch drops when it is done.
+    turns: HashMap<Lane, oneshot::Receiver<()>>,
+}
+
+impl Senders {
+    /// Delivers batches until the queue is closed and empty.
+    pub async fn run(mut self, shared: Shared) -> Section {
+        let (stage, policy) = (&self.stage, &self.stage.policy);
+        // A sequential exporter has a second slot, in which the next batch is encoded and awaits its turn.
+        let slots =
+            Semaphore::new(if policy.sequential { 2 } else { policy.queue.num_consumers.into() }).into();
+        let (deliveries, turns) = Default::default();
+        let mut dispatcher =
+            Dispatcher { stage: stage.clone(), shared: shared.clone(), slots, deliveries, turns };
+        let mut buffers = Buffers::default();
+        loop {
+            let due = buffers.next_due();
+            let mut place = None;
+            let ready = tokio::select! {
+                queued = self.batches.recv() => {
+                    let Some((batch, taken)) = queued else { break };
+                    place = Some(taken);
+                    dispatcher.gather(batch, &mut buffers).await
+                }
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => Vec::from_iter(buffers.take_oldest()),
+                () = shared.budget.pressure(), if !buffers.is_empty() => buffers.take_all(),
+                // Sources may be waiting for these receipts before they let go of the queue.
+                () = shared.stop.cancelled(), if !buffers.is_empty() => buffers.take_all(),
+            };
+            dispatcher.start_all(ready, place).await;
+        }
+        dispatcher.start_all(buffers.take_all(), None).await;
+        dispatcher.deliveries.close();
+        dispatcher.deliveries.wait().await;
+        shared.abandon.run_until_cancelled(stage.exporter.shutdown()).await;
+        stage.tally().section(stage)
+    }
+}
+
+impl Dispatcher {
+    /// What is ready to be sent now that `batch` has come.
+    async fn gather(&self, batch: Batch, buffers: &mut Buffers) -> Vec<(Lane, Batch)> {
+        let policy = &self.stage.policy;
+        // Their sources refer to these records by number.
+        if batch.origin().is_some() || batch.signal() == Signal::Rows {
+            return vec![(policy.ordered_lanes.then(Arc::default), batch)];
+        }
+        let parts = if policy.ordered_lanes {
+            let stage = self.stage.clone();
+            self.shared.cpu.run(move || by_lane(&stage, batch)).await.unwrap_or_default()
+        } else {
+            vec![(None, batch)]
+        };
+        let Some(limits) = &policy.buffer else { return parts };
+        let mut ready = Vec::new();
+        parts.into_iter().for_each(|(lane, part)| buffers.add(lane, part, limits, &mut ready));
+        if self.shared.budget.used() > self.shared.budget.limit() / 2 {
+            ready.extend(buffers.take_all());
+        }
+        ready
+    }
+
+    /// A batch takes room in the queue from when it is ready until its delivery begins.
+    async fn start_all(&mut self, ready: Vec<(Lane, Batch)>, earlier_place: Option<Reservation>) {
+        let ExportStage { room, policy, .. } = &*self.stage;
+        let place = |batch: &Batch| room.overdraw(policy.queue.weight(batch.data()) as usize);
+        let placed = Vec::from_iter(ready.into_iter().map(|(lane, batch)| (place(&batch), lane, batch)));
+        drop(earlier_place);
+        for (place, lane, batch) in placed {
+            self.start(lane, batch, place).await;
+        }
+    }
+
+    async fn start(&mut self, lane: Lane, batch: Batch, place: Reservation) {
+        let (stage, shared, has_lane) = (self.stage.clone(), self.shared.clone(), lane.is_some());
+        let (turn_over, turn) = oneshot::channel::<()>();
+        if self.turns.len() == self.turns.capacity() {
+            self.turns.retain(|_, turn| turn.try_recv() == Err(TryRecvError::Empty));
+            self.turns.reserve(self.turns.len());
+        }
+        let mut previous =
+            (has_lane || stage.policy.sequential).then(|| self.turns.insert(lane, turn)).flatten();
+        // A lane that is stuck holds no slot, so that the others go on.
+        let slot = if has_lane { None } else { self.slots.clone().acquire_owned().await.ok() };
+        self.deliveries.spawn(async move {
+            if let Some(turn) = previous.take_if(|_| has_lane) {
+                let _ = turn.await;
+            }
+            drop(place);
+            stage.deliver(batch, previous, &shared).await;
+            drop((slot, turn_over));
+        });
+    }
+}
+
+fn by_lane(stage: &ExportStage, batch: Batch) -> Vec<(Lane, Batch)> {
+    let lanes = stage.exporter.lanes(batch.data()).unwrap_or_default();
+    if lanes.iter().all(|lane| *lane == lanes[0]) {
+        return vec![(Some(lanes.first().cloned().unwrap_or_default()), batch)];
+    }
+    let mut first_of = HashMap::new();
+    let parts = batch
+        .divide(|record| Some(lanes.get(record).map_or(0, |lane| *first_of.entry(lane).or_insert(record))));
+    parts.into_iter().map(|(first, part)| (Some(lanes[first].clone()), part)).collect()
+}
