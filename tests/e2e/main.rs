@@ -19,6 +19,7 @@ mod examples;
 mod faults;
 mod finding;
 mod formats;
+mod griddb_conformance;
 mod limits;
 mod mysql_exporter;
 mod pending;

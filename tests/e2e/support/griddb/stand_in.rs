@@ -27,7 +27,7 @@ fn bad_request(message: impl ToString) -> Refusal {
 }
 
 #[derive(Default, Deserialize, Serialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 struct Layout {
     container_name: String,
     container_type: Option<String>,
@@ -36,7 +36,7 @@ struct Layout {
 }
 
 #[derive(Default, Deserialize, Serialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 struct Column {
     name: String,
     r#type: String,
@@ -75,20 +75,23 @@ impl Layout {
                 return refuse(400, 0, "Empty column type");
             }
             if !is_name(&column.name) || column.name.len() > 256 {
-                return refuse(400, 145_007, "Illegal column name");
+                return refuse(400, 1008, "Illegal column name");
             }
             if !names.insert(column.name.to_lowercase()) {
-                return refuse(400, 145_023, "Duplicate column name");
+                return refuse(500, 145_023, "Duplicate column name");
             }
         }
         let first = &self.columns[0];
+        if self.is_time_series() && !self.rowkey {
+            return refuse(500, 145_023, "Key must be required for time series");
+        }
         let key_fits = if self.is_time_series() {
-            self.rowkey && first.r#type == "TIMESTAMP" && first.digits() == 3
+            first.r#type == "TIMESTAMP" && first.digits() == 3
         } else {
             !self.rowkey || ["STRING", "INTEGER", "LONG", "TIMESTAMP"].contains(&first.r#type.as_str())
         };
         if !key_fits {
-            return refuse(400, 145_009, "Unsupported row key");
+            return refuse(500, 145_009, "Unsupported row key");
         }
         if self.is_time_series() && !first.index.is_empty() {
             return refuse(400, 60_081, "Index cannot be made on the row key");
@@ -111,7 +114,7 @@ impl Container {
                 return refuse(400, 0, "Row data is invalid");
             }
             if self.layout.rowkey && row[0].is_null() {
-                return refuse(400, 0, "Null is not allowed");
+                return refuse(400, 0, "[145001:JC_EMPTY_PARAMETER] Null is not allowed");
             }
             let cells = row.iter().zip(&self.layout.columns);
             let cells = cells.map(|(value, column)| convert(value, &column.r#type, column.digits()));
@@ -122,10 +125,18 @@ impl Container {
             }
             converted.push(cells);
         }
-        for row in &converted {
-            row.iter().zip(&self.layout.columns).try_for_each(|(cell, column)| storable(cell, column))?;
+        if converted.iter().flatten().any(holds_nul) {
+            return refuse(500, 145_006, r"[145006:JC_ILLEGAL_VALUE_FORMAT] Illegal '\0' character found");
         }
-        converted.into_iter().for_each(|row| self.store(row));
+        // The database checks as it stores, so the rows before a bad one stay.
+        for row in converted {
+            let mut cells = row.iter().zip(&self.layout.columns);
+            if let Some(at) = cells.position(|(cell, column)| !is_storable(cell, &column.r#type)) {
+                let message = format!("[60079:DS_TIM_ROW_DATA_INVALID] Column[{at}] is out of range");
+                return refuse(400, 60_079, &message);
+            }
+            self.store(row);
+        }
         Ok(())
     }
 
@@ -144,15 +155,21 @@ impl Container {
     }
 }
 
-/// The checks of the database itself, which come after those of the Web API.
-fn storable(cell: &Value, column: &Column) -> Result<(), Refusal> {
+fn holds_nul(cell: &Value) -> bool {
     match cell {
-        Value::Array(cells) if cells.len() > MAX_ARRAY_LENGTH => refuse(400, 60_019, "Array too long"),
-        Value::Array(cells) => cells.iter().try_for_each(|cell| storable(cell, column)),
-        Value::String(text) if column.r#type != "BLOB" && text.len() > MAX_STRING_BYTES => {
-            refuse(400, 60_019, "String too long")
+        Value::Array(cells) => cells.iter().any(holds_nul),
+        _ => cell.as_str().is_some_and(|text| text.contains('\0')),
+    }
+}
+
+fn is_storable(cell: &Value, column_type: &str) -> bool {
+    match cell {
+        Value::Array(cells) => {
+            cells.len() <= MAX_ARRAY_LENGTH && cells.iter().all(|cell| is_storable(cell, column_type))
         }
-        _ => Ok(()),
+        Value::String(time) if column_type.starts_with("TIMESTAMP") => time.as_str() >= "1970",
+        Value::String(text) => column_type == "BLOB" || text.len() <= MAX_STRING_BYTES,
+        _ => true,
     }
 }
 
@@ -180,7 +197,8 @@ fn check_login_form(header: &str) -> Result<(), Refusal> {
     };
     match BASE64_STANDARD.decode(encoded) {
         Ok(login) if login.contains(&b':') => Ok(()),
-        _ => refuse(401, 0, "Basic authentication is invalid format"),
+        Ok(_) => refuse(401, 0, "Basic authentication is invalid format"),
+        Err(_) => refuse(401, 0, "Basic authentication is not encoded by Base64"),
     }
 }
 
