@@ -11,6 +11,10 @@ pub fn registry() -> Registry {
         freshet_archive::FILE_REHYDRATION,
         #[cfg(feature = "dbatcher")]
         freshet_dbatcher::DBATCHER,
+        #[cfg(feature = "fluent")]
+        freshet_fluent::FLUENTFORWARD,
+        #[cfg(feature = "fluent")]
+        freshet_fluent::FLUENT_FORWARD,
     ];
     registry.processors = vec![
         freshet_processors::ATTRIBUTES,
@@ -26,6 +30,8 @@ pub fn registry() -> Registry {
         freshet_clickhouse::CLICKHOUSE,
         freshet_file::DEBUG,
         freshet_file::FILE,
+        #[cfg(feature = "griddb")]
+        freshet_griddb::GRIDDB,
         #[cfg(feature = "mysql")]
         freshet_mysql::MYSQL,
         #[cfg(feature = "sqlite")]

@@ -10,6 +10,8 @@ use crate::yaml::{self, Growth};
 
 const MAX_NESTING: usize = 8;
 const ESCAPE_ADVICE: &str = "write `$$` for a literal `$`";
+const TAG_ADVICE: &str = "`${tag}` is Fluentd's placeholder; write `%{tag}` for the tag, or put a part of it in an \
+    attribute and write `%{KEY}`. An environment variable of that name is `${env:tag}`";
 
 /// Expands every value below `node`, which stands at `path`.
 pub(crate) fn expand(node: &mut Node, path: &str, growth: &mut Growth) -> Result<(), ConfigError> {
@@ -115,6 +117,10 @@ impl Expansion<'_> {
     }
 
     fn look_up(&mut self, body: &str) -> Result<Option<String>, String> {
+        // Read as an unset variable, Fluentd's placeholder would vanish, and every tag would go to one place.
+        if body.starts_with("tag[") || (body == "tag" && read_variable(body)?.is_none()) {
+            return Err(TAG_ADVICE.to_owned());
+        }
         match body.split_once(':').unwrap_or(("env", body)) {
             ("env", selector) => self.variable(selector),
             ("yaml", text) => Ok(Some(text.to_owned())),

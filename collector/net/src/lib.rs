@@ -1,5 +1,6 @@
 //! What components that dial or listen have in common: TLS settings, listeners and HTTP serving.
 
+mod client;
 mod client_tls;
 mod endpoint;
 mod http;
@@ -8,6 +9,7 @@ mod server_tls;
 mod socket;
 mod tls;
 
+pub use client::{HttpClient, SendError};
 pub use client_tls::ClientTls;
 pub use endpoint::Endpoint;
 pub use http::{BodyError, HttpTimeouts, WholeBody};

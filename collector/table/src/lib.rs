@@ -18,7 +18,10 @@ pub use column::{Column, Kind};
 pub use convert::{ColumnType, Typed};
 pub use freshet_model::text::for_each_by_key;
 pub use isolation::Isolation;
-pub use own::{Attempt, Database, OwnTableSettings, OwnTables, Refusal, Schema, Stored};
+pub use own::{
+    Attempt, Columns, Database, Fitter, NamePattern, OwnTableSettings, OwnTables, Refusal, Schema, Stored,
+    Tabulated, cell_of,
+};
 pub use row::{Row, for_each_row};
 pub use table::{Binding, MissingColumns, Table};
 pub use value::{List, Value, flattened_keys};

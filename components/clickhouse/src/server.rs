@@ -1,24 +1,16 @@
 //! The connection to ClickHouse.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
 use bytes::Bytes;
 use clickhouse::{Client, Compression, RowOwned, RowRead};
 use freshet_model::Token;
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
+use freshet_net::HttpClient;
 
 use crate::body::Codec;
 use crate::config::{Config, INSERT_SETTINGS};
 use crate::failure::{Cause, Failure};
 use crate::statement::Statement;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const TCP_KEEPALIVE: Duration = Duration::from_secs(60);
-/// Shorter than the three seconds after which older servers close an idle connection.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The configured hosts. One is used until it cannot be reached, then the next.
 pub(crate) struct Server {
@@ -28,19 +20,7 @@ pub(crate) struct Server {
 
 impl Server {
     pub fn new(config: &Config) -> Result<Self, String> {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_keepalive(Some(TCP_KEEPALIVE));
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        let tls = config.tls.load(config.urls.iter().any(|url| url.starts_with("https:")))?;
-        let mut connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
-        if let Some(name) = config.tls.server_name()? {
-            connector = connector.with_server_name_resolver(FixedServerNameResolver::new(name));
-        }
-        let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .build(connector.enable_http1().wrap_connector(tcp));
+        let http = HttpClient::pool(&config.tls, config.urls.iter().any(|url| url.starts_with("https:")))?;
 
         // Inserts arrive here already compressed, and answers are small.
         let mut client = Client::with_http_client(http)

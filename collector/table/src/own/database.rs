@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use freshet_model::{Origin, Shape};
+use freshet_model::{Cell, Origin, Shape};
 use jiff::tz::TimeZone;
 
-use crate::{ColumnType, Typed};
+use crate::{ColumnType, Fitter, Typed};
 
 /// A database whose tables were made by its users. [`OwnTables`](crate::OwnTables) does the rest.
 #[async_trait]
@@ -24,8 +24,21 @@ pub trait Database: Send + Sync + 'static {
     /// How long a schema is trusted. Zero, unless the server refuses an insert that was encoded for an older one.
     const SCHEMA_LIFETIME: Duration = Duration::from_secs(30);
 
+    /// Whether a row has a cell for each of its schema's types. If not, [`Self::fit`] says which value goes where.
+    const CELL_FOR_EACH_TYPE: bool = true;
+
     /// Reads the table's schema from the server.
     async fn describe(&self, shape: &Shape) -> Result<Schema<Self::Plan>, Refusal>;
+
+    /// Converts one row, on the CPU pool and perhaps more than once. An error is the reason for rejecting it.
+    fn fit<'a>(
+        &self,
+        _plan: &Self::Plan,
+        row: &'a [Cell],
+        fitter: &Fitter<'_>,
+    ) -> Result<Vec<Typed<'a>>, String> {
+        fitter.row(row)
+    }
 
     /// Encodes rows that fit their columns' types, on the CPU pool. There is at least one.
     fn encode(&self, plan: &Self::Plan, rows: &[Vec<Typed<'_>>]) -> Result<Self::Body, Refusal>;

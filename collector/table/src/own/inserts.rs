@@ -6,17 +6,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use freshet_model::{Cell, Origin, Shape, join_names, text};
+use freshet_model::{Cell, Origin, join_names};
 use freshet_runtime::{ExportError, Progress, Rejection, Report, Request};
 
 use super::mapping::{Group, Tabulated};
 use super::schemas::{Schemas, Shared};
 use super::{Attempt, Database, Refusal, Schema, Stored};
-use crate::convert::{Zones, convert};
-use crate::{Isolation, Typed};
+use crate::convert::Zones;
+use crate::{Fitter, Isolation};
 
-/// How much of a value a rejection quotes.
-const MAX_QUOTED_CHARS: usize = 80;
 /// A schema that keeps changing must not keep its rows circling.
 const MOST_READINGS: usize = 4;
 
@@ -67,7 +65,15 @@ impl<D: Database> Inserts<D> {
         let queue = groups.map(|group| Table::new(group, &schemas, origin)).collect();
         let mut report = Report::default();
         report.rejected = tabulated.rejected;
-        let mut inserts = Self { schemas, queue, replayed, report, blocked: VecDeque::new(), failure: None, rejects_blocked: false };
+        let mut inserts = Self {
+            schemas,
+            queue,
+            replayed,
+            report,
+            blocked: VecDeque::new(),
+            failure: None,
+            rejects_blocked: false,
+        };
         inserts.compute();
         inserts
     }
@@ -199,9 +205,10 @@ impl<D: Database> Table<D> {
     fn encode(&mut self, schemas: &Schemas<D>) {
         let (Some(schema), Some(piece)) = (&self.schema, self.pieces.current()) else { return };
         let zones = Zones { exporter: schemas.timezone.as_ref(), server: &schema.server_zone };
+        let fitter = Fitter { shape: self.group.rows.shape(), types: &schema.types, zones };
         let (mut rows, mut fitting, mut misfits) = (Vec::with_capacity(piece.len()), Vec::new(), Vec::new());
         for index in piece {
-            match convert_row(self.group.rows.row(index), self.group.rows.shape(), schema, zones) {
+            match schemas.database.fit(&schema.plan, self.group.rows.row(index), &fitter) {
                 Ok(row) => {
                     rows.push(row);
                     fitting.push(index);
@@ -273,21 +280,4 @@ impl<D: Database> Table<D> {
         (self.encoded, self.unclear) = (None, false);
         Ok(())
     }
-}
-
-fn convert_row<'a, P>(
-    row: &'a [Cell],
-    shape: &Shape,
-    schema: &Schema<P>,
-    zones: Zones<'_>,
-) -> Result<Vec<Typed<'a>>, String> {
-    let mut converted = Vec::with_capacity(row.len());
-    for ((cell, column_type), column) in row.iter().zip(&schema.types).zip(&shape.columns) {
-        converted.push(convert(cell, column_type, zones).map_err(|why| {
-            let value = text::written(|out| freshet_codec::write_cell(cell, out));
-            let value: String = value.chars().take(MAX_QUOTED_CHARS).collect();
-            format!("{value} does not fit the column {column} of {}: {why}", shape.table)
-        })?);
-    }
-    Ok(converted)
 }

@@ -1,6 +1,8 @@
 //! Writing to tables that users made: `rows`, and telemetry mapped by `table` and `columns`.
 
+mod columns;
 mod database;
+mod fitter;
 mod inserts;
 mod mapping;
 mod schemas;
@@ -9,13 +11,17 @@ mod template;
 
 use std::sync::{Arc, OnceLock};
 
-use freshet_model::{Data, JobId, Origin, Signal, Token};
+use freshet_model::{Data, JobId, Origin, Shape, Signal, Token};
 use freshet_runtime::{ExportError, Request, Usage};
 
+pub use self::columns::{Columns, cell_of};
 pub use self::database::{Attempt, Database, Refusal, Schema, Stored};
+pub use self::fitter::Fitter;
 use self::inserts::Inserts;
+pub use self::mapping::Tabulated;
 use self::schemas::Schemas;
 pub use self::settings::OwnTableSettings;
+pub use self::template::NamePattern;
 
 /// The part of an exporter that writes to its users' own tables.
 pub struct OwnTables<D: Database> {
@@ -37,10 +43,16 @@ impl<D: Database> OwnTables<D> {
         let mapped = usage.signals.iter().any(|signal| *signal != Signal::Rows);
         let shape =
             self.settings.mapping.as_ref().filter(|_| mapped).and_then(|mapping| mapping.fixed_shape());
-        if let Some(shape) = shape {
-            let schema = self.schemas.read(&Arc::new(shape)).await?;
-            self.identity.get_or_init(|| schema.identity.clone());
+        match shape {
+            Some(shape) => self.prepare_table(shape).await,
+            None => Ok(()),
         }
+    }
+
+    /// Checks a table whose name the settings give.
+    pub async fn prepare_table(&self, shape: Shape) -> Result<(), ExportError> {
+        let schema = self.schemas.read(&Arc::new(shape)).await?;
+        self.identity.get_or_init(|| schema.identity.clone());
         Ok(())
     }
 
@@ -51,10 +63,19 @@ impl<D: Database> OwnTables<D> {
             (_, Some(mapping)) => mapping.tabulate(data).map_err(ExportError::Fatal)?,
             (_, None) => return Err(ExportError::Fatal(format!("no table is set for {}", data.signal()))),
         };
+        Ok(self.request(tabulated, origin))
+    }
+
+    /// The request that stores these rows.
+    pub fn request(&self, tabulated: Tabulated, origin: Option<&Origin>) -> Box<dyn Request> {
         let live = || Origin::new(JobId::nil(), 0, Token::default()).through(Token::fresh().as_bytes());
         let replayed = origin.is_some();
-        let inserts = Inserts::new(self.schemas.clone(), tabulated, &origin.cloned().unwrap_or_else(live), replayed);
-        Ok(Box::new(inserts.rejecting_blocked(!replayed && data.signal() == Signal::Rows)))
+        Box::new(Inserts::new(
+            self.schemas.clone(),
+            tabulated,
+            &origin.cloned().unwrap_or_else(live),
+            replayed,
+        ))
     }
 
     /// As [`Exporter::destination`](freshet_runtime::Exporter::destination). An exporter adds what names its server.

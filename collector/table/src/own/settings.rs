@@ -36,6 +36,11 @@ impl OwnTableSettings {
                 Some(Mapping::new(&table, columns).map_err(|(key, why)| settings.error(key, why))?.into())
             }
         };
+        Ok(Self { mapping, ..Self::take_unmapped(settings)? })
+    }
+
+    /// Removes only `timezone` and `max_open_tables`, for an exporter that makes its own [rows](crate::Tabulated).
+    pub fn take_unmapped(settings: &mut Settings) -> Result<Self, ConfigError> {
         let timezone = settings.take::<String>("timezone")?.map(|name| {
             let why = format!("unknown time zone {name:?}; use a name such as UTC or Europe/Berlin");
             TimeZone::get(&name).map_err(|_| settings.error("timezone", why))
@@ -43,7 +48,7 @@ impl OwnTableSettings {
         let timezone = timezone.transpose()?;
         match settings.take("max_open_tables")?.unwrap_or(DEFAULT_OPEN_TABLES) {
             0 => Err(settings.error("max_open_tables", "must be above 0")),
-            max_open_tables => Ok(Self { mapping, timezone, max_open_tables }),
+            max_open_tables => Ok(Self { mapping: None, timezone, max_open_tables }),
         }
     }
 

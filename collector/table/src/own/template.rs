@@ -1,5 +1,44 @@
 //! A name in which `%{attribute}` stands for an attribute's value.
 
+use freshet_model::otlp::AnyValue;
+use freshet_model::text;
+
+/// A name of one part, for a database in whose names a dot means nothing.
+#[derive(Debug, Clone)]
+pub struct NamePattern {
+    template: Template,
+    attributes: Vec<String>,
+}
+
+impl NamePattern {
+    /// Reads text in which `%{KEY}` stands for an attribute.
+    pub fn new(text: &str) -> Result<Self, String> {
+        let (marked, attributes) = mark_attributes(text)?;
+        Ok(Self { template: Template::new(&marked, &mut 0), attributes })
+    }
+
+    /// The name, if no attribute decides it.
+    pub fn fixed(&self) -> Option<String> {
+        self.attributes.is_empty().then(|| self.template.fill(&[]))
+    }
+
+    /// The name for a record, whose attributes `attribute` looks up.
+    pub fn fill<'a>(&self, attribute: impl Fn(&str) -> Option<&'a AnyValue>) -> Result<String, String> {
+        Ok(self.template.fill(&values_of(&self.attributes, attribute)?))
+    }
+}
+
+pub(super) fn values_of<'a>(
+    keys: &[String],
+    attribute: impl Fn(&str) -> Option<&'a AnyValue>,
+) -> Result<Vec<String>, String> {
+    let value = |key: &String| match text::of(attribute(key)) {
+        value if value.is_empty() => Err(format!("it has no attribute {key}, which the table's name needs")),
+        value => Ok(value.into_owned()),
+    };
+    keys.iter().map(value).collect()
+}
+
 /// Filling it gives one name, whatever the values hold: they are put in after the name has been parsed.
 #[derive(Debug, Clone)]
 pub(super) struct Template(Vec<Part>);

@@ -1,0 +1,88 @@
+//! Rows as the JSON that the Web API takes.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use freshet_model::text;
+use freshet_table::Typed;
+use jiff::Timestamp;
+
+use crate::container::Column;
+use crate::name::shorten;
+use crate::plan::Plan;
+
+pub(crate) struct Body {
+    pub json: Bytes,
+    pub rows: usize,
+    /// For each row a hash of its container and key, if rows can overwrite each other.
+    pub keys: Vec<u64>,
+    /// How many values of each field have no column.
+    pub left_out: BTreeMap<String, u64>,
+}
+
+impl Body {
+    /// `rows` come from [`Plan::fit`].
+    pub fn new(plan: &Plan, rows: &[Vec<Typed<'_>>]) -> Result<Self, String> {
+        let (columns, can_overwrite) = (&plan.container.columns, plan.can_overwrite());
+        let (mut out, mut keys, mut left_out) = (vec![b'['], Vec::new(), BTreeMap::new());
+        let mut container = DefaultHasher::new();
+        plan.name.to_ascii_lowercase().hash(&mut container);
+        for row in rows {
+            out.push(b'[');
+            let start = out.len();
+            for (count, (value, column)) in (1..).zip(row.iter().zip(columns)) {
+                write(value, column, &mut out)?;
+                if can_overwrite && count == plan.container.key_columns {
+                    let mut key = container.clone();
+                    key.write(&out[start..]);
+                    keys.push(key.finish());
+                }
+                out.push(b',');
+            }
+            text::close(b']', &mut out);
+            out.push(b',');
+            for name in &row[columns.len()..] {
+                if let Typed::Text(name) = name {
+                    *left_out.entry(shorten(name)).or_default() += 1;
+                }
+            }
+        }
+        text::close(b']', &mut out);
+        let left_out = left_out.into_iter().map(|(name, count)| (name.to_owned(), count)).collect();
+        Ok(Self { json: out.into(), rows: rows.len(), keys, left_out })
+    }
+}
+
+fn write(value: &Typed<'_>, column: &Column, out: &mut Vec<u8>) -> Result<(), String> {
+    match value {
+        Typed::Null => out.extend(b"null"),
+        Typed::Bool(flag) => text::boolean(*flag, out),
+        Typed::Int(number) => text::integer(*number, out),
+        // The Web API takes other spellings of zero for an underflow.
+        Typed::Float(0.0) => out.extend(b"0.0"),
+        Typed::Float(number) if column.type_name.starts_with("FLOAT") => {
+            out.extend(format!("{:?}", *number as f32).bytes());
+        }
+        Typed::Float(number) => text::float(*number, out),
+        Typed::Text(string) => text::json_string(string.as_bytes(), out),
+        Typed::Bytes(bytes) => text::quoted(out, |out| out.extend(STANDARD.encode(bytes).bytes())),
+        Typed::Time(nanos) => {
+            let time = Timestamp::from_nanosecond(*nanos).map_err(|why| why.to_string())?;
+            // A millisecond column reads any fraction as a count of milliseconds, so other digits would move the time.
+            out.extend(format!("\"{time:.*}\"", column.digits().into()).bytes());
+        }
+        Typed::Array(items) => {
+            out.push(b'[');
+            for item in items {
+                write(item, column, out)?;
+                out.push(b',');
+            }
+            text::close(b']', out);
+        }
+        _ => return Err(format!("the value for the column {} has no form in GridDB", column.name)),
+    }
+    Ok(())
+}

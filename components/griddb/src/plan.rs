@@ -1,0 +1,225 @@
+//! Which of a record's fields goes in which of a container's columns.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use freshet_model::{Cell, Signal};
+use freshet_table::{Fitter, Typed};
+
+use crate::builtin::{self, DETAILS, ID};
+use crate::container::{Container, Kind};
+use crate::name::shorten;
+use crate::record::{Record, TAG, is_note};
+
+static NULL: Cell = Cell::Null;
+
+#[derive(PartialEq)]
+pub(crate) struct Plan {
+    pub name: String,
+    pub signal: Signal,
+    pub container: Container,
+    /// By lower-case name, the columns that take the record's own fields.
+    open: HashMap<String, usize>,
+    /// For each column, what it takes when the record has no field of its name.
+    fallbacks: Vec<Fallback>,
+    has_details: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fallback {
+    Null,
+    Id,
+    Time,
+    Tag,
+    Attributes,
+    Body,
+    /// A body that is not a map, unless it is known to have had another name.
+    Message,
+    BuiltIn(usize),
+}
+
+/// A record's own fields, by the columns that they go in.
+struct Matched<'a> {
+    fields: Vec<Option<(&'a str, &'a Cell)>>,
+    left_out: Vec<&'a str>,
+}
+
+impl Plan {
+    /// `implicit` is false when the sender or `columns` says what each column takes.
+    pub fn new(name: String, signal: Signal, container: Container, implicit: bool) -> Self {
+        let names = Vec::from_iter(container.columns.iter().map(|column| column.name.to_ascii_lowercase()));
+        let fallback = |name: &String| match name.as_str() {
+            ID => Fallback::Id,
+            _ if !implicit => Fallback::Null,
+            "time" | "timestamp" => Fallback::Time,
+            "tag" => Fallback::Tag,
+            "attributes" => Fallback::Attributes,
+            "body" if signal == Signal::Logs => Fallback::Body,
+            "message" | "log" => Fallback::Message,
+            _ => builtin::fields(signal)
+                .position(|(field, _)| field == name)
+                .map_or(Fallback::Null, Fallback::BuiltIn),
+        };
+        // In a default layout, an attribute that happens to be called `time` or `name` must not displace the real one.
+        let layout =
+            (implicit && names.first().is_some_and(|first| first == ID)).then(|| builtin::layout(signal));
+        let closed: HashSet<_> =
+            layout.iter().flat_map(|layout| &layout.columns).map(|column| &column.name).collect();
+        let open =
+            names.iter().cloned().zip(0..).filter(|(name, _)| name != ID && !closed.contains(name)).collect();
+        let has_details = signal == Signal::Metrics && implicit && names.iter().any(|name| name == DETAILS);
+        Self { name, signal, open, fallbacks: names.iter().map(fallback).collect(), has_details, container }
+    }
+
+    pub fn has_column(&self, name: &str) -> bool {
+        self.container.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name))
+    }
+
+    /// Whether two different records can have one key.
+    pub fn can_overwrite(&self) -> bool {
+        let key = &self.fallbacks[..self.container.key_columns];
+        !key.is_empty() && !key.contains(&Fallback::Id)
+    }
+
+    /// A value for each column, and after them the names of the fields that are left out.
+    pub fn fit<'a>(&self, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Vec<Typed<'a>>, String> {
+        let (record, id) = Record::of(row).ok_or("it is not a record for GridDB")?;
+        let (mut cells, left_out) = match record.fields {
+            Cell::List(values) if values.len() == self.fallbacks.len() => {
+                (values.iter().collect(), Vec::new())
+            }
+            Cell::List(values) => {
+                let (fields, columns) = (values.len(), self.fallbacks.len());
+                return Err(format!("it has {fields} fields, and {} has {columns} columns", self.name));
+            }
+            _ => self.by_name(&record, id)?,
+        };
+        if let (Kind::TimeSeries, Some(key @ Cell::Null)) = (self.container.kind, cells.first_mut()) {
+            *key = record.time;
+        }
+        let mut values = Vec::with_capacity(cells.len() + 1);
+        for (index, (cell, column)) in cells.into_iter().zip(&self.container.columns).enumerate() {
+            let value = fitter.cell(cell, index, &column.name)?;
+            if !is_finite(&value) {
+                return Err(format!(
+                    "NaN or an infinity does not fit the column {} of {}",
+                    column.name, self.name
+                ));
+            }
+            values.push(value);
+        }
+        values.extend(left_out.into_iter().map(|name| Typed::Text(name.into())));
+        Ok(values)
+    }
+
+    fn by_name<'a>(
+        &self,
+        record: &Record<&'a Cell>,
+        id: &'a Cell,
+    ) -> Result<(Vec<&'a Cell>, Vec<&'a str>), String> {
+        let Matched { fields, mut left_out } = self.match_fields(record);
+        if let (Signal::Rows, Some(name)) = (self.signal, left_out.first()) {
+            return Err(format!("{} has no column {:?}", self.name, shorten(name)));
+        }
+        let (mut cells, mut has_content, mut has_body) = (Vec::with_capacity(fields.len()), false, false);
+        for ((field, fallback), column) in fields.iter().zip(&self.fallbacks).zip(&self.container.columns) {
+            let cell =
+                field.map_or_else(|| self.fall_back(*fallback, &column.name, record, id), |(_, cell)| cell);
+            // A row of nothing but its time, id or tag says nothing of the record.
+            has_content |= field.is_some()
+                || !(matches!(cell, Cell::Null | Cell::Time(_))
+                    || matches!(fallback, Fallback::Id | Fallback::Tag));
+            has_body |= std::ptr::eq(cell, record.body);
+            cells.push(cell);
+        }
+        if !has_body && !matches!(record.body, Cell::Null | Cell::Map(_)) {
+            left_out.push(if let Cell::Text(name) = record.body_name { name } else { "body" });
+        }
+        if !has_content && (!left_out.is_empty() || !self.fallbacks.contains(&Fallback::Attributes)) {
+            let fields = Vec::from_iter(left_out.iter().take(10).map(|name| shorten(name)));
+            return Err(format!(
+                "none of its fields {fields:?} has a column in {}; rename them, or set columns or field_order: position",
+                self.name
+            ));
+        }
+        Ok((cells, left_out))
+    }
+
+    fn match_fields<'a>(&self, record: &Record<&'a Cell>) -> Matched<'a> {
+        let mut fields = vec![None; self.fallbacks.len()];
+        let unmatched =
+            [(record.fields, Fallback::Attributes), (record.body, Fallback::Body)].map(|(map, whole)| {
+                let mut unmatched = Vec::new();
+                for (key, cell) in entries(map) {
+                    let lower = if key.bytes().any(|byte| byte.is_ascii_uppercase()) {
+                        Cow::Owned(key.to_ascii_lowercase())
+                    } else {
+                        Cow::Borrowed(key.as_str())
+                    };
+                    match self.open.get(&*lower) {
+                        // Of names that differ only in case, the column's own spelling wins, or else the first.
+                        Some(&index)
+                            if fields[index].is_none_or(|(held, _)| {
+                                held != key && *key == self.container.columns[index].name
+                            }) =>
+                        {
+                            unmatched
+                                .extend(fields[index].replace((key.as_str(), cell)).map(|(held, _)| held))
+                        }
+                        _ if is_note(key) => {}
+                        _ => unmatched.push(key.as_str()),
+                    }
+                }
+                (whole, unmatched)
+            });
+        let is_stored = |whole| {
+            self.fallbacks.iter().zip(&fields).any(|(fallback, field)| *fallback == whole && field.is_none())
+        };
+        let left_out = unmatched
+            .into_iter()
+            .filter(|(whole, _)| !is_stored(*whole))
+            .flat_map(|(_, names)| names)
+            .collect();
+        Matched { fields, left_out }
+    }
+
+    fn fall_back<'a>(
+        &self,
+        fallback: Fallback,
+        column: &str,
+        record: &Record<&'a Cell>,
+        id: &'a Cell,
+    ) -> &'a Cell {
+        match (fallback, record.built_in) {
+            (Fallback::Id, _) => id,
+            (Fallback::Time, _) => record.time,
+            (Fallback::Tag, _) => {
+                entries(record.fields).iter().find(|(key, _)| key == TAG).map_or(&NULL, |(_, tag)| tag)
+            }
+            (Fallback::Attributes, _) => record.fields,
+            (Fallback::Body, _) => record.body,
+            (Fallback::Message, _) => match (record.body, record.body_name) {
+                (_, Cell::Text(name)) if name.eq_ignore_ascii_case(column) => record.body,
+                (Cell::Map(_), _) | (_, Cell::Text(_)) => &NULL,
+                _ => record.body,
+            },
+            (Fallback::BuiltIn(index), Cell::List(values)) => values
+                .get(index)
+                .filter(|cell| !(self.has_details && builtin::is_non_finite(cell)))
+                .unwrap_or(&NULL),
+            (Fallback::Null | Fallback::BuiltIn(_), _) => &NULL,
+        }
+    }
+}
+
+fn entries(cell: &Cell) -> &[(String, Cell)] {
+    if let Cell::Map(entries) = cell { entries } else { &[] }
+}
+
+fn is_finite(value: &Typed<'_>) -> bool {
+    match value {
+        Typed::Float(number) => number.is_finite(),
+        Typed::Array(items) => items.iter().all(is_finite),
+        _ => true,
+    }
+}

@@ -1,0 +1,159 @@
+//! GridDB, as the table layer sees it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use freshet_model::{Cell, Shape, Signal};
+use freshet_table::{Attempt, Database, Fitter, Refusal, Schema, Stored, Typed};
+use jiff::tz::TimeZone;
+
+use crate::api::{Api, Failure};
+use crate::body::Body;
+use crate::builtin::{self, ID};
+use crate::config::Config;
+use crate::container::Container;
+use crate::losses::Losses;
+use crate::plan::Plan;
+use crate::record::signal_of;
+
+pub(crate) struct Server {
+    pub config: Arc<Config>,
+    pub api: Api,
+    /// A replay deletes from its archive what this stores.
+    pub holds_only_copy: AtomicBool,
+    losses: Mutex<Losses>,
+}
+
+impl Server {
+    pub fn new(config: Config) -> Self {
+        let config = Arc::new(config);
+        Self {
+            api: Api::new(config.clone()),
+            config,
+            holds_only_copy: false.into(),
+            losses: Mutex::default(),
+        }
+    }
+
+    pub fn losses(&self) -> MutexGuard<'_, Losses> {
+        self.losses.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What a missing container is created as, if it is.
+    fn layout(&self, signal: Signal) -> Option<Container> {
+        let default = || (signal != Signal::Rows).then(|| builtin::layout(signal));
+        self.config.create_container.then(|| self.config.schema.clone().or_else(default)).flatten()
+    }
+
+    async fn container(&self, name: &str, signal: Signal) -> Result<Container, Refusal> {
+        if let Some(declared) = &self.config.schema {
+            return Ok(declared.clone());
+        }
+        match (self.api.info(name).await, self.layout(signal)) {
+            (Err(Failure::Missing(_)), Some(layout)) => {
+                self.api.create(name, &layout).await?;
+                self.api.info(name).await.map_err(Failure::without_rows)
+            }
+            (Err(Failure::Missing(why)), None) => {
+                Err(Refusal::Table(format!("{why}; create the container {name}, or see create_container")))
+            }
+            (Err(Failure::Content(why)), _) => Err(Refusal::Table(format!(
+                "{why}; if {name} has a composite key, declare its columns in schema"
+            ))),
+            (info, _) => info.map_err(Failure::without_rows),
+        }
+    }
+
+    fn check(&self, plan: &Plan) -> Result<(), String> {
+        let Plan { name, signal, .. } = plan;
+        let mapped = self
+            .config
+            .columns
+            .iter()
+            .filter(|_| *signal != Signal::Rows)
+            .flat_map(|columns| columns.names());
+        if let Some(column) = mapped.into_iter().find(|column| !plan.has_column(column)) {
+            return Err(format!("the container {name} has no column {column}"));
+        }
+        let layout = self.layout(*signal).filter(|_| plan.has_column(ID));
+        if let Some(column) =
+            layout.iter().flat_map(|layout| &layout.columns).find(|column| !plan.has_column(&column.name))
+        {
+            return Err(format!(
+                "the container {name} was not created for {signal}: it has no column {}; use a container for each signal",
+                column.name
+            ));
+        }
+        if plan.can_overwrite() && self.holds_only_copy.load(Ordering::Relaxed) {
+            return Err(format!(
+                "rows of the container {name} can overwrite each other, so the archive must be kept; \
+                 turn off delete_on_read, or use a collection that has no key or the key {ID}"
+            ));
+        }
+        Ok(())
+    }
+
+    async fn put(&self, plan: &Plan, body: &Body) -> Result<(), Refusal> {
+        let put = || self.api.put(&plan.name, body.json.clone(), body.rows);
+        let mut outcome = put().await;
+        if let (Err(Failure::Missing(_)), Some(layout)) = (&outcome, self.layout(plan.signal)) {
+            self.api.create(&plan.name, &layout).await?;
+            // The rows were encoded for the container that is gone, and its successor may differ.
+            if self.container(&plan.name, plan.signal).await? == plan.container {
+                outcome = put().await;
+            }
+        }
+        match outcome {
+            Ok(()) => Ok(()),
+            // The rows are to blame only if the container is still what they were encoded for.
+            Err(Failure::Content(why))
+                if self.container(&plan.name, plan.signal).await? == plan.container =>
+            {
+                Err(Refusal::Rows(why))
+            }
+            Err(Failure::Content(why) | Failure::Missing(why) | Failure::Exists(why)) => {
+                Err(Refusal::Table(why))
+            }
+            Err(Failure::Other(refusal)) => Err(refusal),
+        }
+    }
+}
+
+#[async_trait]
+impl Database for Server {
+    type Plan = Plan;
+    type Body = Body;
+
+    const MAX_ROWS: usize = 65_000;
+    /// Well under the Web API's default of 20 MiB, also in base64.
+    const MAX_BYTES: usize = 8 << 20;
+    const CELL_FOR_EACH_TYPE: bool = false;
+
+    async fn describe(&self, shape: &Shape) -> Result<Schema<Plan>, Refusal> {
+        let (name, signal) = (&shape.table.name, signal_of(shape));
+        let container = self.container(name, signal).await?;
+        let types = container.types(self.config.max_string_bytes);
+        let types = types.map_err(|why| Refusal::Table(format!("the container {name}: {why}")))?;
+        let implicit = signal != Signal::Rows && self.config.columns.is_none();
+        let plan = Plan::new(name.clone(), signal, container, implicit);
+        self.check(&plan).map_err(Refusal::Table)?;
+        Ok(Schema::new(types, TimeZone::UTC, name.clone(), plan))
+    }
+
+    fn fit<'a>(&self, plan: &Plan, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Vec<Typed<'a>>, String> {
+        plan.fit(row, fitter)
+    }
+
+    fn encode(&self, plan: &Plan, rows: &[Vec<Typed<'_>>]) -> Result<Body, Refusal> {
+        Body::new(plan, rows).map_err(Refusal::Rows)
+    }
+
+    async fn insert(&self, plan: &Plan, body: &Body, attempt: &Attempt) -> Result<Stored, Refusal> {
+        self.put(plan, body).await?;
+        self.losses().stored(&plan.name, body);
+        let mut stored = Stored::default();
+        stored.maybe_twice = attempt.in_doubt && plan.container.key_columns == 0;
+        Ok(stored)
+    }
+}

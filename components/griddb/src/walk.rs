@@ -1,0 +1,102 @@
+//! Visits log records, data points and spans in the order of their numbers.
+
+use freshet_model::Data;
+use freshet_model::otlp::{
+    AnyValue, ExponentialHistogramDataPoint, HistogramDataPoint, InstrumentationScope, KeyValue, LogRecord,
+    Metric, NumberDataPoint, Span, SummaryDataPoint, metric,
+};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Item<'a> {
+    pub resource: &'a [KeyValue],
+    pub scope: Option<&'a InstrumentationScope>,
+    pub attributes: &'a [KeyValue],
+    /// In nanoseconds since 1970, and 0 if unknown.
+    pub time: u64,
+    pub content: Content<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Content<'a> {
+    Log(&'a LogRecord),
+    Span(&'a Span),
+    Point { metric: &'a Metric, start: u64, flags: u32, point: Point<'a> },
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Point<'a> {
+    Number(&'a NumberDataPoint),
+    Histogram(&'a HistogramDataPoint),
+    Exponential(&'a ExponentialHistogramDataPoint),
+    Summary(&'a SummaryDataPoint),
+}
+
+pub(crate) fn find<'a>(attributes: &'a [KeyValue], key: &str) -> Option<&'a AnyValue> {
+    attributes.iter().find(|attribute| attribute.key == key)?.value.as_ref()
+}
+
+impl<'a> Item<'a> {
+    /// Its own attribute, or else its resource's.
+    pub fn attribute(&self, key: &str) -> Option<&'a AnyValue> {
+        find(self.attributes, key).or_else(|| find(self.resource, key))
+    }
+}
+
+pub(crate) fn items(data: &Data) -> Vec<Item<'_>> {
+    let mut items = Vec::with_capacity(data.records());
+    // The signals' messages have these fields in common, and so have the kinds of data point, but no trait.
+    macro_rules! records {
+        ($resources:expr, $scopes:ident, $records:ident) => {
+            $resources.iter().flat_map(|outer| {
+                let resource = outer.resource.as_ref().map_or(&[][..], |resource| &resource.attributes);
+                outer.$scopes.iter().flat_map(move |inner| {
+                    inner.$records.iter().map(move |record| (resource, inner.scope.as_ref(), record))
+                })
+            })
+        };
+    }
+    match data {
+        Data::Rows(_) => {}
+        Data::Logs(logs) => {
+            items.extend(records!(logs, scope_logs, log_records).map(|(resource, scope, log)| {
+                let time =
+                    if log.time_unix_nano == 0 { log.observed_time_unix_nano } else { log.time_unix_nano };
+                Item { resource, scope, attributes: &log.attributes, time, content: Content::Log(log) }
+            }))
+        }
+        Data::Traces(spans) => {
+            items.extend(records!(spans, scope_spans, spans).map(|(resource, scope, span)| {
+                let time = span.start_time_unix_nano;
+                Item { resource, scope, attributes: &span.attributes, time, content: Content::Span(span) }
+            }))
+        }
+        Data::Metrics(metrics) => {
+            for (resource, scope, metric) in records!(metrics, scope_metrics, metrics) {
+                macro_rules! points {
+                    ($data:expr, $kind:path) => {
+                        items.extend($data.data_points.iter().map(|point| {
+                            let (start, flags) = (point.start_time_unix_nano, point.flags);
+                            let content = Content::Point { metric, start, flags, point: $kind(point) };
+                            Item {
+                                resource,
+                                scope,
+                                attributes: &point.attributes,
+                                time: point.time_unix_nano,
+                                content,
+                            }
+                        }))
+                    };
+                }
+                match &metric.data {
+                    Some(metric::Data::Gauge(data)) => points!(data, Point::Number),
+                    Some(metric::Data::Sum(data)) => points!(data, Point::Number),
+                    Some(metric::Data::Histogram(data)) => points!(data, Point::Histogram),
+                    Some(metric::Data::ExponentialHistogram(data)) => points!(data, Point::Exponential),
+                    Some(metric::Data::Summary(data)) => points!(data, Point::Summary),
+                    None => {}
+                }
+            }
+        }
+    }
+    items
+}
