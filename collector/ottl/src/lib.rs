@@ -20,6 +20,7 @@ mod walk;
 pub use compile::{Condition, Formula, Statement, infer_context};
 pub use context::Context;
 pub use error::{CompileError, RunError};
+pub use functions::tags::TagPattern;
 pub use item::Item;
 pub use prefixes::require_prefixes;
 pub use value::Value;

@@ -70,7 +70,8 @@ fn every_function_occurs_in_a_case() {
         assert!(cases.iter().any(|case| case.text == *text), "no such case: {text}");
     }
     let page = fs::read_to_string(project_path("docs/ottl-functions.md")).unwrap();
-    let listed = Vec::from_iter(page.lines().filter_map(|row| called(row.strip_prefix("| `")?).next()));
+    let (shared, _) = page.split_once("## Only in Freshet").unwrap();
+    let listed = Vec::from_iter(shared.lines().filter_map(|row| called(row.strip_prefix("| `")?).next()));
     assert!(listed.contains(&"set") && listed.contains(&"Concat"), "{listed:?}");
     let compared = cases.iter().filter(|case| case.loading != Loading::Fails);
     let used = Vec::from_iter(compared.flat_map(|case| called(&case.text)));

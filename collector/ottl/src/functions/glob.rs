@@ -53,7 +53,7 @@ fn class(rest: &mut Chars<'_>, regex: &mut String) -> Ran {
     Ok(())
 }
 
-fn literal(character: char, rest: &mut Chars<'_>, regex: &mut String) {
+pub(super) fn literal(character: char, rest: &mut Chars<'_>, regex: &mut String) {
     let character = if character == '\\' { rest.next().unwrap_or(character) } else { character };
     regex.push_str(&regex::escape(character.encode_utf8(&mut [0; 4])));
 }

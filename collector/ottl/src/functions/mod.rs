@@ -16,6 +16,7 @@ mod printf;
 mod reference;
 mod replace;
 mod strings;
+pub(crate) mod tags;
 mod telemetry;
 mod text;
 mod time;
@@ -83,6 +84,7 @@ pub(crate) const GROUPS: &[(&str, &[Function])] = &[
     ("Parsing", parsing::FUNCTIONS),
     ("Time", time::FUNCTIONS),
     ("Hashes and ids", hashes::FUNCTIONS),
+    ("Only in Freshet", tags::FUNCTIONS),
 ];
 
 /// What the Go collector has and Freshet lacks, so that it is not taken for a typing mistake.

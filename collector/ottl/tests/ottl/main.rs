@@ -7,6 +7,7 @@ mod mistakes;
 mod parsing;
 mod paths;
 mod strings;
+mod tags;
 
 use freshet_codec::{Limits, decode_json};
 use freshet_model::Data;
