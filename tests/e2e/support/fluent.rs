@@ -53,7 +53,9 @@ pub fn pack(json: &str) -> Vec<u8> {
                 None => [&[0xcb][..], &number.as_f64().unwrap().to_be_bytes()].concat(),
             },
             String(text) => [head(0xdb, text.len()), text.clone().into_bytes()].concat(),
-            Sequence(items) => head(0xdd, items.len()).into_iter().chain(items.iter().flat_map(packed)).collect(),
+            Sequence(items) => {
+                head(0xdd, items.len()).into_iter().chain(items.iter().flat_map(packed)).collect()
+            }
             Mapping(fields) => {
                 let members = fields.iter().flat_map(|(key, value)| [key, value]).flat_map(packed);
                 head(0xdf, fields.len()).into_iter().chain(members).collect()
@@ -68,7 +70,9 @@ pub fn pack(json: &str) -> Vec<u8> {
 pub fn chunk_message(tag: &str, events: &[(Time, &str)], chunk: &str) -> Vec<u8> {
     let entries = Vec::from_iter(events.iter().flat_map(|((seconds, nanoseconds), record)| {
         let time = match nanoseconds {
-            Some(nanoseconds) => [&[0xd7, 0][..], &seconds.to_be_bytes(), &nanoseconds.to_be_bytes()].concat(),
+            Some(nanoseconds) => {
+                [&[0xd7, 0][..], &seconds.to_be_bytes(), &nanoseconds.to_be_bytes()].concat()
+            }
             None => pack(&seconds.to_string()),
         };
         [vec![0x92], time, pack(record)].concat()

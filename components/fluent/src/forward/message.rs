@@ -1,0 +1,157 @@
+//! A message's envelope: its tag, its options, and its entries still encoded.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use bytes::Bytes;
+
+use super::msgpack::{Head, Reader};
+use super::values::escaped;
+use super::{Encoding, Refusal, json};
+
+/// Of a tag, which is copied into every record, and of a chunk's id, which is held until the ack.
+const MAX_NAME_BYTES: usize = 4096;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Layout {
+    /// A time and a record, in no array of their own.
+    Single,
+    /// Entries back to back.
+    Plain,
+    Gzip,
+    Zstd,
+}
+
+#[derive(Debug)]
+pub struct Message {
+    pub tag: String,
+    /// The answer that the sender waits for, which names the chunk.
+    pub ack: Option<Vec<u8>>,
+    pub(super) layout: Layout,
+    entries: Bytes,
+}
+
+#[derive(Default)]
+struct Options<'a> {
+    /// Still encoded, to be echoed byte for byte.
+    chunk: Option<&'a [u8]>,
+    compressed: Option<&'a [u8]>,
+}
+
+impl Message {
+    /// Reads one whole value of the stream. `None` for a heartbeat.
+    pub fn parse(frame: Bytes, encoding: Encoding) -> Result<Option<Self>, Refusal> {
+        let frame = if encoding == Encoding::Json { json::to_msgpack(&frame)?.into() } else { frame };
+        let mut reader = Reader::new(&frame);
+        let length = match reader.head()? {
+            Head::Nil => return Ok(None),
+            Head::Array(length @ 2..) => length,
+            _ => return Err(Refusal::invalid("it is not an array of a tag and events")),
+        };
+        let tag = escaped(name("tag", reader.text())?);
+        let start = reader.position;
+        let (entries, layout, used) = match reader.peek()? {
+            Head::Text(_) => (reader.text().unwrap_or_default(), None, 2),
+            Head::Array(_) if !has_time_with_metadata(reader) => {
+                let mut list = Reader::new(reader.skip()?);
+                list.head()?;
+                (list.rest(), Some(Layout::Plain), 2)
+            }
+            _ if length == 2 => return Err(Refusal::invalid("it has a time and no record")),
+            _ => {
+                reader.skip()?;
+                reader.skip()?;
+                (&frame[start..reader.position], Some(Layout::Single), 3)
+            }
+        };
+        let options = if length > used { Options::read(reader)? } else { Options::default() };
+        let layout = match (layout, options.compressed) {
+            (Some(layout), _) => layout,
+            (None, None | Some(b"text")) => Layout::Plain,
+            (None, Some(b"gzip")) => Layout::Gzip,
+            (None, Some(b"zstd")) => Layout::Zstd,
+            _ => return Err(Refusal::invalid("the option `compressed` is not gzip, zstd or text")),
+        };
+        let ack = options.chunk.map(|chunk| ack(chunk, encoding)).transpose()?;
+        Ok(Some(Self { tag, ack, layout, entries: frame.slice_ref(entries) }))
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        matches!(self.layout, Layout::Gzip | Layout::Zstd)
+    }
+
+    /// About how many bytes the entries take once expanded. Never a bound.
+    pub fn size_hint(&self) -> usize {
+        if self.is_compressed() {
+            freshet_codec::expanded_size_hint(&self.entries)
+        } else {
+            self.entries.len()
+        }
+    }
+
+    /// The entries, from every gzip member or zstd frame.
+    pub(super) fn expanded(&self, limit: usize) -> Result<Cow<'_, [u8]>, Refusal> {
+        if !self.is_compressed() || self.entries.is_empty() {
+            return Ok(Cow::Borrowed(&self.entries));
+        }
+        let (packed, most, mut expanded) = (&self.entries[..], limit as u64 + 1, Vec::new());
+        let read = if self.layout == Layout::Gzip {
+            flate2::bufread::MultiGzDecoder::new(packed).take(most).read_to_end(&mut expanded)
+        } else {
+            zstd::Decoder::with_buffer(packed).and_then(|frames| frames.take(most).read_to_end(&mut expanded))
+        };
+        match read {
+            Ok(length) if length > limit => Err(Refusal::TooLarge(limit)),
+            Ok(_) => Ok(Cow::Owned(expanded)),
+            Err(error) => Err(Refusal::invalid(format!("its compressed entries are damaged: {error}"))),
+        }
+    }
+}
+
+/// Tells Message mode's `[time, metadata]` from Forward mode's list of entries.
+fn has_time_with_metadata(mut reader: Reader<'_>) -> bool {
+    reader.head() == Ok(Head::Array(2))
+        && matches!(reader.peek(), Ok(Head::Int(_) | Head::Float(_) | Head::Ext(_)))
+        && reader.skip().is_ok()
+        && matches!(reader.head(), Ok(Head::Map(_)))
+}
+
+fn name<'a>(what: &str, text: Option<&'a [u8]>) -> Result<&'a [u8], Refusal> {
+    text.filter(|text| text.len() <= MAX_NAME_BYTES).ok_or_else(|| {
+        Refusal::invalid(format!("its {what} is not a string of at most {MAX_NAME_BYTES} bytes"))
+    })
+}
+
+fn ack(chunk: &[u8], encoding: Encoding) -> Result<Vec<u8>, Refusal> {
+    let id = name("chunk id", Reader::new(chunk).text())?;
+    Ok(match encoding {
+        Encoding::MessagePack => [b"\x81\xa3ack", chunk].concat(),
+        Encoding::Json => serde_json::json!({"ack": escaped(id)}).to_string().into_bytes(),
+    })
+}
+
+impl<'a> Options<'a> {
+    fn read(mut reader: Reader<'a>) -> Result<Self, Refusal> {
+        let mut options = Self::default();
+        let length = match reader.head()? {
+            Head::Nil => 0,
+            Head::Map(length) => length,
+            _ => return Err(Refusal::invalid("its options are not a map")),
+        };
+        for _ in 0..length {
+            let (key, mut value) = (Reader::new(reader.skip()?).text(), Reader::new(reader.skip()?));
+            match (key.unwrap_or_default(), value.peek()?) {
+                (_, Head::Nil) => {}
+                (b"chunk", _) => options.chunk = Some(value.rest()),
+                (b"compressed", _) => options.compressed = Some(value.text().unwrap_or_default()),
+                (b"fluent_signal", Head::Int(1..)) => {
+                    return Err(Refusal::invalid(
+                        "it holds Fluent Bit's metrics or traces, and only logs are read",
+                    ));
+                }
+                _ => {}
+            }
+        }
+        Ok(options)
+    }
+}

@@ -1,0 +1,37 @@
+//! The Forward protocol as bytes: where a message ends, what it says, and the log records that it becomes.
+
+mod events;
+mod framing;
+mod json;
+mod message;
+pub mod msgpack;
+#[cfg(test)]
+mod tests;
+mod values;
+
+pub use events::{Events, Mapping};
+pub use framing::{Encoding, Framer};
+pub use message::Message;
+
+/// Why a message was not taken.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the data ends inside the value at byte {0}")]
+    Truncated(usize),
+    #[error("byte {0} is 0xc1, which MessagePack never uses")]
+    Reserved(usize),
+    #[error("it is larger than {0} bytes; raise max_message_size, or have the sender make smaller chunks")]
+    TooLarge(usize),
+    #[error(
+        "decoded, it takes over {0} bytes; raise max_message_size, or have the sender make smaller chunks"
+    )]
+    TooCostly(usize),
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Refusal {
+    fn invalid(why: impl Into<String>) -> Self {
+        Self::Invalid(why.into())
+    }
+}

@@ -1,0 +1,8 @@
+//! Fluentd: a receiver for its Forward protocol, and the import of its configuration.
+
+mod forward;
+mod import;
+mod receiver;
+
+pub use import::import_config;
+pub use receiver::{FLUENT_FORWARD, FLUENTFORWARD};

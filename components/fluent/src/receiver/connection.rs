@@ -1,0 +1,187 @@
+//! One sender, from its handshake to its last message.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use freshet_model::otlp::{ResourceLogs, ScopeLogs};
+use freshet_model::{Batch, Data, Outcome, Receipt, Signal};
+use freshet_net::{Connection, Stream};
+use freshet_runtime::Context;
+use tokio::io::{ReadHalf, WriteHalf};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::acks::{self, Due};
+use super::chunks::{ChunkKey, Chunks};
+use super::handshake::{Challenge, Security};
+use super::inbox::{Frame, Memory};
+use super::tally::{Tally, Trouble};
+use crate::forward::{Events, Mapping, Message, Refusal};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_PING_BYTES: usize = 4096;
+/// Up to this size, decoding costs less than the trip to the CPU pool.
+const MAX_INLINE_BYTES: usize = 8 << 10;
+/// The memory that is reserved for each byte of entries, until the true size is known.
+const USUAL_GROWTH: usize = 6;
+
+type Inbox<'a> = super::inbox::Inbox<'a, ReadHalf<Box<dyn Stream>>>;
+
+/// What all connections share.
+pub(super) struct Server {
+    pub context: Context,
+    pub memory: Memory,
+    pub mapping: Mapping,
+    pub security: Option<Security>,
+    pub chunks: Arc<Chunks>,
+    pub tally: Arc<Tally>,
+    /// Tasks that wait for delivery. They must not hold the outlet, or the pipelines would never drain.
+    pub followers: TaskTracker,
+}
+
+/// A message that was not taken.
+struct NotTaken {
+    why: String,
+    /// Hanging up tells such a sender at once. Any other would only lose what it has written since.
+    sender_waits: bool,
+}
+
+impl Server {
+    pub async fn serve(self: Arc<Self>, connection: Connection) {
+        let peer = connection.peer.map_or_else(|| "the Unix socket".to_owned(), |peer| peer.to_string());
+        let note = |trouble, why: &str| self.tally.note(trouble, 1, format_args!("from {peer}: {why}"));
+        let (reader, mut writer) = tokio::io::split(connection.stream);
+        let mut inbox = Inbox::new(reader, &self.memory);
+        if let Some(security) = &self.security {
+            match tokio::time::timeout(HANDSHAKE_TIMEOUT, greet(security, &mut inbox, &mut writer)).await {
+                Ok(Ok(true)) => {}
+                Ok(Ok(false)) => return,
+                Ok(Err(why)) => return note(Trouble::Stranger, &why),
+                Err(_) => return note(Trouble::Stranger, &format!("no PING within {HANDSHAKE_TIMEOUT:?}")),
+            }
+        }
+        let ((dues, queue), hang_up) = (mpsc::channel(acks::MAX_OUTSTANDING), CancellationToken::new());
+        self.followers.spawn(acks::write_all(writer, queue, hang_up.clone()));
+        while let Some(next) = hang_up.run_until_cancelled(inbox.next(self.mapping.max_message_size)).await {
+            let frame = match next {
+                Ok(Some(frame)) => frame,
+                Ok(None) => return,
+                Err(why) => return note(Trouble::Refused, &why),
+            };
+            match self.take(frame, &peer).await {
+                Ok(None) => {}
+                Ok(Some(due)) => tokio::select! {
+                    biased;
+                    _ = dues.send(due) => {}
+                    () = self.context.stop.cancelled(), if dues.capacity() == 0 => return,
+                },
+                Err(NotTaken { why, sender_waits }) => {
+                    note(Trouble::Refused, &why);
+                    if sender_waits {
+                        return;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Sends a message's events on as one batch, and returns the ack that it asks for.
+    async fn take(&self, frame: Frame<'_>, peer: &str) -> Result<Option<Due>, NotTaken> {
+        let (Frame { bytes, encoding, mut claim }, mapping) = (frame, self.mapping);
+        let is_large = bytes.len() > MAX_INLINE_BYTES;
+        let parsed = self.compute(is_large, move || Message::parse(bytes, encoding)).await;
+        let Some(message) = parsed.map_err(|why| NotTaken { why, sender_waits: false })? else {
+            return Ok(None);
+        };
+
+        self.context.stop.run_until_cancelled(self.context.outlet.room(Signal::Logs)).await;
+        claim.grow_to(message.size_hint().min(mapping.max_message_size).saturating_mul(USUAL_GROWTH)).await;
+        let sender_waits = message.ack.is_some();
+        let decoding = self.compute(is_large || message.is_compressed(), move || {
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+            let mut events = message.events(mapping, now)?;
+            let scope =
+                ScopeLogs { log_records: std::mem::take(&mut events.records), ..ScopeLogs::default() };
+            let data = Data::Logs(vec![ResourceLogs { scope_logs: vec![scope], ..ResourceLogs::default() }]);
+            Ok((data.heap_bytes(), data, events, message.tag, message.ack))
+        });
+        let (size, data, Events { irregular, first_flaw, digest, .. }, tag, ack) =
+            decoding.await.map_err(|why| NotTaken { why, sender_waits })?;
+        claim.reservation.resize(size);
+
+        let key = ack.as_ref().map(|ack| ChunkKey::new(ack, &tag, digest));
+        let (verdict, is_new) = key.map(|key| self.chunks.admit(key, Instant::now())).unzip();
+        let due = ack.zip(verdict).map(|(ack, verdict)| Due { ack, verdict });
+        if is_new == Some(false) {
+            self.tally.note(Trouble::Resent, 1, format_args!("from {peer}, tag {tag:?}"));
+            return Ok(due);
+        }
+        if irregular > 0 {
+            self.tally.note(
+                Trouble::Irregular,
+                irregular,
+                format_args!("from {peer}, tag {tag:?}: {first_flaw}"),
+            );
+        }
+        let receipt = self.follow(tag, data.records(), key);
+        if data.records() == 0 {
+            receipt.delivered();
+        } else {
+            let batch = Batch::new(data, claim.reservation, receipt);
+            self.context.outlet.send(if key.is_some() { batch } else { batch.accepted() }).await;
+        }
+        Ok(due)
+    }
+
+    async fn compute<T: Send + 'static>(
+        &self,
+        is_heavy: bool,
+        job: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, String> {
+        let done = if is_heavy { self.context.cpu.run(job).await } else { Ok(job()) };
+        done.map_err(|panicked| panicked.to_string())?.map_err(|refusal| refusal.to_string())
+    }
+
+    /// A receipt whose outcome is counted and decides the chunk's ack, whether or not its connection lasts.
+    fn follow(&self, tag: String, records: usize, chunk: Option<ChunkKey>) -> Receipt {
+        let ((receipt, pending), tally, chunks) = (Receipt::new(), self.tally.clone(), self.chunks.clone());
+        tally.received(records);
+        self.followers.spawn(async move {
+            let mut settled = pending.wait().await;
+            let note =
+                |trouble, count| tally.note(trouble, count, format_args!("tag {tag:?}: {}", settled.reason));
+            settled.rejected_records.sort_unstable();
+            settled.rejected_records.dedup();
+            match (settled.outcome, settled.rejected_records.len()) {
+                (Outcome::Delivered, _) => {}
+                (Outcome::Rejected, 0) => note(Trouble::Rejected, records),
+                (Outcome::Rejected, known) => note(Trouble::Rejected, known.min(records)),
+                (Outcome::Failed, _) if chunk.is_some() => note(Trouble::Unacked, records),
+                (Outcome::Failed, _) => note(Trouble::Lost, records),
+            }
+            if let Some(key) = chunk {
+                // Sending rejected events again cannot help, and would block the sender's buffer for good.
+                chunks.settle(key, settled.outcome != Outcome::Failed, Instant::now());
+            }
+        });
+        receipt
+    }
+}
+
+/// False if the client leaves without a word, as a TCP heartbeat does.
+async fn greet(
+    security: &Security,
+    inbox: &mut Inbox<'_>,
+    writer: &mut WriteHalf<Box<dyn Stream>>,
+) -> Result<bool, String> {
+    let challenge = Challenge::new(security);
+    if acks::write(writer, &challenge.helo()).await.is_err() {
+        return Ok(false);
+    }
+    let ping = inbox.next(MAX_PING_BYTES).await.map_err(|_| "invalid ping message")?;
+    let Some(ping) = ping else { return Ok(false) };
+    let (pong, verdict) = challenge.pong(&ping.bytes);
+    let answered = acks::write(writer, &pong).await.is_ok();
+    verdict.map(|()| answered).map_err(str::to_owned)
+}

@@ -1,0 +1,96 @@
+//! What the receiver has done, for the log and the summary.
+
+use std::fmt::Display;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use freshet_config::ComponentId;
+use freshet_model::Signal;
+use freshet_runtime::Section;
+
+/// For each kind of trouble, so that senders cannot fill the log.
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy)]
+pub(super) enum Trouble {
+    Stranger,
+    Refused,
+    Resent,
+    Irregular,
+    Unacked,
+    Rejected,
+    Lost,
+}
+
+impl Trouble {
+    const ALL: [Self; 7] = [
+        Self::Stranger,
+        Self::Refused,
+        Self::Resent,
+        Self::Irregular,
+        Self::Unacked,
+        Self::Rejected,
+        Self::Lost,
+    ];
+
+    fn label(self) -> &'static str {
+        match self {
+            Self::Stranger => "failed handshakes",
+            Self::Refused => "messages refused, and not acked",
+            Self::Resent => "chunks that came again, and were passed on once",
+            Self::Irregular => "irregular events, kept as they came",
+            Self::Unacked => "events not stored, and left for their sender to resend",
+            Self::Rejected => "events rejected",
+            Self::Lost => "events not stored, whose sender asked for no ack",
+        }
+    }
+}
+
+pub(super) struct Tally {
+    id: ComponentId,
+    counts: Mutex<Counts>,
+}
+
+#[derive(Default)]
+struct Counts {
+    received: u64,
+    /// How many of each kind, and when it was last logged.
+    troubles: [(usize, Option<Instant>); Trouble::ALL.len()],
+}
+
+impl Tally {
+    pub fn new(id: ComponentId) -> Self {
+        Self { id, counts: Mutex::default() }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Counts> {
+        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn received(&self, records: usize) {
+        self.lock().received += records as u64;
+    }
+
+    pub fn note(&self, trouble: Trouble, count: usize, latest: impl Display) {
+        let (total, warned) = &mut self.lock().troubles[trouble as usize];
+        *total += count;
+        if warned.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
+            *warned = Some(Instant::now());
+            tracing::warn!("{}: {}: {total} so far; {latest}", self.id, trouble.label());
+        }
+    }
+
+    pub fn section(&self) -> Section {
+        let counts = self.lock();
+        let mut section = Section::new(&self.id, format!("received {}", Signal::Logs.count(counts.received)));
+        for (trouble, (count, _)) in Trouble::ALL.into_iter().zip(counts.troubles) {
+            let line = format!("{}: {count}", trouble.label());
+            match trouble {
+                _ if count == 0 => {}
+                Trouble::Rejected | Trouble::Lost => section.add_problem(line),
+                _ => section.details.push(line),
+            }
+        }
+        section
+    }
+}
