@@ -12,10 +12,13 @@ import (
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/transformprocessor"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/receiver/awss3receiver"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/receiver/fluentforwardreceiver"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/confmap/provider/envprovider"
 	"go.opentelemetry.io/collector/confmap/provider/fileprovider"
+	"go.opentelemetry.io/collector/exporter/otlpexporter"
+	"go.opentelemetry.io/collector/exporter/otlphttpexporter"
 	"go.opentelemetry.io/collector/otelcol"
 	"go.opentelemetry.io/collector/processor/batchprocessor"
 	"go.opentelemetry.io/collector/receiver/otlpreceiver"
@@ -23,11 +26,13 @@ import (
 )
 
 func components() (otelcol.Factories, error) {
-	receivers, receiverErr := otelcol.MakeFactoryMap(awss3receiver.NewFactory(), otlpreceiver.NewFactory())
+	receivers, receiverErr := otelcol.MakeFactoryMap(
+		awss3receiver.NewFactory(), fluentforwardreceiver.NewFactory(), otlpreceiver.NewFactory())
 	processors, processorErr := otelcol.MakeFactoryMap(
 		batchprocessor.NewFactory(), filterprocessor.NewFactory(), transformprocessor.NewFactory())
 	exporters, exporterErr := otelcol.MakeFactoryMap(
-		awss3exporter.NewFactory(), clickhouseexporter.NewFactory(), fileexporter.NewFactory())
+		awss3exporter.NewFactory(), clickhouseexporter.NewFactory(), fileexporter.NewFactory(),
+		otlpexporter.NewFactory(), otlphttpexporter.NewFactory())
 	factories := otelcol.Factories{
 		Receivers:  receivers,
 		Processors: processors,

@@ -57,16 +57,22 @@ var peer = collector{
 				},
 			}
 		}
-		config := pipeline(w, receivers, object{
-			"endpoint": at.clickhouse, "database": at.database, "async_insert": false, "timeout": "60s",
-			"sending_queue": object{
-				"sizer": "items", "queue_size": max(40_000, w.archive.records), "num_consumers": 2, "block_on_overflow": true,
-				"batch": object{"min_size": 8000, "max_size": 65_000, "flush_timeout": "200ms"},
-			},
-		})
-		config["service"].(object)["telemetry"] = object{"metrics": object{"level": "none"}, "logs": object{"level": "warn"}}
-		return config
+		clickhouse := object{"endpoint": at.clickhouse, "database": at.database}
+		return tunedForPeer(pipeline(w, receivers, clickhouse), w.archive.records)
 	},
+}
+
+// tunedForPeer adds the Go collector's own settings. Its queue must hold the largest request.
+func tunedForPeer(config object, largestRequest int) object {
+	maps.Copy(config["exporters"].(object)["clickhouse"].(object), object{
+		"async_insert": false, "timeout": "60s",
+		"sending_queue": object{
+			"sizer": "items", "queue_size": max(40_000, largestRequest), "num_consumers": 2, "block_on_overflow": true,
+			"batch": object{"min_size": 8000, "max_size": 65_000, "flush_timeout": "200ms"},
+		},
+	})
+	config["service"].(object)["telemetry"] = object{"metrics": object{"level": "none"}, "logs": object{"level": "warn"}}
+	return config
 }
 
 func minute(number int) string {

@@ -30,9 +30,14 @@ type liveWorkload struct {
 	generate func(address string, duration time.Duration) (traffic, error)
 	// serveEmpty, if there is one, accepts the same traffic and does nothing with it.
 	serveEmpty func(net.Listener) error
+	// compared says that the Go collector runs the same config, and is measured too.
+	compared bool
 }
 
-var liveWorkloads = []liveWorkload{dbatcherRows}
+var liveWorkloads = []liveWorkload{dbatcherRows, packedForward}
+
+// largestLiveRequest is the most records that a receiver of the Go collector passes on at once.
+const largestLiveRequest = 10_000
 
 type traffic struct {
 	requests, records int
@@ -46,25 +51,36 @@ type liveSample struct {
 
 func (s liveSample) requestRate() float64 { return float64(s.requests) / s.seconds }
 
+func (s liveSample) recordRate() float64 { return float64(s.records) / s.seconds }
+
+func (s liveSample) recordsPerCPUSecond() float64 { return float64(s.records) / s.cpu }
+
 type liveResult struct {
-	name           string
-	freshet, empty []liveSample
+	workload             liveWorkload
+	freshet, peer, empty []liveSample
 }
 
-func (w liveWorkload) measureAll(runs int, duration time.Duration, servers *servers) (liveResult, error) {
-	r := liveResult{name: w.name}
+func (w liveWorkload) measureAll(runs int, duration time.Duration, alone bool, servers *servers) (liveResult, error) {
+	r := liveResult{workload: w}
 	for _, statement := range w.schema {
 		if problem := query(servers, statement); problem != "" {
 			return r, errors.New(problem)
 		}
 	}
 	for range runs {
-		s, err := w.measure(duration, servers)
+		s, err := w.measure(freshet, duration, servers)
 		if err != nil {
 			return r, err
 		}
 		log.Printf("%s, %s: %+v", w.name, freshet.name, s)
 		r.freshet = append(r.freshet, s)
+		if w.compared && !alone {
+			if s, err = w.measure(peer, duration, servers); err != nil {
+				return r, fmt.Errorf("%s: %w", peer.name, err)
+			}
+			log.Printf("%s, %s: %+v", w.name, peer.name, s)
+			r.peer = append(r.peer, s)
+		}
 		if w.serveEmpty != nil {
 			if s, err = w.measureEmpty(duration); err != nil {
 				return r, err
@@ -77,7 +93,7 @@ func (w liveWorkload) measureAll(runs int, duration time.Duration, servers *serv
 }
 
 // measure runs the collector once, and fails unless as many rows arrive as it accepted.
-func (w liveWorkload) measure(duration time.Duration, servers *servers) (liveSample, error) {
+func (w liveWorkload) measure(c collector, duration time.Duration, servers *servers) (liveSample, error) {
 	rows := &sink{engine: forwardTo(servers.engine)}
 	clickhouse := httptest.NewServer(rows)
 	defer clickhouse.Close()
@@ -86,10 +102,15 @@ func (w liveWorkload) measure(duration time.Duration, servers *servers) (liveSam
 		return liveSample{}, err
 	}
 	path := filepath.Join(servers.scratch, "live.yaml")
-	if err := writeConfig(path, w.config(address, object{"endpoint": clickhouse.URL})); err != nil {
+	config, drain := w.config(address, object{"endpoint": clickhouse.URL}), drainsItself
+	if c.name == peer.name {
+		// It answers before it has exported, so it is stopped only once the rows are there.
+		config, drain = tunedForPeer(config, largestLiveRequest), rows.awaitNative
+	}
+	if err := writeConfig(path, config); err != nil {
 		return liveSample{}, err
 	}
-	s, err := w.underLoad(address, duration, freshet.argv[0], "--config", path)
+	s, err := w.underLoad(address, duration, pinned(c.env, c.argv[0], "--config", path), drain)
 	if err != nil {
 		return s, err
 	}
@@ -106,12 +127,20 @@ func (w liveWorkload) measureEmpty(duration time.Duration) (liveSample, error) {
 	if err != nil {
 		return liveSample{}, err
 	}
-	return w.underLoad(address, duration, os.Args[0], "-serve-empty", address, "-only", "^"+regexp.QuoteMeta(w.name)+"$")
+	server := pinned(nil, os.Args[0], "-serve-empty", address, "-only", "^"+regexp.QuoteMeta(w.name)+"$")
+	return w.underLoad(address, duration, server, drainsItself)
 }
 
-// underLoad starts a server on its core, sends it traffic, and stops it. Its CPU time includes draining.
-func (w liveWorkload) underLoad(address string, duration time.Duration, argv ...string) (s liveSample, err error) {
+func pinned(env []string, argv ...string) *exec.Cmd {
 	server := exec.Command("taskset", slices.Concat([]string{"-c", collectorCore}, argv)...)
+	server.Env = slices.Concat(os.Environ(), env)
+	return server
+}
+
+func drainsItself(int) {}
+
+// underLoad starts a server, sends it traffic, and stops it. Its CPU time includes draining.
+func (w liveWorkload) underLoad(address string, duration time.Duration, server *exec.Cmd, drain func(records int)) (s liveSample, err error) {
 	var output strings.Builder
 	server.Stdout, server.Stderr = &output, &output
 	if err := server.Start(); err != nil {
@@ -119,6 +148,7 @@ func (w liveWorkload) underLoad(address string, duration time.Duration, argv ...
 	}
 	var loadErr, peakErr error
 	s.traffic, loadErr = w.generatePinned(address, duration)
+	drain(s.records)
 	s.peakMiB, peakErr = peakMiB(server.Process.Pid)
 	if err := errors.Join(loadErr, peakErr, server.Process.Signal(syscall.SIGTERM), server.Wait()); err != nil {
 		return s, fmt.Errorf("%w\n%s", err, &output)

@@ -1,4 +1,4 @@
-// Command run measures Freshet and the Go collector in turn on the same archives, then Freshet under live traffic,
+// Command run measures Freshet and the Go collector in turn on the same archives, then under live traffic,
 // and prints the results as Markdown. scripts/bench builds what it needs and starts it from the root of the repository.
 package main
 
@@ -79,13 +79,13 @@ func benchmark(replays []workload, live []liveWorkload) error {
 	}
 	var liveResults []liveResult
 	for _, w := range live {
-		r, err := w.measureAll(*runs, *duration, servers)
+		r, err := w.measureAll(*runs, *duration, *alone, servers)
 		if err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}
 		liveResults = append(liveResults, r)
 	}
-	return publish(liveTable(liveResults))
+	return errors.Join(publish(liveTable(liveResults)), publish(comparedTable(liveResults)))
 }
 
 func publish(table markdownTable) error {

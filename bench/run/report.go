@@ -67,17 +67,45 @@ func liveTable(results []liveResult) markdownTable {
 		"Requests per CPU second, Freshet / empty handler", "Peak MiB", "Rows per insert",
 	}}
 	for _, r := range results {
+		if r.workload.compared {
+			continue
+		}
 		ours := func(field func(liveSample) float64) string { return shown("%.0f", medianOf(r.freshet, field)) }
 		compared := func(field func(liveSample) float64) string {
 			return both("%.0f", medianOf(r.freshet, field), medianOf(r.empty, field))
 		}
 		table.rows = append(table.rows, []string{
-			r.name,
-			ours(func(s liveSample) float64 { return float64(s.records) / s.seconds }),
+			r.workload.name,
+			ours(liveSample.recordRate),
 			compared(liveSample.requestRate),
 			compared(func(s liveSample) float64 { return float64(s.requests) / s.cpu }),
 			ours(func(s liveSample) float64 { return s.peakMiB }),
 			ours(func(s liveSample) float64 { return s.rowsPerInsert }),
+		})
+	}
+	return table
+}
+
+func comparedTable(results []liveResult) markdownTable {
+	table := markdownTable{name: "live against Go", columns: []string{
+		"Traffic", "Records a second, Freshet / Go", "Records per CPU second, Freshet / Go", "CPU ratio",
+		"Peak MiB, Freshet / Go", "Rows per insert, Freshet / Go",
+	}}
+	for _, r := range results {
+		if !r.workload.compared {
+			continue
+		}
+		pair := func(field func(liveSample) float64) string {
+			return both("%.0f", medianOf(r.freshet, field), medianOf(r.peer, field))
+		}
+		ratio := 0.0
+		if len(r.peer) > 0 {
+			ratio = medianOf(r.freshet, liveSample.recordsPerCPUSecond) / medianOf(r.peer, liveSample.recordsPerCPUSecond)
+		}
+		table.rows = append(table.rows, []string{
+			r.workload.name, pair(liveSample.recordRate), pair(liveSample.recordsPerCPUSecond), shown("%.1f", ratio),
+			pair(func(s liveSample) float64 { return s.peakMiB }),
+			pair(func(s liveSample) float64 { return s.rowsPerInsert }),
 		})
 	}
 	return table

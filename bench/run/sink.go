@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 )
 
 // sink stands in front of the engine. It answers inserts itself, unless the engine is to store them, and keeps
@@ -54,6 +55,20 @@ func (s *sink) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		close(s.complete)
 	}
 	s.nativeRows += rows
+}
+
+// awaitNative gives the Go collector a minute to send that many rows.
+func (s *sink) awaitNative(rows int) {
+	s.lock.Lock()
+	arrived := s.nativeRows >= rows
+	s.expected, s.complete = rows, make(chan struct{})
+	s.lock.Unlock()
+	if !arrived {
+		select {
+		case <-s.complete:
+		case <-time.After(time.Minute):
+		}
+	}
 }
 
 func (s *sink) rows() (int, error) {
