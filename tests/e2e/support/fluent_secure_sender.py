@@ -21,7 +21,9 @@ def main(port: str, ca_file: str, key: str, user: str, password: str) -> None:
     answers = msgpack.Unpacker(stream.makefile("rb", buffering=0))
     _, helo = next(answers)
     proof = digest("salt", "client", helo["nonce"], key)
-    stream.sendall(msgpack.packb(["PING", "client", "salt", proof, user, digest(helo["auth"], user, password)]))
+    stream.sendall(
+        msgpack.packb(["PING", "client", "salt", proof, user, digest(helo["auth"], user, password)])
+    )
     _, admitted, reason, server, server_proof = next(answers)
     if admitted and server_proof != digest("salt", server, helo["nonce"], key):
         sys.exit("the server does not have the key")
