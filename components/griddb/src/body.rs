@@ -63,6 +63,7 @@ fn write(value: &Typed<'_>, column: &Column, out: &mut Vec<u8>) -> Result<(), St
         Typed::Int(number) => text::integer(*number, out),
         // The Web API takes other spellings of zero for an underflow.
         Typed::Float(0.0) => out.extend(b"0.0"),
+        Typed::Float(number) if number.is_nan() => out.extend(b"\"NaN\""),
         Typed::Float(number) if column.type_name.starts_with("FLOAT") => {
             out.extend(format!("{:?}", *number as f32).bytes());
         }

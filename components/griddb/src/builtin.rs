@@ -175,8 +175,8 @@ fn point_values(metric: &Metric, start: u64, flags: u32, point: Point<'_>) -> Ve
     };
     let [sum, min, max] = totals.map(|total| total.map_or(Cell::Null, Cell::Float));
     let floats = [("value", &value), ("sum", &sum), ("min", &min), ("max", &max)].into_iter();
-    let non_finite = floats.filter(|(_, cell)| is_non_finite(cell)).map(|(name, cell)| (name, cell.clone()));
-    let details = object(details(point).into_iter().chain(non_finite));
+    let infinite = floats.filter(|(_, cell)| is_infinite(cell)).map(|(name, cell)| (name, cell.clone()));
+    let details = object(details(point).into_iter().chain(infinite));
     let values: [Cell; POINT.len()] = [
         time(start),
         string(&metric.name),
@@ -245,8 +245,8 @@ fn exemplars(exemplars: &[Exemplar]) -> (&'static str, Cell) {
     ("exemplars", list(exemplars))
 }
 
-pub(crate) fn is_non_finite(cell: &Cell) -> bool {
-    matches!(cell, Cell::Float(number) if !number.is_finite())
+pub(crate) fn is_infinite(cell: &Cell) -> bool {
+    matches!(cell, Cell::Float(number) if number.is_infinite())
 }
 
 // What OTLP leaves unset, or empty, is null in all that follows.

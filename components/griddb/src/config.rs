@@ -22,6 +22,7 @@ const DEFAULT_CHUNK_RECORDS: usize = 10_000;
 const DEFAULT_FLUSH_INTERVAL: Duration = Duration::from_secs(60);
 /// What a server with the default block size holds.
 const DEFAULT_STRING_BYTES: usize = 31 * 1024;
+const DEFAULT_ARRAY_LENGTH: usize = 4000;
 
 /// Checked settings.
 pub(crate) struct Config {
@@ -35,6 +36,7 @@ pub(crate) struct Config {
     pub schema: Option<Container>,
     pub create_container: bool,
     pub max_string_bytes: usize,
+    pub max_array_length: usize,
     /// Tells apart the settings that decide what is stored where.
     pub label: String,
 }
@@ -67,6 +69,7 @@ struct Written {
     #[serde(default)]
     create_container: bool,
     max_string_bytes: Option<NonZeroUsize>,
+    max_array_length: Option<NonZeroUsize>,
 }
 
 #[derive(Deserialize)]
@@ -151,6 +154,7 @@ impl Config {
             schema,
             create_container: written.create_container,
             max_string_bytes: written.max_string_bytes.map_or(DEFAULT_STRING_BYTES, NonZeroUsize::get),
+            max_array_length: written.max_array_length.map_or(DEFAULT_ARRAY_LENGTH, NonZeroUsize::get),
             tls: written.tls,
         })
     }

@@ -88,6 +88,11 @@ impl Declared {
                         for any other key use a COLLECTION"
                 .into());
         }
+        let is_key_type =
+            |column: &Column| matches!(&*column.type_name, "STRING" | "INTEGER" | "LONG" | "TIMESTAMP");
+        if !columns[..key_columns].iter().all(is_key_type) {
+            return Err("a key column is a STRING, INTEGER, LONG or TIMESTAMP".into());
+        }
         Ok(Container { kind: self.kind, key_columns, columns })
     }
 }

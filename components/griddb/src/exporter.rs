@@ -139,7 +139,7 @@ impl Exporter for GridDb {
                 }
             }
         }
-        Ok(self.own.request(tabulated, origin))
+        Ok(self.own.request(tabulated, data.signal(), origin))
     }
 
     fn destination(&self, _signal: Signal) -> Option<String> {

@@ -7,6 +7,7 @@ use freshet_model::{Cell, Signal};
 use freshet_table::{Fitter, Typed};
 
 use crate::builtin::{self, DETAILS, ID};
+use crate::config::Config;
 use crate::container::{Container, Kind};
 use crate::name::shorten;
 use crate::record::{Record, TAG, is_note};
@@ -23,6 +24,7 @@ pub(crate) struct Plan {
     /// For each column, what it takes when the record has no field of its name.
     fallbacks: Vec<Fallback>,
     has_details: bool,
+    max_array_length: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,8 +47,9 @@ struct Matched<'a> {
 }
 
 impl Plan {
-    /// `implicit` is false when the sender or `columns` says what each column takes.
-    pub fn new(name: String, signal: Signal, container: Container, implicit: bool) -> Self {
+    pub fn new(name: String, signal: Signal, container: Container, config: &Config) -> Self {
+        // Otherwise the sender or `columns` says what each column takes.
+        let implicit = signal != Signal::Rows && config.columns.is_none();
         let names = Vec::from_iter(container.columns.iter().map(|column| column.name.to_ascii_lowercase()));
         let fallback = |name: &String| match name.as_str() {
             ID => Fallback::Id,
@@ -68,7 +71,15 @@ impl Plan {
         let open =
             names.iter().cloned().zip(0..).filter(|(name, _)| name != ID && !closed.contains(name)).collect();
         let has_details = signal == Signal::Metrics && implicit && names.iter().any(|name| name == DETAILS);
-        Self { name, signal, open, fallbacks: names.iter().map(fallback).collect(), has_details, container }
+        Self {
+            name,
+            signal,
+            open,
+            fallbacks: names.iter().map(fallback).collect(),
+            has_details,
+            max_array_length: config.max_array_length,
+            container,
+        }
     }
 
     pub fn has_column(&self, name: &str) -> bool {
@@ -100,16 +111,26 @@ impl Plan {
         let mut values = Vec::with_capacity(cells.len() + 1);
         for (index, (cell, column)) in cells.into_iter().zip(&self.container.columns).enumerate() {
             let value = fitter.cell(cell, index, &column.name)?;
-            if !is_finite(&value) {
-                return Err(format!(
-                    "NaN or an infinity does not fit the column {} of {}",
-                    column.name, self.name
-                ));
-            }
+            self.check(&value, column.type_name == "DOUBLE")
+                .map_err(|why| format!("{why} does not fit the column {} of {}", column.name, self.name))?;
             values.push(value);
         }
         values.extend(left_out.into_iter().map(|name| Typed::Text(name.into())));
         Ok(values)
+    }
+
+    /// Left to the server, a NUL would be answered like an outage, and a long array after storing the rows before it.
+    fn check(&self, value: &Typed<'_>, takes_nan: bool) -> Result<(), &'static str> {
+        match value {
+            Typed::Float(number) if number.is_infinite() => Err("an infinity"),
+            Typed::Float(number) if number.is_nan() && !takes_nan => Err("NaN"),
+            Typed::Text(text) if text.contains('\0') => Err("text with a NUL character"),
+            Typed::Array(items) if items.len() > self.max_array_length => {
+                Err("an array longer than max_array_length")
+            }
+            Typed::Array(items) => items.iter().try_for_each(|item| self.check(item, false)),
+            _ => Ok(()),
+        }
     }
 
     fn by_name<'a>(
@@ -205,7 +226,7 @@ impl Plan {
             },
             (Fallback::BuiltIn(index), Cell::List(values)) => values
                 .get(index)
-                .filter(|cell| !(self.has_details && builtin::is_non_finite(cell)))
+                .filter(|cell| !(self.has_details && builtin::is_infinite(cell)))
                 .unwrap_or(&NULL),
             (Fallback::Null | Fallback::BuiltIn(_), _) => &NULL,
         }
@@ -214,12 +235,4 @@ impl Plan {
 
 fn entries(cell: &Cell) -> &[(String, Cell)] {
     if let Cell::Map(entries) = cell { entries } else { &[] }
-}
-
-fn is_finite(value: &Typed<'_>) -> bool {
-    match value {
-        Typed::Float(number) => number.is_finite(),
-        Typed::Array(items) => items.iter().all(is_finite),
-        _ => true,
-    }
 }

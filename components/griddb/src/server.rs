@@ -135,8 +135,7 @@ impl Database for Server {
         let container = self.container(name, signal).await?;
         let types = container.types(self.config.max_string_bytes);
         let types = types.map_err(|why| Refusal::Table(format!("the container {name}: {why}")))?;
-        let implicit = signal != Signal::Rows && self.config.columns.is_none();
-        let plan = Plan::new(name.clone(), signal, container, implicit);
+        let plan = Plan::new(name.clone(), signal, container, &self.config);
         self.check(&plan).map_err(Refusal::Table)?;
         Ok(Schema::new(types, TimeZone::UTC, name.clone(), plan))
     }

@@ -63,19 +63,16 @@ impl<D: Database> OwnTables<D> {
             (_, Some(mapping)) => mapping.tabulate(data).map_err(ExportError::Fatal)?,
             (_, None) => return Err(ExportError::Fatal(format!("no table is set for {}", data.signal()))),
         };
-        Ok(self.request(tabulated, origin))
+        Ok(self.request(tabulated, data.signal(), origin))
     }
 
-    /// The request that stores these rows.
-    pub fn request(&self, tabulated: Tabulated, origin: Option<&Origin>) -> Box<dyn Request> {
+    /// The request that stores these rows, which were made from data of `signal`.
+    pub fn request(&self, tabulated: Tabulated, signal: Signal, origin: Option<&Origin>) -> Box<dyn Request> {
         let live = || Origin::new(JobId::nil(), 0, Token::default()).through(Token::fresh().as_bytes());
         let replayed = origin.is_some();
-        Box::new(Inserts::new(
-            self.schemas.clone(),
-            tabulated,
-            &origin.cloned().unwrap_or_else(live),
-            replayed,
-        ))
+        let inserts =
+            Inserts::new(self.schemas.clone(), tabulated, &origin.cloned().unwrap_or_else(live), replayed);
+        Box::new(inserts.rejecting_blocked(!replayed && signal == Signal::Rows))
     }
 
     /// As [`Exporter::destination`](freshet_runtime::Exporter::destination). An exporter adds what names its server.

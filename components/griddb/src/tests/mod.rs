@@ -77,10 +77,18 @@ async fn values_take_the_form_of_their_columns() {
 
 #[tokio::test]
 async fn what_griddb_cannot_hold_is_rejected() {
-    let script = Script::start("container: c", info("COLLECTION", false, "s STRING, d DOUBLE")).await;
-    let data =
-        logs(json!([["s", "x".repeat(31_744)], ["s", "x".repeat(31_745)], ["d", {"doubleValue": "NaN"}]]));
-    assert_eq!(rejected(&script.send(&data, None).await), [1, 2]);
+    let script =
+        Script::start("container: c", info("COLLECTION", false, "s STRING, d DOUBLE, a LONG_ARRAY")).await;
+    let array = |length| json!({"arrayValue": {"values": vec![json!({"intValue": 1}); length]}});
+    let data = logs(json!([
+        ["s", "x".repeat(31_744), "d", {"doubleValue": "NaN"}, "a", array(4000)],
+        ["s", "x".repeat(31_745)],
+        ["s", "a\0b"],
+        ["d", {"doubleValue": "Infinity"}],
+        ["a", array(4001)],
+    ]));
+    assert_eq!(rejected(&script.send(&data, None).await), [1, 2, 3, 4]);
+    assert_eq!(script.rows()[0]["d"], "NaN");
 }
 
 #[tokio::test]
@@ -149,13 +157,13 @@ async fn a_replayed_record_keeps_its_key_and_no_other_has_it() {
 async fn the_default_layouts_keep_points_and_spans() {
     let script = Script::start("container: c, create_container: true", Value::Null).await;
     let data = metrics(json!([
-        {"name": "g", "gauge": {"dataPoints": [{"asDouble": "NaN"}, {"asInt": "9007199254740993"}]}},
+        {"name": "g", "gauge": {"dataPoints": [{"asDouble": "Infinity"}, {"asInt": "9007199254740993"}]}},
         {"name": "h", "histogram": {"dataPoints": [{"count": 3, "sum": 1.5, "bucketCounts": [1, 2], "explicitBounds": [0.5]}]}},
         {"name": "s", "summary": {"dataPoints": [{"count": "18446744073709551615"}]}},
     ]));
     assert_eq!(rejected(&script.send(&data, None).await), [3]);
     let rows = script.rows();
-    assert_eq!((&rows[0]["value"], &rows[0]["details"]), (&Value::Null, &json!(r#"{"value":"NaN"}"#)));
+    assert_eq!((&rows[0]["value"], &rows[0]["details"]), (&Value::Null, &json!(r#"{"value":"Infinity"}"#)));
     assert_eq!(rows[1]["int_value"], 9_007_199_254_740_993_i64);
     assert_eq!((&rows[2]["metric_type"], &rows[2]["sum"]), (&json!("histogram"), &json!(1.5)));
     assert_eq!(rows[2]["details"], r#"{"explicit_bounds":[0.5],"bucket_counts":[1,2]}"#);
@@ -167,6 +175,20 @@ async fn the_default_layouts_keep_points_and_spans() {
     let found =
         Value::from_iter(["name", "kind", "span_id", "duration", "events"].map(|column| row[column].clone()));
     assert_eq!(found, json!(["get", "Server", "00000000000000ff", 7, r#"[{"name":"e"}]"#]));
+}
+
+#[tokio::test]
+async fn a_missing_container_rejects_live_rows_and_keeps_telemetry() {
+    let script = Script::start("container: c", Value::Null).await;
+    let mut rows = Rows::new(Shape::new("c".parse().unwrap(), vec!["n".to_owned()]).into());
+    rows.push([Cell::Int(1)]).unwrap();
+    assert_eq!(rejected(&script.send(&Data::Rows(vec![rows]), None).await), [0]);
+
+    let mut request = script.exporter.encode(&logs(json!([["n", 1]])), None).unwrap();
+    assert!(finish(&mut *request).await.unwrap_err().to_string().contains("Container not existed"));
+    script.state.lock().unwrap().info = info("COLLECTION", false, "n LONG");
+    assert!(finish(&mut *request).await.unwrap().rejected.is_empty());
+    assert_eq!(script.bodies(), ["[[1]]"]);
 }
 
 #[tokio::test]
