@@ -60,17 +60,24 @@ pub enum Command {
         logs: Vec<std::path::PathBuf>,
     },
     /// Print another tool's config as Freshet's, and say what has no equivalent
-    #[cfg(feature = "dbatcher")]
+    #[cfg(any(feature = "dbatcher", feature = "fluent"))]
     #[command(subcommand)]
     Import(Import),
     /// List the component types in this build
     Components,
 }
 
-#[cfg(feature = "dbatcher")]
+#[cfg(any(feature = "dbatcher", feature = "fluent"))]
 #[derive(Subcommand)]
 pub enum Import {
+    /// Translate Fluentd's fluent.conf; exits with 3 if a part that affects the data has no equivalent
+    #[cfg(feature = "fluent")]
+    Fluentd {
+        /// The file, with those that it includes in their places
+        file: std::path::PathBuf,
+    },
     /// Translate dbatcher's config.toml
+    #[cfg(feature = "dbatcher")]
     Dbatcher {
         /// The TOML file
         file: std::path::PathBuf,

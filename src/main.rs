@@ -3,7 +3,7 @@
 mod cases;
 mod cli;
 mod components;
-#[cfg(feature = "dbatcher")]
+#[cfg(any(feature = "dbatcher", feature = "fluent"))]
 mod import;
 mod logging;
 
@@ -71,8 +71,8 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
                 Ok(summary)
             });
         }
-        #[cfg(feature = "dbatcher")]
-        Some(Command::Import(tool)) => import::run(tool)?,
+        #[cfg(any(feature = "dbatcher", feature = "fluent"))]
+        Some(Command::Import(tool)) => return import::run(tool),
         Some(Command::Components) => {
             print(serde_yaml::to_string(&components::describe(&components::registry()))?)
         }

@@ -8,6 +8,7 @@ mod duration;
 mod error;
 mod expand;
 mod id;
+pub mod import;
 mod node;
 mod redact;
 mod secret;

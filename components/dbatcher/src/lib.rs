@@ -5,6 +5,6 @@ mod log_file;
 mod receiver;
 mod resend;
 
-pub use import::{ImportError, Imported, import_config};
+pub use import::import_config;
 pub use receiver::DBATCHER;
 pub use resend::Resend;

@@ -3,6 +3,7 @@
 mod native_dsn;
 mod section;
 
+use freshet_config::import::{ImportError, Imported, literal, mapping};
 use jiff::tz::TimeZone;
 use serde_yaml::{Mapping, Value};
 
@@ -10,27 +11,6 @@ use self::section::{Lines, Place, Section};
 
 const MAX_ID_CHARS: usize = 64;
 const NO_LIMIT: &str = "connections were unlimited; the exporter's default limit now applies";
-
-/// A configuration made from dbatcher's.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Imported {
-    /// The configuration, with the notes as comments at its head.
-    pub yaml: String,
-    /// What changed or has no equivalent, a line each.
-    pub notes: Vec<String>,
-}
-
-/// Why a file could not be imported, and on which line.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ImportError(String);
-
-impl ImportError {
-    fn new(why: &str) -> Self {
-        Self(one_line(why))
-    }
-}
 
 /// Translates the text of dbatcher's `config.toml`. `timezone` names the zone in which dbatcher ran, if that is not
 /// this machine's.
@@ -40,11 +20,7 @@ pub fn import_config(toml: &str, timezone: Option<&str>) -> Result<Imported, Imp
     let lines = Lines::of(toml);
     let mut import = Import { zone, notes: Vec::new() };
     let config = import.config(Section::parse(toml, &lines)?)?;
-
-    let notes: Vec<_> = import.notes.iter().map(|note| one_line(note)).collect();
-    let comments: String = notes.iter().map(|note| format!("# - {note}\n")).collect();
-    let body = serde_yaml::to_string(&config).map_err(|error| ImportError::new(&error.to_string()))?;
-    Ok(Imported { yaml: format!("# Imported from dbatcher.\n{comments}\n{body}"), notes })
+    Imported::new("dbatcher", &config, &import.notes, &[])
 }
 
 struct Import {
@@ -211,19 +187,4 @@ impl Components {
     fn ids(&self) -> Value {
         self.0.keys().cloned().collect()
     }
-}
-
-fn mapping<const N: usize>(entries: [(&str, Value); N]) -> Mapping {
-    entries.into_iter().map(|(key, value)| (key.into(), value)).collect()
-}
-
-/// A value that is `text` once references have been expanded.
-fn literal(text: &str) -> Value {
-    text.replace('$', "$$").into()
-}
-
-/// Escapes whatever could end a comment or drive a terminal.
-fn one_line(text: &str) -> String {
-    let escaped = |c: char| if c.is_ascii_graphic() { c.to_string() } else { c.escape_debug().to_string() };
-    text.chars().map(escaped).collect()
 }
