@@ -1,0 +1,55 @@
+//! The Forward protocol: a stream's messages do not depend on how it is cut, and each becomes valid OTLP.
+
+#![no_main]
+
+// This module is private to its crate, so it is compiled into this one.
+#[path = "../../../components/fluent/src/forward/mod.rs"]
+#[expect(dead_code)]
+mod forward;
+
+use freshet_codec::{Limits, decode_protobuf, encode_protobuf};
+use freshet_model::otlp::{ResourceLogs, ScopeLogs};
+use freshet_model::{Data, Signal};
+
+use forward::{Encoding, Framer, Mapping, Message};
+
+const MAPPING: Mapping = Mapping { max_message_size: 1 << 16, keep_field_order: true };
+
+libfuzzer_sys::fuzz_target!(|stream: &[u8]| {
+    let Some(encoding) = stream.first().copied().map(Encoding::told_by) else { return };
+    let whole = frames(stream, encoding, stream.len());
+    assert_eq!(whole, frames(stream, encoding, 1));
+    for frame in whole {
+        let Ok(Some(message)) = Message::parse(frame.to_vec().into(), encoding) else { continue };
+        let Ok(events) = message.events(MAPPING, 1) else { continue };
+        let count = events.records.len();
+        assert!(events.irregular <= count);
+        for record in &events.records {
+            assert_eq!(record.attributes.iter().filter(|field| field.key == "fluent.tag").count(), 1);
+        }
+        let scope = ScopeLogs { log_records: events.records, ..ScopeLogs::default() };
+        let data = Data::Logs(vec![ResourceLogs { scope_logs: vec![scope], ..ResourceLogs::default() }]);
+        let mut encoded = Vec::new();
+        encode_protobuf(&data, &mut encoded);
+        let decoded = decode_protobuf(&encoded, Signal::Logs, &Limits::default()).expect("valid OTLP");
+        assert_eq!(decoded.records(), count);
+    }
+});
+
+/// The messages before any error, when the stream arrives `step` bytes at a time.
+fn frames(stream: &[u8], encoding: Encoding, step: usize) -> Vec<&[u8]> {
+    let (mut framer, mut start, mut found) = (Framer::default(), 0, Vec::new());
+    for arrived in (step..=stream.len()).step_by(step) {
+        loop {
+            match framer.end(&stream[start..arrived], encoding, MAPPING.max_message_size) {
+                Ok(Some(length)) => {
+                    found.push(&stream[start..start + length]);
+                    start += length;
+                }
+                Ok(None) => break,
+                Err(_) => return found,
+            }
+        }
+    }
+    found
+}
