@@ -4,7 +4,7 @@
 
 // This module is private to its crate, so it is compiled into this one.
 #[path = "../../../components/fluent/src/forward/mod.rs"]
-#[expect(dead_code)]
+#[expect(dead_code, unused_imports)]
 mod forward;
 
 use freshet_codec::{Limits, decode_protobuf, encode_protobuf};
