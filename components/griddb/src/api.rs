@@ -65,6 +65,8 @@ impl Failure {
             // Rows always have a value for each column that is known, so the columns are not as known.
             (400, Some("Row data is invalid")) => Self::Other(Refusal::Table(text)),
             (400, Some(_)) | (413, _) => Self::Content(text),
+            // Not an outage, despite its status.
+            (500, Some(message)) if message.contains("composite row key") => Self::Content(text),
             (404, Some(_)) => Self::Missing(text),
             (409, _) => Self::Exists(text),
             (408 | 429, _) => Self::Other(Refusal::Unavailable(text)),
@@ -138,6 +140,7 @@ impl Api {
         match self.client().map_err(fatal)?.send(request, MAX_ANSWER_BYTES).await {
             Ok(answer) if answer.status().is_success() => Ok(answer.into_body()),
             Ok(answer) => Err(Failure::of(answer.status().as_u16(), answer.body(), &place)),
+            Err(SendError::Unsent(why)) if why.contains("invalid peer certificate") => Err(fatal(why)),
             Err(SendError::Unsent(why)) => {
                 Err(Failure::Other(Refusal::Unavailable(format!("{place}: {why}"))))
             }

@@ -10,6 +10,7 @@ use freshet_model::text;
 use freshet_table::Typed;
 use jiff::Timestamp;
 
+use crate::config::{DEFAULT_ARRAY_LENGTH, DEFAULT_STRING_BYTES};
 use crate::container::Column;
 use crate::name::shorten;
 use crate::plan::Plan;
@@ -27,6 +28,11 @@ impl Body {
     /// `rows` come from [`Plan::fit`].
     pub fn new(plan: &Plan, rows: &[Vec<Typed<'_>>]) -> Result<Self, String> {
         let (columns, can_overwrite) = (&plan.container.columns, plan.can_overwrite());
+        // GridDB keeps the rows before one that it finds too large. With no key, halving would then repeat them.
+        let mut values = rows.iter().flat_map(|row| &row[..columns.len()]);
+        if plan.container.key_columns == 0 && rows.len() > 1 && values.any(may_be_too_large) {
+            return Err("a row that the server may find too large is sent alone".to_owned());
+        }
         let (mut out, mut keys, mut left_out) = (vec![b'['], Vec::new(), BTreeMap::new());
         let mut container = DefaultHasher::new();
         plan.name.to_ascii_lowercase().hash(&mut container);
@@ -53,6 +59,14 @@ impl Body {
         text::close(b']', &mut out);
         let left_out = left_out.into_iter().map(|(name, count)| (name.to_owned(), count)).collect();
         Ok(Self { json: out.into(), rows: rows.len(), keys, left_out })
+    }
+}
+
+fn may_be_too_large(value: &Typed<'_>) -> bool {
+    match value {
+        Typed::Text(text) => text.len() > DEFAULT_STRING_BYTES,
+        Typed::Array(items) => items.len() > DEFAULT_ARRAY_LENGTH || items.iter().any(may_be_too_large),
+        _ => false,
     }
 }
 

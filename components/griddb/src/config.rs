@@ -21,8 +21,8 @@ use crate::name;
 const DEFAULT_CHUNK_RECORDS: usize = 10_000;
 const DEFAULT_FLUSH_INTERVAL: Duration = Duration::from_secs(60);
 /// What a server with the default block size holds.
-const DEFAULT_STRING_BYTES: usize = 31 * 1024;
-const DEFAULT_ARRAY_LENGTH: usize = 4000;
+pub(crate) const DEFAULT_STRING_BYTES: usize = 31 * 1024;
+pub(crate) const DEFAULT_ARRAY_LENGTH: usize = 4000;
 
 /// Checked settings.
 pub(crate) struct Config {

@@ -5,6 +5,7 @@
 
 mod cells;
 mod stand_in;
+mod tls;
 mod upstream;
 
 use std::net::SocketAddr;
@@ -158,10 +159,10 @@ impl GridDb {
     /// An array of the stored rows: those of a time series by time, others in no promised order.
     #[track_caller]
     pub fn rows(&self, container: &str) -> Value {
-        let path = format!("/containers/{container}/rows");
-        let (status, mut answer) = self.ask("POST", &path, json!({"limit": 1_000_000}));
+        // A plain fetch fails on a name with a dot.
+        let (status, mut answer) = self.ask("POST", "/tql", json!([{"name": container, "stmt": "select *"}]));
         assert_eq!(status, 200, "{container}: {answer}");
-        answer["rows"].take()
+        answer[0]["results"].take()
     }
 
     /// Asks for `path` below the database. The request is not recorded, and meets no fault.

@@ -78,12 +78,12 @@ impl Layout {
                 return refuse(400, 1008, "Illegal column name");
             }
             if !names.insert(column.name.to_lowercase()) {
-                return refuse(500, 145_023, "Duplicate column name");
+                return refuse(500, 145_023, "[145023:JC_ILLEGAL_SCHEMA] Duplicate column name");
             }
         }
         let first = &self.columns[0];
         if self.is_time_series() && !self.rowkey {
-            return refuse(500, 145_023, "Key must be required for time series");
+            return refuse(500, 145_023, "[145023:JC_ILLEGAL_SCHEMA] Key must be required");
         }
         let key_fits = if self.is_time_series() {
             first.r#type == "TIMESTAMP" && first.digits() == 3
@@ -91,7 +91,7 @@ impl Layout {
             !self.rowkey || ["STRING", "INTEGER", "LONG", "TIMESTAMP"].contains(&first.r#type.as_str())
         };
         if !key_fits {
-            return refuse(500, 145_009, "Unsupported row key");
+            return refuse(500, 145_009, "[145009:JC_UNSUPPORTED_KEY_TYPE] Illegal key type");
         }
         if self.is_time_series() && !first.index.is_empty() {
             return refuse(400, 60_081, "Index cannot be made on the row key");
@@ -151,7 +151,7 @@ impl Container {
         if self.layout.is_time_series() {
             rows.sort_by_cached_key(|row| row[0].to_string());
         }
-        json!({"columns": self.layout.columns, "total": rows.len(), "rows": rows})
+        json!([{"results": rows}])
     }
 }
 
@@ -247,7 +247,10 @@ impl StandIn {
             ("GET", ["containers", name, "info"]) => {
                 log_in().and_then(|()| self.find(name)).map(|container| (200, json!(container.layout)))
             }
-            ("POST", ["containers", name, "rows"]) => {
+            // The only query that tests make is `select *`.
+            ("POST", ["tql"]) => {
+                let queries: Value = serde_json::from_str(&call.body).map_err(bad_request)?;
+                let name = queries[0]["name"].as_str().unwrap_or_default();
                 log_in().and_then(|()| self.find(name)).map(|container| (200, container.fetch()))
             }
             ("PUT", ["containers", name, "rows"]) => {

@@ -84,17 +84,18 @@ impl Real {
     }
 
     fn body(&self, call: &Call) -> String {
-        let layout = call.target.ends_with("/containers").then(|| serde_json::from_str(&call.body).ok());
-        let mut layout: Value = layout.flatten().unwrap_or_default();
-        match layout.get_mut("container_name") {
-            Some(Value::String(name)) if !name.is_empty() => {
-                name.push_str(&self.suffix);
-                if super::stand_in::is_name(name) {
-                    self.created.lock().unwrap().push(name.clone());
-                }
-                layout.to_string()
+        let (pointer, creates) = match (call.method.as_str(), call.target.strip_prefix(BASE)) {
+            ("POST", Some("/containers")) => ("/container_name", true),
+            ("POST", Some("/tql")) => ("/0/name", false),
+            _ => return call.body.clone(),
+        };
+        let mut body = call.json();
+        if let Some(Value::String(name)) = body.pointer_mut(pointer).filter(|name| *name != "") {
+            name.push_str(&self.suffix);
+            if creates && super::stand_in::is_name(name) {
+                self.created.lock().unwrap().push(name.clone());
             }
-            _ => call.body.clone(),
         }
+        body.to_string()
     }
 }
