@@ -353,7 +353,7 @@ fn includes_are_read_in_order_from_the_including_file() {
     job.write("conf.d/1.conf", stdout("a"));
     let output =
         import_in(&job, "@include conf.d/*.conf\n@include gone.conf\n@include http://127.0.0.1:1/x\n");
-    output.exits(3).says("conf.d/2.conf:1: this `s3` output is left out; `debug/not_imported_match2`");
+    output.exits(3).says("conf.d/2.conf:1: this `s3` output is left out; `file/not_imported_match2`");
     output.says("fluent.conf:2: there is no file gone.conf").says("fluent.conf:3: only local paths");
 }
 

@@ -8,7 +8,7 @@ use crate::node::{Node, Value};
 use crate::secret::REDACTED;
 
 /// Parts of a key's name, once lowercased and stripped of punctuation.
-const SECRET_WORDS: [&str; 13] = [
+const SECRET_WORDS: [&str; 14] = [
     "password",
     "passwd",
     "passphrase",
@@ -22,6 +22,7 @@ const SECRET_WORDS: [&str; 13] = [
     "accesskey",
     "privatekey",
     "keypem",
+    "sharedkey",
 ];
 /// Keys above this depth are sections and ids, which name no secret.
 const SETTINGS_DEPTH: usize = 2;

@@ -13,6 +13,7 @@ fn secrets_are_hidden_wherever_they_stand() {
     let (_file, path) = file_of("hunter2");
     for entry in [
         "password: hunter2",
+        "security: {shared_key: hunter2}",
         "dsn: 'user:hunter2://x@tcp(db)/'",
         "password: '${yaml:hunter2: x}'",
         "{password:hunter2}",

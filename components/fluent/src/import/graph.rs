@@ -114,7 +114,9 @@ impl Graph<'_> {
                 define(&mut self.exporters, "debug/null".to_owned(), Mapping::new())
             }
             Output::Unsupported => {
-                define(&mut self.exporters, format!("debug/not_imported_{name}"), Mapping::new())
+                let settings =
+                    mapping([("path", format!("not_imported_{name}.json").into()), ("append", true.into())]);
+                define(&mut self.exporters, format!("file/not_imported_{name}"), settings)
             }
         };
         (processors, exporter)

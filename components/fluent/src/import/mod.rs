@@ -120,8 +120,8 @@ impl Import {
                 }
             };
             if matches!(output, Output::Unsupported) {
-                let exporter = format!("debug/not_imported_match{}", self.matches.len() + 1);
-                let fate = format!("`{exporter}` counts and drops the events of `{text}`");
+                let exporter = format!("file/not_imported_match{}", self.matches.len() + 1);
+                let fate = format!("`{exporter}` keeps the events of `{text}` in a file");
                 self.report.omit(&place, format_args!("this `{plugin}` output is left out; {fate}"));
             }
             let label = label.map(Into::into);
