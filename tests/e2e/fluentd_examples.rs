@@ -322,3 +322,17 @@ fn a_chunk_that_is_resent_after_a_lost_ack_overwrites_no_rate() {
     rig.deliver(&COUNTERS[3..], "second");
     assert_eq!(rig.rows_put(), rates(1));
 }
+
+#[test]
+fn rows_that_wait_out_an_outage_keep_their_order() {
+    let mut rig = chain("", &[QUICK_RETRIES[0], QUICK_RETRIES[1], "buffer.chunk_limit_records=1"]);
+    rig.database.go_down();
+    send_with_logger(
+        rig.address,
+        &Vec::from_iter(COUNTERS.iter().map(|&(time, record)| ("foo.bar", time, record))),
+    );
+    rig.running.wait_until("it has retried", |_| rig.database.failures() >= 12);
+    rig.database.heal();
+    rig.running.wait_until("all is stored", |_| rig.database.rows("rates").as_array().unwrap().len() == 4);
+    assert_eq!(rig.rows_put(), rates(1));
+}

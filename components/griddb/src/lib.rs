@@ -30,6 +30,7 @@ pub const GRIDDB: ExporterFactory = ExporterFactory {
         let mut defaults = ExporterDefaults::default();
         // The Web API gives a transaction 30 seconds.
         defaults.timeout = Duration::from_secs(60);
+        defaults.ordered_lanes = true;
         defaults.buffer = config::take_buffer(&mut settings)?;
         Ok((Box::new(exporter::GridDb::new(config::Config::read(settings)?, own)), defaults))
     },

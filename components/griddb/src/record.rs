@@ -36,7 +36,7 @@ pub(crate) fn signal_of(shape: &Shape) -> Signal {
 
 /// Notes of the `fluentforward` receiver, which were not among the record's fields.
 pub(crate) fn is_note(key: &str) -> bool {
-    key.starts_with("fluent.")
+    [TAG, BODY_PLACE, "fluent.metadata", "fluent.time"].contains(&key)
 }
 
 impl<'a> Record<&'a Cell> {

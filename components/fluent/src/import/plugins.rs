@@ -147,6 +147,9 @@ fn buffer(mut section: Element, report: &mut Report) -> Result<Mapping, ImportEr
             Some(_) => report.note(&mode.place, format_args!("rows are now flushed every {interval}")),
         }
     }
+    if interval.trim_end_matches(char::is_alphabetic).parse() == Ok(0.0) {
+        interval = "1ms".to_owned();
+    }
     buffer.insert("flush_interval".into(), interval.into());
     if let Some(kind) = section.take("@type").filter(|kind| kind.value.plain() != Some("memory")) {
         report
