@@ -56,6 +56,14 @@ func (a archive) files() ([]string, error) {
 	return filepath.Glob(filepath.Join(a.directory(), "*/*/*/*/*/*.json.gz"))
 }
 
+func provideBucket(client *s3.Client, name string) error {
+	_, err := client.HeadBucket(context.Background(), &s3.HeadBucketInput{Bucket: &name})
+	if err != nil {
+		_, err = client.CreateBucket(context.Background(), &s3.CreateBucketInput{Bucket: &name})
+	}
+	return err
+}
+
 // provide generates and uploads the archive, unless an earlier run has.
 func (a archive) provide(client *s3.Client) error {
 	if err := a.generate(); err != nil {
@@ -66,10 +74,8 @@ func (a archive) provide(client *s3.Client) error {
 		return nil
 	}
 	log.Printf("uploading %s", *bucket)
-	if _, err := client.HeadBucket(ctx, &s3.HeadBucketInput{Bucket: bucket}); err != nil {
-		if _, err := client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: bucket}); err != nil {
-			return err
-		}
+	if err := provideBucket(client, *bucket); err != nil {
+		return err
 	}
 	put := func(key string, body []byte) error {
 		_, err := client.PutObject(ctx, &s3.PutObjectInput{Bucket: bucket, Key: &key, Body: bytes.NewReader(body)})

@@ -71,6 +71,10 @@ func tunedForPeer(config object, largestRequest int) object {
 			"batch": object{"min_size": 8000, "max_size": 65_000, "flush_timeout": "200ms"},
 		},
 	})
+	return withoutTelemetry(config)
+}
+
+func withoutTelemetry(config object) object {
 	config["service"].(object)["telemetry"] = object{"metrics": object{"level": "none"}, "logs": object{"level": "warn"}}
 	return config
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log"
 	"net"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,8 +23,10 @@ type liveWorkload struct {
 	name string
 	// schema is run on the engine first.
 	schema []string
-	// config makes the collector listen on address, and export with the settings in clickhouse.
-	config func(address string, clickhouse object) object
+	// config makes the collector listen on address, and export with the settings in exporter.
+	config func(address string, exporter object) object
+	// toOTLP says that the sink speaks OTLP over gRPC, and not ClickHouse's HTTP.
+	toOTLP bool
 	// generate sends traffic to address for about that long, and counts what was accepted.
 	generate func(address string, duration time.Duration) (traffic, error)
 	// serveEmpty, if there is one, accepts the same traffic and does nothing with it.
@@ -34,10 +35,7 @@ type liveWorkload struct {
 	compared bool
 }
 
-var liveWorkloads = []liveWorkload{dbatcherRows, packedForward}
-
-// largestLiveRequest is the most records that a receiver of the Go collector passes on at once.
-const largestLiveRequest = 10_000
+var liveWorkloads = []liveWorkload{dbatcherRows, packedForward, otlpToOTLP, otlpToOTLPGzip, otlpToClickHouse}
 
 type traffic struct {
 	requests, records int
@@ -94,18 +92,20 @@ func (w liveWorkload) measureAll(runs int, duration time.Duration, alone bool, s
 
 // measure runs the collector once, and fails unless as many rows arrive as it accepted.
 func (w liveWorkload) measure(c collector, duration time.Duration, servers *servers) (liveSample, error) {
-	rows := &sink{engine: forwardTo(servers.engine)}
-	clickhouse := httptest.NewServer(rows)
-	defer clickhouse.Close()
+	to, err := w.startDestination(servers)
+	if err != nil {
+		return liveSample{}, err
+	}
+	defer to.stop()
 	address, err := freeAddress()
 	if err != nil {
 		return liveSample{}, err
 	}
 	path := filepath.Join(servers.scratch, "live.yaml")
-	config, drain := w.config(address, object{"endpoint": clickhouse.URL}), drainsItself
+	config, drain := w.config(address, to.exporter()), drainsItself
 	if c.name == peer.name {
 		// It answers before it has exported, so it is stopped only once the rows are there.
-		config, drain = tunedForPeer(config, largestLiveRequest), rows.awaitNative
+		config, drain = to.tunePeer(config), to.await
 	}
 	if err := writeConfig(path, config); err != nil {
 		return liveSample{}, err
@@ -114,11 +114,11 @@ func (w liveWorkload) measure(c collector, duration time.Duration, servers *serv
 	if err != nil {
 		return s, err
 	}
-	count, err := rows.rows()
+	count, inserts, err := to.received()
 	if err != nil || count != s.records {
 		return s, errors.Join(err, fmt.Errorf("%d records arrived of %d", count, s.records))
 	}
-	s.rowsPerInsert = float64(count) / float64(rows.inserts)
+	s.rowsPerInsert = float64(count) / float64(inserts)
 	return s, nil
 }
 

@@ -40,12 +40,13 @@ func main() {
 	}
 	replays := slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return !wanted.MatchString(w.name) })
 	live := slices.DeleteFunc(slices.Clone(liveWorkloads), func(w liveWorkload) bool { return !wanted.MatchString(w.name) })
+	idle := wanted.MatchString(idleAgent)
 
 	switch {
-	case len(replays)+len(live) == 0:
+	case len(replays)+len(live) == 0 && !idle:
 		err = errors.New("-only matches no workload")
 	case *sendTo == "" && *serveEmpty == "":
-		err = benchmark(replays, live)
+		err = benchmark(replays, live, idle)
 	case len(live) != 1:
 		err = errors.New("-only must match exactly one live workload")
 	case *sendTo != "":
@@ -58,7 +59,7 @@ func main() {
 	}
 }
 
-func benchmark(replays []workload, live []liveWorkload) error {
+func benchmark(replays []workload, live []liveWorkload, idle bool) error {
 	servers, err := startServers()
 	if err != nil {
 		return err
@@ -85,7 +86,14 @@ func benchmark(replays []workload, live []liveWorkload) error {
 		}
 		liveResults = append(liveResults, r)
 	}
-	return errors.Join(publish(liveTable(liveResults)), publish(comparedTable(liveResults)))
+	if err := errors.Join(publish(liveTable(liveResults)), publish(comparedTable(liveResults))); err != nil || !idle {
+		return err
+	}
+	table, err := idleTable(*runs, servers)
+	if err != nil {
+		return err
+	}
+	return publish(table)
 }
 
 func publish(table markdownTable) error {

@@ -77,15 +77,20 @@ func (c collector) command(w workload, at place, directory string) (*exec.Cmd, e
 		argv = slices.Concat([]string{"taskset", "-c", "0"}, argv)
 	}
 	command := exec.Command(argv[0], argv[1:]...)
-	command.Env = slices.Concat(c.env, []string{
-		"HOME=" + directory, "AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + secretKey,
-		"AWS_ENDPOINT_URL=" + at.s3, "AWS_EC2_METADATA_DISABLED=true",
-	})
+	command.Env = slices.Concat(c.env, closedEnvironment(directory, at.s3))
 	if w.defaultGC {
 		command.Env = append(command.Env, "GOGC=100")
 	}
 	command.Stderr = &bytes.Buffer{}
 	return command, writeConfig(path, c.config(w, at))
+}
+
+// closedEnvironment keeps a collector away from AWS and from the user's own credentials.
+func closedEnvironment(home, s3 string) []string {
+	return []string{
+		"HOME=" + home, "AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + secretKey,
+		"AWS_ENDPOINT_URL=" + s3, "AWS_EC2_METADATA_DISABLED=true",
+	}
 }
 
 func writeConfig(path string, config object) error {
