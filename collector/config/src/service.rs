@@ -1,6 +1,7 @@
 //! The `service` section: what runs, and how the collector logs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use freshet_model::Signal;
 use serde::Deserialize;
@@ -8,7 +9,10 @@ use tracing::Level;
 
 use crate::config::{NothingElse, by_id};
 use crate::error::advice;
-use crate::{ComponentId, ConfigError, Settings};
+use crate::{ComponentId, ConfigError, GoDuration, MetricsEndpoint, Settings};
+
+/// Under the 30 seconds that Kubernetes allows by default.
+const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
 
 /// The `service` section.
 #[derive(Debug, Clone)]
@@ -20,6 +24,10 @@ pub struct Service {
     pub pipelines: BTreeMap<ComponentId, Pipeline>,
     /// The collector's own log.
     pub logs: Logs,
+    /// Where its metrics are served, unless they are off.
+    pub metrics: Option<MetricsEndpoint>,
+    /// How long it may take to deliver what it holds, once asked to stop.
+    pub drain_timeout: Duration,
 }
 
 /// One pipeline. Every id is declared, and appears once in its list.
@@ -37,7 +45,7 @@ pub struct Pipeline {
 }
 
 /// How the collector writes its own log.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct Logs {
     /// The least severe level shown.
@@ -58,8 +66,10 @@ impl Service {
         let extensions = without_repeats(settings.take("extensions")?.unwrap_or_default());
         let pipelines = by_id("service::pipelines", settings.remove("pipelines"))?;
         let logs = Logs::take_from(&mut settings)?;
+        let metrics = MetricsEndpoint::take_from(&mut settings)?;
+        let drain_timeout =
+            settings.take("drain_timeout")?.map_or(DEFAULT_DRAIN_TIMEOUT, |GoDuration(timeout)| timeout);
         settings.ignore_go_only(&[
-            "telemetry.metrics",
             "telemetry.traces",
             "telemetry.resource",
             "telemetry.logs.development",
@@ -77,7 +87,7 @@ impl Service {
             .into_iter()
             .map(|(id, settings)| Pipeline::from_settings(&id, settings).map(|pipeline| (id, pipeline)))
             .collect::<Result<_, _>>()?;
-        Ok(Self { extensions, pipelines, logs })
+        Ok(Self { extensions, pipelines, logs, metrics, drain_timeout })
     }
 }
 

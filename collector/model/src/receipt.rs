@@ -26,6 +26,8 @@ pub struct Settlement {
     pub reason: String,
     /// The numbers of the rejected records, in the data as each exporter saw it. Empty when they are not known.
     pub rejected_records: Vec<usize>,
+    /// The data was merged with other sources', so the rejected records may be theirs.
+    pub merged: bool,
     /// Some records were filtered out or left unrouted, so the source holds the only copy of them.
     pub dropped: bool,
     /// The numbers, as the source sent them, of further such records. These are not counted in `dropped`.
@@ -66,6 +68,7 @@ impl Settlement {
             self.reason.clone_from(&other.reason);
         }
         self.rejected_records.extend(&other.rejected_records);
+        self.merged |= other.merged;
         self.dropped |= other.dropped;
         self.dropped_records.extend(&other.dropped_records);
         self.skipped |= other.skipped;
@@ -172,7 +175,7 @@ impl Receipt {
 
     /// Settles as rejected, when only the records numbered `rejected_records` are at fault.
     pub fn partly_rejected(self, rejected_records: Vec<usize>, reason: impl Into<String>) {
-        self.report(&Settlement { rejected_records, ..Settlement::default() });
+        self.report(&Settlement { rejected_records, merged: self.0.len() > 1, ..Settlement::default() });
         self.rejected(reason);
     }
 

@@ -1,19 +1,21 @@
 //! Starting a graph, running it and draining it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_config::{ComponentId, Config, ConfigError};
-use freshet_model::Budget;
+use freshet_model::{Batch, Budget, Receipt, Signal};
 use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::export::{Senders, Shared};
+use crate::export::{ExportQueue, Senders, Shared};
 use crate::graph::Graph;
 use crate::pipeline::Pipeline;
+use crate::status::Phase;
 use crate::{Context, CpuPool, ExportError, Extension, Outlet, Panicked, Receiver, Registry, Replay};
-use crate::{Section, Summary, Usage};
+use crate::{Instances, Section, Side, Status, Succession, Summary, Usage};
 
 const MIB: usize = 1 << 20;
 /// Keeps the process under 256 MiB.
@@ -21,8 +23,8 @@ const DEFAULT_BUDGET: usize = 64 * MIB;
 /// What the process needs for itself: code, stacks, clients and the storage cache.
 const FIXED_MEMORY: usize = 32 * MIB;
 const LEAST_BUDGET: usize = 4 * MIB;
-/// Under the 30 seconds that Kubernetes allows by default.
-const DRAIN_DEADLINE: Duration = Duration::from_secs(25);
+/// Nothing listens while a collector gives way to its successor, which takes over what is left.
+const SUCCESSION_DEADLINE: Duration = Duration::from_secs(3);
 /// Senders are already connecting, and must not wait out the timeout of a database that hangs.
 const LIVE_START_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -30,6 +32,10 @@ const LIVE_START_PATIENCE: Duration = Duration::from_secs(3);
 pub struct Collector {
     graph: Graph,
     restart: bool,
+    drain_timeout: Duration,
+    exports: BTreeSet<(ComponentId, Signal)>,
+    succession: Succession,
+    inheritance: Succession,
 }
 
 /// A component could not start. No data has been read.
@@ -43,16 +49,49 @@ type Started = Vec<(Box<dyn Receiver>, Context)>;
 impl Collector {
     /// Builds and checks every component of `config`.
     pub fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
-        Self::with_receivers(config, registry, [])
+        Self::with_instances(config, registry, Instances::default())
     }
 
-    /// As [`Self::new`], with `receivers` in place of those that `config` declares under their ids.
-    pub fn with_receivers(
+    /// As [`Self::new`], with some components made already.
+    pub fn with_instances(
         config: &Config,
         registry: &Registry,
-        receivers: impl IntoIterator<Item = (ComponentId, Box<dyn Receiver>)>,
+        given: Instances,
     ) -> Result<Self, ConfigError> {
-        Ok(Self { graph: Graph::build(config, registry, receivers.into_iter().collect())?, restart: false })
+        let graph = Graph::build(config, registry, given)?;
+        let wirings = config.service.pipelines.values();
+        Ok(Self {
+            succession: Succession::new(
+                graph.exporters.iter().map(|senders| Arc::downgrade(&senders.stage)).collect(),
+            ),
+            exports: wirings
+                .flat_map(|wiring| wiring.exporters.iter().map(|id| (id.clone(), wiring.signal)))
+                .collect(),
+            graph,
+            restart: false,
+            drain_timeout: config.service.drain_timeout,
+            inheritance: Succession::default(),
+        })
+    }
+
+    /// Its statistics and readiness, from now on.
+    pub fn status(&self) -> Status {
+        self.graph.status.clone()
+    }
+
+    /// The means to name its successor while it runs.
+    pub fn succession(&self) -> Succession {
+        self.succession.clone()
+    }
+
+    /// Once started, it delivers what a stopped collector has left.
+    #[must_use]
+    pub fn inherit(self, inheritance: Succession) -> Self {
+        Self { inheritance, ..self }
+    }
+
+    pub(crate) fn exports(&self) -> BTreeSet<(ComponentId, Signal)> {
+        self.exports.clone()
     }
 
     /// Whether replays forget their progress, and store everything again.
@@ -72,7 +111,7 @@ impl Collector {
         stop: CancellationToken,
         linger: impl AsyncFnOnce(&Summary),
     ) -> Result<Summary, StartError> {
-        let Graph { extensions, receivers, pipelines, exporters, memory_limit } = self.graph;
+        let Graph { extensions, receivers, pipelines, exporters, queues, status, memory_limit } = self.graph;
         // The other half is for buffers and for what the allocator has not given back yet.
         let budget = memory_limit.map_or(DEFAULT_BUDGET, |limit| limit.saturating_sub(FIXED_MEMORY) / 2);
         let shared = Shared {
@@ -80,11 +119,16 @@ impl Collector {
             cpu: CpuPool::new().map_err(|error| StartError(format!("cannot start threads: {error}")))?,
             stop: stop.clone(),
             abandon: CancellationToken::new(),
+            status,
+            succession: self.succession,
         };
 
         let starting = start(&extensions, receivers, &exporters, &shared, self.restart);
         let ending = match stop.run_until_cancelled(starting).await {
-            Some(Ok(receivers)) => Ok(flow(receivers, pipelines, exporters, shared).await),
+            Some(Ok(receivers)) => {
+                take_over(&self.inheritance, queues, &shared.budget);
+                Ok(flow(receivers, pipelines, exporters, shared, self.drain_timeout).await)
+            }
             Some(Err(error)) => Err(error),
             None => {
                 let mut section = Section::new("freshet", "stopped while starting");
@@ -110,15 +154,30 @@ async fn start(
     restart: bool,
 ) -> Result<Started, StartError> {
     for (id, extension) in extensions {
+        extension.attach(&shared.status);
         extension.start().await.map_err(|cause| StartError(format!("extension {id}: {cause}")))?;
     }
 
     let mut usages: BTreeMap<ComponentId, Usage> = BTreeMap::new();
+    let for_servers = extensions
+        .iter()
+        .filter_map(|(id, extension)| Some((id.clone(), extension.authenticator(Side::Server)?)));
+    let authenticators = Arc::new(BTreeMap::from_iter(for_servers));
     let mut started = Vec::new();
     for (id, mut receiver, outlet) in receivers {
         let storage = receiver.storage().and_then(|id| extensions.get(id)?.storage());
-        let Shared { budget, cpu, stop, .. } = shared.clone();
-        let context = Context { id, outlet, budget, cpu, storage, restart, stop };
+        let Shared { budget, cpu, stop, status, .. } = shared.clone();
+        let context = Context {
+            id,
+            outlet,
+            budget,
+            cpu,
+            storage,
+            restart,
+            stop,
+            status,
+            authenticators: authenticators.clone(),
+        };
         let replay = receiver.start(&context).await;
         let replay = replay.map_err(|cause| StartError(format!("receiver {}: {cause}", context.id)))?;
         add_usage(&mut usages, &context, replay.as_ref());
@@ -126,7 +185,12 @@ async fn start(
     }
 
     for Senders { stage, .. } in exporters {
-        let usage = stage.usage.get_or_init(|| usages.remove(&stage.id).unwrap_or_default());
+        let authenticator =
+            stage.exporter.authenticator().and_then(|id| extensions.get(id)?.authenticator(Side::Client));
+        let usage = stage
+            .usage
+            .get_or_init(|| Usage { authenticator, ..usages.remove(&stage.id).unwrap_or_default() });
+        stage.report_to(&shared.status, &usage.signals);
         if let Some(dead_letter) = &stage.policy.dead_letter {
             let (id, directory) = (&stage.id, dead_letter.directory.display());
             let unwritable = |error| {
@@ -141,7 +205,7 @@ async fn start(
         let silent = |_| Err(ExportError::Retryable("it has not answered yet".to_owned()));
         match tokio::time::timeout(patience, stage.prepare()).await.unwrap_or_else(silent) {
             Ok(()) => {}
-            Err(ExportError::Retryable(cause)) => {
+            Err(ExportError::Retryable(cause) | ExportError::Throttled(cause, _)) => {
                 tracing::warn!(exporter = %stage.id, "not ready yet, and will be tried again: {cause}");
             }
             Err(cause) => return Err(StartError(format!("exporter {}: {cause}", stage.id))),
@@ -153,7 +217,7 @@ async fn start(
 }
 
 fn add_usage(usages: &mut BTreeMap<ComponentId, Usage>, context: &Context, replay: Option<&Replay>) {
-    let mut reached: BTreeMap<&ComponentId, std::collections::BTreeSet<_>> = BTreeMap::new();
+    let mut reached: BTreeMap<&ComponentId, BTreeSet<_>> = BTreeMap::new();
     for (signal, stage) in context.outlet.exporters() {
         reached.entry(&stage.id).or_default().insert(signal);
     }
@@ -167,13 +231,27 @@ fn add_usage(usages: &mut BTreeMap<ComponentId, Usage>, context: &Context, repla
     }
 }
 
+fn take_over(inheritance: &Succession, queues: Vec<ExportQueue>, budget: &Budget) {
+    for (exporter, data) in inheritance.take() {
+        let memory = budget.overdraw(data.heap_bytes());
+        if let Some(queue) = queues.iter().find(|queue| queue.stage.id == exporter) {
+            queue.push_now(Batch::new(data, memory, Receipt::new().0).accepted());
+        }
+    }
+}
+
 /// Each stage ends when the one before it has let go of its queue, so the graph drains from the receivers down.
 async fn flow(
     receivers: Started,
     pipelines: Vec<Pipeline>,
     exporters: Vec<Senders>,
     shared: Shared,
+    drain_timeout: Duration,
 ) -> Summary {
+    let budget = shared.budget.clone();
+    shared.status.observe("freshet_memory_budget_used_bytes", &[], false, move || budget.used() as u64);
+    shared.status.gauge("freshet_memory_budget_limit_bytes", &[]).set(shared.budget.limit() as u64);
+    shared.status.enter(Phase::Running);
     let spawn = |id: ComponentId, work| (id, AbortOnDropHandle::new(tokio::spawn(work)));
     let mut tasks = Vec::new();
     for (receiver, context) in receivers {
@@ -187,8 +265,13 @@ async fn flow(
     }
     let _deadline = AbortOnDropHandle::new(tokio::spawn(async move {
         shared.stop.cancelled().await;
-        tokio::time::sleep(DRAIN_DEADLINE).await;
-        tracing::warn!("not drained after {DRAIN_DEADLINE:?}; giving up on the rest");
+        shared.status.enter(Phase::Stopping);
+        if shared.succession.is_whole() {
+            tokio::time::sleep(SUCCESSION_DEADLINE).await;
+        } else {
+            tokio::time::sleep(drain_timeout).await;
+            tracing::warn!("not drained after {drain_timeout:?}; giving up on the rest");
+        }
         shared.abandon.cancel();
     }));
 

@@ -9,6 +9,11 @@ use freshet_model::{Data, Origin, Signal};
 /// Writes data to a destination. One instance serves every pipeline that names it.
 #[async_trait]
 pub trait Exporter: Send + Sync {
+    /// The extension that its `auth` key names.
+    fn authenticator(&self) -> Option<&freshet_config::ComponentId> {
+        None
+    }
+
     /// Checks whether its settings suit a pipeline of `signal`. Touches nothing outside the process.
     fn check(&self, _signal: Signal) -> Result<(), String> {
         Ok(())
@@ -52,13 +57,15 @@ pub trait Exporter: Send + Sync {
 }
 
 /// How the graph uses an exporter.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Usage {
     /// The signals that reach it.
     pub signals: Vec<Signal>,
     /// The replays that reach it.
     pub replays: Vec<Replay>,
+    /// What [`Exporter::authenticator`] asked for.
+    pub authenticator: Option<Arc<dyn crate::Authenticator>>,
 }
 
 /// What a receiver of archived data tells the exporters downstream.
@@ -135,6 +142,8 @@ pub enum Progress {
 pub struct Report {
     /// Records that the destination will never take.
     pub rejected: Vec<Rejection>,
+    /// How many further records it refused without saying which, and why.
+    pub refused: Option<(usize, String)>,
     /// After [`Request::give_up`], the numbers of the records that need not be sent again.
     pub finished: Vec<usize>,
     /// After [`Request::give_up`], the numbers of those that an unanswered attempt may have stored.
@@ -163,6 +172,9 @@ pub enum ExportError {
     /// An outage, which may pass.
     #[error("{0}")]
     Retryable(String),
+    /// The same, and the destination has said how long to wait.
+    #[error("{0}")]
+    Throttled(String, Duration),
     /// Something that a person must put right: credentials, a schema, a TTL.
     #[error("{0}")]
     Fatal(String),

@@ -15,7 +15,7 @@ pub struct Feed(mpsc::Sender<Pushed>);
 struct FeedReceiver(mpsc::Receiver<Pushed>);
 
 impl Feed {
-    /// A feed, and the receiver to give to [`Collector::with_receivers`](crate::Collector::with_receivers).
+    /// A feed, and the receiver to put among a collector's [`Instances`](crate::Instances).
     pub fn new() -> (Self, Box<dyn Receiver>) {
         let (sender, receiver) = mpsc::channel(1);
         (Self(sender), Box::new(FeedReceiver(receiver)))

@@ -1,6 +1,6 @@
 //! From a config to components that are wired together and not yet started.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use freshet_config::{ComponentId, Config, ConfigError, Pipeline as Wiring, Settings, nearest};
@@ -8,33 +8,49 @@ use freshet_model::Signal;
 
 use crate::export::{self, ExportQueue, PolicySettings, Senders};
 use crate::pipeline::{Inlet, Link, Pipeline, Step};
-use crate::{Connector, Extension, Factory, Outlet, Processor, Receiver, Registry};
+use crate::{
+    Connector, Exporter, ExporterDefaults, Extension, Factory, Outlet, Processor, Receiver, Registry, Side,
+    Status,
+};
 
-pub(crate) type Receivers = BTreeMap<ComponentId, Box<dyn Receiver>>;
+/// Components that a program has made itself. Each takes the place of the one that the config declares under its id.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Instances {
+    /// Receivers.
+    pub receivers: BTreeMap<ComponentId, Box<dyn Receiver>>,
+    /// Processors, each for one pipeline.
+    pub processors: BTreeMap<ComponentId, Box<dyn Processor>>,
+    /// Exporters. The config may give them the settings that all exporters share.
+    pub exporters: BTreeMap<ComponentId, Box<dyn Exporter>>,
+}
 
 pub(crate) struct Graph {
     pub extensions: BTreeMap<ComponentId, Box<dyn Extension>>,
     pub receivers: Vec<(ComponentId, Box<dyn Receiver>, Outlet)>,
     pub pipelines: Vec<Pipeline>,
     pub exporters: Vec<Senders>,
+    /// The way into each of those, for data that a predecessor has left.
+    pub queues: Vec<ExportQueue>,
+    pub status: Status,
     /// The lowest that any processor in use sets.
     pub memory_limit: Option<usize>,
 }
 
 impl Graph {
     /// Builds every declared component, which checks its settings, and keeps those that are used.
-    ///
-    /// A receiver that is `given` takes the place of the one declared under its id.
-    pub fn build(config: &Config, registry: &Registry, given: Receivers) -> Result<Self, ConfigError> {
-        let mut extensions = build_all("extensions", &config.extensions, &registry.extensions)?;
-        let mut declared = config.receivers.clone();
-        declared.retain(|id, _| !given.contains_key(id));
-        let mut receivers = build_all("receivers", &declared, &registry.receivers)?;
-        receivers.extend(given);
+    pub fn build(config: &Config, registry: &Registry, given: Instances) -> Result<Self, ConfigError> {
+        let status = Status::default();
+        let Instances { receivers, processors, exporters } = given;
+        let given = BTreeSet::from_iter(receivers.keys().chain(exporters.keys()).cloned());
+        let mut extensions =
+            build_all("extensions", &config.extensions, &registry.extensions, BTreeMap::new())?;
+        let receivers = build_all("receivers", &config.receivers, &registry.receivers, receivers)?;
         // An instance made for checking serves the first pipeline that names it, so that warnings come once.
-        let mut spare_processors = build_all("processors", &config.processors, &registry.processors)?;
-        let connectors = build_all("connectors", &config.connectors, &registry.connectors)?;
-        let (queues, mut exporters) = build_exporters(config, registry)?;
+        let mut spare_processors =
+            build_all("processors", &config.processors, &registry.processors, processors)?;
+        let connectors = build_all("connectors", &config.connectors, &registry.connectors, BTreeMap::new())?;
+        let (queues, mut exporters) = build_exporters(config, registry, exporters)?;
 
         // Every pipeline comes after those that it feeds.
         let mut inlets: Vec<Inlet> = Vec::new();
@@ -45,15 +61,13 @@ impl Graph {
                 let (linked, mut plain): (Vec<_>, Vec<_>) =
                     ids.iter().cloned().partition(|id| connectors.contains_key(id));
                 check_signal(id, wiring.signal, section, &linked, &registry.connectors)?;
+                plain.retain(|id| !given.contains(id));
                 match section {
-                    "receivers" => {
-                        plain.retain(|id| declared.contains_key(id));
-                        check_signal(id, wiring.signal, section, &plain, &registry.receivers)?
-                    }
+                    "receivers" => check_signal(id, wiring.signal, section, &plain, &registry.receivers)?,
                     _ => check_signal(id, wiring.signal, section, &plain, &registry.exporters)?,
                 }
             }
-            let steps = build_steps(config, registry, id, wiring, &mut spare_processors)?;
+            let steps = build_steps(config, registry, id, wiring, &mut spare_processors, &status)?;
             memory_limits.extend(steps.iter().filter_map(|step| step.processor.memory_limit()));
             // An id listed twice is still one component, which must not see the data twice.
             let outputs = queues.iter().filter(|queue| wiring.exporters.contains(&queue.stage.id));
@@ -75,25 +89,42 @@ impl Graph {
         let mut wired = Vec::new();
         for (id, receiver) in receivers {
             let names_it = |inlet: &Inlet| config.service.pipelines[&inlet.id].receivers.contains(&id);
-            let Some(outlet) = Outlet::new(&inlets, names_it) else { continue };
+            let Some(outlet) = Outlet::new(&id, &status, &inlets, names_it) else { continue };
             check_storage(&id, receiver.storage(), &extensions)?;
+            for authenticator in receiver.authenticators() {
+                check_authenticator(&format!("receivers::{id}"), authenticator, Side::Server, &extensions)?;
+            }
             receiver
                 .check(&outlet)
                 .map_err(|message| ConfigError::new(format!("receivers::{id}"), message))?;
             wired.push((id, receiver, outlet));
         }
-        extensions.retain(|id, _| {
-            config.service.extensions.contains(id)
-                || wired.iter().any(|(_, receiver, _)| receiver.storage() == Some(id))
-        });
         exporters.retain(|senders| {
             config.service.pipelines.values().any(|wiring| wiring.exporters.contains(&senders.stage.id))
         });
+        let mut needed = BTreeSet::from_iter(config.service.extensions.iter().cloned());
+        for Senders { stage, .. } in &exporters {
+            if let Some(authenticator) = stage.exporter.authenticator() {
+                check_authenticator(
+                    &format!("exporters::{}", stage.id),
+                    authenticator,
+                    Side::Client,
+                    &extensions,
+                )?;
+                needed.insert(authenticator.clone());
+            }
+        }
+        for (_, receiver, _) in &wired {
+            needed.extend(receiver.authenticators().into_iter().chain(receiver.storage()).cloned());
+        }
+        extensions.retain(|id, _| needed.contains(id));
         Ok(Self {
             extensions,
             receivers: wired,
             pipelines,
             exporters,
+            queues,
+            status,
             memory_limit: memory_limits.into_iter().min(),
         })
     }
@@ -118,25 +149,46 @@ fn build_all<T>(
     section: &str,
     declared: &BTreeMap<ComponentId, Settings>,
     known: &[Factory<T>],
+    mut given: BTreeMap<ComponentId, T>,
 ) -> Result<BTreeMap<ComponentId, T>, ConfigError> {
-    let build = |(id, settings): (&ComponentId, &Settings)| {
-        Ok((id.clone(), (factory(section, id, known)?.build)(settings.clone())?))
-    };
-    declared.iter().map(build).collect()
+    for (id, settings) in declared {
+        if !given.contains_key(id) {
+            given.insert(id.clone(), (factory(section, id, known)?.build)(settings.clone())?);
+        }
+    }
+    Ok(given)
 }
 
 fn build_exporters(
     config: &Config,
     registry: &Registry,
+    mut given: BTreeMap<ComponentId, Box<dyn Exporter>>,
 ) -> Result<(Vec<ExportQueue>, Vec<Senders>), ConfigError> {
     let build = |(id, settings): (&ComponentId, &Settings)| {
-        let factory = factory("exporters", id, &registry.exporters)?;
         let mut settings = settings.clone();
         let policy = PolicySettings::take(&mut settings)?;
-        let (exporter, defaults) = (factory.build)(settings)?;
+        let (exporter, defaults) = match given.remove(id) {
+            Some(exporter) => (exporter, ExporterDefaults::default()),
+            None => (factory("exporters", id, &registry.exporters)?.build)(settings)?,
+        };
         Ok(export::channel(id.clone(), exporter, policy.with_defaults(&defaults)))
     };
     config.exporters.iter().map(build).collect()
+}
+
+fn check_authenticator(
+    path: &str,
+    id: &ComponentId,
+    side: Side,
+    extensions: &BTreeMap<ComponentId, Box<dyn Extension>>,
+) -> Result<(), ConfigError> {
+    let problem = match (extensions.get(id).map(|extension| extension.authenticator(side)), side) {
+        (Some(Some(_)), _) => return Ok(()),
+        (Some(None), Side::Server) => "is not set up to check credentials",
+        (Some(None), Side::Client) => "is not set up to present credentials",
+        (None, _) => "is not configured under extensions",
+    };
+    Err(ConfigError::new(path, format!("the authenticator \"{id}\" {problem}")))
 }
 
 fn check_signal<T>(
@@ -176,14 +228,20 @@ pub(crate) fn build_steps(
     pipeline: &ComponentId,
     wiring: &Wiring,
     spare: &mut BTreeMap<ComponentId, Box<dyn Processor>>,
+    status: &Status,
 ) -> Result<Vec<Step>, ConfigError> {
-    check_signal(pipeline, wiring.signal, "processors", &wiring.processors, &registry.processors)?;
+    let mut typed = wiring.processors.clone();
+    typed.retain(|id| !spare.contains_key(id) || factory("processors", id, &registry.processors).is_ok());
+    check_signal(pipeline, wiring.signal, "processors", &typed, &registry.processors)?;
     let step = |(id, settings): (&ComponentId, &Settings)| {
         let processor = match spare.remove(id) {
             Some(processor) => processor,
             None => (factory("processors", id, &registry.processors)?.build)(settings.clone())?,
         };
-        Ok(Step { id: id.clone(), processor, settings: settings.canonical() })
+        let labels = [("processor", &*id.to_string()), ("otel_signal", wiring.signal.name())];
+        let [incoming, outgoing] = ["incoming", "outgoing"]
+            .map(|way| status.counter(&format!("otelcol_processor_{way}_items"), &labels));
+        Ok(Step { id: id.clone(), processor, settings: settings.canonical(), incoming, outgoing })
     };
     wiring.processors.iter().filter_map(|id| config.processors.get_key_value(id)).map(step).collect()
 }

@@ -1,5 +1,6 @@
 //! Freshet's runtime: the traits that components implement, and the graph that runs them.
 
+mod auth;
 mod collector;
 mod connector;
 mod cpu;
@@ -12,10 +13,13 @@ mod outlet;
 mod pipeline;
 mod processor;
 mod receiver;
+mod status;
 mod storage;
+mod succession;
 mod summary;
 mod trial;
 
+pub use auth::{Auth, Authenticator, Side};
 pub use collector::{Collector, StartError};
 pub use connector::Connector;
 pub use cpu::{CpuPool, Panicked};
@@ -27,9 +31,12 @@ pub use factory::{
     ConnectorFactory, ExporterFactory, ExtensionFactory, Factory, ProcessorFactory, ReceiverFactory, Registry,
 };
 pub use feed::Feed;
+pub use graph::Instances;
 pub use outlet::{Outlet, Snapshot};
 pub use processor::{Flush, Processor, ProcessorState};
 pub use receiver::{Context, Receiver};
+pub use status::{Meter, Sample, Status};
 pub use storage::{Change, Extension, Storage, StorageError};
+pub use succession::Succession;
 pub use summary::{RecordCounts, Section, Summary};
 pub use trial::try_processors;

@@ -1,7 +1,7 @@
 //! A receiver's view of the pipelines that it feeds.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use freshet_config::ComponentId;
 use freshet_model::{Batch, Outcome, Signal, Token};
@@ -9,7 +9,8 @@ use tokio::sync::oneshot;
 
 use crate::export::ExportStage;
 use crate::pipeline::{Inlet, Message};
-use crate::{ExportError, Flush};
+use crate::status::items;
+use crate::{ExportError, Flush, Meter, Status};
 
 const PIPELINE_GONE: &str = "a pipeline has stopped";
 
@@ -19,6 +20,30 @@ pub struct Outlet {
     entries: Arc<[Inlet]>,
     /// Those and every pipeline behind their connectors, each before the ones that it feeds.
     reached: Arc<[Inlet]>,
+    meters: Arc<Meters>,
+}
+
+struct Meters {
+    status: Status,
+    receiver: String,
+    transport: &'static str,
+    /// For each signal, the accepted and the refused records. They appear with their first use.
+    counters: [OnceLock<[Meter; 2]>; Signal::ALL.len()],
+}
+
+impl Meters {
+    fn new(status: Status, receiver: String, transport: &'static str) -> Arc<Self> {
+        Arc::new(Self { status, receiver, transport, counters: Default::default() })
+    }
+
+    fn of(&self, signal: Signal) -> &[Meter; 2] {
+        self.counters[signal as usize].get_or_init(|| {
+            let labels = [("receiver", &*self.receiver), ("transport", self.transport)];
+            ["accepted", "refused"].map(|what| {
+                self.status.counter(&format!("otelcol_receiver_{what}_{}", items(signal)), &labels)
+            })
+        })
+    }
 }
 
 /// The state of one processor in one pipeline.
@@ -32,7 +57,12 @@ pub struct Snapshot {
 
 impl Outlet {
     /// `pipelines` are each after those that they feed. `None` if none `names_receiver`.
-    pub(crate) fn new(pipelines: &[Inlet], names_receiver: impl Fn(&Inlet) -> bool) -> Option<Self> {
+    pub(crate) fn new(
+        receiver: &ComponentId,
+        status: &Status,
+        pipelines: &[Inlet],
+        names_receiver: impl Fn(&Inlet) -> bool,
+    ) -> Option<Self> {
         let (mut reached, mut fed) = (Vec::new(), BTreeSet::new());
         for inlet in pipelines.iter().rev() {
             if names_receiver(inlet) || fed.contains(&inlet.id) {
@@ -41,7 +71,20 @@ impl Outlet {
             }
         }
         let entries: Arc<[_]> = pipelines.iter().filter(|inlet| names_receiver(inlet)).cloned().collect();
-        (!entries.is_empty()).then(|| Self { entries, reached: reached.into() })
+        let meters = Meters::new(status.clone(), receiver.to_string(), "");
+        (!entries.is_empty()).then(|| Self { entries, reached: reached.into(), meters })
+    }
+
+    /// The same outlet, counted under the label `transport`.
+    #[must_use]
+    pub fn with_transport(&self, transport: &'static str) -> Self {
+        let meters = Meters::new(self.meters.status.clone(), self.meters.receiver.clone(), transport);
+        Self { meters, ..self.clone() }
+    }
+
+    /// Counts records whose sender was told to retry.
+    pub fn note_refused(&self, signal: Signal, records: usize) {
+        self.meters.of(signal)[1].add(records as u64);
     }
 
     /// The signals that have a pipeline, in order.
@@ -57,6 +100,7 @@ impl Outlet {
             let reason = format!("no pipeline takes {}", batch.signal());
             return batch.into_parts().1.failed(reason);
         };
+        self.meters.of(batch.signal())[0].add(batch.data().records() as u64);
         for inlet in others {
             inlet.enter(batch.fork()).await;
         }

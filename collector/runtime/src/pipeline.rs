@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use crate::export::{ExportQueue, ExportStage, Shared};
-use crate::{Connector, Flush, Processor, Snapshot};
+use crate::{Connector, Flush, Meter, Processor, Snapshot};
 
 pub(crate) enum Message {
     Batch(Batch),
@@ -83,6 +83,8 @@ pub(crate) struct Step {
     pub processor: Box<dyn Processor>,
     /// The processor's settings in canonical form.
     pub settings: String,
+    pub incoming: Meter,
+    pub outgoing: Meter,
 }
 
 pub(crate) struct Pipeline {
@@ -207,10 +209,11 @@ impl Chain {
     }
 
     pub fn pass(&mut self, mut batches: Vec<Batch>, flush: Option<Flush>) -> Vec<Batch> {
-        for Step { processor, .. } in &mut self.steps {
+        for Step { processor, incoming, outgoing, .. } in &mut self.steps {
             let mut out = Vec::new();
             for batch in batches {
                 let (first, records) = (out.len(), batch.data().records());
+                incoming.add(records as u64);
                 processor.process(batch, &mut out);
                 if !matches!(&out[first..], [only] if only.data().records() == records) {
                     out[first..].iter_mut().for_each(Batch::note_renumbered);
@@ -223,6 +226,7 @@ impl Chain {
             if processor.state().is_some() {
                 out.iter_mut().for_each(|batch| batch.also_report_to(self.emitted.0.fork()));
             }
+            outgoing.add(out.iter().map(|batch| batch.data().records() as u64).sum());
             batches = out;
         }
         batches

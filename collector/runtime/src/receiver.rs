@@ -1,5 +1,6 @@
 //! What a receiver supplies, and what it is given.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,7 +8,7 @@ use freshet_config::ComponentId;
 use freshet_model::Budget;
 use tokio_util::sync::CancellationToken;
 
-use crate::{CpuPool, Outlet, Replay, Section, Storage};
+use crate::{Authenticator, CpuPool, Outlet, Replay, Section, Status, Storage};
 
 /// A source of data. One instance serves every pipeline that names it.
 #[async_trait]
@@ -15,6 +16,11 @@ pub trait Receiver: Send {
     /// The storage extension that its `storage` key names.
     fn storage(&self) -> Option<&ComponentId> {
         None
+    }
+
+    /// The extensions that its `auth` keys name.
+    fn authenticators(&self) -> Vec<&ComponentId> {
+        Vec::new()
     }
 
     /// Checks whether its settings suit the pipelines that it feeds. Touches nothing outside the process.
@@ -47,4 +53,14 @@ pub struct Context {
     pub restart: bool,
     /// Cancelled when the collector is asked to stop. Receipts still settle after that.
     pub stop: CancellationToken,
+    /// Where it may keep statistics of its own.
+    pub status: Status,
+    pub(crate) authenticators: Arc<BTreeMap<ComponentId, Arc<dyn Authenticator>>>,
+}
+
+impl Context {
+    /// One of those that [`Receiver::authenticators`] asked for.
+    pub fn authenticator(&self, id: &ComponentId) -> Result<Arc<dyn Authenticator>, String> {
+        self.authenticators.get(id).cloned().ok_or_else(|| format!("{id} is not an authenticator"))
+    }
 }

@@ -36,6 +36,14 @@ pub struct StorageError(pub String);
 /// A component off the data path.
 #[async_trait]
 pub trait Extension: Send + Sync {
+    /// Is shown the collector's statistics and readiness, before it starts.
+    fn attach(&self, _status: &crate::Status) {}
+
+    /// The authenticator that it offers for `side`. Asked for before it starts, and used only afterwards.
+    fn authenticator(&self, _side: crate::Side) -> Option<Arc<dyn crate::Authenticator>> {
+        None
+    }
+
     /// Takes hold of what it needs, before any other component starts.
     async fn start(&self) -> Result<(), String>;
 

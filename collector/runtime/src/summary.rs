@@ -72,6 +72,11 @@ impl RecordCounts {
         }
     }
 
+    /// The number for `signal`.
+    pub fn get(&self, signal: Signal) -> u64 {
+        self.0.get(&signal).copied().unwrap_or(0)
+    }
+
     /// The sum over all signals.
     pub fn total(&self) -> u64 {
         self.0.values().sum()

@@ -8,7 +8,7 @@ use futures::FutureExt;
 
 use crate::graph::build_steps;
 use crate::pipeline::Chain;
-use crate::{Flush, Registry};
+use crate::{Flush, Registry, Status};
 
 /// What new instances of the processors of `pipeline` make of `input`, up to the end of input.
 pub fn try_processors(
@@ -19,7 +19,7 @@ pub fn try_processors(
 ) -> Result<Data, String> {
     let wiring = config.service.pipelines.get(pipeline).filter(|wiring| wiring.signal == input.signal());
     let wiring = wiring.ok_or_else(|| format!("there is no pipeline {pipeline} of {}", input.signal()))?;
-    let steps = build_steps(config, registry, pipeline, wiring, &mut BTreeMap::new())
+    let steps = build_steps(config, registry, pipeline, wiring, &mut BTreeMap::new(), &Status::default())
         .map_err(|error| error.to_string())?;
     let ((receipt, settlement), mut output) = (Receipt::new(), Data::empty(input.signal()));
     let batch = Batch::new(input, Budget::new(0).overdraw(0), receipt);

@@ -109,12 +109,9 @@ async fn run(words: Words, settings: &str) -> (String, String) {
         "yaml:{{receivers: {{words: }}, exporters: {{letters: {{{settings}}}}},
         service: {{pipelines: {{logs: {{receivers: [words], exporters: [letters]}}}}}}}}"
     );
-    let words: Box<dyn Receiver> = Box::new(words);
-    let collector = Collector::with_receivers(
-        &Config::load(&[yaml], &[]).unwrap(),
-        &registry,
-        [("words".parse().unwrap(), words)],
-    );
+    let mut instances = freshet_runtime::Instances::default();
+    instances.receivers.insert("words".parse().unwrap(), Box::new(words));
+    let collector = Collector::with_instances(&Config::load(&[yaml], &[]).unwrap(), &registry, instances);
     let sections = collector.unwrap().run(CancellationToken::new()).await.unwrap().sections;
     (sections[0].headline.clone(), sections[1].details.last().unwrap().clone())
 }

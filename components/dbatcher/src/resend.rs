@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use freshet_codec::error_log::{self, Entry, MAY_BE_STORED};
 use freshet_config::{ComponentId, Config};
 use freshet_model::{Data, JobId, Origin, Outcome, Signal, Token};
-use freshet_runtime::{Collector, Feed, Registry, Section, Summary};
+use freshet_runtime::{Collector, Feed, Instances, Registry, Section, Summary};
 use futures::StreamExt;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -159,7 +159,9 @@ impl Resend<'_> {
             .values_mut()
             .for_each(|settings| settings.discard(&["dead_letter", "sending_queue"]));
         let (feed, receiver) = Feed::new();
-        let collector = Collector::with_receivers(&config, self.registry, [(source, receiver)]);
+        let mut instances = Instances::default();
+instances.receivers.insert(source, receiver);
+let collector = Collector::with_instances(&config, self.registry, instances);
         Ok((collector.map_err(|error| error.to_string())?, feed))
     }
 

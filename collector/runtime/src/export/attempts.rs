@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use freshet_config::GoDuration;
+use freshet_model::Signal;
 use tokio::time::{Instant, sleep};
-use tokio_util::sync::CancellationToken;
 
-use super::{ExportStage, Policy};
+use super::{ExportStage, Policy, Shared};
 use crate::ExportError;
 
 /// The wait between tries while the collector drains.
 const DRAINING_WAIT: Duration = Duration::from_secs(1);
+/// A destination cannot make an exporter sleep for longer.
+const LONGEST_HINT: Duration = Duration::from_secs(300);
 
 /// Applies the exporter's `timeout` to one round trip.
 pub(super) async fn timed<T>(
@@ -25,7 +27,8 @@ pub(super) async fn timed<T>(
 /// The failures in a row of one batch.
 pub(super) struct Attempts<'a> {
     stage: &'a ExportStage,
-    stop: &'a CancellationToken,
+    shared: &'a Shared,
+    signal: Signal,
     /// Giving up would lose the data, so every error is waited out: a person may yet put it right.
     only_copy: bool,
     failures: u32,
@@ -35,8 +38,8 @@ pub(super) struct Attempts<'a> {
 }
 
 impl<'a> Attempts<'a> {
-    pub fn new(stage: &'a ExportStage, stop: &'a CancellationToken, only_copy: bool) -> Self {
-        Self { stage, stop, only_copy, failures: 0, since: Instant::now(), partial: false }
+    pub fn new(stage: &'a ExportStage, shared: &'a Shared, signal: Signal, only_copy: bool) -> Self {
+        Self { stage, shared, signal, only_copy, failures: 0, since: Instant::now(), partial: false }
     }
 
     /// Starts counting anew, after a step has succeeded.
@@ -48,8 +51,10 @@ impl<'a> Attempts<'a> {
 
     /// Waits until the next try is due, or gives the reason why there will be none.
     pub async fn wait_after(&mut self, error: ExportError, last_try: bool) -> Result<(), String> {
-        let may_pass = matches!(error, ExportError::Retryable(_)) && !self.stop.is_cancelled();
-        if last_try || !(may_pass || self.only_copy) {
+        let Shared { stop, succession, .. } = self.shared;
+        let may_pass =
+            matches!(error, ExportError::Retryable(_) | ExportError::Throttled(..)) && !stop.is_cancelled();
+        if last_try || !(may_pass || self.only_copy) || succession.has_heir(&self.stage.id, self.signal) {
             return Err(error.to_string());
         }
         self.failures += 1;
@@ -59,12 +64,18 @@ impl<'a> Attempts<'a> {
         let Some(wait) = self.stage.policy.retry.wait(self.failures, self.since.elapsed(), endless) else {
             return Err(format!("{error} (retry_on_failure allows no more tries, after {})", self.failures));
         };
-        if self.stop.is_cancelled() {
+        let wait = if let ExportError::Throttled(_, hint) = &error {
+            wait.max(*hint.min(&LONGEST_HINT))
+        } else {
+            wait
+        };
+        self.stage.tally().last_error = Some(error.to_string());
+        if stop.is_cancelled() {
             sleep(wait.min(DRAINING_WAIT)).await;
         } else {
             tracing::warn!(exporter = %self.stage.id, "{error}; trying again in {wait:.1?}");
             // A stop cuts the wait short.
-            self.stop.run_until_cancelled(sleep(wait)).await;
+            stop.run_until_cancelled(sleep(wait)).await;
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! One batch's way through an exporter: encoding, the tries, dead letters, and settling its receipt.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use freshet_codec::error_log::MAY_BE_STORED;
@@ -17,16 +18,26 @@ impl ExportStage {
     pub(super) async fn deliver(self: &Arc<Self>, batch: Batch, mut previous: Turn, shared: &Shared) {
         let (signal, records, accepted) = (batch.signal(), batch.data().records(), batch.is_accepted());
         let (payload, receipt, origin) = batch.into_parts();
-        // Without dead letters, the data is freed as soon as it is encoded.
-        let kept = self.policy.dead_letter.is_some().then(|| payload.clone());
         // The sources of rows keep what was not stored, and say for themselves whether they could.
-        let only_copy = accepted && kept.is_none() && signal != Signal::Rows;
-        let attempts = Attempts::new(self, &shared.stop, only_copy);
+        let only_copy = accepted && self.policy.dead_letter.is_none() && signal != Signal::Rows;
+        // Otherwise the data is freed as soon as it is encoded.
+        let mut kept = (only_copy || self.policy.dead_letter.is_some()).then(|| payload.clone());
+        let attempts = Attempts::new(self, shared, signal, only_copy);
         let (report, mut failure) =
             self.export(payload, origin.clone(), attempts, &mut previous, shared).await;
+        self.tally().last_error = None;
         self.tally().down = failure.is_some();
 
         let mut fault = self.fault(&report, failure.as_deref(), records);
+        let finished = records.saturating_sub(fault.records.len());
+        let inherited = failure.is_some() && shared.succession.has_heir(&self.id, signal);
+        if let Some(payload) = kept.take_if(|_| only_copy).filter(|_| inherited) {
+            let left = BTreeSet::from_iter(fault.records.drain(..).map(|(record, _)| record));
+            shared
+                .succession
+                .leave(self.id.clone(), payload.data().clone().select(|record| left.contains(&record)));
+            failure = None;
+        }
         // What has failed is sent again by its source, unless that has let go of it.
         let for_dead_letters = !fault.records.is_empty() && (failure.is_none() || accepted);
         if let Some(payload) = kept.filter(|_| for_dead_letters) {
@@ -35,7 +46,19 @@ impl ExportStage {
                 Err(reason) => (fault.outcome, failure) = (Outcome::Failed, Some(reason)),
             }
         }
-        self.count(&receipt, signal, records.saturating_sub(fault.records.len()), &report);
+        let refused = report.refused.as_ref().filter(|(count, _)| *count > 0);
+        self.count(
+            &receipt,
+            signal,
+            finished.saturating_sub(refused.map_or(0, |(count, _)| *count)),
+            &report,
+        );
+        if let Some((count, reason)) = refused {
+            tracing::warn!(exporter = %self.id, "{} were refused: {reason}", signal.count(*count as u64));
+            self.tally().rejected.add(signal, *count);
+            self.tally().incomplete |= origin.is_some();
+            receipt.fork().rejected(format!("{} refused {count} records: {reason}", self.id));
+        }
         if !fault.records.is_empty() && !fault.kept && signal != Signal::Rows {
             let cut_short = fault.outcome == Outcome::Failed && accepted && shared.stop.is_cancelled();
             self.tally().incomplete |= origin.is_some() || cut_short;

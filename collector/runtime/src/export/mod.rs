@@ -4,6 +4,7 @@ mod attempts;
 mod buffers;
 mod dead_letter;
 mod delivery;
+mod monitoring;
 mod policy;
 mod senders;
 mod tally;
@@ -30,6 +31,8 @@ pub(crate) struct Shared {
     pub stop: CancellationToken,
     /// The time for draining is over: what is left fails.
     pub abandon: CancellationToken,
+    pub status: crate::Status,
+    pub succession: crate::Succession,
 }
 
 type Queued = (Batch, Reservation);
@@ -76,6 +79,12 @@ impl ExportQueue {
         let waits = queue.block_on_overflow || batch.origin().is_some();
         let place = if waits { room.reserve(weight).await } else { room.overdraw(weight) };
         // With the senders gone the batch is dropped, which fails its receipt.
+        let _ = self.batches.send((batch, place));
+    }
+
+    /// Queues `batch` in memory, whether or not there is room.
+    pub fn push_now(&self, batch: Batch) {
+        let place = self.stage.room.overdraw(self.stage.policy.queue.weight(batch.data()) as usize);
         let _ = self.batches.send((batch, place));
     }
 }

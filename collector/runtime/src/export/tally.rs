@@ -22,6 +22,8 @@ pub(super) struct Tally {
     /// Something of a replay, or of the final drain, was not stored. What a long run met earlier is only reported.
     pub incomplete: bool,
     pub dead_rows: usize,
+    /// Why the latest attempt failed, while its batch is being tried again.
+    pub last_error: Option<String>,
 }
 
 impl Tally {

@@ -1,0 +1,35 @@
+//! Authentication, as extensions offer it to receivers and exporters.
+
+use freshet_config::ComponentId;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use serde::Deserialize;
+
+/// A component's `auth` block.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Auth {
+    /// The extension that checks or supplies credentials.
+    pub authenticator: ComponentId,
+}
+
+/// Which end of a connection an authenticator works for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    /// A receiver, which checks credentials.
+    Server,
+    /// An exporter, which presents them.
+    Client,
+}
+
+/// Checks or supplies the credentials of HTTP and gRPC requests.
+pub trait Authenticator: Send + Sync {
+    /// Whether a request with these headers may go on.
+    fn admits(&self, headers: &HeaderMap) -> bool;
+
+    /// The `WWW-Authenticate` header for one that may not.
+    fn challenge(&self) -> &'static str;
+
+    /// The header to send.
+    fn header(&self) -> Result<(HeaderName, HeaderValue), String>;
+}

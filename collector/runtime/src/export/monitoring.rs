@@ -1,0 +1,62 @@
+//! What an exporter tells the collector's status.
+
+use std::sync::Arc;
+
+use freshet_model::Signal;
+
+use super::ExportStage;
+use crate::Status;
+use crate::status::items;
+
+impl ExportStage {
+    /// Why it is not delivering, if it is not.
+    pub fn trouble(&self) -> Option<String> {
+        let failing = self.tally().last_error.clone();
+        let trouble = match (self.is_full(), failing) {
+            (true, Some(error)) => format!("its queue is full: {error}"),
+            (true, None) => "its queue is full".to_owned(),
+            (false, failing) => failing?,
+        };
+        Some(format!("exporter {}: {trouble}", self.id))
+    }
+
+    pub fn report_to(self: &Arc<Self>, status: &Status, signals: &[Signal]) {
+        let id = self.id.to_string();
+        let observe = |name: &str, labels: &[_], is_counter, signal, read: fn(&Self, Signal) -> u64| {
+            let stage = Arc::downgrade(self);
+            status.observe(name, labels, is_counter, move || {
+                stage.upgrade().map_or(0, |stage| read(&stage, signal))
+            });
+        };
+        for &signal in signals {
+            let (items, labels) = (items(signal), [("exporter", &*id), ("data_type", signal.name())]);
+            observe(
+                &format!("otelcol_exporter_sent_{items}"),
+                &labels[..1],
+                true,
+                signal,
+                |stage, signal| stage.tally().sent.get(signal),
+            );
+            observe(
+                &format!("otelcol_exporter_send_failed_{items}"),
+                &labels[..1],
+                true,
+                signal,
+                |stage, signal| {
+                    let tally = stage.tally();
+                    tally.failed.get(signal) + tally.rejected.get(signal) + tally.dead_lettered.get(signal)
+                },
+            );
+            // A full queue holds back the receivers, so this stays at 0. Dashboards expect it to exist.
+            status.counter(&format!("otelcol_exporter_enqueue_failed_{items}"), &labels[..1]);
+            observe("otelcol_exporter_queue_size", &labels, false, signal, |stage, _| {
+                stage.room.used() as u64
+            });
+            observe("otelcol_exporter_queue_capacity", &labels, false, signal, |stage, _| {
+                stage.room.limit() as u64
+            });
+        }
+        let stage = Arc::downgrade(self);
+        status.add_check(move || stage.upgrade()?.trouble());
+    }
+}

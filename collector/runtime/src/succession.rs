@@ -1,0 +1,79 @@
+//! Replacing a running collector with another, without losing what the first has accepted.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use freshet_config::ComponentId;
+use freshet_model::{Data, Signal};
+
+use crate::Collector;
+use crate::export::ExportStage;
+
+/// What a collector leaves to the one that takes its place. Clones share it.
+#[derive(Clone, Default)]
+pub struct Succession(Arc<Mutex<Will>>);
+
+#[derive(Default)]
+struct Will {
+    exporters: Vec<Weak<ExportStage>>,
+    /// What the successor's exporters take. `None` until there is a successor.
+    heirs: Option<BTreeSet<(ComponentId, Signal)>>,
+    /// Every exporter has an heir, so nothing needs time to drain.
+    is_whole: bool,
+    left: Vec<(ComponentId, Data)>,
+}
+
+impl Succession {
+    pub(crate) fn new(exporters: Vec<Weak<ExportStage>>) -> Self {
+        Self(Arc::new(Mutex::new(Will { exporters, ..Will::default() })))
+    }
+
+    /// Once this collector is stopped, accepted data that it cannot deliver at once goes to the same exporter of `next`.
+    ///
+    /// Fails, and changes nothing, if that would lose or repeat data.
+    pub fn appoint(&self, next: &Collector) -> Result<(), String> {
+        let (heirs, mut will) = (next.exports(), self.will());
+        let mut is_whole = true;
+        for stage in &will.exporters {
+            let stage = stage.upgrade().ok_or("a replay has finished, and would run again")?;
+            let usage = stage.usage.get().ok_or("the collector is still starting")?;
+            if let Some(replay) = usage.replays.first() {
+                return Err(format!("{} is a replay; stop it and run it again instead", replay.receiver));
+            }
+            let orphan = usage.signals.iter().find(|signal| !heirs.contains(&(stage.id.clone(), **signal)));
+            is_whole &= orphan.is_none();
+            if let (Some(signal), Some(trouble)) = (orphan, stage.trouble()) {
+                return Err(format!(
+                    "{trouble}; keep that exporter for {signal}, with any settings, until what it holds is delivered"
+                ));
+            }
+        }
+        (will.heirs, will.is_whole) = (Some(heirs), is_whole);
+        Ok(())
+    }
+
+    /// How many records are still waiting for a successor to start.
+    pub fn records_left(&self) -> usize {
+        self.will().left.iter().map(|(_, data)| data.records()).sum()
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        self.will().is_whole
+    }
+
+    pub(crate) fn has_heir(&self, exporter: &ComponentId, signal: Signal) -> bool {
+        self.will().heirs.as_ref().is_some_and(|heirs| heirs.contains(&(exporter.clone(), signal)))
+    }
+
+    pub(crate) fn leave(&self, exporter: ComponentId, data: Data) {
+        self.will().left.push((exporter, data));
+    }
+
+    pub(crate) fn take(&self) -> Vec<(ComponentId, Data)> {
+        std::mem::take(&mut self.will().left)
+    }
+
+    fn will(&self) -> MutexGuard<'_, Will> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,99 @@
+//! The `freshet` command.
+
+mod cases;
+mod cli;
+mod describe;
+#[cfg(any(feature = "dbatcher", feature = "fluent"))]
+mod import;
+mod logging;
+mod serve;
+mod signals;
+
+use std::error::Error;
+use std::fmt::Display;
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+use freshet::component::built_in;
+use freshet_config::Config;
+
+use crate::cli::{Cli, Command, Format, Sources};
+use crate::serve::{Loaded, Service};
+use crate::signals::until_done;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const CANNOT_START: u8 = 1;
+const NOT_ALL_DELIVERED: u8 = 3;
+
+type Failure = Box<dyn Error>;
+
+fn main() -> ExitCode {
+    execute(Cli::parse()).unwrap_or_else(|error| {
+        eprintln!("freshet: {error}");
+        ExitCode::from(CANNOT_START)
+    })
+}
+
+fn execute(cli: Cli) -> Result<ExitCode, Failure> {
+    match cli.command {
+        None => {
+            let Loaded { config, collector } = load(&cli.sources)?;
+            let loaded = Loaded { config, collector: collector.restart(cli.restart) };
+            let (sources, keep_running) = (&cli.sources, cli.keep_running);
+            return until_done(async |stop| Service { sources, keep_running, stop }.run(loaded).await);
+        }
+        Some(Command::Validate(sources)) => {
+            load(&sources)?;
+            print("the config is valid\n");
+        }
+        Some(Command::PrintConfig { sources, format }) => {
+            let redacted = load(&sources)?.config.redacted();
+            match format {
+                Format::Yaml => print(serde_yaml::to_string(&redacted)?),
+                Format::Json => print(serde_json::to_string_pretty(&redacted)? + "\n"),
+            }
+        }
+        Some(Command::Test { sources, cases }) => {
+            let (report, passed) = cases::run(&load(&sources)?.config, &built_in(), &cases)?;
+            print(report);
+            return Ok(if passed { ExitCode::SUCCESS } else { ExitCode::from(NOT_ALL_DELIVERED) });
+        }
+        #[cfg(feature = "dbatcher")]
+        Some(Command::Resend { sources, exporter, in_doubt, logs }) => {
+            let (config, registry) = (&load(&sources)?.config, &built_in());
+            return until_done(async |stop| {
+                let summary = freshet_dbatcher::Resend { config, registry, exporter, in_doubt, stop }
+                    .run(&logs)
+                    .await?;
+                print(&summary);
+                Ok(summary)
+            });
+        }
+        #[cfg(any(feature = "dbatcher", feature = "fluent"))]
+        Some(Command::Import(tool)) => return import::run(tool),
+        Some(Command::Components) => print(serde_yaml::to_string(&describe::describe(&built_in()))?),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn load(sources: &Sources) -> Result<Loaded, Failure> {
+    // The config says how to log, so warnings about the config itself need a log of their own.
+    let early = logging::subscriber(tracing::Level::INFO, false);
+    let config = tracing::subscriber::with_default(early, || Config::load(&sources.config, &sources.set))?;
+    tracing::subscriber::set_global_default(logging::subscriber(
+        config.service.logs.level,
+        config.service.logs.json,
+    ))?;
+    if !sources.feature_gates.is_empty() {
+        tracing::warn!("--feature-gates has no effect in Freshet");
+    }
+    Loaded::new(config)
+}
+
+/// A reader that has gone away, as `head` does, changes no outcome.
+fn print(text: impl Display) {
+    let _ = write!(std::io::stdout(), "{text}");
+}

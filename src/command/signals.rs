@@ -1,0 +1,63 @@
+//! Running work until it is done or a signal stops it.
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use freshet_runtime::Summary;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Failure, NOT_ALL_DELIVERED};
+
+/// Each keeps a heap of its own, and left alone a directory of small files starts hundreds.
+const FILE_THREADS: usize = 8;
+/// `timeout` and other wrappers signal both the process and its group.
+const SAME_SIGNAL: Duration = Duration::from_millis(200);
+
+/// Runs `work` with a token that signals cancel. Its summary decides the exit code.
+pub fn until_done(
+    work: impl AsyncFnOnce(CancellationToken) -> Result<Summary, Failure>,
+) -> Result<ExitCode, Failure> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .max_blocking_threads(FILE_THREADS)
+        .build()?;
+    let outcome = runtime.block_on(async {
+        let summary = work(stop_on_signal()?).await?;
+        Ok(if summary.is_complete() { ExitCode::SUCCESS } else { ExitCode::from(NOT_ALL_DELIVERED) })
+    });
+    // Work that was given up on, such as a read from a hung mount, must not hold the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// The first SIGINT or SIGTERM drains the collector, and a second ends it at once.
+fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let stop = CancellationToken::new();
+    let stopping = stop.clone();
+    tokio::spawn(async move {
+        let mut first: Option<Instant> = None;
+        loop {
+            let signal = tokio::select! {
+                _ = interrupt.recv() => "SIGINT",
+                _ = terminate.recv() => "SIGTERM",
+            };
+            match first {
+                None => {
+                    tracing::info!(
+                        "stopping on {signal}: finishing what is under way; signal again to stop at once"
+                    );
+                    first = Some(Instant::now());
+                    stopping.cancel();
+                }
+                Some(first) if first.elapsed() < SAME_SIGNAL => {}
+                Some(_) => {
+                    tracing::warn!("stopped without draining");
+                    std::process::exit(NOT_ALL_DELIVERED.into());
+                }
+            }
+        }
+    });
+    Ok(stop)
+}

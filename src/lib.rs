@@ -1,0 +1,59 @@
+//! Freshet as a library: a collector inside your own program.
+//!
+//! It runs on the host's tokio runtime, and installs no globals, signal handlers or allocator, so several can live in one
+//! process. It logs through `tracing`. Start at [`Builder`].
+//!
+//! ```
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), freshet::Error> {
+//! use freshet::{Builder, Data, Outcome, Signal};
+//!
+//! let collector = Builder::new()
+//!     .yaml("exporters: {debug: {verbosity: normal}}")
+//!     .input("app")
+//!     .pipeline("logs", ["app"], [], ["debug"])
+//!     .start()
+//!     .await?;
+//! let receipt = collector.push("app", Data::empty(Signal::Logs)).await?;
+//! assert_eq!(receipt.wait().await.outcome, Outcome::Delivered);
+//! assert!(collector.shutdown().await?.is_complete());
+//! # Ok(())
+//! # }
+//! ```
+
+mod builder;
+mod components;
+mod running;
+
+pub use freshet_model::{
+    Batch, Cell, Data, Outcome, PendingSettlement, Rows, Settlement, Shape, Signal, TableName, otlp,
+};
+pub use freshet_runtime::{Sample, Section, Summary};
+
+pub use crate::builder::Builder;
+pub use crate::running::Running;
+
+/// What a receiver, a processor or an exporter of your own is made of.
+pub mod component {
+    pub use async_trait::async_trait;
+    pub use freshet_config::{ConfigError, Settings};
+    pub use freshet_model::{Budget, Origin, Receipt, Reservation};
+    pub use freshet_runtime::{
+        Context, ExportError, Exporter, ExporterDefaults, ExporterFactory, Factory, Flush, Outlet, Processor,
+        ProcessorFactory, Progress, Receiver, ReceiverFactory, Registry, Rejection, Replay, Report, Request,
+        Usage,
+    };
+
+    pub use crate::components::registry as built_in;
+}
+
+/// Why a collector could not be built, started or used. The message names the place and the cause.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+impl Error {
+    fn new(cause: impl std::fmt::Display) -> Self {
+        Self(cause.to_string())
+    }
+}
