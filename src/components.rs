@@ -15,6 +15,8 @@ pub fn registry() -> Registry {
         freshet_fluent::FLUENTFORWARD,
         #[cfg(feature = "fluent")]
         freshet_fluent::FLUENT_FORWARD,
+        #[cfg(feature = "otlp")]
+        freshet_otlp::OTLP_RECEIVER,
     ];
     registry.processors = vec![
         freshet_processors::ATTRIBUTES,

@@ -11,7 +11,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use crate::socket::{Socket, Stream};
-use crate::{Endpoint, ServerTls};
+use crate::{Endpoint, HttpOptions, ServerTls};
 
 const DEFAULT_MAX_CONNECTIONS: usize = 4096;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,6 +25,7 @@ pub struct Listener {
     endpoint: Endpoint,
     tls: Option<ServerConfig>,
     max_connections: usize,
+    pub(crate) http: HttpOptions,
 }
 
 /// One client, past any TLS handshake.
@@ -44,7 +45,13 @@ impl Listener {
         let socket = Socket::bind(endpoint).await.map_err(cannot)?;
         let endpoint = socket.endpoint().map_err(cannot)?;
         tracing::info!("{owner}: listening on {endpoint}{}", if tls.is_some() { " with TLS" } else { "" });
-        Ok(Self { socket, endpoint, tls, max_connections: DEFAULT_MAX_CONNECTIONS })
+        Ok(Self {
+            socket,
+            endpoint,
+            tls,
+            max_connections: DEFAULT_MAX_CONNECTIONS,
+            http: HttpOptions::default(),
+        })
     }
 
     /// What was bound, with the port that the system picked for port 0.
@@ -72,7 +79,7 @@ impl Listener {
         H: Fn(Connection) -> F + Send + Sync + 'static,
         F: Future<Output = ()> + Send + 'static,
     {
-        let Self { socket, endpoint, tls, max_connections } = self;
+        let Self { socket, endpoint, tls, max_connections, .. } = self;
         let (tls, handle) = (tls.map(|tls| TlsAcceptor::from(Arc::new(tls))), Arc::new(handle));
         let mut warnings = Warnings { endpoint, last: None };
         let mut clients = JoinSet::new();

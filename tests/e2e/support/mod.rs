@@ -11,6 +11,7 @@ pub mod minio;
 pub mod mock_s3;
 pub mod mysql;
 pub mod mysql_tap;
+pub mod otlp;
 pub mod process;
 pub mod proxy;
 mod server;

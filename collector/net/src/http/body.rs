@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use freshet_model::{Budget, Reservation};
 use http_body_util::BodyExt;
-use hyper::body::Body;
+use hyper::body::{Body, Incoming};
 
 /// All of a request's body.
 #[derive(Debug)]
@@ -37,9 +37,35 @@ pub enum BodyError {
 }
 
 impl WholeBody {
+    /// No bytes and no memory yet, for a caller that does its own reading.
+    pub fn empty(budget: &Budget) -> Self {
+        Self { bytes: Bytes::new(), memory: budget.overdraw(0) }
+    }
+
+    /// Throws away, in the background, up to `max_bytes` of a body whose request is refused unread.
+    pub fn decline(mut body: Incoming, max_bytes: usize, timeout: Duration) {
+        if !body.is_end_stream() {
+            tokio::spawn(tokio::time::timeout(timeout, async move { discard(&mut body, max_bytes).await }));
+        }
+    }
+
     /// Reads up to `max_bytes` within `timeout`. Memory is reserved as bytes arrive and not as they are announced,
     /// so a slow client holds only what it has sent.
     pub async fn read<B>(
+        body: B,
+        max_bytes: usize,
+        timeout: Duration,
+        budget: &Budget,
+    ) -> Result<Self, BodyError>
+    where
+        B: Body<Data = Bytes, Error: Display> + Unpin,
+    {
+        Self::empty(budget).fill(body, max_bytes, timeout, budget).await
+    }
+
+    /// The same, adding to memory that the request already has.
+    pub async fn fill<B>(
+        self,
         mut body: B,
         max_bytes: usize,
         timeout: Duration,
@@ -49,7 +75,7 @@ impl WholeBody {
         B: Body<Data = Bytes, Error: Display> + Unpin,
     {
         let reading = async {
-            let whole = Self::collect(&mut body, max_bytes, budget).await;
+            let whole = self.collect(&mut body, max_bytes, budget).await;
             if matches!(whole, Err(BodyError::TooLarge(_) | BodyError::NoMemory)) {
                 discard(&mut body, max_bytes.saturating_mul(2)).await;
             }
@@ -69,14 +95,13 @@ impl WholeBody {
         Ok(())
     }
 
-    async fn collect<B>(body: &mut B, max_bytes: usize, budget: &Budget) -> Result<Self, BodyError>
+    async fn collect<B>(mut self, body: &mut B, max_bytes: usize, budget: &Budget) -> Result<Self, BodyError>
     where
         B: Body<Data = Bytes, Error: Display> + Unpin,
     {
         if body.size_hint().lower() > max_bytes as u64 {
             return Err(BodyError::TooLarge(max_bytes));
         }
-        let mut whole = Self { bytes: Bytes::new(), memory: budget.overdraw(0) };
         let mut joined = Vec::new();
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| BodyError::Broken(error.to_string()))?;
@@ -84,13 +109,13 @@ impl WholeBody {
             if joined.len() + piece.len() > max_bytes {
                 return Err(BodyError::TooLarge(max_bytes));
             }
-            whole.reserve_more(piece.len(), budget)?;
+            self.reserve_more(piece.len(), budget)?;
             if joined.is_empty() && body.is_end_stream() {
-                return Ok(Self { bytes: piece, ..whole });
+                return Ok(Self { bytes: piece, ..self });
             }
             joined.extend_from_slice(&piece);
         }
-        Ok(Self { bytes: joined.into(), ..whole })
+        Ok(Self { bytes: joined.into(), ..self })
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use hyper::body::{Body, Incoming};
 use hyper::service::{Service, service_fn};
 use hyper::{Request, Response};
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use tokio_util::sync::CancellationToken;
 
@@ -22,6 +22,13 @@ use crate::{Connection, Listener};
 const MAX_HEAD_BYTES: u16 = u16::MAX;
 /// How long a connection that is closing has to take its last answer.
 const LINGER: Duration = Duration::from_secs(2);
+
+/// What an HTTP/2 client may send ahead. A usual export fits, so it costs one round trip. No budget knows of these
+/// bytes, but they do not pile up, because a handler either reads its body or refuses it.
+const STREAM_WINDOW_BYTES: u32 = 1 << 20;
+const CONNECTION_WINDOW_BYTES: u32 = 2 << 20;
+/// Each connection keeps a buffer of up to this size.
+const MAX_FRAME_BYTES: u32 = 64 << 10;
 
 type AnyError = Box<dyn Error + Send + Sync>;
 
@@ -41,7 +48,37 @@ impl Default for HttpTimeouts {
     }
 }
 
+/// How clients may use a connection.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct HttpOptions {
+    /// Whether an HTTP/1 connection serves more than one request.
+    pub keep_alive: bool,
+    /// The requests that one HTTP/2 connection may have under way.
+    pub max_streams: u32,
+    /// A connection this old is asked to close, so that its client may pick another server.
+    pub max_age: Duration,
+    /// After this much silence an HTTP/2 client is pinged.
+    pub ping_after: Option<Duration>,
+    /// How long it then has to answer.
+    pub ping_timeout: Duration,
+}
+
+impl Default for HttpOptions {
+    fn default() -> Self {
+        let (max_age, ping_timeout) = (Duration::MAX, Duration::from_secs(20));
+        Self { keep_alive: true, max_streams: 200, max_age, ping_after: None, ping_timeout }
+    }
+}
+
 impl Listener {
+    /// Replaces the default options of [`Self::serve_http`].
+    #[must_use]
+    pub fn http_options(mut self, options: HttpOptions) -> Self {
+        self.http = options;
+        self
+    }
+
     /// Answers requests with `service` until `stop`, and returns when those under way are answered.
     ///
     /// A tower service, such as axum's or tonic's, goes in `hyper_util::service::TowerToHyperService`.
@@ -55,10 +92,20 @@ impl Listener {
         B::Error: Into<AnyError>,
     {
         self.offer_protocols(&["h2", "http/1.1"]);
+        let options = self.http;
         let mut builder = Builder::new(TokioExecutor::new());
         // With `half_close`, a client that sends a request and shuts its side is still served.
-        builder.http1().max_buf_size(MAX_HEAD_BYTES.into()).half_close(true);
-        builder.http2().max_header_list_size(MAX_HEAD_BYTES.into());
+        builder.http1().max_buf_size(MAX_HEAD_BYTES.into()).half_close(true).keep_alive(options.keep_alive);
+        builder
+            .http2()
+            .max_header_list_size(MAX_HEAD_BYTES.into())
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+            .max_frame_size(MAX_FRAME_BYTES)
+            .max_concurrent_streams(options.max_streams)
+            .timer(TokioTimer::new())
+            .keep_alive_interval(options.ping_after)
+            .keep_alive_timeout(options.ping_timeout);
         let parent = stop.clone();
         let handle = move |Connection { stream, .. }| {
             // A token of its own, because every poll takes the token's lock.
@@ -79,6 +126,7 @@ impl Listener {
                     _ = &mut connection => return,
                     () = stop.cancelled() => {}
                     () = activity.exceeds(timeouts) => {}
+                    () = tokio::time::sleep(options.max_age) => {}
                 }
                 connection.as_mut().graceful_shutdown();
                 tokio::select! {

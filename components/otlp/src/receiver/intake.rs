@@ -1,0 +1,155 @@
+//! The way from a request to the pipelines, which both protocols share.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use freshet_model::{Batch, Budget, Data, Outcome, Receipt, Reservation, Signal};
+use freshet_net::BodyError;
+use freshet_runtime::{Authenticator, CpuPool, Outlet, RecordCounts};
+use hyper::{HeaderMap, StatusCode};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tonic::Code;
+
+use super::decode::Export;
+use super::outcome::{ExportResponse, Refusal};
+use super::tally::Tally;
+
+/// What an open request costs apart from its body: its headers, its task and its buffers.
+const REQUEST_BYTES: usize = 16 << 10;
+
+/// What all of a receiver's servers share.
+pub(super) struct Ledger {
+    signals: Vec<Signal>,
+    tally: Mutex<Tally>,
+    /// One task for each batch that is not settled.
+    pub deliveries: TaskTracker,
+    /// Cancelled when the pipelines take no more.
+    pub closed: CancellationToken,
+}
+
+impl Ledger {
+    pub fn new(signals: &[Signal]) -> Self {
+        Self {
+            signals: signals.to_vec(),
+            tally: Mutex::new(Tally { received: RecordCounts::of(signals), ..Tally::default() }),
+            deliveries: TaskTracker::new(),
+            closed: CancellationToken::new(),
+        }
+    }
+
+    pub fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) struct Intake {
+    /// Weak, so that no slow or waiting request keeps the pipelines from draining.
+    pub outlet: Weak<Outlet>,
+    pub budget: Budget,
+    pub cpu: CpuPool,
+    pub ledger: Arc<Ledger>,
+    pub guard: Option<Arc<dyn Authenticator>>,
+    pub max_bytes: usize,
+    pub read_timeout: Duration,
+    pub wait_for_delivery: bool,
+}
+
+fn stopping() -> Refusal {
+    Refusal::busy("the collector is stopping; try again later")
+}
+
+impl Intake {
+    pub fn authenticate(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        if self.guard.as_ref().is_none_or(|guard| guard.admits(headers)) {
+            return Ok(());
+        }
+        Err(Refusal::new(Code::Unauthenticated, StatusCode::UNAUTHORIZED, "credentials are missing or wrong"))
+    }
+
+    /// Decides, before its body is read, whether there is room for a request that will need `expected_bytes`.
+    ///
+    /// They are not held for it, or a client could fill the budget with promises. Returns the request's first memory.
+    pub fn admit(&self, signal: Signal, expected_bytes: usize) -> Result<Reservation, Refusal> {
+        if !self.ledger.signals.contains(&signal) {
+            return Err(Refusal::unserved(format!("no pipeline takes {signal} from this receiver")));
+        }
+        self.open_outlet(signal, 0)?;
+        let memory = self.budget.try_reserve(expected_bytes.saturating_add(REQUEST_BYTES));
+        Ok(memory.ok_or(BodyError::NoMemory)?.split_off(REQUEST_BYTES))
+    }
+
+    /// Gives `reading` up if the collector stops first.
+    pub async fn while_open<T>(&self, reading: impl Future<Output = T>) -> Result<T, Refusal> {
+        self.ledger.closed.run_until_cancelled(reading).await.ok_or_else(stopping)
+    }
+
+    pub async fn take(&self, mut export: Export) -> Result<ExportResponse, Refusal> {
+        let max_bytes = self.max_bytes;
+        export.prepare(max_bytes, &self.budget)?;
+        let (data, memory) = if export.is_small() {
+            export.decode(max_bytes, &self.budget)?
+        } else {
+            let budget = self.budget.clone();
+            let decoded = self.cpu.run(move || export.decode(max_bytes, &budget)).await;
+            decoded.map_err(|panic| {
+                Refusal::new(Code::Internal, StatusCode::INTERNAL_SERVER_ERROR, panic.to_string())
+            })??
+        };
+        match data.records() {
+            0 => Ok(ExportResponse::default()),
+            records => self.hand_on(data, records, memory).await,
+        }
+    }
+
+    /// The handler is dropped when its client goes away. So the batch travels in a task of its own, and reaches all
+    /// of its pipelines or none.
+    async fn hand_on(
+        &self,
+        data: Data,
+        records: usize,
+        memory: Reservation,
+    ) -> Result<ExportResponse, Refusal> {
+        let (signal, ledger, waits) = (data.signal(), self.ledger.clone(), self.wait_for_delivery);
+        let outlet = self.open_outlet(signal, records)?;
+        let ((receipt, pending), (answer, answered)) = (Receipt::new(), oneshot::channel());
+        let batch = Batch::new(data, memory, receipt);
+        self.ledger.deliveries.spawn(async move {
+            // Boxed, so that the task is small for the long time that it may wait.
+            Box::pin(outlet.send(if waits { batch } else { batch.accepted() })).await;
+            drop(outlet);
+            let tell = |verdict: Result<ExportResponse, Refusal>| {
+                if verdict.is_ok() {
+                    ledger.tally().received.add(signal, records);
+                }
+                // The client may have gone.
+                let _ = answer.send(verdict);
+            };
+            if waits {
+                return tell(ExportResponse::after(pending.wait().await, records));
+            }
+            tell(Ok(ExportResponse::default()));
+            if pending.wait().await.outcome == Outcome::Failed {
+                ledger.tally().lost.add(signal, records);
+            }
+        });
+        answered.await.unwrap_or_else(|_| Err(stopping()))
+    }
+
+    /// The outlet, unless a queue behind it is full. `records` is 0 while they are not known.
+    fn open_outlet(&self, signal: Signal, records: usize) -> Result<Arc<Outlet>, Refusal> {
+        let outlet =
+            self.outlet.upgrade().filter(|_| !self.ledger.closed.is_cancelled()).ok_or_else(stopping)?;
+        if let Some(exporter) = outlet.full_exporter(signal) {
+            let refusal = Refusal::busy(format!("the queue of {exporter} is full; try again later"));
+            outlet.note_refused(signal, records);
+            return Err(refusal);
+        }
+        Ok(outlet)
+    }
+
+    pub fn note_refusal(&self) {
+        self.ledger.tally().refused_requests += 1;
+    }
+}

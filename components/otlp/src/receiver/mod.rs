@@ -1,0 +1,121 @@
+//! The `otlp` receiver: exports over gRPC and HTTP.
+
+mod compression;
+mod config;
+mod cors;
+mod decode;
+mod grpc;
+mod http;
+mod intake;
+mod outcome;
+mod tally;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use freshet_config::ComponentId;
+use freshet_model::Signal;
+use freshet_net::{HttpTimeouts, Listener};
+use freshet_runtime::{Authenticator, Context, Receiver, ReceiverFactory, Replay, Section};
+use futures::future::join_all;
+use hyper::service::service_fn;
+use tokio_util::sync::CancellationToken;
+
+use self::config::{Config, Protocol, Server};
+use self::intake::{Intake, Ledger};
+
+/// After a stop, how long requests under way have to reach a pipeline. Later ones are told to retry.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// The `otlp` receiver.
+pub const OTLP_RECEIVER: ReceiverFactory = ReceiverFactory {
+    name: "otlp",
+    signals: &Signal::OTLP,
+    build: |settings| Ok(Box::new(Otlp { config: Config::read(settings)?, bound: Vec::new() })),
+};
+
+struct Otlp {
+    config: Config,
+    /// One for each of the config's servers.
+    bound: Vec<(Listener, Option<Arc<dyn Authenticator>>)>,
+}
+
+#[async_trait]
+impl Receiver for Otlp {
+    fn authenticators(&self) -> Vec<&ComponentId> {
+        self.config.servers.iter().filter_map(|server| Some(&server.auth.as_ref()?.authenticator)).collect()
+    }
+
+    async fn start(&mut self, context: &Context) -> Result<Option<Replay>, String> {
+        for Server { endpoint, tls, auth, options, protocol, .. } in &self.config.servers {
+            let guard = auth.as_ref().map(|auth| context.authenticator(&auth.authenticator)).transpose()?;
+            let owner = format!("{} ({})", context.id, protocol.name());
+            let listener = Listener::bind(&owner, endpoint, tls.as_ref()).await?;
+            self.bound.push((listener.http_options(*options), guard));
+        }
+        Ok(None)
+    }
+
+    async fn run(self: Box<Self>, context: Context) -> Section {
+        let Self { config: Config { servers, wait_for_delivery }, bound } = *self;
+        let (id, stop) = (context.id.clone(), context.stop.clone());
+        let ledger = Arc::new(Ledger::new(&context.outlet.signals()));
+        let (mut outlets, mut serving) = (Vec::new(), Vec::new());
+        for (server, (listener, guard)) in servers.into_iter().zip(bound) {
+            let outlet = Arc::new(context.outlet.clone().with_transport(server.protocol.name()));
+            let intake = Intake {
+                outlet: Arc::downgrade(&outlet),
+                budget: context.budget.clone(),
+                cpu: context.cpu.clone(),
+                ledger: ledger.clone(),
+                guard,
+                max_bytes: server.max_bytes,
+                read_timeout: server.read_timeout,
+                wait_for_delivery,
+            };
+            outlets.push(outlet);
+            serving.push(serve(listener, server.timeouts, server.protocol, intake, &stop));
+        }
+        drop(context);
+        // A request may be waiting for a delivery that only comes once the outlets are gone.
+        let served = CancellationToken::new();
+        let close = async {
+            stop.cancelled().await;
+            served.run_until_cancelled(tokio::time::sleep(GRACE)).await;
+            drop(outlets);
+            ledger.closed.cancel();
+        };
+        let serve_all = async {
+            join_all(serving).await;
+            served.cancel();
+        };
+        tokio::join!(serve_all, close);
+        ledger.deliveries.close();
+        ledger.deliveries.wait().await;
+        ledger.tally().section(&id)
+    }
+}
+
+async fn serve(
+    listener: Listener,
+    timeouts: HttpTimeouts,
+    protocol: Protocol,
+    intake: Intake,
+    stop: &CancellationToken,
+) {
+    let shared = Arc::new((protocol, intake));
+    let service = service_fn(move |request| {
+        let shared = shared.clone();
+        async move {
+            Ok::<_, Infallible>(match &*shared {
+                (Protocol::Grpc, intake) => grpc::answer(intake, request).await,
+                (Protocol::Http(site), intake) => {
+                    site.answer(intake, request).await.map(tonic::body::Body::new)
+                }
+            })
+        }
+    });
+    listener.serve_http(timeouts, stop, service).await;
+}

@@ -1,0 +1,140 @@
+//! What a sender is told, whatever the protocol.
+
+use std::time::Duration;
+
+use freshet_model::{Outcome, Settlement};
+use freshet_net::BodyError;
+use hyper::StatusCode;
+use prost::Message;
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+pub(super) const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// The answer to an export that was taken. The three signals' messages have the same field numbers.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct ExportResponse {
+    #[prost(message, optional, tag = "1")]
+    pub partial_success: Option<PartialSuccess>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct PartialSuccess {
+    /// With 0, the message is a warning.
+    #[prost(uint64, tag = "1")]
+    pub rejected: u64,
+    #[prost(string, tag = "2")]
+    pub error_message: String,
+}
+
+impl ExportResponse {
+    /// The answer for `records` records that were settled so.
+    pub fn after(settlement: Settlement, records: usize) -> Result<Self, Refusal> {
+        let Settlement { outcome, reason, mut rejected_records, merged, .. } = settlement;
+        rejected_records.sort_unstable();
+        rejected_records.dedup();
+        let (rejected, error_message) = match outcome {
+            Outcome::Delivered => return Ok(Self::default()),
+            Outcome::Failed => return Err(Refusal::busy(format!("not delivered: {reason}"))),
+            // The reason may quote another sender's record, so it is left out.
+            Outcome::Rejected if merged && rejected_records.is_empty() => {
+                return Err(Refusal::invalid("rejected, with the other requests in its batch"));
+            }
+            Outcome::Rejected if merged => (
+                0,
+                "records were rejected from a batch of several requests, perhaps from this one".to_owned(),
+            ),
+            Outcome::Rejected if (1..records).contains(&rejected_records.len()) => {
+                (rejected_records.len(), reason)
+            }
+            Outcome::Rejected => return Err(Refusal::invalid(format!("rejected: {reason}"))),
+        };
+        Ok(Self { partial_success: Some(PartialSuccess { rejected: rejected as u64, error_message }) })
+    }
+}
+
+/// Why an export was not taken.
+#[derive(Debug)]
+pub(super) struct Refusal {
+    pub code: Code,
+    pub http: StatusCode,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(code: Code, http: StatusCode, message: impl Into<String>) -> Self {
+        Self { code, http, message: message.into() }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(Code::InvalidArgument, StatusCode::BAD_REQUEST, message)
+    }
+
+    /// The only kind that a sender should try again.
+    pub fn busy(message: impl Into<String>) -> Self {
+        Self::new(Code::Unavailable, StatusCode::SERVICE_UNAVAILABLE, message)
+    }
+
+    pub fn unserved(message: impl Into<String>) -> Self {
+        Self::new(Code::Unimplemented, StatusCode::NOT_FOUND, message)
+    }
+
+    pub fn unsupported(message: impl Into<String>) -> Self {
+        Self::new(Code::Unimplemented, StatusCode::UNSUPPORTED_MEDIA_TYPE, message)
+    }
+
+    /// With no retry hint beside it, this code is final.
+    pub fn too_large(limit: usize) -> Self {
+        let message = format!("the request is larger than {limit} bytes, as sent or decompressed");
+        Self::new(Code::ResourceExhausted, StatusCode::PAYLOAD_TOO_LARGE, message)
+    }
+
+    pub fn is_retryable(&self) -> bool {
+        self.code == Code::Unavailable
+    }
+}
+
+impl From<BodyError> for Refusal {
+    fn from(error: BodyError) -> Self {
+        match error {
+            BodyError::TooLarge(limit) => Self::too_large(limit),
+            // OTLP senders drop their data after a 408, and a slow network is no fault of the data.
+            BodyError::NoMemory | BodyError::TimedOut => Self::busy(error.to_string()),
+            _ => Self::invalid(error.to_string()),
+        }
+    }
+}
+
+/// Its details are the whole `google.rpc.Status`, which is also what HTTP answers with.
+impl From<Refusal> for Status {
+    fn from(refusal: Refusal) -> Self {
+        let mut details = ErrorDetails::new();
+        if refusal.is_retryable() {
+            details.set_retry_info(Some(RETRY_AFTER));
+        }
+        Self::with_error_details(refusal.code, refusal.message, details)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rejected(outcome: Outcome, numbers: &[usize], merged: bool) -> Result<Option<u64>, Code> {
+        let mut settlement = Settlement::default();
+        (settlement.outcome, settlement.rejected_records, settlement.merged) =
+            (outcome, numbers.into(), merged);
+        let response = ExportResponse::after(settlement, 3).map_err(|refusal| refusal.code)?;
+        Ok(response.partial_success.map(|partial| partial.rejected))
+    }
+
+    #[test]
+    fn only_records_known_to_be_the_senders_are_counted_as_rejected() {
+        assert_eq!(rejected(Outcome::Delivered, &[], true), Ok(None));
+        assert_eq!(rejected(Outcome::Rejected, &[2, 0, 2], false), Ok(Some(2)));
+        assert_eq!(rejected(Outcome::Rejected, &[2, 0, 7], true), Ok(Some(0)));
+        assert_eq!(rejected(Outcome::Rejected, &[0, 1, 2], false), Err(Code::InvalidArgument));
+        assert_eq!(rejected(Outcome::Rejected, &[], true), Err(Code::InvalidArgument));
+        assert_eq!(rejected(Outcome::Failed, &[1], false), Err(Code::Unavailable));
+    }
+}
