@@ -10,7 +10,7 @@ use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::export::{ExportQueue, Senders, Shared};
+use crate::export::{ExportQueue, Senders, Shared, open_persistent_queues};
 use crate::graph::Graph;
 use crate::pipeline::Pipeline;
 use crate::status::Phase;
@@ -157,6 +157,8 @@ async fn start(
         extension.attach(&shared.status);
         extension.start().await.map_err(|cause| StartError(format!("extension {id}: {cause}")))?;
     }
+
+    open_persistent_queues(extensions, exporters, shared).await.map_err(StartError)?;
 
     let mut usages: BTreeMap<ComponentId, Usage> = BTreeMap::new();
     let for_servers = extensions

@@ -74,6 +74,11 @@ impl Graph {
             for ExportQueue { stage, .. } in outputs.clone() {
                 let misfit = |message| ConfigError::new(format!("exporters::{}", stage.id), message);
                 stage.exporter.check(wiring.signal).map_err(misfit)?;
+                if wiring.signal == Signal::Rows && stage.policy.persistence.is_some() {
+                    let why = "sending_queue.storage cannot hold rows, whose senders are told what each exporter did \
+                               with them; give rows an exporter without it, and set the receiver's `wait_for_delivery`";
+                    return Err(misfit(why.to_owned()));
+                }
             }
             let links = connectors.iter().filter(|(connector, _)| wiring.exporters.contains(connector));
             let links =
@@ -90,7 +95,7 @@ impl Graph {
         for (id, receiver) in receivers {
             let names_it = |inlet: &Inlet| config.service.pipelines[&inlet.id].receivers.contains(&id);
             let Some(outlet) = Outlet::new(&id, &status, &inlets, names_it) else { continue };
-            check_storage(&id, receiver.storage(), &extensions)?;
+            check_storage(format!("receivers::{id}::storage"), receiver.storage(), &extensions)?;
             for authenticator in receiver.authenticators() {
                 check_authenticator(&format!("receivers::{id}"), authenticator, Side::Server, &extensions)?;
             }
@@ -104,6 +109,9 @@ impl Graph {
         });
         let mut needed = BTreeSet::from_iter(config.service.extensions.iter().cloned());
         for Senders { stage, .. } in &exporters {
+            let storage = stage.policy.persistence.as_ref().map(|persistence| &persistence.storage);
+            check_storage(format!("exporters::{}::sending_queue::storage", stage.id), storage, &extensions)?;
+            needed.extend(storage.cloned());
             if let Some(authenticator) = stage.exporter.authenticator() {
                 check_authenticator(
                     &format!("exporters::{}", stage.id),
@@ -208,7 +216,7 @@ fn check_signal<T>(
 }
 
 fn check_storage(
-    receiver: &ComponentId,
+    path: String,
     storage: Option<&ComponentId>,
     extensions: &BTreeMap<ComponentId, Box<dyn Extension>>,
 ) -> Result<(), ConfigError> {
@@ -218,7 +226,7 @@ fn check_storage(
         Some(_) => "is not a storage extension",
         None => "is not configured under extensions",
     };
-    Err(ConfigError::new(format!("receivers::{receiver}::storage"), format!("\"{storage}\" {problem}")))
+    Err(ConfigError::new(path, format!("\"{storage}\" {problem}")))
 }
 
 /// The pipeline's processors. An instance in `spare` is used before a new one is made.

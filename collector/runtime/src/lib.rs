@@ -36,7 +36,7 @@ pub use outlet::{Outlet, Snapshot};
 pub use processor::{Flush, Processor, ProcessorState};
 pub use receiver::{Context, Receiver};
 pub use status::{Meter, Sample, Status};
-pub use storage::{Change, Extension, Storage, StorageError};
+pub use storage::{Change, DurableQueue, Extension, QueueEntry, QueueSize, Storage, StorageError};
 pub use succession::Succession;
 pub use summary::{RecordCounts, Section, Summary};
 pub use trial::try_processors;

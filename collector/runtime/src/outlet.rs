@@ -115,6 +115,11 @@ impl Outlet {
             .map(|stage| &stage.id)
     }
 
+    /// Whether an exporter of `signal` asks, with `wait_for_result`, that senders be answered only after delivery.
+    pub fn waits_for_result(&self, signal: Signal) -> bool {
+        self.inlets(signal).flat_map(|inlet| &inlet.exporters).any(|stage| stage.policy.queue.wait_for_result)
+    }
+
     /// Waits until each exporter of `signal` has had room in its queue. For live sources that can pause.
     pub async fn room(&self, signal: Signal) {
         for stage in self.inlets(signal).flat_map(|inlet| &inlet.exporters).collect::<Vec<_>>() {

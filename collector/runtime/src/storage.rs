@@ -1,4 +1,4 @@
-//! Durable key-value storage, as extensions offer it to other components.
+//! Durable storage, as extensions offer it to other components.
 
 use std::sync::Arc;
 
@@ -15,6 +15,65 @@ pub trait Storage: Send + Sync {
 
     /// Applies all of `changes` in order, or none. When this returns they survive a power cut.
     async fn commit(&self, changes: Vec<Change>) -> Result<(), StorageError>;
+
+    /// Opens the queue called `name`, or makes it. It must not be open already.
+    async fn open_queue(&self, _name: &str) -> Result<Box<dyn DurableQueue>, StorageError> {
+        Err(StorageError("this storage cannot keep a queue".to_owned()))
+    }
+
+    /// The names of the queues that an earlier run has left entries in.
+    async fn queues(&self) -> Result<Vec<String>, StorageError> {
+        Ok(Vec::new())
+    }
+}
+
+/// Entries that are kept in order until they are released. Its methods block.
+///
+/// Entries have rising numbers, which hold only while it is open.
+pub trait DurableQueue: Send {
+    /// Adds `entries` at the end. After success they survive a power cut. After an error it can still be used.
+    fn append(&mut self, entries: &[QueueEntry]) -> Result<(), StorageError>;
+
+    /// The entries numbered `from` or later: one if there is one, and more until they pass `max_bytes`.
+    fn read(&mut self, from: u64, max_bytes: usize) -> Result<Vec<(u64, QueueEntry)>, StorageError>;
+
+    /// Removes entries and frees their space. After an error or a power cut they may be back at the next opening.
+    fn release(&mut self, numbers: &[u64]) -> Result<(), StorageError>;
+
+    /// Checks that `bytes` more could be written now.
+    fn probe(&mut self, bytes: usize) -> Result<(), StorageError>;
+
+    /// What it holds.
+    fn size(&self) -> QueueSize;
+}
+
+/// One entry of a [`DurableQueue`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct QueueEntry {
+    /// Its content.
+    pub bytes: Vec<u8>,
+    /// How many records that stands for.
+    pub items: u32,
+}
+
+impl QueueEntry {
+    /// An entry of `bytes`, which stand for `items` records.
+    pub fn new(bytes: Vec<u8>, items: u32) -> Self {
+        Self { bytes, items }
+    }
+}
+
+/// The totals of the entries in a [`DurableQueue`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct QueueSize {
+    /// How many there are.
+    pub entries: u64,
+    /// The records that they stand for.
+    pub items: u64,
+    /// The space that they take.
+    pub bytes: u64,
 }
 
 /// One part of a commit.

@@ -26,6 +26,11 @@ impl Fault {
         Self::Damaged(evidence.into())
     }
 
+    pub fn is_lack_of_space(&self) -> bool {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        matches!(self, Self::Io(error) if matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge))
+    }
+
     /// The message for the user, with the ways out.
     pub fn report(&self, directory: &Path) -> StorageError {
         let store = directory.join(STORE);

@@ -5,7 +5,7 @@ use std::thread;
 
 use async_trait::async_trait;
 use freshet_config::{ConfigError, Settings};
-use freshet_runtime::{Change, Extension, ExtensionFactory, Storage, StorageError};
+use freshet_runtime::{Change, DurableQueue, Extension, ExtensionFactory, Storage, StorageError};
 use tokio::sync::oneshot;
 
 use crate::config::Config;
@@ -87,5 +87,13 @@ impl Storage for Handle {
 
     async fn commit(&self, changes: Vec<Change>) -> Result<(), StorageError> {
         self.ask(|reply| Request::Commit(changes, reply)).await
+    }
+
+    async fn open_queue(&self, name: &str) -> Result<Box<dyn DurableQueue>, StorageError> {
+        self.ask(|reply| Request::OpenQueue(name.to_owned(), reply)).await
+    }
+
+    async fn queues(&self) -> Result<Vec<String>, StorageError> {
+        self.ask(Request::ListQueues).await
     }
 }

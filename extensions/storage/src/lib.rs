@@ -1,4 +1,4 @@
-//! The `file_storage` extension: durable key-value storage in a local directory.
+//! The `file_storage` extension: durable key-value storage and queues in a local directory.
 //!
 //! The entries live in sled, which when damaged may open empty or rolled back without a word. So every commit also
 //! syncs a small seal beside it, and the store opens only if its entries match that seal.
@@ -8,6 +8,7 @@ mod directory;
 mod engine;
 mod error;
 mod extension;
+mod queue;
 mod seal;
 mod store;
 mod worker;

@@ -5,7 +5,7 @@
 //! anything else is damage.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use freshet_runtime::Change;
@@ -28,13 +28,11 @@ pub(crate) struct Store {
     engine: Engine,
     seal: Seal,
     seal_file: PathBuf,
-    /// Declared last, so that it is released after the database is closed.
-    _lock: File,
 }
 
 impl Store {
+    /// The directory must have been claimed.
     pub fn open(config: &Config) -> Result<Self, Fault> {
-        let lock = directory::claim(config)?;
         let folder = config.directory.join(STORE);
         if !folder.try_exists()? {
             begin_store(&folder, config)?;
@@ -44,7 +42,7 @@ impl Store {
         let being_made = seal.sequence == 0;
         let database = folder.join(DATABASE);
         let engine = if being_made { Engine::create(&database)? } else { Engine::open(&database)? };
-        let mut store = Self { engine, seal, seal_file, _lock: lock };
+        let mut store = Self { engine, seal, seal_file };
         if being_made {
             store.commit(Vec::new())?;
         } else {

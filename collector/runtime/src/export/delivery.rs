@@ -17,6 +17,7 @@ type Turn = Option<oneshot::Receiver<()>>;
 impl ExportStage {
     pub(super) async fn deliver(self: &Arc<Self>, batch: Batch, mut previous: Turn, shared: &Shared) {
         let (signal, records, accepted) = (batch.signal(), batch.data().records(), batch.is_accepted());
+        let on_disk = self.keeper_of(&batch).is_some();
         let (payload, receipt, origin) = batch.into_parts();
         // The sources of rows keep what was not stored, and say for themselves whether they could.
         let only_copy = accepted && self.policy.dead_letter.is_none() && signal != Signal::Rows;
@@ -63,7 +64,17 @@ impl ExportStage {
             let cut_short = fault.outcome == Outcome::Failed && accepted && shared.stop.is_cancelled();
             self.tally().incomplete |= origin.is_some() || cut_short;
         }
-        self.settle(receipt, signal, fault, failure);
+        match failure {
+            Some(reason) if on_disk => {
+                if !shared.stop.is_cancelled() {
+                    let count = signal.count(records as u64);
+                    tracing::warn!(exporter = %self.id, "keeping {count} in the persistent queue: {reason}");
+                }
+                self.tally().last_error = Some(reason.clone());
+                receipt.failed(reason);
+            }
+            failure => self.settle(receipt, signal, fault, failure),
+        }
         // A batch that failed early must not let the next one overtake the one before it.
         await_turn(&mut previous).await;
     }

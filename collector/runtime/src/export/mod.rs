@@ -5,6 +5,7 @@ mod buffers;
 mod dead_letter;
 mod delivery;
 mod monitoring;
+mod persistent;
 mod policy;
 mod senders;
 mod tally;
@@ -17,6 +18,8 @@ use tokio::sync::{OnceCell, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
 pub use self::buffers::Buffer;
+use self::persistent::PersistentQueue;
+pub(crate) use self::persistent::open_persistent_queues;
 pub(crate) use self::policy::{Policy, PolicySettings};
 pub(crate) use self::senders::Senders;
 use self::tally::Tally;
@@ -49,8 +52,10 @@ pub(crate) struct ExportStage {
     pub policy: Policy,
     pub usage: OnceLock<Usage>,
     pub exporter: Box<dyn Exporter>,
-    /// The queue's size, in the unit of its `sizer`.
+    /// The size of the queue in memory, in the unit of its `sizer`.
     room: Budget,
+    /// Opened at the start, if the policy asks for one.
+    persistent: OnceLock<PersistentQueue>,
     /// One for each round trip under way.
     round_trips: Semaphore,
     prepared: OnceCell<()>,
@@ -62,10 +67,11 @@ pub(crate) fn channel(
     exporter: Box<dyn Exporter>,
     policy: Policy,
 ) -> (ExportQueue, Senders) {
-    let room = Budget::new(policy.queue.queue_size as usize);
-    let (usage, prepared, tally) = Default::default();
+    let room = Budget::new(policy.queue.queue_size);
+    let (usage, persistent, prepared, tally) = Default::default();
     let round_trips = Semaphore::new(policy.queue.num_consumers.into());
-    let stage = Arc::new(ExportStage { id, policy, usage, exporter, room, round_trips, prepared, tally });
+    let stage =
+        Arc::new(ExportStage { id, policy, usage, exporter, room, persistent, round_trips, prepared, tally });
     let (sender, receiver) = mpsc::unbounded_channel();
     (ExportQueue { stage: stage.clone(), batches: sender }, Senders { stage, batches: receiver })
 }
@@ -75,16 +81,22 @@ impl ExportQueue {
     pub async fn push(&self, mut batch: Batch) {
         batch.pass_through(format!("exporter {}", self.stage.id));
         let ExportStage { policy: Policy { queue, .. }, room, .. } = &*self.stage;
-        let weight = queue.weight(batch.data()) as usize;
+        if let Some(persistent) = self.stage.persistent.get()
+            && queue.block_on_overflow
+            && batch.origin().is_none()
+        {
+            persistent.room().await;
+        }
+        let weight = queue.weight(batch.data());
         let waits = queue.block_on_overflow || batch.origin().is_some();
         let place = if waits { room.reserve(weight).await } else { room.overdraw(weight) };
         // With the senders gone the batch is dropped, which fails its receipt.
         let _ = self.batches.send((batch, place));
     }
 
-    /// Queues `batch` in memory, whether or not there is room.
+    /// Queues `batch`, whether or not there is room.
     pub fn push_now(&self, batch: Batch) {
-        let place = self.stage.room.overdraw(self.stage.policy.queue.weight(batch.data()) as usize);
+        let place = self.stage.room.overdraw(self.stage.policy.queue.weight(batch.data()));
         let _ = self.batches.send((batch, place));
     }
 }
@@ -99,12 +111,27 @@ impl ExportStage {
 
     /// Whether live sources should send no more for now.
     pub fn is_full(&self) -> bool {
-        !self.policy.queue.block_on_overflow && self.room.used() >= self.room.limit()
+        !self.policy.queue.block_on_overflow && self.why_full().is_some()
+    }
+
+    fn why_full(&self) -> Option<String> {
+        let in_memory = || (self.room.used() >= self.room.limit()).then(|| "its queue is full".to_owned());
+        self.persistent.get().and_then(PersistentQueue::why_full).or_else(in_memory)
+    }
+
+    /// What the queue holds and what it may hold, in the unit of its `sizer`.
+    fn fill(&self) -> (u64, u64) {
+        self.persistent
+            .get()
+            .map_or((self.room.used() as u64, self.room.limit() as u64), PersistentQueue::fill)
     }
 
     /// Waits until the queue is not full.
     pub async fn room(&self) {
         if self.is_full() {
+            if let Some(persistent) = self.persistent.get() {
+                persistent.room().await;
+            }
             self.room.reserve(1).await;
         }
     }

@@ -12,11 +12,11 @@ impl ExportStage {
     /// Why it is not delivering, if it is not.
     pub fn trouble(&self) -> Option<String> {
         let failing = self.tally().last_error.clone();
-        let trouble = match (self.is_full(), failing) {
-            (true, Some(error)) => format!("its queue is full: {error}"),
-            (true, None) => "its queue is full".to_owned(),
-            (false, failing) => failing?,
-        };
+        let trouble =
+            match (self.why_full().filter(|_| self.is_full() || self.persistent.get().is_some()), failing) {
+                (Some(full), Some(error)) => format!("{full}: {error}"),
+                (full, failing) => full.or(failing)?,
+            };
         Some(format!("exporter {}: {trouble}", self.id))
     }
 
@@ -49,12 +49,8 @@ impl ExportStage {
             );
             // A full queue holds back the receivers, so this stays at 0. Dashboards expect it to exist.
             status.counter(&format!("otelcol_exporter_enqueue_failed_{items}"), &labels[..1]);
-            observe("otelcol_exporter_queue_size", &labels, false, signal, |stage, _| {
-                stage.room.used() as u64
-            });
-            observe("otelcol_exporter_queue_capacity", &labels, false, signal, |stage, _| {
-                stage.room.limit() as u64
-            });
+            observe("otelcol_exporter_queue_size", &labels, false, signal, |stage, _| stage.fill().0);
+            observe("otelcol_exporter_queue_capacity", &labels, false, signal, |stage, _| stage.fill().1);
         }
         let stage = Arc::downgrade(self);
         status.add_check(move || stage.upgrade()?.trouble());

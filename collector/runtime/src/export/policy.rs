@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use freshet_config::{ConfigError, GoDuration, Settings};
+use freshet_config::{ComponentId, ConfigError, GoDuration, Settings};
 use freshet_model::Data;
 use serde::Deserialize;
 
 use super::dead_letter::DeadLetter;
+use super::persistent::Persistence;
 use crate::{Buffer, ExporterDefaults};
 
 const DEFAULT_MAX_ELAPSED: Duration = Duration::from_secs(300);
@@ -16,6 +17,7 @@ pub(crate) struct PolicySettings {
     timeout: Option<GoDuration>,
     retry: Retry,
     queue: Queue,
+    persistence: Option<Persistence>,
     buffer: Option<Buffer>,
     dead_letter: Option<DeadLetter>,
 }
@@ -26,6 +28,7 @@ pub(crate) struct Policy {
     pub timeout: Duration,
     pub retry: Retry,
     pub queue: Queue,
+    pub persistence: Option<Persistence>,
     pub dead_letter: Option<DeadLetter>,
     pub sequential: bool,
     pub ordered_lanes: bool,
@@ -79,10 +82,11 @@ impl Retry {
 pub(crate) struct Queue {
     pub enabled: bool,
     pub num_consumers: u16,
-    pub queue_size: u32,
+    pub queue_size: usize,
     pub sizer: Sizer,
     #[serde(alias = "blocking")]
     pub block_on_overflow: bool,
+    pub wait_for_result: bool,
 }
 
 impl Default for Queue {
@@ -93,6 +97,7 @@ impl Default for Queue {
             queue_size: 1000,
             sizer: Sizer::Requests,
             block_on_overflow: false,
+            wait_for_result: false,
         }
     }
 }
@@ -107,27 +112,27 @@ pub(crate) enum Sizer {
 
 impl Queue {
     /// How much of the queue `data` takes. Data larger than the queue takes all of it, so that it can ever pass.
-    pub fn weight(&self, data: &Data) -> u32 {
+    pub fn weight(&self, data: &Data) -> usize {
         let weight = match self.sizer {
             Sizer::Requests => 1,
             Sizer::Items => data.records(),
             Sizer::Bytes => data.heap_bytes(),
         };
-        u32::try_from(weight).unwrap_or(u32::MAX).min(self.queue_size)
+        weight.min(self.queue_size)
     }
 }
 
 impl PolicySettings {
     /// Removes the shared keys from an exporter's settings.
     pub fn take(settings: &mut Settings) -> Result<Self, ConfigError> {
-        // A replay sizes its own units, always awaits the result, and has the archive for its durable copy.
-        settings.ignore_go_only(&["sending_queue.wait_for_result", "sending_queue.storage"]);
+        let storage: Option<ComponentId> = settings.take("sending_queue.storage")?;
         let buffer = take_buffer(settings)?;
         let timeout = settings.take("timeout")?;
         let retry: Retry = settings.take("retry_on_failure")?.unwrap_or_default();
         let mut queue: Queue = settings.take("sending_queue")?.unwrap_or_default();
         if !queue.enabled {
-            queue = Queue { enabled: false, block_on_overflow: true, ..Queue::default() };
+            let wait_for_result = queue.wait_for_result;
+            queue = Queue { enabled: false, block_on_overflow: true, wait_for_result, ..Queue::default() };
         }
         let dead_letter: Option<DeadLetter> = settings.take("dead_letter")?;
         let has_directory =
@@ -144,11 +149,23 @@ impl PolicySettings {
             ),
             ("sending_queue.num_consumers", queue.num_consumers > 0, "must be above 0"),
             ("sending_queue.queue_size", queue.queue_size > 0, "must be above 0"),
+            (
+                "sending_queue.wait_for_result",
+                !(queue.wait_for_result && queue.enabled && storage.is_some()),
+                "cannot be used with `storage`; to answer senders once their data is on disk, set the receiver's \
+                 `wait_for_delivery`",
+            ),
         ];
-        match rules.into_iter().find(|(_, holds, _)| !holds) {
-            Some((key, _, rule)) => Err(settings.error(key, rule)),
-            None => Ok(Self { timeout, retry, queue, buffer, dead_letter }),
+        if let Some((key, _, rule)) = rules.into_iter().find(|(_, holds, _)| !holds) {
+            return Err(settings.error(key, rule));
         }
+        let persistence = storage.filter(|_| queue.enabled).map(|storage| {
+            // The size is that of the disk. What is on its way there has the default queue.
+            let (capacity, sizer) = (queue.queue_size as u64, queue.sizer);
+            Queue { queue_size: queue.queue_size, sizer: queue.sizer, .. } = Queue::default();
+            Persistence { storage, sizer, capacity }
+        });
+        Ok(Self { timeout, retry, queue, persistence, buffer, dead_letter })
     }
 
     pub fn with_defaults(self, defaults: &ExporterDefaults) -> Policy {
@@ -157,6 +174,7 @@ impl PolicySettings {
             timeout: if timeout.is_zero() { Duration::MAX } else { timeout },
             retry: self.retry,
             queue: self.queue,
+            persistence: self.persistence,
             dead_letter: self.dead_letter,
             sequential: defaults.sequential,
             ordered_lanes: defaults.ordered_lanes,

@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use freshet_model::{Batch, Reservation, Signal};
+use futures::future::OptionFuture;
 use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::TaskTracker;
 
 use super::buffers::{Buffers, Lane};
+use super::persistent::PersistentQueue;
 use super::{ExportStage, Queued, Shared};
 use crate::Section;
 
@@ -30,7 +32,19 @@ struct Dispatcher {
 
 impl Senders {
     /// Delivers batches until the queue is closed and empty.
-    pub async fn run(mut self, shared: Shared) -> Section {
+    pub async fn run(self, shared: Shared) -> Section {
+        let stage = self.stage.clone();
+        let Some(persistent) = stage.persistent.get() else { return self.send_all(shared).await };
+        let (sender, batches) = mpsc::unbounded_channel();
+        let ((), mut section) = tokio::join!(
+            persistent.run(&stage, self.batches, sender, &shared),
+            Self { stage: self.stage, batches }.send_all(shared.clone()),
+        );
+        section.details.extend(persistent.remark());
+        section
+    }
+
+    async fn send_all(mut self, shared: Shared) -> Section {
         let (stage, policy) = (&self.stage, &self.stage.policy);
         // A sequential exporter has a second slot, in which the next batch is encoded and awaits its turn.
         let slots =
@@ -42,6 +56,8 @@ impl Senders {
         loop {
             let due = buffers.next_due();
             let mut place = None;
+            let stalled = OptionFuture::from(stage.persistent.get().map(PersistentQueue::stalled));
+            let all_gathered = !buffers.is_empty() && self.batches.is_empty();
             let ready = tokio::select! {
                 queued = self.batches.recv() => {
                     let Some((batch, taken)) = queued else { break };
@@ -50,6 +66,7 @@ impl Senders {
                 }
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => Vec::from_iter(buffers.take_oldest()),
                 () = shared.budget.pressure(), if !buffers.is_empty() => buffers.take_all(),
+                Some(()) = stalled, if all_gathered => buffers.take_all(),
                 // Sources may be waiting for these receipts before they let go of the queue.
                 () = shared.stop.cancelled(), if !buffers.is_empty() => buffers.take_all(),
             };
@@ -89,7 +106,7 @@ impl Dispatcher {
     /// A batch takes room in the queue from when it is ready until its delivery begins.
     async fn start_all(&mut self, ready: Vec<(Lane, Batch)>, earlier_place: Option<Reservation>) {
         let ExportStage { room, policy, .. } = &*self.stage;
-        let place = |batch: &Batch| room.overdraw(policy.queue.weight(batch.data()) as usize);
+        let place = |batch: &Batch| room.overdraw(policy.queue.weight(batch.data()));
         let placed = Vec::from_iter(ready.into_iter().map(|(lane, batch)| (place(&batch), lane, batch)));
         drop(earlier_place);
         for (place, lane, batch) in placed {
@@ -98,7 +115,8 @@ impl Dispatcher {
     }
 
     async fn start(&mut self, lane: Lane, batch: Batch, place: Reservation) {
-        let (stage, shared, has_lane) = (self.stage.clone(), self.shared.clone(), lane.is_some());
+        let (stage, has_lane) = (self.stage.clone(), lane.is_some());
+        let shared = stage.keeper_of(&batch).map_or(self.shared.clone(), |queue| queue.hurried(&self.shared));
         let (turn_over, turn) = oneshot::channel::<()>();
         if self.turns.len() == self.turns.capacity() {
             self.turns.retain(|_, turn| turn.try_recv() == Err(TryRecvError::Empty));

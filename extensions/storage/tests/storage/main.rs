@@ -4,6 +4,7 @@
 mod commits;
 mod damage;
 mod kills;
+mod queues;
 mod starting;
 
 use std::path::Path;

@@ -53,7 +53,18 @@ pub(super) async fn run(
 ) {
     let (window, (under_way, failed)) = (Budget::new(queue.read_ahead), Default::default());
     let (caught_up, done_reading) = (false, false);
-    let feeder = Feeder { queue, stage, senders, shared, window, cursor: 0, caught_up, under_way, failed, done_reading };
+    let feeder = Feeder {
+        queue,
+        stage,
+        senders,
+        shared,
+        window,
+        cursor: 0,
+        caught_up,
+        under_way,
+        failed,
+        done_reading,
+    };
     let late = CancellationToken::new();
     let deadlines = async {
         shared.stop.cancelled().await;
@@ -123,9 +134,10 @@ impl Feeder<'_> {
             tracing::error!(%exporter, "{cause}");
             self.done_reading |= self.shared.stop.is_cancelled();
         })?;
-        let (numbers, decodings): (Vec<_>, Vec<_>) = (entries.into_iter().filter(|(number, _)| *number <= to))
-            .map(|(number, entry)| (number, self.shared.cpu.run(move || decode(&entry))))
-            .unzip();
+        let (numbers, decodings): (Vec<_>, Vec<_>) =
+            (entries.into_iter().filter(|(number, _)| *number <= to))
+                .map(|(number, entry)| (number, self.shared.cpu.run(move || decode(&entry))))
+                .unzip();
         for (&number, decoded) in numbers.iter().zip(join_all(decodings).await) {
             let data = match decoded.unwrap_or_else(|panic| Err(panic.to_string())) {
                 Ok(data) => data,

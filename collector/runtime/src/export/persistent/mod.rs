@@ -60,20 +60,23 @@ struct State {
 }
 
 /// Opens the queue of each exporter that has one, and warns of queues that none has.
-pub(crate) async fn open_all(
+pub(crate) async fn open_persistent_queues(
     extensions: &BTreeMap<ComponentId, Box<dyn Extension>>,
     exporters: &[Senders],
     shared: &Shared,
 ) -> Result<(), String> {
     let persistent = Vec::from_iter(
-        exporters.iter().filter_map(|Senders { stage, .. }| Some((stage, stage.policy.persistence.as_ref()?))),
+        exporters
+            .iter()
+            .filter_map(|Senders { stage, .. }| Some((stage, stage.policy.persistence.as_ref()?))),
     );
     for (id, extension) in extensions {
         let Some(storage) = extension.storage() else { continue };
         let mut unclaimed = storage.queues().await.map_err(|cause| format!("extension {id}: {cause}"))?;
         for &(stage, settings) in persistent.iter().filter(|(_, settings)| settings.storage == *id) {
             let name = stage.id.to_string();
-            let store = storage.open_queue(&name).await.map_err(|cause| format!("exporter {name}: {cause}"))?;
+            let store =
+                storage.open_queue(&name).await.map_err(|cause| format!("exporter {name}: {cause}"))?;
             unclaimed.retain(|other| *other != name);
             let size = store.size();
             if size.entries > 0 {
@@ -129,7 +132,9 @@ impl PersistentQueue {
         let full = over_cap || entries >= MAX_ENTRIES || self.used_at(state) >= self.settings.capacity;
         match &state.unwritable {
             Some(cause) => Some(format!("its persistent queue takes no more: {cause}")),
-            None => full.then(|| format!("its persistent queue is full, with {entries} batches in {bytes} bytes")),
+            None => {
+                full.then(|| format!("its persistent queue is full, with {entries} batches in {bytes} bytes"))
+            }
         }
     }
 

@@ -57,8 +57,10 @@ pub(super) async fn run(
 }
 
 async fn append(queue: &PersistentQueue, batches: Vec<&Batch>, shared: &Shared) -> Result<(), StorageError> {
-    let encodings = batches.into_iter().map(Batch::payload).map(|payload| shared.cpu.run(move || encode(payload.data())));
-    let entries = try_join_all(Vec::from_iter(encodings)).await.map_err(|panic| StorageError(panic.to_string()))?;
+    let encodings =
+        batches.into_iter().map(Batch::payload).map(|payload| shared.cpu.run(move || encode(payload.data())));
+    let entries =
+        try_join_all(Vec::from_iter(encodings)).await.map_err(|panic| StorageError(panic.to_string()))?;
     let _memory = shared.budget.overdraw(entries.iter().map(|entry| entry.bytes.len()).sum());
     queue.with_store(move |store| store.append(&entries)).await?;
     queue.appended.notify_one();
@@ -85,7 +87,9 @@ fn note_health(queue: &PersistentQueue, failure: Option<StorageError>) {
     let exporter = &queue.exporter;
     queue.state.send_modify(|state| {
         match (&state.unwritable, &failure) {
-            (None, Some(cause)) => tracing::error!(%exporter, "{cause}; senders are held back until that passes"),
+            (None, Some(cause)) => {
+                tracing::error!(%exporter, "{cause}; senders are held back until that passes")
+            }
             (Some(_), None) => tracing::info!(%exporter, "its persistent queue can be written again"),
             _ => {}
         }

@@ -1,0 +1,181 @@
+//! One file of a queue, named `<number>-<salt>.v<format>`. The name holds what damage to the content must not reach.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use freshet_runtime::QueueEntry;
+use uuid::Uuid;
+
+use super::record::{self, HEADER_BYTES, RELEASED, STATE_AT};
+use crate::directory;
+use crate::error::Fault;
+
+const FORMAT: u32 = 1;
+/// A file that is not yet part of the queue.
+pub(super) const DRAFT: &str = "draft";
+
+pub(super) struct Segment {
+    pub path: PathBuf,
+    salt: u64,
+    pub length: u64,
+    /// The entries that wait, by their numbers in this run.
+    pub slots: BTreeMap<u64, Slot>,
+    /// The part of `length` that they take.
+    pub waiting_bytes: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    offset: u64,
+    pub bytes: u64,
+    pub items: u32,
+}
+
+impl Segment {
+    pub fn create(folder: &Path, number: u64) -> io::Result<Self> {
+        let salt = Uuid::new_v4().as_u64_pair().1;
+        let path = folder.join(format!("{number:016x}-{salt:016x}.v{FORMAT}"));
+        File::create_new(&path)?;
+        Ok(Self::unread(path, salt))
+    }
+
+    /// The segments in `folder` by number, not yet loaded.
+    pub fn list(folder: &Path) -> Result<BTreeMap<u64, Self>, Fault> {
+        let parse = |path: &Path| {
+            let (number, rest) = path.file_name()?.to_str()?.split_once('-')?;
+            let (salt, format) = rest.split_once(".v")?;
+            let hex = |text| u64::from_str_radix(text, 16).ok();
+            Some((hex(number)?, hex(salt)?, format.parse().ok()?))
+        };
+        let mut segments = BTreeMap::new();
+        for entry in fs::read_dir(folder)? {
+            let path = entry?.path();
+            match parse(&path) {
+                Some((number, salt, FORMAT)) => drop(segments.insert(number, Self::unread(path, salt))),
+                Some((_, _, format)) => return Err(Fault::Newer(format)),
+                None => {}
+            }
+        }
+        Ok(segments)
+    }
+
+    fn unread(path: PathBuf, salt: u64) -> Self {
+        Self { path, salt, length: 0, slots: BTreeMap::new(), waiting_bytes: 0 }
+    }
+
+    /// Finds the waiting entries and numbers them from `first`. Returns how many bytes belong to no whole record.
+    pub fn load(&mut self, first: u64) -> io::Result<u64> {
+        let bytes = fs::read(&self.path)?;
+        self.length = bytes.len() as u64;
+        let mut damaged = self.length;
+        for (offset, record) in record::scan(&bytes, self.salt) {
+            let bytes = (HEADER_BYTES + record.payload.len()) as u64;
+            damaged -= bytes;
+            if !record.released {
+                let slot = Slot { offset: offset as u64, bytes, items: record.items };
+                self.insert(first + self.slots.len() as u64, slot);
+            }
+        }
+        Ok(damaged)
+    }
+
+    fn insert(&mut self, number: u64, slot: Slot) {
+        self.waiting_bytes += slot.bytes;
+        self.slots.insert(number, slot);
+    }
+
+    /// Writes and syncs `entries`, numbered from `first`. After an error the file may hold part of them.
+    pub fn append(&mut self, entries: &[QueueEntry], first: u64) -> io::Result<()> {
+        let (mut bytes, mut slots) = (Vec::new(), Vec::new());
+        for entry in entries {
+            let start = bytes.len();
+            record::encode(entry, self.salt, &mut bytes)?;
+            let (offset, bytes) = (self.length + start as u64, (bytes.len() - start) as u64);
+            slots.push(Slot { offset, bytes, items: entry.items });
+        }
+        self.write_at(self.length, &bytes)?.sync_data()?;
+        if self.length == 0 {
+            self.sync_name()?;
+        }
+        self.length += bytes.len() as u64;
+        (first..).zip(slots).for_each(|(number, slot)| self.insert(number, slot));
+        Ok(())
+    }
+
+    /// Removes what a failed append has left.
+    pub fn cut_back(&self) -> io::Result<()> {
+        File::options().write(true).open(&self.path)?.set_len(self.length)
+    }
+
+    /// `None` if the record has been damaged or removed.
+    pub fn read(&self, slot: Slot) -> io::Result<Option<QueueEntry>> {
+        let mut bytes = self.read_raw(slot)?;
+        Ok(record::decode(&bytes, self.salt).map(|record| record.items).map(|items| {
+            bytes.drain(..HEADER_BYTES);
+            QueueEntry::new(bytes, items)
+        }))
+    }
+
+    /// As much of the record as there still is.
+    fn read_raw(&self, slot: Slot) -> io::Result<Vec<u8>> {
+        let mut file = match File::open(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            file => file?,
+        };
+        let mut bytes = Vec::with_capacity(slot.bytes as usize);
+        file.seek(SeekFrom::Start(slot.offset))?;
+        file.take(slot.bytes).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn forget(&mut self, number: u64) -> Option<Slot> {
+        self.slots.remove(&number).inspect(|slot| self.waiting_bytes -= slot.bytes)
+    }
+
+    /// Needs no new space, and is not synced: a mark that is lost only repeats the entry.
+    pub fn mark_released(&self, slot: Slot) -> io::Result<()> {
+        self.write_at(slot.offset + STATE_AT as u64, &[RELEASED]).map(drop)
+    }
+
+    /// Replaces the file with one that holds only the waiting entries.
+    pub fn compact(&mut self) -> io::Result<()> {
+        let (mut bytes, mut slots) = (Vec::new(), self.slots.clone());
+        for slot in slots.values_mut() {
+            let offset = bytes.len() as u64;
+            bytes.extend(self.read_raw(*slot)?);
+            bytes.resize((offset + slot.bytes) as usize, 0);
+            slot.offset = offset;
+        }
+        let draft = self.path.with_file_name(DRAFT);
+        write_draft(&draft, &bytes)?;
+        fs::rename(&draft, &self.path)?;
+        (self.slots, self.length) = (slots, bytes.len() as u64);
+        self.sync_name()
+    }
+
+    fn sync_name(&self) -> io::Result<()> {
+        self.path.parent().map_or(Ok(()), directory::sync)
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<File> {
+        let mut file = File::options().write(true).open(&self.path)?;
+        file.seek(SeekFrom::Start(offset))?;
+        file.write_all(bytes)?;
+        Ok(file)
+    }
+}
+
+/// Writes and syncs a file, or leaves none.
+pub(super) fn write_draft(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    file.write_all(bytes).and_then(|()| file.sync_data()).inspect_err(|_| drop(fs::remove_file(path)))
+}
+
+pub(super) fn remove_if_present(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        outcome => outcome,
+    }
+}
