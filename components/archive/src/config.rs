@@ -1,4 +1,4 @@
-//! The settings that both receivers share: what to read, and how.
+//! The settings that the receivers share: what to read, and how.
 
 use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
@@ -13,15 +13,32 @@ use serde::Deserialize;
 
 use crate::layout::{DEFAULT_FORMAT, Layout};
 
+/// Where a receiver's configuration says what to read, and what it means by that.
+pub(crate) struct Dialect {
+    pub start_key: &'static str,
+    pub end_key: &'static str,
+    pub end_included: bool,
+    /// What precedes the keys for the prefix and the partitions: nothing, or a map's name and a dot.
+    pub section: &'static str,
+    pub default_zone: fn() -> TimeZone,
+    pub default_empty_polls: u32,
+}
+
+const REHYDRATION: Dialect = Dialect {
+    start_key: "starting_time",
+    end_key: "ending_time",
+    end_included: true,
+    section: "",
+    default_zone: || TimeZone::UTC,
+    default_empty_polls: 3,
+};
+
+/// Narrows a replay to the partitions directly in the prefix, and there to names that begin in one of these ways.
+pub(crate) struct Only(pub Vec<String>);
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Written {
-    starting_time: String,
-    ending_time: String,
-    #[serde(default)]
-    s3_prefix: String,
-    s3_partition_format: Option<String>,
-    s3_partition_timezone: Option<String>,
     #[serde(default)]
     delete_on_read: bool,
     #[serde(default)]
@@ -41,7 +58,8 @@ pub(crate) struct Selection {
     /// As written.
     pub prefix: String,
     pub layout: Layout,
-    /// The end is excluded, so it lies just past `ending_time`.
+    pub only: Option<Only>,
+    /// The end is excluded.
     pub range: Range<Timestamp>,
     pub delete_on_read: bool,
     pub delete_filtered: bool,
@@ -61,6 +79,16 @@ const MOST_DOWNLOADS: usize = 1024;
 
 impl Selection {
     pub fn parse(settings: Settings) -> Result<Self, ConfigError> {
+        Self::parse_as(settings, &REHYDRATION)
+    }
+
+    pub fn parse_as(mut settings: Settings, dialect: &Dialect) -> Result<Self, ConfigError> {
+        let [prefix_key, format_key, zone_key] =
+            ["s3_prefix", "s3_partition_format", "s3_partition_timezone"]
+                .map(|key| format!("{}{key}", dialect.section));
+        let mut text = |key| settings.take::<String>(key);
+        let (start, end) = (text(dialect.start_key)?, text(dialect.end_key)?);
+        let (prefix, format, zone) = (text(&prefix_key)?, text(&format_key)?, text(&zone_key)?);
         let written: Written = settings.parse()?;
         let count = |key: &str, value: Option<usize>, allowed: RangeInclusive<usize>| match value {
             Some(value) if !allowed.contains(&value) => {
@@ -75,23 +103,24 @@ impl Selection {
             _ => Ok(value.map_or(Duration::from_secs(default_seconds), |value| value.0)),
         };
 
-        let start =
-            parse_time(&written.starting_time).map_err(|cause| settings.error("starting_time", cause))?;
-        let end = parse_time(&written.ending_time).map_err(|cause| settings.error("ending_time", cause))?;
-        if end.end <= start.start {
-            return Err(settings.error("ending_time", "is before starting_time"));
-        }
-        let zone = match written.s3_partition_timezone.as_deref() {
-            None | Some("" | "UTC") => TimeZone::UTC,
-            Some("Local") => TimeZone::system(),
-            Some(name) => TimeZone::get(name).map_err(|_| {
-                settings.error(
-                    "s3_partition_timezone",
-                    format!("{name:?} is not an IANA zone, such as Europe/Berlin"),
-                )
-            })?,
+        let time = |key, text: Option<String>| {
+            let text = text.ok_or_else(|| settings.error(key, "is required"))?;
+            parse_time(&text).map_err(|cause| settings.error(key, cause))
         };
-        let layout = Layout::new(written.s3_partition_format.as_deref().unwrap_or(DEFAULT_FORMAT), zone);
+        let (start, end) = (time(dialect.start_key, start)?.start, time(dialect.end_key, end)?);
+        let (end, fault) = if dialect.end_included {
+            (end.end, "is before")
+        } else {
+            (end.start, "is excluded, and must be after")
+        };
+        if end <= start {
+            return Err(settings.error(dialect.end_key, format!("{fault} {}", dialect.start_key)));
+        }
+        let zone = parse_zone(zone.as_deref()).map_err(|cause| settings.error(&zone_key, cause))?;
+        let layout = Layout::new(
+            format.as_deref().unwrap_or(DEFAULT_FORMAT),
+            zone.unwrap_or_else(dialect.default_zone),
+        );
         let storage = written.storage.filter(|id| !id.is_empty()).map(|id| id.parse::<ComponentId>());
         let mut limits = Limits::default();
         if let Some(mebibytes) = count("max_expanded_mib", written.max_expanded_mib, 1..=1 << 20)? {
@@ -101,15 +130,16 @@ impl Selection {
         let batch_size =
             count("batch_size", written.batch_size, positive.clone())?.map(|size| size.min(MOST_DOWNLOADS));
         Ok(Self {
-            prefix: written.s3_prefix,
-            layout: layout.map_err(|cause| settings.error("s3_partition_format", cause))?,
-            range: start.start..end.end,
+            prefix: prefix.unwrap_or_default(),
+            layout: layout.map_err(|cause| settings.error(&format_key, cause))?,
+            only: None,
+            range: start..end,
             delete_on_read: written.delete_on_read,
             delete_filtered: written.delete_filtered,
             storage: storage.transpose().map_err(|cause| settings.error("storage", cause.to_string()))?,
             poll_interval: duration("poll_interval", written.poll_interval, 60)?,
             poll_timeout: duration("poll_timeout", written.poll_timeout, 30)?,
-            max_empty_polls: written.max_empty_polls.unwrap_or(3),
+            max_empty_polls: written.max_empty_polls.unwrap_or(dialect.default_empty_polls),
             page_size: count("poll_size", written.poll_size, positive)?
                 .map_or(LARGEST_PAGE, |size| size.min(LARGEST_PAGE)),
             concurrency: count("concurrency", written.concurrency, 1..=MOST_DOWNLOADS)?
@@ -120,9 +150,26 @@ impl Selection {
         })
     }
 
+    /// Whether to read a file whose key goes on with `name` after its partition.
+    pub fn wants_name(&self, name: &str) -> bool {
+        self.only.as_ref().is_none_or(|Only(starts)| starts.iter().any(|start| name.starts_with(start)))
+    }
+
     /// The range with both ends included, as it is written.
     pub fn describe_range(&self) -> String {
         format!("{} to {}", self.range.start, self.range.end - SignedDuration::from_secs(1))
+    }
+}
+
+/// The zone that `name` gives, unless it is absent or empty.
+pub(crate) fn parse_zone(name: Option<&str>) -> Result<Option<TimeZone>, String> {
+    match name {
+        None | Some("") => Ok(None),
+        Some("UTC") => Ok(Some(TimeZone::UTC)),
+        Some("Local") => Ok(Some(TimeZone::system())),
+        Some(name) => TimeZone::get(name)
+            .map(Some)
+            .map_err(|_| format!("{name:?} is not an IANA zone, such as Europe/Berlin")),
     }
 }
 

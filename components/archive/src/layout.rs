@@ -45,6 +45,16 @@ pub(crate) struct Place {
     pub period: Period,
 }
 
+impl Place {
+    /// What follows the partition in `key`. Without partitions, that is the file name.
+    pub fn name<'a>(&self, key: &'a str) -> &'a str {
+        match self.depth {
+            0 => split_key(key).1,
+            depth => key[self.root..].splitn(depth + 1, '/').last().unwrap_or_default(),
+        }
+    }
+}
+
 impl Layout {
     pub fn new(format: &str, zone: TimeZone) -> Result<Self, String> {
         // %D stands for three folders, but %%D is text.

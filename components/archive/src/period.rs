@@ -8,7 +8,7 @@ use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Span, Timestamp};
 
 /// Keeps a folder such as `42` or `7351` from passing for a year.
-const PLAUSIBLE_YEARS: Range<i16> = 1970..2200;
+pub(crate) const PLAUSIBLE_YEARS: Range<i16> = 1970..2200;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Period {

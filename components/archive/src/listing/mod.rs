@@ -244,6 +244,8 @@ impl Listing {
                     }
                 }
                 (Some(place), None) => self.enter(folder, place),
+                // A doubled slash is no tenant's folder.
+                (None, _) if self.selection.only.is_some() && folder[parent.len()..] != *"/" => {}
                 (None, _) if depth < SURVEY_DEPTH => self.survey(folder, depth + 1),
                 (None, _) => self.ask(Timestamp::MIN, Purpose::Probe, self.query(folder, true)),
             }
@@ -266,7 +268,8 @@ impl Listing {
     fn take(&mut self, object: Object, root: usize) {
         let place =
             self.place(&object.key, root).filter(|place| place.period.overlaps(&self.selection.range));
-        if let Some(place) = place.filter(|_| !is_clutter(&object.key)) {
+        let wanted = |place: &Place| self.selection.wants_name(place.name(&object.key));
+        if let Some(place) = place.filter(|place| wanted(place) && !is_clutter(&object.key)) {
             self.found.insert((place.period.start, object.key.clone()), object);
         }
     }

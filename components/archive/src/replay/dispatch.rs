@@ -144,31 +144,42 @@ impl Replayer {
         let marks = self.account_for(&unit, settlement, Marks::NOT_STORED.when(destination.is_none()));
         let finished = Finished { unit, marks, destination };
         if self.keeps_state {
+            self.complete(&finished, standings);
             return Settled::AwaitsSnapshot(finished);
         }
         if let Err(error) = self.journal.finish(std::slice::from_ref(&finished), Vec::new()).await {
             self.halt(error.0);
             return Settled::Failed;
         }
-        let Finished { unit, marks, .. } = finished;
-        if !self.selection.delete_on_read {
-            return Settled::Finished;
-        }
-        for ((member, marks), standing) in unit.members.into_iter().zip(marks).zip(standings) {
-            let verdict = {
-                let mut standing = standing.lock().unwrap_or_else(PoisonError::into_inner);
-                standing.finish(unit.id, unit.signal, member.range, marks);
-                standing
-                    .is_finished_for(&self.signals)
-                    .then(|| standing.reason_to_keep(self.selection.delete_filtered))
-            };
-            match verdict {
-                Some(Some(reason)) => self.tally().kept.add(reason),
-                Some(None) => self.delete(member.object).await,
-                None => {}
+        let complete = self.complete(&finished, standings);
+        for (object, reason_to_keep) in complete.into_iter().filter(|_| self.selection.delete_on_read) {
+            match reason_to_keep {
+                Some(reason) => self.tally().kept.add(reason),
+                None => self.delete(object.clone()).await,
             }
         }
         Settled::Finished
+    }
+
+    /// Counts and returns the objects whose last piece was in this unit, each with any reason not to delete it.
+    fn complete<'a>(
+        &self,
+        Finished { unit, marks, .. }: &'a Finished,
+        standings: &[Arc<Mutex<Standing>>],
+    ) -> Vec<(&'a Object, Option<&'static str>)> {
+        let (mut complete, mut done) = (Vec::new(), 0);
+        for ((member, marks), standing) in unit.members.iter().zip(marks).zip(standings) {
+            let mut standing = standing.lock().unwrap_or_else(PoisonError::into_inner);
+            standing.finish(unit.id, unit.signal, member.range.clone(), *marks);
+            if standing.is_finished_for(&self.signals) {
+                done += u64::from(!standing.marks.has(Marks::REJECTED));
+                complete.push((&member.object, standing.reason_to_keep(self.selection.delete_filtered)));
+            }
+        }
+        let meters = &mut self.tally().meters;
+        meters.done.add(done);
+        meters.reach_partition(unit.partition_second);
+        complete
     }
 
     /// Counts a unit that was not failed, and returns the marks of each member.

@@ -1,6 +1,7 @@
 //! A running replay: polls, each of which resends what is pending and then passes once over the range.
 
 mod dispatch;
+mod meters;
 mod pass;
 mod pieces;
 mod reading;
@@ -66,7 +67,7 @@ impl Replayer {
             journal,
             signals: context.outlet.signals(),
             keeps_state: context.storage.is_some() && context.outlet.stateful_processor().is_some(),
-            tally: Mutex::new(Tally::new()),
+            tally: Mutex::new(Tally::new(&context)),
             halted: context.stop.child_token(),
             deleting_overdue: CancellationToken::new(),
             requests: Arc::new(Semaphore::new(selection.concurrency)),
@@ -179,6 +180,12 @@ impl Replayer {
             let Some(key) = keys.find(|key| !crate::layout::is_clutter(key)) else { continue };
             let verdict = match layout.find(&key, |place| place.depth >= layout.least_depth()) {
                 _ if query.folder.is_empty() && !prefix.is_empty() => "is not under s3_prefix".to_owned(),
+                Some(place) if !self.selection.wants_name(place.name(&key)) => {
+                    "has a name that does not fit file_prefix".to_owned()
+                }
+                Some(place) if self.selection.only.is_some() && place.root > query.folder.len() + 1 => {
+                    "is in a folder below s3_prefix, and only awss3rehydration searches those".to_owned()
+                }
                 Some(place) => format!("is in the partition of {}", place.period.start),
                 None => "does not follow s3_partition_format".to_owned(),
             };

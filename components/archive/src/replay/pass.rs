@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::dispatch::{Cargo, Dispatcher};
 use super::pieces::{Capacity, Piece};
 use super::reading::{self, Downloader, Mode, ReadError, Reads, Wanted};
-use super::tally::{Passed, Seen};
+use super::tally::Seen;
 use super::{Poll, Replayer};
 use crate::layout::{named_signal, split_key};
 use crate::listing::{Listed, Listing};
@@ -65,8 +65,9 @@ async fn choose(
         }
     }
     let mut standings = Standings { destinations, time: Timestamp::MIN, folders: HashMap::new() };
-    let (mut passed, mut poll) = (Passed::default(), Poll::Empty);
+    let (mut passed, mut poll) = (replay.tally().begin_pass(), Poll::Empty);
     loop {
+        replay.tally().meters.show(&passed);
         let Listed { object, time } = match listing.next().await {
             Ok(Some(listed)) => listed,
             Ok(None) => break,
@@ -76,6 +77,7 @@ async fn choose(
             }
         };
         replay.tally().matched = true;
+        passed.listed += 1;
         if named_signal(&object.key).is_some_and(|signal| !replay.signals.contains(&signal)) {
             passed.other_signals += 1;
             continue;

@@ -7,6 +7,7 @@ use freshet_model::Signal;
 use freshet_runtime::{Context, RecordCounts, Section};
 
 use super::Replayer;
+use super::meters::Meters;
 use super::reading::ReadError;
 use crate::progress::{Marks, Standing};
 use crate::store::{Object, StoreError};
@@ -16,8 +17,8 @@ const MOST_KEYS_SHOWN: usize = 20;
 const ELSEWHERE: &str =
     "NOT IN THIS DESTINATION: an earlier run wrote to another, or to one since replaced or emptied";
 
-#[derive(Default)]
 pub(super) struct Tally {
+    pub meters: Meters,
     /// The listing gave at least one object.
     pub matched: bool,
     pub delivered: RecordCounts,
@@ -72,10 +73,14 @@ impl Kept {
 /// The objects that one pass did not read, leaving out those that this run had read before.
 #[derive(Default)]
 pub(super) struct Passed {
+    /// All that it met, and those that this run had deleted before.
+    pub listed: u64,
     pub other_signals: u64,
     pub held: u64,
     kept: Kept,
-    done: u64,
+    pub done: u64,
+    /// Finished in this run, by a unit that an earlier one left pending.
+    pub resumed: u64,
     done_elsewhere: u64,
 }
 
@@ -84,7 +89,9 @@ impl Passed {
         if standing.last_unit >= replay.journal.first_unit {
             return;
         }
-        self.done += u64::from(!replay.journal.inherited.contains(&standing.last_unit));
+        let resumed = replay.journal.inherited.contains(&standing.last_unit);
+        self.done += u64::from(!resumed);
+        self.resumed += u64::from(resumed && !standing.marks.has(Marks::REJECTED));
         self.done_elsewhere += u64::from(standing.marks.has(Marks::ELSEWHERE));
         if let Some(reason) = standing
             .reason_to_keep(replay.selection.delete_filtered)
@@ -99,8 +106,30 @@ impl Passed {
 }
 
 impl Tally {
-    pub fn new() -> Self {
-        Self { delivered: RecordCounts::of(&Signal::OTLP), ..Self::default() }
+    pub fn new(context: &Context) -> Self {
+        let (matched, filtered, filtered_untraced, kept, held_units, stopped_by) = Default::default();
+        let (objects, bytes, deleted, maybe_twice, passed, undelivered, undeleted) = Default::default();
+        Self {
+            meters: Meters::new(context),
+            delivered: RecordCounts::of(&Signal::OTLP),
+            matched,
+            filtered,
+            filtered_untraced,
+            kept,
+            held_units,
+            stopped_by,
+            objects,
+            bytes,
+            deleted,
+            maybe_twice,
+            passed,
+            undelivered,
+            undeleted,
+        }
+    }
+
+    pub fn begin_pass(&self) -> Passed {
+        Passed { listed: self.deleted, ..Passed::default() }
     }
 
     pub fn seen(&self, object: &Object) -> Seen {
@@ -114,8 +143,10 @@ impl Tally {
     pub fn add_read(&mut self, object: &Object) {
         self.objects += 1;
         self.bytes += object.size;
+        self.meters.bytes.add(object.size);
         if self.undelivered.get(&object.key).is_some_and(|problem| problem.kind != Kind::Rejected) {
             self.undelivered.remove(&object.key);
+            self.meters.failed.set(self.undelivered.len() as u64);
         }
     }
 
@@ -140,6 +171,7 @@ impl Tally {
             tracing::error!("not delivered: {}: {cause}", object.key.escape_debug());
         }
         self.undelivered.insert(object.key.clone(), Problem { version: object.version.clone(), cause, kind });
+        self.meters.failed.set(self.undelivered.len() as u64);
     }
 
     pub fn add_deleted(&mut self, object: &Object) {

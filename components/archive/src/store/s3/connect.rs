@@ -1,5 +1,6 @@
-//! From a receiver's settings to an S3 client with working credentials.
+//! From a component's settings to an S3 client with working credentials.
 
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
@@ -8,7 +9,8 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region};
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::{
-    ProvideCredentials, SharedCredentialsProvider, SharedHttpClient, StalledStreamProtectionConfig,
+    Credentials, ProvideCredentials, SharedCredentialsProvider, SharedHttpClient,
+    StalledStreamProtectionConfig,
 };
 use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
@@ -21,47 +23,60 @@ use super::errors::causes;
 pub(crate) struct Bucket {
     pub name: String,
     region: String,
-    role_arn: Option<String>,
-    endpoint: Option<String>,
+    pub role_arn: Option<String>,
+    /// Used in place of the default chain.
+    pub keys: Option<Credentials>,
+    pub endpoint: Option<String>,
     force_path_style: bool,
 }
 
 impl Bucket {
-    pub fn take(settings: &mut Settings) -> Result<Self, ConfigError> {
+    /// `section` is what precedes each key: nothing, or a map's name and a dot.
+    pub fn take(
+        settings: &mut Settings,
+        section: &str,
+        default_region: Option<&str>,
+    ) -> Result<Self, ConfigError> {
+        let path = |key: &str| format!("{section}{key}");
         let mut text =
-            |key| Ok::<_, ConfigError>(settings.take::<String>(key)?.filter(|text| !text.is_empty()));
-        let (name, region) = (text("s3_bucket")?, text("region")?);
+            |key| Ok::<_, ConfigError>(settings.take::<String>(&path(key))?.filter(|text| !text.is_empty()));
+        let (name, region) = (text("s3_bucket")?, text("region")?.or(default_region.map(str::to_owned)));
         let (role_arn, endpoint) = (text("role_arn")?, text("endpoint")?);
-        let force_path_style = settings.take("s3_force_path_style")?.unwrap_or_default();
-        let required = |key, value: Option<String>| value.ok_or_else(|| settings.error(key, "is required"));
+        let force_path_style = settings.take(&path("s3_force_path_style"))?.unwrap_or_default();
+        let error = |key, message: &str| settings.error(&path(key), message);
+        let required = |key, value: Option<String>| value.ok_or_else(|| error(key, "is required"));
         let (name, region) = (required("s3_bucket", name)?, required("region", region)?);
         if name.contains('/') && !name.starts_with("arn:") {
-            return Err(settings.error("s3_bucket", "takes the bucket's name alone; folders go in s3_prefix"));
+            return Err(error("s3_bucket", "takes the bucket's name alone; folders go in s3_prefix"));
         }
         if let Some(endpoint) = &endpoint {
             let url = url::Url::parse(endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
             if url.is_none_or(|url| !url.username().is_empty() || url.password().is_some()) {
-                return Err(settings
-                    .error("endpoint", "must be a URL such as https://host:9000, without credentials"));
+                return Err(error(
+                    "endpoint",
+                    "must be a URL such as https://host:9000, without credentials",
+                ));
             }
         }
-        Ok(Self { name, region, role_arn, endpoint, force_path_style })
+        Ok(Self { name, region, role_arn, keys: None, endpoint, force_path_style })
     }
 
     /// Where requests go, for messages.
-    pub(super) fn place(&self) -> String {
+    pub fn place(&self) -> String {
         self.endpoint.clone().unwrap_or_else(|| format!("S3 in {}", self.region))
     }
 
-    pub(super) async fn connect(&self, timeout: Duration) -> Result<Client, String> {
-        let shared = aws_config::defaults(BehaviorVersion::latest())
+    async fn client(&self, timeout: Option<Duration>) -> Result<Client, String> {
+        let mut timeouts = TimeoutConfig::builder();
+        timeouts.set_connect_timeout(timeout).set_operation_attempt_timeout(timeout);
+        let mut loader = aws_config::defaults(BehaviorVersion::latest())
             .region(Region::new(self.region.clone()))
             .http_client(http_client())
-            .timeout_config(
-                TimeoutConfig::builder().connect_timeout(timeout).operation_attempt_timeout(timeout).build(),
-            )
-            .load()
-            .await;
+            .timeout_config(timeouts.build());
+        if let Some(keys) = &self.keys {
+            loader = loader.credentials_provider(keys.clone());
+        }
+        let shared = loader.load().await;
         let credentials = match &self.role_arn {
             Some(role) => {
                 let role = AssumeRoleProvider::builder(role).session_name("freshet").configure(&shared);
@@ -86,6 +101,37 @@ impl Bucket {
             config = config.endpoint_url(endpoint);
         }
         Ok(Client::from_conf(config.build()))
+    }
+}
+
+/// A client whose credentials can be loaded again.
+pub(crate) struct Connection {
+    pub bucket: Bucket,
+    client: RwLock<Arc<Client>>,
+    timeout: Option<Duration>,
+}
+
+impl Connection {
+    /// Without a `timeout`, the caller bounds each request.
+    pub async fn open(bucket: &Bucket, timeout: Option<Duration>) -> Result<Self, String> {
+        let client = RwLock::new(Arc::new(bucket.client(timeout).await?));
+        Ok(Self { bucket: bucket.clone(), client, timeout })
+    }
+
+    pub fn client(&self) -> Arc<Client> {
+        self.client.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Replaces `expired`, unless another request has. Credentials from a file state no expiry, so the SDK would never
+    /// read them again.
+    pub async fn renew(&self, expired: &Arc<Client>) {
+        if !Arc::ptr_eq(expired, &self.client()) {
+            return;
+        }
+        match self.bucket.client(self.timeout).await {
+            Ok(client) => *self.client.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(client),
+            Err(cause) => tracing::warn!("cannot renew the credentials: {cause}"),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
 use crate::store::StoreError;
 
-pub(super) enum Failure {
+pub(crate) enum Failure {
     Store(StoreError),
     /// New credentials may help.
     Expired(String),
@@ -27,11 +27,11 @@ impl From<Failure> for StoreError {
     }
 }
 
-pub(super) fn status<E>(error: &SdkError<E>) -> Option<u16> {
+pub(crate) fn status<E>(error: &SdkError<E>) -> Option<u16> {
     error.raw_response().map(|response| response.status().as_u16())
 }
 
-pub(super) fn classify<E: ProvideErrorMetadata + Error + 'static>(error: SdkError<E>) -> Failure {
+pub(crate) fn classify<E: ProvideErrorMetadata + Error + 'static>(error: SdkError<E>) -> Failure {
     let (SdkError::ServiceError(service), Some(status)) = (&error, status(&error)) else {
         return Failure::Store(match error {
             SdkError::ConstructionFailure(_) => StoreError::Refused(causes(&error)),
@@ -53,15 +53,14 @@ pub(super) fn classify<E: ProvideErrorMetadata + Error + 'static>(error: SdkErro
         (_, "ExpiredToken" | "TokenRefreshRequired") => return Failure::Expired(said),
         (_, "InvalidObjectState") => StoreError::Archived,
         (404, "NoSuchKey" | "NotFound") => StoreError::Missing,
-        (200 | 408 | 429 | 500 | 502..=599, _) | (_, "RequestTimeout" | "SlowDown") => {
-            StoreError::Unavailable(said)
-        }
+        (200 | 408 | 429 | 500 | 502..=599, _)
+        | (_, "RequestTimeout" | "SlowDown" | "ConditionalRequestConflict") => StoreError::Unavailable(said),
         _ => StoreError::Refused(said),
     })
 }
 
 /// The answer to a HEAD has no body, so expired credentials show only as a bare 400.
-pub(super) fn classify_head<E: ProvideErrorMetadata + Error + 'static>(error: SdkError<E>) -> Failure {
+pub(crate) fn classify_head<E: ProvideErrorMetadata + Error + 'static>(error: SdkError<E>) -> Failure {
     match (status(&error), classify(error)) {
         (Some(400), Failure::Store(StoreError::Refused(said))) => Failure::Expired(said),
         (_, failure) => failure,
@@ -69,7 +68,7 @@ pub(super) fn classify_head<E: ProvideErrorMetadata + Error + 'static>(error: Sd
 }
 
 /// An error and its causes. The SDK's own rendering dumps whole responses.
-pub(super) fn causes(error: &dyn Error) -> String {
+pub(crate) fn causes(error: &dyn Error) -> String {
     let mut causes: Vec<_> =
         std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect();
     causes.retain(|cause| {

@@ -1,15 +1,15 @@
 //! An archive in an S3 bucket.
 
 mod connect;
-mod errors;
+pub(crate) mod errors;
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_s3::Client;
 
-pub(crate) use self::connect::Bucket;
+pub(crate) use self::connect::{Bucket, Connection};
 use self::errors::{Failure, classify};
 use super::{Object, ObjectStore, Page, Query, Source, StoreError};
 
@@ -19,22 +19,20 @@ const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(4);
 
 struct S3 {
-    bucket: Bucket,
-    client: RwLock<Arc<Client>>,
+    connection: Connection,
     timeout: Duration,
 }
 
 #[async_trait]
 impl Source for Bucket {
     async fn open(&self, timeout: Duration) -> Result<Arc<dyn ObjectStore>, String> {
-        let client = RwLock::new(Arc::new(self.connect(timeout).await?));
-        Ok(Arc::new(S3 { bucket: self.clone(), client, timeout }))
+        Ok(Arc::new(S3 { connection: Connection::open(self, Some(timeout)).await?, timeout }))
     }
 }
 
 impl S3 {
-    fn client(&self) -> Arc<Client> {
-        self.client.read().unwrap_or_else(PoisonError::into_inner).clone()
+    fn bucket(&self) -> &Bucket {
+        &self.connection.bucket
     }
 
     /// The SDK's own retries are off, because they end with the headers and a body can fail too.
@@ -44,13 +42,12 @@ impl S3 {
     {
         let mut wait = FIRST_WAIT;
         for failures in 1..ATTEMPTS {
-            let client = self.client();
+            let client = self.connection.client();
             match attempt(client.clone()).await {
-                Err(Failure::Expired(_)) if Arc::ptr_eq(&client, &self.client()) => self.reconnect().await,
-                Err(Failure::Expired(_)) => {}
+                Err(Failure::Expired(_)) => self.connection.renew(&client).await,
                 Err(Failure::Store(error)) if error.is_outage() => {
                     if failures == ATTEMPTS / 2 {
-                        tracing::warn!("{}: {error}; trying again", self.bucket.place());
+                        tracing::warn!("{}: {error}; trying again", self.bucket().place());
                     }
                 }
                 outcome => return outcome.map_err(StoreError::from),
@@ -58,24 +55,16 @@ impl S3 {
             tokio::time::sleep(wait.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
             wait = (wait * 2).min(LONGEST_WAIT);
         }
-        attempt(self.client()).await.map_err(|failure| match failure.into() {
+        attempt(self.connection.client()).await.map_err(|failure| match failure.into() {
             StoreError::Unreachable(cause) => {
-                StoreError::Unreachable(format!("{}: {cause}", self.bucket.place()))
+                StoreError::Unreachable(format!("{}: {cause}", self.bucket().place()))
             }
             error => error,
         })
     }
 
-    /// Credentials from a file state no expiry, so the SDK would never read them again.
-    async fn reconnect(&self) {
-        match self.bucket.connect(self.timeout).await {
-            Ok(client) => *self.client.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(client),
-            Err(cause) => tracing::warn!("cannot renew the credentials: {cause}"),
-        }
-    }
-
     async fn download(&self, client: Arc<Client>, object: &Object) -> Result<Vec<u8>, Failure> {
-        let request = client.get_object().bucket(&self.bucket.name).key(&object.key);
+        let request = client.get_object().bucket(&self.bucket().name).key(&object.key);
         let mut answer = request.send().await.map_err(classify)?;
         check_version(object, answer.e_tag(), answer.content_length())?;
         let mut bytes = Vec::with_capacity(object.size as usize);
@@ -99,10 +88,10 @@ impl S3 {
 
     async fn remove(&self, client: Arc<Client>, object: &Object) -> Result<(), Failure> {
         // Not every store honours If-Match on a delete, so the version is checked first too.
-        let head = client.head_object().bucket(&self.bucket.name).key(&object.key).send().await;
+        let head = client.head_object().bucket(&self.bucket().name).key(&object.key).send().await;
         let head = head.map_err(errors::classify_head)?;
         check_version(object, head.e_tag(), head.content_length())?;
-        let request = client.delete_object().bucket(&self.bucket.name).key(&object.key);
+        let request = client.delete_object().bucket(&self.bucket().name).key(&object.key);
         let answer = match request.clone().if_match(format!("\"{}\"", object.version)).send().await {
             Err(error) if errors::status(&error) == Some(501) => request.send().await,
             Err(error) if errors::status(&error) == Some(412) => {
@@ -117,14 +106,14 @@ impl S3 {
 #[async_trait]
 impl ObjectStore for S3 {
     fn address(&self) -> String {
-        format!("s3://{}/", self.bucket.name)
+        format!("s3://{}/", self.bucket().name)
     }
 
     async fn list(&self, query: &Query) -> Result<Page, StoreError> {
         let answer = self.retrying(|client| async move {
             let request = client
                 .list_objects_v2()
-                .bucket(&self.bucket.name)
+                .bucket(&self.bucket().name)
                 .prefix(&query.folder)
                 .max_keys(query.page_size as i32)
                 .set_delimiter((!query.recursive).then(|| "/".to_owned()))
