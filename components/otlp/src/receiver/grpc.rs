@@ -58,13 +58,14 @@ async fn export(intake: &Intake, request: Request<Incoming>) -> Result<ExportRes
         Some("metrics.v1.MetricsService/Export") => Signal::Metrics,
         Some("trace.v1.TraceService/Export") => Signal::Traces,
         _ => {
-            return Err(Refusal::unserved("only OTLP's exports of logs, metrics and traces are served").into());
+            return Err(
+                Refusal::unserved("only OTLP's exports of logs, metrics and traces are served").into()
+            );
         }
     };
     let encoding = Compression::of(head.headers.get("grpc-encoding"))
         .ok_or_else(|| Refusal::unsupported(format!("grpc-encoding must be one of {ENCODINGS}")))?;
-    let mut read = WholeBody::empty(&intake.budget);
-    read.memory = intake.admit(signal, 0)?;
+    let (attempt, read) = intake.admit(signal, 0)?;
     let meter = Arc::new(Mutex::new(Meter { read, is_compressed: false }));
     let body =
         Metered { body, meter: meter.clone(), budget: intake.budget.clone(), begun: false, held: None };
@@ -80,7 +81,7 @@ async fn export(intake: &Intake, request: Request<Incoming>) -> Result<ExportRes
         }
         (true, encoding) => encoding,
     };
-    Ok(intake.take(Export { signal, format: Format::Protobuf, compression, body }).await?)
+    Ok(intake.take(attempt, Export { signal, format: Format::Protobuf, compression, body }).await?)
 }
 
 async fn only_message(body: Metered, max_bytes: usize) -> Result<Bytes, Status> {

@@ -1,7 +1,7 @@
 //! OTLP over HTTP, as protobuf or JSON.
 
 use bytes::Bytes;
-use freshet_model::{Reservation, Signal};
+use freshet_model::Signal;
 use freshet_net::WholeBody;
 use http_body_util::Full;
 use hyper::body::{Body, Incoming};
@@ -15,7 +15,7 @@ use tonic::{Code, Status};
 use super::compression::Compression;
 use super::cors::Cors;
 use super::decode::{Export, Format};
-use super::intake::Intake;
+use super::intake::{Attempt, Intake};
 use super::outcome::{ExportResponse, RETRY_AFTER, Refusal};
 
 const PROTOBUF: &str = "application/x-protobuf";
@@ -32,11 +32,12 @@ pub(super) struct Site {
 }
 
 /// A request whose body is worth reading.
-struct Admitted {
+struct Admitted<'a> {
     signal: Signal,
     format: Format,
     compression: Compression,
-    memory: Reservation,
+    attempt: Attempt<'a>,
+    begun: WholeBody,
 }
 
 impl Site {
@@ -57,25 +58,23 @@ impl Site {
     }
 
     async fn export(&self, intake: &Intake, head: &Parts, body: Incoming) -> Result<Answer, Refusal> {
-        let Admitted { signal, format, compression, memory } = match self.admit(intake, head, &body) {
+        let Admitted { signal, format, compression, attempt, begun } = match self.admit(intake, head, &body) {
             Ok(admitted) => admitted,
             Err(refusal) => {
                 WholeBody::decline(body, intake.max_bytes.saturating_mul(4), intake.read_timeout);
                 return Err(refusal);
             }
         };
-        let mut begun = WholeBody::empty(&intake.budget);
-        begun.memory = memory;
         let reading = begun.fill(body, intake.max_bytes, intake.read_timeout, &intake.budget);
         let body = intake.while_open(reading).await??;
-        let response = intake.take(Export { signal, format, compression, body }).await?;
+        let response = intake.take(attempt, Export { signal, format, compression, body }).await?;
         Ok(match format {
             Format::Protobuf => typed(PROTOBUF, response.encode_to_vec()),
             Format::Json => typed(JSON, response_json(response, signal)),
         })
     }
 
-    fn admit(&self, intake: &Intake, head: &Parts, body: &Incoming) -> Result<Admitted, Refusal> {
+    fn admit<'a>(&self, intake: &'a Intake, head: &Parts, body: &Incoming) -> Result<Admitted<'a>, Refusal> {
         intake.authenticate(&head.headers)?;
         let Some(&(_, signal)) = self.paths.iter().find(|(path, _)| path == head.uri.path()) else {
             let paths = Vec::from_iter(self.paths.iter().map(|(path, _)| path.as_str())).join(", ");
@@ -101,8 +100,8 @@ impl Site {
         if announced > intake.max_bytes {
             return Err(Refusal::too_large(intake.max_bytes));
         }
-        let memory = intake.admit(signal, format.working_bytes(announced))?;
-        Ok(Admitted { signal, format, compression, memory })
+        let (attempt, begun) = intake.admit(signal, format.working_bytes(announced))?;
+        Ok(Admitted { signal, format, compression, attempt, begun })
     }
 }
 

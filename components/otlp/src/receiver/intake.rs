@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use freshet_model::{Batch, Budget, Data, Outcome, Receipt, Reservation, Signal};
-use freshet_net::BodyError;
+use freshet_net::{BodyError, WholeBody};
 use freshet_runtime::{Authenticator, CpuPool, Outlet, RecordCounts};
 use hyper::{HeaderMap, StatusCode};
 use tokio::sync::oneshot;
@@ -56,6 +56,24 @@ pub(super) struct Intake {
     pub wait_for_delivery: bool,
 }
 
+/// An export that counts as refused in the metrics, unless it is handed on before this is dropped.
+pub(super) struct Attempt<'a> {
+    outlet: &'a Weak<Outlet>,
+    signal: Signal,
+    /// 1 until they are counted, so that refusals before decoding show too.
+    records: usize,
+}
+
+impl Drop for Attempt<'_> {
+    fn drop(&mut self) {
+        if self.records > 0
+            && let Some(outlet) = self.outlet.upgrade()
+        {
+            outlet.note_refused(self.signal, self.records);
+        }
+    }
+}
+
 fn stopping() -> Refusal {
     Refusal::busy("the collector is stopping; try again later")
 }
@@ -70,14 +88,17 @@ impl Intake {
 
     /// Decides, before its body is read, whether there is room for a request that will need `expected_bytes`.
     ///
-    /// They are not held for it, or a client could fill the budget with promises. Returns the request's first memory.
-    pub fn admit(&self, signal: Signal, expected_bytes: usize) -> Result<Reservation, Refusal> {
+    /// They are not held for it, or a client could fill the budget with promises. The body has no bytes yet.
+    pub fn admit(&self, signal: Signal, expected_bytes: usize) -> Result<(Attempt<'_>, WholeBody), Refusal> {
         if !self.ledger.signals.contains(&signal) {
             return Err(Refusal::unserved(format!("no pipeline takes {signal} from this receiver")));
         }
-        self.open_outlet(signal, 0)?;
+        let attempt = Attempt { outlet: &self.outlet, signal, records: 1 };
+        self.open_outlet(signal)?;
         let memory = self.budget.try_reserve(expected_bytes.saturating_add(REQUEST_BYTES));
-        Ok(memory.ok_or(BodyError::NoMemory)?.split_off(REQUEST_BYTES))
+        let mut body = WholeBody::empty(&self.budget);
+        body.memory = memory.ok_or(BodyError::NoMemory)?.split_off(REQUEST_BYTES);
+        Ok((attempt, body))
     }
 
     /// Gives `reading` up if the collector stops first.
@@ -85,7 +106,11 @@ impl Intake {
         self.ledger.closed.run_until_cancelled(reading).await.ok_or_else(stopping)
     }
 
-    pub async fn take(&self, mut export: Export) -> Result<ExportResponse, Refusal> {
+    pub async fn take(
+        &self,
+        mut attempt: Attempt<'_>,
+        mut export: Export,
+    ) -> Result<ExportResponse, Refusal> {
         let max_bytes = self.max_bytes;
         export.prepare(max_bytes, &self.budget)?;
         let (data, memory) = if export.is_small() {
@@ -97,22 +122,25 @@ impl Intake {
                 Refusal::new(Code::Internal, StatusCode::INTERNAL_SERVER_ERROR, panic.to_string())
             })??
         };
-        match data.records() {
-            0 => Ok(ExportResponse::default()),
-            records => self.hand_on(data, records, memory).await,
+        attempt.records = data.records();
+        if attempt.records == 0 {
+            return Ok(ExportResponse::default());
         }
+        self.hand_on(attempt, data, memory).await
     }
 
     /// The handler is dropped when its client goes away. So the batch travels in a task of its own, and reaches all
     /// of its pipelines or none.
     async fn hand_on(
         &self,
+        mut attempt: Attempt<'_>,
         data: Data,
-        records: usize,
         memory: Reservation,
     ) -> Result<ExportResponse, Refusal> {
-        let (signal, ledger, waits) = (data.signal(), self.ledger.clone(), self.wait_for_delivery);
-        let outlet = self.open_outlet(signal, records)?;
+        let (signal, ledger) = (data.signal(), self.ledger.clone());
+        let outlet = self.open_outlet(signal)?;
+        let records = std::mem::take(&mut attempt.records);
+        let waits = self.wait_for_delivery || outlet.waits_for_result(signal);
         let ((receipt, pending), (answer, answered)) = (Receipt::new(), oneshot::channel());
         let batch = Batch::new(data, memory, receipt);
         self.ledger.deliveries.spawn(async move {
@@ -137,14 +165,12 @@ impl Intake {
         answered.await.unwrap_or_else(|_| Err(stopping()))
     }
 
-    /// The outlet, unless a queue behind it is full. `records` is 0 while they are not known.
-    fn open_outlet(&self, signal: Signal, records: usize) -> Result<Arc<Outlet>, Refusal> {
+    /// The outlet, unless a queue behind it is full.
+    fn open_outlet(&self, signal: Signal) -> Result<Arc<Outlet>, Refusal> {
         let outlet =
             self.outlet.upgrade().filter(|_| !self.ledger.closed.is_cancelled()).ok_or_else(stopping)?;
         if let Some(exporter) = outlet.full_exporter(signal) {
-            let refusal = Refusal::busy(format!("the queue of {exporter} is full; try again later"));
-            outlet.note_refused(signal, records);
-            return Err(refusal);
+            return Err(Refusal::busy(format!("the queue of {exporter} is full; try again later")));
         }
         Ok(outlet)
     }
