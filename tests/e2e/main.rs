@@ -3,6 +3,7 @@
 // Clippy exempts `#[test]` functions, but not the harness around them.
 #![allow(clippy::unwrap_used)]
 
+mod awss3;
 mod budget;
 mod cases;
 mod clickhouse_exporter;
@@ -22,13 +23,17 @@ mod fluent_receiver;
 mod fluentd_examples;
 mod fluentd_import;
 mod formats;
+mod full_circle;
 mod griddb_conformance;
 mod griddb_exporter;
 mod griddb_failures;
 mod limits;
 mod mysql_exporter;
+mod otlp_receiver;
 mod pending;
+mod persistent_queue;
 mod polling;
+mod reload;
 mod reshape;
 mod resume;
 mod routing;
