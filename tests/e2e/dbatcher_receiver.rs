@@ -42,9 +42,9 @@ fn batches(job: &Job) -> Vec<Value> {
 
 /// Where the collector says that it listens.
 fn address(batcher: &mut Batcher) -> SocketAddr {
-    batcher.running.wait_until("it says where", |output| output.contains("listening on "));
+    batcher.running.wait_until("it says where", |output| output.contains("dbatcher: listening on "));
     let log = batcher.running.output().stderr;
-    log.split_once("listening on ").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    log.split_once("dbatcher: listening on ").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
 }
 
 /// Sends a request's head.

@@ -216,7 +216,7 @@ fn it_listens_on_a_unix_socket_under_its_other_name() {
         "service": {"pipelines": {"logs": {"receivers": ["fluent_forward"]}}},
     }));
     let mut running = job.start();
-    running.wait_until("it listens", |output| output.contains("listening on"));
+    running.wait_until("it listens", |output| output.contains("forward: listening on"));
     let mut stream = UnixStream::connect(job.path("in.sock")).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream.write_all(&chunk("a", "id")).unwrap();

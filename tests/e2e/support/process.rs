@@ -47,6 +47,11 @@ impl Running {
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
     }
 
+    /// Sends SIGHUP.
+    pub fn hang_up(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::HUP).unwrap();
+    }
+
     /// Sends SIGKILL, and waits for the end.
     pub fn kill(mut self) -> Output {
         self.child.kill().unwrap();
