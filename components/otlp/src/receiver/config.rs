@@ -9,8 +9,8 @@ use freshet_net::{Endpoint, HttpOptions, HttpTimeouts, ServerTls};
 use freshet_runtime::Auth;
 use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 use super::compression::Compression;
 use super::cors::Cors;
@@ -60,10 +60,10 @@ struct Rest {
 
 impl Config {
     pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
-        // A protocol is on if its key is there, even with no value.
-        let named: BTreeMap<String, IgnoredAny> = settings.clone().take("protocols")?.unwrap_or_default();
         let mut servers = Vec::new();
-        for name in named.keys() {
+        // A protocol is on if its key is there, even with no value.
+        let Keys(names) = settings.clone().take("protocols")?.unwrap_or_default();
+        for name in &names {
             let mut block = Block { settings: &mut settings, name };
             servers.push(match name.as_str() {
                 "grpc" => block.grpc()?,
@@ -76,6 +76,31 @@ impl Config {
         }
         let Rest { wait_for_delivery } = settings.parse()?;
         Ok(Self { servers, wait_for_delivery })
+    }
+}
+
+/// A map's keys. Read as a plain map, it would lose those that have no value.
+#[derive(Default)]
+struct Keys(Vec<String>);
+
+impl<'de> Deserialize<'de> for Keys {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_struct("Keys", &[], Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Keys {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((key, IgnoredAny)) = map.next_entry()? {
+            self.0.push(key);
+        }
+        Ok(self)
     }
 }
 
@@ -271,9 +296,9 @@ mod tests {
     fn mistakes_are_named() {
         for (protocols, expected) in [
             ("{}", "at least one"),
-            ("{thrift: }", "protocols.thrift: unknown key"),
+            ("{thrift: }", "protocols::thrift: unknown key"),
             ("{grpc: {endpont: ':1'}}", "endpoint"),
-            ("{grpc: {transport: udp}}", "protocols.grpc.transport"),
+            ("{grpc: {transport: udp}}", "protocols::grpc::transport"),
             ("{grpc: {middlewares: [{id: a}]}}", "not supported"),
             ("{grpc: {max_recv_msg_size_mib: 4096}}", "2 GiB"),
             ("{grpc: {auth: {}}}", "authenticator"),
