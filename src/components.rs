@@ -7,6 +7,10 @@ pub fn registry() -> Registry {
     let mut registry = Registry::default();
     registry.receivers = vec![
         #[cfg(feature = "s3")]
+        freshet_archive::AWSS3_RECEIVER,
+        #[cfg(feature = "s3")]
+        freshet_archive::AWS_S3_RECEIVER,
+        #[cfg(feature = "s3")]
         freshet_archive::S3_REHYDRATION,
         freshet_archive::FILE_REHYDRATION,
         #[cfg(feature = "dbatcher")]
@@ -28,6 +32,10 @@ pub fn registry() -> Registry {
         freshet_processors::TRANSFORM,
     ];
     registry.exporters = vec![
+        #[cfg(feature = "s3")]
+        freshet_archive::AWSS3_EXPORTER,
+        #[cfg(feature = "s3")]
+        freshet_archive::AWS_S3_EXPORTER,
         #[cfg(feature = "clickhouse")]
         freshet_clickhouse::CLICKHOUSE,
         freshet_file::DEBUG,
@@ -36,10 +44,23 @@ pub fn registry() -> Registry {
         freshet_griddb::GRIDDB,
         #[cfg(feature = "mysql")]
         freshet_mysql::MYSQL,
+        #[cfg(feature = "otlp")]
+        freshet_otlp::OTLP_EXPORTER,
+        #[cfg(feature = "otlp")]
+        freshet_otlp::OTLP_GRPC_EXPORTER,
+        #[cfg(feature = "otlp")]
+        freshet_otlp::OTLP_HTTP_EXPORTER,
+        #[cfg(feature = "otlp")]
+        freshet_otlp::OTLPHTTP_EXPORTER,
         #[cfg(feature = "sqlite")]
         freshet_sqlite::SQLITE,
     ];
     registry.connectors = vec![freshet_processors::FORWARD, freshet_processors::ROUTING];
-    registry.extensions = vec![freshet_storage::FILE_STORAGE];
+    registry.extensions = vec![
+        freshet_admin::BASIC_AUTH,
+        freshet_admin::BEARER_TOKEN_AUTH,
+        freshet_storage::FILE_STORAGE,
+        freshet_admin::HEALTH_CHECK,
+    ];
     registry
 }

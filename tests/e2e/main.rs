@@ -30,6 +30,8 @@ mod griddb_failures;
 mod limits;
 mod mysql_exporter;
 mod otlp_receiver;
+mod otlp_sdk;
+mod overload;
 mod pending;
 mod persistent_queue;
 mod polling;

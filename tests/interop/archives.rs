@@ -1,4 +1,4 @@
-//! What the Go collector's exporters write, Freshet reads back whole.
+//! What the Go collector's exporters write, Freshet reads back whole, and the other way round.
 //!
 //! Go is the judge of "whole": it spells out as JSON both the input and what Freshet made of the archive, and the two
 //! must agree in every field, including those that the tables do not keep.
@@ -11,12 +11,14 @@ use tempfile::TempDir;
 
 use crate::input::{Request, SIGNALS, Varied, field_names};
 use crate::peer::Peer;
+use crate::support::eventually;
 use crate::support::fixtures::files_below;
 use crate::support::job::{Job, Source};
 use crate::support::minio::Bucket;
+use crate::support::otlp::{self, Agent};
 
 /// The requests in a file of JSON lines.
-fn requests_in(path: &Path) -> Vec<Request> {
+pub fn requests_in(path: &Path) -> Vec<Request> {
     let request = |line: &str| {
         let signal =
             SIGNALS.into_iter().find(|signal| line.starts_with(&format!("{{\"{}\"", field_names(signal)[0])));
@@ -26,7 +28,7 @@ fn requests_in(path: &Path) -> Vec<Request> {
 }
 
 /// Every resource with its records, as Go spells it, sorted.
-fn as_go_sees(requests: &[Request]) -> Vec<String> {
+pub fn as_go_sees(requests: &[Request]) -> Vec<String> {
     let directory = TempDir::new().unwrap();
     let path = directory.path().join("seen.json");
     export(json!({"exporters": {"file": {"path": path}}}), requests);
@@ -85,6 +87,42 @@ fn the_awss3_exporter_in_every_marshaler_and_compression() {
         let settings =
             json!({"s3_prefix": prefix, "starting_time": from.to_string(), "ending_time": to.to_string()});
         assert_rehydrates(&prefix, Job::replay(&bucket).receiver(settings), &expected);
+    }
+}
+
+#[test]
+fn the_awss3_receiver_reads_what_freshet_archives() {
+    let (requests, bucket) = (Varied::all().requests(), Bucket::new());
+    let expected = as_go_sees(&requests);
+    for (marshaler, compression) in
+        [("otlp_json", "none"), ("otlp_json", "gzip"), ("otlp_proto", "none"), ("otlp_proto", "zstd")]
+    {
+        let (_, mut place) = bucket.receiver();
+        place["s3_prefix"] = json!(format!("{marshaler}-{compression}"));
+        place["file_prefix"] = json!("gw-");
+        let mut writer = otlp::job(json!({"awss3": {"marshaler": marshaler, "s3uploader": place}}));
+        let began = jiff::Timestamp::now();
+        let agent = Agent::start(writer.tune_exporter(json!({"s3uploader": {"compression": compression}})));
+        for Request { signal, json } in &requests {
+            let answer = otlp::request(agent.http, ("POST", &format!("/v1/{signal}")), &[otlp::JSON], json);
+            assert_eq!(answer.unwrap().status(), 200);
+        }
+        agent.stop().exits(0);
+
+        let directory = TempDir::new().unwrap();
+        let (path, pipeline) = (directory.path().join("read.json"), json!({"receivers": ["awss3"]}));
+        let ended = jiff::Timestamp::now() + jiff::SignedDuration::from_mins(2);
+        let [start, end] = [began, ended].map(|time| time.strftime("%F %R").to_string());
+        let peer = Peer::start(json!({
+            "receivers": {"awss3": {"starttime": start, "endtime": end, "s3downloader": place}},
+            "exporters": {"file": {"path": path}},
+            "service": {"pipelines": {"logs": {"receivers": ["awss3", "otlp"]}, "metrics": pipeline, "traces": pipeline}},
+        }));
+        let all_read =
+            eventually(|| fs::read_to_string(&path).unwrap().matches('\n').count() >= requests.len());
+        let output = peer.stop();
+        assert!(all_read, "{marshaler}, {compression}: {output}");
+        assert_eq!(as_go_sees(&requests_in(&path)), expected, "{marshaler}, {compression}");
     }
 }
 

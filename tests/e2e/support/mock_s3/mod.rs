@@ -2,7 +2,7 @@
 
 mod protocol;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
@@ -13,6 +13,8 @@ use super::job::Source;
 
 /// The only bucket that exists.
 pub const BUCKET: &str = "my-bucket";
+/// What [`Fault::Taken`] stores.
+pub const ANOTHERS: &[u8] = b"from another writer";
 /// The access key that `AssumeRole` hands out.
 pub const ASSUMED_ACCESS_KEY: &str = "ASIAASSUMEDROLE";
 
@@ -21,6 +23,7 @@ pub enum Op {
     List,
     Head,
     Get,
+    Put,
     /// One key of `DeleteObject` or `DeleteObjects`.
     Delete,
     AssumeRole,
@@ -34,6 +37,10 @@ pub enum Fault {
     Stall,
     /// The connection closes with no answer.
     HangUp,
+    /// The request takes effect, and then the connection closes with no answer.
+    LoseAnswer,
+    /// Another writer stores an object under the key just before.
+    Taken,
     /// The connection closes half way through the body.
     Truncate,
 }
@@ -50,6 +57,7 @@ pub struct Call {
     pub target: String,
     /// The access key that signed it.
     pub signer: String,
+    pub headers: HashMap<String, String>,
 }
 
 #[derive(Clone, Default)]
@@ -70,6 +78,8 @@ struct Rule {
 struct State {
     /// Each object with its ETag.
     objects: BTreeMap<String, (Object, String)>,
+    /// The exporter's metadata on each key that it has uploaded.
+    marks: HashMap<String, String>,
     rules: Vec<Rule>,
     calls: Vec<Call>,
     releases: usize,
@@ -136,6 +146,10 @@ impl MockS3 {
 
     pub fn remove(&self, key: &str) {
         self.store.lock().objects.remove(key);
+    }
+
+    pub fn get(&self, key: &str) -> Vec<u8> {
+        self.store.lock().objects[key].0.bytes.clone()
     }
 
     /// Every key, in order.

@@ -1,13 +1,14 @@
-//! The wire format of the S3 and STS operations that a reader of archives uses.
+//! The wire format of the S3 and STS operations that readers and writers of archives use.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Bound;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{ASSUMED_ACCESS_KEY, BUCKET, Call, Fault, Op, Store};
+use super::{ANOTHERS, ASSUMED_ACCESS_KEY, BUCKET, Call, Fault, Object, Op, Store};
 use crate::support::http::{Request, Response, parse_form};
 
+const MARK: &str = "x-amz-meta-freshet-upload";
 const PAGE_LIMIT: usize = 1000;
 const ENTITIES: [(&str, &str); 5] =
     [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;"), ("'", "&apos;")];
@@ -33,6 +34,7 @@ pub fn answer(store: &Store, request: &Request) -> Option<Response> {
         ("POST", _, "") if request.query.contains_key("delete") => exchange.delete_many(),
         ("HEAD", _, key) => exchange.subject_to_faults(Op::Head, key, || exchange.get(key)),
         ("GET", _, key) => exchange.subject_to_faults(Op::Get, key, || exchange.get(key)),
+        ("PUT", _, key) => exchange.subject_to_faults(Op::Put, key, || exchange.put(key)),
         ("DELETE", _, key) => {
             exchange.subject_to_faults(Op::Delete, key, || exchange.delete(key, exchange.header("if-match")))
         }
@@ -56,7 +58,8 @@ impl Exchange<'_> {
 
     fn subject_to_faults(&self, op: Op, target: &str, work: impl FnOnce() -> Response) -> Option<Response> {
         let signer = self.header("authorization").and_then(|value| between(value, "Credential=", "/"));
-        let call = Call { op, target: target.to_owned(), signer: signer.unwrap_or_default().to_owned() };
+        let (signer, headers) = (signer.unwrap_or_default().to_owned(), self.request.headers.clone());
+        let call = Call { op, target: target.to_owned(), signer, headers };
         match self.store.admit(call) {
             None | Some(Fault::Stall) => Some(work()),
             Some(Fault::Error(status, code)) if op == Op::AssumeRole => {
@@ -65,6 +68,14 @@ impl Exchange<'_> {
             Some(Fault::Error(status, code)) => Some(error(status, code)),
             Some(Fault::Truncate) => Some(Response { truncated: true, ..work() }),
             Some(Fault::HangUp) => None,
+            Some(Fault::LoseAnswer) => {
+                work();
+                None
+            }
+            Some(Fault::Taken) => {
+                self.store.lock().objects.insert(target.to_owned(), stored(ANOTHERS));
+                Some(work())
+            }
         }
     }
 
@@ -128,7 +139,18 @@ impl Exchange<'_> {
         let mut response = Response::new(200, object.bytes.clone());
         response.headers.push(("etag", etag.clone()));
         response.headers.extend(object.content_encoding.map(|name| ("content-encoding", name.to_owned())));
+        response.headers.extend(state.marks.get(key).map(|mark| (MARK, mark.clone())));
         response
+    }
+
+    fn put(&self, key: &str) -> Response {
+        let mut state = self.store.lock();
+        if self.header("if-none-match") == Some("*") && state.objects.contains_key(key) {
+            return error(412, "PreconditionFailed");
+        }
+        state.objects.insert(key.to_owned(), stored(&self.request.body));
+        state.marks.extend(self.header(MARK).map(|mark| (key.to_owned(), mark.to_owned())));
+        Response::new(200, "")
     }
 
     fn delete(&self, key: &str, expected: Option<&str>) -> Response {
@@ -161,6 +183,10 @@ impl Exchange<'_> {
         }
         Some(Response::new(200, element("DeleteResult", &xml)))
     }
+}
+
+fn stored(bytes: &[u8]) -> (Object, String) {
+    (Object { bytes: bytes.to_vec(), ..Object::default() }, etag(bytes))
 }
 
 fn assumed_role() -> Response {
