@@ -1,4 +1,4 @@
-//! An HTTP/1.1 client that keeps its connections. It follows no redirect and uses no proxy.
+//! An HTTP client that keeps its connections. It follows no redirect and uses no proxy.
 
 use std::error::Error;
 use std::time::Duration;
@@ -7,10 +7,11 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Body;
 use hyper::{Request, Response};
+use hyper_rustls::builderstates::WantsProtocols1;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 
 use crate::ClientTls;
 
@@ -18,6 +19,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TCP_KEEPALIVE: Duration = Duration::from_secs(60);
 /// Some servers close an idle connection after three seconds, and a request that meets the close is left in doubt.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
+/// All HTTP/2 requests share one connection, so one that has gone silent must be found out and replaced.
+const PING_AFTER_SILENCE: Duration = Duration::from_secs(30);
 
 /// Sends whole requests, and reads whole answers. The caller sets the time limit, by dropping the call.
 #[derive(Clone)]
@@ -49,22 +52,22 @@ impl HttpClient {
         tls: &ClientTls,
         encrypted: bool,
     ) -> Result<Client<HttpsConnector<HttpConnector>, B>, String> {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_keepalive(Some(TCP_KEEPALIVE));
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        let mut connector =
-            HttpsConnectorBuilder::new().with_tls_config(tls.load(encrypted)?).https_or_http();
-        if let Some(name) = tls.server_name()? {
-            connector = connector.with_server_name_resolver(FixedServerNameResolver::new(name));
-        }
         Ok(Client::builder(TokioExecutor::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
-            .build(connector.enable_http1().wrap_connector(tcp)))
+            .build(tls_layer(tls, encrypted)?.enable_http1().wrap_connector(tcp())))
+    }
+
+    /// Like [`Self::new`], but it speaks only HTTP/2, in the clear too, as gRPC does.
+    pub fn http2(tls: &ClientTls, encrypted: bool) -> Result<Self, String> {
+        let connector = tls_layer(tls, encrypted)?.enable_http2().wrap_connector(tcp());
+        let mut builder = Client::builder(TokioExecutor::new());
+        builder.http2_only(true).timer(TokioTimer::new()).http2_keep_alive_interval(PING_AFTER_SILENCE);
+        Ok(Self(builder.build(connector)))
     }
 
     /// Makes one round trip, and reads up to `max_bytes` of the answer's body. Any status is an answer.
+    ///
+    /// Trailers join the headers.
     pub async fn send(
         &self,
         request: Request<Bytes>,
@@ -74,13 +77,33 @@ impl HttpClient {
             let kind = if error.is_connect() { SendError::Unsent } else { SendError::Unanswered };
             kind(with_causes(error.source().unwrap_or(&error)))
         })?;
-        let (head, body) = response.into_parts();
+        let (mut head, body) = response.into_parts();
         match Limited::new(body, max_bytes).collect().await {
-            Ok(body) => Ok(Response::from_parts(head, body.to_bytes())),
+            Ok(body) => {
+                head.headers.extend(body.trailers().cloned().unwrap_or_default());
+                Ok(Response::from_parts(head, body.to_bytes()))
+            }
             Err(error) if error.is::<LengthLimitError>() => Err(SendError::TooLarge(max_bytes)),
             Err(error) => Err(SendError::Unanswered(with_causes(&*error))),
         }
     }
+}
+
+fn tcp() -> HttpConnector {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_keepalive(Some(TCP_KEEPALIVE));
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    tcp
+}
+
+fn tls_layer(tls: &ClientTls, encrypted: bool) -> Result<HttpsConnectorBuilder<WantsProtocols1>, String> {
+    let builder = HttpsConnectorBuilder::new().with_tls_config(tls.load(encrypted)?).https_or_http();
+    Ok(match tls.server_name()? {
+        Some(name) => builder.with_server_name_resolver(FixedServerNameResolver::new(name)),
+        None => builder,
+    })
 }
 
 fn with_causes(error: &(dyn Error + 'static)) -> String {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use freshet_config::{ConfigError, Settings};
 use freshet_model::TableName;
 use freshet_net::{Endpoint, ServerTls};
+use freshet_runtime::Auth;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -14,6 +15,7 @@ pub(super) struct Config {
     pub endpoint: Endpoint,
     #[serde(skip)]
     pub tls: Option<ServerTls>,
+    pub auth: Option<Auth>,
     #[serde(skip)]
     pub allowed_tables: AllowedTables,
     pub wait_for_delivery: bool,
@@ -36,6 +38,7 @@ impl Default for Config {
         Self {
             endpoint: Endpoint::localhost(8124),
             tls: None,
+            auth: None,
             allowed_tables: AllowedTables::default(),
             wait_for_delivery: false,
             max_request_body_size: 8 << 20,

@@ -7,9 +7,10 @@ use bytes::Bytes;
 use freshet_codec::{RowsError, decode_rows, write_cell};
 use freshet_model::{Cell, Reservation, Rows, Shape, Signal};
 use freshet_net::WholeBody;
-use freshet_runtime::Context;
-use http_body_util::Full;
+use freshet_runtime::{Authenticator, Context};
+use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
+use hyper::header::{HeaderValue, WWW_AUTHENTICATE};
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::oneshot;
 
@@ -22,6 +23,8 @@ use super::tally::Tally;
 
 /// Shorter than the time that a stopping collector has to drain.
 const BODY_TIMEOUT: Duration = Duration::from_secs(20);
+/// For the body of a client without credentials.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
 /// Parsing this much takes about as long as a trip to another thread.
 const MAX_INLINE_BYTES: usize = 16 << 10;
 /// Of a row that is shown in an error.
@@ -29,6 +32,7 @@ const MAX_SHOWN_BYTES: usize = 4096;
 
 pub(super) struct Handler {
     pub context: Context,
+    pub authenticator: Option<Arc<dyn Authenticator>>,
     pub queries: Queries,
     pub batcher: Arc<Batcher>,
     pub tally: Arc<Tally>,
@@ -38,6 +42,9 @@ pub(super) struct Handler {
 
 impl Handler {
     pub async fn answer(&self, request: Request<Incoming>) -> Response<Full<Bytes>> {
+        if let Some(guard) = self.authenticator.as_ref().filter(|guard| !guard.admits(request.headers())) {
+            return Box::pin(self.turn_away(request.into_body(), guard.challenge())).await;
+        }
         self.take(request).await.map_or_else(
             |refusal| {
                 self.tally.refused_requests.add(1);
@@ -45,6 +52,17 @@ impl Handler {
             },
             |()| Response::default(),
         )
+    }
+
+    async fn turn_away(&self, mut body: Incoming, challenge: &'static str) -> Response<Full<Bytes>> {
+        // A client that is still sending would see a reset in place of the answer. Nothing is kept.
+        let discarding = async { while let Some(Ok(_)) = body.frame().await {} };
+        let _ = tokio::time::timeout(DISCARD_TIMEOUT, discarding).await;
+        self.tally.refused_requests.add(1);
+        let mut response =
+            Refusal::new(StatusCode::UNAUTHORIZED, "credentials are missing or wrong").into_response();
+        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
+        response
     }
 
     async fn take(&self, request: Request<Incoming>) -> Result<(), Refusal> {

@@ -14,9 +14,10 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use freshet_config::ComponentId;
 use freshet_model::Signal;
 use freshet_net::{HttpTimeouts, Listener};
-use freshet_runtime::{Context, Receiver, ReceiverFactory, Replay, Section};
+use freshet_runtime::{Authenticator, Context, Receiver, ReceiverFactory, Replay, Section};
 use hyper::service::service_fn;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -32,18 +33,27 @@ use self::tally::Tally;
 pub const DBATCHER: ReceiverFactory = ReceiverFactory {
     name: "dbatcher",
     signals: &[Signal::Rows],
-    build: |settings| Ok(Box::new(Dbatcher { config: Config::read(settings)?, listener: None })),
+    build: |settings| {
+        Ok(Box::new(Dbatcher { config: Config::read(settings)?, listener: None, authenticator: None }))
+    },
 };
 
 struct Dbatcher {
     config: Config,
     listener: Option<Listener>,
+    authenticator: Option<Arc<dyn Authenticator>>,
 }
 
 #[async_trait]
 impl Receiver for Dbatcher {
+    fn authenticators(&self) -> Vec<&ComponentId> {
+        self.config.auth.iter().map(|auth| &auth.authenticator).collect()
+    }
+
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, String> {
-        let Config { endpoint, tls, max_connections, error_log, .. } = &self.config;
+        let Config { endpoint, tls, max_connections, error_log, auth, .. } = &self.config;
+        self.authenticator =
+            auth.as_ref().map(|auth| context.authenticator(&auth.authenticator)).transpose()?;
         ErrorLog::check(error_log)?;
         let listener = Listener::bind(&context.id.to_string(), endpoint, tls.as_ref()).await?;
         self.listener = Some(match max_connections {
@@ -54,12 +64,13 @@ impl Receiver for Dbatcher {
     }
 
     async fn run(self: Box<Self>, context: Context) -> Section {
-        let (Self { config, listener }, id) = (*self, context.id.clone());
+        let (Self { config, listener, authenticator }, id) = (*self, context.id.clone());
         let (tally, log_name) = (Arc::<Tally>::default(), config.error_log.path.display().to_string());
         let batcher = Arc::new(Batcher::new(config.max_open_tables, &context.budget));
         let error_log = Arc::new(ErrorLog::new(config.error_log, tally.clone(), context.stop.clone()));
         let handler = Arc::new(Handler {
             context: context.clone(),
+            authenticator,
             queries: Queries::new(config.allowed_tables),
             batcher: batcher.clone(),
             tally: tally.clone(),

@@ -1,0 +1,95 @@
+//! What a server's answer means, whichever protocol carried it.
+
+use std::time::Duration;
+
+use freshet_net::SendError;
+use freshet_runtime::ExportError;
+use hyper::header::HeaderMap;
+
+pub(super) const MAX_ANSWER_BYTES: usize = 4 << 20;
+const MAX_SHOWN_CHARACTERS: usize = 400;
+/// Shorter values, such as a tenant's number, would match by chance.
+const MIN_SECRET_BYTES: usize = 6;
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Answer {
+    pub verdict: Verdict,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Verdict {
+    /// All was taken, but for this many records.
+    Taken {
+        refused: usize,
+    },
+    /// The records are at fault.
+    Invalid,
+    TooLarge,
+    /// Nothing was stored, and a later try may do better.
+    Busy(Option<Duration>),
+    /// It may have been stored, and a later try may do better.
+    Unclear(Option<Duration>),
+    /// Nothing was stored, and a person must put something right.
+    Denied,
+    /// It may have been stored, and the specification allows no retry.
+    Broken,
+}
+
+impl Verdict {
+    pub fn because(self, text: impl Into<String>) -> Answer {
+        Answer { verdict: self, text: text.into() }
+    }
+
+    pub fn leaves_doubt(self) -> bool {
+        matches!(self, Self::Unclear(_) | Self::Broken)
+    }
+
+    /// For a verdict that is not about the records.
+    pub fn error(self, text: String) -> ExportError {
+        match self {
+            Self::Busy(Some(wait)) | Self::Unclear(Some(wait)) => ExportError::Throttled(text, wait),
+            Self::Busy(None) | Self::Unclear(None) => ExportError::Retryable(text),
+            _ => ExportError::Fatal(text),
+        }
+    }
+}
+
+impl From<SendError> for Answer {
+    fn from(error: SendError) -> Self {
+        let is_unsent = matches!(error, SendError::Unsent(_));
+        if is_unsent { Verdict::Busy(None) } else { Verdict::Unclear(None) }.because(error.to_string())
+    }
+}
+
+/// The reply to an export, which has the same shape for every signal.
+#[derive(prost::Message)]
+pub(super) struct Reply {
+    #[prost(message, optional, tag = "1")]
+    pub partial_success: Option<PartialSuccess>,
+}
+
+#[derive(prost::Message)]
+pub(super) struct PartialSuccess {
+    #[prost(int64, tag = "1")]
+    pub rejected: i64,
+    #[prost(string, tag = "2")]
+    pub error_message: String,
+}
+
+impl From<Reply> for Answer {
+    fn from(reply: Reply) -> Self {
+        let PartialSuccess { rejected, error_message } = reply.partial_success.unwrap_or_default();
+        Verdict::Taken { refused: rejected.try_into().unwrap_or(0) }.because(error_message)
+    }
+}
+
+/// A server's words as one short line, without the credentials in `sent`, which some servers repeat.
+pub(super) fn fit_for_logs(text: &str, sent: &HeaderMap) -> String {
+    let values = sent.values().filter(|value| value.is_sensitive());
+    let secrets = values.filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
+    let text = secrets
+        .filter(|secret| secret.len() >= MIN_SECRET_BYTES)
+        .fold(text.to_owned(), |text, secret| text.replace(secret, "[REDACTED]"));
+    text.trim().chars().take(MAX_SHOWN_CHARACTERS).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}

@@ -1,0 +1,271 @@
+//! The exporters' settings.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use freshet_config::{ConfigError, Secret, Settings};
+use freshet_model::Signal;
+use freshet_net::ClientTls;
+use freshet_runtime::Auth;
+use hyper::Uri;
+use hyper::header::{HeaderMap, HeaderName, HeaderValue, USER_AGENT};
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
+
+use super::pieces::{Compression, Encoding, Format};
+use super::{grpc, http};
+
+/// What gRPC servers take unless they are told otherwise.
+const DEFAULT_MAX_REQUEST_SIZE: usize = 4 << 20;
+const REQUEST_SIZES: std::ops::RangeInclusive<usize> = 1 << 10..=1 << 30;
+const GO_TUNING: &[&str] = &[
+    "balancer_name",
+    "compression_params",
+    "disable_keep_alives",
+    "force_attempt_http2",
+    "http2_ping_timeout",
+    "http2_read_idle_timeout",
+    "idle_conn_timeout",
+    "keepalive",
+    "max_conns_per_host",
+    "max_idle_conns",
+    "max_idle_conns_per_host",
+    "profiles_endpoint",
+    "read_buffer_size",
+    "tls.reload_interval",
+    "wait_for_ready",
+    "write_buffer_size",
+];
+const UNSUPPORTED: [(&str, &str); 7] = [
+    ("authority", "the endpoint is the authority; tls.server_name_override sets the certificate's name"),
+    ("cookies.enabled", "cookies are not kept"),
+    ("cookies", "cookies are not kept"),
+    ("middlewares", "there are no middleware extensions"),
+    ("proxy_url", "requests go straight to the endpoint"),
+    ("tls.cipher_suites", "the TLS library's own safe set is used"),
+    ("tls.curve_preferences", "the TLS library's own safe set is used"),
+];
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Protocol {
+    Grpc,
+    Http,
+}
+
+pub(super) struct Config {
+    urls: BTreeMap<Signal, Uri>,
+    pub format: Format,
+    /// All but the authenticator's.
+    pub headers: HeaderMap,
+    pub tls: ClientTls,
+    pub auth: Option<Auth>,
+    pub max_request_size: usize,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Keys {
+    endpoint: String,
+    compression: Compression,
+    headers: Headers,
+    user_agent: Option<String>,
+    tls: ClientTls,
+    auth: Option<Auth>,
+    max_request_size: Option<usize>,
+}
+
+impl Config {
+    pub fn read(mut settings: Settings, protocol: Protocol) -> Result<Self, ConfigError> {
+        settings.ignore_go_only(GO_TUNING);
+        UNSUPPORTED.iter().try_for_each(|(key, why)| settings.refuse(key, why))?;
+        let (mut own_endpoints, mut encoding) = (BTreeMap::new(), Encoding::Proto);
+        if protocol == Protocol::Http {
+            encoding = settings.take("encoding")?.unwrap_or(encoding);
+            for signal in Signal::OTLP {
+                let own = settings.take::<String>(&format!("{signal}_endpoint"))?;
+                own_endpoints.extend(own.filter(|own| !own.is_empty()).map(|own| (signal, own)));
+            }
+        }
+        let Keys { endpoint, compression, headers, user_agent, tls, auth, max_request_size } =
+            settings.parse()?;
+        tls.check().map_err(|why| settings.error("tls", why))?;
+
+        let mut urls = BTreeMap::new();
+        for signal in Signal::OTLP {
+            let (key, url) = match (own_endpoints.get(&signal), endpoint.trim()) {
+                (Some(own), _) => (format!("{signal}_endpoint"), own.trim().to_owned()),
+                (None, "") => continue,
+                (None, base) if protocol == Protocol::Http => ("endpoint".into(), http::url(base, signal)),
+                (None, base) => {
+                    let url = grpc::url(base, signal, &tls).map_err(|why| settings.error("endpoint", why))?;
+                    ("endpoint".into(), url)
+                }
+            };
+            urls.insert(signal, parse_url(&url, &tls).map_err(|why| settings.error(&key, why))?);
+        }
+        if urls.is_empty() {
+            return Err(settings.error("endpoint", "it is required"));
+        }
+
+        let max_request_size = max_request_size.unwrap_or(DEFAULT_MAX_REQUEST_SIZE);
+        if !REQUEST_SIZES.contains(&max_request_size) {
+            let (least, most) = REQUEST_SIZES.into_inner();
+            return Err(
+                settings.error("max_request_size", format!("it must be from {least} to {most} bytes"))
+            );
+        }
+        let format = Format { protocol, encoding, compression };
+        let mut headers = headers.parse().map_err(|why| settings.error("headers", why))?;
+        let user_agent = user_agent.as_deref().unwrap_or(concat!("freshet/", env!("CARGO_PKG_VERSION")));
+        let user_agent =
+            user_agent.parse().map_err(|_| settings.error("user_agent", "a header cannot hold it"))?;
+        headers.entry(USER_AGENT).or_insert(user_agent);
+        for (name, value) in format.headers() {
+            headers.insert(name, HeaderValue::from_static(value));
+        }
+        Ok(Self { urls, format, headers, tls, auth, max_request_size })
+    }
+
+    pub fn url(&self, signal: Signal) -> Result<&Uri, String> {
+        self.urls.get(&signal).ok_or_else(|| format!("it needs endpoint or {signal}_endpoint"))
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.urls.values().any(|url| url.scheme_str() == Some("https"))
+    }
+}
+
+fn parse_url(text: &str, tls: &ClientTls) -> Result<Uri, &'static str> {
+    const SYNTAX: &str = "expected a URL such as https://host:4318";
+    let url: Uri = text.parse().map_err(|_| SYNTAX)?;
+    let authority = url.authority().filter(|authority| !authority.host().is_empty()).ok_or(SYNTAX)?;
+    match url.scheme_str() {
+        _ if authority.as_str().contains('@') => Err("a user and password go in a basicauth extension"),
+        // Otherwise the scheme's own port would be dialled.
+        _ if authority.as_str() != authority.host() && authority.port().is_none() => {
+            Err("the port must be a number up to 65535")
+        }
+        Some("http") if tls.is_wanted() => {
+            Err("http:// is not encrypted, yet tls names certificates; write https://, or set tls.insecure")
+        }
+        Some("http" | "https") => Ok(url),
+        _ => Err(SYNTAX),
+    }
+}
+
+/// A map, or a list of `name` and `value`.
+#[derive(Default)]
+struct Headers(Vec<Header>);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Header {
+    name: String,
+    #[serde(default)]
+    value: Secret,
+}
+
+impl Headers {
+    fn parse(self) -> Result<HeaderMap, String> {
+        let mut headers = HeaderMap::new();
+        for (number, Header { name, value }) in (1..).zip(self.0) {
+            let name = HeaderName::try_from(name)
+                .map_err(|_| format!("entry {number}: it is not a header's name"))?;
+            let mut value = HeaderValue::from_str(value.expose().trim())
+                .map_err(|_| format!("{name}: a header cannot hold a line break or a control character"))?;
+            value.set_sensitive(true);
+            if headers.try_insert(&name, value).map_err(|error| error.to_string())?.is_some() {
+                return Err(format!("{name} is given twice"));
+            }
+        }
+        Ok(headers)
+    }
+}
+
+impl<'de> Deserialize<'de> for Headers {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Headers {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map, or a list of name and value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((name, value)) = map.next_entry()? {
+            self.0.push(Header { name, value });
+        }
+        Ok(self)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        while let Some(header) = list.next_element()? {
+            self.0.push(header);
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Protocol::{Grpc, Http};
+    use super::*;
+
+    fn read(protocol: Protocol, yaml: &str) -> Result<Config, String> {
+        Config::read(Settings::from_yaml("otlp", yaml).unwrap(), protocol).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn endpoints_become_urls() {
+        let service = "/opentelemetry.proto.collector.logs.v1.LogsService/Export";
+        for (protocol, yaml, expected) in [
+            (Grpc, "endpoint: a:4317", format!("https://a:4317{service}")),
+            (Grpc, "{endpoint: 'dns:///a:1', tls: {insecure: true}}", format!("http://a:1{service}")),
+            (Grpc, "{endpoint: 'https://a/', tls: {insecure: true}}", format!("https://a{service}")),
+            (Grpc, "endpoint: 'http://[::1]:1'", format!("http://[::1]:1{service}")),
+            (Http, "endpoint: https://a/otlp/", "https://a/otlp/v1/logs".into()),
+            (Http, "endpoint: https://a?key=1", "https://a/v1/logs?key=1".into()),
+            (Http, "{endpoint: 'http://a', logs_endpoint: 'http://b/in'}", "http://b/in".into()),
+        ] {
+            assert_eq!(read(protocol, yaml).unwrap().url(Signal::Logs).unwrap().to_string(), expected);
+        }
+    }
+
+    #[test]
+    fn headers_are_a_map_or_a_list() {
+        for headers in ["{X-Org: 007}", "[{name: X-Org, value: 007}]"] {
+            let config = read(Grpc, &format!("endpoint: a:1\nheaders: {headers}")).unwrap();
+            assert_eq!(config.headers["x-org"], "007");
+        }
+    }
+
+    #[test]
+    fn mistakes_are_named_and_secrets_are_not() {
+        for (protocol, yaml, expected) in [
+            (Grpc, "{}", "endpoint: it is required"),
+            (Grpc, "endpoint: a", "host:port"),
+            (Grpc, "endpoint: https://a:1/v1/logs", "otlp_http"),
+            (Grpc, "{endpoint: 'a:1', encoding: json}", "encoding"),
+            (Grpc, "{endpoint: 'a:1', headers: {a: \"hunter2\\nb\"}}", "line break"),
+            (Grpc, "{endpoint: 'a:1', headers: hunter2}", "headers"),
+            (Grpc, "{endpoint: 'a:1', headers: {a: b, A: c}}", "given twice"),
+            (Grpc, "{endpoint: 'a:1', max_request_size: 4}", "from 1024"),
+            (Http, "endpoint: a:4318", "https://host:4318"),
+            (Http, "endpoint: http://a:99999", "65535"),
+            (Http, "endpoint: https://me:hunter2@a", "basicauth"),
+            (Http, "{endpoint: 'http://a', tls: {ca_file: ca.pem}}", "not encrypted"),
+            (Http, "{endpoint: 'http://a', proxy_url: 'http://b'}", "proxy_url"),
+        ] {
+            let error = read(protocol, yaml).err().unwrap();
+            assert!(error.contains(expected) && !error.contains("hunter2"), "{yaml}: {error}");
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Cutting data into request bodies, ready to be written to a socket any number of times.
+
+use std::io::{self, Read};
+use std::ops::Range;
+
+use bytes::Bytes;
+use freshet_codec::{Limits, decode_json, decode_protobuf, encode_json, encode_protobuf};
+use freshet_model::{Data, Signal};
+use libdeflater::{CompressionLvl, Compressor};
+use serde::Deserialize;
+
+use super::config::Protocol;
+
+/// Before a gRPC message: whether it is compressed, and its length.
+pub(super) const GRPC_PREFIX_BYTES: usize = 5;
+/// The fastest that still compresses, for gzip and zstd alike.
+const LEVEL: i32 = 1;
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Encoding {
+    Proto,
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Compression {
+    #[default]
+    Gzip,
+    Zstd,
+    #[serde(alias = "")]
+    None,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Format {
+    pub protocol: Protocol,
+    pub encoding: Encoding,
+    pub compression: Compression,
+}
+
+/// One request's body.
+pub(super) struct Piece {
+    pub body: Bytes,
+    /// Before compression, which is what servers limit.
+    pub size: usize,
+    /// Numbered as in the data that was cut.
+    pub records: Range<usize>,
+    /// An attempt that got no clear answer may have stored it.
+    pub in_doubt: bool,
+}
+
+impl Format {
+    /// The headers that describe a body.
+    pub fn headers(self) -> Vec<(&'static str, &'static str)> {
+        let (mut headers, compression_header) = match (self.protocol, self.encoding) {
+            (Protocol::Grpc, _) => {
+                (vec![("content-type", "application/grpc"), ("te", "trailers")], "grpc-encoding")
+            }
+            (_, Encoding::Proto) => (vec![("content-type", "application/x-protobuf")], "content-encoding"),
+            (_, Encoding::Json) => (vec![("content-type", "application/json")], "content-encoding"),
+        };
+        match self.compression {
+            Compression::Gzip => headers.push((compression_header, "gzip")),
+            Compression::Zstd => headers.push((compression_header, "zstd")),
+            Compression::None => {}
+        }
+        headers
+    }
+
+    /// Pieces of at most `max_bytes`, or else of one record. The first record has the number `first`.
+    pub fn cut(self, data: &Data, first: usize, max_bytes: usize) -> Result<Vec<Piece>, String> {
+        let records = data.records();
+        let mut plain = Vec::new();
+        match self.encoding {
+            _ if records == 0 => return Ok(Vec::new()),
+            Encoding::Proto => encode_protobuf(data, &mut plain),
+            Encoding::Json => encode_json(data, &mut plain),
+        }
+        let size = plain.len();
+        if size <= max_bytes || records == 1 {
+            let body = self.pack(&plain).map_err(|error| format!("cannot compress a request: {error}"))?;
+            return Ok(vec![Piece { body, size, records: first..first + records, in_doubt: false }]);
+        }
+        drop(plain);
+        // Aims below the limit, because records differ in size and a piece that is over is encoded again.
+        let each = records.div_ceil(size.div_ceil(max_bytes - max_bytes / 8));
+        let mut pieces = Vec::new();
+        for (index, part) in data.clone().divide(|record| Some(record / each)).into_iter().enumerate() {
+            pieces.extend(self.cut(&part, first + index * each, max_bytes)?);
+        }
+        Ok(pieces)
+    }
+
+    /// Cuts a piece again. It is read back from its body, so that no request keeps its data for this rare case.
+    pub fn recut(self, piece: &Piece, signal: Signal, max_bytes: usize) -> Result<Vec<Piece>, String> {
+        let plain = self.unpack(piece).map_err(|error| error.to_string())?;
+        let data = match self.encoding {
+            Encoding::Proto => decode_protobuf(&plain, signal, &Limits::default()).map(Some),
+            Encoding::Json => decode_json(&plain, &Limits::default()).map(|mut signals| signals.pop()),
+        };
+        let data =
+            data.map_err(|error| error.to_string())?.filter(|data| data.records() == piece.records.len());
+        let mut pieces =
+            self.cut(&data.ok_or("it reads back as other records")?, piece.records.start, max_bytes)?;
+        pieces.iter_mut().for_each(|part| part.in_doubt = piece.in_doubt);
+        Ok(pieces)
+    }
+
+    fn prefix_bytes(self) -> usize {
+        if self.protocol == Protocol::Grpc { GRPC_PREFIX_BYTES } else { 0 }
+    }
+
+    fn pack(self, plain: &[u8]) -> io::Result<Bytes> {
+        let compressed;
+        let message = match self.compression {
+            Compression::None => plain,
+            Compression::Zstd => {
+                compressed = zstd::bulk::compress(plain, LEVEL)?;
+                &compressed
+            }
+            Compression::Gzip => {
+                compressed = gzip(plain)?;
+                &compressed
+            }
+        };
+        // Copied to fit, because a compressor's buffer is as large as its input.
+        let mut body = Vec::with_capacity(self.prefix_bytes() + message.len());
+        if self.protocol == Protocol::Grpc {
+            body.push((self.compression != Compression::None).into());
+            body.extend(u32::try_from(message.len()).map_err(io::Error::other)?.to_be_bytes());
+        }
+        body.extend_from_slice(message);
+        Ok(body.into())
+    }
+
+    fn unpack(self, piece: &Piece) -> io::Result<Vec<u8>> {
+        let message = &piece.body[self.prefix_bytes()..];
+        match self.compression {
+            Compression::None => Ok(message.to_vec()),
+            Compression::Zstd => zstd::bulk::decompress(message, piece.size),
+            Compression::Gzip => {
+                let mut plain = Vec::with_capacity(piece.size);
+                flate2::bufread::GzDecoder::new(message).read_to_end(&mut plain).map(|_| plain)
+            }
+        }
+    }
+}
+
+fn gzip(plain: &[u8]) -> io::Result<Vec<u8>> {
+    let mut compressor = Compressor::new(CompressionLvl::new(LEVEL).unwrap_or_default());
+    let mut compressed = vec![0; compressor.gzip_compress_bound(plain.len())];
+    let length = compressor.gzip_compress(plain, &mut compressed).map_err(io::Error::other)?;
+    compressed.truncate(length);
+    Ok(compressed)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn pieces_fit_and_hold_every_record_once_under_its_number() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..60 {
+            let (protocol, encoding) = random
+                .choice([
+                    (Protocol::Grpc, Encoding::Proto),
+                    (Protocol::Http, Encoding::Proto),
+                    (Protocol::Http, Encoding::Json),
+                ])
+                .unwrap();
+            let compression =
+                random.choice([Compression::Gzip, Compression::Zstd, Compression::None]).unwrap();
+            let (format, count) = (Format { protocol, encoding, compression }, random.usize(1..80));
+            let records = Vec::from_iter((0..count).map(|number| {
+                let body = "x".repeat(1 << random.usize(..12));
+                json!({"timeUnixNano": (number + 1).to_string(), "body": {"stringValue": body}})
+            }));
+            let request = json!({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}).to_string();
+            let data = decode_json(request.as_bytes(), &Limits::default()).unwrap().remove(0);
+
+            let (mut next, small) = (0, random.usize(1..2000));
+            for piece in format.cut(&data, 0, 5000).unwrap() {
+                assert!(piece.size <= 5000);
+                for part in format.recut(&piece, Signal::Logs, small).unwrap() {
+                    assert!(part.records.start == next && (part.size <= small || part.records.len() == 1));
+                    let own = data.clone().select(|record| part.records.contains(&record));
+                    assert_eq!(part.body, format.cut(&own, 0, usize::MAX).unwrap()[0].body);
+                    next = part.records.end;
+                }
+            }
+            assert_eq!(next, count);
+        }
+    }
+}
