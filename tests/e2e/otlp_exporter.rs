@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::fixtures::{each_once, files_below, key, logs, write_file};
+use crate::support::fixtures::{each_once, files_below, key, log_record, log_request, logs, write_file};
 use crate::support::http::{self, Response};
 use crate::support::job::Job;
 use crate::support::otlp::{self, Agent};
@@ -97,14 +97,15 @@ fn every_signal_arrives_intact_in_every_format() {
 #[test]
 fn a_request_that_is_too_large_is_halved_until_it_fits() {
     let archive = TempDir::new().unwrap();
-    write_file(&archive.path().join(key("13:00", "logs_1.json")), logs(0..40_000));
+    let records = (0..RECORDS).map(|seq| log_record(seq, &"x".repeat(3000)));
+    write_file(&archive.path().join(key("13:00", "logs_1.json")), log_request(records));
     for protocol in 0..2 {
         let far = far_end(json!({"max_recv_msg_size_mib": 1}), json!({"max_request_body_size": 300_000}));
         let agent = Agent::start(&far);
         let (exporter, settings) = both(&agent, "http")[protocol].clone();
         replay(&archive, exporter, settings).run().exits(0).says("requests are cut to");
         agent.stop().exits(0);
-        assert_eq!(far.seqs(), each_once(0..40_000), "{exporter}");
+        assert_eq!(far.seqs(), each_once(0..RECORDS), "{exporter}");
     }
 }
 
