@@ -60,6 +60,7 @@ func measureIdle(servers *servers) (s idleSample, err error) {
 		"--set", "receivers.otlp.protocols.grpc.endpoint="+address,
 		"--set", "receivers.otlp.protocols.http.endpoint=127.0.0.1:0",
 		"--set", "extensions.health_check.endpoint=127.0.0.1:0",
+		"--set", "service.telemetry.metrics.address=127.0.0.1:0",
 		"--set", "exporters.otlp_grpc.tls.insecure=true",
 		"--set", "exporters.awss3.s3uploader.endpoint="+servers.minio.String(),
 		"--set", "exporters.awss3.s3uploader.s3_force_path_style=true")

@@ -6,6 +6,7 @@
 mod archives;
 mod differences;
 mod input;
+mod otlp;
 mod ottl;
 mod peer;
 mod rows;

@@ -13,7 +13,7 @@ use crate::support::project_path;
 pub struct Peer {
     running: Running,
     _job: Job,
-    address: String,
+    startup_log: String,
 }
 
 impl Peer {
@@ -30,11 +30,15 @@ impl Peer {
         let job = job(config);
         let mut running = job.start_program(&program(), &[&["--config", "config.yaml"], args].concat());
         running.wait_until("the peer is ready", |output| output.contains("Everything is ready"));
-        let log = running.output().stderr;
-        let announcement = log.lines().find(|line| line.contains("Starting HTTP server")).unwrap();
-        let address =
-            serde_json::from_str::<Value>(announcement).unwrap()["endpoint"].as_str().unwrap().into();
-        Self { running, _job: job, address }
+        let startup_log = running.output().stderr;
+        Self { running, _job: job, startup_log }
+    }
+
+    /// Where its receiver listens for `http`, or for `grpc` if `config` turned that on.
+    pub fn address(&self, protocol: &str) -> String {
+        let announcement = format!("Starting {} server", protocol.to_uppercase());
+        let line = self.startup_log.lines().find(|line| line.contains(&announcement)).unwrap();
+        serde_json::from_str::<Value>(line).unwrap()["endpoint"].as_str().unwrap().into()
     }
 
     /// What the peer has against `config`, if anything.
@@ -45,7 +49,7 @@ impl Peer {
 
     /// Sends a request, and returns the peer's answer if that is a refusal.
     pub fn try_send(&self, request: &Request) -> Result<(), String> {
-        let mut response = ureq::post(format!("http://{}/v1/{}", self.address, request.signal))
+        let mut response = ureq::post(format!("http://{}/v1/{}", self.address("http"), request.signal))
             .config()
             .http_status_as_error(false)
             .proxy(None)

@@ -44,7 +44,16 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
                 || settings.error("limit_percentage", "the machine's memory is unknown; set limit_mib");
             total_memory().ok_or_else(unknown)? * u64::from(limit_percentage) / 100
         }
-        Config { limit_mib, .. } => u64::from(limit_mib) << 20,
+        Config { limit_mib, .. } => match (u64::from(limit_mib) << 20, total_memory()) {
+            // The kernel would kill the process before such a limit held anything back.
+            (asked, Some(total)) if asked > total => {
+                let lowered =
+                    format!("lowered to the {} MiB that the cgroup or the machine has", total >> 20);
+                tracing::warn!("{}", settings.error("limit_mib", lowered));
+                total
+            }
+            (asked, _) => asked,
+        },
     };
     Ok(Box::new(MemoryLimiter { bytes: usize::try_from(bytes).unwrap_or(usize::MAX) }))
 }
