@@ -11,6 +11,8 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::cli::Sources;
 use crate::{Failure, print};
 
+const RESTART_PAUSE: std::time::Duration = std::time::Duration::from_millis(500);
+
 /// A config, and a collector built from it that has not started.
 pub struct Loaded {
     pub config: Config,
@@ -34,32 +36,47 @@ impl Service<'_> {
     /// Runs `current` and its successors, and prints the summary of each.
     pub async fn run(&self, mut current: Loaded) -> Result<Summary, Failure> {
         let mut hangups = signal(SignalKind::hangup())?;
-        let (mut inheritance, mut fallback) = (Succession::default(), None);
+        // What the last collector that ran has left, and its config.
+        let mut predecessor: Option<(Succession, Config)> = None;
+        let mut has_lost_data = false;
         loop {
             let (config, succession) = (current.config.clone(), current.collector.succession());
-            current.collector = current.collector.inherit(inheritance.clone());
+            let mut inherited = 0;
+            if let Some((inheritance, _)) = &predecessor {
+                current.collector = current.collector.inherit(inheritance.clone());
+                inherited = inheritance.records_left();
+            }
             let mut next = None;
-            let ended =
-                self.generation(current, inheritance.records_left() > 0, &mut hangups, &mut next).await;
-            current = match (ended, next, fallback.take()) {
-                (Ok(_), Some(next), _) => {
-                    (inheritance, fallback) = (succession, Some(config));
+            let ended = self.generation(current, inherited > 0, &mut hangups, &mut next).await;
+            current = match (ended, next, &predecessor) {
+                (Ok(summary), Some(mut next), _) => {
+                    has_lost_data |= !summary.is_complete();
+                    if let Some(exporter) = succession.orphan() {
+                        tracing::error!(
+                            "{exporter} still holds data, so the earlier config is started again"
+                        );
+                        next = Loaded::new(config.clone())?;
+                    }
+                    predecessor = Some((succession, config));
                     next
                 }
-                (Ok(summary), None, _) => return Ok(summary),
-                (Err(error), _, Some(earlier)) => {
-                    tracing::error!(
-                        "the new config cannot start, so the earlier one is started again: {error}"
-                    );
-                    Loaded::new(earlier)?
+                (Ok(summary), None, _) if has_lost_data => {
+                    return Ok(with_problem(summary, "see the summaries of earlier reloads"));
                 }
-                (Err(error), _, None) if inheritance.records_left() == 0 => return Err(error),
-                (Err(error), _, None) => {
-                    let (mut summary, mut section) = (Summary::default(), Section::new("freshet", error));
-                    section.add_problem(format!("{} accepted records are lost", inheritance.records_left()));
-                    summary.sections.push(section);
-                    print(&summary);
-                    return Ok(summary);
+                (Ok(summary), None, _) => return Ok(summary),
+                (Err(error), _, None) => return Err(error),
+                (Err(error), _, Some(_)) if self.stop.is_cancelled() && inherited == 0 => return Err(error),
+                (Err(error), _, Some(_)) if self.stop.is_cancelled() => {
+                    return Ok(with_problem(
+                        Summary::default(),
+                        &format!("{inherited} accepted records are lost: {error}"),
+                    ));
+                }
+                (Err(error), _, Some((_, earlier))) => {
+                    tracing::error!("the config cannot start, so the earlier one is started again: {error}");
+                    // If that is what has just failed, it is tried until it starts: it may be holding data.
+                    self.stop.run_until_cancelled(tokio::time::sleep(RESTART_PAUSE)).await;
+                    Loaded::new(earlier.clone())?
                 }
             };
         }
@@ -97,7 +114,7 @@ impl Service<'_> {
                 ended = &mut running => break ended,
                 () = &mut stopped, if !end.is_cancelled() => end.cancel(),
                 _ = async { status.started().await; hangups.recv().await }, if !end.is_cancelled() => {
-                    *next = self.reload(&config, &succession);
+                    *next = self.reload(&config, &succession).await;
                     if next.is_some() {
                         end.cancel();
                     }
@@ -112,13 +129,15 @@ impl Service<'_> {
         Ok(ended?)
     }
 
-    fn reload(&self, current: &Config, succession: &Succession) -> Option<Loaded> {
-        let load = || {
+    async fn reload(&self, current: &Config, succession: &Succession) -> Option<Loaded> {
+        let load = async || {
             let next = Loaded::new(Config::load(&self.sources.config, &self.sources.set)?)?;
+            Loaded::new(next.config.clone())?.collector.rehearse().await?;
             succession.appoint(&next.collector)?;
             Ok::<_, Failure>(next)
         };
         let next = load()
+            .await
             .inspect_err(|error| tracing::error!("not reloading, and running on as before: {error}"))
             .ok()?;
         if next.config.service.logs != current.service.logs {
@@ -127,6 +146,15 @@ impl Service<'_> {
         tracing::info!("reloading the config");
         Some(next)
     }
+}
+
+fn with_problem(mut summary: Summary, problem: &str) -> Summary {
+    let mut last = Summary::default();
+    last.sections.push(Section::new("freshet", "not everything was delivered"));
+    last.sections[0].add_problem(problem.to_owned());
+    print(&last);
+    summary.sections.append(&mut last.sections);
+    summary
 }
 
 async fn serve_metrics(config: &Config, status: &Status) -> Result<Option<AbortOnDropHandle<()>>, Failure> {

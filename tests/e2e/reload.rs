@@ -4,7 +4,7 @@ use std::net::{SocketAddr, TcpListener};
 
 use serde_json::{Value, json};
 
-use crate::support::fluent::{chunk_message, read_ack, send_raw, send_with_logger};
+use crate::support::fluent::{chunk_message, pack, read_ack, send_raw, send_with_logger};
 use crate::support::griddb::GridDb;
 use crate::support::job::Job;
 use crate::support::process::Running;
@@ -121,4 +121,37 @@ fn a_database_that_returns_while_draining_gets_everything() {
     db.heal();
     agent.running.wait().exits(0);
     assert_eq!(db.rows("c"), json!([[0], [1], [2]]));
+}
+
+#[test]
+fn a_reload_keeps_the_file_and_is_refused_without_its_token() {
+    let mut config = config("file", &database());
+    config["exporters"]["file"] = json!({"path": "out.json"});
+    let mut agent = Agent::start(&config);
+    agent.deliver(0);
+    agent.reload(&config, "reloading the config");
+    agent.starts += 1;
+    agent.deliver(1);
+    config["extensions"] = json!({"bearertokenauth": {"filename": "missing"}});
+    config["service"]["extensions"] = json!(["bearertokenauth"]);
+    agent.reload(&config, "not reloading");
+    agent.deliver(2);
+    assert_eq!(std::fs::read_to_string(agent.job.path("out.json")).unwrap().lines().count(), 3);
+}
+
+#[test]
+fn removing_an_exporter_that_turns_out_to_hold_data_is_undone() {
+    let db = database();
+    let mut buffered = config("griddb", &db);
+    buffered["exporters"]["griddb"]["buffer"] = json!({"flush_interval": "1h", "chunk_limit_records": 2});
+    let mut agent = Agent::start(&buffered);
+    // One message without a chunk, so that all three records are accepted together.
+    let message = pack(r#"["t",[[1,{"n":1}],[1,{"n":2}],[1,{"n":3}]]]"#);
+    let _connection = send_raw(agent.address(), &message);
+    agent.running.wait_until("one record is left in the buffer", |_| db.rows("c") == json!([[1], [2]]));
+    db.go_down();
+    agent.reload(config("griddb/renamed", &db), "griddb still holds data");
+    db.heal();
+    agent.stop().exits(0);
+    assert_eq!(db.rows("c"), json!([[1], [2], [3]]));
 }

@@ -11,11 +11,13 @@ pub(crate) const MAX_DEPTH: usize = 100;
 pub struct Limits {
     /// The most bytes that it may hold once decompressed. Decoded, its lists may take 4 times as many, or 256 MiB.
     pub max_expanded_bytes: usize,
+    /// A stricter limit on what its lists may take, for a caller that has less memory.
+    pub max_list_bytes: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { max_expanded_bytes: 2 << 30 }
+        Self { max_expanded_bytes: 2 << 30, max_list_bytes: usize::MAX }
     }
 }
 
@@ -40,6 +42,8 @@ pub(crate) fn too_deep() -> String {
 pub(crate) struct Allowance {
     spent: usize,
     earlier_input: usize,
+    /// So much is allowed whatever the input's size.
+    floor: usize,
     ceiling: usize,
 }
 
@@ -50,14 +54,15 @@ impl Allowance {
 
     pub fn new(limits: &Limits) -> Self {
         let ceiling = limits.max_expanded_bytes.saturating_mul(Self::PER_BYTE_OF_LIMIT).max(Self::FLOOR);
-        Self { spent: 0, earlier_input: 0, ceiling }
+        let (floor, ceiling) = (Self::FLOOR.min(limits.max_list_bytes), ceiling.min(limits.max_list_bytes));
+        Self { spent: 0, earlier_input: 0, floor, ceiling }
     }
 
     /// Whether `bytes` more may be taken, `position` bytes into the current request.
     #[inline]
     pub fn take(&mut self, bytes: usize, position: usize) -> bool {
         self.spent = self.spent.saturating_add(bytes);
-        self.spent <= Self::FLOOR
+        self.spent <= self.floor
             || (self.spent <= self.ceiling
                 && self.spent / Self::PER_INPUT_BYTE <= self.earlier_input + position)
     }
@@ -65,6 +70,12 @@ impl Allowance {
     /// Why [`Self::take`] has just refused.
     #[cold]
     pub fn refusal(&self) -> String {
+        if self.floor < Self::FLOOR {
+            return format!(
+                "decoding would take over the {} MiB of memory that it may have",
+                self.floor >> 20
+            );
+        }
         let (most, times, what) = if self.spent > self.ceiling {
             (self.ceiling, Self::PER_BYTE_OF_LIMIT, "the limit on the expanded size")
         } else {

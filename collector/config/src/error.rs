@@ -47,7 +47,10 @@ pub(crate) fn advice(word: &str, valid: &[&str]) -> String {
     match nearest(word, valid.iter().copied()) {
         Some(meant) => format!("; did you mean `{meant}`?"),
         None if valid.is_empty() => String::new(),
-        None => format!("; expected one of: {}", valid.join(", ")),
+        None => format!(
+            "; expected one of: {}",
+            Vec::from_iter(valid.iter().copied().filter(|word| !word.is_empty())).join(", ")
+        ),
     }
 }
 

@@ -35,7 +35,7 @@ pub struct Collector {
     drain_timeout: Duration,
     exports: BTreeSet<(ComponentId, Signal)>,
     succession: Succession,
-    inheritance: Succession,
+    inheritance: Option<Succession>,
 }
 
 /// A component could not start. No data has been read.
@@ -70,7 +70,7 @@ impl Collector {
             graph,
             restart: false,
             drain_timeout: config.service.drain_timeout,
-            inheritance: Succession::default(),
+            inheritance: None,
         })
     }
 
@@ -87,7 +87,19 @@ impl Collector {
     /// Once started, it delivers what a stopped collector has left.
     #[must_use]
     pub fn inherit(self, inheritance: Succession) -> Self {
-        Self { inheritance, ..self }
+        Self { inheritance: Some(inheritance), ..self }
+    }
+
+    /// Finds out whether its authenticators could start, which they can beside those of a running collector.
+    pub async fn rehearse(self) -> Result<(), StartError> {
+        for (id, extension) in &self.graph.extensions {
+            if [Side::Server, Side::Client].into_iter().any(|side| extension.authenticator(side).is_some()) {
+                let started = extension.start().await;
+                extension.shutdown().await;
+                started.map_err(|cause| StartError(format!("extension {id}: {cause}")))?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn exports(&self) -> BTreeSet<(ComponentId, Signal)> {
@@ -123,10 +135,11 @@ impl Collector {
             succession: self.succession,
         };
 
-        let starting = start(&extensions, receivers, &exporters, &shared, self.restart);
+        let starting =
+            start(&extensions, receivers, &exporters, &shared, self.restart, self.inheritance.is_some());
         let ending = match stop.run_until_cancelled(starting).await {
             Some(Ok(receivers)) => {
-                take_over(&self.inheritance, queues, &shared.budget);
+                take_over(&self.inheritance.unwrap_or_default(), queues, &shared.budget);
                 Ok(flow(receivers, pipelines, exporters, shared, self.drain_timeout).await)
             }
             Some(Err(error)) => Err(error),
@@ -152,6 +165,7 @@ async fn start(
     exporters: &[Senders],
     shared: &Shared,
     restart: bool,
+    reloaded: bool,
 ) -> Result<Started, StartError> {
     for (id, extension) in extensions {
         extension.attach(&shared.status);
@@ -189,9 +203,11 @@ async fn start(
     for Senders { stage, .. } in exporters {
         let authenticator =
             stage.exporter.authenticator().and_then(|id| extensions.get(id)?.authenticator(Side::Client));
-        let usage = stage
-            .usage
-            .get_or_init(|| Usage { authenticator, ..usages.remove(&stage.id).unwrap_or_default() });
+        let usage = stage.usage.get_or_init(|| Usage {
+            authenticator,
+            reloaded,
+            ..usages.remove(&stage.id).unwrap_or_default()
+        });
         stage.report_to(&shared.status, &usage.signals);
         if let Some(dead_letter) = &stage.policy.dead_letter {
             let (id, directory) = (&stage.id, dead_letter.directory.display());
@@ -268,7 +284,7 @@ async fn flow(
     let _deadline = AbortOnDropHandle::new(tokio::spawn(async move {
         shared.stop.cancelled().await;
         shared.status.enter(Phase::Stopping);
-        if shared.succession.is_whole() {
+        if shared.succession.has_successor() {
             tokio::time::sleep(SUCCESSION_DEADLINE).await;
         } else {
             tokio::time::sleep(drain_timeout).await;

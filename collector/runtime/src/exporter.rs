@@ -64,6 +64,8 @@ pub struct Usage {
     pub signals: Vec<Signal>,
     /// The replays that reach it.
     pub replays: Vec<Replay>,
+    /// The collector takes over from another in the same process, whose output must be kept.
+    pub reloaded: bool,
     /// What [`Exporter::authenticator`] asked for.
     pub authenticator: Option<Arc<dyn crate::Authenticator>>,
 }
@@ -84,8 +86,8 @@ pub struct Replay {
     pub resumable: bool,
     /// An earlier run of the same job has already sent data.
     pub resuming: bool,
-    /// The real path of the local folder that it reads, if it reads one.
-    pub directory: Option<std::path::PathBuf>,
+    /// What it reads: the real path of a local folder, or `s3://bucket/prefix`.
+    pub source: Option<std::path::PathBuf>,
 }
 
 impl Replay {
@@ -99,7 +101,7 @@ impl Replay {
             deletes_source: false,
             resumable: false,
             resuming: false,
-            directory: None,
+            source: None,
         }
     }
 }

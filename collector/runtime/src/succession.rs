@@ -18,8 +18,6 @@ struct Will {
     exporters: Vec<Weak<ExportStage>>,
     /// What the successor's exporters take. `None` until there is a successor.
     heirs: Option<BTreeSet<(ComponentId, Signal)>>,
-    /// Every exporter has an heir, so nothing needs time to drain.
-    is_whole: bool,
     left: Vec<(ComponentId, Data)>,
 }
 
@@ -33,7 +31,6 @@ impl Succession {
     /// Fails, and changes nothing, if that would lose or repeat data.
     pub fn appoint(&self, next: &Collector) -> Result<(), String> {
         let (heirs, mut will) = (next.exports(), self.will());
-        let mut is_whole = true;
         for stage in &will.exporters {
             let stage = stage.upgrade().ok_or("a replay has finished, and would run again")?;
             let usage = stage.usage.get().ok_or("the collector is still starting")?;
@@ -41,14 +38,13 @@ impl Succession {
                 return Err(format!("{} is a replay; stop it and run it again instead", replay.receiver));
             }
             let orphan = usage.signals.iter().find(|signal| !heirs.contains(&(stage.id.clone(), **signal)));
-            is_whole &= orphan.is_none();
             if let (Some(signal), Some(trouble)) = (orphan, stage.trouble()) {
                 return Err(format!(
                     "{trouble}; keep that exporter for {signal}, with any settings, until what it holds is delivered"
                 ));
             }
         }
-        (will.heirs, will.is_whole) = (Some(heirs), is_whole);
+        will.heirs = Some(heirs);
         Ok(())
     }
 
@@ -57,12 +53,18 @@ impl Succession {
         self.will().left.iter().map(|(_, data)| data.records()).sum()
     }
 
-    pub(crate) fn is_whole(&self) -> bool {
-        self.will().is_whole
+    /// An exporter that has left data, and that the appointed successor lacks.
+    pub fn orphan(&self) -> Option<ComponentId> {
+        let Will { heirs, left, .. } = &*self.will();
+        let heirs = heirs.as_ref()?;
+        left.iter()
+            .map(|(id, data)| (id.clone(), data.signal()))
+            .find(|key| !heirs.contains(key))
+            .map(|(id, _)| id)
     }
 
-    pub(crate) fn has_heir(&self, exporter: &ComponentId, signal: Signal) -> bool {
-        self.will().heirs.as_ref().is_some_and(|heirs| heirs.contains(&(exporter.clone(), signal)))
+    pub(crate) fn has_successor(&self) -> bool {
+        self.will().heirs.is_some()
     }
 
     pub(crate) fn leave(&self, exporter: ComponentId, data: Data) {

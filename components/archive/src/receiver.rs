@@ -84,7 +84,7 @@ impl Receiver for ArchiveReceiver {
         let mut replay = Replay::new(selection.range.clone());
         replay.deletes_source = selection.delete_on_read;
         replay.resumable = context.storage.is_some();
-        replay.directory = Some(source.into());
+        replay.source = Some(source.into());
         replay.resuming = journal.first_unit > 0;
         self.opened = Some(Opened { store, prefixes, journal, pending });
         Ok(Some(replay))

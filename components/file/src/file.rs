@@ -133,6 +133,7 @@ impl Exporter for FileExporter {
         }
         // What an earlier run delivered will not be sent again, and if it deleted its source this is the only copy.
         let keep_contents = target.config.append
+            || usage.reloaded
             || usage.replays.iter().any(|replay| replay.resuming || replay.deletes_source);
         let opened = spawn_blocking(move || target.open(keep_contents)).await;
         opened.unwrap_or_else(|error| Err(error.into())).map_err(|error| self.0.fatal("open", error))

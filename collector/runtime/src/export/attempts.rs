@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use freshet_config::GoDuration;
-use freshet_model::Signal;
 use tokio::time::{Instant, sleep};
 
 use super::{ExportStage, Policy, Shared};
@@ -28,7 +27,6 @@ pub(super) async fn timed<T>(
 pub(super) struct Attempts<'a> {
     stage: &'a ExportStage,
     shared: &'a Shared,
-    signal: Signal,
     /// Giving up would lose the data, so every error is waited out: a person may yet put it right.
     only_copy: bool,
     failures: u32,
@@ -38,8 +36,8 @@ pub(super) struct Attempts<'a> {
 }
 
 impl<'a> Attempts<'a> {
-    pub fn new(stage: &'a ExportStage, shared: &'a Shared, signal: Signal, only_copy: bool) -> Self {
-        Self { stage, shared, signal, only_copy, failures: 0, since: Instant::now(), partial: false }
+    pub fn new(stage: &'a ExportStage, shared: &'a Shared, only_copy: bool) -> Self {
+        Self { stage, shared, only_copy, failures: 0, since: Instant::now(), partial: false }
     }
 
     /// Starts counting anew, after a step has succeeded.
@@ -54,7 +52,7 @@ impl<'a> Attempts<'a> {
         let Shared { stop, succession, .. } = self.shared;
         let may_pass =
             matches!(error, ExportError::Retryable(_) | ExportError::Throttled(..)) && !stop.is_cancelled();
-        if last_try || !(may_pass || self.only_copy) || succession.has_heir(&self.stage.id, self.signal) {
+        if last_try || !(may_pass || self.only_copy) || succession.has_successor() {
             return Err(error.to_string());
         }
         self.failures += 1;

@@ -32,7 +32,7 @@ impl DeadLetter {
         tempfile::NamedTempFile::new_in(&folder)?;
         let folder = folder.canonicalize()?;
         let overlaps = |read: &PathBuf| read.starts_with(&folder) || folder.starts_with(read);
-        match replays.iter().find(|replay| replay.directory.as_ref().is_some_and(overlaps)) {
+        match replays.iter().find(|replay| replay.source.as_ref().is_some_and(overlaps)) {
             Some(Replay { receiver, .. }) => Err(io::Error::other(format!(
                 "{receiver} reads there, and would replay them again; use another directory"
             ))),

@@ -23,7 +23,7 @@ impl ExportStage {
         let only_copy = accepted && self.policy.dead_letter.is_none() && signal != Signal::Rows;
         // Otherwise the data is freed as soon as it is encoded.
         let mut kept = (only_copy || self.policy.dead_letter.is_some()).then(|| payload.clone());
-        let attempts = Attempts::new(self, shared, signal, only_copy);
+        let attempts = Attempts::new(self, shared, only_copy);
         let (report, mut failure) =
             self.export(payload, origin.clone(), attempts, &mut previous, shared).await;
         self.tally().last_error = None;
@@ -31,7 +31,7 @@ impl ExportStage {
 
         let mut fault = self.fault(&report, failure.as_deref(), records);
         let finished = records.saturating_sub(fault.records.len());
-        let inherited = failure.is_some() && shared.succession.has_heir(&self.id, signal);
+        let inherited = failure.is_some() && shared.succession.has_successor();
         if let Some(payload) = kept.take_if(|_| only_copy).filter(|_| inherited) {
             let left = BTreeSet::from_iter(fault.records.drain(..).map(|(record, _)| record));
             shared
@@ -61,8 +61,8 @@ impl ExportStage {
             receipt.fork().rejected(format!("{} refused {count} records: {reason}", self.id));
         }
         if !fault.records.is_empty() && !fault.kept && signal != Signal::Rows {
-            let cut_short = fault.outcome == Outcome::Failed && accepted && shared.stop.is_cancelled();
-            self.tally().incomplete |= origin.is_some() || cut_short;
+            let is_lost = fault.outcome == Outcome::Failed && accepted;
+            self.tally().incomplete |= origin.is_some() || is_lost;
         }
         match failure {
             Some(reason) if on_disk => {

@@ -19,7 +19,7 @@ pub(super) struct Tally {
     dead_letter_times: Option<(Timestamp, Timestamp)>,
     /// The last batch to end was given up on.
     pub down: bool,
-    /// Something of a replay, or of the final drain, was not stored. What a long run met earlier is only reported.
+    /// Something of a replay was not stored, or accepted data was given up. Rejected live data is only reported.
     pub incomplete: bool,
     pub dead_rows: usize,
     /// Why the latest attempt failed, while its batch is being tried again.

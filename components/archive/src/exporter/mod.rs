@@ -63,7 +63,7 @@ impl Target {
         // Paths are compared folder by folder, whatever slashes lie between.
         let written = route.to_string();
         let reads_it = |replay: &&Replay| {
-            replay.directory.as_ref().is_some_and(|source| Path::new(&written).starts_with(source))
+            replay.source.as_ref().is_some_and(|source| Path::new(&written).starts_with(source))
         };
         match self.replays.get().into_iter().flatten().find(reads_it) {
             Some(Replay { receiver, .. }) => Err(ExportError::Fatal(format!(

@@ -11,6 +11,8 @@ use super::outcome::Refusal;
 const MAX_INLINE_BYTES: usize = 16 << 10;
 /// For the task and the receipt that follow a request, however little it holds.
 const BOOKKEEPING_BYTES: usize = 1 << 10;
+/// Real records grow by less than this when decoded. Empty ones grow a hundredfold.
+const DENSEST_REAL_DATA: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Format {
@@ -58,7 +60,7 @@ impl Export {
             });
             bytes = expanded?.into();
         }
-        let data = self.parse(&bytes, max_bytes)?;
+        let data = self.parse(&bytes, max_bytes, budget)?;
         drop(bytes);
         let held = data.heap_bytes() + BOOKKEEPING_BYTES;
         self.cover(held, budget)?;
@@ -66,9 +68,10 @@ impl Export {
         Ok((data, self.body.memory))
     }
 
-    fn parse(&self, bytes: &[u8], max_bytes: usize) -> Result<Data, Refusal> {
+    fn parse(&self, bytes: &[u8], max_bytes: usize, budget: &Budget) -> Result<Data, Refusal> {
         let (signal, mut limits) = (self.signal, Limits::default());
         limits.max_expanded_bytes = max_bytes;
+        limits.max_list_bytes = budget.limit().max(bytes.len().saturating_mul(DENSEST_REAL_DATA));
         let decoded = match self.format {
             Format::Protobuf => decode_protobuf(bytes, signal, &limits).map(|data| vec![data]),
             Format::Json => decode_json(bytes, &limits),
