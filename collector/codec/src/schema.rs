@@ -1,4 +1,4 @@
-//! The OTLP messages as one table, from which both decoders and the JSON encoder are generated.
+//! The OTLP messages as one table, from which both decoders and both encoders are generated.
 
 use std::marker::PhantomData;
 

@@ -1,10 +1,10 @@
 //! OTLP protobuf.
 
 mod decode;
+mod encode;
 mod reader;
 
 use freshet_model::{Data, Signal};
-use prost::encoding::message;
 
 use crate::DecodeError;
 use crate::error::Parsed;
@@ -25,9 +25,9 @@ pub(crate) const FIRST_BYTE: u8 = GROUPS << 3 | reader::DELIMITED;
 /// If the data is rows.
 pub fn encode_protobuf(data: &Data, out: &mut Vec<u8>) {
     match data {
-        Data::Logs(groups) => message::encode_repeated(GROUPS.into(), groups, out),
-        Data::Metrics(groups) => message::encode_repeated(GROUPS.into(), groups, out),
-        Data::Traces(groups) => message::encode_repeated(GROUPS.into(), groups, out),
+        Data::Logs(groups) => encode::repeated::<ResourceLogs>(GROUPS.into(), groups, out),
+        Data::Metrics(groups) => encode::repeated::<ResourceMetrics>(GROUPS.into(), groups, out),
+        Data::Traces(groups) => encode::repeated::<ResourceSpans>(GROUPS.into(), groups, out),
         Data::Rows(_) => panic!("OTLP has no message for rows"),
     }
 }

@@ -1,7 +1,8 @@
 use freshet_codec::{Limits, decode_json, decode_object, decode_protobuf};
-use freshet_model::Signal;
+use freshet_model::{Data, Signal};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use prost::encoding::message::encode_repeated;
 
 use crate::{arbitrary, as_json, as_protobuf, decode, framed, gzip, one, zstd};
 
@@ -10,11 +11,11 @@ fn config(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }
 
-fn telemetry() -> impl Strategy<Value = freshet_model::Data> {
+fn telemetry() -> impl Strategy<Value = Data> {
     (select(&Signal::OTLP), any::<u64>()).prop_map(|(signal, seed)| arbitrary::data(signal, seed))
 }
 
-fn encodings(data: &freshet_model::Data) -> [Vec<u8>; 6] {
+fn encodings(data: &Data) -> [Vec<u8>; 6] {
     let (json, protobuf) = (as_json(data), as_protobuf(data));
     [gzip(&json), zstd(&protobuf), framed(&protobuf), framed(zstd(&json)), json.into(), protobuf]
 }
@@ -22,7 +23,20 @@ fn encodings(data: &freshet_model::Data) -> [Vec<u8>; 6] {
 proptest! {
     #![proptest_config(config(300))]
 
-    // The protobuf is written by prost, so this also checks the schema's field numbers and types.
+    // Fields are in another order than prost's, so equal lengths and equal meaning are what can be compared.
+    #[test]
+    fn the_schema_has_the_field_numbers_and_types_that_prost_has(data in telemetry()) {
+        let mut theirs = Vec::new();
+        match &data {
+            Data::Logs(groups) => encode_repeated(1, groups, &mut theirs),
+            Data::Metrics(groups) => encode_repeated(1, groups, &mut theirs),
+            Data::Traces(groups) => encode_repeated(1, groups, &mut theirs),
+            Data::Rows(_) => unreachable!(),
+        }
+        prop_assert_eq!(theirs.len(), as_protobuf(&data).len());
+        prop_assert_eq!(decode_protobuf(&theirs, data.signal(), &Limits::default()).unwrap(), data);
+    }
+
     #[test]
     fn every_encoding_round_trips(data in telemetry()) {
         for bytes in encodings(&data) {

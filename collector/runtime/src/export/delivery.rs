@@ -32,6 +32,10 @@ impl ExportStage {
         let mut fault = self.fault(&report, failure.as_deref(), records);
         let finished = records.saturating_sub(fault.records.len());
         let inherited = failure.is_some() && shared.succession.has_successor();
+        if let Some(payload) = kept.take_if(|_| fault.records.is_empty()) {
+            // Freeing is real work, and cheapest on the threads that allocated.
+            drop(shared.cpu.run(move || drop(payload)));
+        }
         if let Some(payload) = kept.take_if(|_| only_copy).filter(|_| inherited) {
             let left = BTreeSet::from_iter(fault.records.drain(..).map(|(record, _)| record));
             shared
