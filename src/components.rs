@@ -15,6 +15,10 @@ pub fn registry() -> Registry {
         freshet_archive::FILE_REHYDRATION,
         #[cfg(feature = "dbatcher")]
         freshet_dbatcher::DBATCHER,
+        #[cfg(feature = "filelog")]
+        freshet_filelog::FILELOG,
+        #[cfg(feature = "filelog")]
+        freshet_filelog::FILE_LOG,
         #[cfg(feature = "fluent")]
         freshet_fluent::FLUENTFORWARD,
         #[cfg(feature = "fluent")]
@@ -29,6 +33,8 @@ pub fn registry() -> Registry {
         freshet_processors::FILTER,
         freshet_processors::MEMORY_LIMITER,
         freshet_processors::RESOURCE,
+        freshet_processors::RESOURCEDETECTION,
+        freshet_processors::RESOURCE_DETECTION,
         freshet_processors::TRANSFORM,
     ];
     registry.exporters = vec![

@@ -5,6 +5,7 @@ mod batch;
 mod derive;
 mod memory_limiter;
 mod ottl;
+mod resource_detection;
 mod routing;
 
 pub use attributes::{ATTRIBUTES, RESOURCE};
@@ -12,4 +13,5 @@ pub use batch::BATCH;
 pub use derive::DERIVE;
 pub use memory_limiter::MEMORY_LIMITER;
 pub use ottl::{FILTER, TRANSFORM};
+pub use resource_detection::{RESOURCE_DETECTION, RESOURCEDETECTION};
 pub use routing::{FORWARD, ROUTING};

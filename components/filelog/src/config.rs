@@ -1,0 +1,272 @@
+//! The receiver's settings.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use freshet_config::{ComponentId, ConfigError, GoDuration, Settings};
+use freshet_model::otlp::KeyValue;
+use regex::bytes::RegexBuilder;
+use rustix::process::{Resource, getrlimit};
+use serde::Deserialize;
+
+use crate::container::{Container, Format};
+use crate::framing::{Boundary, Framing};
+use crate::listing::Patterns;
+use crate::records::text_attribute;
+use crate::text::Charset;
+
+const MIB: usize = 1 << 20;
+const MAX_LOG_SIZE: usize = 64 * MIB;
+const USE_TRANSFORM: &str = "parse and edit records with the `transform` processor";
+
+const GO_ONLY: &[&str] = &[
+    "initial_buffer_size",
+    "max_batches",
+    "polls_to_archive",
+    "file_cache_advise",
+    "skip_unmodified_files",
+    "retry_on_failure.max_elapsed_time",
+];
+
+const REFUSED: &[(&str, &str)] = &[
+    ("acquire_fs_lock", "files are read without locks"),
+    ("compression", "compressed files are skipped"),
+    ("delete_after_read", "files are never deleted"),
+    ("header", USE_TRANSFORM),
+    ("include_file_owner_group_name", "owners are not looked up"),
+    ("include_file_owner_name", "owners are not looked up"),
+    ("include_file_permissions", "permissions are not recorded"),
+    ("include_file_record_offset", "use include_file_record_number"),
+    ("ordering_criteria", "every file that matches is read"),
+];
+
+pub struct Config {
+    pub patterns: Patterns,
+    pub exclude_older_than: Option<Duration>,
+    pub start_at_end: bool,
+    pub poll_interval: Duration,
+    /// `None` waits for the end of a record however long it takes.
+    pub force_flush_period: Option<Duration>,
+    pub fingerprint_size: usize,
+    pub max_open_files: usize,
+    pub charset: Charset,
+    pub framing: Framing,
+    pub keep_leading_space: bool,
+    pub keep_trailing_space: bool,
+    pub container: Option<Container>,
+    pub labels: LabelConfig,
+    pub storage: Option<ComponentId>,
+    pub first_retry: Duration,
+    pub longest_retry: Duration,
+}
+
+pub struct LabelConfig {
+    pub name: bool,
+    pub path: bool,
+    pub resolved_name: bool,
+    pub resolved_path: bool,
+    pub record_number: bool,
+    pub attributes: Vec<KeyValue>,
+    pub resource: Vec<KeyValue>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum StartAt {
+    Beginning,
+    End,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Oversize {
+    Split,
+    Truncate,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(deny_unknown_fields, default)]
+struct Multiline {
+    line_start_pattern: String,
+    line_end_pattern: String,
+    omit_pattern: bool,
+}
+
+#[derive(Deserialize)]
+struct AnyOperator {
+    r#type: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ContainerOperator {
+    #[serde(rename = "type")]
+    _type: String,
+    #[serde(rename = "id")]
+    _id: Option<String>,
+    format: Option<Format>,
+    add_metadata_from_filepath: Option<bool>,
+    max_log_size: Option<String>,
+    on_error: Option<OnError>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum OnError {
+    Send,
+    SendQuiet,
+}
+
+/// Every key has been taken by the time that this is parsed, so what is left is unknown.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NothingElse {}
+
+impl Config {
+    pub fn load(mut settings: Settings) -> Result<Self, ConfigError> {
+        let s = &mut settings;
+        s.ignore_go_only(GO_ONLY);
+        REFUSED.iter().try_for_each(|(key, why)| s.refuse(key, why))?;
+        if s.take::<String>("on_truncate")?.is_some_and(|choice| choice != "read_whole_file") {
+            return Err(s.error("on_truncate", "only read_whole_file is supported: the others skip lines"));
+        }
+        // Whatever this says, a failed batch is sent again.
+        s.take::<bool>("retry_on_failure.enabled")?;
+        let open_files = s.take::<std::num::NonZeroU64>("max_concurrent_files")?.map_or(1024, u64::from);
+        // The rest of the collector needs descriptors too.
+        let spare_descriptors = getrlimit(Resource::Nofile).current.map_or(u64::MAX, |limit| limit / 2);
+        let encoding: String = s.take("encoding")?.unwrap_or_default();
+        let flush = s.take("force_flush_period")?.map_or(Duration::from_millis(500), |GoDuration(time)| time);
+        let config = Self {
+            exclude_older_than: s
+                .take("exclude_older_than")?
+                .map(|GoDuration(age)| age)
+                .filter(|age| !age.is_zero()),
+            start_at_end: s.take("start_at")? != Some(StartAt::Beginning),
+            poll_interval: interval(s, "poll_interval", Duration::from_millis(200))?,
+            force_flush_period: Some(flush).filter(|period| !period.is_zero()),
+            fingerprint_size: size(s, "fingerprint_size", 16..=MIB)?.unwrap_or(1000),
+            max_open_files: usize::try_from(open_files.min(spare_descriptors)).unwrap_or(usize::MAX),
+            charset: Charset::named(&encoding).ok_or_else(|| {
+                s.error(
+                    "encoding",
+                    "unknown encoding; some that work are utf-8, utf-16le, utf-16be, latin1 and nop",
+                )
+            })?,
+            framing: framing(s)?,
+            keep_leading_space: s.take("preserve_leading_whitespaces")?.unwrap_or(false),
+            keep_trailing_space: s.take("preserve_trailing_whitespaces")?.unwrap_or(false),
+            container: container(s)?,
+            labels: LabelConfig {
+                name: s.take("include_file_name")?.unwrap_or(true),
+                path: s.take("include_file_path")?.unwrap_or(false),
+                resolved_name: s.take("include_file_name_resolved")?.unwrap_or(false),
+                resolved_path: s.take("include_file_path_resolved")?.unwrap_or(false),
+                record_number: s.take("include_file_record_number")?.unwrap_or(false),
+                attributes: constants(s, "attributes")?,
+                resource: constants(s, "resource")?,
+            },
+            storage: s.take("storage")?,
+            first_retry: interval(s, "retry_on_failure.initial_interval", Duration::from_secs(1))?,
+            longest_retry: interval(s, "retry_on_failure.max_interval", Duration::from_secs(30))?,
+            patterns: Patterns::load(s)?,
+        };
+        let NothingElse {} = s.parse()?;
+        if config.patterns.is_empty() {
+            return Err(s.error("include", "required: a list of at least one file pattern"));
+        }
+        if config.container.is_some() && !matches!(config.framing.boundary, Boundary::Line) {
+            return Err(s.error(
+                "multiline",
+                "cannot be used with the container operator, which parses single lines",
+            ));
+        }
+        Ok(config)
+    }
+}
+
+fn interval(settings: &mut Settings, key: &str, default: Duration) -> Result<Duration, ConfigError> {
+    match settings.take(key)? {
+        Some(GoDuration(Duration::ZERO)) => Err(settings.error(key, "must be above 0")),
+        given => Ok(given.map_or(default, |GoDuration(time)| time)),
+    }
+}
+
+fn size(
+    settings: &mut Settings,
+    key: &str,
+    range: RangeInclusive<usize>,
+) -> Result<Option<usize>, ConfigError> {
+    let text: Option<String> = settings.take(key)?;
+    text.map(|text| parse_size(&text, range).map_err(|why| settings.error(key, why))).transpose()
+}
+
+fn parse_size(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let units = [("", 1), ("b", 1), ("kb", 1000), ("kib", 1024), ("mb", 1_000_000), ("mib", MIB)];
+    let scale = units.iter().find(|(name, _)| unit.trim().eq_ignore_ascii_case(name));
+    let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
+    let bytes = number.zip(scale).map(|(number, (_, scale))| (number * *scale as f64) as usize);
+    bytes.filter(|bytes| range.contains(bytes)).ok_or_else(|| {
+        format!(
+            "expected a size such as 4096 or 64KiB, from {} bytes to {}MiB",
+            range.start(),
+            range.end() / MIB
+        )
+    })
+}
+
+fn constants(settings: &mut Settings, key: &str) -> Result<Vec<KeyValue>, ConfigError> {
+    let pairs: BTreeMap<String, String> = settings.take(key)?.unwrap_or_default();
+    if pairs.values().any(|value| value.contains("EXPR(")) {
+        return Err(
+            settings.error(key, format!("EXPR() is not supported: use ${{env:NAME}}, or {USE_TRANSFORM}"))
+        );
+    }
+    Ok(pairs.iter().map(|(key, value)| text_attribute(key, value)).collect())
+}
+
+fn framing(settings: &mut Settings) -> Result<Framing, ConfigError> {
+    let Multiline { line_start_pattern: start, line_end_pattern: end, omit_pattern } =
+        settings.take("multiline")?.unwrap_or_default();
+    let compile = |key, pattern| {
+        let built = RegexBuilder::new(pattern).multi_line(true).crlf(true).build();
+        built.map_err(|error| settings.error(key, error.to_string()))
+    };
+    let boundary = match (start.is_empty(), end.is_empty()) {
+        (true, true) => Boundary::Line,
+        (false, true) => Boundary::Start(compile("multiline.line_start_pattern", &start)?),
+        (true, false) => Boundary::End(compile("multiline.line_end_pattern", &end)?),
+        (false, false) => {
+            return Err(settings.error("multiline", "set line_start_pattern or line_end_pattern, not both"));
+        }
+    };
+    Ok(Framing {
+        boundary,
+        omit_pattern,
+        max_size: size(settings, "max_log_size", 16..=MAX_LOG_SIZE)?.unwrap_or(MIB),
+        truncate: settings.take("max_log_size_behavior")? == Some(Oversize::Truncate),
+    })
+}
+
+fn container(settings: &mut Settings) -> Result<Option<Container>, ConfigError> {
+    let operators: Vec<AnyOperator> = settings.clone().take("operators")?.unwrap_or_default();
+    let other =
+        operators.iter().enumerate().find(|(index, operator)| *index > 0 || operator.r#type != "container");
+    if let Some((index, AnyOperator { r#type })) = other {
+        let why =
+            format!("`{type}` is not supported here: the only operator is one `container`; {USE_TRANSFORM}");
+        return Err(settings.error(&format!("operators.{index}"), why));
+    }
+    let mut operators: Vec<ContainerOperator> = settings.take("operators")?.unwrap_or_default();
+    let Some(operator) = operators.pop() else { return Ok(None) };
+    let max_size = operator.max_log_size.map_or(Ok(MIB), |text| parse_size(&text, 0..=MAX_LOG_SIZE));
+    let max_size = max_size.map_err(|why| settings.error("operators.0.max_log_size", why))?;
+    Ok(Some(Container {
+        format: operator.format,
+        pod_from_path: operator.add_metadata_from_filepath.unwrap_or(true),
+        max_size: if max_size == 0 { MAX_LOG_SIZE } else { max_size },
+        quiet: operator.on_error == Some(OnError::SendQuiet),
+    }))
+}

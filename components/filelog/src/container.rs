@@ -1,0 +1,137 @@
+//! The `container` operator: the log formats of Docker, CRI-O and containerd, and the kubelet's paths.
+
+use std::path::Path;
+
+use freshet_model::otlp::KeyValue;
+use serde::Deserialize;
+
+use crate::records::{Entry, text_attribute};
+
+pub struct Container {
+    /// `None` tells the format from each line.
+    pub format: Option<Format>,
+    pub pod_from_path: bool,
+    pub max_size: usize,
+    pub quiet: bool,
+}
+
+#[derive(Deserialize, Clone, Copy, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Docker,
+    Crio,
+    Containerd,
+}
+
+/// What the runtime wrote around a line.
+#[derive(Clone, Copy)]
+pub struct Envelope {
+    pub time_unix_nano: u64,
+    pub stream: Stream,
+    /// `F` or `P`, in the CRI formats.
+    pub tag: Option<&'static str>,
+}
+
+#[derive(Deserialize, Clone, Copy, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Deserialize)]
+struct DockerLine {
+    log: String,
+    stream: Stream,
+    time: String,
+}
+
+/// Docker does not mark a partial line: it is one without a line feed, cut at this length.
+const DOCKER_BUFFER: usize = 16 * 1024;
+
+fn nanoseconds(time: &str) -> Option<u64> {
+    time.parse::<jiff::Timestamp>().ok()?.as_nanosecond().try_into().ok()
+}
+
+/// A line's message, and whether more of it follows.
+fn docker(line: &[u8]) -> Option<(Entry, bool)> {
+    let DockerLine { log, stream, time } = serde_json::from_slice(line).ok()?;
+    let envelope = Envelope { time_unix_nano: nanoseconds(&time)?, stream, tag: None };
+    let partial = log.len() >= DOCKER_BUFFER && !log.ends_with('\n');
+    Some((Entry { body: log.into_bytes(), envelope: Some(envelope) }, partial))
+}
+
+fn cri(line: &[u8]) -> Option<(Entry, bool)> {
+    let mut fields = line.splitn(4, |byte| *byte == b' ');
+    let time_unix_nano = nanoseconds(str::from_utf8(fields.next()?).ok()?)?;
+    let stream = match fields.next()? {
+        b"stdout" => Stream::Stdout,
+        b"stderr" => Stream::Stderr,
+        _ => return None,
+    };
+    let tag = match fields.next()? {
+        [b'P'] | [b'P', b':', ..] => "P",
+        [b'F'] | [b'F', b':', ..] => "F",
+        _ => return None,
+    };
+    let envelope = Some(Envelope { time_unix_nano, stream, tag: Some(tag) });
+    Some((Entry { body: fields.next().unwrap_or_default().to_vec(), envelope }, tag == "P"))
+}
+
+/// Joins partial lines. The two streams are joined apart, because their pieces interleave.
+#[derive(Default)]
+pub struct Joiner {
+    open: [Option<Entry>; 2],
+}
+
+impl Joiner {
+    /// Takes a line, and returns the entry that it completes. A line in no known format is an entry as it is.
+    ///
+    /// Pieces are joined as bytes, because the runtime may have cut inside a character.
+    pub fn push(&mut self, container: &Container, line: &[u8]) -> Option<Entry> {
+        let parsed = match container.format {
+            Some(Format::Docker) => docker(line),
+            None if line.starts_with(b"{") => docker(line),
+            _ => cri(line),
+        };
+        let Some((piece, partial)) = parsed else {
+            return Some(Entry { body: line.to_vec(), envelope: None });
+        };
+        let open = &mut self.open[piece.envelope?.stream as usize];
+        match open {
+            Some(entry) => {
+                entry.body.extend(piece.body);
+                entry.envelope = entry
+                    .envelope
+                    .zip(piece.envelope)
+                    .map(|(first, last)| Envelope { tag: last.tag, ..first });
+            }
+            None => *open = Some(piece),
+        }
+        open.take_if(|entry| !partial || entry.body.len() >= container.max_size)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.open.iter().all(Option::is_none)
+    }
+
+    pub fn unfinished(self) -> impl Iterator<Item = Entry> {
+        self.open.into_iter().flatten()
+    }
+}
+
+/// The resource attributes in `NAMESPACE_POD_UID/CONTAINER/RESTARTS.log`, which may have a rotation's suffix.
+pub fn pod_identity(path: &Path) -> Option<[KeyValue; 5]> {
+    let mut names = path.iter().rev().map(|name| name.to_str());
+    let (file, container, pod) = (names.next()??, names.next()??, names.next()??);
+    let restarts =
+        file.split_once(".log").map(|(count, _)| count).filter(|count| count.parse::<u64>().is_ok())?;
+    let [namespace, name, uid] = Vec::from_iter(pod.split('_')).try_into().ok()?;
+    Some([
+        text_attribute("k8s.namespace.name", namespace),
+        text_attribute("k8s.pod.name", name),
+        text_attribute("k8s.pod.uid", uid),
+        text_attribute("k8s.container.name", container),
+        text_attribute("k8s.container.restart_count", restarts),
+    ])
+}

@@ -1,0 +1,129 @@
+//! The `resourcedetection` processor: adds what the environment and the host say to every resource.
+
+mod system;
+
+use freshet_config::{ConfigError, Settings};
+use freshet_model::otlp::any_value::Value;
+use freshet_model::otlp::{AnyValue, KeyValue};
+use freshet_model::{Batch, Data, Signal};
+use freshet_runtime::{Processor, ProcessorFactory};
+use serde::Deserialize;
+
+use system::System;
+
+/// The `resourcedetection` processor.
+pub const RESOURCEDETECTION: ProcessorFactory =
+    ProcessorFactory { name: "resourcedetection", signals: &Signal::OTLP, build };
+
+/// The `resourcedetection` processor under its newer name.
+pub const RESOURCE_DETECTION: ProcessorFactory =
+    ProcessorFactory { name: "resource_detection", ..RESOURCEDETECTION };
+
+const VARIABLE: &str = "OTEL_RESOURCE_ATTRIBUTES";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Config {
+    detectors: Vec<String>,
+    r#override: Option<bool>,
+}
+
+enum Detector {
+    Env(Vec<KeyValue>),
+    System,
+}
+
+struct Detection {
+    detectors: Vec<Detector>,
+    system: System,
+    overrides: bool,
+    /// Filled for the first batch, because building reads no file.
+    detected: Option<Vec<KeyValue>>,
+}
+
+fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
+    settings.ignore_go_only(&["timeout", "refresh_interval"]);
+    // Before the other keys, so that a detector that we lack is named rather than its settings.
+    let names: Vec<String> = settings.clone().take("detectors")?.unwrap_or_default();
+    let detector = |name: &String| match name.trim() {
+        "env" => {
+            parse_pairs(&std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy()).map(Detector::Env)
+        }
+        "system" => Ok(Detector::System),
+        other => Err(format!(
+            "the `{other}` detector is not supported, only env and system: put its attributes in {VARIABLE}"
+        )),
+    };
+    let detectors = names
+        .iter()
+        .map(detector)
+        .collect::<Result<_, _>>()
+        .map_err(|why| settings.error("detectors", why))?;
+    let system = System::load(&mut settings)?;
+    let config: Config = settings.parse()?;
+    if config.detectors.is_empty() {
+        return Err(settings.error("detectors", "name env, system or both"));
+    }
+    Ok(Box::new(Detection {
+        detectors,
+        system,
+        overrides: config.r#override.unwrap_or(true),
+        detected: None,
+    }))
+}
+
+fn attribute(key: &str, value: Value) -> KeyValue {
+    KeyValue { key: key.to_owned(), value: Some(AnyValue { value: Some(value) }), ..KeyValue::default() }
+}
+
+/// `key=value,key=value`, with values percent-encoded. Of a repeated key the last value counts.
+fn parse_pairs(text: &str) -> Result<Vec<KeyValue>, String> {
+    let mut pairs = Vec::new();
+    for (index, pair) in text.split(',').enumerate().filter(|(_, pair)| !pair.trim().is_empty()) {
+        let fault = || format!("item {} of {VARIABLE} is not key=value in percent-encoded UTF-8", index + 1);
+        let (key, value) =
+            pair.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or_else(fault)?;
+        let value = percent_encoding::percent_decode_str(value.trim()).decode_utf8().map_err(|_| fault())?;
+        merge(&mut pairs, &[attribute(key.trim(), Value::StringValue(value.into_owned()))], true);
+    }
+    Ok(pairs)
+}
+
+fn merge(attributes: &mut Vec<KeyValue>, more: &[KeyValue], overrides: bool) {
+    for new in more {
+        match attributes.iter_mut().find(|old| old.key == new.key) {
+            Some(old) if overrides => old.value.clone_from(&new.value),
+            Some(_) => {}
+            None => attributes.push(new.clone()),
+        }
+    }
+}
+
+impl Processor for Detection {
+    fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
+        let detected = self.detected.get_or_insert_with(|| {
+            let mut all = Vec::new();
+            for detector in &self.detectors {
+                match detector {
+                    Detector::Env(pairs) => merge(&mut all, pairs, false),
+                    Detector::System => merge(&mut all, &self.system.detect(), false),
+                }
+            }
+            all
+        });
+        macro_rules! add_to {
+            ($groups:ident) => {
+                for group in $groups {
+                    merge(&mut group.resource.get_or_insert_default().attributes, detected, self.overrides);
+                }
+            };
+        }
+        match batch.data_mut() {
+            Data::Logs(groups) => add_to!(groups),
+            Data::Metrics(groups) => add_to!(groups),
+            Data::Traces(groups) => add_to!(groups),
+            Data::Rows(_) => {}
+        }
+        out.push(batch);
+    }
+}
