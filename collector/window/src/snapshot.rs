@@ -1,0 +1,39 @@
+//! Versioned snapshots: a Protocol Buffers message in an envelope that says whose it is.
+//!
+//! [`crate::groups::Groups::save`] gives groups for such a message, and [`crate::points::PackedPoint`] rows.
+
+use prost::Message;
+
+use crate::HandlerError;
+
+#[derive(Message)]
+struct Envelope {
+    #[prost(string, tag = "1")]
+    kind: String,
+    #[prost(uint32, tag = "2")]
+    version: u32,
+    #[prost(bytes = "vec", tag = "3")]
+    body: Vec<u8>,
+}
+
+/// The snapshot of a handler of this `kind`.
+pub fn seal(kind: &str, version: u32, body: &impl Message) -> Vec<u8> {
+    Envelope { kind: kind.into(), version, body: body.encode_to_vec() }.encode_to_vec()
+}
+
+/// Reads what [`seal`] wrote, and refuses another kind or version.
+pub fn open<M: Message + Default>(kind: &str, version: u32, snapshot: &[u8]) -> Result<M, HandlerError> {
+    let found: Envelope = decode(snapshot)?;
+    if found.kind != kind || found.version != version {
+        return Err(HandlerError::new(format!(
+            "the snapshot is version {} of {:.40?}, but this handler reads version {version} of {kind:?}",
+            found.version, found.kind
+        )));
+    }
+    decode(&found.body)
+}
+
+/// Reads a message that is part of a snapshot.
+pub fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M, HandlerError> {
+    M::decode(bytes).map_err(|error| HandlerError::new(format!("the snapshot is damaged: {error}")))
+}
