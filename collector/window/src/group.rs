@@ -8,7 +8,7 @@ const MEASUREMENT: u8 = 1;
 const DIMENSION: u8 = 2;
 
 /// What a group's points have in common. The default, no grouping, is encoded as no bytes.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Group {
     /// Whether the measurement is part of the group.
     pub by_name: bool,

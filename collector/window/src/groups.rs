@@ -65,14 +65,19 @@ impl<T> Groups<T> {
 
     /// The state of a group for which a row has come, or `None` if the group is new and there is no room.
     pub fn entry(&mut self, key: &[u8], make: impl FnOnce() -> T) -> Option<&mut T> {
+        let Ok(state) = self.try_entry(key, || Ok::<_, std::convert::Infallible>(make()));
+        state
+    }
+
+    pub(crate) fn try_entry<E>(&mut self, key: &[u8], make: impl FnOnce() -> Result<T, E>) -> Result<Option<&mut T>, E> {
         let position = match self.positions.get(key) {
             Some(&position) => position,
-            None if self.slots.len() >= self.limits.max_groups => return None,
-            None => self.insert(Slot { key: key.into(), idle: None, state: make() }),
+            None if self.slots.len() >= self.limits.max_groups => return Ok(None),
+            None => self.insert(Slot { key: key.into(), idle: None, state: make()? }),
         };
         let slot = &mut self.slots[position];
         slot.idle = None;
-        Some(&mut slot.state)
+        Ok(Some(&mut slot.state))
     }
 
     fn insert(&mut self, slot: Slot<T>) -> usize {

@@ -85,6 +85,11 @@ impl<'a> Rows<'a> {
         Ok(rows)
     }
 
+    /// Checks all the batches first, so that a bad one stops a handler before its state has changed.
+    pub fn of_all(batches: &'a [RecordBatch]) -> Result<Vec<Self>, HandlerError> {
+        batches.iter().map(Self::new).collect()
+    }
+
     fn add(&mut self, name: &'a str, array: &'a dyn Array) -> Option<()> {
         match name {
             columns::TIME | columns::GROUP => {}

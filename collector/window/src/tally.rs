@@ -1,0 +1,25 @@
+//! Counts of the rows that a handler has passed over.
+
+use std::collections::BTreeMap;
+
+pub(crate) const LATE: &str = "late";
+pub(crate) const TOO_MUCH_HELD: &str = "too many rows held";
+
+#[derive(Default, Clone)]
+pub(crate) struct Tally(BTreeMap<&'static str, u64>);
+
+impl Tally {
+    pub fn count(&mut self, reason: &'static str) {
+        self.add([(reason, 1)]);
+    }
+
+    pub fn add(&mut self, counts: impl IntoIterator<Item = (&'static str, u64)>) {
+        for (reason, count) in counts {
+            *self.0.entry(reason).or_default() += count;
+        }
+    }
+
+    pub fn list(&self) -> Vec<(&'static str, u64)> {
+        self.0.iter().map(|(&reason, &count)| (reason, count)).collect()
+    }
+}
