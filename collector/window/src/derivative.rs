@@ -93,7 +93,9 @@ impl Derivative {
         for DerivativeCase { order, result, .. } in &cases {
             if *order >= MAX_NEIGHBOURS {
                 let most = MAX_NEIGHBOURS - 1;
-                return Err(HandlerError::new(format!("the order of `{result}` is {order}, but the most is {most}")));
+                return Err(HandlerError::new(format!(
+                    "the order of `{result}` is {order}, but the most is {most}"
+                )));
             }
             if !results.insert(result) {
                 return Err(HandlerError::new(format!("two derivatives are named `{result}`")));
@@ -105,13 +107,18 @@ impl Derivative {
 
     fn add(&mut self, row: Row, out: &mut BatchBuilder) -> Result<(), &'static str> {
         let (time, rule, room) = (row.time(), &self.rule, self.groups.limits().max_held_bytes);
-        let start = || State { newest: time, waiting: VecDeque::new(), samples: vec![Samples::new(); rule.cases.len()] };
+        let start = || State {
+            newest: time,
+            waiting: VecDeque::new(),
+            samples: vec![Samples::new(); rule.cases.len()],
+        };
         let state = self.groups.entry(row.group(), start).ok_or(TOO_MANY_GROUPS)?;
         if time < state.newest {
             return Err(LATE);
         }
         state.newest = time;
-        while let Some(ready) = state.waiting.pop_front_if(|held| !rule.wait || !rule.near(held.time(), time)) {
+        while let Some(ready) = state.waiting.pop_front_if(|held| !rule.wait || !rule.near(held.time(), time))
+        {
             self.held_bytes -= ready.size();
             rule.emit(&ready, &state.samples, out);
         }
@@ -123,7 +130,10 @@ impl Derivative {
         for (case, samples) in rule.cases.iter().zip(&mut state.samples) {
             let value = row.field(&case.field).and_then(Value::number).filter(|value| value.is_finite());
             samples.extend(value.map(|value| (time, value)));
-            while samples.get(MAX_NEIGHBOURS).is_some_and(|sample| oldest.is_none_or(|oldest| sample.0 < oldest)) {
+            while samples
+                .get(MAX_NEIGHBOURS)
+                .is_some_and(|sample| oldest.is_none_or(|oldest| sample.0 < oldest))
+            {
                 samples.pop_front();
             }
         }
@@ -146,7 +156,8 @@ impl Rule {
         let result = |(case, samples): (&DerivativeCase, _)| self.at(point.time(), case.order, samples);
         let results: Vec<_> = self.cases.iter().zip(samples).map(result).collect();
         let added = self.cases.iter().zip(&results);
-        let added = added.filter_map(|(case, result)| Some((case.result.as_str(), Value::Double((*result)?))));
+        let added =
+            added.filter_map(|(case, result)| Some((case.result.as_str(), Value::Double((*result)?))));
         let kept = point.fields().filter(|(key, _)| self.cases.iter().all(|case| case.result != *key));
         out.push(point.head(), point.tags(), kept.chain(added));
     }
@@ -173,13 +184,18 @@ impl Rule {
     /// History is matched by field, as the cases may have been edited since.
     fn load(&self, bytes: &[u8]) -> Result<State, HandlerError> {
         let saved: SavedState = snapshot::decode(bytes)?;
-        let history = |case: &DerivativeCase| match saved.samples.iter().find(|found| found.field == case.field) {
-            Some(found) => found.times.iter().copied().zip(found.values.iter().copied()).collect(),
-            None => Samples::new(),
-        };
+        let history =
+            |case: &DerivativeCase| match saved.samples.iter().find(|found| found.field == case.field) {
+                Some(found) => found.times.iter().copied().zip(found.values.iter().copied()).collect(),
+                None => Samples::new(),
+            };
         Ok(State {
             newest: saved.newest,
-            waiting: saved.waiting.iter().map(|row| PackedPoint::from_bytes(row)).collect::<Result<_, _>>()?,
+            waiting: saved
+                .waiting
+                .iter()
+                .map(|row| PackedPoint::from_bytes(row))
+                .collect::<Result<_, _>>()?,
             samples: self.cases.iter().map(history).collect(),
         })
     }
@@ -235,7 +251,8 @@ impl RecordBatchHandler for Derivative {
 
     fn restore(&mut self, bytes: &[u8]) -> Result<(), HandlerError> {
         self.groups.load(snapshot::open_groups(KIND, VERSION, bytes)?, |bytes| self.rule.load(bytes))?;
-        self.held_bytes = self.groups.iter().flat_map(|(_, state)| &state.waiting).map(PackedPoint::size).sum();
+        self.held_bytes =
+            self.groups.iter().flat_map(|(_, state)| &state.waiting).map(PackedPoint::size).sum();
         Ok(())
     }
 

@@ -25,7 +25,10 @@ fn split<K: Ord>(
     for (row, index) in Rows::new(batch)?.iter().zip(0..) {
         parts.entry(key(row)?).or_default().push(index);
     }
-    parts.into_iter().map(|(key, rows)| Ok((key, take_record_batch(batch, &UInt64Array::from(rows))?))).collect()
+    parts
+        .into_iter()
+        .map(|(key, rows)| Ok((key, take_record_batch(batch, &UInt64Array::from(rows))?)))
+        .collect()
 }
 
 /// Adds to the rows' grouping, and splits each batch into one for each group, ascending.

@@ -69,7 +69,11 @@ impl<T> Groups<T> {
         state
     }
 
-    pub(crate) fn try_entry<E>(&mut self, key: &[u8], make: impl FnOnce() -> Result<T, E>) -> Result<Option<&mut T>, E> {
+    pub(crate) fn try_entry<E>(
+        &mut self,
+        key: &[u8],
+        make: impl FnOnce() -> Result<T, E>,
+    ) -> Result<Option<&mut T>, E> {
         let position = match self.positions.get(key) {
             Some(&position) => position,
             None if self.slots.len() >= self.limits.max_groups => return Ok(None),
@@ -98,7 +102,8 @@ impl<T> Groups<T> {
             }
             Flush::EndOfInput => true,
         };
-        let mut closed: Vec<_> = self.slots.extract_if(.., closes).map(|slot| (slot.key, slot.state)).collect();
+        let mut closed: Vec<_> =
+            self.slots.extract_if(.., closes).map(|slot| (slot.key, slot.state)).collect();
         if !closed.is_empty() {
             self.positions = self.slots.iter().enumerate().map(|(at, slot)| (slot.key.clone(), at)).collect();
         }

@@ -38,7 +38,8 @@ impl RecordBatchHandler for Join {
         let mut latest = BTreeMap::<Vec<Option<&str>>, usize>::new();
         for row in rows {
             let key: Vec<_> = self.tags.iter().map(|key| row.tag(key)).collect();
-            let near = |start: Row| u128::from(row.time().abs_diff(start.time())) <= self.tolerance.as_nanos();
+            let near =
+                |start: Row| u128::from(row.time().abs_diff(start.time())) <= self.tolerance.as_nanos();
             match latest.get(&key) {
                 Some(&at) if near(merged[at][0]) => merged[at].push(row),
                 _ => {

@@ -62,7 +62,9 @@ impl RecordBatchHandler for Pipeline {
         let saved: Saved = snapshot::open(KIND, VERSION, bytes)?;
         let (found, wanted) = (saved.stages.len(), self.stages.len());
         if found != wanted {
-            return Err(HandlerError::new(format!("the snapshot is of {found} handlers, but there are {wanted}")));
+            return Err(HandlerError::new(format!(
+                "the snapshot is of {found} handlers, but there are {wanted}"
+            )));
         }
         let before = self.save()?;
         self.load(&saved).or_else(|error| self.load(&before).and(Err(error)))

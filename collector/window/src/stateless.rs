@@ -15,7 +15,11 @@ use crate::{HandlerError, RecordBatchHandler};
 type Expression<T> = Box<dyn FnMut(&RecordBatch) -> Result<T, ArrowError> + Send>;
 
 /// Adds a column, or replaces the one of that name.
-pub(crate) fn with_column(batch: &RecordBatch, name: &str, array: ArrayRef) -> Result<RecordBatch, HandlerError> {
+pub(crate) fn with_column(
+    batch: &RecordBatch,
+    name: &str,
+    array: ArrayRef,
+) -> Result<RecordBatch, HandlerError> {
     let (mut fields, mut arrays) = (batch.schema_ref().fields().to_vec(), batch.columns().to_vec());
     let field = Arc::new(Field::new(name, array.data_type().clone(), true));
     if let Some((at, _)) = batch.schema_ref().column_with_name(name) {
@@ -56,14 +60,16 @@ impl Defaults {
     /// Row by row, because a default's type need not be that of its column.
     fn fill(&self, row: Row) -> PackedPoint {
         let tags = self.defaults.iter().flat_map(PackedPoint::tags).filter(|tag| row.tag(tag.0).is_none());
-        let fields = self.defaults.iter().flat_map(PackedPoint::fields).filter(|field| row.field(field.0).is_none());
+        let fields =
+            self.defaults.iter().flat_map(PackedPoint::fields).filter(|field| row.field(field.0).is_none());
         PackedPoint::new(row.head(), row.tags().chain(tags), row.fields().chain(fields))
     }
 }
 
 impl RecordBatchHandler for Defaults {
     fn handle(&mut self, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>, HandlerError> {
-        let fill = |rows: &Rows| BatchBuilder::whole(&rows.iter().map(|row| self.fill(row)).collect::<Vec<_>>());
+        let fill =
+            |rows: &Rows| BatchBuilder::whole(&rows.iter().map(|row| self.fill(row)).collect::<Vec<_>>());
         Rows::of_all(&batches)?.iter().map(fill).collect()
     }
 }
@@ -75,7 +81,9 @@ pub struct Filter {
 
 impl Filter {
     /// `condition` returns a value for each row. A null counts as false.
-    pub fn new(condition: impl FnMut(&RecordBatch) -> Result<BooleanArray, ArrowError> + Send + 'static) -> Self {
+    pub fn new(
+        condition: impl FnMut(&RecordBatch) -> Result<BooleanArray, ArrowError> + Send + 'static,
+    ) -> Self {
         Self { conditions: Vec::new() }.and(condition)
     }
 
@@ -96,7 +104,9 @@ impl RecordBatchHandler for Filter {
                 let keep = condition(batch)?;
                 let (values, rows) = (keep.len(), batch.num_rows());
                 if values != rows {
-                    return Err(HandlerError::new(format!("a filter returned {values} values for {rows} rows")));
+                    return Err(HandlerError::new(format!(
+                        "a filter returned {values} values for {rows} rows"
+                    )));
                 }
                 *batch = filter_record_batch(batch, &keep)?;
             }

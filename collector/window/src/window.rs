@@ -100,12 +100,22 @@ struct SavedState {
 impl Window {
     /// Windows `period` long, one `every` so often. A group's first ends `every` after its first row, or with
     /// `fill_period` a whole period after.
-    pub fn new(period: Duration, every: Duration, fill_period: bool, limits: Limits) -> Result<Self, HandlerError> {
+    pub fn new(
+        period: Duration,
+        every: Duration,
+        fill_period: bool,
+        limits: Limits,
+    ) -> Result<Self, HandlerError> {
         Self::dynamic(Length::fixed(period), Length::fixed(every), fill_period, limits)
     }
 
     /// Like [`Window::new`], with lengths that each group's rows may change.
-    pub fn dynamic(period: Length, every: Length, fill_period: bool, limits: Limits) -> Result<Self, HandlerError> {
+    pub fn dynamic(
+        period: Length,
+        every: Length,
+        fill_period: bool,
+        limits: Limits,
+    ) -> Result<Self, HandlerError> {
         if !usable(nanos(period.default), nanos(every.default)) {
             return Err(HandlerError::new(format!(
                 "a window's period ({:?}) and every ({:?}) must be from 1ns to 292 years, and the period at most \
@@ -113,12 +123,20 @@ impl Window {
                 period.default, every.default
             )));
         }
-        Ok(Self { period, every, fill_period, groups: Groups::new(limits), held_bytes: 0, tally: Tally::default() })
+        Ok(Self {
+            period,
+            every,
+            fill_period,
+            groups: Groups::new(limits),
+            held_bytes: 0,
+            tally: Tally::default(),
+        })
     }
 
     fn add(&mut self, row: Row, out: &mut Vec<RecordBatch>) -> Result<(), HandlerError> {
         let (time, room) = (i128::from(row.time()), self.groups.limits().max_held_bytes);
-        let start = || State::new(time, nanos(self.period.default), nanos(self.every.default), self.fill_period);
+        let start =
+            || State::new(time, nanos(self.period.default), nanos(self.every.default), self.fill_period);
         let Some(state) = self.groups.entry(row.group(), start) else {
             self.tally.count(TOO_MANY_GROUPS);
             return Ok(());
@@ -153,7 +171,15 @@ impl Window {
 impl State {
     fn new(time: i128, period: i128, every: i128, filling: bool) -> Self {
         let deadline = time + if filling { period } else { every };
-        Self { period, every, deadline, floor: time.min(deadline - period), newest: time, filling, rows: Vec::new() }
+        Self {
+            period,
+            every,
+            deadline,
+            floor: time.min(deadline - period),
+            newest: time,
+            filling,
+            rows: Vec::new(),
+        }
     }
 
     fn retune(&mut self, period: i128, every: i128, time: i128) {
@@ -246,7 +272,8 @@ impl RecordBatchHandler for Window {
 
     fn restore(&mut self, bytes: &[u8]) -> Result<(), HandlerError> {
         // The task may have been edited since, and then its fixed lengths win over the saved ones.
-        let in_force = |length: &Length, saved| if length.field.is_some() { saved } else { nanos(length.default) };
+        let in_force =
+            |length: &Length, saved| if length.field.is_some() { saved } else { nanos(length.default) };
         self.groups.load(snapshot::open_groups(KIND, VERSION, bytes)?, |bytes| {
             let state = State::load(bytes)?;
             let saved = (in_force(&self.period, state.period), in_force(&self.every, state.every));

@@ -118,7 +118,8 @@ impl BatchBuilder {
         points: impl IntoIterator<Item = &'a PackedPoint, IntoIter: Clone>,
     ) -> Result<RecordBatch, HandlerError> {
         let points = points.into_iter();
-        let (count, bytes) = points.clone().fold((0, 0), |(count, bytes), point| (count + 1, bytes + point.size()));
+        let (count, bytes) =
+            points.clone().fold((0, 0), |(count, bytes), point| (count + 1, bytes + point.size()));
         if bytes > MAX_TEXT_BYTES {
             return Err(HandlerError::new("rows that must stay in one batch hold more than 1 GiB"));
         }
@@ -187,7 +188,9 @@ impl OpenBatch {
         let row = self.times.len();
         self.times.push(head.time);
         self.groups.append_value(head.group);
-        for (column, text) in self.head_texts.iter_mut().zip([head.name, head.database, head.retention_policy]) {
+        for (column, text) in
+            self.head_texts.iter_mut().zip([head.name, head.database, head.retention_policy])
+        {
             if !text.is_empty() {
                 column.get_or_insert_with(|| Column::like(Value::Text(text))).set(row, Value::Text(text));
             }

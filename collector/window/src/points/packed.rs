@@ -98,7 +98,9 @@ impl PackedPoint {
     ) -> Self {
         let mut bytes = Vec::with_capacity(256);
         bytes.extend(head.time.to_le_bytes());
-        for part in [head.name.as_bytes(), head.database.as_bytes(), head.retention_policy.as_bytes(), head.group] {
+        for part in
+            [head.name.as_bytes(), head.database.as_bytes(), head.retention_policy.as_bytes(), head.group]
+        {
             put(&mut bytes, part);
         }
         for entry in tags.into_iter().map(Entry::tag).chain(fields.into_iter().map(Entry::field)) {

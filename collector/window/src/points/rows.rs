@@ -58,7 +58,9 @@ impl<'a> Rows<'a> {
     /// Fails if a column's name or type is not one of [`crate::columns`].
     pub fn new(batch: &'a RecordBatch) -> Result<Self, HandlerError> {
         let full = |name| batch.column_by_name(name).filter(|array| array.null_count() == 0);
-        let lacks = |name, kind| HandlerError::new(format!("a batch needs a column `{name}` of {kind}, without nulls"));
+        let lacks = |name, kind| {
+            HandlerError::new(format!("a batch needs a column `{name}` of {kind}, without nulls"))
+        };
         let times = full(columns::TIME).and_then(|array| array.as_primitive_opt::<TimestampNanosecondType>());
         let times = times.ok_or_else(|| lacks(columns::TIME, "Timestamp(Nanosecond)"))?.values();
         let (group_keys, groups) = full(columns::GROUP)
@@ -79,7 +81,9 @@ impl<'a> Rows<'a> {
         for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
             let (name, kind) = (field.name(), field.data_type());
             if !kind.is_null() && rows.add(name, array.as_ref()).is_none() {
-                return Err(HandlerError::new(format!("a point has no place for the column `{name}` of {kind}")));
+                return Err(HandlerError::new(format!(
+                    "a point has no place for the column `{name}` of {kind}"
+                )));
             }
         }
         Ok(rows)
@@ -136,7 +140,8 @@ impl<'a> Row<'a> {
 
     /// The point apart from its tags and fields.
     pub fn head(self) -> Head<'a> {
-        let part = |array: Option<&'a StringArray>| array.and_then(|array| text(array, self.index)).unwrap_or("");
+        let part =
+            |array: Option<&'a StringArray>| array.and_then(|array| text(array, self.index)).unwrap_or("");
         Head {
             time: self.time(),
             name: part(self.rows.name),
@@ -148,13 +153,15 @@ impl<'a> Row<'a> {
 
     /// The tags that it has.
     pub fn tags(self) -> impl Iterator<Item = (&'a str, &'a str)> + Clone {
-        let tags = self.rows.tags.iter().filter_map(move |&(key, array)| Some((key, text(array, self.index)?)));
+        let tags =
+            self.rows.tags.iter().filter_map(move |&(key, array)| Some((key, text(array, self.index)?)));
         tags.chain(self.overflow().filter_map(Entry::as_tag))
     }
 
     /// The fields that it has.
     pub fn fields(self) -> impl Iterator<Item = (&'a str, Value<'a>)> + Clone {
-        let fields = self.rows.fields.iter().filter_map(move |&(key, values)| Some((key, values.get(self.index)?)));
+        let fields =
+            self.rows.fields.iter().filter_map(move |&(key, values)| Some((key, values.get(self.index)?)));
         fields.chain(self.overflow().filter_map(Entry::as_field))
     }
 
