@@ -1,0 +1,143 @@
+//! Writing protobuf in one pass. prost measures each message again for every one that encloses it, which takes longer.
+
+use crate::schema::*;
+
+const VARINT: u64 = 0;
+const EIGHT_BYTES: u64 = 1;
+const DELIMITED: u64 = 2;
+const FOUR_BYTES: u64 = 5;
+
+pub(super) trait ToProtobuf: Kind {
+    const WIRE_TYPE: u64;
+
+    fn write(value: &Self::Value, out: &mut Vec<u8>);
+}
+
+#[inline(always)]
+fn varint(mut number: u64, out: &mut Vec<u8>) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+#[inline(always)]
+fn bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    varint(bytes.len() as u64, out);
+    out.extend_from_slice(bytes);
+}
+
+/// Leaves one byte for the length, which is enough for most messages. The others are moved up afterwards.
+#[inline(always)]
+fn delimited(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    out.push(0);
+    let start = out.len();
+    write(out);
+    match out.len() - start {
+        length @ ..0x80 => out[start - 1] = length as u8,
+        _ => widen_length(start, out),
+    }
+}
+
+fn widen_length(start: usize, out: &mut Vec<u8>) {
+    let (end, mut length) = (out.len(), [0; 10]);
+    varint((end - start) as u64, out);
+    let width = out.len() - end;
+    length[..width].copy_from_slice(&out[end..]);
+    out.pop();
+    out.copy_within(start..end, start + width - 1);
+    out[start - 1..][..width].copy_from_slice(&length[..width]);
+}
+
+macro_rules! scalars {
+    ($($({$($generics:tt)*})? $kind:ty, $wire_type:ident: |$value:ident, $out:ident| $write:expr;)*) => {$(
+        impl<$($($generics)*)?> ToProtobuf for $kind {
+            const WIRE_TYPE: u64 = $wire_type;
+
+            #[inline(always)]
+            fn write($value: &Self::Value, $out: &mut Vec<u8>) {
+                $write
+            }
+        }
+    )*};
+}
+
+scalars! {
+    Text, DELIMITED: |text, out| bytes(text.as_bytes(), out);
+    Bytes, DELIMITED: |value, out| bytes(value, out);
+    {const N: usize} Id<N>, DELIMITED: |id, out| bytes(id, out);
+    Bool, VARINT: |flag, out| out.push((*flag).into());
+    {E} Enum<E>, VARINT: |number, out| Int32::write(number, out);
+    Int32, VARINT: |number, out| Int64::write(&(*number).into(), out);
+    Sint32, VARINT: |number, out| Uint32::write(&((number << 1) ^ (number >> 31)).cast_unsigned(), out);
+    Uint32, VARINT: |number, out| varint((*number).into(), out);
+    Int64, VARINT: |number, out| varint(number.cast_unsigned(), out);
+    Uint64, VARINT: |number, out| varint(*number, out);
+    Fixed32, FOUR_BYTES: |number, out| out.extend_from_slice(&number.to_le_bytes());
+    Fixed64, EIGHT_BYTES: |number, out| out.extend_from_slice(&number.to_le_bytes());
+    Sfixed64, EIGHT_BYTES: |number, out| out.extend_from_slice(&number.to_le_bytes());
+    Double, EIGHT_BYTES: |number, out| out.extend_from_slice(&number.to_le_bytes());
+}
+
+#[inline(always)]
+fn member<K: ToProtobuf>(number: u64, value: &K::Value, out: &mut Vec<u8>) {
+    varint(number << 3 | K::WIRE_TYPE, out);
+    K::write(value, out);
+}
+
+#[inline(always)]
+fn plain<K: ToProtobuf<Value: PartialEq>>(number: u64, value: &K::Value, out: &mut Vec<u8>) {
+    if *value != K::Value::default() {
+        member::<K>(number, value, out);
+    }
+}
+
+#[inline(always)]
+fn optional<K: ToProtobuf>(number: u64, value: &Option<K::Value>, out: &mut Vec<u8>) {
+    repeated::<K>(number, value.as_slice(), out);
+}
+
+#[inline(always)]
+pub(super) fn repeated<K: ToProtobuf>(number: u64, items: &[K::Value], out: &mut Vec<u8>) {
+    items.iter().for_each(|item| member::<K>(number, item, out));
+}
+
+fn packed<K: ToProtobuf>(number: u64, items: &[K::Value], out: &mut Vec<u8>) {
+    if !items.is_empty() {
+        varint(number << 3 | DELIMITED, out);
+        delimited(out, |out| items.iter().for_each(|item| K::write(item, out)));
+    }
+}
+
+use {optional as embedded, repeated as nested};
+
+macro_rules! field {
+    ($number:literal, $value:expr, $out:ident, oneof($kind:ty, $variant:path)) => {
+        if let Some($variant(value)) = &$value {
+            member::<$kind>($number, value, $out);
+        }
+    };
+    ($number:literal, $value:expr, $out:ident, $label:ident($kind:ty)) => {
+        $label::<$kind>($number, &$value, $out)
+    };
+}
+
+macro_rules! encoders {
+    ($(
+        $message:ty { $($number:literal $name:literal $(| $alias:literal)* $field:ident: $label:ident $kind:tt,)* }
+        $({fallback $($fallback:tt)*})? $([retired $($retired:tt)*])?;
+    )*) => {$(
+        impl ToProtobuf for $message {
+            const WIRE_TYPE: u64 = DELIMITED;
+
+            #[inline]
+            fn write(message: &Self, out: &mut Vec<u8>) {
+                delimited(out, |out| {
+                    $(field!($number, message.$field, out, $label $kind);)*
+                });
+            }
+        }
+    )*};
+}
+with_messages!(encoders);
