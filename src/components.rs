@@ -27,6 +27,7 @@ pub fn registry() -> Registry {
         freshet_otlp::OTLP_RECEIVER,
     ];
     registry.processors = vec![
+        freshet_processors::AGGREGATE,
         freshet_processors::ATTRIBUTES,
         freshet_processors::BATCH,
         freshet_processors::DERIVE,
@@ -35,6 +36,7 @@ pub fn registry() -> Registry {
         freshet_processors::RESOURCE,
         freshet_processors::RESOURCEDETECTION,
         freshet_processors::RESOURCE_DETECTION,
+        freshet_processors::THRESHOLD,
         freshet_processors::TRANSFORM,
     ];
     registry.exporters = vec![

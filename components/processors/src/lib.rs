@@ -1,5 +1,6 @@
 //! Freshet's processors that need no outside system.
 
+mod aggregate;
 mod attributes;
 mod batch;
 mod derive;
@@ -7,7 +8,9 @@ mod memory_limiter;
 mod ottl;
 mod resource_detection;
 mod routing;
+mod threshold;
 
+pub use aggregate::AGGREGATE;
 pub use attributes::{ATTRIBUTES, RESOURCE};
 pub use batch::BATCH;
 pub use derive::DERIVE;
@@ -15,3 +18,4 @@ pub use memory_limiter::MEMORY_LIMITER;
 pub use ottl::{FILTER, TRANSFORM};
 pub use resource_detection::{RESOURCE_DETECTION, RESOURCEDETECTION};
 pub use routing::{FORWARD, ROUTING};
+pub use threshold::THRESHOLD;

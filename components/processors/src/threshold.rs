@@ -1,0 +1,193 @@
+//! The `threshold` processor: gives each point of a metric an alert level that adapts to its series.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, Int64Type};
+use arrow_array::{Float64Array, Int64Array};
+use freshet_config::{ConfigError, GoDuration, Settings};
+use freshet_model::otlp::number_data_point::Value;
+use freshet_model::otlp::{Gauge, Metric, NumberDataPoint, ResourceMetrics, metric};
+use freshet_model::{Batch, Data, Signal};
+use freshet_runtime::{Flush, Processor, ProcessorFactory, ProcessorState};
+use freshet_window::groups::Limits;
+use freshet_window::threshold::{Levels, Threshold};
+use freshet_window::{HandlerError, RecordBatchHandler, columns};
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use crate::aggregate::hosting::{Frame, Selection, Tally, Ticker, as_double, reading};
+use crate::aggregate::series::Key;
+
+/// The `threshold` processor.
+pub const THRESHOLD: ProcessorFactory =
+    ProcessorFactory { name: "threshold", signals: &[Signal::Metrics], build };
+
+/// The handler's fields. The index finds a row's point again, as rows without a level do not come back.
+const VALUE: &str = "value";
+const LEVEL: &str = "level";
+const INDEX: &str = "index";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Config {
+    default_level: f64,
+    increase_scale_factor: f64,
+    increase_after: GoDuration,
+    decrease_trigger_factor: Option<f64>,
+    decrease_scale_factor: Option<f64>,
+    #[serde(default)]
+    decrease_after: GoDuration,
+    min_level: Option<f64>,
+    max_level: Option<f64>,
+    suffix: Option<String>,
+    expire_after: Option<GoDuration>,
+    max_series: Option<NonZeroUsize>,
+}
+
+fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
+    let selection = Selection::take(&mut settings)?;
+    let config: Config = settings.parse()?;
+    let suffix = config.suffix.unwrap_or_else(|| ".level".to_owned());
+    let faults = [
+        (selection.is_everything(), "", "set metrics or metric_pattern"),
+        (suffix.is_empty(), "suffix", "cannot be empty"),
+        (config.expire_after.is_some_and(|expiry| expiry.0.is_zero()), "expire_after", "must be above zero"),
+        (
+            config.decrease_trigger_factor.is_some() != config.decrease_scale_factor.is_some(),
+            "",
+            "set both decrease_trigger_factor and decrease_scale_factor, or neither",
+        ),
+    ];
+    if let Some((_, key, why)) = faults.into_iter().find(|fault| fault.0) {
+        return Err(settings.error(key, why));
+    }
+    let mut levels = Levels::new(config.default_level, config.increase_scale_factor, config.increase_after.0);
+    levels.decrease_trigger_factor = config.decrease_trigger_factor.unwrap_or_default();
+    levels.decrease_scale_factor = config.decrease_scale_factor.unwrap_or_default();
+    levels.decrease_after = config.decrease_after.0;
+    levels.min_level = config.min_level.unwrap_or(levels.min_level);
+    levels.max_level = config.max_level.unwrap_or(levels.max_level);
+    let mut limits = Limits::default();
+    limits.idle = config.expire_after.map_or(limits.idle, |expiry| expiry.0);
+    limits.max_groups = config.max_series.map_or(limits.max_groups, NonZeroUsize::get);
+    let handler =
+        Threshold::new(VALUE, LEVEL, levels, limits).map_err(|why| settings.error("", why.to_string()))?;
+    let (ticker, tally) =
+        (Ticker::new(Duration::from_secs(10)), Tally::new("threshold: points without a level"));
+    Ok(Box::new(Leveller { selection, suffix, handler, ticker, tally }))
+}
+
+struct Leveller {
+    selection: Selection,
+    suffix: String,
+    handler: Threshold,
+    ticker: Ticker,
+    tally: Tally,
+}
+
+impl Leveller {
+    fn add_levels(&mut self, data: &mut [ResourceMetrics]) -> Result<(), HandlerError> {
+        let mut key = Key::default();
+        for resource in data {
+            for place in 0..resource.scope_metrics.len() {
+                let (scoped, mut added) = (&resource.scope_metrics[place], Vec::new());
+                key.scope(resource, scoped, None);
+                for metric in &scoped.metrics {
+                    let Some((kind, points)) = self.selection.select(metric) else { continue };
+                    key.metric(metric, kind);
+                    let data_points = self.levels(&mut key, points)?;
+                    added.extend((!data_points.is_empty()).then(|| Metric {
+                        name: format!("{}{}", metric.name, self.suffix),
+                        unit: metric.unit.clone(),
+                        data: Some(metric::Data::Gauge(Gauge { data_points })),
+                        ..Metric::default()
+                    }));
+                }
+                resource.scope_metrics[place].metrics.append(&mut added);
+            }
+        }
+        Ok(())
+    }
+
+    fn levels(
+        &mut self,
+        key: &mut Key,
+        points: &[NumberDataPoint],
+    ) -> Result<Vec<NumberDataPoint>, HandlerError> {
+        let mut readings = points
+            .iter()
+            .zip(0..)
+            .filter_map(|(point, index)| Some((point, index, reading(point)?)))
+            .peekable();
+        let mut levels = Vec::new();
+        while readings.peek().is_some() {
+            let (mut frame, mut values, mut indices) = (Frame::default(), Vec::new(), Vec::<i64>::new());
+            while let Some((point, index, (time, value))) = readings.next_if(|_| !frame.is_full()) {
+                frame.push(time, key.point(&point.attributes, None, 0));
+                values.push(as_double(value));
+                indices.push(index);
+            }
+            let rows = frame.finish(vec![
+                (columns::field(VALUE), Arc::new(Float64Array::from(values))),
+                (columns::field(INDEX), Arc::new(Int64Array::from(indices))),
+            ])?;
+            for batch in self.handler.handle(rows)? {
+                let indices = batch[&columns::field(INDEX)].as_primitive::<Int64Type>().values();
+                let values = batch[&columns::field(LEVEL)].as_primitive::<Float64Type>().values();
+                levels.extend(indices.iter().map(|index| &points[*index as usize]).zip(values).map(
+                    |(point, level)| NumberDataPoint {
+                        attributes: point.attributes.clone(),
+                        time_unix_nano: point.time_unix_nano,
+                        value: Some(Value::AsDouble(*level)),
+                        ..NumberDataPoint::default()
+                    },
+                ));
+            }
+        }
+        Ok(levels)
+    }
+}
+
+impl Processor for Leveller {
+    fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
+        if batch.origin().is_none() {
+            self.ticker.start();
+        }
+        if let Data::Metrics(data) = batch.data_mut()
+            && let Err(error) = self.add_levels(data)
+        {
+            return batch.into_parts().1.failed(format!("threshold: {error}"));
+        }
+        self.tally.update(self.handler.passed_over());
+        out.push(batch);
+    }
+
+    fn next_tick(&self) -> Option<Instant> {
+        self.ticker.next
+    }
+
+    fn flush(&mut self, reason: Flush, _: &mut Vec<Batch>) {
+        if reason == Flush::Tick
+            && let Err(error) = self.handler.flush(self.ticker.tick())
+        {
+            tracing::error!("threshold: {error}");
+        }
+    }
+
+    fn state(&mut self) -> Option<&mut dyn ProcessorState> {
+        Some(self)
+    }
+}
+
+impl ProcessorState for Leveller {
+    fn snapshot(&self) -> Vec<u8> {
+        self.handler.snapshot().expect("levels can be written to memory")
+    }
+
+    fn restore(&mut self, snapshot: &[u8]) -> Result<(), String> {
+        self.handler.restore(snapshot).map_err(|error| format!("{error}; --restart begins the replay again"))
+    }
+}
