@@ -47,6 +47,38 @@ pub mod component {
     pub use crate::components::registry as built_in;
 }
 
+/// What a user-defined function for Kapacitor is made of. Start at [`udf::Udf`].
+#[cfg(feature = "kapacitor")]
+pub mod udf {
+    pub use arrow_array::RecordBatch;
+    pub use freshet_kapacitor::{FromArgument, Options, Property, Server, Udf, ValueType, built_in};
+    pub use freshet_window::{Flush, Group, HandlerError, RecordBatchHandler, columns};
+    pub use tokio_util::sync::CancellationToken;
+
+    /// The version of Apache Arrow that handlers use.
+    pub mod arrow {
+        pub use {arrow_array as array, arrow_schema as schema};
+    }
+
+    /// Reading and building record batches a point at a time.
+    pub mod points {
+        pub use freshet_window::points::{BatchBuilder, Head, PackedPoint, Row, Rows, Value};
+    }
+
+    /// Handlers to use as they are, or in a [`handlers::Pipeline`].
+    pub mod handlers {
+        pub use freshet_window::aggregate::{
+            Aggregate, Aggregation, Function, TimeRule, WindowedAggregate, Windowing,
+        };
+        pub use freshet_window::groups::Limits;
+        pub use freshet_window::threshold::{Levels, Threshold};
+        pub use freshet_window::{
+            Defaults, Derivative, DerivativeCase, Filter, GroupBy, GroupDispatch, Join, Length, Log, Map,
+            Pipeline, Sort, Window,
+        };
+    }
+}
+
 /// Why a collector could not be built, started or used. The message names the place and the cause.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{0}")]

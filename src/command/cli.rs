@@ -63,6 +63,9 @@ pub enum Command {
     #[cfg(any(feature = "dbatcher", feature = "fluent"))]
     #[command(subcommand)]
     Import(Import),
+    /// Serve user-defined functions to Kapacitor, on Unix sockets or as its child
+    #[cfg(feature = "kapacitor")]
+    Udf(crate::udf::Udfs),
     /// List the component types in this build
     Components,
 }

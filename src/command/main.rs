@@ -8,6 +8,8 @@ mod import;
 mod logging;
 mod serve;
 mod signals;
+#[cfg(feature = "kapacitor")]
+mod udf;
 
 use std::error::Error;
 use std::fmt::Display;
@@ -74,6 +76,8 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
         }
         #[cfg(any(feature = "dbatcher", feature = "fluent"))]
         Some(Command::Import(tool)) => return import::run(tool),
+        #[cfg(feature = "kapacitor")]
+        Some(Command::Udf(udfs)) => return udf::run(udfs),
         Some(Command::Components) => print(serde_yaml::to_string(&describe::describe(&built_in()))?),
     }
     Ok(ExitCode::SUCCESS)
