@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"strconv"
@@ -90,11 +89,7 @@ func measureIdle(servers *servers) (s idleSample, err error) {
 
 // exportOnceUp looks for the listener itself, because gRPC waits a second before it dials again.
 func exportOnceUp(address string, request []byte) error {
-	probe, err := net.Dial("tcp", address)
-	for start := time.Now(); err != nil && time.Since(start) < 10*time.Second; {
-		time.Sleep(time.Millisecond)
-		probe, err = net.Dial("tcp", address)
-	}
+	probe, err := dialOnceUp("tcp", address)
 	if err != nil {
 		return err
 	}

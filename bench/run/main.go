@@ -40,13 +40,14 @@ func main() {
 	}
 	replays := slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return !wanted.MatchString(w.name) })
 	live := slices.DeleteFunc(slices.Clone(liveWorkloads), func(w liveWorkload) bool { return !wanted.MatchString(w.name) })
+	points := slices.DeleteFunc(slices.Clone(pointsWorkloads), func(w pointsWorkload) bool { return !wanted.MatchString(w.name) })
 	idle := wanted.MatchString(idleAgent)
 
 	switch {
-	case len(replays)+len(live) == 0 && !idle:
+	case len(replays)+len(live)+len(points) == 0 && !idle:
 		err = errors.New("-only matches no workload")
 	case *sendTo == "" && *serveEmpty == "":
-		err = benchmark(replays, live, idle)
+		err = benchmark(replays, live, points, idle)
 	case len(live) != 1:
 		err = errors.New("-only must match exactly one live workload")
 	case *sendTo != "":
@@ -59,7 +60,7 @@ func main() {
 	}
 }
 
-func benchmark(replays []workload, live []liveWorkload, idle bool) error {
+func benchmark(replays []workload, live []liveWorkload, points []pointsWorkload, idle bool) error {
 	servers, err := startServers()
 	if err != nil {
 		return err
@@ -86,7 +87,11 @@ func benchmark(replays []workload, live []liveWorkload, idle bool) error {
 		}
 		liveResults = append(liveResults, r)
 	}
-	if err := errors.Join(publish(liveTable(liveResults)), publish(comparedTable(liveResults))); err != nil || !idle {
+	if err := errors.Join(publish(liveTable(liveResults)), publish(comparedTable(liveResults))); err != nil {
+		return err
+	}
+	windows, err := pointsTable(points, *runs, servers.scratch)
+	if err := errors.Join(err, publish(windows)); err != nil || !idle {
 		return err
 	}
 	table, err := idleTable(*runs, servers)
