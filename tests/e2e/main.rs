@@ -3,6 +3,8 @@
 // Clippy exempts `#[test]` functions, but not the harness around them.
 #![allow(clippy::unwrap_used)]
 
+mod admin;
+mod aggregate;
 mod awss3;
 mod budget;
 mod cases;
@@ -18,6 +20,7 @@ mod derive;
 mod exactly_once;
 mod examples;
 mod faults;
+mod filelog;
 mod finding;
 mod fluent_receiver;
 mod fluentd_examples;
@@ -29,6 +32,7 @@ mod griddb_exporter;
 mod griddb_failures;
 mod limits;
 mod mysql_exporter;
+mod otlp_exporter;
 mod otlp_receiver;
 mod otlp_sdk;
 mod overload;
@@ -42,5 +46,6 @@ mod routing;
 mod s3;
 mod storage;
 mod support;
+mod udf;
 mod values;
 mod weaknesses;
