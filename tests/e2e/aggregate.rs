@@ -1,0 +1,109 @@
+//! Replays through the `aggregate` and `threshold` processors.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::faults::setting;
+use crate::faults::targets::{Deduplication, Sqlite, Target};
+use crate::support::fixtures::{NANOS, key, write_file};
+use crate::support::job::Job;
+use crate::support::minio::Bucket;
+use crate::support::{eventually, project_path};
+
+const SECOND: u64 = 1_000_000_000;
+const HOSTS: u64 = 3;
+const STEP_SECONDS: u64 = 10;
+const ROWS: &str = "SELECT MetricName || TimeUnix || Attributes || Value FROM otel_metrics_gauge ORDER BY 1";
+
+/// A gauge for each host at one step.
+fn object(step: u64) -> String {
+    let point = |host| {
+        let attributes = json!([{"key": "host", "value": {"intValue": host}}]);
+        json!({"timeUnixNano": NANOS + step * STEP_SECONDS * SECOND, "attributes": attributes, "asInt": step * step + host})
+    };
+    let metric = json!({"name": "n", "gauge": {"dataPoints": Value::from_iter((0..HOSTS).map(point))}});
+    json!({"resourceMetrics": [{"scopeMetrics": [{"metrics": [metric]}]}]}).to_string()
+}
+
+fn only_metrics() -> Value {
+    json!({"service": {"pipelines": {"traces": null, "logs": null}}})
+}
+
+#[test]
+fn the_example_keeps_the_last_total_of_each_counter() {
+    let job = Job::empty();
+    let example = project_path("examples/downsample.yaml");
+    let directory =
+        format!("receivers.filerehydration.directory={}", project_path("testdata/counters").display());
+    for _ in 0..2 {
+        job.run_with(&[
+            "--config",
+            example.to_str().unwrap(),
+            "--set",
+            &directory,
+            "--set",
+            "exporters.sqlite.path=freshet.db",
+        ])
+        .exits(0);
+        // The second counter restarts, so it has two totals.
+        let totals = "SELECT Value FROM otel_metrics_sum ORDER BY Attributes ->> 'device', TimeUnix";
+        assert_eq!(job.column::<f64>(totals), [2_050_000.0, 6500.0, 600.0]);
+    }
+}
+
+#[test]
+fn a_replay_that_is_killed_again_and_again_stores_the_rows_of_a_clean_one() {
+    let (kills, seed) = (setting("FRESHET_FAULT_KILLS", 8).min(30), setting("FRESHET_FAULT_SEED", 1));
+    let (mut rng, bucket, target) = (Rng::with_seed(seed), Bucket::new(), Sqlite(Deduplication::On));
+    let steps = 20 * kills;
+    for step in 0..steps {
+        let minute = step * STEP_SECONDS / 60;
+        let partition = format!("{}:{:02}", 13 + minute / 60, minute % 60);
+        bucket.put(&key(&partition, &format!("metrics_{}.json", rng.u64(..))), object(step).into_bytes());
+    }
+    let [clean, mut job] = [(); 2].map(|()| {
+        let mut job = Job::replay(&bucket);
+        job.processor("aggregate", json!({"period": "30s", "functions": ["count", "mean", "p95"]}));
+        let levels = json!({"metrics": ["n.mean"], "default_level": 9, "increase_scale_factor": 1.1, "increase_after": "1m"});
+        let pipelines = json!({"metrics": {"processors": ["aggregate", "threshold"]}});
+        job.config(json!({"processors": {"threshold": levels}, "service": {"pipelines": pipelines}}));
+        job.config(only_metrics());
+        job
+    });
+    clean.run().exits(0).never_says("aggregate:");
+    let counted = "SELECT sum(Value) FROM otel_metrics_gauge WHERE MetricName = 'n.count'";
+    assert_eq!(clean.column::<f64>(counted), [(steps * HOSTS) as f64]);
+    assert!(clean.column::<String>(ROWS).iter().any(|row| row.starts_with("n.mean.level")));
+
+    let mut killed = 0;
+    for _ in 0..kills {
+        let mut run = job.receiver(json!({"concurrency": 2, "unit_records": rng.u64(2..8)})).start();
+        for _ in 0..rng.u8(1..4) {
+            let mark = target.write_mark(&job);
+            assert!(eventually(|| target.write_mark(&job) != mark || run.has_ended()));
+        }
+        sleep(Duration::from_millis(rng.u64(..10)));
+        killed += u64::from(run.kill().code.is_none());
+    }
+    job.run().exits(0).never_says("aggregate:");
+    assert!(killed >= 2, "seed {seed}: only {killed} runs were killed");
+    assert_eq!(job.column::<String>(ROWS), clean.column::<String>(ROWS), "seed {seed}");
+}
+
+#[test]
+fn a_window_that_the_end_of_a_run_closed_is_not_stored_again() {
+    let archive = tempfile::tempdir().unwrap();
+    let mut job = Job::replay(archive.path());
+    job.processor("aggregate", json!({"period": "24h", "functions": ["count"], "group_by": []}));
+    job.config(only_metrics());
+    let replay = |step| {
+        write_file(&archive.path().join(key("13:00", &format!("metrics_{step}.json"))), object(step));
+        job.run()
+    };
+    replay(0).exits(0);
+    replay(1).exits(0).says("aggregate: points dropped (late): 3");
+    assert_eq!(job.column::<f64>("SELECT Value FROM otel_metrics_gauge"), [3.0]);
+}
