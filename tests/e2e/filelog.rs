@@ -234,3 +234,17 @@ fn what_cannot_be_detected_is_refused_by_name() {
         detecting(settings, "a=b,c").run_with(&["validate", "--config", "config.yaml"]).exits(1).says(cause);
     }
 }
+
+#[test]
+fn a_reload_without_storage_neither_repeats_nor_skips() {
+    let job = job(json!({"storage": null, "start_at": "beginning"}));
+    let mut log = appender(&job, "logs/a.log");
+    let mut running = start(&job, &[]);
+    writeln!(log, "before").unwrap();
+    running.wait_until("it has read", |_| written(&job).contains("before"));
+    running.hang_up();
+    running.wait_until("it watches again", |output| output.stderr.matches("watching for").count() == 2);
+    writeln!(log, "after").unwrap();
+    stop_after(&job, running, "after");
+    assert_eq!(bodies(&job), ["before", "after"]);
+}

@@ -87,6 +87,7 @@ impl Collector {
     /// Once started, it delivers what a stopped collector has left.
     #[must_use]
     pub fn inherit(self, inheritance: Succession) -> Self {
+        self.succession.keep_memory_of(&inheritance);
         Self { inheritance: Some(inheritance), ..self }
     }
 
@@ -182,10 +183,11 @@ async fn start(
     let mut started = Vec::new();
     for (id, mut receiver, outlet) in receivers {
         let storage = receiver.storage().and_then(|id| extensions.get(id)?.storage());
-        let Shared { budget, cpu, stop, status, .. } = shared.clone();
+        let Shared { budget, cpu, stop, status, succession, .. } = shared.clone();
         let context = Context {
             id,
             outlet,
+            succession,
             budget,
             cpu,
             storage,

@@ -9,6 +9,7 @@ mod exporter;
 mod factory;
 mod feed;
 mod graph;
+mod in_memory;
 mod outlet;
 mod pipeline;
 mod processor;
@@ -32,6 +33,7 @@ pub use factory::{
 };
 pub use feed::Feed;
 pub use graph::Instances;
+pub use in_memory::InMemory;
 pub use outlet::{Outlet, Snapshot};
 pub use processor::{Flush, Processor, ProcessorState};
 pub use receiver::{Context, Receiver};

@@ -53,6 +53,8 @@ pub struct Context {
     pub restart: bool,
     /// Cancelled when the collector is asked to stop. Receipts still settle after that.
     pub stop: CancellationToken,
+    /// What passes from this collector to the next at a reload.
+    pub succession: crate::Succession,
     /// Where it may keep statistics of its own.
     pub status: Status,
     pub(crate) authenticators: Arc<BTreeMap<ComponentId, Arc<dyn Authenticator>>>,

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use freshet_config::ComponentId;
 use freshet_model::{Data, Signal};
 
-use crate::Collector;
 use crate::export::ExportStage;
+use crate::{Collector, InMemory, Storage};
 
 /// What a collector leaves to the one that takes its place. Clones share it.
 #[derive(Clone, Default)]
@@ -19,6 +19,7 @@ struct Will {
     /// What the successor's exporters take. `None` until there is a successor.
     heirs: Option<BTreeSet<(ComponentId, Signal)>>,
     left: Vec<(ComponentId, Data)>,
+    memory: Option<Arc<InMemory>>,
 }
 
 impl Succession {
@@ -63,7 +64,18 @@ impl Succession {
             .map(|(id, _)| id)
     }
 
-    pub(crate) fn has_successor(&self) -> bool {
+    /// Storage that outlives a reload, though not the process.
+    pub fn memory(&self) -> Arc<dyn Storage> {
+        self.will().memory.get_or_insert_with(|| Arc::new(InMemory::new(true))).clone()
+    }
+
+    pub(crate) fn keep_memory_of(&self, predecessor: &Self) {
+        let memory = predecessor.will().memory.clone();
+        self.will().memory = memory;
+    }
+
+    /// Whether a stop is for a reload.
+    pub fn has_successor(&self) -> bool {
         self.will().heirs.is_some()
     }
 

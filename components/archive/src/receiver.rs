@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use freshet_config::ComponentId;
-use freshet_runtime::{Context, Outlet, Receiver, Replay, Section};
+use freshet_runtime::{Context, InMemory, Outlet, Receiver, Replay, Section};
 
 use crate::config::Selection;
-use crate::progress::{InMemory, Journal, Unit};
+use crate::progress::{Journal, Unit};
 use crate::replay::Replayer;
 use crate::store::{ObjectStore, Query, Source, StoreError};
 

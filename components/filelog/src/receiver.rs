@@ -129,9 +129,8 @@ impl Receiver for FileLog {
 
     /// `Context::restart` is not heeded: repeating a replay must not repeat or skip a host's logs.
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, String> {
-        if let Some(storage) = &context.storage {
-            self.offsets = Some(Offsets::load(storage.clone(), &context.id).await?);
-        }
+        let storage = context.storage.clone().unwrap_or_else(|| context.succession.memory());
+        self.offsets = Some(Offsets::load(storage, &context.id).await?);
         let progress = self.offsets.as_ref().map(|offsets| offsets.stored.clone()).unwrap_or_default();
         self.tailer = Some(Tailer::new(self.config.clone(), progress));
         self.with_tailer(Tailer::scan).await?;
@@ -141,7 +140,7 @@ impl Receiver for FileLog {
     }
 
     async fn run(mut self: Box<Self>, context: Context) -> Section {
-        let (id, stop) = (context.id.clone(), context.stop.clone());
+        let (id, stop, succession) = (context.id.clone(), context.stop.clone(), context.succession.clone());
         let ((chunks, to_send), (reporter, mut reports)) = (unbounded_channel(), unbounded_channel());
         tokio::spawn(deliver(self.config.clone(), context, to_send, reporter));
         let followed = self.follow(&stop, chunks, &mut reports).await;
@@ -155,10 +154,10 @@ impl Receiver for FileLog {
             section.add_problem(why);
         }
         let failed = Signal::Logs.count(self.tally.failed);
-        match (self.tally.failed, &self.offsets) {
+        match (self.tally.failed, self.config.storage.is_some() || succession.has_successor()) {
             (0, _) => {}
-            (_, Some(_)) => section.details.push(format!("{failed} will be read again at the next start")),
-            (_, None) => section.add_problem(format!(
+            (_, true) => section.details.push(format!("{failed} will be read again at the next start")),
+            (_, false) => section.add_problem(format!(
                 "not delivered: {failed}, and without `storage` their place is not kept"
             )),
         }

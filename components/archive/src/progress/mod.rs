@@ -4,7 +4,6 @@
 //! commit, so every record of an object is always in one state: unread, in exactly one pending unit, or finished.
 
 mod format;
-mod memory;
 mod standing;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -17,7 +16,6 @@ use prost::Message;
 
 use self::format::{EntryRecord, FinishedRecord, JobRecord, Keys, MemberRecord, SIGNALS, UnitRecord};
 pub(crate) use self::format::{ObjectId, object_id, signal_number};
-pub(crate) use self::memory::InMemory;
 pub(crate) use self::standing::{Marks, Standing, Totals};
 use crate::layout::split_key;
 use crate::store::Object;
@@ -297,7 +295,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_reopened_journal_has_the_same_pending_units_tokens_and_standings() {
-        let storage = Arc::new(InMemory::new(true));
+        let storage = Arc::new(freshet_runtime::InMemory::new(true));
         let (journal, _) = Journal::open(storage.clone(), "r", "s3://b/").await.unwrap();
         let first =
             journal.seal(Signal::Traces, Token::default(), 7, vec![member("p/a", 0..4)]).await.unwrap();

@@ -1,13 +1,14 @@
-//! Progress for a replay without a storage extension.
+//! Storage for a receiver without a storage extension.
 
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use freshet_runtime::{Change, Storage, StorageError};
 use tokio::sync::Mutex;
 
-/// Lets a later poll pass over what an earlier one read.
-pub(crate) struct InMemory(Option<Mutex<BTreeMap<Vec<u8>, Vec<u8>>>>);
+use crate::{Change, Storage, StorageError};
+
+/// Storage that ends with the process.
+pub struct InMemory(Option<Mutex<BTreeMap<Vec<u8>, Vec<u8>>>>);
 
 impl InMemory {
     /// A replay of one pass meets no object twice, and so `remembers` nothing.
