@@ -15,7 +15,7 @@ receivers:
   filerehydration:
     directory: testdata/counters
     starting_time: 2024-03-01T13:00
-    ending_time: 2024-03-01T14:00
+    ending_time: 2024-03-01T13:59
     max_empty_polls: 0 # stop after one pass
     storage: file_storage # also keeps the open windows
 

@@ -108,9 +108,12 @@ impl Reservation {
         Self { budget: self.budget.clone(), bytes }
     }
 
-    /// Takes over the bytes of `other`, which must come from the same budget.
+    /// Takes over the bytes of `other`, which must come from the same budget unless one of the two is empty.
     pub fn merge(&mut self, mut other: Self) {
-        debug_assert!(Arc::ptr_eq(&self.budget.0, &other.budget.0));
+        if self.bytes == 0 {
+            std::mem::swap(self, &mut other);
+        }
+        debug_assert!(other.bytes == 0 || Arc::ptr_eq(&self.budget.0, &other.budget.0));
         self.bytes += std::mem::take(&mut other.bytes);
     }
 }
@@ -125,5 +128,20 @@ impl Clone for Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.resize(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_merged_into_an_empty_reservation_return_to_their_own_budget() {
+        let (budget, mut outside) = (Budget::new(10), Budget::new(0).overdraw(0));
+        outside.merge(budget.overdraw(7));
+        outside.merge(Budget::new(0).overdraw(0));
+        assert_eq!((outside.bytes(), budget.used()), (7, 7));
+        drop(outside);
+        assert_eq!(budget.used(), 0);
     }
 }

@@ -2,8 +2,7 @@
 
 mod built_in;
 mod connection;
-#[doc(hidden)]
-pub mod frame;
+mod frame;
 mod held;
 mod messages;
 mod node;

@@ -61,6 +61,13 @@ fn seconds(seconds: u64) -> Duration {
 }
 
 #[test]
+fn one_point_from_the_future_closes_none_of_its_own_series_windows() {
+    let mut handler = means(Windowing::aligned(seconds(10), seconds(0)));
+    assert_eq!(feed(&mut handler, &[("a", 100, 1.0), ("a", 1_000_000, 9.0), ("a", 105, 3.0)]), []);
+    assert_eq!(feed(&mut handler, &[("a", 110, 5.0)]), [(105, 2.0)]);
+}
+
+#[test]
 fn an_aggregation_is_a_call_and_a_name() {
     assert_eq!("p99.9(a.b)  as x.y".parse(), Ok(Aggregation::new(Function::Percentile(99.9), "a.b", "x.y")));
     for bad in

@@ -108,6 +108,8 @@ struct Group {
     /// The series that all its rows came from, if they did.
     only_source: Option<u64>,
     timeline: Timeline,
+    /// The time of the row that came last.
+    previous: i64,
     /// The stream's time at the first sweep after its last row.
     silent_since: Option<i64>,
     idle: Duration,
@@ -180,8 +182,15 @@ impl WindowedAggregate {
                     _ => time,
                 };
                 let (labels, only_source) = (rows.labels(row), Some(source));
-                let group =
-                    Group { labels, anchor, only_source, timeline, silent_since: None, idle: Duration::ZERO };
+                let group = Group {
+                    labels,
+                    anchor,
+                    only_source,
+                    timeline,
+                    previous: time,
+                    silent_since: None,
+                    idle: Duration::ZERO,
+                };
                 groups.entry(key.into()).or_insert(group)
             }
         };
@@ -193,6 +202,9 @@ impl WindowedAggregate {
         window.idle = None;
         window.summary.add(&rules.plan, fields, row, time);
 
+        // A leap may be a clock's glitch, so it closes nothing until another row bears it out.
+        let previous = std::mem::replace(&mut group.previous, time);
+        let time = if is_aligned && time.saturating_sub(previous) > rules.span { previous } else { time };
         if group.timeline.open.front().is_some_and(|oldest| oldest.start <= time.saturating_sub(rules.span)) {
             let now = if group.only_source.is_some() { time } else { clock.now().unwrap_or(time).min(time) };
             group.close_through(now.saturating_sub(rules.span), key, rules, out);
