@@ -7,6 +7,7 @@
 mod column;
 mod convert;
 mod isolation;
+mod names;
 mod own;
 pub mod render;
 mod row;
@@ -18,6 +19,7 @@ pub use column::{Column, Kind};
 pub use convert::{ColumnType, Typed};
 pub use freshet_model::text::for_each_by_key;
 pub use isolation::Isolation;
+pub use names::MetricsTables;
 pub use own::{
     Attempt, Columns, Database, Fitter, NamePattern, OwnTableSettings, OwnTables, Refusal, Schema, Stored,
     Tabulated, cell_of,

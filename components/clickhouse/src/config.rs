@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use freshet_config::{ConfigError, GoDuration, Secret, Settings};
 use freshet_net::ClientTls;
-use freshet_table::Table;
+use freshet_table::{MetricsTables, Table};
 use serde::Deserialize;
 
 use crate::body::Codec;
@@ -109,22 +109,6 @@ struct Written {
     allow_delete_with_ttl: bool,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct MetricsTables {
-    gauge: Named,
-    sum: Named,
-    histogram: Named,
-    exponential_histogram: Named,
-    summary: Named,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Named {
-    name: String,
-}
-
 impl Config {
     pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
         // The Go exporter accepts `metrics_table_name`, but its defaults for `metrics_tables` always win.
@@ -139,7 +123,7 @@ impl Config {
             settings.refuse(key, "the TLS library's own safe set is used")?;
         }
         let written: Written = settings.parse()?;
-        let table_names = written.table_names();
+        let table_names = written.metrics_tables.with(&written.logs_table_name, &written.traces_table_name);
         let Written { mut tls, .. } = written;
 
         let bad_endpoint = |why| settings.error("endpoint", why);
@@ -211,23 +195,6 @@ impl Config {
     pub fn tables_on_cluster(&self) -> String {
         let is_replicated = self.database_engine.name == "Replicated" && self.database != "default";
         if is_replicated { String::new() } else { self.on_cluster() }
-    }
-}
-
-impl Written {
-    fn table_names(&self) -> BTreeMap<Table, String> {
-        let metrics = &self.metrics_tables;
-        let given = [
-            (Table::Logs, &self.logs_table_name),
-            (Table::Traces, &self.traces_table_name),
-            (Table::Gauge, &metrics.gauge.name),
-            (Table::Sum, &metrics.sum.name),
-            (Table::Histogram, &metrics.histogram.name),
-            (Table::ExponentialHistogram, &metrics.exponential_histogram.name),
-            (Table::Summary, &metrics.summary.name),
-        ];
-        let name = |table: Table, given: &str| if given.is_empty() { table.name() } else { given }.to_owned();
-        given.into_iter().map(|(table, given)| (table, name(table, given))).collect()
     }
 }
 

@@ -160,8 +160,8 @@ impl Resend<'_> {
             .for_each(|settings| settings.discard(&["dead_letter", "sending_queue"]));
         let (feed, receiver) = Feed::new();
         let mut instances = Instances::default();
-instances.receivers.insert(source, receiver);
-let collector = Collector::with_instances(&config, self.registry, instances);
+        instances.receivers.insert(source, receiver);
+        let collector = Collector::with_instances(&config, self.registry, instances);
         Ok((collector.map_err(|error| error.to_string())?, feed))
     }
 

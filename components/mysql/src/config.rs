@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use freshet_config::{ConfigError, Secret, Settings};
 use freshet_net::ClientTls;
-use freshet_table::Table;
+use freshet_table::{MetricsTables, Table};
 use serde::Deserialize;
 
 use crate::dsn::{Address, Dsn, TlsMode};
@@ -49,22 +49,6 @@ struct Written {
     metrics_tables: MetricsTables,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct MetricsTables {
-    gauge: Named,
-    sum: Named,
-    histogram: Named,
-    exponential_histogram: Named,
-    summary: Named,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Named {
-    name: String,
-}
-
 impl Config {
     pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
         settings.ignore_go_only(&["tls.reload_interval"]);
@@ -72,7 +56,7 @@ impl Config {
             settings.refuse(key, "the TLS library's own safe set is used")?;
         }
         let written: Written = settings.parse()?;
-        let table_names = written.table_names();
+        let table_names = written.metrics_tables.with(&written.logs_table_name, &written.traces_table_name);
         let (key, dsn) = match (written.endpoint.expose(), written.dsn.expose()) {
             ("", "") => {
                 ("endpoint", Err("give a URL such as mysql://localhost:3306/otel, or a dsn".to_owned()))
@@ -137,16 +121,6 @@ fn encryption(dsn: &Dsn, block: Option<ClientTls>) -> Result<Option<ClientTls>, 
         );
     }
     Ok(Some(tls))
-}
-
-impl Written {
-    fn table_names(&self) -> BTreeMap<Table, String> {
-        let MetricsTables { gauge, sum, histogram, exponential_histogram, summary } = &self.metrics_tables;
-        let metrics = [gauge, sum, histogram, exponential_histogram, summary].map(|table| &table.name);
-        let given = [&self.logs_table_name, &self.traces_table_name].into_iter().chain(metrics);
-        let name = |table: Table, given: &str| if given.is_empty() { table.name() } else { given }.to_owned();
-        Table::ALL.into_iter().zip(given).map(|(table, given)| (table, name(table, given))).collect()
-    }
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ mod aggregate;
 mod attributes;
 mod batch;
 mod derive;
+mod emitted;
 mod memory_limiter;
 mod ottl;
 mod resource_detection;

@@ -12,7 +12,7 @@ pub(crate) mod series;
 use std::time::Duration;
 
 use freshet_config::{ConfigError, Settings};
-use freshet_model::{Batch, Budget, Data, JobId, Origin, Receipt, Signal, Token};
+use freshet_model::{Batch, Data, JobId, Origin, Signal, Token};
 use freshet_runtime::{Flush, Processor, ProcessorFactory, ProcessorState};
 use freshet_window::aggregate::WindowedAggregate;
 use freshet_window::{HandlerError, RecordBatchHandler, snapshot};
@@ -21,6 +21,7 @@ use tokio::time::Instant;
 
 use self::config::Rules;
 use self::hosting::{Tally, Ticker};
+use crate::emitted::{closing_origin, own_batch};
 
 /// The `aggregate` processor.
 pub const AGGREGATE: ProcessorFactory =
@@ -84,26 +85,6 @@ impl Aggregator {
     }
 }
 
-/// Windows are outside the budget, and the pipeline itself listens for what a stateful processor emits.
-fn own_batch(data: Data) -> Batch {
-    Batch::new(data, Budget::new(0).overdraw(0), Receipt::new().0)
-}
-
-/// The rows themselves go into the token, so it cannot name any others, whatever happened between two runs.
-/// `path` tells apart two pipelines that have the same rows.
-fn closing_origin(last: &Origin, path: &[u8], rows: &Data) -> Origin {
-    let mut encoded = Vec::new();
-    freshet_codec::encode_protobuf(rows, &mut encoded);
-    let mut origin = Origin::new(last.job, last.unit, Token::default())
-        .through("closed by aggregate")
-        .through(path)
-        .through(encoded);
-    origin.partition_second = last.partition_second;
-    // A run that was killed may have stored these windows without having recorded it.
-    origin.resent = true;
-    origin
-}
-
 impl Processor for Aggregator {
     fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
         let closed = match self.absorb(&mut batch) {
@@ -137,7 +118,16 @@ impl Processor for Aggregator {
                 let batch = own_batch(Data::Metrics(closed));
                 out.push(match self.last_unit.as_ref().filter(|_| self.ticker.next.is_none()) {
                     Some(last) => {
-                        let origin = closing_origin(last, &self.last_token, batch.data());
+                        let mut origin = closing_origin(
+                            last.job,
+                            last.unit,
+                            "closed by aggregate",
+                            &self.last_token,
+                            batch.data(),
+                        );
+                        origin.partition_second = last.partition_second;
+                        // A run that was killed may have stored these windows without having recorded it.
+                        origin.resent = true;
                         batch.with_origin(origin)
                     }
                     None => batch.accepted(),

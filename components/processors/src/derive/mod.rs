@@ -16,7 +16,7 @@ mod snapshot;
 mod tally;
 
 use freshet_config::{ConfigError, Settings};
-use freshet_model::{Batch, Budget, Data, JobId, Origin, Receipt, Signal, Token};
+use freshet_model::{Batch, Data, JobId, Origin, Signal};
 use freshet_runtime::{Flush, Processor, ProcessorFactory, ProcessorState};
 
 use self::config::Rules;
@@ -24,6 +24,7 @@ use self::recall::Recall;
 use self::sample::Verdict;
 use self::series::{Baselines, Clock};
 use self::tally::Tally;
+use crate::emitted::{closing_origin, own_batch};
 
 /// The `derive` processor.
 pub const DERIVE: ProcessorFactory =
@@ -132,17 +133,6 @@ impl Deriver {
         }
         dropped
     }
-
-    /// The rows themselves go into the token, so it cannot name any others, whatever happened between two runs.
-    fn closing_origin(&self, last: &LastUnit, rows: &Data) -> Origin {
-        let mut encoded = Vec::new();
-        freshet_codec::encode_protobuf(rows, &mut encoded);
-        let unit = Origin::new(last.job, last.unit, Token::default());
-        let mut origin = unit.through("held by derive").through(last.token).through(encoded);
-        origin.partition_second = last.partition_second;
-        origin.resent = self.restored;
-        origin
-    }
 }
 
 impl Processor for Deriver {
@@ -181,10 +171,10 @@ impl Processor for Deriver {
             return;
         };
         self.derive(&mut data, false);
-        let origin = self.closing_origin(&last_unit, &data);
-        // Held records are outside the budget, and the pipeline itself listens for what a stateful processor emits.
-        let (memory, (receipt, _)) = (Budget::new(0).overdraw(0), Receipt::new());
-        out.push(Batch::new(data, memory, receipt).with_origin(origin));
+        let LastUnit { job, unit, partition_second, token } = last_unit;
+        let mut origin = closing_origin(job, unit, "held by derive", &token, &data);
+        (origin.partition_second, origin.resent) = (partition_second, self.restored);
+        out.push(own_batch(data).with_origin(origin));
     }
 
     fn state(&mut self) -> Option<&mut dyn ProcessorState> {

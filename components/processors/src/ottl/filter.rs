@@ -8,7 +8,7 @@ use freshet_ottl::{Condition, Context, retain};
 use freshet_runtime::{Processor, ProcessorFactory};
 use serde::Deserialize;
 
-use super::{ErrorMode, Form, Guarded, Loader, NO_PROFILES, Source, any_holds, conclude};
+use super::{Config, ErrorMode, Form, Guarded, Loader, NO_PROFILES, Source, any_holds, conclude};
 
 /// The `filter` processor.
 pub const FILTER: ProcessorFactory = ProcessorFactory { name: "filter", signals: &Signal::OTLP, build };
@@ -33,12 +33,6 @@ const OLDER_LISTS: [(Signal, &str, Context); 8] = [
 
 const BEFORE_OTTL: [&str; 6] =
     ["logs.include", "logs.exclude", "metrics.include", "metrics.exclude", "spans.include", "spans.exclude"];
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Config {
-    error_mode: ErrorMode,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

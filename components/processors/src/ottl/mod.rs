@@ -17,6 +17,13 @@ pub use transform::TRANSFORM;
 
 const NO_PROFILES: &str = "Freshet has no profiles pipelines";
 
+/// What is left of the settings once the lists are taken.
+#[derive(Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Config {
+    error_mode: ErrorMode,
+}
+
 /// A statement or a condition as written, and its dotted key in the settings.
 struct Source {
     key: String,

@@ -6,7 +6,7 @@ use freshet_ottl::{Condition, Context, Statement, for_each};
 use freshet_runtime::{Processor, ProcessorFactory};
 use serde::Deserialize;
 
-use super::{ErrorMode, Form, Guarded, Loader, NO_PROFILES, Source, any_holds, conclude};
+use super::{Config, ErrorMode, Form, Guarded, Loader, NO_PROFILES, Source, any_holds, conclude};
 
 /// The `transform` processor.
 pub const TRANSFORM: ProcessorFactory = ProcessorFactory { name: "transform", signals: &Signal::OTLP, build };
@@ -16,12 +16,6 @@ const LISTS: [(Signal, &str); 3] = [
     (Signal::Metrics, "metric_statements"),
     (Signal::Traces, "trace_statements"),
 ];
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Config {
-    error_mode: ErrorMode,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
