@@ -68,11 +68,24 @@ fn log_settings_are_read_and_other_telemetry_gives_one_warning() {
     let defaults = load("").unwrap().service.logs;
     assert_eq!((defaults.level, defaults.json), (Level::INFO, false));
     let yaml =
-        "service::telemetry: {logs: {level: DEBUG, encoding: json, sampling: {}}, metrics: {level: none}}";
+        "service::telemetry: {logs: {level: DEBUG, encoding: json, sampling: {}}, traces: {level: none}}";
     let warnings = warnings_of(|| {
         let logs = load(yaml).unwrap().service.logs;
         assert_eq!((logs.level, logs.json), (Level::DEBUG, true));
     });
     assert_eq!(warnings.len(), 1);
-    assert!(warnings[0].ends_with("telemetry.metrics, telemetry.logs.sampling"));
+    assert!(warnings[0].ends_with("telemetry.traces, telemetry.logs.sampling"));
+}
+
+#[test]
+fn metrics_are_served_where_either_spelling_says() {
+    let served = |yaml: &str| {
+        let metrics = load(&format!("service::telemetry::metrics: {yaml}")).unwrap().service.metrics;
+        metrics.map(|endpoint| (endpoint.address, endpoint.is_default, endpoint.total_suffix))
+    };
+    assert_eq!(served("{level: detailed}"), Some(("localhost:8888".into(), true, false)));
+    assert_eq!(served("{address: ':9'}"), Some((":9".into(), false, false)));
+    let reader = "{readers: [{pull: {exporter: {prometheus: {host: '::1', port: 9}}}}]}";
+    assert_eq!(served(reader), Some(("[::1]:9".into(), false, true)));
+    assert_eq!(served("{level: none}"), None);
 }
