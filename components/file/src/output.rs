@@ -81,3 +81,10 @@ impl Output {
         Ok(())
     }
 }
+
+/// Closing is not enough: a child that the process is just starting shares the lock until it has begun its own program.
+impl Drop for Output {
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
+    }
+}
