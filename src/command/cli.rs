@@ -28,6 +28,12 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a small archive of a made-up shop, to try a replay on
+    Demo {
+        /// A new or empty directory
+        #[arg(value_name = "DIR")]
+        directory: std::path::PathBuf,
+    },
     /// Check a config, without touching any file or server that it names
     Validate(Sources),
     /// Print a config after merging and expansion, with secrets hidden

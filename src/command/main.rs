@@ -2,6 +2,7 @@
 
 mod cases;
 mod cli;
+mod demo;
 mod describe;
 #[cfg(any(feature = "dbatcher", feature = "fluent"))]
 mod import;
@@ -78,6 +79,7 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
         Some(Command::Import(tool)) => return import::run(tool),
         #[cfg(feature = "kapacitor")]
         Some(Command::Udf(udfs)) => return udf::run(udfs),
+        Some(Command::Demo { directory }) => demo::run(&directory)?,
         Some(Command::Components) => print(serde_yaml::to_string(&describe::describe(&built_in()))?),
     }
     Ok(ExitCode::SUCCESS)
