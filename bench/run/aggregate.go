@@ -27,19 +27,15 @@ func measureAggregate(seconds int, scratch string) (sample, error) {
 		return sample{}, err
 	}
 	path, output := filepath.Join(directory, "config.yaml"), filepath.Join(directory, "windows.binpb")
-	err = writeConfig(path, object{
-		"extensions": object{"file_storage": object{"directory": filepath.Join(directory, "state")}},
-		"receivers": object{"filerehydration": object{
+	config := onePipeline("metrics",
+		object{"filerehydration": object{
 			"directory": source, "starting_time": minute(0), "ending_time": minute(seconds/60 - 1),
 			"max_empty_polls": 0, "storage": "file_storage",
 		}},
-		"processors": object{"aggregate": downsampling},
-		"exporters":  object{"file": object{"path": output, "format": "proto"}},
-		"service": object{"pipelines": object{"metrics": object{
-			"receivers": []string{"filerehydration"}, "processors": []string{"aggregate"}, "exporters": []string{"file"},
-		}}},
-	})
-	if err != nil {
+		object{"aggregate": downsampling},
+		object{"file": object{"path": output, "format": "proto"}})
+	config["extensions"] = object{"file_storage": object{"directory": filepath.Join(directory, "state")}}
+	if err := writeConfig(path, config); err != nil {
 		return sample{}, err
 	}
 	command := pinned(nil, append(freshet.argv, "--config", path)...)

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 )
 
@@ -33,7 +34,7 @@ var freshet = collector{
 		if !w.noStorage {
 			receiver["storage"] = "file_storage"
 		}
-		config := pipeline(w, object{id: receiver}, object{"endpoint": at.clickhouse, "database": at.database})
+		config := replayPipeline(w, object{id: receiver}, object{"endpoint": at.clickhouse, "database": at.database})
 		config["extensions"] = object{"file_storage": object{"directory": at.state}}
 		return config
 	},
@@ -58,7 +59,7 @@ var peer = collector{
 			}
 		}
 		clickhouse := object{"endpoint": at.clickhouse, "database": at.database}
-		return tunedForPeer(pipeline(w, receivers, clickhouse), w.archive.records)
+		return tunedForPeer(replayPipeline(w, receivers, clickhouse), w.archive.records)
 	},
 }
 
@@ -83,21 +84,23 @@ func minute(number int) string {
 	return archiveStart.Add(time.Duration(number) * time.Minute).Format(time.RFC3339)
 }
 
-func pipeline(w workload, receivers, clickhouse object) object {
-	var ids []string
-	for id := range receivers {
-		ids = append(ids, id)
-	}
-	wiring := object{"receivers": ids, "exporters": []string{"clickhouse"}}
-	config := object{
-		"receivers": receivers,
-		"exporters": object{"clickhouse": clickhouse},
-		"service":   object{"pipelines": object{w.archive.signal: wiring}},
-	}
+func replayPipeline(w workload, receivers, clickhouse object) object {
+	var processors object
 	if w.statements != nil {
 		// A statement that fails loses its rows, and so fails the run.
-		config["processors"] = object{"transform": object{"error_mode": "propagate", "log_statements": w.statements}}
-		wiring["processors"] = []string{"transform"}
+		processors = object{"transform": object{"error_mode": "propagate", "log_statements": w.statements}}
+	}
+	return onePipeline(w.archive.signal, receivers, processors, object{"clickhouse": clickhouse})
+}
+
+// onePipeline is a config that uses all these components, each kind in the order of their ids.
+func onePipeline(signal string, receivers, processors, exporters object) object {
+	wiring := object{}
+	config := object{"service": object{"pipelines": object{signal: wiring}}}
+	for kind, components := range map[string]object{"receivers": receivers, "processors": processors, "exporters": exporters} {
+		if len(components) > 0 {
+			config[kind], wiring[kind] = components, slices.Sorted(maps.Keys(components))
+		}
 	}
 	return config
 }

@@ -9,13 +9,7 @@ var dbatcherRows = liveWorkload{
 	name:   "dbatcher, one row a request, 64 connections",
 	schema: []string{"CREATE TABLE default.visits (page String, visitor UInt64, at DateTime) ENGINE = Null"},
 	config: func(address string, clickhouse object) object {
-		return object{
-			"receivers": object{"dbatcher": object{"endpoint": address}},
-			"exporters": object{"clickhouse": clickhouse},
-			"service": object{"pipelines": object{
-				"rows": object{"receivers": []string{"dbatcher"}, "exporters": []string{"clickhouse"}},
-			}},
-		}
+		return onePipeline("rows", object{"dbatcher": object{"endpoint": address}}, nil, object{"clickhouse": clickhouse})
 	},
 	generate: func(address string, duration time.Duration) (traffic, error) {
 		const target = "/?table=default.visits&fields=page%2Cvisitor%2Cat&timeout_ms=1000&max_rows=10000"

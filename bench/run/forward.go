@@ -26,29 +26,21 @@ var packedForward = liveWorkload{
 	compared: true,
 	config: func(address string, clickhouse object) object {
 		clickhouse["database"] = "discarded"
-		return object{
-			"receivers": object{"fluent_forward": object{"endpoint": address}},
-			"exporters": object{"clickhouse": clickhouse},
-			"service": object{"pipelines": object{
-				"logs": object{"receivers": []string{"fluent_forward"}, "exporters": []string{"clickhouse"}},
-			}},
-		}
+		return onePipeline("logs", object{"fluent_forward": object{"endpoint": address}}, nil, object{"clickhouse": clickhouse})
 	},
 	generate: func(address string, duration time.Duration) (traffic, error) {
-		var sockets []net.Conn
 		var messages [forwardConnections][distinctChunks][]byte
 		random := rand.New(rand.NewPCG(1, 2))
 		for index := range messages {
 			for number := range distinctChunks {
 				messages[index][number] = packedMessage(random)
 			}
-			socket, err := dialWhenUp(address)
-			if err != nil {
-				return traffic{}, err
-			}
-			defer socket.Close()
-			sockets = append(sockets, socket)
 		}
+		sockets, err := dialMany(address, forwardConnections)
+		if err != nil {
+			return traffic{}, err
+		}
+		defer closeAll(sockets)
 		var group errgroup.Group
 		var acked atomic.Int64
 		start := time.Now()
@@ -59,7 +51,7 @@ var packedForward = liveWorkload{
 				return err
 			})
 		}
-		err := group.Wait()
+		err = group.Wait()
 		return traffic{int(acked.Load()), int(acked.Load()) * eventsPerChunk, time.Since(start).Seconds()}, err
 	},
 }

@@ -15,15 +15,11 @@ import (
 // postRepeatedly sends each connection's request, of one record, again as soon as it has been answered. It works on
 // bare sockets, because net/http's client needs several cores to keep one server core busy.
 func postRepeatedly(address string, connections int, duration time.Duration, request func(connection int) []byte) (traffic, error) {
-	var sockets []net.Conn
-	for range connections {
-		socket, err := dialWhenUp(address)
-		if err != nil {
-			return traffic{}, err
-		}
-		defer socket.Close()
-		sockets = append(sockets, socket)
+	sockets, err := dialMany(address, connections)
+	if err != nil {
+		return traffic{}, err
 	}
+	defer closeAll(sockets)
 	var group errgroup.Group
 	var over atomic.Bool
 	var accepted atomic.Int64
@@ -42,7 +38,7 @@ func postRepeatedly(address string, connections int, duration time.Duration, req
 			return err
 		})
 	}
-	err := group.Wait()
+	err = group.Wait()
 	return traffic{int(accepted.Load()), int(accepted.Load()), time.Since(start).Seconds()}, err
 }
 
@@ -82,14 +78,4 @@ func readMessage(in *bufio.Reader, lead string) error {
 		_, err = in.Discard(length)
 	}
 	return err
-}
-
-func dialWhenUp(address string) (socket net.Conn, err error) {
-	for range 600 {
-		if socket, err = net.Dial("tcp", address); err == nil {
-			break
-		}
-		time.Sleep(50 * time.Millisecond)
-	}
-	return socket, err
 }

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -75,25 +74,21 @@ func measureIdle(servers *servers) (s idleSample, err error) {
 	sendErr := exportOnceUp(address, request)
 	s.startMillis = time.Since(start).Seconds() * 1000
 	time.Sleep(idleFor)
-	word, statusErr := processStatus(agent.Process.Pid, "VmRSS")
-	kibibytes, scanErr := strconv.ParseFloat(word, 64)
-	s.residentMiB = kibibytes / 1024
+	var statusErr error
+	s.residentMiB, statusErr = memoryMiB(agent.Process.Pid, "VmRSS")
 	if backEnd.records.Load() != 1 {
 		sendErr = errors.Join(sendErr, errors.New("the record did not arrive"))
 	}
-	if err := errors.Join(sendErr, statusErr, scanErr, agent.Process.Signal(syscall.SIGTERM), agent.Wait()); err != nil {
+	if err := errors.Join(sendErr, statusErr, agent.Process.Signal(syscall.SIGTERM), agent.Wait()); err != nil {
 		return s, fmt.Errorf("%w\n%s", err, &output)
 	}
 	return s, nil
 }
 
-// exportOnceUp looks for the listener itself, because gRPC waits a second before it dials again.
 func exportOnceUp(address string, request []byte) error {
-	probe, err := dialOnceUp("tcp", address)
-	if err != nil {
+	if err := awaitListener(address); err != nil {
 		return err
 	}
-	probe.Close()
 	connection, err := dialOTLP(address)
 	if err != nil {
 		return err

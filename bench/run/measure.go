@@ -130,8 +130,10 @@ func timeUntilDone(command *exec.Cmd, complete <-chan struct{}) (sample, error) 
 }
 
 // peakMiB asks the living process, because the figure that wait gives includes this program's own memory.
-func peakMiB(pid int) (float64, error) {
-	word, err := processStatus(pid, "VmHWM")
+func peakMiB(pid int) (float64, error) { return memoryMiB(pid, "VmHWM") }
+
+func memoryMiB(pid int, name string) (float64, error) {
+	word, err := processStatus(pid, name)
 	kibibytes, scanErr := strconv.ParseFloat(word, 64)
 	return kibibytes / 1024, errors.Join(err, scanErr)
 }

@@ -54,14 +54,10 @@ func otlpRelay(name, compression string) liveWorkload {
 }
 
 func otlpPipeline(address, exporter string, settings object) object {
-	return object{
-		"receivers":  object{"otlp": object{"protocols": object{"grpc": object{"endpoint": address}}}},
-		"processors": object{"batch": object{"send_batch_size": 8192, "timeout": "200ms"}},
-		"exporters":  object{exporter: settings},
-		"service": object{"pipelines": object{"logs": object{
-			"receivers": []string{"otlp"}, "processors": []string{"batch"}, "exporters": []string{exporter},
-		}}},
-	}
+	return onePipeline("logs",
+		object{"otlp": object{"protocols": object{"grpc": object{"endpoint": address}}}},
+		object{"batch": object{"send_batch_size": 8192, "timeout": "200ms"}},
+		object{exporter: settings})
 }
 
 // verbatim is a gRPC codec for messages that are already encoded, so that neither end spends time on them.
@@ -89,11 +85,10 @@ func export(connection *grpc.ClientConn, request []byte) error {
 
 // exportRepeatedly has each connection send its next request when the last is answered, uncompressed as the SDKs do.
 func exportRepeatedly(address string, duration time.Duration) (traffic, error) {
-	probe, err := dialWhenUp(address)
+	err := awaitListener(address)
 	if err != nil {
 		return traffic{}, err
 	}
-	probe.Close()
 	var requests [otlpConnections][distinctChunks][]byte
 	random := rand.New(rand.NewPCG(1, 2))
 	for service := range requests {

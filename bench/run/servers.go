@@ -86,16 +86,6 @@ func freeAddress() (string, error) {
 	return listener.Addr().String(), listener.Close()
 }
 
-// dialOnceUp gives a server that has just been started ten seconds to listen.
-func dialOnceUp(network, address string) (net.Conn, error) {
-	connection, err := net.Dial(network, address)
-	for start := time.Now(); err != nil && time.Since(start) < 10*time.Second; {
-		time.Sleep(time.Millisecond)
-		connection, err = net.Dial(network, address)
-	}
-	return connection, err
-}
-
 func (s *servers) stop() {
 	for _, process := range s.processes {
 		_ = process.Process.Kill()
