@@ -2,6 +2,7 @@
 
 mod answer;
 mod config;
+mod excerpt;
 mod grpc;
 mod http;
 mod pieces;

@@ -4,17 +4,21 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use bytes::Bytes;
-use freshet_codec::{Limits, decode_json, decode_protobuf, encode_json, encode_protobuf};
+use freshet_codec::{Limits, decode_json, encode_json, encode_protobuf};
 use freshet_model::{Data, Signal};
 use libdeflater::{CompressionLvl, Compressor};
 use serde::Deserialize;
 
 use super::config::Protocol;
+use super::excerpt::excerpt;
 
 /// Before a gRPC message: whether it is compressed, and its length.
 pub(super) const GRPC_PREFIX_BYTES: usize = 5;
 /// The fastest that still compresses, for gzip and zstd alike.
 const LEVEL: i32 = 1;
+/// Each excerpt takes a pass over its request, so more pieces than this are cut in stages.
+const MAX_EXCERPTS: usize = 16;
+const MISREAD: &str = "it reads back as other records";
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -71,21 +75,20 @@ impl Format {
 
     /// Pieces of at most `max_bytes`, or else of one record. The first record has the number `first`.
     pub fn cut(self, data: &Data, first: usize, max_bytes: usize) -> Result<Vec<Piece>, String> {
-        let records = data.records();
+        let records = first..first + data.records();
         let mut plain = Vec::new();
         match self.encoding {
-            _ if records == 0 => return Ok(Vec::new()),
-            Encoding::Proto => encode_protobuf(data, &mut plain),
+            _ if records.is_empty() => return Ok(Vec::new()),
+            Encoding::Proto => {
+                encode_protobuf(data, &mut plain);
+                return self.cut_protobuf(&plain, data.signal(), records, max_bytes);
+            }
             Encoding::Json => encode_json(data, &mut plain),
         }
-        let size = plain.len();
-        if size <= max_bytes || records == 1 {
-            let body = self.pack(&plain).map_err(|error| format!("cannot compress a request: {error}"))?;
-            return Ok(vec![Piece { body, size, records: first..first + records, in_doubt: false }]);
-        }
+        let Some(each) = records_per_piece(plain.len(), records.len(), max_bytes) else {
+            return self.whole(&plain, records);
+        };
         drop(plain);
-        // Aims below the limit, because records differ in size and a piece that is over is encoded again.
-        let each = records.div_ceil(size.div_ceil(max_bytes - max_bytes / 8));
         let mut pieces = Vec::new();
         for (index, part) in data.clone().divide(|record| Some(record / each)).into_iter().enumerate() {
             pieces.extend(self.cut(&part, first + index * each, max_bytes)?);
@@ -96,16 +99,47 @@ impl Format {
     /// Cuts a piece again. It is read back from its body, so that no request keeps its data for this rare case.
     pub fn recut(self, piece: &Piece, signal: Signal, max_bytes: usize) -> Result<Vec<Piece>, String> {
         let plain = self.unpack(piece).map_err(|error| error.to_string())?;
-        let data = match self.encoding {
-            Encoding::Proto => decode_protobuf(&plain, signal, &Limits::default()).map(Some),
-            Encoding::Json => decode_json(&plain, &Limits::default()).map(|mut signals| signals.pop()),
+        let mut pieces = match self.encoding {
+            Encoding::Proto => self.cut_protobuf(&plain, signal, piece.records.clone(), max_bytes)?,
+            Encoding::Json => {
+                let data = decode_json(&plain, &Limits::default()).map_err(|error| error.to_string())?.pop();
+                let data = data.filter(|data| data.records() == piece.records.len());
+                self.cut(&data.ok_or(MISREAD)?, piece.records.start, max_bytes)?
+            }
         };
-        let data =
-            data.map_err(|error| error.to_string())?.filter(|data| data.records() == piece.records.len());
-        let mut pieces =
-            self.cut(&data.ok_or("it reads back as other records")?, piece.records.start, max_bytes)?;
         pieces.iter_mut().for_each(|part| part.in_doubt = piece.in_doubt);
         Ok(pieces)
+    }
+
+    fn cut_protobuf(
+        self,
+        plain: &[u8],
+        signal: Signal,
+        records: Range<usize>,
+        max_bytes: usize,
+    ) -> Result<Vec<Piece>, String> {
+        let count = records.len();
+        let Some(each) = records_per_piece(plain.len(), count, max_bytes) else {
+            return self.whole(plain, records);
+        };
+        let each = each * count.div_ceil(each).div_ceil(MAX_EXCERPTS);
+        let mut pieces = Vec::new();
+        for start in (0..count).step_by(each) {
+            let end = count.min(start + each);
+            let part = excerpt(plain, signal, start..end).ok_or(MISREAD)?;
+            pieces.extend(self.cut_protobuf(
+                &part,
+                signal,
+                records.start + start..records.start + end,
+                max_bytes,
+            )?);
+        }
+        Ok(pieces)
+    }
+
+    fn whole(self, plain: &[u8], records: Range<usize>) -> Result<Vec<Piece>, String> {
+        let body = self.pack(plain).map_err(|error| format!("cannot compress a request: {error}"))?;
+        Ok(vec![Piece { body, size: plain.len(), records, in_doubt: false }])
     }
 
     fn prefix_bytes(self) -> usize {
@@ -146,6 +180,13 @@ impl Format {
             }
         }
     }
+}
+
+/// `None` if a request of `size` bytes is not to be cut.
+///
+/// Aims below the limit, because records differ in size and a piece that is over is cut again.
+fn records_per_piece(size: usize, records: usize, max_bytes: usize) -> Option<usize> {
+    (size > max_bytes && records > 1).then(|| records.div_ceil(size.div_ceil(max_bytes - max_bytes / 8)))
 }
 
 fn gzip(plain: &[u8]) -> io::Result<Vec<u8>> {
