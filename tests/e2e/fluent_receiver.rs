@@ -165,7 +165,7 @@ fn a_rejected_chunk_is_acked_and_reported() {
     }));
     let (running, address) = start(&job);
     assert_eq!(read_ack(&mut send_raw(address, &chunk("not JSON", "id"))).unwrap(), "id");
-    stop(running).exits(3).prints("events rejected: 1");
+    stop(running).exits(0).prints("events rejected: 1");
 }
 
 #[test]

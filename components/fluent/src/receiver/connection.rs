@@ -148,18 +148,8 @@ impl Server {
         let ((receipt, pending), tally, chunks) = (Receipt::new(), self.tally.clone(), self.chunks.clone());
         tally.received(records);
         self.followers.spawn(async move {
-            let mut settled = pending.wait().await;
-            let note =
-                |trouble, count| tally.note(trouble, count, format_args!("tag {tag:?}: {}", settled.reason));
-            settled.rejected_records.sort_unstable();
-            settled.rejected_records.dedup();
-            match (settled.outcome, settled.rejected_records.len()) {
-                (Outcome::Delivered, _) => {}
-                (Outcome::Rejected, 0) => note(Trouble::Rejected, records),
-                (Outcome::Rejected, known) => note(Trouble::Rejected, known.min(records)),
-                (Outcome::Failed, _) if chunk.is_some() => note(Trouble::Unacked, records),
-                (Outcome::Failed, _) => note(Trouble::Lost, records),
-            }
+            let settled = pending.wait().await;
+            tally.settled(&settled, &tag, records, chunk.is_some());
             if let Some(key) = chunk {
                 // Sending rejected events again cannot help, and would block the sender's buffer for good.
                 chunks.settle(key, settled.outcome != Outcome::Failed, Instant::now());

@@ -1,11 +1,12 @@
 //! What the receiver has done, for the log and the summary.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use freshet_config::ComponentId;
-use freshet_model::Signal;
+use freshet_model::{Outcome, Settlement, Signal};
 use freshet_runtime::Section;
 
 /// For each kind of trouble, so that senders cannot fill the log.
@@ -80,6 +81,21 @@ impl Tally {
         }
     }
 
+    /// Notes what became of a message's `records`.
+    pub fn settled(&self, settlement: &Settlement, tag: &str, records: usize, wants_ack: bool) {
+        let named = HashSet::<&usize>::from_iter(&settlement.rejected_records).len();
+        let (trouble, count) = match settlement.outcome {
+            Outcome::Delivered => return,
+            Outcome::Rejected if named == 0 => (Trouble::Rejected, records),
+            // Every message in the batch hears of the same records. Their exporter reports them, once.
+            Outcome::Rejected if settlement.merged => return,
+            Outcome::Rejected => (Trouble::Rejected, named.min(records)),
+            Outcome::Failed if wants_ack => (Trouble::Unacked, records),
+            Outcome::Failed => (Trouble::Lost, records),
+        };
+        self.note(trouble, count, format_args!("tag {tag:?}: {}", settlement.reason));
+    }
+
     pub fn section(&self) -> Section {
         let counts = self.lock();
         let mut section = Section::new(&self.id, format!("received {}", Signal::Logs.count(counts.received)));
@@ -87,10 +103,30 @@ impl Tally {
             let line = format!("{}: {count}", trouble.label());
             match trouble {
                 _ if count == 0 => {}
-                Trouble::Rejected | Trouble::Lost => section.add_problem(line),
+                Trouble::Lost => section.add_problem(line),
                 _ => section.details.push(line),
             }
         }
         section
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after_rejection(numbers: &[usize], merged: bool) -> Vec<String> {
+        let (tally, mut settlement) = (Tally::new("fluentforward".parse().unwrap()), Settlement::default());
+        (settlement.outcome, settlement.rejected_records, settlement.merged) =
+            (Outcome::Rejected, numbers.into(), merged);
+        tally.settled(&settlement, "tag", 5, true);
+        tally.section().details
+    }
+
+    #[test]
+    fn only_events_known_to_be_the_messages_are_counted_as_rejected() {
+        assert_eq!(after_rejection(&[2, 0, 2], false), ["events rejected: 2"]);
+        assert_eq!(after_rejection(&[], true), ["events rejected: 5"]);
+        assert!(after_rejection(&[7], true).is_empty());
     }
 }
