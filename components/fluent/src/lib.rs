@@ -6,3 +6,5 @@ mod receiver;
 
 pub use import::import_config;
 pub use receiver::{FLUENT_FORWARD, FLUENTFORWARD};
+
+const DEFAULT_PORT: u16 = 24224;

@@ -96,14 +96,14 @@ pub(super) struct Parameter {
 
 impl Parameter {
     pub fn plain(&self, report: &mut Report) -> Option<&str> {
-        self.value.plain().or_else(|| self.is_ruby(report))
+        self.value.plain().or_else(|| self.omit_as_ruby(report))
     }
 
     pub fn expandable(&self, report: &mut Report) -> Option<String> {
-        self.value.expandable().or_else(|| self.is_ruby(report))
+        self.value.expandable().or_else(|| self.omit_as_ruby(report))
     }
 
-    fn is_ruby<T>(&self, report: &mut Report) -> Option<T> {
+    fn omit_as_ruby<T>(&self, report: &mut Report) -> Option<T> {
         report.omit(&self.place, format_args!("the Ruby in `{}` has no equivalent here", self.key));
         None
     }

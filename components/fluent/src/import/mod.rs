@@ -24,6 +24,8 @@ const MAX_DIRECTIVES: usize = 500;
 /// Of all patterns together, for the same reason.
 const MAX_PATTERN_BYTES: usize = 64 << 10;
 const EVERY_TAG: &str = "**";
+/// The fields that the receiver makes a record's body.
+const BODY_KEYS: [&str; 2] = ["message", "log"];
 
 /// Translates a Fluentd configuration, with the files that it includes.
 pub fn import_config(file: &Path) -> Result<Imported, ImportError> {

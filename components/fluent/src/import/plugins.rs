@@ -3,10 +3,11 @@
 use freshet_config::import::{ImportError, literal, mapping};
 use serde_yaml::{Mapping, Value};
 
+use super::BODY_KEYS;
 use super::element::{Element, Parameter, Piece, Report, Text};
 use super::rules::Retag;
+use crate::DEFAULT_PORT;
 
-const FORWARD_PORT: u16 = 24224;
 const FLUSH_INTERVAL: &str = "60s";
 const NUMBERED_KEYS: usize = 20;
 
@@ -25,12 +26,12 @@ const BUFFER_TUNING: &[&str] = &[
 ];
 
 /// A receiver that keeps the order of fields, on which the columns depend.
-pub(super) fn receiver(endpoint: &str) -> Mapping {
+fn receiver(endpoint: &str) -> Mapping {
     mapping([("endpoint", endpoint.into()), ("keep_field_order", true.into())])
 }
 
 pub(super) fn default_receiver() -> Mapping {
-    receiver(&format!("localhost:{FORWARD_PORT}"))
+    receiver(&format!("localhost:{DEFAULT_PORT}"))
 }
 
 pub(super) fn forward(mut source: Element, report: &mut Report) -> Result<Mapping, ImportError> {
@@ -41,7 +42,7 @@ pub(super) fn forward(mut source: Element, report: &mut Report) -> Result<Mappin
     let host = if host.contains(':') && !host.contains('$') { format!("[{host}]") } else { host };
     let port = match source.integer("port", report)? {
         Some(Value::String(variable)) => variable,
-        number => number.and_then(|number| number.as_i64()).unwrap_or(FORWARD_PORT.into()).to_string(),
+        number => number.and_then(|number| number.as_i64()).unwrap_or(DEFAULT_PORT.into()).to_string(),
     };
     let mut settings = receiver(&format!("{host}:{port}"));
     if let Some(mut transport) = source.take_child("transport") {
@@ -117,8 +118,7 @@ fn container(mut name: Parameter, chunk_keys: &[&str], report: &mut Report) -> O
     for piece in &mut name.value.0 {
         let Piece::Literal(text) = piece else { continue };
         let is_attribute = |key: &str| {
-            key == "tag"
-                || (chunk_keys.contains(&key) && !key.starts_with('$') && !["message", "log"].contains(&key))
+            key == "tag" || (chunk_keys.contains(&key) && !key.starts_with('$') && !BODY_KEYS.contains(&key))
         };
         let mut placeholders = text.split("${").skip(1).map(|after| after.split_once('}'));
         if text.contains('%') || !placeholders.all(|found| found.is_some_and(|(key, _)| is_attribute(key))) {
@@ -215,7 +215,7 @@ fn counter(parameter: &Parameter, report: &mut Report) -> Option<Value> {
     if parameter.key == "key_pattern" && regex::Regex::new(name).is_err() {
         report.omit(&parameter.place, "`key_pattern` is not valid, or needs look-around or back-references");
     }
-    if ["message", "log"].contains(&name) {
+    if BODY_KEYS.contains(&name) {
         report.omit(&parameter.place, format_args!("`{name}` is the body, which is not derived"));
     }
     let digits = adjustment.strip_prefix(['*', '/']).filter(|digits| !digits.is_empty());

@@ -10,11 +10,10 @@ use serde_yaml::Value;
 
 use super::element::{Element, Parameter, Piece, Place, Report, Text};
 use super::expressions::{TAG, claims_utc, in_utc, local_time, piece_of_tag, quote, strftime, subscripts};
-use super::host_name;
 use super::ruby::{Placeholder, recognise};
 use super::syntax::closing_brace;
+use super::{BODY_KEYS, host_name};
 
-const BODY_KEYS: [&str; 2] = ["message", "log"];
 const NEW: &str = r#"log.cache["record"]"#;
 const OLD_BODY_MARK: &str = r#"log.attributes["fluent.body"]"#;
 const NEW_BODY_MARK: &str = r#"log.cache["fluent.body"]"#;

@@ -25,7 +25,7 @@ pub(super) struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            endpoint: Endpoint::localhost(24224),
+            endpoint: Endpoint::localhost(crate::DEFAULT_PORT),
             tls: None,
             security: None,
             keep_field_order: false,
