@@ -15,7 +15,7 @@ pub(crate) fn check(path: &Path) -> io::Result<()> {
 
 /// Adds what `write` writes, on a new line, and syncs it. After an error none of it is there.
 pub(crate) fn append(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let file = lock(path)?;
+    let file = lock(path, options().create(true))?;
     let length = file.metadata()?.len();
     let append = || {
         let mut last = [b'\n'];
@@ -37,9 +37,9 @@ pub(crate) fn append(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Resu
 }
 
 /// The file that is at `path` once its lock is ours. Whoever held the lock before may have renamed it.
-fn lock(path: &Path) -> io::Result<File> {
+pub(crate) fn lock(path: &Path, options: &OpenOptions) -> io::Result<File> {
     loop {
-        let file = options().create(true).open(path)?;
+        let file = options.open(path)?;
         file.lock()?;
         let ours = file.metadata()?;
         match fs::metadata(path) {
@@ -91,7 +91,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (path, taken) = (folder.path().join("log"), folder.path().join("taken"));
         let take = || {
-            let _locked = lock(&path).unwrap();
+            let _locked = lock(&path, options().create(true)).unwrap();
             fs::rename(&path, &taken).unwrap();
             fs::read_to_string(&taken).unwrap()
         };

@@ -1,5 +1,6 @@
 //! The `dbatcher` receiver: small inserts over HTTP, gathered into batches for each table.
 
+mod allowed_tables;
 mod batcher;
 mod config;
 mod delivery;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use freshet_model::{NameError, Shape, TableName, split_names};
 use hyper::StatusCode;
 
-use super::config::AllowedTables;
+use super::allowed_tables::AllowedTables;
 use super::refusal::Refusal;
 use super::tables::Limits;
 

@@ -1,26 +1,22 @@
 //! Sending logged rows again, each to the exporter that did not store it.
-//!
-//! A log is first renamed to `NAME.resending-JOB`, so that a running collector starts a new one. What is still not
-//! stored is appended to `NAME`, and the rest stays in `NAME.resent-JOB`. Tokens derive from the job, so exporters can
-//! recognise what an interrupted resend had already stored.
+
+mod logs;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use freshet_codec::error_log::{self, Entry, MAY_BE_STORED};
 use freshet_config::{ComponentId, Config};
-use freshet_model::{Data, JobId, Origin, Outcome, Signal, Token};
+use freshet_model::{Data, Origin, Outcome, Signal, Token};
 use freshet_runtime::{Collector, Feed, Instances, Registry, Section, Summary};
 use futures::StreamExt;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+use self::logs::{Claimed, FINISHED, UNDER_WAY, find_logs};
 use crate::log_file;
 
-const UNDER_WAY: &str = ".resending-";
-const FINISHED: &str = ".resent-";
 const ENTRIES_IN_FLIGHT: usize = 8;
 /// A log is read whole.
 const MAX_LOG_BYTES: u64 = 2 << 30;
@@ -37,14 +33,6 @@ pub struct Resend<'a> {
     pub in_doubt: bool,
     /// Ends the resend early. What is left stays in its log.
     pub stop: CancellationToken,
-}
-
-/// A log that this process has to itself.
-struct Claimed {
-    original: PathBuf,
-    job: JobId,
-    resumed: bool,
-    _lock: File,
 }
 
 /// What became of the entries of one log.
@@ -219,67 +207,4 @@ impl Tally {
             self.problems.insert(cause.to_owned());
         }
     }
-}
-
-impl Claimed {
-    fn new(path: &Path) -> io::Result<Self> {
-        let lock = File::open(path)?;
-        if let Some((original, job)) = interrupted(path) {
-            lock.try_lock().map_err(|_| io::Error::other("another resend is working on it"))?;
-            return Ok(Self { original, job, resumed: true, _lock: lock });
-        }
-        // Waits for a collector that is appending.
-        lock.lock()?;
-        let claimed = Self { original: path.to_owned(), job: JobId::new_v4(), resumed: false, _lock: lock };
-        fs::rename(path, claimed.path(UNDER_WAY))?;
-        File::open(log_file::folder(path))?.sync_all()?;
-        Ok(claimed)
-    }
-
-    fn path(&self, stage: &str) -> PathBuf {
-        let mut path = self.original.clone().into_os_string();
-        path.push(format!("{stage}{}", self.job));
-        path.into()
-    }
-}
-
-/// The log that `path` was claimed from, and the job that claimed it.
-fn interrupted(path: &Path) -> Option<(PathBuf, JobId)> {
-    let (original, job) = path.file_name()?.to_str()?.rsplit_once(UNDER_WAY)?;
-    Some((path.with_file_name(original), job.parse().ok()?))
-}
-
-/// Adds `path` or the logs below it, with what interrupted resends of them have left.
-fn find_logs(path: &Path, logs: &mut BTreeSet<PathBuf>) -> io::Result<()> {
-    if path.is_dir() {
-        for entry in fs::read_dir(path)? {
-            let entry = entry?;
-            let original = interrupted(&entry.path()).map_or(entry.path(), |(original, _)| original);
-            if entry.file_type()?.is_dir() {
-                find_logs(&entry.path(), logs)?;
-            } else if original.extension().is_some_and(|extension| extension == "log") {
-                logs.insert(entry.path());
-            }
-        }
-        return Ok(());
-    }
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    if name.contains(FINISHED) {
-        return Err(io::Error::other("it was resent already; rename it to store its rows a second time"));
-    }
-    let mut was_a_log = false;
-    for sibling in fs::read_dir(log_file::folder(path))? {
-        let sibling = path.with_file_name(sibling?.file_name());
-        was_a_log |= sibling.to_string_lossy().starts_with(&format!("{}{FINISHED}", path.display()));
-        if interrupted(&sibling).is_some_and(|(original, _)| original == path) {
-            logs.insert(sibling);
-            was_a_log = true;
-        }
-    }
-    match fs::metadata(path) {
-        Ok(_) => _ = logs.insert(path.to_owned()),
-        Err(_) if was_a_log => {}
-        Err(error) => return Err(error),
-    }
-    Ok(())
 }
