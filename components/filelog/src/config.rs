@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use crate::container::{Container, Format};
 use crate::framing::{Boundary, Framing};
-use crate::listing::Patterns;
+use crate::patterns::Patterns;
 use crate::records::text_attribute;
 use crate::text::Charset;
 

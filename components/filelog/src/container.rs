@@ -5,7 +5,8 @@ use std::path::Path;
 use freshet_model::otlp::KeyValue;
 use serde::Deserialize;
 
-use crate::records::{Entry, text_attribute};
+use crate::entries::Entry;
+use crate::records::text_attribute;
 
 pub struct Container {
     /// `None` tells the format from each line.

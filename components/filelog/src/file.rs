@@ -8,10 +8,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::config::Config;
+use crate::entries::{Flush, Parsed, parse};
 use crate::identity::{Digest, Inode, Position, read_at};
 use crate::listing::{Found, Stamp, open_inode, stamp};
 use crate::offsets::Bookmark;
-use crate::records::{Chunk, Flush, Labels, Parsed, Ticket, parse};
+use crate::records::{Chunk, Labels, Ticket};
 
 /// How much of one file is read before the next has its turn, unless one record is longer.
 const TURN_BYTES: usize = 256 << 10;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
 /// How many bytes before an offset vouch for it.
-pub const TAIL_BYTES: usize = 1024;
+const TAIL_BYTES: usize = 1024;
 
 /// The device and the inode number.
 pub type Inode = (u64, u64);

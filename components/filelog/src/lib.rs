@@ -3,11 +3,13 @@
 mod config;
 mod container;
 mod courier;
+mod entries;
 mod file;
 mod framing;
 mod identity;
 mod listing;
 mod offsets;
+mod patterns;
 mod receiver;
 mod records;
 mod tailer;

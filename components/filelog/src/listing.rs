@@ -7,69 +7,7 @@ use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use freshet_config::{ConfigError, Settings};
-use glob::{MatchOptions, Pattern};
-
 use crate::identity::{Inode, inode};
-
-const MAX_ALTERNATIVES: usize = 1024;
-
-pub struct Patterns {
-    include: Vec<Pattern>,
-    exclude: Vec<Pattern>,
-}
-
-impl Patterns {
-    pub fn load(settings: &mut Settings) -> Result<Self, ConfigError> {
-        let mut load = |key: &str| {
-            let mut all = Vec::new();
-            for (index, text) in settings.take::<Vec<String>>(key)?.unwrap_or_default().iter().enumerate() {
-                all.extend(compile(text).map_err(|why| settings.error(&format!("{key}.{index}"), why))?);
-            }
-            Ok::<_, ConfigError>(all)
-        };
-        Ok(Self { include: load("include")?, exclude: load("exclude")? })
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.include.is_empty()
-    }
-
-    pub fn excludes(&self, path: &Path) -> bool {
-        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
-        self.exclude.iter().any(|pattern| pattern.matches_path_with(path, options))
-    }
-
-    /// The paths that match, and the directories that could not be searched.
-    pub fn matches(&self) -> impl Iterator<Item = Result<PathBuf, glob::GlobError>> {
-        let paths = self.include.iter().flat_map(|pattern| glob::glob(pattern.as_str())).flatten();
-        paths.filter(|found| !self.excludes(found.as_deref().unwrap_or_else(|error| error.path())))
-    }
-}
-
-/// One pattern for each choice in `{a,b}`.
-fn compile(text: &str) -> Result<Vec<Pattern>, String> {
-    if text.starts_with('~') {
-        return Err("`~` is not expanded: write the whole path, or ${env:HOME}".to_owned());
-    }
-    let (mut waiting, mut patterns) = (vec![text.trim_start_matches("./").to_owned()], Vec::new());
-    while let Some(text) = waiting.pop() {
-        if let Some((left, after)) = text.split_once('}')
-            && let Some((before, choices)) = left.rsplit_once('{')
-        {
-            waiting.extend(
-                choices.split(',').take(MAX_ALTERNATIVES + 1).map(|choice| [before, choice, after].concat()),
-            );
-        } else {
-            let text = if text.ends_with("/**") { text + "/*" } else { text };
-            patterns.push(Pattern::new(&text.replace("[^", "[!")).map_err(|error| error.msg.to_owned())?);
-        }
-        if waiting.len() + patterns.len() > MAX_ALTERNATIVES {
-            return Err(format!("its braces make more than {MAX_ALTERNATIVES} patterns"));
-        }
-    }
-    Ok(patterns)
-}
 
 /// A file's size and time, which change when it is written to.
 pub type Stamp = (u64, SystemTime);

@@ -130,9 +130,8 @@ impl Receiver for FileLog {
     /// `Context::restart` is not heeded: repeating a replay must not repeat or skip a host's logs.
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, String> {
         let storage = context.storage.clone().unwrap_or_else(|| context.succession.memory());
-        self.offsets = Some(Offsets::load(storage, &context.id).await?);
-        let progress = self.offsets.as_ref().map(|offsets| offsets.stored.clone()).unwrap_or_default();
-        self.tailer = Some(Tailer::new(self.config.clone(), progress));
+        let offsets = self.offsets.insert(Offsets::load(storage, &context.id).await?);
+        self.tailer = Some(Tailer::new(self.config.clone(), offsets.stored.clone()));
         self.with_tailer(Tailer::scan).await?;
         self.save().await?;
         tracing::info!("{}: watching for log lines", context.id);

@@ -10,8 +10,9 @@ use freshet_config::Settings;
 use tempfile::TempDir;
 
 use crate::config::Config;
+use crate::entries::{Flush, parse};
 use crate::offsets::Progress;
-use crate::records::{Chunk, Flush, parse};
+use crate::records::Chunk;
 use crate::tailer::Tailer;
 
 fn config(yaml: &str) -> Result<Config, String> {
