@@ -74,6 +74,23 @@ fn an_outage_shows_in_readiness_and_metrics_and_never_in_liveness() {
 }
 
 #[test]
+fn rows_in_dead_letters_count_as_not_sent() {
+    let back_end = http::serve(|_| Some(Response::new(503, "")));
+    let mut job = dbatcher::job(json!({"clickhouse": {
+        "endpoint": format!("http://{back_end}"),
+        "retry_on_failure": {"enabled": false},
+        "dead_letter": {"directory": "dead"},
+    }}));
+    job.config(json!({"service": {"telemetry": {"metrics": {"level": "normal", "address": "127.0.0.1:0"}}}}));
+    let mut batcher = dbatcher::Batcher::start(&mut job);
+    let metrics = address(&mut batcher.running, "metrics");
+    batcher.send("t", "a", "timeout_ms=1&max_rows=1", "[[1],[2]]");
+    let line = r#"otelcol_exporter_send_failed_rows{exporter="clickhouse"} 2"#;
+    assert!(eventually(|| get(metrics, "/metrics").1.lines().any(|shown| shown == line)));
+    batcher.stop().exits(0).prints("kept as dead letters: 2 rows");
+}
+
+#[test]
 fn a_changed_token_file_takes_effect_without_a_restart() {
     let mut job = otlp::job(json!({"file": {"path": "out.json"}}));
     with_extension(&mut job, "bearertokenauth", json!({"filename": "tokens"}))

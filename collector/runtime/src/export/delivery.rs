@@ -175,7 +175,7 @@ impl ExportStage {
         let time = writing.await.map_err(|error| error.to_string())??;
         let mut tally = self.tally();
         if signal == Signal::Rows {
-            tally.dead_rows += fault.records.len();
+            tally.dead_rows.add(signal, fault.records.len());
         } else {
             tally.dead_lettered.add(signal, fault.records.len());
             tally.add_dead_letter_time(time);

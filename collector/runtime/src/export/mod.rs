@@ -7,6 +7,7 @@ mod delivery;
 mod monitoring;
 mod persistent;
 mod policy;
+mod retry;
 mod senders;
 mod tally;
 

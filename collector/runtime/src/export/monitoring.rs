@@ -30,23 +30,10 @@ impl ExportStage {
         };
         for &signal in signals {
             let (items, labels) = (items(signal), [("exporter", &*id), ("data_type", signal.name())]);
-            observe(
-                &format!("otelcol_exporter_sent_{items}"),
-                &labels[..1],
-                true,
-                signal,
-                |stage, signal| stage.tally().sent.get(signal),
-            );
-            observe(
-                &format!("otelcol_exporter_send_failed_{items}"),
-                &labels[..1],
-                true,
-                signal,
-                |stage, signal| {
-                    let tally = stage.tally();
-                    tally.failed.get(signal) + tally.rejected.get(signal) + tally.dead_lettered.get(signal)
-                },
-            );
+            let [sent, failed] =
+                ["sent", "send_failed"].map(|what| format!("otelcol_exporter_{what}_{items}"));
+            observe(&sent, &labels[..1], true, signal, |stage, signal| stage.tally().sent.get(signal));
+            observe(&failed, &labels[..1], true, signal, |stage, signal| stage.tally().not_stored(signal));
             // A full queue holds back the receivers, so this stays at 0. Dashboards expect it to exist.
             status.counter(&format!("otelcol_exporter_enqueue_failed_{items}"), &labels[..1]);
             observe("otelcol_exporter_queue_size", &labels, false, signal, |stage, _| stage.fill().0);
