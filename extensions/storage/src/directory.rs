@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Read};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -32,10 +33,7 @@ pub(crate) fn claim(config: &Config) -> Result<File, Fault> {
 pub(crate) fn create(directory: &Path, mode: u32) -> io::Result<()> {
     let directory = std::path::absolute(directory)?;
     let missing = directory.ancestors().take_while(|ancestor| !ancestor.exists()).count();
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, mode);
-    builder.recursive(true).create(&directory)?;
+    DirBuilder::new().mode(mode).recursive(true).create(&directory)?;
     directory.ancestors().skip(1).take(missing).try_for_each(sync)
 }
 

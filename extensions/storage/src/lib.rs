@@ -4,6 +4,7 @@
 //! syncs a small seal beside it, and the store opens only if its entries match that seal.
 
 mod config;
+mod copy;
 mod directory;
 mod engine;
 mod error;
@@ -13,4 +14,5 @@ mod seal;
 mod store;
 mod worker;
 
+pub use copy::read_copy;
 pub use extension::FILE_STORAGE;

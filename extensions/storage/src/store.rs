@@ -16,7 +16,7 @@ use crate::engine::Engine;
 use crate::error::Fault;
 use crate::seal::{Digest, Seal};
 
-const SEAL_FILE: &str = "seal";
+pub(crate) const SEAL_FILE: &str = "seal";
 const DATABASE: &str = "sled";
 /// The first byte of a key in the database tells the copy of the seal from the entries.
 const SEAL_KEY: &[u8] = b"s";

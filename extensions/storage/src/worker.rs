@@ -104,7 +104,7 @@ impl Worker {
 }
 
 /// sled panics on some damaged files.
-fn contain_panic<T>(work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+pub(crate) fn contain_panic<T>(work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(Fault::damaged("the database cannot be read")))
 }

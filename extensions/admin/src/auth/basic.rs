@@ -8,7 +8,6 @@ use freshet_config::{ConfigError, Secret, Settings};
 use freshet_runtime::{Authenticator, Extension, ExtensionFactory};
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
-use tokio_util::sync::CancellationToken;
 
 use super::htpasswd::Users;
 use super::watched::Watched;
@@ -64,12 +63,7 @@ fn server(Htpasswd { file, inline }: Htpasswd) -> Result<AuthExtension, String> 
     }
     let users = Watched::new(given, file, move |text| Users::parse(&[text, inline.expose()]));
     let server = Arc::new(Basic::Server(users.clone()));
-    Ok(AuthExtension {
-        server: Some(server),
-        client: None,
-        files: vec![users],
-        stop: CancellationToken::new(),
-    })
+    Ok(AuthExtension::new(Some(server), None, vec![users]))
 }
 
 fn client(login: ClientAuth) -> Result<AuthExtension, String> {
@@ -82,8 +76,7 @@ fn client(login: ClientAuth) -> Result<AuthExtension, String> {
     let password =
         Watched::new(login.password.expose().to_owned(), login.password_file, move |text| Ok(line(text)));
     let client = Arc::new(Basic::Client { user: user.clone(), password: password.clone() });
-    let stop = CancellationToken::new();
-    Ok(AuthExtension { server: None, client: Some(client), files: vec![user, password], stop })
+    Ok(AuthExtension::new(None, Some(client), vec![user, password]))
 }
 
 fn user_name(name: String) -> Result<String, String> {

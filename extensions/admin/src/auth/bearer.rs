@@ -8,7 +8,6 @@ use freshet_runtime::{Authenticator, Extension, ExtensionFactory};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use subtle::{Choice, ConstantTimeEq};
-use tokio_util::sync::CancellationToken;
 
 use super::watched::{Watched, entries};
 use super::{AuthExtension, Fingerprint, credentials, fingerprint, secret_header};
@@ -52,13 +51,7 @@ fn build(settings: Settings) -> Result<Box<dyn Extension>, ConfigError> {
         move |text| parse_file(&scheme, text)
     });
     let bearer = Arc::new(Bearer { header, scheme, tokens: tokens.clone() });
-    let stop = CancellationToken::new();
-    Ok(Box::new(AuthExtension {
-        server: Some(bearer.clone()),
-        client: Some(bearer),
-        files: vec![tokens],
-        stop,
-    }))
+    Ok(Box::new(AuthExtension::new(Some(bearer.clone()), Some(bearer), vec![tokens])))
 }
 
 struct Token {

@@ -26,6 +26,16 @@ struct AuthExtension {
     stop: CancellationToken,
 }
 
+impl AuthExtension {
+    fn new(
+        server: Option<Arc<dyn Authenticator>>,
+        client: Option<Arc<dyn Authenticator>>,
+        files: Vec<Arc<dyn Watch>>,
+    ) -> Self {
+        Self { server, client, files, stop: CancellationToken::new() }
+    }
+}
+
 #[async_trait]
 impl Extension for AuthExtension {
     async fn start(&self) -> Result<(), String> {

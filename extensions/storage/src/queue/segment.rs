@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use freshet_runtime::QueueEntry;
@@ -160,9 +161,8 @@ impl Segment {
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<File> {
-        let mut file = File::options().write(true).open(&self.path)?;
-        file.seek(SeekFrom::Start(offset))?;
-        file.write_all(bytes)?;
+        let file = File::options().write(true).open(&self.path)?;
+        file.write_all_at(bytes, offset)?;
         Ok(file)
     }
 }
