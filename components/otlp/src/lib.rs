@@ -1,7 +1,9 @@
 //! OTLP over gRPC and HTTP, in and out.
 
 mod exporter;
+mod headers;
 mod receiver;
+mod wire;
 
 pub use exporter::{OTLP_EXPORTER, OTLP_GRPC_EXPORTER, OTLP_HTTP_EXPORTER, OTLPHTTP_EXPORTER};
 pub use receiver::OTLP_RECEIVER;

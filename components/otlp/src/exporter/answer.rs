@@ -6,6 +6,8 @@ use freshet_net::SendError;
 use freshet_runtime::ExportError;
 use hyper::header::HeaderMap;
 
+use crate::wire::{ExportResponse, PartialSuccess};
+
 pub(super) const MAX_ANSWER_BYTES: usize = 4 << 20;
 const MAX_SHOWN_CHARACTERS: usize = 400;
 /// Shorter values, such as a tenant's number, would match by chance.
@@ -62,23 +64,8 @@ impl From<SendError> for Answer {
     }
 }
 
-/// The reply to an export, which has the same shape for every signal.
-#[derive(prost::Message)]
-pub(super) struct Reply {
-    #[prost(message, optional, tag = "1")]
-    pub partial_success: Option<PartialSuccess>,
-}
-
-#[derive(prost::Message)]
-pub(super) struct PartialSuccess {
-    #[prost(int64, tag = "1")]
-    pub rejected: i64,
-    #[prost(string, tag = "2")]
-    pub error_message: String,
-}
-
-impl From<Reply> for Answer {
-    fn from(reply: Reply) -> Self {
+impl From<ExportResponse> for Answer {
+    fn from(reply: ExportResponse) -> Self {
         let PartialSuccess { rejected, error_message } = reply.partial_success.unwrap_or_default();
         Verdict::Taken { refused: rejected.try_into().unwrap_or(0) }.because(error_message)
     }

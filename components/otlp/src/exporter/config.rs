@@ -1,19 +1,18 @@
 //! The exporters' settings.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
-use freshet_config::{ConfigError, Secret, Settings};
+use freshet_config::{ConfigError, Settings};
 use freshet_model::Signal;
 use freshet_net::ClientTls;
 use freshet_runtime::Auth;
 use hyper::Uri;
 use hyper::header::{HeaderMap, HeaderName, HeaderValue, USER_AGENT};
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::pieces::{Compression, Encoding, Format};
 use super::{grpc, http};
+use crate::headers::{Header, Headers};
 
 /// What gRPC servers take unless they are told otherwise.
 const DEFAULT_MAX_REQUEST_SIZE: usize = 4 << 20;
@@ -115,7 +114,7 @@ impl Config {
             );
         }
         let format = Format { protocol, encoding, compression };
-        let mut headers = headers.parse().map_err(|why| settings.error("headers", why))?;
+        let mut headers = secret_headers(headers).map_err(|why| settings.error("headers", why))?;
         let user_agent = user_agent.as_deref().unwrap_or(concat!("freshet/", env!("CARGO_PKG_VERSION")));
         let user_agent =
             user_agent.parse().map_err(|_| settings.error("user_agent", "a header cannot hold it"))?;
@@ -153,65 +152,19 @@ fn parse_url(text: &str, tls: &ClientTls) -> Result<Uri, &'static str> {
     }
 }
 
-/// A map, or a list of `name` and `value`.
-#[derive(Default)]
-struct Headers(Vec<Header>);
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Header {
-    name: String,
-    #[serde(default)]
-    value: Secret,
-}
-
-impl Headers {
-    fn parse(self) -> Result<HeaderMap, String> {
-        let mut headers = HeaderMap::new();
-        for (number, Header { name, value }) in (1..).zip(self.0) {
-            let name = HeaderName::try_from(name)
-                .map_err(|_| format!("entry {number}: it is not a header's name"))?;
-            let mut value = HeaderValue::from_str(value.expose().trim())
-                .map_err(|_| format!("{name}: a header cannot hold a line break or a control character"))?;
-            value.set_sensitive(true);
-            if headers.try_insert(&name, value).map_err(|error| error.to_string())?.is_some() {
-                return Err(format!("{name} is given twice"));
-            }
+fn secret_headers(Headers(given): Headers) -> Result<HeaderMap, String> {
+    let mut headers = HeaderMap::new();
+    for (number, Header { name, value }) in (1..).zip(given) {
+        let name =
+            HeaderName::try_from(name).map_err(|_| format!("entry {number}: it is not a header's name"))?;
+        let mut value = HeaderValue::from_str(value.expose().trim())
+            .map_err(|_| format!("{name}: a header cannot hold a line break or a control character"))?;
+        value.set_sensitive(true);
+        if headers.try_insert(&name, value).map_err(|error| error.to_string())?.is_some() {
+            return Err(format!("{name} is given twice"));
         }
-        Ok(headers)
     }
-}
-
-impl<'de> Deserialize<'de> for Headers {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Headers {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a map, or a list of name and value")
-    }
-
-    fn visit_unit<E>(self) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((name, value)) = map.next_entry()? {
-            self.0.push(Header { name, value });
-        }
-        Ok(self)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
-        while let Some(header) = list.next_element()? {
-            self.0.push(header);
-        }
-        Ok(self)
-    }
+    Ok(headers)
 }
 
 #[cfg(test)]

@@ -13,8 +13,9 @@ use prost::Message;
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
-use super::answer::{Answer, MAX_ANSWER_BYTES, Reply, Verdict};
+use super::answer::{Answer, MAX_ANSWER_BYTES, Verdict};
 use super::pieces::GRPC_PREFIX_BYTES;
+use crate::wire::{ExportResponse, grpc_path};
 
 /// How gRPC's libraries word a message over their limit. The code alone may also mean a quota.
 const TOO_LARGE: [&str; 4] =
@@ -33,12 +34,7 @@ pub(super) fn url(endpoint: &str, signal: Signal, tls: &ClientTls) -> Result<Str
     if authority.contains(['/', '?', '#']) {
         return Err("a gRPC endpoint has no path; for OTLP over HTTP, use otlp_http");
     }
-    let service = match signal {
-        Signal::Traces => "trace.v1.TraceService",
-        Signal::Metrics => "metrics.v1.MetricsService",
-        _ => "logs.v1.LogsService",
-    };
-    Ok(format!("{scheme}://{authority}/opentelemetry.proto.collector.{service}/Export"))
+    Ok(format!("{scheme}://{authority}{}", grpc_path(signal)))
 }
 
 /// The trailers are among the headers.
@@ -75,7 +71,7 @@ fn reply(body: &[u8]) -> Answer {
     } else {
         message
     };
-    Reply::decode(message).unwrap_or_default().into()
+    ExportResponse::decode(message).unwrap_or_default().into()
 }
 
 fn expand(message: &[u8], out: &mut Vec<u8>) -> io::Result<usize> {
@@ -106,7 +102,7 @@ mod tests {
     use tonic_types::ErrorDetails;
 
     use super::*;
-    use crate::exporter::answer::PartialSuccess;
+    use crate::wire::PartialSuccess;
 
     fn verdict(status: Status, body: Vec<u8>) -> Verdict {
         judge(&status.into_http::<()>().map(|()| body.into())).verdict
@@ -140,7 +136,7 @@ mod tests {
     #[test]
     fn a_partial_success_is_read_however_it_is_compressed() {
         let partial_success = Some(PartialSuccess { rejected: 2, error_message: "old".into() });
-        let plain = Reply { partial_success }.encode_to_vec();
+        let plain = ExportResponse { partial_success }.encode_to_vec();
         for (flag, message) in [(0, plain.clone()), (1, zstd::bulk::compress(&plain, 1).unwrap())] {
             let body = [&[flag, 0, 0, 0, message.len() as u8], &message[..]].concat();
             assert_eq!(verdict(Status::ok(""), body), Verdict::Taken { refused: 2 });

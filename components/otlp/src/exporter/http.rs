@@ -9,7 +9,8 @@ use hyper::header::{CONTENT_TYPE, RETRY_AFTER};
 use prost::Message;
 use serde_json::Value;
 
-use super::answer::{Answer, PartialSuccess, Reply, Verdict};
+use super::answer::{Answer, Verdict};
+use crate::wire::{ExportResponse, PartialSuccess};
 
 /// How servers word a 400 that is about the exporter's settings, and so must not cost any record.
 const NOT_THE_RECORDS: [&str; 3] = ["to an https server", "to https port", "content-encoding"];
@@ -47,9 +48,9 @@ pub(super) fn judge(response: &Response<Bytes>) -> Answer {
 }
 
 /// Any body that is not a reply is a plain success, as many servers send `{}` or `OK`.
-fn reply(body: &[u8]) -> Reply {
+fn reply(body: &[u8]) -> ExportResponse {
     let Ok(json) = serde_json::from_slice::<Value>(body) else {
-        return Reply::decode(body).unwrap_or_default();
+        return ExportResponse::decode(body).unwrap_or_default();
     };
     let mut partial = PartialSuccess::default();
     let fields = json.get("partialSuccess").or(json.get("partial_success")).and_then(Value::as_object);
@@ -60,7 +61,7 @@ fn reply(body: &[u8]) -> Reply {
             partial.error_message = value.as_str().unwrap_or_default().to_owned();
         }
     }
-    Reply { partial_success: Some(partial) }
+    ExportResponse { partial_success: Some(partial) }
 }
 
 /// The words of a protobuf `Status`, or else the body as it is.

@@ -1,9 +1,8 @@
 //! The receiver's settings, under the Go collector's keys.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use freshet_config::{ConfigError, GoDuration, Secret, Settings};
+use freshet_config::{ConfigError, GoDuration, Settings};
 use freshet_model::Signal;
 use freshet_net::{Endpoint, HttpOptions, HttpTimeouts, ServerTls};
 use freshet_runtime::Auth;
@@ -15,6 +14,7 @@ use serde::{Deserialize, Deserializer};
 use super::compression::Compression;
 use super::cors::Cors;
 use super::http::Site;
+use crate::headers::{Header, Headers};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// The most that protobuf allows in one message.
@@ -204,21 +204,8 @@ impl Block<'_> {
 
     fn response_headers(&mut self) -> Result<HeaderMap, ConfigError> {
         const KEY: &str = "response_headers";
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Pair {
-            name: String,
-            value: Secret,
-        }
-        // Go takes a list of pairs as well as a map.
-        let is_list = self.settings.clone().take::<Vec<IgnoredAny>>(&self.key(KEY)).is_ok();
-        let pairs: Vec<Pair> = if is_list {
-            self.take(KEY)?.unwrap_or_default()
-        } else {
-            let map: BTreeMap<String, Secret> = self.take(KEY)?.unwrap_or_default();
-            map.into_iter().map(|(name, value)| Pair { name, value }).collect()
-        };
-        let header = |Pair { name, value }: &Pair| {
+        let Headers(pairs) = self.take(KEY)?.unwrap_or_default();
+        let header = |Header { name, value }: &Header| {
             HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.expose()).ok())
         };
         let headers = pairs.iter().map(header).collect::<Option<_>>();

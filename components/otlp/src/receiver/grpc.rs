@@ -19,7 +19,8 @@ use tonic::{Code, Status, Streaming};
 use super::compression::Compression;
 use super::decode::{Export, Format};
 use super::intake::Intake;
-use super::outcome::{ExportResponse, Refusal};
+use super::outcome::Refusal;
+use crate::wire::{ExportResponse, grpc_path};
 
 const GRPC: &str = "application/grpc";
 const ENCODINGS: &str = "identity,gzip,zstd,deflate,snappy";
@@ -53,16 +54,9 @@ pub(super) async fn answer(intake: &Intake, request: Request<Incoming>) -> Respo
 async fn export(intake: &Intake, request: Request<Incoming>) -> Result<ExportResponse, Status> {
     let (head, body) = request.into_parts();
     intake.authenticate(&head.headers)?;
-    let signal = match head.uri.path().strip_prefix("/opentelemetry.proto.collector.") {
-        Some("logs.v1.LogsService/Export") => Signal::Logs,
-        Some("metrics.v1.MetricsService/Export") => Signal::Metrics,
-        Some("trace.v1.TraceService/Export") => Signal::Traces,
-        _ => {
-            return Err(
-                Refusal::unserved("only OTLP's exports of logs, metrics and traces are served").into()
-            );
-        }
-    };
+    let signal = Signal::OTLP.into_iter().find(|signal| grpc_path(*signal) == head.uri.path());
+    let signal = signal
+        .ok_or_else(|| Refusal::unserved("only OTLP's exports of logs, metrics and traces are served"))?;
     let encoding = Compression::of(head.headers.get("grpc-encoding"))
         .ok_or_else(|| Refusal::unsupported(format!("grpc-encoding must be one of {ENCODINGS}")))?;
     let (attempt, read) = intake.admit(signal, 0)?;

@@ -16,7 +16,8 @@ use super::compression::Compression;
 use super::cors::Cors;
 use super::decode::{Export, Format};
 use super::intake::{Attempt, Intake};
-use super::outcome::{ExportResponse, RETRY_AFTER, Refusal};
+use super::outcome::{RETRY_AFTER, Refusal};
+use crate::wire::ExportResponse;
 
 const PROTOBUF: &str = "application/x-protobuf";
 const JSON: &str = "application/json";

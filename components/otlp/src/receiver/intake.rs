@@ -13,8 +13,9 @@ use tokio_util::task::TaskTracker;
 use tonic::Code;
 
 use super::decode::Export;
-use super::outcome::{ExportResponse, Refusal};
+use super::outcome::Refusal;
 use super::tally::Tally;
+use crate::wire::ExportResponse;
 
 /// What an open request costs apart from its body: its headers, its task and its buffers.
 const REQUEST_BYTES: usize = 16 << 10;

@@ -5,31 +5,16 @@ use std::time::Duration;
 use freshet_model::{Outcome, Settlement};
 use freshet_net::BodyError;
 use hyper::StatusCode;
-use prost::Message;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
+use crate::wire::{ExportResponse, PartialSuccess};
+
 pub(super) const RETRY_AFTER: Duration = Duration::from_secs(1);
-
-/// The answer to an export that was taken. The three signals' messages have the same field numbers.
-#[derive(Clone, PartialEq, Message)]
-pub(super) struct ExportResponse {
-    #[prost(message, optional, tag = "1")]
-    pub partial_success: Option<PartialSuccess>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(super) struct PartialSuccess {
-    /// With 0, the message is a warning.
-    #[prost(uint64, tag = "1")]
-    pub rejected: u64,
-    #[prost(string, tag = "2")]
-    pub error_message: String,
-}
 
 impl ExportResponse {
     /// The answer for `records` records that were settled so.
-    pub fn after(settlement: Settlement, records: usize) -> Result<Self, Refusal> {
+    pub(super) fn after(settlement: Settlement, records: usize) -> Result<Self, Refusal> {
         let Settlement { outcome, reason, mut rejected_records, merged, .. } = settlement;
         rejected_records.sort_unstable();
         rejected_records.dedup();
@@ -49,7 +34,7 @@ impl ExportResponse {
             }
             Outcome::Rejected => return Err(Refusal::invalid(format!("rejected: {reason}"))),
         };
-        Ok(Self { partial_success: Some(PartialSuccess { rejected: rejected as u64, error_message }) })
+        Ok(Self { partial_success: Some(PartialSuccess { rejected: rejected as i64, error_message }) })
     }
 }
 
@@ -120,7 +105,7 @@ impl From<Refusal> for Status {
 mod tests {
     use super::*;
 
-    fn rejected(outcome: Outcome, numbers: &[usize], merged: bool) -> Result<Option<u64>, Code> {
+    fn rejected(outcome: Outcome, numbers: &[usize], merged: bool) -> Result<Option<i64>, Code> {
         let mut settlement = Settlement::default();
         (settlement.outcome, settlement.rejected_records, settlement.merged) =
             (outcome, numbers.into(), merged);
