@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::dbatcher::{Batcher, HELD, SYNC, free_address};
+use crate::support::dbatcher::{Batcher, HELD, SYNC};
+use crate::support::free_address;
 use crate::support::job::Job;
 use crate::support::process::Output;
 use crate::support::{clickhouse, mysql};

@@ -36,8 +36,7 @@ fn assert_relays(protocol: &str, settings: Value) {
     let input = Varied::all();
     first.send(&input.requests());
     first.stop().never_says("Exporting failed");
-    freshet.terminate();
-    freshet.wait().exits(0);
+    freshet.stop().exits(0);
     last.stop();
 
     let (found, expected) = (as_go_sees(&requests_in(&path)), as_go_sees(&input.requests()));

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::input::Request;
+use crate::support::http::client;
 use crate::support::job::Job;
 use crate::support::process::{Output, Running};
 use crate::support::project_path;
@@ -49,11 +50,8 @@ impl Peer {
 
     /// Sends a request, and returns the peer's answer if that is a refusal.
     pub fn try_send(&self, request: &Request) -> Result<(), String> {
-        let mut response = ureq::post(format!("http://{}/v1/{}", self.address("http"), request.signal))
-            .config()
-            .http_status_as_error(false)
-            .proxy(None)
-            .build()
+        let mut response = client()
+            .post(format!("http://{}/v1/{}", self.address("http"), request.signal))
             .content_type("application/json")
             .send(&request.json)
             .map_err(|error| error.to_string())?;
@@ -71,8 +69,7 @@ impl Peer {
     /// Waits until its exporters have flushed and it has ended.
     #[track_caller]
     pub fn stop(self) -> Output {
-        self.running.terminate();
-        let output = self.running.wait();
+        let output = self.running.stop();
         output.exits(0);
         output
     }

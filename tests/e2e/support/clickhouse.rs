@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use url::Url;
 
+use super::http::client;
 use super::proxy::Proxy;
 use super::server::Server;
 use super::tap::Tap;
@@ -43,11 +44,8 @@ static CLICKHOUSE: LazyLock<ClickHouse> = LazyLock::new(|| {
 });
 
 fn execute(database: &str, sql: &str) -> Result<String, String> {
-    let mut response = ureq::post(format!("http://{}/", CLICKHOUSE.address))
-        .config()
-        .http_status_as_error(false)
-        .proxy(None)
-        .build()
+    let mut response = client()
+        .post(format!("http://{}/", CLICKHOUSE.address))
         .query("database", database)
         .query("output_format_json_quote_64bit_integers", "0")
         .header("X-ClickHouse-User", &CLICKHOUSE.user)

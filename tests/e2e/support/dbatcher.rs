@@ -1,9 +1,11 @@
 //! A collector with a `dbatcher` receiver, and a client for it.
 
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 
 use serde_json::{Value, json};
 
+use super::free_address;
+use super::http::client;
 use super::job::Job;
 use super::process::{Output, Running};
 
@@ -22,10 +24,6 @@ pub fn job(exporters: Value) -> Job {
         "service": {"pipelines": {"rows": {"receivers": ["dbatcher"], "exporters": ids}}},
     }));
     job
-}
-
-pub fn free_address() -> SocketAddr {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
 }
 
 /// The entries of the job's error log.
@@ -55,9 +53,7 @@ impl Batcher {
 
     /// Posts `body` with exactly this query, and returns the answer's status and body.
     pub fn post_raw(&self, query: &str, body: &str) -> (u16, String) {
-        let request = ureq::post(format!("http://{}/?{query}", self.address)).config();
-        let request = request.http_status_as_error(false).proxy(None).timeout_global(Some(super::PATIENCE));
-        let mut answer = request.build().send(body).unwrap();
+        let mut answer = client().post(format!("http://{}/?{query}", self.address)).send(body).unwrap();
         (answer.status().as_u16(), answer.body_mut().read_to_string().unwrap())
     }
 
@@ -74,10 +70,8 @@ impl Batcher {
         assert_eq!(self.post(table, fields, batching, rows), (200, String::new()), "{table}: {fields}");
     }
 
-    /// Sends SIGTERM, and waits for it to drain.
     #[track_caller]
     pub fn stop(self) -> Output {
-        self.running.terminate();
-        self.running.wait()
+        self.running.stop()
     }
 }

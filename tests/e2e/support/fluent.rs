@@ -15,11 +15,7 @@ pub type Time = (u32, Option<u32>);
 /// Waits for a collector with one listener to say where it listens. Configure `127.0.0.1:0`.
 #[track_caller]
 pub fn address(running: &mut Running) -> SocketAddr {
-    let find = |log: &str| {
-        log.split_once("forward: listening on ")?.1.split_once(char::is_whitespace)?.0.parse().ok()
-    };
-    running.wait_until("it listens", |output| find(&output.stderr).is_some());
-    find(&running.output().stderr).unwrap()
+    running.announced_address("forward: listening on ")
 }
 
 /// Sends each tag, time and record with `fluent-logger`, which asks for no acks.

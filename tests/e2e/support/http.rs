@@ -1,4 +1,4 @@
-//! HTTP/1.1 over a bare socket, so that a mock can also answer in ways that no server library allows.
+//! HTTP/1.1: a client, and serving over a bare socket, so that a mock can answer in ways that no library allows.
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -7,6 +7,7 @@ use std::net::{SocketAddr, TcpStream};
 use percent_encoding::percent_decode_str;
 use url::form_urlencoded;
 
+use super::PATIENCE;
 use super::proxy::listen;
 
 pub struct Request {
@@ -46,6 +47,12 @@ pub fn serve(handler: impl Fn(&Request) -> Option<Response> + Clone + Send + 'st
             }
         }
     })
+}
+
+/// A client that uses no proxy, and to which any status is an answer.
+pub fn client() -> ureq::Agent {
+    let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+    config.timeout_global(Some(PATIENCE)).build().new_agent()
 }
 
 pub fn parse_form(text: &[u8]) -> HashMap<String, String> {

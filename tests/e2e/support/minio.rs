@@ -1,7 +1,6 @@
 //! Buckets on a real S3 server.
 
 use std::fs;
-use std::net::TcpListener;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -14,7 +13,7 @@ use super::fixtures::files_below;
 use super::job::Source;
 use super::server::Server;
 use super::tap::Tap;
-use super::{ACCESS_KEY, SECRET_KEY, eventually, unique_name};
+use super::{ACCESS_KEY, SECRET_KEY, eventually, free_address, unique_name};
 
 struct Minio {
     _server: Server,
@@ -24,8 +23,7 @@ struct Minio {
 }
 
 static MINIO: LazyLock<Minio> = LazyLock::new(|| {
-    // MinIO cannot choose a port itself.
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let address = free_address().to_string();
     let server = Server::start(
         "bin/minio",
         &["server", "--address", &address, "data"],

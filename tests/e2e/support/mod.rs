@@ -12,12 +12,14 @@ pub mod minio;
 pub mod mock_s3;
 pub mod mysql;
 pub mod mysql_tap;
+pub mod one_line;
 pub mod otlp;
 pub mod process;
 pub mod proxy;
 mod server;
 pub mod tap;
 
+use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -45,6 +47,11 @@ pub fn eventually(mut ready: impl FnMut() -> bool) -> bool {
         thread::sleep(Duration::from_millis(20));
     }
     true
+}
+
+/// For a server that cannot choose a port itself, or that must have the same one after a restart.
+pub fn free_address() -> SocketAddr {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
 }
 
 /// A name for a bucket or database that no other test uses, in this run or another.

@@ -1,7 +1,6 @@
 //! Databases on MariaDB, or on the server that `FRESHET_TEST_MYSQL` names.
 
 use std::env;
-use std::net::TcpListener;
 use std::sync::{Arc, LazyLock};
 
 use mysql_async::prelude::Queryable;
@@ -10,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::proxy::Proxy;
 use super::server::Server;
-use super::{project_path, unique_name};
+use super::{free_address, project_path, unique_name};
 
 struct MySql {
     _process: Option<Server>,
@@ -29,7 +28,7 @@ static SHARED: LazyLock<Arc<MySql>> = LazyLock::new(|| match env::var("FRESHET_T
 impl MySql {
     fn start(options: &[&str]) -> Arc<Self> {
         // MariaDB takes port 0 for its default, so a free one is found for it.
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+        let port = free_address().port().to_string();
         let script = project_path("scripts/mariadb-server");
         let args = [&[port.as_str()], options].concat();
         let process = Server::start(script.to_str().unwrap(), &args, &[("TZ", "UTC")]);

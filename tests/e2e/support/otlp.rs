@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde_json::{Value, json};
 use ureq::http::Response;
 
-use super::PATIENCE;
+use super::http::client;
 use super::job::Job;
 use super::process::{Output, Running};
 
@@ -29,10 +29,7 @@ pub fn job(exporters: Value) -> Job {
 /// Waits for the `otlp` receiver to say where it listens for `protocol`, which is `grpc` or `http`.
 #[track_caller]
 pub fn address(running: &mut Running, protocol: &str) -> SocketAddr {
-    let start = format!("({protocol}): listening on ");
-    let find = |log: &str| log.split_once(&start)?.1.split_once([' ', '\n', '"'])?.0.parse().ok();
-    running.wait_until("it listens", |output| find(&output.stderr).is_some());
-    find(&running.output().stderr).unwrap()
+    running.announced_address(&format!("({protocol}): listening on "))
 }
 
 /// An export with a log record for each of `seqs`, which has it as its attribute `seq` and ends its body with it.
@@ -68,11 +65,9 @@ pub fn request(
     headers: &[(&str, &str)],
     body: &[u8],
 ) -> Result<Response<Vec<u8>>, ureq::Error> {
-    let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
-    let agent = config.timeout_global(Some(PATIENCE)).build().new_agent();
     let request = ureq::http::Request::builder().method(method).uri(format!("http://{address}{path}"));
     let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-    let (head, mut body) = agent.run(request.body(body)?)?.into_parts();
+    let (head, mut body) = client().run(request.body(body)?)?.into_parts();
     Ok(Response::from_parts(head, body.read_to_vec()?))
 }
 
@@ -102,10 +97,8 @@ impl Agent {
         assert_eq!(post_logs(self.http, seqs), Some(200));
     }
 
-    /// Sends SIGTERM, and waits for it to drain.
     #[track_caller]
     pub fn stop(self) -> Output {
-        self.running.terminate();
-        self.running.wait()
+        self.running.stop()
     }
 }

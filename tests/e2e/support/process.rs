@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::fs;
+use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -42,9 +43,24 @@ impl Running {
         assert!(in_time && !self.has_ended(), "while waiting until {what}: {}", self.output());
     }
 
+    /// Waits for the log to give an address after `lead`.
+    #[track_caller]
+    pub fn announced_address(&mut self, lead: &str) -> SocketAddr {
+        let find = |log: &str| log.split_once(lead)?.1.split_once([' ', '\n', '"'])?.0.parse().ok();
+        self.wait_until("it listens", |output| find(&output.stderr).is_some());
+        find(&self.output().stderr).unwrap()
+    }
+
     /// Sends SIGTERM.
     pub fn terminate(&self) {
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+    }
+
+    /// Sends SIGTERM, and waits for it to drain.
+    #[track_caller]
+    pub fn stop(self) -> Output {
+        self.terminate();
+        self.wait()
     }
 
     /// Sends SIGHUP.

@@ -10,7 +10,8 @@ use url::Url;
 
 use super::stand_in::StandIn;
 use super::{ADMIN, BASE, Call, call};
-use crate::support::{PATIENCE, unique_name};
+use crate::support::http::client;
+use crate::support::unique_name;
 
 pub enum Upstream {
     StandIn(Mutex<StandIn>),
@@ -58,11 +59,9 @@ impl Real {
         if !call.authorization.is_empty() {
             request = request.header("authorization", self.authorization(&call.authorization));
         }
-        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
-        let agent = config.timeout_global(Some(PATIENCE)).build().new_agent();
         let mut answer = match self.body(call) {
-            body if body.is_empty() => agent.run(request.body(())?)?,
-            body => agent.run(request.body(body)?)?,
+            body if body.is_empty() => client().run(request.body(())?)?,
+            body => client().run(request.body(body)?)?,
         };
         let body = answer.body_mut().with_config().read_to_string()?;
         Ok((answer.status().as_u16(), body.replace(&self.suffix, "")))
