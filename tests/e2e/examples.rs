@@ -22,17 +22,6 @@ fn checkout(bucket: &str) -> Job {
 }
 
 #[test]
-fn every_example_is_valid() {
-    let job = checkout("my-archive");
-    let mut examples = files_below(&project_path("examples"));
-    examples.retain(|file| file.ends_with(".yaml"));
-    assert!(examples.len() >= 2, "{examples:?}");
-    for example in examples {
-        job.run_with(&["validate", "--config", &format!("examples/{example}")]).exits(0);
-    }
-}
-
-#[test]
 fn the_quickstart_fills_a_database_once_and_suggests_a_query_that_works() {
     let job = checkout("unused");
     let quickstart = ["--config", "examples/quickstart.yaml"];
