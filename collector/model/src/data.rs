@@ -3,7 +3,9 @@
 use std::fmt;
 
 use crate::Rows;
-use crate::otlp::{Metric, ResourceLogs, ResourceMetrics, ResourceSpans, metric};
+use crate::otlp::{
+    AnyValue, KeyValue, LogRecord, Metric, ResourceLogs, ResourceMetrics, ResourceSpans, metric,
+};
 
 /// A kind of telemetry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -140,4 +142,16 @@ pub fn point_count(metric: &Metric) -> usize {
         Some(metric::Data::Summary(data)) => data.data_points.len(),
         None => 0,
     }
+}
+
+/// When a log record's event happened, or else when it was observed. 0 if neither is known.
+#[inline]
+pub fn log_time(log: &LogRecord) -> u64 {
+    if log.time_unix_nano == 0 { log.observed_time_unix_nano } else { log.time_unix_nano }
+}
+
+/// The value of the first attribute named `key`.
+#[inline]
+pub fn find_attribute<'a>(attributes: &'a [KeyValue], key: &str) -> Option<&'a AnyValue> {
+    attributes.iter().find(|attribute| attribute.key == key)?.value.as_ref()
 }

@@ -14,7 +14,7 @@ pub mod text;
 
 pub use batch::{Batch, Payload};
 pub use budget::{Budget, Reservation};
-pub use data::{Data, Signal, point_count};
+pub use data::{Data, Signal, find_attribute, log_time, point_count};
 pub use names::{NameError, TableName, join_names, split_names};
 pub use origin::{JobId, Origin, Token};
 pub use receipt::{Fault, Outcome, PendingSettlement, Receipt, Settlement};

@@ -76,6 +76,11 @@ impl Origin {
         }
     }
 
+    /// An origin for data that is not replayed. Its job is nil, and its token was never used before.
+    pub fn live() -> Self {
+        Self::new(JobId::nil(), 0, Token::default()).through(Token::fresh().as_bytes())
+    }
+
     /// This origin after one more step: a pipeline, a processor's settings, an exporter, a table or a partition.
     ///
     /// `label` must select records by what they are, never by their position: use [`Self::slice`] for that.

@@ -11,6 +11,11 @@ use base64::engine::general_purpose::STANDARD;
 use crate::otlp::any_value::Value as Otlp;
 use crate::otlp::{AnyValue, KeyValue};
 
+/// The name of each kind of span, by its number.
+pub const SPAN_KINDS: &[&str] = &["Unspecified", "Internal", "Server", "Client", "Producer", "Consumer"];
+/// The name of each status of a span, by its code.
+pub const STATUS_CODES: &[&str] = &["Unset", "Ok", "Error"];
+
 /// A body or an attribute's value as [`otlp_text`]. An absent one is the empty string.
 pub fn of(value: Option<&AnyValue>) -> Cow<'_, str> {
     match value.and_then(|value| value.value.as_ref()) {

@@ -1,7 +1,7 @@
 //! Writing OTLP/JSON in the form that the Go collector writes.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use freshet_model::Data;
+use freshet_model::{Data, text};
 
 use crate::schema::*;
 
@@ -14,7 +14,7 @@ pub fn encode_json(data: &Data, out: &mut Vec<u8>) {
         Data::Traces(groups) => repeated::<ResourceSpans>("resourceSpans", groups, out),
         Data::Rows(groups) => {
             out.extend_from_slice(b"\"tables\":");
-            freshet_model::text::json_array(groups, out, crate::rows::write_table);
+            text::json_array(groups, out, crate::rows::write_table);
         }
     }
     out.push(b'}');
@@ -24,18 +24,12 @@ trait ToJson: Kind {
     fn write(value: &Self::Value, out: &mut Vec<u8>);
 }
 
-fn quoted(text: &str, out: &mut Vec<u8>) {
-    out.push(b'"');
-    out.extend_from_slice(text.as_bytes());
-    out.push(b'"');
-}
-
 fn key(name: &str, out: &mut Vec<u8>) {
     // No value ends with an opening brace, so this is so only before an object's first member.
     if out.last() != Some(&b'{') {
         out.push(b',');
     }
-    quoted(name, out);
+    text::quoted(out, |out| bare(name, out));
     out.push(b':');
 }
 
@@ -110,18 +104,18 @@ fn bare(text: &str, out: &mut Vec<u8>) {
 }
 
 macro_rules! integers {
-    ($($form:ident: $($kind:ty),*;)*) => {$($(
+    ($($($kind:ty),*: |$value:ident, $out:ident| $write:expr;)*) => {$($(
         impl ToJson for $kind {
-            fn write(value: &Self::Value, out: &mut Vec<u8>) {
-                $form(itoa::Buffer::new().format(*value), out);
+            fn write($value: &Self::Value, $out: &mut Vec<u8>) {
+                $write
             }
         }
     )*)*};
 }
 
 integers! {
-    bare: Int32, Sint32, Uint32, Fixed32;
-    quoted: Int64, Sfixed64, Uint64, Fixed64;
+    Int32, Sint32, Uint32, Fixed32: |value, out| text::integer(*value, out);
+    Int64, Sfixed64, Uint64, Fixed64: |value, out| text::quoted(out, |out| text::integer(*value, out));
 }
 
 impl<E> ToJson for Enum<E> {
@@ -132,44 +126,33 @@ impl<E> ToJson for Enum<E> {
 
 impl ToJson for Bool {
     fn write(value: &bool, out: &mut Vec<u8>) {
-        bare(if *value { "true" } else { "false" }, out);
+        text::boolean(*value, out);
     }
 }
 
 impl ToJson for Double {
-    fn write(&value: &f64, out: &mut Vec<u8>) {
-        match value.abs() {
-            size if size.is_nan() => quoted("NaN", out),
-            f64::INFINITY => quoted(if value > 0.0 { "Infinity" } else { "-Infinity" }, out),
-            0.0 | 1e-6..1e21 => bare(&value.to_string(), out),
-            1e21.. => bare(&format!("{value:e}").replace('e', "e+"), out),
-            _ => bare(&format!("{value:e}"), out),
-        }
+    fn write(value: &f64, out: &mut Vec<u8>) {
+        text::json_float(*value, out);
     }
 }
 
 impl ToJson for Bytes {
     fn write(value: &Vec<u8>, out: &mut Vec<u8>) {
-        quoted(&BASE64_STANDARD.encode(value), out);
+        text::quoted(out, |out| bare(&BASE64_STANDARD.encode(value), out));
     }
-}
-
-fn hex(byte: u8) -> [u8; 2] {
-    [byte >> 4, byte & 0xF].map(|nibble| b"0123456789abcdef"[usize::from(nibble)])
 }
 
 impl<const N: usize> ToJson for Id<N> {
     fn write(id: &Vec<u8>, out: &mut Vec<u8>) {
-        out.push(b'"');
-        out.extend(id.iter().copied().flat_map(hex));
-        out.push(b'"');
+        text::quoted(out, |out| text::hex(id, out));
     }
 }
 
+/// Go's OTLP writer has fewer escapes than its `encoding/json`, which [`text::json_string`] follows.
 impl ToJson for Text {
-    fn write(text: &String, out: &mut Vec<u8>) {
+    fn write(value: &String, out: &mut Vec<u8>) {
         out.push(b'"');
-        let mut rest = text.as_bytes();
+        let mut rest = value.as_bytes();
         while let Some(index) = rest.iter().position(|&byte| byte < b' ' || byte == b'"' || byte == b'\\') {
             out.extend_from_slice(&rest[..index]);
             match rest[index] {
@@ -177,7 +160,10 @@ impl ToJson for Text {
                 b'\r' => bare("\\r", out),
                 b'\t' => bare("\\t", out),
                 byte @ (b'"' | b'\\') => out.extend([b'\\', byte]),
-                control => out.extend(b"\\u00".iter().chain(&hex(control))),
+                control => {
+                    bare("\\u00", out);
+                    text::hex(&[control], out);
+                }
             }
             rest = &rest[index + 1..];
         }

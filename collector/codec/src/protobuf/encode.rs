@@ -1,14 +1,10 @@
 //! Writing protobuf in one pass. prost measures each message again for every one that encloses it, which takes longer.
 
+use super::reader::{DELIMITED, FIXED32, FIXED64, VARINT};
 use crate::schema::*;
 
-const VARINT: u64 = 0;
-const EIGHT_BYTES: u64 = 1;
-const DELIMITED: u64 = 2;
-const FOUR_BYTES: u64 = 5;
-
 pub(super) trait ToProtobuf: Kind {
-    const WIRE_TYPE: u64;
+    const WIRE_TYPE: u8;
 
     fn write(value: &Self::Value, out: &mut Vec<u8>);
 }
@@ -53,7 +49,7 @@ fn widen_length(start: usize, out: &mut Vec<u8>) {
 macro_rules! scalars {
     ($($({$($generics:tt)*})? $kind:ty, $wire_type:ident: |$value:ident, $out:ident| $write:expr;)*) => {$(
         impl<$($($generics)*)?> ToProtobuf for $kind {
-            const WIRE_TYPE: u64 = $wire_type;
+            const WIRE_TYPE: u8 = $wire_type;
 
             #[inline(always)]
             fn write($value: &Self::Value, $out: &mut Vec<u8>) {
@@ -74,15 +70,15 @@ scalars! {
     Uint32, VARINT: |number, out| varint((*number).into(), out);
     Int64, VARINT: |number, out| varint(number.cast_unsigned(), out);
     Uint64, VARINT: |number, out| varint(*number, out);
-    Fixed32, FOUR_BYTES: |number, out| out.extend_from_slice(&number.to_le_bytes());
-    Fixed64, EIGHT_BYTES: |number, out| out.extend_from_slice(&number.to_le_bytes());
-    Sfixed64, EIGHT_BYTES: |number, out| out.extend_from_slice(&number.to_le_bytes());
-    Double, EIGHT_BYTES: |number, out| out.extend_from_slice(&number.to_le_bytes());
+    Fixed32, FIXED32: |number, out| out.extend_from_slice(&number.to_le_bytes());
+    Fixed64, FIXED64: |number, out| out.extend_from_slice(&number.to_le_bytes());
+    Sfixed64, FIXED64: |number, out| out.extend_from_slice(&number.to_le_bytes());
+    Double, FIXED64: |number, out| out.extend_from_slice(&number.to_le_bytes());
 }
 
 #[inline(always)]
 fn member<K: ToProtobuf>(number: u64, value: &K::Value, out: &mut Vec<u8>) {
-    varint(number << 3 | K::WIRE_TYPE, out);
+    varint(number << 3 | u64::from(K::WIRE_TYPE), out);
     K::write(value, out);
 }
 
@@ -105,7 +101,7 @@ pub(super) fn repeated<K: ToProtobuf>(number: u64, items: &[K::Value], out: &mut
 
 fn packed<K: ToProtobuf>(number: u64, items: &[K::Value], out: &mut Vec<u8>) {
     if !items.is_empty() {
-        varint(number << 3 | DELIMITED, out);
+        varint(number << 3 | u64::from(DELIMITED), out);
         delimited(out, |out| items.iter().for_each(|item| K::write(item, out)));
     }
 }
@@ -129,7 +125,7 @@ macro_rules! encoders {
         $({fallback $($fallback:tt)*})? $([retired $($retired:tt)*])?;
     )*) => {$(
         impl ToProtobuf for $message {
-            const WIRE_TYPE: u64 = DELIMITED;
+            const WIRE_TYPE: u8 = DELIMITED;
 
             #[inline]
             fn write(message: &Self, out: &mut Vec<u8>) {
