@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use freshet_config::Secret;
+use freshet_config::{ConfigError, Secret, Settings};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use serde::Deserialize;
 
-use crate::tls::{Pem, invalid, provider, roots, versions};
+use crate::tls::{Pem, invalid, provider, roots, take_block, versions};
 
 /// How to check a server, and what to show it.
 #[derive(Default, Deserialize)]
@@ -32,6 +32,13 @@ pub struct ClientTls {
 }
 
 impl ClientTls {
+    /// Removes the block `tls`. `None` if there is none. [`Self::check`] is left for after any overrides.
+    pub fn take(settings: &mut Settings) -> Result<Option<Self>, ConfigError> {
+        let is_given = settings.contains("tls");
+        let tls = take_block(settings, "tls", &["reload_interval"])?;
+        Ok(is_given.then_some(tls))
+    }
+
     fn pems(&self) -> [Pem<'_>; 3] {
         [
             Pem { name: "ca", file: &self.ca_file, text: &self.ca_pem },

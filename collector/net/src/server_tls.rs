@@ -6,7 +6,7 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::server::WebPkiClientVerifier;
 use serde::Deserialize;
 
-use crate::tls::{Pem, invalid, provider, roots, versions};
+use crate::tls::{Pem, invalid, provider, roots, take_block, versions};
 
 /// What a server shows its clients, and what it asks of them.
 #[derive(Default, Deserialize)]
@@ -26,22 +26,18 @@ impl ServerTls {
     /// Removes the block at `key` and checks it, without opening a file. `None` if there is none.
     pub fn take(settings: &mut Settings, key: &str) -> Result<Option<Self>, ConfigError> {
         let below = |name| format!("{key}.{name}");
-        let wanted = settings.contains(key);
+        let is_given = settings.contains(key);
         // As in Go, a server checks nobody against `ca_file`. Alone it looks like mutual TLS, and is not.
         if !settings.contains(&below("client_ca_file")) {
             for name in ["ca_file", "ca_pem"] {
                 settings.refuse(&below(name), "a server checks its clients against client_ca_file")?;
             }
         }
-        let ignored = ["ca_file", "ca_pem", "reload_interval", "client_ca_file_reload"].map(below);
-        settings.ignore_go_only(&ignored.each_ref().map(String::as_str));
-        for name in ["cipher_suites", "curve_preferences"] {
-            settings.refuse(&below(name), "the TLS library's own safe set is used")?;
-        }
-        // A block that has been emptied above must not turn into a server in the clear.
-        let Some(tls) = settings.take::<Self>(key)?.or_else(|| wanted.then(Self::default)) else {
+        let ignored = ["ca_file", "ca_pem", "reload_interval", "client_ca_file_reload"];
+        let tls: Self = take_block(settings, key, &ignored)?;
+        if !is_given {
             return Ok(None);
-        };
+        }
         if !tls.identity().iter().all(Pem::is_set) {
             return Err(settings.error(key, "a server needs cert_file or cert_pem, and key_file or key_pem"));
         }

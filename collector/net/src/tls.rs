@@ -3,11 +3,29 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use freshet_config::Secret;
+use freshet_config::{ConfigError, Secret, Settings};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::version::{TLS12, TLS13};
 use rustls::{RootCertStore, SupportedProtocolVersion};
+use serde::de::DeserializeOwned;
+
+/// Removes the block at `key`, with a warning about its `ignored` keys.
+///
+/// A block that is left empty looks like none, yet still asks for TLS, so callers first note whether there is one.
+pub(crate) fn take_block<T: DeserializeOwned + Default>(
+    settings: &mut Settings,
+    key: &str,
+    ignored: &[&str],
+) -> Result<T, ConfigError> {
+    let below = |name: &&str| format!("{key}.{name}");
+    let ignored = Vec::from_iter(ignored.iter().map(below));
+    settings.ignore_go_only(&Vec::from_iter(ignored.iter().map(String::as_str)));
+    for name in ["cipher_suites", "curve_preferences"] {
+        settings.refuse(&below(&name), "the TLS library's own safe set is used")?;
+    }
+    Ok(settings.take(key)?.unwrap_or_default())
+}
 
 /// PEM text that is given in a file or in place.
 pub(crate) struct Pem<'a> {

@@ -31,18 +31,15 @@ const GO_TUNING: &[&str] = &[
     "max_idle_conns_per_host",
     "profiles_endpoint",
     "read_buffer_size",
-    "tls.reload_interval",
     "wait_for_ready",
     "write_buffer_size",
 ];
-const UNSUPPORTED: [(&str, &str); 7] = [
+const UNSUPPORTED: [(&str, &str); 5] = [
     ("authority", "the endpoint is the authority; tls.server_name_override sets the certificate's name"),
     ("cookies.enabled", "cookies are not kept"),
     ("cookies", "cookies are not kept"),
     ("middlewares", "there are no middleware extensions"),
     ("proxy_url", "requests go straight to the endpoint"),
-    ("tls.cipher_suites", "the TLS library's own safe set is used"),
-    ("tls.curve_preferences", "the TLS library's own safe set is used"),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -68,7 +65,6 @@ struct Keys {
     compression: Compression,
     headers: Headers,
     user_agent: Option<String>,
-    tls: ClientTls,
     auth: Option<Auth>,
     max_request_size: Option<usize>,
 }
@@ -85,8 +81,8 @@ impl Config {
                 own_endpoints.extend(own.filter(|own| !own.is_empty()).map(|own| (signal, own)));
             }
         }
-        let Keys { endpoint, compression, headers, user_agent, tls, auth, max_request_size } =
-            settings.parse()?;
+        let tls = ClientTls::take(&mut settings)?.unwrap_or_default();
+        let Keys { endpoint, compression, headers, user_agent, auth, max_request_size } = settings.parse()?;
         tls.check().map_err(|why| settings.error("tls", why))?;
 
         let mut urls = BTreeMap::new();
