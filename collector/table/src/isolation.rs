@@ -18,7 +18,7 @@ impl Isolation {
     }
 
     /// For `rows` rows that are too many for one piece: a new one begins at each of `starts`, of which the first is 0.
-    pub fn cut_at(starts: &[usize], rows: usize) -> Self {
+    pub(crate) fn cut_at(starts: &[usize], rows: usize) -> Self {
         let mut end = rows;
         Self { pieces: starts.iter().rev().map(|&start| start..std::mem::replace(&mut end, start)).collect() }
     }

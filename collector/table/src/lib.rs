@@ -14,10 +14,10 @@ mod row;
 mod standard;
 mod table;
 mod value;
+mod warnings;
 
 pub use column::{Column, Kind};
 pub use convert::{ColumnType, Typed};
-pub use freshet_model::text::for_each_by_key;
 pub use isolation::Isolation;
 pub use names::MetricsTables;
 pub use own::{
@@ -25,5 +25,6 @@ pub use own::{
     Tabulated, cell_of,
 };
 pub use row::{Row, for_each_row};
-pub use table::{Binding, MissingColumns, Table};
+pub use table::Table;
 pub use value::{List, Value, flattened_keys};
+pub use warnings::Warnings;

@@ -3,13 +3,13 @@
 //! Every function appends UTF-8 to `out`.
 
 use freshet_model::otlp::any_value::Value as Otlp;
-pub use freshet_model::text::typed_json;
 use freshet_model::text::{
-    boolean, close, float, hex, integer, json_array, json_float, json_string, otlp_text, quoted, written,
+    boolean, close, float, for_each_by_key, hex, integer, json_array, json_float, json_string, otlp_text,
+    quoted, written,
 };
 use jiff::tz::Offset;
 
-use crate::{Value, flattened_keys, for_each_by_key};
+use crate::{Value, flattened_keys};
 
 /// A value as a text column holds it: strings unquoted, maps and arrays as JSON.
 #[inline]

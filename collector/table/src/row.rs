@@ -2,13 +2,13 @@
 
 use std::ops::ControlFlow;
 
-use freshet_model::Data;
 use freshet_model::otlp::exponential_histogram_data_point::Buckets;
 use freshet_model::otlp::summary_data_point::ValueAtQuantile;
 use freshet_model::otlp::{
     Exemplar, InstrumentationScope, KeyValue, LogRecord, Metric, NumberDataPoint, Resource, Span, metric,
     number_data_point,
 };
+use freshet_model::{Data, log_time};
 
 use crate::Table;
 
@@ -75,10 +75,6 @@ pub fn for_each_row<E>(data: &Data, mut visit: impl FnMut(&Row<'_>) -> Result<()
     let no_scope = InstrumentationScope::default();
     let mut walk = Walk { visit: &mut visit, number: 0, group: 0 };
     walk.data(data, &no_scope).break_value().map_or(Ok(()), Err)
-}
-
-pub(crate) fn log_time(log: &LogRecord) -> u64 {
-    if log.time_unix_nano == 0 { log.observed_time_unix_nano } else { log.time_unix_nano }
 }
 
 struct Walk<F> {

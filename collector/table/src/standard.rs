@@ -2,17 +2,16 @@
 
 use freshet_model::otlp::exponential_histogram_data_point::Buckets;
 use freshet_model::otlp::{Exemplar, exemplar};
+use freshet_model::text::{SPAN_KINDS, STATUS_CODES};
+use freshet_model::{find_attribute, log_time};
 
 use crate::Kind::{Attributes, Bool, Float, Int32, Keys, Label, Text, Time, UInt8, UInt32, UInt64};
 use crate::column::{group, log, point, span};
-use crate::row::log_time;
 use crate::value::Items::{Counts, Events, Exemplars, Floats, Links, Quantiles};
 use crate::{Column, Kind, Value};
 
-const SERVICE_NAME: Column = group("ServiceName", Label, |g| {
-    let name = g.resource_attributes.iter().find(|attribute| attribute.key == "service.name");
-    Value::of(name.and_then(|attribute| attribute.value.as_ref()))
-});
+const SERVICE_NAME: Column =
+    group("ServiceName", Label, |g| Value::of(find_attribute(g.resource_attributes, "service.name")));
 const RESOURCE_ATTRIBUTES: Column =
     group("ResourceAttributes", Attributes, |g| Value::Attributes(g.resource_attributes));
 const RESOURCE_KEYS: Column =
@@ -55,9 +54,6 @@ pub(crate) const LOGS: &[Column] = &[
     log("LogAttributesKeys", Keys, |r| Value::Keys(&r.attributes)).optional(),
     log("EventName", Text, |r| Value::Str(&r.event_name)).optional(),
 ];
-
-const SPAN_KINDS: &[&str] = &["Unspecified", "Internal", "Server", "Client", "Producer", "Consumer"];
-const STATUS_CODES: &[&str] = &["Unset", "Ok", "Error"];
 
 fn named(names: &[&'static str], number: i32) -> Value<'static> {
     Value::Str(usize::try_from(number).ok().and_then(|index| names.get(index)).unwrap_or(&""))

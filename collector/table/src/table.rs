@@ -1,6 +1,7 @@
 //! The standard tables, and how one is matched against what a database holds.
 
 use freshet_model::Signal;
+use freshet_runtime::ExportError;
 
 use crate::standard::{
     EXEMPLARS, EXPLICIT_BUCKETS, EXPONENTIAL_BUCKETS, HISTOGRAM_END, LOGS, METRIC, NUMBER, QUANTILES, SUM,
@@ -27,21 +28,6 @@ pub enum Table {
     /// Points of summaries.
     Summary,
 }
-
-/// A standard table's columns, matched with those of an existing table.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Binding<'a, T> {
-    /// Each standard column that the table has, with the database's description of it.
-    pub columns: Vec<(&'static Column, &'a T)>,
-    /// Columns that the table is too old to have. Their values are not stored.
-    pub absent: Vec<&'static str>,
-}
-
-/// An existing table lacks columns that every generation of the standard table has.
-#[derive(Debug, thiserror::Error)]
-#[error("it lacks the standard columns {}", .0.join(", "))]
-pub struct MissingColumns(Vec<&'static str>);
 
 impl Table {
     /// Every table.
@@ -101,19 +87,36 @@ impl Table {
         parts.iter().copied().flatten()
     }
 
-    /// Matches the standard columns with an existing table's. `find` looks one up by name.
-    pub fn bind<'a, T>(self, find: impl Fn(&str) -> Option<&'a T>) -> Result<Binding<'a, T>, MissingColumns> {
-        let mut binding = Binding { columns: Vec::new(), absent: Vec::new() };
-        let mut missing = Vec::new();
+    /// Pairs the standard columns with those of the existing table `name`, which `find` looks up.
+    ///
+    /// It warns of columns that the table is too old to have, and fails for those that every generation has.
+    pub fn bind<'a, T>(
+        self,
+        name: &str,
+        find: impl Fn(&str) -> Option<&'a T>,
+    ) -> Result<Vec<(&'static Column, &'a T)>, String> {
+        let (mut bound, mut absent, mut missing) = (Vec::new(), Vec::new(), Vec::new());
         for column in self.columns() {
             match find(column.name).or_else(|| find(column.former_name?)) {
-                Some(found) => binding.columns.push((column, found)),
+                Some(found) => bound.push((column, found)),
                 None if column.kind == Kind::Keys => {}
-                None if column.optional => binding.absent.push(column.name),
+                None if column.optional => absent.push(column.name),
                 None => missing.push(column.name),
             }
         }
-        if missing.is_empty() { Ok(binding) } else { Err(MissingColumns(missing)) }
+        if !missing.is_empty() {
+            return Err(format!("it lacks the standard columns {}", missing.join(", ")));
+        }
+        if !absent.is_empty() {
+            tracing::warn!("{name} has no column for {}, which will not be stored", absent.join(", "));
+        }
+        Ok(bound)
+    }
+
+    /// The error for a row of this table, when the exporter was not prepared for its signal.
+    #[cold]
+    pub fn unprepared(self) -> ExportError {
+        ExportError::Fatal(format!("no table was prepared for {}", self.signal()))
     }
 
     /// A query that shows the newest rows, in SQL that every database takes. `quoted_name` names the table.

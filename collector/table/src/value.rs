@@ -23,7 +23,7 @@ pub enum Value<'a> {
     Bool(bool),
     /// Nanoseconds since 1970, UTC.
     Time(u64),
-    /// A map, stored [in key order](for_each_by_key).
+    /// A map, stored [in key order](freshet_model::text::for_each_by_key).
     Attributes(&'a [KeyValue]),
     /// The [flattened keys](flattened_keys) of a map.
     Keys(&'a [KeyValue]),

@@ -95,7 +95,6 @@ struct Written {
     database: String,
     connection_params: Params,
     compress: String,
-    tls: ClientTls,
     create_schema: Option<bool>,
     ttl: GoDuration,
     logs_table_name: String,
@@ -112,19 +111,11 @@ struct Written {
 impl Config {
     pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
         // The Go exporter accepts `metrics_table_name`, but its defaults for `metrics_tables` always win.
-        settings.ignore_go_only(&[
-            "async_insert",
-            "metrics_table_name",
-            "profiles_table_name",
-            "tls.reload_interval",
-        ]);
+        settings.ignore_go_only(&["async_insert", "metrics_table_name", "profiles_table_name"]);
         settings.refuse("auth", "give username and password instead")?;
-        for key in ["tls.cipher_suites", "tls.curve_preferences"] {
-            settings.refuse(key, "the TLS library's own safe set is used")?;
-        }
+        let mut tls = ClientTls::take(&mut settings)?.unwrap_or_default();
         let written: Written = settings.parse()?;
         let table_names = written.metrics_tables.with(&written.logs_table_name, &written.traces_table_name);
-        let Written { mut tls, .. } = written;
 
         let bad_endpoint = |why| settings.error("endpoint", why);
         let mut endpoint = Endpoint::parse(written.endpoint.expose()).map_err(bad_endpoint)?;
@@ -180,7 +171,7 @@ impl Config {
 
     /// A table of the configured database, quoted.
     pub fn qualified(&self, table: &str) -> String {
-        format!("{}.{}", sql::identifier(&self.database), sql::identifier(table))
+        sql::qualified(&self.database, table)
     }
 
     /// The clause that makes a statement run on the configured cluster.

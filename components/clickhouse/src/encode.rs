@@ -9,7 +9,7 @@ use std::io;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use freshet_model::{Data, JobId, Origin, Token};
+use freshet_model::{Data, Origin};
 use freshet_runtime::{ExportError, Rejection, Report};
 use freshet_table::{Row, Table, Value, for_each_row, render};
 use jiff::Timestamp;
@@ -50,8 +50,7 @@ pub(crate) fn encode(
         plans.iter().map(|(table, plan)| (*table, TableWriter::new(plan, now))).collect();
     let (mut report, mut scratch, mut held) = (Report::default(), Vec::new(), 0);
     for_each_row(data, |row| {
-        let unprepared = || ExportError::Fatal(format!("no table was prepared for {}", row.table.signal()));
-        let table = tables.get_mut(&row.table).ok_or_else(unprepared)?;
+        let table = tables.get_mut(&row.table).ok_or_else(|| row.table.unprepared())?;
         let reason = match table.add(row, &mut held, &mut scratch).map_err(cannot_compress)? {
             Ok(()) => return Ok(()),
             Err(LeftOut::Misfit(reason)) => reason,
@@ -69,9 +68,7 @@ pub(crate) fn encode(
         Ok(())
     })?;
 
-    let origin = origin
-        .cloned()
-        .unwrap_or_else(|| Origin::new(JobId::nil(), 0, Token::default()).through(Token::fresh().as_bytes()));
+    let origin = origin.cloned().unwrap_or_else(Origin::live);
     let mut inserts = Vec::new();
     for table in tables.into_values() {
         table.finish(&origin, &mut scratch, &mut inserts).map_err(cannot_compress)?;
@@ -195,6 +192,7 @@ mod tests {
     use std::collections::HashSet;
 
     use freshet_model::otlp::{LogRecord, ResourceLogs, ScopeLogs};
+    use freshet_model::{JobId, Token};
     use freshet_table::Kind;
 
     use super::*;

@@ -24,7 +24,6 @@ pub(crate) struct ClickHouse {
     done: tokio::sync::Mutex<Done>,
     standard: OnceLock<Arc<StandardTables>>,
     used: Mutex<BTreeSet<Table>>,
-    own_settings: OwnTableSettings,
     user_tables: Arc<UserTables>,
     own: OwnTables<UserTables>,
 }
@@ -39,8 +38,7 @@ impl ClickHouse {
             done: Default::default(),
             standard: OnceLock::new(),
             used: Mutex::default(),
-            own: OwnTables::new(user_tables.clone(), own_settings.clone()),
-            own_settings,
+            own: OwnTables::new(user_tables.clone(), own_settings),
             user_tables,
         }
     }
@@ -54,7 +52,7 @@ impl ClickHouse {
 #[async_trait]
 impl Exporter for ClickHouse {
     fn check(&self, signal: Signal) -> Result<(), String> {
-        self.own_settings.check(signal)
+        self.own.check(signal)
     }
 
     async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
@@ -64,7 +62,7 @@ impl Exporter for ClickHouse {
         self.own.prepare(usage).await?;
 
         let mut usage = usage.clone();
-        usage.signals.retain(|signal| !self.own_settings.handles(*signal));
+        usage.signals.retain(|signal| !self.own.handles(*signal));
         if usage.signals.is_empty() {
             // No table may be known yet, and a wrong password should still stop the start.
             server.select::<u8>("SELECT 1").await.map_err(|failure| failure.during("connect"))?;
@@ -78,7 +76,7 @@ impl Exporter for ClickHouse {
     }
 
     fn encode(&self, data: &Data, origin: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
-        if self.own_settings.handles(data.signal()) {
+        if self.own.handles(data.signal()) {
             return self.own.encode(data, origin);
         }
         let Some(tables) = self.standard.get() else {
@@ -91,21 +89,16 @@ impl Exporter for ClickHouse {
     }
 
     fn destination(&self, signal: Signal) -> Option<String> {
-        if self.own_settings.handles(signal) {
+        if self.own.handles(signal) {
             // A name that depends on the data has no table's id to tell one server from another.
             let Config { urls, database, .. } = &*self.config;
-            return Some(format!(
-                "clickhouse {} {database} {}",
-                urls.join(","),
-                self.own.destination(signal)?
-            ));
+            return Some(format!("clickhouse {} {database} {}", urls.join(","), self.own.destination()));
         }
         Some(self.plans(signal)?.map(|plan| plan.identity.clone()).collect())
     }
 
     fn was_empty(&self, signal: Signal) -> bool {
-        !self.own_settings.handles(signal)
-            && self.plans(signal).into_iter().flatten().all(|plan| plan.was_empty)
+        !self.own.handles(signal) && self.plans(signal).into_iter().flatten().all(|plan| plan.was_empty)
     }
 
     fn summary(&self) -> Vec<String> {

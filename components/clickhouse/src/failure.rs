@@ -64,11 +64,7 @@ impl Failure {
 
     /// The error for the runtime, saying what was being done.
     pub fn during(self, action: &str) -> ExportError {
-        let message = format!("cannot {action}: {}", self.message);
-        match self.cause {
-            Cause::Unreachable | Cause::Unclear => ExportError::Retryable(message),
-            Cause::Data | Cause::Table | Cause::Setup => ExportError::Fatal(message),
-        }
+        self.refusal(action).into()
     }
 
     /// The same for the table layer.

@@ -20,7 +20,6 @@ mod standard;
 mod statement;
 mod ttl;
 mod verify;
-mod warnings;
 
 use std::time::Duration;
 

@@ -47,16 +47,9 @@ impl Plan {
         ttl: Ttl,
         codec: Codec,
     ) -> Result<Self, String> {
-        let binding = table.bind(|name| found.iter().find(|column| column.name == name));
-        let binding = binding.map_err(|missing| missing.to_string())?;
-        if !binding.absent.is_empty() {
-            tracing::warn!(
-                "{name} has no column for {}, which will not be stored",
-                binding.absent.join(", ")
-            );
-        }
+        let bound = table.bind(&name, |wanted| found.iter().find(|column| column.name == wanted))?;
         let cells: Result<Vec<_>, _> =
-            binding.columns.iter().map(|(column, found)| Cell::new(column, found)).collect();
+            bound.into_iter().map(|(column, found)| Cell::new(column, found)).collect();
         let (shared, own): (Vec<_>, Vec<_>) = cells?.into_iter().partition(|cell| cell.column.is_shared());
         let cells = || shared.iter().chain(&own);
 

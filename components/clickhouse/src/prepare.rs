@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use freshet_runtime::{ExportError, Replay, Usage};
-use freshet_table::Table;
+use freshet_table::{Table, Warnings};
 use jiff::Timestamp;
 
 use crate::catalog::FoundTable;
@@ -16,7 +16,6 @@ use crate::plan::Plan;
 use crate::server::Server;
 use crate::sql::{self, literal};
 use crate::standard;
-use crate::warnings::Warnings;
 
 /// What earlier attempts got done. Preparing takes dozens of round trips, and must get through a short timeout too.
 #[derive(Default)]
@@ -205,14 +204,7 @@ impl Preparation<'_> {
             format!("SELECT 1 FROM {name} WHERE {} LIMIT 1", sql::during(table.time_column(), seconds));
         match self.server.select::<u8>(&query).await {
             Ok(rows) if rows.is_empty() => {}
-            Ok(_) => {
-                let kind = format!(
-                    "the database already holds rows in the range that {} replays, and those that are also in the \
-                     archive will be stored twice:",
-                    replay.receiver
-                );
-                warnings.add(&kind, "see", name);
-            }
+            Ok(_) => warnings.add_rows_in_range(replay, name),
             Err(failure) => {
                 let kind = "cannot tell whether there are rows in the range:";
                 warnings.add(kind, &format!("{} for", failure.message), name);

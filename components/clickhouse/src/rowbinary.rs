@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use clickhouse_types::DataTypeNode;
-use freshet_table::{Kind, Value, flattened_keys, for_each_by_key, render};
+use freshet_model::text::{for_each_by_key, typed_json};
+use freshet_table::{Kind, Value, flattened_keys, render};
 
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 /// The start of the year 2300, where `DateTime64` ends if its 64 bits have not run out before.
@@ -164,7 +165,7 @@ impl Encoder {
             }
             (&Self::Integer { bytes, .. }, Value::Bool(flag)) => low_bytes(flag.into(), bytes, out),
             (Self::Json, Value::Attributes(attributes)) => {
-                with_length(out, |out| render::typed_json(attributes, out));
+                with_length(out, |out| typed_json(attributes, out));
             }
             (Self::FixedString(size), _) => {
                 let end = out.len() + size;

@@ -6,6 +6,10 @@ pub(crate) fn identifier(name: &str) -> String {
     quote(name, '`')
 }
 
+pub(crate) fn qualified(database: &str, table: &str) -> String {
+    format!("{}.{}", identifier(database), identifier(table))
+}
+
 pub(crate) fn literal(text: &str) -> String {
     quote(text, '\'')
 }

@@ -1,12 +1,14 @@
 //! The fields that every record of a signal has. They are also the columns of the default layouts.
 
 use freshet_model::otlp::exponential_histogram_data_point::Buckets;
-use freshet_model::otlp::{Exemplar, KeyValue, LogRecord, Metric, Span, exemplar, metric, number_data_point};
-use freshet_model::{Cell, Signal, text};
+use freshet_model::otlp::{Exemplar, LogRecord, Metric, Span, exemplar, metric, number_data_point};
+use freshet_model::text::{SPAN_KINDS, STATUS_CODES};
+use freshet_model::{Cell, Signal, find_attribute};
 use freshet_table::cell_of;
 
+use crate::cells::{id, integer, json, label, list, map, nonzero, object, string, time};
 use crate::container::{Column, Container, Kind, Precision};
-use crate::walk::{Content, Item, Point, find};
+use crate::walk::{Content, Item, Point};
 
 /// The key of the default layouts. A record that is sent again has the same one, and no other record has.
 pub(crate) const ID: &str = "freshet_id";
@@ -96,7 +98,7 @@ pub(crate) fn values(item: &Item<'_>) -> Vec<Cell> {
         Content::Point { metric, start, flags, point } => point_values(metric, start, flags, point),
     };
     values.extend([
-        cell_of(find(item.resource, "service.name")),
+        cell_of(find_attribute(item.resource, "service.name")),
         json(item.resource),
         item.scope.map_or(Cell::Null, |scope| string(&scope.name)),
         item.scope.map_or(Cell::Null, |scope| string(&scope.version)),
@@ -139,13 +141,13 @@ fn span_values(span: &Span) -> [Cell; SPAN.len()] {
         time(end),
         if start == 0 || end == 0 { Cell::Null } else { integer(i128::from(end) - i128::from(start)) },
         string(&span.name),
-        label(&["Unspecified", "Internal", "Server", "Client", "Producer", "Consumer"], span.kind),
+        label(SPAN_KINDS, span.kind),
         id(&span.trace_id),
         id(&span.span_id),
         id(&span.parent_span_id),
         string(&span.trace_state),
         nonzero(span.flags),
-        label(&["Unset", "Ok", "Error"], span.status.as_ref().map_or(0, |status| status.code)),
+        label(STATUS_CODES, span.status.as_ref().map_or(0, |status| status.code)),
         span.status.as_ref().map_or(Cell::Null, |status| string(&status.message)),
         list(events),
         list(links),
@@ -247,62 +249,4 @@ fn exemplars(exemplars: &[Exemplar]) -> (&'static str, Cell) {
 
 pub(crate) fn is_infinite(cell: &Cell) -> bool {
     matches!(cell, Cell::Float(number) if number.is_infinite())
-}
-
-// What OTLP leaves unset, or empty, is null in all that follows.
-
-pub(crate) fn time(nanos: u64) -> Cell {
-    if nanos == 0 { Cell::Null } else { Cell::Time(nanos.into()) }
-}
-
-pub(crate) fn map<'a>(attributes: impl IntoIterator<Item = &'a KeyValue>) -> Cell {
-    let entries = attributes.into_iter().map(|entry| (entry.key.clone(), cell_of(entry.value.as_ref())));
-    unless_empty(entries.collect(), Cell::Map)
-}
-
-fn json(attributes: &[KeyValue]) -> Cell {
-    if attributes.is_empty() {
-        Cell::Null
-    } else {
-        Cell::Text(text::written(|out| text::typed_json(attributes, out)))
-    }
-}
-
-fn string(text: &str) -> Cell {
-    if text.is_empty() { Cell::Null } else { Cell::Text(text.to_owned()) }
-}
-
-fn nonzero(number: impl Into<i64>) -> Cell {
-    Some(number.into()).filter(|number| *number != 0).map_or(Cell::Null, Cell::Int)
-}
-
-fn integer(number: impl Into<i128>) -> Cell {
-    let number = number.into();
-    i64::try_from(number).map_or_else(|_| Cell::Number(number.to_string().into()), Cell::Int)
-}
-
-fn id(bytes: &[u8]) -> Cell {
-    if bytes.iter().all(|byte| *byte == 0) {
-        Cell::Null
-    } else {
-        Cell::Text(text::written(|out| text::hex(bytes, out)))
-    }
-}
-
-fn label(labels: &[&str], number: i32) -> Cell {
-    let label = usize::try_from(number).ok().and_then(|index| labels.get(index));
-    label.map_or(integer(number), |label| string(label))
-}
-
-fn list(items: impl Iterator<Item = Cell>) -> Cell {
-    unless_empty(items.collect(), Cell::List)
-}
-
-fn object(entries: impl IntoIterator<Item = (&'static str, Cell)>) -> Cell {
-    let set = entries.into_iter().filter(|(_, cell)| *cell != Cell::Null);
-    unless_empty(set.map(|(key, cell)| (key.to_owned(), cell)).collect(), Cell::Map)
-}
-
-fn unless_empty<T>(members: Vec<T>, wrap: fn(Vec<T>) -> Cell) -> Cell {
-    if members.is_empty() { Cell::Null } else { wrap(members) }
 }

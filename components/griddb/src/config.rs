@@ -60,8 +60,6 @@ struct Written {
     username: String,
     password: Secret,
     #[serde(default)]
-    tls: ClientTls,
-    #[serde(default)]
     columns: BTreeMap<String, String>,
     #[serde(default)]
     field_order: FieldOrder,
@@ -110,14 +108,14 @@ type Mistake = (&'static str, String);
 
 impl Config {
     pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
-        settings.ignore_go_only(&["tls.reload_interval"]);
-        Self::check(settings.parse()?).map_err(|(key, why)| settings.error(key, why))
+        let tls = ClientTls::take(&mut settings)?.unwrap_or_default();
+        Self::check(settings.parse()?, tls).map_err(|(key, why)| settings.error(key, why))
     }
 
-    fn check(written: Written) -> Result<Self, Mistake> {
+    fn check(written: Written, tls: ClientTls) -> Result<Self, Mistake> {
         let base = written.base()?;
-        written.tls.check().map_err(|why| ("tls", why))?;
-        if written.tls.is_wanted() && !base.starts_with("https:") {
+        tls.check().map_err(|why| ("tls", why))?;
+        if tls.is_wanted() && !base.starts_with("https:") {
             return Err((
                 "tls",
                 "certificates are given, but the address does not start with https://".into(),
@@ -155,7 +153,7 @@ impl Config {
             create_container: written.create_container,
             max_string_bytes: written.max_string_bytes.map_or(DEFAULT_STRING_BYTES, NonZeroUsize::get),
             max_array_length: written.max_array_length.map_or(DEFAULT_ARRAY_LENGTH, NonZeroUsize::get),
-            tls: written.tls,
+            tls,
         })
     }
 }

@@ -3,6 +3,7 @@
 mod api;
 mod body;
 mod builtin;
+mod cells;
 mod config;
 mod container;
 mod exporter;

@@ -2,11 +2,11 @@
 //!
 //! Records of one container all have one shape, whatever their fields, so that they share a request and keep their order.
 
-use freshet_model::{Cell, Shape, Signal, TableName, text};
+use freshet_model::{Cell, Shape, Signal, TableName, find_attribute, text};
 use freshet_table::cell_of;
 
-use crate::builtin;
-use crate::walk::{Content, Item, find};
+use crate::walk::{Content, Item};
+use crate::{builtin, cells};
 
 pub(crate) const TAG: &str = "fluent.tag";
 /// `INDEX:NAME` of the field that a receiver made the body.
@@ -63,15 +63,15 @@ impl Record<Cell> {
     /// A value for each of the named columns.
     pub fn of_columns(names: &[String], values: Vec<Cell>, time: u64) -> Self {
         let fields = Cell::Map(names.iter().cloned().zip(values).collect());
-        Self { fields, time: builtin::time(time), ..Self::EMPTY }
+        Self { fields, time: cells::time(time), ..Self::EMPTY }
     }
 
     pub fn by_name(item: &Item<'_>) -> Self {
         Self {
-            fields: builtin::map(item.attributes.iter().filter(|attribute| attribute.key != BODY_PLACE)),
+            fields: cells::map(item.attributes.iter().filter(|attribute| attribute.key != BODY_PLACE)),
             body: body(item),
             body_name: body_place(item).map_or(Cell::Null, |(_, name)| Cell::Text(name)),
-            time: builtin::time(item.time),
+            time: cells::time(item.time),
             built_in: Cell::List(builtin::values(item)),
         }
     }
@@ -83,14 +83,14 @@ impl Record<Cell> {
             (body, Some((index, _))) => values.insert(index.min(values.len()), body),
             (Cell::Null, None) => {}
             (Cell::Map(entries), None) => values.extend(entries.into_iter().map(|(_, value)| value)),
-            _ if !values.is_empty() && find(item.attributes, TAG).is_some() => {
+            _ if !values.is_empty() && find_attribute(item.attributes, TAG).is_some() => {
                 return Err("the place of its message among its fields is not known; \
                             set keep_field_order: true on the fluentforward receiver"
                     .into());
             }
             (body, None) => values.push(body),
         }
-        Ok(Self { fields: Cell::List(values), time: builtin::time(item.time), ..Self::EMPTY })
+        Ok(Self { fields: Cell::List(values), time: cells::time(item.time), ..Self::EMPTY })
     }
 }
 
@@ -102,7 +102,7 @@ fn body(item: &Item<'_>) -> Cell {
 }
 
 fn body_place(item: &Item<'_>) -> Option<(usize, String)> {
-    let place = text::of(find(item.attributes, BODY_PLACE));
+    let place = text::of(find_attribute(item.attributes, BODY_PLACE));
     let (index, name) = place.split_once(':')?;
     Some((index.parse().ok()?, name.to_owned()))
 }

@@ -128,7 +128,6 @@ impl Database for Server {
     const MAX_ROWS: usize = 65_000;
     /// Well under the Web API's default of 20 MiB, also in base64.
     const MAX_BYTES: usize = 8 << 20;
-    const CELL_FOR_EACH_TYPE: bool = false;
 
     async fn describe(&self, shape: &Shape) -> Result<Schema<Plan>, Refusal> {
         let (name, signal) = (&shape.table.name, signal_of(shape));

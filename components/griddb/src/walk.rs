@@ -1,10 +1,10 @@
 //! Visits log records, data points and spans in the order of their numbers.
 
-use freshet_model::Data;
 use freshet_model::otlp::{
     AnyValue, ExponentialHistogramDataPoint, HistogramDataPoint, InstrumentationScope, KeyValue, LogRecord,
     Metric, NumberDataPoint, Span, SummaryDataPoint, metric,
 };
+use freshet_model::{Data, find_attribute, log_time};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Item<'a> {
@@ -31,14 +31,10 @@ pub(crate) enum Point<'a> {
     Summary(&'a SummaryDataPoint),
 }
 
-pub(crate) fn find<'a>(attributes: &'a [KeyValue], key: &str) -> Option<&'a AnyValue> {
-    attributes.iter().find(|attribute| attribute.key == key)?.value.as_ref()
-}
-
 impl<'a> Item<'a> {
     /// Its own attribute, or else its resource's.
     pub fn attribute(&self, key: &str) -> Option<&'a AnyValue> {
-        find(self.attributes, key).or_else(|| find(self.resource, key))
+        find_attribute(self.attributes, key).or_else(|| find_attribute(self.resource, key))
     }
 }
 
@@ -59,8 +55,7 @@ pub(crate) fn items(data: &Data) -> Vec<Item<'_>> {
         Data::Rows(_) => {}
         Data::Logs(logs) => {
             items.extend(records!(logs, scope_logs, log_records).map(|(resource, scope, log)| {
-                let time =
-                    if log.time_unix_nano == 0 { log.observed_time_unix_nano } else { log.time_unix_nano };
+                let time = log_time(log);
                 Item { resource, scope, attributes: &log.attributes, time, content: Content::Log(log) }
             }))
         }

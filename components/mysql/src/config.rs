@@ -40,7 +40,6 @@ struct Written {
     username: String,
     password: Secret,
     database: String,
-    tls: Option<ClientTls>,
     max_connections: Option<u16>,
     on_duplicate: Option<OnDuplicate>,
     create_schema: Option<bool>,
@@ -51,10 +50,7 @@ struct Written {
 
 impl Config {
     pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
-        settings.ignore_go_only(&["tls.reload_interval"]);
-        for key in ["tls.cipher_suites", "tls.curve_preferences"] {
-            settings.refuse(key, "the TLS library's own safe set is used")?;
-        }
+        let tls = ClientTls::take(&mut settings)?;
         let written: Written = settings.parse()?;
         let table_names = written.metrics_tables.with(&written.logs_table_name, &written.traces_table_name);
         let (key, dsn) = match (written.endpoint.expose(), written.dsn.expose()) {
@@ -77,7 +73,7 @@ impl Config {
         if !written.password.expose().is_empty() {
             dsn.password = written.password;
         }
-        let tls = encryption(&dsn, written.tls).map_err(|why| settings.error("tls", why))?;
+        let tls = encryption(&dsn, tls).map_err(|why| settings.error("tls", why))?;
         let max_connections = match written.max_connections.unwrap_or(DEFAULT_CONNECTIONS) {
             0 => u16::MAX,
             most => most,
@@ -153,6 +149,8 @@ mod tests {
         assert_eq!(unchecked("{dsn: /}"), None);
         assert_eq!(unchecked("{dsn: /, tls: {insecure: true}}"), None);
         assert_eq!(unchecked("{dsn: /, tls: {insecure: false}}"), Some(false));
+        assert_eq!(unchecked("{dsn: /, tls: {}}"), Some(false));
+        assert_eq!(unchecked("{dsn: /, tls: {reload_interval: 1h}}"), Some(false));
         assert_eq!(unchecked("{dsn: '/?tls=true'}"), Some(false));
         assert_eq!(unchecked("{dsn: '/?tls=skip-verify'}"), Some(true));
         for (yaml, why) in [
@@ -161,6 +159,7 @@ mod tests {
             ("{dsn: '/?tls=false', tls: {ca_file: ca.pem}}", "disagree"),
             ("{dsn: 'unix(/s)/?tls=true'}", "Unix socket"),
             ("{dsn: /, tls: {min_version: '1.3'}}", "on the server"),
+            ("{dsn: /, tls: {cipher_suites: [x]}}", "not supported"),
         ] {
             assert!(read(yaml).err().unwrap().contains(why), "{yaml}");
         }

@@ -11,17 +11,15 @@ use freshet_runtime::{ExportError, Exporter, Request, Usage};
 use freshet_table::{OwnTableSettings, OwnTables, Refusal, Table};
 
 use crate::config::Config;
-use crate::failure::export_error;
 use crate::pool::lock;
 use crate::server::Server;
-use crate::standard::{self, Inserts, Plan, Plans};
+use crate::standard::{self, Inserts, NO_DATABASE, Plan, Plans};
 
 /// Everything is stored by then, so a server that has stopped answering is not waited for.
 const LONGEST_CLOSE: Duration = Duration::from_secs(2);
 
 pub(crate) struct MySql {
     server: Arc<Server>,
-    settings: OwnTableSettings,
     own: OwnTables<Server>,
     plans: OnceLock<Plans>,
     used: Mutex<BTreeSet<Table>>,
@@ -30,14 +28,14 @@ pub(crate) struct MySql {
 impl MySql {
     pub fn new(config: Config, settings: OwnTableSettings) -> Self {
         let server = Arc::new(Server::new(config));
-        let own = OwnTables::new(server.clone(), settings.clone());
-        Self { server, settings, own, plans: OnceLock::new(), used: Mutex::default() }
+        let own = OwnTables::new(server.clone(), settings);
+        Self { server, own, plans: OnceLock::new(), used: Mutex::default() }
     }
 
     /// It connects even if there are none, so that wrong credentials are found at the start.
     async fn prepare_standard_tables(&self, usage: &Usage) -> Result<Plans, Refusal> {
         let signals =
-            Vec::from_iter(usage.signals.iter().copied().filter(|signal| !self.settings.handles(*signal)));
+            Vec::from_iter(usage.signals.iter().copied().filter(|signal| !self.own.handles(*signal)));
         let mut lease = self.server.lease().await?;
         let plans = standard::prepare(&self.server, &mut lease.connection, &signals, usage).await?;
         lease.give_back();
@@ -54,21 +52,21 @@ impl MySql {
 #[async_trait]
 impl Exporter for MySql {
     fn check(&self, signal: Signal) -> Result<(), String> {
-        if !self.settings.handles(signal) && self.server.own_database().is_none() {
-            return Err("the standard tables need a database; set database".to_owned());
+        if !self.own.handles(signal) && self.server.own_database().is_none() {
+            return Err(NO_DATABASE.to_owned());
         }
-        self.settings.check(signal)
+        self.own.check(signal)
     }
 
     async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
         let plans = self.prepare_standard_tables(usage).await;
-        let plans = plans.map_err(|refusal| export_error(self.server.placed(refusal)))?;
+        let plans = plans.map_err(|refusal| self.server.placed(refusal))?;
         self.plans.get_or_init(|| plans);
         self.own.prepare(usage).await
     }
 
     fn encode(&self, data: &Data, origin: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
-        if self.settings.handles(data.signal()) {
+        if self.own.handles(data.signal()) {
             return self.own.encode(data, origin);
         }
         let unread = || ExportError::Retryable("the tables have not been read yet".to_owned());
@@ -79,14 +77,14 @@ impl Exporter for MySql {
     }
 
     fn destination(&self, signal: Signal) -> Option<String> {
-        if self.settings.handles(signal) {
-            return self.own.destination(signal);
+        if self.own.handles(signal) {
+            return Some(self.own.destination());
         }
         Some(self.plans_of(signal)?.map(|plan| self.server.identity(&plan.target.place)).collect())
     }
 
     fn was_empty(&self, signal: Signal) -> bool {
-        !self.settings.handles(signal)
+        !self.own.handles(signal)
             && self.plans_of(signal).is_some_and(|mut plans| plans.all(|plan| plan.was_empty))
     }
 

@@ -1,6 +1,5 @@
 //! What an error means for the rows that met it.
 
-use freshet_runtime::ExportError;
 use freshet_table::Refusal;
 use mysql_async::{DriverError, Error, IoError, ServerError};
 
@@ -72,14 +71,5 @@ pub(crate) fn placed(refusal: Refusal, address: impl std::fmt::Display) -> Refus
         Refusal::Unclear(text) => Refusal::Unclear(placed(text)),
         Refusal::Fatal(text) => Refusal::Fatal(placed(text)),
         other => other,
-    }
-}
-
-/// For the standard tables, whose rows are never given up because of their table.
-pub(crate) fn export_error(refusal: Refusal) -> ExportError {
-    match refusal {
-        Refusal::Unavailable(text) | Refusal::Unclear(text) => ExportError::Retryable(text),
-        Refusal::Rows(text) | Refusal::Table(text) | Refusal::Fatal(text) => ExportError::Fatal(text),
-        other => ExportError::Fatal(format!("{other:?}")),
     }
 }

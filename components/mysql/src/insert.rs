@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::body::Body;
 use crate::config::OnDuplicate;
+use crate::connection::Connection;
 use crate::failure::{DUPLICATE_KEY, has_code, refusal};
-use crate::pool::Connection;
 use crate::schema::Place;
 use crate::sql;
 

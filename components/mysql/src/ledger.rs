@@ -7,9 +7,10 @@ use freshet_model::{JobId, Origin, Token};
 use freshet_table::Refusal;
 use mysql_async::prelude::Queryable;
 
+use crate::connection::Connection;
 use crate::failure::{DENIED, DUPLICATE_KEY, has_code, refusal};
 use crate::insert::Outcome;
-use crate::pool::{Connection, lock};
+use crate::pool::lock;
 use crate::schema::Place;
 use crate::sql;
 

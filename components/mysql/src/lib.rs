@@ -2,11 +2,13 @@
 
 mod body;
 mod config;
+mod connection;
 mod dsn;
 mod exporter;
 mod failure;
 mod insert;
 mod ledger;
+mod own;
 mod pool;
 mod schema;
 mod server;

@@ -5,7 +5,7 @@ use std::sync::Once;
 use freshet_table::{ColumnType, Refusal};
 use jiff::tz::{Offset, TimeZone};
 
-use crate::pool::{Connection, number};
+use crate::connection::{Connection, number};
 use crate::sql;
 use crate::types::column_type;
 

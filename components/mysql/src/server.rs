@@ -1,21 +1,20 @@
-//! The server, as the table layer and the standard tables use it.
+//! The server, and the transaction in which it stores rows, for the standard tables and users' own alike.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use async_trait::async_trait;
-use freshet_model::{Origin, Shape};
-use freshet_table::{Attempt, ColumnType, Database, Refusal, Schema, Stored, Typed};
-use jiff::tz::Offset;
+use freshet_model::Origin;
+use freshet_table::{Refusal, Stored};
 
-use crate::body::{Body, write_typed};
-use crate::config::{Config, OnDuplicate};
+use crate::body::Body;
+use crate::config::Config;
+use crate::connection::Connection;
 use crate::failure::{placed, unclear};
 use crate::insert::{Insertion, Outcome, Target};
 use crate::ledger::{self, Claim, Ledger};
-use crate::pool::{Connection, Lease, Pool};
-use crate::schema::{self, Place};
+use crate::pool::{Lease, Pool};
+use crate::schema::Place;
 use crate::sql;
 
 pub(crate) struct Server {
@@ -25,15 +24,6 @@ pub(crate) struct Server {
     ledgers: tokio::sync::Mutex<HashMap<String, Option<Arc<Ledger>>>>,
     /// Rows that were ignored for their key, in all.
     pub duplicates: AtomicUsize,
-}
-
-#[derive(PartialEq)]
-pub(crate) struct Plan {
-    target: Target,
-    columns: Vec<(String, ColumnType)>,
-    /// That of the server's zone. Unlike the zone, it has no hour that occurs twice, and unlike UTC it leaves a default
-    /// of `CURRENT_TIMESTAMP` as it is for other clients.
-    offset: Offset,
 }
 
 impl Server {
@@ -149,30 +139,6 @@ impl Server {
         }
     }
 
-    async fn read_schema(&self, connection: &mut Connection, shape: &Shape) -> Result<Schema<Plan>, Refusal> {
-        let table = &shape.table;
-        let unplaced =
-            || Refusal::Table(format!("neither the exporter nor the name {table} gives a database"));
-        let database = table.database.as_deref().or(self.own_database()).ok_or_else(unplaced)?;
-        if table.name.eq_ignore_ascii_case(ledger::TABLE) {
-            return Err(Refusal::Table(format!("{table} is Freshet's own, and takes no rows")));
-        }
-        let place = self.existing(connection, database, &table.name).await?;
-        let found = schema::columns(connection, database, &table.name).await?;
-        let column = |name: &String| match schema::find_column(&found, name) {
-            Some(column) => Ok((column.name.clone(), column.kind.clone())),
-            None => Err(Refusal::Table(format!("{} has no column {}", place.name, sql::identifier(name)))),
-        };
-        let columns: Vec<_> = shape.columns.iter().map(column).collect::<Result<_, _>>()?;
-        let (zone, offset) = schema::zone(connection, self.config.dsn.time_zone.as_deref()).await?;
-
-        let (identity, types) =
-            (self.identity(&place), columns.iter().map(|(_, kind)| kind.clone()).collect());
-        let on_duplicate = self.config.on_duplicate.unwrap_or(OnDuplicate::Ignore);
-        let target = Target::new(place, columns.iter().map(|(name, _)| name.as_str()), on_duplicate);
-        Ok(Schema::new(types, zone, identity, Plan { target, columns, offset }))
-    }
-
     pub async fn existing(
         &self,
         connection: &mut Connection,
@@ -211,41 +177,5 @@ async fn insert(connection: &mut Connection, target: &Target, body: &Body) -> Re
         Ok(()) => Ok(insertion.outcome),
         Err(refusal) if insertion.has_written && !target.place.transactional => Err(unclear(refusal)),
         Err(refusal) => Err(refusal),
-    }
-}
-
-#[async_trait]
-impl Database for Server {
-    type Plan = Plan;
-    type Body = Body;
-
-    /// Few enough that a search in which every row is bad ends within the timeout.
-    const MAX_ROWS: usize = 5_000;
-    const MAX_BYTES: usize = 16 << 20;
-    /// The server would round a value to a column that has changed, and say nothing.
-    const SCHEMA_LIFETIME: std::time::Duration = std::time::Duration::ZERO;
-
-    async fn describe(&self, shape: &Shape) -> Result<Schema<Plan>, Refusal> {
-        let mut lease = self.lease().await.map_err(|refusal| self.placed(refusal))?;
-        let schema = self.read_schema(&mut lease.connection, shape).await;
-        if matches!(schema, Ok(_) | Err(Refusal::Table(_))) {
-            lease.give_back();
-        }
-        schema.map_err(|refusal| self.placed(refusal))
-    }
-
-    fn encode(&self, plan: &Plan, rows: &[Vec<Typed<'_>>]) -> Result<Body, Refusal> {
-        let mut body = Body::new(plan.offset);
-        for row in rows {
-            body.push(row.iter().zip(&plan.columns), |(value, (name, kind)), out| {
-                write_typed(value, kind, plan.offset, out).map_err(|why| format!("the column {name} {why}"))
-            });
-        }
-        Ok(body)
-    }
-
-    async fn insert(&self, plan: &Plan, body: &Body, attempt: &Attempt) -> Result<Stored, Refusal> {
-        let stored = self.store(&plan.target, body, &attempt.origin, attempt.in_doubt).await;
-        stored.map_err(|refusal| self.placed(refusal))
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use freshet_model::Origin;
 use freshet_runtime::{ExportError, Rejection, Replay, Usage};
-use freshet_table::{Table, Value, render};
+use freshet_table::{Table, Value, Warnings, render};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior, params_from_iter};
 
 use crate::ledger;
@@ -59,28 +59,26 @@ pub(crate) fn open(path: &Path, usage: &Usage) -> Result<(Connection, String, Pl
     let plans = plans.collect::<Result<_, Error>>()?;
     transaction.commit()?;
 
+    let mut warnings = Warnings::default();
     for replay in usage.replays.iter().filter(|replay| !replay.resuming) {
-        Table::of(&replay.signals).try_for_each(|table| warn_of_rows_in_range(&connection, table, replay))?;
+        for table in Table::of(&replay.signals) {
+            if holds_rows_in_range(&connection, table, replay)? {
+                warnings.add_rows_in_range(replay, table.name());
+            }
+        }
     }
+    warnings.log();
     Ok((connection, id, plans))
 }
 
-fn warn_of_rows_in_range(connection: &Connection, table: Table, replay: &Replay) -> Result<(), Error> {
+fn holds_rows_in_range(connection: &Connection, table: Table, replay: &Replay) -> Result<bool, Error> {
     let (name, time) = (table.name(), table.time_column());
     let bounds = [replay.range.start, replay.range.end].map(|instant| {
         render::to_string(Value::Time(instant.as_nanosecond().max(0).try_into().unwrap_or(u64::MAX)))
     });
-    if connection
+    Ok(connection
         .prepare(&format!("SELECT 1 FROM {name} WHERE {time} >= ? AND {time} < ?"))?
-        .exists(bounds)?
-    {
-        tracing::warn!(
-            "{name} already holds rows in the range that {} replays; those that are also in the archive will be \
-             stored twice",
-            replay.receiver
-        );
-    }
-    Ok(())
+        .exists(bounds)?)
 }
 
 /// Stores the rows in one transaction, unless the ledger has them. Returns those that the tables refused.

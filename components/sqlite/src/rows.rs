@@ -38,9 +38,7 @@ impl Rows {
     pub fn encode(plans: &BTreeMap<Table, Arc<Plan>>, data: &Data) -> Result<Self, ExportError> {
         let mut rows = Self::default();
         for_each_row(data, |row| {
-            let unprepared =
-                || ExportError::Fatal(format!("no table was prepared for {}", row.table.signal()));
-            let plan = plans.get(&row.table).ok_or_else(unprepared)?;
+            let plan = plans.get(&row.table).ok_or_else(|| row.table.unprepared())?;
             let table = rows.tables.entry(row.table).or_insert_with(|| TableRows {
                 plan: plan.clone(),
                 records: Vec::new(),

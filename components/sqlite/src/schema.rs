@@ -22,21 +22,14 @@ impl Plan {
         }
         let mut query = connection.prepare("SELECT name FROM pragma_table_info(?)")?;
         let found: Vec<String> = query.query_map([name], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        let binding = table.bind(|wanted| found.iter().find(|name| name.eq_ignore_ascii_case(wanted)));
-        let binding =
-            binding.map_err(|missing| Error::Unusable(format!("cannot write to {name}: {missing}")))?;
-        if !binding.absent.is_empty() {
-            tracing::warn!(
-                "{name} has no column for {}, which will not be stored",
-                binding.absent.join(", ")
-            );
-        }
+        let bound = table.bind(name, |wanted| found.iter().find(|name| name.eq_ignore_ascii_case(wanted)));
+        let bound = bound.map_err(|why| Error::Unusable(format!("cannot write to {name}: {why}")))?;
         // Each name equals a standard one but for case, so none holds a quote.
-        let names: Vec<_> = binding.columns.iter().map(|(_, name)| format!("\"{name}\"")).collect();
+        let names: Vec<_> = bound.iter().map(|(_, name)| format!("\"{name}\"")).collect();
         let (names, places) = (names.join(", "), vec!["?"; names.len()].join(", "));
         Ok(Self {
             was_empty: !connection.prepare(&format!("SELECT 1 FROM {name}"))?.exists([])?,
-            columns: binding.columns.iter().map(|(column, _)| *column).collect(),
+            columns: bound.iter().map(|(column, _)| *column).collect(),
             // Overrides a table's own conflict clause, which could drop rows without a word.
             insert_statement: format!("INSERT OR ABORT INTO {name} ({names}) VALUES ({places})"),
         })

@@ -91,14 +91,10 @@ fn cell(value: Value<'_>) -> Result<Cell, String> {
         Value::Time(time) => Cell::Time(time.timestamp().as_nanosecond()),
         Value::TraceId(bytes) => id(&bytes),
         Value::SpanId(bytes) => id(&bytes),
-        Value::List(items) => {
-            Cell::List(items.iter().map(|item| cell(Value::of(Some(item)))).collect::<Result<_, _>>()?)
-        }
-        Value::Map(entries) => {
-            let entries =
-                entries.iter().map(|entry| Ok((entry.key.clone(), cell(Value::of(entry.value.as_ref()))?)));
-            Cell::Map(entries.collect::<Result<_, String>>()?)
-        }
+        Value::List(items) => Cell::List(items.iter().map(|item| cell_of(Some(item))).collect()),
+        Value::Map(entries) => Cell::Map(
+            entries.iter().map(|entry| (entry.key.clone(), cell_of(entry.value.as_ref()))).collect(),
+        ),
         _ => {
             return Err("a list of events, links, exemplars, quantiles or points cannot be stored".to_owned());
         }

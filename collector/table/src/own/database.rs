@@ -24,9 +24,6 @@ pub trait Database: Send + Sync + 'static {
     /// How long a schema is trusted. Zero, unless the server refuses an insert that was encoded for an older one.
     const SCHEMA_LIFETIME: Duration = Duration::from_secs(30);
 
-    /// Whether a row has a cell for each of its schema's types. If not, [`Self::fit`] says which value goes where.
-    const CELL_FOR_EACH_TYPE: bool = true;
-
     /// Reads the table's schema from the server.
     async fn describe(&self, shape: &Shape) -> Result<Schema<Self::Plan>, Refusal>;
 
@@ -56,7 +53,7 @@ pub trait Database: Send + Sync + 'static {
 #[derive(Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Schema<P> {
-    /// The type of each of the shape's columns, in the shape's order.
+    /// The type of each of the shape's columns, in the shape's order, unless [`Database::fit`] places the values.
     pub types: Vec<ColumnType>,
     /// The zone of the server, for date text in columns that have none.
     pub server_zone: TimeZone,
@@ -67,7 +64,7 @@ pub struct Schema<P> {
 }
 
 impl<P> Schema<P> {
-    /// See the fields.
+    /// Everything that [`Database::describe`] has found out.
     pub fn new(types: Vec<ColumnType>, server_zone: TimeZone, identity: String, plan: P) -> Self {
         Self { types, server_zone, identity, plan }
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use freshet_model::{Cell, Origin, join_names};
+use freshet_model::{Cell, Origin, Signal, join_names};
 use freshet_runtime::{ExportError, Progress, Rejection, Report, Request};
 
 use super::mapping::{Group, Tabulated};
@@ -26,7 +26,7 @@ pub(super) struct Inserts<D: Database> {
     /// Tables that could not take their rows, and the first one's reason. The others are written first.
     blocked: VecDeque<Table<D>>,
     failure: Option<String>,
-    /// Those rows are rejected instead, for a source that keeps them itself.
+    /// Those rows are rejected instead, for live rows, whose receiver answers their senders and logs them.
     rejects_blocked: bool,
 }
 
@@ -60,9 +60,15 @@ struct Encoded<D: Database> {
 }
 
 impl<D: Database> Inserts<D> {
-    pub fn new(schemas: Arc<Schemas<D>>, tabulated: Tabulated, origin: &Origin, replayed: bool) -> Self {
+    pub fn new(
+        schemas: Arc<Schemas<D>>,
+        tabulated: Tabulated,
+        signal: Signal,
+        origin: Option<&Origin>,
+    ) -> Self {
+        let (replayed, origin) = (origin.is_some(), origin.cloned().unwrap_or_else(Origin::live));
         let groups = tabulated.groups.into_iter().filter(|group| !group.rows.is_empty());
-        let queue = groups.map(|group| Table::new(group, &schemas, origin)).collect();
+        let queue = groups.map(|group| Table::new(group, &schemas, &origin)).collect();
         let mut report = Report::default();
         report.rejected = tabulated.rejected;
         let mut inserts = Self {
@@ -72,15 +78,10 @@ impl<D: Database> Inserts<D> {
             report,
             blocked: VecDeque::new(),
             failure: None,
-            rejects_blocked: false,
+            rejects_blocked: !replayed && signal == Signal::Rows,
         };
         inserts.compute();
         inserts
-    }
-
-    /// For live rows, whose receiver answers their senders and logs them.
-    pub fn rejecting_blocked(self, rejects_blocked: bool) -> Self {
-        Self { rejects_blocked, ..self }
     }
 
     async fn step(&mut self) -> Result<(), ExportError> {

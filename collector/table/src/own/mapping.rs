@@ -88,10 +88,10 @@ pub(super) struct Mapping {
 }
 
 impl Mapping {
-    /// An error comes with the key that it is about.
-    pub fn new(table: &str, columns: BTreeMap<String, String>) -> Result<Self, (&'static str, String)> {
-        let (marked, attributes) = mark_attributes(table).map_err(|why| ("table", why))?;
-        let parsed = marked.parse::<TableName>().map_err(|why| ("table", why.to_string()))?;
+    /// An error is about `table`. Those in `columns` are left for [`Self::check`].
+    pub fn new(table: &str, columns: BTreeMap<String, String>) -> Result<Self, String> {
+        let (marked, attributes) = mark_attributes(table)?;
+        let parsed = marked.parse::<TableName>().map_err(|why| why.to_string())?;
         let next = &mut 0;
         let database = parsed.database.as_ref().map(|database| Template::new(database, next));
         Ok(Self {

@@ -11,13 +11,14 @@ mod template;
 
 use std::sync::{Arc, OnceLock};
 
-use freshet_model::{Data, JobId, Origin, Shape, Signal, Token};
+use freshet_model::{Data, Origin, Shape, Signal};
 use freshet_runtime::{ExportError, Request, Usage};
 
 pub use self::columns::{Columns, cell_of};
 pub use self::database::{Attempt, Database, Refusal, Schema, Stored};
 pub use self::fitter::Fitter;
 use self::inserts::Inserts;
+use self::mapping::Mapping;
 pub use self::mapping::Tabulated;
 use self::schemas::Schemas;
 pub use self::settings::OwnTableSettings;
@@ -25,7 +26,7 @@ pub use self::template::NamePattern;
 
 /// The part of an exporter that writes to its users' own tables.
 pub struct OwnTables<D: Database> {
-    settings: OwnTableSettings,
+    mapping: Option<Mapping>,
     schemas: Arc<Schemas<D>>,
     /// Of the one table that `table` names, if it names but one.
     identity: OnceLock<String>,
@@ -34,15 +35,27 @@ pub struct OwnTables<D: Database> {
 impl<D: Database> OwnTables<D> {
     /// Writes to `database`.
     pub fn new(database: Arc<D>, settings: OwnTableSettings) -> Self {
-        let schemas = Schemas::new(database, settings.max_open_tables, settings.timezone.clone());
-        Self { settings, schemas: Arc::new(schemas), identity: OnceLock::new() }
+        let schemas = Schemas::new(database, settings.max_open_tables, settings.timezone);
+        Self { mapping: settings.mapping, schemas: Arc::new(schemas), identity: OnceLock::new() }
+    }
+
+    /// Whether `signal` goes to the user's own tables, and not to the standard ones.
+    pub fn handles(&self, signal: Signal) -> bool {
+        signal == Signal::Rows || self.mapping.is_some()
+    }
+
+    /// Whether `columns` can be worked out for the records of `signal`.
+    pub fn check(&self, signal: Signal) -> Result<(), String> {
+        match &self.mapping {
+            Some(mapping) if signal != Signal::Rows => mapping.check(signal),
+            _ => Ok(()),
+        }
     }
 
     /// Checks the table that `table` names, unless its name depends on the data.
     pub async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
         let mapped = usage.signals.iter().any(|signal| *signal != Signal::Rows);
-        let shape =
-            self.settings.mapping.as_ref().filter(|_| mapped).and_then(|mapping| mapping.fixed_shape());
+        let shape = self.mapping.as_ref().filter(|_| mapped).and_then(Mapping::fixed_shape);
         match shape {
             Some(shape) => self.prepare_table(shape).await,
             None => Ok(()),
@@ -56,9 +69,9 @@ impl<D: Database> OwnTables<D> {
         Ok(())
     }
 
-    /// As [`Exporter::encode`](freshet_runtime::Exporter::encode), for a signal that the settings handle.
+    /// As [`Exporter::encode`](freshet_runtime::Exporter::encode), for a signal that it [handles](Self::handles).
     pub fn encode(&self, data: &Data, origin: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
-        let tabulated = match (data, &self.settings.mapping) {
+        let tabulated = match (data, &self.mapping) {
             (Data::Rows(groups), _) => mapping::by_shape(groups),
             (_, Some(mapping)) => mapping.tabulate(data).map_err(ExportError::Fatal)?,
             (_, None) => return Err(ExportError::Fatal(format!("no table is set for {}", data.signal()))),
@@ -68,17 +81,13 @@ impl<D: Database> OwnTables<D> {
 
     /// The request that stores these rows, which were made from data of `signal`.
     pub fn request(&self, tabulated: Tabulated, signal: Signal, origin: Option<&Origin>) -> Box<dyn Request> {
-        let live = || Origin::new(JobId::nil(), 0, Token::default()).through(Token::fresh().as_bytes());
-        let replayed = origin.is_some();
-        let inserts =
-            Inserts::new(self.schemas.clone(), tabulated, &origin.cloned().unwrap_or_else(live), replayed);
-        Box::new(inserts.rejecting_blocked(!replayed && signal == Signal::Rows))
+        Box::new(Inserts::new(self.schemas.clone(), tabulated, signal, origin))
     }
 
     /// As [`Exporter::destination`](freshet_runtime::Exporter::destination). An exporter adds what names its server.
-    pub fn destination(&self, _signal: Signal) -> Option<String> {
-        let mapping = self.settings.mapping.as_ref().map(|mapping| mapping.label()).unwrap_or_default();
-        Some(format!("{mapping} {}", self.identity.get().map_or("", String::as_str)))
+    pub fn destination(&self) -> String {
+        let mapping = self.mapping.as_ref().map_or("", Mapping::label);
+        format!("{mapping} {}", self.identity.get().map_or("", String::as_str))
     }
 }
 

@@ -37,9 +37,6 @@ impl<D: Database> Schemas<D> {
     /// Asks the server, and remembers its answer.
     pub async fn read(&self, shape: &Arc<Shape>) -> Result<Shared<D>, Refusal> {
         let schema = Arc::new(self.database.describe(shape).await?);
-        if D::CELL_FOR_EACH_TYPE && schema.types.len() != shape.columns.len() {
-            return Err(Refusal::Table(format!("{} was described with other columns", shape.table)));
-        }
         let mut open = self.open();
         if open.schemas.insert(shape.clone(), schema.clone()).is_none() {
             open.opened.push_back((Instant::now(), shape.clone()));

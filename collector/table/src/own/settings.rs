@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use freshet_config::{ConfigError, Settings};
-use freshet_model::Signal;
 use jiff::tz::TimeZone;
 
 use super::mapping::Mapping;
@@ -11,9 +10,8 @@ use super::mapping::Mapping;
 const DEFAULT_OPEN_TABLES: usize = 10_000;
 
 /// `table`, `columns`, `timezone` and `max_open_tables`.
-#[derive(Clone)]
 pub struct OwnTableSettings {
-    pub(super) mapping: Option<std::sync::Arc<Mapping>>,
+    pub(super) mapping: Option<Mapping>,
     pub(super) timezone: Option<TimeZone>,
     pub(super) max_open_tables: usize,
 }
@@ -33,7 +31,7 @@ impl OwnTableSettings {
                 return Err(settings.error("columns", why));
             }
             (Some(table), false) => {
-                Some(Mapping::new(&table, columns).map_err(|(key, why)| settings.error(key, why))?.into())
+                Some(Mapping::new(&table, columns).map_err(|why| settings.error("table", why))?)
             }
         };
         Ok(Self { mapping, ..Self::take_unmapped(settings)? })
@@ -49,19 +47,6 @@ impl OwnTableSettings {
         match settings.take("max_open_tables")?.unwrap_or(DEFAULT_OPEN_TABLES) {
             0 => Err(settings.error("max_open_tables", "must be above 0")),
             max_open_tables => Ok(Self { mapping: None, timezone, max_open_tables }),
-        }
-    }
-
-    /// Whether `signal` goes to the user's own tables, and not to the standard ones.
-    pub fn handles(&self, signal: Signal) -> bool {
-        signal == Signal::Rows || self.mapping.is_some()
-    }
-
-    /// Whether `columns` can be worked out for the records of `signal`.
-    pub fn check(&self, signal: Signal) -> Result<(), String> {
-        match &self.mapping {
-            Some(mapping) if signal != Signal::Rows => mapping.check(signal),
-            _ => Ok(()),
         }
     }
 }

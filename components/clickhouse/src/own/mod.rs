@@ -21,7 +21,7 @@ use crate::config::{Config, OnExpired};
 use crate::encode::{BEYOND_HORIZON, MAX_ROWS};
 use crate::failure::Failure;
 use crate::server::Server;
-use crate::sql::identifier;
+use crate::sql::{identifier, qualified};
 use crate::statement::Statement;
 
 pub(crate) struct UserTables {
@@ -115,7 +115,7 @@ impl Database for UserTables {
         let server = &self.prepared()?.server;
         let (database, table) =
             (shape.table.database.as_ref().unwrap_or(&self.config.database), &shape.table.name);
-        let name = format!("{}.{}", identifier(database), identifier(table));
+        let name = qualified(database, table);
         let refusal = |failure: Failure| match failure.refusal(&format!("read the schema of {name}")) {
             Refusal::Unclear(why) => Refusal::Unavailable(why),
             Refusal::Rows(why) => Refusal::Table(why),

@@ -43,6 +43,7 @@ fn mistakes_are_explained() {
         ("database: ..", "only dots"),
         ("url: 'http://localhost'", "remove those keys"),
         ("tls: {ca_file: ca.pem}", "https://"),
+        ("tls: {cipher_suites: [x]}", "not supported"),
         ("buffer: {flush_interval: 0}", "above 0"),
         ("columns: {a: log.body}, create_container: true", "schema"),
         ("schema: {columns: [{name: a, type: TEXT}]}", "unknown type TEXT"),

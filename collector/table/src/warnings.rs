@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use freshet_runtime::Replay;
+
 /// Gathers the tables under each kind of warning, so that a kind takes one line.
 #[derive(Default)]
-pub(crate) struct Warnings(BTreeMap<String, BTreeMap<String, BTreeSet<String>>>);
+pub struct Warnings(BTreeMap<String, BTreeMap<String, BTreeSet<String>>>);
 
 impl Warnings {
     /// The line reads `KIND DETAIL TABLE, TABLE; DETAIL TABLE`.
@@ -13,6 +15,17 @@ impl Warnings {
         details.entry(detail.to_owned()).or_default().insert(table.to_owned());
     }
 
+    /// Notes that `table` has rows from the times that a new replay covers.
+    pub fn add_rows_in_range(&mut self, replay: &Replay, table: &str) {
+        let kind = format!(
+            "the database already holds rows in the range that {} replays, and those that are also in the archive \
+             will be stored twice:",
+            replay.receiver
+        );
+        self.add(&kind, "see", table);
+    }
+
+    /// Writes the lines to the log.
     pub fn log(self) {
         for (kind, details) in self.0 {
             let clause =

@@ -1,0 +1,89 @@
+//! The standard telemetry tables in MySQL.
+
+mod ddl;
+mod request;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freshet_model::Signal;
+use freshet_runtime::{Replay, Usage};
+use freshet_table::{Column, Refusal, Table, Warnings};
+
+use self::ddl::create_statement;
+pub(crate) use self::request::Inserts;
+use crate::config::OnDuplicate;
+use crate::connection::Connection;
+use crate::insert::Target;
+use crate::schema::{self, Place};
+use crate::server::Server;
+use crate::sql;
+
+pub(crate) const NO_DATABASE: &str = "the standard tables need a database; set database";
+
+pub(crate) type Plans = BTreeMap<Table, Arc<Plan>>;
+
+/// How rows are written to one existing table.
+pub(crate) struct Plan {
+    pub target: Target,
+    pub was_empty: bool,
+    columns: Vec<&'static Column>,
+}
+
+/// Creates the tables of `signals` unless they exist, and reads their columns.
+pub(crate) async fn prepare(
+    server: &Server,
+    connection: &mut Connection,
+    signals: &[Signal],
+    usage: &Usage,
+) -> Result<Plans, Refusal> {
+    let (mut plans, mut warnings) = (Plans::new(), Warnings::default());
+    for table in Table::of(signals) {
+        let unplaced = || Refusal::Fatal(NO_DATABASE.to_owned());
+        let (database, name) =
+            (server.own_database().ok_or_else(unplaced)?, &server.config.table_names[&table]);
+        if server.config.create_schema && Place::find(connection, database, name).await?.is_none() {
+            connection.run(&format!("CREATE DATABASE IF NOT EXISTS {}", sql::identifier(database))).await?;
+            connection.run(&create_statement(table, &sql::qualified(database, name))).await?;
+        }
+        let place = server.existing(connection, database, name).await?;
+        let found = schema::columns(connection, database, name).await?;
+        let bound = table.bind(name, |wanted| schema::find_column(&found, wanted));
+        let bound = bound.map_err(|why| Refusal::Table(format!("cannot write to {name}: {why}")))?;
+        server.ledger(connection, &place).await?;
+        let was_empty = holds_rows(connection, &place, "TRUE").await? == Some(false);
+        for replay in
+            usage.replays.iter().filter(|replay| !replay.resuming && replay.signals.contains(&table.signal()))
+        {
+            if holds_rows(connection, &place, &in_range(table, replay)).await? == Some(true) {
+                warnings.add_rows_in_range(replay, &place.name);
+            }
+        }
+        let names = bound.iter().map(|(_, found)| found.name.as_str());
+        let target = Target::new(place, names, server.config.on_duplicate.unwrap_or(OnDuplicate::Error));
+        let columns = bound.iter().map(|(column, _)| *column).collect();
+        plans.insert(table, Arc::new(Plan { target, was_empty, columns }));
+    }
+    warnings.log();
+    Ok(plans)
+}
+
+/// `None` if the user may not read the table.
+async fn holds_rows(
+    connection: &mut Connection,
+    place: &Place,
+    condition: &str,
+) -> Result<Option<bool>, Refusal> {
+    match connection.rows::<0>(&format!("SELECT 1 FROM {} WHERE {condition} LIMIT 1", place.name)).await {
+        Ok(rows) => Ok(Some(!rows.is_empty())),
+        Err(Refusal::Table(_)) => Ok(None),
+        Err(other) => Err(other),
+    }
+}
+
+fn in_range(table: Table, replay: &Replay) -> String {
+    let [start, end] =
+        [replay.range.start, replay.range.end].map(|instant| instant.strftime("'%F %T'").to_string());
+    let time = sql::identifier(table.time_column());
+    format!("{time} >= {start} AND {time} < {end}")
+}
