@@ -31,11 +31,18 @@ const LIVE_START_PATIENCE: Duration = Duration::from_secs(3);
 /// A collector that is built and checked, and has touched nothing yet.
 pub struct Collector {
     graph: Graph,
-    restart: bool,
+    wishes: Wishes,
     drain_timeout: Duration,
     exports: BTreeSet<(ComponentId, Signal)>,
     succession: Succession,
     inheritance: Option<Succession>,
+}
+
+/// What the user asks of receivers, beside their settings.
+#[derive(Clone, Copy, Default)]
+struct Wishes {
+    restart: bool,
+    measure_replays: bool,
 }
 
 /// A component could not start. No data has been read.
@@ -68,7 +75,7 @@ impl Collector {
                 .flat_map(|wiring| wiring.exporters.iter().map(|id| (id.clone(), wiring.signal)))
                 .collect(),
             graph,
-            restart: false,
+            wishes: Wishes::default(),
             drain_timeout: config.service.drain_timeout,
             inheritance: None,
         })
@@ -109,8 +116,16 @@ impl Collector {
 
     /// Whether replays forget their progress, and store everything again.
     #[must_use]
-    pub fn restart(self, restart: bool) -> Self {
-        Self { restart, ..self }
+    pub fn restart(mut self, restart: bool) -> Self {
+        self.wishes.restart = restart;
+        self
+    }
+
+    /// Whether replays list their range a second time, to show how much there is to do.
+    #[must_use]
+    pub fn measure_replays(mut self, measure: bool) -> Self {
+        self.wishes.measure_replays = measure;
+        self
     }
 
     /// Runs until every receiver has finished or `stop` is cancelled, then drains.
@@ -137,7 +152,7 @@ impl Collector {
         };
 
         let starting =
-            start(&extensions, receivers, &exporters, &shared, self.restart, self.inheritance.is_some());
+            start(&extensions, receivers, &exporters, &shared, self.wishes, self.inheritance.is_some());
         let ending = match stop.run_until_cancelled(starting).await {
             Some(Ok(receivers)) => {
                 take_over(&self.inheritance.unwrap_or_default(), queues, &shared.budget);
@@ -165,7 +180,7 @@ async fn start(
     receivers: Vec<(ComponentId, Box<dyn Receiver>, Outlet)>,
     exporters: &[Senders],
     shared: &Shared,
-    restart: bool,
+    Wishes { restart, measure_replays }: Wishes,
     reloaded: bool,
 ) -> Result<Started, StartError> {
     for (id, extension) in extensions {
@@ -192,6 +207,7 @@ async fn start(
             cpu,
             storage,
             restart,
+            measure_replays,
             stop,
             status,
             authenticators: authenticators.clone(),

@@ -86,6 +86,8 @@ pub struct Replay {
     pub resumable: bool,
     /// An earlier run of the same job has already sent data.
     pub resuming: bool,
+    /// Other collectors replay the rest of the range, so their rows are to be expected.
+    pub sharded: bool,
     /// What it reads: the real path of a local folder, or `s3://bucket/prefix`.
     pub source: Option<std::path::PathBuf>,
 }
@@ -101,6 +103,7 @@ impl Replay {
             deletes_source: false,
             resumable: false,
             resuming: false,
+            sharded: false,
             source: None,
         }
     }

@@ -51,6 +51,8 @@ pub struct Context {
     pub storage: Option<Arc<dyn Storage>>,
     /// The user wants stored progress forgotten, and everything read again.
     pub restart: bool,
+    /// Someone follows the progress, so a replay should find out how much there is to do.
+    pub measure_replays: bool,
     /// Cancelled when the collector is asked to stop. Receipts still settle after that.
     pub stop: CancellationToken,
     /// What passes from this collector to the next at a reload.

@@ -30,12 +30,19 @@ pub struct Section {
     pub details: Vec<String>,
     /// It knows of nothing that was not delivered.
     pub complete: bool,
+    /// The numbers in those lines, by name, for programs.
+    pub figures: BTreeMap<&'static str, u64>,
 }
 
 impl Section {
     /// A section that is complete and has no details yet.
     pub fn new(id: impl fmt::Display, headline: impl fmt::Display) -> Self {
-        Self { headline: format!("{id}: {headline}"), details: Vec::new(), complete: true }
+        Self {
+            headline: format!("{id}: {headline}"),
+            details: Vec::new(),
+            complete: true,
+            figures: BTreeMap::new(),
+        }
     }
 
     /// Adds a line about something that was not delivered.

@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use freshet_codec::Limits;
 use freshet_config::{ComponentId, ConfigError, GoDuration, Settings};
-use jiff::civil::date;
-use jiff::fmt::temporal::Pieces;
-use jiff::tz::{Offset, TimeZone};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use crate::layout::{DEFAULT_FORMAT, Layout};
+use crate::progress::Times;
+use crate::shard::Shard;
+use crate::sieve::{RecordRange, Where};
+use crate::time::{describe_range, parse_time, parse_zone};
 
 /// Where a receiver's configuration says what to read, and what it means by that.
 pub(crate) struct Dialect {
@@ -52,6 +54,14 @@ struct Written {
     concurrency: Option<usize>,
     unit_records: Option<usize>,
     max_expanded_mib: Option<usize>,
+    #[serde(default)]
+    by_record_time: bool,
+    upload_allowance: Option<GoDuration>,
+    #[serde(rename = "where")]
+    condition: Option<String>,
+    limit: Option<usize>,
+    rate: Option<usize>,
+    shard: Option<String>,
 }
 
 pub(crate) struct Selection {
@@ -61,6 +71,15 @@ pub(crate) struct Selection {
     pub only: Option<Only>,
     /// The end is excluded.
     pub range: Range<Timestamp>,
+    /// The partitions to read: those of the range, and of any allowance for late uploads.
+    pub partitions: Range<Timestamp>,
+    pub by_record_time: Option<RecordRange>,
+    pub condition: Option<Where>,
+    pub shard: Shard,
+    /// The most records to send.
+    pub limit: Option<usize>,
+    /// The most records to send in a second.
+    pub rate: Option<usize>,
     pub delete_on_read: bool,
     pub delete_filtered: bool,
     pub storage: Option<ComponentId>,
@@ -76,6 +95,8 @@ pub(crate) struct Selection {
 /// S3 lists no more keys in one answer.
 const LARGEST_PAGE: usize = 1000;
 const MOST_DOWNLOADS: usize = 1024;
+const DEFAULT_ALLOWANCE: Duration = Duration::from_hours(1);
+const LONGEST_ALLOWANCE: Duration = Duration::from_hours(366 * 24);
 
 impl Selection {
     pub fn parse(settings: Settings) -> Result<Self, ConfigError> {
@@ -129,11 +150,29 @@ impl Selection {
         let positive = 1..=u32::MAX as usize;
         let batch_size =
             count("batch_size", written.batch_size, positive.clone())?.map(|size| size.min(MOST_DOWNLOADS));
-        Ok(Self {
+        let allowance = match (written.by_record_time, written.upload_allowance) {
+            (true, allowance) => allowance.map_or(DEFAULT_ALLOWANCE, |allowance| allowance.0),
+            (false, None) => Duration::ZERO,
+            (false, Some(_)) => return Err(settings.error("upload_allowance", "needs by_record_time")),
+        };
+        if allowance > LONGEST_ALLOWANCE {
+            return Err(settings.error("upload_allowance", "must be at most 8784h, a year"));
+        }
+        let condition = written.condition.as_deref().map(Where::compile).transpose();
+        let shard = written.shard.map_or(Ok(Shard::WHOLE), |shard| shard.parse());
+        let rate = count("rate", written.rate, positive.clone())?;
+        let unit_records = count("unit_records", written.unit_records, 1..=65_000)?.unwrap_or(50_000);
+        let selection = Self {
             prefix: prefix.unwrap_or_default(),
             layout: layout.map_err(|cause| settings.error(&format_key, cause))?,
             only: None,
             range: start..end,
+            partitions: start..end + allowance,
+            by_record_time: written.by_record_time.then(|| RecordRange::new(&(start..end))),
+            condition: condition.map_err(|cause| settings.error("where", cause))?,
+            shard: shard.map_err(|cause| settings.error("shard", cause))?,
+            limit: count("limit", written.limit, positive.clone())?,
+            rate,
             delete_on_read: written.delete_on_read,
             delete_filtered: written.delete_filtered,
             storage: storage.transpose().map_err(|cause| settings.error("storage", cause.to_string()))?,
@@ -145,9 +184,40 @@ impl Selection {
             concurrency: count("concurrency", written.concurrency, 1..=MOST_DOWNLOADS)?
                 .or(batch_size)
                 .unwrap_or(128),
-            unit_records: count("unit_records", written.unit_records, 1..=65_000)?.unwrap_or(50_000),
+            // A unit goes out at once, so it holds no more than a second's records.
+            unit_records: unit_records.min(rate.unwrap_or(usize::MAX)),
             limits,
-        })
+        };
+        selection.conflict().map_or(Ok(selection), |(key, why)| Err(settings.error(key, why)))
+    }
+
+    /// A key that cannot be used with another, and why.
+    fn conflict(&self) -> Option<(&'static str, &'static str)> {
+        const ONLY_COPY: &str = "cannot be used with delete_on_read: the archive holds the only copy of the records that it leaves out";
+        let conflicts = [
+            (self.delete_on_read && self.by_record_time.is_some(), "by_record_time", ONLY_COPY),
+            (self.delete_on_read && self.condition.is_some(), "where", ONLY_COPY),
+            (self.delete_on_read && self.limit.is_some(), "limit", ONLY_COPY),
+            (
+                self.storage.is_some() && self.limit.is_some(),
+                "limit",
+                "is for previews, which keep no progress; remove storage",
+            ),
+        ];
+        conflicts.into_iter().find_map(|(applies, key, why)| applies.then_some((key, why)))
+    }
+
+    /// The times of the records to send.
+    pub fn times(&self) -> Times {
+        self.by_record_time.as_ref().map_or(Times::ALL, RecordRange::times)
+    }
+
+    /// What progress through `source` belongs to. A condition leaves records out, so each has progress of its own.
+    pub fn scope(&self, source: &str) -> String {
+        match &self.condition {
+            Some(condition) => format!("{source}\0{}", condition.text()),
+            None => source.to_owned(),
+        }
     }
 
     /// Whether to read a file whose key goes on with `name` after its partition.
@@ -157,38 +227,8 @@ impl Selection {
 
     /// The range with both ends included, as it is written.
     pub fn describe_range(&self) -> String {
-        format!("{} to {}", self.range.start, self.range.end - SignedDuration::from_secs(1))
+        describe_range(&self.range)
     }
-}
-
-/// The zone that `name` gives, unless it is absent or empty.
-pub(crate) fn parse_zone(name: Option<&str>) -> Result<Option<TimeZone>, String> {
-    match name {
-        None | Some("") => Ok(None),
-        Some("UTC") => Ok(Some(TimeZone::UTC)),
-        Some("Local") => Ok(Some(TimeZone::system())),
-        Some(name) => TimeZone::get(name)
-            .map(Some)
-            .map_err(|_| format!("{name:?} is not an IANA zone, such as Europe/Berlin")),
-    }
-}
-
-/// The day, minute or second that `text` names. Without an offset it is UTC.
-fn parse_time(text: &str) -> Result<Range<Timestamp>, String> {
-    let invalid =
-        || format!("{text:?} is not a time; write YYYY-MM-DDTHH:MM in UTC, or add an offset such as +02:00");
-    let pieces = Pieces::parse(text.trim()).map_err(|_| invalid())?;
-    let offset = pieces.to_numeric_offset();
-    if offset.is_none() && pieces.time_zone_annotation().is_some() {
-        return Err(invalid());
-    }
-    let time = pieces.time();
-    let seconds = time.map_or(86_400, |time| if time.second() == 0 { 60 } else { 1 });
-    // The end of the year 9999, which people write for "no end", leaves no room for a zone's offset.
-    let date = pieces.date().clamp(date(1970, 1, 1), date(9990, 1, 1));
-    let civil = date.to_datetime(time.unwrap_or_default());
-    let start = offset.unwrap_or(Offset::UTC).to_timestamp(civil).map_err(|_| invalid())?;
-    Ok(start..start + SignedDuration::from_secs(seconds))
 }
 
 #[cfg(test)]

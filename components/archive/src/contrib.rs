@@ -2,7 +2,6 @@
 
 use freshet_config::{ConfigError, Settings};
 use freshet_model::Signal;
-use freshet_runtime::Receiver;
 use jiff::tz::TimeZone;
 
 use crate::config::{Dialect, Only, Selection};
@@ -30,7 +29,7 @@ const REFUSED: [(&str, &str); 6] = [
     ("s3downloader.s3_partition", "s3_partition_format has replaced it, and its default also reads hours"),
 ];
 
-pub(crate) fn build(mut settings: Settings) -> Result<Box<dyn Receiver>, ConfigError> {
+pub(crate) fn build(mut settings: Settings) -> Result<ArchiveReceiver, ConfigError> {
     REFUSED.into_iter().try_for_each(|(key, why)| settings.refuse(key, why))?;
     settings.ignore_go_only(&["s3downloader.endpoint_partition_id"]);
     let bucket = Bucket::take(&mut settings, CONTRIB.section, Some(DEFAULT_REGION))?;
@@ -40,5 +39,5 @@ pub(crate) fn build(mut settings: Settings) -> Result<Box<dyn Receiver>, ConfigE
         Some(true) | None => Signal::OTLP.map(|signal| format!("{file_prefix}{signal}_")).into(),
     };
     let selection = Selection { only: Some(Only(names)), ..Selection::parse_as(settings, &CONTRIB)? };
-    Ok(Box::new(ArchiveReceiver::new(Box::new(bucket), selection)))
+    Ok(ArchiveReceiver::new(Box::new(bucket), selection))
 }

@@ -8,12 +8,20 @@ mod contrib;
 mod exporter;
 mod layout;
 mod listing;
+mod opened;
 mod period;
+mod pieces;
+pub mod plan;
 mod progress;
 mod receiver;
 mod replay;
+mod shard;
+mod sieve;
 mod store;
+pub mod time;
+pub mod words;
 
+use freshet_config::{ConfigError, Settings};
 use freshet_model::Signal;
 #[cfg(feature = "s3")]
 use freshet_runtime::ExporterFactory;
@@ -21,22 +29,26 @@ use freshet_runtime::ReceiverFactory;
 
 use crate::config::Selection;
 use crate::receiver::ArchiveReceiver;
+pub use crate::shard::Shard;
+pub use crate::sieve::Where;
+#[cfg(feature = "s3")]
+pub use crate::store::s3::AwsEnvironment;
 
 /// The `awss3rehydration` receiver.
 #[cfg(feature = "s3")]
 pub const S3_REHYDRATION: ReceiverFactory = ReceiverFactory {
     name: "awss3rehydration",
     signals: &Signal::OTLP,
-    build: |mut settings| {
-        let bucket = store::s3::Bucket::take(&mut settings, "", None)?;
-        Ok(Box::new(ArchiveReceiver::new(Box::new(bucket), Selection::parse(settings)?)))
-    },
+    build: |settings| Ok(Box::new(in_bucket(settings)?)),
 };
 
 /// The `awss3` receiver.
 #[cfg(feature = "s3")]
-pub const AWSS3_RECEIVER: ReceiverFactory =
-    ReceiverFactory { name: "awss3", signals: &Signal::OTLP, build: contrib::build };
+pub const AWSS3_RECEIVER: ReceiverFactory = ReceiverFactory {
+    name: "awss3",
+    signals: &Signal::OTLP,
+    build: |settings| Ok(Box::new(contrib::build(settings)?)),
+};
 
 /// The `awss3` receiver under its newer name.
 #[cfg(feature = "s3")]
@@ -55,8 +67,30 @@ pub const AWS_S3_EXPORTER: ExporterFactory = ExporterFactory { name: "aws_s3", .
 pub const FILE_REHYDRATION: ReceiverFactory = ReceiverFactory {
     name: "filerehydration",
     signals: &Signal::OTLP,
-    build: |mut settings| {
-        let directory = store::directory::Directory::take(&mut settings)?;
-        Ok(Box::new(ArchiveReceiver::new(Box::new(directory), Selection::parse(settings)?)))
-    },
+    build: |settings| Ok(Box::new(in_directory(settings)?)),
 };
+
+#[cfg(feature = "s3")]
+fn in_bucket(mut settings: Settings) -> Result<ArchiveReceiver, ConfigError> {
+    let bucket = store::s3::Bucket::take(&mut settings, "", None)?;
+    Ok(ArchiveReceiver::new(Box::new(bucket), Selection::parse(settings)?))
+}
+
+fn in_directory(mut settings: Settings) -> Result<ArchiveReceiver, ConfigError> {
+    let directory = store::directory::Directory::take(&mut settings)?;
+    Ok(ArchiveReceiver::new(Box::new(directory), Selection::parse(settings)?))
+}
+
+/// The receiver of that type, if it reads an archive.
+fn receiver(kind: &str, settings: Settings) -> Result<Option<ArchiveReceiver>, ConfigError> {
+    match kind {
+        _ if kind == FILE_REHYDRATION.name => in_directory(settings).map(Some),
+        #[cfg(feature = "s3")]
+        _ if kind == S3_REHYDRATION.name => in_bucket(settings).map(Some),
+        #[cfg(feature = "s3")]
+        _ if [AWSS3_RECEIVER.name, AWS_S3_RECEIVER.name].contains(&kind) => {
+            contrib::build(settings).map(Some)
+        }
+        _ => Ok(None),
+    }
+}

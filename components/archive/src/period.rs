@@ -13,7 +13,7 @@ pub(crate) const PLAUSIBLE_YEARS: Range<i16> = 1970..2200;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Period {
     pub start: Timestamp,
-    end: Timestamp,
+    pub end: Timestamp,
     /// When clocks go back the same folder is written again, this much later.
     repeat: SignedDuration,
 }

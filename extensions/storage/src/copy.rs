@@ -51,7 +51,11 @@ fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
     for entry in fs::read_dir(from)? {
         let entry = entry?;
         let (from, to) = (entry.path(), to.join(entry.file_name()));
-        match if entry.file_type()?.is_dir() { copy_folder(&from, &to) } else { fs::copy(&from, &to).map(drop) } {
+        match if entry.file_type()?.is_dir() {
+            copy_folder(&from, &to)
+        } else {
+            fs::copy(&from, &to).map(drop)
+        } {
             // A running collector replaces the seal's draft and old blobs. If one was needed, opening says so.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             outcome => outcome?,

@@ -11,10 +11,10 @@ use serde::Deserialize;
 use super::format::{Compression, Format, Marshaler};
 use super::keys::{IdKind, Keys};
 use super::routes::{Attributes, PartitionBy};
-use crate::config::parse_zone;
 use crate::contrib::DEFAULT_REGION;
 use crate::layout::DEFAULT_FORMAT;
 use crate::store::s3::Bucket;
+use crate::time::parse_zone;
 
 /// Leaves room within S3's 1,024 bytes for a folder from an attribute and for the rest of the name.
 const LONGEST_FIXED_PART: usize = 700;

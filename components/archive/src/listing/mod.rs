@@ -39,18 +39,18 @@ struct Request {
     answer: AbortOnDropHandle<Result<Page, StoreError>>,
 }
 
-/// An object that is wanted, and the start of its partition.
+/// An object that is wanted, and its partition.
 #[derive(Debug)]
 pub(crate) struct Listed {
     pub object: Object,
-    pub time: Timestamp,
+    pub period: Period,
 }
 
 pub(crate) struct Listing {
     store: Arc<dyn ObjectStore>,
     selection: Arc<Selection>,
     slots: Arc<Semaphore>,
-    found: BTreeMap<(Timestamp, String), Object>,
+    found: BTreeMap<(Timestamp, String), Listed>,
     /// Under the earliest time that each can find, and in the order asked.
     requests: BTreeMap<(Timestamp, usize), Request>,
     asked: usize,
@@ -76,7 +76,7 @@ impl Listing {
             let earliest_found = self.found.first_key_value().map(|((time, _), _)| *time);
             let due = |(time, _): &(Timestamp, usize)| earliest_found.is_none_or(|found| *time < found);
             let Some(request) = self.requests.first_entry().filter(|request| due(request.key())) else {
-                return Ok(self.found.pop_first().map(|((time, _), object)| Listed { object, time }));
+                return Ok(self.found.pop_first().map(|(_, listed)| listed));
             };
             let ((time, _), Request { purpose, query, answer }) = request.remove_entry();
             let page = answer.await.map_err(|error| StoreError::Refused(error.to_string()))??;
@@ -133,7 +133,7 @@ impl Listing {
     }
 
     fn enter(&mut self, folder: &str, Place { root, depth, period }: Place) {
-        if !period.overlaps(&self.selection.range) {
+        if !period.overlaps(&self.selection.partitions) {
             return;
         }
         if depth == self.selection.layout.depth() {
@@ -235,7 +235,7 @@ impl Listing {
     }
 
     fn read_survey(&mut self, parent: &str, depth: usize, folders: &[String]) {
-        let bounds = self.selection.layout.bounds(&self.selection.range);
+        let bounds = self.selection.layout.bounds(&self.selection.partitions);
         for folder in folders {
             match (self.selection.layout.place_under(folder, parent.len()), &bounds) {
                 (Some(_), Some((first, last))) => {
@@ -267,10 +267,11 @@ impl Listing {
 
     fn take(&mut self, object: Object, root: usize) {
         let place =
-            self.place(&object.key, root).filter(|place| place.period.overlaps(&self.selection.range));
+            self.place(&object.key, root).filter(|place| place.period.overlaps(&self.selection.partitions));
         let wanted = |place: &Place| self.selection.wants_name(place.name(&object.key));
         if let Some(place) = place.filter(|place| wanted(place) && !is_clutter(&object.key)) {
-            self.found.insert((place.period.start, object.key.clone()), object);
+            self.found
+                .insert((place.period.start, object.key.clone()), Listed { object, period: place.period });
         }
     }
 }

@@ -34,7 +34,7 @@ impl ObjectStore for Keys {
             if is_folder {
                 page.folders.push(key.to_owned());
             } else {
-                page.objects.push(Object { key: key.to_owned(), version: String::new(), size: 0 });
+                page.objects.push(Object::new(key.to_owned(), String::new(), 0));
             }
         }
         Ok(page)
@@ -130,6 +130,6 @@ proptest! {
         let mut keys: Vec<_> = found.iter().map(|listed| listed.object.key.clone()).collect();
         keys.sort();
         prop_assert_eq!(keys, Vec::from_iter(expected));
-        prop_assert!(found.iter().map(|listed| listed.time).filter(|time| time.as_second() % 3600 != 0).is_sorted());
+        prop_assert!(found.iter().map(|listed| listed.period.start).filter(|time| time.as_second() % 3600 != 0).is_sorted());
     }
 }

@@ -32,6 +32,9 @@ pub(super) struct JobRecord {
     pub id: Vec<u8>,
     #[prost(uint64, tag = 3)]
     pub next_unit: u64,
+    /// Into how many shards the replay is divided. 0 means 1.
+    #[prost(uint32, tag = 4)]
+    pub shards: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -63,6 +66,12 @@ pub(super) struct MemberRecord {
     /// The object's records of each signal.
     #[prost(uint64, repeated, tag = 6)]
     pub totals: Vec<u64>,
+    /// It stands only for the records from `start` to `end` that have these [`super::Times`].
+    #[prost(uint64, repeated, tag = 7)]
+    pub times: Vec<u64>,
+    /// How many of the records from `start` to `end` are not sent.
+    #[prost(uint64, tag = 8)]
+    pub left_out: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -90,6 +99,11 @@ pub(super) struct EntryRecord {
     /// The bits of [`super::Marks`].
     #[prost(uint32, tag = 5)]
     pub marks: u32,
+    /// As in [`MemberRecord`], and so is the next.
+    #[prost(uint64, repeated, tag = 6)]
+    pub times: Vec<u64>,
+    #[prost(uint64, tag = 7)]
+    pub left_out: u64,
 }
 
 pub(crate) type ObjectId = [u8; 16];

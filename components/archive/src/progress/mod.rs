@@ -5,6 +5,8 @@
 
 mod format;
 mod standing;
+mod standings;
+mod times;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
@@ -17,7 +19,10 @@ use prost::Message;
 use self::format::{EntryRecord, FinishedRecord, JobRecord, Keys, MemberRecord, SIGNALS, UnitRecord};
 pub(crate) use self::format::{ObjectId, object_id, signal_number};
 pub(crate) use self::standing::{Marks, Standing, Totals};
+pub(crate) use self::standings::Standings;
+pub(crate) use self::times::Times;
 use crate::layout::split_key;
+use crate::shard::Shard;
 use crate::store::Object;
 
 /// Some records of one object, all of the unit's signal.
@@ -26,6 +31,23 @@ pub(crate) struct Member {
     pub object: Object,
     pub range: Range<usize>,
     pub totals: Totals,
+    /// Only the records of the range that have these times.
+    pub times: Times,
+    /// How many records of the range are not sent, for their time or by the condition.
+    pub left_out: usize,
+}
+
+impl Member {
+    pub fn records(&self) -> usize {
+        self.range.len().saturating_sub(self.left_out)
+    }
+
+    /// The part of its object's stored size that it stands for, in a replay of `signals`.
+    pub fn share_of_bytes(&self, signals: &[Signal]) -> u64 {
+        let total: usize = signals.iter().map(|signal| self.totals[signal_number(*signal)]).sum();
+        (self.object.size as f64 * if total == 0 { 1.0 } else { self.range.len() as f64 / total as f64 })
+            as u64
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -59,6 +81,7 @@ pub(crate) struct Journal {
     storage: Arc<dyn Storage>,
     keys: Keys,
     job: JobId,
+    shards: u32,
     /// Lower ids belong to earlier runs.
     pub first_unit: u64,
     /// The units that earlier runs left pending.
@@ -82,10 +105,11 @@ impl Journal {
         storage: Arc<dyn Storage>,
         receiver: &str,
         source: &str,
+        shard: Shard,
     ) -> Result<(Self, Vec<Unit>), StorageError> {
         let keys = Keys::new(receiver, source);
         let (job, first_unit) = match storage.get(&keys.job()).await? {
-            Some(stored) => read_job(&stored)?,
+            Some(stored) => read_job(&stored, shard)?,
             None => (JobId::new_v4(), 0),
         };
         let stored = storage.scan(&keys.units()).await?;
@@ -94,7 +118,7 @@ impl Journal {
         let pending: Vec<_> = pending.collect::<Result<_, _>>()?;
         let inherited: BTreeSet<_> = pending.iter().map(|unit| unit.id).collect();
         let units = Mutex::new(UnitIds { next: first_unit, pending: inherited.clone() });
-        Ok((Self { storage, keys, job, first_unit, inherited, units }, pending))
+        Ok((Self { storage, keys, job, shards: shard.count, first_unit, inherited, units }, pending))
     }
 
     /// Gives the members an id and stores them. Calls must not overlap, or the stored next id could go back.
@@ -114,7 +138,12 @@ impl Journal {
         };
         let unit =
             Unit { id, signal, fingerprint: fingerprint.as_bytes().to_vec(), partition_second, members };
-        let job = JobRecord { version: format::VERSION, id: self.job.as_bytes().to_vec(), next_unit: id + 1 };
+        let job = JobRecord {
+            version: format::VERSION,
+            id: self.job.as_bytes().to_vec(),
+            next_unit: id + 1,
+            shards: self.shards,
+        };
         self.storage
             .commit(vec![Change::Put(self.keys.job(), job.encode_to_vec()), self.put_unit(&unit)])
             .await?;
@@ -145,13 +174,15 @@ impl Journal {
         let mut changes = Vec::new();
         for Finished { unit, marks, destination } in units {
             let mut folders: BTreeMap<&str, Vec<EntryRecord>> = BTreeMap::new();
-            for (Member { object, range, totals }, marks) in unit.members.iter().zip(marks) {
+            for (Member { object, range, totals, times, left_out }, marks) in unit.members.iter().zip(marks) {
                 folders.entry(split_key(&object.key).0).or_default().push(EntryRecord {
                     object: object_id(object).to_vec(),
                     start: range.start as u64,
                     end: range.end as u64,
                     totals: totals.map(|total| total as u64).to_vec(),
                     marks: marks.0,
+                    times: times.0.clone(),
+                    left_out: *left_out as u64,
                 });
             }
             changes.push(Change::Delete(format::with_unit(self.keys.units(), unit.id)));
@@ -187,6 +218,11 @@ impl Journal {
         Ok(objects)
     }
 
+    /// Whether an earlier run had finished what is finished of an object, and left none of it pending.
+    pub fn was_done_before(&self, standing: &Standing) -> bool {
+        standing.last_unit < self.first_unit && !self.inherited.contains(&standing.last_unit)
+    }
+
     pub async fn snapshots(&self) -> Result<Vec<Snapshot>, StorageError> {
         let prefix = self.keys.snapshot("");
         let stored = self.storage.scan(&prefix).await?.into_iter();
@@ -208,7 +244,8 @@ impl Journal {
         let record = FinishedRecord::decode(value).ok()?;
         let (unit, signal) = (format::unit_of(key)?, *SIGNALS.get(record.signal as usize)?);
         let is_old = unit < self.first_unit && !self.inherited.contains(&unit);
-        let holds_records = record.entries.iter().any(|entry| entry.start < entry.end);
+        let holds_records =
+            record.entries.iter().any(|entry| entry.end.saturating_sub(entry.start) > entry.left_out);
         let whereabouts = now.get(&signal).map_or(Marks::UNCHECKED, |now| {
             let was_emptied = now.was_empty && is_old && holds_records;
             Marks::ELSEWHERE.when(was_emptied || stored_form(now.id) != record.destination)
@@ -217,20 +254,24 @@ impl Journal {
             let standing = objects.entry(entry.object.try_into().ok()?).or_default();
             standing.totals = read_totals(&entry.totals)?;
             standing.marks |= whereabouts;
-            standing.finish(unit, signal, entry.start as usize..entry.end as usize, Marks(entry.marks));
+            let range = entry.start as usize..entry.end as usize;
+            standing.finish(unit, signal, range, Times(entry.times), Marks(entry.marks));
         }
         Some(())
     }
 
     fn put_unit(&self, unit: &Unit) -> Change {
-        let members = unit.members.iter().map(|Member { object, range, totals }| MemberRecord {
-            key: object.key.clone(),
-            version: object.version.clone(),
-            size: object.size,
-            start: range.start as u64,
-            end: range.end as u64,
-            totals: totals.map(|total| total as u64).to_vec(),
-        });
+        let members =
+            unit.members.iter().map(|Member { object, range, totals, times, left_out }| MemberRecord {
+                key: object.key.clone(),
+                version: object.version.clone(),
+                size: object.size,
+                start: range.start as u64,
+                end: range.end as u64,
+                totals: totals.map(|total| total as u64).to_vec(),
+                times: times.0.clone(),
+                left_out: *left_out as u64,
+            });
         let signal = signal_number(unit.signal) as u32;
         let record = UnitRecord {
             signal,
@@ -250,13 +291,16 @@ fn damaged(what: &str) -> StorageError {
     StorageError(format!("the checkpoint is damaged: its record of {what} cannot be read"))
 }
 
-fn read_job(stored: &[u8]) -> Result<(JobId, u64), StorageError> {
+fn read_job(stored: &[u8], shard: Shard) -> Result<(JobId, u64), StorageError> {
     let job = JobRecord::decode(stored).map_err(|_| damaged("the job"))?;
     if job.version != format::VERSION {
         let (found, known) = (job.version, format::VERSION);
         return Err(StorageError(format!(
             "the checkpoint has format {found}, and this release reads format {known}"
         )));
+    }
+    if job.shards.max(1) != shard.count {
+        return Err(StorageError(shard.refusal(job.shards.max(1))));
     }
     Ok((JobId::from_slice(&job.id).map_err(|_| damaged("the job"))?, job.next_unit))
 }
@@ -267,9 +311,14 @@ fn read_totals(stored: &[u64]) -> Option<Totals> {
 
 fn read_unit(key: &[u8], value: &[u8]) -> Option<Unit> {
     let UnitRecord { signal, fingerprint, members, partition_second } = UnitRecord::decode(value).ok()?;
-    let members = members.into_iter().map(|MemberRecord { key, version, size, start, end, totals }| {
-        let totals = read_totals(&totals)?;
-        Some(Member { object: Object { key, version, size }, range: start as usize..end as usize, totals })
+    let members = members.into_iter().map(|member| {
+        Some(Member {
+            totals: read_totals(&member.totals)?,
+            object: Object::new(member.key, member.version, member.size),
+            range: member.start as usize..member.end as usize,
+            times: Times(member.times),
+            left_out: member.left_out as usize,
+        })
     });
     let signal = *SIGNALS.get(signal as usize)?;
     Some(Unit {
@@ -290,13 +339,14 @@ mod tests {
     use super::*;
 
     fn member(key: &str, range: Range<usize>) -> Member {
-        Member { object: Object { key: key.into(), version: "v".into(), size: 9 }, range, totals: [0, 0, 10] }
+        let object = Object::new(key.into(), "v".into(), 9);
+        Member { object, range, totals: [0, 0, 10], times: Times::ALL, left_out: 0 }
     }
 
     #[tokio::test]
     async fn a_reopened_journal_has_the_same_pending_units_tokens_and_standings() {
         let storage = Arc::new(freshet_runtime::InMemory::new(true));
-        let (journal, _) = Journal::open(storage.clone(), "r", "s3://b/").await.unwrap();
+        let (journal, _) = Journal::open(storage.clone(), "r", "s3://b/", Shard::WHOLE).await.unwrap();
         let first =
             journal.seal(Signal::Traces, Token::default(), 7, vec![member("p/a", 0..4)]).await.unwrap();
         let second =
@@ -307,22 +357,25 @@ mod tests {
             .await
             .unwrap();
 
-        let (reopened, pending) = Journal::open(storage.clone(), "r", "s3://b/").await.unwrap();
+        let (reopened, pending) = Journal::open(storage.clone(), "r", "s3://b/", Shard::WHOLE).await.unwrap();
         assert_eq!(pending, std::slice::from_ref(&first));
         assert_eq!(
             (reopened.first_unit, reopened.origin(&first).token()),
             (2, journal.origin(&first).token())
         );
         let standing = &reopened.folder("p/", &now).await.unwrap()[&object_id(&first.members[0].object)];
-        assert_eq!((standing.missing(Signal::Traces).pop(), standing.marks), (Some(0..4), Marks::DROPPED));
+        assert_eq!(
+            (standing.missing(Signal::Traces, &Times::ALL), standing.marks),
+            (vec![(0..4, Times::ALL)], Marks::DROPPED)
+        );
 
-        let (other, pending) = Journal::open(storage, "r", "s3://other/").await.unwrap();
+        let (other, pending) = Journal::open(storage, "r", "s3://other/", Shard::WHOLE).await.unwrap();
         assert!(pending.is_empty() && other.folder("p/", &now).await.unwrap().is_empty());
     }
 
     #[test]
     fn a_later_format_is_refused() {
-        let stored = JobRecord { version: 2, id: vec![0; 16], next_unit: 0 }.encode_to_vec();
-        assert!(read_job(&stored).unwrap_err().0.contains("format 2"));
+        let stored = JobRecord { version: 2, id: vec![0; 16], ..JobRecord::default() }.encode_to_vec();
+        assert!(read_job(&stored, Shard::WHOLE).unwrap_err().0.contains("format 2"));
     }
 }

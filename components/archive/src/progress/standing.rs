@@ -4,6 +4,7 @@ use std::ops::{BitOrAssign, Range};
 
 use freshet_model::Signal;
 
+use super::Times;
 use super::format::{SIGNALS, signal_number};
 
 /// An object's records of each signal, by stored signal number.
@@ -45,41 +46,55 @@ pub(crate) struct Standing {
     pub marks: Marks,
     /// The highest unit that held some of it.
     pub last_unit: u64,
-    finished: Vec<(Signal, Range<usize>)>,
+    finished: Vec<(Signal, Range<usize>, Times)>,
 }
 
 impl Standing {
-    /// The standing of an object of which everything is finished but `range` of `signal`.
-    pub fn lacking(signal: Signal, range: &Range<usize>) -> Self {
+    /// The standing of an object of which everything is finished but the `times` in `range` of `signal`.
+    pub fn lacking(signal: Signal, range: &Range<usize>, times: &Times) -> Self {
         let others = SIGNALS.into_iter().filter(|other| *other != signal).map(|other| (other, 0..usize::MAX));
-        let finished = others.chain([(signal, 0..range.start), (signal, range.end..usize::MAX)]).collect();
+        let whole = others.chain([(signal, 0..range.start), (signal, range.end..usize::MAX)]);
+        let mut finished: Vec<_> = whole.map(|(signal, range)| (signal, range, Times::ALL)).collect();
+        finished.push((signal, range.clone(), Times::ALL.without(times)));
         Self { finished, ..Self::default() }
     }
 
-    pub fn finish(&mut self, unit: u64, signal: Signal, range: Range<usize>, marks: Marks) {
+    pub fn finish(&mut self, unit: u64, signal: Signal, range: Range<usize>, times: Times, marks: Marks) {
         self.last_unit = self.last_unit.max(unit);
         self.marks |= marks;
-        self.finished.push((signal, range));
+        self.finished.push((signal, range, times));
     }
 
-    /// The ranges of `signal`'s records that are not finished, in order.
-    pub fn missing(&self, signal: Signal) -> Vec<Range<usize>> {
+    /// The ranges of `signal`'s records in which some `wanted` times are not finished, in order and with those times.
+    pub fn missing(&self, signal: Signal, wanted: &Times) -> Vec<(Range<usize>, Times)> {
         let total = self.totals[signal_number(signal)];
-        let mut finished: Vec<_> =
-            self.finished.iter().filter(|(of, _)| *of == signal).map(|(_, range)| range).collect();
-        finished.sort_by_key(|range| range.start);
-        let (mut missing, mut next) = (Vec::new(), 0);
-        for range in finished {
-            missing.push(next..range.start.min(total));
-            next = next.max(range.end);
+        let mut waiting: Vec<_> = self.finished.iter().filter(|(of, ..)| *of == signal).collect();
+        waiting.sort_by_key(|(_, range, _)| std::cmp::Reverse(range.start));
+        let (mut missing, mut covering) = (Vec::<(Range<usize>, Times)>::new(), Vec::new());
+        let mut start = 0;
+        while start < total {
+            covering.extend(std::iter::from_fn(|| waiting.pop_if(|(_, range, _)| range.start <= start)));
+            covering.retain(|(_, range, _)| range.end > start);
+            let ends = covering.iter().map(|(_, range, _)| range.end);
+            let end = ends.chain(waiting.last().map(|(_, range, _)| range.start)).fold(total, usize::min);
+            let times = covering.iter().fold(wanted.clone(), |left, (.., finished)| left.without(finished));
+            match missing.last_mut() {
+                _ if times.is_empty() => {}
+                Some((range, same)) if range.end == start && *same == times => range.end = end,
+                _ => missing.push((start..end, times)),
+            }
+            start = end;
         }
-        missing.push(next..total);
-        missing.retain(|range| !range.is_empty());
         missing
     }
 
-    pub fn is_finished_for(&self, signals: &[Signal]) -> bool {
-        signals.iter().all(|signal| self.missing(*signal).is_empty())
+    /// Whether some of `signal`'s records were finished by their time.
+    pub fn is_partial(&self, signal: Signal) -> bool {
+        self.finished.iter().any(|(of, _, times)| *of == signal && *times != Times::ALL && !times.is_empty())
+    }
+
+    pub fn is_finished_for(&self, signals: &[Signal], wanted: &Times) -> bool {
+        signals.iter().all(|signal| self.missing(*signal, wanted).is_empty())
     }
 
     /// Why deleting the object could lose data. Completes "kept: …".
@@ -102,7 +117,7 @@ impl Standing {
                 "records were filtered out or left unrouted; see delete_filtered",
             ),
             (self.marks.0 & !Marks::FILTERED.0 != 0, "marked by a later release of Freshet"),
-            (!self.is_finished_for(&SIGNALS), "a signal in the content has no pipeline"),
+            (!self.is_finished_for(&SIGNALS, &Times::ALL), "a signal in the content has no pipeline"),
             (self.totals == Totals::default(), "no records inside"),
         ];
         reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
@@ -120,17 +135,27 @@ mod tests {
 
         #[test]
         fn exactly_the_unfinished_records_are_missing_and_keep_the_object(
-            total in 1..20usize,
-            finished in prop::collection::vec((0..20usize, 0..12usize), 0..6),
+            times in prop::collection::vec(0..8u64, 1..20),
+            finished in prop::collection::vec((0..20usize, 0..22usize, 0..4u64, prop::option::of(3..8u64)), 0..6),
         ) {
-            let finished: Vec<_> = finished.into_iter().map(|(start, length)| start..start + length).collect();
+            let total = times.len();
+            let finished: Vec<_> = finished.into_iter().map(|(start, length, from, to)| (start..start + length, Times::between(from, to))).collect();
             let mut standing = Standing { totals: [0, total, 0], ..Standing::default() };
-            standing.finish(0, Signal::Logs, 0..total, Marks::default());
-            finished.iter().for_each(|range| standing.finish(0, Signal::Metrics, range.clone(), Marks::default()));
+            standing.finish(0, Signal::Logs, 0..total, Times::ALL, Marks::default());
+            for (range, times) in finished.clone() {
+                standing.finish(0, Signal::Metrics, range, times, Marks::default());
+            }
 
-            let expected: Vec<_> = (0..total).filter(|record| !finished.iter().any(|range| range.contains(record))).collect();
-            prop_assert_eq!(standing.reason_to_keep(false).is_none(), expected.is_empty());
-            prop_assert_eq!(standing.missing(Signal::Metrics).into_iter().flatten().collect::<Vec<_>>(), expected);
+            let is_finished = |record: &usize| finished.iter().any(|(range, set)| range.contains(record) && set.contains(times[*record]));
+            let expected: Vec<_> = (0..total).filter(|record| !is_finished(record)).collect();
+            let missing = standing.missing(Signal::Metrics, &Times::ALL);
+            prop_assert_eq!(standing.reason_to_keep(false).is_none(), missing.is_empty());
+            let records = missing.iter().flat_map(|(range, set)| range.clone().filter(|record| set.contains(times[*record])));
+            prop_assert_eq!(records.collect::<Vec<_>>(), expected);
+            for (range, set) in missing {
+                let resent = Standing { totals: standing.totals, ..Standing::lacking(Signal::Metrics, &range, &set) };
+                prop_assert_eq!(resent.missing(Signal::Metrics, &Times::ALL), [(range, set)]);
+            }
         }
     }
 }

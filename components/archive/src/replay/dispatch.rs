@@ -8,7 +8,8 @@ use tokio::task::{JoinError, JoinSet};
 use tokio::time::Instant;
 
 use super::Replayer;
-use super::pieces::Piece;
+use super::pace::Pace;
+use crate::pieces::Piece;
 use crate::progress::{Finished, Marks, Standing, Unit};
 use crate::store::{Object, StoreError};
 
@@ -52,12 +53,14 @@ pub(super) struct Dispatcher {
     /// The processors have seen a unit that is not finished, so their state must not be stored.
     state_is_spoilt: bool,
     last_snapshot: Instant,
+    pace: Option<Pace>,
 }
 
 impl Dispatcher {
     pub fn new(replay: Arc<Replayer>) -> Self {
         let (in_flight, awaiting_snapshot, state_is_spoilt) = Default::default();
-        Self { replay, in_flight, awaiting_snapshot, state_is_spoilt, last_snapshot: Instant::now() }
+        let pace = replay.archive.selection.rate.map(Pace::new);
+        Self { replay, in_flight, awaiting_snapshot, state_is_spoilt, last_snapshot: Instant::now(), pace }
     }
 
     pub async fn send(
@@ -70,11 +73,16 @@ impl Dispatcher {
             self.drain(false).await;
         }
         self.await_fewer_than(MOST_UNITS_IN_FLIGHT).await;
+        // Held from here, as the unit will free its memory once it has had its turn.
+        let busy = self.replay.busy.subscribe();
+        if let Some(pace) = &mut self.pace {
+            pace.wait(data.records()).await;
+        }
         let (receipt, settlement) = Receipt::new();
         if in_doubt {
             receipt.note_unverified();
         }
-        let (replay, busy) = (self.replay.clone(), self.replay.busy.subscribe());
+        let replay = self.replay.clone();
         self.in_flight.spawn(async move {
             let settlement = settlement.wait().await;
             drop(busy);
@@ -103,7 +111,7 @@ impl Dispatcher {
     async fn finish_with_snapshots(&mut self, end_of_input: bool) -> Result<(), String> {
         let snapshots = self.replay.context.outlet.snapshot(end_of_input).await?;
         let units = std::mem::take(&mut self.awaiting_snapshot);
-        self.replay.journal.finish(&units, snapshots).await.map_err(|error| error.0)
+        self.replay.archive.journal.finish(&units, snapshots).await.map_err(|error| error.0)
     }
 
     async fn await_fewer_than(&mut self, units: usize) {
@@ -147,12 +155,13 @@ impl Replayer {
             self.complete(&finished, standings);
             return Settled::AwaitsSnapshot(finished);
         }
-        if let Err(error) = self.journal.finish(std::slice::from_ref(&finished), Vec::new()).await {
+        if let Err(error) = self.archive.journal.finish(std::slice::from_ref(&finished), Vec::new()).await {
             self.halt(error.0);
             return Settled::Failed;
         }
         let complete = self.complete(&finished, standings);
-        for (object, reason_to_keep) in complete.into_iter().filter(|_| self.selection.delete_on_read) {
+        for (object, reason_to_keep) in complete.into_iter().filter(|_| self.archive.selection.delete_on_read)
+        {
             match reason_to_keep {
                 Some(reason) => self.tally().kept.add(reason),
                 None => self.delete(object.clone()).await,
@@ -167,17 +176,21 @@ impl Replayer {
         Finished { unit, marks, .. }: &'a Finished,
         standings: &[Arc<Mutex<Standing>>],
     ) -> Vec<(&'a Object, Option<&'static str>)> {
-        let (mut complete, mut done) = (Vec::new(), 0);
+        let (mut complete, mut done, times) = (Vec::new(), 0, self.archive.selection.times());
         for ((member, marks), standing) in unit.members.iter().zip(marks).zip(standings) {
             let mut standing = standing.lock().unwrap_or_else(PoisonError::into_inner);
-            standing.finish(unit.id, unit.signal, member.range.clone(), *marks);
-            if standing.is_finished_for(&self.signals) {
+            standing.finish(unit.id, unit.signal, member.range.clone(), member.times.clone(), *marks);
+            if standing.is_finished_for(&self.archive.signals, &times) {
                 done += u64::from(!standing.marks.has(Marks::REJECTED));
-                complete.push((&member.object, standing.reason_to_keep(self.selection.delete_filtered)));
+                complete
+                    .push((&member.object, standing.reason_to_keep(self.archive.selection.delete_filtered)));
             }
         }
         let meters = &mut self.tally().meters;
         meters.done.add(done);
+        meters
+            .done_bytes
+            .add(unit.members.iter().map(|member| member.share_of_bytes(&self.archive.signals)).sum());
         meters.reach_partition(unit.partition_second);
         complete
     }
@@ -197,7 +210,7 @@ impl Replayer {
         let culprits_known = !rejected.is_empty() && outlet.keeps_numbering(unit.signal);
         let (mut tally, mut first) = (self.tally(), 0);
         let marks = unit.members.iter().map(|member| {
-            let numbers = first..first + member.range.len();
+            let numbers = first..first + member.records();
             first = numbers.end;
             let holds_any = |sorted: &[usize]| {
                 sorted
@@ -215,7 +228,7 @@ impl Replayer {
         let marks = marks.collect();
         tally.filtered.add(unit.signal, settlement.dropped_records.len());
         tally.filtered_untraced |= settlement.dropped;
-        tally.delivered.add(unit.signal, first.saturating_sub(rejected.len()));
+        tally.add_delivered(unit.signal, first.saturating_sub(rejected.len()));
         marks
     }
 
@@ -223,7 +236,8 @@ impl Replayer {
     pub(super) async fn delete(self: &Arc<Self>, object: Object) {
         let (replay, request) = (self.clone(), self.requests.clone().acquire_owned().await);
         self.deletions.spawn(async move {
-            let deleted = replay.deleting_overdue.run_until_cancelled(replay.store.delete(&object)).await;
+            let deleted =
+                replay.deleting_overdue.run_until_cancelled(replay.archive.store.delete(&object)).await;
             drop(request);
             let mut tally = replay.tally();
             match deleted {

@@ -2,8 +2,8 @@
 
 mod dispatch;
 mod meters;
+mod pace;
 mod pass;
-mod pieces;
 mod reading;
 mod resend;
 mod tally;
@@ -12,7 +12,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use freshet_config::GoDuration;
-use freshet_model::Signal;
 use freshet_runtime::{Context, Section};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
@@ -20,23 +19,18 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use self::dispatch::Dispatcher;
 use self::tally::Tally;
-use crate::config::Selection;
-use crate::progress::{Journal, Unit};
-use crate::receiver::Opened;
-use crate::store::{ObjectStore, Query};
+use crate::opened::{Archive, Lot};
+use crate::progress::Unit;
 
 const MOST_FAILED_POLLS: u32 = 5;
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
+/// A replay that ends sooner is not listed a second time.
+const MEASURING_DELAY: Duration = Duration::from_millis(500);
 /// Shorter than the runtime's deadline for draining. What is not deleted by then is, in the next run.
 const DELETING_AFTER_A_STOP: Duration = Duration::from_secs(15);
 
 pub(crate) struct Replayer {
-    store: Arc<dyn ObjectStore>,
-    prefixes: Vec<String>,
-    journal: Journal,
-    selection: Arc<Selection>,
+    archive: Archive,
     context: Context,
-    signals: Vec<Signal>,
     /// Units are finished only together with the snapshots of stateful processors.
     keeps_state: bool,
     tally: Mutex<Tally>,
@@ -54,26 +48,22 @@ pub(crate) struct Replayer {
 enum Poll {
     FoundNew,
     Empty,
+    LimitReached,
     /// The archive could not be reached, so nothing is known about what is left.
     Failed(String),
 }
 
 impl Replayer {
-    pub async fn run(opened: Opened, selection: Arc<Selection>, context: Context) -> Section {
-        let Opened { store, prefixes, journal, pending } = opened;
+    pub async fn run(archive: Archive, pending: Vec<Unit>, context: Context) -> Section {
         let replay = Arc::new(Self {
-            store,
-            prefixes,
-            journal,
-            signals: context.outlet.signals(),
             keeps_state: context.storage.is_some() && context.outlet.stateful_processor().is_some(),
-            tally: Mutex::new(Tally::new(&context)),
+            tally: Mutex::new(Tally::new(&context, archive.selection.limit)),
             halted: context.stop.child_token(),
             deleting_overdue: CancellationToken::new(),
-            requests: Arc::new(Semaphore::new(selection.concurrency)),
+            requests: Arc::new(Semaphore::new(archive.selection.concurrency)),
             deletions: TaskTracker::new(),
             busy: watch::Sender::new(()),
-            selection,
+            archive,
             context,
         });
         let _watcher = AbortOnDropHandle::new(tokio::spawn(replay.clone().watch()));
@@ -81,17 +71,26 @@ impl Replayer {
             replay.halt(cause);
         }
         let found_nothing = replay.tally().found_nothing();
-        let explanation = if found_nothing { Some(replay.explain_nothing().await) } else { None };
         let mut section = replay.tally().section(&replay.context);
-        section.details.extend(explanation.into_iter().flatten());
+        if found_nothing
+            && let Some(explanation) =
+                replay.halted.run_until_cancelled(replay.archive.explain_nothing()).await
+        {
+            tracing::warn!(receiver = %replay.context.id, "{}", explanation[0]);
+            section.details.extend(explanation);
+        }
         section
     }
 
     async fn poll_until_done(self: &Arc<Self>, mut pending: Vec<Unit>) -> Result<(), String> {
         if self.keeps_state {
-            self.context.outlet.restore(self.journal.snapshots().await.map_err(|error| error.0)?).await?;
+            self.context
+                .outlet
+                .restore(self.archive.journal.snapshots().await.map_err(|error| error.0)?)
+                .await?;
         }
-        let (allowed, interval) = (self.selection.max_empty_polls, self.selection.poll_interval);
+        let (allowed, interval) =
+            (self.archive.selection.max_empty_polls, self.archive.selection.poll_interval);
         let mut dispatcher = Dispatcher::new(self.clone());
         let (mut empty, mut failed) = (0, 0);
         loop {
@@ -106,7 +105,7 @@ impl Replayer {
                 }
                 poll => {
                     (empty, failed) = (if matches!(poll, Poll::Empty) { empty + 1 } else { 0 }, 0);
-                    if empty >= allowed {
+                    if empty >= allowed || matches!(poll, Poll::LimitReached) {
                         dispatcher.drain(true).await;
                         return Ok(());
                     }
@@ -142,16 +141,24 @@ impl Replayer {
     }
 
     async fn watch(self: Arc<Self>) {
-        let mut reported = String::new();
-        while self.context.stop.run_until_cancelled(tokio::time::sleep(PROGRESS_INTERVAL)).await.is_some() {
-            let headline = self.tally().headline();
-            if headline != reported {
-                tracing::info!(receiver = %self.context.id, "so far: {headline}");
-                reported = headline;
-            }
+        if self.context.measure_replays {
+            self.context.stop.run_until_cancelled(self.measure()).await;
         }
+        self.context.stop.cancelled().await;
         tokio::time::sleep(DELETING_AFTER_A_STOP).await;
         self.deleting_overdue.cancel();
+    }
+
+    /// Finds how much there is to read. The pass lists only a little ahead of its downloads, so it cannot tell.
+    async fn measure(&self) {
+        tokio::time::sleep(MEASURING_DELAY).await;
+        let mut bytes = 0;
+        let surveyed =
+            self.archive.survey(|listed, lot| bytes += listed.object.size * u64::from(lot == Lot::Read));
+        // The pass meets the same fault, and reports it.
+        if surveyed.await.is_ok() {
+            self.tally().meters.total_bytes.set(bytes);
+        }
     }
 
     /// Ends the replay, resumably. The first cause is the one reported.
@@ -162,35 +169,5 @@ impl Replayer {
 
     fn tally(&self) -> MutexGuard<'_, Tally> {
         self.tally.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn explain_nothing(&self) -> Vec<String> {
-        let (address, layout) = (self.store.address(), &self.selection.layout);
-        let prefix = self.prefixes.first().cloned().unwrap_or_default();
-        let searched = format!(
-            "nothing matched: searched {address}{prefix} from {}, for the partition format {}",
-            self.selection.describe_range(),
-            layout.describe(),
-        );
-        tracing::warn!(receiver = %self.context.id, "{searched}");
-        for folder in self.prefixes.iter().cloned().chain((!prefix.is_empty()).then(String::new)) {
-            let query = Query { folder, recursive: true, after: None, continuation: None, page_size: 20 };
-            let page = self.halted.run_until_cancelled(self.store.list(&query)).await.and_then(Result::ok);
-            let mut keys = page.into_iter().flat_map(|page| page.objects).map(|object| object.key);
-            let Some(key) = keys.find(|key| !crate::layout::is_clutter(key)) else { continue };
-            let verdict = match layout.find(&key, |place| place.depth >= layout.least_depth()) {
-                _ if query.folder.is_empty() && !prefix.is_empty() => "is not under s3_prefix".to_owned(),
-                Some(place) if !self.selection.wants_name(place.name(&key)) => {
-                    "has a name that does not fit file_prefix".to_owned()
-                }
-                Some(place) if self.selection.only.is_some() && place.root > query.folder.len() + 1 => {
-                    "is in a folder below s3_prefix, and only awss3rehydration searches those".to_owned()
-                }
-                Some(place) => format!("is in the partition of {}", place.period.start),
-                None => "does not follow s3_partition_format".to_owned(),
-            };
-            return vec![searched, format!("a key that was seen, {key:?}, {verdict}")];
-        }
-        vec![searched, "no key at all was seen there".to_owned()]
     }
 }

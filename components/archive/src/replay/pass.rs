@@ -1,22 +1,20 @@
 //! One pass over the range: choosing the objects to read, and grouping their pieces into units.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use freshet_model::{Data, Signal};
-use jiff::Timestamp;
+use freshet_model::Signal;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::dispatch::{Cargo, Dispatcher};
-use super::pieces::{Capacity, Piece};
 use super::reading::{self, Downloader, Mode, ReadError, Reads, Wanted};
 use super::tally::Seen;
 use super::{Poll, Replayer};
-use crate::layout::{named_signal, split_key};
-use crate::listing::{Listed, Listing};
-use crate::progress::{Destination, Destinations, Member, ObjectId, Standing, Totals, Unit, object_id};
+use crate::opened::Lot;
+use crate::pieces::{Capacity, Piece};
+use crate::progress::{Destination, Destinations, Member, ObjectId, Standings, Totals, Unit, object_id};
 use crate::store::StoreError;
 
 /// Bounds the stored record of a unit of tiny objects.
@@ -25,7 +23,6 @@ const MOST_MEMBERS: usize = 5000;
 const LONGEST_OPEN: Duration = Duration::from_secs(2);
 /// This many objects in a row lost to an outage end the pass, instead of each waiting out its own retries.
 const MOST_OUTAGES: usize = 100;
-const MOST_CACHED_FOLDERS: usize = 64;
 
 /// Reads what is new. The members of the units that are `held` are left alone.
 pub(super) async fn pass(
@@ -34,19 +31,19 @@ pub(super) async fn pass(
     held: &[Unit],
 ) -> Result<Poll, String> {
     // Room for one open unit of each signal, and three shares for downloads, decoding and encoding.
-    let weight = replay.context.budget.limit() / (3 + replay.signals.len());
-    let capacity = Capacity { records: replay.selection.unit_records, weight };
+    let weight = replay.context.budget.limit() / (3 + replay.archive.signals.len());
+    let capacity = Capacity { records: replay.archive.selection.unit_records, weight };
     let (downloader, reads) = reading::start(replay, Mode::Latest(capacity));
     let held = held.iter().flat_map(|unit| &unit.members).map(|member| object_id(&member.object)).collect();
     let choosing = AbortOnDropHandle::new(tokio::spawn(choose(replay.clone(), downloader, held)));
 
     let mut grouper = Grouper { replay, dispatcher, capacity, open: BTreeMap::new() };
-    let outage = grouper.group(reads).await?;
+    let cut_short = grouper.group(reads).await?;
     for (_, unit) in std::mem::take(&mut grouper.open) {
         grouper.seal(unit).await?;
     }
-    match outage {
-        Some(cause) => Ok(Poll::Failed(cause)),
+    match cut_short {
+        Some(poll) => Ok(poll),
         None => choosing.await.map_err(|error| error.to_string())?,
     }
 }
@@ -56,43 +53,44 @@ async fn choose(
     downloader: Downloader,
     held: HashSet<ObjectId>,
 ) -> Result<Poll, String> {
-    let mut listing = Listing::new(replay.store.clone(), replay.selection.clone(), &replay.prefixes);
+    let (archive, selection) = (&replay.archive, &replay.archive.selection);
+    let (mut listing, times) = (archive.list(), selection.times());
     let mut destinations = Destinations::new();
-    for signal in &replay.signals {
+    for signal in &replay.archive.signals {
         if let Ok(id) = replay.context.outlet.destination(*signal).await {
             destinations
                 .insert(*signal, Destination { id, was_empty: replay.context.outlet.was_empty(*signal) });
         }
     }
-    let mut standings = Standings { destinations, time: Timestamp::MIN, folders: HashMap::new() };
+    let mut standings = Standings::new(destinations);
     let (mut passed, mut poll) = (replay.tally().begin_pass(), Poll::Empty);
     loop {
         replay.tally().meters.show(&passed);
-        let Listed { object, time } = match listing.next().await {
+        let listed = match listing.next().await {
             Ok(Some(listed)) => listed,
             Ok(None) => break,
             Err(error) => {
-                poll = Poll::Failed(format!("cannot list {}: {error}", replay.store.address()));
+                poll = Poll::Failed(archive.cannot_list(&error));
                 break;
             }
         };
         replay.tally().matched = true;
-        passed.listed += 1;
-        if named_signal(&object.key).is_some_and(|signal| !replay.signals.contains(&signal)) {
-            passed.other_signals += 1;
+        let lot = archive.passes_over(&listed.object.key);
+        passed.listed += u64::from(lot != Some(Lot::OtherShard));
+        passed.other_signals += u64::from(lot == Some(Lot::OtherSignal));
+        if lot.is_some() {
             continue;
         }
-        let id = object_id(&object);
-        if held.contains(&id) {
+        if !held.is_empty() && held.contains(&object_id(&listed.object)) {
             passed.held += 1;
             continue;
         }
-        match standings.of_folder(&replay, time, split_key(&object.key).0).await?.remove(&id) {
-            Some(standing) if standing.is_finished_for(&replay.signals) => {
+        let standing = standings.take(&archive.journal, &listed).await.map_err(|error| error.0)?;
+        let (object, partition) = (listed.object, listed.period.start.as_second());
+        match standing {
+            Some(standing) if standing.is_finished_for(&archive.signals, &times) => {
                 passed.add_finished(&replay, &object, &standing);
-                if replay.selection.delete_on_read
-                    && standing.reason_to_keep(replay.selection.delete_filtered).is_none()
-                {
+                if selection.delete_on_read && standing.reason_to_keep(selection.delete_filtered).is_none() {
                     replay.delete(object).await;
                 }
             }
@@ -102,7 +100,9 @@ async fn choose(
                     poll = Poll::FoundNew;
                 }
                 if seen != Seen::Unreadable {
-                    let partition_second = time.max(replay.selection.range.start).as_second();
+                    let partition_second = partition
+                        .min(selection.range.end.as_second() - 1)
+                        .max(selection.range.start.as_second());
                     downloader
                         .push(Wanted { object, standing: standing.unwrap_or_default(), partition_second })
                         .await;
@@ -112,32 +112,6 @@ async fn choose(
     }
     replay.tally().add_pass(passed);
     Ok(poll)
-}
-
-/// The stored standings of the folders now being listed.
-struct Standings {
-    destinations: Destinations,
-    time: Timestamp,
-    folders: HashMap<String, HashMap<ObjectId, Standing>>,
-}
-
-impl Standings {
-    async fn of_folder(
-        &mut self,
-        replay: &Replayer,
-        time: Timestamp,
-        folder: &str,
-    ) -> Result<&mut HashMap<ObjectId, Standing>, String> {
-        let mut stored = HashMap::new();
-        if !self.folders.contains_key(folder) {
-            if time != self.time || self.folders.len() >= MOST_CACHED_FOLDERS {
-                self.time = time;
-                self.folders.clear();
-            }
-            stored = replay.journal.folder(folder, &self.destinations).await.map_err(|error| error.0)?;
-        }
-        Ok(self.folders.entry(folder.to_owned()).or_insert(stored))
-    }
 }
 
 struct Grouper<'a> {
@@ -157,8 +131,8 @@ struct OpenUnit {
 }
 
 impl Grouper<'_> {
-    /// Takes every read, unless an outage ends the pass: then it returns the cause.
-    async fn group(&mut self, mut reads: Reads) -> Result<Option<String>, String> {
+    /// Takes every read, unless an outage or the limit ends the pass: then it says which.
+    async fn group(&mut self, mut reads: Reads) -> Result<Option<Poll>, String> {
         let mut outages = 0;
         loop {
             let oldest = self.open.iter().map(|(signal, unit)| (unit.due, *signal)).min();
@@ -177,6 +151,9 @@ impl Grouper<'_> {
                 Ok(pieces) => {
                     outages = 0;
                     self.add_object(read.wanted, pieces).await?;
+                    if self.replay.tally().allowed == Some(0) {
+                        return Ok(Some(Poll::LimitReached));
+                    }
                 }
                 Err(error) => {
                     self.replay.tally().add_unread(&read.wanted.object, &error);
@@ -184,9 +161,9 @@ impl Grouper<'_> {
                         matches!(&error, ReadError::Store(error) if StoreError::is_outage(error)),
                     );
                     if outages == MOST_OUTAGES {
-                        return Ok(Some(format!(
+                        return Ok(Some(Poll::Failed(format!(
                             "{outages} objects in a row could not be downloaded: {error}"
-                        )));
+                        ))));
                     }
                 }
             }
@@ -200,18 +177,18 @@ impl Grouper<'_> {
     ) -> Result<(), String> {
         self.replay.tally().add_read(&object);
         // An object with nothing to send still joins a unit, so that it is remembered.
-        if let Some(signal) = self.replay.signals.first().filter(|_| pieces.is_empty()) {
+        if let Some(signal) = self.replay.archive.signals.first().filter(|_| pieces.is_empty()) {
             if standing.totals == Totals::default() {
                 tracing::warn!("{} is valid OTLP, and holds no records", object.key.escape_debug());
             }
-            let memory = self.replay.context.budget.overdraw(0);
-            pieces.push(Piece { range: 0..0, data: Data::empty(*signal), memory, weight: 0 });
+            pieces.push(Piece::empty(*signal, self.replay.context.budget.overdraw(0)));
         }
         let (totals, standing) = (standing.totals, Arc::new(Mutex::new(standing)));
         for piece in pieces {
+            let Some(piece) = self.replay.tally().admit(piece) else { break };
             let signal = piece.data.signal();
             let overflows = |unit: &OpenUnit| {
-                unit.records + piece.range.len() > self.capacity.records
+                unit.records + piece.records > self.capacity.records
                     || unit.weight.saturating_add(piece.weight) > self.capacity.weight
             };
             if self.open.get(&signal).is_some_and(overflows) {
@@ -225,9 +202,15 @@ impl Grouper<'_> {
                 partition_second,
                 due: Instant::now() + LONGEST_OPEN,
             });
-            unit.records += piece.range.len();
+            unit.records += piece.records;
             unit.weight = unit.weight.saturating_add(piece.weight);
-            unit.members.push(Member { object: object.clone(), range: piece.range.clone(), totals });
+            unit.members.push(Member {
+                object: object.clone(),
+                range: piece.range.clone(),
+                totals,
+                times: piece.times.clone(),
+                left_out: piece.range.len() - piece.records,
+            });
             unit.cargo.standings.push(standing.clone());
             unit.cargo.load(piece);
             if unit.records >= self.capacity.records || unit.members.len() >= MOST_MEMBERS {
@@ -248,7 +231,7 @@ impl Grouper<'_> {
         &mut self,
         OpenUnit { members, cargo, partition_second, .. }: OpenUnit,
     ) -> Result<(), String> {
-        let (journal, signal) = (&self.replay.journal, cargo.data.signal());
+        let (journal, signal) = (&self.replay.archive.journal, cargo.data.signal());
         let fingerprint = self.replay.context.outlet.fingerprint(signal);
         let unit =
             journal.seal(signal, fingerprint, partition_second, members).await.map_err(|error| error.0)?;

@@ -9,8 +9,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Replayer;
-use super::pieces::{Capacity, Cutter, Piece};
 use crate::layout::named_signal;
+use crate::pieces::{Capacity, Cutter, Piece};
 use crate::progress::Standing;
 use crate::store::{Object, StoreError};
 
@@ -90,8 +90,11 @@ impl Downloader {
         let (window, whole) = &self.window;
         let room = window.clone().acquire_many_owned(size.div_ceil(KIB).clamp(1, *whole) as u32).await.ok();
         let request = self.replay.requests.clone().acquire_owned().await;
-        let memory =
-            self.replay.context.budget.overdraw(size.min(self.replay.selection.limits.max_expanded_bytes));
+        let memory = self
+            .replay
+            .context
+            .budget
+            .overdraw(size.min(self.replay.archive.selection.limits.max_expanded_bytes));
         let (replay, mode) = (self.replay.clone(), self.mode);
         let download = tokio::spawn(async move {
             let bytes = download(&replay, mode, &mut wanted).await;
@@ -114,7 +117,7 @@ impl Reads {
 }
 
 async fn download(replay: &Replayer, mode: Mode, wanted: &mut Wanted) -> Result<Vec<u8>, ReadError> {
-    let limit = replay.selection.limits.max_expanded_bytes as u64;
+    let limit = replay.archive.selection.limits.max_expanded_bytes as u64;
     let mut overwrites = 0;
     loop {
         if wanted.object.size > limit {
@@ -123,7 +126,7 @@ async fn download(replay: &Replayer, mode: Mode, wanted: &mut Wanted) -> Result<
                 "its {size} bytes are over max_expanded_mib, which is {limit}"
             )));
         }
-        match (replay.store.get(&wanted.object).await, mode) {
+        match (replay.archive.store.get(&wanted.object).await, mode) {
             (Err(StoreError::Changed(object)), Mode::Latest(_)) if overwrites < MOST_OVERWRITES => {
                 overwrites += 1;
                 (wanted.object, wanted.standing) = (object, Standing::default());
@@ -173,8 +176,12 @@ async fn admit(
     let Wanted { object, mut standing, partition_second } = wanted;
     let named = named_signal(&object.key);
     let cut = replay.context.cpu.clone().run(move || {
-        let capacity = if let Mode::Latest(capacity) = mode { capacity } else { Capacity::UNLIMITED };
-        let cutter = Cutter { signals: &replay.signals, capacity, limits: &replay.selection.limits };
+        let (signals, selection) = (&*replay.archive.signals, &*replay.archive.selection);
+        let (capacity, record_range) = match mode {
+            Mode::Latest(capacity) => (capacity, selection.by_record_time.as_ref()),
+            Mode::Exact => (Capacity::UNLIMITED, None),
+        };
+        let cutter = Cutter { signals, selection, record_range, capacity };
         let cut = cutter.cut(bytes?, named, &mut standing, memory);
         drop(held);
         let (pieces, decoded) = cut.map_err(ReadError::Content)?;

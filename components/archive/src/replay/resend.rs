@@ -20,7 +20,7 @@ pub(super) async fn resend(
     // After a member has left, a stateful processor makes other rows of every later unit too.
     let mut departures = None;
     for mut unit in pending {
-        if !replay.signals.contains(&unit.signal) {
+        if !replay.archive.signals.contains(&unit.signal) {
             held.push(unit);
             continue;
         }
@@ -43,9 +43,9 @@ pub(super) async fn resend(
         if members.len() != unit.members.len() {
             departures = Some(Token::fresh()).filter(|_| replay.keeps_state);
             unit.members = members;
-            replay.journal.reseal(&unit).await.map_err(|error| error.0)?;
+            replay.archive.journal.reseal(&unit).await.map_err(|error| error.0)?;
         }
-        let origin = replay.journal.origin(&unit);
+        let origin = replay.archive.journal.origin(&unit);
         let origin = departures.map_or(origin.clone(), |departures| origin.through(departures.as_bytes()));
         dispatcher.send(origin, unit, cargo).await;
     }
@@ -56,8 +56,8 @@ pub(super) async fn resend(
 async fn reload(replay: &Arc<Replayer>, unit: &Unit) -> Result<Option<(Vec<Member>, Cargo)>, String> {
     let (downloader, mut reads) = reading::start(replay, Mode::Exact);
     let ask = async move {
-        for Member { object, range, .. } in &unit.members {
-            let (object, standing) = (object.clone(), Standing::lacking(unit.signal, range));
+        for Member { object, range, times, .. } in &unit.members {
+            let (object, standing) = (object.clone(), Standing::lacking(unit.signal, range, times));
             downloader.push(Wanted { object, standing, partition_second: unit.partition_second }).await;
         }
     };

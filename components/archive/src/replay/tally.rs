@@ -9,8 +9,11 @@ use freshet_runtime::{Context, RecordCounts, Section};
 use super::Replayer;
 use super::meters::Meters;
 use super::reading::ReadError;
+use crate::pieces::Piece;
 use crate::progress::{Marks, Standing};
+use crate::sieve::LeftOut;
 use crate::store::{Object, StoreError};
+use crate::words::{objects, records, size};
 
 /// The log names every one.
 const MOST_KEYS_SHOWN: usize = 20;
@@ -21,7 +24,10 @@ pub(super) struct Tally {
     pub meters: Meters,
     /// The listing gave at least one object.
     pub matched: bool,
-    pub delivered: RecordCounts,
+    /// How many more records the limit allows.
+    pub allowed: Option<usize>,
+    delivered: RecordCounts,
+    left_out: LeftOut,
     pub filtered: RecordCounts,
     /// Further records were dropped, in a number that is not known.
     pub filtered_untraced: bool,
@@ -86,16 +92,16 @@ pub(super) struct Passed {
 
 impl Passed {
     pub fn add_finished(&mut self, replay: &Replayer, object: &Object, standing: &Standing) {
-        if standing.last_unit >= replay.journal.first_unit {
+        if standing.last_unit >= replay.archive.journal.first_unit {
             return;
         }
-        let resumed = replay.journal.inherited.contains(&standing.last_unit);
+        let resumed = replay.archive.journal.inherited.contains(&standing.last_unit);
         self.done += u64::from(!resumed);
         self.resumed += u64::from(resumed && !standing.marks.has(Marks::REJECTED));
         self.done_elsewhere += u64::from(standing.marks.has(Marks::ELSEWHERE));
         if let Some(reason) = standing
-            .reason_to_keep(replay.selection.delete_filtered)
-            .filter(|_| replay.selection.delete_on_read)
+            .reason_to_keep(replay.archive.selection.delete_filtered)
+            .filter(|_| replay.archive.selection.delete_on_read)
         {
             self.kept.add(reason);
         }
@@ -106,12 +112,14 @@ impl Passed {
 }
 
 impl Tally {
-    pub fn new(context: &Context) -> Self {
+    pub fn new(context: &Context, limit: Option<usize>) -> Self {
         let (matched, filtered, filtered_untraced, kept, held_units, stopped_by) = Default::default();
         let (objects, bytes, deleted, maybe_twice, passed, undelivered, undeleted) = Default::default();
         Self {
             meters: Meters::new(context),
             delivered: RecordCounts::of(&Signal::OTLP),
+            allowed: limit,
+            left_out: LeftOut::default(),
             matched,
             filtered,
             filtered_untraced,
@@ -148,6 +156,24 @@ impl Tally {
             self.undelivered.remove(&object.key);
             self.meters.failed.set(self.undelivered.len() as u64);
         }
+    }
+
+    /// Counts what `piece` has left out, and gives as much of it as the limit allows.
+    pub fn admit(&mut self, mut piece: Piece) -> Option<Piece> {
+        if self.allowed == Some(0) {
+            return None;
+        }
+        self.left_out.add(std::mem::take(&mut piece.left_out));
+        if let Some(allowed) = &mut self.allowed {
+            piece = piece.truncated(*allowed);
+            *allowed -= piece.records;
+        }
+        Some(piece)
+    }
+
+    pub fn add_delivered(&mut self, signal: Signal, records: usize) {
+        self.delivered.add(signal, records);
+        self.meters.records.add(records as u64);
     }
 
     pub fn add_unread(&mut self, object: &Object, error: &ReadError) {
@@ -206,7 +232,7 @@ impl Tally {
         !self.matched && self.objects == 0 && self.stopped_by.is_none()
     }
 
-    pub fn headline(&self) -> String {
+    fn headline(&self) -> String {
         format!("read {} ({}), delivered {}", objects(self.objects), size(self.bytes), self.delivered)
     }
 
@@ -232,13 +258,44 @@ impl Tally {
             counts.filter(|(count, _)| *count > 0).map(|(count, what)| format!("{} {what}", objects(count))),
         );
 
+        let LeftOut { outside_range, unmatched, failed, failure } = &self.left_out;
+        let left_out = [
+            (*outside_range, "left out, as their own time is outside the range".to_owned()),
+            (*unmatched, "left out, as the condition is not true of them".to_owned()),
+            (*failed, format!("of those could not be tested: {}", failure.as_deref().unwrap_or_default())),
+        ];
+        section.details.extend(
+            left_out
+                .into_iter()
+                .filter(|(count, _)| *count > 0)
+                .map(|(count, what)| format!("{} {what}", records(count))),
+        );
+        section.details.extend((self.allowed == Some(0)).then(|| "stopped at the limit".to_owned()));
+        let figures = [
+            ("objects_read", self.objects),
+            ("bytes_read", self.bytes),
+            ("objects_already_done", self.passed.done),
+            ("objects_done_elsewhere", self.passed.done_elsewhere),
+            ("objects_of_other_signals", self.passed.other_signals),
+            ("objects_not_delivered", self.undelivered.len() as u64),
+            ("objects_in_cold_storage", of_kind(Kind::Archived)),
+            ("objects_deleted", self.deleted),
+            ("records", self.delivered.total()),
+            ("log_records", self.delivered.get(Signal::Logs)),
+            ("metric_points", self.delivered.get(Signal::Metrics)),
+            ("spans", self.delivered.get(Signal::Traces)),
+            ("records_outside_range", *outside_range),
+            ("records_not_matching", *unmatched),
+        ];
+        section.figures.extend(figures);
+
         let filtered = match (self.filtered.total(), self.filtered_untraced) {
             (0, untraced) => untraced.then(|| "some records".to_owned()),
             (_, untraced) => Some(format!("{}{}", if untraced { "at least " } else { "" }, self.filtered)),
         };
         section.details.extend(
             filtered
-                .map(|records| format!("of those delivered, dropped by a pipeline on purpose: {records}")),
+                .map(|dropped| format!("of those delivered, dropped by a pipeline on purpose: {dropped}")),
         );
         section.details.extend(name_keys("not deleted", self.undeleted.iter()));
         for line in
@@ -284,10 +341,6 @@ impl Tally {
     }
 }
 
-fn objects(count: u64) -> String {
-    format!("{count} object{}", if count == 1 { "" } else { "s" })
-}
-
 fn name_keys<'a>(
     label: &str,
     causes: impl ExactSizeIterator<Item = (&'a String, &'a String)>,
@@ -296,13 +349,4 @@ fn name_keys<'a>(
     let lines =
         causes.take(MOST_KEYS_SHOWN).map(|(key, cause)| format!("{label}: {}: {cause}", key.escape_debug()));
     lines.chain((more > 0).then(|| format!("{label}: {more} more, each named in the log"))).collect()
-}
-
-fn size(bytes: u64) -> String {
-    let units = ["KiB", "MiB", "GiB", "TiB"].into_iter().zip(1..);
-    match units.map(|(unit, power)| (unit, 1u64 << (10 * power))).take_while(|(_, one)| *one <= bytes).last()
-    {
-        Some((unit, one)) => format!("{:.1} {unit}", bytes as f64 / one as f64),
-        None => format!("{bytes} B"),
-    }
 }

@@ -93,7 +93,7 @@ impl From<io::Error> for StoreError {
 fn describe(key: String, metadata: &Metadata) -> Object {
     let modified = metadata.modified().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
     let version = format!("{}-{}", metadata.len(), modified.unwrap_or_default().as_nanos());
-    Object { key, version, size: metadata.len() }
+    Object::new(key, version, metadata.len())
 }
 
 fn check_version(object: &Object, metadata: &Metadata) -> Result<(), StoreError> {

@@ -38,6 +38,14 @@ pub(crate) struct Object {
     /// The ETag without its quotes, or a file's size and modification time.
     pub version: String,
     pub size: u64,
+    /// The listing has shown that it must be restored before it can be read.
+    pub is_cold: bool,
+}
+
+impl Object {
+    pub fn new(key: String, version: String, size: u64) -> Self {
+        Self { key, version, size, is_cold: false }
+    }
 }
 
 #[derive(Debug, Clone)]

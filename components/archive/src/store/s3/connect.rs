@@ -3,6 +3,9 @@
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
+use aws_config::environment::EnvironmentVariableRegionProvider;
+use aws_config::meta::region::RegionProviderChain;
+use aws_config::profile::ProfileFileRegionProvider;
 use aws_config::retry::RetryConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::timeout::TimeoutConfig;
@@ -18,6 +21,7 @@ use aws_smithy_http_client::{Builder, Connector};
 use freshet_config::{ConfigError, Settings};
 
 use super::errors::causes;
+use crate::contrib::DEFAULT_REGION;
 
 #[derive(Clone)]
 pub(crate) struct Bucket {
@@ -101,6 +105,30 @@ impl Bucket {
             config = config.endpoint_url(endpoint);
         }
         Ok(Client::from_conf(config.build()))
+    }
+}
+
+/// What the AWS variables and the profile say about where S3 is.
+#[non_exhaustive]
+pub struct AwsEnvironment {
+    /// `us-east-1` if they name none.
+    pub region: String,
+    /// They name an endpoint other than AWS's own.
+    pub has_endpoint: bool,
+}
+
+impl AwsEnvironment {
+    /// Reads variables and files, and asks no server.
+    pub async fn load() -> Self {
+        let regions = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
+            .or_else(ProfileFileRegionProvider::new());
+        let loader = aws_config::defaults(BehaviorVersion::latest()).http_client(http_client());
+        let shared = loader.region(regions).no_credentials().load().await;
+        Self {
+            region: shared.region().map_or(DEFAULT_REGION, Region::as_ref).to_owned(),
+            has_endpoint: shared.endpoint_url().is_some()
+                || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some(),
+        }
     }
 }
 

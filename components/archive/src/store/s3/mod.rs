@@ -8,7 +8,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_s3::Client;
+use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
+use aws_sdk_s3::types::{ObjectStorageClass, OptionalObjectAttributes};
 
+pub use self::connect::AwsEnvironment;
 pub(crate) use self::connect::{Bucket, Connection};
 use self::errors::{Failure, classify};
 use super::{Object, ObjectStore, Page, Query, Source, StoreError};
@@ -63,6 +66,24 @@ impl S3 {
         })
     }
 
+    async fn list_page(
+        &self,
+        client: Arc<Client>,
+        query: &Query,
+        attributes: Option<Vec<OptionalObjectAttributes>>,
+    ) -> Result<ListObjectsV2Output, Failure> {
+        let request = client
+            .list_objects_v2()
+            .bucket(&self.bucket().name)
+            .prefix(&query.folder)
+            .max_keys(query.page_size as i32)
+            .set_delimiter((!query.recursive).then(|| "/".to_owned()))
+            .set_start_after(query.after.clone().filter(|_| query.continuation.is_none()))
+            .set_continuation_token(query.continuation.clone())
+            .set_optional_object_attributes(attributes);
+        request.send().await.map_err(classify)
+    }
+
     async fn download(&self, client: Arc<Client>, object: &Object) -> Result<Vec<u8>, Failure> {
         let request = client.get_object().bucket(&self.bucket().name).key(&object.key);
         let mut answer = request.send().await.map_err(classify)?;
@@ -110,18 +131,12 @@ impl ObjectStore for S3 {
     }
 
     async fn list(&self, query: &Query) -> Result<Page, StoreError> {
-        let answer = self.retrying(|client| async move {
-            let request = client
-                .list_objects_v2()
-                .bucket(&self.bucket().name)
-                .prefix(&query.folder)
-                .max_keys(query.page_size as i32)
-                .set_delimiter((!query.recursive).then(|| "/".to_owned()))
-                .set_start_after(query.after.clone().filter(|_| query.continuation.is_none()))
-                .set_continuation_token(query.continuation.clone());
-            request.send().await.map_err(classify)
-        });
-        let answer = answer.await?;
+        let mut answer = self.retrying(|client| self.list_page(client, query, None)).await?;
+        // Not every store knows of restoring, so only one that has cold objects is asked.
+        if answer.contents().iter().any(is_cold) {
+            let restores = Some(vec![OptionalObjectAttributes::RestoreStatus]);
+            answer = self.list_page(self.connection.client(), query, restores).await.unwrap_or(answer);
+        }
         let continuation = answer.next_continuation_token.filter(|token| !token.is_empty());
         if answer.is_truncated == Some(true) && (continuation.is_none() || continuation == query.continuation)
         {
@@ -134,7 +149,8 @@ impl ObjectStore for S3 {
         let objects = answer.contents.into_iter().flatten().filter_map(|object| {
             let version = bare(object.e_tag().unwrap_or_default()).to_owned();
             let size = object.size.unwrap_or_default().max(0) as u64;
-            Some(Object { key: object.key.filter(asked_for)?, version, size })
+            let is_cold = is_cold(&object);
+            Some(Object { key: object.key.filter(asked_for)?, version, size, is_cold })
         });
         let folders =
             answer.common_prefixes.into_iter().flatten().filter_map(|folder| folder.prefix.filter(asked_for));
@@ -150,6 +166,11 @@ impl ObjectStore for S3 {
     }
 }
 
+fn is_cold(object: &aws_sdk_s3::types::Object) -> bool {
+    matches!(object.storage_class(), Some(ObjectStorageClass::Glacier | ObjectStorageClass::DeepArchive))
+        && object.restore_status().is_none_or(|restore| restore.restore_expiry_date().is_none())
+}
+
 fn bare(etag: &str) -> &str {
     etag.trim_start_matches("W/").trim_matches('"')
 }
@@ -158,7 +179,7 @@ fn check_version(object: &Object, etag: Option<&str>, size: Option<i64>) -> Resu
     match etag.map(bare) {
         Some(version) if version != object.version => {
             let size = size.unwrap_or_default().max(0) as u64;
-            Err(StoreError::Changed(Object { key: object.key.clone(), version: version.to_owned(), size }))
+            Err(StoreError::Changed(Object::new(object.key.clone(), version.to_owned(), size)))
         }
         _ => Ok(()),
     }

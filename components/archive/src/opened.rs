@@ -1,0 +1,153 @@
+//! An archive that is open for reading, with the progress made through it.
+
+use std::sync::Arc;
+
+use freshet_model::Signal;
+use freshet_runtime::Storage;
+
+use crate::config::Selection;
+use crate::layout::named_signal;
+use crate::listing::{Listed, Listing};
+use crate::progress::{Destinations, Journal, Standings, Unit};
+use crate::store::{ObjectStore, Query, Source, StoreError};
+
+pub(crate) struct Archive {
+    pub store: Arc<dyn ObjectStore>,
+    pub selection: Arc<Selection>,
+    pub journal: Journal,
+    /// The store's address and the prefix.
+    pub name: String,
+    /// The signals that have a pipeline.
+    pub signals: Vec<Signal>,
+    /// The spellings of the prefix that can be listed, each empty or with a final slash.
+    prefixes: Vec<String>,
+}
+
+/// Where a replay keeps its progress.
+pub(crate) struct Checkpoint<'a> {
+    pub storage: Arc<dyn Storage>,
+    pub receiver: &'a str,
+    /// Forget what it holds.
+    pub restart: bool,
+}
+
+/// What this run has to do with a listed object.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lot {
+    Read,
+    AlreadyDone,
+    OtherSignal,
+    OtherShard,
+}
+
+impl Archive {
+    /// Also returns the units that an earlier run left pending.
+    pub async fn open(
+        source: &dyn Source,
+        selection: Arc<Selection>,
+        signals: Vec<Signal>,
+        Checkpoint { storage, receiver, restart }: Checkpoint<'_>,
+    ) -> Result<(Self, Vec<Unit>), String> {
+        let store = source.open(selection.poll_timeout).await?;
+        let folder = selection.prefix.trim_matches('/');
+        let prefixes = listable_prefixes(&*store, folder).await?;
+        let name = format!("{}{folder}", store.address());
+        let scope = selection.scope(&name);
+        if restart {
+            Journal::forget(&*storage, receiver, &scope).await.map_err(|error| error.0)?;
+        }
+        let (journal, pending) =
+            Journal::open(storage, receiver, &scope, selection.shard).await.map_err(|error| error.0)?;
+        Ok((Self { store, selection, journal, name, signals, prefixes }, pending))
+    }
+
+    pub fn list(&self) -> Listing {
+        Listing::new(self.store.clone(), self.selection.clone(), &self.prefixes)
+    }
+
+    pub fn cannot_list(&self, error: &StoreError) -> String {
+        format!("cannot list {}: {error}", self.store.address())
+    }
+
+    /// Why an object is not this replay's, as far as its key tells.
+    pub fn passes_over(&self, key: &str) -> Option<Lot> {
+        if !self.selection.shard.owns(key) {
+            return Some(Lot::OtherShard);
+        }
+        named_signal(key).filter(|signal| !self.signals.contains(signal)).map(|_| Lot::OtherSignal)
+    }
+
+    /// Shows `visit` every object in the range, in order of time, and reads none.
+    pub async fn survey(&self, mut visit: impl FnMut(Listed, Lot)) -> Result<(), String> {
+        let (mut listing, mut standings) = (self.list(), Standings::new(Destinations::new()));
+        let times = self.selection.times();
+        while let Some(listed) = listing.next().await.map_err(|error| self.cannot_list(&error))? {
+            let lot = match self.passes_over(&listed.object.key) {
+                Some(lot) => lot,
+                None => match standings.take(&self.journal, &listed).await.map_err(|error| error.0)? {
+                    Some(standing)
+                        if self.journal.was_done_before(&standing)
+                            && standing.is_finished_for(&self.signals, &times) =>
+                    {
+                        Lot::AlreadyDone
+                    }
+                    _ => Lot::Read,
+                },
+            };
+            visit(listed, lot);
+        }
+        Ok(())
+    }
+
+    /// For a range in which nothing was listed: what was searched, and why a key that is there did not match.
+    pub async fn explain_nothing(&self) -> [String; 2] {
+        let (address, layout) = (self.store.address(), &self.selection.layout);
+        let prefix = self.prefixes.first().cloned().unwrap_or_default();
+        let searched = format!(
+            "nothing matched: searched {address}{prefix} from {}, for the partition format {}",
+            self.selection.describe_range(),
+            layout.describe(),
+        );
+        for folder in self.prefixes.iter().cloned().chain((!prefix.is_empty()).then(String::new)) {
+            let query = Query { folder, recursive: true, after: None, continuation: None, page_size: 20 };
+            let page = self.store.list(&query).await;
+            let mut keys = page.into_iter().flat_map(|page| page.objects).map(|object| object.key);
+            let Some(key) = keys.find(|key| !crate::layout::is_clutter(key)) else { continue };
+            let verdict = match layout.find(&key, |place| place.depth >= layout.least_depth()) {
+                _ if query.folder.is_empty() && !prefix.is_empty() => "is not under s3_prefix".to_owned(),
+                Some(place) if !self.selection.wants_name(place.name(&key)) => {
+                    "has a name that does not fit file_prefix".to_owned()
+                }
+                Some(place) if self.selection.only.is_some() && place.root > query.folder.len() + 1 => {
+                    "is in a folder below s3_prefix, and only awss3rehydration searches those".to_owned()
+                }
+                Some(place) => format!("is in the partition of {}", place.period.start),
+                None => "does not follow s3_partition_format".to_owned(),
+            };
+            return [searched, format!("a key that was seen, {key:?}, {verdict}")];
+        }
+        [searched, "no key at all was seen there".to_owned()]
+    }
+}
+
+/// Some writers put a slash before the prefix, so both spellings are searched, unless one is refused.
+async fn listable_prefixes(store: &dyn ObjectStore, folder: &str) -> Result<Vec<String>, String> {
+    let spellings = if folder.is_empty() {
+        vec![String::new()]
+    } else {
+        vec![format!("{folder}/"), format!("/{folder}/")]
+    };
+    let (mut prefixes, mut refusal) = (Vec::new(), None);
+    for folder in spellings {
+        let query = Query { folder, recursive: false, after: None, continuation: None, page_size: 1 };
+        let cannot_list = |error| format!("cannot list {}{}: {error}", store.address(), query.folder);
+        match store.list(&query).await {
+            // Only a leading slash that has keys under it can stand in for a prefix that was refused.
+            Ok(page) if refusal.is_some() && page.objects.is_empty() && page.folders.is_empty() => {}
+            Ok(_) | Err(StoreError::Unavailable(_)) => prefixes.push(query.folder),
+            Err(error @ StoreError::Unreachable(_)) => return Err(cannot_list(error)),
+            Err(error) => refusal = refusal.or(Some(cannot_list(error))),
+        }
+    }
+    refusal.filter(|_| prefixes.is_empty()).map_or(Ok(prefixes), Err)
+}

@@ -1,0 +1,150 @@
+//! Decoding an object, and cutting what is unfinished of it into pieces that fit a unit.
+
+use std::ops::Range;
+
+use freshet_codec::decode_object;
+use freshet_model::{Data, Reservation, Signal};
+
+use crate::config::Selection;
+use crate::progress::{Standing, Times, signal_number};
+use crate::sieve::{LeftOut, RecordRange, record_times};
+
+/// Every piece gets a copy of its resource and scope, so there may be only so many pieces that the copies fit in this.
+const MOST_COPIED_BYTES: usize = 256 << 20;
+
+/// The most that a unit holds, unless one record alone is more.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Capacity {
+    pub records: usize,
+    pub weight: usize,
+}
+
+impl Capacity {
+    pub const UNLIMITED: Self = Self { records: usize::MAX, weight: usize::MAX };
+}
+
+pub(crate) struct Piece {
+    /// The numbers of its records in the object.
+    pub range: Range<usize>,
+    /// Only those that have these times.
+    pub times: Times,
+    /// How many of them it holds.
+    pub records: usize,
+    pub left_out: LeftOut,
+    pub data: Data,
+    pub memory: Reservation,
+    /// Its bytes in memory or as rows of a table, whichever is more.
+    pub weight: usize,
+}
+
+impl Piece {
+    /// Stands for an object that has nothing to send.
+    pub fn empty(signal: Signal, memory: Reservation) -> Self {
+        let (range, times, records, left_out, weight) = Default::default();
+        Self { range, times, records, left_out, data: Data::empty(signal), memory, weight }
+    }
+
+    /// Keeps its first `records`.
+    pub fn truncated(self, records: usize) -> Self {
+        if self.records <= records {
+            return self;
+        }
+        Self { data: self.data.select(|number| number < records), records, ..self }
+    }
+}
+
+pub(crate) struct Cutter<'a> {
+    pub signals: &'a [Signal],
+    pub selection: &'a Selection,
+    /// `None` for a unit that is sent again, whose members say which times they hold.
+    pub record_range: Option<&'a RecordRange>,
+    pub capacity: Capacity,
+}
+
+impl Cutter<'_> {
+    /// Sets the totals of `standing`, and returns what it lacks with the bytes that the whole object took in memory.
+    pub fn cut(
+        &self,
+        bytes: Vec<u8>,
+        named: Option<Signal>,
+        standing: &mut Standing,
+        mut memory: Reservation,
+    ) -> Result<(Vec<Piece>, usize), String> {
+        let limits = &self.selection.limits;
+        let decoded = decode_object(&bytes, named, limits).map_err(|error| error.to_string())?;
+        drop(bytes);
+        let heaps: Vec<_> = decoded.iter().map(Data::heap_bytes).collect();
+        let whole = heaps.iter().sum();
+        memory.resize(whole);
+
+        let mut pieces = Vec::new();
+        for (data, heap) in decoded.into_iter().zip(heaps) {
+            let (signal, total) = (data.signal(), data.records());
+            standing.totals[signal_number(signal)] = total;
+            if total == 0 || !self.signals.contains(&signal) {
+                continue;
+            }
+            let repeated = data.repeated_bytes();
+            if repeated > limits.max_expanded_bytes.saturating_mul(4).max(MOST_COPIED_BYTES) {
+                return Err(format!(
+                    "repeating its resources and scopes beside each record would take {} MiB, over four times max_expanded_mib",
+                    repeated >> 20
+                ));
+            }
+            let weight_each = heap.max(repeated).div_ceil(total).max(1);
+            let most = self
+                .capacity
+                .records
+                .min(self.capacity.weight / weight_each)
+                .max(1 + repeated / MOST_COPIED_BYTES);
+            let all_times = if self.record_range.is_some() || standing.is_partial(signal) {
+                record_times(&data)
+            } else {
+                Vec::new()
+            };
+            let wanted = self.record_range.map_or(Times::ALL, |range| range.widened(&all_times));
+            let (ranges, times): (Vec<_>, Vec<_>) = (standing.missing(signal, &wanted).into_iter())
+                .flat_map(|(range, times)| evenly(range, most).map(move |range| (range, times.clone())))
+                .unzip();
+            for ((mut data, range), times) in divide(data, total, &ranges).into_iter().zip(ranges).zip(times)
+            {
+                let mut left_out = LeftOut::default();
+                if times != Times::ALL || self.selection.condition.is_some() {
+                    let mut kept = vec![true; range.len()];
+                    for (kept, time) in kept.iter_mut().zip(all_times.iter().skip(range.start)) {
+                        *kept = times.contains(*time);
+                        left_out.outside_range += u64::from(!wanted.contains(*time));
+                    }
+                    if let Some(condition) = &self.selection.condition {
+                        condition.apply(&mut data, &mut kept, &mut left_out);
+                    }
+                    data = data.select(|number| kept[number]);
+                }
+                let records = data.records();
+                let (memory, weight) =
+                    (memory.split_off(heap.div_ceil(total) * records), weight_each.saturating_mul(records));
+                pieces.push(Piece { range, times, records, left_out, data, memory, weight });
+            }
+        }
+        Ok((pieces, whole))
+    }
+}
+
+/// `range` in the fewest parts of at most `most`, with no small one left over.
+fn evenly(range: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let size = range.len().div_ceil(range.len().div_ceil(most));
+    range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
+}
+
+fn divide(data: Data, total: usize, ranges: &[Range<usize>]) -> Vec<Data> {
+    if ranges.first() == Some(&(0..total)) {
+        return vec![data];
+    }
+    let mut index = 0;
+    data.divide(|number| {
+        while ranges.get(index)?.end <= number {
+            index += 1;
+        }
+        ranges[index].contains(&number).then_some(index)
+    })
+}

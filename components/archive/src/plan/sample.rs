@@ -1,0 +1,129 @@
+//! Estimating records and time from a few objects.
+
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use freshet_model::Budget;
+use futures::future::join_all;
+use serde::Serialize;
+
+use super::{Amount, Plan};
+use crate::layout::named_signal;
+use crate::opened::Archive;
+use crate::pieces::{Capacity, Cutter};
+use crate::progress::Standing;
+use crate::store::Object;
+
+const OBJECTS_PER_SIGNAL: usize = 32;
+/// A signal's first object is read whatever its size.
+const BYTES_PER_SIGNAL: u64 = 16 << 20;
+/// About what a replay downloads at once with the default memory budget.
+const BYTES_AT_ONCE: u64 = 16 << 20;
+const MOST_FAULTS_SHOWN: usize = 3;
+
+/// Objects drawn evenly from a listing of unknown length: those whose keys have the lowest hashes.
+#[derive(Default)]
+pub(super) struct Sample(BTreeMap<crate::progress::ObjectId, Object>);
+
+#[derive(Debug, Default, Serialize)]
+pub(super) struct Estimate {
+    /// `None` if none of the sample could be read, and so is the next.
+    pub records: Option<u64>,
+    /// For reading and decoding here, or at the rate that is set. The destination is not asked, and may be slower.
+    pub seconds: Option<f64>,
+    pub sampled: Amount,
+}
+
+impl Sample {
+    pub fn offer(&mut self, object: Object) {
+        self.0.insert(crate::progress::object_id(&object), object);
+        if self.0.len() > OBJECTS_PER_SIGNAL {
+            self.0.pop_last();
+        }
+    }
+
+    fn within_budget(self) -> Vec<Object> {
+        let mut bytes = 0;
+        let fits = |object: &Object| {
+            let is_first = bytes == 0;
+            bytes += object.size;
+            is_first || bytes <= BYTES_PER_SIGNAL
+        };
+        self.0.into_values().take_while(fits).collect()
+    }
+}
+
+/// Reads the `samples`, and fills in the estimates of `plan`.
+pub(super) async fn estimate(
+    archive: Arc<Archive>,
+    samples: BTreeMap<&'static str, Sample>,
+    plan: &mut Plan,
+) {
+    let selection = &archive.selection;
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get) as f64;
+    let (mut downloading, mut decoding, mut faults) = (0.0, 0.0, Vec::new());
+    for (name, sample) in samples {
+        let Some(share) = plan.signals.get_mut(name) else { continue };
+        let mut objects = sample.within_budget();
+        objects.retain(|object| object.size <= selection.limits.max_expanded_bytes as u64);
+        let started = Instant::now();
+        let downloads = join_all(objects.iter().map(|object| archive.store.get(object))).await;
+        let round = started.elapsed().as_secs_f64();
+
+        let (mut read, mut records, mut work) = (Amount::default(), 0, Duration::ZERO);
+        for (object, bytes) in objects.iter().zip(downloads) {
+            let started = Instant::now();
+            match async {
+                count_records(archive.clone(), object, bytes.map_err(|error| error.to_string())?).await
+            }
+            .await
+            {
+                Ok(count) => {
+                    (records, work) = (records + count, work + started.elapsed());
+                    read += Amount::one(object.size);
+                }
+                Err(cause) => faults.push(format!("cannot read {}: {cause}", object.key.escape_debug())),
+            }
+        }
+        if read.objects > 0 {
+            let Amount { objects, bytes } = share.to_read;
+            let scale = bytes as f64 / read.bytes.max(1) as f64;
+            share.estimated_records = Some((records as f64 * scale).round() as u64);
+            decoding += work.as_secs_f64() * scale / cores;
+            // A replay keeps so many requests, or else so many bytes, under way, and each such round takes as long as ours.
+            let rounds = objects as f64 / selection.concurrency as f64;
+            downloading += round * rounds.max(bytes as f64 / read.bytes.max(BYTES_AT_ONCE) as f64);
+            plan.estimate.sampled += read;
+        }
+    }
+    if !faults.is_empty() {
+        plan.notes.push(format!(
+            "the sample had {} that a replay would not deliver",
+            crate::words::objects(faults.len() as u64)
+        ));
+        plan.notes.extend(faults.into_iter().take(MOST_FAULTS_SHOWN));
+    }
+    if plan.estimate.sampled.objects > 0 || plan.to_read.objects == 0 {
+        let all: u64 = plan.signals.values().filter_map(|share| share.estimated_records).sum();
+        let records = selection.limit.map_or(all, |limit| all.min(limit as u64));
+        let reading = downloading.max(decoding) * if all == 0 { 1.0 } else { records as f64 / all as f64 };
+        plan.estimate.records = Some(records);
+        plan.estimate.seconds =
+            Some(reading.max(selection.rate.map_or(0.0, |rate| records as f64 / rate as f64)));
+    }
+}
+
+/// How many of an object's records the replay would send.
+async fn count_records(archive: Arc<Archive>, object: &Object, bytes: Vec<u8>) -> Result<usize, String> {
+    let named = named_signal(&object.key);
+    let counting = tokio::task::spawn_blocking(move || {
+        let (signals, selection) = (&*archive.signals, &*archive.selection);
+        let record_range = selection.by_record_time.as_ref();
+        let cutter = Cutter { signals, selection, record_range, capacity: Capacity::UNLIMITED };
+        let (pieces, _) = cutter.cut(bytes, named, &mut Standing::default(), Budget::new(0).overdraw(0))?;
+        Ok(pieces.iter().map(|piece| piece.records).sum())
+    });
+    counting.await.map_err(|error| error.to_string())?
+}

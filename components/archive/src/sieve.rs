@@ -1,0 +1,169 @@
+//! Choosing among an object's records: by their own time, and by a condition.
+
+use std::convert::Infallible;
+use std::ops::Range;
+
+use freshet_model::otlp::metric;
+use freshet_model::{Data, Signal};
+use freshet_ottl::{Condition, Context};
+use jiff::Timestamp;
+
+use crate::progress::Times;
+
+/// An OTTL condition that a log record, span or data point must meet to be replayed.
+pub struct Where {
+    text: String,
+    /// For each signal whose records it makes sense of.
+    conditions: Vec<(Signal, Context, Condition)>,
+    misfits: Vec<(Signal, String)>,
+}
+
+/// The records that a replay has read and passed over.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct LeftOut {
+    pub outside_range: u64,
+    pub unmatched: u64,
+    /// Those of the unmatched for which the condition could not be worked out, and the first reason.
+    pub failed: u64,
+    pub failure: Option<String>,
+}
+
+impl LeftOut {
+    pub fn add(&mut self, more: Self) {
+        self.outside_range += more.outside_range;
+        self.unmatched += more.unmatched;
+        self.failed += more.failed;
+        self.failure = self.failure.take().or(more.failure);
+    }
+}
+
+impl Where {
+    /// Fails unless `text` is a condition on the records of some signal.
+    pub fn compile(text: &str) -> Result<Self, String> {
+        let (mut conditions, mut misfits) = (Vec::new(), Vec::new());
+        let named = freshet_ottl::infer_context(text).map_err(|error| error.to_string())?;
+        for (signal, context) in [
+            (Signal::Logs, Context::Log),
+            (Signal::Metrics, Context::DataPoint),
+            (Signal::Traces, Context::Span),
+        ] {
+            match Condition::compile(text, context) {
+                Ok(condition) => conditions.push((signal, context, condition)),
+                Err(error) => misfits.push((signal, error.to_string())),
+            }
+        }
+        if conditions.is_empty() {
+            let meant =
+                misfits.iter().position(|(signal, _)| named.is_none_or(|named| named.occurs_in(*signal)));
+            return Err(misfits.swap_remove(meant.unwrap_or_default()).1);
+        }
+        if ["Now(", "UUID("].iter().any(|call| text.contains(call)) {
+            return Err(
+                "Now() and UUID() would choose other records when a replay resumes; write a fixed Time(…), \
+                        or select by record time"
+                    .to_owned(),
+            );
+        }
+        Ok(Self { text: text.trim().to_owned(), conditions, misfits })
+    }
+
+    /// The signals whose records it can test.
+    pub fn signals(&self) -> Vec<Signal> {
+        self.conditions.iter().map(|(signal, ..)| *signal).collect()
+    }
+
+    /// Fails if it cannot test the records of one of `signals`.
+    pub fn check(&self, signals: &[Signal]) -> Result<(), String> {
+        match self.misfits.iter().find(|(signal, _)| signals.contains(signal)) {
+            Some((signal, why)) => Err(format!("it is no condition on {signal}: {why}")),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Of the records that `kept` marks, unmarks those of which it is not true.
+    pub(crate) fn apply(&self, data: &mut Data, kept: &mut [bool], left_out: &mut LeftOut) {
+        let signal = data.signal();
+        let Some((_, context, condition)) = self.conditions.iter().find(|entry| entry.0 == signal) else {
+            return;
+        };
+        let Ok(()) = freshet_ottl::for_each::<Infallible>(data, *context, |item| {
+            if let Some(kept) = kept.get_mut(item.records().start).filter(|kept| **kept) {
+                *kept = condition.holds(item).unwrap_or_else(|error| {
+                    left_out.failed += 1;
+                    left_out.failure.get_or_insert_with(|| error.to_string());
+                    false
+                });
+                left_out.unmatched += u64::from(!*kept);
+            }
+            Ok(())
+        });
+    }
+}
+
+/// The range that records' own times must lie in.
+#[derive(Debug, Clone)]
+pub(crate) struct RecordRange(Range<u64>);
+
+impl RecordRange {
+    pub fn new(range: &Range<Timestamp>) -> Self {
+        let nanos = |time: Timestamp| u64::try_from(time.as_nanosecond().max(0)).unwrap_or(u64::MAX);
+        Self(nanos(range.start)..nanos(range.end))
+    }
+
+    pub fn times(&self) -> Times {
+        Times::between(self.0.start, Some(self.0.end))
+    }
+
+    /// The widest range that takes the same of these `times`, so that a later run need not read their object to find
+    /// that it has nothing more.
+    pub fn widened(&self, times: &[u64]) -> Times {
+        let before = times.iter().filter(|time| **time < self.0.start).max();
+        let after = times.iter().filter(|time| **time >= self.0.end).min();
+        Times::between(before.map_or(0, |time| time + 1), after.copied())
+    }
+}
+
+/// Each record's own time, in order: a span's start, and when a log record was observed if it has no other.
+pub(crate) fn record_times(data: &Data) -> Vec<u64> {
+    match data {
+        Data::Logs(groups) => {
+            let scopes = groups.iter().flat_map(|group| &group.scope_logs);
+            scopes
+                .flat_map(|scope| &scope.log_records)
+                .map(
+                    |log| {
+                        if log.time_unix_nano == 0 { log.observed_time_unix_nano } else { log.time_unix_nano }
+                    },
+                )
+                .collect()
+        }
+        Data::Traces(groups) => {
+            let scopes = groups.iter().flat_map(|group| &group.scope_spans);
+            scopes.flat_map(|scope| &scope.spans).map(|span| span.start_time_unix_nano).collect()
+        }
+        Data::Metrics(groups) => {
+            let mut times = Vec::new();
+            macro_rules! take {
+                ($data:ident) => {
+                    times.extend($data.data_points.iter().map(|point| point.time_unix_nano))
+                };
+            }
+            let scopes = groups.iter().flat_map(|group| &group.scope_metrics);
+            for data in scopes.flat_map(|scope| &scope.metrics).filter_map(|metric| metric.data.as_ref()) {
+                match data {
+                    metric::Data::Gauge(data) => take!(data),
+                    metric::Data::Sum(data) => take!(data),
+                    metric::Data::Histogram(data) => take!(data),
+                    metric::Data::ExponentialHistogram(data) => take!(data),
+                    metric::Data::Summary(data) => take!(data),
+                }
+            }
+            times
+        }
+        other => vec![0; other.records()],
+    }
+}
