@@ -25,6 +25,7 @@ struct Config {
     compression_params: CompressionParams,
     append: bool,
     create_directory: bool,
+    record_per_line: bool,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -60,6 +61,9 @@ pub(crate) fn build(mut settings: Settings) -> Result<(Box<dyn Exporter>, Export
         format: config.format,
         zstd_level: (config.compression == Compression::Zstd).then_some(level),
     };
+    if config.record_per_line && !layout.is_lines() {
+        return Err(settings.error("record_per_line", "needs format: json, without compression"));
+    }
     let mut defaults = ExporterDefaults::default();
     defaults.sequential = true;
     defaults.timeout = Duration::from_secs(30);
@@ -84,6 +88,10 @@ impl Target {
 
     fn open(&self, keep_contents: bool) -> io::Result<()> {
         let mut output = self.output();
+        if self.config.path.as_os_str() == "-" {
+            *output = Some(Output::standard()?);
+            return Ok(());
+        }
         if output.is_none() {
             if let Some(directory) = self.config.path.parent().filter(|_| self.config.create_directory) {
                 std::fs::create_dir_all(directory)?;
@@ -142,6 +150,10 @@ impl Exporter for FileExporter {
     fn encode(&self, data: &Data, _: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
         let bytes = if *data == Data::empty(data.signal()) {
             Vec::new()
+        } else if self.0.config.record_per_line {
+            let lines: io::Result<Vec<_>> =
+                data.clone().divide(Some).iter().map(|record| self.0.layout.encode(record)).collect();
+            lines.map_err(|error| self.0.fatal("encode for", error))?.concat()
         } else {
             self.0.layout.encode(data).map_err(|error| self.0.fatal("encode for", error))?
         };

@@ -33,7 +33,7 @@ pub(crate) enum Ending {
 }
 
 impl Layout {
-    fn is_lines(self) -> bool {
+    pub fn is_lines(self) -> bool {
         self.format == Format::Json && self.zstd_level.is_none()
     }
 

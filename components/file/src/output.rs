@@ -2,6 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::path::Path;
 
 use crate::layout::{Ending, Layout};
@@ -15,6 +16,15 @@ pub(crate) struct Output {
 }
 
 impl Output {
+    /// Standard output as it is. Opened by name, a file that the shell appends to would be emptied.
+    pub fn standard() -> io::Result<Self> {
+        Ok(Self {
+            file: io::stdout().as_fd().try_clone_to_owned()?.into(),
+            is_regular: false,
+            unfinished: None,
+        })
+    }
+
     pub fn open(path: &Path, layout: Layout, keep_contents: bool) -> io::Result<Self> {
         let is_regular = path.metadata().map_or(true, |metadata| metadata.is_file());
         let file = File::options().read(is_regular).append(true).create(true).open(path)?;
