@@ -23,6 +23,8 @@ pub fn registry() -> Registry {
         freshet_fluent::FLUENTFORWARD,
         #[cfg(feature = "fluent")]
         freshet_fluent::FLUENT_FORWARD,
+        #[cfg(feature = "kafka")]
+        freshet_kafka::KAFKA_RECEIVER,
         #[cfg(feature = "otlp")]
         freshet_otlp::OTLP_RECEIVER,
     ];
@@ -50,6 +52,8 @@ pub fn registry() -> Registry {
         freshet_file::FILE,
         #[cfg(feature = "griddb")]
         freshet_griddb::GRIDDB,
+        #[cfg(feature = "kafka")]
+        freshet_kafka::KAFKA_EXPORTER,
         #[cfg(feature = "mysql")]
         freshet_mysql::MYSQL,
         #[cfg(feature = "otlp")]

@@ -24,10 +24,21 @@ pub struct Cli {
     /// Keep running after every receiver has finished, until stopped
     #[arg(long)]
     pub keep_running: bool,
+    /// Write the outcome there as JSON
+    #[arg(long, value_name = "FILE")]
+    pub summary: Option<std::path::PathBuf>,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Replay a time range of an archive into a database, with no config file
+    #[command(after_help = format!("{}\n\n{EXIT_CODES}", crate::rehydrate::EXAMPLES))]
+    Rehydrate(Box<crate::rehydrate::Rehydrate>),
+    /// Show what a replay would read, and write and delete nothing
+    #[command(
+        override_usage = "freshet plan SOURCE --from TIME [OPTIONS]\n       freshet plan --config FILE [OPTIONS]"
+    )]
+    Plan(Box<crate::plan::Planning>),
     /// Write a small archive of a made-up shop, to try a replay on
     Demo {
         /// A new or empty directory
@@ -74,6 +85,8 @@ pub enum Command {
     Udf(crate::udf::Udfs),
     /// List the component types in this build
     Components,
+    /// Print a shell's completions, as in: source <(freshet completions bash)
+    Completions { shell: clap_complete::Shell },
 }
 
 #[cfg(any(feature = "dbatcher", feature = "fluent"))]

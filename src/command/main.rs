@@ -7,6 +7,10 @@ mod describe;
 #[cfg(any(feature = "dbatcher", feature = "fluent"))]
 mod import;
 mod logging;
+mod outcome;
+mod plan;
+mod progress;
+mod rehydrate;
 mod serve;
 mod signals;
 #[cfg(feature = "kapacitor")]
@@ -17,36 +21,49 @@ use std::fmt::Display;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use freshet::component::built_in;
 use freshet_config::Config;
 
 use crate::cli::{Cli, Command, Format, Sources};
-use crate::serve::{Loaded, Service};
-use crate::signals::until_done;
+use crate::outcome::{Outcome, exit_code};
+use crate::serve::{Audience, Loaded, Run};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const CANNOT_START: u8 = 1;
+const WRONG_USAGE: u8 = 2;
 const NOT_ALL_DELIVERED: u8 = 3;
 
 type Failure = Box<dyn Error>;
 
+/// A mistake on the command line that its grammar does not catch.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
 fn main() -> ExitCode {
     execute(Cli::parse()).unwrap_or_else(|error| {
         eprintln!("freshet: {error}");
-        ExitCode::from(CANNOT_START)
+        exit_code(Err(&error)).into()
     })
 }
 
 fn execute(cli: Cli) -> Result<ExitCode, Failure> {
     match cli.command {
         None => {
-            let Loaded { config, collector } = load(&cli.sources)?;
-            let loaded = Loaded { config, collector: collector.restart(cli.restart) };
-            let (sources, keep_running) = (&cli.sources, cli.keep_running);
-            return until_done(async |stop| Service { sources, keep_running, stop }.run(loaded).await);
+            let audience = Audience { stdout_is_data: false, follows_progress: false };
+            let run =
+                Run { sources: &cli.sources, restart: cli.restart, keep_running: cli.keep_running, audience };
+            return Outcome::record(cli.summary.as_deref(), |_| run.to_end(load(&cli.sources)?, || {}));
+        }
+        Some(Command::Rehydrate(replay)) => return rehydrate::run(*replay),
+        Some(Command::Plan(planning)) => return plan::run(*planning),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "freshet", &mut script);
+            print(String::from_utf8(script)?);
         }
         Some(Command::Validate(sources)) => {
             load(&sources)?;
@@ -67,13 +84,14 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
         #[cfg(feature = "dbatcher")]
         Some(Command::Resend { sources, exporter, in_doubt, logs }) => {
             let (config, registry) = (&load(&sources)?.config, &built_in());
-            return until_done(async |stop| {
+            let summary = signals::until_done(async |stop| {
                 let summary = freshet_dbatcher::Resend { config, registry, exporter, in_doubt, stop }
                     .run(&logs)
                     .await?;
                 print(&summary);
                 Ok(summary)
-            });
+            })?;
+            return Ok(exit_code(Ok(&summary)).into());
         }
         #[cfg(any(feature = "dbatcher", feature = "fluent"))]
         Some(Command::Import(tool)) => return import::run(tool),

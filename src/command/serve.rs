@@ -1,5 +1,7 @@
 //! Running the collector that a config describes, and replacing it on SIGHUP.
 
+use std::fmt::Display;
+use std::io::{IsTerminal, stderr, stdout};
 use std::pin::pin;
 
 use freshet_config::Config;
@@ -9,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::cli::Sources;
-use crate::{Failure, print};
+use crate::signals::until_done;
+use crate::{Failure, print, progress};
 
 const RESTART_PAUSE: std::time::Duration = std::time::Duration::from_millis(500);
 
@@ -26,15 +29,62 @@ impl Loaded {
     }
 }
 
-pub struct Service<'a> {
+/// Who reads what a run prints.
+#[derive(Clone, Copy)]
+pub struct Audience {
+    /// Records go to standard output, so the summary cannot.
+    pub stdout_is_data: bool,
+    /// Someone wants the time left, even without a terminal.
+    pub follows_progress: bool,
+}
+
+impl Audience {
+    pub fn tell(self, text: impl Display) {
+        if self.stdout_is_data { eprint!("{text}") } else { print(text) }
+    }
+
+    fn sees_bar(self, config: &Config) -> bool {
+        stderr().is_terminal()
+            && !config.service.logs.json
+            && !(self.stdout_is_data && stdout().is_terminal())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
     pub sources: &'a Sources,
+    pub restart: bool,
     pub keep_running: bool,
-    pub stop: CancellationToken,
+    pub audience: Audience,
+}
+
+impl Run<'_> {
+    /// Runs until the work is done or a signal stops it. `on_start` is called once every component has started.
+    pub fn to_end(self, mut loaded: Loaded, on_start: impl FnOnce()) -> Result<Summary, Failure> {
+        let measure = self.audience.follows_progress || self.audience.sees_bar(&loaded.config);
+        loaded.collector = loaded.collector.restart(self.restart).measure_replays(measure);
+        let status = loaded.collector.status();
+        until_done(async |stop| {
+            let service = Service { run: self, stop };
+            let mut serving = pin!(service.serve(loaded));
+            tokio::select! {
+                biased;
+                () = status.started() => on_start(),
+                ended = &mut serving => return ended,
+            }
+            serving.await
+        })
+    }
+}
+
+struct Service<'a> {
+    run: Run<'a>,
+    stop: CancellationToken,
 }
 
 impl Service<'_> {
     /// Runs `current` and its successors, and prints the summary of each.
-    pub async fn run(&self, mut current: Loaded) -> Result<Summary, Failure> {
+    async fn serve(&self, mut current: Loaded) -> Result<Summary, Failure> {
         let mut hangups = signal(SignalKind::hangup())?;
         // What the last collector that ran has left, and its config.
         let mut predecessor: Option<(Succession, Config)> = None;
@@ -93,9 +143,16 @@ impl Service<'_> {
         let (status, succession, end) =
             (collector.status(), collector.succession(), CancellationToken::new());
         let metrics = serve_metrics(&config, &status).await?;
+        let following = AbortOnDropHandle::new(tokio::spawn(progress::follow(
+            status.clone(),
+            self.run.audience.sees_bar(&config),
+        )));
         let report = async |summary: &Summary| {
-            print(summary);
-            if self.keep_running && !end.is_cancelled() {
+            // Awaited, so that the bar is gone before the summary comes.
+            following.abort();
+            let _ = following.await;
+            self.run.audience.tell(summary);
+            if self.run.keep_running && !end.is_cancelled() {
                 tracing::info!("every receiver has finished; running on until stopped");
                 end.cancelled().await;
             }
@@ -131,7 +188,7 @@ impl Service<'_> {
 
     async fn reload(&self, current: &Config, succession: &Succession) -> Option<Loaded> {
         let load = async || {
-            let next = Loaded::new(Config::load(&self.sources.config, &self.sources.set)?)?;
+            let next = Loaded::new(Config::load(&self.run.sources.config, &self.run.sources.set)?)?;
             Loaded::new(next.config.clone())?.collector.rehearse().await?;
             succession.appoint(&next.collector)?;
             Ok::<_, Failure>(next)

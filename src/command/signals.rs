@@ -1,6 +1,5 @@
 //! Running work until it is done or a signal stops it.
 
-use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use freshet_runtime::Summary;
@@ -14,18 +13,15 @@ const FILE_THREADS: usize = 8;
 /// `timeout` and other wrappers signal both the process and its group.
 const SAME_SIGNAL: Duration = Duration::from_millis(200);
 
-/// Runs `work` with a token that signals cancel. Its summary decides the exit code.
+/// Runs `work` with a token that signals cancel.
 pub fn until_done(
     work: impl AsyncFnOnce(CancellationToken) -> Result<Summary, Failure>,
-) -> Result<ExitCode, Failure> {
+) -> Result<Summary, Failure> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .max_blocking_threads(FILE_THREADS)
         .build()?;
-    let outcome = runtime.block_on(async {
-        let summary = work(stop_on_signal()?).await?;
-        Ok(if summary.is_complete() { ExitCode::SUCCESS } else { ExitCode::from(NOT_ALL_DELIVERED) })
-    });
+    let outcome = runtime.block_on(async { work(stop_on_signal()?).await });
     // Work that was given up on, such as a read from a hung mount, must not hold the exit.
     runtime.shutdown_background();
     outcome

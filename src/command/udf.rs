@@ -43,5 +43,6 @@ pub fn run(Udfs { udfs, sockets }: Udfs) -> Result<ExitCode, Failure> {
             Server::bind(udfs.into_iter().zip(sockets)).await?.serve(&stop).await;
         }
         Ok(Summary::default())
-    })
+    })?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -33,6 +33,12 @@ mod full_circle;
 mod griddb_conformance;
 mod griddb_exporter;
 mod griddb_failures;
+#[cfg(feature = "kafka")]
+mod kafka_exporter;
+#[cfg(feature = "kafka")]
+mod kafka_receiver;
+#[cfg(feature = "kafka")]
+mod kafka_settings;
 mod limits;
 mod mysql_exporter;
 mod otlp_exporter;
@@ -51,6 +57,7 @@ mod resume;
 mod routing;
 mod s3;
 mod shards;
+mod standard_tables;
 mod storage;
 mod support;
 mod udf;

@@ -7,6 +7,8 @@ pub mod fluent;
 pub mod griddb;
 pub mod http;
 pub mod job;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 pub mod kapacitor;
 pub mod minio;
 pub mod mock_s3;

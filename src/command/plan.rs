@@ -1,0 +1,79 @@
+//! `freshet plan`: what a replay would do. Nothing is written or deleted, and no exporter is started.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::Args;
+use freshet_archive::plan::{Plan, Planner};
+use freshet_config::Config;
+use freshet_runtime::InMemory;
+use serde_json::json;
+
+use crate::cli::Sources;
+use crate::rehydrate::{Job, Replay};
+use crate::{Failure, load, print};
+
+const FORMAT: u32 = 1;
+
+#[derive(Args)]
+pub struct Planning {
+    #[command(flatten)]
+    job: Option<Job>,
+    /// Plan the replays of a config, in place of SOURCE and its options
+    #[arg(long, short, value_name = "FILE", conflicts_with = "Job")]
+    config: Vec<String>,
+    /// Override one value of the config
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Print the plan as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(Planning { job, config, set, json }: Planning) -> Result<ExitCode, Failure> {
+    match job {
+        Some(job) => of_replay(&Replay::new(&job, set)?, false, json),
+        None => show(&Sources { config, set, feature_gates: Vec::new() }, false, json, None),
+    }
+}
+
+pub fn of_replay(replay: &Replay, restart: bool, json: bool) -> Result<ExitCode, Failure> {
+    let state = replay.state.as_ref().filter(|_| !restart);
+    state.map_or(Ok(()), |state| state.check_shards())?;
+    let directory = state.map(|state| state.directory().display().to_string());
+    let code = show(&replay.sources, restart, json, directory.as_deref())?;
+    if !replay.has_target && !json {
+        print("  Progress belongs to a target: add --into to see what is already done.\n");
+    }
+    Ok(code)
+}
+
+fn show(sources: &Sources, restart: bool, json: bool, state: Option<&str>) -> Result<ExitCode, Failure> {
+    let plans = tokio::runtime::Runtime::new()?.block_on(plans(&load(sources)?.config, restart))?;
+    if json {
+        print(format_args!("{:#}\n", json!({"format": FORMAT, "state": state, "plans": plans})));
+    } else {
+        print(Vec::from_iter(plans.iter().map(Plan::to_string)).join("\n"));
+        state.inspect(|state| print(format_args!("  state:            {state}\n")));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn plans(config: &Config, restart: bool) -> Result<Vec<Plan>, Failure> {
+    let mut plans = Vec::new();
+    for (id, settings) in &config.receivers {
+        let fed = config.service.pipelines.values().filter(|pipeline| pipeline.receivers.contains(id));
+        let signals: Vec<_> = fed.map(|pipeline| pipeline.signal).collect();
+        let Some(planner) = Planner::new(id, settings)?.filter(|_| !signals.is_empty()) else { continue };
+        let progress = match planner.storage().and_then(|id| config.extensions.get(id)).filter(|_| !restart) {
+            Some(storage) => freshet_storage::read_copy(storage.clone()).await?,
+            None => InMemory::new(false),
+        };
+        let plan = planner.plan(signals, Arc::new(progress)).await;
+        plans.push(plan.map_err(|cause| format!("receiver {id}: {cause}"))?);
+    }
+    if plans.is_empty() {
+        return Err("there is nothing to plan: no pipeline has a receiver that replays an archive".into());
+    }
+    Ok(plans)
+}

@@ -1,0 +1,162 @@
+//! `freshet rehydrate`: a replay given on one line. It becomes an ordinary config, which is run like any other.
+
+mod config;
+mod moment;
+mod source;
+mod state;
+mod target;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, ValueEnum};
+use freshet_archive::Shard;
+use freshet_model::Signal;
+
+pub use self::config::Replay;
+use crate::outcome::Outcome;
+use crate::serve::{Audience, Run};
+use crate::{Failure, Usage, plan, print};
+
+pub const EXAMPLES: &str = "\
+Targets:
+  clickhouse://USER:PASSWORD@HOST:8123/DATABASE      clickhouses:// for TLS
+  mysql://USER:PASSWORD@HOST:3306/DATABASE           add ?tls=true for TLS
+  griddb://USER:PASSWORD@HOST:8081/CLUSTER/DATABASE  griddbs:// for TLS
+  sqlite:PATH
+  http://HOST:4318, https://HOST                     OTLP over HTTP
+  grpc://HOST:4317, grpcs://HOST:4317                OTLP over gRPC
+  -                                                  OTLP/JSON on standard output, a record on each line
+  In single quotes, ${env:NAME} stands for a user or password without showing it.
+
+Examples:
+  freshet rehydrate s3://archive/otel --from '3h ago' --into clickhouse://localhost/incident
+  freshet rehydrate ./archive --from 2024-03-01 --to 2024-03-01 --into sqlite:incident.db
+  freshet rehydrate ./archive --from 2024-03-01 --where 'log.severity_number >= 17' --limit 10 --into -";
+
+/// What to replay, and where to.
+#[derive(Args)]
+pub struct Job {
+    /// s3://BUCKET/PREFIX, or a directory
+    source: String,
+    /// The start: 2024-03-01, '2024-03-01 13:00', RFC 3339 or '3h ago'. UTC unless it has an offset
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    from: String,
+    /// The end, which is included: all of a date's day, or of a minute [default: now]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    to: Option<String>,
+    /// The target: clickhouse://, mysql://, griddb://, sqlite:PATH, an OTLP endpoint, or - for standard output
+    #[arg(long, value_name = "URL")]
+    into: Option<String>,
+    /// Only these signals [default: all that --where applies to]
+    #[arg(long, value_enum, value_delimiter = ',', ignore_case = true)]
+    signal: Vec<SignalName>,
+    /// Only records of which this OTTL condition is true, such as 'log.severity_number >= 17'
+    #[arg(long = "where", value_name = "CONDITION")]
+    condition: Option<String>,
+    /// Select by the records' own times, and not by when they were uploaded
+    #[arg(long)]
+    by_record_time: bool,
+    /// With --by-record-time, how long after the end to look for late uploads [default: 1h]
+    #[arg(long, value_name = "DURATION", requires = "by_record_time")]
+    upload_allowance: Option<String>,
+    /// Stop after so many records. Such a preview keeps no progress
+    #[arg(long, value_name = "RECORDS", value_parser = clap::value_parser!(u32).range(1..))]
+    limit: Option<u32>,
+    /// Send at most so many records a second
+    #[arg(long, value_name = "RECORDS", value_parser = clap::value_parser!(u32).range(1..))]
+    rate: Option<u32>,
+    /// Replay one of N parts, numbered from 0; the N runs together replay everything
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Put this before the names of the tables: incident_ gives incident_otel_logs
+    #[arg(long, value_name = "PREFIX")]
+    table_prefix: Option<String>,
+    /// An AWS role to assume for reading
+    #[arg(long, value_name = "ARN")]
+    role_arn: Option<String>,
+    /// The bucket's region [default: that of the AWS environment or profile, else us-east-1]
+    #[arg(long)]
+    region: Option<String>,
+    /// The address of an S3-compatible store [default: that of the AWS environment or profile]
+    #[arg(long, value_name = "URL")]
+    endpoint: Option<String>,
+    /// Where progress is kept, in a folder for each replay [default: ~/.local/state/freshet]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum SignalName {
+    #[value(alias = "log")]
+    Logs,
+    #[value(alias = "metric")]
+    Metrics,
+    #[value(aliases = ["trace", "spans"])]
+    Traces,
+}
+
+impl From<SignalName> for Signal {
+    fn from(name: SignalName) -> Self {
+        match name {
+            SignalName::Logs => Self::Logs,
+            SignalName::Metrics => Self::Metrics,
+            SignalName::Traces => Self::Traces,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Rehydrate {
+    #[command(flatten)]
+    job: Job,
+    /// Override one value of the config that --print-config shows, as in --set exporters.clickhouse.ttl=720h
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Forget this replay's progress, and store everything again
+    #[arg(long)]
+    restart: bool,
+    /// Write the outcome there as JSON
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["dry_run", "print_config"])]
+    summary: Option<PathBuf>,
+    /// Show the plan, and write and delete nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// With --dry-run, print the plan as JSON
+    #[arg(long, requires = "dry_run")]
+    json: bool,
+    /// Print the YAML that this command stands for, with secrets hidden, and do nothing else
+    #[arg(long, conflicts_with = "dry_run")]
+    print_config: bool,
+}
+
+pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
+    let Rehydrate { job, set, restart, summary, dry_run, json, print_config } = command;
+    if dry_run {
+        return plan::of_replay(&Replay::new(&job, set)?, restart, json);
+    }
+    if job.into.is_none() {
+        return Err(Usage(
+            "--into URL is missing: where should the records go? Try --into sqlite:replay.db".into(),
+        )
+        .into());
+    }
+    if print_config {
+        print(Replay::new(&job, set)?.yaml()?);
+        return Ok(ExitCode::SUCCESS);
+    }
+    Outcome::record(summary.as_deref(), |outcome| {
+        let replay = Replay::new(&job, set)?;
+        outcome.about = replay.about();
+        let loaded = crate::load(&replay.sources)?;
+        if let Some(state) = replay.state.as_ref().filter(|_| !restart) {
+            state.check_shards()?;
+        }
+        eprint!("{}", replay.introduction());
+        let audience = Audience { stdout_is_data: replay.prints_records, follows_progress: true };
+        let run = Run { sources: &replay.sources, restart, keep_running: false, audience };
+        let summary = run.to_end(loaded, || replay.state.iter().for_each(state::State::note_shards))?;
+        audience.tell(replay.conclusion(&summary));
+        Ok(summary)
+    })
+}
