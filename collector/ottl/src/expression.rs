@@ -58,15 +58,14 @@ impl Expression {
                 items.iter().map(|inner| inner.evaluate(item)?.into_any()).collect::<Ran<_>>()?,
             )),
             Self::Map(pairs) => {
-                let mut entries = Vec::with_capacity(pairs.len());
-                let mut map = IndexedMap::new(&mut entries);
+                let mut map = IndexedMap::new(Vec::with_capacity(pairs.len()));
                 for (key, value) in pairs {
                     map.put(
                         key.evaluate(item)?.as_key()?.to_owned(),
                         Some(value.evaluate(item)?.into_any()?),
                     );
                 }
-                Ok(Value::Map(entries.into()))
+                Ok(map.into_value())
             }
             Self::Negate(inner) => negate(&inner.evaluate(item)?),
             Self::Arithmetic(first, rest) => {

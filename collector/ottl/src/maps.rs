@@ -2,32 +2,33 @@
 
 use std::collections::HashMap;
 
+use freshet_model::otlp::any_value::Value as Otlp;
 use freshet_model::otlp::{AnyValue, KeyValue};
+
+use crate::value::Value;
 
 /// So many scans are cheaper than hashing every key, for the maps that are usual.
 const SCANS_BEFORE_INDEXING: usize = 32;
 
 /// A map's entries, which gain an index once they have been searched often.
-pub(crate) struct IndexedMap<'a> {
-    entries: &'a mut Vec<KeyValue>,
+#[derive(Default)]
+pub(crate) struct IndexedMap {
+    entries: Vec<KeyValue>,
     scans: usize,
     places: Option<HashMap<String, usize>>,
 }
 
-impl<'a> IndexedMap<'a> {
-    pub fn new(entries: &'a mut Vec<KeyValue>) -> Self {
+impl IndexedMap {
+    pub fn new(entries: Vec<KeyValue>) -> Self {
         Self { entries, scans: 0, places: None }
     }
 
     /// The place of the first entry under `key`.
     pub fn position(&mut self, key: &str) -> Option<usize> {
-        if self.scans < SCANS_BEFORE_INDEXING {
-            self.scans += 1;
-            return self.entries.iter().position(|entry| entry.key == key);
+        match self.index() {
+            Some(places) => places.get(key).copied(),
+            None => self.entries.iter().position(|entry| entry.key == key),
         }
-        let index =
-            || self.entries.iter().enumerate().rev().map(|(at, entry)| (entry.key.clone(), at)).collect();
-        self.places.get_or_insert_with(index).get(key).copied()
     }
 
     /// Writes `entry` at the [`position`](Self::position) of its key, or at the end if it has none.
@@ -42,8 +43,44 @@ impl<'a> IndexedMap<'a> {
         self.entries.push(entry);
     }
 
+    /// A repeated key keeps its first place and its last value.
     pub fn put(&mut self, key: String, value: Option<AnyValue>) {
-        let position = self.position(&key);
-        self.put_at(position, KeyValue { key, value, ..KeyValue::default() });
+        let end = self.entries.len();
+        let place = match self.index() {
+            Some(places) => *places.entry(key.clone()).or_insert(end),
+            None => self.entries.iter().position(|entry| entry.key == key).unwrap_or(end),
+        };
+        match self.entries.get_mut(place) {
+            Some(entry) => entry.value = value,
+            None => self.entries.push(KeyValue { key, value, ..KeyValue::default() }),
+        }
+    }
+
+    pub fn put_value(&mut self, key: impl Into<String>, value: Option<Otlp>) {
+        self.put(key.into(), Some(AnyValue { value }));
+    }
+
+    pub fn put_text(&mut self, key: impl Into<String>, text: impl Into<String>) {
+        self.put_value(key, Some(Otlp::StringValue(text.into())));
+    }
+
+    pub fn into_entries(self) -> Vec<KeyValue> {
+        self.entries
+    }
+
+    pub fn into_value(self) -> Value<'static> {
+        Value::Map(self.entries.into())
+    }
+
+    /// Counts a look-up. `None` while a scan will do.
+    #[inline]
+    fn index(&mut self) -> Option<&mut HashMap<String, usize>> {
+        if self.scans < SCANS_BEFORE_INDEXING {
+            self.scans += 1;
+            return None;
+        }
+        let places =
+            || self.entries.iter().enumerate().rev().map(|(at, entry)| (entry.key.clone(), at)).collect();
+        Some(self.places.get_or_insert_with(places))
     }
 }

@@ -99,7 +99,7 @@ impl<'a> Value<'a> {
     }
 
     /// The same value, borrowing nothing.
-    pub fn into_owned(self) -> Value<'static> {
+    pub(crate) fn into_owned(self) -> Value<'static> {
         match self {
             Self::Nil => Value::Nil,
             Self::Bool(flag) => Value::Bool(flag),
@@ -124,7 +124,7 @@ impl<'a> Value<'a> {
     }
 
     /// The value as an attribute or a body holds it. Times, durations and ids must be converted first.
-    pub fn into_any(self) -> Result<AnyValue, RunError> {
+    pub(crate) fn into_any(self) -> Ran<AnyValue> {
         let value = match self {
             Self::Nil => return Ok(AnyValue::default()),
             Self::Bool(flag) => Otlp::BoolValue(flag),

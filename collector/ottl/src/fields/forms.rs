@@ -140,16 +140,12 @@ impl<const BYTES: usize> Form<Vec<u8>> for Hex<BYTES> {
     }
 
     fn set(id: &mut Vec<u8>, value: Value<'_>) -> Ran {
-        *id = stored_id(&parse_id::<BYTES>(&Cow::<str>::from_value(value)?)?);
+        let mut bytes = [0; BYTES];
+        hex::decode_to_slice(&*Cow::<str>::from_value(value)?, &mut bytes)
+            .map_err(|_| RunError::new(format_args!("an id needs {} hex digits", 2 * BYTES)))?;
+        *id = stored_id(&bytes);
         Ok(())
     }
-}
-
-fn parse_id<const BYTES: usize>(text: &str) -> Ran<[u8; BYTES]> {
-    let is_hex = text.len() == 2 * BYTES && text.bytes().all(|digit| digit.is_ascii_hexdigit());
-    let number = u128::from_str_radix(text, 16).ok().filter(|_| is_hex);
-    let number = number.ok_or_else(|| RunError::new(format_args!("an id needs {} hex digits", 2 * BYTES)))?;
-    Ok(padded(&number.to_be_bytes()[16 - BYTES..]))
 }
 
 fn padded<const BYTES: usize>(id: &[u8]) -> [u8; BYTES] {

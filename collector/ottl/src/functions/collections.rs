@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
-use std::collections::HashMap;
 
 use freshet_model::otlp::{AnyValue, KeyValue};
 
@@ -11,6 +10,7 @@ use super::Function;
 use super::text::plain_text;
 use crate::arguments::{Args, Arguments};
 use crate::error::{Compiled, Ran, RunError};
+use crate::maps::IndexedMap;
 use crate::operators::equal;
 use crate::value::{Exact, Value, find};
 
@@ -52,8 +52,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Converter(|arguments| {
             let (key_path, value_path) = (key_list(arguments, 1)?, key_list(arguments, 2)?);
             Ok(Box::new(move |args| {
-                let entries = to_map(&args.get::<List<'_>>(0)?, key_path.as_deref(), value_path.as_deref())?;
-                Ok(Value::Map(entries.into()))
+                to_map(&args.get::<List<'_>>(0)?, key_path.as_deref(), value_path.as_deref())
             }))
         }),
     ),
@@ -113,26 +112,20 @@ fn follow<'v>(item: &'v AnyValue, path: &[String]) -> Ran<&'v AnyValue> {
     })
 }
 
-/// A repeated key keeps its first place and its last value.
 fn to_map(
     items: &[AnyValue],
     key_path: Option<&[String]>,
     value_path: Option<&[String]>,
-) -> Ran<Vec<KeyValue>> {
-    let mut entries = Vec::with_capacity(items.len());
-    let mut places = HashMap::new();
+) -> Ran<Value<'static>> {
+    let mut map = IndexedMap::new(Vec::with_capacity(items.len()));
     for (index, item) in items.iter().enumerate() {
         let key = match key_path {
-            Some(path) => Cow::<str>::from_value(Value::of(Some(follow(item, path)?)))?,
-            None => index.to_string().into(),
+            Some(path) => Cow::<str>::from_value(Value::of(Some(follow(item, path)?)))?.into_owned(),
+            None => index.to_string(),
         };
-        let place = *places.entry(key).or_insert_with_key(|key| {
-            entries.push(KeyValue { key: key.to_string(), ..KeyValue::default() });
-            entries.len() - 1
-        });
-        entries[place].value = Some(follow(item, value_path.unwrap_or_default())?.clone());
+        map.put(key, Some(follow(item, value_path.unwrap_or_default())?.clone()));
     }
-    Ok(entries)
+    Ok(map.into_value())
 }
 
 fn sorted(items: List<'_>, direction: fn(Ordering) -> Ordering) -> List<'_> {

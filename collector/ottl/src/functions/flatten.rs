@@ -20,17 +20,16 @@ pub(super) fn build(arguments: &mut Arguments) -> Compiled<Editor> {
     }
     let resolves = arguments.literal(3)?.unwrap_or(false);
     of_map(arguments, move |map| {
-        let mut flat = Vec::with_capacity(map.len());
-        let clashes = resolves.then(HashMap::new);
-        Flattener { flat: IndexedMap::new(&mut flat), clashes, room: Room::new() }
-            .map(&prefix, map, levels)?;
-        *map = flat;
+        let flat = IndexedMap::new(Vec::with_capacity(map.len()));
+        let mut flattener = Flattener { flat, clashes: resolves.then(HashMap::new), room: Room::new() };
+        flattener.map(&prefix, map, levels)?;
+        *map = flattener.flat.into_entries();
         Ok(())
     })
 }
 
-struct Flattener<'a> {
-    flat: IndexedMap<'a>,
+struct Flattener {
+    flat: IndexedMap,
     /// How often each key has clashed, if clashes are to be resolved.
     clashes: Option<HashMap<String, usize>>,
     /// For the keys, each of which repeats those above it.
@@ -38,7 +37,7 @@ struct Flattener<'a> {
 }
 
 /// `levels` is how many more maps and lists may be opened.
-impl Flattener<'_> {
+impl Flattener {
     fn key(&mut self, parts: [&str; 3]) -> Ran<String> {
         self.room.take(parts.iter().map(|part| part.len()).sum())?;
         Ok(parts.concat())

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use freshet_model::otlp::any_value::Value as Otlp;
 use freshet_model::otlp::{AnyValue, KeyValue};
+use freshet_model::text::of as as_text;
 
 use super::{Body, Editor, Function, flatten, patterns};
 use crate::arguments::Arguments;
@@ -11,7 +12,6 @@ use crate::error::{Compiled, Ran};
 use crate::maps::IndexedMap;
 use crate::room::Room;
 use crate::value::{Exact, Value};
-use freshet_model::text::of as as_text;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("delete_key(target, key)", "Removes the key, if it is there.", Body::Editor(delete_key)),
@@ -121,13 +121,14 @@ fn merge_maps(arguments: &mut Arguments) -> Compiled<Editor> {
         Room::new().store(&source, target.keys.len())?;
         let source = Cow::<[KeyValue]>::from_value(source)?.into_owned();
         target.edit_map(item, |map| {
-            let mut map = IndexedMap::new(map);
+            let mut merged = IndexedMap::new(std::mem::take(map));
             for entry in source {
-                let position = map.position(&entry.key);
+                let position = merged.position(&entry.key);
                 if position.map_or(inserts, |_| updates) {
-                    map.put_at(position, entry);
+                    merged.put_at(position, entry);
                 }
             }
+            *map = merged.into_entries();
             Ok(())
         })
     }))

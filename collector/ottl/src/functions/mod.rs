@@ -10,7 +10,7 @@ mod hashes;
 mod map_editors;
 mod metrics;
 mod parsing;
-mod patterns;
+pub(crate) mod patterns;
 mod printf;
 #[cfg(test)]
 mod reference;
@@ -99,4 +99,8 @@ pub(crate) const UNSUPPORTED: &[&str] = &[
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Function> {
     GROUPS.iter().flat_map(|(_, functions)| *functions)
+}
+
+pub(crate) fn find(name: &str) -> Option<&'static Function> {
+    all().find(|function| function.name() == name)
 }

@@ -11,11 +11,15 @@ use crate::value::{Exact, Value};
 const LONGEST_PATTERN: usize = 1 << 20;
 
 pub(super) fn regex(pattern: Value<'_>) -> Ran<Regex> {
-    let pattern = Cow::<str>::from_value(pattern)?;
+    go_regex(&Cow::<str>::from_value(pattern)?)
+}
+
+/// Compiles a regular expression in Go's syntax, in which `\d`, `\w`, `\s` and `\b` are ASCII.
+pub fn go_regex(pattern: &str) -> Result<Regex, RunError> {
     if pattern.len() > LONGEST_PATTERN {
         return Err(RunError::new("a regex may be at most 1 MiB long"));
     }
-    Regex::new(&translate(&pattern)).map_err(|error| {
+    Regex::new(&translate(pattern)).map_err(|error| {
         // The lines before the last one quote the pattern.
         let report = error.to_string();
         let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");

@@ -94,9 +94,9 @@ fn in_map(arguments: &mut Arguments, replacer: Replacer, part: Part) -> Compiled
             }
             if let Part::Key = part {
                 // Two keys may now be the same, and the later value wins.
-                let renamed = std::mem::replace(map, Vec::with_capacity(map.capacity()));
-                let mut map = IndexedMap::new(map);
-                renamed.into_iter().for_each(|entry| map.put(entry.key, entry.value));
+                let mut renamed = IndexedMap::new(Vec::with_capacity(map.len()));
+                map.drain(..).for_each(|entry| renamed.put(entry.key, entry.value));
+                *map = renamed.into_entries();
             }
             Ok(())
         })

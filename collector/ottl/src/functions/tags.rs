@@ -116,7 +116,7 @@ fn anchored(mut rest: &str, count: &mut usize) -> Ran<Vec<(Regex, bool)>> {
         if *count > MOST_REGEXES {
             return Err(RunError::new(format_args!("a tag pattern may hold at most {MOST_REGEXES} regexes")));
         }
-        patterns::regex(source.into())
+        patterns::go_regex(&source)
     };
     let mut tests = Vec::new();
     rest = rest.strip_prefix('^').unwrap_or(rest);

@@ -125,13 +125,19 @@ fn is_empty(value: &Value<'_>) -> bool {
 
 fn bool_like(value: Value<'_>) -> Ran<Option<bool>> {
     Ok(Some(match value {
-        Value::Str(text) => match &*text {
-            "1" | "t" | "T" | "true" | "True" | "TRUE" => true,
-            "0" | "f" | "F" | "false" | "False" | "FALSE" => false,
-            _ => return Err(RunError::new("the string is neither true nor false")),
-        },
+        Value::Str(text) => {
+            parse_bool(&text).ok_or_else(|| RunError::new("the string is neither true nor false"))?
+        }
         other => return Ok(float_like(other)?.map(|number| number != 0.0)),
     }))
+}
+
+pub(super) fn parse_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
 }
 
 fn int_like(value: Value<'_>) -> Ran<Option<i64>> {

@@ -89,14 +89,9 @@ fn number(rest: &str) -> Lexed<Value<'static>> {
 
 fn bytes(rest: &str) -> Lexed<Value<'static>> {
     let end = 2 + run(&rest[2..], |byte| byte.is_ascii_hexdigit());
-    let pairs = (2..end).step_by(2).map(|at| u8::from_str_radix(rest[..end].get(at..at + 2)?, 16).ok());
-    let bytes = pairs.collect::<Option<Vec<_>>>().filter(|bytes| !bytes.is_empty());
-    Ok((
-        Value::Bytes(
-            bytes.ok_or_else(|| ("bytes need an even number of hex digits".to_owned(), 0..end))?.into(),
-        ),
-        end,
-    ))
+    let bytes = hex::decode(&rest[2..end]).ok().filter(|bytes| !bytes.is_empty());
+    let bytes = bytes.ok_or_else(|| ("bytes need an even number of hex digits".to_owned(), 0..end))?;
+    Ok((Value::Bytes(bytes.into()), end))
 }
 
 /// With Go's escapes.

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::Entries;
 use crate::arguments::Arguments;
 use crate::error::{Compiled, Ran, RunError};
 use crate::functions::Converter;
+use crate::maps::IndexedMap;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Quotes {
@@ -48,7 +48,7 @@ pub(super) fn parse(arguments: &Arguments) -> Compiled<Converter> {
                 "the header has {wanted} fields but the row has {found}"
             )));
         }
-        let mut map = Entries::default();
+        let mut map = IndexedMap::default();
         header.split(header_delimiter).zip(fields).for_each(|(key, field)| map.put_text(key, field));
         Ok(map.into_value())
     }))

@@ -8,11 +8,13 @@ use freshet_model::otlp::AnyValue;
 use freshet_model::otlp::any_value::Value as Otlp;
 use regex::Regex;
 
-use super::{Entries, grok_patterns};
+use super::grok_patterns;
 use crate::arguments::Arguments;
 use crate::error::{Compiled, Ran, RunError};
 use crate::expression::Expression;
+use crate::functions::types::parse_bool;
 use crate::functions::{Converter, patterns};
+use crate::maps::IndexedMap;
 use crate::room::Room;
 use crate::value::{Exact, Value};
 
@@ -27,7 +29,7 @@ pub(super) fn with_regex(arguments: &Arguments) -> Compiled<Converter> {
     let extractor =
         arguments.prepared(1, |pattern| Extractor::new(&Cow::<str>::from_value(pattern)?, None))?;
     Ok(Box::new(move |args| {
-        let mut map = Entries::default();
+        let mut map = IndexedMap::default();
         for group in extractor.get(args)?.groups(&args.text(0)?) {
             let (key, text) = group?;
             map.put_text(key, text);
@@ -72,7 +74,7 @@ impl Extractor {
         let mut expansion = Expansion { grok, ..Expansion::default() };
         expansion.append(pattern, 0)?;
         let Expansion { source, keys, types, .. } = expansion;
-        let regex = patterns::regex(source.into())?;
+        let regex = patterns::go_regex(&source)?;
         let key = |(index, name): (usize, Option<&str>)| {
             Some((keys.get(name?.strip_prefix('g')?.parse::<usize>().ok()?)?.clone(), index))
         };
@@ -94,7 +96,7 @@ impl Extractor {
     }
 
     fn typed(&self, text: &str) -> Ran<Value<'static>> {
-        let mut map = Entries::default();
+        let mut map = IndexedMap::default();
         for group in self.groups(text).filter(|group| !matches!(group, Ok((_, "")))) {
             let (key, text) = group?;
             let Some(convert) = self.types.get(key) else {
@@ -102,7 +104,7 @@ impl Extractor {
                 continue;
             };
             let unfit = || RunError::new(format_args!("the text matched for {key} is not of its type"));
-            map.put(key, Some(convert(text).ok_or_else(unfit)?));
+            map.put_value(key, Some(convert(text).ok_or_else(unfit)?));
         }
         Ok(map.into_value())
     }
@@ -115,11 +117,7 @@ fn conversion(name: &str) -> Ran<Conversion> {
         "string" => |text| Some(Otlp::StringValue(text.to_owned())),
         "int" | "long" => |text| text.parse().ok().map(Otlp::IntValue),
         "float" | "double" => |text| text.parse().ok().map(Otlp::DoubleValue),
-        "bool" | "boolean" => |text| match text {
-            "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(Otlp::BoolValue(true)),
-            "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(Otlp::BoolValue(false)),
-            _ => None,
-        },
+        "bool" | "boolean" => |text| parse_bool(text).map(Otlp::BoolValue),
         _ => return Err(RunError::new("a grok type is string, int, long, float, double, bool or boolean")),
     })
 }

@@ -6,8 +6,8 @@ use freshet_model::otlp::any_value::Value as Otlp;
 use freshet_model::otlp::{AnyValue, ArrayValue, KeyValueList};
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-use super::Entries;
 use crate::error::{Ran, RunError};
+use crate::maps::IndexedMap;
 use crate::value::Value;
 
 const MAX_DEPTH: usize = 100;
@@ -114,10 +114,10 @@ impl<'de> Visitor<'de> for Level {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
-        let (inner, mut map) = (self.deeper()?, Entries::default());
+        let (inner, mut map) = (self.deeper()?, IndexedMap::default());
         while let Some(key) = members.next_key::<String>()? {
-            map.put(key, members.next_value_seed(inner)?);
+            map.put_value(key, members.next_value_seed(inner)?);
         }
-        Ok(Some(Otlp::KvlistValue(KeyValueList { values: map.entries })))
+        Ok(Some(Otlp::KvlistValue(KeyValueList { values: map.into_entries() })))
     }
 }

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use freshet_model::otlp::KeyValue;
 
-use super::Entries;
 use crate::arguments::Arguments;
 use crate::error::{Compiled, Ran, RunError};
 use crate::functions::{Converter, text};
+use crate::maps::IndexedMap;
 use crate::value::Value;
 
 pub(super) fn parse(arguments: &Arguments) -> Compiled<Converter> {
@@ -67,7 +67,7 @@ impl Delimiters {
         if text.is_empty() {
             return Err(RunError::new("there are no pairs in an empty string"));
         }
-        let (mut map, mut pair) = (Entries::default(), String::new());
+        let (mut map, mut pair) = (IndexedMap::default(), String::new());
         let (mut open_quote, mut escaped) = (None, false);
         let mut rest = text.chars();
         loop {
@@ -90,7 +90,7 @@ impl Delimiters {
         }
     }
 
-    fn finish(&self, pair: &mut String, map: &mut Entries) -> Ran {
+    fn finish(&self, pair: &mut String, map: &mut IndexedMap) -> Ran {
         if !pair.is_empty() {
             let (key, value) = pair
                 .split_once(&self.within)

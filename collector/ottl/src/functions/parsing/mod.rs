@@ -8,17 +8,8 @@ mod key_value;
 mod severity;
 mod url;
 
-use std::collections::HashMap;
-
-use freshet_model::otlp::any_value::Value as Otlp;
-use freshet_model::otlp::{AnyValue, KeyValue};
-
 use super::Body::{Converter, Plain};
 use super::Function;
-use crate::value::Value;
-
-/// Up to so many keys, comparing them all is quicker than hashing them.
-const FEW_KEYS: usize = 32;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new(
@@ -64,37 +55,3 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Plain(|args| url::parse(&args.text(0)?)),
     ),
 ];
-
-/// A map that is being built. A repeated key keeps its first place and its last value.
-#[derive(Default)]
-struct Entries {
-    entries: Vec<KeyValue>,
-    /// Filled only once there are many.
-    places: HashMap<String, usize>,
-}
-
-impl Entries {
-    fn put(&mut self, key: impl Into<String>, value: Option<Otlp>) {
-        let (key, value, end) = (key.into(), Some(AnyValue { value }), self.entries.len());
-        let place = if end < FEW_KEYS {
-            self.entries.iter().position(|entry| entry.key == key).unwrap_or(end)
-        } else {
-            if self.places.is_empty() {
-                self.places.extend(self.entries.iter().map(|entry| entry.key.clone()).zip(0..));
-            }
-            *self.places.entry(key.clone()).or_insert(end)
-        };
-        match self.entries.get_mut(place) {
-            Some(entry) => entry.value = value,
-            None => self.entries.push(KeyValue { key, value, ..KeyValue::default() }),
-        }
-    }
-
-    fn put_text(&mut self, key: impl Into<String>, text: impl Into<String>) {
-        self.put(key, Some(Otlp::StringValue(text.into())));
-    }
-
-    fn into_value(self) -> Value<'static> {
-        Value::Map(self.entries.into())
-    }
-}

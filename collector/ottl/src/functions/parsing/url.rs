@@ -9,8 +9,8 @@ use freshet_model::otlp::any_value::Value as Otlp;
 use freshet_model::otlp::{AnyValue, ArrayValue, KeyValueList};
 use percent_encoding::{percent_decode_str, percent_encode_byte};
 
-use super::Entries;
 use crate::error::{Ran, RunError};
+use crate::maps::IndexedMap;
 use crate::value::Value;
 
 // What each part holds unescaped, besides letters, digits and `-_.~`.
@@ -79,7 +79,7 @@ fn split_scheme(text: &str) -> Ran<(&str, &str)> {
 
 #[derive(Default)]
 struct Url {
-    parts: Entries,
+    parts: IndexedMap,
     /// The parts put together again, which escapes what should have been escaped.
     original: String,
 }
@@ -104,7 +104,7 @@ impl Url {
         self.parts.put_text("url.domain", String::from_utf8_lossy(&unescape(domain)?));
         if !port.is_empty() {
             let port = port.parse().map_err(|_| invalid("the port is too large"))?;
-            self.parts.put("url.port", Some(Otlp::IntValue(port)));
+            self.parts.put_value("url.port", Some(Otlp::IntValue(port)));
         }
         Ok(())
     }
@@ -179,10 +179,11 @@ fn parameters(query: &str) -> Ran<Value<'static>> {
         let value = Some(Otlp::StringValue(decode(value)?));
         lists.entry(decode(name)?).or_default().values.push(AnyValue { value });
     }
-    let (mut inner, mut outer) = (Entries::default(), Entries::default());
-    lists.into_iter().for_each(|(name, list)| inner.put(name, Some(Otlp::ArrayValue(list))));
-    if !inner.entries.is_empty() {
-        outer.put("query", Some(Otlp::KvlistValue(KeyValueList { values: inner.entries })));
+    let (mut inner, mut outer) = (IndexedMap::default(), IndexedMap::default());
+    lists.into_iter().for_each(|(name, list)| inner.put_value(name, Some(Otlp::ArrayValue(list))));
+    let values = inner.into_entries();
+    if !values.is_empty() {
+        outer.put_value("query", Some(Otlp::KvlistValue(KeyValueList { values })));
     }
     Ok(outer.into_value())
 }

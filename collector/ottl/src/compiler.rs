@@ -1,137 +1,19 @@
 //! From a tree to something that runs: resolving paths, functions and enums in a context.
 
-use freshet_model::otlp::KeyValue;
-
+use crate::Context;
 use crate::arguments::Arguments;
-use crate::error::{CompileError, Compiled, Mistake, RunError};
+use crate::error::{Compiled, Mistake};
 use crate::expression::{Expression, Test};
 use crate::fields::{CACHE, FIELDS, Field, enums};
-use crate::functions::{self, Body, Editor, Function, UNSUPPORTED};
+use crate::functions::{self, Body, Function, UNSUPPORTED};
 use crate::maps::IndexedMap;
 use crate::operators::negate;
 use crate::path::Path;
-use crate::syntax::{Call, Kind, Node, Span, parse};
+use crate::syntax::{Call, Kind, Node, Span};
 use crate::value::Value;
-use crate::{Context, Item};
-
-/// An editor, and the condition under which it runs.
-pub struct Statement {
-    editor: Editor,
-    arguments: Arguments,
-    condition: Option<Test>,
-}
-
-impl Statement {
-    /// Compiles `text` to run on items of `context`.
-    pub fn compile(text: &str, context: Context) -> Result<Self, CompileError> {
-        let compile = || {
-            let (main, condition) = parse(text)?;
-            let misuse = || Mistake::new("a statement begins with an editor, such as set(…)", &main.span);
-            let Kind::Call(call) = &main.kind else { return Err(misuse()) };
-            let (function, mut arguments) = Compiler(context).call(call, &main.span)?;
-            let (Body::Editor(build), true) = (&function.body, call.keys.is_empty()) else {
-                return Err(misuse());
-            };
-            let editor = build(&mut arguments)?;
-            let condition = condition.map(|node| Compiler(context).test(&node)).transpose()?;
-            Ok(Self { editor, arguments, condition })
-        };
-        compile().map_err(|mistake| mistake.in_text(text))
-    }
-
-    /// Runs the editor if the condition holds, and says whether it did.
-    #[inline]
-    pub fn run(&self, item: &mut Item<'_>) -> Result<bool, RunError> {
-        let holds = self.condition.as_ref().map_or(Ok(true), |condition| condition.holds(item))?;
-        if holds {
-            (self.editor)(&self.arguments, item)?;
-        }
-        Ok(holds)
-    }
-}
-
-/// A test of one item.
-pub struct Condition(Test);
-
-impl Condition {
-    /// Compiles `text` to test items of `context`.
-    pub fn compile(text: &str, context: Context) -> Result<Self, CompileError> {
-        let test = parse(text).and_then(|parsed| match parsed {
-            (main, None) => Compiler(context).test(&main),
-            (_, Some(node)) => Err(Mistake::new("a condition has no where clause", &node.span)),
-        });
-        test.map(Self).map_err(|mistake| mistake.in_text(text))
-    }
-
-    /// Whether it is true of `item`.
-    #[inline]
-    pub fn holds(&self, item: &Item<'_>) -> Result<bool, RunError> {
-        self.0.holds(item)
-    }
-}
-
-/// A value that is worked out from one item. A condition is one too, and gives a bool.
-pub struct Formula(Form);
-
-enum Form {
-    Value(Expression),
-    Test(Test),
-}
-
-impl Formula {
-    /// Compiles `text` to read items of `context`.
-    pub fn compile(text: &str, context: Context) -> Result<Self, CompileError> {
-        let compiled = parse(text).and_then(|parsed| match parsed {
-            (_, Some(node)) => Err(Mistake::new("a value has no where clause", &node.span)),
-            (
-                main @ Node {
-                    kind: Kind::Comparison(..) | Kind::Not(_) | Kind::All(_) | Kind::Any(_), ..
-                },
-                None,
-            ) => Compiler(context).test(&main).map(Form::Test),
-            (main, None) => Compiler(context).value(&main).map(Form::Value),
-        });
-        compiled.map(Self).map_err(|mistake| mistake.in_text(text))
-    }
-
-    /// Its value for `item`.
-    pub fn evaluate<'v>(&'v self, item: &'v Item<'_>) -> Result<Value<'v>, RunError> {
-        match &self.0 {
-            Form::Value(expression) => expression.evaluate(item),
-            Form::Test(test) => test.holds(item).map(Value::Bool),
-        }
-    }
-}
-
-/// The outermost context that has every prefixed path, function and enum of a statement or condition, if any says.
-///
-/// For several texts, take the greatest.
-pub fn infer_context(text: &str) -> Result<Option<Context>, CompileError> {
-    let (main, condition) = parse(text).map_err(|mistake| mistake.in_text(text))?;
-    let (enums, mut deepest) = (enums(), None);
-    for tree in std::iter::once(main).chain(condition) {
-        tree.visit(&mut |node| {
-            deepest = deepest.max(match &node.kind {
-                Kind::Path { fields, .. } => Context::named(fields[0]).filter(|_| fields.len() > 1),
-                Kind::Call(call) => {
-                    find_function(call.name).and_then(|function| function.contexts.first().copied())
-                }
-                Kind::Name(name) => {
-                    enums.iter().find(|(known, ..)| known == name).map(|(.., context)| *context)
-                }
-                _ => None,
-            });
-        });
-    }
-    Ok(deepest)
-}
-
-fn find_function(name: &str) -> Option<&'static Function> {
-    functions::all().find(|function| function.name() == name)
-}
 
 fn function(name: &str, span: &Span) -> Compiled<&'static Function> {
-    find_function(name).ok_or_else(|| match name {
+    functions::find(name).ok_or_else(|| match name {
         _ if UNSUPPORTED.contains(&name) => {
             Mistake::new(format!("the function {name} is unsupported in Freshet"), span)
         }
@@ -141,10 +23,10 @@ fn function(name: &str, span: &Span) -> Compiled<&'static Function> {
 }
 
 #[derive(Clone, Copy)]
-struct Compiler(Context);
+pub(crate) struct Compiler(pub Context);
 
 impl Compiler {
-    fn test(self, node: &Node<'_>) -> Compiled<Test> {
+    pub fn test(self, node: &Node<'_>) -> Compiled<Test> {
         let each = |nodes: &[Node<'_>]| nodes.iter().map(|node| self.test(node)).collect::<Compiled<_>>();
         Ok(match &node.kind {
             Kind::Literal(Value::Bool(_)) | Kind::Call(_) => Test::Flag(self.value(node)?),
@@ -167,7 +49,7 @@ impl Compiler {
         nodes.iter().map(|node| self.value(node)).collect()
     }
 
-    fn value(self, node: &Node<'_>) -> Compiled<Expression> {
+    pub fn value(self, node: &Node<'_>) -> Compiled<Expression> {
         let span = &node.span;
         Ok(match &node.kind {
             Kind::Literal(value) => Expression::Constant(value.clone()),
@@ -216,8 +98,7 @@ impl Compiler {
             Kind::Map(pairs) => {
                 let pairs = pairs.iter().map(|(key, value)| Ok((self.value(key)?, self.value(value)?)));
                 let pairs: Vec<_> = pairs.collect::<Compiled<_>>()?;
-                constant_map(&pairs)
-                    .map_or(Expression::Map(pairs), |map| Expression::Constant(Value::Map(map.into())))
+                constant_map(&pairs).map_or(Expression::Map(pairs), Expression::Constant)
             }
             Kind::Negate(inner) => match self.value(inner)? {
                 Expression::Constant(value) => Expression::Constant(
@@ -241,7 +122,7 @@ impl Compiler {
     }
 
     fn field(self, fields: &[&str], has_keys: bool, span: &Span) -> Compiled<&'static Field> {
-        let prefix = Context::named(fields[0]).filter(|_| fields.len() > 1);
+        let prefix = Context::prefix_of(fields);
         let (context, name) = (prefix.unwrap_or(self.0), fields[usize::from(prefix.is_some())..].join("."));
         if !self.0.sees(context) || (name == "cache" && context != self.0) {
             return Err(Mistake::new(
@@ -264,7 +145,7 @@ impl Compiler {
         })
     }
 
-    fn call(self, call: &Call<'_>, span: &Span) -> Compiled<(&'static Function, Arguments)> {
+    pub fn call(self, call: &Call<'_>, span: &Span) -> Compiled<(&'static Function, Arguments)> {
         let called = function(call.name, &call.name_span)?;
         if let Some(context) = called.contexts.first().filter(|_| !called.contexts.contains(&self.0)) {
             return Err(Mistake::new(
@@ -322,11 +203,10 @@ fn constant(expression: &Expression) -> Option<Value<'_>> {
     if let Expression::Constant(value) = expression { Some(value.borrowed()) } else { None }
 }
 
-fn constant_map(pairs: &[(Expression, Expression)]) -> Option<Vec<KeyValue>> {
-    let mut entries = Vec::new();
-    let mut map = IndexedMap::new(&mut entries);
+fn constant_map(pairs: &[(Expression, Expression)]) -> Option<Value<'static>> {
+    let mut map = IndexedMap::default();
     for (key, value) in pairs {
         map.put(constant(key)?.as_key().ok()?.to_owned(), Some(constant(value)?.into_any().ok()?));
     }
-    Some(entries)
+    Some(map.into_value())
 }
