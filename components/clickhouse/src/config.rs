@@ -287,6 +287,7 @@ mod tests {
             ("endpoint: 'u:hunter2@db:8123'", "http://"),
             ("endpoint: 'http://u:hunter2/x@db'", "percent-encode"),
             ("endpoint: 'http://u:hunter2#@db'", "percent-encode"),
+            ("endpoint: 'http://u:1?hunter2@db'", "percent-encode"),
             ("endpoint: 'http://db?secure=true'", "https://"),
             ("{endpoint: 'http://db', tls: {ca_file: ca.pem}}", "https://"),
             ("{endpoint: 'https://db', tls: {cert_file: c.pem}}", "key"),

@@ -45,7 +45,11 @@ impl Endpoint {
         let (account, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (username, password) = account.split_once(':').unwrap_or((account, ""));
         let hosts: Option<_> = hosts.split(',').map(host_and_port).collect();
-        let Some(hosts) = hosts.filter(|_| !rest.contains('#') && !database.contains('@')) else {
+        // An @ in the database or in a parameter's name is the end of a password that was cut short.
+        let mut names = query.split('&').map(|pair| pair.split_once('=').map_or(pair, |(name, _)| name));
+        let is_cut_short =
+            rest.contains('#') || database.contains('@') || names.any(|name| name.contains('@'));
+        let Some(hosts) = hosts.filter(|_| !is_cut_short) else {
             return Err(format!(
                 "{FORM}; percent-encode any / ? or # in a password, or use the password key"
             ));
