@@ -85,7 +85,7 @@ impl Exporter for ClickHouse {
         let (inserts, report) = encode(&tables.plans(), self.config.on_expired, data, origin)?;
         let mut used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
         used.extend(inserts.iter().map(|insert| insert.plan.table));
-        Ok(Box::new(Inserts::new(tables.clone(), inserts, report, origin.is_some())))
+        Ok(Box::new(Inserts::new(tables.clone(), inserts, report, data.records(), origin.is_some())))
     }
 
     fn destination(&self, signal: Signal) -> Option<String> {

@@ -1,6 +1,6 @@
 //! Sends a batch's inserts, one round trip at a time.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::mem;
 use std::ops::Range;
@@ -24,6 +24,8 @@ const MOST_CHECKS: usize = 4;
 pub(crate) struct Inserts {
     tables: Arc<StandardTables>,
     queue: VecDeque<Sending>,
+    /// How many records the batch has.
+    records: usize,
     replayed: bool,
     report: Report,
     /// What went wrong in [`Request::compute`], which cannot say so itself.
@@ -46,7 +48,13 @@ struct Sending {
 }
 
 impl Inserts {
-    pub fn new(tables: Arc<StandardTables>, inserts: Vec<Insert>, report: Report, replayed: bool) -> Self {
+    pub fn new(
+        tables: Arc<StandardTables>,
+        inserts: Vec<Insert>,
+        report: Report,
+        records: usize,
+        replayed: bool,
+    ) -> Self {
         let start = |insert: Insert| {
             let pieces = Isolation::new(insert.body.slots());
             Sending {
@@ -59,7 +67,14 @@ impl Inserts {
                 successor: None,
             }
         };
-        Self { tables, queue: inserts.into_iter().map(start).collect(), replayed, report, failure: None }
+        Self {
+            tables,
+            queue: inserts.into_iter().map(start).collect(),
+            records,
+            replayed,
+            report,
+            failure: None,
+        }
     }
 }
 
@@ -99,6 +114,23 @@ impl Request for Inserts {
         {
             self.failure = Some(cannot_compress(error));
         }
+    }
+
+    fn give_up(&mut self) -> Report {
+        // A unit is sent again whole, and what is stored of it may not have been checked yet.
+        if self.replayed {
+            return Report::default();
+        }
+        let mut unsent = HashSet::new();
+        for Sending { insert: Insert { body, .. }, pieces, unclear, .. } in &self.queue {
+            let Some(piece) = pieces.current() else { continue };
+            unsent.extend(body.records(piece.start..body.slots()));
+            if *unclear {
+                self.report.in_doubt.extend(body.records(piece));
+            }
+        }
+        self.report.finished = (0..self.records).filter(|record| !unsent.contains(record)).collect();
+        mem::take(&mut self.report)
     }
 
     fn heap_bytes(&self) -> usize {

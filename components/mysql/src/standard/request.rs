@@ -98,6 +98,7 @@ impl Request for Inserts {
             let rejection =
                 |(row, reason): (usize, String)| Rejection { record: records[row], reason: reason.into() };
             self.report.rejected.extend(stored.rejected.into_iter().map(rejection));
+            self.report.finished.extend(records);
         }
         Ok(if self.pending.is_empty() {
             Progress::Done(std::mem::take(&mut self.report))
@@ -107,6 +108,9 @@ impl Request for Inserts {
     }
 
     fn give_up(&mut self) -> Report {
+        if let Some(insert) = self.pending.values().next().filter(|insert| insert.in_doubt) {
+            self.report.in_doubt.clone_from(&insert.records);
+        }
         std::mem::take(&mut self.report)
     }
 
