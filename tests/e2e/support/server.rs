@@ -56,6 +56,6 @@ impl Server {
 
 fn announced_port(log: &Path, lead: &str) -> Option<u16> {
     let text = fs::read_to_string(log).ok()?;
-    let (port, _) = text.split_once(lead)?.1.split_once(char::is_whitespace)?;
+    let (port, _) = text.split_once(lead)?.1.split_once(|after: char| !after.is_ascii_digit())?;
     port.parse().ok()
 }

@@ -1,0 +1,84 @@
+//! Cutting data into messages.
+
+use freshet_codec::{encode_json, encode_protobuf};
+use freshet_model::Data;
+use freshet_runtime::Rejection;
+use serde::Deserialize;
+
+use super::keys::Keying;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Encoding {
+    #[default]
+    OtlpProto,
+    OtlpJson,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Format {
+    pub encoding: Encoding,
+    pub keying: Keying,
+    /// Of one payload, before compression.
+    pub max_bytes: usize,
+}
+
+pub struct Message {
+    /// Empty for none.
+    pub key: Vec<u8>,
+    pub payload: Vec<u8>,
+    /// Numbered as in the data that was cut.
+    pub records: Vec<usize>,
+}
+
+/// Every record is in one message, or is rejected.
+#[derive(Default)]
+pub struct Cut {
+    pub messages: Vec<Message>,
+    pub rejected: Vec<Rejection>,
+}
+
+impl Format {
+    /// Messages that each hold records of one key, in their order.
+    pub fn cut(self, data: &Data) -> Cut {
+        let (groups, mut cut) = (self.keying.groups(data), Cut::default());
+        if let [only] = &groups[..] {
+            self.fit(data, &only.key, &only.records, &mut cut);
+            return cut;
+        }
+        let mut group_of = vec![0; data.records()];
+        for (number, group) in groups.iter().enumerate() {
+            group.records.iter().for_each(|record| group_of[*record] = number);
+        }
+        for (group, part) in groups.iter().zip(data.clone().divide(|record| Some(group_of[record]))) {
+            self.fit(&part, &group.key, &group.records, &mut cut);
+        }
+        cut
+    }
+
+    fn fit(self, data: &Data, key: &[u8], records: &[usize], cut: &mut Cut) {
+        let mut payload = Vec::new();
+        match self.encoding {
+            Encoding::OtlpProto => encode_protobuf(data, &mut payload),
+            Encoding::OtlpJson => encode_json(data, &mut payload),
+        }
+        let (size, limit) = (payload.len(), self.max_bytes);
+        if size <= limit {
+            payload.shrink_to_fit();
+            return cut.messages.push(Message { key: key.to_vec(), payload, records: records.to_vec() });
+        }
+        drop(payload);
+        if let [record] = *records {
+            let reason =
+                format!("alone it takes {size} bytes, and producer.max_message_bytes leaves {limit}");
+            return cut.rejected.push(Rejection { record, reason: reason.into() });
+        }
+        // Aims below the limit, because records differ in size and a part that is over is encoded again.
+        let each = records.len().div_ceil(size.div_ceil(limit - limit / 8));
+        for (part, records) in
+            data.clone().divide(|record| Some(record / each)).iter().zip(records.chunks(each))
+        {
+            self.fit(part, key, records, cut);
+        }
+    }
+}
