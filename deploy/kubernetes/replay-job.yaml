@@ -62,8 +62,8 @@ spec:
             # Kubernetes expands $(NAME). Freshet expands ${env:NAME}, so the password is in no process list.
             - --into=clickhouse://replay:${env:CLICKHOUSE_PASSWORD}@clickhouse.example.com:8123/incident
             - --shard=$(JOB_COMPLETION_INDEX)/4
-            - --state=/state/shard-$(JOB_COMPLETION_INDEX)
-            - --summary=/state/shard-$(JOB_COMPLETION_INDEX).json
+            - --state=/state
+            - --summary=/state/summary-$(JOB_COMPLETION_INDEX).json
           env:
             - {name: AWS_REGION, value: us-east-1}
           envFrom:

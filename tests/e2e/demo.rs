@@ -80,3 +80,18 @@ fn a_directory_that_holds_anything_else_is_refused_and_left_alone() {
     }
     job.run_with(&["demo", "a/notes.txt"]).exits(1).says("cannot read a/notes.txt");
 }
+
+#[test]
+fn the_suggested_commands_run_as_printed_whatever_the_directory_is_called() {
+    let job = Job::empty();
+    let demo = job.run_with(&["demo", "--", "-the shop's $HOME"]);
+    let commands = demo.exits(0).stdout.lines().filter_map(|line| line.strip_prefix("  freshet "));
+    let commands = Vec::from_iter(commands);
+    assert_eq!(commands.len(), 2, "{demo}");
+    for command in commands {
+        let script = format!("exec \"$0\" {command}");
+        let shell = job.start_program(Path::new("/bin/sh"), &["-c", &script, env!("CARGO_BIN_EXE_freshet")]);
+        shell.wait().exits(0).prints("339 objects");
+    }
+    assert!(job.path("demo.db").is_file());
+}

@@ -122,12 +122,16 @@ fn shard_arguments() -> Vec<Vec<String>> {
 }
 
 #[test]
-fn the_jobs_arguments_are_accepted_as_written_with_any_password() {
+fn the_jobs_arguments_are_accepted_with_any_password() {
     let mut job = Job::empty();
     job.env("AWS_REGION", "us-east-1").env("CLICKHOUSE_PASSWORD", "hunter2@/#?: %$");
     for arguments in shard_arguments() {
-        let arguments = Vec::from_iter(arguments.iter().map(String::as_str).chain(["--print-config"]));
-        job.run_with(&arguments).exits(0).prints("my-archive").never_says("hunter2");
+        // Printing the config leaves no summary, and refuses to be asked for one.
+        let arguments = arguments.iter().map(String::as_str).filter(|text| !text.starts_with("--summary="));
+        job.run_with(&Vec::from_iter(arguments.chain(["--print-config"])))
+            .exits(0)
+            .prints("my-archive")
+            .never_says("hunter2");
     }
 }
 
@@ -147,7 +151,7 @@ fn the_jobs_pods_together_store_the_archive_once_even_if_each_runs_twice() {
             .replace("my-archive/otel", &bucket.name)
             .replace("//replay:", &format!("//{}:", setting("username")))
             .replace("clickhouse.example.com:8123/incident", &server)
-            .replace("=/state/", "=state/")
+            .replace("=/state", "=state")
     };
     for arguments in shard_arguments().iter().flat_map(|arguments| [arguments; 2]) {
         let arguments = Vec::from_iter(arguments.iter().map(here));
@@ -156,5 +160,5 @@ fn the_jobs_pods_together_store_the_archive_once_even_if_each_runs_twice() {
     }
     let count = |table| database.query(&format!("SELECT count() FROM otel_{table}"));
     assert_eq!(["logs", "traces", "metrics_gauge"].map(count), ["8", "5", "2"]);
-    assert!(job.path("state/shard-3.json").is_file());
+    assert!(job.path("state/summary-3.json").is_file());
 }

@@ -120,7 +120,7 @@ impl Shop {
         }
         let subject = integer("order.id", order);
         self.serve(start, &calls, status, &subject, durations);
-        if self.random.u32(..100) < 3 {
+        if self.random.u32(..100) < 10 {
             self.report_from_phone(start + LONGEST_REQUEST, status, subject);
         }
     }
