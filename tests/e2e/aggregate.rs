@@ -1,5 +1,6 @@
 //! Replays through the `aggregate` and `threshold` processors.
 
+use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -93,17 +94,76 @@ fn a_replay_that_is_killed_again_and_again_stores_the_rows_of_a_clean_one() {
     assert_eq!(job.column::<String>(ROWS), clean.column::<String>(ROWS), "seed {seed}");
 }
 
-#[test]
-fn a_window_that_the_end_of_a_run_closed_is_not_stored_again() {
-    let archive = tempfile::tempdir().unwrap();
-    let mut job = Job::replay(archive.path());
+const VALUES: &str = "SELECT Value FROM otel_metrics_gauge";
+const PARTIAL: &str = "the stored totals are partial, as they lack 3 metric points (late)";
+
+/// Counts all the points of the archive in one window.
+fn counting(archive: &Path) -> Job {
+    let mut job = Job::replay(archive);
     job.processor("aggregate", json!({"period": "24h", "functions": ["count"], "group_by": []}));
     job.config(only_metrics());
-    let replay = |step| {
-        write_file(&archive.path().join(key("13:00", &format!("metrics_{step}.json"))), object(step));
-        job.run()
-    };
-    replay(0).exits(0);
-    replay(1).exits(0).says("aggregate: points dropped (late): 3");
-    assert_eq!(job.column::<f64>("SELECT Value FROM otel_metrics_gauge"), [3.0]);
+    job
+}
+
+fn add(archive: &Path, step: u64, contents: String) {
+    write_file(&archive.join(key("13:00", &format!("metrics_{step}.json"))), contents);
+}
+
+#[test]
+fn points_for_a_window_that_an_earlier_run_closed_are_reported_until_a_restart() {
+    let archive = tempfile::tempdir().unwrap();
+    let job = counting(archive.path());
+    add(archive.path(), 0, object(0));
+    job.run().exits(0);
+    add(archive.path(), 1, object(1));
+    let extended = job.run();
+    let line = extended.exits(3).never_says("on purpose").undelivered("metrics_1.json");
+    assert!(line.contains(PARTIAL) && line.contains("--restart"), "{extended}");
+    job.run().exits(3).prints("--restart").undelivered("metrics_1.json");
+    assert_eq!(job.column::<f64>(VALUES), [3.0]);
+
+    std::fs::remove_file(job.path("freshet.db")).unwrap();
+    job.run_with(&["--config", "config.yaml", "--restart"]).exits(0);
+    assert_eq!(job.column::<f64>(VALUES), [6.0]);
+}
+
+#[test]
+fn a_resume_after_an_unreadable_object_reports_partial_totals() {
+    let archive = tempfile::tempdir().unwrap();
+    let job = counting(archive.path());
+    add(archive.path(), 0, object(0));
+    add(archive.path(), 1, "{".to_owned());
+    job.run().exits(3);
+    add(archive.path(), 1, object(1));
+    job.run().exits(3).prints(PARTIAL);
+}
+
+#[test]
+fn late_points_that_derive_held_until_the_end_are_reported() {
+    let archive = tempfile::tempdir().unwrap();
+    let mut job = counting(archive.path());
+    job.config(json!({
+        "processors": {"derive": {"keys": ["n"], "reorder_window": "1h"}},
+        "service": {"pipelines": {"metrics": {"processors": ["derive", "aggregate"]}}},
+    }));
+    (0..2).for_each(|step| add(archive.path(), step, object(step)));
+    job.run().exits(0);
+    add(archive.path(), 2, object(2));
+    for _ in 0..2 {
+        job.run().exits(3).prints(PARTIAL);
+    }
+    assert_eq!(job.column::<f64>(VALUES), [3.0]);
+}
+
+#[test]
+fn a_point_from_the_future_that_resets_a_level_is_logged() {
+    let archive = tempfile::tempdir().unwrap();
+    let mut job = Job::replay(archive.path());
+    let levels =
+        json!({"metrics": ["n"], "default_level": 9, "increase_scale_factor": 2, "increase_after": "1m"});
+    job.processor("threshold", levels).config(only_metrics());
+    (0..2).for_each(|step| add(archive.path(), step, object(step)));
+    job.run().exits(0).never_says("threshold:");
+    add(archive.path(), 2, object(1_000_000));
+    job.run().exits(0).says("threshold: a series starts again from its default level");
 }

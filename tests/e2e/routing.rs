@@ -65,6 +65,20 @@ fn records_routed_only_to_the_debug_exporter_keep_their_object() {
 }
 
 #[test]
+fn a_condition_that_fails_is_no_match_or_rejects_the_batch() {
+    let (s3, database) = (MockS3::holding(log_objects(1, 5)), Database::new());
+    let failing = |mode| {
+        let table = json!([{"condition": "log.body + 1 == 2", "pipelines": ["logs/b"]}]);
+        routed(&s3, &database, json!({"table": table, "default_pipelines": ["logs/a"], "error_mode": mode}))
+    };
+    let ignoring = failing("ignore");
+    ignoring.run().exits(0).says("routing::table::0: cannot add").says("3 so far").never_says("4 so far");
+    assert_eq!(ignoring.seqs(), each_once(0..5));
+    failing("silent").run().exits(0).never_says("cannot add");
+    failing("propagate").run().exits(3).prints("routing::table::0: cannot add");
+}
+
+#[test]
 fn a_route_to_a_pipeline_that_does_not_receive_it_is_refused() {
     let (s3, database) = (MockS3::holding(log_objects(1, 1)), Database::new());
     let job = routed(&s3, &database, json!({"table": [below(1, "logs/c")]}));

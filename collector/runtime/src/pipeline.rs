@@ -214,7 +214,17 @@ impl Chain {
             for batch in batches {
                 let (first, records) = (out.len(), batch.data().records());
                 incoming.add(records as u64);
+                let replayed = batch.origin().map(|_| batch.receipt().fork());
                 processor.process(batch, &mut out);
+                match replayed.map(|receipt| (receipt, processor.take_shortfall())) {
+                    // An earlier processor had held this batch. Only the barrier listens for it, and heeds only failure.
+                    Some((receipt, Some(reason))) if flush == Some(Flush::EndOfInput) => {
+                        receipt.failed(reason)
+                    }
+                    Some((receipt, Some(reason))) => receipt.rejected(reason),
+                    Some((receipt, None)) => receipt.delivered(),
+                    None => {}
+                }
                 if !matches!(&out[first..], [only] if only.data().records() == records) {
                     out[first..].iter_mut().for_each(Batch::note_renumbered);
                 }

@@ -8,6 +8,13 @@ pub trait Processor: Send {
     /// Takes a batch, and pushes whatever is ready to go on.
     fn process(&mut self, batch: Batch, out: &mut Vec<Batch>);
 
+    /// Why its results lack part of the replayed batch that it has just processed, and what to do, if they do.
+    ///
+    /// The results go on, but the batch counts as rejected, so the replay is never called complete.
+    fn take_shortfall(&mut self) -> Option<String> {
+        None
+    }
+
     /// When [`Self::flush`] should next be called with [`Flush::Tick`].
     fn next_tick(&self) -> Option<Instant> {
         None

@@ -6,9 +6,9 @@ use std::time::Duration;
 use arrow_array::RecordBatch;
 use prost::Message;
 
-use crate::groups::{Groups, Limits, TOO_MANY_GROUPS};
+use crate::groups::{Groups, Limits};
 use crate::points::{BatchBuilder, PackedPoint, Row, Rows, Value};
-use crate::tally::{LATE, TOO_MUCH_HELD, Tally};
+use crate::tally::{LATE, TOO_MANY_GROUPS, TOO_MUCH_HELD, Tally};
 use crate::{Flush, HandlerError, RecordBatchHandler, snapshot};
 
 const KIND: &str = "derivative";
@@ -246,11 +246,11 @@ impl RecordBatchHandler for Derivative {
     }
 
     fn snapshot(&self) -> Result<Vec<u8>, HandlerError> {
-        Ok(snapshot::seal_groups(KIND, VERSION, self.groups.save(|state| Ok(self.rule.save(state)))?))
+        self.groups.save(KIND, VERSION, |state| Ok(self.rule.save(state)))
     }
 
     fn restore(&mut self, bytes: &[u8]) -> Result<(), HandlerError> {
-        self.groups.load(snapshot::open_groups(KIND, VERSION, bytes)?, |bytes| self.rule.load(bytes))?;
+        self.groups.load(KIND, VERSION, bytes, |bytes| self.rule.load(bytes))?;
         self.held_bytes =
             self.groups.iter().flat_map(|(_, state)| &state.waiting).map(PackedPoint::size).sum();
         Ok(())

@@ -7,11 +7,11 @@ use arrow_array::types::UInt32Type;
 use arrow_array::{BinaryArray, DictionaryArray, RecordBatch, UInt32Array, UInt64Array};
 use arrow_select::take::take_record_batch;
 
-use crate::groups::{Groups, Limits, TOO_MANY_GROUPS};
+use crate::groups::{Groups, Limits};
 use crate::points::{Row, Rows};
 use crate::stateless::with_column;
-use crate::tally::Tally;
-use crate::{Flush, Group, HandlerError, RecordBatchHandler, columns, snapshot};
+use crate::tally::{TOO_MANY_GROUPS, Tally};
+use crate::{Flush, Group, HandlerError, RecordBatchHandler, columns};
 
 const KIND: &str = "group dispatch";
 const VERSION: u32 = 1;
@@ -112,11 +112,11 @@ impl<H: RecordBatchHandler> RecordBatchHandler for GroupDispatch<H> {
     }
 
     fn snapshot(&self) -> Result<Vec<u8>, HandlerError> {
-        Ok(snapshot::seal_groups(KIND, VERSION, self.groups.save(H::snapshot)?))
+        self.groups.save(KIND, VERSION, H::snapshot)
     }
 
     fn restore(&mut self, bytes: &[u8]) -> Result<(), HandlerError> {
-        self.groups.load(snapshot::open_groups(KIND, VERSION, bytes)?, |bytes| {
+        self.groups.load(KIND, VERSION, bytes, |bytes| {
             let mut handler = (self.make)()?;
             handler.restore(bytes)?;
             Ok(handler)

@@ -4,10 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Flush, HandlerError};
-
-/// Why a row is passed over when [`Groups::entry`] has no room for its group.
-pub const TOO_MANY_GROUPS: &str = "too many groups";
+use crate::{Flush, HandlerError, snapshot};
 
 /// How much a handler may keep.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,7 +25,7 @@ impl Default for Limits {
 }
 
 /// A `T` for each group.
-pub struct Groups<T> {
+pub(crate) struct Groups<T> {
     limits: Limits,
     positions: HashMap<Arc<[u8]>, usize>,
     slots: Vec<Slot<T>>,
@@ -41,9 +38,15 @@ struct Slot<T> {
     state: T,
 }
 
-/// One group in a snapshot.
-#[derive(Clone, PartialEq, prost::Message)]
-pub struct SavedGroup {
+/// The snapshot of a handler, which has no state outside its groups.
+#[derive(prost::Message)]
+struct Saved {
+    #[prost(message, repeated, tag = "1")]
+    groups: Vec<SavedGroup>,
+}
+
+#[derive(prost::Message)]
+struct SavedGroup {
     #[prost(bytes = "vec", tag = "1")]
     key: Vec<u8>,
     #[prost(uint64, optional, tag = "2")]
@@ -53,12 +56,10 @@ pub struct SavedGroup {
 }
 
 impl<T> Groups<T> {
-    /// No groups yet.
     pub fn new(limits: Limits) -> Self {
         Self { limits, positions: HashMap::new(), slots: Vec::new() }
     }
 
-    /// The limits that it was made with.
     pub fn limits(&self) -> Limits {
         self.limits
     }
@@ -69,7 +70,7 @@ impl<T> Groups<T> {
         state
     }
 
-    pub(crate) fn try_entry<E>(
+    pub fn try_entry<E>(
         &mut self,
         key: &[u8],
         make: impl FnOnce() -> Result<T, E>,
@@ -117,38 +118,42 @@ impl<T> Groups<T> {
         slots.into_iter()
     }
 
-    /// Every group.
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &T)> {
         self.sorted().map(|slot| (&*slot.key, &slot.state))
     }
 
-    /// Every group. This does not count as a row's coming.
+    /// This does not count as a row's coming.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&[u8], &mut T)> {
         let mut slots: Vec<_> = self.slots.iter_mut().map(|slot| (&*slot.key, &mut slot.state)).collect();
         slots.sort_unstable_by(|a, b| a.0.cmp(b.0));
         slots.into_iter()
     }
 
-    /// Every group, with its state as `encode` writes it, for a repeated field of a snapshot.
+    /// The snapshot of a handler of this `kind`, with each state as `encode` writes it.
     pub fn save(
         &self,
+        kind: &str,
+        version: u32,
         mut encode: impl FnMut(&T) -> Result<Vec<u8>, HandlerError>,
-    ) -> Result<Vec<SavedGroup>, HandlerError> {
+    ) -> Result<Vec<u8>, HandlerError> {
         let save = |slot: &Slot<T>| {
             let idle_nanos = slot.idle.map(|idle| u64::try_from(idle.as_nanos()).unwrap_or(u64::MAX));
             Ok(SavedGroup { key: slot.key.to_vec(), idle_nanos, state: encode(&slot.state)? })
         };
-        self.sorted().map(save).collect()
+        let groups = self.sorted().map(save).collect::<Result<_, HandlerError>>()?;
+        Ok(snapshot::seal(kind, version, &Saved { groups }))
     }
 
     /// Replaces the groups with saved ones, all of them even if the cap is now lower. An error changes nothing.
     pub fn load(
         &mut self,
-        saved: Vec<SavedGroup>,
+        kind: &str,
+        version: u32,
+        saved: &[u8],
         mut decode: impl FnMut(&[u8]) -> Result<T, HandlerError>,
     ) -> Result<(), HandlerError> {
         let mut loaded = Self::new(self.limits);
-        for group in saved {
+        for group in snapshot::open::<Saved>(kind, version, saved)?.groups {
             if loaded.positions.contains_key(&*group.key) {
                 return Err(HandlerError::new("the snapshot is damaged: it holds a group twice"));
             }

@@ -24,4 +24,5 @@ pub use handler::{Flush, HandlerError, RecordBatchHandler};
 pub use join::Join;
 pub use pipeline::Pipeline;
 pub use stateless::{Defaults, Filter, Log, Map, Sort};
+pub use tally::{LATE, TOO_MANY_GROUPS};
 pub use window::{Length, Window};

@@ -1,11 +1,8 @@
 //! Versioned snapshots: a Protocol Buffers message in an envelope that says whose it is.
-//!
-//! [`crate::groups::Groups::save`] gives groups for such a message, and [`crate::points::PackedPoint`] rows.
 
 use prost::Message;
 
 use crate::HandlerError;
-use crate::groups::SavedGroup;
 
 #[derive(Message)]
 struct Envelope {
@@ -35,22 +32,6 @@ pub fn open<M: Message + Default>(kind: &str, version: u32, snapshot: &[u8]) -> 
 }
 
 /// Reads a message that is part of a snapshot.
-pub fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M, HandlerError> {
+pub(crate) fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M, HandlerError> {
     M::decode(bytes).map_err(|error| HandlerError::new(format!("the snapshot is damaged: {error}")))
-}
-
-#[derive(Message)]
-struct AllGroups {
-    #[prost(message, repeated, tag = "1")]
-    groups: Vec<SavedGroup>,
-}
-
-/// The snapshot of a handler that has no state outside its groups.
-pub fn seal_groups(kind: &str, version: u32, groups: Vec<SavedGroup>) -> Vec<u8> {
-    seal(kind, version, &AllGroups { groups })
-}
-
-/// Reads what [`seal_groups`] wrote.
-pub fn open_groups(kind: &str, version: u32, snapshot: &[u8]) -> Result<Vec<SavedGroup>, HandlerError> {
-    Ok(open::<AllGroups>(kind, version, snapshot)?.groups)
 }

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-pub(crate) const LATE: &str = "late";
+/// Why a row is passed over when what it belongs to has been emitted.
+pub const LATE: &str = "late";
+/// Why a row is passed over when there is no room for its group.
+pub const TOO_MANY_GROUPS: &str = "too many groups";
 pub(crate) const TOO_MUCH_HELD: &str = "too many rows held";
 
 #[derive(Default, Clone)]

@@ -5,9 +5,9 @@ use std::time::Duration;
 use arrow_array::RecordBatch;
 use prost::Message;
 
-use crate::groups::{Groups, Limits, TOO_MANY_GROUPS};
+use crate::groups::{Groups, Limits};
 use crate::points::{BatchBuilder, PackedPoint, Row, Rows, Value};
-use crate::tally::{LATE, TOO_MUCH_HELD, Tally};
+use crate::tally::{LATE, TOO_MANY_GROUPS, TOO_MUCH_HELD, Tally};
 use crate::{Flush, HandlerError, RecordBatchHandler, snapshot};
 
 const KIND: &str = "window";
@@ -267,14 +267,14 @@ impl RecordBatchHandler for Window {
     }
 
     fn snapshot(&self) -> Result<Vec<u8>, HandlerError> {
-        Ok(snapshot::seal_groups(KIND, VERSION, self.groups.save(|state| Ok(state.save()))?))
+        self.groups.save(KIND, VERSION, |state| Ok(state.save()))
     }
 
     fn restore(&mut self, bytes: &[u8]) -> Result<(), HandlerError> {
         // The task may have been edited since, and then its fixed lengths win over the saved ones.
         let in_force =
             |length: &Length, saved| if length.field.is_some() { saved } else { nanos(length.default) };
-        self.groups.load(snapshot::open_groups(KIND, VERSION, bytes)?, |bytes| {
+        self.groups.load(KIND, VERSION, bytes, |bytes| {
             let state = State::load(bytes)?;
             let saved = (in_force(&self.period, state.period), in_force(&self.every, state.every));
             let defaults = (nanos(self.period.default), nanos(self.every.default));

@@ -7,11 +7,31 @@ pub(crate) fn own_batch(data: Data) -> Batch {
     Batch::new(data, Budget::new(0).overdraw(0), Receipt::new().0)
 }
 
-/// The origin of the `rows` that are left at the end of a replay, whose latest unit came with `last_token`.
-///
-/// The rows themselves go into the token, so it cannot name any others, whatever happened between two runs.
-pub(crate) fn closing_origin(job: JobId, unit: u64, label: &str, last_token: &[u8], rows: &Data) -> Origin {
-    let mut encoded = Vec::new();
-    freshet_codec::encode_protobuf(rows, &mut encoded);
-    Origin::new(job, unit, Token::default()).through(label).through(last_token).through(encoded)
+/// What is kept of the origin of a replay's latest unit.
+pub(crate) struct LastUnit {
+    pub job: JobId,
+    pub unit: u64,
+    pub partition_second: i64,
+    pub token: [u8; 16],
+}
+
+impl LastUnit {
+    pub fn of(origin: &Origin) -> Self {
+        let Origin { job, unit, partition_second, .. } = *origin;
+        Self { job, unit, partition_second, token: *origin.token().as_bytes() }
+    }
+
+    /// The batch of the `rows` that are left at the end of the replay. With `resent`, an earlier run may have stored it.
+    ///
+    /// The rows themselves go into the token, so it cannot name any others, whatever happened between two runs.
+    pub fn closing_batch(&self, label: &str, rows: Data, resent: bool) -> Batch {
+        let mut encoded = Vec::new();
+        freshet_codec::encode_protobuf(&rows, &mut encoded);
+        let mut origin = Origin::new(self.job, self.unit, Token::default())
+            .through(label)
+            .through(self.token)
+            .through(encoded);
+        (origin.partition_second, origin.resent) = (self.partition_second, resent);
+        own_batch(rows).with_origin(origin)
+    }
 }

@@ -1,41 +1,18 @@
-//! The `routing` and `forward` connectors.
+//! The `routing` connector: sends records to pipelines by OTTL conditions.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use freshet_config::{ComponentId, ConfigError, Settings};
 use freshet_model::{Batch, Data, Signal};
-use freshet_ottl::{Condition, Context, Item, RunError, Statement};
+use freshet_ottl::{Condition, Context, Item, RunError, Statement, may_vary};
 use freshet_runtime::{Connector, ConnectorFactory};
 use serde::Deserialize;
 
-use crate::ottl::{ErrorMode, may_vary};
-
-/// The `forward` connector.
-pub const FORWARD: ConnectorFactory = ConnectorFactory {
-    name: "forward",
-    signals: &Signal::OTLP,
-    build: |settings| settings.parse::<Forward>().map(|forward| Arc::new(forward) as _),
-};
+use crate::forward::to_each;
+use crate::ottl::{ErrorMode, Guarded};
 
 /// The `routing` connector.
 pub const ROUTING: ConnectorFactory = ConnectorFactory { name: "routing", signals: &Signal::OTLP, build };
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Forward {}
-
-impl Connector for Forward {
-    fn route(&self, batch: Batch, pipelines: &[ComponentId], _: &[ComponentId]) -> Vec<(ComponentId, Batch)> {
-        to_each(batch, pipelines)
-    }
-}
-
-fn to_each(batch: Batch, pipelines: &[ComponentId]) -> Vec<(ComponentId, Batch)> {
-    let copies = pipelines.iter().map(|pipeline| (pipeline.clone(), batch.fork())).collect();
-    batch.into_parts().1.delivered();
-    copies
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -72,12 +49,20 @@ enum Test {
     Statement(Statement),
 }
 
+impl Test {
+    fn matches(&self, item: &mut Item<'_>) -> Result<bool, RunError> {
+        match self {
+            Self::Condition(condition) => condition.holds(item),
+            Self::Statement(statement) => statement.run(item),
+        }
+    }
+}
+
 struct Route {
     context: Context,
-    test: Test,
+    test: Guarded<Test>,
     action: Action,
     pipelines: Vec<ComponentId>,
-    errors: AtomicU64,
     /// It may choose other records when a unit is sent again, and those must get other tokens.
     may_vary: bool,
 }
@@ -85,7 +70,6 @@ struct Route {
 struct Routing {
     routes: Vec<Route>,
     default_pipelines: Vec<ComponentId>,
-    error_mode: ErrorMode,
 }
 
 fn build(settings: Settings) -> Result<Arc<dyn Connector>, ConfigError> {
@@ -93,11 +77,14 @@ fn build(settings: Settings) -> Result<Arc<dyn Connector>, ConfigError> {
     if table.is_empty() {
         return Err(settings.error("table", "needs at least one route"));
     }
-    let route =
-        |(index, entry)| Route::new(entry).map_err(|why| settings.error(&format!("table[{index}]"), why));
+    let route = |(index, entry)| {
+        let key = format!("table.{index}");
+        let guard = |test| Guarded::new(test, error_mode, &settings, &key);
+        Route::new(entry, guard).map_err(|why| settings.error(&key, why))
+    };
     let routes = table.into_iter().enumerate().map(route).collect::<Result<_, _>>()?;
     once_each(&mut default_pipelines);
-    Ok(Arc::new(Routing { routes, default_pipelines, error_mode }))
+    Ok(Arc::new(Routing { routes, default_pipelines }))
 }
 
 fn once_each(pipelines: &mut Vec<ComponentId>) {
@@ -106,7 +93,10 @@ fn once_each(pipelines: &mut Vec<ComponentId>) {
 }
 
 impl Route {
-    fn new(Entry { context, statement, condition, mut pipelines, action }: Entry) -> Result<Self, String> {
+    fn new(
+        Entry { context, statement, condition, mut pipelines, action }: Entry,
+        guard: impl FnOnce(Test) -> Guarded<Test>,
+    ) -> Result<Self, String> {
         let after_route =
             statement.as_deref().and_then(|text| text.trim().strip_prefix("route()")).map(str::trim_start);
         let (text, is_condition) = match (after_route, &statement, &condition) {
@@ -137,43 +127,20 @@ impl Route {
         };
         Ok(Self {
             context,
-            test: test.map_err(|error| error.to_string())?,
+            test: guard(test.map_err(|error| error.to_string())?),
             action,
             pipelines,
-            errors: AtomicU64::new(0),
             may_vary: may_vary(text),
         })
     }
 
-    fn matches(&self, item: &mut Item<'_>) -> Result<bool, RunError> {
-        match &self.test {
-            Test::Condition(condition) => condition.holds(item),
-            Test::Statement(statement) => statement.run(item),
-        }
-    }
-}
-
-impl Routing {
-    /// Which records match the route numbered `index`, of those that no earlier route has `moved`.
-    fn select(&self, index: usize, data: &mut Data, moved: &[Option<usize>]) -> Result<Vec<bool>, RunError> {
-        let (route, mut selected) = (&self.routes[index], vec![false; moved.len()]);
-        freshet_ottl::for_each(data, route.context, |item| {
-            let unmoved = || item.records().filter(|record| moved.get(*record) == Some(&None));
-            let records: Vec<_> = unmoved().collect();
-            if records.is_empty() {
-                return Ok(());
-            }
-            match route.matches(item) {
-                Ok(matches) => records.into_iter().for_each(|record| selected[record] = matches),
-                Err(error) if self.error_mode == ErrorMode::Propagate => return Err(error),
-                Err(error) => {
-                    let errors = route.errors.fetch_add(1, Ordering::Relaxed) + 1;
-                    if self.error_mode == ErrorMode::Ignore && errors.is_power_of_two() {
-                        tracing::warn!(
-                            "routing table[{index}] failed, and counts as no match ({errors} so far): {error}"
-                        );
-                    }
-                }
+    /// Which records match, of those that no earlier route has `moved`.
+    fn select(&self, data: &mut Data, moved: &[Option<usize>]) -> Result<Vec<bool>, String> {
+        let mut selected = vec![false; moved.len()];
+        freshet_ottl::for_each::<String>(data, self.context, |item| {
+            let mut records = item.records().filter(|record| moved.get(*record) == Some(&None)).peekable();
+            if records.peek().is_some() && self.test.run(|test| test.matches(item))? {
+                records.for_each(|record| selected[record] = true);
             }
             Ok(())
         })?;
@@ -208,10 +175,10 @@ impl Connector for Routing {
         let stores = |pipelines: &[ComponentId]| pipelines.iter().any(|pipeline| storing.contains(pipeline));
         let (mut parts, mut stored) = (Vec::new(), vec![false; moved.len()]);
         for (index, route) in self.routes.iter().enumerate() {
-            let selected = match self.select(index, batch.data_mut(), &moved) {
+            let selected = match route.select(batch.data_mut(), &moved) {
                 Ok(selected) => selected,
-                Err(error) => {
-                    batch.into_parts().1.rejected(format!("routing table[{index}]: {error}"));
+                Err(reason) => {
+                    batch.into_parts().1.rejected(reason);
                     parts.into_iter().for_each(|(_, part): (_, Batch)| part.into_parts().1.delivered());
                     return Vec::new();
                 }

@@ -18,8 +18,7 @@ use freshet_window::{HandlerError, RecordBatchHandler, columns};
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use crate::aggregate::hosting::{Frame, Selection, Tally, Ticker, as_double, reading};
-use crate::aggregate::series::Key;
+use crate::hosting::{Frame, Key, Selection, Tally, Ticker, as_double, reading};
 
 /// The `threshold` processor.
 pub const THRESHOLD: ProcessorFactory =

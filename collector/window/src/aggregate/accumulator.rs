@@ -2,9 +2,31 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::function::{Function, Plan, TimeRule};
-use super::input::{Field, Value};
+use super::function::{Function, TimeRule};
+use super::plan::Plan;
 use super::sketch::Sketch;
+use crate::points::{self, Field};
+
+/// A field's value, as it is kept.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Value {
+    Whole(i64),
+    Real(f64),
+    Truth(bool),
+    Text(Box<str>),
+}
+
+impl From<points::Value<'_>> for Value {
+    #[inline]
+    fn from(value: points::Value) -> Self {
+        match value {
+            points::Value::Int(whole) => Self::Whole(whole),
+            points::Value::Double(real) => Self::Real(real),
+            points::Value::Bool(truth) => Self::Truth(truth),
+            points::Value::Text(text) => Self::Text(text.into()),
+        }
+    }
+}
 
 /// All that is kept of the rows of one result.
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,7 +57,7 @@ impl Summary {
             let place =
                 self.fields.binary_search_by_key(&input, |(input, _)| *input).unwrap_or_else(|place| {
                     self.fields.reserve_exact(1);
-                    let accumulator = Accumulator::new(time, &value, plan.inputs[input].needs_sketch);
+                    let accumulator = Accumulator::new(time, value, plan.inputs[input].needs_sketch);
                     self.fields.insert(place, (input, accumulator));
                     place
                 });
@@ -91,32 +113,32 @@ impl<T: Copy + PartialOrd + std::ops::AddAssign> Totals<T> {
 }
 
 impl Accumulator {
-    fn new(time: i64, value: &Value, needs_sketch: bool) -> Self {
+    fn new(time: i64, value: points::Value, needs_sketch: bool) -> Self {
         Self {
             count: 0,
-            first: (time, value.clone()),
-            last: (time, value.clone()),
+            first: (time, value.into()),
+            last: (time, value.into()),
             wholes: Totals::default(),
             reals: Totals::default(),
             sketch: needs_sketch.then(Sketch::default),
         }
     }
 
-    fn add(&mut self, time: i64, value: Value) {
+    fn add(&mut self, time: i64, value: points::Value) {
         self.count += 1;
         match value {
-            Value::Whole(whole) => self.wholes.add(whole.into()),
-            Value::Real(real) => self.reals.add(real),
-            Value::Truth(_) | Value::Text(_) => {}
+            points::Value::Int(whole) => self.wholes.add(whole.into()),
+            points::Value::Double(real) => self.reals.add(real),
+            points::Value::Bool(_) | points::Value::Text(_) => {}
         }
         if let (Some(sketch), Some(number)) = (&mut self.sketch, value.number()) {
             sketch.add(number);
         }
         // Among equal times, `first` takes the row that came last and `last` the one that came first.
         if time <= self.first.0 {
-            self.first = (time, value);
+            self.first = (time, value.into());
         } else if time > self.last.0 {
-            self.last = (time, value);
+            self.last = (time, value.into());
         }
     }
 

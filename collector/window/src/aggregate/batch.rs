@@ -5,9 +5,11 @@ use std::collections::HashMap;
 use arrow_array::RecordBatch;
 
 use super::accumulator::Summary;
-use super::function::{Aggregation, Plan, TimeRule};
-use super::input::Rows;
+use super::function::{Aggregation, TimeRule};
+use super::labels::labels;
 use super::output::{self, Row};
+use super::plan::Plan;
+use crate::points::Keys;
 use crate::{HandlerError, RecordBatchHandler};
 
 /// Gives one row for each group of each batch, with the measurement and grouping tags of the group's first row.
@@ -24,18 +26,17 @@ impl RecordBatchHandler for Aggregate {
     fn handle(&mut self, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>, HandlerError> {
         let (plan, mut results) = (&self.0, Vec::new());
         for batch in &batches {
-            let rows = Rows::new(batch)?;
-            let fields = Vec::from_iter(plan.inputs.iter().map(|input| rows.field(&input.column)));
+            let (keys, fields) = (Keys::new(batch)?, plan.fields(batch));
             let (mut places, mut summaries) = (HashMap::new(), Vec::new());
-            for (row, time) in rows.times.iter().enumerate() {
-                let place = *places.entry(rows.group(row)).or_insert_with(|| {
+            for (row, time) in keys.times.iter().enumerate() {
+                let place = *places.entry(keys.group(row)).or_insert_with(|| {
                     summaries.push((row, Summary::default()));
                     summaries.len() - 1
                 });
                 summaries[place].1.add(plan, &fields, row, *time);
             }
             let result = |(row, summary): &(usize, _)| {
-                Row::new(plan, rows.group(*row), rows.labels(*row), summary, None)
+                Row::new(plan, keys.group(*row), labels(batch, *row, keys.group(*row)), summary, None)
             };
             results.extend(summaries.iter().map(result));
         }

@@ -2,12 +2,10 @@
 
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
-use crate::{HandlerError, columns};
+use crate::HandlerError;
 
 /// A way to reduce a field's values. Nulls, NaNs and infinities are left out.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub enum Function {
     /// The value with the earliest time.
@@ -90,9 +88,9 @@ impl FromStr for TimeRule {
 /// One field of a result. Parses from `FUNCTION(FIELD) as RESULT`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Aggregation {
-    function: Function,
-    field: String,
-    result: String,
+    pub(super) function: Function,
+    pub(super) field: String,
+    pub(super) result: String,
 }
 
 impl Aggregation {
@@ -116,44 +114,5 @@ impl FromStr for Aggregation {
             .filter(|(_, field)| !field.is_empty() && !field.contains(['(', ')']))
             .ok_or_else(malformed)?;
         Ok(Self::new(function.parse()?, field, result))
-    }
-}
-
-/// Aggregations, arranged so that each field is accumulated once.
-pub(super) struct Plan {
-    pub inputs: Vec<Input>,
-    pub outputs: Vec<Output>,
-    pub time_rule: TimeRule,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Input {
-    pub column: String,
-    pub needs_sketch: bool,
-}
-
-pub(super) struct Output {
-    pub column: String,
-    pub function: Function,
-    /// An index into the plan's inputs.
-    pub input: usize,
-}
-
-impl Plan {
-    pub fn new(aggregations: Vec<Aggregation>, time_rule: TimeRule) -> Result<Self, HandlerError> {
-        let (mut inputs, mut outputs) = (Vec::<Input>::new(), Vec::<Output>::new());
-        for Aggregation { function, field, result } in aggregations {
-            let (source, column) = (columns::field(&field), columns::field(&result));
-            if outputs.iter().any(|output| output.column == column) {
-                return Err(HandlerError::new(format!("two aggregates are named {result:?}")));
-            }
-            let input = inputs.iter().position(|input| input.column == source).unwrap_or_else(|| {
-                inputs.push(Input { column: source, needs_sketch: false });
-                inputs.len() - 1
-            });
-            inputs[input].needs_sketch |= matches!(function, Function::Percentile(_));
-            outputs.push(Output { column, function, input });
-        }
-        Ok(Self { inputs, outputs, time_rule })
     }
 }

@@ -10,9 +10,9 @@ use arrow_array::{
 };
 
 use super::WINDOW_START;
-use super::accumulator::Summary;
-use super::function::Plan;
-use super::input::{Labels, Value};
+use super::accumulator::{Summary, Value};
+use super::labels::Labels;
+use super::plan::Plan;
 use crate::{HandlerError, columns};
 
 /// Keeps a batch's groups well within the 2 GiB that a column can hold.

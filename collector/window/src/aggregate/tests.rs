@@ -9,9 +9,9 @@ use arrow_array::{
 };
 use proptest::prelude::*;
 
-use super::input::Rows;
 use super::sketch::Sketch;
 use super::*;
+use crate::points::{Field, Keys};
 use crate::{Flush, RecordBatchHandler, columns};
 
 const SECOND: i64 = 1_000_000_000;
@@ -32,9 +32,11 @@ fn with_values(rows: &[(&str, i64, f64)], values: ArrayRef) -> RecordBatch {
 /// Each row's second, and its value of `field`.
 pub(crate) fn column(batches: &[RecordBatch], field: &str) -> Vec<(i64, f64)> {
     let mut found = Vec::new();
-    for rows in batches.iter().map(|batch| Rows::new(batch).unwrap()) {
-        let value = |row| rows.field(&columns::field(field)).get(row).unwrap().number().unwrap();
-        found.extend(rows.times.iter().enumerate().map(|(row, time)| (time / SECOND, value(row))));
+    for batch in batches {
+        let value = |row| Field::new(batch, &columns::field(field)).get(row).unwrap().number().unwrap();
+        found.extend(
+            Keys::new(batch).unwrap().times.iter().enumerate().map(|(row, time)| (time / SECOND, value(row))),
+        );
     }
     found
 }

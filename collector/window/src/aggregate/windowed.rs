@@ -10,11 +10,14 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
 use super::clock::Clock;
-use super::function::{Aggregation, Input, Plan, TimeRule};
-use super::input::{Field, Labels, Rows};
+use super::function::{Aggregation, TimeRule};
+use super::labels::{Labels, labels};
 use super::output::{self, Row};
+use super::plan::{Input, Plan};
 use super::timeline::Timeline;
-use crate::groups::TOO_MANY_GROUPS;
+use super::windowing::Windowing;
+use crate::points::{Field, Keys};
+use crate::tally::{LATE, TOO_MANY_GROUPS};
 use crate::{Flush, HandlerError, RecordBatchHandler, snapshot};
 
 /// An optional `UInt64` input column for groups that merge series: a hash of the row's host in the high half, and of
@@ -32,45 +35,6 @@ const MAX_PERIODS_OF_LATENESS: u32 = 1000;
 const MAX_OPEN_WINDOWS: usize = 2048;
 const MIN_ROWS_BETWEEN_SWEEPS: usize = 1024;
 const MIN_PATIENCE: Duration = Duration::from_secs(300);
-
-/// How rows are divided into windows, and how long groups are kept.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Windowing {
-    period: Duration,
-    /// `None` for windows that are not aligned.
-    lateness: Option<Duration>,
-    /// A window closes once ticks add up to this much since its last row. By default the period plus the lateness.
-    pub close_idle_after: Duration,
-    /// A group is forgotten when it has been silent for this much longer than a window stays open. An hour by default.
-    pub expire_after: Duration,
-    /// Rows of further groups are passed over. A million by default.
-    pub max_groups: usize,
-}
-
-impl Windowing {
-    /// Each group's windows follow on from its first row, or from that row's second if `period` is whole seconds.
-    /// A row closes the window before its own. Each batch is taken in order of time.
-    pub fn unaligned(period: Duration) -> Self {
-        let expire_after = Duration::from_secs(3600);
-        Self { period, lateness: None, close_idle_after: period, expire_after, max_groups: 1_000_000 }
-    }
-
-    /// Windows begin at multiples of `period` since 1970, and a row that is `lateness` past the end of one closes it.
-    /// Rows are taken as they come, so how they are cut into batches makes no difference.
-    pub fn aligned(period: Duration, lateness: Duration) -> Self {
-        Self {
-            lateness: Some(lateness),
-            close_idle_after: period.saturating_add(lateness),
-            ..Self::unaligned(period)
-        }
-    }
-
-    /// How long after its start a window closes.
-    fn span(&self) -> Duration {
-        self.period.saturating_add(self.lateness.unwrap_or_default())
-    }
-}
 
 /// Gives one row for each window of each group, once, with the measurement and grouping tags of the group's first row.
 ///
@@ -115,6 +79,13 @@ struct Group {
     idle: Duration,
 }
 
+/// A batch, with the columns that are read for every row.
+struct Rows<'a> {
+    batch: &'a RecordBatch,
+    keys: Keys<'a>,
+    fields: Vec<Field<'a>>,
+}
+
 impl Group {
     fn close(&mut self, place: usize, key: &[u8], rules: &Rules, out: &mut Vec<Row>) {
         if let Some(window) = self.timeline.close(place, rules.period) {
@@ -136,9 +107,6 @@ fn nanos(duration: Duration) -> i64 {
 }
 
 impl WindowedAggregate {
-    /// The reason given for a row whose window has been emitted.
-    pub const LATE: &str = "late";
-
     /// Fails if two aggregations have one name, the period is zero, or the lateness is over 1,000 periods.
     pub fn new(
         aggregations: Vec<Aggregation>,
@@ -165,9 +133,10 @@ impl WindowedAggregate {
         Ok(Self { rules, state, late: 0, crowded_out: 0 })
     }
 
-    fn add(&mut self, rows: &Rows, fields: &[Field], row: usize, source: u64, out: &mut Vec<Row>) {
+    fn add(&mut self, rows: &Rows, row: usize, source: u64, out: &mut Vec<Row>) {
         let (rules, State { groups, clock, forgotten_until, .. }) = (&self.rules, &mut self.state);
-        let (key, time, is_aligned) = (rows.group(row), rows.times[row], rules.windowing.lateness.is_some());
+        let (key, time, is_aligned) =
+            (rows.keys.group(row), rows.keys.times[row], rules.windowing.lateness.is_some());
         clock.hear(source, time);
         let is_full = groups.len() >= rules.windowing.max_groups;
         let group = match groups.get_mut(key) {
@@ -181,7 +150,7 @@ impl WindowedAggregate {
                     0 => time.saturating_sub(time.rem_euclid(SECOND)),
                     _ => time,
                 };
-                let (labels, only_source) = (rows.labels(row), Some(source));
+                let (labels, only_source) = (labels(rows.batch, row, key), Some(source));
                 let group = Group {
                     labels,
                     anchor,
@@ -200,7 +169,7 @@ impl WindowedAggregate {
         let start = time.saturating_sub(if phase < 0 { phase + rules.period } else { phase });
         let Some(window) = group.timeline.window(start) else { return self.late += 1 };
         window.idle = None;
-        window.summary.add(&rules.plan, fields, row, time);
+        window.summary.add(&rules.plan, &rows.fields, row, time);
 
         // A leap may be a clock's glitch, so it closes nothing until another row bears it out.
         let previous = std::mem::replace(&mut group.previous, time);
@@ -287,19 +256,19 @@ impl RecordBatchHandler for WindowedAggregate {
     fn handle(&mut self, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>, HandlerError> {
         let mut out = Vec::new();
         // Every batch is checked first, so that an error loses no window.
-        for (batch, rows) in batches.iter().zip(batches.iter().map(Rows::new).collect::<Result<Vec<_>, _>>()?)
+        for (batch, keys) in batches.iter().zip(batches.iter().map(Keys::new).collect::<Result<Vec<_>, _>>()?)
         {
-            let fields = Vec::from_iter(self.rules.plan.inputs.iter().map(|input| rows.field(&input.column)));
+            let rows = Rows { batch, keys, fields: self.rules.plan.fields(batch) };
             let sources =
                 batch.column_by_name(SOURCE).and_then(|column| column.as_primitive_opt::<UInt64Type>());
             let mut order = Vec::from_iter(0..batch.num_rows());
             if self.rules.windowing.lateness.is_none() {
-                order.sort_by_key(|row| rows.times[*row]);
+                order.sort_by_key(|row| rows.keys.times[*row]);
             }
             for row in order {
                 let source = sources
-                    .map_or_else(|| XxHash64::oneshot(0, rows.group(row)), |sources| sources.value(row));
-                self.add(&rows, &fields, row, source, &mut out);
+                    .map_or_else(|| XxHash64::oneshot(0, rows.keys.group(row)), |sources| sources.value(row));
+                self.add(&rows, row, source, &mut out);
                 self.state.rows_until_sweep = self.state.rows_until_sweep.saturating_sub(1);
                 if self.state.rows_until_sweep == 0 {
                     self.sweep(&mut out);
@@ -339,6 +308,6 @@ impl RecordBatchHandler for WindowedAggregate {
     }
 
     fn passed_over(&self) -> Vec<(&'static str, u64)> {
-        vec![(Self::LATE, self.late), (TOO_MANY_GROUPS, self.crowded_out)]
+        vec![(LATE, self.late), (TOO_MANY_GROUPS, self.crowded_out)]
     }
 }

@@ -30,7 +30,6 @@ pub struct BatchBuilder {
     /// For each entry of the point in hand, the position of its column if it has one.
     found: Vec<Option<usize>>,
     finished: Vec<Result<RecordBatch, HandlerError>>,
-    points: usize,
 }
 
 impl BatchBuilder {
@@ -46,16 +45,7 @@ impl BatchBuilder {
         tags: impl IntoIterator<Item = (&'a str, &'a str), IntoIter: Clone>,
         fields: impl IntoIterator<Item = (&'a str, Value<'a>), IntoIter: Clone>,
     ) {
-        self.push_entries(head, tags.into_iter().map(Entry::tag).chain(fields.into_iter().map(Entry::field)));
-    }
-
-    /// Adds a point that was held.
-    pub fn push_packed(&mut self, point: &PackedPoint) {
-        let (head, entries) = point.parts();
-        self.push_entries(head, entries);
-    }
-
-    fn push_entries<'a>(&mut self, head: Head, entries: impl Iterator<Item = Entry<'a>> + Clone) {
+        let entries = tags.into_iter().map(Entry::tag).chain(fields.into_iter().map(Entry::field));
         let open = &self.open;
         let mut text = head.name.len() + head.database.len() + head.retention_policy.len() + head.group.len();
         let (mut width, mut clashes) = (open.columns.len(), false);
@@ -87,7 +77,6 @@ impl BatchBuilder {
         }
         open.values += self.found.len();
         open.text += text;
-        self.points += 1;
     }
 
     fn cut(&mut self) {
@@ -96,20 +85,9 @@ impl BatchBuilder {
         }
     }
 
-    /// How many points it holds.
-    pub fn len(&self) -> usize {
-        self.points
-    }
-
-    /// Whether it holds no points.
-    pub fn is_empty(&self) -> bool {
-        self.points == 0
-    }
-
     /// Returns the batches, none of them empty, and starts afresh.
     pub fn finish(&mut self) -> Result<Vec<RecordBatch>, HandlerError> {
         self.cut();
-        self.points = 0;
         self.finished.drain(..).collect()
     }
 

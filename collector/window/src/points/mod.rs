@@ -1,10 +1,12 @@
 //! Conversion between points and record batches.
 
+mod arrays;
 mod builder;
 mod column;
 mod packed;
 mod rows;
 
+pub(crate) use arrays::{Field, Keys};
 pub use builder::BatchBuilder;
 pub use packed::PackedPoint;
 pub use rows::{Row, Rows};

@@ -1,19 +1,16 @@
 //! From a record batch to points.
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{TimestampNanosecondType, UInt32Type};
-use arrow_array::{Array, BinaryArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray};
-use arrow_schema::DataType;
+use arrow_array::{Array, BinaryArray, RecordBatch, StringArray};
 
+use super::arrays::{Keys, Values, text};
 use super::packed::Entry;
 use super::{Head, Value};
 use crate::{HandlerError, columns};
 
 /// A batch whose columns have been checked, to be read row by row.
 pub struct Rows<'a> {
-    times: &'a [i64],
-    group_keys: &'a [u32],
-    groups: &'a BinaryArray,
+    keys: Keys<'a>,
     name: Option<&'a StringArray>,
     database: Option<&'a StringArray>,
     retention_policy: Option<&'a StringArray>,
@@ -22,55 +19,11 @@ pub struct Rows<'a> {
     overflow: Option<&'a BinaryArray>,
 }
 
-#[derive(Clone, Copy)]
-enum Values<'a> {
-    Int(&'a Int64Array),
-    Double(&'a Float64Array),
-    Text(&'a StringArray),
-    Bool(&'a BooleanArray),
-}
-
-impl<'a> Values<'a> {
-    fn of(array: &'a dyn Array) -> Option<Self> {
-        match array.data_type() {
-            DataType::Int64 => array.as_primitive_opt().map(Self::Int),
-            DataType::Float64 => array.as_primitive_opt().map(Self::Double),
-            DataType::Utf8 => array.as_string_opt().map(Self::Text),
-            _ => array.as_boolean_opt().map(Self::Bool),
-        }
-    }
-
-    fn get(self, row: usize) -> Option<Value<'a>> {
-        match self {
-            Self::Int(array) => array.is_valid(row).then(|| Value::Int(array.value(row))),
-            Self::Double(array) => array.is_valid(row).then(|| Value::Double(array.value(row))),
-            Self::Text(array) => text(array, row).map(Value::Text),
-            Self::Bool(array) => array.is_valid(row).then(|| Value::Bool(array.value(row))),
-        }
-    }
-}
-
-fn text(array: &StringArray, row: usize) -> Option<&str> {
-    array.is_valid(row).then(|| array.value(row))
-}
-
 impl<'a> Rows<'a> {
     /// Fails if a column's name or type is not one of [`crate::columns`].
     pub fn new(batch: &'a RecordBatch) -> Result<Self, HandlerError> {
-        let full = |name| batch.column_by_name(name).filter(|array| array.null_count() == 0);
-        let lacks = |name, kind| {
-            HandlerError::new(format!("a batch needs a column `{name}` of {kind}, without nulls"))
-        };
-        let times = full(columns::TIME).and_then(|array| array.as_primitive_opt::<TimestampNanosecondType>());
-        let times = times.ok_or_else(|| lacks(columns::TIME, "Timestamp(Nanosecond)"))?.values();
-        let (group_keys, groups) = full(columns::GROUP)
-            .and_then(|array| array.as_dictionary_opt::<UInt32Type>())
-            .and_then(|array| Some((array.keys().values(), array.values().as_binary_opt()?)))
-            .ok_or_else(|| lacks(columns::GROUP, "Dictionary(UInt32, Binary)"))?;
         let mut rows = Self {
-            times,
-            group_keys,
-            groups,
+            keys: Keys::new(batch)?,
             name: None,
             database: None,
             retention_policy: None,
@@ -111,12 +64,7 @@ impl<'a> Rows<'a> {
 
     /// Each row, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> + Clone {
-        (0..self.times.len()).map(move |index| Row { rows: self, index })
-    }
-
-    /// The row at `index`, if the batch is that long.
-    pub fn get(&self, index: usize) -> Option<Row<'_>> {
-        (index < self.times.len()).then_some(Row { rows: self, index })
+        (0..self.keys.times.len()).map(move |index| Row { rows: self, index })
     }
 }
 
@@ -130,12 +78,12 @@ pub struct Row<'a> {
 impl<'a> Row<'a> {
     /// Nanoseconds since 1970.
     pub fn time(self) -> i64 {
-        self.rows.times[self.index]
+        self.rows.keys.times[self.index]
     }
 
     /// Its encoded [`crate::Group`].
     pub fn group(self) -> &'a [u8] {
-        self.rows.groups.value(self.rows.group_keys[self.index] as usize)
+        self.rows.keys.group(self.index)
     }
 
     /// The point apart from its tags and fields.

@@ -10,8 +10,9 @@ use arrow_array::{ArrayRef, BooleanArray, Float64Array, RecordBatch};
 use arrow_select::filter::filter_record_batch;
 use prost::Message;
 
-use crate::aggregate::input::Rows;
-use crate::groups::{Groups, Limits, SavedGroup, TOO_MANY_GROUPS};
+use crate::groups::{Groups, Limits};
+use crate::points::{Field, Keys, Value};
+use crate::tally::TOO_MANY_GROUPS;
 use crate::{Flush, HandlerError, RecordBatchHandler, columns, snapshot};
 
 const KIND: &str = "threshold";
@@ -110,16 +111,10 @@ impl Machine {
     }
 }
 
-#[derive(Message)]
-struct Saved {
-    #[prost(message, repeated, tag = "1")]
-    groups: Vec<SavedGroup>,
-}
-
 /// Returns each row at once, with its group's level as one more field.
 ///
 /// A row older than its group's latest gets the current level and changes nothing. After a jump in time of more than
-/// [`Limits::idle`], either way, a group starts afresh.
+/// [`Limits::idle`], either way, a group starts afresh, which is logged.
 pub struct Threshold {
     watched: String,
     result: String,
@@ -127,6 +122,7 @@ pub struct Threshold {
     groups: Groups<Machine>,
     without_number: u64,
     crowded_out: u64,
+    fresh_starts: u64,
 }
 
 impl Threshold {
@@ -142,7 +138,15 @@ impl Threshold {
             return Err(HandlerError::new("the minimum level is above the maximum"));
         }
         let (watched, result) = (columns::field(watch), columns::field(result));
-        Ok(Self { watched, result, levels, groups: Groups::new(limits), without_number: 0, crowded_out: 0 })
+        Ok(Self {
+            watched,
+            result,
+            levels,
+            groups: Groups::new(limits),
+            without_number: 0,
+            crowded_out: 0,
+            fresh_starts: 0,
+        })
     }
 
     fn level(&mut self, group: &[u8], time: i64, value: Option<f64>) -> Option<f64> {
@@ -153,6 +157,14 @@ impl Threshold {
             return None;
         };
         if Duration::from_nanos(time.abs_diff(machine.latest)) > expiry {
+            self.fresh_starts += 1;
+            if self.fresh_starts.is_power_of_two() {
+                let (from, to, count) = (machine.latest / SECOND, time / SECOND, self.fresh_starts);
+                tracing::warn!(
+                    "threshold: a series starts again from its default level, as its time jumped by more than \
+                     {expiry:?}, from Unix second {from} to {to} ({count} so far); check its source's clock"
+                );
+            }
             *machine = fresh();
         }
         if time >= machine.latest {
@@ -162,11 +174,11 @@ impl Threshold {
     }
 
     fn with_levels(&mut self, batch: &RecordBatch) -> Result<RecordBatch, HandlerError> {
-        let rows = Rows::new(batch)?;
-        let watched = rows.field(&self.watched);
-        let levels = Float64Array::from_iter(rows.times.iter().enumerate().map(|(row, time)| {
-            self.level(rows.group(row), *time, watched.get(row).and_then(|value| value.number()))
-        }));
+        let (keys, watched) = (Keys::new(batch)?, Field::new(batch, &self.watched));
+        let levels =
+            Float64Array::from_iter(keys.times.iter().enumerate().map(|(row, time)| {
+                self.level(keys.group(row), *time, watched.get(row).and_then(Value::number))
+            }));
         let kept = BooleanArray::from_iter(levels.iter().map(|level| Some(level.is_some())));
         let named =
             batch.schema_ref().fields().iter().map(|field| field.name()).zip(batch.columns().iter().cloned());
@@ -192,12 +204,11 @@ impl RecordBatchHandler for Threshold {
     }
 
     fn snapshot(&self) -> Result<Vec<u8>, HandlerError> {
-        let groups = self.groups.save(|machine| Ok(machine.encode_to_vec()))?;
-        Ok(snapshot::seal(KIND, VERSION, &Saved { groups }))
+        self.groups.save(KIND, VERSION, |machine| Ok(machine.encode_to_vec()))
     }
 
     fn restore(&mut self, bytes: &[u8]) -> Result<(), HandlerError> {
-        self.groups.load(snapshot::open::<Saved>(KIND, VERSION, bytes)?.groups, snapshot::decode)
+        self.groups.load(KIND, VERSION, bytes, snapshot::decode)
     }
 
     fn passed_over(&self) -> Vec<(&'static str, u64)> {

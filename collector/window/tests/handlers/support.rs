@@ -27,7 +27,7 @@ pub fn at_seconds(times: &[i64]) -> Vec<PackedPoint> {
 
 pub fn batches(points: &[PackedPoint]) -> Vec<RecordBatch> {
     let mut builder = BatchBuilder::new();
-    points.iter().for_each(|point| builder.push_packed(point));
+    points.iter().for_each(|point| builder.push(point.head(), point.tags(), point.fields()));
     builder.finish().unwrap()
 }
 

@@ -7,7 +7,7 @@ use freshet_config::{ConfigError, GoDuration, Settings};
 use freshet_window::aggregate::{Aggregation, Function, TimeRule, WindowedAggregate, Windowing};
 use serde::Deserialize;
 
-use super::hosting::Selection;
+use crate::hosting::Selection;
 
 /// The handler's fields. Each kind of metric has its own; the results for sums have the same names.
 pub(super) const GAUGE: &str = "gauge";

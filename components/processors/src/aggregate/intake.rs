@@ -11,8 +11,7 @@ use freshet_window::{HandlerError, RecordBatchHandler, columns};
 use twox_hash::XxHash64;
 
 use super::config::{CUMULATIVE, DELTA, GAUGE, Rules};
-use super::hosting::{Frame, reading};
-use super::series::{Key, Kind};
+use crate::hosting::{Frame, Key, Kind, reading};
 
 #[derive(Default)]
 struct Columns {

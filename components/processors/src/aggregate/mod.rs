@@ -4,24 +4,22 @@
 //! Only live data starts the clock, and nothing gives way to memory pressure.
 
 mod config;
-pub(crate) mod hosting;
 mod intake;
 mod results;
-pub(crate) mod series;
 
 use std::time::Duration;
 
 use freshet_config::{ConfigError, Settings};
-use freshet_model::{Batch, Data, JobId, Origin, Signal, Token};
+use freshet_model::{Batch, Data, JobId, Signal};
 use freshet_runtime::{Flush, Processor, ProcessorFactory, ProcessorState};
 use freshet_window::aggregate::WindowedAggregate;
-use freshet_window::{HandlerError, RecordBatchHandler, snapshot};
+use freshet_window::{HandlerError, LATE, RecordBatchHandler, TOO_MANY_GROUPS, snapshot};
 use prost::Message;
 use tokio::time::Instant;
 
 use self::config::Rules;
-use self::hosting::{Tally, Ticker};
-use crate::emitted::{closing_origin, own_batch};
+use crate::emitted::{LastUnit, own_batch};
+use crate::hosting::{Tally, Ticker};
 
 /// The `aggregate` processor.
 pub const AGGREGATE: ProcessorFactory =
@@ -36,23 +34,21 @@ fn build(settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
         rules,
         handler,
         last_unit: None,
-        last_token: Vec::new(),
         ticker: Ticker::new(Duration::from_secs(1)),
         unusable: 0,
         tally: Tally::new("aggregate: points dropped"),
+        shortfall: None,
     }))
 }
 
 struct Aggregator {
     rules: Rules,
     handler: WindowedAggregate,
-    /// The origin of the latest unit, from which that of the windows left at the end is made.
-    last_unit: Option<Origin>,
-    /// Its token, which a restored origin cannot be given.
-    last_token: Vec<u8>,
+    last_unit: Option<LastUnit>,
     ticker: Ticker,
     unusable: u64,
     tally: Tally,
+    shortfall: Option<String>,
 }
 
 #[derive(Message)]
@@ -75,14 +71,30 @@ impl Aggregator {
     fn absorb(&mut self, batch: &mut Batch) -> Result<Data, HandlerError> {
         let Data::Metrics(data) = batch.data_mut() else { return Ok(Data::Metrics(Vec::new())) };
         let closed = intake::feed(data, &self.rules, &mut self.handler, &mut self.unusable)?;
-        if self.tally.update(
-            self.handler.passed_over().into_iter().chain([("no usable value or time", self.unusable)]),
-        ) {
+        let totals =
+            self.handler.passed_over().into_iter().chain([("no usable value or time", self.unusable)]);
+        let dropped = self.tally.update(totals);
+        self.shortfall = batch.origin().and_then(|_| shortfall(&dropped));
+        if self.shortfall.is_none() && !dropped.is_empty() {
             batch.receipt().note_dropped();
         }
         batch.note_renumbered();
         results::metrics(&closed, &self.rules).map(Data::Metrics)
     }
+}
+
+/// A point without a value takes nothing from a total, so it is no shortfall.
+fn shortfall(dropped: &[(&str, u64)]) -> Option<String> {
+    let (reason, count, setting) = dropped.iter().find_map(|&(reason, count)| match reason {
+        LATE => Some((reason, count, "allowed_lateness")),
+        TOO_MANY_GROUPS => Some((reason, count, "max_groups")),
+        _ => None,
+    })?;
+    Some(format!(
+        "aggregate: the stored totals are partial, as they lack {} ({reason}); replay the whole range with --restart \
+         into an empty table, and raise {setting} if that drops points too",
+        Signal::Metrics.count(count)
+    ))
 }
 
 impl Processor for Aggregator {
@@ -92,7 +104,7 @@ impl Processor for Aggregator {
             Err(error) => return batch.into_parts().1.failed(format!("aggregate: {error}")),
         };
         if let Some(origin) = batch.origin() {
-            (self.last_unit, self.last_token) = (Some(origin.clone()), origin.token().as_bytes().to_vec());
+            self.last_unit = Some(LastUnit::of(origin));
             batch.data_mut().append(closed);
             out.push(batch);
         } else {
@@ -100,6 +112,10 @@ impl Processor for Aggregator {
             out.push(batch);
             out.extend((closed.records() > 0).then(|| own_batch(closed).accepted()));
         }
+    }
+
+    fn take_shortfall(&mut self) -> Option<String> {
+        self.shortfall.take()
     }
 
     fn next_tick(&self) -> Option<Instant> {
@@ -114,25 +130,11 @@ impl Processor for Aggregator {
         };
         match self.handler.flush(reason).and_then(|closed| results::metrics(&closed, &self.rules)) {
             Ok(closed) if closed.is_empty() => {}
-            Ok(closed) => {
-                let batch = own_batch(Data::Metrics(closed));
-                out.push(match self.last_unit.as_ref().filter(|_| self.ticker.next.is_none()) {
-                    Some(last) => {
-                        let mut origin = closing_origin(
-                            last.job,
-                            last.unit,
-                            "closed by aggregate",
-                            &self.last_token,
-                            batch.data(),
-                        );
-                        origin.partition_second = last.partition_second;
-                        // A run that was killed may have stored these windows without having recorded it.
-                        origin.resent = true;
-                        batch.with_origin(origin)
-                    }
-                    None => batch.accepted(),
-                });
-            }
+            Ok(closed) => out.push(match self.last_unit.as_ref().filter(|_| self.ticker.next.is_none()) {
+                // A run that was killed may have stored these windows without having recorded it.
+                Some(last) => last.closing_batch("closed by aggregate", Data::Metrics(closed), true),
+                None => own_batch(Data::Metrics(closed)).accepted(),
+            }),
             Err(error) => tracing::error!("aggregate: closed windows are lost: {error}"),
         }
     }
@@ -145,11 +147,12 @@ impl Processor for Aggregator {
 impl ProcessorState for Aggregator {
     fn snapshot(&self) -> Vec<u8> {
         let windows = self.handler.snapshot().expect("totals can be written to memory");
-        let mut saved = Saved { windows, token: self.last_token.clone(), ..Saved::default() };
-        if let Some(last) = &self.last_unit {
-            (saved.job, saved.unit, saved.partition_second) =
-                (last.job.as_bytes().to_vec(), last.unit, last.partition_second);
-        }
+        let saved = match self.last_unit {
+            Some(LastUnit { job, unit, partition_second, token }) => {
+                Saved { windows, job: job.as_bytes().to_vec(), unit, partition_second, token: token.to_vec() }
+            }
+            None => Saved { windows, ..Saved::default() },
+        };
         snapshot::seal(KIND, VERSION, &saved)
     }
 
@@ -157,12 +160,9 @@ impl ProcessorState for Aggregator {
         let advise = |error: HandlerError| format!("{error}; --restart begins the replay again");
         let saved: Saved = snapshot::open(KIND, VERSION, bytes).map_err(advise)?;
         self.handler.restore(&saved.windows).map_err(advise)?;
-        self.last_unit = JobId::from_slice(&saved.job).ok().map(|job| {
-            let mut origin = Origin::new(job, saved.unit, Token::default());
-            origin.partition_second = saved.partition_second;
-            origin
-        });
-        self.last_token = saved.token;
+        let Saved { job, unit, partition_second, token, .. } = saved;
+        let ids = JobId::from_slice(&job).ok().zip(token.try_into().ok());
+        self.last_unit = ids.map(|(job, token)| LastUnit { job, unit, partition_second, token });
         Ok(())
     }
 }

@@ -13,7 +13,7 @@ use freshet_window::aggregate::WINDOW_START;
 use freshet_window::{HandlerError, columns};
 
 use super::config::{CUMULATIVE, DELTA, Rules};
-use super::series::{Kind, Place, Series};
+use crate::hosting::{Kind, Place, Series};
 
 /// One metric of the output.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

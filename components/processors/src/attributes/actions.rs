@@ -5,11 +5,13 @@
 use freshet_config::{ConfigError, Settings};
 use freshet_model::otlp::any_value::Value;
 use freshet_model::otlp::{AnyValue, KeyValue};
-use regex_lite::Regex;
+use freshet_ottl::go_regex;
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::values::{Type, attribute, convert, find, from_config, hash, value_of};
+use super::values::{Type, convert, find, from_config, hash, value_of};
+use crate::telemetry::attribute;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -129,13 +131,11 @@ impl Config {
     }
 
     fn take_pattern(&mut self) -> Result<Option<Regex>, Fault> {
-        self.pattern.take().map(|text| regex(&text).map_err(|why| ("pattern", why))).transpose()
+        self.pattern
+            .take()
+            .map(|text| go_regex(&text).map_err(|why| ("pattern", why.to_string())))
+            .transpose()
     }
-}
-
-/// This engine's `\d`, `\w`, `\s` and `\b` are ASCII, as Go's are.
-pub(super) fn regex(pattern: &str) -> Result<Regex, String> {
-    Regex::new(pattern).map_err(|error| format!("invalid regular expression: {error}"))
 }
 
 pub(super) struct Actions(Vec<Action>);

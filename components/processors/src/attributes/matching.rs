@@ -6,11 +6,11 @@ use freshet_config::{ConfigError, Settings};
 use freshet_model::Signal;
 use freshet_model::otlp::any_value::Value;
 use freshet_model::otlp::{AnyValue, InstrumentationScope, KeyValue, LogRecord, Metric, Span, span};
-use regex_lite::Regex;
+use freshet_ottl::go_regex;
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::actions::regex;
 use super::values::{find, from_config, text, value_of};
 
 #[derive(Default, Deserialize)]
@@ -212,10 +212,14 @@ impl Loader<'_> {
         self.match_type.ok_or_else(|| self.error("match_type", "required: strict or regexp"))
     }
 
+    fn regex(&self, key: &str, text: &str) -> Result<Regex, ConfigError> {
+        go_regex(text).map_err(|why| self.error(key, why.to_string()))
+    }
+
     fn pattern(&self, key: &str, text: String) -> Result<Pattern, ConfigError> {
         match self.match_type()? {
             MatchType::Strict => Ok(Pattern::Exact(text)),
-            MatchType::Regexp => regex(&text).map(Pattern::Regex).map_err(|why| self.error(key, why)),
+            MatchType::Regexp => self.regex(key, &text).map(Pattern::Regex),
         }
     }
 
@@ -223,9 +227,7 @@ impl Loader<'_> {
         let Some(value) = value else { return Ok(Wanted::Present) };
         match (self.match_type()?, value) {
             (MatchType::Strict, value) => Ok(Wanted::Equal(from_config(value))),
-            (MatchType::Regexp, Json::String(text)) => {
-                regex(&text).map(Wanted::Matching).map_err(|why| self.error(key, why))
-            }
+            (MatchType::Regexp, Json::String(text)) => self.regex(key, &text).map(Wanted::Matching),
             (MatchType::Regexp, _) => Err(self.error(key, "a regular expression is text; put it in quotes")),
         }
     }

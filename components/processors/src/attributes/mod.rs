@@ -10,8 +10,9 @@ use freshet_model::{Batch, Data, Signal};
 use freshet_runtime::{Processor, ProcessorFactory};
 use serde::Deserialize;
 
-use actions::Actions;
-use matching::{Record, Selection};
+use self::actions::Actions;
+use self::matching::{Record, Selection};
+use crate::telemetry::edit_resources;
 
 /// The `attributes` processor.
 pub const ATTRIBUTES: ProcessorFactory =
@@ -51,15 +52,7 @@ struct OnResources(Actions);
 
 impl Processor for OnResources {
     fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
-        let resources: Vec<_> = match batch.data_mut() {
-            Data::Logs(groups) => groups.iter_mut().map(|group| &mut group.resource).collect(),
-            Data::Metrics(groups) => groups.iter_mut().map(|group| &mut group.resource).collect(),
-            Data::Traces(groups) => groups.iter_mut().map(|group| &mut group.resource).collect(),
-            Data::Rows(_) => Vec::new(),
-        };
-        for resource in resources {
-            self.0.apply(&mut resource.get_or_insert_default().attributes);
-        }
+        edit_resources(batch.data_mut(), |attributes| self.0.apply(attributes));
         out.push(batch);
     }
 }
@@ -95,10 +88,10 @@ impl Processor for OnRecords {
         let on_span = |span: &mut Span| apply(&mut span.attributes);
         let on_metric = |metric: &mut Metric| for_each_point(metric, apply);
         match batch.data_mut() {
-            Data::Rows(_) => {}
             Data::Logs(groups) => edit!(groups, scope_logs, log_records, Log, on_log),
             Data::Traces(groups) => edit!(groups, scope_spans, spans, Span, on_span),
             Data::Metrics(groups) => edit!(groups, scope_metrics, metrics, Metric, on_metric),
+            _ => {}
         }
         out.push(batch);
     }

@@ -8,6 +8,8 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
+use crate::telemetry::attribute;
+
 pub(super) fn from_config(value: Json) -> AnyValue {
     let value = match value {
         Json::Null => None,
@@ -25,10 +27,6 @@ pub(super) fn from_config(value: Json) -> AnyValue {
         }
     };
     AnyValue { value }
-}
-
-pub(super) fn attribute(key: String, value: AnyValue) -> KeyValue {
-    KeyValue { key, value: Some(value), ..KeyValue::default() }
 }
 
 pub(super) fn find<'a>(attributes: &'a [KeyValue], key: &str) -> Option<&'a KeyValue> {

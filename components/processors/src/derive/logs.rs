@@ -1,5 +1,6 @@
 //! Counters in the attributes and map bodies of log records.
 
+use freshet_model::log_time;
 use freshet_model::otlp::any_value::Value;
 use freshet_model::otlp::{AnyValue, KeyValue, LogRecord, ResourceLogs};
 
@@ -13,7 +14,7 @@ const TAG: &str = "fluent.tag";
 pub(super) fn times(groups: &[ResourceLogs], rules: &Rules) -> Vec<Option<u64>> {
     let time_if_derived = |record: &LogRecord| {
         let is_derived = fields(record).any(|field| select(field, rules).is_some());
-        Some(time(record)).filter(|time| is_derived && *time > 0)
+        Some(log_time(record)).filter(|time| is_derived && *time > 0)
     };
     groups.iter().flat_map(records).map(time_if_derived).collect()
 }
@@ -37,7 +38,7 @@ pub(super) fn samples(groups: &[ResourceLogs], rules: &Rules) -> Vec<Sample> {
                 let in_body = index >= record.attributes.len();
                 samples.push(Sample {
                     series: *identity.kind(in_body.into()).bytes(&field.key).below(source).as_bytes(),
-                    time: time(record),
+                    time: log_time(record),
                     reading: read(field, rules),
                     kind: Kind::Level,
                     adjustment,
@@ -81,10 +82,6 @@ pub(super) fn write(
 
 fn records(group: &ResourceLogs) -> impl Iterator<Item = &LogRecord> {
     group.scope_logs.iter().flat_map(|scope| &scope.log_records)
-}
-
-fn time(record: &LogRecord) -> u64 {
-    if record.time_unix_nano > 0 { record.time_unix_nano } else { record.observed_time_unix_nano }
 }
 
 /// The attributes, then the fields of the body if it is a map.

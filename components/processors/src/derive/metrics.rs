@@ -9,8 +9,7 @@ use super::arithmetic::{Adjustment, Number};
 use super::config::Rules;
 use super::identity::Identity;
 use super::sample::{Kind, Reading, Sample, Verdict};
-
-const NO_RECORDED_VALUE: u32 = 1;
+use crate::telemetry::recorded_value;
 
 pub(super) fn times(groups: &[ResourceMetrics], rules: &Rules) -> Vec<Option<u64>> {
     let mut times = Vec::new();
@@ -106,7 +105,7 @@ fn kind(metric: &Metric, start: u64) -> Kind {
 }
 
 fn read(point: &NumberDataPoint) -> Reading {
-    match point.value.filter(|_| point.flags & NO_RECORDED_VALUE == 0) {
+    match recorded_value(point) {
         None => Reading::Absent,
         Some(Value::AsInt(number)) => Reading::Number(Number::Whole(number.into())),
         Some(Value::AsDouble(number)) => Number::real(number).map_or(Reading::Unusable, Reading::Number),

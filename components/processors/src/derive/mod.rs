@@ -16,7 +16,7 @@ mod snapshot;
 mod tally;
 
 use freshet_config::{ConfigError, Settings};
-use freshet_model::{Batch, Data, JobId, Origin, Signal};
+use freshet_model::{Batch, Data, Origin, Signal};
 use freshet_runtime::{Flush, Processor, ProcessorFactory, ProcessorState};
 
 use self::config::Rules;
@@ -24,7 +24,7 @@ use self::recall::Recall;
 use self::sample::Verdict;
 use self::series::{Baselines, Clock};
 use self::tally::Tally;
-use crate::emitted::{closing_origin, own_batch};
+use crate::emitted::LastUnit;
 
 /// The `derive` processor.
 pub const DERIVE: ProcessorFactory =
@@ -68,21 +68,13 @@ struct Held {
     last_unit: LastUnit,
 }
 
-/// What is kept of the origin of the latest unit.
-struct LastUnit {
-    job: JobId,
-    unit: u64,
-    partition_second: i64,
-    token: [u8; 16],
-}
-
 impl Deriver {
     /// Each record's time, or `None` if it has nothing to derive.
     fn times(&self, data: &Data) -> Vec<Option<u64>> {
         match data {
             Data::Logs(groups) => logs::times(groups, &self.rules),
             Data::Metrics(groups) => metrics::times(groups, &self.rules),
-            Data::Traces(_) | Data::Rows(_) => vec![None; data.records()],
+            _ => vec![None; data.records()],
         }
     }
 
@@ -97,9 +89,7 @@ impl Deriver {
         let (ready, waiting, hurried) = reorder::divide(all, &times, cutoff, self.rules.max_held_records);
         *data = ready;
         self.tally.hurried.add(hurried);
-        let Origin { job, unit, partition_second, .. } = *origin;
-        let last_unit = LastUnit { job, unit, partition_second, token: *origin.token().as_bytes() };
-        self.state.held = waiting.map(|data| Held { data, last_unit });
+        self.state.held = waiting.map(|data| Held { data, last_unit: LastUnit::of(origin) });
         self.restored = false;
     }
 
@@ -108,7 +98,7 @@ impl Deriver {
         let samples = match data {
             Data::Logs(groups) => logs::samples(groups, &self.rules),
             Data::Metrics(groups) => metrics::samples(groups, &self.rules),
-            Data::Traces(_) | Data::Rows(_) => return false,
+            _ => return false,
         };
         let mut order = Vec::from_iter(0..samples.len());
         if !self.rules.follows_arrival() {
@@ -124,7 +114,7 @@ impl Deriver {
         match data {
             Data::Logs(groups) => logs::write(groups, &self.rules, verdicts),
             Data::Metrics(groups) => metrics::write(groups, &self.rules, verdicts),
-            Data::Traces(_) | Data::Rows(_) => {}
+            _ => {}
         }
         let dropped = data.records() < before;
         if dropped {
@@ -171,10 +161,7 @@ impl Processor for Deriver {
             return;
         };
         self.derive(&mut data, false);
-        let LastUnit { job, unit, partition_second, token } = last_unit;
-        let mut origin = closing_origin(job, unit, "held by derive", &token, &data);
-        (origin.partition_second, origin.resent) = (partition_second, self.restored);
-        out.push(own_batch(data).with_origin(origin));
+        out.push(last_unit.closing_batch("held by derive", data, self.restored));
     }
 
     fn state(&mut self) -> Option<&mut dyn ProcessorState> {

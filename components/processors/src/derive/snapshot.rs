@@ -13,7 +13,8 @@ use freshet_model::{JobId, Signal};
 use prost::encoding::{decode_varint, encode_varint};
 
 use super::series::{Baseline, Baselines, Clock, Packed};
-use super::{Held, LastUnit, State};
+use super::{Held, State};
+use crate::emitted::LastUnit;
 
 const VERSION: u64 = 1;
 const ZSTD_LEVEL: i32 = 1;

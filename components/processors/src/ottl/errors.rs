@@ -1,7 +1,9 @@
 //! What happens when a statement or a condition fails on an item.
 
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use freshet_config::Settings;
 use freshet_ottl::RunError;
 use serde::Deserialize;
 
@@ -21,33 +23,36 @@ pub(crate) enum ErrorMode {
 }
 
 /// A statement or a condition under its error mode.
-pub(super) struct Guarded<T> {
+pub(crate) struct Guarded<T> {
     code: T,
     mode: ErrorMode,
     /// Its config path and a colon. Its text is never logged, because it may hold a secret such as a salt.
     place: String,
-    failures: Failures,
+    failures: Mutex<Failures>,
 }
 
 impl<T> Guarded<T> {
-    pub fn new(code: T, mode: ErrorMode, place: String) -> Self {
-        Self { code, mode, place, failures: Failures::default() }
+    pub fn new(code: T, mode: ErrorMode, settings: &Settings, key: &str) -> Self {
+        Self { code, mode, place: settings.error(key, "").to_string(), failures: Mutex::default() }
     }
 
     /// An error that is not propagated counts as false.
     #[inline]
-    pub fn run(&mut self, run: impl FnOnce(&T) -> Result<bool, RunError>) -> Result<bool, String> {
+    pub fn run(&self, run: impl FnOnce(&T) -> Result<bool, RunError>) -> Result<bool, String> {
         run(&self.code).or_else(|error| self.handle(&error).map(|()| false))
     }
 
     #[cold]
-    fn handle(&mut self, error: &RunError) -> Result<(), String> {
+    fn handle(&self, error: &RunError) -> Result<(), String> {
         match self.mode {
             ErrorMode::Propagate => return Err(format!("{}{error}", self.place)),
-            ErrorMode::Ignore if self.failures.count(Instant::now()) => {
-                tracing::warn!("{}{error} (ignored; {} so far)", self.place, self.failures.total);
+            ErrorMode::Ignore => {
+                let mut failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
+                if failures.count(Instant::now()) {
+                    tracing::warn!("{}{error} (ignored; {} so far)", self.place, failures.total);
+                }
             }
-            ErrorMode::Ignore | ErrorMode::Silent => {}
+            ErrorMode::Silent => {}
         }
         Ok(())
     }

@@ -4,20 +4,15 @@ use std::collections::BTreeMap;
 
 use freshet_config::{ConfigError, Settings};
 use freshet_model::{Batch, Signal};
-use freshet_ottl::{Condition, Context, retain};
+use freshet_ottl::{Condition, Context, may_vary, retain};
 use freshet_runtime::{Processor, ProcessorFactory};
-use serde::Deserialize;
 
-use super::{Config, ErrorMode, Form, Guarded, Loader, NO_PROFILES, Source, any_holds, conclude};
+use super::groups::{Group, Lists, Source};
+use super::loader::Loader;
+use super::{Guarded, NO_PROFILES, any_holds, conclude};
 
 /// The `filter` processor.
 pub const FILTER: ProcessorFactory = ProcessorFactory { name: "filter", signals: &Signal::OTLP, build };
-
-const LISTS: [(Signal, &str); 3] = [
-    (Signal::Logs, "log_conditions"),
-    (Signal::Metrics, "metric_conditions"),
-    (Signal::Traces, "trace_conditions"),
-];
 
 /// The older form has a list for each context. They are tested in this order.
 const OLDER_LISTS: [(Signal, &str, Context); 8] = [
@@ -34,14 +29,6 @@ const OLDER_LISTS: [(Signal, &str, Context); 8] = [
 const BEFORE_OTTL: [&str; 6] =
     ["logs.include", "logs.exclude", "metrics.include", "metrics.exclude", "spans.include", "spans.exclude"];
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct GroupConfig {
-    context: Option<String>,
-    error_mode: Option<ErrorMode>,
-    conditions: Vec<String>,
-}
-
 fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     for key in BEFORE_OTTL {
         let why = "write OTTL conditions for what to drop, under log_conditions, metric_conditions or trace_conditions";
@@ -53,25 +40,21 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     let mut older = Vec::new();
     for (signal, key, context) in OLDER_LISTS {
         let Some(texts) = settings.take(key)? else { continue };
-        if let Some((_, current)) = LISTS.iter().find(|list| list.0 == signal && settings.contains(list.1)) {
+        let current = Lists::Conditions.key(signal);
+        if settings.contains(&current) {
             return Err(settings.error(key, format!("cannot be used together with {current}")));
         }
-        older.push((signal, context, Source::list(key, texts)));
+        older.push(Group {
+            context: Some(context),
+            ..Lists::Conditions.flat(signal, Source::list(key, texts))
+        });
     }
-    let mut lists = Vec::new();
-    for (signal, key) in LISTS {
-        lists.push((signal, Form::<GroupConfig>::take(&mut settings, key)?));
+    let (groups, error_mode) = Lists::Conditions.read(&mut settings)?;
+    let mut sieves = Vec::new();
+    for group in older.iter().chain(&groups) {
+        sieves.extend(Sieve::of_group(&Loader { settings: &settings, group, error_mode })?);
     }
-    let Config { error_mode } = settings.parse()?;
-    let loader = |signal| Loader { settings: &settings, signal, mode: error_mode };
-    let mut filter = Filter { sieves: Vec::new() };
-    for (signal, context, conditions) in older {
-        filter.add(loader(signal), Some(context), &conditions)?;
-    }
-    for (signal, list) in lists {
-        filter.add_list(loader(signal), list)?;
-    }
-    Ok(Box::new(filter))
+    Ok(Box::new(Filter { sieves }))
 }
 
 struct Filter {
@@ -87,51 +70,28 @@ struct Sieve {
     may_vary: bool,
 }
 
-impl Filter {
-    fn add_list(&mut self, loader: Loader<'_>, list: Form<GroupConfig>) -> Result<(), ConfigError> {
-        match list {
-            Form::Flat(conditions) => self.add(loader, None, &conditions),
-            Form::Grouped(groups) => groups.into_iter().try_for_each(|(key, group)| {
-                self.add(
-                    loader.with_mode(group.error_mode),
-                    loader.stated_context(&key, group.context.as_deref())?,
-                    &Source::list(&format!("{key}.conditions"), group.conditions),
-                )
-            }),
-        }
-    }
-
-    /// Adds one group, its outer contexts first.
-    fn add(
-        &mut self,
-        loader: Loader<'_>,
-        stated: Option<Context>,
-        group: &[Source],
-    ) -> Result<(), ConfigError> {
-        let mut by_context = BTreeMap::<Context, Vec<&Source>>::new();
-        for source in group {
-            let context = match stated {
-                Some(context) => context,
-                None => loader
-                    .inferred_context([source])?
-                    .ok_or_else(|| loader.no_context(source, Condition::compile))?,
-            };
-            by_context.entry(context).or_default().push(source);
-        }
-        for (context, sources) in by_context {
-            let may_vary = sources.iter().any(|source| super::may_vary(&source.text));
-            let conditions = loader.compile(sources, context, Condition::compile)?;
-            self.sieves.push(Sieve { signal: loader.signal, context, conditions, may_vary });
-        }
-        Ok(())
-    }
-}
-
 impl Sieve {
-    fn apply(&mut self, batch: &mut Batch) -> Result<(), String> {
+    /// Its outer contexts come first.
+    fn of_group(loader: &Loader<'_>) -> Result<Vec<Self>, ConfigError> {
+        let mut by_context = BTreeMap::<Context, Vec<&Source>>::new();
+        for source in &loader.group.conditions {
+            by_context
+                .entry(loader.context(&[source], source, Condition::compile)?)
+                .or_default()
+                .push(source);
+        }
+        let sieve = |(context, sources): (Context, Vec<&Source>)| {
+            let may_vary = sources.iter().any(|source| may_vary(&source.text));
+            let conditions = loader.compile(sources, context, Condition::compile)?;
+            Ok(Self { signal: loader.group.signal, context, conditions, may_vary })
+        };
+        by_context.into_iter().map(sieve).collect()
+    }
+
+    fn apply(&self, batch: &mut Batch) -> Result<(), String> {
         let (mut dropped_records, mut verdicts, before) = (Vec::new(), Vec::new(), batch.data().records());
         retain::<String>(batch.data_mut(), self.context, |item| {
-            let dropped = any_holds(&mut self.conditions, item)?;
+            let dropped = any_holds(&self.conditions, item)?;
             dropped_records.extend(item.records().filter(|_| dropped));
             if self.may_vary {
                 verdicts.push(u8::from(dropped));
@@ -153,7 +113,7 @@ impl Sieve {
 impl Processor for Filter {
     fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
         let signal = batch.signal();
-        let mut sieves = self.sieves.iter_mut().filter(|sieve| sieve.signal == signal);
+        let mut sieves = self.sieves.iter().filter(|sieve| sieve.signal == signal);
         let outcome = sieves.try_for_each(|sieve| sieve.apply(&mut batch));
         conclude(batch, outcome, out);
     }

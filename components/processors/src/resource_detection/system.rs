@@ -4,12 +4,12 @@ use std::env::consts::{ARCH, OS};
 use std::fs::read_to_string;
 
 use freshet_config::{ConfigError, Settings};
-use freshet_model::otlp::KeyValue;
 use freshet_model::otlp::any_value::Value;
+use freshet_model::otlp::{AnyValue, KeyValue};
 use serde::Deserialize;
 use sysinfo::System as Host;
 
-use super::attribute;
+use crate::telemetry::attribute;
 
 type Probe = fn(&System) -> Option<Value>;
 
@@ -77,7 +77,7 @@ impl System {
             if value.is_none() {
                 tracing::warn!("resourcedetection: this host does not tell its {name}");
             }
-            Some(attribute(name, value?))
+            Some(attribute((*name).to_owned(), AnyValue { value: Some(value?) }))
         };
         self.probes.iter().filter_map(detect).collect()
     }

@@ -161,6 +161,22 @@ fn a_late_point_is_noted_on_its_receipt() {
 }
 
 #[test]
+fn only_replayed_points_that_a_total_lacks_are_a_shortfall() {
+    let mut processor = aggregate("allowed_lateness: 0s, max_groups: 1");
+    let mut shortfall = |points: &[NumberDataPoint], is_replayed| {
+        let (batch, origin) = (live(gauge(points)), Origin::new(JobId::nil(), 1, Token::default()));
+        processor.process(if is_replayed { batch.with_origin(origin) } else { batch }, &mut Vec::new());
+        processor.take_shortfall()
+    };
+    assert_eq!(shortfall(&[point(0, 60, 1), point(0, 0, 1), point(0, 120, 1)], true), None);
+    assert_eq!(shortfall(&[point(0, 61, 1)], false), None);
+    let late = shortfall(&[point(0, 62, 1), point(0, 63, 1)], true).unwrap();
+    assert!(late.contains("2 metric points (late)") && late.contains("raise allowed_lateness"), "{late}");
+    assert!(shortfall(&[point(1, 121, 1)], true).unwrap().contains("raise max_groups"));
+    assert_eq!(shortfall(&[point(0, 122, 1)], true), None);
+}
+
+#[test]
 fn pressure_emits_nothing_and_ticks_close_a_live_window() {
     let (mut processor, mut out) = (aggregate("allowed_lateness: 0s"), Vec::new());
     processor.process(live(gauge(&[point(0, 60, 1)])), &mut out);

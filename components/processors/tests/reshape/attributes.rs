@@ -31,6 +31,12 @@ fn delete_takes_a_key_and_a_pattern_with_ascii_classes() {
 }
 
 #[test]
+fn patterns_are_read_as_go_reads_them() {
+    let given = json!([{"É": 1, "/{id}": 1, "ж": 1, "a": 1}]);
+    assert_eq!(after(r"action: delete, pattern: '(?i)é|/{id}|\p{Cyrillic}'", given), json!([{"a": 1}]));
+}
+
+#[test]
 fn every_copy_of_a_repeated_key_is_redacted() {
     for action in ["action: delete", "action: hash", "action: update, value: x"] {
         let Data::Logs(mut groups) = logs(json!([{"k": "secret"}])) else { unreachable!() };
@@ -142,7 +148,7 @@ fn mistakes_name_their_place() {
         ("actions: [{action: insert, key: k, from_context: a}]", "actions::0::from_context: not supported"),
         ("actions: [{action: delete, pattern: ''}]", "actions::0::key: required"),
         ("actions: [{action: delete, key: k, value: 1}]", "actions::0::value: this action has no use"),
-        ("actions: [{action: hash, pattern: '('}]", "actions::0::pattern: invalid regular expression"),
+        ("actions: [{action: hash, pattern: '('}]", "actions::0::pattern: invalid regex"),
         ("actions: [{action: extract, key: k, pattern: '(a)'}]", "actions::0::pattern: needs a group"),
         ("actions: [{action: convert, key: k}]", "actions::0::converted_type: required"),
         ("{actions: [{action: hash, key: k}], include: {services: [a]}}", "include::match_type: required"),

@@ -83,6 +83,7 @@ fn mistakes_name_their_place() {
             "metrics: {include: {match_type: strict, metric_names: [up]}}",
             "metrics::include: not supported: write OTTL",
         ),
+        ("log_conditions: [{statements: []}]", "log_conditions::0::statements: a filter has only"),
         ("spans: {exclude: {services: [shop]}}", "spans::exclude: not supported"),
     ];
     assert_refused(FILTER, &cases);

@@ -110,7 +110,6 @@ fn metrics() -> Data {
 fn attributes(data: &Data) -> Value {
     use freshet_model::otlp::metric::Data::{Gauge, Sum};
     match data {
-        Data::Rows(_) => unreachable!(),
         Data::Logs(groups) => {
             let scopes = groups.iter().flat_map(|group| &group.scope_logs);
             scopes.flat_map(|scope| &scope.log_records).map(|log| plain(&log.attributes)).collect()
@@ -126,16 +125,17 @@ fn attributes(data: &Data) -> Value {
             });
             points.map(|point| plain(&point.attributes)).collect()
         }
+        _ => unreachable!(),
     }
 }
 
 /// The attributes of the first resource.
 fn resource(data: &Data) -> Value {
     let resource = match data {
-        Data::Rows(_) => unreachable!(),
         Data::Logs(groups) => &groups[0].resource,
         Data::Traces(groups) => &groups[0].resource,
         Data::Metrics(groups) => &groups[0].resource,
+        _ => unreachable!(),
     };
     plain(&resource.as_ref().unwrap().attributes)
 }
@@ -143,7 +143,6 @@ fn resource(data: &Data) -> Value {
 /// The name of each span or metric, then its events' names or the number of its points.
 fn outline(data: &Data) -> Vec<String> {
     match data {
-        Data::Rows(_) => unreachable!(),
         Data::Traces(groups) => {
             let spans = groups.iter().flat_map(|group| &group.scope_spans).flat_map(|scope| &scope.spans);
             spans
@@ -156,5 +155,6 @@ fn outline(data: &Data) -> Vec<String> {
             metrics.map(|metric| format!("{} {}", metric.name, freshet_model::point_count(metric))).collect()
         }
         Data::Logs(_) => panic!("logs have no names"),
+        _ => unreachable!(),
     }
 }

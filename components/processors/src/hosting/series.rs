@@ -131,7 +131,7 @@ fn take_part<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 }
 
 /// A key, read back.
-pub(super) struct Series<'a> {
+pub(crate) struct Series<'a> {
     pub place: Place<'a>,
     pub name: &'a str,
     pub unit: &'a str,
@@ -142,7 +142,7 @@ pub(super) struct Series<'a> {
 
 /// A resource and a scope, each followed by its schema URL.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place<'a>([&'a [u8]; 4]);
+pub(crate) struct Place<'a>([&'a [u8]; 4]);
 
 impl<'a> Series<'a> {
     pub fn read(mut key: &'a [u8]) -> Option<Self> {

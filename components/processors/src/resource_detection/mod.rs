@@ -5,11 +5,12 @@ mod system;
 use freshet_config::{ConfigError, Settings};
 use freshet_model::otlp::any_value::Value;
 use freshet_model::otlp::{AnyValue, KeyValue};
-use freshet_model::{Batch, Data, Signal};
+use freshet_model::{Batch, Signal};
 use freshet_runtime::{Processor, ProcessorFactory};
 use serde::Deserialize;
 
-use system::System;
+use self::system::System;
+use crate::telemetry::{attribute, edit_resources};
 
 /// The `resourcedetection` processor.
 pub const RESOURCEDETECTION: ProcessorFactory =
@@ -72,10 +73,6 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     }))
 }
 
-fn attribute(key: &str, value: Value) -> KeyValue {
-    KeyValue { key: key.to_owned(), value: Some(AnyValue { value: Some(value) }), ..KeyValue::default() }
-}
-
 /// `key=value,key=value`, with values percent-encoded. Of a repeated key the last value counts.
 fn parse_pairs(text: &str) -> Result<Vec<KeyValue>, String> {
     let mut pairs = Vec::new();
@@ -84,7 +81,8 @@ fn parse_pairs(text: &str) -> Result<Vec<KeyValue>, String> {
         let (key, value) =
             pair.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or_else(fault)?;
         let value = percent_encoding::percent_decode_str(value.trim()).decode_utf8().map_err(|_| fault())?;
-        merge(&mut pairs, &[attribute(key.trim(), Value::StringValue(value.into_owned()))], true);
+        let value = AnyValue { value: Some(Value::StringValue(value.into_owned())) };
+        merge(&mut pairs, &[attribute(key.trim().to_owned(), value)], true);
     }
     Ok(pairs)
 }
@@ -111,19 +109,7 @@ impl Processor for Detection {
             }
             all
         });
-        macro_rules! add_to {
-            ($groups:ident) => {
-                for group in $groups {
-                    merge(&mut group.resource.get_or_insert_default().attributes, detected, self.overrides);
-                }
-            };
-        }
-        match batch.data_mut() {
-            Data::Logs(groups) => add_to!(groups),
-            Data::Metrics(groups) => add_to!(groups),
-            Data::Traces(groups) => add_to!(groups),
-            Data::Rows(_) => {}
-        }
+        edit_resources(batch.data_mut(), |attributes| merge(attributes, detected, self.overrides));
         out.push(batch);
     }
 }
