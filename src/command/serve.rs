@@ -189,7 +189,7 @@ impl Service<'_> {
     async fn reload(&self, current: &Config, succession: &Succession) -> Option<Loaded> {
         let load = async || {
             let next = Loaded::new(Config::load(&self.run.sources.config, &self.run.sources.set)?)?;
-            Loaded::new(next.config.clone())?.collector.rehearse().await?;
+            next.collector.rehearse(&next.config, &freshet::component::built_in()).await?;
             succession.appoint(&next.collector)?;
             Ok::<_, Failure>(next)
         };

@@ -30,7 +30,7 @@ fn the_quickstart_fills_a_database_once_and_suggests_a_query_that_works() {
     first.prints("delivered 8 log records, 6 metric points, 5 spans").prints("freshet.db");
     job.run_with(&quickstart).exits(0).prints("read 0 objects").prints("7 objects already done");
 
-    let suggested = first.stdout.split('"').find(|part| part.starts_with("SELECT"));
+    let suggested = first.stdout.split('\'').find(|part| part.starts_with("SELECT"));
     let suggested = suggested.unwrap_or_else(|| panic!("no query to try: {first}"));
     assert_ne!(job.column::<i64>(&format!("SELECT count(*) FROM ({suggested})")), [0]);
 

@@ -7,8 +7,9 @@ use crate::otlp::{
     AnyValue, KeyValue, LogRecord, Metric, ResourceLogs, ResourceMetrics, ResourceSpans, metric,
 };
 
-/// A kind of telemetry.
+/// A kind of telemetry. A component is given only those that its factory lists, also once there are more.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Signal {
     /// Log records.
     Logs,
@@ -65,6 +66,7 @@ impl fmt::Display for Signal {
 /// A *record* is a log record, a span, a metric data point or a row. Records are numbered from 0 in document order,
 /// and that numbering is what checkpoints, tokens and rejections refer to.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub enum Data {
     /// Log records, grouped by resource and scope.
     Logs(Vec<ResourceLogs>),

@@ -13,6 +13,9 @@ use crate::otlp::{AnyValue, KeyValue};
 
 /// The name of each kind of span, by its number.
 pub const SPAN_KINDS: &[&str] = &["Unspecified", "Internal", "Server", "Client", "Producer", "Consumer"];
+
+/// The types of metric, as OTLP and configs name them.
+pub const METRIC_TYPES: [&str; 5] = ["gauge", "sum", "histogram", "exponential_histogram", "summary"];
 /// The name of each status of a span, by its code.
 pub const STATUS_CODES: &[&str] = &["Unset", "Ok", "Error"];
 

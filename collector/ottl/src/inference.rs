@@ -38,7 +38,12 @@ pub fn require_prefixes(text: &str) -> Result<(), CompileError> {
 
 /// Whether `text` may use a converter whose result differs from run to run.
 pub fn may_vary(text: &str) -> bool {
-    ["Now", "UUID"].iter().any(|name| text.contains(name))
+    let mut varies = false;
+    let parsed = visit(text, |node| {
+        varies |=
+            matches!(&node.kind, Kind::Call(call) if call.name == "Now" || call.name.starts_with("UUID"));
+    });
+    varies || parsed.is_err()
 }
 
 fn visit(text: &str, mut visit: impl FnMut(&Node<'_>)) -> Result<(), CompileError> {

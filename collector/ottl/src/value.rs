@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use freshet_model::find_attribute;
 use freshet_model::otlp::any_value::Value as Otlp;
 use freshet_model::otlp::summary_data_point::ValueAtQuantile;
 use freshet_model::otlp::{AnyValue, ArrayValue, Exemplar, KeyValue, KeyValueList, span};
@@ -173,8 +174,10 @@ impl<'a> Value<'a> {
     #[inline]
     pub(crate) fn index(self, key: &Value<'_>) -> Ran<Self> {
         match self {
-            Self::Map(Cow::Borrowed(entries)) => Ok(Self::of(find(entries, key.as_key()?))),
-            Self::Map(Cow::Owned(entries)) => Ok(Value::of(find(&entries, key.as_key()?)).into_owned()),
+            Self::Map(Cow::Borrowed(entries)) => Ok(Self::of(find_attribute(entries, key.as_key()?))),
+            Self::Map(Cow::Owned(entries)) => {
+                Ok(Value::of(find_attribute(&entries, key.as_key()?)).into_owned())
+            }
             Self::List(Cow::Borrowed(items)) => Ok(Self::of(items.get(key.as_index(items.len())?))),
             Self::List(Cow::Owned(items)) => {
                 Ok(Value::of(items.get(key.as_index(items.len())?)).into_owned())
@@ -193,12 +196,6 @@ impl<'a> Value<'a> {
         let inside = usize::try_from(*index).ok().filter(|index| *index < length);
         inside.ok_or_else(|| RunError::new(format_args!("the index {index} is outside a list of {length}")))
     }
-}
-
-/// The first entry of a map under `key`. An entry without a value counts as none.
-#[inline]
-pub(crate) fn find<'a>(entries: &'a [KeyValue], key: &str) -> Option<&'a AnyValue> {
-    entries.iter().find(|entry| entry.key == key)?.value.as_ref()
 }
 
 /// The value under `key`, which is added with an empty one if it is missing.

@@ -45,11 +45,11 @@ pub fn retain<E>(
         };
     }
     match data {
-        Data::Rows(_) => Ok(true),
         _ if !context.occurs_in(data.signal()) => Ok(true),
         Data::Logs(groups) => walk_groups!(groups, scope_logs, log_records, logs, |_| 1),
         Data::Traces(groups) => walk_groups!(groups, scope_spans, spans, spans, |_| 1),
         Data::Metrics(groups) => walk_groups!(groups, scope_metrics, metrics, metrics, point_count),
+        _ => Ok(true),
     }
     .map(drop)
 }

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::export::{ExportQueue, Senders, Shared, open_persistent_queues};
-use crate::graph::Graph;
+use crate::graph::{Graph, build_extension};
 use crate::pipeline::Pipeline;
 use crate::status::Phase;
 use crate::{Context, CpuPool, ExportError, Extension, Outlet, Panicked, Receiver, Registry, Replay};
@@ -99,9 +99,13 @@ impl Collector {
     }
 
     /// Finds out whether its authenticators could start, which they can beside those of a running collector.
-    pub async fn rehearse(self) -> Result<(), StartError> {
+    ///
+    /// An extension starts only once, so those that are tried are built anew from its `config`.
+    pub async fn rehearse(&self, config: &Config, registry: &Registry) -> Result<(), StartError> {
         for (id, extension) in &self.graph.extensions {
             if [Side::Server, Side::Client].into_iter().any(|side| extension.authenticator(side).is_some()) {
+                let built = build_extension(config, registry, id);
+                let extension = built.map_err(|error| StartError(error.to_string()))?;
                 let started = extension.start().await;
                 extension.shutdown().await;
                 started.map_err(|cause| StartError(format!("extension {id}: {cause}")))?;

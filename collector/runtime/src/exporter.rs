@@ -107,6 +107,11 @@ impl Replay {
             source: None,
         }
     }
+
+    /// Whether rows that the destination has in the range must be someone else's.
+    pub fn expects_no_rows(&self) -> bool {
+        !self.resuming && !self.sharded
+    }
 }
 
 /// Encoded data on its way out, in one or more steps.

@@ -167,6 +167,14 @@ fn build_all<T>(
     Ok(given)
 }
 
+pub(crate) fn build_extension(
+    config: &Config,
+    registry: &Registry,
+    id: &ComponentId,
+) -> Result<Box<dyn Extension>, ConfigError> {
+    (factory("extensions", id, &registry.extensions)?.build)(config.extensions[id].clone())
+}
+
 fn build_exporters(
     config: &Config,
     registry: &Registry,

@@ -102,7 +102,6 @@ impl<E, F: FnMut(&Row<'_>) -> Result<(), E>> Walk<F> {
             };
         }
         match data {
-            Data::Rows(_) => ControlFlow::Continue(()),
             Data::Logs(resources) => groups!(resources, scope_logs).try_for_each(|(group, scope)| {
                 self.group += 1;
                 let mut logs = scope.log_records.iter();
@@ -119,6 +118,7 @@ impl<E, F: FnMut(&Row<'_>) -> Result<(), E>> Walk<F> {
                 self.group += 1;
                 scope.metrics.iter().try_for_each(|metric| self.metric(metric, &group))
             }),
+            _ => ControlFlow::Continue(()),
         }
     }
 

@@ -14,6 +14,7 @@ mod pieces;
 pub mod plan;
 mod progress;
 mod receiver;
+mod record_time;
 mod replay;
 mod shard;
 mod sieve;

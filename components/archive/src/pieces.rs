@@ -7,7 +7,8 @@ use freshet_model::{Data, Reservation, Signal};
 
 use crate::config::Selection;
 use crate::progress::{Standing, Times, signal_number};
-use crate::sieve::{LeftOut, RecordRange, record_times};
+use crate::record_time::record_times;
+use crate::sieve::{LeftOut, RecordRange};
 
 /// Every piece gets a copy of its resource and scope, so there may be only so many pieces that the copies fit in this.
 const MOST_COPIED_BYTES: usize = 256 << 20;

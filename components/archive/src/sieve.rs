@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::ops::Range;
 
-use freshet_model::otlp::metric;
 use freshet_model::{Data, Signal};
 use freshet_ottl::{Condition, Context};
 use jiff::Timestamp;
@@ -57,7 +56,7 @@ impl Where {
                 misfits.iter().position(|(signal, _)| named.is_none_or(|named| named.occurs_in(*signal)));
             return Err(misfits.swap_remove(meant.unwrap_or_default()).1);
         }
-        if ["Now(", "UUID("].iter().any(|call| text.contains(call)) {
+        if freshet_ottl::may_vary(text) {
             return Err(
                 "Now() and UUID() would choose other records when a replay resumes; write a fixed Time(…), \
                         or select by record time"
@@ -124,46 +123,5 @@ impl RecordRange {
         let before = times.iter().filter(|time| **time < self.0.start).max();
         let after = times.iter().filter(|time| **time >= self.0.end).min();
         Times::between(before.map_or(0, |time| time + 1), after.copied())
-    }
-}
-
-/// Each record's own time, in order: a span's start, and when a log record was observed if it has no other.
-pub(crate) fn record_times(data: &Data) -> Vec<u64> {
-    match data {
-        Data::Logs(groups) => {
-            let scopes = groups.iter().flat_map(|group| &group.scope_logs);
-            scopes
-                .flat_map(|scope| &scope.log_records)
-                .map(
-                    |log| {
-                        if log.time_unix_nano == 0 { log.observed_time_unix_nano } else { log.time_unix_nano }
-                    },
-                )
-                .collect()
-        }
-        Data::Traces(groups) => {
-            let scopes = groups.iter().flat_map(|group| &group.scope_spans);
-            scopes.flat_map(|scope| &scope.spans).map(|span| span.start_time_unix_nano).collect()
-        }
-        Data::Metrics(groups) => {
-            let mut times = Vec::new();
-            macro_rules! take {
-                ($data:ident) => {
-                    times.extend($data.data_points.iter().map(|point| point.time_unix_nano))
-                };
-            }
-            let scopes = groups.iter().flat_map(|group| &group.scope_metrics);
-            for data in scopes.flat_map(|scope| &scope.metrics).filter_map(|metric| metric.data.as_ref()) {
-                match data {
-                    metric::Data::Gauge(data) => take!(data),
-                    metric::Data::Sum(data) => take!(data),
-                    metric::Data::Histogram(data) => take!(data),
-                    metric::Data::ExponentialHistogram(data) => take!(data),
-                    metric::Data::Summary(data) => take!(data),
-                }
-            }
-            times
-        }
-        other => vec![0; other.records()],
     }
 }

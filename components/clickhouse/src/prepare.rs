@@ -195,7 +195,7 @@ impl Preparation<'_> {
         replay: &Replay,
         warnings: &mut Warnings,
     ) {
-        if replay.resuming {
+        if !replay.expects_no_rows() {
             return;
         }
         let seconds =

@@ -86,9 +86,21 @@ impl Target {
         self.output.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn is_standard_output(&self) -> bool {
+        self.config.path.as_os_str() == "-"
+    }
+
+    fn name(&self) -> String {
+        if self.is_standard_output() {
+            "standard output".to_owned()
+        } else {
+            self.config.path.display().to_string()
+        }
+    }
+
     fn open(&self, keep_contents: bool) -> io::Result<()> {
         let mut output = self.output();
-        if self.config.path.as_os_str() == "-" {
+        if self.is_standard_output() {
             *output = Some(Output::standard()?);
             return Ok(());
         }
@@ -110,7 +122,7 @@ impl Target {
     }
 
     fn fatal(&self, action: &str, why: impl std::fmt::Display) -> ExportError {
-        ExportError::Fatal(format!("cannot {action} {}: {why}", self.config.path.display()))
+        ExportError::Fatal(format!("cannot {action} {}: {why}", self.name()))
     }
 }
 
@@ -118,7 +130,7 @@ impl Destination for Target {
     fn write(&self, bytes: &[u8]) -> Result<(), ExportError> {
         let mut output = self.output();
         let output = output.as_mut().ok_or_else(|| self.fatal("write to", "it is not open"))?;
-        output.append(bytes).map_err(|error| write_error(self.config.path.display(), &error))
+        output.append(bytes).map_err(|error| write_error(self.name(), &error))
     }
 }
 

@@ -73,7 +73,7 @@ pub(crate) fn fields(signal: Signal) -> impl Iterator<Item = Field> {
         Signal::Logs => [LOG, SHARED],
         Signal::Metrics => [POINT, SHARED],
         Signal::Traces => [SPAN, SHARED],
-        Signal::Rows => [&[][..]; 2],
+        _ => [&[][..]; 2],
     };
     parts.into_iter().flatten().copied()
 }

@@ -52,7 +52,6 @@ pub(crate) fn items(data: &Data) -> Vec<Item<'_>> {
         };
     }
     match data {
-        Data::Rows(_) => {}
         Data::Logs(logs) => {
             items.extend(records!(logs, scope_logs, log_records).map(|(resource, scope, log)| {
                 let time = log_time(log);
@@ -92,6 +91,7 @@ pub(crate) fn items(data: &Data) -> Vec<Item<'_>> {
                 }
             }
         }
+        _ => {}
     }
     items
 }

@@ -78,7 +78,7 @@ impl Exporter for MySql {
 
     fn destination(&self, signal: Signal) -> Option<String> {
         if self.own.handles(signal) {
-            return Some(self.own.destination());
+            return Some(format!("mysql {} {}", self.server.config.dsn.address, self.own.destination()));
         }
         Some(self.plans_of(signal)?.map(|plan| self.server.identity(&plan.target.place)).collect())
     }

@@ -44,7 +44,11 @@ impl Error {
     }
 }
 
-pub(crate) fn open(path: &Path, usage: &Usage) -> Result<(Connection, String, Plans), Error> {
+pub(crate) fn open(
+    path: &Path,
+    names: &BTreeMap<Table, String>,
+    usage: &Usage,
+) -> Result<(Connection, String, Plans), Error> {
     // An absolute path is never taken for a `file:` URI.
     let path = std::path::absolute(path)?;
     path.parent().map(std::fs::create_dir_all).transpose()?;
@@ -54,16 +58,16 @@ pub(crate) fn open(path: &Path, usage: &Usage) -> Result<(Connection, String, Pl
 
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let id = ledger::prepare(&transaction)?;
-    let plans =
-        Table::of(&usage.signals).map(|table| Ok((table, Arc::new(Plan::prepare(&transaction, table)?))));
-    let plans = plans.collect::<Result<_, Error>>()?;
+    let plans = Table::of(&usage.signals)
+        .map(|table| Ok((table, Arc::new(Plan::prepare(&transaction, table, &names[&table])?))));
+    let plans = plans.collect::<Result<Plans, Error>>()?;
     transaction.commit()?;
 
     let mut warnings = Warnings::default();
-    for replay in usage.replays.iter().filter(|replay| !replay.resuming) {
+    for replay in usage.replays.iter().filter(|replay| replay.expects_no_rows()) {
         for table in Table::of(&replay.signals) {
-            if holds_rows_in_range(&connection, table, replay)? {
-                warnings.add_rows_in_range(replay, table.name());
+            if holds_rows_in_range(&connection, table, &plans[&table].name, replay)? {
+                warnings.add_rows_in_range(replay, &names[&table]);
             }
         }
     }
@@ -71,8 +75,13 @@ pub(crate) fn open(path: &Path, usage: &Usage) -> Result<(Connection, String, Pl
     Ok((connection, id, plans))
 }
 
-fn holds_rows_in_range(connection: &Connection, table: Table, replay: &Replay) -> Result<bool, Error> {
-    let (name, time) = (table.name(), table.time_column());
+fn holds_rows_in_range(
+    connection: &Connection,
+    table: Table,
+    name: &str,
+    replay: &Replay,
+) -> Result<bool, Error> {
+    let time = table.time_column();
     let bounds = [replay.range.start, replay.range.end].map(|instant| {
         render::to_string(Value::Time(instant.as_nanosecond().max(0).try_into().unwrap_or(u64::MAX)))
     });

@@ -1,6 +1,6 @@
 //! The exporter, as the runtime sees it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -23,18 +23,24 @@ pub(crate) struct Sqlite {
 
 struct File {
     path: PathBuf,
+    names: BTreeMap<Table, String>,
     /// Locked only on blocking threads.
     connection: Mutex<Option<Connection>>,
 }
 
 impl Sqlite {
-    pub fn new(path: PathBuf) -> Self {
-        let file = Arc::new(File { path, connection: Mutex::default() });
+    pub fn new(path: PathBuf, names: BTreeMap<Table, String>) -> Self {
+        let file = Arc::new(File { path, names, connection: Mutex::default() });
         Self { file, id: OnceLock::new(), plans: OnceLock::new(), used: Mutex::default() }
     }
 }
 
 impl File {
+    /// Stands for the tables that hold `signal`.
+    fn tables_of(&self, signal: Signal) -> String {
+        Table::of(&[signal]).map(|table| format!("{}\0", self.names[&table])).collect()
+    }
+
     fn outcome<T>(&self, joined: Result<Result<T, Error>, JoinError>) -> Result<T, ExportError> {
         joined
             .unwrap_or_else(|error| Err(Error::Unusable(error.to_string())))
@@ -52,7 +58,7 @@ impl Exporter for Sqlite {
     async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
         let (file, usage) = (self.file.clone(), usage.clone());
         let opening = spawn_blocking(move || {
-            let (connection, id, plans) = database::open(&file.path, &usage)?;
+            let (connection, id, plans) = database::open(&file.path, &file.names, &usage)?;
             *lock(&file.connection) = Some(connection);
             Ok((id, plans))
         });
@@ -65,12 +71,13 @@ impl Exporter for Sqlite {
     fn encode(&self, data: &Data, origin: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
         let not_open = || ExportError::Retryable("the database has not been opened yet".to_owned());
         let rows = Arc::new(Rows::encode(self.plans.get().ok_or_else(not_open)?, data)?);
+        let origin = origin.map(|origin| origin.through(self.file.tables_of(data.signal())));
         lock(&self.used).extend(rows.tables.keys());
-        Ok(Box::new(Write { file: self.file.clone(), rows, origin: origin.cloned(), running: None }))
+        Ok(Box::new(Write { file: self.file.clone(), rows, origin, running: None }))
     }
 
-    fn destination(&self, _: Signal) -> Option<String> {
-        self.id.get().map(|id| format!("sqlite {id}"))
+    fn destination(&self, signal: Signal) -> Option<String> {
+        self.id.get().map(|id| format!("sqlite {id} {}", self.file.tables_of(signal)))
     }
 
     fn was_empty(&self, signal: Signal) -> bool {
@@ -86,12 +93,15 @@ impl Exporter for Sqlite {
 
     fn summary(&self) -> Vec<String> {
         let path = shell_word(&self.file.path.to_string_lossy());
-        let line = |table: &Table| format!("Try: sqlite3 {path} \"{}\"", table.sample_query(table.name()));
-        lock(&self.used).first().map(line).into_iter().collect()
+        let line = |table: &Table| {
+            let query = table.sample_query(&self.plans.get()?.get(table)?.name);
+            Some(format!("Try: sqlite3 {path} {}", shell_word(&query)))
+        };
+        lock(&self.used).first().and_then(line).into_iter().collect()
     }
 }
 
-/// A path as one argument of a command that will be pasted into a shell.
+/// A path or a query as one argument of a command that will be pasted into a shell.
 fn shell_word(path: &str) -> String {
     let path = if path.starts_with('-') { format!("./{path}") } else { path.to_owned() };
     let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));

@@ -101,7 +101,7 @@ async fn logs_keep_their_own_resource() {
         file.select("Timestamp, ResourceAttributes, date(Timestamp)", "otel_logs")[2],
         r#"2025-01-15 14:55:00.000000007|{"service.name":"b","z":"1"}|2025-01-15"#
     );
-    assert!(exporter.summary()[0].contains(r#"it'\''s.db' "SELECT Timestamp"#), "{:?}", exporter.summary());
+    assert!(exporter.summary()[0].contains(r#"it'\''s.db' 'SELECT Timestamp"#), "{:?}", exporter.summary());
 }
 
 #[tokio::test]

@@ -44,6 +44,6 @@ fn by_prost(bytes: &[u8], signal: Signal) -> Option<Data> {
         Signal::Logs => Data::Logs(LogsData::decode(bytes).ok()?.resource_logs),
         Signal::Metrics => Data::Metrics(MetricsData::decode(bytes).ok()?.resource_metrics),
         Signal::Traces => Data::Traces(TracesData::decode(bytes).ok()?.resource_spans),
-        Signal::Rows => return None,
+        _ => return None,
     })
 }

@@ -1,21 +1,17 @@
 //! Records as people write them: flat, with plain maps and times, and each beside its resource, scope and metric.
 
+use freshet_model::text::METRIC_TYPES;
 use freshet_model::{Data, Signal};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 pub type Record = serde_json::Map<String, Value>;
 
-const METRIC_TYPES: [&str; 5] = ["gauge", "sum", "histogram", "exponential_histogram", "summary"];
 const COMMON_FIELDS: &str = "resource scope attributes flags";
 
 /// The names of a signal's three levels in OTLP, and the fields of its records.
 fn shape(signal: Signal) -> ([&'static str; 3], &'static str) {
     match signal {
-        Signal::Logs | Signal::Rows => (
-            ["resource_logs", "scope_logs", "log_records"],
-            "time observed_time severity_number severity_text body trace_id span_id event_name dropped_attributes_count",
-        ),
         Signal::Traces => (
             ["resource_spans", "scope_spans", "spans"],
             "trace_id span_id parent_span_id trace_state name kind start_time end_time events links status dropped_attributes_count",
@@ -24,6 +20,10 @@ fn shape(signal: Signal) -> ([&'static str; 3], &'static str) {
             ["resource_metrics", "scope_metrics", "metrics"],
             "metric time start_time value count sum min max bucket_counts explicit_bounds scale zero_count positive negative \
              quantile_values exemplars",
+        ),
+        _ => (
+            ["resource_logs", "scope_logs", "log_records"],
+            "time observed_time severity_number severity_text body trace_id span_id event_name dropped_attributes_count",
         ),
     }
 }

@@ -156,7 +156,7 @@ mod tests {
 
     #[test]
     fn the_name_is_that_of_every_release() {
-        assert_eq!(folder(&["exporters.e.logs_table_name=t"]), "myarchive-PINNED");
+        assert_eq!(folder(&["exporters.e.logs_table_name=t"]), "myarchive-17aca4dfd10b8dec");
     }
 
     #[test]

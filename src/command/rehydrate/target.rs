@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use freshet_config::import::literal;
 use freshet_model::Signal;
+use freshet_model::text::METRIC_TYPES;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
@@ -11,7 +12,6 @@ use super::config::path_value;
 
 const FORMS: &str = "expected clickhouse://…, mysql://…, griddb://…, sqlite:PATH, an OTLP endpoint (http://…, \
                      https://…, grpc://…, grpcs://…), or - for standard output";
-const METRIC_TYPES: [&str; 5] = ["gauge", "sum", "histogram", "exponential_histogram", "summary"];
 
 pub struct Target {
     /// The exporter's type.

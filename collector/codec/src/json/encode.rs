@@ -16,6 +16,7 @@ pub fn encode_json(data: &Data, out: &mut Vec<u8>) {
             out.extend_from_slice(b"\"tables\":");
             text::json_array(groups, out, crate::rows::write_table);
         }
+        _ => unreachable!("{} have no form in JSON", data.signal()),
     }
     out.push(b'}');
 }

@@ -28,7 +28,7 @@ pub fn encode_protobuf(data: &Data, out: &mut Vec<u8>) {
         Data::Logs(groups) => encode::repeated::<ResourceLogs>(GROUPS.into(), groups, out),
         Data::Metrics(groups) => encode::repeated::<ResourceMetrics>(GROUPS.into(), groups, out),
         Data::Traces(groups) => encode::repeated::<ResourceSpans>(GROUPS.into(), groups, out),
-        Data::Rows(_) => panic!("OTLP has no message for rows"),
+        _ => panic!("OTLP has no message for {}", data.signal()),
     }
 }
 
@@ -73,7 +73,7 @@ fn request(reader: &mut Reader<'_>, signal: Signal) -> Parsed<Data> {
         Signal::Logs => groups::<ResourceLogs>("resourceLogs", reader).map(Data::Logs),
         Signal::Metrics => groups::<ResourceMetrics>("resourceMetrics", reader).map(Data::Metrics),
         Signal::Traces => groups::<ResourceSpans>("resourceSpans", reader).map(Data::Traces),
-        Signal::Rows => Err(crate::error::Fault::new("OTLP has no message for rows", 0)),
+        _ => Err(crate::error::Fault::new(format!("OTLP has no message for {signal}"), 0)),
     }
 }
 
@@ -100,10 +100,10 @@ fn is_hollow(data: &Data) -> bool {
                 record.time_unix_nano == 0 && record.observed_time_unix_nano == 0 && !has_body
             })
         }
-        Data::Metrics(_) | Data::Rows(_) => data.records() == 0,
         Data::Traces(groups) => {
             let mut spans = groups.iter().flat_map(|group| &group.scope_spans).flat_map(|scope| &scope.spans);
             spans.all(|span| span.start_time_unix_nano == 0 && span.end_time_unix_nano == 0)
         }
+        _ => data.records() == 0,
     }
 }

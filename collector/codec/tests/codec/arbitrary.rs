@@ -10,10 +10,10 @@ use freshet_model::{Data, Signal};
 pub fn data(signal: Signal, seed: u64) -> Data {
     let rng = &mut Rng::with_seed(seed);
     match signal {
-        Signal::Rows => unreachable!(),
         Signal::Logs => Data::Logs(vec![any(rng)]),
         Signal::Metrics => Data::Metrics(vec![any(rng)]),
         Signal::Traces => Data::Traces(vec![any(rng)]),
+        _ => unreachable!(),
     }
 }
 

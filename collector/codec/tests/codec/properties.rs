@@ -31,7 +31,7 @@ proptest! {
             Data::Logs(groups) => encode_repeated(1, groups, &mut theirs),
             Data::Metrics(groups) => encode_repeated(1, groups, &mut theirs),
             Data::Traces(groups) => encode_repeated(1, groups, &mut theirs),
-            Data::Rows(_) => unreachable!(),
+            _ => unreachable!(),
         }
         prop_assert_eq!(theirs.len(), as_protobuf(&data).len());
         prop_assert_eq!(decode_protobuf(&theirs, data.signal(), &Limits::default()).unwrap(), data);

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use freshet_model::otlp::exponential_histogram_data_point::Buckets;
 use freshet_model::otlp::summary_data_point::ValueAtQuantile;
 use freshet_model::otlp::{AnyValue, Exemplar, KeyValue, Status, number_data_point, span};
+use freshet_model::text::SPAN_KINDS;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -61,8 +62,6 @@ pub(super) struct AsInt;
 pub(super) struct AsDouble;
 pub(super) struct Offset;
 pub(super) struct Counts;
-
-const SPAN_KINDS: [&str; 6] = ["Unspecified", "Internal", "Server", "Client", "Producer", "Consumer"];
 
 // Numbers are cut to the field's width, as they are in Go.
 forms! {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
+use freshet_model::find_attribute;
 use freshet_model::otlp::{AnyValue, KeyValue};
 
 use super::Body::{Converter, Plain};
@@ -12,7 +13,7 @@ use crate::arguments::{Args, Arguments};
 use crate::error::{Compiled, Ran, RunError};
 use crate::maps::IndexedMap;
 use crate::operators::equal;
-use crate::value::{Exact, Value, find};
+use crate::value::{Exact, Value};
 
 type List<'v> = Cow<'v, [AnyValue]>;
 type Map<'v> = Cow<'v, [KeyValue]>;
@@ -105,9 +106,8 @@ fn key_list(arguments: &Arguments, index: usize) -> Compiled<Option<Vec<String>>
 
 fn follow<'v>(item: &'v AnyValue, path: &[String]) -> Ran<&'v AnyValue> {
     path.iter().try_fold(item, |outer, key| match Value::of(Some(outer)) {
-        Value::Map(Cow::Borrowed(entries)) => {
-            find(entries, key).ok_or_else(|| RunError::new(format_args!("an item has no key {key:?}")))
-        }
+        Value::Map(Cow::Borrowed(entries)) => find_attribute(entries, key)
+            .ok_or_else(|| RunError::new(format_args!("an item has no key {key:?}"))),
         other => Err(other.is_not("a map")),
     })
 }

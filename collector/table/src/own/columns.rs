@@ -18,7 +18,7 @@ fn context(signal: Signal) -> Context {
     match signal {
         Signal::Metrics => Context::DataPoint,
         Signal::Traces => Context::Span,
-        Signal::Logs | Signal::Rows => Context::Log,
+        _ => Context::Log,
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use freshet_model::otlp::{KeyValue, Metric, Resource, metric};
+use freshet_model::otlp::{KeyValue, Resource};
 use freshet_model::{Data, text};
 use freshet_runtime::Rejection;
 use jiff::Timestamp;
@@ -14,6 +14,7 @@ use serde::Deserialize;
 use super::config::Config;
 use super::keys::folder_name;
 use crate::period::PLAUSIBLE_YEARS;
+use crate::record_time::times_by_resource;
 
 /// The names of the resource attributes that choose a bucket and a prefix.
 #[derive(Default, Deserialize)]
@@ -58,7 +59,7 @@ impl Routes {
         for (resource, times) in times_by_resource(data) {
             let numbers = first..first + times.len();
             first = numbers.end;
-            let Route { bucket, folder: root } = match root_of(resource, config) {
+            let Route { bucket, folder: root } = match root_of(attributes_of(resource), config) {
                 Ok(root) => root,
                 Err(reason) => {
                     routes
@@ -138,41 +139,4 @@ fn whole_second(nanos: u64) -> Option<Timestamp> {
     let time = Timestamp::from_second((nanos / 1_000_000_000).cast_signed()).ok()?;
     let plausible = |offset: &Offset| PLAUSIBLE_YEARS.contains(&offset.to_datetime(time).year());
     [Offset::MIN, Offset::MAX].iter().all(plausible).then_some(time)
-}
-
-/// Each resource's attributes, and the time of each of its records.
-fn times_by_resource(data: &Data) -> Vec<(&[KeyValue], Vec<u64>)> {
-    macro_rules! each {
-        ($groups:ident, $scopes:ident, $items:ident, $times:expr) => {
-            Vec::from_iter($groups.iter().map(|group| {
-                let items = group.$scopes.iter().flat_map(|scope| &scope.$items);
-                (attributes_of(&group.resource), items.flat_map($times).collect())
-            }))
-        };
-    }
-    match data {
-        Data::Logs(groups) => each!(groups, scope_logs, log_records, |record| match record.time_unix_nano {
-            0 => [record.observed_time_unix_nano],
-            time => [time],
-        }),
-        Data::Traces(groups) => each!(groups, scope_spans, spans, |span| [span.start_time_unix_nano]),
-        Data::Metrics(groups) => each!(groups, scope_metrics, metrics, point_times),
-        Data::Rows(_) => Vec::new(),
-    }
-}
-
-fn point_times(metric: &Metric) -> Vec<u64> {
-    macro_rules! times {
-        ($data:ident) => {
-            $data.data_points.iter().map(|point| point.time_unix_nano).collect()
-        };
-    }
-    match &metric.data {
-        Some(metric::Data::Gauge(data)) => times!(data),
-        Some(metric::Data::Sum(data)) => times!(data),
-        Some(metric::Data::Histogram(data)) => times!(data),
-        Some(metric::Data::ExponentialHistogram(data)) => times!(data),
-        Some(metric::Data::Summary(data)) => times!(data),
-        None => Vec::new(),
-    }
 }

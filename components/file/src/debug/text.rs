@@ -51,6 +51,7 @@ fn record_lines(f: &mut fmt::Formatter<'_>, data: &Data) -> fmt::Result {
                 groups.iter().flat_map(|group| &group.scope_metrics).flat_map(|scope| &scope.metrics);
             metrics.try_for_each(|metric| point_lines(f, metric))
         }
+        _ => Ok(()),
     }
 }
 

@@ -52,8 +52,10 @@ pub(crate) async fn prepare(
         let bound = bound.map_err(|why| Refusal::Table(format!("cannot write to {name}: {why}")))?;
         server.ledger(connection, &place).await?;
         let was_empty = holds_rows(connection, &place, "TRUE").await? == Some(false);
-        for replay in
-            usage.replays.iter().filter(|replay| !replay.resuming && replay.signals.contains(&table.signal()))
+        for replay in usage
+            .replays
+            .iter()
+            .filter(|replay| replay.expects_no_rows() && replay.signals.contains(&table.signal()))
         {
             if holds_rows(connection, &place, &in_range(table, replay)).await? == Some(true) {
                 warnings.add_rows_in_range(replay, &place.name);

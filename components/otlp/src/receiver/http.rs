@@ -123,7 +123,7 @@ fn response_json(response: ExportResponse, signal: Signal) -> String {
     let count = match signal {
         Signal::Metrics => "rejectedDataPoints",
         Signal::Traces => "rejectedSpans",
-        Signal::Logs | Signal::Rows => "rejectedLogRecords",
+        _ => "rejectedLogRecords",
     };
     json!({"partialSuccess": {count: partial.rejected.to_string(), "errorMessage": partial.error_message}})
         .to_string()

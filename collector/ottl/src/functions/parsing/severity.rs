@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
+use freshet_model::find_attribute;
 use freshet_model::otlp::{AnyValue, KeyValue};
 
 use crate::arguments::Arguments;
 use crate::error::{Compiled, Ran, RunError};
 use crate::functions::Converter;
-use crate::value::{Exact, Value, find};
+use crate::value::{Exact, Value};
 
 struct Level {
     name: String,
@@ -43,12 +44,12 @@ fn level(entry: &KeyValue) -> Ran<Level> {
     let mut level = Level { name: entry.key.clone(), words: Vec::new(), ranges: Vec::new() };
     for criterion in exact::<Cow<'_, [AnyValue]>>(entry.value.as_ref())?.iter() {
         let criterion: Cow<'_, [KeyValue]> = exact(Some(criterion))?;
-        if let Some(words) = find(&criterion, "equals") {
+        if let Some(words) = find_attribute(&criterion, "equals") {
             for word in exact::<Cow<'_, [AnyValue]>>(Some(words))?.iter() {
                 level.words.push(exact::<Cow<'_, str>>(Some(word))?.into_owned());
             }
         }
-        level.ranges.extend(find(&criterion, "range").map(range).transpose()?);
+        level.ranges.extend(find_attribute(&criterion, "range").map(range).transpose()?);
     }
     Ok(level)
 }
@@ -56,7 +57,7 @@ fn level(entry: &KeyValue) -> Ran<Level> {
 fn range(value: &AnyValue) -> Ran<RangeInclusive<i64>> {
     let range = match Value::of(Some(value)) {
         Value::Map(bounds) => {
-            let bound = |key| exact::<i64>(find(&bounds, key)).ok();
+            let bound = |key| exact::<i64>(find_attribute(&bounds, key)).ok();
             bound("min").zip(bound("max")).map(|(min, max)| min..=max)
         }
         Value::Str(class) => match class.as_bytes() {
