@@ -3,15 +3,21 @@
 use std::time::{Duration, Instant};
 
 use freshet_runtime::Summary;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use crate::progress::SCREEN;
 use crate::{Failure, NOT_ALL_DELIVERED};
 
 /// Each keeps a heap of its own, and left alone a directory of small files starts hundreds.
 const FILE_THREADS: usize = 8;
 /// `timeout` and other wrappers signal both the process and its group.
 const SAME_SIGNAL: Duration = Duration::from_millis(200);
+
+/// What a shell reports of a program that SIGPIPE has ended.
+const READER_GONE: i32 = 141;
 
 /// Runs `work` with a token that signals cancel.
 pub fn until_done(
@@ -56,4 +62,16 @@ fn stop_on_signal() -> std::io::Result<CancellationToken> {
         }
     });
     Ok(stop)
+}
+
+/// Ends the process quietly when the reader of standard output goes away, as `head` does.
+///
+/// SIGPIPE itself would do that for a closed socket too.
+pub fn exit_with_reader() {
+    std::thread::spawn(|| {
+        let stdout = std::io::stdout();
+        if retry_on_intr(|| poll(&mut [PollFd::new(&stdout, PollFlags::ERR)], None)).is_ok() {
+            SCREEN.suspend(|| std::process::exit(READER_GONE));
+        }
+    });
 }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::fixtures::{each_once, files_below, key, log_objects, logs};
 use crate::support::griddb::GridDb;
+use crate::support::job::Job;
 use crate::support::minio::Bucket;
 use crate::support::mock_s3::{ASSUMED_ACCESS_KEY, Fault, MockS3, Op};
 use crate::support::one_line::{OneLine, target_url};
@@ -60,6 +61,17 @@ fn no_preview_hides_data_from_the_real_run() {
     assert_eq!(line.job.seqs().len(), 13 + 5);
     line.rehydrate(&[]).exits(0).prints("0 objects skipped as done");
     assert_eq!(line.job.seqs().len(), 13 + 5 + 40);
+}
+
+#[test]
+fn a_reader_that_goes_away_ends_the_run_as_sigpipe_would() {
+    let job = Job::empty();
+    job.run_with(&["demo", "shop"]).exits(0);
+    let script =
+        r#"set -o pipefail; "$0" rehydrate shop --from 2024-03-01 --to 2024-03-01 --into - | head -n 2"#;
+    let piped =
+        job.start_program("/bin/bash".as_ref(), &["-c", script, env!("CARGO_BIN_EXE_freshet")]).wait();
+    assert_eq!(piped.exits(141).never_says("stopped early").stdout.lines().count(), 2);
 }
 
 #[test]

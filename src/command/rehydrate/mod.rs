@@ -16,7 +16,7 @@ use freshet_model::Signal;
 pub use self::config::Replay;
 use crate::outcome::Outcome;
 use crate::serve::{Audience, Run};
-use crate::{Failure, Usage, plan, print};
+use crate::{Failure, Usage, plan, print, signals};
 
 pub const EXAMPLES: &str = "\
 Targets:
@@ -153,6 +153,9 @@ pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
             state.check_shards()?;
         }
         eprint!("{}", replay.introduction());
+        if replay.prints_records {
+            signals::exit_with_reader();
+        }
         let audience = Audience { stdout_is_data: replay.prints_records, follows_progress: true };
         let run = Run { sources: &replay.sources, restart, keep_running: false, audience };
         let summary = run.to_end(loaded, || replay.state.iter().for_each(state::State::note_shards))?;
