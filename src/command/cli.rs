@@ -18,7 +18,7 @@ pub struct Cli {
     pub command: Option<Command>,
     #[command(flatten)]
     pub sources: Sources,
-    /// Forget the progress of every replay in the config, and store everything again
+    /// Forget the progress of every replay in the config, in the signals that have a pipeline, and store everything again
     #[arg(long)]
     pub restart: bool,
     /// Keep running after every receiver has finished, until stopped
@@ -86,7 +86,10 @@ pub enum Command {
     /// List the component types in this build
     Components,
     /// Print a shell's completions, as in: source <(freshet completions bash)
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 #[cfg(any(feature = "dbatcher", feature = "fluent"))]

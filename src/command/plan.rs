@@ -14,6 +14,7 @@ use crate::rehydrate::{Job, Replay};
 use crate::{Failure, load, print};
 
 const FORMAT: u32 = 1;
+const USUAL_COLUMNS: usize = 80;
 
 #[derive(Args)]
 pub struct Planning {
@@ -25,15 +26,18 @@ pub struct Planning {
     /// Override one value of the config
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// Plan as if no progress had been made
+    #[arg(long)]
+    restart: bool,
     /// Print the plan as JSON
     #[arg(long)]
     json: bool,
 }
 
-pub fn run(Planning { job, config, set, json }: Planning) -> Result<ExitCode, Failure> {
+pub fn run(Planning { job, config, set, restart, json }: Planning) -> Result<ExitCode, Failure> {
     match job {
-        Some(job) => of_replay(&Replay::new(&job, set)?, false, json),
-        None => show(&Sources { config, set, feature_gates: Vec::new() }, false, json, None),
+        Some(job) => of_replay(&Replay::new(&job, set)?, restart, json),
+        None => show(&Sources { config, set, feature_gates: Vec::new() }, restart, json, None),
     }
 }
 
@@ -53,7 +57,9 @@ fn show(sources: &Sources, restart: bool, json: bool, state: Option<&str>) -> Re
     if json {
         print(format_args!("{:#}\n", json!({"format": FORMAT, "state": state, "plans": plans})));
     } else {
-        print(Vec::from_iter(plans.iter().map(Plan::to_string)).join("\n"));
+        let terminal = rustix::termios::tcgetwinsize(std::io::stdout()).ok().filter(|size| size.ws_col > 0);
+        let columns = terminal.map_or(USUAL_COLUMNS, |size| size.ws_col.into());
+        print(Vec::from_iter(plans.iter().map(|plan| format!("{plan:columns$}"))).join("\n"));
         state.inspect(|state| print(format_args!("  state:            {state}\n")));
     }
     Ok(ExitCode::SUCCESS)

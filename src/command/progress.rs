@@ -60,7 +60,7 @@ impl Reading {
             self.range_bytes.saturating_sub(self.done_bytes) as f64 / bytes_per_second,
         );
         let left = left.map_or("time left unknown".to_owned(), |left| format!("{} left", duration(left)));
-        format!("{:.0}% of {}, {records}, {left}", (fraction * 100.0).floor(), size(self.range_bytes))
+        format!("{:.0}% of {}, {left}, {records}", (fraction * 100.0).floor(), size(self.range_bytes))
     }
 }
 

@@ -299,16 +299,15 @@ fn a_token_remembered_without_its_rows_keeps_the_object() {
 #[test]
 fn a_range_past_the_ttl_stops_at_the_start_with_the_ways_out() {
     let mut replay = Replay::of("metrics", "{\"resourceMetrics\":[]}");
-    replay
-        .job
-        .tune_exporter(json!({"ttl": "72h"}))
-        .run()
-        .exits(1)
-        .says("on_expired: skip")
-        .says("MODIFY TTL");
-    let query = "SELECT count() FROM system.tables WHERE database = currentDatabase() \
-                 AND engine_full LIKE '%TTL toDateTime(TimeUnix) + toIntervalDay(3)%'";
-    assert_eq!(replay.database.query(query), "5");
+    let tables = "SELECT count() FROM system.tables WHERE database = currentDatabase()";
+    replay.job.tune_exporter(json!({"ttl": "72h"})).run().exits(1).says("remove or lengthen ttl");
+    assert_eq!(replay.database.query(tables), "0");
+
+    replay.job.tune_exporter(json!({"on_expired": "skip"})).run().exits(0);
+    let with_ttl = format!("{tables} AND engine_full LIKE '%TTL toDateTime(TimeUnix) + toIntervalDay(3)%'");
+    assert_eq!(replay.database.query(&with_ttl), "5");
+    let refused = replay.job.tune_exporter(json!({"ttl": null, "on_expired": null})).run();
+    refused.exits(1).says("on_expired: skip").says("MODIFY TTL");
 }
 
 #[test]

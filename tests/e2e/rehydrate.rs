@@ -146,6 +146,58 @@ fn the_printed_config_is_the_same_replay() {
 }
 
 #[test]
+fn a_printed_config_keeps_a_reference_and_refuses_to_run_on_a_hidden_password() {
+    let s3 = MockS3::holding(log_objects(1, 1));
+    let mut line = OneLine::over(&s3);
+    line.job.env("PW", "hunter2");
+    let validate = |password: &str| {
+        let printed =
+            line.rehydrate(&["--into", &format!("mysql://ann:{password}@localhost/a"), "--print-config"]);
+        line.job.write("printed.yaml", &printed.exits(0).never_says("hunter2").stdout);
+        line.job.run_with(&["validate", "--config", "printed.yaml"])
+    };
+    validate("${env:PW}").exits(0);
+    validate("hunter2").exits(1).says("exporters::mysql::password: [REDACTED] is how");
+}
+
+#[test]
+fn an_emptied_table_is_no_success_and_is_filled_again_without_doubling_the_others() {
+    let line = OneLine::over(&*project_path("testdata/archive"));
+    let counts =
+        || ["logs", "traces"].map(|of| line.job.column::<i64>(&format!("SELECT count(*) FROM otel_{of}"))[0]);
+    line.rehydrate(&[]).exits(0);
+    line.job.column::<i64>("DELETE FROM otel_logs RETURNING 1");
+    line.rehydrate(&[]).exits(3).prints("NOT IN THIS DESTINATION");
+    line.rehydrate(&["--signal", "logs", "--restart"]).exits(0);
+    line.rehydrate(&[]).exits(0).prints("read 0 objects").never_says("there twice");
+    assert_eq!(counts(), [8, 5]);
+
+    line.rehydrate(&["--restart"]).exits(0).prints("now there twice");
+    assert_eq!(counts(), [16, 10]);
+}
+
+#[test]
+fn respacing_a_condition_repeats_nothing_and_an_overwritten_object_is_announced() {
+    let s3 = MockS3::holding(log_objects(2, 5));
+    let line = OneLine::over(&s3);
+    line.rehydrate(&["--where", r#"log.attributes["seq"] >= 3"#]).exits(0).never_says("overwritten");
+    let respaced = ["--where", r#"log.attributes["seq"]>=3"#];
+    line.rehydrate(&respaced).exits(0).prints("2 objects skipped as done");
+    assert_eq!(line.job.seqs(), each_once(3..10));
+
+    s3.put(&s3.keys()[0], logs([20]));
+    line.rehydrate(&respaced).exits(0).prints("1 object sent again whole").says("overwritten or touched");
+}
+
+#[test]
+fn a_mistyped_prefix_fails_and_an_empty_range_does_not() {
+    let s3 = MockS3::holding(log_objects(1, 1));
+    let line = OneLine::over(&s3);
+    line.rehydrate(&["--set", "receivers.awss3rehydration.s3_prefix=otl"]).exits(3).prints("no key at all");
+    line.rehydrate(&["--from", "2020-01-01", "--to", "2020-01-01"]).exits(0).prints("nothing matched");
+}
+
+#[test]
 fn a_profile_gives_the_region_and_a_role_signs_the_requests() {
     let s3 = MockS3::holding(log_objects(1, 1));
     let mut line = OneLine::over(&s3);

@@ -147,7 +147,7 @@ fn objects_are_deleted_only_if_they_are_in_the_present_destination() {
     job.run().exits(0);
     std::fs::rename(job.path("freshet.db"), job.path("moved.db")).unwrap();
 
-    job.receiver(json!({"delete_on_read": true})).run().exits(0).prints("2 objects NOT IN THIS DESTINATION");
+    job.receiver(json!({"delete_on_read": true})).run().exits(3).prints("2 objects NOT IN THIS DESTINATION");
     assert_eq!(s3.keys().len(), 2);
 
     job.run_with(&["--config", "config.yaml", "--restart"]).exits(0).prints("2 objects deleted");
@@ -237,7 +237,7 @@ fn objects_are_kept_when_the_table_that_took_them_has_been_emptied() {
     for mut job in [into_clickhouse, into_sqlite] {
         job.receiver(json!({"delete_on_read": true}))
             .run()
-            .exits(0)
+            .exits(3)
             .prints("2 objects NOT IN THIS DESTINATION");
         assert_eq!(s3.keys().len(), 2);
     }

@@ -13,8 +13,8 @@ fn a_second_collector_on_the_directory_refuses_to_start_and_the_first_goes_on() 
     let job = Job::replay(&s3);
     let mut first = job.start();
     first.wait_until("it downloads", |_| s3.count(Op::Get, "") > 0);
-    job.run().exits(1).says("in use by another collector");
-    job.run_with(&["--config", "config.yaml", "--restart"]).exits(1).says("in use by another collector");
+    job.run().exits(1).says("in use by another run");
+    job.run_with(&["--config", "config.yaml", "--restart"]).exits(1).says("in use by another run");
 
     s3.heal();
     first.wait().exits(0);

@@ -42,6 +42,7 @@ impl Config {
         let growth = &mut Growth::default();
         let mut root = source::merged(sources, sets, growth)?;
         expand(&mut root, "", growth)?;
+        redact::refuse_hidden(&root, "")?;
 
         let mut top = Settings::new("", root.clone());
         let mut components = |section| by_id(section, top.remove(section));

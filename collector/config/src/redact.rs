@@ -4,6 +4,7 @@
 
 use serde_yaml::{Number, Value as Yaml};
 
+use crate::error::{ConfigError, child_path};
 use crate::node::{Node, Value};
 use crate::secret::REDACTED;
 
@@ -29,6 +30,22 @@ const SETTINGS_DEPTH: usize = 2;
 
 pub(crate) fn document(root: &Node) -> Yaml {
     show(root, 0, false)
+}
+
+/// Fails on a printed config whose secrets have not been put back.
+pub(crate) fn refuse_hidden(node: &Node, path: &str) -> Result<(), ConfigError> {
+    let Value::Map(entries) = &node.value else { return Ok(()) };
+    entries.iter().try_for_each(|(key, child)| {
+        let path = child_path(path, key);
+        if child.text.as_deref() == Some(REDACTED) && names_secret(key) {
+            let advice = "write the secret itself, or a reference such as ${env:PASSWORD}";
+            return Err(ConfigError::new(
+                path,
+                format!("{REDACTED} is how a printed config hides it; {advice}"),
+            ));
+        }
+        refuse_hidden(child, &path)
+    })
 }
 
 fn show(node: &Node, depth: usize, in_headers: bool) -> Yaml {

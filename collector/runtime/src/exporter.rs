@@ -1,6 +1,7 @@
 //! What an exporter supplies. Queueing, timeouts and retries are the runtime's.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -90,6 +91,8 @@ pub struct Replay {
     pub sharded: bool,
     /// What it reads: the real path of a local folder, or `s3://bucket/prefix`.
     pub source: Option<std::path::PathBuf>,
+    /// Shared with the receiver's own copy.
+    pub(crate) met_rows: Arc<AtomicBool>,
 }
 
 impl Replay {
@@ -105,7 +108,18 @@ impl Replay {
             resuming: false,
             sharded: false,
             source: None,
+            met_rows: Arc::default(),
         }
+    }
+
+    /// Tells the receiver that a destination had rows in the range before the replay began.
+    pub fn note_rows_in_range(&self) {
+        self.met_rows.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether an exporter has said so.
+    pub fn has_met_rows(&self) -> bool {
+        self.met_rows.load(Ordering::Relaxed)
     }
 
     /// Whether rows that the destination has in the range must be someone else's.

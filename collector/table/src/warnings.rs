@@ -23,6 +23,7 @@ impl Warnings {
             replay.receiver
         );
         self.add(&kind, "see", table);
+        replay.note_rows_in_range();
     }
 
     /// Writes the lines to the log.

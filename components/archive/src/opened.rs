@@ -8,7 +8,7 @@ use freshet_runtime::Storage;
 use crate::config::Selection;
 use crate::layout::named_signal;
 use crate::listing::{Listed, Listing};
-use crate::progress::{Destinations, Journal, Standings, Unit};
+use crate::progress::{self, Destinations, Journal, Standings, Unit};
 use crate::store::{ObjectStore, Query, Source, StoreError};
 
 pub(crate) struct Archive {
@@ -40,6 +40,13 @@ pub(crate) enum Lot {
     OtherShard,
 }
 
+/// Why a range holds nothing.
+pub(crate) struct Explanation {
+    pub lines: [String; 2],
+    /// The store has keys, and none is under the prefix.
+    pub is_prefix_empty: bool,
+}
+
 impl Archive {
     /// Also returns the units that an earlier run left pending.
     pub async fn open(
@@ -54,7 +61,9 @@ impl Archive {
         let name = format!("{}{folder}", store.address());
         let scope = selection.scope(&name);
         if restart {
-            Journal::forget(&*storage, receiver, &scope).await.map_err(|error| error.0)?;
+            progress::forget(&*storage, receiver, &scope, &signals, selection.shard)
+                .await
+                .map_err(|error| error.0)?;
         }
         let (journal, pending) =
             Journal::open(storage, receiver, &scope, selection.shard).await.map_err(|error| error.0)?;
@@ -100,7 +109,7 @@ impl Archive {
     }
 
     /// For a range in which nothing was listed: what was searched, and why a key that is there did not match.
-    pub async fn explain_nothing(&self) -> [String; 2] {
+    pub async fn explain_nothing(&self) -> Explanation {
         let (address, layout) = (self.store.address(), &self.selection.layout);
         let prefix = self.prefixes.first().cloned().unwrap_or_default();
         let searched = format!(
@@ -113,8 +122,9 @@ impl Archive {
             let page = self.store.list(&query).await;
             let mut keys = page.into_iter().flat_map(|page| page.objects).map(|object| object.key);
             let Some(key) = keys.find(|key| !crate::layout::is_clutter(key)) else { continue };
+            let is_prefix_empty = query.folder.is_empty() && !prefix.is_empty();
             let verdict = match layout.find(&key, |place| place.depth >= layout.least_depth()) {
-                _ if query.folder.is_empty() && !prefix.is_empty() => "is not under s3_prefix".to_owned(),
+                _ if is_prefix_empty => "is not under the prefix, where there is no key at all".to_owned(),
                 Some(place) if !self.selection.wants_name(place.name(&key)) => {
                     "has a name that does not fit file_prefix".to_owned()
                 }
@@ -124,9 +134,12 @@ impl Archive {
                 Some(place) => format!("is in the partition of {}", place.period.start),
                 None => "does not follow s3_partition_format".to_owned(),
             };
-            return [searched, format!("a key that was seen, {key:?}, {verdict}")];
+            return Explanation {
+                lines: [searched, format!("a key that was seen, {key:?}, {verdict}")],
+                is_prefix_empty,
+            };
         }
-        [searched, "no key at all was seen there".to_owned()]
+        Explanation { lines: [searched, "no key at all was seen there".to_owned()], is_prefix_empty: false }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::store::Source;
 pub(crate) struct ArchiveReceiver {
     pub source: Box<dyn Source>,
     pub selection: Arc<Selection>,
-    opened: Option<(Archive, Vec<Unit>)>,
+    opened: Option<(Archive, Vec<Unit>, Replay)>,
 }
 
 impl ArchiveReceiver {
@@ -82,14 +82,17 @@ impl Receiver for ArchiveReceiver {
         replay.source = Some(source.into());
         replay.resuming = archive.journal.first_unit > 0;
         replay.sharded = selection.shard != Shard::WHOLE;
-        self.opened = Some((archive, pending));
+        self.opened = Some((archive, pending, replay.clone()));
         Ok(Some(replay))
     }
 
     async fn run(self: Box<Self>, context: Context) -> Section {
-        let Some((archive, pending)) = self.opened else {
+        let Some((archive, pending, replay)) = self.opened else {
             return Section::new(&context.id, "was not started");
         };
-        Replayer::run(archive, pending, context).await
+        let mut section = Replayer::run(archive, pending, context).await;
+        let doubt = "the database already had rows in this range: any that are also in the archive are now there twice";
+        section.details.extend(replay.has_met_rows().then(|| doubt.to_owned()));
+        section
     }
 }

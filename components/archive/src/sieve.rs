@@ -54,7 +54,13 @@ impl Where {
         if conditions.is_empty() {
             let meant =
                 misfits.iter().position(|(signal, _)| named.is_none_or(|named| named.occurs_in(*signal)));
-            return Err(misfits.swap_remove(meant.unwrap_or_default()).1);
+            let why = misfits.swap_remove(meant.unwrap_or_default()).1;
+            let hint = "\nAn attribute is written attributes[\"NAME\"] or resource.attributes[\"NAME\"]";
+            return Err(if why.contains("unknown path") && !why.contains("did you mean") {
+                why + hint
+            } else {
+                why
+            });
         }
         if freshet_ottl::may_vary(text) {
             return Err(
@@ -63,7 +69,26 @@ impl Where {
                     .to_owned(),
             );
         }
-        Ok(Self { text: text.trim().to_owned(), conditions, misfits })
+        Ok(Self { text: Self::identity(text), conditions, misfits })
+    }
+
+    /// `text` without the spaces that mean nothing. Progress is stored under it, so it never changes.
+    pub fn identity(text: &str) -> String {
+        let is_word = |letter: char| letter.is_alphanumeric() || letter == '_';
+        let (mut out, mut in_string, mut escaped, mut spaced) = (String::new(), false, false, false);
+        for letter in text.chars() {
+            if !in_string && letter.is_whitespace() {
+                spaced = true;
+                continue;
+            }
+            if std::mem::take(&mut spaced) && is_word(letter) && out.ends_with(is_word) {
+                out.push(' ');
+            }
+            out.push(letter);
+            in_string ^= letter == '"' && !escaped;
+            escaped = in_string && letter == '\\' && !escaped;
+        }
+        out
     }
 
     /// The signals whose records it can test.
@@ -123,5 +148,16 @@ impl RecordRange {
         let before = times.iter().filter(|time| **time < self.0.start).max();
         let after = times.iter().filter(|time| **time >= self.0.end).min();
         Times::between(before.map_or(0, |time| time + 1), after.copied())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_spaces_that_mean_nothing_leave_a_conditions_identity() {
+        assert_eq!(Where::identity(" not  a >= 17\nand b[ \"x\" ] == nil "), r#"not a>=17 and b["x"]==nil"#);
+        assert_eq!(Where::identity(r#"a == " \" , \\" or b == " ""#), r#"a==" \" , \\"or b==" ""#);
     }
 }

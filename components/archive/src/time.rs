@@ -19,7 +19,7 @@ pub(crate) fn parse_zone(name: Option<&str>) -> Result<Option<TimeZone>, String>
     }
 }
 
-/// The day, minute, second or instant that `text` names. Without an offset it is UTC.
+/// The day, hour, minute, second or instant that `text` names. Without an offset it is UTC.
 pub fn parse_time(text: &str) -> Result<Range<Timestamp>, String> {
     let invalid =
         || format!("{text:?} is not a time; write YYYY-MM-DDTHH:MM in UTC, or add an offset such as +02:00");
@@ -30,12 +30,16 @@ pub fn parse_time(text: &str) -> Result<Range<Timestamp>, String> {
     if offset.is_none() && pieces.time_zone_annotation().is_some() {
         return Err(invalid());
     }
-    let has_seconds = joined.split(['+', '-']).any(|part| part.matches(':').count() == 2);
+    // What follows the date, up to any offset.
+    let clock =
+        joined.split_once(['T', 't', ' ']).and_then(|(_, rest)| rest.split(['+', '-', 'Z', 'z']).next());
+    let digits = clock.unwrap_or_default().bytes().filter(u8::is_ascii_digit).count();
     let length = match pieces.time() {
         None => SignedDuration::from_hours(24),
         Some(time) if time.subsec_nanosecond() > 0 => SignedDuration::from_nanos(1),
-        Some(time) if has_seconds || time.second() > 0 => SignedDuration::from_secs(1),
-        Some(_) => SignedDuration::from_mins(1),
+        Some(_) if digits > 4 => SignedDuration::from_secs(1),
+        Some(_) if digits > 2 => SignedDuration::from_mins(1),
+        Some(_) => SignedDuration::from_hours(1),
     };
     // The end of the year 9999, which people write for "no end", leaves no room for a zone's offset.
     let date = pieces.date().clamp(date(1970, 1, 1), date(9990, 1, 1));
@@ -58,6 +62,7 @@ mod tests {
     fn a_time_lasts_as_long_as_its_last_field() {
         for (text, expected) in [
             ("2024-03-01", "2024-03-01T00:00:00Z to 2024-03-01T23:59:59Z"),
+            ("2024-03-01 14", "2024-03-01T14:00:00Z to 2024-03-01T14:59:59Z"),
             ("2024-03-01 13:00 UTC", "2024-03-01T13:00:00Z to 2024-03-01T13:00:59Z"),
             ("2024-03-01T15:00+02:00", "2024-03-01T13:00:00Z to 2024-03-01T13:00:59Z"),
             ("2024-03-01 08:00:00 -0500", "2024-03-01T13:00:00Z to 2024-03-01T13:00:00Z"),

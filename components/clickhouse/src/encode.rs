@@ -27,7 +27,7 @@ const NANOS_PER_DAY: u64 = 86_400 * NANOS_PER_SECOND;
 
 pub(crate) const BEYOND_HORIZON: &str =
     "its time plus the table's TTL is past 2106, the last year that a TTL can name";
-pub(crate) const WAYS_PAST_TTL: &str = "Write to another table or database without a TTL (logs_table_name, \
+pub(crate) const WAYS_PAST_TTL: &str = "Write to another table or database without a TTL (--table-prefix, logs_table_name, \
     traces_table_name, metrics_tables or database, and no ttl), lengthen this one's with ALTER TABLE ... MODIFY TTL, \
     or set on_expired: skip to leave such rows out";
 

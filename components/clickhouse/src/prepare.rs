@@ -46,6 +46,9 @@ impl Preparation<'_> {
             // On a cluster, what this host has says nothing about the others.
             let is_needed = |name: &String| !all.contains_key(name) || !self.config.cluster_name.is_empty();
             let needed = Vec::from_iter(objects.iter().filter(|(name, _)| is_needed(name)));
+            if needed.iter().any(|(name, _)| !all.contains_key(name)) {
+                self.check_configured_ttl(usage)?;
+            }
             if !needed.is_empty() {
                 self.create_schema(&needed, created).await?;
                 self.find(&objects, all).await?;
@@ -92,6 +95,19 @@ impl Preparation<'_> {
         }
         std::mem::take(warnings).log();
         Ok(plans.clone())
+    }
+
+    /// A table that was made only to be refused would also stand in the way of a run without `ttl`.
+    fn check_configured_ttl(&self, usage: &Usage) -> Result<(), ExportError> {
+        let Config { ttl, on_expired, .. } = self.config;
+        let cutoff = Timestamp::now().checked_sub(*ttl).ok().filter(|_| !ttl.is_zero());
+        let has_expired = |replay: &&Replay| cutoff.is_some_and(|cutoff| replay.range.end <= cutoff);
+        match (on_expired, usage.replays.iter().find(has_expired)) {
+            (OnExpired::Fail, Some(Replay { receiver, .. })) => Err(ExportError::Fatal(format!(
+                "all that {receiver} replays is older than ttl, and would vanish at once; remove or lengthen ttl"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// An account that may not read still gets to write.

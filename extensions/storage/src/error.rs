@@ -37,8 +37,8 @@ impl Fault {
         let (store, directory) = (store.display(), directory.display());
         StorageError(match self {
             Self::InUse => format!(
-                "the storage directory {directory} is in use by another collector or another file_storage; \
-                 stop that one, or give this one its own `directory`"
+                "the storage directory {directory} is in use by another run of Freshet or another file_storage; \
+                 wait for that one or stop it. Work that is not the same needs a directory of its own"
             ),
             Self::NoDirectory => format!(
                 "the storage directory {directory} does not exist; create it, or remove `create_directory: false`"

@@ -99,7 +99,15 @@ impl Replay {
     pub fn yaml(&self) -> Result<String, Failure> {
         let config = Config::load(&self.sources.config, &self.sources.set)?;
         Collector::new(&config, &freshet::component::built_in())?;
-        Ok(literal(&serde_yaml::to_string(&config.redacted())?))
+        let text: String = literal(&serde_yaml::to_string(&config.redacted())?);
+        let mut shown: serde_yaml::Value = serde_yaml::from_str(&text)?;
+        // A reference is no secret, and lets the YAML run as it is.
+        for (exporter, settings) in Signal::OTLP.map(|signal| self.target.exporter(signal)) {
+            if let Some(reference) = settings["password"].as_str().filter(|text| text.starts_with("${")) {
+                shown["exporters"][exporter]["password"] = reference.into();
+            }
+        }
+        Ok(serde_yaml::to_string(&shown)?)
     }
 
     /// How the command line was understood.
@@ -120,7 +128,8 @@ impl Replay {
         let done =
             summary.sections.iter().filter_map(|section| section.figures.get("objects_already_done")).sum();
         let restart = match &self.state {
-            Some(_) => "The same command resumes; --restart stores everything again",
+            Some(_) if summary.is_complete() => "A rerun sends only what is new; --restart sends all again",
+            Some(_) => "The same command resumes; --restart sends all again",
             None => "Every run starts over, as with --restart",
         };
         format!("state: {}\n  {} skipped as done. {restart}\n", self.state_in_words(), objects(done))

@@ -60,7 +60,7 @@ pub struct Job {
     /// With --by-record-time, how long after the end to look for late uploads [default: 1h]
     #[arg(long, value_name = "DURATION", requires = "by_record_time")]
     upload_allowance: Option<String>,
-    /// Stop after so many records. Such a preview keeps no progress
+    /// Stop after so many records. Such a preview keeps no progress, so send it to - or to tables of its own
     #[arg(long, value_name = "RECORDS", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
     /// Send at most so many records a second
@@ -110,10 +110,10 @@ impl From<SignalName> for Signal {
 pub struct Rehydrate {
     #[command(flatten)]
     job: Job,
-    /// Override one value of the config that --print-config shows, as in --set exporters.clickhouse.ttl=720h
+    /// Override one value of the config that --print-config shows, as in --set exporters.clickhouse.compress=zstd
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
-    /// Forget this replay's progress, and store everything again
+    /// Forget this replay's progress in the chosen signals, for every range, and store everything again
     #[arg(long)]
     restart: bool,
     /// Write the outcome there as JSON

@@ -10,32 +10,58 @@ use jiff::{Span, Timestamp};
 pub struct Moment {
     /// As a receiver takes it.
     pub absolute: String,
-    /// The day, minute or second that it names.
+    /// The day, hour, minute or second that it names.
     pub period: Range<Timestamp>,
 }
 
 impl Moment {
     pub fn parse(text: &str, now: Timestamp) -> Result<Self, String> {
-        let absolute = relative(&text.trim().to_lowercase(), now).unwrap_or_else(|| text.trim().to_owned());
+        let typed = text.trim();
+        let absolute =
+            since_epoch(typed).or_else(|| relative(typed, now)).unwrap_or_else(|| dated(typed, now));
         let period = parse_time(&absolute).map_err(|_| {
             format!(
-                "{text:?} is not a time; write 2024-03-01, '2024-03-01 13:00', 2024-03-01T13:00:00+02:00 or '3h ago'"
+                "{text:?} is not a time; write 2024-03-01, '2024-03-01 13:00', 'today 13:00', 2024-03-01T13:00:00+02:00 or '3h ago'"
             )
         })?;
         Ok(Self { absolute, period })
     }
 }
 
+/// Seconds, or milliseconds as in a dashboard's link. Since 2001 they have had 10 and 13 digits.
+fn since_epoch(text: &str) -> Option<String> {
+    let count = text.parse().ok().filter(|count| *count > 0)?;
+    match text.len() {
+        10 => Timestamp::from_second(count).ok().map(|time| time.to_string()),
+        13 => Timestamp::from_millisecond(count).ok().map(|time| format!("{time:.3}")),
+        _ => None,
+    }
+}
+
+/// A day and any time of day, in ISO 8601's spelling.
+fn dated(text: &str, now: Timestamp) -> String {
+    let (day, clock) = text.split_once(' ').map_or((text, ""), |(day, clock)| (day, clock.trim()));
+    let today = TimeZone::UTC.to_datetime(now).date();
+    let day = match &*day.to_lowercase() {
+        "today" => today.to_string(),
+        "yesterday" => today.yesterday().unwrap_or(today).to_string(),
+        _ if day.find('/') == Some(4) => day.replacen('/', "-", 2),
+        _ => day.to_owned(),
+    };
+    let padding = if clock.find(':') == Some(1) { "0" } else { "" };
+    format!("{day} {padding}{clock}").trim_end().to_owned()
+}
+
 fn relative(text: &str, now: Timestamp) -> Option<String> {
-    let now = TimeZone::UTC.to_datetime(now);
-    let time = match text {
-        "today" => return Some(now.date().to_string()),
-        "yesterday" => return Some(now.date().yesterday().ok()?.to_string()),
+    // jiff would read a time of day as a length, and Grafana's `1M`, which is a month, as a minute.
+    if text.contains(':') || text.split_whitespace().any(|word| word.ends_with('M')) {
+        return None;
+    }
+    let (text, now) = (text.to_lowercase(), TimeZone::UTC.to_datetime(now));
+    let time = match &*text {
         "now" => now,
-        // jiff would read a time of day as a length.
-        _ if text.contains(':') => return None,
         // An archive holds only the past, so `3h`, `-3h` and `now-3h` all mean `3h ago`.
-        _ => now.checked_sub(text.strip_prefix("now-").unwrap_or(text).parse::<Span>().ok()?.abs()).ok()?,
+        _ => now.checked_sub(text.strip_prefix("now-").unwrap_or(&text).parse::<Span>().ok()?.abs()).ok()?,
     };
     Some(time.strftime("%FT%TZ").to_string())
 }
@@ -58,10 +84,32 @@ mod tests {
     }
 
     #[test]
+    fn times_are_read_as_people_type_and_paste_them() {
+        for (text, meant) in [
+            ("Yesterday 9:05", "2024-02-29 09:05"),
+            ("today 13:00 +02:00", "2024-03-01 13:00 +02:00"),
+            ("2024/03/01", "2024-03-01"),
+            ("1709298000", "2024-03-01T13:00:00Z"),
+            ("1709298000000", "2024-03-01T13:00:00.000Z"),
+        ] {
+            assert_eq!(absolute(text).unwrap(), meant);
+        }
+    }
+
+    #[test]
     fn what_could_mean_several_times_is_refused() {
-        for text in
-            ["13:00", "13:00:00", "01/03/2024", "2024-03-01 13:00 EST", "3", "soon", "", "99999 years ago"]
-        {
+        for text in [
+            "13:00",
+            "13:00:00",
+            "01/03/2024",
+            "2024-03-01 13:00 EST",
+            "3",
+            "1M",
+            "now-1M",
+            "soon",
+            "",
+            "99999 years ago",
+        ] {
             assert!(absolute(text).unwrap_err().contains("is not a time"), "{text}");
         }
     }

@@ -40,6 +40,9 @@ fn in_bucket(job: &Job, path: &str) -> Result<(&'static str, Value), Failure> {
         )
         .into());
     }
+    if job.endpoint.as_ref().is_some_and(|endpoint| !endpoint.contains("://")) {
+        return Err(Usage("--endpoint must begin with http:// or https://".into()).into());
+    }
     let (region, has_endpoint) = aws_environment()?;
     let text = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(literal::<Value>);
     let settings = json!({

@@ -5,12 +5,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use freshet_archive::Shard;
+use freshet_archive::{Shard, Where};
 use freshet_config::{Config, Settings};
 use freshet_model::Token;
 
 /// Of a receiver. Its checkpoint knows each object and signal, so any range or choice of signals can share it.
-const SELECTING_KEYS: [&str; 4] = ["s3_bucket", "s3_prefix", "directory", "where"];
+const SOURCE_KEYS: [&str; 3] = ["s3_bucket", "s3_prefix", "directory"];
 /// An exporter's keys that do not change where its data ends up. An unknown key counts, as hiding data is the worse mistake.
 const TUNING_KEYS: [&str; 27] = [
     "allow_delete_with_ttl",
@@ -102,7 +102,8 @@ fn text(settings: &Settings, key: &str) -> Option<String> {
 fn folder_name(config: &Config) -> String {
     let mut parts = Vec::new();
     for settings in config.receivers.values() {
-        parts.extend(SELECTING_KEYS.map(|key| text(settings, key).unwrap_or_default().trim().to_owned()));
+        parts.extend(SOURCE_KEYS.map(|key| text(settings, key).unwrap_or_default().trim().to_owned()));
+        parts.push(Where::identity(&text(settings, "where").unwrap_or_default()));
     }
     let source = parts.iter().find(|part| !part.is_empty()).and_then(|part| part.rsplit('/').next());
     let label: String = source

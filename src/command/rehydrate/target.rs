@@ -102,6 +102,8 @@ impl Target {
 
     fn server(address: Address) -> Result<Self, String> {
         let Address { host, path, query, .. } = address;
+        // Both spellings are one database, and so must share their progress.
+        let path = if address.scheme.starts_with("clickhouse") && path == "/default" { "" } else { path };
         let port = address.port();
         let is_secure = address.scheme.ends_with('s') || query.contains("secure=true");
         let web = if is_secure || matches!(port, Some(443 | 8443)) { "https" } else { "http" };
@@ -117,6 +119,9 @@ impl Target {
             ("clickhouse" | "clickhouses", _) => {
                 let host = with_port(if is_secure { 8443 } else { 8123 });
                 ("clickhouse", "endpoint", format!("{web}://{host}{path}{query}"))
+            }
+            ("mysql" | "mariadb", _) if path.is_empty() => {
+                return Err("name a database, as in mysql://USER:PASSWORD@HOST:3306/DATABASE".to_owned());
             }
             ("mysql" | "mariadb", _) => {
                 ("mysql", "endpoint", format!("mysql://{}{path}{query}", with_port(3306)))
@@ -234,6 +239,7 @@ mod tests {
         for (text, id, url) in [
             ("clickhouse://db", "clickhouse", "http://db:8123"),
             ("ClickHouse://db:18123/otel/", "clickhouse", "http://db:18123/otel"),
+            ("clickhouse://db/default", "clickhouse", "http://db:8123"),
             ("clickhouse://db:9000/otel", "clickhouse", "clickhouse://db:9000/otel"),
             ("clickhouse://db:8443", "clickhouse", "https://db:8443"),
             ("clickhouses://[::1]", "clickhouse", "https://[::1]:8443"),

@@ -71,7 +71,14 @@ impl<'a> Attempts<'a> {
         if stop.is_cancelled() {
             sleep(wait.min(DRAINING_WAIT)).await;
         } else {
-            tracing::warn!(exporter = %self.stage.id, "{error}; trying again in {wait:.1?}");
+            let left = self
+                .stage
+                .policy
+                .retry
+                .limit(endless)
+                .map(|limit| limit.saturating_sub(self.since.elapsed()));
+            let end = left.map_or(String::new(), |left| format!(", and for up to {}s more", left.as_secs()));
+            tracing::warn!(exporter = %self.stage.id, "{error}; trying again in {wait:.1?}{end}");
             // A stop cuts the wait short.
             stop.run_until_cancelled(sleep(wait)).await;
         }

@@ -42,10 +42,14 @@ impl Retry {
             (self.initial_interval.0.as_secs_f64() * growth).min(self.max_interval.0.as_secs_f64());
         let jitter = 1.0 + self.randomization_factor * (2.0 * fastrand::f64() - 1.0);
         let wait = Duration::try_from_secs_f64(interval * jitter).ok()?;
-        let limit = self
-            .max_elapsed_time
-            .map_or(if endless { Duration::ZERO } else { DEFAULT_MAX_ELAPSED }, |limit| limit.0);
-        (self.enabled && (limit.is_zero() || elapsed.saturating_add(wait) <= limit)).then_some(wait)
+        (self.enabled && self.limit(endless).is_none_or(|limit| elapsed.saturating_add(wait) <= limit))
+            .then_some(wait)
+    }
+
+    /// For how long after a first failure there are tries, unless that is for ever.
+    pub fn limit(&self, endless: bool) -> Option<Duration> {
+        let limit = self.max_elapsed_time.map(|limit| limit.0).or((!endless).then_some(DEFAULT_MAX_ELAPSED));
+        limit.filter(|limit| !limit.is_zero())
     }
 }
 

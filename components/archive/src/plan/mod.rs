@@ -145,7 +145,7 @@ impl Planner {
         (plan.bucket_seconds, plan.histogram) = timeline.histogram();
         (plan.gap_count, plan.gaps) = timeline.gaps();
         if plan.total.objects + plan.other_signals.objects + plan.other_shards.objects == 0 {
-            plan.notes.extend(archive.explain_nothing().await);
+            plan.notes.extend(archive.explain_nothing().await.lines);
         }
         sample::estimate(Arc::new(archive), samples, &mut plan).await;
         Ok(plan)

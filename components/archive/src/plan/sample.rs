@@ -105,6 +105,12 @@ pub(super) async fn estimate(
         ));
         plan.notes.extend(faults.into_iter().take(MOST_FAULTS_SHOWN));
     }
+    let is_narrowed = selection.condition.is_some() || selection.by_record_time.is_some();
+    if is_narrowed && (1..plan.to_read.objects).contains(&plan.estimate.sampled.objects) {
+        plan.notes.push(
+            "the chosen records may lie in few objects, so the estimate can be several times off".into(),
+        );
+    }
     if plan.estimate.sampled.objects > 0 || plan.to_read.objects == 0 {
         let all: u64 = plan.signals.values().filter_map(|share| share.estimated_records).sum();
         let records = selection.limit.map_or(all, |limit| all.min(limit as u64));

@@ -8,7 +8,9 @@ use jiff::Timestamp;
 use super::{Amount, Plan};
 use crate::words::{duration, objects, records, size};
 
-const BAR_WIDTH: u64 = 36;
+/// What a line of the histogram needs beside its bar.
+const LABEL_COLUMNS: usize = 48;
+const BAR_COLUMNS: (usize, usize) = (8, 36);
 
 impl Display for Amount {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -16,6 +18,7 @@ impl Display for Amount {
     }
 }
 
+/// The formatter's width is the terminal's.
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {} from {}", self.receiver, self.source, self.range)?;
@@ -39,7 +42,7 @@ impl Plan {
     fn write_signals(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
-            "\n  {:<8} {:>10} {:>11} {:>10} {:>16}",
+            "\n  {:<7} {:>9} {:>10} {:>9} {:>16}",
             "signal", "objects", "stored", "to read", "records to send"
         )?;
         for (name, share) in &self.signals {
@@ -49,7 +52,7 @@ impl Plan {
             };
             let (objects, stored, to_read) =
                 (share.total.objects, size(share.total.bytes), share.to_read.objects);
-            writeln!(f, "  {name:<8} {objects:>10} {stored:>11} {to_read:>10} {records:>16}")?;
+            writeln!(f, "  {name:<7} {objects:>9} {stored:>10} {to_read:>9} {records:>16}")?;
         }
         Ok(())
     }
@@ -63,13 +66,14 @@ impl Plan {
         writeln!(f, "\n  Uploads per {width} in UTC, from the first to the last{legend}")?;
         let format = if self.bucket_seconds < 60 { "%F %T" } else { "%F %R" };
         let clock = |time: Timestamp| time.strftime(format);
+        let longest =
+            f.width().unwrap_or(usize::MAX).saturating_sub(LABEL_COLUMNS).clamp(BAR_COLUMNS.0, BAR_COLUMNS.1);
         for bucket in &self.histogram {
-            let cells =
-                |bytes: u64| (u128::from(bytes) * u128::from(BAR_WIDTH)).div_ceil(highest.into()) as usize;
+            let cells = |bytes: u64| (u128::from(bytes) * longest as u128).div_ceil(highest.into()) as usize;
             let (all, done) = (cells(bucket.total.bytes), cells(bucket.already_done.bytes));
             let bar = "░".repeat(done) + &"█".repeat(all - done);
             let amount = if bucket.total.objects == 0 { "gap".to_owned() } else { bucket.total.to_string() };
-            writeln!(f, "  {} │{bar:<width$} {amount}", clock(bucket.from), width = BAR_WIDTH as usize)?;
+            writeln!(f, "  {} │{bar:<longest$} {amount}", clock(bucket.from))?;
         }
         for gap in &self.gaps {
             let length = duration(gap.from.duration_until(gap.until).unsigned_abs());
@@ -103,7 +107,7 @@ impl Plan {
                     records(count),
                     self.estimate.sampled
                 )?;
-                writeln!(f, "  duration:         {time} if the destination keeps up; it was not asked")?;
+                writeln!(f, "  duration:         {time} to read; a database often takes longer to store it")?;
             }
             None => writeln!(f, "  estimate:         none, as no object could be sampled")?,
         }

@@ -104,6 +104,14 @@ pub(super) struct EntryRecord {
     pub times: Vec<u64>,
     #[prost(uint64, tag = 7)]
     pub left_out: u64,
+    /// See [`key_hash`].
+    #[prost(fixed32, tag = 8)]
+    pub key_hash: u32,
+}
+
+/// Stands for every version of a key. It only words a warning, so it can be short.
+pub(super) fn key_hash(key: &str) -> u32 {
+    u128::from_le_bytes(*Token::default().child(key).as_bytes()) as u32
 }
 
 pub(crate) type ObjectId = [u8; 16];
@@ -134,6 +142,10 @@ impl Keys {
 
     pub fn units(&self) -> Vec<u8> {
         self.under(b'u', &[])
+    }
+
+    pub fn folders(&self) -> Vec<u8> {
+        self.under(b'f', &[])
     }
 
     /// The start of every key about the folder that `key` is in.

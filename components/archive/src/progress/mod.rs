@@ -4,6 +4,7 @@
 //! commit, so every record of an object is always in one state: unread, in exactly one pending unit, or finished.
 
 mod format;
+mod restart;
 mod standing;
 mod standings;
 mod times;
@@ -16,8 +17,11 @@ use freshet_model::{JobId, Origin, Signal, Token};
 use freshet_runtime::{Change, Snapshot, Storage, StorageError};
 use prost::Message;
 
-use self::format::{EntryRecord, FinishedRecord, JobRecord, Keys, MemberRecord, SIGNALS, UnitRecord};
+use self::format::{
+    EntryRecord, FinishedRecord, JobRecord, Keys, MemberRecord, SIGNALS, UnitRecord, key_hash,
+};
 pub(crate) use self::format::{ObjectId, object_id, signal_number};
+pub(crate) use self::restart::forget;
 pub(crate) use self::standing::{Marks, Standing, Totals};
 pub(crate) use self::standings::Standings;
 pub(crate) use self::times::Times;
@@ -95,11 +99,6 @@ struct UnitIds {
 }
 
 impl Journal {
-    /// Forgets the progress of `receiver` through `source`, so that it is next opened as a new job.
-    pub async fn forget(storage: &dyn Storage, receiver: &str, source: &str) -> Result<(), StorageError> {
-        storage.commit(vec![Change::DeletePrefix(Keys::new(receiver, source).all())]).await
-    }
-
     /// Opens the progress of `receiver` through `source`, and returns it with the units that are pending.
     pub async fn open(
         storage: Arc<dyn Storage>,
@@ -177,6 +176,7 @@ impl Journal {
             for (Member { object, range, totals, times, left_out }, marks) in unit.members.iter().zip(marks) {
                 folders.entry(split_key(&object.key).0).or_default().push(EntryRecord {
                     object: object_id(object).to_vec(),
+                    key_hash: key_hash(&object.key),
                     start: range.start as u64,
                     end: range.end as u64,
                     totals: totals.map(|total| total as u64).to_vec(),
@@ -254,6 +254,7 @@ impl Journal {
             let standing = objects.entry(entry.object.try_into().ok()?).or_default();
             standing.totals = read_totals(&entry.totals)?;
             standing.marks |= whereabouts;
+            standing.key_hash = entry.key_hash;
             let range = entry.start as usize..entry.end as usize;
             standing.finish(unit, signal, range, Times(entry.times), Marks(entry.marks));
         }

@@ -46,6 +46,7 @@ pub(crate) struct Standing {
     pub marks: Marks,
     /// The highest unit that held some of it.
     pub last_unit: u64,
+    pub(super) key_hash: u32,
     finished: Vec<(Signal, Range<usize>, Times)>,
 }
 

@@ -1,10 +1,11 @@
 //! Looking up the objects of a listing in the checkpoint, a folder at a time.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use freshet_runtime::StorageError;
 use jiff::Timestamp;
 
+use super::format::key_hash;
 use super::{Destinations, Journal, ObjectId, Standing, object_id};
 use crate::layout::split_key;
 use crate::listing::Listed;
@@ -15,7 +16,12 @@ const MOST_CACHED_FOLDERS: usize = 64;
 pub(crate) struct Standings {
     destinations: Destinations,
     time: Timestamp,
-    folders: HashMap<String, HashMap<ObjectId, Standing>>,
+    folders: HashMap<String, Folder>,
+}
+
+struct Folder {
+    objects: HashMap<ObjectId, Standing>,
+    key_hashes: HashSet<u32>,
 }
 
 impl Standings {
@@ -35,9 +41,21 @@ impl Standings {
                 self.time = listed.period.start;
                 self.folders.clear();
             }
-            self.folders.insert(folder.to_owned(), journal.folder(folder, &self.destinations).await?);
+            let objects = journal.folder(folder, &self.destinations).await?;
+            let key_hashes = objects.values().map(|standing| standing.key_hash).collect();
+            self.folders.insert(folder.to_owned(), Folder { objects, key_hashes });
         }
-        let objects = self.folders.get_mut(folder).filter(|objects| !objects.is_empty());
+        let objects = self
+            .folders
+            .get_mut(folder)
+            .map(|folder| &mut folder.objects)
+            .filter(|objects| !objects.is_empty());
         Ok(objects.and_then(|objects| objects.remove(&object_id(&listed.object))))
+    }
+
+    /// Whether some version of `key`, which was the last to be asked for, has a standing.
+    pub fn knows_key(&self, key: &str) -> bool {
+        let hashes = self.folders.get(split_key(key).0).map(|folder| &folder.key_hashes);
+        hashes.is_some_and(|hashes| !hashes.is_empty() && hashes.contains(&key_hash(key)))
     }
 }

@@ -76,8 +76,10 @@ impl Replayer {
             && let Some(explanation) =
                 replay.halted.run_until_cancelled(replay.archive.explain_nothing()).await
         {
-            tracing::warn!(receiver = %replay.context.id, "{}", explanation[0]);
-            section.details.extend(explanation);
+            tracing::warn!(receiver = %replay.context.id, "{}", explanation.lines[0]);
+            section.details.extend(explanation.lines);
+            // Most likely a typo, unless this replay is what has emptied it.
+            section.complete &= !explanation.is_prefix_empty || replay.archive.selection.delete_on_read;
         }
         section
     }

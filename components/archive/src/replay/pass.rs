@@ -98,6 +98,9 @@ async fn choose(
                 let seen = replay.tally().seen(&object);
                 if seen == Seen::Never {
                     poll = Poll::FoundNew;
+                    if standing.is_none() && standings.knows_key(&object.key) {
+                        replay.tally().add_changed(&object);
+                    }
                 }
                 if seen != Seen::Unreadable {
                     let partition_second = partition

@@ -45,6 +45,7 @@ pub(super) async fn resend(
             unit.members = members;
             replay.archive.journal.reseal(&unit).await.map_err(|error| error.0)?;
         }
+        replay.tally().resent += cargo.data.records() as u64;
         let origin = replay.archive.journal.origin(&unit);
         let origin = departures.map_or(origin.clone(), |departures| origin.through(departures.as_bytes()));
         dispatcher.send(origin, unit, cargo).await;

@@ -19,6 +19,7 @@ use crate::words::{objects, records, size};
 const MOST_KEYS_SHOWN: usize = 20;
 const ELSEWHERE: &str =
     "NOT IN THIS DESTINATION: an earlier run wrote to another, or to one since replaced or emptied";
+const REFILLING: &str = "to fill it, empty those tables, and replay their signals alone with --restart";
 
 pub(super) struct Tally {
     pub meters: Meters,
@@ -34,6 +35,9 @@ pub(super) struct Tally {
     pub kept: Kept,
     pub held_units: BTreeSet<u64>,
     pub stopped_by: Option<String>,
+    /// Records of the units that earlier runs left pending.
+    pub resent: u64,
+    changed: u64,
     objects: u64,
     bytes: u64,
     deleted: u64,
@@ -98,7 +102,9 @@ impl Passed {
         let resumed = replay.archive.journal.inherited.contains(&standing.last_unit);
         self.done += u64::from(!resumed);
         self.resumed += u64::from(resumed && !standing.marks.has(Marks::REJECTED));
-        self.done_elsewhere += u64::from(standing.marks.has(Marks::ELSEWHERE));
+        // A destination may be empty because the pipelines dropped everything.
+        self.done_elsewhere +=
+            u64::from(standing.marks.has(Marks::ELSEWHERE) && !standing.marks.has(Marks::FILTERED));
         if let Some(reason) = standing
             .reason_to_keep(replay.archive.selection.delete_filtered)
             .filter(|_| replay.archive.selection.delete_on_read)
@@ -120,6 +126,8 @@ impl Tally {
             delivered: RecordCounts::of(&Signal::OTLP),
             allowed: limit,
             left_out: LeftOut::default(),
+            resent: 0,
+            changed: 0,
             matched,
             filtered,
             filtered_untraced,
@@ -156,6 +164,17 @@ impl Tally {
             self.undelivered.remove(&object.key);
             self.meters.failed.set(self.undelivered.len() as u64);
         }
+    }
+
+    /// An earlier version of `object` was delivered.
+    pub fn add_changed(&mut self, object: &Object) {
+        if self.changed == 0 {
+            let key = object.key.escape_debug();
+            tracing::warn!(
+                "{key} was overwritten or touched after it was delivered; all such objects are sent again whole"
+            );
+        }
+        self.changed += 1;
     }
 
     /// Counts what `piece` has left out, and gives as much of it as the limit allows.
@@ -243,8 +262,8 @@ impl Tally {
         self.passed.kept.0.iter().for_each(|(reason, count)| *kept.entry(reason).or_default() += count);
         let counts = [
             (self.passed.done, "already done; --restart sends everything again".to_owned()),
-            (self.passed.done_elsewhere, ELSEWHERE.to_owned()),
-            (self.passed.other_signals, "skipped: no pipeline takes the signal".to_owned()),
+            (self.changed, "sent again whole: overwritten or touched after being delivered".to_owned()),
+            (self.passed.other_signals, "skipped: of other signals".to_owned()),
             (self.deleted, "deleted".to_owned()),
             (self.undeleted.len() as u64, "could not be deleted; the next run tries again".to_owned()),
             (self.undelivered.len() as u64, "not delivered whole".to_owned()),
@@ -259,13 +278,14 @@ impl Tally {
         );
 
         let LeftOut { outside_range, unmatched, failed, failure } = &self.left_out;
-        let left_out = [
+        let record_counts = [
+            (self.resent, "were under way when an earlier run ended, and were sent again".to_owned()),
             (*outside_range, "left out, as their own time is outside the range".to_owned()),
             (*unmatched, "left out, as the condition is not true of them".to_owned()),
             (*failed, format!("of those could not be tested: {}", failure.as_deref().unwrap_or_default())),
         ];
         section.details.extend(
-            left_out
+            record_counts
                 .into_iter()
                 .filter(|(count, _)| *count > 0)
                 .map(|(count, what)| format!("{} {what}", records(count))),
@@ -302,6 +322,10 @@ impl Tally {
             name_keys("not delivered", self.undelivered.iter().map(|(key, problem)| (key, &problem.cause)))
         {
             section.add_problem(line);
+        }
+        if self.passed.done_elsewhere > 0 {
+            section.add_problem(format!("{} {ELSEWHERE}", objects(self.passed.done_elsewhere)));
+            section.details.push(REFILLING.to_owned());
         }
         if self.passed.held > 0 || !self.held_units.is_empty() {
             let held = objects(self.passed.held);

@@ -12,7 +12,7 @@ fn a_second_opener_is_refused_until_the_first_lets_go() {
     let directory = tempdir().unwrap();
     let first = Open::at(directory.path()).unwrap();
     let impatient = format!("{{directory: {}, timeout: 20ms}}", directory.path().display());
-    assert_refused(Open::with(&impatient), "in use by another collector");
+    assert_refused(Open::with(&impatient), "in use by another run");
     first.commit([put("a", "b")]);
     drop(first);
     assert_eq!(Open::at(directory.path()).unwrap().entries().len(), 1);
