@@ -51,7 +51,7 @@ struct Wishes {
 pub struct StartError(String);
 
 type Extensions = BTreeMap<ComponentId, Box<dyn Extension>>;
-type Started = Vec<(Box<dyn Receiver>, Context)>;
+type Started = Vec<(Box<dyn Receiver>, Context, Option<Replay>)>;
 
 impl Collector {
     /// Builds and checks every component of `config`.
@@ -219,7 +219,7 @@ async fn start(
         let replay = receiver.start(&context).await;
         let replay = replay.map_err(|cause| StartError(format!("receiver {}: {cause}", context.id)))?;
         add_usage(&mut usages, &context, replay.as_ref());
-        started.push((receiver, context));
+        started.push((receiver, context, replay));
     }
 
     for Senders { stage, .. } in exporters {
@@ -283,7 +283,7 @@ fn take_over(inheritance: &Succession, queues: Vec<ExportQueue>, budget: &Budget
 /// Each stage ends when the one before it has let go of its queue, so the graph drains from the receivers down.
 async fn flow(
     receivers: Started,
-    pipelines: Vec<Pipeline>,
+    mut pipelines: Vec<Pipeline>,
     exporters: Vec<Senders>,
     shared: Shared,
     drain_timeout: Duration,
@@ -291,18 +291,22 @@ async fn flow(
     let budget = shared.budget.clone();
     shared.status.observe("freshet_memory_budget_used_bytes", &[], false, move || budget.used() as u64);
     shared.status.gauge("freshet_memory_budget_limit_bytes", &[]).set(shared.budget.limit() as u64);
+    for pipeline in &mut pipelines {
+        let reaching = receivers.iter().filter(|(_, context, _)| context.outlet.reaches(pipeline.id()));
+        let sources = Vec::from_iter(reaching.map(|(_, _, replay)| replay.clone()));
+        pipeline.start(&sources, &shared.status);
+    }
     shared.status.enter(Phase::Running);
     let spawn = |id: ComponentId, work| (id, AbortOnDropHandle::new(tokio::spawn(work)));
     let mut tasks = Vec::new();
-    for (receiver, context) in receivers {
+    for (receiver, context, _) in receivers {
         tasks.push(spawn(context.id.clone(), receiver.run(context)));
     }
     for senders in exporters {
         tasks.push(spawn(senders.stage.id.clone(), Box::pin(senders.run(shared.clone()))));
     }
-    for pipeline in pipelines {
-        tokio::spawn(pipeline.run(shared.clone()));
-    }
+    let pipelines =
+        Vec::from_iter(pipelines.into_iter().map(|pipeline| tokio::spawn(pipeline.run(shared.clone()))));
     let _deadline = AbortOnDropHandle::new(tokio::spawn(async move {
         shared.stop.cancelled().await;
         shared.status.enter(Phase::Stopping);
@@ -318,5 +322,9 @@ async fn flow(
     let sections = join_all(tasks.into_iter().map(|(id, task)| async move {
         task.await.unwrap_or_else(|_| Section { complete: false, ..Section::new(id, Panicked) })
     }));
-    Summary { sections: sections.await }
+    let mut sections = sections.await;
+    for pipeline in pipelines {
+        sections.extend(pipeline.await.unwrap_or_default());
+    }
+    Summary { sections }
 }

@@ -81,6 +81,8 @@ pub struct Replay {
     pub signals: Vec<Signal>,
     /// The time range asked for, the end excluded.
     pub range: std::ops::Range<jiff::Timestamp>,
+    /// The range selects records by their own time. Otherwise it selects objects by their partition's.
+    pub by_record_time: bool,
     /// It deletes what has been delivered.
     pub deletes_source: bool,
     /// It keeps a checkpoint, and may send a unit again after a restart.
@@ -103,6 +105,7 @@ impl Replay {
             receiver,
             signals,
             range,
+            by_record_time: false,
             deletes_source: false,
             resumable: false,
             resuming: false,

@@ -35,7 +35,7 @@ pub use feed::Feed;
 pub use graph::Instances;
 pub use in_memory::InMemory;
 pub use outlet::{Outlet, Snapshot};
-pub use processor::{Flush, Processor, ProcessorState};
+pub use processor::{Flush, Processor, ProcessorContext, ProcessorState, SetAside};
 pub use receiver::{Context, Receiver};
 pub use status::{Meter, Sample, Status};
 pub use storage::{Change, DurableQueue, Extension, QueueEntry, QueueSize, Storage, StorageError};

@@ -195,6 +195,10 @@ impl Outlet {
         Ok(all)
     }
 
+    pub(crate) fn reaches(&self, pipeline: &ComponentId) -> bool {
+        self.reached.iter().any(|inlet| inlet.id == *pipeline)
+    }
+
     pub(crate) fn exporters(&self) -> impl Iterator<Item = (Signal, &Arc<ExportStage>)> {
         self.reached.iter().flat_map(|inlet| inlet.exporters.iter().map(|stage| (inlet.signal, stage)))
     }

@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use crate::export::{ExportQueue, ExportStage, Shared};
-use crate::{Connector, Flush, Meter, Processor, Snapshot};
+use crate::{Connector, Flush, Meter, Processor, ProcessorContext, Replay, Section, Snapshot, Status};
 
 pub(crate) enum Message {
     Batch(Batch),
@@ -139,8 +139,24 @@ impl Pipeline {
         (inlet, Self { chain: Chain::new(id, steps), exporters, links, messages })
     }
 
-    /// Runs until every inlet is dropped and the processors hold nothing more.
-    pub async fn run(self, shared: Shared) {
+    pub fn id(&self) -> &ComponentId {
+        &self.chain.pipeline
+    }
+
+    /// Tells the processors of their `sources`: for each receiver that reaches them, its replay if it is one.
+    pub fn start(&mut self, sources: &[Option<Replay>], status: &Status) {
+        for step in &mut self.chain.steps {
+            step.processor.start(&ProcessorContext {
+                id: step.id.clone(),
+                replays: sources.iter().flatten().cloned().collect(),
+                live: sources.iter().any(Option::is_none),
+                status: status.clone(),
+            });
+        }
+    }
+
+    /// Runs until every inlet is dropped and the processors hold nothing more. Returns their part of the summary.
+    pub async fn run(self, shared: Shared) -> Vec<Section> {
         let Self { mut chain, exporters, links, mut messages } = self;
         loop {
             let tick = chain.steps.iter().filter_map(|step| step.processor.next_tick()).min();
@@ -155,14 +171,16 @@ impl Pipeline {
                 out = chain.handle(event);
             } else {
                 // After a panic the pipeline is gone, and whatever is sent to it fails.
-                let Ok(handled) = shared.cpu.run(move || (chain.handle(event), chain)).await else { return };
+                let Ok(handled) = shared.cpu.run(move || (chain.handle(event), chain)).await else {
+                    return Vec::new();
+                };
                 (out, chain) = handled;
             }
             for batch in out {
                 fan_out(batch, &exporters, &links, &shared).await;
             }
             if ended {
-                return;
+                return chain.sections();
             }
         }
     }
@@ -215,7 +233,12 @@ impl Chain {
                 let (first, records) = (out.len(), batch.data().records());
                 incoming.add(records as u64);
                 let replayed = batch.origin().map(|_| batch.receipt().fork());
+                let receipt = batch.receipt().fork();
                 processor.process(batch, &mut out);
+                match processor.take_set_aside() {
+                    Some(set_aside) => receipt.rejected(set_aside.reason),
+                    None => receipt.delivered(),
+                }
                 match replayed.map(|receipt| (receipt, processor.take_shortfall())) {
                     // An earlier processor had held this batch. Only the barrier listens for it, and heeds only failure.
                     Some((receipt, Some(reason))) if flush == Some(Flush::EndOfInput) => {
@@ -240,6 +263,18 @@ impl Chain {
             batches = out;
         }
         batches
+    }
+
+    fn sections(&self) -> Vec<Section> {
+        let mut sections = Vec::new();
+        for step in &self.steps {
+            let mut section = Section::new(&step.id, format_args!("in the pipeline {}", self.pipeline));
+            step.processor.summarize(&mut section);
+            if !section.details.is_empty() {
+                sections.push(section);
+            }
+        }
+        sections
     }
 
     fn restore(&mut self, snapshots: &[Snapshot]) -> Result<(), String> {

@@ -1,0 +1,1 @@
+//! The `file` exporter never erases what it has written.

@@ -1,0 +1,1 @@
+//! A sender that was told yes loses nothing to a kill, an outage or a rejection.

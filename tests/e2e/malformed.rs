@@ -1,0 +1,1 @@
+//! One bad field or record never costs the others.

@@ -1,0 +1,1 @@
+//! A redaction that fails lets nothing through.

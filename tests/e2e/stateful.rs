@@ -1,0 +1,1 @@
+//! The stateful processors give right values on their default settings.
