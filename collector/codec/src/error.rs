@@ -28,8 +28,8 @@ pub(crate) struct Fault {
     path: Vec<Step>,
 }
 
-#[derive(Debug)]
-enum Step {
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Step {
     Field(&'static str),
     Index(usize),
 }
@@ -51,6 +51,12 @@ impl Fault {
     #[cold]
     pub fn in_item(mut self: Box<Self>, index: usize) -> Box<Self> {
         self.path.push(Step::Index(index));
+        self
+    }
+
+    /// Puts the fault inside `path`, which is outermost first.
+    pub fn under(mut self: Box<Self>, path: &[Step]) -> Box<Self> {
+        self.path.extend(path.iter().rev());
         self
     }
 

@@ -1,10 +1,12 @@
 //! OTLP as bytes: the JSON and protobuf encodings, and the compression and framing that archives put around them.
 
 mod compression;
+mod damage;
 mod error;
 mod json;
 mod limits;
 mod object;
+mod originals;
 mod protobuf;
 mod rows;
 mod schema;
@@ -12,10 +14,11 @@ mod schema;
 use freshet_model::{Data, Signal};
 
 pub use compression::expanded_size_hint;
+pub use damage::{Damage, Salvaged};
 pub use error::DecodeError;
 pub use json::encode_json;
 pub use limits::Limits;
-pub use object::decode_object;
+pub use object::{decode_object, decode_object_lenient};
 pub use protobuf::encode_protobuf;
 pub use rows::{RowsError, decode_rows, error_log, write_cell};
 
@@ -31,4 +34,25 @@ pub fn decode_json(bytes: &[u8], limits: &Limits) -> Result<Vec<Data>, DecodeErr
 pub fn decode_protobuf(bytes: &[u8], signal: Signal, limits: &Limits) -> Result<Data, DecodeError> {
     limits.check_size(bytes.len())?;
     protobuf::decode(bytes, signal, &mut Allowance::new(limits))
+}
+
+/// As [`decode_json`], except that a malformed field costs only itself.
+///
+/// The field is left unset, and its text is kept where there is a place for it: as a string if it is a body or an
+/// attribute's value, and otherwise in the attribute `freshet.malformed.<field>`. Broken syntax is still an error, and
+/// so is damage that leaves none of the records.
+pub fn decode_json_lenient(bytes: &[u8], limits: &Limits) -> Result<Salvaged<Vec<Data>>, DecodeError> {
+    limits.check_size(bytes.len())?;
+    let salvaged = json::decode_lenient(bytes, &mut Allowance::new(limits))?;
+    salvaged.unless_all_lost(|signals| signals.iter().map(Data::records).sum())
+}
+
+/// As [`decode_protobuf`], with the leniency of [`decode_json_lenient`].
+pub fn decode_protobuf_lenient(
+    bytes: &[u8],
+    signal: Signal,
+    limits: &Limits,
+) -> Result<Salvaged<Data>, DecodeError> {
+    limits.check_size(bytes.len())?;
+    protobuf::decode_lenient(bytes, signal, &mut Allowance::new(limits))?.unless_all_lost(Data::records)
 }

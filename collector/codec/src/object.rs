@@ -1,13 +1,14 @@
 //! Working out what an archived object is from its bytes, and taking it apart.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use freshet_model::{Data, Signal};
 
 use crate::compression::Compression;
 use crate::json::BYTE_ORDER_MARK;
 use crate::limits::Allowance;
-use crate::{DecodeError, Limits, json, protobuf};
+use crate::{Damage, DecodeError, Limits, Salvaged, json, protobuf};
 
 /// Enough for a file of length-prefixed zstd frames that was gzipped twice on its way to a bucket.
 const MAX_LAYERS: usize = 4;
@@ -16,10 +17,25 @@ const MAX_LAYERS: usize = 4;
 ///
 /// `named` is the signal that the object's name gives. Protobuf needs it; JSON says for itself what it holds.
 pub fn decode_object(bytes: &[u8], named: Option<Signal>, limits: &Limits) -> Result<Vec<Data>, DecodeError> {
-    let (allowance, found) = (Allowance::new(limits), BTreeMap::new());
-    let mut object = Object { named, limits, expanded: [0; _], allowance, found };
-    object.layer(bytes, 0)?;
-    Ok(object.found.into_values().collect())
+    Ok(Object::decode(bytes, named, limits, Strictness::Strict)?.data)
+}
+
+/// As [`decode_object`], with the leniency of [`decode_json_lenient`](crate::decode_json_lenient).
+///
+/// Whatever `decode_object` accepts gives as many records, in the same order.
+pub fn decode_object_lenient(
+    bytes: &[u8],
+    named: Option<Signal>,
+    limits: &Limits,
+) -> Result<Salvaged<Vec<Data>>, DecodeError> {
+    let salvaged = Object::decode(bytes, named, limits, Strictness::Lenient)?;
+    salvaged.unless_all_lost(|signals| signals.iter().map(Data::records).sum())
+}
+
+#[derive(Clone, Copy)]
+enum Strictness {
+    Strict,
+    Lenient,
 }
 
 struct Object<'a> {
@@ -28,10 +44,45 @@ struct Object<'a> {
     /// The bytes met so far under each number of layers. The limit applies to each sum.
     expanded: [usize; MAX_LAYERS + 1],
     allowance: Allowance,
+    strictness: Strictness,
     found: BTreeMap<Signal, Data>,
+    damage: Option<Damage>,
 }
 
 impl Object<'_> {
+    fn decode(
+        bytes: &[u8],
+        named: Option<Signal>,
+        limits: &Limits,
+        strictness: Strictness,
+    ) -> Result<Salvaged<Vec<Data>>, DecodeError> {
+        let mut object = Object {
+            named,
+            limits,
+            expanded: [0; _],
+            allowance: Allowance::new(limits),
+            strictness,
+            found: BTreeMap::new(),
+            damage: None,
+        };
+        object.layer(bytes, 0)?;
+        Ok(Salvaged { data: object.found.into_values().collect(), damage: object.damage })
+    }
+
+    /// Runs `read`, and names `container` in its error, and in the first damage if that is where it lies.
+    fn within(
+        &mut self,
+        container: impl Display,
+        read: impl FnOnce(&mut Self) -> Result<(), DecodeError>,
+    ) -> Result<(), DecodeError> {
+        let was_sound = self.damage.is_none();
+        read(self).map_err(|error| error.within(&container))?;
+        if was_sound && let Some(damage) = &mut self.damage {
+            damage.first = damage.first.clone().within(&container);
+        }
+        Ok(())
+    }
+
     fn layer(&mut self, bytes: &[u8], depth: usize) -> Result<(), DecodeError> {
         self.expanded[depth] += bytes.len();
         self.limits.check_size(self.expanded[depth])?;
@@ -47,8 +98,9 @@ impl Object<'_> {
         let Some(compression) = compression else { return self.frames(bytes, depth + 1) };
         let expanded =
             compression.expand(bytes, self.limits.max_expanded_bytes - self.expanded[depth + 1])?;
-        self.layer(expanded.bytes(), depth + 1)
-            .map_err(|error| error.within(format_args!("inside the {} data", compression.name())))
+        self.within(format_args!("inside the {} data", compression.name()), |object| {
+            object.layer(expanded.bytes(), depth + 1)
+        })
     }
 
     fn frames(&mut self, bytes: &[u8], depth: usize) -> Result<(), DecodeError> {
@@ -57,8 +109,8 @@ impl Object<'_> {
         while !rest.is_empty() {
             number += 1;
             let offset = bytes.len() - rest.len();
-            self.frame(&mut rest, depth).map_err(|error| {
-                error.within(format_args!("length-prefixed request {number}, from byte {offset}"))
+            self.within(format_args!("length-prefixed request {number}, from byte {offset}"), |object| {
+                object.frame(&mut rest, depth)
             })?;
         }
         Ok(())
@@ -82,14 +134,10 @@ impl Object<'_> {
     fn requests(&mut self, bytes: &[u8]) -> Result<(), DecodeError> {
         let text = bytes.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(bytes).trim_ascii_start();
         if matches!(text.first(), None | Some(b'{' | b'[')) {
-            return match json::decode(bytes, &mut self.allowance) {
-                Ok(signals) => {
-                    signals.into_iter().for_each(|data| self.add(data));
-                    Ok(())
-                }
+            return match self.json(bytes) {
                 // Protobuf whose first group is 123 bytes long starts with a newline and a brace.
                 Err(_) if protobuf::has_request_outline(bytes, self.allowance) => self.protobuf(bytes),
-                Err(error) => Err(error),
+                outcome => outcome,
             };
         }
         match bytes {
@@ -106,15 +154,37 @@ impl Object<'_> {
         }
     }
 
+    fn json(&mut self, bytes: &[u8]) -> Result<(), DecodeError> {
+        let decoded = match self.strictness {
+            Strictness::Strict => Salvaged::intact(json::decode(bytes, &mut self.allowance)?),
+            Strictness::Lenient => json::decode_lenient(bytes, &mut self.allowance)?,
+        };
+        decoded.data.into_iter().for_each(|data| self.add(data));
+        self.add_damage(decoded.damage);
+        Ok(())
+    }
+
     fn protobuf(&mut self, bytes: &[u8]) -> Result<(), DecodeError> {
         let Some(signal) = self.named else {
             return Err(DecodeError::new(
                 "protobuf does not say which signal it holds, and the name does not say logs, metrics or traces",
             ));
         };
-        let data = protobuf::decode(bytes, signal, &mut self.allowance)?;
-        self.add(data);
+        let decoded = match self.strictness {
+            Strictness::Strict => Salvaged::intact(protobuf::decode(bytes, signal, &mut self.allowance)?),
+            Strictness::Lenient => protobuf::decode_lenient(bytes, signal, &mut self.allowance)?,
+        };
+        self.add(decoded.data);
+        self.add_damage(decoded.damage);
         Ok(())
+    }
+
+    fn add_damage(&mut self, later: Option<Damage>) {
+        let Some(later) = later else { return };
+        match &mut self.damage {
+            Some(earlier) => earlier.add(&later),
+            None => self.damage = Some(later),
+        }
     }
 
     fn add(&mut self, data: Data) {

@@ -3,51 +3,106 @@
 mod decode;
 mod encode;
 mod reader;
+mod salvage;
 mod scalars;
 mod stacks;
+
+use std::borrow::Cow;
 
 use freshet_model::Data;
 
 pub use encode::encode_json;
 
-use crate::DecodeError;
-use crate::error::{Fault, Parsed};
+use crate::error::{Fault, Parsed, Step};
 use crate::limits::Allowance;
 use crate::schema::{ResourceLogs, ResourceMetrics, ResourceSpans};
-use decode::repeated;
+use crate::{DecodeError, Salvaged};
 pub(crate) use reader::{Reader, excerpt};
+use salvage::{Salvage, Salvager};
+use stacks::Stacked;
 
 pub(crate) const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// Decodes one or more documents into at most one `Data` for each signal, in signal order.
 pub(crate) fn decode(bytes: &[u8], allowance: &mut Allowance) -> Result<Vec<Data>, DecodeError> {
-    // Checking the whole input at once is far quicker than checking each string. No repair touches an ASCII byte, so
-    // the structure is unchanged.
-    let repaired;
-    let text = match simdutf8::basic::from_utf8(bytes) {
-        Ok(text) => text,
-        Err(_) => {
-            repaired = String::from_utf8_lossy(bytes);
-            &repaired
-        }
-    };
-    let mut reader = Reader::new(text, *allowance);
-    let mut requests = Requests::default();
-    let mut documents = 0;
-    while reader.next_document() {
-        documents += 1;
-        requests.read(&mut reader).map_err(|fault| {
-            let offset = offset_before_repair(bytes, fault.offset);
-            let line = memchr::memchr_iter(b'\n', &bytes[..offset]).count() + 1;
-            fault.at(format_args!("byte {offset} (line {line}, JSON document {documents})"))
-        })?;
-    }
-    if documents == 0 {
-        return Err(DecodeError::new("the input is empty"));
-    }
+    let text = as_text(bytes);
+    let mut reader = Reader::new(&text, *allowance);
+    let data = read_strictly(bytes, &mut reader)?;
     *allowance = reader.allowance;
     allowance.finish_request(bytes.len());
+    Ok(data)
+}
+
+/// As [`decode`], except that a malformed field costs only itself.
+pub(crate) fn decode_lenient(
+    bytes: &[u8],
+    allowance: &mut Allowance,
+) -> Result<Salvaged<Vec<Data>>, DecodeError> {
+    let text = as_text(bytes);
+    let mut reader = Reader::new(&text, *allowance);
+    let exact = match text {
+        Cow::Borrowed(_) => read_strictly(bytes, &mut reader).ok().filter(|_| reader.repair.is_none()),
+        Cow::Owned(_) => None,
+    };
+    let salvaged = match exact {
+        Some(data) => Salvaged::intact(data),
+        None => {
+            reader = Reader::new(&text, *allowance);
+            read_leniently(bytes, &mut reader)?
+        }
+    };
+    *allowance = reader.allowance;
+    allowance.finish_request(bytes.len());
+    Ok(salvaged)
+}
+
+/// Checking the whole input at once is far quicker than checking each string. No repair touches an ASCII byte, so the
+/// structure is unchanged.
+fn as_text(bytes: &[u8]) -> Cow<'_, str> {
+    match simdutf8::basic::from_utf8(bytes) {
+        Ok(text) => text.into(),
+        Err(_) => String::from_utf8_lossy(bytes),
+    }
+}
+
+fn read_strictly(bytes: &[u8], reader: &mut Reader<'_>) -> Result<Vec<Data>, DecodeError> {
+    require_document(reader)?;
+    let mut requests = Requests::default();
+    let mut document = 0;
+    while reader.next_document() {
+        document += 1;
+        requests.read(reader, None).map_err(|fault| locate(&fault, bytes, document))?;
+    }
     Ok(requests.into_data())
+}
+
+fn read_leniently(bytes: &[u8], reader: &mut Reader<'_>) -> Result<Salvaged<Vec<Data>>, DecodeError> {
+    require_document(reader)?;
+    let mut salvager = Salvager::new(bytes);
+    let mut requests = Requests::default();
+    let mut document = 0;
+    let mut sound_documents = 0;
+    while reader.next_document() {
+        document += 1;
+        if let Err(fault) = requests.read(reader, Some(&mut salvager)) {
+            return Err(locate(&fault.under(&salvager.log.path), bytes, document));
+        }
+        if salvager.log.fields == 0 {
+            sound_documents = document;
+        }
+    }
+    let damage = salvager.log.finish(|first| locate(first, bytes, sound_documents + 1));
+    Ok(Salvaged { data: requests.into_data(), damage })
+}
+
+fn require_document(reader: &mut Reader<'_>) -> Result<(), DecodeError> {
+    if reader.next_document() { Ok(()) } else { Err(DecodeError::new("the input is empty")) }
+}
+
+fn locate(fault: &Fault, bytes: &[u8], document: usize) -> DecodeError {
+    let offset = offset_before_repair(bytes, fault.offset);
+    let line = memchr::memchr_iter(b'\n', &bytes[..offset]).count() + 1;
+    fault.at(format_args!("byte {offset} (line {line}, JSON document {document})"))
 }
 
 fn offset_before_repair(original: &[u8], mut repaired_offset: usize) -> usize {
@@ -70,23 +125,24 @@ struct Requests {
 }
 
 impl Requests {
-    fn read(&mut self, reader: &mut Reader<'_>) -> Parsed {
+    /// Reads one document: strictly, unless there is a `salvager`.
+    fn read(&mut self, reader: &mut Reader<'_>, mut salvager: Option<&mut Salvager<'_>>) -> Parsed {
         let start = reader.position();
-        let (mut first, mut is_otlp, mut stranger) = (true, false, None);
+        let mut first = true;
+        let mut is_otlp = false;
+        let mut stranger = None;
         while let Some(key) = reader.next_key(&mut first)? {
-            let (name, outcome) = match &*key {
-                "resourceLogs" => ("resourceLogs", repeated::<ResourceLogs>(&mut self.logs, reader)),
-                "resourceMetrics" => {
-                    ("resourceMetrics", repeated::<ResourceMetrics>(&mut self.metrics, reader))
-                }
-                "resourceSpans" => ("resourceSpans", repeated::<ResourceSpans>(&mut self.spans, reader)),
+            let salvager = salvager.as_deref_mut();
+            match &*key {
+                "resourceLogs" => groups("resourceLogs", &mut self.logs, reader, salvager)?,
+                "resourceMetrics" => groups("resourceMetrics", &mut self.metrics, reader, salvager)?,
+                "resourceSpans" => groups("resourceSpans", &mut self.spans, reader, salvager)?,
                 _ => {
                     stranger.get_or_insert(key);
                     reader.skip_value()?;
                     continue;
                 }
-            };
-            outcome.map_err(|fault| fault.in_field(name))?;
+            }
             is_otlp = true;
         }
         match stranger {
@@ -106,4 +162,19 @@ impl Requests {
         let all = [Data::Logs(self.logs), Data::Metrics(self.metrics), Data::Traces(self.spans)];
         all.into_iter().filter(|data| *data != Data::empty(data.signal())).collect()
     }
+}
+
+fn groups<K: Salvage<Value = K> + Stacked>(
+    name: &'static str,
+    list: &mut Vec<K>,
+    reader: &mut Reader<'_>,
+    salvager: Option<&mut Salvager<'_>>,
+) -> Parsed {
+    let Some(salvager) = salvager else {
+        return decode::repeated::<K>(list, reader).map_err(|fault| fault.in_field(name));
+    };
+    salvager.log.path.push(Step::Field(name));
+    salvage::repeated::<K>(list, reader, salvager)?;
+    salvager.log.path.pop();
+    Ok(())
 }

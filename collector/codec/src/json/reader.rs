@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::BYTE_ORDER_MARK;
 use super::stacks::Stacks;
+use crate::damage::Repair;
 use crate::error::{Fault, Parsed};
 use crate::limits::{Allowance, MAX_DEPTH, too_deep};
 
@@ -13,12 +14,14 @@ pub(crate) struct Reader<'a> {
     position: usize,
     depth: usize,
     pub allowance: Allowance,
+    /// The latest value that was not read exactly.
+    pub repair: Option<Repair>,
     pub(super) stacks: Stacks,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(text: &'a str, allowance: Allowance) -> Self {
-        Self { text, position: 0, depth: 0, allowance, stacks: Stacks::default() }
+        Self { text, position: 0, depth: 0, allowance, repair: None, stacks: Stacks::default() }
     }
 
     #[inline]
@@ -29,6 +32,16 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn rest(&self) -> &'a [u8] {
         self.text.as_bytes().get(self.position..).unwrap_or_default()
+    }
+
+    /// Goes back to an earlier [`Self::position`].
+    pub fn rewind(&mut self, position: usize) {
+        self.position = position;
+    }
+
+    /// What has been read since an earlier [`Self::position`].
+    pub fn text_since(&self, start: usize) -> &'a str {
+        &self.text[start..self.position]
     }
 
     /// Passes over `length` bytes that the caller has seen to be ASCII.
@@ -255,7 +268,10 @@ impl<'a> Reader<'a> {
             self.position += 6;
             code = 0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00);
         }
-        Ok(char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER))
+        Ok(char::from_u32(code).unwrap_or_else(|| {
+            self.repair = Some(Repair::InvalidUnicode);
+            char::REPLACEMENT_CHARACTER
+        }))
     }
 }
 

@@ -6,6 +6,7 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
 use super::decode::FromJson;
 use super::reader::{Reader, excerpt};
+use crate::damage::Repair;
 use crate::error::{Fault, Parsed};
 use crate::schema::*;
 
@@ -33,7 +34,12 @@ impl FromJson for Bool {
 
 impl FromJson for Double {
     fn read(slot: &mut f64, reader: &mut Reader<'_>) -> Parsed {
+        let start = reader.position();
         *slot = parse(reader, "a number")?;
+        // Digits that parse as infinity have overflowed.
+        if slot.is_infinite() && reader.text_since(start).contains(|found: char| found.is_ascii_digit()) {
+            reader.repair = Some(Repair::OutOfRange);
+        }
         Ok(())
     }
 }

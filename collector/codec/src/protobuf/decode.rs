@@ -50,7 +50,7 @@ fn nested<K: FromProtobuf>(list: &mut Vec<K::Value>, tag: Tag, reader: &mut Read
     Ok(())
 }
 
-fn packed<K: FromProtobuf>(list: &mut Vec<K::Value>, tag: Tag, reader: &mut Reader<'_>) -> Parsed {
+pub(super) fn packed<K: FromProtobuf>(list: &mut Vec<K::Value>, tag: Tag, reader: &mut Reader<'_>) -> Parsed {
     if tag.wire_type() != DELIMITED {
         return repeated::<K>(list, tag, reader);
     }
@@ -124,28 +124,19 @@ macro_rules! scalars {
     )*};
 }
 
-// The casts that cut a number short are protobuf's own rule.
 scalars! {
-    Text: DELIMITED, |reader| text(reader.delimited()?);
+    Text: DELIMITED, |reader| reader.text()?;
     Bytes: DELIMITED, |reader| reader.delimited()?.to_vec();
     Bool: VARINT, |reader| reader.varint()? != 0;
-    Int32: VARINT, |reader| reader.varint()? as i32;
-    Sint32: VARINT, |reader| zigzag(reader.varint()? as u32);
-    Uint32: VARINT, |reader| reader.varint()? as u32;
+    Int32: VARINT, |reader| reader.varint32(true)?.cast_signed();
+    Sint32: VARINT, |reader| zigzag(reader.varint32(false)?);
+    Uint32: VARINT, |reader| reader.varint32(false)?;
     Int64: VARINT, |reader| reader.varint()?.cast_signed();
     Uint64: VARINT, |reader| reader.varint()?;
     Fixed32: FIXED32, |reader| u32::from_le_bytes(reader.fixed()?);
     Fixed64: FIXED64, |reader| u64::from_le_bytes(reader.fixed()?);
     Sfixed64: FIXED64, |reader| i64::from_le_bytes(reader.fixed()?);
     Double: FIXED64, |reader| f64::from_le_bytes(reader.fixed()?);
-}
-
-#[inline]
-fn text(bytes: &[u8]) -> String {
-    match simdutf8::basic::from_utf8(bytes) {
-        Ok(text) => text.to_owned(),
-        Err(_) => String::from_utf8_lossy(bytes).into_owned(),
-    }
 }
 
 fn zigzag(encoded: u32) -> i32 {

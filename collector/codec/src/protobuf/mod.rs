@@ -3,15 +3,16 @@
 mod decode;
 mod encode;
 mod reader;
+mod salvage;
 
 use freshet_model::{Data, Signal};
 
-use crate::DecodeError;
-use crate::error::Parsed;
+use crate::error::{Fault, Parsed, Step};
 use crate::limits::Allowance;
 use crate::schema::{ResourceLogs, ResourceMetrics, ResourceSpans};
-use decode::{FromProtobuf, repeated};
+use crate::{DecodeError, Salvaged};
 use reader::Reader;
+use salvage::{Salvage, Salvager};
 
 /// Every signal's request has one field, with this number.
 const GROUPS: u8 = 1;
@@ -39,51 +40,134 @@ pub(crate) fn has_request_outline(bytes: &[u8], allowance: Allowance) -> bool {
 }
 
 /// Decodes one request.
-///
-/// Nothing in the bytes names their signal. Read as the wrong one they nearly always fail, on a wire type or an id's
-/// length; otherwise the result is hollow. In both cases the other signals are tried, to say what the bytes are.
 pub(crate) fn decode(bytes: &[u8], signal: Signal, allowance: &mut Allowance) -> Result<Data, DecodeError> {
-    let fresh = Reader::new(bytes, *allowance);
-    let mut reader = fresh.clone();
-    let other_signal = || {
-        let fits = |other| request(&mut fresh.clone(), other).is_ok_and(|data| !is_hollow(&data));
-        let other = Signal::OTLP.into_iter().find(|&other| other != signal && fits(other))?;
-        Some(format!("the protobuf holds {other}, not {signal}"))
-    };
-    let data = request(&mut reader, signal).map_err(|fault| {
-        let context = other_signal().unwrap_or_else(|| format!("not valid OTLP protobuf {signal}"));
-        fault.at(format_args!("byte {}", fault.offset)).within(context)
-    })?;
-    if is_hollow(&data) {
-        if let Some(mismatch) = other_signal() {
-            return Err(DecodeError::new(mismatch));
-        }
-        if reader.met_unknown_field && data.records() == 0 {
-            let noun = signal.records_noun();
-            return Err(DecodeError::new(format!("not OTLP: the protobuf has unknown fields and no {noun}")));
-        }
-    }
+    let mut reader = Reader::new(bytes, *allowance);
+    let data = read_strictly(&mut reader, signal)?;
     *allowance = reader.allowance;
     allowance.finish_request(bytes.len());
     Ok(data)
 }
 
-fn request(reader: &mut Reader<'_>, signal: Signal) -> Parsed<Data> {
-    match signal {
-        Signal::Logs => groups::<ResourceLogs>("resourceLogs", reader).map(Data::Logs),
-        Signal::Metrics => groups::<ResourceMetrics>("resourceMetrics", reader).map(Data::Metrics),
-        Signal::Traces => groups::<ResourceSpans>("resourceSpans", reader).map(Data::Traces),
-        _ => Err(crate::error::Fault::new(format!("OTLP has no message for {signal}"), 0)),
+/// As [`decode`], except that a malformed field costs only itself.
+pub(crate) fn decode_lenient(
+    bytes: &[u8],
+    signal: Signal,
+    allowance: &mut Allowance,
+) -> Result<Salvaged<Data>, DecodeError> {
+    let mut reader = Reader::new(bytes, *allowance);
+    let exact = read_strictly(&mut reader, signal).ok().filter(|_| reader.repair.is_none());
+    let salvaged = match exact {
+        Some(data) => Salvaged::intact(data),
+        None => {
+            reader = Reader::new(bytes, *allowance);
+            read_leniently(&mut reader, signal)?
+        }
+    };
+    *allowance = reader.allowance;
+    allowance.finish_request(bytes.len());
+    Ok(salvaged)
+}
+
+/// Nothing in the bytes names their signal. Read as the wrong one they nearly always fail, on a wire type or an id's
+/// length; otherwise the result is hollow. In both cases the other signals are tried, to say what the bytes are.
+fn read_strictly(reader: &mut Reader<'_>, signal: Signal) -> Result<Data, DecodeError> {
+    let fresh = reader.clone();
+    let mismatch = || {
+        other_signal(signal, |other| {
+            request(&mut fresh.clone(), other, None).is_ok_and(|data| !is_hollow(&data))
+        })
+    };
+    let data = request(reader, signal, None).map_err(|fault| invalid(&fault, signal, mismatch()))?;
+    if is_hollow(&data) {
+        if let Some(mismatch) = mismatch() {
+            return Err(DecodeError::new(mismatch));
+        }
+        refuse_other_message(reader, &data)?;
+    }
+    Ok(data)
+}
+
+/// Leniency must not make nonsense of another signal's bytes. So a result that is hollow, or has fields of the wrong
+/// wire type, stands only if no other signal fits better.
+fn read_leniently(reader: &mut Reader<'_>, signal: Signal) -> Result<Salvaged<Data>, DecodeError> {
+    let fresh = reader.clone();
+    let mismatch = |wrong_wire_types_to_beat: usize| {
+        other_signal(signal, |other| {
+            let mut rival = Salvager::default();
+            request(&mut fresh.clone(), other, Some(&mut rival)).is_ok_and(|data| !is_hollow(&data))
+                && rival.wrong_wire_types < wrong_wire_types_to_beat
+        })
+    };
+    let mut salvager = Salvager::default();
+    let data = match request(reader, signal, Some(&mut salvager)) {
+        Ok(data) => data,
+        Err(fault) => return Err(invalid(&fault.under(&salvager.log.path), signal, mismatch(1))),
+    };
+    let hollow = is_hollow(&data);
+    let wrong_wire_types = salvager.wrong_wire_types;
+    if (hollow || wrong_wire_types > 0)
+        && let Some(mismatch) = mismatch(wrong_wire_types.max(1))
+    {
+        return Err(DecodeError::new(mismatch));
+    }
+    refuse_other_message(reader, &data)?;
+    match salvager.log.finish(locate) {
+        Some(damage) if hollow && wrong_wire_types > 0 => Err(damage.first.within(not_valid(signal))),
+        damage => Ok(Salvaged { data, damage }),
     }
 }
 
-fn groups<K: FromProtobuf>(name: &'static str, reader: &mut Reader<'_>) -> Parsed<Vec<K::Value>> {
+/// Says which other signal the bytes hold, if one `fits`.
+fn other_signal(signal: Signal, fits: impl Fn(Signal) -> bool) -> Option<String> {
+    let other = Signal::OTLP.into_iter().find(|&other| other != signal && fits(other))?;
+    Some(format!("the protobuf holds {other}, not {signal}"))
+}
+
+fn refuse_other_message(reader: &Reader<'_>, data: &Data) -> Result<(), DecodeError> {
+    if reader.met_unknown_field && data.records() == 0 {
+        let noun = data.signal().records_noun();
+        return Err(DecodeError::new(format!("not OTLP: the protobuf has unknown fields and no {noun}")));
+    }
+    Ok(())
+}
+
+fn locate(fault: &Fault) -> DecodeError {
+    fault.at(format_args!("byte {}", fault.offset))
+}
+
+fn not_valid(signal: Signal) -> String {
+    format!("not valid OTLP protobuf {signal}")
+}
+
+fn invalid(fault: &Fault, signal: Signal, mismatch: Option<String>) -> DecodeError {
+    locate(fault).within(mismatch.unwrap_or_else(|| not_valid(signal)))
+}
+
+/// Reads strictly, unless there is a `salvager`.
+fn request(reader: &mut Reader<'_>, signal: Signal, salvager: Option<&mut Salvager>) -> Parsed<Data> {
+    match signal {
+        Signal::Logs => groups::<ResourceLogs>("resourceLogs", reader, salvager).map(Data::Logs),
+        Signal::Metrics => groups::<ResourceMetrics>("resourceMetrics", reader, salvager).map(Data::Metrics),
+        Signal::Traces => groups::<ResourceSpans>("resourceSpans", reader, salvager).map(Data::Traces),
+        _ => Err(Fault::new(format!("OTLP has no message for {signal}"), 0)),
+    }
+}
+
+fn groups<K: Salvage>(
+    name: &'static str,
+    reader: &mut Reader<'_>,
+    mut salvager: Option<&mut Salvager>,
+) -> Parsed<Vec<K::Value>> {
     let mut groups = Vec::new();
     while let Some(tag) = reader.next_tag()? {
-        if tag.number() == u64::from(GROUPS) {
-            repeated::<K>(&mut groups, tag, reader).map_err(|fault| fault.in_field(name))?;
-        } else {
+        if tag.number() != u64::from(GROUPS) {
             reader.skip_unknown(tag)?;
+        } else if let Some(salvager) = salvager.as_deref_mut() {
+            salvager.log.path.push(Step::Field(name));
+            salvage::repeated::<K>(&mut groups, tag, reader, salvager)?;
+            salvager.log.path.pop();
+        } else {
+            decode::repeated::<K>(&mut groups, tag, reader).map_err(|fault| fault.in_field(name))?;
         }
     }
     Ok(groups)

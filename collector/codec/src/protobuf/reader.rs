@@ -1,5 +1,6 @@
 //! Protobuf's wire format.
 
+use crate::damage::Repair;
 use crate::error::{Fault, Parsed};
 use crate::limits::Allowance;
 
@@ -31,14 +32,16 @@ pub(super) struct Reader<'a> {
     pub depth: usize,
     pub allowance: Allowance,
     pub met_unknown_field: bool,
+    /// The latest value that was not read exactly.
+    pub repair: Option<Repair>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(bytes: &'a [u8], allowance: Allowance) -> Self {
-        Self { rest: bytes, whole: bytes, depth: 0, allowance, met_unknown_field: false }
+        Self { rest: bytes, whole: bytes, depth: 0, allowance, met_unknown_field: false, repair: None }
     }
 
-    fn position(&self) -> usize {
+    pub fn position(&self) -> usize {
         self.rest.as_ptr().addr() - self.whole.as_ptr().addr()
     }
 
@@ -75,6 +78,29 @@ impl<'a> Reader<'a> {
         } else {
             "a number is too long"
         }))
+    }
+
+    /// A varint's low 32 bits, which is protobuf's own rule. A negative number is written with all 64.
+    #[inline]
+    pub fn varint32(&mut self, may_be_negative: bool) -> Parsed<u32> {
+        let value = self.varint()?;
+        let fits =
+            u32::try_from(value).is_ok() || (may_be_negative && i32::try_from(value.cast_signed()).is_ok());
+        if !fits {
+            self.repair = Some(Repair::OutOfRange);
+        }
+        Ok(value as u32)
+    }
+
+    /// A string, with U+FFFD in place of invalid UTF-8.
+    #[inline]
+    pub fn text(&mut self) -> Parsed<String> {
+        let bytes = self.delimited()?;
+        if let Ok(text) = simdutf8::basic::from_utf8(bytes) {
+            return Ok(text.to_owned());
+        }
+        self.repair = Some(Repair::InvalidUnicode);
+        Ok(String::from_utf8_lossy(bytes).into_owned())
     }
 
     #[inline]
@@ -116,7 +142,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn skip(&mut self, tag: Tag) -> Parsed {
+    pub fn skip(&mut self, tag: Tag) -> Parsed {
         match tag.wire_type() {
             DELIMITED => self.delimited().map(drop),
             VARINT => self.varint().map(drop),
@@ -158,11 +184,18 @@ impl<'a> Reader<'a> {
         }
         // A list that comes in many parts must grow by doubling, or the time would be quadratic.
         let growth = count.max(list.len());
-        // An outer list is paid for before its items are read, so the whole request counts as read from the start.
-        if !self.allowance.take(growth.saturating_mul(size_of::<T>()), self.whole.len()) {
-            return Err(self.fault(self.allowance.refusal()));
-        }
+        self.take_memory(growth.saturating_mul(size_of::<T>()))?;
         list.reserve_exact(growth);
         Ok(())
+    }
+
+    #[inline]
+    pub fn take_memory(&mut self, bytes: usize) -> Parsed {
+        // An outer list is paid for before its items are read, so the whole request counts as read from the start.
+        if self.allowance.take(bytes, self.whole.len()) {
+            Ok(())
+        } else {
+            Err(self.fault(self.allowance.refusal()))
+        }
     }
 }

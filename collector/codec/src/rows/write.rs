@@ -10,7 +10,7 @@ pub fn write_cell(cell: &Cell, out: &mut Vec<u8>) {
     match cell {
         Cell::Bool(flag) => text::boolean(*flag, out),
         Cell::Int(number) => text::integer(*number, out),
-        Cell::Float(number) => json_float(*number, out),
+        Cell::Float(number) => write_float(*number, out),
         Cell::Number(written) => out.extend_from_slice(written.as_bytes()),
         Cell::Text(text) => json_string(text.as_bytes(), out),
         Cell::Bytes(bytes) => quoted(out, |out| text::otlp_text(&Otlp::BytesValue(bytes.clone()), out)),
@@ -30,6 +30,15 @@ pub fn write_cell(cell: &Cell, out: &mut Vec<u8>) {
             close(b'}', out);
         }
         _ => out.extend_from_slice(b"null"),
+    }
+}
+
+/// A whole number gets a fraction, or it would be read back as an integer.
+fn write_float(number: f64, out: &mut Vec<u8>) {
+    let start = out.len();
+    json_float(number, out);
+    if out[start..].iter().all(|byte| matches!(byte, b'-' | b'0'..=b'9')) {
+        out.extend_from_slice(b".0");
     }
 }
 

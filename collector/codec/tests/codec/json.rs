@@ -2,7 +2,7 @@ use freshet_model::Signal;
 
 use crate::{LOGS, METRICS, TRACES, as_json, assert_refused, decode, log_with, one};
 
-fn metric_with(members: &str) -> String {
+pub fn metric_with(members: &str) -> String {
     format!(
         r#"{{"resourceMetrics":[{{"resource":{{}},"scopeMetrics":[{{"scope":{{}},"metrics":[{{{members}}}]}}]}}]}}"#
     )

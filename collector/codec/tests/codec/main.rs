@@ -4,6 +4,7 @@
 
 mod arbitrary;
 mod json;
+mod lenient;
 mod limits;
 mod objects;
 mod properties;

@@ -6,16 +6,16 @@ use prost::encoding::message::encode_repeated;
 
 use crate::{arbitrary, as_json, as_protobuf, decode, framed, gzip, one, zstd};
 
-fn config(cases: u32) -> ProptestConfig {
+pub fn config(cases: u32) -> ProptestConfig {
     let rng_seed = prop::test_runner::RngSeed::Fixed(1);
     ProptestConfig { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }
 
-fn telemetry() -> impl Strategy<Value = Data> {
+pub fn telemetry() -> impl Strategy<Value = Data> {
     (select(&Signal::OTLP), any::<u64>()).prop_map(|(signal, seed)| arbitrary::data(signal, seed))
 }
 
-fn encodings(data: &Data) -> [Vec<u8>; 6] {
+pub fn encodings(data: &Data) -> [Vec<u8>; 6] {
     let (json, protobuf) = (as_json(data), as_protobuf(data));
     [gzip(&json), zstd(&protobuf), framed(&protobuf), framed(zstd(&json)), json.into(), protobuf]
 }

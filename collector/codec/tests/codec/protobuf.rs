@@ -3,7 +3,7 @@ use freshet_model::{Data, Signal};
 
 use crate::{METRICS, as_json, as_protobuf, assert_refused, decode, field, log_with, one};
 
-fn request(record: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn request(record: impl AsRef<[u8]>) -> Vec<u8> {
     field(1, field(2, field(2, record)))
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use freshet_codec::error_log::{self, Entry};
-use freshet_codec::{RowsError, decode_rows};
+use freshet_codec::{RowsError, decode_rows, write_cell};
 use freshet_model::{Cell, Rows, Shape};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -24,6 +24,13 @@ fn numbers_keep_every_digit() {
     decode_rows(b" [[18446744073709551615, -7] , [0.10,{\"a_b\":null}]]\n", &mut rows).unwrap();
     assert_eq!(rows.row(0), [Cell::Number("18446744073709551615".into()), Cell::Int(-7)]);
     assert_eq!(rows.row(1), [Cell::Number("0.10".into()), Cell::Map(vec![("a_b".into(), Cell::Null)])]);
+}
+
+#[test]
+fn a_whole_float_is_not_written_as_an_integer() {
+    let mut out = Vec::new();
+    write_cell(&Cell::List([-2.0, 0.5, 2e19, 1e21].map(Cell::Float).into()), &mut out);
+    assert_eq!(String::from_utf8(out).unwrap(), "[-2.0,0.5,20000000000000000000.0,1e+21]");
 }
 
 #[test]
