@@ -55,9 +55,13 @@ pub struct Bucket {
 
 impl Bucket {
     pub fn new() -> Self {
-        let name = unique_name();
-        MINIO.runtime.block_on(MINIO.client.create_bucket().bucket(&name).send()).unwrap();
-        Self { name }
+        Self::named(&unique_name())
+    }
+
+    /// No other test may use this name.
+    pub fn named(name: &str) -> Self {
+        MINIO.runtime.block_on(MINIO.client.create_bucket().bucket(name).send()).unwrap();
+        Self { name: name.to_owned() }
     }
 
     pub fn put(&self, key: &str, bytes: impl Into<Vec<u8>>) {
