@@ -1,4 +1,5 @@
-# Rehydrates the logs in testdata/ into the SQLite file redacted.db, without debug records, secrets or personal data.
+# Rehydrates the logs in testdata/ into the SQLite file redacted.db, without debug records. In bodies and in all
+# attributes, at any depth, it removes passwords and tokens and masks email addresses and card numbers.
 # Needs no server. From the root of the repository:
 #
 #   cargo run --release -- --config examples/redact.yaml
@@ -24,15 +25,28 @@ processors:
       # A record with no severity has the number 0, and stays.
       - log.severity_number >= SEVERITY_NUMBER_TRACE and log.severity_number < SEVERITY_NUMBER_INFO
   transform:
-    error_mode: propagate # store nothing that could not be redacted
+    # With no error_mode, a record that cannot be redacted is set aside. A card number that is an int is one.
     log_statements:
-      # The patterns reach only text, so a body that is a map or a list becomes JSON first.
-      - set(log.body, String(log.body)) where IsMap(log.body) or IsList(log.body)
-      - replace_pattern(log.body, "[\\w.+-]+@[\\w-]+(\\.[\\w-]+)+", "<email>")
-      - replace_pattern(log.body, "\\b(?:\\d{4}[ -]?){3}(\\d{4})\\b", "****$$1")
+      - context: log
+        statements:
+          - delete_nested_keys(body, "(?i)passw(or)?d|secret|token|authorization|api.?key")
+          - replace_pattern(body, "(?i)\\b(bearer|basic) [\\w.~+/=-]+", "$$1 ***")
+          - replace_pattern(body, "(?i)((?:passw(?:or)?d|secret|token|authorization|api.?key)\\w*[\"']?\\s*[=:]\\s*)(?:\"(?:\\\\.|[^\"\\\\])*\"|'[^']*'|[^\\s&]+)", "$$1\"***\"")
+          - replace_pattern(body, "://[^/\\s]+@", "://***@")
+          - replace_pattern(body, "[\\w.+-]+@[\\w-]+(\\.[\\w-]+)+", "<email>")
+          - replace_pattern(body, "\\b[2-6]\\d{3}[ -]?(?:\\d{4}[ -]?){2}(\\d{4})\\b", "****$$1")
+      - context: log
+        statements: &in_attributes
+          - delete_nested_keys(attributes, "(?i)passw(or)?d|secret|token|authorization|api.?key")
+          - replace_pattern(attributes, "(?i)\\b(bearer|basic) [\\w.~+/=-]+", "$$1 ***")
+          - replace_pattern(attributes, "(?i)((?:passw(?:or)?d|secret|token|authorization|api.?key)\\w*[\"']?\\s*[=:]\\s*)(?:\"(?:\\\\.|[^\"\\\\])*\"|'[^']*'|[^\\s&]+)", "$$1\"***\"")
+          - replace_pattern(attributes, "://[^/\\s]+@", "://***@")
+          - replace_pattern(attributes, "[\\w.+-]+@[\\w-]+(\\.[\\w-]+)+", "<email>")
+          - replace_pattern(attributes, "\\b[2-6]\\d{3}[ -]?(?:\\d{4}[ -]?){2}(\\d{4})\\b", "****$$1")
+      - {context: scope, statements: *in_attributes}
+      - {context: resource, statements: *in_attributes}
   attributes:
     actions:
-      - {action: delete, pattern: "(?i)password|secret|token|authorization"}
       - {action: hash, key: order.id} # still good for joins
   resource:
     attributes:

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use crate::cli::{Import, Sources};
-use crate::{Failure, NOT_ALL_DELIVERED, load, print};
+use crate::{Failure, NOT_ALL_DELIVERED, load, print, terminal};
 
 /// Prints the YAML on standard output, and what the user must know about it on standard error.
 pub fn run(tool: Import) -> Result<ExitCode, Failure> {
@@ -18,10 +18,10 @@ pub fn run(tool: Import) -> Result<ExitCode, Failure> {
     };
     print(&imported.yaml);
     for note in &imported.notes {
-        eprintln!("note: {note}");
+        terminal::err(format_args!("note: {note}\n"));
     }
     for omission in &imported.omissions {
-        eprintln!("NOT IMPORTED: {omission}");
+        terminal::err(format_args!("NOT IMPORTED: {omission}\n"));
     }
     // Only the components know all that they refuse. The YAML is printed first, so that it can be mended by hand.
     let config = vec![format!("yaml:{}", imported.yaml)];

@@ -13,12 +13,12 @@ mod progress;
 mod rehydrate;
 mod serve;
 mod signals;
+mod terminal;
 #[cfg(feature = "kapacitor")]
 mod udf;
 
 use std::error::Error;
 use std::fmt::Display;
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -45,7 +45,7 @@ struct Usage(String);
 
 fn main() -> ExitCode {
     execute(Cli::parse()).unwrap_or_else(|error| {
-        eprintln!("freshet: {error}");
+        terminal::error(&error);
         exit_code(Err(&error)).into()
     })
 }
@@ -117,7 +117,6 @@ fn load(sources: &Sources) -> Result<Loaded, Failure> {
     Loaded::new(config)
 }
 
-/// A reader that has gone away, as `head` does, changes no outcome.
 fn print(text: impl Display) {
-    let _ = write!(std::io::stdout(), "{text}");
+    terminal::out(text);
 }

@@ -7,10 +7,11 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
+use freshet_model::escape;
 use freshet_runtime::Summary;
 use serde_json::{Map, Value, json};
 
-use crate::{CANNOT_START, Failure, NOT_ALL_DELIVERED, Usage, WRONG_USAGE};
+use crate::{CANNOT_START, Failure, NOT_ALL_DELIVERED, Usage, WRONG_USAGE, terminal};
 
 const FORMAT: u32 = 1;
 
@@ -41,10 +42,11 @@ impl Outcome {
         let file = file.map(create).transpose()?;
         let (started, mut outcome) = (Instant::now(), Self::default());
         let ended = work(&mut outcome);
-        if let Some(mut file) = file
-            && let Err(error) = writeln!(file, "{:#}", outcome.json(ended.as_ref(), started))
-        {
-            eprintln!("freshet: cannot write the summary: {error}");
+        if let Some(mut file) = file {
+            let json = format!("{:#}\n", outcome.json(ended.as_ref(), started));
+            if let Err(error) = file.write_all(escape::lines(json).to_string().as_bytes()) {
+                terminal::error(format_args!("cannot write the summary: {error}"));
+            }
         }
         Ok(exit_code(Ok(&ended?)).into())
     }

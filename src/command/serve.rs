@@ -40,7 +40,7 @@ pub struct Audience {
 
 impl Audience {
     pub fn tell(self, text: impl Display) {
-        if self.stdout_is_data { eprint!("{text}") } else { print(text) }
+        if self.stdout_is_data { crate::terminal::err(text) } else { print(text) }
     }
 
     fn sees_bar(self, config: &Config) -> bool {

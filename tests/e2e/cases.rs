@@ -49,3 +49,17 @@ fn a_misspelt_field_is_an_error_and_no_pass() {
     let cases = "{pipeline: logs, cases: [{name: typo, input: [{body: a}], expect: [{bdoy: b}]}]}";
     test(cases).exits(1).says(r#"case "typo": expect: record 1: unknown field "bdoy""#);
 }
+
+#[test]
+fn a_value_that_would_arrive_as_another_is_an_error() {
+    for (record, why) in [
+        ("{body: .nan}", "cases[0].input[0].body: a number must be finite"),
+        ("{attributes: {id: 18446744073709551615}}", "too large for an int"),
+        ("{span_id: 1234567890123456}", "put it in quotes"),
+        ("{time: '1969-12-31T23:59:59Z'}", "from 1970"),
+    ] {
+        test(&format!("{{pipeline: logs, cases: [{{name: a, input: [{record}], expect: []}}]}}"))
+            .exits(1)
+            .says(why);
+    }
+}

@@ -100,10 +100,13 @@ fn print_config_merges_and_expands_every_source_and_hides_secrets() {
         job.run_with(&["print-config", "--config", "config.yaml", "--config", "more.yaml", "--set", set]);
 
     let printed: Value = serde_yaml::from_str(&output.exits(0).never_says("hunter2").stdout).unwrap();
-    // Files are where secrets are mounted, so nothing that came from one is shown.
     let keys = ["database", "username", "logs_table_name", "timeout"];
     let values = keys.map(|key| printed["exporters"]["clickhouse"][key].as_str());
-    assert_eq!(values, ["second", "fallback", "[REDACTED]", "9s"].map(Some), "{output}");
+    assert_eq!(
+        values,
+        ["${env:DATABASE}", "${env:UNSET:-fallback}", "${file:table.txt}", "9s"].map(Some),
+        "{output}"
+    );
 }
 
 #[test]

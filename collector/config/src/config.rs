@@ -40,9 +40,9 @@ impl Config {
     /// expands references, and checks the wiring.
     pub fn load(sources: &[String], sets: &[String]) -> Result<Self, ConfigError> {
         let growth = &mut Growth::default();
-        let mut root = source::merged(sources, sets, growth)?;
+        let source::Merged { mut root, set_processors } = source::merged(sources, sets, growth)?;
         expand(&mut root, "", growth)?;
-        redact::refuse_hidden(&root, "")?;
+        redact::refuse_hidden(&root)?;
 
         let mut top = Settings::new("", root.clone());
         let mut components = |section| by_id(section, top.remove(section));
@@ -57,6 +57,7 @@ impl Config {
         let service = Service::from_settings(service)?;
         let config = Self { receivers, processors, exporters, connectors, extensions, service, root };
         wiring::check(&config)?;
+        wiring::check_in_use(&config, &set_processors)?;
         Ok(config)
     }
 
@@ -88,7 +89,9 @@ impl Config {
         Ok(config)
     }
 
-    /// The configuration as loaded, with its secrets hidden.
+    /// The merged configuration, with references in place of their values and other secrets hidden.
+    ///
+    /// Unless something had to be hidden, loading it gives this configuration again.
     pub fn redacted(&self) -> serde_yaml::Value {
         redact::document(&self.root)
     }

@@ -93,6 +93,22 @@ impl Decoder<'_> {
             .map_err(|_| de::Error::custom(format!("expected a whole number from {min} to {max}")))
     }
 
+    /// Where any type will do, such a number is text. A variable cannot be quoted, and may hold a version such as
+    /// `1.10`, a commit such as `1234e56` or a phone number, so it is a number only if that is spelled the same.
+    fn number_would_lose_digits(self) -> bool {
+        let text = self.0.text.as_deref().unwrap_or_default().trim();
+        let is_substituted = self.0.expansion.is_some();
+        match self.0.value {
+            Value::Integer(number) => is_substituted && number.to_string() != text,
+            Value::Float(number) if is_substituted => {
+                number.to_string() != text && format!("{number:?}") != text
+            }
+            // YAML reads a whole number as a float when it is too long for anything else.
+            Value::Float(_) => text.trim_start_matches(['+', '-']).bytes().all(|byte| byte.is_ascii_digit()),
+            _ => false,
+        }
+    }
+
     /// A null value counts as absent, unless its key is not `known`: a misspelling is reported all the same.
     fn map<'de, V: Visitor<'de>>(self, known: impl Fn(&str) -> bool, visitor: V) -> Result<V::Value, Misfit> {
         if !matches!(self.0.value, Value::Map(_) | Value::Null) {
@@ -134,12 +150,15 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
         match self.0.value {
+            Value::Integer(_) | Value::Float(_) if self.number_would_lose_digits() => {
+                self.deserialize_str(visitor)
+            }
             Value::Null => visitor.visit_unit(),
             Value::Bool(value) => visitor.visit_bool(value),
             Value::Integer(number) => match (u64::try_from(number), i64::try_from(number)) {
                 (Ok(number), _) => visitor.visit_u64(number),
                 (_, Ok(number)) => visitor.visit_i64(number),
-                _ => visitor.visit_f64(number as f64),
+                _ => self.deserialize_str(visitor),
             },
             Value::Float(number) => visitor.visit_f64(number),
             Value::Text => self.deserialize_str(visitor),

@@ -4,8 +4,9 @@
 
 use crate::ConfigError;
 use crate::error::child_path;
-use crate::node::{Node, Value};
+use crate::node::{Expanded, Node, Value};
 use crate::source::{read_file, read_variable};
+use crate::substituted::Substitution;
 use crate::yaml::{self, Growth};
 
 const MAX_NESTING: usize = 8;
@@ -24,7 +25,7 @@ pub(crate) fn expand(node: &mut Node, path: &str, growth: &mut Growth) -> Result
         }),
         (Value::List(items), _) => items.iter_mut().try_for_each(|item| expand(item, path, growth)),
         (Value::Text, Some(text)) if text.contains('$') => {
-            let expansion = Expansion { path, growth, from_file: false };
+            let expansion = Expansion { path, growth, substitutions: Vec::new() };
             *node = expansion.value(text).map_err(|why| ConfigError::new(path, why))?;
             Ok(())
         }
@@ -36,7 +37,7 @@ pub(crate) fn expand(node: &mut Node, path: &str, growth: &mut Growth) -> Result
 struct Expansion<'a> {
     path: &'a str,
     growth: &'a mut Growth,
-    from_file: bool,
+    substitutions: Vec<Substitution>,
 }
 
 /// What a reference stands for (nothing, for an unset variable), and the text that follows it.
@@ -44,13 +45,20 @@ type Resolved<'t> = (Option<String>, &'t str);
 
 impl Expansion<'_> {
     fn value(mut self, text: &str) -> Result<Node, String> {
-        let node = match self.leading_reference(text)? {
+        let leading = self.leading_reference(text)?;
+        // `$NAME` is a reference only while the variable is set, so it is remembered in the form that always is one.
+        let written = match (&leading, self.substitutions.first()) {
+            (Some((_, rest)), Some(first)) if !text.starts_with("${") => format!("{}{rest}", first.reference),
+            _ => text.to_owned(),
+        };
+        let node = match leading {
             Some((None, "")) => Node::default(),
             Some((Some(whole), "")) => self.typed(whole)?,
             Some((first, rest)) => Node::from_text(self.splice(first.unwrap_or_default(), rest)?),
             None => Node::from_text(self.splice(String::new(), text)?),
         };
-        Ok(Node { from_file: self.from_file, ..node })
+        let expanded = Expanded { written, substitutions: self.substitutions };
+        Ok(Node { expansion: Some(expanded.into()), ..node })
     }
 
     /// Text that is a whole value is read as YAML, while a string field still gets it untouched.
@@ -73,7 +81,13 @@ impl Expansion<'_> {
         if !is_name(name) {
             return Ok(None);
         }
-        Ok(read_variable(name)?.map(|value| (Some(value), rest)))
+        let Some(value) = read_variable(name)? else { return Ok(None) };
+        self.note_substitution(format!("${{env:{name}}}"), &value);
+        Ok(Some((Some(value), rest)))
+    }
+
+    fn note_substitution(&mut self, reference: String, value: &str) {
+        self.substitutions.push(Substitution { reference, value: value.to_owned() });
     }
 
     fn splice(&mut self, mut out: String, mut rest: &str) -> Result<String, String> {
@@ -125,8 +139,9 @@ impl Expansion<'_> {
             ("env", selector) => self.variable(selector),
             ("yaml", text) => Ok(Some(text.to_owned())),
             ("file", path) => {
-                self.from_file = true;
-                read_file(path).map(Some).map_err(|why| format!("{path}: {why}"))
+                let text = read_file(path).map_err(|why| format!("{path}: {why}"))?;
+                self.note_substitution(format!("${{file:{path}}}"), &text);
+                Ok(Some(text))
             }
             _ => Err(format!(
                 "unknown scheme in a reference; use ${{env:NAME}}, ${{env:NAME:-default}} or ${{file:PATH}}, \
@@ -135,7 +150,7 @@ impl Expansion<'_> {
         }
     }
 
-    fn variable(&self, selector: &str) -> Result<Option<String>, String> {
+    fn variable(&mut self, selector: &str) -> Result<Option<String>, String> {
         let (name, default) =
             selector.split_once(":-").map_or((selector, None), |(name, default)| (name, Some(default)));
         if !is_name(name) {
@@ -143,7 +158,11 @@ impl Expansion<'_> {
                 "a variable's name is letters, digits and `_`, and does not start with a digit; {ESCAPE_ADVICE}"
             ));
         }
-        let value = read_variable(name)?.or_else(|| default.map(str::to_owned));
+        let value = read_variable(name)?;
+        if let Some(value) = &value {
+            self.note_substitution(format!("${{env:{name}}}"), value);
+        }
+        let value = value.or_else(|| default.map(str::to_owned));
         if value.is_none() {
             tracing::warn!("{}: the environment variable {name} is not set", self.path);
         }
@@ -155,6 +174,6 @@ fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
-fn is_name(name: &str) -> bool {
+pub(crate) fn is_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(is_name_char)
 }

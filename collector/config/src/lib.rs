@@ -7,6 +7,7 @@ mod decode;
 mod duration;
 mod error;
 mod expand;
+mod hide;
 mod id;
 pub mod import;
 mod metrics;
@@ -16,6 +17,7 @@ mod secret;
 mod service;
 mod settings;
 mod source;
+mod substituted;
 mod wiring;
 mod yaml;
 

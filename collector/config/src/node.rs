@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::substituted::Substitution;
+
 /// What a node means as YAML.
 #[derive(Clone, Default)]
 pub(crate) enum Value {
@@ -21,8 +23,15 @@ pub(crate) struct Node {
     pub value: Value,
     /// What a string field receives. Every scalar but null has it, and so has anything substituted whole.
     pub text: Option<String>,
-    /// Some of it came from `${file:...}`.
-    pub from_file: bool,
+    /// How it was written, if it had a `$`.
+    pub expansion: Option<Box<Expanded>>,
+}
+
+/// What a value was before its references were expanded.
+#[derive(Clone)]
+pub(crate) struct Expanded {
+    pub written: String,
+    pub substitutions: Vec<Substitution>,
 }
 
 impl From<Value> for Node {
@@ -33,7 +42,7 @@ impl From<Value> for Node {
 
 impl Node {
     pub fn from_text(text: impl Into<String>) -> Self {
-        Self { value: Value::Text, text: Some(text.into()), from_file: false }
+        Self { value: Value::Text, text: Some(text.into()), expansion: None }
     }
 
     pub fn is_null(&self) -> bool {

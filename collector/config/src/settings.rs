@@ -11,6 +11,7 @@ use crate::decode::{Decoder, Fault, Misfit};
 use crate::error::{advice, child_path};
 use crate::expand::expand;
 use crate::node::Node;
+use crate::substituted::Substituted;
 use crate::yaml::{self, Growth};
 
 /// One component's part of the configuration, and the path to it.
@@ -24,11 +25,13 @@ pub struct Settings {
     taken: Vec<String>,
     /// Shared by clones, so that a processor built for several pipelines warns once.
     warned: Arc<Mutex<BTreeSet<String>>>,
+    substituted: Arc<Substituted>,
 }
 
 impl Settings {
     pub(crate) fn new(path: impl Into<String>, node: Node) -> Self {
-        Self { path: path.into(), node, taken: Vec::new(), warned: Arc::default() }
+        let substituted = Substituted::below(&node).into();
+        Self { path: path.into(), node, taken: Vec::new(), warned: Arc::default(), substituted }
     }
 
     /// Settings written as YAML, expanded like any configuration. Errors are reported below `path`.
@@ -83,6 +86,8 @@ impl Settings {
     }
 
     /// An error about `key`, or about the whole component if `key` is empty.
+    ///
+    /// What `message` quotes from the environment or a file is replaced by its reference.
     pub fn error(&self, key: &str, message: impl Into<String>) -> ConfigError {
         self.error_at(key.split_terminator('.'), message)
     }
@@ -102,7 +107,9 @@ impl Settings {
     }
 
     fn error_at<'k>(&self, keys: impl Iterator<Item = &'k str>, message: impl Into<String>) -> ConfigError {
-        ConfigError::new(keys.fold(self.path.clone(), |path, key| child_path(&path, key)), message)
+        let keys = Vec::from_iter(keys);
+        let path = keys.iter().fold(self.path.clone(), |path, key| child_path(&path, key));
+        ConfigError::new(path, self.substituted.hide(&keys.join("."), message.into()))
     }
 
     fn explain(&self, Misfit { keys, fault }: Misfit) -> ConfigError {

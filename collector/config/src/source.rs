@@ -11,8 +11,19 @@ use crate::yaml::{self, Growth, MAX_DEPTH};
 
 const MAX_FILE_MIB: u64 = 4;
 
+/// The whole configuration before expansion.
+pub(crate) struct Merged {
+    pub root: Node,
+    /// The keys under `processors` that a `--set` names.
+    pub set_processors: Vec<String>,
+}
+
 /// Merges `sources` and then `sets`, each over those before it.
-pub(crate) fn merged(sources: &[String], sets: &[String], growth: &mut Growth) -> Result<Node, ConfigError> {
+pub(crate) fn merged(
+    sources: &[String],
+    sets: &[String],
+    growth: &mut Growth,
+) -> Result<Merged, ConfigError> {
     if sources.is_empty() {
         return Err(ConfigError::new("", "no configuration was given; pass --config FILE"));
     }
@@ -24,13 +35,18 @@ pub(crate) fn merged(sources: &[String], sets: &[String], growth: &mut Growth) -
             .and_then(|node| merge_document(&mut root, node))
             .map_err(|why| ConfigError::new(name, why))?;
     }
+    let mut only_sets = Node::default();
     for set in sets {
         let Some((key, value)) = set.split_once('=') else {
             return Err(ConfigError::new("--set", "expected KEY=VALUE, such as processors.batch.timeout=2s"));
         };
         let key = key.trim();
+        let path = key.replace('.', "::");
         yaml::parse(value.trim(), growth)
-            .and_then(|node| merge_at(&mut root, &key.replace('.', "::"), node))
+            .and_then(|node| {
+                merge_at(&mut only_sets, &path, node.clone())?;
+                merge_at(&mut root, &path, node)
+            })
             .map_err(|why| {
                 ConfigError::new(
                     format!("--set {key}"),
@@ -38,7 +54,9 @@ pub(crate) fn merged(sources: &[String], sets: &[String], growth: &mut Growth) -
                 )
             })?;
     }
-    Ok(root)
+    let processors = only_sets.get("processors").and_then(Node::entries);
+    let set_processors = processors.into_iter().flat_map(BTreeMap::keys).cloned().collect();
+    Ok(Merged { root, set_processors })
 }
 
 /// A name for the source that is safe to show, and its text.

@@ -24,6 +24,27 @@ pub(crate) fn check(config: &Config) -> Result<(), ConfigError> {
     check_connectors(config)
 }
 
+/// A processor that was given on the command line is meant to run, and may be all that keeps a secret out of a table.
+pub(crate) fn check_in_use(config: &Config, set_processors: &[String]) -> Result<(), ConfigError> {
+    let pipelines = &config.service.pipelines;
+    for key in set_processors {
+        let id: ComponentId = key.parse()?;
+        if pipelines.values().any(|pipeline| pipeline.processors.contains(&id)) {
+            continue;
+        }
+        let Some((name, pipeline)) = pipelines.first_key_value() else { continue };
+        let list = Vec::from_iter(pipeline.processors.iter().chain([&id]).map(ToString::to_string)).join(",");
+        return Err(ConfigError::new(
+            format!("--set processors.{id}"),
+            format!(
+                "it is in no pipeline, so it would not run; add it to each pipeline that needs it, as in \
+                 --set 'service.pipelines.{name}.processors=[{list}]'"
+            ),
+        ));
+    }
+    Ok(())
+}
+
 fn check_not_empty(config: &Config) -> Result<(), ConfigError> {
     let sections =
         [&config.receivers, &config.processors, &config.exporters, &config.connectors, &config.extensions];

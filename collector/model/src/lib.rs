@@ -3,6 +3,7 @@
 mod batch;
 mod budget;
 mod data;
+pub mod escape;
 mod names;
 mod origin;
 pub mod otlp;

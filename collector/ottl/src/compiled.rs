@@ -5,6 +5,7 @@ use crate::compiler::Compiler;
 use crate::error::{CompileError, Mistake, RunError};
 use crate::expression::{Expression, Test};
 use crate::functions::{Body, Editor};
+use crate::redaction::Redaction;
 use crate::syntax::{Kind, Node, parse};
 use crate::value::Value;
 use crate::{Context, Item};
@@ -14,6 +15,7 @@ pub struct Statement {
     editor: Editor,
     arguments: Arguments,
     condition: Option<Test>,
+    redaction: Option<Redaction>,
 }
 
 impl Statement {
@@ -29,7 +31,8 @@ impl Statement {
             };
             let editor = build(&mut arguments)?;
             let condition = condition.map(|node| Compiler(context).test(&node)).transpose()?;
-            Ok(Self { editor, arguments, condition })
+            let redaction = Redaction::of(call, text, Compiler(context))?;
+            Ok(Self { editor, arguments, condition, redaction })
         };
         compile().map_err(|mistake| mistake.in_text(text))
     }
@@ -42,6 +45,22 @@ impl Statement {
             (self.editor)(&self.arguments, item)?;
         }
         Ok(holds)
+    }
+
+    /// Whether it hashes or masks a value.
+    pub fn conceals(&self) -> bool {
+        matches!(self.redaction, Some(Redaction::Conceals(_)))
+    }
+
+    /// Whether it hashes, masks or removes a value.
+    pub fn redacts(&self) -> bool {
+        self.redaction.is_some()
+    }
+
+    /// Whether `item` would keep a value that it [redacts](Self::redacts), if it were skipped. `item` stays as it is.
+    pub fn is_needed_by(&self, item: &mut Item<'_>) -> bool {
+        let edit = |item: &mut Item<'_>| (self.editor)(&self.arguments, item);
+        self.redaction.as_ref().is_some_and(|redaction| redaction.applies_to(item, edit))
     }
 }
 

@@ -13,6 +13,7 @@ mod item;
 mod maps;
 mod operators;
 mod path;
+mod redaction;
 mod room;
 mod syntax;
 mod value;

@@ -43,8 +43,21 @@ fn order(left: &Value<'_>, right: &Value<'_>) -> Option<Ordering> {
         (Value::Str(left), Value::Str(right)) => Some(left.cmp(right)),
         (Value::Bytes(left), Value::Bytes(right)) => Some(left.cmp(right)),
         (Value::Time(left), Value::Time(right)) => Some(left.timestamp().cmp(&right.timestamp())),
-        _ => as_float(left)?.partial_cmp(&as_float(right)?),
+        (Value::Float(left), Value::Float(right)) => left.partial_cmp(right),
+        (Value::Int(left), Value::Float(right)) => order_exactly(*left, *right),
+        (Value::Float(left), Value::Int(right)) => order_exactly(*right, *left).map(Ordering::reverse),
+        _ => None,
     }
+}
+
+/// Many large ints round to the same float, so a tie is decided among whole numbers.
+fn order_exactly(int: i64, float: f64) -> Option<Ordering> {
+    let rounded = (int as f64).partial_cmp(&float)?;
+    Some(rounded.then_with(|| i128::from(int).cmp(&(float as i128))))
+}
+
+fn in_range(result: Option<i64>) -> Ran<i64> {
+    result.ok_or_else(|| RunError::new("the result does not fit in 64 bits"))
 }
 
 #[inline]
@@ -100,7 +113,6 @@ pub(crate) enum Arithmetic {
 }
 
 impl Arithmetic {
-    /// Whole numbers wrap, as they do in Go.
     pub fn apply(self, left: Value<'_>, right: Value<'_>) -> Ran<Value<'static>> {
         use Arithmetic::{Add, Divide, Multiply, Subtract};
         use Value::{Duration, Float, Int, Time};
@@ -108,12 +120,12 @@ impl Arithmetic {
             return Err(RunError::new("division by zero"));
         }
         Ok(match (self, &left, &right) {
-            (Add, Int(left), Int(right)) => Int(left.wrapping_add(*right)),
-            (Subtract, Int(left), Int(right)) => Int(left.wrapping_sub(*right)),
-            (Multiply, Int(left), Int(right)) => Int(left.wrapping_mul(*right)),
-            (Divide, Int(left), Int(right)) => Int(left.wrapping_div(*right)),
-            (Add, Duration(left), Duration(right)) => Duration(left.wrapping_add(*right)),
-            (Subtract, Duration(left), Duration(right)) => Duration(left.wrapping_sub(*right)),
+            (Add, Int(left), Int(right)) => Int(in_range(left.checked_add(*right))?),
+            (Subtract, Int(left), Int(right)) => Int(in_range(left.checked_sub(*right))?),
+            (Multiply, Int(left), Int(right)) => Int(in_range(left.checked_mul(*right))?),
+            (Divide, Int(left), Int(right)) => Int(in_range(left.checked_div(*right))?),
+            (Add, Duration(left), Duration(right)) => Duration(in_range(left.checked_add(*right))?),
+            (Subtract, Duration(left), Duration(right)) => Duration(in_range(left.checked_sub(*right))?),
             (Add, Time(time), Duration(nanos)) | (Add, Duration(nanos), Time(time)) => {
                 Time(time.checked_add(SignedDuration::from_nanos(*nanos)).map_err(RunError::new)?.into())
             }
@@ -122,7 +134,7 @@ impl Arithmetic {
             }
             (Subtract, Time(left), Time(right)) => {
                 let nanos = left.timestamp().as_nanosecond() - right.timestamp().as_nanosecond();
-                Duration(nanos.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+                Duration(in_range(i64::try_from(nanos).ok())?)
             }
             _ => match (self, as_float(&left).zip(as_float(&right))) {
                 (Add, Some((left, right))) => Float(left + right),
@@ -144,7 +156,7 @@ impl Arithmetic {
 
 pub(crate) fn negate(value: &Value<'_>) -> Ran<Value<'static>> {
     match value {
-        Value::Int(number) => Ok(Value::Int(number.wrapping_neg())),
+        Value::Int(number) => in_range(number.checked_neg()).map(Value::Int),
         Value::Float(number) => Ok(Value::Float(-number)),
         other => Err(other.is_not("a number after the minus sign")),
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use freshet_model::Signal;
+use freshet_model::{Signal, escape};
 
 /// The outcome of a run.
 #[derive(Debug, Clone, Default)]
@@ -55,8 +55,8 @@ impl Section {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for section in &self.sections {
-            writeln!(f, "{}", section.headline)?;
-            section.details.iter().try_for_each(|line| writeln!(f, "  {line}"))?;
+            writeln!(f, "{}", escape::line(&section.headline))?;
+            section.details.iter().try_for_each(|line| writeln!(f, "  {}", escape::line(line)))?;
         }
         Ok(())
     }

@@ -169,6 +169,11 @@ impl Exporter for FileExporter {
         } else {
             self.0.layout.encode(data).map_err(|error| self.0.fatal("encode for", error))?
         };
+        if self.0.is_standard_output() && self.0.layout.is_lines() {
+            // JSON may hold DEL and the C1 controls as they are, and this may be a terminal.
+            let escaped = freshet_model::escape::lines(String::from_utf8_lossy(&bytes)).to_string();
+            return Ok(Write::request(self.0.clone(), escaped.into_bytes()));
+        }
         Ok(Write::request(self.0.clone(), bytes))
     }
 

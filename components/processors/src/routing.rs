@@ -20,8 +20,7 @@ struct Config {
     table: Vec<Entry>,
     #[serde(default)]
     default_pipelines: Vec<ComponentId>,
-    #[serde(default)]
-    error_mode: ErrorMode,
+    error_mode: Option<ErrorMode>,
 }
 
 #[derive(Deserialize)]
@@ -79,8 +78,17 @@ fn build(settings: Settings) -> Result<Arc<dyn Connector>, ConfigError> {
     }
     let route = |(index, entry)| {
         let key = format!("table.{index}");
-        let guard = |test| Guarded::new(test, error_mode, &settings, &key);
-        Route::new(entry, guard).map_err(|why| settings.error(&key, why))
+        let guard = |test| Guarded::new(test, error_mode.unwrap_or_default(), &settings, &key);
+        let route = Route::new(entry, guard).map_err(|why| settings.error(&key, why))?;
+        // A record on which it failed would take the next route as it was, and a connector can set nothing aside.
+        if error_mode.is_none()
+            && matches!(route.test.code(), Test::Statement(statement) if statement.conceals())
+        {
+            return Err(
+                settings.error(&key, "hash or mask values in a transform processor, or set error_mode")
+            );
+        }
+        Ok(route)
     };
     let routes = table.into_iter().enumerate().map(route).collect::<Result<_, _>>()?;
     once_each(&mut default_pipelines);

@@ -6,9 +6,11 @@ use std::fmt::Write;
 use std::path::Path;
 
 use freshet_config::{ComponentId, Config};
+use freshet_model::escape;
 use freshet_runtime::{Registry, try_processors};
 use serde::Deserialize;
 use serde_json::Value;
+use serde_yaml::Value as Yaml;
 
 use self::records::Record;
 
@@ -40,8 +42,9 @@ pub fn run(config: &Config, registry: &Registry, path: &Path) -> Result<(String,
         let differences = try_case(config, registry, pipeline, case);
         let differences = differences.map_err(|why| in_file(format!("case {:?}: {why}", case.name)))?;
         failed += usize::from(!differences.is_empty());
-        let _ = writeln!(report, "{} {}", if differences.is_empty() { "ok  " } else { "FAIL" }, case.name);
-        report.extend(differences.iter().map(|line| format!("       {line}\n")));
+        let verdict = if differences.is_empty() { "ok  " } else { "FAIL" };
+        let _ = writeln!(report, "{verdict} {}", escape::line(&case.name));
+        report.extend(differences.iter().map(|line| format!("       {}\n", escape::line(line))));
     }
     let _ = writeln!(report, "{} passed, {failed} failed", cases.len() - failed);
     Ok((report, failed == 0))
@@ -52,9 +55,29 @@ fn read(path: &Path) -> Result<Cases, String> {
         return Err("is larger than 16 MiB".to_owned());
     }
     let text = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
-    let cases: Cases =
-        serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())?;
+    let text = text.trim_start_matches('\u{feff}');
+    let cases: Cases = serde_yaml::from_str(text).map_err(|error| error.to_string())?;
+    check_numbers(&serde_yaml::from_str(text).map_err(|error| error.to_string())?, "")?;
     if cases.cases.is_empty() { Err("has no cases".to_owned()) } else { Ok(cases) }
+}
+
+/// Refuses the numbers that would reach the processors as something else, so that no case passes on another value.
+fn check_numbers(value: &Yaml, place: &str) -> Result<(), String> {
+    match value {
+        Yaml::Number(number) if !number.is_finite() => Err(format!("{place}: a number must be finite")),
+        Yaml::Number(number) if number.is_u64() && !number.is_i64() => {
+            Err(format!("{place}: the number is too large for an int; put it in quotes"))
+        }
+        Yaml::Sequence(items) => items
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, item)| check_numbers(item, &format!("{place}[{index}]"))),
+        Yaml::Mapping(entries) => entries.iter().try_for_each(|(key, child)| {
+            let separator = if place.is_empty() { "" } else { "." };
+            check_numbers(child, &format!("{place}{separator}{}", key.as_str().unwrap_or("?")))
+        }),
+        _ => Ok(()),
+    }
 }
 
 fn try_case(
@@ -78,7 +101,7 @@ fn try_case(
     let spelled = records::to_data(wiring.signal, &case.expect).map_err(|why| format!("expect: {why}"))?;
     Ok(match try_processors(config, registry, id, input) {
         Ok(output) => compare(&case.expect, &records::from_data(&spelled)?, &records::from_data(&output)?),
-        Err(reason) => vec![format!("the batch was refused: {reason}")],
+        Err(reason) => vec![format!("not every record was passed on: {reason}")],
     })
 }
 

@@ -86,9 +86,14 @@ fn to_otlp(written: &Value) -> Result<Value, String> {
             (key, Value::Number(_)) if key.ends_with("time") => {
                 return Err(format!("write {key} as in 2024-03-01T13:00:00Z"));
             }
+            ("trace_id" | "span_id" | "parent_span_id", Value::Number(_)) => {
+                return Err(format!("YAML reads this {key} as a number; put it in quotes"));
+            }
             (key, Value::String(text)) if key.ends_with("time") => {
                 let time: Timestamp = text.parse().map_err(|error| format!("{key}: {error}"))?;
-                (format!("{key}_unix_nano"), time.as_nanosecond().to_string().into())
+                let nanos = u64::try_from(time.as_nanosecond())
+                    .map_err(|_| format!("{key}: OTLP holds times from 1970 to 2554"))?;
+                (format!("{key}_unix_nano"), nanos.to_string().into())
             }
             _ => (key.clone(), to_otlp(value)?),
         })

@@ -99,15 +99,7 @@ impl Replay {
     pub fn yaml(&self) -> Result<String, Failure> {
         let config = Config::load(&self.sources.config, &self.sources.set)?;
         Collector::new(&config, &freshet::component::built_in())?;
-        let text: String = literal(&serde_yaml::to_string(&config.redacted())?);
-        let mut shown: serde_yaml::Value = serde_yaml::from_str(&text)?;
-        // A reference is no secret, and lets the YAML run as it is.
-        for (exporter, settings) in Signal::OTLP.map(|signal| self.target.exporter(signal)) {
-            if let Some(reference) = settings["password"].as_str().filter(|text| text.starts_with("${")) {
-                shown["exporters"][exporter]["password"] = reference.into();
-            }
-        }
-        Ok(serde_yaml::to_string(&shown)?)
+        Ok(serde_yaml::to_string(&config.redacted())?)
     }
 
     /// How the command line was understood.

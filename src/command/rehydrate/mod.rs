@@ -152,7 +152,7 @@ pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
         if let Some(state) = replay.state.as_ref().filter(|_| !restart) {
             state.check_shards()?;
         }
-        eprint!("{}", replay.introduction());
+        crate::terminal::err(replay.introduction());
         if replay.prints_records {
             signals::exit_with_reader();
         }

@@ -183,9 +183,10 @@ mod tests {
             "exporters.e.logs_table_name=b",
             "receivers.r.s3_prefix=b",
             "receivers.r.where=true",
-            "processors.filter.log_conditions=[a]",
         ] {
             assert_ne!(folder(&[set]), folder(&[]), "{set}");
         }
+        let filtered = ["processors.filter.log_conditions=[a]", "service.pipelines.logs.processors=[filter]"];
+        assert_ne!(folder(&filtered), folder(&[]));
     }
 }

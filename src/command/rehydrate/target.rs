@@ -1,10 +1,11 @@
 //! From `--into` to exporters. No error repeats the URL, which may hold a password.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use freshet_config::import::literal;
-use freshet_model::Signal;
 use freshet_model::text::METRIC_TYPES;
+use freshet_model::{Signal, escape};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
@@ -83,8 +84,8 @@ impl Target {
         (self.kind.to_owned(), settings)
     }
 
-    fn new(kind: &'static str, name: impl Into<String>, settings: Value) -> Self {
-        Self { kind, name: name.into(), settings, table_prefix: String::new() }
+    fn new(kind: &'static str, name: impl Display, settings: Value) -> Self {
+        Self { kind, name: escape::line(name).to_string(), settings, table_prefix: String::new() }
     }
 
     fn sqlite(path: &str) -> Result<Self, String> {
@@ -156,7 +157,7 @@ impl Target {
             _ => return Err(FORMS.to_owned()),
         };
         let mut settings = json!({key: literal::<Value>(&url)});
-        if kind.starts_with("otlp") && address.user.is_some() {
+        if kind.starts_with("otlp") && address.user.or(address.password).is_some() {
             return Err(format!(
                 "give an OTLP server's credentials as --set exporters.{kind}.headers.authorization=…"
             ));
@@ -167,27 +168,46 @@ impl Target {
         if kind == "griddb" {
             settings["create_container"] = true.into();
         }
-        Ok(Self::new(kind, format!("{}://{host}{path}", address.scheme), settings))
+        // Some OTLP services take their token in the path.
+        let shown_path = if kind.starts_with("otlp") { "" } else { path };
+        Ok(Self::new(kind, format!("{}://{host}{shown_path}", address.scheme), settings))
     }
 }
 
 impl<'a> Address<'a> {
     fn parse(text: &'a str) -> Result<Self, String> {
         let (scheme, rest) = text.split_once("://").ok_or(FORMS)?;
-        let before_query = rest.split('?').next().unwrap_or_default();
-        let is_parameter =
-            rest[before_query.len()..].split('@').next().is_some_and(|query| query.contains('='));
-        let at = if is_parameter { before_query } else { rest }.rfind('@');
-        let (credentials, rest) = at.map_or((None, rest), |at| (Some(&rest[..at]), &rest[at + 1..]));
+        let (before_query, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let to_last_at = Self::divided(scheme, rest, rest.rfind('@'));
+        let has_at_in_a_value = query.split_once('@').is_some_and(|(start, _)| start.contains('='));
+        if !has_at_in_a_value {
+            return to_last_at;
+        }
+        // That @ is a parameter's, or else it ends a password that holds `?` and `=`.
+        let Ok(address) = Self::divided(scheme, rest, before_query.rfind('@')) else { return to_last_at };
+        let may_have_password = before_query.contains(':') && !address.scheme.starts_with("http");
+        let is_credential =
+            |parameter: &str| parameter.starts_with("user") || parameter.starts_with("password=");
+        if may_have_password
+            && !query.split('&').filter(|parameter| parameter.contains('@')).all(is_credential)
+        {
+            // A wrong guess would show a part of the password as the host, and send the rest there.
+            return Err(
+                "it can be read in two ways; write ? in a password as %3F, and @ in a parameter as %40"
+                    .to_owned(),
+            );
+        }
+        Ok(address)
+    }
+
+    /// `rest` follows the scheme, and its credentials end `at` this index.
+    fn divided(scheme: &str, rest: &'a str, at: Option<usize>) -> Result<Self, String> {
+        let (credentials, rest) = at.map_or(("", rest), |at| (&rest[..at], &rest[at + 1..]));
         // The colon in `${env:NAME}` does not end the user's name.
-        let user_end = |text: &str| {
-            text.find('}').filter(|_| text.starts_with("${")).map(|end| end + 1).or(text.find(':'))
-        };
-        let (user, password) =
-            match credentials.map(|text| text.split_at(user_end(text).unwrap_or(text.len()))) {
-                Some((user, rest)) => (Some(user).filter(|user| !user.is_empty()), rest.strip_prefix(':')),
-                None => (None, None),
-            };
+        let reference_end = credentials.find('}').filter(|_| starts_reference(credentials)).unwrap_or(0);
+        let colon = credentials[reference_end..].find(':').map(|colon| reference_end + colon);
+        let user = Some(&credentials[..colon.unwrap_or(credentials.len())]).filter(|user| !user.is_empty());
+        let password = colon.map(|colon| &credentials[colon + 1..]);
         let (rest, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
         let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let address = Self {
@@ -209,9 +229,13 @@ impl<'a> Address<'a> {
     }
 }
 
+fn starts_reference(text: &str) -> bool {
+    text.starts_with("${env:") || text.starts_with("${file:")
+}
+
 /// A reference is left for the config to expand. Anything else is text.
 fn credential(text: &str) -> Result<Value, String> {
-    if (text.starts_with("${env:") || text.starts_with("${file:")) && text.ends_with('}') {
+    if starts_reference(text) && text.ends_with('}') {
         return Ok(text.into());
     }
     let decoded = percent_decode_str(text).decode_utf8();
@@ -264,6 +288,7 @@ mod tests {
         for (written, meant) in [
             ("p@s/s?w#d:1", "p@s/s?w#d:1"),
             ("a%40b", "a@b"),
+            ("%24{env:PW}", "$${env:PW}"),
             ("$HOME$$", "$$HOME$$$$"),
             ("${env:PW}", "${env:PW}"),
         ] {
@@ -278,6 +303,8 @@ mod tests {
             "postgres://u:hunter2@db",
             "mysql://u:hunter2/db",
             "mysql://u:hunter2?a=b@db",
+            "clickhouse://u:12/hunter2?a=b@db/otel",
+            "clickhouse://u:a@hunter2?a=b@db/otel",
             "http://u:hunter2@db",
             "hunter2",
         ] {

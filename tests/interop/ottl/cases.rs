@@ -57,7 +57,12 @@ impl Case {
             Some(("transform:", settings)) => ("transform", yaml(settings)),
             Some(("filter:", settings)) => ("filter", yaml(settings)),
             Some(("drop", conditions)) => ("filter", list("conditions", conditions)),
-            _ => ("transform", list("statements", &line)),
+            _ => {
+                // Without a mode, Freshet sets aside the records that a statement fails to redact.
+                let mut settings = list("statements", &line);
+                settings["error_mode"] = "ignore".into();
+                ("transform", settings)
+            }
         };
         Self { place, text: text.into(), loading, processor, settings }
     }

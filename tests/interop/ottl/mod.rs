@@ -30,6 +30,36 @@ const DELIBERATE: &[&str] = &[
     r#"replace_match(log.attributes["text"], "h?llo*", "one character")"#,
     "set(log.flags, 7) where log.body == nil",
     "set(log.body, String(log.body))",
+    // Numbers that do not fit are errors.
+    "set(log.severity_number, 4294967305) ;; set(log.flags, -1) ;; set(log.time_unix_nano, -1)",
+    r#"set(log.attributes["out"], 9223372036854775807 + 1)"#,
+    r#"set(log.attributes["out"], 9223372036854775807 * 3)"#,
+    "UnixNano(Unix(99999999999))",
+    "Int(1.0e30)",
+    r#"set(log.attributes["out"], log.body * 2)"#,
+    // Whole numbers in JSON are ints, and a float's field takes one.
+    r#"set(log.attributes["out"], ParseJSON("{\"a\": {\"b\": 1}}")["a"]["b"])"#,
+    r#"merge_maps(log.attributes, ParseJSON(log.body), "upsert") where IsMatch(log.body, "^\\{")"#,
+    r#"ParseJSON("{\"a\":1,\"b\":[true,null,\"x\",{\"c\":-2.5e3}],\"d\":{},\"e\":null}")"#,
+    r#"ParseJSON(" [1, 9007199254740993, 123456789012345678901234567890, 0.1] ")"#,
+    r#"ParseJSON("{\"a\":1,\"a\":2}")"#,
+    r#"[ContainsValue(ParseJSON("[{\"a\": 1}]"), {"a": 1}), ContainsValue([nil], nil)]"#,
+    r#"SliceToMap(ParseJSON("[{\"k\": \"a\", \"v\": 1}]"), ["k"])"#,
+    r#"SliceToMap(ParseJSON("[{\"k\": \"a\", \"v\": {\"n\": 1}}, {\"k\": \"a\", \"v\": {\"n\": 2}}]"), ["k"], ["v", "n"])"#,
+    r#"SliceToMap(ParseJSON("[{\"v\": 1}]"), value_path=["v"])"#,
+    "set(datapoint.value_double, 1) ;; set(datapoint.value_int, 1.5)",
+    // Scaled ints keep their fractions.
+    r#"scale_metric(0.001, "kBy") where metric.name == "sum""#,
+    r#"scale_metric(2.5) where metric.name == "histogram""#,
+    // Ids are hex, and JSON is not escaped for HTML.
+    r#"String({"b": [1, 2.5, nil, 0xff], "a": "<&>\n"})"#,
+    r#"String(SpanID("abcdefgh"))"#,
+    "String(log.trace_id)",
+    r#"set(log.attributes["out"], String(log.body)) where not IsMap(log.body)"#,
+    r#"set(log.attributes["out"], Concat([log.body], "")) where not IsMap(log.body)"#,
+    // Replacements reach nested strings and bytes.
+    r#"replace_all_matches(log.attributes, "*", "x", MD5)"#,
+    r#"replace_all_patterns(log.attributes, "value", "[^\\w\\s]", "?")"#,
 ];
 
 #[test]

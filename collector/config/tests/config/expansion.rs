@@ -103,3 +103,17 @@ fn substitutions_count_against_the_size_limit() {
     let (_file, path) = file_of("x".repeat(1 << 20));
     assert_fails(value::<String>(&format!("${{file:{path}}}").repeat(40)), "expands to more than 32 MiB");
 }
+
+#[test]
+fn where_any_type_will_do_a_number_never_loses_digits() {
+    use serde_yaml::Value;
+    for text in ["1.10", "1234e56", "0x1F", "+15551234", "0123", "12 #3", "123456789012345678901234567890"] {
+        assert_eq!(value(&format!("'${{yaml:{text}}}'")), Ok(Some(Value::from(text))));
+    }
+    assert_eq!(value("${yaml:-12}"), Ok(Some(Value::from(-12))));
+    assert_eq!(value("${yaml:2.0}"), Ok(Some(Value::from(2.0))));
+    assert_eq!(value("1.50"), Ok(Some(Value::from(1.5))));
+    for digits in [25, 60].map(|length| "7".repeat(length)) {
+        assert_eq!(value(&digits), Ok(Some(Value::from(digits))));
+    }
+}

@@ -89,3 +89,15 @@ fn metrics_are_served_where_either_spelling_says() {
     assert_eq!(served(reader), Some(("[::1]:9".into(), false, true)));
     assert_eq!(served("{level: none}"), None);
 }
+
+#[test]
+fn a_processor_from_the_command_line_must_be_in_a_pipeline() {
+    let with = |sets: &[&str]| {
+        let sources = [format!("yaml:{MINIMAL}"), "yaml:processors::batch/spare: {}".to_owned()];
+        Config::load(&sources, &Vec::from_iter(sets.iter().map(ToString::to_string)))
+    };
+    for set in ["processors.filter.error_mode=silent", "processors={filter: {}}", "processors::filter={}"] {
+        assert_fails(with(&[set]), "--set processors.filter: it is in no pipeline");
+        with(&[set, "service.pipelines.logs.processors=[filter]"]).unwrap();
+    }
+}

@@ -63,21 +63,20 @@ pub(super) struct AsDouble;
 pub(super) struct Offset;
 pub(super) struct Counts;
 
-// Numbers are cut to the field's width, as they are in Go.
 forms! {
     Plain, String: |text| text.as_str().into(), |value| *text = Cow::<str>::from_value(value)?.into_owned();
     Plain, bool: |flag| (*flag).into(), |value| *flag = bool::from_value(value)?;
-    Plain, i32: |number| i64::from(*number).into(), |value| *number = i64::from_value(value)? as i32;
-    Plain, u32: |number| i64::from(*number).into(), |value| *number = i64::from_value(value)? as u32;
-    Plain, u64: |number| number.cast_signed().into(), |value| *number = i64::from_value(value)?.cast_unsigned();
-    Plain, f64: |number| (*number).into(), |value| *number = f64::from_value(value)?;
-    Plain, Option<f64>: |number| number.unwrap_or_default().into(), |value| *number = Some(f64::from_value(value)?);
+    Plain, i32: |number| i64::from(*number).into(), |value| *number = fitted(i64::from_value(value)?.into())?;
+    Plain, u32: |number| i64::from(*number).into(), |value| *number = fitted(i64::from_value(value)?.into())?;
+    Plain, u64: |number| unsigned(*number), |value| *number = from_unsigned(value)?;
+    Plain, f64: |number| (*number).into(), |value| *number = float(value)?;
+    Plain, Option<f64>: |number| number.unwrap_or_default().into(), |value| *number = Some(float(value)?);
     Plain, Option<AnyValue>: |any| Value::of(any.as_ref()), |value| *any = Some(value.into_any()?),
         root Root::Any(any.get_or_insert_default());
     Plain, Vec<KeyValue>: |map| Value::Map(map.into()), |value| *map = or_empty::<KeyValue>(value)?, root Root::Map(map);
     Plain, Vec<u64>: |counts| numbers(counts), |value| *counts = from_numbers(value)?;
     Plain, Vec<f64>: |bounds| numbers(bounds), |value| *bounds = from_numbers(value)?;
-    AsTime, u64: |nanos| time(*nanos), |value| *nanos = Box::<jiff::ZonedDateTime>::from_value(value)?.timestamp().as_nanosecond() as u64;
+    AsTime, u64: |nanos| time(*nanos), |value| *nanos = fitted(Box::<jiff::ZonedDateTime>::from_value(value)?.timestamp().as_nanosecond())?;
     AsText, Option<AnyValue>: |any| freshet_model::text::of(any.as_ref()).into(),
         |value| *any = Some(Value::Str(Exact::from_value(value)?).into_any()?);
     AsText, i32: |kind| (*SPAN_KINDS.get(*kind as usize).unwrap_or(&"")).into(), |value| {
@@ -104,7 +103,7 @@ forms! {
         |value| *number = Some(number_data_point::Value::AsInt(i64::from_value(value)?));
     AsDouble, Option<number_data_point::Value>:
         |number| Value::Float(if let Some(number_data_point::Value::AsDouble(number)) = number { *number } else { 0.0 }),
-        |value| *number = Some(number_data_point::Value::AsDouble(f64::from_value(value)?));
+        |value| *number = Some(number_data_point::Value::AsDouble(float(value)?));
     Offset, Option<Buckets>: |buckets| i64::from(buckets.as_ref().map_or(0, |buckets| buckets.offset)).into(),
         |value| Plain::set(&mut buckets.get_or_insert_default().offset, value)?;
     Counts, Option<Buckets>: |buckets| numbers(buckets.as_ref().map_or(&[], |buckets| &buckets.bucket_counts)),
@@ -147,6 +146,33 @@ impl<const BYTES: usize> Form<Vec<u8>> for Hex<BYTES> {
     }
 }
 
+fn fitted<T: TryFrom<i128>>(number: i128) -> Ran<T> {
+    T::try_from(number).map_err(|_| RunError::new("the value is outside the range of this field"))
+}
+
+/// A number that no int can hold is its digits, as in `ParseJSON`.
+fn unsigned(number: u64) -> Value<'static> {
+    i64::try_from(number).map_or_else(|_| number.to_string().into(), Value::Int)
+}
+
+fn from_unsigned(value: Value<'_>) -> Ran<u64> {
+    if let Value::Str(digits) = &value
+        && let Ok(number) = digits.parse::<u64>()
+        && i64::try_from(number).is_err()
+    {
+        return Ok(number);
+    }
+    fitted(i64::from_value(value)?.into())
+}
+
+/// JSON writes the float 2.0 as `2`, so an int will do if a float holds it exactly.
+fn float(value: Value<'_>) -> Ran<f64> {
+    match value {
+        Value::Int(number) if number as f64 as i128 == i128::from(number) => Ok(number as f64),
+        other => f64::from_value(other),
+    }
+}
+
 fn padded<const BYTES: usize>(id: &[u8]) -> [u8; BYTES] {
     id.try_into().unwrap_or([0; BYTES])
 }
@@ -161,7 +187,7 @@ fn unknown_kind() -> RunError {
 
 pub(crate) fn time(nanos: u64) -> Value<'static> {
     // 64 bits of nanoseconds are well inside the type's range.
-    let instant = Timestamp::from_nanosecond(nanos.cast_signed().into()).unwrap_or_default();
+    let instant = Timestamp::from_nanosecond(nanos.into()).unwrap_or_default();
     Value::Time(instant.to_zoned_datetime(TimeZone::UTC).into())
 }
 

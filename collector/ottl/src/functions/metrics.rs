@@ -67,7 +67,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ),
     of_metric(
         "scale_metric(multiplier, unit?)",
-        "Multiplies the values of a gauge, sum, histogram or summary. Ints stay ints, and are truncated.",
+        "Multiplies the values of a gauge, sum, histogram or summary. Ints stay ints if the multiplier is whole, and else become floats.",
         scale,
     ),
 ];
@@ -145,7 +145,10 @@ impl Total {
     }
 
     fn of(self, count: u64, sum: impl Into<Option<f64>>) -> Option<number_data_point::Value> {
-        if self == Self::Count { Some(AsInt(count.cast_signed())) } else { sum.into().map(AsDouble) }
+        match self {
+            Self::Count => Some(i64::try_from(count).map_or(AsDouble(count as f64), AsInt)),
+            Self::Sum => sum.into().map(AsDouble),
+        }
     }
 }
 
@@ -244,7 +247,10 @@ fn scale(arguments: &mut Arguments) -> Compiled<Editor> {
     Ok(Box::new(move |arguments, item| {
         let unit = arguments.on(item).optional::<Cow<'_, str>>(1)?.map(Cow::into_owned);
         let Some(metric) = item.metric_mut() else { return Ok(()) };
-        scale_data(metric.data.as_mut(), factor)?;
+        // Scaled in a copy, so that an overflow leaves no metric half in one unit and half in another.
+        let mut data = metric.data.clone();
+        scale_data(data.as_mut(), factor)?;
+        metric.data = data;
         if let Some(unit) = unit {
             metric.unit = unit;
         }
@@ -252,14 +258,22 @@ fn scale(arguments: &mut Arguments) -> Compiled<Editor> {
     }))
 }
 
+fn scale_int(number: i64, factor: f64) -> Ran<number_data_point::Value> {
+    if factor.fract() != 0.0 {
+        return Ok(AsDouble(number as f64 * factor));
+    }
+    let product =
+        i128::from(number).checked_mul(factor as i128).and_then(|product| i64::try_from(product).ok());
+    product.map(AsInt).ok_or_else(|| RunError::new("a scaled value does not fit in 64 bits"))
+}
+
 fn scale_data(data: Option<&mut Data>, factor: f64) -> Ran {
     let float = |number: &mut f64| *number *= factor;
-    let int = |number: &mut i64| *number = (*number as f64 * factor) as i64;
     match data {
         Some(Data::Gauge(Gauge { data_points }) | Data::Sum(Sum { data_points, .. })) => {
             for value in data_points.iter_mut().flat_map(|point| &mut point.value) {
                 match value {
-                    AsInt(number) => int(number),
+                    AsInt(number) => *value = scale_int(*number, factor)?,
                     AsDouble(number) => float(number),
                 }
             }
@@ -270,7 +284,12 @@ fn scale_data(data: Option<&mut Data>, factor: f64) -> Ran {
                 totals.chain(&mut point.explicit_bounds).for_each(float);
                 for value in point.exemplars.iter_mut().flat_map(|exemplar| &mut exemplar.value) {
                     match value {
-                        exemplar::Value::AsInt(number) => int(number),
+                        exemplar::Value::AsInt(number) => {
+                            *value = match scale_int(*number, factor)? {
+                                AsInt(scaled) => exemplar::Value::AsInt(scaled),
+                                AsDouble(scaled) => exemplar::Value::AsDouble(scaled),
+                            }
+                        }
                         exemplar::Value::AsDouble(number) => float(number),
                     }
                 }

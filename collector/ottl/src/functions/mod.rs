@@ -9,6 +9,7 @@ mod glob;
 mod hashes;
 mod map_editors;
 mod metrics;
+mod nested;
 mod parsing;
 pub(crate) mod patterns;
 mod printf;
@@ -84,7 +85,8 @@ pub(crate) const GROUPS: &[(&str, &[Function])] = &[
     ("Parsing", parsing::FUNCTIONS),
     ("Time", time::FUNCTIONS),
     ("Hashes and ids", hashes::FUNCTIONS),
-    ("Only in Freshet", tags::FUNCTIONS),
+    ("Only in Freshet: tags", tags::FUNCTIONS),
+    ("Only in Freshet: nested values", nested::FUNCTIONS),
 ];
 
 /// What the Go collector has and Freshet lacks, so that it is not taken for a typing mistake.

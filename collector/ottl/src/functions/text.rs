@@ -16,7 +16,7 @@ pub(super) fn append(out: &mut String, text: &str) -> Ran {
     Ok(())
 }
 
-/// Any value where a string is wanted: bytes as hex, and the rest as JSON. Nil has no text.
+/// Any value where a string is wanted: bytes and ids as hex, and the rest as JSON. Nil has no text.
 #[inline]
 pub(super) fn string_like(value: Value<'_>) -> Ran<Option<Cow<'_, str>>> {
     Ok(Some(match value {
@@ -24,19 +24,19 @@ pub(super) fn string_like(value: Value<'_>) -> Ran<Option<Cow<'_, str>>> {
         Value::Str(text) => text,
         Value::Int(number) => number.to_string().into(),
         Value::Bytes(bytes) => hex::encode(bytes).into(),
+        Value::TraceId(id) => hex::encode(id).into(),
+        Value::SpanId(id) => hex::encode(id).into(),
         other => go_json(other)?.into(),
     }))
 }
 
-/// Compact JSON with sorted keys, in which the characters that matter to HTML are escaped.
+/// Compact JSON with sorted keys. Go escapes `<`, `>` and `&` too, which would hide them from a search.
 fn go_json(value: Value<'_>) -> Ran<String> {
     if !is_finite(&value) {
         return Err(RunError::new("NaN and infinity cannot be written as JSON"));
     }
     let json = match value {
         Value::Duration(nanos) => nanos.to_string(),
-        Value::TraceId(id) => format!("{id:?}").replace(' ', ""),
-        Value::SpanId(id) => format!("{id:?}").replace(' ', ""),
         Value::Time(time) => match time.offset() {
             offset if offset.is_zero() => format!("\"{}\"", time.timestamp()),
             offset => format!("\"{}\"", time.timestamp().display_with_offset(offset)),
@@ -53,7 +53,6 @@ fn respell(json: &str) -> String {
     while let Some(c) = characters.next() {
         in_string ^= c == '"';
         match c {
-            '<' | '>' | '&' => out += &format!(r"\u{:04x}", u32::from(c)),
             '\\' => match characters.next() {
                 Some('b') => out += r"\u0008",
                 Some('f') => out += r"\u000c",

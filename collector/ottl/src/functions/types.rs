@@ -27,12 +27,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ),
     Function::new(
         "Double(target)",
-        "A number, a bool or a decimal string as a float. Nil stays nil.",
+        "The float that is nearest to a number, a bool or a decimal string. Nil stays nil.",
         Plain(|args| Ok(float_like(args.get(0)?)?.map(Value::Float).unwrap_or_default())),
     ),
     Function::new(
         "Int(target)",
-        "A number, a bool or a decimal string as an int, without its fraction. Nil stays nil.",
+        "A number, a bool or a decimal string as an int, without its fraction. One that does not fit is an error. Nil stays nil.",
         Plain(|args| Ok(int_like(args.get(0)?)?.map(Value::Int).unwrap_or_default())),
     ),
     Function::new(
@@ -86,7 +86,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ),
     Function::new(
         "String(target)",
-        "Any value as a string: bytes as hex, and maps and lists as JSON. Nil stays nil.",
+        "Any value as a string: bytes and ids as hex, and maps and lists as JSON. Nil stays nil.",
         Plain(|args| Ok(string_like(args.get(0)?)?.map(Value::Str).unwrap_or_default())),
     ),
 ];
@@ -144,9 +144,8 @@ fn int_like(value: Value<'_>) -> Ran<Option<i64>> {
     Ok(Some(match value {
         Value::Nil => return Ok(None),
         Value::Int(number) => number,
-        Value::Float(number) if number < i64::MAX as f64 => number as i64,
-        // What Go gives on x86 for NaN and for a float that is too large.
-        Value::Float(_) => i64::MIN,
+        Value::Float(number) if (i64::MIN as f64..i64::MAX as f64).contains(&number) => number as i64,
+        Value::Float(_) => return Err(RunError::new("the float is outside the range of an int")),
         Value::Bool(flag) => flag.into(),
         Value::Str(text) => text.parse().map_err(not_an_int)?,
         other => return Err(other.is_not(CONVERTIBLE)),
@@ -164,7 +163,7 @@ fn float_like(value: Value<'_>) -> Ran<Option<f64>> {
     }))
 }
 
-fn parse_float(text: &str) -> Option<f64> {
+pub(super) fn parse_float(text: &str) -> Option<f64> {
     let number: f64 = without_underscores(text, 10)?.parse().ok()?;
     let overflowed = number.is_infinite() && text.contains(|c: char| c.is_ascii_digit());
     (!overflowed).then_some(number)

@@ -123,7 +123,15 @@ fn regex_replacements() {
         {"s":"id=12 id=7"} ;; replace_pattern(@["s"], "id=(\\d+)", "#$1") ;; {"s":"#12 #7"}
         {"s":"ab"} ;; replace_pattern(@["s"], "(?P<x>a)", "${x}$$$1x") ;; {"s":"a$b"}
         {"s":"baac"} ;; replace_pattern(@["s"], "a*", "-") ;; {"s":"-b-c-"}
-        {"s":1} ;; replace_pattern(@["s"], "1", "2") ;; {"s":1}
+        {"s":1} ;; replace_pattern(@["s"], "1", "2") ;; matches a number
+        {"s":1.0} ;; replace_pattern(@["s"], "1", "2") ;; matches a number
+        {"s":[2,0.1,true]} ;; replace_pattern(@["s"], "1|true", "x") ;; {"s":[2,0.1,true]}
+        {"s":{"a":["b",{"c":"ab"}]}} ;; replace_pattern(@["s"], "b", "x") ;; {"s":{"a":["x",{"c":"ax"}]}}
+        {"s":0x61ff61} ;; replace_pattern(@["s"], "a", "b") ;; {"s":"0x62ff62"}
+        {"s":"a","m":{"l":["a"]}} ;; replace_all_patterns(@, "value", "a", "b") ;; {"s":"b","m":{"l":["b"]}}
+        {"l":[{"pw":1,"a":{"pw":2}}],"pw":3} ;; delete_nested_keys(@, "pw") ;; {"l":[{"a":{}}]}
+        {"l":[{"pw":1}]} ;; delete_nested_keys(@["l"], "pw") ;; {"l":[{}]}
+        {"s":"pw"} ;; delete_nested_keys(@["s"], "pw") ;; {"s":"pw"}
         {} ;; replace_pattern(@["s"], "", "2") ;; {}
         {"s":"u=abc!"} ;; replace_pattern(@["s"], "u=(\\w+)", "$1", MD5, "u=%s") ;; {"s":"u=900150983cd24fb0d6963f7d28e17f72!"}
         {"s":"a"} ;; replace_pattern(@["s"], "a", "b", replacement_format="<%s>") ;; {"s":"b"}
@@ -145,7 +153,7 @@ fn glob_replacements() {
         {"p":"x/u/7"} ;; replace_match(@["p"], "/u/*", "$1") ;; {"p":"x/u/7"}
         {"p":"a\nb"} ;; replace_match(@["p"], "a**", "$1") ;; {"p":"$1"}
         {"p":"x"} ;; replace_match(@["p"], "*", "abc", MD5, "h:%s") ;; {"p":"h:900150983cd24fb0d6963f7d28e17f72"}
-        {"a":"é","b":"ab","n":1} ;; replace_all_matches(@, "?", "") ;; {"a":"","b":"ab","n":1}
+        {"a":"é","b":"ab","n":12} ;; replace_all_matches(@, "?", "") ;; {"a":"","b":"ab","n":12}
         {"a":"b1","b":"d1","c":"bx"} ;; replace_all_matches(@, "[a-c][!x]", "") ;; {"a":"","b":"d1","c":"bx"}
         {"a":"x.y","b":"z","c":"x-y"} ;; replace_all_matches(@, "{x.y,z}", "") ;; {"a":"","b":"","c":"x-y"}
         {"a":"*","b":"b"} ;; replace_all_matches(@, "\\*", "") ;; {"a":"","b":"b"}

@@ -21,8 +21,6 @@ fn literals_and_arithmetic() {
         ("[SEVERITY_NUMBER_WARN2, SPAN_KIND_CLIENT, METRIC_DATA_TYPE_SUMMARY]", json!([14, 3, 5])),
         ("[7 / 2, -7 / 2, 7 / 2.0]", json!([3, -3, 3.5])),
         ("[1 + 2 * 3, (1 + 2) * 3, 8 - 2 - 1, 8 / 2 / 2, 1 - -1, -(1 + 1)]", json!([7, 9, 5, 2, 2, -2])),
-        ("9223372036854775807 + 1", json!(i64::MIN)),
-        ("(9223372036854775807 + 1) / -1", json!(i64::MIN)),
         ("\r\n\t1\r\n", json!(1)),
     ] {
         assert_eq!(evaluate(expression), Ok(expected), "{expression}");

@@ -1,6 +1,7 @@
 //! OTTL, through its public interface.
 
 mod editors;
+mod exactness;
 mod language;
 mod metrics;
 mod mistakes;

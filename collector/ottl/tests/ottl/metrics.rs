@@ -59,8 +59,15 @@ fn each_point_of_a_summary_is_converted_once() {
 #[test]
 fn scaling() {
     let gauge = |points| json!({"gauge": {"dataPoints": points}});
-    let (before, after) = (json!([{"asInt": 3}, {"asDouble": 3}]), json!([{"asInt": 1}, {"asDouble": 1.5}]));
+    let (before, after) =
+        (json!([{"asInt": 3}, {"asDouble": 3}]), json!([{"asDouble": 1.5}, {"asDouble": 1.5}]));
     check(&gauge(before), "scale_metric(0.5)", json!([gauge(after)]));
+    let large = gauge(json!([{"asInt": 9_007_199_254_740_993_i64}]));
+    check(&large, "scale_metric(10)", json!([gauge(json!([{"asInt": 90_071_992_547_409_930_i64}]))]));
+    let mut overflowing = metrics(json!([gauge(json!([{"asInt": 1}, {"asInt": i64::MAX}]))]));
+    let unscaled = overflowing.clone();
+    assert!(run(&mut overflowing, Context::Metric, &["scale_metric(2)"]).unwrap_err().contains("64 bits"));
+    assert_eq!(overflowing, unscaled);
     let histogram = |unit, by: i64| {
         json!({"unit": unit, "histogram": {"dataPoints": [{"count": 1, "sum": by, "max": 2 * by,
             "bucketCounts": [1, 0], "explicitBounds": [3 * by], "exemplars": [{"asInt": 4 * by}]}]}})

@@ -79,13 +79,13 @@ fn instants_round_down_and_durations_toward_zero() {
 }
 
 #[test]
-fn json_numbers_are_floats_and_the_last_of_a_key_wins() {
+fn json_is_mended_and_the_last_of_a_key_wins() {
     gives(
         r#"ParseJSON("{\"n\":0,\"l\":[null,true,\"é\"],\"n\":1}")"#,
-        json!({"n": 1.0, "l": [null, true, "é"]}),
+        json!({"n": 1, "l": [null, true, "é"]}),
     );
     let members: Vec<_> = (0..200).map(|index| format!("\"k{}\":{index}", index % 100)).collect();
-    let last = (100..200).map(|index| (format!("k{}", index % 100), json!(f64::from(index))));
+    let last = (100..200).map(|index| (format!("k{}", index % 100), json!(index)));
     gives(&format!("ParseJSON({:?})", format!("{{{}}}", members.join(","))), Json::Object(last.collect()));
     gives(
         r#"ParseJSON("[\"\t\\\"\\ud83d\\ud83d\\ude00\",\n\"\\\\ud83d\"]")"#,

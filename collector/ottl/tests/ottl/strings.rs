@@ -30,7 +30,7 @@ fn types_are_converted() {
         Int("+12") => 12
         Int(true) => 1
         Int(nil) => null
-        Int(1.0e30) => -9223372036854775808
+        Int(1.0e30) => !outside the range
         Int("1.5") => !not an int
         Int("9223372036854775808") => !not an int
         Int([1]) => !got a list
@@ -80,7 +80,7 @@ fn any_value_becomes_a_string() {
         String(0x01ff) => "01ff"
         String(nil) => null
         String("<a>") => "<a>"
-        String({"b": [1, 2.5, nil, 0xff], "a": "<&>\n"}) => "{\"a\":\"\\u003c\\u0026\\u003e\\n\",\"b\":[1,2.5,null,\"/w==\"]}"
+        String({"b": [1, 2.5, nil, 0xff], "a": "<&>\n"}) => "{\"a\":\"<&>\\n\",\"b\":[1,2.5,null,\"/w==\"]}"
         String([]) => "[]"
         String(Duration("1s")) => "1000000000"
         String(Time("2024-03-05 10:20:30.5", "%F %T.%L", "UTC")) => "\"2024-03-05T10:20:30.5Z\""
@@ -338,7 +338,7 @@ fn hashes_and_ids_have_their_known_values() {
         Index([UUID(), UUIDv7()], UUID()) => -1
         Format("%s", [SpanID(0x0102030405060708)]) => "0102030405060708"
         Format("%s", [TraceID("0102030405060708090A0B0C0D0E0F10")]) => "0102030405060708090a0b0c0d0e0f10"
-        String(SpanID("abcdefgh")) => "[97,98,99,100,101,102,103,104]"
+        String(SpanID("abcdefgh")) => "6162636465666768"
         SpanID("010203040506070g") => !8 bytes or 16 hex digits
         TraceID(0x01) => !16 bytes or 32 hex digits
         "#,

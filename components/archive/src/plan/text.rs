@@ -21,7 +21,7 @@ impl Display for Amount {
 /// The formatter's width is the terminal's.
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {} from {}", self.receiver, self.source, self.range)?;
+        write!(f, "{}: {} from {}", self.receiver, freshet_model::escape::line(&self.source), self.range)?;
         if let Some(until) = &self.partitions_until {
             write!(f, " by record time, in uploads until {until}")?;
         }
@@ -111,6 +111,6 @@ impl Plan {
             }
             None => writeln!(f, "  estimate:         none, as no object could be sampled")?,
         }
-        self.notes.iter().try_for_each(|note| writeln!(f, "  {note}"))
+        self.notes.iter().try_for_each(|note| writeln!(f, "  {}", freshet_model::escape::line(note)))
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Write};
 
 use freshet_model::Data;
+use freshet_model::escape;
 use freshet_model::otlp::{AnyValue, KeyValue, Metric, any_value::Value, metric, number_data_point};
 
 use freshet_model::text::{json_array, written};
@@ -18,7 +19,8 @@ pub(super) fn render(data: &Data, verbosity: Verbosity) -> Vec<u8> {
         Verbosity::Detailed => {
             let mut json = Vec::new();
             freshet_codec::encode_json(data, &mut json);
-            indent(&json, &mut out);
+            // JSON may hold DEL and the C1 controls as they are.
+            indent(escape::lines(String::from_utf8_lossy(&json)).to_string().as_bytes(), &mut out);
         }
     }
     out
@@ -29,7 +31,7 @@ fn record_lines(f: &mut fmt::Formatter<'_>, data: &Data) -> fmt::Result {
         Data::Rows(groups) => groups.iter().try_for_each(|rows| {
             rows.iter().try_for_each(|row| {
                 let cells = written(|out| json_array(row, out, freshet_codec::write_cell));
-                writeln!(f, "{} {cells}", printable(&rows.shape().table.to_string()))
+                writeln!(f, "{} {}", escape::line(&rows.shape().table), escape::line(cells))
             })
         }),
         Data::Logs(groups) => {
@@ -43,7 +45,7 @@ fn record_lines(f: &mut fmt::Formatter<'_>, data: &Data) -> fmt::Result {
             let mut spans = groups.iter().flat_map(|group| &group.scope_spans).flat_map(|scope| &scope.spans);
             spans.try_for_each(|span| {
                 let (trace_id, span_id) = (hex(&span.trace_id), hex(&span.span_id));
-                writeln!(f, "{} {trace_id} {span_id}{}", printable(&span.name), pairs(&span.attributes))
+                writeln!(f, "{} {trace_id} {span_id}{}", escape::line(&span.name), pairs(&span.attributes))
             })
         }
         Data::Metrics(groups) => {
@@ -59,7 +61,7 @@ fn point_lines(f: &mut fmt::Formatter<'_>, metric: &Metric) -> fmt::Result {
     macro_rules! lines {
         ($data:ident, $reading:ident($($field:ident),*)) => {
             $data.data_points.iter().try_for_each(|point| {
-                writeln!(f, "{} {}{}", printable(&metric.name), $reading($(point.$field),*), pairs(&point.attributes))
+                writeln!(f, "{} {}{}", escape::line(&metric.name), $reading($(point.$field),*), pairs(&point.attributes))
             })
         };
     }
@@ -89,7 +91,7 @@ fn pairs(pairs: &[KeyValue]) -> impl Display {
     fmt::from_fn(move |f| {
         pairs
             .iter()
-            .try_for_each(|pair| write!(f, " {}={}", printable(&pair.key), value(pair.value.as_ref())))
+            .try_for_each(|pair| write!(f, " {}={}", escape::line(&pair.key), value(pair.value.as_ref())))
     })
 }
 
@@ -99,7 +101,7 @@ fn value(value: Option<&AnyValue>) -> impl Display {
 
 fn write_value(f: &mut fmt::Formatter<'_>, any: Option<&AnyValue>) -> fmt::Result {
     match any.and_then(|any| any.value.as_ref()) {
-        Some(Value::StringValue(text)) => printable(text).fmt(f),
+        Some(Value::StringValue(text)) => escape::line(text).fmt(f),
         Some(Value::BoolValue(flag)) => flag.fmt(f),
         Some(Value::IntValue(number)) => number.fmt(f),
         Some(Value::DoubleValue(number)) => number.fmt(f),
@@ -112,14 +114,6 @@ fn write_value(f: &mut fmt::Formatter<'_>, any: Option<&AnyValue>) -> fmt::Resul
         Some(Value::KvlistValue(map)) => write!(f, "{{{} }}", pairs(&map.values)),
         Some(Value::StringValueStrindex(_)) | None => Ok(()),
     }
-}
-
-/// Escapes control characters, so that a record stays on its line and cannot drive the terminal.
-fn printable(text: &str) -> impl Display {
-    fmt::from_fn(move |f| {
-        text.chars()
-            .try_for_each(|c| if c.is_control() { c.escape_default().fmt(f) } else { f.write_char(c) })
-    })
 }
 
 fn hex(bytes: &[u8]) -> impl Display {
@@ -178,7 +172,7 @@ mod tests {
     #[test]
     fn normal_gives_each_record_one_line() {
         let expected = [
-            "logs: 1 log records\na\\n\\u{1b}\",{[ k=[ 1 true ]\n",
+            "logs: 1 log records\na\\n\\u001b\",{[ k=[ 1 true ]\n",
             "metrics: 2 metric points\ng 0.5\nh count=2 sum=3\n",
             "traces: 1 spans\nGET 5b8efff798038103d269b633813fc60c 0ee19b7ec3c1b174\n",
         ];

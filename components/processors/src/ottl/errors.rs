@@ -42,10 +42,21 @@ impl<T> Guarded<T> {
         run(&self.code).or_else(|error| self.handle(&error).map(|()| false))
     }
 
+    /// The statement or condition itself, for a caller that looks at a failure before it is handled.
+    pub fn code(&self) -> &T {
+        &self.code
+    }
+
+    /// `error`, after the place in the config.
+    pub fn describe(&self, error: &RunError) -> String {
+        format!("{}{error}", self.place)
+    }
+
+    /// Logs `error` or passes it on, as the mode says.
     #[cold]
-    fn handle(&self, error: &RunError) -> Result<(), String> {
+    pub fn handle(&self, error: &RunError) -> Result<(), String> {
         match self.mode {
-            ErrorMode::Propagate => return Err(format!("{}{error}", self.place)),
+            ErrorMode::Propagate => return Err(self.describe(error)),
             ErrorMode::Ignore => {
                 let mut failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
                 if failures.count(Instant::now()) {

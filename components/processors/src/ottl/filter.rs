@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use freshet_config::{ConfigError, Settings};
 use freshet_model::{Batch, Signal};
-use freshet_ottl::{Condition, Context, may_vary, retain};
+use freshet_ottl::{Condition, Context, Item, may_vary, retain};
 use freshet_runtime::{Processor, ProcessorFactory};
 
 use super::groups::{Group, Lists, Source};
 use super::loader::Loader;
-use super::{Guarded, NO_PROFILES, any_holds, conclude};
+use super::{Guarded, NO_PROFILES, conclude};
 
 /// The `filter` processor.
 pub const FILTER: ProcessorFactory = ProcessorFactory { name: "filter", signals: &Signal::OTLP, build };
@@ -108,6 +108,15 @@ impl Sieve {
         }
         Ok(())
     }
+}
+
+fn any_holds(conditions: &[Guarded<Condition>], item: &Item<'_>) -> Result<bool, String> {
+    for condition in conditions {
+        if condition.run(|condition| condition.holds(item))? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 impl Processor for Filter {

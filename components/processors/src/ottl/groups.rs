@@ -44,7 +44,7 @@ struct GroupConfig {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Config {
-    error_mode: ErrorMode,
+    error_mode: Option<ErrorMode>,
 }
 
 /// Which processor's lists are meant.
@@ -62,7 +62,7 @@ impl Lists {
     }
 
     /// Reads the rest of the settings: every signal's groups, and the error mode of those that state none.
-    pub fn read(self, settings: &mut Settings) -> Result<(Vec<Group>, ErrorMode), ConfigError> {
+    pub fn read(self, settings: &mut Settings) -> Result<(Vec<Group>, Option<ErrorMode>), ConfigError> {
         let mut groups = Vec::new();
         for signal in Signal::OTLP {
             let key = self.key(signal);

@@ -12,10 +12,15 @@ pub(super) struct Loader<'a> {
     pub settings: &'a Settings,
     pub group: &'a Group,
     /// The processor's own.
-    pub error_mode: ErrorMode,
+    pub error_mode: Option<ErrorMode>,
 }
 
 impl Loader<'_> {
+    /// The group's, or else the processor's.
+    pub fn stated_error_mode(&self) -> Option<ErrorMode> {
+        self.group.error_mode.or(self.error_mode)
+    }
+
     /// The group's stated context, or else the innermost that any of `sources` needs. `blamed` is at fault if none says.
     pub fn context<T>(
         &self,
@@ -57,7 +62,7 @@ impl Loader<'_> {
         context: Context,
         compile: Compile<T>,
     ) -> Result<Vec<Guarded<T>>, ConfigError> {
-        let mode = self.group.error_mode.unwrap_or(self.error_mode);
+        let mode = self.stated_error_mode().unwrap_or_default();
         let guarded = |Source { key, text }: &Source| match compile(text, context) {
             Ok(code) => Ok(Guarded::new(code, mode, self.settings, key)),
             Err(error) => Err(self.settings.error(key, error.to_string())),

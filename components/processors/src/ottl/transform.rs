@@ -1,13 +1,16 @@
 //! The `transform` processor: runs OTTL statements on each batch, in place.
 
+use std::collections::BTreeSet;
+
 use freshet_config::{ConfigError, Settings};
 use freshet_model::{Batch, Data, Signal};
-use freshet_ottl::{Condition, Context, Statement, for_each};
-use freshet_runtime::{Processor, ProcessorFactory};
+use freshet_ottl::{Condition, Context, Item, Statement, for_each};
+use freshet_runtime::{Processor, ProcessorFactory, SetAside};
 
 use super::groups::Lists;
 use super::loader::Loader;
-use super::{Guarded, NO_PROFILES, any_holds, conclude};
+use super::quarantine::Quarantine;
+use super::{Guarded, NO_PROFILES, conclude};
 
 /// The `transform` processor.
 pub const TRANSFORM: ProcessorFactory = ProcessorFactory { name: "transform", signals: &Signal::OTLP, build };
@@ -22,11 +25,12 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     for group in &written {
         groups.extend(Group::compile(&Loader { settings: &settings, group, error_mode })?);
     }
-    Ok(Box::new(Transform { groups }))
+    Ok(Box::new(Transform { groups, set_aside: None }))
 }
 
 struct Transform {
     groups: Vec<Group>,
+    set_aside: Option<SetAside>,
 }
 
 struct Group {
@@ -34,6 +38,15 @@ struct Group {
     context: Context,
     conditions: Vec<Guarded<Condition>>,
     statements: Vec<Guarded<Statement>>,
+    /// It redacts and has no `error_mode`, so an item that it fails to redact is set aside.
+    sets_aside: bool,
+}
+
+/// What a group has made of one item.
+enum Verdict {
+    MayGoOn,
+    /// It still holds a value that was to be hidden, because of this failure.
+    Exposed(String),
 }
 
 impl Group {
@@ -43,28 +56,70 @@ impl Group {
         let Some(first) = statements.first() else { return Ok(None) };
         let sources = Vec::from_iter(conditions.iter().chain(statements));
         let context = loader.context(&sources, first, Statement::compile)?;
-        Ok(Some(Self {
-            signal: loader.group.signal,
-            context,
-            conditions: loader.compile(conditions, context, Condition::compile)?,
-            statements: loader.compile(statements, context, Statement::compile)?,
-        }))
+        let conditions = loader.compile(conditions, context, Condition::compile)?;
+        let statements = loader.compile(statements, context, Statement::compile)?;
+        let redacts = statements.iter().any(|statement| statement.code().redacts());
+        let sets_aside = redacts && loader.stated_error_mode().is_none();
+        Ok(Some(Self { signal: loader.group.signal, context, conditions, statements, sets_aside }))
     }
 
-    fn apply(&self, batch: &mut Batch) -> Result<(), String> {
+    fn apply(&self, batch: &mut Batch, quarantine: Option<&mut Quarantine>) -> Result<(), String> {
         let before = span_events(batch.data());
+        let mut exposed = BTreeSet::new();
+        let mut first_failure = None;
         for_each::<String>(batch.data_mut(), self.context, |item| {
-            if self.conditions.is_empty() || any_holds(&self.conditions, item)? {
-                for statement in &self.statements {
-                    statement.run(|statement| statement.run(item))?;
-                }
+            if let Verdict::Exposed(failure) = self.edit(item)? {
+                exposed.extend(item.records());
+                first_failure.get_or_insert(failure);
             }
             Ok(())
         })?;
         if span_events(batch.data()) < before {
             batch.receipt().note_dropped();
         }
+        // They go at once, since a later group could copy what they hold.
+        if let Some((quarantine, failure)) = quarantine.zip(first_failure) {
+            let reason =
+                format!("{failure}; records that cannot be redacted are set aside, unless error_mode is set");
+            quarantine.take(batch, &exposed, reason);
+        }
         Ok(())
+    }
+
+    fn edit(&self, item: &mut Item<'_>) -> Result<Verdict, String> {
+        if let Some(verdict) = self.turn_away(item)? {
+            return Ok(verdict);
+        }
+        for statement in &self.statements {
+            let Err(error) = statement.code().run(item) else { continue };
+            if self.sets_aside && statement.code().is_needed_by(item) {
+                return Ok(Verdict::Exposed(statement.describe(&error)));
+            }
+            statement.handle(&error)?;
+        }
+        Ok(Verdict::MayGoOn)
+    }
+
+    /// The verdict on an item that the group's conditions do not admit.
+    fn turn_away(&self, item: &mut Item<'_>) -> Result<Option<Verdict>, String> {
+        if self.conditions.is_empty() {
+            return Ok(None);
+        }
+        let mut verdict = Verdict::MayGoOn;
+        for condition in &self.conditions {
+            let error = match condition.code().holds(item) {
+                Ok(true) => return Ok(None),
+                Ok(false) => continue,
+                Err(error) => error,
+            };
+            if self.sets_aside && self.statements.iter().any(|statement| statement.code().is_needed_by(item))
+            {
+                verdict = Verdict::Exposed(condition.describe(&error));
+            } else {
+                condition.handle(&error)?;
+            }
+        }
+        Ok(Some(verdict))
     }
 }
 
@@ -79,7 +134,13 @@ impl Processor for Transform {
     fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
         let signal = batch.signal();
         let mut groups = self.groups.iter().filter(|group| group.signal == signal);
-        let outcome = groups.try_for_each(|group| group.apply(&mut batch));
+        let mut quarantine = groups.clone().any(|group| group.sets_aside).then(|| Quarantine::new(&batch));
+        let outcome = groups.try_for_each(|group| group.apply(&mut batch, quarantine.as_mut()));
+        self.set_aside = quarantine.and_then(Quarantine::into_set_aside);
         conclude(batch, outcome, out);
+    }
+
+    fn take_set_aside(&mut self) -> Option<SetAside> {
+        self.set_aside.take()
     }
 }

@@ -57,7 +57,7 @@ fn hashes_are_sha256_of_the_bytes_that_go_hashes() {
         "b": "4bf5122f344554c53bde2ebb8cd2b7e3d1600ad631c385a5d7cce23c7785459a",
         "c": "4f319987a786107dc63b2b70115b3734cb9880b099b70c463c5e1b05521ab764",
         "d": "e163f8cb0f7067a7fc78ca859a77f849aea3214f38fb75b884e4a16be725c905",
-        "e": "",
+        "e": "080a9ed428559ef602668b4c00f114f1a11c3f6b02a435f0bdc154578e4d7f22",
         "f": 1,
     });
     assert_eq!(hashed[0], expected);
@@ -81,6 +81,16 @@ fn convert_leaves_what_it_cannot_convert() {
     assert_eq!(to("string"), json!(["12", "-2.5", "true", "1e999", "[1]"]));
     let doubles = to("double");
     assert_eq!([0, 1, 2, 3].map(|at| doubles[at].as_f64()), [Some(12.0), Some(-2.5), Some(1.0), None]);
+}
+
+#[test]
+fn a_number_that_the_new_type_cannot_hold_stays_as_it_is() {
+    let given = json!([{"k": 9_007_199_254_740_993_i64}, {"k": "9007199254740993"}]);
+    assert_eq!(after("action: convert, key: k, converted_type: double", given.clone()), given);
+    let given = json!([{"k": 1e30}, {"k": "9223372036854775808"}]);
+    assert_eq!(after("action: convert, key: k, converted_type: int", given.clone()), given);
+    let inserted = after("action: insert, key: k, value: 18446744073709551615", json!([{}]));
+    assert_eq!(inserted, json!([{"k": "18446744073709551615"}]));
 }
 
 const MARK: &str = "[{action: insert, key: marked, value: true}]";

@@ -3,6 +3,7 @@
 
 mod attributes;
 mod filter;
+mod redaction;
 mod transform;
 
 use freshet_codec::{Limits, decode_json};

@@ -12,7 +12,7 @@ use super::grok_patterns;
 use crate::arguments::Arguments;
 use crate::error::{Compiled, Ran, RunError};
 use crate::expression::Expression;
-use crate::functions::types::parse_bool;
+use crate::functions::types::{parse_bool, parse_float};
 use crate::functions::{Converter, patterns};
 use crate::maps::IndexedMap;
 use crate::room::Room;
@@ -116,7 +116,7 @@ fn conversion(name: &str) -> Ran<Conversion> {
     Ok(match name {
         "string" => |text| Some(Otlp::StringValue(text.to_owned())),
         "int" | "long" => |text| text.parse().ok().map(Otlp::IntValue),
-        "float" | "double" => |text| text.parse().ok().map(Otlp::DoubleValue),
+        "float" | "double" => |text| parse_float(text).map(Otlp::DoubleValue),
         "bool" | "boolean" => |text| parse_bool(text).map(Otlp::BoolValue),
         _ => return Err(RunError::new("a grok type is string, int, long, float, double, bool or boolean")),
     })

@@ -11,17 +11,34 @@ use crate::maps::IndexedMap;
 use crate::value::Value;
 
 const MAX_DEPTH: usize = 100;
+/// A whole number of fewer digits always fits an int.
+const LONG_NUMBER_DIGITS: usize = 19;
 
 pub(super) fn parse(text: &str) -> Ran<Value<'static>> {
     // Every type is accepted, so these errors give a place and never quote the text.
-    let value = read(text)
-        .or_else(|_| read(&repaired(text)))
-        .map_err(|error| RunError::new(format_args!("invalid JSON: {error}")))?;
+    let value = if has_long_number(text) {
+        read(&repaired(text))
+    } else {
+        read(text).or_else(|_| read(&repaired(text)))
+    };
+    let value = value.map_err(|error| RunError::new(format_args!("invalid JSON: {error}")))?;
     match value {
         Some(Otlp::KvlistValue(map)) => Ok(Value::Map(map.values.into())),
         Some(Otlp::ArrayValue(list)) => Ok(Value::List(list.values.into())),
         value => Err(Value::of(Some(&AnyValue { value })).is_not("a JSON object or array")),
     }
+}
+
+fn has_long_number(text: &str) -> bool {
+    text.as_bytes().split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() >= LONG_NUMBER_DIGITS)
+}
+
+/// Whether `number` is a valid whole number that no int can hold.
+fn overflows_int(number: &str) -> bool {
+    let digits = number.strip_prefix('-').unwrap_or(number);
+    let is_whole =
+        digits.starts_with(|c| ('1'..='9').contains(&c)) && digits.bytes().all(|byte| byte.is_ascii_digit());
+    is_whole && number.parse::<i64>().is_err()
 }
 
 fn read(text: &str) -> serde_json::Result<Option<Otlp>> {
@@ -31,11 +48,19 @@ fn read(text: &str) -> serde_json::Result<Option<Otlp>> {
 }
 
 /// Mends two faults that logged strings often have, and that Go accepts: a bare control character, and half of a
-/// surrogate pair, as is left when a message is cut short.
+/// surrogate pair, as is left when a message is cut short. Also quotes whole numbers that only a string can hold exactly.
 fn repaired(mut rest: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
     let (mut mended, mut in_string) = (String::with_capacity(rest.len()), false);
     while let Some(next) = rest.chars().next() {
+        if !in_string && (next == '-' || next.is_ascii_digit()) {
+            let end = rest.find(|c: char| !c.is_ascii_digit() && !"+-.eE".contains(c)).unwrap_or(rest.len());
+            let number = &rest[..end];
+            let quote = if overflows_int(number) { "\"" } else { "" };
+            mended.extend([quote, number, quote]);
+            rest = &rest[end..];
+            continue;
+        }
         let (length, replacement) = match (next, unit(rest)) {
             (_, Some(0xd800..=0xdbff)) if matches!(unit(&rest[6..]), Some(0xdc00..=0xdfff)) => (12, None),
             (_, Some(0xd800..=0xdfff)) => (6, Some(char::REPLACEMENT_CHARACTER)),
@@ -89,12 +114,12 @@ impl<'de> Visitor<'de> for Level {
         Ok(Some(Otlp::BoolValue(flag)))
     }
 
-    fn visit_i64<E: Error>(self, number: i64) -> Result<Self::Value, E> {
-        self.visit_f64(number as f64)
+    fn visit_i64<E>(self, number: i64) -> Result<Self::Value, E> {
+        Ok(Some(Otlp::IntValue(number)))
     }
 
-    fn visit_u64<E: Error>(self, number: u64) -> Result<Self::Value, E> {
-        self.visit_f64(number as f64)
+    fn visit_u64<E>(self, number: u64) -> Result<Self::Value, E> {
+        Ok(Some(i64::try_from(number).map_or_else(|_| Otlp::StringValue(number.to_string()), Otlp::IntValue)))
     }
 
     fn visit_f64<E>(self, number: f64) -> Result<Self::Value, E> {

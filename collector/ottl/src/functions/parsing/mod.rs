@@ -14,7 +14,7 @@ use super::Function;
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new(
         "ParseJSON(target)",
-        "The map or list in JSON text, nested at most 100 deep. Every number becomes a float.",
+        "The map or list in JSON text, nested at most 100 deep. A whole number becomes an int, or its digits as a string if no int can hold it. Other numbers become floats.",
         Plain(|args| json::parse(&args.text(0)?)),
     ),
     Function::new(

@@ -115,9 +115,11 @@ fn at(nanos: i128, zone: &TimeZone) -> Ran<Value<'static>> {
     Ok(Value::Time(instant.to_zoned_datetime(zone.clone()).into()))
 }
 
-/// Wraps where the count does not fit, as in Go.
 fn since_1970<'v, const UNIT: i64>(args: Args<'v, '_>) -> Ran<Value<'v>> {
-    Ok(Value::Int(time(args)?.timestamp().as_nanosecond().div_euclid(UNIT.into()) as i64))
+    let count = time(args)?.timestamp().as_nanosecond().div_euclid(UNIT.into());
+    i64::try_from(count)
+        .map(Value::Int)
+        .map_err(|_| RunError::new("the time is too far from 1970 for an int"))
 }
 
 fn whole<'v, const UNIT: i64>(args: Args<'v, '_>) -> Ran<Value<'v>> {
