@@ -74,5 +74,6 @@ pub fn registry() -> Registry {
         freshet_storage::FILE_STORAGE,
         freshet_admin::HEALTH_CHECK,
     ];
+    registry.state_storage = Some(freshet_storage::state_storage);
     registry
 }

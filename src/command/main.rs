@@ -13,6 +13,7 @@ mod progress;
 mod rehydrate;
 mod serve;
 mod signals;
+mod state_home;
 mod terminal;
 #[cfg(feature = "kapacitor")]
 mod udf;
@@ -24,6 +25,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use freshet::component::built_in;
 use freshet_config::Config;
+use rustix::process::{Resource, getrlimit, setrlimit};
 
 use crate::cli::{Cli, Command, Format, Sources};
 use crate::outcome::{Outcome, exit_code};
@@ -44,10 +46,19 @@ type Failure = Box<dyn Error>;
 struct Usage(String);
 
 fn main() -> ExitCode {
+    raise_descriptor_limit();
     execute(Cli::parse()).unwrap_or_else(|error| {
         terminal::error(&error);
         exit_code(Err(&error)).into()
     })
+}
+
+/// The usual soft limit of 1,024 is there for programs that use `select`, which this does not.
+fn raise_descriptor_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    // If that is refused, listeners and replays make do with what there is.
+    let _ = setrlimit(Resource::Nofile, limit);
 }
 
 fn execute(cli: Cli) -> Result<ExitCode, Failure> {
@@ -114,7 +125,7 @@ fn load(sources: &Sources) -> Result<Loaded, Failure> {
     if !sources.feature_gates.is_empty() {
         tracing::warn!("--feature-gates has no effect in Freshet");
     }
-    Loaded::new(config)
+    Loaded::new(config, sources)
 }
 
 fn print(text: impl Display) {

@@ -2,17 +2,18 @@
 
 use std::fmt::Display;
 use std::io::{IsTerminal, stderr, stdout};
+use std::path::PathBuf;
 use std::pin::pin;
 
 use freshet_config::Config;
-use freshet_runtime::{Collector, Section, StartError, Status, Succession, Summary};
+use freshet_runtime::{Collector, Section, StartError, Succession, Summary};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::cli::Sources;
 use crate::signals::until_done;
-use crate::{Failure, print, progress};
+use crate::{Failure, print, progress, state_home};
 
 const RESTART_PAUSE: std::time::Duration = std::time::Duration::from_millis(500);
 
@@ -20,12 +21,19 @@ const RESTART_PAUSE: std::time::Duration = std::time::Duration::from_millis(500)
 pub struct Loaded {
     pub config: Config,
     pub collector: Collector,
+    state_directories: Vec<PathBuf>,
 }
 
 impl Loaded {
-    pub fn new(config: Config) -> Result<Self, Failure> {
+    pub fn new(config: Config, sources: &Sources) -> Result<Self, Failure> {
+        let state_directories = state_home::agent_directories(&sources.config, &config);
+        Self::with_state_in(config, state_directories)
+    }
+
+    fn with_state_in(config: Config, state_directories: Vec<PathBuf>) -> Result<Self, Failure> {
         let collector = Collector::new(&config, &freshet::component::built_in())?;
-        Ok(Self { config, collector })
+        let collector = collector.default_state_directory(state_directories.clone());
+        Ok(Self { config, collector, state_directories })
     }
 }
 
@@ -64,13 +72,18 @@ impl Run<'_> {
         let measure = self.audience.follows_progress || self.audience.sees_bar(&loaded.config);
         loaded.collector = loaded.collector.restart(self.restart).measure_replays(measure);
         let status = loaded.collector.status();
+        let state_directories = loaded.state_directories.clone();
+        let has_default_state = loaded.collector.is_live() && loaded.config.service.state_directory.is_none();
         until_done(async |stop| {
-            let service = Service { run: self, stop };
+            let service = Service { run: self, stop, state_directories };
             let mut serving = pin!(service.serve(loaded));
             tokio::select! {
                 biased;
                 () = status.started() => on_start(),
                 ended = &mut serving => return ended,
+            }
+            if has_default_state {
+                state_home::warn_of_idle_journals(&service.state_directories);
             }
             serving.await
         })
@@ -80,9 +93,15 @@ impl Run<'_> {
 struct Service<'a> {
     run: Run<'a>,
     stop: CancellationToken,
+    /// Chosen once, so that no reload leaves a journal behind.
+    state_directories: Vec<PathBuf>,
 }
 
 impl Service<'_> {
+    fn build(&self, config: Config) -> Result<Loaded, Failure> {
+        Loaded::with_state_in(config, self.state_directories.clone())
+    }
+
     /// Runs `current` and its successors, and prints the summary of each.
     async fn serve(&self, mut current: Loaded) -> Result<Summary, Failure> {
         let mut hangups = signal(SignalKind::hangup())?;
@@ -105,7 +124,7 @@ impl Service<'_> {
                         tracing::error!(
                             "{exporter} still holds data, so the earlier config is started again"
                         );
-                        next = Loaded::new(config.clone())?;
+                        next = self.build(config.clone())?;
                     }
                     predecessor = Some((succession, config));
                     next
@@ -126,7 +145,7 @@ impl Service<'_> {
                     tracing::error!("the config cannot start, so the earlier one is started again: {error}");
                     // If that is what has just failed, it is tried until it starts: it may be holding data.
                     self.stop.run_until_cancelled(tokio::time::sleep(RESTART_PAUSE)).await;
-                    Loaded::new(earlier.clone())?
+                    self.build(earlier.clone())?
                 }
             };
         }
@@ -135,14 +154,14 @@ impl Service<'_> {
     /// Runs one collector to its end. If a reload has ended it, `next` is its successor.
     async fn generation(
         &self,
-        Loaded { config, collector }: Loaded,
+        Loaded { config, collector, .. }: Loaded,
         inherits: bool,
         hangups: &mut Signal,
         next: &mut Option<Loaded>,
     ) -> Result<Summary, Failure> {
         let (status, succession, end) =
             (collector.status(), collector.succession(), CancellationToken::new());
-        let metrics = serve_metrics(&config, &status).await?;
+        let metrics = serve_metrics(&config, &collector).await?;
         let following = AbortOnDropHandle::new(tokio::spawn(progress::follow(
             status.clone(),
             self.run.audience.sees_bar(&config),
@@ -188,7 +207,7 @@ impl Service<'_> {
 
     async fn reload(&self, current: &Config, succession: &Succession) -> Option<Loaded> {
         let load = async || {
-            let next = Loaded::new(Config::load(&self.run.sources.config, &self.run.sources.set)?)?;
+            let next = self.build(Config::load(&self.run.sources.config, &self.run.sources.set)?)?;
             next.collector.rehearse(&next.config, &freshet::component::built_in()).await?;
             succession.appoint(&next.collector)?;
             Ok::<_, Failure>(next)
@@ -214,11 +233,17 @@ fn with_problem(mut summary: Summary, problem: &str) -> Summary {
     summary
 }
 
-async fn serve_metrics(config: &Config, status: &Status) -> Result<Option<AbortOnDropHandle<()>>, Failure> {
-    let Some(endpoint) = &config.service.metrics else { return Ok(None) };
-    match freshet_admin::serve_metrics(endpoint, status.clone(), CancellationToken::new()).await {
+async fn serve_metrics(
+    config: &Config,
+    collector: &Collector,
+) -> Result<Option<AbortOnDropHandle<()>>, Failure> {
+    // A replay opens no port unless it is asked to.
+    let wanted =
+        config.service.metrics.as_ref().filter(|endpoint| collector.is_live() || !endpoint.is_default);
+    let Some(endpoint) = wanted else { return Ok(None) };
+    match freshet_admin::serve_metrics(endpoint, collector.status(), CancellationToken::new()).await {
         Ok(serving) => Ok(Some(AbortOnDropHandle::new(tokio::spawn(serving)))),
-        // Several replays often share a machine.
+        // Several agents may share a machine.
         Err(error) if endpoint.is_default => {
             tracing::info!("metrics are not served: {error}");
             Ok(None)

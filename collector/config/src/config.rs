@@ -86,6 +86,7 @@ impl Config {
         };
         config.service.pipelines = BTreeMap::from([(source.clone(), pipeline)]);
         config.service.extensions.clear();
+        config.service.state_directory = None;
         Ok(config)
     }
 

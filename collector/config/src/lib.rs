@@ -27,5 +27,5 @@ pub use error::{ConfigError, nearest};
 pub use id::ComponentId;
 pub use metrics::MetricsEndpoint;
 pub use secret::Secret;
-pub use service::{Logs, Pipeline, Service};
+pub use service::{Logs, Pipeline, Service, check_directory};
 pub use settings::Settings;

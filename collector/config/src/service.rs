@@ -1,6 +1,7 @@
 //! The `service` section: what runs, and how the collector logs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use freshet_model::Signal;
@@ -28,6 +29,8 @@ pub struct Service {
     pub metrics: Option<MetricsEndpoint>,
     /// How long it may take to deliver what it holds, once asked to stop.
     pub drain_timeout: Duration,
+    /// Where live data's journals, offsets, snapshots and dead letters are kept, if the config says.
+    pub state_directory: Option<PathBuf>,
 }
 
 /// One pipeline. Every id is declared, and appears once in its list.
@@ -69,6 +72,7 @@ impl Service {
         let metrics = MetricsEndpoint::take_from(&mut settings)?;
         let drain_timeout =
             settings.take("drain_timeout")?.map_or(DEFAULT_DRAIN_TIMEOUT, |GoDuration(timeout)| timeout);
+        let state_directory = take_state_directory(&mut settings)?;
         settings.ignore_go_only(&[
             "telemetry.traces",
             "telemetry.resource",
@@ -87,7 +91,7 @@ impl Service {
             .into_iter()
             .map(|(id, settings)| Pipeline::from_settings(&id, settings).map(|pipeline| (id, pipeline)))
             .collect::<Result<_, _>>()?;
-        Ok(Self { extensions, pipelines, logs, metrics, drain_timeout })
+        Ok(Self { extensions, pipelines, logs, metrics, drain_timeout, state_directory })
     }
 }
 
@@ -126,6 +130,23 @@ impl Logs {
             _ => return Err(service.error(LEVEL, "expected one of: debug, info, warn, error")),
         };
         Ok(Self { level, json: service.take("telemetry.logs.encoding")? == Some(Encoding::Json) })
+    }
+}
+
+fn take_state_directory(service: &mut Settings) -> Result<Option<PathBuf>, ConfigError> {
+    const KEY: &str = "state_directory";
+    let Some(directory) = service.take::<PathBuf>(KEY)? else { return Ok(None) };
+    check_directory(&directory).map_err(|why| service.error(KEY, why))?;
+    Ok(Some(directory))
+}
+
+/// Refuses what, taken literally, would tie state to the working directory, where the next run may not look.
+pub fn check_directory(directory: &Path) -> Result<(), &'static str> {
+    match directory.to_string_lossy().chars().next() {
+        None => Err("must not be empty"),
+        Some('$') => Err("starts with a variable that is not set; set it, or write the path"),
+        Some('~') => Err("`~` is not expanded; write ${env:HOME}"),
+        Some(_) => Ok(()),
     }
 }
 

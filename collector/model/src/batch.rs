@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Data, Origin, Receipt, Reservation, Settlement, Signal};
+use crate::{Data, Origin, Receipt, Reservation, SettledBefore, Settlement, Signal};
 
 /// Data, the memory reserved for it, and the duty to report what becomes of it.
 #[derive(Debug)]
@@ -11,6 +11,8 @@ pub struct Batch {
     receipt: Receipt,
     origin: Option<Origin>,
     accepted: bool,
+    /// Set if all of its accepted data is in a journal.
+    journaled: Option<Arc<SettledBefore>>,
 }
 
 /// Data that keeps its memory reserved. Clones share both.
@@ -33,7 +35,8 @@ impl Payload {
 impl Batch {
     /// A batch of live data.
     pub fn new(data: Data, memory: Reservation, receipt: Receipt) -> Self {
-        Self { payload: Payload(Arc::new(Reserved { data, memory })), receipt, origin: None, accepted: false }
+        let payload = Payload(Arc::new(Reserved { data, memory }));
+        Self { payload, receipt, origin: None, accepted: false, journaled: None }
     }
 
     /// Marks the batch as replayed data.
@@ -51,6 +54,34 @@ impl Batch {
     /// Whether any of its data is [the only copy](Self::accepted).
     pub fn is_accepted(&self) -> bool {
         self.accepted
+    }
+
+    /// Marks the batch as accepted data that a journal keeps for the next start, unless its receipt says otherwise.
+    #[must_use]
+    pub fn journaled(self, settled: Arc<SettledBefore>) -> Self {
+        Self { accepted: true, journaled: Some(settled), ..self }
+    }
+
+    /// What was done with it in earlier runs, if all of its accepted data is [in a journal](Self::journaled).
+    pub fn settled_before(&self) -> Option<&SettledBefore> {
+        self.journaled.as_deref()
+    }
+
+    /// Whether the two are bound for the same places, so that merging them repeats nothing.
+    pub fn can_merge(&self, other: &Self) -> bool {
+        let nothing = SettledBefore::default();
+        self.settled_before().unwrap_or(&nothing) == other.settled_before().unwrap_or(&nothing)
+    }
+
+    /// Puts another receipt in the place of its own, and returns that.
+    pub fn replace_receipt(&mut self, receipt: Receipt) -> Receipt {
+        std::mem::replace(&mut self.receipt, receipt)
+    }
+
+    /// The batch in the hands of `exporter`. See [`Receipt::handed_to`].
+    #[must_use]
+    pub fn handed_to(self, exporter: &Arc<str>) -> Self {
+        Self { receipt: self.receipt.handed_to(exporter), ..self }
     }
 
     /// A handle on the data, which outlives the batch and keeps the memory reserved.
@@ -117,7 +148,8 @@ impl Batch {
             payload: self.payload.clone(),
             receipt: self.receipt.fork(),
             origin: self.origin.clone(),
-            ..*self
+            accepted: self.accepted,
+            journaled: self.journaled.clone(),
         }
     }
 
@@ -129,6 +161,14 @@ impl Batch {
         ours.data.append(data);
         ours.memory.merge(memory);
         self.receipt.merge(other.receipt);
+        self.journaled = match (self.journaled.take(), other.journaled) {
+            (Some(ours), Some(theirs)) if ours == theirs => Some(ours),
+            (None, None) => None,
+            (None, _) if self.accepted => None,
+            (_, None) if other.accepted => None,
+            // Repeating records is better than losing them.
+            _ => Some(Arc::default()),
+        };
         self.accepted |= other.accepted;
     }
 
@@ -148,6 +188,7 @@ impl Batch {
                 Self {
                     origin: self.origin.as_ref().map(|origin| origin.slice(range)),
                     accepted: self.accepted,
+                    journaled: self.journaled.clone(),
                     ..batch
                 }
             });
@@ -169,6 +210,7 @@ impl Batch {
             Self {
                 origin: self.origin.clone(),
                 accepted: self.accepted,
+                journaled: self.journaled.clone(),
                 ..Self::new(piece, memory, self.receipt.fork())
             }
         });

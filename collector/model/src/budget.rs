@@ -47,7 +47,7 @@ impl Budget {
         let fits =
             |used: usize| (used == 0 || used.saturating_add(bytes) <= self.0.limit).then(|| used + bytes);
         if self.0.used.fetch_update(Ordering::SeqCst, Ordering::SeqCst, fits).is_err() {
-            self.0.wanted.notify_waiters();
+            self.press();
             return None;
         }
         Some(Reservation { budget: self.clone(), bytes })
@@ -68,6 +68,11 @@ impl Budget {
     pub fn overdraw(&self, bytes: usize) -> Reservation {
         self.0.used.fetch_add(bytes, Ordering::SeqCst);
         Reservation { budget: self.clone(), bytes }
+    }
+
+    /// Tells holders of data to let go of it, as a refusal does.
+    pub fn press(&self) {
+        self.0.wanted.notify_waiters();
     }
 
     /// Completes when a source is next refused memory.

@@ -118,6 +118,24 @@ impl Data {
         }
     }
 
+    /// Whether [`Self::date_untimed_logs`] would change anything.
+    pub fn has_untimed_logs(&self) -> bool {
+        let Self::Logs(groups) = self else { return false };
+        let scopes = groups.iter().flat_map(|group| &group.scope_logs);
+        scopes.flat_map(|scope| &scope.log_records).any(|log| log_time(log) == 0)
+    }
+
+    /// Gives `nanos` as its observed time to every log record that has no time at all.
+    ///
+    /// Otherwise it would be dated 1970, where no query looks and every TTL has passed.
+    pub fn date_untimed_logs(&mut self, nanos: u64) {
+        let Self::Logs(groups) = self else { return };
+        let scopes = groups.iter_mut().flat_map(|group| &mut group.scope_logs);
+        for log in scopes.flat_map(|scope| &mut scope.log_records).filter(|log| log_time(log) == 0) {
+            log.observed_time_unix_nano = nanos;
+        }
+    }
+
     /// Adds `other`'s records after these.
     ///
     /// # Panics

@@ -12,6 +12,7 @@ mod rows;
 mod size;
 mod split;
 pub mod text;
+mod trail;
 
 pub use batch::{Batch, Payload};
 pub use budget::{Budget, Reservation};
@@ -20,3 +21,4 @@ pub use names::{NameError, TableName, join_names, split_names};
 pub use origin::{JobId, Origin, Token};
 pub use receipt::{Fault, Outcome, PendingSettlement, Receipt, Settlement};
 pub use rows::{Cell, Rows, Shape};
+pub use trail::{SettledBefore, Trail};

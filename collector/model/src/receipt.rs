@@ -4,6 +4,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::oneshot;
 
+use crate::trail::{SharedPieces, Trail};
+
 /// What became of data, in rising order of badness.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
@@ -26,6 +28,10 @@ pub struct Settlement {
     pub reason: String,
     /// The numbers of the rejected records, in the data as each exporter saw it. Empty when they are not known.
     pub rejected_records: Vec<usize>,
+    /// How many further records processors have rejected, whose numbers are not known.
+    pub set_aside: usize,
+    /// Every rejected record is in the dead letters.
+    pub kept: bool,
     /// The data was merged with other sources', so the rejected records may be theirs.
     pub merged: bool,
     /// Some records were filtered out or left unrouted, so the source holds the only copy of them.
@@ -62,12 +68,25 @@ impl Fault {
 }
 
 impl Settlement {
+    /// Whether every record is delivered or in the dead letters, so that its source may let go of it.
+    pub fn is_safe(&self) -> bool {
+        match self.outcome {
+            Outcome::Delivered => true,
+            Outcome::Rejected => self.kept,
+            Outcome::Failed => false,
+        }
+    }
+
     fn absorb(&mut self, other: &Self) {
+        if other.outcome == Outcome::Rejected {
+            self.kept = other.kept && (self.kept || self.outcome == Outcome::Delivered);
+        }
         if other.outcome > self.outcome {
             self.outcome = other.outcome;
             self.reason.clone_from(&other.reason);
         }
         self.rejected_records.extend(&other.rejected_records);
+        self.set_aside += other.set_aside;
         self.merged |= other.merged;
         self.dropped |= other.dropped;
         self.dropped_records.extend(&other.dropped_records);
@@ -85,17 +104,46 @@ impl Settlement {
 pub struct Receipt(Vec<Arc<Ticket>>);
 
 #[derive(Debug)]
-struct Ticket {
+pub(crate) struct Ticket {
     worst: Mutex<Settlement>,
-    source: Option<oneshot::Sender<Settlement>>,
+    listener: Option<Listener>,
+    pieces: Option<SharedPieces>,
+}
+
+#[derive(Debug)]
+enum Listener {
+    Source(oneshot::Sender<Settlement>),
+    /// The receipt that was handed to the exporter of this id.
+    Exporter(Arc<str>, Receipt),
+}
+
+impl Ticket {
+    fn new(listener: Listener, pieces: Option<SharedPieces>) -> Arc<Self> {
+        Arc::new(Self { worst: Mutex::default(), listener: Some(listener), pieces })
+    }
+
+    fn hear(&self, settlement: &Settlement) {
+        self.worst.lock().unwrap_or_else(PoisonError::into_inner).absorb(settlement);
+    }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let worst = std::mem::take(self.worst.get_mut().unwrap_or_else(PoisonError::into_inner));
-        if let Some(source) = self.source.take() {
+        let mut worst = std::mem::take(self.worst.get_mut().unwrap_or_else(PoisonError::into_inner));
+        match self.listener.take() {
             // A source may stop listening.
-            let _ = source.send(worst);
+            Some(Listener::Source(source)) => drop(source.send(worst)),
+            Some(Listener::Exporter(exporter, receipt)) => {
+                worst.merged |= worst.outcome == Outcome::Rejected && receipt.0.len() > 1;
+                for ticket in &receipt.0 {
+                    ticket.hear(&worst);
+                    if let Some(pieces) = &ticket.pieces {
+                        pieces.lock().leave(&exporter, !worst.is_safe());
+                    }
+                }
+                receipt.delivered();
+            }
+            None => {}
         }
     }
 }
@@ -129,8 +177,26 @@ impl Receipt {
     /// A new receipt, and the end on which its source listens.
     pub fn new() -> (Self, PendingSettlement) {
         let (source, pending) = oneshot::channel();
-        let ticket = Ticket { worst: Mutex::default(), source: Some(source) };
-        (Self(vec![Arc::new(ticket)]), PendingSettlement(pending))
+        (Self(vec![Ticket::new(Listener::Source(source), None)]), PendingSettlement(pending))
+    }
+
+    /// As [`Self::new`], with the means to see which exporters have settled it so far.
+    pub fn with_trail() -> (Self, PendingSettlement, Trail) {
+        let (source, pending) = oneshot::channel();
+        let pieces = SharedPieces::default();
+        let ticket = Ticket::new(Listener::Source(source), Some(pieces.clone()));
+        let trail = Trail { pieces, ticket: Arc::downgrade(&ticket) };
+        (Self(vec![ticket]), PendingSettlement(pending), trail)
+    }
+
+    /// The same duty in the hands of `exporter`, whose answer every [`Trail`] then tells from the others'.
+    pub fn handed_to(self, exporter: &Arc<str>) -> Self {
+        let mut watched = false;
+        for pieces in self.0.iter().filter_map(|ticket| ticket.pieces.as_ref()) {
+            pieces.lock().enter(exporter);
+            watched = true;
+        }
+        if watched { Self(vec![Ticket::new(Listener::Exporter(exporter.clone(), self), None)]) } else { self }
     }
 
     /// A second duty towards the same sources, for a copy or a piece of the data.
@@ -175,8 +241,28 @@ impl Receipt {
 
     /// Settles as rejected, when only the records numbered `rejected_records` are at fault.
     pub fn partly_rejected(self, rejected_records: Vec<usize>, reason: impl Into<String>) {
-        self.report(&Settlement { rejected_records, merged: self.0.len() > 1, ..Settlement::default() });
-        self.rejected(reason);
+        self.reject(Settlement { rejected_records, ..Settlement::default() }, reason.into());
+    }
+
+    /// Settles as rejected, when the records numbered `rejected_records` are at fault and are in the dead letters.
+    pub fn dead_lettered(self, rejected_records: Vec<usize>, reason: impl Into<String>) {
+        self.reject(Settlement { rejected_records, kept: true, ..Settlement::default() }, reason.into());
+    }
+
+    /// Settles as rejected, when a processor has taken out so many `records`. They may be `kept` as dead letters.
+    pub fn set_aside(self, records: usize, kept: bool, reason: impl Into<String>) {
+        self.reject(Settlement { set_aside: records, kept, ..Settlement::default() }, reason.into());
+    }
+
+    fn reject(self, details: Settlement, reason: String) {
+        let merged = self.0.len() > 1;
+        self.settle_as(&Settlement { outcome: Outcome::Rejected, reason, merged, ..details });
+    }
+
+    /// Settles as another receipt for the same data was settled.
+    pub fn settle_as(self, settlement: &Settlement) {
+        self.report(settlement);
+        self.delivered();
     }
 
     /// Settles as failed.
@@ -191,7 +277,10 @@ impl Receipt {
 
     pub(crate) fn report(&self, settlement: &Settlement) {
         for ticket in &self.0 {
-            ticket.worst.lock().unwrap_or_else(PoisonError::into_inner).absorb(settlement);
+            ticket.hear(settlement);
+            if let Some(pieces) = ticket.pieces.as_ref().filter(|_| !settlement.is_safe()) {
+                pieces.lock().stopped_early = true;
+            }
         }
     }
 }

@@ -5,6 +5,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Resource, getrlimit};
 use rustls::ServerConfig;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
@@ -49,7 +50,7 @@ impl Listener {
             socket,
             endpoint,
             tls,
-            max_connections: DEFAULT_MAX_CONNECTIONS,
+            max_connections: DEFAULT_MAX_CONNECTIONS.min(descriptor_share()),
             http: HttpOptions::default(),
         })
     }
@@ -59,10 +60,10 @@ impl Listener {
         &self.endpoint
     }
 
-    /// Replaces the cap of 4,096 connections. Clients past it wait to be accepted.
+    /// Replaces the cap of 4,096 connections, as far as there are file descriptors. Clients past it wait.
     #[must_use]
     pub fn max_connections(self, most: NonZero<usize>) -> Self {
-        Self { max_connections: most.get(), ..self }
+        Self { max_connections: most.get().min(descriptor_share()), ..self }
     }
 
     /// The protocols that a TLS handshake offers, best first.
@@ -118,6 +119,12 @@ impl Listener {
         drop(socket);
         while clients.join_next().await.is_some() {}
     }
+}
+
+/// The most file descriptors that one endpoint's clients may take. Files and exporters need some too.
+fn descriptor_share() -> usize {
+    let limit = getrlimit(Resource::Nofile).current.and_then(|limit| usize::try_from(limit).ok());
+    limit.map_or(usize::MAX, |limit| (limit / 2).max(1))
 }
 
 async fn handshake(tls: Option<TlsAcceptor>, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>, String> {

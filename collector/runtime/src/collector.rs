@@ -1,6 +1,7 @@
 //! Starting a graph, running it and draining it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,12 +11,14 @@ use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::export::{ExportQueue, Senders, Shared, open_persistent_queues};
+use crate::dead_letter::DeadLetters;
+use crate::export::{ExportQueue, Senders, Shared, watch_for_hold_ups};
+use crate::factory::StateStorageFactory;
 use crate::graph::{Graph, build_extension};
-use crate::pipeline::Pipeline;
+use crate::starting::{Started, Starter, Wired, Wishes};
+use crate::state_directory::{StateDirectory, Whereabouts};
 use crate::status::Phase;
-use crate::{Context, CpuPool, ExportError, Extension, Outlet, Panicked, Receiver, Registry, Replay};
-use crate::{Instances, Section, Side, Status, Succession, Summary, Usage};
+use crate::{CpuPool, Instances, Panicked, Registry, Section, Side, Status, Succession, Summary};
 
 const MIB: usize = 1 << 20;
 /// Keeps the process under 256 MiB.
@@ -25,8 +28,6 @@ const FIXED_MEMORY: usize = 32 * MIB;
 const LEAST_BUDGET: usize = 4 * MIB;
 /// Nothing listens while a collector gives way to its successor, which takes over what is left.
 const SUCCESSION_DEADLINE: Duration = Duration::from_secs(3);
-/// Senders are already connecting, and must not wait out the timeout of a database that hangs.
-const LIVE_START_PATIENCE: Duration = Duration::from_secs(3);
 
 /// A collector that is built and checked, and has touched nothing yet.
 pub struct Collector {
@@ -36,22 +37,14 @@ pub struct Collector {
     exports: BTreeSet<(ComponentId, Signal)>,
     succession: Succession,
     inheritance: Option<Succession>,
-}
-
-/// What the user asks of receivers, beside their settings.
-#[derive(Clone, Copy, Default)]
-struct Wishes {
-    restart: bool,
-    measure_replays: bool,
+    state: Whereabouts,
+    state_storage: Option<StateStorageFactory>,
 }
 
 /// A component could not start. No data has been read.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{0}")]
 pub struct StartError(String);
-
-type Extensions = BTreeMap<ComponentId, Box<dyn Extension>>;
-type Started = Vec<(Box<dyn Receiver>, Context, Option<Replay>)>;
 
 impl Collector {
     /// Builds and checks every component of `config`.
@@ -78,7 +71,36 @@ impl Collector {
             wishes: Wishes::default(),
             drain_timeout: config.service.drain_timeout,
             inheritance: None,
+            state: config.service.state_directory.clone().map(Whereabouts::Exactly).unwrap_or_default(),
+            state_storage: registry.state_storage,
         })
+    }
+
+    /// Unless its config names a state directory, it uses the first of `candidates` that can be written.
+    #[must_use]
+    pub fn default_state_directory(mut self, candidates: Vec<PathBuf>) -> Self {
+        if matches!(self.state, Whereabouts::Nowhere) {
+            self.state = Whereabouts::FirstOf(candidates);
+        }
+        self
+    }
+
+    /// Whether it has a receiver that is no replay, and so runs until it is stopped.
+    pub fn is_live(&self) -> bool {
+        self.graph.receivers.iter().any(|(_, receiver, _)| !receiver.is_replay())
+    }
+
+    fn find_state_directory(&self) -> Result<Option<StateDirectory>, String> {
+        if !self.is_live() {
+            return Ok(None);
+        }
+        let needs_state = |(id, receiver, outlet): &Wired| match outlet.stateful_processor() {
+            _ if receiver.is_replay() => None,
+            Some(processor) => Some(processor.to_string()),
+            None => (receiver.needs_storage() && receiver.storage().is_none()).then(|| id.to_string()),
+        };
+        let needed_by = self.graph.receivers.iter().find_map(needs_state);
+        StateDirectory::find(&self.state, self.state_storage, needed_by.as_deref())
     }
 
     /// Its statistics and readiness, from now on.
@@ -143,6 +165,7 @@ impl Collector {
         stop: CancellationToken,
         linger: impl AsyncFnOnce(&Summary),
     ) -> Result<Summary, StartError> {
+        let state = self.find_state_directory().map_err(StartError)?;
         let Graph { extensions, receivers, pipelines, exporters, queues, status, memory_limit } = self.graph;
         // The other half is for buffers and for what the allocator has not given back yet.
         let budget = memory_limit.map_or(DEFAULT_BUDGET, |limit| limit.saturating_sub(FIXED_MEMORY) / 2);
@@ -153,16 +176,23 @@ impl Collector {
             abandon: CancellationToken::new(),
             status,
             succession: self.succession,
+            dead_letters: state.as_ref().map(|state| DeadLetters::in_state_directory(&state.path)),
         };
 
-        let starting =
-            start(&extensions, receivers, &exporters, &shared, self.wishes, self.inheritance.is_some());
-        let ending = match stop.run_until_cancelled(starting).await {
-            Some(Ok(receivers)) => {
+        let wishes = Wishes { reloaded: self.inheritance.is_some(), ..self.wishes };
+        let starter = Starter {
+            extensions: &extensions,
+            state: state.as_ref(),
+            exporters: &exporters,
+            shared: &shared,
+            wishes,
+        };
+        let ending = match stop.run_until_cancelled(starter.start(receivers, pipelines)).await {
+            Some(Ok(started)) => {
                 take_over(&self.inheritance.unwrap_or_default(), queues, &shared.budget);
-                Ok(flow(receivers, pipelines, exporters, shared, self.drain_timeout).await)
+                Ok(flow(started, exporters, shared, self.drain_timeout).await)
             }
-            Some(Err(error)) => Err(error),
+            Some(Err(error)) => Err(StartError(error)),
             None => {
                 let mut section = Section::new("freshet", "stopped while starting");
                 section.add_problem("nothing was read".to_owned());
@@ -175,99 +205,10 @@ impl Collector {
         for extension in extensions.values().rev() {
             extension.shutdown().await;
         }
+        if let Some(state) = &state {
+            state.extension.shutdown().await;
+        }
         ending
-    }
-}
-
-async fn start(
-    extensions: &Extensions,
-    receivers: Vec<(ComponentId, Box<dyn Receiver>, Outlet)>,
-    exporters: &[Senders],
-    shared: &Shared,
-    Wishes { restart, measure_replays }: Wishes,
-    reloaded: bool,
-) -> Result<Started, StartError> {
-    for (id, extension) in extensions {
-        extension.attach(&shared.status);
-        extension.start().await.map_err(|cause| StartError(format!("extension {id}: {cause}")))?;
-    }
-
-    open_persistent_queues(extensions, exporters, shared).await.map_err(StartError)?;
-
-    let mut usages: BTreeMap<ComponentId, Usage> = BTreeMap::new();
-    let for_servers = extensions
-        .iter()
-        .filter_map(|(id, extension)| Some((id.clone(), extension.authenticator(Side::Server)?)));
-    let authenticators = Arc::new(BTreeMap::from_iter(for_servers));
-    let mut started = Vec::new();
-    for (id, mut receiver, outlet) in receivers {
-        let storage = receiver.storage().and_then(|id| extensions.get(id)?.storage());
-        let Shared { budget, cpu, stop, status, succession, .. } = shared.clone();
-        let context = Context {
-            id,
-            outlet,
-            succession,
-            budget,
-            cpu,
-            storage,
-            restart,
-            measure_replays,
-            stop,
-            status,
-            authenticators: authenticators.clone(),
-        };
-        let replay = receiver.start(&context).await;
-        let replay = replay.map_err(|cause| StartError(format!("receiver {}: {cause}", context.id)))?;
-        add_usage(&mut usages, &context, replay.as_ref());
-        started.push((receiver, context, replay));
-    }
-
-    for Senders { stage, .. } in exporters {
-        let authenticator =
-            stage.exporter.authenticator().and_then(|id| extensions.get(id)?.authenticator(Side::Client));
-        let usage = stage.usage.get_or_init(|| Usage {
-            authenticator,
-            reloaded,
-            ..usages.remove(&stage.id).unwrap_or_default()
-        });
-        stage.report_to(&shared.status, &usage.signals);
-        if let Some(dead_letter) = &stage.policy.dead_letter {
-            let (id, directory) = (&stage.id, dead_letter.directory.display());
-            let unwritable = |error| {
-                StartError(format!("exporter {id}: cannot write dead letters in {directory}: {error}"))
-            };
-            dead_letter.check(id, &usage.replays).map_err(unwritable)?;
-        }
-    }
-    let preparations = exporters.iter().map(async |Senders { stage, .. }| {
-        let replayed = stage.usage.get().is_some_and(|usage| !usage.replays.is_empty());
-        let patience = if replayed { Duration::MAX } else { LIVE_START_PATIENCE };
-        let silent = |_| Err(ExportError::Retryable("it has not answered yet".to_owned()));
-        match tokio::time::timeout(patience, stage.prepare()).await.unwrap_or_else(silent) {
-            Ok(()) => {}
-            Err(ExportError::Retryable(cause) | ExportError::Throttled(cause, _)) => {
-                tracing::warn!(exporter = %stage.id, "not ready yet, and will be tried again: {cause}");
-            }
-            Err(cause) => return Err(StartError(format!("exporter {}: {cause}", stage.id))),
-        }
-        Ok(())
-    });
-    join_all(preparations).await.into_iter().collect::<Result<(), _>>()?;
-    Ok(started)
-}
-
-fn add_usage(usages: &mut BTreeMap<ComponentId, Usage>, context: &Context, replay: Option<&Replay>) {
-    let mut reached: BTreeMap<&ComponentId, BTreeSet<_>> = BTreeMap::new();
-    for (signal, stage) in context.outlet.exporters() {
-        reached.entry(&stage.id).or_default().insert(signal);
-    }
-    for (exporter, signals) in reached {
-        let usage = usages.entry(exporter.clone()).or_default();
-        usage.signals.extend(&signals);
-        usage.signals.sort();
-        usage.signals.dedup();
-        let (receiver, signals) = (context.id.to_string(), signals.into_iter().collect());
-        usage.replays.extend(replay.map(|replay| Replay { receiver, signals, ..replay.clone() }));
     }
 }
 
@@ -281,21 +222,16 @@ fn take_over(inheritance: &Succession, queues: Vec<ExportQueue>, budget: &Budget
 }
 
 /// Each stage ends when the one before it has let go of its queue, so the graph drains from the receivers down.
-async fn flow(
-    receivers: Started,
-    mut pipelines: Vec<Pipeline>,
-    exporters: Vec<Senders>,
-    shared: Shared,
-    drain_timeout: Duration,
-) -> Summary {
+async fn flow(started: Started, exporters: Vec<Senders>, shared: Shared, drain_timeout: Duration) -> Summary {
+    let Started { receivers, pipelines, coordinator } = started;
     let budget = shared.budget.clone();
     shared.status.observe("freshet_memory_budget_used_bytes", &[], false, move || budget.used() as u64);
     shared.status.gauge("freshet_memory_budget_limit_bytes", &[]).set(shared.budget.limit() as u64);
-    for pipeline in &mut pipelines {
-        let reaching = receivers.iter().filter(|(_, context, _)| context.outlet.reaches(pipeline.id()));
-        let sources = Vec::from_iter(reaching.map(|(_, _, replay)| replay.clone()));
-        pipeline.start(&sources, &shared.status);
-    }
+    let has_live_data = receivers.iter().any(|(_, _, replay)| replay.is_none());
+    let _watching = (has_live_data && exporters.len() > 1).then(|| {
+        let stages = exporters.iter().map(|senders| senders.stage.clone()).collect();
+        AbortOnDropHandle::new(tokio::spawn(watch_for_hold_ups(stages, shared.clone())))
+    });
     shared.status.enter(Phase::Running);
     let spawn = |id: ComponentId, work| (id, AbortOnDropHandle::new(tokio::spawn(work)));
     let mut tasks = Vec::new();
@@ -307,6 +243,7 @@ async fn flow(
     }
     let pipelines =
         Vec::from_iter(pipelines.into_iter().map(|pipeline| tokio::spawn(pipeline.run(shared.clone()))));
+    let checkpoints = coordinator.map(|coordinator| tokio::spawn(coordinator.run(shared.clone())));
     let _deadline = AbortOnDropHandle::new(tokio::spawn(async move {
         shared.stop.cancelled().await;
         shared.status.enter(Phase::Stopping);
@@ -325,6 +262,9 @@ async fn flow(
     let mut sections = sections.await;
     for pipeline in pipelines {
         sections.extend(pipeline.await.unwrap_or_default());
+    }
+    if let Some(checkpoints) = checkpoints {
+        sections.extend(checkpoints.await.unwrap_or_default());
     }
     Summary { sections }
 }

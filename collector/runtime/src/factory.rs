@@ -27,6 +27,8 @@ pub type ExporterFactory = Factory<(Box<dyn Exporter>, ExporterDefaults)>;
 pub type ConnectorFactory = Factory<std::sync::Arc<dyn Connector>>;
 /// Makes extensions.
 pub type ExtensionFactory = Factory<Box<dyn Extension>>;
+/// Makes the storage of the state directory at a path.
+pub type StateStorageFactory = fn(&std::path::Path) -> Box<dyn Extension>;
 
 /// The component types that a collector can use.
 #[derive(Default)]
@@ -42,4 +44,6 @@ pub struct Registry {
     pub connectors: Vec<ConnectorFactory>,
     /// Extension types.
     pub extensions: Vec<ExtensionFactory>,
+    /// Makes the storage of a state directory. Without it, a collector has none.
+    pub state_storage: Option<StateStorageFactory>,
 }

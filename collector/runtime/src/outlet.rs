@@ -1,13 +1,18 @@
 //! A receiver's view of the pipelines that it feeds.
 
-use std::collections::BTreeSet;
+mod turn;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use freshet_config::ComponentId;
 use freshet_model::{Batch, Outcome, Signal, Token};
 use tokio::sync::oneshot;
 
+pub(crate) use self::turn::now_nanos;
 use crate::export::ExportStage;
+use crate::intake::EntryId;
+use crate::live_state::Gate;
 use crate::pipeline::{Inlet, Message};
 use crate::status::items;
 use crate::{ExportError, Flush, Meter, Status};
@@ -20,7 +25,11 @@ pub struct Outlet {
     entries: Arc<[Inlet]>,
     /// Those and every pipeline behind their connectors, each before the ones that it feeds.
     reached: Arc<[Inlet]>,
+    /// For each signal, the ids of all the exporters that it reaches.
+    exporter_names: Arc<BTreeMap<Signal, Arc<BTreeSet<String>>>>,
     meters: Arc<Meters>,
+    /// Set if its data is live and reaches processors whose state is stored.
+    gate: Option<Gate>,
 }
 
 struct Meters {
@@ -72,7 +81,17 @@ impl Outlet {
         }
         let entries: Arc<[_]> = pipelines.iter().filter(|inlet| names_receiver(inlet)).cloned().collect();
         let meters = Meters::new(status.clone(), receiver.to_string(), "");
-        (!entries.is_empty()).then(|| Self { entries, reached: reached.into(), meters })
+        let mut exporter_names: BTreeMap<Signal, Arc<BTreeSet<String>>> = BTreeMap::new();
+        for inlet in entries.iter() {
+            let names = inlet.reaches.keys().map(ToString::to_string);
+            Arc::make_mut(exporter_names.entry(inlet.signal).or_default()).extend(names);
+        }
+        let (reached, exporter_names) = (reached.into(), Arc::new(exporter_names));
+        (!entries.is_empty()).then_some(Self { entries, reached, exporter_names, meters, gate: None })
+    }
+
+    pub(crate) fn pass_through(&mut self, gate: Gate) {
+        self.gate = Some(gate);
     }
 
     /// The same outlet, counted under the label `transport`.
@@ -95,16 +114,7 @@ impl Outlet {
 
     /// Hands `batch` on, waiting while the pipelines are busy. Its receipt tells the rest.
     pub async fn send(&self, batch: Batch) {
-        let inlets: Vec<_> = self.entries.iter().filter(|inlet| inlet.signal == batch.signal()).collect();
-        let Some((last, others)) = inlets.split_last() else {
-            let reason = format!("no pipeline takes {}", batch.signal());
-            return batch.into_parts().1.failed(reason);
-        };
-        self.meters.of(batch.signal())[0].add(batch.data().records() as u64);
-        for inlet in others {
-            inlet.enter(batch.fork()).await;
-        }
-        last.enter(batch).await;
+        self.turn(batch.signal()).await.send(batch, None).await;
     }
 
     /// An exporter of `signal` whose queue is full. While there is one, a live source should ask senders to retry.
@@ -193,6 +203,29 @@ impl Outlet {
             all.extend(snapshots);
         }
         Ok(all)
+    }
+
+    /// Whether a pipeline has ended in a panic.
+    pub(crate) fn is_broken(&self) -> bool {
+        self.reached.iter().any(|inlet| inlet.messages.is_closed())
+    }
+
+    pub(crate) fn has_failing_exporter(&self) -> bool {
+        self.entries.iter().flat_map(|inlet| inlet.reaches.values()).any(|stage| stage.trouble().is_some())
+    }
+
+    pub(crate) fn exporter_names(&self, signal: Signal) -> Arc<BTreeSet<String>> {
+        self.exporter_names.get(&signal).cloned().unwrap_or_default()
+    }
+
+    /// The pipelines whose stored state includes a request of an earlier run.
+    pub(crate) fn pipelines_that_counted(&self, request: EntryId) -> BTreeSet<String> {
+        self.gate.as_ref().map(|gate| gate.pipelines_that_counted(request)).unwrap_or_default()
+    }
+
+    /// Every pipeline that it reaches, each before the ones that it feeds.
+    pub(crate) fn reached(&self) -> &[Inlet] {
+        &self.reached
     }
 
     pub(crate) fn reaches(&self, pipeline: &ComponentId) -> bool {

@@ -8,6 +8,7 @@ use freshet_config::ComponentId;
 use freshet_model::Budget;
 use tokio_util::sync::CancellationToken;
 
+use crate::dead_letter::DeadLetters;
 use crate::{Authenticator, CpuPool, Outlet, Replay, Section, Status, Storage};
 
 /// A source of data. One instance serves every pipeline that names it.
@@ -16,6 +17,16 @@ pub trait Receiver: Send {
     /// The storage extension that its `storage` key names.
     fn storage(&self) -> Option<&ComponentId> {
         None
+    }
+
+    /// Whether it reads an archive. Every other receiver is live, and brings the state directory into use.
+    fn is_replay(&self) -> bool {
+        false
+    }
+
+    /// Whether a restart would lose data if it had no [`Context::storage`].
+    fn needs_storage(&self) -> bool {
+        false
     }
 
     /// The extensions that its `auth` keys name.
@@ -47,7 +58,7 @@ pub struct Context {
     pub budget: Budget,
     /// Where to decode.
     pub cpu: CpuPool,
-    /// The storage that [`Receiver::storage`] asked for.
+    /// The storage that [`Receiver::storage`] asked for. A live receiver that names none gets the state directory's.
     pub storage: Option<Arc<dyn Storage>>,
     /// The user wants stored progress forgotten, and everything read again.
     pub restart: bool,
@@ -60,6 +71,7 @@ pub struct Context {
     /// Where it may keep statistics of its own.
     pub status: Status,
     pub(crate) authenticators: Arc<BTreeMap<ComponentId, Arc<dyn Authenticator>>>,
+    pub(crate) dead_letters: Option<DeadLetters>,
 }
 
 impl Context {

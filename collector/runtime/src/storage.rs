@@ -21,8 +21,8 @@ pub trait Storage: Send + Sync {
         Err(StorageError("this storage cannot keep a queue".to_owned()))
     }
 
-    /// The names of the queues that an earlier run has left entries in.
-    async fn queues(&self) -> Result<Vec<String>, StorageError> {
+    /// The names of the queues that an earlier run has left entries in, and that nothing has opened since.
+    async fn unopened_queues(&self) -> Result<Vec<String>, StorageError> {
         Ok(Vec::new())
     }
 }
@@ -31,8 +31,10 @@ pub trait Storage: Send + Sync {
 ///
 /// Entries have rising numbers, which hold only while it is open.
 pub trait DurableQueue: Send {
-    /// Adds `entries` at the end. After success they survive a power cut. After an error it can still be used.
-    fn append(&mut self, entries: &[QueueEntry]) -> Result<(), StorageError>;
+    /// Adds `entries` at the end, and returns the number of the first, which the others follow one by one.
+    ///
+    /// After success they survive a power cut. After an error it can still be used.
+    fn append(&mut self, entries: &[QueueEntry]) -> Result<u64, StorageError>;
 
     /// The entries numbered `from` or later: one if there is one, and more until they pass `max_bytes`.
     fn read(&mut self, from: u64, max_bytes: usize) -> Result<Vec<(u64, QueueEntry)>, StorageError>;
@@ -42,6 +44,12 @@ pub trait DurableQueue: Send {
 
     /// Checks that `bytes` more could be written now.
     fn probe(&mut self, bytes: usize) -> Result<(), StorageError>;
+
+    /// Fails if the disk is so full that what is left should go to offsets, dead letters and other programs.
+    fn check_spare_room(&self) -> Result<(), StorageError>;
+
+    /// Where its files are, for messages.
+    fn location(&self) -> String;
 
     /// What it holds.
     fn size(&self) -> QueueSize;

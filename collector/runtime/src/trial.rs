@@ -23,7 +23,10 @@ pub fn try_processors(
         .map_err(|error| error.to_string())?;
     let ((receipt, settlement), mut output) = (Receipt::new(), Data::empty(input.signal()));
     let batch = Batch::new(input, Budget::new(0).overdraw(0), receipt);
-    for batch in Chain::new(pipeline, steps).pass(vec![batch], Some(Flush::EndOfInput)) {
+    let mut chain = Chain::new(pipeline, steps);
+    let batches = chain.pass(vec![batch], Some(Flush::EndOfInput));
+    chain.reject_asides();
+    for batch in batches {
         output.append(batch.data().clone());
         batch.into_parts().1.delivered();
     }

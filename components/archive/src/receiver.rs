@@ -27,6 +27,10 @@ impl ArchiveReceiver {
 
 #[async_trait]
 impl Receiver for ArchiveReceiver {
+    fn is_replay(&self) -> bool {
+        true
+    }
+
     fn storage(&self) -> Option<&ComponentId> {
         self.selection.storage.as_ref()
     }

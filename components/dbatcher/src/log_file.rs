@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 /// Finds out whether `path` could be appended to, and makes no file there.
@@ -52,7 +52,7 @@ pub(crate) fn lock(path: &Path, options: &OpenOptions) -> io::Result<File> {
 
 fn options() -> OpenOptions {
     let mut options = File::options();
-    options.read(true).append(true);
+    options.read(true).append(true).mode(0o600);
     options
 }
 

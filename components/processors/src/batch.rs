@@ -63,9 +63,11 @@ impl Batcher {
     /// the next batch, and under steady traffic none of them would ever settle.
     fn gather(&mut self, batch: Batch, out: &mut Vec<Batch>) {
         let records = batch.data().records();
-        let overflows =
-            |held: &mut Held| self.max_size.is_some_and(|max_size| held.records + records > max_size);
-        out.extend(self.held.take_if(overflows).map(|held| held.batch));
+        let must_leave = |held: &mut Held| {
+            let overflows = self.max_size.is_some_and(|max_size| held.records + records > max_size);
+            overflows || !held.batch.can_merge(&batch)
+        };
+        out.extend(self.held.take_if(must_leave).map(|held| held.batch));
         match &mut self.held {
             Some(held) => {
                 held.batch.merge(batch);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use freshet_config::{ConfigError, GoDuration, Settings};
+use freshet_config::{ConfigError, GoDuration, Settings, check_directory};
 use serde::{Deserialize, Deserializer, de};
 
 #[derive(Clone, Deserialize)]
@@ -22,7 +22,7 @@ impl Default for Config {
         Self {
             directory: "/var/lib/otelcol/file_storage".into(),
             create_directory: true,
-            directory_permissions: 0o750,
+            directory_permissions: 0o700,
             timeout: GoDuration(Duration::from_secs(1)),
         }
     }
@@ -35,15 +35,8 @@ impl Config {
         settings.take::<bool>("fsync")?;
         settings.ignore_go_only(&["compaction", "max_size"]);
         let config: Self = settings.parse()?;
-
-        // Taken literally, these would tie the progress to the working directory, where the next run may not look.
-        let why = match config.directory.to_string_lossy().chars().next() {
-            None => "must not be empty",
-            Some('$') => "starts with a variable that is not set; set it, or write the path",
-            Some('~') => "`~` is not expanded; write ${env:HOME}",
-            Some(_) => return Ok(config),
-        };
-        Err(settings.error("directory", why))
+        check_directory(&config.directory).map_err(|why| settings.error("directory", why))?;
+        Ok(config)
     }
 }
 

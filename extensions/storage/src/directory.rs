@@ -12,7 +12,7 @@ use crate::error::Fault;
 
 /// The folder that holds the seal and the database.
 pub(crate) const STORE: &str = "freshet.store";
-const LOCK: &str = "freshet.lock";
+pub(crate) const LOCK: &str = "freshet.lock";
 
 /// Takes the directory for this process, until the returned file is closed or the process dies.
 pub(crate) fn claim(config: &Config) -> Result<File, Fault> {

@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use freshet_runtime::StorageError;
+use rustix::io::Errno;
 
 use crate::directory::STORE;
 
@@ -29,6 +30,10 @@ impl Fault {
     pub fn is_lack_of_space(&self) -> bool {
         use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
         matches!(self, Self::Io(error) if matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge))
+    }
+
+    pub fn is_lack_of_descriptors(&self) -> bool {
+        matches!(self, Self::Io(error) if matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE)))
     }
 
     /// The message for the user, with the ways out.

@@ -1,35 +1,55 @@
 //! The extension, and the handle through which components reach its thread.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 
 use async_trait::async_trait;
 use freshet_config::{ConfigError, Settings};
-use freshet_runtime::{Change, DurableQueue, Extension, ExtensionFactory, Storage, StorageError};
+use freshet_runtime::{Change, DurableQueue, Extension, ExtensionFactory, Status, Storage, StorageError};
 use tokio::sync::oneshot;
 
 use crate::config::Config;
 use crate::error::Fault;
+use crate::recovery::Health;
 use crate::store::Entries;
-use crate::worker::{self, Reply, Request};
+use crate::worker::{self, Opening, Reply, Request};
 
 /// The `file_storage` extension.
 pub const FILE_STORAGE: ExtensionFactory = ExtensionFactory { name: "file_storage", signals: &[], build };
 
 fn build(settings: Settings) -> Result<Box<dyn Extension>, ConfigError> {
-    let handle = Handle { config: Config::from_settings(settings)?, requests: Mutex::new(None) };
-    Ok(Box::new(FileStorage(Arc::new(handle))))
+    Ok(FileStorage::boxed(Config::from_settings(settings)?, Opening::AtStart))
+}
+
+/// The storage of a collector's state directory.
+pub fn state_storage(directory: &Path) -> Box<dyn Extension> {
+    FileStorage::boxed(Config { directory: directory.to_owned(), ..Config::default() }, Opening::OnFirstUse)
 }
 
 struct FileStorage(Arc<Handle>);
 
 struct Handle {
     config: Config,
+    opening: Opening,
+    health: Health,
     requests: Mutex<Option<mpsc::Sender<Request>>>,
+}
+
+impl FileStorage {
+    fn boxed(config: Config, opening: Opening) -> Box<dyn Extension> {
+        let handle = Handle { config, opening, health: Health::default(), requests: Mutex::new(None) };
+        Box::new(Self(Arc::new(handle)))
+    }
 }
 
 #[async_trait]
 impl Extension for FileStorage {
+    fn attach(&self, status: &Status) {
+        let health = self.0.health.clone();
+        status.add_check(move || health.failure().map(|failure| failure.0));
+    }
+
     async fn start(&self) -> Result<(), String> {
         self.0.open().await.map_err(|error| error.0)
     }
@@ -48,10 +68,10 @@ impl Handle {
     async fn open(&self) -> Result<(), StorageError> {
         let (sender, requests) = mpsc::channel();
         let (opened, outcome) = oneshot::channel();
-        let config = self.config.clone();
+        let (config, opening, health) = (self.config.clone(), self.opening, self.health.clone());
         thread::Builder::new()
             .name(FILE_STORAGE.name.to_owned())
-            .spawn(move || worker::run(config, opened, &requests))
+            .spawn(move || worker::run(config, opening, health, opened, &requests))
             .map_err(|error| Fault::from(error).report(&self.config.directory))?;
         outcome.await.map_err(|_| self.not_open())??;
         *self.requests() = Some(sender);
@@ -93,7 +113,7 @@ impl Storage for Handle {
         self.ask(|reply| Request::OpenQueue(name.to_owned(), reply)).await
     }
 
-    async fn queues(&self) -> Result<Vec<String>, StorageError> {
-        self.ask(Request::ListQueues).await
+    async fn unopened_queues(&self) -> Result<Vec<String>, StorageError> {
+        self.ask(Request::UnopenedQueues).await
     }
 }

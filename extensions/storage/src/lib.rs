@@ -10,9 +10,11 @@ mod engine;
 mod error;
 mod extension;
 mod queue;
+mod recovery;
 mod seal;
 mod store;
 mod worker;
 
 pub use copy::read_copy;
-pub use extension::FILE_STORAGE;
+pub use extension::{FILE_STORAGE, state_storage};
+pub use queue::idle_queues;

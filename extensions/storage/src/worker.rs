@@ -3,9 +3,11 @@
 //! Requests are served in the order that they were sent, whether or not their sender still waits. Commits that queue
 //! up during a sync share the next one.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
 
 use freshet_runtime::{Change, DurableQueue, StorageError};
 use tokio::sync::oneshot;
@@ -14,7 +16,11 @@ use crate::config::Config;
 use crate::directory;
 use crate::error::Fault;
 use crate::queue::{self, Queue};
+use crate::recovery::{Health, RecoveringStore};
 use crate::store::{Entries, Store};
+
+/// How often a store that has failed is tried again, if no request does that.
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) type Reply<T> = oneshot::Sender<Result<T, StorageError>>;
 
@@ -23,38 +29,46 @@ pub(crate) enum Request {
     Scan(Vec<u8>, Reply<Entries>),
     Commit(Vec<Change>, Reply<()>),
     OpenQueue(String, Reply<Box<dyn DurableQueue>>),
-    ListQueues(Reply<Vec<String>>),
+    UnopenedQueues(Reply<Vec<String>>),
     Close(Reply<()>),
+}
+
+/// When the database is opened. It costs threads and memory, which a user of queues alone is spared.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Opening {
+    AtStart,
+    OnFirstUse,
 }
 
 struct Worker {
     config: Config,
-    /// After a failed write or sync, what is on disk is known only by opening the store again.
-    store: Result<Store, StorageError>,
+    store: RecoveringStore,
+    opened_queues: BTreeSet<String>,
     /// Declared last, so that it is released after the database is closed.
     _lock: File,
 }
 
-/// Opens the store, says how that went, and serves until it is closed or nobody can ask any more.
-pub(crate) fn run(config: Config, opened: Reply<()>, requests: &Receiver<Request>) {
-    let mut worker = match Worker::open(&config) {
+/// Takes the directory, says how that went, and serves until it is closed or nobody can ask any more.
+pub(crate) fn run(
+    config: Config,
+    opening: Opening,
+    health: Health,
+    opened: Reply<()>,
+    requests: &Receiver<Request>,
+) {
+    let mut worker = match Worker::open(&config, opening, health) {
         Ok(worker) => worker,
         Err(fault) => return answer(opened, Err(fault.report(&config.directory))),
     };
     answer(opened, Ok(()));
     let mut queued = None;
-    while let Some(request) = queued.take().or_else(|| requests.recv().ok()) {
+    while let Some(request) = queued.take().or_else(|| worker.next_request(requests)) {
         match request {
             Request::Get(key, reply) => answer(reply, worker.attempt(|store| store.get(&key))),
             Request::Scan(prefix, reply) => answer(reply, worker.attempt(|store| store.scan(&prefix))),
             Request::Commit(changes, reply) => queued = worker.commit_with_waiting(changes, reply, requests),
-            Request::OpenQueue(name, reply) => {
-                let queue = Queue::open(&config, &name).map_err(|fault| fault.report(&config.directory));
-                answer(reply, queue.map(|queue| Box::new(queue) as _));
-            }
-            Request::ListQueues(reply) => {
-                answer(reply, queue::names(&config).map_err(|fault| fault.report(&config.directory)))
-            }
+            Request::OpenQueue(name, reply) => answer(reply, worker.open_queue(name)),
+            Request::UnopenedQueues(reply) => answer(reply, worker.unopened_queues()),
             Request::Close(reply) => {
                 drop(worker);
                 return answer(reply, Ok(()));
@@ -64,14 +78,40 @@ pub(crate) fn run(config: Config, opened: Reply<()>, requests: &Receiver<Request
 }
 
 impl Worker {
-    fn open(config: &Config) -> Result<Self, Fault> {
+    fn open(config: &Config, opening: Opening, health: Health) -> Result<Self, Fault> {
         let lock = directory::claim(config)?;
-        let store = match contain_panic(|| Store::open(config)) {
-            // Opening sled writes. A queue that has filled the disk must be able to drain after a restart.
-            Err(fault) if fault.is_lack_of_space() => Err(fault.report(&config.directory)),
-            store => Ok(store?),
-        };
-        Ok(Self { config: config.clone(), store, _lock: lock })
+        let mut store = RecoveringStore::new(config.clone(), health);
+        if opening == Opening::AtStart {
+            match store.attempt(|_| Ok(())) {
+                // Opening sled writes. A queue that has filled the disk must be able to drain after a restart.
+                Err(fault) if fault.is_lack_of_space() => {}
+                opened => opened?,
+            }
+        }
+        Ok(Self { config: config.clone(), store, opened_queues: BTreeSet::new(), _lock: lock })
+    }
+
+    fn next_request(&mut self, requests: &Receiver<Request>) -> Option<Request> {
+        while self.store.health.failure().is_some() {
+            match requests.recv_timeout(RETRY_INTERVAL) {
+                Err(RecvTimeoutError::Timeout) => drop(self.store.attempt(|_| Ok(()))),
+                received => return received.ok(),
+            }
+        }
+        requests.recv().ok()
+    }
+
+    fn open_queue(&mut self, name: String) -> Result<Box<dyn DurableQueue>, StorageError> {
+        let queue = Queue::open(&self.config, &name).map_err(|fault| fault.report(&self.config.directory))?;
+        self.opened_queues.insert(name);
+        Ok(Box::new(queue))
+    }
+
+    fn unopened_queues(&self) -> Result<Vec<String>, StorageError> {
+        let directory = &self.config.directory;
+        let mut names = queue::names(directory).map_err(|error| Fault::from(error).report(directory))?;
+        names.retain(|name| !self.opened_queues.contains(name));
+        Ok(names)
     }
 
     /// Returns the request that ended the run of waiting commits, if one did.
@@ -91,15 +131,13 @@ impl Worker {
                 other => break other,
             }
         };
-        let outcome = self.attempt(|store| store.commit(changes));
+        let outcome = self.attempt(|store| store.commit(changes.clone()));
         replies.into_iter().for_each(|reply| answer(reply, outcome.clone()));
         other
     }
 
-    fn attempt<T>(&mut self, work: impl FnOnce(&mut Store) -> Result<T, Fault>) -> Result<T, StorageError> {
-        let store = self.store.as_mut().map_err(|failure| failure.clone())?;
-        let outcome = contain_panic(|| work(store)).map_err(|fault| fault.report(&self.config.directory));
-        outcome.inspect_err(|failure| self.store = Err(failure.clone()))
+    fn attempt<T>(&mut self, work: impl Fn(&mut Store) -> Result<T, Fault>) -> Result<T, StorageError> {
+        self.store.attempt(work).map_err(|fault| fault.report(&self.config.directory))
     }
 }
 

@@ -54,10 +54,7 @@ pub struct State {
 impl State {
     /// `config` is whole but for its storage.
     pub fn locate(root: Option<&Path>, config: &Config) -> Result<Self, String> {
-        let from_environment =
-            std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        let default = from_environment.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-        let root = root.map(Path::to_owned).or(default.map(|state| state.join("freshet")));
+        let root = root.map(Path::to_owned).or_else(crate::state_home::user_folder);
         let root = root.ok_or("there is no home directory to keep progress in; give --state DIR")?;
         let root = std::path::absolute(root).map_err(|error| format!("--state: {error}"))?;
         let shard = config.receivers.values().find_map(|settings| text(settings, "shard")?.parse().ok());

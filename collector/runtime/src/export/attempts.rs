@@ -12,6 +12,8 @@ use crate::ExportError;
 const DRAINING_WAIT: Duration = Duration::from_secs(1);
 /// A destination cannot make an exporter sleep for longer.
 const LONGEST_HINT: Duration = Duration::from_secs(300);
+/// For this long after a batch has waited in vain for a missing table, the next does not wait for it.
+const HOPELESS_FOR: Duration = Duration::from_secs(300);
 
 /// Applies the exporter's `timeout` to one round trip.
 pub(super) async fn timed<T>(
@@ -23,12 +25,20 @@ pub(super) async fn timed<T>(
     tokio::time::timeout(policy.timeout, attempt).await.map_err(timed_out)?
 }
 
+/// What giving up on a batch would mean.
+#[derive(Clone, Copy)]
+pub(super) struct Stakes {
+    /// Nobody will send it again, so every error is waited out: a person may yet put it right.
+    pub only_copy: bool,
+    /// Nobody waits for it, and if its table does not appear it can become a dead letter.
+    pub may_set_aside: bool,
+}
+
 /// The failures in a row of one batch.
 pub(super) struct Attempts<'a> {
     stage: &'a ExportStage,
     shared: &'a Shared,
-    /// Giving up would lose the data, so every error is waited out: a person may yet put it right.
-    only_copy: bool,
+    stakes: Stakes,
     failures: u32,
     since: Instant,
     /// Steps that succeed between partial failures are only the next round of the same trouble.
@@ -36,8 +46,8 @@ pub(super) struct Attempts<'a> {
 }
 
 impl<'a> Attempts<'a> {
-    pub fn new(stage: &'a ExportStage, shared: &'a Shared, only_copy: bool) -> Self {
-        Self { stage, shared, only_copy, failures: 0, since: Instant::now(), partial: false }
+    pub fn new(stage: &'a ExportStage, shared: &'a Shared, stakes: Stakes) -> Self {
+        Self { stage, shared, stakes, failures: 0, since: Instant::now(), partial: false }
     }
 
     /// Starts counting anew, after a step has succeeded.
@@ -47,19 +57,38 @@ impl<'a> Attempts<'a> {
         }
     }
 
+    /// Whether the last error was about only one of the places that the exporter writes to.
+    pub fn is_partial(&self) -> bool {
+        self.partial
+    }
+
+    fn is_hopeless(&self, error: &ExportError) -> bool {
+        let is_same = |(cause, since): &(String, Instant)| {
+            since.elapsed() < HOPELESS_FOR && *cause == error.to_string()
+        };
+        self.stakes.may_set_aside && self.stage.tally().hopeless.as_ref().is_some_and(is_same)
+    }
+
     /// Waits until the next try is due, or gives the reason why there will be none.
     pub async fn wait_after(&mut self, error: ExportError, last_try: bool) -> Result<(), String> {
         let Shared { stop, succession, .. } = self.shared;
-        let may_pass =
-            matches!(error, ExportError::Retryable(_) | ExportError::Throttled(..)) && !stop.is_cancelled();
-        if last_try || !(may_pass || self.only_copy) || succession.has_successor() {
+        let Stakes { only_copy, may_set_aside } = self.stakes;
+        self.partial = matches!(error, ExportError::Partial(_));
+        let may_pass = match error {
+            ExportError::Retryable(_) | ExportError::Throttled(..) => true,
+            _ => self.partial && may_set_aside,
+        };
+        let is_worth_a_try = only_copy || (may_pass && !stop.is_cancelled());
+        if last_try || !is_worth_a_try || succession.has_successor() || self.is_hopeless(&error) {
             return Err(error.to_string());
         }
         self.failures += 1;
-        self.partial = matches!(error, ExportError::Partial(_));
-        // Without lanes, one missing table would in the end hold up all the others.
-        let endless = self.only_copy && (!self.partial || self.stage.policy.ordered_lanes);
+        // One missing table would in the end hold up all the others.
+        let endless = only_copy && (!self.partial || (self.stage.policy.ordered_lanes && !may_set_aside));
         let Some(wait) = self.stage.policy.retry.wait(self.failures, self.since.elapsed(), endless) else {
+            if self.partial {
+                self.stage.tally().hopeless = Some((error.to_string(), Instant::now()));
+            }
             return Err(format!("{error} (retry_on_failure allows no more tries, after {})", self.failures));
         };
         let wait = if let ExportError::Throttled(_, hint) = &error {

@@ -1,14 +1,13 @@
-//! One batch's way through an exporter: encoding, the tries, dead letters, and settling its receipt.
+//! One batch's way through an exporter: encoding it, and the tries to send it.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use freshet_codec::error_log::MAY_BE_STORED;
-use freshet_model::{Batch, Fault, Origin, Outcome, Payload, Receipt, Signal};
+use freshet_model::{Batch, Fault, Origin, Outcome, Payload};
 use tokio::sync::oneshot;
-use tokio::task::spawn_blocking;
 
 use super::attempts::{self, Attempts};
+use super::settling::{Custody, Ending};
 use super::{ExportStage, Shared};
 use crate::{ExportError, Progress, Report};
 
@@ -16,69 +15,18 @@ type Turn = Option<oneshot::Receiver<()>>;
 
 impl ExportStage {
     pub(super) async fn deliver(self: &Arc<Self>, batch: Batch, mut previous: Turn, shared: &Shared) {
-        let (signal, records, accepted) = (batch.signal(), batch.data().records(), batch.is_accepted());
-        let on_disk = self.keeper_of(&batch).is_some();
+        let custody = Custody::of(&batch, self, shared);
         let (payload, receipt, origin) = batch.into_parts();
-        // The sources of rows keep what was not stored, and say for themselves whether they could.
-        let only_copy = accepted && self.policy.dead_letter.is_none() && signal != Signal::Rows;
         // Otherwise the data is freed as soon as it is encoded.
-        let mut kept = (only_copy || self.policy.dead_letter.is_some()).then(|| payload.clone());
-        let attempts = Attempts::new(self, shared, only_copy);
-        let (report, mut failure) =
-            self.export(payload, origin.clone(), attempts, &mut previous, shared).await;
+        let kept = custody.may_need_data().then(|| payload.clone());
+        let mut attempts = Attempts::new(self, shared, custody.stakes());
+        let (report, failure) =
+            self.export(payload, origin.clone(), &mut attempts, &mut previous, shared).await;
         self.tally().last_error = None;
         self.tally().down = failure.is_some();
-
-        let mut fault = self.fault(&report, failure.as_deref(), records);
-        let finished = records.saturating_sub(fault.records.len());
-        let inherited = failure.is_some() && shared.succession.has_successor();
-        if let Some(payload) = kept.take_if(|_| fault.records.is_empty()) {
-            // Freeing is real work, and cheapest on the threads that allocated.
-            drop(shared.cpu.run(move || drop(payload)));
-        }
-        if let Some(payload) = kept.take_if(|_| only_copy).filter(|_| inherited) {
-            let left = BTreeSet::from_iter(fault.records.drain(..).map(|(record, _)| record));
-            shared
-                .succession
-                .leave(self.id.clone(), payload.data().clone().select(|record| left.contains(&record)));
-            failure = None;
-        }
-        // What has failed is sent again by its source, unless that has let go of it.
-        let for_dead_letters = !fault.records.is_empty() && (failure.is_none() || accepted);
-        if let Some(payload) = kept.filter(|_| for_dead_letters) {
-            match self.write_dead_letters(payload, origin.clone(), &fault).await {
-                Ok(()) => fault.kept = true,
-                Err(reason) => (fault.outcome, failure) = (Outcome::Failed, Some(reason)),
-            }
-        }
-        let refused = report.refused.as_ref().filter(|(count, _)| *count > 0);
-        self.count(
-            &receipt,
-            signal,
-            finished.saturating_sub(refused.map_or(0, |(count, _)| *count)),
-            &report,
-        );
-        if let Some((count, reason)) = refused {
-            tracing::warn!(exporter = %self.id, "{} were refused: {reason}", signal.count(*count as u64));
-            self.tally().rejected.add(signal, *count);
-            self.tally().incomplete |= origin.is_some();
-            receipt.fork().rejected(format!("{} refused {count} records: {reason}", self.id));
-        }
-        if !fault.records.is_empty() && !fault.kept && signal != Signal::Rows {
-            let is_lost = fault.outcome == Outcome::Failed && accepted;
-            self.tally().incomplete |= origin.is_some() || is_lost;
-        }
-        match failure {
-            Some(reason) if on_disk => {
-                if !shared.stop.is_cancelled() {
-                    let count = signal.count(records as u64);
-                    tracing::warn!(exporter = %self.id, "keeping {count} in the persistent queue: {reason}");
-                }
-                self.tally().last_error = Some(reason.clone());
-                receipt.failed(reason);
-            }
-            failure => self.settle(receipt, signal, fault, failure),
-        }
+        let fault = self.fault(&report, failure.as_deref(), custody.records);
+        let ending = Ending { report, fault, failure, is_partial: attempts.is_partial(), kept, origin };
+        custody.settle(ending, receipt).await;
         // A batch that failed early must not let the next one overtake the one before it.
         await_turn(&mut previous).await;
     }
@@ -88,7 +36,7 @@ impl ExportStage {
         self: &Arc<Self>,
         payload: Payload,
         origin: Option<Origin>,
-        mut attempts: Attempts<'_>,
+        attempts: &mut Attempts<'_>,
         previous: &mut Turn,
         shared: &Shared,
     ) -> (Report, Option<String>) {
@@ -157,73 +105,6 @@ impl ExportStage {
         rejected.for_each(|(record, reason)| reasons[record] = Some(reason));
         let left = reasons.into_iter().enumerate().filter_map(|(record, reason)| Some((record, reason?)));
         Fault::new(self.id.to_string(), Outcome::Failed, left.collect())
-    }
-
-    async fn write_dead_letters(
-        &self,
-        payload: Payload,
-        origin: Option<Origin>,
-        fault: &Fault,
-    ) -> Result<(), String> {
-        let dead_letter = self.policy.dead_letter.clone().ok_or("there is no dead_letter")?;
-        let (id, records, signal) = (self.id.clone(), fault.records.clone(), payload.data().signal());
-        let writing = spawn_blocking(move || {
-            dead_letter.write(&id, payload.data(), origin.as_ref(), &records).map_err(|error| {
-                format!("cannot write dead letters in {}: {error}", dead_letter.directory.display())
-            })
-        });
-        let time = writing.await.map_err(|error| error.to_string())??;
-        let mut tally = self.tally();
-        if signal == Signal::Rows {
-            tally.dead_rows.add(signal, fault.records.len());
-        } else {
-            tally.dead_lettered.add(signal, fault.records.len());
-            tally.add_dead_letter_time(time);
-        }
-        Ok(())
-    }
-
-    /// Counts the `finished` records, which were stored or left out on purpose.
-    fn count(&self, receipt: &Receipt, signal: Signal, finished: usize, report: &Report) {
-        let mut tally = self.tally();
-        tally.sent.add(signal, finished.saturating_sub(report.dropped));
-        tally.dropped.add(signal, report.dropped);
-        tally.maybe_twice.add(signal, report.maybe_twice);
-        if report.dropped > 0 {
-            receipt.note_skipped();
-        }
-        if report.unverified {
-            tally.unverified.add(signal, finished);
-        }
-        // Duplicates are put right by emptying the table and replaying, which needs the source too.
-        if report.unverified || report.maybe_twice > 0 {
-            receipt.note_unverified();
-        }
-    }
-
-    fn settle(&self, receipt: Receipt, signal: Signal, fault: Fault, failure: Option<String>) {
-        let (id, records) = (&self.id, fault.records.len());
-        let count = signal.count(records as u64);
-        match (&failure, fault.records.first()) {
-            (Some(reason), _) => tracing::error!(exporter = %id, "gave up on {count}: {reason}"),
-            (None, Some((_, first))) => {
-                tracing::warn!(exporter = %id, "rejected {count}, the first because: {first}")
-            }
-            (None, None) => return receipt.delivered(),
-        }
-        if signal == Signal::Rows {
-            receipt.note_fault(fault.clone());
-        }
-        if fault.kept {
-            receipt.delivered();
-        } else if let Some(reason) = failure {
-            self.tally().failed.add(signal, records);
-            receipt.failed(format!("{id}: {reason}"));
-        } else {
-            self.tally().rejected.add(signal, records);
-            let reason = format!("{id} rejected records: {}", fault.records[0].1);
-            receipt.partly_rejected(fault.records.into_iter().map(|(record, _)| record).collect(), reason);
-        }
     }
 }
 

@@ -2,13 +2,13 @@
 
 mod attempts;
 mod buffers;
-mod dead_letter;
 mod delivery;
 mod monitoring;
 mod persistent;
 mod policy;
 mod retry;
 mod senders;
+mod settling;
 mod tally;
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -19,11 +19,13 @@ use tokio::sync::{OnceCell, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
 pub use self::buffers::Buffer;
+pub(crate) use self::monitoring::watch_for_hold_ups;
 use self::persistent::PersistentQueue;
 pub(crate) use self::persistent::open_persistent_queues;
 pub(crate) use self::policy::{Policy, PolicySettings};
 pub(crate) use self::senders::Senders;
 use self::tally::Tally;
+use crate::dead_letter::DeadLetters;
 use crate::{CpuPool, ExportError, Exporter, Usage};
 
 /// What the stages of one collector share.
@@ -37,6 +39,8 @@ pub(crate) struct Shared {
     pub abandon: CancellationToken,
     pub status: crate::Status,
     pub succession: crate::Succession,
+    /// Those of the state directory, for live data that has no others.
+    pub dead_letters: Option<DeadLetters>,
 }
 
 type Queued = (Batch, Reservation);
@@ -50,6 +54,8 @@ pub(crate) struct ExportQueue {
 
 pub(crate) struct ExportStage {
     pub id: ComponentId,
+    /// The id as text.
+    pub name: Arc<str>,
     pub policy: Policy,
     pub usage: OnceLock<Usage>,
     pub exporter: Box<dyn Exporter>,
@@ -71,15 +77,30 @@ pub(crate) fn channel(
     let room = Budget::new(policy.queue.queue_size);
     let (usage, persistent, prepared, tally) = Default::default();
     let round_trips = Semaphore::new(policy.queue.num_consumers.into());
-    let stage =
-        Arc::new(ExportStage { id, policy, usage, exporter, room, persistent, round_trips, prepared, tally });
+    let name = id.to_string().into();
+    let stage = Arc::new(ExportStage {
+        id,
+        name,
+        policy,
+        usage,
+        exporter,
+        room,
+        persistent,
+        round_trips,
+        prepared,
+        tally,
+    });
     let (sender, receiver) = mpsc::unbounded_channel();
     (ExportQueue { stage: stage.clone(), batches: sender }, Senders { stage, batches: receiver })
 }
 
 impl ExportQueue {
     /// Queues `batch`. Replayed data waits for room. Live data is past refusing, so a full queue holds back its sources.
-    pub async fn push(&self, mut batch: Batch) {
+    pub async fn push(&self, batch: Batch) {
+        if batch.settled_before().is_some_and(|settled| settled.exporters.contains(&*self.stage.name)) {
+            return batch.into_parts().1.delivered();
+        }
+        let mut batch = batch.handed_to(&self.stage.name);
         batch.pass_through(format!("exporter {}", self.stage.id));
         let ExportStage { policy: Policy { queue, .. }, room, .. } = &*self.stage;
         if let Some(persistent) = self.stage.persistent.get()

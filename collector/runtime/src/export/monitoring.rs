@@ -1,12 +1,15 @@
 //! What an exporter tells the collector's status.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use freshet_model::Signal;
 
-use super::ExportStage;
+use super::{ExportStage, Shared};
 use crate::Status;
 use crate::status::items;
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
 impl ExportStage {
     /// Why it is not delivering, if it is not.
@@ -41,5 +44,33 @@ impl ExportStage {
         }
         let stage = Arc::downgrade(self);
         status.add_check(move || stage.upgrade()?.trouble());
+    }
+}
+
+/// Says, in the log and in a gauge, when an exporter that is down keeps data from the others. Never ends.
+pub(crate) async fn watch_for_hold_ups(stages: Vec<Arc<ExportStage>>, shared: Shared) {
+    let gauge = |stage: &Arc<ExportStage>| {
+        shared.status.gauge("freshet_exporter_holding_up_others", &[("exporter", &stage.name)])
+    };
+    let gauges = Vec::from_iter(stages.iter().map(gauge));
+    let mut were_holding = vec![false; stages.len()];
+    loop {
+        tokio::time::sleep(WATCH_INTERVAL).await;
+        // Sources are refused well before the last byte, since they reserve what they will need.
+        let lacks_memory = shared.budget.used() > shared.budget.limit() / 4 * 3;
+        for ((stage, gauge), was_holding) in stages.iter().zip(&gauges).zip(&mut were_holding) {
+            let fills_memory = lacks_memory && stage.persistent.get().is_none();
+            let trouble = stage.trouble().filter(|_| fills_memory || stage.why_full().is_some());
+            match (&trouble, *was_holding) {
+                (Some(trouble), false) => tracing::error!(
+                    "{trouble}. Its backlog holds back the receivers, so the other exporters get no new data \
+                     either; a larger `sending_queue` with `storage` would let them go on"
+                ),
+                (None, true) => tracing::info!(exporter = %stage.id, "it holds up the others no more"),
+                _ => {}
+            }
+            *was_holding = trouble.is_some();
+            gauge.set(u64::from(*was_holding));
+        }
     }
 }

@@ -6,9 +6,9 @@ use freshet_config::{ComponentId, ConfigError, GoDuration, Settings};
 use freshet_model::Data;
 use serde::Deserialize;
 
-use super::dead_letter::DeadLetter;
 use super::persistent::Persistence;
 use super::retry::Retry;
+use crate::dead_letter::DeadLetters;
 use crate::{Buffer, ExporterDefaults};
 
 /// As written in the config. The exporter's own defaults are known only once the rest of its settings are built.
@@ -18,7 +18,7 @@ pub(crate) struct PolicySettings {
     queue: Queue,
     persistence: Option<Persistence>,
     buffer: Option<Buffer>,
-    dead_letter: Option<DeadLetter>,
+    dead_letter: Option<DeadLetters>,
 }
 
 #[derive(Debug, Clone)]
@@ -28,7 +28,7 @@ pub(crate) struct Policy {
     pub retry: Retry,
     pub queue: Queue,
     pub persistence: Option<Persistence>,
-    pub dead_letter: Option<DeadLetter>,
+    pub dead_letter: Option<DeadLetters>,
     pub sequential: bool,
     pub ordered_lanes: bool,
     pub buffer: Option<Buffer>,
@@ -91,7 +91,7 @@ impl PolicySettings {
             let wait_for_result = queue.wait_for_result;
             queue = Queue { enabled: false, block_on_overflow: true, wait_for_result, ..Queue::default() };
         }
-        let dead_letter: Option<DeadLetter> = settings.take("dead_letter")?;
+        let dead_letter: Option<DeadLetters> = settings.take("dead_letter")?;
         let has_directory =
             dead_letter.as_ref().is_none_or(|letters| !letters.directory.as_os_str().is_empty());
         let rules = [
@@ -109,8 +109,7 @@ impl PolicySettings {
             (
                 "sending_queue.wait_for_result",
                 !(queue.wait_for_result && queue.enabled && storage.is_some()),
-                "cannot be used with `storage`; to answer senders once their data is on disk, set the receiver's \
-                 `wait_for_delivery`",
+                "cannot be used with `storage`; remove it, since receivers answer once the data is on disk",
             ),
         ];
         if let Some((key, _, rule)) = rules.into_iter().find(|(_, holds, _)| !holds) {

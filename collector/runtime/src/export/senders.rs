@@ -76,7 +76,7 @@ impl Senders {
         dispatcher.deliveries.close();
         dispatcher.deliveries.wait().await;
         shared.abandon.run_until_cancelled(stage.exporter.shutdown()).await;
-        stage.tally().section(stage)
+        stage.tally().section(stage, &shared)
     }
 }
 

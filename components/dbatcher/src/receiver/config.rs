@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use freshet_config::{ConfigError, Settings};
 use freshet_net::{Endpoint, ServerTls};
-use freshet_runtime::Auth;
+use freshet_runtime::{Auth, IntakeSettings};
 use serde::Deserialize;
 
 use super::allowed_tables::AllowedTables;
@@ -19,14 +19,15 @@ pub(super) struct Config {
     pub auth: Option<Auth>,
     #[serde(skip)]
     pub allowed_tables: AllowedTables,
-    pub wait_for_delivery: bool,
+    #[serde(skip)]
+    pub intake: IntakeSettings,
     pub max_request_body_size: usize,
     pub max_open_tables: usize,
     pub max_connections: Option<NonZero<usize>>,
     pub error_log: ErrorLogConfig,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct ErrorLogConfig {
     /// Empty for no log.
@@ -41,7 +42,7 @@ impl Default for Config {
             tls: None,
             auth: None,
             allowed_tables: AllowedTables::default(),
-            wait_for_delivery: false,
+            intake: IntakeSettings::default(),
             max_request_body_size: 8 << 20,
             max_open_tables: 1024,
             max_connections: None,
@@ -67,7 +68,8 @@ impl Config {
         let tls = ServerTls::take(&mut settings, "tls")?;
         let allowed_tables = AllowedTables::new(settings.take("allowed_tables")?)
             .map_err(|why| settings.error("allowed_tables", why))?;
-        let config = Self { tls, allowed_tables, ..settings.parse()? };
+        let intake = IntakeSettings::take(&mut settings)?;
+        let config = Self { tls, allowed_tables, intake, ..settings.parse()? };
         for (key, limit) in [
             ("max_request_body_size", config.max_request_body_size),
             ("max_open_tables", config.max_open_tables),

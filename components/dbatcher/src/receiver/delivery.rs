@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use freshet_model::{Batch, Data, Outcome, PendingSettlement, Receipt, Reservation, Rows, Settlement};
-use freshet_runtime::Outlet;
+use freshet_model::{Batch, Data, Outcome, Payload, Receipt, Settlement};
+use freshet_runtime::{Intake, JournalEntry, Outlet};
 
 use super::batcher::Batcher;
 use super::error_log::{ErrorLog, Unstored};
@@ -14,44 +14,52 @@ use super::tables::Pile;
 pub(super) async fn insert_now(mut pile: Pile, outlet: &Outlet) -> Result<(), String> {
     pile.reserve_overhead();
     let count = pile.rows.len();
-    let (batch, pending) = batch(pile.rows, pile.memory);
-    outlet.send(batch).await;
+    let (receipt, pending) = Receipt::new();
+    outlet.send(Batch::new(Data::Rows(vec![pile.rows]), pile.memory, receipt)).await;
     verdict(&unstored(pending.wait().await, count), &(0..count))
 }
 
-/// The batch for `pile`, and the work of seeing each of its rows stored or logged.
-pub(super) fn follow(
-    pile: Pile,
-    batcher: Arc<Batcher>,
-    error_log: Arc<ErrorLog>,
-) -> (Batch, impl Future<Output = ()>) {
-    let Pile { rows, memory, waiting, running } = pile;
-    let count = rows.len();
-    let (batch, pending) = batch(rows, memory);
-    let payload = batch.payload();
-    let following = async move {
-        let mut unstored = unstored(pending.wait().await, count);
-        drop(running);
-        batcher.wake();
-        for (rows, answer) in waiting {
-            // The client may have hung up.
-            let _ = answer.send(verdict(&unstored, &rows));
-        }
-        unstored.retain(|unstored| !unstored.kept);
-        if !unstored.is_empty() {
-            error_log.keep(payload, unstored).await;
-        }
-    };
-    (batch.accepted(), following)
+/// What sees gathered rows to their end.
+#[derive(Clone)]
+pub(super) struct Follower {
+    pub intake: Intake,
+    pub batcher: Arc<Batcher>,
+    pub error_log: Arc<ErrorLog>,
 }
 
-fn batch(rows: Rows, memory: Reservation) -> (Batch, PendingSettlement) {
-    let (receipt, pending) = Receipt::new();
-    (Batch::new(Data::Rows(vec![rows]), memory, receipt), pending)
+impl Follower {
+    /// The batch for `pile`, and the work of seeing each of its rows stored or logged.
+    pub fn follow(self, pile: Pile, outlet: &Outlet) -> (Batch, impl Future<Output = ()> + use<>) {
+        let Pile { rows, memory, waiting, entries, running } = pile;
+        let entries: Arc<[JournalEntry]> = entries.into();
+        let count = rows.len();
+        let (batch, pending) = self.intake.batch_of_rows(outlet, &entries, Data::Rows(vec![rows]), memory);
+        let payload = batch.payload();
+        let following = async move {
+            let unstored = unstored(pending.wait().await, count);
+            drop(running);
+            self.batcher.wake();
+            for (rows, answer) in waiting {
+                // The client may have hung up.
+                let _ = answer.send(verdict(&unstored, &rows));
+            }
+            log_unkept(&self.error_log, payload, unstored).await;
+            self.intake.release(&entries);
+        };
+        (batch, following)
+    }
+}
+
+/// Puts the rows that are in no dead letters into the error log.
+pub(super) async fn log_unkept(error_log: &ErrorLog, rows: Payload, mut unstored: Vec<Unstored>) {
+    unstored.retain(|unstored| !unstored.kept);
+    if !unstored.is_empty() {
+        error_log.keep(rows, unstored).await;
+    }
 }
 
 /// What is missing from where, of a batch of `count` rows.
-fn unstored(settlement: Settlement, count: usize) -> Vec<Unstored> {
+pub(super) fn unstored(settlement: Settlement, count: usize) -> Vec<Unstored> {
     let open_faults = settlement.faults.iter().filter(|fault| !fault.kept);
     let explained = open_faults.map(|fault| fault.outcome).max().unwrap_or(Outcome::Delivered);
     let mut all = Vec::new();

@@ -7,21 +7,22 @@ use bytes::Bytes;
 use freshet_codec::{RowsError, decode_rows, write_cell};
 use freshet_model::{Cell, Reservation, Rows, Shape, Signal};
 use freshet_net::WholeBody;
-use freshet_runtime::{Authenticator, Context};
+use freshet_runtime::{Authenticator, Context, Intake};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::header::{HeaderValue, WWW_AUTHENTICATE};
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 
 use super::batcher::Batcher;
 use super::delivery;
+use super::journaled::Journaled;
 use super::query::{Queries, Target};
 use super::refusal::Refusal;
-use super::tables::Pile;
+use super::tables::{Limits, Pile};
 use super::tally::Tally;
 
-/// Shorter than the time that a stopping collector has to drain.
 const BODY_TIMEOUT: Duration = Duration::from_secs(20);
 /// For the body of a client without credentials.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
@@ -37,7 +38,9 @@ pub(super) struct Handler {
     pub batcher: Arc<Batcher>,
     pub tally: Arc<Tally>,
     pub max_body_bytes: usize,
-    pub wait_for_delivery: bool,
+    pub intake: Intake,
+    /// Cancelled soon after a stop, so that no stalled client holds it up.
+    pub closed: CancellationToken,
 }
 
 impl Handler {
@@ -67,15 +70,17 @@ impl Handler {
 
     async fn take(&self, request: Request<Incoming>) -> Result<(), Refusal> {
         let (head, body) = request.into_parts();
-        let mut body = WholeBody::read(body, self.max_body_bytes, BODY_TIMEOUT, &self.context.budget).await?;
+        let mut body = self.read(body).await?;
         if head.method != Method::POST {
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "HTTP method should be POST"));
         }
-        let Target { shape, limits } = self.queries.read(head.uri.query().unwrap_or_default())?;
-        if let Some(exporter) = self.context.outlet.full_exporter(Signal::Rows) {
-            let text = format!("the queue of {exporter} is full; try again later");
-            return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, text));
+        let query = head.uri.query().unwrap_or_default();
+        let Target { shape, limits } = self.queries.read(query)?;
+        self.intake.catch_up().await.map_err(Refusal::busy)?;
+        if let Some(why) = self.intake.refusal(&self.context.outlet, Signal::Rows) {
+            return Err(Refusal::busy(why));
         }
+        let as_sent = body.bytes.clone();
         let decoded = if body.bytes.len() <= MAX_INLINE_BYTES {
             decode(body, shape.clone())
         } else {
@@ -95,23 +100,42 @@ impl Handler {
                 return no_rows.map(drop);
             }
         };
-        self.tally.received_rows.add(rows.len());
-        let stored = match limits {
+        let Some(limits) = limits else {
+            self.tally.received_rows.add(rows.len());
             // Boxed, so that the common request's future stays small.
-            None => Box::pin(delivery::insert_now(Pile::new(rows, memory, None), &self.context.outlet)).await,
-            Some(limits) => {
-                let (answer, stored) = self.wait_for_delivery.then(oneshot::channel).unzip();
-                self.batcher.add(Pile::new(rows, memory, answer), limits);
-                if self.context.stop.is_cancelled() {
-                    self.batcher.wake();
-                }
-                let Some(stored) = stored else { return Ok(()) };
-                stored
-                    .await
-                    .unwrap_or_else(|_| Err("the rows were let go before they were delivered".to_owned()))
-            }
+            let inserting =
+                Box::pin(delivery::insert_now(Pile::new(rows, memory, None), &self.context.outlet));
+            return inserting.await.map_err(Refusal::bad_request);
         };
-        stored.map_err(Refusal::bad_request)
+        if self.intake.waits_for_delivery(&self.context.outlet, Signal::Rows) {
+            let (answer, stored) = oneshot::channel();
+            self.gather(Pile::new(rows, memory, Some(answer)), limits);
+            let let_go = |_| Err("the rows were let go before they were delivered".to_owned());
+            return stored.await.unwrap_or_else(let_go).map_err(Refusal::bad_request);
+        }
+        let entry = self.intake.keep_rows(|| Journaled::request(query, as_sent), rows.len()).await;
+        let mut pile = Pile::new(rows, memory, None);
+        pile.entries.extend(entry.map_err(Refusal::busy)?);
+        self.gather(pile, limits);
+        Ok(())
+    }
+
+    async fn read(&self, body: Incoming) -> Result<WholeBody, Refusal> {
+        let reading = WholeBody::read(body, self.max_body_bytes, BODY_TIMEOUT, &self.context.budget);
+        tokio::select! {
+            // The usual body has come with its head, and then the token's lock is not taken.
+            biased;
+            body = reading => Ok(body?),
+            () = self.closed.cancelled() => Err(Refusal::busy("the collector is stopping; try again later")),
+        }
+    }
+
+    fn gather(&self, pile: Pile, limits: Limits) {
+        self.tally.received_rows.add(pile.rows.len());
+        self.batcher.add(pile, limits);
+        if self.context.stop.is_cancelled() {
+            self.batcher.wake();
+        }
     }
 }
 

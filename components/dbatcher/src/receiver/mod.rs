@@ -6,6 +6,7 @@ mod config;
 mod delivery;
 mod error_log;
 mod handler;
+mod journaled;
 mod query;
 mod refusal;
 mod tables;
@@ -13,62 +14,83 @@ mod tally;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use freshet_config::ComponentId;
 use freshet_model::Signal;
 use freshet_net::{HttpTimeouts, Listener};
-use freshet_runtime::{Authenticator, Context, Receiver, ReceiverFactory, Replay, Section};
+use freshet_runtime::{Authenticator, Context, Intake, Receiver, ReceiverFactory, Replay, Section};
 use hyper::service::service_fn;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::batcher::Batcher;
 use self::config::Config;
+use self::delivery::Follower;
 use self::error_log::ErrorLog;
 use self::handler::Handler;
+use self::journaled::Journaled;
 use self::query::Queries;
 use self::tally::Tally;
+
+/// After a stop, how long requests under way have to send the rest of their bodies.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// The `dbatcher` receiver.
 pub const DBATCHER: ReceiverFactory = ReceiverFactory {
     name: "dbatcher",
     signals: &[Signal::Rows],
-    build: |settings| {
-        Ok(Box::new(Dbatcher { config: Config::read(settings)?, listener: None, authenticator: None }))
-    },
+    build: |settings| Ok(Box::new(Dbatcher { config: Config::read(settings)?, started: None })),
 };
 
 struct Dbatcher {
     config: Config,
-    listener: Option<Listener>,
+    started: Option<Started>,
+}
+
+struct Started {
+    listener: Listener,
     authenticator: Option<Arc<dyn Authenticator>>,
+    intake: Intake,
+    error_log: Arc<ErrorLog>,
+    tally: Arc<Tally>,
 }
 
 #[async_trait]
 impl Receiver for Dbatcher {
+    fn storage(&self) -> Option<&ComponentId> {
+        self.config.intake.storage.as_ref()
+    }
+
     fn authenticators(&self) -> Vec<&ComponentId> {
         self.config.auth.iter().map(|auth| &auth.authenticator).collect()
     }
 
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, String> {
-        let Config { endpoint, tls, max_connections, error_log, auth, .. } = &self.config;
-        self.authenticator =
+        let Config { endpoint, tls, max_connections, error_log, auth, intake, .. } = &self.config;
+        let authenticator =
             auth.as_ref().map(|auth| context.authenticator(&auth.authenticator)).transpose()?;
         ErrorLog::check(error_log)?;
-        let listener = Listener::bind(&context.id.to_string(), endpoint, tls.as_ref()).await?;
-        self.listener = Some(match max_connections {
-            Some(most) => listener.max_connections(*most),
-            None => listener,
-        });
+        let tally = Arc::<Tally>::default();
+        let error_log = Arc::new(ErrorLog::new(error_log.clone(), tally.clone(), context.stop.clone()));
+        let intake =
+            Intake::open(context, intake, Arc::new(Journaled { error_log: error_log.clone() })).await?;
+        let mut listener = Listener::bind(&context.id.to_string(), endpoint, tls.as_ref()).await?;
+        if let Some(most) = max_connections {
+            listener = listener.max_connections(*most);
+        }
+        self.started = Some(Started { listener, authenticator, intake, error_log, tally });
         Ok(None)
     }
 
     async fn run(self: Box<Self>, context: Context) -> Section {
-        let (Self { config, listener, authenticator }, id) = (*self, context.id.clone());
-        let (tally, log_name) = (Arc::<Tally>::default(), config.error_log.path.display().to_string());
+        let (Self { config, started }, id) = (*self, context.id.clone());
+        let Some(Started { listener, authenticator, intake, error_log, tally }) = started else {
+            return Section::new(&id, "never started");
+        };
+        intake.resume(&context.outlet);
         let batcher = Arc::new(Batcher::new(config.max_open_tables, &context.budget));
-        let error_log = Arc::new(ErrorLog::new(config.error_log, tally.clone(), context.stop.clone()));
         let handler = Arc::new(Handler {
             context: context.clone(),
             authenticator,
@@ -76,41 +98,44 @@ impl Receiver for Dbatcher {
             batcher: batcher.clone(),
             tally: tally.clone(),
             max_body_bytes: config.max_request_body_size,
-            wait_for_delivery: config.wait_for_delivery,
+            intake: intake.clone(),
+            closed: CancellationToken::new(),
         });
+        let follower = Follower { intake: intake.clone(), batcher, error_log };
         let (served, inserts) = (CancellationToken::new(), TaskTracker::new());
-        tokio::join!(
-            serve(listener, handler, &served),
-            flush(context, &batcher, &error_log, &served, &inserts)
-        );
+        tokio::join!(serve(listener, handler, &served), flush(context, &follower, &served, &inserts));
         // No outlet is left by now, so the pipelines drain and every receipt settles.
         inserts.close();
         inserts.wait().await;
-        tally.section(&id, &log_name)
+        intake.settled().await;
+        let mut section = tally.section(&id, &config.error_log.path.display().to_string());
+        intake.finish(&mut section).await;
+        section
     }
 }
 
 /// Cancels `served` when no more rows can come.
-async fn serve(listener: Option<Listener>, handler: Arc<Handler>, served: &CancellationToken) {
-    let stop = handler.context.stop.clone();
+async fn serve(listener: Listener, handler: Arc<Handler>, served: &CancellationToken) {
+    let (stop, closed) = (handler.context.stop.clone(), handler.closed.clone());
     let service = service_fn(move |request| {
         let handler = handler.clone();
         async move { Ok::<_, Infallible>(handler.answer(request).await) }
     });
-    if let Some(listener) = listener {
+    let serving = async {
         listener.serve_http(HttpTimeouts::default(), &stop, service).await;
-    }
-    served.cancel();
+        served.cancel();
+    };
+    let closing = async {
+        stop.cancelled().await;
+        served.run_until_cancelled(tokio::time::sleep(GRACE)).await;
+        closed.cancel();
+    };
+    tokio::join!(serving, closing);
 }
 
 /// Sends rows on as they fall due, until the last have left.
-async fn flush(
-    context: Context,
-    batcher: &Arc<Batcher>,
-    error_log: &Arc<ErrorLog>,
-    served: &CancellationToken,
-    inserts: &TaskTracker,
-) {
+async fn flush(context: Context, follower: &Follower, served: &CancellationToken, inserts: &TaskTracker) {
+    let batcher = &follower.batcher;
     let (mut stopping, mut ended) = (false, false);
     while !ended {
         tokio::select! {
@@ -121,7 +146,7 @@ async fn flush(
             () = batcher.maybe_due() => {}
         }
         for pile in batcher.take_due(stopping || ended) {
-            let (batch, following) = delivery::follow(pile, batcher.clone(), error_log.clone());
+            let (batch, following) = follower.clone().follow(pile, &context.outlet);
             inserts.spawn(following);
             context.outlet.send(batch).await;
         }

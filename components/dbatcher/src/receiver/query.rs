@@ -64,7 +64,7 @@ impl Queries {
     }
 }
 
-fn parse(query: &str) -> Result<Target, Cow<'static, str>> {
+pub(super) fn parse(query: &str) -> Result<Target, Cow<'static, str>> {
     let first = |key| {
         let mut pairs = form_urlencoded::parse(query.as_bytes());
         pairs.find(|(name, _)| name == key).map(|(_, value)| value).unwrap_or_default()

@@ -23,6 +23,11 @@ impl Refusal {
         Self::new(StatusCode::BAD_REQUEST, text)
     }
 
+    /// The only kind that a client should try again.
+    pub fn busy(text: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, text)
+    }
+
     pub fn into_response(self) -> Response<Full<Bytes>> {
         let mut response = Response::new(Full::from(self.text));
         *response.status_mut() = self.status;
@@ -40,7 +45,7 @@ impl Refusal {
 impl From<BodyError> for Refusal {
     fn from(error: BodyError) -> Self {
         match error {
-            BodyError::NoMemory => Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
+            BodyError::NoMemory => Self::busy(error.to_string()),
             BodyError::TimedOut => Self::new(StatusCode::REQUEST_TIMEOUT, "Request timeout"),
             _ => Self::bad_request(format!("Error when parsing request: {error}")),
         }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use freshet_model::{Reservation, Rows, Shape};
+use freshet_runtime::JournalEntry;
 use tokio::sync::oneshot;
 
 /// A table that gets no request for this long is flushed and forgotten, whatever its timeout.
@@ -32,6 +33,8 @@ pub(super) struct Pile {
     pub memory: Reservation,
     /// The requests that wait for delivery, with the numbers of their rows, in order.
     pub waiting: Vec<(Range<usize>, Answer)>,
+    /// The requests in the journal that these rows came in.
+    pub entries: Vec<JournalEntry>,
     /// To be dropped when the insert has ended.
     pub running: Option<Arc<()>>,
 }
@@ -39,7 +42,7 @@ pub(super) struct Pile {
 impl Pile {
     pub fn new(rows: Rows, memory: Reservation, answer: Option<Answer>) -> Self {
         let waiting = Vec::from_iter(answer.map(|answer| (0..rows.len(), answer)));
-        Self { rows, memory, waiting, running: None }
+        Self { rows, memory, waiting, entries: Vec::new(), running: None }
     }
 
     /// Reserves what it takes to be a batch of its own.
@@ -52,6 +55,7 @@ impl Pile {
         let start = self.rows.len();
         let shifted = |(rows, answer): (Range<usize>, _)| (start + rows.start..start + rows.end, answer);
         self.waiting.extend(other.waiting.into_iter().map(shifted));
+        self.entries.extend(other.entries);
         self.memory.merge(other.memory);
         let appended = self.rows.append(other.rows);
         debug_assert!(appended.is_ok(), "tables are keyed by shape");

@@ -34,6 +34,10 @@ impl Compression {
         }
     }
 
+    pub fn name(self) -> &'static str {
+        self.names()[0]
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.names().iter().any(|known| known.eq_ignore_ascii_case(name)))
     }
@@ -44,7 +48,7 @@ impl Compression {
     }
 
     pub fn list(kinds: &[Self]) -> String {
-        Vec::from_iter(kinds.iter().map(|kind| kind.names()[0])).join(",")
+        Vec::from_iter(kinds.iter().map(|kind| kind.name())).join(",")
     }
 
     /// Decompresses `bytes`. `allow` hears of each size that the output reaches, and may stop it there.
@@ -53,8 +57,7 @@ impl Compression {
         bytes: &[u8],
         mut allow: impl FnMut(usize) -> Result<(), Refusal>,
     ) -> Result<Vec<u8>, Refusal> {
-        let damaged =
-            |error: io::Error| Refusal::invalid(format!("damaged {} data: {error}", self.names()[0]));
+        let damaged = |error: io::Error| Refusal::invalid(format!("damaged {} data: {error}", self.name()));
         let mut reader: Box<dyn Read> = match self {
             Self::Identity => Box::new(bytes),
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(bytes)),

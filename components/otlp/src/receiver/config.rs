@@ -5,7 +5,7 @@ use std::time::Duration;
 use freshet_config::{ConfigError, GoDuration, Settings};
 use freshet_model::Signal;
 use freshet_net::{Endpoint, HttpOptions, HttpTimeouts, ServerTls};
-use freshet_runtime::Auth;
+use freshet_runtime::{Auth, IntakeSettings};
 use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
 use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor};
@@ -18,11 +18,11 @@ use crate::headers::{Header, Headers};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// The most that protobuf allows in one message.
-const MAX_REQUEST_BYTES: usize = 2 << 30;
+pub(super) const MAX_REQUEST_BYTES: usize = 2 << 30;
 
 pub(super) struct Config {
     pub servers: Vec<Server>,
-    pub wait_for_delivery: bool,
+    pub intake: IntakeSettings,
 }
 
 pub(super) struct Server {
@@ -51,12 +51,10 @@ impl Protocol {
     }
 }
 
-/// What is left when both protocols have taken their keys.
+/// Nothing may be left when the protocols and the intake have taken their keys.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Rest {
-    wait_for_delivery: bool,
-}
+struct Rest {}
 
 impl Config {
     pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
@@ -74,8 +72,9 @@ impl Config {
         if servers.is_empty() {
             return Err(settings.error("protocols", "name at least one of grpc and http"));
         }
-        let Rest { wait_for_delivery } = settings.parse()?;
-        Ok(Self { servers, wait_for_delivery })
+        let intake = IntakeSettings::take(&mut settings)?;
+        let Rest {} = settings.parse()?;
+        Ok(Self { servers, intake })
     }
 }
 

@@ -1,10 +1,14 @@
 //! From a request's bytes to data, within the memory that it can reserve.
 
-use freshet_codec::{Limits, decode_json, decode_protobuf, expanded_size_hint};
+use freshet_codec::{
+    Damage, Limits, Salvaged, decode_json_lenient, decode_protobuf_lenient, expanded_size_hint,
+};
 use freshet_model::{Budget, Data, Reservation, Signal};
 use freshet_net::WholeBody;
+use freshet_runtime::{Protocol, RawRequest};
 
 use super::compression::Compression;
+use super::config::MAX_REQUEST_BYTES;
 use super::outcome::Refusal;
 
 /// Decoding this much takes about as long as a trip to another thread.
@@ -13,6 +17,9 @@ const MAX_INLINE_BYTES: usize = 16 << 10;
 const BOOKKEEPING_BYTES: usize = 1 << 10;
 /// Real records grow by less than this when decoded. Empty ones grow a hundredfold.
 const DENSEST_REAL_DATA: usize = 16;
+/// The names under which a journal stores how a request was encoded.
+const FORMAT_KEY: &str = "format";
+const COMPRESSION_KEY: &str = "compression";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Format {
@@ -21,6 +28,29 @@ pub(super) enum Format {
 }
 
 impl Format {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Protobuf => "protobuf",
+            Self::Json => "json",
+        }
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        [Self::Protobuf, Self::Json].into_iter().find(|format| format.name() == name)
+    }
+
+    fn parse(self, bytes: &[u8], signal: Signal, limits: &Limits) -> Result<Salvaged<Data>, Refusal> {
+        let invalid = |error: freshet_codec::DecodeError| Refusal::invalid(error.to_string());
+        if self == Self::Protobuf {
+            return decode_protobuf_lenient(bytes, signal, limits).map_err(invalid);
+        }
+        let Salvaged { data: mut all, damage } = decode_json_lenient(bytes, limits).map_err(invalid)?;
+        if let Some(other) = all.iter().map(Data::signal).find(|other| *other != signal) {
+            return Err(Refusal::invalid(format!("the JSON holds {other}, and this path takes {signal}")));
+        }
+        Ok(Salvaged { data: all.pop().unwrap_or_else(|| Data::empty(signal)), damage })
+    }
+
     /// A guess at the memory that `bytes` of input and their records take together.
     pub fn working_bytes(self, bytes: usize) -> usize {
         bytes.saturating_mul(if self == Self::Protobuf { 5 } else { 3 })
@@ -33,6 +63,14 @@ pub(super) struct Export {
     pub format: Format,
     pub compression: Compression,
     pub body: WholeBody,
+}
+
+/// A request and its records.
+pub(super) struct Decoded {
+    pub request: RawRequest,
+    pub data: Data,
+    pub memory: Reservation,
+    pub damage: Option<Damage>,
 }
 
 impl Export {
@@ -49,8 +87,10 @@ impl Export {
         self.cover(self.format.working_bytes(expected), budget)
     }
 
-    pub fn decode(mut self, max_bytes: usize, budget: &Budget) -> Result<(Data, Reservation), Refusal> {
+    pub fn decode(mut self, max_bytes: usize, budget: &Budget) -> Result<Decoded, Refusal> {
         let mut bytes = std::mem::take(&mut self.body.bytes);
+        let metadata = [(FORMAT_KEY, self.format.name()), (COMPRESSION_KEY, self.compression.name())];
+        let request = RawRequest::new(&metadata, bytes.clone());
         if self.compression != Compression::Identity && !bytes.is_empty() {
             let expanded = self.compression.expand(&bytes, |size| {
                 if size > max_bytes {
@@ -60,29 +100,15 @@ impl Export {
             });
             bytes = expanded?.into();
         }
-        let data = self.parse(&bytes, max_bytes, budget)?;
+        let mut limits = Limits::default();
+        limits.max_expanded_bytes = max_bytes;
+        limits.max_list_bytes = budget.limit().max(bytes.len().saturating_mul(DENSEST_REAL_DATA));
+        let Salvaged { data, damage } = self.format.parse(&bytes, self.signal, &limits)?;
         drop(bytes);
         let held = data.heap_bytes() + BOOKKEEPING_BYTES;
         self.cover(held, budget)?;
         self.body.memory.resize(held);
-        Ok((data, self.body.memory))
-    }
-
-    fn parse(&self, bytes: &[u8], max_bytes: usize, budget: &Budget) -> Result<Data, Refusal> {
-        let (signal, mut limits) = (self.signal, Limits::default());
-        limits.max_expanded_bytes = max_bytes;
-        limits.max_list_bytes = budget.limit().max(bytes.len().saturating_mul(DENSEST_REAL_DATA));
-        let decoded = match self.format {
-            Format::Protobuf => decode_protobuf(bytes, signal, &limits).map(|data| vec![data]),
-            Format::Json => decode_json(bytes, &limits),
-        };
-        let mut all = decoded.map_err(|error| Refusal::invalid(error.to_string()))?;
-        match all.iter().map(Data::signal).find(|other| *other != signal) {
-            Some(other) => {
-                Err(Refusal::invalid(format!("the JSON holds {other}, and this path takes {signal}")))
-            }
-            None => Ok(all.pop().unwrap_or_else(|| Data::empty(signal))),
-        }
+        Ok(Decoded { request, data, memory: self.body.memory, damage })
     }
 
     /// Grows the reservation to `bytes`.
@@ -91,5 +117,23 @@ impl Export {
             0 => Ok(()),
             more => Ok(self.body.reserve_more(more, budget)?),
         }
+    }
+}
+
+/// Reads the requests that an earlier run has left in the journal.
+pub(super) struct Journaled;
+
+impl Protocol for Journaled {
+    fn decode(&self, signal: Signal, request: &RawRequest) -> Result<Data, String> {
+        let format = Format::named(request.get(FORMAT_KEY)).ok_or("its format is unknown")?;
+        let compression =
+            Compression::named(request.get(COMPRESSION_KEY)).ok_or("its compression is unknown")?;
+        // It has passed the limits of the run that accepted it.
+        let mut limits = Limits::default();
+        limits.max_expanded_bytes = MAX_REQUEST_BYTES;
+        limits.max_list_bytes = usize::MAX;
+        let bytes = compression.expand(&request.body, |_| Ok(())).map_err(|refusal| refusal.message)?;
+        let salvaged = format.parse(&bytes, signal, &limits).map_err(|refusal| refusal.message)?;
+        Ok(salvaged.data)
     }
 }

@@ -16,33 +16,33 @@ use tonic::codec::{
 };
 use tonic::{Code, Status, Streaming};
 
+use super::admission::Admission;
 use super::compression::Compression;
 use super::decode::{Export, Format};
-use super::intake::Intake;
 use super::outcome::Refusal;
 use crate::wire::{ExportResponse, grpc_path};
 
 const GRPC: &str = "application/grpc";
 const ENCODINGS: &str = "identity,gzip,zstd,deflate,snappy";
 
-pub(super) async fn answer(intake: &Intake, request: Request<Incoming>) -> Response<tonic::body::Body> {
+pub(super) async fn answer(admission: &Admission, request: Request<Incoming>) -> Response<tonic::body::Body> {
     let content_type = request.headers().get(CONTENT_TYPE);
     if !content_type.is_some_and(|value| value.as_bytes().starts_with(GRPC.as_bytes())) {
-        intake.note_refusal();
-        WholeBody::decline(request.into_body(), intake.max_bytes, intake.read_timeout);
+        admission.note_refusal();
+        WholeBody::decline(request.into_body(), admission.max_bytes, admission.read_timeout);
         let advice = "this port takes OTLP over gRPC; OTLP over HTTP has its own, 4318 by default\n";
         let mut response = Response::new(tonic::body::Body::new(advice.to_owned()));
         *response.status_mut() = StatusCode::UNSUPPORTED_MEDIA_TYPE;
         return response;
     }
-    let mut response = match export(intake, request).await {
+    let mut response = match export(admission, request).await {
         Ok(answer) => {
             let (message, plain) =
                 (futures::stream::iter([Ok(answer)]), SingleMessageCompressionOverride::Disable);
             Response::new(tonic::body::Body::new(EncodeBody::new_server(Codec, message, None, plain, None)))
         }
         Err(status) => {
-            intake.note_refusal();
+            admission.note_refusal();
             status.into_http()
         }
     };
@@ -51,21 +51,21 @@ pub(super) async fn answer(intake: &Intake, request: Request<Incoming>) -> Respo
     response
 }
 
-async fn export(intake: &Intake, request: Request<Incoming>) -> Result<ExportResponse, Status> {
+async fn export(admission: &Admission, request: Request<Incoming>) -> Result<ExportResponse, Status> {
     let (head, body) = request.into_parts();
-    intake.authenticate(&head.headers)?;
+    admission.authenticate(&head.headers)?;
     let signal = Signal::OTLP.into_iter().find(|signal| grpc_path(*signal) == head.uri.path());
     let signal = signal
         .ok_or_else(|| Refusal::unserved("only OTLP's exports of logs, metrics and traces are served"))?;
     let encoding = Compression::of(head.headers.get("grpc-encoding"))
         .ok_or_else(|| Refusal::unsupported(format!("grpc-encoding must be one of {ENCODINGS}")))?;
-    let (attempt, read) = intake.admit(signal, 0)?;
+    let (attempt, read) = admission.admit(signal, 0)?;
     let meter = Arc::new(Mutex::new(Meter { read, is_compressed: false }));
     let body =
-        Metered { body, meter: meter.clone(), budget: intake.budget.clone(), begun: false, held: None };
-    let reading = tokio::time::timeout(intake.read_timeout, only_message(body, intake.max_bytes));
-    let bytes = intake.while_open(reading).await?.map_err(|_| Refusal::from(BodyError::TimedOut))??;
-    let mut body = WholeBody::empty(&intake.budget);
+        Metered { body, meter: meter.clone(), budget: admission.budget.clone(), begun: false, held: None };
+    let reading = tokio::time::timeout(admission.read_timeout, only_message(body, admission.max_bytes));
+    let bytes = admission.while_open(reading).await?.map_err(|_| Refusal::from(BodyError::TimedOut))??;
+    let mut body = WholeBody::empty(&admission.budget);
     std::mem::swap(&mut body, &mut lock(&meter).read);
     body.bytes = bytes;
     let compression = match (lock(&meter).is_compressed, encoding) {
@@ -75,7 +75,7 @@ async fn export(intake: &Intake, request: Request<Incoming>) -> Result<ExportRes
         }
         (true, encoding) => encoding,
     };
-    Ok(intake.take(attempt, Export { signal, format: Format::Protobuf, compression, body }).await?)
+    Ok(admission.take(attempt, Export { signal, format: Format::Protobuf, compression, body }).await?)
 }
 
 async fn only_message(body: Metered, max_bytes: usize) -> Result<Bytes, Status> {

@@ -12,10 +12,10 @@ use prost::Message;
 use serde_json::json;
 use tonic::{Code, Status};
 
+use super::admission::{Admission, Attempt};
 use super::compression::Compression;
 use super::cors::Cors;
 use super::decode::{Export, Format};
-use super::intake::{Attempt, Intake};
 use super::outcome::{RETRY_AFTER, Refusal};
 use crate::wire::ExportResponse;
 
@@ -42,7 +42,7 @@ struct Admitted<'a> {
 }
 
 impl Site {
-    pub async fn answer(&self, intake: &Intake, request: Request<Incoming>) -> Answer {
+    pub async fn answer(&self, admission: &Admission, request: Request<Incoming>) -> Answer {
         let (head, body) = request.into_parts();
         // Browsers send no credentials with a preflight.
         let mut answer = if self.cors.is_preflight(&head) {
@@ -50,33 +50,39 @@ impl Site {
             *answer.status_mut() = StatusCode::NO_CONTENT;
             answer
         } else {
-            let exported = self.export(intake, &head, body).await;
-            exported.unwrap_or_else(|refusal| refuse(intake, refusal, format_of(&head)))
+            let exported = self.export(admission, &head, body).await;
+            exported.unwrap_or_else(|refusal| refuse(admission, refusal, format_of(&head)))
         };
         self.cors.grant(&head, answer.headers_mut());
         answer.headers_mut().extend(self.headers.clone());
         answer
     }
 
-    async fn export(&self, intake: &Intake, head: &Parts, body: Incoming) -> Result<Answer, Refusal> {
-        let Admitted { signal, format, compression, attempt, begun } = match self.admit(intake, head, &body) {
-            Ok(admitted) => admitted,
-            Err(refusal) => {
-                WholeBody::decline(body, intake.max_bytes.saturating_mul(4), intake.read_timeout);
-                return Err(refusal);
-            }
-        };
-        let reading = begun.fill(body, intake.max_bytes, intake.read_timeout, &intake.budget);
-        let body = intake.while_open(reading).await??;
-        let response = intake.take(attempt, Export { signal, format, compression, body }).await?;
+    async fn export(&self, admission: &Admission, head: &Parts, body: Incoming) -> Result<Answer, Refusal> {
+        let Admitted { signal, format, compression, attempt, begun } =
+            match self.admit(admission, head, &body) {
+                Ok(admitted) => admitted,
+                Err(refusal) => {
+                    WholeBody::decline(body, admission.max_bytes.saturating_mul(4), admission.read_timeout);
+                    return Err(refusal);
+                }
+            };
+        let reading = begun.fill(body, admission.max_bytes, admission.read_timeout, &admission.budget);
+        let body = admission.while_open(reading).await??;
+        let response = admission.take(attempt, Export { signal, format, compression, body }).await?;
         Ok(match format {
             Format::Protobuf => typed(PROTOBUF, response.encode_to_vec()),
             Format::Json => typed(JSON, response_json(response, signal)),
         })
     }
 
-    fn admit<'a>(&self, intake: &'a Intake, head: &Parts, body: &Incoming) -> Result<Admitted<'a>, Refusal> {
-        intake.authenticate(&head.headers)?;
+    fn admit<'a>(
+        &self,
+        admission: &'a Admission,
+        head: &Parts,
+        body: &Incoming,
+    ) -> Result<Admitted<'a>, Refusal> {
+        admission.authenticate(&head.headers)?;
         let Some(&(_, signal)) = self.paths.iter().find(|(path, _)| path == head.uri.path()) else {
             let paths = Vec::from_iter(self.paths.iter().map(|(path, _)| path.as_str())).join(", ");
             return Err(Refusal::unserved(format!("no such path; exports go to {paths}")));
@@ -98,10 +104,10 @@ impl Site {
             ))
         })?;
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        if announced > intake.max_bytes {
-            return Err(Refusal::too_large(intake.max_bytes));
+        if announced > admission.max_bytes {
+            return Err(Refusal::too_large(admission.max_bytes));
         }
-        let (attempt, begun) = intake.admit(signal, format.working_bytes(announced))?;
+        let (attempt, begun) = admission.admit(signal, format.working_bytes(announced))?;
         Ok(Admitted { signal, format, compression, attempt, begun })
     }
 }
@@ -119,7 +125,7 @@ fn typed(content_type: &'static str, body: impl Into<Bytes>) -> Answer {
 }
 
 fn response_json(response: ExportResponse, signal: Signal) -> String {
-    let Some(partial) = response.partial_success else { return r#"{"partialSuccess":{}}"#.to_owned() };
+    let Some(partial) = response.partial_success else { return "{}".to_owned() };
     let count = match signal {
         Signal::Metrics => "rejectedDataPoints",
         Signal::Traces => "rejectedSpans",
@@ -130,8 +136,8 @@ fn response_json(response: ExportResponse, signal: Signal) -> String {
 }
 
 /// A `google.rpc.Status` in the request's format, or plain text if it has none.
-fn refuse(intake: &Intake, refusal: Refusal, format: Option<Format>) -> Answer {
-    intake.note_refusal();
+fn refuse(admission: &Admission, refusal: Refusal, format: Option<Format>) -> Answer {
+    admission.note_refusal();
     let (http, is_retryable) = (refusal.http, refusal.is_retryable());
     let mut answer = match format {
         Some(Format::Protobuf) => typed(PROTOBUF, Status::from(refusal).details().to_vec()),
@@ -141,7 +147,7 @@ fn refuse(intake: &Intake, refusal: Refusal, format: Option<Format>) -> Answer {
         None => typed("text/plain; charset=utf-8", refusal.message + "\n"),
     };
     *answer.status_mut() = http;
-    answer.headers_mut().extend(match (http, &intake.guard) {
+    answer.headers_mut().extend(match (http, &admission.guard) {
         _ if is_retryable => Some((header::RETRY_AFTER, RETRY_AFTER.as_secs().into())),
         (StatusCode::METHOD_NOT_ALLOWED, _) => Some((header::ALLOW, HeaderValue::from_static("POST"))),
         (StatusCode::UNAUTHORIZED, Some(guard)) => {

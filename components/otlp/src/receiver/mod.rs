@@ -1,12 +1,12 @@
 //! The `otlp` receiver: exports over gRPC and HTTP.
 
+mod admission;
 mod compression;
 mod config;
 mod cors;
 mod decode;
 mod grpc;
 mod http;
-mod intake;
 mod outcome;
 mod tally;
 
@@ -18,13 +18,14 @@ use async_trait::async_trait;
 use freshet_config::ComponentId;
 use freshet_model::Signal;
 use freshet_net::{HttpTimeouts, Listener};
-use freshet_runtime::{Authenticator, Context, Receiver, ReceiverFactory, Replay, Section};
+use freshet_runtime::{Authenticator, Context, Intake, Receiver, ReceiverFactory, Replay, Section};
 use futures::future::join_all;
 use hyper::service::service_fn;
 use tokio_util::sync::CancellationToken;
 
+use self::admission::{Admission, Ledger};
 use self::config::{Config, Protocol, Server};
-use self::intake::{Intake, Ledger};
+use self::decode::Journaled;
 
 /// After a stop, how long requests under way have to reach a pipeline. Later ones are told to retry.
 const GRACE: Duration = Duration::from_secs(1);
@@ -33,22 +34,28 @@ const GRACE: Duration = Duration::from_secs(1);
 pub const OTLP_RECEIVER: ReceiverFactory = ReceiverFactory {
     name: "otlp",
     signals: &Signal::OTLP,
-    build: |settings| Ok(Box::new(Otlp { config: Config::read(settings)?, bound: Vec::new() })),
+    build: |settings| Ok(Box::new(Otlp { config: Config::read(settings)?, bound: Vec::new(), intake: None })),
 };
 
 struct Otlp {
     config: Config,
     /// One for each of the config's servers.
     bound: Vec<(Listener, Option<Arc<dyn Authenticator>>)>,
+    intake: Option<Intake>,
 }
 
 #[async_trait]
 impl Receiver for Otlp {
+    fn storage(&self) -> Option<&ComponentId> {
+        self.config.intake.storage.as_ref()
+    }
+
     fn authenticators(&self) -> Vec<&ComponentId> {
         self.config.servers.iter().filter_map(|server| Some(&server.auth.as_ref()?.authenticator)).collect()
     }
 
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, String> {
+        self.intake = Some(Intake::open(context, &self.config.intake, Arc::new(Journaled)).await?);
         for Server { endpoint, tls, auth, options, protocol, .. } in &self.config.servers {
             let guard = auth.as_ref().map(|auth| context.authenticator(&auth.authenticator)).transpose()?;
             let owner = format!("{} ({})", context.id, protocol.name());
@@ -59,13 +66,16 @@ impl Receiver for Otlp {
     }
 
     async fn run(self: Box<Self>, context: Context) -> Section {
-        let Self { config: Config { servers, wait_for_delivery }, bound } = *self;
+        let Self { config: Config { servers, .. }, bound, intake } = *self;
         let (id, stop) = (context.id.clone(), context.stop.clone());
+        let Some(intake) = intake else { return Section::new(&id, "never started") };
+        intake.resume(&context.outlet);
         let ledger = Arc::new(Ledger::new(&context.outlet.signals()));
         let (mut outlets, mut serving) = (Vec::new(), Vec::new());
         for (server, (listener, guard)) in servers.into_iter().zip(bound) {
             let outlet = Arc::new(context.outlet.clone().with_transport(server.protocol.name()));
-            let intake = Intake {
+            let admission = Admission {
+                intake: intake.clone(),
                 outlet: Arc::downgrade(&outlet),
                 budget: context.budget.clone(),
                 cpu: context.cpu.clone(),
@@ -73,10 +83,9 @@ impl Receiver for Otlp {
                 guard,
                 max_bytes: server.max_bytes,
                 read_timeout: server.read_timeout,
-                wait_for_delivery,
             };
             outlets.push(outlet);
-            serving.push(serve(listener, server.timeouts, server.protocol, intake, &stop));
+            serving.push(serve(listener, server.timeouts, server.protocol, admission, &stop));
         }
         drop(context);
         // A request may be waiting for a delivery that only comes once the outlets are gone.
@@ -94,7 +103,9 @@ impl Receiver for Otlp {
         tokio::join!(serve_all, close);
         ledger.deliveries.close();
         ledger.deliveries.wait().await;
-        ledger.tally().section(&id)
+        let mut section = ledger.tally().section(&id);
+        intake.finish(&mut section).await;
+        section
     }
 }
 
@@ -102,17 +113,17 @@ async fn serve(
     listener: Listener,
     timeouts: HttpTimeouts,
     protocol: Protocol,
-    intake: Intake,
+    admission: Admission,
     stop: &CancellationToken,
 ) {
-    let shared = Arc::new((protocol, intake));
+    let shared = Arc::new((protocol, admission));
     let service = service_fn(move |request| {
         let shared = shared.clone();
         async move {
             Ok::<_, Infallible>(match &*shared {
-                (Protocol::Grpc, intake) => grpc::answer(intake, request).await,
-                (Protocol::Http(site), intake) => {
-                    site.answer(intake, request).await.map(tonic::body::Body::new)
+                (Protocol::Grpc, admission) => grpc::answer(admission, request).await,
+                (Protocol::Http(site), admission) => {
+                    site.answer(admission, request).await.map(tonic::body::Body::new)
                 }
             })
         }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use freshet_codec::Damage;
 use freshet_model::{Outcome, Settlement};
 use freshet_net::BodyError;
 use hyper::StatusCode;
@@ -15,26 +16,36 @@ pub(super) const RETRY_AFTER: Duration = Duration::from_secs(1);
 impl ExportResponse {
     /// The answer for `records` records that were settled so.
     pub(super) fn after(settlement: Settlement, records: usize) -> Result<Self, Refusal> {
-        let Settlement { outcome, reason, mut rejected_records, merged, .. } = settlement;
+        let Settlement { outcome, reason, mut rejected_records, set_aside, merged, .. } = settlement;
         rejected_records.sort_unstable();
         rejected_records.dedup();
+        let known = rejected_records.len() + set_aside;
         let (rejected, error_message) = match outcome {
             Outcome::Delivered => return Ok(Self::default()),
             Outcome::Failed => return Err(Refusal::busy(format!("not delivered: {reason}"))),
             // The reason may quote another sender's record, so it is left out.
-            Outcome::Rejected if merged && rejected_records.is_empty() => {
+            Outcome::Rejected if merged && known == 0 => {
                 return Err(Refusal::invalid("rejected, with the other requests in its batch"));
             }
             Outcome::Rejected if merged => (
                 0,
                 "records were rejected from a batch of several requests, perhaps from this one".to_owned(),
             ),
-            Outcome::Rejected if (1..records).contains(&rejected_records.len()) => {
-                (rejected_records.len(), reason)
-            }
+            Outcome::Rejected if (1..records).contains(&known) => (known, reason),
             Outcome::Rejected => return Err(Refusal::invalid(format!("rejected: {reason}"))),
         };
         Ok(Self { partial_success: Some(PartialSuccess { rejected: rejected as i64, error_message }) })
+    }
+
+    /// Adds what was wrong with the request itself.
+    pub(super) fn with_damage(self, damage: &Damage) -> Self {
+        let mut partial = self.partial_success.unwrap_or_default();
+        partial.rejected += damage.lost_records as i64;
+        if !partial.error_message.is_empty() {
+            partial.error_message.push_str("; ");
+        }
+        partial.error_message.push_str(&damage.to_string());
+        Self { partial_success: Some(partial) }
     }
 }
 

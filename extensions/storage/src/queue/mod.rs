@@ -11,7 +11,7 @@ use freshet_runtime::{DurableQueue, QueueEntry, QueueSize, StorageError};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use self::record::HEADER_BYTES;
-use self::segment::{DRAFT, Segment, remove_if_present, write_draft};
+use self::segment::{DRAFT, Segment, Slot, remove_if_present, write_draft};
 use crate::config::Config;
 use crate::directory;
 use crate::error::Fault;
@@ -24,6 +24,8 @@ const SEGMENT_BYTES: u64 = 2 << 20;
 const SLACK_BYTES: u64 = 2 * SEGMENT_BYTES;
 /// An emptied segment under this length stays in use, so that a queue that keeps up makes few files.
 const REUSED_BYTES: u64 = 256 << 10;
+/// The free space that a journal leaves, unless that is more than a twentieth of the disk.
+const SPARE_BYTES: u64 = 128 << 20;
 
 pub(crate) struct Queue {
     folder: PathBuf,
@@ -38,8 +40,8 @@ pub(crate) struct Queue {
 }
 
 /// The names of the queues that have files.
-pub(crate) fn names(config: &Config) -> Result<Vec<String>, Fault> {
-    let root = config.directory.join(QUEUES);
+pub(crate) fn names(directory: &Path) -> io::Result<Vec<String>> {
+    let root = directory.join(QUEUES);
     let mut names = Vec::new();
     for entry in root.try_exists()?.then(|| fs::read_dir(root)).transpose()?.into_iter().flatten() {
         let entry = entry?;
@@ -48,6 +50,12 @@ pub(crate) fn names(config: &Config) -> Result<Vec<String>, Fault> {
         }
     }
     Ok(names)
+}
+
+/// The names of the queues that hold entries in the storage at `directory`. None while a collector uses it.
+pub fn idle_queues(directory: &Path) -> io::Result<Vec<String>> {
+    let lock = fs::File::open(directory.join(directory::LOCK))?;
+    if lock.try_lock().is_ok() { names(directory) } else { Ok(Vec::new()) }
 }
 
 impl Queue {
@@ -131,7 +139,7 @@ impl Queue {
                     slot.items
                 );
                 // It fails its checksum, so it cannot come back for want of a mark.
-                let _ = self.release_one(number);
+                let _ = self.release_all(&[number]);
             }
         }
         Ok(entries)
@@ -141,13 +149,24 @@ impl Queue {
         self.segments.range(..=number).next_back().map(|(key, _)| *key)
     }
 
-    fn release_one(&mut self, number: u64) -> io::Result<()> {
-        let Some((&key, segment)) = self.segments.range_mut(..=number).next_back() else { return Ok(()) };
-        let Some(slot) = segment.forget(number) else { return Ok(()) };
-        self.size.entries -= 1;
-        self.size.items -= u64::from(slot.items);
-        self.size.bytes -= slot.bytes;
-        segment.mark_released(slot).and(self.remove_if_spent(key))
+    fn release_all(&mut self, numbers: &[u64]) -> io::Result<()> {
+        let mut by_segment: BTreeMap<u64, Vec<Slot>> = BTreeMap::new();
+        for &number in numbers {
+            let Some((&key, segment)) = self.segments.range_mut(..=number).next_back() else { continue };
+            let Some(slot) = segment.forget(number) else { continue };
+            self.size.entries -= 1;
+            self.size.items -= u64::from(slot.items);
+            self.size.bytes -= slot.bytes;
+            by_segment.entry(key).or_default().push(slot);
+        }
+        let mut outcome = Ok(());
+        for (key, slots) in by_segment {
+            outcome = outcome.and(self.remove_if_spent(key));
+            if let Some(segment) = self.segments.get(&key) {
+                outcome = outcome.and(segment.mark_released(&slots));
+            }
+        }
+        outcome
     }
 
     fn remove_if_spent(&mut self, key: u64) -> io::Result<()> {
@@ -181,11 +200,12 @@ fn report(folder: &Path, action: &str, error: &io::Error) -> StorageError {
 }
 
 impl DurableQueue for Queue {
-    fn append(&mut self, entries: &[QueueEntry]) -> Result<(), StorageError> {
-        if entries.is_empty() {
-            return Ok(());
+    fn append(&mut self, entries: &[QueueEntry]) -> Result<u64, StorageError> {
+        let first = self.next_entry;
+        if !entries.is_empty() {
+            self.write(entries).map_err(|error| report(&self.folder, "write to", &error))?;
         }
-        self.write(entries).map_err(|error| report(&self.folder, "write to", &error))
+        Ok(first)
     }
 
     fn read(&mut self, from: u64, max_bytes: usize) -> Result<Vec<(u64, QueueEntry)>, StorageError> {
@@ -193,10 +213,7 @@ impl DurableQueue for Queue {
     }
 
     fn release(&mut self, numbers: &[u64]) -> Result<(), StorageError> {
-        let mut outcome = Ok(());
-        for number in numbers {
-            outcome = outcome.and(self.release_one(*number));
-        }
+        let outcome = self.release_all(numbers);
         outcome.and(self.compact()).map_err(|error| report(&self.folder, "free space in", &error))
     }
 
@@ -204,6 +221,22 @@ impl DurableQueue for Queue {
         let draft = self.folder.join(DRAFT);
         let tried = write_draft(&draft, &vec![0xFF; bytes]).and_then(|()| fs::remove_file(&draft));
         tried.map_err(|error| report(&self.folder, "write to", &error))
+    }
+
+    fn check_spare_room(&self) -> Result<(), StorageError> {
+        let disk = rustix::fs::statvfs(&self.folder);
+        let disk = disk.map_err(|error| report(&self.folder, "write to", &error.into()))?;
+        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+        let total = disk.f_blocks.saturating_mul(disk.f_frsize);
+        if free < SPARE_BYTES.min(total / 20) {
+            let folder = self.folder.display();
+            return Err(StorageError(format!("the disk of {folder} has only {} MiB left", free >> 20)));
+        }
+        Ok(())
+    }
+
+    fn location(&self) -> String {
+        self.folder.display().to_string()
     }
 
     fn size(&self) -> QueueSize {

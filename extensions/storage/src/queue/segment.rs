@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use freshet_runtime::QueueEntry;
@@ -16,6 +16,8 @@ use crate::error::Fault;
 const FORMAT: u32 = 1;
 /// A file that is not yet part of the queue.
 pub(super) const DRAFT: &str = "draft";
+/// Entries are telemetry, which only its owner may read.
+const FILE_MODE: u32 = 0o600;
 
 pub(super) struct Segment {
     pub path: PathBuf,
@@ -38,7 +40,7 @@ impl Segment {
     pub fn create(folder: &Path, number: u64) -> io::Result<Self> {
         let salt = Uuid::new_v4().as_u64_pair().1;
         let path = folder.join(format!("{number:016x}-{salt:016x}.v{FORMAT}"));
-        File::create_new(&path)?;
+        File::options().write(true).create_new(true).mode(FILE_MODE).open(&path)?;
         Ok(Self::unread(path, salt))
     }
 
@@ -96,7 +98,9 @@ impl Segment {
             let (offset, bytes) = (self.length + start as u64, (bytes.len() - start) as u64);
             slots.push(Slot { offset, bytes, items: entry.items });
         }
-        self.write_at(self.length, &bytes)?.sync_data()?;
+        let file = self.open_for_writing()?;
+        file.write_all_at(&bytes, self.length)?;
+        file.sync_data()?;
         if self.length == 0 {
             self.sync_name()?;
         }
@@ -107,7 +111,7 @@ impl Segment {
 
     /// Removes what a failed append has left.
     pub fn cut_back(&self) -> io::Result<()> {
-        File::options().write(true).open(&self.path)?.set_len(self.length)
+        self.open_for_writing()?.set_len(self.length)
     }
 
     /// `None` if the record has been damaged or removed.
@@ -136,8 +140,9 @@ impl Segment {
     }
 
     /// Needs no new space, and is not synced: a mark that is lost only repeats the entry.
-    pub fn mark_released(&self, slot: Slot) -> io::Result<()> {
-        self.write_at(slot.offset + STATE_AT as u64, &[RELEASED]).map(drop)
+    pub fn mark_released(&self, slots: &[Slot]) -> io::Result<()> {
+        let file = self.open_for_writing()?;
+        slots.iter().try_for_each(|slot| file.write_all_at(&[RELEASED], slot.offset + STATE_AT as u64))
     }
 
     /// Replaces the file with one that holds only the waiting entries.
@@ -160,16 +165,14 @@ impl Segment {
         self.path.parent().map_or(Ok(()), directory::sync)
     }
 
-    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<File> {
-        let file = File::options().write(true).open(&self.path)?;
-        file.write_all_at(bytes, offset)?;
-        Ok(file)
+    fn open_for_writing(&self) -> io::Result<File> {
+        File::options().write(true).open(&self.path)
     }
 }
 
 /// Writes and syncs a file, or leaves none.
 pub(super) fn write_draft(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = File::create(path)?;
+    let mut file = File::options().write(true).create(true).truncate(true).mode(FILE_MODE).open(path)?;
     file.write_all(bytes).and_then(|()| file.sync_data()).inspect_err(|_| drop(fs::remove_file(path)))
 }
 

@@ -175,7 +175,7 @@ fn names_stay_text_and_a_later_format_is_refused() {
     let fixture = Fixture::new();
     fixture.queue("../otlp/a").append(&[QueueEntry::new(vec![1], 1)]).unwrap();
     drop(fixture.queue("empty"));
-    assert_eq!(block_on(fixture.open.storage.queues()).unwrap(), ["../otlp/a"]);
+    assert_eq!(block_on(fixture.open.storage.unopened_queues()).unwrap(), ["../otlp/a"]);
 
     let file = &fixture.files("%2E%2E%2Fotlp%2Fa")[0];
     fs::rename(file, file.with_extension("v2")).unwrap();

@@ -59,7 +59,7 @@ struct State {
     unwritable: Option<StorageError>,
 }
 
-/// Opens the queue of each exporter that has one, and warns of queues that none has.
+/// Opens the queue of each exporter that has one.
 pub(crate) async fn open_persistent_queues(
     extensions: &BTreeMap<ComponentId, Box<dyn Extension>>,
     exporters: &[Senders],
@@ -72,12 +72,10 @@ pub(crate) async fn open_persistent_queues(
     );
     for (id, extension) in extensions {
         let Some(storage) = extension.storage() else { continue };
-        let mut unclaimed = storage.queues().await.map_err(|cause| format!("extension {id}: {cause}"))?;
         for &(stage, settings) in persistent.iter().filter(|(_, settings)| settings.storage == *id) {
             let name = stage.id.to_string();
             let store =
                 storage.open_queue(&name).await.map_err(|cause| format!("exporter {name}: {cause}"))?;
-            unclaimed.retain(|other| *other != name);
             let size = store.size();
             if size.entries > 0 {
                 tracing::info!(exporter = %name, "its persistent queue holds {} records from an earlier run", size.items);
@@ -93,12 +91,6 @@ pub(crate) async fn open_persistent_queues(
                 abandon: shared.abandon.child_token(),
                 stop: shared.stop.clone(),
             });
-        }
-        for name in unclaimed {
-            tracing::warn!(
-                "{id} holds a persistent queue of the exporter {name}, which no longer uses it; its data stays there \
-                 unsent until an exporter of that name has `sending_queue.storage: {id}`"
-            );
         }
     }
     Ok(())

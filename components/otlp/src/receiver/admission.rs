@@ -3,16 +3,16 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use freshet_model::{Batch, Budget, Data, Outcome, Receipt, Reservation, Signal};
+use freshet_model::{Batch, Budget, Receipt, Signal};
 use freshet_net::{BodyError, WholeBody};
-use freshet_runtime::{Authenticator, CpuPool, Outlet, RecordCounts};
+use freshet_runtime::{Authenticator, CpuPool, Intake, Outlet, RecordCounts};
 use hyper::{HeaderMap, StatusCode};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tonic::Code;
 
-use super::decode::Export;
+use super::decode::{Decoded, Export};
 use super::outcome::Refusal;
 use super::tally::Tally;
 use crate::wire::ExportResponse;
@@ -24,7 +24,7 @@ const REQUEST_BYTES: usize = 16 << 10;
 pub(super) struct Ledger {
     signals: Vec<Signal>,
     tally: Mutex<Tally>,
-    /// One task for each batch that is not settled.
+    /// One task for each sender that is not answered.
     pub deliveries: TaskTracker,
     /// Cancelled when the pipelines take no more.
     pub closed: CancellationToken,
@@ -45,7 +45,7 @@ impl Ledger {
     }
 }
 
-pub(super) struct Intake {
+pub(super) struct Admission {
     /// Weak, so that no slow or waiting request keeps the pipelines from draining.
     pub outlet: Weak<Outlet>,
     pub budget: Budget,
@@ -54,7 +54,7 @@ pub(super) struct Intake {
     pub guard: Option<Arc<dyn Authenticator>>,
     pub max_bytes: usize,
     pub read_timeout: Duration,
-    pub wait_for_delivery: bool,
+    pub intake: Intake,
 }
 
 /// An export that counts as refused in the metrics, unless it is handed on before this is dropped.
@@ -79,7 +79,7 @@ fn stopping() -> Refusal {
     Refusal::busy("the collector is stopping; try again later")
 }
 
-impl Intake {
+impl Admission {
     pub fn authenticate(&self, headers: &HeaderMap) -> Result<(), Refusal> {
         if self.guard.as_ref().is_none_or(|guard| guard.admits(headers)) {
             return Ok(());
@@ -112,9 +112,10 @@ impl Intake {
         mut attempt: Attempt<'_>,
         mut export: Export,
     ) -> Result<ExportResponse, Refusal> {
+        self.while_open(self.intake.catch_up()).await?.map_err(Refusal::busy)?;
         let max_bytes = self.max_bytes;
         export.prepare(max_bytes, &self.budget)?;
-        let (data, memory) = if export.is_small() {
+        let decoded = if export.is_small() {
             export.decode(max_bytes, &self.budget)?
         } else {
             let budget = self.budget.clone();
@@ -123,57 +124,50 @@ impl Intake {
                 Refusal::new(Code::Internal, StatusCode::INTERNAL_SERVER_ERROR, panic.to_string())
             })??
         };
-        attempt.records = data.records();
+        attempt.records = decoded.data.records();
         if attempt.records == 0 {
             return Ok(ExportResponse::default());
         }
-        self.hand_on(attempt, data, memory).await
+        let damage = decoded.damage.clone();
+        let response = self.hand_on(attempt, decoded).await?;
+        let Some(damage) = damage else { return Ok(response) };
+        self.ledger.tally().note_damage(&damage);
+        Ok(response.with_damage(&damage))
     }
 
     /// The handler is dropped when its client goes away. So the batch travels in a task of its own, and reaches all
     /// of its pipelines or none.
-    async fn hand_on(
-        &self,
-        mut attempt: Attempt<'_>,
-        data: Data,
-        memory: Reservation,
-    ) -> Result<ExportResponse, Refusal> {
-        let (signal, ledger) = (data.signal(), self.ledger.clone());
+    async fn hand_on(&self, mut attempt: Attempt<'_>, decoded: Decoded) -> Result<ExportResponse, Refusal> {
+        let Decoded { request, data, memory, .. } = decoded;
+        let signal = data.signal();
         let outlet = self.open_outlet(signal)?;
         let records = std::mem::take(&mut attempt.records);
-        let waits = self.wait_for_delivery || outlet.waits_for_result(signal);
-        let ((receipt, pending), (answer, answered)) = (Receipt::new(), oneshot::channel());
+        let (receipt, pending) = Receipt::new();
         let batch = Batch::new(data, memory, receipt);
+        let (answer, answered) = oneshot::channel();
+        let (intake, ledger) = (self.intake.clone(), self.ledger.clone());
         self.ledger.deliveries.spawn(async move {
             // Boxed, so that the task is small for the long time that it may wait.
-            Box::pin(outlet.send(if waits { batch } else { batch.accepted() })).await;
+            Box::pin(intake.submit(&outlet, request, batch)).await;
             drop(outlet);
-            let tell = |verdict: Result<ExportResponse, Refusal>| {
-                if verdict.is_ok() {
-                    ledger.tally().received.add(signal, records);
-                }
-                // The client may have gone.
-                let _ = answer.send(verdict);
-            };
-            if waits {
-                return tell(ExportResponse::after(pending.wait().await, records));
+            let verdict = ExportResponse::after(pending.wait().await, records);
+            if verdict.is_ok() {
+                ledger.tally().received.add(signal, records);
             }
-            tell(Ok(ExportResponse::default()));
-            if pending.wait().await.outcome == Outcome::Failed {
-                ledger.tally().lost.add(signal, records);
-            }
+            // The client may have gone.
+            let _ = answer.send(verdict);
         });
         answered.await.unwrap_or_else(|_| Err(stopping()))
     }
 
-    /// The outlet, unless a queue behind it is full.
+    /// The outlet, unless the journal or a queue behind it is full.
     fn open_outlet(&self, signal: Signal) -> Result<Arc<Outlet>, Refusal> {
         let outlet =
             self.outlet.upgrade().filter(|_| !self.ledger.closed.is_cancelled()).ok_or_else(stopping)?;
-        if let Some(exporter) = outlet.full_exporter(signal) {
-            return Err(Refusal::busy(format!("the queue of {exporter} is full; try again later")));
+        match self.intake.refusal(&outlet, signal) {
+            Some(why) => Err(Refusal::busy(why)),
+            None => Ok(outlet),
         }
-        Ok(outlet)
     }
 
     pub fn note_refusal(&self) {

@@ -1,0 +1,82 @@
+//! Where a collector keeps what live data needs, when its config names no other place.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use crate::Extension;
+use crate::dead_letter::create_private_folder;
+use crate::factory::StateStorageFactory;
+
+const ADVICE: &str = "set service::state_directory to a directory of this collector's own";
+
+/// Where the state directory may be.
+#[derive(Clone, Default)]
+pub(crate) enum Whereabouts {
+    /// A library writes nothing unless it is asked to.
+    #[default]
+    Nowhere,
+    /// The config says so.
+    Exactly(PathBuf),
+    /// The first of these that can be written.
+    FirstOf(Vec<PathBuf>),
+}
+
+pub(crate) struct StateDirectory {
+    pub path: PathBuf,
+    pub extension: Box<dyn Extension>,
+}
+
+impl StateDirectory {
+    /// Makes the directory, but does not start its storage. `needed_by` cannot do without one.
+    pub fn find(
+        whereabouts: &Whereabouts,
+        storage: Option<StateStorageFactory>,
+        needed_by: Option<&str>,
+    ) -> Result<Option<Self>, String> {
+        let path = match whereabouts {
+            Whereabouts::Nowhere => None,
+            Whereabouts::Exactly(path) => {
+                prepare(path)
+                    .map_err(|error| format!("service::state_directory: {}", refusal(path, &error)))?;
+                Some(path)
+            }
+            Whereabouts::FirstOf(paths) => first_writable(paths, needed_by)?,
+        };
+        Ok(path.zip(storage).map(|(path, storage)| Self { path: path.clone(), extension: storage(path) }))
+    }
+
+    pub async fn start(&self) -> Result<(), String> {
+        tracing::info!("keeping state in {}", self.path.display());
+        self.extension.start().await.map_err(|cause| format!("{cause}. To use another, {ADVICE}"))
+    }
+}
+
+fn first_writable<'a>(paths: &'a [PathBuf], needed_by: Option<&str>) -> Result<Option<&'a PathBuf>, String> {
+    let mut why = "there is no home directory".to_owned();
+    for path in paths {
+        match prepare(path) {
+            Ok(()) => return Ok(Some(path)),
+            Err(error) => why = refusal(path, &error),
+        }
+    }
+    if let Some(component) = needed_by {
+        return Err(format!(
+            "{component} would lose data at a restart without a state directory, and {why}; {ADVICE}"
+        ));
+    }
+    tracing::warn!("there is no state directory, so senders wait for delivery: {why}; {ADVICE}");
+    Ok(None)
+}
+
+fn prepare(path: &Path) -> io::Result<()> {
+    create_private_folder(path)?;
+    match tempfile::tempfile_in(path) {
+        // A journal that has filled its disk must be able to drain.
+        Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => Ok(()),
+        tried => tried.map(drop),
+    }
+}
+
+fn refusal(path: &Path, error: &io::Error) -> String {
+    format!("{} cannot be written: {error}", path.display())
+}
