@@ -133,6 +133,7 @@ fn when_processors_were_edited_the_duplicates_are_reported_and_nothing_is_lost()
     replay.cap_batches(1000);
     let mut replay = replay.interrupt();
     replay.cap_batches(7);
+    replay.job.receiver(json!({"allow_changed_processors": true}));
     replay.job.run().exits(0).prints("may be stored twice, as the pipelines changed: 30 log records");
     replay.holds_each_record(2);
 }

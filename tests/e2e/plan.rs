@@ -19,7 +19,7 @@ fn it_shows_sizes_gaps_cold_objects_and_what_is_done() {
     let cold = key("13:19", "traces_1.json");
     s3.put_object(&cold, Object { bytes: vec![0; 7], storage_class: Some("GLACIER"), ..Object::default() });
     let line = OneLine::over(&s3);
-    line.rehydrate(&["--to", "2024-03-01T13:03"]).exits(0);
+    line.rehydrate(&["--to", "2024-03-01T13:03", "--by-upload-time"]).exits(0);
 
     let plan = line.plan(&[]);
     let bytes: usize = s3.keys().iter().map(|key| s3.get(key).len()).sum();

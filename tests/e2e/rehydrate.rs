@@ -24,7 +24,7 @@ fn printed_seqs(stdout: &str) -> Vec<u64> {
 fn a_run_resumes_by_default_and_says_how() {
     let s3 = MockS3::holding(log_objects(6, 10));
     let line = OneLine::over(&s3);
-    line.rehydrate(&["--from", "2024-03-01 13:00", "--to", "2024-03-01T15:02+02:00"])
+    line.rehydrate(&["--from", "2024-03-01 13:00", "--to", "2024-03-01T15:02+02:00", "--by-upload-time"])
         .exits(0)
         .says("2024-03-01T13:00:00Z to 2024-03-01T13:02:59Z")
         .prints(&format!("state: {}", line.job.path(".local/state/freshet/my-bucket-").display()))
@@ -255,8 +255,14 @@ fn mistakes_are_named_before_anything_is_touched() {
         (&["--into", "postgres://ann:hunter2@localhost"], 2, "--into: expected clickhouse://"),
         (&["--table-prefix", "a;b"], 2, "letters, digits and _"),
         (&["--shard", "4/4"], 2, "0/4 to 3/4"),
-        (&["--by-record-time", "--set", "receivers.awss3rehydration.delete_on_read=true"], 1, "only copy"),
-        (&["--limit", "1", "--set", "receivers.awss3rehydration.delete_on_read=true"], 1, "only copy"),
+        (&["--set", "receivers.awss3rehydration.delete_on_read=true"], 1, "--by-upload-time"),
+        (&["--by-upload-time", "--by-record-time"], 2, "cannot be used with"),
+        (&["--by-upload-time", "--upload-allowance", "2h"], 2, "cannot be used with"),
+        (
+            &["--by-upload-time", "--limit", "1", "--set", "receivers.awss3rehydration.delete_on_read=true"],
+            1,
+            "only copy",
+        ),
         (&["--summary", "absent/outcome.json"], 1, "--summary absent/outcome.json"),
     ] {
         line.rehydrate(args).exits(code).says(message).never_says("hunter2");

@@ -1,5 +1,6 @@
 //! A receiver's view of the pipelines that it feeds.
 
+mod processors;
 mod turn;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -6,10 +6,12 @@ use std::time::Duration;
 use freshet_codec::Limits;
 use freshet_config::{ComponentId, ConfigError, GoDuration, Settings};
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use jiff::tz::{Offset, TimeZone};
 use serde::Deserialize;
 
+use crate::allowance::{Allowance, LONGEST_ALLOWANCE};
 use crate::layout::{DEFAULT_FORMAT, Layout};
+use crate::period::Period;
 use crate::progress::Times;
 use crate::shard::Shard;
 use crate::sieve::{RecordRange, Where};
@@ -57,6 +59,10 @@ struct Written {
     #[serde(default)]
     by_record_time: bool,
     upload_allowance: Option<GoDuration>,
+    #[serde(default)]
+    ignore_other_layouts: bool,
+    #[serde(default)]
+    allow_changed_processors: bool,
     #[serde(rename = "where")]
     condition: Option<String>,
     limit: Option<usize>,
@@ -68,12 +74,16 @@ pub(crate) struct Selection {
     /// As written.
     pub prefix: String,
     pub layout: Layout,
+    /// The offset of the host's zone, if keys are read in that zone only because none was named. Otherwise UTC.
+    pub assumed_offset: Offset,
     pub only: Option<Only>,
     /// The end is excluded.
     pub range: Range<Timestamp>,
-    /// The partitions to read: those of the range, and of any allowance for late uploads.
-    pub partitions: Range<Timestamp>,
     pub by_record_time: Option<RecordRange>,
+    /// How far beyond the range partitions are read. Nothing, unless by record time.
+    pub allowance: Allowance,
+    pub ignore_other_layouts: bool,
+    pub allow_changed_processors: bool,
     pub condition: Option<Where>,
     pub shard: Shard,
     /// The most records to send.
@@ -95,8 +105,6 @@ pub(crate) struct Selection {
 /// S3 lists no more keys in one answer.
 const LARGEST_PAGE: usize = 1000;
 const MOST_DOWNLOADS: usize = 1024;
-const DEFAULT_ALLOWANCE: Duration = Duration::from_hours(1);
-const LONGEST_ALLOWANCE: Duration = Duration::from_hours(366 * 24);
 
 impl Selection {
     pub fn parse(settings: Settings) -> Result<Self, ConfigError> {
@@ -138,6 +146,8 @@ impl Selection {
             return Err(settings.error(dialect.end_key, format!("{fault} {}", dialect.start_key)));
         }
         let zone = parse_zone(zone.as_deref()).map_err(|cause| settings.error(&zone_key, cause))?;
+        let assumed_offset =
+            if zone.is_none() { (dialect.default_zone)().to_offset(start) } else { Offset::UTC };
         let layout = Layout::new(
             format.as_deref().unwrap_or(DEFAULT_FORMAT),
             zone.unwrap_or_else(dialect.default_zone),
@@ -150,27 +160,31 @@ impl Selection {
         let positive = 1..=u32::MAX as usize;
         let batch_size =
             count("batch_size", written.batch_size, positive.clone())?.map(|size| size.min(MOST_DOWNLOADS));
+        let shard = written.shard.map_or(Ok(Shard::WHOLE), |shard| shard.parse());
+        let shard = shard.map_err(|cause| settings.error("shard", cause))?;
         let allowance = match (written.by_record_time, written.upload_allowance) {
-            (true, allowance) => allowance.map_or(DEFAULT_ALLOWANCE, |allowance| allowance.0),
-            (false, None) => Duration::ZERO,
+            (true, Some(allowance)) if allowance.0 > LONGEST_ALLOWANCE => {
+                return Err(settings.error("upload_allowance", "must be at most 8784h, a year"));
+            }
+            (true, allowance) => Allowance::new(allowance.map(|allowance| allowance.0), shard),
+            (false, None) => Allowance::default(),
             (false, Some(_)) => return Err(settings.error("upload_allowance", "needs by_record_time")),
         };
-        if allowance > LONGEST_ALLOWANCE {
-            return Err(settings.error("upload_allowance", "must be at most 8784h, a year"));
-        }
         let condition = written.condition.as_deref().map(Where::compile).transpose();
-        let shard = written.shard.map_or(Ok(Shard::WHOLE), |shard| shard.parse());
         let rate = count("rate", written.rate, positive.clone())?;
         let unit_records = count("unit_records", written.unit_records, 1..=65_000)?.unwrap_or(50_000);
         let selection = Self {
             prefix: prefix.unwrap_or_default(),
             layout: layout.map_err(|cause| settings.error(&format_key, cause))?,
+            assumed_offset,
             only: None,
             range: start..end,
-            partitions: start..end + allowance,
             by_record_time: written.by_record_time.then(|| RecordRange::new(&(start..end))),
+            allowance,
+            ignore_other_layouts: written.ignore_other_layouts,
+            allow_changed_processors: written.allow_changed_processors,
             condition: condition.map_err(|cause| settings.error("where", cause))?,
-            shard: shard.map_err(|cause| settings.error("shard", cause))?,
+            shard,
             limit: count("limit", written.limit, positive.clone())?,
             rate,
             delete_on_read: written.delete_on_read,
@@ -188,14 +202,24 @@ impl Selection {
             unit_records: unit_records.min(rate.unwrap_or(usize::MAX)),
             limits,
         };
+        // A folder that is taken for too long a period does no harm when each record's own time decides.
+        if let Some(folder) = selection.layout.vague_folder().filter(|_| !written.by_record_time) {
+            let why = format!(
+                "only a part of the time can be told from a folder such as {folder:?}, so objects outside the range \
+                 would be read; set by_record_time, or end the format after its last folder that narrows the time"
+            );
+            return Err(settings.error(&format_key, why));
+        }
         selection.conflict().map_or(Ok(selection), |(key, why)| Err(settings.error(key, why)))
     }
 
     /// A key that cannot be used with another, and why.
     fn conflict(&self) -> Option<(&'static str, &'static str)> {
         const ONLY_COPY: &str = "cannot be used with delete_on_read: the archive holds the only copy of the records that it leaves out";
+        const WHOLE_OBJECTS: &str = "cannot be used with delete_on_read: the archive holds the only copy of the records that it \
+                                     leaves out; remove it, or give freshet rehydrate --by-upload-time";
         let conflicts = [
-            (self.delete_on_read && self.by_record_time.is_some(), "by_record_time", ONLY_COPY),
+            (self.delete_on_read && self.by_record_time.is_some(), "by_record_time", WHOLE_OBJECTS),
             (self.delete_on_read && self.condition.is_some(), "where", ONLY_COPY),
             (self.delete_on_read && self.limit.is_some(), "limit", ONLY_COPY),
             (
@@ -207,9 +231,19 @@ impl Selection {
         conflicts.into_iter().find_map(|(applies, key, why)| applies.then_some((key, why)))
     }
 
-    /// The times of the records to send.
+    /// The partitions to read, until records show that they are not enough.
+    pub fn first_partitions(&self) -> Range<Timestamp> {
+        self.allowance.first.around(&self.range)
+    }
+
+    /// The times of the records to send from every partition.
     pub fn times(&self) -> Times {
         self.by_record_time.as_ref().map_or(Times::ALL, RecordRange::times)
+    }
+
+    /// The times of the records to send from `partition`.
+    pub fn times_in(&self, partition: &Period) -> Times {
+        self.by_record_time.as_ref().map_or(Times::ALL, |range| range.times_in(partition))
     }
 
     /// What progress through `source` belongs to. A condition leaves records out, so each has progress of its own.

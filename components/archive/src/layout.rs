@@ -1,7 +1,5 @@
 //! Reading an archive's keys: which folders are the partition, what time it stands for, and which signal a file holds.
 
-use std::ops::Range;
-
 use freshet_model::Signal;
 use jiff::civil::{DateTime, datetime};
 use jiff::fmt::strtime::{self, BrokenDownTime};
@@ -32,7 +30,8 @@ pub(crate) struct Layout {
     zone: TimeZone,
     /// How many of the folders a file must lie under. Writers have used the minute layout without its minutes.
     least_depth: usize,
-    sorts_by_time: bool,
+    /// A folder of the format, if it stands for less time than can be told from it.
+    vague_folder: Option<String>,
 }
 
 /// Where a key lies in the layout.
@@ -65,7 +64,7 @@ impl Layout {
         let ends_in_minutes =
             folders.last().is_some_and(|last| last.contains("%M") && last.matches('%').count() == 1);
         let least_depth = folders.len() - usize::from(ends_in_minutes && folders.len() > 1);
-        let mut layout = Self { formats, zone, least_depth, sorts_by_time: false };
+        let mut layout = Self { formats, zone, least_depth, vague_folder: None };
         let Some(whole) = layout.formats.last() else { return Ok(layout) };
 
         let written = folders_of(format).join("/");
@@ -75,7 +74,7 @@ impl Layout {
                 "the time cannot be told: %{field} has no fixed width, and a number follows it"
             ));
         }
-        layout.sorts_by_time = sorts_by_time(whole);
+        layout.vague_folder = SAMPLES.into_iter().find_map(|sample| layout.vague_folder_at(&written, sample));
         Ok(layout)
     }
 
@@ -97,6 +96,26 @@ impl Layout {
             return Ok(());
         }
         Err(format!("the time cannot be told from a folder such as {folders:?}; \"\" reads every key"))
+    }
+
+    /// The folder that is written at `sample`, unless it is also written at both ends of the period that it is taken for.
+    fn vague_folder_at(&self, format: &str, sample: DateTime) -> Option<String> {
+        let folders_at =
+            |time: Timestamp| strtime::format(format, &time.to_zoned_datetime(self.zone.clone())).ok();
+        let folders = folders_at(self.zone.to_zoned_datetime(sample).ok()?.timestamp())?;
+        let period = self.period(&folders, self.depth())?;
+        let ends = [period.start, period.end - SignedDuration::from_secs(1)];
+        let is_exact = ends.into_iter().all(|end| folders_at(end).as_ref() == Some(&folders));
+        (!is_exact).then_some(folders)
+    }
+
+    /// An example, if the format is only partly understood. Such folders are taken for a longer period than their own.
+    pub fn vague_folder(&self) -> Option<&str> {
+        self.vague_folder.as_deref()
+    }
+
+    pub fn zone(&self) -> &TimeZone {
+        &self.zone
     }
 
     /// The number of folders in a whole partition.
@@ -133,21 +152,6 @@ impl Layout {
         let roots = std::iter::once(0).chain(key.match_indices('/').map(|(slash, _)| slash + 1));
         roots.filter_map(|root| self.place_under(key, root)).find(accept)
     }
-
-    /// The first and the last partition that `range` can touch, if every other one sorts between them.
-    pub fn bounds(&self, range: &Range<Timestamp>) -> Option<(String, String)> {
-        let format = self.formats.last().filter(|_| self.sorts_by_time)?;
-        // Clocks that go back near an end make the local time at that end neither the least nor the greatest.
-        let offsets = |at: Timestamp| {
-            [-3, 0, 3].map(|hours| {
-                self.zone.to_offset((at + SignedDuration::from_hours(hours)).clamp(range.start, range.end))
-            })
-        };
-        let last = range.end - SignedDuration::from_nanos(1);
-        let first = offsets(range.start).into_iter().min()?.to_datetime(range.start);
-        let last = offsets(last).into_iter().max()?.to_datetime(last);
-        Some((strtime::format(format, first).ok()?, strtime::format(format, last).ok()?))
-    }
 }
 
 fn folders_of(format: &str) -> Vec<&str> {
@@ -171,13 +175,6 @@ fn field_that_runs_on(mut format: &str) -> Option<&str> {
         }
         format = rest;
     }
-}
-
-/// Whether the fields run from the year down, each at a fixed width.
-fn sorts_by_time(format: &str) -> bool {
-    let format = format.replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S").replace("%R", "%H:%M");
-    let fields: String = format.split('%').skip(1).map(|field| field.chars().next().unwrap_or('%')).collect();
-    ["YmdHMS", "YjHMS"].iter().any(|order| order.starts_with(&fields))
 }
 
 /// The folder of `key` with its final slash, and the file name.
@@ -209,6 +206,8 @@ pub(crate) fn is_clutter(key: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::ops::Range;
+
     use proptest::prelude::*;
 
     use super::*;
@@ -265,6 +264,16 @@ mod tests {
     }
 
     #[test]
+    fn a_format_that_skips_a_field_is_known_to_be_vague() {
+        for format in ["%Y/%m/%H", "%Y/%d", "%Y/%m/%a", "%F/%M", "%F/%p", "%Y/%V/%H"] {
+            assert!(layout(format, "Europe/Berlin").vague_folder().is_some(), "{format}");
+        }
+        for format in [DEFAULT_FORMAT, "%Y", "%F/%a", "%F/%I%p", "%s", "%Y/%j/%H", "%D", ""] {
+            assert_eq!(layout(format, "Europe/Berlin").vague_folder(), None, "{format}");
+        }
+    }
+
+    #[test]
     fn an_escaped_percent_sign_is_text() {
         let range = minutes("2024-03-01T13:00Z", 1);
         assert!(wanted(&layout("%%D/%D", "UTC"), "%D/03/01/24/logs_1.json", &range));
@@ -281,8 +290,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn what_a_writer_stores_in_the_range_is_wanted_and_inside_the_bounds(
-            format in prop::sample::select(vec![DEFAULT_FORMAT, "%Y/%m/%d/%H", "dt=%F", "%d-%b-%Y/%H%M", "%G/%V", "%Y/%U", "%Y/%j", "%Y/%-m/%-d/%-H", "%-d%b%Y", "%D"]),
+        fn what_a_writer_stores_in_the_range_is_wanted(
+            format in prop::sample::select(vec![DEFAULT_FORMAT, "%Y/%m/%d/%H", "dt=%F", "%d-%b-%Y/%H%M", "%G/%V", "%Y/%U", "%Y/%V", "%Y/%j", "%Y/%-m/%-d/%-H", "%-d%b%Y", "%D"]),
             zone in prop::sample::select(vec!["UTC", "Europe/Berlin", "America/Santiago", "Australia/Lord_Howe"]),
             change in prop::sample::select(vec!["2024-10-27T01:00Z", "2024-03-31T01:00Z", "2024-04-07T03:00Z", "2024-04-06T15:00Z", "2024-12-31T23:00Z"]),
             (at, before, after) in (-9000..9000i64, 0..9000i64, 1..9000i64),
@@ -293,9 +302,24 @@ mod tests {
             let partition = at.in_tz(zone).unwrap().strftime(format).to_string();
             let key = format!("otel/{partition}/logs_1.json");
             prop_assert!(wanted(&layout, &key, &range));
-            if let Some((first, last)) = layout.bounds(&range) {
-                prop_assert!(first <= partition && partition <= last);
-            }
+        }
+
+        #[test]
+        fn a_folder_is_wanted_on_exactly_the_days_on_which_it_is_written(
+            format in prop::sample::select(vec!["%Y/%V", "%Y/%U", "%Y/%W", "%G/%V", "%Y/%m/%V", "%Y/%V/%u", "%Y/%U/%w", "%y-w%V", "%Y/%m"]),
+            year in 2019..2030i16,
+            written in -10..10i64,
+            asked in prop_oneof![-20..20i64, 345..385i64, -385..-345i64],
+        ) {
+            let layout = layout(format, "UTC");
+            let day = |number: i64| minutes(&format!("{year}-01-01T12:00Z"), 1).start + SignedDuration::from_hours(24 * number);
+            let folder = |number| day(number).strftime(format).to_string();
+            let range = day(asked)..day(asked) + SignedDuration::from_mins(1);
+            prop_assert_eq!(layout.vague_folder(), None);
+            let key = format!("{}/logs_1.json", folder(written));
+            let place = layout.place_under(&key, 0).unwrap();
+            prop_assert_eq!(place.depth, layout.depth());
+            prop_assert_eq!(place.period.overlaps(&range), folder(asked) == folder(written));
         }
 
         #[test]

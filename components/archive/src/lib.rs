@@ -1,6 +1,7 @@
 //! OTLP archives. The `awss3` exporter writes one; `awss3rehydration` and `awss3` replay it from S3, and
 //! `filerehydration` from a directory.
 
+mod allowance;
 mod config;
 #[cfg(feature = "s3")]
 mod contrib;

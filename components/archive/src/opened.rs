@@ -1,15 +1,17 @@
 //! An archive that is open for reading, with the progress made through it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use freshet_model::Signal;
 use freshet_runtime::Storage;
+use jiff::Timestamp;
 
 use crate::config::Selection;
 use crate::layout::named_signal;
-use crate::listing::{Listed, Listing};
+use crate::listing::{Listed, Listing, Strays};
 use crate::progress::{self, Destinations, Journal, Standings, Unit};
-use crate::store::{ObjectStore, Query, Source, StoreError};
+use crate::store::{ObjectStore, Query, Source, StoreError, Throttled};
 
 pub(crate) struct Archive {
     pub store: Arc<dyn ObjectStore>,
@@ -55,7 +57,7 @@ impl Archive {
         signals: Vec<Signal>,
         Checkpoint { storage, receiver, restart }: Checkpoint<'_>,
     ) -> Result<(Self, Vec<Unit>), String> {
-        let store = source.open(selection.poll_timeout).await?;
+        let store: Arc<dyn ObjectStore> = Arc::new(Throttled(source.open(selection.poll_timeout).await?));
         let folder = selection.prefix.trim_matches('/');
         let prefixes = listable_prefixes(&*store, folder).await?;
         let name = format!("{}{folder}", store.address());
@@ -70,8 +72,10 @@ impl Archive {
         Ok((Self { store, selection, journal, name, signals, prefixes }, pending))
     }
 
-    pub fn list(&self) -> Listing {
-        Listing::new(self.store.clone(), self.selection.clone(), &self.prefixes)
+    /// Lists the objects whose partitions overlap `partitions`.
+    pub fn list(&self, partitions: Range<Timestamp>) -> Listing {
+        let strays = Strays::new(&self.signals);
+        Listing::new(self.store.clone(), self.selection.clone(), partitions, &self.prefixes, strays)
     }
 
     pub fn cannot_list(&self, error: &StoreError) -> String {
@@ -86,26 +90,49 @@ impl Archive {
         named_signal(key).filter(|signal| !self.signals.contains(signal)).map(|_| Lot::OtherSignal)
     }
 
-    /// Shows `visit` every object in the range, in order of time, and reads none.
-    pub async fn survey(&self, mut visit: impl FnMut(Listed, Lot)) -> Result<(), String> {
-        let (mut listing, mut standings) = (self.list(), Standings::new(Destinations::new()));
-        let times = self.selection.times();
+    /// Shows `visit` every object that a replay would first list, in order of time, and reads none.
+    pub async fn survey(&self, mut visit: impl FnMut(Listed, Lot)) -> Result<Strays, String> {
+        let mut listing = self.list(self.selection.first_partitions());
+        let mut standings = Standings::new(Destinations::new());
         while let Some(listed) = listing.next().await.map_err(|error| self.cannot_list(&error))? {
-            let lot = match self.passes_over(&listed.object.key) {
-                Some(lot) => lot,
-                None => match standings.take(&self.journal, &listed).await.map_err(|error| error.0)? {
-                    Some(standing)
-                        if self.journal.was_done_before(&standing)
-                            && standing.is_finished_for(&self.signals, &times) =>
-                    {
-                        Lot::AlreadyDone
-                    }
-                    _ => Lot::Read,
-                },
-            };
+            let lot = self.lot(&listed, &mut standings).await?;
             visit(listed, lot);
         }
-        Ok(())
+        Ok(listing.into_strays())
+    }
+
+    /// Whether an object in `partitions`, and not in those that were `searched`, may hold records that are still to send.
+    pub async fn has_unread(
+        &self,
+        partitions: Range<Timestamp>,
+        searched: &Range<Timestamp>,
+    ) -> Result<bool, String> {
+        if partitions.is_empty() {
+            return Ok(false);
+        }
+        let mut listing = self.list(partitions);
+        let mut standings = Standings::new(Destinations::new());
+        while let Some(listed) = listing.next().await.map_err(|error| self.cannot_list(&error))? {
+            // Another shard may not have met the records that gave cause to look here.
+            if !listed.period.overlaps(searched)
+                && matches!(self.lot(&listed, &mut standings).await?, Lot::Read | Lot::OtherShard)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn lot(&self, listed: &Listed, standings: &mut Standings) -> Result<Lot, String> {
+        if let Some(lot) = self.passes_over(&listed.object.key) {
+            return Ok(lot);
+        }
+        let standing = standings.take(&self.journal, listed).await.map_err(|error| error.0)?;
+        let is_done = standing.is_some_and(|standing| {
+            self.journal.was_done_before(&standing)
+                && standing.is_finished_for(&self.signals, &self.selection.times_in(&listed.period))
+        });
+        Ok(if is_done { Lot::AlreadyDone } else { Lot::Read })
     }
 
     /// For a range in which nothing was listed: what was searched, and why a key that is there did not match.
@@ -118,7 +145,7 @@ impl Archive {
             layout.describe(),
         );
         for folder in self.prefixes.iter().cloned().chain((!prefix.is_empty()).then(String::new)) {
-            let query = Query { folder, recursive: true, after: None, continuation: None, page_size: 20 };
+            let query = Query { folder, recursive: true, continuation: None, page_size: 20 };
             let page = self.store.list(&query).await;
             let mut keys = page.into_iter().flat_map(|page| page.objects).map(|object| object.key);
             let Some(key) = keys.find(|key| !crate::layout::is_clutter(key)) else { continue };
@@ -152,7 +179,7 @@ async fn listable_prefixes(store: &dyn ObjectStore, folder: &str) -> Result<Vec<
     };
     let (mut prefixes, mut refusal) = (Vec::new(), None);
     for folder in spellings {
-        let query = Query { folder, recursive: false, after: None, continuation: None, page_size: 1 };
+        let query = Query { folder, recursive: false, continuation: None, page_size: 1 };
         let cannot_list = |error| format!("cannot list {}{}: {error}", store.address(), query.folder);
         match store.list(&query).await {
             // Only a leading slash that has keys under it can stand in for a prefix that was refused.

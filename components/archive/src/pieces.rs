@@ -5,9 +5,11 @@ use std::ops::Range;
 use freshet_codec::decode_object;
 use freshet_model::{Data, Reservation, Signal};
 
+use crate::allowance::Skew;
 use crate::config::Selection;
+use crate::period::Period;
 use crate::progress::{Standing, Times, signal_number};
-use crate::record_time::record_times;
+use crate::record_time::{record_times, stamp_untimed_logs};
 use crate::sieve::{LeftOut, RecordRange};
 
 /// Every piece gets a copy of its resource and scope, so there may be only so many pieces that the copies fit in this.
@@ -32,6 +34,8 @@ pub(crate) struct Piece {
     /// How many of them it holds.
     pub records: usize,
     pub left_out: LeftOut,
+    /// The observed time that its object's log records without a time were given, or 0.
+    pub stamp: u64,
     pub data: Data,
     pub memory: Reservation,
     /// Its bytes in memory or as rows of a table, whichever is more.
@@ -41,8 +45,16 @@ pub(crate) struct Piece {
 impl Piece {
     /// Stands for an object that has nothing to send.
     pub fn empty(signal: Signal, memory: Reservation) -> Self {
-        let (range, times, records, left_out, weight) = Default::default();
-        Self { range, times, records, left_out, data: Data::empty(signal), memory, weight }
+        Self {
+            range: 0..0,
+            times: Times::ALL,
+            records: 0,
+            left_out: LeftOut::default(),
+            stamp: 0,
+            data: Data::empty(signal),
+            memory,
+            weight: 0,
+        }
     }
 
     /// Keeps its first `records`.
@@ -60,10 +72,14 @@ pub(crate) struct Cutter<'a> {
     /// `None` for a unit that is sent again, whose members say which times they hold.
     pub record_range: Option<&'a RecordRange>,
     pub capacity: Capacity,
+    /// The object's partition.
+    pub partition: Period,
+    /// The observed time for log records that have no time. With 0 they stay as they are.
+    pub stamp: u64,
 }
 
 impl Cutter<'_> {
-    /// Sets the totals of `standing`, and returns what it lacks with the bytes that the whole object took in memory.
+    /// Sets the totals and skews of `standing`, and returns what it lacks with the bytes that the whole object took in memory.
     pub fn cut(
         &self,
         bytes: Vec<u8>,
@@ -79,7 +95,7 @@ impl Cutter<'_> {
         memory.resize(whole);
 
         let mut pieces = Vec::new();
-        for (data, heap) in decoded.into_iter().zip(heaps) {
+        for (mut data, heap) in decoded.into_iter().zip(heaps) {
             let (signal, total) = (data.signal(), data.records());
             standing.totals[signal_number(signal)] = total;
             if total == 0 || !self.signals.contains(&signal) {
@@ -98,12 +114,12 @@ impl Cutter<'_> {
                 .records
                 .min(self.capacity.weight / weight_each)
                 .max(1 + repeated / MOST_COPIED_BYTES);
-            let all_times = if self.record_range.is_some() || standing.is_partial(signal) {
-                record_times(&data)
-            } else {
-                Vec::new()
-            };
-            let wanted = self.record_range.map_or(Times::ALL, |range| range.widened(&all_times));
+            // Progress knows records by the times that they have in the archive, so those are taken before stamping.
+            let all_times = record_times(&data);
+            let stamp = if stamp_untimed_logs(&mut data, self.stamp) { self.stamp } else { 0 };
+            standing.note_skew(signal, Skew::of(&all_times, &self.partition));
+            let wanted =
+                self.record_range.map_or(Times::ALL, |range| range.widened(&all_times, &self.partition));
             let (ranges, times): (Vec<_>, Vec<_>) = (standing.missing(signal, &wanted).into_iter())
                 .flat_map(|(range, times)| evenly(range, most).map(move |range| (range, times.clone())))
                 .unzip();
@@ -124,7 +140,7 @@ impl Cutter<'_> {
                 let records = data.records();
                 let (memory, weight) =
                     (memory.split_off(heap.div_ceil(total) * records), weight_each.saturating_mul(records));
-                pieces.push(Piece { range, times, records, left_out, data, memory, weight });
+                pieces.push(Piece { range, times, records, left_out, stamp, data, memory, weight });
             }
         }
         Ok((pieces, whole))

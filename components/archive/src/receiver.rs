@@ -8,7 +8,7 @@ use freshet_runtime::{Context, InMemory, Outlet, Receiver, Replay, Section};
 
 use crate::config::Selection;
 use crate::opened::{Archive, Checkpoint};
-use crate::progress::Unit;
+use crate::progress::{Pipelines, Unit};
 use crate::replay::Replayer;
 use crate::shard::Shard;
 use crate::store::Source;
@@ -61,6 +61,12 @@ impl Receiver for ArchiveReceiver {
         let checkpoint = Checkpoint { storage, receiver, restart: context.restart };
         let (archive, pending) =
             Archive::open(&*self.source, selection.clone(), context.outlet.signals(), checkpoint).await?;
+        let pipelines =
+            archive.signals.iter().map(|signal| (*signal, Pipelines::of(&context.outlet, *signal)));
+        let pipelines: Vec<_> = pipelines.collect();
+        let checked =
+            archive.journal.check_processors(&pipelines, &pending, selection.allow_changed_processors);
+        checked.await.map_err(|error| error.to_string())?;
         let source = &archive.name;
 
         tracing::info!(receiver, "replaying {source} from {}", selection.describe_range());
@@ -81,6 +87,7 @@ impl Receiver for ArchiveReceiver {
         }
 
         let mut replay = Replay::new(selection.range.clone());
+        replay.by_record_time = selection.by_record_time.is_some();
         replay.deletes_source = selection.delete_on_read;
         replay.resumable = context.storage.is_some();
         replay.source = Some(source.into());

@@ -7,7 +7,10 @@ use freshet_model::{Data, Signal};
 use freshet_ottl::{Condition, Context};
 use jiff::Timestamp;
 
+use crate::period::Period;
 use crate::progress::Times;
+use crate::record_time::unix_nanos;
+use crate::words::records;
 
 /// An OTTL condition that a log record, span or data point must meet to be replayed.
 pub struct Where {
@@ -22,6 +25,8 @@ pub struct Where {
 pub(crate) struct LeftOut {
     pub outside_range: u64,
     pub unmatched: u64,
+    /// Of signals that have no pipeline.
+    pub other_signals: u64,
     /// Those of the unmatched for which the condition could not be worked out, and the first reason.
     pub failed: u64,
     pub failure: Option<String>,
@@ -31,8 +36,33 @@ impl LeftOut {
     pub fn add(&mut self, more: Self) {
         self.outside_range += more.outside_range;
         self.unmatched += more.unmatched;
+        self.other_signals += more.other_signals;
         self.failed += more.failed;
         self.failure = self.failure.take().or(more.failure);
+    }
+
+    /// For the summary: how many were left out, why, and how to get them.
+    pub fn lines(&self) -> Vec<String> {
+        let untested =
+            format!("of those could not be tested: {}", self.failure.as_deref().unwrap_or_default());
+        let counts = [
+            (
+                self.outside_range,
+                "left out, as their own time is outside the range; widen the range to get them, \
+                 or take whole objects with --by-upload-time (by_record_time: false)",
+            ),
+            (
+                self.unmatched,
+                "left out, as the condition is not true of them; change --where (where) to get them",
+            ),
+            (self.failed, &untested),
+            (
+                self.other_signals,
+                "left out, as they are of other signals; add their --signal (a pipeline) to get them",
+            ),
+        ];
+        let counts = counts.into_iter().filter(|(count, _)| *count > 0);
+        counts.map(|(count, what)| format!("{} {what}", records(count))).collect()
     }
 }
 
@@ -128,26 +158,40 @@ impl Where {
     }
 }
 
-/// The range that records' own times must lie in.
+/// The range that records' own times must lie in. A record without a time goes by its partition's.
 #[derive(Debug, Clone)]
-pub(crate) struct RecordRange(Range<u64>);
+pub(crate) struct RecordRange {
+    range: Range<Timestamp>,
+    nanos: Range<u64>,
+}
 
 impl RecordRange {
     pub fn new(range: &Range<Timestamp>) -> Self {
-        let nanos = |time: Timestamp| u64::try_from(time.as_nanosecond().max(0)).unwrap_or(u64::MAX);
-        Self(nanos(range.start)..nanos(range.end))
+        Self { range: range.clone(), nanos: unix_nanos(range.start)..unix_nanos(range.end) }
     }
 
+    /// The times that it takes from every partition.
     pub fn times(&self) -> Times {
-        Times::between(self.0.start, Some(self.0.end))
+        Times::between(self.nanos.start, Some(self.nanos.end)).without_untimed()
+    }
+
+    /// The times that it takes from `partition`.
+    pub fn times_in(&self, partition: &Period) -> Times {
+        let times = Times::between(self.nanos.start, Some(self.nanos.end));
+        if partition.overlaps(&self.range) { times } else { times.without_untimed() }
     }
 
     /// The widest range that takes the same of these `times`, so that a later run need not read their object to find
     /// that it has nothing more.
-    pub fn widened(&self, times: &[u64]) -> Times {
-        let before = times.iter().filter(|time| **time < self.0.start).max();
-        let after = times.iter().filter(|time| **time >= self.0.end).min();
-        Times::between(before.map_or(0, |time| time + 1), after.copied())
+    pub fn widened(&self, times: &[u64], partition: &Period) -> Times {
+        let before = times.iter().filter(|time| **time < self.nanos.start).max();
+        let after = times.iter().filter(|time| **time >= self.nanos.end).min();
+        let widened = Times::between(before.map_or(0, |time| time + 1), after.copied());
+        if partition.overlaps(&self.range) || !times.contains(&0) {
+            widened
+        } else {
+            widened.without_untimed()
+        }
     }
 }
 

@@ -47,13 +47,16 @@ impl Replay {
             None => Target::nowhere(),
         };
         let signals = signals(job).map_err(|why| Usage(format!("--where: {why}")))?;
+        let by_record_time = job.by_record_time || !job.by_upload_time;
         let (receiver, mut settings) = source::receiver(job)?;
         for (key, value) in [
             ("starting_time", json!(from.absolute)),
             ("ending_time", json!(to.absolute)),
             ("max_empty_polls", json!(0)),
-            ("by_record_time", json!(job.by_record_time.then_some(true))),
+            ("by_record_time", json!(by_record_time.then_some(true))),
             ("upload_allowance", json!(job.upload_allowance.as_deref().map(literal::<String>))),
+            ("ignore_other_layouts", json!(job.ignore_other_layouts.then_some(true))),
+            ("allow_changed_processors", json!(job.allow_changed_processors.then_some(true))),
             ("where", json!(job.condition.as_deref().map(literal::<String>))),
             ("limit", json!(job.limit)),
             ("rate", json!(job.rate)),
@@ -85,7 +88,7 @@ impl Replay {
         Ok(Self {
             sources: Sources { config: vec![inline(&config)?], set, feature_gates: Vec::new() },
             source: job.source.clone(),
-            by_record_time: job.by_record_time,
+            by_record_time,
             state,
             prints_records,
             has_target,

@@ -54,12 +54,21 @@ pub struct Job {
     /// Only records of which this OTTL condition is true, such as 'log.severity_number >= 17'
     #[arg(long = "where", value_name = "CONDITION")]
     condition: Option<String>,
-    /// Select by the records' own times, and not by when they were uploaded
+    /// Select by the records' own times. This is the default
     #[arg(long)]
     by_record_time: bool,
-    /// With --by-record-time, how long after the end to look for late uploads [default: 1h]
-    #[arg(long, value_name = "DURATION", requires = "by_record_time")]
+    /// Select whole objects by when they were uploaded, whatever the times of their records
+    #[arg(long, conflicts_with_all = ["by_record_time", "upload_allowance"])]
+    by_upload_time: bool,
+    /// How far from the range to look for its records [default: 1h, and up to 24h if records show the need]
+    #[arg(long, value_name = "DURATION")]
     upload_allowance: Option<String>,
+    /// Count the run as complete although keys in another layout look like telemetry of the range
+    #[arg(long)]
+    ignore_other_layouts: bool,
+    /// Go on from progress that was made under other processors
+    #[arg(long)]
+    allow_changed_processors: bool,
     /// Stop after so many records. Such a preview keeps no progress, so send it to - or to tables of its own
     #[arg(long, value_name = "RECORDS", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,

@@ -1,16 +1,21 @@
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use freshet_config::Settings;
-use jiff::SignedDuration;
+use freshet_model::Signal;
 use proptest::prelude::*;
 
 use super::*;
 use crate::layout::DEFAULT_FORMAT;
 
-/// Lists as S3 does.
-struct Keys(BTreeSet<String>, AtomicUsize);
+/// Lists as S3 does, or with a `shuffle` other than 0 in an order that this number decides.
+struct Keys {
+    keys: BTreeSet<String>,
+    shuffle: u64,
+    requests: AtomicUsize,
+}
 
 #[async_trait]
 impl ObjectStore for Keys {
@@ -19,18 +24,23 @@ impl ObjectStore for Keys {
     }
 
     async fn list(&self, query: &Query) -> Result<Page, StoreError> {
-        self.1.fetch_add(1, Ordering::Relaxed);
-        let after = query.continuation.clone().or(query.after.clone()).unwrap_or_default();
-        let keys = self.0.iter().filter(|key| key.starts_with(&query.folder));
+        self.requests.fetch_add(1, Ordering::Relaxed);
+        let keys = self.keys.range(query.folder.clone()..).take_while(|key| key.starts_with(&query.folder));
         let entries =
             keys.map(|key| match key[query.folder.len()..].find('/').filter(|_| !query.recursive) {
                 Some(slash) => (&key[..=query.folder.len() + slash], true),
                 None => (key.as_str(), false),
             });
-        let entries: BTreeSet<_> = entries.filter(|(key, _)| *key > after.as_str()).collect();
-        let mut page = Page::default();
-        for &(key, is_folder) in entries.iter().take(query.page_size) {
-            page.continuation = (entries.len() > query.page_size).then(|| key.to_owned());
+        let mut entries = Vec::from_iter(entries.collect::<BTreeSet<_>>());
+        if self.shuffle != 0 {
+            let hasher = BuildHasherDefault::<DefaultHasher>::default();
+            entries.sort_by_key(|entry| hasher.hash_one((self.shuffle, entry)));
+        }
+        let start = query.continuation.as_ref().map_or(0, |token| token.parse().unwrap());
+        let end = start + query.page_size;
+        let mut page =
+            Page { continuation: (end < entries.len()).then(|| end.to_string()), ..Page::default() };
+        for &(key, is_folder) in entries.iter().take(end).skip(start) {
             if is_folder {
                 page.folders.push(key.to_owned());
             } else {
@@ -49,16 +59,28 @@ impl ObjectStore for Keys {
     }
 }
 
-fn list(keys: BTreeSet<String>, prefix: &str, yaml: &str) -> (Vec<Listed>, usize) {
-    let store = Arc::new(Keys(keys, AtomicUsize::new(0)));
+struct Outcome {
+    found: Vec<Listed>,
+    strays: Strays,
+    requests: usize,
+}
+
+fn list(keys: BTreeSet<String>, prefix: &str, yaml: &str) -> Outcome {
+    list_shuffled(keys, prefix, yaml, 0)
+}
+
+fn list_shuffled(keys: BTreeSet<String>, prefix: &str, yaml: &str, shuffle: u64) -> Outcome {
+    let store = Arc::new(Keys { keys, shuffle, requests: AtomicUsize::new(0) });
     let selection = Arc::new(Selection::parse(Settings::from_yaml("r", yaml).unwrap()).unwrap());
+    let partitions = selection.first_partitions();
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-        let (mut listing, mut found) =
-            (Listing::new(store.clone(), selection, &[prefix.to_owned()]), Vec::new());
+        let strays = Strays::new(&Signal::OTLP);
+        let mut listing = Listing::new(store.clone(), selection, partitions, &[prefix.to_owned()], strays);
+        let mut found = Vec::new();
         while let Some(listed) = listing.next().await.unwrap() {
             found.push(listed);
         }
-        (found, store.1.load(Ordering::Relaxed))
+        Outcome { found, strays: listing.into_strays(), requests: store.requests.load(Ordering::Relaxed) }
     })
 }
 
@@ -77,14 +99,43 @@ fn year_of_keys(roots: &[&str], format: &str) -> BTreeSet<String> {
 
 #[test]
 fn an_hour_of_a_year_takes_few_requests() {
-    let (found, requests) = list(year_of_keys(&["otel/a/", "otel/b/"], DEFAULT_FORMAT), "otel/", ONE_HOUR);
-    assert_eq!((found.len(), requests), (4, 9));
+    let Outcome { found, requests, .. } =
+        list(year_of_keys(&["otel/a/", "otel/b/"], DEFAULT_FORMAT), "otel/", ONE_HOUR);
+    assert_eq!((found.len(), requests), (4, 13));
+}
+
+#[test]
+fn whole_days_with_few_keys_take_a_request_each() {
+    let range = "{starting_time: 2024-03-01, ending_time: 2024-03-10}";
+    let Outcome { found, requests, .. } = list(year_of_keys(&["otel/"], DEFAULT_FORMAT), "otel/", range);
+    assert_eq!((found.len(), requests), (240, 13));
+}
+
+#[test]
+fn a_tenant_that_is_named_like_a_year_is_not_passed_over_in_silence() {
+    let range = "{starting_time: 2024-03-01, ending_time: 2024-03-01, s3_partition_format: '%Y/%m/%d'}";
+    for tenant in ["2023/", "2024/"] {
+        let keys = BTreeSet::from([format!("{tenant}2024/03/01/logs_1.json")]);
+        let unnamed = list(keys.clone(), "", range);
+        assert_eq!((unnamed.found.len(), unnamed.strays.suspects), (0, 1));
+        let named = list(keys, tenant, range);
+        assert_eq!((named.found.len(), named.strays.suspects), (1, 0));
+    }
+}
+
+#[test]
+fn a_prefix_that_can_be_read_in_two_ways_is_read_in_both() {
+    let range = "{starting_time: 2024-03-01, ending_time: 2024-03-01, s3_partition_format: '%y/%m/%d'}";
+    let keys = ["24/03/01/logs_1.json", "24/24/03/01/logs_1.json"].map(String::from);
+    let Outcome { found, strays, .. } = list(keys.into(), "24/", range);
+    assert_eq!((found.len(), strays.suspects), (2, 0));
 }
 
 #[test]
 fn an_archive_in_another_layout_is_not_walked_folder_by_folder() {
-    let (found, requests) = list(year_of_keys(&["otel/"], "%Y/%m/%d/%H/%M"), "", ONE_HOUR);
+    let Outcome { found, strays, requests } = list(year_of_keys(&["otel/"], "%Y/%m/%d/%H/%M"), "", ONE_HOUR);
     assert!(found.is_empty() && requests < 400, "{requests} requests");
+    assert_eq!((strays.suspects, strays.others), (2, 365 * 24 - 2));
 }
 
 #[test]
@@ -92,8 +143,9 @@ fn a_prefix_may_reach_into_the_partitions() {
     for prefix in
         ["o/year=2024/", "o/year=2024/month=03/day=01/", "o/year=2024/month=03/day=01/hour=14/minute=00/"]
     {
-        let (found, _) = list(year_of_keys(&["o/"], DEFAULT_FORMAT), prefix, ONE_HOUR);
+        let Outcome { found, strays, .. } = list(year_of_keys(&["o/"], DEFAULT_FORMAT), prefix, ONE_HOUR);
         assert_eq!(found.len(), if prefix.contains("hour") { 1 } else { 2 }, "{prefix}");
+        assert_eq!(strays.suspects + strays.others, 0, "{prefix}");
     }
 }
 
@@ -101,7 +153,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
-    fn every_wanted_key_comes_once_and_minutes_come_in_order(
+    fn every_wanted_key_comes_once_and_minutes_come_in_order_however_the_store_lists(
         format in prop::sample::select(vec![DEFAULT_FORMAT, "%Y/%m/%d/%H/%M", "%d-%m-%Y/%H/%M"]),
         files in prop::collection::vec((
             prop::sample::select(vec!["", "/", "a/", "a//", "a/b/", "a/b/c/d/e/f/", "a/b/c/d/e/f/g/", "a/b/c/d/z/", "42/"]),
@@ -109,7 +161,8 @@ proptest! {
             prop::bool::weighted(0.2),
             prop::sample::select(vec!["logs_1.json", "traces_2.json", "host/metrics_3.json"]),
         ), 0..40),
-        (start, length, page_size) in (0..300i64, 0..200i64, 1..6usize),
+        (start, length, page_size) in (0..300i64, 0..200i64, 1..12usize),
+        shuffle in 0..4u64,
     ) {
         let (mut keys, mut expected) = (BTreeSet::new(), BTreeSet::new());
         for &(root, at, hourly, name) in &files {
@@ -125,7 +178,9 @@ proptest! {
         }
         let (from, to) = (minute(start), minute(start + length));
         let yaml = format!("{{starting_time: {from}, ending_time: {to}, s3_partition_format: '{format}', poll_size: {page_size}}}");
-        let (found, _) = list(keys, "", &yaml);
+        keys.extend(["notes.txt", "a/b/c/d/notes.txt", "a/b/c/d/y/logs_1.json"].map(String::from));
+        let Outcome { found, strays, .. } = list_shuffled(keys, "", &yaml, shuffle);
+        prop_assert_eq!((strays.suspects, strays.others), (1, 2));
 
         let mut keys: Vec<_> = found.iter().map(|listed| listed.object.key.clone()).collect();
         keys.sort();

@@ -37,7 +37,7 @@ pub struct Plan {
     until: String,
     #[serde(skip)]
     range: String,
-    /// With `by_record_time`, the end of the partitions that are read.
+    /// With `by_record_time`, the end of the partitions that are read at first.
     partitions_until: Option<String>,
     shard: Option<String>,
     /// The objects of this shard and of the chosen signals.
@@ -49,6 +49,10 @@ pub struct Plan {
     cold_keys: Vec<String>,
     other_signals: Amount,
     other_shards: Amount,
+    /// Keys that fit no layout and look like telemetry of the range.
+    objects_in_other_layouts: u64,
+    /// The rest of the keys that fit no layout.
+    other_keys: u64,
     /// By the signal in the objects' names, or `unnamed`.
     signals: BTreeMap<&'static str, Share>,
     bucket_seconds: i64,
@@ -111,7 +115,10 @@ impl Planner {
             from: selection.range.start.to_string(),
             until: selection.range.end.to_string(),
             range: selection.describe_range(),
-            partitions_until: selection.by_record_time.as_ref().map(|_| selection.partitions.end.to_string()),
+            partitions_until: selection
+                .by_record_time
+                .as_ref()
+                .map(|_| selection.first_partitions().end.to_string()),
             shard: (selection.shard != Shard::WHOLE).then(|| selection.shard.to_string()),
             ..Plan::default()
         };
@@ -137,10 +144,13 @@ impl Planner {
                 plan.cold += amount;
                 plan.cold_keys.extend((plan.cold_keys.len() < MOST_COLD_KEYS).then(|| object.key.clone()));
             } else {
-                samples.entry(name).or_default().offer(listed.object);
+                samples.entry(name).or_default().offer(listed);
             }
         });
-        surveyed.await?;
+        let strays = surveyed.await?;
+        plan.objects_in_other_layouts = strays.suspects;
+        plan.other_keys = strays.others;
+        plan.notes.extend(strays.lines(selection.ignore_other_layouts));
 
         (plan.bucket_seconds, plan.histogram) = timeline.histogram();
         (plan.gap_count, plan.gaps) = timeline.gaps();

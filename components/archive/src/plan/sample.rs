@@ -10,11 +10,12 @@ use futures::future::join_all;
 use serde::Serialize;
 
 use super::{Amount, Plan};
+use crate::allowance::Skew;
 use crate::layout::named_signal;
+use crate::listing::Listed;
 use crate::opened::Archive;
 use crate::pieces::{Capacity, Cutter};
 use crate::progress::Standing;
-use crate::store::Object;
 
 const OBJECTS_PER_SIGNAL: usize = 32;
 /// A signal's first object is read whatever its size.
@@ -25,7 +26,15 @@ const MOST_FAULTS_SHOWN: usize = 3;
 
 /// Objects drawn evenly from a listing of unknown length: those whose keys have the lowest hashes.
 #[derive(Default)]
-pub(super) struct Sample(BTreeMap<crate::progress::ObjectId, Object>);
+pub(super) struct Sample(BTreeMap<crate::progress::ObjectId, Listed>);
+
+/// What a replay would make of one object.
+struct Contents {
+    /// The records to send.
+    records: usize,
+    leaves_some_out: bool,
+    skew: Skew,
+}
 
 #[derive(Debug, Default, Serialize)]
 pub(super) struct Estimate {
@@ -37,18 +46,18 @@ pub(super) struct Estimate {
 }
 
 impl Sample {
-    pub fn offer(&mut self, object: Object) {
-        self.0.insert(crate::progress::object_id(&object), object);
+    pub fn offer(&mut self, listed: Listed) {
+        self.0.insert(crate::progress::object_id(&listed.object), listed);
         if self.0.len() > OBJECTS_PER_SIGNAL {
             self.0.pop_last();
         }
     }
 
-    fn within_budget(self) -> Vec<Object> {
+    fn within_budget(self) -> Vec<Listed> {
         let mut bytes = 0;
-        let fits = |object: &Object| {
+        let fits = |listed: &Listed| {
             let is_first = bytes == 0;
-            bytes += object.size;
+            bytes += listed.object.size;
             is_first || bytes <= BYTES_PER_SIGNAL
         };
         self.0.into_values().take_while(fits).collect()
@@ -64,24 +73,28 @@ pub(super) async fn estimate(
     let selection = &archive.selection;
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get) as f64;
     let (mut downloading, mut decoding, mut faults) = (0.0, 0.0, Vec::new());
+    let mut is_narrowed = selection.condition.is_some();
+    let mut skew = Skew::default();
     for (name, sample) in samples {
         let Some(share) = plan.signals.get_mut(name) else { continue };
         let mut objects = sample.within_budget();
-        objects.retain(|object| object.size <= selection.limits.max_expanded_bytes as u64);
+        objects.retain(|listed| listed.object.size <= selection.limits.max_expanded_bytes as u64);
         let started = Instant::now();
-        let downloads = join_all(objects.iter().map(|object| archive.store.get(object))).await;
+        let downloads = join_all(objects.iter().map(|listed| archive.store.get(&listed.object))).await;
         let round = started.elapsed().as_secs_f64();
 
         let (mut read, mut records, mut work) = (Amount::default(), 0, Duration::ZERO);
-        for (object, bytes) in objects.iter().zip(downloads) {
+        for (listed, bytes) in objects.iter().zip(downloads) {
+            let object = &listed.object;
             let started = Instant::now();
-            match async {
-                count_records(archive.clone(), object, bytes.map_err(|error| error.to_string())?).await
-            }
-            .await
+            match async { examine(archive.clone(), listed, bytes.map_err(|error| error.to_string())?).await }
+                .await
             {
-                Ok(count) => {
-                    (records, work) = (records + count, work + started.elapsed());
+                Ok(contents) => {
+                    records += contents.records;
+                    work += started.elapsed();
+                    is_narrowed |= contents.leaves_some_out;
+                    skew = skew.max(contents.skew);
                     read += Amount::one(object.size);
                 }
                 Err(cause) => faults.push(format!("cannot read {}: {cause}", object.key.escape_debug())),
@@ -105,7 +118,9 @@ pub(super) async fn estimate(
         ));
         plan.notes.extend(faults.into_iter().take(MOST_FAULTS_SHOWN));
     }
-    let is_narrowed = selection.condition.is_some() || selection.by_record_time.is_some();
+    if selection.by_record_time.is_some() && !selection.allowance.first.covers(skew) {
+        plan.notes.push(format!("the range may have records in more objects than these: {}", skew.advice()));
+    }
     if is_narrowed && (1..plan.to_read.objects).contains(&plan.estimate.sampled.objects) {
         plan.notes.push(
             "the chosen records may lie in few objects, so the estimate can be several times off".into(),
@@ -121,15 +136,22 @@ pub(super) async fn estimate(
     }
 }
 
-/// How many of an object's records the replay would send.
-async fn count_records(archive: Arc<Archive>, object: &Object, bytes: Vec<u8>) -> Result<usize, String> {
-    let named = named_signal(&object.key);
-    let counting = tokio::task::spawn_blocking(move || {
+async fn examine(archive: Arc<Archive>, listed: &Listed, bytes: Vec<u8>) -> Result<Contents, String> {
+    let named = named_signal(&listed.object.key);
+    let partition = listed.period;
+    let stamp = listed.stamp(&archive.selection.range);
+    let examining = tokio::task::spawn_blocking(move || {
         let (signals, selection) = (&*archive.signals, &*archive.selection);
         let record_range = selection.by_record_time.as_ref();
-        let cutter = Cutter { signals, selection, record_range, capacity: Capacity::UNLIMITED };
-        let (pieces, _) = cutter.cut(bytes, named, &mut Standing::default(), Budget::new(0).overdraw(0))?;
-        Ok(pieces.iter().map(|piece| piece.records).sum())
+        let cutter =
+            Cutter { signals, selection, record_range, capacity: Capacity::UNLIMITED, partition, stamp };
+        let mut standing = Standing::default();
+        let (pieces, _) = cutter.cut(bytes, named, &mut standing, Budget::new(0).overdraw(0))?;
+        Ok(Contents {
+            records: pieces.iter().map(|piece| piece.records).sum(),
+            leaves_some_out: pieces.iter().any(|piece| piece.records < piece.range.len()),
+            skew: standing.skew(signals),
+        })
     });
-    counting.await.map_err(|error| error.to_string())?
+    examining.await.map_err(|error| error.to_string())?
 }

@@ -5,9 +5,11 @@
 //! | `j` | [`JobRecord`] |
 //! | `u`, unit id | [`UnitRecord`], while the unit is pending |
 //! | `f`, folder hash, unit id | [`FinishedRecord`]: what that unit held of that folder's objects |
+//! | `p`, signal number | the token of the processors that the signal's units have passed |
 //! | `s`, name | a processor's snapshot |
 //!
 //! Users' checkpoints are in this form: tags and meanings never change, and a new meaning needs a new version.
+//! Version 2 added the `p` keys, stamps and skews. Their absence means what version 1 did, so that is read as it is.
 
 use freshet_model::{Signal, Token};
 use prost::Message;
@@ -15,7 +17,8 @@ use prost::Message;
 use crate::layout::split_key;
 use crate::store::Object;
 
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
+pub(super) const OLDEST_VERSION: u32 = 1;
 
 /// The signals, in the order of their stored numbers.
 pub(crate) const SIGNALS: [Signal; 3] = [Signal::Logs, Signal::Metrics, Signal::Traces];
@@ -72,6 +75,14 @@ pub(super) struct MemberRecord {
     /// How many of the records from `start` to `end` are not sent.
     #[prost(uint64, tag = 8)]
     pub left_out: u64,
+    /// The observed time that log records without any time were given. With 0 they were sent as they are.
+    #[prost(uint64, tag = 9)]
+    pub stamp: u64,
+    /// The object's [`crate::allowance::Skew`] in the unit's signal, with the next.
+    #[prost(uint32, tag = 10)]
+    pub seconds_early: u32,
+    #[prost(uint32, tag = 11)]
+    pub seconds_late: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -107,6 +118,11 @@ pub(super) struct EntryRecord {
     /// See [`key_hash`].
     #[prost(fixed32, tag = 8)]
     pub key_hash: u32,
+    /// As in [`MemberRecord`], and so is the next.
+    #[prost(uint32, tag = 9)]
+    pub seconds_early: u32,
+    #[prost(uint32, tag = 10)]
+    pub seconds_late: u32,
 }
 
 /// Stands for every version of a key. It only words a warning, so it can be short.
@@ -151,6 +167,10 @@ impl Keys {
     /// The start of every key about the folder that `key` is in.
     pub fn folder(&self, key: &str) -> Vec<u8> {
         self.under(b'f', &Token::default().child(split_key(key).0).as_bytes()[..8])
+    }
+
+    pub fn processors(&self, signal: Signal) -> Vec<u8> {
+        self.under(b'p', &[signal_number(signal) as u8])
     }
 
     pub fn snapshot(&self, name: &str) -> Vec<u8> {

@@ -4,6 +4,7 @@
 //! commit, so every record of an object is always in one state: unread, in exactly one pending unit, or finished.
 
 mod format;
+mod processors;
 mod restart;
 mod standing;
 mod standings;
@@ -21,10 +22,12 @@ use self::format::{
     EntryRecord, FinishedRecord, JobRecord, Keys, MemberRecord, SIGNALS, UnitRecord, key_hash,
 };
 pub(crate) use self::format::{ObjectId, object_id, signal_number};
+pub(crate) use self::processors::Pipelines;
 pub(crate) use self::restart::forget;
 pub(crate) use self::standing::{Marks, Standing, Totals};
 pub(crate) use self::standings::Standings;
 pub(crate) use self::times::Times;
+use crate::allowance::Skew;
 use crate::layout::split_key;
 use crate::shard::Shard;
 use crate::store::Object;
@@ -39,6 +42,9 @@ pub(crate) struct Member {
     pub times: Times,
     /// How many records of the range are not sent, for their time or by the condition.
     pub left_out: usize,
+    /// The observed time that its log records without a time were given, or 0. A unit that is sent again needs the same.
+    pub stamp: u64,
+    pub skew: Skew,
 }
 
 impl Member {
@@ -124,7 +130,7 @@ impl Journal {
     pub async fn seal(
         &self,
         signal: Signal,
-        fingerprint: Token,
+        pipelines: Pipelines,
         partition_second: i64,
         members: Vec<Member>,
     ) -> Result<Unit, StorageError> {
@@ -135,16 +141,17 @@ impl Journal {
             units.pending.insert(id);
             id
         };
-        let unit =
-            Unit { id, signal, fingerprint: fingerprint.as_bytes().to_vec(), partition_second, members };
+        let fingerprint = pipelines.fingerprint.as_bytes().to_vec();
+        let unit = Unit { id, signal, fingerprint, partition_second, members };
         let job = JobRecord {
             version: format::VERSION,
             id: self.job.as_bytes().to_vec(),
             next_unit: id + 1,
             shards: self.shards,
         };
+        let put_job = Change::Put(self.keys.job(), job.encode_to_vec());
         self.storage
-            .commit(vec![Change::Put(self.keys.job(), job.encode_to_vec()), self.put_unit(&unit)])
+            .commit(vec![put_job, self.put_processors(signal, pipelines), self.put_unit(&unit)])
             .await?;
         Ok(unit)
     }
@@ -173,7 +180,8 @@ impl Journal {
         let mut changes = Vec::new();
         for Finished { unit, marks, destination } in units {
             let mut folders: BTreeMap<&str, Vec<EntryRecord>> = BTreeMap::new();
-            for (Member { object, range, totals, times, left_out }, marks) in unit.members.iter().zip(marks) {
+            for (member, marks) in unit.members.iter().zip(marks) {
+                let Member { object, range, totals, times, left_out, skew, .. } = member;
                 folders.entry(split_key(&object.key).0).or_default().push(EntryRecord {
                     object: object_id(object).to_vec(),
                     key_hash: key_hash(&object.key),
@@ -183,6 +191,8 @@ impl Journal {
                     marks: marks.0,
                     times: times.0.clone(),
                     left_out: *left_out as u64,
+                    seconds_early: skew.early,
+                    seconds_late: skew.late,
                 });
             }
             changes.push(Change::Delete(format::with_unit(self.keys.units(), unit.id)));
@@ -255,6 +265,7 @@ impl Journal {
             standing.totals = read_totals(&entry.totals)?;
             standing.marks |= whereabouts;
             standing.key_hash = entry.key_hash;
+            standing.note_skew(signal, Skew { early: entry.seconds_early, late: entry.seconds_late });
             let range = entry.start as usize..entry.end as usize;
             standing.finish(unit, signal, range, Times(entry.times), Marks(entry.marks));
         }
@@ -263,15 +274,20 @@ impl Journal {
 
     fn put_unit(&self, unit: &Unit) -> Change {
         let members =
-            unit.members.iter().map(|Member { object, range, totals, times, left_out }| MemberRecord {
-                key: object.key.clone(),
-                version: object.version.clone(),
-                size: object.size,
-                start: range.start as u64,
-                end: range.end as u64,
-                totals: totals.map(|total| total as u64).to_vec(),
-                times: times.0.clone(),
-                left_out: *left_out as u64,
+            unit.members.iter().map(|Member { object, range, totals, times, left_out, stamp, skew }| {
+                MemberRecord {
+                    key: object.key.clone(),
+                    version: object.version.clone(),
+                    size: object.size,
+                    start: range.start as u64,
+                    end: range.end as u64,
+                    totals: totals.map(|total| total as u64).to_vec(),
+                    times: times.0.clone(),
+                    left_out: *left_out as u64,
+                    stamp: *stamp,
+                    seconds_early: skew.early,
+                    seconds_late: skew.late,
+                }
             });
         let signal = signal_number(unit.signal) as u32;
         let record = UnitRecord {
@@ -294,10 +310,10 @@ fn damaged(what: &str) -> StorageError {
 
 fn read_job(stored: &[u8], shard: Shard) -> Result<(JobId, u64), StorageError> {
     let job = JobRecord::decode(stored).map_err(|_| damaged("the job"))?;
-    if job.version != format::VERSION {
+    if !(format::OLDEST_VERSION..=format::VERSION).contains(&job.version) {
         let (found, known) = (job.version, format::VERSION);
         return Err(StorageError(format!(
-            "the checkpoint has format {found}, and this release reads format {known}"
+            "the checkpoint has format {found}, and this release reads up to format {known}"
         )));
     }
     if job.shards.max(1) != shard.count {
@@ -319,6 +335,8 @@ fn read_unit(key: &[u8], value: &[u8]) -> Option<Unit> {
             range: member.start as usize..member.end as usize,
             times: Times(member.times),
             left_out: member.left_out as usize,
+            stamp: member.stamp,
+            skew: Skew { early: member.seconds_early, late: member.seconds_late },
         })
     });
     let signal = *SIGNALS.get(signal as usize)?;
@@ -341,7 +359,8 @@ mod tests {
 
     fn member(key: &str, range: Range<usize>) -> Member {
         let object = Object::new(key.into(), "v".into(), 9);
-        Member { object, range, totals: [0, 0, 10], times: Times::ALL, left_out: 0 }
+        let skew = Skew { early: 1, late: 2 };
+        Member { object, range, totals: [0, 0, 10], times: Times::ALL, left_out: 0, stamp: 3, skew }
     }
 
     #[tokio::test]
@@ -349,9 +368,9 @@ mod tests {
         let storage = Arc::new(freshet_runtime::InMemory::new(true));
         let (journal, _) = Journal::open(storage.clone(), "r", "s3://b/", Shard::WHOLE).await.unwrap();
         let first =
-            journal.seal(Signal::Traces, Token::default(), 7, vec![member("p/a", 0..4)]).await.unwrap();
+            journal.seal(Signal::Traces, Pipelines::default(), 7, vec![member("p/a", 0..4)]).await.unwrap();
         let second =
-            journal.seal(Signal::Traces, Token::default(), 7, vec![member("p/a", 4..10)]).await.unwrap();
+            journal.seal(Signal::Traces, Pipelines::default(), 7, vec![member("p/a", 4..10)]).await.unwrap();
         let now = Destinations::from([(Signal::Traces, Destination { id: None, was_empty: false })]);
         journal
             .finish(&[Finished { unit: second, marks: vec![Marks::DROPPED], destination: None }], Vec::new())
@@ -369,6 +388,7 @@ mod tests {
             (standing.missing(Signal::Traces, &Times::ALL), standing.marks),
             (vec![(0..4, Times::ALL)], Marks::DROPPED)
         );
+        assert_eq!(standing.skew(&[Signal::Traces]), first.members[0].skew);
 
         let (other, pending) = Journal::open(storage, "r", "s3://other/", Shard::WHOLE).await.unwrap();
         assert!(pending.is_empty() && other.folder("p/", &now).await.unwrap().is_empty());
@@ -376,7 +396,7 @@ mod tests {
 
     #[test]
     fn a_later_format_is_refused() {
-        let stored = JobRecord { version: 2, id: vec![0; 16], ..JobRecord::default() }.encode_to_vec();
-        assert!(read_job(&stored, Shard::WHOLE).unwrap_err().0.contains("format 2"));
+        let stored = JobRecord { version: 3, id: vec![0; 16], ..JobRecord::default() }.encode_to_vec();
+        assert!(read_job(&stored, Shard::WHOLE).unwrap_err().0.contains("has format 3"));
     }
 }

@@ -48,5 +48,6 @@ async fn records_of(
             Err(_) => return Ok(None),
         }
     }
+    deletions.extend(signals.iter().map(|signal| Change::Delete(keys.processors(*signal))));
     Ok(others_remain.then_some(deletions))
 }

@@ -6,6 +6,7 @@ use freshet_model::Signal;
 
 use super::Times;
 use super::format::{SIGNALS, signal_number};
+use crate::allowance::Skew;
 
 /// An object's records of each signal, by stored signal number.
 pub(crate) type Totals = [usize; SIGNALS.len()];
@@ -48,6 +49,8 @@ pub(crate) struct Standing {
     pub last_unit: u64,
     pub(super) key_hash: u32,
     finished: Vec<(Signal, Range<usize>, Times)>,
+    /// By stored signal number.
+    skews: [Skew; SIGNALS.len()],
 }
 
 impl Standing {
@@ -89,9 +92,14 @@ impl Standing {
         missing
     }
 
-    /// Whether some of `signal`'s records were finished by their time.
-    pub fn is_partial(&self, signal: Signal) -> bool {
-        self.finished.iter().any(|(of, _, times)| *of == signal && *times != Times::ALL && !times.is_empty())
+    pub fn note_skew(&mut self, signal: Signal, skew: Skew) {
+        let known = &mut self.skews[signal_number(signal)];
+        *known = known.max(skew);
+    }
+
+    /// How far the records of `signals` lie from their partition, as far as they have been read.
+    pub fn skew(&self, signals: &[Signal]) -> Skew {
+        signals.iter().map(|signal| self.skews[signal_number(*signal)]).fold(Skew::default(), Skew::max)
     }
 
     pub fn is_finished_for(&self, signals: &[Signal], wanted: &Times) -> bool {

@@ -9,10 +9,15 @@ pub(crate) struct Times(pub(super) Vec<u64>);
 impl Times {
     pub const ALL: Self = Self(Vec::new());
 
-    /// From `start` up to any `end`, and also 0: a record that has no time belongs to every range.
+    /// From `start` up to any `end`, and also 0, which stands for the records that have no time.
     pub fn between(start: u64, end: Option<u64>) -> Self {
         let before = if start > 1 { vec![1, start] } else { Vec::new() };
         Self(before).without(&Self(end.map_or(vec![0], |end| vec![0, end.max(1)])))
+    }
+
+    /// The same without 0.
+    pub fn without_untimed(&self) -> Self {
+        self.without(&Self(vec![1]))
     }
 
     pub fn is_empty(&self) -> bool {

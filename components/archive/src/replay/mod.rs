@@ -6,6 +6,7 @@ mod pace;
 mod pass;
 mod reading;
 mod resend;
+mod search;
 mod tally;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -27,6 +28,8 @@ const MOST_FAILED_POLLS: u32 = 5;
 const MEASURING_DELAY: Duration = Duration::from_millis(500);
 /// Shorter than the runtime's deadline for draining. What is not deleted by then is, in the next run.
 const DELETING_AFTER_A_STOP: Duration = Duration::from_secs(15);
+const WRONG_ZONE: &str = "the wrong hours may have been read: keys were taken to be in this host's zone, and the \
+                          records' times point to UTC; set s3_partition_timezone to the writer's zone";
 
 pub(crate) struct Replayer {
     archive: Archive,
@@ -57,7 +60,7 @@ impl Replayer {
     pub async fn run(archive: Archive, pending: Vec<Unit>, context: Context) -> Section {
         let replay = Arc::new(Self {
             keeps_state: context.storage.is_some() && context.outlet.stateful_processor().is_some(),
-            tally: Mutex::new(Tally::new(&context, archive.selection.limit)),
+            tally: Mutex::new(Tally::new(&context, &archive.selection)),
             halted: context.stop.child_token(),
             deleting_overdue: CancellationToken::new(),
             requests: Arc::new(Semaphore::new(archive.selection.concurrency)),
@@ -72,6 +75,9 @@ impl Replayer {
         }
         let found_nothing = replay.tally().found_nothing();
         let mut section = replay.tally().section(&replay.context);
+        if replay.tally().skew.points_to_utc(replay.archive.selection.assumed_offset) {
+            section.add_problem(WRONG_ZONE.to_owned());
+        }
         if found_nothing
             && let Some(explanation) =
                 replay.halted.run_until_cancelled(replay.archive.explain_nothing()).await
@@ -139,7 +145,7 @@ impl Replayer {
         *pending = resend::resend(self, dispatcher, std::mem::take(pending)).await?;
         // The pass reads each object's standing once, so nothing may still be on its way to being finished.
         dispatcher.drain(false).await;
-        pass::pass(self, dispatcher, pending).await
+        search::search(self, dispatcher, pending).await
     }
 
     async fn watch(self: Arc<Self>) {

@@ -1,20 +1,25 @@
 //! One pass over the range: choosing the objects to read, and grouping their pieces into units.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use freshet_model::Signal;
+use jiff::Timestamp;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::dispatch::{Cargo, Dispatcher};
 use super::reading::{self, Downloader, Mode, ReadError, Reads, Wanted};
-use super::tally::Seen;
+use super::tally::{Passed, Seen};
 use super::{Poll, Replayer};
+use crate::listing::Listed;
 use crate::opened::Lot;
 use crate::pieces::{Capacity, Piece};
-use crate::progress::{Destination, Destinations, Member, ObjectId, Standings, Totals, Unit, object_id};
+use crate::progress::{
+    Destination, Destinations, Member, ObjectId, Pipelines, Standings, Totals, Unit, object_id,
+};
 use crate::store::StoreError;
 
 /// Bounds the stored record of a unit of tiny objects.
@@ -24,18 +29,28 @@ const LONGEST_OPEN: Duration = Duration::from_secs(2);
 /// This many objects in a row lost to an outage end the pass, instead of each waiting out its own retries.
 const MOST_OUTAGES: usize = 100;
 
-/// Reads what is new. The members of the units that are `held` are left alone.
+/// The part of the archive that a pass reads.
+pub(super) struct Scope {
+    pub partitions: Range<Timestamp>,
+    /// Those of them that an earlier pass of the same poll has read.
+    pub covered: Option<Range<Timestamp>>,
+    /// What the earlier passes of the poll did not read.
+    pub passed: Passed,
+}
+
+/// Reads what is new, and also returns what it did not read. The members of the units that are `held` are left alone.
 pub(super) async fn pass(
     replay: &Arc<Replayer>,
     dispatcher: &mut Dispatcher,
     held: &[Unit],
-) -> Result<Poll, String> {
+    scope: Scope,
+) -> Result<(Poll, Passed), String> {
     // Room for one open unit of each signal, and three shares for downloads, decoding and encoding.
     let weight = replay.context.budget.limit() / (3 + replay.archive.signals.len());
     let capacity = Capacity { records: replay.archive.selection.unit_records, weight };
     let (downloader, reads) = reading::start(replay, Mode::Latest(capacity));
     let held = held.iter().flat_map(|unit| &unit.members).map(|member| object_id(&member.object)).collect();
-    let choosing = AbortOnDropHandle::new(tokio::spawn(choose(replay.clone(), downloader, held)));
+    let choosing = AbortOnDropHandle::new(tokio::spawn(choose(replay.clone(), downloader, held, scope)));
 
     let mut grouper = Grouper { replay, dispatcher, capacity, open: BTreeMap::new() };
     let cut_short = grouper.group(reads).await?;
@@ -43,7 +58,7 @@ pub(super) async fn pass(
         grouper.seal(unit).await?;
     }
     match cut_short {
-        Some(poll) => Ok(poll),
+        Some(poll) => Ok((poll, Passed::default())),
         None => choosing.await.map_err(|error| error.to_string())?,
     }
 }
@@ -52,9 +67,10 @@ async fn choose(
     replay: Arc<Replayer>,
     downloader: Downloader,
     held: HashSet<ObjectId>,
-) -> Result<Poll, String> {
+    Scope { partitions, covered, mut passed }: Scope,
+) -> Result<(Poll, Passed), String> {
     let (archive, selection) = (&replay.archive, &replay.archive.selection);
-    let (mut listing, times) = (archive.list(), selection.times());
+    let mut listing = archive.list(partitions);
     let mut destinations = Destinations::new();
     for signal in &replay.archive.signals {
         if let Ok(id) = replay.context.outlet.destination(*signal).await {
@@ -63,7 +79,7 @@ async fn choose(
         }
     }
     let mut standings = Standings::new(destinations);
-    let (mut passed, mut poll) = (replay.tally().begin_pass(), Poll::Empty);
+    let mut poll = Poll::Empty;
     loop {
         replay.tally().meters.show(&passed);
         let listed = match listing.next().await {
@@ -74,6 +90,9 @@ async fn choose(
                 break;
             }
         };
+        if covered.as_ref().is_some_and(|covered| listed.period.overlaps(covered)) {
+            continue;
+        }
         replay.tally().matched = true;
         let lot = archive.passes_over(&listed.object.key);
         passed.listed += u64::from(lot != Some(Lot::OtherShard));
@@ -86,9 +105,11 @@ async fn choose(
             continue;
         }
         let standing = standings.take(&archive.journal, &listed).await.map_err(|error| error.0)?;
-        let (object, partition) = (listed.object, listed.period.start.as_second());
+        let stamp = listed.stamp(&selection.range);
+        let Listed { object, period: partition } = listed;
         match standing {
-            Some(standing) if standing.is_finished_for(&archive.signals, &times) => {
+            Some(standing) if standing.is_finished_for(&archive.signals, &selection.times_in(&partition)) => {
+                replay.tally().add_skew(standing.skew(&archive.signals));
                 passed.add_finished(&replay, &object, &standing);
                 if selection.delete_on_read && standing.reason_to_keep(selection.delete_filtered).is_none() {
                     replay.delete(object).await;
@@ -103,18 +124,16 @@ async fn choose(
                     }
                 }
                 if seen != Seen::Unreadable {
-                    let partition_second = partition
-                        .min(selection.range.end.as_second() - 1)
-                        .max(selection.range.start.as_second());
                     downloader
-                        .push(Wanted { object, standing: standing.unwrap_or_default(), partition_second })
+                        .push(Wanted { object, standing: standing.unwrap_or_default(), partition, stamp })
                         .await;
                 }
             }
         }
     }
-    replay.tally().add_pass(passed);
-    Ok(poll)
+    replay.tally().add_pass(passed.clone());
+    replay.tally().strays = listing.into_strays();
+    Ok((poll, passed))
 }
 
 struct Grouper<'a> {
@@ -175,10 +194,14 @@ impl Grouper<'_> {
 
     async fn add_object(
         &mut self,
-        Wanted { object, standing, partition_second }: Wanted,
+        Wanted { object, standing, partition, .. }: Wanted,
         mut pieces: Vec<Piece>,
     ) -> Result<(), String> {
+        let range = &self.replay.archive.selection.range;
+        let partition_second =
+            partition.start.as_second().min(range.end.as_second() - 1).max(range.start.as_second());
         self.replay.tally().add_read(&object);
+        self.replay.tally().add_contents(&standing, &self.replay.archive.signals);
         // An object with nothing to send still joins a unit, so that it is remembered.
         if let Some(signal) = self.replay.archive.signals.first().filter(|_| pieces.is_empty()) {
             if standing.totals == Totals::default() {
@@ -186,7 +209,7 @@ impl Grouper<'_> {
             }
             pieces.push(Piece::empty(*signal, self.replay.context.budget.overdraw(0)));
         }
-        let (totals, standing) = (standing.totals, Arc::new(Mutex::new(standing)));
+        let shared_standing = Arc::new(Mutex::new(standing.clone()));
         for piece in pieces {
             let Some(piece) = self.replay.tally().admit(piece) else { break };
             let signal = piece.data.signal();
@@ -210,11 +233,13 @@ impl Grouper<'_> {
             unit.members.push(Member {
                 object: object.clone(),
                 range: piece.range.clone(),
-                totals,
+                totals: standing.totals,
                 times: piece.times.clone(),
                 left_out: piece.range.len() - piece.records,
+                stamp: piece.stamp,
+                skew: standing.skew(&[signal]),
             });
-            unit.cargo.standings.push(standing.clone());
+            unit.cargo.standings.push(shared_standing.clone());
             unit.cargo.load(piece);
             if unit.records >= self.capacity.records || unit.members.len() >= MOST_MEMBERS {
                 self.seal_open(signal).await?;
@@ -235,9 +260,9 @@ impl Grouper<'_> {
         OpenUnit { members, cargo, partition_second, .. }: OpenUnit,
     ) -> Result<(), String> {
         let (journal, signal) = (&self.replay.archive.journal, cargo.data.signal());
-        let fingerprint = self.replay.context.outlet.fingerprint(signal);
+        let pipelines = Pipelines::of(&self.replay.context.outlet, signal);
         let unit =
-            journal.seal(signal, fingerprint, partition_second, members).await.map_err(|error| error.0)?;
+            journal.seal(signal, pipelines, partition_second, members).await.map_err(|error| error.0)?;
         self.dispatcher.send(journal.origin(&unit), unit, cargo).await;
         Ok(())
     }

@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Replayer;
 use crate::layout::named_signal;
+use crate::period::Period;
 use crate::pieces::{Capacity, Cutter, Piece};
 use crate::progress::Standing;
 use crate::store::{Object, StoreError};
@@ -34,7 +35,9 @@ pub(super) enum ReadError {
 pub(super) struct Wanted {
     pub object: Object,
     pub standing: Standing,
-    pub partition_second: i64,
+    pub partition: Period,
+    /// The observed time for log records that have no time, or 0.
+    pub stamp: u64,
 }
 
 pub(super) struct Read {
@@ -173,7 +176,7 @@ async fn admit(
         () = replay.busy.closed() => budget.overdraw(estimate),
     };
     let busy = replay.busy.subscribe();
-    let Wanted { object, mut standing, partition_second } = wanted;
+    let Wanted { object, mut standing, partition, stamp } = wanted;
     let named = named_signal(&object.key);
     let cut = replay.context.cpu.clone().run(move || {
         let (signals, selection) = (&*replay.archive.signals, &*replay.archive.selection);
@@ -181,7 +184,7 @@ async fn admit(
             Mode::Latest(capacity) => (capacity, selection.by_record_time.as_ref()),
             Mode::Exact => (Capacity::UNLIMITED, None),
         };
-        let cutter = Cutter { signals, selection, record_range, capacity };
+        let cutter = Cutter { signals, selection, record_range, capacity, partition, stamp };
         let cut = cutter.cut(bytes?, named, &mut standing, memory);
         drop(held);
         let (pieces, decoded) = cut.map_err(ReadError::Content)?;
@@ -195,6 +198,6 @@ async fn admit(
                 Ok((standing, pieces)) => (standing, Ok(pieces)),
                 Err(error) => (Standing::default(), Err(error)),
             };
-        Read { wanted: Wanted { object, standing, partition_second }, pieces, _busy: busy }
+        Read { wanted: Wanted { object, standing, partition, stamp }, pieces, _busy: busy }
     }
 }

@@ -7,6 +7,7 @@ use freshet_model::Token;
 use super::Replayer;
 use super::dispatch::{Cargo, Dispatcher};
 use super::reading::{self, Mode, ReadError, Wanted};
+use crate::period::Period;
 use crate::progress::{Member, Standing, Unit, object_id};
 use crate::store::StoreError;
 
@@ -57,9 +58,10 @@ pub(super) async fn resend(
 async fn reload(replay: &Arc<Replayer>, unit: &Unit) -> Result<Option<(Vec<Member>, Cargo)>, String> {
     let (downloader, mut reads) = reading::start(replay, Mode::Exact);
     let ask = async move {
-        for Member { object, range, times, .. } in &unit.members {
+        for Member { object, range, times, stamp, .. } in &unit.members {
             let (object, standing) = (object.clone(), Standing::lacking(unit.signal, range, times));
-            downloader.push(Wanted { object, standing, partition_second: unit.partition_second }).await;
+            // The member says all that its partition would.
+            downloader.push(Wanted { object, standing, partition: Period::ALWAYS, stamp: *stamp }).await;
         }
     };
     let collect = async move {

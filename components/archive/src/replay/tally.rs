@@ -9,8 +9,11 @@ use freshet_runtime::{Context, RecordCounts, Section};
 use super::Replayer;
 use super::meters::Meters;
 use super::reading::ReadError;
+use crate::allowance::Skew;
+use crate::config::Selection;
+use crate::listing::Strays;
 use crate::pieces::Piece;
-use crate::progress::{Marks, Standing};
+use crate::progress::{Marks, Standing, signal_number};
 use crate::sieve::LeftOut;
 use crate::store::{Object, StoreError};
 use crate::words::{objects, records, size};
@@ -27,6 +30,15 @@ pub(super) struct Tally {
     pub matched: bool,
     /// How many more records the limit allows.
     pub allowed: Option<usize>,
+    /// How far beyond the range partitions are read.
+    pub margins: Skew,
+    /// The greatest of the objects met.
+    pub skew: Skew,
+    /// That skew reaches objects beyond the margins.
+    pub has_unsearched: bool,
+    /// Of the latest listing.
+    pub strays: Strays,
+    ignores_other_layouts: bool,
     delivered: RecordCounts,
     left_out: LeftOut,
     pub filtered: RecordCounts,
@@ -81,7 +93,7 @@ impl Kept {
 }
 
 /// The objects that one pass did not read, leaving out those that this run had read before.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(super) struct Passed {
     /// All that it met, and those that this run had deleted before.
     pub listed: u64,
@@ -118,13 +130,18 @@ impl Passed {
 }
 
 impl Tally {
-    pub fn new(context: &Context, limit: Option<usize>) -> Self {
+    pub fn new(context: &Context, selection: &Selection) -> Self {
         let (matched, filtered, filtered_untraced, kept, held_units, stopped_by) = Default::default();
         let (objects, bytes, deleted, maybe_twice, passed, undelivered, undeleted) = Default::default();
         Self {
             meters: Meters::new(context),
             delivered: RecordCounts::of(&Signal::OTLP),
-            allowed: limit,
+            allowed: selection.limit,
+            margins: selection.allowance.first,
+            skew: Skew::default(),
+            has_unsearched: false,
+            strays: Strays::default(),
+            ignores_other_layouts: selection.ignore_other_layouts,
             left_out: LeftOut::default(),
             resent: 0,
             changed: 0,
@@ -164,6 +181,18 @@ impl Tally {
             self.undelivered.remove(&object.key);
             self.meters.failed.set(self.undelivered.len() as u64);
         }
+    }
+
+    /// Notes what an object turned out to hold, in a replay of `signals`.
+    pub fn add_contents(&mut self, standing: &Standing, signals: &[Signal]) {
+        self.add_skew(standing.skew(signals));
+        for other in Signal::OTLP.into_iter().filter(|signal| !signals.contains(signal)) {
+            self.left_out.other_signals += standing.totals[signal_number(other)] as u64;
+        }
+    }
+
+    pub fn add_skew(&mut self, skew: Skew) {
+        self.skew = self.skew.max(skew);
     }
 
     /// An earlier version of `object` was delivered.
@@ -277,20 +306,16 @@ impl Tally {
             counts.filter(|(count, _)| *count > 0).map(|(count, what)| format!("{} {what}", objects(count))),
         );
 
-        let LeftOut { outside_range, unmatched, failed, failure } = &self.left_out;
-        let record_counts = [
-            (self.resent, "were under way when an earlier run ended, and were sent again".to_owned()),
-            (*outside_range, "left out, as their own time is outside the range".to_owned()),
-            (*unmatched, "left out, as the condition is not true of them".to_owned()),
-            (*failed, format!("of those could not be tested: {}", failure.as_deref().unwrap_or_default())),
-        ];
+        if self.resent > 0 {
+            let resent = records(self.resent);
+            section
+                .details
+                .push(format!("{resent} were under way when an earlier run ended, and were sent again"));
+        }
+        section.details.extend(self.left_out.lines());
         section.details.extend(
-            record_counts
-                .into_iter()
-                .filter(|(count, _)| *count > 0)
-                .map(|(count, what)| format!("{} {what}", records(count))),
+            (self.allowed == Some(0)).then(|| "stopped at the limit; remove it to get the rest".to_owned()),
         );
-        section.details.extend((self.allowed == Some(0)).then(|| "stopped at the limit".to_owned()));
         let figures = [
             ("objects_read", self.objects),
             ("bytes_read", self.bytes),
@@ -304,8 +329,10 @@ impl Tally {
             ("log_records", self.delivered.get(Signal::Logs)),
             ("metric_points", self.delivered.get(Signal::Metrics)),
             ("spans", self.delivered.get(Signal::Traces)),
-            ("records_outside_range", *outside_range),
-            ("records_not_matching", *unmatched),
+            ("records_outside_range", self.left_out.outside_range),
+            ("records_not_matching", self.left_out.unmatched),
+            ("objects_in_other_layouts", self.strays.suspects),
+            ("other_keys", self.strays.others),
         ];
         section.figures.extend(figures);
 
@@ -322,6 +349,11 @@ impl Tally {
             name_keys("not delivered", self.undelivered.iter().map(|(key, problem)| (key, &problem.cause)))
         {
             section.add_problem(line);
+        }
+        section.details.extend(self.strays.lines(self.ignores_other_layouts));
+        section.complete &= self.ignores_other_layouts || self.strays.suspects == 0;
+        if self.has_unsearched {
+            section.add_problem(format!("records may be missing: {}", self.skew.advice()));
         }
         if self.passed.done_elsewhere > 0 {
             section.add_problem(format!("{} {ELSEWHERE}", objects(self.passed.done_elsewhere)));

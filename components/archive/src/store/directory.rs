@@ -8,7 +8,9 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use freshet_config::{ConfigError, Settings};
+use jiff::Timestamp;
 
+use super::descriptors::is_shortage;
 use super::{Object, ObjectStore, Page, Query, Source, StoreError};
 
 #[derive(Clone)]
@@ -86,19 +88,24 @@ impl ObjectStore for Directory {
 
 impl From<io::Error> for StoreError {
     fn from(error: io::Error) -> Self {
-        if error.kind() == io::ErrorKind::NotFound { Self::Missing } else { Self::Refused(error.to_string()) }
+        match error.kind() {
+            io::ErrorKind::NotFound => Self::Missing,
+            _ if is_shortage(&error) => Self::OutOfDescriptors,
+            _ => Self::Refused(error.to_string()),
+        }
     }
 }
 
 fn describe(key: String, metadata: &Metadata) -> Object {
     let modified = metadata.modified().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
     let version = format!("{}-{}", metadata.len(), modified.unwrap_or_default().as_nanos());
-    Object::new(key, version, metadata.len())
+    let modified = metadata.modified().ok().and_then(|time| Timestamp::try_from(time).ok());
+    Object { modified, ..Object::new(key, version, metadata.len()) }
 }
 
 fn check_version(object: &Object, metadata: &Metadata) -> Result<(), StoreError> {
     let found = describe(object.key.clone(), metadata);
-    if found == *object { Ok(()) } else { Err(StoreError::Changed(found)) }
+    if found.version == object.version { Ok(()) } else { Err(StoreError::Changed(found)) }
 }
 
 /// A page ends only on entering a folder, so that a folder of many files is not read again for every page.
@@ -109,9 +116,10 @@ fn list_folder(root: &Path, folder: &str, query: &Query, page: &mut Page) -> Res
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
             return Ok(());
         }
+        Err(error) if is_shortage(&error) => return Err(StoreError::OutOfDescriptors),
         Err(error) => return Err(StoreError::Refused(format!("{}: {error}", path.display()))),
     };
-    let after = query.continuation.as_deref().or(query.after.as_deref()).unwrap_or_default();
+    let after = query.continuation.as_deref().unwrap_or_default();
     for (key, metadata) in entries {
         if key.as_str() <= after && !(metadata.is_dir() && after.starts_with(&key)) {
             continue;

@@ -1,5 +1,6 @@
 //! Where an archive is kept: a bucket or a directory, behind one interface.
 
+mod descriptors;
 pub(crate) mod directory;
 #[cfg(feature = "s3")]
 pub(crate) mod s3;
@@ -8,6 +9,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
+
+pub(crate) use self::descriptors::Throttled;
 
 /// A store's settings, before any connection is made.
 #[async_trait]
@@ -21,7 +25,7 @@ pub(crate) trait ObjectStore: Send + Sync {
     /// What precedes a key in its full address. Progress is scoped to it.
     fn address(&self) -> String;
 
-    /// One page of keys, in byte order.
+    /// One page of keys. Stores differ in their order, so a caller assumes none.
     async fn list(&self, query: &Query) -> Result<Page, StoreError>;
 
     /// The bytes of exactly this version.
@@ -40,11 +44,13 @@ pub(crate) struct Object {
     pub size: u64,
     /// The listing has shown that it must be restored before it can be read.
     pub is_cold: bool,
+    /// When it was written, if the listing has said.
+    pub modified: Option<Timestamp>,
 }
 
 impl Object {
     pub fn new(key: String, version: String, size: u64) -> Self {
-        Self { key, version, size, is_cold: false }
+        Self { key, version, size, is_cold: false, modified: None }
     }
 }
 
@@ -54,8 +60,6 @@ pub(crate) struct Query {
     pub folder: String,
     /// Whether to list what is in the folder's folders, instead of naming them.
     pub recursive: bool,
-    /// Only keys that sort after this.
-    pub after: Option<String>,
     /// From the page before.
     pub continuation: Option<String>,
     pub page_size: usize,
@@ -86,6 +90,8 @@ pub(crate) enum StoreError {
     Changed(Object),
     #[error("it is in cold storage: restore it, and run again")]
     Archived,
+    #[error("too many files are open")]
+    OutOfDescriptors,
 }
 
 impl StoreError {

@@ -83,6 +83,7 @@ struct State {
     rules: Vec<Rule>,
     calls: Vec<Call>,
     releases: usize,
+    is_directory_bucket: bool,
 }
 
 #[derive(Default)]
@@ -142,6 +143,11 @@ impl MockS3 {
     pub fn put_object(&self, key: &str, object: Object) {
         let etag = protocol::etag(&object.bytes);
         self.store.lock().objects.insert(key.to_owned(), (object, etag));
+    }
+
+    /// From now on it lists as a directory bucket does: in no order, and not from a given key.
+    pub fn become_directory_bucket(&self) {
+        self.store.lock().is_directory_bucket = true;
     }
 
     pub fn remove(&self, key: &str) {

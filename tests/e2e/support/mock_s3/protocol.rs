@@ -1,5 +1,6 @@
 //! The wire format of the S3 and STS operations that readers and writers of archives use.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Bound;
 
@@ -81,6 +82,9 @@ impl Exchange<'_> {
 
     /// `ListObjectsV2`. A continuation token is the last key that the page before covered.
     fn list(&self) -> Response {
+        if self.store.lock().is_directory_bucket {
+            return self.list_in_no_order();
+        }
         let (prefix, delimiter) = (self.query("prefix"), self.query("delimiter"));
         let limit = self.query("max-keys").parse().map_or(PAGE_LIMIT, |asked: usize| asked.min(PAGE_LIMIT));
         let after = self.query("continuation-token").max(self.query("start-after"));
@@ -123,6 +127,38 @@ impl Exchange<'_> {
         }
         if self.query("encoding-type") == "url" {
             xml += &element("EncodingType", "url");
+        }
+        Response::new(200, element("ListBucketResult", &xml))
+    }
+
+    /// Entries come in the order of their hashes, and a continuation token is the last hash of the page before.
+    fn list_in_no_order(&self) -> Response {
+        let prefix = self.query("prefix");
+        if !self.query("start-after").is_empty() || !(prefix.is_empty() || prefix.ends_with('/')) {
+            return error(400, "InvalidRequest");
+        }
+        let mut entries = BTreeMap::new();
+        let state = self.store.lock();
+        for (key, (object, version)) in state.objects.iter().filter(|(key, _)| key.starts_with(prefix)) {
+            let xml = match key[prefix.len()..].find('/').filter(|_| self.query("delimiter") == "/") {
+                Some(slash) => {
+                    element("CommonPrefixes", &element("Prefix", &escape(&key[..=prefix.len() + slash])))
+                }
+                None => format!(
+                    "<Contents><Key>{}</Key><ETag>{}</ETag><Size>{}</Size></Contents>",
+                    escape(key),
+                    escape(version),
+                    object.bytes.len(),
+                ),
+            };
+            entries.insert(etag(xml.as_bytes()), xml);
+        }
+        entries.retain(|hash, _| hash.as_str() > self.query("continuation-token"));
+        let limit = self.query("max-keys").parse().unwrap_or(PAGE_LIMIT);
+        let mut xml: String = entries.values().take(limit).cloned().collect();
+        xml += &element("IsTruncated", &(entries.len() > limit).to_string());
+        if let Some(last) = entries.keys().nth(limit - 1).filter(|_| entries.len() > limit) {
+            xml += &element("NextContinuationToken", &escape(last));
         }
         Response::new(200, element("ListBucketResult", &xml))
     }

@@ -3,17 +3,21 @@
 mod connect;
 pub(crate) mod errors;
 
+use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_s3::Client;
+use aws_sdk_s3::error::SdkError;
 use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3::types::{ObjectStorageClass, OptionalObjectAttributes};
+use jiff::Timestamp;
 
 pub use self::connect::AwsEnvironment;
 pub(crate) use self::connect::{Bucket, Connection};
 use self::errors::{Failure, classify};
+use super::descriptors::is_shortage;
 use super::{Object, ObjectStore, Page, Query, Source, StoreError};
 
 /// With the waits between them, these span about eight seconds.
@@ -78,15 +82,14 @@ impl S3 {
             .prefix(&query.folder)
             .max_keys(query.page_size as i32)
             .set_delimiter((!query.recursive).then(|| "/".to_owned()))
-            .set_start_after(query.after.clone().filter(|_| query.continuation.is_none()))
             .set_continuation_token(query.continuation.clone())
             .set_optional_object_attributes(attributes);
-        request.send().await.map_err(classify)
+        request.send().await.map_err(shortage_or(classify))
     }
 
     async fn download(&self, client: Arc<Client>, object: &Object) -> Result<Vec<u8>, Failure> {
         let request = client.get_object().bucket(&self.bucket().name).key(&object.key);
-        let mut answer = request.send().await.map_err(classify)?;
+        let mut answer = request.send().await.map_err(shortage_or(classify))?;
         check_version(object, answer.e_tag(), answer.content_length())?;
         let mut bytes = Vec::with_capacity(object.size as usize);
         let broken = |cause: String| Failure::Store(StoreError::Unavailable(format!("the download {cause}")));
@@ -110,7 +113,7 @@ impl S3 {
     async fn remove(&self, client: Arc<Client>, object: &Object) -> Result<(), Failure> {
         // Not every store honours If-Match on a delete, so the version is checked first too.
         let head = client.head_object().bucket(&self.bucket().name).key(&object.key).send().await;
-        let head = head.map_err(errors::classify_head)?;
+        let head = head.map_err(shortage_or(errors::classify_head))?;
         check_version(object, head.e_tag(), head.content_length())?;
         let request = client.delete_object().bucket(&self.bucket().name).key(&object.key);
         let answer = match request.clone().if_match(format!("\"{}\"", object.version)).send().await {
@@ -120,7 +123,7 @@ impl S3 {
             }
             answer => answer,
         };
-        answer.map(drop).map_err(classify)
+        answer.map(drop).map_err(shortage_or(classify))
     }
 }
 
@@ -150,7 +153,8 @@ impl ObjectStore for S3 {
             let version = bare(object.e_tag().unwrap_or_default()).to_owned();
             let size = object.size.unwrap_or_default().max(0) as u64;
             let is_cold = is_cold(&object);
-            Some(Object { key: object.key.filter(asked_for)?, version, size, is_cold })
+            let modified = object.last_modified().and_then(|time| Timestamp::from_second(time.secs()).ok());
+            Some(Object { key: object.key.filter(asked_for)?, version, size, is_cold, modified })
         });
         let folders =
             answer.common_prefixes.into_iter().flatten().filter_map(|folder| folder.prefix.filter(asked_for));
@@ -164,6 +168,13 @@ impl ObjectStore for S3 {
     async fn delete(&self, object: &Object) -> Result<(), StoreError> {
         self.retrying(|client| self.remove(client, object)).await
     }
+}
+
+/// A connection that cannot be opened for want of a descriptor says nothing about the store.
+fn shortage_or<E: Error + 'static>(
+    otherwise: impl FnOnce(SdkError<E>) -> Failure,
+) -> impl FnOnce(SdkError<E>) -> Failure {
+    |error| if is_shortage(&error) { StoreError::OutOfDescriptors.into() } else { otherwise(error) }
 }
 
 fn is_cold(object: &aws_sdk_s3::types::Object) -> bool {

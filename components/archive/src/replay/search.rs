@@ -1,0 +1,63 @@
+//! Passing over wider and wider margins around the range, until they cover what the records have shown.
+
+use std::sync::Arc;
+
+use super::dispatch::Dispatcher;
+use super::pass::{Scope, pass};
+use super::{Poll, Replayer};
+use crate::allowance::Skew;
+use crate::progress::Unit;
+use crate::time::describe_range;
+
+/// Reads what is new. The members of the units that are `held` are left alone.
+pub(super) async fn search(
+    replay: &Arc<Replayer>,
+    dispatcher: &mut Dispatcher,
+    held: &[Unit],
+) -> Result<Poll, String> {
+    let selection = &replay.archive.selection;
+    let mut margins = replay.tally().margins;
+    let passed = replay.tally().begin_pass();
+    let mut scope = Scope { partitions: margins.around(&selection.range), covered: None, passed };
+    let mut outcome = Poll::Empty;
+    loop {
+        let (poll, passed) = pass(replay, dispatcher, held, scope).await?;
+        match poll {
+            Poll::Empty => {}
+            Poll::FoundNew => outcome = Poll::FoundNew,
+            Poll::LimitReached | Poll::Failed(_) => return Ok(poll),
+        }
+        let seen = replay.tally().skew;
+        let wider = selection.allowance.widened(margins, seen);
+        if wider == margins {
+            return Ok(match has_unsearched(replay, margins, seen).await {
+                Ok(found) => {
+                    replay.tally().has_unsearched = found;
+                    outcome
+                }
+                Err(cause) => Poll::Failed(cause),
+            });
+        }
+        let partitions = wider.around(&selection.range);
+        tracing::info!(
+            receiver = %replay.context.id,
+            "some records are filed far from their own time, so the uploads of {} are searched",
+            describe_range(&partitions)
+        );
+        scope = Scope { partitions, covered: Some(margins.around(&selection.range)), passed };
+        margins = wider;
+        replay.tally().margins = wider;
+    }
+}
+
+/// Whether records of the range could lie in objects beyond the `margins`, given the skew that was `seen`.
+async fn has_unsearched(replay: &Replayer, margins: Skew, seen: Skew) -> Result<bool, String> {
+    let archive = &replay.archive;
+    if archive.selection.by_record_time.is_none() {
+        return Ok(false);
+    }
+    let searched = margins.around(&archive.selection.range);
+    let needed = seen.around(&archive.selection.range);
+    Ok(archive.has_unread(needed.start..searched.start, &searched).await?
+        || archive.has_unread(searched.end..needed.end, &searched).await?)
+}
