@@ -41,6 +41,8 @@ pub struct Column {
     pub kind: Kind,
     /// It holds an array of its kind.
     pub repeated: bool,
+    /// A record is worth storing without it, so a value that does not fit is replaced and does not reject the record.
+    pub secondary: bool,
     /// Tables of some generations lack it.
     pub(crate) optional: bool,
     pub(crate) former_name: Option<&'static str>,
@@ -78,11 +80,15 @@ impl Column {
     }
 
     const fn new(name: &'static str, kind: Kind, source: Source) -> Self {
-        Self { name, kind, repeated: false, optional: false, former_name: None, source }
+        Self { name, kind, repeated: false, secondary: false, optional: false, former_name: None, source }
     }
 
     pub(crate) const fn array(self) -> Self {
         Self { repeated: true, ..self }
+    }
+
+    pub(crate) const fn secondary(self) -> Self {
+        Self { secondary: true, ..self }
     }
 
     pub(crate) const fn optional(self) -> Self {

@@ -6,6 +6,8 @@
 
 mod column;
 mod convert;
+mod descriptors;
+mod incomplete;
 mod isolation;
 mod names;
 mod own;
@@ -18,11 +20,13 @@ mod warnings;
 
 pub use column::{Column, Kind};
 pub use convert::{ColumnType, Typed};
+pub use descriptors::{is_descriptor_shortage, zone_named};
+pub use incomplete::{AbsentColumns, Incomplete};
 pub use isolation::Isolation;
 pub use names::MetricsTables;
 pub use own::{
-    Attempt, Columns, Database, Fitter, NamePattern, OwnTableSettings, OwnTables, Refusal, Schema, Stored,
-    Tabulated, cell_of,
+    Attempt, Columns, Database, Fitted, Fitter, NamePattern, OwnTableSettings, OwnTables, Refusal, Schema,
+    Stored, Tabulated, cell_of,
 };
 pub use row::{Row, for_each_row};
 pub use table::Table;

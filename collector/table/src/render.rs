@@ -3,6 +3,7 @@
 //! Every function appends UTF-8 to `out`.
 
 use freshet_model::otlp::any_value::Value as Otlp;
+use freshet_model::otlp::{AnyValue, KeyValue};
 use freshet_model::text::{
     boolean, close, float, for_each_by_key, hex, integer, json_array, json_float, json_string, otlp_text,
     quoted, written,
@@ -55,6 +56,46 @@ fn json(value: Value<'_>, out: &mut Vec<u8>) {
     }
 }
 
+/// Attributes as JSON that reads back with the same types. Of a repeated key, the last counts.
+pub fn exact_json(attributes: &[KeyValue], out: &mut Vec<u8>) {
+    let mut sorted: Vec<&KeyValue> = Vec::with_capacity(attributes.len());
+    for_each_by_key(attributes, |attribute| {
+        sorted.pop_if(|previous| previous.key == attribute.key);
+        sorted.push(attribute);
+    });
+    out.push(b'{');
+    for attribute in sorted {
+        json_string(attribute.key.as_bytes(), out);
+        out.push(b':');
+        exact_value(attribute.value.as_ref(), out);
+        out.push(b',');
+    }
+    close(b'}', out);
+}
+
+fn exact_value(value: Option<&AnyValue>, out: &mut Vec<u8>) {
+    match value.and_then(|value| value.value.as_ref()) {
+        None | Some(Otlp::StringValueStrindex(_)) => out.extend_from_slice(b"null"),
+        Some(Otlp::StringValue(text)) => json_string(text.as_bytes(), out),
+        Some(Otlp::DoubleValue(number)) => exact_float(*number, out),
+        Some(Otlp::ArrayValue(array)) => {
+            json_array(&array.values, out, |item, out| exact_value(Some(item), out));
+        }
+        Some(Otlp::KvlistValue(map)) => exact_json(&map.values, out),
+        Some(bytes @ Otlp::BytesValue(_)) => quoted(out, |out| otlp_text(bytes, out)),
+        Some(other) => otlp_text(other, out),
+    }
+}
+
+/// A double in JSON. Without a point or an exponent, a reader would take it for an integer, or for text if it is large.
+pub(crate) fn exact_float(number: f64, out: &mut Vec<u8>) {
+    let start = out.len();
+    json_float(number, out);
+    if out[start..].iter().all(|byte| byte.is_ascii_digit() || *byte == b'-') {
+        out.extend_from_slice(b".0");
+    }
+}
+
 /// `2025-01-15 14:55:00.000000000`, in UTC. The width is fixed, so that text order is time order.
 fn time(nanos: u64, out: &mut Vec<u8>) {
     // 64 bits of nanoseconds end in the year 2554, well inside the type's range.
@@ -86,7 +127,7 @@ pub fn to_string(value: Value<'_>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use freshet_model::otlp::{AnyValue, ArrayValue, KeyValue, KeyValueList};
+    use freshet_model::otlp::{ArrayValue, KeyValueList};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -160,6 +201,15 @@ mod tests {
             let number = f64::from_bits(bits);
             prop_assume!(number.is_finite());
             prop_assert_eq!(to_string(Value::Float(number)).parse::<f64>().unwrap().to_bits(), bits);
+        }
+
+        #[test]
+        fn a_double_in_exact_json_is_never_an_integer(bits: u64, whole: i64) {
+            for number in [f64::from_bits(bits), whole as f64, whole as f64 * 4.0, (whole % 9) as f64] {
+                let json = written(|out| exact_json(&[pair("n", Otlp::DoubleValue(number))], out));
+                let parsed: serde_json::Value = serde_json::from_str(&json).unwrap();
+                prop_assert_eq!(parsed["n"].is_f64(), number.is_finite(), "{}", json);
+            }
         }
 
         #[test]

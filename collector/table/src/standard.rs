@@ -39,7 +39,7 @@ pub(crate) const LOGS: &[Column] = &[
     // The W3C trace flags are the low byte by definition; OTLP reserves the rest.
     log("TraceFlags", UInt8, |r| Value::int(r.flags & 0xff)),
     log("SeverityText", Label, |r| Value::Str(&r.severity_text)),
-    log("SeverityNumber", UInt8, |r| Value::int(r.severity_number)),
+    log("SeverityNumber", UInt8, |r| Value::int(r.severity_number)).secondary(),
     SERVICE_NAME,
     log("Body", Text, |r| Value::of(r.body.as_ref())),
     resource_schema_url(Label).optional(),
@@ -75,10 +75,10 @@ pub(crate) const TRACES: &[Column] = &[
     scope_version(Text).optional(),
     span("SpanAttributes", Attributes, |s| Value::Attributes(&s.attributes)),
     span("SpanAttributesKeys", Keys, |s| Value::Keys(&s.attributes)).optional(),
-    span("Duration", UInt64, |s| Value::Int(i128::from(s.end_time_unix_nano) - i128::from(s.start_time_unix_nano))),
+    span("Duration", UInt64, |s| Value::Int(i128::from(s.end_time_unix_nano) - i128::from(s.start_time_unix_nano))).secondary(),
     span("StatusCode", Label, |s| named(STATUS_CODES, s.status.as_ref().map_or(0, |status| status.code))),
     span("StatusMessage", Text, |s| Value::Str(s.status.as_ref().map_or("", |status| &status.message))),
-    span("Events.Timestamp", Time, |s| Value::list(Events(&s.events, |e| Value::Time(e.time_unix_nano)))).array(),
+    span("Events.Timestamp", Time, |s| Value::list(Events(&s.events, |e| Value::Time(e.time_unix_nano)))).array().secondary(),
     span("Events.Name", Label, |s| Value::list(Events(&s.events, |e| Value::Str(&e.name)))).array(),
     span("Events.Attributes", Attributes, |s| Value::list(Events(&s.events, |e| Value::Attributes(&e.attributes)))).array(),
     span("Links.TraceId", Text, |s| Value::list(Links(&s.links, |l| Value::id(&l.trace_id)))).array(),
@@ -101,7 +101,7 @@ pub(crate) const METRIC: &[Column] = &[
     point("MetricDescription", Text, |p| Value::Str(p.description)),
     point("MetricUnit", Text, |p| Value::Str(p.unit)),
     point("Attributes", Attributes, |p| Value::Attributes(p.attributes)),
-    point("StartTimeUnix", Time, |p| Value::Time(p.start)),
+    point("StartTimeUnix", Time, |p| Value::Time(p.start)).secondary(),
     point("TimeUnix", Time, |p| Value::Time(p.time)),
 ];
 
@@ -113,8 +113,10 @@ pub(crate) const NUMBER: &[Column] = &[point("Value", Float, |p| Value::Float(p.
 
 pub(crate) const SUM: &[Column] = &[TEMPORALITY, point("IsMonotonic", Bool, |p| Value::Bool(p.monotonic))];
 
-pub(crate) const TOTALS: &[Column] =
-    &[point("Count", UInt64, |p| Value::int(p.count)), point("Sum", Float, |p| Value::Float(p.sum))];
+pub(crate) const TOTALS: &[Column] = &[
+    point("Count", UInt64, |p| Value::int(p.count)),
+    point("Sum", Float, |p| Value::Float(p.sum)).secondary(),
+];
 
 pub(crate) const EXPLICIT_BUCKETS: &[Column] = &[
     point("BucketCounts", UInt64, |p| Value::list(Counts(p.bucket_counts))).array(),
@@ -140,8 +142,8 @@ fn counts(buckets: Option<&Buckets>) -> Value<'_> {
 
 pub(crate) const HISTOGRAM_END: &[Column] = &[
     FLAGS,
-    point("Min", Float, |p| Value::Float(p.min)),
-    point("Max", Float, |p| Value::Float(p.max)),
+    point("Min", Float, |p| Value::Float(p.min)).secondary(),
+    point("Max", Float, |p| Value::Float(p.max)).secondary(),
     TEMPORALITY.optional(),
 ];
 
@@ -155,7 +157,7 @@ pub(crate) const QUANTILES: &[Column] = &[
 #[rustfmt::skip]
 pub(crate) const EXEMPLARS: &[Column] = &[
     point("Exemplars.FilteredAttributes", Attributes, |p| Value::list(Exemplars(p.exemplars, |e| Value::Attributes(&e.filtered_attributes)))).array(),
-    point("Exemplars.TimeUnix", Time, |p| Value::list(Exemplars(p.exemplars, |e| Value::Time(e.time_unix_nano)))).array(),
+    point("Exemplars.TimeUnix", Time, |p| Value::list(Exemplars(p.exemplars, |e| Value::Time(e.time_unix_nano)))).array().secondary(),
     point("Exemplars.Value", Float, |p| Value::list(Exemplars(p.exemplars, exemplar_value))).array(),
     point("Exemplars.SpanId", Text, |p| Value::list(Exemplars(p.exemplars, |e| id_or(&e.span_id, &[0; 8])))).array(),
     point("Exemplars.TraceId", Text, |p| Value::list(Exemplars(p.exemplars, |e| id_or(&e.trace_id, &[0; 16])))).array(),

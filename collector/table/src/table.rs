@@ -108,7 +108,10 @@ impl Table {
             return Err(format!("it lacks the standard columns {}", missing.join(", ")));
         }
         if !absent.is_empty() {
-            tracing::warn!("{name} has no column for {}, which will not be stored", absent.join(", "));
+            tracing::warn!(
+                "{name} has no column for {}, which will not be stored; a record that has one counts as rejected",
+                absent.join(", ")
+            );
         }
         Ok(bound)
     }

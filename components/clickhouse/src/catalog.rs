@@ -61,6 +61,22 @@ impl FoundTable {
         self.engine.ends_with("MergeTree")
     }
 
+    /// Its engine replaces, sums or cancels rows that have the same sort key, at a time of its own choosing.
+    pub fn merges_rows(&self) -> bool {
+        let plain = ["MergeTree", "ReplicatedMergeTree", "SharedMergeTree"];
+        self.is_merge_tree() && !plain.contains(&self.engine.as_str())
+    }
+
+    pub fn warn_if_it_merges_rows(&self, name: &str) {
+        if self.merges_rows() {
+            tracing::warn!(
+                "{name} is a {} table, which merges rows of the same sort key; replayed rows count as not verified, \
+                 and their source is kept",
+                self.engine
+            );
+        }
+    }
+
     /// Tells the table from any other, and from a new one of its name. Checkpoints hold it.
     pub fn identity(&self, name: &str) -> String {
         format!("clickhouse {name} {}", self.id)

@@ -131,9 +131,14 @@ impl Config {
         let password = first_set([Some(written.password.expose().to_owned()), endpoint.take("password")]);
         let database = Some(written.database).filter(|name| name != "default");
         let database = first_set([database, endpoint.take("database")]);
-        for (key, text) in [("username", &username), ("password", &password)] {
-            if text.as_ref().is_some_and(|text| text.contains(char::is_control)) {
-                return Err(settings.error(key, "it holds a line break or another control character"));
+        // Such a name rules out Basic authentication, and ClickHouse's own headers take less.
+        if username.as_ref().is_some_and(|name| name.contains(':')) {
+            for (key, text) in [("username", &username), ("password", &password)] {
+                if text.as_ref().is_some_and(|text| text.contains(char::is_control) || text.trim() != text) {
+                    let why = "beside a colon in the username, HTTP cannot carry a line break, another control \
+                               character, or a space at either end";
+                    return Err(settings.error(key, why));
+                }
             }
         }
         for (key, engine) in
@@ -291,7 +296,7 @@ mod tests {
             ("endpoint: 'http://db?secure=true'", "https://"),
             ("{endpoint: 'http://db', tls: {ca_file: ca.pem}}", "https://"),
             ("{endpoint: 'https://db', tls: {cert_file: c.pem}}", "key"),
-            ("{endpoint: 'http://db', password: \"hunter2\\n\"}", "line break"),
+            ("{endpoint: 'http://db', username: 'a:b', password: \"hunter2\\n\"}", "line break"),
             ("{endpoint: 'http://db', auth: {authenticator: x}}", "not supported"),
             ("{endpoint: 'http://db', table_engine: {name: 'Log; DROP'}}", "params"),
             ("{endpoint: 'http://db', compress: snappy}", "lz4"),

@@ -72,7 +72,7 @@ fn standard_table(config: &Config, table: Table, name: &str) -> String {
     let is_metric = table.signal() == Signal::Metrics;
     let json = config.json && !is_metric;
     let columns = || table.columns().filter(|column| json || column.kind != Kind::Keys);
-    let mut elements: Vec<_> = columns().map(|column| definition(column, is_metric, json)).collect();
+    let mut elements: Vec<_> = columns().map(|column| definition(column, json)).collect();
 
     if table == Table::Logs {
         // Grafana's older schema filters on this column, and its newer one does not mind it.
@@ -123,7 +123,7 @@ fn standard_table(config: &Config, table: Table, name: &str) -> String {
     create_table(config, name, &elements, table.time_column(), order)
 }
 
-fn definition(column: &Column, is_metric: bool, json: bool) -> String {
+fn definition(column: &Column, json: bool) -> String {
     let element = match column.kind {
         Kind::Text => "String",
         Kind::Label => "LowCardinality(String)",
@@ -133,7 +133,6 @@ fn definition(column: &Column, is_metric: bool, json: bool) -> String {
         Kind::Int32 => "Int32",
         Kind::Float => "Float64",
         Kind::Bool => "Bool",
-        Kind::Time if is_metric => "DateTime",
         Kind::Time => "DateTime64(9)",
         Kind::Attributes if json => "JSON",
         Kind::Attributes => "Map(LowCardinality(String), String)",

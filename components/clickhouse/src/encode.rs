@@ -11,12 +11,12 @@ use std::sync::Arc;
 
 use freshet_model::{Data, Origin};
 use freshet_runtime::{ExportError, Rejection, Report};
-use freshet_table::{Row, Table, Value, for_each_row, render};
+use freshet_table::{Incomplete, Row, Table, Value, for_each_row, render};
 use jiff::Timestamp;
 
 use crate::body::{Body, BodyWriter};
 use crate::config::OnExpired;
-use crate::plan::Plan;
+use crate::plan::{Loss, Plan};
 
 pub(crate) const MAX_ROWS: usize = 65_000;
 const MAX_ROW_BYTES: usize = 256 << 20;
@@ -39,20 +39,32 @@ pub(crate) struct Insert {
     pub seconds: RangeInclusive<i64>,
 }
 
+/// A batch's inserts, and what is known of its records before any is sent.
+pub(crate) struct Encoded {
+    pub inserts: Vec<Insert>,
+    pub report: Report,
+    pub incomplete: Incomplete,
+}
+
 pub(crate) fn encode(
     plans: &BTreeMap<Table, Arc<Plan>>,
     on_expired: OnExpired,
     data: &Data,
     origin: Option<&Origin>,
-) -> Result<(Vec<Insert>, Report), ExportError> {
+) -> Result<Encoded, ExportError> {
     let now = Timestamp::now();
     let mut tables: BTreeMap<_, _> =
         plans.iter().map(|(table, plan)| (*table, TableWriter::new(plan, now))).collect();
     let (mut report, mut scratch, mut held) = (Report::default(), Vec::new(), 0);
+    let mut incomplete = Incomplete::default();
     for_each_row(data, |row| {
         let table = tables.get_mut(&row.table).ok_or_else(|| row.table.unprepared())?;
         let reason = match table.add(row, &mut held, &mut scratch).map_err(cannot_compress)? {
-            Ok(()) => return Ok(()),
+            Ok(None) => return Ok(()),
+            Ok(Some(loss)) => {
+                incomplete.add(row.number, &loss);
+                return Ok(());
+            }
             Err(LeftOut::Misfit(reason)) => reason,
             Err(LeftOut::Expired) if on_expired == OnExpired::Skip => {
                 report.dropped += 1;
@@ -68,12 +80,14 @@ pub(crate) fn encode(
         Ok(())
     })?;
 
+    let is_replayed = origin.is_some();
     let origin = origin.cloned().unwrap_or_else(Origin::live);
     let mut inserts = Vec::new();
     for table in tables.into_values() {
         table.finish(&origin, &mut scratch, &mut inserts).map_err(cannot_compress)?;
     }
-    Ok((inserts, report))
+    report.unverified = is_replayed && inserts.iter().any(|insert| insert.plan.merges_rows);
+    Ok(Encoded { inserts, report, incomplete })
 }
 
 pub(crate) fn cannot_compress(error: io::Error) -> ExportError {
@@ -91,7 +105,7 @@ struct TableWriter<'a> {
     alive: RangeInclusive<u64>,
     /// The encoded start of the rows of the latest group.
     shared: Vec<u8>,
-    shared_outcome: Result<(), Arc<str>>,
+    shared_outcome: Result<Loss, Arc<str>>,
     group: Option<usize>,
     days: BTreeMap<u64, Day>,
 }
@@ -107,7 +121,7 @@ impl<'a> TableWriter<'a> {
     fn new(plan: &'a Arc<Plan>, now: Timestamp) -> Self {
         let nanos = |time: Timestamp| u64::try_from(time.as_nanosecond()).unwrap_or(0);
         let alive = plan.ttl.cutoff(now).map_or(0, nanos)..=plan.ttl.horizon().map_or(u64::MAX, nanos);
-        Self { plan, alive, shared: Vec::new(), shared_outcome: Ok(()), group: None, days: BTreeMap::new() }
+        Self { plan, alive, shared: Vec::new(), shared_outcome: Ok(None), group: None, days: BTreeMap::new() }
     }
 
     /// `held` counts the bytes of all tables' inserts.
@@ -116,7 +130,7 @@ impl<'a> TableWriter<'a> {
         row: &Row<'_>,
         held: &mut usize,
         scratch: &mut Vec<u8>,
-    ) -> io::Result<Result<(), LeftOut>> {
+    ) -> io::Result<Result<Loss, LeftOut>> {
         let plan = self.plan;
         if self.group != Some(row.group) && *held <= MAX_BATCH_BYTES {
             self.group = Some(row.group);
@@ -139,6 +153,7 @@ impl<'a> TableWriter<'a> {
 
         let before = day.open.bytes();
         let misfit = |reason: &str| Err(LeftOut::Misfit(reason.into()));
+        let mut loss = None;
         let outcome = day.open.push(row.number, |out| {
             if row.time < *self.alive.start() {
                 return Err(LeftOut::Expired);
@@ -147,15 +162,15 @@ impl<'a> TableWriter<'a> {
             } else if *held > MAX_BATCH_BYTES {
                 return misfit("the rows of its batch take more than 1 GiB after compression");
             }
-            self.shared_outcome.clone().map_err(LeftOut::Misfit)?;
+            let shared_loss = self.shared_outcome.clone().map_err(LeftOut::Misfit)?;
             let start = out.len();
             out.extend_from_slice(&self.shared);
-            plan.write_own(row, out).map_err(LeftOut::Misfit)?;
+            loss = plan.write_own(row, out).map_err(LeftOut::Misfit)?.or(shared_loss);
             if out.len() - start > MAX_ROW_BYTES { misfit("its row is larger than 256 MiB") } else { Ok(()) }
         });
         day.open.compress_if_full(scratch)?;
         *held = *held + day.open.bytes() - before;
-        Ok(outcome)
+        Ok(outcome.map(|()| loss))
     }
 
     fn explain_expiry(&self, row: &Row<'_>) -> String {
@@ -215,7 +230,9 @@ mod tests {
             times.iter().map(|&time_unix_nano| LogRecord { time_unix_nano, ..Default::default() }).collect();
         let scope_logs = vec![ScopeLogs { log_records, ..Default::default() }];
         let data = Data::Logs(vec![ResourceLogs { scope_logs, ..Default::default() }]);
-        encode(&[(Table::Logs, Arc::new(plan))].into(), OnExpired::Skip, &data, origin).unwrap()
+        let encoded =
+            encode(&[(Table::Logs, Arc::new(plan))].into(), OnExpired::Skip, &data, origin).unwrap();
+        (encoded.inserts, encoded.report)
     }
 
     fn tokens(inserts: &[Insert]) -> Vec<Token> {

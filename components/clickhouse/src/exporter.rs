@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use async_trait::async_trait;
 use freshet_model::{Data, Origin, Signal};
 use freshet_runtime::{ExportError, Exporter, Request, Usage};
-use freshet_table::{OwnTableSettings, OwnTables, Table};
+use freshet_table::{OwnTableSettings, OwnTables, Refusal, Table};
 
 use crate::config::Config;
 use crate::encode::encode;
@@ -57,7 +57,7 @@ impl Exporter for ClickHouse {
 
     async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
         let server = self.server.get_or_try_init(|| async { Server::new(&self.config).map(Arc::new) }).await;
-        let server = server.map_err(ExportError::Fatal)?;
+        let server = server.map_err(Refusal::of_client)?;
         self.user_tables.prepare(server, usage.replays.clone());
         self.own.prepare(usage).await?;
 
@@ -82,10 +82,10 @@ impl Exporter for ClickHouse {
         let Some(tables) = self.standard.get() else {
             return Err(ExportError::Retryable("the tables have not been read yet".to_owned()));
         };
-        let (inserts, report) = encode(&tables.plans(), self.config.on_expired, data, origin)?;
+        let encoded = encode(&tables.plans(), self.config.on_expired, data, origin)?;
         let mut used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
-        used.extend(inserts.iter().map(|insert| insert.plan.table));
-        Ok(Box::new(Inserts::new(tables.clone(), inserts, report, data.records(), origin.is_some())))
+        used.extend(encoded.inserts.iter().map(|insert| insert.plan.table));
+        Ok(Box::new(Inserts::new(tables.clone(), encoded, data.records(), origin.is_some())))
     }
 
     fn destination(&self, signal: Signal) -> Option<String> {

@@ -17,6 +17,8 @@ const TABLE_CODES: &[u32] = &[8, 10, 15, 16, 44, 47, 48, 60, 81, 291, 497];
 const SETUP_CODES: &[u32] = &[36, 42, 43, 46, 50, 56, 62, 80, 115, 139, 170, 336, 450, 452, 701];
 /// A server's message can quote whole rows.
 const MAX_MESSAGE_CHARS: usize = 600;
+/// A shorter value, such as a setting's `1`, is also part of ordinary words and numbers.
+const SHORTEST_SECRET: usize = 4;
 
 #[derive(Debug)]
 pub(crate) struct Failure {
@@ -39,7 +41,7 @@ pub(crate) enum Cause {
 }
 
 impl Failure {
-    pub fn new(url: &str, error: &Error) -> Self {
+    pub fn new(url: &str, error: &Error, secrets: &[String]) -> Self {
         let (cause, text) = match error {
             Error::BadResponse(text) => (cause_of_answer(text), text.clone()),
             Error::Network(inner) => {
@@ -57,6 +59,7 @@ impl Failure {
             Error::InvalidParams(_) => (Cause::Setup, error.to_string()),
             _ => (Cause::Unclear, error.to_string()),
         };
+        let text = without(secrets, text);
         let words: Vec<_> = text.split_whitespace().collect();
         let text: String = words.join(" ").chars().take(MAX_MESSAGE_CHARS).collect();
         Self { cause, message: format!("ClickHouse at {url}: {text}") }
@@ -78,6 +81,13 @@ impl Failure {
             Cause::Setup => Refusal::Fatal(message),
         }
     }
+}
+
+fn without(secrets: &[String], mut text: String) -> String {
+    for secret in secrets.iter().filter(|secret| secret.len() >= SHORTEST_SECRET) {
+        text = text.replace(secret, "[REDACTED]");
+    }
+    text
 }
 
 fn cause_of_answer(text: &str) -> Cause {

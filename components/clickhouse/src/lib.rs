@@ -8,6 +8,7 @@ mod encode;
 mod endpoint;
 mod exporter;
 mod failure;
+mod json;
 mod own;
 mod plan;
 mod prepare;

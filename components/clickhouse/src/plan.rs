@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use clickhouse_types::DataTypeNode;
-use freshet_table::{Column, Row, Table, render};
+use freshet_table::{AbsentColumns, Column, Kind, Row, Table, Value, render};
 
 use crate::body::Codec;
 use crate::catalog::FoundColumn;
+use crate::json::has_mixed_array;
 use crate::recode::{recode, take};
 use crate::rowbinary::Encoder;
 use crate::statement::Statement;
@@ -23,6 +24,8 @@ pub(crate) struct Plan {
     pub identity: String,
     /// Its engine neither merges rows nor passes them on, so one that cannot be found was not stored.
     pub keeps_every_row: bool,
+    /// Its engine may merge rows that have the same sort key, so that a row is accepted and later gone.
+    pub merges_rows: bool,
     /// It is known to have held no row when a replay resumed.
     pub was_empty: bool,
     pub statement: Statement,
@@ -30,7 +33,11 @@ pub(crate) struct Plan {
     /// The resource's and the scope's columns. They are written first, so that one copy serves for all of them.
     shared: Vec<Cell>,
     own: Vec<Cell>,
+    absent: AbsentColumns,
 }
+
+/// A part of a row has been written. If it holds less than its record, this says why.
+pub(crate) type Loss = Option<Arc<str>>;
 
 struct Cell {
     column: &'static Column,
@@ -48,6 +55,7 @@ impl Plan {
         codec: Codec,
     ) -> Result<Self, String> {
         let bound = table.bind(&name, |wanted| found.iter().find(|column| column.name == wanted))?;
+        let absent = AbsentColumns::new(table, &name, &bound);
         let cells: Result<Vec<_>, _> =
             bound.into_iter().map(|(column, found)| Cell::new(column, found)).collect();
         let (shared, own): (Vec<_>, Vec<_>) = cells?.into_iter().partition(|cell| cell.column.is_shared());
@@ -61,22 +69,25 @@ impl Plan {
             name,
             identity: String::new(),
             keeps_every_row: false,
+            merges_rows: false,
             was_empty: false,
             statement,
             ttl,
             shared,
             own,
+            absent,
         })
     }
 
     /// Appends the start of a row, which is the same throughout its group.
-    pub fn write_shared(&self, row: &Row<'_>, out: &mut Vec<u8>) -> Result<(), Arc<str>> {
+    pub fn write_shared(&self, row: &Row<'_>, out: &mut Vec<u8>) -> Result<Loss, Arc<str>> {
         self.write(&self.shared, row, out)
     }
 
     /// Appends the rest of a row.
-    pub fn write_own(&self, row: &Row<'_>, out: &mut Vec<u8>) -> Result<(), Arc<str>> {
-        self.write(&self.own, row, out)
+    pub fn write_own(&self, row: &Row<'_>, out: &mut Vec<u8>) -> Result<Loss, Arc<str>> {
+        let loss = self.write(&self.own, row, out)?;
+        Ok(loss.or_else(|| self.absent.loss(row).map(Arc::from)))
     }
 
     pub fn writes(&self, column: &str) -> bool {
@@ -98,17 +109,50 @@ impl Plan {
         })
     }
 
+    /// Whether a `row` that `old` encoded has a value for a column that has since been dropped.
+    pub fn loss_in_rewriting(&self, old: &Self, mut row: &[u8]) -> Loss {
+        for cell in old.cells() {
+            // Empty text, an empty map and zero are all written as zero bytes.
+            let has_value = take(&cell.encoder, &mut row)?.iter().any(|byte| *byte != 0);
+            if has_value && cell.column.kind != Kind::Keys && !self.writes(&cell.name) {
+                return Some(format!("{} has no column {} any more", self.name, cell.name).into());
+            }
+        }
+        None
+    }
+
     fn cells(&self) -> impl Iterator<Item = &Cell> {
         self.shared.iter().chain(&self.own)
     }
 
-    fn write(&self, cells: &[Cell], row: &Row<'_>, out: &mut Vec<u8>) -> Result<(), Arc<str>> {
+    fn write(&self, cells: &[Cell], row: &Row<'_>, out: &mut Vec<u8>) -> Result<Loss, Arc<str>> {
+        let mut loss = None;
         for cell in cells {
-            if cell.encoder.write(cell.column.value(row), out).is_err() {
-                return Err(self.explain_misfit(cell, row));
+            let start = out.len();
+            let value = cell.column.value(row);
+            if cell.encoder.write(value, out).is_err() {
+                out.truncate(start);
+                loss = loss.or(self.write_stand_in(cell, row, out)?);
+            } else if self.statement.has_json && cell.encoder.has_json() && has_mixed_array(value) {
+                let why = "gives the flags, integers and doubles of an array one type";
+                loss = Some(format!("the JSON column {} of {} {why}", cell.name, self.name).into());
             }
         }
-        Ok(())
+        Ok(loss)
+    }
+
+    /// Appends what stands for a value that does not fit, unless the record is of no use without it.
+    #[cold]
+    fn write_stand_in(&self, cell: &Cell, row: &Row<'_>, out: &mut Vec<u8>) -> Result<Loss, Arc<str>> {
+        if !cell.column.secondary {
+            return Err(self.explain_misfit(cell, row));
+        }
+        let written = match cell.column.kind {
+            // A time in so far a future is how some SDKs say that they know none.
+            Kind::Time => cell.encoder.write_times_or_unknown(cell.column.value(row), out).map(|()| None),
+            _ => cell.encoder.write(Value::Int(0), out).map(|()| Some(self.explain_misfit(cell, row))),
+        };
+        written.map_err(|_| self.explain_misfit(cell, row))
     }
 
     #[cold]

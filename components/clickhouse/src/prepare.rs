@@ -84,6 +84,9 @@ impl Preparation<'_> {
                 self.check_expiry(&plan, replay, now, warnings)?;
                 self.warn_of_rows_in_range(&plan, replay, warnings).await;
             }
+            if replays.clone().next().is_some() {
+                found.warn_if_it_merges_rows(&plan.name);
+            }
             if replays.clone().any(|replay| replay.resumable) {
                 let lookup = all.get(&ddl::lookup_name(name)).filter(|_| table == Table::Traces);
                 for found in std::iter::once(found).chain(lookup) {

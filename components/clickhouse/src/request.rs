@@ -9,9 +9,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use freshet_model::Token;
 use freshet_runtime::{ExportError, Progress, Rejection, Report, Request};
-use freshet_table::Isolation;
+use freshet_table::{Incomplete, Isolation};
 
-use crate::encode::{Insert, cannot_compress};
+use crate::encode::{Encoded, Insert, cannot_compress};
 use crate::failure::{Cause, Failure};
 use crate::plan::Plan;
 use crate::server::Server;
@@ -28,6 +28,7 @@ pub(crate) struct Inserts {
     records: usize,
     replayed: bool,
     report: Report,
+    incomplete: Incomplete,
     /// What went wrong in [`Request::compute`], which cannot say so itself.
     failure: Option<ExportError>,
 }
@@ -50,8 +51,7 @@ struct Sending {
 impl Inserts {
     pub fn new(
         tables: Arc<StandardTables>,
-        inserts: Vec<Insert>,
-        report: Report,
+        Encoded { inserts, report, incomplete }: Encoded,
         records: usize,
         replayed: bool,
     ) -> Self {
@@ -73,6 +73,7 @@ impl Inserts {
             records,
             replayed,
             report,
+            incomplete,
             failure: None,
         }
     }
@@ -86,7 +87,13 @@ impl Request for Inserts {
         }
         if let Some(sending) = self.queue.front_mut() {
             if let Some(piece) = sending.pieces.current() {
-                sending.send(piece, &self.tables, &mut self.report).await?;
+                if let Err(error) = sending.send(piece, &self.tables, &mut self.report).await {
+                    // The next try is for another insert, so that a table that is gone holds up no other.
+                    if matches!(error, ExportError::Partial(_)) {
+                        self.queue.rotate_left(1);
+                    }
+                    return Err(error);
+                }
                 if sending.successor.is_some() {
                     return Ok(Progress::Compute);
                 }
@@ -105,12 +112,16 @@ impl Request for Inserts {
                 self.queue.pop_front();
             }
         }
-        Ok(if self.queue.is_empty() { Progress::Done(mem::take(&mut self.report)) } else { Progress::More })
+        if !self.queue.is_empty() {
+            return Ok(Progress::More);
+        }
+        self.incomplete.report(&mut self.report);
+        Ok(Progress::Done(mem::take(&mut self.report)))
     }
 
     fn compute(&mut self) {
         if let Some(sending) = self.queue.front_mut()
-            && let Err(error) = sending.follow_table(&mut self.report)
+            && let Err(error) = sending.follow_table(&mut self.report, &mut self.incomplete)
         {
             self.failure = Some(cannot_compress(error));
         }
@@ -130,6 +141,7 @@ impl Request for Inserts {
             }
         }
         self.report.finished = (0..self.records).filter(|record| !unsent.contains(record)).collect();
+        self.incomplete.report_finished(&mut self.report);
         mem::take(&mut self.report)
     }
 
@@ -145,10 +157,13 @@ impl Sending {
     }
 
     /// The tokens stay, so that rows which an unclear attempt stored under the old types are not stored again.
-    fn follow_table(&mut self, report: &mut Report) -> io::Result<()> {
+    fn follow_table(&mut self, report: &mut Report, incomplete: &mut Incomplete) -> io::Result<()> {
         let (Some(new), Some(unsent)) = (self.successor.take(), self.pieces.current()) else { return Ok(()) };
         let Insert { plan, body, .. } = &mut self.insert;
         *body = body.rewritten(&new.statement.header, |slot, record, row, out| {
+            if let Some(loss) = new.loss_in_rewriting(plan, row) {
+                incomplete.add(record, &loss);
+            }
             new.rewrite(plan, row, out).map_err(|reason| {
                 report.rejected.extend((slot >= unsent.start).then_some(Rejection { record, reason }));
             })
@@ -245,7 +260,8 @@ impl Sending {
             }
             Err(failure) if failure.cause == Cause::Table => {
                 self.unclear = was_unclear;
-                let unexplained = || failure.during(&format!("insert into {}", plan.name));
+                let unexplained =
+                    || ExportError::Partial(format!("cannot insert into {}: {}", plan.name, failure.message));
                 self.successor = Some(tables.refresh(plan).await?.ok_or_else(unexplained)?);
                 return Ok(());
             }

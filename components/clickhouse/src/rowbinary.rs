@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use clickhouse_types::DataTypeNode;
-use freshet_model::text::{for_each_by_key, typed_json};
+use freshet_model::text::for_each_by_key;
 use freshet_table::{Kind, Value, flattened_keys, render};
 
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
@@ -165,7 +165,7 @@ impl Encoder {
             }
             (&Self::Integer { bytes, .. }, Value::Bool(flag)) => low_bytes(flag.into(), bytes, out),
             (Self::Json, Value::Attributes(attributes)) => {
-                with_length(out, |out| typed_json(attributes, out));
+                with_length(out, |out| render::exact_json(attributes, out));
             }
             (Self::FixedString(size), _) => {
                 let end = out.len() + size;
@@ -185,6 +185,19 @@ impl Encoder {
             _ => return Err(Misfit),
         }
         Ok(())
+    }
+
+    /// Appends a time or an array of times. One that is past the end of the type becomes 0, which means unknown.
+    pub fn write_times_or_unknown(&self, value: Value<'_>, out: &mut Vec<u8>) -> Result<(), Misfit> {
+        if let (Self::Array(element), Value::List(list)) = (self, value) {
+            length(list.items().len(), out);
+            return list.items().try_for_each(|time| element.write_times_or_unknown(time, out));
+        }
+        let start = out.len();
+        self.write(value, out).or_else(|Misfit| {
+            out.truncate(start);
+            self.write(Value::Time(0), out)
+        })
     }
 
     fn write_all<'a>(

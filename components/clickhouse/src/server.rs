@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use clickhouse::{Client, Compression, RowOwned, RowRead};
 use freshet_model::Token;
@@ -10,11 +12,15 @@ use freshet_net::HttpClient;
 use crate::body::Codec;
 use crate::config::{Config, INSERT_SETTINGS};
 use crate::failure::{Cause, Failure};
+use crate::json;
 use crate::statement::Statement;
 
 /// The configured hosts. One is used until it cannot be reached, then the next.
 pub(crate) struct Server {
+    /// Each with its address as messages show it.
     hosts: Vec<(String, Client)>,
+    /// The password and the values of the endpoint's parameters, which a server may repeat in an error.
+    secrets: Vec<String>,
     current: AtomicUsize,
 }
 
@@ -25,14 +31,22 @@ impl Server {
         // Inserts arrive here already compressed, and answers are small.
         let mut client = Client::with_http_client(http)
             .with_compression(Compression::None)
-            .with_product_info("freshet", env!("CARGO_PKG_VERSION"))
-            .with_user(&config.username)
-            .with_password(config.password.expose());
+            .with_product_info("freshet", env!("CARGO_PKG_VERSION"));
+        let password = config.password.expose();
+        // Basic authentication carries any character but a colon in the name. The settings were checked for that.
+        client = if config.username.contains(':') {
+            client.with_user(&config.username).with_password(password)
+        } else {
+            let credentials = STANDARD.encode(format!("{}:{password}", config.username));
+            client.with_header("Authorization", format!("Basic {credentials}"))
+        };
         for (name, value) in &config.server_settings {
             client.set_setting(name, value);
         }
-        let hosts = config.urls.iter().map(|url| (url.clone(), client.clone().with_url(url))).collect();
-        Ok(Self { hosts, current: AtomicUsize::new(0) })
+        let hosts = config.urls.iter().map(|url| (origin(url), client.clone().with_url(url))).collect();
+        let mut secrets = Vec::from_iter(config.server_settings.values().cloned());
+        secrets.push(password.to_owned());
+        Ok(Self { hosts, secrets, current: AtomicUsize::new(0) })
     }
 
     pub async fn execute(&self, statement: &str) -> Result<(), Failure> {
@@ -49,7 +63,7 @@ impl Server {
             let settings = INSERT_SETTINGS
                 .into_iter()
                 .chain((statement.codec != Codec::None).then_some(("decompress", "1")))
-                .chain(statement.has_json.then_some(("input_format_binary_read_json_as_string", "1")));
+                .chain(json::SETTINGS.into_iter().filter(|_| statement.has_json));
             let insert = client.insert_formatted_with(&statement.text);
             let mut insert = settings
                 .fold(insert, |insert, (name, value)| insert.with_setting(name, value))
@@ -67,10 +81,16 @@ impl Server {
     {
         let index = self.current.load(Ordering::Relaxed);
         let (url, client) = &self.hosts[index];
-        let result = request(client).await.map_err(|error| Failure::new(url, &error));
+        let result = request(client).await.map_err(|error| Failure::new(url, &error, &self.secrets));
         if result.as_ref().is_err_and(|failure| failure.cause == Cause::Unreachable) {
             self.current.store((index + 1) % self.hosts.len(), Ordering::Relaxed);
         }
         result
     }
+}
+
+/// The URL without its path, which comes from a parameter and may hold a proxy's token.
+fn origin(url: &str) -> String {
+    let end = url.match_indices('/').nth(2).map_or(url.len(), |(at, _)| at + 1);
+    url[..end].to_owned()
 }

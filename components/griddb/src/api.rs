@@ -7,13 +7,14 @@ use freshet_net::{HttpClient, SendError};
 use freshet_table::Refusal;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use hyper::{Method, Request};
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::config::Config;
 use crate::container::Container;
 
-/// Enough to describe the widest container.
-const MAX_ANSWER_BYTES: usize = 16 << 20;
+/// Above what the Web API answers by default.
+const MAX_ANSWER_BYTES: usize = 32 << 20;
 const MAX_QUOTED_CHARS: usize = 300;
 
 /// Every container name given to it has passed [`crate::name::check`].
@@ -117,6 +118,19 @@ impl Api {
         ))))
     }
 
+    /// The rows that meet a TQL condition.
+    pub async fn select(&self, name: &str, condition: &str) -> Result<Vec<Vec<Value>>, Failure> {
+        #[derive(Deserialize)]
+        struct Found {
+            results: Vec<Vec<Value>>,
+        }
+        let query = json!([{"name": name, "stmt": format!("select * where {condition}")}]);
+        let answer = self.call(Method::POST, "tql", query.to_string().into()).await?;
+        let [found]: [Found; 1] = serde_json::from_slice(&answer)
+            .map_err(|_| Failure::Content(format!("the answer to a query on {name} cannot be read")))?;
+        Ok(found.results)
+    }
+
     fn client(&self) -> Result<&HttpClient, String> {
         if let Some(client) = self.client.get() {
             return Ok(client);
@@ -137,7 +151,9 @@ impl Api {
             .header(USER_AGENT, concat!("freshet/", env!("CARGO_PKG_VERSION")))
             .body(body)
             .map_err(|why| fatal(why.to_string()))?;
-        match self.client().map_err(fatal)?.send(request, MAX_ANSWER_BYTES).await {
+        let client =
+            self.client().map_err(|why| Failure::Other(Refusal::of_client(format!("{place}: {why}"))))?;
+        match client.send(request, MAX_ANSWER_BYTES).await {
             Ok(answer) if answer.status().is_success() => Ok(answer.into_body()),
             Ok(answer) => Err(Failure::of(answer.status().as_u16(), answer.body(), &place)),
             Err(SendError::Unsent(why)) if why.contains("invalid peer certificate") => Err(fatal(why)),

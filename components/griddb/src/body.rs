@@ -1,7 +1,7 @@
 //! Rows as the JSON that the Web API takes.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -9,46 +9,54 @@ use bytes::Bytes;
 use freshet_model::text;
 use freshet_table::Typed;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use crate::config::{DEFAULT_ARRAY_LENGTH, DEFAULT_STRING_BYTES};
 use crate::container::Column;
+use crate::keys::{self, Fingerprint};
 use crate::name::shorten;
 use crate::plan::Plan;
 
 pub(crate) struct Body {
     pub json: Bytes,
     pub rows: usize,
-    /// For each row a hash of its container and key, if rows can overwrite each other.
-    pub keys: Vec<u64>,
+    /// One for each row, if rows can overwrite each other.
+    pub keyed: Vec<Keyed>,
     /// How many values of each field have no column.
     pub left_out: BTreeMap<String, u64>,
+}
+
+pub(crate) struct Keyed {
+    pub fingerprint: Fingerprint,
+    /// Finds the stored row that has its key.
+    pub condition: String,
+    /// Where it is in the body's JSON.
+    place: Range<usize>,
 }
 
 impl Body {
     /// `rows` come from [`Plan::fit`].
     pub fn new(plan: &Plan, rows: &[Vec<Typed<'_>>]) -> Result<Self, String> {
-        let (columns, can_overwrite) = (&plan.container.columns, plan.can_overwrite());
+        let columns = &plan.container.columns;
         // GridDB keeps the rows before one that it finds too large. With no key, halving would then repeat them.
         let mut values = rows.iter().flat_map(|row| &row[..columns.len()]);
         if plan.container.key_columns == 0 && rows.len() > 1 && values.any(may_be_too_large) {
             return Err("a row that the server may find too large is sent alone".to_owned());
         }
-        let (mut out, mut keys, mut left_out) = (vec![b'['], Vec::new(), BTreeMap::new());
-        let mut container = DefaultHasher::new();
-        plan.name.to_ascii_lowercase().hash(&mut container);
+        let mut out = vec![b'['];
+        let mut keyed = Vec::new();
+        let mut left_out = BTreeMap::new();
         for row in rows {
-            out.push(b'[');
             let start = out.len();
-            for (count, (value, column)) in (1..).zip(row.iter().zip(columns)) {
+            out.push(b'[');
+            for (value, column) in row.iter().zip(columns) {
                 write(value, column, &mut out)?;
-                if can_overwrite && count == plan.container.key_columns {
-                    let mut key = container.clone();
-                    key.write(&out[start..]);
-                    keys.push(key.finish());
-                }
                 out.push(b',');
             }
             text::close(b']', &mut out);
+            if plan.can_overwrite() {
+                keyed.push(Keyed::new(plan, &out, start..out.len())?);
+            }
             out.push(b',');
             for name in &row[columns.len()..] {
                 if let Typed::Text(name) = name {
@@ -58,7 +66,26 @@ impl Body {
         }
         text::close(b']', &mut out);
         let left_out = left_out.into_iter().map(|(name, count)| (name.to_owned(), count)).collect();
-        Ok(Self { json: out.into(), rows: rows.len(), keys, left_out })
+        Ok(Self { json: out.into(), rows: rows.len(), keyed, left_out })
+    }
+
+    /// The JSON of only these of its rows.
+    pub fn json_of(&self, rows: &[&Keyed]) -> Bytes {
+        let mut out = Vec::new();
+        text::json_array(rows, &mut out, |row, out| out.extend_from_slice(&self.json[row.place.clone()]));
+        out.into()
+    }
+}
+
+impl Keyed {
+    /// It reads the JSON again, so that the row is seen exactly as one that comes back from the server.
+    fn new(plan: &Plan, json: &[u8], place: Range<usize>) -> Result<Self, String> {
+        let row: Vec<Value> = serde_json::from_slice(&json[place.clone()]).map_err(|why| why.to_string())?;
+        Ok(Self {
+            fingerprint: Fingerprint::of(&plan.name, &plan.container, &row),
+            condition: keys::condition(&plan.container, &row),
+            place,
+        })
     }
 }
 

@@ -1,7 +1,9 @@
 //! The fields that every record of a signal has. They are also the columns of the default layouts.
 
 use freshet_model::otlp::exponential_histogram_data_point::Buckets;
-use freshet_model::otlp::{Exemplar, LogRecord, Metric, Span, exemplar, metric, number_data_point};
+use freshet_model::otlp::{
+    Exemplar, LogRecord, Metric, Span, any_value, exemplar, metric, number_data_point,
+};
 use freshet_model::text::{SPAN_KINDS, STATUS_CODES};
 use freshet_model::{Cell, Signal, find_attribute};
 use freshet_table::cell_of;
@@ -15,6 +17,27 @@ pub(crate) const ID: &str = "freshet_id";
 /// Where a data point keeps what has no column, or what its column cannot hold.
 pub(crate) const DETAILS: &str = "details";
 
+/// Columns that not every container of a default layout has.
+pub(crate) const OPTIONAL: [&str; 2] = ["body_type", "extras"];
+/// Fields without which a record is still worth storing, if they do not fit their columns.
+pub(crate) const SECONDARY: [&str; 15] = [
+    "observed_time",
+    "severity_number",
+    "flags",
+    "start_time",
+    "description",
+    "sum",
+    "min",
+    "max",
+    DETAILS,
+    "end_time",
+    "duration",
+    "status_message",
+    "events",
+    "links",
+    "extras",
+];
+
 /// A name, and its type in a default layout.
 type Field = (&'static str, &'static str);
 
@@ -26,6 +49,7 @@ const LOG: &[Field] = &[
     ("trace_id", "STRING"),
     ("span_id", "STRING"),
     ("flags", "LONG"),
+    ("body_type", "STRING"),
 ];
 const POINT: &[Field] = &[
     ("start_time", "TIMESTAMP"),
@@ -65,6 +89,7 @@ const SHARED: &[Field] = &[
     ("scope_name", "STRING"),
     ("scope_version", "STRING"),
     ("scope_attributes", "STRING"),
+    ("extras", "STRING"),
 ];
 
 /// In the order of [`values`].
@@ -97,14 +122,50 @@ pub(crate) fn values(item: &Item<'_>) -> Vec<Cell> {
         Content::Span(span) => span_values(span).into(),
         Content::Point { metric, start, flags, point } => point_values(metric, start, flags, point),
     };
+    let resource = item.shared.resource_attributes();
+    let scope = item.shared.scope;
     values.extend([
-        cell_of(find_attribute(item.resource, "service.name")),
-        json(item.resource),
-        item.scope.map_or(Cell::Null, |scope| string(&scope.name)),
-        item.scope.map_or(Cell::Null, |scope| string(&scope.version)),
-        item.scope.map_or(Cell::Null, |scope| json(&scope.attributes)),
+        cell_of(find_attribute(resource, "service.name")),
+        json(resource),
+        scope.map_or(Cell::Null, |scope| string(&scope.name)),
+        scope.map_or(Cell::Null, |scope| string(&scope.version)),
+        scope.map_or(Cell::Null, |scope| json(&scope.attributes)),
+        extras(item),
     ]);
     values
+}
+
+/// The rarely used rest of OTLP.
+fn extras(item: &Item<'_>) -> Cell {
+    let shared = item.shared;
+    let keys = |keys: &[String]| list(keys.iter().cloned().map(Cell::Text));
+    let entities = shared.resource.into_iter().flat_map(|resource| &resource.entity_refs).map(|entity| {
+        object([
+            ("type", string(&entity.r#type)),
+            ("schema_url", string(&entity.schema_url)),
+            ("id_keys", keys(&entity.id_keys)),
+            ("description_keys", keys(&entity.description_keys)),
+        ])
+    });
+    let dropped_of_resource = shared.resource.map_or(0, |resource| resource.dropped_attributes_count);
+    let dropped_of_scope = shared.scope.map_or(0, |scope| scope.dropped_attributes_count);
+    let mut entries = vec![
+        ("resource_schema_url", string(shared.resource_schema_url)),
+        ("resource_dropped_attributes", nonzero(dropped_of_resource)),
+        ("entities", list(entities)),
+        ("scope_schema_url", string(shared.scope_schema_url)),
+        ("scope_dropped_attributes", nonzero(dropped_of_scope)),
+    ];
+    match item.content {
+        Content::Log(log) => entries.push(("dropped_attributes", nonzero(log.dropped_attributes_count))),
+        Content::Point { metric, .. } => entries.push(("metadata", map(&metric.metadata))),
+        Content::Span(span) => entries.extend([
+            ("dropped_attributes", nonzero(span.dropped_attributes_count)),
+            ("dropped_events", nonzero(span.dropped_events_count)),
+            ("dropped_links", nonzero(span.dropped_links_count)),
+        ]),
+    }
+    object(entries)
 }
 
 fn log_values(log: &LogRecord) -> [Cell; LOG.len()] {
@@ -116,7 +177,21 @@ fn log_values(log: &LogRecord) -> [Cell; LOG.len()] {
         id(&log.trace_id),
         id(&log.span_id),
         nonzero(log.flags),
+        body_type(log),
     ]
+}
+
+/// What the text in the column `body` stands for, unless the body is text.
+fn body_type(log: &LogRecord) -> Cell {
+    string(match log.body.as_ref().and_then(|body| body.value.as_ref()) {
+        Some(any_value::Value::BoolValue(_)) => "bool",
+        Some(any_value::Value::IntValue(_)) => "int",
+        Some(any_value::Value::DoubleValue(_)) => "double",
+        Some(any_value::Value::BytesValue(_)) => "bytes",
+        Some(any_value::Value::ArrayValue(_)) => "array",
+        Some(any_value::Value::KvlistValue(_)) => "map",
+        _ => "",
+    })
 }
 
 fn span_values(span: &Span) -> [Cell; SPAN.len()] {
@@ -127,6 +202,7 @@ fn span_values(span: &Span) -> [Cell; SPAN.len()] {
             ("time", time(event.time_unix_nano)),
             ("name", string(&event.name)),
             ("attributes", attributes),
+            ("dropped_attributes", nonzero(event.dropped_attributes_count)),
         ])
     });
     let links = span.links.iter().map(|link| {
@@ -135,6 +211,8 @@ fn span_values(span: &Span) -> [Cell; SPAN.len()] {
             ("span_id", id(&link.span_id)),
             ("trace_state", string(&link.trace_state)),
             ("attributes", map(&link.attributes)),
+            ("flags", nonzero(link.flags)),
+            ("dropped_attributes", nonzero(link.dropped_attributes_count)),
         ])
     });
     [

@@ -2,7 +2,7 @@
 
 use freshet_model::otlp::KeyValue;
 use freshet_model::{Cell, text};
-use freshet_table::cell_of;
+use freshet_table::{cell_of, render};
 
 pub(crate) fn time(nanos: u64) -> Cell {
     if nanos == 0 { Cell::Null } else { Cell::Time(nanos.into()) }
@@ -17,7 +17,7 @@ pub(crate) fn json(attributes: &[KeyValue]) -> Cell {
     if attributes.is_empty() {
         Cell::Null
     } else {
-        Cell::Text(text::written(|out| text::typed_json(attributes, out)))
+        Cell::Text(text::written(|out| render::exact_json(attributes, out)))
     }
 }
 

@@ -7,6 +7,7 @@ mod cells;
 mod config;
 mod container;
 mod exporter;
+mod keys;
 mod losses;
 mod name;
 mod plan;
@@ -14,6 +15,7 @@ mod record;
 mod server;
 #[cfg(test)]
 mod tests;
+mod unstored;
 mod walk;
 
 use std::time::Duration;

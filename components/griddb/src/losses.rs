@@ -1,9 +1,10 @@
 //! Counts what is lost or merged although GridDB reports success. All that it remembers is bounded.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::mem::take;
 
 use crate::body::Body;
+use crate::keys::Fingerprint;
 
 /// Between this many keys and twice as many are remembered, of all containers together.
 const RECENT_KEYS: usize = 100_000;
@@ -14,8 +15,9 @@ const MAX_LISTED: usize = 10;
 
 #[derive(Default)]
 pub(crate) struct Losses {
-    keys: HashSet<u64>,
-    older_keys: HashSet<u64>,
+    /// The hash of the row that was last stored under each key.
+    keys: HashMap<u64, u64>,
+    older_keys: HashMap<u64, u64>,
     /// The first spelling of each container's name, by its lower case.
     spellings: HashMap<String, String>,
     overwritten: Tally,
@@ -44,15 +46,23 @@ impl Tally {
 }
 
 impl Losses {
-    /// Called once for each body, when it has been stored.
-    pub fn stored(&mut self, container: &str, body: &Body) {
-        let repeats = body.keys.iter().filter(|key| self.is_repeat(**key)).count();
+    /// Called once for each body that was stored without regard to the rows before it.
+    pub fn count_overwrites(&mut self, container: &str, body: &Body) {
+        let mut repeats = 0_usize;
+        for keyed in &body.keyed {
+            repeats += usize::from(self.row_under(keyed.fingerprint.key).is_some());
+            self.remember(keyed.fingerprint);
+        }
         if self.overwritten.add(repeats as u64, container.to_owned()) {
             tracing::warn!(
                 "rows of the GridDB container {container} have the same key, so the later overwrites the earlier; \
                  to keep both, use a container for each series, or a collection without that key"
             );
         }
+    }
+
+    /// Called once for each body, when it has been stored.
+    pub fn count_left_out(&mut self, container: &str, body: &Body) {
         for (field, count) in &body.left_out {
             if self.left_out.add(*count, format!("{field:?} in {container}")) {
                 tracing::warn!(
@@ -62,11 +72,16 @@ impl Losses {
         }
     }
 
-    fn is_repeat(&mut self, key: u64) -> bool {
+    /// The hash of the row that this exporter has stored under `key`, if that was recently.
+    pub fn row_under(&self, key: u64) -> Option<u64> {
+        self.keys.get(&key).or_else(|| self.older_keys.get(&key)).copied()
+    }
+
+    pub fn remember(&mut self, stored: Fingerprint) {
         if self.keys.len() >= RECENT_KEYS {
             self.older_keys = take(&mut self.keys);
         }
-        !self.keys.insert(key) || self.older_keys.contains(&key)
+        self.keys.insert(stored.key, stored.row);
     }
 
     pub fn named(&mut self, container: &str) {

@@ -4,13 +4,14 @@ use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use freshet_model::{Cell, Signal};
-use freshet_table::{Fitter, Typed};
+use freshet_table::{Fitted, Fitter, Typed};
 
 use crate::builtin::{self, DETAILS, ID};
 use crate::config::Config;
 use crate::container::{Container, Kind};
 use crate::name::shorten;
-use crate::record::{Record, TAG, is_note};
+use crate::record::{Record, TAG, entries, is_note};
+use crate::unstored::Unstored;
 
 static NULL: Cell = Cell::Null;
 
@@ -23,6 +24,10 @@ pub(crate) struct Plan {
     open: HashMap<String, usize>,
     /// For each column, what it takes when the record has no field of its name.
     fallbacks: Vec<Fallback>,
+    /// Fields find their columns by themselves, so one that finds none was not left out on purpose.
+    implicit: bool,
+    /// The attributes that are part of the container's name.
+    naming: Vec<String>,
     has_details: bool,
     max_array_length: usize,
 }
@@ -76,6 +81,8 @@ impl Plan {
             signal,
             open,
             fallbacks: names.iter().map(fallback).collect(),
+            implicit,
+            naming: config.container.as_ref().map_or_else(Vec::new, |pattern| pattern.attributes().to_vec()),
             has_details,
             max_array_length: config.max_array_length,
             container,
@@ -93,9 +100,9 @@ impl Plan {
     }
 
     /// A value for each column, and after them the names of the fields that are left out.
-    pub fn fit<'a>(&self, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Vec<Typed<'a>>, String> {
+    pub fn fit<'a>(&self, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Fitted<'a>, String> {
         let (record, id) = Record::of(row).ok_or("it is not a record for GridDB")?;
-        let (mut cells, left_out) = match record.fields {
+        let (mut cells, mut left_out) = match record.fields {
             Cell::List(values) if values.len() == self.fallbacks.len() => {
                 (values.iter().collect(), Vec::new())
             }
@@ -109,14 +116,54 @@ impl Plan {
             *key = record.time;
         }
         let mut values = Vec::with_capacity(cells.len() + 1);
-        for (index, (cell, column)) in cells.into_iter().zip(&self.container.columns).enumerate() {
-            let value = fitter.cell(cell, index, &column.name)?;
-            self.check(&value, column.type_name == "DOUBLE")
-                .map_err(|why| format!("{why} does not fit the column {} of {}", column.name, self.name))?;
-            values.push(value);
+        for (index, cell) in cells.iter_mut().enumerate() {
+            match self.convert(*cell, index, fitter) {
+                Ok(value) => values.push(value),
+                // It is then among the fields that no column holds.
+                Err(_) if self.is_secondary(cell, index, &record) => {
+                    *cell = &NULL;
+                    values.push(Typed::Null);
+                }
+                Err(why) => return Err(why),
+            }
         }
+
+        // Fluentd's plugin stores only an event's fields, and a live event has no archive to keep.
+        let is_live_event = !fitter.is_replayed() && entries(record.notes).iter().any(|(key, _)| key == TAG);
+        let unstored = Unstored { signal: self.signal, record: &record, row: &cells, naming: &self.naming };
+        left_out.extend(unstored.built_in().map(|name| -> &'a str { name }));
+        if self.implicit && !is_live_event {
+            left_out.extend(unstored.envelope());
+        } else {
+            cells.iter_mut().filter(|cell| std::ptr::eq(**cell, record.time)).for_each(|cell| *cell = &NULL);
+        }
+        let loss = match left_out.first() {
+            Some(name) => Some(format!(
+                "no column of {} holds its field {:?}; add one, or name the fields to store in columns",
+                self.name,
+                shorten(name)
+            )),
+            None => fitter.loss(&cells, &values, |index| &self.container.columns[index].name),
+        };
         values.extend(left_out.into_iter().map(|name| Typed::Text(name.into())));
-        Ok(values)
+        Ok(Fitted::new(values, loss))
+    }
+
+    fn convert<'a>(&self, cell: &'a Cell, index: usize, fitter: &Fitter<'_>) -> Result<Typed<'a>, String> {
+        let column = &self.container.columns[index];
+        let value = fitter.cell(cell, index, &column.name)?;
+        self.check(&value, column.type_name == "DOUBLE")
+            .map_err(|why| format!("{why} does not fit the column {} of {}", column.name, self.name))?;
+        Ok(value)
+    }
+
+    /// Whether `cell`, which is for the column numbered `index`, is a built-in field that its record can do without.
+    fn is_secondary(&self, cell: &Cell, index: usize, record: &Record<&Cell>) -> bool {
+        let Cell::List(values) = record.built_in else { return false };
+        let mut fields = builtin::fields(self.signal).zip(values);
+        index >= self.container.key_columns
+            && fields
+                .any(|((name, _), value)| std::ptr::eq(value, cell) && builtin::SECONDARY.contains(&name))
     }
 
     /// Left to the server, a NUL would be answered like an outage, and a long array after storing the rows before it.
@@ -187,7 +234,8 @@ impl Plan {
                             unmatched
                                 .extend(fields[index].replace((key.as_str(), cell)).map(|(held, _)| held))
                         }
-                        _ if is_note(key) => {}
+                        _ if is_note(key) || (whole == Fallback::Attributes && self.naming.contains(key)) => {
+                        }
                         _ => unmatched.push(key.as_str()),
                     }
                 }
@@ -231,8 +279,4 @@ impl Plan {
             (Fallback::Null | Fallback::BuiltIn(_), _) => &NULL,
         }
     }
-}
-
-fn entries(cell: &Cell) -> &[(String, Cell)] {
-    if let Cell::Map(entries) = cell { entries } else { &[] }
 }

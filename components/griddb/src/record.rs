@@ -22,11 +22,13 @@ pub(crate) struct Record<C> {
     pub time: C,
     /// A list, in the order of [`builtin::fields`].
     pub built_in: C,
+    /// A map of what the `fluentforward` receiver noted about the event.
+    pub notes: C,
 }
 
 /// The first column of a shape names the signal, for the look-up of its container.
 pub(crate) fn shape(container: String, signal: Signal) -> Shape {
-    let columns = [signal.name(), "body", "body name", "time", "id", "built in"];
+    let columns = [signal.name(), "body", "body name", "time", "id", "built in", "notes"];
     Shape::new(TableName::new(None, container), columns.map(str::to_owned).into())
 }
 
@@ -42,8 +44,8 @@ pub(crate) fn is_note(key: &str) -> bool {
 impl<'a> Record<&'a Cell> {
     /// The record in a row, and its id.
     pub fn of(row: &'a [Cell]) -> Option<(Self, &'a Cell)> {
-        let [fields, body, body_name, time, id, built_in] = row else { return None };
-        Some((Self { fields, body, body_name, time, built_in }, id))
+        let [fields, body, body_name, time, id, built_in, notes] = row else { return None };
+        Some((Self { fields, body, body_name, time, built_in, notes }, id))
     }
 }
 
@@ -54,10 +56,11 @@ impl Record<Cell> {
         body_name: Cell::Null,
         time: Cell::Null,
         built_in: Cell::Null,
+        notes: Cell::Null,
     };
 
     pub fn into_row(self, id: String) -> Vec<Cell> {
-        vec![self.fields, self.body, self.body_name, self.time, Cell::Text(id), self.built_in]
+        vec![self.fields, self.body, self.body_name, self.time, Cell::Text(id), self.built_in, self.notes]
     }
 
     /// A value for each of the named columns.
@@ -73,6 +76,7 @@ impl Record<Cell> {
             body_name: body_place(item).map_or(Cell::Null, |(_, name)| Cell::Text(name)),
             time: cells::time(item.time),
             built_in: Cell::List(builtin::values(item)),
+            notes: notes(item),
         }
     }
 
@@ -90,7 +94,13 @@ impl Record<Cell> {
             }
             (body, None) => values.push(body),
         }
-        Ok(Self { fields: Cell::List(values), time: cells::time(item.time), ..Self::EMPTY })
+        Ok(Self {
+            fields: Cell::List(values),
+            time: cells::time(item.time),
+            built_in: Cell::List(builtin::values(item)),
+            notes: notes(item),
+            ..Self::EMPTY
+        })
     }
 }
 
@@ -99,6 +109,17 @@ fn body(item: &Item<'_>) -> Cell {
         Content::Log(log) => cell_of(log.body.as_ref()),
         _ => Cell::Null,
     }
+}
+
+fn notes(item: &Item<'_>) -> Cell {
+    cells::map(
+        item.attributes.iter().filter(|attribute| is_note(&attribute.key) && attribute.key != BODY_PLACE),
+    )
+}
+
+/// Those of a map. Any other cell has none.
+pub(crate) fn entries(cell: &Cell) -> &[(String, Cell)] {
+    if let Cell::Map(entries) = cell { entries } else { &[] }
 }
 
 fn body_place(item: &Item<'_>) -> Option<(usize, String)> {

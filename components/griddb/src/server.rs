@@ -1,11 +1,13 @@
 //! GridDB, as the table layer sees it.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use freshet_model::{Cell, Shape, Signal};
-use freshet_table::{Attempt, Database, Fitter, Refusal, Schema, Stored, Typed};
+use freshet_table::{Attempt, Database, Fitted, Fitter, Refusal, Schema, Stored, Typed};
 use jiff::tz::TimeZone;
 
 use crate::api::{Api, Failure};
@@ -13,9 +15,13 @@ use crate::body::Body;
 use crate::builtin::{self, ID};
 use crate::config::Config;
 use crate::container::Container;
+use crate::keys::Fingerprint;
 use crate::losses::Losses;
 use crate::plan::Plan;
 use crate::record::signal_of;
+
+/// How many keys one query asks for.
+const KEYS_AT_ONCE: usize = 500;
 
 pub(crate) struct Server {
     pub config: Arc<Config>,
@@ -23,6 +29,9 @@ pub(crate) struct Server {
     /// A replay deletes from its archive what this stores.
     pub holds_only_copy: AtomicBool,
     losses: Mutex<Losses>,
+    /// Held from asking which keys are taken until the rows for the free ones are stored.
+    claiming_keys: tokio::sync::Mutex<()>,
+    unreadable_warning: Once,
 }
 
 impl Server {
@@ -33,6 +42,8 @@ impl Server {
             config,
             holds_only_copy: false.into(),
             losses: Mutex::default(),
+            claiming_keys: tokio::sync::Mutex::default(),
+            unreadable_warning: Once::new(),
         }
     }
 
@@ -77,8 +88,9 @@ impl Server {
             return Err(format!("the container {name} has no column {column}"));
         }
         let layout = self.layout(*signal).filter(|_| plan.has_column(ID));
-        if let Some(column) =
-            layout.iter().flat_map(|layout| &layout.columns).find(|column| !plan.has_column(&column.name))
+        let mut expected = layout.iter().flat_map(|layout| &layout.columns);
+        if let Some(column) = expected
+            .find(|column| !plan.has_column(&column.name) && !builtin::OPTIONAL.contains(&&*column.name))
         {
             return Err(format!(
                 "the container {name} was not created for {signal}: it has no column {}; use a container for each signal",
@@ -94,8 +106,71 @@ impl Server {
         Ok(())
     }
 
-    async fn put(&self, plan: &Plan, body: &Body) -> Result<(), Refusal> {
-        let put = || self.api.put(&plan.name, body.json.clone(), body.rows);
+    /// The hash of the stored row under each of the body's keys that has one. `None` if the server will not say.
+    async fn taken_keys(&self, plan: &Plan, body: &Body) -> Result<Option<HashMap<u64, u64>>, Refusal> {
+        let mut taken = HashMap::new();
+        for chunk in body.keyed.chunks(KEYS_AT_ONCE) {
+            let conditions = Vec::from_iter(chunk.iter().map(|keyed| keyed.condition.as_str()));
+            let rows = match self.api.select(&plan.name, &conditions.join(" OR ")).await {
+                Ok(rows) => rows,
+                Err(Failure::Missing(_)) => break,
+                Err(Failure::Content(why) | Failure::Exists(why) | Failure::Other(Refusal::Fatal(why))) => {
+                    self.unreadable_warning.call_once(|| {
+                        tracing::warn!(
+                            "cannot tell which keys are taken, so replayed rows count as not verified: {why}"
+                        );
+                    });
+                    return Ok(None);
+                }
+                Err(failure) => return Err(failure.without_rows()),
+            };
+            let stored = rows.iter().map(|row| Fingerprint::of(&plan.name, &plan.container, row));
+            taken.extend(stored.map(|stored| (stored.key, stored.row)));
+        }
+        Ok(Some(taken))
+    }
+
+    /// Stores the rows whose keys are free. One that is there already is delivered, and any other is rejected.
+    async fn put_without_overwriting(&self, plan: &Plan, body: &Body) -> Result<Stored, Refusal> {
+        let _claiming = self.claiming_keys.lock().await;
+        let mut stored = Stored::default();
+        let mut taken = match self.taken_keys(plan, body).await? {
+            Some(taken) => taken,
+            None => {
+                stored.unverified = true;
+                let losses = self.losses();
+                let keys = body.keyed.iter().map(|keyed| keyed.fingerprint.key);
+                keys.filter_map(|key| Some((key, losses.row_under(key)?))).collect()
+            }
+        };
+        let mut free = Vec::new();
+        for (index, keyed) in body.keyed.iter().enumerate() {
+            let Fingerprint { key, row } = keyed.fingerprint;
+            match taken.get(&key) {
+                Some(held) if *held == row => {}
+                Some(_) => stored.rejected.push((
+                    index,
+                    format!(
+                        "its key is taken by a different row of {}; use a container for each series, or a collection",
+                        plan.name
+                    ),
+                )),
+                None => {
+                    taken.insert(key, row);
+                    free.push(keyed);
+                }
+            }
+        }
+        if !free.is_empty() {
+            self.put(plan, body.json_of(&free), free.len()).await?;
+        }
+        let mut losses = self.losses();
+        free.iter().for_each(|keyed| losses.remember(keyed.fingerprint));
+        Ok(stored)
+    }
+
+    async fn put(&self, plan: &Plan, json: Bytes, rows: usize) -> Result<(), Refusal> {
+        let put = || self.api.put(&plan.name, json.clone(), rows);
         let mut outcome = put().await;
         if let (Err(Failure::Missing(_)), Some(layout)) = (&outcome, self.layout(plan.signal)) {
             self.api.create(&plan.name, &layout).await?;
@@ -139,7 +214,7 @@ impl Database for Server {
         Ok(Schema::new(types, TimeZone::UTC, name.clone(), plan))
     }
 
-    fn fit<'a>(&self, plan: &Plan, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Vec<Typed<'a>>, String> {
+    fn fit<'a>(&self, plan: &Plan, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Fitted<'a>, String> {
         plan.fit(row, fitter)
     }
 
@@ -148,9 +223,15 @@ impl Database for Server {
     }
 
     async fn insert(&self, plan: &Plan, body: &Body, attempt: &Attempt) -> Result<Stored, Refusal> {
-        self.put(plan, body).await?;
-        self.losses().stored(&plan.name, body);
-        let mut stored = Stored::default();
+        // Live data and rows overwrite, as with the tools that they come from.
+        let mut stored = if attempt.replayed && attempt.signal != Signal::Rows && plan.can_overwrite() {
+            self.put_without_overwriting(plan, body).await?
+        } else {
+            self.put(plan, body.json.clone(), body.rows).await?;
+            self.losses().count_overwrites(&plan.name, body);
+            Stored::default()
+        };
+        self.losses().count_left_out(&plan.name, body);
         stored.maybe_twice = attempt.in_doubt && plan.container.key_columns == 0;
         Ok(stored)
     }

@@ -2,18 +2,32 @@
 
 use freshet_model::otlp::{
     AnyValue, ExponentialHistogramDataPoint, HistogramDataPoint, InstrumentationScope, KeyValue, LogRecord,
-    Metric, NumberDataPoint, Span, SummaryDataPoint, metric,
+    Metric, NumberDataPoint, Resource, Span, SummaryDataPoint, metric,
 };
 use freshet_model::{Data, find_attribute, log_time};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Item<'a> {
-    pub resource: &'a [KeyValue],
-    pub scope: Option<&'a InstrumentationScope>,
+    pub shared: Shared<'a>,
     pub attributes: &'a [KeyValue],
     /// In nanoseconds since 1970, and 0 if unknown.
     pub time: u64,
     pub content: Content<'a>,
+}
+
+/// What the records of one scope have in common.
+#[derive(Clone, Copy)]
+pub(crate) struct Shared<'a> {
+    pub resource: Option<&'a Resource>,
+    pub resource_schema_url: &'a str,
+    pub scope: Option<&'a InstrumentationScope>,
+    pub scope_schema_url: &'a str,
+}
+
+impl<'a> Shared<'a> {
+    pub fn resource_attributes(&self) -> &'a [KeyValue] {
+        self.resource.map_or(&[], |resource| &resource.attributes)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -34,7 +48,8 @@ pub(crate) enum Point<'a> {
 impl<'a> Item<'a> {
     /// Its own attribute, or else its resource's.
     pub fn attribute(&self, key: &str) -> Option<&'a AnyValue> {
-        find_attribute(self.attributes, key).or_else(|| find_attribute(self.resource, key))
+        find_attribute(self.attributes, key)
+            .or_else(|| find_attribute(self.shared.resource_attributes(), key))
     }
 }
 
@@ -44,36 +59,36 @@ pub(crate) fn items(data: &Data) -> Vec<Item<'_>> {
     macro_rules! records {
         ($resources:expr, $scopes:ident, $records:ident) => {
             $resources.iter().flat_map(|outer| {
-                let resource = outer.resource.as_ref().map_or(&[][..], |resource| &resource.attributes);
                 outer.$scopes.iter().flat_map(move |inner| {
-                    inner.$records.iter().map(move |record| (resource, inner.scope.as_ref(), record))
+                    let shared = Shared {
+                        resource: outer.resource.as_ref(),
+                        resource_schema_url: &outer.schema_url,
+                        scope: inner.scope.as_ref(),
+                        scope_schema_url: &inner.schema_url,
+                    };
+                    inner.$records.iter().map(move |record| (shared, record))
                 })
             })
         };
     }
     match data {
-        Data::Logs(logs) => {
-            items.extend(records!(logs, scope_logs, log_records).map(|(resource, scope, log)| {
-                let time = log_time(log);
-                Item { resource, scope, attributes: &log.attributes, time, content: Content::Log(log) }
-            }))
-        }
-        Data::Traces(spans) => {
-            items.extend(records!(spans, scope_spans, spans).map(|(resource, scope, span)| {
-                let time = span.start_time_unix_nano;
-                Item { resource, scope, attributes: &span.attributes, time, content: Content::Span(span) }
-            }))
-        }
+        Data::Logs(logs) => items.extend(records!(logs, scope_logs, log_records).map(|(shared, log)| {
+            let time = log_time(log);
+            Item { shared, attributes: &log.attributes, time, content: Content::Log(log) }
+        })),
+        Data::Traces(spans) => items.extend(records!(spans, scope_spans, spans).map(|(shared, span)| {
+            let time = span.start_time_unix_nano;
+            Item { shared, attributes: &span.attributes, time, content: Content::Span(span) }
+        })),
         Data::Metrics(metrics) => {
-            for (resource, scope, metric) in records!(metrics, scope_metrics, metrics) {
+            for (shared, metric) in records!(metrics, scope_metrics, metrics) {
                 macro_rules! points {
                     ($data:expr, $kind:path) => {
                         items.extend($data.data_points.iter().map(|point| {
                             let (start, flags) = (point.start_time_unix_nano, point.flags);
                             let content = Content::Point { metric, start, flags, point: $kind(point) };
                             Item {
-                                resource,
-                                scope,
+                                shared,
                                 attributes: &point.attributes,
                                 time: point.time_unix_nano,
                                 content,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use freshet_config::{ConfigError, Secret, Settings};
+use freshet_model::Signal;
 use freshet_net::ClientTls;
 use freshet_table::{MetricsTables, Table};
 use serde::Deserialize;
@@ -27,6 +28,8 @@ pub(crate) struct Config {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum OnDuplicate {
+    /// It is delivered if the stored row is the same, and otherwise rejected.
+    Compare,
     Ignore,
     Update,
     Error,
@@ -49,6 +52,12 @@ struct Written {
 }
 
 impl Config {
+    /// Only dbatcher's rows are dropped by default, as that tool documents.
+    pub fn on_duplicate(&self, signal: Signal) -> OnDuplicate {
+        let default = if signal == Signal::Rows { OnDuplicate::Ignore } else { OnDuplicate::Compare };
+        self.on_duplicate.unwrap_or(default)
+    }
+
     pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
         let tls = ClientTls::take(&mut settings)?;
         let written: Written = settings.parse()?;

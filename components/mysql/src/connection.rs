@@ -62,7 +62,7 @@ impl Connection {
 
     /// The same for a query that always gives one row.
     pub async fn row<const N: usize>(&mut self, sql: &str) -> Result<[String; N], Refusal> {
-        self.rows(sql).await?.pop().ok_or_else(|| Refusal::Unavailable(format!("no answer to {sql}")))
+        self.rows(sql).await?.pop().ok_or_else(|| Refusal::Unavailable("a query got no answer".to_owned()))
     }
 }
 

@@ -10,7 +10,7 @@ use freshet_model::{Data, Origin, Signal};
 use freshet_runtime::{ExportError, Exporter, Request, Usage};
 use freshet_table::{OwnTableSettings, OwnTables, Refusal, Table};
 
-use crate::config::Config;
+use crate::config::{Config, OnDuplicate};
 use crate::pool::lock;
 use crate::server::Server;
 use crate::standard::{self, Inserts, NO_DATABASE, Plan, Plans};
@@ -59,6 +59,15 @@ impl Exporter for MySql {
     }
 
     async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
+        if self.server.config.on_duplicate == Some(OnDuplicate::Update)
+            && let Some(replay) = usage.replays.iter().find(|replay| replay.deletes_source)
+        {
+            return Err(ExportError::Fatal(format!(
+                "with on_duplicate: update, rows overwrite each other, so {} must keep its archive; turn off \
+                 delete_on_read, or remove on_duplicate",
+                replay.receiver
+            )));
+        }
         let plans = self.prepare_standard_tables(usage).await;
         let plans = plans.map_err(|refusal| self.server.placed(refusal))?;
         self.plans.get_or_init(|| plans);
@@ -72,7 +81,7 @@ impl Exporter for MySql {
         let unread = || ExportError::Retryable("the tables have not been read yet".to_owned());
         let inserts =
             Inserts::encode(self.server.clone(), self.plans.get().ok_or_else(unread)?, data, origin)?;
-        lock(&self.used).extend(inserts.pending.keys());
+        lock(&self.used).extend(inserts.tables());
         Ok(Box::new(inserts))
     }
 

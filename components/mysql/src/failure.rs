@@ -5,6 +5,8 @@ use mysql_async::{DriverError, Error, IoError, ServerError};
 
 /// A unique key is taken, without and with the key's name.
 pub(crate) const DUPLICATE_KEY: [u16; 3] = [1022, 1062, 1586];
+/// Warnings that a value was changed to fit: out of range, truncated, a wrong time or number, a wrong string.
+pub(crate) const VALUE_CHANGED: [u16; 4] = [1264, 1265, 1292, 1366];
 /// The user lacks a privilege on a database, a table or a column.
 pub(crate) const DENIED: [u16; 3] = [1044, 1142, 1143];
 

@@ -9,10 +9,11 @@ use mysql_async::prelude::Queryable;
 use serde::{Deserialize, Serialize};
 
 use crate::body::Body;
+use crate::compare::{self, Comparison};
 use crate::config::OnDuplicate;
 use crate::connection::Connection;
-use crate::failure::{DUPLICATE_KEY, has_code, refusal};
-use crate::schema::Place;
+use crate::failure::{DUPLICATE_KEY, VALUE_CHANGED, has_code, refusal};
+use crate::schema::{Column, Place};
 use crate::sql;
 
 /// Larger statements cost memory on both sides and are no faster. One row may exceed it.
@@ -24,10 +25,12 @@ const STATEMENT_ROWS: usize = 5_000;
 #[derive(Debug, PartialEq)]
 pub(crate) struct Target {
     pub place: Place,
-    on_duplicate: OnDuplicate,
-    /// The statement between `INSERT` and the rows, and after the rows.
+    /// Their names are quoted.
+    pub columns: Vec<(String, Comparison)>,
+    /// The statement between `INSERT` and the rows.
     head: String,
-    tail: String,
+    /// What follows the rows for `on_duplicate: update`.
+    update: String,
 }
 
 /// What became of the rows that were not stored. The ledger keeps it as JSON.
@@ -38,18 +41,14 @@ pub(crate) struct Outcome {
 }
 
 impl Target {
-    pub fn new<'a>(place: Place, columns: impl Iterator<Item = &'a str>, on_duplicate: OnDuplicate) -> Self {
-        let columns = Vec::from_iter(columns.map(sql::identifier));
-        let updates = Vec::from_iter(columns.iter().map(|column| format!("{column} = VALUES({column})")));
-        let tail = match on_duplicate {
-            OnDuplicate::Update => format!(" ON DUPLICATE KEY UPDATE {}", updates.join(", ")),
-            OnDuplicate::Ignore | OnDuplicate::Error => String::new(),
-        };
+    pub fn new(place: Place, columns: &[Column]) -> Self {
+        let names = Vec::from_iter(columns.iter().map(|column| sql::identifier(&column.name)));
+        let updates = Vec::from_iter(names.iter().map(|name| format!("{name} = VALUES({name})")));
         Self {
-            head: format!(" INTO {} ({}) VALUES ", place.name, columns.join(", ")),
-            tail,
+            head: format!(" INTO {} ({}) VALUES ", place.name, names.join(", ")),
+            update: format!(" ON DUPLICATE KEY UPDATE {}", updates.join(", ")),
+            columns: names.into_iter().zip(columns.iter().map(|column| column.comparison)).collect(),
             place,
-            on_duplicate,
         }
     }
 }
@@ -58,6 +57,7 @@ pub(crate) struct Insertion<'a> {
     pub connection: &'a mut Connection,
     pub target: &'a Target,
     pub body: &'a Body,
+    pub on_duplicate: OnDuplicate,
     pub outcome: Outcome,
     /// A statement has gone to the server, and it did not answer that it refused the table.
     pub has_written: bool,
@@ -66,7 +66,7 @@ pub(crate) struct Insertion<'a> {
 impl Insertion<'_> {
     pub async fn run(&mut self) -> Result<(), Refusal> {
         let Self { target, body, .. } = *self;
-        let frame = "INSERT IGNORE".len() + target.head.len() + target.tail.len();
+        let frame = "INSERT IGNORE".len() + target.head.len() + self.tail().len();
         let room = self.connection.max_statement.saturating_sub(frame);
         let mut next = 0;
         while next < body.len() {
@@ -88,10 +88,11 @@ impl Insertion<'_> {
 
     /// Says whether `INSERT IGNORE` dealt with the rows. It is undone if it ignored anything but duplicate keys.
     async fn insert_ignoring(&mut self, rows: Range<usize>) -> Result<bool, Refusal> {
-        if self.target.on_duplicate != OnDuplicate::Ignore || !self.target.place.transactional {
+        let may_ignore = matches!(self.on_duplicate, OnDuplicate::Ignore | OnDuplicate::Compare);
+        if !may_ignore || !self.target.place.transactional {
             return Ok(false);
         }
-        self.connection.run("SAVEPOINT freshet").await?;
+        self.mark().await?;
         match self.connection.run(&self.statement("INSERT IGNORE", rows.clone())).await {
             Err(Refusal::Rows(_)) => return Ok(false),
             other => other?,
@@ -100,47 +101,121 @@ impl Insertion<'_> {
         if count == 0 {
             return Ok(true);
         }
-        let warnings = self.connection.rows::<2>("SHOW WARNINGS").await?;
-        let duplicates =
-            warnings.iter().filter(|[_, code]| code.parse().is_ok_and(|code| DUPLICATE_KEY.contains(&code)));
         // The server may show fewer warnings than it counted, and those unseen could be anything.
-        let only_duplicates = duplicates.count() == count;
-        if only_duplicates {
-            self.outcome.duplicates += count;
-        } else {
-            self.connection.run("ROLLBACK TO freshet").await?;
+        let only_duplicates = self.warnings(&DUPLICATE_KEY).await?.len() == count;
+        if only_duplicates && self.account_for_duplicates(rows, count).await? {
+            return Ok(true);
         }
-        Ok(only_duplicates)
+        self.undo().await?;
+        Ok(false)
+    }
+
+    /// `count` of the rows were ignored. Says whether that much is enough to know the fate of each.
+    async fn account_for_duplicates(&mut self, rows: Range<usize>, count: usize) -> Result<bool, Refusal> {
+        if self.on_duplicate == OnDuplicate::Ignore {
+            self.outcome.duplicates += count;
+            return Ok(true);
+        }
+        let absent = compare::absent(self.connection, self.target, self.body, rows).await?;
+        // Even rows that went in cannot be found, as when the server fills in a value or the user may not read.
+        if absent.len() > count {
+            return Ok(false);
+        }
+        for row in absent {
+            self.reject(row, format!("its key is taken by a different row of {}", self.target.place.name));
+        }
+        Ok(true)
     }
 
     /// A statement that fails stores nothing, and leaves the transaction as it was.
     async fn insert_strictly(&mut self, rows: Range<usize>) -> Result<(), Refusal> {
         let mut isolation = Isolation::new(rows.len());
+        self.mark().await?;
         while let Some(piece) = isolation.current() {
-            let statement = self.statement("INSERT", rows.start + piece.start..rows.start + piece.end);
-            let Err(error) = self.connection.driver.query_drop(statement).await else {
-                self.has_written = true;
+            let piece = rows.start + piece.start..rows.start + piece.end;
+            let Some(Refused { reason, is_duplicate }) = self.insert_once(piece).await? else {
                 isolation.stored();
+                self.mark().await?;
                 continue;
             };
-            let is_ignored =
-                self.target.on_duplicate == OnDuplicate::Ignore && has_code(&error, &DUPLICATE_KEY);
-            match refusal(error) {
-                Refusal::Rows(reason) => match isolation.refused() {
-                    Some(_) if is_ignored => self.outcome.duplicates += 1,
-                    Some(row) => self.outcome.rejected.push((self.body.index(rows.start + row), reason)),
-                    None => {}
-                },
-                other => {
-                    self.has_written |= !matches!(other, Refusal::Table(_));
-                    return Err(other);
+            let Some(row) = isolation.refused().map(|row| rows.start + row) else { continue };
+            match self.on_duplicate {
+                OnDuplicate::Ignore if is_duplicate => self.outcome.duplicates += 1,
+                OnDuplicate::Compare if is_duplicate => {
+                    if !compare::absent(self.connection, self.target, self.body, row..row + 1)
+                        .await?
+                        .is_empty()
+                    {
+                        self.reject(row, reason);
+                    }
                 }
+                _ => self.reject(row, reason),
             }
         }
         Ok(())
     }
 
-    fn statement(&self, verb: &str, rows: Range<usize>) -> String {
-        [verb, &self.target.head, self.body.values(rows), &self.target.tail].concat()
+    /// Even in strict mode, the server accepts some values by changing them, with only a note to say so.
+    async fn insert_once(&mut self, rows: Range<usize>) -> Result<Option<Refused>, Refusal> {
+        let statement = self.statement("INSERT", rows);
+        if let Err(error) = self.connection.driver.query_drop(statement).await {
+            let is_duplicate = has_code(&error, &DUPLICATE_KEY);
+            return match refusal(error) {
+                Refusal::Rows(reason) => Ok(Some(Refused { reason, is_duplicate })),
+                other => {
+                    self.has_written |= !matches!(other, Refusal::Table(_));
+                    Err(other)
+                }
+            };
+        }
+        self.has_written = true;
+        if self.connection.driver.get_warnings() == 0 {
+            return Ok(None);
+        }
+        let Some(note) = self.warnings(&VALUE_CHANGED).await?.pop() else { return Ok(None) };
+        self.undo().await?;
+        let reason = match self.target.place.transactional {
+            true => note,
+            false => format!("it is stored only in part: {note}"),
+        };
+        Ok(Some(Refused { reason, is_duplicate: false }))
     }
+
+    /// The messages of the last statement's warnings that have one of `codes`.
+    async fn warnings(&mut self, codes: &[u16]) -> Result<Vec<String>, Refusal> {
+        let mut warnings = self.connection.rows::<3>("SHOW WARNINGS").await?;
+        warnings.retain(|[_, code, _]| code.parse().is_ok_and(|code| codes.contains(&code)));
+        Ok(warnings.into_iter().map(|[_, _, message]| message).collect())
+    }
+
+    /// Sets the point to which [`Self::undo`] returns.
+    async fn mark(&mut self) -> Result<(), Refusal> {
+        if self.target.place.transactional { self.connection.run("SAVEPOINT freshet").await } else { Ok(()) }
+    }
+
+    async fn undo(&mut self) -> Result<(), Refusal> {
+        if self.target.place.transactional {
+            self.connection.run("ROLLBACK TO freshet").await
+        } else {
+            Ok(())
+        }
+    }
+
+    fn reject(&mut self, row: usize, reason: String) {
+        self.outcome.rejected.push((self.body.index(row), reason));
+    }
+
+    fn tail(&self) -> &str {
+        if self.on_duplicate == OnDuplicate::Update { &self.target.update } else { "" }
+    }
+
+    fn statement(&self, verb: &str, rows: Range<usize>) -> String {
+        [verb, &self.target.head, self.body.values(rows), self.tail()].concat()
+    }
+}
+
+/// Why the rows of one statement were not stored.
+struct Refused {
+    reason: String,
+    is_duplicate: bool,
 }

@@ -1,6 +1,7 @@
 //! The `mysql` exporter: the standard OpenTelemetry tables or the user's own, in MySQL and MariaDB.
 
 mod body;
+mod compare;
 mod config;
 mod connection;
 mod dsn;
@@ -8,6 +9,7 @@ mod exporter;
 mod failure;
 mod insert;
 mod ledger;
+mod narrowing;
 mod own;
 mod pool;
 mod schema;
@@ -15,6 +17,7 @@ mod server;
 mod sql;
 mod standard;
 mod types;
+mod zone;
 
 use std::time::Duration;
 

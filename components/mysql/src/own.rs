@@ -4,20 +4,20 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use freshet_model::Shape;
-use freshet_table::{Attempt, ColumnType, Database, Refusal, Schema, Stored, Typed};
+use freshet_table::{Attempt, Database, Refusal, Schema, Stored, Typed};
 use jiff::tz::Offset;
 
 use crate::body::{Body, write_typed};
-use crate::config::OnDuplicate;
 use crate::connection::Connection;
 use crate::insert::Target;
+use crate::schema::Column;
 use crate::server::Server;
 use crate::{ledger, schema, sql};
 
 #[derive(PartialEq)]
 pub(crate) struct Plan {
     target: Target,
-    columns: Vec<(String, ColumnType)>,
+    columns: Vec<Column>,
     /// That of the server's zone. Unlike the zone, it has no hour that occurs twice, and unlike UTC it leaves a default
     /// of `CURRENT_TIMESTAMP` as it is for other clients.
     offset: Offset,
@@ -35,16 +35,15 @@ impl Server {
         let place = self.existing(connection, database, &table.name).await?;
         let found = schema::columns(connection, database, &table.name).await?;
         let column = |name: &String| match schema::find_column(&found, name) {
-            Some(column) => Ok((column.name.clone(), column.kind.clone())),
+            Some(column) => Ok(column.clone()),
             None => Err(Refusal::Table(format!("{} has no column {}", place.name, sql::identifier(name)))),
         };
         let columns: Vec<_> = shape.columns.iter().map(column).collect::<Result<_, _>>()?;
-        let (zone, offset) = schema::zone(connection, self.config.dsn.time_zone.as_deref()).await?;
+        let (zone, offset) = self.zone.read(connection, self.config.dsn.time_zone.as_deref()).await?;
 
-        let (identity, types) =
-            (self.identity(&place), columns.iter().map(|(_, kind)| kind.clone()).collect());
-        let on_duplicate = self.config.on_duplicate.unwrap_or(OnDuplicate::Ignore);
-        let target = Target::new(place, columns.iter().map(|(name, _)| name.as_str()), on_duplicate);
+        let identity = self.identity(&place);
+        let types = columns.iter().map(|column| column.kind.clone()).collect();
+        let target = Target::new(place, &columns);
         Ok(Schema::new(types, zone, identity, Plan { target, columns, offset }))
     }
 }
@@ -72,15 +71,17 @@ impl Database for Server {
     fn encode(&self, plan: &Plan, rows: &[Vec<Typed<'_>>]) -> Result<Body, Refusal> {
         let mut body = Body::new(plan.offset);
         for row in rows {
-            body.push(row.iter().zip(&plan.columns), |(value, (name, kind)), out| {
-                write_typed(value, kind, plan.offset, out).map_err(|why| format!("the column {name} {why}"))
+            body.push(row.iter().zip(&plan.columns), |(value, column), out| {
+                let explain = |why| format!("the column {} {why}", column.name);
+                write_typed(value, &column.kind, plan.offset, out).map_err(explain)?;
+                column.narrowing.map_or(Ok(()), |narrowing| narrowing.check(value)).map_err(explain)
             });
         }
         Ok(body)
     }
 
     async fn insert(&self, plan: &Plan, body: &Body, attempt: &Attempt) -> Result<Stored, Refusal> {
-        let stored = self.store(&plan.target, body, &attempt.origin, attempt.in_doubt).await;
+        let stored = self.store(&plan.target, body, attempt.signal, &attempt.origin, attempt.in_doubt).await;
         stored.map_err(|refusal| self.placed(refusal))
     }
 }

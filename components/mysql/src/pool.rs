@@ -53,7 +53,7 @@ impl Pool {
             }
         }
         let options =
-            self.options.get_or_try_init(|| async { options(config) }).await.map_err(Refusal::Fatal)?;
+            self.options.get_or_try_init(|| async { options(config) }).await.map_err(Refusal::of_client)?;
         Ok(Lease { connection: Connection::open(options, config).await?, pool: self, _permit: permit })
     }
 

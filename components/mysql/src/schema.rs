@@ -1,11 +1,10 @@
-//! What the server says about a table, and about its own clock.
-
-use std::sync::Once;
+//! What the server says about a table.
 
 use freshet_table::{ColumnType, Refusal};
-use jiff::tz::{Offset, TimeZone};
 
+use crate::compare::Comparison;
 use crate::connection::{Connection, number};
+use crate::narrowing::Narrowing;
 use crate::sql;
 use crate::types::column_type;
 
@@ -21,9 +20,19 @@ pub(crate) struct Place {
     pub comment: String,
 }
 
+#[derive(Clone, PartialEq)]
 pub(crate) struct Column {
     pub name: String,
     pub kind: ColumnType,
+    pub narrowing: Option<Narrowing>,
+    pub comparison: Comparison,
+}
+
+impl Column {
+    /// The type of its values other than null.
+    pub fn value_type(&self) -> &ColumnType {
+        if let ColumnType::Nullable(inner) = &self.kind { inner } else { &self.kind }
+    }
 }
 
 impl Place {
@@ -82,7 +91,14 @@ pub(crate) async fn columns(
         let is_json = definition.contains(&format!("CHECK (json_valid({}))", sql::identifier(&name)));
         let kind = if is_json { ColumnType::Json } else { column_type(&declared, last_second) };
         let takes_null = nullable == "YES" || extra.contains("auto_increment");
-        Column { name, kind: if takes_null { ColumnType::Nullable(Box::new(kind)) } else { kind } }
+        let type_name = declared.split(['(', ' ']).next().unwrap_or_default();
+        let comparison = match kind {
+            ColumnType::Json => Comparison::Json,
+            _ if type_name.ends_with("char") || type_name.ends_with("text") => Comparison::Text,
+            _ => Comparison::Value,
+        };
+        let kind = if takes_null { ColumnType::Nullable(Box::new(kind)) } else { kind };
+        Column { name, kind, narrowing: Narrowing::of(&declared), comparison }
     };
     Ok(connection.rows(&query).await?.into_iter().map(column).collect())
 }
@@ -90,28 +106,4 @@ pub(crate) async fn columns(
 pub(crate) fn find_column<'a>(columns: &'a [Column], name: &str) -> Option<&'a Column> {
     let name = name.to_lowercase();
     columns.iter().find(|column| column.name.to_lowercase() == name)
-}
-
-/// The zone that a session has, given the connection string's `time_zone`, and its offset now.
-pub(crate) async fn zone(
-    connection: &mut Connection,
-    chosen: Option<&str>,
-) -> Result<(TimeZone, Offset), Refusal> {
-    connection.run(&format!("SET time_zone = {}", chosen.map_or("DEFAULT".to_owned(), sql::string))).await?;
-    let query = "SELECT @@time_zone, TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), NOW()), \
-                 UNIX_TIMESTAMP(CONCAT(YEAR(NOW()), '-07-01')) % 86400 <> UNIX_TIMESTAMP(CONCAT(YEAR(NOW()), '-01-01')) % 86400";
-    let [name, seconds, has_summer_time] = connection.row(query).await?;
-    let offset =
-        Offset::from_seconds(number(&seconds)?).map_err(|error| Refusal::Fatal(error.to_string()))?;
-    let named = TimeZone::get(&name).ok();
-    if named.is_none() && has_summer_time == "1" {
-        static WARNING: Once = Once::new();
-        WARNING.call_once(|| {
-            tracing::warn!(
-                "the MySQL server's time zone has summer time but no name, so its present offset is used for \
-                 every date; set the exporter's timezone"
-            );
-        });
-    }
-    Ok((named.unwrap_or_else(|| TimeZone::fixed(offset)), offset))
 }

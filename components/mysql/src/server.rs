@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use freshet_model::Origin;
+use freshet_model::{Origin, Signal};
 use freshet_table::{Refusal, Stored};
 
 use crate::body::Body;
-use crate::config::Config;
+use crate::config::{Config, OnDuplicate};
 use crate::connection::Connection;
 use crate::failure::{placed, unclear};
 use crate::insert::{Insertion, Outcome, Target};
@@ -16,10 +16,12 @@ use crate::ledger::{self, Claim, Ledger};
 use crate::pool::{Lease, Pool};
 use crate::schema::Place;
 use crate::sql;
+use crate::zone::ServerZone;
 
 pub(crate) struct Server {
     pub config: Config,
     pool: Pool,
+    pub zone: ServerZone,
     /// By database. `None` where the user may not have one.
     ledgers: tokio::sync::Mutex<HashMap<String, Option<Arc<Ledger>>>>,
     /// Rows that were ignored for their key, in all.
@@ -29,7 +31,13 @@ pub(crate) struct Server {
 impl Server {
     pub fn new(config: Config) -> Self {
         let pool = Pool::new(config.max_connections);
-        Self { config, pool, ledgers: Default::default(), duplicates: AtomicUsize::new(0) }
+        Self {
+            config,
+            pool,
+            zone: ServerZone::default(),
+            ledgers: Default::default(),
+            duplicates: AtomicUsize::new(0),
+        }
     }
 
     pub async fn lease(&self) -> Result<Lease<'_>, Refusal> {
@@ -49,6 +57,7 @@ impl Server {
         &self,
         target: &Target,
         body: &Body,
+        signal: Signal,
         origin: &Origin,
         in_doubt: bool,
     ) -> Result<Stored, Refusal> {
@@ -74,7 +83,7 @@ impl Server {
         let outcome = match claim {
             Claim::Stored(outcome) => outcome,
             Claim::New | Claim::Outdated => {
-                let outcome = insert(connection, target, body).await?;
+                let outcome = insert(connection, target, body, self.config.on_duplicate(signal)).await?;
                 if let Some(ledger) = &ledger {
                     ledger.record(connection, origin.token(), &outcome).await?;
                 }
@@ -170,9 +179,14 @@ async fn begin(
     }
 }
 
-async fn insert(connection: &mut Connection, target: &Target, body: &Body) -> Result<Outcome, Refusal> {
+async fn insert(
+    connection: &mut Connection,
+    target: &Target,
+    body: &Body,
+    on_duplicate: OnDuplicate,
+) -> Result<Outcome, Refusal> {
     let mut insertion =
-        Insertion { connection, target, body, outcome: Outcome::default(), has_written: false };
+        Insertion { connection, target, body, on_duplicate, outcome: Outcome::default(), has_written: false };
     match insertion.run().await {
         Ok(()) => Ok(insertion.outcome),
         Err(refusal) if insertion.has_written && !target.place.transactional => Err(unclear(refusal)),

@@ -28,9 +28,24 @@ pub(crate) fn bytes(bytes: &[u8]) -> String {
     format!("X'{}'", hex::encode(bytes))
 }
 
+/// Cuts a list of literals at its commas. A doubled quote ends a string and starts it again, so it needs no case of its own.
+pub(crate) fn literals(list: &str) -> impl Iterator<Item = &str> {
+    let mut is_quoted = false;
+    list.split(move |character| {
+        is_quoted ^= character == '\'';
+        character == ',' && !is_quoted
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_list_is_cut_only_between_its_literals() {
+        let written = [string("a,'b',\\"), "NULL".to_owned(), string(""), bytes(b","), string("','")];
+        assert_eq!(Vec::from_iter(literals(&written.join(","))), written);
+    }
 
     #[test]
     fn text_stays_text() {

@@ -1,18 +1,19 @@
 //! The database file. Everything here blocks.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_model::Origin;
 use freshet_runtime::{ExportError, Rejection, Replay, Usage};
-use freshet_table::{Table, Value, Warnings, render};
+use freshet_table::{Table, Value, Warnings, is_descriptor_shortage, render};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior, params_from_iter};
 
-use crate::ledger;
 use crate::rows::Rows;
 use crate::schema::Plan;
+use crate::{file, ledger};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 /// The write-ahead log lets people query while a replay runs. The rest makes a commit survive a power cut.
@@ -32,14 +33,21 @@ pub(crate) enum Error {
 
 impl Error {
     pub fn about(self, path: &Path) -> ExportError {
-        use ErrorCode::{DatabaseBusy, DatabaseLocked, DiskFull, OutOfMemory, SystemIoFailure};
         let message = format!("SQLite database {}: {self}", path.display());
-        let code = if let Self::Sqlite(error) = self { error.sqlite_error_code() } else { None };
-        match code {
-            Some(DatabaseBusy | DatabaseLocked | DiskFull | OutOfMemory | SystemIoFailure) => {
-                ExportError::Retryable(message)
-            }
-            _ => ExportError::Fatal(message),
+        if self.may_pass(path) { ExportError::Retryable(message) } else { ExportError::Fatal(message) }
+    }
+
+    fn may_pass(&self, path: &Path) -> bool {
+        use ErrorCode::{CannotOpen, DatabaseBusy, DatabaseLocked, DiskFull, OutOfMemory, SystemIoFailure};
+        match self {
+            Self::Sqlite(error) => match error.sqlite_error_code() {
+                Some(DatabaseBusy | DatabaseLocked | DiskFull | OutOfMemory | SystemIoFailure) => true,
+                // SQLite does not say why. If the permissions are in order, file descriptors have run short.
+                Some(CannotOpen) => file::is_writable(path),
+                _ => false,
+            },
+            Self::Io(error) => is_descriptor_shortage(error) || error.kind() == ErrorKind::StorageFull,
+            Self::Unusable(_) => false,
         }
     }
 }
@@ -51,7 +59,7 @@ pub(crate) fn open(
 ) -> Result<(Connection, String, Plans), Error> {
     // An absolute path is never taken for a `file:` URI.
     let path = std::path::absolute(path)?;
-    path.parent().map(std::fs::create_dir_all).transpose()?;
+    file::create_private(&path)?;
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.execute_batch(PRAGMAS)?;
@@ -96,31 +104,60 @@ pub(crate) fn store(
     rows: &Rows,
     origin: Option<&Origin>,
 ) -> Result<Vec<Rejection>, Error> {
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    if let Some(origin) = origin
-        && let Some(refused) = ledger::find(&transaction, origin)?
-    {
+    let mut refused = BTreeMap::new();
+    // Each new start has one more row to leave out, so this ends.
+    loop {
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        if let Some(origin) = origin
+            && let Some(refused) = ledger::find(&transaction, origin)?
+        {
+            return Ok(refused);
+        }
+        insert(&transaction, rows, &mut refused)?;
+        if transaction.is_autocommit() {
+            continue;
+        }
+        let refused =
+            Vec::from_iter(refused.into_iter().map(|(record, reason)| Rejection { record, reason }));
+        origin.map(|origin| ledger::record(&transaction, origin, &refused)).transpose()?;
+        transaction.commit()?;
         return Ok(refused);
     }
-    let mut refused = Vec::new();
+}
+
+/// Inserts the rows that are not yet `refused`. It stops early if a trigger refuses one by rolling everything back.
+fn insert(
+    connection: &Connection,
+    rows: &Rows,
+    refused: &mut BTreeMap<usize, Arc<str>>,
+) -> Result<(), Error> {
     for table in rows.tables.values() {
-        let mut insert = transaction.prepare_cached(&table.plan.insert_statement)?;
+        let statement = &table.plan.insert_statement;
+        let mut insert = connection.prepare_cached(statement)?;
         for (record, parameters) in rows.parameters(table) {
-            match insert.execute(params_from_iter(parameters)) {
-                Ok(_) => {}
-                // A trigger can end the whole transaction, and then the rows before this one are gone too.
-                Err(error) if blames_the_row(&error) && !transaction.is_autocommit() => {
-                    refused.push(Rejection { record, reason: error.to_string().into() });
-                }
+            if refused.contains_key(&record) {
+                continue;
+            }
+            let reason = match insert.execute(params_from_iter(parameters)) {
+                Ok(0) => format!("a trigger on {} dropped its row", table.plan.name),
+                Ok(_) => continue,
+                Err(error) if blames_the_row(&error, connection, statement) => error.to_string(),
                 Err(error) => return Err(error.into()),
+            };
+            refused.insert(record, reason.into());
+            if connection.is_autocommit() {
+                return Ok(());
             }
         }
     }
-    origin.map(|origin| ledger::record(&transaction, origin, &refused)).transpose()?;
-    transaction.commit()?;
-    Ok(refused)
+    Ok(())
 }
 
-fn blames_the_row(error: &rusqlite::Error) -> bool {
-    matches!(error.sqlite_error_code(), Some(ErrorCode::ConstraintViolation | ErrorCode::TooBig))
+fn blames_the_row(error: &rusqlite::Error, connection: &Connection, statement: &str) -> bool {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::ConstraintViolation | ErrorCode::TooBig | ErrorCode::TypeMismatch) => true,
+        // An index's or a trigger's expression has failed on a value, unless the table itself has changed.
+        Some(ErrorCode::Unknown) => connection.prepare(statement).is_ok(),
+        _ => false,
+    }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use async_trait::async_trait;
 use freshet_model::{Data, Origin, Signal};
 use freshet_runtime::{ExportError, Exporter, Progress, Rejection, Report, Request, Usage};
-use freshet_table::Table;
+use freshet_table::{Incomplete, Table};
 use rusqlite::Connection;
 use tokio::task::{JoinError, JoinHandle, spawn_blocking};
 
@@ -131,6 +131,11 @@ impl Request for Write {
         let mut report = Report::default();
         report.rejected = self.file.outcome(joined)?;
         report.rejected.extend_from_slice(&self.rows.rejected);
+        let mut incomplete = Incomplete::default();
+        for (record, why) in &self.rows.losses {
+            incomplete.add(*record, why);
+        }
+        incomplete.report(&mut report);
         Ok(Progress::Done(report))
     }
 

@@ -2,6 +2,7 @@
 
 mod database;
 mod exporter;
+mod file;
 mod ledger;
 mod rows;
 mod schema;

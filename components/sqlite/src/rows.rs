@@ -15,6 +15,8 @@ use crate::schema::Plan;
 pub(crate) struct Rows {
     pub tables: BTreeMap<Table, TableRows>,
     pub rejected: Vec<Rejection>,
+    /// The records whose rows hold less than they do, and why.
+    pub losses: Vec<(usize, String)>,
     /// The text of all cells.
     text: Vec<u8>,
 }
@@ -45,8 +47,9 @@ impl Rows {
                 cells: Vec::new(),
                 group: None,
             });
-            if let Err(reason) = table.push(row, &mut rows.text) {
-                rows.rejected.push(Rejection { record: row.number, reason: reason.into() });
+            match table.push(row, &mut rows.text) {
+                Ok(loss) => rows.losses.extend(loss.map(|why| (row.number, why))),
+                Err(reason) => rows.rejected.push(Rejection { record: row.number, reason: reason.into() }),
             }
             Ok::<_, ExportError>(())
         })?;
@@ -74,22 +77,32 @@ impl Rows {
 }
 
 impl TableRows {
-    fn push(&mut self, row: &Row<'_>, text: &mut Vec<u8>) -> Result<(), String> {
+    /// Adds a row. If it holds less than its record, says why.
+    fn push(&mut self, row: &Row<'_>, text: &mut Vec<u8>) -> Result<Option<String>, String> {
+        let mut loss = self.plan.absent.loss(row).map(str::to_owned);
         let (first_cell, first_byte, width) = (self.cells.len(), text.len(), self.plan.columns.len());
         for column in &self.plan.columns {
             let cell = if column.is_shared() && self.group == Some(row.group) {
                 self.cells[self.cells.len() - width].clone()
             } else {
-                Cell::new(column, row, text).inspect_err(|_| {
-                    self.cells.truncate(first_cell);
-                    text.truncate(first_byte);
-                })?
+                match Cell::new(column, row, text) {
+                    Ok(cell) => cell,
+                    Err(why) if column.secondary => {
+                        loss = Some(why);
+                        Cell::Integer(0)
+                    }
+                    Err(why) => {
+                        self.cells.truncate(first_cell);
+                        text.truncate(first_byte);
+                        return Err(why);
+                    }
+                }
             };
             self.cells.push(cell);
         }
         self.records.push(row.number);
         self.group = Some(row.group);
-        Ok(())
+        Ok(loss)
     }
 }
 

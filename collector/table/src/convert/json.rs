@@ -3,8 +3,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use freshet_model::Cell;
+use freshet_model::text::written;
 
 use super::scalar::Scalar;
+use crate::render::exact_float;
 
 pub(super) fn check(text: &str) -> Result<(), String> {
     let parsed = serde_json::from_str::<serde::de::IgnoredAny>(text);
@@ -28,7 +30,7 @@ fn append(cell: &Cell, out: &mut String) -> Result<(), String> {
             append(value, out)
         })?,
         (Cell::Bytes(bytes), _) => string(&STANDARD.encode(bytes), out)?,
-        (Cell::Float(number), Some(value)) if !number.is_finite() => string(&value.text()?, out)?,
+        (Cell::Float(number), _) => out.push_str(&written(|out| exact_float(*number, out))),
         (Cell::Text(_) | Cell::Time(_), Some(value)) => string(&value.text()?, out)?,
         (_, Some(value)) => out.push_str(&value.text()?),
         (_, None) => return Err("it has no form in JSON".to_owned()),

@@ -2,6 +2,7 @@
 
 mod json;
 mod number;
+mod rounding;
 mod scalar;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ mod types;
 use freshet_model::Cell;
 use jiff::tz::TimeZone;
 
+pub(crate) use self::rounding::{Rounding, rounding};
 use self::scalar::Scalar;
 pub use self::types::{ColumnType, Typed};
 

@@ -1,6 +1,7 @@
 //! Decimal numbers, digit for digit. The work depends on the length of the text, never on the size of its exponent.
 
 /// `digits` times ten to the `exponent`.
+#[derive(PartialEq)]
 pub(super) struct Number {
     negative: bool,
     /// Without zeros at either end, so none at all for zero.
@@ -39,6 +40,11 @@ impl Number {
         let trimmed = all.trim_end_matches('0');
         let exponent = exponent + i64::try_from(whole.len()).ok()? - i64::try_from(trimmed.len()).ok()?;
         Some(Self { negative, digits: trimmed.trim_start_matches('0').to_owned(), exponent })
+    }
+
+    /// How many significant digits it has.
+    pub fn digits(&self) -> usize {
+        self.digits.len()
     }
 
     pub fn is_zero(&self) -> bool {

@@ -242,6 +242,39 @@ fn a_repeated_time_is_the_earlier_and_a_skipped_one_does_not_fit() {
     check(&time(0, Some(zone("America/Santiago"))), &[(text("2024-09-08"), at("2024-09-08T04:00:00Z"))], &[]);
 }
 
+#[test]
+fn a_conversion_says_when_it_has_lost_digits() {
+    let floats = ColumnType::Array(ColumnType::Nullable(ColumnType::Float32.into()).into());
+    for (cell, column, expected) in [
+        (Cell::Int(1 << 53), ColumnType::Float64, None),
+        (Cell::Int((1 << 53) + 1), ColumnType::Float64, Some(Rounding::Digits)),
+        (Cell::Int(i64::MAX), ColumnType::Float64, Some(Rounding::Digits)),
+        (text("9.8130"), ColumnType::Float32, None),
+        (text("0.12345678901234567891"), ColumnType::Float64, Some(Rounding::Digits)),
+        (Cell::Float(0.1), ColumnType::Float32, None),
+        (Cell::Float(0.1_f32.into()), ColumnType::Float32, None),
+        (Cell::Float(f64::NAN), ColumnType::Float32, None),
+        (Cell::List(vec![Cell::Null, Cell::Float(0.123_456_789_1)]), floats, Some(Rounding::Digits)),
+        (Cell::Float(0.1 + 0.2), MONEY, None),
+        (Cell::Float(0.305), MONEY, Some(Rounding::Digits)),
+        (text("2021-09-29 01:52:16.1230"), time(3, None), None),
+        (Cell::Time(SECOND + 1), time(6, None), Some(Rounding::Fraction)),
+        (number("1632880336.5"), ColumnType::WallClock { digits: 0 }, Some(Rounding::Fraction)),
+        (Cell::Int(86_400), DATE, None),
+        (text("2021-09-29 00:00:01"), DATE, Some(Rounding::TimeOfDay)),
+    ] {
+        let value = in_utc(&cell, &column).unwrap();
+        let zones = Zones { exporter: None, server: &TimeZone::UTC };
+        assert_eq!(rounding(&cell, &value, &column, zones), expected, "{cell:?} into {column:?}");
+    }
+}
+
+#[test]
+fn a_whole_double_stays_a_double_in_json() {
+    let cell = Cell::List(vec![Cell::Float(2.0), Cell::Float(2e19), Cell::Int(2)]);
+    check(&ColumnType::Json, &[(cell, Typed::Text("[2.0,20000000000000000000.0,2]".into()))], &[]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 

@@ -105,6 +105,19 @@ impl When {
         Ok(Typed::WallClock(local.saturating_sub(excess)))
     }
 
+    /// Whether it has more than `digits` digits after the second.
+    pub fn is_finer_than(self, digits: u8) -> bool {
+        match self {
+            Self::Day(_) => false,
+            Self::Local(local) => local.subsec_nanosecond() % tick(digits) != 0,
+            Self::Instant(nanos) => nanos % i128::from(tick(digits)) != 0,
+        }
+    }
+
+    pub fn has_time_of_day(self, zone: &TimeZone) -> bool {
+        self.local(zone).is_ok_and(|local| local != DateTime::from(local.date()))
+    }
+
     fn local(self, zone: &TimeZone) -> Result<DateTime, String> {
         match self {
             Self::Day(day) => Ok(day.into()),

@@ -10,6 +10,7 @@ use freshet_ottl::{Context, Formula, Item, Value};
 /// A map from column name to expression, compiled for each signal.
 pub struct Columns {
     names: Vec<String>,
+    expressions: Vec<String>,
     /// For each signal, the columns' formulas, or why they make no sense for it.
     formulas: BTreeMap<Signal, Result<Vec<Formula>, String>>,
 }
@@ -32,7 +33,11 @@ impl Columns {
             });
             (signal, formulas.collect::<Result<Vec<_>, _>>())
         };
-        Self { names: columns.keys().cloned().collect(), formulas: Signal::OTLP.map(compile).into() }
+        Self {
+            names: columns.keys().cloned().collect(),
+            expressions: columns.values().cloned().collect(),
+            formulas: Signal::OTLP.map(compile).into(),
+        }
     }
 
     /// In the order of each row's cells.
@@ -43,6 +48,16 @@ impl Columns {
     /// Whether the expressions suit the records of `signal`.
     pub fn check(&self, signal: Signal) -> Result<(), String> {
         self.formulas(signal).map(drop)
+    }
+
+    /// The places of the columns that take a point's start or a log record's observed time.
+    pub(super) fn secondary_times(&self, signal: Signal) -> Vec<usize> {
+        let paths: &[&str] = match signal {
+            Signal::Metrics => &["datapoint.start_time", "start_time"],
+            Signal::Logs => &["log.observed_time", "observed_time"],
+            _ => &[],
+        };
+        (0..self.expressions.len()).filter(|index| paths.contains(&self.expressions[*index].trim())).collect()
     }
 
     fn formulas(&self, signal: Signal) -> Result<&[Formula], String> {

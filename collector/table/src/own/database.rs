@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use freshet_model::{Cell, Origin, Shape};
+use freshet_model::{Cell, Origin, Shape, Signal};
 use jiff::tz::TimeZone;
 
-use crate::{ColumnType, Fitter, Typed};
+use crate::{ColumnType, Fitted, Fitter, Typed};
 
 /// A database whose tables were made by its users. [`OwnTables`](crate::OwnTables) does the rest.
 #[async_trait]
@@ -33,7 +33,7 @@ pub trait Database: Send + Sync + 'static {
         _plan: &Self::Plan,
         row: &'a [Cell],
         fitter: &Fitter<'_>,
-    ) -> Result<Vec<Typed<'a>>, String> {
+    ) -> Result<Fitted<'a>, String> {
         fitter.row(row)
     }
 
@@ -76,6 +76,8 @@ impl<P> Schema<P> {
 pub struct Attempt {
     /// Its token names exactly these rows. For live data the job is nil, and the token was never used before.
     pub origin: Origin,
+    /// What the rows were made from.
+    pub signal: Signal,
     /// The rows come from an archive, and a later run may send them again.
     pub replayed: bool,
     /// An earlier attempt, of this run or another, may have stored them.
@@ -92,7 +94,7 @@ pub struct Stored {
     pub skipped: usize,
     /// The attempt was in doubt, and the table cannot recognise a repeat.
     pub maybe_twice: bool,
-    /// The attempt was in doubt, and the database's yes could not be checked.
+    /// The database's yes does not show that it keeps the rows, and that could not be checked.
     pub unverified: bool,
 }
 

@@ -13,7 +13,7 @@ use super::mapping::{Group, Tabulated};
 use super::schemas::{Schemas, Shared};
 use super::{Attempt, Database, Refusal, Schema, Stored};
 use crate::convert::Zones;
-use crate::{Fitter, Isolation};
+use crate::{Fitter, Incomplete, Isolation};
 
 /// A schema that keeps changing must not keep its rows circling.
 const MOST_READINGS: usize = 4;
@@ -21,13 +21,20 @@ const MOST_READINGS: usize = 4;
 pub(super) struct Inserts<D: Database> {
     schemas: Arc<Schemas<D>>,
     queue: VecDeque<Table<D>>,
-    replayed: bool,
+    source: Source,
     report: Report,
     /// Tables that could not take their rows, and the first one's reason. The others are written first.
     blocked: VecDeque<Table<D>>,
     failure: Option<String>,
     /// Those rows are rejected instead, for live rows, whose receiver answers their senders and logs them.
     rejects_blocked: bool,
+}
+
+/// What all rows of a request were made from.
+struct Source {
+    signal: Signal,
+    replayed: bool,
+    secondary_times: Vec<usize>,
 }
 
 struct Table<D: Database> {
@@ -57,6 +64,8 @@ struct Encoded<D: Database> {
     /// The rows in the body, and those left out of it, by their places in the group.
     fitting: Vec<usize>,
     misfits: Vec<(usize, String)>,
+    /// The rows in the body that hold less than their records.
+    losses: Vec<(usize, String)>,
 }
 
 impl<D: Database> Inserts<D> {
@@ -74,7 +83,7 @@ impl<D: Database> Inserts<D> {
         let mut inserts = Self {
             schemas,
             queue,
-            replayed,
+            source: Source { signal, replayed, secondary_times: tabulated.secondary_times },
             report,
             blocked: VecDeque::new(),
             failure: None,
@@ -88,9 +97,7 @@ impl<D: Database> Inserts<D> {
         let Some(table) = self.queue.front_mut() else { return Ok(()) };
         let outcome = match table.schema.clone().filter(|_| table.suspicion.is_none()) {
             None => table.read_schema(&self.schemas).await,
-            Some(schema) => {
-                table.send(&schema, &self.schemas.database, self.replayed, &mut self.report).await
-            }
+            Some(schema) => table.send(&schema, &self.schemas.database, &self.source, &mut self.report).await,
         };
         match outcome {
             Ok(()) if table.pieces.current().is_some() => return Ok(()),
@@ -134,7 +141,7 @@ impl<D: Database> Request for Inserts<D> {
 
     fn compute(&mut self) {
         if let Some(table) = self.queue.front_mut() {
-            table.encode(&self.schemas);
+            table.encode(&self.schemas, &self.source);
         }
     }
 
@@ -203,47 +210,63 @@ impl<D: Database> Table<D> {
         }
     }
 
-    fn encode(&mut self, schemas: &Schemas<D>) {
+    fn encode(&mut self, schemas: &Schemas<D>, source: &Source) {
         let (Some(schema), Some(piece)) = (&self.schema, self.pieces.current()) else { return };
         let zones = Zones { exporter: schemas.timezone.as_ref(), server: &schema.server_zone };
-        let fitter = Fitter { shape: self.group.rows.shape(), types: &schema.types, zones };
-        let (mut rows, mut fitting, mut misfits) = (Vec::with_capacity(piece.len()), Vec::new(), Vec::new());
+        let fitter = Fitter {
+            shape: self.group.rows.shape(),
+            types: &schema.types,
+            zones,
+            signal: source.signal,
+            replayed: source.replayed,
+            secondary_times: &source.secondary_times,
+        };
+        let mut rows = Vec::with_capacity(piece.len());
+        let mut fitting = Vec::new();
+        let mut misfits = Vec::new();
+        let mut losses = Vec::new();
         for index in piece {
             match schemas.database.fit(&schema.plan, self.group.rows.row(index), &fitter) {
                 Ok(row) => {
-                    rows.push(row);
+                    rows.push(row.values);
+                    losses.extend(row.loss.map(|why| (index, why)));
                     fitting.push(index);
                 }
                 Err(reason) => misfits.push((index, reason)),
             }
         }
         // The column may have been widened since the schema was read.
-        if !misfits.is_empty() && self.readings == 0 {
+        if !(misfits.is_empty() && losses.is_empty()) && self.readings == 0 {
             self.suspicion = Some(Suspicion::Misfits);
         }
         let body = (!rows.is_empty()).then(|| schemas.database.encode(&schema.plan, &rows));
-        self.encoded = Some(Encoded { body, fitting, misfits });
+        self.encoded = Some(Encoded { body, fitting, misfits, losses });
     }
 
     /// Different rows never share a token, so it also stands for which of the piece's rows are left out.
-    fn attempt(&self, piece: Range<usize>, misfits: &[(usize, String)], replayed: bool) -> Attempt {
+    fn attempt(&self, piece: Range<usize>, misfits: &[(usize, String)], source: &Source) -> Attempt {
         let mut origin = self.origin.slice(piece);
         if !misfits.is_empty() {
             origin = origin
                 .through(format!("without {:?}", Vec::from_iter(misfits.iter().map(|(index, _)| index))));
         }
-        Attempt { in_doubt: self.unclear || origin.resent, origin, replayed }
+        Attempt {
+            in_doubt: self.unclear || origin.resent,
+            origin,
+            signal: source.signal,
+            replayed: source.replayed,
+        }
     }
 
     async fn send(
         &mut self,
         schema: &Schema<D::Plan>,
         database: &D,
-        replayed: bool,
+        source: &Source,
         report: &mut Report,
     ) -> Result<(), Refusal> {
         let (Some(encoded), Some(piece)) = (&self.encoded, self.pieces.current()) else { return Ok(()) };
-        let attempt = self.attempt(piece.clone(), &encoded.misfits, replayed);
+        let attempt = self.attempt(piece.clone(), &encoded.misfits, source);
         // Set before the call, because a call that is cancelled never returns here.
         let was_unclear = replace(&mut self.unclear, true);
         let outcome = match &encoded.body {
@@ -263,6 +286,11 @@ impl<D: Database> Table<D> {
                 let rejected =
                     rejected.iter().filter_map(|(row, reason)| Some((*encoded.fitting.get(*row)?, reason)));
                 report.rejected.extend(rejected.map(|(index, reason)| rejection(index, reason)));
+                let mut incomplete = Incomplete::default();
+                for (index, why) in &encoded.losses {
+                    incomplete.add(records[*index], why);
+                }
+                incomplete.report(report);
                 report.finished.extend(&records[piece]);
                 report.dropped += skipped;
                 report.maybe_twice += if maybe_twice { encoded.fitting.len() } else { 0 };

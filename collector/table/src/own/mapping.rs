@@ -24,6 +24,8 @@ pub struct Tabulated {
     /// In the order in which their shapes first appear.
     pub(super) groups: Vec<Group>,
     pub(super) rejected: Vec<Rejection>,
+    /// In every row, the places of the times that are not the record's own.
+    pub(super) secondary_times: Vec<usize>,
     index: HashMap<Arc<Shape>, usize>,
     bytes: usize,
 }
@@ -130,6 +132,7 @@ impl Mapping {
                 Ok((shape.clone(), row()?))
             });
         })?;
+        tabulated.secondary_times = self.columns.secondary_times(data.signal());
         Ok(tabulated)
     }
 }

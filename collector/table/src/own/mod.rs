@@ -16,7 +16,7 @@ use freshet_runtime::{ExportError, Request, Usage};
 
 pub use self::columns::{Columns, cell_of};
 pub use self::database::{Attempt, Database, Refusal, Schema, Stored};
-pub use self::fitter::Fitter;
+pub use self::fitter::{Fitted, Fitter};
 use self::inserts::Inserts;
 use self::mapping::Mapping;
 pub use self::mapping::Tabulated;

@@ -3,6 +3,9 @@
 use freshet_model::otlp::AnyValue;
 use freshet_model::text;
 
+/// No database takes a longer name.
+const MAX_VALUE_BYTES: usize = 1024;
+
 /// A name of one part, for a database in whose names a dot means nothing.
 #[derive(Debug, Clone)]
 pub struct NamePattern {
@@ -22,6 +25,11 @@ impl NamePattern {
         self.attributes.is_empty().then(|| self.template.fill(&[]))
     }
 
+    /// The keys of the attributes that are part of the name.
+    pub fn attributes(&self) -> &[String] {
+        &self.attributes
+    }
+
     /// The name for a record, whose attributes `attribute` looks up.
     pub fn fill<'a>(&self, attribute: impl Fn(&str) -> Option<&'a AnyValue>) -> Result<String, String> {
         Ok(self.template.fill(&values_of(&self.attributes, attribute)?))
@@ -34,6 +42,10 @@ pub(super) fn values_of<'a>(
 ) -> Result<Vec<String>, String> {
     let value = |key: &String| match text::of(attribute(key)) {
         value if value.is_empty() => Err(format!("it has no attribute {key}, which the table's name needs")),
+        // A server would refuse the very question about such a table, and so hold up the batch's other records.
+        value if value.len() > MAX_VALUE_BYTES || value.contains('\0') => {
+            Err(format!("its attribute {key} is too long for a table's name, or holds a NUL character"))
+        }
         value => Ok(value.into_owned()),
     };
     keys.iter().map(value).collect()

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use freshet_model::Shape;
 use freshet_runtime::Replay;
-use freshet_table::{Attempt, ColumnType, Database, Refusal, Schema, Stored, Typed};
+use freshet_table::{Attempt, ColumnType, Database, Refusal, Schema, Stored, Typed, zone_named};
 use jiff::Timestamp;
 
 use self::expiry::{Expiry, Fate};
@@ -87,6 +87,7 @@ impl UserTables {
             return Err(Refusal::Fatal(format!("{}. {ways}", plan.explain_expiry())));
         }
         plan.replay_warnings.call_once(|| {
+            found.warn_if_it_merges_rows(name);
             if expiry.has_opaque_rule {
                 tracing::warn!(
                     "cannot work out which rows the TTL of {name} ({}) removes, so they may vanish at once; they \
@@ -132,7 +133,10 @@ impl Database for UserTables {
         let unusable = |why| Refusal::Table(format!("cannot write to {name}: {why}"));
         let (mut types, mut columns, mut header) = (Vec::new(), Vec::new(), Vec::new());
         for column in &shape.columns {
-            let (data_type, column_type, wire) = writable(column, &all).map_err(unusable)?;
+            let (data_type, column_type, wire) = writable(column, &all).map_err(|refusal| match refusal {
+                Refusal::Table(why) => unusable(why),
+                other => other,
+            })?;
             types.push(column_type);
             columns.push((column.clone(), wire));
             header.push((column.as_str(), data_type));
@@ -143,7 +147,9 @@ impl Database for UserTables {
         let times = written
             .filter(|(index, _)| matches!(types[*index], ColumnType::Date(_) | ColumnType::Time { .. }));
         let expiry = Expiry::new(&found.engine_full, times);
-        let (zone, identity) = (wire::zone(&found.server_zone).map_err(unusable)?, found.identity(&name));
+        let zone = zone_named(&found.server_zone)?;
+        let zone = zone.ok_or_else(|| unusable(wire::unknown_zone(&found.server_zone)))?;
+        let identity = found.identity(&name);
         let plan = Plan { name, found, statement, columns, expiry, replay_warnings: Once::new() };
         Ok(Schema::new(types, zone, identity, plan))
     }
@@ -162,7 +168,8 @@ impl Database for UserTables {
                 self.prepared()?.server.insert(&plan.statement, attempt.origin.token(), frames.clone());
             inserted.await.map_err(|failure| failure.refusal(&format!("insert into {}", plan.name)))?;
             stored.maybe_twice = attempt.in_doubt && !plan.found.deduplicates();
-            stored.unverified = attempt.replayed && (attempt.in_doubt || plan.expiry.has_opaque_rule);
+            let may_vanish = plan.expiry.has_opaque_rule || plan.found.merges_rows();
+            stored.unverified = attempt.replayed && (attempt.in_doubt || may_vanish);
         }
         stored.rejected.clone_from(&body.misfits);
         match self.config.on_expired {
@@ -207,16 +214,22 @@ impl Plan {
 }
 
 /// The column's type as the server spells it, what it holds, and its layout.
-fn writable<'a>(name: &str, all: &'a [FoundColumn]) -> Result<(&'a str, ColumnType, Wire), String> {
+fn writable<'a>(name: &str, all: &'a [FoundColumn]) -> Result<(&'a str, ColumnType, Wire), Refusal> {
     let quoted = identifier(name);
-    let FoundColumn { data_type, is_computed, .. } =
-        all.iter().find(|column| column.name == name).ok_or_else(|| format!("it has no column {quoted}"))?;
+    let FoundColumn { data_type, is_computed, .. } = all
+        .iter()
+        .find(|column| column.name == name)
+        .ok_or_else(|| Refusal::Table(format!("it has no column {quoted}")))?;
     if *is_computed {
-        return Err(format!(
+        return Err(Refusal::Table(format!(
             "its column {quoted} is MATERIALIZED or an ALIAS, so the server computes it; leave it out"
-        ));
+        )));
     }
-    let (column_type, wire) = wire::column(data_type)
-        .map_err(|why| format!("its column {quoted} has the type {data_type}, and {why}"))?;
+    let (column_type, wire) = wire::column(data_type).map_err(|refusal| match refusal {
+        Refusal::Table(why) => {
+            Refusal::Table(format!("its column {quoted} has the type {data_type}, and {why}"))
+        }
+        other => other,
+    })?;
     Ok((data_type, column_type, wire))
 }

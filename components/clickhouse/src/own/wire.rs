@@ -2,7 +2,7 @@
 
 use clickhouse_types::DataTypeNode;
 use clickhouse_types::data_types::{DecimalType, EnumType};
-use freshet_table::{ColumnType, Typed};
+use freshet_table::{ColumnType, Refusal, Typed, zone_named};
 use jiff::tz::TimeZone;
 
 use crate::rowbinary::{DATETIME64_END_SECONDS, length, string};
@@ -28,16 +28,24 @@ pub(super) enum Wire {
     Map(Box<Self>, Box<Self>),
 }
 
-pub(super) fn zone(name: &str) -> Result<TimeZone, String> {
-    TimeZone::get(name).map_err(|_| format!("the time zone {name} is not in this machine's zone database"))
+pub(super) fn unknown_zone(name: &str) -> String {
+    format!("the time zone {name} is not in this machine's zone database")
+}
+
+fn zone(name: &str) -> Result<TimeZone, Refusal> {
+    zone_named(name)?.ok_or_else(|| Refusal::Table(unknown_zone(name)))
+}
+
+fn unsupported(what: impl std::fmt::Display) -> Refusal {
+    Refusal::Table(format!("{what} is not supported"))
 }
 
 /// Reads a type as `system.columns` spells it.
-pub(super) fn column(data_type: &str) -> Result<(ColumnType, Wire), String> {
-    describe(&DataTypeNode::new(data_type).map_err(|_| "that type is not supported")?)
+pub(super) fn column(data_type: &str) -> Result<(ColumnType, Wire), Refusal> {
+    describe(&DataTypeNode::new(data_type).map_err(|_| unsupported("that type"))?)
 }
 
-fn describe(data_type: &DataTypeNode) -> Result<(ColumnType, Wire), String> {
+fn describe(data_type: &DataTypeNode) -> Result<(ColumnType, Wire), Refusal> {
     use DataTypeNode as Type;
     let integer = |min: i128, max: i128, bytes| (ColumnType::Int(min..=max), Wire::Fixed(bytes));
     let unsigned = |bytes: usize| integer(0, (1 << (8 * bytes)) - 1, bytes);
@@ -84,7 +92,7 @@ fn describe(data_type: &DataTypeNode) -> Result<(ColumnType, Wire), String> {
             Wire::Ticks { bytes: 4, nanos: NANOS_PER_SECOND },
         ),
         Type::DateTime64(precision, zone) => {
-            let digits: u8 = precision.to_string().parse().map_err(|_| "its precision is not a number")?;
+            let digits: u8 = precision.to_string().parse().map_err(|_| unsupported("that precision"))?;
             let ticks_per_second = 10_i64.pow(digits.into());
             let end = DATETIME64_END_SECONDS.cast_signed().min(i64::MAX / ticks_per_second);
             let range = i64::from(*DATE32_DAYS.start()) * 86_400..=end - 1;
@@ -106,7 +114,7 @@ fn describe(data_type: &DataTypeNode) -> Result<(ColumnType, Wire), String> {
             let (key, value) = (boxed(key)?, boxed(value)?);
             (ColumnType::Map(key.0, value.0), Wire::Map(key.1, value.1))
         }
-        other => return Err(format!("{other} is not supported")),
+        other => return Err(unsupported(other)),
     })
 }
 

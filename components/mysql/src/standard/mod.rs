@@ -1,5 +1,6 @@
 //! The standard telemetry tables in MySQL.
 
+mod cell;
 mod ddl;
 mod request;
 
@@ -8,11 +9,11 @@ use std::sync::Arc;
 
 use freshet_model::Signal;
 use freshet_runtime::{Replay, Usage};
-use freshet_table::{Column, Refusal, Table, Warnings};
+use freshet_table::{AbsentColumns, Refusal, Table, Warnings};
 
-use self::ddl::create_statement;
+use self::cell::Cell;
+use self::ddl::{create_statement, nanos_column};
 pub(crate) use self::request::Inserts;
-use crate::config::OnDuplicate;
 use crate::connection::Connection;
 use crate::insert::Target;
 use crate::schema::{self, Place};
@@ -27,7 +28,9 @@ pub(crate) type Plans = BTreeMap<Table, Arc<Plan>>;
 pub(crate) struct Plan {
     pub target: Target,
     pub was_empty: bool,
-    columns: Vec<&'static Column>,
+    table: Table,
+    cells: Vec<Cell>,
+    absent: AbsentColumns,
 }
 
 /// Creates the tables of `signals` unless they exist, and reads their columns.
@@ -48,8 +51,14 @@ pub(crate) async fn prepare(
         }
         let place = server.existing(connection, database, name).await?;
         let found = schema::columns(connection, database, name).await?;
-        let bound = table.bind(name, |wanted| schema::find_column(&found, wanted));
-        let bound = bound.map_err(|why| Refusal::Table(format!("cannot write to {name}: {why}")))?;
+        let unusable = |why| Refusal::Table(format!("cannot write to {name}: {why}"));
+        let bound = table.bind(name, |wanted| schema::find_column(&found, wanted)).map_err(unusable)?;
+        let mut cells = Vec::new();
+        for (column, existing) in &bound {
+            cells.push(Cell::new(column, existing).map_err(unusable)?);
+            let nanos = nanos_column(column).and_then(|name| schema::find_column(&found, &name));
+            cells.extend(nanos.map(|nanos| Cell::of_nanos(column, nanos)));
+        }
         server.ledger(connection, &place).await?;
         let was_empty = holds_rows(connection, &place, "TRUE").await? == Some(false);
         for replay in usage
@@ -61,10 +70,9 @@ pub(crate) async fn prepare(
                 warnings.add_rows_in_range(replay, &place.name);
             }
         }
-        let names = bound.iter().map(|(_, found)| found.name.as_str());
-        let target = Target::new(place, names, server.config.on_duplicate.unwrap_or(OnDuplicate::Error));
-        let columns = bound.iter().map(|(column, _)| *column).collect();
-        plans.insert(table, Arc::new(Plan { target, was_empty, columns }));
+        let absent = AbsentColumns::new(table, &place.name, &bound);
+        let target = Target::new(place, &Vec::from_iter(cells.iter().map(|cell| cell.found.clone())));
+        plans.insert(table, Arc::new(Plan { target, was_empty, table, cells, absent }));
     }
     warnings.log();
     Ok(plans)

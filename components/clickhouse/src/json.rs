@@ -1,0 +1,48 @@
+//! What ClickHouse's `JSON` type would change in a value.
+
+use freshet_model::otlp::AnyValue;
+use freshet_model::otlp::any_value::Value as Otlp;
+use freshet_table::Value;
+
+/// Without these, the server turns text that looks like a date into one, and drops its offset.
+pub(crate) const SETTINGS: [(&str, &str); 3] = [
+    ("input_format_binary_read_json_as_string", "1"),
+    ("input_format_try_infer_dates", "0"),
+    ("input_format_try_infer_datetimes", "0"),
+];
+
+/// Whether it holds an array whose elements change when the server gives them one type: flags among numbers, or
+/// integers among doubles that no double holds.
+pub(crate) fn has_mixed_array(value: Value<'_>) -> bool {
+    match value {
+        Value::Attributes(attributes) => {
+            attributes.iter().any(|attribute| has_mixed_array(Value::of(attribute.value.as_ref())))
+        }
+        Value::List(list) => list.items().any(has_mixed_array),
+        Value::Any(Otlp::KvlistValue(map)) => has_mixed_array(Value::Attributes(&map.values)),
+        Value::Any(Otlp::ArrayValue(array)) => {
+            is_mixed(&array.values) || array.values.iter().any(|item| has_mixed_array(Value::of(Some(item))))
+        }
+        _ => false,
+    }
+}
+
+fn is_mixed(items: &[AnyValue]) -> bool {
+    let mut has_flag = false;
+    let mut has_integer = false;
+    let mut has_long_integer = false;
+    let mut has_double = false;
+    for item in items.iter().filter_map(|item| item.value.as_ref()) {
+        match item {
+            Otlp::BoolValue(_) => has_flag = true,
+            Otlp::DoubleValue(number) if number.is_finite() => has_double = true,
+            Otlp::IntValue(number) => {
+                has_integer = true;
+                has_long_integer |= *number as f64 as i128 != i128::from(*number);
+            }
+            // Beside anything else, each element keeps its own type.
+            _ => return false,
+        }
+    }
+    (has_flag && (has_integer || has_double)) || (has_long_integer && has_double)
+}
