@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use freshet_codec::decode_object;
+use freshet_codec::{Salvaged, decode_object_lenient};
 use freshet_model::{Data, Reservation, Signal};
 
 use crate::allowance::Skew;
@@ -79,7 +79,7 @@ pub(crate) struct Cutter<'a> {
 }
 
 impl Cutter<'_> {
-    /// Sets the totals and skews of `standing`, and returns what it lacks with the bytes that the whole object took in memory.
+    /// Sets the totals, skews and damage of `standing`, and returns what it lacks with the bytes that the whole object took in memory.
     pub fn cut(
         &self,
         bytes: Vec<u8>,
@@ -88,7 +88,9 @@ impl Cutter<'_> {
         mut memory: Reservation,
     ) -> Result<(Vec<Piece>, usize), String> {
         let limits = &self.selection.limits;
-        let decoded = decode_object(&bytes, named, limits).map_err(|error| error.to_string())?;
+        let Salvaged { data: decoded, damage } =
+            decode_object_lenient(&bytes, named, limits).map_err(|error| error.to_string())?;
+        standing.damage = damage;
         drop(bytes);
         let heaps: Vec<_> = decoded.iter().map(Data::heap_bytes).collect();
         let whole = heaps.iter().sum();

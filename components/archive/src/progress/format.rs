@@ -9,7 +9,7 @@
 //! | `s`, name | a processor's snapshot |
 //!
 //! Users' checkpoints are in this form: tags and meanings never change, and a new meaning needs a new version.
-//! Version 2 added the `p` keys, stamps and skews. Their absence means what version 1 did, so that is read as it is.
+//! Version 2 added the `p` keys, stamps, skews and members' marks. Their absence means what version 1 did, so that is read as it is.
 
 use freshet_model::{Signal, Token};
 use prost::Message;
@@ -83,6 +83,9 @@ pub(super) struct MemberRecord {
     pub seconds_early: u32,
     #[prost(uint32, tag = 11)]
     pub seconds_late: u32,
+    /// The marks that malformed fields in the object have earned it.
+    #[prost(uint32, tag = 12)]
+    pub marks: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -45,6 +45,8 @@ pub(crate) struct Member {
     /// The observed time that its log records without a time were given, or 0. A unit that is sent again needs the same.
     pub stamp: u64,
     pub skew: Skew,
+    /// What malformed fields in its object have earned it.
+    pub marks: Marks,
 }
 
 impl Member {
@@ -273,22 +275,22 @@ impl Journal {
     }
 
     fn put_unit(&self, unit: &Unit) -> Change {
-        let members =
-            unit.members.iter().map(|Member { object, range, totals, times, left_out, stamp, skew }| {
-                MemberRecord {
-                    key: object.key.clone(),
-                    version: object.version.clone(),
-                    size: object.size,
-                    start: range.start as u64,
-                    end: range.end as u64,
-                    totals: totals.map(|total| total as u64).to_vec(),
-                    times: times.0.clone(),
-                    left_out: *left_out as u64,
-                    stamp: *stamp,
-                    seconds_early: skew.early,
-                    seconds_late: skew.late,
-                }
-            });
+        let members = unit.members.iter().map(
+            |Member { object, range, totals, times, left_out, stamp, skew, marks }| MemberRecord {
+                key: object.key.clone(),
+                version: object.version.clone(),
+                size: object.size,
+                start: range.start as u64,
+                end: range.end as u64,
+                totals: totals.map(|total| total as u64).to_vec(),
+                times: times.0.clone(),
+                left_out: *left_out as u64,
+                stamp: *stamp,
+                marks: marks.0,
+                seconds_early: skew.early,
+                seconds_late: skew.late,
+            },
+        );
         let signal = signal_number(unit.signal) as u32;
         let record = UnitRecord {
             signal,
@@ -336,6 +338,7 @@ fn read_unit(key: &[u8], value: &[u8]) -> Option<Unit> {
             times: Times(member.times),
             left_out: member.left_out as usize,
             stamp: member.stamp,
+            marks: Marks(member.marks),
             skew: Skew { early: member.seconds_early, late: member.seconds_late },
         })
     });
@@ -360,7 +363,16 @@ mod tests {
     fn member(key: &str, range: Range<usize>) -> Member {
         let object = Object::new(key.into(), "v".into(), 9);
         let skew = Skew { early: 1, late: 2 };
-        Member { object, range, totals: [0, 0, 10], times: Times::ALL, left_out: 0, stamp: 3, skew }
+        Member {
+            object,
+            range,
+            totals: [0, 0, 10],
+            times: Times::ALL,
+            left_out: 0,
+            stamp: 3,
+            skew,
+            marks: Marks::REPAIRED,
+        }
     }
 
     #[tokio::test]

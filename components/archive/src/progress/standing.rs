@@ -2,6 +2,7 @@
 
 use std::ops::{BitOrAssign, Range};
 
+use freshet_codec::Damage;
 use freshet_model::Signal;
 
 use super::Times;
@@ -21,6 +22,8 @@ impl Marks {
     pub const UNVERIFIED: Self = Self(4);
     pub const NOT_STORED: Self = Self(8);
     pub const FILTERED: Self = Self(16);
+    /// Invalid Unicode in its strings was replaced.
+    pub const REPAIRED: Self = Self(32);
     /// Worked out on reading, as is the next, and never stored.
     pub const ELSEWHERE: Self = Self(1 << 30);
     pub const UNCHECKED: Self = Self(1 << 31);
@@ -47,6 +50,8 @@ pub(crate) struct Standing {
     pub marks: Marks,
     /// The highest unit that held some of it.
     pub last_unit: u64,
+    /// What was malformed in it, if it has been read in this run.
+    pub damage: Option<Damage>,
     pub(super) key_hash: u32,
     finished: Vec<(Signal, Range<usize>, Times)>,
     /// By stored signal number.
@@ -92,6 +97,15 @@ impl Standing {
         missing
     }
 
+    /// What its damage means for every unit that holds some of it.
+    pub fn marks_of_damage(&self) -> Marks {
+        match &self.damage {
+            None => Marks::default(),
+            Some(damage) if damage.fields == damage.repaired_strings => Marks::REPAIRED,
+            Some(_) => Marks::REJECTED,
+        }
+    }
+
     pub fn note_skew(&mut self, signal: Signal, skew: Skew) {
         let known = &mut self.skews[signal_number(signal)];
         *known = known.max(skew);
@@ -110,6 +124,7 @@ impl Standing {
     pub fn reason_to_keep(&self, delete_filtered: bool) -> Option<&'static str> {
         let reasons = [
             (self.marks.has(Marks::REJECTED), "records were rejected"),
+            (self.marks.has(Marks::REPAIRED), "invalid Unicode was replaced in what was stored"),
             (self.marks.has(Marks::DROPPED), "records were left out on purpose"),
             (
                 self.marks.has(Marks::UNVERIFIED),

@@ -218,6 +218,10 @@ impl Replayer {
                     .is_some_and(|record| numbers.contains(record))
             };
             let mut marks = shared;
+            marks |= member.marks;
+            if member.marks.has(Marks::REJECTED) {
+                tally.add_rejected(&member.object, "some of its fields are malformed");
+            }
             marks |= Marks::FILTERED.when(holds_any(&settlement.dropped_records));
             if settlement.outcome == Outcome::Rejected && (holds_any(rejected) || !culprits_known) {
                 marks |= Marks::REJECTED;

@@ -18,7 +18,7 @@ use crate::listing::Listed;
 use crate::opened::Lot;
 use crate::pieces::{Capacity, Piece};
 use crate::progress::{
-    Destination, Destinations, Member, ObjectId, Pipelines, Standings, Totals, Unit, object_id,
+    Destination, Destinations, Marks, Member, ObjectId, Pipelines, Standings, Totals, Unit, object_id,
 };
 use crate::store::StoreError;
 
@@ -202,6 +202,12 @@ impl Grouper<'_> {
             partition.start.as_second().min(range.end.as_second() - 1).max(range.start.as_second());
         self.replay.tally().add_read(&object);
         self.replay.tally().add_contents(&standing, &self.replay.archive.signals);
+        if let Some(damage) = &standing.damage {
+            tracing::warn!("{}: {damage}", object.key);
+            if standing.marks_of_damage().has(Marks::REJECTED) {
+                self.replay.tally().add_rejected(&object, &damage.to_string());
+            }
+        }
         // An object with nothing to send still joins a unit, so that it is remembered.
         if let Some(signal) = self.replay.archive.signals.first().filter(|_| pieces.is_empty()) {
             if standing.totals == Totals::default() {
@@ -238,6 +244,7 @@ impl Grouper<'_> {
                 left_out: piece.range.len() - piece.records,
                 stamp: piece.stamp,
                 skew: standing.skew(&[signal]),
+                marks: standing.marks_of_damage(),
             });
             unit.cargo.standings.push(shared_standing.clone());
             unit.cargo.load(piece);
