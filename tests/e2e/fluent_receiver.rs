@@ -126,6 +126,18 @@ fn a_resent_chunk_is_stored_once_and_a_reused_id_loses_nothing() {
 }
 
 #[test]
+fn equal_chunks_whose_id_is_a_hash_are_all_stored() {
+    let job = job();
+    let (running, address) = start(&job);
+    let id = "cf83e1357eefb8bdf1542850d66d8007";
+    for _ in 0..3 {
+        assert_eq!(read_ack(&mut send_raw(address, &chunk("a", id))).unwrap(), id);
+    }
+    stop(running).exits(0);
+    assert_eq!(bodies(&job), ["a"; 3]);
+}
+
+#[test]
 fn a_stop_delivers_what_is_held_and_acks_it() {
     let job = holding(100);
     let (mut running, address) = start(&job);
@@ -165,7 +177,7 @@ fn a_rejected_chunk_is_acked_and_reported() {
     }));
     let (running, address) = start(&job);
     assert_eq!(read_ack(&mut send_raw(address, &chunk("not JSON", "id"))).unwrap(), "id");
-    stop(running).exits(0).prints("events rejected: 1");
+    stop(running).exits(3).prints("events rejected: 1");
 }
 
 #[test]
@@ -203,8 +215,8 @@ fn json_heartbeats_and_bad_input_share_a_port() {
     json.shutdown(Shutdown::Write).unwrap();
     assert_eq!(std::io::read_to_string(&mut json).unwrap(), r#"{"ack":"x"}"#);
     let output = stop(running);
-    output.exits(0).says("raise max_message_size").says("not a map");
-    output.prints("not acked: 1").prints("kept as they came: 1");
+    output.exits(3).says("raise max_message_size").says("not a map");
+    output.prints("may have kept no copy: 1").prints("kept as they came: 1");
     assert_eq!(bodies(&job), ["a", "b", "c"]);
 }
 

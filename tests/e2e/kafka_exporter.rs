@@ -131,20 +131,40 @@ fn the_spans_of_a_trace_have_its_id_as_their_key() {
 
 #[test]
 fn a_large_batch_is_cut_to_the_topics_limit_and_an_oversize_record_is_a_dead_letter() {
-    let records = (0..300).map(|seq| log_record(seq, &"x".repeat(if seq == 299 { 20_000 } else { 500 })));
-    let topic = Topic::with_limit(3, 10_000);
+    // The exporter knows the limit, or finds it out from the brokers.
+    for (max_bytes, limit) in [(10_000, "producer.max_message_bytes"), (1_000_000, "max.message.bytes")] {
+        let records = (0..300).map(|seq| log_record(seq, &"x".repeat(if seq == 299 { 20_000 } else { 500 })));
+        let topic = Topic::with_limit(3, 10_000);
+        let (_s3, mut job) = replay([(key("13:00", "logs_1.json"), log_request(records))], &topic);
+        job.tune_exporter(
+            json!({"dead_letter": {"directory": "dead"}, "producer": {"max_message_bytes": max_bytes}}),
+        );
+        job.run().exits(0).prints("kept as dead letters: 1 log record");
+        assert_eq!(sorted_seqs(&topic), each_once(0..299));
+        let reason =
+            files_below(&job.path("dead")).into_iter().find(|file| file.ends_with(".reason")).unwrap();
+        assert!(fs::read_to_string(job.path("dead").join(reason)).unwrap().contains(limit));
+    }
+}
+
+#[test]
+fn a_record_that_a_compacted_topic_refuses_costs_no_other() {
+    let records = (0..6).map(|seq| {
+        let mut record = log_record(seq, "");
+        record["traceId"] = format!("{:032x}", 5 - seq).into();
+        record
+    });
+    let topic = Topic::compacted();
     let (_s3, mut job) = replay([(key("13:00", "logs_1.json"), log_request(records))], &topic);
     job.tune_exporter(json!({"dead_letter": {"directory": "dead"}}));
-    job.run().exits(3).says("lower producer.max_message_bytes");
-    assert_eq!(sorted_seqs(&topic), each_once(0..0));
+    job.run()
+        .exits(3)
+        .says("a compacted topic takes only messages with keys")
+        .never_says("kept as dead letters");
 
-    job.tune_exporter(json!({"producer": {"max_message_bytes": 10_000}}));
-    job.run().exits(0).prints("kept as dead letters: 1 log record");
-    assert_eq!(sorted_seqs(&topic), each_once(0..299));
-    let reason = files_below(&job.path("dead")).into_iter().find(|file| file.ends_with(".reason")).unwrap();
-    assert!(
-        fs::read_to_string(job.path("dead").join(reason)).unwrap().contains("producer.max_message_bytes")
-    );
+    job.tune_exporter(json!({"partition_logs_by_trace_id": true, "producer": {"linger": "100ms"}}));
+    job.run().exits(0).prints("kept as dead letters: 1 log record").never_says("twice");
+    assert_eq!(sorted_seqs(&topic), each_once(0..5));
 }
 
 #[test]

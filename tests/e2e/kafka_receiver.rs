@@ -209,7 +209,7 @@ fn a_message_that_can_never_be_delivered_is_named_and_passed_over() {
     let place = |offset| format!("topic {}, partition 0, offset {offset}", topic.name);
     consumer
         .stop()
-        .exits(0)
+        .exits(3)
         .says(&format!("passing over {}", place(1)))
         .prints("kafka: delivered 2 log records")
         .prints("messages passed over, which stay in their topics: 3")
@@ -217,6 +217,19 @@ fn a_message_that_can_never_be_delivered_is_named_and_passed_over() {
         .prints(&format!("{}: it holds traces", place(2)))
         .prints(&format!("{}: kafka rejected records: alone it takes", place(4)));
     assert_eq!(onward.messages().len(), 2);
+}
+
+#[test]
+fn a_malformed_field_costs_no_record_of_its_message() {
+    let topic = Topic::new(1);
+    let mut odd = log_record(1, "odd");
+    odd["traceId"] = "abc".into();
+    topic.write([log_request([log_record(0, "sound"), odd])]);
+    let job = topic.consumer();
+    let mut consumer = job.start();
+    consumer.wait_until("it is delivered", |_| topic.committed() == [1]);
+    consumer.stop().exits(0).says("logRecords[1].traceId").prints("whose records were delivered: 1");
+    assert_eq!(seqs_in_file(&job, "out.json"), each_once(0..2));
 }
 
 #[test]
@@ -233,6 +246,7 @@ fn after_retention_has_overtaken_the_group_it_says_so_and_reads_all_that_is_left
     consumer.wait_until("it has caught up", |_| topic.committed() == [10]);
     consumer
         .stop()
+        .exits(3)
         .says(&format!("messages may have been deleted before they were read: {} [0]", topic.name))
         .prints("offsets that were gone before they were read: 1");
     assert_eq!(seqs_in_file(&job, "out.json"), each_once(6..10));

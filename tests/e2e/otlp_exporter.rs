@@ -174,7 +174,6 @@ fn the_source_is_kept_unless_the_server_clearly_took_everything_once() {
     for (answer, requests, words) in [
         (None, 2, "twice"),
         (Some(Response::new(200, partial)), 1, "too old"),
-        (Some(Response::new(400, "bad time")), 1, "bad time"),
         (Some(Response::new(404, "")), 1, "404 Not Found"),
     ] {
         let ((address, bodies), archive) = (scripted(vec![answer]), archive());
@@ -185,6 +184,14 @@ fn the_source_is_kept_unless_the_server_clearly_took_everything_once() {
             "{words}"
         );
     }
+}
+
+#[test]
+fn a_path_and_a_query_stay_out_of_errors() {
+    let address = http::serve(|request| Some(Response::new(404, request.head.clone())));
+    let settings = json!({"endpoint": format!("http://{address}/in/hunter22?key=sesame")});
+    let output = replay(&archive(), "otlp_http", settings).run();
+    output.exits(3).says("POST [REDACTED]/v1/logs?[REDACTED]").never_says("hunter22").never_says("sesame");
 }
 
 #[test]

@@ -117,7 +117,7 @@ impl Plan {
         }
         let mut values = Vec::with_capacity(cells.len() + 1);
         for (index, cell) in cells.iter_mut().enumerate() {
-            match self.convert(*cell, index, fitter) {
+            match self.convert(cell, index, fitter) {
                 Ok(value) => values.push(value),
                 // It is then among the fields that no column holds.
                 Err(_) if self.is_secondary(cell, index, &record) => {

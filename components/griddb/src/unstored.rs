@@ -30,7 +30,8 @@ impl<'a> Unstored<'_, 'a> {
         }
         if !self.holds(fields) {
             for (key, cell) in entries(notes) {
-                if !self.naming.contains(key) && !(key == TAG && self.row.contains(&cell)) {
+                let is_held = self.naming.contains(key) || (key == TAG && self.row.contains(&cell));
+                if !is_held {
                     lost.push(key.as_str());
                 }
             }

@@ -8,8 +8,7 @@
 mod forward;
 
 use freshet_codec::{Limits, decode_protobuf, encode_protobuf};
-use freshet_model::otlp::{ResourceLogs, ScopeLogs};
-use freshet_model::{Data, Signal};
+use freshet_model::Signal;
 
 use forward::{Encoding, Framer, Mapping, Message};
 
@@ -21,14 +20,13 @@ libfuzzer_sys::fuzz_target!(|stream: &[u8]| {
     assert_eq!(whole, frames(stream, encoding, 1));
     for frame in whole {
         let Ok(Some(message)) = Message::parse(frame.to_vec().into(), encoding) else { continue };
-        let Ok(events) = message.events(MAPPING, 1) else { continue };
+        let Ok(mut events) = message.events(MAPPING, 1) else { continue };
         let count = events.records.len();
         assert!(events.irregular <= count);
         for record in &events.records {
             assert_eq!(record.attributes.iter().filter(|field| field.key == "fluent.tag").count(), 1);
         }
-        let scope = ScopeLogs { log_records: events.records, ..ScopeLogs::default() };
-        let data = Data::Logs(vec![ResourceLogs { scope_logs: vec![scope], ..ResourceLogs::default() }]);
+        let data = events.take_data();
         let mut encoded = Vec::new();
         encode_protobuf(&data, &mut encoded);
         let decoded = decode_protobuf(&encoded, Signal::Logs, &Limits::default()).expect("valid OTLP");

@@ -2,15 +2,20 @@
 
 #![no_main]
 
-use freshet_codec::{Limits, decode_json};
+use freshet_codec::{Limits, decode_json, decode_json_lenient};
 use freshet_fuzz::{as_json, assert_round_trips};
+use freshet_model::Data;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let limits = Limits::default();
+    let lenient = decode_json_lenient(bytes, &limits);
+    lenient.iter().flat_map(|salvaged| &salvaged.data).for_each(assert_round_trips);
     let signals = match decode_json(bytes, &limits) {
         Ok(signals) => signals,
         Err(error) => return assert_is_short_and_placed(&error.to_string(), bytes.len()),
     };
+    let salvaged = lenient.expect("what is strictly valid can be read leniently").data;
+    assert!(salvaged.iter().map(Data::records).eq(signals.iter().map(Data::records)));
     assert!(signals.is_sorted_by(|first, second| first.signal() < second.signal()));
     signals.iter().for_each(assert_round_trips);
 

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use freshet_codec::{Limits, decode_protobuf};
+use freshet_codec::{Limits, decode_protobuf, decode_protobuf_lenient};
 use freshet_fuzz::{as_json, as_protobuf, assert_round_trips};
 use freshet_model::{Data, Signal};
 use opentelemetry_proto::tonic::{logs::v1::LogsData, metrics::v1::MetricsData, trace::v1::TracesData};
@@ -22,6 +22,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| Signal::OTLP.into_iter().for_each(|si
 fn check(bytes: &[u8], signal: Signal) {
     let ours = decode_protobuf(bytes, signal, &Limits::default());
     ours.iter().for_each(assert_round_trips);
+    if let Ok(salvaged) = decode_protobuf_lenient(bytes, signal, &Limits::default()) {
+        assert_round_trips(&salvaged.data);
+        assert!(ours.is_ok() || salvaged.damage.is_some(), "damage went unreported");
+    }
 
     // prost skips field 1000, the old place for scopes.
     let may_have_old_scopes = bytes.windows(2).any(|tag| tag[0] & 0xF8 == 0xC0 && tag[1] & 0x7F == 0x3E);

@@ -81,8 +81,19 @@ impl Topic {
 
     /// One that takes batches of at most `max_bytes`.
     pub fn with_limit(partitions: usize, max_bytes: usize) -> Self {
+        Self::create(partitions, max_bytes, "delete")
+    }
+
+    /// One that refuses messages without a key.
+    pub fn compacted() -> Self {
+        Self::create(1, 1 << 20, "compact")
+    }
+
+    fn create(partitions: usize, max_bytes: usize, cleanup: &str) -> Self {
         let topic = Self { name: unique_name(), partitions };
-        topic.ask(json!({"do": "create", "partitions": partitions, "max_bytes": max_bytes}));
+        topic.ask(
+            json!({"do": "create", "partitions": partitions, "max_bytes": max_bytes, "cleanup": cleanup}),
+        );
         topic
     }
 

@@ -37,8 +37,10 @@ class KafkaClient {
         var topic = request.get("topic").asText();
         switch (request.get("do").asText()) {
             case "create" -> {
-                var limit = Map.of("max.message.bytes", request.get("max_bytes").asText());
-                var wanted = new NewTopic(topic, request.get("partitions").asInt(), (short) 1).configs(limit);
+                var settings = Map.of(
+                        "max.message.bytes", request.get("max_bytes").asText(),
+                        "cleanup.policy", request.get("cleanup").asText());
+                var wanted = new NewTopic(topic, request.get("partitions").asInt(), (short) 1).configs(settings);
                 admin.createTopics(List.of(wanted)).all().get();
                 // This waits until every partition has its leader.
                 read(topic, request.get("partitions").asInt());

@@ -1,13 +1,16 @@
 //! A message's entries as log records.
 
+use freshet_model::Data;
 use freshet_model::otlp::any_value::Value;
-use freshet_model::otlp::{KeyValue, LogRecord};
+use freshet_model::otlp::{KeyValue, LogRecord, ResourceLogs, ScopeLogs};
 use twox_hash::XxHash64;
 
+use super::groups::Group;
 use super::message::Layout;
 use super::msgpack::Head;
-use super::values::{MAX_PRESIZED, Values, any, attribute, event_time};
-use super::{Message, Refusal};
+use super::resync::Resync;
+use super::values::{MAX_PRESIZED, Values, any, attribute};
+use super::{Message, Refusal, times};
 
 const TAG: &str = "fluent.tag";
 const BODY: &str = "fluent.body";
@@ -29,6 +32,8 @@ pub struct Mapping {
 #[derive(Debug, Default)]
 pub struct Events {
     pub records: Vec<LogRecord>,
+    /// For each marker, the number of the record after it, and the group that it begins.
+    groups: Vec<(usize, Group)>,
     /// How many records stand for something that was not a regular event.
     pub irregular: usize,
     /// What was wrong with the first of those.
@@ -37,40 +42,82 @@ pub struct Events {
     pub digest: u64,
 }
 
+impl Events {
+    /// Takes out the records, each under its group's resource and scope.
+    pub fn take_data(&mut self) -> Data {
+        let mut resources = Vec::with_capacity(self.groups.len() + 1);
+        for (first, group) in self.groups.drain(..).rev() {
+            if first < self.records.len() {
+                resources.push(group.holding(self.records.split_off(first)));
+            }
+        }
+        if !self.records.is_empty() {
+            resources.push(Group::default().holding(std::mem::take(&mut self.records)));
+        }
+        resources.reverse();
+        Data::Logs(resources)
+    }
+
+    fn add(&mut self, record: LogRecord, flaw: Option<&'static str>) {
+        self.records.push(record);
+        if let Some(flaw) = flaw {
+            if self.irregular == 0 {
+                self.first_flaw = flaw;
+            }
+            self.irregular += 1;
+        }
+    }
+}
+
 impl Message {
-    /// Every entry becomes a record, however odd it is. `now` is in Unix nanoseconds.
+    /// Every entry but a group's marker becomes a record, however odd it is. `now` is in Unix nanoseconds.
     pub fn events(&self, mapping: Mapping, now: u64) -> Result<Events, Refusal> {
         let entries = self.expanded(mapping.max_message_size)?;
         let allowance = mapping.max_message_size.saturating_mul(DECODED_PER_BYTE).max(LEAST_ALLOWANCE);
         let mut decoder = Decoder { values: Values::new(&entries, allowance), mapping, now };
         let mut events = Events { digest: XxHash64::oneshot(0, &entries), ..Events::default() };
+        let mut resync = Resync::default();
         if self.layout == Layout::Single {
             events.records.reserve_exact(1);
         }
         while let unread @ [_, ..] = decoder.values.reader.rest() {
             decoder.values.spend(size_of::<LogRecord>() + 3 * size_of::<KeyValue>() + self.tag.len())?;
+            let start = decoder.values.reader.position;
             let mut record = decoder.blank();
             match decoder.entry(self.layout, &mut record) {
-                Ok(()) => {}
+                Ok(Entry::Event) => {}
+                Ok(Entry::Marker(group)) => {
+                    decoder.values.spend(size_of::<ResourceLogs>() + size_of::<ScopeLogs>())?;
+                    decoder.values.flaw = None;
+                    events.groups.push((events.records.len(), *group));
+                    continue;
+                }
                 Err(Refusal::Truncated(_) | Refusal::Reserved(_)) => {
-                    decoder.values.flaw = Some("the damaged end of the entries is kept as a body of bytes");
-                    decoder.values.reader.position = entries.len();
-                    record =
-                        LogRecord { body: Some(any(Value::BytesValue(unread.to_vec()))), ..decoder.blank() };
+                    let damaged = &unread[..resync.damaged_length(unread)];
+                    decoder.values.flaw = Some("a damaged entry is kept as a body of bytes");
+                    decoder.values.reader.position = start + damaged.len();
+                    record = decoder.blank();
+                    record.body = Some(any(Value::BytesValue(damaged.to_vec())));
                 }
                 Err(refusal) => return Err(refusal),
             }
-            record.attributes.push(attribute(TAG.to_owned(), any(Value::StringValue(self.tag.clone()))));
-            events.records.push(record);
-            if let Some(flaw) = decoder.values.flaw.take() {
-                if events.irregular == 0 {
-                    events.first_flaw = flaw;
-                }
-                events.irregular += 1;
+            if let Some(metadata) = &self.metadata
+                && record.attributes.iter().all(|field| field.key != METADATA)
+            {
+                let metadata = Values::new(metadata, allowance).value(0)?;
+                record.attributes.push(attribute(METADATA.to_owned(), metadata));
             }
+            record.attributes.push(attribute(TAG.to_owned(), any(Value::StringValue(self.tag.clone()))));
+            events.add(record, decoder.values.flaw.take());
         }
         Ok(events)
     }
+}
+
+enum Entry {
+    Event,
+    /// The entries after it are in this group.
+    Marker(Box<Group>),
 }
 
 struct Decoder<'a> {
@@ -85,11 +132,16 @@ impl Decoder<'_> {
         LogRecord { time_unix_nano: self.now, observed_time_unix_nano: self.now, ..LogRecord::default() }
     }
 
-    fn entry(&mut self, layout: Layout, record: &mut LogRecord) -> Result<(), Refusal> {
+    /// An event is read into `record`.
+    fn entry(&mut self, layout: Layout, record: &mut LogRecord) -> Result<Entry, Refusal> {
         let start = self.values.reader;
         if layout != Layout::Single && self.values.reader.head()? != Head::Array(2) {
             self.values.reader = start;
-            return self.as_body(record, "an entry that is not [time, record] is kept as a body");
+            self.as_body(record, "an entry that is not [time, record] is kept as a body")?;
+            return Ok(Entry::Event);
+        }
+        if let Some(group) = Group::read_marker(&mut self.values)? {
+            return Ok(Entry::Marker(Box::new(group)));
         }
         // These follow the record's own fields, so that those keep their places.
         let mut extras = Vec::new();
@@ -107,28 +159,18 @@ impl Decoder<'_> {
         }
         self.fields(record)?;
         record.attributes.append(&mut extras);
-        Ok(())
+        Ok(Entry::Event)
     }
 
     fn as_body(&mut self, record: &mut LogRecord, flaw: &'static str) -> Result<(), Refusal> {
-        record.body = Some(self.values.value(0)?);
+        record.body = Some(self.values.line()?);
         self.values.flaw = Some(flaw);
         Ok(())
     }
 
     fn time(&mut self, record: &mut LogRecord, extras: &mut Vec<KeyValue>) -> Result<(), Refusal> {
         let mut ahead = self.values.reader;
-        let time = match ahead.head()? {
-            Head::Nil => Some(0),
-            Head::Int(seconds) => {
-                u64::try_from(seconds).ok().and_then(|whole| whole.checked_mul(1_000_000_000))
-            }
-            // A float of today's seconds has no more than microseconds in it.
-            Head::Float(seconds) if seconds >= 0.0 => ((seconds * 1e6).round() as u64).checked_mul(1000),
-            Head::Ext(length) => event_time(ahead.take(length)?),
-            _ => None,
-        };
-        match time.filter(|time| i64::try_from(*time).is_ok()) {
+        match times::read(&mut ahead) {
             Some(time) => {
                 self.values.reader = ahead;
                 record.time_unix_nano = if time == 0 { self.now } else { time };
@@ -151,10 +193,12 @@ impl Decoder<'_> {
         let mut body = None;
         for index in 0..length {
             self.values.spend(size_of::<KeyValue>())?;
-            let (key, value) = (self.values.key()?, self.values.value(0)?);
+            let key = self.values.key()?;
+            let is_line = matches!(key.as_str(), "message" | "log");
+            let value = if is_line { self.values.line()? } else { self.values.value(0)? };
             match key.as_str() {
                 // The later one is the body, as in the Go collector. The earlier goes back to its place.
-                "message" | "log" => {
+                _ if is_line => {
                     if let Some((index, key, value)) = body.replace((index, key, value)) {
                         attributes.insert(index, attribute(key, value));
                     }

@@ -1,7 +1,7 @@
 //! Finding the end of a message in a stream that does not mark it.
 
 use super::Refusal;
-use super::msgpack::Reader;
+use super::msgpack::{Head, Reader};
 
 /// What a connection speaks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,6 +14,14 @@ impl Encoding {
     /// No MessagePack array starts with a bracket, a space or a byte order mark.
     pub fn told_by(first_byte: u8) -> Self {
         if b"[{ \t\r\n\xef".contains(&first_byte) { Self::Json } else { Self::MessagePack }
+    }
+
+    /// Whether `bytes` begin as a message with events does, unlike what a stray client of another protocol sends.
+    pub fn begins_message(self, bytes: &[u8]) -> bool {
+        match self {
+            Self::MessagePack => matches!(Reader::new(bytes).peek(), Ok(Head::Array(2..=4))),
+            Self::Json => bytes.starts_with(b"["),
+        }
     }
 }
 

@@ -27,6 +27,10 @@ pub struct Message {
     pub tag: String,
     /// The answer that the sender waits for, which names the chunk.
     pub ack: Option<Vec<u8>>,
+    /// Whether the same id with the same entries can only be the same chunk again.
+    pub has_unique_id: bool,
+    /// Still encoded. Fluent Bit puts it among the options when it sends each event as a message.
+    pub(super) metadata: Option<Bytes>,
     pub(super) layout: Layout,
     entries: Bytes,
 }
@@ -36,6 +40,9 @@ struct Options<'a> {
     /// Still encoded, to be echoed byte for byte.
     chunk: Option<&'a [u8]>,
     compressed: Option<&'a [u8]>,
+    metadata: Option<&'a [u8]>,
+    /// It has the option `fluent_signal`.
+    is_from_fluent_bit: bool,
 }
 
 impl Message {
@@ -73,7 +80,15 @@ impl Message {
             _ => return Err(Refusal::invalid("the option `compressed` is not gzip, zstd or text")),
         };
         let ack = options.chunk.map(|chunk| ack(chunk, encoding)).transpose()?;
-        Ok(Some(Self { tag, ack, layout, entries: frame.slice_ref(entries) }))
+        let metadata = options.metadata.filter(|_| layout == Layout::Single);
+        Ok(Some(Self {
+            tag,
+            ack,
+            has_unique_id: options.has_unique_id(),
+            metadata: metadata.map(|metadata| frame.slice_ref(metadata)),
+            layout,
+            entries: frame.slice_ref(entries),
+        }))
     }
 
     pub fn is_compressed(&self) -> bool {
@@ -111,7 +126,7 @@ impl Message {
 /// Tells Message mode's `[time, metadata]` from Forward mode's list of entries.
 fn has_time_with_metadata(mut reader: Reader<'_>) -> bool {
     reader.head() == Ok(Head::Array(2))
-        && matches!(reader.peek(), Ok(Head::Int(_) | Head::Float(_) | Head::Ext(_)))
+        && matches!(reader.peek(), Ok(Head::Int(_) | Head::Huge(_) | Head::Float(_) | Head::Ext(_)))
         && reader.skip().is_ok()
         && matches!(reader.head(), Ok(Head::Map(_)))
 }
@@ -149,9 +164,19 @@ impl<'a> Options<'a> {
                         "it holds Fluent Bit's metrics or traces, and only logs are read",
                     ));
                 }
+                (b"fluent_signal", _) => options.is_from_fluent_bit = true,
+                (b"metadata", Head::Map(1..)) => options.metadata = Some(value.rest()),
                 _ => {}
             }
         }
         Ok(options)
+    }
+
+    /// Fluent Bit's id is a hash of the content, so equal events share one. Its older releases do not name
+    /// themselves, and are known by an id of 32 hex digits, where other senders use base64.
+    fn has_unique_id(&self) -> bool {
+        let Some(id) = self.chunk.and_then(|chunk| Reader::new(chunk).text()) else { return false };
+        let looks_like_hash = id.len() >= 32 && id.iter().all(u8::is_ascii_hexdigit);
+        !self.is_from_fluent_bit && !looks_like_hash
     }
 }

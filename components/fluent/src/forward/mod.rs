@@ -2,11 +2,14 @@
 
 mod events;
 mod framing;
+mod groups;
 mod json;
 mod message;
 pub mod msgpack;
+mod resync;
 #[cfg(test)]
 mod tests;
+mod times;
 mod values;
 
 pub use events::{Events, Mapping};

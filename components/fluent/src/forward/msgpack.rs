@@ -5,6 +5,10 @@ use super::Refusal;
 pub const NIL: u8 = 0xc0;
 pub const FALSE: u8 = 0xc2;
 pub const TRUE: u8 = 0xc3;
+pub const ARRAY_32: u8 = 0xdd;
+pub const MAP_32: u8 = 0xdf;
+/// An extension type that no sender may use. It carries the digits of a JSON number that no other type can hold.
+pub const DECIMAL_EXTENSION: u8 = 0x80;
 
 /// The start of a value. The lengths are as declared, and may be lies.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -116,6 +120,12 @@ impl<'a> Reader<'a> {
         Ok(&self.bytes[start..self.position])
     }
 
+    /// Whether a bin is next.
+    #[inline]
+    pub fn is_at_bin(&self) -> bool {
+        matches!(self.rest(), [0xc4..=0xc6, ..])
+    }
+
     /// Reads a str or a bin. Anything else is left unread.
     #[inline]
     pub fn text(&mut self) -> Option<&'a [u8]> {
@@ -128,7 +138,8 @@ impl<'a> Reader<'a> {
 }
 
 /// Appends a str of under 4 GiB.
-pub fn write_text(text: &str, out: &mut Vec<u8>) {
+pub fn write_text(text: impl AsRef<[u8]>, out: &mut Vec<u8>) {
+    let text = text.as_ref();
     match text.len() {
         length @ ..32 => out.push(0xa0 | length as u8),
         length => {
@@ -136,5 +147,5 @@ pub fn write_text(text: &str, out: &mut Vec<u8>) {
             out.extend((length as u32).to_be_bytes());
         }
     }
-    out.extend(text.as_bytes());
+    out.extend(text);
 }

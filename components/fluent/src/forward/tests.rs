@@ -3,7 +3,7 @@ use std::io::Write;
 use bytes::Bytes;
 use freshet_model::otlp::LogRecord;
 use freshet_model::otlp::any_value::Value;
-use freshet_model::text;
+use freshet_model::{Data, text};
 
 use super::values::{MAX_DEPTH, any};
 use super::*;
@@ -147,14 +147,137 @@ fn irregular_events_are_kept_and_counted() {
 }
 
 #[test]
+fn a_damaged_entry_costs_none_of_those_after_it() {
+    for damaged in ["92ce5ba32b4381a161c1", "92ce5ba32b4381a161da7fff", "9292d7005ba32b430000000080c1"] {
+        let events = decode(&packed(&unhex(&format!("{ENTRIES}{damaged}{ENTRIES}")), "text")).unwrap();
+        let shown = Vec::from_iter(events.records.iter().map(show));
+        assert_eq!([&shown[..2], &shown[3..]], [BOTH; 2]);
+        assert_eq!(events.records[2].body, Some(any(Value::BytesValue(unhex(damaged)))));
+    }
+}
+
+#[test]
+fn an_odd_json_event_costs_none_of_the_others() {
+    let deep = format!("{}{}", "[".repeat(500), "]".repeat(500));
+    for odd in [&b"\"\xff\""[..], br#""\ud83d""#, b"1e999", b"NaN", deep.as_bytes()] {
+        let json = [br#"["t",[[1,{"a":"#, odd, br#"}],[1537420099,{"a":1}]]]"#].concat();
+        assert_eq!(shown(json)[1..], BOTH[..1]);
+    }
+}
+
+fn field_value(message: &[u8]) -> Value {
+    decode(message).unwrap().records.remove(0).attributes.remove(0).value.unwrap().value.unwrap()
+}
+
+#[test]
+fn a_json_number_keeps_its_type_or_else_its_digits() {
+    let read = |number: &str| field_value(format!(r#"["t",1,{{"a":{number}}}]"#).as_bytes());
+    assert_eq!(read("-9223372036854775808"), Value::IntValue(i64::MIN));
+    for (number, double) in [("2.0", 2.0), ("0.30000000000000004", 0.1 + 0.2), ("1E21", 1e21), ("0.0", 0.0)] {
+        assert_eq!(read(number), Value::DoubleValue(double));
+    }
+    for number in
+        ["100000000000000000000", "-9223372036854775809", "0.1234567890123456789", "1e999", "1e-999"]
+    {
+        assert_eq!(read(number), Value::StringValue(number.into()));
+    }
+    assert_eq!(shown(r#"["t",1537420099.123456789,{}]"#), ["1537420099123456789  fluent.tag=t"]);
+}
+
+#[test]
+fn json_is_read_as_another_parser_reads_it() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let sound = br#"["t", 1, {"a": [{"b\n": "\u00e9\\"}, [], {}, -25, true, null]}]"#;
+    let mut compared = 0;
+    for _ in 0..5000 {
+        let mut text = sound.to_vec();
+        text[random.usize(14..sound.len() - 2)] = *random.choice(br#"[]{}",:\ 7x"#).unwrap();
+        let ours = decode(&text);
+        if let Ok(theirs) = serde_json::from_slice::<serde_json::Value>(&text) {
+            let value = text::of(ours.unwrap().records[0].attributes[0].value.as_ref()).into_owned();
+            assert_eq!(serde_json::from_str::<serde_json::Value>(&value).unwrap(), theirs[2]["a"]);
+            compared += 1;
+        } else {
+            assert!(ours.is_err(), "{}", text.escape_ascii());
+        }
+    }
+    assert!(compared > 100, "{compared}");
+}
+
+#[test]
+fn binary_stays_binary_and_timestamps_are_read() {
+    let read = |value: &str| field_value(&unhex(&format!("93a174 01 81a161 {value}")));
+    assert_eq!(read("c403000102"), Value::BytesValue(vec![0, 1, 2]));
+    assert_eq!(read("c403610a62"), Value::StringValue("a\nb".into()));
+    assert_eq!(read("cfffffffffffffffff"), Value::StringValue(u64::MAX.to_string()));
+    for (timestamp, instant) in [
+        ("d6ff 00000001", "1970-01-01T00:00:01Z"),
+        ("d7ff 0000001400000001", "1970-01-01T00:00:01.000000005Z"),
+        ("c70cff 00000005 ffffffffffffffff", "1969-12-31T23:59:59.000000005Z"),
+    ] {
+        assert_eq!(read(timestamp), Value::StringValue(instant.into()));
+    }
+    assert_eq!(shown(unhex("93a174 d6ff00000001 81a36c6f67 c4026100")), ["1000000000 a\0 fluent.tag=t"]);
+}
+
+#[test]
+fn a_groups_markers_give_its_records_their_resource_and_scope() {
+    let start =
+        r#"{"resource":{"attributes":{"host":"h"},"schema_url":"r"},"scope":{"name":"n","version":2}}"#;
+    let metadata = r#"{"schema":"otlp","scope_id":0}"#;
+    let pack = |text: &str| json::to_msgpack(text.as_bytes()).unwrap();
+    for [start_time, end_time] in [["d700ffffffff00000000", "d700fffffffe00000000"], ["ff", "cefffffffe"]] {
+        let group = [
+            [unhex(&format!("9292{start_time}")), pack(metadata), pack(start)].concat(),
+            unhex(&format!("{ENTRIES} 9292{end_time}8080")),
+        ];
+        let mut events = decode(&packed(&[group.concat(), unhex(ENTRIES)].concat(), "text")).unwrap();
+        assert_eq!(Vec::from_iter(events.records.iter().map(show)), BOTH.repeat(2));
+        assert_eq!(events.irregular, 0);
+
+        let Data::Logs(resources) = events.take_data() else { unreachable!() };
+        let [grouped, outside] = &resources[..] else { panic!("{resources:?}") };
+        let attributes = [
+            values::attribute("host".into(), any(Value::StringValue("h".into()))),
+            values::attribute("fluent.group.scope.version".into(), any(Value::IntValue(2))),
+        ];
+        assert_eq!(grouped.resource.as_ref().unwrap().attributes, attributes);
+        assert_eq!(grouped.schema_url, "r");
+        assert_eq!(grouped.scope_logs[0].scope.as_ref().unwrap().name, "n");
+        assert_eq!(grouped.scope_logs[0].log_records.len(), 2);
+        assert_eq!(outside.resource, None);
+    }
+}
+
+#[test]
+fn an_event_with_a_markers_time_is_still_an_event() {
+    let kept = ["7 a fluent.time=-1 fluent.tag=t", "7 b fluent.time=-2 fluent.tag=t"];
+    assert_eq!(shown(r#"["t",[[-1,{"log":"a"}],[-2,{"log":"b"}]]]"#), kept);
+}
+
+#[test]
+fn fluent_bits_options_are_understood() {
+    let is_unique = |options: &str| {
+        parse(format!(r#"["t",1,{{}},{options}]"#).as_bytes()).unwrap().unwrap().has_unique_id
+    };
+    assert!(is_unique(r#"{"chunk":"p8n9gmxTQVC8/nh2wlKKeQ==\n"}"#));
+    assert!(!is_unique(r#"{"chunk":"p8n9gmxTQVC8/nh2wlKKeQ==","fluent_signal":0}"#));
+    assert!(!is_unique(r#"{"chunk":"cf83e1357eefb8bdf1542850d66d8007"}"#));
+    assert_eq!(
+        shown(r#"["t",1,{},{"metadata":{"m":2}}]"#),
+        [r#"1000000000  fluent.metadata={"m":2} fluent.tag=t"#]
+    );
+}
+
+#[test]
 fn refusals_name_their_cause() {
     for (message, expected) in [
         (br#"{"a":1}"#.to_vec(), "not an array"),
         (br#"[1,1,{}]"#.to_vec(), "its tag"),
         (br#"["t",1]"#.to_vec(), "no record"),
-        (br#"["t",1,{},]"#.to_vec(), "line 1 column 11"),
+        (br#"["t",1,{},]"#.to_vec(), "expected a value at byte 10"),
         (br#"["t",[],{"fluent_signal":1}]"#.to_vec(), "metrics or traces"),
-        ("[".repeat(100_000).into_bytes(), "recursion limit"),
+        ("[".repeat(100_000).into_bytes(), "less nesting"),
         (packed(b"x", "lz4"), "not gzip, zstd or text"),
         (packed(&gzip(&unhex(ENTRIES))[..20], "gzip"), "damaged"),
         (packed(&gzip(&vec![0; LIMIT + 1]), "gzip"), "larger than 1048576"),
@@ -210,7 +333,8 @@ fn random_value(random: &mut fastrand::Rng, depth: usize, out: &mut Vec<u8>) -> 
         }
         3 => {
             let text = String::from_iter((0..count * 10).map(|_| random.char(..)));
-            head(if random.bool() { 0xc4 } else { 0xd9 } + size, 1 << size, text.len() as u64);
+            let may_be_bin = !text.contains(char::is_control);
+            head(if may_be_bin && random.bool() { 0xc4 } else { 0xd9 } + size, 1 << size, text.len() as u64);
             out.extend(text.as_bytes());
             Value::StringValue(text)
         }
@@ -222,7 +346,7 @@ fn random_value(random: &mut fastrand::Rng, depth: usize, out: &mut Vec<u8>) -> 
         _ => {
             head(0xde + size % 2, 2 << (size % 2), count.into());
             let field = |number: u8| {
-                msgpack::write_text(&number.to_string(), out);
+                msgpack::write_text(number.to_string(), out);
                 values::attribute(number.to_string(), any(random_value(random, depth + 1, out)))
             };
             Value::KvlistValue(freshet_model::otlp::KeyValueList {

@@ -4,8 +4,8 @@ use freshet_model::otlp::any_value::Value;
 use freshet_model::otlp::{AnyValue, ArrayValue, KeyValue, KeyValueList};
 use freshet_model::text;
 
-use super::Refusal;
-use super::msgpack::{Head, Reader};
+use super::msgpack::{DECIMAL_EXTENSION, Head, Reader};
+use super::{Refusal, times};
 
 /// Arrays and maps below this depth stay encoded.
 pub const MAX_DEPTH: usize = 64;
@@ -33,14 +33,25 @@ impl<'a> Values<'a> {
         if self.spent > self.allowance { Err(Refusal::TooCostly(self.allowance)) } else { Ok(()) }
     }
 
+    /// Fluentd sends most text as bin, so a bin is binary only if it could not be text.
     #[inline]
     pub fn value(&mut self, depth: usize) -> Result<AnyValue, Refusal> {
+        let is_bin = self.reader.is_at_bin();
         match self.reader.text() {
-            Some(bytes) => Ok(any(match simdutf8::basic::from_utf8(bytes) {
-                Ok(text) => Value::StringValue(text.to_owned()),
-                Err(_) => Value::BytesValue(bytes.to_vec()),
-            })),
+            Some(bytes) if is_bin && bytes.iter().any(is_foreign_to_text) => {
+                Ok(any(Value::BytesValue(bytes.to_vec())))
+            }
+            Some(bytes) => Ok(text_or_bytes(bytes)),
             None => self.other_than_text(depth),
+        }
+    }
+
+    /// As [`Self::value`], for a log line, which is text whatever control characters it has.
+    #[inline]
+    pub fn line(&mut self) -> Result<AnyValue, Refusal> {
+        match self.reader.text() {
+            Some(bytes) => Ok(text_or_bytes(bytes)),
+            None => self.other_than_text(0),
         }
     }
 
@@ -53,8 +64,8 @@ impl<'a> Values<'a> {
             Head::Huge(number) => Value::StringValue(number.to_string()),
             Head::Float(number) => Value::DoubleValue(number),
             Head::Text(_) => return Err(Refusal::Truncated(start.position)),
-            Head::Ext(length) => match event_time(self.reader.take(length)?).and_then(rfc_3339) {
-                Some(time) => Value::StringValue(time),
+            Head::Ext(length) => match extension_text(self.reader.take(length)?) {
+                Some(text) => Value::StringValue(text),
                 None => Value::BytesValue(start.skip()?.to_vec()),
             },
             Head::Array(_) | Head::Map(_) if depth >= MAX_DEPTH => {
@@ -118,13 +129,23 @@ pub fn escaped(bytes: &[u8]) -> String {
     }
 }
 
-/// The Unix nanoseconds in an extension's type and data, if it is an EventTime.
 #[inline]
-pub fn event_time(extension: &[u8]) -> Option<u64> {
-    let both = u64::from_be_bytes(extension.strip_prefix(&[0])?.try_into().ok()?);
-    Some((both >> 32) * 1_000_000_000 + (both & u64::from(u32::MAX)))
+fn text_or_bytes(bytes: &[u8]) -> AnyValue {
+    any(match simdutf8::basic::from_utf8(bytes) {
+        Ok(text) => Value::StringValue(text.to_owned()),
+        Err(_) => Value::BytesValue(bytes.to_vec()),
+    })
 }
 
-fn rfc_3339(nanoseconds: u64) -> Option<String> {
-    jiff::Timestamp::from_nanosecond(nanoseconds.into()).ok().map(|time| time.to_string())
+/// A control character other than white space and the escape that begins a colour.
+fn is_foreign_to_text(byte: &u8) -> bool {
+    *byte < b' ' && !byte.is_ascii_whitespace() && *byte != 0x1b
+}
+
+/// The text of an extension that holds an instant or a number.
+fn extension_text(extension: &[u8]) -> Option<String> {
+    match extension {
+        [DECIMAL_EXTENSION, digits @ ..] => str::from_utf8(digits).ok().map(str::to_owned),
+        _ => Some(jiff::Timestamp::from_nanosecond(times::instant(extension)?).ok()?.to_string()),
+    }
 }

@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::chunks::Verdict;
+use super::patience::Patience;
 
 /// With this many acks outstanding, a connection is not read.
 pub(super) const MAX_OUTSTANDING: usize = 16_384;
@@ -24,15 +25,17 @@ pub(super) async fn write_all(
     mut stream: impl AsyncWrite + Unpin,
     mut queue: mpsc::Receiver<Due>,
     hang_up: CancellationToken,
+    mut patience: Patience,
 ) {
     while let Some(Due { ack, verdict }) = queue.recv().await {
-        if !verdict.may_ack().await || write(&mut stream, &ack).await.is_err() {
+        if !verdict.may_ack().await {
             break;
         }
+        let Some(Ok(())) = patience.wait_for(write(&mut stream, &ack)).await else { break };
     }
     hang_up.cancel();
     // The sender may have gone already.
-    let _ = timeout(WRITE_TIMEOUT, stream.shutdown()).await;
+    let _ = patience.wait_for(timeout(WRITE_TIMEOUT, stream.shutdown())).await;
 }
 
 pub(super) async fn write(stream: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {

@@ -25,6 +25,12 @@ impl ChunkKey {
 pub(super) struct Verdict(Option<watch::Receiver<bool>>);
 
 impl Verdict {
+    /// The verdict on a chunk that is not remembered, and the end that gives it. Dropping that end says no.
+    pub fn separate() -> (watch::Sender<bool>, Self) {
+        let (giver, verdict) = watch::channel(false);
+        (giver, Self(Some(verdict)))
+    }
+
     pub async fn may_ack(self) -> bool {
         match self.0 {
             Some(mut in_flight) => in_flight.wait_for(|done| *done).await.is_ok(),

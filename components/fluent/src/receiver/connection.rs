@@ -3,19 +3,19 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use freshet_model::otlp::{ResourceLogs, ScopeLogs};
-use freshet_model::{Batch, Data, Outcome, Receipt, Signal};
+use freshet_model::{Batch, Outcome, Receipt, Signal};
 use freshet_net::{Connection, Stream};
 use freshet_runtime::Context;
 use tokio::io::{ReadHalf, WriteHalf};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::acks::{self, Due};
-use super::chunks::{ChunkKey, Chunks};
+use super::chunks::{ChunkKey, Chunks, Verdict};
 use super::handshake::{Challenge, Security};
-use super::inbox::{Frame, Memory};
+use super::inbox::{Frame, Memory, ReadError};
+use super::patience::Patience;
 use super::tally::{Tally, Trouble};
 use crate::forward::{Events, Mapping, Message, Refusal};
 
@@ -45,6 +45,15 @@ struct NotTaken {
     why: String,
     /// Hanging up tells such a sender at once. Any other would only lose what it has written since.
     sender_waits: bool,
+    may_hold_events: bool,
+}
+
+/// Where a chunk's outcome goes, to decide its ack.
+enum AckTarget {
+    /// To every copy of the chunk.
+    Copies(ChunkKey),
+    /// To this message alone, since an equal one may hold other events.
+    Own(watch::Sender<bool>),
 }
 
 impl Server {
@@ -62,12 +71,16 @@ impl Server {
             }
         }
         let ((dues, queue), hang_up) = (mpsc::channel(acks::MAX_OUTSTANDING), CancellationToken::new());
-        self.followers.spawn(acks::write_all(writer, queue, hang_up.clone()));
+        let patience = Patience::new(self.context.stop.clone());
+        self.followers.spawn(acks::write_all(writer, queue, hang_up.clone(), patience));
         while let Some(next) = hang_up.run_until_cancelled(inbox.next(self.mapping.max_message_size)).await {
             let frame = match next {
                 Ok(Some(frame)) => frame,
                 Ok(None) => return,
-                Err(why) => return note(Trouble::Refused, &why),
+                Err(error @ ReadError::Refused { may_hold_events: true, .. }) => {
+                    return note(Trouble::Unreadable, &error.to_string());
+                }
+                Err(error) => return note(Trouble::Refused, &error.to_string()),
             };
             match self.take(frame, &peer).await {
                 Ok(None) => {}
@@ -76,8 +89,9 @@ impl Server {
                     _ = dues.send(due) => {}
                     () = self.context.stop.cancelled(), if dues.capacity() == 0 => return,
                 },
-                Err(NotTaken { why, sender_waits }) => {
-                    note(Trouble::Refused, &why);
+                Err(NotTaken { why, sender_waits, may_hold_events }) => {
+                    let is_lost = may_hold_events && !sender_waits;
+                    note(if is_lost { Trouble::Unreadable } else { Trouble::Refused }, &why);
                     if sender_waits {
                         return;
                     }
@@ -90,32 +104,46 @@ impl Server {
     async fn take(&self, frame: Frame<'_>, peer: &str) -> Result<Option<Due>, NotTaken> {
         let (Frame { bytes, encoding, mut claim }, mapping) = (frame, self.mapping);
         let is_large = bytes.len() > MAX_INLINE_BYTES;
+        let may_hold_events = encoding.begins_message(&bytes);
         let parsed = self.compute(is_large, move || Message::parse(bytes, encoding)).await;
-        let Some(message) = parsed.map_err(|why| NotTaken { why, sender_waits: false })? else {
+        let Some(message) = parsed.map_err(|why| NotTaken { why, sender_waits: false, may_hold_events })?
+        else {
             return Ok(None);
         };
 
         self.context.stop.run_until_cancelled(self.context.outlet.room(Signal::Logs)).await;
         claim.grow_to(message.size_hint().min(mapping.max_message_size).saturating_mul(USUAL_GROWTH)).await;
         let sender_waits = message.ack.is_some();
+        let has_unique_id = message.has_unique_id;
         let decoding = self.compute(is_large || message.is_compressed(), move || {
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
             let mut events = message.events(mapping, now)?;
-            let scope =
-                ScopeLogs { log_records: std::mem::take(&mut events.records), ..ScopeLogs::default() };
-            let data = Data::Logs(vec![ResourceLogs { scope_logs: vec![scope], ..ResourceLogs::default() }]);
+            let data = events.take_data();
             Ok((data.heap_bytes(), data, events, message.tag, message.ack))
         });
         let (size, data, Events { irregular, first_flaw, digest, .. }, tag, ack) =
-            decoding.await.map_err(|why| NotTaken { why, sender_waits })?;
+            decoding.await.map_err(|why| NotTaken { why, sender_waits, may_hold_events })?;
         claim.reservation.resize(size);
 
-        let key = ack.as_ref().map(|ack| ChunkKey::new(ack, &tag, digest));
-        let (verdict, is_new) = key.map(|key| self.chunks.admit(key, Instant::now())).unzip();
-        let due = ack.zip(verdict).map(|(ack, verdict)| Due { ack, verdict });
-        if is_new == Some(false) {
-            self.tally.note(Trouble::Resent, 1, format_args!("from {peer}, tag {tag:?}"));
-            return Ok(due);
+        let mut due = None;
+        let mut target = None;
+        match ack {
+            Some(ack) if has_unique_id => {
+                let key = ChunkKey::new(&ack, &tag, digest);
+                let (verdict, is_new) = self.chunks.admit(key, Instant::now());
+                due = Some(Due { ack, verdict });
+                if !is_new {
+                    self.tally.note(Trouble::Resent, 1, format_args!("from {peer}, tag {tag:?}"));
+                    return Ok(due);
+                }
+                target = Some(AckTarget::Copies(key));
+            }
+            Some(ack) => {
+                let (giver, verdict) = Verdict::separate();
+                due = Some(Due { ack, verdict });
+                target = Some(AckTarget::Own(giver));
+            }
+            None => {}
         }
         if irregular > 0 {
             self.tally.note(
@@ -124,12 +152,12 @@ impl Server {
                 format_args!("from {peer}, tag {tag:?}: {first_flaw}"),
             );
         }
-        let receipt = self.follow(tag, data.records(), key);
+        let receipt = self.follow(tag, data.records(), target);
         if data.records() == 0 {
             receipt.delivered();
         } else {
             let batch = Batch::new(data, claim.reservation, receipt);
-            self.context.outlet.send(if key.is_some() { batch } else { batch.accepted() }).await;
+            self.context.outlet.send(if sender_waits { batch } else { batch.accepted() }).await;
         }
         Ok(due)
     }
@@ -144,15 +172,18 @@ impl Server {
     }
 
     /// A receipt whose outcome is counted and decides the chunk's ack, whether or not its connection lasts.
-    fn follow(&self, tag: String, records: usize, chunk: Option<ChunkKey>) -> Receipt {
+    fn follow(&self, tag: String, records: usize, target: Option<AckTarget>) -> Receipt {
         let ((receipt, pending), tally, chunks) = (Receipt::new(), self.tally.clone(), self.chunks.clone());
         tally.received(records);
         self.followers.spawn(async move {
             let settled = pending.wait().await;
-            tally.settled(&settled, &tag, records, chunk.is_some());
-            if let Some(key) = chunk {
-                // Sending rejected events again cannot help, and would block the sender's buffer for good.
-                chunks.settle(key, settled.outcome != Outcome::Failed, Instant::now());
+            tally.settled(&settled, &tag, records, target.is_some());
+            // Sending rejected events again cannot help, and would block the sender's buffer for good.
+            let may_ack = settled.outcome != Outcome::Failed;
+            match target {
+                Some(AckTarget::Copies(key)) => chunks.settle(key, may_ack, Instant::now()),
+                Some(AckTarget::Own(giver)) => _ = giver.send_replace(may_ack),
+                None => {}
             }
         });
         receipt

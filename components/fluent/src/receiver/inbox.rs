@@ -6,10 +6,11 @@ use bytes::{BufMut, Bytes, BytesMut};
 use freshet_model::{Budget, Reservation};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{Mutex, MutexGuard};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::forward::{Encoding, Framer};
+use super::patience::Patience;
+use crate::forward::{Encoding, Framer, Refusal};
 
 /// Reads grow with the message, between these sizes.
 const LEAST_READ: usize = 8 << 10;
@@ -75,6 +76,17 @@ pub(super) struct Frame<'a> {
     pub claim: Claim<'a>,
 }
 
+/// Why the next message cannot be read, nor any after it.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ReadError {
+    /// What was sent is at fault.
+    #[error("{refusal}")]
+    Refused { refusal: Refusal, may_hold_events: bool },
+    /// The sender has not finished sending it.
+    #[error("{why} after {bytes} bytes of it")]
+    Unfinished { why: String, bytes: usize },
+}
+
 pub(super) struct Inbox<'a, R> {
     stream: R,
     memory: &'a Memory,
@@ -82,22 +94,27 @@ pub(super) struct Inbox<'a, R> {
     encoding: Option<Encoding>,
     /// When the stop was first seen, and the bytes read since.
     stopping: Option<(Instant, usize)>,
+    patience: Patience,
 }
 
 impl<'a, R: AsyncRead + Unpin> Inbox<'a, R> {
     pub fn new(stream: R, memory: &'a Memory) -> Self {
-        Self { stream, memory, buffer: BytesMut::new(), encoding: None, stopping: None }
+        let patience = Patience::with_longest_pause(memory.stop.clone(), LAST_PAUSE);
+        Self { stream, memory, buffer: BytesMut::new(), encoding: None, stopping: None, patience }
     }
 
-    /// `None` at a clean end. After an error, the next message cannot be found.
-    pub async fn next(&mut self, limit: usize) -> Result<Option<Frame<'a>>, String> {
+    /// `None` at a clean end.
+    pub async fn next(&mut self, limit: usize) -> Result<Option<Frame<'a>>, ReadError> {
         if self.buffer.is_empty() && self.read().await.is_err() {
             return Ok(None);
         }
         let encoding = *self.encoding.get_or_insert(Encoding::told_by(self.buffer[0]));
         let (mut framer, mut claim) = (Framer::default(), self.memory.claim(1).await);
         loop {
-            let end = framer.end(&self.buffer, encoding, limit).map_err(|refusal| refusal.to_string())?;
+            let end = framer.end(&self.buffer, encoding, limit).map_err(|refusal| ReadError::Refused {
+                refusal,
+                may_hold_events: encoding.begins_message(&self.buffer),
+            })?;
             claim.grow_to(end.unwrap_or(self.buffer.len())).await;
             if let Some(end) = end {
                 let bytes = self.buffer.split_to(end).freeze();
@@ -109,15 +126,14 @@ impl<'a, R: AsyncRead + Unpin> Inbox<'a, R> {
             }
             let read = tokio::time::timeout(STALL, self.read()).await;
             read.unwrap_or_else(|_| Err(format!("nothing came for {STALL:?}")))
-                .map_err(|why| format!("{why} after {} bytes of it", self.buffer.len()))?;
+                .map_err(|why| ReadError::Unfinished { why, bytes: self.buffer.len() })?;
         }
     }
 
     /// Adds at least a byte to the buffer.
     async fn read(&mut self) -> Result<(), String> {
         const STOPPED: &str = "the collector stopped";
-        let stop = &self.memory.stop;
-        if stop.is_cancelled() {
+        if self.memory.stop.is_cancelled() {
             let (since, bytes) = *self.stopping.get_or_insert((Instant::now(), 0));
             if since.elapsed() > LAST_READS || bytes > LAST_BYTES {
                 return Err(STOPPED.to_owned());
@@ -126,11 +142,8 @@ impl<'a, R: AsyncRead + Unpin> Inbox<'a, R> {
         let most = self.buffer.len().clamp(LEAST_READ, MOST_READ);
         self.buffer.reserve(most);
         let mut room = (&mut self.buffer).limit(most);
-        let length = tokio::select! {
-            biased;
-            read = self.stream.read_buf(&mut room) => read.map_err(|error| error.to_string())?,
-            () = async { stop.cancelled().await; sleep(LAST_PAUSE).await } => return Err(STOPPED.to_owned()),
-        };
+        let read = self.patience.wait_for(self.stream.read_buf(&mut room)).await.ok_or(STOPPED)?;
+        let length = read.map_err(|error| error.to_string())?;
         if let Some((_, bytes)) = &mut self.stopping {
             *bytes += length;
         }
@@ -155,7 +168,7 @@ mod tests {
         assert!((&mut next).now_or_never().is_none());
         assert_eq!(memory.budget.used(), 1000);
         drop(sender);
-        assert_eq!(next.await.err().unwrap(), "the connection closed after 1000 bytes of it");
+        assert_eq!(next.await.err().unwrap().to_string(), "the connection closed after 1000 bytes of it");
         assert_eq!(memory.budget.used(), 0);
     }
 

@@ -7,6 +7,7 @@ mod connection;
 mod handshake;
 mod heartbeat;
 mod inbox;
+mod patience;
 mod tally;
 
 use std::sync::Arc;

@@ -20,17 +20,21 @@ pub(super) enum Trouble {
     Irregular,
     Unacked,
     Rejected,
+    RejectedInBatch,
+    Unreadable,
     Lost,
 }
 
 impl Trouble {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 9] = [
         Self::Stranger,
         Self::Refused,
         Self::Resent,
         Self::Irregular,
         Self::Unacked,
         Self::Rejected,
+        Self::RejectedInBatch,
+        Self::Unreadable,
         Self::Lost,
     ];
 
@@ -42,8 +46,15 @@ impl Trouble {
             Self::Irregular => "irregular events, kept as they came",
             Self::Unacked => "events not stored, and left for their sender to resend",
             Self::Rejected => "events rejected",
+            Self::RejectedInBatch => "messages that joined a batch of which some events were rejected",
+            Self::Unreadable => "messages refused, whose sender may have kept no copy",
             Self::Lost => "events not stored, whose sender asked for no ack",
         }
+    }
+
+    /// Whether events are, or may be, kept nowhere. That makes the exit code 3.
+    fn is_loss(self) -> bool {
+        matches!(self, Self::Rejected | Self::RejectedInBatch | Self::Unreadable | Self::Lost)
     }
 }
 
@@ -86,9 +97,11 @@ impl Tally {
         let named = HashSet::<&usize>::from_iter(&settlement.rejected_records).len();
         let (trouble, count) = match settlement.outcome {
             Outcome::Delivered => return,
+            // Whoever has put them in the dead letters counts them.
+            Outcome::Rejected if settlement.kept => return,
             Outcome::Rejected if named == 0 => (Trouble::Rejected, records),
-            // Every message in the batch hears of the same records. Their exporter reports them, once.
-            Outcome::Rejected if settlement.merged => return,
+            // Every message in the batch hears of the same records. Their exporter counts them, once.
+            Outcome::Rejected if settlement.merged => (Trouble::RejectedInBatch, 1),
             Outcome::Rejected => (Trouble::Rejected, named.min(records)),
             Outcome::Failed if wants_ack => (Trouble::Unacked, records),
             Outcome::Failed => (Trouble::Lost, records),
@@ -103,7 +116,7 @@ impl Tally {
             let line = format!("{}: {count}", trouble.label());
             match trouble {
                 _ if count == 0 => {}
-                Trouble::Lost => section.add_problem(line),
+                _ if trouble.is_loss() => section.add_problem(line),
                 _ => section.details.push(line),
             }
         }
@@ -120,13 +133,18 @@ mod tests {
         (settlement.outcome, settlement.rejected_records, settlement.merged) =
             (Outcome::Rejected, numbers.into(), merged);
         tally.settled(&settlement, "tag", 5, true);
-        tally.section().details
+        let section = tally.section();
+        assert!(!section.complete);
+        section.details
     }
 
     #[test]
     fn only_events_known_to_be_the_messages_are_counted_as_rejected() {
         assert_eq!(after_rejection(&[2, 0, 2], false), ["events rejected: 2"]);
         assert_eq!(after_rejection(&[], true), ["events rejected: 5"]);
-        assert!(after_rejection(&[7], true).is_empty());
+        assert_eq!(
+            after_rejection(&[7], true),
+            ["messages that joined a batch of which some events were rejected: 1"]
+        );
     }
 }

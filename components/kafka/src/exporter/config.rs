@@ -63,6 +63,7 @@ struct Keys {
 }
 
 /// Where one signal goes.
+#[derive(Clone)]
 pub struct Route {
     pub topic: String,
     pub format: Format,

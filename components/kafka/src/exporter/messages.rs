@@ -1,7 +1,7 @@
 //! Cutting data into messages.
 
-use freshet_codec::{encode_json, encode_protobuf};
-use freshet_model::Data;
+use freshet_codec::{Limits, decode_json_lenient, decode_protobuf_lenient, encode_json, encode_protobuf};
+use freshet_model::{Data, Signal};
 use freshet_runtime::Rejection;
 use serde::Deserialize;
 
@@ -56,12 +56,43 @@ impl Format {
         cut
     }
 
-    fn fit(self, data: &Data, key: &[u8], records: &[usize], cut: &mut Cut) {
+    /// Cuts a message of several records in two. It is read back, so that no request keeps its data for this rare case.
+    ///
+    /// `None` if it does not read back as its records.
+    pub fn halve(self, message: &Message, signal: Signal) -> Option<Vec<Message>> {
+        let limits = Limits::default();
+        let data = match self.encoding {
+            Encoding::OtlpProto => decode_protobuf_lenient(&message.payload, signal, &limits).ok()?.data,
+            Encoding::OtlpJson => decode_json_lenient(&message.payload, &limits).ok()?.data.pop()?,
+        };
+        if data.records() != message.records.len() {
+            return None;
+        }
+        let each = message.records.len().div_ceil(2);
+        let mut halves = Vec::new();
+        for (half, records) in
+            data.divide(|record| Some(record / each)).iter().zip(message.records.chunks(each))
+        {
+            halves.push(Message {
+                key: message.key.clone(),
+                payload: self.encode(half),
+                records: records.to_vec(),
+            });
+        }
+        Some(halves)
+    }
+
+    fn encode(self, data: &Data) -> Vec<u8> {
         let mut payload = Vec::new();
         match self.encoding {
             Encoding::OtlpProto => encode_protobuf(data, &mut payload),
             Encoding::OtlpJson => encode_json(data, &mut payload),
         }
+        payload
+    }
+
+    fn fit(self, data: &Data, key: &[u8], records: &[usize], cut: &mut Cut) {
+        let mut payload = self.encode(data);
         let (size, limit) = (payload.len(), self.max_bytes);
         if size <= limit {
             payload.shrink_to_fit();

@@ -56,8 +56,8 @@ impl Exporter for KafkaExporter {
     fn encode(&self, data: &Data, _: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
         let producer =
             self.producer.get().ok_or_else(|| ExportError::Fatal("it is not prepared".to_owned()))?;
-        let route = &self.config.routes[&data.signal()];
-        Ok(Box::new(Publication::new(producer.clone(), route.topic.clone(), route.format.cut(data))))
+        let route = self.config.routes[&data.signal()].clone();
+        Ok(Box::new(Publication::new(producer.clone(), route, data)))
     }
 
     fn destination(&self, signal: Signal) -> Option<String> {

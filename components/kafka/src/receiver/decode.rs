@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use freshet_codec::{Limits, decode_json, decode_protobuf};
+use freshet_codec::{Limits, Salvaged, decode_json_lenient, decode_protobuf_lenient};
 use freshet_model::otlp::{AnyValue, LogRecord, ResourceLogs, ScopeLogs, any_value::Value};
 use freshet_model::{Data, Signal};
 use serde::Deserialize;
@@ -30,29 +30,32 @@ impl Encoding {
         bytes.saturating_mul(if self == Self::OtlpProto { 4 } else { 2 })
     }
 
-    pub fn decode(self, bytes: &[u8], signal: Signal) -> Result<Data, String> {
+    pub fn decode(self, bytes: &[u8], signal: Signal) -> Result<Salvaged<Data>, String> {
         if bytes.len() > MAX_MESSAGE_BYTES {
             return Err(format!("its {} bytes are over the limit of {MAX_MESSAGE_BYTES}", bytes.len()));
         }
         let mut limits = Limits::default();
         limits.max_expanded_bytes = MAX_MESSAGE_BYTES;
-        match self {
-            _ if bytes.is_empty() => Ok(Data::empty(signal)),
-            Self::OtlpProto => decode_protobuf(bytes, signal, &limits)
-                .map_err(|error| format!("it is not otlp_proto: {error}")),
-            Self::OtlpJson => {
-                let mut all =
-                    decode_json(bytes, &limits).map_err(|error| format!("it is not otlp_json: {error}"))?;
-                match all.iter().map(Data::signal).find(|other| *other != signal) {
-                    Some(other) => Err(format!("it holds {other}, and its topic is read for {signal}")),
-                    None => Ok(all.pop().unwrap_or_else(|| Data::empty(signal))),
-                }
+        let data = match self {
+            _ if bytes.is_empty() => Data::empty(signal),
+            Self::OtlpProto => {
+                let decoded = decode_protobuf_lenient(bytes, signal, &limits);
+                return decoded.map_err(|error| format!("it is not otlp_proto: {error}"));
             }
-            Self::Text if let Ok(text) = str::from_utf8(bytes) => {
-                Ok(log_with(Value::StringValue(text.into())))
-            }
-            Self::Text | Self::Raw => Ok(log_with(Value::BytesValue(bytes.to_vec()))),
-        }
+            Self::OtlpJson => return decode_json(bytes, signal, &limits),
+            Self::Text if let Ok(text) = str::from_utf8(bytes) => log_with(Value::StringValue(text.into())),
+            Self::Text | Self::Raw => log_with(Value::BytesValue(bytes.to_vec())),
+        };
+        Ok(Salvaged { data, damage: None })
+    }
+}
+
+fn decode_json(bytes: &[u8], signal: Signal, limits: &Limits) -> Result<Salvaged<Data>, String> {
+    let Salvaged { data: mut all, damage } =
+        decode_json_lenient(bytes, limits).map_err(|error| format!("it is not otlp_json: {error}"))?;
+    match all.iter().map(Data::signal).find(|other| *other != signal) {
+        Some(other) => Err(format!("it holds {other}, and its topic is read for {signal}")),
+        None => Ok(Salvaged { data: all.pop().unwrap_or_else(|| Data::empty(signal)), damage }),
     }
 }
 

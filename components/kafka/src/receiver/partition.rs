@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use freshet_codec::{Damage, Salvaged};
 use freshet_model::{Batch, Outcome, Receipt, Reservation, Settlement, Signal};
 use freshet_runtime::Context;
 use futures::FutureExt;
@@ -27,15 +28,18 @@ pub struct Message {
 
 /// What became of a message that was handed on.
 enum Fate {
-    Delivered { records: usize },
+    Delivered { records: usize, damage: Option<Damage> },
     Skipped(String),
     Failed(String),
 }
 
 impl Fate {
-    fn of(Settlement { outcome, reason, merged, .. }: Settlement, records: usize) -> Self {
+    fn of(settlement: Settlement, records: usize, damage: Option<Damage>) -> Self {
+        let Settlement { outcome, reason, merged, kept, .. } = settlement;
         match outcome {
-            Outcome::Delivered => Self::Delivered { records },
+            Outcome::Delivered => Self::Delivered { records, damage },
+            // Whoever has put records in the dead letters counts them.
+            Outcome::Rejected if kept => Self::Delivered { records, damage },
             Outcome::Rejected if merged => Self::Skipped(format!("in the batch that it joined, {reason}")),
             Outcome::Rejected => Self::Skipped(reason),
             Outcome::Failed => Self::Failed(reason),
@@ -169,9 +173,9 @@ impl Partition {
     ) -> BoxFuture<'static, Fate> {
         let (encoding, signal, is_small) = (self.encoding, self.signal, payload.len() <= MAX_INLINE_BYTES);
         let decode = move || {
-            let data = encoding.decode(&payload, signal).map_err(Fate::Skipped)?;
+            let Salvaged { data, damage } = encoding.decode(&payload, signal).map_err(Fate::Skipped)?;
             memory.resize(data.heap_bytes());
-            Ok((data, memory))
+            Ok((data, damage, memory))
         };
         let decoded = if is_small {
             decode()
@@ -179,12 +183,12 @@ impl Partition {
             context.cpu.run(decode).await.unwrap_or_else(|panic| Err(Fate::Failed(panic.to_string())))
         };
         let fate = match decoded {
-            Ok((data, memory)) if let records @ 1.. = data.records() => {
+            Ok((data, damage, memory)) if let records @ 1.. = data.records() => {
                 let (receipt, pending) = Receipt::new();
                 context.outlet.send(Batch::new(data, memory, receipt)).await;
-                return pending.wait().map(move |settlement| Fate::of(settlement, records)).boxed();
+                return pending.wait().map(move |settlement| Fate::of(settlement, records, damage)).boxed();
             }
-            Ok(_) => Fate::Delivered { records: 0 },
+            Ok((_, damage, _)) => Fate::Delivered { records: 0, damage },
             Err(fate) => fate,
         };
         std::future::ready(fate).boxed()
@@ -193,7 +197,12 @@ impl Partition {
     /// Counts a message that is finished, or says why it is not.
     fn note(&self, message: &Message, fate: Fate) -> Result<(), String> {
         match fate {
-            Fate::Delivered { records } => self.tally.delivered(self.signal, records),
+            Fate::Delivered { records, damage } => {
+                self.tally.delivered(self.signal, records);
+                if let Some(damage) = damage {
+                    self.tally.damaged(&self.place(message), &damage);
+                }
+            }
             Fate::Skipped(why) => self.tally.skipped(&self.place(message), &why),
             Fate::Failed(why) => return Err(why),
         }

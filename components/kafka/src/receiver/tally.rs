@@ -1,13 +1,17 @@
 //! What the receiver has read and passed over, for the log, the metrics and the summary.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
+use freshet_codec::Damage;
 use freshet_config::ComponentId;
 use freshet_model::Signal;
 use freshet_runtime::{Meter, RecordCounts, Section, Status};
 
 /// The summary names this many. The log names all.
 const MAX_NAMED: usize = 10;
+/// A producer that writes one malformed field tends to write it in every message.
+const DAMAGE_WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Tally {
     pub id: ComponentId,
@@ -21,6 +25,8 @@ struct Counts {
     records: RecordCounts,
     skipped: u64,
     named: Vec<String>,
+    malformed_fields: usize,
+    warned_of_damage: Option<Instant>,
     gaps: u64,
     unfinished: usize,
 }
@@ -51,6 +57,20 @@ impl Tally {
         }
     }
 
+    /// The message at `place` was delivered as far as it could be read.
+    pub fn damaged(&self, place: &str, damage: &Damage) {
+        if damage.lost_records > 0 {
+            self.skipped(place, &format!("some of its records cannot be read: {damage}"));
+            return;
+        }
+        let mut counts = self.counts();
+        counts.malformed_fields += damage.fields;
+        if counts.warned_of_damage.is_none_or(|last| last.elapsed() >= DAMAGE_WARNING_INTERVAL) {
+            counts.warned_of_damage = Some(Instant::now());
+            tracing::warn!("{}: {place}: {damage}", self.id);
+        }
+    }
+
     /// A partition no longer had the offset that was to be read next.
     pub fn gap(&self, details: &str) {
         tracing::error!("{}: messages may have been deleted before they were read: {details}", self.id);
@@ -64,16 +84,19 @@ impl Tally {
     }
 
     pub fn section(&self) -> Section {
-        let Counts { records, skipped, named, gaps, unfinished } = &*self.counts();
+        let Counts { records, skipped, named, malformed_fields, gaps, unfinished, .. } = &*self.counts();
         let mut section = Section::new(&self.id, format_args!("delivered {records}"));
         if *skipped > 0 {
-            section.details.push(format!("messages passed over, which stay in their topics: {skipped}"));
+            section.add_problem(format!("messages passed over, which stay in their topics: {skipped}"));
             section.details.extend(named.iter().map(|line| format!("  {line}")));
         }
-        if *gaps > 0 {
+        if *malformed_fields > 0 {
             section
                 .details
-                .push(format!("offsets that were gone before they were read: {gaps}; see the log"));
+                .push(format!("malformed fields, whose records were delivered: {malformed_fields}"));
+        }
+        if *gaps > 0 {
+            section.add_problem(format!("offsets that were gone before they were read: {gaps}; see the log"));
         }
         if *unfinished > 0 {
             section.details.push(format!("messages that the group will read again: {unfinished}"));

@@ -4,14 +4,10 @@ use std::time::Duration;
 
 use freshet_net::SendError;
 use freshet_runtime::ExportError;
-use hyper::header::HeaderMap;
 
 use crate::wire::{ExportResponse, PartialSuccess};
 
 pub(super) const MAX_ANSWER_BYTES: usize = 4 << 20;
-const MAX_SHOWN_CHARACTERS: usize = 400;
-/// Shorter values, such as a tenant's number, would match by chance.
-const MIN_SECRET_BYTES: usize = 6;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Answer {
@@ -69,14 +65,4 @@ impl From<ExportResponse> for Answer {
         let PartialSuccess { rejected, error_message } = reply.partial_success.unwrap_or_default();
         Verdict::Taken { refused: rejected.try_into().unwrap_or(0) }.because(error_message)
     }
-}
-
-/// A server's words as one short line, without the credentials in `sent`, which some servers repeat.
-pub(super) fn fit_for_logs(text: &str, sent: &HeaderMap) -> String {
-    let values = sent.values().filter(|value| value.is_sensitive());
-    let secrets = values.filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
-    let text = secrets
-        .filter(|secret| secret.len() >= MIN_SECRET_BYTES)
-        .fold(text.to_owned(), |text, secret| text.replace(secret, "[REDACTED]"));
-    text.trim().chars().take(MAX_SHOWN_CHARACTERS).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }

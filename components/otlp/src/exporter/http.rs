@@ -17,7 +17,11 @@ const NOT_THE_RECORDS: [&str; 3] = ["to an https server", "to https port", "cont
 
 pub(super) fn url(endpoint: &str, signal: Signal) -> String {
     let (base, query) = endpoint.split_at(endpoint.find('?').unwrap_or(endpoint.len()));
-    format!("{}/v1/{signal}{query}", base.trim_end_matches('/'))
+    format!("{}{}{query}", base.trim_end_matches('/'), path(signal))
+}
+
+pub(super) fn path(signal: Signal) -> String {
+    format!("/v1/{signal}")
 }
 
 pub(super) fn judge(response: &Response<Bytes>) -> Answer {

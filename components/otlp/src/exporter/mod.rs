@@ -7,6 +7,8 @@ mod grpc;
 mod http;
 mod pieces;
 mod request;
+mod search;
+mod secrets;
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
@@ -111,7 +113,7 @@ impl Exporter for OtlpExporter {
 
     fn destination(&self, signal: Signal) -> Option<String> {
         let url = self.config.url(signal).ok()?;
-        // A query may hold a key.
+        // It is only ever hashed. The query is left out, so that a new key is not a new destination.
         Some(format!("{}{}", url.authority()?, url.path()))
     }
 }

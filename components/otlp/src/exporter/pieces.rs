@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use bytes::Bytes;
-use freshet_codec::{Limits, decode_json, encode_json, encode_protobuf};
+use freshet_codec::{Limits, decode_json_lenient, encode_json, encode_protobuf};
 use freshet_model::{Data, Signal};
 use libdeflater::{CompressionLvl, Compressor};
 use serde::Deserialize;
@@ -102,13 +102,21 @@ impl Format {
         let mut pieces = match self.encoding {
             Encoding::Proto => self.cut_protobuf(&plain, signal, piece.records.clone(), max_bytes)?,
             Encoding::Json => {
-                let data = decode_json(&plain, &Limits::default()).map_err(|error| error.to_string())?.pop();
+                // The record that the server objects to may be one that a strict reader would refuse too.
+                let decoded = decode_json_lenient(&plain, &Limits::default());
+                let data = decoded.map_err(|error| error.to_string())?.data.pop();
                 let data = data.filter(|data| data.records() == piece.records.len());
                 self.cut(&data.ok_or(MISREAD)?, piece.records.start, max_bytes)?
             }
         };
         pieces.iter_mut().for_each(|part| part.in_doubt = piece.in_doubt);
         Ok(pieces)
+    }
+
+    /// Cuts a piece of several records in two.
+    pub fn halve(self, piece: &Piece, signal: Signal) -> Result<Vec<Piece>, String> {
+        // Two pieces are the fewest that fit this limit, and each of them does.
+        self.recut(piece, signal, piece.size - 1)
     }
 
     fn cut_protobuf(
@@ -199,6 +207,7 @@ fn gzip(plain: &[u8]) -> io::Result<Vec<u8>> {
 
 #[cfg(test)]
 mod tests {
+    use freshet_codec::decode_json;
     use serde_json::json;
 
     use super::*;
