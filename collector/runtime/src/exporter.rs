@@ -65,6 +65,8 @@ pub struct Usage {
     pub signals: Vec<Signal>,
     /// The replays that reach it.
     pub replays: Vec<Replay>,
+    /// A live receiver reaches it.
+    pub is_live: bool,
     /// The collector takes over from another in the same process, whose output must be kept.
     pub reloaded: bool,
     /// What [`Exporter::authenticator`] asked for.

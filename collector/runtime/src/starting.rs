@@ -222,6 +222,7 @@ fn add_usage(usages: &mut BTreeMap<ComponentId, Usage>, context: &Context, repla
         usage.signals.extend(&signals);
         usage.signals.sort();
         usage.signals.dedup();
+        usage.is_live |= replay.is_none();
         let (receiver, signals) = (context.id.to_string(), signals.into_iter().collect());
         usage.replays.extend(replay.map(|replay| Replay { receiver, signals, ..replay.clone() }));
     }

@@ -1,6 +1,8 @@
 //! The `file` exporter.
 
+use std::fs::DirBuilder;
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, UNIX_EPOCH};
@@ -13,7 +15,7 @@ use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
 use crate::layout::{Format, Layout};
-use crate::output::Output;
+use crate::output::{Contents, Output};
 use crate::write::{Destination, Write, write_error};
 
 #[derive(Default, Deserialize)]
@@ -23,7 +25,7 @@ struct Config {
     format: Format,
     compression: Compression,
     compression_params: CompressionParams,
-    append: bool,
+    append: Option<bool>,
     create_directory: bool,
     record_per_line: bool,
 }
@@ -47,7 +49,10 @@ pub(crate) fn build(mut settings: Settings) -> Result<(Box<dyn Exporter>, Export
     settings.refuse("encoding", "use format: json or format: proto")?;
     settings.refuse("rotation", "everything is written to one file")?;
     settings.refuse("group_by.enabled", "everything is written to one file")?;
-    settings.refuse("directory_permissions", "directories get the permissions that the umask allows")?;
+    settings.refuse(
+        "directory_permissions",
+        "new directories are private to their owner; make one yourself for other permissions",
+    )?;
     settings.ignore_go_only(&["flush_interval", "group_by"]);
     let config: Config = settings.parse()?;
     if config.path.as_os_str().is_empty() {
@@ -98,7 +103,7 @@ impl Target {
         }
     }
 
-    fn open(&self, keep_contents: bool) -> io::Result<()> {
+    fn open(&self, contents: Contents) -> io::Result<()> {
         let mut output = self.output();
         if self.is_standard_output() {
             *output = Some(Output::standard()?);
@@ -106,9 +111,9 @@ impl Target {
         }
         if output.is_none() {
             if let Some(directory) = self.config.path.parent().filter(|_| self.config.create_directory) {
-                std::fs::create_dir_all(directory)?;
+                DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
             }
-            *output = Some(Output::open(&self.config.path, self.layout, keep_contents)?);
+            *output = Some(Output::open(&self.config.path, self.layout, contents)?);
         }
         let metadata = std::fs::metadata(&self.config.path)?;
         // A pipe or a device stores nothing.
@@ -152,10 +157,15 @@ impl Exporter for FileExporter {
             );
         }
         // What an earlier run delivered will not be sent again, and if it deleted its source this is the only copy.
-        let keep_contents = target.config.append
-            || usage.reloaded
-            || usage.replays.iter().any(|replay| replay.resuming || replay.deletes_source);
-        let opened = spawn_blocking(move || target.open(keep_contents)).await;
+        let goes_on =
+            usage.reloaded || usage.replays.iter().any(|replay| replay.resuming || replay.deletes_source);
+        let contents = match target.config.append {
+            Some(true) => Contents::Keep,
+            _ if goes_on => Contents::Keep,
+            None if usage.is_live => Contents::KeepIfAlike,
+            _ => Contents::MoveAside,
+        };
+        let opened = spawn_blocking(move || target.open(contents)).await;
         opened.unwrap_or_else(|error| Err(error.into())).map_err(|error| self.0.fatal("open", error))
     }
 

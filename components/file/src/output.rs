@@ -1,11 +1,23 @@
 //! An open file that only ever grows by whole, synced requests.
 
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use jiff::Timestamp;
+
 use crate::layout::{Ending, Layout};
+
+/// What becomes of the text that a file already holds. It is never erased.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Contents {
+    Keep,
+    /// A file in another layout is moved aside.
+    KeepIfAlike,
+    MoveAside,
+}
 
 pub(crate) struct Output {
     file: File,
@@ -25,33 +37,50 @@ impl Output {
         })
     }
 
-    pub fn open(path: &Path, layout: Layout, keep_contents: bool) -> io::Result<Self> {
-        let is_regular = path.metadata().map_or(true, |metadata| metadata.is_file());
-        let file = File::options().read(is_regular).append(true).create(true).open(path)?;
-        let mut output = Self { file, is_regular, unfinished: None };
-        if !is_regular {
+    pub fn open(path: &Path, layout: Layout, contents: Contents) -> io::Result<Self> {
+        let mut output = Self::lock(path)?;
+        if !output.is_regular {
             return Ok(output);
         }
-        output.file.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => io::Error::other("another exporter is writing to it"),
-            TryLockError::Error(error) => error,
-        })?;
-        if keep_contents {
-            output.mend_ending(path, layout)?;
-        } else {
-            output.file.set_len(0)?;
+        let real_path = path.canonicalize()?;
+        let length = output.file.metadata()?.len();
+        // What `/dev/stdout` leads to is the shell's.
+        let may_move = length > 0 && !path.starts_with("/dev") && !path.starts_with("/proc");
+        let ending = match contents {
+            Contents::MoveAside if may_move => None,
+            _ => Some(layout.ending(&output.file, length)?),
+        };
+        let is_foreign = matches!(ending, Some(Ending::Foreign));
+        match ending {
+            Some(ending) if !(is_foreign && may_move && contents == Contents::KeepIfAlike) => {
+                output.mend(ending, path, length)?;
+            }
+            _ => {
+                move_aside(&real_path)?;
+                output = Self::lock(path)?;
+            }
         }
         // A new file survives a power cut only once its directory has been synced.
-        #[cfg(unix)]
-        if let Some(directory) = path.canonicalize()?.parent() {
+        if let Some(directory) = real_path.parent() {
             File::open(directory)?.sync_all()?;
         }
         Ok(output)
     }
 
-    fn mend_ending(&mut self, path: &Path, layout: Layout) -> io::Result<()> {
-        let length = self.file.metadata()?.len();
-        match layout.ending(&self.file, length)? {
+    fn lock(path: &Path) -> io::Result<Self> {
+        let is_regular = path.metadata().map_or(true, |metadata| metadata.is_file());
+        let file = File::options().read(is_regular).append(true).create(true).mode(0o600).open(path)?;
+        if is_regular {
+            file.try_lock().map_err(|error| match error {
+                TryLockError::WouldBlock => io::Error::other("another exporter is writing to it"),
+                TryLockError::Error(error) => error,
+            })?;
+        }
+        Ok(Self { file, is_regular, unfinished: None })
+    }
+
+    fn mend(&mut self, ending: Ending, path: &Path, length: u64) -> io::Result<()> {
+        match ending {
             Ending::Whole => Ok(()),
             Ending::Unterminated => self.append(b"\n"),
             Ending::Torn(start) => {
@@ -90,6 +119,20 @@ impl Output {
         }
         Ok(())
     }
+}
+
+/// Gives the file a name with the present time in it, which no other file has.
+fn move_aside(path: &Path) -> io::Result<()> {
+    let stamp = Timestamp::now().strftime("before-%Y%m%dT%H%M%SZ").to_string();
+    let mut aside = path.with_added_extension(&stamp);
+    let mut attempts = 1;
+    while aside.try_exists()? {
+        attempts += 1;
+        aside = path.with_added_extension(format!("{stamp}-{attempts}"));
+    }
+    fs::rename(path, &aside)?;
+    tracing::warn!("{} is begun afresh, and what it held is now in {}", path.display(), aside.display());
+    Ok(())
 }
 
 /// Closing is not enough: a child that the process is just starting shares the lock until it has begun its own program.

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::task::{Context, Waker};
 
@@ -78,30 +79,61 @@ async fn the_bytes_are_laid_out_as_by_the_go_exporter() {
     assert_eq!(zstd::decode_all(frame).unwrap(), line("a").as_bytes());
 }
 
+fn live() -> Usage {
+    let mut usage = Usage::default();
+    usage.is_live = true;
+    usage
+}
+
+/// The bodies in each file of `directory`, the exporter's own first.
+fn bodies_by_file(directory: &Path) -> Vec<Vec<String>> {
+    let mut paths = Vec::from_iter(fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()));
+    paths.sort();
+    paths.iter().map(|path| bodies(path)).collect()
+}
+
 #[tokio::test]
-async fn a_file_is_emptied_only_when_nothing_depends_on_it() {
-    let file = tempfile::NamedTempFile::new().unwrap();
+async fn what_a_file_holds_is_never_erased() {
     for layout in LAYOUTS {
-        run(file.path(), layout, &replay(|_| {}), &["a", "b"]).await;
-        run(file.path(), &format!("{layout}, append: true"), &Usage::default(), &["c"]).await;
-        run(file.path(), layout, &replay(|replay| replay.resuming = true), &["d"]).await;
-        run(file.path(), layout, &replay(|replay| replay.deletes_source = true), &["e"]).await;
-        assert_eq!(bodies(file.path()), ["a", "b", "c", "d", "e"], "{layout}");
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("out");
+        run(&path, layout, &replay(|_| {}), &["a", "b"]).await;
+        run(&path, &format!("{layout}, append: true"), &replay(|_| {}), &["c"]).await;
+        run(&path, layout, &replay(|replay| replay.resuming = true), &["d"]).await;
+        run(&path, layout, &replay(|replay| replay.deletes_source = true), &["e"]).await;
+        run(&path, layout, &live(), &["f"]).await;
+        assert_eq!(bodies_by_file(directory.path()), [["a", "b", "c", "d", "e", "f"]], "{layout}");
+
+        run(&path, layout, &replay(|_| {}), &["g"]).await;
+        run(&path, &format!("{layout}, append: false"), &live(), &["h"]).await;
+        let expected = [vec!["h"], vec!["a", "b", "c", "d", "e", "f"], vec!["g"]];
+        assert_eq!(bodies_by_file(directory.path()), expected, "{layout}");
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
     }
 }
 
 #[tokio::test]
+async fn live_data_in_a_new_layout_begins_a_new_file() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("out");
+    run(&path, LAYOUTS[0], &live(), &["a"]).await;
+    run(&path, LAYOUTS[1], &live(), &["b"]).await;
+    assert_eq!(bodies_by_file(directory.path()), [["b"], ["a"]]);
+}
+
+#[tokio::test]
 async fn a_request_that_a_crash_cut_short_is_removed() {
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let path = &directory.path().join("out");
     let resuming = replay(|replay| replay.resuming = true);
     for layout in LAYOUTS {
-        run(file.path(), layout, &Usage::default(), &["a"]).await;
-        let whole = fs::read(file.path()).unwrap();
+        run(path, layout, &Usage::default(), &["a"]).await;
+        let whole = fs::read(path).unwrap();
         let cuts = [1, 3, 4, 5, 12, whole.len() - 2].map(|length| &whole[..length]);
         for tail in cuts.into_iter().chain([[0; 100].as_slice()]) {
-            fs::write(file.path(), [&whole, tail].concat()).unwrap();
-            run(file.path(), layout, &resuming, &["b"]).await;
-            assert_eq!(bodies(file.path()), ["a", "b"], "{layout} with {tail:?}");
+            fs::write(path, [&whole, tail].concat()).unwrap();
+            run(path, layout, &resuming, &["b"]).await;
+            assert_eq!(bodies(path), ["a", "b"], "{layout} with {tail:?}");
         }
     }
 }
@@ -117,15 +149,15 @@ async fn a_whole_last_line_without_a_newline_is_kept() {
 
 #[tokio::test]
 async fn a_file_in_another_layout_is_not_appended_to() {
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let path = &directory.path().join("out");
     for (written, wanted) in [(0, 1), (1, 0), (1, 3), (2, 0), (0, 2)] {
-        run(file.path(), LAYOUTS[written], &Usage::default(), &["a"]).await;
-        let opened =
-            open(file.path(), &format!("{}, append: true", LAYOUTS[wanted]), &Usage::default()).await;
+        run(path, LAYOUTS[written], &Usage::default(), &["a"]).await;
+        let opened = open(path, &format!("{}, append: true", LAYOUTS[wanted]), &Usage::default()).await;
         assert!(
             matches!(opened, Err(ExportError::Fatal(why)) if why.contains("not in the configured format"))
         );
-        assert_eq!(bodies(file.path()), ["a"]);
+        assert_eq!(bodies(path), ["a"]);
     }
 }
 

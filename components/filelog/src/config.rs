@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use freshet_config::{ComponentId, ConfigError, GoDuration, Settings};
+use freshet_config::{ConfigError, GoDuration, Settings};
 use freshet_model::otlp::KeyValue;
+use freshet_runtime::IntakeSettings;
 use regex::bytes::RegexBuilder;
 use rustix::process::{Resource, getrlimit};
 use serde::Deserialize;
@@ -31,7 +32,6 @@ const GO_ONLY: &[&str] = &[
 
 const REFUSED: &[(&str, &str)] = &[
     ("acquire_fs_lock", "files are read without locks"),
-    ("compression", "compressed files are skipped"),
     ("delete_after_read", "files are never deleted"),
     ("header", USE_TRANSFORM),
     ("include_file_owner_group_name", "owners are not looked up"),
@@ -46,7 +46,7 @@ pub struct Config {
     pub exclude_older_than: Option<Duration>,
     pub start_at_end: bool,
     pub poll_interval: Duration,
-    /// `None` waits for the end of a record however long it takes.
+    /// As the user set it. Zero never sends a record early, and `None` only one whose end cannot be seen.
     pub force_flush_period: Option<Duration>,
     pub fingerprint_size: usize,
     pub max_open_files: usize,
@@ -56,7 +56,7 @@ pub struct Config {
     pub keep_trailing_space: bool,
     pub container: Option<Container>,
     pub labels: LabelConfig,
-    pub storage: Option<ComponentId>,
+    pub intake: IntakeSettings,
     pub first_retry: Duration,
     pub longest_retry: Duration,
 }
@@ -137,7 +137,16 @@ impl Config {
         // The rest of the collector needs descriptors too.
         let spare_descriptors = getrlimit(Resource::Nofile).current.map_or(u64::MAX, |limit| limit / 2);
         let encoding: String = s.take("encoding")?.unwrap_or_default();
-        let flush = s.take("force_flush_period")?.map_or(Duration::from_millis(500), |GoDuration(time)| time);
+        // Whatever this says, a compressed file is told by its first bytes.
+        if s.take::<String>("compression")?.is_some_and(|name| !["", "auto", "gzip"].contains(&&*name)) {
+            return Err(s.error("compression", "expected auto or gzip"));
+        }
+        let mut framing = framing(s)?;
+        let container = container(s, &framing)?;
+        if container.is_some() {
+            // A line must be whole for its envelope to be parsed, so the limit applies to the message inside.
+            framing.max_size = MAX_LOG_SIZE;
+        }
         let config = Self {
             exclude_older_than: s
                 .take("exclude_older_than")?
@@ -145,7 +154,7 @@ impl Config {
                 .filter(|age| !age.is_zero()),
             start_at_end: s.take("start_at")? != Some(StartAt::Beginning),
             poll_interval: interval(s, "poll_interval", Duration::from_millis(200))?,
-            force_flush_period: Some(flush).filter(|period| !period.is_zero()),
+            force_flush_period: s.take("force_flush_period")?.map(|GoDuration(period)| period),
             fingerprint_size: size(s, "fingerprint_size", 16..=MIB)?.unwrap_or(1000),
             max_open_files: usize::try_from(open_files.min(spare_descriptors)).unwrap_or(usize::MAX),
             charset: Charset::named(&encoding).ok_or_else(|| {
@@ -154,10 +163,10 @@ impl Config {
                     "unknown encoding; some that work are utf-8, utf-16le, utf-16be, latin1 and nop",
                 )
             })?,
-            framing: framing(s)?,
+            framing,
             keep_leading_space: s.take("preserve_leading_whitespaces")?.unwrap_or(false),
             keep_trailing_space: s.take("preserve_trailing_whitespaces")?.unwrap_or(false),
-            container: container(s)?,
+            container,
             labels: LabelConfig {
                 name: s.take("include_file_name")?.unwrap_or(true),
                 path: s.take("include_file_path")?.unwrap_or(false),
@@ -167,7 +176,7 @@ impl Config {
                 attributes: constants(s, "attributes")?,
                 resource: constants(s, "resource")?,
             },
-            storage: s.take("storage")?,
+            intake: IntakeSettings::take_without_senders(s)?,
             first_retry: interval(s, "retry_on_failure.initial_interval", Duration::from_secs(1))?,
             longest_retry: interval(s, "retry_on_failure.max_interval", Duration::from_secs(30))?,
             patterns: Patterns::load(s)?,
@@ -250,7 +259,7 @@ fn framing(settings: &mut Settings) -> Result<Framing, ConfigError> {
     })
 }
 
-fn container(settings: &mut Settings) -> Result<Option<Container>, ConfigError> {
+fn container(settings: &mut Settings, framing: &Framing) -> Result<Option<Container>, ConfigError> {
     let operators: Vec<AnyOperator> = settings.clone().take("operators")?.unwrap_or_default();
     let other =
         operators.iter().enumerate().find(|(index, operator)| *index > 0 || operator.r#type != "container");
@@ -267,6 +276,8 @@ fn container(settings: &mut Settings) -> Result<Option<Container>, ConfigError> 
         format: operator.format,
         pod_from_path: operator.add_metadata_from_filepath.unwrap_or(true),
         max_size: if max_size == 0 { MAX_LOG_SIZE } else { max_size },
+        max_message: framing.max_size,
+        truncate: framing.truncate,
         quiet: operator.on_error == Some(OnError::SendQuiet),
     }))
 }

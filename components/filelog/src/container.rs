@@ -7,12 +7,17 @@ use serde::Deserialize;
 
 use crate::entries::Entry;
 use crate::records::text_attribute;
+use crate::text::Charset;
 
 pub struct Container {
     /// `None` tells the format from each line.
     pub format: Option<Format>,
     pub pod_from_path: bool,
+    /// Partial lines are joined until they reach this size.
     pub max_size: usize,
+    /// The message of one line is split, or truncated, at this size.
+    pub max_message: usize,
+    pub truncate: bool,
     pub quiet: bool,
 }
 
@@ -86,30 +91,49 @@ pub struct Joiner {
 }
 
 impl Joiner {
-    /// Takes a line, and returns the entry that it completes. A line in no known format is an entry as it is.
+    /// Takes a line, and returns the entries that it completes. A line in no known format is an entry as it is.
     ///
     /// Pieces are joined as bytes, because the runtime may have cut inside a character.
-    pub fn push(&mut self, container: &Container, line: &[u8]) -> Option<Entry> {
+    pub fn push(&mut self, container: &Container, charset: Charset, line: &[u8]) -> Vec<Entry> {
         let parsed = match container.format {
             Some(Format::Docker) => docker(line),
             None if line.starts_with(b"{") => docker(line),
             _ => cri(line),
         };
-        let Some((piece, partial)) = parsed else {
-            return Some(Entry { body: line.to_vec(), envelope: None });
-        };
-        let open = &mut self.open[piece.envelope?.stream as usize];
-        match open {
-            Some(entry) => {
-                entry.body.extend(piece.body);
-                entry.envelope = entry
-                    .envelope
-                    .zip(piece.envelope)
-                    .map(|(first, last)| Envelope { tag: last.tag, ..first });
-            }
-            None => *open = Some(piece),
+        let (piece, partial) =
+            parsed.unwrap_or_else(|| (Entry { body: line.to_vec(), envelope: None }, false));
+        let is_too_long = piece.body.len() > container.max_message;
+        match self.join(container, piece, partial) {
+            Some(entry) if is_too_long => split(container, charset, &entry),
+            completed => Vec::from_iter(completed),
         }
-        open.take_if(|entry| !partial || entry.body.len() >= container.max_size)
+    }
+
+    fn join(&mut self, container: &Container, piece: Entry, partial: bool) -> Option<Entry> {
+        let Some(envelope) = piece.envelope else { return Some(piece) };
+        let open = &mut self.open[envelope.stream as usize];
+        let mut entry = match open.take() {
+            Some(mut entry) => {
+                entry.body.extend(piece.body);
+                entry.envelope = entry.envelope.map(|first| Envelope { tag: envelope.tag, ..first });
+                entry
+            }
+            None => piece,
+        };
+        if !partial {
+            return Some(entry);
+        }
+        if entry.body.len() < container.max_size {
+            *open = Some(entry);
+            return None;
+        }
+        // The first bytes of a character wait for the others.
+        let unfinished = entry.body.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        if unfinished > 0 {
+            let body = entry.body.split_off(entry.body.len() - unfinished);
+            *open = Some(Entry { body, envelope: Some(envelope) });
+        }
+        Some(entry)
     }
 
     pub fn is_idle(&self) -> bool {
@@ -119,6 +143,17 @@ impl Joiner {
     pub fn unfinished(self) -> impl Iterator<Item = Entry> {
         self.open.into_iter().flatten()
     }
+}
+
+fn split(container: &Container, charset: Charset, entry: &Entry) -> Vec<Entry> {
+    let mut parts = Vec::new();
+    let mut rest = &entry.body[..];
+    while !rest.is_empty() && (parts.is_empty() || !container.truncate) {
+        let (part, after) = rest.split_at(charset.whole_characters(rest, container.max_message));
+        parts.push(Entry { body: part.to_vec(), envelope: entry.envelope });
+        rest = after;
+    }
+    parts
 }
 
 /// The resource attributes in `NAMESPACE_POD_UID/CONTAINER/RESTARTS.log`, which may have a rotation's suffix.

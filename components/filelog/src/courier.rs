@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_model::{Batch, Outcome, PendingSettlement, Receipt, Signal};
-use freshet_runtime::Context;
+use freshet_runtime::{Context, Intake};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -29,6 +29,7 @@ struct Parcel {
 pub async fn deliver(
     config: Arc<Config>,
     context: Context,
+    intake: Intake,
     mut chunks: UnboundedReceiver<Chunk>,
     reports: UnboundedSender<Report>,
 ) {
@@ -45,7 +46,7 @@ pub async fn deliver(
                 None => break,
             },
         };
-        let pending = send(&context, &parcel.chunk).await;
+        let pending = send(&context, &intake, &parcel.chunk).await;
         waiting.spawn(follow(parcel, pending, config.longest_retry, context.stop.clone(), reports.clone()));
     }
     // Pipelines flush only when their last outlet is gone.
@@ -57,14 +58,14 @@ pub async fn deliver(
     }
 }
 
-async fn send(context: &Context, chunk: &Chunk) -> PendingSettlement {
+async fn send(context: &Context, intake: &Intake, chunk: &Chunk) -> PendingSettlement {
     context.stop.run_until_cancelled(context.outlet.room(Signal::Logs)).await;
     let data = chunk.to_data();
     let bytes = data.heap_bytes();
     let reserved = context.stop.run_until_cancelled(context.budget.reserve(bytes)).await;
     let memory = reserved.unwrap_or_else(|| context.budget.overdraw(bytes));
     let (receipt, pending) = Receipt::new();
-    context.outlet.send(Batch::new(data, memory, receipt)).await;
+    intake.forward(&context.outlet, Batch::new(data, memory, receipt)).await;
     pending
 }
 
@@ -94,7 +95,7 @@ async fn follow(
 fn report(chunk: &Chunk, outcome: Outcome, reports: &UnboundedSender<Report>) {
     // The receiver listens until the last report, unless it has broken down.
     let _ = reports.send(Report {
-        ticket: chunk.ticket,
+        ticket: chunk.ticket.clone(),
         outcome,
         records: chunk.entries.len(),
         bytes: chunk.bytes(),

@@ -3,6 +3,7 @@
 use crate::config::Config;
 use crate::container::{Envelope, Joiner};
 use crate::framing::{Frame, MAX_FRAMES};
+use crate::identity::Position;
 use crate::text::Charset;
 
 pub struct Entry {
@@ -14,61 +15,96 @@ pub struct Entry {
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Flush {
     Nothing,
+    /// A record of several lines, if its last line is whole.
+    WholeLines,
     /// A container's partial lines, but not a line that is half written.
     Pieces,
     Everything,
 }
 
-#[derive(Default)]
-pub struct Parsed {
-    pub entries: Vec<Entry>,
-    /// The bytes of the file that they stand for.
-    pub consumed: usize,
-    /// They end inside a record that was too long.
-    pub cut: bool,
-    /// The text may hold more records than one call returns.
-    pub more: bool,
+/// How much of a text to parse.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    All,
+    /// Up to the first place where progress can be stored.
+    FirstRecord,
 }
 
-/// The whole entries that `raw` starts with.
-pub fn parse(config: &Config, charset: Charset, raw: &[u8], cut: bool, flush: Flush) -> Parsed {
+pub struct Parsed {
+    pub entries: Vec<Entry>,
+    /// How many bytes of the file need not be parsed again.
+    pub consumed: usize,
+    /// Those end inside a record that was too long.
+    pub cut: bool,
+    /// How many entries after those have been returned, by this call or an earlier one.
+    pub ahead: usize,
+}
+
+/// The whole entries in `raw`, which is the text at `from`.
+pub fn parse(
+    config: &Config,
+    charset: Charset,
+    raw: &[u8],
+    from: &Position,
+    flush: Flush,
+    extent: Extent,
+) -> Parsed {
     let text = charset.searchable(raw);
-    let frames = config.framing.frames(&text, cut, flush == Flush::Everything);
-    let more = frames.len() >= MAX_FRAMES;
-    let (mut entries, mut joiner) = (Vec::new(), Joiner::default());
+    let ends_record = flush == Flush::Everything || flush == Flush::WholeLines && text.ends_with(b"\n");
+    let frames = config.framing.frames(&text, charset, from.cut, ends_record);
+    let mut entries = Vec::new();
+    let mut joiner = Joiner::default();
     // Progress can be stored only where no line is half joined.
-    let mut settled: (usize, Option<&Frame>) = (0, None);
+    let mut settled: Option<&Frame> = None;
+    let mut settled_entries = 0;
     for frame in &frames {
-        let mut body = &text[frame.body.clone()];
+        let body = &text[frame.body.clone()];
         match &config.container {
             _ if body.is_empty() => {}
-            Some(container) => entries.extend(joiner.push(container, body)),
-            None => {
-                if !config.keep_leading_space && charset != Charset::Raw {
-                    body = body.trim_ascii_start();
-                }
-                entries.extend((!body.is_empty()).then(|| Entry { body: body.to_vec(), envelope: None }));
-            }
+            Some(container) => entries.extend(joiner.push(container, charset, body)),
+            None => entries.extend(plain_entry(config, charset, body)),
         }
         if joiner.is_idle() {
-            settled = (entries.len(), Some(frame));
+            settled = Some(frame);
+            settled_entries = entries.len();
+            if extent == Extent::FirstRecord {
+                break;
+            }
         }
     }
-    if settled.1.is_none() && (more || flush >= Flush::Pieces) {
+    // The lines of one stream do not wait for a partial line of the other, so some were returned before.
+    let mut ahead = entries.len().max(from.ahead) - settled_entries;
+    entries.drain(..from.ahead.min(entries.len()));
+    if settled.is_none() && !frames.is_empty() && (frames.len() >= MAX_FRAMES || flush >= Flush::Pieces) {
         entries.extend(joiner.unfinished());
-        settled = (entries.len(), frames.last());
+        settled = frames.last();
+        ahead = 0;
     }
-    let (count, Some(last)) = settled else { return Parsed { cut, ..Parsed::default() } };
-    entries.truncate(count);
-    for Entry { body, envelope } in &mut entries {
-        if let std::borrow::Cow::Owned(decoded) = charset.decode(body) {
-            *body = decoded;
-        }
-        // Docker's line feed is inside its JSON string, and is kept as the Go operator keeps it.
-        let is_docker = envelope.is_some_and(|envelope| envelope.tag.is_none());
-        if !config.keep_trailing_space && charset != Charset::Raw && !is_docker {
-            body.truncate(body.trim_ascii_end().len());
-        }
+    entries.iter_mut().for_each(|entry| finish(config, charset, entry));
+    Parsed {
+        entries,
+        consumed: settled.map_or(0, |last| charset.raw_length(&text[..last.next])),
+        cut: settled.map_or(from.cut, |last| last.cut),
+        ahead,
     }
-    Parsed { entries, consumed: charset.raw_length(&text[..last.next]), cut: last.cut, more }
+}
+
+fn plain_entry(config: &Config, charset: Charset, mut body: &[u8]) -> Option<Entry> {
+    if !config.keep_leading_space && charset != Charset::Raw {
+        body = body.trim_ascii_start();
+    }
+    (!body.is_empty()).then(|| Entry { body: body.to_vec(), envelope: None })
+}
+
+fn finish(config: &Config, charset: Charset, Entry { body, envelope }: &mut Entry) {
+    // Docker's JSON is always UTF-8. Its line feed is inside the string, and is kept as the Go operator keeps it.
+    if envelope.is_some_and(|envelope| envelope.tag.is_none()) {
+        return;
+    }
+    if let std::borrow::Cow::Owned(decoded) = charset.decode(body) {
+        *body = decoded;
+    }
+    if !config.keep_trailing_space && charset != Charset::Raw {
+        body.truncate(body.trim_ascii_end().len());
+    }
 }

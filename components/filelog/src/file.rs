@@ -1,203 +1,251 @@
-//! One file that is followed, under whatever name it has now.
+//! One generation of a log file, under whatever name it has now.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
+
+use rustix::io::Errno;
 
 use crate::config::Config;
-use crate::entries::{Flush, Parsed, parse};
-use crate::identity::{Digest, Inode, Position, read_at};
-use crate::listing::{Found, Stamp, open_inode, stamp};
+use crate::content::Content;
+use crate::entries::Flush;
+use crate::identity::{Digest, Inode, Position};
+use crate::listing::{Found, Stamp};
+use crate::losses::{Cause, Loss};
 use crate::offsets::Bookmark;
-use crate::records::{Chunk, Labels, Ticket};
+use crate::reading::Window;
+use crate::records::Labels;
+use crate::unpack::Codec;
 
-/// How much of one file is read before the next has its turn, unless one record is longer.
-const TURN_BYTES: usize = 256 << 10;
-/// How long the rest of a container's partial line is waited for.
-const PIECE_PATIENCE: Duration = Duration::from_secs(5);
-const GZIP_AND_ZSTD: [&[u8]; 2] = [b"\x1f\x8b", b"\x28\xb5\x2f\xfd"];
+/// A file is gone once this many complete scans have found neither it nor a copy.
+pub const ABSENCES_TO_BE_GONE: u8 = 2;
+
+/// Why a file cannot be read until the next scan.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Failure {
+    /// It has moved, or descriptors are short. Later generations wait for it.
+    Passing,
+    Lasting,
+}
+
+impl Failure {
+    pub fn of(error: &io::Error) -> Self {
+        let has_changed = matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::WouldBlock);
+        if has_changed || is_shortage(error) { Self::Passing } else { Self::Lasting }
+    }
+}
+
+pub fn is_shortage(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
+}
+
+/// The part of a file that a chunk came from.
+pub struct Span {
+    pub start: Position,
+    pub end: u64,
+    pub records: u64,
+}
+
+/// A reading that found no more than an unfinished record, and need not be repeated.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Attempt {
+    /// The size of the file, and of the later generations that were read with it.
+    pub size: u64,
+    pub flush: Flush,
+}
 
 pub struct Followed {
-    /// The path that matched, which its records keep after a rotation.
+    /// The path that matched. All generations of a log have the same.
     pub path: PathBuf,
     /// That path without links: rotated files lie beside this one.
     pub resolved: PathBuf,
+    /// The rotated name under which it matched, which its records carry in place of `path`.
+    found_as: Option<String>,
     pub inode: Inode,
+    /// Tells it from a later file that is given its inode.
+    pub created: Option<SystemTime>,
     /// Where the last scan found it.
     pub location: Option<PathBuf>,
+    pub stamp: Option<Stamp>,
     pub included: bool,
-    pub handle: Option<Arc<File>>,
-    pub stamp: Stamp,
-    /// When it was last seen to change or to move.
+    /// Its text goes on in the next generation.
+    pub rotated: bool,
+    pub compressed: bool,
+    /// It is compressed and is not to be read, so it is not unpacked to find its end either.
+    pub ignored: bool,
+    pub handle: Option<Arc<Content>>,
+    /// How long its text is known to be.
+    pub size: u64,
+    /// When it was last seen to grow, to move or to vanish.
     pub changed: Instant,
     /// Where reading goes on.
     pub position: Position,
-    /// Where each chunk starts that is not delivered yet, by number.
-    pub undelivered: BTreeMap<u64, Position>,
-    /// It may hold records that have not been read.
-    pub behind: bool,
-    /// Since when it has ended in a record that is not finished.
-    unfinished: Option<Instant>,
-    labels: Arc<Labels>,
+    /// The chunks that are not delivered yet, by number.
+    pub undelivered: BTreeMap<u64, Span>,
+    /// The unfinished record at its end, kept in case the file is truncated.
+    pub remnant: Option<Window>,
+    /// The last fruitless reading of it alone, and the last with later generations.
+    pub tried_alone: Option<Attempt>,
+    pub tried_joined: Option<Attempt>,
+    pub failure: Option<Failure>,
+    /// A copy that takes its place once it is truncated, or deleted and closed.
+    pub copy: Option<(Inode, Stamp)>,
+    pub absences: u8,
+    /// It vanished while in use, and a generation has come and gone since.
+    pub outrun: bool,
+    pub labels: Arc<Labels>,
     warned: bool,
 }
 
 impl Followed {
     pub fn new(config: &Config, bookmark: Bookmark) -> Self {
-        let (path, resolved) = (PathBuf::from(bookmark.path), PathBuf::from(bookmark.resolved));
+        let path = PathBuf::from(bookmark.path);
+        let resolved = PathBuf::from(bookmark.resolved);
+        let labels = match bookmark.found_as.as_deref().map(Path::new) {
+            Some(own) => {
+                Labels::new(config, own, &resolved.with_file_name(own.file_name().unwrap_or_default()))
+            }
+            None => Labels::new(config, &path, &resolved),
+        };
         Self {
-            labels: Arc::new(Labels::new(config, &path, &resolved)),
             path,
             resolved,
+            found_as: bookmark.found_as,
             inode: bookmark.inode,
+            created: bookmark.created,
             location: bookmark.location.map(PathBuf::from),
+            stamp: bookmark.stamp,
             included: false,
+            rotated: bookmark.rotated,
+            compressed: bookmark.compressed,
+            ignored: bookmark.ignored,
             handle: None,
-            stamp: (0, SystemTime::UNIX_EPOCH),
+            size: bookmark.size,
             changed: Instant::now(),
             position: bookmark.position,
             undelivered: BTreeMap::new(),
-            behind: true,
-            unfinished: None,
+            remnant: None,
+            tried_alone: None,
+            tried_joined: None,
+            failure: None,
+            copy: None,
+            absences: 0,
+            outrun: false,
+            labels: Arc::new(labels),
             warned: false,
         }
     }
 
     /// Where to go on after a restart: before the first chunk that is not delivered.
     pub fn bookmark(&self) -> Bookmark {
+        let start = self.undelivered.values().next().map_or(self.position, |span| span.start);
         Bookmark {
             path: self.path.to_string_lossy().into_owned(),
             resolved: self.resolved.to_string_lossy().into_owned(),
             location: self.location.as_ref().map(|path| path.to_string_lossy().into_owned()),
             inode: self.inode,
-            position: *self.undelivered.values().next().unwrap_or(&self.position),
+            position: Position { head: self.position.head, ..start },
+            found_as: self.found_as.clone(),
+            created: self.created,
+            stamp: self.stamp,
+            size: self.undelivered.values().map(|span| span.end).fold(self.size, u64::max),
+            rotated: self.rotated,
+            compressed: self.compressed,
+            ignored: self.ignored,
+        }
+    }
+
+    pub fn has_unread(&self) -> bool {
+        self.position.offset < self.size
+    }
+
+    pub fn has_had_text(&self) -> bool {
+        self.position.head.length > 0
+    }
+
+    pub fn is_untouched(&self) -> bool {
+        self.position.offset == 0 && self.position.ahead == 0 && self.undelivered.is_empty()
+    }
+
+    /// Whether it is still where its writer is expected.
+    pub fn is_live(&self) -> bool {
+        self.location.is_some() && !self.rotated
+    }
+
+    /// Whether its text will not be there after a restart.
+    pub fn is_gone(&self) -> bool {
+        self.absences >= ABSENCES_TO_BE_GONE && self.copy.is_none()
+    }
+
+    pub fn is_readable(&self) -> bool {
+        self.handle.is_some() || self.location.is_some() || self.is_gone() && self.remnant.is_some()
+    }
+
+    pub fn open(&self) -> io::Result<Arc<Content>> {
+        match (&self.handle, &self.location) {
+            (Some(handle), _) => Ok(handle.clone()),
+            (None, Some(path)) => Content::open(path, self.inode).map(Arc::new),
+            (None, None) => Err(io::ErrorKind::NotFound.into()),
         }
     }
 
     pub fn move_to(&mut self, found: &Found) {
         if self.inode != found.inode {
-            (self.inode, self.handle, self.behind) = (found.inode, None, true);
+            self.inode = found.inode;
+            self.handle = None;
+            self.copy = None;
         }
         if self.location.as_ref() != Some(&found.path) {
-            (self.location, self.changed) = (Some(found.path.clone()), Instant::now());
+            self.rotated =
+                found.path != self.path && (!found.included || found.is_rotated_from(&self.resolved));
+            self.location = Some(found.path.clone());
+            self.changed = Instant::now();
         }
+        self.created = found.created;
+        self.stamp = Some(found.stamp);
         self.included = found.included;
-        self.note(found.stamp);
+        self.absences = 0;
+        self.outrun = false;
     }
 
-    pub fn note(&mut self, stamp: Stamp) {
-        if self.stamp != stamp {
-            (self.stamp, self.changed, self.behind) = (stamp, Instant::now(), true);
-        }
-    }
-
-    pub fn open(&self) -> io::Result<Arc<File>> {
-        match (&self.handle, &self.location) {
-            (Some(handle), _) => Ok(handle.clone()),
-            (None, Some(path)) => open_inode(path, self.inode).map(Arc::new),
-            (None, None) => Err(io::ErrorKind::NotFound.into()),
-        }
-    }
-
-    fn flush_due(&self, config: &Config) -> Flush {
-        let Some(since) = self.unfinished else { return Flush::Nothing };
-        let patience = if config.container.is_some() { PIECE_PATIENCE } else { Duration::ZERO };
-        // The end of a record will never come to a file that has left the pattern for good.
-        let period = config.force_flush_period.or((!self.included).then_some(Duration::from_secs(1)));
-        match period.map(|period| period.max(patience)) {
-            Some(period) if self.changed.elapsed() >= period => Flush::Everything,
-            Some(period) if config.container.is_some() && since.elapsed() >= period => Flush::Pieces,
-            _ => Flush::Nothing,
-        }
-    }
-
-    pub fn has_work(&self, config: &Config) -> bool {
-        (self.handle.is_some() || self.location.is_some())
-            && (self.behind || self.flush_due(config) > Flush::Nothing)
-    }
-
-    /// Reads one turn's worth.
-    pub fn read(&mut self, config: &Config, ticket: Ticket) -> io::Result<Option<Chunk>> {
-        let file = self.open()?;
-        self.note(stamp(&file.metadata()?));
-        let (start, due) = (self.position, self.flush_due(config));
-        (self.behind, self.unfinished) = (false, self.unfinished.filter(|_| due == Flush::Nothing));
-        let Some(entries) = self.advance(config, &file, due)?.map(|parsed| parsed.entries) else {
-            return Ok(None);
-        };
-        if let Some(container) = &config.container
-            && !container.quiet
-            && entries.iter().any(|entry| entry.envelope.is_none())
-        {
-            self.warn_once("has lines in no container format, which are sent as they are");
-        }
-        if entries.is_empty() {
+    /// If `content` is this file's text, notes its first bytes and its growth, and returns its length.
+    ///
+    /// So a file can be recognised in a copy, or its loss measured, before any of it has been read.
+    pub fn observe(&mut self, config: &Config, content: &Content) -> io::Result<Option<u64>> {
+        let head = content.read_at(0, config.fingerprint_size.max(self.position.head.length))?;
+        if !self.position.head.starts(&head) {
             return Ok(None);
         }
-        self.undelivered.insert(ticket.1, Position { head: self.position.head, ..start });
-        let labels = self.labels.clone();
-        Ok(Some(Chunk {
-            ticket,
-            labels,
-            entries,
-            records_before: start.records,
-            observed: SystemTime::now(),
-        }))
+        if self.ignored {
+            return Ok(Some(0));
+        }
+        // It was opened before its first bytes showed that it is compressed.
+        if !content.is_compressed() && Codec::of(&head).is_some() {
+            return Ok(None);
+        }
+        let length = if head.is_empty() { 0 } else { content.length()? };
+        // Checked after the length is taken, which is therefore not that of a later text.
+        let position = Position { head: Digest::of(&head), ..self.position };
+        if !position.is_in(content)? {
+            return Ok(None);
+        }
+        self.position = position;
+        self.compressed = content.is_compressed();
+        if length > self.size {
+            self.size = length;
+            self.changed = Instant::now();
+        }
+        Ok(Some(length))
     }
 
-    /// `None` if it has been truncated since the scan, which the next scan will see, or is not text.
-    fn advance(&mut self, config: &Config, file: &File, due: Flush) -> io::Result<Option<Parsed>> {
-        let at = self.position;
-        // The evidence comes in the same read as the text, so a truncation cannot slip in between.
-        let from = if at.offset < config.fingerprint_size as u64 { 0 } else { at.tail_offset() };
-        let before = (at.offset - from) as usize;
-        let unread = usize::try_from(self.stamp.0.saturating_sub(at.offset)).unwrap_or(usize::MAX);
-        // A record and the line after it, in UTF-16 or with a container's envelopes.
-        let longest =
-            config.framing.max_size.max(config.container.as_ref().map_or(0, |found| found.max_size));
-        let (mut window, widest) = (TURN_BYTES, TURN_BYTES + 4 * longest);
-        loop {
-            let bytes = read_at(file, from, before + window.min(unread))?;
-            let head = read_at(file, 0, at.head.length.max(4))?;
-            if bytes.len() < before || Digest::of_tail(&bytes[..before]) != at.tail || !at.head.starts(&head)
-            {
-                return Ok(None);
-            }
-            if GZIP_AND_ZSTD.iter().any(|magic| head.starts_with(magic)) {
-                self.warn_once("is compressed, and is skipped");
-                return Ok(None);
-            }
-            let (charset, mark) = config.charset.of_file(&head);
-            let text = if at.offset == 0 { mark.min(bytes.len()) } else { before };
-            let at_end = unread <= window;
-            let flush = match (at_end, window >= widest) {
-                (true, _) => due,
-                (false, true) => Flush::Pieces,
-                (false, false) => Flush::Nothing,
-            };
-            let parsed = parse(config, charset, &bytes[text..], at.cut, flush);
-            if parsed.consumed == 0 && !at_end && window < widest {
-                window = widest.min(window * 4);
-                continue;
-            }
-            let end = text + parsed.consumed;
-            let head = &bytes[..if from == 0 { bytes.len().min(config.fingerprint_size) } else { 0 }];
-            self.position = Position {
-                offset: from + end as u64,
-                head: if head.len() > at.head.length { Digest::of(head) } else { at.head },
-                tail: Digest::of_tail(&bytes[..end]),
-                records: at.records + parsed.entries.len() as u64,
-                cut: parsed.cut,
-            };
-            let (advanced, left) = (parsed.consumed > 0, end < bytes.len());
-            self.behind = advanced && (parsed.more || !at_end);
-            let since = self.unfinished.filter(|_| !advanced).unwrap_or_else(Instant::now);
-            self.unfinished = (left && (advanced || flush < Flush::Everything)).then_some(since);
-            return Ok(Some(parsed));
-        }
+    /// Accepts that only `length` bytes of its text are left. Returns what that costs.
+    pub fn shrink_to(&mut self, length: u64) -> Option<Loss> {
+        let kept = length.max(self.position.offset);
+        let bytes = self.size.checked_sub(kept).filter(|bytes| *bytes > 0)?;
+        self.size = kept;
+        Some(Loss { path: self.path.clone(), cause: Cause::Removed, lines: 1, bytes })
     }
 
     pub fn warn_once(&mut self, what: &str) {

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use regex::bytes::Regex;
 
+use crate::text::Charset;
+
 /// Keeps a batch of very short lines from being many times the size of its text.
 pub const MAX_FRAMES: usize = 4096;
 
@@ -32,12 +34,12 @@ pub struct Frame {
 
 impl Framing {
     /// The frames that `text` starts with. It starts inside a record if `cut`; with `flush` its end ends a record.
-    pub fn frames(&self, text: &[u8], cut: bool, flush: bool) -> Vec<Frame> {
+    pub fn frames(&self, text: &[u8], charset: Charset, cut: bool, flush: bool) -> Vec<Frame> {
         // A pattern sees only whole lines, because `$` would match at the end of a half-written one.
         let whole = if flush { text.len() } else { memchr::memrchr(b'\n', text).map_or(0, |end| end + 1) };
         // A writer that keeps its place in a truncated file leaves a hole of zeros before its next line.
         let hole = if cut { 0 } else { text.iter().take_while(|byte| **byte == 0).count() };
-        let mut cutter = Cutter { framing: self, text, frames: Vec::new(), at: 0, cut };
+        let mut cutter = Cutter { framing: self, text, charset, frames: Vec::new(), at: 0, cut };
         if hole > 0 {
             cutter.push(0..0, hole, false);
         }
@@ -89,6 +91,7 @@ fn without_line_end(text: &[u8], range: Range<usize>) -> usize {
 struct Cutter<'a> {
     framing: &'a Framing,
     text: &'a [u8],
+    charset: Charset,
     frames: Vec<Frame>,
     at: usize,
     cut: bool,
@@ -115,9 +118,8 @@ impl Cutter<'_> {
     /// Takes pieces off the front of `body` until it fits, and returns the rest.
     fn cut_to_size(&mut self, mut body: Range<usize>) -> Range<usize> {
         while body.len() > self.framing.max_size && !self.is_full() {
-            let limit = body.start + self.framing.max_size;
-            let starts_character = |end: &usize| self.text[*end] & 0xC0 != 0x80;
-            let end = (limit - 3..=limit).rev().find(starts_character).unwrap_or(limit);
+            let length = self.charset.whole_characters(&self.text[body.clone()], self.framing.max_size);
+            let end = body.start + length;
             self.push(body.start..end, end, true);
             body.start = end;
         }

@@ -2,15 +2,17 @@
 //!
 //! The inode alone is reused and survives truncation. The first bytes alone are shared by files with a banner.
 
-use std::fs::{File, Metadata};
+use std::fs::Metadata;
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
+use crate::content::Content;
+
 /// How many bytes before an offset vouch for it.
-const TAIL_BYTES: usize = 1024;
+pub const TAIL_BYTES: usize = 1024;
 
 /// The device and the inode number.
 pub type Inode = (u64, u64);
@@ -50,39 +52,38 @@ pub struct Position {
     pub records: u64,
     /// It is inside a record that was too long.
     pub cut: bool,
+    /// How many records after it have been read too, while a container's partial line waits there.
+    #[serde(default)]
+    pub ahead: usize,
 }
 
 impl Position {
     pub fn start() -> Self {
-        Self { offset: 0, head: Digest::of(&[]), tail: Digest::of(&[]), records: 0, cut: false }
+        Self { offset: 0, head: Digest::of(&[]), tail: Digest::of(&[]), records: 0, cut: false, ahead: 0 }
     }
 
-    pub fn end_of(file: &File, fingerprint_size: usize) -> io::Result<Self> {
-        let from = file.metadata()?.len().saturating_sub(TAIL_BYTES as u64);
-        let tail = read_at(file, from, TAIL_BYTES)?;
-        let head = Digest::of(&read_at(file, 0, fingerprint_size)?);
+    /// The place at `offset`, which must not be past the end.
+    pub fn at(content: &Content, offset: u64, fingerprint_size: usize) -> io::Result<Self> {
+        let from = offset.saturating_sub(TAIL_BYTES as u64);
+        let tail = content.read_at(from, (offset - from) as usize)?;
+        let head = Digest::of(&content.read_at(0, fingerprint_size)?);
         Ok(Self { offset: from + tail.len() as u64, head, tail: Digest::of(&tail), ..Self::start() })
+    }
+
+    pub fn end_of(content: &Content, fingerprint_size: usize) -> io::Result<Self> {
+        Self::at(content, content.length()?, fingerprint_size)
     }
 
     pub fn tail_offset(&self) -> u64 {
         self.offset.saturating_sub(self.tail.length as u64)
     }
 
-    pub fn is_in(&self, file: &File) -> io::Result<bool> {
-        Ok(self.head.starts(&read_at(file, 0, self.head.length)?)
-            && self.tail.starts(&read_at(file, self.tail_offset(), self.tail.length)?))
+    pub fn has_head_of(&self, content: &Content) -> io::Result<bool> {
+        Ok(self.head.starts(&content.read_at(0, self.head.length)?))
     }
-}
 
-/// Up to `length` bytes: fewer if the file ends first.
-pub fn read_at(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-    let (mut bytes, mut filled) = (vec![0; length], 0);
-    while filled < length {
-        match file.read_at(&mut bytes[filled..], offset + filled as u64)? {
-            0 => break,
-            count => filled += count,
-        }
+    pub fn is_in(&self, content: &Content) -> io::Result<bool> {
+        Ok(self.has_head_of(content)?
+            && self.tail.starts(&content.read_at(self.tail_offset(), self.tail.length)?))
     }
-    bytes.truncate(filled);
-    Ok(bytes)
 }

@@ -9,13 +9,18 @@ use freshet_runtime::{Change, Storage};
 use serde::{Deserialize, Serialize};
 
 use crate::identity::{Inode, Position};
+use crate::listing::Stamp;
+use crate::names::packing;
 
-const VERSION: u32 = 1;
+/// Version 1 lacks the fields that have a default, and its readers passed over compressed files.
+const VERSION: u32 = 2;
 
 #[derive(Default, Clone)]
 pub struct Progress {
     pub scanned: Option<SystemTime>,
     pub files: BTreeMap<u64, Bookmark>,
+    /// It was stored in version 1, which forgot a rotated file a minute after its last change.
+    pub forgets_generations: bool,
 }
 
 /// The fields are those of [`crate::file::Followed`].
@@ -26,6 +31,34 @@ pub struct Bookmark {
     pub location: Option<String>,
     pub inode: Inode,
     pub position: Position,
+    #[serde(default)]
+    pub found_as: Option<String>,
+    #[serde(default)]
+    pub created: Option<SystemTime>,
+    #[serde(default)]
+    pub stamp: Option<Stamp>,
+    #[serde(default)]
+    pub size: u64,
+    #[serde(default)]
+    pub rotated: bool,
+    #[serde(default)]
+    pub compressed: bool,
+    #[serde(default)]
+    pub ignored: bool,
+}
+
+impl Progress {
+    fn upgraded(mut self) -> Self {
+        if self.forgets_generations {
+            // Their positions are in the compressed bytes, and their text was read before it was compressed.
+            self.files.retain(|_, file| packing(&file.path).is_none());
+            for file in self.files.values_mut() {
+                file.size = file.position.offset;
+                file.rotated = file.location.as_ref().is_some_and(|location| *location != file.path);
+            }
+        }
+        self
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,7 +70,9 @@ struct Header {
 pub struct Offsets {
     storage: Arc<dyn Storage>,
     prefix: String,
-    pub stored: Progress,
+    stored: Progress,
+    /// What the storage holds is not known to be `stored`, so the next commit replaces all of it.
+    needs_rewrite: bool,
 }
 
 impl Offsets {
@@ -52,25 +87,35 @@ impl Offsets {
             if name.is_empty() {
                 let Header { version, scanned } =
                     serde_json::from_slice(&value).map_err(|error| damaged(&error))?;
-                if version != VERSION {
+                if !(1..=VERSION).contains(&version) {
                     return Err(damaged(&format_args!(
-                        "they have version {version}, and this release reads {VERSION}"
+                        "they have version {version}, and this release reads up to {VERSION}"
                     )));
                 }
                 stored.scanned = scanned;
+                stored.forgets_generations = version == 1;
             } else {
                 let bookmark = serde_json::from_slice(&value).map_err(|error| damaged(&error))?;
                 stored.files.insert(name.parse().map_err(|error| damaged(&error))?, bookmark);
             }
         }
-        Ok(Self { storage, prefix, stored })
+        Ok(Self { storage, prefix, needs_rewrite: stored.forgets_generations, stored: stored.upgraded() })
+    }
+
+    pub fn stored(&self) -> &Progress {
+        &self.stored
     }
 
     /// Commits what has changed. The passing of time alone writes nothing.
     pub async fn save(&mut self, progress: Progress) -> Result<(), String> {
         let key = |id: &u64| format!("{}{id}", self.prefix).into_bytes();
+        let mut changes = Vec::new();
+        if self.needs_rewrite {
+            changes.push(Change::DeletePrefix(self.prefix.clone().into_bytes()));
+            self.stored.files.clear();
+        }
         let gone = self.stored.files.keys().filter(|id| !progress.files.contains_key(id));
-        let mut changes = Vec::from_iter(gone.map(|id| Change::Delete(key(id))));
+        changes.extend(gone.map(|id| Change::Delete(key(id))));
         for (id, bookmark) in progress.files.iter().filter(|(id, now)| self.stored.files.get(id) != Some(now))
         {
             changes.push(Change::Put(key(id), json(bookmark)?));
@@ -80,7 +125,10 @@ impl Offsets {
         }
         let header = Header { version: VERSION, scanned: progress.scanned };
         changes.push(Change::Put(self.prefix.clone().into_bytes(), json(&header)?));
-        self.storage.commit(changes).await.map_err(|error| format!("cannot store offsets: {error}"))?;
+        let committed = self.storage.commit(changes).await;
+        // A commit that fails, as in its sync, may still have been applied.
+        self.needs_rewrite = committed.is_err();
+        committed.map_err(|error| format!("cannot store offsets: {error}"))?;
         self.stored = progress;
         Ok(())
     }

@@ -29,8 +29,17 @@ impl Patterns {
     }
 
     pub fn excludes(&self, path: &Path) -> bool {
-        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
-        self.exclude.iter().any(|pattern| pattern.matches_path_with(path, options))
+        any_matches(&self.exclude, path)
+    }
+
+    pub fn includes(&self, path: &Path) -> bool {
+        any_matches(&self.include, path) && !self.excludes(path)
+    }
+
+    /// Everything in the directories where files may match.
+    pub fn neighbours(&self) -> impl Iterator<Item = PathBuf> {
+        let wider = self.include.iter().map(|pattern| Path::new(pattern.as_str()).with_file_name("*"));
+        wider.flat_map(|pattern| glob::glob(&pattern.to_string_lossy())).flatten().flatten()
     }
 
     /// The paths that match, and the directories that could not be searched.
@@ -38,6 +47,11 @@ impl Patterns {
         let paths = self.include.iter().flat_map(|pattern| glob::glob(pattern.as_str())).flatten();
         paths.filter(|found| !self.excludes(found.as_deref().unwrap_or_else(|error| error.path())))
     }
+}
+
+fn any_matches(patterns: &[Pattern], path: &Path) -> bool {
+    let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+    patterns.iter().any(|pattern| pattern.matches_path_with(path, options))
 }
 
 /// One pattern for each choice in `{a,b}`.

@@ -1,20 +1,22 @@
 //! The receiver's loop: scan, read, hand over, and store what has been delivered.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use freshet_config::{ComponentId, ConfigError, Settings};
 use freshet_model::{Outcome, Signal};
-use freshet_runtime::{Context, Receiver, ReceiverFactory, Replay, Section};
+use freshet_runtime::{Context, Intake, Receiver, ReceiverFactory, Replay, Section};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::courier::{Report, deliver};
+use crate::losses::Losses;
 use crate::offsets::Offsets;
 use crate::records::Chunk;
-use crate::tailer::Tailer;
+use crate::tailer::{Leftovers, Tailer};
 
 /// The `filelog` receiver.
 pub const FILELOG: ReceiverFactory = ReceiverFactory { name: "filelog", signals: &[Signal::Logs], build };
@@ -22,10 +24,13 @@ pub const FILELOG: ReceiverFactory = ReceiverFactory { name: "filelog", signals:
 /// The `filelog` receiver under its newer name.
 pub const FILE_LOG: ReceiverFactory = ReceiverFactory { name: "file_log", ..FILELOG };
 
-/// Text that is read and not yet delivered. It is outside the budget, since only sending it can free it.
+/// Text that is read, and is neither delivered nor in the journal. It is outside the budget, since only sending it can free it.
 const MAX_HELD_BYTES: usize = 8 << 20;
 /// Reading stops this often to let sending begin.
 const ROUND_BYTES: usize = 1 << 20;
+/// How often the last commit is tried, since no later one can make up for it.
+const LAST_SAVE_ATTEMPTS: usize = 5;
+const LAST_SAVE_PAUSE: Duration = Duration::from_millis(200);
 const BROKEN: &str = "reading stopped on an internal error; please report it with the log above";
 
 fn build(settings: Settings) -> Result<Box<dyn Receiver>, ConfigError> {
@@ -33,7 +38,9 @@ fn build(settings: Settings) -> Result<Box<dyn Receiver>, ConfigError> {
         config: Arc::new(Config::load(settings)?),
         tailer: None,
         offsets: None,
+        intake: None,
         tally: Tally::default(),
+        losses: Losses::default(),
     }))
 }
 
@@ -42,7 +49,9 @@ struct FileLog {
     /// Away while it works on a blocking thread.
     tailer: Option<Tailer>,
     offsets: Option<Offsets>,
+    intake: Option<Intake>,
     tally: Tally,
+    losses: Losses,
 }
 
 #[derive(Default)]
@@ -59,7 +68,8 @@ impl FileLog {
     ) -> Result<T, String> {
         let mut tailer = self.tailer.take().ok_or(BROKEN)?;
         let done = tokio::task::spawn_blocking(move || (work(&mut tailer), tailer)).await;
-        let (result, tailer) = done.map_err(|_| BROKEN)?;
+        let (result, mut tailer) = done.map_err(|_| BROKEN)?;
+        tailer.losses.drain(..).for_each(|loss| self.losses.report(&loss));
         self.tailer = Some(tailer);
         Ok(result)
     }
@@ -71,12 +81,35 @@ impl FileLog {
         }
     }
 
+    async fn save_at_last(&mut self) -> Result<(), String> {
+        for _ in 1..LAST_SAVE_ATTEMPTS {
+            if self.save().await.is_ok() {
+                return Ok(());
+            }
+            tokio::time::sleep(LAST_SAVE_PAUSE).await;
+        }
+        self.save().await
+    }
+
     fn note(&mut self, report: &Report) {
         self.tally.held_bytes -= report.bytes;
         match &mut self.tailer {
-            Some(tailer) if report.outcome != Outcome::Failed => tailer.settle(report.ticket),
+            Some(tailer) if report.outcome != Outcome::Failed => tailer.settle(&report.ticket),
             _ => self.tally.failed += report.records as u64,
         }
+    }
+
+    /// Reads a round and hands it over. Says whether there was anything to do.
+    async fn read(&mut self, chunks: &UnboundedSender<Chunk>) -> Result<bool, String> {
+        let Some(round) = self.with_tailer(|tailer| tailer.read(ROUND_BYTES)).await? else {
+            return Ok(false);
+        };
+        for chunk in round {
+            self.tally.held_bytes += chunk.bytes();
+            self.tally.read += chunk.entries.len() as u64;
+            chunks.send(chunk).map_err(|_| BROKEN)?;
+        }
+        Ok(true)
     }
 
     /// Scans go on while the pipeline is full, so that rotations are followed through an outage.
@@ -87,7 +120,7 @@ impl FileLog {
         reports: &mut UnboundedReceiver<Report>,
     ) -> Result<(), String> {
         let mut next_scan = Instant::now() + self.config.poll_interval;
-        let (mut more, mut save_failed) = (true, false);
+        let mut save_failed = false;
         while !stop.is_cancelled() {
             while let Ok(report) = reports.try_recv() {
                 self.note(&report);
@@ -95,26 +128,44 @@ impl FileLog {
             if Instant::now() >= next_scan {
                 self.with_tailer(Tailer::scan).await?;
                 let saved = self.save().await;
-                if let (Err(why), false) = (&saved, save_failed) {
-                    tracing::warn!("{why}; until that works, a restart repeats lines");
+                match (&saved, save_failed) {
+                    (Err(why), false) => tracing::warn!("{why}; until that works, a restart repeats lines"),
+                    (Ok(()), true) => tracing::info!("offsets are stored again"),
+                    _ => {}
                 }
-                (more, save_failed, next_scan) =
-                    (true, saved.is_err(), Instant::now() + self.config.poll_interval);
+                save_failed = saved.is_err();
+                next_scan = Instant::now() + self.config.poll_interval;
             }
-            if more && self.tally.held_bytes < MAX_HELD_BYTES {
-                let read;
-                (read, more) = self.with_tailer(|tailer| tailer.read(ROUND_BYTES)).await?;
-                for chunk in read {
-                    self.tally.held_bytes += chunk.bytes();
-                    self.tally.read += chunk.entries.len() as u64;
-                    chunks.send(chunk).map_err(|_| BROKEN)?;
-                }
+            if self.tally.held_bytes < MAX_HELD_BYTES && self.read(&chunks).await? {
                 continue;
             }
             tokio::select! {
                 Some(report) = reports.recv() => self.note(&report),
                 () = tokio::time::sleep_until(next_scan) => {}
                 () = stop.cancelled() => {}
+            }
+        }
+        self.drain_deleted_files(&chunks, reports).await
+    }
+
+    /// A deleted file lasts only while it is open, so it is read to its end for as long as lines are delivered.
+    async fn drain_deleted_files(
+        &mut self,
+        chunks: &UnboundedSender<Chunk>,
+        reports: &mut UnboundedReceiver<Report>,
+    ) -> Result<(), String> {
+        self.with_tailer(Tailer::begin_stop).await?;
+        while self.tailer.as_ref().is_some_and(Tailer::has_deleted_text) {
+            if self.tally.held_bytes < MAX_HELD_BYTES {
+                if !self.read(chunks).await? {
+                    break;
+                }
+            } else if self.tally.failed == 0
+                && let Some(report) = reports.recv().await
+            {
+                self.note(&report);
+            } else {
+                break;
             }
         }
         Ok(())
@@ -124,41 +175,70 @@ impl FileLog {
 #[async_trait]
 impl Receiver for FileLog {
     fn storage(&self) -> Option<&ComponentId> {
-        self.config.storage.as_ref()
+        self.config.intake.storage.as_ref()
+    }
+
+    fn needs_storage(&self) -> bool {
+        true
     }
 
     /// `Context::restart` is not heeded: repeating a replay must not repeat or skip a host's logs.
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, String> {
+        self.intake = Some(Intake::open_for_batches(context, &self.config.intake).await?);
         let storage = context.storage.clone().unwrap_or_else(|| context.succession.memory());
         let offsets = self.offsets.insert(Offsets::load(storage, &context.id).await?);
-        self.tailer = Some(Tailer::new(self.config.clone(), offsets.stored.clone()));
+        self.tailer = Some(Tailer::new(self.config.clone(), offsets.stored().clone()));
+        self.losses = Losses::new(&context.status, &context.id.to_string());
         self.with_tailer(Tailer::scan).await?;
+        // Once this is stored, `start_at` has had its say, and a kill cannot move the starting point.
         self.save().await?;
         tracing::info!("{}: watching for log lines", context.id);
         Ok(None)
     }
 
     async fn run(mut self: Box<Self>, context: Context) -> Section {
-        let (id, stop, succession) = (context.id.clone(), context.stop.clone(), context.succession.clone());
-        let ((chunks, to_send), (reporter, mut reports)) = (unbounded_channel(), unbounded_channel());
-        tokio::spawn(deliver(self.config.clone(), context, to_send, reporter));
+        let id = context.id.clone();
+        let Some(intake) = self.intake.take() else { return Section::new(id, "never started") };
+        intake.resume(&context.outlet);
+        let stop = context.stop.clone();
+        let succession = context.succession.clone();
+        let has_storage = context.storage.is_some();
+        let (chunks, to_send) = unbounded_channel();
+        let (reporter, mut reports) = unbounded_channel();
+        tokio::spawn(deliver(self.config.clone(), context, intake.clone(), to_send, reporter));
         let followed = self.follow(&stop, chunks, &mut reports).await;
         while let Some(report) = reports.recv().await {
             self.note(&report);
         }
-        let saved = self.save().await;
+        let finished = self.with_tailer(Tailer::finish).await;
+        let saved = self.save_at_last().await;
+
         let mut section = Section::new(id, format_args!("read {}", Signal::Logs.count(self.tally.read)));
         section.details.extend(saved.err().map(|why| format!("{why}; the next start repeats lines")));
-        if let Err(why) = followed {
+        intake.finish(&mut section).await;
+        self.losses.add_to(&mut section);
+        let left = followed.and(finished).unwrap_or_else(|why| {
             section.add_problem(why);
-        }
-        let failed = Signal::Logs.count(self.tally.failed);
-        match (self.tally.failed, self.config.storage.is_some() || succession.has_successor()) {
+            Leftovers::default()
+        });
+        let keeps_place = has_storage || succession.has_successor();
+        let failed = Signal::Logs.count(left.undelivered);
+        match (left.undelivered, keeps_place) {
             (0, _) => {}
             (_, true) => section.details.push(format!("{failed} will be read again at the next start")),
             (_, false) => section.add_problem(format!(
                 "not delivered: {failed}, and without `storage` their place is not kept"
             )),
+        }
+        if let Some(path) = left.unfinished.first() {
+            let count = left.unfinished.len();
+            let waiting =
+                format!("files that end in an unfinished record: {count}, such as {}", path.display());
+            if keeps_place {
+                section.details.push(format!("{waiting}; the next start goes on with them"));
+            } else {
+                section.add_problem(format!("{waiting}; without `storage` their place is not kept"));
+            }
         }
         section
     }

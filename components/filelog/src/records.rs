@@ -58,8 +58,14 @@ fn overlay(below: &[KeyValue], above: Vec<KeyValue>) -> Vec<KeyValue> {
     all
 }
 
-/// Names a chunk: its file's id, and its number among all chunks.
-pub type Ticket = (u64, u64);
+/// Names a chunk.
+#[derive(Clone)]
+pub struct Ticket {
+    /// Its number among all chunks.
+    pub number: u64,
+    /// The ids of the files that it came from: several, if a rotation cut its record.
+    pub files: Vec<u64>,
+}
 
 /// Consecutive entries of one file. It is kept until delivered, because by then the file may be gone.
 pub struct Chunk {

@@ -10,7 +10,8 @@ use freshet_config::Settings;
 use tempfile::TempDir;
 
 use crate::config::Config;
-use crate::entries::{Flush, parse};
+use crate::entries::{Extent, Flush, parse};
+use crate::identity::Position;
 use crate::offsets::Progress;
 use crate::records::Chunk;
 use crate::tailer::Tailer;
@@ -65,14 +66,11 @@ impl Host {
     fn poll(&mut self) -> Vec<String> {
         self.tailer.scan();
         let mut lines = Vec::new();
-        loop {
-            let (chunks, more) = self.tailer.read(usize::MAX);
-            chunks.iter().for_each(|chunk| self.tailer.settle(chunk.ticket));
+        while let Some(chunks) = self.tailer.read(usize::MAX) {
+            chunks.iter().for_each(|chunk| self.tailer.settle(&chunk.ticket));
             lines.extend(chunks.iter().flat_map(bodies));
-            if !more {
-                return lines;
-            }
         }
+        lines
     }
 
     fn poll_sorted(&mut self) -> Vec<String> {
@@ -109,7 +107,7 @@ fn records(settings: &str, text: impl AsRef<[u8]>) -> Vec<String> {
 
 #[test]
 fn text_as_people_save_it() {
-    assert_eq!(records("", b"\xef\xbb\xbf a \r\n\r\nb\xff\nhalf"), ["a", "b\u{fffd}"]);
+    assert_eq!(records("", b"\xef\xbb\xbf a \r\n\r\nb\xff\nhalf"), ["a", "b\\xFF"]);
     assert_eq!(
         records("preserve_leading_whitespaces: true, preserve_trailing_whitespaces: true", " a \r\n"),
         [" a "]
@@ -196,13 +194,10 @@ fn any_bytes_are_consumed_by_a_flush() {
             let text = Vec::from_iter(
                 (0..random.usize(1..80)).map(|_| *random.choice(b"aaaab \n\r\0\xc3\xa9").unwrap()),
             );
-            assert!(
-                parse(&config, config.charset, &text, random.bool(), Flush::Nothing).consumed <= text.len()
-            );
-            assert_eq!(
-                parse(&config, config.charset, &text, random.bool(), Flush::Everything).consumed,
-                text.len()
-            );
+            let from = Position { cut: random.bool(), ..Position::start() };
+            let consumed = |flush| parse(&config, config.charset, &text, &from, flush, Extent::All).consumed;
+            assert!(consumed(Flush::Nothing) <= text.len());
+            assert_eq!(consumed(Flush::Everything), text.len());
         }
     }
 }
@@ -293,9 +288,9 @@ fn progress_stops_before_the_first_undelivered_chunk() {
     for (line, delivered) in [("1\n", true), ("2\n", false), ("3\n", true)] {
         host.append("a.log", line);
         host.tailer.scan();
-        let ticket = host.tailer.read(1).0[0].ticket;
+        let ticket = host.tailer.read(1).unwrap()[0].ticket.clone();
         if delivered {
-            host.tailer.settle(ticket);
+            host.tailer.settle(&ticket);
         }
     }
     host.restart();
@@ -308,7 +303,7 @@ fn a_large_file_does_not_hold_up_a_small_one() {
     host.append("a.log", "large\n".repeat(100_000));
     host.append("b.log", "small\n");
     host.tailer.scan();
-    let firsts = [(); 3].map(|()| bodies(&host.tailer.read(1).0[0]).swap_remove(0));
+    let firsts = [(); 3].map(|()| bodies(&host.tailer.read(1).unwrap()[0]).swap_remove(0));
     assert_eq!(firsts, ["large", "small", "large"]);
 }
 
