@@ -351,14 +351,14 @@ fn the_receiver_reads_only_its_folder_and_file_prefix_in_the_local_zone() {
     let bucket = Bucket::new();
     let files = [("otel", "logs_1"), ("otel", "gw-logs_1"), ("otel", "gw-1"), ("otel/tenant", "logs_1")];
     for ((folder, name), seq) in files.into_iter().zip(0..) {
-        bucket.put(&format!("{folder}/{}", key("13:00", &format!("{name}.json"))), logs([seq]));
+        bucket.put(&format!("{folder}/{}", key("14:00", &format!("{name}.json"))), logs([seq]));
     }
     for (downloader, seqs) in [
         (json!({}), vec![0]),
         (json!({"file_prefix": "gw-"}), vec![1]),
         (json!({"file_prefix": "gw-", "file_prefix_include_telemetry_type": false}), vec![1, 2]),
     ] {
-        let mut job = download(&bucket, "2024-03-01 12:00", "2024-03-01 12:01");
+        let mut job = download(&bucket, "2024-03-01 13:00", "2024-03-01 13:01");
         job.receiver(json!({"s3downloader": {"s3_prefix": "otel"}}))
             .receiver(json!({"s3downloader": downloader}));
         job.env("TZ", "Europe/Berlin").run().exits(0);

@@ -122,7 +122,9 @@ fn logs_go_into_tables_of_every_generation() {
         let replay = Replay::of("logs", log_request([record]));
         replay.create("otel_logs", &columns, "");
         let output = replay.job.run();
-        output.exits(0).says("MODIFY SETTING non_replicated_deduplication_window = 100000");
+        output
+            .exits(if columns.contains("EventName") { 0 } else { 3 })
+            .says("MODIFY SETTING non_replicated_deduplication_window = 100000");
         assert_eq!(output.contains("EventName, which will not be stored"), !columns.contains("EventName"));
         let values =
             "toUnixTimestamp64Nano(Timestamp), TraceFlags, SeverityNumber, ServiceName, Body, LogAttributes";
@@ -145,7 +147,13 @@ fn spans_go_into_the_oldest_table_whose_duration_is_signed() {
     );
     replay.create("otel_traces", &columns, "");
     replay.create("otel_traces_trace_id_ts", "TraceId String, Start DateTime64(9), End DateTime64(9)", "");
-    replay.job.run().exits(0).says("`otel_traces_trace_id_ts` has no deduplication window");
+    replay
+        .job
+        .run()
+        .exits(3)
+        .prints("has no column ScopeName")
+        .prints("wrote nothing whole")
+        .says("`otel_traces_trace_id_ts` has no deduplication window");
     let query = "SELECT SpanKind, Duration, StatusCode, Events.Attributes FROM otel_traces";
     assert_eq!(replay.database.query(query), "Server\t-5\tUnset\t[{'k':'1'}]");
     assert_eq!(replay.database.query("SELECT TraceId FROM otel_traces_trace_id_ts"), TRACE_ID);
@@ -177,7 +185,7 @@ fn metrics_go_into_the_oldest_tables_with_nanoseconds() {
     );
     let own = "Count UInt64, Sum Float64, BucketCounts Array(UInt64), ExplicitBounds Array(Float64), Min Float64, Max Float64";
     replay.create("otel_metrics_histogram", &format!("{common}, {own}"), "");
-    replay.job.run().exits(0);
+    replay.job.run().exits(3).prints("has no column AggregationTemporality").prints("wrote 1 metric point");
     let sum = "toUnixTimestamp64Nano(TimeUnix) % 10, Value, AggTemp, IsMonotonic, Exemplars.SpanId";
     assert_eq!(
         replay.database.query(&format!("SELECT {sum} FROM otel_metrics_sum")),
@@ -241,8 +249,13 @@ fn a_value_that_does_not_fit_costs_only_its_row() {
     records[2]["timeUnixNano"] = u64::MAX.into();
     let mut replay = Replay::of("logs", log_request(records));
     replay.create("otel_logs", &oldest_log_columns("UInt8", "Int8"), "");
-    replay.deleting().run().exits(3).says("does not fit the column SeverityNumber (Int8)");
-    assert_eq!(replay.database.seqs(), [0, 3]);
+    replay
+        .deleting()
+        .run()
+        .exits(3)
+        .says("does not fit the column Timestamp")
+        .prints("only in part, and so not delivered: 1 log record");
+    assert_eq!(replay.database.seqs(), [0, 1, 3]);
     assert!(replay.object_is_kept());
 }
 

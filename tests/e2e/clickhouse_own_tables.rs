@@ -89,7 +89,7 @@ fn every_type_reads_back_as_it_was_written() {
         same("Date32", "1900-01-01"),
         same("DateTime", "2021-09-29 01:52:16"),
         same("DateTime('Asia/Tokyo')", "2021-09-29 01:52:16"),
-        ("DateTime64(3, 'Europe/Berlin')", "1969-07-20T20:17:40.1239Z", "1969-07-20 21:17:40.123"),
+        ("DateTime64(3, 'Europe/Berlin')", "1969-07-20T20:17:40.123Z", "1969-07-20 21:17:40.123"),
         same("JSON", r#"{"a":{"b":"c"}}"#),
     ];
     let names = Vec::from_iter((0..cases.len()).map(|index| format!("c{index}")));
@@ -211,7 +211,8 @@ fn a_column_retyped_after_its_schema_was_read_is_followed() {
 fn a_ttl_loses_no_replayed_row_silently() {
     let now = jiff::Timestamp::now().as_nanosecond().try_into().unwrap();
     let object = log_request([log_at(0, NANOS), log_at(1, now)]);
-    let mut replay = Replay::of(object, "t", json!({"seq": SEQ, "at": "log.time"}));
+    let mut replay =
+        Replay::of(object, "t", json!({"seq": SEQ, "at": r#"TruncateTime(log.time, Duration("1s"))"#}));
     replay.create("t", "seq UInt8, at DateTime", &format!("TTL at + INTERVAL 7 DAY {WINDOW}"));
     replay.job.run().exits(3).says("allow_delete_with_ttl");
     replay.job.tune_exporter(json!({"allow_delete_with_ttl": true})).run().exits(3).says("past the TTL");

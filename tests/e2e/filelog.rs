@@ -9,41 +9,38 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
+use crate::faults::setting;
 use crate::support::job::Job;
 use crate::support::process::Running;
 
-fn job(receiver: Value) -> Job {
+pub fn job(receiver: Value) -> Job {
     let mut job = Job::empty();
     job.config(json!({
-        "extensions": {"file_storage": {"directory": "state"}},
-        "receivers": {"filelog": {"include": ["logs/a.log"], "storage": "file_storage", "poll_interval": "20ms"}},
-        "exporters": {"file": {"path": "out.json", "append": true}},
-        "service": {
-            "extensions": ["file_storage"],
-            "pipelines": {"logs": {"receivers": ["filelog"], "exporters": ["file"]}},
-        },
+        "receivers": {"filelog": {"include": ["logs/a.log"], "poll_interval": "20ms"}},
+        "exporters": {"file": {"path": "out.json"}},
+        "service": {"pipelines": {"logs": {"receivers": ["filelog"], "exporters": ["file"]}}},
     }));
     job.receiver(receiver);
     fs::create_dir(job.path("logs")).unwrap();
     job
 }
 
-fn start(job: &Job, args: &[&str]) -> Running {
+pub fn start(job: &Job, args: &[&str]) -> Running {
     let mut running = job.start_with(&[&["--config", "config.yaml"], args].concat());
     running.wait_until("it watches", |output| output.contains("watching for log lines"));
     running
 }
 
-fn appender(job: &Job, name: &str) -> File {
+pub fn appender(job: &Job, name: &str) -> File {
     fs::create_dir_all(job.path(name).parent().unwrap()).unwrap();
     OpenOptions::new().create(true).append(true).open(job.path(name)).unwrap()
 }
 
-fn written(job: &Job) -> String {
+pub fn written(job: &Job) -> String {
     fs::read_to_string(job.path("out.json")).unwrap_or_default()
 }
 
-fn stop_after(job: &Job, mut running: Running, text: &str) {
+pub fn stop_after(job: &Job, mut running: Running, text: &str) {
     running.wait_until(text, |_| written(job).contains(text));
     running.terminate();
     running.wait().exits(0);
@@ -61,7 +58,7 @@ fn records(job: &Job) -> Vec<(Value, Value)> {
     all
 }
 
-fn bodies(job: &Job) -> Vec<String> {
+pub fn bodies(job: &Job) -> Vec<String> {
     records(job)
         .iter()
         .map(|(record, _)| record["body"]["stringValue"].as_str().unwrap().to_owned())
@@ -101,7 +98,7 @@ fn write_and_rotate(job: &Job, done: &AtomicBool) -> (usize, usize) {
 }
 
 /// Stops the writer even when an assertion fails.
-struct SetOnDrop<'a>(&'a AtomicBool);
+pub struct SetOnDrop<'a>(pub &'a AtomicBool);
 
 impl Drop for SetOnDrop<'_> {
     fn drop(&mut self) {
@@ -110,9 +107,19 @@ impl Drop for SetOnDrop<'_> {
 }
 
 #[test]
-fn a_file_rotated_under_load_across_kills_loses_no_line() {
-    let kills = std::env::var("FRESHET_FAULT_KILLS").map_or(8, |kills| kills.parse().unwrap());
-    let (job, done) = (job(json!({})), AtomicBool::new(false));
+fn kills_lose_no_line_of_a_rotating_file_behind_batch() {
+    rotate_under_load_across_kills("batch", json!({}));
+}
+
+#[test]
+fn kills_lose_no_line_of_a_rotating_file_behind_a_stateful_processor() {
+    rotate_under_load_across_kills("derive", json!({"keys": ["n"]}));
+}
+
+fn rotate_under_load_across_kills(processor: &str, settings: Value) {
+    let kills = setting("FRESHET_FAULT_KILLS", 8);
+    let (mut job, done) = (job(json!({})), AtomicBool::new(false));
+    job.config(json!({"processors": {processor: settings}, "service": {"pipelines": {"logs": {"processors": [processor]}}}}));
     job.write("logs/a.log", "");
     start(&job, &[]).kill();
     let (lines, rotations) = thread::scope(|scope| {
@@ -152,6 +159,7 @@ fn a_clean_stop_repeats_nothing_even_with_restart() {
 #[test]
 fn failed_lines_are_sent_again_and_their_offset_is_not_stored() {
     let mut job = job(json!({"start_at": "beginning", "retry_on_failure": {"initial_interval": "10ms"}}));
+    job.receiver(json!({"journal": {"enabled": false}}));
     job.write("logs/a.log", "one\n");
     job.tune_exporter(json!({"path": "/dev/full", "retry_on_failure": {"enabled": false}}));
     let mut running = start(&job, &[]);

@@ -84,7 +84,6 @@ fn invalid_utf8_costs_no_record() {
 fn bad_objects_are_named_and_kept_while_the_rest_goes_on() {
     let cut = |bytes: Vec<u8>| bytes[..bytes.len() - 12].to_vec();
     let bad = [
-        ("logs_count.json", log_request([json!({"droppedAttributesCount": -1})]).into()),
         ("logs_cut.binpb", cut(protobuf())),
         ("logs_cut.json", cut(logs([90]).into())),
         ("logs_cut.json.gz", cut(gzip(logs([91])))),
@@ -105,15 +104,34 @@ fn bad_objects_are_named_and_kept_while_the_rest_goes_on() {
         for key in &keys {
             output.undelivered(&format!("{key}: "));
         }
-        let cause = output.undelivered("logs_count.json");
-        assert!(cause.contains("droppedAttributesCount") && cause.contains("at byte 154"), "{cause}");
+        let cause = output.undelivered("logs_tail.json");
+        assert!(cause.contains("truncated") && cause.contains("line 2"), "{cause}");
         assert_eq!(s3.keys(), keys);
         assert_eq!(job.seqs(), [0, 1]);
     }
 
-    s3.put(&keys[0], logs([2]));
+    s3.put(&keys[1], logs([2]));
     job.run().exits(3);
     assert_eq!(job.seqs(), [0, 1, 2]);
+}
+
+#[test]
+fn a_malformed_field_costs_no_record_and_keeps_its_object() {
+    let mut odd = log_record(1, "odd");
+    odd["traceId"] = "not hex".into();
+    let not_unicode = logs([3]).replace("record", "\\ud800");
+    let s3 = holding([
+        ("logs_field.json", log_request([log_record(0, "sound"), odd, log_record(2, "sound")]).into()),
+        ("logs_unicode.json", not_unicode.into()),
+    ]);
+    let mut job = Job::replay(&s3);
+    job.receiver(json!({"delete_on_read": true}));
+    let first = job.run();
+    assert!(first.exits(3).undelivered("logs_field.json").contains("traceId"));
+    job.run().exits(3).prints("invalid Unicode was replaced").undelivered("logs_field.json");
+    assert_eq!((job.seqs(), s3.keys().len()), (vec![0, 1, 2, 3], 2));
+    let kept = "SELECT LogAttributes ->> '$.\"freshet.malformed.traceId\"' FROM otel_logs WHERE Body = 'odd'";
+    assert_eq!(job.column::<String>(kept), ["not hex"]);
 }
 
 #[test]

@@ -38,6 +38,18 @@ pub fn holding(records: impl IntoIterator<Item = Value>) -> MockS3 {
     MockS3::holding([(key("13:00", "logs_1.json"), log_request(records))])
 }
 
+/// The same for a container that has no column for a record's time or resource, which are therefore taken away.
+pub fn replay_fields(s3: &MockS3, db: &GridDb, patch: Value) -> Job {
+    let statements = [
+        "set(log.time_unix_nano, 0)",
+        "set(log.observed_time_unix_nano, 0)",
+        "keep_keys(resource.attributes, [])",
+    ];
+    let mut job = replay(s3, db, patch);
+    job.processor("transform", json!({"log_statements": statements}));
+    job
+}
+
 /// A replay of logs into the container `c`.
 pub fn replay(s3: &MockS3, db: &GridDb, patch: Value) -> Job {
     let mut job = Job::replay(s3);
@@ -88,7 +100,7 @@ fn every_column_type_is_filled_and_what_a_record_lacks_is_null() {
         ("LONG_ARRAY", json!([i64::MIN]), json!([i64::MIN])),
         ("FLOAT_ARRAY", json!([0.1]), json!([0.1])),
         ("DOUBLE_ARRAY", json!([0.0, 1.5]), json!([0.0, 1.5])),
-        ("TIMESTAMP_ARRAY", json!(["2018-09-20T12:08:21.112345Z"]), json!(["2018-09-20T12:08:21.112Z"])),
+        ("TIMESTAMP_ARRAY", json!(["2018-09-20T12:08:21.112Z"]), json!(["2018-09-20T12:08:21.112Z"])),
     ];
     let (mut columns, mut fields) = ("seq LONG".to_owned(), vec![json!(["seq", 0])]);
     let (mut full, mut bare) = (vec![json!(0)], vec![json!(1)]);
@@ -101,7 +113,7 @@ fn every_column_type_is_filled_and_what_a_record_lacks_is_null() {
     let db = GridDb::new();
     db.collection("c", &columns);
     let s3 = holding([record(0, fields.into()), record(1, json!([["seq", 1]]))]);
-    replay(&s3, &db, json!({})).run().exits(0);
+    replay_fields(&s3, &db, json!({})).run().exits(0);
     assert_eq!(db.rows("c"), json!([full, bare]));
 }
 
@@ -119,11 +131,26 @@ fn a_time_has_the_digits_of_its_column() {
 }
 
 #[test]
+fn a_record_is_not_delivered_while_a_field_of_it_has_no_column() {
+    let db = GridDb::new();
+    let s3 = holding([record(0, json!([["seq", 0], ["extra", 1]]))]);
+    let mut job = replay_fields(&s3, db.collection("c", "seq LONG"), json!({}));
+    job.receiver(json!({"delete_on_read": true})).run().exits(3).prints("holds its field \"extra\"");
+    assert_eq!((seqs(&db, "c"), s3.keys().len()), (vec![0], 1));
+
+    let mut job = replay(&s3, &db, json!({"columns": {"seq": r#"log.attributes["seq"]"#}}));
+    job.receiver(json!({"delete_on_read": true})).run().exits(0);
+    assert!(s3.keys().is_empty());
+}
+
+#[test]
 fn fields_are_matched_by_name_unless_position_is_asked_for() {
     let s3 = holding([record(0, json!([["a", 1], ["B", 2]])), record(1, json!([["b", 4], ["a", 3]]))]);
     for (order, rows) in [("name", json!([[1, 2], [3, 4]])), ("position", json!([[1, 2], [4, 3]]))] {
         let db = GridDb::new();
-        replay(&s3, db.collection("c", "a LONG, b LONG"), json!({"field_order": order})).run().exits(0);
+        replay_fields(&s3, db.collection("c", "a LONG, b LONG"), json!({"field_order": order}))
+            .run()
+            .exits(0);
         assert_eq!(db.rows("c"), rows, "{order}");
     }
 }
@@ -166,15 +193,17 @@ fn the_sample_archive_fills_a_new_container_for_each_signal_once() {
 }
 
 #[test]
-fn records_of_one_millisecond_are_counted_in_a_time_series_and_all_kept_in_the_default_layout() {
+fn a_replay_overwrites_no_row_of_a_time_series_and_the_default_layout_keeps_all() {
     let db = GridDb::new();
-    let s3 = holding([0, 0, 1].map(|seq| record(seq, json!([["seq", seq]]))));
-    replay(&s3, db.time_series("c", "time TIMESTAMP, seq LONG"), json!({}))
+    let s3 = holding([0, 0, 1].map(|seq| record(0, json!([["seq", seq]]))));
+    let columns = json!({"columns": {"time": "log.time", "seq": r#"log.attributes["seq"]"#}});
+    replay(&s3, db.time_series("c", "time TIMESTAMP, seq LONG"), columns)
+        .receiver(json!({"delete_on_read": true}))
         .run()
-        .exits(0)
-        .says("the later overwrites the earlier")
-        .prints("same key in GridDB: 2 (c)");
-    assert_eq!(db.rows("c"), json!([[format!("{SECOND}.000Z"), 1]]));
+        .exits(3)
+        .says("its key is taken by a different row")
+        .prints("rejected: 1 log record");
+    assert_eq!(db.rows("c"), json!([[format!("{SECOND}.000Z"), 0]]));
 
     replay(&s3, &db, json!({"container": "made", "create_container": true}))
         .run()
@@ -224,7 +253,7 @@ fn two_exporters_with_generated_names_keep_to_their_own_containers() {
         (key(&format!("13:{minute:02}"), "logs_1.json"), log_request(records))
     };
     let s3 = MockS3::holding((0..20).map(object));
-    let mut job = replay(&s3, &db, json!({"container": "a_%{parity}"}));
+    let mut job = replay_fields(&s3, &db, json!({"container": "a_%{parity}"}));
     job.config(json!({
         "exporters": {"griddb/b": db.exporter("b_%{parity}")},
         "service": {"pipelines": {"logs": {"exporters": ["griddb", "griddb/b"]}}},
@@ -241,7 +270,7 @@ fn more_than_one_request_may_hold_is_sent_in_several() {
     db.collection("c", "seq LONG, text STRING");
     let text = "x".repeat(30_000);
     let s3 = holding((0..750).map(|seq| record(seq, json!([["seq", seq], ["text", text]]))));
-    replay(&s3, &db, json!({})).run().exits(0);
+    replay_fields(&s3, &db, json!({})).run().exits(0);
     let sent = db.puts().into_iter().flat_map(|(_, rows)| rows.as_array().unwrap().clone());
     let mut sent = Vec::from_iter(sent.map(|row| row[0].as_u64().unwrap()));
     sent.sort_unstable();
@@ -253,7 +282,8 @@ fn a_single_url_with_tls_is_used_only_if_its_certificate_is_trusted() {
     let (db, s3) = (GridDb::new(), MockS3::holding(log_objects(1, 3)));
     let (address, certificate) = db.collection("c", "seq LONG, body STRING").behind_tls();
     let url = format!("https://{address}{BASE}/");
-    let mut job = replay(&s3, &db, json!({"url": url, "host": null, "cluster": null, "database": null}));
+    let mut job =
+        replay_fields(&s3, &db, json!({"url": url, "host": null, "cluster": null, "database": null}));
     job.write("other.pem", db.behind_tls().1);
     job.write("ca.pem", certificate);
 

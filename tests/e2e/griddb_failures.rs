@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::griddb_exporter::{holding, record, replay, seqs};
+use crate::griddb_exporter::{holding, record, replay_fields, seqs};
 use crate::support::fixtures::{each_once, log_objects};
 use crate::support::griddb::{Fault, GridDb};
 use crate::support::mock_s3::MockS3;
@@ -24,7 +24,7 @@ fn outages_and_throttling_are_waited_out() {
         Fault::Answer(502, "<html>Bad Gateway</html>".to_owned()),
         Fault::Answer(200, "<html>Sign in</html>".to_owned()),
     ]);
-    replay(&s3, &db, json!({})).run().exits(0);
+    replay_fields(&s3, &db, json!({})).run().exits(0);
     assert_eq!((seqs(&db, "c"), db.failures()), (each_once(0..10), 4));
 }
 
@@ -32,11 +32,15 @@ fn outages_and_throttling_are_waited_out() {
 fn a_lost_answer_repeats_rows_only_without_a_key_and_then_says_so() {
     let (s3, db) = ten_records();
     db.keyed_collection("keyed", "seq LONG, body STRING").spoil_puts([Fault::LoseAnswer]);
-    replay(&s3, &db, json!({"container": "keyed"})).run().exits(0).never_says("twice").never_says("overwr");
+    replay_fields(&s3, &db, json!({"container": "keyed"}))
+        .run()
+        .exits(0)
+        .never_says("twice")
+        .never_says("overwr");
     assert_eq!(seqs(&db, "keyed"), each_once(0..10));
 
     db.spoil_puts([Fault::LoseAnswer]);
-    replay(&s3, &db, json!({})).run().says("twice");
+    replay_fields(&s3, &db, json!({})).run().says("twice");
     assert_eq!(seqs(&db, "c").len(), 20);
 }
 
@@ -54,7 +58,7 @@ fn data_is_kept_until_a_refusal_that_is_not_its_fault_is_put_right() {
         db.inject(move |call| call.puts_into().map(|_| fault.clone()));
         let patch =
             json!({"dead_letter": {"directory": "dead"}, "retry_on_failure": {"max_elapsed_time": "1s"}});
-        let mut job = replay(&s3, &db, patch);
+        let mut job = replay_fields(&s3, &db, patch);
         let output = job.receiver(json!({"delete_on_read": true})).run();
         assert!(output.says(cause).code != Some(0) && s3.keys().len() == 1, "{output}");
 
@@ -73,7 +77,7 @@ fn a_wrong_setting_stops_the_start_and_names_its_cause() {
         (json!({"container": "missing"}), "create_container"),
     ];
     for (patch, cause) in mistakes {
-        replay(&s3, &db, patch).run().exits(1).says(cause).never_says("not-the-password");
+        replay_fields(&s3, &db, patch).run().exits(1).says(cause).never_says("not-the-password");
     }
     assert!(db.calls().iter().all(|call| call.method == "GET"));
 }
@@ -83,7 +87,7 @@ fn a_server_with_a_lower_size_limit_gets_smaller_requests() {
     for fault in [Fault::error(400, 0, "Too many rows data"), Fault::Answer(413, "<html>".to_owned())] {
         let (s3, db) = ten_records();
         db.inject(move |call| (call.puts_into().is_some() && call.body.len() > 50).then(|| fault.clone()));
-        replay(&s3, &db, json!({})).run().exits(0);
+        replay_fields(&s3, &db, json!({})).run().exits(0);
         assert_eq!(seqs(&db, "c"), each_once(0..10));
     }
 }
@@ -95,7 +99,7 @@ fn assert_set_aside(column_type: &str, value: Value, patch: Value) {
     db.collection("c", &format!("seq LONG, v {column_type}"));
     let fields = |seq| if seq == 5 { json!([["seq", seq], ["v", value]]) } else { json!([["seq", seq]]) };
     let s3 = holding((0..8).map(|seq| record(seq, fields(seq))));
-    let mut job = replay(&s3, &db, patch);
+    let mut job = replay_fields(&s3, &db, patch);
     let retry = json!({"max_elapsed_time": "5s"});
     job.tune_exporter(json!({"dead_letter": {"directory": "dead"}, "retry_on_failure": retry}));
     job.run().exits(0).prints("kept as dead letters: 1 log record");
@@ -136,7 +140,7 @@ fn a_container_with_a_composite_key_needs_a_declared_schema() {
     let (s3, db) = ten_records();
     let refusal = Fault::error(500, 0, "This method cannot be used for composite row key");
     db.inject(move |call| call.target.ends_with("/info").then(|| refusal.clone()));
-    let mut job = replay(&s3, &db, json!({"retry_on_failure": {"max_elapsed_time": "5s"}}));
+    let mut job = replay_fields(&s3, &db, json!({"retry_on_failure": {"max_elapsed_time": "5s"}}));
     job.run().exits(1).says("declare its columns in schema");
     assert_eq!(db.failures(), 1);
 

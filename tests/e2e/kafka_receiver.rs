@@ -212,10 +212,10 @@ fn a_message_that_can_never_be_delivered_is_named_and_passed_over() {
         .exits(3)
         .says(&format!("passing over {}", place(1)))
         .prints("kafka: delivered 2 log records")
-        .prints("messages passed over, which stay in their topics: 3")
+        .prints("messages passed over, which stay in their topics: 2")
         .prints(&format!("{}: it is not otlp_json", place(1)))
         .prints(&format!("{}: it holds traces", place(2)))
-        .prints(&format!("{}: kafka rejected records: alone it takes", place(4)));
+        .prints("kept as dead letters: 1 log record");
     assert_eq!(onward.messages().len(), 2);
 }
 

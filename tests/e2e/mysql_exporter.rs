@@ -84,7 +84,7 @@ fn standard_values_are_kept_and_a_misfit_is_rejected_again_when_its_batch_is_res
     let (_tap, settings) = spoiling_a_commit(&database, Break::LoseAnswer);
     replay(&s3, settings).run().exits(3).says("SeverityNumber").never_says("stored twice");
     let stored = database.query("SELECT Body, ServiceName, DATE(Timestamp), HOUR(Timestamp) FROM otel_logs");
-    assert_eq!(stored, format!("{body}\ttest\t2024-03-01\t13"));
+    assert_eq!(stored, format!("{body}\ttest\t2024-03-01\t13\nseverity\ttest\t2024-03-01\t13"));
 }
 
 #[test]

@@ -143,10 +143,9 @@ fn every_protocol_format_and_compression_arrives_small_or_large() {
             };
             assert!(call(&agent, LOGS_SERVICE, encoding, &protobuf(&next())).unwrap().is_empty());
             let json = ("content-type", "application/json; charset=utf-8");
-            for (kind, body, expected) in [
-                (PROTOBUF, protobuf(&next()), ""),
-                (json, next().to_string().into(), r#"{"partialSuccess":{}}"#),
-            ] {
+            for (kind, body, expected) in
+                [(PROTOBUF, protobuf(&next()), ""), (json, next().to_string().into(), r#"{}"#)]
+            {
                 let headers = [kind, ("content-encoding", encoding)];
                 let answer = request(agent.http, POST_LOGS, &headers, &compress(encoding, &body)).unwrap();
                 assert_eq!((answer.status().as_u16(), &answer.body()[..]), (200, expected.as_bytes()));

@@ -105,7 +105,7 @@ fn what_is_not_drained_in_time_is_reported() {
     let db = database();
     let mut agent = Agent::start(&config("griddb", &db));
     agent.strand_rows(&db);
-    agent.stop().exits(3).says("not drained after 1s").prints("could not write: 2 log records");
+    agent.stop().exits(3).says("not drained after 1s").prints("kept as dead letters: 2 log records");
 }
 
 #[test]

@@ -52,6 +52,8 @@ pub struct Origin {
     pub lowest_unfinished: u64,
     /// An earlier run may already have sent this unit.
     pub resent: bool,
+    /// Its checkpoint stored it in format 1. To be recognised, it must become what the defaults then made of it.
+    pub sealed_in_format_1: bool,
     /// When its first object was archived, in seconds since 1970.
     pub partition_second: i64,
     /// Its records no longer have the numbers that they had in the unit.
@@ -69,6 +71,7 @@ impl Origin {
             unit,
             lowest_unfinished: 0,
             resent: false,
+            sealed_in_format_1: false,
             renumbered: false,
             partition_second: 0,
             token,

@@ -1,7 +1,7 @@
 //! What an exporter supplies. Queueing, timeouts and retries are the runtime's.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -95,8 +95,23 @@ pub struct Replay {
     pub sharded: bool,
     /// What it reads: the real path of a local folder, or `s3://bucket/prefix`.
     pub source: Option<std::path::PathBuf>,
-    /// Shared with the receiver's own copy.
+    /// How far out of the order of their time its records may come. `None` if there is no telling.
+    pub disorder: Option<Duration>,
+    /// Shared with the receiver's own copy, as is the next.
     pub(crate) met_rows: Arc<AtomicBool>,
+    pub(crate) reach: Arc<Mutex<Reach>>,
+}
+
+/// How much of its range a replay has read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// It is under way, or has stopped early.
+    Partial,
+    /// Every object of the range.
+    Whole {
+        /// Records of the range's last so much may be in later objects, which were not read.
+        upload_delay: Duration,
+    },
 }
 
 impl Replay {
@@ -113,7 +128,9 @@ impl Replay {
             resuming: false,
             sharded: false,
             source: None,
+            disorder: None,
             met_rows: Arc::default(),
+            reach: Arc::new(Mutex::new(Reach::Whole { upload_delay: Duration::ZERO })),
         }
     }
 
@@ -125,6 +142,16 @@ impl Replay {
     /// Whether an exporter has said so.
     pub fn has_met_rows(&self) -> bool {
         self.met_rows.load(Ordering::Relaxed)
+    }
+
+    /// Tells processors how much of its range it has read.
+    pub fn note_reach(&self, reach: Reach) {
+        *self.reach.lock().unwrap_or_else(PoisonError::into_inner) = reach;
+    }
+
+    /// What the receiver has last said. One that says nothing has read all.
+    pub fn reach(&self) -> Reach {
+        *self.reach.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether rows that the destination has in the range must be someone else's.
@@ -171,6 +198,8 @@ pub enum Progress {
 pub struct Report {
     /// Records that the destination will never take.
     pub rejected: Vec<Rejection>,
+    /// How many of those have a row all the same, which lacks some of what they hold.
+    pub stored_in_part: usize,
     /// How many further records it refused without saying which, and why.
     pub refused: Option<(usize, String)>,
     /// After [`Request::give_up`], the numbers of the records that need not be sent again.

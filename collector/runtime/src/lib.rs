@@ -31,7 +31,7 @@ pub use connector::Connector;
 pub use cpu::{CpuPool, Panicked};
 pub use export::Buffer;
 pub use exporter::{
-    ExportError, Exporter, ExporterDefaults, Progress, Rejection, Replay, Report, Request, Usage,
+    ExportError, Exporter, ExporterDefaults, Progress, Reach, Rejection, Replay, Report, Request, Usage,
 };
 pub use factory::{
     ConnectorFactory, ExporterFactory, ExtensionFactory, Factory, ProcessorFactory, ReceiverFactory, Registry,

@@ -25,7 +25,9 @@ impl Incomplete {
             return;
         }
         let mut listed: HashSet<usize> = report.rejected.iter().map(|rejection| rejection.record).collect();
+        let refused = report.rejected.len();
         report.rejected.extend(self.0.drain(..).filter(|rejection| listed.insert(rejection.record)));
+        report.stored_in_part += report.rejected.len() - refused;
     }
 
     /// The same for a request that was given up, of whose rows only the finished ones are stored at all.

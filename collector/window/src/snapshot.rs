@@ -31,6 +31,11 @@ pub fn open<M: Message + Default>(kind: &str, version: u32, snapshot: &[u8]) -> 
     decode(&found.body)
 }
 
+/// The version that [`seal`] was given.
+pub fn version(snapshot: &[u8]) -> Result<u32, HandlerError> {
+    Ok(decode::<Envelope>(snapshot)?.version)
+}
+
 /// Reads a message that is part of a snapshot.
 pub(crate) fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M, HandlerError> {
     M::decode(bytes).map_err(|error| HandlerError::new(format!("the snapshot is damaged: {error}")))

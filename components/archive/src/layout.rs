@@ -114,6 +114,14 @@ impl Layout {
         self.vague_folder.as_deref()
     }
 
+    /// About how long one partition lasts. `None` when keys carry no time.
+    pub fn partition_length(&self) -> Option<std::time::Duration> {
+        let sample = self.zone.to_zoned_datetime(SAMPLES[0]).ok()?;
+        let folders = strtime::format(self.formats.last()?, &sample).ok()?;
+        let period = self.period(&folders, self.depth()).filter(|period| *period != Period::ALWAYS)?;
+        Some(period.length().unsigned_abs())
+    }
+
     pub fn zone(&self) -> &TimeZone {
         &self.zone
     }

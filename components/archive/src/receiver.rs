@@ -1,10 +1,11 @@
 //! The receiver's life: checking its place in the graph, opening the archive and the checkpoint, and running.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use freshet_config::ComponentId;
-use freshet_runtime::{Context, InMemory, Outlet, Receiver, Replay, Section};
+use freshet_runtime::{Context, InMemory, Outlet, Reach, Receiver, Replay, Section};
 
 use crate::config::Selection;
 use crate::opened::{Archive, Checkpoint};
@@ -12,6 +13,9 @@ use crate::progress::{Pipelines, Unit};
 use crate::replay::Replayer;
 use crate::shard::Shard;
 use crate::store::Source;
+
+/// How long a writer's batches and retries usually hold a record.
+const USUAL_UPLOAD_DELAY: Duration = Duration::from_mins(5);
 
 pub(crate) struct ArchiveReceiver {
     pub source: Box<dyn Source>,
@@ -93,6 +97,8 @@ impl Receiver for ArchiveReceiver {
         replay.source = Some(source.into());
         replay.resuming = archive.journal.first_unit > 0;
         replay.sharded = selection.shard != Shard::WHOLE;
+        replay.disorder = selection.layout.partition_length().map(|length| length + USUAL_UPLOAD_DELAY);
+        replay.note_reach(Reach::Partial);
         self.opened = Some((archive, pending, replay.clone()));
         Ok(Some(replay))
     }
@@ -101,7 +107,7 @@ impl Receiver for ArchiveReceiver {
         let Some((archive, pending, replay)) = self.opened else {
             return Section::new(&context.id, "was not started");
         };
-        let mut section = Replayer::run(archive, pending, context).await;
+        let mut section = Replayer::run(archive, pending, context, replay.clone()).await;
         let doubt = "the database already had rows in this range: any that are also in the archive are now there twice";
         section.details.extend(replay.has_met_rows().then(|| doubt.to_owned()));
         section

@@ -11,7 +11,7 @@ use freshet_config::{ConfigError, GoDuration, Settings};
 use freshet_model::otlp::number_data_point::Value;
 use freshet_model::otlp::{Gauge, Metric, NumberDataPoint, ResourceMetrics, metric};
 use freshet_model::{Batch, Data, Signal};
-use freshet_runtime::{Flush, Processor, ProcessorFactory, ProcessorState};
+use freshet_runtime::{Flush, Processor, ProcessorFactory, ProcessorState, Section};
 use freshet_window::groups::Limits;
 use freshet_window::threshold::{Levels, Threshold};
 use freshet_window::{HandlerError, RecordBatchHandler, columns};
@@ -75,7 +75,7 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     let handler =
         Threshold::new(VALUE, LEVEL, levels, limits).map_err(|why| settings.error("", why.to_string()))?;
     let (ticker, tally) =
-        (Ticker::new(Duration::from_secs(10)), Tally::new("threshold: points without a level"));
+        (Ticker::new(Duration::from_secs(10)), Tally::new("threshold", "points without a level"));
     Ok(Box::new(Leveller { selection, suffix, handler, ticker, tally }))
 }
 
@@ -151,6 +151,10 @@ impl Leveller {
 }
 
 impl Processor for Leveller {
+    fn summarize(&self, section: &mut Section) {
+        self.tally.add_to(section);
+    }
+
     fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
         if batch.origin().is_none() {
             self.ticker.start();

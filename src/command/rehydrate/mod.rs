@@ -84,7 +84,13 @@ pub struct Job {
     /// An AWS role to assume for reading
     #[arg(long, value_name = "ARN")]
     role_arn: Option<String>,
-    /// The bucket's region [default: that of the AWS environment or profile, else us-east-1]
+    /// Read a public bucket, without credentials
+    #[arg(long, conflicts_with_all = ["role_arn", "requester_pays"])]
+    anonymous: bool,
+    /// Agree to pay for reading a bucket whose owner asks for that
+    #[arg(long)]
+    requester_pays: bool,
+    /// The region to ask first; a bucket in another is followed [default: the AWS environment's, else us-east-1]
     #[arg(long)]
     region: Option<String>,
     /// The address of an S3-compatible store [default: that of the AWS environment or profile]

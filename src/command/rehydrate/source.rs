@@ -20,9 +20,14 @@ pub fn receiver(job: &Job) -> Result<(&'static str, Value), Failure> {
 }
 
 fn in_directory(job: &Job, path: &str) -> Result<(&'static str, Value), Failure> {
-    if job.role_arn.is_some() || job.region.is_some() || job.endpoint.is_some() {
+    if job.role_arn.is_some()
+        || job.region.is_some()
+        || job.endpoint.is_some()
+        || job.anonymous
+        || job.requester_pays
+    {
         return Err(Usage(
-            "--role-arn, --region and --endpoint are for a source that begins with s3://".into(),
+            "--role-arn, --region, --endpoint, --anonymous and --requester-pays are for a source that begins with s3://".into(),
         )
         .into());
     }
@@ -51,6 +56,8 @@ fn in_bucket(job: &Job, path: &str) -> Result<(&'static str, Value), Failure> {
         "region": text(Some(job.region.as_deref().unwrap_or(&region))),
         "role_arn": text(job.role_arn.as_deref()),
         "endpoint": text(job.endpoint.as_deref()),
+        "anonymous": job.anonymous.then_some(true),
+        "requester_pays": job.requester_pays.then_some(true),
         // As AWS's own command does: other stores seldom have a host name for each bucket.
         "s3_force_path_style": (has_endpoint || job.endpoint.is_some()).then_some(true),
     });
@@ -60,7 +67,7 @@ fn in_bucket(job: &Job, path: &str) -> Result<(&'static str, Value), Failure> {
 #[cfg(feature = "s3")]
 fn aws_environment() -> Result<(String, bool), Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let environment = runtime.block_on(freshet_archive::AwsEnvironment::load());
+    let environment = runtime.block_on(freshet_archive::AwsEnvironment::load())?;
     Ok((environment.region, environment.has_endpoint))
 }
 

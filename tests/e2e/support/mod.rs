@@ -20,6 +20,7 @@ pub mod process;
 pub mod proxy;
 mod server;
 pub mod tap;
+pub mod tls;
 
 use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};

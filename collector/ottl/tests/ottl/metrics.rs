@@ -65,6 +65,8 @@ fn scaling() {
     let large = gauge(json!([{"asInt": 9_007_199_254_740_993_i64}]));
     check(&large, "scale_metric(10)", json!([gauge(json!([{"asInt": 90_071_992_547_409_930_i64}]))]));
     let mut overflowing = metrics(json!([gauge(json!([{"asInt": 1}, {"asInt": i64::MAX}]))]));
+    // Any statement gives the data a resource and a scope.
+    run(&mut overflowing, Context::Metric, &["scale_metric(1)"]).unwrap();
     let unscaled = overflowing.clone();
     assert!(run(&mut overflowing, Context::Metric, &["scale_metric(2)"]).unwrap_err().contains("64 bits"));
     assert_eq!(overflowing, unscaled);

@@ -120,6 +120,7 @@ impl<'a> Custody<'a> {
         let mut tally = self.stage.tally();
         tally.sent.add(self.signal, finished.saturating_sub(report.dropped));
         tally.dropped.add(self.signal, report.dropped);
+        tally.stored_in_part.add(self.signal, report.stored_in_part);
         tally.maybe_twice.add(self.signal, report.maybe_twice);
         if report.dropped > 0 {
             receipt.note_skipped();

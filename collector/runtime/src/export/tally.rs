@@ -12,6 +12,8 @@ pub(super) struct Tally {
     pub sent: RecordCounts,
     pub dropped: RecordCounts,
     pub rejected: RecordCounts,
+    /// Also counted among the rejected, or the dead letters.
+    pub stored_in_part: RecordCounts,
     pub failed: RecordCounts,
     pub maybe_twice: RecordCounts,
     pub unverified: RecordCounts,
@@ -38,12 +40,17 @@ impl Tally {
     }
 
     pub fn section(&self, stage: &ExportStage, shared: &Shared) -> Section {
-        let sent = if self.sent.total() == 0 { "nothing".to_owned() } else { self.sent.to_string() };
+        let sent = match (self.sent.total(), self.stored_in_part.total()) {
+            (0, 0) => "nothing".to_owned(),
+            (0, _) => "nothing whole".to_owned(),
+            _ => self.sent.to_string(),
+        };
         let mut section = Section::new(&stage.id, format_args!("wrote {sent}"));
         let remarks = [
             ("left out on purpose", &self.dropped),
             ("may be stored twice", &self.maybe_twice),
             ("accepted after an unclear attempt, and not verified", &self.unverified),
+            ("stored only in part, and so not delivered", &self.stored_in_part),
             ("rejected", &self.rejected),
             ("could not write", &self.failed),
         ];

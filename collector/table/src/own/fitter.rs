@@ -86,7 +86,7 @@ impl Fitter<'_> {
             }
             let table = &self.shape.table;
             Some(format!(
-                "of {}, the column {} of {table} {}",
+                "of {}, the column {} of {table} {}; widen it, or round the value in columns",
                 quote(cells[index]),
                 name(index),
                 lost.explain()

@@ -1,6 +1,7 @@
 //! Aggregates over windows of event time.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
@@ -44,6 +45,7 @@ pub struct WindowedAggregate {
     state: State,
     late: u64,
     crowded_out: u64,
+    passed_over_rows: Vec<usize>,
 }
 
 struct Rules {
@@ -51,6 +53,16 @@ struct Rules {
     windowing: Windowing,
     period: i64,
     span: i64,
+    /// The times of which it is given every row, if that is not all time.
+    whole: Option<Vec<Range<i64>>>,
+}
+
+impl Rules {
+    fn is_whole(&self, start: i64) -> bool {
+        let holds_window =
+            |span: &Range<i64>| span.start <= start && start.saturating_add(self.period) <= span.end;
+        self.whole.as_ref().is_none_or(|spans| spans.iter().any(holds_window))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,16 +100,23 @@ struct Rows<'a> {
 
 impl Group {
     fn close(&mut self, place: usize, key: &[u8], rules: &Rules, out: &mut Vec<Row>) {
-        if let Some(window) = self.timeline.close(place, rules.period) {
+        if let Some(window) =
+            self.timeline.close(place, rules.period).filter(|window| rules.is_whole(window.start))
+        {
             let start = rules.windowing.lateness.map(|_| window.start);
             out.push(Row::new(&rules.plan, key, self.labels.clone(), &window.summary, start));
         }
     }
 
-    /// Closes the windows that begin at or before `start`.
+    /// Closes the whole windows that begin at or before `start`.
     fn close_through(&mut self, start: i64, key: &[u8], rules: &Rules, out: &mut Vec<Row>) {
-        while self.timeline.open.front().is_some_and(|window| window.start <= start) {
-            self.close(0, key, rules, out);
+        let mut place = 0;
+        while let Some(window) = self.timeline.open.get(place).filter(|window| window.start <= start) {
+            if rules.is_whole(window.start) {
+                self.close(place, key, rules, out);
+            } else {
+                place += 1;
+            }
         }
     }
 }
@@ -129,8 +148,25 @@ impl WindowedAggregate {
             forgotten_until: i64::MIN,
             rows_until_sweep: MIN_ROWS_BETWEEN_SWEEPS,
         };
-        let rules = Rules { plan, period, span: nanos(windowing.span()), windowing };
-        Ok(Self { rules, state, late: 0, crowded_out: 0 })
+        let rules = Rules { plan, period, span: nanos(windowing.span()), windowing, whole: None };
+        Ok(Self { rules, state, late: 0, crowded_out: 0, passed_over_rows: Vec::new() })
+    }
+
+    /// Says that it is given every row of these `spans` of time, which must not touch, and perhaps not of others.
+    ///
+    /// A window that lies within none of them is not emitted. It stays open, for a time when one does hold it.
+    pub fn set_whole_spans(&mut self, spans: Vec<Range<i64>>) {
+        self.rules.whole = Some(spans);
+    }
+
+    /// Where each open window begins.
+    pub fn open_windows(&self) -> impl Iterator<Item = i64> {
+        self.state.groups.values().flat_map(|group| &group.timeline.open).map(|window| window.start)
+    }
+
+    /// The numbers of the rows that it passed over in the last batch that it was given.
+    pub fn passed_over_rows(&self) -> &[usize] {
+        &self.passed_over_rows
     }
 
     fn add(&mut self, rows: &Rows, row: usize, source: u64, out: &mut Vec<Row>) {
@@ -200,7 +236,9 @@ impl WindowedAggregate {
             });
             for (key, mut group) in in_order(gone) {
                 group.close_through(i64::MAX, &key, rules, out);
-                if rules.windowing.lateness.is_some() {
+                if !group.timeline.open.is_empty() {
+                    groups.insert(key, group);
+                } else if rules.windowing.lateness.is_some() {
                     *forgotten_until = group.timeline.closed_until().max(*forgotten_until);
                 }
             }
@@ -265,10 +303,15 @@ impl RecordBatchHandler for WindowedAggregate {
             if self.rules.windowing.lateness.is_none() {
                 order.sort_by_key(|row| rows.keys.times[*row]);
             }
+            self.passed_over_rows.clear();
             for row in order {
                 let source = sources
                     .map_or_else(|| XxHash64::oneshot(0, rows.keys.group(row)), |sources| sources.value(row));
+                let passed_over = self.late + self.crowded_out;
                 self.add(&rows, row, source, &mut out);
+                if self.late + self.crowded_out > passed_over {
+                    self.passed_over_rows.push(row);
+                }
                 self.state.rows_until_sweep = self.state.rows_until_sweep.saturating_sub(1);
                 if self.state.rows_until_sweep == 0 {
                     self.sweep(&mut out);

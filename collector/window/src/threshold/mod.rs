@@ -75,11 +75,22 @@ struct Machine {
     high_since: Option<i64>,
     #[prost(sfixed64, optional, tag = "4")]
     low_since: Option<i64>,
+    /// The last row, if its time was far from `latest`. The next row tells whether that was a glitch.
+    #[prost(message, optional, tag = "5")]
+    stray: Option<Stray>,
+}
+
+#[derive(Clone, Copy, Message)]
+struct Stray {
+    #[prost(sfixed64, tag = "1")]
+    time: i64,
+    #[prost(double, tag = "2")]
+    value: f64,
 }
 
 impl Machine {
     fn new(levels: &Levels, time: i64) -> Self {
-        Self { level: levels.default_level, latest: time, high_since: None, low_since: None }
+        Self { level: levels.default_level, latest: time, high_since: None, low_since: None, stray: None }
     }
 
     fn step(&mut self, levels: &Levels, time: i64, value: f64) {
@@ -113,8 +124,8 @@ impl Machine {
 
 /// Returns each row at once, with its group's level as one more field.
 ///
-/// A row older than its group's latest gets the current level and changes nothing. After a jump in time of more than
-/// [`Limits::idle`], either way, a group starts afresh, which is logged.
+/// A row older than its group's latest gets the current level and changes nothing. So does one whose time jumps by more
+/// than [`Limits::idle`], either way. If the next row bears the jump out, the group starts afresh, which is logged.
 pub struct Threshold {
     watched: String,
     result: String,
@@ -156,7 +167,13 @@ impl Threshold {
             self.crowded_out += 1;
             return None;
         };
-        if Duration::from_nanos(time.abs_diff(machine.latest)) > expiry {
+        let is_far_from = |other: i64| Duration::from_nanos(time.abs_diff(other)) > expiry;
+        let stray = machine.stray.take();
+        if is_far_from(machine.latest) {
+            let Some(stray) = stray.filter(|stray| !is_far_from(stray.time)) else {
+                machine.stray = Some(Stray { time, value });
+                return Some(machine.level);
+            };
             self.fresh_starts += 1;
             if self.fresh_starts.is_power_of_two() {
                 let (from, to, count) = (machine.latest / SECOND, time / SECOND, self.fresh_starts);
@@ -165,7 +182,8 @@ impl Threshold {
                      {expiry:?}, from Unix second {from} to {to} ({count} so far); check its source's clock"
                 );
             }
-            *machine = fresh();
+            *machine = Machine::new(&self.levels, stray.time);
+            machine.step(&self.levels, stray.time, stray.value);
         }
         if time >= machine.latest {
             machine.step(&self.levels, time, value);

@@ -3,6 +3,7 @@
 use aws_sdk_s3::config::Credentials;
 use aws_sdk_s3::types::{ObjectCannedAcl, StorageClass};
 use freshet_config::{ConfigError, Secret, Settings};
+use freshet_model::Origin;
 use jiff::Timestamp;
 use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
@@ -25,7 +26,7 @@ struct Written {
     s3uploader: Uploader,
     marshaler: Marshaler,
     resource_attrs_to_s3: Attributes,
-    partition_by: PartitionBy,
+    partition_by: Option<PartitionBy>,
 }
 
 #[derive(Default, Deserialize)]
@@ -50,12 +51,24 @@ pub(super) struct Config {
     pub keys: Keys,
     pub format: Format,
     pub attributes: Attributes,
-    pub partition_by: PartitionBy,
+    pub partition_by: Option<PartitionBy>,
+    zone: Option<TimeZone>,
     pub storage_class: Option<StorageClass>,
     pub acl: Option<ObjectCannedAcl>,
 }
 
 impl Config {
+    /// Which time files the data from `origin`, and in which zone.
+    pub fn partitioning(&self, origin: Option<&Origin>) -> (PartitionBy, TimeZone) {
+        let (by, zone) = match origin {
+            None => (PartitionBy::UploadTime, TimeZone::UTC),
+            // Only the keys that it was first given keep it from being archived twice.
+            Some(origin) if origin.sealed_in_format_1 => (PartitionBy::UploadTime, TimeZone::system()),
+            Some(_) => (PartitionBy::RecordTime, TimeZone::UTC),
+        };
+        (self.partition_by.unwrap_or(by), self.zone.clone().unwrap_or(zone))
+    }
+
     pub fn parse(mut settings: Settings) -> Result<Self, ConfigError> {
         settings.refuse("encoding", "there are no encoding extensions; use marshaler")?;
         settings.refuse("s3uploader.s3_partition", "s3_partition_format has replaced it")?;
@@ -74,6 +87,7 @@ impl Config {
             ("", "") => None,
             ("", _) => return Err(error("access_key", "is required with secret_key")),
             (_, "") => return Err(error("secret_key", "is required with access_key")),
+            _ if bucket.anonymous => return Err(error("anonymous", "cannot be used with access_key")),
             _ if bucket.role_arn.is_some() => {
                 return Err(error("role_arn", "cannot be used with access_key"));
             }
@@ -91,12 +105,13 @@ impl Config {
         let acl = one_of("acl", &uploader.acl, ObjectCannedAcl::values())?;
 
         let zone = parse_zone(uploader.s3_partition_timezone.as_deref())
-            .map_err(|cause| error("s3_partition_timezone", &cause))?
-            .unwrap_or_else(TimeZone::system);
+            .map_err(|cause| error("s3_partition_timezone", &cause))?;
         let partition_format = uploader.s3_partition_format.unwrap_or_else(|| DEFAULT_FORMAT.to_owned());
-        let partition =
-            strtime::format(&partition_format, &Timestamp::UNIX_EPOCH.to_zoned_datetime(zone.clone()))
-                .map_err(|cause| error("s3_partition_format", &format!("not a strftime format: {cause}")))?;
+        let partition = strtime::format(
+            &partition_format,
+            &Timestamp::UNIX_EPOCH.to_zoned_datetime(zone.clone().unwrap_or(TimeZone::UTC)),
+        )
+        .map_err(|cause| error("s3_partition_format", &format!("not a strftime format: {cause}")))?;
         let mut length = 0;
         for (key, part) in [
             ("s3_base_prefix", &uploader.s3_base_prefix),
@@ -119,7 +134,6 @@ impl Config {
             base_prefix: uploader.s3_base_prefix,
             prefix: uploader.s3_prefix,
             partition_format,
-            zone,
             file_prefix: uploader.file_prefix,
             id_kind: uploader.unique_key_func_name,
             extension: format.extension(),
@@ -130,6 +144,7 @@ impl Config {
             format,
             attributes: resource_attrs_to_s3,
             partition_by,
+            zone,
             storage_class: storage_class.as_deref().map(StorageClass::from),
             acl: acl.as_deref().map(ObjectCannedAcl::from),
         })

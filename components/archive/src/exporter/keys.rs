@@ -33,7 +33,6 @@ pub(super) struct Keys {
     pub base_prefix: String,
     pub prefix: String,
     pub partition_format: String,
-    pub zone: TimeZone,
     pub file_prefix: String,
     pub id_kind: IdKind,
     pub extension: String,
@@ -53,11 +52,8 @@ impl Keys {
         folder(&[&self.base_prefix, tenant.unwrap_or(&self.prefix)])
     }
 
-    pub fn partition(&self, root: &str, time: Timestamp) -> Result<String, jiff::Error> {
-        Ok(folder(&[
-            root,
-            &strtime::format(&self.partition_format, &time.to_zoned_datetime(self.zone.clone()))?,
-        ]))
+    pub fn partition(&self, root: &str, time: Timestamp, zone: &TimeZone) -> Result<String, jiff::Error> {
+        Ok(folder(&[root, &strtime::format(&self.partition_format, &time.to_zoned_datetime(zone.clone()))?]))
     }
 
     pub fn key(&self, partition: &str, signal: Signal, id: Id) -> String {

@@ -25,7 +25,7 @@ use self::routes::{Attributes, PartitionBy, Route, Routes};
 use self::upload::{Upload, Uploads};
 use crate::store::StoreError;
 use crate::store::s3::Connection;
-use crate::store::s3::errors::{Failure, classify};
+use crate::store::s3::errors::{Correction, Failure, classify};
 
 pub(crate) fn build(settings: Settings) -> Result<(Box<dyn Exporter>, ExporterDefaults), ConfigError> {
     let (connection, replays, was_empty) = Default::default();
@@ -106,10 +106,10 @@ impl Exporter for S3Exporter {
             // Writing needs no right to list.
             Err(_) => {}
         }
-        if !usage.replays.is_empty() && config.partition_by == PartitionBy::UploadTime {
+        if !usage.replays.is_empty() && config.partition_by == Some(PartitionBy::UploadTime) {
             tracing::warn!(
                 "{home}: replayed objects are merged under the first one's partition; \
-                 with partition_by: record_time, a replay of the copy finds each record at its own time"
+                 without partition_by, a replay of the copy finds each record at its own time"
             );
         }
         Ok(())
@@ -121,7 +121,7 @@ impl Exporter for S3Exporter {
         let archived =
             origin.map_or(Ok(Timestamp::now()), |origin| Timestamp::from_second(origin.partition_second));
         let archived = archived.map_err(|cause| fatal(&cause))?;
-        let routes = Routes::of(data, config, archived).map_err(|cause| fatal(&cause))?;
+        let routes = Routes::of(data, config, origin, archived).map_err(|cause| fatal(&cause))?;
         let bodies = if routes.taken.len() == 1 && routes.rejected.is_empty() {
             vec![config.format.encode(data)]
         } else {
@@ -161,9 +161,14 @@ async fn export_error(
     route: &Route,
     failure: Failure,
 ) -> ExportError {
-    if let Failure::Expired(_) = failure {
-        connection.renew(client).await;
-    }
+    let failure = match failure {
+        // One client serves every tenant's bucket, and it stays in the region of the exporter's own.
+        Failure::Correctable(said, Correction::Region(_)) if route.bucket != connection.bucket.name => {
+            StoreError::Refused(said).into()
+        }
+        Failure::Correctable(said, correction) => connection.correct(client, said, correction).await.into(),
+        failure => failure,
+    };
     let error = StoreError::from(failure);
     let message = format!("cannot write to {route} at {}: {error}", connection.bucket.place());
     // An object that has vanished has left its key free.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use freshet_model::otlp::{KeyValue, Resource};
-use freshet_model::{Data, text};
+use freshet_model::{Data, Origin, text};
 use freshet_runtime::Rejection;
 use jiff::Timestamp;
 use jiff::tz::Offset;
@@ -24,10 +24,9 @@ pub(super) struct Attributes {
     pub s3_prefix: String,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum PartitionBy {
-    #[default]
     UploadTime,
     RecordTime,
 }
@@ -54,7 +53,13 @@ pub(super) struct Routes {
 
 impl Routes {
     /// `archived` is the time of the records that are not partitioned by their own.
-    pub fn of(data: &Data, config: &Config, archived: Timestamp) -> Result<Self, jiff::Error> {
+    pub fn of(
+        data: &Data,
+        config: &Config,
+        origin: Option<&Origin>,
+        archived: Timestamp,
+    ) -> Result<Self, jiff::Error> {
+        let (partition_by, zone) = config.partitioning(origin);
         let (mut routes, mut first) = (Self::default(), 0);
         for (resource, times) in times_by_resource(data) {
             let numbers = first..first + times.len();
@@ -70,15 +75,17 @@ impl Routes {
             };
             let mut by_time = HashMap::new();
             for (record, nanos) in numbers.zip(times) {
-                let time = match config.partition_by {
+                let time = match partition_by {
                     PartitionBy::UploadTime => archived,
                     PartitionBy::RecordTime => whole_second(nanos).unwrap_or(archived),
                 };
                 let position = match by_time.get(&time) {
                     Some(position) => *position,
                     None => {
-                        let route =
-                            Route { bucket: bucket.clone(), folder: config.keys.partition(&root, time)? };
+                        let route = Route {
+                            bucket: bucket.clone(),
+                            folder: config.keys.partition(&root, time, &zone)?,
+                        };
                         *by_time.entry(time).or_insert(routes.position(route))
                     }
                 };

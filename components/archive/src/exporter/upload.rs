@@ -14,7 +14,7 @@ use super::keys::Id;
 use super::routes::Route;
 use super::{Target, export_error};
 use crate::store::StoreError;
-use crate::store::s3::errors::{Failure, classify, classify_head, status};
+use crate::store::s3::errors::{Correction, Failure, classify, classify_head, status};
 
 /// The metadata by which an upload knows its own object.
 const MARK: &str = "freshet-upload";
@@ -125,9 +125,10 @@ impl Request for Uploads {
                     self.waiting.pop_front();
                 }
                 // One tenant's missing bucket must not hold back the others.
-                Err(Failure::Store(StoreError::Refused(cause)))
-                    if upload.route.bucket != connection.bucket.name =>
-                {
+                Err(
+                    Failure::Store(StoreError::Refused(cause))
+                    | Failure::Correctable(cause, Correction::Region(_)),
+                ) if upload.route.bucket != connection.bucket.name => {
                     let error = ExportError::Partial(format!("cannot write to {}: {cause}", upload.route));
                     let again = std::mem::replace(&mut upload.deferred, true);
                     self.waiting.rotate_left(1);

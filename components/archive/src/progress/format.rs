@@ -9,7 +9,7 @@
 //! | `s`, name | a processor's snapshot |
 //!
 //! Users' checkpoints are in this form: tags and meanings never change, and a new meaning needs a new version.
-//! Version 2 added the `p` keys, stamps, skews and members' marks. Their absence means what version 1 did, so that is read as it is.
+//! Version 2 added the `p` keys, units' versions, and members' stamps, skews and marks. Their absence means what version 1 did, so that is read as it is.
 
 use freshet_model::{Signal, Token};
 use prost::Message;
@@ -52,6 +52,9 @@ pub(super) struct UnitRecord {
     /// Of the first member, and inside the range that was being replayed.
     #[prost(int64, tag = 4)]
     pub partition_second: i64,
+    /// The format in which it was sealed. Format 1 left it at 0.
+    #[prost(uint32, tag = 5)]
+    pub version: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -65,6 +65,8 @@ impl Member {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Unit {
     pub id: u64,
+    /// The format in which it was sealed.
+    pub version: u32,
     pub signal: Signal,
     pub fingerprint: Vec<u8>,
     pub partition_second: i64,
@@ -144,7 +146,7 @@ impl Journal {
             id
         };
         let fingerprint = pipelines.fingerprint.as_bytes().to_vec();
-        let unit = Unit { id, signal, fingerprint, partition_second, members };
+        let unit = Unit { id, version: format::VERSION, signal, fingerprint, partition_second, members };
         let job = JobRecord {
             version: format::VERSION,
             id: self.job.as_bytes().to_vec(),
@@ -173,6 +175,7 @@ impl Journal {
             Origin::new(self.job, unit.id, Token::default().child(members)).through(unit.signal.name());
         origin.lowest_unfinished = self.units().pending.first().copied().unwrap_or(unit.id);
         origin.partition_second = unit.partition_second;
+        origin.sealed_in_format_1 = unit.version == 1;
         origin.resent = unit.id < self.first_unit;
         origin
     }
@@ -293,6 +296,7 @@ impl Journal {
         );
         let signal = signal_number(unit.signal) as u32;
         let record = UnitRecord {
+            version: unit.version,
             signal,
             fingerprint: unit.fingerprint.clone(),
             partition_second: unit.partition_second,
@@ -329,7 +333,8 @@ fn read_totals(stored: &[u64]) -> Option<Totals> {
 }
 
 fn read_unit(key: &[u8], value: &[u8]) -> Option<Unit> {
-    let UnitRecord { signal, fingerprint, members, partition_second } = UnitRecord::decode(value).ok()?;
+    let UnitRecord { signal, fingerprint, members, partition_second, version } =
+        UnitRecord::decode(value).ok()?;
     let members = members.into_iter().map(|member| {
         Some(Member {
             totals: read_totals(&member.totals)?,
@@ -344,6 +349,7 @@ fn read_unit(key: &[u8], value: &[u8]) -> Option<Unit> {
     });
     let signal = *SIGNALS.get(signal as usize)?;
     Some(Unit {
+        version: version.max(format::OLDEST_VERSION),
         id: format::unit_of(key)?,
         signal,
         fingerprint,

@@ -53,6 +53,8 @@ pub(super) struct Dispatcher {
     /// The processors have seen a unit that is not finished, so their state must not be stored.
     state_is_spoilt: bool,
     last_snapshot: Instant,
+    /// A run stores a snapshot before it seals a unit, so that a resend finds the state that the unit first met.
+    has_stored_state: bool,
     pace: Option<Pace>,
 }
 
@@ -60,7 +62,15 @@ impl Dispatcher {
     pub fn new(replay: Arc<Replayer>) -> Self {
         let (in_flight, awaiting_snapshot, state_is_spoilt) = Default::default();
         let pace = replay.archive.selection.rate.map(Pace::new);
-        Self { replay, in_flight, awaiting_snapshot, state_is_spoilt, last_snapshot: Instant::now(), pace }
+        Self {
+            replay,
+            in_flight,
+            awaiting_snapshot,
+            state_is_spoilt,
+            last_snapshot: Instant::now(),
+            has_stored_state: false,
+            pace,
+        }
     }
 
     pub async fn send(
@@ -94,12 +104,12 @@ impl Dispatcher {
     /// Waits until every unit sent has failed or is finished, and its objects are deleted.
     pub async fn drain(&mut self, end_of_input: bool) {
         self.await_fewer_than(1).await;
-        let has_news = end_of_input || !self.awaiting_snapshot.is_empty();
+        let has_news = end_of_input || !self.awaiting_snapshot.is_empty() || !self.has_stored_state;
         if self.replay.keeps_state && has_news && !self.state_is_spoilt {
             // Stays set if this is cancelled, because what the processors had emitted is then no longer followed.
             self.state_is_spoilt = true;
             match self.finish_with_snapshots(end_of_input).await {
-                Ok(()) => self.state_is_spoilt = false,
+                Ok(()) => (self.state_is_spoilt, self.has_stored_state) = (false, true),
                 Err(cause) => self.replay.halt(cause),
             }
         }

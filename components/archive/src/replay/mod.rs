@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use freshet_config::GoDuration;
-use freshet_runtime::{Context, Section};
+use freshet_runtime::{Context, Reach, Replay, Section};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
@@ -57,7 +57,7 @@ enum Poll {
 }
 
 impl Replayer {
-    pub async fn run(archive: Archive, pending: Vec<Unit>, context: Context) -> Section {
+    pub async fn run(archive: Archive, pending: Vec<Unit>, context: Context, described: Replay) -> Section {
         let replay = Arc::new(Self {
             keeps_state: context.storage.is_some() && context.outlet.stateful_processor().is_some(),
             tally: Mutex::new(Tally::new(&context, &archive.selection)),
@@ -70,7 +70,7 @@ impl Replayer {
             context,
         });
         let _watcher = AbortOnDropHandle::new(tokio::spawn(replay.clone().watch()));
-        if let Err(cause) = replay.poll_until_done(pending).await {
+        if let Err(cause) = replay.poll_until_done(pending, &described).await {
             replay.halt(cause);
         }
         let found_nothing = replay.tally().found_nothing();
@@ -90,7 +90,11 @@ impl Replayer {
         section
     }
 
-    async fn poll_until_done(self: &Arc<Self>, mut pending: Vec<Unit>) -> Result<(), String> {
+    async fn poll_until_done(
+        self: &Arc<Self>,
+        mut pending: Vec<Unit>,
+        described: &Replay,
+    ) -> Result<(), String> {
         if self.keeps_state {
             self.context
                 .outlet
@@ -114,6 +118,7 @@ impl Replayer {
                 poll => {
                     (empty, failed) = (if matches!(poll, Poll::Empty) { empty + 1 } else { 0 }, 0);
                     if empty >= allowed || matches!(poll, Poll::LimitReached) {
+                        described.note_reach(self.reach(&poll));
                         dispatcher.drain(true).await;
                         return Ok(());
                     }
@@ -134,6 +139,16 @@ impl Replayer {
                 };
             }
         }
+    }
+
+    fn reach(&self, last_poll: &Poll) -> Reach {
+        if matches!(last_poll, Poll::LimitReached) {
+            return Reach::Partial;
+        }
+        // By record time, the later objects have been read too.
+        let seconds =
+            if self.archive.selection.by_record_time.is_some() { 0 } else { self.tally().skew.late };
+        Reach::Whole { upload_delay: Duration::from_secs(seconds.into()) }
     }
 
     /// Safe to cancel at any point: a unit that was sealed and not sent stays pending.

@@ -18,6 +18,14 @@ fn rejected(report: &Report) -> Vec<usize> {
     report.rejected.iter().map(|rejection| rejection.record).collect()
 }
 
+/// Records from Fluentd, whose time needs no column.
+fn events(mut records: Value) -> Data {
+    for fields in records.as_array_mut().unwrap() {
+        fields.as_array_mut().unwrap().extend([json!("fluent.tag"), json!("t")]);
+    }
+    logs(records)
+}
+
 fn metrics(metrics: Value) -> Data {
     otlp(&json!({"resourceMetrics": [{"scopeMetrics": [{"metrics": metrics}]}]}))
 }
@@ -32,7 +40,9 @@ async fn records_with_different_fields_share_a_request_in_order() {
         ["n", 3_000_000_000_u64],
         ["_", {"kvlistValue": {"values": [{"key": "n", "value": {"intValue": 7}}]}}],
     ]));
-    assert_eq!(rejected(&script.send(&data, None).await), [2, 3]);
+    // Two have no row. Of the other two, a field or the time's last digits have no place.
+    let report = script.send(&data, None).await;
+    assert_eq!((rejected(&report), report.stored_in_part), (vec![2, 3, 1, 4], 2));
     let body = r#"[["2018-09-20T12:08:21.500Z","a",10],["2018-09-20T05:08:19.123Z","b",null],["2018-09-20T05:08:19.123Z",null,7]]"#;
     assert_eq!(script.bodies(), [body]);
     script.send(&logs(json!([["n", 1]])), None).await;
@@ -80,7 +90,7 @@ async fn what_griddb_cannot_hold_is_rejected() {
     let script =
         Script::start("container: c", info("COLLECTION", false, "s STRING, d DOUBLE, a LONG_ARRAY")).await;
     let array = |length| json!({"arrayValue": {"values": vec![json!({"intValue": 1}); length]}});
-    let data = logs(json!([
+    let data = events(json!([
         ["s", "x".repeat(31_744), "d", {"doubleValue": "NaN"}, "a", array(4000)],
         ["s", "x".repeat(31_745)],
         ["s", "a\0b"],
@@ -184,7 +194,7 @@ async fn a_missing_container_rejects_live_rows_and_keeps_telemetry() {
     rows.push([Cell::Int(1)]).unwrap();
     assert_eq!(rejected(&script.send(&Data::Rows(vec![rows]), None).await), [0]);
 
-    let mut request = script.exporter.encode(&logs(json!([["n", 1]])), None).unwrap();
+    let mut request = script.exporter.encode(&events(json!([["n", 1]])), None).unwrap();
     assert!(finish(&mut *request).await.unwrap_err().to_string().contains("Container not existed"));
     script.state.lock().unwrap().info = info("COLLECTION", false, "n LONG");
     assert!(finish(&mut *request).await.unwrap().rejected.is_empty());
@@ -195,7 +205,7 @@ async fn a_missing_container_rejects_live_rows_and_keeps_telemetry() {
 async fn declared_columns_are_not_looked_up() {
     let schema = "schema: {key_columns: 2, columns: [{name: a, type: long}, {name: b, type: STRING}]}";
     let script = Script::start(&format!("container: c, {schema}"), json!("unreadable")).await;
-    let data = logs(json!([["a", 1, "b", 1], ["a", 1, "b", 2], ["a", 1, "b", 2], ["a", 1]]));
+    let data = events(json!([["a", 1, "b", 1], ["a", 1, "b", 2], ["a", 1, "b", 2], ["a", 1]]));
     assert_eq!(rejected(&script.send(&data, None).await), [3]);
     assert_eq!(script.exporter.summary(), ["Rows that overwrote another with the same key in GridDB: 1 (c)"]);
 }
@@ -204,14 +214,14 @@ async fn declared_columns_are_not_looked_up() {
 async fn a_refused_request_is_halved() {
     let script = Script::start("container: c", info("COLLECTION", false, "n LONG")).await;
     script.state.lock().unwrap().refusals = vec![(400, "Too many rows data"); 2];
-    assert_eq!(rejected(&script.send(&logs(json!([["n", 1], ["n", 2]])), None).await), [0]);
+    assert_eq!(rejected(&script.send(&events(json!([["n", 1], ["n", 2]])), None).await), [0]);
     assert_eq!(script.bodies(), ["[[1],[2]]", "[[1]]", "[[2]]"]);
 }
 
 #[tokio::test]
 async fn rows_are_encoded_anew_for_a_changed_container() {
     let script = Script::start("container: c", info("COLLECTION", false, "n LONG")).await;
-    let data = logs(json!([["n", 1]]));
+    let data = events(json!([["n", 1]]));
     script.send(&data, None).await;
     script.state.lock().unwrap().info = info("COLLECTION", false, "n BOOL");
     script.state.lock().unwrap().refusals =

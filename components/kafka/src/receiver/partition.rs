@@ -35,11 +35,14 @@ enum Fate {
 
 impl Fate {
     fn of(settlement: Settlement, records: usize, damage: Option<Damage>) -> Self {
-        let Settlement { outcome, reason, merged, kept, .. } = settlement;
+        let Settlement { outcome, reason, merged, kept, rejected_records, set_aside, .. } = settlement;
         match outcome {
             Outcome::Delivered => Self::Delivered { records, damage },
             // Whoever has put records in the dead letters counts them.
-            Outcome::Rejected if kept => Self::Delivered { records, damage },
+            Outcome::Rejected if kept => {
+                let known_as_ours = if merged { 0 } else { rejected_records.len() + set_aside };
+                Self::Delivered { records: records.saturating_sub(known_as_ours), damage }
+            }
             Outcome::Rejected if merged => Self::Skipped(format!("in the batch that it joined, {reason}")),
             Outcome::Rejected => Self::Skipped(reason),
             Outcome::Failed => Self::Failed(reason),

@@ -33,6 +33,7 @@ pub(super) struct Rules {
     pub selection: Selection,
     /// In nanoseconds.
     pub period: u64,
+    pub lateness: Duration,
     /// As they were spelled. Each is also the name of a result.
     pub functions: Vec<String>,
     pub group_by: Option<Vec<String>>,
@@ -70,11 +71,11 @@ pub(super) fn read(mut settings: Settings) -> Result<(Rules, WindowedAggregate),
             name,
         ));
     }
-    let mut windowing =
-        Windowing::aligned(period, allowed_lateness.map_or(DEFAULT_LATENESS, |lateness| lateness.0));
+    let lateness = allowed_lateness.map_or(DEFAULT_LATENESS, |lateness| lateness.0);
+    let mut windowing = Windowing::aligned(period, lateness);
     windowing.expire_after = expire_after.map_or(windowing.expire_after, |expiry| expiry.0);
     windowing.max_groups = max_groups.map_or(windowing.max_groups, NonZeroUsize::get);
     let handler = WindowedAggregate::new(aggregations, TimeRule::Last, windowing)
         .map_err(|why| settings.error("allowed_lateness", why.to_string()))?;
-    Ok((Rules { selection, period: period.as_nanos() as u64, functions, group_by }, handler))
+    Ok((Rules { selection, period: period.as_nanos() as u64, lateness, functions, group_by }, handler))
 }

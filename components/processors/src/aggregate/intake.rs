@@ -6,7 +6,8 @@ use arrow_array::builder::{Float64Builder, Int64Builder, StringBuilder, UInt64Bu
 use arrow_array::{ArrayRef, RecordBatch};
 use freshet_model::otlp::ResourceMetrics;
 use freshet_model::otlp::number_data_point::Value;
-use freshet_window::aggregate::SOURCE;
+use freshet_model::point_count;
+use freshet_window::aggregate::{SOURCE, WindowedAggregate};
 use freshet_window::{HandlerError, RecordBatchHandler, columns};
 use twox_hash::XxHash64;
 
@@ -16,6 +17,8 @@ use crate::hosting::{Frame, Key, Kind, reading};
 #[derive(Default)]
 struct Columns {
     frame: Frame,
+    /// Each row's number among the records of the data.
+    records: Vec<usize>,
     sources: UInt64Builder,
     descriptions: StringBuilder,
     /// The gauge, delta and cumulative fields, each as integers and as doubles.
@@ -35,6 +38,13 @@ impl Columns {
         }
     }
 
+    fn hand_to(&mut self, handler: &mut WindowedAggregate, fed: &mut Fed) -> Result<(), HandlerError> {
+        fed.closed.extend(handler.handle(self.finish()?)?);
+        fed.passed_over.extend(handler.passed_over_rows().iter().map(|row| self.records[*row]));
+        self.records.clear();
+        Ok(())
+    }
+
     fn finish(&mut self) -> Result<Vec<RecordBatch>, HandlerError> {
         let mut arrays: Vec<(String, ArrayRef)> = vec![
             (SOURCE.into(), Arc::new(self.sources.finish())),
@@ -49,14 +59,26 @@ impl Columns {
     }
 }
 
-/// Hands every selected point to `handler`, and returns the windows that closed. `data` keeps the other metrics.
+/// What came of some data.
+#[derive(Default)]
+pub(super) struct Fed {
+    /// The windows that closed.
+    pub closed: Vec<RecordBatch>,
+    /// The numbers, in order, of the records that no window counts although they have a value.
+    pub passed_over: Vec<usize>,
+    /// How many have no usable value or time.
+    pub unusable: u64,
+}
+
+/// Hands every selected point to `handler`.
 pub(super) fn feed(
-    data: &mut Vec<ResourceMetrics>,
+    data: &[ResourceMetrics],
     rules: &Rules,
-    handler: &mut impl RecordBatchHandler,
-    unusable: &mut u64,
-) -> Result<Vec<RecordBatch>, HandlerError> {
-    let (mut columns, mut closed) = (Columns::default(), Vec::new());
+    handler: &mut WindowedAggregate,
+) -> Result<Fed, HandlerError> {
+    let mut columns = Columns::default();
+    let mut fed = Fed::default();
+    let mut records = 0;
     let (mut series, mut merged, group_by) = (Key::default(), Key::default(), rules.group_by.as_deref());
     for (resource, scoped) in
         data.iter().flat_map(|resource| resource.scope_metrics.iter().map(move |scoped| (resource, scoped)))
@@ -67,14 +89,16 @@ pub(super) fn feed(
         }
         let host = XxHash64::oneshot(0, series.resource()) << 32;
         for metric in &scoped.metrics {
+            let first_record = records;
+            records += point_count(metric);
             let Some((kind, points)) = rules.selection.select(metric) else { continue };
             series.metric(metric, kind);
             if group_by.is_some() {
                 merged.metric(metric, kind);
             }
-            for point in points {
+            for (record, point) in (first_record..).zip(points) {
                 let Some((time, value)) = reading(point) else {
-                    *unusable += 1;
+                    fed.unusable += 1;
                     continue;
                 };
                 let (field, time, start_time, group_by) = match kind {
@@ -91,14 +115,20 @@ pub(super) fn feed(
                     if group_by.is_some() { merged.point(&point.attributes, group_by, 0) } else { own },
                 );
                 columns.descriptions.append_value(&metric.description);
+                columns.records.push(record);
                 columns.push_value(field, value);
                 if columns.frame.is_full() {
-                    closed.extend(handler.handle(columns.finish()?)?);
+                    columns.hand_to(handler, &mut fed)?;
                 }
             }
         }
     }
-    closed.extend(handler.handle(columns.finish()?)?);
+    columns.hand_to(handler, &mut fed)?;
+    Ok(fed)
+}
+
+/// Leaves only the metrics that pass unchanged.
+pub(super) fn remove_selected(data: &mut Vec<ResourceMetrics>, rules: &Rules) {
     data.retain_mut(|resource| {
         resource.scope_metrics.retain_mut(|scoped| {
             scoped.metrics.retain(|metric| rules.selection.select(metric).is_none());
@@ -106,5 +136,4 @@ pub(super) fn feed(
         });
         !resource.scope_metrics.is_empty()
     });
-    Ok(closed)
 }

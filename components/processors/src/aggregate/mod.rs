@@ -4,6 +4,7 @@
 //! Only live data starts the clock, and nothing gives way to memory pressure.
 
 mod config;
+mod coverage;
 mod intake;
 mod results;
 
@@ -11,13 +12,17 @@ use std::time::Duration;
 
 use freshet_config::{ConfigError, Settings};
 use freshet_model::{Batch, Data, JobId, Signal};
-use freshet_runtime::{Flush, Processor, ProcessorFactory, ProcessorState};
+use freshet_runtime::{
+    Flush, Processor, ProcessorContext, ProcessorFactory, ProcessorState, Section, SetAside,
+};
 use freshet_window::aggregate::WindowedAggregate;
 use freshet_window::{HandlerError, LATE, RecordBatchHandler, TOO_MANY_GROUPS, snapshot};
+use jiff::Timestamp;
 use prost::Message;
 use tokio::time::Instant;
 
 use self::config::Rules;
+use self::coverage::{Coverage, SavedCoverage};
 use crate::emitted::{LastUnit, own_batch};
 use crate::hosting::{Tally, Ticker};
 
@@ -26,7 +31,8 @@ pub const AGGREGATE: ProcessorFactory =
     ProcessorFactory { name: "aggregate", signals: &[Signal::Metrics], build };
 
 const KIND: &str = "aggregate processor";
-const VERSION: u32 = 1;
+/// Version 1 lacks the coverage.
+const VERSION: u32 = 2;
 
 fn build(settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     let (rules, handler) = config::read(settings)?;
@@ -36,8 +42,10 @@ fn build(settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
         last_unit: None,
         ticker: Ticker::new(Duration::from_secs(1)),
         unusable: 0,
-        tally: Tally::new("aggregate: points dropped"),
+        tally: Tally::new("aggregate", "points in no window"),
         shortfall: None,
+        set_aside: None,
+        coverage: None,
     }))
 }
 
@@ -49,6 +57,9 @@ struct Aggregator {
     unusable: u64,
     tally: Tally,
     shortfall: Option<String>,
+    set_aside: Option<SetAside>,
+    /// `None` unless only replays reach it.
+    coverage: Option<Coverage>,
 }
 
 #[derive(Message)]
@@ -64,40 +75,77 @@ struct Saved {
     partition_second: i64,
     #[prost(bytes = "vec", tag = "5")]
     token: Vec<u8>,
+    #[prost(message, optional, tag = "6")]
+    coverage: Option<SavedCoverage>,
 }
 
 impl Aggregator {
     /// Takes the selected points out of `batch`, and returns the windows that they closed.
     fn absorb(&mut self, batch: &mut Batch) -> Result<Data, HandlerError> {
-        let Data::Metrics(data) = batch.data_mut() else { return Ok(Data::Metrics(Vec::new())) };
-        let closed = intake::feed(data, &self.rules, &mut self.handler, &mut self.unusable)?;
+        if let Some((coverage, origin)) = self.coverage.as_ref().zip(batch.origin()) {
+            self.handler.set_whole_spans(coverage.while_reading(origin.resent));
+        }
+        let Data::Metrics(data) = batch.data() else { return Ok(Data::Metrics(Vec::new())) };
+        let fed = intake::feed(data, &self.rules, &mut self.handler)?;
+        self.unusable += fed.unusable;
         let totals =
             self.handler.passed_over().into_iter().chain([("no usable value or time", self.unusable)]);
-        let dropped = self.tally.update(totals);
-        self.shortfall = batch.origin().and_then(|_| shortfall(&dropped));
-        if self.shortfall.is_none() && !dropped.is_empty() {
+        if let Some((count, reason, setting)) = first_loss(&self.tally.update(totals)) {
+            if batch.origin().is_some() {
+                self.shortfall = Some(format!(
+                    "aggregate: the stored totals are partial, as they lack {} ({reason}); replay the whole range \
+                     with --restart into an empty table, and raise {setting} if that drops points too",
+                    Signal::Metrics.count(count)
+                ));
+            } else {
+                let points =
+                    batch.data().clone().select(|record| fed.passed_over.binary_search(&record).is_ok());
+                let why = format!("aggregate: these points are in no window ({reason}); raise {setting}");
+                self.set_aside = Some(SetAside::new(points, why));
+            }
+        }
+        if fed.unusable > 0 {
             batch.receipt().note_dropped();
         }
+        if let Data::Metrics(data) = batch.data_mut() {
+            intake::remove_selected(data, &self.rules);
+        }
         batch.note_renumbered();
-        results::metrics(&closed, &self.rules).map(Data::Metrics)
+        results::metrics(&fed.closed, &self.rules).map(Data::Metrics)
+    }
+
+    /// The summary's line about the windows that a replay has left open.
+    fn cut_windows(&self) -> Option<String> {
+        let first = Timestamp::from_nanosecond(self.handler.open_windows().min()?.into()).ok()?;
+        let last = Timestamp::from_nanosecond(self.handler.open_windows().max()?.into()).ok()?;
+        let end = last.checked_add(Duration::from_nanos(self.rules.period) + self.rules.lateness).ok()?;
+        Some(format!(
+            "windows not stored, as some of their points may lie outside what was read: {}; to get them, replay from \
+             {first} to {end}",
+            self.handler.open_windows().count()
+        ))
     }
 }
 
-/// A point without a value takes nothing from a total, so it is no shortfall.
-fn shortfall(dropped: &[(&str, u64)]) -> Option<String> {
-    let (reason, count, setting) = dropped.iter().find_map(|&(reason, count)| match reason {
-        LATE => Some((reason, count, "allowed_lateness")),
-        TOO_MANY_GROUPS => Some((reason, count, "max_groups")),
+/// How many points the totals lack, why, and which setting would help. A point without a value takes nothing away.
+fn first_loss(passed_over: &[(&'static str, u64)]) -> Option<(u64, &'static str, &'static str)> {
+    passed_over.iter().find_map(|&(reason, count)| match reason {
+        LATE => Some((count, reason, "allowed_lateness")),
+        TOO_MANY_GROUPS => Some((count, reason, "max_groups")),
         _ => None,
-    })?;
-    Some(format!(
-        "aggregate: the stored totals are partial, as they lack {} ({reason}); replay the whole range with --restart \
-         into an empty table, and raise {setting} if that drops points too",
-        Signal::Metrics.count(count)
-    ))
+    })
 }
 
 impl Processor for Aggregator {
+    fn start(&mut self, context: &ProcessorContext) {
+        if context.live {
+            // Windows that a restart has brought back must close even if no more points come.
+            self.ticker.start();
+        } else if !context.replays.is_empty() {
+            self.coverage = Some(Coverage::new(context.replays.clone()));
+        }
+    }
+
     fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
         let closed = match self.absorb(&mut batch) {
             Ok(closed) => closed,
@@ -118,6 +166,15 @@ impl Processor for Aggregator {
         self.shortfall.take()
     }
 
+    fn take_set_aside(&mut self) -> Option<SetAside> {
+        self.set_aside.take()
+    }
+
+    fn summarize(&self, section: &mut Section) {
+        self.tally.add_to(section);
+        section.details.extend(self.coverage.as_ref().and_then(|_| self.cut_windows()));
+    }
+
     fn next_tick(&self) -> Option<Instant> {
         self.ticker.next
     }
@@ -125,7 +182,12 @@ impl Processor for Aggregator {
     fn flush(&mut self, reason: Flush, out: &mut Vec<Batch>) {
         let reason = match reason {
             Flush::Tick => self.ticker.tick(),
-            Flush::EndOfInput => freshet_window::Flush::EndOfInput,
+            Flush::EndOfInput => {
+                if let Some(coverage) = &mut self.coverage {
+                    self.handler.set_whole_spans(coverage.finish(self.rules.lateness));
+                }
+                freshet_window::Flush::EndOfInput
+            }
             _ => return,
         };
         match self.handler.flush(reason).and_then(|closed| results::metrics(&closed, &self.rules)) {
@@ -147,20 +209,26 @@ impl Processor for Aggregator {
 impl ProcessorState for Aggregator {
     fn snapshot(&self) -> Vec<u8> {
         let windows = self.handler.snapshot().expect("totals can be written to memory");
-        let saved = match self.last_unit {
-            Some(LastUnit { job, unit, partition_second, token }) => {
-                Saved { windows, job: job.as_bytes().to_vec(), unit, partition_second, token: token.to_vec() }
-            }
-            None => Saved { windows, ..Saved::default() },
-        };
+        let mut saved =
+            Saved { windows, coverage: self.coverage.as_ref().map(Coverage::save), ..Saved::default() };
+        if let Some(last) = &self.last_unit {
+            saved.job = last.job.as_bytes().to_vec();
+            saved.unit = last.unit;
+            saved.partition_second = last.partition_second;
+            saved.token = last.token.to_vec();
+        }
         snapshot::seal(KIND, VERSION, &saved)
     }
 
     fn restore(&mut self, bytes: &[u8]) -> Result<(), String> {
         let advise = |error: HandlerError| format!("{error}; --restart begins the replay again");
-        let saved: Saved = snapshot::open(KIND, VERSION, bytes).map_err(advise)?;
+        let version = snapshot::version(bytes).map_err(advise)?.clamp(1, VERSION);
+        let saved: Saved = snapshot::open(KIND, version, bytes).map_err(advise)?;
         self.handler.restore(&saved.windows).map_err(advise)?;
-        let Saved { job, unit, partition_second, token, .. } = saved;
+        let Saved { job, unit, partition_second, token, coverage, .. } = saved;
+        if let Some(ours) = &mut self.coverage {
+            ours.restore(coverage);
+        }
         let ids = JobId::from_slice(&job).ok().zip(token.try_into().ok());
         self.last_unit = ids.map(|(job, token)| LastUnit { job, unit, partition_second, token });
         Ok(())

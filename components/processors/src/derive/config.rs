@@ -29,8 +29,8 @@ struct Config {
     counter_mode: bool,
     on_decrease: Option<Decrease>,
     arithmetic: Arithmetic,
-    identity: Vec<String>,
-    reorder_window: GoDuration,
+    identity: Option<Vec<String>>,
+    reorder_window: Option<GoDuration>,
     max_held_records: Option<NonZeroUsize>,
     expire_after: Option<GoDuration>,
     max_series: Option<NonZeroUsize>,
@@ -43,6 +43,11 @@ pub(super) struct Rules {
     pub on_decrease: Option<Decrease>,
     pub tagging: Tagging,
     pub identity: Vec<String>,
+    /// The user has said what tells series apart, so a value that falls is no sign of a mixture.
+    pub has_identity: bool,
+    /// As the user set it.
+    pub written_window: Option<u64>,
+    /// The one in force for the batch in hand.
     pub reorder_window: u64,
     pub max_held_records: usize,
     pub expire_after: u64,
@@ -95,8 +100,10 @@ impl Rules {
             formula: Formula { arithmetic, per_second: config.time_unit_division.unwrap_or(true), min, max },
             on_decrease: config.on_decrease.or(config.counter_mode.then_some(Decrease::Wrap)),
             tagging: config.tag.map_or(prefixes, Tagging::Fixed),
-            identity: config.identity,
-            reorder_window: nanos(config.reorder_window),
+            has_identity: config.identity.is_some(),
+            identity: config.identity.unwrap_or_default(),
+            written_window: config.reorder_window.map(nanos),
+            reorder_window: config.reorder_window.map_or(0, nanos),
             max_held_records: config.max_held_records.map_or(DEFAULT_MAX_HELD_RECORDS, NonZeroUsize::get),
             expire_after: match nanos(config.expire_after.unwrap_or(DEFAULT_EXPIRY)) {
                 0 => u64::MAX,
@@ -135,7 +142,7 @@ impl Selector {
             if name.is_empty() {
                 return Err(settings.error(place, "cannot be empty"));
             }
-            if config.identity.iter().any(|field| field == name) {
+            if config.identity.iter().flatten().any(|field| field == name) {
                 return Err(settings.error(place, "a field under identity cannot also be derived"));
             }
             let adjustment = Adjustment::parse(adjustment.trim(), config.arithmetic);

@@ -22,9 +22,10 @@ pub(super) fn times(groups: &[ResourceLogs], rules: &Rules) -> Vec<Option<u64>> 
 /// One sample for each selected field, in the order in which [`write`] meets them.
 pub(super) fn samples(groups: &[ResourceLogs], rules: &Rules) -> Vec<Sample> {
     let (mut samples, mut identity) = (Vec::new(), Identity::default());
+    let mut numbers = 0..;
     for group in groups {
         let resource = identity.resource(group.resource.as_ref());
-        for record in records(group) {
+        for (record, number) in records(group).zip(&mut numbers) {
             let mut source = None;
             for (index, field) in fields(record).enumerate() {
                 let Some(adjustment) = select(field, rules) else { continue };
@@ -38,6 +39,7 @@ pub(super) fn samples(groups: &[ResourceLogs], rules: &Rules) -> Vec<Sample> {
                 let in_body = index >= record.attributes.len();
                 samples.push(Sample {
                     series: *identity.kind(in_body.into()).bytes(&field.key).below(source).as_bytes(),
+                    record: number,
                     time: log_time(record),
                     reading: read(field, rules),
                     kind: Kind::Level,
@@ -55,32 +57,32 @@ pub(super) fn write(
     verdicts: &mut impl Iterator<Item = Verdict>,
 ) {
     for scope in groups.iter_mut().flat_map(|group| &mut group.scope_logs) {
-        scope.log_records.retain_mut(|record| {
-            let (mut any_stale, mut any_rate) = (false, false);
+        for record in &mut scope.log_records {
             let mut rewrite = |field: &mut KeyValue| {
                 let verdict = select(field, rules).and_then(|_| verdicts.next());
                 match verdict {
                     None | Some(Verdict::Untouched) => {}
-                    Some(Verdict::Stale) => any_stale = true,
+                    Some(Verdict::Late | Verdict::Repeated) => return false,
                     Some(Verdict::Empty) => field.value = Some(AnyValue::default()),
-                    Some(Verdict::Rate(rate)) => {
-                        field.value = Some(AnyValue { value: Some(to_value(rate)) });
-                        any_rate = true;
-                    }
+                    Some(Verdict::Rate(rate)) => field.value = Some(AnyValue { value: Some(to_value(rate)) }),
                 }
-                !matches!(verdict, Some(Verdict::Stale))
+                true
             };
             record.attributes.retain_mut(&mut rewrite);
             if let Some(AnyValue { value: Some(Value::KvlistValue(body)) }) = &mut record.body {
                 body.values.retain_mut(rewrite);
             }
             retag(&mut record.attributes, &rules.tagging);
-            any_rate || !any_stale
-        });
+        }
     }
 }
 
-fn records(group: &ResourceLogs) -> impl Iterator<Item = &LogRecord> {
+/// The fields of `record` that could name its series and do not yet.
+pub(super) fn labels<'a>(record: &'a LogRecord, rules: &Rules) -> impl Iterator<Item = &'a KeyValue> {
+    fields(record).filter(|field| select(field, rules).is_none())
+}
+
+pub(super) fn records(group: &ResourceLogs) -> impl Iterator<Item = &LogRecord> {
     group.scope_logs.iter().flat_map(|scope| &scope.log_records)
 }
 

@@ -27,6 +27,7 @@ pub(super) fn times(groups: &[ResourceMetrics], rules: &Rules) -> Vec<Option<u64
 /// One sample for each selected point, in the order in which [`write`] meets them.
 pub(super) fn samples(groups: &[ResourceMetrics], rules: &Rules) -> Vec<Sample> {
     let (mut samples, mut identity) = (Vec::new(), Identity::default());
+    let mut records = 0;
     for group in groups {
         let resource = identity.resource(group.resource.as_ref());
         for scoped in &group.scope_metrics {
@@ -34,6 +35,8 @@ pub(super) fn samples(groups: &[ResourceMetrics], rules: &Rules) -> Vec<Sample> 
             let scope =
                 identity.bytes(scope.name).bytes(scope.version).attributes(&scope.attributes).below(resource);
             for metric in &scoped.metrics {
+                let first_record = records;
+                records += point_count(metric);
                 let Some((points, adjustment)) = select(metric, rules) else { continue };
                 let shape = match kind(metric, 0) {
                     Kind::Level => 0,
@@ -41,7 +44,8 @@ pub(super) fn samples(groups: &[ResourceMetrics], rules: &Rules) -> Vec<Sample> 
                     Kind::Cumulative { monotonic, .. } => 2 + u8::from(monotonic),
                 };
                 let stream = identity.bytes(&metric.name).bytes(&metric.unit).kind(shape).below(scope);
-                samples.extend(points.iter().map(|point| Sample {
+                samples.extend(points.iter().zip(first_record..).map(|(point, record)| Sample {
+                    record,
                     series: *identity.attributes(&point.attributes).below(stream).as_bytes(),
                     time: point.time_unix_nano,
                     reading: read(point),

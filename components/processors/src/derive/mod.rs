@@ -8,6 +8,7 @@ mod config;
 mod identity;
 mod logs;
 mod metrics;
+mod mixture;
 mod recall;
 mod reorder;
 mod sample;
@@ -15,13 +16,19 @@ mod series;
 mod snapshot;
 mod tally;
 
+use std::collections::{BTreeSet, HashMap};
+
 use freshet_config::{ConfigError, Settings};
 use freshet_model::{Batch, Data, Origin, Signal};
-use freshet_runtime::{Flush, Processor, ProcessorFactory, ProcessorState};
+use freshet_runtime::{
+    Flush, Processor, ProcessorContext, ProcessorFactory, ProcessorState, Section, SetAside,
+};
 
+use self::arithmetic::Number;
 use self::config::Rules;
+use self::mixture::{Mixtures, Point};
 use self::recall::Recall;
-use self::sample::Verdict;
+use self::sample::{Reading, Sample, Verdict};
 use self::series::{Baselines, Clock};
 use self::tally::Tally;
 use crate::emitted::LastUnit;
@@ -30,13 +37,24 @@ use crate::emitted::LastUnit;
 pub const DERIVE: ProcessorFactory =
     ProcessorFactory { name: "derive", signals: &[Signal::Logs, Signal::Metrics], build };
 
+const LATE_IN_A_REPLAY: &str = "some samples came too late for a rate; raise reorder_window and max_held_records, \
+    and replay with --restart into an empty table";
+const LATE_AND_LIVE: &str =
+    "derive: these points are no newer than the last of their series, so they have no rate";
+
 fn build(settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     let rules = Rules::new(settings)?;
     Ok(Box::new(Deriver {
         rules,
         state: State::default(),
         recall: Recall::default(),
+        mixtures: Mixtures::default(),
+        replay_window: 0,
+        range_start: 0,
+        is_replay: false,
         restored: false,
+        set_aside: None,
+        shortfall: None,
         has_matched: false,
         has_warned: false,
         tally: Tally::default(),
@@ -47,6 +65,15 @@ struct Deriver {
     rules: Rules,
     state: State,
     recall: Recall,
+    mixtures: Mixtures,
+    /// The `reorder_window` of replayed data, unless one is set.
+    replay_window: u64,
+    /// Where the replay's range begins, or 0.
+    range_start: u64,
+    /// It has been given replayed data.
+    is_replay: bool,
+    set_aside: Option<SetAside>,
+    shortfall: Option<String>,
     /// No unit has come since the state was restored, so an earlier run may already have emitted what is held.
     restored: bool,
     /// Some record has had something to derive.
@@ -93,39 +120,109 @@ impl Deriver {
         self.restored = false;
     }
 
-    /// Replaces counters with rates, and says whether any record was dropped.
-    fn derive(&mut self, data: &mut Data, may_come_again: bool) -> bool {
+    /// Looks for mixtures of series among the `samples` of `data`, which are taken in `order`.
+    fn watch_for_mixtures(&mut self, data: &Data, samples: &[Sample], order: &[usize]) {
+        let Data::Logs(groups) = data else { return };
+        let records = Vec::from_iter(groups.iter().flat_map(logs::records));
+        let falls_count = !self.rules.has_identity;
+        let fields_before = self.mixtures.fields.len();
+        let mut latest = HashMap::new();
+        for sample in order.iter().map(|index| &samples[*index]) {
+            let Reading::Number(value) = sample.reading else { continue };
+            let point = Point { time: sample.time, value: value.as_f64() };
+            let previous = latest.insert(sample.series, point).or_else(|| {
+                let baseline = self.state.baselines.series.get(&sample.series)?;
+                Some(Point { time: baseline.time, value: Number::from(baseline.value).as_f64() })
+            });
+            let labels = logs::labels(records[sample.record], &self.rules);
+            self.mixtures.observe(sample.series, (previous, point), labels, falls_count);
+        }
+        self.mixtures.end_batch(falls_count);
+        if self.mixtures.fields.len() > fields_before {
+            tracing::error!("derive: {}", self.advice_on_identity());
+        }
+    }
+
+    fn advice_on_identity(&self) -> String {
+        let fields = BTreeSet::from_iter(self.rules.identity.iter().chain(&self.mixtures.fields));
+        let list = Vec::from_iter(fields.into_iter().map(|field| format!("{field:?}"))).join(", ");
+        format!(
+            "some records hold the counters of several series; to tell them apart, set identity: [{list}]"
+        )
+    }
+
+    /// Why a replay cannot go on, if it has met a mixture.
+    fn refusal(&self) -> Option<String> {
+        (self.is_replay && !self.mixtures.fields.is_empty()).then(|| {
+            format!("derive: {}, and replay with --restart into an empty table", self.advice_on_identity())
+        })
+    }
+
+    /// Replaces counters with rates, and returns the points that are late. After a refusal, `data` is as it was.
+    fn derive(&mut self, data: &mut Data, may_come_again: bool) -> Result<Option<Data>, String> {
         let samples = match data {
             Data::Logs(groups) => logs::samples(groups, &self.rules),
             Data::Metrics(groups) => metrics::samples(groups, &self.rules),
-            _ => return false,
+            _ => return Ok(None),
         };
         let mut order = Vec::from_iter(0..samples.len());
         if !self.rules.follows_arrival() {
             order.sort_by_key(|index| samples[*index].time);
         }
+        self.watch_for_mixtures(data, &samples, &order);
+        self.refusal().map_or(Ok(()), Err)?;
+
         let mut verdicts = vec![Verdict::Empty; samples.len()];
         for index in order {
-            let mut judge = || self.state.baselines.advance(&samples[index], &self.rules, &mut self.tally);
-            verdicts[index] =
-                if may_come_again { self.recall.verdict(&samples[index], judge) } else { judge() };
+            let sample = &samples[index];
+            if self.mixtures.contains(&sample.series) && matches!(sample.reading, Reading::Number(_)) {
+                self.tally.mixed.add(1);
+                continue;
+            }
+            let mut judge =
+                || self.state.baselines.advance(sample, self.range_start, &self.rules, &mut self.tally);
+            verdicts[index] = if may_come_again { self.recall.verdict(sample, judge) } else { judge() };
         }
+        let late = late_points(data, &samples, &verdicts);
         let (before, verdicts) = (data.records(), &mut verdicts.into_iter());
         match data {
             Data::Logs(groups) => logs::write(groups, &self.rules, verdicts),
             Data::Metrics(groups) => metrics::write(groups, &self.rules, verdicts),
             _ => {}
         }
-        let dropped = data.records() < before;
-        if dropped {
+        if data.records() < before {
             // Selecting everything leaves out the groups that are now empty.
             *data = std::mem::replace(data, Data::empty(data.signal())).select(|_| true);
         }
-        dropped
+        Ok(late)
+    }
+
+    fn window_for(&self, origin: Option<&Origin>) -> u64 {
+        let has_window = origin.is_some_and(|origin| !origin.sealed_in_format_1);
+        self.rules.written_window.unwrap_or(if has_window { self.replay_window } else { 0 })
     }
 }
 
+/// A log record goes on without its rate, but a point is nothing else.
+fn late_points(data: &Data, samples: &[Sample], verdicts: &[Verdict]) -> Option<Data> {
+    let late = samples.iter().zip(verdicts).filter(|(_, verdict)| matches!(verdict, Verdict::Late));
+    let records = BTreeSet::from_iter(late.map(|(sample, _)| sample.record));
+    (data.signal() == Signal::Metrics && !records.is_empty())
+        .then(|| data.clone().select(|record| records.contains(&record)))
+}
+
 impl Processor for Deriver {
+    fn start(&mut self, context: &ProcessorContext) {
+        let nanos = |nanos: u128| u64::try_from(nanos).unwrap_or(u64::MAX);
+        let windows = context
+            .replays
+            .iter()
+            .map(|replay| replay.disorder.map_or(u64::MAX, |time| nanos(time.as_nanos())));
+        self.replay_window = windows.max().unwrap_or(0);
+        let starts = context.replays.iter().map(|replay| replay.range.start.as_nanosecond());
+        self.range_start = starts.min().and_then(|start| start.try_into().ok()).unwrap_or(0);
+    }
+
     fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
         let times = self.times(batch.data());
         self.has_matched |= times.iter().any(Option::is_some);
@@ -135,16 +232,29 @@ impl Processor for Deriver {
             );
         }
         let clock = Clock::of(&times);
-        let window = self.rules.reorder_window;
-        // Live data has no snapshot to be kept in, so it is never held.
+        let window = self.window_for(batch.origin());
+        self.rules.reorder_window = window;
+        self.is_replay = batch.origin().is_some();
+        // A live record is never held: nothing says how long to wait for an earlier one.
         if let Some(origin) = batch.origin().filter(|_| window > 0 || self.state.held.is_some()).cloned() {
             let cutoff = clock.map_or(0, |clock| clock.median.saturating_sub(window));
             self.reorder(batch.data_mut(), times, cutoff, &origin);
         }
         let may_come_again = batch.origin().is_none() && !batch.is_accepted();
         self.recall.tidy(self.rules.max_held_records);
-        if self.derive(batch.data_mut(), may_come_again) {
+        let (records, late_before) = (batch.data().records(), self.tally.late.total);
+        let late_points = match self.derive(batch.data_mut(), may_come_again) {
+            Ok(late_points) => late_points,
+            Err(refusal) => return batch.into_parts().1.failed(refusal),
+        };
+        if batch.data().records() < records {
             batch.receipt().note_dropped();
+        }
+        if self.is_replay {
+            self.shortfall =
+                (self.tally.late.total > late_before).then(|| format!("derive: {LATE_IN_A_REPLAY}"));
+        } else {
+            self.set_aside = late_points.map(|points| SetAside::new(points, LATE_AND_LIVE));
         }
         if may_come_again {
             self.recall.watch(&mut batch);
@@ -155,13 +265,37 @@ impl Processor for Deriver {
         out.push(batch);
     }
 
+    fn take_set_aside(&mut self) -> Option<SetAside> {
+        self.set_aside.take()
+    }
+
+    fn take_shortfall(&mut self) -> Option<String> {
+        self.shortfall.take()
+    }
+
     fn flush(&mut self, reason: Flush, out: &mut Vec<Batch>) {
         let Some(Held { mut data, last_unit }) = self.state.held.take_if(|_| reason == Flush::EndOfInput)
         else {
             return;
         };
-        self.derive(&mut data, false);
-        out.push(last_unit.closing_batch("held by derive", data, self.restored));
+        self.is_replay = true;
+        match self.derive(&mut data, false) {
+            Ok(_) => out.push(last_unit.closing_batch("held by derive", data, self.restored)),
+            // The summary says why they stay.
+            Err(_) => self.state.held = Some(Held { data, last_unit }),
+        }
+    }
+
+    fn summarize(&self, section: &mut Section) {
+        self.tally.add_to(section);
+        if let Some(refusal) = self.refusal() {
+            section.add_problem(refusal);
+        } else if !self.mixtures.fields.is_empty() {
+            section.details.push(self.advice_on_identity());
+        }
+        if self.is_replay && self.tally.late.total > 0 {
+            section.add_problem(LATE_IN_A_REPLAY.to_owned());
+        }
     }
 
     fn state(&mut self) -> Option<&mut dyn ProcessorState> {

@@ -56,7 +56,7 @@ impl Recall {
             Some(_) => return judge(),
             None => judge(),
         };
-        if !matches!(verdict, Verdict::Stale) {
+        if !verdict.is_stale() {
             self.fresh.push((key, (value, verdict)));
         }
         verdict

@@ -5,6 +5,8 @@ use super::identity::SeriesId;
 
 pub(super) struct Sample {
     pub series: SeriesId,
+    /// The number of its record in the batch.
+    pub record: usize,
     /// In nanoseconds since 1970.
     pub time: u64,
     pub reading: Reading,
@@ -35,6 +37,14 @@ pub(super) enum Verdict {
     Empty,
     /// The field stays as it is.
     Untouched,
-    /// Late or repeated. Its moment may already have a rate downstream, which an empty value would overwrite.
-    Stale,
+    /// Its moment may already have a rate downstream, which an empty value would overwrite. The next is the same.
+    Late,
+    /// It equals the last sample of its series, in time and in value.
+    Repeated,
+}
+
+impl Verdict {
+    pub fn is_stale(self) -> bool {
+        matches!(self, Self::Late | Self::Repeated)
+    }
 }

@@ -11,8 +11,11 @@ use super::tally::Tally;
 /// A full table forgets one series in this many, so that the search for the oldest is seldom made.
 const EVICTED_SHARE: usize = 16;
 
+/// The last sample of an unbroken stretch of a series.
 #[derive(Clone, Copy)]
 pub(super) struct Baseline {
+    /// Every sample from this time to the last is known to have been seen.
+    pub first: u64,
     pub time: u64,
     pub value: Packed,
 }
@@ -64,13 +67,23 @@ impl Clock {
 pub(super) struct Baselines {
     /// A tree, because a hash table needs three times its size while it grows.
     pub series: BTreeMap<SeriesId, Baseline>,
+    /// Stretches other than the present one, by their first time. Replays of different ranges leave them.
+    pub parked: BTreeMap<(SeriesId, u64), Baseline>,
     pub previous_batch: Clock,
     pub samples_since_sweep: u64,
 }
 
 impl Baselines {
     /// Judges `sample` against the baseline of its series, and makes it the baseline if it is newer.
-    pub fn advance(&mut self, sample: &Sample, rules: &Rules, tally: &mut Tally) -> Verdict {
+    ///
+    /// What lies between a baseline before `range_start` and that time has not been read.
+    pub fn advance(
+        &mut self,
+        sample: &Sample,
+        range_start: u64,
+        rules: &Rules,
+        tally: &mut Tally,
+    ) -> Verdict {
         let arithmetic = rules.formula.arithmetic;
         let value = match sample.reading {
             Reading::Absent => return Verdict::Untouched,
@@ -82,7 +95,10 @@ impl Baselines {
             return Verdict::Empty;
         };
         self.samples_since_sweep += 1;
-        let next = Baseline { time: sample.time, value: value.into() };
+        let next = Baseline { first: sample.time, time: sample.time, value: value.into() };
+        if !rules.follows_arrival() {
+            self.turn_to_stretch_of(sample, rules.max_series);
+        }
         let Some(baseline) = self.series.get_mut(&sample.series) else {
             self.make_room(rules.max_series, tally);
             self.series.insert(sample.series, next);
@@ -91,8 +107,16 @@ impl Baselines {
 
         let (now, then) = (arithmetic.round_time(sample.time), arithmetic.round_time(baseline.time));
         if now > then {
-            let previous = std::mem::replace(baseline, next);
-            return judge(sample, value, (now - then <= rules.expire_after).then_some(previous), rules);
+            let previous = *baseline;
+            let is_recent = now - then <= rules.expire_after;
+            let is_unbroken = is_recent && !(previous.time..=sample.time).contains(&range_start);
+            if is_unbroken || rules.follows_arrival() || self.parked.len() >= rules.max_series {
+                *baseline = Baseline { first: previous.first, ..next };
+            } else {
+                *baseline = next;
+                self.parked.insert((sample.series, previous.first), previous);
+            }
+            return judge(sample, value, is_recent.then_some(previous), rules);
         }
         // A delta that states its own interval needs no baseline, so it cannot be late.
         if now < then
@@ -101,28 +125,51 @@ impl Baselines {
         {
             return rate;
         }
-        if now == then { &mut tally.repeated } else { &mut tally.late }.add(1);
+        let is_repeat = now == then && Number::from(baseline.value) == value;
         if rules.follows_arrival() {
+            tally.out_of_order.add(1);
             *baseline = next;
-            return Verdict::Empty;
+            Verdict::Empty
+        } else if is_repeat {
+            tally.repeated.add(1);
+            Verdict::Repeated
+        } else if now == then {
+            tally.clashing.add(1);
+            Verdict::Late
+        } else {
+            tally.late.add(1);
+            Verdict::Late
         }
-        Verdict::Stale
     }
 
-    /// Forgets the series that are far in time from both this batch and the one before.
-    ///
-    /// Those far ahead go too, or one sample from the future would make the rest of its series late for ever.
+    /// Makes the latest stretch that begins at or before `sample` the present one. If none does, there is none.
+    fn turn_to_stretch_of(&mut self, sample: &Sample, most_parked: usize) {
+        let id = sample.series;
+        let Some(&present) = self.series.get(&id) else { return };
+        let is_before_present = sample.time < present.first;
+        let parked = self.parked.range((id, 0)..=(id, sample.time)).next_back().map(|(key, _)| *key);
+        match parked.filter(|(_, first)| is_before_present || *first > present.first) {
+            Some(key) => self.series.extend(self.parked.remove(&key).map(|baseline| (id, baseline))),
+            None if is_before_present && self.parked.len() < most_parked => _ = self.series.remove(&id),
+            None => return,
+        }
+        self.parked.insert((id, present.first), present);
+    }
+
+    /// Forgets the stretches that are far in time from both this batch and the one before.
     pub fn expire(&mut self, batch: Clock, rules: &Rules) {
         let previous = std::mem::replace(&mut self.previous_batch, batch);
         // A sweep visits every series, so it waits for as many samples.
-        if self.samples_since_sweep < self.series.len() as u64 {
+        if self.samples_since_sweep < (self.series.len() + self.parked.len()) as u64 {
             return;
         }
         self.samples_since_sweep = 0;
         let reach = rules.expire_after.saturating_add(rules.reorder_window);
         let earliest = batch.median.min(previous.median).saturating_sub(reach);
         let latest = batch.latest.max(previous.latest).saturating_add(reach);
-        self.series.retain(|_, baseline| (earliest..=latest).contains(&baseline.time));
+        let is_near = |baseline: &Baseline| earliest <= baseline.time && baseline.first <= latest;
+        self.series.retain(|_, baseline| is_near(baseline));
+        self.parked.retain(|_, baseline| is_near(baseline));
     }
 
     fn make_room(&mut self, most: usize, tally: &mut Tally) {

@@ -3,8 +3,11 @@
 //! | Part | Contents |
 //! |---|---|
 //! | head | the version; the previous batch's median and latest time; the samples since a sweep; the number of series |
-//! | each series | its id; its time less the median, zigzagged; 0, 1 or 2 for a natural, negative or real value; the value |
+//! | each series | its id; its time less the median, zigzagged; 0, 1 or 2 for a natural, negative or real value; the value; the length of its stretch |
+//! | parked | the number of parked stretches, then each as a series |
 //! | held | 0 for none, 1 for logs or 2 for metrics; the last unit's job, number, partition second and token; OTLP in zstd |
+//!
+//! Version 1 has no stretches' lengths and no parked part.
 
 use std::collections::BTreeMap;
 
@@ -16,25 +19,18 @@ use super::series::{Baseline, Baselines, Clock, Packed};
 use super::{Held, State};
 use crate::emitted::LastUnit;
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 const ZSTD_LEVEL: i32 = 1;
-const TYPICAL_SERIES_BYTES: usize = 28;
+const TYPICAL_SERIES_BYTES: usize = 34;
 
 pub(super) fn encode(State { baselines, held }: &State) -> Vec<u8> {
-    let Baselines { series, previous_batch: Clock { median, latest }, samples_since_sweep } = baselines;
+    let Baselines { series, parked, previous_batch: Clock { median, latest }, samples_since_sweep } =
+        baselines;
     let mut out = Vec::with_capacity(series.len() * TYPICAL_SERIES_BYTES);
     put(&mut out, [VERSION, *median, *latest, *samples_since_sweep, series.len() as u64]);
-    for (id, Baseline { time, value }) in series {
-        let (kind, value) = match *value {
-            Packed::Natural(value) => (0, value),
-            Packed::Negative(value) => (1, !value.cast_unsigned()),
-            // The low bytes of a round number are zeros, which a varint leaves out once they are the high ones.
-            Packed::Real(value) => (2, value.to_bits().swap_bytes()),
-        };
-        let offset = time.wrapping_sub(*median).cast_signed();
-        out.extend(id);
-        put(&mut out, [((offset << 1) ^ (offset >> 63)).cast_unsigned(), kind, value]);
-    }
+    series.iter().for_each(|(id, baseline)| put_baseline(&mut out, id, baseline, *median));
+    put(&mut out, [parked.len() as u64]);
+    parked.iter().for_each(|((id, _), baseline)| put_baseline(&mut out, id, baseline, *median));
     let Some(Held { data, last_unit }) = held else {
         put(&mut out, [0]);
         return out;
@@ -50,29 +46,48 @@ pub(super) fn encode(State { baselines, held }: &State) -> Vec<u8> {
     out
 }
 
+fn put_baseline(out: &mut Vec<u8>, id: &[u8; 16], Baseline { first, time, value }: &Baseline, median: u64) {
+    let (kind, value) = match *value {
+        Packed::Natural(value) => (0, value),
+        Packed::Negative(value) => (1, !value.cast_unsigned()),
+        // The low bytes of a round number are zeros, which a varint leaves out once they are the high ones.
+        Packed::Real(value) => (2, value.to_bits().swap_bytes()),
+    };
+    let offset = time.wrapping_sub(median).cast_signed();
+    out.extend(id);
+    put(out, [((offset << 1) ^ (offset >> 63)).cast_unsigned(), kind, value, time.saturating_sub(*first)]);
+}
+
 fn put<const N: usize>(out: &mut Vec<u8>, numbers: [u64; N]) {
     numbers.into_iter().for_each(|number| encode_varint(number, out));
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Result<State, String> {
+    let damaged = || "it is damaged; --restart begins the replay again".to_owned();
     let mut reader = Reader(bytes);
-    match reader.number() {
-        Some(version) if version != VERSION => Err(format!(
+    let version = reader.number().ok_or_else(damaged)?;
+    if !(1..=VERSION).contains(&version) {
+        return Err(format!(
             "it has format {version}, not {VERSION}; use the release that wrote it, or --restart"
-        )),
-        _ => reader.state().ok_or_else(|| "it is damaged; --restart begins the replay again".to_owned()),
+        ));
     }
+    reader.state(version > 1).ok_or_else(damaged)
 }
 
 struct Reader<'a>(&'a [u8]);
 
 impl Reader<'_> {
-    fn state(&mut self) -> Option<State> {
+    fn state(&mut self, has_stretches: bool) -> Option<State> {
         let previous_batch = Clock { median: self.number()?, latest: self.number()? };
         let samples_since_sweep = self.number()?;
         let mut series = BTreeMap::new();
         for _ in 0..self.number()? {
-            series.insert(self.id()?, self.baseline(previous_batch.median)?);
+            series.insert(self.id()?, self.baseline(previous_batch.median, has_stretches)?);
+        }
+        let mut parked = BTreeMap::new();
+        for _ in 0..if has_stretches { self.number()? } else { 0 } {
+            let (id, baseline) = (self.id()?, self.baseline(previous_batch.median, true)?);
+            parked.insert((id, baseline.first), baseline);
         }
         let held = match self.number()? {
             0 if self.0.is_empty() => None,
@@ -80,10 +95,10 @@ impl Reader<'_> {
             2 => Some(self.held(Signal::Metrics)?),
             _ => return None,
         };
-        Some(State { baselines: Baselines { series, previous_batch, samples_since_sweep }, held })
+        Some(State { baselines: Baselines { series, parked, previous_batch, samples_since_sweep }, held })
     }
 
-    fn baseline(&mut self, median: u64) -> Option<Baseline> {
+    fn baseline(&mut self, median: u64, has_length: bool) -> Option<Baseline> {
         let zigzag = self.number()?;
         let time = median.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg());
         let value = match (self.number()?, self.number()?) {
@@ -92,7 +107,8 @@ impl Reader<'_> {
             (2, value) => Packed::Real(f64::from_bits(value.swap_bytes())),
             _ => return None,
         };
-        Some(Baseline { time, value })
+        let length = if has_length { self.number()? } else { 0 };
+        Some(Baseline { first: time.checked_sub(length)?, time, value })
     }
 
     fn held(&mut self, signal: Signal) -> Option<Held> {

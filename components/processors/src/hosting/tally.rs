@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
-/// Warns at the first for each reason, and gives the totals at the end.
+use freshet_runtime::Section;
+
+/// Warns at the first for each reason, and gives the totals in the summary.
 pub(crate) struct Tally {
+    processor: &'static str,
     what: &'static str,
     totals: BTreeMap<&'static str, u64>,
 }
 
 impl Tally {
-    pub fn new(what: &'static str) -> Self {
-        Self { what, totals: BTreeMap::new() }
+    pub fn new(processor: &'static str, what: &'static str) -> Self {
+        Self { processor, what, totals: BTreeMap::new() }
     }
 
     /// Takes the totals so far, and returns how much each has risen, if it has.
@@ -22,16 +25,16 @@ impl Tally {
         for (reason, total) in totals.into_iter().filter(|(_, total)| *total > 0) {
             let before = self.totals.insert(reason, total).unwrap_or(0);
             if before == 0 {
-                tracing::warn!("{} ({reason}); the total is logged when the run ends", self.what);
+                tracing::warn!("{}: {} ({reason}); the summary has the total", self.processor, self.what);
             }
             rises.extend((total > before).then(|| (reason, total - before)));
         }
         rises
     }
-}
 
-impl Drop for Tally {
-    fn drop(&mut self) {
-        self.totals.iter().for_each(|(reason, total)| tracing::warn!("{} ({reason}): {total}", self.what));
+    pub fn add_to(&self, section: &mut Section) {
+        section
+            .details
+            .extend(self.totals.iter().map(|(reason, total)| format!("{} ({reason}): {total}", self.what)));
     }
 }

@@ -109,7 +109,9 @@ impl Processor for Detection {
             }
             all
         });
-        edit_resources(batch.data_mut(), |attributes| merge(attributes, detected, self.overrides));
+        // Replayed data says where it came from, and that was not this machine.
+        let overrides = self.overrides && batch.origin().is_none();
+        edit_resources(batch.data_mut(), |attributes| merge(attributes, detected, overrides));
         out.push(batch);
     }
 }

@@ -175,6 +175,10 @@ fn names_stay_text_and_a_later_format_is_refused() {
     let fixture = Fixture::new();
     fixture.queue("../otlp/a").append(&[QueueEntry::new(vec![1], 1)]).unwrap();
     drop(fixture.queue("empty"));
+    assert!(block_on(fixture.open.storage.unopened_queues()).unwrap().is_empty());
+    let Fixture { open, directory } = fixture;
+    drop(open);
+    let fixture = Fixture { open: Open::at(directory.path()).unwrap(), directory };
     assert_eq!(block_on(fixture.open.storage.unopened_queues()).unwrap(), ["../otlp/a"]);
 
     let file = &fixture.files("%2E%2E%2Fotlp%2Fa")[0];

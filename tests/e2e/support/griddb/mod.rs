@@ -5,7 +5,6 @@
 
 mod cells;
 mod stand_in;
-mod tls;
 mod upstream;
 
 use std::net::SocketAddr;
@@ -112,6 +111,11 @@ pub struct GridDb {
 }
 
 impl GridDb {
+    /// An address that speaks TLS, as GridDB Cloud does, and its certificate.
+    pub fn behind_tls(&self) -> (SocketAddr, String) {
+        super::tls::before(self.address)
+    }
+
     pub fn new() -> Self {
         let rule: Rule = Box::new(|_| None);
         let front = Arc::new(Front { upstream: Upstream::new(), rule: rule.into(), calls: Mutex::default() });

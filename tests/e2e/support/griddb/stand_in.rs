@@ -247,7 +247,7 @@ impl StandIn {
             ("GET", ["containers", name, "info"]) => {
                 log_in().and_then(|()| self.find(name)).map(|container| (200, json!(container.layout)))
             }
-            // The only query that tests make is `select *`.
+            // Every row is given, whatever the condition: a caller finds its keys among them.
             ("POST", ["tql"]) => {
                 let queries: Value = serde_json::from_str(&call.body).map_err(bad_request)?;
                 let name = queries[0]["name"].as_str().unwrap_or_default();

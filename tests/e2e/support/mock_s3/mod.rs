@@ -43,6 +43,10 @@ pub enum Fault {
     Taken,
     /// The connection closes half way through the body.
     Truncate,
+    /// Like [`Self::Error`], with one header.
+    ErrorWithHeader(u16, &'static str, (&'static str, &'static str)),
+    /// An object stored with gzip is expanded, unless the request accepts gzip without signing that.
+    Expand,
 }
 
 impl Fault {
@@ -113,7 +117,7 @@ impl Store {
 
 /// A server of its own with one empty bucket. It notes who signed a request, but checks no signature.
 pub struct MockS3 {
-    address: SocketAddr,
+    pub address: SocketAddr,
     store: Arc<Store>,
 }
 

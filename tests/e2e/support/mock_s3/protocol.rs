@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Bound;
 
+use flate2::read::GzDecoder;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{ANOTHERS, ASSUMED_ACCESS_KEY, BUCKET, Call, Fault, Object, Op, Store};
@@ -67,6 +68,10 @@ impl Exchange<'_> {
                 Some(Response::new(status, element("ErrorResponse", &error_element(code))))
             }
             Some(Fault::Error(status, code)) => Some(error(status, code)),
+            Some(Fault::ErrorWithHeader(status, code, (name, value))) => {
+                Some(Response { headers: vec![(name, value.to_owned())], ..error(status, code) })
+            }
+            Some(Fault::Expand) => Some(self.expanded(work())),
             Some(Fault::Truncate) => Some(Response { truncated: true, ..work() }),
             Some(Fault::HangUp) => None,
             Some(Fault::LoseAnswer) => {
@@ -78,6 +83,17 @@ impl Exchange<'_> {
                 Some(work())
             }
         }
+    }
+
+    fn expanded(&self, mut response: Response) -> Response {
+        if self.header("authorization").is_some_and(|signature| signature.contains("accept-encoding")) {
+            return error(403, "SignatureDoesNotMatch");
+        }
+        if self.header("accept-encoding") != Some("gzip") {
+            response.headers.retain(|(name, _)| *name != "content-encoding");
+            response.body = std::io::read_to_string(GzDecoder::new(&*response.body)).unwrap().into();
+        }
+        response
     }
 
     /// `ListObjectsV2`. A continuation token is the last key that the page before covered.

@@ -3,13 +3,26 @@
 use std::error::Error;
 
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
 
 use crate::store::StoreError;
 
+const WRONG_REGION: [&str; 2] = ["AuthorizationHeaderMalformed", "IllegalLocationConstraintException"];
+
 pub(crate) enum Failure {
     Store(StoreError),
-    /// New credentials may help.
-    Expired(String),
+    /// What S3 said, and the change to the client that may help.
+    Correctable(String, Correction),
+}
+
+pub(crate) enum Correction {
+    /// The credentials have expired.
+    Credentials,
+    /// The bucket is in this region.
+    Region(String),
+    /// This machine's clock is wrong, and S3's showed this time.
+    Clock(Timestamp),
 }
 
 impl From<StoreError> for Failure {
@@ -22,7 +35,7 @@ impl From<Failure> for StoreError {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Store(error) => error,
-            Failure::Expired(cause) => Self::Unreachable(cause),
+            Failure::Correctable(cause, _) => Self::Unreachable(cause),
         }
     }
 }
@@ -44,13 +57,24 @@ pub(crate) fn classify<E: ProvideErrorMetadata + Error + 'static>(error: SdkErro
     if let Some(message) = service.err().message() {
         said = format!("{said}: {message}");
     }
-    if let Some(region) =
-        service.raw().headers().get("x-amz-bucket-region").filter(|_| matches!(status, 301 | 400))
+    let headers = service.raw().headers();
+    let is_misaddressed = matches!(status, 301 | 307) || WRONG_REGION.contains(&code);
+    if let Some(region) = headers.get("x-amz-bucket-region").filter(|name| is_misaddressed && is_region(name))
     {
-        said = format!("{said} (the bucket is in {region})");
+        return Failure::Correctable(
+            format!("{said} (the bucket is in {region})"),
+            Correction::Region(region.to_owned()),
+        );
+    }
+    if code == "RequestTimeTooSkewed"
+        && let Some(Ok(time)) = headers.get("date").map(|date| DateTimeParser::new().parse_timestamp(date))
+    {
+        return Failure::Correctable(said, Correction::Clock(time));
     }
     Failure::Store(match (status, code) {
-        (_, "ExpiredToken" | "TokenRefreshRequired") => return Failure::Expired(said),
+        (_, "ExpiredToken" | "TokenRefreshRequired") => {
+            return Failure::Correctable(said, Correction::Credentials);
+        }
         (_, "InvalidObjectState") => StoreError::Archived,
         (404, "NoSuchKey" | "NotFound") => StoreError::Missing,
         (200 | 408 | 429 | 500 | 502..=599, _)
@@ -59,10 +83,17 @@ pub(crate) fn classify<E: ProvideErrorMetadata + Error + 'static>(error: SdkErro
     })
 }
 
+/// A region becomes part of a host's name.
+fn is_region(name: &str) -> bool {
+    (1..=63).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}
+
 /// The answer to a HEAD has no body, so expired credentials show only as a bare 400.
 pub(crate) fn classify_head<E: ProvideErrorMetadata + Error + 'static>(error: SdkError<E>) -> Failure {
     match (status(&error), classify(error)) {
-        (Some(400), Failure::Store(StoreError::Refused(said))) => Failure::Expired(said),
+        (Some(400), Failure::Store(StoreError::Refused(said))) => {
+            Failure::Correctable(said, Correction::Credentials)
+        }
         (_, failure) => failure,
     }
 }

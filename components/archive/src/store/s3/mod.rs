@@ -2,9 +2,11 @@
 
 mod connect;
 pub(crate) mod errors;
+mod transport;
 
 use std::error::Error;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -17,6 +19,7 @@ use jiff::Timestamp;
 pub use self::connect::AwsEnvironment;
 pub(crate) use self::connect::{Bucket, Connection};
 use self::errors::{Failure, classify};
+use self::transport::AcceptGzip;
 use super::descriptors::is_shortage;
 use super::{Object, ObjectStore, Page, Query, Source, StoreError};
 
@@ -28,12 +31,15 @@ const LONGEST_WAIT: Duration = Duration::from_secs(4);
 struct S3 {
     connection: Connection,
     timeout: Duration,
+    /// The store has expanded an object on its way. Asked for gzip always, another might compress one.
+    expands_objects: AtomicBool,
 }
 
 #[async_trait]
 impl Source for Bucket {
     async fn open(&self, timeout: Duration) -> Result<Arc<dyn ObjectStore>, String> {
-        Ok(Arc::new(S3 { connection: Connection::open(self, Some(timeout)).await?, timeout }))
+        let connection = Connection::open(self, Some(timeout)).await?;
+        Ok(Arc::new(S3 { connection, timeout, expands_objects: AtomicBool::new(false) }))
     }
 }
 
@@ -51,7 +57,12 @@ impl S3 {
         for failures in 1..ATTEMPTS {
             let client = self.connection.client();
             match attempt(client.clone()).await {
-                Err(Failure::Expired(_)) => self.connection.renew(&client).await,
+                Err(Failure::Correctable(said, correction)) => {
+                    let error = self.connection.correct(&client, said, correction).await;
+                    if !error.is_outage() {
+                        return Err(error);
+                    }
+                }
                 Err(Failure::Store(error)) if error.is_outage() => {
                     if failures == ATTEMPTS / 2 {
                         tracing::warn!("{}: {error}; trying again", self.bucket().place());
@@ -88,7 +99,10 @@ impl S3 {
     }
 
     async fn download(&self, client: Arc<Client>, object: &Object) -> Result<Vec<u8>, Failure> {
-        let request = client.get_object().bucket(&self.bucket().name).key(&object.key);
+        let mut request = client.get_object().bucket(&self.bucket().name).key(&object.key).customize();
+        if self.expands_objects.load(Ordering::Relaxed) {
+            request = request.interceptor(AcceptGzip);
+        }
         let mut answer = request.send().await.map_err(shortage_or(classify))?;
         check_version(object, answer.e_tag(), answer.content_length())?;
         let mut bytes = Vec::with_capacity(object.size as usize);
@@ -105,6 +119,8 @@ impl S3 {
             }
         }
         if bytes.len() as u64 != object.size {
+            // A body that is cut short ends in an error, so this one is whole.
+            self.expands_objects.store(true, Ordering::Relaxed);
             return Err(broken(format!("gave {} bytes of the {} listed", bytes.len(), object.size)));
         }
         Ok(bytes)

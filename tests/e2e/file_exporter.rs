@@ -1,1 +1,0 @@
-//! The `file` exporter never erases what it has written.
