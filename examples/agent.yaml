@@ -42,7 +42,6 @@ exporters:
     s3uploader:
       region: ${env:AWS_REGION:-us-east-1}
       s3_bucket: ${env:S3_BUCKET}
-      s3_partition_timezone: UTC
       compression: zstd
     marshaler: otlp_proto
     sending_queue:

@@ -5,7 +5,7 @@
 # Every user can read this file. Put secrets in /etc/freshet/environment, and write ${env:NAME} here.
 
 extensions:
-  # For checkpoints, filelog's offsets and persistent queues: give them `storage: file_storage`.
+  # Holds the journal and filelog's offsets. For checkpoints and persistent queues, give them `storage: file_storage`.
   file_storage:
     directory: ${env:STATE_DIRECTORY:-/var/lib/freshet}/storage
   health_check:

@@ -154,13 +154,14 @@ impl Service<'_> {
     /// Runs one collector to its end. If a reload has ended it, `next` is its successor.
     async fn generation(
         &self,
-        Loaded { config, collector, .. }: Loaded,
+        Loaded { config, mut collector, .. }: Loaded,
         inherits: bool,
         hangups: &mut Signal,
         next: &mut Option<Loaded>,
     ) -> Result<Summary, Failure> {
         let (status, succession, end) =
             (collector.status(), collector.succession(), CancellationToken::new());
+        collector.settle_state_directory()?;
         let metrics = serve_metrics(&config, &collector).await?;
         let following = AbortOnDropHandle::new(tokio::spawn(progress::follow(
             status.clone(),

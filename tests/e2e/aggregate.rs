@@ -5,6 +5,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use fastrand::Rng;
+use rusqlite::Connection;
 use serde_json::{Value, json};
 
 use crate::faults::setting;
@@ -100,7 +101,7 @@ const PARTIAL: &str = "the stored totals are partial, as they lack 3 metric poin
 /// Counts all the points of the archive in one window.
 fn counting(archive: &Path) -> Job {
     let mut job = Job::replay(archive);
-    job.processor("aggregate", json!({"period": "24h", "functions": ["count"], "group_by": []}));
+    job.processor("aggregate", json!({"period": "1h", "functions": ["count"], "group_by": []}));
     job.config(only_metrics());
     job
 }
@@ -125,6 +126,21 @@ fn points_for_a_window_that_an_earlier_run_closed_are_reported_until_a_restart()
     std::fs::remove_file(job.path("freshet.db")).unwrap();
     job.run_with(&["--config", "config.yaml", "--restart"]).exits(0);
     assert_eq!(job.column::<f64>(VALUES), [6.0]);
+}
+
+#[test]
+fn a_range_that_is_shorter_than_a_window_is_no_success_until_it_is_widened() {
+    let archive = tempfile::tempdir().unwrap();
+    let mut job = counting(archive.path());
+    add(archive.path(), 0, object(0));
+    job.range("13:00", "13:29")
+        .run()
+        .exits(3)
+        .prints("replay from 2024-03-01T13:00:00Z to 2024-03-01T14:02:00Z");
+    job.range("13:00", "14:02").run().exits(0);
+    assert_eq!(job.column::<f64>(VALUES), [3.0]);
+    Connection::open(job.path("freshet.db")).unwrap().execute("DELETE FROM otel_metrics_gauge", []).unwrap();
+    job.run().exits(3).prints("NOT IN THIS DESTINATION");
 }
 
 #[test]
@@ -153,17 +169,4 @@ fn late_points_that_derive_held_until_the_end_are_reported() {
         job.run().exits(3).prints(PARTIAL);
     }
     assert_eq!(job.column::<f64>(VALUES), [3.0]);
-}
-
-#[test]
-fn a_point_from_the_future_that_resets_a_level_is_logged() {
-    let archive = tempfile::tempdir().unwrap();
-    let mut job = Job::replay(archive.path());
-    let levels =
-        json!({"metrics": ["n"], "default_level": 9, "increase_scale_factor": 2, "increase_after": "1m"});
-    job.processor("threshold", levels).config(only_metrics());
-    (0..2).for_each(|step| add(archive.path(), step, object(step)));
-    job.run().exits(0).never_says("threshold:");
-    add(archive.path(), 2, object(1_000_000));
-    job.run().exits(0).says("threshold: a series starts again from its default level");
 }

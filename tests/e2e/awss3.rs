@@ -140,6 +140,8 @@ fn a_replay_that_is_killed_and_resumed_archives_nothing_twice() {
         log_objects(6, 10).for_each(|(key, bytes)| source.put(&key, bytes));
         s3.inject(Op::Put, "minute=03", Fault::LoseAnswer);
         let mut job = copy(&source, &s3, json!({"s3uploader": {"unique_key_func_name": function}}));
+        // Its records all have the same time, and only their objects' minutes differ.
+        job.tune_exporter(json!({"partition_by": "upload_time"}));
         let mut running = job.receiver(json!({"unit_records": 10})).start();
         running.wait_until("an answer is lost", |_| s3.count(Op::Put, "minute=03") > 1);
         running.kill();

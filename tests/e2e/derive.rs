@@ -108,8 +108,10 @@ fn baselines_outlive_a_run_and_a_late_object_is_counted() {
         write_file(&archive.path().join(key("13:00", &format!("metrics_{step}.json"))), metrics);
         job.run()
     };
+    replay(0).exits(0);
     replay(1).exits(0);
-    replay(0).exits(0).says("derive: late samples: 3");
-    replay(2).exits(0);
-    assert_eq!(job.column::<f64>("SELECT Value FROM otel_metrics_gauge ORDER BY 1"), [6.0, 7.0, 8.0]);
+    replay(3).exits(0);
+    replay(2).exits(3).prints("late samples: 3");
+    let rates = job.column::<f64>("SELECT Value FROM otel_metrics_gauge ORDER BY 1");
+    assert_eq!(rates, [3.0, 4.0, 5.0, 7.5, 8.5, 9.5]);
 }

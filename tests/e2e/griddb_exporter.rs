@@ -46,7 +46,10 @@ pub fn replay_fields(s3: &MockS3, db: &GridDb, patch: Value) -> Job {
         "keep_keys(resource.attributes, [])",
     ];
     let mut job = replay(s3, db, patch);
-    job.processor("transform", json!({"log_statements": statements}));
+    job.config(json!({
+    "processors": {"transform": {"log_statements": statements}},
+            "service": {"pipelines": {"logs": {"processors": ["transform"]}}},
+    }));
     job
 }
 
@@ -198,7 +201,6 @@ fn a_replay_overwrites_no_row_of_a_time_series_and_the_default_layout_keeps_all(
     let s3 = holding([0, 0, 1].map(|seq| record(0, json!([["seq", seq]]))));
     let columns = json!({"columns": {"time": "log.time", "seq": r#"log.attributes["seq"]"#}});
     replay(&s3, db.time_series("c", "time TIMESTAMP, seq LONG"), columns)
-        .receiver(json!({"delete_on_read": true}))
         .run()
         .exits(3)
         .says("its key is taken by a different row")

@@ -109,9 +109,6 @@ fn kills_lose_no_row_that_dbatcher_has_gathered() {
     let address = free_address();
     let mut job = dbatcher::job(json!({"file": {"path": "out.json"}}));
     job.env("LISTEN", &address.to_string());
-    job.config(
-        json!({"processors": {"batch": {}}, "service": {"pipelines": {"rows": {"processors": ["batch"]}}}}),
-    );
     let send = |sender: u64, number: u64| {
         let target = ("POST", "/?table=t&fields=seq&timeout_ms=500&max_rows=10000");
         let row = format!("[[\"seq={}\"]]", sender * STRIDE + number);

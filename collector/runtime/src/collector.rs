@@ -90,9 +90,10 @@ impl Collector {
         self.graph.receivers.iter().any(|(_, receiver, _)| !receiver.is_replay())
     }
 
-    fn find_state_directory(&self) -> Result<Option<StateDirectory>, String> {
+    /// Chooses its state directory, if it needs one, and names it in the log. Running does so otherwise.
+    pub fn settle_state_directory(&mut self) -> Result<(), StartError> {
         if !self.is_live() {
-            return Ok(None);
+            return Ok(());
         }
         let needs_state = |(id, receiver, outlet): &Wired| match outlet.stateful_processor() {
             _ if receiver.is_replay() => None,
@@ -100,7 +101,7 @@ impl Collector {
             None => (receiver.needs_storage() && receiver.storage().is_none()).then(|| id.to_string()),
         };
         let needed_by = self.graph.receivers.iter().find_map(needs_state);
-        StateDirectory::find(&self.state, self.state_storage, needed_by.as_deref())
+        self.state.settle(needed_by.as_deref()).map_err(StartError)
     }
 
     /// Its statistics and readiness, from now on.
@@ -161,11 +162,12 @@ impl Collector {
 
     /// As [`Self::run`], but extensions stay up, and their storage locked, until `linger` has returned.
     pub async fn run_then(
-        self,
+        mut self,
         stop: CancellationToken,
         linger: impl AsyncFnOnce(&Summary),
     ) -> Result<Summary, StartError> {
-        let state = self.find_state_directory().map_err(StartError)?;
+        self.settle_state_directory()?;
+        let state = StateDirectory::at(&self.state, self.state_storage);
         let Graph { extensions, receivers, pipelines, exporters, queues, status, memory_limit } = self.graph;
         // The other half is for buffers and for what the allocator has not given back yet.
         let budget = memory_limit.map_or(DEFAULT_BUDGET, |limit| limit.saturating_sub(FIXED_MEMORY) / 2);

@@ -165,6 +165,11 @@ impl Outlet {
         Ok((!places.is_empty()).then(|| places.iter().fold(Token::default(), |all, place| all.child(place))))
     }
 
+    /// Whether an exporter that `signal` reaches has stored any of it in this run.
+    pub fn has_stored(&self, signal: Signal) -> bool {
+        self.inlets(signal).flat_map(|inlet| &inlet.exporters).any(|stage| stage.has_stored(signal))
+    }
+
     /// Whether a place where `signal` is stored held nothing at the start.
     pub fn was_empty(&self, signal: Signal) -> bool {
         self.inlets(signal).flat_map(|inlet| &inlet.exporters).any(|stage| stage.exporter.was_empty(signal))

@@ -19,6 +19,28 @@ pub(crate) enum Whereabouts {
     Exactly(PathBuf),
     /// The first of these that can be written.
     FirstOf(Vec<PathBuf>),
+    /// It has been made.
+    Settled(PathBuf),
+}
+
+impl Whereabouts {
+    /// Chooses the directory, makes it and names it in the log, once. `needed_by` cannot do without one.
+    pub fn settle(&mut self, needed_by: Option<&str>) -> Result<(), String> {
+        let path = match &*self {
+            Self::Nowhere | Self::Settled(_) => return Ok(()),
+            Self::Exactly(path) => {
+                prepare(path)
+                    .map_err(|error| format!("service::state_directory: {}", refusal(path, &error)))?;
+                Some(path.clone())
+            }
+            Self::FirstOf(paths) => first_writable(paths, needed_by)?.cloned(),
+        };
+        if let Some(path) = &path {
+            tracing::info!("keeping state in {}", path.display());
+        }
+        *self = path.map_or(Self::Nowhere, Self::Settled);
+        Ok(())
+    }
 }
 
 pub(crate) struct StateDirectory {
@@ -27,26 +49,13 @@ pub(crate) struct StateDirectory {
 }
 
 impl StateDirectory {
-    /// Makes the directory, but does not start its storage. `needed_by` cannot do without one.
-    pub fn find(
-        whereabouts: &Whereabouts,
-        storage: Option<StateStorageFactory>,
-        needed_by: Option<&str>,
-    ) -> Result<Option<Self>, String> {
-        let path = match whereabouts {
-            Whereabouts::Nowhere => None,
-            Whereabouts::Exactly(path) => {
-                prepare(path)
-                    .map_err(|error| format!("service::state_directory: {}", refusal(path, &error)))?;
-                Some(path)
-            }
-            Whereabouts::FirstOf(paths) => first_writable(paths, needed_by)?,
-        };
-        Ok(path.zip(storage).map(|(path, storage)| Self { path: path.clone(), extension: storage(path) }))
+    /// Its storage is not started yet.
+    pub fn at(whereabouts: &Whereabouts, storage: Option<StateStorageFactory>) -> Option<Self> {
+        let Whereabouts::Settled(path) = whereabouts else { return None };
+        Some(Self { path: path.clone(), extension: storage?(path) })
     }
 
     pub async fn start(&self) -> Result<(), String> {
-        tracing::info!("keeping state in {}", self.path.display());
         self.extension.start().await.map_err(|cause| format!("{cause}. To use another, {ADVICE}"))
     }
 }

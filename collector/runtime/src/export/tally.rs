@@ -67,3 +67,10 @@ impl Tally {
         section
     }
 }
+
+impl ExportStage {
+    pub(crate) fn has_stored(&self, signal: Signal) -> bool {
+        let tally = self.tally();
+        tally.sent.get(signal) + tally.stored_in_part.get(signal) > 0
+    }
+}

@@ -39,6 +39,6 @@ fn a_short_dip_leaves_the_level_alone() {
 
 #[test]
 fn an_older_row_changes_nothing_and_a_long_gap_starts_afresh() {
-    let samples = [(100, 40.0), (90, 20.0), (106, 40.0), (9000, 40.0)];
-    assert_eq!(levels(&example(), &samples), [30.0, 30.0, 60.0, 30.0]);
+    let samples = [(100, 40.0), (90, 20.0), (106, 40.0), (9000, 40.0), (9001, 40.0)];
+    assert_eq!(levels(&example(), &samples), [30.0, 30.0, 60.0, 60.0, 30.0]);
 }

@@ -6,10 +6,11 @@
 //! | `u`, unit id | [`UnitRecord`], while the unit is pending |
 //! | `f`, folder hash, unit id | [`FinishedRecord`]: what that unit held of that folder's objects |
 //! | `p`, signal number | the token of the processors that the signal's units have passed |
+//! | `h`, signal number | nothing; it is there while stateful processors have held back all of the signal |
 //! | `s`, name | a processor's snapshot |
 //!
 //! Users' checkpoints are in this form: tags and meanings never change, and a new meaning needs a new version.
-//! Version 2 added the `p` keys, units' versions, and members' stamps, skews and marks. Their absence means what version 1 did, so that is read as it is.
+//! Version 2 added the `p` and `h` keys, units' versions, and members' stamps, skews and marks. Their absence means what version 1 did, so that is read as it is.
 
 use freshet_model::{Signal, Token};
 use prost::Message;
@@ -177,6 +178,10 @@ impl Keys {
 
     pub fn processors(&self, signal: Signal) -> Vec<u8> {
         self.under(b'p', &[signal_number(signal) as u8])
+    }
+
+    pub fn held_back(&self, signal: Signal) -> Vec<u8> {
+        self.under(b'h', &[signal_number(signal) as u8])
     }
 
     pub fn snapshot(&self, name: &str) -> Vec<u8> {

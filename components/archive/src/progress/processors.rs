@@ -61,6 +61,22 @@ impl Journal {
         Ok(self.storage.commit(changes).await?)
     }
 
+    /// Whether processors have held back all of `signal` so far. An empty destination is then no sign of a loss.
+    pub async fn is_held_back(&self, signal: Signal) -> Result<bool, StorageError> {
+        Ok(self.storage.get(&self.keys.held_back(signal)).await?.is_some())
+    }
+
+    /// Notes whether anything of `signal` has got past the stateful processors in this run.
+    pub async fn note_output(&self, signal: Signal, has_stored: bool) -> Result<(), StorageError> {
+        let key = self.keys.held_back(signal);
+        let change = match (has_stored, self.is_held_back(signal).await?) {
+            (true, true) => Change::Delete(key),
+            (false, false) if self.first_unit == 0 => Change::Put(key, Vec::new()),
+            _ => return Ok(()),
+        };
+        self.storage.commit(vec![change]).await
+    }
+
     pub(super) fn put_processors(&self, signal: Signal, pipelines: Pipelines) -> Change {
         Change::Put(self.keys.processors(signal), pipelines.processors.as_bytes().to_vec())
     }

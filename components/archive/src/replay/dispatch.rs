@@ -120,6 +120,10 @@ impl Dispatcher {
 
     async fn finish_with_snapshots(&mut self, end_of_input: bool) -> Result<(), String> {
         let snapshots = self.replay.context.outlet.snapshot(end_of_input).await?;
+        for &signal in &self.replay.archive.signals {
+            let has_stored = self.replay.context.outlet.has_stored(signal);
+            self.replay.archive.journal.note_output(signal, has_stored).await.map_err(|error| error.0)?;
+        }
         let units = std::mem::take(&mut self.awaiting_snapshot);
         self.replay.archive.journal.finish(&units, snapshots).await.map_err(|error| error.0)
     }

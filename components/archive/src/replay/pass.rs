@@ -74,8 +74,9 @@ async fn choose(
     let mut destinations = Destinations::new();
     for signal in &replay.archive.signals {
         if let Ok(id) = replay.context.outlet.destination(*signal).await {
-            destinations
-                .insert(*signal, Destination { id, was_empty: replay.context.outlet.was_empty(*signal) });
+            let is_held_back = archive.journal.is_held_back(*signal).await.map_err(|error| error.0)?;
+            let was_empty = replay.context.outlet.was_empty(*signal) && !is_held_back;
+            destinations.insert(*signal, Destination { id, was_empty });
         }
     }
     let mut standings = Standings::new(destinations);

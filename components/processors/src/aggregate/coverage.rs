@@ -78,6 +78,13 @@ impl Coverage {
             .collect()
     }
 
+    /// Whether what has been read to its end is too short for any window of this `period`.
+    pub fn is_too_short_for(&self, period: i64) -> bool {
+        let holds_one =
+            |span: &Span| (span.end - span.end.rem_euclid(period)).saturating_sub(period) >= span.start;
+        !self.finished.is_empty() && !self.finished.iter().any(holds_one)
+    }
+
     fn ranges(&self) -> Vec<Span> {
         let span = |replay: &Replay| Span { start: nanos(replay.range.start), end: nanos(replay.range.end) };
         self.replays.iter().map(span).collect()

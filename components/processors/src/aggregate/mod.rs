@@ -172,7 +172,13 @@ impl Processor for Aggregator {
 
     fn summarize(&self, section: &mut Section) {
         self.tally.add_to(section);
-        section.details.extend(self.coverage.as_ref().and_then(|_| self.cut_windows()));
+        let Some((coverage, line)) = self.coverage.as_ref().zip(self.cut_windows()) else { return };
+        // The windows at a range's ends were not asked for, unless it has no others.
+        if coverage.is_too_short_for(self.rules.period.cast_signed()) {
+            section.add_problem(line);
+        } else {
+            section.details.push(line);
+        }
     }
 
     fn next_tick(&self) -> Option<Instant> {

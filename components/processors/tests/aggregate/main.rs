@@ -145,18 +145,15 @@ fn a_series_from_the_future_closes_no_window_of_the_others() {
 }
 
 #[test]
-fn a_late_point_is_noted_on_its_receipt() {
+fn a_late_live_point_is_set_aside_as_it_came() {
     let mut processor = aggregate("allowed_lateness: 10s");
-    for (second, is_dropped) in
+    for (second, is_late) in
         [(60, false), (129, false), (61, false), (130, false), (62, true), (131, false), (0, true)]
     {
-        let ((receipt, pending), mut out) = (Receipt::new(), Vec::new());
-        processor.process(
-            Batch::new(gauge(&[point(0, second, 1)]), Budget::new(1).overdraw(0), receipt),
-            &mut out,
-        );
-        out.into_iter().for_each(|batch| batch.into_parts().1.delivered());
-        assert_eq!(futures::executor::block_on(pending.wait()).dropped, is_dropped, "{second}");
+        let data = gauge(&[point(0, second, 1)]);
+        processor
+            .process(Batch::new(data.clone(), Budget::new(1).overdraw(0), Receipt::new().0), &mut Vec::new());
+        assert_eq!(processor.take_set_aside().map(|aside| aside.data), is_late.then_some(data), "{second}");
     }
 }
 

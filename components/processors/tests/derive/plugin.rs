@@ -162,8 +162,18 @@ fn disorder_nulls_and_clamping() {
     let null_between = [(int(100), 0), (NULL, 30), (int(700), 60)];
     for (settings, samples, plugin, exact) in [
         ("key1: n", [(int(100), 0), (int(400), 0), (int(700), 60)], [NULL, int(5)], vec![real(10.0)]),
-        ("key1: n", [(int(700), 60), (int(100), 0), (int(1300), 120)], [NULL, int(10)], vec![real(10.0)]),
-        ("key1: n", [(int(700), 60), (int(220), 0), (int(1300), 120)], [NULL, int(9)], vec![real(10.0)]),
+        (
+            "key1: n",
+            [(int(700), 60), (int(100), 0), (int(1300), 120)],
+            [NULL, int(10)],
+            vec![NULL, real(10.0)],
+        ),
+        (
+            "key1: n",
+            [(int(700), 60), (int(220), 0), (int(1300), 120)],
+            [NULL, int(9)],
+            vec![NULL, real(10.0)],
+        ),
         ("key1: n", null_between.clone(), [NULL, int(10)], vec![NULL, real(10.0)]),
         ("key_pattern: n", null_between, [int(-4), int(23)], vec![NULL, real(10.0)]),
         (

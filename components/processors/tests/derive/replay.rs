@@ -129,7 +129,10 @@ fn a_sample_later_than_the_window_leaves_the_baseline_alone() {
     let units: [&[LogRecord]; 4] = [&[sample(0), sample(10)], &[sample(100)], &[late], &[sample(110)]];
     for settings in [SETTINGS.to_owned(), format!("{SETTINGS}, arithmetic: fluentd")] {
         let rows = Vec::from_iter(replay(&settings, &units, || false).into_iter().flat_map(|(_, rows)| rows));
-        assert_eq!(rows, run(&settings, [0, 10, 100, 110].map(sample)));
+        let (without_field, others): (Vec<_>, Vec<_>) =
+            rows.into_iter().partition(|row| row.attributes.is_empty());
+        assert_eq!(without_field, [record(5, &[])]);
+        assert_eq!(others, run(&settings, [0, 10, 100, 110].map(sample)));
     }
 }
 
@@ -157,6 +160,6 @@ fn a_damaged_or_newer_snapshot_is_refused() {
     for length in 0..snapshot.len() {
         assert!(state.restore(&snapshot[..length]).unwrap_err().contains("damaged"), "{length}");
     }
-    snapshot[0] = 2;
-    assert!(state.restore(&snapshot).unwrap_err().contains("format 2, not 1"));
+    snapshot[0] = 3;
+    assert!(state.restore(&snapshot).unwrap_err().contains("format 3, not 2"));
 }
