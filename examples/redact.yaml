@@ -1,5 +1,6 @@
 # Rehydrates the logs in testdata/ into the SQLite file redacted.db, without debug records. In bodies and in all
 # attributes, at any depth, it removes passwords and tokens and masks email addresses and card numbers.
+# It finds a secret by its key's name, as in `password=…`, `"token": …` or `--secret …`: add the names that you use.
 # Needs no server. From the root of the repository:
 #
 #   cargo run --release -- --config examples/redact.yaml
@@ -29,20 +30,22 @@ processors:
     log_statements:
       - context: log
         statements:
-          - delete_nested_keys(body, "(?i)passw(or)?d|secret|token|authorization|api.?key")
-          - replace_pattern(body, "(?i)\\b(bearer|basic) [\\w.~+/=-]+", "$$1 ***")
-          - replace_pattern(body, "(?i)((?:passw(?:or)?d|secret|token|authorization|api.?key)\\w*[\"']?\\s*[=:]\\s*)(?:\"(?:\\\\.|[^\"\\\\])*\"|'[^']*'|[^\\s&]+)", "$$1\"***\"")
-          - replace_pattern(body, "://[^/\\s]+@", "://***@")
-          - replace_pattern(body, "[\\w.+-]+@[\\w-]+(\\.[\\w-]+)+", "<email>")
-          - replace_pattern(body, "\\b[2-6]\\d{3}[ -]?(?:\\d{4}[ -]?){2}(\\d{4})\\b", "****$$1")
+          - delete_nested_keys(body, "(?i)passw(or)?d|pwd|secret|token|authorization|api.?key|@")
+          - replace_pattern(body, "\\b((?i:bearer)|Basic) [\\w.~+/=-]+", "$$1 ***")
+          - replace_pattern(body, "(?i)((?:passw(?:or)?d|pwd|secret|token|authorization|api.?key)\\w*\\\\?[\"']?\\s*(?:=>|:)\\s*)(?:\"(?:\\\\.|[^\"\\\\])*\"|'[^']*'|.+)", "$$1\"***\"")
+          - replace_pattern(body, "(?i)((?:passw(?:or)?d|pwd|secret|token|authorization|api.?key)\\w*[\"']?\\s*=\\s*|--(?:password|token|secret)\\s+)(?:\"(?:\\\\.|[^\"\\\\])*\"|'[^']*'|[^\\s&>][^\\s&]*)", "$$1\"***\"")
+          - replace_pattern(body, "://(?:[^/\\s:]*:\\S*|[^/\\s]+)@", "://***@")
+          - replace_pattern(body, "[\\pL\\pN_.+-]+@[\\pL\\pN_-]+(\\.[\\pL\\pN_-]+)+", "<email>")
+          - replace_pattern(body, "\\b(?:[2-6]\\d{3}[ -]?(?:\\d{4}[ -]?){2}|3[47]\\d{2}[ -]?\\d{6}[ -]?\\d)(\\d{4})\\b", "****$$1")
       - context: log
         statements: &in_attributes
-          - delete_nested_keys(attributes, "(?i)passw(or)?d|secret|token|authorization|api.?key")
-          - replace_pattern(attributes, "(?i)\\b(bearer|basic) [\\w.~+/=-]+", "$$1 ***")
-          - replace_pattern(attributes, "(?i)((?:passw(?:or)?d|secret|token|authorization|api.?key)\\w*[\"']?\\s*[=:]\\s*)(?:\"(?:\\\\.|[^\"\\\\])*\"|'[^']*'|[^\\s&]+)", "$$1\"***\"")
-          - replace_pattern(attributes, "://[^/\\s]+@", "://***@")
-          - replace_pattern(attributes, "[\\w.+-]+@[\\w-]+(\\.[\\w-]+)+", "<email>")
-          - replace_pattern(attributes, "\\b[2-6]\\d{3}[ -]?(?:\\d{4}[ -]?){2}(\\d{4})\\b", "****$$1")
+          - delete_nested_keys(attributes, "(?i)passw(or)?d|pwd|secret|token|authorization|api.?key|@")
+          - replace_pattern(attributes, "\\b((?i:bearer)|Basic) [\\w.~+/=-]+", "$$1 ***")
+          - replace_pattern(attributes, "(?i)((?:passw(?:or)?d|pwd|secret|token|authorization|api.?key)\\w*\\\\?[\"']?\\s*(?:=>|:)\\s*)(?:\"(?:\\\\.|[^\"\\\\])*\"|'[^']*'|.+)", "$$1\"***\"")
+          - replace_pattern(attributes, "(?i)((?:passw(?:or)?d|pwd|secret|token|authorization|api.?key)\\w*[\"']?\\s*=\\s*|--(?:password|token|secret)\\s+)(?:\"(?:\\\\.|[^\"\\\\])*\"|'[^']*'|[^\\s&>][^\\s&]*)", "$$1\"***\"")
+          - replace_pattern(attributes, "://(?:[^/\\s:]*:\\S*|[^/\\s]+)@", "://***@")
+          - replace_pattern(attributes, "[\\pL\\pN_.+-]+@[\\pL\\pN_-]+(\\.[\\pL\\pN_-]+)+", "<email>")
+          - replace_pattern(attributes, "\\b(?:[2-6]\\d{3}[ -]?(?:\\d{4}[ -]?){2}|3[47]\\d{2}[ -]?\\d{6}[ -]?\\d)(\\d{4})\\b", "****$$1")
       - {context: scope, statements: *in_attributes}
       - {context: resource, statements: *in_attributes}
   attributes:

@@ -42,7 +42,7 @@ pub fn warn_of_idle_journals(ours: &[PathBuf]) {
         for journal in queues.iter().filter(|name| name.starts_with(JOURNAL_PREFIX)) {
             tracing::warn!(
                 "{} holds the {journal}, which no running agent claims; to send its data, start the config that it \
-                 belongs to, or name that folder as service::state_directory",
+                 belongs to, or name that folder as service.state_directory",
                 directory.display()
             );
         }

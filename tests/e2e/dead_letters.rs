@@ -24,10 +24,9 @@ fn picky() -> (MockS3, Database, Job) {
 #[test]
 fn rejected_records_are_kept_with_their_reasons_and_replay_once_the_table_takes_them() {
     let (s3, database, job) = picky();
-    job.run()
-        .exits(0)
-        .prints("kept as dead letters: 2 log records")
-        .prints("2024-03-01T13:00 to 2024-03-01T13:00");
+    job.run().exits(0).prints("kept as dead letters: 2 log records").prints(
+        "freshet rehydrate dead/clickhouse --by-upload-time --from 2024-03-01T13:00 --to 2024-03-01T13:00",
+    );
     assert_eq!((database.seqs().len(), s3.keys().len()), (28, 0));
 
     let dead = job.path("dead");

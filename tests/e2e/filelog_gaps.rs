@@ -64,7 +64,7 @@ fn lines_that_were_read_outlast_their_file_and_reach_each_exporter_once() {
     running.wait_until("they arrive", |_| {
         fs::read_to_string(job.path("late.json")).is_ok_and(|text| text.contains("two"))
     });
-    running.stop().exits(0);
+    running.stop().exits(3).prints("a.log vanished while the collector was stopped");
     assert_eq!(bodies(&job), ["one", "two"]);
 }
 
@@ -78,4 +78,23 @@ fn lines_that_are_gone_are_counted_and_are_no_success() {
     running.stop().exits(3).prints("a.log was deleted or truncated");
     assert!(!written(&job).contains("half"));
     start(&job, &[]).stop().exits(0);
+}
+
+#[test]
+fn a_typo_in_the_patterns_and_a_new_name_keep_the_place() {
+    let mut job = job(json!({}));
+    job.write("logs/a.log", "history\n");
+    let running = start(&job, &[]);
+    append(&job, "one\n");
+    stop_after(&job, running, "one");
+    append(&job, "two\n");
+    start(&job, &["--set", "receivers.filelog.include=[logs/*.lgo]"]).stop().exits(0);
+    stop_after(&job, start(&job, &[]), "two");
+    append(&job, "three\n");
+    job.config(json!({
+        "receivers": {"filelog/app": {"include": ["logs/*.log"]}},
+        "service": {"pipelines": {"logs": {"receivers": ["filelog/app"]}}},
+    }));
+    stop_after(&job, start(&job, &[]), "three");
+    assert_eq!(bodies(&job), ["one", "two", "three"]);
 }

@@ -155,14 +155,56 @@ fn rejected_records_are_dead_letters_that_only_their_owner_can_read() {
 
 #[test]
 fn what_was_accepted_for_an_exporter_that_is_gone_is_kept_and_reported() {
-    let mut job = otlp::job(json!({"otlp_http": Backend::answering(503).exporter()}));
+    let mut job =
+        otlp::job(json!({"file": {"path": "out.json"}, "otlp_http": Backend::answering(503).exporter()}));
     let agent = Agent::start(job.config(json!({"service": {"drain_timeout": "1s"}})));
     agent.send_logs(0..3);
     agent.stop().exits(0);
     let agent = Agent::start(job.exporter("file", json!({"path": "out.json"})));
     agent.send_logs(3..4);
-    agent.stop().exits(3).prints("accepted for otlp_http");
+    agent.stop().exits(3).prints("accepted for otlp_http").prints("NOT yet processed");
     assert_eq!(seqs_in_letters(&state_directory(&job).join("dead-letters/receiver-otlp")), each_once(0..3));
+}
+
+#[test]
+fn an_exporter_that_is_renamed_gets_the_backlog_and_no_dead_letter_doubles_it() {
+    let mut job = otlp::job(json!({"otlp_http": Backend::answering(503).exporter()}));
+    let agent = Agent::start(job.config(json!({"service": {"drain_timeout": "1s"}})));
+    agent.send_logs(0..3);
+    agent.stop().exits(0);
+    catch_up(job.exporter("file", json!({"path": "out.json"})), 3);
+    assert_eq!(seqs_in_file(&job, "out.json"), each_once(0..4));
+    assert!(!state_directory(&job).join("dead-letters").exists());
+}
+
+#[test]
+fn the_journal_of_a_renamed_receiver_is_no_success() {
+    let mut job = behind_a_slow_batch();
+    let agent = Agent::start(&job);
+    agent.send_logs(0..3);
+    agent.running.kill();
+    job.config(json!({
+        "receivers": {"otlp/new": {"protocols": {"http": {"endpoint": "127.0.0.1:0"}}}},
+        "service": {"pipelines": {"logs": {"receivers": ["otlp/new"]}, "metrics": null, "traces": null}},
+    }));
+    let mut renamed = job.start();
+    assert_eq!(post_logs(renamed.announced_address("otlp/new (http): listening on "), 3..4), Some(200));
+    renamed.stop().exits(3).prints("journal of receiver otlp,");
+}
+
+#[test]
+fn a_file_or_a_database_that_is_rotated_is_begun_again() {
+    let mut job = otlp::job(json!({"file": {"path": "out.json"}, "sqlite": {"path": "freshet.db"}}));
+    let agent = Agent::start(job.receiver(json!({"wait_for_delivery": true})));
+    agent.send_logs(0..2);
+    for name in ["out.json", "freshet.db"] {
+        fs::rename(job.path(name), job.path(&format!("old-{name}"))).unwrap();
+    }
+    agent.send_logs(2..4);
+    agent.stop().exits(0);
+    assert_eq!((seqs_in_file(&job, "out.json"), job.seqs()), (each_once(2..4), each_once(2..4)));
+    fs::rename(job.path("old-freshet.db"), job.path("freshet.db")).unwrap();
+    assert_eq!((seqs_in_file(&job, "old-out.json"), job.seqs()), (each_once(0..2), each_once(0..2)));
 }
 
 #[test]

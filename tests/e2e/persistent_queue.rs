@@ -227,7 +227,7 @@ fn damage_and_a_forgotten_queue_are_reported() {
     job.tune_exporter(json!({"sending_queue": {"storage": null}}));
     Agent::start(&job)
         .stop()
-        .exits(0)
+        .exits(3)
         .says("a persistent queue of the exporter otlp_http, which no longer uses it");
 
     backend.proxy.recover();

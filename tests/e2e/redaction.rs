@@ -99,6 +99,22 @@ fn the_example_stores_nothing_private_at_any_depth() {
             json!({"url": "/in?password=hunter2&a=b"}),
         ),
         record(4, json!("Authorization: Basic hunter2"), json!({"url": "mysql://ann:hunter2@db/a"})),
+        record(
+            5,
+            json!("Authorization: Token hunter2"),
+            json!({"a": "'password' => 'hunter2'", "b": "pwd=hunter2"}),
+        ),
+        record(6, json!(r#"{"tokens": ["a", "hunter2"]}"#), json!({"a": r#"{\"password\":\"hunter2\"}"#})),
+        record(
+            7,
+            json!("password: my hunter2"),
+            json!({"a": "run --password hunter2", "b": "pg://u:p/hunter2@db"}),
+        ),
+        record(
+            8,
+            json!("basic setup by jü@müller.example.com"),
+            json!({"a@example.com": 1, "b": "378282246310005"}),
+        ),
     ];
     let scope = json!({"scope": {"attributes": pairs(&nested)}, "logRecords": records});
     let request =
@@ -112,11 +128,12 @@ fn the_example_stores_nothing_private_at_any_depth() {
 
     let bodies = job.column::<String>("SELECT Body FROM otel_logs ORDER BY Timestamp");
     assert_eq!(bodies[..2], ["<email> paid with ****1234", r#"{"list":[{"to":"<email>"}]}"#]);
-    assert_eq!(bodies.len(), 12, "all but the debug record: {bodies:?}");
+    assert!(bodies.contains(&"basic setup by <email>".to_owned()), "{bodies:?}");
+    assert_eq!(bodies.len(), 16, "all but the debug record: {bodies:?}");
     let everything = "SELECT Body || LogAttributes || ScopeAttributes || ResourceAttributes FROM otel_logs";
     let stored = job.column::<String>(everything).concat();
     assert!(stored.contains("service.name") && stored.contains("&a=b"), "{stored}");
-    for private in ["hunter2", "example.com", "web-1"] {
+    for private in ["hunter2", "example.com", "web-1", "3782822"] {
         assert!(!stored.contains(private), "{private} in {stored}");
     }
     let orders = "SELECT length(LogAttributes ->> '$.\"order.id\"') AS size FROM otel_logs WHERE size";

@@ -96,8 +96,8 @@ fn derive_is_right_on_ranges_in_any_order() {
     for (from, to) in [("13:10", "13:19"), ("13:30", "13:39"), ("13:00", "13:09"), ("13:20", "13:29")] {
         job.range(from, to).run().exits(0);
     }
-    // The first run's first sample had nothing before it then.
-    assert_eq!((job.column::<String>(RATES).len(), without_rate(&job)), (240, vec![0, 60]));
+    // The sample before a run's first had not been read then, except for the last run's.
+    assert_eq!((job.column::<String>(RATES).len(), without_rate(&job)), (240, vec![0, 60, 180]));
 }
 
 #[test]
@@ -156,7 +156,7 @@ fn a_window_that_a_range_cuts_waits_for_the_rest() {
     through(&mut job, "metrics", "aggregate", json!({"period": "5m"}));
     job.range("13:02", "13:11").run().exits(0).prints("may lie outside what was read: 2");
     assert_eq!(job.column::<String>(TOTALS), ["13:05 50.0"]);
-    job.range("13:12", "13:19").run().exits(0);
+    job.range("13:12", "13:20").run().exits(0);
     job.range("13:00", "13:01").run().exits(0).never_says("not stored");
     assert_eq!(job.column::<String>(TOTALS), ["13:00 50.0", "13:05 50.0", "13:10 50.0", "13:15 50.0"]);
 }
@@ -216,4 +216,36 @@ fn resourcedetection_adds_to_replayed_data_and_overrides_none() {
     through(&mut job, "logs", "resourcedetection", json!({"detectors": ["env"]})).run().exits(0);
     let resource = "SELECT ServiceName || ' ' || (ResourceAttributes ->> 'restored') FROM otel_logs";
     assert_eq!(job.column::<String>(resource), ["test yes"]);
+}
+
+#[test]
+fn derive_works_out_no_rate_across_minutes_that_it_has_not_read() {
+    let minutes = shuffled_minutes(4);
+    let mut job = deriving(&minutes);
+    job.range("13:00", "13:00").run().exits(0);
+    job.range("13:03", "13:03").run().exits(0);
+    assert_eq!(without_rate(&job), [0, 6]);
+    job.range("13:00", "13:03").run().exits(0).prints("an earlier run began at 2024-03-01T13:03:00Z");
+}
+
+#[test]
+fn a_delta_at_the_very_end_of_a_window_is_waited_for() {
+    let deltas = archive((0..7).map(|at| (at, "metrics_1.json", metric("sum", [(at * 60, 1)]))));
+    let mut job = Job::replay(deltas.path());
+    through(&mut job, "metrics", "aggregate", json!({"period": "2m"}))
+        .receiver(json!({"by_record_time": true}));
+    job.range("13:00", "13:03").run().exits(0);
+    assert_eq!(job.column::<String>(TOTALS), ["13:00 2.0"]);
+    job.range("13:00", "13:04").run().exits(0);
+    assert_eq!(job.column::<String>(TOTALS), ["13:00 2.0", "13:02 2.0"]);
+}
+
+#[test]
+fn levels_for_an_earlier_range_after_a_later_one_are_no_success() {
+    let gauges = archive([0, 30].map(|at| (at, "metrics_1.json", metric("gauge", [(at * 60, 5)]))));
+    let settings =
+        json!({"metrics": ["m"], "default_level": 1, "increase_scale_factor": 2, "increase_after": "1s"});
+    let mut job = Job::replay(gauges.path());
+    through(&mut job, "metrics", "threshold", settings).range("13:30", "13:30").run().exits(0);
+    job.range("13:00", "13:30").run().exits(3).prints("the level of a later time: 1");
 }

@@ -225,7 +225,7 @@ fn take_over(inheritance: &Succession, queues: Vec<ExportQueue>, budget: &Budget
 
 /// Each stage ends when the one before it has let go of its queue, so the graph drains from the receivers down.
 async fn flow(started: Started, exporters: Vec<Senders>, shared: Shared, drain_timeout: Duration) -> Summary {
-    let Started { receivers, pipelines, coordinator } = started;
+    let Started { receivers, pipelines, coordinator, unclaimed } = started;
     let budget = shared.budget.clone();
     shared.status.observe("freshet_memory_budget_used_bytes", &[], false, move || budget.used() as u64);
     shared.status.gauge("freshet_memory_budget_limit_bytes", &[]).set(shared.budget.limit() as u64);
@@ -267,6 +267,11 @@ async fn flow(started: Started, exporters: Vec<Senders>, shared: Shared, drain_t
     }
     if let Some(checkpoints) = checkpoints {
         sections.extend(checkpoints.await.unwrap_or_default());
+    }
+    if has_live_data && !unclaimed.is_empty() {
+        let mut section = Section::new("storage", "accepted data that nothing sends");
+        unclaimed.into_iter().for_each(|line| section.add_problem(line));
+        sections.push(section);
     }
     Summary { sections }
 }

@@ -8,7 +8,7 @@ use freshet_config::ComponentId;
 use futures::future::join_all;
 
 use crate::export::{Senders, Shared, open_persistent_queues};
-use crate::live_state::Coordinator;
+use crate::live_state::{Coordinator, STATE_QUEUE};
 use crate::pipeline::{Inlet, Pipeline};
 use crate::state_directory::StateDirectory;
 use crate::{
@@ -41,6 +41,8 @@ pub(crate) struct Started {
     pub receivers: Vec<(Box<dyn Receiver>, Context, Option<Replay>)>,
     pub pipelines: Vec<Pipeline>,
     pub coordinator: Option<Coordinator>,
+    /// A line about each queue whose accepted data nothing will send.
+    pub unclaimed: Vec<String>,
 }
 
 impl Starter<'_> {
@@ -52,7 +54,7 @@ impl Starter<'_> {
         self.start_extensions().await?;
         open_persistent_queues(self.extensions, self.exporters, self.shared).await?;
         let coordinator = self.open_live_state(&mut receivers).await?;
-        let mut started = Started { receivers: Vec::new(), pipelines, coordinator };
+        let mut started = Started { receivers: Vec::new(), pipelines, coordinator, unclaimed: Vec::new() };
         let mut usages = BTreeMap::new();
         for (id, mut receiver, outlet) in receivers {
             let named = receiver.storage().and_then(|id| self.extensions.get(id)?.storage());
@@ -64,7 +66,7 @@ impl Starter<'_> {
             started.receivers.push((receiver, context, replay));
         }
         self.start_pipelines(&mut started).await?;
-        self.warn_of_unclaimed_queues().await?;
+        started.unclaimed = self.find_unclaimed_queues().await?;
         self.start_exporters(usages).await?;
         Ok(started)
     }
@@ -121,7 +123,7 @@ impl Starter<'_> {
 
     async fn start_pipelines(
         &self,
-        Started { receivers, pipelines, coordinator }: &mut Started,
+        Started { receivers, pipelines, coordinator, .. }: &mut Started,
     ) -> Result<(), String> {
         for pipeline in pipelines.iter_mut() {
             let reaching = receivers.iter().filter(|(_, context, _)| context.outlet.reaches(pipeline.id()));
@@ -152,28 +154,35 @@ impl Starter<'_> {
         Ok(())
     }
 
-    async fn warn_of_unclaimed_queues(&self) -> Result<(), String> {
+    /// Says what the storage holds for components that the config no longer has.
+    async fn find_unclaimed_queues(&self) -> Result<Vec<String>, String> {
         let mut places =
             Vec::from_iter(self.extensions.iter().map(|(id, extension)| (id.to_string(), extension)));
         places.extend(self.state.map(|state| (state.path.display().to_string(), &state.extension)));
+        let mut unclaimed = Vec::new();
         for (place, extension) in places {
             let Some(storage) = extension.storage() else { continue };
             for name in storage.unopened_queues().await.map_err(|cause| cause.0)? {
                 // An exporter's queue has the exporter's id, which cannot hold a space.
-                if name.contains(' ') {
-                    tracing::warn!(
+                let line = if name.contains(' ') {
+                    format!(
                         "{place} holds the {name}, which this config does not use; its data stays there unsent \
                          until the config has that component again, with the same `storage`"
-                    );
+                    )
                 } else {
-                    tracing::warn!(
+                    format!(
                         "{place} holds a persistent queue of the exporter {name}, which no longer uses it; its data \
                          stays there unsent until an exporter of that name has `sending_queue.storage: {place}`"
-                    );
+                    )
+                };
+                tracing::warn!("{line}");
+                // A state is kept for good, whether or not a window was open, so it proves no loss.
+                if name != STATE_QUEUE {
+                    unclaimed.push(line);
                 }
             }
         }
-        Ok(())
+        Ok(unclaimed)
     }
 
     async fn start_exporters(&self, mut usages: BTreeMap<ComponentId, Usage>) -> Result<(), String> {

@@ -7,7 +7,7 @@ use crate::Extension;
 use crate::dead_letter::create_private_folder;
 use crate::factory::StateStorageFactory;
 
-const ADVICE: &str = "set service::state_directory to a directory of this collector's own";
+const ADVICE: &str = "set service.state_directory to a directory of this collector's own";
 
 /// Where the state directory may be.
 #[derive(Clone, Default)]
@@ -30,7 +30,7 @@ impl Whereabouts {
             Self::Nowhere | Self::Settled(_) => return Ok(()),
             Self::Exactly(path) => {
                 prepare(path)
-                    .map_err(|error| format!("service::state_directory: {}", refusal(path, &error)))?;
+                    .map_err(|error| format!("service.state_directory: {}", refusal(path, &error)))?;
                 Some(path.clone())
             }
             Self::FirstOf(paths) => first_writable(paths, needed_by)?.cloned(),

@@ -4,6 +4,7 @@ use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -72,7 +73,13 @@ pub(crate) fn build(mut settings: Settings) -> Result<(Box<dyn Exporter>, Export
     let mut defaults = ExporterDefaults::default();
     defaults.sequential = true;
     defaults.timeout = Duration::from_secs(30);
-    let target = Target { config, layout, output: Mutex::default(), identity: OnceLock::new() };
+    let target = Target {
+        config,
+        layout,
+        output: Mutex::default(),
+        identity: OnceLock::new(),
+        is_replayed: AtomicBool::new(false),
+    };
     Ok((Box::new(FileExporter(Arc::new(target))), defaults))
 }
 
@@ -84,6 +91,7 @@ struct Target {
     output: Mutex<Option<Output>>,
     /// With the length that the file had when it was opened.
     identity: OnceLock<(String, u64)>,
+    is_replayed: AtomicBool,
 }
 
 impl Target {
@@ -135,7 +143,15 @@ impl Destination for Target {
     fn write(&self, bytes: &[u8]) -> Result<(), ExportError> {
         let mut output = self.output();
         let output = output.as_mut().ok_or_else(|| self.fatal("write to", "it is not open"))?;
-        output.append(bytes).map_err(|error| write_error(self.name(), &error))
+        let failed = |error| write_error(self.name(), &error);
+        if output.has_left(&self.config.path).map_err(failed)? {
+            if self.is_replayed.load(Ordering::Relaxed) {
+                return Err(self.fatal("write to", "it was moved or deleted during the replay"));
+            }
+            *output = Output::open(&self.config.path, self.layout, Contents::KeepIfAlike).map_err(failed)?;
+            tracing::info!("{} was moved or deleted, so a new one is begun", self.name());
+        }
+        output.append(bytes).map_err(failed)
     }
 }
 
@@ -150,6 +166,7 @@ impl Exporter for FileExporter {
 
     async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
         let target = self.0.clone();
+        target.is_replayed.store(!usage.replays.is_empty(), Ordering::Relaxed);
         if target.layout.format == Format::Proto && usage.signals.len() > 1 {
             tracing::warn!(
                 "{} will mix signals as protobuf, which no reader can tell apart; use one file for each, or JSON",

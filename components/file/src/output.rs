@@ -3,7 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -95,6 +95,15 @@ impl Output {
                 "it is damaged, or not in the configured format and compression; move it or choose another path",
             )),
         }
+    }
+
+    /// Whether `path` no longer leads to it, as after a rotation.
+    pub fn has_left(&self, path: &Path) -> io::Result<bool> {
+        if !self.is_regular {
+            return Ok(false);
+        }
+        let inode = self.file.metadata()?.ino();
+        Ok(!path.metadata().is_ok_and(|metadata| metadata.ino() == inode))
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {

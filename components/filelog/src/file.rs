@@ -95,12 +95,15 @@ pub struct Followed {
     pub absences: u8,
     /// It vanished while in use, and a generation has come and gone since.
     pub outrun: bool,
+    /// It was in use when the last run ended, and this run has not found it.
+    pub unseen: bool,
     pub labels: Arc<Labels>,
     warned: bool,
 }
 
 impl Followed {
     pub fn new(config: &Config, bookmark: Bookmark) -> Self {
+        let unseen = bookmark.location.is_some() && !bookmark.rotated && !bookmark.compressed;
         let path = PathBuf::from(bookmark.path);
         let resolved = PathBuf::from(bookmark.resolved);
         let labels = match bookmark.found_as.as_deref().map(Path::new) {
@@ -133,6 +136,7 @@ impl Followed {
             copy: None,
             absences: 0,
             outrun: false,
+            unseen,
             labels: Arc::new(labels),
             warned: false,
         }
@@ -208,6 +212,7 @@ impl Followed {
         self.included = found.included;
         self.absences = 0;
         self.outrun = false;
+        self.unseen = false;
     }
 
     /// If `content` is this file's text, notes its first bytes and its growth, and returns its length.

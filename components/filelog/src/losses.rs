@@ -14,6 +14,8 @@ pub enum Cause {
     Removed,
     /// The file is gone, and newer generations show that it was written on in the meantime.
     RotatedAway,
+    /// It was in use when the collector stopped, and was gone at the start.
+    VanishedUnseen,
     Damaged,
     UnsupportedCompression,
 }
@@ -36,6 +38,13 @@ impl Loss {
 impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let what = match self.cause {
+            Cause::VanishedUnseen => {
+                let path = self.path.display();
+                return write!(
+                    f,
+                    "{path} vanished while the collector was stopped: any lines written to it then are lost"
+                );
+            }
             Cause::Removed => "was deleted or truncated before all of it was delivered",
             Cause::RotatedAway => "was rotated out of its directory before its end was seen",
             Cause::Damaged => "cannot be unpacked to its end",

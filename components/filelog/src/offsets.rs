@@ -1,6 +1,7 @@
 //! Stored progress: under `filelog/ID\0`, a header and one JSON value for each file.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -11,9 +12,11 @@ use serde::{Deserialize, Serialize};
 use crate::identity::{Inode, Position};
 use crate::listing::Stamp;
 use crate::names::packing;
+use crate::patterns::Patterns;
 
 /// Version 1 lacks the fields that have a default, and its readers passed over compressed files.
 const VERSION: u32 = 2;
+const KEY_START: &str = "filelog/";
 
 #[derive(Default, Clone)]
 pub struct Progress {
@@ -47,6 +50,14 @@ pub struct Bookmark {
     pub ignored: bool,
 }
 
+impl Bookmark {
+    /// Whether the file is wanted, under the name that it was found by or the one that it has now.
+    pub fn matches(&self, patterns: &Patterns) -> bool {
+        let names = [Some(&self.path), self.found_as.as_ref(), self.location.as_ref()];
+        names.into_iter().flatten().any(|name| patterns.includes(Path::new(name)))
+    }
+}
+
 impl Progress {
     fn upgraded(mut self) -> Self {
         if self.forgets_generations {
@@ -78,7 +89,28 @@ pub struct Offsets {
 impl Offsets {
     pub async fn load(storage: Arc<dyn Storage>, id: &ComponentId) -> Result<Self, String> {
         // The type is left out, so that its two spellings share their progress.
-        let prefix = format!("filelog/{}\0", id.to_string().split_once('/').map_or("", |(_, name)| name));
+        let prefix = format!("{KEY_START}{}\0", id.to_string().split_once('/').map_or("", |(_, name)| name));
+        Self::load_under(storage, prefix).await
+    }
+
+    /// The places that another `filelog` has reached in files that `patterns` match, the latest one's if there are several.
+    ///
+    /// A receiver that has been renamed thus goes on where it was, and skips nothing.
+    pub async fn places_of_others(&self, patterns: &Patterns) -> Result<BTreeMap<u64, Bookmark>, String> {
+        let mut others = Vec::new();
+        for (key, _) in self.storage.scan(KEY_START.as_bytes()).await.map_err(|error| error.0)? {
+            if key.ends_with(b"\0") {
+                let prefix = String::from_utf8_lossy(&key).into_owned();
+                let mut other = Self::load_under(self.storage.clone(), prefix).await?.stored;
+                other.files.retain(|_, bookmark| bookmark.matches(patterns));
+                others.push(other);
+            }
+        }
+        let latest = others.into_iter().max_by_key(|other| (!other.files.is_empty(), other.scanned));
+        Ok(latest.unwrap_or_default().files)
+    }
+
+    async fn load_under(storage: Arc<dyn Storage>, prefix: String) -> Result<Self, String> {
         let damaged = |error: &dyn std::fmt::Display| format!("the stored offsets cannot be read: {error}");
         let mut stored = Progress::default();
         for (key, value) in storage.scan(prefix.as_bytes()).await.map_err(|error| error.0)? {

@@ -187,7 +187,11 @@ impl Receiver for FileLog {
         self.intake = Some(Intake::open_for_batches(context, &self.config.intake).await?);
         let storage = context.storage.clone().unwrap_or_else(|| context.succession.memory());
         let offsets = self.offsets.insert(Offsets::load(storage, &context.id).await?);
-        self.tailer = Some(Tailer::new(self.config.clone(), offsets.stored().clone()));
+        let mut progress = offsets.stored().clone();
+        if progress.scanned.is_none() && self.config.start_at_end {
+            progress.files = offsets.places_of_others(&self.config.patterns).await?;
+        }
+        self.tailer = Some(Tailer::new(self.config.clone(), progress));
         self.losses = Losses::new(&context.status, &context.id.to_string());
         self.with_tailer(Tailer::scan).await?;
         // Once this is stored, `start_at` has had its say, and a kill cannot move the starting point.

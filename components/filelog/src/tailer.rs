@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::file::{ABSENCES_TO_BE_GONE, Followed};
 use crate::listing::LINGER;
 use crate::losses::{Cause, Loss};
-use crate::offsets::Progress;
+use crate::offsets::{Bookmark, Progress};
 use crate::reading::{self, TURN_BYTES};
 use crate::recognition::Recognition;
 use crate::records::{Chunk, Ticket};
@@ -37,6 +37,8 @@ pub struct Tailer {
     pub forgets_generations: bool,
     /// Losses that have not been reported yet.
     pub losses: Vec<Loss>,
+    /// The places in files that the patterns no longer match, which may be a typo that is soon put right.
+    dormant: BTreeMap<u64, Bookmark>,
     next_id: u64,
     next_chunk: u64,
     /// The id from which the next round of reading starts.
@@ -59,9 +61,14 @@ pub struct Leftovers {
 
 impl Tailer {
     pub fn new(config: Arc<Config>, Progress { scanned, files, forgets_generations }: Progress) -> Self {
+        let next_id = files.keys().next_back().map_or(0, |id| id + 1);
+        let (files, mut dormant): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            files.into_iter().partition(|(_, bookmark)| bookmark.matches(&config.patterns));
+        dormant.retain(|_, bookmark| bookmark.location.as_ref().is_some_and(|path| Path::new(path).exists()));
         Self {
-            next_id: files.keys().next_back().map_or(0, |id| id + 1),
+            next_id,
             files: files.into_iter().map(|(id, bookmark)| (id, Followed::new(&config, bookmark))).collect(),
+            dormant,
             config,
             scanned,
             after_pause: true,
@@ -76,9 +83,10 @@ impl Tailer {
     }
 
     pub fn progress(&self) -> Progress {
+        let followed = self.files.iter().map(|(id, file)| (*id, file.bookmark()));
         Progress {
             scanned: self.scanned,
-            files: self.files.iter().map(|(id, file)| (*id, file.bookmark())).collect(),
+            files: followed.chain(self.dormant.clone()).collect(),
             forgets_generations: false,
         }
     }
@@ -157,7 +165,9 @@ impl Tailer {
             let loss = file.shrink_to(file.remnant.as_ref().map_or(0, |remnant| remnant.end()));
             let gap = std::mem::take(&mut file.outrun)
                 .then(|| Loss::of_unknown_size(&file.path, Cause::RotatedAway));
-            if let Some(loss) = loss.or(gap) {
+            let doubt = std::mem::take(&mut file.unseen)
+                .then(|| Loss::of_unknown_size(&file.path, Cause::VanishedUnseen));
+            if let Some(loss) = loss.or(gap).or(doubt) {
                 self.losses.push(loss);
                 // What is left of it does not lead up to the next generation.
                 file.rotated = false;
@@ -167,20 +177,13 @@ impl Tailer {
 
     /// Lets go of the finished files that could not be taken for new ones.
     fn forget(&mut self, since: SystemTime) {
-        let patterns = &self.config.patterns;
-        let is_unwanted = |file: &&Followed| {
-            !file.included && file.location.as_ref() == Some(&file.path) && !patterns.includes(&file.path)
-        };
-        let unwanted: HashSet<_> =
-            self.files.values().filter(is_unwanted).map(|file| file.path.clone()).collect();
         self.files.retain(|_, file| {
             // An uncompressed generation may be written to, or come back compressed and with a new time.
             let may_return = match file.location {
                 Some(_) => !file.compressed || file.stamp.is_some_and(|stamp| stamp.modified >= since),
                 None => !file.is_gone() || file.changed.elapsed() < MEMORY,
             };
-            let is_needed = !unwanted.contains(&file.path) && (may_return || file.has_unread());
-            file.included || is_needed || !file.undelivered.is_empty()
+            file.included || may_return || file.has_unread() || !file.undelivered.is_empty()
         });
     }
 

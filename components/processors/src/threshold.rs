@@ -11,7 +11,7 @@ use freshet_config::{ConfigError, GoDuration, Settings};
 use freshet_model::otlp::number_data_point::Value;
 use freshet_model::otlp::{Gauge, Metric, NumberDataPoint, ResourceMetrics, metric};
 use freshet_model::{Batch, Data, Signal};
-use freshet_runtime::{Flush, Processor, ProcessorFactory, ProcessorState, Section};
+use freshet_runtime::{Flush, Processor, ProcessorContext, ProcessorFactory, ProcessorState, Section};
 use freshet_window::groups::Limits;
 use freshet_window::threshold::{Levels, Threshold};
 use freshet_window::{HandlerError, RecordBatchHandler, columns};
@@ -151,8 +151,22 @@ impl Leveller {
 }
 
 impl Processor for Leveller {
+    fn start(&mut self, context: &ProcessorContext) {
+        let disorders = context.replays.iter().map(|replay| replay.disorder.unwrap_or(Duration::MAX));
+        if let Some(disorder) = disorders.max().filter(|_| !context.live) {
+            self.handler.count_late_rows(disorder);
+        }
+    }
+
     fn summarize(&self, section: &mut Section) {
         self.tally.add_to(section);
+        if self.handler.late_rows() > 0 {
+            section.add_problem(format!(
+                "points that were given the level of a later time: {}; replay the whole range at once, with \
+                 --restart into an empty table",
+                self.handler.late_rows()
+            ));
+        }
     }
 
     fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {

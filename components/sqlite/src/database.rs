@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -52,7 +53,53 @@ impl Error {
     }
 }
 
-pub(crate) fn open(
+/// An open database, and what it takes to open it again.
+pub(crate) struct Database {
+    connection: Connection,
+    path: PathBuf,
+    inode: u64,
+    names: BTreeMap<Table, String>,
+    usage: Usage,
+}
+
+impl Database {
+    /// Also returns the file's id and its tables.
+    pub fn open(
+        path: &Path,
+        names: &BTreeMap<Table, String>,
+        usage: &Usage,
+    ) -> Result<(Self, String, Plans), Error> {
+        let (connection, id, plans) = connect(path, names, usage)?;
+        let inode = path.metadata()?.ino();
+        let database =
+            Self { connection, path: path.to_owned(), inode, names: names.clone(), usage: usage.clone() };
+        Ok((database, id, plans))
+    }
+
+    /// Stores the rows in the file that the path now names. Returns those that the tables refused.
+    pub fn store(&mut self, rows: &Rows, origin: Option<&Origin>) -> Result<Vec<Rejection>, Error> {
+        let is_in_place = self.path.metadata().is_ok_and(|metadata| metadata.ino() == self.inode);
+        if !is_in_place {
+            self.reopen()?;
+        }
+        store(&mut self.connection, rows, origin)
+    }
+
+    fn reopen(&mut self) -> Result<(), Error> {
+        // The write-ahead log has kept the old name, where the new file would discard it.
+        self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+        if !self.usage.replays.is_empty() {
+            return Err(Error::Unusable("it was moved or deleted during the replay".to_owned()));
+        }
+        // The old connection must let go of the log before the new one takes it.
+        self.connection = Connection::open_in_memory()?;
+        (*self, _, _) = Self::open(&self.path, &self.names, &self.usage)?;
+        tracing::warn!("{} was moved or deleted, so a new one is begun", self.path.display());
+        Ok(())
+    }
+}
+
+fn connect(
     path: &Path,
     names: &BTreeMap<Table, String>,
     usage: &Usage,
@@ -99,11 +146,7 @@ fn holds_rows_in_range(
 }
 
 /// Stores the rows in one transaction, unless the ledger has them. Returns those that the tables refused.
-pub(crate) fn store(
-    connection: &mut Connection,
-    rows: &Rows,
-    origin: Option<&Origin>,
-) -> Result<Vec<Rejection>, Error> {
+fn store(connection: &mut Connection, rows: &Rows, origin: Option<&Origin>) -> Result<Vec<Rejection>, Error> {
     let mut refused = BTreeMap::new();
     // Each new start has one more row to leave out, so this ends.
     loop {

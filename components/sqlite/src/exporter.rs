@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use async_trait::async_trait;
+use freshet_model::escape::shell_word;
 use freshet_model::{Data, Origin, Signal};
 use freshet_runtime::{ExportError, Exporter, Progress, Rejection, Report, Request, Usage};
 use freshet_table::{Incomplete, Table};
-use rusqlite::Connection;
 use tokio::task::{JoinError, JoinHandle, spawn_blocking};
 
-use crate::database::{self, Error, Plans};
+use crate::database::{Database, Error, Plans};
 use crate::rows::Rows;
 
 pub(crate) struct Sqlite {
@@ -25,7 +25,7 @@ struct File {
     path: PathBuf,
     names: BTreeMap<Table, String>,
     /// Locked only on blocking threads.
-    connection: Mutex<Option<Connection>>,
+    connection: Mutex<Option<Database>>,
 }
 
 impl Sqlite {
@@ -58,7 +58,7 @@ impl Exporter for Sqlite {
     async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
         let (file, usage) = (self.file.clone(), usage.clone());
         let opening = spawn_blocking(move || {
-            let (connection, id, plans) = database::open(&file.path, &file.names, &usage)?;
+            let (connection, id, plans) = Database::open(&file.path, &file.names, &usage)?;
             *lock(&file.connection) = Some(connection);
             Ok((id, plans))
         });
@@ -101,13 +101,6 @@ impl Exporter for Sqlite {
     }
 }
 
-/// A path or a query as one argument of a command that will be pasted into a shell.
-fn shell_word(path: &str) -> String {
-    let path = if path.starts_with('-') { format!("./{path}") } else { path.to_owned() };
-    let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-    if is_plain { path } else { format!("'{}'", path.replace('\'', r"'\''")) }
-}
-
 struct Write {
     file: Arc<File>,
     rows: Arc<Rows>,
@@ -122,7 +115,7 @@ impl Request for Write {
         let running = self.running.get_or_insert_with(|| {
             let (file, rows, origin) = (self.file.clone(), self.rows.clone(), self.origin.clone());
             spawn_blocking(move || match lock(&file.connection).as_mut() {
-                Some(connection) => database::store(connection, &rows, origin.as_ref()),
+                Some(connection) => connection.store(&rows, origin.as_ref()),
                 None => Err(Error::Unusable("it has been closed".to_owned())),
             })
         });

@@ -65,8 +65,11 @@ impl Keeper {
     }
 
     pub fn note_problem(&self, problem: String) {
-        tracing::error!("{}: {problem}", self.owner);
         let problems = &mut self.tally().problems;
+        if problems.contains(&problem) {
+            return;
+        }
+        tracing::error!("{}: {problem}", self.owner);
         if problems.len() < MAX_PROBLEMS {
             problems.insert(problem);
         }
@@ -137,6 +140,7 @@ impl Keeper {
                 tracing::error!("{}: {} are lost: {cause}", self.owner, signal.count(records as u64));
                 self.tally().lost.add(signal, records);
             }
+            tracing::warn!("{}: {} were rejected: {reason}", self.owner, signal.count(records as u64));
             journal.release(&[*entry]);
         }
     }
@@ -153,7 +157,6 @@ impl Keeper {
         let memory = self.budget.overdraw(data.heap_bytes());
         let payload = Batch::new(data, memory, Receipt::new().0).payload();
         let time = self.letters()?.keep(&self.folder_name(), payload, None, reasons).await?;
-        tracing::warn!("{}: kept {} as dead letters: {reason}", self.owner, signal.count(records as u64));
         self.tally().dead_lettered.add(signal, records, time);
         Ok(())
     }
@@ -199,7 +202,9 @@ impl Keeper {
                 .push(format!("records in the journal, for the next start: {records}, in {place}"));
         }
         if let Some(letters) = &self.letters {
-            section.details.extend(tally.dead_lettered.line(&letters.folder_of(&self.folder_name())));
+            section
+                .details
+                .extend(tally.dead_lettered.line_for_unprocessed(&letters.folder_of(&self.folder_name())));
         }
         if tally.lost.total() > 0 {
             section.add_problem(format!("accepted, and not delivered to every exporter: {}", tally.lost));

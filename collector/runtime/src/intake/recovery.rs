@@ -201,11 +201,17 @@ impl Recovery {
     async fn place(&self, entry: JournalEntry, data: Data, groups: &mut Vec<Group>) {
         let answers = self.journal.notes().answers(&entry);
         let exporters = self.outlet.exporter_names(data.signal());
-        let gone = Vec::from_iter(answers.owing.difference(&exporters).map(String::as_str)).join(", ");
+        let mut gone = Vec::from_iter(answers.owing.difference(&exporters).map(String::as_str));
+        // An exporter that is new to the config gets the backlog, so a renamed one lacks nothing.
+        let is_new = |name: &&String| !answers.settled.contains(*name) && !answers.owing.contains(*name);
+        if exporters.iter().filter(is_new).count() >= gone.len() {
+            gone.clear();
+        }
+        let gone = gone.join(", ");
         if exporters.is_empty() || !gone.is_empty() {
             let why = match gone.as_str() {
                 "" => format!("no pipeline takes {} from it any more", data.signal()),
-                gone => format!("they were accepted for {gone}, which the pipelines have no more"),
+                gone => format!("they were accepted for {gone}, which is no longer in the pipelines"),
             };
             if let Err(cause) = self.keeper.write_letter(data.clone(), &why).await {
                 return self.keeper.note_problem(format!("requests stay in the journal: {why}; {cause}"));

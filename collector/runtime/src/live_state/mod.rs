@@ -25,6 +25,7 @@ use self::member::Alerts;
 pub(crate) use self::member::{Checkpoint, Member};
 pub(crate) use self::record::Marks;
 use self::register::Register;
+pub(crate) use self::register::STATE_QUEUE;
 use crate::pipeline::{Inlet, Pipeline};
 use crate::{Status, Storage};
 

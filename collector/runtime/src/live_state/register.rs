@@ -6,7 +6,7 @@ use super::record::StoredState;
 use crate::intake::blocking;
 use crate::{DurableQueue, Storage, StorageError};
 
-const QUEUE: &str = "processor state";
+pub(crate) const STATE_QUEUE: &str = "processor state";
 
 /// A queue gives its space back, which the key-value store would not. Its last entry counts.
 #[derive(Clone)]
@@ -20,7 +20,7 @@ struct Entries {
 
 impl Register {
     pub async fn open(storage: &dyn Storage) -> Result<(Self, StoredState), StorageError> {
-        let mut queue = storage.open_queue(QUEUE).await?;
+        let mut queue = storage.open_queue(STATE_QUEUE).await?;
         blocking(move || {
             let entries = queue.read(0, usize::MAX)?;
             let state = entries.last().map(|(_, entry)| StoredState::from_entry(entry)).transpose();

@@ -150,7 +150,7 @@ fn section(processor: &ComponentId, pipeline: &ComponentId, tally: &Tally, share
         format!("set records aside in the pipeline {pipeline}, the first because: {}", tally.first_reason);
     let mut section = Section::new(processor, headline);
     if let Some(letters) = &shared.dead_letters {
-        section.details.extend(tally.kept.line(&letters.folder_of(&folder_name(processor))));
+        section.details.extend(tally.kept.line_for_unprocessed(&letters.folder_of(&folder_name(processor))));
     }
     if tally.not_kept.total() > 0 {
         section.add_problem(format!("could not be kept: {}", tally.not_kept));

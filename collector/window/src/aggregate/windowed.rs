@@ -55,12 +55,13 @@ struct Rules {
     span: i64,
     /// The times of which it is given every row, if that is not all time.
     whole: Option<Vec<Range<i64>>>,
+    includes_end: fn(&[u8]) -> bool,
 }
 
 impl Rules {
-    fn is_whole(&self, start: i64) -> bool {
-        let holds_window =
-            |span: &Range<i64>| span.start <= start && start.saturating_add(self.period) <= span.end;
+    fn is_whole(&self, group: &[u8], start: i64) -> bool {
+        let end = start.saturating_add(self.period).saturating_add((self.includes_end)(group).into());
+        let holds_window = |span: &Range<i64>| span.start <= start && end <= span.end;
         self.whole.as_ref().is_none_or(|spans| spans.iter().any(holds_window))
     }
 }
@@ -101,7 +102,7 @@ struct Rows<'a> {
 impl Group {
     fn close(&mut self, place: usize, key: &[u8], rules: &Rules, out: &mut Vec<Row>) {
         if let Some(window) =
-            self.timeline.close(place, rules.period).filter(|window| rules.is_whole(window.start))
+            self.timeline.close(place, rules.period).filter(|window| rules.is_whole(key, window.start))
         {
             let start = rules.windowing.lateness.map(|_| window.start);
             out.push(Row::new(&rules.plan, key, self.labels.clone(), &window.summary, start));
@@ -112,7 +113,7 @@ impl Group {
     fn close_through(&mut self, start: i64, key: &[u8], rules: &Rules, out: &mut Vec<Row>) {
         let mut place = 0;
         while let Some(window) = self.timeline.open.get(place).filter(|window| window.start <= start) {
-            if rules.is_whole(window.start) {
+            if rules.is_whole(key, window.start) {
                 self.close(place, key, rules, out);
             } else {
                 place += 1;
@@ -148,8 +149,22 @@ impl WindowedAggregate {
             forgotten_until: i64::MIN,
             rows_until_sweep: MIN_ROWS_BETWEEN_SWEEPS,
         };
-        let rules = Rules { plan, period, span: nanos(windowing.span()), windowing, whole: None };
+        let rules = Rules {
+            plan,
+            period,
+            span: nanos(windowing.span()),
+            windowing,
+            whole: None,
+            includes_end: |_| false,
+        };
         Ok(Self { rules, state, late: 0, crowded_out: 0, passed_over_rows: Vec::new() })
+    }
+
+    /// Names the groups whose rows are given a nanosecond early, so that one at a window's very end belongs to it.
+    ///
+    /// Such a window is whole only if a span holds that instant too.
+    pub fn set_groups_that_include_end(&mut self, includes_end: fn(&[u8]) -> bool) {
+        self.rules.includes_end = includes_end;
     }
 
     /// Says that it is given every row of these `spans` of time, which must not touch, and perhaps not of others.

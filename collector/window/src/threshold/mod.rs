@@ -134,6 +134,9 @@ pub struct Threshold {
     without_number: u64,
     crowded_out: u64,
     fresh_starts: u64,
+    /// How much older than its group's latest a row may be without counting as late.
+    tolerance: Duration,
+    late: u64,
 }
 
 impl Threshold {
@@ -157,7 +160,19 @@ impl Threshold {
             without_number: 0,
             crowded_out: 0,
             fresh_starts: 0,
+            tolerance: Duration::MAX,
+            late: 0,
         })
+    }
+
+    /// Counts as late the rows that are more than `tolerance` older than their group's latest.
+    pub fn count_late_rows(&mut self, tolerance: Duration) {
+        self.tolerance = tolerance;
+    }
+
+    /// How many rows were late, and so were given the level of a later time.
+    pub fn late_rows(&self) -> u64 {
+        self.late
     }
 
     fn level(&mut self, group: &[u8], time: i64, value: Option<f64>) -> Option<f64> {
@@ -187,6 +202,8 @@ impl Threshold {
         }
         if time >= machine.latest {
             machine.step(&self.levels, time, value);
+        } else if Duration::from_nanos(time.abs_diff(machine.latest)) > self.tolerance {
+            self.late += 1;
         }
         Some(machine.level)
     }

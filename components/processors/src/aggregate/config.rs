@@ -7,7 +7,7 @@ use freshet_config::{ConfigError, GoDuration, Settings};
 use freshet_window::aggregate::{Aggregation, Function, TimeRule, WindowedAggregate, Windowing};
 use serde::Deserialize;
 
-use crate::hosting::Selection;
+use crate::hosting::{Kind, Selection, Series};
 
 /// The handler's fields. Each kind of metric has its own; the results for sums have the same names.
 pub(super) const GAUGE: &str = "gauge";
@@ -75,7 +75,10 @@ pub(super) fn read(mut settings: Settings) -> Result<(Rules, WindowedAggregate),
     let mut windowing = Windowing::aligned(period, lateness);
     windowing.expire_after = expire_after.map_or(windowing.expire_after, |expiry| expiry.0);
     windowing.max_groups = max_groups.map_or(windowing.max_groups, NonZeroUsize::get);
-    let handler = WindowedAggregate::new(aggregations, TimeRule::Last, windowing)
+    let mut handler = WindowedAggregate::new(aggregations, TimeRule::Last, windowing)
         .map_err(|why| settings.error("allowed_lateness", why.to_string()))?;
+    handler.set_groups_that_include_end(|key| {
+        Series::read(key).is_some_and(|series| matches!(series.kind, Kind::Delta { .. }))
+    });
     Ok((Rules { selection, period: period.as_nanos() as u64, lateness, functions, group_by }, handler))
 }

@@ -9,6 +9,7 @@ mod identity;
 mod logs;
 mod metrics;
 mod mixture;
+mod ranges;
 mod recall;
 mod reorder;
 mod sample;
@@ -17,12 +18,14 @@ mod snapshot;
 mod tally;
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 
 use freshet_config::{ConfigError, Settings};
 use freshet_model::{Batch, Data, Origin, Signal};
 use freshet_runtime::{
     Flush, Processor, ProcessorContext, ProcessorFactory, ProcessorState, Section, SetAside,
 };
+use jiff::Timestamp;
 
 use self::arithmetic::Number;
 use self::config::Rules;
@@ -51,6 +54,8 @@ fn build(settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
         mixtures: Mixtures::default(),
         replay_window: 0,
         range_start: 0,
+        ranges: Vec::new(),
+        seams: Vec::new(),
         is_replay: false,
         restored: false,
         set_aside: None,
@@ -70,6 +75,10 @@ struct Deriver {
     replay_window: u64,
     /// Where the replay's range begins, or 0.
     range_start: u64,
+    /// The ranges of this run.
+    ranges: Vec<Range<u64>>,
+    /// The starts of earlier runs' ranges that those lead up to.
+    seams: Vec<u64>,
     /// It has been given replayed data.
     is_replay: bool,
     set_aside: Option<SetAside>,
@@ -197,6 +206,11 @@ impl Deriver {
         Ok(late)
     }
 
+    fn note_ranges(&mut self) {
+        let known = &mut self.state.baselines.ranges;
+        self.seams = self.ranges.iter().flat_map(|range| known.add(range.clone())).collect();
+    }
+
     fn window_for(&self, origin: Option<&Origin>) -> u64 {
         let has_window = origin.is_some_and(|origin| !origin.sealed_in_format_1);
         self.rules.written_window.unwrap_or(if has_window { self.replay_window } else { 0 })
@@ -221,6 +235,11 @@ impl Processor for Deriver {
         self.replay_window = windows.max().unwrap_or(0);
         let starts = context.replays.iter().map(|replay| replay.range.start.as_nanosecond());
         self.range_start = starts.min().and_then(|start| start.try_into().ok()).unwrap_or(0);
+        let since_1970 = |time: Timestamp| nanos(time.as_nanosecond().max(0).cast_unsigned());
+        let ranges =
+            context.replays.iter().map(|replay| since_1970(replay.range.start)..since_1970(replay.range.end));
+        self.ranges = ranges.collect();
+        self.note_ranges();
     }
 
     fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
@@ -288,6 +307,11 @@ impl Processor for Deriver {
 
     fn summarize(&self, section: &mut Section) {
         self.tally.add_to(section);
+        for seam in self.seams.iter().filter_map(|seam| Timestamp::from_nanosecond((*seam).into()).ok()) {
+            section.details.push(format!(
+                "an earlier run began at {seam}, so each series' first sample from then is stored without a rate"
+            ));
+        }
         if let Some(refusal) = self.refusal() {
             section.add_problem(refusal);
         } else if !self.mixtures.fields.is_empty() {
@@ -311,6 +335,7 @@ impl ProcessorState for Deriver {
     fn restore(&mut self, snapshot: &[u8]) -> Result<(), String> {
         self.state = snapshot::decode(snapshot)?;
         self.restored = true;
+        self.note_ranges();
         Ok(())
     }
 }

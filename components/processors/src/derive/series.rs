@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::arithmetic::{Decrease, Number};
 use super::config::Rules;
 use super::identity::SeriesId;
+use super::ranges::Ranges;
 use super::sample::{Kind, Reading, Sample, Verdict};
 use super::tally::Tally;
 
@@ -69,6 +70,7 @@ pub(super) struct Baselines {
     pub series: BTreeMap<SeriesId, Baseline>,
     /// Stretches other than the present one, by their first time. Replays of different ranges leave them.
     pub parked: BTreeMap<(SeriesId, u64), Baseline>,
+    pub ranges: Ranges,
     pub previous_batch: Clock,
     pub samples_since_sweep: u64,
 }
@@ -108,7 +110,8 @@ impl Baselines {
         let (now, then) = (arithmetic.round_time(sample.time), arithmetic.round_time(baseline.time));
         if now > then {
             let previous = *baseline;
-            let is_recent = now - then <= rules.expire_after;
+            let is_recent =
+                now - then <= rules.expire_after && !self.ranges.has_gap_between(previous.time, sample.time);
             let is_unbroken = is_recent && !(previous.time..=sample.time).contains(&range_start);
             if is_unbroken || rules.follows_arrival() || self.parked.len() >= rules.max_series {
                 *baseline = Baseline { first: previous.first, ..next };

@@ -5,9 +5,10 @@
 //! | head | the version; the previous batch's median and latest time; the samples since a sweep; the number of series |
 //! | each series | its id; its time less the median, zigzagged; 0, 1 or 2 for a natural, negative or real value; the value; the length of its stretch |
 //! | parked | the number of parked stretches, then each as a series |
+//! | ranges | the number of ranges that were replayed, then each one's start and end |
 //! | held | 0 for none, 1 for logs or 2 for metrics; the last unit's job, number, partition second and token; OTLP in zstd |
 //!
-//! Version 1 has no stretches' lengths and no parked part.
+//! Version 1 has no stretches' lengths, no parked part and no ranges.
 
 use std::collections::BTreeMap;
 
@@ -15,6 +16,7 @@ use freshet_codec::{Limits, decode_protobuf, encode_protobuf};
 use freshet_model::{JobId, Signal};
 use prost::encoding::{decode_varint, encode_varint};
 
+use super::ranges::Ranges;
 use super::series::{Baseline, Baselines, Clock, Packed};
 use super::{Held, State};
 use crate::emitted::LastUnit;
@@ -24,13 +26,15 @@ const ZSTD_LEVEL: i32 = 1;
 const TYPICAL_SERIES_BYTES: usize = 34;
 
 pub(super) fn encode(State { baselines, held }: &State) -> Vec<u8> {
-    let Baselines { series, parked, previous_batch: Clock { median, latest }, samples_since_sweep } =
+    let Baselines { series, parked, ranges, previous_batch: Clock { median, latest }, samples_since_sweep } =
         baselines;
     let mut out = Vec::with_capacity(series.len() * TYPICAL_SERIES_BYTES);
     put(&mut out, [VERSION, *median, *latest, *samples_since_sweep, series.len() as u64]);
     series.iter().for_each(|(id, baseline)| put_baseline(&mut out, id, baseline, *median));
     put(&mut out, [parked.len() as u64]);
     parked.iter().for_each(|((id, _), baseline)| put_baseline(&mut out, id, baseline, *median));
+    put(&mut out, [ranges.0.len() as u64]);
+    ranges.0.iter().for_each(|range| put(&mut out, [range.start, range.end]));
     let Some(Held { data, last_unit }) = held else {
         put(&mut out, [0]);
         return out;
@@ -89,13 +93,20 @@ impl Reader<'_> {
             let (id, baseline) = (self.id()?, self.baseline(previous_batch.median, true)?);
             parked.insert((id, baseline.first), baseline);
         }
+        let mut ranges = Ranges::default();
+        for _ in 0..if has_stretches { self.number()? } else { 0 } {
+            ranges.0.push(self.number()?..self.number()?);
+        }
         let held = match self.number()? {
             0 if self.0.is_empty() => None,
             1 => Some(self.held(Signal::Logs)?),
             2 => Some(self.held(Signal::Metrics)?),
             _ => return None,
         };
-        Some(State { baselines: Baselines { series, parked, previous_batch, samples_since_sweep }, held })
+        Some(State {
+            baselines: Baselines { series, parked, ranges, previous_batch, samples_since_sweep },
+            held,
+        })
     }
 
     fn baseline(&mut self, median: u64, has_length: bool) -> Option<Baseline> {

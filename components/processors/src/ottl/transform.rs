@@ -79,8 +79,9 @@ impl Group {
         }
         // They go at once, since a later group could copy what they hold.
         if let Some((quarantine, failure)) = quarantine.zip(first_failure) {
-            let reason =
-                format!("{failure}; records that cannot be redacted are set aside, unless error_mode is set");
+            let reason = format!(
+                "{failure}; records that cannot be redacted are set aside (error_mode: ignore would pass them on as they are)"
+            );
             quarantine.take(batch, &exposed, reason);
         }
         Ok(())

@@ -148,7 +148,7 @@ fn a_series_from_the_future_closes_no_window_of_the_others() {
 fn a_late_live_point_is_set_aside_as_it_came() {
     let mut processor = aggregate("allowed_lateness: 10s");
     for (second, is_late) in
-        [(60, false), (129, false), (61, false), (130, false), (62, true), (131, false), (0, true)]
+        [(60, false), (129, false), (61, false), (130, false), (62, true), (131, false), (63, true)]
     {
         let data = gauge(&[point(0, second, 1)]);
         processor

@@ -14,6 +14,7 @@ use crate::directory;
 use crate::error::Fault;
 
 const FORMAT: u32 = 1;
+const PAGE_BYTES: u64 = 4096;
 /// A file that is not yet part of the queue.
 pub(super) const DRAFT: &str = "draft";
 /// Entries are telemetry, which only its owner may read.
@@ -141,8 +142,21 @@ impl Segment {
 
     /// Needs no new space, and is not synced: a mark that is lost only repeats the entry.
     pub fn mark_released(&self, slots: &[Slot]) -> io::Result<()> {
-        let file = self.open_for_writing()?;
-        slots.iter().try_for_each(|slot| file.write_all_at(&[RELEASED], slot.offset + STATE_AT as u64))
+        let file = File::options().read(true).write(true).open(&self.path)?;
+        let share_a_page =
+            |a: &Slot, b: &Slot| a.offset < b.offset && a.offset / PAGE_BYTES == b.offset / PAGE_BYTES;
+        // The disk rewrites a whole page anyway, so the marks of small entries go in one write.
+        for neighbours in slots.chunk_by(share_a_page) {
+            let first = neighbours[0].offset;
+            let last = neighbours[neighbours.len() - 1].offset;
+            let mut bytes = vec![RELEASED; (last - first) as usize + 1];
+            if neighbours.len() > 1 {
+                file.read_exact_at(&mut bytes, first + STATE_AT as u64)?;
+                neighbours.iter().for_each(|slot| bytes[(slot.offset - first) as usize] = RELEASED);
+            }
+            file.write_all_at(&bytes, first + STATE_AT as u64)?;
+        }
+        Ok(())
     }
 
     /// Replaces the file with one that holds only the waiting entries.

@@ -10,6 +10,9 @@ use crate::{DurableQueue, StorageError};
 
 /// How often the notes are stored, and a disk that has refused is tried again.
 const TICK: Duration = Duration::from_secs(1);
+/// While several senders are at work, syncs begin at least this far apart. A sync costs the CPU as much as ten small
+/// requests do, so larger groups are worth the wait. A lone sender never waits.
+const BUSY_SYNC_INTERVAL: Duration = Duration::from_millis(1);
 /// The free space that ends a refusal. With much less, the disk would be full again at once.
 const PROBE_BYTES: usize = 256 << 10;
 
@@ -69,6 +72,7 @@ impl Writer {
             let closing = work.closing;
             drop(work);
 
+            let next_sync = (appends.len() > 1).then(|| Instant::now() + BUSY_SYNC_INTERVAL);
             append(&shared, appends);
             release(&shared, &releases);
             if let Some((attempt, stored)) = attempt {
@@ -84,6 +88,9 @@ impl Writer {
                 self.last_tick = Instant::now();
                 self.store_notes(&shared, false);
                 probe(&shared);
+            }
+            if let Some(next_sync) = next_sync {
+                thread::sleep(next_sync.saturating_duration_since(Instant::now()));
             }
         }
     }
