@@ -20,4 +20,5 @@ var dbatcherRows = liveWorkload{
 		})
 	},
 	serveEmpty: serveEmptyHTTP,
+	journaled:  "dbatcher",
 }

@@ -33,6 +33,8 @@ type liveWorkload struct {
 	serveEmpty func(net.Listener) error
 	// compared says that the Go collector runs the same config, and is measured too.
 	compared bool
+	// journaled names its receiver if that keeps a journal. Freshet is then also measured without one.
+	journaled string
 }
 
 var liveWorkloads = []liveWorkload{dbatcherRows, packedForward, otlpToOTLP, otlpToOTLPGzip, otlpToClickHouse}
@@ -54,8 +56,8 @@ func (s liveSample) recordRate() float64 { return float64(s.records) / s.seconds
 func (s liveSample) recordsPerCPUSecond() float64 { return float64(s.records) / s.cpu }
 
 type liveResult struct {
-	workload             liveWorkload
-	freshet, peer, empty []liveSample
+	workload                         liveWorkload
+	freshet, memoryOnly, peer, empty []liveSample
 }
 
 func (w liveWorkload) measureAll(runs int, duration time.Duration, alone bool, servers *servers) (liveResult, error) {
@@ -72,6 +74,13 @@ func (w liveWorkload) measureAll(runs int, duration time.Duration, alone bool, s
 		}
 		log.Printf("%s, %s: %+v", w.name, freshet.name, s)
 		r.freshet = append(r.freshet, s)
+		if w.journaled != "" {
+			if s, err = w.withoutJournal().measure(freshet, duration, servers); err != nil {
+				return r, fmt.Errorf("memory only: %w", err)
+			}
+			log.Printf("%s, memory only: %+v", w.name, s)
+			r.memoryOnly = append(r.memoryOnly, s)
+		}
 		if w.compared && !alone {
 			if s, err = w.measure(peer, duration, servers); err != nil {
 				return r, fmt.Errorf("%s: %w", peer.name, err)
@@ -88,6 +97,16 @@ func (w liveWorkload) measureAll(runs int, duration time.Duration, alone bool, s
 		}
 	}
 	return r, nil
+}
+
+func (w liveWorkload) withoutJournal() liveWorkload {
+	usual := w.config
+	w.config = func(address string, exporter object) object {
+		config := usual(address, exporter)
+		config["receivers"].(object)[w.journaled].(object)["journal"] = object{"enabled": false}
+		return config
+	}
+	return w
 }
 
 // measure runs the collector once, and fails unless as many rows arrive as it accepted.
@@ -110,7 +129,13 @@ func (w liveWorkload) measure(c collector, duration time.Duration, servers *serv
 	if err := writeConfig(path, config); err != nil {
 		return liveSample{}, err
 	}
-	s, err := w.underLoad(address, duration, pinned(c.env, c.argv[0], "--config", path), drain)
+	stateHome, err := filepath.Abs(filepath.Join(servers.scratch, "state"))
+	if err != nil {
+		return liveSample{}, err
+	}
+	defer os.RemoveAll(stateHome)
+	env := slices.Concat(c.env, []string{"XDG_STATE_HOME=" + stateHome})
+	s, err := w.underLoad(address, duration, pinned(env, c.argv[0], "--config", path), drain)
 	if err != nil {
 		return s, err
 	}

@@ -30,8 +30,9 @@ var (
 	otlpToOTLP       = otlpRelay("OTLP gRPC to OTLP gRPC, uncompressed", "none")
 	otlpToOTLPGzip   = otlpRelay("OTLP gRPC to OTLP gRPC, gzip out", "gzip")
 	otlpToClickHouse = liveWorkload{
-		name:     "OTLP gRPC to ClickHouse",
-		compared: true,
+		name:      "OTLP gRPC to ClickHouse",
+		journaled: "otlp",
+		compared:  true,
 		config: func(address string, clickhouse object) object {
 			clickhouse["database"], clickhouse["compress"] = "discarded", "lz4"
 			return otlpPipeline(address, "clickhouse", clickhouse)
@@ -42,9 +43,10 @@ var (
 
 func otlpRelay(name, compression string) liveWorkload {
 	return liveWorkload{
-		name:     name,
-		compared: true,
-		toOTLP:   true,
+		name:      name,
+		journaled: "otlp",
+		compared:  true,
+		toOTLP:    true,
 		config: func(address string, exporter object) object {
 			exporter["compression"] = compression
 			return otlpPipeline(address, "otlp_grpc", exporter)

@@ -63,8 +63,8 @@ func replayTable(results []result) markdownTable {
 
 func liveTable(results []liveResult) markdownTable {
 	table := markdownTable{name: "live", columns: []string{
-		"Traffic", "Records a second", "Requests a second, Freshet / empty handler",
-		"Requests per CPU second, Freshet / empty handler", "Peak MiB", "Rows per insert",
+		"Traffic", "Requests a second, Freshet / memory only / empty handler",
+		"Requests per CPU second, Freshet / memory only / empty handler", "Peak MiB", "Rows per insert",
 	}}
 	for _, r := range results {
 		if r.workload.compared {
@@ -72,11 +72,10 @@ func liveTable(results []liveResult) markdownTable {
 		}
 		ours := func(field func(liveSample) float64) string { return shown("%.0f", medianOf(r.freshet, field)) }
 		compared := func(field func(liveSample) float64) string {
-			return both("%.0f", medianOf(r.freshet, field), medianOf(r.empty, field))
+			return ours(field) + " / " + both("%.0f", medianOf(r.memoryOnly, field), medianOf(r.empty, field))
 		}
 		table.rows = append(table.rows, []string{
 			r.workload.name,
-			ours(liveSample.recordRate),
 			compared(liveSample.requestRate),
 			compared(func(s liveSample) float64 { return float64(s.requests) / s.cpu }),
 			ours(func(s liveSample) float64 { return s.peakMiB }),
@@ -89,6 +88,7 @@ func liveTable(results []liveResult) markdownTable {
 func comparedTable(results []liveResult) markdownTable {
 	table := markdownTable{name: "live against Go", columns: []string{
 		"Traffic", "Records a second, Freshet / Go", "Records per CPU second, Freshet / Go", "CPU ratio",
+		"Memory only: records a second / per CPU second",
 		"Peak MiB, Freshet / Go", "Rows per insert, Freshet / Go",
 	}}
 	for _, r := range results {
@@ -104,6 +104,7 @@ func comparedTable(results []liveResult) markdownTable {
 		}
 		table.rows = append(table.rows, []string{
 			r.workload.name, pair(liveSample.recordRate), pair(liveSample.recordsPerCPUSecond), shown("%.1f", ratio),
+			both("%.0f", medianOf(r.memoryOnly, liveSample.recordRate), medianOf(r.memoryOnly, liveSample.recordsPerCPUSecond)),
 			pair(func(s liveSample) float64 { return s.peakMiB }),
 			pair(func(s liveSample) float64 { return s.rowsPerInsert }),
 		})
