@@ -1,6 +1,6 @@
 //! The components of this distribution.
 
-use freshet_runtime::Registry;
+use freshet_runtime::{LeftOut, Registry};
 
 /// The component types of this build.
 pub fn registry() -> Registry {
@@ -9,20 +9,14 @@ pub fn registry() -> Registry {
         #[cfg(feature = "s3")]
         freshet_archive::AWSS3_RECEIVER,
         #[cfg(feature = "s3")]
-        freshet_archive::AWS_S3_RECEIVER,
-        #[cfg(feature = "s3")]
         freshet_archive::S3_REHYDRATION,
         freshet_archive::FILE_REHYDRATION,
         #[cfg(feature = "dbatcher")]
         freshet_dbatcher::DBATCHER,
         #[cfg(feature = "filelog")]
         freshet_filelog::FILELOG,
-        #[cfg(feature = "filelog")]
-        freshet_filelog::FILE_LOG,
         #[cfg(feature = "fluent")]
         freshet_fluent::FLUENTFORWARD,
-        #[cfg(feature = "fluent")]
-        freshet_fluent::FLUENT_FORWARD,
         #[cfg(feature = "kafka")]
         freshet_kafka::KAFKA_RECEIVER,
         #[cfg(feature = "otlp")]
@@ -37,15 +31,12 @@ pub fn registry() -> Registry {
         freshet_processors::MEMORY_LIMITER,
         freshet_processors::RESOURCE,
         freshet_processors::RESOURCEDETECTION,
-        freshet_processors::RESOURCE_DETECTION,
         freshet_processors::THRESHOLD,
         freshet_processors::TRANSFORM,
     ];
     registry.exporters = vec![
         #[cfg(feature = "s3")]
         freshet_archive::AWSS3_EXPORTER,
-        #[cfg(feature = "s3")]
-        freshet_archive::AWS_S3_EXPORTER,
         #[cfg(feature = "clickhouse")]
         freshet_clickhouse::CLICKHOUSE,
         freshet_file::DEBUG,
@@ -57,13 +48,9 @@ pub fn registry() -> Registry {
         #[cfg(feature = "mysql")]
         freshet_mysql::MYSQL,
         #[cfg(feature = "otlp")]
-        freshet_otlp::OTLP_EXPORTER,
-        #[cfg(feature = "otlp")]
         freshet_otlp::OTLP_GRPC_EXPORTER,
         #[cfg(feature = "otlp")]
         freshet_otlp::OTLP_HTTP_EXPORTER,
-        #[cfg(feature = "otlp")]
-        freshet_otlp::OTLPHTTP_EXPORTER,
         #[cfg(feature = "sqlite")]
         freshet_sqlite::SQLITE,
     ];
@@ -74,6 +61,31 @@ pub fn registry() -> Registry {
         freshet_storage::FILE_STORAGE,
         freshet_admin::HEALTH_CHECK,
     ];
+    registry.left_out = left_out();
     registry.state_storage = Some(freshet_storage::state_storage);
     registry
+}
+
+fn left_out() -> Vec<LeftOut> {
+    let types = |feature, names, schemes| LeftOut { feature, names, schemes };
+    let optional = [
+        (cfg!(feature = "clickhouse"), types("clickhouse", &["clickhouse"], &["clickhouse", "clickhouses"])),
+        (cfg!(feature = "dbatcher"), types("dbatcher", &["dbatcher"], &[])),
+        (cfg!(feature = "filelog"), types("filelog", &["filelog", "file_log"], &[])),
+        (cfg!(feature = "fluent"), types("fluent", &["fluentforward", "fluent_forward"], &[])),
+        (cfg!(feature = "griddb"), types("griddb", &["griddb"], &["griddb", "griddbs"])),
+        (cfg!(feature = "kafka"), types("kafka", &["kafka"], &[])),
+        (cfg!(feature = "mysql"), types("mysql", &["mysql"], &["mysql", "mariadb"])),
+        (
+            cfg!(feature = "otlp"),
+            types(
+                "otlp",
+                &["otlp", "otlp_grpc", "otlp_http", "otlphttp"],
+                &["grpc", "grpcs", "http", "https", "otlp"],
+            ),
+        ),
+        (cfg!(feature = "s3"), types("s3", &["awss3", "aws_s3", "awss3rehydration"], &[])),
+        (cfg!(feature = "sqlite"), types("sqlite", &["sqlite"], &["sqlite"])),
+    ];
+    optional.into_iter().filter(|(is_built, _)| !is_built).map(|(_, types)| types).collect()
 }

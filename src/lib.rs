@@ -36,12 +36,14 @@ pub use crate::running::Running;
 /// What a receiver, a processor or an exporter of your own is made of.
 pub mod component {
     pub use async_trait::async_trait;
-    pub use freshet_config::{ConfigError, Settings};
-    pub use freshet_model::{Budget, Origin, Receipt, Reservation};
+    pub use freshet_config::{ComponentId, ConfigError, InvalidValue, Settings};
+    pub use freshet_model::{Budget, Client, Origin, Receipt, Reservation};
     pub use freshet_runtime::{
-        Context, ExportError, Exporter, ExporterDefaults, ExporterFactory, Factory, Flush, Outlet, Processor,
-        ProcessorFactory, Progress, Receiver, ReceiverFactory, Registry, Rejection, Replay, Report, Request,
-        Usage,
+        AnyExporter, Attempt, Backoff, Body, Capabilities, Connector, ConnectorFactory, Context, Counters,
+        Destination, Event, ExportError, Exporter, ExporterDefaults, ExporterFactory, Factory, Findings,
+        Flush, IntakeSettings, Outlet, Piece, Pieces, Processor, ProcessorContext, ProcessorFactory,
+        ProcessorState, Receiver, ReceiverFactory, Registry, Replay, Schedule, Scraper, Scraping, Sink,
+        StartError, StateError, Stored, Transform, TransformError, Usage,
     };
 
     pub use crate::components::registry as built_in;

@@ -4,7 +4,7 @@
 use std::sync::{Arc, Mutex};
 
 use freshet::component::{
-    ExportError, Exporter, Factory, Origin, Processor, Progress, Report, Request, Usage, async_trait,
+    Attempt, ExportError, Exporter, Factory, Pieces, Processor, Sink, Stored, Usage, async_trait,
 };
 use freshet::otlp::{LogRecord, ResourceLogs, ScopeLogs};
 use freshet::{Batch, Builder, Data, Outcome, Signal};
@@ -18,31 +18,31 @@ fn logs(records: usize) -> Data {
 /// Notes the size of each batch, and refuses one of 13 records.
 #[derive(Clone, Default)]
 struct Sizes(Arc<Mutex<Vec<usize>>>);
-struct Size(Sizes, usize);
-
 #[async_trait]
 impl Exporter for Sizes {
-    async fn prepare(&self, _: &Usage) -> Result<(), ExportError> {
-        Ok(())
-    }
+    type Sink = Self;
 
-    fn encode(&self, data: &Data, _: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
-        Ok(Box::new(Size(self.clone(), data.records())))
+    async fn open(&self, _: &Usage) -> Result<Self, ExportError> {
+        Ok(self.clone())
     }
 }
 
 #[async_trait]
-impl Request for Size {
-    async fn send_next(&mut self) -> Result<Progress, ExportError> {
-        if self.1 == 13 {
-            return Err(ExportError::Fatal("unlucky".into()));
-        }
-        self.0.0.lock().unwrap().push(self.1);
-        Ok(Progress::Done(Report::default()))
+impl Sink for Sizes {
+    /// A byte for each record.
+    type Body = Vec<u8>;
+
+    fn encode(&self, data: &Data, pieces: &mut Pieces<Vec<u8>>) -> Result<(), ExportError> {
+        pieces.add_whole(vec![0; data.records()]);
+        Ok(())
     }
 
-    fn heap_bytes(&self) -> usize {
-        0
+    async fn send(&self, body: &mut Vec<u8>, _: &Attempt) -> Result<Stored, ExportError> {
+        if body.len() == 13 {
+            return Err(ExportError::Fatal("unlucky".into()));
+        }
+        self.0.lock().unwrap().push(body.len());
+        Ok(Stored::default())
     }
 }
 
@@ -64,11 +64,7 @@ fn into(sizes: &Sizes) -> Builder {
 #[tokio::test]
 async fn two_collectors_share_a_process_and_nothing_else() {
     let sizes = [Sizes::default(), Sizes::default()];
-    let cut = Factory {
-        name: "cut",
-        signals: &[Signal::Logs],
-        build: |settings| Ok(Box::new(settings.parse::<Cut>()?) as _),
-    };
+    let cut = Factory::new("cut", &[Signal::Logs], |settings| Ok(Box::new(settings.parse::<Cut>()?) as _));
     let first = into(&sizes[0]).start().await.unwrap();
     let second = into(&sizes[1]).types(|types| types.processors.push(cut));
     let second = second

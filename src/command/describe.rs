@@ -15,11 +15,13 @@ pub fn describe(registry: &Registry) -> Value {
 }
 
 fn describe_kind<T>(factories: &[Factory<T>]) -> Value {
-    let describe = |factory: &Factory<T>| match factory.signals {
-        [] => json!({"name": factory.name}),
-        signals => {
-            json!({"name": factory.name, "signals": Value::from_iter(signals.iter().map(|signal| signal.name()))})
-        }
-    };
-    factories.iter().map(describe).collect()
+    let mut described = Vec::new();
+    for factory in factories {
+        let signals = Value::from_iter(factory.signals.iter().map(|signal| signal.name()));
+        described.extend(factory.names().map(|name| match factory.signals {
+            [] => json!({"name": name}),
+            _ => json!({"name": name, "signals": signals}),
+        }));
+    }
+    described.into()
 }

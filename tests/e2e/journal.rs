@@ -65,7 +65,7 @@ fn behind_a_slow_batch() -> Job {
     job
 }
 
-fn state_directory(job: &Job) -> PathBuf {
+pub fn state_directory(job: &Job) -> PathBuf {
     fs::read_dir(job.path(".local/state/freshet/agents")).unwrap().next().unwrap().unwrap().path()
 }
 
@@ -132,7 +132,7 @@ fn a_full_journal_asks_senders_to_retry_until_it_drains() {
 }
 
 /// What a replay finds in `folder`.
-fn seqs_in_letters(folder: &Path) -> Vec<u64> {
+pub fn seqs_in_letters(folder: &Path) -> Vec<u64> {
     let mut job = Job::replay(folder);
     job.receiver(json!({"starting_time": "2024-01-01", "ending_time": "2100-01-01"})).run().exits(0);
     job.seqs()

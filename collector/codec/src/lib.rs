@@ -2,6 +2,7 @@
 
 mod compression;
 mod damage;
+pub mod dead_letter;
 mod error;
 mod json;
 mod limits;
@@ -23,6 +24,9 @@ pub use protobuf::encode_protobuf;
 pub use rows::{RowsError, decode_rows, error_log, write_cell};
 
 use limits::Allowance;
+
+/// The folders of an archive, unless its writer is told otherwise.
+pub const DEFAULT_PARTITION_FORMAT: &str = "year=%Y/month=%m/day=%d/hour=%H/minute=%M";
 
 /// Decodes uncompressed OTLP/JSON into at most one [`Data`] for each signal, in signal order.
 pub fn decode_json(bytes: &[u8], limits: &Limits) -> Result<Vec<Data>, DecodeError> {

@@ -58,3 +58,8 @@ pub(crate) fn advice(word: &str, valid: &[&str]) -> String {
 pub(crate) fn child_path(path: &str, key: &str) -> String {
     if path.is_empty() { key.to_owned() } else { format!("{path}::{key}") }
 }
+
+freshet_model::reason! {
+    /// A value that cannot be used. Whoever knows its place makes a [`ConfigError`] of it.
+    pub struct InvalidValue;
+}

@@ -23,7 +23,7 @@ mod yaml;
 
 pub use config::Config;
 pub use duration::GoDuration;
-pub use error::{ConfigError, nearest};
+pub use error::{ConfigError, InvalidValue, nearest};
 pub use id::ComponentId;
 pub use metrics::MetricsEndpoint;
 pub use secret::Secret;

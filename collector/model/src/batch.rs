@@ -1,8 +1,9 @@
 //! What moves through a pipeline.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::{Data, Origin, Receipt, Reservation, SettledBefore, Settlement, Signal};
+use crate::{Budget, Client, Data, Origin, Receipt, Reservation, SettledBefore, Settlement, Signal};
 
 /// Data, the memory reserved for it, and the duty to report what becomes of it.
 #[derive(Debug)]
@@ -13,6 +14,32 @@ pub struct Batch {
     accepted: bool,
     /// Set if all of its accepted data is in a journal.
     journaled: Option<Arc<SettledBefore>>,
+    client: Option<Arc<Client>>,
+    set_aside: Vec<SetAside>,
+    drop_watch: Option<DropWatch>,
+}
+
+/// Records that must not go on. See [`Batch::set_aside`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct SetAside {
+    /// The records.
+    pub data: Data,
+    /// What is wrong, and what to do.
+    pub reason: String,
+    /// Fails their source, unless somebody settles it.
+    pub receipt: Receipt,
+}
+
+/// Counts the records whose leaving a batch was accounted for. See [`Batch::watch_drops`].
+#[derive(Debug, Clone, Default)]
+pub struct DropWatch(Arc<AtomicUsize>);
+
+impl DropWatch {
+    /// How many records were noted as dropped, set aside, rejected or failed.
+    pub fn explained(&self) -> usize {
+        self.0.load(Ordering::Relaxed)
+    }
 }
 
 /// Data that keeps its memory reserved. Clones share both.
@@ -36,7 +63,42 @@ impl Batch {
     /// A batch of live data.
     pub fn new(data: Data, memory: Reservation, receipt: Receipt) -> Self {
         let payload = Payload(Arc::new(Reserved { data, memory }));
-        Self { payload, receipt, origin: None, accepted: false, journaled: None }
+        Self {
+            payload,
+            receipt,
+            origin: None,
+            accepted: false,
+            journaled: None,
+            client: None,
+            set_aside: Vec::new(),
+            drop_watch: None,
+        }
+    }
+
+    /// A batch that a stateful processor makes out of what it has held. The runtime listens for its
+    /// fate, and counts its memory.
+    pub fn emitted(data: Data) -> Self {
+        Self::new(data, Budget::new(0).overdraw(0), Receipt::new().0)
+    }
+
+    /// Counts an [emitted](Self::emitted) batch against `budget`. Any other is left as it is.
+    pub fn charge_to(&mut self, budget: &Budget) {
+        if let Some(reserved) =
+            Arc::get_mut(&mut self.payload.0).filter(|reserved| reserved.memory.bytes() == 0)
+        {
+            reserved.memory = budget.overdraw(reserved.data.heap_bytes());
+        }
+    }
+
+    /// Notes who sent it.
+    #[must_use]
+    pub fn with_client(self, client: Option<Arc<Client>>) -> Self {
+        Self { client, ..self }
+    }
+
+    /// Who sent it, if that is known and was one client.
+    pub fn client(&self) -> Option<&Arc<Client>> {
+        self.client.as_ref()
     }
 
     /// Marks the batch as replayed data.
@@ -109,8 +171,13 @@ impl Batch {
         &self.receipt
     }
 
-    /// Notes that the records numbered `dropped_records` are dropped on purpose, so that a source can tell whose they are.
+    /// Says which records are dropped on purpose, so that a replay keeps only the objects that they came
+    /// from. The choice must be the same whenever the batch is sent again, or else be
+    /// [passed through](Self::pass_through).
+    ///
+    /// This is optional. The runtime notices other drops, and then keeps all of the batch's objects.
     pub fn note_dropped_records(&self, dropped_records: Vec<usize>) {
+        self.explain(dropped_records.len());
         match &self.origin {
             _ if dropped_records.is_empty() => {}
             Some(origin) if !origin.renumbered => {
@@ -118,6 +185,55 @@ impl Batch {
             }
             _ => self.receipt.note_dropped(),
         }
+    }
+
+    /// Hands over `records` that have been taken out of the batch because they must not go on.
+    ///
+    /// Live records become dead letters, and a sender that still waits is told. A replay keeps their
+    /// source, and is never called complete. `reason` goes to the log and to senders, so it must
+    /// quote no value.
+    pub fn set_aside(&mut self, records: Data, reason: impl Into<String>) {
+        self.explain(records.records());
+        let receipt = self.receipt.fork();
+        self.set_aside.push(SetAside { data: records, reason: reason.into(), receipt });
+    }
+
+    /// What has been [set aside](Self::set_aside) since the last call.
+    pub fn take_set_aside(&mut self) -> Vec<SetAside> {
+        std::mem::take(&mut self.set_aside)
+    }
+
+    /// Starts to count the records that leave it with an explanation.
+    pub fn watch_drops(&mut self) -> DropWatch {
+        self.drop_watch.insert(DropWatch::default()).clone()
+    }
+
+    fn explain(&self, records: usize) {
+        if let Some(watch) = &self.drop_watch {
+            watch.0.fetch_add(records, Ordering::Relaxed);
+        }
+    }
+
+    /// Ends the batch's way: its records have been taken over, or are dropped on purpose.
+    pub fn delivered(self) {
+        self.receipt.delivered();
+    }
+
+    /// Ends the batch's way: its data is at fault.
+    pub fn rejected(self, reason: impl Into<String>) {
+        self.into_receipt().rejected(reason);
+    }
+
+    /// Ends the batch's way: its source should send it again.
+    pub fn failed(self, reason: impl Into<String>) {
+        self.into_receipt().failed(reason);
+    }
+
+    /// The receipt, for a verdict that also covers what was set aside.
+    fn into_receipt(self) -> Receipt {
+        self.explain(self.data().records());
+        self.set_aside.into_iter().for_each(|set_aside| set_aside.receipt.delivered());
+        self.receipt
     }
 
     /// Notes that its records may no longer have the numbers that their source gave them.
@@ -144,12 +260,26 @@ impl Batch {
 
     /// The same data for another branch of the graph.
     pub fn fork(&self) -> Self {
+        self.with_payload(self.payload.clone())
+    }
+
+    /// A batch of other `data` that was made from this one, and reports to the same sources.
+    pub fn derive(&self, data: Data, memory: Reservation) -> Self {
+        let mut derived = self.with_payload(Payload(Arc::new(Reserved { data, memory })));
+        derived.note_renumbered();
+        derived
+    }
+
+    fn with_payload(&self, payload: Payload) -> Self {
         Self {
-            payload: self.payload.clone(),
+            payload,
             receipt: self.receipt.fork(),
             origin: self.origin.clone(),
             accepted: self.accepted,
             journaled: self.journaled.clone(),
+            client: self.client.clone(),
+            set_aside: Vec::new(),
+            drop_watch: None,
         }
     }
 
@@ -170,6 +300,8 @@ impl Batch {
             _ => Some(Arc::default()),
         };
         self.accepted |= other.accepted;
+        self.set_aside.extend(other.set_aside);
+        self.client.take_if(|ours| other.client.as_ref() != Some(ours));
     }
 
     /// Cuts the batch into pieces of `size` records, the last perhaps smaller.
@@ -189,6 +321,7 @@ impl Batch {
                     origin: self.origin.as_ref().map(|origin| origin.slice(range)),
                     accepted: self.accepted,
                     journaled: self.journaled.clone(),
+                    client: self.client.clone(),
                     ..batch
                 }
             });
@@ -211,6 +344,7 @@ impl Batch {
                 origin: self.origin.clone(),
                 accepted: self.accepted,
                 journaled: self.journaled.clone(),
+                client: self.client.clone(),
                 ..Self::new(piece, memory, self.receipt.fork())
             }
         });

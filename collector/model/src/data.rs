@@ -38,6 +38,13 @@ impl Signal {
         }
     }
 
+    /// Whether its receivers answer for each record by its number, and themselves keep those that
+    /// were not stored. Its batches are then never regrouped, queued on disk or made dead letters
+    /// by default.
+    pub fn is_kept_by_source(self) -> bool {
+        self == Self::Rows
+    }
+
     /// A number of this signal's records in words, such as `1 span`.
     pub fn count(self, records: u64) -> String {
         let noun = self.records_noun();
@@ -133,6 +140,32 @@ impl Data {
         let scopes = groups.iter_mut().flat_map(|group| &mut group.scope_logs);
         for log in scopes.flat_map(|scope| &mut scope.log_records).filter(|log| log_time(log) == 0) {
             log.observed_time_unix_nano = nanos;
+        }
+    }
+
+    /// Whether [`Self::join`] would make one insert of the two.
+    pub fn is_same_kind(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Rows(ours), Self::Rows(theirs)) => {
+                ours.last().map(Rows::shape) == theirs.first().map(Rows::shape)
+            }
+            _ => self.signal() == other.signal(),
+        }
+    }
+
+    /// As [`Self::append`], but rows of one shape become one group.
+    pub fn join(&mut self, other: Self) {
+        match (self, other) {
+            (Self::Rows(ours), Self::Rows(theirs)) => {
+                for rows in theirs {
+                    let left_over = match ours.last_mut() {
+                        Some(last) => last.append(rows).err(),
+                        None => Some(rows),
+                    };
+                    ours.extend(left_over);
+                }
+            }
+            (ours, theirs) => ours.append(theirs),
         }
     }
 

@@ -2,11 +2,13 @@
 
 mod batch;
 mod budget;
+mod client;
 mod data;
 pub mod escape;
 mod names;
 mod origin;
 pub mod otlp;
+mod reason;
 mod receipt;
 mod rows;
 mod size;
@@ -14,8 +16,9 @@ mod split;
 pub mod text;
 mod trail;
 
-pub use batch::{Batch, Payload};
+pub use batch::{Batch, DropWatch, Payload, SetAside};
 pub use budget::{Budget, Reservation};
+pub use client::Client;
 pub use data::{Data, Signal, find_attribute, log_time, point_count};
 pub use names::{NameError, TableName, join_names, split_names};
 pub use origin::{JobId, Origin, Token};

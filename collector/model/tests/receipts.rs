@@ -90,7 +90,7 @@ proptest! {
             }
         }
 
-        batches.into_iter().for_each(|(batch, _)| batch.into_parts().1.delivered());
+        batches.into_iter().for_each(|(batch, _)| batch.delivered());
         let heard = listeners.into_iter().filter_map(FutureExt::now_or_never).map(|heard| (heard.outcome, heard.dropped));
         prop_assert_eq!(heard.collect::<Vec<_>>(), expected);
         prop_assert_eq!(budget.used(), 0);

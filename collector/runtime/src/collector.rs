@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_config::{ComponentId, Config, ConfigError};
+use freshet_config::{ComponentId, Config, ConfigError, InvalidValue};
 use freshet_model::{Batch, Budget, Receipt, Signal};
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -15,10 +15,13 @@ use crate::dead_letter::DeadLetters;
 use crate::export::{ExportQueue, Senders, Shared, watch_for_hold_ups};
 use crate::factory::StateStorageFactory;
 use crate::graph::{Graph, build_extension};
+use crate::receiver::{self, storage_of};
 use crate::starting::{Started, Starter, Wired, Wishes};
 use crate::state_directory::{StateDirectory, Whereabouts};
 use crate::status::Phase;
-use crate::{CpuPool, Instances, Panicked, Registry, Section, Side, Status, Succession, Summary};
+use crate::{
+    CpuPool, Instances, Panicked, Registry, Section, Side, Status, StorageError, Succession, Summary,
+};
 
 const MIB: usize = 1 << 20;
 /// Keeps the process under 256 MiB.
@@ -41,10 +44,10 @@ pub struct Collector {
     state_storage: Option<StateStorageFactory>,
 }
 
-/// A component could not start. No data has been read.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{0}")]
-pub struct StartError(String);
+freshet_model::reason! {
+    /// A component could not start. No data has been read.
+    pub struct StartError from InvalidValue, StorageError;
+}
 
 impl Collector {
     /// Builds and checks every component of `config`.
@@ -98,7 +101,7 @@ impl Collector {
         let needs_state = |(id, receiver, outlet): &Wired| match outlet.stateful_processor() {
             _ if receiver.is_replay() => None,
             Some(processor) => Some(processor.to_string()),
-            None => (receiver.needs_storage() && receiver.storage().is_none()).then(|| id.to_string()),
+            None => (receiver.needs_storage() && storage_of(&**receiver).is_none()).then(|| id.to_string()),
         };
         let needed_by = self.graph.receivers.iter().find_map(needs_state);
         self.state.settle(needed_by.as_deref()).map_err(StartError)
@@ -194,7 +197,7 @@ impl Collector {
                 take_over(&self.inheritance.unwrap_or_default(), queues, &shared.budget);
                 Ok(flow(started, exporters, shared, self.drain_timeout).await)
             }
-            Some(Err(error)) => Err(StartError(error)),
+            Some(Err(error)) => Err(error),
             None => {
                 let mut section = Section::new("freshet", "stopped while starting");
                 section.add_problem("nothing was read".to_owned());
@@ -235,10 +238,11 @@ async fn flow(started: Started, exporters: Vec<Senders>, shared: Shared, drain_t
         AbortOnDropHandle::new(tokio::spawn(watch_for_hold_ups(stages, shared.clone())))
     });
     shared.status.enter(Phase::Running);
-    let spawn = |id: ComponentId, work| (id, AbortOnDropHandle::new(tokio::spawn(work)));
+    let spawn =
+        |id: ComponentId, work: BoxFuture<'static, Section>| (id, AbortOnDropHandle::new(tokio::spawn(work)));
     let mut tasks = Vec::new();
     for (receiver, context, _) in receivers {
-        tasks.push(spawn(context.id.clone(), receiver.run(context)));
+        tasks.push(spawn(context.id.clone(), Box::pin(receiver::run(receiver, context))));
     }
     for senders in exporters {
         tasks.push(spawn(senders.stage.id.clone(), Box::pin(senders.run(shared.clone()))));

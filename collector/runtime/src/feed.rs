@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use freshet_model::{Batch, Data, Origin, PendingSettlement, Receipt};
 use tokio::sync::mpsc;
 
-use crate::{Context, Receiver, RecordCounts, Replay, Section};
+use crate::{Context, IntakeSettings, Receiver, Replay, Section, StartError};
 
 type Pushed = (Data, Option<Origin>, Receipt);
 
@@ -33,12 +33,16 @@ impl Feed {
 
 #[async_trait]
 impl Receiver for FeedReceiver {
-    async fn start(&mut self, _: &Context) -> Result<Option<Replay>, String> {
+    async fn start(&mut self, _: &Context) -> Result<Option<Replay>, StartError> {
         Ok(None)
     }
 
+    /// The program has the data until it hears of delivery.
+    fn intake(&self) -> Option<IntakeSettings> {
+        None
+    }
+
     async fn run(mut self: Box<Self>, context: Context) -> Section {
-        let mut counts = RecordCounts::default();
         loop {
             let pushed = match context.stop.run_until_cancelled(self.0.recv()).await {
                 Some(pushed) => pushed,
@@ -48,12 +52,11 @@ impl Receiver for FeedReceiver {
                 }
             };
             let Some((data, origin, receipt)) = pushed else { break };
-            counts.add(data.signal(), data.records());
-            context.outlet.room(data.signal()).await;
-            let memory = context.budget.reserve(data.heap_bytes()).await;
-            let batch = Batch::new(data, memory, receipt);
+            context.counters.add_records(data.signal(), data.records());
+            let batch = context.admit(data, receipt).await;
             context.outlet.send(origin.into_iter().fold(batch, Batch::with_origin)).await;
         }
+        let counts = context.counters.records(&[]);
         let taken = if counts.total() == 0 { "nothing".to_owned() } else { counts.to_string() };
         Section::new(&context.id, format_args!("took {taken}"))
     }

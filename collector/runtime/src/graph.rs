@@ -1,17 +1,15 @@
 //! From a config to components that are wired together and not yet started.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use freshet_config::{ComponentId, Config, ConfigError, Pipeline as Wiring, Settings, nearest};
 use freshet_model::Signal;
 
 use crate::export::{self, ExportQueue, PolicySettings, Senders};
-use crate::pipeline::{Inlet, Link, Pipeline, Step};
-use crate::{
-    Connector, Exporter, ExporterDefaults, Extension, Factory, Outlet, Processor, Receiver, Registry, Side,
-    Status,
-};
+use crate::pipeline::{Inlet, Pipeline, Step};
+use crate::receiver::storage_of;
+use crate::wiring::Connections;
+use crate::{AnyExporter, Counters, Extension, Factory, Outlet, Processor, Receiver, Registry, Side, Status};
 
 /// Components that a program has made itself. Each takes the place of the one that the config declares under its id.
 #[derive(Default)]
@@ -22,7 +20,7 @@ pub struct Instances {
     /// Processors, each for one pipeline.
     pub processors: BTreeMap<ComponentId, Box<dyn Processor>>,
     /// Exporters. The config may give them the settings that all exporters share.
-    pub exporters: BTreeMap<ComponentId, Box<dyn Exporter>>,
+    pub exporters: BTreeMap<ComponentId, Box<dyn AnyExporter>>,
 }
 
 pub(crate) struct Graph {
@@ -40,6 +38,7 @@ pub(crate) struct Graph {
 impl Graph {
     /// Builds every declared component, which checks its settings, and keeps those that are used.
     pub fn build(config: &Config, registry: &Registry, given: Instances) -> Result<Self, ConfigError> {
+        check_left_out(config, registry)?;
         let status = Status::default();
         let Instances { receivers, processors, exporters } = given;
         let given = BTreeSet::from_iter(receivers.keys().chain(exporters.keys()).cloned());
@@ -56,7 +55,8 @@ impl Graph {
         let mut inlets: Vec<Inlet> = Vec::new();
         let mut pipelines = Vec::new();
         let mut memory_limits = Vec::new();
-        for (id, wiring) in downstream_first(config) {
+        let connections = Connections { config, connectors: &connectors };
+        for (id, wiring) in connections.downstream_first() {
             for (section, ids) in [("receivers", &wiring.receivers), ("exporters", &wiring.exporters)] {
                 let (linked, mut plain): (Vec<_>, Vec<_>) =
                     ids.iter().cloned().partition(|id| connectors.contains_key(id));
@@ -73,18 +73,15 @@ impl Graph {
             let outputs = queues.iter().filter(|queue| wiring.exporters.contains(&queue.stage.id));
             for ExportQueue { stage, .. } in outputs.clone() {
                 let misfit = |message| ConfigError::new(format!("exporters::{}", stage.id), message);
-                stage.exporter.check(wiring.signal).map_err(misfit)?;
-                if wiring.signal == Signal::Rows && stage.policy.persistence.is_some() {
+                stage.exporter.check_any(wiring.signal).map_err(|why| misfit(why.0))?;
+                if wiring.signal.is_kept_by_source() && stage.policy.persistence.is_some() {
                     let why = "sending_queue.storage cannot hold rows, whose senders are told what each exporter did \
                                with them; give rows an exporter without it, and set the receiver's `wait_for_delivery`";
                     return Err(misfit(why.to_owned()));
                 }
             }
-            let links = connectors.iter().filter(|(connector, _)| wiring.exporters.contains(connector));
-            let links =
-                links.map(|(connector, router)| link(config, connector, router, wiring.signal, &inlets));
-            let links = links.collect::<Result<_, _>>()?;
-            let inputs = count_inputs(config, id, wiring)?;
+            let links = connections.links(wiring, &inlets)?;
+            let inputs = connections.count_inputs(id, wiring)?;
             let (inlet, pipeline) =
                 Pipeline::new(id, wiring.signal, inputs, steps, outputs.cloned().collect(), links);
             inlets.push(inlet);
@@ -95,7 +92,7 @@ impl Graph {
         for (id, receiver) in receivers {
             let names_it = |inlet: &Inlet| config.service.pipelines[&inlet.id].receivers.contains(&id);
             let Some(outlet) = Outlet::new(&id, &status, &inlets, names_it) else { continue };
-            check_storage(format!("receivers::{id}::storage"), receiver.storage(), &extensions)?;
+            check_storage(format!("receivers::{id}::storage"), storage_of(&*receiver).as_ref(), &extensions)?;
             for authenticator in receiver.authenticators() {
                 check_authenticator(&format!("receivers::{id}"), authenticator, Side::Server, &extensions)?;
             }
@@ -112,7 +109,7 @@ impl Graph {
             let storage = stage.policy.persistence.as_ref().map(|persistence| &persistence.storage);
             check_storage(format!("exporters::{}::sending_queue::storage", stage.id), storage, &extensions)?;
             needed.extend(storage.cloned());
-            if let Some(authenticator) = stage.exporter.authenticator() {
+            if let Some(authenticator) = stage.exporter.any_authenticator() {
                 check_authenticator(
                     &format!("exporters::{}", stage.id),
                     authenticator,
@@ -123,7 +120,7 @@ impl Graph {
             }
         }
         for (_, receiver, _) in &wired {
-            needed.extend(receiver.authenticators().into_iter().chain(receiver.storage()).cloned());
+            needed.extend(receiver.authenticators().into_iter().cloned().chain(storage_of(&**receiver)));
         }
         extensions.retain(|id, _| needed.contains(id));
         Ok(Self {
@@ -138,13 +135,30 @@ impl Graph {
     }
 }
 
+/// Names the feature that a component of `config` needs, if this build lacks one.
+fn check_left_out(config: &Config, registry: &Registry) -> Result<(), ConfigError> {
+    let receivers = Vec::from_iter(registry.receivers.iter().flat_map(Factory::names));
+    let exporters = Vec::from_iter(registry.exporters.iter().flat_map(Factory::names));
+    let sections = [("receivers", &config.receivers, receivers), ("exporters", &config.exporters, exporters)];
+    for (section, declared, known) in sections {
+        for id in declared.keys().filter(|id| !known.contains(&id.kind())) {
+            if let Some(left_out) =
+                registry.left_out.iter().find(|left_out| left_out.names.contains(&id.kind()))
+            {
+                return Err(ConfigError::new(format!("{section}::{id}"), left_out.advice()));
+            }
+        }
+    }
+    Ok(())
+}
+
 fn factory<'a, T>(
     section: &str,
     id: &ComponentId,
     known: &'a [Factory<T>],
 ) -> Result<&'a Factory<T>, ConfigError> {
-    known.iter().find(|factory| factory.name == id.kind()).ok_or_else(|| {
-        let names: Vec<_> = known.iter().map(|factory| factory.name).collect();
+    known.iter().find(|factory| factory.names().any(|name| name == id.kind())).ok_or_else(|| {
+        let names: Vec<_> = known.iter().flat_map(Factory::names).collect();
         let hint = nearest(id.kind(), names.iter().copied()).map(|name| format!(" did you mean {name:?}?"));
         let available = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
         let message =
@@ -178,16 +192,17 @@ pub(crate) fn build_extension(
 fn build_exporters(
     config: &Config,
     registry: &Registry,
-    mut given: BTreeMap<ComponentId, Box<dyn Exporter>>,
+    mut given: BTreeMap<ComponentId, Box<dyn AnyExporter>>,
 ) -> Result<(Vec<ExportQueue>, Vec<Senders>), ConfigError> {
     let build = |(id, settings): (&ComponentId, &Settings)| {
         let mut settings = settings.clone();
         let policy = PolicySettings::take(&mut settings)?;
-        let (exporter, defaults) = match given.remove(id) {
-            Some(exporter) => (exporter, ExporterDefaults::default()),
+        let exporter = match given.remove(id) {
+            Some(exporter) => exporter,
             None => (factory("exporters", id, &registry.exporters)?.build)(settings)?,
         };
-        Ok(export::channel(id.clone(), exporter, policy.with_defaults(&defaults)))
+        let policy = policy.with_defaults(&exporter.any_defaults());
+        Ok(export::channel(id.clone(), exporter, policy))
     };
     config.exporters.iter().map(build).collect()
 }
@@ -257,72 +272,14 @@ pub(crate) fn build_steps(
         let labels = [("processor", &*id.to_string()), ("otel_signal", wiring.signal.name())];
         let [incoming, outgoing] = ["incoming", "outgoing"]
             .map(|way| status.counter(&format!("otelcol_processor_{way}_items"), &labels));
-        Ok(Step { id: id.clone(), processor, settings: settings.canonical(), incoming, outgoing })
+        Ok(Step {
+            id: id.clone(),
+            processor,
+            settings: settings.canonical(),
+            incoming,
+            outgoing,
+            counters: Counters::new(status, "processor", id),
+        })
     };
     wiring.processors.iter().filter_map(|id| config.processors.get_key_value(id)).map(step).collect()
-}
-
-fn feeds(config: &Config, upstream: &Wiring, downstream: &Wiring) -> bool {
-    let joins = |id: &ComponentId| config.connectors.contains_key(id) && downstream.receivers.contains(id);
-    upstream.signal == downstream.signal && upstream.exporters.iter().any(joins)
-}
-
-/// Loading a config has refused cycles, so this leaves no pipeline out.
-fn downstream_first(config: &Config) -> Vec<(&ComponentId, &Wiring)> {
-    let all = Vec::from_iter(&config.service.pipelines);
-    let mut unplaced: Vec<_> =
-        all.iter().map(|(_, from)| all.iter().filter(|(_, to)| feeds(config, from, to)).count()).collect();
-    let mut order: Vec<_> =
-        all.iter().zip(&unplaced).filter(|(_, count)| **count == 0).map(|(entry, _)| *entry).collect();
-    let mut next = 0;
-    while let Some(&(_, placed)) = order.get(next) {
-        for (entry, count) in
-            all.iter().zip(&mut unplaced).filter(|((_, from), _)| feeds(config, from, placed))
-        {
-            *count -= 1;
-            order.extend((*count == 0).then_some(*entry));
-        }
-        next += 1;
-    }
-    order
-}
-
-/// How many receivers and other pipelines send to a pipeline.
-fn count_inputs(config: &Config, id: &ComponentId, wiring: &Wiring) -> Result<usize, ConfigError> {
-    let mut inputs = 0;
-    for receiver in &wiring.receivers {
-        let sends = |other: &&Wiring| other.signal == wiring.signal && other.exporters.contains(receiver);
-        inputs += match config.service.pipelines.values().filter(sends).count() {
-            _ if !config.connectors.contains_key(receiver) => 1,
-            0 => {
-                let why =
-                    format!("{receiver} is a receiver here, but not used in any supported exporter pipeline");
-                return Err(ConfigError::new(format!("service::pipelines::{id}"), why));
-            }
-            senders => senders,
-        };
-    }
-    Ok(inputs)
-}
-
-fn link(
-    config: &Config,
-    id: &ComponentId,
-    connector: &Arc<dyn Connector>,
-    signal: Signal,
-    built: &[Inlet],
-) -> Result<Link, ConfigError> {
-    let receives =
-        |inlet: &&Inlet| inlet.signal == signal && config.service.pipelines[&inlet.id].receivers.contains(id);
-    let targets: Vec<_> = built.iter().filter(receives).cloned().collect();
-    let settings = &config.connectors[id];
-    if targets.is_empty() {
-        return Err(
-            settings.error("", format!("takes {signal}, but is not used in any supported receiver pipeline"))
-        );
-    }
-    let pipelines: Arc<[_]> = targets.iter().map(|inlet| inlet.id.clone()).collect();
-    connector.check(signal, &pipelines).map_err(|why| settings.error("", why))?;
-    let label = format!("connector {id} {}", settings.canonical());
-    Ok(Link { connector: connector.clone(), label, pipelines, targets })
 }

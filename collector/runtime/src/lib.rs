@@ -1,8 +1,10 @@
 //! Freshet's runtime: the traits that components implement, and the graph that runs them.
 
 mod auth;
+mod backoff;
 mod collector;
 mod connector;
+mod counters;
 mod cpu;
 mod dead_letter;
 mod export;
@@ -17,34 +19,50 @@ mod outlet;
 mod pipeline;
 mod processor;
 mod receiver;
+mod replay;
+mod scraper;
 mod starting;
 mod state_directory;
 mod status;
 mod storage;
 mod succession;
 mod summary;
+mod target;
+mod testing;
+mod transfer;
 mod trial;
+mod wiring;
 
 pub use auth::{Auth, Authenticator, Side};
+pub use backoff::Backoff;
 pub use collector::{Collector, StartError};
-pub use connector::Connector;
+pub use connector::{Connector, to_each};
+pub use counters::{Counters, Event};
 pub use cpu::{CpuPool, Panicked};
 pub use export::Buffer;
 pub use exporter::{
-    ExportError, Exporter, ExporterDefaults, Progress, Reach, Rejection, Replay, Report, Request, Usage,
+    AnyExporter, AnySink, Attempt, Body, Capabilities, Destination, ExportError, Exporter, ExporterDefaults,
+    Findings, Piece, Pieces, Rejection, Sink, Stored, Usage,
 };
 pub use factory::{
-    ConnectorFactory, ExporterFactory, ExtensionFactory, Factory, ProcessorFactory, ReceiverFactory, Registry,
+    ConnectorFactory, ExporterFactory, ExtensionFactory, Factory, LeftOut, ProcessorFactory, ReceiverFactory,
+    Registry,
 };
 pub use feed::Feed;
 pub use graph::Instances;
 pub use in_memory::InMemory;
-pub use intake::{Intake, IntakeSettings, JOURNAL_PREFIX, JournalEntry, Protocol, RawRequest};
-pub use outlet::{Outlet, Snapshot};
-pub use processor::{Flush, Processor, ProcessorContext, ProcessorState, SetAside};
+pub use intake::{Intake, IntakeSettings, JOURNAL_PREFIX, JournalEntry, Protocol, RawRequest, Undecodable};
+pub use outlet::{Outlet, ReplayControl, Snapshot};
+pub use processor::{
+    Flush, Processor, ProcessorContext, ProcessorState, StateError, Transform, TransformError,
+};
 pub use receiver::{Context, Receiver};
+pub use replay::{Reach, Replay};
+pub use scraper::{Schedule, Scraper, Scraping};
 pub use status::{Meter, Sample, Status};
 pub use storage::{Change, DurableQueue, Extension, QueueEntry, QueueSize, Storage, StorageError};
 pub use succession::Succession;
 pub use summary::{RecordCounts, Section, Summary};
+pub use target::{Address, Target, TargetUrl, UrlReader};
+pub use transfer::{Report, Transfer};
 pub use trial::try_processors;

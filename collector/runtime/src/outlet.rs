@@ -1,24 +1,22 @@
 //! A receiver's view of the pipelines that it feeds.
 
-mod processors;
+mod replay_control;
 mod turn;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use freshet_config::ComponentId;
-use freshet_model::{Batch, Outcome, Signal, Token};
-use tokio::sync::oneshot;
+use freshet_model::{Batch, Signal};
 
+pub use self::replay_control::{ReplayControl, Snapshot};
 pub(crate) use self::turn::now_nanos;
 use crate::export::ExportStage;
 use crate::intake::EntryId;
 use crate::live_state::Gate;
-use crate::pipeline::{Inlet, Message};
+use crate::pipeline::Inlet;
 use crate::status::items;
-use crate::{ExportError, Flush, Meter, Status};
-
-const PIPELINE_GONE: &str = "a pipeline has stopped";
+use crate::{Meter, Status};
 
 /// Takes a receiver's data to every pipeline that names it.
 #[derive(Clone)]
@@ -26,6 +24,8 @@ pub struct Outlet {
     entries: Arc<[Inlet]>,
     /// Those and every pipeline behind their connectors, each before the ones that it feeds.
     reached: Arc<[Inlet]>,
+    /// For each signal, the places in `reached` of the pipelines that get it, or anything made from it.
+    downstream: Arc<BTreeMap<Signal, Vec<usize>>>,
     /// For each signal, the ids of all the exporters that it reaches.
     exporter_names: Arc<BTreeMap<Signal, Arc<BTreeSet<String>>>>,
     meters: Arc<Meters>,
@@ -56,15 +56,6 @@ impl Meters {
     }
 }
 
-/// The state of one processor in one pipeline.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Snapshot {
-    /// Names the processor and its pipeline.
-    pub name: String,
-    /// The processor's own format.
-    pub bytes: Vec<u8>,
-}
-
 impl Outlet {
     /// `pipelines` are each after those that they feed. `None` if none `names_receiver`.
     pub(crate) fn new(
@@ -87,8 +78,17 @@ impl Outlet {
             let names = inlet.reaches.keys().map(ToString::to_string);
             Arc::make_mut(exporter_names.entry(inlet.signal).or_default()).extend(names);
         }
-        let (reached, exporter_names) = (reached.into(), Arc::new(exporter_names));
-        (!entries.is_empty()).then_some(Self { entries, reached, exporter_names, meters, gate: None })
+        let downstream =
+            exporter_names.keys().map(|signal| (*signal, downstream_of(*signal, &entries, &reached)));
+        let downstream = Arc::new(downstream.collect());
+        (!entries.is_empty()).then_some(Self {
+            entries,
+            reached: reached.into(),
+            downstream,
+            exporter_names: Arc::new(exporter_names),
+            meters,
+            gate: None,
+        })
     }
 
     pub(crate) fn pass_through(&mut self, gate: Gate) {
@@ -109,7 +109,7 @@ impl Outlet {
 
     /// The signals that have a pipeline, in order.
     pub fn signals(&self) -> Vec<Signal> {
-        let signals: BTreeSet<_> = self.reached.iter().map(|inlet| inlet.signal).collect();
+        let signals: BTreeSet<_> = self.entries.iter().map(|inlet| inlet.signal).collect();
         signals.into_iter().collect()
     }
 
@@ -119,7 +119,7 @@ impl Outlet {
     }
 
     /// An exporter of `signal` whose queue is full. While there is one, a live source should ask senders to retry.
-    pub fn full_exporter(&self, signal: Signal) -> Option<&ComponentId> {
+    pub(crate) fn full_exporter(&self, signal: Signal) -> Option<&ComponentId> {
         self.inlets(signal)
             .flat_map(|inlet| &inlet.exporters)
             .find(|stage| stage.is_full())
@@ -127,7 +127,7 @@ impl Outlet {
     }
 
     /// Whether an exporter of `signal` asks, with `wait_for_result`, that senders be answered only after delivery.
-    pub fn waits_for_result(&self, signal: Signal) -> bool {
+    pub(crate) fn waits_for_result(&self, signal: Signal) -> bool {
         self.inlets(signal).flat_map(|inlet| &inlet.exporters).any(|stage| stage.policy.queue.wait_for_result)
     }
 
@@ -138,43 +138,6 @@ impl Outlet {
         }
     }
 
-    /// Changes whenever the tokens that a unit of `signal` ends up with would.
-    pub fn fingerprint(&self, signal: Signal) -> Token {
-        let mut inlets = Vec::from_iter(self.inlets(signal));
-        inlets.sort_by_key(|inlet| &inlet.id);
-        inlets.into_iter().fold(Token::default(), |all, inlet| {
-            let exporters = inlet.exporters.iter().map(|stage| stage.id.to_string());
-            exporters.fold(all.child(inlet.path.as_bytes()), |all, exporter| all.child(exporter))
-        })
-    }
-
-    /// Whether exporters see the records of `signal` under the numbers that they were sent with.
-    pub fn keeps_numbering(&self, signal: Signal) -> bool {
-        self.inlets(signal).all(|inlet| !inlet.reshapes)
-    }
-
-    /// Stands for the places where `signal` is stored, or is `None` if it is stored nowhere.
-    ///
-    /// Fails unless every exporter of `signal` has checked its destination and found nothing against the replay.
-    pub async fn destination(&self, signal: Signal) -> Result<Option<Token>, ExportError> {
-        let mut places = BTreeSet::new();
-        for stage in self.inlets(signal).flat_map(|inlet| &inlet.exporters).collect::<Vec<_>>() {
-            stage.prepare().await?;
-            places.extend(stage.exporter.destination(signal));
-        }
-        Ok((!places.is_empty()).then(|| places.iter().fold(Token::default(), |all, place| all.child(place))))
-    }
-
-    /// Whether an exporter that `signal` reaches has stored any of it in this run.
-    pub fn has_stored(&self, signal: Signal) -> bool {
-        self.inlets(signal).flat_map(|inlet| &inlet.exporters).any(|stage| stage.has_stored(signal))
-    }
-
-    /// Whether a place where `signal` is stored held nothing at the start.
-    pub fn was_empty(&self, signal: Signal) -> bool {
-        self.inlets(signal).flat_map(|inlet| &inlet.exporters).any(|stage| stage.exporter.was_empty(signal))
-    }
-
     /// A processor downstream whose output depends on earlier batches.
     pub fn stateful_processor(&self) -> Option<&ComponentId> {
         self.reached.iter().find_map(|inlet| inlet.stateful.as_ref())
@@ -183,32 +146,6 @@ impl Outlet {
     /// Whether a stateful processor downstream also takes data from another receiver.
     pub fn shares_state(&self) -> bool {
         self.reached.iter().any(|inlet| inlet.leads_to_state && inlet.inputs > 1)
-    }
-
-    /// Gives stateful processors the snapshots of an earlier run.
-    pub async fn restore(&self, snapshots: Vec<Snapshot>) -> Result<(), String> {
-        let snapshots: Arc<[Snapshot]> = snapshots.into();
-        for inlet in self.reached.iter().filter(|inlet| inlet.stateful.is_some()) {
-            ask(inlet, |done| Message::Restore(snapshots.clone(), done)).await??;
-        }
-        Ok(())
-    }
-
-    /// The state of every stateful processor after all that was sent, once what they have emitted is delivered.
-    ///
-    /// With `end_of_input` they first emit all that they hold.
-    pub async fn snapshot(&self, end_of_input: bool) -> Result<Vec<Snapshot>, String> {
-        let flush = if end_of_input { Flush::EndOfInput } else { Flush::Pressure };
-        let mut all = Vec::new();
-        for inlet in self.reached.iter().filter(|inlet| inlet.stateful.is_some()) {
-            let (snapshots, emitted) = ask(inlet, |done| Message::Barrier(flush, done)).await?;
-            let emitted = emitted.wait().await;
-            if emitted.outcome == Outcome::Failed {
-                return Err(emitted.reason);
-            }
-            all.extend(snapshots);
-        }
-        Ok(all)
     }
 
     /// Whether a pipeline has ended in a panic.
@@ -243,12 +180,20 @@ impl Outlet {
     }
 
     fn inlets(&self, signal: Signal) -> impl Iterator<Item = &Inlet> {
-        self.reached.iter().filter(move |inlet| inlet.signal == signal)
+        self.downstream.get(&signal).into_iter().flatten().map(|place| &self.reached[*place])
     }
 }
 
-async fn ask<T>(inlet: &Inlet, question: impl FnOnce(oneshot::Sender<T>) -> Message) -> Result<T, String> {
-    let (done, answer) = oneshot::channel();
-    inlet.messages.send(question(done)).await.map_err(|_| PIPELINE_GONE)?;
-    Ok(answer.await.map_err(|_| PIPELINE_GONE)?)
+/// The places in `reached` of the `entries` of `signal`, and of all that they feed.
+fn downstream_of(signal: Signal, entries: &[Inlet], reached: &[Inlet]) -> Vec<usize> {
+    let of_signal = entries.iter().filter(|inlet| inlet.signal == signal);
+    let mut fed = BTreeSet::from_iter(of_signal.map(|inlet| &inlet.id));
+    let mut places = Vec::new();
+    for (place, inlet) in reached.iter().enumerate() {
+        if fed.contains(&inlet.id) {
+            fed.extend(&inlet.feeds);
+            places.push(place);
+        }
+    }
+    places
 }

@@ -1,36 +1,79 @@
 //! What a processor supplies.
+//!
+//! One that looks at each batch by itself is a [`Transform`]. One that holds data or remembers
+//! earlier batches is a [`Processor`]. Neither needs to report the records that it drops.
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
 use freshet_config::ComponentId;
-use freshet_model::{Batch, Data};
+use freshet_model::{Batch, Budget};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-use crate::{Replay, Section, Status};
+use crate::{Counters, Replay, Section, StartError, Storage};
 
-/// Changes, holds or drops data on its way through one pipeline. Calls come one at a time, and in order.
+/// Changes or drops the records of each batch in place.
+///
+/// It runs on every core, on several batches at once, and they go on in the order in which they came.
+#[async_trait]
+pub trait Transform: Send + Sync {
+    /// Finds out what it needs. Called once, before any data.
+    async fn start(&mut self, _context: &ProcessorContext) -> Result<(), StartError> {
+        Ok(())
+    }
+
+    /// Changes `batch`. After an error none of it goes on. Must not wait for anything.
+    fn apply(&self, batch: &mut Batch) -> Result<(), TransformError>;
+}
+
+/// Why a batch cannot go on.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum TransformError {
+    /// The data is at fault, and sending it again would not help.
+    #[error("{0}")]
+    Rejected(String),
+    /// Something else is, so its source keeps it.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl dyn Transform + '_ {
+    pub(crate) fn pass(&self, mut batch: Batch, out: &mut Vec<Batch>) {
+        match self.apply(&mut batch) {
+            Ok(()) => out.push(batch),
+            Err(TransformError::Rejected(reason)) => batch.rejected(reason),
+            Err(TransformError::Failed(reason)) => batch.failed(reason),
+        }
+    }
+}
+
+#[async_trait]
+impl<T: Transform> Processor for T {
+    async fn start(&mut self, context: &ProcessorContext) -> Result<(), StartError> {
+        Transform::start(self, context).await
+    }
+
+    fn process(&mut self, batch: Batch, out: &mut Vec<Batch>) {
+        (self as &dyn Transform).pass(batch, out);
+    }
+
+    fn as_transform(&self) -> Option<&dyn Transform> {
+        Some(self)
+    }
+}
+
+/// Changes, holds or drops data on its way through one pipeline. Calls come one at a time, in order.
+#[async_trait]
 pub trait Processor: Send {
-    /// Learns where its data will come from. Called once in a collector, before any state or data.
-    fn start(&mut self, _context: &ProcessorContext) {}
+    /// Learns where its data will come from, and may start tasks. Called once, before any state or data.
+    async fn start(&mut self, _context: &ProcessorContext) -> Result<(), StartError> {
+        Ok(())
+    }
 
-    /// Takes a batch, and pushes whatever is ready to go on.
+    /// Takes a batch, and pushes whatever is ready to go on. A batch that is let go has failed.
     fn process(&mut self, batch: Batch, out: &mut Vec<Batch>);
-
-    /// The records that it took out of the batch that it has just processed, because they must not go on.
-    ///
-    /// Live records become dead letters, and a sender that still waits is told. A replay keeps their source, and is
-    /// never called complete.
-    fn take_set_aside(&mut self) -> Option<SetAside> {
-        None
-    }
-
-    /// Adds its lines to the final summary, after the last flush. A section without lines is left out.
-    fn summarize(&self, _section: &mut Section) {}
-
-    /// Why its results lack part of the replayed batch that it has just processed, and what to do, if they do.
-    ///
-    /// The results go on, but the batch counts as rejected, so the replay is never called complete.
-    fn take_shortfall(&mut self) -> Option<String> {
-        None
-    }
 
     /// When [`Self::flush`] should next be called with [`Flush::Tick`].
     fn next_tick(&self) -> Option<Instant> {
@@ -40,7 +83,18 @@ pub trait Processor: Send {
     /// Pushes the held data that `reason` calls for.
     fn flush(&mut self, _reason: Flush, _out: &mut Vec<Batch>) {}
 
-    /// Whether its settings decide which rows a replayed unit becomes, and so belong in the unit's tokens.
+    /// Its state, if what it emits depends on earlier batches.
+    fn state(&mut self) -> Option<&mut dyn ProcessorState> {
+        None
+    }
+
+    /// Ends its tasks, after the last flush.
+    async fn shutdown(&mut self) {}
+
+    /// Adds lines to the final summary, beside those of its counters.
+    fn summarize(&self, _section: &mut Section) {}
+
+    /// Whether its settings decide which rows a replayed unit becomes, and so belong in its tokens.
     fn shapes_units(&self) -> bool {
         true
     }
@@ -50,13 +104,14 @@ pub trait Processor: Send {
         None
     }
 
-    /// Its state, if what it emits depends on earlier batches.
-    fn state(&mut self) -> Option<&mut dyn ProcessorState> {
+    /// Itself, if it is a [`Transform`].
+    #[doc(hidden)]
+    fn as_transform(&self) -> Option<&dyn Transform> {
         None
     }
 }
 
-/// What a processor is told when its collector starts.
+/// A processor's share of the collector.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct ProcessorContext {
@@ -66,31 +121,30 @@ pub struct ProcessorContext {
     pub replays: Vec<Replay>,
     /// A receiver that is no replay reaches it.
     pub live: bool,
-    /// Where it may keep statistics of its own.
-    pub status: Status,
+    /// For events of its own. The runtime counts the records.
+    pub counters: Counters,
+    /// The memory for what it holds apart from batches. No source waits for this, so it should
+    /// [try to reserve](Budget::try_reserve), and let go of something when refused.
+    pub budget: Budget,
+    /// The state directory's storage, if there is one. Others use it too, so its keys should begin
+    /// with the processor's id. What must agree with the data goes in [`ProcessorState`].
+    pub storage: Option<Arc<dyn Storage>>,
+    /// Cancelled when the collector is asked to stop.
+    pub stop: CancellationToken,
 }
 
 impl ProcessorContext {
-    /// The context of a processor that nothing reaches yet.
-    pub fn new(id: ComponentId, status: Status) -> Self {
-        Self { id, replays: Vec::new(), live: false, status }
-    }
-}
-
-/// Records that a processor could not handle, as it received them.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct SetAside {
-    /// The records.
-    pub data: Data,
-    /// What is wrong, and what to do. It goes to the log and to senders, so it quotes no value.
-    pub reason: String,
-}
-
-impl SetAside {
-    /// `data`, set aside for `reason`.
-    pub fn new(data: Data, reason: impl Into<String>) -> Self {
-        Self { data, reason: reason.into() }
+    /// The context of a processor outside any collector.
+    pub fn new(id: ComponentId) -> Self {
+        Self {
+            id,
+            replays: Vec::new(),
+            live: false,
+            counters: Counters::default(),
+            budget: Budget::new(usize::MAX),
+            storage: None,
+            stop: CancellationToken::new(),
+        }
     }
 }
 
@@ -106,11 +160,16 @@ pub enum Flush {
     EndOfInput,
 }
 
-/// State that a replay stores together with its own progress.
+/// State that the runtime stores together with the progress of its sources.
 pub trait ProcessorState {
     /// Everything needed to go on from here, held records included, in a versioned format.
     fn snapshot(&self) -> Vec<u8>;
 
     /// Goes on from a snapshot. Called before any data.
-    fn restore(&mut self, snapshot: &[u8]) -> Result<(), String>;
+    fn restore(&mut self, snapshot: &[u8]) -> Result<(), StateError>;
+}
+
+freshet_model::reason! {
+    /// Processors' state could not be taken or taken up.
+    pub struct StateError from crate::StorageError;
 }

@@ -5,18 +5,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_config::ComponentId;
+use freshet_model::Budget;
 use futures::future::join_all;
 
 use crate::export::{Senders, Shared, open_persistent_queues};
 use crate::live_state::{Coordinator, STATE_QUEUE};
 use crate::pipeline::{Inlet, Pipeline};
+use crate::receiver::storage_of;
 use crate::state_directory::StateDirectory;
 use crate::{
-    Context, ExportError, Extension, Intake, Outlet, Receiver, Replay, Side, Status, Storage, Usage,
+    Context, Counters, ExportError, Extension, Intake, IntakeSettings, Outlet, ProcessorContext, Receiver,
+    Replay, Side, StartError, Status, Storage, Usage,
 };
 
 /// Senders are already connecting, and must not wait out the timeout of a database that hangs.
 const LIVE_START_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Processors together may hold this part of the budget again, out of the room beside it.
+const PROCESSORS_SHARE: usize = 2;
 
 pub(crate) type Wired = (ComponentId, Box<dyn Receiver>, Outlet);
 
@@ -50,18 +56,23 @@ impl Starter<'_> {
         &self,
         mut receivers: Vec<Wired>,
         pipelines: Vec<Pipeline>,
-    ) -> Result<Started, String> {
+    ) -> Result<Started, StartError> {
         self.start_extensions().await?;
         open_persistent_queues(self.extensions, self.exporters, self.shared).await?;
         let coordinator = self.open_live_state(&mut receivers).await?;
         let mut started = Started { receivers: Vec::new(), pipelines, coordinator, unclaimed: Vec::new() };
         let mut usages = BTreeMap::new();
         for (id, mut receiver, outlet) in receivers {
-            let named = receiver.storage().and_then(|id| self.extensions.get(id)?.storage());
+            let named = storage_of(&*receiver).and_then(|id| self.extensions.get(&id)?.storage());
             let storage = named.or_else(|| self.state_storage().filter(|_| !receiver.is_replay()));
-            let context = self.context(id, outlet, storage);
-            let replay = receiver.start(&context).await;
-            let replay = replay.map_err(|cause| format!("receiver {}: {cause}", context.id))?;
+            let mut context = self.context("receiver", id.clone(), outlet, storage);
+            let placed = |cause: StartError| format!("receiver {id}: {cause}");
+            let replay = receiver.start(&context).await.map_err(placed)?;
+            if let Some(settings) = receiver.intake() {
+                let opening =
+                    Intake::open(format!("receiver {id}"), &context, &settings, receiver.protocol());
+                context.intake = opening.await.map_err(placed)?;
+            }
             add_usage(&mut usages, &context, replay.as_ref());
             started.receivers.push((receiver, context, replay));
         }
@@ -71,7 +82,7 @@ impl Starter<'_> {
         Ok(started)
     }
 
-    async fn start_extensions(&self) -> Result<(), String> {
+    async fn start_extensions(&self) -> Result<(), StartError> {
         if let Some(state) = self.state {
             state.extension.attach(&self.shared.status);
             state.start().await?;
@@ -87,19 +98,27 @@ impl Starter<'_> {
         self.state?.extension.storage()
     }
 
-    fn context(&self, id: ComponentId, outlet: Outlet, storage: Option<Arc<dyn Storage>>) -> Context {
+    fn context(
+        &self,
+        kind: &'static str,
+        id: ComponentId,
+        outlet: Outlet,
+        storage: Option<Arc<dyn Storage>>,
+    ) -> Context {
         let for_servers = (self.extensions.iter())
             .filter_map(|(id, extension)| Some((id.clone(), extension.authenticator(Side::Server)?)));
         let Shared { budget, cpu, stop, status, succession, dead_letters, .. } = self.shared.clone();
+        let counters = Counters::new(&status, kind, &id);
         Context {
             id,
+            intake: Intake::without_journal(self.shared, counters.clone()),
+            counters,
             outlet,
             succession,
             budget,
             cpu,
             storage,
-            restart: self.wishes.restart,
-            measure_replays: self.wishes.measure_replays,
+            options: self.wishes,
             stop,
             status,
             authenticators: Arc::new(for_servers.collect()),
@@ -108,7 +127,7 @@ impl Starter<'_> {
     }
 
     /// `None` unless live data reaches a stateful processor, and there is a place for its state.
-    async fn open_live_state(&self, receivers: &mut [Wired]) -> Result<Option<Coordinator>, String> {
+    async fn open_live_state(&self, receivers: &mut [Wired]) -> Result<Option<Coordinator>, StartError> {
         let mut gated = Vec::new();
         for (_, receiver, outlet) in receivers {
             if !receiver.is_replay() && outlet.stateful_processor().is_some() {
@@ -124,11 +143,21 @@ impl Starter<'_> {
     async fn start_pipelines(
         &self,
         Started { receivers, pipelines, coordinator, .. }: &mut Started,
-    ) -> Result<(), String> {
+    ) -> Result<(), StartError> {
+        let holders: usize = pipelines.iter().map(Pipeline::holders).sum();
+        let share = self.shared.budget.limit() / PROCESSORS_SHARE / holders.max(1);
         for pipeline in pipelines.iter_mut() {
-            let reaching = receivers.iter().filter(|(_, context, _)| context.outlet.reaches(pipeline.id()));
-            let sources = Vec::from_iter(reaching.map(|(_, _, replay)| replay.clone()));
-            pipeline.start(&sources, &self.shared.status);
+            let mut context = ProcessorContext::new(pipeline.id().clone());
+            for (_, _, replay) in
+                receivers.iter().filter(|(_, context, _)| context.outlet.reaches(pipeline.id()))
+            {
+                context.replays.extend(replay.clone());
+                context.live |= replay.is_none();
+            }
+            context.budget = Budget::new(share);
+            context.storage = self.state_storage();
+            context.stop = self.shared.stop.clone();
+            pipeline.start(&context).await?;
         }
         let Some(coordinator) = coordinator else { return Ok(()) };
         let mut inlets: BTreeMap<ComponentId, Inlet> = BTreeMap::new();
@@ -146,8 +175,10 @@ impl Starter<'_> {
             // It is no receiver, and must not be counted as one.
             let outlet =
                 Outlet::new(&id, &Status::default(), &[inlet], |_| true).ok_or("a pipeline is missing")?;
-            let context = self.context(id, outlet, self.state_storage());
-            pipeline.send_through(Intake::open_for_results(&context).await?, context.outlet);
+            let owner = format!("pipeline {id}");
+            let context = self.context("pipeline", id, outlet, self.state_storage());
+            let intake = Intake::open(owner, &context, &IntakeSettings::default(), None).await?;
+            pipeline.send_through(intake, context.outlet);
             tails.push(tail);
         }
         pipelines.append(&mut tails);
@@ -155,7 +186,7 @@ impl Starter<'_> {
     }
 
     /// Says what the storage holds for components that the config no longer has.
-    async fn find_unclaimed_queues(&self) -> Result<Vec<String>, String> {
+    async fn find_unclaimed_queues(&self) -> Result<Vec<String>, StartError> {
         let mut places =
             Vec::from_iter(self.extensions.iter().map(|(id, extension)| (id.to_string(), extension)));
         places.extend(self.state.map(|state| (state.path.display().to_string(), &state.extension)));
@@ -185,15 +216,16 @@ impl Starter<'_> {
         Ok(unclaimed)
     }
 
-    async fn start_exporters(&self, mut usages: BTreeMap<ComponentId, Usage>) -> Result<(), String> {
+    async fn start_exporters(&self, mut usages: BTreeMap<ComponentId, Usage>) -> Result<(), StartError> {
         for Senders { stage, .. } in self.exporters {
             let authenticator = stage
                 .exporter
-                .authenticator()
+                .any_authenticator()
                 .and_then(|id| self.extensions.get(id)?.authenticator(Side::Client));
             let usage = stage.usage.get_or_init(|| Usage {
                 authenticator,
                 reloaded: self.wishes.reloaded,
+                counters: Counters::new(&self.shared.status, "exporter", &stage.name),
                 ..usages.remove(&stage.id).unwrap_or_default()
             });
             stage.report_to(&self.shared.status, &usage.signals);
@@ -207,13 +239,13 @@ impl Starter<'_> {
         let preparations = self.exporters.iter().map(async |Senders { stage, .. }| {
             let replayed = stage.usage.get().is_some_and(|usage| !usage.replays.is_empty());
             let patience = if replayed { Duration::MAX } else { LIVE_START_PATIENCE };
-            let silent = |_| Err(ExportError::Retryable("it has not answered yet".to_owned()));
-            match tokio::time::timeout(patience, stage.prepare()).await.unwrap_or_else(silent) {
-                Ok(()) => {}
-                Err(ExportError::Retryable(cause) | ExportError::Throttled(cause, _)) => {
+            let silent = |_| Err(ExportError::Unavailable("it has not answered yet".to_owned()));
+            match tokio::time::timeout(patience, stage.open()).await.unwrap_or_else(silent) {
+                Ok(_) => {}
+                Err(cause) if cause.may_pass() => {
                     tracing::warn!(exporter = %stage.id, "not ready yet, and will be tried again: {cause}");
                 }
-                Err(cause) => return Err(format!("exporter {}: {cause}", stage.id)),
+                Err(cause) => return Err(format!("exporter {}: {cause}", stage.id).into()),
             }
             Ok(())
         });

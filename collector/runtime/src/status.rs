@@ -63,6 +63,11 @@ impl Meter {
         self.0.fetch_add(more, Ordering::Relaxed);
     }
 
+    /// The number.
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
     /// Replaces the number.
     pub fn set(&self, value: u64) {
         self.0.store(value, Ordering::Relaxed);

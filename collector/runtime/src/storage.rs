@@ -95,10 +95,10 @@ pub enum Change {
     DeletePrefix(Vec<u8>),
 }
 
-/// Storage could not be read or written. The message names the place and the cause.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{0}")]
-pub struct StorageError(pub String);
+freshet_model::reason! {
+    /// Storage could not be read or written. The message names the place and the cause.
+    pub struct StorageError;
+}
 
 /// A component off the data path.
 #[async_trait]
@@ -112,7 +112,7 @@ pub trait Extension: Send + Sync {
     }
 
     /// Takes hold of what it needs, before any other component starts.
-    async fn start(&self) -> Result<(), String>;
+    async fn start(&self) -> Result<(), crate::StartError>;
 
     /// Lets go, after every other component has stopped.
     async fn shutdown(&self) {}

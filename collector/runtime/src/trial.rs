@@ -1,4 +1,4 @@
-//! Running one pipeline's processors on sample data, with no receiver, exporter or thread.
+//! Running one pipeline's processors on sample data, with no receiver or exporter.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use futures::FutureExt;
 
 use crate::graph::build_steps;
 use crate::pipeline::Chain;
-use crate::{Flush, Registry, Status};
+use crate::{Flush, ProcessorContext, Registry, Status};
 
 /// What new instances of the processors of `pipeline` make of `input`, up to the end of input.
 pub fn try_processors(
@@ -19,16 +19,22 @@ pub fn try_processors(
 ) -> Result<Data, String> {
     let wiring = config.service.pipelines.get(pipeline).filter(|wiring| wiring.signal == input.signal());
     let wiring = wiring.ok_or_else(|| format!("there is no pipeline {pipeline} of {}", input.signal()))?;
-    let steps = build_steps(config, registry, pipeline, wiring, &mut BTreeMap::new(), &Status::default())
+    let mut steps = build_steps(config, registry, pipeline, wiring, &mut BTreeMap::new(), &Status::default())
         .map_err(|error| error.to_string())?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| error.to_string())?;
+    for step in &mut steps {
+        runtime.block_on(step.processor.start(&ProcessorContext::new(step.id.clone())))?;
+    }
     let ((receipt, settlement), mut output) = (Receipt::new(), Data::empty(input.signal()));
     let batch = Batch::new(input, Budget::new(0).overdraw(0), receipt);
     let mut chain = Chain::new(pipeline, steps);
     let batches = chain.pass(vec![batch], Some(Flush::EndOfInput));
     chain.reject_asides();
+    runtime.block_on(chain.shutdown());
     for batch in batches {
         output.append(batch.data().clone());
-        batch.into_parts().1.delivered();
+        batch.delivered();
     }
     match settlement.wait().now_or_never() {
         Some(settlement) if settlement.outcome != Outcome::Delivered => Err(settlement.reason),

@@ -1,15 +1,15 @@
 //! The graph's guarantees, with components whose behaviour the config dictates.
 
 use std::sync::Mutex;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use freshet_config::{ComponentId, Config};
 use freshet_model::otlp::{LogRecord, ResourceLogs, ScopeLogs};
 use freshet_model::{Batch, Data, JobId, Origin, Receipt, Signal, Token};
 use freshet_runtime::{
-    Collector, Context, ExportError, Exporter, ExporterDefaults, Factory, Flush, Processor, ProcessorState,
-    Progress, Receiver, Registry, Replay, Report, Request, Section, Snapshot, Summary, Usage,
+    Attempt, Collector, Context, ExportError, Exporter, ExporterDefaults, Factory, Flush, Pieces, Processor,
+    ProcessorState, Receiver, Registry, Replay, Section, Sink, Snapshot, StartError, StateError, Stored,
+    Summary, Usage,
 };
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
@@ -30,14 +30,15 @@ struct Source {
 
 #[async_trait]
 impl Receiver for Source {
-    async fn start(&mut self, _: &Context) -> Result<Option<Replay>, String> {
+    async fn start(&mut self, _: &Context) -> Result<Option<Replay>, StartError> {
         Ok(None)
     }
 
     async fn run(self: Box<Self>, context: Context) -> Section {
         let outlet = &context.outlet;
         if let Some(held) = self.restore {
-            outlet
+            context
+                .replay_control()
                 .restore(vec![Snapshot { name: "threes in logs".into(), bytes: vec![held] }])
                 .await
                 .expect("restored");
@@ -59,7 +60,7 @@ impl Receiver for Source {
             section.details.push(format!("{:?}", settlement.wait().await.outcome));
         }
         if self.restore.is_some() {
-            let snapshots = outlet.snapshot(false).await;
+            let snapshots = context.replay_control().snapshot(false).await.map_err(|error| error.to_string());
             section.details.push(format!("{:?}", snapshots.map(|snapshots| snapshots[0].bytes[0])));
         }
         section
@@ -72,14 +73,14 @@ struct Threes(usize);
 impl Threes {
     fn emit(&mut self, records: usize, out: &mut Vec<Batch>) {
         self.0 -= records;
-        out.push(Batch::new(logs(records), freshet_model::Budget::new(1).overdraw(0), Receipt::new().0));
+        out.push(Batch::emitted(logs(records)));
     }
 }
 
 impl Processor for Threes {
     fn process(&mut self, batch: Batch, out: &mut Vec<Batch>) {
         self.0 += batch.data().records();
-        batch.into_parts().1.delivered();
+        batch.delivered();
         self.emit(self.0 / 3 * 3, out);
     }
 
@@ -99,7 +100,7 @@ impl ProcessorState for Threes {
         vec![self.0 as u8]
     }
 
-    fn restore(&mut self, snapshot: &[u8]) -> Result<(), String> {
+    fn restore(&mut self, snapshot: &[u8]) -> Result<(), StateError> {
         self.0 = snapshot[0].into();
         Ok(())
     }
@@ -113,66 +114,72 @@ struct Behaviour {
     fatal: bool,
 }
 
-struct Sink(Behaviour, std::sync::Arc<Mutex<Vec<String>>>);
-struct Attempt(Behaviour, String, std::sync::Arc<Mutex<Vec<String>>>);
+struct Scripted {
+    behaviour: Behaviour,
+    /// How often each token has been tried.
+    tries: Mutex<std::collections::HashMap<Token, usize>>,
+    stored: Mutex<Vec<String>>,
+}
 
 #[async_trait]
-impl Exporter for Sink {
-    async fn prepare(&self, _: &Usage) -> Result<(), ExportError> {
-        Ok(())
+impl Exporter for Behaviour {
+    type Sink = Scripted;
+
+    async fn open(&self, _: &Usage) -> Result<Scripted, ExportError> {
+        Ok(Scripted { behaviour: self.clone(), tries: Mutex::default(), stored: Mutex::default() })
     }
 
-    fn encode(&self, data: &Data, origin: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
-        let line = format!("{} {}", data.records(), origin.map(Origin::token).unwrap_or_default());
-        Ok(Box::new(Attempt(self.0.clone(), line, self.1.clone())))
-    }
-
-    fn summary(&self) -> Vec<String> {
-        self.1.lock().expect("not poisoned").clone()
+    fn defaults(&self) -> ExporterDefaults {
+        ExporterDefaults::default().sequential()
     }
 }
 
 #[async_trait]
-impl Request for Attempt {
-    async fn send_next(&mut self) -> Result<Progress, ExportError> {
-        if let Some(left) = self.0.hangs.checked_sub(1) {
-            self.0.hangs = left;
-            tokio::time::sleep(Duration::MAX).await;
-        }
-        if let Some(left) = self.0.outages.checked_sub(1) {
-            self.0.outages = left;
-            return Err(ExportError::Retryable("down".into()));
-        }
-        if self.0.fatal {
-            return Err(ExportError::Fatal("no such table".into()));
-        }
-        self.2.lock().expect("not poisoned").push(self.1.clone());
-        Ok(Progress::Done(Report::default()))
+impl Sink for Scripted {
+    type Body = String;
+
+    fn encode(&self, data: &Data, pieces: &mut Pieces<String>) -> Result<(), ExportError> {
+        pieces.add_whole(data.records().to_string());
+        Ok(())
     }
 
-    fn heap_bytes(&self) -> usize {
-        1
+    async fn send(&self, records: &mut String, attempt: &Attempt) -> Result<Stored, ExportError> {
+        let token = attempt.origin.token();
+        let tries = *self
+            .tries
+            .lock()
+            .expect("not poisoned")
+            .entry(token)
+            .and_modify(|tries| *tries += 1)
+            .or_default();
+        if tries < self.behaviour.hangs {
+            std::future::pending::<()>().await;
+        }
+        if tries < self.behaviour.hangs + self.behaviour.outages {
+            return Err(ExportError::Unavailable("down".into()));
+        }
+        if self.behaviour.fatal {
+            return Err(ExportError::Fatal("no such table".into()));
+        }
+        self.stored.lock().expect("not poisoned").push(format!("{records} {token}"));
+        Ok(Stored::default())
+    }
+
+    fn summary(&self) -> Vec<String> {
+        self.stored.lock().expect("not poisoned").clone()
     }
 }
 
 fn collector(yaml: &str) -> Result<Collector, String> {
     let signals = &[Signal::Logs];
     let mut registry = Registry::default();
-    registry.receivers.push(Factory {
-        name: "source",
-        signals,
-        build: |settings| Ok(Box::new(settings.parse::<Source>()?)),
-    });
-    registry.processors.push(Factory { name: "threes", signals, build: |_| Ok(Box::new(Threes(0))) });
-    registry.exporters.push(Factory {
-        name: "sink",
-        signals,
-        build: |settings| {
-            let mut defaults = ExporterDefaults::default();
-            defaults.sequential = true;
-            Ok((Box::new(Sink(settings.parse()?, Default::default())), defaults))
-        },
-    });
+    registry
+        .receivers
+        .push(Factory::new("source", signals, |settings| Ok(Box::new(settings.parse::<Source>()?))));
+    registry.processors.push(Factory::new("threes", signals, |_| Ok(Box::new(Threes(0)))));
+    registry
+        .exporters
+        .push(Factory::new("sink", signals, |settings| Ok(Box::new(settings.parse::<Behaviour>()?))));
     let base = "yaml:{receivers: {source: {}}, processors: {threes: {}}, exporters: {sink: {}},
         service: {pipelines: {logs: {receivers: [source], exporters: [sink]}}}}";
     let config = Config::load(&[base.to_owned(), format!("yaml:{yaml}")], &[]).expect("a valid config");

@@ -7,10 +7,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use freshet_config::Config;
 use freshet_model::otlp::{LogRecord, ResourceLogs, ScopeLogs};
-use freshet_model::{Batch, Data, Origin, Receipt, Signal};
+use freshet_model::{Batch, Data, Receipt, Signal};
 use freshet_runtime::{
-    Buffer, Collector, Context, ExportError, Exporter, ExporterDefaults, Factory, Progress, Receiver,
-    Registry, Replay, Report, Request, Section, Usage,
+    Attempt, Buffer, Collector, Context, ExportError, Exporter, ExporterDefaults, Factory, Pieces, Receiver,
+    Registry, Replay, Section, Sink, StartError, Stored, Usage,
 };
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -20,7 +20,7 @@ struct Words(&'static str, bool);
 
 #[async_trait]
 impl Receiver for Words {
-    async fn start(&mut self, _: &Context) -> Result<Option<Replay>, String> {
+    async fn start(&mut self, _: &Context) -> Result<Option<Replay>, StartError> {
         Ok(None)
     }
 
@@ -50,7 +50,6 @@ impl Receiver for Words {
 /// Has a lane for lower-case letters and one for capitals. `X` is refused for an hour, and until something else is stored.
 #[derive(Clone)]
 struct Letters(Instant, Arc<Mutex<Vec<String>>>);
-struct Word(Letters, String);
 
 fn letters(data: &Data) -> String {
     let Data::Logs(groups) = data else { panic!("expected logs") };
@@ -60,16 +59,41 @@ fn letters(data: &Data) -> String {
 
 #[async_trait]
 impl Exporter for Letters {
-    async fn prepare(&self, _: &Usage) -> Result<(), ExportError> {
-        Ok(())
+    type Sink = Self;
+
+    async fn open(&self, _: &Usage) -> Result<Self, ExportError> {
+        Ok(self.clone())
+    }
+
+    fn defaults(&self) -> ExporterDefaults {
+        let mut defaults = ExporterDefaults::default();
+        defaults.ordered_lanes = true;
+        defaults.buffer = Some(Buffer::new(3, Duration::from_secs(60)));
+        defaults
     }
 
     fn lanes(&self, data: &Data) -> Option<Vec<Arc<str>>> {
         Some(letters(data).chars().map(|letter| letter.is_lowercase().to_string().into()).collect())
     }
+}
 
-    fn encode(&self, data: &Data, _: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
-        Ok(Box::new(Word(self.clone(), letters(data))))
+#[async_trait]
+impl Sink for Letters {
+    type Body = String;
+
+    fn encode(&self, data: &Data, pieces: &mut Pieces<String>) -> Result<(), ExportError> {
+        pieces.add_whole(letters(data));
+        Ok(())
+    }
+
+    async fn send(&self, word: &mut String, _: &Attempt) -> Result<Stored, ExportError> {
+        let mut stored = self.1.lock().unwrap();
+        let is_early = self.0.elapsed() < Duration::from_secs(3600) || stored.is_empty();
+        if word.contains('X') && is_early {
+            return Err(ExportError::Table("no such table".into()));
+        }
+        stored.push(word.clone());
+        Ok(Stored::default())
     }
 
     fn summary(&self) -> Vec<String> {
@@ -77,34 +101,12 @@ impl Exporter for Letters {
     }
 }
 
-#[async_trait]
-impl Request for Word {
-    async fn send_next(&mut self) -> Result<Progress, ExportError> {
-        let is_early = self.0.0.elapsed() < Duration::from_secs(3600) || self.0.1.lock().unwrap().is_empty();
-        if self.1.contains('X') && is_early {
-            return Err(ExportError::Partial("no such table".into()));
-        }
-        self.0.1.lock().unwrap().push(self.1.clone());
-        Ok(Progress::Done(Report::default()))
-    }
-
-    fn heap_bytes(&self) -> usize {
-        1
-    }
-}
-
 /// The outcomes, and the words that were stored.
 async fn run(words: Words, settings: &str) -> (String, String) {
     let mut registry = Registry::default();
-    registry.exporters.push(Factory {
-        name: "letters",
-        signals: &[Signal::Logs],
-        build: |_| {
-            let mut defaults = ExporterDefaults::default();
-            (defaults.ordered_lanes, defaults.buffer) = (true, Some(Buffer::new(3, Duration::from_secs(60))));
-            Ok((Box::new(Letters(Instant::now(), Arc::default())), defaults))
-        },
-    });
+    registry.exporters.push(Factory::new("letters", &[Signal::Logs], |_| {
+        Ok(Box::new(Letters(Instant::now(), Arc::default())))
+    }));
     let yaml = format!(
         "yaml:{{receivers: {{words: }}, exporters: {{letters: {{{settings}}}}},
         service: {{pipelines: {{logs: {{receivers: [words], exporters: [letters]}}}}}}}}"

@@ -1,10 +1,10 @@
-//! Finding the rows that a database refuses, when it only ever refuses a whole insert.
+//! Finding the rows that a database refuses, within one transaction.
+//!
+//! Between transactions, halving is the runtime's.
 
 use std::ops::Range;
 
 /// The pieces in which some rows are sent: first all at once, then in halves for as long as a piece is refused.
-///
-/// The pieces depend only on the database's answers, so a resend cuts at the same places and can use the same tokens.
 #[derive(Debug)]
 pub struct Isolation {
     /// The next piece is last.
@@ -15,12 +15,6 @@ impl Isolation {
     /// For `rows` rows, numbered from 0.
     pub fn new(rows: usize) -> Self {
         Self { pieces: std::iter::once(0..rows).collect() }
-    }
-
-    /// For `rows` rows that are too many for one piece: a new one begins at each of `starts`, of which the first is 0.
-    pub(crate) fn cut_at(starts: &[usize], rows: usize) -> Self {
-        let mut end = rows;
-        Self { pieces: starts.iter().rev().map(|&start| start..std::mem::replace(&mut end, start)).collect() }
     }
 
     /// The rows to send next, until all are stored or given up.

@@ -1,13 +1,11 @@
-//! What Freshet's database exporters share: the standard telemetry tables, how values are rendered, and the search
-//! for rows that a database refuses.
-//!
-//! An exporter matches a [`Table`] against the columns that its database reports ([`Table::bind`]), walks the data with
-//! [`for_each_row`], and encodes each [`Value`] for the type that it found.
+//! What Freshet's database exporters share. A database implements [`Database`], and [`Tables`] makes
+//! it a sink for the standard telemetry tables and for users' own.
 
+mod absent;
 mod column;
 mod convert;
+mod database;
 mod descriptors;
-mod incomplete;
 mod isolation;
 mod names;
 mod own;
@@ -15,20 +13,20 @@ pub mod render;
 mod row;
 mod standard;
 mod table;
+mod tables;
 mod value;
 mod warnings;
 
+pub use absent::AbsentColumns;
 pub use column::{Column, Kind};
 pub use convert::{ColumnType, Typed};
-pub use descriptors::{is_descriptor_shortage, zone_named};
-pub use incomplete::{AbsentColumns, Incomplete};
+pub use database::{Database, Schema, StandardTable};
+pub use descriptors::{client_error, is_descriptor_shortage, zone_named};
 pub use isolation::Isolation;
-pub use names::MetricsTables;
-pub use own::{
-    Attempt, Columns, Database, Fitted, Fitter, NamePattern, OwnTableSettings, OwnTables, Refusal, Schema,
-    Stored, Tabulated, cell_of,
-};
+pub use names::{MetricsTables, with_prefixed_tables};
+pub use own::{Columns, Fitted, Fitter, NamePattern, OwnTableSettings, Tabulated, cell_of};
 pub use row::{Row, for_each_row};
 pub use table::Table;
+pub use tables::{Insert, Tables};
 pub use value::{List, Value, flattened_keys};
 pub use warnings::Warnings;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use freshet_model::text::METRIC_TYPES;
+use freshet_runtime::Target;
 use serde::Deserialize;
 
 use crate::Table;
@@ -38,4 +40,17 @@ impl MetricsTables {
         let name = |table: Table, given: &str| if given.is_empty() { table.name() } else { given }.to_owned();
         given.into_iter().map(|(table, given)| (table, name(table, given))).collect()
     }
+}
+
+/// `target` as one that has the standard tables, with `prefix` before their names.
+pub fn with_prefixed_tables(mut target: Target, prefix: &str) -> Target {
+    target.has_tables = true;
+    if !prefix.is_empty() {
+        target.settings["logs_table_name"] = format!("{prefix}otel_logs").into();
+        target.settings["traces_table_name"] = format!("{prefix}otel_traces").into();
+        for kind in METRIC_TYPES {
+            target.settings["metrics_tables"][kind]["name"] = format!("{prefix}otel_metrics_{kind}").into();
+        }
+    }
+    target
 }

@@ -3,20 +3,38 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use freshet_config::Settings;
-use freshet_model::{Cell, Data, Rows, Shape, Token};
-use freshet_runtime::{ExportError, Progress, Report};
-use freshet_table::{
-    Attempt, ColumnType, Database, OwnTableSettings, OwnTables, Refusal, Schema, Stored, Typed,
-};
+use freshet_model::{Cell, Data, Rows, Shape, Signal, Token};
+use freshet_runtime::{AnyExporter, AnySink, Attempt, Body, ExportError, Exporter, Stored, Usage};
+use freshet_table::{ColumnType, Database, OwnTableSettings, Schema, StandardTable, Tables, Typed};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 /// One column, which holds 0 to `max`, under a constraint that forbids multiples of 7.
-#[derive(Default)]
-struct Fake(Mutex<State>);
+#[derive(Clone)]
+struct Fake(Arc<Mutex<State>>);
+
+struct Numbers(Vec<i128>);
+
+impl Body for Numbers {
+    fn heap_bytes(&self) -> usize {
+        0
+    }
+}
+
+struct FakeExporter(Fake, OwnTableSettings);
+
+#[async_trait]
+impl Exporter for FakeExporter {
+    type Sink = Tables<Fake>;
+
+    async fn open(&self, usage: &Usage) -> Result<Tables<Fake>, ExportError> {
+        Tables::open(self.0.clone(), &self.1, usage).await
+    }
+}
 
 #[derive(Default)]
 struct State {
@@ -30,35 +48,42 @@ struct State {
 #[async_trait]
 impl Database for Fake {
     type Plan = ();
-    type Body = Vec<i128>;
+    type Body = Numbers;
     const MAX_ROWS: usize = 16;
     const MAX_BYTES: usize = 1 << 20;
 
-    async fn describe(&self, shape: &Shape) -> Result<Schema<()>, Refusal> {
+    async fn describe(&self, shape: &Shape) -> Result<Schema<()>, ExportError> {
         let mut state = self.0.lock().unwrap();
         state.described += 1;
         if shape.table.name == "missing" {
-            return Err(Refusal::Table("no such table".into()));
+            return Err(ExportError::Table("no such table".into()));
         }
         Ok(Schema::new(vec![ColumnType::Int(0..=state.max)], jiff::tz::TimeZone::UTC, String::new(), ()))
     }
 
-    fn encode(&self, (): &(), rows: &[Vec<Typed<'_>>]) -> Result<Vec<i128>, Refusal> {
-        Ok(rows
-            .iter()
-            .map(|row| if let Typed::Int(number) = row[0] { number } else { panic!("{row:?}") })
-            .collect())
+    async fn open(&mut self, _: &[Signal], _: &Usage) -> Result<Vec<StandardTable>, ExportError> {
+        Ok(Vec::new())
     }
 
-    async fn insert(&self, (): &(), body: &Vec<i128>, attempt: &Attempt) -> Result<Stored, Refusal> {
+    fn destination(&self, tables: &str) -> String {
+        tables.to_owned()
+    }
+
+    fn encode(&self, _: &Arc<()>, rows: &[Vec<Typed<'_>>]) -> Result<Numbers, ExportError> {
+        let number =
+            |row: &Vec<Typed<'_>>| if let Typed::Int(number) = row[0] { number } else { panic!("{row:?}") };
+        Ok(Numbers(rows.iter().map(number).collect()))
+    }
+
+    async fn insert(&self, Numbers(body): &mut Numbers, attempt: &Attempt) -> Result<Stored, ExportError> {
         let mut state = self.0.lock().unwrap();
         if body.iter().any(|number| number % 7 == 0) {
-            return Err(Refusal::Rows("constraint".into()));
+            return Err(ExportError::Records("constraint".into()));
         }
         let earlier = state.inserts.insert(attempt.origin.token(), body.clone());
         assert!(earlier.is_none_or(|earlier| earlier == *body && attempt.in_doubt));
         match state.lost_answers.pop_front() {
-            Some(true) => Err(Refusal::Unclear("no answer".into())),
+            Some(true) => Err(ExportError::Unclear("no answer".into())),
             _ => Ok(Stored::default()),
         }
     }
@@ -72,10 +97,11 @@ impl Fake {
     }
 }
 
-fn tables(yaml: &str, state: State) -> (Arc<Fake>, OwnTables<Fake>) {
-    let fake = Arc::new(Fake(Mutex::new(state)));
+async fn tables(yaml: &str, state: State) -> (Fake, AnySink) {
+    let fake = Fake(Arc::new(Mutex::new(state)));
     let settings = OwnTableSettings::take(&mut Settings::from_yaml("", yaml).unwrap()).unwrap();
-    (fake.clone(), OwnTables::new(fake, settings))
+    let sink = FakeExporter(fake.clone(), settings).open_any(&Usage::default()).await;
+    (fake, sink.unwrap())
 }
 
 fn rows(table: &str, numbers: impl IntoIterator<Item = i64>) -> Rows {
@@ -85,56 +111,52 @@ fn rows(table: &str, numbers: impl IntoIterator<Item = i64>) -> Rows {
 }
 
 /// The numbers of the rejected records.
-fn send(tables: &OwnTables<Fake>, groups: Vec<Rows>) -> Vec<usize> {
-    let mut request = tables.encode(&Data::Rows(groups), None).unwrap();
-    let report: Report = loop {
-        match futures::executor::block_on(request.send_next()) {
-            Ok(Progress::Done(report)) => break report,
-            Ok(Progress::Compute) => request.compute(),
-            Ok(_) | Err(ExportError::Retryable(_)) => {}
-            Err(error) => panic!("{error}"),
-        }
-    };
+async fn send(tables: &AnySink, groups: Vec<Rows>) -> Vec<usize> {
+    let mut transfer = tables.begin(&Data::Rows(groups), None, Duration::MAX).await.unwrap();
+    while let Err(error) = transfer.run().await {
+        assert!(error.may_pass(), "{error}");
+    }
+    let report = transfer.into_report();
     let mut rejected = Vec::from_iter(report.rejected.iter().map(|rejection| rejection.record));
     rejected.sort();
     rejected
 }
 
-#[test]
-fn a_missing_table_costs_the_others_nothing() {
-    let (fake, tables) = tables("{}", State { max: 9, ..State::default() });
-    assert_eq!(send(&tables, vec![rows("a", [1]), rows("missing", [2, 3]), rows("a", [4])]), [1, 2]);
+#[tokio::test]
+async fn a_missing_table_costs_the_others_nothing() {
+    let (fake, tables) = tables("{}", State { max: 9, ..State::default() }).await;
+    assert_eq!(send(&tables, vec![rows("a", [1]), rows("missing", [2, 3]), rows("a", [4])]).await, [1, 2]);
     assert_eq!(fake.stored(), [1, 4]);
 }
 
-#[test]
-fn a_widened_column_is_noticed_before_a_row_is_rejected() {
-    let (fake, tables) = tables("{}", State { max: 9, ..State::default() });
-    assert_eq!(send(&tables, vec![rows("a", [1, 100])]), [1]);
+#[tokio::test]
+async fn a_widened_column_is_noticed_before_a_row_is_rejected() {
+    let (fake, tables) = tables("{}", State { max: 9, ..State::default() }).await;
+    assert_eq!(send(&tables, vec![rows("a", [1, 100])]).await, [1]);
     fake.0.lock().unwrap().max = 100;
-    assert!(send(&tables, vec![rows("a", [100])]).is_empty());
+    assert!(send(&tables, vec![rows("a", [100])]).await.is_empty());
     assert_eq!(fake.stored(), [1, 100]);
 }
 
-#[test]
-fn giving_up_tells_stored_rows_from_those_in_doubt() {
-    let (_, tables) = tables("{}", State { max: 9, lost_answers: [false, true].into(), ..State::default() });
-    let mut request =
-        tables.encode(&Data::Rows(vec![rows("a", [1]), rows("b", [2]), rows("c", [3])]), None).unwrap();
-    while futures::executor::block_on(request.send_next()).is_ok() {
-        request.compute();
-    }
-    let report = request.give_up();
-    assert_eq!((report.finished, report.in_doubt), (vec![0], vec![1]));
+#[tokio::test]
+async fn giving_up_tells_stored_rows_from_those_in_doubt() {
+    let (_, tables) =
+        tables("{}", State { max: 9, lost_answers: [false, true].into(), ..State::default() }).await;
+    let data = Data::Rows(vec![rows("a", [1]), rows("b", [2]), rows("c", [3])]);
+    let mut transfer = tables.begin(&data, None, Duration::MAX).await.unwrap();
+    transfer.run().await.unwrap_err();
+    let report = transfer.into_report();
+    assert_eq!((report.in_doubt, report.unsent), (vec![1], vec![2]));
 }
 
-#[test]
-fn only_so_many_schemas_are_remembered() {
-    let (fake, tables) = tables("max_open_tables: 2", State { max: 9, ..State::default() });
-    let described = ["a", "b", "a", "c", "c", "a"].map(|table| {
-        send(&tables, vec![rows(table, [1])]);
-        fake.0.lock().unwrap().described
-    });
+#[tokio::test]
+async fn only_so_many_schemas_are_remembered() {
+    let (fake, tables) = tables("max_open_tables: 2", State { max: 9, ..State::default() }).await;
+    let mut described = Vec::new();
+    for table in ["a", "b", "a", "c", "c", "a"] {
+        send(&tables, vec![rows(table, [1])]).await;
+        described.push(fake.0.lock().unwrap().described);
+    }
     assert_eq!(described, [1, 2, 2, 3, 3, 4]);
 }
 
@@ -146,8 +168,10 @@ proptest! {
         numbers in prop::collection::vec(-5..120_i64, 0..80),
         lost_answers in prop::collection::vec_deque(any::<bool>(), 0..20),
     ) {
-        let (fake, tables) = tables("{}", State { max: 100, lost_answers, ..State::default() });
-        let rejected = send(&tables, vec![rows("a", numbers.clone())]);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        let state = State { max: 100, lost_answers, ..State::default() };
+        let (fake, tables) = runtime.block_on(tables("{}", state));
+        let rejected = runtime.block_on(send(&tables, vec![rows("a", numbers.clone())]));
         let is_good = |number: &i64| (0..=100).contains(number) && number % 7 != 0;
         prop_assert_eq!(rejected, Vec::from_iter((0..numbers.len()).filter(|index| !is_good(&numbers[*index]))));
         let mut good = Vec::from_iter(numbers.into_iter().filter(is_good).map(i128::from));

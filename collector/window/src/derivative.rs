@@ -7,8 +7,8 @@ use arrow_array::RecordBatch;
 use prost::Message;
 
 use crate::groups::{Groups, Limits};
+use crate::passed_over::{LATE, PassedOver, TOO_MANY_GROUPS, TOO_MUCH_HELD};
 use crate::points::{BatchBuilder, PackedPoint, Row, Rows, Value};
-use crate::tally::{LATE, TOO_MANY_GROUPS, TOO_MUCH_HELD, Tally};
 use crate::{Flush, HandlerError, RecordBatchHandler, snapshot};
 
 const KIND: &str = "derivative";
@@ -36,7 +36,7 @@ pub struct Derivative {
     rule: Rule,
     groups: Groups<State>,
     held_bytes: usize,
-    tally: Tally,
+    passed_over: PassedOver,
 }
 
 struct Rule {
@@ -102,7 +102,7 @@ impl Derivative {
             }
         }
         let rule = Rule { cases, unit, neighbourhood, wait };
-        Ok(Self { rule, groups: Groups::new(limits), held_bytes: 0, tally: Tally::default() })
+        Ok(Self { rule, groups: Groups::new(limits), held_bytes: 0, passed_over: PassedOver::default() })
     }
 
     fn add(&mut self, row: Row, out: &mut BatchBuilder) -> Result<(), &'static str> {
@@ -228,7 +228,7 @@ impl RecordBatchHandler for Derivative {
         let mut out = BatchBuilder::new();
         for row in Rows::of_all(&batches)?.iter().flat_map(Rows::iter) {
             if let Err(reason) = self.add(row, &mut out) {
-                self.tally.count(reason);
+                self.passed_over.count(reason);
             }
         }
         out.finish()
@@ -257,6 +257,6 @@ impl RecordBatchHandler for Derivative {
     }
 
     fn passed_over(&self) -> Vec<(&'static str, u64)> {
-        self.tally.list()
+        self.passed_over.list()
     }
 }

@@ -8,9 +8,9 @@ use arrow_array::{BinaryArray, DictionaryArray, RecordBatch, UInt32Array, UInt64
 use arrow_select::take::take_record_batch;
 
 use crate::groups::{Groups, Limits};
+use crate::passed_over::{PassedOver, TOO_MANY_GROUPS};
 use crate::points::{Row, Rows};
 use crate::stateless::with_column;
-use crate::tally::{TOO_MANY_GROUPS, Tally};
 use crate::{Flush, Group, HandlerError, RecordBatchHandler, columns};
 
 const KIND: &str = "group dispatch";
@@ -75,13 +75,13 @@ pub struct GroupDispatch<H> {
     make: Box<dyn Fn() -> Result<H, HandlerError> + Send>,
     groups: Groups<H>,
     /// Its own counts, and those of the handlers that have expired.
-    tally: Tally,
+    passed_over: PassedOver,
 }
 
 impl<H: RecordBatchHandler> GroupDispatch<H> {
     /// `make` is called when a group is first seen. The handlers answer for the rows that they hold.
     pub fn new(make: impl Fn() -> Result<H, HandlerError> + Send + 'static, limits: Limits) -> Self {
-        Self { make: Box::new(make), groups: Groups::new(limits), tally: Tally::default() }
+        Self { make: Box::new(make), groups: Groups::new(limits), passed_over: PassedOver::default() }
     }
 }
 
@@ -92,7 +92,7 @@ impl<H: RecordBatchHandler> RecordBatchHandler for GroupDispatch<H> {
             for (key, part) in split(batch, |row| Ok(row.group().to_vec()))? {
                 match self.groups.try_entry(&key, &self.make)? {
                     Some(handler) => out.extend(handler.handle(vec![part])?),
-                    None => self.tally.add([(TOO_MANY_GROUPS, part.num_rows() as u64)]),
+                    None => self.passed_over.add([(TOO_MANY_GROUPS, part.num_rows() as u64)]),
                 }
             }
         }
@@ -103,7 +103,7 @@ impl<H: RecordBatchHandler> RecordBatchHandler for GroupDispatch<H> {
         let mut out = Vec::new();
         for (_, mut handler) in self.groups.expire(reason) {
             out.extend(handler.flush(Flush::EndOfInput)?);
-            self.tally.add(handler.passed_over());
+            self.passed_over.add(handler.passed_over());
         }
         for (_, handler) in self.groups.iter_mut() {
             out.extend(handler.flush(reason)?);
@@ -124,8 +124,8 @@ impl<H: RecordBatchHandler> RecordBatchHandler for GroupDispatch<H> {
     }
 
     fn passed_over(&self) -> Vec<(&'static str, u64)> {
-        let mut tally = self.tally.clone();
-        tally.add(self.groups.iter().flat_map(|(_, handler)| handler.passed_over()));
-        tally.list()
+        let mut passed_over = self.passed_over.clone();
+        passed_over.add(self.groups.iter().flat_map(|(_, handler)| handler.passed_over()));
+        passed_over.list()
     }
 }

@@ -2,7 +2,7 @@
 
 use arrow_array::RecordBatch;
 
-use crate::tally::Tally;
+use crate::passed_over::PassedOver;
 use crate::{Flush, HandlerError, RecordBatchHandler, snapshot};
 
 const KIND: &str = "pipeline";
@@ -71,8 +71,8 @@ impl RecordBatchHandler for Pipeline {
     }
 
     fn passed_over(&self) -> Vec<(&'static str, u64)> {
-        let mut tally = Tally::default();
-        tally.add(self.stages.iter().flat_map(|stage| stage.passed_over()));
-        tally.list()
+        let mut passed_over = PassedOver::default();
+        passed_over.add(self.stages.iter().flat_map(|stage| stage.passed_over()));
+        passed_over.list()
     }
 }

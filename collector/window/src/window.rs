@@ -6,8 +6,8 @@ use arrow_array::RecordBatch;
 use prost::Message;
 
 use crate::groups::{Groups, Limits};
+use crate::passed_over::{LATE, PassedOver, TOO_MANY_GROUPS, TOO_MUCH_HELD};
 use crate::points::{BatchBuilder, PackedPoint, Row, Rows, Value};
-use crate::tally::{LATE, TOO_MANY_GROUPS, TOO_MUCH_HELD, Tally};
 use crate::{Flush, HandlerError, RecordBatchHandler, snapshot};
 
 const KIND: &str = "window";
@@ -64,7 +64,7 @@ pub struct Window {
     fill_period: bool,
     groups: Groups<State>,
     held_bytes: usize,
-    tally: Tally,
+    passed_over: PassedOver,
 }
 
 /// Times are 128 bits wide, so that no timestamp overflows them.
@@ -129,7 +129,7 @@ impl Window {
             fill_period,
             groups: Groups::new(limits),
             held_bytes: 0,
-            tally: Tally::default(),
+            passed_over: PassedOver::default(),
         })
     }
 
@@ -138,11 +138,11 @@ impl Window {
         let start =
             || State::new(time, nanos(self.period.default), nanos(self.every.default), self.fill_period);
         let Some(state) = self.groups.entry(row.group(), start) else {
-            self.tally.count(TOO_MANY_GROUPS);
+            self.passed_over.count(TOO_MANY_GROUPS);
             return Ok(());
         };
         if time < state.floor {
-            self.tally.count(LATE);
+            self.passed_over.count(LATE);
             return Ok(());
         }
         let period = self.period.asked_by(row).unwrap_or(state.period);
@@ -151,7 +151,7 @@ impl Window {
             state.retune(period, every, time);
         } else {
             state.retune(state.period, state.every, time);
-            self.tally.count(UNUSABLE_LENGTH);
+            self.passed_over.count(UNUSABLE_LENGTH);
         }
         while time >= state.deadline {
             out.extend(state.open_window()?);
@@ -159,7 +159,7 @@ impl Window {
         }
         let point = PackedPoint::of(row);
         if self.held_bytes + point.size() > room {
-            self.tally.count(TOO_MUCH_HELD);
+            self.passed_over.count(TOO_MUCH_HELD);
         } else {
             self.held_bytes += point.size();
             state.rows.push(point);
@@ -286,6 +286,6 @@ impl RecordBatchHandler for Window {
     }
 
     fn passed_over(&self) -> Vec<(&'static str, u64)> {
-        self.tally.list()
+        self.passed_over.list()
     }
 }

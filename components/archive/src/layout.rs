@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::period::Period;
 
-pub(crate) const DEFAULT_FORMAT: &str = "year=%Y/month=%m/day=%d/hour=%H/minute=%M";
+pub(crate) const DEFAULT_FORMAT: &str = freshet_codec::DEFAULT_PARTITION_FORMAT;
 
 /// Times for trying a format out. The first has fields that all have two digits and differ. The others have fields of
 /// one digit or zero, and lie at the ends of weeks and years.

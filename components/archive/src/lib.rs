@@ -38,39 +38,23 @@ pub use crate::store::s3::AwsEnvironment;
 
 /// The `awss3rehydration` receiver.
 #[cfg(feature = "s3")]
-pub const S3_REHYDRATION: ReceiverFactory = ReceiverFactory {
-    name: "awss3rehydration",
-    signals: &Signal::OTLP,
-    build: |settings| Ok(Box::new(in_bucket(settings)?)),
-};
+pub const S3_REHYDRATION: ReceiverFactory =
+    ReceiverFactory::new("awss3rehydration", &Signal::OTLP, |settings| Ok(Box::new(in_bucket(settings)?)));
 
 /// The `awss3` receiver.
 #[cfg(feature = "s3")]
-pub const AWSS3_RECEIVER: ReceiverFactory = ReceiverFactory {
-    name: "awss3",
-    signals: &Signal::OTLP,
-    build: |settings| Ok(Box::new(contrib::build(settings)?)),
-};
-
-/// The `awss3` receiver under its newer name.
-#[cfg(feature = "s3")]
-pub const AWS_S3_RECEIVER: ReceiverFactory = ReceiverFactory { name: "aws_s3", ..AWSS3_RECEIVER };
+pub const AWSS3_RECEIVER: ReceiverFactory =
+    ReceiverFactory::new("awss3", &Signal::OTLP, |settings| Ok(Box::new(contrib::build(settings)?)))
+        .aliases(&["aws_s3"]);
 
 /// The `awss3` exporter.
 #[cfg(feature = "s3")]
 pub const AWSS3_EXPORTER: ExporterFactory =
-    ExporterFactory { name: "awss3", signals: &Signal::OTLP, build: exporter::build };
-
-/// The `awss3` exporter under its newer name.
-#[cfg(feature = "s3")]
-pub const AWS_S3_EXPORTER: ExporterFactory = ExporterFactory { name: "aws_s3", ..AWSS3_EXPORTER };
+    ExporterFactory::new("awss3", &Signal::OTLP, exporter::build).aliases(&["aws_s3"]);
 
 /// The `filerehydration` receiver.
-pub const FILE_REHYDRATION: ReceiverFactory = ReceiverFactory {
-    name: "filerehydration",
-    signals: &Signal::OTLP,
-    build: |settings| Ok(Box::new(in_directory(settings)?)),
-};
+pub const FILE_REHYDRATION: ReceiverFactory =
+    ReceiverFactory::new("filerehydration", &Signal::OTLP, |settings| Ok(Box::new(in_directory(settings)?)));
 
 #[cfg(feature = "s3")]
 fn in_bucket(mut settings: Settings) -> Result<ArchiveReceiver, ConfigError> {
@@ -90,9 +74,7 @@ fn receiver(kind: &str, settings: Settings) -> Result<Option<ArchiveReceiver>, C
         #[cfg(feature = "s3")]
         _ if kind == S3_REHYDRATION.name => in_bucket(settings).map(Some),
         #[cfg(feature = "s3")]
-        _ if [AWSS3_RECEIVER.name, AWS_S3_RECEIVER.name].contains(&kind) => {
-            contrib::build(settings).map(Some)
-        }
+        _ if AWSS3_RECEIVER.names().any(|name| name == kind) => contrib::build(settings).map(Some),
         _ => Ok(None),
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use freshet_config::ComponentId;
-use freshet_runtime::{Context, InMemory, Outlet, Reach, Receiver, Replay, Section};
+use freshet_config::{ComponentId, InvalidValue};
+use freshet_runtime::{Context, InMemory, Outlet, Reach, Receiver, Replay, Section, StartError};
 
 use crate::config::Selection;
 use crate::opened::{Archive, Checkpoint};
@@ -39,34 +39,34 @@ impl Receiver for ArchiveReceiver {
         self.selection.storage.as_ref()
     }
 
-    fn check(&self, outlet: &Outlet) -> Result<(), String> {
+    fn check(&self, outlet: &Outlet) -> Result<(), InvalidValue> {
         if let Some(condition) = &self.selection.condition {
             condition.check(&outlet.signals()).map_err(|why| format!("where: {why}"))?;
         }
         match outlet.stateful_processor() {
             Some(processor) if self.selection.shard != Shard::WHOLE => Err(format!(
                 "shard cannot be used with {processor}: it needs every record of a series, in order, and a shard sees only some"
-            )),
+            ).into()),
             Some(processor) if self.selection.delete_on_read => Err(format!(
                 "delete_on_read cannot be used with {processor}, whose output does not replace its input"
-            )),
+            ).into()),
             Some(processor) if self.selection.storage.is_some() && outlet.shares_state() => Err(format!(
                 "{processor} keeps its state with this replay's progress, so its pipeline takes no other receiver"
-            )),
+            ).into()),
             _ => Ok(()),
         }
     }
 
-    async fn start(&mut self, context: &Context) -> Result<Option<Replay>, String> {
+    async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
         let selection = &self.selection;
         let storage =
             context.storage.clone().unwrap_or_else(|| Arc::new(InMemory::new(selection.max_empty_polls > 0)));
         let receiver = &*context.id.to_string();
-        let checkpoint = Checkpoint { storage, receiver, restart: context.restart };
+        let checkpoint = Checkpoint { storage, receiver, restart: context.replay_control().restart };
         let (archive, pending) =
             Archive::open(&*self.source, selection.clone(), context.outlet.signals(), checkpoint).await?;
         let pipelines =
-            archive.signals.iter().map(|signal| (*signal, Pipelines::of(&context.outlet, *signal)));
+            archive.signals.iter().map(|signal| (*signal, Pipelines::of(context.replay_control(), *signal)));
         let pipelines: Vec<_> = pipelines.collect();
         let checked =
             archive.journal.check_processors(&pipelines, &pending, selection.allow_changed_processors);

@@ -151,9 +151,14 @@ impl Body {
         self.slots.len()
     }
 
-    /// The record numbers of the rows in `slots`.
-    pub fn records(&self, slots: Range<usize>) -> impl Iterator<Item = usize> {
-        self.slots[slots].iter().filter(|slot| slot.bytes > 0).map(|slot| slot.record)
+    /// The record number of each slot.
+    pub fn records(&self) -> Vec<usize> {
+        self.slots.iter().map(|slot| slot.record).collect()
+    }
+
+    /// Whether any row of `slots` is not left out.
+    pub fn has_rows(&self, slots: Range<usize>) -> bool {
+        self.slots[slots].iter().any(|slot| slot.bytes > 0)
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -189,11 +194,11 @@ impl Body {
         Ok(())
     }
 
-    /// The same slots under another header. `write` is given a slot, its record and its row, and may leave it out.
+    /// The same slots under another header. `write` is given a slot and its row, and may leave it out.
     pub fn rewritten(
         &self,
         header: &[u8],
-        mut write: impl FnMut(usize, usize, &[u8], &mut Vec<u8>) -> Result<(), ()>,
+        mut write: impl FnMut(usize, &[u8], &mut Vec<u8>) -> Result<(), ()>,
     ) -> io::Result<Self> {
         let scratch = &mut Vec::new();
         let mut writer = BodyWriter::new(self.codec, header, scratch)?;
@@ -206,8 +211,8 @@ impl Body {
                 let (row, after) = rest.split_at(bytes);
                 rest = after;
                 // Whoever leaves a row out keeps the reason.
-                let _ = writer
-                    .push(record, |out| if row.is_empty() { Ok(()) } else { write(index, record, row, out) });
+                let _ =
+                    writer.push(record, |out| if row.is_empty() { Ok(()) } else { write(index, row, out) });
                 writer.compress_if_full(scratch)?;
             }
         }
@@ -220,7 +225,7 @@ impl Body {
     fn overlapping(&self, slots: Range<usize>) -> impl Iterator<Item = (&Block, Range<usize>)> {
         let share = move |block: &Block| slots.start.max(block.slots.start)..slots.end.min(block.slots.end);
         let shares = self.blocks.iter().map(move |block| (block, share(block)));
-        shares.filter(|(_, share)| !share.is_empty() && self.records(share.clone()).next().is_some())
+        shares.filter(|(_, share)| !share.is_empty() && self.has_rows(share.clone()))
     }
 
     fn plain(&self, block: &Block, wanted: Range<usize>) -> io::Result<Vec<u8>> {

@@ -1,9 +1,9 @@
 //! What the server says about its tables. It shows an account those on which it has any right.
 
+use freshet_runtime::ExportError;
 use serde::Deserialize;
 
 use crate::ddl::{self, DEDUPLICATION_WINDOW};
-use crate::failure::Failure;
 use crate::server::Server;
 use crate::sql::{literal, split_outside_brackets};
 
@@ -30,7 +30,7 @@ pub(crate) async fn tables(
     server: &Server,
     database: &str,
     names: &[&str],
-) -> Result<Vec<FoundTable>, Failure> {
+) -> Result<Vec<FoundTable>, ExportError> {
     let names = Vec::from_iter(names.iter().map(|name| literal(name))).join(", ");
     let query = format!(
         "SELECT name, engine, engine_full, toString(uuid) AS id, timezone() AS server_zone FROM system.tables \
@@ -44,7 +44,7 @@ pub(crate) async fn columns(
     server: &Server,
     database: &str,
     table: &str,
-) -> Result<Vec<FoundColumn>, Failure> {
+) -> Result<Vec<FoundColumn>, ExportError> {
     let query = format!(
         "SELECT name, type AS data_type, toBool(default_kind IN ('MATERIALIZED', 'ALIAS')) AS is_computed \
          FROM system.columns WHERE database = {} AND table = {}",

@@ -10,12 +10,13 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use freshet_model::{Data, Origin};
-use freshet_runtime::{ExportError, Rejection, Report};
-use freshet_table::{Incomplete, Row, Table, Value, for_each_row, render};
+use freshet_runtime::{ExportError, Pieces};
+use freshet_table::{Row, Table, Value, for_each_row, render};
 use jiff::Timestamp;
 
 use crate::body::{Body, BodyWriter};
 use crate::config::OnExpired;
+use crate::part::Part;
 use crate::plan::{Loss, Plan};
 
 pub(crate) const MAX_ROWS: usize = 65_000;
@@ -33,61 +34,44 @@ pub(crate) const WAYS_PAST_TTL: &str = "Write to another table or database witho
 
 pub(crate) struct Insert {
     pub plan: Arc<Plan>,
-    pub origin: Origin,
     pub body: Body,
     /// The whole seconds that its rows lie in.
     pub seconds: RangeInclusive<i64>,
-}
-
-/// A batch's inserts, and what is known of its records before any is sent.
-pub(crate) struct Encoded {
-    pub inserts: Vec<Insert>,
-    pub report: Report,
-    pub incomplete: Incomplete,
 }
 
 pub(crate) fn encode(
     plans: &BTreeMap<Table, Arc<Plan>>,
     on_expired: OnExpired,
     data: &Data,
-    origin: Option<&Origin>,
-) -> Result<Encoded, ExportError> {
+    pieces: &mut Pieces<Part>,
+) -> Result<(), ExportError> {
     let now = Timestamp::now();
     let mut tables: BTreeMap<_, _> =
         plans.iter().map(|(table, plan)| (*table, TableWriter::new(plan, now))).collect();
-    let (mut report, mut scratch, mut held) = (Report::default(), Vec::new(), 0);
-    let mut incomplete = Incomplete::default();
+    let mut scratch = Vec::new();
+    let mut held = 0;
     for_each_row(data, |row| {
         let table = tables.get_mut(&row.table).ok_or_else(|| row.table.unprepared())?;
-        let reason = match table.add(row, &mut held, &mut scratch).map_err(cannot_compress)? {
-            Ok(None) => return Ok(()),
-            Ok(Some(loss)) => {
-                incomplete.add(row.number, &loss);
-                return Ok(());
-            }
-            Err(LeftOut::Misfit(reason)) => reason,
-            Err(LeftOut::Expired) if on_expired == OnExpired::Skip => {
-                report.dropped += 1;
-                return Ok(());
-            }
-            Err(LeftOut::Expired) if origin.is_some() => {
+        match table.add(row, &mut held, &mut scratch).map_err(cannot_compress)? {
+            Ok(None) => {}
+            Ok(Some(loss)) => pieces.note_incomplete(row.number, &*loss),
+            Err(LeftOut::Misfit(reason)) => pieces.reject(row.number, reason),
+            Err(LeftOut::Expired) if on_expired == OnExpired::Skip => pieces.skip(row.number),
+            Err(LeftOut::Expired) if pieces.replayed().is_some() => {
                 return Err(ExportError::Fatal(format!("{}. {WAYS_PAST_TTL}", table.explain_expiry(row))));
             }
             // One stale record must not hold up live data for good.
-            Err(LeftOut::Expired) => table.explain_expiry(row).into(),
-        };
-        report.rejected.push(Rejection { record: row.number, reason });
+            Err(LeftOut::Expired) => pieces.reject(row.number, table.explain_expiry(row)),
+        }
         Ok(())
     })?;
-
-    let is_replayed = origin.is_some();
-    let origin = origin.cloned().unwrap_or_else(Origin::live);
-    let mut inserts = Vec::new();
     for table in tables.into_values() {
-        table.finish(&origin, &mut scratch, &mut inserts).map_err(cannot_compress)?;
+        let name: Arc<str> = table.plan.name.as_str().into();
+        for (insert, origin) in table.finish(pieces.origin(), &mut scratch).map_err(cannot_compress)? {
+            pieces.add(insert.body.records(), Part::whole(insert)).origin(origin).table(name.clone());
+        }
     }
-    report.unverified = is_replayed && inserts.iter().any(|insert| insert.plan.merges_rows);
-    Ok(Encoded { inserts, report, incomplete })
+    Ok(())
 }
 
 pub(crate) fn cannot_compress(error: io::Error) -> ExportError {
@@ -179,7 +163,8 @@ impl<'a> TableWriter<'a> {
     }
 
     /// The labels given to the origin here end up in tokens, and must never change.
-    fn finish(self, origin: &Origin, scratch: &mut Vec<u8>, inserts: &mut Vec<Insert>) -> io::Result<()> {
+    fn finish(self, origin: &Origin, scratch: &mut Vec<u8>) -> io::Result<Vec<(Insert, Origin)>> {
+        let mut inserts = Vec::new();
         // The standard name tells apart two kinds of metric that are configured into one table.
         let origin = origin.through(format!("table {} {}", self.plan.table.name(), self.plan.name));
         for (number, Day { full: mut bodies, open, earliest, latest }) in self.days {
@@ -195,10 +180,10 @@ impl<'a> TableWriter<'a> {
                 } else {
                     whole.clone()
                 };
-                Insert { plan: self.plan.clone(), origin, body, seconds: second(earliest)..=second(latest) }
+                (Insert { plan: self.plan.clone(), body, seconds: second(earliest)..=second(latest) }, origin)
             }));
         }
-        Ok(())
+        Ok(inserts)
     }
 }
 
@@ -215,7 +200,7 @@ mod tests {
     use crate::catalog::FoundColumn;
     use crate::ttl::Ttl;
 
-    fn inserts(times: &[u64], ttl: &str, origin: Option<&Origin>) -> (Vec<Insert>, Report) {
+    fn inserts(times: &[u64], ttl: &str, origin: &Origin) -> Vec<(Insert, Origin)> {
         let columns = Table::Logs.columns().filter(|column| column.kind != Kind::Keys);
         let found: Vec<_> = columns
             .map(|column| FoundColumn {
@@ -230,13 +215,16 @@ mod tests {
             times.iter().map(|&time_unix_nano| LogRecord { time_unix_nano, ..Default::default() }).collect();
         let scope_logs = vec![ScopeLogs { log_records, ..Default::default() }];
         let data = Data::Logs(vec![ResourceLogs { scope_logs, ..Default::default() }]);
-        let encoded =
-            encode(&[(Table::Logs, Arc::new(plan))].into(), OnExpired::Skip, &data, origin).unwrap();
-        (encoded.inserts, encoded.report)
+        let plan = Arc::new(plan);
+        let mut writer = TableWriter::new(&plan, Timestamp::now());
+        let mut held = 0;
+        let mut scratch = Vec::new();
+        for_each_row(&data, |row| writer.add(row, &mut held, &mut scratch).map(drop)).unwrap();
+        writer.finish(origin, &mut Vec::new()).unwrap()
     }
 
-    fn tokens(inserts: &[Insert]) -> Vec<Token> {
-        inserts.iter().map(|insert| insert.origin.token()).collect()
+    fn tokens(inserts: &[(Insert, Origin)]) -> Vec<Token> {
+        inserts.iter().map(|(_, origin)| origin.token()).collect()
     }
 
     #[test]
@@ -245,17 +233,13 @@ mod tests {
         let mut times = vec![NANOS_PER_DAY; MAX_ROWS + 2];
         times[1] = Timestamp::now().as_nanosecond().try_into().unwrap();
 
-        let (all, _) = inserts(&times, "", Some(&origin));
-        assert_eq!(Vec::from_iter(all.iter().map(|insert| insert.body.slots())), [MAX_ROWS, 1, 1]);
+        let all = inserts(&times, "", &origin);
+        assert_eq!(Vec::from_iter(all.iter().map(|(insert, _)| insert.body.slots())), [MAX_ROWS, 1, 1]);
         assert_eq!(tokens(&all).into_iter().collect::<HashSet<_>>().len(), 3);
 
-        let (some, report) = inserts(&times, "MergeTree TTL Timestamp + toIntervalDay(1)", Some(&origin));
-        assert_eq!(report.dropped, MAX_ROWS + 1);
+        let some = inserts(&times, "MergeTree TTL Timestamp + toIntervalDay(1)", &origin);
+        let alive = some.iter().map(|(insert, _)| insert.body.has_rows(0..insert.body.slots()));
+        assert_eq!(Vec::from_iter(alive), [false, false, true]);
         assert_eq!(tokens(&some), tokens(&all));
-    }
-
-    #[test]
-    fn equal_batches_of_live_data_get_different_tokens() {
-        assert_ne!(tokens(&inserts(&[1], "", None).0), tokens(&inserts(&[1], "", None).0));
     }
 }

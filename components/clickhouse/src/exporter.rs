@@ -1,110 +1,67 @@
 //! The exporter, as the runtime sees it.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use freshet_model::{Data, Origin, Signal};
-use freshet_runtime::{ExportError, Exporter, Request, Usage};
-use freshet_table::{OwnTableSettings, OwnTables, Refusal, Table};
+use freshet_config::InvalidValue;
+use freshet_model::Signal;
+use freshet_runtime::{ExportError, Exporter, ExporterDefaults, Target, TargetUrl, Usage};
+use freshet_table::{OwnTableSettings, Tables, client_error, with_prefixed_tables};
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::config::Config;
-use crate::encode::encode;
-use crate::own::UserTables;
-use crate::plan::Plan;
-use crate::prepare::{Done, Preparation};
-use crate::request::Inserts;
+use crate::database::ClickHouse;
+use crate::prepare::Done;
 use crate::server::Server;
-use crate::standard::StandardTables;
 
-pub(crate) struct ClickHouse {
+pub(crate) struct ClickHouseExporter {
     config: Arc<Config>,
-    /// Outlives a failed preparation, so that the next one tries the next host.
-    server: tokio::sync::OnceCell<Arc<Server>>,
-    done: tokio::sync::Mutex<Done>,
-    standard: OnceLock<Arc<StandardTables>>,
-    used: Mutex<BTreeSet<Table>>,
-    user_tables: Arc<UserTables>,
-    own: OwnTables<UserTables>,
+    own: OwnTableSettings,
+    /// These two outlive an opening that fails, so that the next tries the next host and goes on
+    /// where this one stopped.
+    server: OnceCell<Arc<Server>>,
+    done: Arc<Mutex<Done>>,
 }
 
-impl ClickHouse {
-    pub fn new(config: Config, own_settings: OwnTableSettings) -> Self {
-        let config = Arc::new(config);
-        let user_tables = Arc::new(UserTables::new(config.clone()));
-        Self {
-            config,
-            server: Default::default(),
-            done: Default::default(),
-            standard: OnceLock::new(),
-            used: Mutex::default(),
-            own: OwnTables::new(user_tables.clone(), own_settings),
-            user_tables,
-        }
-    }
-
-    /// Those of the standard tables of `signal`, once they have been read.
-    fn plans(&self, signal: Signal) -> Option<impl Iterator<Item = Arc<Plan>>> {
-        Some(self.standard.get()?.plans().into_values().filter(move |plan| plan.table.signal() == signal))
+impl ClickHouseExporter {
+    pub fn new(config: Config, own: OwnTableSettings) -> Self {
+        Self { config: Arc::new(config), own, server: OnceCell::new(), done: Arc::default() }
     }
 }
 
 #[async_trait]
-impl Exporter for ClickHouse {
-    fn check(&self, signal: Signal) -> Result<(), String> {
+impl Exporter for ClickHouseExporter {
+    type Sink = Tables<ClickHouse>;
+
+    async fn open(&self, usage: &Usage) -> Result<Self::Sink, ExportError> {
+        let server = self.server.get_or_try_init(|| async { Server::new(&self.config).map(Arc::new) });
+        let server = server.await.map_err(client_error)?;
+        let database = ClickHouse::new(&self.config, server, self.done.clone(), usage);
+        Tables::open(database, &self.own, usage).await
+    }
+
+    fn defaults(&self) -> ExporterDefaults {
+        ExporterDefaults::with_timeout(Duration::from_secs(60))
+    }
+
+    fn check(&self, signal: Signal) -> Result<(), InvalidValue> {
         self.own.check(signal)
     }
+}
 
-    async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
-        let server = self.server.get_or_try_init(|| async { Server::new(&self.config).map(Arc::new) }).await;
-        let server = server.map_err(Refusal::of_client)?;
-        self.user_tables.prepare(server, usage.replays.clone());
-        self.own.prepare(usage).await?;
-
-        let mut usage = usage.clone();
-        usage.signals.retain(|signal| !self.own.handles(*signal));
-        if usage.signals.is_empty() {
-            // No table may be known yet, and a wrong password should still stop the start.
-            server.select::<u8>("SELECT 1").await.map_err(|failure| failure.during("connect"))?;
-            return Ok(());
+pub(crate) fn read_url(url: &TargetUrl<'_>) -> Result<Option<Target>, InvalidValue> {
+    let Some(address) = url.address(&["clickhouse", "clickhouses"])? else { return Ok(None) };
+    // Both spellings are one database, and so must share their progress.
+    let path = if address.path == "/default" { "" } else { address.path };
+    let base = match (address.scheme.as_str(), address.port()) {
+        // The exporter knows the HTTP ports that go with the native ones.
+        ("clickhouse", Some(9000)) | (_, Some(9440)) => format!("clickhouse://{}", address.host),
+        _ => {
+            let host = address.host_and_port(if address.is_secure() { 8443 } else { 8123 });
+            format!("{}://{host}", address.web_scheme())
         }
-        let plans =
-            Preparation { config: &self.config, server }.run(&usage, &mut *self.done.lock().await).await?;
-        self.standard
-            .get_or_init(|| Arc::new(StandardTables::new(self.config.clone(), server.clone(), plans)));
-        Ok(())
-    }
-
-    fn encode(&self, data: &Data, origin: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
-        if self.own.handles(data.signal()) {
-            return self.own.encode(data, origin);
-        }
-        let Some(tables) = self.standard.get() else {
-            return Err(ExportError::Retryable("the tables have not been read yet".to_owned()));
-        };
-        let encoded = encode(&tables.plans(), self.config.on_expired, data, origin)?;
-        let mut used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
-        used.extend(encoded.inserts.iter().map(|insert| insert.plan.table));
-        Ok(Box::new(Inserts::new(tables.clone(), encoded, data.records(), origin.is_some())))
-    }
-
-    fn destination(&self, signal: Signal) -> Option<String> {
-        if self.own.handles(signal) {
-            // A name that depends on the data has no table's id to tell one server from another.
-            let Config { urls, database, .. } = &*self.config;
-            return Some(format!("clickhouse {} {database} {}", urls.join(","), self.own.destination()));
-        }
-        Some(self.plans(signal)?.map(|plan| plan.identity.clone()).collect())
-    }
-
-    fn was_empty(&self, signal: Signal) -> bool {
-        !self.own.handles(signal) && self.plans(signal).into_iter().flatten().all(|plan| plan.was_empty)
-    }
-
-    fn summary(&self) -> Vec<String> {
-        let used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
-        let query =
-            |table: &Table| table.sample_query(&self.config.qualified(&self.config.table_names[table]));
-        used.first().map(|table| format!("Try in ClickHouse: {}", query(table))).into_iter().collect()
-    }
+    };
+    let target = address.target("endpoint", &format!("{base}{path}{}", address.query), path)?;
+    Ok(Some(with_prefixed_tables(target, url.table_prefix)))
 }

@@ -4,7 +4,6 @@ use std::error::Error as _;
 
 use clickhouse::error::Error;
 use freshet_runtime::ExportError;
-use freshet_table::Refusal;
 
 /// A value could not be parsed or converted, or broke a constraint. These arise before a block is written.
 const DATA_CODES: &[u32] =
@@ -20,67 +19,30 @@ const MAX_MESSAGE_CHARS: usize = 600;
 /// A shorter value, such as a setting's `1`, is also part of ordinary words and numbers.
 const SHORTEST_SECRET: usize = 4;
 
-#[derive(Debug)]
-pub(crate) struct Failure {
-    pub cause: Cause,
-    pub message: String,
-}
+/// A variant of [`ExportError`], before its text is known.
+type Kind = fn(String) -> ExportError;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Cause {
-    /// No connection was made, so nothing was sent.
-    Unreachable,
-    /// Any part of an insert may have been stored.
-    Unclear,
-    /// Some row is at fault, and nothing was stored.
-    Data,
-    /// The table is missing, forbidden or not as it was read, and nothing was stored.
-    Table,
-    /// A person must put something else right.
-    Setup,
-}
-
-impl Failure {
-    pub fn new(url: &str, error: &Error, secrets: &[String]) -> Self {
-        let (cause, text) = match error {
-            Error::BadResponse(text) => (cause_of_answer(text), text.clone()),
-            Error::Network(inner) => {
-                let chain = std::iter::successors(error.source(), |&error| error.source());
-                let text = chain.map(ToString::to_string).collect::<Vec<_>>().join(": ");
-                let connecting =
-                    inner.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect);
-                let cause = match connecting {
-                    true if text.contains("invalid peer certificate") => Cause::Setup,
-                    true => Cause::Unreachable,
-                    false => Cause::Unclear,
-                };
-                (cause, text)
+/// `error` from the server at `url`, without `secrets`.
+pub(crate) fn classify(url: &str, error: &Error, secrets: &[String]) -> ExportError {
+    let (kind, text): (Kind, String) = match error {
+        Error::BadResponse(text) => (kind_of_answer(text), text.clone()),
+        Error::Network(inner) => {
+            let chain = std::iter::successors(error.source(), |&error| error.source());
+            let text = chain.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+            let connecting = inner.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect);
+            match connecting {
+                true if text.contains("invalid peer certificate") => (ExportError::Fatal, text),
+                true => (ExportError::Unavailable, text),
+                false => (ExportError::Unclear, text),
             }
-            Error::InvalidParams(_) => (Cause::Setup, error.to_string()),
-            _ => (Cause::Unclear, error.to_string()),
-        };
-        let text = without(secrets, text);
-        let words: Vec<_> = text.split_whitespace().collect();
-        let text: String = words.join(" ").chars().take(MAX_MESSAGE_CHARS).collect();
-        Self { cause, message: format!("ClickHouse at {url}: {text}") }
-    }
-
-    /// The error for the runtime, saying what was being done.
-    pub fn during(self, action: &str) -> ExportError {
-        self.refusal(action).into()
-    }
-
-    /// The same for the table layer.
-    pub fn refusal(self, action: &str) -> Refusal {
-        let message = format!("cannot {action}: {}", self.message);
-        match self.cause {
-            Cause::Unreachable => Refusal::Unavailable(message),
-            Cause::Unclear => Refusal::Unclear(message),
-            Cause::Data => Refusal::Rows(message),
-            Cause::Table => Refusal::Table(message),
-            Cause::Setup => Refusal::Fatal(message),
         }
-    }
+        Error::InvalidParams(_) => (ExportError::Fatal, error.to_string()),
+        _ => (ExportError::Unclear, error.to_string()),
+    };
+    let text = without(secrets, text);
+    let words: Vec<_> = text.split_whitespace().collect();
+    let text: String = words.join(" ").chars().take(MAX_MESSAGE_CHARS).collect();
+    kind(format!("ClickHouse at {url}: {text}"))
 }
 
 fn without(secrets: &[String], mut text: String) -> String {
@@ -90,7 +52,7 @@ fn without(secrets: &[String], mut text: String) -> String {
     text
 }
 
-fn cause_of_answer(text: &str) -> Cause {
+fn kind_of_answer(text: &str) -> Kind {
     let code = text.split_once("Code: ").and_then(|(_, rest)| rest.split('.').next()?.parse().ok());
     let Some(code) = code else {
         // A proxy, or the native port. The client gives the status only when the answer has no body.
@@ -102,20 +64,25 @@ fn cause_of_answer(text: &str) -> Cause {
             "is for clickhouse-client",
             "<?xml",
         ];
-        return if refusals.iter().any(|words| text.contains(words)) { Cause::Setup } else { Cause::Unclear };
+        return if refusals.iter().any(|words| text.contains(words)) {
+            ExportError::Fatal
+        } else {
+            ExportError::Unclear
+        };
     };
+    let is_from_elsewhere = text.contains("while pushing to view") || text.contains("Received from ");
     if ACCESS_CODES.contains(&code) || SETUP_CODES.contains(&code) {
-        Cause::Setup
-    } else if text.contains("while pushing to view") || text.contains("Received from ") {
+        if is_from_elsewhere { ExportError::Broken } else { ExportError::Fatal }
+    } else if is_from_elsewhere {
         // The table itself, or another shard, may have taken rows before a view or this shard failed.
-        if TABLE_CODES.contains(&code) { Cause::Setup } else { Cause::Unclear }
+        if TABLE_CODES.contains(&code) { ExportError::Broken } else { ExportError::Unclear }
     } else if TABLE_CODES.contains(&code) || code == 117 && text.contains("Type of '") {
         // With 117, the types that head the insert are no longer the table's.
-        Cause::Table
+        ExportError::Table
     } else if DATA_CODES.contains(&code) || code == 252 && text.contains("Too many partitions") {
-        Cause::Data
+        ExportError::Records
     } else {
-        Cause::Unclear
+        ExportError::Unclear
     }
 }
 
@@ -125,25 +92,25 @@ mod tests {
 
     #[test]
     fn only_errors_known_to_store_nothing_blame_the_data() {
-        for (answer, cause) in [
-            ("Code: 469. DB::Exception: Constraint `c` is violated at row 2", Cause::Data),
-            ("Code: 469", Cause::Data),
-            ("Code: 395. DB::Exception: no: while pushing to view default.v", Cause::Unclear),
-            ("Code: 117. DB::Exception: Type of 'Body' must be UInt8, not String", Cause::Table),
-            ("Code: 497. DB::Exception: u: Not enough privileges", Cause::Table),
-            ("Code: 60. DB::Exception: no table: while pushing to view default.v", Cause::Setup),
+        for (answer, kind) in [
+            ("Code: 469. DB::Exception: Constraint `c` is violated at row 2", ExportError::Records as Kind),
+            ("Code: 469", ExportError::Records),
+            ("Code: 395. DB::Exception: no: while pushing to view default.v", ExportError::Unclear),
+            ("Code: 117. DB::Exception: Type of 'Body' must be UInt8, not String", ExportError::Table),
+            ("Code: 497. DB::Exception: u: Not enough privileges", ExportError::Table),
+            ("Code: 60. DB::Exception: no table: while pushing to view default.v", ExportError::Broken),
             (
                 "Code: 469. DB::Exception: Received from shard2:9000. Constraint `c` is violated",
-                Cause::Unclear,
+                ExportError::Unclear,
             ),
-            ("Code: 252. DB::Exception: Too many partitions for single INSERT block", Cause::Data),
-            ("Code: 516. DB::Exception: Authentication failed", Cause::Setup),
-            ("Code: 252. DB::Exception: Too many parts", Cause::Unclear),
-            ("Code: 242. DB::Exception: Table is in readonly mode", Cause::Unclear),
-            ("502 Bad Gateway", Cause::Unclear),
-            ("Port 9000 is for clickhouse-client program", Cause::Setup),
+            ("Code: 252. DB::Exception: Too many partitions for single INSERT block", ExportError::Records),
+            ("Code: 516. DB::Exception: Authentication failed", ExportError::Fatal),
+            ("Code: 252. DB::Exception: Too many parts", ExportError::Unclear),
+            ("Code: 242. DB::Exception: Table is in readonly mode", ExportError::Unclear),
+            ("502 Bad Gateway", ExportError::Unclear),
+            ("Port 9000 is for clickhouse-client program", ExportError::Fatal),
         ] {
-            assert_eq!(cause_of_answer(answer), cause, "{answer}");
+            assert_eq!(kind_of_answer(answer)(String::new()), kind(String::new()), "{answer}");
         }
     }
 }

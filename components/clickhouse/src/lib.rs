@@ -3,6 +3,7 @@
 mod body;
 mod catalog;
 mod config;
+mod database;
 mod ddl;
 mod encode;
 mod endpoint;
@@ -10,10 +11,10 @@ mod exporter;
 mod failure;
 mod json;
 mod own;
+mod part;
 mod plan;
 mod prepare;
 mod recode;
-mod request;
 mod rowbinary;
 mod server;
 mod sql;
@@ -22,20 +23,13 @@ mod statement;
 mod ttl;
 mod verify;
 
-use std::time::Duration;
-
 use freshet_model::Signal;
-use freshet_runtime::{ExporterDefaults, ExporterFactory};
+use freshet_runtime::ExporterFactory;
 use freshet_table::OwnTableSettings;
 
 /// Makes `clickhouse` exporters.
-pub const CLICKHOUSE: ExporterFactory = ExporterFactory {
-    name: "clickhouse",
-    signals: &Signal::ALL,
-    build: |mut settings| {
-        let own = OwnTableSettings::take(&mut settings)?;
-        let mut defaults = ExporterDefaults::default();
-        defaults.timeout = Duration::from_secs(60);
-        Ok((Box::new(exporter::ClickHouse::new(config::Config::read(settings)?, own)), defaults))
-    },
-};
+pub const CLICKHOUSE: ExporterFactory = ExporterFactory::new("clickhouse", &Signal::ALL, |mut settings| {
+    let own = OwnTableSettings::take(&mut settings)?;
+    Ok(Box::new(exporter::ClickHouseExporter::new(config::Config::read(settings)?, own)))
+})
+.url(exporter::read_url);

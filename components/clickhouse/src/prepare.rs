@@ -11,7 +11,6 @@ use crate::catalog::FoundTable;
 use crate::config::{Config, OnExpired};
 use crate::ddl;
 use crate::encode::WAYS_PAST_TTL;
-use crate::failure::Cause;
 use crate::plan::Plan;
 use crate::server::Server;
 use crate::sql::{self, literal};
@@ -116,9 +115,7 @@ impl Preparation<'_> {
     /// An account that may not read still gets to write.
     async fn is_known_to_be_empty(&self, name: &str) -> Result<bool, ExportError> {
         match self.server.select::<u8>(&format!("SELECT 1 FROM {name} LIMIT 1")).await {
-            Err(failure) if !matches!(failure.cause, Cause::Table | Cause::Setup) => {
-                Err(failure.during(&format!("look into {name}")))
-            }
+            Err(failure) if failure.may_pass() => Err(failure.during(&format!("look into {name}"))),
             rows => Ok(rows.is_ok_and(|rows| rows.is_empty())),
         }
     }
@@ -226,7 +223,7 @@ impl Preparation<'_> {
             Ok(_) => warnings.add_rows_in_range(replay, name),
             Err(failure) => {
                 let kind = "cannot tell whether there are rows in the range:";
-                warnings.add(kind, &format!("{} for", failure.message), name);
+                warnings.add(kind, &format!("{failure} for"), name);
             }
         }
     }

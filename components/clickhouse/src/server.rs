@@ -8,10 +8,11 @@ use bytes::Bytes;
 use clickhouse::{Client, Compression, RowOwned, RowRead};
 use freshet_model::Token;
 use freshet_net::HttpClient;
+use freshet_runtime::ExportError;
 
 use crate::body::Codec;
 use crate::config::{Config, INSERT_SETTINGS};
-use crate::failure::{Cause, Failure};
+use crate::failure::classify;
 use crate::json;
 use crate::statement::Statement;
 
@@ -49,16 +50,16 @@ impl Server {
         Ok(Self { hosts, secrets, current: AtomicUsize::new(0) })
     }
 
-    pub async fn execute(&self, statement: &str) -> Result<(), Failure> {
+    pub async fn execute(&self, statement: &str) -> Result<(), ExportError> {
         self.call(|client| client.query_raw(statement).with_setting("wait_end_of_query", "1").execute()).await
     }
 
-    pub async fn select<T: RowOwned + RowRead>(&self, query: &str) -> Result<Vec<T>, Failure> {
+    pub async fn select<T: RowOwned + RowRead>(&self, query: &str) -> Result<Vec<T>, ExportError> {
         self.call(|client| client.query_raw(query).fetch_all()).await
     }
 
     /// Returns once the server has stored the rows, or has recognised the token.
-    pub async fn insert(&self, statement: &Statement, token: Token, body: Bytes) -> Result<(), Failure> {
+    pub async fn insert(&self, statement: &Statement, token: Token, body: Bytes) -> Result<(), ExportError> {
         self.call(|client| async move {
             let settings = INSERT_SETTINGS
                 .into_iter()
@@ -75,14 +76,14 @@ impl Server {
         .await
     }
 
-    async fn call<'a, T, F>(&'a self, request: impl FnOnce(&'a Client) -> F) -> Result<T, Failure>
+    async fn call<'a, T, F>(&'a self, request: impl FnOnce(&'a Client) -> F) -> Result<T, ExportError>
     where
         F: Future<Output = clickhouse::error::Result<T>>,
     {
         let index = self.current.load(Ordering::Relaxed);
         let (url, client) = &self.hosts[index];
-        let result = request(client).await.map_err(|error| Failure::new(url, &error, &self.secrets));
-        if result.as_ref().is_err_and(|failure| failure.cause == Cause::Unreachable) {
+        let result = request(client).await.map_err(|error| classify(url, &error, &self.secrets));
+        if matches!(result, Err(ExportError::Unavailable(_))) {
             self.current.store((index + 1) % self.hosts.len(), Ordering::Relaxed);
         }
         result

@@ -8,34 +8,26 @@ use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
 
+use freshet_runtime::{ExportError, Findings};
 use twox_hash::XxHash64;
 
 use crate::body::Body;
 use crate::encode::Insert;
-use crate::failure::{Cause, Failure};
 use crate::server::Server;
 use crate::sql;
 
 /// Bounds the answer to 16 MB, however many other rows share the time.
 const MAX_ROWS_READ: usize = 2_000_000;
 
-/// What the table holds of some rows that were sent.
-pub(crate) struct Findings {
-    /// The pieces of which a row is missing.
-    pub incomplete: Vec<Range<usize>>,
-    /// How many rows are there more often than they were sent.
-    pub repeated: usize,
-}
-
+/// Looks for the rows in `slots`.
 pub(crate) async fn verify(
     server: &Server,
     insert: &Insert,
-    pieces: Vec<Range<usize>>,
-) -> Result<Findings, Failure> {
-    let Insert { plan, body, seconds, .. } = insert;
-    let impossible = |message: String| Failure { cause: Cause::Setup, message };
+    slots: Range<usize>,
+) -> Result<Findings, ExportError> {
+    let Insert { plan, body, seconds } = insert;
     if plan.statement.has_json {
-        return Err(impossible("JSON columns do not read back byte for byte".to_owned()));
+        return Err(ExportError::fatal("JSON columns do not read back byte for byte"));
     }
     let query = format!(
         "SELECT xxHash64(formatRow('RowBinary', {})) FROM {} WHERE {} LIMIT {MAX_ROWS_READ}",
@@ -45,33 +37,39 @@ pub(crate) async fn verify(
     );
     let found: Vec<u64> = server.select(&query).await?;
     let was_cut_short = found.len() == MAX_ROWS_READ;
-
     let body = body.clone();
-    let findings = tokio::task::spawn_blocking(move || compare(&body, pieces, found)).await;
-    match findings.unwrap_or_else(|error| Err(error.into())) {
-        Ok(findings) if was_cut_short && !findings.incomplete.is_empty() => {
-            Err(impossible(format!("more than {MAX_ROWS_READ} rows share its time")))
-        }
-        findings => findings.map_err(|error| impossible(error.to_string())),
+    let comparing = tokio::task::spawn_blocking(move || compare(&body, slots, found));
+    let mut findings = comparing.await.map_err(ExportError::fatal)?.map_err(ExportError::fatal)?;
+    if was_cut_short && findings.lacks_rows {
+        return Err(ExportError::Fatal(format!("more than {MAX_ROWS_READ} rows share its time")));
     }
+    findings.keeps_every_row = plan.keeps_every_row;
+    warn_of(&findings, &plan.name);
+    Ok(findings)
 }
 
-fn compare(body: &Body, pieces: Vec<Range<usize>>, found: Vec<u64>) -> io::Result<Findings> {
+fn compare(body: &Body, slots: Range<usize>, found: Vec<u64>) -> io::Result<Findings> {
+    let mut hashes = Vec::new();
+    body.for_each_row(slots, |row| hashes.push(XxHash64::oneshot(0, row)))?;
     // For each hash: how many rows have it in the table, less those sent.
     let mut surplus = HashMap::<u64, isize>::new();
-    let mut hashes = Vec::new();
-    for piece in &pieces {
-        let mut of_piece = Vec::new();
-        body.for_each_row(piece.clone(), |row| of_piece.push(XxHash64::oneshot(0, row)))?;
-        of_piece.iter().for_each(|hash| *surplus.entry(*hash).or_default() -= 1);
-        hashes.push(of_piece);
-    }
+    hashes.iter().for_each(|hash| *surplus.entry(*hash).or_default() -= 1);
     for hash in found {
         surplus.entry(hash).and_modify(|count| *count += 1);
     }
-    let pieces = pieces.into_iter().zip(&hashes);
-    let incomplete =
-        pieces.filter(|(_, hashes)| hashes.iter().any(|hash| surplus[hash] < 0)).map(|(piece, _)| piece);
-    let repeated = hashes.iter().flatten().filter(|hash| surplus[hash] > 0).count();
-    Ok(Findings { incomplete: incomplete.collect(), repeated })
+    let mut findings = Findings::default();
+    findings.lacks_rows = hashes.iter().any(|hash| surplus[hash] < 0);
+    findings.repeated = hashes.iter().filter(|hash| surplus[hash] > 0).count();
+    Ok(findings)
+}
+
+fn warn_of(findings: &Findings, table: &str) {
+    if let repeated @ 1.. = findings.repeated {
+        tracing::warn!("{table} did not recognise a repeated insert: {repeated} rows may be stored twice");
+    }
+    if findings.lacks_rows {
+        let next =
+            if findings.keeps_every_row { "they are sent again, and their source" } else { "their source" };
+        tracing::warn!("{table} accepted a repeated insert, but rows of it cannot be found; {next} is kept");
+    }
 }

@@ -4,20 +4,24 @@ use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
-use freshet_config::{ConfigError, Settings};
-use freshet_model::{Data, Origin, Signal};
-use freshet_runtime::{ExportError, Exporter, ExporterDefaults, Request, Usage};
+use bytes::Bytes;
+use freshet_config::{ConfigError, InvalidValue, Settings};
+use freshet_model::{Data, Signal, escape};
+use freshet_runtime::{
+    AnyExporter, Attempt, Capabilities, Destination, ExportError, Exporter, ExporterDefaults, Pieces, Sink,
+    Stored, Target, TargetUrl, Usage,
+};
 use serde::Deserialize;
+use serde_json::json;
 use tokio::task::spawn_blocking;
 
 use crate::layout::{Format, Layout};
 use crate::output::{Contents, Output};
-use crate::write::{Destination, Write, write_error};
+use crate::write::{self, write_error};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -46,7 +50,7 @@ struct CompressionParams {
     level: i32,
 }
 
-pub(crate) fn build(mut settings: Settings) -> Result<(Box<dyn Exporter>, ExporterDefaults), ConfigError> {
+pub(crate) fn build(mut settings: Settings) -> Result<Box<dyn AnyExporter>, ConfigError> {
     settings.refuse("encoding", "use format: json or format: proto")?;
     settings.refuse("rotation", "everything is written to one file")?;
     settings.refuse("group_by.enabled", "everything is written to one file")?;
@@ -70,35 +74,31 @@ pub(crate) fn build(mut settings: Settings) -> Result<(Box<dyn Exporter>, Export
     if config.record_per_line && !layout.is_lines() {
         return Err(settings.error("record_per_line", "needs format: json, without compression"));
     }
-    let mut defaults = ExporterDefaults::default();
-    defaults.sequential = true;
-    defaults.timeout = Duration::from_secs(30);
-    let target = Target {
-        config,
-        layout,
-        output: Mutex::default(),
-        identity: OnceLock::new(),
-        is_replayed: AtomicBool::new(false),
-    };
-    Ok((Box::new(FileExporter(Arc::new(target))), defaults))
+    Ok(Box::new(FileExporter { config: Arc::new(config), layout }))
 }
 
-struct FileExporter(Arc<Target>);
+pub(crate) fn read_url(url: &TargetUrl<'_>) -> Result<Option<Target>, InvalidValue> {
+    // A reader such as `less` may take any time.
+    let settings = json!({"path": "-", "record_per_line": true, "timeout": 0});
+    Ok((url.text == "-").then(|| Target::new("standard output".to_owned(), settings)))
+}
 
-struct Target {
-    config: Config,
+#[derive(Clone)]
+struct FileExporter {
+    config: Arc<Config>,
     layout: Layout,
-    output: Mutex<Option<Output>>,
-    /// With the length that the file had when it was opened.
-    identity: OnceLock<(String, u64)>,
-    is_replayed: AtomicBool,
 }
 
-impl Target {
-    fn output(&self) -> MutexGuard<'_, Option<Output>> {
-        self.output.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+#[derive(Clone)]
+struct OpenFile {
+    file: FileExporter,
+    /// Taken away at the end.
+    output: Arc<Mutex<Option<Output>>>,
+    /// `None` for a pipe or a device, which stores nothing.
+    destination: Option<Destination>,
+}
 
+impl FileExporter {
     fn is_standard_output(&self) -> bool {
         self.config.path.as_os_str() == "-"
     }
@@ -111,110 +111,131 @@ impl Target {
         }
     }
 
-    fn open(&self, contents: Contents) -> io::Result<()> {
-        let mut output = self.output();
-        if self.is_standard_output() {
-            *output = Some(Output::standard()?);
-            return Ok(());
-        }
-        if output.is_none() {
-            if let Some(directory) = self.config.path.parent().filter(|_| self.config.create_directory) {
-                DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-            }
-            *output = Some(Output::open(&self.config.path, self.layout, contents)?);
-        }
-        let metadata = std::fs::metadata(&self.config.path)?;
-        // A pipe or a device stores nothing.
-        if metadata.is_file() {
-            let created = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-            let path = self.config.path.canonicalize()?;
-            let name = format!("file {} {}", path.display(), created.unwrap_or_default().as_nanos());
-            self.identity.get_or_init(|| (name, metadata.len()));
-        }
-        Ok(())
-    }
-
     fn fatal(&self, action: &str, why: impl std::fmt::Display) -> ExportError {
         ExportError::Fatal(format!("cannot {action} {}: {why}", self.name()))
     }
+
+    /// Blocks.
+    fn open_output(&self, contents: Contents) -> io::Result<(Output, Option<Destination>)> {
+        if self.is_standard_output() {
+            return Ok((Output::standard()?, None));
+        }
+        let path = &self.config.path;
+        if let Some(directory) = path.parent().filter(|_| self.config.create_directory) {
+            DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+        }
+        let output = Output::open(path, self.layout, contents)?;
+        let metadata = path.metadata()?;
+        if !metadata.is_file() {
+            return Ok((output, None));
+        }
+        let created = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let id =
+            format!("file {} {}", path.canonicalize()?.display(), created.unwrap_or_default().as_nanos());
+        Ok((output, Some(Destination::new(id, metadata.len() == 0))))
+    }
+
+    fn encode(&self, data: &Data) -> io::Result<Vec<u8>> {
+        let bytes = if self.config.record_per_line {
+            let records = data.clone().divide(Some);
+            let lines: io::Result<Vec<_>> = records.iter().map(|record| self.layout.encode(record)).collect();
+            lines?.concat()
+        } else {
+            self.layout.encode(data)?
+        };
+        if self.is_standard_output() && self.layout.is_lines() {
+            // JSON may hold DEL and the C1 controls as they are, and this may be a terminal.
+            return Ok(escape::lines(String::from_utf8_lossy(&bytes)).to_string().into_bytes());
+        }
+        Ok(bytes)
+    }
 }
 
-impl Destination for Target {
-    fn write(&self, bytes: &[u8]) -> Result<(), ExportError> {
-        let mut output = self.output();
-        let output = output.as_mut().ok_or_else(|| self.fatal("write to", "it is not open"))?;
-        let failed = |error| write_error(self.name(), &error);
-        if output.has_left(&self.config.path).map_err(failed)? {
-            if self.is_replayed.load(Ordering::Relaxed) {
-                return Err(self.fatal("write to", "it was moved or deleted during the replay"));
+#[async_trait]
+impl Exporter for FileExporter {
+    type Sink = OpenFile;
+
+    async fn open(&self, usage: &Usage) -> Result<OpenFile, ExportError> {
+        if self.layout.format == Format::Proto && usage.signals.len() > 1 {
+            tracing::warn!(
+                "{} will mix signals as protobuf, which no reader can tell apart; use one file for each, or JSON",
+                self.name()
+            );
+        }
+        // What an earlier run delivered will not be sent again, and if it deleted its source this is the only copy.
+        let goes_on =
+            usage.reloaded || usage.replays.iter().any(|replay| replay.resuming || replay.deletes_source);
+        let contents = match self.config.append {
+            Some(true) => Contents::Keep,
+            _ if goes_on => Contents::Keep,
+            None if usage.is_live => Contents::KeepIfAlike,
+            _ => Contents::MoveAside,
+        };
+        let file = self.clone();
+        let opened = spawn_blocking(move || file.open_output(contents)).await;
+        let opened = opened.unwrap_or_else(|panic| Err(panic.into()));
+        let (output, destination) = opened.map_err(|error| self.fatal("open", error))?;
+        Ok(OpenFile { file: self.clone(), output: Arc::new(Mutex::new(Some(output))), destination })
+    }
+
+    fn defaults(&self) -> ExporterDefaults {
+        ExporterDefaults::with_timeout(Duration::from_secs(30)).sequential()
+    }
+
+    fn check(&self, signal: Signal) -> Result<(), InvalidValue> {
+        match (signal, self.layout.format) {
+            (Signal::Rows, Format::Proto) => Err("rows can be written only with format: json".into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl OpenFile {
+    /// Blocks.
+    fn append(&self, bytes: &[u8], is_replayed: bool) -> Result<(), ExportError> {
+        let file = &self.file;
+        let mut output = self.output.lock().unwrap_or_else(PoisonError::into_inner);
+        let output = output.as_mut().ok_or_else(|| file.fatal("write to", "it is closed"))?;
+        let failed = |error| write_error(file.name(), &error);
+        if output.has_left(&file.config.path).map_err(failed)? {
+            if is_replayed {
+                return Err(file.fatal("write to", "it was moved or deleted during the replay"));
             }
-            *output = Output::open(&self.config.path, self.layout, Contents::KeepIfAlike).map_err(failed)?;
-            tracing::info!("{} was moved or deleted, so a new one is begun", self.name());
+            *output = Output::open(&file.config.path, file.layout, Contents::KeepIfAlike).map_err(failed)?;
+            tracing::info!("{} was moved or deleted, so a new one is begun", file.name());
         }
         output.append(bytes).map_err(failed)
     }
 }
 
 #[async_trait]
-impl Exporter for FileExporter {
-    fn check(&self, signal: Signal) -> Result<(), String> {
-        match (signal, self.0.layout.format) {
-            (Signal::Rows, Format::Proto) => Err("rows can be written only with format: json".to_owned()),
-            _ => Ok(()),
-        }
+impl Sink for OpenFile {
+    type Body = Bytes;
+
+    fn encode(&self, data: &Data, pieces: &mut Pieces<Bytes>) -> Result<(), ExportError> {
+        let bytes = self.file.encode(data).map_err(|error| self.file.fatal("encode for", error))?;
+        pieces.add_whole(bytes.into_boxed_slice().into());
+        Ok(())
     }
 
-    async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
-        let target = self.0.clone();
-        target.is_replayed.store(!usage.replays.is_empty(), Ordering::Relaxed);
-        if target.layout.format == Format::Proto && usage.signals.len() > 1 {
-            tracing::warn!(
-                "{} will mix signals as protobuf, which no reader can tell apart; use one file for each, or JSON",
-                target.config.path.display()
-            );
-        }
-        // What an earlier run delivered will not be sent again, and if it deleted its source this is the only copy.
-        let goes_on =
-            usage.reloaded || usage.replays.iter().any(|replay| replay.resuming || replay.deletes_source);
-        let contents = match target.config.append {
-            Some(true) => Contents::Keep,
-            _ if goes_on => Contents::Keep,
-            None if usage.is_live => Contents::KeepIfAlike,
-            _ => Contents::MoveAside,
-        };
-        let opened = spawn_blocking(move || target.open(contents)).await;
-        opened.unwrap_or_else(|error| Err(error.into())).map_err(|error| self.0.fatal("open", error))
+    async fn send(&self, bytes: &mut Bytes, attempt: &Attempt) -> Result<Stored, ExportError> {
+        let file = self.clone();
+        let bytes = bytes.clone();
+        let is_replayed = attempt.replayed;
+        write::in_background(move || file.append(&bytes, is_replayed)).await
     }
 
-    fn encode(&self, data: &Data, _: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
-        let bytes = if *data == Data::empty(data.signal()) {
-            Vec::new()
-        } else if self.0.config.record_per_line {
-            let lines: io::Result<Vec<_>> =
-                data.clone().divide(Some).iter().map(|record| self.0.layout.encode(record)).collect();
-            lines.map_err(|error| self.0.fatal("encode for", error))?.concat()
-        } else {
-            self.0.layout.encode(data).map_err(|error| self.0.fatal("encode for", error))?
-        };
-        if self.0.is_standard_output() && self.0.layout.is_lines() {
-            // JSON may hold DEL and the C1 controls as they are, and this may be a terminal.
-            let escaped = freshet_model::escape::lines(String::from_utf8_lossy(&bytes)).to_string();
-            return Ok(Write::request(self.0.clone(), escaped.into_bytes()));
-        }
-        Ok(Write::request(self.0.clone(), bytes))
+    fn destination(&self, _: Signal) -> Option<Destination> {
+        self.destination.clone()
     }
 
-    fn destination(&self, _: Signal) -> Option<String> {
-        self.0.identity.get().map(|(name, _)| name.clone())
-    }
-
-    fn was_empty(&self, _: Signal) -> bool {
-        self.0.identity.get().is_some_and(|(_, length)| *length == 0)
+    fn capabilities(&self) -> Capabilities {
+        write::capabilities()
     }
 
     async fn shutdown(&self) {
         // A write that is stuck holds the mutex, and the file then closes when that ends.
-        if let Ok(mut output) = self.0.output.try_lock() {
+        if let Ok(mut output) = self.output.try_lock() {
             *output = None;
         }
     }

@@ -1,46 +1,23 @@
-//! A request that is one blocking write.
+//! Sends that are one blocking write.
 
 use std::io;
-use std::sync::Arc;
 
-use async_trait::async_trait;
-use freshet_runtime::{ExportError, Progress, Report, Request};
-use tokio::task::{JoinHandle, spawn_blocking};
+use freshet_runtime::{Capabilities, ExportError, Stored};
+use tokio::task::spawn_blocking;
 
-/// Somewhere that takes bytes, and may block.
-pub(crate) trait Destination: Send + Sync + 'static {
-    fn write(&self, bytes: &[u8]) -> Result<(), ExportError>;
+/// A timeout cannot stop a write, and no record is ever refused.
+pub(crate) fn capabilities() -> Capabilities {
+    let mut capabilities = Capabilities::default();
+    capabilities.uncancellable = true;
+    capabilities.frees_data = true;
+    capabilities
 }
 
-pub(crate) struct Write {
-    destination: Arc<dyn Destination>,
-    bytes: Arc<Vec<u8>>,
-    /// A timeout cannot stop a write. The next attempt waits for the same one, so that nothing is written twice.
-    running: Option<JoinHandle<Result<(), ExportError>>>,
-}
-
-impl Write {
-    pub fn request(destination: Arc<dyn Destination>, bytes: Vec<u8>) -> Box<dyn Request> {
-        Box::new(Self { destination, bytes: Arc::new(bytes), running: None })
-    }
-}
-
-#[async_trait]
-impl Request for Write {
-    async fn send_next(&mut self) -> Result<Progress, ExportError> {
-        let running = self.running.get_or_insert_with(|| {
-            let (destination, bytes) = (self.destination.clone(), self.bytes.clone());
-            spawn_blocking(move || destination.write(&bytes))
-        });
-        let outcome = running.await;
-        self.running = None;
-        outcome.map_err(|error| ExportError::Fatal(error.to_string()))??;
-        Ok(Progress::Done(Report::default()))
-    }
-
-    fn heap_bytes(&self) -> usize {
-        self.bytes.capacity()
-    }
+pub(crate) async fn in_background(
+    write: impl FnOnce() -> Result<(), ExportError> + Send + 'static,
+) -> Result<Stored, ExportError> {
+    spawn_blocking(write).await.map_err(ExportError::fatal)??;
+    Ok(Stored::default())
 }
 
 /// A full or failing disk may recover. A reader that has gone will not come back.
@@ -48,6 +25,6 @@ pub(crate) fn write_error(target: impl std::fmt::Display, error: &io::Error) -> 
     let message = format!("cannot write to {target}: {error}");
     match error.kind() {
         io::ErrorKind::BrokenPipe => ExportError::Fatal(message),
-        _ => ExportError::Retryable(message),
+        _ => ExportError::Unavailable(message),
     }
 }

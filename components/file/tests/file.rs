@@ -5,14 +5,14 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::task::{Context, Waker};
+use std::time::Duration;
 
 use freshet_codec::{Limits, decode_json, decode_object};
 use freshet_config::Settings;
 use freshet_file::{DEBUG, FILE};
 use freshet_model::otlp::any_value::Value;
 use freshet_model::{Data, Signal};
-use freshet_runtime::{ExportError, Exporter, Progress, Replay, Usage};
+use freshet_runtime::{AnySink, ExportError, Replay, Report, Usage};
 
 const LAYOUTS: [&str; 4] =
     ["format: json", "format: proto", "compression: zstd", "format: proto, compression: zstd"];
@@ -39,21 +39,19 @@ fn settings(keys: &str) -> Settings {
     Settings::from_yaml("x", &format!("{{{keys}}}")).unwrap()
 }
 
-async fn open(path: &Path, keys: &str, usage: &Usage) -> Result<Box<dyn Exporter>, ExportError> {
-    let (exporter, _) = (FILE.build)(settings(&format!("path: {path:?}, {keys}"))).unwrap();
-    exporter.prepare(usage).await?;
-    Ok(exporter)
+async fn open(path: &Path, keys: &str, usage: &Usage) -> Result<AnySink, ExportError> {
+    (FILE.build)(settings(&format!("path: {path:?}, {keys}"))).unwrap().open_any(usage).await
 }
 
-async fn send(exporter: &dyn Exporter, data: &Data) -> Result<Progress, ExportError> {
-    exporter.encode(data, None)?.send_next().await
+async fn send(sink: &AnySink, data: &Data) -> Result<Report, ExportError> {
+    sink.export(data, None).await
 }
 
 async fn run(path: &Path, keys: &str, usage: &Usage, bodies: &[&str]) {
     let exporter = open(path, keys, usage).await.unwrap();
     for body in bodies {
-        assert!(matches!(send(&*exporter, &logs(body)).await, Ok(Progress::Done(_))));
-        send(&*exporter, &Data::empty(Signal::Logs)).await.unwrap();
+        assert!(send(&exporter, &logs(body)).await.unwrap().rejected.is_empty());
+        send(&exporter, &Data::empty(Signal::Logs)).await.unwrap();
     }
     exporter.shutdown().await;
 }
@@ -162,14 +160,14 @@ async fn a_file_in_another_layout_is_not_appended_to() {
 }
 
 #[tokio::test]
-async fn a_cancelled_attempt_and_its_retry_write_once() {
+async fn an_attempt_that_times_out_and_its_retry_write_once() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let exporter = open(file.path(), "", &Usage::default()).await.unwrap();
-    let mut request = exporter.encode(&logs(&"a".repeat(1 << 20)), None).unwrap();
-    if request.send_next().as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
-        request.send_next().await.unwrap();
+    let mut transfer = exporter.begin(&logs(&"a".repeat(1 << 20)), None, Duration::ZERO).await.unwrap();
+    while let Err(error) = transfer.run().await {
+        assert!(error.may_pass(), "{error}");
     }
-    send(&*exporter, &logs("b")).await.unwrap();
+    send(&exporter, &logs("b")).await.unwrap();
     assert_eq!(bodies(file.path()).iter().map(String::len).collect::<Vec<_>>(), [1 << 20, 1]);
 }
 
@@ -189,17 +187,17 @@ async fn a_write_that_fails_halfway_leaves_nothing() {
         return assert_eq!(bodies(file.path()), ["a", "b"]);
     };
     let exporter = open(path.as_ref(), "", &Usage::default()).await.unwrap();
-    send(&*exporter, &logs("a")).await.unwrap();
-    assert!(matches!(send(&*exporter, &logs(&"x".repeat(1 << 16))).await, Err(ExportError::Retryable(_))));
+    send(&exporter, &logs("a")).await.unwrap();
+    assert!(matches!(send(&exporter, &logs(&"x".repeat(1 << 16))).await, Err(ExportError::Unavailable(_))));
     assert_eq!(bodies(path.as_ref()), ["a"]);
-    send(&*exporter, &logs("b")).await.unwrap();
+    send(&exporter, &logs("b")).await.unwrap();
 }
 
 #[tokio::test]
 async fn a_second_exporter_cannot_take_an_open_file() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let first = open(file.path(), "", &Usage::default()).await.unwrap();
-    send(&*first, &logs("a")).await.unwrap();
+    send(&first, &logs("a")).await.unwrap();
     let second = open(file.path(), "", &Usage::default()).await;
     assert!(matches!(second, Err(ExportError::Fatal(why)) if why.contains("another exporter")));
     assert_eq!(bodies(file.path()), ["a"]);
@@ -223,10 +221,10 @@ fn settings_that_would_change_the_data_are_refused() {
     }
 }
 
-#[test]
-fn go_only_settings_are_accepted() {
+#[tokio::test]
+async fn go_only_settings_are_accepted() {
     let keys = "path: a, flush_interval: 1s, compression: '', group_by: {enabled: false, max_open_files: 5}";
-    assert!((FILE.build)(settings(keys)).unwrap().1.sequential);
-    let (debug, _) = (DEBUG.build)(settings("verbosity: detailed, sampling_initial: 5")).unwrap();
-    assert_eq!(debug.destination(freshet_model::Signal::Logs), None);
+    assert!((FILE.build)(settings(keys)).unwrap().any_defaults().sequential);
+    let debug = (DEBUG.build)(settings("verbosity: detailed, sampling_initial: 5")).unwrap();
+    assert_eq!(debug.open_any(&live()).await.unwrap().destination(Signal::Logs), None);
 }

@@ -26,4 +26,4 @@ mod text;
 mod turns;
 mod unpack;
 
-pub use receiver::{FILE_LOG, FILELOG};
+pub use receiver::FILELOG;

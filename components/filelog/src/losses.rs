@@ -3,10 +3,12 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use freshet_runtime::{Meter, Section, Status};
+use freshet_runtime::{Counters, Event, Section};
 
-/// How many losses the summary names. The log has them all.
-const MAX_NAMED: usize = 10;
+const FILES: Event = Event::loss("filelog_lost_files", "files that lost lines");
+const LINES: Event = Event::metric("filelog_lost_lines");
+const BYTES: Event = Event::metric("filelog_lost_bytes");
+pub const EVENTS: [Event; 3] = [FILES, LINES, BYTES];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Cause {
@@ -30,6 +32,12 @@ pub struct Loss {
 }
 
 impl Loss {
+    pub fn report(&self, counters: &Counters) {
+        counters.add_named(&FILES, 1, self.to_string());
+        counters.add(&LINES, self.lines as usize);
+        counters.add(&BYTES, self.bytes as usize);
+    }
+
     pub fn of_unknown_size(path: &Path, cause: Cause) -> Self {
         Self { path: path.to_owned(), cause, lines: 0, bytes: 0 }
     }
@@ -59,58 +67,8 @@ impl fmt::Display for Loss {
     }
 }
 
-/// A number that is both a metric and a figure of the summary.
-#[derive(Default)]
-struct Count {
-    meter: Meter,
-    total: u64,
-}
-
-impl Count {
-    fn add(&mut self, more: u64) {
-        self.meter.add(more);
-        self.total += more;
-    }
-}
-
-/// All the losses of one run.
-#[derive(Default)]
-pub struct Losses {
-    files: Count,
-    lines: Count,
-    bytes: Count,
-    named: Vec<String>,
-}
-
-impl Losses {
-    pub fn new(status: &Status, receiver: &str) -> Self {
-        let count = |name| Count { meter: status.counter(name, &[("receiver", receiver)]), total: 0 };
-        Self {
-            files: count("freshet_filelog_lost_files"),
-            lines: count("freshet_filelog_lost_lines"),
-            bytes: count("freshet_filelog_lost_bytes"),
-            named: Vec::new(),
-        }
-    }
-
-    pub fn report(&mut self, loss: &Loss) {
-        self.files.add(1);
-        self.lines.add(loss.lines);
-        self.bytes.add(loss.bytes);
-        tracing::error!("{loss}");
-        if self.named.len() < MAX_NAMED {
-            self.named.push(loss.to_string());
-        }
-    }
-
-    pub fn add_to(&self, section: &mut Section) {
-        section.figures.insert("lost_files", self.files.total);
-        section.figures.insert("lost_lines", self.lines.total);
-        section.figures.insert("lost_bytes", self.bytes.total);
-        self.named.iter().for_each(|loss| section.add_problem(loss.clone()));
-        let others = self.files.total - self.named.len() as u64;
-        if others > 0 {
-            section.add_problem(format!("more files that lost lines, which the log names: {others}"));
-        }
+pub fn add_figures(counters: &Counters, section: &mut Section) {
+    for (name, event) in [("lost_files", FILES), ("lost_lines", LINES), ("lost_bytes", BYTES)] {
+        section.figures.insert(name, counters.get(&event));
     }
 }

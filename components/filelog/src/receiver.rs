@@ -4,25 +4,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use freshet_config::{ComponentId, ConfigError, Settings};
+use freshet_config::{ConfigError, Settings};
 use freshet_model::{Outcome, Signal};
-use freshet_runtime::{Context, Intake, Receiver, ReceiverFactory, Replay, Section};
+use freshet_runtime::{
+    Context, Counters, IntakeSettings, Receiver, ReceiverFactory, Replay, Section, StartError,
+};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::courier::{Report, deliver};
-use crate::losses::Losses;
+use crate::losses;
 use crate::offsets::Offsets;
 use crate::records::Chunk;
 use crate::tailer::{Leftovers, Tailer};
 
 /// The `filelog` receiver.
-pub const FILELOG: ReceiverFactory = ReceiverFactory { name: "filelog", signals: &[Signal::Logs], build };
-
-/// The `filelog` receiver under its newer name.
-pub const FILE_LOG: ReceiverFactory = ReceiverFactory { name: "file_log", ..FILELOG };
+pub const FILELOG: ReceiverFactory =
+    ReceiverFactory::new("filelog", &[Signal::Logs], build).aliases(&["file_log"]);
 
 /// Text that is read, and is neither delivered nor in the journal. It is outside the budget, since only sending it can free it.
 const MAX_HELD_BYTES: usize = 8 << 20;
@@ -38,9 +38,9 @@ fn build(settings: Settings) -> Result<Box<dyn Receiver>, ConfigError> {
         config: Arc::new(Config::load(settings)?),
         tailer: None,
         offsets: None,
-        intake: None,
-        tally: Tally::default(),
-        losses: Losses::default(),
+        counters: Counters::default(),
+        held_bytes: 0,
+        has_failed: false,
     }))
 }
 
@@ -49,16 +49,11 @@ struct FileLog {
     /// Away while it works on a blocking thread.
     tailer: Option<Tailer>,
     offsets: Option<Offsets>,
-    intake: Option<Intake>,
-    tally: Tally,
-    losses: Losses,
-}
-
-#[derive(Default)]
-struct Tally {
+    counters: Counters,
+    /// The text that is read and not yet safe.
     held_bytes: usize,
-    read: u64,
-    failed: u64,
+    /// Some text was given up, because the collector is stopping.
+    has_failed: bool,
 }
 
 impl FileLog {
@@ -69,7 +64,7 @@ impl FileLog {
         let mut tailer = self.tailer.take().ok_or(BROKEN)?;
         let done = tokio::task::spawn_blocking(move || (work(&mut tailer), tailer)).await;
         let (result, mut tailer) = done.map_err(|_| BROKEN)?;
-        tailer.losses.drain(..).for_each(|loss| self.losses.report(&loss));
+        tailer.losses.drain(..).for_each(|loss| loss.report(&self.counters));
         self.tailer = Some(tailer);
         Ok(result)
     }
@@ -92,10 +87,10 @@ impl FileLog {
     }
 
     fn note(&mut self, report: &Report) {
-        self.tally.held_bytes -= report.bytes;
+        self.held_bytes -= report.bytes;
         match &mut self.tailer {
             Some(tailer) if report.outcome != Outcome::Failed => tailer.settle(&report.ticket),
-            _ => self.tally.failed += report.records as u64,
+            _ => self.has_failed = true,
         }
     }
 
@@ -105,8 +100,8 @@ impl FileLog {
             return Ok(false);
         };
         for chunk in round {
-            self.tally.held_bytes += chunk.bytes();
-            self.tally.read += chunk.entries.len() as u64;
+            self.held_bytes += chunk.bytes();
+            self.counters.add_records(Signal::Logs, chunk.entries.len());
             chunks.send(chunk).map_err(|_| BROKEN)?;
         }
         Ok(true)
@@ -136,7 +131,7 @@ impl FileLog {
                 save_failed = saved.is_err();
                 next_scan = Instant::now() + self.config.poll_interval;
             }
-            if self.tally.held_bytes < MAX_HELD_BYTES && self.read(&chunks).await? {
+            if self.held_bytes < MAX_HELD_BYTES && self.read(&chunks).await? {
                 continue;
             }
             tokio::select! {
@@ -156,11 +151,11 @@ impl FileLog {
     ) -> Result<(), String> {
         self.with_tailer(Tailer::begin_stop).await?;
         while self.tailer.as_ref().is_some_and(Tailer::has_deleted_text) {
-            if self.tally.held_bytes < MAX_HELD_BYTES {
+            if self.held_bytes < MAX_HELD_BYTES {
                 if !self.read(chunks).await? {
                     break;
                 }
-            } else if self.tally.failed == 0
+            } else if !self.has_failed
                 && let Some(report) = reports.recv().await
             {
                 self.note(&report);
@@ -174,17 +169,16 @@ impl FileLog {
 
 #[async_trait]
 impl Receiver for FileLog {
-    fn storage(&self) -> Option<&ComponentId> {
-        self.config.intake.storage.as_ref()
+    fn intake(&self) -> Option<IntakeSettings> {
+        Some(self.config.intake.clone())
     }
 
     fn needs_storage(&self) -> bool {
         true
     }
 
-    /// `Context::restart` is not heeded: repeating a replay must not repeat or skip a host's logs.
-    async fn start(&mut self, context: &Context) -> Result<Option<Replay>, String> {
-        self.intake = Some(Intake::open_for_batches(context, &self.config.intake).await?);
+    /// `--restart` is not heeded: repeating a replay must not repeat or skip a host's logs.
+    async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
         let storage = context.storage.clone().unwrap_or_else(|| context.succession.memory());
         let offsets = self.offsets.insert(Offsets::load(storage, &context.id).await?);
         let mut progress = offsets.stored().clone();
@@ -192,7 +186,8 @@ impl Receiver for FileLog {
             progress.files = offsets.places_of_others(&self.config.patterns).await?;
         }
         self.tailer = Some(Tailer::new(self.config.clone(), progress));
-        self.losses = Losses::new(&context.status, &context.id.to_string());
+        self.counters = context.counters.clone();
+        self.counters.declare(&losses::EVENTS);
         self.with_tailer(Tailer::scan).await?;
         // Once this is stored, `start_at` has had its say, and a kill cannot move the starting point.
         self.save().await?;
@@ -202,14 +197,12 @@ impl Receiver for FileLog {
 
     async fn run(mut self: Box<Self>, context: Context) -> Section {
         let id = context.id.clone();
-        let Some(intake) = self.intake.take() else { return Section::new(id, "never started") };
-        intake.resume(&context.outlet);
         let stop = context.stop.clone();
         let succession = context.succession.clone();
         let has_storage = context.storage.is_some();
         let (chunks, to_send) = unbounded_channel();
         let (reporter, mut reports) = unbounded_channel();
-        tokio::spawn(deliver(self.config.clone(), context, intake.clone(), to_send, reporter));
+        tokio::spawn(deliver(self.config.clone(), context, to_send, reporter));
         let followed = self.follow(&stop, chunks, &mut reports).await;
         while let Some(report) = reports.recv().await {
             self.note(&report);
@@ -217,10 +210,9 @@ impl Receiver for FileLog {
         let finished = self.with_tailer(Tailer::finish).await;
         let saved = self.save_at_last().await;
 
-        let mut section = Section::new(id, format_args!("read {}", Signal::Logs.count(self.tally.read)));
+        let mut section = Section::new(id, format_args!("read {}", self.counters.records(&[Signal::Logs])));
         section.details.extend(saved.err().map(|why| format!("{why}; the next start repeats lines")));
-        intake.finish(&mut section).await;
-        self.losses.add_to(&mut section);
+        losses::add_figures(&self.counters, &mut section);
         let left = followed.and(finished).unwrap_or_else(|why| {
             section.add_problem(why);
             Leftovers::default()

@@ -5,6 +5,6 @@ mod import;
 mod receiver;
 
 pub use import::import_config;
-pub use receiver::{FLUENT_FORWARD, FLUENTFORWARD};
+pub use receiver::FLUENTFORWARD;
 
 const DEFAULT_PORT: u16 = 24224;

@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use freshet_net::{HttpClient, SendError};
-use freshet_table::Refusal;
+use freshet_runtime::ExportError;
+use freshet_table::client_error;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use hyper::{Method, Request};
 use serde::Deserialize;
@@ -32,15 +33,15 @@ pub(crate) enum Failure {
     Exists(String),
     /// The request's content was refused.
     Content(String),
-    Other(Refusal),
+    Other(ExportError),
 }
 
 impl Failure {
     /// For a request that holds no rows, and so cannot have stored any or be their fault.
-    pub fn without_rows(self) -> Refusal {
+    pub fn without_rows(self) -> ExportError {
         match self {
-            Self::Missing(text) | Self::Exists(text) | Self::Content(text) => Refusal::Table(text),
-            Self::Other(Refusal::Unclear(text)) => Refusal::Unavailable(text),
+            Self::Missing(text) | Self::Exists(text) | Self::Content(text) => ExportError::Table(text),
+            Self::Other(ExportError::Unclear(text)) => ExportError::Unavailable(text),
             Self::Other(refusal) => refusal,
         }
     }
@@ -62,17 +63,17 @@ impl Failure {
         );
         let text = format!("{place}: status {status}, {detail}");
         match (status, message) {
-            (400, Some("Cluster not found in repository")) => Self::Other(Refusal::Fatal(text)),
+            (400, Some("Cluster not found in repository")) => Self::Other(ExportError::Fatal(text)),
             // Rows always have a value for each column that is known, so the columns are not as known.
-            (400, Some("Row data is invalid")) => Self::Other(Refusal::Table(text)),
+            (400, Some("Row data is invalid")) => Self::Other(ExportError::Table(text)),
             (400, Some(_)) | (413, _) => Self::Content(text),
             // Not an outage, despite its status.
             (500, Some(message)) if message.contains("composite row key") => Self::Content(text),
             (404, Some(_)) => Self::Missing(text),
             (409, _) => Self::Exists(text),
-            (408 | 429, _) => Self::Other(Refusal::Unavailable(text)),
-            (500.., _) => Self::Other(Refusal::Unclear(text)),
-            _ => Self::Other(Refusal::Fatal(text)),
+            (408 | 429, _) => Self::Other(ExportError::Unavailable(text)),
+            (500.., _) => Self::Other(ExportError::Unclear(text)),
+            _ => Self::Other(ExportError::Fatal(text)),
         }
     }
 }
@@ -82,7 +83,7 @@ impl Api {
         Self { config, client: OnceLock::new() }
     }
 
-    pub async fn check_connection(&self) -> Result<(), Refusal> {
+    pub async fn check_connection(&self) -> Result<(), ExportError> {
         let answer = self.call(Method::GET, "checkConnection", Bytes::new()).await;
         answer.map(drop).map_err(Failure::without_rows)
     }
@@ -94,12 +95,12 @@ impl Api {
     }
 
     /// It is as well if another writer was first.
-    pub async fn create(&self, name: &str, layout: &Container) -> Result<(), Refusal> {
+    pub async fn create(&self, name: &str, layout: &Container) -> Result<(), ExportError> {
         match self.call(Method::POST, "containers", layout.creation(name).into()).await {
             Ok(_) => tracing::info!("created the GridDB container {name}"),
             Err(Failure::Exists(_)) => {}
             Err(Failure::Content(why)) => {
-                return Err(Refusal::Table(format!("{name} cannot be created: {why}")));
+                return Err(ExportError::Table(format!("{name} cannot be created: {why}")));
             }
             Err(failure) => return Err(failure.without_rows()),
         }
@@ -113,7 +114,7 @@ impl Api {
             return Ok(());
         }
         let base = &self.config.base;
-        Err(Failure::Other(Refusal::Unclear(format!(
+        Err(Failure::Other(ExportError::Unclear(format!(
             "GridDB at {base} did not confirm the {rows} rows for {name}"
         ))))
     }
@@ -142,7 +143,7 @@ impl Api {
     async fn call(&self, method: Method, path: &str, body: Bytes) -> Result<Bytes, Failure> {
         let url = format!("{}/{path}", self.config.base);
         let place = format!("GridDB at {url}");
-        let fatal = |why: String| Failure::Other(Refusal::Fatal(format!("{place}: {why}")));
+        let fatal = |why: String| Failure::Other(ExportError::Fatal(format!("{place}: {why}")));
         let request = Request::builder()
             .method(method)
             .uri(&url)
@@ -151,16 +152,15 @@ impl Api {
             .header(USER_AGENT, concat!("freshet/", env!("CARGO_PKG_VERSION")))
             .body(body)
             .map_err(|why| fatal(why.to_string()))?;
-        let client =
-            self.client().map_err(|why| Failure::Other(Refusal::of_client(format!("{place}: {why}"))))?;
+        let client = self.client().map_err(|why| Failure::Other(client_error(format!("{place}: {why}"))))?;
         match client.send(request, MAX_ANSWER_BYTES).await {
             Ok(answer) if answer.status().is_success() => Ok(answer.into_body()),
             Ok(answer) => Err(Failure::of(answer.status().as_u16(), answer.body(), &place)),
             Err(SendError::Unsent(why)) if why.contains("invalid peer certificate") => Err(fatal(why)),
             Err(SendError::Unsent(why)) => {
-                Err(Failure::Other(Refusal::Unavailable(format!("{place}: {why}"))))
+                Err(Failure::Other(ExportError::Unavailable(format!("{place}: {why}"))))
             }
-            Err(why) => Err(Failure::Other(Refusal::Unclear(format!("{place}: {why}")))),
+            Err(why) => Err(Failure::Other(ExportError::Unclear(format!("{place}: {why}")))),
         }
     }
 }

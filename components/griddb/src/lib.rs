@@ -13,28 +13,23 @@ mod name;
 mod plan;
 mod record;
 mod server;
+mod tabulate;
 #[cfg(test)]
 mod tests;
 mod unstored;
 mod walk;
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use freshet_model::Signal;
-use freshet_runtime::{ExporterDefaults, ExporterFactory};
+use freshet_runtime::ExporterFactory;
 use freshet_table::OwnTableSettings;
 
 /// Makes `griddb` exporters.
-pub const GRIDDB: ExporterFactory = ExporterFactory {
-    name: "griddb",
-    signals: &Signal::ALL,
-    build: |mut settings| {
-        let own = OwnTableSettings::take_unmapped(&mut settings)?;
-        let mut defaults = ExporterDefaults::default();
-        // The Web API gives a transaction 30 seconds.
-        defaults.timeout = Duration::from_secs(60);
-        defaults.ordered_lanes = true;
-        defaults.buffer = config::take_buffer(&mut settings)?;
-        Ok((Box::new(exporter::GridDb::new(config::Config::read(settings)?, own)), defaults))
-    },
-};
+pub const GRIDDB: ExporterFactory = ExporterFactory::new("griddb", &Signal::ALL, |mut settings| {
+    let own = OwnTableSettings::take_unmapped(&mut settings)?;
+    let buffer = config::take_buffer(&mut settings)?;
+    let config = Arc::new(config::Config::read(settings)?);
+    Ok(Box::new(exporter::GridDbExporter { config, own, buffer }))
+})
+.url(exporter::read_url);

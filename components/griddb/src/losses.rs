@@ -1,7 +1,9 @@
 //! Counts what is lost or merged although GridDB reports success. All that it remembers is bounded.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::mem::take;
+
+use freshet_runtime::{Counters, Event};
 
 use crate::body::Body;
 use crate::keys::Fingerprint;
@@ -9,9 +11,14 @@ use crate::keys::Fingerprint;
 /// Between this many keys and twice as many are remembered, of all containers together.
 const RECENT_KEYS: usize = 100_000;
 const MAX_SPELLINGS: usize = 10_000;
-/// How many names of each kind are warned about, and how many the summary lists.
-const MAX_WARNINGS: usize = 100;
-const MAX_LISTED: usize = 10;
+
+const OVERWRITTEN: Event =
+    Event::warning("griddb_overwritten_rows", "Rows that overwrote another with the same key in GridDB")
+        .advice("to keep both, use a container for each series, or a collection without that key");
+const LEFT_OUT: Event =
+    Event::warning("griddb_values_left_out", "Values left out for want of a column in GridDB");
+const MERGED: Event =
+    Event::warning("griddb_merged_names", "Names that share a container, because GridDB ignores case");
 
 #[derive(Default)]
 pub(crate) struct Losses {
@@ -20,32 +27,14 @@ pub(crate) struct Losses {
     older_keys: HashMap<u64, u64>,
     /// The first spelling of each container's name, by its lower case.
     spellings: HashMap<String, String>,
-    overwritten: Tally,
-    left_out: Tally,
-    merged: Tally,
-}
-
-#[derive(Default)]
-struct Tally {
-    count: u64,
-    names: BTreeSet<String>,
-}
-
-impl Tally {
-    /// Whether a warning is due.
-    fn add(&mut self, count: u64, name: String) -> bool {
-        self.count += count;
-        count > 0 && self.names.len() < MAX_WARNINGS && self.names.insert(name)
-    }
-
-    fn listed(&self) -> Option<String> {
-        let names = self.names.iter().map(String::as_str).take(MAX_LISTED);
-        let more = (self.names.len() > MAX_LISTED).then_some("and others");
-        (self.count > 0).then(|| Vec::from_iter(names.chain(more)).join(", "))
-    }
+    counters: Counters,
 }
 
 impl Losses {
+    pub fn new(counters: Counters) -> Self {
+        Self { counters, ..Self::default() }
+    }
+
     /// Called once for each body that was stored without regard to the rows before it.
     pub fn count_overwrites(&mut self, container: &str, body: &Body) {
         let mut repeats = 0_usize;
@@ -53,22 +42,13 @@ impl Losses {
             repeats += usize::from(self.row_under(keyed.fingerprint.key).is_some());
             self.remember(keyed.fingerprint);
         }
-        if self.overwritten.add(repeats as u64, container.to_owned()) {
-            tracing::warn!(
-                "rows of the GridDB container {container} have the same key, so the later overwrites the earlier; \
-                 to keep both, use a container for each series, or a collection without that key"
-            );
-        }
+        self.counters.add_named(&OVERWRITTEN, repeats, container.to_owned());
     }
 
     /// Called once for each body, when it has been stored.
     pub fn count_left_out(&mut self, container: &str, body: &Body) {
         for (field, count) in &body.left_out {
-            if self.left_out.add(*count, format!("{field:?} in {container}")) {
-                tracing::warn!(
-                    "the GridDB container {container} has no column for the field {field:?}, which is left out"
-                );
-            }
+            self.counters.add_named(&LEFT_OUT, *count as usize, format!("{field:?} in {container}"));
         }
     }
 
@@ -90,18 +70,8 @@ impl Losses {
         }
         let first =
             self.spellings.entry(container.to_ascii_lowercase()).or_insert_with(|| container.to_owned());
-        if first != container && self.merged.add(1, format!("{first} = {container}")) {
-            tracing::warn!("{first} and {container} are one container, because GridDB ignores case");
+        if first != container {
+            self.counters.add_named(&MERGED, 1, format!("{first} = {container}"));
         }
-    }
-
-    pub fn summary(&self) -> Vec<String> {
-        let counted = |what, tally: &Tally| Some(format!("{what}: {} ({})", tally.count, tally.listed()?));
-        let lines = [
-            counted("Rows that overwrote another with the same key in GridDB", &self.overwritten),
-            counted("Values left out for want of a column in GridDB", &self.left_out),
-            self.merged.listed().map(|names| format!("Names that share a container in GridDB: {names}")),
-        ];
-        lines.into_iter().flatten().collect()
     }
 }

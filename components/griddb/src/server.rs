@@ -1,13 +1,13 @@
 //! GridDB, as the table layer sees it.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use freshet_model::{Cell, Shape, Signal};
-use freshet_table::{Attempt, Database, Fitted, Fitter, Refusal, Schema, Stored, Typed};
+use freshet_model::{Cell, Data, Origin, Shape, Signal};
+use freshet_runtime::{Attempt, ExportError, Stored, Usage};
+use freshet_table::{Database, Fitted, Fitter, Schema, StandardTable, Tabulated, Typed};
 use jiff::tz::TimeZone;
 
 use crate::api::{Api, Failure};
@@ -27,7 +27,7 @@ pub(crate) struct Server {
     pub config: Arc<Config>,
     pub api: Api,
     /// A replay deletes from its archive what this stores.
-    pub holds_only_copy: AtomicBool,
+    holds_only_copy: bool,
     losses: Mutex<Losses>,
     /// Held from asking which keys are taken until the rows for the free ones are stored.
     claiming_keys: tokio::sync::Mutex<()>,
@@ -35,13 +35,12 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub fn new(config: Config) -> Self {
-        let config = Arc::new(config);
+    pub fn new(config: Arc<Config>, usage: &Usage) -> Self {
         Self {
             api: Api::new(config.clone()),
             config,
-            holds_only_copy: false.into(),
-            losses: Mutex::default(),
+            holds_only_copy: usage.replays.iter().any(|replay| replay.deletes_source),
+            losses: Mutex::new(Losses::new(usage.counters.clone())),
             claiming_keys: tokio::sync::Mutex::default(),
             unreadable_warning: Once::new(),
         }
@@ -57,7 +56,7 @@ impl Server {
         self.config.create_container.then(|| self.config.schema.clone().or_else(default)).flatten()
     }
 
-    async fn container(&self, name: &str, signal: Signal) -> Result<Container, Refusal> {
+    async fn container(&self, name: &str, signal: Signal) -> Result<Container, ExportError> {
         if let Some(declared) = &self.config.schema {
             return Ok(declared.clone());
         }
@@ -66,10 +65,10 @@ impl Server {
                 self.api.create(name, &layout).await?;
                 self.api.info(name).await.map_err(Failure::without_rows)
             }
-            (Err(Failure::Missing(why)), None) => {
-                Err(Refusal::Table(format!("{why}; create the container {name}, or see create_container")))
-            }
-            (Err(Failure::Content(why)), _) => Err(Refusal::Table(format!(
+            (Err(Failure::Missing(why)), None) => Err(ExportError::Table(format!(
+                "{why}; create the container {name}, or see create_container"
+            ))),
+            (Err(Failure::Content(why)), _) => Err(ExportError::Table(format!(
                 "{why}; if {name} has a composite key, declare its columns in schema"
             ))),
             (info, _) => info.map_err(Failure::without_rows),
@@ -97,7 +96,7 @@ impl Server {
                 column.name
             ));
         }
-        if plan.can_overwrite() && self.holds_only_copy.load(Ordering::Relaxed) {
+        if plan.can_overwrite() && self.holds_only_copy {
             return Err(format!(
                 "rows of the container {name} can overwrite each other, so the archive must be kept; \
                  turn off delete_on_read, or use a collection that has no key or the key {ID}"
@@ -107,14 +106,16 @@ impl Server {
     }
 
     /// The hash of the stored row under each of the body's keys that has one. `None` if the server will not say.
-    async fn taken_keys(&self, plan: &Plan, body: &Body) -> Result<Option<HashMap<u64, u64>>, Refusal> {
+    async fn taken_keys(&self, plan: &Plan, body: &Body) -> Result<Option<HashMap<u64, u64>>, ExportError> {
         let mut taken = HashMap::new();
         for chunk in body.keyed.chunks(KEYS_AT_ONCE) {
             let conditions = Vec::from_iter(chunk.iter().map(|keyed| keyed.condition.as_str()));
             let rows = match self.api.select(&plan.name, &conditions.join(" OR ")).await {
                 Ok(rows) => rows,
                 Err(Failure::Missing(_)) => break,
-                Err(Failure::Content(why) | Failure::Exists(why) | Failure::Other(Refusal::Fatal(why))) => {
+                Err(
+                    Failure::Content(why) | Failure::Exists(why) | Failure::Other(ExportError::Fatal(why)),
+                ) => {
                     self.unreadable_warning.call_once(|| {
                         tracing::warn!(
                             "cannot tell which keys are taken, so replayed rows count as not verified: {why}"
@@ -131,7 +132,7 @@ impl Server {
     }
 
     /// Stores the rows whose keys are free. One that is there already is delivered, and any other is rejected.
-    async fn put_without_overwriting(&self, plan: &Plan, body: &Body) -> Result<Stored, Refusal> {
+    async fn put_without_overwriting(&self, plan: &Plan, body: &Body) -> Result<Stored, ExportError> {
         let _claiming = self.claiming_keys.lock().await;
         let mut stored = Stored::default();
         let mut taken = match self.taken_keys(plan, body).await? {
@@ -169,7 +170,7 @@ impl Server {
         Ok(stored)
     }
 
-    async fn put(&self, plan: &Plan, json: Bytes, rows: usize) -> Result<(), Refusal> {
+    async fn put(&self, plan: &Plan, json: Bytes, rows: usize) -> Result<(), ExportError> {
         let put = || self.api.put(&plan.name, json.clone(), rows);
         let mut outcome = put().await;
         if let (Err(Failure::Missing(_)), Some(layout)) = (&outcome, self.layout(plan.signal)) {
@@ -185,32 +186,44 @@ impl Server {
             Err(Failure::Content(why))
                 if self.container(&plan.name, plan.signal).await? == plan.container =>
             {
-                Err(Refusal::Rows(why))
+                Err(ExportError::Records(why))
             }
             Err(Failure::Content(why) | Failure::Missing(why) | Failure::Exists(why)) => {
-                Err(Refusal::Table(why))
+                Err(ExportError::Table(why))
             }
             Err(Failure::Other(refusal)) => Err(refusal),
         }
     }
 }
 
+/// Encoded rows, and their container.
+pub(crate) struct Put {
+    plan: Arc<Plan>,
+    body: Body,
+}
+
+impl freshet_runtime::Body for Put {
+    fn heap_bytes(&self) -> usize {
+        self.body.json.len()
+    }
+}
+
 #[async_trait]
 impl Database for Server {
     type Plan = Plan;
-    type Body = Body;
+    type Body = Put;
 
     const MAX_ROWS: usize = 65_000;
     /// Well under the Web API's default of 20 MiB, also in base64.
     const MAX_BYTES: usize = 8 << 20;
 
-    async fn describe(&self, shape: &Shape) -> Result<Schema<Plan>, Refusal> {
+    async fn describe(&self, shape: &Shape) -> Result<Schema<Plan>, ExportError> {
         let (name, signal) = (&shape.table.name, signal_of(shape));
         let container = self.container(name, signal).await?;
         let types = container.types(self.config.max_string_bytes);
-        let types = types.map_err(|why| Refusal::Table(format!("the container {name}: {why}")))?;
+        let types = types.map_err(|why| ExportError::Table(format!("the container {name}: {why}")))?;
         let plan = Plan::new(name.clone(), signal, container, &self.config);
-        self.check(&plan).map_err(Refusal::Table)?;
+        self.check(&plan).map_err(ExportError::Table)?;
         Ok(Schema::new(types, TimeZone::UTC, name.clone(), plan))
     }
 
@@ -218,11 +231,26 @@ impl Database for Server {
         plan.fit(row, fitter)
     }
 
-    fn encode(&self, plan: &Plan, rows: &[Vec<Typed<'_>>]) -> Result<Body, Refusal> {
-        Body::new(plan, rows).map_err(Refusal::Rows)
+    fn encode(&self, plan: &Arc<Plan>, rows: &[Vec<Typed<'_>>]) -> Result<Put, ExportError> {
+        let body = Body::new(plan, rows).map_err(|why| ExportError::Records(why.into()))?;
+        Ok(Put { plan: plan.clone(), body })
     }
 
-    async fn insert(&self, plan: &Plan, body: &Body, attempt: &Attempt) -> Result<Stored, Refusal> {
+    fn destination(&self, _tables: &str) -> String {
+        self.config.label.clone()
+    }
+
+    fn tabulate(&self, data: &Data, origin: Option<&Origin>) -> Option<Result<Tabulated, ExportError>> {
+        Some(self.rows_of(data, origin))
+    }
+
+    /// It has no standard tables.
+    async fn open(&mut self, _: &[Signal], _: &Usage) -> Result<Vec<StandardTable>, ExportError> {
+        self.api.check_connection().await?;
+        Ok(Vec::new())
+    }
+
+    async fn insert(&self, Put { plan, body }: &mut Put, attempt: &Attempt) -> Result<Stored, ExportError> {
         // Live data and rows overwrite, as with the tools that they come from.
         let mut stored = if attempt.replayed && attempt.signal != Signal::Rows && plan.can_overwrite() {
             self.put_without_overwriting(plan, body).await?

@@ -2,6 +2,7 @@
 //! stores them.
 
 use arrow_array::RecordBatch;
+use freshet_runtime::{Counters, Event};
 use freshet_window::points::{BatchBuilder, PackedPoint};
 use freshet_window::{Group, HandlerError};
 use prost::Message;
@@ -9,8 +10,8 @@ use prost::Message;
 use crate::frame::{self, payloads};
 use crate::messages::Begin;
 use crate::point::Point;
-use crate::tally::Tally;
 
+pub const PASSED_OVER: Event = Event::warning("udf_points_passed_over", "passed over");
 /// What a row costs in memory beyond its own bytes.
 const ROW_COST: usize = 64;
 const UNREADABLE: &str = "points that cannot be read";
@@ -38,10 +39,10 @@ impl Held {
         payloads(&self.frames).count()
     }
 
-    pub fn to_batches(&self, tally: &mut Tally) -> Result<Vec<RecordBatch>, HandlerError> {
+    pub fn to_batches(&self, counters: &Counters) -> Result<Vec<RecordBatch>, HandlerError> {
         let Some(begin) = &self.begin else {
             let (mut builder, mut group) = (BatchBuilder::new(), Vec::new());
-            self.each(tally, |point| {
+            self.each(counters, |point| {
                 let head = point.stream_head(&mut group);
                 builder.push(head, point.tags.iter().copied(), point.fields.iter().copied());
             });
@@ -50,7 +51,7 @@ impl Held {
         let (mut rows, mut group) = (Vec::new(), Vec::new());
         let tags = begin.tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         Group::encode_parts(&mut group, begin.by_name.then_some(&begin.name), tags.clone());
-        self.each(tally, |point| {
+        self.each(counters, |point| {
             // Of a key that comes twice the first counts, so the batch's tags only fill in.
             let tags = point.tags.iter().copied().chain(tags.clone().filter(|tag| !tag.1.is_empty()));
             rows.push(PackedPoint::new(
@@ -62,12 +63,12 @@ impl Held {
         if rows.is_empty() { Ok(Vec::new()) } else { Ok(vec![BatchBuilder::whole(&rows)?]) }
     }
 
-    fn each<'a>(&'a self, tally: &mut Tally, mut visit: impl FnMut(&mut Point<'a>)) {
+    fn each<'a>(&'a self, counters: &Counters, mut visit: impl FnMut(&mut Point<'a>)) {
         let mut point = Point::default();
         for request in payloads(&self.frames) {
             match point.read(request) {
                 Some(()) => visit(&mut point),
-                None => tally.add(UNREADABLE, 1),
+                None => counters.add(&PASSED_OVER.because(UNREADABLE), 1),
             }
         }
     }

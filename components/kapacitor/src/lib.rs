@@ -11,7 +11,6 @@ mod output;
 mod point;
 mod server;
 mod session;
-mod tally;
 mod udf;
 
 pub use built_in::built_in;

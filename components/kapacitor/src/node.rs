@@ -4,15 +4,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use arrow_array::RecordBatch;
+use freshet_runtime::{Counters, Section, Status};
 use freshet_window::{Flush, HandlerError, RecordBatchHandler};
 use prost::Message;
 
 use crate::Udf;
 use crate::frame::MAX_FRAME;
 use crate::held::Held;
+use crate::held::PASSED_OVER;
 use crate::messages::{Begin, End, Init};
 use crate::output::Output;
-use crate::tally::Tally;
 use crate::udf::Base;
 
 /// A stream's points are handed over without waiting for the timer once they take so much.
@@ -37,7 +38,9 @@ pub struct Node {
     oversized: bool,
     interval: Duration,
     pub next_tick: Option<Instant>,
-    tally: Tally,
+    /// The UDF, its task and its node, for the log.
+    place: String,
+    counters: Counters,
 }
 
 #[derive(Message)]
@@ -63,6 +66,7 @@ impl Node {
     pub fn start(udf: &Udf, Init { options, task, node }: Init) -> Result<Self, HandlerError> {
         let identity = Init { options: options.clone(), task: String::new(), node: udf.name().into() };
         let (handler, interval) = guarded(|| udf.start(options))?;
+        let place = format!("{} (task {task:?}, node {node:?})", udf.name());
         Ok(Self {
             base: udf.base,
             provides_batches: udf.provides_batches,
@@ -72,16 +76,17 @@ impl Node {
             oversized: false,
             interval,
             next_tick: Instant::now().checked_add(interval),
-            tally: Tally::new(&format!("{} (task {task:?}, node {node:?})", udf.name())),
+            counters: Counters::new(&Status::default(), "udf", &place),
+            place,
         })
     }
 
     pub fn point(&mut self, request: &[u8], output: &mut Output) {
         if self.oversized {
-            return self.tally.add(OVERSIZED_BATCH, 1);
+            return self.counters.add(&PASSED_OVER.because(OVERSIZED_BATCH), 1);
         }
         if self.base == Base::Batch && self.held.begin.is_none() {
-            return self.tally.add("points outside a batch", 1);
+            return self.counters.add(&PASSED_OVER.because("points outside a batch"), 1);
         }
         self.held.push(request);
         match self.base {
@@ -117,7 +122,7 @@ impl Node {
     }
 
     pub fn pass_over(&mut self, reason: &'static str) {
-        self.tally.add(reason, 1);
+        self.counters.add(&PASSED_OVER.because(reason), 1);
     }
 
     /// All that one read brought has been taken in.
@@ -125,20 +130,22 @@ impl Node {
         if self.base == Base::Stream {
             self.hand_over(output);
         }
-        self.tally.log_if_due();
     }
 
     /// The handler hears of one interval however long it took: time spent on a backlog must not make groups idle.
     pub fn tick(&mut self, output: &mut Output) {
         self.flush(Flush::Tick(self.interval), output);
         self.next_tick = Instant::now().checked_add(self.interval);
-        self.tally.log_if_due();
     }
 
     pub fn close(mut self, output: &mut Output) {
         self.flush(Flush::EndOfInput, output);
         self.discard(UNFINISHED_BATCH);
-        self.tally.log();
+        let mut totals = Section::new(&self.place, "in all");
+        self.counters.add_to(&mut totals);
+        if !totals.details.is_empty() {
+            tracing::warn!("{}, {}", totals.headline, totals.details.join(", "));
+        }
     }
 
     fn flush(&mut self, reason: Flush, output: &mut Output) {
@@ -147,13 +154,15 @@ impl Node {
         }
         match guarded(|| self.handler.flush(reason)) {
             Ok(batches) => self.emit(&batches, output),
-            Err(cause) => self.tally.add_with_cause("flushes that failed", 1, cause),
+            Err(cause) => self.counters.add_with(&PASSED_OVER.because("flushes that failed"), 1, cause),
         }
-        self.tally.update(guarded(|| Ok(self.handler.passed_over())).unwrap_or_default());
+        for (reason, total) in guarded(|| Ok(self.handler.passed_over())).unwrap_or_default() {
+            self.counters.raise_to(&PASSED_OVER.because(reason), total);
+        }
     }
 
     fn discard(&mut self, reason: &'static str) {
-        self.tally.add(reason, std::mem::take(&mut self.held).count());
+        self.counters.add(&PASSED_OVER.because(reason), std::mem::take(&mut self.held).count());
     }
 
     fn hand_over(&mut self, output: &mut Output) {
@@ -161,13 +170,17 @@ impl Node {
         if held.size == 0 {
             return;
         }
-        let handled = guarded(|| match held.to_batches(&mut self.tally)? {
+        let handled = guarded(|| match held.to_batches(&self.counters)? {
             none if none.is_empty() => Ok(none),
             batches => self.handler.handle(batches),
         });
         match handled {
             Ok(batches) => self.emit(&batches, output),
-            Err(cause) => self.tally.add_with_cause("points that the handler failed on", held.count(), cause),
+            Err(cause) => self.counters.add_with(
+                &PASSED_OVER.because("points that the handler failed on"),
+                held.count(),
+                cause,
+            ),
         }
     }
 
@@ -175,7 +188,11 @@ impl Node {
         let write = if self.provides_batches { Output::batches } else { Output::stream };
         for batch in batches {
             if let Err(cause) = write(output, batch) {
-                self.tally.add_with_cause("results that are not points", batch.num_rows(), cause);
+                self.counters.add_with(
+                    &PASSED_OVER.because("results that are not points"),
+                    batch.num_rows(),
+                    cause,
+                );
             }
         }
     }
@@ -195,14 +212,14 @@ impl Node {
             Ok(bytes)
         });
         saved.unwrap_or_else(|cause| {
-            tracing::warn!("{}: no snapshot was taken: {cause}", self.tally.place);
+            tracing::warn!("{}: no snapshot was taken: {cause}", self.place);
             Vec::new()
         })
     }
 
     pub fn restore(&mut self, snapshot: &[u8]) {
         if let Err(cause) = guarded(|| self.load(snapshot)) {
-            tracing::warn!("{}: starting clean, without the snapshot: {cause}", self.tally.place);
+            tracing::warn!("{}: starting clean, without the snapshot: {cause}", self.place);
         }
     }
 

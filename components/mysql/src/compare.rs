@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use freshet_table::Refusal;
+use freshet_runtime::ExportError;
 
 use crate::body::Body;
 use crate::connection::Connection;
@@ -43,7 +43,7 @@ pub(crate) async fn absent(
     target: &Target,
     body: &Body,
     rows: Range<usize>,
-) -> Result<Vec<usize>, Refusal> {
+) -> Result<Vec<usize>, ExportError> {
     let room = connection.max_statement.saturating_sub(FRAME_BYTES);
     let mut absent = Vec::new();
     let mut next = rows.start;
@@ -66,10 +66,10 @@ pub(crate) async fn absent(
 }
 
 /// A `1` or a `0` for each question, or nothing if the server will not answer them.
-async fn ask(connection: &mut Connection, questions: &str) -> Result<String, Refusal> {
+async fn ask(connection: &mut Connection, questions: &str) -> Result<String, ExportError> {
     match connection.row(&format!("SELECT CONCAT(''{questions})")).await {
         Ok([answers]) => Ok(answers),
-        Err(Refusal::Table(_) | Refusal::Rows(_)) => Ok(String::new()),
+        Err(ExportError::Table(_) | ExportError::Records(_)) => Ok(String::new()),
         Err(other) => Err(other),
     }
 }

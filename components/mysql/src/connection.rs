@@ -1,7 +1,7 @@
 //! One connection: its options, its session and its queries.
 
 use freshet_net::ClientTls;
-use freshet_table::Refusal;
+use freshet_runtime::ExportError;
 use mysql_async::prelude::Queryable;
 use mysql_async::{ClientIdentity, Conn, DriverError, Error, Opts, OptsBuilder, Row, SslOpts, Value};
 
@@ -23,7 +23,7 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub async fn open(options: &Opts, config: &Config) -> Result<Self, Refusal> {
+    pub async fn open(options: &Opts, config: &Config) -> Result<Self, ExportError> {
         let driver = match Conn::new(options.clone()).await {
             Err(Error::Driver(DriverError::NoClientSslFlagFromServer))
                 if config.dsn.tls == Some(TlsMode::Preferred) =>
@@ -36,7 +36,7 @@ impl Connection {
         connection.run(SESSION).await?;
         // MySQL wants a privilege for this. Without it, an insert of many duplicates only takes longer.
         match connection.run("SET max_error_count = 65535").await {
-            Ok(()) | Err(Refusal::Table(_)) => {}
+            Ok(()) | Err(ExportError::Table(_)) => {}
             Err(other) => return Err(other),
         }
         let [limit] = connection.row("SELECT @@max_allowed_packet").await?;
@@ -46,12 +46,12 @@ impl Connection {
     }
 
     /// Runs one statement.
-    pub async fn run(&mut self, sql: &str) -> Result<(), Refusal> {
+    pub async fn run(&mut self, sql: &str) -> Result<(), ExportError> {
         self.driver.query_drop(sql).await.map_err(refusal)
     }
 
     /// The first `N` cells of each row, as text. A null is empty.
-    pub async fn rows<const N: usize>(&mut self, sql: &str) -> Result<Vec<[String; N]>, Refusal> {
+    pub async fn rows<const N: usize>(&mut self, sql: &str) -> Result<Vec<[String; N]>, ExportError> {
         let rows: Vec<Row> = self.driver.query(sql).await.map_err(refusal)?;
         let cell = |row: &Row, index| match row.as_ref(index) {
             Some(Value::Bytes(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
@@ -61,13 +61,16 @@ impl Connection {
     }
 
     /// The same for a query that always gives one row.
-    pub async fn row<const N: usize>(&mut self, sql: &str) -> Result<[String; N], Refusal> {
-        self.rows(sql).await?.pop().ok_or_else(|| Refusal::Unavailable("a query got no answer".to_owned()))
+    pub async fn row<const N: usize>(&mut self, sql: &str) -> Result<[String; N], ExportError> {
+        self.rows(sql)
+            .await?
+            .pop()
+            .ok_or_else(|| ExportError::Unavailable("a query got no answer".to_owned()))
     }
 }
 
-pub(crate) fn number<T: std::str::FromStr>(text: &str) -> Result<T, Refusal> {
-    text.parse().map_err(|_| Refusal::Fatal(format!("it answered {text:?} where a number was expected")))
+pub(crate) fn number<T: std::str::FromStr>(text: &str) -> Result<T, ExportError> {
+    text.parse().map_err(|_| ExportError::Fatal(format!("it answered {text:?} where a number was expected")))
 }
 
 /// No database is chosen, because it may not exist yet. Statements name theirs.

@@ -1,6 +1,6 @@
 //! What an error means for the rows that met it.
 
-use freshet_table::Refusal;
+use freshet_runtime::ExportError;
 use mysql_async::{DriverError, Error, IoError, ServerError};
 
 /// A unique key is taken, without and with the key's name.
@@ -27,51 +27,55 @@ pub(crate) fn has_code(error: &Error, codes: &[u16]) -> bool {
 }
 
 /// For an error before the commit. One that is not known is taken for an outage, which gives up nothing.
-pub(crate) fn refusal(error: Error) -> Refusal {
+pub(crate) fn refusal(error: Error) -> ExportError {
     match error {
         Error::Server(ServerError { code, message, state }) => {
             let text = format!("{message} (MySQL error {code})");
             match state.get(..2).unwrap_or_default() {
-                _ if OVER_QUOTA.contains(&code) => Refusal::Unavailable(text),
-                class if class == "28" || OF_THE_SETTINGS.contains(&code) => Refusal::Fatal(text),
-                _ if OF_A_TABLE.contains(&code) => Refusal::Table(text),
-                class if matches!(class, "22" | "23") || OF_A_ROW.contains(&code) => Refusal::Rows(text),
-                "21" | "42" => Refusal::Table(text),
-                _ => Refusal::Unavailable(text),
+                _ if OVER_QUOTA.contains(&code) => ExportError::Unavailable(text),
+                class if class == "28" || OF_THE_SETTINGS.contains(&code) => ExportError::Fatal(text),
+                _ if OF_A_TABLE.contains(&code) => ExportError::Table(text),
+                class if matches!(class, "22" | "23") || OF_A_ROW.contains(&code) => {
+                    ExportError::Records(text)
+                }
+                "21" | "42" => ExportError::Table(text),
+                _ => ExportError::Unavailable(text),
             }
         }
         Error::Io(IoError::Io(error)) => match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-            Some(rustls::Error::InvalidCertificate(_)) => Refusal::Fatal(format!("TLS: {error}")),
-            _ => Refusal::Unavailable(error.to_string()),
+            Some(rustls::Error::InvalidCertificate(_)) => ExportError::Fatal(format!("TLS: {error}")),
+            _ => ExportError::Unavailable(error.to_string()),
         },
-        Error::Io(IoError::Tls(error)) => Refusal::Fatal(format!("TLS: {error}")),
+        Error::Io(IoError::Tls(error)) => ExportError::Fatal(format!("TLS: {error}")),
         Error::Driver(DriverError::NoClientSslFlagFromServer) => {
-            Refusal::Fatal("it does not offer TLS".to_owned())
+            ExportError::Fatal("it does not offer TLS".to_owned())
         }
         Error::Driver(
             error @ (DriverError::UnknownAuthPlugin { .. }
             | DriverError::CleartextPluginDisabled
             | DriverError::MysqlOldPasswordDisabled),
-        ) => Refusal::Fatal(error.to_string()),
-        other => Refusal::Unavailable(other.to_string()),
+        ) => ExportError::Fatal(error.to_string()),
+        other => ExportError::Unavailable(other.to_string()),
     }
 }
 
 /// The same refusal after rows may have been stored, when it would be wrong to say that none was.
-pub(crate) fn unclear(refusal: Refusal) -> Refusal {
+pub(crate) fn unclear(refusal: ExportError) -> ExportError {
     match refusal {
-        Refusal::Unavailable(text) | Refusal::Rows(text) | Refusal::Table(text) => Refusal::Unclear(text),
+        ExportError::Unavailable(text) | ExportError::Records(text) | ExportError::Table(text) => {
+            ExportError::Unclear(text)
+        }
         other => other,
     }
 }
 
 /// Names the server in refusals that are about it.
-pub(crate) fn placed(refusal: Refusal, address: impl std::fmt::Display) -> Refusal {
+pub(crate) fn placed(refusal: ExportError, address: impl std::fmt::Display) -> ExportError {
     let placed = |text| format!("MySQL at {address}: {text}");
     match refusal {
-        Refusal::Unavailable(text) => Refusal::Unavailable(placed(text)),
-        Refusal::Unclear(text) => Refusal::Unclear(placed(text)),
-        Refusal::Fatal(text) => Refusal::Fatal(placed(text)),
+        ExportError::Unavailable(text) => ExportError::Unavailable(placed(text)),
+        ExportError::Unclear(text) => ExportError::Unclear(placed(text)),
+        ExportError::Fatal(text) => ExportError::Fatal(placed(text)),
         other => other,
     }
 }

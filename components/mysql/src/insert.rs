@@ -3,8 +3,10 @@
 //! The search stays inside the caller's transaction, so that one ledger entry covers all rows, whatever their fate.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use freshet_table::{Isolation, Refusal};
+use freshet_runtime::ExportError;
+use freshet_table::Isolation;
 use mysql_async::prelude::Queryable;
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +33,18 @@ pub(crate) struct Target {
     head: String,
     /// What follows the rows for `on_duplicate: update`.
     update: String,
+}
+
+/// Encoded rows, and their table.
+pub(crate) struct Insert {
+    pub target: Arc<Target>,
+    pub body: Body,
+}
+
+impl freshet_runtime::Body for Insert {
+    fn heap_bytes(&self) -> usize {
+        self.body.heap_bytes()
+    }
 }
 
 /// What became of the rows that were not stored. The ledger keeps it as JSON.
@@ -64,7 +78,7 @@ pub(crate) struct Insertion<'a> {
 }
 
 impl Insertion<'_> {
-    pub async fn run(&mut self) -> Result<(), Refusal> {
+    pub async fn run(&mut self) -> Result<(), ExportError> {
         let Self { target, body, .. } = *self;
         let frame = "INSERT IGNORE".len() + target.head.len() + self.tail().len();
         let room = self.connection.max_statement.saturating_sub(frame);
@@ -87,14 +101,14 @@ impl Insertion<'_> {
     }
 
     /// Says whether `INSERT IGNORE` dealt with the rows. It is undone if it ignored anything but duplicate keys.
-    async fn insert_ignoring(&mut self, rows: Range<usize>) -> Result<bool, Refusal> {
+    async fn insert_ignoring(&mut self, rows: Range<usize>) -> Result<bool, ExportError> {
         let may_ignore = matches!(self.on_duplicate, OnDuplicate::Ignore | OnDuplicate::Compare);
         if !may_ignore || !self.target.place.transactional {
             return Ok(false);
         }
         self.mark().await?;
         match self.connection.run(&self.statement("INSERT IGNORE", rows.clone())).await {
-            Err(Refusal::Rows(_)) => return Ok(false),
+            Err(ExportError::Records(_)) => return Ok(false),
             other => other?,
         }
         let count = usize::from(self.connection.driver.get_warnings());
@@ -111,7 +125,11 @@ impl Insertion<'_> {
     }
 
     /// `count` of the rows were ignored. Says whether that much is enough to know the fate of each.
-    async fn account_for_duplicates(&mut self, rows: Range<usize>, count: usize) -> Result<bool, Refusal> {
+    async fn account_for_duplicates(
+        &mut self,
+        rows: Range<usize>,
+        count: usize,
+    ) -> Result<bool, ExportError> {
         if self.on_duplicate == OnDuplicate::Ignore {
             self.outcome.duplicates += count;
             return Ok(true);
@@ -128,7 +146,7 @@ impl Insertion<'_> {
     }
 
     /// A statement that fails stores nothing, and leaves the transaction as it was.
-    async fn insert_strictly(&mut self, rows: Range<usize>) -> Result<(), Refusal> {
+    async fn insert_strictly(&mut self, rows: Range<usize>) -> Result<(), ExportError> {
         let mut isolation = Isolation::new(rows.len());
         self.mark().await?;
         while let Some(piece) = isolation.current() {
@@ -156,14 +174,14 @@ impl Insertion<'_> {
     }
 
     /// Even in strict mode, the server accepts some values by changing them, with only a note to say so.
-    async fn insert_once(&mut self, rows: Range<usize>) -> Result<Option<Refused>, Refusal> {
+    async fn insert_once(&mut self, rows: Range<usize>) -> Result<Option<Refused>, ExportError> {
         let statement = self.statement("INSERT", rows);
         if let Err(error) = self.connection.driver.query_drop(statement).await {
             let is_duplicate = has_code(&error, &DUPLICATE_KEY);
             return match refusal(error) {
-                Refusal::Rows(reason) => Ok(Some(Refused { reason, is_duplicate })),
+                ExportError::Records(reason) => Ok(Some(Refused { reason, is_duplicate })),
                 other => {
-                    self.has_written |= !matches!(other, Refusal::Table(_));
+                    self.has_written |= !matches!(other, ExportError::Table(_));
                     Err(other)
                 }
             };
@@ -182,18 +200,18 @@ impl Insertion<'_> {
     }
 
     /// The messages of the last statement's warnings that have one of `codes`.
-    async fn warnings(&mut self, codes: &[u16]) -> Result<Vec<String>, Refusal> {
+    async fn warnings(&mut self, codes: &[u16]) -> Result<Vec<String>, ExportError> {
         let mut warnings = self.connection.rows::<3>("SHOW WARNINGS").await?;
         warnings.retain(|[_, code, _]| code.parse().is_ok_and(|code| codes.contains(&code)));
         Ok(warnings.into_iter().map(|[_, _, message]| message).collect())
     }
 
     /// Sets the point to which [`Self::undo`] returns.
-    async fn mark(&mut self) -> Result<(), Refusal> {
+    async fn mark(&mut self) -> Result<(), ExportError> {
         if self.target.place.transactional { self.connection.run("SAVEPOINT freshet").await } else { Ok(()) }
     }
 
-    async fn undo(&mut self) -> Result<(), Refusal> {
+    async fn undo(&mut self) -> Result<(), ExportError> {
         if self.target.place.transactional {
             self.connection.run("ROLLBACK TO freshet").await
         } else {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use freshet_model::{JobId, Origin, Token};
-use freshet_table::Refusal;
+use freshet_runtime::ExportError;
 use mysql_async::prelude::Queryable;
 
 use crate::connection::Connection;
@@ -49,7 +49,7 @@ impl Ledger {
         connection: &mut Connection,
         database: &str,
         create: bool,
-    ) -> Result<Option<Self>, Refusal> {
+    ) -> Result<Option<Self>, ExportError> {
         let name = sql::qualified(database, TABLE);
         let mut place = Place::find(connection, database, TABLE).await?;
         if place.is_none() && create {
@@ -62,7 +62,10 @@ impl Ledger {
         let Some(place) = place.filter(|place| place.transactional) else { return Ok(None) };
         if place.comment != FORMAT {
             let advice = "use the release that made it, or another database";
-            return Err(Refusal::Fatal(format!("{name} is {:?}, not {FORMAT:?}; {advice}", place.comment)));
+            return Err(ExportError::Fatal(format!(
+                "{name} is {:?}, not {FORMAT:?}; {advice}",
+                place.comment
+            )));
         }
         for trial in [
             format!("INSERT INTO {name} SELECT * FROM {name} WHERE FALSE"),
@@ -82,7 +85,7 @@ impl Ledger {
         connection: &mut Connection,
         origin: &Origin,
         table: &Place,
-    ) -> Result<Claim, Refusal> {
+    ) -> Result<Claim, ExportError> {
         let (name, token, job) = (&self.name, literal(origin.token()), sql::bytes(origin.job.as_bytes()));
         let unit = if origin.job.is_nil() { today() } else { origin.unit };
         let insert = format!("INSERT INTO {name} VALUES ({token}, {job}, {unit}, {}, NULL)", table.created);
@@ -102,7 +105,7 @@ impl Ledger {
         }
         let outcome =
             if outcome.is_empty() { Ok(Outcome::default()) } else { serde_json::from_str(&outcome) };
-        outcome.map(Claim::Stored).map_err(|error| Refusal::Fatal(format!("{name} is damaged: {error}")))
+        outcome.map(Claim::Stored).map_err(|error| ExportError::Fatal(format!("{name} is damaged: {error}")))
     }
 
     /// A resent batch must report its exceptions again, or its source would be taken for delivered.
@@ -111,7 +114,7 @@ impl Ledger {
         connection: &mut Connection,
         token: Token,
         outcome: &Outcome,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), ExportError> {
         if outcome.rejected.is_empty() && outcome.duplicates == 0 {
             return Ok(());
         }
@@ -125,7 +128,7 @@ impl Ledger {
             statement = update(&Outcome { rejected, ..*outcome });
         }
         if statement.len() > connection.max_statement {
-            return Err(Refusal::Rows(
+            return Err(ExportError::Records(
                 "too many rows were refused to note them within max_allowed_packet".to_owned(),
             ));
         }
@@ -140,7 +143,7 @@ impl Ledger {
     }
 
     /// Forgets what will never be sent again. It runs outside any transaction.
-    pub async fn prune(&self, connection: &mut Connection, origin: &Origin) -> Result<(), Refusal> {
+    pub async fn prune(&self, connection: &mut Connection, origin: &Origin) -> Result<(), ExportError> {
         if lock(&self.spent).len() >= SPENT_AT_ONCE {
             self.forget_spent(connection).await?;
         }
@@ -158,12 +161,12 @@ impl Ledger {
         Ok(())
     }
 
-    pub async fn forget_spent(&self, connection: &mut Connection) -> Result<(), Refusal> {
+    pub async fn forget_spent(&self, connection: &mut Connection) -> Result<(), ExportError> {
         let tokens = lock(&self.spent).drain(..).map(literal).collect();
         self.delete(connection, tokens).await
     }
 
-    async fn delete(&self, connection: &mut Connection, tokens: Vec<String>) -> Result<(), Refusal> {
+    async fn delete(&self, connection: &mut Connection, tokens: Vec<String>) -> Result<(), ExportError> {
         for tokens in tokens.chunks((connection.max_statement / 2 / TOKEN_BYTES).clamp(1, 1000)) {
             // Only this form of DELETE takes the hint, without which a small table is scanned and all of it locked.
             let from = format!("{} FORCE INDEX (PRIMARY)", self.name);
@@ -175,7 +178,7 @@ impl Ledger {
     }
 }
 
-async fn is_allowed(connection: &mut Connection, statement: &str) -> Result<bool, Refusal> {
+async fn is_allowed(connection: &mut Connection, statement: &str) -> Result<bool, ExportError> {
     match connection.driver.query_drop(statement).await {
         Ok(()) => Ok(true),
         Err(error) if has_code(&error, &DENIED) => Ok(false),

@@ -4,6 +4,7 @@ mod body;
 mod compare;
 mod config;
 mod connection;
+mod database;
 mod dsn;
 mod exporter;
 mod failure;
@@ -19,20 +20,15 @@ mod standard;
 mod types;
 mod zone;
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use freshet_model::Signal;
-use freshet_runtime::{ExporterDefaults, ExporterFactory};
+use freshet_runtime::ExporterFactory;
 use freshet_table::OwnTableSettings;
 
 /// Makes `mysql` exporters.
-pub const MYSQL: ExporterFactory = ExporterFactory {
-    name: "mysql",
-    signals: &Signal::ALL,
-    build: |mut settings| {
-        let own = OwnTableSettings::take(&mut settings)?;
-        let mut defaults = ExporterDefaults::default();
-        defaults.timeout = Duration::from_secs(60);
-        Ok((Box::new(exporter::MySql::new(config::Config::read(settings)?, own)), defaults))
-    },
-};
+pub const MYSQL: ExporterFactory = ExporterFactory::new("mysql", &Signal::ALL, |mut settings| {
+    let own = OwnTableSettings::take(&mut settings)?;
+    Ok(Box::new(exporter::MySqlExporter { config: Arc::new(config::Config::read(settings)?), own }))
+})
+.url(exporter::read_url);

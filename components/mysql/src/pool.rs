@@ -4,7 +4,8 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use freshet_table::Refusal;
+use freshet_runtime::ExportError;
+use freshet_table::client_error;
 use mysql_async::Opts;
 use mysql_async::prelude::Queryable;
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
@@ -44,8 +45,8 @@ impl Pool {
         Self { options: OnceCell::new(), permits: Semaphore::new(max_connections), idle: Mutex::default() }
     }
 
-    pub async fn lease(&self, config: &Config) -> Result<Lease<'_>, Refusal> {
-        let permit = self.permits.acquire().await.map_err(|error| Refusal::Fatal(error.to_string()))?;
+    pub async fn lease(&self, config: &Config) -> Result<Lease<'_>, ExportError> {
+        let permit = self.permits.acquire().await.map_err(|error| ExportError::Fatal(error.to_string()))?;
         while let Some(mut connection) = self.take_idle() {
             // The server may have been restarted meanwhile.
             if connection.driver.ping().await.is_ok() {
@@ -53,7 +54,7 @@ impl Pool {
             }
         }
         let options =
-            self.options.get_or_try_init(|| async { options(config) }).await.map_err(Refusal::of_client)?;
+            self.options.get_or_try_init(|| async { options(config) }).await.map_err(client_error)?;
         Ok(Lease { connection: Connection::open(options, config).await?, pool: self, _permit: permit })
     }
 

@@ -1,6 +1,7 @@
 //! What the server says about a table.
 
-use freshet_table::{ColumnType, Refusal};
+use freshet_runtime::ExportError;
+use freshet_table::ColumnType;
 
 use crate::compare::Comparison;
 use crate::connection::{Connection, number};
@@ -41,7 +42,7 @@ impl Place {
         connection: &mut Connection,
         database: &str,
         table: &str,
-    ) -> Result<Option<Self>, Refusal> {
+    ) -> Result<Option<Self>, ExportError> {
         // In a zone with summer time, an hour's worth of CREATE_TIME would be ambiguous.
         connection.run("SET time_zone = '+00:00'").await?;
         let query = format!(
@@ -68,7 +69,7 @@ pub(crate) async fn columns(
     connection: &mut Connection,
     database: &str,
     table: &str,
-) -> Result<Vec<Column>, Refusal> {
+) -> Result<Vec<Column>, ExportError> {
     let [version] = connection.row("SELECT VERSION()").await?;
     let is_mariadb = version.contains("MariaDB");
     let has_long_timestamps = is_mariadb && connection.driver.server_version() >= (11, 5, 0);
@@ -78,7 +79,7 @@ pub(crate) async fn columns(
     if is_mariadb {
         match connection.row(&format!("SHOW CREATE TABLE {}", sql::qualified(database, table))).await {
             Ok([_, statement]) => definition = statement,
-            Err(Refusal::Table(_)) => {}
+            Err(ExportError::Table(_)) => {}
             Err(other) => return Err(other),
         }
     }

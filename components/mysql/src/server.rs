@@ -2,49 +2,54 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use freshet_model::{Origin, Signal};
-use freshet_table::{Refusal, Stored};
+use freshet_model::Origin;
+use freshet_runtime::{Attempt, Counters, Event, ExportError, Stored};
 
 use crate::body::Body;
 use crate::config::{Config, OnDuplicate};
 use crate::connection::Connection;
 use crate::failure::{placed, unclear};
-use crate::insert::{Insertion, Outcome, Target};
+use crate::insert::{Insert, Insertion, Outcome, Target};
 use crate::ledger::{self, Claim, Ledger};
 use crate::pool::{Lease, Pool};
 use crate::schema::Place;
 use crate::sql;
+use crate::standard::Plans;
 use crate::zone::ServerZone;
 
+const DUPLICATES: Event =
+    Event::warning("mysql_duplicate_keys", "Rows that MySQL ignored for a duplicate key");
+
 pub(crate) struct Server {
-    pub config: Config,
+    pub config: Arc<Config>,
+    /// Of the standard tables, once it is open.
+    pub plans: Plans,
     pool: Pool,
     pub zone: ServerZone,
     /// By database. `None` where the user may not have one.
     ledgers: tokio::sync::Mutex<HashMap<String, Option<Arc<Ledger>>>>,
-    /// Rows that were ignored for their key, in all.
-    pub duplicates: AtomicUsize,
+    counters: Counters,
 }
 
 impl Server {
-    pub fn new(config: Config) -> Self {
+    pub fn new(config: Arc<Config>, counters: Counters) -> Self {
         let pool = Pool::new(config.max_connections);
         Self {
             config,
             pool,
             zone: ServerZone::default(),
             ledgers: Default::default(),
-            duplicates: AtomicUsize::new(0),
+            plans: Plans::new(),
+            counters,
         }
     }
 
-    pub async fn lease(&self) -> Result<Lease<'_>, Refusal> {
+    pub async fn lease(&self) -> Result<Lease<'_>, ExportError> {
         self.pool.lease(&self.config).await
     }
 
-    pub fn placed(&self, refusal: Refusal) -> Refusal {
+    pub fn placed(&self, refusal: ExportError) -> ExportError {
         placed(refusal, &self.config.dsn.address)
     }
 
@@ -55,12 +60,10 @@ impl Server {
     /// Stores the rows in one transaction, unless the ledger has them.
     pub async fn store(
         &self,
-        target: &Target,
-        body: &Body,
-        signal: Signal,
-        origin: &Origin,
-        in_doubt: bool,
-    ) -> Result<Stored, Refusal> {
+        Insert { target, body }: &Insert,
+        attempt: &Attempt,
+    ) -> Result<Stored, ExportError> {
+        let &Attempt { ref origin, signal, in_doubt, .. } = attempt;
         let mut lease = self.lease().await?;
         let connection = &mut lease.connection;
         let minutes = body.offset.seconds() / 60;
@@ -73,9 +76,9 @@ impl Server {
         connection.run(&zone).await?;
         let claim = match begin(connection, ledger.as_deref(), origin, &target.place).await {
             // The fault is the ledger's, perhaps dropped, and no reason to give up this table's rows.
-            Err(Refusal::Table(text) | Refusal::Rows(text)) => {
+            Err(ExportError::Table(text) | ExportError::Records(text)) => {
                 self.ledgers.lock().await.clear();
-                return Err(Refusal::Unavailable(text));
+                return Err(ExportError::Unavailable(text));
             }
             other => other?,
         };
@@ -95,11 +98,8 @@ impl Server {
         lease.give_back();
         ledger.inspect(|ledger| ledger.confirmed(origin));
 
-        if outcome.duplicates > 0 {
-            self.duplicates.fetch_add(outcome.duplicates, Ordering::Relaxed);
-            let (count, rows, table) = (outcome.duplicates, body.pushed(), &target.place.name);
-            tracing::warn!("{table}: {count} of {rows} rows were ignored for a duplicate key");
-        }
+        let example = format!("{} of {} rows for {}", outcome.duplicates, body.pushed(), target.place.name);
+        self.counters.add_with(&DUPLICATES, outcome.duplicates, example);
         stored.skipped = outcome.duplicates;
         stored.rejected = outcome.rejected;
         stored.rejected.retain(|(row, _)| *row < body.pushed());
@@ -112,15 +112,15 @@ impl Server {
         &self,
         connection: &mut Connection,
         table: &Place,
-    ) -> Result<Option<Arc<Ledger>>, Refusal> {
+    ) -> Result<Option<Arc<Ledger>>, ExportError> {
         let database = self.own_database().unwrap_or(&table.database);
         let mut ledgers = self.ledgers.lock().await;
         if let Some(known) = ledgers.get(database) {
             return Ok(known.clone());
         }
         let ledger = match Ledger::open(connection, database, self.config.create_schema).await {
-            Err(Refusal::Table(text)) => {
-                return Err(Refusal::Fatal(format!("cannot use {}: {text}", ledger::TABLE)));
+            Err(ExportError::Table(text)) => {
+                return Err(ExportError::Fatal(format!("cannot use {}: {text}", ledger::TABLE)));
             }
             other => other?.map(Arc::new),
         };
@@ -139,7 +139,7 @@ impl Server {
     }
 
     /// Tidies the ledgers and says goodbye. What fails here is pruned by age later.
-    pub async fn close(&self) {
+    pub async fn disconnect(&self) {
         while let Some(mut connection) = self.pool.take_idle() {
             for ledger in self.ledgers.lock().await.values().flatten() {
                 let _ = ledger.forget_spent(&mut connection).await;
@@ -153,10 +153,10 @@ impl Server {
         connection: &mut Connection,
         database: &str,
         table: &str,
-    ) -> Result<Place, Refusal> {
+    ) -> Result<Place, ExportError> {
         Place::find(connection, database, table).await?.ok_or_else(|| {
             let (name, user) = (sql::qualified(database, table), &self.config.dsn.username);
-            Refusal::Table(format!(
+            ExportError::Table(format!(
                 "the table {name} does not exist, or the user {user} has no privilege on it"
             ))
         })
@@ -168,7 +168,7 @@ async fn begin(
     ledger: Option<&Ledger>,
     origin: &Origin,
     table: &Place,
-) -> Result<Claim, Refusal> {
+) -> Result<Claim, ExportError> {
     if let Some(ledger) = ledger {
         ledger.prune(connection, origin).await?;
     }
@@ -184,7 +184,7 @@ async fn insert(
     target: &Target,
     body: &Body,
     on_duplicate: OnDuplicate,
-) -> Result<Outcome, Refusal> {
+) -> Result<Outcome, ExportError> {
     let mut insertion =
         Insertion { connection, target, body, on_duplicate, outcome: Outcome::default(), has_written: false };
     match insertion.run().await {

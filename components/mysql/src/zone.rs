@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use freshet_table::{Refusal, zone_named};
+use freshet_runtime::ExportError;
+use freshet_table::zone_named;
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 use tokio::sync::OnceCell;
@@ -29,12 +30,12 @@ impl ServerZone {
         &self,
         connection: &mut Connection,
         chosen: Option<&str>,
-    ) -> Result<(TimeZone, Offset), Refusal> {
+    ) -> Result<(TimeZone, Offset), ExportError> {
         let set = format!("SET time_zone = {}", chosen.map_or("DEFAULT".to_owned(), sql::string));
         connection.run(&set).await.map_err(|refusal| match refusal {
             // The server's message would repeat the parameter's value.
-            Refusal::Fatal(_) => {
-                Refusal::Fatal("it does not know the zone in the parameter time_zone".to_owned())
+            ExportError::Fatal(_) => {
+                ExportError::Fatal("it does not know the zone in the parameter time_zone".to_owned())
             }
             other => other,
         })?;
@@ -42,7 +43,7 @@ impl ServerZone {
                      UNIX_TIMESTAMP(CONCAT(YEAR(NOW()), '-07-01')) % 86400 <> UNIX_TIMESTAMP(CONCAT(YEAR(NOW()), '-01-01')) % 86400";
         let [name, seconds, has_summer_time] = connection.row(query).await?;
         let offset =
-            Offset::from_seconds(number(&seconds)?).map_err(|error| Refusal::Fatal(error.to_string()))?;
+            Offset::from_seconds(number(&seconds)?).map_err(|error| ExportError::Fatal(error.to_string()))?;
         let zone = match zone_named(&name)? {
             Some(zone) => zone,
             None if has_summer_time == "1" => {
@@ -55,7 +56,7 @@ impl ServerZone {
 }
 
 /// The zone whose clocks change when the server's do.
-async fn identify(connection: &mut Connection, present: Offset) -> Result<TimeZone, Refusal> {
+async fn identify(connection: &mut Connection, present: Offset) -> Result<TimeZone, ExportError> {
     let now = Timestamp::now().as_second();
     let seasons = offsets(connection, &[0, 1, 2, 3].map(|quarters| now - quarters * QUARTER_SECONDS)).await?;
     let mut candidates = Vec::new();
@@ -92,7 +93,7 @@ fn disagreements(zone: &TimeZone, offsets: &[(i64, i32)]) -> usize {
 }
 
 /// Each of `instants` with the session's offset then, both in seconds.
-async fn offsets(connection: &mut Connection, instants: &[i64]) -> Result<Vec<(i64, i32)>, Refusal> {
+async fn offsets(connection: &mut Connection, instants: &[i64]) -> Result<Vec<(i64, i32)>, ExportError> {
     let mut offsets = Vec::with_capacity(instants.len());
     for chunk in instants.chunks((connection.max_statement / QUESTION_BYTES).clamp(1, 500)) {
         let question = |second: &i64| {

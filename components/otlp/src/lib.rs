@@ -5,5 +5,5 @@ mod headers;
 mod receiver;
 mod wire;
 
-pub use exporter::{OTLP_EXPORTER, OTLP_GRPC_EXPORTER, OTLP_HTTP_EXPORTER, OTLPHTTP_EXPORTER};
+pub use exporter::{OTLP_GRPC_EXPORTER, OTLP_HTTP_EXPORTER};
 pub use receiver::OTLP_RECEIVER;

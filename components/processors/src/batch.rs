@@ -9,7 +9,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 /// The `batch` processor.
-pub const BATCH: ProcessorFactory = ProcessorFactory { name: "batch", signals: &Signal::OTLP, build };
+pub const BATCH: ProcessorFactory = ProcessorFactory::new("batch", &Signal::OTLP, build);
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -1,11 +1,6 @@
 //! Batches that a stateful processor makes out of what it has held.
 
-use freshet_model::{Batch, Budget, Data, JobId, Origin, Receipt, Token};
-
-/// What is held is outside the budget, and the pipeline itself listens for what a stateful processor emits.
-pub(crate) fn own_batch(data: Data) -> Batch {
-    Batch::new(data, Budget::new(0).overdraw(0), Receipt::new().0)
-}
+use freshet_model::{Batch, Data, JobId, Origin, Token};
 
 /// What is kept of the origin of a replay's latest unit.
 pub(crate) struct LastUnit {
@@ -32,6 +27,6 @@ impl LastUnit {
             .through(self.token)
             .through(encoded);
         (origin.partition_second, origin.resent) = (self.partition_second, resent);
-        own_batch(rows).with_origin(origin)
+        Batch::emitted(rows).with_origin(origin)
     }
 }

@@ -21,6 +21,6 @@ pub use derive::DERIVE;
 pub use forward::FORWARD;
 pub use memory_limiter::MEMORY_LIMITER;
 pub use ottl::{FILTER, TRANSFORM};
-pub use resource_detection::{RESOURCE_DETECTION, RESOURCEDETECTION};
+pub use resource_detection::RESOURCEDETECTION;
 pub use routing::ROUTING;
 pub use threshold::THRESHOLD;

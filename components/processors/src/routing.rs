@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use freshet_config::{ComponentId, ConfigError, Settings};
+use freshet_config::{ComponentId, ConfigError, InvalidValue, Settings};
 use freshet_model::{Batch, Data, Signal};
 use freshet_ottl::{Condition, Context, Item, RunError, Statement, may_vary};
-use freshet_runtime::{Connector, ConnectorFactory};
+use freshet_runtime::{Connector, ConnectorFactory, TransformError, to_each};
 use serde::Deserialize;
 
-use crate::forward::to_each;
 use crate::ottl::{ErrorMode, Guarded};
 
 /// The `routing` connector.
-pub const ROUTING: ConnectorFactory = ConnectorFactory { name: "routing", signals: &Signal::OTLP, build };
+pub const ROUTING: ConnectorFactory = ConnectorFactory::new("routing", &Signal::OTLP, build);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -143,9 +142,9 @@ impl Route {
     }
 
     /// Which records match, of those that no earlier route has `moved`.
-    fn select(&self, data: &mut Data, moved: &[Option<usize>]) -> Result<Vec<bool>, String> {
+    fn select(&self, data: &mut Data, moved: &[Option<usize>]) -> Result<Vec<bool>, TransformError> {
         let mut selected = vec![false; moved.len()];
-        freshet_ottl::for_each::<String>(data, self.context, |item| {
+        freshet_ottl::for_each::<TransformError>(data, self.context, |item| {
             let mut records = item.records().filter(|record| moved.get(*record) == Some(&None)).peekable();
             if records.peek().is_some() && self.test.run(|test| test.matches(item))? {
                 records.for_each(|record| selected[record] = true);
@@ -157,17 +156,19 @@ impl Route {
 }
 
 impl Connector for Routing {
-    fn check(&self, signal: Signal, pipelines: &[ComponentId]) -> Result<(), String> {
+    fn check(&self, signal: Signal, pipelines: &[ComponentId]) -> Result<(), InvalidValue> {
         if let Some(route) = self.routes.iter().find(|route| !route.context.occurs_in(signal)) {
             return Err(format!(
                 "{signal} have no {} context; give each signal a connector of its own",
                 route.context
-            ));
+            )
+            .into());
         }
         let mut named = self.routes.iter().flat_map(|route| &route.pipelines).chain(&self.default_pipelines);
         match named.find(|pipeline| !pipelines.contains(pipeline)) {
             Some(pipeline) => {
-                Err(format!("{pipeline} is not a pipeline of {signal} that has this connector as a receiver"))
+                Err(format!("{pipeline} is not a pipeline of {signal} that has this connector as a receiver")
+                    .into())
             }
             None => Ok(()),
         }
@@ -186,8 +187,8 @@ impl Connector for Routing {
             let selected = match route.select(batch.data_mut(), &moved) {
                 Ok(selected) => selected,
                 Err(reason) => {
-                    batch.into_parts().1.rejected(reason);
-                    parts.into_iter().for_each(|(_, part): (_, Batch)| part.into_parts().1.delivered());
+                    batch.rejected(reason.to_string());
+                    parts.into_iter().for_each(|(_, part): (_, Batch)| part.delivered());
                     return Vec::new();
                 }
             };

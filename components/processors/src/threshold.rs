@@ -7,22 +7,29 @@ use std::time::Duration;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Float64Array, Int64Array};
+use async_trait::async_trait;
 use freshet_config::{ConfigError, GoDuration, Settings};
 use freshet_model::otlp::number_data_point::Value;
 use freshet_model::otlp::{Gauge, Metric, NumberDataPoint, ResourceMetrics, metric};
 use freshet_model::{Batch, Data, Signal};
-use freshet_runtime::{Flush, Processor, ProcessorContext, ProcessorFactory, ProcessorState, Section};
+use freshet_runtime::{
+    Counters, Event, Flush, Processor, ProcessorContext, ProcessorFactory, ProcessorState, StartError,
+    StateError,
+};
 use freshet_window::groups::Limits;
 use freshet_window::threshold::{Levels, Threshold};
 use freshet_window::{HandlerError, RecordBatchHandler, columns};
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use crate::hosting::{Frame, Key, Selection, Tally, Ticker, as_double, reading};
+use crate::hosting::{Frame, Key, Selection, Ticker, as_double, reading};
 
 /// The `threshold` processor.
-pub const THRESHOLD: ProcessorFactory =
-    ProcessorFactory { name: "threshold", signals: &[Signal::Metrics], build };
+pub const THRESHOLD: ProcessorFactory = ProcessorFactory::new("threshold", &[Signal::Metrics], build);
+
+const WITHOUT_LEVEL: Event = Event::warning("threshold_points_without_level", "points without a level");
+const LATE: Event = Event::loss("threshold_late_points", "points that were given the level of a later time")
+    .advice("replay the whole range at once, with --restart into an empty table");
 
 /// The handler's fields. The index finds a row's point again, as rows without a level do not come back.
 const VALUE: &str = "value";
@@ -74,9 +81,8 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     limits.max_groups = config.max_series.map_or(limits.max_groups, NonZeroUsize::get);
     let handler =
         Threshold::new(VALUE, LEVEL, levels, limits).map_err(|why| settings.error("", why.to_string()))?;
-    let (ticker, tally) =
-        (Ticker::new(Duration::from_secs(10)), Tally::new("threshold", "points without a level"));
-    Ok(Box::new(Leveller { selection, suffix, handler, ticker, tally }))
+    let ticker = Ticker::new(Duration::from_secs(10));
+    Ok(Box::new(Leveller { selection, suffix, handler, ticker, counters: Counters::default() }))
 }
 
 struct Leveller {
@@ -84,7 +90,7 @@ struct Leveller {
     suffix: String,
     handler: Threshold,
     ticker: Ticker,
-    tally: Tally,
+    counters: Counters,
 }
 
 impl Leveller {
@@ -150,23 +156,15 @@ impl Leveller {
     }
 }
 
+#[async_trait]
 impl Processor for Leveller {
-    fn start(&mut self, context: &ProcessorContext) {
+    async fn start(&mut self, context: &ProcessorContext) -> Result<(), StartError> {
+        self.counters = context.counters.clone();
         let disorders = context.replays.iter().map(|replay| replay.disorder.unwrap_or(Duration::MAX));
         if let Some(disorder) = disorders.max().filter(|_| !context.live) {
             self.handler.count_late_rows(disorder);
         }
-    }
-
-    fn summarize(&self, section: &mut Section) {
-        self.tally.add_to(section);
-        if self.handler.late_rows() > 0 {
-            section.add_problem(format!(
-                "points that were given the level of a later time: {}; replay the whole range at once, with \
-                 --restart into an empty table",
-                self.handler.late_rows()
-            ));
-        }
+        Ok(())
     }
 
     fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
@@ -176,9 +174,12 @@ impl Processor for Leveller {
         if let Data::Metrics(data) = batch.data_mut()
             && let Err(error) = self.add_levels(data)
         {
-            return batch.into_parts().1.failed(format!("threshold: {error}"));
+            return batch.failed(format!("threshold: {error}"));
         }
-        self.tally.update(self.handler.passed_over());
+        for (reason, total) in self.handler.passed_over() {
+            self.counters.raise_to(&WITHOUT_LEVEL.because(reason), total);
+        }
+        self.counters.raise_to(&LATE, self.handler.late_rows());
         out.push(batch);
     }
 
@@ -204,7 +205,7 @@ impl ProcessorState for Leveller {
         self.handler.snapshot().expect("levels can be written to memory")
     }
 
-    fn restore(&mut self, snapshot: &[u8]) -> Result<(), String> {
-        self.handler.restore(snapshot).map_err(|error| format!("{error}; --restart begins the replay again"))
+    fn restore(&mut self, snapshot: &[u8]) -> Result<(), StateError> {
+        self.handler.restore(snapshot).map_err(|error| error.to_string().into())
     }
 }

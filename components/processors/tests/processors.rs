@@ -91,7 +91,7 @@ fn a_failure_downstream_reaches_every_merged_source() {
     let mut batcher = build(BATCH, "send_batch_size: 2").unwrap();
     let ((first, first_pending), (second, second_pending)) = (live(0..1), live(1..2));
     process(&mut *batcher, first);
-    process(&mut *batcher, second).remove(0).into_parts().1.failed("the database is down");
+    process(&mut *batcher, second).remove(0).failed("the database is down");
     assert_eq!([outcome(first_pending), outcome(second_pending)], [Some(Outcome::Failed); 2]);
 }
 
@@ -100,7 +100,7 @@ fn a_source_does_not_wait_for_records_that_came_after_its_own() {
     let mut batcher = build(BATCH, "{send_batch_size: 4, send_batch_max_size: 4}").unwrap();
     let (first, pending) = live(0..3);
     process(&mut *batcher, first);
-    process(&mut *batcher, live(3..6).0).into_iter().for_each(|batch| batch.into_parts().1.delivered());
+    process(&mut *batcher, live(3..6).0).into_iter().for_each(|batch| batch.delivered());
     assert_eq!(outcome(pending), Some(Outcome::Delivered));
 }
 
@@ -148,7 +148,7 @@ proptest! {
         batcher.flush(Flush::EndOfInput, &mut out);
         prop_assert!(out.iter().all(|batch| batch.data().records() <= cap));
         prop_assert_eq!(contents(&out).concat(), Vec::from_iter(0..total));
-        out.into_iter().for_each(|batch| batch.into_parts().1.delivered());
+        out.into_iter().for_each(|batch| batch.delivered());
         prop_assert!(sources.into_iter().all(|pending| outcome(pending) == Some(Outcome::Delivered)));
     }
 }

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_model::Origin;
-use freshet_runtime::{ExportError, Rejection, Replay, Usage};
+use freshet_runtime::{ExportError, Replay, Usage};
 use freshet_table::{Table, Value, Warnings, is_descriptor_shortage, render};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior, params_from_iter};
 
@@ -20,7 +19,7 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 /// The write-ahead log lets people query while a replay runs. The rest makes a commit survive a power cut.
 const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;";
 
-pub(crate) type Plans = BTreeMap<Table, Arc<Plan>>;
+pub(crate) type Plans = BTreeMap<Table, Plan>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -30,12 +29,19 @@ pub(crate) enum Error {
     Io(#[from] std::io::Error),
     #[error("{0}")]
     Unusable(String),
+    /// A user's table is missing, or lacks a column.
+    #[error("{0}")]
+    Table(String),
 }
 
 impl Error {
     pub fn about(self, path: &Path) -> ExportError {
         let message = format!("SQLite database {}: {self}", path.display());
-        if self.may_pass(path) { ExportError::Retryable(message) } else { ExportError::Fatal(message) }
+        match self {
+            Self::Table(_) => ExportError::Table(message),
+            _ if self.may_pass(path) => ExportError::Unavailable(message),
+            _ => ExportError::Fatal(message),
+        }
     }
 
     fn may_pass(&self, path: &Path) -> bool {
@@ -48,13 +54,13 @@ impl Error {
                 _ => false,
             },
             Self::Io(error) => is_descriptor_shortage(error) || error.kind() == ErrorKind::StorageFull,
-            Self::Unusable(_) => false,
+            Self::Unusable(_) | Self::Table(_) => false,
         }
     }
 }
 
 /// An open database, and what it takes to open it again.
-pub(crate) struct Database {
+pub(crate) struct DatabaseFile {
     connection: Connection,
     path: PathBuf,
     inode: u64,
@@ -62,7 +68,7 @@ pub(crate) struct Database {
     usage: Usage,
 }
 
-impl Database {
+impl DatabaseFile {
     /// Also returns the file's id and its tables.
     pub fn open(
         path: &Path,
@@ -76,13 +82,18 @@ impl Database {
         Ok((database, id, plans))
     }
 
-    /// Stores the rows in the file that the path now names. Returns those that the tables refused.
-    pub fn store(&mut self, rows: &Rows, origin: Option<&Origin>) -> Result<Vec<Rejection>, Error> {
+    /// Stores the rows. Returns those that the tables refused.
+    pub fn store(&mut self, rows: &Rows, origin: Option<&Origin>) -> Result<Vec<(usize, String)>, Error> {
+        store(self.connection()?, rows, origin)
+    }
+
+    /// The connection to the file that the path now names.
+    pub fn connection(&mut self) -> Result<&mut Connection, Error> {
         let is_in_place = self.path.metadata().is_ok_and(|metadata| metadata.ino() == self.inode);
         if !is_in_place {
             self.reopen()?;
         }
-        store(&mut self.connection, rows, origin)
+        Ok(&mut self.connection)
     }
 
     fn reopen(&mut self) -> Result<(), Error> {
@@ -114,14 +125,14 @@ fn connect(
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let id = ledger::prepare(&transaction)?;
     let plans = Table::of(&usage.signals)
-        .map(|table| Ok((table, Arc::new(Plan::prepare(&transaction, table, &names[&table])?))));
+        .map(|table| Ok((table, Plan::prepare(&transaction, table, &names[&table])?)));
     let plans = plans.collect::<Result<Plans, Error>>()?;
     transaction.commit()?;
 
     let mut warnings = Warnings::default();
     for replay in usage.replays.iter().filter(|replay| replay.expects_no_rows()) {
-        for table in Table::of(&replay.signals) {
-            if holds_rows_in_range(&connection, table, &plans[&table].name, replay)? {
+        for table in Table::of(&replay.signals).filter(|table| plans.contains_key(table)) {
+            if holds_rows_in_range(&connection, table, &plans[&table].insert.table, replay)? {
                 warnings.add_rows_in_range(replay, &names[&table]);
             }
         }
@@ -146,7 +157,11 @@ fn holds_rows_in_range(
 }
 
 /// Stores the rows in one transaction, unless the ledger has them. Returns those that the tables refused.
-fn store(connection: &mut Connection, rows: &Rows, origin: Option<&Origin>) -> Result<Vec<Rejection>, Error> {
+fn store(
+    connection: &mut Connection,
+    rows: &Rows,
+    origin: Option<&Origin>,
+) -> Result<Vec<(usize, String)>, Error> {
     let mut refused = BTreeMap::new();
     // Each new start has one more row to leave out, so this ends.
     loop {
@@ -160,8 +175,7 @@ fn store(connection: &mut Connection, rows: &Rows, origin: Option<&Origin>) -> R
         if transaction.is_autocommit() {
             continue;
         }
-        let refused =
-            Vec::from_iter(refused.into_iter().map(|(record, reason)| Rejection { record, reason }));
+        let refused = Vec::from_iter(refused);
         origin.map(|origin| ledger::record(&transaction, origin, &refused)).transpose()?;
         transaction.commit()?;
         return Ok(refused);
@@ -169,25 +183,21 @@ fn store(connection: &mut Connection, rows: &Rows, origin: Option<&Origin>) -> R
 }
 
 /// Inserts the rows that are not yet `refused`. It stops early if a trigger refuses one by rolling everything back.
-fn insert(
-    connection: &Connection,
-    rows: &Rows,
-    refused: &mut BTreeMap<usize, Arc<str>>,
-) -> Result<(), Error> {
-    for table in rows.tables.values() {
-        let statement = &table.plan.insert_statement;
+fn insert(connection: &Connection, rows: &Rows, refused: &mut BTreeMap<usize, String>) -> Result<(), Error> {
+    for table in &rows.tables {
+        let statement = &table.insert.text;
         let mut insert = connection.prepare_cached(statement)?;
         for (record, parameters) in rows.parameters(table) {
             if refused.contains_key(&record) {
                 continue;
             }
             let reason = match insert.execute(params_from_iter(parameters)) {
-                Ok(0) => format!("a trigger on {} dropped its row", table.plan.name),
+                Ok(0) => format!("a trigger on {} dropped its row", table.insert.table),
                 Ok(_) => continue,
                 Err(error) if blames_the_row(&error, connection, statement) => error.to_string(),
                 Err(error) => return Err(error.into()),
             };
-            refused.insert(record, reason.into());
+            refused.insert(record, reason);
             if connection.is_autocommit() {
                 return Ok(());
             }

@@ -1,138 +1,164 @@
-//! The exporter, as the runtime sees it.
+//! The exporter, and the database as the table layer sees it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use async_trait::async_trait;
+use freshet_config::InvalidValue;
 use freshet_model::escape::shell_word;
-use freshet_model::{Data, Origin, Signal};
-use freshet_runtime::{ExportError, Exporter, Progress, Rejection, Report, Request, Usage};
-use freshet_table::{Incomplete, Table};
-use tokio::task::{JoinError, JoinHandle, spawn_blocking};
+use freshet_model::{Cell, Data, Shape, Signal};
+use freshet_runtime::{Attempt, ExportError, Exporter, ExporterDefaults, Pieces, Stored, Usage};
+use freshet_table::{
+    Database, Fitted, Fitter, OwnTableSettings, Schema, StandardTable, Table, Tables, Typed,
+};
+use tokio::task::spawn_blocking;
 
-use crate::database::{Database, Error, Plans};
-use crate::rows::Rows;
+use crate::database::{DatabaseFile, Error, Plans};
+use crate::own::{self, OwnPlan};
+use crate::rows::{Rows, SharedRows};
 
-pub(crate) struct Sqlite {
-    file: Arc<File>,
-    id: OnceLock<String>,
-    plans: OnceLock<Plans>,
-    used: Mutex<BTreeSet<Table>>,
+pub(crate) struct SqliteExporter {
+    pub path: PathBuf,
+    pub names: BTreeMap<Table, String>,
+    pub own: OwnTableSettings,
 }
 
-struct File {
-    path: PathBuf,
-    names: BTreeMap<Table, String>,
-    /// Locked only on blocking threads.
-    connection: Mutex<Option<Database>>,
-}
+#[async_trait]
+impl Exporter for SqliteExporter {
+    type Sink = Tables<Sqlite>;
 
-impl Sqlite {
-    pub fn new(path: PathBuf, names: BTreeMap<Table, String>) -> Self {
-        let file = Arc::new(File { path, names, connection: Mutex::default() });
-        Self { file, id: OnceLock::new(), plans: OnceLock::new(), used: Mutex::default() }
+    async fn open(&self, usage: &Usage) -> Result<Self::Sink, ExportError> {
+        let sqlite = Sqlite {
+            path: self.path.clone(),
+            names: self.names.clone(),
+            file: Arc::default(),
+            id: String::new(),
+            plans: Plans::new(),
+        };
+        Tables::open(sqlite, &self.own, usage).await
+    }
+
+    fn defaults(&self) -> ExporterDefaults {
+        ExporterDefaults::with_timeout(Duration::from_secs(60)).sequential()
+    }
+
+    fn check(&self, signal: Signal) -> Result<(), InvalidValue> {
+        self.own.check(signal)
     }
 }
 
-impl File {
-    /// Stands for the tables that hold `signal`.
+pub(crate) struct Sqlite {
+    path: PathBuf,
+    names: BTreeMap<Table, String>,
+    /// Locked only on blocking threads.
+    file: Arc<Mutex<Option<DatabaseFile>>>,
+    /// What the file was given when Freshet first wrote to it.
+    id: String,
+    plans: Plans,
+}
+
+impl Sqlite {
+    /// Stands for the standard tables of `signal`. It is part of tokens, so it must never change.
     fn tables_of(&self, signal: Signal) -> String {
         Table::of(&[signal]).map(|table| format!("{}\0", self.names[&table])).collect()
     }
 
-    fn outcome<T>(&self, joined: Result<Result<T, Error>, JoinError>) -> Result<T, ExportError> {
-        joined
-            .unwrap_or_else(|error| Err(Error::Unusable(error.to_string())))
-            .map_err(|error| error.about(&self.path))
+    async fn in_background<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Option<DatabaseFile>) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, ExportError> {
+        let file = self.file.clone();
+        // A panic rolls its transaction back, so what a poisoned lock guards is still sound.
+        let working = spawn_blocking(move || work(&mut file.lock().unwrap_or_else(PoisonError::into_inner)));
+        working.await.map_err(ExportError::fatal)?.map_err(|error| error.about(&self.path))
     }
 }
 
-/// A transaction rolls back when a panic unwinds it, so what a poisoned lock guards is still sound.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+fn opened(file: &mut Option<DatabaseFile>) -> Result<&mut DatabaseFile, Error> {
+    file.as_mut().ok_or_else(|| Error::Unusable("it has been closed".to_owned()))
 }
 
 #[async_trait]
-impl Exporter for Sqlite {
-    async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
-        let (file, usage) = (self.file.clone(), usage.clone());
-        let opening = spawn_blocking(move || {
-            let (connection, id, plans) = Database::open(&file.path, &file.names, &usage)?;
-            *lock(&file.connection) = Some(connection);
+impl Database for Sqlite {
+    type Plan = OwnPlan;
+    type Body = SharedRows;
+
+    const MAX_ROWS: usize = 65_000;
+    const MAX_BYTES: usize = 64 << 20;
+    /// SQLite would convert a value for a column that has changed, and say nothing.
+    const SCHEMA_LIFETIME: Duration = Duration::ZERO;
+    const UNCANCELLABLE: bool = true;
+
+    async fn open(&mut self, signals: &[Signal], usage: &Usage) -> Result<Vec<StandardTable>, ExportError> {
+        let path = self.path.clone();
+        let names = self.names.clone();
+        let mut usage = usage.clone();
+        usage.signals = signals.to_vec();
+        let opening = self.in_background(move |file| {
+            let (opened, id, plans) = DatabaseFile::open(&path, &names, &usage)?;
+            *file = Some(opened);
             Ok((id, plans))
         });
-        let (id, plans) = self.file.outcome(opening.await)?;
-        self.id.get_or_init(|| id);
-        self.plans.get_or_init(|| plans);
+        (self.id, self.plans) = opening.await?;
+        let mut tables: Vec<StandardTable> = Vec::new();
+        for (&table, plan) in &self.plans {
+            // A signal's tables are in one file, and have one id between them.
+            let is_first = tables.last().is_none_or(|last| last.table.signal() != table.signal());
+            let identity =
+                if is_first { self.destination(&self.tables_of(table.signal())) } else { String::new() };
+            tables.push(StandardTable {
+                table,
+                name: plan.insert.table.clone(),
+                identity,
+                was_empty: plan.was_empty,
+            });
+        }
+        Ok(tables)
+    }
+
+    fn encode_standard(&self, data: &Data, pieces: &mut Pieces<SharedRows>) -> Result<(), ExportError> {
+        let rows = Rows::standard(&self.plans, data, pieces)?;
+        let origin = pieces.origin().through(self.tables_of(data.signal()));
+        pieces.add_whole(rows.into()).origin(origin);
         Ok(())
     }
 
-    fn encode(&self, data: &Data, origin: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
-        let not_open = || ExportError::Retryable("the database has not been opened yet".to_owned());
-        let rows = Arc::new(Rows::encode(self.plans.get().ok_or_else(not_open)?, data)?);
-        let origin = origin.map(|origin| origin.through(self.file.tables_of(data.signal())));
-        lock(&self.used).extend(rows.tables.keys());
-        Ok(Box::new(Write { file: self.file.clone(), rows, origin, running: None }))
+    async fn describe(&self, shape: &Shape) -> Result<Schema<OwnPlan>, ExportError> {
+        let shape = shape.clone();
+        self.in_background(move |file| own::describe(opened(file)?.connection()?, &shape)).await
     }
 
-    fn destination(&self, signal: Signal) -> Option<String> {
-        self.id.get().map(|id| format!("sqlite {id} {}", self.file.tables_of(signal)))
+    fn fit<'a>(&self, plan: &OwnPlan, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Fitted<'a>, String> {
+        plan.fit(row, fitter)
     }
 
-    fn was_empty(&self, signal: Signal) -> bool {
-        let plans = self.plans.get().into_iter().flatten();
-        plans.filter(|(table, _)| table.signal() == signal).all(|(_, plan)| plan.was_empty)
+    fn encode(&self, plan: &Arc<OwnPlan>, rows: &[Vec<Typed<'_>>]) -> Result<SharedRows, ExportError> {
+        Ok(Rows::own(plan, rows).into())
     }
 
-    async fn shutdown(&self) {
-        let file = self.file.clone();
-        // Closing folds the write-ahead log into the file. If it fails, the log stays beside it and nothing is lost.
-        let _ = spawn_blocking(move || drop(lock(&file.connection).take())).await;
+    async fn insert(&self, rows: &mut SharedRows, attempt: &Attempt) -> Result<Stored, ExportError> {
+        let rows = rows.0.clone();
+        // A transaction ends with a clear answer, so only another run can repeat it.
+        let origin = attempt.replayed.then(|| attempt.origin.clone());
+        let refused = self.in_background(move |file| opened(file)?.store(&rows, origin.as_ref())).await?;
+        let mut stored = Stored::default();
+        stored.rejected = refused;
+        Ok(stored)
     }
 
-    fn summary(&self) -> Vec<String> {
-        let path = shell_word(&self.file.path.to_string_lossy());
-        let line = |table: &Table| {
-            let query = table.sample_query(&self.plans.get()?.get(table)?.name);
-            Some(format!("Try: sqlite3 {path} {}", shell_word(&query)))
-        };
-        lock(&self.used).first().and_then(line).into_iter().collect()
-    }
-}
-
-struct Write {
-    file: Arc<File>,
-    rows: Arc<Rows>,
-    origin: Option<Origin>,
-    /// A transaction cannot be cancelled. After a timeout the next call waits for this one, and starts no other.
-    running: Option<JoinHandle<Result<Vec<Rejection>, Error>>>,
-}
-
-#[async_trait]
-impl Request for Write {
-    async fn send_next(&mut self) -> Result<Progress, ExportError> {
-        let running = self.running.get_or_insert_with(|| {
-            let (file, rows, origin) = (self.file.clone(), self.rows.clone(), self.origin.clone());
-            spawn_blocking(move || match lock(&file.connection).as_mut() {
-                Some(connection) => connection.store(&rows, origin.as_ref()),
-                None => Err(Error::Unusable("it has been closed".to_owned())),
-            })
-        });
-        let joined = running.await;
-        self.running = None;
-        let mut report = Report::default();
-        report.rejected = self.file.outcome(joined)?;
-        report.rejected.extend_from_slice(&self.rows.rejected);
-        let mut incomplete = Incomplete::default();
-        for (record, why) in &self.rows.losses {
-            incomplete.add(*record, why);
-        }
-        incomplete.report(&mut report);
-        Ok(Progress::Done(report))
+    fn destination(&self, tables: &str) -> String {
+        format!("sqlite {} {tables}", self.id)
     }
 
-    fn heap_bytes(&self) -> usize {
-        self.rows.heap_bytes()
+    fn suggest(&self, query: &str) -> String {
+        format!("Try: sqlite3 {} {}", shell_word(&self.path.to_string_lossy()), shell_word(query))
+    }
+
+    async fn close(&self) {
+        // Closing folds the write-ahead log into the file. If it fails, the log stays beside it and
+        // nothing is lost.
+        let _ = self.in_background(|file| Ok(file.take().map(drop))).await;
     }
 }

@@ -1,7 +1,6 @@
 //! The tokens of the replayed batches that are stored. An entry is written in the transaction that writes its rows.
 
 use freshet_model::Origin;
-use freshet_runtime::Rejection;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::database::Error;
@@ -40,22 +39,23 @@ pub(crate) fn prepare(connection: &Connection) -> Result<String, Error> {
 }
 
 /// If the batch is already stored, the rows that were refused then.
-pub(crate) fn find(connection: &Connection, origin: &Origin) -> Result<Option<Vec<Rejection>>, Error> {
+pub(crate) fn find(connection: &Connection, origin: &Origin) -> Result<Option<Vec<(usize, String)>>, Error> {
     let mut query = connection.prepare_cached("SELECT refused FROM freshet_ledger WHERE token = ?")?;
     let refused: Option<String> =
         query.query_row([origin.token().as_bytes()], |row| row.get(0)).optional()?;
     let Some(refused) = refused else { return Ok(None) };
     let refused: Vec<(usize, String)> = serde_json::from_str(&refused)
         .map_err(|error| Error::Unusable(format!("its ledger is damaged: {error}")))?;
-    Ok(Some(
-        refused.into_iter().map(|(record, reason)| Rejection { record, reason: reason.into() }).collect(),
-    ))
+    Ok(Some(refused))
 }
 
 /// Notes the batch, and forgets those of its job that will never be sent again.
-pub(crate) fn record(connection: &Connection, origin: &Origin, refused: &[Rejection]) -> Result<(), Error> {
-    let refused = refused.iter().map(|rejection| serde_json::json!([rejection.record, *rejection.reason]));
-    let refused = serde_json::Value::from_iter(refused).to_string();
+pub(crate) fn record(
+    connection: &Connection,
+    origin: &Origin,
+    refused: &[(usize, String)],
+) -> Result<(), Error> {
+    let refused = serde_json::json!(refused).to_string();
     let job = origin.job.as_bytes();
     connection
         .prepare_cached("DELETE FROM freshet_ledger WHERE job = ? AND unit < ?")?

@@ -1,18 +1,18 @@
-//! The `sqlite` exporter: the standard OpenTelemetry tables in one local file.
+//! The `sqlite` exporter: the standard OpenTelemetry tables or the user's own, in one local file.
 
 mod database;
 mod exporter;
 mod file;
 mod ledger;
+mod own;
 mod rows;
 mod schema;
+mod url;
 
-use std::path::PathBuf;
-use std::time::Duration;
-
+use freshet_config::{ConfigError, Settings};
 use freshet_model::Signal;
-use freshet_runtime::{ExporterDefaults, ExporterFactory};
-use freshet_table::MetricsTables;
+use freshet_runtime::{AnyExporter, ExporterFactory};
+use freshet_table::{MetricsTables, OwnTableSettings};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -28,18 +28,14 @@ struct Config {
 }
 
 /// Makes `sqlite` exporters.
-pub const SQLITE: ExporterFactory = ExporterFactory {
-    name: "sqlite",
-    signals: &Signal::OTLP,
-    build: |settings| {
-        let Config { path, logs_table_name, traces_table_name, metrics_tables } = settings.parse()?;
-        if ["", ":memory:"].contains(&path.as_str()) {
-            return Err(settings.error("path", "expected the name of a file, such as freshet.db"));
-        }
-        let mut defaults = ExporterDefaults::default();
-        defaults.timeout = Duration::from_secs(60);
-        defaults.sequential = true;
-        let names = metrics_tables.with(&logs_table_name, &traces_table_name);
-        Ok((Box::new(exporter::Sqlite::new(PathBuf::from(path), names)), defaults))
-    },
-};
+pub const SQLITE: ExporterFactory = ExporterFactory::new("sqlite", &Signal::ALL, build).url(url::read);
+
+fn build(mut settings: Settings) -> Result<Box<dyn AnyExporter>, ConfigError> {
+    let own = OwnTableSettings::take(&mut settings)?;
+    let Config { path, logs_table_name, traces_table_name, metrics_tables } = settings.parse()?;
+    if ["", ":memory:"].contains(&path.as_str()) {
+        return Err(settings.error("path", "expected the name of a file, such as freshet.db"));
+    }
+    let names = metrics_tables.with(&logs_table_name, &traces_table_name);
+    Ok(Box::new(exporter::SqliteExporter { path: path.into(), names, own }))
+}

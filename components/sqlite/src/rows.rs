@@ -5,24 +5,42 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use freshet_model::Data;
-use freshet_runtime::{ExportError, Rejection};
-use freshet_table::{Column, Row, Table, Value, for_each_row, render};
+use freshet_runtime::{Body, ExportError, Pieces};
+use freshet_table::{Column, Row, Table, Typed, Value, for_each_row, render};
 use rusqlite::types::ValueRef;
 
-use crate::schema::Plan;
+use crate::database::Plans;
+use crate::own::OwnPlan;
+use crate::schema::{InsertStatement, Plan};
 
-#[derive(Default)]
+const NANOS_PER_DAY: u64 = 86_400_000_000_000;
+
+/// What one transaction stores.
 pub(crate) struct Rows {
-    pub tables: BTreeMap<Table, TableRows>,
-    pub rejected: Vec<Rejection>,
-    /// The records whose rows hold less than they do, and why.
-    pub losses: Vec<(usize, String)>,
-    /// The text of all cells.
+    pub tables: Vec<TableRows>,
+    /// The text and bytes of all cells.
     text: Vec<u8>,
 }
 
+/// Rows that a blocking thread can be lent.
+pub(crate) struct SharedRows(pub Arc<Rows>);
+
+impl From<Rows> for SharedRows {
+    fn from(rows: Rows) -> Self {
+        Self(Arc::new(rows))
+    }
+}
+
+impl Body for SharedRows {
+    fn heap_bytes(&self) -> usize {
+        let bytes = |table: &TableRows| size_of_val(&table.cells[..]) + size_of_val(&table.records[..]);
+        self.0.text.capacity() + self.0.tables.iter().map(bytes).sum::<usize>()
+    }
+}
+
 pub(crate) struct TableRows {
-    pub plan: Arc<Plan>,
+    pub insert: Arc<InsertStatement>,
+    /// The number of each row in its transaction.
     records: Vec<usize>,
     cells: Vec<Cell>,
     /// The group of the last row in `cells`.
@@ -31,29 +49,41 @@ pub(crate) struct TableRows {
 
 #[derive(Clone)]
 enum Cell {
+    Null,
     Integer(i64),
     Real(f64),
     Text(Range<usize>),
+    Blob(Range<usize>),
 }
 
 impl Rows {
-    pub fn encode(plans: &BTreeMap<Table, Arc<Plan>>, data: &Data) -> Result<Self, ExportError> {
-        let mut rows = Self::default();
+    /// Tells `pieces` of the records that have no row, or only part of one.
+    pub fn standard(
+        plans: &Plans,
+        data: &Data,
+        pieces: &mut Pieces<SharedRows>,
+    ) -> Result<Self, ExportError> {
+        let mut tables: BTreeMap<Table, TableRows> = BTreeMap::new();
+        let mut text = Vec::new();
         for_each_row(data, |row| {
             let plan = plans.get(&row.table).ok_or_else(|| row.table.unprepared())?;
-            let table = rows.tables.entry(row.table).or_insert_with(|| TableRows {
-                plan: plan.clone(),
-                records: Vec::new(),
-                cells: Vec::new(),
-                group: None,
-            });
-            match table.push(row, &mut rows.text) {
-                Ok(loss) => rows.losses.extend(loss.map(|why| (row.number, why))),
-                Err(reason) => rows.rejected.push(Rejection { record: row.number, reason: reason.into() }),
+            let table = tables.entry(row.table).or_insert_with(|| TableRows::new(&plan.insert));
+            match table.push(plan, row, &mut text) {
+                Ok(None) => {}
+                Ok(Some(loss)) => pieces.note_incomplete(row.number, loss),
+                Err(reason) => pieces.reject(row.number, String::from(reason)),
             }
             Ok::<_, ExportError>(())
         })?;
-        Ok(rows)
+        Ok(Self { tables: tables.into_values().collect(), text })
+    }
+
+    pub fn own(plan: &OwnPlan, rows: &[Vec<Typed<'_>>]) -> Self {
+        let mut text = Vec::new();
+        let mut table = TableRows::new(&plan.insert);
+        table.records.extend(0..rows.len());
+        table.cells.extend(rows.iter().flatten().map(|value| Cell::typed(value, &mut text)));
+        Self { tables: vec![table], text }
     }
 
     /// Each row's record number and parameters.
@@ -62,26 +92,27 @@ impl Rows {
         table: &'a TableRows,
     ) -> impl Iterator<Item = (usize, impl Iterator<Item = ValueRef<'a>>)> {
         let parameter = |cell: &Cell| match cell {
+            Cell::Null => ValueRef::Null,
+            Cell::Blob(range) => ValueRef::Blob(&self.text[range.clone()]),
             Cell::Integer(number) => ValueRef::Integer(*number),
             Cell::Real(number) => ValueRef::Real(*number),
             Cell::Text(range) => ValueRef::Text(&self.text[range.clone()]),
         };
-        let rows = table.cells.chunks(table.plan.columns.len()).map(move |cells| cells.iter().map(parameter));
+        let rows = table.cells.chunks(table.insert.width).map(move |cells| cells.iter().map(parameter));
         table.records.iter().copied().zip(rows)
-    }
-
-    pub fn heap_bytes(&self) -> usize {
-        let bytes = |table: &TableRows| size_of_val(&table.cells[..]) + size_of_val(&table.records[..]);
-        self.text.capacity() + self.tables.values().map(bytes).sum::<usize>()
     }
 }
 
 impl TableRows {
+    fn new(insert: &Arc<InsertStatement>) -> Self {
+        Self { insert: insert.clone(), records: Vec::new(), cells: Vec::new(), group: None }
+    }
+
     /// Adds a row. If it holds less than its record, says why.
-    fn push(&mut self, row: &Row<'_>, text: &mut Vec<u8>) -> Result<Option<String>, String> {
-        let mut loss = self.plan.absent.loss(row).map(str::to_owned);
-        let (first_cell, first_byte, width) = (self.cells.len(), text.len(), self.plan.columns.len());
-        for column in &self.plan.columns {
+    fn push(&mut self, plan: &Plan, row: &Row<'_>, text: &mut Vec<u8>) -> Result<Option<String>, String> {
+        let mut loss = plan.absent.loss(row).map(str::to_owned);
+        let (first_cell, first_byte, width) = (self.cells.len(), text.len(), plan.columns.len());
+        for column in &plan.columns {
             let cell = if column.is_shared() && self.group == Some(row.group) {
                 self.cells[self.cells.len() - width].clone()
             } else {
@@ -107,6 +138,30 @@ impl TableRows {
 }
 
 impl Cell {
+    /// Times and dates are written as in the standard tables, which SQLite's functions can read.
+    fn typed(value: &Typed<'_>, text: &mut Vec<u8>) -> Self {
+        let start = text.len();
+        match value {
+            Typed::Bool(flag) => return Self::Integer((*flag).into()),
+            // The column's type has kept it within 64 bits.
+            Typed::Int(number) => return Self::Integer(*number as i64),
+            Typed::Float(number) if !number.is_nan() => return Self::Real(*number),
+            Typed::Bytes(bytes) => {
+                text.extend_from_slice(bytes);
+                return Self::Blob(start..text.len());
+            }
+            Typed::Float(number) => render::text(Value::Float(*number), text),
+            Typed::Text(words) => text.extend_from_slice(words.as_bytes()),
+            Typed::Time(nanos) => render::text(Value::Time(*nanos as u64), text),
+            Typed::Date(days) => {
+                render::text(Value::Time(*days as u64 * NANOS_PER_DAY), text);
+                text.truncate(start + "2000-01-01".len());
+            }
+            _ => return Self::Null,
+        }
+        Self::Text(start..text.len())
+    }
+
     fn new(column: &Column, row: &Row<'_>, text: &mut Vec<u8>) -> Result<Self, String> {
         Ok(match column.value(row) {
             Value::Int(number) => Self::Integer(number.try_into().map_err(|_| {

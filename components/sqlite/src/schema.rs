@@ -1,5 +1,7 @@
 //! The standard tables in SQLite.
 
+use std::sync::Arc;
+
 use freshet_model::Signal;
 use freshet_table::{AbsentColumns, Column, Kind, Table};
 use rusqlite::Connection;
@@ -8,11 +10,9 @@ use crate::database::Error;
 
 /// How rows are written to one existing table.
 pub(crate) struct Plan {
-    /// The table's name, as SQL.
-    pub name: String,
+    pub insert: Arc<InsertStatement>,
     pub columns: Vec<&'static Column>,
     pub absent: AbsentColumns,
-    pub insert_statement: String,
     pub was_empty: bool,
 }
 
@@ -37,22 +37,62 @@ impl Plan {
                 data_type(column)
             )));
         }
-        // Each name equals a standard one but for case, so none holds a quote.
-        let names: Vec<_> = bound.iter().map(|(_, (name, _))| format!("\"{name}\"")).collect();
-        let (names, places) = (names.join(", "), vec!["?"; names.len()].join(", "));
-        let name = quoted(name);
+        let insert = InsertStatement::new(name, &Vec::from_iter(bound.iter().map(|(_, (name, _))| name)));
         Ok(Self {
-            was_empty: !connection.prepare(&format!("SELECT 1 FROM {name}"))?.exists([])?,
-            absent: AbsentColumns::new(table, &name, &bound),
+            was_empty: !connection.prepare(&format!("SELECT 1 FROM {}", insert.table))?.exists([])?,
+            absent: AbsentColumns::new(table, &insert.table, &bound),
             columns: bound.iter().map(|(column, _)| *column).collect(),
-            // Overrides a table's own conflict clause, which could drop rows without a word.
-            insert_statement: format!("INSERT OR ABORT INTO {name} ({names}) VALUES ({places})"),
-            name,
+            insert: Arc::new(insert),
         })
     }
 }
 
-fn quoted(name: &str) -> String {
+/// The insert of one row into some columns of a table.
+#[derive(PartialEq)]
+pub(crate) struct InsertStatement {
+    /// The table's name, as SQL.
+    pub table: String,
+    pub text: String,
+    pub width: usize,
+}
+
+impl InsertStatement {
+    pub fn new(table: &str, columns: &[impl AsRef<str>]) -> Self {
+        let table = quoted(table);
+        let names = Vec::from_iter(columns.iter().map(|name| quoted(name.as_ref()))).join(", ");
+        let places = vec!["?"; columns.len()].join(", ");
+        // Overrides a table's own conflict clause, which could drop rows without a word.
+        let text = format!("INSERT OR ABORT INTO {table} ({names}) VALUES ({places})");
+        Self { table, text, width: columns.len() }
+    }
+}
+
+/// What SQLite converts a column's values to, where it can.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Affinity {
+    Integer,
+    Text,
+    None,
+    Real,
+    Numeric,
+}
+
+impl Affinity {
+    /// `declared` is the column's type in upper case.
+    pub fn of(declared: &str) -> Self {
+        let mentions = |words: &[&str]| words.iter().any(|word| declared.contains(word));
+        match declared {
+            _ if mentions(&["INT"]) => Self::Integer,
+            _ if mentions(&["CHAR", "CLOB", "TEXT"]) => Self::Text,
+            "" | "ANY" => Self::None,
+            _ if mentions(&["BLOB"]) => Self::None,
+            _ if mentions(&["REAL", "FLOA", "DOUB"]) => Self::Real,
+            _ => Self::Numeric,
+        }
+    }
+}
+
+pub(crate) fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
@@ -87,15 +127,12 @@ fn data_type(column: &Column) -> &'static str {
 /// Whether a column of the `declared` type would lose digits, by SQLite's rules of affinity. A numeric one turns the
 /// id `0000000000001e10` into a number.
 fn converts(declared: &str, column: &Column) -> bool {
-    let mentions = |words: &[&str]| words.iter().any(|word| declared.contains(word));
-    let is_integer = mentions(&["INT"]);
-    let is_text = !is_integer && mentions(&["CHAR", "CLOB", "TEXT"]);
-    let is_untyped = !is_integer && (mentions(&["BLOB"]) || ["", "ANY"].contains(&declared));
+    let affinity = Affinity::of(declared);
     match column.kind {
-        _ if column.repeated || is_untyped => false,
-        Kind::Text | Kind::Label => !is_text,
-        Kind::Float => is_text,
-        Kind::UInt64 => !is_integer && mentions(&["REAL", "FLOA", "DOUB"]),
+        _ if column.repeated || affinity == Affinity::None => false,
+        Kind::Text | Kind::Label => affinity != Affinity::Text,
+        Kind::Float => affinity == Affinity::Text,
+        Kind::UInt64 => affinity == Affinity::Real,
         _ => false,
     }
 }

@@ -2,7 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 use std::path::PathBuf;
-use std::task::{Context, Waker};
+use std::time::Duration;
 
 use freshet_config::Settings;
 use freshet_model::otlp::{
@@ -10,8 +10,8 @@ use freshet_model::otlp::{
     Resource, ResourceLogs, ResourceMetrics, ResourceSpans, ScopeLogs, ScopeMetrics, ScopeSpans, Span,
     any_value, metric, number_data_point, span,
 };
-use freshet_model::{Data, JobId, Origin, Signal, Token};
-use freshet_runtime::{ExportError, Exporter, Progress, Report, Request, Usage};
+use freshet_model::{Cell, Data, JobId, Origin, Rows, Shape, Signal, Token};
+use freshet_runtime::{AnySink, ExportError, Usage};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
@@ -28,12 +28,15 @@ impl File {
         Self { path: directory.path().join("new folder/it's.db"), _directory: directory }
     }
 
-    async fn open(&self) -> Result<Box<dyn Exporter>, ExportError> {
-        let settings = Settings::from_yaml("sqlite", &format!("path: {:?}", self.path)).unwrap();
-        let (exporter, _) = (freshet_sqlite::SQLITE.build)(settings).unwrap();
+    async fn open(&self) -> Result<AnySink, ExportError> {
+        self.open_with("", &Signal::OTLP).await
+    }
+
+    async fn open_with(&self, keys: &str, signals: &[Signal]) -> Result<AnySink, ExportError> {
+        let settings = Settings::from_yaml("sqlite", &format!("{{path: {:?}, {keys}}}", self.path)).unwrap();
         let mut usage = Usage::default();
-        usage.signals = Signal::OTLP.into();
-        exporter.prepare(&usage).await.map(|()| exporter)
+        usage.signals = signals.into();
+        (freshet_sqlite::SQLITE.build)(settings).unwrap().open_any(&usage).await
     }
 
     fn connect(&self) -> Connection {
@@ -49,13 +52,8 @@ impl File {
     }
 }
 
-async fn finish(mut request: Box<dyn Request>) -> Report {
-    let Progress::Done(report) = request.send_next().await.unwrap() else { panic!("more than one step") };
-    report
-}
-
-async fn send(exporter: &dyn Exporter, data: &Data, origin: Option<&Origin>) -> Vec<usize> {
-    let report = finish(exporter.encode(data, origin).unwrap()).await;
+async fn send(sink: &AnySink, data: &Data, origin: Option<&Origin>) -> Vec<usize> {
+    let report = sink.export(data, origin).await.unwrap();
     report.rejected.iter().map(|rejection| rejection.record).collect()
 }
 
@@ -94,7 +92,7 @@ fn unit(job: u128, unit: u64) -> Origin {
 async fn logs_keep_their_own_resource() {
     let file = File::new();
     let exporter = file.open().await.unwrap();
-    send(&*exporter, &Data::Logs(vec![service_logs("a", &["1", "'; --"]), service_logs("b", &["3"])]), None)
+    send(&exporter, &Data::Logs(vec![service_logs("a", &["1", "'; --"]), service_logs("b", &["3"])]), None)
         .await;
     assert_eq!(file.select("ServiceName, Body", "otel_logs"), ["a|1", "a|'; --", "b|3"]);
     assert_eq!(
@@ -113,7 +111,7 @@ async fn spans_hold_their_events_as_json() {
         Span { kind: 2, events: vec![event], start_time_unix_nano, end_time_unix_nano, ..Default::default() };
     let scope_spans = vec![ScopeSpans { spans: vec![span], ..Default::default() }];
     let data = Data::Traces(vec![ResourceSpans { scope_spans, ..Default::default() }]);
-    send(&*file.open().await.unwrap(), &data, None).await;
+    send(&file.open().await.unwrap(), &data, None).await;
     assert_eq!(
         file.select(
             r#"SpanKind, Duration, "Events.Timestamp", "Events.Attributes", "Links.SpanId""#,
@@ -139,7 +137,7 @@ async fn a_count_past_63_bits_is_rejected_and_nan_is_kept() {
     let metrics = metrics.map(|data| Metric { data: Some(data), ..Default::default() }).into();
     let scope_metrics = vec![ScopeMetrics { metrics, ..Default::default() }];
     let data = Data::Metrics(vec![ResourceMetrics { scope_metrics, ..Default::default() }]);
-    assert_eq!(send(&*file.open().await.unwrap(), &data, None).await, [2]);
+    assert_eq!(send(&file.open().await.unwrap(), &data, None).await, [2]);
     assert_eq!(
         file.select(r#"Value, "Exemplars.SpanId""#, "otel_metrics_gauge"),
         [r#"NaN|["0000000000000000"]"#]
@@ -153,14 +151,14 @@ async fn a_resent_unit_adds_nothing_and_reports_the_same_refusals() {
     let exporter = file.open().await.unwrap();
     file.connect().execute_batch("CREATE UNIQUE INDEX only_once ON otel_logs (Body)").unwrap();
     let data = logs(&["a", "a", "b"]);
-    assert_eq!(send(&*exporter, &data, Some(&unit(1, 0))).await, [1]);
+    assert_eq!(send(&exporter, &data, Some(&unit(1, 0))).await, [1]);
     exporter.shutdown().await;
 
     file.connect().execute_batch("DROP INDEX only_once").unwrap();
     let exporter = file.open().await.unwrap();
-    assert_eq!(send(&*exporter, &data, Some(&unit(1, 0))).await, [1]);
+    assert_eq!(send(&exporter, &data, Some(&unit(1, 0))).await, [1]);
     assert_eq!(file.select("Body", "otel_logs"), ["a", "b"]);
-    send(&*exporter, &data, Some(&unit(2, 0))).await;
+    send(&exporter, &data, Some(&unit(2, 0))).await;
     assert_eq!(file.select("count(*)", "otel_logs"), ["5"]);
 }
 
@@ -171,21 +169,23 @@ async fn the_ledger_forgets_only_finished_units_of_the_same_job() {
     let mut latest = unit(1, 2);
     latest.lowest_unfinished = 1;
     for origin in [unit(2, 0), unit(1, 0), unit(1, 1), latest] {
-        send(&*exporter, &logs(&["a"]), Some(&origin)).await;
+        send(&exporter, &logs(&["a"]), Some(&origin)).await;
     }
     assert_eq!(file.select("ltrim(hex(job), '0'), unit", "freshet_ledger ORDER BY 1"), ["1|1", "1|2", "2|0"]);
 }
 
 #[tokio::test]
-async fn a_cancelled_write_of_live_data_is_stored_once() {
+async fn a_write_of_live_data_that_times_out_is_stored_once() {
     let file = File::new();
     let exporter = file.open().await.unwrap();
     let other_writer = file.connect();
     other_writer.execute_batch("BEGIN IMMEDIATE").unwrap();
-    let mut request = exporter.encode(&logs(&["a"]), None).unwrap();
-    assert!(request.send_next().as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    let mut transfer = exporter.begin(&logs(&["a"]), None, Duration::from_millis(1)).await.unwrap();
+    assert!(transfer.run().await.unwrap_err().may_pass());
     other_writer.execute_batch("COMMIT").unwrap();
-    finish(request).await;
+    while let Err(error) = transfer.run().await {
+        assert!(error.may_pass(), "{error}");
+    }
     exporter.shutdown().await;
     assert_eq!(file.select("Body", "otel_logs"), ["a"]);
 }
@@ -208,4 +208,39 @@ async fn files_that_cannot_be_used_are_fatal_and_say_why() {
     file.open().await.unwrap().shutdown().await;
     std::fs::write(&file.path, "notes, not a database\n".repeat(50)).unwrap();
     assert!(matches!(file.open().await, Err(ExportError::Fatal(why)) if why.contains("not a database")));
+}
+
+#[tokio::test]
+async fn a_users_table_takes_its_columns_once_and_refuses_only_the_bad_row() {
+    let file = File::new();
+    std::fs::create_dir_all(file.path.parent().unwrap()).unwrap();
+    let table =
+        r#"CREATE TABLE "my logs" (service TEXT, line TEXT CHECK (line <> 'bad'), n INTEGER DEFAULT 7)"#;
+    file.connect().execute_batch(table).unwrap();
+    let keys =
+        r#"table: '"my logs"', columns: {service: 'resource.attributes["service.name"]', line: log.body}"#;
+    let data = logs(&["a", "bad", "'; --"]);
+    for _ in 0..2 {
+        let exporter = file.open_with(keys, &[Signal::Logs]).await.unwrap();
+        assert_eq!(send(&exporter, &data, Some(&unit(1, 0))).await, [1]);
+        exporter.shutdown().await;
+    }
+    assert_eq!(file.select("service, line, n", r#""my logs""#), ["cart|a|7", "cart|'; --|7"]);
+    assert!(file.select("name", "sqlite_schema WHERE name LIKE 'otel%'").is_empty());
+
+    let missing = file.open_with("table: nowhere, columns: {line: log.body}", &[Signal::Logs]).await;
+    assert!(missing.err().unwrap().to_string().contains("nowhere"));
+}
+
+#[tokio::test]
+async fn rows_go_to_the_table_that_they_name() {
+    let file = File::new();
+    let exporter = file.open_with("", &[Signal::Rows]).await.unwrap();
+    file.connect().execute_batch("CREATE TABLE visits (n INTEGER NOT NULL, at REAL, who TEXT)").unwrap();
+    let columns = ["n", "at", "who"].map(String::from).into();
+    let mut rows = Rows::new(Shape::new("visits".parse().unwrap(), columns).into());
+    rows.push([Cell::Int(i64::MAX), Cell::Int(2), Cell::Int(3)]).unwrap();
+    rows.push([Cell::Null, Cell::Int(2), Cell::Int(3)]).unwrap();
+    assert_eq!(send(&exporter, &Data::Rows(vec![rows]), None).await, [1]);
+    assert_eq!(file.select("n, at, who", "visits"), ["9223372036854775807|2.0|3"]);
 }

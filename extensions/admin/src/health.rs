@@ -6,7 +6,7 @@ use std::time::Instant;
 use async_trait::async_trait;
 use freshet_config::{ConfigError, Settings};
 use freshet_net::{Endpoint, Listener, ServerTls};
-use freshet_runtime::{Extension, ExtensionFactory, Status};
+use freshet_runtime::{Extension, ExtensionFactory, StartError, Status};
 use hyper::StatusCode;
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -17,7 +17,7 @@ use tokio_util::task::TaskTracker;
 use crate::pages::{self, PLAIN_TEXT, Page, page};
 
 /// The `health_check` extension.
-pub const HEALTH_CHECK: ExtensionFactory = ExtensionFactory { name: "health_check", signals: &[], build };
+pub const HEALTH_CHECK: ExtensionFactory = ExtensionFactory::new("health_check", &[], build);
 
 const READY_PATH: &str = "/ready";
 const JSON: &str = "application/json";
@@ -81,7 +81,7 @@ impl Extension for HealthCheck {
         self.status.get_or_init(|| status.clone());
     }
 
-    async fn start(&self) -> Result<(), String> {
+    async fn start(&self) -> Result<(), StartError> {
         let status = self.status.get().ok_or("it was started without the collector's status")?.clone();
         let listener = Listener::bind(HEALTH_CHECK.name, &self.config.endpoint, self.tls.as_ref()).await?;
         let probes = Probes {

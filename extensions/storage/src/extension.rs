@@ -6,7 +6,9 @@ use std::thread;
 
 use async_trait::async_trait;
 use freshet_config::{ConfigError, Settings};
-use freshet_runtime::{Change, DurableQueue, Extension, ExtensionFactory, Status, Storage, StorageError};
+use freshet_runtime::{
+    Change, DurableQueue, Extension, ExtensionFactory, StartError, Status, Storage, StorageError,
+};
 use tokio::sync::oneshot;
 
 use crate::config::Config;
@@ -16,7 +18,7 @@ use crate::store::Entries;
 use crate::worker::{self, Opening, Reply, Request};
 
 /// The `file_storage` extension.
-pub const FILE_STORAGE: ExtensionFactory = ExtensionFactory { name: "file_storage", signals: &[], build };
+pub const FILE_STORAGE: ExtensionFactory = ExtensionFactory::new("file_storage", &[], build);
 
 fn build(settings: Settings) -> Result<Box<dyn Extension>, ConfigError> {
     Ok(FileStorage::boxed(Config::from_settings(settings)?, Opening::AtStart))
@@ -50,8 +52,8 @@ impl Extension for FileStorage {
         status.add_check(move || health.failure().map(|failure| failure.0));
     }
 
-    async fn start(&self) -> Result<(), String> {
-        self.0.open().await.map_err(|error| error.0)
+    async fn start(&self) -> Result<(), StartError> {
+        Ok(self.0.open().await.map_err(|error| error.0)?)
     }
 
     async fn shutdown(&self) {

@@ -17,7 +17,7 @@ use crate::Failure;
 
 /// Times are Unix nanoseconds, as in OTLP.
 pub const MINUTE: u64 = 60_000_000_000;
-const PARTITION: &str = "year=%Y/month=%m/day=%d/hour=%H/minute=%M";
+const PARTITION: &str = freshet_codec::DEFAULT_PARTITION_FORMAT;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Service {

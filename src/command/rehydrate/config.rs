@@ -43,7 +43,7 @@ impl Replay {
             return Err(Usage(format!("the range ends before it starts: {}", describe_range(&range))).into());
         }
         let target = match &job.into {
-            Some(url) => Target::parse(url, job.table_prefix.as_deref()).map_err(Usage)?,
+            Some(url) => Target::parse(url, job.table_prefix.as_deref()).map_err(|why| Usage(why.0))?,
             None => Target::nowhere(),
         };
         let signals = signals(job).map_err(|why| Usage(format!("--where: {why}")))?;

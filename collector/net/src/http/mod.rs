@@ -62,12 +62,21 @@ pub struct HttpOptions {
     pub ping_after: Option<Duration>,
     /// How long it then has to answer.
     pub ping_timeout: Duration,
+    /// Each request gets its client's [`SocketAddr`](std::net::SocketAddr) among its extensions.
+    pub tells_peer: bool,
 }
 
 impl Default for HttpOptions {
     fn default() -> Self {
         let (max_age, ping_timeout) = (Duration::MAX, Duration::from_secs(20));
-        Self { keep_alive: true, max_streams: 200, max_age, ping_after: None, ping_timeout }
+        Self {
+            keep_alive: true,
+            max_streams: 200,
+            max_age,
+            ping_after: None,
+            ping_timeout,
+            tells_peer: false,
+        }
     }
 }
 
@@ -107,12 +116,15 @@ impl Listener {
             .keep_alive_interval(options.ping_after)
             .keep_alive_timeout(options.ping_timeout);
         let parent = stop.clone();
-        let handle = move |Connection { stream, .. }| {
+        let handle = move |Connection { stream, peer }| {
             // A token of its own, because every poll takes the token's lock.
             let (builder, service, stop) = (builder.clone(), service.clone(), parent.child_token());
             async move {
                 let activity = Activity::new();
-                let counted = service_fn(|request| {
+                let counted = service_fn(|mut request: Request<Incoming>| {
+                    if let Some(peer) = peer.filter(|_| options.tells_peer) {
+                        request.extensions_mut().insert(peer);
+                    }
                     let (under_way, response) = (activity.begin_request(), service.call(request));
                     async move {
                         let _under_way = under_way;

@@ -1,28 +1,24 @@
-//! Records that were not stored: telemetry as an archive for `filerehydration`, and rows as an error log.
+//! Keeping records that were not stored.
 
 mod allowance;
-mod tally;
+mod kept;
 
-use std::collections::BTreeMap;
 use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use freshet_codec::error_log::Entry;
-use freshet_model::{Data, Origin, Payload, Signal, Token};
+use freshet_codec::dead_letter::Letter;
+use freshet_model::{Data, Origin, Payload};
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::json;
 use tokio::task::spawn_blocking;
 
 use self::allowance::Allowance;
-pub(crate) use self::tally::LetterTally;
-use crate::{RawRequest, Replay};
+pub(crate) use self::kept::KeptLetters;
+use crate::{RawRequest, Replay, StorageError};
 
-const PARTITION_FORMAT: &str = "year=%Y/month=%m/day=%d/hour=%H/minute=%M";
-const REASON_FORMAT: u32 = 1;
 /// The most that the dead letters of a state directory may take.
 const DEFAULT_MAX_BYTES: u64 = 1 << 30;
 
@@ -80,49 +76,10 @@ impl DeadLetters {
         payload: Payload,
         origin: Option<Origin>,
         rejected: Reasons,
-    ) -> Result<Timestamp, String> {
-        let (letters, owner) = (self.clone(), owner.to_owned());
-        self.in_background(move || letters.write(&owner, payload.data(), origin.as_ref(), &rejected)).await
-    }
-
-    fn write(
-        &self,
-        owner: &str,
-        data: &Data,
-        origin: Option<&Origin>,
-        rejected: &[(usize, Arc<str>)],
-    ) -> io::Result<Timestamp> {
-        let mut records = Vec::new();
-        let mut explanation = None;
-        if let Data::Rows(rows) = data {
-            let entries = Entry::of(Some(owner), rows, rejected);
-            entries.iter().for_each(|entry| entry.write(Timestamp::now(), false, &mut records));
-        } else {
-            let reasons: BTreeMap<_, _> =
-                rejected.iter().map(|(record, reason)| (*record, &**reason)).collect();
-            freshet_codec::encode_json(
-                &data.clone().select(|number| reasons.contains_key(&number)),
-                &mut records,
-            );
-            records.push(b'\n');
-            explanation = Some(json!({
-                "format": REASON_FORMAT,
-                "exporter": owner,
-                "rejected_at": Timestamp::now().to_string(),
-                "reasons": Vec::from_iter(reasons.into_values()),
-            }));
-        }
-
-        let archived = origin.and_then(|origin| Timestamp::from_second(origin.partition_second).ok());
-        let time = archived.unwrap_or_else(Timestamp::now);
-        let token = origin.map_or_else(Token::fresh, Origin::token).child(&records);
-        let (folder, name) = match data.signal() {
-            Signal::Rows => ("rows".to_owned(), format!("{}_{token}.log", time.strftime("%Y%m%dT%H%M%S"))),
-            signal => (time.strftime(PARTITION_FORMAT).to_string(), format!("{signal}_{token}.json")),
-        };
-        let explanation = explanation.map(|explanation| format!("{explanation:#}\n"));
-        self.store(&self.folder_of(owner).join(folder), &name, &records, explanation.as_deref())?;
-        Ok(time)
+    ) -> Result<Timestamp, StorageError> {
+        let name = owner.to_owned();
+        let letter = move || Letter::new(&name, payload.data(), origin.as_ref(), &rejected);
+        Ok(self.write(owner, letter).await?.1)
     }
 
     /// Writes and syncs a request that cannot be decoded, as it was received. Returns the file's path.
@@ -131,23 +88,29 @@ impl DeadLetters {
         owner: &str,
         request: RawRequest,
         reason: &str,
-    ) -> Result<PathBuf, String> {
-        let explanation = json!({"format": REASON_FORMAT, "metadata": request.metadata, "reasons": [reason]});
-        let (letters, folder) = (self.clone(), self.folder_of(owner).join("undecoded"));
-        let name = format!("{}.request", Token::default().child(&request.body));
-        let path = folder.join(&name);
-        let writing =
-            move || letters.store(&folder, &name, &request.body, Some(&format!("{explanation:#}\n")));
-        self.in_background(writing).await?;
-        Ok(path)
+    ) -> Result<PathBuf, StorageError> {
+        let reason = reason.to_owned();
+        let letter = move || Letter::undecoded(&request.body, &request.metadata, &reason);
+        Ok(self.write(owner, letter).await?.0)
     }
 
-    async fn in_background<T: Send + 'static>(
+    /// Returns the letter's path and time.
+    async fn write(
         &self,
-        writing: impl FnOnce() -> io::Result<T> + Send + 'static,
-    ) -> Result<T, String> {
-        let written = spawn_blocking(writing).await.unwrap_or_else(|panic| Err(panic.into()));
-        written.map_err(|error| format!("cannot write dead letters in {}: {error}", self.directory.display()))
+        owner: &str,
+        make: impl FnOnce() -> Letter + Send + 'static,
+    ) -> Result<(PathBuf, Timestamp), StorageError> {
+        let letters = self.clone();
+        let folder = self.folder_of(owner);
+        let writing = spawn_blocking(move || {
+            let letter = make();
+            let folder = folder.join(&letter.folder);
+            letters.store(&folder, &letter.name, &letter.content, letter.explanation.as_deref())?;
+            Ok((folder.join(letter.name), letter.time))
+        });
+        writing.await.unwrap_or_else(|panic| Err(panic.into())).map_err(|error: io::Error| {
+            StorageError(format!("cannot write dead letters in {}: {error}", self.directory.display()))
+        })
     }
 
     fn store(&self, folder: &Path, name: &str, content: &[u8], explanation: Option<&str>) -> io::Result<()> {

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use freshet_config::GoDuration;
 use tokio::time::{Instant, sleep};
 
-use super::{ExportStage, Policy, Shared};
+use super::{ExportStage, Shared};
 use crate::ExportError;
 
 /// The wait between tries while the collector drains.
@@ -14,16 +13,6 @@ const DRAINING_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_HINT: Duration = Duration::from_secs(300);
 /// For this long after a batch has waited in vain for a missing table, the next does not wait for it.
 const HOPELESS_FOR: Duration = Duration::from_secs(300);
-
-/// Applies the exporter's `timeout` to one round trip.
-pub(super) async fn timed<T>(
-    policy: &Policy,
-    attempt: impl Future<Output = Result<T, ExportError>>,
-) -> Result<T, ExportError> {
-    let timed_out =
-        |_| ExportError::Retryable(format!("no answer within the timeout of {}", GoDuration(policy.timeout)));
-    tokio::time::timeout(policy.timeout, attempt).await.map_err(timed_out)?
-}
 
 /// What giving up on a batch would mean.
 #[derive(Clone, Copy)]
@@ -70,17 +59,14 @@ impl<'a> Attempts<'a> {
     }
 
     /// Waits until the next try is due, or gives the reason why there will be none.
-    pub async fn wait_after(&mut self, error: ExportError, last_try: bool) -> Result<(), String> {
+    pub async fn wait_after(&mut self, error: ExportError, last_try: bool) -> Result<(), ExportError> {
         let Shared { stop, succession, .. } = self.shared;
         let Stakes { only_copy, may_set_aside } = self.stakes;
-        self.partial = matches!(error, ExportError::Partial(_));
-        let may_pass = match error {
-            ExportError::Retryable(_) | ExportError::Throttled(..) => true,
-            _ => self.partial && may_set_aside,
-        };
+        self.partial = matches!(error, ExportError::Table(_));
+        let may_pass = error.may_pass() || (self.partial && may_set_aside);
         let is_worth_a_try = only_copy || (may_pass && !stop.is_cancelled());
         if last_try || !is_worth_a_try || succession.has_successor() || self.is_hopeless(&error) {
-            return Err(error.to_string());
+            return Err(error);
         }
         self.failures += 1;
         // One missing table would in the end hold up all the others.
@@ -89,9 +75,12 @@ impl<'a> Attempts<'a> {
             if self.partial {
                 self.stage.tally().hopeless = Some((error.to_string(), Instant::now()));
             }
-            return Err(format!("{error} (retry_on_failure allows no more tries, after {})", self.failures));
+            let tries = self.failures;
+            return Err(ExportError::Fatal(format!(
+                "{error} (retry_on_failure allows no more tries, after {tries})"
+            )));
         };
-        let wait = if let ExportError::Throttled(_, hint) = &error {
+        let wait = if let ExportError::Throttled { wait: hint, .. } = &error {
             wait.max(*hint.min(&LONGEST_HINT))
         } else {
             wait

@@ -6,10 +6,10 @@ use freshet_codec::error_log::MAY_BE_STORED;
 use freshet_model::{Batch, Fault, Origin, Outcome, Payload};
 use tokio::sync::oneshot;
 
-use super::attempts::{self, Attempts};
+use super::attempts::Attempts;
 use super::settling::{Custody, Ending};
 use super::{ExportStage, Shared};
-use crate::{ExportError, Progress, Report};
+use crate::{ExportError, Report, Transfer};
 
 type Turn = Option<oneshot::Receiver<()>>;
 
@@ -24,7 +24,7 @@ impl ExportStage {
             self.export(payload, origin.clone(), &mut attempts, &mut previous, shared).await;
         self.tally().last_error = None;
         self.tally().down = failure.is_some();
-        let fault = self.fault(&report, failure.as_deref(), custody.records);
+        let fault = self.fault(&report, failure.as_deref());
         let ending = Ending { report, fault, failure, is_partial: attempts.is_partial(), kept, origin };
         custody.settle(ending, receipt).await;
         // A batch that failed early must not let the next one overtake the one before it.
@@ -43,68 +43,50 @@ impl ExportStage {
         // A replay ends at its first failure, so what it has already queued need not sit out the same outage again.
         let replayed = origin.is_some();
         let last_try = || replayed && self.tally().down;
+        let records = payload.data().records();
         let mut held = None;
         let exporting = async {
-            while let Err(error) = self.prepare().await {
-                attempts.wait_after(error, last_try()).await?;
-            }
-            let (stage, budget) = (self.clone(), shared.budget.clone());
-            let encoded = shared.cpu.run(move || {
-                let request = stage.exporter.encode(payload.data(), origin.as_ref())?;
-                let memory = budget.overdraw(request.heap_bytes());
-                Ok::<_, ExportError>((request, memory))
-            });
-            let encoded = encoded.await.map_err(|panic| panic.to_string())?;
-            let (mut request, mut memory) = encoded.map_err(|error| error.to_string())?;
-
+            let sink = loop {
+                match self.open().await {
+                    Ok(sink) => break sink.clone(),
+                    Err(error) => attempts.wait_after(error, last_try()).await?,
+                }
+            };
+            let resources = (&shared.cpu, &shared.budget);
+            let transfer = Transfer::encode(sink, payload, origin, resources, self.policy.timeout).await?;
+            let transfer = held.insert(transfer);
             await_turn(previous).await;
             loop {
-                let sending = held.insert(request);
-                let progress = loop {
-                    let permit = self.round_trips.acquire().await;
-                    let attempt = attempts::timed(&self.policy, sending.send_next()).await;
-                    drop(permit);
-                    match attempt {
-                        Ok(progress) => break progress,
-                        Err(error) => attempts.wait_after(error, last_try()).await?,
-                    }
-                };
-                attempts.reset();
-                request = held.take().ok_or("the request is gone")?;
-                match progress {
-                    Progress::Done(report) => return Ok::<_, String>(report),
-                    Progress::More => {}
-                    Progress::Compute => {
-                        let computed = shared.cpu.run(move || {
-                            request.compute();
-                            request
-                        });
-                        request = computed.await.map_err(|panic| panic.to_string())?;
-                        memory.resize(request.heap_bytes());
-                    }
+                let permit = self.round_trips.acquire().await;
+                let step = transfer.step().await;
+                drop(permit);
+                match step {
+                    Ok(true) => return Ok(()),
+                    Ok(false) => attempts.reset(),
+                    Err(error) => attempts.wait_after(error, last_try()).await?,
                 }
             }
         };
         let exported = shared.abandon.run_until_cancelled(exporting).await;
-        match exported.unwrap_or_else(|| Err("the collector stopped before it was confirmed".to_owned())) {
-            Ok(report) => (report, None),
-            Err(reason) => (held.map(|mut request| request.give_up()).unwrap_or_default(), Some(reason)),
-        }
+        let stopped = || Err(ExportError::fatal("the collector stopped before it was confirmed"));
+        let failure = exported.unwrap_or_else(stopped).err().map(|error| error.to_string());
+        let nothing_sent = || Report { unsent: (0..records).collect(), ..Report::default() };
+        (held.map_or_else(nothing_sent, Transfer::into_report), failure)
     }
 
     /// The records that were not stored.
-    fn fault(&self, report: &Report, failure: Option<&str>, records: usize) -> Fault {
+    fn fault(&self, report: &Report, failure: Option<&str>) -> Fault {
         let rejected = report.rejected.iter().map(|rejection| (rejection.record, rejection.reason.clone()));
-        let Some(failure) = failure else {
-            return Fault::new(self.id.to_string(), Outcome::Rejected, rejected.collect());
-        };
-        let mut reasons = vec![Some(Arc::from(failure)); records];
-        report.finished.iter().for_each(|&record| reasons[record] = None);
-        let doubt = Arc::<str>::from(format!("{MAY_BE_STORED}{failure}"));
-        report.in_doubt.iter().for_each(|&record| reasons[record] = Some(doubt.clone()));
-        rejected.for_each(|(record, reason)| reasons[record] = Some(reason));
-        let left = reasons.into_iter().enumerate().filter_map(|(record, reason)| Some((record, reason?)));
-        Fault::new(self.id.to_string(), Outcome::Failed, left.collect())
+        let mut records = Vec::from_iter(rejected);
+        if let Some(failure) = failure {
+            let cause = Arc::<str>::from(failure);
+            let doubt = Arc::<str>::from(format!("{MAY_BE_STORED}{failure}"));
+            records.extend(report.unsent.iter().map(|record| (*record, cause.clone())));
+            records.extend(report.in_doubt.iter().map(|record| (*record, doubt.clone())));
+        }
+        records.sort_by_key(|(record, _)| *record);
+        let outcome = if failure.is_some() { Outcome::Failed } else { Outcome::Rejected };
+        Fault::new(self.id.to_string(), outcome, records)
     }
 }
 

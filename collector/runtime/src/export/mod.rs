@@ -26,7 +26,8 @@ pub(crate) use self::policy::{Policy, PolicySettings};
 pub(crate) use self::senders::Senders;
 use self::tally::Tally;
 use crate::dead_letter::DeadLetters;
-use crate::{CpuPool, ExportError, Exporter, Usage};
+use crate::transfer::timed;
+use crate::{AnyExporter, AnySink, CpuPool, Destination, ExportError, Usage};
 
 /// What the stages of one collector share.
 #[derive(Clone)]
@@ -58,37 +59,34 @@ pub(crate) struct ExportStage {
     pub name: Arc<str>,
     pub policy: Policy,
     pub usage: OnceLock<Usage>,
-    pub exporter: Box<dyn Exporter>,
+    pub exporter: Box<dyn AnyExporter>,
     /// The size of the queue in memory, in the unit of its `sizer`.
     room: Budget,
     /// Opened at the start, if the policy asks for one.
     persistent: OnceLock<PersistentQueue>,
     /// One for each round trip under way.
     round_trips: Semaphore,
-    prepared: OnceCell<()>,
+    sink: OnceCell<AnySink>,
     tally: Mutex<Tally>,
 }
 
 pub(crate) fn channel(
     id: ComponentId,
-    exporter: Box<dyn Exporter>,
+    exporter: Box<dyn AnyExporter>,
     policy: Policy,
 ) -> (ExportQueue, Senders) {
     let room = Budget::new(policy.queue.queue_size);
-    let (usage, persistent, prepared, tally) = Default::default();
-    let round_trips = Semaphore::new(policy.queue.num_consumers.into());
-    let name = id.to_string().into();
     let stage = Arc::new(ExportStage {
+        name: id.to_string().into(),
         id,
-        name,
-        policy,
-        usage,
+        usage: OnceLock::new(),
         exporter,
         room,
-        persistent,
-        round_trips,
-        prepared,
-        tally,
+        persistent: OnceLock::new(),
+        round_trips: Semaphore::new(policy.queue.num_consumers.into()),
+        policy,
+        sink: OnceCell::new(),
+        tally: Mutex::default(),
     });
     let (sender, receiver) = mpsc::unbounded_channel();
     (ExportQueue { stage: stage.clone(), batches: sender }, Senders { stage, batches: receiver })
@@ -98,7 +96,7 @@ impl ExportQueue {
     /// Queues `batch`. Replayed data waits for room. Live data is past refusing, so a full queue holds back its sources.
     pub async fn push(&self, batch: Batch) {
         if batch.settled_before().is_some_and(|settled| settled.exporters.contains(&*self.stage.name)) {
-            return batch.into_parts().1.delivered();
+            return batch.delivered();
         }
         let mut batch = batch.handed_to(&self.stage.name);
         batch.pass_through(format!("exporter {}", self.stage.id));
@@ -124,11 +122,15 @@ impl ExportQueue {
 }
 
 impl ExportStage {
-    /// Prepares the exporter, unless that has already succeeded.
-    pub async fn prepare(&self) -> Result<(), ExportError> {
+    /// Opens the exporter, unless that has already succeeded.
+    pub async fn open(&self) -> Result<&AnySink, ExportError> {
         let usage = self.usage.get_or_init(Usage::default);
-        let prepared = self.prepared.get_or_try_init(|| self.exporter.prepare(usage));
-        attempts::timed(&self.policy, prepared).await.copied()
+        timed(self.policy.timeout, self.sink.get_or_try_init(|| self.exporter.open_any(usage))).await
+    }
+
+    /// Where `signal` is stored, once the exporter is open.
+    pub fn destination(&self, signal: Signal) -> Option<Destination> {
+        self.sink.get()?.destination(signal)
     }
 
     /// Whether live sources should send no more for now.
@@ -160,7 +162,7 @@ impl ExportStage {
 
     /// False only once it is known to store nothing of `signal`.
     pub fn may_store(&self, signal: Signal) -> bool {
-        !self.prepared.initialized() || self.exporter.destination(signal).is_some()
+        !self.sink.initialized() || self.destination(signal).is_some()
     }
 
     fn tally(&self) -> MutexGuard<'_, Tally> {

@@ -5,6 +5,8 @@ use std::time::Duration;
 use freshet_config::GoDuration;
 use serde::Deserialize;
 
+use crate::Backoff;
+
 const DEFAULT_MAX_ELAPSED: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Clone, Deserialize)]
@@ -37,11 +39,13 @@ impl Retry {
     ///
     /// If `endless`, only a limit that the user has set ends the tries.
     pub fn wait(&self, failures: u32, elapsed: Duration, endless: bool) -> Option<Duration> {
-        let growth = self.multiplier.powf(f64::from(failures.saturating_sub(1)));
-        let interval =
-            (self.initial_interval.0.as_secs_f64() * growth).min(self.max_interval.0.as_secs_f64());
-        let jitter = 1.0 + self.randomization_factor * (2.0 * fastrand::f64() - 1.0);
-        let wait = Duration::try_from_secs_f64(interval * jitter).ok()?;
+        let backoff = Backoff {
+            first: self.initial_interval.0,
+            longest: self.max_interval.0,
+            multiplier: self.multiplier,
+            jitter: self.randomization_factor,
+        };
+        let wait = backoff.after(failures);
         (self.enabled && self.limit(endless).is_none_or(|limit| elapsed.saturating_add(wait) <= limit))
             .then_some(wait)
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use freshet_model::{Batch, Reservation, Signal};
+use freshet_model::{Batch, Reservation};
 use futures::future::OptionFuture;
 use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -75,7 +75,9 @@ impl Senders {
         dispatcher.start_all(buffers.take_all(), None).await;
         dispatcher.deliveries.close();
         dispatcher.deliveries.wait().await;
-        shared.abandon.run_until_cancelled(stage.exporter.shutdown()).await;
+        if let Some(sink) = stage.sink.get() {
+            shared.abandon.run_until_cancelled(sink.shutdown()).await;
+        }
         stage.tally().section(stage, &shared)
     }
 }
@@ -85,7 +87,7 @@ impl Dispatcher {
     async fn gather(&self, batch: Batch, buffers: &mut Buffers) -> Vec<(Lane, Batch)> {
         let policy = &self.stage.policy;
         // Their sources refer to these records by number.
-        if batch.origin().is_some() || batch.signal() == Signal::Rows {
+        if batch.origin().is_some() || batch.signal().is_kept_by_source() {
             return vec![(policy.ordered_lanes.then(Arc::default), batch)];
         }
         let parts = if policy.ordered_lanes {
@@ -138,7 +140,7 @@ impl Dispatcher {
 }
 
 fn by_lane(stage: &ExportStage, batch: Batch) -> Vec<(Lane, Batch)> {
-    let lanes = stage.exporter.lanes(batch.data()).unwrap_or_default();
+    let lanes = stage.exporter.any_lanes(batch.data()).unwrap_or_default();
     if lanes.iter().all(|lane| *lane == lanes[0]) {
         return vec![(Some(lanes.first().cloned().unwrap_or_default()), batch)];
     }

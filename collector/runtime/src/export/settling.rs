@@ -6,8 +6,8 @@ use freshet_model::{Batch, Fault, Origin, Outcome, Payload, Receipt, Signal};
 
 use super::attempts::Stakes;
 use super::{ExportStage, Shared};
-use crate::Report;
 use crate::dead_letter::{DeadLetters, Reasons, reason_for_all};
+use crate::{Report, StorageError};
 
 /// Who has the data, should the exporter not store it.
 #[derive(Clone, Copy, PartialEq)]
@@ -56,13 +56,12 @@ impl<'a> Custody<'a> {
             Holder::Queue
         } else if !batch.is_accepted() {
             Holder::Sender
-        } else if batch.settled_before().is_some() && signal != Signal::Rows {
+        } else if batch.settled_before().is_some() && !signal.is_kept_by_source() {
             Holder::Journal
         } else {
             Holder::Nobody
         };
-        // The sources of rows keep what was not stored, and say for themselves whether they could.
-        let has_default = holder != Holder::Archive && signal != Signal::Rows;
+        let has_default = holder != Holder::Archive && !signal.is_kept_by_source();
         let default = shared.dead_letters.as_ref().filter(|_| has_default);
         let letters = stage.policy.dead_letter.as_ref().or(default);
         Self { stage, shared, signal, records: batch.data().records(), holder, letters }
@@ -80,7 +79,7 @@ impl<'a> Custody<'a> {
     pub fn stakes(&self) -> Stakes {
         let is_unawaited = self.is_accepted() || self.holder == Holder::Queue;
         Stakes {
-            only_copy: self.is_accepted() && !self.has_own_letters() && self.signal != Signal::Rows,
+            only_copy: self.is_accepted() && !self.has_own_letters() && !self.signal.is_kept_by_source(),
             may_set_aside: is_unawaited && self.letters.is_some() && !self.has_own_letters(),
         }
     }
@@ -189,12 +188,12 @@ impl<'a> Custody<'a> {
                     // Full dead letters must not make a source send the stored records again and again.
                     if self.has_own_letters() {
                         ending.fault.outcome = Outcome::Failed;
-                        failure = Some(cause);
+                        failure = Some(cause.0);
                     }
                 }
             }
         }
-        if signal == Signal::Rows {
+        if signal.is_kept_by_source() {
             receipt.note_fault(ending.fault.clone());
         } else {
             self.stage.tally().incomplete |= self.is_incomplete(&ending.fault);
@@ -224,17 +223,13 @@ impl<'a> Custody<'a> {
         }
     }
 
-    async fn write_letters(&self, ending: &Ending, reasons: Reasons) -> Result<(), String> {
+    async fn write_letters(&self, ending: &Ending, reasons: Reasons) -> Result<(), StorageError> {
         let (Some(letters), Some(payload)) = (self.letters, &ending.kept) else {
-            return Err("there is no place for dead letters".to_owned());
+            return Err("there is no place for dead letters".into());
         };
         let records = reasons.len();
         let time = letters.keep(&self.stage.name, payload.clone(), ending.origin.clone(), reasons).await?;
-        let mut tally = self.stage.tally();
-        match self.signal {
-            Signal::Rows => tally.dead_rows.add(Signal::Rows, records, time),
-            signal => tally.dead_lettered.add(signal, records, time),
-        }
+        self.stage.tally().dead_lettered.add(self.signal, records, time, true);
         Ok(())
     }
 }

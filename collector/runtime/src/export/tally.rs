@@ -4,8 +4,8 @@ use freshet_model::Signal;
 use tokio::time::Instant;
 
 use super::{ExportStage, Shared};
-use crate::dead_letter::LetterTally;
-use crate::{RecordCounts, Section};
+use crate::dead_letter::KeptLetters;
+use crate::{AnySink, RecordCounts, Section};
 
 #[derive(Default)]
 pub(super) struct Tally {
@@ -17,9 +17,7 @@ pub(super) struct Tally {
     pub failed: RecordCounts,
     pub maybe_twice: RecordCounts,
     pub unverified: RecordCounts,
-    pub dead_lettered: LetterTally,
-    /// Apart from `dead_lettered`, because another command sends them again.
-    pub dead_rows: LetterTally,
+    pub dead_lettered: KeptLetters,
     /// The last batch to end was given up on.
     pub down: bool,
     /// Something of a replay was not stored, or live data was given up or lost.
@@ -33,10 +31,7 @@ pub(super) struct Tally {
 impl Tally {
     /// Rejected, given up, or put in dead letters.
     pub fn not_stored(&self, signal: Signal) -> u64 {
-        [&self.rejected, &self.failed, &self.dead_lettered.records, &self.dead_rows.records]
-            .iter()
-            .map(|counts| counts.get(signal))
-            .sum()
+        self.rejected.get(signal) + self.failed.get(signal) + self.dead_lettered.records(signal)
     }
 
     pub fn section(&self, stage: &ExportStage, shared: &Shared) -> Section {
@@ -60,10 +55,10 @@ impl Tally {
         section.complete = !self.incomplete;
         if let Some(letters) = stage.policy.dead_letter.as_ref().or(shared.dead_letters.as_ref()) {
             let folder = letters.folder_of(&stage.name);
-            section.details.extend(self.dead_rows.line(&folder));
-            section.details.extend(self.dead_lettered.line(&folder));
+            section.details.extend(self.dead_lettered.lines(&folder));
         }
-        section.details.extend(stage.exporter.summary());
+        stage.usage.get().inspect(|usage| usage.counters.add_to(&mut section));
+        section.details.extend(stage.sink.get().into_iter().flat_map(AnySink::summary));
         section
     }
 }

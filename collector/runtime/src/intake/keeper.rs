@@ -9,8 +9,8 @@ use tokio_util::task::TaskTracker;
 
 use super::Protocol;
 use super::journal::{Journal, JournalEntry, StoredRequest, Synced};
-use crate::dead_letter::{DeadLetters, LetterTally, reason_for_all};
-use crate::{Context, CpuPool, RecordCounts, Section};
+use crate::dead_letter::{DeadLetters, KeptLetters, reason_for_all};
+use crate::{Counters, CpuPool, Event, Section, StorageError, Undecodable};
 
 pub(super) struct Keeper {
     /// Such as `receiver otlp`.
@@ -22,69 +22,34 @@ pub(super) struct Keeper {
     pub stop: CancellationToken,
     /// One for each batch that is not settled.
     pub tasks: TaskTracker,
-    letters: Option<DeadLetters>,
-    tally: Mutex<Tally>,
+    pub counters: Counters,
+    pub letters: Option<DeadLetters>,
+    pub kept: Mutex<KeptLetters>,
 }
 
-#[derive(Default)]
-pub(super) struct Tally {
-    /// The records of earlier runs that were sent again.
-    pub resent: RecordCounts,
-    /// Accepted, in requests that were then not delivered and could not be kept.
-    lost: RecordCounts,
-    dead_lettered: LetterTally,
-    /// Each is said once, however many requests it is about.
-    problems: BTreeSet<String>,
-}
-
-/// So many different problems reach the summary. The log has them all.
-const MAX_PROBLEMS: usize = 10;
+pub(super) const RESENT: Event =
+    Event::routine("journal_resent_records", "sent again from the journal of an earlier run");
+const LOST: Event = Event::loss("accepted_records_lost", "accepted, and not delivered to every exporter");
+const PROBLEMS: Event = Event::loss("journal_problems", "problems with accepted requests");
 
 impl Keeper {
-    pub fn new(
-        owner: String,
-        context: &Context,
-        journal: Option<Journal>,
-        protocol: Arc<dyn Protocol>,
-    ) -> Self {
-        Self {
-            owner,
-            journal,
-            protocol,
-            budget: context.budget.clone(),
-            cpu: context.cpu.clone(),
-            stop: context.stop.clone(),
-            tasks: TaskTracker::new(),
-            letters: context.dead_letters.clone(),
-            tally: Mutex::default(),
-        }
-    }
-
-    pub fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    fn kept(&self) -> MutexGuard<'_, KeptLetters> {
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn note_problem(&self, problem: String) {
-        let problems = &mut self.tally().problems;
-        if problems.contains(&problem) {
-            return;
-        }
-        tracing::error!("{}: {problem}", self.owner);
-        if problems.len() < MAX_PROBLEMS {
-            problems.insert(problem);
-        }
+        self.counters.add_named(&PROBLEMS, 1, problem);
     }
 
-    /// Takes over listening to `batch`, and returns the receipt that it had.
-    pub fn follow_in_memory(self: &Arc<Self>, batch: &mut Batch) -> Receipt {
+    pub fn watch_for_loss(&self, signal: Signal, records: usize) -> Receipt {
         let (receipt, pending) = Receipt::new();
-        let (keeper, signal, records) = (self.clone(), batch.signal(), batch.data().records());
+        let counters = self.counters.clone();
         self.tasks.spawn(async move {
             if !pending.wait().await.is_safe() {
-                keeper.tally().lost.add(signal, records);
+                counters.add_of(&LOST, signal, records);
             }
         });
-        batch.replace_receipt(receipt)
+        receipt
     }
 
     /// Takes over listening to `batch`, and settles the receipt that it had once its request is `synced`.
@@ -138,26 +103,26 @@ impl Keeper {
             let (signal, records) = (data.signal(), data.records());
             if let Err(cause) = self.write_letter(data, reason).await {
                 tracing::error!("{}: {} are lost: {cause}", self.owner, signal.count(records as u64));
-                self.tally().lost.add(signal, records);
+                self.counters.add_of(&LOST, signal, records);
             }
             tracing::warn!("{}: {} were rejected: {reason}", self.owner, signal.count(records as u64));
             journal.release(&[*entry]);
         }
     }
 
-    pub async fn decode(&self, request: StoredRequest) -> Result<Data, String> {
+    pub async fn decode(&self, request: StoredRequest) -> Result<Data, Undecodable> {
         let protocol = self.protocol.clone();
         let decoded = self.cpu.run(move || decode(&*protocol, &request)).await;
-        decoded.unwrap_or_else(|panic| Err(panic.to_string()))
+        decoded.unwrap_or_else(|panic| Err(panic.to_string().into()))
     }
 
-    pub async fn write_letter(&self, data: Data, reason: &str) -> Result<(), String> {
+    pub async fn write_letter(&self, data: Data, reason: &str) -> Result<(), StorageError> {
         let (signal, records) = (data.signal(), data.records());
         let reasons = reason_for_all(&data, reason);
         let memory = self.budget.overdraw(data.heap_bytes());
         let payload = Batch::new(data, memory, Receipt::new().0).payload();
         let time = self.letters()?.keep(&self.folder_name(), payload, None, reasons).await?;
-        self.tally().dead_lettered.add(signal, records, time);
+        self.kept().add(signal, records, time, false);
         Ok(())
     }
 
@@ -179,8 +144,8 @@ impl Keeper {
         }
     }
 
-    fn letters(&self) -> Result<&DeadLetters, String> {
-        self.letters.as_ref().ok_or_else(|| "there is no state directory for dead letters".to_owned())
+    fn letters(&self) -> Result<&DeadLetters, StorageError> {
+        self.letters.as_ref().ok_or_else(|| "there is no state directory for dead letters".into())
     }
 
     fn folder_name(&self) -> String {
@@ -191,10 +156,7 @@ impl Keeper {
         if let Some(journal) = &self.journal {
             journal.close().await;
         }
-        let tally = std::mem::take(&mut *self.tally());
-        if tally.resent.total() > 0 {
-            section.details.push(format!("sent again from the journal of an earlier run: {}", tally.resent));
-        }
+        self.counters.add_to(section);
         if let Some(journal) = self.journal.as_ref().filter(|journal| journal.size().items > 0) {
             let (records, place) = (journal.size().items, journal.location());
             section
@@ -202,18 +164,13 @@ impl Keeper {
                 .push(format!("records in the journal, for the next start: {records}, in {place}"));
         }
         if let Some(letters) = &self.letters {
-            section
-                .details
-                .extend(tally.dead_lettered.line_for_unprocessed(&letters.folder_of(&self.folder_name())));
+            let folder = letters.folder_of(&self.folder_name());
+            section.details.extend(self.kept().lines(&folder));
         }
-        if tally.lost.total() > 0 {
-            section.add_problem(format!("accepted, and not delivered to every exporter: {}", tally.lost));
-        }
-        tally.problems.into_iter().for_each(|problem| section.add_problem(problem));
     }
 }
 
-pub(super) fn decode(protocol: &dyn Protocol, request: &StoredRequest) -> Result<Data, String> {
+pub(super) fn decode(protocol: &dyn Protocol, request: &StoredRequest) -> Result<Data, Undecodable> {
     let signal: Signal = request.signal().ok_or("its signal is one of a later release")?;
     let mut data = protocol.decode(signal, &request.raw())?;
     data.date_untimed_logs(request.arrival);

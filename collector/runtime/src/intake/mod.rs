@@ -14,18 +14,22 @@ use std::time::Duration;
 
 use freshet_model::{Batch, Data, PendingSettlement, Receipt, Reservation, Signal};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 pub use self::journal::JournalEntry;
 use self::journal::{Backlog, Journal, StoredRequest};
 pub(crate) use self::journal::{EntryId, blocking};
 use self::keeper::Keeper;
 use self::protocol::Encoded;
-pub use self::protocol::{Protocol, RawRequest};
+pub use self::protocol::{Protocol, RawRequest, Undecodable};
 pub use self::settings::IntakeSettings;
-use crate::{Context, Outlet, Section};
+use crate::export::Shared;
+use crate::{Context, Counters, Outlet, Section, StartError};
 
 /// How the name of a journal's queue begins.
 pub const JOURNAL_PREFIX: &str = "journal of ";
+/// Encoding so few usually takes less than a trip to another thread.
+const MAX_INLINE_RECORDS: usize = 16;
 /// How long a new request waits for the backlog to be sent before its sender is told to retry.
 const BACKLOG_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -50,32 +54,35 @@ enum Mode {
 }
 
 impl Intake {
-    /// Opens the journal of a receiver that decodes requests by `protocol`.
-    pub async fn open(
-        context: &Context,
-        settings: &IntakeSettings,
-        protocol: Arc<dyn Protocol>,
-    ) -> Result<Self, String> {
-        Self::open_for(format!("receiver {}", context.id), context, settings, protocol).await
+    /// An intake whose senders wait for delivery.
+    pub(crate) fn without_journal(shared: &Shared, counters: Counters) -> Self {
+        let keeper = Keeper {
+            owner: String::new(),
+            journal: None,
+            protocol: Arc::new(Encoded),
+            budget: shared.budget.clone(),
+            cpu: shared.cpu.clone(),
+            stop: shared.stop.clone(),
+            tasks: TaskTracker::new(),
+            counters,
+            letters: shared.dead_letters.clone(),
+            kept: Mutex::default(),
+        };
+        Self::new(keeper, Mode::Delivered, Backlog::default())
     }
 
-    /// Opens the journal of a receiver that has no requests, and uses only [`Self::forward`].
-    pub async fn open_for_batches(context: &Context, settings: &IntakeSettings) -> Result<Self, String> {
-        Self::open(context, settings, Arc::new(Encoded)).await
+    fn new(keeper: Keeper, mode: Mode, backlog: Backlog) -> Self {
+        let caught_up = CancellationToken::new();
+        Self(Arc::new(Inner { keeper: Arc::new(keeper), mode, backlog: Mutex::new(backlog), caught_up }))
     }
 
-    /// Opens the journal of what the stateful processors of the pipeline `context.id` emit.
-    pub(crate) async fn open_for_results(context: &Context) -> Result<Self, String> {
-        let owner = format!("pipeline {}", context.id);
-        Self::open_for(owner, context, &IntakeSettings::default(), Arc::new(Encoded)).await
-    }
-
-    async fn open_for(
+    /// Opens the journal of `owner`. Without a `protocol`, its data comes in no requests.
+    pub(crate) async fn open(
         owner: String,
         context: &Context,
         settings: &IntakeSettings,
-        protocol: Arc<dyn Protocol>,
-    ) -> Result<Self, String> {
+        protocol: Option<Arc<dyn Protocol>>,
+    ) -> Result<Self, StartError> {
         // Whatever the settings are today, an earlier run may have left entries.
         let (journal, backlog) = match &context.storage {
             Some(storage) => {
@@ -94,13 +101,23 @@ impl Intake {
             Some(journal) => Mode::Synced(journal.clone()),
             None => Mode::Delivered,
         };
-        let keeper = Arc::new(Keeper::new(owner, context, journal, protocol));
-        let caught_up = CancellationToken::new();
-        Ok(Self(Arc::new(Inner { keeper, mode, backlog: Mutex::new(backlog), caught_up })))
+        let keeper = Keeper {
+            owner,
+            journal,
+            protocol: protocol.unwrap_or_else(|| Arc::new(Encoded)),
+            budget: context.budget.clone(),
+            cpu: context.cpu.clone(),
+            stop: context.stop.clone(),
+            tasks: TaskTracker::new(),
+            counters: context.counters.clone(),
+            letters: context.dead_letters.clone(),
+            kept: Mutex::default(),
+        };
+        Ok(Self::new(keeper, mode, backlog))
     }
 
-    /// Starts to send what earlier runs have left. A receiver calls it first thing when it runs.
-    pub fn resume(&self, outlet: &Outlet) {
+    /// Starts to send what earlier runs have left.
+    pub(crate) fn resume(&self, outlet: &Outlet) {
         let Inner { keeper, backlog, caught_up, .. } = &*self.0;
         let backlog = std::mem::take(&mut *backlog.lock().unwrap_or_else(PoisonError::into_inner));
         match keeper.journal.clone() {
@@ -142,7 +159,7 @@ impl Intake {
     /// Sends `batch`, which was decoded from `request`. Its receipt settles when its sender may be answered.
     ///
     /// Cancelling this can leave the batch with only some of its pipelines.
-    pub async fn submit(&self, outlet: &Outlet, request: RawRequest, mut batch: Batch) {
+    pub async fn submit(&self, outlet: &Outlet, mut request: RawRequest, mut batch: Batch) {
         let (keeper, signal) = (&self.0.keeper, batch.signal());
         if self.waits_for_delivery(outlet, signal) {
             drop(request);
@@ -150,10 +167,11 @@ impl Intake {
         }
         let Some(journal) = self.journal() else {
             drop(request);
-            let answer = keeper.follow_in_memory(&mut batch);
+            let answer = batch.replace_receipt(self.watch_for_loss(signal, batch.data().records()));
             outlet.send(batch.accepted()).await;
             return answer.delivered();
         };
+        batch.client().inspect(|client| request.note_client(client));
         let turn = outlet.turn(signal).await;
         let (id, synced) = journal.append(StoredRequest::new(signal, request), batch.data().records());
         keeper.follow_new(journal, synced, outlet.exporter_names(signal), &mut batch);
@@ -167,6 +185,9 @@ impl Intake {
         if self.journal().is_none_or(|journal| journal.why_full().is_some()) || outlet.is_broken() {
             return outlet.send(batch).await;
         }
+        if batch.data().records() <= MAX_INLINE_RECORDS {
+            return self.submit(outlet, Encoded::request(batch.data()), batch).await;
+        }
         let payload = batch.payload();
         match self.0.keeper.cpu.run(move || Encoded::request(payload.data())).await {
             Ok(request) => self.submit(outlet, request, batch).await,
@@ -174,48 +195,51 @@ impl Intake {
         }
     }
 
-    /// For a receiver that gathers rows itself: syncs a request, unless the journal is off.
-    pub async fn keep_rows(
+    /// A receipt for `records` that were accepted. Unless they end up safe, the summary reports them as lost.
+    pub(crate) fn watch_for_loss(&self, signal: Signal, records: usize) -> Receipt {
+        self.0.keeper.watch_for_loss(signal, records)
+    }
+
+    /// For a receiver that gathers its requests into batches itself: syncs a request, unless the journal is off.
+    pub async fn keep(
         &self,
+        signal: Signal,
         request: impl FnOnce() -> RawRequest,
-        rows: usize,
+        records: usize,
     ) -> Result<Option<JournalEntry>, &'static str> {
         let Some(journal) = self.journal() else { return Ok(None) };
-        let (_, synced) = journal.append(StoredRequest::new(Signal::Rows, request()), rows);
+        let (_, synced) = journal.append(StoredRequest::new(signal, request()), records);
         synced.wait().await.map(Some).map_err(|_| "the journal cannot be written; try again later")
     }
 
-    /// The batch for the rows of `entries`, which are then the caller's to [release](Self::release).
-    pub fn batch_of_rows(
+    /// The batch for the records of `entries`, which are then the caller's to [release](Self::release).
+    pub fn batch_of(
         &self,
         outlet: &Outlet,
         entries: &Arc<[JournalEntry]>,
-        rows: Data,
+        data: Data,
         memory: Reservation,
     ) -> (Batch, PendingSettlement) {
         let (receipt, pending, trail) = Receipt::with_trail();
         if let Some(journal) = self.journal() {
-            journal.notes().watch(entries.clone(), trail, outlet.exporter_names(Signal::Rows));
+            journal.notes().watch(entries.clone(), trail, outlet.exporter_names(data.signal()));
         }
-        (Batch::new(rows, memory, receipt).accepted(), pending)
+        (Batch::new(data, memory, receipt).accepted(), pending)
     }
 
-    /// Lets go of requests whose rows are stored, or kept elsewhere.
+    /// Lets go of requests whose records are stored, or kept elsewhere.
     pub fn release(&self, entries: &[JournalEntry]) {
         if let Some(journal) = self.journal() {
             journal.release(entries);
         }
     }
 
-    /// Waits for all that was sent. The receiver must have dropped its outlets, or the pipelines do not drain.
-    pub async fn settled(&self) {
+    /// Waits for all that was sent, closes the journal, and adds to its owner's `section`.
+    ///
+    /// The owner must have dropped its outlets, or the pipelines do not drain.
+    pub(crate) async fn finish(&self, section: &mut Section) {
         self.0.keeper.tasks.close();
         self.0.keeper.tasks.wait().await;
-    }
-
-    /// Once all is [settled](Self::settled), closes the journal and adds to the receiver's `section`.
-    pub async fn finish(&self, section: &mut Section) {
-        self.settled().await;
         self.0.keeper.finish(section).await;
     }
 

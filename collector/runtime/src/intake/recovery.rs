@@ -7,13 +7,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_model::{Batch, Budget, Data, Receipt, SettledBefore, Signal};
+use freshet_model::{Batch, Budget, Client, Data, Receipt, SettledBefore};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::journal::{Attempt, Backlog, Journal, JournalEntry, StoredRequest};
-use super::keeper::{Keeper, decode};
+use super::keeper::{Keeper, RESENT, decode};
 use crate::Outlet;
 
 /// After the last request has gone, the process must live this long for the backlog to count as harmless.
@@ -43,6 +43,15 @@ struct Group {
     data: Data,
     records: usize,
     settled: SettledBefore,
+    client: Option<Arc<Client>>,
+}
+
+impl Group {
+    fn can_take(&self, entry: JournalEntry, records: usize, settled: &SettledBefore) -> bool {
+        // Stateful processors note only a batch's last request, which stands for those of its run.
+        let is_same_run = self.entries[0].id.run == entry.id.run;
+        is_same_run && self.settled == *settled && self.records + records <= GROUP_RECORDS
+    }
 }
 
 /// The collector is stopping, or a pipeline has broken. What is left is for the next start.
@@ -191,14 +200,22 @@ impl Recovery {
                     let why = format!("it cannot be decoded: {cause}");
                     self.keeper.keep_undecoded(&self.journal, entry, &request, &why).await;
                 }
-                Some((_, Ok(data))) => self.place(entry, data, &mut groups).await,
+                Some((request, Ok(data))) => {
+                    self.place(entry, data, request.raw().client(), &mut groups).await
+                }
             }
         }
         Ok((count, groups))
     }
 
     /// Adds a request to `groups`. For an exporter that lacks it and is gone from the config, it becomes a dead letter.
-    async fn place(&self, entry: JournalEntry, data: Data, groups: &mut Vec<Group>) {
+    async fn place(
+        &self,
+        entry: JournalEntry,
+        data: Data,
+        client: Option<Arc<Client>>,
+        groups: &mut Vec<Group>,
+    ) {
         let answers = self.journal.notes().answers(&entry);
         let exporters = self.outlet.exporter_names(data.signal());
         let mut gone = Vec::from_iter(answers.owing.difference(&exporters).map(String::as_str));
@@ -224,22 +241,22 @@ impl Recovery {
         let pipelines: BTreeSet<String> = self.outlet.pipelines_that_counted(entry.id);
         let settled = SettledBefore { exporters: answers.settled.clone(), pipelines };
         let records = data.records();
-        // Telemetry keeps its order, on which stateful processors rely. Rows keep theirs within each table.
-        let reach = if data.signal() == Signal::Rows { groups.len() } else { 1 };
+        // Telemetry keeps its order, on which stateful processors rely. Other records keep theirs within each kind.
+        let reach = if data.signal().is_kept_by_source() { groups.len() } else { 1 };
         let mut candidates = groups.iter_mut().rev().take(reach);
-        match candidates.find(|group| is_same_kind(&group.data, &data)) {
-            Some(group) if group.settled == settled && group.records + records <= GROUP_RECORDS => {
+        match candidates.find(|group| group.data.is_same_kind(&data)) {
+            Some(group) if group.client == client && group.can_take(entry, records, &settled) => {
                 group.entries.push(entry);
                 group.records += records;
-                merge(&mut group.data, data);
+                group.data.join(data);
             }
-            _ => groups.push(Group { entries: vec![entry], data, records, settled }),
+            _ => groups.push(Group { entries: vec![entry], data, records, settled, client }),
         }
     }
 
     /// Returns the task that follows the batch.
     async fn send(&self, group: Group) -> Result<JoinHandle<()>, Interrupted> {
-        let Group { entries, data, records, settled } = group;
+        let Group { entries, data, records, settled, client } = group;
         let (signal, bytes) = (data.signal(), data.heap_bytes());
         let place = loop {
             match self.window.try_reserve(bytes) {
@@ -251,15 +268,16 @@ impl Recovery {
         let last = entries.last().map(|entry| entry.id);
         let (receipt, pending, trail) = Receipt::with_trail();
         self.journal.notes().watch(entries.clone(), trail, self.outlet.exporter_names(signal));
-        self.keeper.tally().resent.add(signal, records);
-        let batch =
-            Batch::new(data, self.keeper.budget.overdraw(bytes), receipt).journaled(Arc::new(settled));
-        let rows = (signal == Signal::Rows).then(|| batch.payload());
+        self.keeper.counters.add_of(&RESENT, signal, records);
+        let batch = Batch::new(data, self.keeper.budget.overdraw(bytes), receipt)
+            .journaled(Arc::new(settled))
+            .with_client(client);
+        let for_source = signal.is_kept_by_source().then(|| batch.payload());
         let (keeper, journal) = (self.keeper.clone(), self.journal.clone());
         let following = self.keeper.tasks.spawn(async move {
             let settlement = pending.wait().await;
-            if let Some(rows) = rows {
-                keeper.protocol.keep_unstored_rows(rows, settlement).await;
+            if let Some(payload) = for_source {
+                keeper.protocol.keep_unstored(payload, settlement).await;
                 journal.release(&entries);
             } else {
                 keeper.conclude(&journal, &entries, settlement).await;
@@ -275,30 +293,5 @@ impl Recovery {
         self.keeper.budget.press();
         let stopped = timeout(PRESS_INTERVAL, self.keeper.stop.cancelled()).await.is_ok();
         if stopped || self.outlet.is_broken() { Err(Interrupted) } else { Ok(()) }
-    }
-}
-
-fn is_same_kind(ours: &Data, theirs: &Data) -> bool {
-    match (ours, theirs) {
-        (Data::Rows(ours), Data::Rows(theirs)) => {
-            ours.last().map(|rows| rows.shape()) == theirs.first().map(|rows| rows.shape())
-        }
-        _ => ours.signal() == theirs.signal(),
-    }
-}
-
-/// Rows of one shape become one table's rows, so that they are one insert.
-fn merge(ours: &mut Data, theirs: Data) {
-    match (ours, theirs) {
-        (Data::Rows(ours), Data::Rows(theirs)) => {
-            for rows in theirs {
-                let left_over = match ours.last_mut() {
-                    Some(last) => last.append(rows).err(),
-                    None => Some(rows),
-                };
-                ours.extend(left_over);
-            }
-        }
-        (ours, theirs) => ours.append(theirs),
     }
 }

@@ -33,7 +33,7 @@ impl Turn<'_> {
         let inlets: Vec<_> = entries.iter().filter(|inlet| inlet.signal == batch.signal()).collect();
         let Some((last, others)) = inlets.split_last() else {
             let reason = format!("no pipeline takes {}", batch.signal());
-            return batch.into_parts().1.failed(reason);
+            return batch.failed(reason);
         };
         if batch.origin().is_none() && batch.data().has_untimed_logs() {
             batch.data_mut().date_untimed_logs(now_nanos());

@@ -2,10 +2,12 @@
 
 use freshet_config::ComponentId;
 use freshet_model::{Batch, PendingSettlement, Receipt};
+use rayon::prelude::*;
 use tokio::time::Instant;
 
+use super::drops::Before;
 use super::set_aside::Aside;
-use crate::{Flush, Meter, Processor, ProcessorState, Section, Snapshot};
+use crate::{Counters, Flush, Meter, Processor, ProcessorState, Section, Snapshot, StateError};
 
 pub(crate) struct Step {
     pub id: ComponentId,
@@ -14,6 +16,35 @@ pub(crate) struct Step {
     pub settings: String,
     pub incoming: Meter,
     pub outgoing: Meter,
+    pub counters: Counters,
+}
+
+impl Step {
+    fn process(&mut self, batches: Vec<Batch>) -> Vec<Batch> {
+        self.incoming.add(count(&batches));
+        if let Some(transform) = self.processor.as_transform().filter(|_| batches.len() > 1) {
+            let apply = |batch| watched(batch, false, |batch, out| transform.pass(batch, out));
+            // Collecting keeps the order of the batches, whichever is done first.
+            return batches.into_par_iter().with_max_len(1).flat_map_iter(apply).collect();
+        }
+        let has_state = self.processor.state().is_some();
+        let process = |batch| watched(batch, has_state, |batch, out| self.processor.process(batch, out));
+        batches.into_iter().flat_map(process).collect()
+    }
+}
+
+fn watched(mut batch: Batch, has_state: bool, process: impl FnOnce(Batch, &mut Vec<Batch>)) -> Vec<Batch> {
+    let before = Before::watch(&mut batch);
+    let mut out = Vec::new();
+    process(batch, &mut out);
+    if let Some(before) = before {
+        before.compare(&mut out, has_state);
+    }
+    out
+}
+
+fn count(batches: &[Batch]) -> u64 {
+    batches.iter().map(|batch| batch.data().records() as u64).sum()
 }
 
 pub(crate) struct Chain {
@@ -52,51 +83,44 @@ impl Chain {
     }
 
     pub fn pass(&mut self, mut batches: Vec<Batch>, flush: Option<Flush>) -> Vec<Batch> {
-        for Step { id, processor, incoming, outgoing, .. } in &mut self.steps {
-            let mut out = Vec::new();
-            for batch in batches {
-                let (first, records) = (out.len(), batch.data().records());
-                incoming.add(records as u64);
-                let replayed = batch.origin().map(|_| batch.receipt().fork());
-                let (receipt, is_awaited) = (batch.receipt().fork(), !batch.is_accepted());
-                processor.process(batch, &mut out);
-                match processor.take_set_aside() {
-                    Some(set_aside) if replayed.is_some() => receipt.rejected(set_aside.reason),
-                    Some(set_aside) => {
-                        self.asides.push(Aside::new(id.clone(), set_aside, receipt, is_awaited))
+        for step in &mut self.steps {
+            batches = step.process(batches);
+            let is_due = step.processor.next_tick().is_some_and(|tick| tick <= Instant::now());
+            if let Some(reason) = flush.filter(|reason| is_due || *reason != Flush::Tick) {
+                step.processor.flush(reason, &mut batches);
+            }
+            let has_state = step.processor.state().is_some();
+            for batch in &mut batches {
+                for set_aside in batch.take_set_aside() {
+                    if batch.origin().is_none() {
+                        self.asides.push(Aside::new(step.id.clone(), set_aside, !batch.is_accepted()));
+                    } else if flush == Some(Flush::EndOfInput) {
+                        // An earlier processor had held it. Only the barrier listens, and heeds only failure.
+                        set_aside.receipt.failed(set_aside.reason);
+                    } else {
+                        set_aside.receipt.rejected(set_aside.reason);
                     }
-                    None => receipt.delivered(),
                 }
-                match replayed.map(|receipt| (receipt, processor.take_shortfall())) {
-                    // An earlier processor had held this batch. Only the barrier listens for it, and heeds only failure.
-                    Some((receipt, Some(reason))) if flush == Some(Flush::EndOfInput) => {
-                        receipt.failed(reason)
-                    }
-                    Some((receipt, Some(reason))) => receipt.rejected(reason),
-                    Some((receipt, None)) => receipt.delivered(),
-                    None => {}
-                }
-                if !matches!(&out[first..], [only] if only.data().records() == records) {
-                    out[first..].iter_mut().for_each(Batch::note_renumbered);
+                if has_state {
+                    batch.also_report_to(self.emitted.0.fork());
                 }
             }
-            let due = processor.next_tick().is_some_and(|tick| tick <= Instant::now());
-            if let Some(reason) = flush.filter(|reason| due || *reason != Flush::Tick) {
-                processor.flush(reason, &mut out);
-            }
-            if processor.state().is_some() {
-                out.iter_mut().for_each(|batch| batch.also_report_to(self.emitted.0.fork()));
-            }
-            outgoing.add(out.iter().map(|batch| batch.data().records() as u64).sum());
-            batches = out;
+            step.outgoing.add(count(&batches));
         }
         batches
+    }
+
+    pub async fn shutdown(&mut self) {
+        for step in &mut self.steps {
+            step.processor.shutdown().await;
+        }
     }
 
     pub(super) fn sections(&self) -> Vec<Section> {
         let mut sections = Vec::new();
         for step in &self.steps {
             let mut section = Section::new(&step.id, format_args!("in the pipeline {}", self.pipeline));
+            step.counters.add_to(&mut section);
             step.processor.summarize(&mut section);
             if !section.details.is_empty() {
                 sections.push(section);
@@ -105,12 +129,12 @@ impl Chain {
         sections
     }
 
-    pub(super) fn restore(&mut self, snapshots: &[Snapshot]) -> Result<(), String> {
+    pub(super) fn restore(&mut self, snapshots: &[Snapshot]) -> Result<(), StateError> {
         for (name, state) in self.states() {
             if let Some(snapshot) = snapshots.iter().find(|snapshot| snapshot.name == name) {
-                state
-                    .restore(&snapshot.bytes)
-                    .map_err(|cause| format!("the stored state of {name}: {cause}"))?;
+                state.restore(&snapshot.bytes).map_err(|cause| {
+                    format!("the stored state of {name}: {cause}; --restart begins the replay again")
+                })?;
             }
         }
         Ok(())

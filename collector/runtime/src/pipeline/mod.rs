@@ -1,6 +1,9 @@
 //! One pipeline: its processors in order, then a copy to each exporter and connector.
 
 mod chain;
+mod drops;
+mod events;
+mod link;
 mod outputs;
 mod set_aside;
 
@@ -8,21 +11,25 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_config::ComponentId;
-use freshet_model::{Batch, PendingSettlement, Signal, Token};
+use freshet_model::{Batch, Budget, PendingSettlement, Signal, Token};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::Instant;
 
 pub(crate) use self::chain::{Chain, Step};
-pub(crate) use self::outputs::Link;
+pub(crate) use self::link::Link;
 use self::outputs::Outputs;
 use self::set_aside::Asides;
 use crate::export::{ExportQueue, ExportStage, Shared};
 use crate::live_state::{Checkpoint, Member};
-use crate::{Flush, Intake, Outlet, ProcessorContext, ProcessorState, Replay, Section, Snapshot, Status};
+use crate::{
+    Flush, Intake, Outlet, ProcessorContext, ProcessorState, Section, Snapshot, StartError, StateError,
+};
+
+/// More than one, so that batches of different sizes keep every core busy.
+const BATCHES_PER_CORE: usize = 2;
 
 pub(crate) enum Message {
     Batch(Batch),
-    Restore(Arc<[Snapshot]>, oneshot::Sender<Result<(), String>>),
+    Restore(Arc<[Snapshot]>, oneshot::Sender<Result<(), StateError>>),
     /// Answered with the processors' snapshots, and the fate of what they have emitted since the last barrier.
     Barrier(Flush, oneshot::Sender<(Vec<Snapshot>, PendingSettlement)>),
     /// The same for live data.
@@ -49,6 +56,8 @@ pub(crate) struct Inlet {
     pub exporters: Vec<Arc<ExportStage>>,
     /// Its own exporters, and those of every pipeline behind its connectors.
     pub reaches: Arc<BTreeMap<ComponentId, Arc<ExportStage>>>,
+    /// Those of them that get its records as they are, and not as another signal.
+    pub carried_to: Arc<[Arc<ExportStage>]>,
     pub messages: mpsc::Sender<Message>,
 }
 
@@ -58,7 +67,7 @@ impl Inlet {
             batch.settled_before().map(|settled| &settled.pipelines).filter(|_| self.stateful.is_some());
         if counted.is_some_and(|pipelines| !pipelines.is_empty() && pipelines.contains(&self.id.to_string()))
         {
-            return batch.into_parts().1.delivered();
+            return batch.delivered();
         }
         batch.pass_through(self.path.as_bytes());
         // With the pipeline gone the batch is dropped, which fails its receipt.
@@ -89,11 +98,18 @@ impl Pipeline {
         let reshapes = shaping().next().is_some() || !links.is_empty();
         let targets = || links.iter().flat_map(|link| &link.targets);
         let stateful = steps.iter_mut().find_map(|step| step.processor.state().map(|_| step.id.clone()));
-        let (sender, messages) = mpsc::channel(1);
+        // Transforms work on all the batches that wait, so with one there is room for more.
+        let has_transform = steps.iter().any(|step| step.processor.as_transform().is_some());
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let (sender, messages) = mpsc::channel(if has_transform { BATCHES_PER_CORE * cores } else { 1 });
         let own = exporters.iter().map(|queue| &queue.stage);
+        let carried =
+            targets().filter(|target| target.signal == signal).flat_map(|target| &*target.carried_to);
+        let carried = BTreeMap::from_iter(own.clone().chain(carried).map(|stage| (&stage.id, stage.clone())));
         let reached = own.chain(targets().flat_map(|target| target.reaches.values()));
         let inlet = Inlet {
             reaches: Arc::new(reached.map(|stage| (stage.id.clone(), stage.clone())).collect()),
+            carried_to: carried.into_values().collect(),
             id: id.clone(),
             signal,
             path,
@@ -113,16 +129,24 @@ impl Pipeline {
         &self.chain.pipeline
     }
 
-    /// Tells the processors of their `sources`: for each receiver that reaches them, its replay if it is one.
-    pub fn start(&mut self, sources: &[Option<Replay>], status: &Status) {
+    /// Starts each processor, with `context` under its own id and counters and with a budget of its own.
+    pub async fn start(&mut self, context: &ProcessorContext) -> Result<(), StartError> {
         for step in &mut self.chain.steps {
-            step.processor.start(&ProcessorContext {
+            let context = ProcessorContext {
                 id: step.id.clone(),
-                replays: sources.iter().flatten().cloned().collect(),
-                live: sources.iter().any(Option::is_none),
-                status: status.clone(),
-            });
+                counters: step.counters.clone(),
+                budget: Budget::new(context.budget.limit()),
+                ..context.clone()
+            };
+            let started = step.processor.start(&context).await;
+            started.map_err(|cause| format!("processor {}: {cause}", step.id))?;
         }
+        Ok(())
+    }
+
+    /// How many of its processors may hold something between batches.
+    pub fn holders(&self) -> usize {
+        self.chain.steps.iter().filter(|step| step.processor.as_transform().is_none()).count()
     }
 
     /// The state of each processor that has one, with the name that it is stored under.
@@ -154,8 +178,14 @@ impl Pipeline {
         let name = format!("pipeline {}", chain.pipeline);
         let asides = Asides::start(&chain.pipeline, &shared);
         outputs.resume();
-        let ended = process(chain, messages, &mut outputs, &asides, &shared).await;
-        let mut sections = ended.map_or_else(|| vec![broken(&name)], |chain| chain.sections());
+        let ended = events::process(chain, messages, &mut outputs, &asides, &shared).await;
+        let mut sections = match ended {
+            Some(mut chain) => {
+                shared.abandon.run_until_cancelled(chain.shutdown()).await;
+                chain.sections()
+            }
+            None => vec![broken(&name)],
+        };
         sections.extend(outputs.finish(&name).await);
         sections.extend(asides.finish().await);
         sections
@@ -164,76 +194,4 @@ impl Pipeline {
 
 fn broken(name: &str) -> Section {
     Section { complete: false, ..Section::new(name, crate::Panicked) }
-}
-
-/// `None` after a panic. The pipeline is then gone, and whatever is sent to it fails.
-async fn process(
-    mut chain: Chain,
-    mut messages: mpsc::Receiver<Message>,
-    outputs: &mut Outputs,
-    asides: &Asides,
-    shared: &Shared,
-) -> Option<Chain> {
-    loop {
-        let tick = chain.next_tick();
-        let event = tokio::select! {
-            message = messages.recv() => message.ok_or(Flush::EndOfInput),
-            () = tokio::time::sleep_until(tick.unwrap_or_else(Instant::now)), if tick.is_some() => Err(Flush::Tick),
-            () = shared.budget.pressure(), if tick.is_some() => Err(Flush::Pressure),
-        };
-        let ended = matches!(event, Err(Flush::EndOfInput));
-        if let (Ok(Message::Batch(batch)), Some(member)) = (&event, &mut outputs.member) {
-            member.hold(batch);
-        }
-        let handled;
-        if chain.steps.is_empty() {
-            handled = handle(&mut chain, event);
-        } else {
-            (handled, chain) = shared.cpu.run(move || (handle(&mut chain, event), chain)).await.ok()?;
-        }
-        for aside in chain.asides.drain(..) {
-            asides.keep(aside, outputs.member.as_ref().and_then(Member::receipt_for_output));
-        }
-        for batch in handled.out {
-            outputs.send(batch, shared).await;
-        }
-        let goes_on = match (handled.checkpoint, &mut outputs.member) {
-            (Some((checkpoint, snapshots)), Some(member)) => member.answer(checkpoint, snapshots).await,
-            _ => !ended,
-        };
-        if !goes_on {
-            return Some(chain);
-        }
-    }
-}
-
-/// What the processors have made of an event.
-struct Handled {
-    out: Vec<Batch>,
-    /// To be answered once `out` has gone on.
-    checkpoint: Option<(Checkpoint, Vec<Snapshot>)>,
-}
-
-fn handle(chain: &mut Chain, event: Result<Message, Flush>) -> Handled {
-    let out = match event {
-        Ok(Message::Batch(batch)) => chain.pass(vec![batch], None),
-        Ok(Message::Restore(snapshots, done)) => {
-            chain.checkpointed = true;
-            let _ = done.send(chain.restore(&snapshots));
-            Vec::new()
-        }
-        Ok(Message::Barrier(flush, done)) => {
-            let (out, snapshots, emitted) = chain.cut(flush);
-            let _ = done.send((snapshots, emitted));
-            out
-        }
-        Ok(Message::Checkpoint(checkpoint)) => {
-            // What a stateful pipeline downstream holds would never settle, so members follow their own output.
-            let (out, snapshots, _) = chain.cut(checkpoint.flush);
-            return Handled { out, checkpoint: Some((checkpoint, snapshots)) };
-        }
-        Err(Flush::EndOfInput) if chain.checkpointed => chain.pass(Vec::new(), Some(Flush::Pressure)),
-        Err(flush) => chain.pass(Vec::new(), Some(flush)),
-    };
-    Handled { out, checkpoint: None }
 }

@@ -1,14 +1,11 @@
 //! Where a pipeline's output goes: a copy to each exporter and connector.
 
-use std::sync::Arc;
-
-use freshet_config::ComponentId;
 use freshet_model::Batch;
 
-use super::Inlet;
+use super::Link;
 use crate::export::{ExportQueue, Shared};
 use crate::live_state::Member;
-use crate::{Connector, Intake, Outlet, Section};
+use crate::{Intake, Outlet, Section};
 
 pub(super) struct Outputs {
     pub exporters: Vec<ExportQueue>,
@@ -27,7 +24,7 @@ impl Outputs {
 
     pub async fn send(&self, batch: Batch, shared: &Shared) {
         if batch.data().records() == 0 {
-            return batch.into_parts().1.delivered();
+            return batch.delivered();
         }
         if let Some((intake, outlet)) = &self.journal {
             // A sender that waits wants to hear of delivery, and has the data meanwhile.
@@ -38,7 +35,7 @@ impl Outputs {
         }
         // The original goes first, so that a single output has the data to itself and need not copy it.
         let copies: Vec<_> = (0..self.exporters.len() + self.links.len()).map(|_| batch.fork()).collect();
-        batch.into_parts().1.delivered();
+        batch.delivered();
         let mut copies = copies.into_iter();
         for (exporter, copy) in self.exporters.iter().zip(&mut copies) {
             exporter.push(self.followed(copy)).await;
@@ -64,34 +61,5 @@ impl Outputs {
         let mut section = Section::new(name, "its processors' results");
         intake.finish(&mut section).await;
         (!section.details.is_empty()).then_some(section)
-    }
-}
-
-/// A connector, and the pipelines that receive one signal from it.
-pub(crate) struct Link {
-    pub connector: Arc<dyn Connector>,
-    /// Its id and settings.
-    pub label: String,
-    pub pipelines: Arc<[ComponentId]>,
-    pub targets: Vec<Inlet>,
-}
-
-impl Link {
-    async fn pass(&self, mut batch: Batch, shared: &Shared) {
-        batch.pass_through(&self.label);
-        let stores = |target: &&Inlet| target.reaches.values().any(|stage| stage.may_store(target.signal));
-        let storing: Vec<_> = self.targets.iter().filter(stores).map(|target| target.id.clone()).collect();
-        let (connector, pipelines) = (self.connector.clone(), self.pipelines.clone());
-        let records = batch.data().records();
-        for (id, mut part) in
-            shared.cpu.run(move || connector.route(batch, &pipelines, &storing)).await.unwrap_or_default()
-        {
-            if let Some(target) = self.targets.iter().find(|target| target.id == id) {
-                if part.data().records() != records {
-                    part.note_renumbered();
-                }
-                target.enter(part).await;
-            }
-        }
     }
 }

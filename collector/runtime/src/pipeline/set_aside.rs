@@ -5,13 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_config::ComponentId;
-use freshet_model::{Batch, Budget, Data, Receipt, Reservation, Signal};
+use freshet_model::{Batch, Budget, Data, Receipt, Reservation, SetAside, Signal};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use crate::dead_letter::{LetterTally, Reasons};
+use crate::dead_letter::{KeptLetters, Reasons};
 use crate::export::Shared;
-use crate::{RecordCounts, Section, SetAside};
+use crate::{Counters, Event, Section};
+
+const SET_ASIDE: Event = Event::warning("records_set_aside", "set aside");
+const NOT_KEPT: Event = Event::loss("records_set_aside_and_lost", "could not be kept");
 
 /// Records that no sender waits for are gathered this long, so that a steady trickle makes few files.
 const GATHERING: Duration = Duration::from_secs(1);
@@ -27,8 +30,8 @@ pub(super) struct Aside {
 }
 
 impl Aside {
-    pub fn new(processor: ComponentId, set_aside: SetAside, receipt: Receipt, is_awaited: bool) -> Self {
-        let SetAside { data, reason } = set_aside;
+    pub fn new(processor: ComponentId, set_aside: SetAside, is_awaited: bool) -> Self {
+        let SetAside { data, reason, receipt, .. } = set_aside;
         Self { processor, records: data.records(), data, reason, receipt, is_awaited }
     }
 
@@ -44,10 +47,11 @@ struct Queued {
     checkpoint: Option<Receipt>,
 }
 
-#[derive(Default)]
-struct Tally {
-    kept: LetterTally,
-    not_kept: RecordCounts,
+/// A processor that has set records aside.
+struct Owner {
+    id: ComponentId,
+    counters: Counters,
+    kept: KeptLetters,
     first_reason: String,
 }
 
@@ -82,7 +86,7 @@ async fn write_all(
     mut queue: mpsc::UnboundedReceiver<Queued>,
     shared: Shared,
 ) -> Vec<Section> {
-    let mut tallies: BTreeMap<ComponentId, Tally> = BTreeMap::new();
+    let mut owners: BTreeMap<ComponentId, Owner> = BTreeMap::new();
     while let Some(first) = queue.recv().await {
         if !first.aside.is_awaited {
             tokio::select! {
@@ -97,19 +101,20 @@ async fn write_all(
             groups.entry(key).or_default().push(queued);
         }
         for ((processor, signal), group) in groups {
-            write(&processor, signal, group, tallies.entry(processor.clone()).or_default(), &shared).await;
+            let owner = owners.entry(processor).or_insert_with_key(|id| Owner {
+                id: id.clone(),
+                counters: Counters::new(&shared.status, "processor", id),
+                kept: KeptLetters::default(),
+                first_reason: group[0].aside.reason.clone(),
+            });
+            write(owner, signal, group, &shared).await;
         }
     }
-    tallies.into_iter().map(|(processor, tally)| section(&processor, &pipeline, &tally, &shared)).collect()
+    owners.values().map(|owner| section(owner, &pipeline, &shared)).collect()
 }
 
-async fn write(
-    processor: &ComponentId,
-    signal: Signal,
-    mut group: Vec<Queued>,
-    tally: &mut Tally,
-    shared: &Shared,
-) {
+async fn write(owner: &mut Owner, signal: Signal, mut group: Vec<Queued>, shared: &Shared) {
+    let processor = &owner.id;
     let (mut data, mut reasons) = (Data::empty(signal), Reasons::new());
     for Queued { aside, .. } in &mut group {
         let reason = Arc::<str>::from(aside.reason.as_str());
@@ -117,21 +122,18 @@ async fn write(
         reasons.extend(numbers.map(|number| (number, reason.clone())));
         data.append(std::mem::replace(&mut aside.data, Data::empty(signal)));
     }
-    let (records, reason) = (reasons.len(), &group[0].aside.reason);
-    tracing::warn!(%processor, "set aside {}, the first because: {reason}", signal.count(records as u64));
-    if tally.first_reason.is_empty() {
-        tally.first_reason.clone_from(reason);
-    }
+    let records = reasons.len();
+    owner.counters.add_with(&SET_ASIDE, records, &group[0].aside.reason);
     let payload = Batch::new(data, shared.budget.overdraw(0), Receipt::new().0).payload();
     let written = match &shared.dead_letters {
         Some(letters) => letters.keep(&folder_name(processor), payload, None, reasons).await,
-        None => Err("there is no state directory for dead letters".to_owned()),
+        None => Err("there is no state directory for dead letters".into()),
     };
     match &written {
-        Ok(time) => tally.kept.add(signal, records, *time),
+        Ok(time) => owner.kept.add(signal, records, *time, false),
         Err(cause) => {
             tracing::error!(%processor, "{cause}");
-            tally.not_kept.add(signal, records);
+            owner.counters.add_of(&NOT_KEPT, signal, records);
         }
     }
     for Queued { aside, memory, checkpoint } in group {
@@ -145,15 +147,13 @@ fn folder_name(processor: &ComponentId) -> String {
     format!("processor-{processor}")
 }
 
-fn section(processor: &ComponentId, pipeline: &ComponentId, tally: &Tally, shared: &Shared) -> Section {
+fn section(owner: &Owner, pipeline: &ComponentId, shared: &Shared) -> Section {
     let headline =
-        format!("set records aside in the pipeline {pipeline}, the first because: {}", tally.first_reason);
-    let mut section = Section::new(processor, headline);
+        format!("set records aside in the pipeline {pipeline}, the first because: {}", owner.first_reason);
+    let mut section = Section::new(&owner.id, headline);
+    owner.counters.add_to(&mut section);
     if let Some(letters) = &shared.dead_letters {
-        section.details.extend(tally.kept.line_for_unprocessed(&letters.folder_of(&folder_name(processor))));
-    }
-    if tally.not_kept.total() > 0 {
-        section.add_problem(format!("could not be kept: {}", tally.not_kept));
+        section.details.extend(owner.kept.lines(&letters.folder_of(&folder_name(&owner.id))));
     }
     section
 }

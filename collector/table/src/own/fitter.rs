@@ -94,7 +94,7 @@ impl Fitter<'_> {
         })
     }
 
-    pub(super) fn row<'c>(&self, row: &'c [Cell]) -> Result<Fitted<'c>, String> {
+    pub(crate) fn row<'c>(&self, row: &'c [Cell]) -> Result<Fitted<'c>, String> {
         let mut values = Vec::with_capacity(row.len());
         for (index, (cell, column)) in row.iter().zip(&self.shape.columns).enumerate() {
             values.push(self.cell(cell, index, column)?);

@@ -69,7 +69,7 @@ impl Tabulated {
     }
 }
 
-pub(super) fn by_shape(groups: &[Rows]) -> Tabulated {
+pub(crate) fn by_shape(groups: &[Rows]) -> Tabulated {
     let (mut tabulated, mut records) = (Tabulated::default(), 0..);
     for rows in groups {
         let group = tabulated.group(rows.shape());
@@ -81,7 +81,7 @@ pub(super) fn by_shape(groups: &[Rows]) -> Tabulated {
 }
 
 /// `table` and `columns`.
-pub(super) struct Mapping {
+pub(crate) struct Mapping {
     label: String,
     database: Option<Template>,
     name: Template,

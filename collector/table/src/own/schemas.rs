@@ -5,14 +5,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use freshet_model::Shape;
+use freshet_runtime::ExportError;
 use jiff::tz::TimeZone;
 
-use super::{Database, Refusal, Schema};
+use crate::{Database, Schema};
 
-pub(super) type Shared<D> = Arc<Schema<<D as Database>::Plan>>;
+pub(crate) type Shared<D> = Arc<Schema<<D as Database>::Plan>>;
 
-pub(super) struct Schemas<D: Database> {
-    pub database: Arc<D>,
+pub(crate) struct Schemas<D: Database> {
+    pub database: D,
     pub timezone: Option<TimeZone>,
     capacity: usize,
     open: Mutex<Open<D>>,
@@ -25,7 +26,7 @@ struct Open<D: Database> {
 }
 
 impl<D: Database> Schemas<D> {
-    pub fn new(database: Arc<D>, capacity: usize, timezone: Option<TimeZone>) -> Self {
+    pub fn new(database: D, capacity: usize, timezone: Option<TimeZone>) -> Self {
         let open = Mutex::new(Open { schemas: HashMap::new(), opened: VecDeque::new() });
         Self { database, timezone, capacity, open }
     }
@@ -35,7 +36,7 @@ impl<D: Database> Schemas<D> {
     }
 
     /// Asks the server, and remembers its answer.
-    pub async fn read(&self, shape: &Arc<Shape>) -> Result<Shared<D>, Refusal> {
+    pub async fn read(&self, shape: &Arc<Shape>) -> Result<Shared<D>, ExportError> {
         let schema = Arc::new(self.database.describe(shape).await?);
         let mut open = self.open();
         if open.schemas.insert(shape.clone(), schema.clone()).is_none() {

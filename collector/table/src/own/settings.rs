@@ -1,8 +1,10 @@
 //! The keys that every database exporter has for its users' own tables.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use freshet_config::{ConfigError, Settings};
+use freshet_config::{ConfigError, InvalidValue, Settings};
+use freshet_model::Signal;
 use jiff::tz::TimeZone;
 
 use super::mapping::Mapping;
@@ -10,13 +12,27 @@ use super::mapping::Mapping;
 const DEFAULT_OPEN_TABLES: usize = 10_000;
 
 /// `table`, `columns`, `timezone` and `max_open_tables`.
+#[derive(Clone)]
 pub struct OwnTableSettings {
-    pub(super) mapping: Option<Mapping>,
-    pub(super) timezone: Option<TimeZone>,
-    pub(super) max_open_tables: usize,
+    pub(crate) mapping: Option<Arc<Mapping>>,
+    pub(crate) timezone: Option<TimeZone>,
+    pub(crate) max_open_tables: usize,
 }
 
 impl OwnTableSettings {
+    /// Whether `signal` goes to the user's own tables, and not to the standard ones.
+    pub fn handles(&self, signal: Signal) -> bool {
+        signal == Signal::Rows || self.mapping.is_some()
+    }
+
+    /// Whether `columns` can be worked out for the records of `signal`.
+    pub fn check(&self, signal: Signal) -> Result<(), InvalidValue> {
+        match &self.mapping {
+            Some(mapping) if signal != Signal::Rows => Ok(mapping.check(signal)?),
+            _ => Ok(()),
+        }
+    }
+
     /// Removes those keys from an exporter's settings.
     pub fn take(settings: &mut Settings) -> Result<Self, ConfigError> {
         let table: Option<String> = settings.take("table")?;
@@ -31,7 +47,7 @@ impl OwnTableSettings {
                 return Err(settings.error("columns", why));
             }
             (Some(table), false) => {
-                Some(Mapping::new(&table, columns).map_err(|why| settings.error("table", why))?)
+                Some(Arc::new(Mapping::new(&table, columns).map_err(|why| settings.error("table", why))?))
             }
         };
         Ok(Self { mapping, ..Self::take_unmapped(settings)? })

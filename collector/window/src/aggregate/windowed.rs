@@ -17,8 +17,8 @@ use super::output::{self, Row};
 use super::plan::{Input, Plan};
 use super::timeline::Timeline;
 use super::windowing::Windowing;
+use crate::passed_over::{LATE, TOO_MANY_GROUPS};
 use crate::points::{Field, Keys};
-use crate::tally::{LATE, TOO_MANY_GROUPS};
 use crate::{Flush, HandlerError, RecordBatchHandler, snapshot};
 
 /// An optional `UInt64` input column for groups that merge series: a hash of the row's host in the high half, and of

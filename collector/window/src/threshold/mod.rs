@@ -11,8 +11,8 @@ use arrow_select::filter::filter_record_batch;
 use prost::Message;
 
 use crate::groups::{Groups, Limits};
+use crate::passed_over::TOO_MANY_GROUPS;
 use crate::points::{Field, Keys, Value};
-use crate::tally::TOO_MANY_GROUPS;
 use crate::{Flush, HandlerError, RecordBatchHandler, columns, snapshot};
 
 const KIND: &str = "threshold";

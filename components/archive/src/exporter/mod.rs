@@ -7,50 +7,47 @@ mod routes;
 mod upload;
 
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::error::ProvideErrorMetadata;
-use freshet_config::{ConfigError, Settings};
-use freshet_model::{Data, Origin, Signal};
-use freshet_runtime::{ExportError, Exporter, ExporterDefaults, Replay, Report, Request, Usage};
+use freshet_config::{ConfigError, InvalidValue, Settings};
+use freshet_model::{Data, Signal};
+use freshet_runtime::{
+    AnyExporter, Attempt, Capabilities, Destination, ExportError, Exporter, ExporterDefaults, Pieces, Replay,
+    Sink, Stored, Usage,
+};
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
 use self::config::Config;
 use self::keys::Id;
 use self::routes::{Attributes, PartitionBy, Route, Routes};
-use self::upload::{Upload, Uploads};
+use self::upload::Upload;
 use crate::store::StoreError;
 use crate::store::s3::Connection;
 use crate::store::s3::errors::{Correction, Failure, classify};
 
-pub(crate) fn build(settings: Settings) -> Result<(Box<dyn Exporter>, ExporterDefaults), ConfigError> {
-    let (connection, replays, was_empty) = Default::default();
-    let target = Target { config: Config::parse(settings)?, connection, replays, was_empty };
-    let mut defaults = ExporterDefaults::default();
-    // A replay's unit can be tens of megabytes.
-    defaults.timeout = Duration::from_secs(60);
-    Ok((Box::new(S3Exporter(Arc::new(target))), defaults))
+pub(crate) fn build(settings: Settings) -> Result<Box<dyn AnyExporter>, ConfigError> {
+    Ok(Box::new(S3Exporter { config: Arc::new(Config::parse(settings)?), connection: OnceCell::new() }))
 }
 
-struct S3Exporter(Arc<Target>);
-
-struct Target {
-    config: Config,
-    connection: OnceCell<Connection>,
-    replays: OnceLock<Vec<Replay>>,
-    was_empty: OnceLock<bool>,
+struct S3Exporter {
+    config: Arc<Config>,
+    /// It outlives an opening that fails, with what that has learnt of the bucket's region.
+    connection: OnceCell<Arc<Connection>>,
 }
 
-impl Target {
-    async fn connection(&self) -> Result<&Connection, ExportError> {
-        let open = || Connection::open(&self.config.bucket, None);
-        self.connection.get_or_try_init(open).await.map_err(ExportError::Fatal)
-    }
+struct Uploader {
+    config: Arc<Config>,
+    connection: Arc<Connection>,
+    replays: Vec<Replay>,
+    was_empty: bool,
+}
 
+impl Uploader {
     /// Where records go whose resource does not say otherwise.
     fn home(&self) -> Route {
         Route { bucket: self.config.bucket.name.clone(), folder: self.config.keys.root(None) }
@@ -65,7 +62,7 @@ impl Target {
         let reads_it = |replay: &&Replay| {
             replay.source.as_ref().is_some_and(|source| Path::new(&written).starts_with(source))
         };
-        match self.replays.get().into_iter().flatten().find(reads_it) {
+        match self.replays.iter().find(reads_it) {
             Some(Replay { receiver, .. }) => Err(ExportError::Fatal(format!(
                 "cannot write to {route}, which {receiver} reads; choose another bucket or prefix"
             ))),
@@ -76,25 +73,40 @@ impl Target {
 
 #[async_trait]
 impl Exporter for S3Exporter {
-    fn check(&self, signal: Signal) -> Result<(), String> {
-        if signal == Signal::Logs || self.0.config.format.is_otlp() {
-            return Ok(());
-        }
-        Err(format!("the body and sumo_ic marshalers take only logs; {signal} need otlp_json or otlp_proto"))
+    type Sink = Uploader;
+
+    fn defaults(&self) -> ExporterDefaults {
+        // A replay's unit can be tens of megabytes.
+        ExporterDefaults::with_timeout(Duration::from_secs(60))
     }
 
-    async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
-        let (target, config, mut home) = (&self.0, &self.0.config, self.0.home());
-        target.replays.get_or_init(|| usage.replays.clone());
-        target.refuse_source(&home)?;
+    fn check(&self, signal: Signal) -> Result<(), InvalidValue> {
+        if signal == Signal::Logs || self.config.format.is_otlp() {
+            return Ok(());
+        }
+        Err(format!("the body and sumo_ic marshalers take only logs; {signal} need otlp_json or otlp_proto")
+            .into())
+    }
+
+    async fn open(&self, usage: &Usage) -> Result<Uploader, ExportError> {
+        let config = &self.config;
+        let connect = async || Connection::open(&config.bucket, None).await.map(Arc::new);
+        let connection = self.connection.get_or_try_init(connect).await.map_err(ExportError::fatal)?;
+        let mut uploader = Uploader {
+            config: config.clone(),
+            connection: connection.clone(),
+            replays: usage.replays.clone(),
+            was_empty: false,
+        };
+        let mut home = uploader.home();
+        uploader.refuse_source(&home)?;
         if !config.attributes.s3_prefix.is_empty() {
             home.folder = config.keys.root(Some(""));
         }
-        let connection = target.connection().await?;
         let client = connection.client();
         let deletes = config.format.is_otlp() && usage.replays.iter().any(|replay| replay.deletes_source);
         match client.list_objects_v2().bucket(&home.bucket).prefix(&home.folder).max_keys(1).send().await {
-            Ok(page) => drop(target.was_empty.set(page.contents().is_empty())),
+            Ok(page) => uploader.was_empty = page.contents().is_empty(),
             Err(error) if error.code() != Some("AccessDenied") => {
                 return Err(export_error(connection, &client, &home, classify(error)).await);
             }
@@ -112,11 +124,18 @@ impl Exporter for S3Exporter {
                  without partition_by, a replay of the copy finds each record at its own time"
             );
         }
-        Ok(())
+        Ok(uploader)
     }
+}
 
-    fn encode(&self, data: &Data, origin: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
-        let config = &self.0.config;
+#[async_trait]
+impl Sink for Uploader {
+    type Body = Upload;
+
+    fn encode(&self, data: &Data, pieces: &mut Pieces<Upload>) -> Result<(), ExportError> {
+        let config = &self.config;
+        let origin = pieces.replayed().cloned();
+        let origin = origin.as_ref();
         let fatal = |cause: &dyn std::fmt::Display| ExportError::Fatal(format!("cannot encode: {cause}"));
         let archived =
             origin.map_or(Ok(Timestamp::now()), |origin| Timestamp::from_second(origin.partition_second));
@@ -127,30 +146,65 @@ impl Exporter for S3Exporter {
         } else {
             routes.divide(data).iter().map(|piece| config.format.encode(piece)).collect()
         };
-        let uploads = routes.taken.into_iter().zip(bodies).map(|((route, records), body)| {
+        for ((route, records), body) in routes.taken.into_iter().zip(bodies) {
             let id = match origin {
                 Some(origin) => {
-                    self.0.refuse_source(&route)?;
+                    self.refuse_source(&route)?;
                     Id::Unique(origin.through(route.to_string()).token(), archived)
                 }
                 None => config.keys.fresh_id(),
             };
-            Ok(Upload::new(route, id, body.map_err(|cause| fatal(&cause))?, records))
-        });
-        let waiting = uploads.collect::<Result<_, ExportError>>()?;
-        let mut report = Report::default();
-        report.rejected = routes.rejected;
-        Ok(Box::new(Uploads { target: self.0.clone(), signal: data.signal(), waiting, report }))
+            pieces.add(records, Upload::new(route, id, body.map_err(|cause| fatal(&cause))?));
+        }
+        for rejection in routes.rejected {
+            pieces.reject(rejection.record, rejection.reason);
+        }
+        Ok(())
     }
 
-    fn destination(&self, _: Signal) -> Option<String> {
-        let Config { bucket, format, attributes: Attributes { s3_bucket, s3_prefix }, .. } = &self.0.config;
+    async fn send(&self, upload: &mut Upload, attempt: &Attempt) -> Result<Stored, ExportError> {
+        let connection = &self.connection;
+        let client = connection.client();
+        let failure = loop {
+            match upload.attempt(&client, &self.config, attempt.signal).await {
+                Ok(upload::Attempt::Again) => {}
+                Ok(upload::Attempt::Stored { verified }) => {
+                    let mut stored = Stored::default();
+                    stored.unverified = !verified;
+                    return Ok(stored);
+                }
+                Err(failure) => break failure,
+            }
+        };
+        Err(match failure {
+            // One tenant's missing bucket must not hold back the others.
+            Failure::Store(StoreError::Refused(cause))
+            | Failure::Correctable(cause, Correction::Region(_))
+                if upload.route.bucket != connection.bucket.name =>
+            {
+                ExportError::Table(format!("cannot write to {}: {cause}", upload.route))
+            }
+            failure => match export_error(connection, &client, &upload.route, failure).await {
+                ExportError::Unavailable(cause) if upload.may_exist => ExportError::Unclear(cause),
+                ExportError::Fatal(cause) if upload.may_exist => ExportError::Broken(cause),
+                error => error,
+            },
+        })
+    }
+
+    fn destination(&self, _: Signal) -> Option<Destination> {
+        let Config { bucket, format, attributes: Attributes { s3_bucket, s3_prefix }, .. } = &*self.config;
         let endpoint = bucket.endpoint.as_deref().unwrap_or_default().trim_end_matches('/');
-        format.is_otlp().then(|| format!("awss3 {endpoint} {} {s3_bucket} {s3_prefix}", self.0.home()))
+        let id = format!("awss3 {endpoint} {} {s3_bucket} {s3_prefix}", self.home());
+        format.is_otlp().then(|| Destination::new(id, self.was_empty))
     }
 
-    fn was_empty(&self, _: Signal) -> bool {
-        self.0.was_empty.get() == Some(&true)
+    fn capabilities(&self) -> Capabilities {
+        let mut capabilities = Capabilities::default();
+        capabilities.frees_data = true;
+        // An object that is sent again has the same key.
+        capabilities.judges_repeats = true;
+        capabilities
     }
 }
 
@@ -162,10 +216,6 @@ async fn export_error(
     failure: Failure,
 ) -> ExportError {
     let failure = match failure {
-        // One client serves every tenant's bucket, and it stays in the region of the exporter's own.
-        Failure::Correctable(said, Correction::Region(_)) if route.bucket != connection.bucket.name => {
-            StoreError::Refused(said).into()
-        }
         Failure::Correctable(said, correction) => connection.correct(client, said, correction).await.into(),
         failure => failure,
     };
@@ -173,7 +223,7 @@ async fn export_error(
     let message = format!("cannot write to {route} at {}: {error}", connection.bucket.place());
     // An object that has vanished has left its key free.
     if error.is_outage() || matches!(error, StoreError::Missing) {
-        ExportError::Retryable(message)
+        ExportError::Unavailable(message)
     } else {
         ExportError::Fatal(message)
     }

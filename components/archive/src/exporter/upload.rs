@@ -1,55 +1,52 @@
-//! Putting a batch's objects into S3, each once and over no other.
+//! Putting an object into S3, once and over no other.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-
-use async_trait::async_trait;
 use aws_sdk_s3::Client;
 use bytes::Bytes;
 use freshet_model::{Signal, Token};
-use freshet_runtime::{ExportError, Progress, Report, Request};
+use freshet_runtime::Body;
 use jiff::Timestamp;
 
+use super::config::Config;
 use super::keys::Id;
 use super::routes::Route;
-use super::{Target, export_error};
-use crate::store::StoreError;
-use crate::store::s3::errors::{Correction, Failure, classify, classify_head, status};
+use crate::store::s3::errors::{Failure, classify, classify_head, status};
 
 /// The metadata by which an upload knows its own object.
 const MARK: &str = "freshet-upload";
 
 pub(super) struct Upload {
-    route: Route,
+    pub route: Route,
     id: Id,
     body: Bytes,
-    records: Vec<usize>,
-    /// An attempt under this id may have stored it.
-    in_doubt: bool,
+    /// A request under this id may have stored it, so an object with its key may be its own.
+    pub may_exist: bool,
     /// The store takes `If-None-Match`.
     conditional: bool,
-    /// It was refused, and has let the others go first.
-    deferred: bool,
 }
 
-/// What an answered attempt came to.
-enum Attempt {
+/// What an answered request came to.
+pub(super) enum Attempt {
     Stored { verified: bool },
     Again,
 }
 
+impl Body for Upload {
+    fn heap_bytes(&self) -> usize {
+        self.body.len() + self.route.folder.len()
+    }
+}
+
 impl Upload {
-    pub fn new(route: Route, id: Id, body: Vec<u8>, records: Vec<usize>) -> Self {
-        Self { route, id, body: body.into(), records, in_doubt: false, conditional: true, deferred: false }
+    pub fn new(route: Route, id: Id, body: Vec<u8>) -> Self {
+        Self { route, id, body: body.into(), may_exist: false, conditional: true }
     }
 
-    async fn attempt(
+    pub async fn attempt(
         &mut self,
         client: &Client,
-        target: &Target,
+        config: &Config,
         signal: Signal,
     ) -> Result<Attempt, Failure> {
-        let config = &target.config;
         let key = config.keys.key(&self.route.folder, signal, self.id);
         let (Id::Short(token) | Id::Unique(token, _)) = self.id;
         let request = client
@@ -63,20 +60,20 @@ impl Upload {
             .set_storage_class(config.storage_class.clone())
             .set_acl(config.acl.clone());
         // Set first, because a timeout cancels this future.
-        let was_in_doubt = std::mem::replace(&mut self.in_doubt, true);
+        let might_exist = std::mem::replace(&mut self.may_exist, true);
         let Err(error) = request.send().await else { return Ok(Attempt::Stored { verified: true }) };
         if matches!(status(&error), Some(300..=499 | 501)) {
-            self.in_doubt = was_in_doubt;
+            self.may_exist = might_exist;
         }
         match (status(&error), self.id) {
             (Some(412), Id::Unique(..)) => return Ok(Attempt::Stored { verified: true }),
             (Some(412), Id::Short(_)) => {
-                if was_in_doubt
+                if might_exist
                     && let stored @ Attempt::Stored { .. } = self.recognise(client, &key, token).await?
                 {
                     return Ok(stored);
                 }
-                (self.id, self.in_doubt) = (config.keys.fresh_id(), false);
+                (self.id, self.may_exist) = (config.keys.fresh_id(), false);
             }
             // Without the condition, only a longer id keeps other objects safe.
             (Some(501), id) if self.conditional => {
@@ -101,60 +98,5 @@ impl Upload {
             Err(error) if status(&error) == Some(403) => Ok(Attempt::Stored { verified: false }),
             Err(error) => Err(classify_head(error)),
         }
-    }
-}
-
-pub(super) struct Uploads {
-    pub target: Arc<Target>,
-    pub signal: Signal,
-    pub waiting: VecDeque<Upload>,
-    pub report: Report,
-}
-
-#[async_trait]
-impl Request for Uploads {
-    async fn send_next(&mut self) -> Result<Progress, ExportError> {
-        if let Some(upload) = self.waiting.front_mut() {
-            let connection = self.target.connection().await?;
-            let client = connection.client();
-            match upload.attempt(&client, &self.target, self.signal).await {
-                Ok(Attempt::Again) => {}
-                Ok(Attempt::Stored { verified }) => {
-                    self.report.unverified |= !verified;
-                    self.report.finished.append(&mut upload.records);
-                    self.waiting.pop_front();
-                }
-                // One tenant's missing bucket must not hold back the others.
-                Err(
-                    Failure::Store(StoreError::Refused(cause))
-                    | Failure::Correctable(cause, Correction::Region(_)),
-                ) if upload.route.bucket != connection.bucket.name => {
-                    let error = ExportError::Partial(format!("cannot write to {}: {cause}", upload.route));
-                    let again = std::mem::replace(&mut upload.deferred, true);
-                    self.waiting.rotate_left(1);
-                    if again {
-                        return Err(error);
-                    }
-                }
-                Err(failure) => return Err(export_error(connection, &client, &upload.route, failure).await),
-            }
-        }
-        if !self.waiting.is_empty() {
-            return Ok(Progress::More);
-        }
-        self.report.finished.clear();
-        Ok(Progress::Done(std::mem::take(&mut self.report)))
-    }
-
-    fn give_up(&mut self) -> Report {
-        let in_doubt = self.waiting.iter().filter(|upload| upload.in_doubt);
-        self.report.in_doubt = in_doubt.flat_map(|upload| &upload.records).copied().collect();
-        std::mem::take(&mut self.report)
-    }
-
-    fn heap_bytes(&self) -> usize {
-        let bytes =
-            |upload: &Upload| upload.body.len() + size_of_val(&*upload.records) + upload.route.folder.len();
-        self.waiting.iter().map(bytes).sum()
     }
 }

@@ -1,7 +1,7 @@
 //! Tying progress to the processors that made it, so that a replay which was begun redacted is not finished in the clear.
 
 use freshet_model::{Signal, Token};
-use freshet_runtime::{Change, Outlet, StorageError};
+use freshet_runtime::{Change, ReplayControl, StorageError};
 
 use super::{Journal, Unit};
 
@@ -15,8 +15,8 @@ pub(crate) struct Pipelines {
 }
 
 impl Pipelines {
-    pub fn of(outlet: &Outlet, signal: Signal) -> Self {
-        Self { fingerprint: outlet.fingerprint(signal), processors: outlet.processors(signal) }
+    pub fn of(control: ReplayControl<'_>, signal: Signal) -> Self {
+        Self { fingerprint: control.fingerprint(signal), processors: control.processors(signal) }
     }
 }
 

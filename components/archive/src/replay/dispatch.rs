@@ -119,9 +119,9 @@ impl Dispatcher {
     }
 
     async fn finish_with_snapshots(&mut self, end_of_input: bool) -> Result<(), String> {
-        let snapshots = self.replay.context.outlet.snapshot(end_of_input).await?;
+        let snapshots = self.replay.context.replay_control().snapshot(end_of_input).await?;
         for &signal in &self.replay.archive.signals {
-            let has_stored = self.replay.context.outlet.has_stored(signal);
+            let has_stored = self.replay.context.replay_control().has_stored(signal);
             self.replay.archive.journal.note_output(signal, has_stored).await.map_err(|error| error.0)?;
         }
         let units = std::mem::take(&mut self.awaiting_snapshot);
@@ -162,7 +162,7 @@ impl Replayer {
             return Settled::Failed;
         }
         // Only a unit without records can get here before the exporters are prepared, and it keeps its objects anyway.
-        let destination = self.context.outlet.destination(unit.signal).await.ok().flatten();
+        let destination = self.context.replay_control().destination(unit.signal).await.ok().flatten();
         let marks = self.account_for(&unit, settlement, Marks::NOT_STORED.when(destination.is_none()));
         let finished = Finished { unit, marks, destination };
         if self.keeps_state {
@@ -211,7 +211,7 @@ impl Replayer {
 
     /// Counts a unit that was not failed, and returns the marks of each member.
     fn account_for(&self, unit: &Unit, mut settlement: Settlement, mut shared: Marks) -> Vec<Marks> {
-        let outlet = &self.context.outlet;
+        let control = self.context.replay_control();
         shared |= Marks::DROPPED.when(settlement.skipped);
         shared |= Marks::FILTERED.when(settlement.dropped);
         shared |= Marks::UNVERIFIED.when(settlement.unverified);
@@ -221,7 +221,7 @@ impl Replayer {
         let rejected = &mut settlement.rejected_records;
         rejected.sort_unstable();
         rejected.dedup();
-        let culprits_known = !rejected.is_empty() && outlet.keeps_numbering(unit.signal);
+        let culprits_known = !rejected.is_empty() && control.keeps_numbering(unit.signal);
         let (mut tally, mut first) = (self.tally(), 0);
         let marks = unit.members.iter().map(|member| {
             let numbers = first..first + member.records();

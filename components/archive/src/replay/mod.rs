@@ -97,7 +97,7 @@ impl Replayer {
     ) -> Result<(), String> {
         if self.keeps_state {
             self.context
-                .outlet
+                .replay_control()
                 .restore(self.archive.journal.snapshots().await.map_err(|error| error.0)?)
                 .await?;
         }
@@ -164,7 +164,7 @@ impl Replayer {
     }
 
     async fn watch(self: Arc<Self>) {
-        if self.context.measure_replays {
+        if self.context.replay_control().measure {
             self.context.stop.run_until_cancelled(self.measure()).await;
         }
         self.context.stop.cancelled().await;

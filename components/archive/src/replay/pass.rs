@@ -73,9 +73,9 @@ async fn choose(
     let mut listing = archive.list(partitions);
     let mut destinations = Destinations::new();
     for signal in &replay.archive.signals {
-        if let Ok(id) = replay.context.outlet.destination(*signal).await {
+        if let Ok(id) = replay.context.replay_control().destination(*signal).await {
             let is_held_back = archive.journal.is_held_back(*signal).await.map_err(|error| error.0)?;
-            let was_empty = replay.context.outlet.was_empty(*signal) && !is_held_back;
+            let was_empty = replay.context.replay_control().was_empty(*signal) && !is_held_back;
             destinations.insert(*signal, Destination { id, was_empty });
         }
     }
@@ -268,7 +268,7 @@ impl Grouper<'_> {
         OpenUnit { members, cargo, partition_second, .. }: OpenUnit,
     ) -> Result<(), String> {
         let (journal, signal) = (&self.replay.archive.journal, cargo.data.signal());
-        let pipelines = Pipelines::of(&self.replay.context.outlet, signal);
+        let pipelines = Pipelines::of(self.replay.context.replay_control(), signal);
         let unit =
             journal.seal(signal, pipelines, partition_second, members).await.map_err(|error| error.0)?;
         self.dispatcher.send(journal.origin(&unit), unit, cargo).await;

@@ -37,7 +37,7 @@ pub(super) async fn resend(
             continue;
         };
         replay.tally().held_units.remove(&unit.id);
-        if unit.fingerprint != replay.context.outlet.fingerprint(unit.signal).as_bytes() {
+        if unit.fingerprint != replay.context.replay_control().fingerprint(unit.signal).as_bytes() {
             replay.tally().add_doubt(&replay.context.id, unit.signal, cargo.data.records());
             cargo.in_doubt = true;
         }

@@ -4,13 +4,12 @@ mod expiry;
 mod wire;
 
 use std::io;
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::{Arc, Once};
 
-use async_trait::async_trait;
 use bytes::Bytes;
 use freshet_model::Shape;
-use freshet_runtime::Replay;
-use freshet_table::{Attempt, ColumnType, Database, Refusal, Schema, Stored, Typed, zone_named};
+use freshet_runtime::{Attempt, ExportError, Replay, Stored};
+use freshet_table::{ColumnType, Schema, Typed, zone_named};
 use jiff::Timestamp;
 
 use self::expiry::{Expiry, Fate};
@@ -18,20 +17,16 @@ use self::wire::Wire;
 use crate::body::BodyWriter;
 use crate::catalog::{self, FoundColumn, FoundTable};
 use crate::config::{Config, OnExpired};
-use crate::encode::{BEYOND_HORIZON, MAX_ROWS};
-use crate::failure::Failure;
+use crate::encode::BEYOND_HORIZON;
 use crate::server::Server;
 use crate::sql::{identifier, qualified};
 use crate::statement::Statement;
 
 pub(crate) struct UserTables {
-    config: Arc<Config>,
-    prepared: OnceLock<Prepared>,
-}
-
-struct Prepared {
-    server: Arc<Server>,
-    replays: Vec<Replay>,
+    pub config: Arc<Config>,
+    pub server: Arc<Server>,
+    /// Those whose records come here.
+    pub replays: Vec<Replay>,
 }
 
 pub(crate) struct Plan {
@@ -52,39 +47,33 @@ impl PartialEq for Plan {
 }
 
 pub(crate) struct Body {
+    plan: Arc<Plan>,
     /// `None` if every row is left out.
     frames: Option<Bytes>,
     expired: Vec<usize>,
     misfits: Vec<(usize, String)>,
 }
 
+impl Body {
+    pub fn heap_bytes(&self) -> usize {
+        self.frames.as_ref().map_or(0, Bytes::len)
+    }
+}
+
 impl UserTables {
-    pub fn new(config: Arc<Config>) -> Self {
-        Self { config, prepared: OnceLock::new() }
-    }
-
-    /// `replays` are those whose records come here.
-    pub fn prepare(&self, server: &Arc<Server>, replays: Vec<Replay>) {
-        self.prepared.get_or_init(|| Prepared { server: server.clone(), replays });
-    }
-
-    fn prepared(&self) -> Result<&Prepared, Refusal> {
-        self.prepared.get().ok_or_else(|| Refusal::Unavailable("the exporter has not started yet".to_owned()))
-    }
-
     /// A table's name may depend on the records, so this cannot be done at the start.
-    fn check_replay(&self, plan: &Plan, body: &Body) -> Result<(), Refusal> {
-        let (Plan { name, found, expiry, .. }, replays) = (plan, &self.prepared()?.replays);
+    fn check_replay(&self, plan: &Plan, body: &Body) -> Result<(), ExportError> {
+        let (Plan { name, found, expiry, .. }, replays) = (plan, &self.replays);
         let deleting =
             replays.iter().find(|replay| replay.deletes_source && !self.config.allow_delete_with_ttl);
         if let Some(why) =
             deleting.and_then(|replay| found.objection_to_deleting(name, &expiry.text, &replay.receiver))
         {
-            return Err(Refusal::Fatal(why));
+            return Err(ExportError::Fatal(why));
         } else if !body.expired.is_empty() && self.config.on_expired == OnExpired::Fail {
             let ways = "Write to a table without a TTL, lengthen this one's with ALTER TABLE ... MODIFY TTL, or set \
                         on_expired: skip to leave such rows out";
-            return Err(Refusal::Fatal(format!("{}. {ways}", plan.explain_expiry())));
+            return Err(ExportError::Fatal(format!("{}. {ways}", plan.explain_expiry())));
         }
         plan.replay_warnings.call_once(|| {
             found.warn_if_it_merges_rows(name);
@@ -101,40 +90,30 @@ impl UserTables {
         });
         Ok(())
     }
-}
 
-#[async_trait]
-impl Database for UserTables {
-    type Plan = Plan;
-    type Body = Body;
-
-    // Within both, the server reads an insert as one block, and checks every row before it stores any.
-    const MAX_ROWS: usize = MAX_ROWS;
-    const MAX_BYTES: usize = 64 << 20;
-
-    async fn describe(&self, shape: &Shape) -> Result<Schema<Plan>, Refusal> {
-        let server = &self.prepared()?.server;
+    pub async fn describe(&self, shape: &Shape) -> Result<Schema<Plan>, ExportError> {
+        let server = &self.server;
         let (database, table) =
             (shape.table.database.as_ref().unwrap_or(&self.config.database), &shape.table.name);
         let name = qualified(database, table);
-        let refusal = |failure: Failure| match failure.refusal(&format!("read the schema of {name}")) {
-            Refusal::Unclear(why) => Refusal::Unavailable(why),
-            Refusal::Rows(why) => Refusal::Table(why),
+        let refusal = |failure: ExportError| match failure.during(&format!("read the schema of {name}")) {
+            ExportError::Unclear(why) => ExportError::Unavailable(why),
+            ExportError::Records(why) => ExportError::Table(why),
             other => other,
         };
         let found =
             catalog::tables(server, database, &[table]).await.map_err(refusal)?.pop().ok_or_else(|| {
-                Refusal::Table(format!(
+                ExportError::Table(format!(
                     "the table {name} does not exist; create it, or grant this account INSERT on it"
                 ))
             })?;
         let all = catalog::columns(server, database, table).await.map_err(refusal)?;
 
-        let unusable = |why| Refusal::Table(format!("cannot write to {name}: {why}"));
+        let unusable = |why| ExportError::Table(format!("cannot write to {name}: {why}"));
         let (mut types, mut columns, mut header) = (Vec::new(), Vec::new(), Vec::new());
         for column in &shape.columns {
             let (data_type, column_type, wire) = writable(column, &all).map_err(|refusal| match refusal {
-                Refusal::Table(why) => unusable(why),
+                ExportError::Table(why) => unusable(why),
                 other => other,
             })?;
             types.push(column_type);
@@ -154,19 +133,15 @@ impl Database for UserTables {
         Ok(Schema::new(types, zone, identity, plan))
     }
 
-    fn encode(&self, plan: &Plan, rows: &[Vec<Typed<'_>>]) -> Result<Body, Refusal> {
-        plan.encode(rows).map_err(|error| Refusal::Fatal(format!("cannot compress an insert: {error}")))
-    }
-
-    async fn insert(&self, plan: &Plan, body: &Body, attempt: &Attempt) -> Result<Stored, Refusal> {
+    pub async fn insert(&self, body: &Body, attempt: &Attempt) -> Result<Stored, ExportError> {
+        let plan = &body.plan;
         if attempt.replayed {
             self.check_replay(plan, body)?;
         }
         let mut stored = Stored::default();
         if let Some(frames) = &body.frames {
-            let inserted =
-                self.prepared()?.server.insert(&plan.statement, attempt.origin.token(), frames.clone());
-            inserted.await.map_err(|failure| failure.refusal(&format!("insert into {}", plan.name)))?;
+            let inserted = self.server.insert(&plan.statement, attempt.origin.token(), frames.clone());
+            inserted.await.map_err(|failure| failure.during(&format!("insert into {}", plan.name)))?;
             stored.maybe_twice = attempt.in_doubt && !plan.found.deduplicates();
             let may_vanish = plan.expiry.has_opaque_rule || plan.found.merges_rows();
             stored.unverified = attempt.replayed && (attempt.in_doubt || may_vanish);
@@ -183,7 +158,7 @@ impl Database for UserTables {
 }
 
 impl Plan {
-    fn encode(&self, rows: &[Vec<Typed<'_>>]) -> io::Result<Body> {
+    pub fn encode(self: &Arc<Self>, rows: &[Vec<Typed<'_>>]) -> io::Result<Body> {
         let (scratch, judge) = (&mut Vec::new(), self.expiry.judge(Timestamp::now()));
         let mut writer = BodyWriter::new(self.statement.codec, &self.statement.header, scratch)?;
         let (mut expired, mut misfits) = (Vec::new(), Vec::new());
@@ -198,7 +173,12 @@ impl Plan {
         }
         let body = writer.finish(scratch)?;
         let has_rows = expired.len() + misfits.len() < rows.len();
-        Ok(Body { frames: has_rows.then(|| body.piece(0..body.slots())).transpose()?, expired, misfits })
+        Ok(Body {
+            plan: self.clone(),
+            frames: has_rows.then(|| body.piece(0..body.slots())).transpose()?,
+            expired,
+            misfits,
+        })
     }
 
     fn write(&self, row: &[Typed<'_>], out: &mut Vec<u8>) -> Result<(), String> {
@@ -214,20 +194,20 @@ impl Plan {
 }
 
 /// The column's type as the server spells it, what it holds, and its layout.
-fn writable<'a>(name: &str, all: &'a [FoundColumn]) -> Result<(&'a str, ColumnType, Wire), Refusal> {
+fn writable<'a>(name: &str, all: &'a [FoundColumn]) -> Result<(&'a str, ColumnType, Wire), ExportError> {
     let quoted = identifier(name);
     let FoundColumn { data_type, is_computed, .. } = all
         .iter()
         .find(|column| column.name == name)
-        .ok_or_else(|| Refusal::Table(format!("it has no column {quoted}")))?;
+        .ok_or_else(|| ExportError::Table(format!("it has no column {quoted}")))?;
     if *is_computed {
-        return Err(Refusal::Table(format!(
+        return Err(ExportError::Table(format!(
             "its column {quoted} is MATERIALIZED or an ALIAS, so the server computes it; leave it out"
         )));
     }
     let (column_type, wire) = wire::column(data_type).map_err(|refusal| match refusal {
-        Refusal::Table(why) => {
-            Refusal::Table(format!("its column {quoted} has the type {data_type}, and {why}"))
+        ExportError::Table(why) => {
+            ExportError::Table(format!("its column {quoted} has the type {data_type}, and {why}"))
         }
         other => other,
     })?;

@@ -2,7 +2,8 @@
 
 use clickhouse_types::DataTypeNode;
 use clickhouse_types::data_types::{DecimalType, EnumType};
-use freshet_table::{ColumnType, Refusal, Typed, zone_named};
+use freshet_runtime::ExportError;
+use freshet_table::{ColumnType, Typed, zone_named};
 use jiff::tz::TimeZone;
 
 use crate::rowbinary::{DATETIME64_END_SECONDS, length, string};
@@ -32,20 +33,20 @@ pub(super) fn unknown_zone(name: &str) -> String {
     format!("the time zone {name} is not in this machine's zone database")
 }
 
-fn zone(name: &str) -> Result<TimeZone, Refusal> {
-    zone_named(name)?.ok_or_else(|| Refusal::Table(unknown_zone(name)))
+fn zone(name: &str) -> Result<TimeZone, ExportError> {
+    zone_named(name)?.ok_or_else(|| ExportError::Table(unknown_zone(name)))
 }
 
-fn unsupported(what: impl std::fmt::Display) -> Refusal {
-    Refusal::Table(format!("{what} is not supported"))
+fn unsupported(what: impl std::fmt::Display) -> ExportError {
+    ExportError::Table(format!("{what} is not supported"))
 }
 
 /// Reads a type as `system.columns` spells it.
-pub(super) fn column(data_type: &str) -> Result<(ColumnType, Wire), Refusal> {
+pub(super) fn column(data_type: &str) -> Result<(ColumnType, Wire), ExportError> {
     describe(&DataTypeNode::new(data_type).map_err(|_| unsupported("that type"))?)
 }
 
-fn describe(data_type: &DataTypeNode) -> Result<(ColumnType, Wire), Refusal> {
+fn describe(data_type: &DataTypeNode) -> Result<(ColumnType, Wire), ExportError> {
     use DataTypeNode as Type;
     let integer = |min: i128, max: i128, bytes| (ColumnType::Int(min..=max), Wire::Fixed(bytes));
     let unsigned = |bytes: usize| integer(0, (1 << (8 * bytes)) - 1, bytes);

@@ -33,7 +33,7 @@ impl Follower {
         let Pile { rows, memory, waiting, entries, running } = pile;
         let entries: Arc<[JournalEntry]> = entries.into();
         let count = rows.len();
-        let (batch, pending) = self.intake.batch_of_rows(outlet, &entries, Data::Rows(vec![rows]), memory);
+        let (batch, pending) = self.intake.batch_of(outlet, &entries, Data::Rows(vec![rows]), memory);
         let payload = batch.payload();
         let following = async move {
             let unstored = unstored(pending.wait().await, count);

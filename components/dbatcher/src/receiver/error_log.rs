@@ -5,15 +5,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_codec::error_log::Entry;
-use freshet_model::{Data, Payload};
+use freshet_model::{Data, Payload, Signal};
+use freshet_runtime::{Context, Counters, Event};
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::config::ErrorLogConfig;
-use super::tally::Tally;
 use crate::log_file;
+
+/// A row counts once for each exporter that it failed in.
+const LOGGED: Event =
+    Event::routine("dbatcher_logged_rows", "not stored, and kept in the error log for `freshet resend`");
+const PRINTED: Event = Event::loss(
+    "dbatcher_printed_rows",
+    "not stored, and printed on standard error because the error log could not be written",
+);
+const LOST: Event = Event::loss("dbatcher_lost_rows", "not stored, and lost because error_log is off");
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -29,15 +38,20 @@ pub(super) struct Unstored {
 
 pub(super) struct ErrorLog {
     config: ErrorLogConfig,
-    tally: Arc<Tally>,
+    counters: Counters,
     stop: CancellationToken,
     /// Batches write one at a time, so that an outage does not take a thread and a copy of the rows for each.
     turn: Mutex<()>,
 }
 
 impl ErrorLog {
-    pub fn new(config: ErrorLogConfig, tally: Arc<Tally>, stop: CancellationToken) -> Self {
-        Self { config, tally, stop, turn: Mutex::default() }
+    pub fn new(config: ErrorLogConfig, context: &Context) -> Self {
+        Self {
+            config,
+            counters: context.counters.clone(),
+            stop: context.stop.clone(),
+            turn: Mutex::default(),
+        }
     }
 
     pub fn check(config: &ErrorLogConfig) -> Result<(), String> {
@@ -54,7 +68,7 @@ impl ErrorLog {
     /// stays reserved, so a log that cannot be written ends in refused requests and not in lost rows.
     pub async fn keep(&self, payload: Payload, unstored: Vec<Unstored>) {
         let rows = unstored.iter().map(|unstored| unstored.records.len()).sum();
-        let Some(path) = self.config.path() else { return self.tally.lost_rows.add(rows) };
+        let Some(path) = self.config.path() else { return self.counters.add_of(&LOST, Signal::Rows, rows) };
         let failed = Arc::new(FailedRows { payload, unstored, pretty: self.config.pretty_print });
         let _turn = self.turn.lock().await;
         let mut reported = false;
@@ -63,7 +77,8 @@ impl ErrorLog {
             let (failed, owned_path) = (failed.clone(), path.to_owned());
             let appending = spawn_blocking(move || log_file::append(&owned_path, |out| failed.write(out)));
             let Err(error) = appending.await.unwrap_or_else(|panic| Err(panic.into())) else {
-                return self.tally.logged_rows.add(rows);
+                self.counters.name(&LOGGED, &path.display().to_string());
+                return self.counters.add_of(&LOGGED, Signal::Rows, rows);
             };
             if !std::mem::replace(&mut reported, true) {
                 let next = if last_try { "its entries follow" } else { "holding the rows and trying again" };
@@ -76,7 +91,7 @@ impl ErrorLog {
         }
         // There is no place left to try, and the summary reports these rows either way.
         let _ = failed.write(&mut io::stderr().lock());
-        self.tally.printed_rows.add(rows);
+        self.counters.add_of(&PRINTED, Signal::Rows, rows);
     }
 }
 

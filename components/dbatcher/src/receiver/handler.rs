@@ -7,7 +7,7 @@ use bytes::Bytes;
 use freshet_codec::{RowsError, decode_rows, write_cell};
 use freshet_model::{Cell, Reservation, Rows, Shape, Signal};
 use freshet_net::WholeBody;
-use freshet_runtime::{Authenticator, Context, Intake};
+use freshet_runtime::{Authenticator, Context, Event};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::header::{HeaderValue, WWW_AUTHENTICATE};
@@ -21,7 +21,8 @@ use super::journaled::Journaled;
 use super::query::{Queries, Target};
 use super::refusal::Refusal;
 use super::tables::{Limits, Pile};
-use super::tally::Tally;
+
+const REFUSED: Event = Event::routine("refused_requests", "requests answered with an error");
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(20);
 /// For the body of a client without credentials.
@@ -36,9 +37,7 @@ pub(super) struct Handler {
     pub authenticator: Option<Arc<dyn Authenticator>>,
     pub queries: Queries,
     pub batcher: Arc<Batcher>,
-    pub tally: Arc<Tally>,
     pub max_body_bytes: usize,
-    pub intake: Intake,
     /// Cancelled soon after a stop, so that no stalled client holds it up.
     pub closed: CancellationToken,
 }
@@ -50,7 +49,7 @@ impl Handler {
         }
         self.take(request).await.map_or_else(
             |refusal| {
-                self.tally.refused_requests.add(1);
+                self.context.counters.add(&REFUSED, 1);
                 refusal.into_response()
             },
             |()| Response::default(),
@@ -61,7 +60,7 @@ impl Handler {
         // A client that is still sending would see a reset in place of the answer. Nothing is kept.
         let discarding = async { while let Some(Ok(_)) = body.frame().await {} };
         let _ = tokio::time::timeout(DISCARD_TIMEOUT, discarding).await;
-        self.tally.refused_requests.add(1);
+        self.context.counters.add(&REFUSED, 1);
         let mut response =
             Refusal::new(StatusCode::UNAUTHORIZED, "credentials are missing or wrong").into_response();
         response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
@@ -76,8 +75,8 @@ impl Handler {
         }
         let query = head.uri.query().unwrap_or_default();
         let Target { shape, limits } = self.queries.read(query)?;
-        self.intake.catch_up().await.map_err(Refusal::busy)?;
-        if let Some(why) = self.intake.refusal(&self.context.outlet, Signal::Rows) {
+        self.context.intake.catch_up().await.map_err(Refusal::busy)?;
+        if let Some(why) = self.context.intake.refusal(&self.context.outlet, Signal::Rows) {
             return Err(Refusal::busy(why));
         }
         let as_sent = body.bytes.clone();
@@ -101,19 +100,20 @@ impl Handler {
             }
         };
         let Some(limits) = limits else {
-            self.tally.received_rows.add(rows.len());
+            self.context.counters.add_records(Signal::Rows, rows.len());
             // Boxed, so that the common request's future stays small.
             let inserting =
                 Box::pin(delivery::insert_now(Pile::new(rows, memory, None), &self.context.outlet));
             return inserting.await.map_err(Refusal::bad_request);
         };
-        if self.intake.waits_for_delivery(&self.context.outlet, Signal::Rows) {
+        if self.context.intake.waits_for_delivery(&self.context.outlet, Signal::Rows) {
             let (answer, stored) = oneshot::channel();
             self.gather(Pile::new(rows, memory, Some(answer)), limits);
             let let_go = |_| Err("the rows were let go before they were delivered".to_owned());
             return stored.await.unwrap_or_else(let_go).map_err(Refusal::bad_request);
         }
-        let entry = self.intake.keep_rows(|| Journaled::request(query, as_sent), rows.len()).await;
+        let entry =
+            self.context.intake.keep(Signal::Rows, || Journaled::request(query, as_sent), rows.len()).await;
         let mut pile = Pile::new(rows, memory, None);
         pile.entries.extend(entry.map_err(Refusal::busy)?);
         self.gather(pile, limits);
@@ -131,7 +131,7 @@ impl Handler {
     }
 
     fn gather(&self, pile: Pile, limits: Limits) {
-        self.tally.received_rows.add(pile.rows.len());
+        self.context.counters.add_records(Signal::Rows, pile.rows.len());
         self.batcher.add(pile, limits);
         if self.context.stop.is_cancelled() {
             self.batcher.wake();

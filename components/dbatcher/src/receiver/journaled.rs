@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use freshet_codec::decode_rows;
 use freshet_model::{Data, Payload, Rows, Settlement, Signal};
-use freshet_runtime::{Protocol, RawRequest};
+use freshet_runtime::{Protocol, RawRequest, Undecodable};
 
 use super::delivery::{log_unkept, unstored};
 use super::error_log::ErrorLog;
@@ -26,13 +26,13 @@ impl Journaled {
 
 #[async_trait]
 impl Protocol for Journaled {
-    fn decode(&self, _signal: Signal, request: &RawRequest) -> Result<Data, String> {
-        let mut rows = Rows::new(query::parse(request.get(QUERY_KEY))?.shape);
-        decode_rows(&request.body, &mut rows).map_err(|error| error.to_string())?;
+    fn decode(&self, _signal: Signal, request: &RawRequest) -> Result<Data, Undecodable> {
+        let mut rows = Rows::new(query::parse(request.get(QUERY_KEY)).map_err(|why| why.into_owned())?.shape);
+        decode_rows(&request.body, &mut rows)?;
         Ok(Data::Rows(vec![rows]))
     }
 
-    async fn keep_unstored_rows(&self, rows: Payload, settlement: Settlement) {
+    async fn keep_unstored(&self, rows: Payload, settlement: Settlement) {
         let unstored = unstored(settlement, rows.data().records());
         log_unkept(&self.error_log, rows, unstored).await;
     }

@@ -10,7 +10,6 @@ mod journaled;
 mod query;
 mod refusal;
 mod tables;
-mod tally;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -20,7 +19,9 @@ use async_trait::async_trait;
 use freshet_config::ComponentId;
 use freshet_model::Signal;
 use freshet_net::{HttpTimeouts, Listener};
-use freshet_runtime::{Authenticator, Context, Intake, Receiver, ReceiverFactory, Replay, Section};
+use freshet_runtime::{
+    Authenticator, Context, IntakeSettings, Protocol, Receiver, ReceiverFactory, Replay, Section, StartError,
+};
 use hyper::service::service_fn;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -32,17 +33,14 @@ use self::error_log::ErrorLog;
 use self::handler::Handler;
 use self::journaled::Journaled;
 use self::query::Queries;
-use self::tally::Tally;
 
 /// After a stop, how long requests under way have to send the rest of their bodies.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// The `dbatcher` receiver.
-pub const DBATCHER: ReceiverFactory = ReceiverFactory {
-    name: "dbatcher",
-    signals: &[Signal::Rows],
-    build: |settings| Ok(Box::new(Dbatcher { config: Config::read(settings)?, started: None })),
-};
+pub const DBATCHER: ReceiverFactory = ReceiverFactory::new("dbatcher", &[Signal::Rows], |settings| {
+    Ok(Box::new(Dbatcher { config: Config::read(settings)?, started: None }))
+});
 
 struct Dbatcher {
     config: Config,
@@ -52,65 +50,59 @@ struct Dbatcher {
 struct Started {
     listener: Listener,
     authenticator: Option<Arc<dyn Authenticator>>,
-    intake: Intake,
     error_log: Arc<ErrorLog>,
-    tally: Arc<Tally>,
 }
 
 #[async_trait]
 impl Receiver for Dbatcher {
-    fn storage(&self) -> Option<&ComponentId> {
-        self.config.intake.storage.as_ref()
+    fn intake(&self) -> Option<IntakeSettings> {
+        Some(self.config.intake.clone())
+    }
+
+    fn protocol(&self) -> Option<Arc<dyn Protocol>> {
+        Some(Arc::new(Journaled { error_log: self.started.as_ref()?.error_log.clone() }))
     }
 
     fn authenticators(&self) -> Vec<&ComponentId> {
         self.config.auth.iter().map(|auth| &auth.authenticator).collect()
     }
 
-    async fn start(&mut self, context: &Context) -> Result<Option<Replay>, String> {
-        let Config { endpoint, tls, max_connections, error_log, auth, intake, .. } = &self.config;
+    async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
+        let Config { endpoint, tls, max_connections, error_log, auth, .. } = &self.config;
         let authenticator =
             auth.as_ref().map(|auth| context.authenticator(&auth.authenticator)).transpose()?;
         ErrorLog::check(error_log)?;
-        let tally = Arc::<Tally>::default();
-        let error_log = Arc::new(ErrorLog::new(error_log.clone(), tally.clone(), context.stop.clone()));
-        let intake =
-            Intake::open(context, intake, Arc::new(Journaled { error_log: error_log.clone() })).await?;
+        let error_log = Arc::new(ErrorLog::new(error_log.clone(), context));
         let mut listener = Listener::bind(&context.id.to_string(), endpoint, tls.as_ref()).await?;
         if let Some(most) = max_connections {
             listener = listener.max_connections(*most);
         }
-        self.started = Some(Started { listener, authenticator, intake, error_log, tally });
+        self.started = Some(Started { listener, authenticator, error_log });
         Ok(None)
     }
 
     async fn run(self: Box<Self>, context: Context) -> Section {
         let (Self { config, started }, id) = (*self, context.id.clone());
-        let Some(Started { listener, authenticator, intake, error_log, tally }) = started else {
+        let Some(Started { listener, authenticator, error_log }) = started else {
             return Section::new(&id, "never started");
         };
-        intake.resume(&context.outlet);
+        let counters = context.counters.clone();
         let batcher = Arc::new(Batcher::new(config.max_open_tables, &context.budget));
         let handler = Arc::new(Handler {
             context: context.clone(),
             authenticator,
             queries: Queries::new(config.allowed_tables),
             batcher: batcher.clone(),
-            tally: tally.clone(),
             max_body_bytes: config.max_request_body_size,
-            intake: intake.clone(),
             closed: CancellationToken::new(),
         });
-        let follower = Follower { intake: intake.clone(), batcher, error_log };
+        let follower = Follower { intake: context.intake.clone(), batcher, error_log };
         let (served, inserts) = (CancellationToken::new(), TaskTracker::new());
         tokio::join!(serve(listener, handler, &served), flush(context, &follower, &served, &inserts));
         // No outlet is left by now, so the pipelines drain and every receipt settles.
         inserts.close();
         inserts.wait().await;
-        intake.settled().await;
-        let mut section = tally.section(&id, &config.error_log.path.display().to_string());
-        intake.finish(&mut section).await;
-        section
+        Section::new(id, format_args!("received {}", counters.records(&[Signal::Rows])))
     }
 }
 

@@ -37,7 +37,7 @@ pub struct Resend<'a> {
 
 /// What became of the entries of one log.
 #[derive(Default)]
-struct Tally {
+struct LogOutcome {
     stored: usize,
     /// The entries to keep, as they will be written.
     left: Vec<u8>,
@@ -81,17 +81,17 @@ impl Resend<'_> {
         let claimed = error_log::read(&log).any(sendable).then(|| Claimed::new(path)).transpose()?;
         let log = claimed.as_ref().map_or(Ok(log), |claimed| fs::read(claimed.path(UNDER_WAY)))?;
 
-        let (mut tally, mut by_exporter) = (Tally::default(), BTreeMap::<_, Vec<_>>::new());
+        let (mut outcome, mut by_exporter) = (LogOutcome::default(), BTreeMap::<_, Vec<_>>::new());
         for (number, (place, entry)) in error_log::read(&log).enumerate() {
             let entry = entry.map_err(|error| Some(error.to_string()));
             match entry.and_then(|entry| Ok((self.target(&entry)?, entry))) {
                 Ok((exporter, entry)) => by_exporter.entry(exporter).or_default().push((number, entry)),
                 Err(problem) => {
-                    tally.left.extend_from_slice(log[place].trim_ascii_end());
-                    tally.left.push(b'\n');
+                    outcome.left.extend_from_slice(log[place].trim_ascii_end());
+                    outcome.left.push(b'\n');
                     match problem {
-                        Some(problem) => tally.problems.insert(problem),
-                        None => tally.notes.insert("the rows of other exporters stay in it".to_owned()),
+                        Some(problem) => outcome.problems.insert(problem),
+                        None => outcome.notes.insert("the rows of other exporters stay in it".to_owned()),
                     };
                 }
             }
@@ -99,24 +99,27 @@ impl Resend<'_> {
         let original = claimed.as_ref().map_or(path, |claimed| &claimed.original);
         if let Some(claimed) = &claimed {
             for (exporter, entries) in by_exporter {
-                self.send(claimed, &exporter, entries, &mut tally).await;
+                self.send(claimed, &exporter, entries, &mut outcome).await;
             }
-            if !tally.left.is_empty() {
-                log_file::append(original, |out| out.write_all(&tally.left))?;
+            if !outcome.left.is_empty() {
+                log_file::append(original, |out| out.write_all(&outcome.left))?;
             }
-            if tally.stored == 0 {
+            if outcome.stored == 0 {
                 fs::remove_file(claimed.path(UNDER_WAY))?;
             } else {
                 fs::rename(claimed.path(UNDER_WAY), claimed.path(FINISHED))?;
-                tally.notes.insert(format!("a copy is kept as {}", claimed.path(FINISHED).display()));
+                outcome.notes.insert(format!("a copy is kept as {}", claimed.path(FINISHED).display()));
             }
         }
         let mut section = Section::new(
             original.display(),
-            format_args!("resent {}", Signal::Rows.count(tally.stored as u64)),
+            format_args!("resent {}", Signal::Rows.count(outcome.stored as u64)),
         );
-        section.details.extend(tally.notes);
-        tally.problems.into_iter().for_each(|problem| section.add_problem(format!("left in it: {problem}")));
+        section.details.extend(outcome.notes);
+        outcome
+            .problems
+            .into_iter()
+            .for_each(|problem| section.add_problem(format!("left in it: {problem}")));
         Ok(section)
     }
 
@@ -158,11 +161,11 @@ impl Resend<'_> {
         log: &Claimed,
         exporter: &ComponentId,
         entries: Vec<(usize, Entry)>,
-        tally: &mut Tally,
+        outcome: &mut LogOutcome,
     ) {
         let (collector, feed) = match self.collector(exporter) {
             Ok(built) => built,
-            Err(cause) => return entries.iter().for_each(|(_, entry)| tally.keep(entry, &cause)),
+            Err(cause) => return entries.iter().for_each(|(_, entry)| outcome.keep(entry, &cause)),
         };
         let pushing = async {
             let feed = feed;
@@ -176,28 +179,29 @@ impl Resend<'_> {
         let (ran, settlements) = tokio::join!(collector.run(self.stop.child_token()), pushing);
         for ((_, entry), settlement) in entries.iter().zip(settlements) {
             if settlement.unverified {
-                tally.notes.insert(format!(
+                outcome.notes.insert(format!(
                     "{exporter} could not confirm that it holds each row of {} once",
                     entry.rows.shape().table
                 ));
             }
             match (settlement.outcome, settlement.faults.first()) {
-                (Outcome::Delivered, _) => tally.stored += entry.rows.len(),
+                (Outcome::Delivered, _) => outcome.stored += entry.rows.len(),
                 (_, Some(fault)) => {
-                    tally.stored += entry.rows.len() - fault.records.len();
+                    outcome.stored += entry.rows.len() - fault.records.len();
                     let left =
                         Entry::of(Some(&fault.exporter), std::slice::from_ref(&entry.rows), &fault.records);
-                    left.iter().for_each(|entry| tally.keep(entry, &format!("{exporter}: {}", entry.error)));
+                    left.iter()
+                        .for_each(|entry| outcome.keep(entry, &format!("{exporter}: {}", entry.error)));
                 }
                 (_, None) => {
-                    tally.keep(entry, &ran.as_ref().map_or_else(ToString::to_string, |_| settlement.reason))
+                    outcome.keep(entry, &ran.as_ref().map_or_else(ToString::to_string, |_| settlement.reason))
                 }
             }
         }
     }
 }
 
-impl Tally {
+impl LogOutcome {
     /// As many reasons as a person will read. The log has them all.
     const MOST_PROBLEMS: usize = 10;
 

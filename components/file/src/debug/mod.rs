@@ -6,12 +6,15 @@ use std::io::{self, Write as _};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use freshet_config::{ConfigError, Settings};
-use freshet_model::{Data, Origin, Signal};
-use freshet_runtime::{ExportError, Exporter, ExporterDefaults, Request, Usage};
+use freshet_model::Data;
+use freshet_runtime::{
+    AnyExporter, Attempt, Capabilities, ExportError, Exporter, ExporterDefaults, Pieces, Sink, Stored, Usage,
+};
 use serde::Deserialize;
 
-use crate::write::{Destination, Write, write_error};
+use crate::write::{self, write_error};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -40,7 +43,7 @@ enum Stream {
     Stderr,
 }
 
-pub(crate) fn build(mut settings: Settings) -> Result<(Box<dyn Exporter>, ExporterDefaults), ConfigError> {
+pub(crate) fn build(mut settings: Settings) -> Result<Box<dyn AnyExporter>, ConfigError> {
     settings.ignore_go_only(&["sampling_initial", "sampling_thereafter"]);
     let config: Config = settings.parse()?;
     let streams = match (config.use_internal_logger, config.output_paths) {
@@ -48,36 +51,53 @@ pub(crate) fn build(mut settings: Settings) -> Result<(Box<dyn Exporter>, Export
         (_, None) => vec![Stream::Stderr],
         (_, Some(_)) => return Err(settings.error("output_paths", "needs use_internal_logger: false")),
     };
-    let mut defaults = ExporterDefaults::default();
-    defaults.sequential = true;
-    Ok((Box::new(DebugExporter { verbosity: config.verbosity, streams: Arc::new(streams) }), defaults))
+    Ok(Box::new(Printer { verbosity: config.verbosity, streams: streams.into() }))
 }
 
-struct DebugExporter {
+#[derive(Clone)]
+struct Printer {
     verbosity: Verbosity,
-    streams: Arc<Vec<Stream>>,
+    streams: Arc<[Stream]>,
 }
 
-impl Destination for Vec<Stream> {
-    fn write(&self, bytes: &[u8]) -> Result<(), ExportError> {
-        self.iter().try_for_each(|stream| match stream {
-            Stream::Stdout => io::stdout().write_all(bytes).map_err(|error| write_error("stdout", &error)),
-            Stream::Stderr => io::stderr().write_all(bytes).map_err(|error| write_error("stderr", &error)),
-        })
+#[async_trait]
+impl Exporter for Printer {
+    type Sink = Self;
+
+    async fn open(&self, _: &Usage) -> Result<Self, ExportError> {
+        Ok(self.clone())
+    }
+
+    fn defaults(&self) -> ExporterDefaults {
+        ExporterDefaults::default().sequential()
     }
 }
 
 #[async_trait]
-impl Exporter for DebugExporter {
-    async fn prepare(&self, _: &Usage) -> Result<(), ExportError> {
+impl Sink for Printer {
+    type Body = Bytes;
+
+    fn encode(&self, data: &Data, pieces: &mut Pieces<Bytes>) -> Result<(), ExportError> {
+        pieces.add_whole(text::render(data, self.verbosity).into());
         Ok(())
     }
 
-    fn destination(&self, _: Signal) -> Option<String> {
-        None
+    async fn send(&self, text: &mut Bytes, _: &Attempt) -> Result<Stored, ExportError> {
+        let streams = self.streams.clone();
+        let text = text.clone();
+        write::in_background(move || streams.iter().try_for_each(|stream| stream.write(&text))).await
     }
 
-    fn encode(&self, data: &Data, _: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
-        Ok(Write::request(self.streams.clone(), text::render(data, self.verbosity)))
+    fn capabilities(&self) -> Capabilities {
+        write::capabilities()
+    }
+}
+
+impl Stream {
+    fn write(self, text: &[u8]) -> Result<(), ExportError> {
+        match self {
+            Self::Stdout => io::stdout().write_all(text).map_err(|error| write_error("stdout", &error)),
+            Self::Stderr => io::stderr().write_all(text).map_err(|error| write_error("stderr", &error)),
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::num::NonZero;
 
 use freshet_config::{ConfigError, Settings};
 use freshet_net::{Endpoint, ServerTls};
+use freshet_runtime::IntakeSettings;
 use serde::Deserialize;
 
 use super::handshake::Security;
@@ -16,6 +17,8 @@ pub(super) struct Config {
     pub endpoint: Endpoint,
     #[serde(skip)]
     pub tls: Option<ServerTls>,
+    #[serde(skip)]
+    pub intake: IntakeSettings,
     pub security: Option<Security>,
     pub keep_field_order: bool,
     pub max_message_size: usize,
@@ -27,6 +30,7 @@ impl Default for Config {
         Self {
             endpoint: Endpoint::localhost(crate::DEFAULT_PORT),
             tls: None,
+            intake: IntakeSettings::default(),
             security: None,
             keep_field_order: false,
             max_message_size: 64 << 20,
@@ -38,7 +42,8 @@ impl Default for Config {
 impl Config {
     pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
         let tls = ServerTls::take(&mut settings, "tls")?;
-        let config = Self { tls, ..settings.parse()? };
+        let intake = IntakeSettings::take_without_senders(&mut settings)?;
+        let config = Self { tls, intake, ..settings.parse()? };
         if !(1..=1 << 30).contains(&config.max_message_size) {
             return Err(settings.error("max_message_size", "it must be from 1 to 1073741824"));
         }

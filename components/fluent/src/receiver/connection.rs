@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use freshet_model::{Batch, Outcome, Receipt, Signal};
+use freshet_model::{Batch, Client, Outcome, Receipt, Signal};
 use freshet_net::{Connection, Stream};
 use freshet_runtime::Context;
 use tokio::io::{ReadHalf, WriteHalf};
@@ -13,10 +13,10 @@ use tokio_util::task::TaskTracker;
 
 use super::acks::{self, Due};
 use super::chunks::{ChunkKey, Chunks, Verdict};
+use super::events::{IRREGULAR, REFUSED, RESENT, STRANGER, UNREADABLE, count_settled};
 use super::handshake::{Challenge, Security};
 use super::inbox::{Frame, Memory, ReadError};
 use super::patience::Patience;
-use super::tally::{Tally, Trouble};
 use crate::forward::{Events, Mapping, Message, Refusal};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,7 +35,6 @@ pub(super) struct Server {
     pub mapping: Mapping,
     pub security: Option<Security>,
     pub chunks: Arc<Chunks>,
-    pub tally: Arc<Tally>,
     /// Tasks that wait for delivery. They must not hold the outlet, or the pipelines would never drain.
     pub followers: TaskTracker,
 }
@@ -59,15 +58,17 @@ enum AckTarget {
 impl Server {
     pub async fn serve(self: Arc<Self>, connection: Connection) {
         let peer = connection.peer.map_or_else(|| "the Unix socket".to_owned(), |peer| peer.to_string());
-        let note = |trouble, why: &str| self.tally.note(trouble, 1, format_args!("from {peer}: {why}"));
+        let client = Arc::new(Client::at(connection.peer.map(|peer| peer.ip().to_canonical())));
+        let note =
+            |event, why: &str| self.context.counters.add_with(&event, 1, format_args!("from {peer}: {why}"));
         let (reader, mut writer) = tokio::io::split(connection.stream);
         let mut inbox = Inbox::new(reader, &self.memory);
         if let Some(security) = &self.security {
             match tokio::time::timeout(HANDSHAKE_TIMEOUT, greet(security, &mut inbox, &mut writer)).await {
                 Ok(Ok(true)) => {}
                 Ok(Ok(false)) => return,
-                Ok(Err(why)) => return note(Trouble::Stranger, &why),
-                Err(_) => return note(Trouble::Stranger, &format!("no PING within {HANDSHAKE_TIMEOUT:?}")),
+                Ok(Err(why)) => return note(STRANGER, &why),
+                Err(_) => return note(STRANGER, &format!("no PING within {HANDSHAKE_TIMEOUT:?}")),
             }
         }
         let ((dues, queue), hang_up) = (mpsc::channel(acks::MAX_OUTSTANDING), CancellationToken::new());
@@ -78,11 +79,11 @@ impl Server {
                 Ok(Some(frame)) => frame,
                 Ok(None) => return,
                 Err(error @ ReadError::Refused { may_hold_events: true, .. }) => {
-                    return note(Trouble::Unreadable, &error.to_string());
+                    return note(UNREADABLE, &error.to_string());
                 }
-                Err(error) => return note(Trouble::Refused, &error.to_string()),
+                Err(error) => return note(REFUSED, &error.to_string()),
             };
-            match self.take(frame, &peer).await {
+            match self.take(frame, &peer, &client).await {
                 Ok(None) => {}
                 Ok(Some(due)) => tokio::select! {
                     biased;
@@ -91,7 +92,7 @@ impl Server {
                 },
                 Err(NotTaken { why, sender_waits, may_hold_events }) => {
                     let is_lost = may_hold_events && !sender_waits;
-                    note(if is_lost { Trouble::Unreadable } else { Trouble::Refused }, &why);
+                    note(if is_lost { UNREADABLE } else { REFUSED }, &why);
                     if sender_waits {
                         return;
                     }
@@ -101,7 +102,12 @@ impl Server {
     }
 
     /// Sends a message's events on as one batch, and returns the ack that it asks for.
-    async fn take(&self, frame: Frame<'_>, peer: &str) -> Result<Option<Due>, NotTaken> {
+    async fn take(
+        &self,
+        frame: Frame<'_>,
+        peer: &str,
+        client: &Arc<Client>,
+    ) -> Result<Option<Due>, NotTaken> {
         let (Frame { bytes, encoding, mut claim }, mapping) = (frame, self.mapping);
         let is_large = bytes.len() > MAX_INLINE_BYTES;
         let may_hold_events = encoding.begins_message(&bytes);
@@ -133,7 +139,7 @@ impl Server {
                 let (verdict, is_new) = self.chunks.admit(key, Instant::now());
                 due = Some(Due { ack, verdict });
                 if !is_new {
-                    self.tally.note(Trouble::Resent, 1, format_args!("from {peer}, tag {tag:?}"));
+                    self.context.counters.add_with(&RESENT, 1, format_args!("from {peer}, tag {tag:?}"));
                     return Ok(due);
                 }
                 target = Some(AckTarget::Copies(key));
@@ -146,18 +152,22 @@ impl Server {
             None => {}
         }
         if irregular > 0 {
-            self.tally.note(
-                Trouble::Irregular,
+            self.context.counters.add_with(
+                &IRREGULAR,
                 irregular,
                 format_args!("from {peer}, tag {tag:?}: {first_flaw}"),
             );
         }
         let receipt = self.follow(tag, data.records(), target);
-        if data.records() == 0 {
-            receipt.delivered();
+        let batch = Batch::new(data, claim.reservation, receipt).with_client(Some(client.clone()));
+        let Context { intake, outlet, .. } = &self.context;
+        if batch.data().records() == 0 {
+            batch.delivered();
+        } else if sender_waits {
+            // Its sender's buffer is the journal: the ack comes after delivery.
+            outlet.send(batch).await;
         } else {
-            let batch = Batch::new(data, claim.reservation, receipt);
-            self.context.outlet.send(if sender_waits { batch } else { batch.accepted() }).await;
+            intake.forward(outlet, batch.accepted()).await;
         }
         Ok(due)
     }
@@ -173,11 +183,13 @@ impl Server {
 
     /// A receipt whose outcome is counted and decides the chunk's ack, whether or not its connection lasts.
     fn follow(&self, tag: String, records: usize, target: Option<AckTarget>) -> Receipt {
-        let ((receipt, pending), tally, chunks) = (Receipt::new(), self.tally.clone(), self.chunks.clone());
-        tally.received(records);
+        let (receipt, pending) = Receipt::new();
+        let chunks = self.chunks.clone();
+        let counters = self.context.counters.clone();
+        counters.add_records(Signal::Logs, records);
         self.followers.spawn(async move {
             let settled = pending.wait().await;
-            tally.settled(&settled, &tag, records, target.is_some());
+            count_settled(&counters, &settled, &tag, records, target.is_some());
             // Sending rejected events again cannot help, and would block the sender's buffer for good.
             let may_ack = settled.outcome != Outcome::Failed;
             match target {

@@ -4,38 +4,32 @@ mod acks;
 mod chunks;
 mod config;
 mod connection;
+mod events;
 mod handshake;
 mod heartbeat;
 mod inbox;
 mod patience;
-mod tally;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use freshet_model::Signal;
 use freshet_net::Listener;
-use freshet_runtime::{Context, Receiver, ReceiverFactory, Replay, Section};
+use freshet_runtime::{Context, IntakeSettings, Receiver, ReceiverFactory, Replay, Section, StartError};
 use tokio::net::UdpSocket;
 use tokio_util::task::TaskTracker;
 
 use self::config::Config;
 use self::connection::Server;
 use self::inbox::Memory;
-use self::tally::Tally;
 use crate::forward::Mapping;
 
 /// The `fluentforward` receiver.
-pub const FLUENTFORWARD: ReceiverFactory = ReceiverFactory {
-    name: "fluentforward",
-    signals: &[Signal::Logs],
-    build: |settings| {
+pub const FLUENTFORWARD: ReceiverFactory =
+    ReceiverFactory::new("fluentforward", &[Signal::Logs], |settings| {
         Ok(Box::new(Forward { config: Config::read(settings)?, listener: None, heartbeats: None }))
-    },
-};
-
-/// The same receiver under its other name.
-pub const FLUENT_FORWARD: ReceiverFactory = ReceiverFactory { name: "fluent_forward", ..FLUENTFORWARD };
+    })
+    .aliases(&["fluent_forward"]);
 
 struct Forward {
     config: Config,
@@ -45,7 +39,11 @@ struct Forward {
 
 #[async_trait]
 impl Receiver for Forward {
-    async fn start(&mut self, context: &Context) -> Result<Option<Replay>, String> {
+    fn intake(&self) -> Option<IntakeSettings> {
+        Some(self.config.intake.clone())
+    }
+
+    async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
         let Config { endpoint, tls, max_connections, .. } = &self.config;
         let listener = Listener::bind(&context.id.to_string(), endpoint, tls.as_ref()).await?;
         self.heartbeats = heartbeat::bind(&context.id, listener.endpoint()).await;
@@ -55,7 +53,9 @@ impl Receiver for Forward {
 
     async fn run(self: Box<Self>, context: Context) -> Section {
         let Self { config, listener, heartbeats } = *self;
-        let (tally, followers) = (Arc::new(Tally::new(context.id.clone())), TaskTracker::new());
+        let id = context.id.clone();
+        let counters = context.counters.clone();
+        let followers = TaskTracker::new();
         let stop = context.stop.clone();
         let server = Arc::new(Server {
             memory: Memory::new(context.budget.clone(), stop.clone()),
@@ -66,7 +66,6 @@ impl Receiver for Forward {
             },
             security: config.security,
             chunks: Arc::default(),
-            tally: tally.clone(),
             followers: followers.clone(),
         });
         let handle = move |connection| server.clone().serve(connection);
@@ -77,6 +76,6 @@ impl Receiver for Forward {
         // The followers hold no outlet, so the pipelines drain, every receipt settles and the last acks go out.
         followers.close();
         followers.wait().await;
-        tally.section()
+        Section::new(id, format_args!("received {}", counters.records(&[Signal::Logs])))
     }
 }

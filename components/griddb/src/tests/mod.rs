@@ -4,11 +4,11 @@ mod settings;
 use std::sync::Arc;
 
 use freshet_model::{Cell, Data, JobId, Origin, Rows, Shape, Signal, Token};
-use freshet_runtime::{ExportError, Replay, Report, Usage};
+use freshet_runtime::{Replay, Report, Usage};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use self::script::{Script, finish, info, logs, otlp};
+use self::script::{Script, info, logs, otlp};
 
 fn series() -> Value {
     info("TIME_SERIES", true, "at TIMESTAMP, Author STRING, n INTEGER")
@@ -47,10 +47,12 @@ async fn records_with_different_fields_share_a_request_in_order() {
     assert_eq!(script.bodies(), [body]);
     script.send(&logs(json!([["n", 1]])), None).await;
     assert_eq!(
-        script.exporter.summary(),
+        script.summary(),
         [
-            "Rows that overwrote another with the same key in GridDB: 2 (c)",
-            "Values left out for want of a column in GridDB: 1 (\"extra\" in c)"
+            "Rows that overwrote another with the same key in GridDB: 2",
+            "c",
+            "Values left out for want of a column in GridDB: 1",
+            "\"extra\" in c"
         ]
     );
 }
@@ -120,11 +122,17 @@ async fn a_generated_name_is_one_segment_or_is_rejected() {
     let script = Script::start("container: '%{tag}'", info("COLLECTION", false, "n LONG")).await;
     let tags = ["..", "a/b", "a?x", "a%2Fb", "é", "", "rows", "a.b", "a_b", "A_B"];
     let data = logs(tags.iter().map(|tag| json!(["fluent.tag", tag, "n", 1])).collect());
-    assert_eq!(script.exporter.lanes(&data).unwrap()[5..], ["", "rows", "a.b", "a_b", "a_b"].map(Arc::from));
+    assert_eq!(
+        script.exporter.any_lanes(&data).unwrap()[5..],
+        ["", "rows", "a.b", "a_b", "a_b"].map(Arc::from)
+    );
     assert_eq!(rejected(&script.send(&data, None).await), [0, 1, 2, 3, 4, 5]);
     let paths = Vec::from_iter(script.state.lock().unwrap().puts.iter().map(|(path, _)| path.clone()));
     assert_eq!(paths, ["containers/rows/rows", "containers/a.b/rows", "containers/a_b/rows"]);
-    assert_eq!(script.exporter.summary(), ["Names that share a container in GridDB: a_b = A_B"]);
+    assert_eq!(
+        script.summary(),
+        ["Names that share a container, because GridDB ignores case: 1", "a_b = A_B"]
+    );
 }
 
 #[tokio::test]
@@ -156,11 +164,11 @@ async fn a_replayed_record_keeps_its_key_and_no_other_has_it() {
     assert_eq!(rows[0]["time"], "2018-09-20T05:08:19.123456789Z");
     assert_eq!(rows[0]["attributes"], r#"{"time":"soon","freshet_id":"x"}"#);
     assert_eq!(rows[0]["body"], "a");
-    assert!(script.exporter.summary().is_empty());
+    assert!(script.summary().is_empty());
 
     let mut usage = Usage::default();
     usage.signals = vec![Signal::Metrics];
-    assert!(script.exporter.prepare(&usage).await.unwrap_err().to_string().contains("for each signal"));
+    assert!(script.exporter.open_any(&usage).await.err().unwrap().to_string().contains("for each signal"));
 }
 
 #[tokio::test]
@@ -194,10 +202,11 @@ async fn a_missing_container_rejects_live_rows_and_keeps_telemetry() {
     rows.push([Cell::Int(1)]).unwrap();
     assert_eq!(rejected(&script.send(&Data::Rows(vec![rows]), None).await), [0]);
 
-    let mut request = script.exporter.encode(&events(json!([["n", 1]])), None).unwrap();
-    assert!(finish(&mut *request).await.unwrap_err().to_string().contains("Container not existed"));
+    let mut request = script.begin(&events(json!([["n", 1]]))).await;
+    assert!(request.run().await.unwrap_err().to_string().contains("Container not existed"));
     script.state.lock().unwrap().info = info("COLLECTION", false, "n LONG");
-    assert!(finish(&mut *request).await.unwrap().rejected.is_empty());
+    request.run().await.unwrap();
+    assert!(request.into_report().rejected.is_empty());
     assert_eq!(script.bodies(), ["[[1]]"]);
 }
 
@@ -207,7 +216,7 @@ async fn declared_columns_are_not_looked_up() {
     let script = Script::start(&format!("container: c, {schema}"), json!("unreadable")).await;
     let data = events(json!([["a", 1, "b", 1], ["a", 1, "b", 2], ["a", 1, "b", 2], ["a", 1]]));
     assert_eq!(rejected(&script.send(&data, None).await), [3]);
-    assert_eq!(script.exporter.summary(), ["Rows that overwrote another with the same key in GridDB: 1 (c)"]);
+    assert_eq!(script.summary(), ["Rows that overwrote another with the same key in GridDB: 1", "c"]);
 }
 
 #[tokio::test]
@@ -243,10 +252,11 @@ async fn other_failures_keep_the_rows() {
     ] {
         let script = Script::start("container: c", info("COLLECTION", rowkey, "n LONG")).await;
         script.state.lock().unwrap().refusals = vec![refusal];
-        let mut request = script.exporter.encode(&logs(json!([["n", 1]])), None).unwrap();
-        let error = finish(&mut *request).await.unwrap_err();
-        assert_eq!(matches!(error, ExportError::Retryable(_)), retryable, "{refusal:?}");
-        assert_eq!(finish(&mut *request).await.unwrap().maybe_twice, maybe_twice, "{refusal:?}");
+        let mut request = script.begin(&logs(json!([["n", 1]]))).await;
+        let error = request.run().await.unwrap_err();
+        assert_eq!(error.may_pass(), retryable, "{refusal:?}");
+        request.run().await.unwrap();
+        assert_eq!(request.into_report().maybe_twice, maybe_twice, "{refusal:?}");
         assert_eq!(script.bodies(), ["[[1]]", "[[1]]"]);
     }
 }
@@ -256,12 +266,12 @@ async fn an_archive_is_not_deleted_for_rows_that_can_be_overwritten() {
     let (mut usage, mut replay) = (Usage::default(), Replay::new(Timestamp::MIN..Timestamp::MAX));
     replay.deletes_source = true;
     (usage.signals, usage.replays) = (vec![Signal::Logs], vec![replay]);
-    let error = Script::start("container: c", series()).await.exporter.prepare(&usage).await.unwrap_err();
+    let error = Script::start("container: c", series()).await.exporter.open_any(&usage).await.err().unwrap();
     assert!(error.to_string().contains("delete_on_read"), "{error}");
     Script::start("container: c, create_container: true", Value::Null)
         .await
         .exporter
-        .prepare(&usage)
+        .open_any(&usage)
         .await
         .unwrap();
 }

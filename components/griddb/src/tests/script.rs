@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use freshet_config::Settings;
 use freshet_model::{Data, Origin};
-use freshet_runtime::{ExportError, Exporter, Progress, Report, Request};
+use freshet_runtime::{AnyExporter, AnySink, Counters, Report, Section, Transfer, Usage};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
@@ -22,7 +22,9 @@ pub struct State {
 }
 
 pub struct Script {
-    pub exporter: Box<dyn Exporter>,
+    pub exporter: Box<dyn AnyExporter>,
+    sink: AnySink,
+    counters: Counters,
     pub state: Arc<Mutex<State>>,
 }
 
@@ -40,7 +42,7 @@ impl Script {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let yaml = format!("{{host: 'http://{address}/', cluster: k, username: u, password: p, {settings}}}");
-        let (exporter, _) = (GRIDDB.build)(Settings::from_yaml("griddb", &yaml).unwrap()).unwrap();
+        let exporter = (GRIDDB.build)(Settings::from_yaml("griddb", &yaml).unwrap()).unwrap();
         let state = Arc::new(Mutex::new(State { info, ..State::default() }));
         let shared = state.clone();
         tokio::spawn(async move {
@@ -48,11 +50,24 @@ impl Script {
                 serve(BufReader::new(stream), &shared).await;
             }
         });
-        Self { exporter, state }
+        let usage = Usage::default();
+        let sink = exporter.open_any(&usage).await.unwrap();
+        Self { exporter, sink, counters: usage.counters, state }
     }
 
     pub async fn send(&self, data: &Data, origin: Option<&Origin>) -> Report {
-        finish(&mut *self.exporter.encode(data, origin).unwrap()).await.unwrap()
+        self.sink.export(data, origin).await.unwrap()
+    }
+
+    pub async fn begin(&self, data: &Data) -> Transfer {
+        self.sink.begin(data, None, std::time::Duration::MAX).await.unwrap()
+    }
+
+    /// The summary's lines without their advice.
+    pub fn summary(&self) -> Vec<String> {
+        let mut section = Section::new("griddb", "");
+        self.counters.add_to(&mut section);
+        section.details.iter().map(|line| line.split("; ").next().unwrap().trim().to_owned()).collect()
     }
 
     pub fn bodies(&self) -> Vec<String> {
@@ -68,16 +83,6 @@ impl Script {
             .flat_map(|body| serde_json::from_str::<Vec<Vec<Value>>>(&body).unwrap());
         rows.map(|row| columns.iter().map(|column| column["name"].as_str().unwrap()).zip(row).collect())
             .collect()
-    }
-}
-
-pub async fn finish(request: &mut dyn Request) -> Result<Report, ExportError> {
-    loop {
-        match request.send_next().await? {
-            Progress::Done(report) => return Ok(report),
-            Progress::Compute => request.compute(),
-            _ => {}
-        }
     }
 }
 

@@ -25,8 +25,9 @@ fn a_bare_interval_is_seconds() {
         ("flush_interval: 2m", 10_000, 120_000),
         ("chunk_limit_records: 3", 3, 60_000),
     ] {
-        let (_, defaults) =
-            (GRIDDB.build)(settings(&format!("{HOST}, buffer: {{{buffer}}}")).unwrap()).unwrap();
+        let defaults = (GRIDDB.build)(settings(&format!("{HOST}, buffer: {{{buffer}}}")).unwrap())
+            .unwrap()
+            .any_defaults();
         let buffer = defaults.buffer.unwrap();
         assert_eq!((buffer.max_records, buffer.flush_interval), (records, Duration::from_millis(millis)));
     }

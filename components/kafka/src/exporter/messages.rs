@@ -1,5 +1,7 @@
 //! Cutting data into messages.
 
+use std::ops::Range;
+
 use freshet_codec::{Limits, decode_json_lenient, decode_protobuf_lenient, encode_json, encode_protobuf};
 use freshet_model::{Data, Signal};
 use freshet_runtime::Rejection;
@@ -56,10 +58,11 @@ impl Format {
         cut
     }
 
-    /// Cuts a message of several records in two. It is read back, so that no request keeps its data for this rare case.
+    /// The message for some `rows` of another. It is read back, so that no message keeps its data for
+    /// this rare case.
     ///
     /// `None` if it does not read back as its records.
-    pub fn halve(self, message: &Message, signal: Signal) -> Option<Vec<Message>> {
+    pub fn slice(self, message: &Message, signal: Signal, rows: Range<usize>) -> Option<Message> {
         let limits = Limits::default();
         let data = match self.encoding {
             Encoding::OtlpProto => decode_protobuf_lenient(&message.payload, signal, &limits).ok()?.data,
@@ -68,18 +71,8 @@ impl Format {
         if data.records() != message.records.len() {
             return None;
         }
-        let each = message.records.len().div_ceil(2);
-        let mut halves = Vec::new();
-        for (half, records) in
-            data.divide(|record| Some(record / each)).iter().zip(message.records.chunks(each))
-        {
-            halves.push(Message {
-                key: message.key.clone(),
-                payload: self.encode(half),
-                records: records.to_vec(),
-            });
-        }
-        Some(halves)
+        let payload = self.encode(&data.select(|record| rows.contains(&record)));
+        Some(Message { key: message.key.clone(), payload, records: message.records[rows].to_vec() })
     }
 
     fn encode(self, data: &Data) -> Vec<u8> {

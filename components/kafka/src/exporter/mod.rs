@@ -4,63 +4,48 @@ mod config;
 mod keys;
 mod messages;
 mod producer;
-mod request;
+mod sink;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use freshet_config::{ConfigError, Settings};
-use freshet_model::{Data, Origin, Signal};
-use freshet_runtime::{ExportError, Exporter, ExporterDefaults, ExporterFactory, Request, Usage};
+use freshet_model::Signal;
+use freshet_runtime::{ExportError, Exporter, ExporterDefaults, ExporterFactory, Usage};
 
 use self::config::Config;
 use self::keys::Keying;
 use self::producer::Producer;
-use self::request::Publication;
+use self::sink::Publisher;
 use crate::health::{Trouble, probe};
 
 /// The `kafka` exporter.
-pub const KAFKA_EXPORTER: ExporterFactory = ExporterFactory { name: "kafka", signals: &Signal::OTLP, build };
+pub const KAFKA_EXPORTER: ExporterFactory = ExporterFactory::new("kafka", &Signal::OTLP, |settings| {
+    Ok(Box::new(KafkaExporter(Arc::new(Config::read(settings)?))))
+});
 
-fn build(settings: Settings) -> Result<(Box<dyn Exporter>, ExporterDefaults), ConfigError> {
-    let config = Config::read(settings)?;
-    let mut defaults = ExporterDefaults::default();
-    defaults.timeout = Duration::from_secs(30);
-    // A series is kept on one partition for consumers that need its points in order.
-    defaults.sequential = config.routes.values().any(|route| route.format.keying == Keying::Resource);
-    Ok((Box::new(KafkaExporter { config, producer: OnceLock::new() }), defaults))
-}
-
-struct KafkaExporter {
-    config: Config,
-    producer: OnceLock<Arc<Producer>>,
-}
+struct KafkaExporter(Arc<Config>);
 
 #[async_trait]
 impl Exporter for KafkaExporter {
-    async fn prepare(&self, usage: &Usage) -> Result<(), ExportError> {
-        let properties = self.config.cluster.load().map_err(ExportError::Fatal)?;
-        let topics = usage.signals.iter().map(|signal| self.config.routes[signal].topic.clone());
+    type Sink = Publisher;
+
+    async fn open(&self, usage: &Usage) -> Result<Publisher, ExportError> {
+        let properties = self.0.cluster.load().map_err(ExportError::fatal)?;
+        let topics = usage.signals.iter().map(|signal| self.0.routes[signal].topic.clone());
         probe(&properties, topics.collect()).await.map_err(|trouble| match trouble {
-            Trouble::Outage(why) => ExportError::Retryable(why),
+            Trouble::Outage(why) => ExportError::Unavailable(why),
             Trouble::Refusal(why) => ExportError::Fatal(why),
         })?;
-        let producer = Arc::new(Producer::new(properties)?);
-        self.producer.get_or_init(|| producer);
-        Ok(())
+        Ok(Publisher { config: self.0.clone(), producer: Producer::new(properties)? })
     }
 
-    fn encode(&self, data: &Data, _: Option<&Origin>) -> Result<Box<dyn Request>, ExportError> {
-        let producer =
-            self.producer.get().ok_or_else(|| ExportError::Fatal("it is not prepared".to_owned()))?;
-        let route = self.config.routes[&data.signal()].clone();
-        Ok(Box::new(Publication::new(producer.clone(), route, data)))
-    }
-
-    fn destination(&self, signal: Signal) -> Option<String> {
-        Some(format!("{}/{}", self.config.cluster.brokers, self.config.routes.get(&signal)?.topic))
+    fn defaults(&self) -> ExporterDefaults {
+        let mut defaults = ExporterDefaults::with_timeout(Duration::from_secs(30));
+        // A series is kept on one partition for consumers that need its points in order.
+        defaults.sequential = self.0.routes.values().any(|route| route.format.keying == Keying::Resource);
+        defaults
     }
 }

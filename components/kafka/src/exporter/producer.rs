@@ -95,33 +95,21 @@ impl Producer {
                 "check the settings under producer"
             }
             _ => {
-                return match self.health.trouble() {
-                    Some(Trouble::Refusal(why)) => ExportError::Fatal(why),
-                    Some(Trouble::Outage(why)) => {
-                        ExportError::Retryable(format!("topic {topic}: {code}: {why}"))
-                    }
-                    None => ExportError::Retryable(format!("topic {topic}: {code}")),
+                let (cause, may_pass) = match self.health.trouble() {
+                    Some(Trouble::Refusal(why)) => (why, false),
+                    Some(Trouble::Outage(why)) => (format!("topic {topic}: {code}: {why}"), true),
+                    None => (format!("topic {topic}: {code}"), true),
+                };
+                // Both are refused before anything is written.
+                let is_clear = matches!(code, Code::NotEnoughReplicas | Code::QueueFull);
+                return match (may_pass, is_clear) {
+                    (true, true) => ExportError::Unavailable(cause),
+                    (true, false) => ExportError::Unclear(cause),
+                    (false, true) => ExportError::Fatal(cause),
+                    (false, false) => ExportError::Broken(cause),
                 };
             }
         };
         ExportError::Fatal(format!("topic {topic}: {code}; {advice}"))
     }
-}
-
-/// Whether a message that met `error` may be in the topic all the same.
-pub fn leaves_doubt(error: &KafkaError) -> bool {
-    !matches!(
-        error.rdkafka_error_code(),
-        Some(
-            Code::MessageSizeTooLarge
-                | Code::MessageBatchTooLarge
-                | Code::UnknownTopic
-                | Code::UnknownTopicOrPartition
-                | Code::TopicAuthorizationFailed
-                | Code::InvalidRecord
-                | Code::InvalidDifferentRecord
-                | Code::InvalidTimestamp
-                | Code::NotEnoughReplicas
-        )
-    )
 }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use freshet_config::ComponentId;
 use freshet_model::Signal;
-use freshet_runtime::Context;
+use freshet_runtime::{Backoff, Context, Counters};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, RebalanceProtocol};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -18,9 +19,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::config::{Config, InitialOffset};
+use super::events::{GAPS, SKIPPED};
 use super::partition::{Message, Partition};
 use super::start::first_offsets;
-use super::tally::Tally;
 
 /// The whole group may be waiting meanwhile. What is not delivered by then is read again by the next owner.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
@@ -31,7 +32,8 @@ const QUIET: Duration = Duration::from_secs(30);
 pub struct Member {
     pub signal: Signal,
     pub config: Arc<Config>,
-    pub tally: Arc<Tally>,
+    pub id: ComponentId,
+    counters: Counters,
     pub stop: CancellationToken,
     pub runtime: Handle,
     /// Those of all its partitions, past and present.
@@ -57,11 +59,12 @@ struct Assigned {
 }
 
 impl Member {
-    pub fn new(signal: Signal, config: Arc<Config>, tally: Arc<Tally>, context: Context) -> Self {
+    pub fn new(signal: Signal, config: Arc<Config>, context: Context) -> Self {
         Self {
             signal,
             config,
-            tally,
+            id: context.id.clone(),
+            counters: context.counters.clone(),
             stop: context.stop.clone(),
             runtime: Handle::current(),
             tasks: TaskTracker::new(),
@@ -104,7 +107,7 @@ impl Member {
             return Ok(());
         }
         if paused && self.is_news("paused") {
-            tracing::info!("{}: pausing {} until the pipelines catch up", self.tally.id, self.signal);
+            tracing::info!("{}: pausing {} until the pipelines catch up", self.id, self.signal);
         }
         let partitions = consumer.assignment()?;
         if paused { consumer.pause(&partitions) } else { consumer.resume(&partitions) }
@@ -120,7 +123,7 @@ impl Member {
     /// Logs a warning, unless the same was logged a moment ago.
     pub fn complain(&self, complaint: &str) {
         if self.is_news(complaint) {
-            tracing::warn!("{}: {complaint}", self.tally.id);
+            tracing::warn!("{}: {complaint}", self.id);
         }
     }
 
@@ -172,9 +175,8 @@ impl Member {
             name: format!("topic {topic}, partition {number}"),
             signal: self.signal,
             encoding: self.config.subscriptions[&self.signal].encoding,
-            first_retry: self.config.first_retry,
-            longest_retry: self.config.longest_retry,
-            tally: self.tally.clone(),
+            backoff: Backoff::doubling(self.config.first_retry, self.config.longest_retry),
+            counters: self.counters.clone(),
             position: reporter,
             closing: closing.clone(),
         };
@@ -220,7 +222,7 @@ impl Member {
         let parts =
             Vec::from_iter(topics.iter().map(|(topic, partitions)| format!("{topic} {partitions:?}")));
         let list = if parts.is_empty() { "no partition".to_owned() } else { parts.join(", ") };
-        tracing::info!("{}: reading {} from {list}", self.tally.id, self.signal);
+        tracing::info!("{}: reading {} from {list}", self.id, self.signal);
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -256,7 +258,11 @@ impl ClientContext for Member {
             // These come as errors too.
             "FAIL" => {}
             // librdkafka tells of this in no other way.
-            "OFFSET" if message.contains("offset reset") => self.tally.gap(without_thread(message)),
+            "OFFSET" if message.contains("offset reset") => self.counters.add_named(
+                &GAPS,
+                1,
+                format!("messages may have been deleted before they were read: {}", without_thread(message)),
+            ),
             _ => self.complain(without_thread(message)),
         }
     }
@@ -267,7 +273,7 @@ impl ClientContext for Member {
             // librdkafka goes on with the next batch.
             Some(Code::BadMessage | Code::BadCompression) if self.is_news(reason) => {
                 let topics = self.config.subscriptions[&self.signal].topics.join(" or ");
-                self.tally.skipped(&format!("a damaged batch in {topics}"), reason);
+                self.counters.add_named(&SKIPPED, 1, format!("a damaged batch in {topics}: {reason}"));
             }
             _ => self.complain(reason),
         }

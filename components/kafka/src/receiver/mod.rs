@@ -5,28 +5,29 @@
 
 mod config;
 mod decode;
+mod events;
 mod member;
 mod partition;
 mod polling;
 mod start;
-mod tally;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use freshet_config::{ConfigError, Settings};
+use freshet_config::{ConfigError, InvalidValue, Settings};
 use freshet_model::Signal;
-use freshet_runtime::{Context, Outlet, Receiver, ReceiverFactory, Replay, Section};
+use freshet_runtime::{
+    Context, IntakeSettings, Outlet, Receiver, ReceiverFactory, Replay, Section, StartError,
+};
 use futures::future::join_all;
 use rdkafka::ClientConfig;
 
 use self::config::Config;
 use self::member::Member;
-use self::tally::Tally;
 use crate::health::{Trouble, probe};
 
 /// The `kafka` receiver.
-pub const KAFKA_RECEIVER: ReceiverFactory = ReceiverFactory { name: "kafka", signals: &Signal::OTLP, build };
+pub const KAFKA_RECEIVER: ReceiverFactory = ReceiverFactory::new("kafka", &Signal::OTLP, build);
 
 fn build(settings: Settings) -> Result<Box<dyn Receiver>, ConfigError> {
     Ok(Box::new(KafkaReceiver { config: Arc::new(Config::read(settings)?), properties: ClientConfig::new() }))
@@ -49,22 +50,29 @@ impl KafkaReceiver {
 
 #[async_trait]
 impl Receiver for KafkaReceiver {
-    fn check(&self, outlet: &Outlet) -> Result<(), String> {
+    /// The topic is its journal: an offset is committed only after delivery.
+    fn intake(&self) -> Option<IntakeSettings> {
+        None
+    }
+
+    fn check(&self, outlet: &Outlet) -> Result<(), InvalidValue> {
         let topics = self.topics(outlet);
         for (signal, topic) in &topics {
             if !self.config.subscriptions[signal].encoding.suits(*signal) {
-                return Err(format!("the encoding of {signal} must be otlp_proto or otlp_json"));
+                return Err(format!("the encoding of {signal} must be otlp_proto or otlp_json").into());
             }
             // The group would give each signal some of the partitions, whose other messages it would pass over.
             if let Some((other, _)) = topics.iter().find(|(other, theirs)| other != signal && theirs == topic)
             {
-                return Err(format!("{signal} and {other} both read {topic}; give each a topic of its own"));
+                return Err(
+                    format!("{signal} and {other} both read {topic}; give each a topic of its own").into()
+                );
             }
         }
         Ok(())
     }
 
-    async fn start(&mut self, context: &Context) -> Result<Option<Replay>, String> {
+    async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
         self.properties = self.config.cluster.load()?;
         let topics = self.topics(&context.outlet).into_iter().map(|(_, topic)| topic.clone());
         match probe(&self.properties, topics.collect()).await {
@@ -72,7 +80,7 @@ impl Receiver for KafkaReceiver {
             Err(Trouble::Outage(why)) => {
                 tracing::warn!("{}: not connected yet, and will keep trying: {why}", context.id)
             }
-            Err(Trouble::Refusal(why)) => return Err(why),
+            Err(Trouble::Refusal(why)) => return Err(why.into()),
         }
         Ok(None)
     }
@@ -82,7 +90,9 @@ impl Receiver for KafkaReceiver {
         context.stop = context.stop.child_token();
         let _ending = context.stop.clone().drop_guard();
         let signals = context.outlet.signals();
-        let tally = Arc::new(Tally::new(&context.id, &signals, &context.status));
+        let id = context.id.clone();
+        let counters = context.counters.clone();
+        counters.declare(&[events::SKIPPED, events::GAPS]);
         let members = Vec::from_iter(signals.iter().map(|signal| {
             let mut properties = self.properties.clone();
             if let Some(id) = &self.config.instance_id {
@@ -90,14 +100,11 @@ impl Receiver for KafkaReceiver {
                 let own = if signals.len() == 1 { id.clone() } else { format!("{id}-{signal}") };
                 properties.set("group.instance.id", own);
             }
-            polling::run(
-                properties,
-                Member::new(*signal, self.config.clone(), tally.clone(), context.clone()),
-            )
+            polling::run(properties, Member::new(*signal, self.config.clone(), context.clone()))
         }));
         drop(context);
         let endings = join_all(members).await;
-        let mut section = tally.section();
+        let mut section = Section::new(id, format_args!("delivered {}", counters.records(&signals)));
         for ending in endings {
             match ending {
                 Ok(remark) => section.details.extend(remark),

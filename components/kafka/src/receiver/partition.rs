@@ -1,20 +1,18 @@
 //! Takes one partition's messages to the pipelines in order, and tells how far all of them are finished.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use freshet_codec::{Damage, Salvaged};
 use freshet_model::{Batch, Outcome, Receipt, Reservation, Settlement, Signal};
-use freshet_runtime::Context;
+use freshet_runtime::{Backoff, Context, Counters};
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::decode::Encoding;
-use super::tally::Tally;
+use super::events::{MALFORMED, SKIPPED, UNFINISHED};
 
 /// Decoding this much takes about as long as a trip to another thread.
 const MAX_INLINE_BYTES: usize = 16 << 10;
@@ -74,9 +72,8 @@ pub struct Partition {
     pub name: String,
     pub signal: Signal,
     pub encoding: Encoding,
-    pub first_retry: Duration,
-    pub longest_retry: Duration,
-    pub tally: Arc<Tally>,
+    pub backoff: Backoff,
+    pub counters: Counters,
     /// The offset to commit.
     pub position: watch::Sender<Option<i64>>,
     /// The partition is being taken away, or the collector stops.
@@ -100,7 +97,7 @@ impl Partition {
             }
         }
         if stop.is_cancelled() {
-            self.tally.unfinished(failed + backlog.unsent.len());
+            self.counters.add(&UNFINISHED, failed + backlog.unsent.len());
         }
     }
 
@@ -110,7 +107,7 @@ impl Partition {
         mut messages: mpsc::UnboundedReceiver<Message>,
         backlog: &mut Backlog,
     ) {
-        let mut pause = self.first_retry;
+        let mut failures = 0;
         loop {
             self.position.send_replace(backlog.position());
             let next_bytes = backlog.unsent.front().map(|message| message.payload.len());
@@ -122,13 +119,15 @@ impl Partition {
                 Some(fate) = oldest => {
                     let Some((message, _)) = backlog.sent.pop_front() else { continue };
                     let Err(why) = self.note(&message, fate) else {
-                        pause = self.first_retry;
+                        failures = 0;
                         continue;
                     };
-                    let (id, place) = (&self.tally.id, self.place(&message));
+                    failures += 1;
+                    let pause = self.backoff.after(failures);
+                    let id = &context.id;
+                    let place = self.place(&message);
                     tracing::warn!("{id}: {place} will be sent again in {pause:?}: {why}");
                     self.closing.run_until_cancelled(tokio::time::sleep(pause)).await;
-                    pause = self.longest_retry.min(pause * 2);
                     self.take_back(message, why, backlog).await;
                 }
                 Some(memory) = admission => {
@@ -199,14 +198,23 @@ impl Partition {
 
     /// Counts a message that is finished, or says why it is not.
     fn note(&self, message: &Message, fate: Fate) -> Result<(), String> {
+        let skip =
+            |why: &str| self.counters.add_named(&SKIPPED, 1, format!("{}: {why}", self.place(message)));
         match fate {
             Fate::Delivered { records, damage } => {
-                self.tally.delivered(self.signal, records);
-                if let Some(damage) = damage {
-                    self.tally.damaged(&self.place(message), &damage);
+                self.counters.add_records(self.signal, records);
+                match damage {
+                    Some(damage) if damage.lost_records > 0 => {
+                        skip(&format!("some of its records cannot be read: {damage}"));
+                    }
+                    Some(damage) => {
+                        let example = format!("{}: {damage}", self.place(message));
+                        self.counters.add_with(&MALFORMED, damage.fields, example);
+                    }
+                    None => {}
                 }
             }
-            Fate::Skipped(why) => self.tally.skipped(&self.place(message), &why),
+            Fate::Skipped(why) => skip(&why),
             Fate::Failed(why) => return Err(why),
         }
         Ok(())

@@ -27,7 +27,7 @@ const BROKEN: &str = "reading stopped on an internal error; please report it wit
 
 /// Runs `member` until it is stopped. Returns a remark for the summary, or why it could not go on.
 pub async fn run(properties: ClientConfig, member: Member) -> Result<Option<String>, String> {
-    let (id, signal, stop) = (member.tally.id.clone(), member.signal, member.stop.clone());
+    let (id, signal, stop) = (member.id.clone(), member.signal, member.stop.clone());
     let _ending = stop.drop_guard();
     let ((has_drained, drained), (has_left, left)) = (oneshot::channel(), oneshot::channel());
     let consumer: BaseConsumer<Member> =

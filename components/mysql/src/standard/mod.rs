@@ -2,18 +2,18 @@
 
 mod cell;
 mod ddl;
-mod request;
+mod encode;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_model::Signal;
-use freshet_runtime::{Replay, Usage};
-use freshet_table::{AbsentColumns, Refusal, Table, Warnings};
+use freshet_runtime::{ExportError, Replay, Usage};
+use freshet_table::{AbsentColumns, Table, Warnings};
 
 use self::cell::Cell;
 use self::ddl::{create_statement, nanos_column};
-pub(crate) use self::request::Inserts;
+pub(crate) use self::encode::encode;
 use crate::connection::Connection;
 use crate::insert::Target;
 use crate::schema::{self, Place};
@@ -22,13 +22,12 @@ use crate::sql;
 
 pub(crate) const NO_DATABASE: &str = "the standard tables need a database; set database";
 
-pub(crate) type Plans = BTreeMap<Table, Arc<Plan>>;
+pub(crate) type Plans = BTreeMap<Table, Plan>;
 
 /// How rows are written to one existing table.
 pub(crate) struct Plan {
-    pub target: Target,
+    pub target: Arc<Target>,
     pub was_empty: bool,
-    table: Table,
     cells: Vec<Cell>,
     absent: AbsentColumns,
 }
@@ -39,10 +38,10 @@ pub(crate) async fn prepare(
     connection: &mut Connection,
     signals: &[Signal],
     usage: &Usage,
-) -> Result<Plans, Refusal> {
+) -> Result<Plans, ExportError> {
     let (mut plans, mut warnings) = (Plans::new(), Warnings::default());
     for table in Table::of(signals) {
-        let unplaced = || Refusal::Fatal(NO_DATABASE.to_owned());
+        let unplaced = || ExportError::Fatal(NO_DATABASE.to_owned());
         let (database, name) =
             (server.own_database().ok_or_else(unplaced)?, &server.config.table_names[&table]);
         if server.config.create_schema && Place::find(connection, database, name).await?.is_none() {
@@ -51,7 +50,7 @@ pub(crate) async fn prepare(
         }
         let place = server.existing(connection, database, name).await?;
         let found = schema::columns(connection, database, name).await?;
-        let unusable = |why| Refusal::Table(format!("cannot write to {name}: {why}"));
+        let unusable = |why| ExportError::Table(format!("cannot write to {name}: {why}"));
         let bound = table.bind(name, |wanted| schema::find_column(&found, wanted)).map_err(unusable)?;
         let mut cells = Vec::new();
         for (column, existing) in &bound {
@@ -72,7 +71,7 @@ pub(crate) async fn prepare(
         }
         let absent = AbsentColumns::new(table, &place.name, &bound);
         let target = Target::new(place, &Vec::from_iter(cells.iter().map(|cell| cell.found.clone())));
-        plans.insert(table, Arc::new(Plan { target, was_empty, table, cells, absent }));
+        plans.insert(table, Plan { target: Arc::new(target), was_empty, cells, absent });
     }
     warnings.log();
     Ok(plans)
@@ -83,10 +82,10 @@ async fn holds_rows(
     connection: &mut Connection,
     place: &Place,
     condition: &str,
-) -> Result<Option<bool>, Refusal> {
+) -> Result<Option<bool>, ExportError> {
     match connection.rows::<0>(&format!("SELECT 1 FROM {} WHERE {condition} LIMIT 1", place.name)).await {
         Ok(rows) => Ok(Some(!rows.is_empty())),
-        Err(Refusal::Table(_)) => Ok(None),
+        Err(ExportError::Table(_)) => Ok(None),
         Err(other) => Err(other),
     }
 }

@@ -39,16 +39,17 @@ impl Verdict {
         Answer { verdict: self, text: text.into() }
     }
 
-    pub fn leaves_doubt(self) -> bool {
-        matches!(self, Self::Unclear(_) | Self::Broken)
-    }
-
-    /// For a verdict that is not about the records.
-    pub fn error(self, text: String) -> ExportError {
+    /// For any verdict but [`Self::Taken`].
+    pub fn error(self, cause: String) -> ExportError {
         match self {
-            Self::Busy(Some(wait)) | Self::Unclear(Some(wait)) => ExportError::Throttled(text, wait),
-            Self::Busy(None) | Self::Unclear(None) => ExportError::Retryable(text),
-            _ => ExportError::Fatal(text),
+            Self::Invalid => ExportError::Records(cause),
+            Self::TooLarge => ExportError::TooLarge(cause),
+            Self::Busy(None) => ExportError::Unavailable(cause),
+            Self::Unclear(None) => ExportError::Unclear(cause),
+            Self::Busy(Some(wait)) => ExportError::Throttled { cause, wait, is_unclear: false },
+            Self::Unclear(Some(wait)) => ExportError::Throttled { cause, wait, is_unclear: true },
+            Self::Denied => ExportError::Fatal(cause),
+            Self::Broken | Self::Taken { .. } => ExportError::Broken(cause),
         }
     }
 }

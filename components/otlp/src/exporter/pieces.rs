@@ -45,14 +45,13 @@ pub(super) struct Format {
 }
 
 /// One request's body.
-pub(super) struct Piece {
+pub(super) struct Request {
     pub body: Bytes,
     /// Before compression, which is what servers limit.
     pub size: usize,
     /// Numbered as in the data that was cut.
     pub records: Range<usize>,
-    /// An attempt that got no clear answer may have stored it.
-    pub in_doubt: bool,
+    pub signal: Signal,
 }
 
 impl Format {
@@ -74,7 +73,7 @@ impl Format {
     }
 
     /// Pieces of at most `max_bytes`, or else of one record. The first record has the number `first`.
-    pub fn cut(self, data: &Data, first: usize, max_bytes: usize) -> Result<Vec<Piece>, String> {
+    pub fn cut(self, data: &Data, first: usize, max_bytes: usize) -> Result<Vec<Request>, String> {
         let records = first..first + data.records();
         let mut plain = Vec::new();
         match self.encoding {
@@ -86,7 +85,7 @@ impl Format {
             Encoding::Json => encode_json(data, &mut plain),
         }
         let Some(each) = records_per_piece(plain.len(), records.len(), max_bytes) else {
-            return self.whole(&plain, records);
+            return self.whole(&plain, data.signal(), records);
         };
         drop(plain);
         let mut pieces = Vec::new();
@@ -96,27 +95,25 @@ impl Format {
         Ok(pieces)
     }
 
-    /// Cuts a piece again. It is read back from its body, so that no request keeps its data for this rare case.
-    pub fn recut(self, piece: &Piece, signal: Signal, max_bytes: usize) -> Result<Vec<Piece>, String> {
-        let plain = self.unpack(piece).map_err(|error| error.to_string())?;
-        let mut pieces = match self.encoding {
-            Encoding::Proto => self.cut_protobuf(&plain, signal, piece.records.clone(), max_bytes)?,
+    /// The request for some `rows` of another. It is read back from its body, so that no request
+    /// keeps its data for this rare case.
+    pub fn slice(self, request: &Request, rows: Range<usize>) -> Option<Request> {
+        let plain = self.unpack(request).ok()?;
+        let records = request.records.start + rows.start..request.records.start + rows.end;
+        let part = match self.encoding {
+            Encoding::Proto => excerpt(&plain, request.signal, rows)?,
             Encoding::Json => {
                 // The record that the server objects to may be one that a strict reader would refuse too.
-                let decoded = decode_json_lenient(&plain, &Limits::default());
-                let data = decoded.map_err(|error| error.to_string())?.data.pop();
-                let data = data.filter(|data| data.records() == piece.records.len());
-                self.cut(&data.ok_or(MISREAD)?, piece.records.start, max_bytes)?
+                let data = decode_json_lenient(&plain, &Limits::default()).ok()?.data.pop()?;
+                if data.records() != request.records.len() {
+                    return None;
+                }
+                let mut part = Vec::new();
+                encode_json(&data.select(|record| rows.contains(&record)), &mut part);
+                part
             }
         };
-        pieces.iter_mut().for_each(|part| part.in_doubt = piece.in_doubt);
-        Ok(pieces)
-    }
-
-    /// Cuts a piece of several records in two.
-    pub fn halve(self, piece: &Piece, signal: Signal) -> Result<Vec<Piece>, String> {
-        // Two pieces are the fewest that fit this limit, and each of them does.
-        self.recut(piece, signal, piece.size - 1)
+        self.whole(&part, request.signal, records).ok()?.pop()
     }
 
     fn cut_protobuf(
@@ -125,10 +122,10 @@ impl Format {
         signal: Signal,
         records: Range<usize>,
         max_bytes: usize,
-    ) -> Result<Vec<Piece>, String> {
+    ) -> Result<Vec<Request>, String> {
         let count = records.len();
         let Some(each) = records_per_piece(plain.len(), count, max_bytes) else {
-            return self.whole(plain, records);
+            return self.whole(plain, signal, records);
         };
         let each = each * count.div_ceil(each).div_ceil(MAX_EXCERPTS);
         let mut pieces = Vec::new();
@@ -145,9 +142,9 @@ impl Format {
         Ok(pieces)
     }
 
-    fn whole(self, plain: &[u8], records: Range<usize>) -> Result<Vec<Piece>, String> {
+    fn whole(self, plain: &[u8], signal: Signal, records: Range<usize>) -> Result<Vec<Request>, String> {
         let body = self.pack(plain).map_err(|error| format!("cannot compress a request: {error}"))?;
-        Ok(vec![Piece { body, size: plain.len(), records, in_doubt: false }])
+        Ok(vec![Request { body, size: plain.len(), records, signal }])
     }
 
     fn prefix_bytes(self) -> usize {
@@ -177,7 +174,7 @@ impl Format {
         Ok(body.into())
     }
 
-    fn unpack(self, piece: &Piece) -> io::Result<Vec<u8>> {
+    fn unpack(self, piece: &Request) -> io::Result<Vec<u8>> {
         let message = &piece.body[self.prefix_bytes()..];
         match self.compression {
             Compression::None => Ok(message.to_vec()),
@@ -233,11 +230,12 @@ mod tests {
             let request = json!({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}).to_string();
             let data = decode_json(request.as_bytes(), &Limits::default()).unwrap().remove(0);
 
-            let (mut next, small) = (0, random.usize(1..2000));
+            let (mut next, small) = (0, random.usize(1..20));
             for piece in format.cut(&data, 0, 5000).unwrap() {
                 assert!(piece.size <= 5000);
-                for part in format.recut(&piece, Signal::Logs, small).unwrap() {
-                    assert!(part.records.start == next && (part.size <= small || part.records.len() == 1));
+                for start in (0..piece.records.len()).step_by(small) {
+                    let part = format.slice(&piece, start..piece.records.len().min(start + small)).unwrap();
+                    assert!(part.records.start == next && part.records.len() <= small);
                     let own = data.clone().select(|record| part.records.contains(&record));
                     assert_eq!(part.body, format.cut(&own, 0, usize::MAX).unwrap()[0].body);
                     next = part.records.end;

@@ -1,11 +1,13 @@
 //! The way from a request to the pipelines, which both protocols share.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::net::SocketAddr;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use freshet_model::{Batch, Budget, Receipt, Signal};
+use freshet_model::{Batch, Budget, Client, Receipt, Signal};
 use freshet_net::{BodyError, WholeBody};
-use freshet_runtime::{Authenticator, CpuPool, Intake, Outlet, RecordCounts};
+use freshet_runtime::{Authenticator, Context, Counters, CpuPool, Event, Intake, Outlet, RecordCounts};
+use hyper::http::request::Parts;
 use hyper::{HeaderMap, StatusCode};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -14,16 +16,19 @@ use tonic::Code;
 
 use super::decode::{Decoded, Export};
 use super::outcome::Refusal;
-use super::tally::Tally;
 use crate::wire::ExportResponse;
 
 /// What an open request costs apart from its body: its headers, its task and its buffers.
 const REQUEST_BYTES: usize = 16 << 10;
 
+const REFUSED: Event = Event::routine("refused_requests", "requests answered with an error");
+const DAMAGED: Event =
+    Event::warning("malformed_requests", "requests with malformed fields, of which the senders were told");
+
 /// What all of a receiver's servers share.
 pub(super) struct Ledger {
     signals: Vec<Signal>,
-    tally: Mutex<Tally>,
+    counters: Counters,
     /// One task for each sender that is not answered.
     pub deliveries: TaskTracker,
     /// Cancelled when the pipelines take no more.
@@ -31,17 +36,18 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(signals: &[Signal]) -> Self {
+    pub fn new(context: &Context) -> Self {
         Self {
-            signals: signals.to_vec(),
-            tally: Mutex::new(Tally { received: RecordCounts::of(signals), ..Tally::default() }),
+            signals: context.outlet.signals(),
+            counters: context.counters.clone(),
             deliveries: TaskTracker::new(),
             closed: CancellationToken::new(),
         }
     }
 
-    pub fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The records whose senders were told yes.
+    pub fn received(&self) -> RecordCounts {
+        self.counters.records(&self.signals)
     }
 }
 
@@ -55,6 +61,7 @@ pub(super) struct Admission {
     pub max_bytes: usize,
     pub read_timeout: Duration,
     pub intake: Intake,
+    pub include_metadata: bool,
 }
 
 /// An export that counts as refused in the metrics, unless it is handed on before this is dropped.
@@ -63,6 +70,7 @@ pub(super) struct Attempt<'a> {
     signal: Signal,
     /// 1 until they are counted, so that refusals before decoding show too.
     records: usize,
+    client: Arc<Client>,
 }
 
 impl Drop for Attempt<'_> {
@@ -90,16 +98,30 @@ impl Admission {
     /// Decides, before its body is read, whether there is room for a request that will need `expected_bytes`.
     ///
     /// They are not held for it, or a client could fill the budget with promises. The body has no bytes yet.
-    pub fn admit(&self, signal: Signal, expected_bytes: usize) -> Result<(Attempt<'_>, WholeBody), Refusal> {
+    pub fn admit(
+        &self,
+        head: &Parts,
+        signal: Signal,
+        expected_bytes: usize,
+    ) -> Result<(Attempt<'_>, WholeBody), Refusal> {
         if !self.ledger.signals.contains(&signal) {
             return Err(Refusal::unserved(format!("no pipeline takes {signal} from this receiver")));
         }
-        let attempt = Attempt { outlet: &self.outlet, signal, records: 1 };
+        let attempt = Attempt { outlet: &self.outlet, signal, records: 1, client: self.client(head) };
         self.open_outlet(signal)?;
         let memory = self.budget.try_reserve(expected_bytes.saturating_add(REQUEST_BYTES));
         let mut body = WholeBody::empty(&self.budget);
         body.memory = memory.ok_or(BodyError::NoMemory)?.split_off(REQUEST_BYTES);
         Ok((attempt, body))
+    }
+
+    fn client(&self, head: &Parts) -> Arc<Client> {
+        let peer = head.extensions.get::<SocketAddr>();
+        let mut client = Client::at(peer.map(|peer| peer.ip().to_canonical()));
+        for (name, value) in head.headers.iter().filter(|_| self.include_metadata) {
+            client.add_header(name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
+        }
+        Arc::new(client)
     }
 
     /// Gives `reading` up if the collector stops first.
@@ -131,7 +153,7 @@ impl Admission {
         let damage = decoded.damage.clone();
         let response = self.hand_on(attempt, decoded).await?;
         let Some(damage) = damage else { return Ok(response) };
-        self.ledger.tally().note_damage(&damage);
+        self.ledger.counters.add_with(&DAMAGED, 1, &damage);
         Ok(response.with_damage(&damage))
     }
 
@@ -143,7 +165,7 @@ impl Admission {
         let outlet = self.open_outlet(signal)?;
         let records = std::mem::take(&mut attempt.records);
         let (receipt, pending) = Receipt::new();
-        let batch = Batch::new(data, memory, receipt);
+        let batch = Batch::new(data, memory, receipt).with_client(Some(attempt.client.clone()));
         let (answer, answered) = oneshot::channel();
         let (intake, ledger) = (self.intake.clone(), self.ledger.clone());
         self.ledger.deliveries.spawn(async move {
@@ -152,7 +174,7 @@ impl Admission {
             drop(outlet);
             let verdict = ExportResponse::after(pending.wait().await, records);
             if verdict.is_ok() {
-                ledger.tally().received.add(signal, records);
+                ledger.counters.add_records(signal, records);
             }
             // The client may have gone.
             let _ = answer.send(verdict);
@@ -171,6 +193,6 @@ impl Admission {
     }
 
     pub fn note_refusal(&self) {
-        self.ledger.tally().refused_requests += 1;
+        self.ledger.counters.add(&REFUSED, 1);
     }
 }

@@ -30,6 +30,8 @@ pub(super) struct Server {
     pub endpoint: Endpoint,
     pub tls: Option<ServerTls>,
     pub auth: Option<Auth>,
+    /// Batches carry their requests' headers.
+    pub include_metadata: bool,
     /// For a request, both as sent and decompressed.
     pub max_bytes: usize,
     pub read_timeout: Duration,
@@ -112,7 +114,6 @@ struct Block<'a> {
 impl Block<'_> {
     fn grpc(&mut self) -> Result<Server, ConfigError> {
         self.ignore(&[
-            "include_metadata",
             "read_buffer_size",
             "write_buffer_size",
             "keepalive.enforcement_policy",
@@ -132,7 +133,7 @@ impl Block<'_> {
     }
 
     fn http(&mut self) -> Result<Server, ConfigError> {
-        self.ignore(&["include_metadata", "write_timeout"]);
+        self.ignore(&["write_timeout"]);
         let site = Site {
             paths: self.paths()?,
             compressions: self.compressions()?,
@@ -152,6 +153,7 @@ impl Block<'_> {
     fn server(&mut self, protocol: Protocol, port: u16, max_bytes: usize) -> Result<Server, ConfigError> {
         self.settings.refuse(&self.key("middlewares"), "there are no middleware extensions")?;
         Ok(Server {
+            include_metadata: self.take("include_metadata")?.unwrap_or(false),
             protocol,
             endpoint: self.endpoint(port)?,
             tls: ServerTls::take(self.settings, &self.key("tls"))?,

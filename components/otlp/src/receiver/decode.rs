@@ -5,7 +5,7 @@ use freshet_codec::{
 };
 use freshet_model::{Budget, Data, Reservation, Signal};
 use freshet_net::WholeBody;
-use freshet_runtime::{Protocol, RawRequest};
+use freshet_runtime::{Protocol, RawRequest, Undecodable};
 
 use super::compression::Compression;
 use super::config::MAX_REQUEST_BYTES;
@@ -124,7 +124,7 @@ impl Export {
 pub(super) struct Journaled;
 
 impl Protocol for Journaled {
-    fn decode(&self, signal: Signal, request: &RawRequest) -> Result<Data, String> {
+    fn decode(&self, signal: Signal, request: &RawRequest) -> Result<Data, Undecodable> {
         let format = Format::named(request.get(FORMAT_KEY)).ok_or("its format is unknown")?;
         let compression =
             Compression::named(request.get(COMPRESSION_KEY)).ok_or("its compression is unknown")?;

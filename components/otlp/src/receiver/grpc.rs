@@ -59,7 +59,7 @@ async fn export(admission: &Admission, request: Request<Incoming>) -> Result<Exp
         .ok_or_else(|| Refusal::unserved("only OTLP's exports of logs, metrics and traces are served"))?;
     let encoding = Compression::of(head.headers.get("grpc-encoding"))
         .ok_or_else(|| Refusal::unsupported(format!("grpc-encoding must be one of {ENCODINGS}")))?;
-    let (attempt, read) = admission.admit(signal, 0)?;
+    let (attempt, read) = admission.admit(&head, signal, 0)?;
     let meter = Arc::new(Mutex::new(Meter { read, is_compressed: false }));
     let body =
         Metered { body, meter: meter.clone(), budget: admission.budget.clone(), begun: false, held: None };

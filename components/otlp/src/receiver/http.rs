@@ -107,7 +107,7 @@ impl Site {
         if announced > admission.max_bytes {
             return Err(Refusal::too_large(admission.max_bytes));
         }
-        let (attempt, begun) = admission.admit(signal, format.working_bytes(announced))?;
+        let (attempt, begun) = admission.admit(head, signal, format.working_bytes(announced))?;
         Ok(Admitted { signal, format, compression, attempt, begun })
     }
 }

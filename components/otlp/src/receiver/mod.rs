@@ -8,7 +8,6 @@ mod decode;
 mod grpc;
 mod http;
 mod outcome;
-mod tally;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -18,7 +17,9 @@ use async_trait::async_trait;
 use freshet_config::ComponentId;
 use freshet_model::Signal;
 use freshet_net::{HttpTimeouts, Listener};
-use freshet_runtime::{Authenticator, Context, Intake, Receiver, ReceiverFactory, Replay, Section};
+use freshet_runtime::{
+    Authenticator, Context, IntakeSettings, Receiver, ReceiverFactory, Replay, Section, StartError,
+};
 use futures::future::join_all;
 use hyper::service::service_fn;
 use tokio_util::sync::CancellationToken;
@@ -31,51 +32,52 @@ use self::decode::Journaled;
 const GRACE: Duration = Duration::from_secs(1);
 
 /// The `otlp` receiver.
-pub const OTLP_RECEIVER: ReceiverFactory = ReceiverFactory {
-    name: "otlp",
-    signals: &Signal::OTLP,
-    build: |settings| Ok(Box::new(Otlp { config: Config::read(settings)?, bound: Vec::new(), intake: None })),
-};
+pub const OTLP_RECEIVER: ReceiverFactory = ReceiverFactory::new("otlp", &Signal::OTLP, |settings| {
+    Ok(Box::new(Otlp { config: Config::read(settings)?, bound: Vec::new() }))
+});
 
 struct Otlp {
     config: Config,
     /// One for each of the config's servers.
     bound: Vec<(Listener, Option<Arc<dyn Authenticator>>)>,
-    intake: Option<Intake>,
 }
 
 #[async_trait]
 impl Receiver for Otlp {
-    fn storage(&self) -> Option<&ComponentId> {
-        self.config.intake.storage.as_ref()
+    fn intake(&self) -> Option<IntakeSettings> {
+        Some(self.config.intake.clone())
+    }
+
+    fn protocol(&self) -> Option<Arc<dyn freshet_runtime::Protocol>> {
+        Some(Arc::new(Journaled))
     }
 
     fn authenticators(&self) -> Vec<&ComponentId> {
         self.config.servers.iter().filter_map(|server| Some(&server.auth.as_ref()?.authenticator)).collect()
     }
 
-    async fn start(&mut self, context: &Context) -> Result<Option<Replay>, String> {
-        self.intake = Some(Intake::open(context, &self.config.intake, Arc::new(Journaled)).await?);
+    async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
         for Server { endpoint, tls, auth, options, protocol, .. } in &self.config.servers {
             let guard = auth.as_ref().map(|auth| context.authenticator(&auth.authenticator)).transpose()?;
             let owner = format!("{} ({})", context.id, protocol.name());
             let listener = Listener::bind(&owner, endpoint, tls.as_ref()).await?;
-            self.bound.push((listener.http_options(*options), guard));
+            let mut options = *options;
+            options.tells_peer = true;
+            self.bound.push((listener.http_options(options), guard));
         }
         Ok(None)
     }
 
     async fn run(self: Box<Self>, context: Context) -> Section {
-        let Self { config: Config { servers, .. }, bound, intake } = *self;
+        let Self { config: Config { servers, .. }, bound } = *self;
         let (id, stop) = (context.id.clone(), context.stop.clone());
-        let Some(intake) = intake else { return Section::new(&id, "never started") };
-        intake.resume(&context.outlet);
-        let ledger = Arc::new(Ledger::new(&context.outlet.signals()));
+        let ledger = Arc::new(Ledger::new(&context));
         let (mut outlets, mut serving) = (Vec::new(), Vec::new());
         for (server, (listener, guard)) in servers.into_iter().zip(bound) {
             let outlet = Arc::new(context.outlet.clone().with_transport(server.protocol.name()));
             let admission = Admission {
-                intake: intake.clone(),
+                intake: context.intake.clone(),
+                include_metadata: server.include_metadata,
                 outlet: Arc::downgrade(&outlet),
                 budget: context.budget.clone(),
                 cpu: context.cpu.clone(),
@@ -103,9 +105,7 @@ impl Receiver for Otlp {
         tokio::join!(serve_all, close);
         ledger.deliveries.close();
         ledger.deliveries.wait().await;
-        let mut section = ledger.tally().section(&id);
-        intake.finish(&mut section).await;
-        section
+        Section::new(id, format_args!("received {}", ledger.received()))
     }
 }
 

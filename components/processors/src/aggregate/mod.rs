@@ -10,10 +10,12 @@ mod results;
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use freshet_config::{ConfigError, Settings};
 use freshet_model::{Batch, Data, JobId, Signal};
 use freshet_runtime::{
-    Flush, Processor, ProcessorContext, ProcessorFactory, ProcessorState, Section, SetAside,
+    Counters, Event, Flush, Processor, ProcessorContext, ProcessorFactory, ProcessorState, Section,
+    StartError, StateError,
 };
 use freshet_window::aggregate::WindowedAggregate;
 use freshet_window::{HandlerError, LATE, RecordBatchHandler, TOO_MANY_GROUPS, snapshot};
@@ -23,12 +25,13 @@ use tokio::time::Instant;
 
 use self::config::Rules;
 use self::coverage::{Coverage, SavedCoverage};
-use crate::emitted::{LastUnit, own_batch};
-use crate::hosting::{Tally, Ticker};
+use crate::emitted::LastUnit;
+use crate::hosting::Ticker;
 
 /// The `aggregate` processor.
-pub const AGGREGATE: ProcessorFactory =
-    ProcessorFactory { name: "aggregate", signals: &[Signal::Metrics], build };
+pub const AGGREGATE: ProcessorFactory = ProcessorFactory::new("aggregate", &[Signal::Metrics], build);
+
+const IN_NO_WINDOW: Event = Event::warning("aggregate_points_in_no_window", "points in no window");
 
 const KIND: &str = "aggregate processor";
 /// Version 1 lacks the coverage.
@@ -41,10 +44,7 @@ fn build(settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
         handler,
         last_unit: None,
         ticker: Ticker::new(Duration::from_secs(1)),
-        unusable: 0,
-        tally: Tally::new("aggregate", "points in no window"),
-        shortfall: None,
-        set_aside: None,
+        counters: Counters::default(),
         coverage: None,
     }))
 }
@@ -54,10 +54,7 @@ struct Aggregator {
     handler: WindowedAggregate,
     last_unit: Option<LastUnit>,
     ticker: Ticker,
-    unusable: u64,
-    tally: Tally,
-    shortfall: Option<String>,
-    set_aside: Option<SetAside>,
+    counters: Counters,
     /// `None` unless only replays reach it.
     coverage: Option<Coverage>,
 }
@@ -87,22 +84,18 @@ impl Aggregator {
         }
         let Data::Metrics(data) = batch.data() else { return Ok(Data::Metrics(Vec::new())) };
         let fed = intake::feed(data, &self.rules, &mut self.handler)?;
-        self.unusable += fed.unusable;
-        let totals =
-            self.handler.passed_over().into_iter().chain([("no usable value or time", self.unusable)]);
-        if let Some((count, reason, setting)) = first_loss(&self.tally.update(totals)) {
-            if batch.origin().is_some() {
-                self.shortfall = Some(format!(
+        self.counters.add(&IN_NO_WINDOW.because("no usable value or time"), fed.unusable as usize);
+        if let Some((count, reason, setting)) = self.first_loss() {
+            let points = batch.data().clone().select(|record| fed.passed_over.binary_search(&record).is_ok());
+            let why = match batch.origin() {
+                Some(_) => format!(
                     "aggregate: the stored totals are partial, as they lack {} ({reason}); replay the whole range \
                      with --restart into an empty table, and raise {setting} if that drops points too",
-                    Signal::Metrics.count(count)
-                ));
-            } else {
-                let points =
-                    batch.data().clone().select(|record| fed.passed_over.binary_search(&record).is_ok());
-                let why = format!("aggregate: these points are in no window ({reason}); raise {setting}");
-                self.set_aside = Some(SetAside::new(points, why));
-            }
+                    Signal::Metrics.count(count as u64)
+                ),
+                None => format!("aggregate: these points are in no window ({reason}); raise {setting}"),
+            };
+            batch.set_aside(points, why);
         }
         if fed.unusable > 0 {
             batch.receipt().note_dropped();
@@ -125,31 +118,41 @@ impl Aggregator {
             self.handler.open_windows().count()
         ))
     }
+
+    /// Counts what the handler has passed over since the last call. Returns how many points the
+    /// totals lack, why, and which setting would help. A point without a value takes nothing away.
+    fn first_loss(&self) -> Option<(usize, &'static str, &'static str)> {
+        let mut first = None;
+        for (reason, total) in self.handler.passed_over() {
+            let more = self.counters.raise_to(&IN_NO_WINDOW.because(reason), total);
+            let setting = match reason {
+                LATE => "allowed_lateness",
+                TOO_MANY_GROUPS => "max_groups",
+                _ => continue,
+            };
+            first = first.or((more > 0).then_some((more, reason, setting)));
+        }
+        first
+    }
 }
 
-/// How many points the totals lack, why, and which setting would help. A point without a value takes nothing away.
-fn first_loss(passed_over: &[(&'static str, u64)]) -> Option<(u64, &'static str, &'static str)> {
-    passed_over.iter().find_map(|&(reason, count)| match reason {
-        LATE => Some((count, reason, "allowed_lateness")),
-        TOO_MANY_GROUPS => Some((count, reason, "max_groups")),
-        _ => None,
-    })
-}
-
+#[async_trait]
 impl Processor for Aggregator {
-    fn start(&mut self, context: &ProcessorContext) {
+    async fn start(&mut self, context: &ProcessorContext) -> Result<(), StartError> {
+        self.counters = context.counters.clone();
         if context.live {
             // Windows that a restart has brought back must close even if no more points come.
             self.ticker.start();
         } else if !context.replays.is_empty() {
             self.coverage = Some(Coverage::new(context.replays.clone()));
         }
+        Ok(())
     }
 
     fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
         let closed = match self.absorb(&mut batch) {
             Ok(closed) => closed,
-            Err(error) => return batch.into_parts().1.failed(format!("aggregate: {error}")),
+            Err(error) => return batch.failed(format!("aggregate: {error}")),
         };
         if let Some(origin) = batch.origin() {
             self.last_unit = Some(LastUnit::of(origin));
@@ -158,20 +161,11 @@ impl Processor for Aggregator {
         } else {
             self.ticker.start();
             out.push(batch);
-            out.extend((closed.records() > 0).then(|| own_batch(closed).accepted()));
+            out.extend((closed.records() > 0).then(|| Batch::emitted(closed).accepted()));
         }
     }
 
-    fn take_shortfall(&mut self) -> Option<String> {
-        self.shortfall.take()
-    }
-
-    fn take_set_aside(&mut self) -> Option<SetAside> {
-        self.set_aside.take()
-    }
-
     fn summarize(&self, section: &mut Section) {
-        self.tally.add_to(section);
         let Some((coverage, line)) = self.coverage.as_ref().zip(self.cut_windows()) else { return };
         // The windows at a range's ends were not asked for, unless it has no others.
         if coverage.is_too_short_for(self.rules.period.cast_signed()) {
@@ -201,7 +195,7 @@ impl Processor for Aggregator {
             Ok(closed) => out.push(match self.last_unit.as_ref().filter(|_| self.ticker.next.is_none()) {
                 // A run that was killed may have stored these windows without having recorded it.
                 Some(last) => last.closing_batch("closed by aggregate", Data::Metrics(closed), true),
-                None => own_batch(Data::Metrics(closed)).accepted(),
+                None => Batch::emitted(Data::Metrics(closed)).accepted(),
             }),
             Err(error) => tracing::error!("aggregate: closed windows are lost: {error}"),
         }
@@ -226,11 +220,11 @@ impl ProcessorState for Aggregator {
         snapshot::seal(KIND, VERSION, &saved)
     }
 
-    fn restore(&mut self, bytes: &[u8]) -> Result<(), String> {
-        let advise = |error: HandlerError| format!("{error}; --restart begins the replay again");
-        let version = snapshot::version(bytes).map_err(advise)?.clamp(1, VERSION);
-        let saved: Saved = snapshot::open(KIND, version, bytes).map_err(advise)?;
-        self.handler.restore(&saved.windows).map_err(advise)?;
+    fn restore(&mut self, bytes: &[u8]) -> Result<(), StateError> {
+        let describe = |error: HandlerError| error.to_string();
+        let version = snapshot::version(bytes).map_err(describe)?.clamp(1, VERSION);
+        let saved: Saved = snapshot::open(KIND, version, bytes).map_err(describe)?;
+        self.handler.restore(&saved.windows).map_err(describe)?;
         let Saved { job, unit, partition_second, token, coverage, .. } = saved;
         if let Some(ours) = &mut self.coverage {
             ours.restore(coverage);

@@ -7,7 +7,7 @@ mod values;
 use freshet_config::{ConfigError, Settings};
 use freshet_model::otlp::{KeyValue, LogRecord, Metric, Span, metric};
 use freshet_model::{Batch, Data, Signal};
-use freshet_runtime::{Processor, ProcessorFactory};
+use freshet_runtime::{Processor, ProcessorFactory, Transform, TransformError};
 use serde::Deserialize;
 
 use self::actions::Actions;
@@ -15,12 +15,10 @@ use self::matching::{Record, Selection};
 use crate::telemetry::edit_resources;
 
 /// The `attributes` processor.
-pub const ATTRIBUTES: ProcessorFactory =
-    ProcessorFactory { name: "attributes", signals: &Signal::OTLP, build: build_attributes };
+pub const ATTRIBUTES: ProcessorFactory = ProcessorFactory::new("attributes", &Signal::OTLP, build_attributes);
 
 /// The `resource` processor.
-pub const RESOURCE: ProcessorFactory =
-    ProcessorFactory { name: "resource", signals: &Signal::OTLP, build: build_resource };
+pub const RESOURCE: ProcessorFactory = ProcessorFactory::new("resource", &Signal::OTLP, build_resource);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -50,10 +48,10 @@ fn build_resource(settings: Settings) -> Result<Box<dyn Processor>, ConfigError>
 
 struct OnResources(Actions);
 
-impl Processor for OnResources {
-    fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
+impl Transform for OnResources {
+    fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
         edit_resources(batch.data_mut(), |attributes| self.0.apply(attributes));
-        out.push(batch);
+        Ok(())
     }
 }
 
@@ -62,11 +60,11 @@ struct OnRecords {
     selection: Selection,
 }
 
-impl Processor for OnRecords {
-    fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
+impl Transform for OnRecords {
+    fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
         // The config is at fault, not the data; and passing it on unedited could store what was to be redacted.
         if let Some(misfit) = self.selection.misfit(batch.signal()) {
-            return batch.into_parts().1.failed(misfit);
+            return Err(TransformError::Failed(misfit.into()));
         }
         // The three signals' messages have these fields in common, but no trait.
         macro_rules! edit {
@@ -93,7 +91,7 @@ impl Processor for OnRecords {
             Data::Metrics(groups) => edit!(groups, scope_metrics, metrics, Metric, on_metric),
             _ => {}
         }
-        out.push(batch);
+        Ok(())
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod config;
+mod events;
 mod identity;
 mod logs;
 mod metrics;
@@ -15,15 +16,16 @@ mod reorder;
 mod sample;
 mod series;
 mod snapshot;
-mod tally;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
+use async_trait::async_trait;
 use freshet_config::{ConfigError, Settings};
 use freshet_model::{Batch, Data, Origin, Signal};
 use freshet_runtime::{
-    Flush, Processor, ProcessorContext, ProcessorFactory, ProcessorState, Section, SetAside,
+    Counters, Flush, Processor, ProcessorContext, ProcessorFactory, ProcessorState, Section, StartError,
+    StateError,
 };
 use jiff::Timestamp;
 
@@ -33,12 +35,10 @@ use self::mixture::{Mixtures, Point};
 use self::recall::Recall;
 use self::sample::{Reading, Sample, Verdict};
 use self::series::{Baselines, Clock};
-use self::tally::Tally;
 use crate::emitted::LastUnit;
 
 /// The `derive` processor.
-pub const DERIVE: ProcessorFactory =
-    ProcessorFactory { name: "derive", signals: &[Signal::Logs, Signal::Metrics], build };
+pub const DERIVE: ProcessorFactory = ProcessorFactory::new("derive", &[Signal::Logs, Signal::Metrics], build);
 
 const LATE_IN_A_REPLAY: &str = "some samples came too late for a rate; raise reorder_window and max_held_records, \
     and replay with --restart into an empty table";
@@ -58,11 +58,9 @@ fn build(settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
         seams: Vec::new(),
         is_replay: false,
         restored: false,
-        set_aside: None,
-        shortfall: None,
         has_matched: false,
         has_warned: false,
-        tally: Tally::default(),
+        counters: Counters::default(),
     }))
 }
 
@@ -81,14 +79,12 @@ struct Deriver {
     seams: Vec<u64>,
     /// It has been given replayed data.
     is_replay: bool,
-    set_aside: Option<SetAside>,
-    shortfall: Option<String>,
     /// No unit has come since the state was restored, so an earlier run may already have emitted what is held.
     restored: bool,
     /// Some record has had something to derive.
     has_matched: bool,
     has_warned: bool,
-    tally: Tally,
+    counters: Counters,
 }
 
 /// All that a snapshot holds.
@@ -122,9 +118,9 @@ impl Deriver {
             earlier.append(all);
             all = earlier;
         }
-        let (ready, waiting, hurried) = reorder::divide(all, &times, cutoff, self.rules.max_held_records);
+        let (ready, waiting, early) = reorder::divide(all, &times, cutoff, self.rules.max_held_records);
         *data = ready;
-        self.tally.hurried.add(hurried);
+        self.counters.add(&events::RELEASED_EARLY, early);
         self.state.held = waiting.map(|data| Held { data, last_unit: LastUnit::of(origin) });
         self.restored = false;
     }
@@ -185,11 +181,11 @@ impl Deriver {
         for index in order {
             let sample = &samples[index];
             if self.mixtures.contains(&sample.series) && matches!(sample.reading, Reading::Number(_)) {
-                self.tally.mixed.add(1);
+                self.counters.add(&events::MIXED, 1);
                 continue;
             }
             let mut judge =
-                || self.state.baselines.advance(sample, self.range_start, &self.rules, &mut self.tally);
+                || self.state.baselines.advance(sample, self.range_start, &self.rules, &self.counters);
             verdicts[index] = if may_come_again { self.recall.verdict(sample, judge) } else { judge() };
         }
         let late = late_points(data, &samples, &verdicts);
@@ -225,8 +221,10 @@ fn late_points(data: &Data, samples: &[Sample], verdicts: &[Verdict]) -> Option<
         .then(|| data.clone().select(|record| records.contains(&record)))
 }
 
+#[async_trait]
 impl Processor for Deriver {
-    fn start(&mut self, context: &ProcessorContext) {
+    async fn start(&mut self, context: &ProcessorContext) -> Result<(), StartError> {
+        self.counters = context.counters.clone();
         let nanos = |nanos: u128| u64::try_from(nanos).unwrap_or(u64::MAX);
         let windows = context
             .replays
@@ -240,6 +238,7 @@ impl Processor for Deriver {
             context.replays.iter().map(|replay| since_1970(replay.range.start)..since_1970(replay.range.end));
         self.ranges = ranges.collect();
         self.note_ranges();
+        Ok(())
     }
 
     fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
@@ -261,19 +260,19 @@ impl Processor for Deriver {
         }
         let may_come_again = batch.origin().is_none() && !batch.is_accepted();
         self.recall.tidy(self.rules.max_held_records);
-        let (records, late_before) = (batch.data().records(), self.tally.late.total);
+        let (records, late_before) = (batch.data().records(), self.counters.get(&events::LATE));
         let late_points = match self.derive(batch.data_mut(), may_come_again) {
             Ok(late_points) => late_points,
-            Err(refusal) => return batch.into_parts().1.failed(refusal),
+            Err(refusal) => return batch.failed(refusal),
         };
         if batch.data().records() < records {
             batch.receipt().note_dropped();
         }
-        if self.is_replay {
-            self.shortfall =
-                (self.tally.late.total > late_before).then(|| format!("derive: {LATE_IN_A_REPLAY}"));
-        } else {
-            self.set_aside = late_points.map(|points| SetAside::new(points, LATE_AND_LIVE));
+        if self.is_replay && self.counters.get(&events::LATE) > late_before {
+            let points = late_points.unwrap_or_else(|| Data::empty(batch.signal()));
+            batch.set_aside(points, format!("derive: {LATE_IN_A_REPLAY}"));
+        } else if let Some(points) = late_points.filter(|_| !self.is_replay) {
+            batch.set_aside(points, LATE_AND_LIVE);
         }
         if may_come_again {
             self.recall.watch(&mut batch);
@@ -282,14 +281,6 @@ impl Processor for Deriver {
             self.state.baselines.expire(clock, &self.rules);
         }
         out.push(batch);
-    }
-
-    fn take_set_aside(&mut self) -> Option<SetAside> {
-        self.set_aside.take()
-    }
-
-    fn take_shortfall(&mut self) -> Option<String> {
-        self.shortfall.take()
     }
 
     fn flush(&mut self, reason: Flush, out: &mut Vec<Batch>) {
@@ -306,7 +297,6 @@ impl Processor for Deriver {
     }
 
     fn summarize(&self, section: &mut Section) {
-        self.tally.add_to(section);
         for seam in self.seams.iter().filter_map(|seam| Timestamp::from_nanosecond((*seam).into()).ok()) {
             section.details.push(format!(
                 "an earlier run began at {seam}, so each series' first sample from then is stored without a rate"
@@ -317,7 +307,7 @@ impl Processor for Deriver {
         } else if !self.mixtures.fields.is_empty() {
             section.details.push(self.advice_on_identity());
         }
-        if self.is_replay && self.tally.late.total > 0 {
+        if self.is_replay && self.counters.get(&events::LATE) > 0 {
             section.add_problem(LATE_IN_A_REPLAY.to_owned());
         }
     }
@@ -332,7 +322,7 @@ impl ProcessorState for Deriver {
         snapshot::encode(&self.state)
     }
 
-    fn restore(&mut self, snapshot: &[u8]) -> Result<(), String> {
+    fn restore(&mut self, snapshot: &[u8]) -> Result<(), StateError> {
         self.state = snapshot::decode(snapshot)?;
         self.restored = true;
         self.note_ranges();

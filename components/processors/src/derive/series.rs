@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use freshet_runtime::Counters;
+
 use super::arithmetic::{Decrease, Number};
 use super::config::Rules;
+use super::events;
 use super::identity::SeriesId;
 use super::ranges::Ranges;
 use super::sample::{Kind, Reading, Sample, Verdict};
-use super::tally::Tally;
 
 /// A full table forgets one series in this many, so that the search for the oldest is seldom made.
 const EVICTED_SHARE: usize = 16;
@@ -84,7 +86,7 @@ impl Baselines {
         sample: &Sample,
         range_start: u64,
         rules: &Rules,
-        tally: &mut Tally,
+        counters: &Counters,
     ) -> Verdict {
         let arithmetic = rules.formula.arithmetic;
         let value = match sample.reading {
@@ -93,7 +95,7 @@ impl Baselines {
             _ => None,
         };
         let Some(value) = value else {
-            tally.unusable.add(1);
+            counters.add(&events::UNUSABLE, 1);
             return Verdict::Empty;
         };
         self.samples_since_sweep += 1;
@@ -102,7 +104,7 @@ impl Baselines {
             self.turn_to_stretch_of(sample, rules.max_series);
         }
         let Some(baseline) = self.series.get_mut(&sample.series) else {
-            self.make_room(rules.max_series, tally);
+            self.make_room(rules.max_series, counters);
             self.series.insert(sample.series, next);
             return judge(sample, value, None, rules);
         };
@@ -130,17 +132,17 @@ impl Baselines {
         }
         let is_repeat = now == then && Number::from(baseline.value) == value;
         if rules.follows_arrival() {
-            tally.out_of_order.add(1);
+            counters.add(&events::OUT_OF_ORDER, 1);
             *baseline = next;
             Verdict::Empty
         } else if is_repeat {
-            tally.repeated.add(1);
+            counters.add(&events::REPEATED, 1);
             Verdict::Repeated
         } else if now == then {
-            tally.clashing.add(1);
+            counters.add(&events::CLASHING, 1);
             Verdict::Late
         } else {
-            tally.late.add(1);
+            counters.add(&events::LATE, 1);
             Verdict::Late
         }
     }
@@ -175,13 +177,13 @@ impl Baselines {
         self.parked.retain(|_, baseline| is_near(baseline));
     }
 
-    fn make_room(&mut self, most: usize, tally: &mut Tally) {
+    fn make_room(&mut self, most: usize, counters: &Counters) {
         let Some(excess) = self.series.len().checked_sub(most) else { return };
         let evicted = excess + most.div_ceil(EVICTED_SHARE);
         let mut ages: Vec<_> = self.series.iter().map(|(id, baseline)| (baseline.time, *id)).collect();
         let last_to_go = *ages.select_nth_unstable(evicted - 1).1;
         self.series.retain(|id, baseline| (baseline.time, *id) > last_to_go);
-        tally.evicted.add(evicted);
+        counters.add(&events::EVICTED, evicted);
     }
 }
 

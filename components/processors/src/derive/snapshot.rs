@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 
 use freshet_codec::{Limits, decode_protobuf, encode_protobuf};
 use freshet_model::{JobId, Signal};
+use freshet_runtime::StateError;
 use prost::encoding::{decode_varint, encode_varint};
 
 use super::ranges::Ranges;
@@ -66,14 +67,12 @@ fn put<const N: usize>(out: &mut Vec<u8>, numbers: [u64; N]) {
     numbers.into_iter().for_each(|number| encode_varint(number, out));
 }
 
-pub(super) fn decode(bytes: &[u8]) -> Result<State, String> {
-    let damaged = || "it is damaged; --restart begins the replay again".to_owned();
+pub(super) fn decode(bytes: &[u8]) -> Result<State, StateError> {
+    let damaged = || StateError::from("it is damaged");
     let mut reader = Reader(bytes);
     let version = reader.number().ok_or_else(damaged)?;
     if !(1..=VERSION).contains(&version) {
-        return Err(format!(
-            "it has format {version}, not {VERSION}; use the release that wrote it, or --restart"
-        ));
+        return Err(format!("it has format {version}, not {VERSION}; use the release that wrote it").into());
     }
     reader.state(version > 1).ok_or_else(damaged)
 }

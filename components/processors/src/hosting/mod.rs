@@ -3,11 +3,9 @@
 mod frame;
 mod selection;
 mod series;
-mod tally;
 mod ticker;
 
 pub(crate) use self::frame::Frame;
 pub(crate) use self::selection::{Selection, as_double, reading};
 pub(crate) use self::series::{Key, Kind, Place, Series};
-pub(crate) use self::tally::Tally;
 pub(crate) use self::ticker::Ticker;

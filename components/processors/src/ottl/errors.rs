@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use freshet_config::Settings;
 use freshet_ottl::RunError;
+use freshet_runtime::TransformError;
 use serde::Deserialize;
 
 const ALWAYS_LOGGED: u64 = 3;
@@ -38,7 +39,7 @@ impl<T> Guarded<T> {
 
     /// An error that is not propagated counts as false.
     #[inline]
-    pub fn run(&self, run: impl FnOnce(&T) -> Result<bool, RunError>) -> Result<bool, String> {
+    pub fn run(&self, run: impl FnOnce(&T) -> Result<bool, RunError>) -> Result<bool, TransformError> {
         run(&self.code).or_else(|error| self.handle(&error).map(|()| false))
     }
 
@@ -54,9 +55,9 @@ impl<T> Guarded<T> {
 
     /// Logs `error` or passes it on, as the mode says.
     #[cold]
-    pub fn handle(&self, error: &RunError) -> Result<(), String> {
+    pub fn handle(&self, error: &RunError) -> Result<(), TransformError> {
         match self.mode {
-            ErrorMode::Propagate => return Err(self.describe(error)),
+            ErrorMode::Propagate => return Err(TransformError::Rejected(self.describe(error))),
             ErrorMode::Ignore => {
                 let mut failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
                 if failures.count(Instant::now()) {

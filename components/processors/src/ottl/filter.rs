@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use freshet_config::{ConfigError, Settings};
 use freshet_model::{Batch, Signal};
 use freshet_ottl::{Condition, Context, Item, may_vary, retain};
-use freshet_runtime::{Processor, ProcessorFactory};
+use freshet_runtime::{Processor, ProcessorFactory, Transform, TransformError};
 
 use super::groups::{Group, Lists, Source};
 use super::loader::Loader;
-use super::{Guarded, NO_PROFILES, conclude};
+use super::{Guarded, NO_PROFILES};
 
 /// The `filter` processor.
-pub const FILTER: ProcessorFactory = ProcessorFactory { name: "filter", signals: &Signal::OTLP, build };
+pub const FILTER: ProcessorFactory = ProcessorFactory::new("filter", &Signal::OTLP, build);
 
 /// The older form has a list for each context. They are tested in this order.
 const OLDER_LISTS: [(Signal, &str, Context); 8] = [
@@ -88,9 +88,9 @@ impl Sieve {
         by_context.into_iter().map(sieve).collect()
     }
 
-    fn apply(&self, batch: &mut Batch) -> Result<(), String> {
+    fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
         let (mut dropped_records, mut verdicts, before) = (Vec::new(), Vec::new(), batch.data().records());
-        retain::<String>(batch.data_mut(), self.context, |item| {
+        retain::<TransformError>(batch.data_mut(), self.context, |item| {
             let dropped = any_holds(&self.conditions, item)?;
             dropped_records.extend(item.records().filter(|_| dropped));
             if self.may_vary {
@@ -110,7 +110,7 @@ impl Sieve {
     }
 }
 
-fn any_holds(conditions: &[Guarded<Condition>], item: &Item<'_>) -> Result<bool, String> {
+fn any_holds(conditions: &[Guarded<Condition>], item: &Item<'_>) -> Result<bool, TransformError> {
     for condition in conditions {
         if condition.run(|condition| condition.holds(item))? {
             return Ok(true);
@@ -119,11 +119,10 @@ fn any_holds(conditions: &[Guarded<Condition>], item: &Item<'_>) -> Result<bool,
     Ok(false)
 }
 
-impl Processor for Filter {
-    fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
+impl Transform for Filter {
+    fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
         let signal = batch.signal();
         let mut sieves = self.sieves.iter().filter(|sieve| sieve.signal == signal);
-        let outcome = sieves.try_for_each(|sieve| sieve.apply(&mut batch));
-        conclude(batch, outcome, out);
+        sieves.try_for_each(|sieve| sieve.apply(batch))
     }
 }

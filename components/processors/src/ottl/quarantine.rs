@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use freshet_model::{Batch, Data, Payload, point_count};
-use freshet_runtime::SetAside;
 
 /// The records of one batch that must not go on.
 pub(super) struct Quarantine {
@@ -13,7 +12,8 @@ pub(super) struct Quarantine {
     numbers: Vec<Option<usize>>,
     /// How many points each scope of metrics held when `numbers` was last right.
     scope_sizes: Vec<usize>,
-    set_aside: Option<SetAside>,
+    /// The records taken so far, and the first reason.
+    taken: Option<(Data, String)>,
 }
 
 impl Quarantine {
@@ -21,7 +21,7 @@ impl Quarantine {
         let received = batch.origin().is_none().then(|| batch.payload());
         let numbers =
             (0..batch.data().records()).map(|number| received.is_some().then_some(number)).collect();
-        Self { received, numbers, scope_sizes: scope_sizes(batch.data()), set_aside: None }
+        Self { received, numbers, scope_sizes: scope_sizes(batch.data()), taken: None }
     }
 
     /// Takes the records with these numbers out of `batch`, along with any resource or scope that has none.
@@ -30,7 +30,7 @@ impl Quarantine {
         let received_as = |record: usize| self.numbers.get(record).copied().flatten();
         let empty = Data::empty(batch.signal());
         let edited = std::mem::replace(batch.data_mut(), empty.clone());
-        let taken = &mut self.set_aside.get_or_insert_with(|| SetAside::new(empty, reason)).data;
+        let taken = &mut self.taken.get_or_insert((empty, reason)).0;
         if let Some(received) = &self.received {
             let originals = BTreeSet::from_iter(records.iter().copied().filter_map(received_as));
             taken.append(received.data().clone().select(|record| originals.contains(&record)));
@@ -46,9 +46,11 @@ impl Quarantine {
         self.scope_sizes = scope_sizes(batch.data());
     }
 
-    pub fn into_set_aside(self) -> Option<SetAside> {
-        // Only a resource or a scope without records was taken, so nothing is missing.
-        self.set_aside.filter(|set_aside| set_aside.data.records() > 0)
+    pub fn hand_over(self, batch: &mut Batch) {
+        // If only a resource or a scope without records was taken, nothing is missing.
+        if let Some((records, reason)) = self.taken.filter(|(records, _)| records.records() > 0) {
+            batch.set_aside(records, reason);
+        }
     }
 
     /// Statements add records only as new metrics, which go to the end of their scope.

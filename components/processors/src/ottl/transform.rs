@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use freshet_config::{ConfigError, Settings};
 use freshet_model::{Batch, Data, Signal};
 use freshet_ottl::{Condition, Context, Item, Statement, for_each};
-use freshet_runtime::{Processor, ProcessorFactory, SetAside};
+use freshet_runtime::{Processor, ProcessorFactory, Transform, TransformError};
 
 use super::groups::Lists;
 use super::loader::Loader;
 use super::quarantine::Quarantine;
-use super::{Guarded, NO_PROFILES, conclude};
+use super::{Guarded, NO_PROFILES};
 
 /// The `transform` processor.
-pub const TRANSFORM: ProcessorFactory = ProcessorFactory { name: "transform", signals: &Signal::OTLP, build };
+pub const TRANSFORM: ProcessorFactory = ProcessorFactory::new("transform", &Signal::OTLP, build);
 
 fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     settings.refuse("profile_statements", NO_PROFILES)?;
@@ -25,12 +25,11 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     for group in &written {
         groups.extend(Group::compile(&Loader { settings: &settings, group, error_mode })?);
     }
-    Ok(Box::new(Transform { groups, set_aside: None }))
+    Ok(Box::new(Statements { groups }))
 }
 
-struct Transform {
+struct Statements {
     groups: Vec<Group>,
-    set_aside: Option<SetAside>,
 }
 
 struct Group {
@@ -63,11 +62,11 @@ impl Group {
         Ok(Some(Self { signal: loader.group.signal, context, conditions, statements, sets_aside }))
     }
 
-    fn apply(&self, batch: &mut Batch, quarantine: Option<&mut Quarantine>) -> Result<(), String> {
+    fn apply(&self, batch: &mut Batch, quarantine: Option<&mut Quarantine>) -> Result<(), TransformError> {
         let before = span_events(batch.data());
         let mut exposed = BTreeSet::new();
         let mut first_failure = None;
-        for_each::<String>(batch.data_mut(), self.context, |item| {
+        for_each::<TransformError>(batch.data_mut(), self.context, |item| {
             if let Verdict::Exposed(failure) = self.edit(item)? {
                 exposed.extend(item.records());
                 first_failure.get_or_insert(failure);
@@ -87,7 +86,7 @@ impl Group {
         Ok(())
     }
 
-    fn edit(&self, item: &mut Item<'_>) -> Result<Verdict, String> {
+    fn edit(&self, item: &mut Item<'_>) -> Result<Verdict, TransformError> {
         if let Some(verdict) = self.turn_away(item)? {
             return Ok(verdict);
         }
@@ -102,7 +101,7 @@ impl Group {
     }
 
     /// The verdict on an item that the group's conditions do not admit.
-    fn turn_away(&self, item: &mut Item<'_>) -> Result<Option<Verdict>, String> {
+    fn turn_away(&self, item: &mut Item<'_>) -> Result<Option<Verdict>, TransformError> {
         if self.conditions.is_empty() {
             return Ok(None);
         }
@@ -131,17 +130,16 @@ fn span_events(data: &Data) -> usize {
     spans.map(|span| span.events.len()).sum()
 }
 
-impl Processor for Transform {
-    fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
+impl Transform for Statements {
+    /// An error rejects the batch whole: half-edited data may still hold what was to be redacted.
+    fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
         let signal = batch.signal();
         let mut groups = self.groups.iter().filter(|group| group.signal == signal);
-        let mut quarantine = groups.clone().any(|group| group.sets_aside).then(|| Quarantine::new(&batch));
-        let outcome = groups.try_for_each(|group| group.apply(&mut batch, quarantine.as_mut()));
-        self.set_aside = quarantine.and_then(Quarantine::into_set_aside);
-        conclude(batch, outcome, out);
-    }
-
-    fn take_set_aside(&mut self) -> Option<SetAside> {
-        self.set_aside.take()
+        let mut quarantine = groups.clone().any(|group| group.sets_aside).then(|| Quarantine::new(batch));
+        groups.try_for_each(|group| group.apply(batch, quarantine.as_mut()))?;
+        if let Some(quarantine) = quarantine {
+            quarantine.hand_over(batch);
+        }
+        Ok(())
     }
 }

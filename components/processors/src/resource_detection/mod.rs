@@ -2,11 +2,12 @@
 
 mod system;
 
+use async_trait::async_trait;
 use freshet_config::{ConfigError, Settings};
 use freshet_model::otlp::any_value::Value;
 use freshet_model::otlp::{AnyValue, KeyValue};
 use freshet_model::{Batch, Signal};
-use freshet_runtime::{Processor, ProcessorFactory};
+use freshet_runtime::{Processor, ProcessorContext, ProcessorFactory, StartError, Transform, TransformError};
 use serde::Deserialize;
 
 use self::system::System;
@@ -14,11 +15,7 @@ use crate::telemetry::{attribute, edit_resources};
 
 /// The `resourcedetection` processor.
 pub const RESOURCEDETECTION: ProcessorFactory =
-    ProcessorFactory { name: "resourcedetection", signals: &Signal::OTLP, build };
-
-/// The `resourcedetection` processor under its newer name.
-pub const RESOURCE_DETECTION: ProcessorFactory =
-    ProcessorFactory { name: "resource_detection", ..RESOURCEDETECTION };
+    ProcessorFactory::new("resourcedetection", &Signal::OTLP, build).aliases(&["resource_detection"]);
 
 const VARIABLE: &str = "OTEL_RESOURCE_ATTRIBUTES";
 
@@ -38,8 +35,8 @@ struct Detection {
     detectors: Vec<Detector>,
     system: System,
     overrides: bool,
-    /// Filled for the first batch, because building reads no file.
-    detected: Option<Vec<KeyValue>>,
+    /// Filled at the start, because building reads no file.
+    detected: Vec<KeyValue>,
 }
 
 fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
@@ -69,7 +66,7 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
         detectors,
         system,
         overrides: config.r#override.unwrap_or(true),
-        detected: None,
+        detected: Vec::new(),
     }))
 }
 
@@ -97,21 +94,22 @@ fn merge(attributes: &mut Vec<KeyValue>, more: &[KeyValue], overrides: bool) {
     }
 }
 
-impl Processor for Detection {
-    fn process(&mut self, mut batch: Batch, out: &mut Vec<Batch>) {
-        let detected = self.detected.get_or_insert_with(|| {
-            let mut all = Vec::new();
-            for detector in &self.detectors {
-                match detector {
-                    Detector::Env(pairs) => merge(&mut all, pairs, false),
-                    Detector::System => merge(&mut all, &self.system.detect(), false),
-                }
+#[async_trait]
+impl Transform for Detection {
+    async fn start(&mut self, _: &ProcessorContext) -> Result<(), StartError> {
+        for detector in &self.detectors {
+            match detector {
+                Detector::Env(pairs) => merge(&mut self.detected, pairs, false),
+                Detector::System => merge(&mut self.detected, &self.system.detect(), false),
             }
-            all
-        });
+        }
+        Ok(())
+    }
+
+    fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
         // Replayed data says where it came from, and that was not this machine.
         let overrides = self.overrides && batch.origin().is_none();
-        edit_resources(batch.data_mut(), |attributes| merge(attributes, detected, overrides));
-        out.push(batch);
+        edit_resources(batch.data_mut(), |attributes| merge(attributes, &self.detected, overrides));
+        Ok(())
     }
 }

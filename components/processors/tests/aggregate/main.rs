@@ -8,7 +8,7 @@ use freshet_model::otlp::{
     AnyValue, Gauge, Histogram, HistogramDataPoint, KeyValue, Metric, NumberDataPoint, ResourceMetrics,
     ScopeMetrics, Sum, any_value, metric,
 };
-use freshet_model::{Batch, Budget, Data, JobId, Origin, Receipt, Token};
+use freshet_model::{Batch, Budget, Data, JobId, Origin, Receipt, SetAside, Token};
 use freshet_processors::{AGGREGATE, THRESHOLD};
 use freshet_runtime::{Flush, Processor, ProcessorFactory};
 
@@ -144,6 +144,12 @@ fn a_series_from_the_future_closes_no_window_of_the_others() {
     assert_eq!(rows(&out).iter().map(|row| row.4).sum::<f64>(), 1800.0);
 }
 
+fn set_aside(processor: &mut dyn Processor, batch: Batch) -> Option<SetAside> {
+    let mut out = Vec::new();
+    processor.process(batch, &mut out);
+    out.iter_mut().flat_map(Batch::take_set_aside).next()
+}
+
 #[test]
 fn a_late_live_point_is_set_aside_as_it_came() {
     let mut processor = aggregate("allowed_lateness: 10s");
@@ -151,9 +157,8 @@ fn a_late_live_point_is_set_aside_as_it_came() {
         [(60, false), (129, false), (61, false), (130, false), (62, true), (131, false), (63, true)]
     {
         let data = gauge(&[point(0, second, 1)]);
-        processor
-            .process(Batch::new(data.clone(), Budget::new(1).overdraw(0), Receipt::new().0), &mut Vec::new());
-        assert_eq!(processor.take_set_aside().map(|aside| aside.data), is_late.then_some(data), "{second}");
+        let aside = set_aside(&mut *processor, live(data.clone()));
+        assert_eq!(aside.map(|aside| aside.data), is_late.then_some(data), "{second}");
     }
 }
 
@@ -162,8 +167,8 @@ fn only_replayed_points_that_a_total_lacks_are_a_shortfall() {
     let mut processor = aggregate("allowed_lateness: 0s, max_groups: 1");
     let mut shortfall = |points: &[NumberDataPoint], is_replayed| {
         let (batch, origin) = (live(gauge(points)), Origin::new(JobId::nil(), 1, Token::default()));
-        processor.process(if is_replayed { batch.with_origin(origin) } else { batch }, &mut Vec::new());
-        processor.take_shortfall()
+        let batch = if is_replayed { batch.with_origin(origin) } else { batch };
+        set_aside(&mut *processor, batch).map(|aside| aside.reason).filter(|why| why.contains("partial"))
     };
     assert_eq!(shortfall(&[point(0, 60, 1), point(0, 0, 1), point(0, 120, 1)], true), None);
     assert_eq!(shortfall(&[point(0, 61, 1)], false), None);

@@ -149,9 +149,9 @@ fn a_batch_that_failed_gets_the_same_rates_again_and_a_delivered_one_is_a_repeat
     };
     let chunk = [(0, 100), (60, 700)];
     drop(send(&chunk));
-    send(&[(120, 1900)]).into_parts().1.delivered();
+    send(&[(120, 1900)]).delivered();
     let again = send(&chunk);
     assert_eq!(column(&records(&again), "n"), [NULL, real(10.0)]);
-    again.into_parts().1.delivered();
+    again.delivered();
     assert_eq!(column(&records(&send(&[(0, 100), (60, 700), (180, 1960)])), "n"), [real(1.0)]);
 }

@@ -158,8 +158,8 @@ fn a_damaged_or_newer_snapshot_is_refused() {
     let mut snapshot = processor.state().unwrap().snapshot();
     let state = processor.state().unwrap();
     for length in 0..snapshot.len() {
-        assert!(state.restore(&snapshot[..length]).unwrap_err().contains("damaged"), "{length}");
+        assert!(state.restore(&snapshot[..length]).unwrap_err().to_string().contains("damaged"), "{length}");
     }
     snapshot[0] = 3;
-    assert!(state.restore(&snapshot).unwrap_err().contains("format 3, not 2"));
+    assert!(state.restore(&snapshot).unwrap_err().to_string().contains("format 3, not 2"));
 }

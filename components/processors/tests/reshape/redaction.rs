@@ -1,9 +1,8 @@
 //! What `transform` does with live records that it fails to redact.
 
 use freshet_config::Settings;
-use freshet_model::{Batch, Budget, Data, Receipt};
+use freshet_model::{Batch, Budget, Data, Receipt, SetAside};
 use freshet_processors::TRANSFORM;
-use freshet_runtime::SetAside;
 use serde_json::json;
 
 use crate::{attributes, logs, metrics, outline, traces};
@@ -14,8 +13,9 @@ fn run_live(yaml: &str, data: Data) -> (Data, Option<SetAside>) {
     let mut processor = Settings::from_yaml("transform", yaml).and_then(TRANSFORM.build).unwrap();
     let mut out = Vec::new();
     processor.process(Batch::new(data, Budget::new(1).overdraw(1), Receipt::new().0), &mut out);
-    let set_aside = processor.take_set_aside();
-    assert!(processor.take_set_aside().is_none());
+    let mut all = out[0].take_set_aside();
+    let set_aside = all.pop();
+    assert!(all.is_empty());
     (out[0].data().clone(), set_aside)
 }
 

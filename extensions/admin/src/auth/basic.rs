@@ -14,7 +14,7 @@ use super::watched::Watched;
 use super::{AuthExtension, credentials, secret_header};
 
 /// The `basicauth` extension.
-pub const BASIC_AUTH: ExtensionFactory = ExtensionFactory { name: "basicauth", signals: &[], build };
+pub const BASIC_AUTH: ExtensionFactory = ExtensionFactory::new("basicauth", &[], build);
 
 const SCHEME: &str = "Basic";
 

@@ -13,8 +13,7 @@ use super::watched::{Watched, entries};
 use super::{AuthExtension, Fingerprint, credentials, fingerprint, secret_header};
 
 /// The `bearertokenauth` extension.
-pub const BEARER_TOKEN_AUTH: ExtensionFactory =
-    ExtensionFactory { name: "bearertokenauth", signals: &[], build };
+pub const BEARER_TOKEN_AUTH: ExtensionFactory = ExtensionFactory::new("bearertokenauth", &[], build);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -9,7 +9,7 @@ mod watched;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use freshet_runtime::{Authenticator, Extension, Side};
+use freshet_runtime::{Authenticator, Extension, Side, StartError};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
@@ -38,7 +38,7 @@ impl AuthExtension {
 
 #[async_trait]
 impl Extension for AuthExtension {
-    async fn start(&self) -> Result<(), String> {
+    async fn start(&self) -> Result<(), StartError> {
         for file in &self.files {
             watched::start(file.clone(), self.stop.clone()).await?;
         }

@@ -75,10 +75,10 @@ fn settle(
 ) {
     for (batch, place) in group {
         match &failure {
-            None => batch.into_parts().1.delivered(),
+            None => batch.delivered(),
             // Nobody will send it again, so it waits in memory.
             Some(_) if batch.is_accepted() => drop(senders.send((batch, place))),
-            Some(cause) => batch.into_parts().1.failed(format!("{}: {cause}", queue.exporter)),
+            Some(cause) => batch.failed(format!("{}: {cause}", queue.exporter)),
         }
     }
 }

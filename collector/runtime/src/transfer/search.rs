@@ -1,6 +1,6 @@
-//! How far to go in halving refused requests to find the records that are at fault.
+//! How far to go in halving refused pieces to find the records that are at fault.
 //!
-//! Once the server has taken any part of a batch, it is known to judge records, and the search goes on to the end. Until
+//! Once the destination has taken any part of a batch, it is known to judge records, and the search goes on to the end. Until
 //! then it may be refusing everything, and the search is bounded: about 150 requests, whatever the batch's size.
 
 /// Until something is taken, a batch is still tried in this many parts, to find any long run of good records.
@@ -23,7 +23,7 @@ impl Search {
         self.has_any_taken = true;
     }
 
-    /// Whether a refused request of this many records is to be halved.
+    /// Whether a refused piece of this many records is to be halved.
     pub fn may_halve(&mut self, records: usize) -> bool {
         if self.has_any_taken || records > self.batch_records.div_ceil(PARTS) {
             return true;

@@ -9,9 +9,9 @@ pub const TOO_MANY_GROUPS: &str = "too many groups";
 pub(crate) const TOO_MUCH_HELD: &str = "too many rows held";
 
 #[derive(Default, Clone)]
-pub(crate) struct Tally(BTreeMap<&'static str, u64>);
+pub(crate) struct PassedOver(BTreeMap<&'static str, u64>);
 
-impl Tally {
+impl PassedOver {
     pub fn count(&mut self, reason: &'static str) {
         self.add([(reason, 1)]);
     }

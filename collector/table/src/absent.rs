@@ -1,0 +1,31 @@
+//! Standard columns that an older table lacks.
+
+use crate::{Column, Kind, Row, Table, Value};
+
+/// The standard columns that an existing table lacks.
+#[derive(Debug)]
+pub struct AbsentColumns(Vec<(&'static Column, String)>);
+
+impl AbsentColumns {
+    /// For the table `name`, whose columns [`Table::bind`] has paired as `bound`.
+    pub fn new<T>(table: Table, name: &str, bound: &[(&'static Column, T)]) -> Self {
+        let mut absent = Vec::new();
+        for column in table.columns() {
+            // These only repeat what the attributes hold.
+            let is_derived = column.kind == Kind::Keys || column.name == "ServiceName";
+            if !is_derived && bound.iter().all(|(found, _)| found.name != column.name) {
+                absent.push((column, format!("{name} has no column {}; add it", column.name)));
+            }
+        }
+        Self(absent)
+    }
+
+    /// Why the table cannot hold all of `row`, if it has a value for one of them.
+    #[inline]
+    pub fn loss(&self, row: &Row<'_>) -> Option<&str> {
+        let is_empty =
+            |value: Value<'_>| matches!(value, Value::Str("") | Value::Int(0) | Value::Attributes([]));
+        let (_, why) = self.0.iter().find(|(column, _)| !is_empty(column.value(row)))?;
+        Some(why)
+    }
+}
