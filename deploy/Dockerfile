@@ -6,7 +6,7 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    cargo install --locked --features kafka --path . --root /out
+    cargo install --locked --features full --path . --root /out
 
 FROM debian:bookworm-slim
 RUN apt-get update \

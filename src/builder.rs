@@ -29,8 +29,7 @@ impl Default for Builder {
 impl Builder {
     /// An empty config, which may use every built-in component.
     pub fn new() -> Self {
-        let (sources, instances, inputs, mistake) = Default::default();
-        Self { registry: crate::components::registry(), sources, instances, inputs, mistake }
+        Self { registry: crate::components::registry(), sources: Default::default(), instances: Default::default(), inputs: Default::default(), mistake: Default::default() }
     }
 
     /// Adds a config, in which `${…}` is expanded.

@@ -28,7 +28,7 @@ mod running;
 pub use freshet_model::{
     Batch, Cell, Data, Outcome, PendingSettlement, Rows, Settlement, Shape, Signal, TableName, otlp,
 };
-pub use freshet_runtime::{Sample, Section, Summary};
+pub use freshet_runtime::{Sample, Section, Summary, contract};
 
 pub use crate::builder::Builder;
 pub use crate::running::Running;
@@ -91,3 +91,8 @@ impl Error {
         Self(cause.to_string())
     }
 }
+
+/// The guide's code is compiled and run with the tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/adding-a-component.md")]
+struct Guide;

@@ -19,7 +19,8 @@ pub struct Running {
 
 impl Running {
     pub(crate) async fn start(collector: Collector, inputs: BTreeMap<String, Feed>) -> Result<Self, Error> {
-        let (status, stop) = (collector.status(), CancellationToken::new());
+        let status = collector.status();
+        let stop = CancellationToken::new();
         let task = tokio::spawn(collector.run(stop.clone()));
         let mut running = Self { inputs, status, stop: stop.drop_guard(), task };
         tokio::select! {

@@ -20,7 +20,8 @@ pub fn as_protobuf(data: &Data) -> Vec<u8> {
 
 /// Panics unless `data` comes back unchanged from each encoding, and another library can parse its JSON.
 pub fn assert_round_trips(data: &Data) {
-    let (json, limits) = (as_json(data), Limits::default());
+    let json = as_json(data);
+    let limits = Limits::default();
     serde_json::from_str::<IgnoredAny>(&json).expect("the JSON is well formed");
     let again = decode_json(json.as_bytes(), &limits).expect("the JSON can be read").pop();
     let again = again.unwrap_or_else(|| Data::empty(data.signal()));

@@ -94,7 +94,8 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
         }
         #[cfg(feature = "dbatcher")]
         Some(Command::Resend { sources, exporter, in_doubt, logs }) => {
-            let (config, registry) = (&load(&sources)?.config, &built_in());
+            let config = &load(&sources)?.config;
+            let registry = &built_in();
             let summary = signals::until_done(async |stop| {
                 let summary = freshet_dbatcher::Resend { config, registry, exporter, in_doubt, stop }
                     .run(&logs)

@@ -40,7 +40,8 @@ impl Outcome {
         let create =
             |path| File::create(path).map_err(|error| format!("--summary {}: {error}", Path::display(path)));
         let file = file.map(create).transpose()?;
-        let (started, mut outcome) = (Instant::now(), Self::default());
+        let started = Instant::now();
+        let mut outcome = Self::default();
         let ended = work(&mut outcome);
         if let Some(mut file) = file {
             let json = format!("{:#}\n", outcome.json(ended.as_ref(), started));

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Args;
-use freshet_archive::plan::{Plan, Planner};
+use freshet_archive::plan::{ReplayPlan, Planner};
 use freshet_config::Config;
 use freshet_runtime::InMemory;
 use serde_json::json;
@@ -65,7 +65,7 @@ fn show(sources: &Sources, restart: bool, json: bool, state: Option<&str>) -> Re
     Ok(ExitCode::SUCCESS)
 }
 
-async fn plans(config: &Config, restart: bool) -> Result<Vec<Plan>, Failure> {
+async fn plans(config: &Config, restart: bool) -> Result<Vec<ReplayPlan>, Failure> {
     let mut plans = Vec::new();
     for (id, settings) in &config.receivers {
         let fed = config.service.pipelines.values().filter(|pipeline| pipeline.receivers.contains(id));

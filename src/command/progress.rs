@@ -68,7 +68,8 @@ impl Reading {
 pub async fn follow(status: Status, with_bar: bool) {
     status.started().await;
     let began = Reading { at: Instant::now(), records: 0, done_bytes: 0, range_bytes: 0 };
-    let (mut recent, mut bar) = (VecDeque::from([began]), None);
+    let mut recent = VecDeque::from([began]);
+    let mut bar = None;
     loop {
         tokio::time::sleep(if with_bar { BAR_INTERVAL } else { LOG_INTERVAL }).await;
         let Some(now) = Reading::of(&status) else { return };

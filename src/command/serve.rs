@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::pin::pin;
 
 use freshet_config::Config;
-use freshet_runtime::{Collector, Section, StartError, Succession, Summary};
+use freshet_runtime::{Collector, Section, StartError, ReloadHandover, Summary};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -106,27 +106,28 @@ impl Service<'_> {
     async fn serve(&self, mut current: Loaded) -> Result<Summary, Failure> {
         let mut hangups = signal(SignalKind::hangup())?;
         // What the last collector that ran has left, and its config.
-        let mut predecessor: Option<(Succession, Config)> = None;
+        let mut predecessor: Option<(ReloadHandover, Config)> = None;
         let mut has_lost_data = false;
         loop {
-            let (config, succession) = (current.config.clone(), current.collector.succession());
+            let config = current.config.clone();
+            let handover = current.collector.handover();
             let mut inherited = 0;
-            if let Some((inheritance, _)) = &predecessor {
-                current.collector = current.collector.inherit(inheritance.clone());
-                inherited = inheritance.records_left();
+            if let Some((predecessor, _)) = &predecessor {
+                current.collector = current.collector.take_over_from(predecessor.clone());
+                inherited = predecessor.records_left();
             }
             let mut next = None;
             let ended = self.generation(current, inherited > 0, &mut hangups, &mut next).await;
             current = match (ended, next, &predecessor) {
                 (Ok(summary), Some(mut next), _) => {
                     has_lost_data |= !summary.is_complete();
-                    if let Some(exporter) = succession.orphan() {
+                    if let Some(exporter) = handover.orphan() {
                         tracing::error!(
                             "{exporter} still holds data, so the earlier config is started again"
                         );
                         next = self.build(config.clone())?;
                     }
-                    predecessor = Some((succession, config));
+                    predecessor = Some((handover, config));
                     next
                 }
                 (Ok(summary), None, _) if has_lost_data => {
@@ -159,8 +160,9 @@ impl Service<'_> {
         hangups: &mut Signal,
         next: &mut Option<Loaded>,
     ) -> Result<Summary, Failure> {
-        let (status, succession, end) =
-            (collector.status(), collector.succession(), CancellationToken::new());
+        let status = collector.status();
+        let handover = collector.handover();
+        let end = CancellationToken::new();
         collector.settle_state_directory()?;
         let metrics = serve_metrics(&config, &collector).await?;
         let following = AbortOnDropHandle::new(tokio::spawn(progress::follow(
@@ -191,7 +193,7 @@ impl Service<'_> {
                 ended = &mut running => break ended,
                 () = &mut stopped, if !end.is_cancelled() => end.cancel(),
                 _ = async { status.started().await; hangups.recv().await }, if !end.is_cancelled() => {
-                    *next = self.reload(&config, &succession).await;
+                    *next = self.reload(&config, &handover).await;
                     if next.is_some() {
                         end.cancel();
                     }
@@ -206,11 +208,11 @@ impl Service<'_> {
         Ok(ended?)
     }
 
-    async fn reload(&self, current: &Config, succession: &Succession) -> Option<Loaded> {
+    async fn reload(&self, current: &Config, handover: &ReloadHandover) -> Option<Loaded> {
         let load = async || {
             let next = self.build(Config::load(&self.run.sources.config, &self.run.sources.set)?)?;
-            next.collector.rehearse(&next.config, &freshet::component::built_in()).await?;
-            succession.appoint(&next.collector)?;
+            next.collector.check_authenticators(&next.config, &freshet::component::built_in()).await?;
+            handover.appoint(&next.collector)?;
             Ok::<_, Failure>(next)
         };
         let next = load()

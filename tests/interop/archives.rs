@@ -59,7 +59,8 @@ fn assert_rehydrates(what: &str, job: &mut Job, expected: &[String]) {
 
 #[test]
 fn the_awss3_exporter_in_every_marshaler_and_compression() {
-    let (input, bucket) = (Varied::all(), Bucket::new());
+    let input = Varied::all();
+    let bucket = Bucket::new();
     let mut forms = Vec::new();
     let mut exporters = Map::new();
     for (marshaler, extension) in [("otlp_json", "json"), ("otlp_proto", "binpb")] {
@@ -76,10 +77,12 @@ fn the_awss3_exporter_in_every_marshaler_and_compression() {
     let requests = input.requests();
     // A day on either side, because the exporter names its partitions in the host's zone.
     let day = jiff::SignedDuration::from_hours(24);
-    let (from, to) = (jiff::Timestamp::now() - day, jiff::Timestamp::now() + day);
+    let from = jiff::Timestamp::now() - day;
+    let to = jiff::Timestamp::now() + day;
     export(json!({"exporters": exporters}), &requests);
 
-    let (expected, keys) = (as_go_sees(&requests), bucket.keys());
+    let expected = as_go_sees(&requests);
+    let keys = bucket.keys();
     assert_eq!(expected.len(), SIGNALS.len() * input.records() / 2);
     for (prefix, ending) in forms {
         let written = keys.iter().filter(|key| key.starts_with(&prefix) && key.ends_with(&ending));
@@ -92,7 +95,8 @@ fn the_awss3_exporter_in_every_marshaler_and_compression() {
 
 #[test]
 fn the_awss3_receiver_reads_what_freshet_archives() {
-    let (requests, bucket) = (Varied::all().requests(), Bucket::new());
+    let requests = Varied::all().requests();
+    let bucket = Bucket::new();
     let expected = as_go_sees(&requests);
     for (marshaler, compression) in
         [("otlp_json", "none"), ("otlp_json", "gzip"), ("otlp_proto", "none"), ("otlp_proto", "zstd")]
@@ -110,7 +114,8 @@ fn the_awss3_receiver_reads_what_freshet_archives() {
         agent.stop().exits(0);
 
         let directory = TempDir::new().unwrap();
-        let (path, pipeline) = (directory.path().join("read.json"), json!({"receivers": ["awss3"]}));
+        let path = directory.path().join("read.json");
+        let pipeline = json!({"receivers": ["awss3"]});
         let ended = jiff::Timestamp::now() + jiff::SignedDuration::from_mins(2);
         let [start, end] = [began, ended].map(|time| time.strftime("%F %R").to_string());
         let peer = Peer::start(json!({
@@ -133,9 +138,11 @@ fn the_file_exporter_in_every_format_and_compression() {
     for format in ["json", "proto"] {
         for (compression, native) in [("", false), ("zstd", false), ("zstd", true)] {
             let directory = TempDir::new().unwrap();
-            let (mut exporters, mut pipelines) = (Map::new(), Map::new());
+            let mut exporters = Map::new();
+            let mut pipelines = Map::new();
             for signal in SIGNALS {
-                let (id, path) = (format!("file/{signal}"), directory.path().join(format!("{signal}.out")));
+                let id = format!("file/{signal}");
+                let path = directory.path().join(format!("{signal}.out"));
                 pipelines.insert(signal.into(), json!({"exporters": [id]}));
                 exporters.insert(id, json!({"path": path, "format": format, "compression": compression}));
             }

@@ -17,7 +17,8 @@ struct Outcome {
 }
 
 fn outcome(settings: Value, request: Request, query: &str) -> Outcome {
-    let (gos, ours) = (Database::new(), Database::new());
+    let gos = Database::new();
+    let ours = Database::new();
     let peer = start_go(&gos, &settings);
     let go_refusal = peer.try_send(&request).err().unwrap_or_default();
     peer.stop();

@@ -39,7 +39,8 @@ fn assert_relays(protocol: &str, settings: Value) {
     freshet.stop().exits(0);
     last.stop();
 
-    let (found, expected) = (as_go_sees(&requests_in(&path)), as_go_sees(&input.requests()));
+    let found = as_go_sees(&requests_in(&path));
+    let expected = as_go_sees(&input.requests());
     assert_eq!(found.len(), SIGNALS.len() * input.records() / 2, "{settings}");
     for (found, expected) in found.iter().zip(&expected) {
         assert_eq!(found, expected, "{settings}");

@@ -87,8 +87,10 @@ fn assert_same(what: &str, expected: &Facts, found: &Facts) {
 }
 
 fn compare(input: &Varied, settings: &Value) {
-    let (requests, records) = (input.requests(), input.records());
-    let (gos, ours) = (Database::new(), Database::new());
+    let requests = input.requests();
+    let records = input.records();
+    let gos = Database::new();
+    let ours = Database::new();
     write_with_go(&gos, settings, &requests);
     write_with_freshet(&ours, settings, &requests).exits(0);
     let expected = cells(&gos, records);
@@ -125,7 +127,8 @@ fn the_same_settings_make_the_same_tables() {
         "ttl": "480000h", "create_schema": true, "cluster_name": "", "compress": "zstd",
         "connection_params": {"dial_timeout": "100s"},
     });
-    let (gos, ours) = (Database::new(), Database::new());
+    let gos = Database::new();
+    let ours = Database::new();
     for database in [&gos, &ours] {
         database.query(&format!("DROP DATABASE {} SYNC", database.name));
     }

@@ -1,8 +1,10 @@
 //! gzip and zstd, told by their first bytes.
 
 use std::cell::{Cell, RefCell};
-use std::io::Read;
+use std::io::{self, BufRead, Read};
 
+
+use libdeflater::{CompressionLvl, Compressor};
 use zstd::zstd_safe;
 
 use crate::{DecodeError, Limits};
@@ -20,13 +22,17 @@ thread_local! {
     static INFLATER: RefCell<libdeflater::Decompressor> = RefCell::new(libdeflater::Decompressor::new());
 }
 
+/// The two formats that archives, log files and OTLP share.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Compression {
+pub enum Compression {
+    /// Any number of gzip members.
     Gzip,
+    /// Any number of zstd frames.
     Zstd,
 }
 
 impl Compression {
+    /// The format that `bytes` begin with.
     pub fn of(bytes: &[u8]) -> Option<Self> {
         match bytes {
             [0x1F, 0x8B, ..] => Some(Self::Gzip),
@@ -36,6 +42,27 @@ impl Compression {
         }
     }
 
+    /// Compresses `plain` at a `level` of the format's own scale, on which 1 is fast.
+    pub fn compress(self, plain: &[u8], level: i32) -> io::Result<Vec<u8>> {
+        if self == Self::Zstd {
+            return zstd::bulk::compress(plain, level);
+        }
+        let mut compressor = Compressor::new(CompressionLvl::new(level).unwrap_or_default());
+        let mut packed = vec![0; compressor.gzip_compress_bound(plain.len())];
+        let length = compressor.gzip_compress(plain, &mut packed).map_err(io::Error::other)?;
+        packed.truncate(length);
+        Ok(packed)
+    }
+
+    /// Reads every member or frame of `packed`. The caller must limit how much it takes.
+    pub fn decoder<'a>(self, packed: impl BufRead + Send + 'a) -> io::Result<Box<dyn Read + Send + 'a>> {
+        Ok(match self {
+            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
+            Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
+        })
+    }
+
+    /// `gzip` or `zstd`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Gzip => "gzip",
@@ -44,7 +71,7 @@ impl Compression {
     }
 
     /// Decompresses every member or frame, but stops as soon as there are more than `room` bytes.
-    pub fn expand(self, bytes: &[u8], room: usize) -> Result<Expanded, DecodeError> {
+    pub(crate) fn expand(self, bytes: &[u8], room: usize) -> Result<Expanded, DecodeError> {
         let mut expanded = Expanded { buffer: SPARE_BUFFER.take(), length: 0 };
         if self == Self::Gzip && inflate_single_member(bytes, room, &mut expanded) {
             return Ok(expanded);
@@ -52,16 +79,11 @@ impl Compression {
         expanded.buffer.clear();
         let mut unread = bytes;
         let most = (room as u64).saturating_add(1);
-        let outcome = match self {
-            Self::Gzip => {
-                flate2::bufread::MultiGzDecoder::new(&mut unread).take(most).read_to_end(&mut expanded.buffer)
-            }
-            Self::Zstd => zstd::Decoder::with_buffer(&mut unread)
-                .and_then(|decoder| decoder.take(most).read_to_end(&mut expanded.buffer)),
-        };
+        let outcome =
+            self.decoder(&mut unread).and_then(|decoder| decoder.take(most).read_to_end(&mut expanded.buffer));
         expanded.length = outcome.map_err(|error| {
             let state =
-                if error.kind() == std::io::ErrorKind::UnexpectedEof { "truncated" } else { "damaged" };
+                if error.kind() == io::ErrorKind::UnexpectedEof { "truncated" } else { "damaged" };
             let offset = bytes.len() - unread.len();
             DecodeError::new(format!("{state} {} data near byte {offset}: {error}", self.name()))
         })?;
@@ -95,7 +117,8 @@ fn inflate_single_member(bytes: &[u8], room: usize, expanded: &mut Expanded) -> 
     let Some(size) = gzip_stated_size(bytes).filter(|&size| size <= room) else { return false };
     // libdeflate stops after one member without saying where. But a member ends with its size, so if it has the size
     // that ends the input, and those four bytes occur nowhere else, then nothing follows it.
-    let (body, stated) = (&bytes[GZIP_HEADER_BYTES..], &bytes[bytes.len() - 4..]);
+    let body = &bytes[GZIP_HEADER_BYTES..];
+    let stated = &bytes[bytes.len() - 4..];
     if memchr::memmem::find(body, stated) != Some(body.len() - 4) {
         return false;
     }

@@ -14,7 +14,7 @@ mod schema;
 
 use freshet_model::{Data, Signal};
 
-pub use compression::expanded_size_hint;
+pub use compression::{Compression, expanded_size_hint};
 pub use damage::{Damage, Salvaged};
 pub use error::DecodeError;
 pub use json::encode_json;

@@ -54,7 +54,8 @@ impl Allowance {
 
     pub fn new(limits: &Limits) -> Self {
         let ceiling = limits.max_expanded_bytes.saturating_mul(Self::PER_BYTE_OF_LIMIT).max(Self::FLOOR);
-        let (floor, ceiling) = (Self::FLOOR.min(limits.max_list_bytes), ceiling.min(limits.max_list_bytes));
+        let floor = Self::FLOOR.min(limits.max_list_bytes);
+        let ceiling = ceiling.min(limits.max_list_bytes);
         Self { spent: 0, earlier_input: 0, floor, ceiling }
     }
 

@@ -24,40 +24,57 @@ const TOO_LONG: &str = "a duration can be at most 292 years";
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GoDuration(pub Duration);
 
-fn parse(text: &str) -> Result<Duration, &'static str> {
-    let text = text.trim();
-    let mut rest = text.strip_prefix('+').unwrap_or(text);
-    match rest {
-        "0" => return Ok(Duration::ZERO),
-        "" => return Err(SYNTAX),
-        _ if rest.starts_with('-') => return Err("a duration cannot be negative"),
-        _ => {}
-    }
-    let in_number = |c: char| c.is_ascii_digit() || c == '.';
-    let mut total = 0_u128;
-    while !rest.is_empty() {
-        let (number, after) = rest.split_at(rest.find(|c| !in_number(c)).ok_or(SYNTAX)?);
-        let (unit, following) = after.split_at(after.find(in_number).unwrap_or(after.len()));
-        if unit == "d" {
-            return Err("a duration has no unit for days; write hours, such as 72h");
+impl GoDuration {
+    /// The nanoseconds of `text`, which may be negative, exactly as Go reads them.
+    pub fn nanoseconds(text: &str) -> Result<i64, &'static str> {
+        let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
+        match rest {
+            "0" => return Ok(0),
+            "" => return Err(SYNTAX),
+            _ => {}
         }
-        let (_, scale) = UNITS.iter().find(|(name, _)| *name == unit).ok_or(SYNTAX)?;
-        total = total.saturating_add(nanoseconds(number, *scale)?);
-        rest = following;
+        let in_number = |c: char| c.is_ascii_digit() || c == '.';
+        let mut total = 0_i128;
+        while !rest.is_empty() {
+            let (number, after) = rest.split_at(rest.find(|c| !in_number(c)).ok_or(SYNTAX)?);
+            let (unit, following) = after.split_at(after.find(in_number).unwrap_or(after.len()));
+            if unit == "d" {
+                return Err("a duration has no unit for days; write hours, such as 72h");
+            }
+            let (_, scale) = UNITS.iter().find(|(name, _)| *name == unit).ok_or(SYNTAX)?;
+            total = total.saturating_add(term(number, *scale as i128)?);
+            rest = following;
+        }
+        i64::try_from(if text.starts_with('-') { -total } else { total }).map_err(|_| TOO_LONG)
     }
-    let total = i64::try_from(total).map_err(|_| TOO_LONG)?;
-    Ok(Duration::from_nanos(total.unsigned_abs()))
 }
 
-/// `number` holds only digits and dots.
-fn nanoseconds(number: &str, scale: u128) -> Result<u128, &'static str> {
+/// The nanoseconds in `number` of a `unit`. `number` holds only digits and dots.
+fn term(number: &str, unit: i128) -> Result<i128, &'static str> {
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     if fraction.contains('.') || whole.len() + fraction.len() == 0 {
         return Err(SYNTAX);
     }
-    let scaled = |digit: u8| u128::from(digit - b'0') * scale;
-    let whole = whole.bytes().fold(0_u128, |sum, digit| sum.saturating_mul(10).saturating_add(scaled(digit)));
-    Ok(whole.saturating_add(fraction.bytes().rfold(0, |sum, digit| (sum + scaled(digit)) / 10)))
+    let whole: u64 = if whole.is_empty() { 0 } else { whole.parse().map_err(|_| TOO_LONG)? };
+    // To round as Go does: as many digits as an int holds, scaled in floats.
+    let mut digits = 0_i64;
+    let mut scale = 1.0;
+    for digit in fraction.bytes() {
+        let Some(longer) = digits.checked_mul(10).and_then(|tens| tens.checked_add((digit - b'0').into())) else {
+            break;
+        };
+        digits = longer;
+        scale *= 10.0;
+    }
+    Ok(i128::from(whole) * unit + (digits as f64 * (unit as f64 / scale)) as i128)
+}
+
+fn parse(text: &str) -> Result<Duration, &'static str> {
+    let text = text.trim();
+    if text.starts_with('-') {
+        return Err("a duration cannot be negative");
+    }
+    Ok(Duration::from_nanos(GoDuration::nanoseconds(text)?.unsigned_abs()))
 }
 
 impl<'de> Deserialize<'de> for GoDuration {

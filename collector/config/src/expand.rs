@@ -2,7 +2,7 @@
 //!
 //! Substituted text is never scanned again, so a password may hold any character.
 
-use crate::ConfigError;
+use crate::{InvalidValue, ConfigError};
 use crate::error::child_path;
 use crate::node::{Expanded, Node, Value};
 use crate::source::{read_file, read_variable};
@@ -44,7 +44,7 @@ struct Expansion<'a> {
 type Resolved<'t> = (Option<String>, &'t str);
 
 impl Expansion<'_> {
-    fn value(mut self, text: &str) -> Result<Node, String> {
+    fn value(mut self, text: &str) -> Result<Node, InvalidValue> {
         let leading = self.leading_reference(text)?;
         // `$NAME` is a reference only while the variable is set, so it is remembered in the form that always is one.
         let written = match (&leading, self.substitutions.first()) {
@@ -62,7 +62,7 @@ impl Expansion<'_> {
     }
 
     /// Text that is a whole value is read as YAML, while a string field still gets it untouched.
-    fn typed(&mut self, text: String) -> Result<Node, String> {
+    fn typed(&mut self, text: String) -> Result<Node, InvalidValue> {
         let value = match yaml::parse(&text, self.growth).map(|node| node.value) {
             // A password such as `#abc` or `null` must not vanish.
             Ok(Value::Null) | Err(_) => Value::Text,
@@ -72,7 +72,7 @@ impl Expansion<'_> {
         Ok(Node { value, ..Node::from_text(text) })
     }
 
-    fn leading_reference<'t>(&mut self, text: &'t str) -> Result<Option<Resolved<'t>>, String> {
+    fn leading_reference<'t>(&mut self, text: &'t str) -> Result<Option<Resolved<'t>>, InvalidValue> {
         if let Some(inside) = text.strip_prefix("${") {
             return self.reference(inside, 1).map(Some);
         }
@@ -90,7 +90,7 @@ impl Expansion<'_> {
         self.substitutions.push(Substitution { reference, value: value.to_owned() });
     }
 
-    fn splice(&mut self, mut out: String, mut rest: &str) -> Result<String, String> {
+    fn splice(&mut self, mut out: String, mut rest: &str) -> Result<String, InvalidValue> {
         while let Some((before, after)) = rest.split_once('$') {
             out.push_str(before);
             if let Some(inside) = after.strip_prefix('{') {
@@ -106,14 +106,14 @@ impl Expansion<'_> {
     }
 
     /// Resolves the reference whose `${` came just before `rest`.
-    fn reference<'t>(&mut self, mut rest: &'t str, nesting: usize) -> Result<Resolved<'t>, String> {
+    fn reference<'t>(&mut self, mut rest: &'t str, nesting: usize) -> Result<Resolved<'t>, InvalidValue> {
         if nesting > MAX_NESTING {
-            return Err(format!("references are nested more than {MAX_NESTING} deep"));
+            return Err(format!("references are nested more than {MAX_NESTING} deep").into());
         }
         let mut body = String::new();
         loop {
             let Some(stop) = rest.find(['$', '}']) else {
-                return Err(format!("`${{` is never closed; {ESCAPE_ADVICE}"));
+                return Err(format!("`${{` is never closed; {ESCAPE_ADVICE}").into());
             };
             body.push_str(&rest[..stop]);
             if let Some(following) = rest[stop..].strip_prefix('}') {
@@ -122,7 +122,7 @@ impl Expansion<'_> {
                 return Ok((value, following));
             }
             let Some(inside) = rest[stop..].strip_prefix("${") else {
-                return Err("inside a reference, `$` can only open another reference".to_owned());
+                return Err("inside a reference, `$` can only open another reference".into());
             };
             let (value, following) = self.reference(inside, nesting + 1)?;
             body.push_str(&value.unwrap_or_default());
@@ -130,10 +130,10 @@ impl Expansion<'_> {
         }
     }
 
-    fn look_up(&mut self, body: &str) -> Result<Option<String>, String> {
+    fn look_up(&mut self, body: &str) -> Result<Option<String>, InvalidValue> {
         // Read as an unset variable, Fluentd's placeholder would vanish, and every tag would go to one place.
         if body.starts_with("tag[") || (body == "tag" && read_variable(body)?.is_none()) {
-            return Err(TAG_ADVICE.to_owned());
+            return Err(TAG_ADVICE.to_owned().into());
         }
         match body.split_once(':').unwrap_or(("env", body)) {
             ("env", selector) => self.variable(selector),
@@ -146,17 +146,17 @@ impl Expansion<'_> {
             _ => Err(format!(
                 "unknown scheme in a reference; use ${{env:NAME}}, ${{env:NAME:-default}} or ${{file:PATH}}, \
                  or {ESCAPE_ADVICE}"
-            )),
+            ).into()),
         }
     }
 
-    fn variable(&mut self, selector: &str) -> Result<Option<String>, String> {
+    fn variable(&mut self, selector: &str) -> Result<Option<String>, InvalidValue> {
         let (name, default) =
             selector.split_once(":-").map_or((selector, None), |(name, default)| (name, Some(default)));
         if !is_name(name) {
             return Err(format!(
                 "a variable's name is letters, digits and `_`, and does not start with a digit; {ESCAPE_ADVICE}"
-            ));
+            ).into());
         }
         let value = read_variable(name)?;
         if let Some(value) = &value {

@@ -5,7 +5,7 @@ use std::env::{self, VarError};
 use std::fs::File;
 use std::io::Read;
 
-use crate::ConfigError;
+use crate::{InvalidValue, ConfigError};
 use crate::node::{Node, Value};
 use crate::yaml::{self, Growth, MAX_DEPTH};
 
@@ -60,7 +60,7 @@ pub(crate) fn merged(
 }
 
 /// A name for the source that is safe to show, and its text.
-fn read_source(source: &str) -> Result<(&str, Result<String, String>), ConfigError> {
+fn read_source(source: &str) -> Result<(&str, Result<String, InvalidValue>), ConfigError> {
     // One letter before a colon is a Windows drive.
     let is_scheme = |word: &str| word.len() > 1 && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
     match source.split_once(':').filter(|(scheme, _)| is_scheme(scheme)).unwrap_or(("file", source)) {
@@ -68,7 +68,7 @@ fn read_source(source: &str) -> Result<(&str, Result<String, String>), ConfigErr
         ("yaml", text) => Ok(("--config yaml", Ok(text.to_owned()))),
         ("env", name) => Ok((
             source,
-            read_variable(name).and_then(|text| text.ok_or("the variable is not set".to_owned())),
+            read_variable(name).and_then(|text| text.ok_or("the variable is not set".into())),
         )),
         (scheme, _) => {
             let why = format!("the scheme `{scheme}:` is not supported; use a path, file:, env: or yaml:");
@@ -77,35 +77,35 @@ fn read_source(source: &str) -> Result<(&str, Result<String, String>), ConfigErr
     }
 }
 
-fn merge_document(root: &mut Node, document: Node) -> Result<(), String> {
+fn merge_document(root: &mut Node, document: Node) -> Result<(), InvalidValue> {
     match document.value {
         Value::Null => Ok(()),
         Value::Map(entries) => entries.into_iter().try_for_each(|(path, node)| merge_at(root, &path, node)),
-        _ => Err(format!("expected a map of sections such as `receivers:`, found {}", document.kind())),
+        _ => Err(format!("expected a map of sections such as `receivers:`, found {}", document.kind()).into()),
     }
 }
 
-fn merge_at(root: &mut Node, path: &str, node: Node) -> Result<(), String> {
+fn merge_at(root: &mut Node, path: &str, node: Node) -> Result<(), InvalidValue> {
     let keys: Vec<&str> = path.split("::").collect();
     if keys.len() > MAX_DEPTH {
-        return Err(format!("a key is nested more than {MAX_DEPTH} levels deep"));
+        return Err(format!("a key is nested more than {MAX_DEPTH} levels deep").into());
     }
     if keys.contains(&"") {
-        return Err("a key is empty".to_owned());
+        return Err("a key is empty".into());
     }
     root.merge(node.nested_in(&keys));
     Ok(())
 }
 
 /// A file's text, without a byte-order mark.
-pub(crate) fn read_file(path: &str) -> Result<String, String> {
+pub(crate) fn read_file(path: &str) -> Result<String, InvalidValue> {
     let limit = MAX_FILE_MIB << 20;
     let mut bytes = Vec::new();
     let length = File::open(path)
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
         .map_err(|error| format!("cannot read the file: {error}"))?;
     if length as u64 > limit {
-        return Err(format!("the file is larger than {MAX_FILE_MIB} MiB"));
+        return Err(format!("the file is larger than {MAX_FILE_MIB} MiB").into());
     }
     let text = str::from_utf8(&bytes).map_err(|error| {
         let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
@@ -115,10 +115,10 @@ pub(crate) fn read_file(path: &str) -> Result<String, String> {
 }
 
 /// An environment variable's value, if it is set.
-pub(crate) fn read_variable(name: &str) -> Result<Option<String>, String> {
+pub(crate) fn read_variable(name: &str) -> Result<Option<String>, InvalidValue> {
     match env::var(name) {
         Ok(text) => Ok(Some(text)),
         Err(VarError::NotPresent) => Ok(None),
-        Err(VarError::NotUnicode(_)) => Err(format!("the variable {name} is not UTF-8")),
+        Err(VarError::NotUnicode(_)) => Err(format!("the variable {name} is not UTF-8").into()),
     }
 }

@@ -9,6 +9,7 @@ use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
+use crate::InvalidValue;
 use crate::node::{Node, Value};
 
 pub(crate) const MAX_DEPTH: usize = 64;
@@ -22,17 +23,17 @@ const MERGE_KEY: &str = "<<";
 pub(crate) struct Growth(usize);
 
 impl Growth {
-    pub fn add(&mut self, bytes: usize) -> Result<(), String> {
+    pub fn add(&mut self, bytes: usize) -> Result<(), InvalidValue> {
         self.0 = self.0.saturating_add(bytes);
         if self.0 > MAX_EXPANDED_MIB << 20 {
-            return Err(format!("the configuration expands to more than {MAX_EXPANDED_MIB} MiB"));
+            return Err(format!("the configuration expands to more than {MAX_EXPANDED_MIB} MiB").into());
         }
         Ok(())
     }
 }
 
 /// Parses one document. The error gives the cause, line and column.
-pub(crate) fn parse(text: &str, growth: &mut Growth) -> Result<Node, String> {
+pub(crate) fn parse(text: &str, growth: &mut Growth) -> Result<Node, InvalidValue> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     check_brackets(text)?;
     let document = || serde_yaml::Deserializer::from_str(text);
@@ -47,7 +48,7 @@ pub(crate) fn parse(text: &str, growth: &mut Growth) -> Result<Node, String> {
 }
 
 /// The scanner takes time quadratic in the depth of brackets, and runs to the end before depth can be checked.
-fn check_brackets(text: &str) -> Result<(), String> {
+fn check_brackets(text: &str) -> Result<(), InvalidValue> {
     // Far above MAX_DEPTH, because this count includes brackets in comments and strings.
     const MAX_OPEN: usize = 1000;
     let mut open = 0_usize;
@@ -55,7 +56,7 @@ fn check_brackets(text: &str) -> Result<(), String> {
         for byte in line.bytes() {
             match byte {
                 b'[' | b'{' if open == MAX_OPEN => {
-                    return Err(format!("more than {MAX_OPEN} brackets are open at line {}", index + 1));
+                    return Err(format!("more than {MAX_OPEN} brackets are open at line {}", index + 1).into());
                 }
                 b'[' | b'{' => open += 1,
                 b']' | b'}' => open = open.saturating_sub(1),

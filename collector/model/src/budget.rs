@@ -142,7 +142,8 @@ mod tests {
 
     #[test]
     fn bytes_merged_into_an_empty_reservation_return_to_their_own_budget() {
-        let (budget, mut outside) = (Budget::new(10), Budget::new(0).overdraw(0));
+        let budget = Budget::new(10);
+        let mut outside = Budget::new(0).overdraw(0);
         outside.merge(budget.overdraw(7));
         outside.merge(Budget::new(0).overdraw(0));
         assert_eq!((outside.bytes(), budget.used()), (7, 7));

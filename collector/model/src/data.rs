@@ -86,6 +86,24 @@ pub enum Data {
 }
 
 impl Data {
+    /// Logs with no resource and no scope.
+    pub fn logs(log_records: Vec<LogRecord>) -> Self {
+        let scope_logs = vec![crate::otlp::ScopeLogs { log_records, ..Default::default() }];
+        Self::Logs(vec![ResourceLogs { scope_logs, ..Default::default() }])
+    }
+
+    /// Its log records, in the order of their numbers. Other signals have none.
+    pub fn log_records(&self) -> impl Iterator<Item = &LogRecord> {
+        let groups = if let Self::Logs(groups) = self { &groups[..] } else { &[] };
+        groups.iter().flat_map(|group| &group.scope_logs).flat_map(|scope| &scope.log_records)
+    }
+
+    /// The same, to be changed.
+    pub fn log_records_mut(&mut self) -> impl Iterator<Item = &mut LogRecord> {
+        let groups = if let Self::Logs(groups) = self { &mut groups[..] } else { &mut [] };
+        groups.iter_mut().flat_map(|group| &mut group.scope_logs).flat_map(|scope| &mut scope.log_records)
+    }
+
     /// No data of `signal`.
     pub fn empty(signal: Signal) -> Self {
         match signal {
@@ -127,18 +145,14 @@ impl Data {
 
     /// Whether [`Self::date_untimed_logs`] would change anything.
     pub fn has_untimed_logs(&self) -> bool {
-        let Self::Logs(groups) = self else { return false };
-        let scopes = groups.iter().flat_map(|group| &group.scope_logs);
-        scopes.flat_map(|scope| &scope.log_records).any(|log| log_time(log) == 0)
+        self.log_records().any(|log| log_time(log) == 0)
     }
 
     /// Gives `nanos` as its observed time to every log record that has no time at all.
     ///
     /// Otherwise it would be dated 1970, where no query looks and every TTL has passed.
     pub fn date_untimed_logs(&mut self, nanos: u64) {
-        let Self::Logs(groups) = self else { return };
-        let scopes = groups.iter_mut().flat_map(|group| &mut group.scope_logs);
-        for log in scopes.flat_map(|scope| &mut scope.log_records).filter(|log| log_time(log) == 0) {
+        for log in self.log_records_mut().filter(|log| log_time(log) == 0) {
             log.observed_time_unix_nano = nanos;
         }
     }

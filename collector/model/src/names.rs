@@ -64,7 +64,8 @@ pub fn split_names(text: &str, separator: char) -> Result<Vec<String>, NameError
     if text.trim().is_empty() {
         return Err(NameError::Empty);
     }
-    let (mut names, mut rest) = (Vec::new(), text);
+    let mut names = Vec::new();
+    let mut rest = text;
     loop {
         rest = rest.trim_start();
         let name;

@@ -35,6 +35,12 @@ impl Data {
         let signal = self.signal();
         self.divide(|number| keep(number).then_some(0)).pop().unwrap_or(Self::empty(signal))
     }
+
+    /// Keeps only the records whose numbers `keep` is true of.
+    pub fn retain(&mut self, keep: impl FnMut(usize) -> bool) {
+        let empty = Self::empty(self.signal());
+        *self = std::mem::replace(self, empty).select(keep);
+    }
 }
 
 trait Group: Sized {

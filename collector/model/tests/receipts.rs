@@ -39,7 +39,8 @@ proptest! {
     ) {
         let budget = Budget::new(1000);
         // Beside each batch, the sources that it answers to.
-        let (mut batches, mut listeners) = (Vec::new(), Vec::new());
+        let mut batches = Vec::new();
+        let mut listeners = Vec::new();
         for (source, size) in sizes.iter().enumerate() {
             let (receipt, settlement) = Receipt::new();
             batches.push((Batch::new(logs(*size), budget.overdraw(size * 10), receipt), BTreeSet::from([source])));

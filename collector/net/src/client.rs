@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
+use freshet_config::InvalidValue;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Body;
@@ -43,7 +44,7 @@ pub enum SendError {
 
 impl HttpClient {
     /// Reads the certificates. `encrypted` says whether any request will be for an `https` URL.
-    pub fn new(tls: &ClientTls, encrypted: bool) -> Result<Self, String> {
+    pub fn new(tls: &ClientTls, encrypted: bool) -> Result<Self, InvalidValue> {
         Self::pool(tls, encrypted).map(Self)
     }
 
@@ -51,14 +52,14 @@ impl HttpClient {
     pub fn pool<B: Body<Data: Send> + Send>(
         tls: &ClientTls,
         encrypted: bool,
-    ) -> Result<Client<HttpsConnector<HttpConnector>, B>, String> {
+    ) -> Result<Client<HttpsConnector<HttpConnector>, B>, InvalidValue> {
         Ok(Client::builder(TokioExecutor::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
             .build(tls_layer(tls, encrypted)?.enable_http1().wrap_connector(tcp())))
     }
 
     /// Like [`Self::new`], but it speaks only HTTP/2, in the clear too, as gRPC does.
-    pub fn http2(tls: &ClientTls, encrypted: bool) -> Result<Self, String> {
+    pub fn http2(tls: &ClientTls, encrypted: bool) -> Result<Self, InvalidValue> {
         let connector = tls_layer(tls, encrypted)?.enable_http2().wrap_connector(tcp());
         let mut builder = Client::builder(TokioExecutor::new());
         builder.http2_only(true).timer(TokioTimer::new()).http2_keep_alive_interval(PING_AFTER_SILENCE);
@@ -98,7 +99,7 @@ fn tcp() -> HttpConnector {
     tcp
 }
 
-fn tls_layer(tls: &ClientTls, encrypted: bool) -> Result<HttpsConnectorBuilder<WantsProtocols1>, String> {
+fn tls_layer(tls: &ClientTls, encrypted: bool) -> Result<HttpsConnectorBuilder<WantsProtocols1>, InvalidValue> {
     let builder = HttpsConnectorBuilder::new().with_tls_config(tls.load(encrypted)?).https_or_http();
     Ok(match tls.server_name()? {
         Some(name) => builder.with_server_name_resolver(FixedServerNameResolver::new(name)),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_config::{ConfigError, Secret, Settings};
+use freshet_config::{InvalidValue, ConfigError, Secret, Settings};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
@@ -53,25 +53,25 @@ impl ClientTls {
     }
 
     /// Checks all that can be checked without opening a file.
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), InvalidValue> {
         let [_, cert, key] = self.pems();
         if cert.is_set() != key.is_set() {
-            return Err("a client certificate and its key must be given together".to_owned());
+            return Err("a client certificate and its key must be given together".into());
         }
         self.server_name()?;
         versions(&self.min_version, &self.max_version).map(drop)
     }
 
     /// `server_name_override`, parsed.
-    pub fn server_name(&self) -> Result<Option<ServerName<'static>>, String> {
+    pub fn server_name(&self) -> Result<Option<ServerName<'static>>, InvalidValue> {
         let name = self.server_name_override.clone().filter(|name| !name.is_empty());
         name.map(ServerName::try_from)
             .transpose()
-            .map_err(|_| "server_name_override is not a host name".to_owned())
+            .map_err(|_| "server_name_override is not a host name".into())
     }
 
     /// Reads the certificates. The system's are read only if the connection is `encrypted`.
-    pub fn load(&self, encrypted: bool) -> Result<ClientConfig, String> {
+    pub fn load(&self, encrypted: bool) -> Result<ClientConfig, InvalidValue> {
         let [ca, cert, key] = self.pems();
         let roots = roots(&ca, encrypted && (!ca.is_set() || self.include_system_ca_certs_pool))?;
         let provider = provider();
@@ -106,7 +106,7 @@ impl ClientTls {
     }
 
     /// Reads the authorities to believe.
-    pub fn root_certificates(&self) -> Result<Vec<CertificateDer<'static>>, String> {
+    pub fn root_certificates(&self) -> Result<Vec<CertificateDer<'static>>, InvalidValue> {
         let [ca, ..] = self.pems();
         let mut certificates = if ca.is_set() { ca.read()? } else { Vec::new() };
         if !ca.is_set() || self.include_system_ca_certs_pool {
@@ -118,7 +118,7 @@ impl ClientTls {
     }
 
     /// Reads the client's certificate chain and its key.
-    pub fn identity_pem(&self) -> Result<Option<[Vec<u8>; 2]>, String> {
+    pub fn identity_pem(&self) -> Result<Option<[Vec<u8>; 2]>, InvalidValue> {
         let [_, cert, key] = self.pems();
         let read =
             || Ok([cert.read_with_text::<CertificateDer>()?.1, key.read_with_text::<PrivateKeyDer>()?.1]);

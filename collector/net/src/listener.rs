@@ -81,7 +81,8 @@ impl Listener {
         F: Future<Output = ()> + Send + 'static,
     {
         let Self { socket, endpoint, tls, max_connections, .. } = self;
-        let (tls, handle) = (tls.map(|tls| TlsAcceptor::from(Arc::new(tls))), Arc::new(handle));
+        let tls = tls.map(|tls| TlsAcceptor::from(Arc::new(tls)));
+        let handle = Arc::new(handle);
         let mut warnings = Warnings { endpoint, last: None };
         let mut clients = JoinSet::new();
         loop {
@@ -102,7 +103,9 @@ impl Listener {
             };
             match accepted {
                 Ok((stream, peer)) => {
-                    let (tls, handle, stop) = (tls.clone(), handle.clone(), stop.clone());
+                    let tls = tls.clone();
+                    let handle = handle.clone();
+                    let stop = stop.clone();
                     clients.spawn(async move {
                         if let Some(stream) = stop.run_until_cancelled(handshake(tls, stream)).await {
                             handle(Connection { stream: stream?, peer }).await;

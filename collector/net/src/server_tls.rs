@@ -1,6 +1,6 @@
 //! The Collector's server `tls` block.
 
-use freshet_config::{ConfigError, Secret, Settings};
+use freshet_config::{InvalidValue, ConfigError, Secret, Settings};
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::server::WebPkiClientVerifier;
@@ -53,7 +53,7 @@ impl ServerTls {
     }
 
     /// Reads the certificates.
-    pub(crate) fn load(&self) -> Result<ServerConfig, String> {
+    pub(crate) fn load(&self) -> Result<ServerConfig, InvalidValue> {
         let versions = versions(&self.min_version, &self.max_version)?;
         let builder = ServerConfig::builder_with_provider(provider()).with_protocol_versions(versions);
         let builder = builder.map_err(invalid)?;
@@ -66,6 +66,6 @@ impl ServerTls {
             builder.with_no_client_auth()
         };
         let [cert, key] = self.identity();
-        builder.with_single_cert(cert.read()?, key.read::<PrivateKeyDer>()?.remove(0)).map_err(invalid)
+        Ok(builder.with_single_cert(cert.read()?, key.read::<PrivateKeyDer>()?.remove(0)).map_err(invalid)?)
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use freshet_config::{ConfigError, Secret, Settings};
+use freshet_config::{InvalidValue, ConfigError, Secret, Settings};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::version::{TLS12, TLS13};
@@ -39,11 +39,11 @@ impl Pem<'_> {
         !self.file.is_empty() || !self.text.expose().is_empty()
     }
 
-    pub fn read<T: PemObject>(&self) -> Result<Vec<T>, String> {
+    pub fn read<T: PemObject>(&self) -> Result<Vec<T>, InvalidValue> {
         self.read_with_text().map(|(items, _)| items)
     }
 
-    pub fn read_with_text<T: PemObject>(&self) -> Result<(Vec<T>, Vec<u8>), String> {
+    pub fn read_with_text<T: PemObject>(&self) -> Result<(Vec<T>, Vec<u8>), InvalidValue> {
         let Self { name, file, text } = *self;
         let (key, bytes) = if file.is_empty() {
             (format!("tls.{name}_pem"), Ok(text.expose().into()))
@@ -56,7 +56,7 @@ impl Pem<'_> {
         items
             .filter(|items| !items.is_empty())
             .map(|items| (items, bytes.to_vec()))
-            .ok_or_else(|| format!("{key}: it holds no valid PEM of that kind"))
+            .ok_or_else(|| format!("{key}: it holds no valid PEM of that kind").into())
     }
 }
 
@@ -65,7 +65,7 @@ pub(crate) fn invalid(error: impl Display) -> String {
 }
 
 /// The authorities in `ca`, and perhaps the system's too.
-pub(crate) fn roots(ca: &Pem<'_>, with_system: bool) -> Result<RootCertStore, String> {
+pub(crate) fn roots(ca: &Pem<'_>, with_system: bool) -> Result<RootCertStore, InvalidValue> {
     let mut roots = RootCertStore::empty();
     if with_system {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
@@ -81,12 +81,12 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-pub(crate) fn versions(min: &str, max: &str) -> Result<&'static [&'static SupportedProtocolVersion], String> {
+pub(crate) fn versions(min: &str, max: &str) -> Result<&'static [&'static SupportedProtocolVersion], InvalidValue> {
     static VERSIONS: [&SupportedProtocolVersion; 2] = [&TLS12, &TLS13];
     match (min, max) {
         ("" | "1.0" | "1.1" | "1.2", "" | "1.3") => Ok(&VERSIONS),
         ("" | "1.0" | "1.1" | "1.2", "1.2") => Ok(&VERSIONS[..1]),
         ("1.3", "" | "1.3") => Ok(&VERSIONS[1..]),
-        _ => Err("min_version and max_version must allow 1.2 or 1.3".to_owned()),
+        _ => Err("min_version and max_version must allow 1.2 or 1.3".into()),
     }
 }

@@ -37,11 +37,14 @@ struct Echo {
 
 impl Echo {
     fn serve(listener: Listener, [header, idle, body_timeout]: [Duration; 3]) -> Self {
-        let (endpoint, budget, stop) =
-            (listener.endpoint().clone(), Budget::new(120), CancellationToken::new());
+        let endpoint = listener.endpoint().clone();
+        let budget = Budget::new(120);
+        let stop = CancellationToken::new();
         let mut timeouts = HttpTimeouts::default();
-        (timeouts.header, timeouts.idle) = (header, idle);
-        let (charged, stopped) = (budget.clone(), stop.clone());
+        timeouts.header = header;
+        timeouts.idle = idle;
+        let charged = budget.clone();
+        let stopped = stop.clone();
         let service = service_fn(move |request: Request<Incoming>| {
             let budget = charged.clone();
             async move {
@@ -130,7 +133,8 @@ async fn stalled_and_idle_clients_are_dropped() {
 #[tokio::test]
 async fn a_stop_lets_a_request_finish_and_closes_the_rest() {
     let echo = Echo::serve(bind(None).await, [LONG; 3]);
-    let (idle, busy) = (echo.send("").await, echo.send(&post(2, "a")).await);
+    let idle = echo.send("").await;
+    let busy = echo.send(&post(2, "a")).await;
     echo.until_reserved(1).await;
     echo.stop.cancel();
     assert_eq!(finish(idle, "").await, "");
@@ -141,7 +145,8 @@ async fn a_stop_lets_a_request_finish_and_closes_the_rest() {
 #[tokio::test]
 async fn a_client_past_the_cap_waits_its_turn() {
     let echo = Echo::serve(bind(None).await.max_connections(NonZero::<usize>::MIN), [LONG; 3]);
-    let (first, mut second) = (echo.send("").await, echo.send(&post(1, "b")).await);
+    let first = echo.send("").await;
+    let mut second = echo.send(&post(1, "b")).await;
     assert!(tokio::time::timeout(SHORT, second.read(&mut [0])).await.is_err());
     assert_eq!(finish(first, &post(1, "a")).await, "a");
     assert_eq!(finish(second, "").await, "b");

@@ -123,7 +123,8 @@ impl Compiler {
 
     fn field(self, fields: &[&str], has_keys: bool, span: &Span) -> Compiled<&'static Field> {
         let prefix = Context::prefix_of(fields);
-        let (context, name) = (prefix.unwrap_or(self.0), fields[usize::from(prefix.is_some())..].join("."));
+        let context = prefix.unwrap_or(self.0);
+        let name = fields[usize::from(prefix.is_some())..].join(".");
         if !self.0.sees(context) || (name == "cache" && context != self.0) {
             return Err(Mistake::new(
                 format!("{context}.{name} cannot be reached from the {} context", self.0),

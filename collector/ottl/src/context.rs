@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use freshet_config::InvalidValue;
 use freshet_model::Signal;
 
 /// What a statement runs once for. Later ones are inside earlier ones, or belong to another signal.
@@ -82,11 +83,11 @@ impl fmt::Display for Context {
 }
 
 impl FromStr for Context {
-    type Err = String;
+    type Err = InvalidValue;
 
-    fn from_str(name: &str) -> Result<Self, String> {
+    fn from_str(name: &str) -> Result<Self, InvalidValue> {
         let known = || Self::ALL.map(Self::name).join(", ");
         Self::named(&name.to_ascii_lowercase())
-            .ok_or_else(|| format!("unsupported context {name:?}; use one of {}", known()))
+            .ok_or_else(|| format!("unsupported context {name:?}; use one of {}", known()).into())
     }
 }

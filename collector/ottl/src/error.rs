@@ -34,7 +34,8 @@ impl Mistake {
     pub fn in_text(self, text: &str) -> CompileError {
         let flat =
             |part: &str| part.chars().map(|c| if c.is_control() { ' ' } else { c }).collect::<Vec<_>>();
-        let (before, from) = (flat(&text[..self.span.start]), flat(&text[self.span.start..]));
+        let before = flat(&text[..self.span.start]);
+        let from = flat(&text[self.span.start..]);
         let before = &before[before.len().saturating_sub(EXCERPT_REACH)..];
         let line = before.iter().chain(from.iter().take(EXCERPT_REACH)).collect();
         let width = text[self.span].chars().count().clamp(1, EXCERPT_REACH);

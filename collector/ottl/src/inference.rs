@@ -9,7 +9,8 @@ use crate::{Context, functions};
 ///
 /// For several texts, take the greatest.
 pub fn infer_context(text: &str) -> Result<Option<Context>, CompileError> {
-    let (enums, mut deepest) = (enums(), None);
+    let enums = enums();
+    let mut deepest = None;
     visit(text, |node| {
         deepest = deepest.max(match &node.kind {
             Kind::Path { fields, .. } => Context::prefix_of(fields),

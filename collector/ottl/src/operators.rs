@@ -75,7 +75,8 @@ pub(crate) fn equal(left: &Value<'_>, right: &Value<'_>) -> bool {
 
 /// Inside a list or a map, 1 is not 1.0.
 fn identical(left: Option<&AnyValue>, right: Option<&AnyValue>) -> bool {
-    let (left, right) = (Value::of(left), Value::of(right));
+    let left = Value::of(left);
+    let right = Value::of(right);
     left.kind() == right.kind() && equal(&left, &right)
 }
 

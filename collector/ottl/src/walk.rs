@@ -56,7 +56,8 @@ pub fn retain<E>(
 
 /// Returns whether the list's owner should stay: it should unless this has emptied the list.
 fn try_retain<T, E>(items: &mut Vec<T>, mut keep: impl FnMut(&mut T) -> Result<bool, E>) -> Result<bool, E> {
-    let (was_empty, mut outcome) = (items.is_empty(), Ok(()));
+    let was_empty = items.is_empty();
+    let mut outcome = Ok(());
     items.retain_mut(|item| {
         outcome.is_err()
             || keep(item).unwrap_or_else(|error| {
@@ -113,7 +114,8 @@ impl<E> Walk<'_, E> {
             if self.context == Context::Span {
                 return self.ask(place, Record::Span(span, None), 1);
             }
-            let (number, mut verdicts) = (self.next, Vec::new());
+            let number = self.next;
+            let mut verdicts = Vec::new();
             while verdicts.len() < span.events.len() {
                 self.next = number;
                 verdicts.push(self.ask(place, Record::Span(span, Some(verdicts.len())), 1)?);
@@ -126,7 +128,8 @@ impl<E> Walk<'_, E> {
 
     fn metrics(&mut self, place: &mut Place<'_>, metrics: &mut Vec<Metric>) -> Result<bool, E> {
         // Each new metric waits with the number of its family, which is an index into `rooms`.
-        let (mut waiting, mut rooms) = (VecDeque::new(), Vec::new());
+        let mut waiting = VecDeque::new();
+        let mut rooms = Vec::new();
         let stays = try_retain(metrics, |metric| {
             let mut added = Added { metrics: Vec::new(), room: MAX_DESCENDANTS };
             let verdict = self.metric(place, metric, &mut added);

@@ -1,6 +1,6 @@
 //! Authentication, as extensions offer it to receivers and exporters.
 
-use freshet_config::ComponentId;
+use freshet_config::{InvalidValue, ComponentId};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 
@@ -31,5 +31,5 @@ pub trait Authenticator: Send + Sync {
     fn challenge(&self) -> &'static str;
 
     /// The header to send.
-    fn header(&self) -> Result<(HeaderName, HeaderValue), String>;
+    fn header(&self) -> Result<(HeaderName, HeaderValue), InvalidValue>;
 }

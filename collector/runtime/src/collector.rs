@@ -16,11 +16,11 @@ use crate::export::{ExportQueue, Senders, Shared, watch_for_hold_ups};
 use crate::factory::StateStorageFactory;
 use crate::graph::{Graph, build_extension};
 use crate::receiver::{self, storage_of};
-use crate::starting::{Started, Starter, Wired, Wishes};
-use crate::state_directory::{StateDirectory, Whereabouts};
+use crate::starting::{Started, Starter, Wired, RunOptions};
+use crate::state_directory::{StateDirectory, StateLocation};
 use crate::status::Phase;
-use crate::{
-    CpuPool, Instances, Panicked, Registry, Section, Side, Status, StorageError, Succession, Summary,
+use crate::{StateError, 
+    CpuPool, Instances, Panicked, Registry, Section, Side, Status, StorageError, ReloadHandover, Summary,
 };
 
 const MIB: usize = 1 << 20;
@@ -30,23 +30,23 @@ const DEFAULT_BUDGET: usize = 64 * MIB;
 const FIXED_MEMORY: usize = 32 * MIB;
 const LEAST_BUDGET: usize = 4 * MIB;
 /// Nothing listens while a collector gives way to its successor, which takes over what is left.
-const SUCCESSION_DEADLINE: Duration = Duration::from_secs(3);
+const HANDOVER_DEADLINE: Duration = Duration::from_secs(3);
 
 /// A collector that is built and checked, and has touched nothing yet.
 pub struct Collector {
     graph: Graph,
-    wishes: Wishes,
+    options: RunOptions,
     drain_timeout: Duration,
     exports: BTreeSet<(ComponentId, Signal)>,
-    succession: Succession,
-    inheritance: Option<Succession>,
-    state: Whereabouts,
+    handover: ReloadHandover,
+    predecessor: Option<ReloadHandover>,
+    state: StateLocation,
     state_storage: Option<StateStorageFactory>,
 }
 
 freshet_model::reason! {
     /// A component could not start. No data has been read.
-    pub struct StartError from InvalidValue, StorageError;
+    pub struct StartError from InvalidValue, StateError, StorageError;
 }
 
 impl Collector {
@@ -64,17 +64,17 @@ impl Collector {
         let graph = Graph::build(config, registry, given)?;
         let wirings = config.service.pipelines.values();
         Ok(Self {
-            succession: Succession::new(
+            handover: ReloadHandover::new(
                 graph.exporters.iter().map(|senders| Arc::downgrade(&senders.stage)).collect(),
             ),
             exports: wirings
                 .flat_map(|wiring| wiring.exporters.iter().map(|id| (id.clone(), wiring.signal)))
                 .collect(),
             graph,
-            wishes: Wishes::default(),
+            options: RunOptions::default(),
             drain_timeout: config.service.drain_timeout,
-            inheritance: None,
-            state: config.service.state_directory.clone().map(Whereabouts::Exactly).unwrap_or_default(),
+            predecessor: None,
+            state: config.service.state_directory.clone().map(StateLocation::Exactly).unwrap_or_default(),
             state_storage: registry.state_storage,
         })
     }
@@ -82,8 +82,8 @@ impl Collector {
     /// Unless its config names a state directory, it uses the first of `candidates` that can be written.
     #[must_use]
     pub fn default_state_directory(mut self, candidates: Vec<PathBuf>) -> Self {
-        if matches!(self.state, Whereabouts::Nowhere) {
-            self.state = Whereabouts::FirstOf(candidates);
+        if matches!(self.state, StateLocation::Nowhere) {
+            self.state = StateLocation::FirstOf(candidates);
         }
         self
     }
@@ -104,7 +104,7 @@ impl Collector {
             None => (receiver.needs_storage() && storage_of(&**receiver).is_none()).then(|| id.to_string()),
         };
         let needed_by = self.graph.receivers.iter().find_map(needs_state);
-        self.state.settle(needed_by.as_deref()).map_err(StartError)
+        self.state.settle(needed_by.as_deref())
     }
 
     /// Its statistics and readiness, from now on.
@@ -113,21 +113,21 @@ impl Collector {
     }
 
     /// The means to name its successor while it runs.
-    pub fn succession(&self) -> Succession {
-        self.succession.clone()
+    pub fn handover(&self) -> ReloadHandover {
+        self.handover.clone()
     }
 
     /// Once started, it delivers what a stopped collector has left.
     #[must_use]
-    pub fn inherit(self, inheritance: Succession) -> Self {
-        self.succession.keep_memory_of(&inheritance);
-        Self { inheritance: Some(inheritance), ..self }
+    pub fn take_over_from(self, predecessor: ReloadHandover) -> Self {
+        self.handover.keep_memory_of(&predecessor);
+        Self { predecessor: Some(predecessor), ..self }
     }
 
     /// Finds out whether its authenticators could start, which they can beside those of a running collector.
     ///
     /// An extension starts only once, so those that are tried are built anew from its `config`.
-    pub async fn rehearse(&self, config: &Config, registry: &Registry) -> Result<(), StartError> {
+    pub async fn check_authenticators(&self, config: &Config, registry: &Registry) -> Result<(), StartError> {
         for (id, extension) in &self.graph.extensions {
             if [Side::Server, Side::Client].into_iter().any(|side| extension.authenticator(side).is_some()) {
                 let built = build_extension(config, registry, id);
@@ -147,14 +147,14 @@ impl Collector {
     /// Whether replays forget their progress, and store everything again.
     #[must_use]
     pub fn restart(mut self, restart: bool) -> Self {
-        self.wishes.restart = restart;
+        self.options.restart = restart;
         self
     }
 
     /// Whether replays list their range a second time, to show how much there is to do.
     #[must_use]
     pub fn measure_replays(mut self, measure: bool) -> Self {
-        self.wishes.measure_replays = measure;
+        self.options.measure_replays = measure;
         self
     }
 
@@ -180,27 +180,30 @@ impl Collector {
             stop: stop.clone(),
             abandon: CancellationToken::new(),
             status,
-            succession: self.succession,
+            handover: self.handover,
             dead_letters: state.as_ref().map(|state| DeadLetters::in_state_directory(&state.path)),
         };
 
-        let wishes = Wishes { reloaded: self.inheritance.is_some(), ..self.wishes };
+        let options = RunOptions { reloaded: self.predecessor.is_some(), ..self.options };
         let starter = Starter {
             extensions: &extensions,
             state: state.as_ref(),
             exporters: &exporters,
             shared: &shared,
-            wishes,
+            options,
         };
+        let is_only_live = receivers.iter().all(|(_, receiver, _)| !receiver.is_replay()) && !options.reloaded;
         let ending = match stop.run_until_cancelled(starter.start(receivers, pipelines)).await {
             Some(Ok(started)) => {
-                take_over(&self.inheritance.unwrap_or_default(), queues, &shared.budget);
+                take_over(&self.predecessor.unwrap_or_default(), queues, &shared.budget);
                 Ok(flow(started, exporters, shared, self.drain_timeout).await)
             }
             Some(Err(error)) => Err(error),
             None => {
                 let mut section = Section::new("freshet", "stopped while starting");
                 section.add_problem("nothing was read".to_owned());
+                // Live sources keep their data, and so do journals.
+                section.complete = is_only_live;
                 Ok(Summary { sections: vec![section] })
             }
         };
@@ -217,8 +220,8 @@ impl Collector {
     }
 }
 
-fn take_over(inheritance: &Succession, queues: Vec<ExportQueue>, budget: &Budget) {
-    for (exporter, data) in inheritance.take() {
+fn take_over(predecessor: &ReloadHandover, queues: Vec<ExportQueue>, budget: &Budget) {
+    for (exporter, data) in predecessor.take() {
         let memory = budget.overdraw(data.heap_bytes());
         if let Some(queue) = queues.iter().find(|queue| queue.stage.id == exporter) {
             queue.push_now(Batch::new(data, memory, Receipt::new().0).accepted());
@@ -253,8 +256,8 @@ async fn flow(started: Started, exporters: Vec<Senders>, shared: Shared, drain_t
     let _deadline = AbortOnDropHandle::new(tokio::spawn(async move {
         shared.stop.cancelled().await;
         shared.status.enter(Phase::Stopping);
-        if shared.succession.has_successor() {
-            tokio::time::sleep(SUCCESSION_DEADLINE).await;
+        if shared.handover.has_successor() {
+            tokio::time::sleep(HANDOVER_DEADLINE).await;
         } else {
             tokio::time::sleep(drain_timeout).await;
             tracing::warn!("not drained after {drain_timeout:?}; giving up on the rest");

@@ -2,8 +2,10 @@
 
 mod auth;
 mod backoff;
+mod batcher;
 mod collector;
 mod connector;
+pub mod contract;
 mod counters;
 mod cpu;
 mod dead_letter;
@@ -25,12 +27,12 @@ mod starting;
 mod state_directory;
 mod status;
 mod storage;
-mod succession;
+mod handover;
 mod summary;
 mod target;
 mod testing;
 mod transfer;
-mod trial;
+mod dry_run;
 mod wiring;
 
 pub use auth::{Auth, Authenticator, Side};
@@ -39,7 +41,7 @@ pub use collector::{Collector, StartError};
 pub use connector::{Connector, to_each};
 pub use counters::{Counters, Event};
 pub use cpu::{CpuPool, Panicked};
-pub use export::Buffer;
+pub use batcher::{Batcher, Buffer, Lane};
 pub use exporter::{
     AnyExporter, AnySink, Attempt, Body, Capabilities, Destination, ExportError, Exporter, ExporterDefaults,
     Findings, Piece, Pieces, Rejection, Sink, Stored, Usage,
@@ -61,8 +63,8 @@ pub use replay::{Reach, Replay};
 pub use scraper::{Schedule, Scraper, Scraping};
 pub use status::{Meter, Sample, Status};
 pub use storage::{Change, DurableQueue, Extension, QueueEntry, QueueSize, Storage, StorageError};
-pub use succession::Succession;
+pub use handover::ReloadHandover;
 pub use summary::{RecordCounts, Section, Summary};
 pub use target::{Address, Target, TargetUrl, UrlReader};
 pub use transfer::{Report, Transfer};
-pub use trial::try_processors;
+pub use dry_run::try_processors;

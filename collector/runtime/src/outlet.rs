@@ -64,7 +64,8 @@ impl Outlet {
         pipelines: &[Inlet],
         names_receiver: impl Fn(&Inlet) -> bool,
     ) -> Option<Self> {
-        let (mut reached, mut fed) = (Vec::new(), BTreeSet::new());
+        let mut reached = Vec::new();
+        let mut fed = BTreeSet::new();
         for inlet in pipelines.iter().rev() {
             if names_receiver(inlet) || fed.contains(&inlet.id) {
                 fed.extend(&inlet.feeds);

@@ -12,7 +12,7 @@ use freshet_model::{Batch, Budget, Data, PendingSettlement, Receipt};
 use tokio_util::sync::CancellationToken;
 
 use crate::dead_letter::DeadLetters;
-use crate::starting::Wishes;
+use crate::starting::RunOptions;
 use crate::{
     Authenticator, Counters, CpuPool, Intake, IntakeSettings, Outlet, Protocol, Replay, Section, StartError,
     Status, Storage,
@@ -101,10 +101,10 @@ pub struct Context {
     /// The storage that it names. A live receiver that names none gets the state directory's.
     pub storage: Option<Arc<dyn Storage>>,
     /// What passes from this collector to the next at a reload.
-    pub succession: crate::Succession,
+    pub handover: crate::ReloadHandover,
     /// Where it may keep gauges of its own.
     pub status: Status,
-    pub(crate) options: Wishes,
+    pub(crate) options: RunOptions,
     pub(crate) authenticators: Arc<BTreeMap<ComponentId, Arc<dyn Authenticator>>>,
     pub(crate) dead_letters: Option<DeadLetters>,
 }

@@ -50,10 +50,9 @@ pub enum Reach {
 impl Replay {
     /// A replay of `range`. The graph fills in the receiver and the signals.
     pub fn new(range: std::ops::Range<jiff::Timestamp>) -> Self {
-        let (receiver, signals) = Default::default();
         Self {
-            receiver,
-            signals,
+            receiver: Default::default(),
+            signals: Default::default(),
             range,
             by_record_time: false,
             deletes_source: false,

@@ -28,7 +28,7 @@ pub(crate) type Wired = (ComponentId, Box<dyn Receiver>, Outlet);
 
 /// What the user asks of components, beside their settings.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Wishes {
+pub(crate) struct RunOptions {
     pub restart: bool,
     pub measure_replays: bool,
     pub reloaded: bool,
@@ -39,7 +39,7 @@ pub(crate) struct Starter<'a> {
     pub state: Option<&'a StateDirectory>,
     pub exporters: &'a [Senders],
     pub shared: &'a Shared,
-    pub wishes: Wishes,
+    pub options: RunOptions,
 }
 
 /// What is ready to run.
@@ -58,7 +58,8 @@ impl Starter<'_> {
         pipelines: Vec<Pipeline>,
     ) -> Result<Started, StartError> {
         self.start_extensions().await?;
-        open_persistent_queues(self.extensions, self.exporters, self.shared).await?;
+        let stages = Vec::from_iter(self.exporters.iter().map(|senders| senders.stage.clone()));
+        open_persistent_queues(self.extensions, &stages, self.shared).await?;
         let coordinator = self.open_live_state(&mut receivers).await?;
         let mut started = Started { receivers: Vec::new(), pipelines, coordinator, unclaimed: Vec::new() };
         let mut usages = BTreeMap::new();
@@ -107,18 +108,18 @@ impl Starter<'_> {
     ) -> Context {
         let for_servers = (self.extensions.iter())
             .filter_map(|(id, extension)| Some((id.clone(), extension.authenticator(Side::Server)?)));
-        let Shared { budget, cpu, stop, status, succession, dead_letters, .. } = self.shared.clone();
+        let Shared { budget, cpu, stop, status, handover, dead_letters, .. } = self.shared.clone();
         let counters = Counters::new(&status, kind, &id);
         Context {
             id,
             intake: Intake::without_journal(self.shared, counters.clone()),
             counters,
             outlet,
-            succession,
+            handover,
             budget,
             cpu,
             storage,
-            options: self.wishes,
+            options: self.options,
             stop,
             status,
             authenticators: Arc::new(for_servers.collect()),
@@ -224,13 +225,14 @@ impl Starter<'_> {
                 .and_then(|id| self.extensions.get(id)?.authenticator(Side::Client));
             let usage = stage.usage.get_or_init(|| Usage {
                 authenticator,
-                reloaded: self.wishes.reloaded,
+                reloaded: self.options.reloaded,
                 counters: Counters::new(&self.shared.status, "exporter", &stage.name),
                 ..usages.remove(&stage.id).unwrap_or_default()
             });
             stage.report_to(&self.shared.status, &usage.signals);
             if let Some(dead_letter) = &stage.policy.dead_letter {
-                let (id, directory) = (&stage.id, dead_letter.directory.display());
+                let id = &stage.id;
+                let directory = dead_letter.directory.display();
                 let unwritable =
                     |error| format!("exporter {id}: cannot write dead letters in {directory}: {error}");
                 dead_letter.check(&stage.name, &usage.replays).map_err(unwritable)?;
@@ -264,7 +266,8 @@ fn add_usage(usages: &mut BTreeMap<ComponentId, Usage>, context: &Context, repla
         usage.signals.sort();
         usage.signals.dedup();
         usage.is_live |= replay.is_none();
-        let (receiver, signals) = (context.id.to_string(), signals.into_iter().collect());
+        let receiver = context.id.to_string();
+        let signals = signals.into_iter().collect();
         usage.replays.extend(replay.map(|replay| Replay { receiver, signals, ..replay.clone() }));
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use crate::Extension;
+use crate::{StartError, Extension};
 use crate::dead_letter::create_private_folder;
 use crate::factory::StateStorageFactory;
 
@@ -11,7 +11,7 @@ const ADVICE: &str = "set service.state_directory to a directory of this collect
 
 /// Where the state directory may be.
 #[derive(Clone, Default)]
-pub(crate) enum Whereabouts {
+pub(crate) enum StateLocation {
     /// A library writes nothing unless it is asked to.
     #[default]
     Nowhere,
@@ -23,9 +23,9 @@ pub(crate) enum Whereabouts {
     Settled(PathBuf),
 }
 
-impl Whereabouts {
+impl StateLocation {
     /// Chooses the directory, makes it and names it in the log, once. `needed_by` cannot do without one.
-    pub fn settle(&mut self, needed_by: Option<&str>) -> Result<(), String> {
+    pub fn settle(&mut self, needed_by: Option<&str>) -> Result<(), StartError> {
         let path = match &*self {
             Self::Nowhere | Self::Settled(_) => return Ok(()),
             Self::Exactly(path) => {
@@ -50,17 +50,17 @@ pub(crate) struct StateDirectory {
 
 impl StateDirectory {
     /// Its storage is not started yet.
-    pub fn at(whereabouts: &Whereabouts, storage: Option<StateStorageFactory>) -> Option<Self> {
-        let Whereabouts::Settled(path) = whereabouts else { return None };
+    pub fn at(whereabouts: &StateLocation, storage: Option<StateStorageFactory>) -> Option<Self> {
+        let StateLocation::Settled(path) = whereabouts else { return None };
         Some(Self { path: path.clone(), extension: storage?(path) })
     }
 
-    pub async fn start(&self) -> Result<(), String> {
-        self.extension.start().await.map_err(|cause| format!("{cause}. To use another, {ADVICE}"))
+    pub async fn start(&self) -> Result<(), StartError> {
+        self.extension.start().await.map_err(|cause| format!("{cause}. To use another, {ADVICE}").into())
     }
 }
 
-fn first_writable<'a>(paths: &'a [PathBuf], needed_by: Option<&str>) -> Result<Option<&'a PathBuf>, String> {
+fn first_writable<'a>(paths: &'a [PathBuf], needed_by: Option<&str>) -> Result<Option<&'a PathBuf>, StartError> {
     let mut why = "there is no home directory".to_owned();
     for path in paths {
         match prepare(path) {
@@ -71,7 +71,7 @@ fn first_writable<'a>(paths: &'a [PathBuf], needed_by: Option<&str>) -> Result<O
     if let Some(component) = needed_by {
         return Err(format!(
             "{component} would lose data at a restart without a state directory, and {why}; {ADVICE}"
-        ));
+        ).into());
     }
     tracing::warn!("there is no state directory, so senders wait for delivery: {why}; {ADVICE}");
     Ok(None)

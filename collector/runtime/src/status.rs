@@ -113,7 +113,8 @@ impl Status {
 
     /// Why data is not flowing. Empty when it is.
     pub fn not_ready(&self) -> Vec<String> {
-        let (phase, checks) = (*self.phase.borrow(), self.entries().checks.clone());
+        let phase = *self.phase.borrow();
+        let checks = self.entries().checks.clone();
         match phase {
             Phase::Starting => vec!["the collector is starting".to_owned()],
             Phase::Running => checks.iter().filter_map(|check| check()).collect(),

@@ -9,7 +9,7 @@ use freshet_model::{Cell, Data, Origin, Shape, Signal};
 use freshet_runtime::{Attempt, Body, ExportError, Findings, Pieces, Stored, Usage};
 use jiff::tz::TimeZone;
 
-use crate::{ColumnType, Fitted, Fitter, Table, Tabulated, Typed};
+use crate::{Misfit, ColumnType, Fitted, Fitter, Table, Tabulated, Typed};
 
 /// A database with the standard tables, or its users' own, or both. [`Tables`](crate::Tables) does
 /// the rest.
@@ -43,7 +43,7 @@ pub trait Database: Send + Sync + 'static {
         _plan: &Self::Plan,
         row: &'a [Cell],
         fitter: &Fitter<'_>,
-    ) -> Result<Fitted<'a>, String> {
+    ) -> Result<Fitted<'a>, Misfit> {
         fitter.row(row)
     }
 

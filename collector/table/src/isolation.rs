@@ -50,7 +50,9 @@ mod tests {
 
     /// The rows stored, the rows given up, and the number of inserts.
     fn search(rows: usize, is_bad: impl Fn(usize) -> bool) -> (Vec<usize>, Vec<usize>, usize) {
-        let (mut stored, mut given_up, mut inserts) = (Vec::new(), Vec::new(), 0);
+        let mut stored = Vec::new();
+        let mut given_up = Vec::new();
+        let mut inserts = 0;
         let mut isolation = Isolation::new(rows);
         while let Some(piece) = isolation.current() {
             inserts += 1;

@@ -7,6 +7,7 @@ mod convert;
 mod database;
 mod descriptors;
 mod isolation;
+mod misfit;
 mod names;
 mod own;
 pub mod render;
@@ -17,6 +18,7 @@ mod tables;
 mod value;
 mod warnings;
 
+pub use misfit::Misfit;
 pub use absent::AbsentColumns;
 pub use column::{Column, Kind};
 pub use convert::{ColumnType, Typed};

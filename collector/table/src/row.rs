@@ -165,11 +165,13 @@ impl<E, F: FnMut(&Row<'_>) -> Result<(), E>> Walk<F> {
                 data.data_points.iter().try_for_each(|point| emit(Table::Gauge, number(point)))
             }
             Some(metric::Data::Sum(data)) => data.data_points.iter().try_for_each(|point| {
-                let (temporality, monotonic) = (data.aggregation_temporality, data.is_monotonic);
+                let temporality = data.aggregation_temporality;
+                let monotonic = data.is_monotonic;
                 emit(Table::Sum, Point { temporality, monotonic, ..number(point) })
             }),
             Some(metric::Data::Histogram(data)) => data.data_points.iter().try_for_each(|point| {
-                let (bucket_counts, bounds) = (&point.bucket_counts, &point.explicit_bounds);
+                let bucket_counts = &point.bucket_counts;
+                let bounds = &point.explicit_bounds;
                 emit(Table::Histogram, Point { bucket_counts, bounds, ..distribution!(data, point) })
             }),
             Some(metric::Data::ExponentialHistogram(data)) => data.data_points.iter().try_for_each(|point| {
@@ -183,7 +185,9 @@ impl<E, F: FnMut(&Row<'_>) -> Result<(), E>> Walk<F> {
                 emit(Table::ExponentialHistogram, point)
             }),
             Some(metric::Data::Summary(data)) => data.data_points.iter().try_for_each(|point| {
-                let (count, sum, quantiles) = (point.count, point.sum, &point.quantile_values);
+                let count = point.count;
+                let sum = point.sum;
+                let quantiles = &point.quantile_values;
                 emit(Table::Summary, Point { count, sum, quantiles, ..common!(point) })
             }),
             None => ControlFlow::Continue(()),

@@ -95,7 +95,9 @@ impl Table {
         name: &str,
         find: impl Fn(&str) -> Option<&'a T>,
     ) -> Result<Vec<(&'static Column, &'a T)>, String> {
-        let (mut bound, mut absent, mut missing) = (Vec::new(), Vec::new(), Vec::new());
+        let mut bound = Vec::new();
+        let mut absent = Vec::new();
+        let mut missing = Vec::new();
         for column in self.columns() {
             match find(column.name).or_else(|| find(column.former_name?)) {
                 Some(found) => bound.push((column, found)),

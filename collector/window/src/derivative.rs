@@ -106,7 +106,9 @@ impl Derivative {
     }
 
     fn add(&mut self, row: Row, out: &mut BatchBuilder) -> Result<(), &'static str> {
-        let (time, rule, room) = (row.time(), &self.rule, self.groups.limits().max_held_bytes);
+        let time = row.time();
+        let rule = &self.rule;
+        let room = self.groups.limits().max_held_bytes;
         let start = || State {
             newest: time,
             waiting: VecDeque::new(),

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::types::UInt32Type;
-use arrow_array::{BinaryArray, DictionaryArray, RecordBatch, UInt32Array, UInt64Array};
-use arrow_select::take::take_record_batch;
+use arrow_array::{BinaryArray, DictionaryArray, RecordBatch, UInt32Array};
 
 use crate::groups::{Groups, Limits};
 use crate::passed_over::{PassedOver, TOO_MANY_GROUPS};
 use crate::points::{Row, Rows};
 use crate::stateless::with_column;
 use crate::{Flush, Group, HandlerError, RecordBatchHandler, columns};
+use crate::select;
 
 const KIND: &str = "group dispatch";
 const VERSION: u32 = 1;
@@ -21,13 +21,13 @@ fn split<K: Ord>(
     batch: &RecordBatch,
     key: impl Fn(Row) -> Result<K, HandlerError>,
 ) -> Result<Vec<(K, RecordBatch)>, HandlerError> {
-    let mut parts = BTreeMap::<K, Vec<u64>>::new();
+    let mut parts = BTreeMap::<K, Vec<usize>>::new();
     for (row, index) in Rows::new(batch)?.iter().zip(0..) {
         parts.entry(key(row)?).or_default().push(index);
     }
     parts
         .into_iter()
-        .map(|(key, rows)| Ok((key, take_record_batch(batch, &UInt64Array::from(rows))?)))
+        .map(|(key, rows)| Ok((key, select::take(batch, &rows)?)))
         .collect()
 }
 
@@ -46,7 +46,8 @@ impl GroupBy {
     fn group_of(&self, row: Row) -> Result<Group, HandlerError> {
         let mut group = Group::decode(row.group())?;
         if self.by_name {
-            (group.by_name, group.measurement) = (true, row.head().name.into());
+            group.by_name = true;
+            group.measurement = row.head().name.into();
         }
         group.tags.extend(self.tags.iter().map(|key| (key.clone(), row.tag(key).unwrap_or("").into())));
         group.tags.sort_by(|a, b| a.0.cmp(&b.0));

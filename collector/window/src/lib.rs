@@ -12,6 +12,7 @@ mod join;
 mod passed_over;
 mod pipeline;
 pub mod points;
+mod select;
 pub mod snapshot;
 mod stateless;
 pub mod threshold;

@@ -60,7 +60,8 @@ impl RecordBatchHandler for Pipeline {
 
     fn restore(&mut self, bytes: &[u8]) -> Result<(), HandlerError> {
         let saved: Saved = snapshot::open(KIND, VERSION, bytes)?;
-        let (found, wanted) = (saved.stages.len(), self.stages.len());
+        let found = saved.stages.len();
+        let wanted = self.stages.len();
         if found != wanted {
             return Err(HandlerError::new(format!(
                 "the snapshot is of {found} handlers, but there are {wanted}"

@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch, UInt64Array};
-use arrow_ord::sort::{SortColumn, lexsort_to_indices};
-use arrow_schema::{ArrowError, Field, Schema, SortOptions};
-use arrow_select::filter::filter_record_batch;
-use arrow_select::take::take_record_batch;
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow_schema::{ArrowError, Field, Schema};
 use tracing::Level;
 
 use crate::points::{BatchBuilder, Head, PackedPoint, Row, Rows, Value};
 use crate::{HandlerError, RecordBatchHandler};
+use crate::select;
 
 type Expression<T> = Box<dyn FnMut(&RecordBatch) -> Result<T, ArrowError> + Send>;
 
@@ -20,10 +18,12 @@ pub(crate) fn with_column(
     name: &str,
     array: ArrayRef,
 ) -> Result<RecordBatch, HandlerError> {
-    let (mut fields, mut arrays) = (batch.schema_ref().fields().to_vec(), batch.columns().to_vec());
+    let mut fields = batch.schema_ref().fields().to_vec();
+    let mut arrays = batch.columns().to_vec();
     let field = Arc::new(Field::new(name, array.data_type().clone(), true));
     if let Some((at, _)) = batch.schema_ref().column_with_name(name) {
-        (fields[at], arrays[at]) = (field, array);
+        fields[at] = field;
+        arrays[at] = array;
     } else {
         fields.push(field);
         arrays.push(array);
@@ -102,13 +102,14 @@ impl RecordBatchHandler for Filter {
         for condition in &mut self.conditions {
             for batch in &mut batches {
                 let keep = condition(batch)?;
-                let (values, rows) = (keep.len(), batch.num_rows());
+                let values = keep.len();
+                let rows = batch.num_rows();
                 if values != rows {
                     return Err(HandlerError::new(format!(
                         "a filter returned {values} values for {rows} rows"
                     )));
                 }
-                *batch = filter_record_batch(batch, &keep)?;
+                *batch = select::filter(batch, &keep)?;
             }
             batches.retain(|batch| batch.num_rows() > 0);
         }
@@ -166,13 +167,9 @@ impl Sort {
 
 impl RecordBatchHandler for Sort {
     fn handle(&mut self, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>, HandlerError> {
-        let options = Some(SortOptions { descending: false, nulls_first: false });
         let sort = |batch: &RecordBatch| {
-            // Arrow's sort is not stable, so the position is the last key.
-            let positions: ArrayRef = Arc::new(UInt64Array::from_iter_values(0..batch.num_rows() as u64));
-            let keys = self.columns.iter().filter_map(|name| batch.column_by_name(name).cloned());
-            let keys: Vec<_> = keys.chain([positions]).map(|values| SortColumn { values, options }).collect();
-            Ok(take_record_batch(batch, &lexsort_to_indices(&keys, None)?)?)
+            let keys = Vec::from_iter(self.columns.iter().filter_map(|name| batch.column_by_name(name)));
+            Ok(select::sort(batch, &keys)?)
         };
         batches.iter().map(sort).collect()
     }

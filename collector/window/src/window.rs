@@ -134,7 +134,8 @@ impl Window {
     }
 
     fn add(&mut self, row: Row, out: &mut Vec<RecordBatch>) -> Result<(), HandlerError> {
-        let (time, room) = (i128::from(row.time()), self.groups.limits().max_held_bytes);
+        let time = i128::from(row.time());
+        let room = self.groups.limits().max_held_bytes;
         let start =
             || State::new(time, nanos(self.period.default), nanos(self.every.default), self.fill_period);
         let Some(state) = self.groups.entry(row.group(), start) else {
@@ -189,7 +190,9 @@ impl State {
         if moved >= time && (moved >= self.deadline || !passes_rows()) {
             self.deadline = moved;
         }
-        (self.period, self.every, self.newest) = (period, every, self.newest.max(time));
+        self.period = period;
+        self.every = every;
+        self.newest = self.newest.max(time);
     }
 
     fn open_window(&mut self) -> Result<Option<RecordBatch>, HandlerError> {
@@ -212,7 +215,8 @@ impl State {
             self.deadline += ((time - self.deadline) / self.every + 1) * self.every;
         }
         self.rows.shrink_to(self.rows.len() * 2 + 4);
-        (self.floor, self.filling) = (self.deadline - self.every, false);
+        self.floor = self.deadline - self.every;
+        self.filling = false;
         freed
     }
 

@@ -14,7 +14,7 @@ use crate::layout::{DEFAULT_FORMAT, Layout};
 use crate::period::Period;
 use crate::progress::Times;
 use crate::shard::Shard;
-use crate::sieve::{RecordRange, Where};
+use crate::record_filter::{RecordRange, Where};
 use crate::time::{describe_range, parse_time, parse_zone};
 
 /// Where a receiver's configuration says what to read, and what it means by that.
@@ -116,8 +116,11 @@ impl Selection {
             ["s3_prefix", "s3_partition_format", "s3_partition_timezone"]
                 .map(|key| format!("{}{key}", dialect.section));
         let mut text = |key| settings.take::<String>(key);
-        let (start, end) = (text(dialect.start_key)?, text(dialect.end_key)?);
-        let (prefix, format, zone) = (text(&prefix_key)?, text(&format_key)?, text(&zone_key)?);
+        let start = text(dialect.start_key)?;
+        let end = text(dialect.end_key)?;
+        let prefix = text(&prefix_key)?;
+        let format = text(&format_key)?;
+        let zone = text(&zone_key)?;
         let written: Written = settings.parse()?;
         let count = |key: &str, value: Option<usize>, allowed: RangeInclusive<usize>| match value {
             Some(value) if !allowed.contains(&value) => {
@@ -136,7 +139,8 @@ impl Selection {
             let text = text.ok_or_else(|| settings.error(key, "is required"))?;
             parse_time(&text).map_err(|cause| settings.error(key, cause))
         };
-        let (start, end) = (time(dialect.start_key, start)?.start, time(dialect.end_key, end)?);
+        let start = time(dialect.start_key, start)?.start;
+        let end = time(dialect.end_key, end)?;
         let (end, fault) = if dialect.end_included {
             (end.end, "is before")
         } else {

@@ -7,8 +7,7 @@ use jiff::tz::TimeZone;
 use crate::config::{Dialect, Only, Selection};
 use crate::receiver::ArchiveReceiver;
 use crate::store::s3::Bucket;
-
-pub(crate) const DEFAULT_REGION: &str = "us-east-1";
+use crate::store::s3::DEFAULT_REGION;
 
 const CONTRIB: Dialect = Dialect {
     start_key: "starttime",

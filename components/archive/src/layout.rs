@@ -1,5 +1,6 @@
 //! Reading an archive's keys: which folders are the partition, what time it stands for, and which signal a file holds.
 
+use freshet_config::InvalidValue;
 use freshet_model::Signal;
 use jiff::civil::{DateTime, datetime};
 use jiff::fmt::strtime::{self, BrokenDownTime};
@@ -55,7 +56,7 @@ impl Place {
 }
 
 impl Layout {
-    pub fn new(format: &str, zone: TimeZone) -> Result<Self, String> {
+    pub fn new(format: &str, zone: TimeZone) -> Result<Self, InvalidValue> {
         // %D stands for three folders, but %%D is text.
         let expanded: Vec<_> = format.split("%%").map(|part| part.replace("%D", "%m/%d/%y")).collect();
         let expanded = expanded.join("%%");
@@ -72,14 +73,14 @@ impl Layout {
         if let Some(field) = field_that_runs_on(whole) {
             return Err(format!(
                 "the time cannot be told: %{field} has no fixed width, and a number follows it"
-            ));
+            ).into());
         }
         layout.vague_folder = SAMPLES.into_iter().find_map(|sample| layout.vague_folder_at(&written, sample));
         Ok(layout)
     }
 
     /// Checks that a file written at `sample` would be found for that time.
-    fn try_out(&self, format: &str, sample: DateTime) -> Result<(), String> {
+    fn try_out(&self, format: &str, sample: DateTime) -> Result<(), InvalidValue> {
         let sample = self.zone.to_zoned_datetime(sample).map_err(|error| error.to_string())?;
         let folders =
             strtime::format(format, &sample).map_err(|error| format!("not a strftime format: {error}"))?;
@@ -95,7 +96,7 @@ impl Layout {
         {
             return Ok(());
         }
-        Err(format!("the time cannot be told from a folder such as {folders:?}; \"\" reads every key"))
+        Err(format!("the time cannot be told from a folder such as {folders:?}; \"\" reads every key").into())
     }
 
     /// The folder that is written at `sample`, unless it is also written at both ends of the period that it is taken for.
@@ -237,7 +238,8 @@ mod tests {
 
     #[test]
     fn an_hour_folder_is_read_for_any_minute_in_it() {
-        let (layout, range) = (layout(DEFAULT_FORMAT, "UTC"), minutes("2023-10-01T13:10Z", 40));
+        let layout = layout(DEFAULT_FORMAT, "UTC");
+        let range = minutes("2023-10-01T13:10Z", 40);
         assert!(wanted(&layout, "a/b//year=2023/month=10/day=01/hour=13/logs_1.json", &range));
         assert!(wanted(&layout, "/year=2023/month=10/day=01/hour=13/minute=49/x/logs_1.json", &range));
         assert!(!wanted(&layout, "year=2023/month=10/day=01/hour=13/minute=50/logs_1.json", &range));
@@ -247,7 +249,8 @@ mod tests {
 
     #[test]
     fn a_repeated_minute_stands_for_both_times_and_none_between() {
-        let (layout, key) = (layout("%Y/%m/%d/%H/%M", "Europe/Berlin"), "2024/10/27/02/30/logs_1.json");
+        let layout = layout("%Y/%m/%d/%H/%M", "Europe/Berlin");
+        let key = "2024/10/27/02/30/logs_1.json";
         let read_at = |time| wanted(&layout, key, &minutes(time, 1));
         assert_eq!(
             ["2024-10-27T00:30Z", "2024-10-27T01:00Z", "2024-10-27T01:30Z"].map(read_at),
@@ -257,8 +260,8 @@ mod tests {
 
     #[test]
     fn a_format_without_a_year_is_refused() {
-        assert!(Layout::new("%m/%d", TimeZone::UTC).unwrap_err().contains("\"11/24\""));
-        assert!(Layout::new("%Y/%E", TimeZone::UTC).unwrap_err().contains("strftime"));
+        assert!(Layout::new("%m/%d", TimeZone::UTC).unwrap_err().0.contains("\"11/24\""));
+        assert!(Layout::new("%Y/%E", TimeZone::UTC).unwrap_err().0.contains("strftime"));
     }
 
     #[test]
@@ -267,7 +270,7 @@ mod tests {
             ["dt=%-m%F", "%Y%-m%-d", "%-m%N/%F", "%G%-y%V", "%Y/%m/%e%k", "%G/%m/%d", "%C/%Y", "%Y/%0%D"]
         {
             let error = Layout::new(format, TimeZone::UTC).map(drop).expect_err(format);
-            assert!(error.contains("the time cannot be told"), "{format}: {error}");
+            assert!(error.0.contains("the time cannot be told"), "{format}: {error}");
         }
     }
 

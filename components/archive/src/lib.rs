@@ -7,6 +7,7 @@ mod config;
 mod contrib;
 #[cfg(feature = "s3")]
 mod exporter;
+mod halt;
 mod layout;
 mod listing;
 mod opened;
@@ -18,7 +19,7 @@ mod receiver;
 mod record_time;
 mod replay;
 mod shard;
-mod sieve;
+mod record_filter;
 mod store;
 pub mod time;
 pub mod words;
@@ -32,7 +33,8 @@ use freshet_runtime::ReceiverFactory;
 use crate::config::Selection;
 use crate::receiver::ArchiveReceiver;
 pub use crate::shard::Shard;
-pub use crate::sieve::Where;
+pub use crate::halt::Halt;
+pub use crate::record_filter::Where;
 #[cfg(feature = "s3")]
 pub use crate::store::s3::AwsEnvironment;
 

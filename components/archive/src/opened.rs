@@ -7,10 +7,11 @@ use freshet_model::Signal;
 use freshet_runtime::Storage;
 use jiff::Timestamp;
 
+use crate::halt::Halt;
 use crate::config::Selection;
 use crate::layout::named_signal;
 use crate::listing::{Listed, Listing, Strays};
-use crate::progress::{self, Destinations, Journal, Standings, Unit};
+use crate::progress::{self, Destinations, Journal, ProgressCache, Unit};
 use crate::store::{ObjectStore, Query, Source, StoreError, Throttled};
 
 pub(crate) struct Archive {
@@ -35,7 +36,7 @@ pub(crate) struct Checkpoint<'a> {
 
 /// What this run has to do with a listed object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Lot {
+pub(crate) enum Disposition {
     Read,
     AlreadyDone,
     OtherSignal,
@@ -56,7 +57,7 @@ impl Archive {
         selection: Arc<Selection>,
         signals: Vec<Signal>,
         Checkpoint { storage, receiver, restart }: Checkpoint<'_>,
-    ) -> Result<(Self, Vec<Unit>), String> {
+    ) -> Result<(Self, Vec<Unit>), Halt> {
         let store: Arc<dyn ObjectStore> = Arc::new(Throttled(source.open(selection.poll_timeout).await?));
         let folder = selection.prefix.trim_matches('/');
         let prefixes = listable_prefixes(&*store, folder).await?;
@@ -83,20 +84,20 @@ impl Archive {
     }
 
     /// Why an object is not this replay's, as far as its key tells.
-    pub fn passes_over(&self, key: &str) -> Option<Lot> {
+    pub fn passes_over(&self, key: &str) -> Option<Disposition> {
         if !self.selection.shard.owns(key) {
-            return Some(Lot::OtherShard);
+            return Some(Disposition::OtherShard);
         }
-        named_signal(key).filter(|signal| !self.signals.contains(signal)).map(|_| Lot::OtherSignal)
+        named_signal(key).filter(|signal| !self.signals.contains(signal)).map(|_| Disposition::OtherSignal)
     }
 
     /// Shows `visit` every object that a replay would first list, in order of time, and reads none.
-    pub async fn survey(&self, mut visit: impl FnMut(Listed, Lot)) -> Result<Strays, String> {
+    pub async fn survey(&self, mut visit: impl FnMut(Listed, Disposition)) -> Result<Strays, Halt> {
         let mut listing = self.list(self.selection.first_partitions());
-        let mut standings = Standings::new(Destinations::new());
+        let mut progress_cache = ProgressCache::new(Destinations::new());
         while let Some(listed) = listing.next().await.map_err(|error| self.cannot_list(&error))? {
-            let lot = self.lot(&listed, &mut standings).await?;
-            visit(listed, lot);
+            let disposition = self.disposition(&listed, &mut progress_cache).await?;
+            visit(listed, disposition);
         }
         Ok(listing.into_strays())
     }
@@ -106,16 +107,16 @@ impl Archive {
         &self,
         partitions: Range<Timestamp>,
         searched: &Range<Timestamp>,
-    ) -> Result<bool, String> {
+    ) -> Result<bool, Halt> {
         if partitions.is_empty() {
             return Ok(false);
         }
         let mut listing = self.list(partitions);
-        let mut standings = Standings::new(Destinations::new());
+        let mut progress_cache = ProgressCache::new(Destinations::new());
         while let Some(listed) = listing.next().await.map_err(|error| self.cannot_list(&error))? {
             // Another shard may not have met the records that gave cause to look here.
             if !listed.period.overlaps(searched)
-                && matches!(self.lot(&listed, &mut standings).await?, Lot::Read | Lot::OtherShard)
+                && matches!(self.disposition(&listed, &mut progress_cache).await?, Disposition::Read | Disposition::OtherShard)
             {
                 return Ok(true);
             }
@@ -123,21 +124,22 @@ impl Archive {
         Ok(false)
     }
 
-    async fn lot(&self, listed: &Listed, standings: &mut Standings) -> Result<Lot, String> {
-        if let Some(lot) = self.passes_over(&listed.object.key) {
-            return Ok(lot);
+    async fn disposition(&self, listed: &Listed, progress_cache: &mut ProgressCache) -> Result<Disposition, Halt> {
+        if let Some(disposition) = self.passes_over(&listed.object.key) {
+            return Ok(disposition);
         }
-        let standing = standings.take(&self.journal, listed).await.map_err(|error| error.0)?;
-        let is_done = standing.is_some_and(|standing| {
-            self.journal.was_done_before(&standing)
-                && standing.is_finished_for(&self.signals, &self.selection.times_in(&listed.period))
+        let progress = progress_cache.take(&self.journal, listed).await.map_err(|error| error.0)?;
+        let is_done = progress.is_some_and(|progress| {
+            self.journal.was_done_before(&progress)
+                && progress.is_finished_for(&self.signals, &self.selection.times_in(&listed.period))
         });
-        Ok(if is_done { Lot::AlreadyDone } else { Lot::Read })
+        Ok(if is_done { Disposition::AlreadyDone } else { Disposition::Read })
     }
 
     /// For a range in which nothing was listed: what was searched, and why a key that is there did not match.
     pub async fn explain_nothing(&self) -> Explanation {
-        let (address, layout) = (self.store.address(), &self.selection.layout);
+        let address = self.store.address();
+        let layout = &self.selection.layout;
         let prefix = self.prefixes.first().cloned().unwrap_or_default();
         let searched = format!(
             "nothing matched: searched {address}{prefix} from {}, for the partition format {}",
@@ -171,13 +173,14 @@ impl Archive {
 }
 
 /// Some writers put a slash before the prefix, so both spellings are searched, unless one is refused.
-async fn listable_prefixes(store: &dyn ObjectStore, folder: &str) -> Result<Vec<String>, String> {
+async fn listable_prefixes(store: &dyn ObjectStore, folder: &str) -> Result<Vec<String>, Halt> {
     let spellings = if folder.is_empty() {
         vec![String::new()]
     } else {
         vec![format!("{folder}/"), format!("/{folder}/")]
     };
-    let (mut prefixes, mut refusal) = (Vec::new(), None);
+    let mut prefixes = Vec::new();
+    let mut refusal = None;
     for folder in spellings {
         let query = Query { folder, recursive: false, continuation: None, page_size: 1 };
         let cannot_list = |error| format!("cannot list {}{}: {error}", store.address(), query.folder);
@@ -185,9 +188,9 @@ async fn listable_prefixes(store: &dyn ObjectStore, folder: &str) -> Result<Vec<
             // Only a leading slash that has keys under it can stand in for a prefix that was refused.
             Ok(page) if refusal.is_some() && page.objects.is_empty() && page.folders.is_empty() => {}
             Ok(_) | Err(StoreError::Unavailable(_)) => prefixes.push(query.folder),
-            Err(error @ StoreError::Unreachable(_)) => return Err(cannot_list(error)),
+            Err(error @ StoreError::Unreachable(_)) => return Err(cannot_list(error).into()),
             Err(error) => refusal = refusal.or(Some(cannot_list(error))),
         }
     }
-    refusal.filter(|_| prefixes.is_empty()).map_or(Ok(prefixes), Err)
+    refusal.filter(|_| prefixes.is_empty()).map_or(Ok(prefixes), |cause| Err(Halt(cause)))
 }

@@ -2,15 +2,16 @@
 
 use std::ops::Range;
 
+use freshet_runtime::Undecodable;
 use freshet_codec::{Salvaged, decode_object_lenient};
 use freshet_model::{Data, Reservation, Signal};
 
 use crate::allowance::Skew;
 use crate::config::Selection;
 use crate::period::Period;
-use crate::progress::{Standing, Times, signal_number};
+use crate::progress::{ObjectProgress, Times, signal_number};
 use crate::record_time::{record_times, stamp_untimed_logs};
-use crate::sieve::{LeftOut, RecordRange};
+use crate::record_filter::{LeftOut, RecordRange};
 
 /// Every piece gets a copy of its resource and scope, so there may be only so many pieces that the copies fit in this.
 const MOST_COPIED_BYTES: usize = 256 << 20;
@@ -79,18 +80,18 @@ pub(crate) struct Cutter<'a> {
 }
 
 impl Cutter<'_> {
-    /// Sets the totals, skews and damage of `standing`, and returns what it lacks with the bytes that the whole object took in memory.
+    /// Sets the totals, skews and damage of `progress`, and returns what it lacks with the bytes that the whole object took in memory.
     pub fn cut(
         &self,
         bytes: Vec<u8>,
         named: Option<Signal>,
-        standing: &mut Standing,
+        progress: &mut ObjectProgress,
         mut memory: Reservation,
-    ) -> Result<(Vec<Piece>, usize), String> {
+    ) -> Result<(Vec<Piece>, usize), Undecodable> {
         let limits = &self.selection.limits;
         let Salvaged { data: decoded, damage } =
             decode_object_lenient(&bytes, named, limits).map_err(|error| error.to_string())?;
-        standing.damage = damage;
+        progress.damage = damage;
         drop(bytes);
         let heaps: Vec<_> = decoded.iter().map(Data::heap_bytes).collect();
         let whole = heaps.iter().sum();
@@ -98,8 +99,9 @@ impl Cutter<'_> {
 
         let mut pieces = Vec::new();
         for (mut data, heap) in decoded.into_iter().zip(heaps) {
-            let (signal, total) = (data.signal(), data.records());
-            standing.totals[signal_number(signal)] = total;
+            let signal = data.signal();
+            let total = data.records();
+            progress.totals[signal_number(signal)] = total;
             if total == 0 || !self.signals.contains(&signal) {
                 continue;
             }
@@ -108,7 +110,7 @@ impl Cutter<'_> {
                 return Err(format!(
                     "repeating its resources and scopes beside each record would take {} MiB, over four times max_expanded_mib",
                     repeated >> 20
-                ));
+                ).into());
             }
             let weight_each = heap.max(repeated).div_ceil(total).max(1);
             let most = self
@@ -119,10 +121,10 @@ impl Cutter<'_> {
             // Progress knows records by the times that they have in the archive, so those are taken before stamping.
             let all_times = record_times(&data);
             let stamp = if stamp_untimed_logs(&mut data, self.stamp) { self.stamp } else { 0 };
-            standing.note_skew(signal, Skew::of(&all_times, &self.partition));
+            progress.note_skew(signal, Skew::of(&all_times, &self.partition));
             let wanted =
                 self.record_range.map_or(Times::ALL, |range| range.widened(&all_times, &self.partition));
-            let (ranges, times): (Vec<_>, Vec<_>) = (standing.missing(signal, &wanted).into_iter())
+            let (ranges, times): (Vec<_>, Vec<_>) = (progress.missing(signal, &wanted).into_iter())
                 .flat_map(|(range, times)| evenly(range, most).map(move |range| (range, times.clone())))
                 .unzip();
             for ((mut data, range), times) in divide(data, total, &ranges).into_iter().zip(ranges).zip(times)
@@ -140,8 +142,8 @@ impl Cutter<'_> {
                     data = data.select(|number| kept[number]);
                 }
                 let records = data.records();
-                let (memory, weight) =
-                    (memory.split_off(heap.div_ceil(total) * records), weight_each.saturating_mul(records));
+                let memory = memory.split_off(heap.div_ceil(total) * records);
+                let weight = weight_each.saturating_mul(records);
                 pieces.push(Piece { range, times, records, left_out, stamp, data, memory, weight });
             }
         }

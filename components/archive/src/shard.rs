@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use freshet_config::InvalidValue;
 use freshet_model::Token;
 
 const MOST_SHARDS: u32 = 10_000;
@@ -41,19 +42,19 @@ impl Shard {
 }
 
 impl FromStr for Shard {
-    type Err = String;
+    type Err = InvalidValue;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
         let number = |text: &str| text.trim().parse::<u32>().ok();
         let numbers = text.split_once('/').and_then(|(index, count)| number(index).zip(number(count)));
         match numbers.ok_or("expected I/N, such as 0/4 for the first of four shards")? {
             (_, count) if !(1..=MOST_SHARDS).contains(&count) => {
-                Err(format!("there can be 1 to {MOST_SHARDS} shards"))
+                Err(format!("there can be 1 to {MOST_SHARDS} shards").into())
             }
             (index, count) if index >= count => Err(format!(
                 "shards are numbered from 0, so those of {count} are 0/{count} to {}/{count}",
                 count - 1
-            )),
+            ).into()),
             (index, count) => Ok(Self { index, count }),
         }
     }
@@ -94,7 +95,7 @@ mod tests {
     #[test]
     fn numbering_from_one_is_caught_at_the_last_shard() {
         assert_eq!(" 3 / 4".parse(), Ok(Shard { index: 3, count: 4 }));
-        assert!("4/4".parse::<Shard>().unwrap_err().contains("0/4 to 3/4"));
+        assert!("4/4".parse::<Shard>().unwrap_err().0.contains("0/4 to 3/4"));
         assert!(["4", "0/0", "-1/2", "0/10001"].iter().all(|text| text.parse::<Shard>().is_err()));
     }
 }

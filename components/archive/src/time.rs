@@ -2,25 +2,26 @@
 
 use std::ops::Range;
 
+use freshet_config::InvalidValue;
 use jiff::civil::date;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
 /// The zone that `name` gives, unless it is absent or empty.
-pub(crate) fn parse_zone(name: Option<&str>) -> Result<Option<TimeZone>, String> {
+pub(crate) fn parse_zone(name: Option<&str>) -> Result<Option<TimeZone>, InvalidValue> {
     match name {
         None | Some("") => Ok(None),
         Some("UTC") => Ok(Some(TimeZone::UTC)),
         Some("Local") => Ok(Some(TimeZone::system())),
         Some(name) => TimeZone::get(name)
             .map(Some)
-            .map_err(|_| format!("{name:?} is not an IANA zone, such as Europe/Berlin")),
+            .map_err(|_| format!("{name:?} is not an IANA zone, such as Europe/Berlin").into()),
     }
 }
 
 /// The day, hour, minute, second or instant that `text` names. Without an offset it is UTC.
-pub fn parse_time(text: &str) -> Result<Range<Timestamp>, String> {
+pub fn parse_time(text: &str) -> Result<Range<Timestamp>, InvalidValue> {
     let invalid =
         || format!("{text:?} is not a time; write YYYY-MM-DDTHH:MM in UTC, or add an offset such as +02:00");
     // `date` and databases print a space before the offset.
@@ -28,7 +29,7 @@ pub fn parse_time(text: &str) -> Result<Range<Timestamp>, String> {
     let pieces = Pieces::parse(&joined).map_err(|_| invalid())?;
     let offset = pieces.to_numeric_offset();
     if offset.is_none() && pieces.time_zone_annotation().is_some() {
-        return Err(invalid());
+        return Err(invalid().into());
     }
     // What follows the date, up to any offset.
     let clock =

@@ -121,7 +121,8 @@ impl BodyWriter {
     }
 
     fn compress(&mut self, scratch: &mut Vec<u8>) -> io::Result<()> {
-        let (first_slot, start) = (self.blocks.last().map_or(0, |block| block.slots.end), self.frames.len());
+        let first_slot = self.blocks.last().map_or(0, |block| block.slots.end);
+        let start = self.frames.len();
         self.codec.compress(&self.plain, scratch, &mut self.frames)?;
         self.blocks.push(Block { slots: first_slot..self.slots.len(), frame: start..self.frames.len() });
         self.plain.clear();

@@ -4,7 +4,7 @@ use freshet_runtime::ExportError;
 use serde::Deserialize;
 
 use crate::ddl::{self, DEDUPLICATION_WINDOW};
-use crate::server::Server;
+use crate::server::Hosts;
 use crate::sql::{literal, split_outside_brackets};
 
 /// A row of `system.tables`.
@@ -27,7 +27,7 @@ pub(crate) struct FoundColumn {
 }
 
 pub(crate) async fn tables(
-    server: &Server,
+    server: &Hosts,
     database: &str,
     names: &[&str],
 ) -> Result<Vec<FoundTable>, ExportError> {
@@ -41,7 +41,7 @@ pub(crate) async fn tables(
 }
 
 pub(crate) async fn columns(
-    server: &Server,
+    server: &Hosts,
     database: &str,
     table: &str,
 ) -> Result<Vec<FoundColumn>, ExportError> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use freshet_config::{ConfigError, GoDuration, Secret, Settings};
+use freshet_config::{InvalidValue, ConfigError, GoDuration, Secret, Settings};
 use freshet_net::ClientTls;
 use freshet_table::{MetricsTables, Table};
 use serde::Deserialize;
@@ -212,9 +212,9 @@ fn codec(name: &str) -> Result<Codec, &'static str> {
 }
 
 /// The parameters that go to the server.
-fn server_settings(mut params: Params) -> Result<Params, String> {
+fn server_settings(mut params: Params) -> Result<Params, InvalidValue> {
     if params.contains_key("http_proxy") {
-        return Err("the http_proxy parameter is not supported".to_owned());
+        return Err("the http_proxy parameter is not supported".into());
     }
     let ours =
         DRIVER_PARAMS.iter().chain(RESERVED_PARAMS).chain(INSERT_SETTINGS.iter().map(|(name, _)| name));

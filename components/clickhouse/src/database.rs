@@ -15,12 +15,12 @@ use crate::encode::{MAX_ROWS, cannot_compress, encode};
 use crate::own::{self, UserTables};
 use crate::part::Part;
 use crate::prepare::{Done, Preparation};
-use crate::server::Server;
+use crate::server::Hosts;
 use crate::standard::StandardTables;
 
 pub(crate) struct ClickHouse {
     config: Arc<Config>,
-    server: Arc<Server>,
+    server: Arc<Hosts>,
     done: Arc<Mutex<Done>>,
     standard: StandardTables,
     own: UserTables,
@@ -47,7 +47,7 @@ impl Body for Rows {
 }
 
 impl ClickHouse {
-    pub fn new(config: &Arc<Config>, server: &Arc<Server>, done: Arc<Mutex<Done>>, usage: &Usage) -> Self {
+    pub fn new(config: &Arc<Config>, server: &Arc<Hosts>, done: Arc<Mutex<Done>>, usage: &Usage) -> Self {
         Self {
             config: config.clone(),
             server: server.clone(),
@@ -64,7 +64,7 @@ impl ClickHouse {
 
 #[async_trait]
 impl Database for ClickHouse {
-    type Plan = own::Plan;
+    type Plan = own::OwnPlan;
     type Body = Rows;
 
     // Within both, the server reads an insert as one block, and checks every row before it stores any.
@@ -97,11 +97,11 @@ impl Database for ClickHouse {
             .adapt(Rows::from, |pieces| encode(&self.standard.plans(), self.config.on_expired, data, pieces))
     }
 
-    async fn describe(&self, shape: &Shape) -> Result<Schema<own::Plan>, ExportError> {
+    async fn describe(&self, shape: &Shape) -> Result<Schema<own::OwnPlan>, ExportError> {
         self.own.describe(shape).await
     }
 
-    fn encode(&self, plan: &Arc<own::Plan>, rows: &[Vec<Typed<'_>>]) -> Result<Rows, ExportError> {
+    fn encode(&self, plan: &Arc<own::OwnPlan>, rows: &[Vec<Typed<'_>>]) -> Result<Rows, ExportError> {
         plan.encode(rows).map(Rows::Own).map_err(cannot_compress)
     }
 

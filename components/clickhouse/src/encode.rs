@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use crate::body::{Body, BodyWriter};
 use crate::config::OnExpired;
 use crate::part::Part;
-use crate::plan::{Loss, Plan};
+use crate::plan::{Loss, StandardPlan};
 
 pub(crate) const MAX_ROWS: usize = 65_000;
 const MAX_ROW_BYTES: usize = 256 << 20;
@@ -33,14 +33,14 @@ pub(crate) const WAYS_PAST_TTL: &str = "Write to another table or database witho
     or set on_expired: skip to leave such rows out";
 
 pub(crate) struct Insert {
-    pub plan: Arc<Plan>,
+    pub plan: Arc<StandardPlan>,
     pub body: Body,
     /// The whole seconds that its rows lie in.
     pub seconds: RangeInclusive<i64>,
 }
 
 pub(crate) fn encode(
-    plans: &BTreeMap<Table, Arc<Plan>>,
+    plans: &BTreeMap<Table, Arc<StandardPlan>>,
     on_expired: OnExpired,
     data: &Data,
     pieces: &mut Pieces<Part>,
@@ -84,7 +84,7 @@ enum LeftOut {
 }
 
 struct TableWriter<'a> {
-    plan: &'a Arc<Plan>,
+    plan: &'a Arc<StandardPlan>,
     /// The times that the TTL lets live.
     alive: RangeInclusive<u64>,
     /// The encoded start of the rows of the latest group.
@@ -102,7 +102,7 @@ struct Day {
 }
 
 impl<'a> TableWriter<'a> {
-    fn new(plan: &'a Arc<Plan>, now: Timestamp) -> Self {
+    fn new(plan: &'a Arc<StandardPlan>, now: Timestamp) -> Self {
         let nanos = |time: Timestamp| u64::try_from(time.as_nanosecond()).unwrap_or(0);
         let alive = plan.ttl.cutoff(now).map_or(0, nanos)..=plan.ttl.horizon().map_or(u64::MAX, nanos);
         Self { plan, alive, shared: Vec::new(), shared_outcome: Ok(None), group: None, days: BTreeMap::new() }
@@ -158,7 +158,8 @@ impl<'a> TableWriter<'a> {
     }
 
     fn explain_expiry(&self, row: &Row<'_>) -> String {
-        let (time, Plan { name, ttl, .. }) = (render::to_string(Value::Time(row.time)), &**self.plan);
+        let time = render::to_string(Value::Time(row.time));
+        let StandardPlan { name, ttl, .. } = &**self.plan;
         format!("a row from {time} UTC is past the TTL of {name} ({}), and would vanish at once", ttl.text)
     }
 
@@ -210,7 +211,7 @@ mod tests {
             })
             .collect();
         let plan =
-            Plan::new(Table::Logs, "t".into(), &found, Ttl::parse(ttl, "Timestamp"), Codec::None).unwrap();
+            StandardPlan::new(Table::Logs, "t".into(), &found, Ttl::parse(ttl, "Timestamp"), Codec::None).unwrap();
         let log_records =
             times.iter().map(|&time_unix_nano| LogRecord { time_unix_nano, ..Default::default() }).collect();
         let scope_logs = vec![ScopeLogs { log_records, ..Default::default() }];

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use freshet_config::InvalidValue;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
@@ -28,17 +29,17 @@ enum Scheme {
 
 impl Endpoint {
     /// Reads `scheme://user:password@host:port,host:port/database?name=value`, which is not a URL if it lists hosts.
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, InvalidValue> {
         let text = text.trim();
         if text.is_empty() {
-            return Err("it is required, for example http://localhost:8123".to_owned());
+            return Err("it is required, for example http://localhost:8123".into());
         }
         let (scheme, rest) = text.split_once("://").ok_or(FORM)?;
         let scheme = match scheme.to_ascii_lowercase().as_str() {
             "http" => Scheme::Http,
             "https" => Scheme::Https,
             "tcp" | "clickhouse" => Scheme::Native,
-            _ => return Err(FORM.to_owned()),
+            _ => return Err(FORM.to_owned().into()),
         };
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, database) = rest.split_once('/').unwrap_or((rest, ""));
@@ -52,7 +53,7 @@ impl Endpoint {
         let Some(hosts) = hosts.filter(|_| !is_cut_short) else {
             return Err(format!(
                 "{FORM}; percent-encode any / ? or # in a password, or use the password key"
-            ));
+            ).into());
         };
         let named =
             [("username", username), ("password", password), ("database", database.trim_end_matches('/'))];
@@ -75,7 +76,7 @@ impl Endpoint {
     }
 
     /// The HTTP URL of each host, without credentials. Takes the parameters that shape them.
-    pub fn take_urls(&mut self, tls_configured: bool) -> Result<Vec<String>, String> {
+    pub fn take_urls(&mut self, tls_configured: bool) -> Result<Vec<String>, InvalidValue> {
         let secure = self.take_flag("secure") || tls_configured;
         let path = self.take("http_path").unwrap_or_default();
         let url = |(host, port): &(String, Option<u16>)| {
@@ -85,12 +86,13 @@ impl Endpoint {
         self.hosts.iter().map(url).collect()
     }
 
-    fn origin(&self, host: &str, port: Option<u16>, secure: bool) -> Result<String, String> {
-        let (plain, encrypted) = (format!("http://{host}:8123"), format!("https://{host}:8443"));
+    fn origin(&self, host: &str, port: Option<u16>, secure: bool) -> Result<String, InvalidValue> {
+        let plain = format!("http://{host}:8123");
+        let encrypted = format!("https://{host}:8443");
         let written_port = port.map(|port| format!(":{port}")).unwrap_or_default();
         match (self.scheme, port) {
             (Scheme::Http, _) if secure => {
-                Err("TLS is configured, so it must start with https://".to_owned())
+                Err("TLS is configured, so it must start with https://".into())
             }
             (Scheme::Http, _) => Ok(format!("http://{host}{written_port}")),
             (Scheme::Https, _) => Ok(format!("https://{host}{written_port}")),
@@ -104,7 +106,7 @@ impl Endpoint {
             (Scheme::Native, Some(port)) => Err(format!(
                 "Freshet speaks ClickHouse's HTTP interface, and cannot tell which HTTP port goes with the native \
                  port {port}; write that port, as in {plain} or {encrypted}"
-            )),
+            ).into()),
         }
     }
 }

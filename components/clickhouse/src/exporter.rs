@@ -13,14 +13,14 @@ use tokio::sync::{Mutex, OnceCell};
 use crate::config::Config;
 use crate::database::ClickHouse;
 use crate::prepare::Done;
-use crate::server::Server;
+use crate::server::Hosts;
 
 pub(crate) struct ClickHouseExporter {
     config: Arc<Config>,
     own: OwnTableSettings,
     /// These two outlive an opening that fails, so that the next tries the next host and goes on
     /// where this one stopped.
-    server: OnceCell<Arc<Server>>,
+    server: OnceCell<Arc<Hosts>>,
     done: Arc<Mutex<Done>>,
 }
 
@@ -35,7 +35,7 @@ impl Exporter for ClickHouseExporter {
     type Sink = Tables<ClickHouse>;
 
     async fn open(&self, usage: &Usage) -> Result<Self::Sink, ExportError> {
-        let server = self.server.get_or_try_init(|| async { Server::new(&self.config).map(Arc::new) });
+        let server = self.server.get_or_try_init(|| async { Hosts::new(&self.config).map(Arc::new) });
         let server = server.await.map_err(client_error)?;
         let database = ClickHouse::new(&self.config, server, self.done.clone(), usage);
         Tables::open(database, &self.own, usage).await

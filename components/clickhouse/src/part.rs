@@ -6,8 +6,8 @@ use std::sync::Arc;
 use freshet_runtime::{Attempt, ExportError, Findings, Stored};
 
 use crate::encode::{Insert, cannot_compress};
-use crate::plan::Plan;
-use crate::server::Server;
+use crate::plan::StandardPlan;
+use crate::server::Hosts;
 use crate::standard::StandardTables;
 use crate::verify::verify;
 
@@ -17,7 +17,7 @@ pub(crate) struct Part {
     /// Why the server has refused the table, which may have changed.
     refusal: String,
     /// The table has changed, and the rows are to be encoded by this plan.
-    successor: Option<Plan>,
+    successor: Option<StandardPlan>,
     /// The slots whose rows did not fit the changed table, and those that lost a value to it.
     misfits: Vec<(usize, String)>,
     losses: Vec<(usize, String)>,
@@ -52,7 +52,7 @@ impl Part {
         body.heap_bytes() * self.slots.len() / body.slots().max(1)
     }
 
-    pub async fn send(&mut self, server: &Server, attempt: &Attempt) -> Result<Stored, ExportError> {
+    pub async fn send(&mut self, server: &Hosts, attempt: &Attempt) -> Result<Stored, ExportError> {
         let Insert { plan, body, .. } = &*self.insert;
         let mut stored = Stored::default();
         if body.has_rows(self.slots.clone()) {
@@ -106,7 +106,7 @@ impl Part {
         Ok(())
     }
 
-    pub async fn verify(&self, server: &Server) -> Result<Findings, ExportError> {
+    pub async fn verify(&self, server: &Hosts) -> Result<Findings, ExportError> {
         let verified = verify(server, &self.insert, self.slots.clone()).await;
         verified
             .map_err(|error| error.during(&format!("check a repeated insert into {}", self.insert.plan.name)))

@@ -16,7 +16,7 @@ use crate::ttl::Ttl;
 /// How much of a value a rejection quotes.
 const MAX_QUOTED_CHARS: usize = 80;
 
-pub(crate) struct Plan {
+pub(crate) struct StandardPlan {
     pub table: Table,
     /// The table's name, qualified and quoted.
     pub name: String,
@@ -46,7 +46,7 @@ struct Cell {
     data_type: String,
 }
 
-impl Plan {
+impl StandardPlan {
     pub fn new(
         table: Table,
         name: String,

@@ -11,8 +11,8 @@ use crate::catalog::FoundTable;
 use crate::config::{Config, OnExpired};
 use crate::ddl;
 use crate::encode::WAYS_PAST_TTL;
-use crate::plan::Plan;
-use crate::server::Server;
+use crate::plan::StandardPlan;
+use crate::server::Hosts;
 use crate::sql::{self, literal};
 use crate::standard;
 
@@ -22,13 +22,13 @@ pub(crate) struct Done {
     created: BTreeSet<String>,
     /// By name. A table that has been found is not looked up again.
     found: BTreeMap<String, FoundTable>,
-    plans: BTreeMap<Table, Arc<Plan>>,
+    plans: BTreeMap<Table, Arc<StandardPlan>>,
     warnings: Warnings,
 }
 
 pub(crate) struct Preparation<'a> {
     pub config: &'a Config,
-    pub server: &'a Server,
+    pub server: &'a Hosts,
 }
 
 impl Preparation<'_> {
@@ -36,7 +36,7 @@ impl Preparation<'_> {
         &self,
         usage: &Usage,
         done: &mut Done,
-    ) -> Result<BTreeMap<Table, Arc<Plan>>, ExportError> {
+    ) -> Result<BTreeMap<Table, Arc<StandardPlan>>, ExportError> {
         let Done { created, found: all, plans, warnings } = done;
         let objects: Vec<_> =
             Table::of(&usage.signals).flat_map(|table| ddl::objects(self.config, table)).collect();
@@ -165,12 +165,13 @@ impl Preparation<'_> {
     /// start long before its data.
     fn check_expiry(
         &self,
-        Plan { name, ttl, .. }: &Plan,
+        StandardPlan { name, ttl, .. }: &StandardPlan,
         replay: &Replay,
         now: Timestamp,
         warnings: &mut Warnings,
     ) -> Result<(), ExportError> {
-        let (text, range) = (&ttl.text, &replay.range);
+        let text = &ttl.text;
+        let range = &replay.range;
         if ttl.has_opaque_rule() {
             let kind = "cannot work out which rows a TTL removes, so they may vanish at once:";
             warnings.add(kind, &format!("({text}) in"), name);
@@ -207,7 +208,7 @@ impl Preparation<'_> {
     /// Only advice, so an account that may not read still gets to write.
     async fn warn_of_rows_in_range(
         &self,
-        Plan { table, name, .. }: &Plan,
+        StandardPlan { table, name, .. }: &StandardPlan,
         replay: &Replay,
         warnings: &mut Warnings,
     ) {

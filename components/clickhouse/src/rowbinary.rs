@@ -297,7 +297,8 @@ mod tests {
     #[test]
     fn rendered_text_has_the_same_length_prefix_as_a_string() {
         for size in [0, 63, 64, 8191, 8192, 1 << 20] {
-            let (bytes, hex) = (vec![0xab; size], "ab".repeat(size));
+            let bytes = vec![0xab; size];
+            let hex = "ab".repeat(size);
             assert!(encoded("String", Value::Hex(&bytes)) == encoded("String", Value::Str(&hex)), "{size}");
         }
     }

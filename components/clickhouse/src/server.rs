@@ -8,7 +8,7 @@ use bytes::Bytes;
 use clickhouse::{Client, Compression, RowOwned, RowRead};
 use freshet_model::Token;
 use freshet_net::HttpClient;
-use freshet_runtime::ExportError;
+use freshet_runtime::{StartError, ExportError};
 
 use crate::body::Codec;
 use crate::config::{Config, INSERT_SETTINGS};
@@ -17,7 +17,7 @@ use crate::json;
 use crate::statement::Statement;
 
 /// The configured hosts. One is used until it cannot be reached, then the next.
-pub(crate) struct Server {
+pub(crate) struct Hosts {
     /// Each with its address as messages show it.
     hosts: Vec<(String, Client)>,
     /// The password and the values of the endpoint's parameters, which a server may repeat in an error.
@@ -25,8 +25,8 @@ pub(crate) struct Server {
     current: AtomicUsize,
 }
 
-impl Server {
-    pub fn new(config: &Config) -> Result<Self, String> {
+impl Hosts {
+    pub fn new(config: &Config) -> Result<Self, StartError> {
         let http = HttpClient::pool(&config.tls, config.urls.iter().any(|url| url.starts_with("https:")))?;
 
         // Inserts arrive here already compressed, and answers are small.

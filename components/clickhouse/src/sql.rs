@@ -27,8 +27,11 @@ pub(crate) fn during(column: &str, seconds: RangeInclusive<i64>) -> String {
 
 /// Cuts `text` at each `separator` that is outside quotes and brackets.
 pub(crate) fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
-    let (mut parts, mut start) = (Vec::new(), 0);
-    let (mut depth, mut quote, mut escaped) = (0, None, false);
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut depth = 0;
+    let mut quote = None;
+    let mut escaped = false;
     for (at, character) in text.char_indices() {
         match (quote, character) {
             (Some(_), _) if escaped => escaped = false,

@@ -8,27 +8,27 @@ use freshet_table::Table;
 
 use crate::catalog::{self, FoundColumn, FoundTable};
 use crate::config::Config;
-use crate::plan::Plan;
-use crate::server::Server;
+use crate::plan::StandardPlan;
+use crate::server::Hosts;
 use crate::ttl::Ttl;
 
 pub(crate) struct StandardTables {
     config: Arc<Config>,
-    pub server: Arc<Server>,
-    plans: Mutex<BTreeMap<Table, Arc<Plan>>>,
+    pub server: Arc<Hosts>,
+    plans: Mutex<BTreeMap<Table, Arc<StandardPlan>>>,
 }
 
 impl StandardTables {
-    pub fn new(config: Arc<Config>, server: Arc<Server>, plans: BTreeMap<Table, Arc<Plan>>) -> Self {
+    pub fn new(config: Arc<Config>, server: Arc<Hosts>, plans: BTreeMap<Table, Arc<StandardPlan>>) -> Self {
         Self { config, server, plans: Mutex::new(plans) }
     }
 
-    pub fn plans(&self) -> BTreeMap<Table, Arc<Plan>> {
+    pub fn plans(&self) -> BTreeMap<Table, Arc<StandardPlan>> {
         self.plans.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Reads a table again, for later batches. Returns a plan for rows already encoded by `old`, if they need one.
-    pub async fn refresh(&self, old: &Plan) -> Result<Option<Plan>, ExportError> {
+    pub async fn refresh(&self, old: &StandardPlan) -> Result<Option<StandardPlan>, ExportError> {
         let Self { config, server, .. } = self;
         let found = find(config, server, &[&config.table_names[&old.table]]).await?.pop();
         let Some(found) = found else { return Ok(None) };
@@ -36,7 +36,8 @@ impl StandardTables {
         // A run has one destination. If the table is a new one, the next run finds that out.
         let successor = |columns: &[FoundColumn]| {
             let mut plan = plan(config, old.table, &found, columns)?;
-            (plan.identity, plan.was_empty) = (old.identity.clone(), old.was_empty);
+            plan.identity = old.identity.clone();
+            plan.was_empty = old.was_empty;
             Ok::<_, ExportError>(plan)
         };
         let whole = Arc::new(successor(&columns)?);
@@ -49,7 +50,7 @@ impl StandardTables {
 /// Those of `names` that the configured database has.
 pub(crate) async fn find(
     config: &Config,
-    server: &Server,
+    server: &Hosts,
     names: &[&str],
 ) -> Result<Vec<FoundTable>, ExportError> {
     let found = catalog::tables(server, &config.database, names).await;
@@ -59,7 +60,7 @@ pub(crate) async fn find(
 /// The columns that can be inserted into.
 pub(crate) async fn columns(
     config: &Config,
-    server: &Server,
+    server: &Hosts,
     table: Table,
 ) -> Result<Vec<FoundColumn>, ExportError> {
     let name = &config.table_names[&table];
@@ -74,10 +75,10 @@ pub(crate) fn plan(
     table: Table,
     found: &FoundTable,
     columns: &[FoundColumn],
-) -> Result<Plan, ExportError> {
+) -> Result<StandardPlan, ExportError> {
     let name = config.qualified(&found.name);
     let ttl = Ttl::parse(&found.engine_full, table.time_column());
-    let plan = Plan::new(table, name.clone(), columns, ttl, config.codec);
+    let plan = StandardPlan::new(table, name.clone(), columns, ttl, config.codec);
     let mut plan = plan.map_err(|why| ExportError::Fatal(format!("cannot write to {name}: {why}")))?;
     plan.keeps_every_row =
         matches!(found.engine.as_str(), "MergeTree" | "ReplicatedMergeTree" | "SharedMergeTree");

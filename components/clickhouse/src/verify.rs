@@ -13,7 +13,7 @@ use twox_hash::XxHash64;
 
 use crate::body::Body;
 use crate::encode::Insert;
-use crate::server::Server;
+use crate::server::Hosts;
 use crate::sql;
 
 /// Bounds the answer to 16 MB, however many other rows share the time.
@@ -21,7 +21,7 @@ const MAX_ROWS_READ: usize = 2_000_000;
 
 /// Looks for the rows in `slots`.
 pub(crate) async fn verify(
-    server: &Server,
+    server: &Hosts,
     insert: &Insert,
     slots: Range<usize>,
 ) -> Result<Findings, ExportError> {

@@ -89,7 +89,8 @@ mod tests {
     #[test]
     fn no_line_is_missed_by_a_reader_that_locks_and_renames() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, taken) = (folder.path().join("log"), folder.path().join("taken"));
+        let path = folder.path().join("log");
+        let taken = folder.path().join("taken");
         let take = || {
             let _locked = lock(&path, options().create(true)).unwrap();
             fs::rename(&path, &taken).unwrap();

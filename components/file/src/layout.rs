@@ -58,7 +58,7 @@ impl Layout {
             return Ok(bytes);
         }
         if let Some(level) = self.zstd_level {
-            bytes = zstd::bulk::compress(&bytes, level)?;
+            bytes = freshet_codec::Compression::Zstd.compress(&bytes, level)?;
         }
         let length =
             u32::try_from(bytes.len()).map_err(|_| io::Error::other("a request is larger than 4 GiB"))?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use freshet_config::{ConfigError, GoDuration, Settings};
+use freshet_config::{InvalidValue, ConfigError, GoDuration, Settings};
 use freshet_model::otlp::KeyValue;
 use freshet_runtime::IntakeSettings;
 use regex::bytes::RegexBuilder;
@@ -211,19 +211,19 @@ fn size(
     text.map(|text| parse_size(&text, range).map_err(|why| settings.error(key, why))).transpose()
 }
 
-fn parse_size(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
+fn parse_size(text: &str, range: RangeInclusive<usize>) -> Result<usize, InvalidValue> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let units = [("", 1), ("b", 1), ("kb", 1000), ("kib", 1024), ("mb", 1_000_000), ("mib", MIB)];
     let scale = units.iter().find(|(name, _)| unit.trim().eq_ignore_ascii_case(name));
     let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
     let bytes = number.zip(scale).map(|(number, (_, scale))| (number * *scale as f64) as usize);
-    bytes.filter(|bytes| range.contains(bytes)).ok_or_else(|| {
+    Ok(bytes.filter(|bytes| range.contains(bytes)).ok_or_else(|| {
         format!(
             "expected a size such as 4096 or 64KiB, from {} bytes to {}MiB",
             range.start(),
             range.end() / MIB
         )
-    })
+    })?)
 }
 
 fn constants(settings: &mut Settings, key: &str) -> Result<Vec<KeyValue>, ConfigError> {

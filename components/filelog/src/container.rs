@@ -159,7 +159,9 @@ fn split(container: &Container, charset: Charset, entry: &Entry) -> Vec<Entry> {
 /// The resource attributes in `NAMESPACE_POD_UID/CONTAINER/RESTARTS.log`, which may have a rotation's suffix.
 pub fn pod_identity(path: &Path) -> Option<[KeyValue; 5]> {
     let mut names = path.iter().rev().map(|name| name.to_str());
-    let (file, container, pod) = (names.next()??, names.next()??, names.next()??);
+    let file = names.next()??;
+    let container = names.next()??;
+    let pod = names.next()??;
     let restarts =
         file.split_once(".log").map(|(count, _)| count).filter(|count| count.parse::<u64>().is_ok())?;
     let [namespace, name, uid] = Vec::from_iter(pod.split('_')).try_into().ok()?;

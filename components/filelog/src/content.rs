@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::identity::{Inode, inode};
-use crate::unpack::{Codec, Unpacker};
+use crate::unpack::Unpacker;
 
 /// Offsets and lengths are those of the text, so a position in a file holds in its compressed copy too.
 pub struct Content {
@@ -22,7 +22,7 @@ impl Content {
         if inode(&file.metadata()?) != wanted {
             return Err(io::ErrorKind::NotFound.into());
         }
-        let codec = Codec::of(&read_at(&file, 0, 4)?);
+        let codec = freshet_codec::Compression::of(&read_at(&file, 0, 4)?);
         Ok(Self { unpacker: codec.map(|codec| Mutex::new(Unpacker::new(file.clone(), codec))), file })
     }
 

@@ -17,7 +17,6 @@ use crate::losses::{Cause, Loss};
 use crate::offsets::Bookmark;
 use crate::reading::Window;
 use crate::records::Labels;
-use crate::unpack::Codec;
 
 /// A file is gone once this many complete scans have found neither it nor a copy.
 pub const ABSENCES_TO_BE_GONE: u8 = 2;
@@ -227,7 +226,7 @@ impl Followed {
             return Ok(Some(0));
         }
         // It was opened before its first bytes showed that it is compressed.
-        if !content.is_compressed() && Codec::of(&head).is_some() {
+        if !content.is_compressed() && freshet_codec::Compression::of(&head).is_some() {
             return Ok(None);
         }
         let length = if head.is_empty() { 0 } else { content.length()? };

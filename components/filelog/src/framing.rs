@@ -105,7 +105,8 @@ impl Cutter<'_> {
     fn push(&mut self, body: Range<usize>, next: usize, cut: bool) {
         let skipped = self.cut && self.framing.truncate;
         self.frames.push(Frame { body: if skipped { 0..0 } else { body }, next, cut });
-        (self.at, self.cut) = (next, cut);
+        self.at = next;
+        self.cut = cut;
     }
 
     fn record(&mut self, body: Range<usize>, next: usize) {

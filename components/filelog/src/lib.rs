@@ -4,7 +4,7 @@ mod adoption;
 mod config;
 mod container;
 mod content;
-mod courier;
+mod sender;
 mod entries;
 mod file;
 mod framing;

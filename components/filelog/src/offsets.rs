@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use freshet_config::ComponentId;
-use freshet_runtime::{Change, Storage};
+use freshet_runtime::{StorageError, Change, Storage};
 use serde::{Deserialize, Serialize};
 
 use crate::identity::{Inode, Position};
@@ -87,7 +87,7 @@ pub struct Offsets {
 }
 
 impl Offsets {
-    pub async fn load(storage: Arc<dyn Storage>, id: &ComponentId) -> Result<Self, String> {
+    pub async fn load(storage: Arc<dyn Storage>, id: &ComponentId) -> Result<Self, StorageError> {
         // The type is left out, so that its two spellings share their progress.
         let prefix = format!("{KEY_START}{}\0", id.to_string().split_once('/').map_or("", |(_, name)| name));
         Self::load_under(storage, prefix).await
@@ -96,7 +96,7 @@ impl Offsets {
     /// The places that another `filelog` has reached in files that `patterns` match, the latest one's if there are several.
     ///
     /// A receiver that has been renamed thus goes on where it was, and skips nothing.
-    pub async fn places_of_others(&self, patterns: &Patterns) -> Result<BTreeMap<u64, Bookmark>, String> {
+    pub async fn places_of_others(&self, patterns: &Patterns) -> Result<BTreeMap<u64, Bookmark>, StorageError> {
         let mut others = Vec::new();
         for (key, _) in self.storage.scan(KEY_START.as_bytes()).await.map_err(|error| error.0)? {
             if key.ends_with(b"\0") {
@@ -110,7 +110,7 @@ impl Offsets {
         Ok(latest.unwrap_or_default().files)
     }
 
-    async fn load_under(storage: Arc<dyn Storage>, prefix: String) -> Result<Self, String> {
+    async fn load_under(storage: Arc<dyn Storage>, prefix: String) -> Result<Self, StorageError> {
         let damaged = |error: &dyn std::fmt::Display| format!("the stored offsets cannot be read: {error}");
         let mut stored = Progress::default();
         for (key, value) in storage.scan(prefix.as_bytes()).await.map_err(|error| error.0)? {
@@ -122,7 +122,7 @@ impl Offsets {
                 if !(1..=VERSION).contains(&version) {
                     return Err(damaged(&format_args!(
                         "they have version {version}, and this release reads up to {VERSION}"
-                    )));
+                    )).into());
                 }
                 stored.scanned = scanned;
                 stored.forgets_generations = version == 1;
@@ -139,7 +139,7 @@ impl Offsets {
     }
 
     /// Commits what has changed. The passing of time alone writes nothing.
-    pub async fn save(&mut self, progress: Progress) -> Result<(), String> {
+    pub async fn save(&mut self, progress: Progress) -> Result<(), StorageError> {
         let key = |id: &u64| format!("{}{id}", self.prefix).into_bytes();
         let mut changes = Vec::new();
         if self.needs_rewrite {
@@ -166,6 +166,6 @@ impl Offsets {
     }
 }
 
-fn json(value: &impl Serialize) -> Result<Vec<u8>, String> {
-    serde_json::to_vec(value).map_err(|error| error.to_string())
+fn json(value: &impl Serialize) -> Result<Vec<u8>, StorageError> {
+    serde_json::to_vec(value).map_err(|error| error.to_string().into())
 }

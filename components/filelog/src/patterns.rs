@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use freshet_config::{ConfigError, Settings};
+use freshet_config::{InvalidValue, ConfigError, Settings};
 use glob::{MatchOptions, Pattern};
 
 const MAX_ALTERNATIVES: usize = 1024;
@@ -55,11 +55,12 @@ fn any_matches(patterns: &[Pattern], path: &Path) -> bool {
 }
 
 /// One pattern for each choice in `{a,b}`.
-fn compile(text: &str) -> Result<Vec<Pattern>, String> {
+fn compile(text: &str) -> Result<Vec<Pattern>, InvalidValue> {
     if text.starts_with('~') {
-        return Err("`~` is not expanded: write the whole path, or ${env:HOME}".to_owned());
+        return Err("`~` is not expanded: write the whole path, or ${env:HOME}".into());
     }
-    let (mut waiting, mut patterns) = (vec![text.trim_start_matches("./").to_owned()], Vec::new());
+    let mut waiting = vec![text.trim_start_matches("./").to_owned()];
+    let mut patterns = Vec::new();
     while let Some(text) = waiting.pop() {
         if let Some((left, after)) = text.split_once('}')
             && let Some((before, choices)) = left.rsplit_once('{')
@@ -72,7 +73,7 @@ fn compile(text: &str) -> Result<Vec<Pattern>, String> {
             patterns.push(Pattern::new(&text.replace("[^", "[!")).map_err(|error| error.msg.to_owned())?);
         }
         if waiting.len() + patterns.len() > MAX_ALTERNATIVES {
-            return Err(format!("its braces make more than {MAX_ALTERNATIVES} patterns"));
+            return Err(format!("its braces make more than {MAX_ALTERNATIVES} patterns").into());
         }
     }
     Ok(patterns)

@@ -14,11 +14,22 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
-use crate::courier::{Report, deliver};
+use crate::sender::{Report, deliver};
 use crate::losses;
 use crate::offsets::Offsets;
 use crate::records::Chunk;
 use crate::tailer::{Leftovers, Tailer};
+
+freshet_model::reason! {
+    /// Why the receiver stops reading. Its offsets never pass what was not delivered.
+    struct Interrupted from freshet_runtime::StorageError;
+}
+
+impl From<Interrupted> for StartError {
+    fn from(cause: Interrupted) -> Self {
+        Self(cause.0)
+    }
+}
 
 /// The `filelog` receiver.
 pub const FILELOG: ReceiverFactory =
@@ -60,7 +71,7 @@ impl FileLog {
     async fn with_tailer<T: Send + 'static>(
         &mut self,
         work: impl FnOnce(&mut Tailer) -> T + Send + 'static,
-    ) -> Result<T, String> {
+    ) -> Result<T, Interrupted> {
         let mut tailer = self.tailer.take().ok_or(BROKEN)?;
         let done = tokio::task::spawn_blocking(move || (work(&mut tailer), tailer)).await;
         let (result, mut tailer) = done.map_err(|_| BROKEN)?;
@@ -69,14 +80,14 @@ impl FileLog {
         Ok(result)
     }
 
-    async fn save(&mut self) -> Result<(), String> {
+    async fn save(&mut self) -> Result<(), Interrupted> {
         match (&mut self.offsets, &self.tailer) {
-            (Some(offsets), Some(tailer)) => offsets.save(tailer.progress()).await,
+            (Some(offsets), Some(tailer)) => Ok(offsets.save(tailer.progress()).await?),
             _ => Ok(()),
         }
     }
 
-    async fn save_at_last(&mut self) -> Result<(), String> {
+    async fn save_at_last(&mut self) -> Result<(), Interrupted> {
         for _ in 1..LAST_SAVE_ATTEMPTS {
             if self.save().await.is_ok() {
                 return Ok(());
@@ -95,7 +106,7 @@ impl FileLog {
     }
 
     /// Reads a round and hands it over. Says whether there was anything to do.
-    async fn read(&mut self, chunks: &UnboundedSender<Chunk>) -> Result<bool, String> {
+    async fn read(&mut self, chunks: &UnboundedSender<Chunk>) -> Result<bool, Interrupted> {
         let Some(round) = self.with_tailer(|tailer| tailer.read(ROUND_BYTES)).await? else {
             return Ok(false);
         };
@@ -113,7 +124,7 @@ impl FileLog {
         stop: &CancellationToken,
         chunks: UnboundedSender<Chunk>,
         reports: &mut UnboundedReceiver<Report>,
-    ) -> Result<(), String> {
+    ) -> Result<(), Interrupted> {
         let mut next_scan = Instant::now() + self.config.poll_interval;
         let mut save_failed = false;
         while !stop.is_cancelled() {
@@ -148,7 +159,7 @@ impl FileLog {
         &mut self,
         chunks: &UnboundedSender<Chunk>,
         reports: &mut UnboundedReceiver<Report>,
-    ) -> Result<(), String> {
+    ) -> Result<(), Interrupted> {
         self.with_tailer(Tailer::begin_stop).await?;
         while self.tailer.as_ref().is_some_and(Tailer::has_deleted_text) {
             if self.held_bytes < MAX_HELD_BYTES {
@@ -179,7 +190,7 @@ impl Receiver for FileLog {
 
     /// `--restart` is not heeded: repeating a replay must not repeat or skip a host's logs.
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
-        let storage = context.storage.clone().unwrap_or_else(|| context.succession.memory());
+        let storage = context.storage.clone().unwrap_or_else(|| context.handover.memory());
         let offsets = self.offsets.insert(Offsets::load(storage, &context.id).await?);
         let mut progress = offsets.stored().clone();
         if progress.scanned.is_none() && self.config.start_at_end {
@@ -198,7 +209,7 @@ impl Receiver for FileLog {
     async fn run(mut self: Box<Self>, context: Context) -> Section {
         let id = context.id.clone();
         let stop = context.stop.clone();
-        let succession = context.succession.clone();
+        let handover = context.handover.clone();
         let has_storage = context.storage.is_some();
         let (chunks, to_send) = unbounded_channel();
         let (reporter, mut reports) = unbounded_channel();
@@ -214,10 +225,10 @@ impl Receiver for FileLog {
         section.details.extend(saved.err().map(|why| format!("{why}; the next start repeats lines")));
         losses::add_figures(&self.counters, &mut section);
         let left = followed.and(finished).unwrap_or_else(|why| {
-            section.add_problem(why);
+            section.add_problem(why.into());
             Leftovers::default()
         });
-        let keeps_place = has_storage || succession.has_successor();
+        let keeps_place = has_storage || handover.has_successor();
         let failed = Signal::Logs.count(left.undelivered);
         match (left.undelivered, keeps_place) {
             (0, _) => {}

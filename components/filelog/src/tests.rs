@@ -223,7 +223,8 @@ fn seeded_rotations_and_restarts_give_every_line_once() {
             format!("{FROM_START}, fingerprint_size: 16, max_concurrent_files: {}", 1 + seed % 5 * 10);
         let mut host = Host::new(if seed % 2 == 0 { "a.log" } else { "a.log*" }, &settings);
         host.append("a.log", "");
-        let (mut written, mut read) = (Vec::new(), host.poll());
+        let mut written = Vec::new();
+        let mut read = host.poll();
         for step in 0..60 {
             match random.u8(..8) {
                 0 => host.rotate(&format!("a.log.{step}"), random.bool()),

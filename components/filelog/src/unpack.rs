@@ -7,29 +7,13 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use flate2::read::MultiGzDecoder;
+use freshet_codec::Compression;
 
 use crate::identity::TAIL_BYTES;
 
 const BLOCK_BYTES: usize = 64 << 10;
 /// The largest `fingerprint_size`.
 const MAX_HEAD_BYTES: usize = 1 << 20;
-
-#[derive(Clone, Copy)]
-pub enum Codec {
-    Gzip,
-    Zstd,
-}
-
-impl Codec {
-    pub fn of(head: &[u8]) -> Option<Self> {
-        match head {
-            [0x1F, 0x8B, ..] => Some(Self::Gzip),
-            [0x28, 0xB5, 0x2F, 0xFD, ..] => Some(Self::Zstd),
-            _ => None,
-        }
-    }
-}
 
 /// How the text ends.
 pub struct Ending {
@@ -41,14 +25,14 @@ pub struct Ending {
 
 pub struct Unpacker {
     file: Arc<File>,
-    codec: Codec,
+    codec: Compression,
     head: Vec<u8>,
     ending: Option<Ending>,
     stream: Option<Stream>,
 }
 
 impl Unpacker {
-    pub fn new(file: Arc<File>, codec: Codec) -> Self {
+    pub fn new(file: Arc<File>, codec: Compression) -> Self {
         Self { file, codec, head: Vec::new(), ending: None, stream: None }
     }
 
@@ -79,10 +63,7 @@ impl Unpacker {
 
     fn new_stream(&self) -> io::Result<Stream> {
         let packed = Packed { file: self.file.clone(), offset: 0 };
-        let decoder: Box<dyn Read + Send> = match self.codec {
-            Codec::Gzip => Box::new(MultiGzDecoder::new(packed)),
-            Codec::Zstd => Box::new(zstd::Decoder::new(packed)?),
-        };
+        let decoder = self.codec.decoder(io::BufReader::with_capacity(BLOCK_BYTES, packed))?;
         Ok(Stream { decoder, start: 0, buffer: Vec::new(), is_damaged: false })
     }
 }

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use freshet_model::text;
-use freshet_table::Typed;
+use freshet_table::{Misfit, Typed};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ use crate::config::{DEFAULT_ARRAY_LENGTH, DEFAULT_STRING_BYTES};
 use crate::container::Column;
 use crate::keys::{self, Fingerprint};
 use crate::name::shorten;
-use crate::plan::Plan;
+use crate::plan::ContainerPlan;
 
 pub(crate) struct Body {
     pub json: Bytes,
@@ -35,13 +35,13 @@ pub(crate) struct Keyed {
 }
 
 impl Body {
-    /// `rows` come from [`Plan::fit`].
-    pub fn new(plan: &Plan, rows: &[Vec<Typed<'_>>]) -> Result<Self, String> {
+    /// `rows` come from [`ContainerPlan::fit`].
+    pub fn new(plan: &ContainerPlan, rows: &[Vec<Typed<'_>>]) -> Result<Self, Misfit> {
         let columns = &plan.container.columns;
         // GridDB keeps the rows before one that it finds too large. With no key, halving would then repeat them.
         let mut values = rows.iter().flat_map(|row| &row[..columns.len()]);
         if plan.container.key_columns == 0 && rows.len() > 1 && values.any(may_be_too_large) {
-            return Err("a row that the server may find too large is sent alone".to_owned());
+            return Err("a row that the server may find too large is sent alone".into());
         }
         let mut out = vec![b'['];
         let mut keyed = Vec::new();
@@ -79,7 +79,7 @@ impl Body {
 
 impl Keyed {
     /// It reads the JSON again, so that the row is seen exactly as one that comes back from the server.
-    fn new(plan: &Plan, json: &[u8], place: Range<usize>) -> Result<Self, String> {
+    fn new(plan: &ContainerPlan, json: &[u8], place: Range<usize>) -> Result<Self, Misfit> {
         let row: Vec<Value> = serde_json::from_slice(&json[place.clone()]).map_err(|why| why.to_string())?;
         Ok(Self {
             fingerprint: Fingerprint::of(&plan.name, &plan.container, &row),
@@ -97,7 +97,7 @@ fn may_be_too_large(value: &Typed<'_>) -> bool {
     }
 }
 
-fn write(value: &Typed<'_>, column: &Column, out: &mut Vec<u8>) -> Result<(), String> {
+fn write(value: &Typed<'_>, column: &Column, out: &mut Vec<u8>) -> Result<(), Misfit> {
     match value {
         Typed::Null => out.extend(b"null"),
         Typed::Bool(flag) => text::boolean(*flag, out),
@@ -124,7 +124,7 @@ fn write(value: &Typed<'_>, column: &Column, out: &mut Vec<u8>) -> Result<(), St
             }
             text::close(b']', out);
         }
-        _ => return Err(format!("the value for the column {} has no form in GridDB", column.name)),
+        _ => return Err(format!("the value for the column {} has no form in GridDB", column.name).into()),
     }
     Ok(())
 }

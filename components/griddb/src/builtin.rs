@@ -195,7 +195,8 @@ fn body_type(log: &LogRecord) -> Cell {
 }
 
 fn span_values(span: &Span) -> [Cell; SPAN.len()] {
-    let (start, end) = (span.start_time_unix_nano, span.end_time_unix_nano);
+    let start = span.start_time_unix_nano;
+    let end = span.end_time_unix_nano;
     let events = span.events.iter().map(|event| {
         let attributes = map(&event.attributes);
         object([

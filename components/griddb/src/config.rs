@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use freshet_config::{ConfigError, GoDuration, Secret, Settings};
+use freshet_config::{InvalidValue, ConfigError, GoDuration, Secret, Settings};
 use freshet_model::otlp::AnyValue;
 use freshet_net::ClientTls;
 use freshet_runtime::Buffer;
@@ -114,19 +114,20 @@ impl Config {
 
     fn check(written: Written, tls: ClientTls) -> Result<Self, Mistake> {
         let base = written.base()?;
-        tls.check().map_err(|why| ("tls", why))?;
+        tls.check().map_err(|why| ("tls", why.0))?;
         if tls.is_wanted() && !base.starts_with("https:") {
             return Err((
                 "tls",
                 "certificates are given, but the address does not start with https://".into(),
             ));
         }
-        let (mapped, positional) = (!written.columns.is_empty(), written.field_order == FieldOrder::Position);
+        let mapped = !written.columns.is_empty();
+        let positional = written.field_order == FieldOrder::Position;
         if mapped && positional {
             return Err(("field_order", "columns are always matched by name; remove one of the two".into()));
         }
         let schema =
-            written.schema.as_ref().map(Declared::check).transpose().map_err(|why| ("schema", why))?;
+            written.schema.as_ref().map(Declared::check).transpose().map_err(|why| ("schema", why.0))?;
         match &schema {
             None if written.create_container && (mapped || positional) => {
                 let why = "the default layouts do not suit columns or field_order: position; give the layout in schema";
@@ -146,7 +147,7 @@ impl Config {
                 .as_deref()
                 .map(pattern)
                 .transpose()
-                .map_err(|why| ("container", why))?,
+                .map_err(|why| ("container", why.0))?,
             columns: mapped.then(|| Columns::new(&written.columns)),
             field_order: written.field_order,
             schema,
@@ -162,7 +163,7 @@ impl Written {
     fn base(&self) -> Result<String, Mistake> {
         match (&self.url, &self.host) {
             (Some(url), None) if self.cluster.is_none() && self.database.is_none() => {
-                let base = address(url).map_err(|why| ("url", why))?;
+                let base = address(url).map_err(|why| ("url", why.0))?;
                 match Vec::from_iter(base.rsplit('/'))[..] {
                     [_, "dbs", _, "v2", "griddb", ..] => Ok(base),
                     _ => Err(("url", "expected https://HOST/griddb/v2/CLUSTER/dbs/DATABASE".into())),
@@ -170,7 +171,7 @@ impl Written {
             }
             (Some(_), _) => Err(("url", "it holds the host, cluster and database; remove those keys".into())),
             (None, Some(host)) => {
-                let host = address(host).map_err(|why| ("host", why))?;
+                let host = address(host).map_err(|why| ("host", why.0))?;
                 if host.contains("/griddb/v2") {
                     return Err((
                         "host",
@@ -200,7 +201,7 @@ impl Written {
 }
 
 /// What it returns holds no secret.
-fn address(text: &Secret) -> Result<String, String> {
+fn address(text: &Secret) -> Result<String, InvalidValue> {
     let url = Url::parse(text.expose()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("expected a URL that starts with http:// or https://")?;
     if !url.username().is_empty() || url.password().is_some() {
@@ -211,7 +212,7 @@ fn address(text: &Secret) -> Result<String, String> {
     Ok(url.as_str().trim_end_matches('/').to_owned())
 }
 
-fn pattern(text: &str) -> Result<NamePattern, String> {
+fn pattern(text: &str) -> Result<NamePattern, InvalidValue> {
     if text.contains("${") || text.contains("%{tag[") {
         return Err("write %{tag} for the Fluentd tag, or %{KEY} for an attribute".into());
     }

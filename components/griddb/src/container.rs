@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use freshet_config::InvalidValue;
 use freshet_table::ColumnType;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -62,8 +63,9 @@ struct DeclaredColumn {
 }
 
 impl Declared {
-    pub fn check(&self) -> Result<Container, String> {
-        let (mut columns, mut names) = (Vec::new(), HashSet::new());
+    pub fn check(&self) -> Result<Container, InvalidValue> {
+        let mut columns = Vec::new();
+        let mut names = HashSet::new();
         for DeclaredColumn { name, type_name, precision } in &self.columns {
             let column = Column {
                 name: name.clone(),
@@ -72,9 +74,9 @@ impl Declared {
             };
             column.column_type(usize::MAX)?;
             if precision.is_some() && column.type_name != "TIMESTAMP" {
-                return Err(format!("the column {name} has a precision, which only a TIMESTAMP takes"));
+                return Err(format!("the column {name} has a precision, which only a TIMESTAMP takes").into());
             } else if !names.insert(name.to_ascii_lowercase()) {
-                return Err(format!("the column {name} is there twice"));
+                return Err(format!("the column {name} is there twice").into());
             }
             columns.push(column);
         }
@@ -116,7 +118,7 @@ impl Container {
             .to_string()
     }
 
-    pub fn types(&self, max_string_bytes: usize) -> Result<Vec<ColumnType>, String> {
+    pub fn types(&self, max_string_bytes: usize) -> Result<Vec<ColumnType>, InvalidValue> {
         let types = self.columns.iter().enumerate().map(|(index, column)| {
             let inner = column.column_type(max_string_bytes)?;
             Ok(if index < self.key_columns { inner } else { ColumnType::Nullable(inner.into()) })
@@ -135,7 +137,7 @@ impl Column {
         }
     }
 
-    fn column_type(&self, max_bytes: usize) -> Result<ColumnType, String> {
+    fn column_type(&self, max_bytes: usize) -> Result<ColumnType, InvalidValue> {
         let signed = |bits: u32| ColumnType::Int(-(1 << (bits - 1))..=(1 << (bits - 1)) - 1);
         let element = self.type_name.strip_suffix("_ARRAY");
         let scalar = match element.unwrap_or(&self.type_name) {
@@ -152,7 +154,7 @@ impl Column {
             }
             "GEOMETRY" if element.is_none() => ColumnType::Text { max_chars: usize::MAX, max_bytes },
             "BLOB" if element.is_none() => ColumnType::Bytes { max_bytes: MAX_BLOB_BYTES },
-            _ => return Err(format!("the column {} has the unknown type {}", self.name, self.type_name)),
+            _ => return Err(format!("the column {} has the unknown type {}", self.name, self.type_name).into()),
         };
         Ok(if element.is_some() { ColumnType::Array(scalar.into()) } else { scalar })
     }

@@ -11,7 +11,7 @@ use freshet_runtime::{Buffer, ExportError, Exporter, ExporterDefaults, Target, T
 use freshet_table::{NamePattern, OwnTableSettings, Tables};
 
 use crate::config::{Config, FieldOrder};
-use crate::server::Server;
+use crate::server::GridDb;
 use crate::tabulate::{ContainerName, NO_CONTAINER};
 use crate::{record, walk};
 
@@ -23,10 +23,10 @@ pub(crate) struct GridDbExporter {
 
 #[async_trait]
 impl Exporter for GridDbExporter {
-    type Sink = Tables<Server>;
+    type Sink = Tables<GridDb>;
 
     async fn open(&self, usage: &Usage) -> Result<Self::Sink, ExportError> {
-        let mut tables = Tables::open(Server::new(self.config.clone(), usage), &self.own, usage).await?;
+        let mut tables = Tables::open(GridDb::new(self.config.clone(), usage), &self.own, usage).await?;
         if let Some(name) = self.config.container.as_ref().and_then(NamePattern::fixed) {
             for signal in usage.signals.iter().filter(|signal| **signal != Signal::Rows) {
                 tables.check_table(record::shape(name.clone(), *signal)).await?;

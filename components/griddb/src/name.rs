@@ -2,6 +2,9 @@
 //!
 //! A name is used as it is or not at all. Replacing characters would let two names become one.
 
+use freshet_table::Misfit;
+
+
 /// Far below what servers take in a request line.
 const MAX_BYTES: usize = 1024;
 const MAX_QUOTED_BYTES: usize = 80;
@@ -20,10 +23,10 @@ pub(crate) fn check(name: &str) -> Result<(), &'static str> {
 }
 
 /// A name that came with the data, or the reason for rejecting its record.
-pub(crate) fn of_container(name: String) -> Result<String, String> {
+pub(crate) fn of_container(name: String) -> Result<String, Misfit> {
     match check(&name) {
         Ok(()) => Ok(name),
-        Err(why) => Err(format!("{:?} cannot name a container: {why}", shorten(&name))),
+        Err(why) => Err(format!("{:?} cannot name a container: {why}", shorten(&name)).into()),
     }
 }
 

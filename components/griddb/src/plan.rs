@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use freshet_model::{Cell, Signal};
-use freshet_table::{Fitted, Fitter, Typed};
+use freshet_table::{Misfit, Fitted, Fitter, Typed};
 
 use crate::builtin::{self, DETAILS, ID};
 use crate::config::Config;
@@ -16,7 +16,7 @@ use crate::unstored::Unstored;
 static NULL: Cell = Cell::Null;
 
 #[derive(PartialEq)]
-pub(crate) struct Plan {
+pub(crate) struct ContainerPlan {
     pub name: String,
     pub signal: Signal,
     pub container: Container,
@@ -51,7 +51,7 @@ struct Matched<'a> {
     left_out: Vec<&'a str>,
 }
 
-impl Plan {
+impl ContainerPlan {
     pub fn new(name: String, signal: Signal, container: Container, config: &Config) -> Self {
         // Otherwise the sender or `columns` says what each column takes.
         let implicit = signal != Signal::Rows && config.columns.is_none();
@@ -100,15 +100,16 @@ impl Plan {
     }
 
     /// A value for each column, and after them the names of the fields that are left out.
-    pub fn fit<'a>(&self, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Fitted<'a>, String> {
+    pub fn fit<'a>(&self, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Fitted<'a>, Misfit> {
         let (record, id) = Record::of(row).ok_or("it is not a record for GridDB")?;
         let (mut cells, mut left_out) = match record.fields {
             Cell::List(values) if values.len() == self.fallbacks.len() => {
                 (values.iter().collect(), Vec::new())
             }
             Cell::List(values) => {
-                let (fields, columns) = (values.len(), self.fallbacks.len());
-                return Err(format!("it has {fields} fields, and {} has {columns} columns", self.name));
+                let fields = values.len();
+                let columns = self.fallbacks.len();
+                return Err(format!("it has {fields} fields, and {} has {columns} columns", self.name).into());
             }
             _ => self.by_name(&record, id)?,
         };
@@ -149,7 +150,7 @@ impl Plan {
         Ok(Fitted::new(values, loss))
     }
 
-    fn convert<'a>(&self, cell: &'a Cell, index: usize, fitter: &Fitter<'_>) -> Result<Typed<'a>, String> {
+    fn convert<'a>(&self, cell: &'a Cell, index: usize, fitter: &Fitter<'_>) -> Result<Typed<'a>, Misfit> {
         let column = &self.container.columns[index];
         let value = fitter.cell(cell, index, &column.name)?;
         self.check(&value, column.type_name == "DOUBLE")
@@ -184,12 +185,14 @@ impl Plan {
         &self,
         record: &Record<&'a Cell>,
         id: &'a Cell,
-    ) -> Result<(Vec<&'a Cell>, Vec<&'a str>), String> {
+    ) -> Result<(Vec<&'a Cell>, Vec<&'a str>), Misfit> {
         let Matched { fields, mut left_out } = self.match_fields(record);
         if let (Signal::Rows, Some(name)) = (self.signal, left_out.first()) {
-            return Err(format!("{} has no column {:?}", self.name, shorten(name)));
+            return Err(format!("{} has no column {:?}", self.name, shorten(name)).into());
         }
-        let (mut cells, mut has_content, mut has_body) = (Vec::with_capacity(fields.len()), false, false);
+        let mut cells = Vec::with_capacity(fields.len());
+        let mut has_content = false;
+        let mut has_body = false;
         for ((field, fallback), column) in fields.iter().zip(&self.fallbacks).zip(&self.container.columns) {
             let cell =
                 field.map_or_else(|| self.fall_back(*fallback, &column.name, record, id), |(_, cell)| cell);
@@ -208,7 +211,7 @@ impl Plan {
             return Err(format!(
                 "none of its fields {fields:?} has a column in {}; rename them, or set columns or field_order: position",
                 self.name
-            ));
+            ).into());
         }
         Ok((cells, left_out))
     }

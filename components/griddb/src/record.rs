@@ -3,7 +3,7 @@
 //! Records of one container all have one shape, whatever their fields, so that they share a request and keep their order.
 
 use freshet_model::{Cell, Shape, Signal, TableName, find_attribute, text};
-use freshet_table::cell_of;
+use freshet_table::{Misfit, cell_of};
 
 use crate::walk::{Content, Item};
 use crate::{builtin, cells};
@@ -80,7 +80,7 @@ impl Record<Cell> {
         }
     }
 
-    pub fn by_position(item: &Item<'_>) -> Result<Self, String> {
+    pub fn by_position(item: &Item<'_>) -> Result<Self, Misfit> {
         let fields = item.attributes.iter().filter(|attribute| !is_note(&attribute.key));
         let mut values = Vec::from_iter(fields.map(|field| cell_of(field.value.as_ref())));
         match (body(item), body_place(item)) {

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use freshet_model::{Cell, Data, Origin, Shape, Signal};
 use freshet_runtime::{Attempt, ExportError, Stored, Usage};
-use freshet_table::{Database, Fitted, Fitter, Schema, StandardTable, Tabulated, Typed};
+use freshet_table::{Misfit, Database, Fitted, Fitter, Schema, StandardTable, Tabulated, Typed};
 use jiff::tz::TimeZone;
 
 use crate::api::{Api, Failure};
@@ -17,13 +17,13 @@ use crate::config::Config;
 use crate::container::Container;
 use crate::keys::Fingerprint;
 use crate::losses::Losses;
-use crate::plan::Plan;
+use crate::plan::ContainerPlan;
 use crate::record::signal_of;
 
 /// How many keys one query asks for.
 const KEYS_AT_ONCE: usize = 500;
 
-pub(crate) struct Server {
+pub(crate) struct GridDb {
     pub config: Arc<Config>,
     pub api: Api,
     /// A replay deletes from its archive what this stores.
@@ -34,7 +34,7 @@ pub(crate) struct Server {
     unreadable_warning: Once,
 }
 
-impl Server {
+impl GridDb {
     pub fn new(config: Arc<Config>, usage: &Usage) -> Self {
         Self {
             api: Api::new(config.clone()),
@@ -75,8 +75,8 @@ impl Server {
         }
     }
 
-    fn check(&self, plan: &Plan) -> Result<(), String> {
-        let Plan { name, signal, .. } = plan;
+    fn check(&self, plan: &ContainerPlan) -> Result<(), Misfit> {
+        let ContainerPlan { name, signal, .. } = plan;
         let mapped = self
             .config
             .columns
@@ -84,7 +84,7 @@ impl Server {
             .filter(|_| *signal != Signal::Rows)
             .flat_map(|columns| columns.names());
         if let Some(column) = mapped.into_iter().find(|column| !plan.has_column(column)) {
-            return Err(format!("the container {name} has no column {column}"));
+            return Err(format!("the container {name} has no column {column}").into());
         }
         let layout = self.layout(*signal).filter(|_| plan.has_column(ID));
         let mut expected = layout.iter().flat_map(|layout| &layout.columns);
@@ -94,19 +94,19 @@ impl Server {
             return Err(format!(
                 "the container {name} was not created for {signal}: it has no column {}; use a container for each signal",
                 column.name
-            ));
+            ).into());
         }
         if plan.can_overwrite() && self.holds_only_copy {
             return Err(format!(
                 "rows of the container {name} can overwrite each other, so the archive must be kept; \
                  turn off delete_on_read, or use a collection that has no key or the key {ID}"
-            ));
+            ).into());
         }
         Ok(())
     }
 
     /// The hash of the stored row under each of the body's keys that has one. `None` if the server will not say.
-    async fn taken_keys(&self, plan: &Plan, body: &Body) -> Result<Option<HashMap<u64, u64>>, ExportError> {
+    async fn taken_keys(&self, plan: &ContainerPlan, body: &Body) -> Result<Option<HashMap<u64, u64>>, ExportError> {
         let mut taken = HashMap::new();
         for chunk in body.keyed.chunks(KEYS_AT_ONCE) {
             let conditions = Vec::from_iter(chunk.iter().map(|keyed| keyed.condition.as_str()));
@@ -132,7 +132,7 @@ impl Server {
     }
 
     /// Stores the rows whose keys are free. One that is there already is delivered, and any other is rejected.
-    async fn put_without_overwriting(&self, plan: &Plan, body: &Body) -> Result<Stored, ExportError> {
+    async fn put_without_overwriting(&self, plan: &ContainerPlan, body: &Body) -> Result<Stored, ExportError> {
         let _claiming = self.claiming_keys.lock().await;
         let mut stored = Stored::default();
         let mut taken = match self.taken_keys(plan, body).await? {
@@ -170,7 +170,7 @@ impl Server {
         Ok(stored)
     }
 
-    async fn put(&self, plan: &Plan, json: Bytes, rows: usize) -> Result<(), ExportError> {
+    async fn put(&self, plan: &ContainerPlan, json: Bytes, rows: usize) -> Result<(), ExportError> {
         let put = || self.api.put(&plan.name, json.clone(), rows);
         let mut outcome = put().await;
         if let (Err(Failure::Missing(_)), Some(layout)) = (&outcome, self.layout(plan.signal)) {
@@ -198,7 +198,7 @@ impl Server {
 
 /// Encoded rows, and their container.
 pub(crate) struct Put {
-    plan: Arc<Plan>,
+    plan: Arc<ContainerPlan>,
     body: Body,
 }
 
@@ -209,29 +209,30 @@ impl freshet_runtime::Body for Put {
 }
 
 #[async_trait]
-impl Database for Server {
-    type Plan = Plan;
+impl Database for GridDb {
+    type Plan = ContainerPlan;
     type Body = Put;
 
     const MAX_ROWS: usize = 65_000;
     /// Well under the Web API's default of 20 MiB, also in base64.
     const MAX_BYTES: usize = 8 << 20;
 
-    async fn describe(&self, shape: &Shape) -> Result<Schema<Plan>, ExportError> {
-        let (name, signal) = (&shape.table.name, signal_of(shape));
+    async fn describe(&self, shape: &Shape) -> Result<Schema<ContainerPlan>, ExportError> {
+        let name = &shape.table.name;
+        let signal = signal_of(shape);
         let container = self.container(name, signal).await?;
         let types = container.types(self.config.max_string_bytes);
         let types = types.map_err(|why| ExportError::Table(format!("the container {name}: {why}")))?;
-        let plan = Plan::new(name.clone(), signal, container, &self.config);
-        self.check(&plan).map_err(ExportError::Table)?;
+        let plan = ContainerPlan::new(name.clone(), signal, container, &self.config);
+        self.check(&plan).map_err(|why| ExportError::Table(why.0))?;
         Ok(Schema::new(types, TimeZone::UTC, name.clone(), plan))
     }
 
-    fn fit<'a>(&self, plan: &Plan, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Fitted<'a>, String> {
+    fn fit<'a>(&self, plan: &ContainerPlan, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Fitted<'a>, Misfit> {
         plan.fit(row, fitter)
     }
 
-    fn encode(&self, plan: &Arc<Plan>, rows: &[Vec<Typed<'_>>]) -> Result<Put, ExportError> {
+    fn encode(&self, plan: &Arc<ContainerPlan>, rows: &[Vec<Typed<'_>>]) -> Result<Put, ExportError> {
         let body = Body::new(plan, rows).map_err(|why| ExportError::Records(why.into()))?;
         Ok(Put { plan: plan.clone(), body })
     }

@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use freshet_model::{Cell, Data, Origin, Rows, Shape, Signal, Token};
 use freshet_runtime::ExportError;
-use freshet_table::Tabulated;
+use freshet_table::{Misfit, Tabulated};
 
 use crate::config::{Config, FieldOrder};
 use crate::name;
 use crate::record::{self, Record};
-use crate::server::Server;
+use crate::server::GridDb;
 use crate::walk::{self, Item};
 
 pub(crate) const NO_CONTAINER: &str = "logs, metrics and traces need a container; set container";
 
 /// A record's container, or the reason for rejecting it.
-pub(crate) type ContainerName = Result<String, String>;
+pub(crate) type ContainerName = Result<String, Misfit>;
 
 impl Config {
     /// One for each record. `items` are those of `data`.
@@ -33,7 +33,7 @@ impl Config {
     }
 }
 
-impl Server {
+impl GridDb {
     pub fn rows_of(&self, data: &Data, origin: Option<&Origin>) -> Result<Tabulated, ExportError> {
         let config = &self.config;
         let items = walk::items(data);
@@ -42,7 +42,7 @@ impl Server {
         let batch =
             origin.map_or_else(Token::fresh, |origin| origin.slice(0..shapes.len()).token()).to_string();
         let mut tabulated = Tabulated::default();
-        let mut add = |number: usize, record: &dyn Fn() -> Result<Record<Cell>, String>| {
+        let mut add = |number: usize, record: &dyn Fn() -> Result<Record<Cell>, Misfit>| {
             tabulated.add(number, || {
                 Ok((shapes[number].clone()?, record()?.into_row(format!("{batch}-{number}"))))
             });
@@ -65,7 +65,7 @@ impl Server {
                 for (number, item) in items.iter().enumerate() {
                     add(number, &|| match config.field_order {
                         FieldOrder::Name => Ok(Record::by_name(item)),
-                        FieldOrder::Position => Record::by_position(item),
+                        FieldOrder::Position => Ok(Record::by_position(item)?),
                     });
                 }
             }
@@ -74,8 +74,9 @@ impl Server {
     }
 
     /// Spellings that GridDB takes for one container share a shape, so that their records stay in order.
-    fn shapes(&self, targets: Vec<ContainerName>, signal: Signal) -> Vec<Result<Arc<Shape>, String>> {
-        let (mut by_spelling, mut by_container) = (HashMap::new(), HashMap::new());
+    fn shapes(&self, targets: Vec<ContainerName>, signal: Signal) -> Vec<Result<Arc<Shape>, Misfit>> {
+        let mut by_spelling = HashMap::new();
+        let mut by_container = HashMap::new();
         let mut shape = |name: String| {
             let shape = by_spelling.entry(name).or_insert_with_key(|name| {
                 self.losses().named(name);
@@ -91,7 +92,7 @@ impl Server {
 /// A dot is an ordinary character in a container's name, and the database is always the exporter's.
 fn target_of(rows: &Rows) -> ContainerName {
     let table = &rows.shape().table;
-    name::of_container(
+    Ok(name::of_container(
         table.database.as_ref().map_or_else(|| table.name.clone(), |first| format!("{first}.{}", table.name)),
-    )
+    )?)
 }

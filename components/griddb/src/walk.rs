@@ -85,7 +85,8 @@ pub(crate) fn items(data: &Data) -> Vec<Item<'_>> {
                 macro_rules! points {
                     ($data:expr, $kind:path) => {
                         items.extend($data.data_points.iter().map(|point| {
-                            let (start, flags) = (point.start_time_unix_nano, point.flags);
+                            let start = point.start_time_unix_nano;
+                            let flags = point.flags;
                             let content = Content::Point { metric, start, flags, point: $kind(point) };
                             Item {
                                 shared,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use freshet_config::{ConfigError, GoDuration, Secret, Settings};
+use freshet_config::{InvalidValue, ConfigError, GoDuration, Secret, Settings};
 use freshet_model::Signal;
 use freshet_net::ClientTls;
 use rdkafka::ClientConfig;
@@ -77,7 +77,8 @@ impl Cluster {
             "connections.max.idle.ms",
             Duration::from_secs(540),
         )?;
-        let (dial, refresh) = (Duration::from_secs(10), Duration::from_secs(30));
+        let dial = Duration::from_secs(10);
+        let refresh = Duration::from_secs(30);
         cluster.duration(settings, "dial_timeout", "socket.connection.setup.timeout.ms", dial)?;
         cluster.duration(
             settings,
@@ -166,7 +167,7 @@ impl Cluster {
     }
 
     /// Reads the certificates, and gives all that a client is made from.
-    pub fn load(&self) -> Result<ClientConfig, String> {
+    pub fn load(&self) -> Result<ClientConfig, InvalidValue> {
         let mut properties = self.properties.clone();
         let Some(tls) = &self.tls else { return Ok(properties) };
         if tls.insecure_skip_verify {
@@ -175,7 +176,7 @@ impl Cluster {
         } else {
             let roots = tls.root_certificates()?;
             if roots.is_empty() {
-                return Err("tls: this system has no certificate authorities; set tls.ca_file".to_owned());
+                return Err("tls: this system has no certificate authorities; set tls.ca_file".into());
             }
             properties.set("ssl.ca.pem", String::from_iter(roots.iter().map(|root| certificate_pem(root))));
         }
@@ -205,13 +206,13 @@ fn read_brokers(settings: &mut Settings) -> Result<String, ConfigError> {
     Ok(brokers)
 }
 
-fn check_tls(tls: &ClientTls) -> Result<(), String> {
+fn check_tls(tls: &ClientTls) -> Result<(), InvalidValue> {
     tls.check()?;
     if tls.server_name()?.is_some() {
-        return Err("server_name_override is not supported: each broker must bear its own name".to_owned());
+        return Err("server_name_override is not supported: each broker must bear its own name".into());
     }
     if tls.limits_versions() {
-        return Err("min_version and max_version must allow both 1.2 and 1.3".to_owned());
+        return Err("min_version and max_version must allow both 1.2 and 1.3".into());
     }
     Ok(())
 }
@@ -236,10 +237,10 @@ pub fn default_topic(signal: Signal) -> String {
 }
 
 /// Checks a topic's name by Kafka's rules.
-pub fn check_topic(name: &str) -> Result<(), String> {
+pub fn check_topic(name: &str) -> Result<(), InvalidValue> {
     let is_legal = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
     if matches!(name, "" | "." | "..") || name.len() > MAX_TOPIC_LENGTH || !name.chars().all(is_legal) {
-        return Err(format!("a topic's name is 1 to {MAX_TOPIC_LENGTH} letters, digits, `.`, `_` and `-`"));
+        return Err(format!("a topic's name is 1 to {MAX_TOPIC_LENGTH} letters, digits, `.`, `_` and `-`").into());
     }
     Ok(())
 }

@@ -84,7 +84,8 @@ pub async fn probe(properties: &ClientConfig, topics: Vec<String>) -> Result<(),
 }
 
 fn ask_about(client: &BaseConsumer<Health>, topic: &str) -> Result<(), Trouble> {
-    let (health, deadline) = (client.context(), Instant::now() + PROBE_PATIENCE);
+    let health = client.context();
+    let deadline = Instant::now() + PROBE_PATIENCE;
     loop {
         if let Ok(metadata) = client.fetch_metadata(Some(topic), PROBE_ROUND) {
             return match metadata.topics().iter().find_map(|topic| topic.error()).map(Code::from) {

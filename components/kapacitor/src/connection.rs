@@ -20,7 +20,7 @@ use crate::Udf;
 use crate::frame::{FrameReader, MAX_FRAME, payloads};
 use crate::messages::{Answer, Ask, Keepalive, Request};
 use crate::output::Output;
-use crate::session::Session;
+use crate::session::{SessionError, Session};
 
 const READ_SIZE: usize = 128 << 10;
 /// Bytes that are read and not yet handled. A longer frame waits until it is alone.
@@ -61,7 +61,7 @@ pub async fn serve(
             ended = read(input, &to_session, &to_keepalives) => ended,
         };
         if let Err(why) = ended {
-            let _ = to_session.send(Input::Broken(why));
+            let _ = to_session.send(Input::Broken(why.into()));
         }
         drop(to_session);
         // The writer ends the connection, once the session has sent all it has.
@@ -86,8 +86,9 @@ async fn read(
     mut input: impl AsyncRead + Unpin,
     session: &Sender<Input>,
     keepalives: &mpsc::Sender<Keepalive>,
-) -> Result<(), String> {
-    let (mut reader, room) = (FrameReader::new(MAX_FRAME), Arc::new(Semaphore::new(READ_AHEAD)));
+) -> Result<(), SessionError> {
+    let mut reader = FrameReader::new(MAX_FRAME);
+    let room = Arc::new(Semaphore::new(READ_AHEAD));
     // A full queue already holds all the proof of life that the host needs.
     let answer = |keepalive| drop(keepalives.try_send(keepalive));
     loop {
@@ -95,7 +96,7 @@ async fn read(
             reader.buffer().reserve(READ_SIZE);
         }
         if input.read_buf(reader.buffer()).await.map_err(|error| format!("cannot read: {error}"))? == 0 {
-            return reader.finish().map_err(|error| error.to_string());
+            return reader.finish().map_err(|error| error.to_string().into());
         }
         while let Some(frames) = reader.take().map_err(|error| error.to_string())? {
             payloads(&frames).filter_map(keepalive).for_each(answer);
@@ -146,7 +147,7 @@ async fn write(
     }
 }
 
-fn compute(mut session: Session, inputs: &Receiver<Input>) -> Result<(), String> {
+fn compute(mut session: Session, inputs: &Receiver<Input>) -> Result<(), SessionError> {
     let outcome = loop {
         let wait =
             session.next_tick().map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
@@ -156,12 +157,12 @@ fn compute(mut session: Session, inputs: &Receiver<Input>) -> Result<(), String>
                     break Err(why);
                 }
             }
-            Ok(Input::Broken(why)) => break Err(why),
+            Ok(Input::Broken(why)) => break Err(why.into()),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => break Ok(()),
         }
         session.tick_if_due();
     };
-    session.close(outcome.clone().err());
+    session.close(outcome.clone().err().map(String::from));
     outcome
 }

@@ -41,14 +41,16 @@ impl Held {
 
     pub fn to_batches(&self, counters: &Counters) -> Result<Vec<RecordBatch>, HandlerError> {
         let Some(begin) = &self.begin else {
-            let (mut builder, mut group) = (BatchBuilder::new(), Vec::new());
+            let mut builder = BatchBuilder::new();
+            let mut group = Vec::new();
             self.each(counters, |point| {
                 let head = point.stream_head(&mut group);
                 builder.push(head, point.tags.iter().copied(), point.fields.iter().copied());
             });
             return builder.finish();
         };
-        let (mut rows, mut group) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut group = Vec::new();
         let tags = begin.tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         Group::encode_parts(&mut group, begin.by_name.then_some(&begin.name), tags.clone());
         self.each(counters, |point| {

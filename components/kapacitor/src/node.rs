@@ -231,7 +231,8 @@ impl Node {
             return Err(HandlerError::new("it is from another UDF, or the node's properties have changed"));
         }
         self.handler.restore(&saved.handler)?;
-        (self.held, self.oversized) = (saved.held, false);
+        self.held = saved.held;
+        self.oversized = false;
         Ok(())
     }
 }

@@ -53,8 +53,10 @@ impl Output {
         }
         for (group, rows) in groups {
             let group = Group::decode(group)?;
-            let (text, group_part) = (point::group_text(&group), point::group_part(&group));
-            let (tags, by_name) = (BTreeMap::from_iter(group.tags), group.by_name);
+            let text = point::group_text(&group);
+            let group_part = point::group_part(&group);
+            let tags = BTreeMap::from_iter(group.tags);
+            let by_name = group.by_name;
             let name = rows.first().map_or("", |row| row.head().name).to_owned();
             let size = rows.len().try_into().unwrap_or(0);
             let tmax = rows.iter().map(|row| row.time()).max().unwrap_or(0);

@@ -35,7 +35,8 @@ impl Server {
 async fn listen(udf: Arc<Udf>, listener: Listener, stop: CancellationToken) {
     let stopping = stop.clone();
     let serve = move |client: freshet_net::Connection| {
-        let (udf, stop) = (udf.clone(), stopping.clone());
+        let udf = udf.clone();
+        let stop = stopping.clone();
         async move {
             let (input, output) = tokio::io::split(client.stream);
             if let Err(error) = udf.serve(input, output, &stop).await {

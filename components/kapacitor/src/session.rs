@@ -10,6 +10,11 @@ use crate::node::Node;
 use crate::output::Output;
 use crate::{Udf, point};
 
+freshet_model::reason! {
+    /// Why a session ends. Kapacitor is told, and stops the task.
+    pub(crate) struct SessionError;
+}
+
 pub struct Session {
     udf: Udf,
     /// From a successful `init` on.
@@ -23,7 +28,7 @@ impl Session {
     }
 
     /// Takes whole frames. It fails only if the other side is not keeping to the protocol at all.
-    pub fn receive(&mut self, frames: &[u8]) -> Result<(), String> {
+    pub fn receive(&mut self, frames: &[u8]) -> Result<(), SessionError> {
         for request in payloads(frames) {
             self.request(request)?;
         }
@@ -34,7 +39,7 @@ impl Session {
         Ok(())
     }
 
-    fn request(&mut self, request: &[u8]) -> Result<(), String> {
+    fn request(&mut self, request: &[u8]) -> Result<(), SessionError> {
         let output = &mut self.output;
         if point::is_point(request) {
             self.node.as_mut().ok_or("a point came before a successful `init`")?.point(request, output);

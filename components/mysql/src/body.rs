@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use freshet_table::{ColumnType, Typed};
+use freshet_table::{Misfit, ColumnType, Typed};
 use jiff::tz::Offset;
 use jiff::{SignedDuration, civil};
 
@@ -31,9 +31,10 @@ impl Body {
     pub fn push<T>(
         &mut self,
         cells: impl Iterator<Item = T>,
-        mut write: impl FnMut(T, &mut String) -> Result<(), String>,
+        mut write: impl FnMut(T, &mut String) -> Result<(), Misfit>,
     ) {
-        let (start, index) = (self.text.len(), self.pushed());
+        let start = self.text.len();
+        let index = self.pushed();
         self.text.push('(');
         for (position, cell) in cells.enumerate() {
             if position > 0 {
@@ -41,7 +42,7 @@ impl Body {
             }
             if let Err(reason) = write(cell, &mut self.text) {
                 self.text.truncate(start);
-                self.unfit.push((index, reason));
+                self.unfit.push((index, reason.into()));
                 return;
             }
         }
@@ -90,7 +91,7 @@ pub(crate) fn write_typed(
     kind: &ColumnType,
     offset: Offset,
     out: &mut String,
-) -> Result<(), String> {
+) -> Result<(), Misfit> {
     match (value, kind) {
         (Typed::Null, _) => out.push_str("NULL"),
         (_, ColumnType::Nullable(inner)) => return write_typed(value, inner, offset, out),
@@ -115,7 +116,7 @@ pub(crate) fn write_typed(
         }
         (Typed::Time(nanos), _) => write_instant(*nanos, offset, out),
         (Typed::WallClock(time), _) => write_clock(*time, out),
-        _ => return Err("has a type that cannot be written".to_owned()),
+        _ => return Err("has a type that cannot be written".into()),
     }
     Ok(())
 }
@@ -125,9 +126,9 @@ pub(crate) fn write_display(value: impl std::fmt::Display, out: &mut String) {
     let _ = write!(out, "{value}");
 }
 
-pub(crate) fn write_float(number: f64, out: &mut String) -> Result<(), String> {
+pub(crate) fn write_float(number: f64, out: &mut String) -> Result<(), Misfit> {
     if !number.is_finite() {
-        return Err(format!("cannot hold {number}"));
+        return Err(format!("cannot hold {number}").into());
     }
     write_display(format_args!("{number:e}"), out);
     Ok(())

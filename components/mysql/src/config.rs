@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use freshet_config::{ConfigError, Secret, Settings};
+use freshet_config::{InvalidValue, ConfigError, Secret, Settings};
 use freshet_model::Signal;
 use freshet_net::ClientTls;
 use freshet_table::{MetricsTables, Table};
@@ -64,11 +64,11 @@ impl Config {
         let table_names = written.metrics_tables.with(&written.logs_table_name, &written.traces_table_name);
         let (key, dsn) = match (written.endpoint.expose(), written.dsn.expose()) {
             ("", "") => {
-                ("endpoint", Err("give a URL such as mysql://localhost:3306/otel, or a dsn".to_owned()))
+                ("endpoint", Err("give a URL such as mysql://localhost:3306/otel, or a dsn".into()))
             }
             (url, "") => ("endpoint", Dsn::from_url(url)),
             ("", text) => ("dsn", Dsn::from_go(text)),
-            _ => ("dsn", Err("give either endpoint or dsn".to_owned())),
+            _ => ("dsn", Err("give either endpoint or dsn".into())),
         };
         let mut dsn = dsn.map_err(|why| settings.error(key, why))?;
         if !dsn.ignored.is_empty() {
@@ -99,7 +99,7 @@ impl Config {
 }
 
 /// A `tls` block turns TLS on unless it says `insecure`. If it contradicts the parameter, neither is guessed to win.
-fn encryption(dsn: &Dsn, block: Option<ClientTls>) -> Result<Option<ClientTls>, String> {
+fn encryption(dsn: &Dsn, block: Option<ClientTls>) -> Result<Option<ClientTls>, InvalidValue> {
     let mut tls = match (dsn.tls, block) {
         (None | Some(TlsMode::Off), None) => return Ok(None),
         (None | Some(TlsMode::Off), Some(block)) if block.is_insecure() => return Ok(None),
@@ -111,18 +111,18 @@ fn encryption(dsn: &Dsn, block: Option<ClientTls>) -> Result<Option<ClientTls>, 
         (Some(mode), Some(block))
             if block.is_insecure() || matches!(mode, TlsMode::Off | TlsMode::Preferred) =>
         {
-            return Err("this block and the parameter tls disagree; remove one".to_owned());
+            return Err("this block and the parameter tls disagree; remove one".into());
         }
         (_, block) => block.unwrap_or_default(),
     };
     if matches!(dsn.address, Address::Socket(_)) {
-        return Err("TLS cannot be used on a Unix socket".to_owned());
+        return Err("TLS cannot be used on a Unix socket".into());
     }
     tls.insecure_skip_verify |= matches!(dsn.tls, Some(TlsMode::SkipVerify | TlsMode::Preferred));
     tls.check()?;
     if tls.limits_versions() {
         return Err(
-            "min_version and max_version must allow both 1.2 and 1.3; limit them on the server".to_owned()
+            "min_version and max_version must allow both 1.2 and 1.3; limit them on the server".into()
         );
     }
     Ok(Some(tls))

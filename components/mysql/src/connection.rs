@@ -1,7 +1,7 @@
 //! One connection: its options, its session and its queries.
 
 use freshet_net::ClientTls;
-use freshet_runtime::ExportError;
+use freshet_runtime::{StartError, ExportError};
 use mysql_async::prelude::Queryable;
 use mysql_async::{ClientIdentity, Conn, DriverError, Error, Opts, OptsBuilder, Row, SslOpts, Value};
 
@@ -74,7 +74,7 @@ pub(crate) fn number<T: std::str::FromStr>(text: &str) -> Result<T, ExportError>
 }
 
 /// No database is chosen, because it may not exist yet. Statements name theirs.
-pub(crate) fn options(config: &Config) -> Result<Opts, String> {
+pub(crate) fn options(config: &Config) -> Result<Opts, StartError> {
     let dsn = &config.dsn;
     let builder = match &dsn.address {
         Address::Tcp(host, port) => OptsBuilder::default().ip_or_hostname(host).tcp_port(*port),
@@ -90,7 +90,7 @@ pub(crate) fn options(config: &Config) -> Result<Opts, String> {
     Ok(builder.into())
 }
 
-fn tls_options(tls: &ClientTls) -> Result<SslOpts, String> {
+fn tls_options(tls: &ClientTls) -> Result<SslOpts, StartError> {
     let roots = tls.root_certificates()?.into_iter().map(|certificate| certificate.to_vec().into());
     let identity = tls.identity_pem()?.map(|[chain, key]| ClientIdentity::new(chain.into(), key.into()));
     Ok(SslOpts::default()

@@ -9,16 +9,16 @@ use freshet_runtime::{Attempt, ExportError, Pieces, Stored, Usage};
 use freshet_table::{Database, Schema, StandardTable, Typed};
 
 use crate::insert::Insert;
-use crate::own::Plan;
-use crate::server::Server;
+use crate::own::OwnPlan;
+use crate::server::MySql;
 use crate::standard;
 
 /// Everything is stored by then, so a server that has stopped answering is not waited for.
 const LONGEST_CLOSE: Duration = Duration::from_secs(2);
 
 #[async_trait]
-impl Database for Server {
-    type Plan = Plan;
+impl Database for MySql {
+    type Plan = OwnPlan;
     type Body = Insert;
 
     /// Few enough that a search in which every row is bad ends within the timeout.
@@ -27,7 +27,7 @@ impl Database for Server {
     /// The server would round a value to a column that has changed, and say nothing.
     const SCHEMA_LIFETIME: Duration = Duration::ZERO;
 
-    async fn describe(&self, shape: &Shape) -> Result<Schema<Plan>, ExportError> {
+    async fn describe(&self, shape: &Shape) -> Result<Schema<OwnPlan>, ExportError> {
         let mut lease = self.lease().await.map_err(|refusal| self.placed(refusal))?;
         let schema = self.read_schema(&mut lease.connection, shape).await;
         if matches!(schema, Ok(_) | Err(ExportError::Table(_))) {
@@ -36,7 +36,7 @@ impl Database for Server {
         schema.map_err(|refusal| self.placed(refusal))
     }
 
-    fn encode(&self, plan: &Arc<Plan>, rows: &[Vec<Typed<'_>>]) -> Result<Insert, ExportError> {
+    fn encode(&self, plan: &Arc<OwnPlan>, rows: &[Vec<Typed<'_>>]) -> Result<Insert, ExportError> {
         Ok(plan.encode(rows))
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use freshet_config::Secret;
+use freshet_config::{InvalidValue, Secret};
 use percent_encoding::percent_decode_str;
 use url::{Url, form_urlencoded};
 
@@ -75,9 +75,9 @@ pub(crate) struct Dsn {
 
 impl Dsn {
     /// Reads `[user[:password]@][protocol[(address)]]/[database][?parameters]`.
-    pub fn from_go(text: &str) -> Result<Self, String> {
+    pub fn from_go(text: &str) -> Result<Self, InvalidValue> {
         if text.starts_with("mysql://") {
-            return Err("a URL goes in endpoint".to_owned());
+            return Err("a URL goes in endpoint".into());
         }
         // A password may hold anything, so the last of each separator counts.
         let (server, path) = text.trim().rsplit_once('/').ok_or(DSN_FORM)?;
@@ -89,16 +89,16 @@ impl Dsn {
             None => (place, ""),
         };
         let address = match (protocol, address) {
-            _ if path.contains("@tcp(") || path.contains("@unix(") => return Err(DSN_FORM.to_owned()),
+            _ if path.contains("@tcp(") || path.contains("@unix(") => return Err(DSN_FORM.to_owned().into()),
             ("" | "tcp" | "tcp4" | "tcp6", address) => tcp_address(address).ok_or(DSN_FORM)?,
             ("unix", "") => Address::Socket("/tmp/mysql.sock".to_owned()),
             ("unix", path) => Address::Socket(path.to_owned()),
-            _ => return Err(DSN_FORM.to_owned()),
+            _ => return Err(DSN_FORM.to_owned().into()),
         };
         Self::new(address, username.to_owned(), password.to_owned(), decoded(database)?, query)
     }
 
-    pub fn from_url(text: &str) -> Result<Self, String> {
+    pub fn from_url(text: &str) -> Result<Self, InvalidValue> {
         let url = Url::parse(text).ok().filter(|url| url.scheme() == "mysql" && url.fragment().is_none());
         // An @ after the host means that a password was cut short and taken for something else.
         let url = url.filter(|url| !url[url::Position::BeforePath..].contains('@')).ok_or(URL_FORM)?;
@@ -118,7 +118,7 @@ impl Dsn {
         password: String,
         database: String,
         query: &str,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, InvalidValue> {
         let mut dsn = Self {
             address,
             username,
@@ -180,9 +180,9 @@ fn tcp_address(text: &str) -> Option<Address> {
     Some(Address::Tcp(host.to_owned(), port))
 }
 
-fn decoded(text: &str) -> Result<String, String> {
+fn decoded(text: &str) -> Result<String, InvalidValue> {
     let text = percent_decode_str(text).decode_utf8();
-    text.map(Into::into).map_err(|_| "a percent-encoded part of it is not UTF-8".to_owned())
+    text.map(Into::into).map_err(|_| "a percent-encoded part of it is not UTF-8".into())
 }
 
 #[cfg(test)]
@@ -192,7 +192,7 @@ mod tests {
 
     use super::*;
 
-    fn parts(dsn: Result<Dsn, String>) -> String {
+    fn parts(dsn: Result<Dsn, InvalidValue>) -> String {
         let dsn = dsn.unwrap();
         format!("{}|{}|{}|{}", dsn.username, dsn.password.expose(), dsn.address, dsn.database)
     }
@@ -231,7 +231,7 @@ mod tests {
         assert_eq!(dsn.ignored, ["loc", "parseTime"]);
         for name in ["charset", "sql_mode", "allowOldPasswords", "serverPubKey", "maxAllowedPacket"] {
             let error = Dsn::from_go(&format!("/d?{name}=1")).err().unwrap();
-            assert!(error.starts_with(&format!("the parameter {name} ")), "{error}");
+            assert!(error.0.starts_with(&format!("the parameter {name} ")), "{error}");
         }
     }
 
@@ -244,10 +244,10 @@ mod tests {
             "u:@/?secret@tcp(h)",
             "u:secret@tcp(h:x)/",
         ] {
-            assert_eq!(Dsn::from_go(text).err().unwrap(), DSN_FORM, "{text}");
+            assert_eq!(Dsn::from_go(text).err().unwrap().0, DSN_FORM, "{text}");
         }
         for text in ["mysql://u:1/secret@h/d", "mysql://u:1?secret@h", "mysql://u:1#secret@h", "u:secret@h"] {
-            assert_eq!(Dsn::from_url(text).err().unwrap(), URL_FORM, "{text}");
+            assert_eq!(Dsn::from_url(text).err().unwrap().0, URL_FORM, "{text}");
         }
     }
 
@@ -257,7 +257,7 @@ mod tests {
         #[test]
         fn a_password_may_hold_anything(password in "[a@:/?()&=%# é]{0,12}") {
             let dsn = Dsn::from_go(&format!("u:{password}@tcp(h:1)/d?tls=true"));
-            prop_assert_eq!(parts(dsn), format!("u|{password}|h:1|d"));
+            prop_assert_eq!(parts(Ok(dsn?)), format!("u|{password}|h:1|d"));
         }
     }
 }

@@ -10,7 +10,7 @@ use freshet_runtime::{ExportError, Exporter, ExporterDefaults, Target, TargetUrl
 use freshet_table::{OwnTableSettings, Tables, with_prefixed_tables};
 
 use crate::config::{Config, OnDuplicate};
-use crate::server::Server;
+use crate::server::MySql;
 use crate::standard::NO_DATABASE;
 
 pub(crate) struct MySqlExporter {
@@ -20,7 +20,7 @@ pub(crate) struct MySqlExporter {
 
 #[async_trait]
 impl Exporter for MySqlExporter {
-    type Sink = Tables<Server>;
+    type Sink = Tables<MySql>;
 
     async fn open(&self, usage: &Usage) -> Result<Self::Sink, ExportError> {
         if self.config.on_duplicate == Some(OnDuplicate::Update)
@@ -32,7 +32,7 @@ impl Exporter for MySqlExporter {
                 replay.receiver
             )));
         }
-        Tables::open(Server::new(self.config.clone(), usage.counters.clone()), &self.own, usage).await
+        Tables::open(MySql::new(self.config.clone(), usage.counters.clone()), &self.own, usage).await
     }
 
     fn defaults(&self) -> ExporterDefaults {

@@ -86,7 +86,9 @@ impl Ledger {
         origin: &Origin,
         table: &Place,
     ) -> Result<Claim, ExportError> {
-        let (name, token, job) = (&self.name, literal(origin.token()), sql::bytes(origin.job.as_bytes()));
+        let name = &self.name;
+        let token = literal(origin.token());
+        let job = sql::bytes(origin.job.as_bytes());
         let unit = if origin.job.is_nil() { today() } else { origin.unit };
         let insert = format!("INSERT INTO {name} VALUES ({token}, {job}, {unit}, {}, NULL)", table.created);
         match connection.driver.query_drop(insert).await {

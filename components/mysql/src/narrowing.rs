@@ -1,6 +1,6 @@
 //! Columns in which the server rounds or cuts a value without a word, even in strict mode.
 
-use freshet_table::Typed;
+use freshet_table::{Misfit, Typed};
 
 /// The longest `TIME` without colons is `8385959`. The server reads more digits as a date and a time.
 const PACKED_TIME_DIGITS: usize = 7;
@@ -30,7 +30,7 @@ impl Narrowing {
     }
 
     /// The error completes "the column NAME ...".
-    pub fn check(self, value: &Typed<'_>) -> Result<(), String> {
+    pub fn check(self, value: &Typed<'_>) -> Result<(), Misfit> {
         match (self, value) {
             (Self::Float(places), Typed::Float(number)) => check_places(*number as f32, places),
             (Self::Double(places), Typed::Float(number)) => check_places(*number, places),
@@ -40,17 +40,17 @@ impl Narrowing {
     }
 }
 
-fn check_places<F>(number: F, places: usize) -> Result<(), String>
+fn check_places<F>(number: F, places: usize) -> Result<(), Misfit>
 where
     F: std::fmt::Display + std::str::FromStr + PartialEq,
 {
     match format!("{number:.places$}").parse::<F>() {
         Ok(rounded) if rounded == number => Ok(()),
-        _ => Err(format!("keeps {places} digits after the point, and would round {number}")),
+        _ => Err(format!("keeps {places} digits after the point, and would round {number}").into()),
     }
 }
 
-fn check_time(text: &str, digits: usize) -> Result<(), String> {
+fn check_time(text: &str, digits: usize) -> Result<(), Misfit> {
     let unsigned = text.trim().trim_start_matches('-');
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     let has_no_date = match whole.matches(':').count() {
@@ -62,9 +62,9 @@ fn check_time(text: &str, digits: usize) -> Result<(), String> {
     let is_plain = whole.bytes().all(|byte| byte.is_ascii_digit() || b": ".contains(&byte))
         && fraction.bytes().all(|byte| byte.is_ascii_digit());
     if !(has_no_date && is_plain) {
-        Err("takes only a time such as 13:00:05, without a date".to_owned())
+        Err("takes only a time such as 13:00:05, without a date".into())
     } else if fraction.trim_end_matches('0').len() > digits {
-        Err(format!("keeps {digits} digits after the second, and would cut the rest"))
+        Err(format!("keeps {digits} digits after the second, and would cut the rest").into())
     } else {
         Ok(())
     }

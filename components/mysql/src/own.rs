@@ -11,11 +11,11 @@ use crate::body::{Body, write_typed};
 use crate::connection::Connection;
 use crate::insert::{Insert, Target};
 use crate::schema::Column;
-use crate::server::Server;
+use crate::server::MySql;
 use crate::{ledger, schema, sql};
 
 #[derive(PartialEq)]
-pub(crate) struct Plan {
+pub(crate) struct OwnPlan {
     target: Arc<Target>,
     columns: Vec<Column>,
     /// That of the server's zone. Unlike the zone, it has no hour that occurs twice, and unlike UTC it leaves a default
@@ -23,12 +23,12 @@ pub(crate) struct Plan {
     offset: Offset,
 }
 
-impl Server {
+impl MySql {
     pub async fn read_schema(
         &self,
         connection: &mut Connection,
         shape: &Shape,
-    ) -> Result<Schema<Plan>, ExportError> {
+    ) -> Result<Schema<OwnPlan>, ExportError> {
         let table = &shape.table;
         let unplaced =
             || ExportError::Table(format!("neither the exporter nor the name {table} gives a database"));
@@ -50,18 +50,18 @@ impl Server {
         let identity = self.identity(&place);
         let types = columns.iter().map(|column| column.kind.clone()).collect();
         let target = Arc::new(Target::new(place, &columns));
-        Ok(Schema::new(types, zone, identity, Plan { target, columns, offset }))
+        Ok(Schema::new(types, zone, identity, OwnPlan { target, columns, offset }))
     }
 }
 
-impl Plan {
+impl OwnPlan {
     pub fn encode(&self, rows: &[Vec<Typed<'_>>]) -> Insert {
         let mut body = Body::new(self.offset);
         for row in rows {
             body.push(row.iter().zip(&self.columns), |(value, column), out| {
                 let explain = |why| format!("the column {} {why}", column.name);
                 write_typed(value, &column.kind, self.offset, out).map_err(explain)?;
-                column.narrowing.map_or(Ok(()), |narrowing| narrowing.check(value)).map_err(explain)
+                Ok(column.narrowing.map_or(Ok(()), |narrowing| narrowing.check(value)).map_err(explain)?)
             });
         }
         Insert { target: self.target.clone(), body }

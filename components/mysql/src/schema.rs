@@ -83,7 +83,8 @@ pub(crate) async fn columns(
             Err(other) => return Err(other),
         }
     }
-    let (database, table) = (sql::string(database), sql::string(table));
+    let database = sql::string(database);
+    let table = sql::string(table);
     let query = format!(
         "SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, EXTRA FROM information_schema.COLUMNS \
          WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {table}"

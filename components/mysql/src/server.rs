@@ -21,7 +21,7 @@ use crate::zone::ServerZone;
 const DUPLICATES: Event =
     Event::warning("mysql_duplicate_keys", "Rows that MySQL ignored for a duplicate key");
 
-pub(crate) struct Server {
+pub(crate) struct MySql {
     pub config: Arc<Config>,
     /// Of the standard tables, once it is open.
     pub plans: Plans,
@@ -32,7 +32,7 @@ pub(crate) struct Server {
     counters: Counters,
 }
 
-impl Server {
+impl MySql {
     pub fn new(config: Arc<Config>, counters: Counters) -> Self {
         let pool = Pool::new(config.max_connections);
         Self {
@@ -155,7 +155,8 @@ impl Server {
         table: &str,
     ) -> Result<Place, ExportError> {
         Place::find(connection, database, table).await?.ok_or_else(|| {
-            let (name, user) = (sql::qualified(database, table), &self.config.dsn.username);
+            let name = sql::qualified(database, table);
+            let user = &self.config.dsn.username;
             ExportError::Table(format!(
                 "the table {name} does not exist, or the user {user} has no privilege on it"
             ))

@@ -49,7 +49,8 @@ pub(crate) fn column_type(declared: &str, last_second: i64) -> ColumnType {
 
 /// Reads `'a','it''s'`.
 fn labels(list: &str) -> Vec<String> {
-    let (mut labels, mut characters) = (Vec::new(), list.chars().peekable());
+    let mut labels = Vec::new();
+    let mut characters = list.chars().peekable();
     while characters.any(|character| character == '\'') {
         let mut label = String::new();
         while let Some(character) = characters.next() {

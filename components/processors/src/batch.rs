@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use freshet_config::{ConfigError, GoDuration, Settings};
 use freshet_model::{Batch, Signal};
-use freshet_runtime::{Flush, Processor, ProcessorFactory};
+use freshet_runtime::{Batcher, Buffer, Flush, Processor, ProcessorFactory};
 use serde::Deserialize;
 use tokio::time::Instant;
 
 /// The `batch` processor.
-pub const BATCH: ProcessorFactory = ProcessorFactory::new("batch", &Signal::OTLP, build);
+pub const BATCH: ProcessorFactory = ProcessorFactory::new("batch", &Signal::OTLP, build).example("timeout: 1h");
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -38,68 +38,36 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
         let why = format!("must be 0, or at least send_batch_size ({send_batch_size})");
         return Err(settings.error("send_batch_max_size", why));
     }
-    Ok(Box::new(Batcher { send_size: send_batch_size, max_size, timeout: timeout.0, held: None }))
+    let mut limits = Buffer::new(send_batch_size, timeout.0);
+    limits.max_records = max_size.unwrap_or(usize::MAX);
+    Ok(Box::new(Batching { limits, batcher: Batcher::default() }))
 }
 
-struct Batcher {
-    send_size: usize,
-    max_size: Option<usize>,
-    timeout: Duration,
-    held: Option<Held>,
+struct Batching {
+    limits: Buffer,
+    batcher: Batcher,
 }
 
-/// Live data of fewer than `send_size` records.
-struct Held {
-    batch: Batch,
-    /// Kept beside the batch, because counting takes time in proportion to what has been merged.
-    records: usize,
-    due: Instant,
-}
-
-impl Batcher {
-    /// Takes live data of at most `max_size` records.
-    ///
-    /// What has been merged is never cut. A remainder would carry the receipts of all that it was merged with into
-    /// the next batch, and under steady traffic none of them would ever settle.
-    fn gather(&mut self, batch: Batch, out: &mut Vec<Batch>) {
-        let records = batch.data().records();
-        let must_leave = |held: &mut Held| {
-            let overflows = self.max_size.is_some_and(|max_size| held.records + records > max_size);
-            overflows || !held.batch.can_merge(&batch)
-        };
-        out.extend(self.held.take_if(must_leave).map(|held| held.batch));
-        match &mut self.held {
-            Some(held) => {
-                held.batch.merge(batch);
-                held.records += records;
-            }
-            None => self.held = Some(Held { batch, records, due: Instant::now() + self.timeout }),
-        }
-        out.extend(self.held.take_if(|held| held.records >= self.send_size).map(|held| held.batch));
-    }
-}
-
-impl Processor for Batcher {
+impl Processor for Batching {
     fn process(&mut self, batch: Batch, out: &mut Vec<Batch>) {
         // A replayed unit's rows decide its tokens, so they must not depend on timing or on other data.
-        let goes_on_at_once = batch.origin().is_some() || self.timeout.is_zero();
-        let pieces = batch.split(self.max_size.unwrap_or(usize::MAX));
-        if goes_on_at_once {
-            out.extend(pieces);
-        } else {
-            pieces.into_iter().for_each(|piece| self.gather(piece, out));
+        if batch.origin().is_some() || self.limits.flush_interval.is_zero() {
+            return out.extend(batch.split(self.limits.max_records));
         }
+        let mut ready = Vec::new();
+        self.batcher.add(None, batch, &self.limits, &mut ready);
+        out.extend(ready.into_iter().map(|(_, batch)| batch));
     }
 
     fn next_tick(&self) -> Option<Instant> {
-        self.held.as_ref().map(|held| held.due)
+        self.batcher.next_due()
     }
 
     fn flush(&mut self, _reason: Flush, out: &mut Vec<Batch>) {
-        out.extend(self.held.take().map(|held| held.batch));
+        out.extend(self.batcher.take_all().into_iter().map(|(_, batch)| batch));
     }
 
     fn shapes_units(&self) -> bool {
-        self.max_size.is_some()
+        self.limits.max_records < usize::MAX
     }
 }

@@ -26,7 +26,8 @@ impl LastUnit {
             .through(label)
             .through(self.token)
             .through(encoded);
-        (origin.partition_second, origin.resent) = (self.partition_second, resent);
+        origin.partition_second = self.partition_second;
+        origin.resent = resent;
         Batch::emitted(rows).with_origin(origin)
     }
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use sysinfo::{Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// The `memory_limiter` processor.
-pub const MEMORY_LIMITER: ProcessorFactory = ProcessorFactory::new("memory_limiter", &Signal::ALL, build);
+pub const MEMORY_LIMITER: ProcessorFactory = ProcessorFactory::new("memory_limiter", &Signal::ALL, build).example("limit_mib: 256");
 
 /// These steer sampling and garbage collection, and a budget needs neither.
 const GO_ONLY: [&str; 7] = [

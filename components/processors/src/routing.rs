@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::ottl::{ErrorMode, Guarded};
 
 /// The `routing` connector.
-pub const ROUTING: ConnectorFactory = ConnectorFactory::new("routing", &Signal::OTLP, build);
+pub const ROUTING: ConnectorFactory = ConnectorFactory::new("routing", &Signal::OTLP, build).example(r#"table: [{condition: 'resource.attributes["team"] == nil', pipelines: [$signal/out]}]"#);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -103,7 +103,7 @@ impl Route {
     fn new(
         Entry { context, statement, condition, mut pipelines, action }: Entry,
         guard: impl FnOnce(Test) -> Guarded<Test>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, InvalidValue> {
         let after_route =
             statement.as_deref().and_then(|text| text.trim().strip_prefix("route()")).map(str::trim_start);
         let (text, is_condition) = match (after_route, &statement, &condition) {
@@ -113,7 +113,7 @@ impl Route {
             }
             (None, Some(statement), None) => (statement.as_str(), false),
             (None, None, Some(condition)) => (condition.as_str(), true),
-            _ => return Err("needs either a condition or a statement".to_owned()),
+            _ => return Err("needs either a condition or a statement".into()),
         };
         let context = match context {
             Some(name) => name.parse()?,
@@ -122,10 +122,10 @@ impl Route {
                 .unwrap_or(Context::Resource),
         };
         if context == Context::SpanEvent {
-            return Err("a span's events cannot be routed apart from it".to_owned());
+            return Err("a span's events cannot be routed apart from it".into());
         }
         if pipelines.is_empty() {
-            return Err("needs at least one pipeline".to_owned());
+            return Err("needs at least one pipeline".into());
         }
         once_each(&mut pipelines);
         let test = match is_condition {
@@ -182,7 +182,8 @@ impl Connector for Routing {
     ) -> Vec<(ComponentId, Batch)> {
         let mut moved = vec![None; batch.data().records()];
         let stores = |pipelines: &[ComponentId]| pipelines.iter().any(|pipeline| storing.contains(pipeline));
-        let (mut parts, mut stored) = (Vec::new(), vec![false; moved.len()]);
+        let mut parts = Vec::new();
+        let mut stored = vec![false; moved.len()];
         for (index, route) in self.routes.iter().enumerate() {
             let selected = match route.select(batch.data_mut(), &moved) {
                 Ok(selected) => selected,

@@ -25,7 +25,7 @@ use tokio::time::Instant;
 use crate::hosting::{Frame, Key, Selection, Ticker, as_double, reading};
 
 /// The `threshold` processor.
-pub const THRESHOLD: ProcessorFactory = ProcessorFactory::new("threshold", &[Signal::Metrics], build);
+pub const THRESHOLD: ProcessorFactory = ProcessorFactory::new("threshold", &[Signal::Metrics], build).example("{metrics: [queue.length], default_level: 30}");
 
 const WITHOUT_LEVEL: Event = Event::warning("threshold_points_without_level", "points without a level");
 const LATE: Event = Event::loss("threshold_late_points", "points that were given the level of a later time")
@@ -82,10 +82,10 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     let handler =
         Threshold::new(VALUE, LEVEL, levels, limits).map_err(|why| settings.error("", why.to_string()))?;
     let ticker = Ticker::new(Duration::from_secs(10));
-    Ok(Box::new(Leveller { selection, suffix, handler, ticker, counters: Counters::default() }))
+    Ok(Box::new(Thresholds { selection, suffix, handler, ticker, counters: Counters::default() }))
 }
 
-struct Leveller {
+struct Thresholds {
     selection: Selection,
     suffix: String,
     handler: Threshold,
@@ -93,12 +93,13 @@ struct Leveller {
     counters: Counters,
 }
 
-impl Leveller {
+impl Thresholds {
     fn add_levels(&mut self, data: &mut [ResourceMetrics]) -> Result<(), HandlerError> {
         let mut key = Key::default();
         for resource in data {
             for place in 0..resource.scope_metrics.len() {
-                let (scoped, mut added) = (&resource.scope_metrics[place], Vec::new());
+                let scoped = &resource.scope_metrics[place];
+                let mut added = Vec::new();
                 key.scope(resource, scoped, None);
                 for metric in &scoped.metrics {
                     let Some((kind, points)) = self.selection.select(metric) else { continue };
@@ -129,7 +130,9 @@ impl Leveller {
             .peekable();
         let mut levels = Vec::new();
         while readings.peek().is_some() {
-            let (mut frame, mut values, mut indices) = (Frame::default(), Vec::new(), Vec::<i64>::new());
+            let mut frame = Frame::default();
+            let mut values = Vec::new();
+            let mut indices = Vec::<i64>::new();
             while let Some((point, index, (time, value))) = readings.next_if(|_| !frame.is_full()) {
                 frame.push(time, key.point(&point.attributes, None, 0));
                 values.push(as_double(value));
@@ -157,7 +160,7 @@ impl Leveller {
 }
 
 #[async_trait]
-impl Processor for Leveller {
+impl Processor for Thresholds {
     async fn start(&mut self, context: &ProcessorContext) -> Result<(), StartError> {
         self.counters = context.counters.clone();
         let disorders = context.replays.iter().map(|replay| replay.disorder.unwrap_or(Duration::MAX));
@@ -200,7 +203,7 @@ impl Processor for Leveller {
     }
 }
 
-impl ProcessorState for Leveller {
+impl ProcessorState for Thresholds {
     fn snapshot(&self) -> Vec<u8> {
         self.handler.snapshot().expect("levels can be written to memory")
     }

@@ -89,7 +89,8 @@ fn a_zero_timeout_or_size_sends_at_once() {
 #[test]
 fn a_failure_downstream_reaches_every_merged_source() {
     let mut batcher = build(BATCH, "send_batch_size: 2").unwrap();
-    let ((first, first_pending), (second, second_pending)) = (live(0..1), live(1..2));
+    let (first, first_pending) = live(0..1);
+    let (second, second_pending) = live(1..2);
     process(&mut *batcher, first);
     process(&mut *batcher, second).remove(0).failed("the database is down");
     assert_eq!([outcome(first_pending), outcome(second_pending)], [Some(Outcome::Failed); 2]);
@@ -138,7 +139,9 @@ proptest! {
     ) {
         let cap = send_size + headroom;
         let mut batcher = build(BATCH, &format!("{{send_batch_size: {send_size}, send_batch_max_size: {cap}}}")).unwrap();
-        let (mut out, mut sources, mut total) = (Vec::new(), Vec::new(), 0);
+        let mut out = Vec::new();
+        let mut sources = Vec::new();
+        let mut total = 0;
         for size in sizes {
             let (batch, pending) = live(total..total + size);
             batcher.process(batch, &mut out);

@@ -12,14 +12,14 @@ use freshet_table::{Table, Value, Warnings, is_descriptor_shortage, render};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior, params_from_iter};
 
 use crate::rows::Rows;
-use crate::schema::Plan;
+use crate::schema::StandardPlan;
 use crate::{file, ledger};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 /// The write-ahead log lets people query while a replay runs. The rest makes a commit survive a power cut.
 const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;";
 
-pub(crate) type Plans = BTreeMap<Table, Plan>;
+pub(crate) type Plans = BTreeMap<Table, StandardPlan>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -125,7 +125,7 @@ fn connect(
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let id = ledger::prepare(&transaction)?;
     let plans = Table::of(&usage.signals)
-        .map(|table| Ok((table, Plan::prepare(&transaction, table, &names[&table])?)));
+        .map(|table| Ok((table, StandardPlan::prepare(&transaction, table, &names[&table])?)));
     let plans = plans.collect::<Result<Plans, Error>>()?;
     transaction.commit()?;
 

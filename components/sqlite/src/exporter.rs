@@ -10,7 +10,7 @@ use freshet_config::InvalidValue;
 use freshet_model::escape::shell_word;
 use freshet_model::{Cell, Data, Shape, Signal};
 use freshet_runtime::{Attempt, ExportError, Exporter, ExporterDefaults, Pieces, Stored, Usage};
-use freshet_table::{
+use freshet_table::{Misfit, 
     Database, Fitted, Fitter, OwnTableSettings, Schema, StandardTable, Table, Tables, Typed,
 };
 use tokio::task::spawn_blocking;
@@ -130,7 +130,7 @@ impl Database for Sqlite {
         self.in_background(move |file| own::describe(opened(file)?.connection()?, &shape)).await
     }
 
-    fn fit<'a>(&self, plan: &OwnPlan, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Fitted<'a>, String> {
+    fn fit<'a>(&self, plan: &OwnPlan, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Fitted<'a>, Misfit> {
         plan.fit(row, fitter)
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use freshet_model::{Cell, Shape};
-use freshet_table::{ColumnType, Fitted, Fitter, Schema, Typed};
+use freshet_table::{Misfit, ColumnType, Fitted, Fitter, Schema, Typed};
 use jiff::tz::TimeZone;
 use rusqlite::Connection;
 
@@ -80,7 +80,7 @@ fn column_type(declared: &str) -> ColumnType {
 }
 
 impl OwnPlan {
-    pub fn fit<'a>(&self, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Fitted<'a>, String> {
+    pub fn fit<'a>(&self, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Fitted<'a>, Misfit> {
         let mut values = Vec::with_capacity(row.len());
         for (index, (cell, column)) in row.iter().zip(&self.columns).enumerate() {
             values.push(match cell {

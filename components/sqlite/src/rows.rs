@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use freshet_model::Data;
 use freshet_runtime::{Body, ExportError, Pieces};
-use freshet_table::{Column, Row, Table, Typed, Value, for_each_row, render};
+use freshet_table::{Misfit, Column, Row, Table, Typed, Value, for_each_row, render};
 use rusqlite::types::ValueRef;
 
 use crate::database::Plans;
 use crate::own::OwnPlan;
-use crate::schema::{InsertStatement, Plan};
+use crate::schema::{InsertStatement, StandardPlan};
 
 const NANOS_PER_DAY: u64 = 86_400_000_000_000;
 
@@ -109,9 +109,11 @@ impl TableRows {
     }
 
     /// Adds a row. If it holds less than its record, says why.
-    fn push(&mut self, plan: &Plan, row: &Row<'_>, text: &mut Vec<u8>) -> Result<Option<String>, String> {
+    fn push(&mut self, plan: &StandardPlan, row: &Row<'_>, text: &mut Vec<u8>) -> Result<Option<String>, Misfit> {
         let mut loss = plan.absent.loss(row).map(str::to_owned);
-        let (first_cell, first_byte, width) = (self.cells.len(), text.len(), plan.columns.len());
+        let first_cell = self.cells.len();
+        let first_byte = text.len();
+        let width = plan.columns.len();
         for column in &plan.columns {
             let cell = if column.is_shared() && self.group == Some(row.group) {
                 self.cells[self.cells.len() - width].clone()
@@ -119,7 +121,7 @@ impl TableRows {
                 match Cell::new(column, row, text) {
                     Ok(cell) => cell,
                     Err(why) if column.secondary => {
-                        loss = Some(why);
+                        loss = Some(why.into());
                         Cell::Integer(0)
                     }
                     Err(why) => {
@@ -162,7 +164,7 @@ impl Cell {
         Self::Text(start..text.len())
     }
 
-    fn new(column: &Column, row: &Row<'_>, text: &mut Vec<u8>) -> Result<Self, String> {
+    fn new(column: &Column, row: &Row<'_>, text: &mut Vec<u8>) -> Result<Self, Misfit> {
         Ok(match column.value(row) {
             Value::Int(number) => Self::Integer(number.try_into().map_err(|_| {
                 format!("{number} does not fit the column {} (INTEGER) of {}", column.name, row.table.name())

@@ -9,14 +9,14 @@ use rusqlite::Connection;
 use crate::database::Error;
 
 /// How rows are written to one existing table.
-pub(crate) struct Plan {
+pub(crate) struct StandardPlan {
     pub insert: Arc<InsertStatement>,
     pub columns: Vec<&'static Column>,
     pub absent: AbsentColumns,
     pub was_empty: bool,
 }
 
-impl Plan {
+impl StandardPlan {
     /// Creates the table unless it exists, and reads its columns.
     pub fn prepare(connection: &Connection, table: Table, name: &str) -> Result<Self, Error> {
         if !connection.table_exists(None, name)? {
@@ -98,7 +98,8 @@ pub(crate) fn quoted(name: &str) -> String {
 
 fn create_statements(table: Table, name: &str) -> String {
     let [time_index, trace_index] = ["time", "trace_id"].map(|suffix| quoted(&format!("{name}_{suffix}")));
-    let (name, time) = (quoted(name), table.time_column());
+    let name = quoted(name);
+    let time = table.time_column();
     let columns: Vec<_> =
         table.columns().filter(|column| column.kind != Kind::Keys).map(definition).collect();
     let mut statements = format!(

@@ -106,7 +106,8 @@ async fn logs_keep_their_own_resource() {
 async fn spans_hold_their_events_as_json() {
     let file = File::new();
     let event = span::Event { time_unix_nano: TIME, attributes: vec![pair("k", "v")], ..Default::default() };
-    let (start_time_unix_nano, end_time_unix_nano) = (TIME, TIME + 5);
+    let start_time_unix_nano = TIME;
+    let end_time_unix_nano = TIME + 5;
     let span =
         Span { kind: 2, events: vec![event], start_time_unix_nano, end_time_unix_nano, ..Default::default() };
     let scope_spans = vec![ScopeSpans { spans: vec![span], ..Default::default() }];
@@ -218,7 +219,7 @@ async fn a_users_table_takes_its_columns_once_and_refuses_only_the_bad_row() {
         r#"CREATE TABLE "my logs" (service TEXT, line TEXT CHECK (line <> 'bad'), n INTEGER DEFAULT 7)"#;
     file.connect().execute_batch(table).unwrap();
     let keys =
-        r#"table: '"my logs"', columns: {service: 'resource.attributes["service.name"]', line: log.body}"#;
+        r#"table: my logs, columns: {service: 'resource.attributes["service.name"]', line: log.body}"#;
     let data = logs(&["a", "bad", "'; --"]);
     for _ in 0..2 {
         let exporter = file.open_with(keys, &[Signal::Logs]).await.unwrap();

@@ -17,7 +17,7 @@ use tokio_util::task::TaskTracker;
 use crate::pages::{self, PLAIN_TEXT, Page, page};
 
 /// The `health_check` extension.
-pub const HEALTH_CHECK: ExtensionFactory = ExtensionFactory::new("health_check", &[], build);
+pub const HEALTH_CHECK: ExtensionFactory = ExtensionFactory::new("health_check", &[], build).example("endpoint: 127.0.0.1:0");
 
 const READY_PATH: &str = "/ready";
 const JSON: &str = "application/json";
@@ -63,8 +63,7 @@ fn build(mut settings: Settings) -> Result<Box<dyn Extension>, ConfigError> {
     if config.path == READY_PATH {
         return Err(settings.error("path", "this is the path for liveness, and /ready is taken by readiness"));
     }
-    let (status, stop, server) = Default::default();
-    Ok(Box::new(HealthCheck { config, tls, status, stop, server }))
+    Ok(Box::new(HealthCheck { config, tls, status: Default::default(), stop: Default::default(), server: Default::default() }))
 }
 
 struct HealthCheck {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use freshet_config::MetricsEndpoint;
 use freshet_net::Listener;
-use freshet_runtime::Status;
+use freshet_runtime::{StartError, Status};
 use hyper::StatusCode;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 use tokio_util::sync::CancellationToken;
@@ -19,9 +19,10 @@ pub async fn serve_metrics(
     endpoint: &MetricsEndpoint,
     status: Status,
     stop: CancellationToken,
-) -> Result<impl Future<Output = ()> + use<>, String> {
+) -> Result<impl Future<Output = ()> + use<>, StartError> {
     let listener = Listener::bind("metrics", &endpoint.address.parse()?, None).await?;
-    let (total_suffix, started) = (endpoint.total_suffix, Instant::now());
+    let total_suffix = endpoint.total_suffix;
+    let started = Instant::now();
     Ok(pages::serve(listener, stop, move |path| {
         (path == "/metrics").then(|| {
             let mut families = Families { total_suffix, by_name: BTreeMap::new() };

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use freshet_config::Settings;
-use freshet_runtime::{Change, InMemory, Storage};
+use freshet_runtime::{StorageError, Change, InMemory, Storage};
 
 use crate::config::Config;
 use crate::directory::STORE;
@@ -16,7 +16,7 @@ use crate::worker::contain_panic;
 const ATTEMPTS: usize = 50;
 
 /// What the `file_storage` with these settings holds, in memory. It is empty if nothing was ever stored.
-pub async fn read_copy(settings: Settings) -> Result<InMemory, String> {
+pub async fn read_copy(settings: Settings) -> Result<InMemory, StorageError> {
     let config = Config::from_settings(settings).map_err(|error| error.to_string())?;
     let reading = move || entries(&config).map_err(|fault| fault.report(&config.directory).0);
     let entries = tokio::task::spawn_blocking(reading).await.map_err(|error| error.to_string())??;
@@ -34,7 +34,8 @@ fn entries(config: &Config) -> Result<Entries, Fault> {
     }
     let seal = || fs::read(store.join(SEAL_FILE)).ok();
     for _ in 0..ATTEMPTS {
-        let (scratch, before) = (tempfile::tempdir()?, seal());
+        let scratch = tempfile::tempdir()?;
+        let before = seal();
         let copied = copy_folder(&store, &scratch.path().join(STORE));
         // Under one seal, a copy holds no more than a kill would have left.
         if seal() == before {
@@ -50,7 +51,8 @@ fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
-        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        let from = entry.path();
+        let to = to.join(entry.file_name());
         match if entry.file_type()?.is_dir() {
             copy_folder(&from, &to)
         } else {

@@ -39,7 +39,8 @@ impl Fault {
     /// The message for the user, with the ways out.
     pub fn report(&self, directory: &Path) -> StorageError {
         let store = directory.join(STORE);
-        let (store, directory) = (store.display(), directory.display());
+        let store = store.display();
+        let directory = directory.display();
         StorageError(match self {
             Self::InUse => format!(
                 "the storage directory {directory} is in use by another run of Freshet or another file_storage; \

@@ -18,7 +18,7 @@ use crate::store::Entries;
 use crate::worker::{self, Opening, Reply, Request};
 
 /// The `file_storage` extension.
-pub const FILE_STORAGE: ExtensionFactory = ExtensionFactory::new("file_storage", &[], build);
+pub const FILE_STORAGE: ExtensionFactory = ExtensionFactory::new("file_storage", &[], build).example("directory: $directory");
 
 fn build(settings: Settings) -> Result<Box<dyn Extension>, ConfigError> {
     Ok(FileStorage::boxed(Config::from_settings(settings)?, Opening::AtStart))
@@ -70,7 +70,9 @@ impl Handle {
     async fn open(&self) -> Result<(), StorageError> {
         let (sender, requests) = mpsc::channel();
         let (opened, outcome) = oneshot::channel();
-        let (config, opening, health) = (self.config.clone(), self.opening, self.health.clone());
+        let config = self.config.clone();
+        let opening = self.opening;
+        let health = self.health.clone();
         thread::Builder::new()
             .name(FILE_STORAGE.name.to_owned())
             .spawn(move || worker::run(config, opening, health, opened, &requests))

@@ -119,7 +119,8 @@ impl Store {
     fn verify(&self) -> Result<Seal, Fault> {
         let copy =
             self.engine.db.get(SEAL_KEY)?.ok_or_else(|| Fault::damaged("its database has been emptied"))?;
-        let (found, sealed) = (Seal::decode(&copy)?, self.seal);
+        let found = Seal::decode(&copy)?;
+        let sealed = self.seal;
         if found.store != sealed.store {
             return Err(Fault::damaged("its seal and its database belong to different stores"));
         }

@@ -36,7 +36,9 @@ libfuzzer_sys::fuzz_target!(|stream: &[u8]| {
 
 /// The messages before any error, when the stream arrives `step` bytes at a time.
 fn frames(stream: &[u8], encoding: Encoding, step: usize) -> Vec<&[u8]> {
-    let (mut framer, mut start, mut found) = (Framer::default(), 0, Vec::new());
+    let mut framer = Framer::default();
+    let mut start = 0;
+    let mut found = Vec::new();
     for arrived in (step..=stream.len()).step_by(step) {
         loop {
             match framer.end(&stream[start..arrived], encoding, MAPPING.max_message_size) {

@@ -9,7 +9,8 @@ use freshet_model::{Rows, Shape};
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let shape = Shape::new("t".parse().expect("a name"), vec!["a".to_owned(), "b".to_owned()]);
     let empty = Rows::new(shape.into());
-    let (mut rows, mut again) = (empty.clone(), empty.clone());
+    let mut rows = empty.clone();
+    let mut again = empty.clone();
     if decode_rows(body, &mut rows).is_err() {
         return assert_eq!(rows, empty);
     }

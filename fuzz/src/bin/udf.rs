@@ -22,7 +22,8 @@ libfuzzer_sys::fuzz_target!(|stream: &[u8]| {
 });
 
 fn read(stream: &[u8], step: usize) -> Outcome {
-    let (mut reader, mut found) = (FrameReader::new(LIMIT), Vec::new());
+    let mut reader = FrameReader::new(LIMIT);
+    let mut found = Vec::new();
     let ending = stream.chunks(step).try_for_each(|piece| {
         reader.buffer().extend_from_slice(piece);
         while let Some(frames) = reader.take()? {
@@ -34,7 +35,8 @@ fn read(stream: &[u8], step: usize) -> Outcome {
 }
 
 fn walk(stream: &[u8]) -> Outcome {
-    let (mut rest, mut found) = (stream, Vec::new());
+    let mut rest = stream;
+    let mut found = Vec::new();
     while !rest.is_empty() {
         let offset = (stream.len() - rest.len()) as u64;
         let has_room_for_any_length = rest.len() >= 10;

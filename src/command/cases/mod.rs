@@ -14,6 +14,11 @@ use serde_yaml::Value as Yaml;
 
 use self::records::Record;
 
+freshet_model::reason! {
+    /// A file of cases that cannot be run, as opposed to a case that fails.
+    pub struct CaseError;
+}
+
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Deserialize)]
@@ -33,10 +38,11 @@ struct Case {
 }
 
 /// The report, and whether every case passed.
-pub fn run(config: &Config, registry: &Registry, path: &Path) -> Result<(String, bool), String> {
+pub fn run(config: &Config, registry: &Registry, path: &Path) -> Result<(String, bool), CaseError> {
     let in_file = |why: String| format!("{}: {why}", path.display());
-    let Cases { pipeline, cases } = read(path).map_err(in_file)?;
-    let (mut report, mut failed) = (String::new(), 0);
+    let Cases { pipeline, cases } = read(path).map_err(|why| in_file(why.0))?;
+    let mut report = String::new();
+    let mut failed = 0;
     for case in &cases {
         let pipeline = case.pipeline.as_ref().or(pipeline.as_ref());
         let differences = try_case(config, registry, pipeline, case);
@@ -50,23 +56,23 @@ pub fn run(config: &Config, registry: &Registry, path: &Path) -> Result<(String,
     Ok((report, failed == 0))
 }
 
-fn read(path: &Path) -> Result<Cases, String> {
+fn read(path: &Path) -> Result<Cases, CaseError> {
     if path.metadata().map_err(|error| error.to_string())?.len() > MAX_FILE_BYTES {
-        return Err("is larger than 16 MiB".to_owned());
+        return Err("is larger than 16 MiB".into());
     }
     let text = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
     let text = text.trim_start_matches('\u{feff}');
     let cases: Cases = serde_yaml::from_str(text).map_err(|error| error.to_string())?;
     check_numbers(&serde_yaml::from_str(text).map_err(|error| error.to_string())?, "")?;
-    if cases.cases.is_empty() { Err("has no cases".to_owned()) } else { Ok(cases) }
+    if cases.cases.is_empty() { Err("has no cases".into()) } else { Ok(cases) }
 }
 
 /// Refuses the numbers that would reach the processors as something else, so that no case passes on another value.
-fn check_numbers(value: &Yaml, place: &str) -> Result<(), String> {
+fn check_numbers(value: &Yaml, place: &str) -> Result<(), CaseError> {
     match value {
-        Yaml::Number(number) if !number.is_finite() => Err(format!("{place}: a number must be finite")),
+        Yaml::Number(number) if !number.is_finite() => Err(format!("{place}: a number must be finite").into()),
         Yaml::Number(number) if number.is_u64() && !number.is_i64() => {
-            Err(format!("{place}: the number is too large for an int; put it in quotes"))
+            Err(format!("{place}: the number is too large for an int; put it in quotes").into())
         }
         Yaml::Sequence(items) => items
             .iter()
@@ -85,9 +91,9 @@ fn try_case(
     registry: &Registry,
     pipeline: Option<&ComponentId>,
     case: &Case,
-) -> Result<Vec<String>, String> {
+) -> Result<Vec<String>, CaseError> {
     if case.input.is_empty() {
-        return Err("has no input".to_owned());
+        return Err("has no input".into());
     }
     let pipelines = &config.service.pipelines;
     let found = match pipeline {

@@ -5,6 +5,8 @@ use freshet_model::{Data, Signal};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::CaseError;
+
 pub type Record = serde_json::Map<String, Value>;
 
 const COMMON_FIELDS: &str = "resource scope attributes flags";
@@ -28,7 +30,7 @@ fn shape(signal: Signal) -> ([&'static str; 3], &'static str) {
     }
 }
 
-pub fn to_data(signal: Signal, records: &[Record]) -> Result<Data, String> {
+pub fn to_data(signal: Signal, records: &[Record]) -> Result<Data, CaseError> {
     let ([resources, scopes, children], fields) = shape(signal);
     let known = || COMMON_FIELDS.split(' ').chain(fields.split(' '));
     let mut data = Data::empty(signal);
@@ -61,9 +63,9 @@ pub fn to_data(signal: Signal, records: &[Record]) -> Result<Data, String> {
     Ok(data)
 }
 
-fn metric_around(mut point: Value, metric: Option<Value>) -> Result<Value, String> {
+fn metric_around(mut point: Value, metric: Option<Value>) -> Result<Value, CaseError> {
     let Some(Value::Object(mut metric)) = metric else {
-        return Err("a data point needs metric: {name, type}".to_owned());
+        return Err("a data point needs metric: {name, type}".into());
     };
     let kind = metric.remove("type").unwrap_or(METRIC_TYPES[0].into());
     let kind = METRIC_TYPES.into_iter().find(|known| kind == *known);
@@ -71,14 +73,15 @@ fn metric_around(mut point: Value, metric: Option<Value>) -> Result<Value, Strin
     let value = point["value"].take();
     let field = if value.is_i64() { "as_int" } else { "as_double" };
     point[field] = value;
-    let (temporality, monotonic) = (metric.remove("aggregation_temporality"), metric.remove("is_monotonic"));
+    let temporality = metric.remove("aggregation_temporality");
+    let monotonic = metric.remove("is_monotonic");
     let data =
         json!({"data_points": [point], "aggregation_temporality": temporality, "is_monotonic": monotonic});
     metric.insert(kind.to_owned(), data);
     Ok(metric.into())
 }
 
-fn to_otlp(written: &Value) -> Result<Value, String> {
+fn to_otlp(written: &Value) -> Result<Value, CaseError> {
     let field = |(key, value): (&String, &Value)| {
         Ok(match (key.as_str(), value) {
             ("attributes" | "filtered_attributes", Value::Object(map)) => (key.clone(), key_values(map)),
@@ -99,7 +102,7 @@ fn to_otlp(written: &Value) -> Result<Value, String> {
         })
     };
     match written {
-        Value::Object(fields) => fields.iter().map(field).collect::<Result<Record, _>>().map(Value::from),
+        Value::Object(fields) => Ok(fields.iter().map(field).collect::<Result<Record, _>>().map(Value::from)?),
         Value::Array(items) => items.iter().map(to_otlp).collect(),
         scalar => Ok(scalar.clone()),
     }
@@ -123,7 +126,7 @@ fn any_value(value: &Value) -> Value {
     }
 }
 
-pub fn from_data(data: &Data) -> Result<Vec<Record>, String> {
+pub fn from_data(data: &Data) -> Result<Vec<Record>, CaseError> {
     let mut text = Vec::new();
     freshet_codec::encode_json(data, &mut text);
     let request = from_otlp(&serde_json::from_slice(&text).map_err(|error| error.to_string())?);

@@ -204,7 +204,8 @@ impl Shop {
         let time = minute + MINUTE - MILLISECOND;
         let aggregation_temporality = AggregationTemporality::Delta.into();
         let mut report = |service, name: &str, unit: &str, data| {
-            let (name, unit) = (name.to_owned(), unit.to_owned());
+            let name = name.to_owned();
+            let unit = unit.to_owned();
             let metric = Metric { name, unit, data: Some(data), ..Default::default() };
             self.uploads.at(time, service).metrics.push(metric);
         };

@@ -2,10 +2,7 @@
 //! and minute.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use freshet_model::otlp::{
     AnyValue, KeyValue, LogRecord, Metric, Resource, ResourceLogs, ResourceMetrics, ResourceSpans, ScopeLogs,
     ScopeMetrics, ScopeSpans, Span, any_value,
@@ -63,7 +60,9 @@ impl Uploads {
 }
 
 fn by_signal(uploads: BTreeMap<Service, Upload>) -> [Data; 3] {
-    let (mut all_logs, mut all_metrics, mut all_spans) = (Vec::new(), Vec::new(), Vec::new());
+    let mut all_logs = Vec::new();
+    let mut all_metrics = Vec::new();
+    let mut all_spans = Vec::new();
     for (service, Upload { logs, metrics, spans }) in uploads {
         let attributes = vec![
             text("service.name", service.name),
@@ -90,9 +89,7 @@ fn by_signal(uploads: BTreeMap<Service, Upload>) -> [Data; 3] {
 fn encode(data: &Data) -> std::io::Result<Vec<u8>> {
     let mut json = Vec::new();
     freshet_codec::encode_json(data, &mut json);
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
-    gzip.write_all(&json)?;
-    gzip.finish()
+    freshet_codec::Compression::Gzip.compress(&json, 1)
 }
 
 pub fn string(text: &str) -> Option<AnyValue> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use freshet_archive::Where;
 use freshet_archive::time::describe_range;
 use freshet_archive::words::objects;
-use freshet_config::Config;
+use freshet_config::{InvalidValue, Config};
 use freshet_config::import::literal;
 use freshet_model::Signal;
 use freshet_runtime::{Collector, Summary};
@@ -37,7 +37,8 @@ impl Replay {
     pub fn new(job: &Job, set: Vec<String>) -> Result<Self, Failure> {
         let now = Timestamp::now();
         let moment = |flag, text| Moment::parse(text, now).map_err(|why| Usage(format!("{flag}: {why}")));
-        let (from, to) = (moment("--from", &job.from)?, moment("--to", job.to.as_deref().unwrap_or("now"))?);
+        let from = moment("--from", &job.from)?;
+        let to = moment("--to", job.to.as_deref().unwrap_or("now"))?;
         let range = from.period.start..to.period.end;
         if range.is_empty() {
             return Err(Usage(format!("the range ends before it starts: {}", describe_range(&range))).into());
@@ -76,7 +77,8 @@ impl Replay {
             }
         }
 
-        let (prints_records, has_target) = (target.kind == "file", job.into.is_some());
+        let prints_records = target.kind == "file";
+        let has_target = job.into.is_some();
         let mut state = None;
         if has_target && !prints_records && job.limit.is_none() {
             let located = State::locate(job.state.as_deref(), &Config::load(&[inline(&config)?], &set)?)?;
@@ -152,7 +154,7 @@ impl Replay {
 }
 
 /// Those that were asked for, or else all that the condition can test.
-fn signals(job: &Job) -> Result<Vec<Signal>, String> {
+fn signals(job: &Job) -> Result<Vec<Signal>, InvalidValue> {
     let condition = job.condition.as_deref().map(Where::compile).transpose()?;
     if job.signal.is_empty() {
         return Ok(condition.map_or(Signal::OTLP.into(), |condition| condition.signals()));
@@ -176,6 +178,6 @@ fn inline(config: &Value) -> Result<String, Failure> {
     Ok(format!("yaml:{}", serde_yaml::to_string(&pruned(config))?))
 }
 
-pub fn path_value(path: &Path) -> Result<Value, String> {
-    path.to_str().map(literal).ok_or_else(|| format!("the path {} is not UTF-8", path.display()))
+pub fn path_value(path: &Path) -> Result<Value, InvalidValue> {
+    path.to_str().map(literal).ok_or_else(|| format!("the path {} is not UTF-8", path.display()).into())
 }

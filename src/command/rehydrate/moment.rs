@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use freshet_config::InvalidValue;
 use freshet_archive::time::parse_time;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
@@ -15,7 +16,7 @@ pub struct Moment {
 }
 
 impl Moment {
-    pub fn parse(text: &str, now: Timestamp) -> Result<Self, String> {
+    pub fn parse(text: &str, now: Timestamp) -> Result<Self, InvalidValue> {
         let typed = text.trim();
         let absolute =
             since_epoch(typed).or_else(|| relative(typed, now)).unwrap_or_else(|| dated(typed, now));
@@ -57,7 +58,8 @@ fn relative(text: &str, now: Timestamp) -> Option<String> {
     if text.contains(':') || text.split_whitespace().any(|word| word.ends_with('M')) {
         return None;
     }
-    let (text, now) = (text.to_lowercase(), TimeZone::UTC.to_datetime(now));
+    let text = text.to_lowercase();
+    let now = TimeZone::UTC.to_datetime(now);
     let time = match &*text {
         "now" => now,
         // An archive holds only the past, so `3h`, `-3h` and `now-3h` all mean `3h ago`.
@@ -71,7 +73,7 @@ mod tests {
     use super::*;
 
     fn absolute(text: &str) -> Result<String, String> {
-        Moment::parse(text, "2024-03-01T13:00:05.5Z".parse().unwrap()).map(|moment| moment.absolute)
+        Ok(Moment::parse(text, "2024-03-01T13:00:05.5Z".parse().unwrap()).map(|moment| moment.absolute)?)
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use freshet_archive::{Shard, Where};
-use freshet_config::{Config, Settings};
+use freshet_config::{InvalidValue, Config, Settings};
 use freshet_model::Token;
 
 /// Of a receiver. Its checkpoint knows each object and signal, so any range or choice of signals can share it.
@@ -53,7 +53,7 @@ pub struct State {
 
 impl State {
     /// `config` is whole but for its storage.
-    pub fn locate(root: Option<&Path>, config: &Config) -> Result<Self, String> {
+    pub fn locate(root: Option<&Path>, config: &Config) -> Result<Self, InvalidValue> {
         let root = root.map(Path::to_owned).or_else(crate::state_home::user_folder);
         let root = root.ok_or("there is no home directory to keep progress in; give --state DIR")?;
         let root = std::path::absolute(root).map_err(|error| format!("--state: {error}"))?;
@@ -67,9 +67,9 @@ impl State {
     }
 
     /// A checkpoint refuses another number of shards itself, but a shard that is new has none to ask.
-    pub fn check_shards(&self) -> Result<(), String> {
+    pub fn check_shards(&self) -> Result<(), InvalidValue> {
         match self.other_divisions().first() {
-            Some((count, _)) => Err(format!("{}: {}", self.replay.display(), self.shard.refusal(*count))),
+            Some((count, _)) => Err(format!("{}: {}", self.replay.display(), self.shard.refusal(*count)).into()),
             None => Ok(()),
         }
     }

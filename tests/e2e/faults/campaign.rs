@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::archive::{Archive, UNIT_RECORDS};
 use super::targets::Target;
-use super::weather::{Counter, Weather};
+use super::fault_schedule::{Counter, FaultSchedule};
 use crate::support::PATIENCE;
 use crate::support::fixtures::files_below;
 use crate::support::job::Job;
@@ -75,13 +75,15 @@ pub struct Campaign {
 
 impl Campaign {
     pub fn new(target: impl Target + 'static, deleting: bool, seed: u64) -> Self {
-        let (archive, (exporter, settings)) = (Archive::new(), target.exporter());
-        let (mut job, s3) = (Job::replay(&archive.bucket), archive.bucket.tap());
+        let archive = Archive::new();
+        let (exporter, settings) = target.exporter();
+        let mut job = Job::replay(&archive.bucket);
+        let s3 = archive.bucket.tap();
         job.exporter(exporter, settings)
             .tune_exporter(json!({"retry_on_failure": {"initial_interval": "5ms", "max_interval": "50ms"}}))
             .receiver(json!({"endpoint": s3.url(), "delete_on_read": deleting}));
-        let (mishaps, object_requests, deletes, has_doubted, verdict) = Default::default();
-        let (target, rng) = (Box::new(target), Rng::with_seed(seed));
+        let target = Box::new(target);
+        let rng = Rng::with_seed(seed);
         let mut campaign = Self {
             job,
             target,
@@ -90,11 +92,11 @@ impl Campaign {
             seed,
             rng,
             deleting,
-            mishaps,
-            object_requests,
-            deletes,
-            has_doubted,
-            verdict,
+            mishaps: Default::default(),
+            object_requests: Default::default(),
+            deletes: Default::default(),
+            has_doubted: Default::default(),
+            verdict: Default::default(),
         };
         // Creates the tables, so that they can be read after any kill.
         campaign.start(false).wait().exits(0);
@@ -144,14 +146,15 @@ impl Campaign {
     }
 
     fn start(&mut self, stormy: bool) -> Running {
-        let mut weather = || stormy.then(|| Weather::new(self.rng.fork(), self.mishaps.clone()));
-        self.target.before_run(&self.job, weather());
-        let (mut weather, requests, deletes) =
-            (weather(), self.object_requests.clone(), self.deletes.clone());
+        let mut fault_schedule = || stormy.then(|| FaultSchedule::new(self.rng.fork(), self.mishaps.clone()));
+        self.target.before_run(&self.job, fault_schedule());
+        let mut fault_schedule = fault_schedule();
+        let requests = self.object_requests.clone();
+        let deletes = self.deletes.clone();
         self.s3.set(move |request| {
             requests.add(request.path.ends_with(".gz"));
             deletes.add(request.method == "DELETE");
-            weather.as_mut()?.at_s3()
+            fault_schedule.as_mut()?.at_s3()
         });
         // In a storm, stalls end soon. In a calm, a busy machine fails nothing.
         let timeout = if stormy { "1s" } else { "100s" };
@@ -179,7 +182,8 @@ impl Campaign {
             Aim::Delete => self.deletes.get().into(),
             Aim::Write => self.target.write_mark(&self.job),
         };
-        let (mut last, deadline) = (mark(), Instant::now() + PATIENCE);
+        let mut last = mark();
+        let deadline = Instant::now() + PATIENCE;
         while events > 0 && !run.has_ended() {
             assert!(Instant::now() < deadline, "seed {}: it hangs: {}", self.seed, run.output());
             sleep(Duration::from_millis(1));
@@ -198,7 +202,8 @@ impl Campaign {
 
     /// Resumes a copy of the storage over an empty range, where only pending units have anything to read.
     fn has_pending_units(&self) -> bool {
-        let (state, mut probe) = (self.job.path("state"), Job::replay(&self.archive.bucket));
+        let state = self.job.path("state");
+        let mut probe = Job::replay(&self.archive.bucket);
         for file in files_below(&state) {
             probe.write(&format!("state/{file}"), fs::read(state.join(&file)).unwrap());
         }

@@ -6,7 +6,7 @@
 mod archive;
 mod campaign;
 pub mod targets;
-pub mod weather;
+pub mod fault_schedule;
 
 use std::env;
 
@@ -19,7 +19,8 @@ pub fn setting(name: &str, default: u64) -> u64 {
 }
 
 fn stores_each_record_once(target: impl Target + 'static, deleting: bool) {
-    let (kills, seed) = (setting("FRESHET_FAULT_KILLS", 8), setting("FRESHET_FAULT_SEED", 1));
+    let kills = setting("FRESHET_FAULT_KILLS", 8);
+    let seed = setting("FRESHET_FAULT_SEED", 1);
     let name = format!("{}, delete_on_read: {deleting}, seed {seed}", target.exporter().0);
     let verdict = Campaign::new(target, deleting, seed).kill(kills).finish();
     println!("{name}: {verdict}");

@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 use serde_json::{Value, json};
 
 use super::archive::Signal;
-use super::weather::{Counter, Weather};
+use super::fault_schedule::{Counter, FaultSchedule};
 use crate::support::clickhouse::Database;
 use crate::support::job::Job;
 use crate::support::mysql;
@@ -25,8 +25,8 @@ pub trait Target {
     /// The exporter's type and settings.
     fn exporter(&self) -> (&'static str, Value);
 
-    /// Readies the database for a run, in this weather or in a calm.
-    fn before_run(&self, job: &Job, weather: Option<Weather>);
+    /// Readies the database for a run, with these faults or with none.
+    fn before_run(&self, job: &Job, fault_schedule: Option<FaultSchedule>);
 
     /// Changes when a write begins. It is cheap enough to ask every millisecond.
     fn write_mark(&self, job: &Job) -> u128;
@@ -76,14 +76,15 @@ impl Target for ClickHouse {
         ("clickhouse", self.settings.clone())
     }
 
-    fn before_run(&self, _: &Job, mut weather: Option<Weather>) {
-        let (inserts, deduplication) = (self.inserts.clone(), self.deduplication);
+    fn before_run(&self, _: &Job, mut fault_schedule: Option<FaultSchedule>) {
+        let inserts = self.inserts.clone();
+        let deduplication = self.deduplication;
         self.tap.set(move |request| {
             inserts.add(request.is_insert());
             if deduplication == Deduplication::Off {
                 request.spoil_token();
             }
-            weather.as_mut()?.at_clickhouse(request)
+            fault_schedule.as_mut()?.at_clickhouse(request)
         });
     }
 
@@ -119,7 +120,7 @@ impl Target for MySql {
         ("mysql", self.database.exporter_through(self.tap.address))
     }
 
-    fn before_run(&self, _: &Job, mut weather: Option<Weather>) {
+    fn before_run(&self, _: &Job, mut fault_schedule: Option<FaultSchedule>) {
         if self.deduplication == Deduplication::Off && self.writes.get() > 0 {
             self.database.query("DELETE FROM freshet_ledger");
         }
@@ -127,7 +128,7 @@ impl Target for MySql {
         self.tap.set(move |statement| {
             let is_write = statement.starts_with(b"INSERT") || statement == b"COMMIT";
             writes.add(is_write);
-            weather.as_mut()?.at_mysql(is_write)
+            fault_schedule.as_mut()?.at_mysql(is_write)
         });
     }
 
@@ -149,7 +150,7 @@ impl Target for Sqlite {
         ("sqlite", json!({"path": "freshet.db"}))
     }
 
-    fn before_run(&self, job: &Job, _: Option<Weather>) {
+    fn before_run(&self, job: &Job, _: Option<FaultSchedule>) {
         if self.0 == Deduplication::Off && job.path("freshet.db").exists() {
             job.column::<i64>("DELETE FROM freshet_ledger");
         }

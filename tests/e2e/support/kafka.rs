@@ -33,7 +33,8 @@ pub struct Broker {
 
 pub static BROKER: LazyLock<Broker> = LazyLock::new(|| {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+    let certificate = made.cert.pem();
+    let key = made.signing_key.serialize_pem();
     let mut pem = NamedTempFile::new().unwrap();
     write!(pem, "{key}{certificate}").unwrap();
     // A broker must know its ports, to tell clients of them.

@@ -43,7 +43,8 @@ static MINIO: LazyLock<Minio> = LazyLock::new(|| {
         .endpoint_url(&endpoint)
         .force_path_style(true)
         .build();
-    let (runtime, client) = (Runtime::new().unwrap(), Client::from_conf(config));
+    let runtime = Runtime::new().unwrap();
+    let client = Client::from_conf(config);
     assert!(eventually(|| runtime.block_on(client.list_buckets().send()).is_ok()), "MinIO does not answer");
     Minio { _server: server, endpoint, runtime, client }
 });

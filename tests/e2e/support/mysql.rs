@@ -97,7 +97,8 @@ impl Database {
     /// A connection string for this database, as the Go driver takes it.
     pub fn dsn(&self) -> String {
         let options = &self.server.options;
-        let (user, password) = (options.user().unwrap_or_default(), options.pass().unwrap_or_default());
+        let user = options.user().unwrap_or_default();
+        let password = options.pass().unwrap_or_default();
         format!("{user}:{password}@tcp({})/{}", self.address(), self.name)
     }
 

@@ -50,7 +50,9 @@ impl MySqlTap {
 fn forward(mut client: &TcpStream, mut server: &TcpStream, rule: &Mutex<Rule>) -> io::Result<()> {
     server.set_nodelay(true)?;
     let muted = Arc::new(AtomicBool::new(false));
-    let (mut answers, mut back, is_muted) = (server.try_clone()?, client.try_clone()?, muted.clone());
+    let mut answers = server.try_clone()?;
+    let mut back = client.try_clone()?;
+    let is_muted = muted.clone();
     let answering = thread::spawn(move || {
         let mut buffer = [0; 4096];
         while let Ok(size @ 1..) = answers.read(&mut buffer) {

@@ -15,7 +15,8 @@ pub struct OneLine {
 impl OneLine {
     /// A bucket is reached through the AWS environment, as a user's would be.
     pub fn over(source: &(impl Source + ?Sized)) -> Self {
-        let (mut job, (_, location)) = (Job::empty(), source.receiver());
+        let mut job = Job::empty();
+        let (_, location) = source.receiver();
         let Some(bucket) = location["s3_bucket"].as_str() else {
             return Self { job, source: location["directory"].as_str().unwrap().to_owned() };
         };

@@ -15,8 +15,8 @@ pub const JSON: (&str, &str) = ("content-type", "application/json");
 /// A job that takes all three signals over both protocols, and sends them to each of `exporters`.
 pub fn job(exporters: Value) -> Job {
     let ids = Vec::from_iter(exporters.as_object().unwrap().keys().cloned());
-    let (pipeline, anywhere) =
-        (json!({"receivers": ["otlp"], "exporters": ids}), json!({"endpoint": "127.0.0.1:0"}));
+    let pipeline = json!({"receivers": ["otlp"], "exporters": ids});
+    let anywhere = json!({"endpoint": "127.0.0.1:0"});
     let mut job = Job::empty();
     job.config(json!({
         "receivers": {"otlp": {"protocols": {"grpc": anywhere, "http": anywhere}}},

@@ -50,7 +50,8 @@ impl Gate {
     fn forward(&self, mut client: TcpStream, upstream: &str) -> io::Result<()> {
         let mut server = TcpStream::connect(upstream)?;
         server.set_nodelay(true)?;
-        let (mut answers, mut back) = (server.try_clone()?, client.try_clone()?);
+        let mut answers = server.try_clone()?;
+        let mut back = client.try_clone()?;
         thread::spawn(move || {
             let _ = io::copy(&mut answers, &mut back);
             back.shutdown(Shutdown::Both)
@@ -75,7 +76,8 @@ impl Proxy {
     /// A proxy to `upstream`, a host and port.
     pub fn to(upstream: &str) -> Self {
         let gate = Arc::new(Gate::default());
-        let (shared, upstream) = (Arc::clone(&gate), upstream.to_owned());
+        let shared = Arc::clone(&gate);
+        let upstream = upstream.to_owned();
         let address = listen(move |client| drop(shared.forward(client, &upstream)));
         Self { address, gate }
     }

@@ -43,7 +43,8 @@ impl Tap {
     /// A tap on `upstream`, a host and port.
     pub fn to(upstream: &str) -> Self {
         let rule = Arc::new(Mutex::<Rule>::new(Box::new(|_| None)));
-        let (shared, upstream) = (Arc::clone(&rule), upstream.to_owned());
+        let shared = Arc::clone(&rule);
+        let upstream = upstream.to_owned();
         let address = listen(move |client| {
             let mut reader = BufReader::new(&client);
             while let Some(mut request) = read_request(&mut reader) {
@@ -123,7 +124,8 @@ fn onward(request: &Request) -> Message {
 }
 
 fn ask(upstream: &str, request: &Request) -> io::Result<Message> {
-    let (mut server, mut answer) = (TcpStream::connect(upstream)?, Vec::new());
+    let mut server = TcpStream::connect(upstream)?;
+    let mut answer = Vec::new();
     server.write_all(&onward(request).concat())?;
     server.read_to_end(&mut answer)?;
     let end = answer.windows(4).position(|bytes| bytes == b"\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;

@@ -44,7 +44,8 @@ impl Case {
             None => (Loading::Succeeds, line),
         };
         if matches!(file, "strings" | "parsing") {
-            (loading, line) = (Loading::Either, format!(r#"set(log.attributes["out"], {line})"#));
+            loading = Loading::Either;
+            line = format!(r#"set(log.attributes["out"], {line})"#);
         }
         let signal = match file {
             "traces" => "trace",

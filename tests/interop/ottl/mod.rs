@@ -118,7 +118,8 @@ fn called(text: &str) -> impl Iterator<Item = &str> {
 fn compare(file: &str, request: &Request) {
     let mut cases = vec![Case::without_effect(request.signal)];
     cases.extend(cases::read(file));
-    let (gos, ours) = (run::in_go(&cases, request), run::in_freshet(&cases, request));
+    let gos = run::in_go(&cases, request);
+    let ours = run::in_freshet(&cases, request);
     let faults = cases.iter().zip(gos.iter().zip(&ours)).filter_map(|(case, (go, freshet))| {
         Some(format!("{}: {}\n{}\n", case.place, case.text, fault(case, go, freshet)?))
     });

@@ -53,7 +53,8 @@ pub fn traces() -> Request {
 pub fn metrics() -> Request {
     let points = |host: &str, mut point: Value| {
         point["attributes"] = attributes(&json!({"host": host}));
-        (point["startTimeUnixNano"], point["timeUnixNano"]) = (START.into(), END.into());
+        point["startTimeUnixNano"] = START.into();
+        point["timeUnixNano"] = END.into();
         json!([point, {"flags": 1}])
     };
     let exemplars = json!([{"timeUnixNano": START, "asDouble": 2.5}, {"asInt": "3"}]);

@@ -66,7 +66,8 @@ fn integer<T: TryFrom<u64> + std::str::FromStr>(reader: &mut Reader<'_>, what: &
 fn unsigned_prefix(bytes: &[u8]) -> Option<(u64, usize)> {
     let window = bytes.first_chunk::<24>()?;
     let start = usize::from(window[0] == b'"');
-    let (mut value, mut end) = (0, start);
+    let mut value = 0;
+    let mut end = start;
     while end < 16
         && let Some(digits) = window[end..].first_chunk().and_then(eight_digits)
     {

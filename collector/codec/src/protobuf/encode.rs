@@ -37,7 +37,8 @@ fn delimited(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
 }
 
 fn widen_length(start: usize, out: &mut Vec<u8>) {
-    let (end, mut length) = (out.len(), [0; 10]);
+    let end = out.len();
+    let mut length = [0; 10];
     varint((end - start) as u64, out);
     let width = out.len() - end;
     length[..width].copy_from_slice(&out[end..]);

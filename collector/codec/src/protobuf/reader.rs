@@ -165,7 +165,8 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn count(&self, tag: Tag) -> (usize, bool) {
         let mut ahead = self.clone();
-        let (mut count, mut current) = (1, tag);
+        let mut count = 1;
+        let mut current = tag;
         while ahead.skip(current).is_ok() {
             match ahead.next_tag() {
                 Ok(Some(next)) => current = next,

@@ -106,7 +106,8 @@ impl Entry {
         // dbatcher documents `fields`, and writes `string`.
         let fields = text("string").or_else(|_| text("fields"))?;
         let columns = split_names(&fields, ',').map_err(|error| format!("its fields: {error}"))?;
-        let (exporter, error) = (text("exporter").ok(), text("error").unwrap_or_default());
+        let exporter = text("exporter").ok();
+        let error = text("error").unwrap_or_default();
         let mut rows = Rows::new(Arc::new(Shape::new(table, columns)));
         let Some(Cell::List(listed)) = members.remove("rows") else {
             return Err("it has no rows".to_owned());
@@ -125,7 +126,8 @@ impl Entry {
 /// After a damaged one, such as a crash leaves, reading goes on at the next line that begins with `{`.
 pub fn read(log: &[u8]) -> impl Iterator<Item = (Range<usize>, Result<Entry, DecodeError>)> {
     let starts = memchr::memmem::find_iter(log, b"\n{").map(|newline| newline + 1).chain([log.len()]);
-    let (mut start, mut line) = (0, 1);
+    let mut start = 0;
+    let mut line = 1;
     starts.flat_map(move |end| {
         let offset = std::mem::replace(&mut start, end);
         let place = format!("the entry at line {line}");

@@ -49,7 +49,8 @@ fn read_rows(reader: &mut Reader<'_>, rows: &mut Rows) -> Parsed<Option<Vec<Cell
     if reader.eat_null() {
         return Ok(None);
     }
-    let (mut index, mut row) = (0, Vec::with_capacity(rows.shape().columns.len()));
+    let mut index = 0;
+    let mut row = Vec::with_capacity(rows.shape().columns.len());
     while reader.next_item(index == 0)? {
         reader.skip_space();
         read_list(reader, &mut row).map_err(|fault| fault.in_item(index).in_field("rows"))?;
@@ -80,7 +81,8 @@ pub(super) fn read_cell(reader: &mut Reader<'_>) -> Parsed<Cell> {
             Cell::List(items)
         }
         Some(b'{') => {
-            let (mut entries, mut first) = (Vec::new(), true);
+            let mut entries = Vec::new();
+            let mut first = true;
             reader.descend(|reader| {
                 while let Some(key) = reader.next_written_key(take(&mut first))? {
                     entries.push((key.into_owned(), read_cell(reader)?));

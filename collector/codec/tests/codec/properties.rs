@@ -16,7 +16,8 @@ pub fn telemetry() -> impl Strategy<Value = Data> {
 }
 
 pub fn encodings(data: &Data) -> [Vec<u8>; 6] {
-    let (json, protobuf) = (as_json(data), as_protobuf(data));
+    let json = as_json(data);
+    let protobuf = as_protobuf(data);
     [gzip(&json), zstd(&protobuf), framed(&protobuf), framed(zstd(&json)), json.into(), protobuf]
 }
 

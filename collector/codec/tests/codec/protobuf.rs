@@ -65,7 +65,8 @@ fn a_request_of_no_bytes_is_empty() {
 
 #[test]
 fn a_metric_that_comes_in_two_parts_keeps_the_points_of_both() {
-    let (gauge, sum) = (field(5, field(1, "")), field(7, field(1, "")));
+    let gauge = field(5, field(1, ""));
+    let sum = field(7, field(1, ""));
     let points = |parts: &[&[u8]]| decode(request(parts.concat()), Some(Signal::Metrics))[0].records();
     assert_eq!(points(&[&gauge, &gauge]), 2);
     assert_eq!(points(&[&gauge, &gauge, &sum]), 1);

@@ -50,7 +50,8 @@ fn a_bad_body_adds_nothing() {
 fn entries_after_a_torn_one_are_read() {
     let mut rows = no_rows(&["a"]);
     decode_rows(b"[[1]]", &mut rows).unwrap();
-    let (entry, mut log) = (entry(rows), b"{\"table\":\"t\",\"rows\":[[1\n".to_vec());
+    let entry = entry(rows);
+    let mut log = b"{\"table\":\"t\",\"rows\":[[1\n".to_vec();
     entry.write(jiff::Timestamp::UNIX_EPOCH, true, &mut log);
     let read =
         Vec::from_iter(error_log::read(&log).map(|(_, entry)| entry.map_err(|error| error.to_string())));
@@ -79,7 +80,8 @@ proptest! {
     fn a_log_gives_back_what_was_written(cells in prop::collection::vec([cell(), cell()], 1..4), pretty: bool) {
         let mut rows = no_rows(&["a, b", "`"]);
         cells.into_iter().for_each(|row| rows.push(row).unwrap());
-        let (entry, mut log) = (entry(rows), Vec::new());
+        let entry = entry(rows);
+        let mut log = Vec::new();
         (0..2).for_each(|_| entry.write(jiff::Timestamp::UNIX_EPOCH, pretty, &mut log));
         prop_assert_eq!(Vec::from_iter(error_log::read(&log).map(|(_, entry)| entry.unwrap())), [entry.clone(), entry]);
     }

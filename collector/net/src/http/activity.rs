@@ -63,7 +63,8 @@ impl Activity {
         let mut state = self.state();
         let is_http2 = *state.is_http2.get_or_insert_with(|| bytes.starts_with(HTTP2_PREFACE));
         if !is_http2 && state.requests == 0 && !state.in_head {
-            (state.in_head, state.since) = (true, Instant::now());
+            state.in_head = true;
+            state.since = Instant::now();
         }
     }
 
@@ -89,7 +90,8 @@ impl Drop for UnderWay {
     fn drop(&mut self) {
         let mut state = self.0.state();
         state.requests -= 1;
-        (state.in_head, state.since) = (false, Instant::now());
+        state.in_head = false;
+        state.since = Instant::now();
     }
 }
 

@@ -68,7 +68,8 @@ pub struct HttpOptions {
 
 impl Default for HttpOptions {
     fn default() -> Self {
-        let (max_age, ping_timeout) = (Duration::MAX, Duration::from_secs(20));
+        let max_age = Duration::MAX;
+        let ping_timeout = Duration::from_secs(20);
         Self {
             keep_alive: true,
             max_streams: 200,
@@ -118,14 +119,17 @@ impl Listener {
         let parent = stop.clone();
         let handle = move |Connection { stream, peer }| {
             // A token of its own, because every poll takes the token's lock.
-            let (builder, service, stop) = (builder.clone(), service.clone(), parent.child_token());
+            let builder = builder.clone();
+            let service = service.clone();
+            let stop = parent.child_token();
             async move {
                 let activity = Activity::new();
                 let counted = service_fn(|mut request: Request<Incoming>| {
                     if let Some(peer) = peer.filter(|_| options.tells_peer) {
                         request.extensions_mut().insert(peer);
                     }
-                    let (under_way, response) = (activity.begin_request(), service.call(request));
+                    let under_way = activity.begin_request();
+                    let response = service.call(request);
                     async move {
                         let _under_way = under_way;
                         response.await.map_err(std::io::Error::other)

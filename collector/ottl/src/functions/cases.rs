@@ -43,7 +43,8 @@ fn kind(c: char) -> Kind {
 
 pub(super) fn snake(text: &str) -> String {
     let mut out = String::with_capacity(text.len() + 4);
-    let (mut characters, mut previous) = (text.trim().chars().peekable(), Other);
+    let mut characters = text.trim().chars().peekable();
+    let mut previous = Other;
     while let Some(c) = characters.next() {
         let starts_word = matches!(
             (previous, kind(c), characters.peek().copied().map(kind)),

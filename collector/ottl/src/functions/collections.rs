@@ -51,7 +51,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         "SliceToMap(target, key_path?, value_path?)",
         "A list as a map. The paths are lists of keys into each item; without them, its index is the key and the whole item is the value.",
         Converter(|arguments| {
-            let (key_path, value_path) = (key_list(arguments, 1)?, key_list(arguments, 2)?);
+            let key_path = key_list(arguments, 1)?;
+            let value_path = key_list(arguments, 2)?;
             Ok(Box::new(move |args| {
                 to_map(&args.get::<List<'_>>(0)?, key_path.as_deref(), value_path.as_deref())
             }))

@@ -70,7 +70,9 @@ fn append(arguments: &mut Arguments) -> Compiled<Editor> {
         return Err(arguments.mistake(1, "append needs value or values"));
     }
     Ok(Box::new(move |arguments, item| {
-        let (args, mut room, mut added) = (arguments.on(item), Room::new(), Vec::new());
+        let args = arguments.on(item);
+        let mut room = Room::new();
+        let mut added = Vec::new();
         let mut add = |value: Value<'_>| {
             room.store(&value, target.keys.len() + 1)?;
             value.into_any().map(|value| added.push(value))

@@ -11,7 +11,9 @@ use crate::value::{Exact, Value};
 /// Takes `*`, `?`, `[a-z]`, `[!a-z]`, `{one,other}` and backslash escapes, and matches the whole of a string.
 pub(super) fn glob(pattern: Value<'_>) -> Ran<Regex> {
     let pattern = Cow::<str>::from_value(pattern)?;
-    let (mut rest, mut regex, mut braces) = (pattern.chars(), String::new(), 0_usize);
+    let mut rest = pattern.chars();
+    let mut regex = String::new();
+    let mut braces = 0_usize;
     while let Some(character) = rest.next() {
         match character {
             '*' => regex.push_str(".*"),

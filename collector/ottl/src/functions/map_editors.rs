@@ -84,7 +84,8 @@ fn delete_key(arguments: &mut Arguments) -> Compiled<Editor> {
 }
 
 fn sift_keys(arguments: &mut Arguments, keep_matches: bool) -> Compiled<Editor> {
-    let (target, pattern) = (arguments.take_path(0)?, arguments.prepared(1, patterns::regex)?);
+    let target = arguments.take_path(0)?;
+    let pattern = arguments.prepared(1, patterns::regex)?;
     Ok(Box::new(move |arguments, item| {
         let pattern = pattern.get(arguments.on(item))?;
         target.edit_map(item, |map| {
@@ -102,7 +103,8 @@ fn sorted_keys(list: Value<'_>) -> Ran<Vec<String>> {
 }
 
 fn keep_keys(arguments: &mut Arguments) -> Compiled<Editor> {
-    let (target, keys) = (arguments.take_path(0)?, arguments.prepared(1, sorted_keys)?);
+    let target = arguments.take_path(0)?;
+    let keys = arguments.prepared(1, sorted_keys)?;
     Ok(Box::new(move |arguments, item| {
         let keys = keys.get(arguments.on(item))?;
         target.edit_map(item, |map| {

@@ -188,7 +188,8 @@ fn extract(arguments: &mut Arguments, total: Total) -> Compiled<Editor> {
 
 /// Go adds a whole metric for each point, so that n points are each counted n times. Here each is added once.
 fn summary_to_sum(arguments: &mut Arguments, total: Total) -> Compiled<Editor> {
-    let (sum, suffix) = (empty_sum(arguments)?, arguments.literal_text(2, total.suffix())?);
+    let sum = empty_sum(arguments)?;
+    let suffix = arguments.literal_text(2, total.suffix())?;
     Ok(Box::new(move |_, item| {
         let (Some(metric), Some(index)) = (item.metric(), item.index()) else { return Ok(()) };
         let Some(Data::Summary(summary)) = &metric.data else { return Ok(()) };
@@ -217,7 +218,8 @@ fn quantile_points(at: &SummaryDataPoint, key: &str, points: &mut Vec<NumberData
 }
 
 fn quantiles_to_gauge(arguments: &mut Arguments) -> Compiled<Editor> {
-    let (key, suffix) = (arguments.literal_text(0, "quantile")?, arguments.literal_text(1, ".quantiles")?);
+    let key = arguments.literal_text(0, "quantile")?;
+    let suffix = arguments.literal_text(1, ".quantiles")?;
     editor(move |metric| {
         let Some(Data::Summary(summary)) = &metric.data else { return Ok(None) };
         let mut data_points = Vec::new();

@@ -168,7 +168,8 @@ impl Replacer {
     }
 
     fn on<'v, 'i>(&'v self, args: Args<'v, 'i>) -> Ran<Replacing<'v, 'i>> {
-        let (pattern, replacement) = (self.pattern.get(args)?, args.text(self.replacement_index)?);
+        let pattern = self.pattern.get(args)?;
+        let replacement = args.text(self.replacement_index)?;
         Ok(Replacing { replacer: self, args, pattern, replacement, room: Room::new(), matched_number: false })
     }
 }
@@ -246,7 +247,8 @@ impl Replacing<'_, '_> {
             return Ok(None);
         }
         let Self { replacer, args, pattern, replacement, room, .. } = self;
-        let (mut new, mut copied) = (String::with_capacity(text.len()), 0);
+        let mut new = String::with_capacity(text.len());
+        let mut copied = 0;
         let mut splice = |matched: std::ops::Range<usize>, piece: &str| {
             new.push_str(&text[copied..matched.start]);
             copied = matched.end;

@@ -87,7 +87,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         "Split(target, delimiter)",
         "The list of pieces between delimiters, empty ones included. An empty delimiter gives the characters.",
         Plain(|args| {
-            let (text, delimiter) = (args.text(0)?, args.text(1)?);
+            let text = args.text(0)?;
+            let delimiter = args.text(1)?;
             let pieces = text.split(&*delimiter).filter(|piece| !piece.is_empty() || !delimiter.is_empty());
             Ok(Value::List(pieces.map(|piece| Value::from(piece).into_any()).collect::<Ran<_>>()?))
         }),
@@ -129,7 +130,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         "TrimPrefix(target, prefix)",
         "The string without the prefix, if it has it.",
         Plain(|args| {
-            let (text, prefix) = (args.text(0)?, args.text(1)?);
+            let text = args.text(0)?;
+            let prefix = args.text(1)?;
             Ok(part(text, |text| text.strip_prefix(&*prefix).unwrap_or(text)))
         }),
     ),
@@ -137,7 +139,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         "TrimSuffix(target, suffix)",
         "The string without the suffix, if it has it.",
         Plain(|args| {
-            let (text, suffix) = (args.text(0)?, args.text(1)?);
+            let text = args.text(0)?;
+            let suffix = args.text(1)?;
             Ok(part(text, |text| text.strip_suffix(&*suffix).unwrap_or(text)))
         }),
     ),
@@ -153,7 +156,8 @@ fn part<'v>(text: Cow<'v, str>, cut: impl FnOnce(&str) -> &str) -> Value<'v> {
 
 fn concat<'v>(args: Args<'v, '_>) -> Ran<Value<'v>> {
     let delimiter = args.text(1)?;
-    let (mut joined, mut before) = (String::with_capacity(32), "");
+    let mut joined = String::with_capacity(32);
+    let mut before = "";
     let visited = args.each(0, |value| {
         append(&mut joined, std::mem::replace(&mut before, &delimiter))?;
         append(&mut joined, string_like(value)?.as_deref().unwrap_or("<nil>"))

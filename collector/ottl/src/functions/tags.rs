@@ -41,7 +41,9 @@ impl TagPattern {
         if text.len() > LONGEST_PATTERN {
             return Err(RunError::new("a tag pattern may be at most 64 KiB long"));
         }
-        let (mut alternatives, mut globs, mut regexes) = (Vec::new(), Vec::new(), 0);
+        let mut alternatives = Vec::new();
+        let mut globs = Vec::new();
+        let mut regexes = 0;
         for word in text.split_whitespace() {
             match word.strip_prefix('/') {
                 Some(rest) => {
@@ -78,7 +80,8 @@ fn glob(mut rest: &str) -> Ran<String> {
         ("**", &[".*"]),
         ("*", &["[^.]*"]),
     ];
-    let (mut regex, mut braces) = (String::new(), 0);
+    let mut regex = String::new();
+    let mut braces = 0;
     while !rest.is_empty() {
         if let Some((run, meaning)) = RUNS.iter().find(|(run, _)| rest.starts_with(run)) {
             regex.extend(meaning.iter().copied());
@@ -131,7 +134,9 @@ fn anchored(mut rest: &str, count: &mut usize) -> Ran<Vec<(Regex, bool)>> {
 
 /// Where the parenthesis that starts `regex` is closed.
 fn group_end(regex: &str) -> Option<usize> {
-    let (mut depth, mut in_class, mut bytes) = (0, false, regex.bytes().enumerate());
+    let mut depth = 0;
+    let mut in_class = false;
+    let mut bytes = regex.bytes().enumerate();
     loop {
         match bytes.next()? {
             (_, b'\\') => drop(bytes.next()),

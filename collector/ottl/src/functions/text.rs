@@ -49,7 +49,8 @@ fn go_json(value: Value<'_>) -> Ran<String> {
 /// OTTL's JSON library differs from that of the exporters in some escapes, and in writing `1e-07`.
 fn respell(json: &str) -> String {
     let mut out = String::with_capacity(json.len());
-    let (mut characters, mut in_string) = (json.chars(), false);
+    let mut characters = json.chars();
+    let mut in_string = false;
     while let Some(c) = characters.next() {
         in_string ^= c == '"';
         match c {

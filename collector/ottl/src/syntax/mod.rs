@@ -156,7 +156,8 @@ impl<'a> Parser<'a> {
         if !self.is(0, word) {
             return Ok(first);
         }
-        let (start, mut parts) = (first.span.start, vec![first]);
+        let start = first.span.start;
+        let mut parts = vec![first];
         while self.eat(word) {
             parts.push(part(self)?);
         }
@@ -173,10 +174,12 @@ impl<'a> Parser<'a> {
             (">", Greater),
             (">=", GreaterOrEqual),
         ];
-        let (start, negated) = (self.span().start, self.eat("not"));
+        let start = self.span().start;
+        let negated = self.eat("not");
         let mut node = self.sum()?;
         if let Some(operator) = self.eat_any(&operators) {
-            let (start, right) = (node.span.start, self.sum()?);
+            let start = node.span.start;
+            let right = self.sum()?;
             node = self.node(start, Kind::Comparison(operator, Box::new([node, right])));
         }
         Ok(if negated { self.node(start, Kind::Not(node.into())) } else { node })
@@ -193,7 +196,8 @@ impl<'a> Parser<'a> {
         operators: &[(&str, Arithmetic)],
         part: fn(&mut Self) -> Compiled<Node<'a>>,
     ) -> Compiled<Node<'a>> {
-        let (first, mut rest) = (part(self)?, Vec::new());
+        let first = part(self)?;
+        let mut rest = Vec::new();
         while let Some(operator) = self.eat_any(operators) {
             rest.push((operator, part(self)?));
         }
@@ -205,7 +209,8 @@ impl<'a> Parser<'a> {
     }
 
     fn signed(&mut self) -> Compiled<Node<'a>> {
-        let (start, negated) = (self.span().start, self.eat_any(&[("-", true), ("+", false)]));
+        let start = self.span().start;
+        let negated = self.eat_any(&[("-", true), ("+", false)]);
         let node = self.atom()?;
         Ok(if negated == Some(true) { self.node(start, Kind::Negate(node.into())) } else { node })
     }

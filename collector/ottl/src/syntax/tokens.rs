@@ -18,7 +18,8 @@ pub(super) enum Token<'a> {
 }
 
 pub(super) fn tokenize(text: &str) -> Compiled<Vec<(Token<'_>, Range<usize>)>> {
-    let (mut tokens, mut rest) = (Vec::new(), text.trim_start());
+    let mut tokens = Vec::new();
+    let mut rest = text.trim_start();
     loop {
         let start = text.len() - rest.len();
         let (token, length) = next_token(rest)
@@ -96,7 +97,8 @@ fn bytes(rest: &str) -> Lexed<Value<'static>> {
 
 /// With Go's escapes.
 fn string(rest: &str) -> Lexed<Value<'static>> {
-    let (mut text, mut at) = (String::new(), 1);
+    let mut text = String::new();
+    let mut at = 1;
     loop {
         let plain =
             rest[at..].find(['"', '\\']).ok_or_else(|| ("this string is never closed".to_owned(), 0..1))?;

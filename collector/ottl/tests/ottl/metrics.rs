@@ -7,7 +7,8 @@ use crate::{metrics, run, verdicts};
 
 fn check(before: &Json, statement: &str, after: Json) {
     let context = infer_context(statement).expect(statement).expect("a context");
-    let (mut data, mut expected) = (metrics(json!([before])), metrics(after));
+    let mut data = metrics(json!([before]));
+    let mut expected = metrics(after);
     run(&mut data, context, &[statement]).expect(statement);
     run(&mut expected, context, &[]).expect("nothing to fail");
     assert_eq!(data, expected, "{statement}");
@@ -59,8 +60,8 @@ fn each_point_of_a_summary_is_converted_once() {
 #[test]
 fn scaling() {
     let gauge = |points| json!({"gauge": {"dataPoints": points}});
-    let (before, after) =
-        (json!([{"asInt": 3}, {"asDouble": 3}]), json!([{"asDouble": 1.5}, {"asDouble": 1.5}]));
+    let before = json!([{"asInt": 3}, {"asDouble": 3}]);
+    let after = json!([{"asDouble": 1.5}, {"asDouble": 1.5}]);
     check(&gauge(before), "scale_metric(0.5)", json!([gauge(after)]));
     let large = gauge(json!([{"asInt": 9_007_199_254_740_993_i64}]));
     check(&large, "scale_metric(10)", json!([gauge(json!([{"asInt": 90_071_992_547_409_930_i64}]))]));

@@ -34,7 +34,8 @@ fn resource_and_scope() {
     let group = json!({"resource": part, "schemaUrl": "u", "scopeLogs": [{"logRecords": [{}]}]});
     check(Context::Resource, logs(json!([{}])), shared, &decode(&json!({"resourceLogs": [group]})));
 
-    (part["name"], part["version"]) = (json!("n"), json!("v"));
+    part["name"] = json!("n");
+    part["version"] = json!("v");
     let group = json!({"scopeLogs": [{"scope": part, "schemaUrl": "u", "logRecords": [{}]}]});
     let assignments = format!(r#"{shared}; name = "n"; version = "v""#);
     check(Context::Scope, logs(json!([{}])), &assignments, &decode(&json!({"resourceLogs": [group]})));

@@ -42,7 +42,8 @@ impl<'a> Attempts<'a> {
     /// Starts counting anew, after a step has succeeded.
     pub fn reset(&mut self) {
         if !self.partial {
-            (self.failures, self.since) = (0, Instant::now());
+            self.failures = 0;
+            self.since = Instant::now();
         }
     }
 
@@ -60,12 +61,12 @@ impl<'a> Attempts<'a> {
 
     /// Waits until the next try is due, or gives the reason why there will be none.
     pub async fn wait_after(&mut self, error: ExportError, last_try: bool) -> Result<(), ExportError> {
-        let Shared { stop, succession, .. } = self.shared;
+        let Shared { stop, handover, .. } = self.shared;
         let Stakes { only_copy, may_set_aside } = self.stakes;
         self.partial = matches!(error, ExportError::Table(_));
         let may_pass = error.may_pass() || (self.partial && may_set_aside);
         let is_worth_a_try = only_copy || (may_pass && !stop.is_cancelled());
-        if last_try || !is_worth_a_try || succession.has_successor() || self.is_hopeless(&error) {
+        if last_try || !is_worth_a_try || handover.has_successor() || self.is_hopeless(&error) {
             return Err(error);
         }
         self.failures += 1;

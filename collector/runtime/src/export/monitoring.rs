@@ -32,7 +32,8 @@ impl ExportStage {
             });
         };
         for &signal in signals {
-            let (items, labels) = (items(signal), [("exporter", &*id), ("data_type", signal.name())]);
+            let items = items(signal);
+            let labels = [("exporter", &*id), ("data_type", signal.name())];
             let [sent, failed] =
                 ["sent", "send_failed"].map(|what| format!("otelcol_exporter_{what}_{items}"));
             observe(&sent, &labels[..1], true, signal, |stage, signal| stage.tally().sent.get(signal));

@@ -6,7 +6,6 @@ use freshet_config::{ComponentId, ConfigError, GoDuration, Settings};
 use freshet_model::Data;
 use serde::Deserialize;
 
-use super::persistent::Persistence;
 use super::retry::Retry;
 use crate::dead_letter::DeadLetters;
 use crate::{Buffer, ExporterDefaults};
@@ -117,7 +116,8 @@ impl PolicySettings {
         }
         let persistence = storage.filter(|_| queue.enabled).map(|storage| {
             // The size is that of the disk. What is on its way there has the default queue.
-            let (capacity, sizer) = (queue.queue_size as u64, queue.sizer);
+            let capacity = queue.queue_size as u64;
+            let sizer = queue.sizer;
             Queue { queue_size: queue.queue_size, sizer: queue.sizer, .. } = Queue::default();
             Persistence { storage, sizer, capacity }
         });
@@ -162,3 +162,12 @@ fn take_buffer(settings: &mut Settings) -> Result<Option<Buffer>, ConfigError> {
     let flush_interval = batch.flush_timeout.map_or(Duration::from_millis(200), |timeout| timeout.0);
     Ok(Some(Buffer { min_records, max_records, flush_interval }))
 }
+
+/// Where a queue is kept, and how large it may grow.
+#[derive(Debug, Clone)]
+pub(crate) struct Persistence {
+    pub storage: ComponentId,
+    pub sizer: Sizer,
+    pub capacity: u64,
+}
+

@@ -1,21 +1,25 @@
 //! Empties an exporter's queue: sorts batches into lanes, gathers them, and starts their deliveries.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock};
 
-use freshet_model::{Batch, Reservation};
+use freshet_config::ComponentId;
+use freshet_model::{Batch, Budget, Reservation};
 use futures::future::OptionFuture;
 use tokio::sync::oneshot::error::TryRecvError;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{OnceCell, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::TaskTracker;
 
-use super::buffers::{Buffers, Lane};
-use super::persistent::PersistentQueue;
+use crate::batcher::{Batcher, Lane};
+use super::persistent::queue::PersistentQueue;
 use super::{ExportStage, Queued, Shared};
 use crate::Section;
+use super::policy::Policy;
+use super::stage::ExportQueue;
+use crate::AnyExporter;
 
-/// The senders' end of an [`ExportQueue`](super::ExportQueue).
+/// The senders' end of an [`ExportQueue`].
 pub(crate) struct Senders {
     pub stage: Arc<ExportStage>,
     pub(super) batches: mpsc::UnboundedReceiver<Queued>,
@@ -45,14 +49,14 @@ impl Senders {
     }
 
     async fn send_all(mut self, shared: Shared) -> Section {
-        let (stage, policy) = (&self.stage, &self.stage.policy);
+        let stage = &self.stage;
+        let policy = &self.stage.policy;
         // A sequential exporter has a second slot, in which the next batch is encoded and awaits its turn.
         let slots =
             Semaphore::new(if policy.sequential { 2 } else { policy.queue.num_consumers.into() }).into();
-        let (deliveries, turns) = Default::default();
         let mut dispatcher =
-            Dispatcher { stage: stage.clone(), shared: shared.clone(), slots, deliveries, turns };
-        let mut buffers = Buffers::default();
+            Dispatcher { stage: stage.clone(), shared: shared.clone(), slots, deliveries: Default::default(), turns: Default::default() };
+        let mut buffers = Batcher::default();
         loop {
             let due = buffers.next_due();
             let mut place = None;
@@ -84,7 +88,7 @@ impl Senders {
 
 impl Dispatcher {
     /// What is ready to be sent now that `batch` has come.
-    async fn gather(&self, batch: Batch, buffers: &mut Buffers) -> Vec<(Lane, Batch)> {
+    async fn gather(&self, batch: Batch, buffers: &mut Batcher) -> Vec<(Lane, Batch)> {
         let policy = &self.stage.policy;
         // Their sources refer to these records by number.
         if batch.origin().is_some() || batch.signal().is_kept_by_source() {
@@ -117,8 +121,9 @@ impl Dispatcher {
     }
 
     async fn start(&mut self, lane: Lane, batch: Batch, place: Reservation) {
-        let (stage, has_lane) = (self.stage.clone(), lane.is_some());
-        let shared = stage.keeper_of(&batch).map_or(self.shared.clone(), |queue| queue.hurried(&self.shared));
+        let stage = self.stage.clone();
+        let has_lane = lane.is_some();
+        let shared = stage.keeper_of(&batch).map_or(self.shared.clone(), |queue| queue.with_short_deadline(&self.shared));
         let (turn_over, turn) = oneshot::channel::<()>();
         if self.turns.len() == self.turns.capacity() {
             self.turns.retain(|_, turn| turn.try_recv() == Err(TryRecvError::Empty));
@@ -149,3 +154,26 @@ fn by_lane(stage: &ExportStage, batch: Batch) -> Vec<(Lane, Batch)> {
         .divide(|record| Some(lanes.get(record).map_or(0, |lane| *first_of.entry(lane).or_insert(record))));
     parts.into_iter().map(|(first, part)| (Some(lanes[first].clone()), part)).collect()
 }
+
+pub(crate) fn channel(
+    id: ComponentId,
+    exporter: Box<dyn AnyExporter>,
+    policy: Policy,
+) -> (ExportQueue, Senders) {
+    let room = Budget::new(policy.queue.queue_size);
+    let stage = Arc::new(ExportStage {
+        name: id.to_string().into(),
+        id,
+        usage: OnceLock::new(),
+        exporter,
+        room,
+        persistent: OnceLock::new(),
+        round_trips: Semaphore::new(policy.queue.num_consumers.into()),
+        policy,
+        sink: OnceCell::new(),
+        tally: Mutex::default(),
+    });
+    let (sender, receiver) = mpsc::unbounded_channel();
+    (ExportQueue { stage: stage.clone(), batches: sender }, Senders { stage, batches: receiver })
+}
+

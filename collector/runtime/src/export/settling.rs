@@ -100,7 +100,7 @@ impl<'a> Custody<'a> {
                 self.leave_in_queue(reason, receipt);
             }
             (Holder::Nobody, Some(_))
-                if self.stakes().only_copy && self.shared.succession.has_successor() =>
+                if self.stakes().only_copy && self.shared.handover.has_successor() =>
             {
                 self.leave_to_successor(&ending, receipt);
             }
@@ -166,14 +166,18 @@ impl<'a> Custody<'a> {
         let Some(payload) = &ending.kept else { return };
         let left = BTreeSet::from_iter(ending.fault.records.iter().map(|(record, _)| *record));
         let data = payload.data().clone().select(|record| left.contains(&record));
-        self.shared.succession.leave(self.stage.id.clone(), data);
+        self.shared.handover.leave(self.stage.id.clone(), data);
         receipt.delivered();
     }
 
     async fn settle_unstored(&self, ending: &mut Ending, mut failure: Option<String>, receipt: Receipt) {
-        let (id, signal, records) = (&self.stage.id, self.signal, ending.fault.records.len());
+        let id = &self.stage.id;
+        let signal = self.signal;
+        let records = ending.fault.records.len();
         let count = signal.count(records as u64);
-        let first_reason = ending.fault.records[0].1.clone();
+        // A record with no row at all comes before one that is stored in part.
+        let first = ending.report.rejected.first().map(|rejection| &rejection.reason);
+        let first_reason = first.unwrap_or(&ending.fault.records[0].1).clone();
         match &failure {
             Some(reason) => tracing::error!(exporter = %id, "gave up on {count}: {reason}"),
             None => tracing::warn!(exporter = %id, "rejected {count}, the first because: {first_reason}"),

@@ -62,7 +62,8 @@ impl Keeper {
     ) {
         let (receipt, pending, trail) = Receipt::with_trail();
         let answer = batch.replace_receipt(receipt);
-        let (keeper, journal) = (self.clone(), journal.clone());
+        let keeper = self.clone();
+        let journal = journal.clone();
         self.tasks.spawn(async move {
             // The batch is on its way, so a refusal would only make its sender repeat it.
             let Ok(entry) = synced.wait().await else { return answer.settle_as(&pending.wait().await) };
@@ -100,7 +101,8 @@ impl Keeper {
                 self.note_problem(format!("a rejected request cannot be decoded again: {reason}"));
                 continue;
             };
-            let (signal, records) = (data.signal(), data.records());
+            let signal = data.signal();
+            let records = data.records();
             if let Err(cause) = self.write_letter(data, reason).await {
                 tracing::error!("{}: {} are lost: {cause}", self.owner, signal.count(records as u64));
                 self.counters.add_of(&LOST, signal, records);
@@ -117,7 +119,8 @@ impl Keeper {
     }
 
     pub async fn write_letter(&self, data: Data, reason: &str) -> Result<(), StorageError> {
-        let (signal, records) = (data.signal(), data.records());
+        let signal = data.signal();
+        let records = data.records();
         let reasons = reason_for_all(&data, reason);
         let memory = self.budget.overdraw(data.heap_bytes());
         let payload = Batch::new(data, memory, Receipt::new().0).payload();
@@ -158,7 +161,8 @@ impl Keeper {
         }
         self.counters.add_to(section);
         if let Some(journal) = self.journal.as_ref().filter(|journal| journal.size().items > 0) {
-            let (records, place) = (journal.size().items, journal.location());
+            let records = journal.size().items;
+            let place = journal.location();
             section
                 .details
                 .push(format!("records in the journal, for the next start: {records}, in {place}"));

@@ -160,7 +160,8 @@ impl Intake {
     ///
     /// Cancelling this can leave the batch with only some of its pipelines.
     pub async fn submit(&self, outlet: &Outlet, mut request: RawRequest, mut batch: Batch) {
-        let (keeper, signal) = (&self.0.keeper, batch.signal());
+        let keeper = &self.0.keeper;
+        let signal = batch.signal();
         if self.waits_for_delivery(outlet, signal) {
             drop(request);
             return outlet.send(batch).await;

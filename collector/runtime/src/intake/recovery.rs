@@ -98,7 +98,8 @@ impl Recovery {
     async fn send_suspect(&self, entries: &[JournalEntry], fatal: &Attempt) -> Result<usize, Interrupted> {
         let Some(position) = entries.iter().position(|entry| entry.id == fatal.request) else { return Ok(0) };
         self.send_all(&entries[..position]).await?;
-        let (entry, crashes) = (entries[position], fatal.crashes + 1);
+        let entry = entries[position];
+        let crashes = fatal.crashes + 1;
         if crashes < FATAL_CRASHES {
             self.send_alone(entry, crashes).await?;
         } else {
@@ -174,9 +175,11 @@ impl Recovery {
     /// Reads and decodes the first of `entries` and perhaps more. Returns how many, and what there is to send.
     async fn load(&self, entries: &[JournalEntry]) -> Result<(usize, Vec<Group>), Interrupted> {
         let found = self.read(entries).await?;
-        let (protocol, max_bytes) = (self.keeper.protocol.clone(), self.window.limit() / 4);
+        let protocol = self.keeper.protocol.clone();
+        let max_bytes = self.window.limit() / 4;
         let decoding = self.keeper.cpu.run(move || {
-            let (mut decoded, mut bytes) = (Vec::new(), 0);
+            let mut decoded = Vec::new();
+            let mut bytes = 0;
             for (entry, request) in found {
                 let data = request.as_ref().map(|request| decode(&*protocol, request));
                 bytes += data.iter().flatten().map(Data::heap_bytes).sum::<usize>();
@@ -192,7 +195,8 @@ impl Recovery {
             self.keeper.note_problem(format!("the journal's requests cannot be decoded: {panic}"));
             Interrupted
         })?;
-        let (count, mut groups) = (decoded.len(), Vec::new());
+        let count = decoded.len();
+        let mut groups = Vec::new();
         for (entry, request) in decoded {
             match request {
                 None => self.keeper.note_problem("a request in the journal is damaged, and lost".to_owned()),
@@ -257,7 +261,8 @@ impl Recovery {
     /// Returns the task that follows the batch.
     async fn send(&self, group: Group) -> Result<JoinHandle<()>, Interrupted> {
         let Group { entries, data, records, settled, client } = group;
-        let (signal, bytes) = (data.signal(), data.heap_bytes());
+        let signal = data.signal();
+        let bytes = data.heap_bytes();
         let place = loop {
             match self.window.try_reserve(bytes) {
                 Some(place) => break place,
@@ -273,7 +278,8 @@ impl Recovery {
             .journaled(Arc::new(settled))
             .with_client(client);
         let for_source = signal.is_kept_by_source().then(|| batch.payload());
-        let (keeper, journal) = (self.keeper.clone(), self.journal.clone());
+        let keeper = self.keeper.clone();
+        let journal = self.journal.clone();
         let following = self.keeper.tasks.spawn(async move {
             let settlement = pending.wait().await;
             if let Some(payload) = for_source {

@@ -9,11 +9,11 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::member::{Alerts, Checkpoint};
-use super::record::{Marks, StoredState};
+use super::record::{RequestSet, StoredState};
 use super::register::Register;
 use crate::export::Shared;
 use crate::pipeline::{Inlet, Message};
-use crate::{Flush, Section};
+use crate::{StateError, Flush, Section};
 
 /// Between checkpoints that nobody waits for.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -26,7 +26,7 @@ pub(crate) struct Coordinator {
     /// Each before those that it feeds.
     pub(super) members: Vec<Inlet>,
     pub(super) alerts: Arc<Alerts>,
-    pub(super) sent: Arc<Mutex<Marks>>,
+    pub(super) sent: Arc<Mutex<RequestSet>>,
     /// Cancelled when no more data can come.
     pub(super) closed: CancellationToken,
     pub(super) register: Register,
@@ -75,9 +75,9 @@ impl Coordinator {
     }
 
     /// Returns how long the work took, apart from waiting for exporters.
-    async fn checkpoint(&mut self, flush: Flush, is_last: bool, shared: &Shared) -> Result<Duration, String> {
+    async fn checkpoint(&mut self, flush: Flush, is_last: bool, shared: &Shared) -> Result<Duration, StateError> {
         let started = Instant::now();
-        let emitted = self.cut(flush, is_last).await.inspect_err(|cause| self.fail_held(cause))?;
+        let emitted = self.cut(flush, is_last).await.inspect_err(|cause| self.fail_held(&cause.0))?;
         let cutting = started.elapsed();
         for pending in emitted {
             let settlement = pending.wait().await;
@@ -86,7 +86,7 @@ impl Coordinator {
             if settlement.outcome == Outcome::Failed && shared.stop.is_cancelled() {
                 self.members.clear();
                 self.fail_held(&settlement.reason);
-                return Err(settlement.reason);
+                return Err(settlement.reason.into());
             }
         }
         let started = Instant::now();
@@ -94,33 +94,34 @@ impl Coordinator {
             if shared.stop.is_cancelled() {
                 self.fail_held(&cause.0);
             }
-            return Err(cause.0);
+            return Err(cause.0.into());
         }
         self.held.drain(..).for_each(Receipt::delivered);
         Ok(cutting + started.elapsed())
     }
 
     /// Brings `state` up to all that has passed the gate. Returns the fate of what was emitted on the way there.
-    async fn cut(&mut self, flush: Flush, is_last: bool) -> Result<Vec<PendingSettlement>, String> {
+    async fn cut(&mut self, flush: Flush, is_last: bool) -> Result<Vec<PendingSettlement>, StateError> {
         const GONE: &str = "a pipeline has stopped";
         if self.members.is_empty() {
-            return Err("what the processors emitted was not delivered".to_owned());
+            return Err("what the processors emitted was not delivered".into());
         }
         let sent = self.sent.lock().await;
-        let (mut emitted, mut paused) = (Vec::new(), Vec::new());
+        let mut emitted = Vec::new();
+        let mut paused = Vec::new();
         for inlet in &self.members {
-            let (answer, standing) = oneshot::channel();
+            let (answer, state) = oneshot::channel();
             let (go_on, resume) = oneshot::channel();
             let question = Message::Checkpoint(Checkpoint { flush, answer, resume });
             inlet.messages.send(question).await.map_err(|_| GONE)?;
-            let standing = standing.await.map_err(|_| GONE)?;
-            let snapshots = standing.snapshots.into_iter().map(|snapshot| (snapshot.name, snapshot.bytes));
+            let state = state.await.map_err(|_| GONE)?;
+            let snapshots = state.snapshots.into_iter().map(|snapshot| (snapshot.name, snapshot.bytes));
             self.state.snapshots.extend(snapshots);
             if inlet.stateful.is_some() {
                 self.state.counted.entry(inlet.id.to_string()).or_default().absorb(&sent);
             }
-            self.held.extend(standing.held);
-            emitted.push(standing.emitted);
+            self.held.extend(state.held);
+            emitted.push(state.emitted);
             paused.push(go_on);
         }
         for go_on in paused.into_iter().filter(|_| !is_last) {
@@ -133,7 +134,7 @@ impl Coordinator {
         self.held.drain(..).for_each(|receipt| receipt.failed(cause));
     }
 
-    fn note_health(&self, failure: Option<&String>) {
+    fn note_health(&self, failure: Option<&StateError>) {
         let failure = failure.map(|cause| format!("the processors' state is not stored: {cause}"));
         let mut known = self.failure.lock().unwrap_or_else(PoisonError::into_inner);
         match (&*known, &failure) {
@@ -144,7 +145,7 @@ impl Coordinator {
         *known = failure;
     }
 
-    fn section(self, failure: Option<String>) -> Option<Section> {
+    fn section(self, failure: Option<StateError>) -> Option<Section> {
         let mut section = Section::new("processors", "their stored state");
         section.details.extend(failure.map(|cause| {
             format!("not brought up to date, so the next start goes on from an earlier point: {cause}")

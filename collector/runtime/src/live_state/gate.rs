@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio_util::sync::DropGuard;
 
-use super::record::Marks;
+use super::record::RequestSet;
 use crate::intake::EntryId;
 
 /// Shared by the outlets that lead to state. When the last is dropped, no more data can come.
@@ -15,18 +15,18 @@ pub(crate) struct Gate(Arc<Inner>);
 
 struct Inner {
     /// The requests that have passed in this run.
-    sent: Arc<Mutex<Marks>>,
+    sent: Arc<Mutex<RequestSet>>,
     /// Those that each pipeline's state included at the start.
-    counted: BTreeMap<String, Marks>,
+    counted: BTreeMap<String, RequestSet>,
     _open: DropGuard,
 }
 
 impl Gate {
-    pub(super) fn new(sent: Arc<Mutex<Marks>>, counted: BTreeMap<String, Marks>, open: DropGuard) -> Self {
+    pub(super) fn new(sent: Arc<Mutex<RequestSet>>, counted: BTreeMap<String, RequestSet>, open: DropGuard) -> Self {
         Self(Arc::new(Inner { sent, counted, _open: open }))
     }
 
-    pub async fn enter(&self) -> MutexGuard<'_, Marks> {
+    pub async fn enter(&self) -> MutexGuard<'_, RequestSet> {
         self.0.sent.lock().await
     }
 

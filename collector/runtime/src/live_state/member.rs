@@ -18,12 +18,12 @@ pub(super) struct Alerts {
 /// Asks a pipeline to flush, to say where it stands, and to pause until all the others have.
 pub(crate) struct Checkpoint {
     pub flush: Flush,
-    pub(super) answer: oneshot::Sender<Standing>,
+    pub(super) answer: oneshot::Sender<PipelineState>,
     /// After the last checkpoint nothing is sent here, so that the state stays as it was stored.
     pub(super) resume: oneshot::Receiver<()>,
 }
 
-pub(super) struct Standing {
+pub(super) struct PipelineState {
     pub snapshots: Vec<Snapshot>,
     /// Of all the input that the snapshots are the first to include.
     pub held: Option<Receipt>,
@@ -73,7 +73,7 @@ impl Member {
         let (receipt, emitted) = std::mem::replace(&mut self.emitted, Receipt::new());
         receipt.delivered();
         // Without a coordinator the held receipts are dropped, and so fail.
-        let _ = checkpoint.answer.send(Standing { snapshots, held: self.held.take(), emitted });
+        let _ = checkpoint.answer.send(PipelineState { snapshots, held: self.held.take(), emitted });
         checkpoint.resume.await.is_ok() || !self.is_stateful
     }
 }

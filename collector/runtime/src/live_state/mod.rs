@@ -1,7 +1,7 @@
 //! Keeps the state of processors on live data across restarts and kills.
 //!
 //! A checkpoint closes the [`Gate`], has each pipeline flush and give its snapshots, waits until all that they have
-//! emitted is safe, and stores the snapshots together with the [`Marks`] of the requests that they include. Only then do
+//! emitted is safe, and stores the snapshots together with the [`RequestSet`] of the requests that they include. Only then do
 //! those requests' receipts settle. So after a kill, exactly the requests that the state lacks are counted again.
 //!
 //! What the last stateful pipeline emits goes through a journal of its own. Otherwise one exporter's outage would hold
@@ -23,25 +23,25 @@ pub(crate) use self::coordinator::Coordinator;
 pub(crate) use self::gate::Gate;
 use self::member::Alerts;
 pub(crate) use self::member::{Checkpoint, Member};
-pub(crate) use self::record::Marks;
+pub(crate) use self::record::RequestSet;
 use self::register::Register;
 pub(crate) use self::register::STATE_QUEUE;
 use crate::pipeline::{Inlet, Pipeline};
-use crate::{Status, Storage};
+use crate::{StateError, Status, Storage};
 
 impl Coordinator {
     /// Reads the stored state. The gate is for every live outlet that leads to a stateful processor.
-    pub async fn open(storage: &dyn Storage, status: &Status) -> Result<(Self, Gate), String> {
+    pub async fn open(storage: &dyn Storage, status: &Status) -> Result<(Self, Gate), StateError> {
         let opened = Register::open(storage).await;
         let (register, state) = opened.map_err(|cause| format!("the processors' stored state: {cause}"))?;
-        let (sent, closed) = (Arc::default(), CancellationToken::new());
+        let sent = Arc::default();
+        let closed = CancellationToken::new();
         let gate = Gate::new(Arc::clone(&sent), state.counted.clone(), closed.clone().drop_guard());
         let failure = Arc::<Mutex<Option<String>>>::default();
         let shown = failure.clone();
         status.add_check(move || shown.lock().unwrap_or_else(PoisonError::into_inner).clone());
-        let (members, held, problems) = Default::default();
         let alerts = Arc::<Alerts>::default();
-        Ok((Self { members, alerts, sent, closed, register, state, held, failure, problems }, gate))
+        Ok((Self { members: Default::default(), alerts, sent, closed, register, state, held: Default::default(), failure, problems: Default::default() }, gate))
     }
 
     /// Restores and enrols those of the `pipelines` that take part. Each must come after those that it feeds.
@@ -53,7 +53,8 @@ impl Coordinator {
         live: &BTreeMap<ComponentId, Inlet>,
     ) -> Vec<ComponentId> {
         let mut unclaimed = BTreeSet::from_iter(self.state.snapshots.keys().cloned());
-        let (mut fed_with_results, mut last_stateful) = (BTreeSet::new(), Vec::new());
+        let mut fed_with_results = BTreeSet::new();
+        let mut last_stateful = Vec::new();
         for pipeline in pipelines.iter_mut().rev() {
             let Some(inlet) = live.get(pipeline.id()) else { continue };
             let is_stateful = inlet.stateful.is_some();

@@ -8,7 +8,7 @@ use crate::intake::EntryId;
 use crate::{QueueEntry, StorageError};
 
 const FORMAT: u8 = 1;
-/// Marks are kept for so many runs. A journal's oldest entries go first, so none is that old.
+/// RequestSet are kept for so many runs. A journal's oldest entries go first, so none is that old.
 const MAX_RUNS: usize = 1000;
 
 #[derive(Clone, Message)]
@@ -18,18 +18,18 @@ pub(super) struct StoredState {
     pub snapshots: BTreeMap<String, Vec<u8>>,
     /// For each pipeline, the journals' requests that its snapshots include.
     #[prost(btree_map = "string, message", tag = "2")]
-    pub counted: BTreeMap<String, Marks>,
+    pub counted: BTreeMap<String, RequestSet>,
 }
 
 /// A set of journals' requests: for each run, those before some number.
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Marks {
+pub(crate) struct RequestSet {
     /// The first request of each run that is not in the set. The oldest run comes first.
     #[prost(message, repeated, tag = "1")]
     ends: Vec<EntryId>,
 }
 
-impl Marks {
+impl RequestSet {
     pub fn includes(&self, request: EntryId) -> bool {
         self.ends.iter().rev().any(|end| end.run == request.run && request.sequence < end.sequence)
     }
@@ -73,7 +73,8 @@ mod tests {
     #[test]
     fn marks_only_rise_and_each_run_has_its_own() {
         let id = |run, sequence| EntryId { run, sequence };
-        let (mut stored, mut sent) = (Marks::default(), Marks::default());
+        let mut stored = RequestSet::default();
+        let mut sent = RequestSet::default();
         stored.raise_past(id(7, 5));
         sent.raise_past(id(7, 2));
         sent.raise_past(id(9, 0));

@@ -7,12 +7,12 @@ use tokio::sync::MutexGuard;
 
 use super::Outlet;
 use crate::intake::EntryId;
-use crate::live_state::Marks;
+use crate::live_state::RequestSet;
 
 /// The right to send one batch. While it lasts, nothing else goes towards a stateful processor.
 pub(crate) struct Turn<'a> {
     outlet: &'a Outlet,
-    sent: Option<MutexGuard<'a, Marks>>,
+    sent: Option<MutexGuard<'a, RequestSet>>,
 }
 
 impl Outlet {

@@ -115,7 +115,8 @@ async fn write_all(
 
 async fn write(owner: &mut Owner, signal: Signal, mut group: Vec<Queued>, shared: &Shared) {
     let processor = &owner.id;
-    let (mut data, mut reasons) = (Data::empty(signal), Reasons::new());
+    let mut data = Data::empty(signal);
+    let mut reasons = Reasons::new();
     for Queued { aside, .. } in &mut group {
         let reason = Arc::<str>::from(aside.reason.as_str());
         let numbers = reasons.len()..reasons.len() + aside.records;

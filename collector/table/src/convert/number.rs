@@ -19,7 +19,7 @@ pub(super) enum Excess {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Misfit {
+pub(super) enum Overflow {
     TooLarge,
     TooPrecise,
 }
@@ -52,35 +52,35 @@ impl Number {
     }
 
     /// The number times ten to the `scale`: an optional minus, and at most `max_digits` digits.
-    pub fn scaled(&self, scale: u8, max_digits: u8, excess: Excess) -> Result<String, Misfit> {
+    pub fn scaled(&self, scale: u8, max_digits: u8, excess: Excess) -> Result<String, Overflow> {
         if self.is_zero() {
             return Ok("0".to_owned());
         }
         let length = (self.exponent + i64::from(scale)).saturating_add_unsigned(self.digits.len() as u64);
         if length > max_digits.into() {
-            return Err(Misfit::TooLarge);
+            return Err(Overflow::TooLarge);
         }
         let width = usize::try_from(length).unwrap_or(0);
         let (kept, dropped) = self.digits.split_at(width.min(self.digits.len()));
         let goes_up = match excess {
             _ if dropped.is_empty() => false,
-            Excess::Refuse => return Err(Misfit::TooPrecise),
+            Excess::Refuse => return Err(Overflow::TooPrecise),
             Excess::Round => length >= 0 && dropped >= "5",
             Excess::Floor => self.negative,
         };
         let digits = if goes_up { successor(kept) } else { format!("{kept:0<width$}") };
         match digits.len() {
             0 => Ok("0".to_owned()),
-            length if length > max_digits.into() => Err(Misfit::TooLarge),
+            length if length > max_digits.into() => Err(Overflow::TooLarge),
             _ if self.negative => Ok(format!("-{digits}")),
             _ => Ok(digits),
         }
     }
 
     /// The number times ten to the `scale`.
-    pub fn to_integer(&self, scale: u8, excess: Excess) -> Result<i128, Misfit> {
+    pub fn to_integer(&self, scale: u8, excess: Excess) -> Result<i128, Overflow> {
         const I128_DIGITS: u8 = 39;
-        self.scaled(scale, I128_DIGITS, excess)?.parse().map_err(|_| Misfit::TooLarge)
+        self.scaled(scale, I128_DIGITS, excess)?.parse().map_err(|_| Overflow::TooLarge)
     }
 }
 

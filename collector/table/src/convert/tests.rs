@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use jiff::tz::TimeZone;
 
 const UINT64: ColumnType = ColumnType::Int(0..=u64::MAX as i128);
 const INT8: ColumnType = ColumnType::Int(-128..=127);
@@ -37,7 +38,7 @@ fn decimal(digits: &str) -> Typed<'static> {
 }
 
 fn in_utc<'a>(cell: &'a Cell, column: &ColumnType) -> Result<Typed<'a>, String> {
-    convert(cell, column, Zones { exporter: None, server: &TimeZone::UTC })
+    Ok(convert(cell, column, Zones { exporter: None, server: &TimeZone::UTC })?)
 }
 
 #[track_caller]
@@ -153,7 +154,8 @@ fn text_columns_take_anything_that_is_short_enough() {
 
 #[test]
 fn flags_labels_and_addresses() {
-    let (yes, no) = (Typed::Bool(true), Typed::Bool(false));
+    let yes = Typed::Bool(true);
+    let no = Typed::Bool(false);
     check(&ColumnType::Bool, &[(text("true"), yes), (Cell::Int(0), no)], &[(Cell::Int(2), "expected")]);
     check(
         &ColumnType::Enum(vec![("a".into(), 1), ("1".into(), 2)]),
@@ -218,7 +220,9 @@ fn times_are_text_or_unix_seconds_and_are_cut_to_the_column() {
 
 #[test]
 fn the_exporters_zone_comes_before_the_columns_and_the_servers() {
-    let (tokyo, berlin, lima) = (zone("Asia/Tokyo"), zone("Europe/Berlin"), zone("America/Lima"));
+    let tokyo = zone("Asia/Tokyo");
+    let berlin = zone("Europe/Berlin");
+    let lima = zone("America/Lima");
     let cell = text("2025-02-07 12:00:00");
     for (exporter, column, hour) in
         [(Some(&tokyo), Some(&berlin), 3), (None, Some(&berlin), 11), (None, None, 17)]

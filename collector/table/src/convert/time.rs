@@ -4,16 +4,16 @@ use std::ops::RangeInclusive;
 
 use jiff::civil::{Date, DateTime, Time, date};
 use jiff::tz::{AmbiguousOffset, TimeZone};
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
-use super::Typed;
+use crate::Misfit;
+use super::types::Typed;
 use super::number::{Excess, is_digits};
-use super::scalar::Scalar;
+use super::scalar::{BEYOND_CALENDAR, Scalar, timestamp};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 const SECONDS_PER_DAY: i64 = 86_400;
 const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
-const BEYOND_CALENDAR: &str = "it is outside the years 0 to 9999 (a number counts seconds since 1970)";
 const AMBIGUOUS: &str = "it may be a day or seconds since 1970; write a day as yyyy-mm-dd";
 
 /// What a value says about time.
@@ -27,21 +27,21 @@ pub(super) enum When {
 }
 
 /// `None` if the value does not look like a time at all.
-pub(super) fn read(value: Scalar<'_>) -> Option<Result<When, String>> {
+pub(super) fn read(value: Scalar<'_>) -> Option<Result<When, Misfit>> {
     let nanos = match value {
-        Scalar::Int(number) if is_packed_date(number) => return Some(Err(AMBIGUOUS.to_owned())),
+        Scalar::Int(number) if is_packed_date(number) => return Some(Err(AMBIGUOUS.to_owned().into())),
         Scalar::Text(text) if text.parse().is_ok_and(is_packed_date) => {
-            return Some(Err(AMBIGUOUS.to_owned()));
+            return Some(Err(AMBIGUOUS.to_owned().into()));
         }
         Scalar::Time(nanos) => Ok(nanos),
         Scalar::Int(seconds) => Ok(i128::from(seconds) * NANOS_PER_SECOND),
         Scalar::Text(text) if let Some(when) = parse(text) => return Some(Ok(when)),
         Scalar::Text(text) if let Some(day) = text.get(..10).filter(|day| is_impossible_day(day)) => {
-            return Some(Err(format!("there is no day {day}")));
+            return Some(Err(format!("there is no day {day}").into()));
         }
         _ => value.number()?.to_integer(9, Excess::Floor),
     };
-    Some(nanos.map(When::Instant).map_err(|_| BEYOND_CALENDAR.to_owned()))
+    Some(nanos.map(When::Instant).map_err(|_| BEYOND_CALENDAR.into()))
 }
 
 /// MySQL reads `20210929` as a day and ClickHouse as seconds in 1970, so neither reading is safe.
@@ -54,19 +54,13 @@ fn is_impossible_day(text: &str) -> bool {
     fields(text, '-', [4, 2, 2]).is_some() && parse(text).is_none()
 }
 
-pub(super) fn timestamp(nanos: i128) -> Result<Timestamp, String> {
-    let calendar = nanos_since_epoch(date(0, 1, 1).into())..=Timestamp::MAX.as_nanosecond();
-    let known = calendar.contains(&nanos).then(|| Timestamp::from_nanosecond(nanos).ok());
-    known.flatten().ok_or_else(|| BEYOND_CALENDAR.to_owned())
-}
-
 impl When {
-    pub fn date<'a>(self, range: &RangeInclusive<i32>, zone: &TimeZone) -> Result<Typed<'a>, String> {
+    pub fn date<'a>(self, range: &RangeInclusive<i32>, zone: &TimeZone) -> Result<Typed<'a>, Misfit> {
         let days = self.local(zone)?.date().duration_since(EPOCH.date()).as_secs() / SECONDS_PER_DAY;
         let day = |days: &i32| after_epoch(i64::from(*days) * SECONDS_PER_DAY).date();
         let days = i32::try_from(days).ok().filter(|days| range.contains(days));
         days.map(Typed::Date)
-            .ok_or_else(|| format!("it is outside {} to {}", day(range.start()), day(range.end())))
+            .ok_or_else(|| format!("it is outside {} to {}", day(range.start()), day(range.end())).into())
     }
 
     pub fn instant<'a>(
@@ -74,7 +68,7 @@ impl When {
         digits: u8,
         range: &RangeInclusive<i64>,
         zone: &TimeZone,
-    ) -> Result<Typed<'a>, String> {
+    ) -> Result<Typed<'a>, Misfit> {
         let nanos = match self {
             Self::Instant(nanos) => nanos,
             Self::Day(_) | Self::Local(_) => {
@@ -86,7 +80,7 @@ impl When {
                     AmbiguousOffset::Gap { before, .. } if matches!(self, Self::Day(_)) => before,
                     AmbiguousOffset::Gap { .. } => {
                         let zone = zone.iana_name().unwrap_or("its zone");
-                        return Err(format!("the clocks of {zone} skip that time"));
+                        return Err(format!("the clocks of {zone} skip that time").into());
                     }
                 };
                 nanos_since_epoch(local) - i128::from(offset.seconds()) * NANOS_PER_SECOND
@@ -95,11 +89,12 @@ impl When {
         if i64::try_from(nanos.div_euclid(NANOS_PER_SECOND)).is_ok_and(|second| range.contains(&second)) {
             return Ok(Typed::Time(nanos - nanos.rem_euclid(tick(digits).into())));
         }
-        let (first, last) = (after_epoch(*range.start()), after_epoch(*range.end()));
-        Err(format!("it is outside {first}Z to {last}Z (a number counts seconds since 1970)"))
+        let first = after_epoch(*range.start());
+        let last = after_epoch(*range.end());
+        Err(format!("it is outside {first}Z to {last}Z (a number counts seconds since 1970)").into())
     }
 
-    pub fn wall_clock<'a>(self, digits: u8, zone: &TimeZone) -> Result<Typed<'a>, String> {
+    pub fn wall_clock<'a>(self, digits: u8, zone: &TimeZone) -> Result<Typed<'a>, Misfit> {
         let local = self.local(zone)?;
         let excess = SignedDuration::from_nanos((local.subsec_nanosecond() % tick(digits)).into());
         Ok(Typed::WallClock(local.saturating_sub(excess)))
@@ -118,7 +113,7 @@ impl When {
         self.local(zone).is_ok_and(|local| local != DateTime::from(local.date()))
     }
 
-    fn local(self, zone: &TimeZone) -> Result<DateTime, String> {
+    fn local(self, zone: &TimeZone) -> Result<DateTime, Misfit> {
         match self {
             Self::Day(day) => Ok(day.into()),
             Self::Local(local) => Ok(local),
@@ -170,7 +165,8 @@ fn offset_seconds(text: &str) -> Option<i128> {
     }
     let (hours, rest) = text.strip_prefix(['+', '-'])?.split_at_checked(2)?;
     let minutes = if rest.is_empty() { "00" } else { rest.strip_prefix(':').unwrap_or(rest) };
-    let (hours, minutes) = (field(hours, 2).filter(|h| *h < 24)?, field(minutes, 2).filter(|m| *m < 60)?);
+    let hours = field(hours, 2).filter(|h| *h < 24)?;
+    let minutes = field(minutes, 2).filter(|m| *m < 60)?;
     Some(i128::from(hours * 60 + minutes) * if text.starts_with('-') { -60 } else { 60 })
 }
 

@@ -3,7 +3,7 @@
 use freshet_model::{Cell, Shape, Signal, text};
 
 use crate::convert::{Rounding, Zones, convert, rounding};
-use crate::{ColumnType, Typed};
+use crate::{Misfit, ColumnType, Typed};
 
 /// How much of a value a rejection quotes.
 const MAX_QUOTED_CHARS: usize = 80;
@@ -50,17 +50,17 @@ impl Fitter<'_> {
     /// # Panics
     ///
     /// If there is no such type.
-    pub fn cell<'c>(&self, cell: &'c Cell, index: usize, column: &str) -> Result<Typed<'c>, String> {
+    pub fn cell<'c>(&self, cell: &'c Cell, index: usize, column: &str) -> Result<Typed<'c>, Misfit> {
         let misfit = |why: &str| {
             format!("{} does not fit the column {column} of {}: {why}", quote(cell), self.shape.table)
         };
         let value = match convert(cell, &self.types[index], self.zones) {
             Ok(value) => value,
-            Err(why) => return self.unknown_time(index).ok_or_else(|| misfit(&why)),
+            Err(why) => return Ok(self.unknown_time(index).ok_or_else(|| misfit(&why.0))?),
         };
         // A sender of rows chose the column, and expects the nearest float and a time's day, as dbatcher gives them.
         if self.signal == Signal::Rows && self.rounding(cell, &value, index) == Some(Rounding::Fraction) {
-            return Err(misfit(&format!("the column {}", Rounding::Fraction.explain())));
+            return Err(misfit(&format!("the column {}", Rounding::Fraction.explain())).into());
         }
         Ok(value)
     }
@@ -94,7 +94,7 @@ impl Fitter<'_> {
         })
     }
 
-    pub(crate) fn row<'c>(&self, row: &'c [Cell]) -> Result<Fitted<'c>, String> {
+    pub(crate) fn row<'c>(&self, row: &'c [Cell]) -> Result<Fitted<'c>, Misfit> {
         let mut values = Vec::with_capacity(row.len());
         for (index, (cell, column)) in row.iter().zip(&self.shape.columns).enumerate() {
             values.push(self.cell(cell, index, column)?);

@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use freshet_config::InvalidValue;
 use freshet_model::{Cell, Data, Rows, Shape, Signal, TableName};
 use freshet_runtime::Rejection;
 
+use crate::Misfit;
 use super::Columns;
 use super::template::{Template, mark_attributes, values_of};
 
@@ -32,10 +34,10 @@ pub struct Tabulated {
 
 impl Tabulated {
     /// Adds the row that `make` gives for the record numbered `record`, or rejects the record with its reason.
-    pub fn add(&mut self, record: usize, make: impl FnOnce() -> Result<(Arc<Shape>, Vec<Cell>), String>) {
+    pub fn add(&mut self, record: usize, make: impl FnOnce() -> Result<(Arc<Shape>, Vec<Cell>), Misfit>) {
         let made = match self.bytes {
             ..=MAX_BATCH_BYTES => make(),
-            _ => Err("the rows of its batch take more than 1 GiB".to_owned()),
+            _ => Err("the rows of its batch take more than 1 GiB".into()),
         };
         match made {
             Ok((shape, row)) => {
@@ -43,7 +45,7 @@ impl Tabulated {
                 let group = self.group(&shape);
                 self.push(group, record, row);
             }
-            Err(reason) => self.rejected.push(Rejection { record, reason: reason.into() }),
+            Err(reason) => self.rejected.push(Rejection { record, reason: reason.0.into() }),
         }
     }
 
@@ -70,7 +72,8 @@ impl Tabulated {
 }
 
 pub(crate) fn by_shape(groups: &[Rows]) -> Tabulated {
-    let (mut tabulated, mut records) = (Tabulated::default(), 0..);
+    let mut tabulated = Tabulated::default();
+    let mut records = 0..;
     for rows in groups {
         let group = tabulated.group(rows.shape());
         rows.iter()
@@ -91,7 +94,7 @@ pub(crate) struct Mapping {
 
 impl Mapping {
     /// An error is about `table`. Those in `columns` are left for [`Self::check`].
-    pub fn new(table: &str, columns: BTreeMap<String, String>) -> Result<Self, String> {
+    pub fn new(table: &str, columns: BTreeMap<String, String>) -> Result<Self, InvalidValue> {
         let (marked, attributes) = mark_attributes(table)?;
         let parsed = marked.parse::<TableName>().map_err(|why| why.to_string())?;
         let next = &mut 0;
@@ -109,8 +112,8 @@ impl Mapping {
         &self.label
     }
 
-    pub fn check(&self, signal: Signal) -> Result<(), String> {
-        self.columns.check(signal)
+    pub fn check(&self, signal: Signal) -> Result<(), InvalidValue> {
+        Ok(self.columns.check(signal)?)
     }
 
     /// The shape of every row, if no attribute decides it.
@@ -123,8 +126,9 @@ impl Mapping {
         Shape::new(TableName::new(database, self.name.fill(values)), self.columns.names().to_vec())
     }
 
-    pub fn tabulate(&self, data: &Data) -> Result<Tabulated, String> {
-        let (mut tabulated, mut shapes) = (Tabulated::default(), HashMap::new());
+    pub fn tabulate(&self, data: &Data) -> Result<Tabulated, InvalidValue> {
+        let mut tabulated = Tabulated::default();
+        let mut shapes = HashMap::new();
         self.columns.for_each(data, |item, row| {
             tabulated.add(item.records().start, || {
                 let parts = values_of(&self.attributes, |key| item.attribute(key))?;

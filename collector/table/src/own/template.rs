@@ -1,5 +1,6 @@
 //! A name in which `%{attribute}` stands for an attribute's value.
 
+use freshet_config::InvalidValue;
 use freshet_model::otlp::AnyValue;
 use freshet_model::text;
 
@@ -15,7 +16,7 @@ pub struct NamePattern {
 
 impl NamePattern {
     /// Reads text in which `%{KEY}` stands for an attribute.
-    pub fn new(text: &str) -> Result<Self, String> {
+    pub fn new(text: &str) -> Result<Self, InvalidValue> {
         let (marked, attributes) = mark_attributes(text)?;
         Ok(Self { template: Template::new(&marked, &mut 0), attributes })
     }
@@ -31,7 +32,7 @@ impl NamePattern {
     }
 
     /// The name for a record, whose attributes `attribute` looks up.
-    pub fn fill<'a>(&self, attribute: impl Fn(&str) -> Option<&'a AnyValue>) -> Result<String, String> {
+    pub fn fill<'a>(&self, attribute: impl Fn(&str) -> Option<&'a AnyValue>) -> Result<String, InvalidValue> {
         Ok(self.template.fill(&values_of(&self.attributes, attribute)?))
     }
 }
@@ -39,7 +40,7 @@ impl NamePattern {
 pub(super) fn values_of<'a>(
     keys: &[String],
     attribute: impl Fn(&str) -> Option<&'a AnyValue>,
-) -> Result<Vec<String>, String> {
+) -> Result<Vec<String>, InvalidValue> {
     let value = |key: &String| match text::of(attribute(key)) {
         value if value.is_empty() => Err(format!("it has no attribute {key}, which the table's name needs")),
         // A server would refuse the very question about such a table, and so hold up the batch's other records.
@@ -48,7 +49,7 @@ pub(super) fn values_of<'a>(
         }
         value => Ok(value.into_owned()),
     };
-    keys.iter().map(value).collect()
+    keys.iter().map(|key| value(key).map_err(InvalidValue)).collect()
 }
 
 /// Filling it gives one name, whatever the values hold: they are put in after the name has been parsed.
@@ -66,15 +67,16 @@ enum Part {
 const MARK: char = '\0';
 
 /// The text with a mark for each attribute, and the attributes' keys.
-pub(super) fn mark_attributes(mut text: &str) -> Result<(String, Vec<String>), String> {
+pub(super) fn mark_attributes(mut text: &str) -> Result<(String, Vec<String>), InvalidValue> {
     if text.contains(MARK) {
-        return Err("it holds a NUL character".to_owned());
+        return Err("it holds a NUL character".into());
     }
-    let (mut marked, mut keys) = (String::new(), Vec::new());
+    let mut marked = String::new();
+    let mut keys = Vec::new();
     while let Some((before, rest)) = text.split_once("%{") {
         let (key, after) = rest.split_once('}').ok_or("a %{ is never closed")?;
         if key.trim().is_empty() {
-            return Err("%{} names no attribute".to_owned());
+            return Err("%{} names no attribute".into());
         }
         marked.extend([before, "\0"]);
         keys.push(key.trim().to_owned());

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::function::{Function, TimeRule};
-use super::plan::Plan;
+use super::plan::AggregationPlan;
 use super::sketch::Sketch;
 use crate::points::{self, Field};
 
@@ -47,7 +47,7 @@ impl Default for Summary {
 
 impl Summary {
     /// `fields` are the columns of the plan's inputs.
-    pub fn add(&mut self, plan: &Plan, fields: &[Field], row: usize, time: i64) {
+    pub fn add(&mut self, plan: &AggregationPlan, fields: &[Field], row: usize, time: i64) {
         self.rows += 1;
         self.earliest = self.earliest.min(time);
         self.latest = self.latest.max(time);
@@ -74,7 +74,7 @@ impl Summary {
     }
 
     /// One for each of the plan's outputs.
-    pub fn results(&self, plan: &Plan) -> Vec<Option<Value>> {
+    pub fn results(&self, plan: &AggregationPlan) -> Vec<Option<Value>> {
         let of = |input| self.fields.iter().find(|(index, _)| *index == input);
         plan.outputs.iter().map(|output| of(output.input)?.1.result(output.function)).collect()
     }
@@ -155,7 +155,8 @@ impl Accumulator {
             (_, 0) => whole as f64,
             _ => pick(whole as f64, real),
         };
-        let (min, max) = (extreme(wholes.min, reals.min, f64::min), extreme(wholes.max, reals.max, f64::max));
+        let min = extreme(wholes.min, reals.min, f64::min);
+        let max = extreme(wholes.max, reals.max, f64::max);
         Some(match function {
             Function::First if self.first.0 < self.last.0 => self.first.1.clone(),
             Function::First | Function::Last => self.last.1.clone(),

@@ -8,26 +8,29 @@ use super::accumulator::Summary;
 use super::function::{Aggregation, TimeRule};
 use super::labels::labels;
 use super::output::{self, Row};
-use super::plan::Plan;
+use super::plan::AggregationPlan;
 use crate::points::Keys;
 use crate::{HandlerError, RecordBatchHandler};
 
 /// Gives one row for each group of each batch, with the measurement and grouping tags of the group's first row.
-pub struct Aggregate(Plan);
+pub struct Aggregate(AggregationPlan);
 
 impl Aggregate {
     /// Fails if two aggregations have one name.
     pub fn new(aggregations: Vec<Aggregation>, time_rule: TimeRule) -> Result<Self, HandlerError> {
-        Plan::new(aggregations, time_rule).map(Self)
+        AggregationPlan::new(aggregations, time_rule).map(Self)
     }
 }
 
 impl RecordBatchHandler for Aggregate {
     fn handle(&mut self, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>, HandlerError> {
-        let (plan, mut results) = (&self.0, Vec::new());
+        let plan = &self.0;
+        let mut results = Vec::new();
         for batch in &batches {
-            let (keys, fields) = (Keys::new(batch)?, plan.fields(batch));
-            let (mut places, mut summaries) = (HashMap::new(), Vec::new());
+            let keys = Keys::new(batch)?;
+            let fields = plan.fields(batch);
+            let mut places = HashMap::new();
+            let mut summaries = Vec::new();
             for (row, time) in keys.times.iter().enumerate() {
                 let place = *places.entry(keys.group(row)).or_insert_with(|| {
                     summaries.push((row, Summary::default()));

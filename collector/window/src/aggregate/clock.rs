@@ -32,7 +32,8 @@ struct Seat {
 impl Clock {
     pub fn hear(&mut self, source: u64, time: i64) {
         self.rows += 1;
-        let (seat, rows) = (Seat { time, heard_at_row: self.rows, idle: Duration::ZERO }, self.rows);
+        let seat = Seat { time, heard_at_row: self.rows, idle: Duration::ZERO };
+        let rows = self.rows;
         let neighbours = || self.sources.iter().filter(|other| *other >> 32 == source >> 32).count();
         if let Some(taken) =
             self.sources.iter().position(|other| *other == source).and_then(|at| self.seats.get_mut(at))

@@ -12,7 +12,7 @@ use arrow_array::{
 use super::WINDOW_START;
 use super::accumulator::{Summary, Value};
 use super::labels::Labels;
-use super::plan::Plan;
+use super::plan::AggregationPlan;
 use crate::{HandlerError, columns};
 
 /// Keeps a batch's groups well within the 2 GiB that a column can hold.
@@ -28,13 +28,14 @@ pub(super) struct Row {
 
 impl Row {
     pub fn new(
-        plan: &Plan,
+        plan: &AggregationPlan,
         group: &[u8],
         labels: Labels,
         summary: &Summary,
         window_start: Option<i64>,
     ) -> Self {
-        let (time, values) = (summary.time(plan.time_rule), summary.results(plan));
+        let time = summary.time(plan.time_rule);
+        let values = summary.results(plan);
         Self { group: group.into(), labels, time, window_start, values }
     }
 }
@@ -42,9 +43,10 @@ impl Row {
 /// A new batch begins where a result's type changes, so no group's type depends on its neighbours'.
 ///
 /// A row without any result is left out, as a point must have a field.
-pub(super) fn batches(plan: &Plan, mut rows: Vec<Row>) -> Result<Vec<RecordBatch>, HandlerError> {
+pub(super) fn batches(plan: &AggregationPlan, mut rows: Vec<Row>) -> Result<Vec<RecordBatch>, HandlerError> {
     rows.retain(|row| row.values.iter().any(Option::is_some));
-    let (mut rest, mut batches) = (rows.as_slice(), Vec::new());
+    let mut rest = rows.as_slice();
+    let mut batches = Vec::new();
     while let Some(first) = rest.first() {
         let mut types: Vec<Option<Discriminant<Value>>> = vec![None; plan.outputs.len()];
         let mut room = MAX_GROUP_BYTES + first.group.len();
@@ -63,7 +65,7 @@ pub(super) fn batches(plan: &Plan, mut rows: Vec<Row>) -> Result<Vec<RecordBatch
     Ok(batches)
 }
 
-fn batch(plan: &Plan, rows: &[Row]) -> Result<RecordBatch, HandlerError> {
+fn batch(plan: &AggregationPlan, rows: &[Row]) -> Result<RecordBatch, HandlerError> {
     let groups = BinaryArray::from_iter_values(rows.iter().map(|row| &row.group));
     let groups =
         DictionaryArray::try_new(UInt32Array::from_iter_values(0..rows.len() as u32), Arc::new(groups))?;

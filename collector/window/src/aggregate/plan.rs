@@ -7,7 +7,7 @@ use super::function::{Aggregation, Function, TimeRule};
 use crate::points::Field;
 use crate::{HandlerError, columns};
 
-pub(super) struct Plan {
+pub(super) struct AggregationPlan {
     pub inputs: Vec<Input>,
     pub outputs: Vec<Output>,
     pub time_rule: TimeRule,
@@ -26,11 +26,13 @@ pub(super) struct Output {
     pub input: usize,
 }
 
-impl Plan {
+impl AggregationPlan {
     pub fn new(aggregations: Vec<Aggregation>, time_rule: TimeRule) -> Result<Self, HandlerError> {
-        let (mut inputs, mut outputs) = (Vec::<Input>::new(), Vec::<Output>::new());
+        let mut inputs = Vec::<Input>::new();
+        let mut outputs = Vec::<Output>::new();
         for Aggregation { function, field, result } in aggregations {
-            let (source, column) = (columns::field(&field), columns::field(&result));
+            let source = columns::field(&field);
+            let column = columns::field(&result);
             if outputs.iter().any(|output| output.column == column) {
                 return Err(HandlerError::new(format!("two aggregates are named {result:?}")));
             }

@@ -153,7 +153,8 @@ fn an_idle_window_closes_once() {
 #[test]
 fn silent_groups_make_room_and_their_windows_stay_closed() {
     let mut windowing = Windowing::aligned(seconds(10), seconds(0));
-    (windowing.max_groups, windowing.expire_after) = (3, seconds(10));
+    windowing.max_groups = 3;
+    windowing.expire_after = seconds(10);
     let mut handler = means(windowing);
     let mut rows = vec![("gone", 0, 5.0), ("a", 0, 1.0), ("b", 0, 1.0), ("extra", 0, 7.0)];
     rows.extend((1..40_000).flat_map(|time| [("a", time, 1.0), ("b", time, 1.0)]));

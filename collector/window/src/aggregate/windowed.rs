@@ -14,7 +14,7 @@ use super::clock::Clock;
 use super::function::{Aggregation, TimeRule};
 use super::labels::{Labels, labels};
 use super::output::{self, Row};
-use super::plan::{Input, Plan};
+use super::plan::{Input, AggregationPlan};
 use super::timeline::Timeline;
 use super::windowing::Windowing;
 use crate::passed_over::{LATE, TOO_MANY_GROUPS};
@@ -49,7 +49,7 @@ pub struct WindowedAggregate {
 }
 
 struct Rules {
-    plan: Plan,
+    plan: AggregationPlan,
     windowing: Windowing,
     period: i64,
     span: i64,
@@ -141,7 +141,8 @@ impl WindowedAggregate {
                 "the lateness may be at most {MAX_PERIODS_OF_LATENESS} periods"
             )));
         }
-        let (plan, period) = (Plan::new(aggregations, time_rule)?, nanos(windowing.period));
+        let plan = AggregationPlan::new(aggregations, time_rule)?;
+        let period = nanos(windowing.period);
         let state = State {
             shape: (period, windowing.lateness.is_some(), plan.inputs.clone()),
             groups: HashMap::new(),
@@ -185,9 +186,11 @@ impl WindowedAggregate {
     }
 
     fn add(&mut self, rows: &Rows, row: usize, source: u64, out: &mut Vec<Row>) {
-        let (rules, State { groups, clock, forgotten_until, .. }) = (&self.rules, &mut self.state);
-        let (key, time, is_aligned) =
-            (rows.keys.group(row), rows.keys.times[row], rules.windowing.lateness.is_some());
+        let rules = &self.rules;
+        let State { groups, clock, forgotten_until, .. } = &mut self.state;
+        let key = rows.keys.group(row);
+        let time = rows.keys.times[row];
+        let is_aligned = rules.windowing.lateness.is_some();
         clock.hear(source, time);
         let is_full = groups.len() >= rules.windowing.max_groups;
         let group = match groups.get_mut(key) {
@@ -201,7 +204,8 @@ impl WindowedAggregate {
                     0 => time.saturating_sub(time.rem_euclid(SECOND)),
                     _ => time,
                 };
-                let (labels, only_source) = (labels(rows.batch, row, key), Some(source));
+                let labels = labels(rows.batch, row, key);
+                let only_source = Some(source);
                 let group = Group {
                     labels,
                     anchor,
@@ -214,7 +218,8 @@ impl WindowedAggregate {
                 groups.entry(key.into()).or_insert(group)
             }
         };
-        (group.silent_since, group.idle) = (None, Duration::ZERO);
+        group.silent_since = None;
+        group.idle = Duration::ZERO;
         group.only_source.take_if(|only| *only != source);
         let phase = time.rem_euclid(rules.period) - group.anchor.rem_euclid(rules.period);
         let start = time.saturating_sub(if phase < 0 { phase + rules.period } else { phase });
@@ -239,8 +244,8 @@ impl WindowedAggregate {
 
     /// Closes and forgets the groups that the stream's time has left behind.
     fn sweep(&mut self, out: &mut Vec<Row>) {
-        let (rules, State { groups, clock, forgotten_until, rows_until_sweep, .. }) =
-            (&self.rules, &mut self.state);
+        let rules = &self.rules;
+        let State { groups, clock, forgotten_until, rows_until_sweep, .. } = &mut self.state;
         if let Some(now) = clock.now() {
             let horizon = now.saturating_sub(rules.span).saturating_sub(nanos(rules.windowing.expire_after));
             let gone = groups.extract_if(|_, group| {
@@ -262,7 +267,8 @@ impl WindowedAggregate {
     }
 
     fn tick(&mut self, elapsed: Duration, out: &mut Vec<Row>) {
-        let (rules, State { groups, clock, .. }) = (&self.rules, &mut self.state);
+        let rules = &self.rules;
+        let State { groups, clock, .. } = &mut self.state;
         let Windowing { close_idle_after, expire_after, lateness, .. } = rules.windowing;
         clock.tick(elapsed, close_idle_after.saturating_mul(2).max(MIN_PATIENCE));
         let now = clock.now().unwrap_or(i64::MAX);

@@ -48,7 +48,8 @@ impl BatchBuilder {
         let entries = tags.into_iter().map(Entry::tag).chain(fields.into_iter().map(Entry::field));
         let open = &self.open;
         let mut text = head.name.len() + head.database.len() + head.retention_policy.len() + head.group.len();
-        let (mut width, mut clashes) = (open.columns.len(), false);
+        let mut width = open.columns.len();
+        let mut clashes = false;
         self.found.clear();
         for entry in entries.clone() {
             let position = open.position(entry);
@@ -104,7 +105,8 @@ impl BatchBuilder {
         // More columns than an average point has bytes would be nearly all nulls.
         let max_width = (bytes + FREE_CELLS) / usize::max(count, 1);
         let mut open = OpenBatch::default();
-        let (mut overflow, mut rest) = (BinaryBuilder::with_capacity(count, 0), Vec::new());
+        let mut overflow = BinaryBuilder::with_capacity(count, 0);
+        let mut rest = Vec::new();
         for point in points {
             let (head, entries) = point.parts();
             let row = open.start_row(head);

@@ -55,7 +55,8 @@ impl<'a> Entry<'a> {
     }
 
     fn read(cursor: &mut Cursor<'a>) -> Option<Self> {
-        let (key, mark) = (cursor.text()?, cursor.byte()?);
+        let key = cursor.text()?;
+        let mark = cursor.byte()?;
         let value = match mark {
             TAG | TEXT => Value::Text(cursor.text()?),
             INT => Value::Int(i64::from_le_bytes(cursor.array()?)),

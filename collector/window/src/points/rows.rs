@@ -32,7 +32,8 @@ impl<'a> Rows<'a> {
             overflow: None,
         };
         for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            let (name, kind) = (field.name(), field.data_type());
+            let name = field.name();
+            let kind = field.data_type();
             if !kind.is_null() && rows.add(name, array.as_ref()).is_none() {
                 return Err(HandlerError::new(format!(
                     "a point has no place for the column `{name}` of {kind}"

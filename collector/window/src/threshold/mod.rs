@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::{ArrayRef, BooleanArray, Float64Array, RecordBatch};
-use arrow_select::filter::filter_record_batch;
 use prost::Message;
 
 use crate::groups::{Groups, Limits};
 use crate::passed_over::TOO_MANY_GROUPS;
 use crate::points::{Field, Keys, Value};
 use crate::{Flush, HandlerError, RecordBatchHandler, columns, snapshot};
+use crate::select;
 
 const KIND: &str = "threshold";
 const VERSION: u32 = 1;
@@ -95,7 +95,8 @@ impl Machine {
 
     fn step(&mut self, levels: &Levels, time: i64, value: f64) {
         self.latest = time;
-        let (high_since, low_since) = (self.high_since.take(), self.low_since.take());
+        let high_since = self.high_since.take();
+        let low_since = self.low_since.take();
         let floor = |level: f64| level * levels.decrease_trigger_factor;
         match (high_since, low_since) {
             (Some(since), _) if value > self.level => {
@@ -151,7 +152,8 @@ impl Threshold {
         if min_level > max_level {
             return Err(HandlerError::new("the minimum level is above the maximum"));
         }
-        let (watched, result) = (columns::field(watch), columns::field(result));
+        let watched = columns::field(watch);
+        let result = columns::field(result);
         Ok(Self {
             watched,
             result,
@@ -177,7 +179,9 @@ impl Threshold {
 
     fn level(&mut self, group: &[u8], time: i64, value: Option<f64>) -> Option<f64> {
         self.without_number += u64::from(value.is_none());
-        let (value, expiry, fresh) = (value?, self.groups.limits().idle, || Machine::new(&self.levels, time));
+        let value = value?;
+        let expiry = self.groups.limits().idle;
+        let fresh = || Machine::new(&self.levels, time);
         let Some(machine) = self.groups.entry(group, fresh) else {
             self.crowded_out += 1;
             return None;
@@ -191,7 +195,9 @@ impl Threshold {
             };
             self.fresh_starts += 1;
             if self.fresh_starts.is_power_of_two() {
-                let (from, to, count) = (machine.latest / SECOND, time / SECOND, self.fresh_starts);
+                let from = machine.latest / SECOND;
+                let to = time / SECOND;
+                let count = self.fresh_starts;
                 tracing::warn!(
                     "threshold: a series starts again from its default level, as its time jumped by more than \
                      {expiry:?}, from Unix second {from} to {to} ({count} so far); check its source's clock"
@@ -209,7 +215,8 @@ impl Threshold {
     }
 
     fn with_levels(&mut self, batch: &RecordBatch) -> Result<RecordBatch, HandlerError> {
-        let (keys, watched) = (Keys::new(batch)?, Field::new(batch, &self.watched));
+        let keys = Keys::new(batch)?;
+        let watched = Field::new(batch, &self.watched);
         let levels =
             Float64Array::from_iter(keys.times.iter().enumerate().map(|(row, time)| {
                 self.level(keys.group(row), *time, watched.get(row).and_then(Value::number))
@@ -219,7 +226,7 @@ impl Threshold {
             batch.schema_ref().fields().iter().map(|field| field.name()).zip(batch.columns().iter().cloned());
         let others = named.filter(|(name, _)| **name != self.result);
         let all = RecordBatch::try_from_iter(others.chain([(&self.result, Arc::new(levels) as ArrayRef)]))?;
-        Ok(filter_record_batch(&all, &kept)?)
+        Ok(select::filter(&all, &kept)?)
     }
 }
 

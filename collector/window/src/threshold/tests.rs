@@ -3,14 +3,18 @@ use crate::aggregate::tests::{column, points};
 
 fn example() -> Levels {
     let mut levels = Levels::new(30.0, 2.0, Duration::from_secs(5));
-    (levels.decrease_trigger_factor, levels.decrease_scale_factor) = (0.4, 0.5);
-    (levels.decrease_after, levels.min_level, levels.max_level) = (Duration::from_secs(5), 10.0, 70.0);
+    levels.decrease_trigger_factor = 0.4;
+    levels.decrease_scale_factor = 0.5;
+    levels.decrease_after = Duration::from_secs(5);
+    levels.min_level = 10.0;
+    levels.max_level = 70.0;
     levels
 }
 
 /// Each sample goes to a new handler, restored from the last. A second group runs beside it.
 fn levels(levels: &Levels, samples: &[(i64, f64)]) -> Vec<f64> {
-    let (mut saved, mut out) = (None::<Vec<u8>>, Vec::new());
+    let mut saved = None::<Vec<u8>>;
+    let mut out = Vec::new();
     for (time, value) in samples {
         let mut handler = Threshold::new("v", "level", levels.clone(), Limits::default()).unwrap();
         saved.iter().for_each(|saved| handler.restore(saved).unwrap());

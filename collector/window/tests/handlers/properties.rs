@@ -32,7 +32,8 @@ fn both_ways<H: RecordBatchHandler>(
     input: &[(PackedPoint, bool)],
 ) -> [Vec<arrow_array::RecordBatch>; 2] {
     let bare = |part: &[(PackedPoint, bool)]| part.iter().map(|step| step.0.clone()).collect::<Vec<_>>();
-    let (mut handler, mut output) = (make(), Vec::new());
+    let mut handler = make();
+    let mut output = Vec::new();
     for part in input.split_inclusive(|step| step.1) {
         output.extend(feed(&mut handler, &bare(part)));
         let snapshot = handler.snapshot().unwrap();

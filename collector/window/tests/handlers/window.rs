@@ -78,7 +78,9 @@ fn each_group_has_its_own_window_whole_though_columns_change() {
 #[test]
 fn caps_pass_rows_over_until_an_idle_group_makes_room() {
     let mut limits = Limits::default();
-    (limits.max_groups, limits.idle, limits.max_held_bytes) = (1, seconds(5), 2 * point("a", 0, &[]).size());
+    limits.max_groups = 1;
+    limits.idle = seconds(5);
+    limits.max_held_bytes = 2 * point("a", 0, &[]).size();
     let mut window = Window::new(seconds(10), seconds(10), false, limits).unwrap();
     feed(&mut window, &[("a", 1), ("b", 1), ("a", 2), ("a", 3)].map(|(host, time)| point(host, time, &[])));
     assert_eq!(window.passed_over(), [("too many groups", 1), ("too many rows held", 1)]);

@@ -11,11 +11,25 @@ use serde::Deserialize;
 
 use super::format::{Compression, Format, Marshaler};
 use super::keys::{IdKind, Keys};
-use super::routes::{Attributes, PartitionBy};
-use crate::contrib::DEFAULT_REGION;
+use crate::store::s3::DEFAULT_REGION;
 use crate::layout::DEFAULT_FORMAT;
 use crate::store::s3::Bucket;
 use crate::time::parse_zone;
+
+/// The names of the resource attributes that choose a bucket and a prefix.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Attributes {
+    pub s3_bucket: String,
+    pub s3_prefix: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum PartitionBy {
+    UploadTime,
+    RecordTime,
+}
 
 /// Leaves room within S3's 1,024 bytes for a folder from an attribute and for the rest of the name.
 const LONGEST_FIXED_PART: usize = 700;
@@ -105,7 +119,7 @@ impl Config {
         let acl = one_of("acl", &uploader.acl, ObjectCannedAcl::values())?;
 
         let zone = parse_zone(uploader.s3_partition_timezone.as_deref())
-            .map_err(|cause| error("s3_partition_timezone", &cause))?;
+            .map_err(|cause| error("s3_partition_timezone", &cause.0))?;
         let partition_format = uploader.s3_partition_format.unwrap_or_else(|| DEFAULT_FORMAT.to_owned());
         let partition = strtime::format(
             &partition_format,

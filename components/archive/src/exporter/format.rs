@@ -2,15 +2,17 @@
 
 use std::io::{self, Write};
 
-use flate2::write::GzEncoder;
+use freshet_config::InvalidValue;
 use freshet_codec::{encode_json, encode_protobuf};
-use freshet_model::otlp::{KeyValue, LogRecord, ResourceLogs};
+use freshet_model::otlp::{KeyValue, LogRecord, Resource, ResourceLogs};
 use freshet_model::{Data, text};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use super::routes::{attribute, attributes_of};
 
+/// The usual levels of the two formats.
+const GZIP_LEVEL: i32 = 6;
+const ZSTD_LEVEL: i32 = 3;
 /// The fields of a `sumo_ic` line that come from the resource attribute of the same name after an underscore.
 const SUMO_SOURCES: [&str; 3] = ["_sourceName", "_sourceHost", "_sourceCategory"];
 
@@ -69,10 +71,10 @@ impl Format {
     }
 
     /// Whether it can hold the records of a resource with these attributes.
-    pub fn accepts(self, resource: &[KeyValue]) -> Result<(), String> {
+    pub fn accepts(self, resource: &[KeyValue]) -> Result<(), InvalidValue> {
         let mut required = SUMO_SOURCES.iter().filter(|_| self.marshaler == Marshaler::SumoIc);
         match required.find(|key| attribute(resource, key).is_none()) {
-            Some(key) => Err(format!("sumo_ic needs the resource attribute {key}")),
+            Some(key) => Err(format!("sumo_ic needs the resource attribute {key}").into()),
             None => Ok(()),
         }
     }
@@ -94,12 +96,8 @@ impl Format {
         }
         let mut bytes = match self.compression {
             Compression::None => out,
-            Compression::Gzip => {
-                let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::default());
-                encoder.write_all(&out)?;
-                encoder.finish()?
-            }
-            Compression::Zstd => zstd::bulk::compress(&out, zstd::DEFAULT_COMPRESSION_LEVEL)?,
+            Compression::Gzip => freshet_codec::Compression::Gzip.compress(&out, GZIP_LEVEL)?,
+            Compression::Zstd => freshet_codec::Compression::Zstd.compress(&out, ZSTD_LEVEL)?,
         };
         bytes.shrink_to_fit();
         Ok(bytes)
@@ -111,7 +109,8 @@ fn records(group: &ResourceLogs) -> impl Iterator<Item = &LogRecord> {
 }
 
 fn write_sumo(group: &ResourceLogs, out: &mut Vec<u8>) -> io::Result<()> {
-    let (resource, mut shared) = (attributes_of(&group.resource), Vec::new());
+    let resource = attributes_of(&group.resource);
+    let mut shared = Vec::new();
     for key in SUMO_SOURCES {
         write!(shared, ",\"{}\":", &key[1..])?;
         text::json_string(attribute(resource, key).unwrap_or_default().as_bytes(), &mut shared);
@@ -131,3 +130,13 @@ fn write_sumo(group: &ResourceLogs, out: &mut Vec<u8>) -> io::Result<()> {
     }
     Ok(())
 }
+
+/// The last value under `key`, as text.
+pub(super) fn attribute(attributes: &[KeyValue], key: &str) -> Option<String> {
+    attributes.iter().rfind(|pair| pair.key == key).map(|pair| text::of(pair.value.as_ref()).into_owned())
+}
+
+pub(super) fn attributes_of(resource: &Option<Resource>) -> &[KeyValue] {
+    resource.as_ref().map_or(&[], |resource| &resource.attributes)
+}
+

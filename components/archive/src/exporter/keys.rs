@@ -65,7 +65,8 @@ impl Keys {
             }
             (Id::Unique(token, _), IdKind::Number) => token.to_string(),
             (Id::Unique(token, time), IdKind::Uuidv7) => {
-                let (millis, bits) = (time.as_millisecond().max(0).cast_unsigned(), bits(token));
+                let millis = time.as_millisecond().max(0).cast_unsigned();
+                let bits = bits(token);
                 let random = std::array::from_fn(|index| bits[index]);
                 uuid::Builder::from_unix_timestamp_millis(millis, &random).into_uuid().to_string()
             }

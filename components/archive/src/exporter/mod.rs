@@ -24,7 +24,8 @@ use tokio::sync::OnceCell;
 
 use self::config::Config;
 use self::keys::Id;
-use self::routes::{Attributes, PartitionBy, Route, Routes};
+use self::config::{Attributes, PartitionBy};
+use self::routes::{Route, Routes};
 use self::upload::Upload;
 use crate::store::StoreError;
 use crate::store::s3::Connection;

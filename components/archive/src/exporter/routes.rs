@@ -4,32 +4,17 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use freshet_model::otlp::{KeyValue, Resource};
-use freshet_model::{Data, Origin, text};
+use freshet_model::otlp::KeyValue;
+use freshet_model::{Data, Origin};
 use freshet_runtime::Rejection;
 use jiff::Timestamp;
 use jiff::tz::Offset;
-use serde::Deserialize;
 
-use super::config::Config;
+use super::config::{Attributes, Config, PartitionBy};
+use super::format::{attribute, attributes_of};
 use super::keys::folder_name;
 use crate::period::PLAUSIBLE_YEARS;
 use crate::record_time::times_by_resource;
-
-/// The names of the resource attributes that choose a bucket and a prefix.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Attributes {
-    pub s3_bucket: String,
-    pub s3_prefix: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum PartitionBy {
-    UploadTime,
-    RecordTime,
-}
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Route {
@@ -60,7 +45,8 @@ impl Routes {
         archived: Timestamp,
     ) -> Result<Self, jiff::Error> {
         let (partition_by, zone) = config.partitioning(origin);
-        let (mut routes, mut first) = (Self::default(), 0);
+        let mut routes = Self::default();
+        let mut first = 0;
         for (resource, times) in times_by_resource(data) {
             let numbers = first..first + times.len();
             first = numbers.end;
@@ -112,17 +98,8 @@ impl Routes {
     }
 }
 
-/// The last value under `key`, as text.
-pub(super) fn attribute(attributes: &[KeyValue], key: &str) -> Option<String> {
-    attributes.iter().rfind(|pair| pair.key == key).map(|pair| text::of(pair.value.as_ref()).into_owned())
-}
-
-pub(super) fn attributes_of(resource: &Option<Resource>) -> &[KeyValue] {
-    resource.as_ref().map_or(&[], |resource| &resource.attributes)
-}
-
 fn root_of(resource: &[KeyValue], config: &Config) -> Result<Route, Arc<str>> {
-    config.format.accepts(resource)?;
+    config.format.accepts(resource).map_err(|why| why.0)?;
     let chosen = |key: &str| attribute(resource, key).filter(|value| !key.is_empty() && !value.is_empty());
     let Attributes { s3_bucket, s3_prefix } = &config.attributes;
     let bucket = match chosen(s3_bucket) {

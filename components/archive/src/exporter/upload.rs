@@ -73,7 +73,8 @@ impl Upload {
                 {
                     return Ok(stored);
                 }
-                (self.id, self.may_exist) = (config.keys.fresh_id(), false);
+                self.id = config.keys.fresh_id();
+                self.may_exist = false;
             }
             // Without the condition, only a longer id keeps other objects safe.
             (Some(501), id) if self.conditional => {
@@ -90,7 +91,7 @@ impl Upload {
     /// Whether the object at `key` came from an attempt whose answer was lost.
     async fn recognise(&self, client: &Client, key: &str, token: Token) -> Result<Attempt, Failure> {
         match client.head_object().bucket(&self.route.bucket).key(key).send().await {
-            Ok(head) if head.metadata().and_then(|marks| marks.get(MARK)) == Some(&token.to_string()) => {
+            Ok(head) if head.metadata().and_then(|keep_reasons| keep_reasons.get(MARK)) == Some(&token.to_string()) => {
                 Ok(Attempt::Stored { verified: true })
             }
             Ok(_) => Ok(Attempt::Again),

@@ -281,7 +281,8 @@ impl Listing {
 
     /// Parses a folder once for all the files in it.
     fn place(&mut self, key: &str, root: usize) -> Option<Place> {
-        let (layout, folder) = (&self.selection.layout, split_key(key).0);
+        let layout = &self.selection.layout;
+        let folder = split_key(key).0;
         if layout.depth() == 0 {
             return Some(Place { root, depth: 0, period: Period::ALWAYS });
         }

@@ -164,7 +164,8 @@ proptest! {
         (start, length, page_size) in (0..300i64, 0..200i64, 1..12usize),
         shuffle in 0..4u64,
     ) {
-        let (mut keys, mut expected) = (BTreeSet::new(), BTreeSet::new());
+        let mut keys = BTreeSet::new();
+        let mut expected = BTreeSet::new();
         for &(root, at, hourly, name) in &files {
             let (format, first, last) = match hourly {
                 true => (split_key(format).0.trim_end_matches('/'), at / 60 * 60, at / 60 * 60 + 59),
@@ -176,7 +177,8 @@ proptest! {
             }
             keys.insert(key);
         }
-        let (from, to) = (minute(start), minute(start + length));
+        let from = minute(start);
+        let to = minute(start + length);
         let yaml = format!("{{starting_time: {from}, ending_time: {to}, s3_partition_format: '{format}', poll_size: {page_size}}}");
         keys.extend(["notes.txt", "a/b/c/d/notes.txt", "a/b/c/d/y/logs_1.json"].map(String::from));
         let Outcome { found, strays, .. } = list_shuffled(keys, "", &yaml, shuffle);

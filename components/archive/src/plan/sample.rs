@@ -7,15 +7,16 @@ use std::time::{Duration, Instant};
 
 use freshet_model::Budget;
 use futures::future::join_all;
-use serde::Serialize;
 
-use super::{Amount, Plan};
+use crate::halt::Halt;
+use super::amount::Amount;
+use super::report::ReplayPlan;
 use crate::allowance::Skew;
 use crate::layout::named_signal;
 use crate::listing::Listed;
 use crate::opened::Archive;
 use crate::pieces::{Capacity, Cutter};
-use crate::progress::Standing;
+use crate::progress::ObjectProgress;
 
 const OBJECTS_PER_SIGNAL: usize = 32;
 /// A signal's first object is read whatever its size.
@@ -34,15 +35,6 @@ struct Contents {
     records: usize,
     leaves_some_out: bool,
     skew: Skew,
-}
-
-#[derive(Debug, Default, Serialize)]
-pub(super) struct Estimate {
-    /// `None` if none of the sample could be read, and so is the next.
-    pub records: Option<u64>,
-    /// For reading and decoding here, or at the rate that is set. The destination is not asked, and may be slower.
-    pub seconds: Option<f64>,
-    pub sampled: Amount,
 }
 
 impl Sample {
@@ -68,11 +60,13 @@ impl Sample {
 pub(super) async fn estimate(
     archive: Arc<Archive>,
     samples: BTreeMap<&'static str, Sample>,
-    plan: &mut Plan,
+    plan: &mut ReplayPlan,
 ) {
     let selection = &archive.selection;
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get) as f64;
-    let (mut downloading, mut decoding, mut faults) = (0.0, 0.0, Vec::new());
+    let mut downloading = 0.0;
+    let mut decoding = 0.0;
+    let mut faults = Vec::new();
     let mut is_narrowed = selection.condition.is_some();
     let mut skew = Skew::default();
     for (name, sample) in samples {
@@ -83,7 +77,9 @@ pub(super) async fn estimate(
         let downloads = join_all(objects.iter().map(|listed| archive.store.get(&listed.object))).await;
         let round = started.elapsed().as_secs_f64();
 
-        let (mut read, mut records, mut work) = (Amount::default(), 0, Duration::ZERO);
+        let mut read = Amount::default();
+        let mut records = 0;
+        let mut work = Duration::ZERO;
         for (listed, bytes) in objects.iter().zip(downloads) {
             let object = &listed.object;
             let started = Instant::now();
@@ -136,21 +132,22 @@ pub(super) async fn estimate(
     }
 }
 
-async fn examine(archive: Arc<Archive>, listed: &Listed, bytes: Vec<u8>) -> Result<Contents, String> {
+async fn examine(archive: Arc<Archive>, listed: &Listed, bytes: Vec<u8>) -> Result<Contents, Halt> {
     let named = named_signal(&listed.object.key);
     let partition = listed.period;
     let stamp = listed.stamp(&archive.selection.range);
     let examining = tokio::task::spawn_blocking(move || {
-        let (signals, selection) = (&*archive.signals, &*archive.selection);
+        let signals = &*archive.signals;
+        let selection = &*archive.selection;
         let record_range = selection.by_record_time.as_ref();
         let cutter =
             Cutter { signals, selection, record_range, capacity: Capacity::UNLIMITED, partition, stamp };
-        let mut standing = Standing::default();
-        let (pieces, _) = cutter.cut(bytes, named, &mut standing, Budget::new(0).overdraw(0))?;
+        let mut progress = ObjectProgress::default();
+        let (pieces, _) = cutter.cut(bytes, named, &mut progress, Budget::new(0).overdraw(0))?;
         Ok(Contents {
             records: pieces.iter().map(|piece| piece.records).sum(),
             leaves_some_out: pieces.iter().any(|piece| piece.records < piece.range.len()),
-            skew: standing.skew(signals),
+            skew: progress.skew(signals),
         })
     });
     examining.await.map_err(|error| error.to_string())?

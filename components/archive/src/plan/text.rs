@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Amount, Plan};
+use super::amount::Amount;
+use super::report::ReplayPlan;
 use crate::words::{duration, objects, records, size};
 
 /// What a line of the histogram needs beside its bar.
@@ -19,7 +20,7 @@ impl Display for Amount {
 }
 
 /// The formatter's width is the terminal's.
-impl Display for Plan {
+impl Display for ReplayPlan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {} from {}", self.receiver, freshet_model::escape::line(&self.source), self.range)?;
         if let Some(until) = &self.partitions_until {
@@ -38,7 +39,7 @@ impl Display for Plan {
     }
 }
 
-impl Plan {
+impl ReplayPlan {
     fn write_signals(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
@@ -50,8 +51,9 @@ impl Plan {
                 Some(records) => format!("~{records}"),
                 None => (if share.to_read.objects == 0 { "0" } else { "unknown" }).to_owned(),
             };
-            let (objects, stored, to_read) =
-                (share.total.objects, size(share.total.bytes), share.to_read.objects);
+            let objects = share.total.objects;
+            let stored = size(share.total.bytes);
+            let to_read = share.to_read.objects;
             writeln!(f, "  {name:<7} {objects:>9} {stored:>10} {to_read:>9} {records:>16}")?;
         }
         Ok(())
@@ -70,7 +72,8 @@ impl Plan {
             f.width().unwrap_or(usize::MAX).saturating_sub(LABEL_COLUMNS).clamp(BAR_COLUMNS.0, BAR_COLUMNS.1);
         for bucket in &self.histogram {
             let cells = |bytes: u64| (u128::from(bytes) * longest as u128).div_ceil(highest.into()) as usize;
-            let (all, done) = (cells(bucket.total.bytes), cells(bucket.already_done.bytes));
+            let all = cells(bucket.total.bytes);
+            let done = cells(bucket.already_done.bytes);
             let bar = "░".repeat(done) + &"█".repeat(all - done);
             let amount = if bucket.total.objects == 0 { "gap".to_owned() } else { bucket.total.to_string() };
             writeln!(f, "  {} │{bar:<longest$} {amount}", clock(bucket.from))?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use super::Amount;
+use super::amount::Amount;
 use crate::period::Period;
 
 const MOST_BUCKETS: i64 = 25;
@@ -94,7 +94,8 @@ impl Timeline {
         };
         let width = WIDTHS.into_iter().chain((1..).map(|weeks| weeks * 7 * DAY)).find(fits).unwrap_or(DAY);
         let buckets = (first.div_euclid(width)..=last.div_euclid(width)).map(|index| {
-            let (mut total, mut already_done) = (Amount::default(), Amount::default());
+            let mut total = Amount::default();
+            let mut already_done = Amount::default();
             for (_, partition) in self.0.range(index * width..(index + 1) * width) {
                 total += partition.total;
                 already_done += partition.done;
@@ -106,7 +107,8 @@ impl Timeline {
 
     /// How many gaps there are, and the longest.
     pub fn gaps(&self) -> (usize, Vec<Gap>) {
-        let (mut gaps, mut covered) = (Vec::new(), None);
+        let mut gaps = Vec::new();
+        let mut covered = None;
         for (start, partition) in &self.0 {
             gaps.extend(covered.filter(|end| end < start).map(|end| end..*start));
             covered = covered.max(Some(partition.end));

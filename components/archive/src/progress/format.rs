@@ -10,7 +10,7 @@
 //! | `s`, name | a processor's snapshot |
 //!
 //! Users' checkpoints are in this form: tags and meanings never change, and a new meaning needs a new version.
-//! Version 2 added the `p` and `h` keys, units' versions, and members' stamps, skews and marks. Their absence means what version 1 did, so that is read as it is.
+//! Version 2 added the `p` and `h` keys, units' versions, and members' stamps, skews and reasons to keep. Their absence means what version 1 did, so that is read as it is.
 
 use freshet_model::{Signal, Token};
 use prost::Message;
@@ -87,9 +87,9 @@ pub(super) struct MemberRecord {
     pub seconds_early: u32,
     #[prost(uint32, tag = 11)]
     pub seconds_late: u32,
-    /// The marks that malformed fields in the object have earned it.
+    /// The reasons to keep the object that its malformed fields give.
     #[prost(uint32, tag = 12)]
-    pub marks: u32,
+    pub keep_reasons: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -114,9 +114,9 @@ pub(super) struct EntryRecord {
     pub end: u64,
     #[prost(uint64, repeated, tag = 4)]
     pub totals: Vec<u64>,
-    /// The bits of [`super::Marks`].
+    /// The bits of [`super::KeepReasons`].
     #[prost(uint32, tag = 5)]
-    pub marks: u32,
+    pub keep_reasons: u32,
     /// As in [`MemberRecord`], and so is the next.
     #[prost(uint64, repeated, tag = 6)]
     pub times: Vec<u64>,

@@ -6,8 +6,8 @@
 mod format;
 mod processors;
 mod restart;
-mod standing;
-mod standings;
+mod object;
+mod cache;
 mod times;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -24,8 +24,8 @@ use self::format::{
 pub(crate) use self::format::{ObjectId, object_id, signal_number};
 pub(crate) use self::processors::Pipelines;
 pub(crate) use self::restart::forget;
-pub(crate) use self::standing::{Marks, Standing, Totals};
-pub(crate) use self::standings::Standings;
+pub(crate) use self::object::{KeepReasons, ObjectProgress, Totals};
+pub(crate) use self::cache::ProgressCache;
 pub(crate) use self::times::Times;
 use crate::allowance::Skew;
 use crate::layout::split_key;
@@ -46,7 +46,7 @@ pub(crate) struct Member {
     pub stamp: u64,
     pub skew: Skew,
     /// What malformed fields in its object have earned it.
-    pub marks: Marks,
+    pub keep_reasons: KeepReasons,
 }
 
 impl Member {
@@ -77,7 +77,7 @@ pub(crate) struct Unit {
 pub(crate) struct Finished {
     pub unit: Unit,
     /// Of each member.
-    pub marks: Vec<Marks>,
+    pub keep_reasons: Vec<KeepReasons>,
     pub destination: Option<Token>,
 }
 
@@ -183,9 +183,9 @@ impl Journal {
     /// Finishes `units` and stores `snapshots`, all at once.
     pub async fn finish(&self, units: &[Finished], snapshots: Vec<Snapshot>) -> Result<(), StorageError> {
         let mut changes = Vec::new();
-        for Finished { unit, marks, destination } in units {
+        for Finished { unit, keep_reasons, destination } in units {
             let mut folders: BTreeMap<&str, Vec<EntryRecord>> = BTreeMap::new();
-            for (member, marks) in unit.members.iter().zip(marks) {
+            for (member, keep_reasons) in unit.members.iter().zip(keep_reasons) {
                 let Member { object, range, totals, times, left_out, skew, .. } = member;
                 folders.entry(split_key(&object.key).0).or_default().push(EntryRecord {
                     object: object_id(object).to_vec(),
@@ -193,7 +193,7 @@ impl Journal {
                     start: range.start as u64,
                     end: range.end as u64,
                     totals: totals.map(|total| total as u64).to_vec(),
-                    marks: marks.0,
+                    keep_reasons: keep_reasons.0,
                     times: times.0.clone(),
                     left_out: *left_out as u64,
                     seconds_early: skew.early,
@@ -202,7 +202,8 @@ impl Journal {
             }
             changes.push(Change::Delete(format::with_unit(self.keys.units(), unit.id)));
             changes.extend(folders.into_iter().map(|(folder, entries)| {
-                let (signal, destination) = (signal_number(unit.signal) as u32, stored_form(*destination));
+                let signal = signal_number(unit.signal) as u32;
+                let destination = stored_form(*destination);
                 let record = FinishedRecord { signal, entries, destination };
                 Change::Put(format::with_unit(self.keys.folder(folder), unit.id), record.encode_to_vec())
             }));
@@ -219,12 +220,12 @@ impl Journal {
         Ok(())
     }
 
-    /// The standing of every object in `folder` of which anything is finished.
+    /// The progress of every object in `folder` of which anything is finished.
     pub async fn folder(
         &self,
         folder: &str,
         now: &Destinations,
-    ) -> Result<HashMap<ObjectId, Standing>, StorageError> {
+    ) -> Result<HashMap<ObjectId, ObjectProgress>, StorageError> {
         let mut objects = HashMap::new();
         for (key, value) in self.storage.scan(&self.keys.folder(folder)).await? {
             self.read_finished(&key, &value, now, &mut objects)
@@ -234,8 +235,8 @@ impl Journal {
     }
 
     /// Whether an earlier run had finished what is finished of an object, and left none of it pending.
-    pub fn was_done_before(&self, standing: &Standing) -> bool {
-        standing.last_unit < self.first_unit && !self.inherited.contains(&standing.last_unit)
+    pub fn was_done_before(&self, progress: &ObjectProgress) -> bool {
+        progress.last_unit < self.first_unit && !self.inherited.contains(&progress.last_unit)
     }
 
     pub async fn snapshots(&self) -> Result<Vec<Snapshot>, StorageError> {
@@ -254,32 +255,33 @@ impl Journal {
         key: &[u8],
         value: &[u8],
         now: &Destinations,
-        objects: &mut HashMap<ObjectId, Standing>,
+        objects: &mut HashMap<ObjectId, ObjectProgress>,
     ) -> Option<()> {
         let record = FinishedRecord::decode(value).ok()?;
-        let (unit, signal) = (format::unit_of(key)?, *SIGNALS.get(record.signal as usize)?);
+        let unit = format::unit_of(key)?;
+        let signal = *SIGNALS.get(record.signal as usize)?;
         let is_old = unit < self.first_unit && !self.inherited.contains(&unit);
         let holds_records =
             record.entries.iter().any(|entry| entry.end.saturating_sub(entry.start) > entry.left_out);
-        let whereabouts = now.get(&signal).map_or(Marks::UNCHECKED, |now| {
+        let whereabouts = now.get(&signal).map_or(KeepReasons::UNCHECKED, |now| {
             let was_emptied = now.was_empty && is_old && holds_records;
-            Marks::ELSEWHERE.when(was_emptied || stored_form(now.id) != record.destination)
+            KeepReasons::ELSEWHERE.when(was_emptied || stored_form(now.id) != record.destination)
         });
         for entry in record.entries {
-            let standing = objects.entry(entry.object.try_into().ok()?).or_default();
-            standing.totals = read_totals(&entry.totals)?;
-            standing.marks |= whereabouts;
-            standing.key_hash = entry.key_hash;
-            standing.note_skew(signal, Skew { early: entry.seconds_early, late: entry.seconds_late });
+            let progress = objects.entry(entry.object.try_into().ok()?).or_default();
+            progress.totals = read_totals(&entry.totals)?;
+            progress.keep_reasons |= whereabouts;
+            progress.key_hash = entry.key_hash;
+            progress.note_skew(signal, Skew { early: entry.seconds_early, late: entry.seconds_late });
             let range = entry.start as usize..entry.end as usize;
-            standing.finish(unit, signal, range, Times(entry.times), Marks(entry.marks));
+            progress.finish(unit, signal, range, Times(entry.times), KeepReasons(entry.keep_reasons));
         }
         Some(())
     }
 
     fn put_unit(&self, unit: &Unit) -> Change {
         let members = unit.members.iter().map(
-            |Member { object, range, totals, times, left_out, stamp, skew, marks }| MemberRecord {
+            |Member { object, range, totals, times, left_out, stamp, skew, keep_reasons }| MemberRecord {
                 key: object.key.clone(),
                 version: object.version.clone(),
                 size: object.size,
@@ -289,7 +291,7 @@ impl Journal {
                 times: times.0.clone(),
                 left_out: *left_out as u64,
                 stamp: *stamp,
-                marks: marks.0,
+                keep_reasons: keep_reasons.0,
                 seconds_early: skew.early,
                 seconds_late: skew.late,
             },
@@ -317,7 +319,8 @@ fn damaged(what: &str) -> StorageError {
 fn read_job(stored: &[u8], shard: Shard) -> Result<(JobId, u64), StorageError> {
     let job = JobRecord::decode(stored).map_err(|_| damaged("the job"))?;
     if !(format::OLDEST_VERSION..=format::VERSION).contains(&job.version) {
-        let (found, known) = (job.version, format::VERSION);
+        let found = job.version;
+        let known = format::VERSION;
         return Err(StorageError(format!(
             "the checkpoint has format {found}, and this release reads up to format {known}"
         )));
@@ -343,7 +346,7 @@ fn read_unit(key: &[u8], value: &[u8]) -> Option<Unit> {
             times: Times(member.times),
             left_out: member.left_out as usize,
             stamp: member.stamp,
-            marks: Marks(member.marks),
+            keep_reasons: KeepReasons(member.keep_reasons),
             skew: Skew { early: member.seconds_early, late: member.seconds_late },
         })
     });
@@ -377,12 +380,12 @@ mod tests {
             left_out: 0,
             stamp: 3,
             skew,
-            marks: Marks::REPAIRED,
+            keep_reasons: KeepReasons::REPAIRED,
         }
     }
 
     #[tokio::test]
-    async fn a_reopened_journal_has_the_same_pending_units_tokens_and_standings() {
+    async fn a_reopened_journal_has_the_same_pending_units_tokens_and_progress() {
         let storage = Arc::new(freshet_runtime::InMemory::new(true));
         let (journal, _) = Journal::open(storage.clone(), "r", "s3://b/", Shard::WHOLE).await.unwrap();
         let first =
@@ -391,7 +394,7 @@ mod tests {
             journal.seal(Signal::Traces, Pipelines::default(), 7, vec![member("p/a", 4..10)]).await.unwrap();
         let now = Destinations::from([(Signal::Traces, Destination { id: None, was_empty: false })]);
         journal
-            .finish(&[Finished { unit: second, marks: vec![Marks::DROPPED], destination: None }], Vec::new())
+            .finish(&[Finished { unit: second, keep_reasons: vec![KeepReasons::DROPPED], destination: None }], Vec::new())
             .await
             .unwrap();
 
@@ -401,12 +404,12 @@ mod tests {
             (reopened.first_unit, reopened.origin(&first).token()),
             (2, journal.origin(&first).token())
         );
-        let standing = &reopened.folder("p/", &now).await.unwrap()[&object_id(&first.members[0].object)];
+        let progress = &reopened.folder("p/", &now).await.unwrap()[&object_id(&first.members[0].object)];
         assert_eq!(
-            (standing.missing(Signal::Traces, &Times::ALL), standing.marks),
-            (vec![(0..4, Times::ALL)], Marks::DROPPED)
+            (progress.missing(Signal::Traces, &Times::ALL), progress.keep_reasons),
+            (vec![(0..4, Times::ALL)], KeepReasons::DROPPED)
         );
-        assert_eq!(standing.skew(&[Signal::Traces]), first.members[0].skew);
+        assert_eq!(progress.skew(&[Signal::Traces]), first.members[0].skew);
 
         let (other, pending) = Journal::open(storage, "r", "s3://other/", Shard::WHOLE).await.unwrap();
         assert!(pending.is_empty() && other.folder("p/", &now).await.unwrap().is_empty());

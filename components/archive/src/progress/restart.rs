@@ -38,7 +38,8 @@ async fn records_of(
     let pending = pending.map(|(key, value)| (key, UnitRecord::decode(&*value).map(|unit| unit.signal)));
     let finished =
         finished.map(|(key, value)| (key, FinishedRecord::decode(&*value).map(|unit| unit.signal)));
-    let (mut deletions, mut others_remain) = (Vec::new(), false);
+    let mut deletions = Vec::new();
+    let mut others_remain = false;
     for (key, number) in pending.chain(finished) {
         match number {
             Ok(number) if signals.iter().any(|signal| signal_number(*signal) == number as usize) => {

@@ -7,10 +7,11 @@ use freshet_model::{Batch, Budget, Data, Origin, Outcome, Receipt, Reservation, 
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::Instant;
 
+use crate::halt::Halt;
 use super::Replayer;
 use super::pace::Pace;
 use crate::pieces::Piece;
-use crate::progress::{Finished, Marks, Standing, Unit};
+use crate::progress::{Finished, KeepReasons, ObjectProgress, Unit};
 use crate::store::{Object, StoreError};
 
 /// Bounds what a crash leaves to be sent again.
@@ -18,20 +19,20 @@ const MOST_UNITS_IN_FLIGHT: usize = 16;
 const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The records of a unit.
-pub(super) struct Cargo {
+pub(super) struct UnitData {
     pub data: Data,
     memory: Reservation,
     /// Each member's object, shared with the other units that hold pieces of it.
     ///
     /// Empty for a unit that is sent again: the pass that follows finds those objects finished, and deals with them.
-    pub standings: Vec<Arc<Mutex<Standing>>>,
+    pub progress_cache: Vec<Arc<Mutex<ObjectProgress>>>,
     /// It may already be stored under other tokens.
     pub in_doubt: bool,
 }
 
-impl Cargo {
+impl UnitData {
     pub fn new(signal: Signal, budget: &Budget) -> Self {
-        Self { data: Data::empty(signal), memory: budget.overdraw(0), standings: Vec::new(), in_doubt: false }
+        Self { data: Data::empty(signal), memory: budget.overdraw(0), progress_cache: Vec::new(), in_doubt: false }
     }
 
     pub fn load(&mut self, piece: Piece) {
@@ -60,13 +61,12 @@ pub(super) struct Dispatcher {
 
 impl Dispatcher {
     pub fn new(replay: Arc<Replayer>) -> Self {
-        let (in_flight, awaiting_snapshot, state_is_spoilt) = Default::default();
         let pace = replay.archive.selection.rate.map(Pace::new);
         Self {
             replay,
-            in_flight,
-            awaiting_snapshot,
-            state_is_spoilt,
+            in_flight: Default::default(),
+            awaiting_snapshot: Default::default(),
+            state_is_spoilt: Default::default(),
             last_snapshot: Instant::now(),
             has_stored_state: false,
             pace,
@@ -77,7 +77,7 @@ impl Dispatcher {
         &mut self,
         origin: Origin,
         unit: Unit,
-        Cargo { data, memory, standings, in_doubt }: Cargo,
+        UnitData { data, memory, progress_cache, in_doubt }: UnitData,
     ) {
         if self.replay.keeps_state && self.last_snapshot.elapsed() >= SNAPSHOT_INTERVAL {
             self.drain(false).await;
@@ -96,7 +96,7 @@ impl Dispatcher {
         self.in_flight.spawn(async move {
             let settlement = settlement.wait().await;
             drop(busy);
-            replay.settle(unit, &standings, settlement).await
+            replay.settle(unit, &progress_cache, settlement).await
         });
         self.replay.context.outlet.send(Batch::new(data, memory, receipt).with_origin(origin)).await;
     }
@@ -110,7 +110,7 @@ impl Dispatcher {
             self.state_is_spoilt = true;
             match self.finish_with_snapshots(end_of_input).await {
                 Ok(()) => (self.state_is_spoilt, self.has_stored_state) = (false, true),
-                Err(cause) => self.replay.halt(cause),
+                Err(cause) => self.replay.halt(cause.into()),
             }
         }
         self.last_snapshot = Instant::now();
@@ -118,14 +118,14 @@ impl Dispatcher {
         self.replay.deletions.wait().await;
     }
 
-    async fn finish_with_snapshots(&mut self, end_of_input: bool) -> Result<(), String> {
+    async fn finish_with_snapshots(&mut self, end_of_input: bool) -> Result<(), Halt> {
         let snapshots = self.replay.context.replay_control().snapshot(end_of_input).await?;
         for &signal in &self.replay.archive.signals {
             let has_stored = self.replay.context.replay_control().has_stored(signal);
             self.replay.archive.journal.note_output(signal, has_stored).await.map_err(|error| error.0)?;
         }
         let units = std::mem::take(&mut self.awaiting_snapshot);
-        self.replay.archive.journal.finish(&units, snapshots).await.map_err(|error| error.0)
+        Ok(self.replay.archive.journal.finish(&units, snapshots).await.map_err(|error| error.0)?)
     }
 
     async fn await_fewer_than(&mut self, units: usize) {
@@ -153,7 +153,7 @@ impl Replayer {
     async fn settle(
         self: Arc<Self>,
         unit: Unit,
-        standings: &[Arc<Mutex<Standing>>],
+        progress_cache: &[Arc<Mutex<ObjectProgress>>],
         settlement: Settlement,
     ) -> Settled {
         if settlement.outcome == Outcome::Failed {
@@ -163,17 +163,17 @@ impl Replayer {
         }
         // Only a unit without records can get here before the exporters are prepared, and it keeps its objects anyway.
         let destination = self.context.replay_control().destination(unit.signal).await.ok().flatten();
-        let marks = self.account_for(&unit, settlement, Marks::NOT_STORED.when(destination.is_none()));
-        let finished = Finished { unit, marks, destination };
+        let keep_reasons = self.account_for(&unit, settlement, KeepReasons::NOT_STORED.when(destination.is_none()));
+        let finished = Finished { unit, keep_reasons, destination };
         if self.keeps_state {
-            self.complete(&finished, standings);
+            self.complete(&finished, progress_cache);
             return Settled::AwaitsSnapshot(finished);
         }
         if let Err(error) = self.archive.journal.finish(std::slice::from_ref(&finished), Vec::new()).await {
             self.halt(error.0);
             return Settled::Failed;
         }
-        let complete = self.complete(&finished, standings);
+        let complete = self.complete(&finished, progress_cache);
         for (object, reason_to_keep) in complete.into_iter().filter(|_| self.archive.selection.delete_on_read)
         {
             match reason_to_keep {
@@ -187,17 +187,19 @@ impl Replayer {
     /// Counts and returns the objects whose last piece was in this unit, each with any reason not to delete it.
     fn complete<'a>(
         &self,
-        Finished { unit, marks, .. }: &'a Finished,
-        standings: &[Arc<Mutex<Standing>>],
+        Finished { unit, keep_reasons, .. }: &'a Finished,
+        progress_cache: &[Arc<Mutex<ObjectProgress>>],
     ) -> Vec<(&'a Object, Option<&'static str>)> {
-        let (mut complete, mut done, times) = (Vec::new(), 0, self.archive.selection.times());
-        for ((member, marks), standing) in unit.members.iter().zip(marks).zip(standings) {
-            let mut standing = standing.lock().unwrap_or_else(PoisonError::into_inner);
-            standing.finish(unit.id, unit.signal, member.range.clone(), member.times.clone(), *marks);
-            if standing.is_finished_for(&self.archive.signals, &times) {
-                done += u64::from(!standing.marks.has(Marks::REJECTED));
+        let mut complete = Vec::new();
+        let mut done = 0;
+        let times = self.archive.selection.times();
+        for ((member, keep_reasons), progress) in unit.members.iter().zip(keep_reasons).zip(progress_cache) {
+            let mut progress = progress.lock().unwrap_or_else(PoisonError::into_inner);
+            progress.finish(unit.id, unit.signal, member.range.clone(), member.times.clone(), *keep_reasons);
+            if progress.is_finished_for(&self.archive.signals, &times) {
+                done += u64::from(!progress.keep_reasons.has(KeepReasons::REJECTED));
                 complete
-                    .push((&member.object, standing.reason_to_keep(self.archive.selection.delete_filtered)));
+                    .push((&member.object, progress.reason_to_keep(self.archive.selection.delete_filtered)));
             }
         }
         let meters = &mut self.tally().meters;
@@ -209,12 +211,12 @@ impl Replayer {
         complete
     }
 
-    /// Counts a unit that was not failed, and returns the marks of each member.
-    fn account_for(&self, unit: &Unit, mut settlement: Settlement, mut shared: Marks) -> Vec<Marks> {
+    /// Counts a unit that was not failed, and returns the reasons to keep each member.
+    fn account_for(&self, unit: &Unit, mut settlement: Settlement, mut shared: KeepReasons) -> Vec<KeepReasons> {
         let control = self.context.replay_control();
-        shared |= Marks::DROPPED.when(settlement.skipped);
-        shared |= Marks::FILTERED.when(settlement.dropped);
-        shared |= Marks::UNVERIFIED.when(settlement.unverified);
+        shared |= KeepReasons::DROPPED.when(settlement.skipped);
+        shared |= KeepReasons::FILTERED.when(settlement.dropped);
+        shared |= KeepReasons::UNVERIFIED.when(settlement.unverified);
 
         settlement.dropped_records.sort_unstable();
         settlement.dropped_records.dedup();
@@ -222,8 +224,9 @@ impl Replayer {
         rejected.sort_unstable();
         rejected.dedup();
         let culprits_known = !rejected.is_empty() && control.keeps_numbering(unit.signal);
-        let (mut tally, mut first) = (self.tally(), 0);
-        let marks = unit.members.iter().map(|member| {
+        let mut tally = self.tally();
+        let mut first = 0;
+        let keep_reasons = unit.members.iter().map(|member| {
             let numbers = first..first + member.records();
             first = numbers.end;
             let holds_any = |sorted: &[usize]| {
@@ -231,28 +234,29 @@ impl Replayer {
                     .get(sorted.partition_point(|record| *record < numbers.start))
                     .is_some_and(|record| numbers.contains(record))
             };
-            let mut marks = shared;
-            marks |= member.marks;
-            if member.marks.has(Marks::REJECTED) {
+            let mut keep_reasons = shared;
+            keep_reasons |= member.keep_reasons;
+            if member.keep_reasons.has(KeepReasons::REJECTED) {
                 tally.add_rejected(&member.object, "some of its fields are malformed");
             }
-            marks |= Marks::FILTERED.when(holds_any(&settlement.dropped_records));
+            keep_reasons |= KeepReasons::FILTERED.when(holds_any(&settlement.dropped_records));
             if settlement.outcome == Outcome::Rejected && (holds_any(rejected) || !culprits_known) {
-                marks |= Marks::REJECTED;
+                keep_reasons |= KeepReasons::REJECTED;
                 tally.add_rejected(&member.object, &settlement.reason);
             }
-            marks
+            keep_reasons
         });
-        let marks = marks.collect();
+        let keep_reasons = keep_reasons.collect();
         tally.filtered.add(unit.signal, settlement.dropped_records.len());
         tally.filtered_untraced |= settlement.dropped;
         tally.add_delivered(unit.signal, first.saturating_sub(rejected.len()));
-        marks
+        keep_reasons
     }
 
     /// Begins to delete an object whose every record is finished and synced, as soon as there is room.
     pub(super) async fn delete(self: &Arc<Self>, object: Object) {
-        let (replay, request) = (self.clone(), self.requests.clone().acquire_owned().await);
+        let replay = self.clone();
+        let request = self.requests.clone().acquire_owned().await;
         self.deletions.spawn(async move {
             let deleted =
                 replay.deleting_overdue.run_until_cancelled(replay.archive.store.delete(&object)).await;

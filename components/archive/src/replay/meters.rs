@@ -2,7 +2,7 @@
 
 use freshet_runtime::{Context, Meter};
 
-use super::tally::Passed;
+use super::passed::Passed;
 
 pub(super) struct Meters {
     pub done: Meter,
@@ -39,8 +39,8 @@ impl Meters {
         let id = context.id.to_string();
         let counter = |name| context.status.counter(name, &[("receiver", &id)]);
         let gauge = |name| context.status.gauge(name, &[("receiver", &id)]);
-        let (done, partition_second) =
-            (counter("freshet_replay_objects_done"), gauge("freshet_replay_partition_time_seconds"));
+        let done = counter("freshet_replay_objects_done");
+        let partition_second = gauge("freshet_replay_partition_time_seconds");
         // A reload leaves the number of the replay before.
         partition_second.set(0);
         Self {

@@ -4,12 +4,15 @@ mod dispatch;
 mod meters;
 mod pace;
 mod pass;
+mod passed;
+mod read_error;
 mod reading;
+mod replayer;
 mod resend;
 mod search;
 mod tally;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use freshet_config::GoDuration;
@@ -18,9 +21,12 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use crate::halt::Halt;
 use self::dispatch::Dispatcher;
+pub(crate) use self::replayer::Replayer;
+use self::replayer::Poll;
 use self::tally::Tally;
-use crate::opened::{Archive, Lot};
+use crate::opened::{Archive, Disposition};
 use crate::progress::Unit;
 
 const MOST_FAILED_POLLS: u32 = 5;
@@ -30,31 +36,6 @@ const MEASURING_DELAY: Duration = Duration::from_millis(500);
 const DELETING_AFTER_A_STOP: Duration = Duration::from_secs(15);
 const WRONG_ZONE: &str = "the wrong hours may have been read: keys were taken to be in this host's zone, and the \
                           records' times point to UTC; set s3_partition_timezone to the writer's zone";
-
-pub(crate) struct Replayer {
-    archive: Archive,
-    context: Context,
-    /// Units are finished only together with the snapshots of stateful processors.
-    keeps_state: bool,
-    tally: Mutex<Tally>,
-    /// No new work is begun, after a stop or a failure.
-    halted: CancellationToken,
-    deleting_overdue: CancellationToken,
-    /// Downloads and deletes at once.
-    requests: Arc<Semaphore>,
-    deletions: TaskTracker,
-    /// Each receiver of this channel stands for work that will free memory without needing any.
-    busy: watch::Sender<()>,
-}
-
-/// What a poll came to.
-enum Poll {
-    FoundNew,
-    Empty,
-    LimitReached,
-    /// The archive could not be reached, so nothing is known about what is left.
-    Failed(String),
-}
 
 impl Replayer {
     pub async fn run(archive: Archive, pending: Vec<Unit>, context: Context, described: Replay) -> Section {
@@ -71,7 +52,7 @@ impl Replayer {
         });
         let _watcher = AbortOnDropHandle::new(tokio::spawn(replay.clone().watch()));
         if let Err(cause) = replay.poll_until_done(pending, &described).await {
-            replay.halt(cause);
+            replay.halt(cause.into());
         }
         let found_nothing = replay.tally().found_nothing();
         let mut section = replay.tally().section(&replay.context);
@@ -94,29 +75,31 @@ impl Replayer {
         self: &Arc<Self>,
         mut pending: Vec<Unit>,
         described: &Replay,
-    ) -> Result<(), String> {
+    ) -> Result<(), Halt> {
         if self.keeps_state {
             self.context
                 .replay_control()
                 .restore(self.archive.journal.snapshots().await.map_err(|error| error.0)?)
                 .await?;
         }
-        let (allowed, interval) =
-            (self.archive.selection.max_empty_polls, self.archive.selection.poll_interval);
+        let allowed = self.archive.selection.max_empty_polls;
+        let interval = self.archive.selection.poll_interval;
         let mut dispatcher = Dispatcher::new(self.clone());
-        let (mut empty, mut failed) = (0, 0);
+        let mut empty = 0;
+        let mut failed = 0;
         loop {
             let poll = self.halted.run_until_cancelled(self.poll(&mut dispatcher, &mut pending)).await;
             dispatcher.drain(false).await;
             let waiting_for = match poll.ok_or("interrupted before the end of the range")?? {
-                Poll::Failed(cause) if allowed == 0 || failed + 1 == MOST_FAILED_POLLS => return Err(cause),
+                Poll::Failed(cause) if allowed == 0 || failed + 1 == MOST_FAILED_POLLS => return Err(cause.into()),
                 Poll::Failed(cause) => {
                     failed += 1;
                     tracing::warn!(receiver = %self.context.id, "{cause}");
                     "the archive to answer again".to_owned()
                 }
                 poll => {
-                    (empty, failed) = (if matches!(poll, Poll::Empty) { empty + 1 } else { 0 }, 0);
+                    empty = if matches!(poll, Poll::Empty) { empty + 1 } else { 0 };
+                    failed = 0;
                     if empty >= allowed || matches!(poll, Poll::LimitReached) {
                         described.note_reach(self.reach(&poll));
                         dispatcher.drain(true).await;
@@ -133,7 +116,7 @@ impl Replayer {
             }
             if self.halted.run_until_cancelled(tokio::time::sleep(interval)).await.is_none() {
                 return if failed > 0 {
-                    Err("interrupted while the archive could not be reached".to_owned())
+                    Err("interrupted while the archive could not be reached".into())
                 } else {
                     Ok(())
                 };
@@ -156,9 +139,9 @@ impl Replayer {
         self: &Arc<Self>,
         dispatcher: &mut Dispatcher,
         pending: &mut Vec<Unit>,
-    ) -> Result<Poll, String> {
+    ) -> Result<Poll, Halt> {
         *pending = resend::resend(self, dispatcher, std::mem::take(pending)).await?;
-        // The pass reads each object's standing once, so nothing may still be on its way to being finished.
+        // The pass reads each object's progress once, so nothing may still be on its way to being finished.
         dispatcher.drain(false).await;
         search::search(self, dispatcher, pending).await
     }
@@ -177,20 +160,11 @@ impl Replayer {
         tokio::time::sleep(MEASURING_DELAY).await;
         let mut bytes = 0;
         let surveyed =
-            self.archive.survey(|listed, lot| bytes += listed.object.size * u64::from(lot == Lot::Read));
+            self.archive.survey(|listed, disposition| bytes += listed.object.size * u64::from(disposition == Disposition::Read));
         // The pass meets the same fault, and reports it.
         if surveyed.await.is_ok() {
             self.tally().meters.total_bytes.set(bytes);
         }
     }
 
-    /// Ends the replay, resumably. The first cause is the one reported.
-    fn halt(&self, cause: String) {
-        self.tally().stopped_by.get_or_insert(cause);
-        self.halted.cancel();
-    }
-
-    fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }

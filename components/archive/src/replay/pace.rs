@@ -32,7 +32,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn units_wait_their_turn_and_a_pause_earns_no_burst() {
-        let (start, mut pace) = (Instant::now(), Pace::new(100));
+        let start = Instant::now();
+        let mut pace = Pace::new(100);
         let mut turns = Vec::new();
         for (pause, records) in [(0, 100), (0, 50), (10, 100), (0, 100), (0, 500), (0, 100)] {
             tokio::time::sleep(Duration::from_secs(pause)).await;

@@ -10,17 +10,22 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::dispatch::{Cargo, Dispatcher};
-use super::reading::{self, Downloader, Mode, ReadError, Reads, Wanted};
-use super::tally::{Passed, Seen};
+use crate::halt::Halt;
+use super::dispatch::{UnitData, Dispatcher};
+use super::reading::{self, Downloader, Mode, Reads, Wanted};
+use super::read_error::ReadError;
+use super::tally::{Seen};
+use super::passed::Passed;
 use super::{Poll, Replayer};
 use crate::listing::Listed;
-use crate::opened::Lot;
+use crate::opened::Disposition;
 use crate::pieces::{Capacity, Piece};
 use crate::progress::{
-    Destination, Destinations, Marks, Member, ObjectId, Pipelines, Standings, Totals, Unit, object_id,
+    Destination, Destinations, KeepReasons, Member, ObjectId, Pipelines, ProgressCache, Totals, Unit, object_id,
 };
 use crate::store::StoreError;
+use crate::progress::ObjectProgress;
+use crate::store::Object;
 
 /// Bounds the stored record of a unit of tiny objects.
 const MOST_MEMBERS: usize = 5000;
@@ -44,7 +49,7 @@ pub(super) async fn pass(
     dispatcher: &mut Dispatcher,
     held: &[Unit],
     scope: Scope,
-) -> Result<(Poll, Passed), String> {
+) -> Result<(Poll, Passed), Halt> {
     // Room for one open unit of each signal, and three shares for downloads, decoding and encoding.
     let weight = replay.context.budget.limit() / (3 + replay.archive.signals.len());
     let capacity = Capacity { records: replay.archive.selection.unit_records, weight };
@@ -68,8 +73,9 @@ async fn choose(
     downloader: Downloader,
     held: HashSet<ObjectId>,
     Scope { partitions, covered, mut passed }: Scope,
-) -> Result<(Poll, Passed), String> {
-    let (archive, selection) = (&replay.archive, &replay.archive.selection);
+) -> Result<(Poll, Passed), Halt> {
+    let archive = &replay.archive;
+    let selection = &replay.archive.selection;
     let mut listing = archive.list(partitions);
     let mut destinations = Destinations::new();
     for signal in &replay.archive.signals {
@@ -79,7 +85,7 @@ async fn choose(
             destinations.insert(*signal, Destination { id, was_empty });
         }
     }
-    let mut standings = Standings::new(destinations);
+    let mut progress_cache = ProgressCache::new(destinations);
     let mut poll = Poll::Empty;
     loop {
         replay.tally().meters.show(&passed);
@@ -95,38 +101,38 @@ async fn choose(
             continue;
         }
         replay.tally().matched = true;
-        let lot = archive.passes_over(&listed.object.key);
-        passed.listed += u64::from(lot != Some(Lot::OtherShard));
-        passed.other_signals += u64::from(lot == Some(Lot::OtherSignal));
-        if lot.is_some() {
+        let disposition = archive.passes_over(&listed.object.key);
+        passed.listed += u64::from(disposition != Some(Disposition::OtherShard));
+        passed.other_signals += u64::from(disposition == Some(Disposition::OtherSignal));
+        if disposition.is_some() {
             continue;
         }
         if !held.is_empty() && held.contains(&object_id(&listed.object)) {
             passed.held += 1;
             continue;
         }
-        let standing = standings.take(&archive.journal, &listed).await.map_err(|error| error.0)?;
+        let progress = progress_cache.take(&archive.journal, &listed).await.map_err(|error| error.0)?;
         let stamp = listed.stamp(&selection.range);
         let Listed { object, period: partition } = listed;
-        match standing {
-            Some(standing) if standing.is_finished_for(&archive.signals, &selection.times_in(&partition)) => {
-                replay.tally().add_skew(standing.skew(&archive.signals));
-                passed.add_finished(&replay, &object, &standing);
-                if selection.delete_on_read && standing.reason_to_keep(selection.delete_filtered).is_none() {
+        match progress {
+            Some(progress) if progress.is_finished_for(&archive.signals, &selection.times_in(&partition)) => {
+                replay.tally().add_skew(progress.skew(&archive.signals));
+                passed.add_finished(&replay, &object, &progress);
+                if selection.delete_on_read && progress.reason_to_keep(selection.delete_filtered).is_none() {
                     replay.delete(object).await;
                 }
             }
-            standing => {
+            progress => {
                 let seen = replay.tally().seen(&object);
                 if seen == Seen::Never {
                     poll = Poll::FoundNew;
-                    if standing.is_none() && standings.knows_key(&object.key) {
+                    if progress.is_none() && progress_cache.knows_key(&object.key) {
                         replay.tally().add_changed(&object);
                     }
                 }
                 if seen != Seen::Unreadable {
                     downloader
-                        .push(Wanted { object, standing: standing.unwrap_or_default(), partition, stamp })
+                        .push(Wanted { object, progress: progress.unwrap_or_default(), partition, stamp })
                         .await;
                 }
             }
@@ -146,7 +152,7 @@ struct Grouper<'a> {
 
 struct OpenUnit {
     members: Vec<Member>,
-    cargo: Cargo,
+    unit_data: UnitData,
     records: usize,
     weight: usize,
     partition_second: i64,
@@ -155,7 +161,7 @@ struct OpenUnit {
 
 impl Grouper<'_> {
     /// Takes every read, unless an outage or the limit ends the pass: then it says which.
-    async fn group(&mut self, mut reads: Reads) -> Result<Option<Poll>, String> {
+    async fn group(&mut self, mut reads: Reads) -> Result<Option<Poll>, Halt> {
         let mut outages = 0;
         loop {
             let oldest = self.open.iter().map(|(signal, unit)| (unit.due, *signal)).min();
@@ -195,28 +201,28 @@ impl Grouper<'_> {
 
     async fn add_object(
         &mut self,
-        Wanted { object, standing, partition, .. }: Wanted,
+        Wanted { object, progress, partition, .. }: Wanted,
         mut pieces: Vec<Piece>,
-    ) -> Result<(), String> {
+    ) -> Result<(), Halt> {
         let range = &self.replay.archive.selection.range;
         let partition_second =
             partition.start.as_second().min(range.end.as_second() - 1).max(range.start.as_second());
         self.replay.tally().add_read(&object);
-        self.replay.tally().add_contents(&standing, &self.replay.archive.signals);
-        if let Some(damage) = &standing.damage {
+        self.replay.tally().add_contents(&progress, &self.replay.archive.signals);
+        if let Some(damage) = &progress.damage {
             tracing::warn!("{}: {damage}", object.key);
-            if standing.marks_of_damage().has(Marks::REJECTED) {
+            if progress.keep_reasons_of_damage().has(KeepReasons::REJECTED) {
                 self.replay.tally().add_rejected(&object, &damage.to_string());
             }
         }
         // An object with nothing to send still joins a unit, so that it is remembered.
         if let Some(signal) = self.replay.archive.signals.first().filter(|_| pieces.is_empty()) {
-            if standing.totals == Totals::default() {
+            if progress.totals == Totals::default() {
                 tracing::warn!("{} is valid OTLP, and holds no records", object.key.escape_debug());
             }
             pieces.push(Piece::empty(*signal, self.replay.context.budget.overdraw(0)));
         }
-        let shared_standing = Arc::new(Mutex::new(standing.clone()));
+        let shared_progress = Arc::new(Mutex::new(progress.clone()));
         for piece in pieces {
             let Some(piece) = self.replay.tally().admit(piece) else { break };
             let signal = piece.data.signal();
@@ -229,7 +235,7 @@ impl Grouper<'_> {
             }
             let unit = self.open.entry(signal).or_insert_with(|| OpenUnit {
                 members: Vec::new(),
-                cargo: Cargo::new(signal, &self.replay.context.budget),
+                unit_data: UnitData::new(signal, &self.replay.context.budget),
                 records: 0,
                 weight: 0,
                 partition_second,
@@ -240,15 +246,15 @@ impl Grouper<'_> {
             unit.members.push(Member {
                 object: object.clone(),
                 range: piece.range.clone(),
-                totals: standing.totals,
+                totals: progress.totals,
                 times: piece.times.clone(),
                 left_out: piece.range.len() - piece.records,
                 stamp: piece.stamp,
-                skew: standing.skew(&[signal]),
-                marks: standing.marks_of_damage(),
+                skew: progress.skew(&[signal]),
+                keep_reasons: progress.keep_reasons_of_damage(),
             });
-            unit.cargo.standings.push(shared_standing.clone());
-            unit.cargo.load(piece);
+            unit.unit_data.progress_cache.push(shared_progress.clone());
+            unit.unit_data.load(piece);
             if unit.records >= self.capacity.records || unit.members.len() >= MOST_MEMBERS {
                 self.seal_open(signal).await?;
             }
@@ -256,7 +262,7 @@ impl Grouper<'_> {
         Ok(())
     }
 
-    async fn seal_open(&mut self, signal: Signal) -> Result<(), String> {
+    async fn seal_open(&mut self, signal: Signal) -> Result<(), Halt> {
         match self.open.remove(&signal) {
             Some(unit) => self.seal(unit).await,
             None => Ok(()),
@@ -265,13 +271,38 @@ impl Grouper<'_> {
 
     async fn seal(
         &mut self,
-        OpenUnit { members, cargo, partition_second, .. }: OpenUnit,
-    ) -> Result<(), String> {
-        let (journal, signal) = (&self.replay.archive.journal, cargo.data.signal());
+        OpenUnit { members, unit_data, partition_second, .. }: OpenUnit,
+    ) -> Result<(), Halt> {
+        let journal = &self.replay.archive.journal;
+        let signal = unit_data.data.signal();
         let pipelines = Pipelines::of(self.replay.context.replay_control(), signal);
         let unit =
             journal.seal(signal, pipelines, partition_second, members).await.map_err(|error| error.0)?;
-        self.dispatcher.send(journal.origin(&unit), unit, cargo).await;
+        self.dispatcher.send(journal.origin(&unit), unit, unit_data).await;
         Ok(())
     }
 }
+
+impl Passed {
+    pub fn add_finished(&mut self, replay: &Replayer, object: &Object, progress: &ObjectProgress) {
+        if progress.last_unit >= replay.archive.journal.first_unit {
+            return;
+        }
+        let resumed = replay.archive.journal.inherited.contains(&progress.last_unit);
+        self.done += u64::from(!resumed);
+        self.resumed += u64::from(resumed && !progress.keep_reasons.has(KeepReasons::REJECTED));
+        // A destination may be empty because the pipelines dropped everything.
+        self.done_elsewhere +=
+            u64::from(progress.keep_reasons.has(KeepReasons::ELSEWHERE) && !progress.keep_reasons.has(KeepReasons::FILTERED));
+        if let Some(reason) = progress
+            .reason_to_keep(replay.archive.selection.delete_filtered)
+            .filter(|_| replay.archive.selection.delete_on_read)
+        {
+            self.kept.add(reason);
+        }
+        if progress.keep_reasons.has(KeepReasons::REJECTED) {
+            replay.tally().add_rejected(object, "records were rejected in an earlier run");
+        }
+    }
+}
+

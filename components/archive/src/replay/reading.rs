@@ -8,12 +8,14 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::halt::Halt;
 use super::Replayer;
 use crate::layout::named_signal;
 use crate::period::Period;
 use crate::pieces::{Capacity, Cutter, Piece};
-use crate::progress::Standing;
+use crate::progress::ObjectProgress;
 use crate::store::{Object, StoreError};
+use super::read_error::ReadError;
 
 const KIB: usize = 1024;
 /// Lets fast downloads run on while the oldest is slow.
@@ -23,25 +25,16 @@ const MOST_OVERWRITES: usize = 3;
 /// The unit in which the growth from expanded to decoded bytes is kept.
 const SIXTEENTHS: usize = 16;
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum ReadError {
-    #[error("{0}")]
-    Store(StoreError),
-    /// This version of the object will never be read.
-    #[error("{0}")]
-    Content(String),
-}
-
 pub(super) struct Wanted {
     pub object: Object,
-    pub standing: Standing,
+    pub progress: ObjectProgress,
     pub partition: Period,
     /// The observed time for log records that have no time, or 0.
     pub stamp: u64,
 }
 
 pub(super) struct Read {
-    /// The version that was read, and its standing with the totals known.
+    /// The version that was read, and its progress with the totals known.
     pub wanted: Wanted,
     pub pieces: Result<Vec<Piece>, ReadError>,
     _busy: watch::Receiver<()>,
@@ -73,7 +66,7 @@ pub(super) struct Downloader {
 
 pub(super) struct Reads {
     reads: mpsc::Receiver<Read>,
-    decoder: AbortOnDropHandle<Result<(), String>>,
+    decoder: AbortOnDropHandle<Result<(), Halt>>,
 }
 
 pub(super) fn start(replay: &Arc<Replayer>, mode: Mode) -> (Downloader, Reads) {
@@ -98,7 +91,8 @@ impl Downloader {
             .context
             .budget
             .overdraw(size.min(self.replay.archive.selection.limits.max_expanded_bytes));
-        let (replay, mode) = (self.replay.clone(), self.mode);
+        let replay = self.replay.clone();
+        let mode = self.mode;
         let download = tokio::spawn(async move {
             let bytes = download(&replay, mode, &mut wanted).await;
             drop(request);
@@ -111,7 +105,7 @@ impl Downloader {
 
 impl Reads {
     /// The next object, or `None` after the last. Safe to cancel.
-    pub async fn next(&mut self) -> Result<Option<Read>, String> {
+    pub async fn next(&mut self) -> Result<Option<Read>, Halt> {
         match self.reads.recv().await {
             Some(read) => Ok(Some(read)),
             None => (&mut self.decoder).await.map_err(|error| error.to_string())?.map(|()| None),
@@ -124,7 +118,8 @@ async fn download(replay: &Replayer, mode: Mode, wanted: &mut Wanted) -> Result<
     let mut overwrites = 0;
     loop {
         if wanted.object.size > limit {
-            let (size, limit) = (wanted.object.size, limit >> 20);
+            let size = wanted.object.size;
+            let limit = limit >> 20;
             return Err(ReadError::Content(format!(
                 "its {size} bytes are over max_expanded_mib, which is {limit}"
             )));
@@ -132,7 +127,8 @@ async fn download(replay: &Replayer, mode: Mode, wanted: &mut Wanted) -> Result<
         match (replay.archive.store.get(&wanted.object).await, mode) {
             (Err(StoreError::Changed(object)), Mode::Latest(_)) if overwrites < MOST_OVERWRITES => {
                 overwrites += 1;
-                (wanted.object, wanted.standing) = (object, Standing::default());
+                wanted.object = object;
+                wanted.progress = ObjectProgress::default();
             }
             (bytes, _) => return bytes.map_err(ReadError::Store),
         }
@@ -144,7 +140,7 @@ async fn decode_in_order(
     mode: Mode,
     mut downloads: mpsc::Receiver<AbortOnDropHandle<Download>>,
     reads: mpsc::Sender<Read>,
-) -> Result<(), String> {
+) -> Result<(), Halt> {
     let growth = Arc::new(AtomicUsize::new(2 * SIXTEENTHS));
     let admitted = stream::poll_fn(|waker| downloads.poll_recv(waker))
         .then(|download| download.map_err(|error| error.to_string()))
@@ -176,28 +172,29 @@ async fn admit(
         () = replay.busy.closed() => budget.overdraw(estimate),
     };
     let busy = replay.busy.subscribe();
-    let Wanted { object, mut standing, partition, stamp } = wanted;
+    let Wanted { object, mut progress, partition, stamp } = wanted;
     let named = named_signal(&object.key);
     let cut = replay.context.cpu.clone().run(move || {
-        let (signals, selection) = (&*replay.archive.signals, &*replay.archive.selection);
+        let signals = &*replay.archive.signals;
+        let selection = &*replay.archive.selection;
         let (capacity, record_range) = match mode {
             Mode::Latest(capacity) => (capacity, selection.by_record_time.as_ref()),
             Mode::Exact => (Capacity::UNLIMITED, None),
         };
         let cutter = Cutter { signals, selection, record_range, capacity, partition, stamp };
-        let cut = cutter.cut(bytes?, named, &mut standing, memory);
+        let cut = cutter.cut(bytes?, named, &mut progress, memory);
         drop(held);
-        let (pieces, decoded) = cut.map_err(ReadError::Content)?;
+        let (pieces, decoded) = cut.map_err(|why| ReadError::Content(why.0))?;
         let seen = decoded.saturating_mul(SIXTEENTHS).div_ceil(expanded.max(1));
         growth.store(seen.clamp(SIXTEENTHS, 16 * SIXTEENTHS), Ordering::Relaxed);
-        Ok((standing, pieces))
+        Ok((progress, pieces))
     });
     async move {
-        let (standing, pieces) =
+        let (progress, pieces) =
             match cut.await.unwrap_or_else(|panic| Err(ReadError::Content(panic.to_string()))) {
-                Ok((standing, pieces)) => (standing, Ok(pieces)),
-                Err(error) => (Standing::default(), Err(error)),
+                Ok((progress, pieces)) => (progress, Ok(pieces)),
+                Err(error) => (ObjectProgress::default(), Err(error)),
             };
-        Read { wanted: Wanted { object, standing, partition, stamp }, pieces, _busy: busy }
+        Read { wanted: Wanted { object, progress, partition, stamp }, pieces, _busy: busy }
     }
 }

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use freshet_model::Token;
 
+use crate::halt::Halt;
 use super::Replayer;
-use super::dispatch::{Cargo, Dispatcher};
-use super::reading::{self, Mode, ReadError, Wanted};
+use super::dispatch::{UnitData, Dispatcher};
+use super::reading::{self, Mode, Wanted};
+use super::read_error::ReadError;
 use crate::period::Period;
-use crate::progress::{Member, Standing, Unit, object_id};
+use crate::progress::{Member, ObjectProgress, Unit, object_id};
 use crate::store::StoreError;
 
 /// Returns the units that must stay pending for now.
@@ -16,7 +18,7 @@ pub(super) async fn resend(
     replay: &Arc<Replayer>,
     dispatcher: &mut Dispatcher,
     pending: Vec<Unit>,
-) -> Result<Vec<Unit>, String> {
+) -> Result<Vec<Unit>, Halt> {
     let mut held = Vec::new();
     // After a member has left, a stateful processor makes other rows of every later unit too.
     let mut departures = None;
@@ -25,7 +27,7 @@ pub(super) async fn resend(
             held.push(unit);
             continue;
         }
-        let Some((members, mut cargo)) = reload(replay, &unit).await? else {
+        let Some((members, mut unit_data)) = reload(replay, &unit).await? else {
             if replay.keeps_state {
                 return Err(
                     "an object that is partly sent cannot be read, and a stateful processor needs it first"
@@ -38,40 +40,42 @@ pub(super) async fn resend(
         };
         replay.tally().held_units.remove(&unit.id);
         if unit.fingerprint != replay.context.replay_control().fingerprint(unit.signal).as_bytes() {
-            replay.tally().add_doubt(&replay.context.id, unit.signal, cargo.data.records());
-            cargo.in_doubt = true;
+            replay.tally().add_doubt(&replay.context.id, unit.signal, unit_data.data.records());
+            unit_data.in_doubt = true;
         }
         if members.len() != unit.members.len() {
             departures = Some(Token::fresh()).filter(|_| replay.keeps_state);
             unit.members = members;
             replay.archive.journal.reseal(&unit).await.map_err(|error| error.0)?;
         }
-        replay.tally().resent += cargo.data.records() as u64;
+        replay.tally().resent += unit_data.data.records() as u64;
         let origin = replay.archive.journal.origin(&unit);
         let origin = departures.map_or(origin.clone(), |departures| origin.through(departures.as_bytes()));
-        dispatcher.send(origin, unit, cargo).await;
+        dispatcher.send(origin, unit, unit_data).await;
     }
     Ok(held)
 }
 
 /// The members that are still as they were and their records, or `None` if one cannot be read for now.
-async fn reload(replay: &Arc<Replayer>, unit: &Unit) -> Result<Option<(Vec<Member>, Cargo)>, String> {
+async fn reload(replay: &Arc<Replayer>, unit: &Unit) -> Result<Option<(Vec<Member>, UnitData)>, Halt> {
     let (downloader, mut reads) = reading::start(replay, Mode::Exact);
     let ask = async move {
         for Member { object, range, times, stamp, .. } in &unit.members {
-            let (object, standing) = (object.clone(), Standing::lacking(unit.signal, range, times));
+            let object = object.clone();
+            let progress = ObjectProgress::lacking(unit.signal, range, times);
             // The member says all that its partition would.
-            downloader.push(Wanted { object, standing, partition: Period::ALWAYS, stamp: *stamp }).await;
+            downloader.push(Wanted { object, progress, partition: Period::ALWAYS, stamp: *stamp }).await;
         }
     };
     let collect = async move {
-        let (mut members, mut cargo) = (Vec::new(), Cargo::new(unit.signal, &replay.context.budget));
+        let mut members = Vec::new();
+        let mut unit_data = UnitData::new(unit.signal, &replay.context.budget);
         let mut readable = true;
         for member in &unit.members {
             let read = reads.next().await?.ok_or("the reading of a pending unit ended early")?;
             let error = match read.pieces {
-                Ok(pieces) if read.wanted.standing.totals == member.totals => {
-                    pieces.into_iter().for_each(|piece| cargo.load(piece));
+                Ok(pieces) if read.wanted.progress.totals == member.totals => {
+                    pieces.into_iter().for_each(|piece| unit_data.load(piece));
                     members.push(member.clone());
                     continue;
                 }
@@ -99,7 +103,7 @@ async fn reload(replay: &Arc<Replayer>, unit: &Unit) -> Result<Option<(Vec<Membe
                 .filter(|object| counted.insert(object_id(object)));
             objects.for_each(|object| replay.tally().add_read(object));
         }
-        Ok(readable.then_some((members, cargo)))
+        Ok(readable.then_some((members, unit_data)))
     };
     tokio::join!(ask, collect).1
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::halt::Halt;
 use super::dispatch::Dispatcher;
 use super::pass::{Scope, pass};
 use super::{Poll, Replayer};
@@ -14,7 +15,7 @@ pub(super) async fn search(
     replay: &Arc<Replayer>,
     dispatcher: &mut Dispatcher,
     held: &[Unit],
-) -> Result<Poll, String> {
+) -> Result<Poll, Halt> {
     let selection = &replay.archive.selection;
     let mut margins = replay.tally().margins;
     let passed = replay.tally().begin_pass();
@@ -35,7 +36,7 @@ pub(super) async fn search(
                     replay.tally().has_unsearched = found;
                     outcome
                 }
-                Err(cause) => Poll::Failed(cause),
+                Err(cause) => Poll::Failed(cause.into()),
             });
         }
         let partitions = wider.around(&selection.range);
@@ -51,7 +52,7 @@ pub(super) async fn search(
 }
 
 /// Whether records of the range could lie in objects beyond the `margins`, given the skew that was `seen`.
-async fn has_unsearched(replay: &Replayer, margins: Skew, seen: Skew) -> Result<bool, String> {
+async fn has_unsearched(replay: &Replayer, margins: Skew, seen: Skew) -> Result<bool, Halt> {
     let archive = &replay.archive;
     if archive.selection.by_record_time.is_none() {
         return Ok(false);

@@ -6,15 +6,15 @@ use freshet_config::ComponentId;
 use freshet_model::Signal;
 use freshet_runtime::{Context, RecordCounts, Section};
 
-use super::Replayer;
+use super::passed::{Kept, Passed};
 use super::meters::Meters;
-use super::reading::ReadError;
+use super::read_error::ReadError;
 use crate::allowance::Skew;
 use crate::config::Selection;
 use crate::listing::Strays;
 use crate::pieces::Piece;
-use crate::progress::{Marks, Standing, signal_number};
-use crate::sieve::LeftOut;
+use crate::progress::{ObjectProgress, signal_number};
+use crate::record_filter::LeftOut;
 use crate::store::{Object, StoreError};
 use crate::words::{objects, records, size};
 
@@ -82,57 +82,8 @@ pub(super) enum Seen {
     Unreadable,
 }
 
-/// Objects that `delete_on_read` has spared, by reason.
-#[derive(Default, Clone)]
-pub(super) struct Kept(BTreeMap<&'static str, u64>);
-
-impl Kept {
-    pub fn add(&mut self, reason: &'static str) {
-        *self.0.entry(reason).or_default() += 1;
-    }
-}
-
-/// The objects that one pass did not read, leaving out those that this run had read before.
-#[derive(Default, Clone)]
-pub(super) struct Passed {
-    /// All that it met, and those that this run had deleted before.
-    pub listed: u64,
-    pub other_signals: u64,
-    pub held: u64,
-    kept: Kept,
-    pub done: u64,
-    /// Finished in this run, by a unit that an earlier one left pending.
-    pub resumed: u64,
-    done_elsewhere: u64,
-}
-
-impl Passed {
-    pub fn add_finished(&mut self, replay: &Replayer, object: &Object, standing: &Standing) {
-        if standing.last_unit >= replay.archive.journal.first_unit {
-            return;
-        }
-        let resumed = replay.archive.journal.inherited.contains(&standing.last_unit);
-        self.done += u64::from(!resumed);
-        self.resumed += u64::from(resumed && !standing.marks.has(Marks::REJECTED));
-        // A destination may be empty because the pipelines dropped everything.
-        self.done_elsewhere +=
-            u64::from(standing.marks.has(Marks::ELSEWHERE) && !standing.marks.has(Marks::FILTERED));
-        if let Some(reason) = standing
-            .reason_to_keep(replay.archive.selection.delete_filtered)
-            .filter(|_| replay.archive.selection.delete_on_read)
-        {
-            self.kept.add(reason);
-        }
-        if standing.marks.has(Marks::REJECTED) {
-            replay.tally().add_rejected(object, "records were rejected in an earlier run");
-        }
-    }
-}
-
 impl Tally {
     pub fn new(context: &Context, selection: &Selection) -> Self {
-        let (matched, filtered, filtered_untraced, kept, held_units, stopped_by) = Default::default();
-        let (objects, bytes, deleted, maybe_twice, passed, undelivered, undeleted) = Default::default();
         Self {
             meters: Meters::new(context),
             delivered: RecordCounts::of(&Signal::OTLP),
@@ -145,19 +96,19 @@ impl Tally {
             left_out: LeftOut::default(),
             resent: 0,
             changed: 0,
-            matched,
-            filtered,
-            filtered_untraced,
-            kept,
-            held_units,
-            stopped_by,
-            objects,
-            bytes,
-            deleted,
-            maybe_twice,
-            passed,
-            undelivered,
-            undeleted,
+            matched: Default::default(),
+            filtered: Default::default(),
+            filtered_untraced: Default::default(),
+            kept: Default::default(),
+            held_units: Default::default(),
+            stopped_by: Default::default(),
+            objects: Default::default(),
+            bytes: Default::default(),
+            deleted: Default::default(),
+            maybe_twice: Default::default(),
+            passed: Default::default(),
+            undelivered: Default::default(),
+            undeleted: Default::default(),
         }
     }
 
@@ -184,10 +135,10 @@ impl Tally {
     }
 
     /// Notes what an object turned out to hold, in a replay of `signals`.
-    pub fn add_contents(&mut self, standing: &Standing, signals: &[Signal]) {
-        self.add_skew(standing.skew(signals));
+    pub fn add_contents(&mut self, progress: &ObjectProgress, signals: &[Signal]) {
+        self.add_skew(progress.skew(signals));
         for other in Signal::OTLP.into_iter().filter(|signal| !signals.contains(signal)) {
-            self.left_out.other_signals += standing.totals[signal_number(other)] as u64;
+            self.left_out.other_signals += progress.totals[signal_number(other)] as u64;
         }
     }
 
@@ -273,7 +224,8 @@ impl Tally {
         if passed.done >= self.passed.done {
             self.passed = passed;
         }
-        (self.passed.other_signals, self.passed.held) = (other_signals, held);
+        self.passed.other_signals = other_signals;
+        self.passed.held = held;
     }
 
     pub fn found_nothing(&self) -> bool {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use freshet_runtime::StartError;
 use async_trait::async_trait;
 use freshet_config::{ConfigError, Settings};
 use jiff::Timestamp;
@@ -35,7 +36,7 @@ impl Directory {
 
 #[async_trait]
 impl Source for Directory {
-    async fn open(&self, _timeout: Duration) -> Result<Arc<dyn ObjectStore>, String> {
+    async fn open(&self, _timeout: Duration) -> Result<Arc<dyn ObjectStore>, StartError> {
         let unreadable = |error| format!("cannot read the directory {}: {error}", self.0.display());
         let root = tokio::fs::canonicalize(&self.0).await.map_err(unreadable)?;
         drop(tokio::fs::read_dir(&root).await.map_err(unreadable)?);

@@ -8,6 +8,7 @@ pub(crate) mod s3;
 use std::sync::Arc;
 use std::time::Duration;
 
+use freshet_runtime::StartError;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
@@ -17,7 +18,7 @@ pub(crate) use self::descriptors::Throttled;
 #[async_trait]
 pub(crate) trait Source: Send + Sync {
     /// `timeout` is how long the store may stay silent.
-    async fn open(&self, timeout: Duration) -> Result<Arc<dyn ObjectStore>, String>;
+    async fn open(&self, timeout: Duration) -> Result<Arc<dyn ObjectStore>, StartError>;
 }
 
 #[async_trait]

@@ -9,7 +9,7 @@ use std::sync::{Arc, Once};
 use bytes::Bytes;
 use freshet_model::Shape;
 use freshet_runtime::{Attempt, ExportError, Replay, Stored};
-use freshet_table::{ColumnType, Schema, Typed, zone_named};
+use freshet_table::{Misfit, ColumnType, Schema, Typed, zone_named};
 use jiff::Timestamp;
 
 use self::expiry::{Expiry, Fate};
@@ -18,18 +18,18 @@ use crate::body::BodyWriter;
 use crate::catalog::{self, FoundColumn, FoundTable};
 use crate::config::{Config, OnExpired};
 use crate::encode::BEYOND_HORIZON;
-use crate::server::Server;
+use crate::server::Hosts;
 use crate::sql::{identifier, qualified};
 use crate::statement::Statement;
 
 pub(crate) struct UserTables {
     pub config: Arc<Config>,
-    pub server: Arc<Server>,
+    pub server: Arc<Hosts>,
     /// Those whose records come here.
     pub replays: Vec<Replay>,
 }
 
-pub(crate) struct Plan {
+pub(crate) struct OwnPlan {
     /// The table's name, qualified and quoted.
     name: String,
     found: FoundTable,
@@ -40,14 +40,14 @@ pub(crate) struct Plan {
 }
 
 /// The rest follows from these.
-impl PartialEq for Plan {
+impl PartialEq for OwnPlan {
     fn eq(&self, other: &Self) -> bool {
         self.found == other.found && self.statement == other.statement
     }
 }
 
 pub(crate) struct Body {
-    plan: Arc<Plan>,
+    plan: Arc<OwnPlan>,
     /// `None` if every row is left out.
     frames: Option<Bytes>,
     expired: Vec<usize>,
@@ -62,8 +62,9 @@ impl Body {
 
 impl UserTables {
     /// A table's name may depend on the records, so this cannot be done at the start.
-    fn check_replay(&self, plan: &Plan, body: &Body) -> Result<(), ExportError> {
-        let (Plan { name, found, expiry, .. }, replays) = (plan, &self.replays);
+    fn check_replay(&self, plan: &OwnPlan, body: &Body) -> Result<(), ExportError> {
+        let OwnPlan { name, found, expiry, .. } = plan;
+        let replays = &self.replays;
         let deleting =
             replays.iter().find(|replay| replay.deletes_source && !self.config.allow_delete_with_ttl);
         if let Some(why) =
@@ -91,10 +92,10 @@ impl UserTables {
         Ok(())
     }
 
-    pub async fn describe(&self, shape: &Shape) -> Result<Schema<Plan>, ExportError> {
+    pub async fn describe(&self, shape: &Shape) -> Result<Schema<OwnPlan>, ExportError> {
         let server = &self.server;
-        let (database, table) =
-            (shape.table.database.as_ref().unwrap_or(&self.config.database), &shape.table.name);
+        let database = shape.table.database.as_ref().unwrap_or(&self.config.database);
+        let table = &shape.table.name;
         let name = qualified(database, table);
         let refusal = |failure: ExportError| match failure.during(&format!("read the schema of {name}")) {
             ExportError::Unclear(why) => ExportError::Unavailable(why),
@@ -110,7 +111,9 @@ impl UserTables {
         let all = catalog::columns(server, database, table).await.map_err(refusal)?;
 
         let unusable = |why| ExportError::Table(format!("cannot write to {name}: {why}"));
-        let (mut types, mut columns, mut header) = (Vec::new(), Vec::new(), Vec::new());
+        let mut types = Vec::new();
+        let mut columns = Vec::new();
+        let mut header = Vec::new();
         for column in &shape.columns {
             let (data_type, column_type, wire) = writable(column, &all).map_err(|refusal| match refusal {
                 ExportError::Table(why) => unusable(why),
@@ -129,7 +132,7 @@ impl UserTables {
         let zone = zone_named(&found.server_zone)?;
         let zone = zone.ok_or_else(|| unusable(wire::unknown_zone(&found.server_zone)))?;
         let identity = found.identity(&name);
-        let plan = Plan { name, found, statement, columns, expiry, replay_warnings: Once::new() };
+        let plan = OwnPlan { name, found, statement, columns, expiry, replay_warnings: Once::new() };
         Ok(Schema::new(types, zone, identity, plan))
     }
 
@@ -157,17 +160,19 @@ impl UserTables {
     }
 }
 
-impl Plan {
+impl OwnPlan {
     pub fn encode(self: &Arc<Self>, rows: &[Vec<Typed<'_>>]) -> io::Result<Body> {
-        let (scratch, judge) = (&mut Vec::new(), self.expiry.judge(Timestamp::now()));
+        let scratch = &mut Vec::new();
+        let judge = self.expiry.judge(Timestamp::now());
         let mut writer = BodyWriter::new(self.statement.codec, &self.statement.header, scratch)?;
-        let (mut expired, mut misfits) = (Vec::new(), Vec::new());
+        let mut expired = Vec::new();
+        let mut misfits = Vec::new();
         for (index, row) in rows.iter().enumerate() {
             match judge(row) {
                 Some(Fate::Expired) => expired.push(index),
                 Some(Fate::BeyondHorizon) => misfits.push((index, BEYOND_HORIZON.to_owned())),
                 None => misfits
-                    .extend(writer.push(index, |out| self.write(row, out)).err().map(|why| (index, why))),
+                    .extend(writer.push(index, |out| self.write(row, out)).err().map(|why| (index, why.0))),
             }
             writer.compress_if_full(scratch)?;
         }
@@ -181,11 +186,11 @@ impl Plan {
         })
     }
 
-    fn write(&self, row: &[Typed<'_>], out: &mut Vec<u8>) -> Result<(), String> {
-        self.columns.iter().zip(row).try_for_each(|((name, wire), value)| {
+    fn write(&self, row: &[Typed<'_>], out: &mut Vec<u8>) -> Result<(), Misfit> {
+        Ok(self.columns.iter().zip(row).try_for_each(|((name, wire), value)| {
             let explain = |why| format!("a value does not fit the column {name} of {}: {why}", self.name);
             wire.write(value, out).map_err(explain)
-        })
+        })?)
     }
 
     fn explain_expiry(&self) -> String {

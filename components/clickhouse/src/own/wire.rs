@@ -112,7 +112,8 @@ fn describe(data_type: &DataTypeNode) -> Result<(ColumnType, Wire), ExportError>
             boxed(inner).map(|(column, wire)| (ColumnType::Array(column), Wire::Array(wire)))?
         }
         Type::Map([key, value]) => {
-            let (key, value) = (boxed(key)?, boxed(value)?);
+            let key = boxed(key)?;
+            let value = boxed(value)?;
             (ColumnType::Map(key.0, value.0), Wire::Map(key.1, value.1))
         }
         other => return Err(unsupported(other)),

@@ -73,7 +73,8 @@ impl Import {
 
     fn error_log(&mut self, root: &mut Section<'_>) -> Result<Option<Mapping>, ImportError> {
         let Some(mut section) = root.section("insert_error_logger")? else { return Ok(None) };
-        let (path, pretty_print) = (section.text("path")?, section.flag("pretty_print")?);
+        let path = section.text("path")?;
+        let pretty_print = section.flag("pretty_print")?;
         self.leave_out(&section);
         Ok(path.map(|(path, _)| mapping([("path", literal(&path)), ("pretty_print", pretty_print.into())])))
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use freshet_config::InvalidValue;
 use serde_yaml::Mapping;
 use url::Url;
 
@@ -25,7 +26,7 @@ const DRIVER_ONLY: [&str; 10] = [
 ];
 
 /// The settings, and what to tell the user about them.
-pub(super) fn translate(dsn: &str) -> Result<(Mapping, Vec<String>), String> {
+pub(super) fn translate(dsn: &str) -> Result<(Mapping, Vec<String>), InvalidValue> {
     let url = Url::parse(dsn).map_err(|error| format!("{error}; {FORM}"))?;
     // Of a repeated parameter the driver reads the first, and it takes an empty one for none.
     let mut params: BTreeMap<_, _> =
@@ -34,7 +35,8 @@ pub(super) fn translate(dsn: &str) -> Result<(Mapping, Vec<String>), String> {
     let mut flag = |name| {
         params.remove(name).is_some_and(|value| matches!(&*value, "1" | "t" | "T" | "true" | "TRUE" | "True"))
     };
-    let (secure, skip_verify) = (flag("secure"), flag("skip_verify"));
+    let secure = flag("secure");
+    let skip_verify = flag("skip_verify");
 
     let mut notes = Vec::new();
     let endpoint = endpoint(&url, &params.remove("alt_hosts").unwrap_or_default(), secure, &mut notes)?;
@@ -83,7 +85,7 @@ fn is_setting(name: &str, value: &str) -> bool {
             || ["t", "f", "true", "false"].contains(&&*value.to_ascii_lowercase()))
 }
 
-fn endpoint(first: &Url, alt_hosts: &str, secure: bool, notes: &mut Vec<String>) -> Result<String, String> {
+fn endpoint(first: &Url, alt_hosts: &str, secure: bool, notes: &mut Vec<String>) -> Result<String, InvalidValue> {
     let (scheme, http_port) = if secure { ("https", 8443) } else { ("http", 8123) };
     let others =
         alt_hosts.split(',').filter(|host| !host.is_empty()).map(|host| Url::parse(&format!("tcp://{host}")));

@@ -1,5 +1,6 @@
 //! Matching table names against `allowed_tables`.
 
+use freshet_config::InvalidValue;
 use freshet_model::TableName;
 
 /// The tables that clients may write. By default, all.
@@ -7,7 +8,7 @@ use freshet_model::TableName;
 pub(super) struct AllowedTables(Option<Vec<TableName>>);
 
 impl AllowedTables {
-    pub fn new(patterns: Option<Vec<String>>) -> Result<Self, String> {
+    pub fn new(patterns: Option<Vec<String>>) -> Result<Self, InvalidValue> {
         let Some(patterns) = patterns else { return Ok(Self(None)) };
         if patterns.is_empty() {
             return Err(
@@ -17,7 +18,7 @@ impl AllowedTables {
         let parse = |(index, text): (usize, &String)| {
             text.parse().map_err(|why| format!("entry {}: {why}", index + 1))
         };
-        patterns.iter().enumerate().map(parse).collect::<Result<_, _>>().map(|patterns| Self(Some(patterns)))
+        Ok(patterns.iter().enumerate().map(parse).collect::<Result<_, _>>().map(|patterns| Self(Some(patterns)))?)
     }
 
     /// The parts are matched apart, so that no spelling of a name reaches a database that no pattern names.

@@ -86,7 +86,8 @@ fn verdict(unstored: &[Unstored], rows: &Range<usize>) -> Result<(), String> {
         Some(match end - start {
             missing if missing == rows.len() => format!("{exporter}{reason}"),
             missing => {
-                let (sent, first) = (rows.len(), first - rows.start);
+                let sent = rows.len();
+                let first = first - rows.start;
                 format!("{exporter}{reason} (rows[{first}]; {missing} of {sent} rows not stored)")
             }
         })
@@ -103,7 +104,9 @@ mod tests {
 
     fn settlement(outcome: Outcome, faults: Vec<Fault>) -> Settlement {
         let mut settlement = Settlement::default();
-        (settlement.outcome, settlement.reason, settlement.faults) = (outcome, "let go".to_owned(), faults);
+        settlement.outcome = outcome;
+        settlement.reason = "let go".to_owned();
+        settlement.faults = faults;
         settlement
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use freshet_codec::error_log::Entry;
 use freshet_model::{Data, Payload, Signal};
-use freshet_runtime::{Context, Counters, Event};
+use freshet_runtime::{StartError, Context, Counters, Event};
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
@@ -54,14 +54,14 @@ impl ErrorLog {
         }
     }
 
-    pub fn check(config: &ErrorLogConfig) -> Result<(), String> {
+    pub fn check(config: &ErrorLogConfig) -> Result<(), StartError> {
         let Some(path) = config.path() else { return Ok(()) };
-        log_file::check(path).map_err(|error| {
+        Ok(log_file::check(path).map_err(|error| {
             format!(
                 "cannot write the error log {}: {error}; set error_log.path to another place",
                 path.display()
             )
-        })
+        })?)
     }
 
     /// Returns when the rows are synced to the log or, if the collector stops first, printed. Until then their memory
@@ -74,7 +74,8 @@ impl ErrorLog {
         let mut reported = false;
         loop {
             let last_try = self.stop.is_cancelled();
-            let (failed, owned_path) = (failed.clone(), path.to_owned());
+            let failed = failed.clone();
+            let owned_path = path.to_owned();
             let appending = spawn_blocking(move || log_file::append(&owned_path, |out| failed.write(out)));
             let Err(error) = appending.await.unwrap_or_else(|panic| Err(panic.into())) else {
                 self.counters.name(&LOGGED, &path.display().to_string());
@@ -106,7 +107,8 @@ impl FailedRows {
         let Data::Rows(rows) = self.payload.data() else {
             return Err(io::Error::other("these are not rows"));
         };
-        let (now, mut text) = (Timestamp::now(), Vec::new());
+        let now = Timestamp::now();
+        let mut text = Vec::new();
         for Unstored { exporter, records, .. } in &self.unstored {
             for entry in Entry::of(exporter.as_deref(), rows, records) {
                 text.clear();

@@ -19,7 +19,7 @@ use super::batcher::Batcher;
 use super::delivery;
 use super::journaled::Journaled;
 use super::query::{Queries, Target};
-use super::refusal::Refusal;
+use super::refusal::ErrorResponse;
 use super::tables::{Limits, Pile};
 
 const REFUSED: Event = Event::routine("refused_requests", "requests answered with an error");
@@ -62,22 +62,22 @@ impl Handler {
         let _ = tokio::time::timeout(DISCARD_TIMEOUT, discarding).await;
         self.context.counters.add(&REFUSED, 1);
         let mut response =
-            Refusal::new(StatusCode::UNAUTHORIZED, "credentials are missing or wrong").into_response();
+            ErrorResponse::new(StatusCode::UNAUTHORIZED, "credentials are missing or wrong").into_response();
         response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
         response
     }
 
-    async fn take(&self, request: Request<Incoming>) -> Result<(), Refusal> {
+    async fn take(&self, request: Request<Incoming>) -> Result<(), ErrorResponse> {
         let (head, body) = request.into_parts();
         let mut body = self.read(body).await?;
         if head.method != Method::POST {
-            return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "HTTP method should be POST"));
+            return Err(ErrorResponse::new(StatusCode::METHOD_NOT_ALLOWED, "HTTP method should be POST"));
         }
         let query = head.uri.query().unwrap_or_default();
         let Target { shape, limits } = self.queries.read(query)?;
-        self.context.intake.catch_up().await.map_err(Refusal::busy)?;
+        self.context.intake.catch_up().await.map_err(ErrorResponse::busy)?;
         if let Some(why) = self.context.intake.refusal(&self.context.outlet, Signal::Rows) {
-            return Err(Refusal::busy(why));
+            return Err(ErrorResponse::busy(why));
         }
         let as_sent = body.bytes.clone();
         let decoded = if body.bytes.len() <= MAX_INLINE_BYTES {
@@ -86,7 +86,7 @@ impl Handler {
             body.reserve_more(decoded_bytes_at_most(&body.bytes), &self.context.budget)?;
             let shape = shape.clone();
             let decoding = self.context.cpu.run(move || decode(body, shape)).await;
-            decoding.map_err(|panic| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, panic.to_string()))?
+            decoding.map_err(|panic| ErrorResponse::new(StatusCode::INTERNAL_SERVER_ERROR, panic.to_string()))?
         };
         let (rows, memory) = match decoded {
             Ok((rows, memory)) if !rows.is_empty() => (rows, memory),
@@ -104,29 +104,29 @@ impl Handler {
             // Boxed, so that the common request's future stays small.
             let inserting =
                 Box::pin(delivery::insert_now(Pile::new(rows, memory, None), &self.context.outlet));
-            return inserting.await.map_err(Refusal::bad_request);
+            return inserting.await.map_err(ErrorResponse::bad_request);
         };
         if self.context.intake.waits_for_delivery(&self.context.outlet, Signal::Rows) {
             let (answer, stored) = oneshot::channel();
             self.gather(Pile::new(rows, memory, Some(answer)), limits);
             let let_go = |_| Err("the rows were let go before they were delivered".to_owned());
-            return stored.await.unwrap_or_else(let_go).map_err(Refusal::bad_request);
+            return stored.await.unwrap_or_else(let_go).map_err(ErrorResponse::bad_request);
         }
         let entry =
             self.context.intake.keep(Signal::Rows, || Journaled::request(query, as_sent), rows.len()).await;
         let mut pile = Pile::new(rows, memory, None);
-        pile.entries.extend(entry.map_err(Refusal::busy)?);
+        pile.entries.extend(entry.map_err(ErrorResponse::busy)?);
         self.gather(pile, limits);
         Ok(())
     }
 
-    async fn read(&self, body: Incoming) -> Result<WholeBody, Refusal> {
+    async fn read(&self, body: Incoming) -> Result<WholeBody, ErrorResponse> {
         let reading = WholeBody::read(body, self.max_body_bytes, BODY_TIMEOUT, &self.context.budget);
         tokio::select! {
             // The usual body has come with its head, and then the token's lock is not taken.
             biased;
             body = reading => Ok(body?),
-            () = self.closed.cancelled() => Err(Refusal::busy("the collector is stopping; try again later")),
+            () = self.closed.cancelled() => Err(ErrorResponse::busy("the collector is stopping; try again later")),
         }
     }
 
@@ -145,13 +145,14 @@ fn decoded_bytes_at_most(body: &[u8]) -> usize {
     body.len() + values * size_of::<Cell>()
 }
 
-fn decode(body: WholeBody, shape: Arc<Shape>) -> Result<(Rows, Reservation), Refusal> {
+fn decode(body: WholeBody, shape: Arc<Shape>) -> Result<(Rows, Reservation), ErrorResponse> {
     let WholeBody { bytes, mut memory, .. } = body;
     let mut rows = Rows::new(shape);
     decode_rows(&bytes, &mut rows).map_err(|error| {
-        Refusal::bad_request(match error {
+        ErrorResponse::bad_request(match error {
             RowsError::Length(row) => {
-                let (need, got) = (rows.shape().columns.len(), row.len());
+                let need = rows.shape().columns.len();
+                let got = row.len();
                 format!("wrong row length: need {need}, got {got}, row [{}]: ", spaced(&row))
             }
             other => format!("table: append rows: json parsing:: {other}"),

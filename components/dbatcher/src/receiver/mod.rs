@@ -82,7 +82,8 @@ impl Receiver for Dbatcher {
     }
 
     async fn run(self: Box<Self>, context: Context) -> Section {
-        let (Self { config, started }, id) = (*self, context.id.clone());
+        let Self { config, started } = *self;
+        let id = context.id.clone();
         let Some(Started { listener, authenticator, error_log }) = started else {
             return Section::new(&id, "never started");
         };
@@ -97,7 +98,8 @@ impl Receiver for Dbatcher {
             closed: CancellationToken::new(),
         });
         let follower = Follower { intake: context.intake.clone(), batcher, error_log };
-        let (served, inserts) = (CancellationToken::new(), TaskTracker::new());
+        let served = CancellationToken::new();
+        let inserts = TaskTracker::new();
         tokio::join!(serve(listener, handler, &served), flush(context, &follower, &served, &inserts));
         // No outlet is left by now, so the pipelines drain and every receipt settles.
         inserts.close();
@@ -108,7 +110,8 @@ impl Receiver for Dbatcher {
 
 /// Cancels `served` when no more rows can come.
 async fn serve(listener: Listener, handler: Arc<Handler>, served: &CancellationToken) {
-    let (stop, closed) = (handler.context.stop.clone(), handler.closed.clone());
+    let stop = handler.context.stop.clone();
+    let closed = handler.closed.clone();
     let service = service_fn(move |request| {
         let handler = handler.clone();
         async move { Ok::<_, Infallible>(handler.answer(request).await) }
@@ -128,7 +131,8 @@ async fn serve(listener: Listener, handler: Arc<Handler>, served: &CancellationT
 /// Sends rows on as they fall due, until the last have left.
 async fn flush(context: Context, follower: &Follower, served: &CancellationToken, inserts: &TaskTracker) {
     let batcher = &follower.batcher;
-    let (mut stopping, mut ended) = (false, false);
+    let mut stopping = false;
+    let mut ended = false;
     while !ended {
         tokio::select! {
             biased;

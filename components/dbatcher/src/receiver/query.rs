@@ -9,7 +9,7 @@ use freshet_model::{NameError, Shape, TableName, split_names};
 use hyper::StatusCode;
 
 use super::allowed_tables::AllowedTables;
-use super::refusal::Refusal;
+use super::refusal::ErrorResponse;
 use super::tables::Limits;
 
 /// As many as a MySQL table can have.
@@ -44,15 +44,15 @@ impl Queries {
         Self { allowed, cache: Mutex::default() }
     }
 
-    pub fn read(&self, query: &str) -> Result<Target, Refusal> {
+    pub fn read(&self, query: &str) -> Result<Target, ErrorResponse> {
         let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(target) = cache().targets.get(query) {
             return Ok(target.clone());
         }
-        let target = parse(query).map_err(Refusal::bad_request)?;
+        let target = parse(query).map_err(ErrorResponse::bad_request)?;
         if !self.allowed.allow(&target.shape.table) {
             let text = format!("table {} is not in allowed_tables", target.shape.table);
-            return Err(Refusal::new(StatusCode::FORBIDDEN, text));
+            return Err(ErrorResponse::new(StatusCode::FORBIDDEN, text));
         }
         let mut cache = cache();
         if cache.bytes + query.len() > MAX_CACHED_QUERY_BYTES {
@@ -69,7 +69,8 @@ pub(super) fn parse(query: &str) -> Result<Target, Cow<'static, str>> {
         let mut pairs = form_urlencoded::parse(query.as_bytes());
         pairs.find(|(name, _)| name == key).map(|(_, value)| value).unwrap_or_default()
     };
-    let (table_text, fields_text) = (first("table"), first("fields"));
+    let table_text = first("table");
+    let fields_text = first("fields");
     let shape = Arc::new(Shape::new(table(&table_text)?, columns(&fields_text)?));
     // The decoder puts this character in place of what it cannot read, which would make another name.
     if [table_text, fields_text].iter().any(|text| text.contains([char::REPLACEMENT_CHARACTER, '\0'])) {

@@ -9,12 +9,12 @@ use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use hyper::{Response, StatusCode};
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Refusal {
+pub(super) struct ErrorResponse {
     pub status: StatusCode,
     pub text: Cow<'static, str>,
 }
 
-impl Refusal {
+impl ErrorResponse {
     pub fn new(status: StatusCode, text: impl Into<Cow<'static, str>>) -> Self {
         Self { status, text: text.into() }
     }
@@ -42,7 +42,7 @@ impl Refusal {
     }
 }
 
-impl From<BodyError> for Refusal {
+impl From<BodyError> for ErrorResponse {
     fn from(error: BodyError) -> Self {
         match error {
             BodyError::NoMemory => Self::busy(error.to_string()),

@@ -93,7 +93,8 @@ impl Table {
     }
 
     fn flush(&mut self, now: Instant) -> Option<Pile> {
-        let (pile, running) = (self.pile.take()?, Arc::new(()));
+        let pile = self.pile.take()?;
+        let running = Arc::new(());
         self.tick = now + self.limits.timeout;
         self.last_insert = Some((now, Arc::downgrade(&running)));
         Some(Pile { running: Some(running), ..pile })
@@ -139,7 +140,8 @@ impl Tables {
             || Table { limits, tick: now + limits.timeout, last_request: now, pile: None, last_insert: None };
         let table = self.open.entry(shape.clone()).or_insert_with(opened);
         table.catch_up(now);
-        (table.limits, table.last_request) = (limits, now);
+        table.limits = limits;
+        table.last_request = now;
         if !pile.rows.is_empty() {
             if table.pile.is_none() {
                 pile.reserve_overhead();
@@ -198,8 +200,11 @@ mod tests {
 
     /// The time and size of each insert. It is woken only when `tables` asks for it, as the real flusher is.
     fn inserts(mut tables: Tables, inserts_end: bool, requests: &[Request]) -> Vec<(u128, usize)> {
-        let (start, budget) = (Instant::now(), Budget::new(0));
-        let (mut seen, mut running, mut wake) = (Vec::new(), Vec::new(), None::<Instant>);
+        let start = Instant::now();
+        let budget = Budget::new(0);
+        let mut seen = Vec::new();
+        let mut running = Vec::new();
+        let mut wake = None::<Instant>;
         for request in requests.iter().map(Some).chain([None]) {
             let arrival = request.map(|request| start + Duration::from_millis(request.0));
             while let Some(now) = wake.filter(|wake| arrival.is_none_or(|arrival| *wake <= arrival)) {

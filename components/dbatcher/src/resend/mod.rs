@@ -9,7 +9,7 @@ use std::{fs, io};
 use freshet_codec::error_log::{self, Entry, MAY_BE_STORED};
 use freshet_config::{ComponentId, Config};
 use freshet_model::{Data, Origin, Outcome, Signal, Token};
-use freshet_runtime::{Collector, Feed, Instances, Registry, Section, Summary};
+use freshet_runtime::{StartError, Collector, Feed, Instances, Registry, Section, Summary};
 use futures::StreamExt;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -47,7 +47,7 @@ struct LogOutcome {
 
 impl Resend<'_> {
     /// Resends each log in `paths`, and each `.log` file below those that are directories.
-    pub async fn run(&self, paths: &[PathBuf]) -> Result<Summary, String> {
+    pub async fn run(&self, paths: &[PathBuf]) -> Result<Summary, StartError> {
         self.exporter.iter().try_for_each(|exporter| self.collector(exporter).map(drop))?;
         let mut logs = BTreeSet::new();
         for path in paths {
@@ -81,7 +81,8 @@ impl Resend<'_> {
         let claimed = error_log::read(&log).any(sendable).then(|| Claimed::new(path)).transpose()?;
         let log = claimed.as_ref().map_or(Ok(log), |claimed| fs::read(claimed.path(UNDER_WAY)))?;
 
-        let (mut outcome, mut by_exporter) = (LogOutcome::default(), BTreeMap::<_, Vec<_>>::new());
+        let mut outcome = LogOutcome::default();
+        let mut by_exporter = BTreeMap::<_, Vec<_>>::new();
         for (number, (place, entry)) in error_log::read(&log).enumerate() {
             let entry = entry.map_err(|error| Some(error.to_string()));
             match entry.and_then(|entry| Ok((self.target(&entry)?, entry))) {
@@ -140,7 +141,7 @@ impl Resend<'_> {
         }
     }
 
-    fn collector(&self, exporter: &ComponentId) -> Result<(Collector, Feed), String> {
+    fn collector(&self, exporter: &ComponentId) -> Result<(Collector, Feed), StartError> {
         let source: ComponentId = "resend".parse().map_err(|error| format!("{error}"))?;
         let mut config =
             self.config.only_exporter(exporter, Signal::Rows, &source).map_err(|error| error.to_string())?;
@@ -165,7 +166,7 @@ impl Resend<'_> {
     ) {
         let (collector, feed) = match self.collector(exporter) {
             Ok(built) => built,
-            Err(cause) => return entries.iter().for_each(|(_, entry)| outcome.keep(entry, &cause)),
+            Err(cause) => return entries.iter().for_each(|(_, entry)| outcome.keep(entry, &cause.0)),
         };
         let pushing = async {
             let feed = feed;

@@ -44,7 +44,8 @@ fn record_lines(f: &mut fmt::Formatter<'_>, data: &Data) -> fmt::Result {
         Data::Traces(groups) => {
             let mut spans = groups.iter().flat_map(|group| &group.scope_spans).flat_map(|scope| &scope.spans);
             spans.try_for_each(|span| {
-                let (trace_id, span_id) = (hex(&span.trace_id), hex(&span.span_id));
+                let trace_id = hex(&span.trace_id);
+                let span_id = hex(&span.span_id);
                 writeln!(f, "{} {trace_id} {span_id}{}", escape::line(&span.name), pairs(&span.attributes))
             })
         }
@@ -122,7 +123,9 @@ fn hex(bytes: &[u8]) -> impl Display {
 
 /// Lays out compact JSON with each item of an array of objects on a line of its own.
 fn indent(json: &[u8], out: &mut Vec<u8>) {
-    let (mut depth, mut in_string, mut escaped) = (0, false, false);
+    let mut depth = 0;
+    let mut in_string = false;
+    let mut escaped = false;
     for &byte in json {
         match byte {
             _ if escaped => escaped = false,

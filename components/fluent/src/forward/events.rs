@@ -10,7 +10,7 @@ use super::message::Layout;
 use super::msgpack::Head;
 use super::resync::Resync;
 use super::values::{MAX_PRESIZED, Values, any, attribute};
-use super::{Message, Refusal, times};
+use super::{Message, BadMessage, times};
 
 const TAG: &str = "fluent.tag";
 const BODY: &str = "fluent.body";
@@ -71,7 +71,7 @@ impl Events {
 
 impl Message {
     /// Every entry but a group's marker becomes a record, however odd it is. `now` is in Unix nanoseconds.
-    pub fn events(&self, mapping: Mapping, now: u64) -> Result<Events, Refusal> {
+    pub fn events(&self, mapping: Mapping, now: u64) -> Result<Events, BadMessage> {
         let entries = self.expanded(mapping.max_message_size)?;
         let allowance = mapping.max_message_size.saturating_mul(DECODED_PER_BYTE).max(LEAST_ALLOWANCE);
         let mut decoder = Decoder { values: Values::new(&entries, allowance), mapping, now };
@@ -92,7 +92,7 @@ impl Message {
                     events.groups.push((events.records.len(), *group));
                     continue;
                 }
-                Err(Refusal::Truncated(_) | Refusal::Reserved(_)) => {
+                Err(BadMessage::Truncated(_) | BadMessage::Reserved(_)) => {
                     let damaged = &unread[..resync.damaged_length(unread)];
                     decoder.values.flaw = Some("a damaged entry is kept as a body of bytes");
                     decoder.values.reader.position = start + damaged.len();
@@ -133,7 +133,7 @@ impl Decoder<'_> {
     }
 
     /// An event is read into `record`.
-    fn entry(&mut self, layout: Layout, record: &mut LogRecord) -> Result<Entry, Refusal> {
+    fn entry(&mut self, layout: Layout, record: &mut LogRecord) -> Result<Entry, BadMessage> {
         let start = self.values.reader;
         if layout != Layout::Single && self.values.reader.head()? != Head::Array(2) {
             self.values.reader = start;
@@ -162,13 +162,13 @@ impl Decoder<'_> {
         Ok(Entry::Event)
     }
 
-    fn as_body(&mut self, record: &mut LogRecord, flaw: &'static str) -> Result<(), Refusal> {
+    fn as_body(&mut self, record: &mut LogRecord, flaw: &'static str) -> Result<(), BadMessage> {
         record.body = Some(self.values.line()?);
         self.values.flaw = Some(flaw);
         Ok(())
     }
 
-    fn time(&mut self, record: &mut LogRecord, extras: &mut Vec<KeyValue>) -> Result<(), Refusal> {
+    fn time(&mut self, record: &mut LogRecord, extras: &mut Vec<KeyValue>) -> Result<(), BadMessage> {
         let mut ahead = self.values.reader;
         match times::read(&mut ahead) {
             Some(time) => {
@@ -183,7 +183,7 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    fn fields(&mut self, record: &mut LogRecord) -> Result<(), Refusal> {
+    fn fields(&mut self, record: &mut LogRecord) -> Result<(), BadMessage> {
         let mut ahead = self.values.reader;
         let Head::Map(length) = ahead.head()? else {
             return self.as_body(record, "a record that is not a map is kept as a body");

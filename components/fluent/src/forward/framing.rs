@@ -1,6 +1,6 @@
 //! Finding the end of a message in a stream that does not mark it.
 
-use super::Refusal;
+use super::BadMessage;
 use super::msgpack::{Head, Reader};
 
 /// What a connection speaks.
@@ -37,19 +37,19 @@ pub struct Framer {
 
 impl Framer {
     /// The length of the value that starts `bytes`, once all of it is there. Until then `bytes` may only grow.
-    pub fn end(&mut self, bytes: &[u8], encoding: Encoding, limit: usize) -> Result<Option<usize>, Refusal> {
+    pub fn end(&mut self, bytes: &[u8], encoding: Encoding, limit: usize) -> Result<Option<usize>, BadMessage> {
         let complete = match encoding {
             Encoding::MessagePack => self.scan_msgpack(bytes)?,
             Encoding::Json => self.scan_json(bytes),
         };
         // Whatever is open needs a byte at least, so a declared length is refused before its contents come.
         if self.scanned.saturating_add(self.open) > limit {
-            return Err(Refusal::TooLarge(limit));
+            return Err(BadMessage::TooLarge(limit));
         }
         Ok(complete.then(|| std::mem::take(self).scanned))
     }
 
-    fn scan_msgpack(&mut self, bytes: &[u8]) -> Result<bool, Refusal> {
+    fn scan_msgpack(&mut self, bytes: &[u8]) -> Result<bool, BadMessage> {
         if self.scanned == 0 {
             self.open = 1;
         }
@@ -57,7 +57,7 @@ impl Framer {
         while self.open > 0 && self.scanned < bytes.len() {
             reader.position = self.scanned;
             let (length, values) = match reader.head() {
-                Err(Refusal::Truncated(_)) => break,
+                Err(BadMessage::Truncated(_)) => break,
                 head => head?.contents(),
             };
             self.scanned = reader.position.saturating_add(length);

@@ -5,7 +5,7 @@ use freshet_model::otlp::{
     AnyValue, InstrumentationScope, KeyValue, LogRecord, Resource, ResourceLogs, ScopeLogs,
 };
 
-use super::Refusal;
+use super::BadMessage;
 use super::msgpack::{Head, Reader};
 use super::values::Values;
 
@@ -30,7 +30,7 @@ impl Group {
     /// Reads a marker's time and record, if they are next. Returns the group that the entries after it are in.
     ///
     /// An event that only has such a time is not a marker, and is left unread.
-    pub fn read_marker(values: &mut Values<'_>) -> Result<Option<Self>, Refusal> {
+    pub fn read_marker(values: &mut Values<'_>) -> Result<Option<Self>, BadMessage> {
         let mut ahead = values.reader;
         let has_metadata = ahead.peek()? == Head::Array(2);
         if has_metadata {

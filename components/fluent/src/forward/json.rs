@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::de::{Deserializer, Visitor};
 
-use super::Refusal;
+use super::BadMessage;
 use super::msgpack::{ARRAY_32, DECIMAL_EXTENSION, FALSE, MAP_32, NIL, TRUE, write_text};
 
 /// Every double can be written with this many significant digits, so a number with more says more than a double can.
@@ -15,7 +15,7 @@ const DOUBLE_DIGITS: usize = 17;
 const MAX_NESTING: usize = 10_000;
 
 /// The space between two messages becomes a heartbeat.
-pub fn to_msgpack(json: &[u8]) -> Result<Vec<u8>, Refusal> {
+pub fn to_msgpack(json: &[u8]) -> Result<Vec<u8>, BadMessage> {
     let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json).trim_ascii();
     if json.is_empty() {
         return Ok(vec![NIL]);
@@ -25,7 +25,7 @@ pub fn to_msgpack(json: &[u8]) -> Result<Vec<u8>, Refusal> {
         Ok(()) => Ok(rewriter.out),
         Err(Expected(what)) => {
             let offset = json.len() - rewriter.rest.len();
-            Err(Refusal::invalid(format!("invalid JSON: expected {what} at byte {offset}")))
+            Err(BadMessage::invalid(format!("invalid JSON: expected {what} at byte {offset}")))
         }
     }
 }

@@ -7,7 +7,8 @@ use bytes::Bytes;
 
 use super::msgpack::{Head, Reader};
 use super::values::escaped;
-use super::{Encoding, Refusal, json};
+use super::{Encoding, BadMessage, json};
+use freshet_codec::Compression;
 
 /// Of a tag, which is copied into every record, and of a chunk's id, which is held until the ack.
 const MAX_NAME_BYTES: usize = 4096;
@@ -47,13 +48,13 @@ struct Options<'a> {
 
 impl Message {
     /// Reads one whole value of the stream. `None` for a heartbeat.
-    pub fn parse(frame: Bytes, encoding: Encoding) -> Result<Option<Self>, Refusal> {
+    pub fn parse(frame: Bytes, encoding: Encoding) -> Result<Option<Self>, BadMessage> {
         let frame = if encoding == Encoding::Json { json::to_msgpack(&frame)?.into() } else { frame };
         let mut reader = Reader::new(&frame);
         let length = match reader.head()? {
             Head::Nil => return Ok(None),
             Head::Array(length @ 2..) => length,
-            _ => return Err(Refusal::invalid("it is not an array of a tag and events")),
+            _ => return Err(BadMessage::invalid("it is not an array of a tag and events")),
         };
         let tag = escaped(name("tag", reader.text())?);
         let start = reader.position;
@@ -64,7 +65,7 @@ impl Message {
                 list.head()?;
                 (list.rest(), Some(Layout::Plain), 2)
             }
-            _ if length == 2 => return Err(Refusal::invalid("it has a time and no record")),
+            _ if length == 2 => return Err(BadMessage::invalid("it has a time and no record")),
             _ => {
                 reader.skip()?;
                 reader.skip()?;
@@ -77,7 +78,7 @@ impl Message {
             (None, None | Some(b"text")) => Layout::Plain,
             (None, Some(b"gzip")) => Layout::Gzip,
             (None, Some(b"zstd")) => Layout::Zstd,
-            _ => return Err(Refusal::invalid("the option `compressed` is not gzip, zstd or text")),
+            _ => return Err(BadMessage::invalid("the option `compressed` is not gzip, zstd or text")),
         };
         let ack = options.chunk.map(|chunk| ack(chunk, encoding)).transpose()?;
         let metadata = options.metadata.filter(|_| layout == Layout::Single);
@@ -105,20 +106,19 @@ impl Message {
     }
 
     /// The entries, from every gzip member or zstd frame.
-    pub(super) fn expanded(&self, limit: usize) -> Result<Cow<'_, [u8]>, Refusal> {
+    pub(super) fn expanded(&self, limit: usize) -> Result<Cow<'_, [u8]>, BadMessage> {
         if !self.is_compressed() || self.entries.is_empty() {
             return Ok(Cow::Borrowed(&self.entries));
         }
-        let (packed, most, mut expanded) = (&self.entries[..], limit as u64 + 1, Vec::new());
-        let read = if self.layout == Layout::Gzip {
-            flate2::bufread::MultiGzDecoder::new(packed).take(most).read_to_end(&mut expanded)
-        } else {
-            zstd::Decoder::with_buffer(packed).and_then(|frames| frames.take(most).read_to_end(&mut expanded))
-        };
+        let packed = &self.entries[..];
+        let most = limit as u64 + 1;
+        let mut expanded = Vec::new();
+        let format = if self.layout == Layout::Gzip { Compression::Gzip } else { Compression::Zstd };
+        let read = format.decoder(packed).and_then(|entries| entries.take(most).read_to_end(&mut expanded));
         match read {
-            Ok(length) if length > limit => Err(Refusal::TooLarge(limit)),
+            Ok(length) if length > limit => Err(BadMessage::TooLarge(limit)),
             Ok(_) => Ok(Cow::Owned(expanded)),
-            Err(error) => Err(Refusal::invalid(format!("its compressed entries are damaged: {error}"))),
+            Err(error) => Err(BadMessage::invalid(format!("its compressed entries are damaged: {error}"))),
         }
     }
 }
@@ -131,13 +131,13 @@ fn has_time_with_metadata(mut reader: Reader<'_>) -> bool {
         && matches!(reader.head(), Ok(Head::Map(_)))
 }
 
-fn name<'a>(what: &str, text: Option<&'a [u8]>) -> Result<&'a [u8], Refusal> {
+fn name<'a>(what: &str, text: Option<&'a [u8]>) -> Result<&'a [u8], BadMessage> {
     text.filter(|text| text.len() <= MAX_NAME_BYTES).ok_or_else(|| {
-        Refusal::invalid(format!("its {what} is not a string of at most {MAX_NAME_BYTES} bytes"))
+        BadMessage::invalid(format!("its {what} is not a string of at most {MAX_NAME_BYTES} bytes"))
     })
 }
 
-fn ack(chunk: &[u8], encoding: Encoding) -> Result<Vec<u8>, Refusal> {
+fn ack(chunk: &[u8], encoding: Encoding) -> Result<Vec<u8>, BadMessage> {
     let id = name("chunk id", Reader::new(chunk).text())?;
     Ok(match encoding {
         Encoding::MessagePack => [b"\x81\xa3ack", chunk].concat(),
@@ -146,21 +146,22 @@ fn ack(chunk: &[u8], encoding: Encoding) -> Result<Vec<u8>, Refusal> {
 }
 
 impl<'a> Options<'a> {
-    fn read(mut reader: Reader<'a>) -> Result<Self, Refusal> {
+    fn read(mut reader: Reader<'a>) -> Result<Self, BadMessage> {
         let mut options = Self::default();
         let length = match reader.head()? {
             Head::Nil => 0,
             Head::Map(length) => length,
-            _ => return Err(Refusal::invalid("its options are not a map")),
+            _ => return Err(BadMessage::invalid("its options are not a map")),
         };
         for _ in 0..length {
-            let (key, mut value) = (Reader::new(reader.skip()?).text(), Reader::new(reader.skip()?));
+            let key = Reader::new(reader.skip()?).text();
+            let mut value = Reader::new(reader.skip()?);
             match (key.unwrap_or_default(), value.peek()?) {
                 (_, Head::Nil) => {}
                 (b"chunk", _) => options.chunk = Some(value.rest()),
                 (b"compressed", _) => options.compressed = Some(value.text().unwrap_or_default()),
                 (b"fluent_signal", Head::Int(1..)) => {
-                    return Err(Refusal::invalid(
+                    return Err(BadMessage::invalid(
                         "it holds Fluent Bit's metrics or traces, and only logs are read",
                     ));
                 }

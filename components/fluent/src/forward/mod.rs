@@ -18,7 +18,7 @@ pub use message::Message;
 
 /// Why a message was not taken.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub enum BadMessage {
     #[error("the data ends inside the value at byte {0}")]
     Truncated(usize),
     #[error("byte {0} is 0xc1, which MessagePack never uses")]
@@ -33,7 +33,7 @@ pub enum Refusal {
     Invalid(String),
 }
 
-impl Refusal {
+impl BadMessage {
     fn invalid(why: impl Into<String>) -> Self {
         Self::Invalid(why.into())
     }

@@ -1,6 +1,6 @@
 //! MessagePack, a token at a time. Nothing here recurses, or allocates by a declared length.
 
-use super::Refusal;
+use super::BadMessage;
 
 pub const NIL: u8 = 0xc0;
 pub const FALSE: u8 = 0xc2;
@@ -58,24 +58,24 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    pub fn take(&mut self, length: usize) -> Result<&'a [u8], Refusal> {
-        let Some(taken) = self.rest().get(..length) else { return Err(Refusal::Truncated(self.position)) };
+    pub fn take(&mut self, length: usize) -> Result<&'a [u8], BadMessage> {
+        let Some(taken) = self.rest().get(..length) else { return Err(BadMessage::Truncated(self.position)) };
         self.position += length;
         Ok(taken)
     }
 
     #[inline]
-    fn unsigned(&mut self, width: usize) -> Result<u64, Refusal> {
+    fn unsigned(&mut self, width: usize) -> Result<u64, BadMessage> {
         Ok(self.take(width)?.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
     }
 
     #[inline]
-    fn length(&mut self, width: usize) -> Result<usize, Refusal> {
+    fn length(&mut self, width: usize) -> Result<usize, BadMessage> {
         Ok(self.unsigned(width)? as usize)
     }
 
     #[inline(always)]
-    pub fn head(&mut self) -> Result<Head, Refusal> {
+    pub fn head(&mut self) -> Result<Head, BadMessage> {
         let marker = self.take(1)?[0];
         Ok(match marker {
             0x00..=0x7f | 0xe0..=0xff => Head::Int(marker.cast_signed().into()),
@@ -83,7 +83,7 @@ impl<'a> Reader<'a> {
             0x90..=0x9f => Head::Array((marker & 0x0f).into()),
             0xa0..=0xbf => Head::Text((marker & 0x1f).into()),
             NIL => Head::Nil,
-            0xc1 => return Err(Refusal::Reserved(self.position - 1)),
+            0xc1 => return Err(BadMessage::Reserved(self.position - 1)),
             FALSE | TRUE => Head::Bool(marker == TRUE),
             0xc4..=0xc6 => Head::Text(self.length(1 << (marker - 0xc4))?),
             0xc7..=0xc9 => Head::Ext(self.length(1 << (marker - 0xc7))?.saturating_add(1)),
@@ -105,13 +105,14 @@ impl<'a> Reader<'a> {
         })
     }
 
-    pub fn peek(mut self) -> Result<Head, Refusal> {
+    pub fn peek(mut self) -> Result<Head, BadMessage> {
         self.head()
     }
 
     /// Steps over one whole value, and returns its encoding.
-    pub fn skip(&mut self) -> Result<&'a [u8], Refusal> {
-        let (start, mut missing) = (self.position, 1_usize);
+    pub fn skip(&mut self) -> Result<&'a [u8], BadMessage> {
+        let start = self.position;
+        let mut missing = 1_usize;
         while missing > 0 {
             let (bytes, values) = self.head()?.contents();
             self.take(bytes)?;

@@ -18,11 +18,11 @@ fn unhex(text: &str) -> Vec<u8> {
     hex::decode(text.replace(' ', "")).unwrap()
 }
 
-fn parse(bytes: &[u8]) -> Result<Option<Message>, Refusal> {
+fn parse(bytes: &[u8]) -> Result<Option<Message>, BadMessage> {
     Message::parse(Bytes::copy_from_slice(bytes), Encoding::told_by(bytes[0]))
 }
 
-fn decode(bytes: &[u8]) -> Result<Events, Refusal> {
+fn decode(bytes: &[u8]) -> Result<Events, BadMessage> {
     parse(bytes)?.map_or(Ok(Events::default()), |message| message.events(MAPPING, NOW))
 }
 
@@ -51,8 +51,10 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// The frames of `stream`, when it arrives up to each of `cuts` in turn.
-fn frames(stream: &[u8], cuts: impl IntoIterator<Item = usize>) -> Result<Vec<&[u8]>, Refusal> {
-    let (mut framer, mut start, mut found) = (Framer::default(), 0, Vec::new());
+fn frames(stream: &[u8], cuts: impl IntoIterator<Item = usize>) -> Result<Vec<&[u8]>, BadMessage> {
+    let mut framer = Framer::default();
+    let mut start = 0;
+    let mut found = Vec::new();
     for cut in cuts.into_iter().chain([stream.len()]) {
         while let Some(length) = framer.end(&stream[start..cut], Encoding::told_by(stream[0]), LIMIT)? {
             found.push(&stream[start..start + length]);
@@ -288,9 +290,9 @@ fn refusals_name_their_cause() {
         assert!(error.contains(expected), "{error}");
     }
     for declared in ["92a174dbffffffff", "92a174ddffffffff", "92a174df00080000", "92a174c9ffffffff"] {
-        assert_eq!(frames(&unhex(declared), []), Err(Refusal::TooLarge(LIMIT)));
+        assert_eq!(frames(&unhex(declared), []), Err(BadMessage::TooLarge(LIMIT)));
     }
-    assert_eq!(frames(&unhex("92a174c1"), []), Err(Refusal::Reserved(3)));
+    assert_eq!(frames(&unhex("92a174c1"), []), Err(BadMessage::Reserved(3)));
 }
 
 #[test]
@@ -310,7 +312,8 @@ fn a_stream_may_be_cut_at_any_offset() {
 
 /// Appends a value in one of its encodings, and returns what it should decode to.
 fn random_value(random: &mut fastrand::Rng, depth: usize, out: &mut Vec<u8>) -> Value {
-    let (size, count) = (random.u8(0..3), random.u8(0..5));
+    let size = random.u8(0..3);
+    let count = random.u8(0..5);
     let mut head = |marker: u8, width: usize, number: u64| {
         out.push(marker);
         out.extend(&number.to_be_bytes()[8 - width..]);

@@ -5,7 +5,7 @@ use freshet_model::otlp::{AnyValue, ArrayValue, KeyValue, KeyValueList};
 use freshet_model::text;
 
 use super::msgpack::{DECIMAL_EXTENSION, Head, Reader};
-use super::{Refusal, times};
+use super::{BadMessage, times};
 
 /// Arrays and maps below this depth stay encoded.
 pub const MAX_DEPTH: usize = 64;
@@ -28,14 +28,14 @@ impl<'a> Values<'a> {
 
     /// Counts the items of lists, the only things that can be far larger decoded than encoded.
     #[inline]
-    pub fn spend(&mut self, bytes: usize) -> Result<(), Refusal> {
+    pub fn spend(&mut self, bytes: usize) -> Result<(), BadMessage> {
         self.spent += bytes;
-        if self.spent > self.allowance { Err(Refusal::TooCostly(self.allowance)) } else { Ok(()) }
+        if self.spent > self.allowance { Err(BadMessage::TooCostly(self.allowance)) } else { Ok(()) }
     }
 
     /// Fluentd sends most text as bin, so a bin is binary only if it could not be text.
     #[inline]
-    pub fn value(&mut self, depth: usize) -> Result<AnyValue, Refusal> {
+    pub fn value(&mut self, depth: usize) -> Result<AnyValue, BadMessage> {
         let is_bin = self.reader.is_at_bin();
         match self.reader.text() {
             Some(bytes) if is_bin && bytes.iter().any(is_foreign_to_text) => {
@@ -48,14 +48,14 @@ impl<'a> Values<'a> {
 
     /// As [`Self::value`], for a log line, which is text whatever control characters it has.
     #[inline]
-    pub fn line(&mut self) -> Result<AnyValue, Refusal> {
+    pub fn line(&mut self) -> Result<AnyValue, BadMessage> {
         match self.reader.text() {
             Some(bytes) => Ok(text_or_bytes(bytes)),
             None => self.other_than_text(0),
         }
     }
 
-    fn other_than_text(&mut self, depth: usize) -> Result<AnyValue, Refusal> {
+    fn other_than_text(&mut self, depth: usize) -> Result<AnyValue, BadMessage> {
         let mut start = self.reader;
         Ok(any(match self.reader.head()? {
             Head::Nil => return Ok(AnyValue::default()),
@@ -63,7 +63,7 @@ impl<'a> Values<'a> {
             Head::Int(number) => Value::IntValue(number),
             Head::Huge(number) => Value::StringValue(number.to_string()),
             Head::Float(number) => Value::DoubleValue(number),
-            Head::Text(_) => return Err(Refusal::Truncated(start.position)),
+            Head::Text(_) => return Err(BadMessage::Truncated(start.position)),
             Head::Ext(length) => match extension_text(self.reader.take(length)?) {
                 Some(text) => Value::StringValue(text),
                 None => Value::BytesValue(start.skip()?.to_vec()),
@@ -86,8 +86,8 @@ impl<'a> Values<'a> {
     fn list<T>(
         &mut self,
         length: usize,
-        item: impl Fn(&mut Self) -> Result<T, Refusal>,
-    ) -> Result<Vec<T>, Refusal> {
+        item: impl Fn(&mut Self) -> Result<T, BadMessage>,
+    ) -> Result<Vec<T>, BadMessage> {
         let mut items = Vec::with_capacity(length.min(MAX_PRESIZED));
         for _ in 0..length {
             self.spend(size_of::<T>())?;
@@ -98,7 +98,7 @@ impl<'a> Values<'a> {
 
     /// A key that is no string becomes its text.
     #[inline]
-    pub fn key(&mut self) -> Result<String, Refusal> {
+    pub fn key(&mut self) -> Result<String, BadMessage> {
         match self.reader.text() {
             Some(bytes) => Ok(escaped(bytes)),
             // A map in a key stays encoded: as text within text, its escapes would double at each level.

@@ -141,7 +141,8 @@ impl Element {
     }
 
     pub fn plugin(&mut self) -> Result<String, ImportError> {
-        let (current, older) = (self.take("@type"), self.take("type"));
+        let current = self.take("@type");
+        let older = self.take("type");
         let missing = || self.place.error(format_args!("<{}> needs `@type`", self.name));
         Ok(current.or(older).ok_or_else(missing)?.value.plain().unwrap_or("#{...}").to_owned())
     }

@@ -27,7 +27,8 @@ pub(super) fn matches_tag(pattern: &str) -> String {
 /// A map that holds the piece under `it`, and is empty if the tag is too short.
 pub(super) fn piece_of_tag(piece: TagPiece, index: i8) -> String {
     let count = if index < 0 { !index } else { index };
-    let (before, after) = (format!(r"(?:[^.]*\.){{{count}}}"), format!(r"(?:\.[^.]*){{{count}}}"));
+    let before = format!(r"(?:[^.]*\.){{{count}}}");
+    let after = format!(r"(?:\.[^.]*){{{count}}}");
     let regex = match (piece, index >= 0) {
         (TagPiece::Part, true) => format!("^{before}(?P<it>[^.]*)"),
         (TagPiece::Part, false) => format!("(?P<it>[^.]*){after}$"),
@@ -59,7 +60,9 @@ pub(super) fn strftime(time: &str, mut rest: &str) -> Option<String> {
     const SAME_IN_BOTH: &str = "YymdeHIMSbBhaApPFTRZ";
     let format_time = |layout: &str| format!("FormatTime({time}, {})", quote(layout));
     let fraction = |divisor: u32| format!("Nanosecond({time}) / {divisor}");
-    let (mut template, mut values, mut layout) = (String::new(), Vec::new(), String::new());
+    let mut template = String::new();
+    let mut values = Vec::new();
+    let mut layout = String::new();
     loop {
         let mut characters = rest.chars();
         let taken = match (characters.next(), characters.next()) {

@@ -96,7 +96,8 @@ impl Graph<'_> {
 
     /// Defines the processors and the exporter of a match, and gives their ids.
     fn stages(&mut self, index: usize, filters: &Mapping, onward: &[Route]) -> (Vec<String>, String) {
-        let (rule, name) = (&self.matches[index], format!("match{}", index + 1));
+        let rule = &self.matches[index];
+        let name = format!("match{}", index + 1);
         let mut processors = rule.filters.clone();
         self.processors.extend(processors.iter().map(|id| (id.as_str().into(), filters[id].clone())));
         let exporter = match &rule.output {

@@ -103,10 +103,12 @@ impl Import {
 
     /// Takes the filters and matches of a label, or of the top level.
     fn rules(&mut self, scope: &mut Element, label: Option<&str>) -> Result<(), ImportError> {
-        let (mut filters, mut unused) = (Vec::new(), Vec::new());
+        let mut filters = Vec::new();
+        let mut unused = Vec::new();
         for mut rule in scope.children.extract_if(.., |child| child.name == "filter" || child.name == "match")
         {
-            let (plugin, place) = (self.plugin(&mut rule)?, rule.place.clone());
+            let plugin = self.plugin(&mut rule)?;
+            let place = rule.place.clone();
             let pattern = self.pattern(&rule);
             if rule.name == "filter" {
                 filters.extend(self.filter(&plugin, rule, pattern.map(|(text, _)| text))?);

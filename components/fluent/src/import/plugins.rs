@@ -176,7 +176,8 @@ pub(super) fn derive(
     mut output: Element,
     report: &mut Report,
 ) -> Result<Option<(Mapping, Retag)>, ImportError> {
-    let (mut settings, omissions) = (Mapping::new(), report.omissions.len());
+    let mut settings = Mapping::new();
+    let omissions = report.omissions.len();
     for key in (1..=NUMBERED_KEYS).map(|number| format!("key{number}")).chain(["key_pattern".to_owned()]) {
         settings
             .extend(output.take(&key).and_then(|key| counter(&key, report)).map(|text| (key.into(), text)));

@@ -169,7 +169,8 @@ impl Chains {
         if self.next[from].contains(&to) {
             return true;
         }
-        let (mut seen, mut pending) = (vec![false; self.next.len()], vec![to]);
+        let mut seen = vec![false; self.next.len()];
+        let mut pending = vec![to];
         while let Some(at) = pending.pop() {
             if !std::mem::replace(&mut seen[at], true) {
                 pending.extend(&self.next[at]);

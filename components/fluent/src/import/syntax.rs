@@ -16,8 +16,8 @@ const MAX_TOTAL_BYTES: usize = 4 << 20;
 
 /// `ENV['X']`, `ENV['X'] || 'default'`, `ENV.fetch('X')` and `ENV.fetch('X', 'default')`.
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
-    let (name, default) =
-        (r#"\s*['"]([A-Za-z_][0-9A-Za-z_]*)['"]\s*"#, r#"\s*(?:['"]([^'"\\$#}]*)['"]|([0-9]+))\s*"#);
+    let name = r#"\s*['"]([A-Za-z_][0-9A-Za-z_]*)['"]\s*"#;
+    let default = r#"\s*(?:['"]([^'"\\$#}]*)['"]|([0-9]+))\s*"#;
     Regex::new(&format!(r"^ENV(?:\[{name}\]\s*(?:\|\|{default})?|\.fetch\({name}(?:,{default})?\))$"))
         .expect("the pattern is valid")
 });
@@ -117,7 +117,8 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn include(&mut self, what: &Parameter, parent: &mut Element, depth: usize) -> Result<(), ImportError> {
-        let (place, report) = (&what.place, &mut *self.files.report);
+        let place = &what.place;
+        let report = &mut *self.files.report;
         let Some(target) = what.plain(report) else { return Ok(()) };
         let target = target.strip_prefix("file://").unwrap_or(target);
         if target.contains("://") || target.contains('{') {
@@ -168,7 +169,10 @@ impl<'a> Parser<'a, '_> {
 
     /// An array or object, which may span lines and hold comments.
     fn json(&mut self) -> Result<Text, ImportError> {
-        let (start, mut json, mut depth, mut in_string) = (self.place.clone(), String::new(), 0, false);
+        let start = self.place.clone();
+        let mut json = String::new();
+        let mut depth = 0;
+        let mut in_string = false;
         loop {
             let next = self.next().ok_or_else(|| start.error("this JSON value is never closed"))?;
             if next == '#' && !in_string {
@@ -194,7 +198,8 @@ impl<'a> Parser<'a, '_> {
 
     fn quoted(&mut self) -> Result<Option<Text>, ImportError> {
         let Some(quote @ ('"' | '\'')) = self.rest.chars().next() else { return Ok(None) };
-        let (start, mut text) = (self.place.clone(), Text::default());
+        let start = self.place.clone();
+        let mut text = Text::default();
         let unclosed = || start.error("this quote is never closed");
         self.next();
         loop {
@@ -273,7 +278,9 @@ impl<'a> Parser<'a, '_> {
 
 /// Where the Ruby that follows an opening brace ends.
 pub(super) fn closing_brace(code: &str) -> Option<usize> {
-    let (mut depth, mut quote, mut bytes) = (0, None, code.bytes().enumerate());
+    let mut depth = 0;
+    let mut quote = None;
+    let mut bytes = code.bytes().enumerate();
     loop {
         match (bytes.next()?, quote) {
             ((_, b'\\'), _) => drop(bytes.next()),

@@ -21,7 +21,8 @@ const LOCAL_EVENT_TIME: &str = "Unix(0, log.time_unix_nano)";
 
 pub(super) fn statements(mut filter: Element, report: &mut Report) -> Result<Vec<String>, ImportError> {
     let renew = filter.flag("renew_record", report)?.unwrap_or(false);
-    let (kept, removed) = (filter.list("keep_keys", report)?, filter.list("remove_keys", report)?);
+    let kept = filter.list("keep_keys", report)?;
+    let removed = filter.list("remove_keys", report)?;
     if let Some((_, place)) = kept.first().filter(|_| !renew) {
         return Err(place.error("`keep_keys` needs `renew_record true`"));
     }
@@ -135,7 +136,8 @@ impl Writer<'_> {
 
     fn end(mut self) -> Vec<String> {
         for key in std::mem::take(&mut self.written_body_keys) {
-            let (is_set, is_body) = (has(NEW, key), names(NEW_BODY_MARK, key));
+            let is_set = has(NEW, key);
+            let is_body = names(NEW_BODY_MARK, key);
             let mark = format!(r#"Format("%d:{key}", [{}])"#, position(key));
             self.add(format!("set({NEW_BODY_MARK}, {mark}) where {NEW_BODY_MARK} == nil and {is_set}"));
             self.add(format!(r#"set(log.body, {NEW}["{key}"]) where {is_body} and {is_set}"#));

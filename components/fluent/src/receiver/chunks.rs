@@ -93,9 +93,10 @@ mod tests {
     #[tokio::test]
     async fn a_copy_shares_the_fate_of_the_first_and_only_a_failed_chunk_goes_again() {
         for ack in [true, false] {
-            let (chunks, now) = (Chunks::default(), Instant::now());
-            let ((first, first_is_new), (copy, copy_is_new)) =
-                (chunks.admit(key(0), now), chunks.admit(key(0), now));
+            let chunks = Chunks::default();
+            let now = Instant::now();
+            let (first, first_is_new) = chunks.admit(key(0), now);
+            let (copy, copy_is_new) = chunks.admit(key(0), now);
             assert!(first_is_new && !copy_is_new && chunks.admit(key(1), now).1);
             chunks.settle(key(0), ack, now);
             assert_eq!((first.may_ack().await, copy.may_ack().await), (ack, ack));
@@ -105,7 +106,8 @@ mod tests {
 
     #[test]
     fn the_oldest_are_forgotten_by_number_and_by_age() {
-        let (chunks, now) = (Chunks::default(), Instant::now());
+        let chunks = Chunks::default();
+        let now = Instant::now();
         for number in 0..=MAX_REMEMBERED {
             chunks.admit(key(number), now);
             chunks.settle(key(number), true, now);

@@ -15,9 +15,9 @@ use super::acks::{self, Due};
 use super::chunks::{ChunkKey, Chunks, Verdict};
 use super::events::{IRREGULAR, REFUSED, RESENT, STRANGER, UNREADABLE, count_settled};
 use super::handshake::{Challenge, Security};
-use super::inbox::{Frame, Memory, ReadError};
+use super::inbox::{Disconnect, Frame, Memory, ReadError};
 use super::patience::Patience;
-use crate::forward::{Events, Mapping, Message, Refusal};
+use crate::forward::{Events, Mapping, Message, BadMessage};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_PING_BYTES: usize = 4096;
@@ -29,7 +29,7 @@ const USUAL_GROWTH: usize = 6;
 type Inbox<'a> = super::inbox::Inbox<'a, ReadHalf<Box<dyn Stream>>>;
 
 /// What all connections share.
-pub(super) struct Server {
+pub(super) struct SharedState {
     pub context: Context,
     pub memory: Memory,
     pub mapping: Mapping,
@@ -55,7 +55,7 @@ enum AckTarget {
     Own(watch::Sender<bool>),
 }
 
-impl Server {
+impl SharedState {
     pub async fn serve(self: Arc<Self>, connection: Connection) {
         let peer = connection.peer.map_or_else(|| "the Unix socket".to_owned(), |peer| peer.to_string());
         let client = Arc::new(Client::at(connection.peer.map(|peer| peer.ip().to_canonical())));
@@ -67,11 +67,12 @@ impl Server {
             match tokio::time::timeout(HANDSHAKE_TIMEOUT, greet(security, &mut inbox, &mut writer)).await {
                 Ok(Ok(true)) => {}
                 Ok(Ok(false)) => return,
-                Ok(Err(why)) => return note(STRANGER, &why),
+                Ok(Err(why)) => return note(STRANGER, &why.0),
                 Err(_) => return note(STRANGER, &format!("no PING within {HANDSHAKE_TIMEOUT:?}")),
             }
         }
-        let ((dues, queue), hang_up) = (mpsc::channel(acks::MAX_OUTSTANDING), CancellationToken::new());
+        let (dues, queue) = mpsc::channel(acks::MAX_OUTSTANDING);
+        let hang_up = CancellationToken::new();
         let patience = Patience::new(self.context.stop.clone());
         self.followers.spawn(acks::write_all(writer, queue, hang_up.clone(), patience));
         while let Some(next) = hang_up.run_until_cancelled(inbox.next(self.mapping.max_message_size)).await {
@@ -108,11 +109,12 @@ impl Server {
         peer: &str,
         client: &Arc<Client>,
     ) -> Result<Option<Due>, NotTaken> {
-        let (Frame { bytes, encoding, mut claim }, mapping) = (frame, self.mapping);
+        let Frame { bytes, encoding, mut claim } = frame;
+        let mapping = self.mapping;
         let is_large = bytes.len() > MAX_INLINE_BYTES;
         let may_hold_events = encoding.begins_message(&bytes);
         let parsed = self.compute(is_large, move || Message::parse(bytes, encoding)).await;
-        let Some(message) = parsed.map_err(|why| NotTaken { why, sender_waits: false, may_hold_events })?
+        let Some(message) = parsed.map_err(|why| NotTaken { why: why.into(), sender_waits: false, may_hold_events })?
         else {
             return Ok(None);
         };
@@ -128,7 +130,7 @@ impl Server {
             Ok((data.heap_bytes(), data, events, message.tag, message.ack))
         });
         let (size, data, Events { irregular, first_flaw, digest, .. }, tag, ack) =
-            decoding.await.map_err(|why| NotTaken { why, sender_waits, may_hold_events })?;
+            decoding.await.map_err(|why| NotTaken { why: why.into(), sender_waits, may_hold_events })?;
         claim.reservation.resize(size);
 
         let mut due = None;
@@ -175,10 +177,10 @@ impl Server {
     async fn compute<T: Send + 'static>(
         &self,
         is_heavy: bool,
-        job: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, String> {
+        job: impl FnOnce() -> Result<T, BadMessage> + Send + 'static,
+    ) -> Result<T, Disconnect> {
         let done = if is_heavy { self.context.cpu.run(job).await } else { Ok(job()) };
-        done.map_err(|panicked| panicked.to_string())?.map_err(|refusal| refusal.to_string())
+        done.map_err(|panicked| panicked.to_string())?.map_err(|refusal| refusal.to_string().into())
     }
 
     /// A receipt whose outcome is counted and decides the chunk's ack, whether or not its connection lasts.
@@ -207,7 +209,7 @@ async fn greet(
     security: &Security,
     inbox: &mut Inbox<'_>,
     writer: &mut WriteHalf<Box<dyn Stream>>,
-) -> Result<bool, String> {
+) -> Result<bool, Disconnect> {
     let challenge = Challenge::new(security);
     if acks::write(writer, &challenge.helo()).await.is_err() {
         return Ok(false);
@@ -216,5 +218,5 @@ async fn greet(
     let Some(ping) = ping else { return Ok(false) };
     let (pong, verdict) = challenge.pong(&ping.bytes);
     let answered = acks::write(writer, &pong).await.is_ok();
-    verdict.map(|()| answered).map_err(str::to_owned)
+    Ok(verdict.map(|()| answered).map_err(str::to_owned)?)
 }

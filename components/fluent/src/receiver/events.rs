@@ -53,8 +53,9 @@ mod tests {
     fn after_rejection(numbers: &[usize], merged: bool) -> Vec<String> {
         let counters = Counters::default();
         let mut settlement = Settlement::default();
-        (settlement.outcome, settlement.rejected_records, settlement.merged) =
-            (Outcome::Rejected, numbers.into(), merged);
+        settlement.outcome = Outcome::Rejected;
+        settlement.rejected_records = numbers.into();
+        settlement.merged = merged;
         count_settled(&counters, &settlement, "tag", 5, true);
         let mut section = freshet_runtime::Section::new("fluentforward", "done");
         counters.add_to(&mut section);

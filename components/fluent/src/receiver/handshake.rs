@@ -84,7 +84,8 @@ impl<'a> Challenge<'a> {
         }
         // Every user is tried, so that the time does not tell which names exist.
         let known = users.iter().fold(Choice::from(u8::from(users.is_empty())), |known, candidate| {
-            let (name, password) = (candidate.username.as_bytes(), candidate.password.expose().as_bytes());
+            let name = candidate.username.as_bytes();
+            let password = candidate.password.expose().as_bytes();
             let expected = digest(&[self.user_salt.as_bytes(), name, password]);
             known
                 | (name.ct_eq(user.unwrap_or_default())

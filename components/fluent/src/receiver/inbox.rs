@@ -10,7 +10,12 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::patience::Patience;
-use crate::forward::{Encoding, Framer, Refusal};
+use crate::forward::{Encoding, Framer, BadMessage};
+
+freshet_model::reason! {
+    /// Why a connection is closed. Its client sends again whatever had no ack.
+    pub(super) struct Disconnect;
+}
 
 /// Reads grow with the message, between these sizes.
 const LEAST_READ: usize = 8 << 10;
@@ -81,7 +86,7 @@ pub(super) struct Frame<'a> {
 pub(super) enum ReadError {
     /// What was sent is at fault.
     #[error("{refusal}")]
-    Refused { refusal: Refusal, may_hold_events: bool },
+    Refused { refusal: BadMessage, may_hold_events: bool },
     /// The sender has not finished sending it.
     #[error("{why} after {bytes} bytes of it")]
     Unfinished { why: String, bytes: usize },
@@ -109,7 +114,8 @@ impl<'a, R: AsyncRead + Unpin> Inbox<'a, R> {
             return Ok(None);
         }
         let encoding = *self.encoding.get_or_insert(Encoding::told_by(self.buffer[0]));
-        let (mut framer, mut claim) = (Framer::default(), self.memory.claim(1).await);
+        let mut framer = Framer::default();
+        let mut claim = self.memory.claim(1).await;
         loop {
             let end = framer.end(&self.buffer, encoding, limit).map_err(|refusal| ReadError::Refused {
                 refusal,
@@ -125,18 +131,18 @@ impl<'a, R: AsyncRead + Unpin> Inbox<'a, R> {
                 return Ok(Some(Frame { bytes, encoding, claim }));
             }
             let read = tokio::time::timeout(STALL, self.read()).await;
-            read.unwrap_or_else(|_| Err(format!("nothing came for {STALL:?}")))
-                .map_err(|why| ReadError::Unfinished { why, bytes: self.buffer.len() })?;
+            read.unwrap_or_else(|_| Err(format!("nothing came for {STALL:?}").into()))
+                .map_err(|why| ReadError::Unfinished { why: why.into(), bytes: self.buffer.len() })?;
         }
     }
 
     /// Adds at least a byte to the buffer.
-    async fn read(&mut self) -> Result<(), String> {
+    async fn read(&mut self) -> Result<(), Disconnect> {
         const STOPPED: &str = "the collector stopped";
         if self.memory.stop.is_cancelled() {
             let (since, bytes) = *self.stopping.get_or_insert((Instant::now(), 0));
             if since.elapsed() > LAST_READS || bytes > LAST_BYTES {
-                return Err(STOPPED.to_owned());
+                return Err(STOPPED.to_owned().into());
             }
         }
         let most = self.buffer.len().clamp(LEAST_READ, MOST_READ);
@@ -147,7 +153,7 @@ impl<'a, R: AsyncRead + Unpin> Inbox<'a, R> {
         if let Some((_, bytes)) = &mut self.stopping {
             *bytes += length;
         }
-        if length == 0 { Err("the connection closed".to_owned()) } else { Ok(()) }
+        if length == 0 { Err("the connection closed".into()) } else { Ok(()) }
     }
 }
 
@@ -175,7 +181,8 @@ mod tests {
     #[tokio::test]
     async fn with_the_budget_full_one_begun_message_goes_on_and_no_other_starts() {
         let memory = Memory::new(Budget::new(100), CancellationToken::new());
-        let (mut first, mut second) = (memory.claim(50).await, memory.claim(50).await);
+        let mut first = memory.claim(50).await;
+        let mut second = memory.claim(50).await;
         assert!(first.grow_to(500).now_or_never().is_some());
         assert!(second.grow_to(500).now_or_never().is_none());
         assert!(memory.claim(1).now_or_never().is_none());

@@ -20,7 +20,7 @@ use tokio::net::UdpSocket;
 use tokio_util::task::TaskTracker;
 
 use self::config::Config;
-use self::connection::Server;
+use self::connection::SharedState;
 use self::inbox::Memory;
 use crate::forward::Mapping;
 
@@ -57,7 +57,7 @@ impl Receiver for Forward {
         let counters = context.counters.clone();
         let followers = TaskTracker::new();
         let stop = context.stop.clone();
-        let server = Arc::new(Server {
+        let server = Arc::new(SharedState {
             memory: Memory::new(context.budget.clone(), stop.clone()),
             context,
             mapping: Mapping {

@@ -192,7 +192,7 @@ async fn the_default_layouts_keep_points_and_spans() {
     let row = &script.rows()[0];
     let found =
         Value::from_iter(["name", "kind", "span_id", "duration", "events"].map(|column| row[column].clone()));
-    assert_eq!(found, json!(["get", "Server", "00000000000000ff", 7, r#"[{"name":"e"}]"#]));
+    assert_eq!(found, json!(["get", "GridDb", "00000000000000ff", 7, r#"[{"name":"e"}]"#]));
 }
 
 #[tokio::test]
@@ -263,9 +263,11 @@ async fn other_failures_keep_the_rows() {
 
 #[tokio::test]
 async fn an_archive_is_not_deleted_for_rows_that_can_be_overwritten() {
-    let (mut usage, mut replay) = (Usage::default(), Replay::new(Timestamp::MIN..Timestamp::MAX));
+    let mut usage = Usage::default();
+    let mut replay = Replay::new(Timestamp::MIN..Timestamp::MAX);
     replay.deletes_source = true;
-    (usage.signals, usage.replays) = (vec![Signal::Logs], vec![replay]);
+    usage.signals = vec![Signal::Logs];
+    usage.replays = vec![replay];
     let error = Script::start("container: c", series()).await.exporter.open_any(&usage).await.err().unwrap();
     assert!(error.to_string().contains("delete_on_read"), "{error}");
     Script::start("container: c, create_container: true", Value::Null)

@@ -43,7 +43,8 @@ pub struct Cut {
 impl Format {
     /// Messages that each hold records of one key, in their order.
     pub fn cut(self, data: &Data) -> Cut {
-        let (groups, mut cut) = (self.keying.groups(data), Cut::default());
+        let groups = self.keying.groups(data);
+        let mut cut = Cut::default();
         if let [only] = &groups[..] {
             self.fit(data, &only.key, &only.records, &mut cut);
             return cut;
@@ -86,7 +87,8 @@ impl Format {
 
     fn fit(self, data: &Data, key: &[u8], records: &[usize], cut: &mut Cut) {
         let mut payload = self.encode(data);
-        let (size, limit) = (payload.len(), self.max_bytes);
+        let size = payload.len();
+        let limit = self.max_bytes;
         if size <= limit {
             payload.shrink_to_fit();
             return cut.messages.push(Message { key: key.to_vec(), payload, records: records.to_vec() });

@@ -35,7 +35,8 @@ fn a_resource_has_the_go_collectors_key_in_any_order() {
 #[test]
 fn every_record_is_rejected_or_in_one_message_that_fits_under_its_own_key_and_in_order() {
     let mut random = fastrand::Rng::with_seed(1);
-    let (mut cuts, mut rejections) = (0, 0);
+    let mut cuts = 0;
+    let mut rejections = 0;
     for _ in 0..150 {
         let groups = Vec::from_iter((0..random.usize(1..6)).map(|_| {
             let records = Vec::from_iter((0..random.usize(..15)).map(|_| {

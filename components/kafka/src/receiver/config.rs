@@ -83,7 +83,8 @@ impl Config {
         read_group(settings, &mut cluster)?;
         read_fetching(settings, &mut cluster)?;
 
-        let (topic, encoding) = (settings.take("topic")?, settings.take("encoding")?);
+        let topic = settings.take("topic")?;
+        let encoding = settings.take("encoding")?;
         let mut subscriptions = BTreeMap::new();
         for signal in Signal::OTLP {
             subscriptions.insert(signal, Subscription::read(settings, signal, topic.clone(), encoding)?);

@@ -2,6 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use freshet_runtime::Undecodable;
 use freshet_codec::{Limits, Salvaged, decode_json_lenient, decode_protobuf_lenient};
 use freshet_model::otlp::{AnyValue, LogRecord, ResourceLogs, ScopeLogs, any_value::Value};
 use freshet_model::{Data, Signal};
@@ -30,9 +31,9 @@ impl Encoding {
         bytes.saturating_mul(if self == Self::OtlpProto { 4 } else { 2 })
     }
 
-    pub fn decode(self, bytes: &[u8], signal: Signal) -> Result<Salvaged<Data>, String> {
+    pub fn decode(self, bytes: &[u8], signal: Signal) -> Result<Salvaged<Data>, Undecodable> {
         if bytes.len() > MAX_MESSAGE_BYTES {
-            return Err(format!("its {} bytes are over the limit of {MAX_MESSAGE_BYTES}", bytes.len()));
+            return Err(format!("its {} bytes are over the limit of {MAX_MESSAGE_BYTES}", bytes.len()).into());
         }
         let mut limits = Limits::default();
         limits.max_expanded_bytes = MAX_MESSAGE_BYTES;
@@ -40,7 +41,7 @@ impl Encoding {
             _ if bytes.is_empty() => Data::empty(signal),
             Self::OtlpProto => {
                 let decoded = decode_protobuf_lenient(bytes, signal, &limits);
-                return decoded.map_err(|error| format!("it is not otlp_proto: {error}"));
+                return decoded.map_err(|error| format!("it is not otlp_proto: {error}").into());
             }
             Self::OtlpJson => return decode_json(bytes, signal, &limits),
             Self::Text if let Ok(text) = str::from_utf8(bytes) => log_with(Value::StringValue(text.into())),
@@ -50,11 +51,11 @@ impl Encoding {
     }
 }
 
-fn decode_json(bytes: &[u8], signal: Signal, limits: &Limits) -> Result<Salvaged<Data>, String> {
+fn decode_json(bytes: &[u8], signal: Signal, limits: &Limits) -> Result<Salvaged<Data>, Undecodable> {
     let Salvaged { data: mut all, damage } =
         decode_json_lenient(bytes, limits).map_err(|error| format!("it is not otlp_json: {error}"))?;
     match all.iter().map(Data::signal).find(|other| *other != signal) {
-        Some(other) => Err(format!("it holds {other}, and its topic is read for {signal}")),
+        Some(other) => Err(format!("it holds {other}, and its topic is read for {signal}").into()),
         None => Ok(Salvaged { data: all.pop().unwrap_or_else(|| Data::empty(signal)), damage }),
     }
 }

@@ -18,6 +18,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::ConsumerError;
 use super::config::{Config, InitialOffset};
 use super::events::{GAPS, SKIPPED};
 use super::partition::{Message, Partition};
@@ -75,12 +76,12 @@ impl Member {
     }
 
     /// Passes a message to its partition's task. Fails if there is none, since going on would leave a hole.
-    pub fn dispatch(&self, topic: &str, partition: i32, message: Message) -> Result<(), String> {
+    pub fn dispatch(&self, topic: &str, partition: i32, message: Message) -> Result<(), ConsumerError> {
         let state = self.state();
         match state.partitions.get(&(topic.to_owned(), partition)) {
             Some(assigned) if assigned.messages.send(message).is_ok() => Ok(()),
             _ if self.stop.is_cancelled() => Ok(()),
-            _ => Err(format!("nothing takes the messages of topic {topic}, partition {partition}")),
+            _ => Err(format!("nothing takes the messages of topic {topic}, partition {partition}").into()),
         }
     }
 
@@ -169,7 +170,8 @@ impl Member {
     fn open(&self, topic: &str, number: i32) {
         let mut state = self.state();
         let Some(context) = state.context.clone() else { return };
-        let ((messages, inbox), (reporter, position)) = (mpsc::unbounded_channel(), watch::channel(None));
+        let (messages, inbox) = mpsc::unbounded_channel();
+        let (reporter, position) = watch::channel(None);
         let closing = self.stop.child_token();
         let partition = Partition {
             name: format!("topic {topic}, partition {number}"),

@@ -26,6 +26,11 @@ use self::config::Config;
 use self::member::Member;
 use crate::health::{Trouble, probe};
 
+freshet_model::reason! {
+    /// Why the consumer stops. The group reads again from the committed offsets.
+    struct ConsumerError;
+}
+
 /// The `kafka` receiver.
 pub const KAFKA_RECEIVER: ReceiverFactory = ReceiverFactory::new("kafka", &Signal::OTLP, build);
 
@@ -108,7 +113,7 @@ impl Receiver for KafkaReceiver {
         for ending in endings {
             match ending {
                 Ok(remark) => section.details.extend(remark),
-                Err(why) => section.add_problem(why),
+                Err(why) => section.add_problem(why.into()),
             }
         }
         section

@@ -11,6 +11,7 @@ use futures::future::{BoxFuture, OptionFuture};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::ConsumerError;
 use super::decode::Encoding;
 use super::events::{MALFORMED, SKIPPED, UNFINISHED};
 
@@ -128,7 +129,7 @@ impl Partition {
                     let place = self.place(&message);
                     tracing::warn!("{id}: {place} will be sent again in {pause:?}: {why}");
                     self.closing.run_until_cancelled(tokio::time::sleep(pause)).await;
-                    self.take_back(message, why, backlog).await;
+                    self.take_back(message, why.into(), backlog).await;
                 }
                 Some(memory) = admission => {
                     let Some(message) = backlog.unsent.pop_front() else { continue };
@@ -173,9 +174,11 @@ impl Partition {
         payload: Bytes,
         mut memory: Reservation,
     ) -> BoxFuture<'static, Fate> {
-        let (encoding, signal, is_small) = (self.encoding, self.signal, payload.len() <= MAX_INLINE_BYTES);
+        let encoding = self.encoding;
+        let signal = self.signal;
+        let is_small = payload.len() <= MAX_INLINE_BYTES;
         let decode = move || {
-            let Salvaged { data, damage } = encoding.decode(&payload, signal).map_err(Fate::Skipped)?;
+            let Salvaged { data, damage } = encoding.decode(&payload, signal).map_err(|why| Fate::Skipped(why.0))?;
             memory.resize(data.heap_bytes());
             Ok((data, damage, memory))
         };
@@ -197,7 +200,7 @@ impl Partition {
     }
 
     /// Counts a message that is finished, or says why it is not.
-    fn note(&self, message: &Message, fate: Fate) -> Result<(), String> {
+    fn note(&self, message: &Message, fate: Fate) -> Result<(), ConsumerError> {
         let skip =
             |why: &str| self.counters.add_named(&SKIPPED, 1, format!("{}: {why}", self.place(message)));
         match fate {
@@ -215,7 +218,7 @@ impl Partition {
                 }
             }
             Fate::Skipped(why) => skip(&why),
-            Fate::Failed(why) => return Err(why),
+            Fate::Failed(why) => return Err(why.into()),
         }
         Ok(())
     }

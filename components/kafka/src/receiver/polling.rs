@@ -10,6 +10,7 @@ use rdkafka::{ClientConfig, Message as _};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
+use super::ConsumerError;
 use super::member::Member;
 use super::partition::Message;
 use crate::cluster::describe;
@@ -26,10 +27,13 @@ const LEAVE_PATIENCE: Duration = Duration::from_secs(5);
 const BROKEN: &str = "reading stopped on an internal error; please report it with the log above";
 
 /// Runs `member` until it is stopped. Returns a remark for the summary, or why it could not go on.
-pub async fn run(properties: ClientConfig, member: Member) -> Result<Option<String>, String> {
-    let (id, signal, stop) = (member.id.clone(), member.signal, member.stop.clone());
+pub async fn run(properties: ClientConfig, member: Member) -> Result<Option<String>, ConsumerError> {
+    let id = member.id.clone();
+    let signal = member.signal;
+    let stop = member.stop.clone();
     let _ending = stop.drop_guard();
-    let ((has_drained, drained), (has_left, left)) = (oneshot::channel(), oneshot::channel());
+    let (has_drained, drained) = oneshot::channel();
+    let (has_left, left) = oneshot::channel();
     let consumer: BaseConsumer<Member> =
         properties.create_with_context(member).map_err(|error| describe(&error))?;
     let thread = std::thread::Builder::new().name(format!("freshet-kafka-{signal}")).spawn(move || {
@@ -46,16 +50,16 @@ pub async fn run(properties: ClientConfig, member: Member) -> Result<Option<Stri
     thread.map_err(|error| format!("cannot start a thread: {error}"))?;
     let polled = drained.await.unwrap_or_else(|_| Err(BROKEN.to_owned()));
     let why = match timeout(LEAVE_PATIENCE, left).await {
-        Ok(Ok(Ok(()) | Err(KafkaError::ConsumerCommit(Code::NoOffset)))) => return polled.map(|()| None),
+        Ok(Ok(Ok(()) | Err(KafkaError::ConsumerCommit(Code::NoOffset)))) => return Ok(polled.map(|()| None)?),
         Ok(Ok(Err(error))) => error.to_string(),
         _ => "the brokers did not answer".to_owned(),
     };
-    polled.map(|()| {
+    Ok(polled.map(|()| {
         Some(format!("the last offsets of {signal} may not be committed, so some may repeat: {why}"))
-    })
+    })?)
 }
 
-fn poll(consumer: &BaseConsumer<Member>) -> Result<(), String> {
+fn poll(consumer: &BaseConsumer<Member>) -> Result<(), ConsumerError> {
     let member = consumer.context();
     let topics =
         Vec::from_iter(member.config.subscriptions[&member.signal].topics.iter().map(String::as_str));
@@ -63,7 +67,8 @@ fn poll(consumer: &BaseConsumer<Member>) -> Result<(), String> {
         .subscribe(&topics)
         .map_err(|error| format!("cannot subscribe to {}: {error}", topics.join(", ")))?;
     let held = Budget::new(MAX_HELD_BYTES);
-    let (mut stored_at, mut polled_at) = (Instant::now(), Instant::now());
+    let mut stored_at = Instant::now();
+    let mut polled_at = Instant::now();
     while !member.stop.is_cancelled() {
         if stored_at.elapsed() >= TICK {
             store_positions(consumer);
@@ -86,7 +91,7 @@ fn poll(consumer: &BaseConsumer<Member>) -> Result<(), String> {
                 return Err(consumer
                     .client()
                     .fatal_error()
-                    .map_or_else(|| error.to_string(), |(_, why)| why));
+                    .map_or_else(|| error.to_string(), |(_, why)| why).into());
             }
             // The member has been told of any other error, with its reason.
             Some(Err(_)) | None => {}

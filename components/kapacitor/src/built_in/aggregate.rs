@@ -54,7 +54,8 @@ struct GroupTagsOnly;
 
 impl RecordBatchHandler for GroupTagsOnly {
     fn handle(&mut self, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>, HandlerError> {
-        let (mut builder, mut results) = (BatchBuilder::new(), Vec::new());
+        let mut builder = BatchBuilder::new();
+        let mut results = Vec::new();
         for batch in &batches {
             for row in Rows::new(batch)?.iter() {
                 let group = Group::decode(row.group())?;

@@ -11,7 +11,8 @@ pub fn udf() -> Udf {
         let unit = options.get("unit")?.unwrap_or(Duration::from_secs(1));
         let neighbourhood = options.get("neighbourhood")?.unwrap_or(unit);
         let emit_timeout = options.get("emitTimeout")?.unwrap_or(Duration::from_secs(10));
-        let (wait, limits) = (!options.has("noWait"), super::limits(emit_timeout));
+        let wait = !options.has("noWait");
+        let limits = super::limits(emit_timeout);
         Ok((Derivative::new(cases(options)?, unit, neighbourhood, wait, limits)?, emit_timeout))
     })
     .option("derivative", &[ValueType::String])
@@ -31,7 +32,8 @@ struct Draft {
 }
 
 fn cases(options: &Options) -> Result<Vec<DerivativeCase>, HandlerError> {
-    let (mut drafts, mut is_open) = (Vec::new(), false);
+    let mut drafts = Vec::new();
+    let mut is_open = false;
     for property in options.iter() {
         match (property.name(), drafts.last_mut().filter(|_| is_open)) {
             ("derivative", _) => {

@@ -21,7 +21,8 @@ const EVERY: Names =
 
 pub fn udf() -> Udf {
     let udf = Udf::timer("dynamicWindowUDF", |options| {
-        let (period, every) = (length(options, PERIOD)?, length(options, EVERY)?);
+        let period = length(options, PERIOD)?;
+        let every = length(options, EVERY)?;
         let emit_timeout = options.required("emitTimeout")?;
         Ok((
             Window::dynamic(period, every, options.has("fillPeriod"), super::limits(emit_timeout))?,

@@ -17,7 +17,8 @@ async fn batch_aggregate_gives_one_point_with_only_the_grouping_tags() {
     let input = [begin(), series(100, &[1.0, 5.0, 3.0]), end(), begin(), end()].concat();
     for (rule, second) in [("", 102), ("timeAggregateRule='last';timeAggregateRule='first'", 100)] {
         let properties = format!("aggregate='mean(v) as v.mean';aggregate='max(v) as v.max';{rule}");
-        let (tags, doubles) = (map([("host", "a")]), map([("v.mean", 3.0), ("v.max", 5.0)]));
+        let tags = map([("host", "a")]);
+        let doubles = map([("v.mean", 3.0), ("v.max", 5.0)]);
         let said = call("batchAggregateUDF", &properties, input.clone()).await;
         assert_eq!(points(&said), [Point { tags, doubles, ..cpu(second, 0.0) }]);
     }
@@ -113,7 +114,8 @@ async fn derivative_leaves_out_what_it_cannot_compute() {
 #[tokio::test]
 async fn a_restored_node_goes_on_as_if_it_had_never_stopped() {
     let values = [40.0; 30];
-    let (first, second) = (series(100, &values[..17]), series(117, &values[17..]));
+    let first = series(100, &values[..17]);
+    let second = series(117, &values[17..]);
     for (name, properties, opening, closing) in [
         ("streamAggregateUDF", &*format!("{MEAN};tolerance=4s"), vec![], vec![]),
         ("batchAggregateUDF", "aggregate='count(v) as n'", begin(), end()),
@@ -137,7 +139,8 @@ async fn a_snapshot_that_does_not_fit_starts_clean() {
         saved(&call("streamAggregateUDF", properties, [series(1, &[9.0]), snapshot()].concat()).await)
             .to_vec()
     };
-    let (own, other) = (take(MEAN).await, take("aggregate='max(v) as m';emitTimeout=3600s").await);
+    let own = take(MEAN).await;
+    let other = take("aggregate='max(v) as m';emitTimeout=3600s").await;
     for snapshot in [&b""[..], b"{\"json\": 1}", &own[..own.len() - 3], &other] {
         let said = call("streamAggregateUDF", MEAN, [restore(snapshot), series(1, &[1.0])].concat()).await;
         assert_eq!(said[1], Said::Restore(Verdict { success: true, error: String::new() }));

@@ -13,7 +13,8 @@ use crate::host::*;
 use crate::{Calling, batch_mirror, mirror};
 
 fn connect(udf: Udf, stop: &CancellationToken) -> UnixStream {
-    let ((host, agent), stop) = (UnixStream::pair().unwrap(), stop.clone());
+    let (host, agent) = UnixStream::pair().unwrap();
+    let stop = stop.clone();
     let (input, output) = agent.into_split();
     tokio::spawn(async move { udf.serve(input, output, &stop).await });
     host
@@ -90,7 +91,8 @@ fn timed(interval: Duration) -> Udf {
 
 #[tokio::test]
 async fn held_points_leave_on_the_timer_when_there_are_many_and_at_a_stop() {
-    let (stop, never) = (CancellationToken::new(), Duration::MAX);
+    let stop = CancellationToken::new();
+    let never = Duration::MAX;
     for (interval, count) in [(Duration::from_millis(10), 1), (never, 10_000)] {
         let mut host = connect(timed(interval), &stop);
         host.write_all(&[init(""), series(1, &[1.0]).repeat(count)].concat()).await.unwrap();
@@ -105,7 +107,8 @@ async fn held_points_leave_on_the_timer_when_there_are_many_and_at_a_stop() {
 
 #[tokio::test]
 async fn a_stale_socket_is_replaced_and_a_live_one_is_left() {
-    let (directory, stop) = (tempfile::tempdir().unwrap(), CancellationToken::new());
+    let directory = tempfile::tempdir().unwrap();
+    let stop = CancellationToken::new();
     let [stream, batch] = ["stream", "batch"].map(|name| directory.path().join(name));
     drop(std::os::unix::net::UnixListener::bind(&stream).unwrap());
     let server = Server::bind([(mirror(), stream.clone()), (batch_mirror(), batch.clone())]).await.unwrap();

@@ -98,7 +98,8 @@ fn member(number: u32, body: Vec<u8>) -> Vec<u8> {
 }
 
 pub fn request(number: u32, body: Vec<u8>) -> Vec<u8> {
-    let (payload, mut frame) = (member(number, body), Vec::new());
+    let payload = member(number, body);
+    let mut frame = Vec::new();
     prost::encode_length_delimiter(payload.len(), &mut frame).unwrap();
     [frame, payload].concat()
 }
@@ -186,7 +187,8 @@ pub async fn run(udf: &Udf, input: &[Vec<u8>]) -> Vec<Said> {
 
 /// Panics where the daemon would.
 pub fn parse(mut frames: &[u8]) -> Vec<Said> {
-    let (mut all, mut in_batch) = (Vec::new(), false);
+    let mut all = Vec::new();
+    let mut in_batch = false;
     while !frames.is_empty() {
         let said = Response::decode_length_delimited(&mut frames).unwrap().said.unwrap();
         match &said {

@@ -106,8 +106,8 @@ fn any_point() -> impl Strategy<Value = Point> {
         btree_map("b.?", any::<bool>(), 0..3),
     );
     (head, btree_map("name|time|d|a=b,", ".{0,4}", 0..4), fields).prop_map(|(head, tags, fields)| {
-        let ((time, name, database, retention_policy, by_name), (doubles, ints, strings, bools)) =
-            (head, fields);
+        let (time, name, database, retention_policy, by_name) = head;
+        let (doubles, ints, strings, bools) = fields;
         let dimensions = tags.keys().take(2).cloned().collect();
         Point {
             time,

@@ -1,6 +1,6 @@
 //! One column of an existing standard table, and how a value is written for it.
 
-use freshet_table::{Column, ColumnType, Kind, Row, Value, render};
+use freshet_table::{Misfit, Column, ColumnType, Kind, Row, Value, render};
 use jiff::tz::Offset;
 
 use crate::body::{write_display, write_float, write_instant};
@@ -17,7 +17,7 @@ pub(super) struct Cell {
 
 impl Cell {
     /// Fails for a column in which the server would round every value.
-    pub fn new(column: &'static Column, found: &schema::Column) -> Result<Self, String> {
+    pub fn new(column: &'static Column, found: &schema::Column) -> Result<Self, Misfit> {
         let wanted = match (column.kind, found.value_type()) {
             _ if column.repeated => None,
             (
@@ -31,7 +31,7 @@ impl Cell {
             _ => None,
         };
         match wanted {
-            Some(wanted) => Err(format!("its column {} would round values; make it {wanted}", found.name)),
+            Some(wanted) => Err(format!("its column {} would round values; make it {wanted}", found.name).into()),
             None => Ok(Self { column, found: found.clone(), takes_nanos: false }),
         }
     }
@@ -46,7 +46,7 @@ impl Cell {
         row: &Row<'_>,
         scratch: &mut Vec<u8>,
         out: &mut String,
-    ) -> Result<Option<String>, String> {
+    ) -> Result<Option<String>, Misfit> {
         let is_secondary = self.column.secondary;
         match (self.column.value(row), self.found.value_type()) {
             (Value::Str(text), _) => sql::push_string(text, out),

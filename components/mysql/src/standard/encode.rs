@@ -21,7 +21,7 @@ pub(crate) fn encode(plans: &Plans, data: &Data, pieces: &mut Pieces<Insert>) ->
         body.push(plan.cells.iter(), |cell, out| {
             let explain = |why| format!("the column {} of {} {why}", cell.found.name, plan.target.place.name);
             if let Some(why) = cell.write(row, &mut scratch, out).map_err(explain)? {
-                pieces.note_incomplete(row.number, explain(why));
+                pieces.note_incomplete(row.number, explain(why.into()));
             }
             Ok(())
         });

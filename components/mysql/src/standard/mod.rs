@@ -17,15 +17,15 @@ pub(crate) use self::encode::encode;
 use crate::connection::Connection;
 use crate::insert::Target;
 use crate::schema::{self, Place};
-use crate::server::Server;
+use crate::server::MySql;
 use crate::sql;
 
 pub(crate) const NO_DATABASE: &str = "the standard tables need a database; set database";
 
-pub(crate) type Plans = BTreeMap<Table, Plan>;
+pub(crate) type Plans = BTreeMap<Table, StandardPlan>;
 
 /// How rows are written to one existing table.
-pub(crate) struct Plan {
+pub(crate) struct StandardPlan {
     pub target: Arc<Target>,
     pub was_empty: bool,
     cells: Vec<Cell>,
@@ -34,16 +34,17 @@ pub(crate) struct Plan {
 
 /// Creates the tables of `signals` unless they exist, and reads their columns.
 pub(crate) async fn prepare(
-    server: &Server,
+    server: &MySql,
     connection: &mut Connection,
     signals: &[Signal],
     usage: &Usage,
 ) -> Result<Plans, ExportError> {
-    let (mut plans, mut warnings) = (Plans::new(), Warnings::default());
+    let mut plans = Plans::new();
+    let mut warnings = Warnings::default();
     for table in Table::of(signals) {
         let unplaced = || ExportError::Fatal(NO_DATABASE.to_owned());
-        let (database, name) =
-            (server.own_database().ok_or_else(unplaced)?, &server.config.table_names[&table]);
+        let database = server.own_database().ok_or_else(unplaced)?;
+        let name = &server.config.table_names[&table];
         if server.config.create_schema && Place::find(connection, database, name).await?.is_none() {
             connection.run(&format!("CREATE DATABASE IF NOT EXISTS {}", sql::identifier(database))).await?;
             connection.run(&create_statement(table, &sql::qualified(database, name))).await?;
@@ -54,7 +55,7 @@ pub(crate) async fn prepare(
         let bound = table.bind(name, |wanted| schema::find_column(&found, wanted)).map_err(unusable)?;
         let mut cells = Vec::new();
         for (column, existing) in &bound {
-            cells.push(Cell::new(column, existing).map_err(unusable)?);
+            cells.push(Cell::new(column, existing).map_err(|why| unusable(why.0))?);
             let nanos = nanos_column(column).and_then(|name| schema::find_column(&found, &name));
             cells.extend(nanos.map(|nanos| Cell::of_nanos(column, nanos)));
         }
@@ -71,7 +72,7 @@ pub(crate) async fn prepare(
         }
         let absent = AbsentColumns::new(table, &place.name, &bound);
         let target = Target::new(place, &Vec::from_iter(cells.iter().map(|cell| cell.found.clone())));
-        plans.insert(table, Plan { target: Arc::new(target), was_empty, cells, absent });
+        plans.insert(table, StandardPlan { target: Arc::new(target), was_empty, cells, absent });
     }
     warnings.log();
     Ok(plans)

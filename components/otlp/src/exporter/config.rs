@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use freshet_config::{ConfigError, Settings};
+use freshet_config::{InvalidValue, ConfigError, Settings};
 use freshet_model::Signal;
 use freshet_net::ClientTls;
 use freshet_runtime::Auth;
@@ -73,7 +73,8 @@ impl Config {
     pub fn read(mut settings: Settings, protocol: Protocol) -> Result<Self, ConfigError> {
         settings.ignore_go_only(GO_TUNING);
         UNSUPPORTED.iter().try_for_each(|(key, why)| settings.refuse(key, why))?;
-        let (mut own_endpoints, mut encoding) = (BTreeMap::new(), Encoding::Proto);
+        let mut own_endpoints = BTreeMap::new();
+        let mut encoding = Encoding::Proto;
         if protocol == Protocol::Http {
             encoding = settings.take("encoding")?.unwrap_or(encoding);
             for signal in Signal::OTLP {
@@ -121,8 +122,8 @@ impl Config {
         Ok(Self { urls, format, headers, tls, auth, max_request_size })
     }
 
-    pub fn url(&self, signal: Signal) -> Result<&Uri, String> {
-        self.urls.get(&signal).ok_or_else(|| format!("it needs endpoint or {signal}_endpoint"))
+    pub fn url(&self, signal: Signal) -> Result<&Uri, InvalidValue> {
+        self.urls.get(&signal).ok_or_else(|| format!("it needs endpoint or {signal}_endpoint").into())
     }
 
     pub fn is_encrypted(&self) -> bool {
@@ -148,7 +149,7 @@ fn parse_url(text: &str, tls: &ClientTls) -> Result<Uri, &'static str> {
     }
 }
 
-fn secret_headers(Headers(given): Headers) -> Result<HeaderMap, String> {
+fn secret_headers(Headers(given): Headers) -> Result<HeaderMap, InvalidValue> {
     let mut headers = HeaderMap::new();
     for (number, Header { name, value }) in (1..).zip(given) {
         let name =
@@ -157,7 +158,7 @@ fn secret_headers(Headers(given): Headers) -> Result<HeaderMap, String> {
             .map_err(|_| format!("{name}: a header cannot hold a line break or a control character"))?;
         value.set_sensitive(true);
         if headers.try_insert(&name, value).map_err(|error| error.to_string())?.is_some() {
-            return Err(format!("{name} is given twice"));
+            return Err(format!("{name} is given twice").into());
         }
     }
     Ok(headers)

@@ -103,7 +103,8 @@ mod tests {
                 random.choice(["gauge", "sum", "histogram", "exponentialHistogram", "summary"]).unwrap();
             let mut data = json!({"dataPoints": some(random, "timeUnixNano", |_| json!({}))});
             if kind == "sum" {
-                (data["aggregationTemporality"], data["isMonotonic"]) = (2.into(), true.into());
+                data["aggregationTemporality"] = 2.into();
+                data["isMonotonic"] = true.into();
             }
             json!({kind: data, "unit": "s", "metadata": [{"key": "m"}]})
         };
@@ -126,12 +127,15 @@ mod tests {
 
     #[test]
     fn an_excerpt_is_what_selecting_from_the_decoded_request_gives() {
-        let (mut random, limits, mut compared) = (fastrand::Rng::with_seed(1), Limits::default(), 0);
+        let mut random = fastrand::Rng::with_seed(1);
+        let limits = Limits::default();
+        let mut compared = 0;
         for signal in Signal::OTLP.repeat(100) {
             let json = request(&mut random, signal).to_string();
             let Some(data) = decode_json(json.as_bytes(), &limits).unwrap().pop() else { continue };
             let start = random.usize(..=data.records());
-            let (wanted, mut whole) = (start..random.usize(start..=data.records()), Vec::new());
+            let wanted = start..random.usize(start..=data.records());
+            let mut whole = Vec::new();
             encode_protobuf(&data, &mut whole);
             let part = excerpt(&whole, signal, wanted.clone()).unwrap();
             compared += wanted.len();

@@ -75,12 +75,11 @@ fn reply(body: &[u8]) -> Answer {
 }
 
 fn expand(message: &[u8], out: &mut Vec<u8>) -> io::Result<usize> {
-    let reader: Box<dyn Read> = match message {
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::GzDecoder::new(message)),
-        [] => return Ok(0),
-        _ => Box::new(zstd::Decoder::new(message)?),
-    };
-    reader.take(MAX_ANSWER_BYTES as u64).read_to_end(out)
+    if message.is_empty() {
+        return Ok(0);
+    }
+    let format = freshet_codec::Compression::of(message).ok_or(io::Error::other("it is neither gzip nor zstd"))?;
+    format.decoder(message)?.take(MAX_ANSWER_BYTES as u64).read_to_end(out)
 }
 
 /// A proxy has answered, or a server of something else. Neither has judged the records.

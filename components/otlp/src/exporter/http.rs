@@ -27,7 +27,8 @@ pub(super) fn path(signal: Signal) -> String {
 pub(super) fn judge(response: &Response<Bytes>) -> Answer {
     let header =
         |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let (status, body) = (response.status(), response.body());
+    let status = response.status();
+    let body = response.body();
     // A login page or a proxy's error page. Some servers label an empty body so.
     let is_page = header(CONTENT_TYPE).starts_with("text/html") && body.trim_ascii().starts_with(b"<");
     if status.is_success() && !is_page {
@@ -85,7 +86,8 @@ mod tests {
 
     #[test]
     fn only_a_400_about_the_records_blames_them() {
-        let (json, html) = ("application/json", "text/html");
+        let json = "application/json";
+        let html = "text/html";
         for (status, content_type, body, expected) in [
             (202, json, "OK", Verdict::Taken { refused: 0 }),
             (200, html, "", Verdict::Taken { refused: 0 }),

@@ -6,7 +6,6 @@ use std::ops::Range;
 use bytes::Bytes;
 use freshet_codec::{Limits, decode_json_lenient, encode_json, encode_protobuf};
 use freshet_model::{Data, Signal};
-use libdeflater::{CompressionLvl, Compressor};
 use serde::Deserialize;
 
 use super::config::Protocol;
@@ -152,18 +151,8 @@ impl Format {
     }
 
     fn pack(self, plain: &[u8]) -> io::Result<Bytes> {
-        let compressed;
-        let message = match self.compression {
-            Compression::None => plain,
-            Compression::Zstd => {
-                compressed = zstd::bulk::compress(plain, LEVEL)?;
-                &compressed
-            }
-            Compression::Gzip => {
-                compressed = gzip(plain)?;
-                &compressed
-            }
-        };
+        let compressed = self.format().map(|format| format.compress(plain, LEVEL)).transpose()?;
+        let message = compressed.as_deref().unwrap_or(plain);
         // Copied to fit, because a compressor's buffer is as large as its input.
         let mut body = Vec::with_capacity(self.prefix_bytes() + message.len());
         if self.protocol == Protocol::Grpc {
@@ -176,13 +165,17 @@ impl Format {
 
     fn unpack(self, piece: &Request) -> io::Result<Vec<u8>> {
         let message = &piece.body[self.prefix_bytes()..];
+        let Some(format) = self.format() else { return Ok(message.to_vec()) };
+        let mut plain = Vec::with_capacity(piece.size);
+        format.decoder(message)?.read_to_end(&mut plain)?;
+        Ok(plain)
+    }
+
+    fn format(self) -> Option<freshet_codec::Compression> {
         match self.compression {
-            Compression::None => Ok(message.to_vec()),
-            Compression::Zstd => zstd::bulk::decompress(message, piece.size),
-            Compression::Gzip => {
-                let mut plain = Vec::with_capacity(piece.size);
-                flate2::bufread::GzDecoder::new(message).read_to_end(&mut plain).map(|_| plain)
-            }
+            Compression::None => None,
+            Compression::Gzip => Some(freshet_codec::Compression::Gzip),
+            Compression::Zstd => Some(freshet_codec::Compression::Zstd),
         }
     }
 }
@@ -192,14 +185,6 @@ impl Format {
 /// Aims below the limit, because records differ in size and a piece that is over is cut again.
 fn records_per_piece(size: usize, records: usize, max_bytes: usize) -> Option<usize> {
     (size > max_bytes && records > 1).then(|| records.div_ceil(size.div_ceil(max_bytes - max_bytes / 8)))
-}
-
-fn gzip(plain: &[u8]) -> io::Result<Vec<u8>> {
-    let mut compressor = Compressor::new(CompressionLvl::new(LEVEL).unwrap_or_default());
-    let mut compressed = vec![0; compressor.gzip_compress_bound(plain.len())];
-    let length = compressor.gzip_compress(plain, &mut compressed).map_err(io::Error::other)?;
-    compressed.truncate(length);
-    Ok(compressed)
 }
 
 #[cfg(test)]
@@ -222,7 +207,8 @@ mod tests {
                 .unwrap();
             let compression =
                 random.choice([Compression::Gzip, Compression::Zstd, Compression::None]).unwrap();
-            let (format, count) = (Format { protocol, encoding, compression }, random.usize(1..80));
+            let format = Format { protocol, encoding, compression };
+            let count = random.usize(1..80);
             let records = Vec::from_iter((0..count).map(|number| {
                 let body = "x".repeat(1 << random.usize(..12));
                 json!({"timeUnixNano": (number + 1).to_string(), "body": {"stringValue": body}})
@@ -230,7 +216,8 @@ mod tests {
             let request = json!({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}).to_string();
             let data = decode_json(request.as_bytes(), &Limits::default()).unwrap().remove(0);
 
-            let (mut next, small) = (0, random.usize(1..20));
+            let mut next = 0;
+            let small = random.usize(1..20);
             for piece in format.cut(&data, 0, 5000).unwrap() {
                 assert!(piece.size <= 5000);
                 for start in (0..piece.records.len()).step_by(small) {

@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 use tonic::Code;
 
 use super::decode::{Decoded, Export};
-use super::outcome::Refusal;
+use super::outcome::RefusedRequest;
 use crate::wire::ExportResponse;
 
 /// What an open request costs apart from its body: its headers, its task and its buffers.
@@ -26,7 +26,7 @@ const DAMAGED: Event =
     Event::warning("malformed_requests", "requests with malformed fields, of which the senders were told");
 
 /// What all of a receiver's servers share.
-pub(super) struct Ledger {
+pub(super) struct Admissions {
     signals: Vec<Signal>,
     counters: Counters,
     /// One task for each sender that is not answered.
@@ -35,7 +35,7 @@ pub(super) struct Ledger {
     pub closed: CancellationToken,
 }
 
-impl Ledger {
+impl Admissions {
     pub fn new(context: &Context) -> Self {
         Self {
             signals: context.outlet.signals(),
@@ -56,7 +56,7 @@ pub(super) struct Admission {
     pub outlet: Weak<Outlet>,
     pub budget: Budget,
     pub cpu: CpuPool,
-    pub ledger: Arc<Ledger>,
+    pub admissions: Arc<Admissions>,
     pub guard: Option<Arc<dyn Authenticator>>,
     pub max_bytes: usize,
     pub read_timeout: Duration,
@@ -83,16 +83,16 @@ impl Drop for Attempt<'_> {
     }
 }
 
-fn stopping() -> Refusal {
-    Refusal::busy("the collector is stopping; try again later")
+fn stopping() -> RefusedRequest {
+    RefusedRequest::busy("the collector is stopping; try again later")
 }
 
 impl Admission {
-    pub fn authenticate(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+    pub fn authenticate(&self, headers: &HeaderMap) -> Result<(), RefusedRequest> {
         if self.guard.as_ref().is_none_or(|guard| guard.admits(headers)) {
             return Ok(());
         }
-        Err(Refusal::new(Code::Unauthenticated, StatusCode::UNAUTHORIZED, "credentials are missing or wrong"))
+        Err(RefusedRequest::new(Code::Unauthenticated, StatusCode::UNAUTHORIZED, "credentials are missing or wrong"))
     }
 
     /// Decides, before its body is read, whether there is room for a request that will need `expected_bytes`.
@@ -103,9 +103,9 @@ impl Admission {
         head: &Parts,
         signal: Signal,
         expected_bytes: usize,
-    ) -> Result<(Attempt<'_>, WholeBody), Refusal> {
-        if !self.ledger.signals.contains(&signal) {
-            return Err(Refusal::unserved(format!("no pipeline takes {signal} from this receiver")));
+    ) -> Result<(Attempt<'_>, WholeBody), RefusedRequest> {
+        if !self.admissions.signals.contains(&signal) {
+            return Err(RefusedRequest::unserved(format!("no pipeline takes {signal} from this receiver")));
         }
         let attempt = Attempt { outlet: &self.outlet, signal, records: 1, client: self.client(head) };
         self.open_outlet(signal)?;
@@ -125,16 +125,16 @@ impl Admission {
     }
 
     /// Gives `reading` up if the collector stops first.
-    pub async fn while_open<T>(&self, reading: impl Future<Output = T>) -> Result<T, Refusal> {
-        self.ledger.closed.run_until_cancelled(reading).await.ok_or_else(stopping)
+    pub async fn while_open<T>(&self, reading: impl Future<Output = T>) -> Result<T, RefusedRequest> {
+        self.admissions.closed.run_until_cancelled(reading).await.ok_or_else(stopping)
     }
 
     pub async fn take(
         &self,
         mut attempt: Attempt<'_>,
         mut export: Export,
-    ) -> Result<ExportResponse, Refusal> {
-        self.while_open(self.intake.catch_up()).await?.map_err(Refusal::busy)?;
+    ) -> Result<ExportResponse, RefusedRequest> {
+        self.while_open(self.intake.catch_up()).await?.map_err(RefusedRequest::busy)?;
         let max_bytes = self.max_bytes;
         export.prepare(max_bytes, &self.budget)?;
         let decoded = if export.is_small() {
@@ -143,7 +143,7 @@ impl Admission {
             let budget = self.budget.clone();
             let decoded = self.cpu.run(move || export.decode(max_bytes, &budget)).await;
             decoded.map_err(|panic| {
-                Refusal::new(Code::Internal, StatusCode::INTERNAL_SERVER_ERROR, panic.to_string())
+                RefusedRequest::new(Code::Internal, StatusCode::INTERNAL_SERVER_ERROR, panic.to_string())
             })??
         };
         attempt.records = decoded.data.records();
@@ -153,13 +153,13 @@ impl Admission {
         let damage = decoded.damage.clone();
         let response = self.hand_on(attempt, decoded).await?;
         let Some(damage) = damage else { return Ok(response) };
-        self.ledger.counters.add_with(&DAMAGED, 1, &damage);
+        self.admissions.counters.add_with(&DAMAGED, 1, &damage);
         Ok(response.with_damage(&damage))
     }
 
     /// The handler is dropped when its client goes away. So the batch travels in a task of its own, and reaches all
     /// of its pipelines or none.
-    async fn hand_on(&self, mut attempt: Attempt<'_>, decoded: Decoded) -> Result<ExportResponse, Refusal> {
+    async fn hand_on(&self, mut attempt: Attempt<'_>, decoded: Decoded) -> Result<ExportResponse, RefusedRequest> {
         let Decoded { request, data, memory, .. } = decoded;
         let signal = data.signal();
         let outlet = self.open_outlet(signal)?;
@@ -167,14 +167,15 @@ impl Admission {
         let (receipt, pending) = Receipt::new();
         let batch = Batch::new(data, memory, receipt).with_client(Some(attempt.client.clone()));
         let (answer, answered) = oneshot::channel();
-        let (intake, ledger) = (self.intake.clone(), self.ledger.clone());
-        self.ledger.deliveries.spawn(async move {
+        let intake = self.intake.clone();
+        let admissions = self.admissions.clone();
+        self.admissions.deliveries.spawn(async move {
             // Boxed, so that the task is small for the long time that it may wait.
             Box::pin(intake.submit(&outlet, request, batch)).await;
             drop(outlet);
             let verdict = ExportResponse::after(pending.wait().await, records);
             if verdict.is_ok() {
-                ledger.counters.add_records(signal, records);
+                admissions.counters.add_records(signal, records);
             }
             // The client may have gone.
             let _ = answer.send(verdict);
@@ -183,16 +184,16 @@ impl Admission {
     }
 
     /// The outlet, unless the journal or a queue behind it is full.
-    fn open_outlet(&self, signal: Signal) -> Result<Arc<Outlet>, Refusal> {
+    fn open_outlet(&self, signal: Signal) -> Result<Arc<Outlet>, RefusedRequest> {
         let outlet =
-            self.outlet.upgrade().filter(|_| !self.ledger.closed.is_cancelled()).ok_or_else(stopping)?;
+            self.outlet.upgrade().filter(|_| !self.admissions.closed.is_cancelled()).ok_or_else(stopping)?;
         match self.intake.refusal(&outlet, signal) {
-            Some(why) => Err(Refusal::busy(why)),
+            Some(why) => Err(RefusedRequest::busy(why)),
             None => Ok(outlet),
         }
     }
 
     pub fn note_refusal(&self) {
-        self.ledger.counters.add(&REFUSED, 1);
+        self.admissions.counters.add(&REFUSED, 1);
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use hyper::header::HeaderValue;
 
-use super::outcome::Refusal;
+use super::outcome::RefusedRequest;
 
 /// Memory is asked for in steps of this size, so an input that would expand for ever is stopped early.
 const STEP_BYTES: usize = 256 << 10;
@@ -55,13 +55,13 @@ impl Compression {
     pub fn expand(
         self,
         bytes: &[u8],
-        mut allow: impl FnMut(usize) -> Result<(), Refusal>,
-    ) -> Result<Vec<u8>, Refusal> {
-        let damaged = |error: io::Error| Refusal::invalid(format!("damaged {} data: {error}", self.name()));
+        mut allow: impl FnMut(usize) -> Result<(), RefusedRequest>,
+    ) -> Result<Vec<u8>, RefusedRequest> {
+        let damaged = |error: io::Error| RefusedRequest::invalid(format!("damaged {} data: {error}", self.name()));
         let mut reader: Box<dyn Read> = match self {
             Self::Identity => Box::new(bytes),
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(bytes)),
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(bytes).map_err(damaged)?),
+            Self::Gzip => freshet_codec::Compression::Gzip.decoder(bytes).map_err(damaged)?,
+            Self::Zstd => freshet_codec::Compression::Zstd.decoder(bytes).map_err(damaged)?,
             Self::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(bytes)),
             Self::Lz4 => Box::new(WholeLz4(Some(lz4::Decoder::new(bytes).map_err(damaged)?))),
             // Senders use the one name for both of its formats.
@@ -131,7 +131,7 @@ mod tests {
             let kind = Compression::named(name).unwrap();
             assert!(kind.expand(&bytes, |_| Ok(())).unwrap() == plain, "{name}");
             assert!(kind.expand(&bytes[..bytes.len() - 9], |_| Ok(())).is_err(), "{name}");
-            assert!(kind.expand(&bytes, |size| Err(Refusal::too_large(size))).is_err(), "{name}");
+            assert!(kind.expand(&bytes, |size| Err(RefusedRequest::too_large(size))).is_err(), "{name}");
         }
     }
 }

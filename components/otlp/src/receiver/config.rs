@@ -21,11 +21,11 @@ const READ_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) const MAX_REQUEST_BYTES: usize = 2 << 30;
 
 pub(super) struct Config {
-    pub servers: Vec<Server>,
+    pub servers: Vec<ServerConfig>,
     pub intake: IntakeSettings,
 }
 
-pub(super) struct Server {
+pub(super) struct ServerConfig {
     pub protocol: Protocol,
     pub endpoint: Endpoint,
     pub tls: Option<ServerTls>,
@@ -112,7 +112,7 @@ struct Block<'a> {
 }
 
 impl Block<'_> {
-    fn grpc(&mut self) -> Result<Server, ConfigError> {
+    fn grpc(&mut self) -> Result<ServerConfig, ConfigError> {
         self.ignore(&[
             "read_buffer_size",
             "write_buffer_size",
@@ -121,7 +121,7 @@ impl Block<'_> {
         ]);
         let max_bytes = self.size("max_recv_msg_size_mib", 1 << 20)?.unwrap_or(4 << 20);
         let mut server = self.server(Protocol::Grpc, 4317, max_bytes)?;
-        let Server { options, timeouts, .. } = &mut server;
+        let ServerConfig { options, timeouts, .. } = &mut server;
         let streams = self.take("max_concurrent_streams")?.filter(|streams| *streams > 0);
         options.max_streams = streams.unwrap_or(options.max_streams);
         let mut parameter = |name| self.duration(&format!("keepalive.server_parameters.{name}"));
@@ -132,7 +132,7 @@ impl Block<'_> {
         Ok(server)
     }
 
-    fn http(&mut self) -> Result<Server, ConfigError> {
+    fn http(&mut self) -> Result<ServerConfig, ConfigError> {
         self.ignore(&["write_timeout"]);
         let site = Site {
             paths: self.paths()?,
@@ -143,16 +143,16 @@ impl Block<'_> {
         site.cors.check().map_err(|why| self.error("cors", why))?;
         let max_bytes = self.size("max_request_body_size", 1)?.unwrap_or(20 << 20);
         let mut server = self.server(Protocol::Http(Box::new(site)), 4318, max_bytes)?;
-        let Server { options, timeouts, .. } = &mut server;
+        let ServerConfig { options, timeouts, .. } = &mut server;
         timeouts.header = self.duration("read_header_timeout")?.unwrap_or(timeouts.header);
         timeouts.idle = self.duration("idle_timeout")?.unwrap_or(timeouts.idle);
         options.keep_alive = self.take("keep_alives_enabled")?.unwrap_or(true);
         Ok(server)
     }
 
-    fn server(&mut self, protocol: Protocol, port: u16, max_bytes: usize) -> Result<Server, ConfigError> {
+    fn server(&mut self, protocol: Protocol, port: u16, max_bytes: usize) -> Result<ServerConfig, ConfigError> {
         self.settings.refuse(&self.key("middlewares"), "there are no middleware extensions")?;
-        Ok(Server {
+        Ok(ServerConfig {
             include_metadata: self.take("include_metadata")?.unwrap_or(false),
             protocol,
             endpoint: self.endpoint(port)?,
@@ -250,7 +250,7 @@ impl Block<'_> {
 mod tests {
     use super::*;
 
-    fn read(protocols: &str) -> Result<Vec<Server>, String> {
+    fn read(protocols: &str) -> Result<Vec<ServerConfig>, String> {
         let settings = Settings::from_yaml("otlp", &format!("protocols: {protocols}")).unwrap();
         Config::read(settings).map(|config| config.servers).map_err(|error| error.to_string())
     }
@@ -274,7 +274,7 @@ mod tests {
                 max_connection_age_grace: 13s, time: 30s, timeout: 5s}, enforcement_policy: {min_time: 10s}}},
               http: {include_metadata: true, logs_url_path: log/ingest, response_headers: [{name: a, value: b}]}}",
         );
-        let [grpc, Server { protocol: Protocol::Http(site), .. }] = &servers.unwrap()[..] else { panic!() };
+        let [grpc, ServerConfig { protocol: Protocol::Http(site), .. }] = &servers.unwrap()[..] else { panic!() };
         assert_eq!((grpc.max_bytes, grpc.options.max_streams), (32 << 20, 16));
         assert_eq!((grpc.timeouts.idle.as_secs(), grpc.options.max_age.as_secs()), (11, 12));
         assert_eq!((site.paths[0].0.as_str(), site.headers["a"].as_bytes()), ("/log/ingest", &b"b"[..]));

@@ -9,7 +9,7 @@ use freshet_runtime::{Protocol, RawRequest, Undecodable};
 
 use super::compression::Compression;
 use super::config::MAX_REQUEST_BYTES;
-use super::outcome::Refusal;
+use super::outcome::RefusedRequest;
 
 /// Decoding this much takes about as long as a trip to another thread.
 const MAX_INLINE_BYTES: usize = 16 << 10;
@@ -39,14 +39,14 @@ impl Format {
         [Self::Protobuf, Self::Json].into_iter().find(|format| format.name() == name)
     }
 
-    fn parse(self, bytes: &[u8], signal: Signal, limits: &Limits) -> Result<Salvaged<Data>, Refusal> {
-        let invalid = |error: freshet_codec::DecodeError| Refusal::invalid(error.to_string());
+    fn parse(self, bytes: &[u8], signal: Signal, limits: &Limits) -> Result<Salvaged<Data>, RefusedRequest> {
+        let invalid = |error: freshet_codec::DecodeError| RefusedRequest::invalid(error.to_string());
         if self == Self::Protobuf {
             return decode_protobuf_lenient(bytes, signal, limits).map_err(invalid);
         }
         let Salvaged { data: mut all, damage } = decode_json_lenient(bytes, limits).map_err(invalid)?;
         if let Some(other) = all.iter().map(Data::signal).find(|other| *other != signal) {
-            return Err(Refusal::invalid(format!("the JSON holds {other}, and this path takes {signal}")));
+            return Err(RefusedRequest::invalid(format!("the JSON holds {other}, and this path takes {signal}")));
         }
         Ok(Salvaged { data: all.pop().unwrap_or_else(|| Data::empty(signal)), damage })
     }
@@ -79,7 +79,7 @@ impl Export {
     }
 
     /// Reserves what decoding is likely to take, so that a refusal comes before the work.
-    pub fn prepare(&mut self, max_bytes: usize, budget: &Budget) -> Result<(), Refusal> {
+    pub fn prepare(&mut self, max_bytes: usize, budget: &Budget) -> Result<(), RefusedRequest> {
         let expected = match self.compression {
             Compression::Identity => self.body.bytes.len(),
             _ => expanded_size_hint(&self.body.bytes).min(max_bytes),
@@ -87,14 +87,14 @@ impl Export {
         self.cover(self.format.working_bytes(expected), budget)
     }
 
-    pub fn decode(mut self, max_bytes: usize, budget: &Budget) -> Result<Decoded, Refusal> {
+    pub fn decode(mut self, max_bytes: usize, budget: &Budget) -> Result<Decoded, RefusedRequest> {
         let mut bytes = std::mem::take(&mut self.body.bytes);
         let metadata = [(FORMAT_KEY, self.format.name()), (COMPRESSION_KEY, self.compression.name())];
         let request = RawRequest::new(&metadata, bytes.clone());
         if self.compression != Compression::Identity && !bytes.is_empty() {
             let expanded = self.compression.expand(&bytes, |size| {
                 if size > max_bytes {
-                    return Err(Refusal::too_large(max_bytes));
+                    return Err(RefusedRequest::too_large(max_bytes));
                 }
                 self.cover(self.format.working_bytes(size), budget)
             });
@@ -112,7 +112,7 @@ impl Export {
     }
 
     /// Grows the reservation to `bytes`.
-    fn cover(&mut self, bytes: usize, budget: &Budget) -> Result<(), Refusal> {
+    fn cover(&mut self, bytes: usize, budget: &Budget) -> Result<(), RefusedRequest> {
         match bytes.saturating_sub(self.body.memory.bytes()) {
             0 => Ok(()),
             more => Ok(self.body.reserve_more(more, budget)?),

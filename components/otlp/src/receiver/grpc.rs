@@ -19,7 +19,7 @@ use tonic::{Code, Status, Streaming};
 use super::admission::Admission;
 use super::compression::Compression;
 use super::decode::{Export, Format};
-use super::outcome::Refusal;
+use super::outcome::RefusedRequest;
 use crate::wire::{ExportResponse, grpc_path};
 
 const GRPC: &str = "application/grpc";
@@ -37,8 +37,8 @@ pub(super) async fn answer(admission: &Admission, request: Request<Incoming>) ->
     }
     let mut response = match export(admission, request).await {
         Ok(answer) => {
-            let (message, plain) =
-                (futures::stream::iter([Ok(answer)]), SingleMessageCompressionOverride::Disable);
+            let message = futures::stream::iter([Ok(answer)]);
+            let plain = SingleMessageCompressionOverride::Disable;
             Response::new(tonic::body::Body::new(EncodeBody::new_server(Codec, message, None, plain, None)))
         }
         Err(status) => {
@@ -56,15 +56,15 @@ async fn export(admission: &Admission, request: Request<Incoming>) -> Result<Exp
     admission.authenticate(&head.headers)?;
     let signal = Signal::OTLP.into_iter().find(|signal| grpc_path(*signal) == head.uri.path());
     let signal = signal
-        .ok_or_else(|| Refusal::unserved("only OTLP's exports of logs, metrics and traces are served"))?;
+        .ok_or_else(|| RefusedRequest::unserved("only OTLP's exports of logs, metrics and traces are served"))?;
     let encoding = Compression::of(head.headers.get("grpc-encoding"))
-        .ok_or_else(|| Refusal::unsupported(format!("grpc-encoding must be one of {ENCODINGS}")))?;
+        .ok_or_else(|| RefusedRequest::unsupported(format!("grpc-encoding must be one of {ENCODINGS}")))?;
     let (attempt, read) = admission.admit(&head, signal, 0)?;
     let meter = Arc::new(Mutex::new(Meter { read, is_compressed: false }));
     let body =
         Metered { body, meter: meter.clone(), budget: admission.budget.clone(), begun: false, held: None };
     let reading = tokio::time::timeout(admission.read_timeout, only_message(body, admission.max_bytes));
-    let bytes = admission.while_open(reading).await?.map_err(|_| Refusal::from(BodyError::TimedOut))??;
+    let bytes = admission.while_open(reading).await?.map_err(|_| RefusedRequest::from(BodyError::TimedOut))??;
     let mut body = WholeBody::empty(&admission.budget);
     std::mem::swap(&mut body, &mut lock(&meter).read);
     body.bytes = bytes;
@@ -82,7 +82,7 @@ async fn only_message(body: Metered, max_bytes: usize) -> Result<Bytes, Status> 
     let mut messages = Streaming::new_request(Codec, body, None, Some(max_bytes));
     let first = messages.message().await.map_err(|status| match status.code() {
         // Senders would retry this code for ever.
-        Code::OutOfRange => Refusal::too_large(max_bytes).into(),
+        Code::OutOfRange => RefusedRequest::too_large(max_bytes).into(),
         _ => status,
     })?;
     match (first, messages.message().await?) {
@@ -140,7 +140,7 @@ struct Metered {
 }
 
 impl Metered {
-    fn pass(&mut self, mut piece: Bytes) -> Result<Bytes, Refusal> {
+    fn pass(&mut self, mut piece: Bytes) -> Result<Bytes, RefusedRequest> {
         let mut meter = lock(&self.meter);
         meter.read.reserve_more(piece.len(), &self.budget)?;
         if self.begun || piece.is_empty() {

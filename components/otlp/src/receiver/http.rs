@@ -16,7 +16,7 @@ use super::admission::{Admission, Attempt};
 use super::compression::Compression;
 use super::cors::Cors;
 use super::decode::{Export, Format};
-use super::outcome::{RETRY_AFTER, Refusal};
+use super::outcome::{RETRY_AFTER, RefusedRequest};
 use crate::wire::ExportResponse;
 
 const PROTOBUF: &str = "application/x-protobuf";
@@ -58,7 +58,7 @@ impl Site {
         answer
     }
 
-    async fn export(&self, admission: &Admission, head: &Parts, body: Incoming) -> Result<Answer, Refusal> {
+    async fn export(&self, admission: &Admission, head: &Parts, body: Incoming) -> Result<Answer, RefusedRequest> {
         let Admitted { signal, format, compression, attempt, begun } =
             match self.admit(admission, head, &body) {
                 Ok(admitted) => admitted,
@@ -81,31 +81,31 @@ impl Site {
         admission: &'a Admission,
         head: &Parts,
         body: &Incoming,
-    ) -> Result<Admitted<'a>, Refusal> {
+    ) -> Result<Admitted<'a>, RefusedRequest> {
         admission.authenticate(&head.headers)?;
         let Some(&(_, signal)) = self.paths.iter().find(|(path, _)| path == head.uri.path()) else {
             let paths = Vec::from_iter(self.paths.iter().map(|(path, _)| path.as_str())).join(", ");
-            return Err(Refusal::unserved(format!("no such path; exports go to {paths}")));
+            return Err(RefusedRequest::unserved(format!("no such path; exports go to {paths}")));
         };
         if head.method != Method::POST {
-            return Err(Refusal::new(
+            return Err(RefusedRequest::new(
                 Code::Unimplemented,
                 StatusCode::METHOD_NOT_ALLOWED,
                 "the method must be POST",
             ));
         }
         let format = format_of(head)
-            .ok_or_else(|| Refusal::unsupported(format!("Content-Type must be {PROTOBUF} or {JSON}")))?;
+            .ok_or_else(|| RefusedRequest::unsupported(format!("Content-Type must be {PROTOBUF} or {JSON}")))?;
         let compression = Compression::of(head.headers.get(header::CONTENT_ENCODING));
         let compression = compression.filter(|kind| self.compressions.contains(kind)).ok_or_else(|| {
-            Refusal::invalid(format!(
+            RefusedRequest::invalid(format!(
                 "Content-Encoding must be one of {}",
                 Compression::list(&self.compressions)
             ))
         })?;
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         if announced > admission.max_bytes {
-            return Err(Refusal::too_large(admission.max_bytes));
+            return Err(RefusedRequest::too_large(admission.max_bytes));
         }
         let (attempt, begun) = admission.admit(head, signal, format.working_bytes(announced))?;
         Ok(Admitted { signal, format, compression, attempt, begun })
@@ -136,9 +136,10 @@ fn response_json(response: ExportResponse, signal: Signal) -> String {
 }
 
 /// A `google.rpc.Status` in the request's format, or plain text if it has none.
-fn refuse(admission: &Admission, refusal: Refusal, format: Option<Format>) -> Answer {
+fn refuse(admission: &Admission, refusal: RefusedRequest, format: Option<Format>) -> Answer {
     admission.note_refusal();
-    let (http, is_retryable) = (refusal.http, refusal.is_retryable());
+    let http = refusal.http;
+    let is_retryable = refusal.is_retryable();
     let mut answer = match format {
         Some(Format::Protobuf) => typed(PROTOBUF, Status::from(refusal).details().to_vec()),
         Some(Format::Json) => {

@@ -24,8 +24,8 @@ use futures::future::join_all;
 use hyper::service::service_fn;
 use tokio_util::sync::CancellationToken;
 
-use self::admission::{Admission, Ledger};
-use self::config::{Config, Protocol, Server};
+use self::admission::{Admission, Admissions};
+use self::config::{Config, Protocol, ServerConfig};
 use self::decode::Journaled;
 
 /// After a stop, how long requests under way have to reach a pipeline. Later ones are told to retry.
@@ -57,7 +57,7 @@ impl Receiver for Otlp {
     }
 
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
-        for Server { endpoint, tls, auth, options, protocol, .. } in &self.config.servers {
+        for ServerConfig { endpoint, tls, auth, options, protocol, .. } in &self.config.servers {
             let guard = auth.as_ref().map(|auth| context.authenticator(&auth.authenticator)).transpose()?;
             let owner = format!("{} ({})", context.id, protocol.name());
             let listener = Listener::bind(&owner, endpoint, tls.as_ref()).await?;
@@ -70,9 +70,11 @@ impl Receiver for Otlp {
 
     async fn run(self: Box<Self>, context: Context) -> Section {
         let Self { config: Config { servers, .. }, bound } = *self;
-        let (id, stop) = (context.id.clone(), context.stop.clone());
-        let ledger = Arc::new(Ledger::new(&context));
-        let (mut outlets, mut serving) = (Vec::new(), Vec::new());
+        let id = context.id.clone();
+        let stop = context.stop.clone();
+        let admissions = Arc::new(Admissions::new(&context));
+        let mut outlets = Vec::new();
+        let mut serving = Vec::new();
         for (server, (listener, guard)) in servers.into_iter().zip(bound) {
             let outlet = Arc::new(context.outlet.clone().with_transport(server.protocol.name()));
             let admission = Admission {
@@ -81,7 +83,7 @@ impl Receiver for Otlp {
                 outlet: Arc::downgrade(&outlet),
                 budget: context.budget.clone(),
                 cpu: context.cpu.clone(),
-                ledger: ledger.clone(),
+                admissions: admissions.clone(),
                 guard,
                 max_bytes: server.max_bytes,
                 read_timeout: server.read_timeout,
@@ -96,16 +98,16 @@ impl Receiver for Otlp {
             stop.cancelled().await;
             served.run_until_cancelled(tokio::time::sleep(GRACE)).await;
             drop(outlets);
-            ledger.closed.cancel();
+            admissions.closed.cancel();
         };
         let serve_all = async {
             join_all(serving).await;
             served.cancel();
         };
         tokio::join!(serve_all, close);
-        ledger.deliveries.close();
-        ledger.deliveries.wait().await;
-        Section::new(id, format_args!("received {}", ledger.received()))
+        admissions.deliveries.close();
+        admissions.deliveries.wait().await;
+        Section::new(id, format_args!("received {}", admissions.received()))
     }
 }
 

@@ -15,24 +15,24 @@ pub(super) const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 impl ExportResponse {
     /// The answer for `records` records that were settled so.
-    pub(super) fn after(settlement: Settlement, records: usize) -> Result<Self, Refusal> {
+    pub(super) fn after(settlement: Settlement, records: usize) -> Result<Self, RefusedRequest> {
         let Settlement { outcome, reason, mut rejected_records, set_aside, merged, .. } = settlement;
         rejected_records.sort_unstable();
         rejected_records.dedup();
         let known = rejected_records.len() + set_aside;
         let (rejected, error_message) = match outcome {
             Outcome::Delivered => return Ok(Self::default()),
-            Outcome::Failed => return Err(Refusal::busy(format!("not delivered: {reason}"))),
+            Outcome::Failed => return Err(RefusedRequest::busy(format!("not delivered: {reason}"))),
             // The reason may quote another sender's record, so it is left out.
             Outcome::Rejected if merged && known == 0 => {
-                return Err(Refusal::invalid("rejected, with the other requests in its batch"));
+                return Err(RefusedRequest::invalid("rejected, with the other requests in its batch"));
             }
             Outcome::Rejected if merged => (
                 0,
                 "records were rejected from a batch of several requests, perhaps from this one".to_owned(),
             ),
             Outcome::Rejected if (1..records).contains(&known) => (known, reason),
-            Outcome::Rejected => return Err(Refusal::invalid(format!("rejected: {reason}"))),
+            Outcome::Rejected => return Err(RefusedRequest::invalid(format!("rejected: {reason}"))),
         };
         Ok(Self { partial_success: Some(PartialSuccess { rejected: rejected as i64, error_message }) })
     }
@@ -51,13 +51,13 @@ impl ExportResponse {
 
 /// Why an export was not taken.
 #[derive(Debug)]
-pub(super) struct Refusal {
+pub(super) struct RefusedRequest {
     pub code: Code,
     pub http: StatusCode,
     pub message: String,
 }
 
-impl Refusal {
+impl RefusedRequest {
     pub fn new(code: Code, http: StatusCode, message: impl Into<String>) -> Self {
         Self { code, http, message: message.into() }
     }
@@ -90,7 +90,7 @@ impl Refusal {
     }
 }
 
-impl From<BodyError> for Refusal {
+impl From<BodyError> for RefusedRequest {
     fn from(error: BodyError) -> Self {
         match error {
             BodyError::TooLarge(limit) => Self::too_large(limit),
@@ -102,8 +102,8 @@ impl From<BodyError> for Refusal {
 }
 
 /// Its details are the whole `google.rpc.Status`, which is also what HTTP answers with.
-impl From<Refusal> for Status {
-    fn from(refusal: Refusal) -> Self {
+impl From<RefusedRequest> for Status {
+    fn from(refusal: RefusedRequest) -> Self {
         let mut details = ErrorDetails::new();
         if refusal.is_retryable() {
             details.set_retry_info(Some(RETRY_AFTER));
@@ -118,8 +118,9 @@ mod tests {
 
     fn rejected(outcome: Outcome, numbers: &[usize], merged: bool) -> Result<Option<i64>, Code> {
         let mut settlement = Settlement::default();
-        (settlement.outcome, settlement.rejected_records, settlement.merged) =
-            (outcome, numbers.into(), merged);
+        settlement.outcome = outcome;
+        settlement.rejected_records = numbers.into();
+        settlement.merged = merged;
         let response = ExportResponse::after(settlement, 3).map_err(|refusal| refusal.code)?;
         Ok(response.partial_success.map(|partial| partial.rejected))
     }

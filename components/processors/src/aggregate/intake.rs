@@ -79,7 +79,9 @@ pub(super) fn feed(
     let mut columns = Columns::default();
     let mut fed = Fed::default();
     let mut records = 0;
-    let (mut series, mut merged, group_by) = (Key::default(), Key::default(), rules.group_by.as_deref());
+    let mut series = Key::default();
+    let mut merged = Key::default();
+    let group_by = rules.group_by.as_deref();
     for (resource, scoped) in
         data.iter().flat_map(|resource| resource.scope_metrics.iter().map(move |scoped| (resource, scoped)))
     {

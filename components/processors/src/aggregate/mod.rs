@@ -29,7 +29,7 @@ use crate::emitted::LastUnit;
 use crate::hosting::Ticker;
 
 /// The `aggregate` processor.
-pub const AGGREGATE: ProcessorFactory = ProcessorFactory::new("aggregate", &[Signal::Metrics], build);
+pub const AGGREGATE: ProcessorFactory = ProcessorFactory::new("aggregate", &[Signal::Metrics], build).example("period: 1m");
 
 const IN_NO_WINDOW: Event = Event::warning("aggregate_points_in_no_window", "points in no window");
 

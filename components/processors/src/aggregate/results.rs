@@ -44,7 +44,8 @@ fn gather<'a>(
     places: &mut BTreeMap<Place<'a>, Streams<'a>>,
 ) -> Option<()> {
     let timestamps = |name| batch.column_by_name(name)?.as_primitive_opt::<TimestampNanosecondType>();
-    let (times, starts) = (timestamps(columns::TIME)?, timestamps(WINDOW_START)?);
+    let times = timestamps(columns::TIME)?;
+    let starts = timestamps(WINDOW_START)?;
     let groups = batch.column_by_name(columns::GROUP)?.as_dictionary_opt::<UInt32Type>()?;
     let keys = groups.values().as_binary_opt::<i32>()?;
     let descriptions = batch.column_by_name(columns::NAME)?.as_string_opt::<i32>()?;

@@ -100,7 +100,8 @@ impl Config {
         let key = self.key.take().ok_or_else(|| missing("key"));
         Ok(match self.action {
             verb @ (Verb::Insert | Verb::Update | Verb::Upsert) => {
-                let (from, value) = (self.from_attribute.take(), self.value.take());
+                let from = self.from_attribute.take();
+                let value = self.value.take();
                 if from.is_some() && value.is_some() {
                     return Err(("from_attribute", "cannot be used together with value".into()));
                 }

@@ -15,10 +15,10 @@ use self::matching::{Record, Selection};
 use crate::telemetry::edit_resources;
 
 /// The `attributes` processor.
-pub const ATTRIBUTES: ProcessorFactory = ProcessorFactory::new("attributes", &Signal::OTLP, build_attributes);
+pub const ATTRIBUTES: ProcessorFactory = ProcessorFactory::new("attributes", &Signal::OTLP, build_attributes).example("actions: [{action: insert, key: region, value: west}]");
 
 /// The `resource` processor.
-pub const RESOURCE: ProcessorFactory = ProcessorFactory::new("resource", &Signal::OTLP, build_resource);
+pub const RESOURCE: ProcessorFactory = ProcessorFactory::new("resource", &Signal::OTLP, build_resource).example("attributes: [{action: insert, key: region, value: west}]");
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -21,7 +21,8 @@ pub(super) fn times(groups: &[ResourceLogs], rules: &Rules) -> Vec<Option<u64>> 
 
 /// One sample for each selected field, in the order in which [`write`] meets them.
 pub(super) fn samples(groups: &[ResourceLogs], rules: &Rules) -> Vec<Sample> {
-    let (mut samples, mut identity) = (Vec::new(), Identity::default());
+    let mut samples = Vec::new();
+    let mut identity = Identity::default();
     let mut numbers = 0..;
     for group in groups {
         let resource = identity.resource(group.resource.as_ref());
@@ -106,8 +107,8 @@ fn select(field: &KeyValue, rules: &Rules) -> Option<Adjustment> {
 
 fn read(field: &KeyValue, rules: &Rules) -> Reading {
     let arithmetic = rules.formula.arithmetic;
-    let (fluentd, by_pattern) =
-        (arithmetic == Arithmetic::Fluentd, matches!(rules.selector, Selector::Pattern(..)));
+    let fluentd = arithmetic == Arithmetic::Fluentd;
+    let by_pattern = matches!(rules.selector, Selector::Pattern(..));
     let number = match field.value.as_ref().and_then(|value| value.value.as_ref()) {
         None if fluentd && by_pattern => Some(Number::Whole(0)),
         None => return Reading::Absent,

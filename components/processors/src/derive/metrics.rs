@@ -26,7 +26,8 @@ pub(super) fn times(groups: &[ResourceMetrics], rules: &Rules) -> Vec<Option<u64
 
 /// One sample for each selected point, in the order in which [`write`] meets them.
 pub(super) fn samples(groups: &[ResourceMetrics], rules: &Rules) -> Vec<Sample> {
-    let (mut samples, mut identity) = (Vec::new(), Identity::default());
+    let mut samples = Vec::new();
+    let mut identity = Identity::default();
     let mut records = 0;
     for group in groups {
         let resource = identity.resource(group.resource.as_ref());

@@ -38,7 +38,7 @@ use self::series::{Baselines, Clock};
 use crate::emitted::LastUnit;
 
 /// The `derive` processor.
-pub const DERIVE: ProcessorFactory = ProcessorFactory::new("derive", &[Signal::Logs, Signal::Metrics], build);
+pub const DERIVE: ProcessorFactory = ProcessorFactory::new("derive", &[Signal::Logs, Signal::Metrics], build).example("keys: [bytes]");
 
 const LATE_IN_A_REPLAY: &str = "some samples came too late for a rate; raise reorder_window and max_held_records, \
     and replay with --restart into an empty table";
@@ -189,7 +189,8 @@ impl Deriver {
             verdicts[index] = if may_come_again { self.recall.verdict(sample, judge) } else { judge() };
         }
         let late = late_points(data, &samples, &verdicts);
-        let (before, verdicts) = (data.records(), &mut verdicts.into_iter());
+        let before = data.records();
+        let verdicts = &mut verdicts.into_iter();
         match data {
             Data::Logs(groups) => logs::write(groups, &self.rules, verdicts),
             Data::Metrics(groups) => metrics::write(groups, &self.rules, verdicts),
@@ -260,7 +261,8 @@ impl Processor for Deriver {
         }
         let may_come_again = batch.origin().is_none() && !batch.is_accepted();
         self.recall.tidy(self.rules.max_held_records);
-        let (records, late_before) = (batch.data().records(), self.counters.get(&events::LATE));
+        let records = batch.data().records();
+        let late_before = self.counters.get(&events::LATE);
         let late_points = match self.derive(batch.data_mut(), may_come_again) {
             Ok(late_points) => late_points,
             Err(refusal) => return batch.failed(refusal),

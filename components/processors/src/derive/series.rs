@@ -61,7 +61,8 @@ pub(super) struct Clock {
 impl Clock {
     pub fn of(times: &[Option<u64>]) -> Option<Self> {
         let mut times: Vec<u64> = times.iter().flatten().copied().collect();
-        let (latest, middle) = (*times.iter().max()?, (times.len() - 1) / 2);
+        let latest = *times.iter().max()?;
+        let middle = (times.len() - 1) / 2;
         Some(Self { median: *times.select_nth_unstable(middle).1, latest })
     }
 }
@@ -109,7 +110,8 @@ impl Baselines {
             return judge(sample, value, None, rules);
         };
 
-        let (now, then) = (arithmetic.round_time(sample.time), arithmetic.round_time(baseline.time));
+        let now = arithmetic.round_time(sample.time);
+        let then = arithmetic.round_time(baseline.time);
         if now > then {
             let previous = *baseline;
             let is_recent =

@@ -89,7 +89,8 @@ impl Reader<'_> {
         }
         let mut parked = BTreeMap::new();
         for _ in 0..if has_stretches { self.number()? } else { 0 } {
-            let (id, baseline) = (self.id()?, self.baseline(previous_batch.median, true)?);
+            let id = self.id()?;
+            let baseline = self.baseline(previous_batch.median, true)?;
             parked.insert((id, baseline.first), baseline);
         }
         let mut ranges = Ranges::default();

@@ -94,7 +94,8 @@ mod tests {
 
     #[test]
     fn three_failures_are_logged_and_then_one_a_minute() {
-        let (start, mut failures) = (Instant::now(), Failures::default());
+        let start = Instant::now();
+        let mut failures = Failures::default();
         let logged = (0..150).filter(|second| failures.count(start + Duration::from_secs(*second)));
         assert_eq!(Vec::from_iter(logged), [0, 1, 2, 62, 122]);
     }

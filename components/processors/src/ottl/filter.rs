@@ -12,7 +12,7 @@ use super::loader::Loader;
 use super::{Guarded, NO_PROFILES};
 
 /// The `filter` processor.
-pub const FILTER: ProcessorFactory = ProcessorFactory::new("filter", &Signal::OTLP, build);
+pub const FILTER: ProcessorFactory = ProcessorFactory::new("filter", &Signal::OTLP, build).example(r#"{logs: {log_record: ['IsMatch(body, "[0-3]$")']}, traces: {span: ['IsMatch(name, "[0-3]$")']}}"#);
 
 /// The older form has a list for each context. They are tested in this order.
 const OLDER_LISTS: [(Signal, &str, Context); 8] = [
@@ -50,19 +50,19 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
         });
     }
     let (groups, error_mode) = Lists::Conditions.read(&mut settings)?;
-    let mut sieves = Vec::new();
+    let mut condition_groups = Vec::new();
     for group in older.iter().chain(&groups) {
-        sieves.extend(Sieve::of_group(&Loader { settings: &settings, group, error_mode })?);
+        condition_groups.extend(ConditionGroup::of_group(&Loader { settings: &settings, group, error_mode })?);
     }
-    Ok(Box::new(Filter { sieves }))
+    Ok(Box::new(Filter { condition_groups }))
 }
 
 struct Filter {
-    sieves: Vec<Sieve>,
+    condition_groups: Vec<ConditionGroup>,
 }
 
 /// The conditions that one group has for one context.
-struct Sieve {
+struct ConditionGroup {
     signal: Signal,
     context: Context,
     conditions: Vec<Guarded<Condition>>,
@@ -70,7 +70,7 @@ struct Sieve {
     may_vary: bool,
 }
 
-impl Sieve {
+impl ConditionGroup {
     /// Its outer contexts come first.
     fn of_group(loader: &Loader<'_>) -> Result<Vec<Self>, ConfigError> {
         let mut by_context = BTreeMap::<Context, Vec<&Source>>::new();
@@ -80,16 +80,18 @@ impl Sieve {
                 .or_default()
                 .push(source);
         }
-        let sieve = |(context, sources): (Context, Vec<&Source>)| {
+        let conditions = |(context, sources): (Context, Vec<&Source>)| {
             let may_vary = sources.iter().any(|source| may_vary(&source.text));
             let conditions = loader.compile(sources, context, Condition::compile)?;
             Ok(Self { signal: loader.group.signal, context, conditions, may_vary })
         };
-        by_context.into_iter().map(sieve).collect()
+        by_context.into_iter().map(conditions).collect()
     }
 
     fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
-        let (mut dropped_records, mut verdicts, before) = (Vec::new(), Vec::new(), batch.data().records());
+        let mut dropped_records = Vec::new();
+        let mut verdicts = Vec::new();
+        let before = batch.data().records();
         retain::<TransformError>(batch.data_mut(), self.context, |item| {
             let dropped = any_holds(&self.conditions, item)?;
             dropped_records.extend(item.records().filter(|_| dropped));
@@ -122,7 +124,7 @@ fn any_holds(conditions: &[Guarded<Condition>], item: &Item<'_>) -> Result<bool,
 impl Transform for Filter {
     fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
         let signal = batch.signal();
-        let mut sieves = self.sieves.iter().filter(|sieve| sieve.signal == signal);
-        sieves.try_for_each(|sieve| sieve.apply(batch))
+        let mut condition_groups = self.condition_groups.iter().filter(|conditions| conditions.signal == signal);
+        condition_groups.try_for_each(|conditions| conditions.apply(batch))
     }
 }

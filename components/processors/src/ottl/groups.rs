@@ -1,6 +1,6 @@
 //! Reading the lists of `filter` and `transform`, each of which is either flat or made of groups.
 
-use freshet_config::{ConfigError, Settings};
+use freshet_config::{InvalidValue, ConfigError, Settings};
 use freshet_model::Signal;
 use freshet_ottl::Context;
 use serde::Deserialize;
@@ -107,7 +107,7 @@ impl Lists {
             config.context.filter(|name| !name.is_empty()).map(|name| context_of(signal, name.parse()?));
         Ok(Group {
             signal,
-            context: context.transpose().map_err(|why| error("context", why))?,
+            context: context.transpose().map_err(|why| error("context", why.into()))?,
             error_mode: config.error_mode,
             conditions: Source::list(&format!("{key}.conditions"), config.conditions),
             statements: Source::list(&format!("{key}.statements"), config.statements.unwrap_or_default()),
@@ -116,8 +116,8 @@ impl Lists {
 }
 
 /// `context`, if `signal` has it.
-pub(super) fn context_of(signal: Signal, context: Context) -> Result<Context, String> {
-    context.occurs_in(signal).then_some(context).ok_or_else(|| format!("{signal} have no {context} context"))
+pub(super) fn context_of(signal: Signal, context: Context) -> Result<Context, InvalidValue> {
+    context.occurs_in(signal).then_some(context).ok_or_else(|| format!("{signal} have no {context} context").into())
 }
 
 /// Also refuses what YAML has made of a mistyped entry, before that is taken for a group.

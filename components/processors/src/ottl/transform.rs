@@ -13,7 +13,7 @@ use super::quarantine::Quarantine;
 use super::{Guarded, NO_PROFILES};
 
 /// The `transform` processor.
-pub const TRANSFORM: ProcessorFactory = ProcessorFactory::new("transform", &Signal::OTLP, build);
+pub const TRANSFORM: ProcessorFactory = ProcessorFactory::new("transform", &Signal::OTLP, build).example(r#"log_statements: ['set(log.severity_text, "INFO")']"#);
 
 fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     settings.refuse("profile_statements", NO_PROFILES)?;
@@ -51,7 +51,8 @@ enum Verdict {
 impl Group {
     /// There is no group without statements.
     fn compile(loader: &Loader<'_>) -> Result<Option<Self>, ConfigError> {
-        let (conditions, statements) = (&loader.group.conditions, &loader.group.statements);
+        let conditions = &loader.group.conditions;
+        let statements = &loader.group.statements;
         let Some(first) = statements.first() else { return Ok(None) };
         let sources = Vec::from_iter(conditions.iter().chain(statements));
         let context = loader.context(&sources, first, Statement::compile)?;

@@ -3,7 +3,7 @@
 mod system;
 
 use async_trait::async_trait;
-use freshet_config::{ConfigError, Settings};
+use freshet_config::{InvalidValue, ConfigError, Settings};
 use freshet_model::otlp::any_value::Value;
 use freshet_model::otlp::{AnyValue, KeyValue};
 use freshet_model::{Batch, Signal};
@@ -15,7 +15,7 @@ use crate::telemetry::{attribute, edit_resources};
 
 /// The `resourcedetection` processor.
 pub const RESOURCEDETECTION: ProcessorFactory =
-    ProcessorFactory::new("resourcedetection", &Signal::OTLP, build).aliases(&["resource_detection"]);
+    ProcessorFactory::new("resourcedetection", &Signal::OTLP, build).aliases(&["resource_detection"]).example("detectors: [env]");
 
 const VARIABLE: &str = "OTEL_RESOURCE_ATTRIBUTES";
 
@@ -48,9 +48,9 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
             parse_pairs(&std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy()).map(Detector::Env)
         }
         "system" => Ok(Detector::System),
-        other => Err(format!(
+        other => Ok(Err(format!(
             "the `{other}` detector is not supported, only env and system: put its attributes in {VARIABLE}"
-        )),
+        ))?),
     };
     let detectors = names
         .iter()
@@ -71,7 +71,7 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
 }
 
 /// `key=value,key=value`, with values percent-encoded. Of a repeated key the last value counts.
-fn parse_pairs(text: &str) -> Result<Vec<KeyValue>, String> {
+fn parse_pairs(text: &str) -> Result<Vec<KeyValue>, InvalidValue> {
     let mut pairs = Vec::new();
     for (index, pair) in text.split(',').enumerate().filter(|(_, pair)| !pair.trim().is_empty()) {
         let fault = || format!("item {} of {VARIABLE} is not key=value in percent-encoded UTF-8", index + 1);

@@ -81,7 +81,8 @@ fn rows(batches: &[Batch]) -> Vec<Row> {
                     Value::AsInt(whole) => whole as f64,
                     Value::AsDouble(real) => real,
                 };
-                let (start, time) = (point.start_time_unix_nano / SECOND, point.time_unix_nano / SECOND);
+                let start = point.start_time_unix_nano / SECOND;
+                let time = point.time_unix_nano / SECOND;
                 rows.push((metric.name.clone(), point.attributes.len(), start, time, value));
             }
         }
@@ -133,8 +134,8 @@ fn a_series_from_the_future_closes_no_window_of_the_others() {
     let points = Vec::from_iter(
         (60..660).flat_map(|time| [point(0, ahead + time, 1), point(1, time, 1), point(2, time, 1)]),
     );
-    let (mut processor, mut out) =
-        (aggregate("functions: [count], group_by: [], allowed_lateness: 5s"), Vec::new());
+    let mut processor = aggregate("functions: [count], group_by: [], allowed_lateness: 5s");
+    let mut out = Vec::new();
     processor.process(live(gauge(&points)), &mut out);
     assert_eq!(
         rows(&out),
@@ -166,7 +167,8 @@ fn a_late_live_point_is_set_aside_as_it_came() {
 fn only_replayed_points_that_a_total_lacks_are_a_shortfall() {
     let mut processor = aggregate("allowed_lateness: 0s, max_groups: 1");
     let mut shortfall = |points: &[NumberDataPoint], is_replayed| {
-        let (batch, origin) = (live(gauge(points)), Origin::new(JobId::nil(), 1, Token::default()));
+        let batch = live(gauge(points));
+        let origin = Origin::new(JobId::nil(), 1, Token::default());
         let batch = if is_replayed { batch.with_origin(origin) } else { batch };
         set_aside(&mut *processor, batch).map(|aside| aside.reason).filter(|why| why.contains("partial"))
     };
@@ -180,7 +182,8 @@ fn only_replayed_points_that_a_total_lacks_are_a_shortfall() {
 
 #[test]
 fn pressure_emits_nothing_and_ticks_close_a_live_window() {
-    let (mut processor, mut out) = (aggregate("allowed_lateness: 0s"), Vec::new());
+    let mut processor = aggregate("allowed_lateness: 0s");
+    let mut out = Vec::new();
     processor.process(live(gauge(&[point(0, 60, 1)])), &mut out);
     for reason in [Flush::Pressure, Flush::Tick].repeat(60) {
         processor.flush(reason, &mut out);
@@ -200,7 +203,9 @@ fn a_replay_cut_and_restored_anywhere_equals_the_live_stream() {
             point((step / 500) as i64 + rng.i64(0..5), 60 + step / 2 + rng.u64(..40), rng.i64(0..100))
         };
         let points = Vec::from_iter((0..4000).map(random));
-        let (mut processor, mut out, mut rest) = (aggregate(&settings), Vec::new(), points.as_slice());
+        let mut processor = aggregate(&settings);
+        let mut out = Vec::new();
+        let mut rest = points.as_slice();
         while !rest.is_empty() {
             let unit = rest.split_off(..rng.usize(1..300).min(rest.len())).unwrap();
             let origin = Origin::new(JobId::nil(), out.len() as u64, Token::default());

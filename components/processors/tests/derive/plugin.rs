@@ -106,7 +106,8 @@ fn adjustments_and_bounds() {
 
 #[test]
 fn plain_differences() {
-    let (top32, top64) = (int(4_294_967_295), text("18446744073709551615"));
+    let top32 = int(4_294_967_295);
+    let top64 = text("18446744073709551615");
     let fall = text("-18446744073709551515");
     for (counter_mode, from, to, plugin, exact) in [
         (false, int(100), 700, int(600), int(600)),
@@ -125,7 +126,8 @@ fn plain_differences() {
 
 #[test]
 fn rounding() {
-    let (plain, counter) = ("key1: n", "key1: n, counter_mode: true");
+    let plain = "key1: n";
+    let counter = "key1: n, counter_mode: true";
     let minute = |from, to| [(int(from), 0.0), (int(to), 60.0)];
     for (settings, samples, plugin, exact) in [
         (plain, minute(0, 59), int(0), 59.0 / 60.0),

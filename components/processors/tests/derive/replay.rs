@@ -53,7 +53,8 @@ fn replay(
     units: &[&[LogRecord]],
     mut restart: impl FnMut() -> bool,
 ) -> Vec<(Token, Vec<LogRecord>)> {
-    let (mut processor, mut out) = (build(settings), Vec::new());
+    let mut processor = build(settings);
+    let mut out = Vec::new();
     for (number, records) in units.iter().enumerate() {
         out.push(process(&mut *processor, unit(number, records)));
         if restart() {
@@ -87,7 +88,8 @@ fn restarts_change_neither_rows_nor_tokens() {
         let mut rng = Rng::with_seed(seed);
         let limits =
             ["", ", max_series: 2", ", max_held_records: 7", ", expire_after: 6s"][seed as usize % 4];
-        let (settings, ordered) = (format!("{SETTINGS}{limits}"), stream(&mut rng));
+        let settings = format!("{SETTINGS}{limits}");
+        let ordered = stream(&mut rng);
         let shuffled = shuffled_within_minutes(ordered, &mut rng);
         let units = Vec::from_iter(shuffled.chunks(rng.usize(1..40)));
         assert_eq!(

@@ -60,7 +60,8 @@ fn verdicts_are_in_the_token_only_when_they_may_vary() {
     let token = |condition: &str, records| {
         run(FILTER, &format!("log_conditions: ['{condition}']"), logs(records)).passed_on.unwrap().1
     };
-    let (first, second) = (json!([{"n": 1}, {"n": 2}]), json!([{"n": 2}, {"n": 1}]));
+    let first = json!([{"n": 1}, {"n": 2}]);
+    let second = json!([{"n": 2}, {"n": 1}]);
     let steady = r#"log.attributes["n"] == 1"#;
     assert_eq!(token(steady, first.clone()), token(steady, second.clone()));
     let varying = format!("{steady} and log.time < Now()");

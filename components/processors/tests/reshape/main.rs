@@ -28,7 +28,8 @@ impl Run {
 
 fn run(factory: ProcessorFactory, yaml: &str, data: Data) -> Run {
     let mut processor = Settings::from_yaml(factory.name, yaml).and_then(factory.build).unwrap();
-    let ((receipt, pending), mut out) = (Receipt::new(), Vec::new());
+    let (receipt, pending) = Receipt::new();
+    let mut out = Vec::new();
     let origin = Origin::new(JobId::nil(), 7, Token::default());
     processor.process(Batch::new(data, Budget::new(1).overdraw(1), receipt).with_origin(origin), &mut out);
     assert!(out.len() <= 1);

@@ -52,7 +52,8 @@ fn a_failing_statement_is_skipped_or_rejects_the_batch() {
         let yaml = format!("{{{outer} log_statements: [{{{inner} {statements}}}]}}");
         run(TRANSFORM, &yaml, logs(json!([{"n": "secret"}, {"n": 1}])))
     };
-    let (silent, propagate) = ("error_mode: silent,", "error_mode: propagate,");
+    let silent = "error_mode: silent,";
+    let propagate = "error_mode: propagate,";
     for skipped in [with("", ""), with(silent, ""), with(propagate, silent)] {
         assert_eq!(
             attributes(skipped.data()),

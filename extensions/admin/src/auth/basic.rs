@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use freshet_config::{ConfigError, Secret, Settings};
+use freshet_config::{InvalidValue, ConfigError, Secret, Settings};
 use freshet_runtime::{Authenticator, Extension, ExtensionFactory};
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
@@ -14,7 +14,7 @@ use super::watched::Watched;
 use super::{AuthExtension, credentials, secret_header};
 
 /// The `basicauth` extension.
-pub const BASIC_AUTH: ExtensionFactory = ExtensionFactory::new("basicauth", &[], build);
+pub const BASIC_AUTH: ExtensionFactory = ExtensionFactory::new("basicauth", &[], build).example("client_auth: {username: agent, password: example}");
 
 const SCHEME: &str = "Basic";
 
@@ -56,19 +56,19 @@ fn build(settings: Settings) -> Result<Box<dyn Extension>, ConfigError> {
     Ok(Box::new(extension?))
 }
 
-fn server(Htpasswd { file, inline }: Htpasswd) -> Result<AuthExtension, String> {
+fn server(Htpasswd { file, inline }: Htpasswd) -> Result<AuthExtension, InvalidValue> {
     let given = Users::parse(&[inline.expose()]).map_err(|why| format!("inline: {why}"))?;
     if given.is_empty() && file.as_os_str().is_empty() {
-        return Err("it needs file or inline".to_owned());
+        return Err("it needs file or inline".into());
     }
     let users = Watched::new(given, file, move |text| Users::parse(&[text, inline.expose()]));
     let server = Arc::new(Basic::Server(users.clone()));
     Ok(AuthExtension::new(Some(server), None, vec![users]))
 }
 
-fn client(login: ClientAuth) -> Result<AuthExtension, String> {
+fn client(login: ClientAuth) -> Result<AuthExtension, InvalidValue> {
     if login.username.is_empty() && login.username_file.as_os_str().is_empty() {
-        return Err("it needs username or username_file".to_owned());
+        return Err("it needs username or username_file".into());
     }
     let line = |text: &str| text.trim_end_matches(['\r', '\n']).to_owned();
     let user =
@@ -79,8 +79,8 @@ fn client(login: ClientAuth) -> Result<AuthExtension, String> {
     Ok(AuthExtension::new(None, Some(client), vec![user, password]))
 }
 
-fn user_name(name: String) -> Result<String, String> {
-    if name.contains(':') { Err("a user's name cannot hold a colon".to_owned()) } else { Ok(name) }
+fn user_name(name: String) -> Result<String, InvalidValue> {
+    if name.contains(':') { Err("a user's name cannot hold a colon".into()) } else { Ok(name) }
 }
 
 enum Basic {
@@ -100,9 +100,9 @@ impl Authenticator for Basic {
         "Basic realm=\"freshet\""
     }
 
-    fn header(&self) -> Result<(HeaderName, HeaderValue), String> {
+    fn header(&self) -> Result<(HeaderName, HeaderValue), InvalidValue> {
         let Self::Client { user, password } = self else {
-            return Err("basicauth has no client_auth".to_owned());
+            return Err("basicauth has no client_auth".into());
         };
         let login = BASE64_STANDARD.encode(format!("{}:{}", user.get(), password.get()));
         Ok((AUTHORIZATION, secret_header(SCHEME, &login)?))

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use freshet_config::{ConfigError, Secret, Settings};
+use freshet_config::{InvalidValue, ConfigError, Secret, Settings};
 use freshet_runtime::{Authenticator, Extension, ExtensionFactory};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
@@ -13,7 +13,7 @@ use super::watched::{Watched, entries};
 use super::{AuthExtension, Fingerprint, credentials, fingerprint, secret_header};
 
 /// The `bearertokenauth` extension.
-pub const BEARER_TOKEN_AUTH: ExtensionFactory = ExtensionFactory::new("bearertokenauth", &[], build);
+pub const BEARER_TOKEN_AUTH: ExtensionFactory = ExtensionFactory::new("bearertokenauth", &[], build).example("token: example");
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -59,21 +59,21 @@ struct Token {
 }
 
 impl Token {
-    fn new(scheme: &str, text: &str) -> Result<Self, String> {
+    fn new(scheme: &str, text: &str) -> Result<Self, InvalidValue> {
         if text.is_empty() {
-            return Err("a token is empty".to_owned());
+            return Err("a token is empty".into());
         }
         Ok(Self { fingerprint: fingerprint(text.as_bytes()), header: secret_header(scheme, text)? })
     }
 }
 
 /// A token to a line, which may end in a comment.
-fn parse_file(scheme: &str, text: &str) -> Result<Vec<Token>, String> {
+fn parse_file(scheme: &str, text: &str) -> Result<Vec<Token>, InvalidValue> {
     let token = |(number, line): (usize, &str)| {
         let token = line.split_once(" #").map_or(line, |(token, _)| token.trim_end());
         Token::new(scheme, token).map_err(|why| format!("line {number}: {why}"))
     };
-    entries(text).map(token).collect()
+    entries(text).map(|entry| token(entry).map_err(InvalidValue)).collect()
 }
 
 struct Bearer {
@@ -94,7 +94,7 @@ impl Authenticator for Bearer {
         "Bearer"
     }
 
-    fn header(&self) -> Result<(HeaderName, HeaderValue), String> {
+    fn header(&self) -> Result<(HeaderName, HeaderValue), InvalidValue> {
         let tokens = self.tokens.get();
         Ok((self.header.clone(), tokens.first().ok_or("the token file holds no token")?.header.clone()))
     }

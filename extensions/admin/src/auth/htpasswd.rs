@@ -6,6 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use freshet_config::InvalidValue;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Semaphore;
 
@@ -34,13 +35,13 @@ struct Verdicts {
 
 impl Users {
     /// Of two entries for one user, the later counts.
-    pub fn parse(texts: &[&str]) -> Result<Self, String> {
+    pub fn parse(texts: &[&str]) -> Result<Self, InvalidValue> {
         let entry = |(number, line): (usize, &str)| {
             let (user, hash) =
                 line.split_once(':').ok_or_else(|| format!("line {number}: expected user:hash"))?;
             Ok((user.into(), Hash::parse(hash).map_err(|why| format!("line {number}: {why}"))?))
         };
-        let hashes = texts.iter().flat_map(|text| entries(text)).map(entry).collect::<Result<_, String>>()?;
+        let hashes = texts.iter().flat_map(|text| entries(text)).map(entry).collect::<Result<_, InvalidValue>>()?;
         Ok(Self {
             hashes,
             verdicts: Mutex::default(),
@@ -119,6 +120,6 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named_and_not_shown() {
-        assert_eq!(Users::parse(&["a:b\n\nsecret"]).err().unwrap(), "line 3: expected user:hash");
+        assert_eq!(Users::parse(&["a:b\n\nsecret"]).err().unwrap(), "line 3: expected user:hash".into());
     }
 }

@@ -8,6 +8,7 @@ mod watched;
 
 use std::sync::Arc;
 
+use freshet_config::InvalidValue;
 use async_trait::async_trait;
 use freshet_runtime::{Authenticator, Extension, Side, StartError};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
@@ -77,7 +78,7 @@ fn credentials<'a>(headers: &'a HeaderMap, name: &HeaderName, scheme: &str) -> O
     fits.then(|| rest.trim_ascii())
 }
 
-fn secret_header(scheme: &str, credentials: &str) -> Result<HeaderValue, String> {
+fn secret_header(scheme: &str, credentials: &str) -> Result<HeaderValue, InvalidValue> {
     let mut value = HeaderValue::from_str(format!("{scheme} {credentials}").trim())
         .map_err(|_| "it holds a character that a header cannot, such as a line break")?;
     value.set_sensitive(true);

@@ -65,9 +65,8 @@ impl Queue {
         remove_if_present(&folder.join(DRAFT))?;
         let found = Segment::list(&folder)?;
         let next_file = found.last_key_value().map_or(0, |(number, _)| number.saturating_add(1));
-        let (segments, size) = Default::default();
         let mut queue =
-            Self { folder, segments, active: None, next_entry: 0, next_file, size, file_bytes: 0 };
+            Self { folder, segments: Default::default(), active: None, next_entry: 0, next_file, size: Default::default(), file_bytes: 0 };
         for mut segment in found.into_values() {
             let damaged = segment.load(queue.next_entry)?;
             if damaged > 0 {
@@ -123,7 +122,8 @@ impl Queue {
     }
 
     fn read_from(&mut self, mut from: u64, max_bytes: usize) -> io::Result<Vec<(u64, QueueEntry)>> {
-        let (mut entries, mut bytes) = (Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut bytes = 0;
         while entries.is_empty() || bytes < max_bytes {
             let mut later = self.segments.range(self.key_of(from).unwrap_or(0)..);
             let next = later.find_map(|(_, segment)| Some((segment, segment.slots.range(from..).next()?)));

@@ -92,11 +92,13 @@ impl Segment {
 
     /// Writes and syncs `entries`, numbered from `first`. After an error the file may hold part of them.
     pub fn append(&mut self, entries: &[QueueEntry], first: u64) -> io::Result<()> {
-        let (mut bytes, mut slots) = (Vec::new(), Vec::new());
+        let mut bytes = Vec::new();
+        let mut slots = Vec::new();
         for entry in entries {
             let start = bytes.len();
             record::encode(entry, self.salt, &mut bytes)?;
-            let (offset, bytes) = (self.length + start as u64, (bytes.len() - start) as u64);
+            let offset = self.length + start as u64;
+            let bytes = (bytes.len() - start) as u64;
             slots.push(Slot { offset, bytes, items: entry.items });
         }
         let file = self.open_for_writing()?;
@@ -161,7 +163,8 @@ impl Segment {
 
     /// Replaces the file with one that holds only the waiting entries.
     pub fn compact(&mut self) -> io::Result<()> {
-        let (mut bytes, mut slots) = (Vec::new(), self.slots.clone());
+        let mut bytes = Vec::new();
+        let mut slots = self.slots.clone();
         for slot in slots.values_mut() {
             let offset = bytes.len() as u64;
             bytes.extend(self.read_raw(*slot)?);
@@ -171,7 +174,8 @@ impl Segment {
         let draft = self.path.with_file_name(DRAFT);
         write_draft(&draft, &bytes)?;
         fs::rename(&draft, &self.path)?;
-        (self.slots, self.length) = (slots, bytes.len() as u64);
+        self.slots = slots;
+        self.length = bytes.len() as u64;
         self.sync_name()
     }
 

@@ -65,8 +65,10 @@ fn alter(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
 fn any_mix_of_appends_releases_and_restarts_keeps_order_totals_and_the_bound_on_space() {
     let fixture = Fixture::new();
     for seed in 0..3 {
-        let (mut rng, name) = (Rng::with_seed(seed), format!("q{seed}"));
-        let (mut queue, mut model) = (fixture.queue(&name), Vec::new());
+        let mut rng = Rng::with_seed(seed);
+        let name = format!("q{seed}");
+        let mut queue = fixture.queue(&name);
+        let mut model = Vec::new();
         for _ in 0..40 {
             match rng.u8(..8) {
                 0 => {
@@ -77,7 +79,8 @@ fn any_mix_of_appends_releases_and_restarts_keeps_order_totals_and_the_bound_on_
                     let mut numbers = all(&mut *queue).into_keys();
                     let mut released = Vec::new();
                     model.retain(|_| {
-                        let (number, stays) = (numbers.next().unwrap(), rng.u8(..5) == 0);
+                        let number = numbers.next().unwrap();
+                        let stays = rng.u8(..5) == 0;
                         released.extend((!stays).then_some(number));
                         stays
                     });
@@ -108,7 +111,8 @@ fn any_mix_of_appends_releases_and_restarts_keeps_order_totals_and_the_bound_on_
 fn damage_costs_only_the_entries_that_it_touches() {
     let fixture = Fixture::new();
     for seed in 0..200 {
-        let (mut rng, name) = (Rng::with_seed(seed), format!("q{seed}"));
+        let mut rng = Rng::with_seed(seed);
+        let name = format!("q{seed}");
         let entries = Vec::from_iter((0..8).map(|_| entry(&mut rng, 80)));
         let mut queue = fixture.queue(&name);
         queue.append(&entries).unwrap();
@@ -121,7 +125,8 @@ fn damage_costs_only_the_entries_that_it_touches() {
             flips.iter().for_each(|&(at, bit)| bytes[at] ^= bit);
             bytes.truncate(cut);
         });
-        let (mut expected, mut end) = (entries, 0);
+        let mut expected = entries;
+        let mut end = 0;
         expected.retain(|entry| {
             let start = end;
             end += HEADER + entry.bytes.len();
@@ -145,7 +150,8 @@ fn damage_costs_only_the_entries_that_it_touches() {
 fn stuck_entries_hold_little_space_and_an_empty_queue_none() {
     let fixture = Fixture::new();
     let mut queue = fixture.queue("q");
-    let (stuck, passing) = (QueueEntry::new(vec![1; 100], 1), QueueEntry::new(vec![2; MIB as usize], 1));
+    let stuck = QueueEntry::new(vec![1; 100], 1);
+    let passing = QueueEntry::new(vec![2; MIB as usize], 1);
     for round in 0..20 {
         queue.append(&[stuck.clone(), passing.clone()]).unwrap();
         queue.release(&[2 * round + 1]).unwrap();

@@ -66,7 +66,8 @@ fn fetched(number: f64) -> Value {
 }
 
 fn float(text: &str) -> Option<Value> {
-    let (wide, narrow) = (number(text)?, text.trim().parse::<f32>().ok()?);
+    let wide = number(text)?;
+    let narrow = text.trim().parse::<f32>().ok()?;
     let fits = !narrow.is_infinite() && (narrow != 0.0 || wide == 0.0);
     fits.then(|| fetched(narrow.to_string().parse().unwrap()))
 }
@@ -91,7 +92,8 @@ fn timestamp(text: &str, digits: usize) -> Option<String> {
 
 /// Each field is a count that may overflow into the next, the milliseconds too.
 fn lenient_time(text: &str) -> Option<DateTime> {
-    let (mut rest, mut fields) = (text, Vec::<i64>::new());
+    let mut rest = text;
+    let mut fields = Vec::<i64>::new();
     for separator in "--T::.Z".chars() {
         let (field, after) = rest.split_once(separator)?;
         fields.push(field.parse().ok()?);

@@ -108,7 +108,8 @@ struct Container {
 
 impl Container {
     fn put(&mut self, rows: &[Vec<Value>]) -> Result<(), Refusal> {
-        let (mut converted, mut size) = (Vec::new(), 0);
+        let mut converted = Vec::new();
+        let mut size = 0;
         for row in rows {
             if row.len() != self.layout.columns.len() {
                 return refuse(400, 0, "Row data is invalid");

@@ -21,7 +21,8 @@ pub enum Upstream {
 impl Upstream {
     pub fn new() -> Self {
         let Ok(url) = env::var("FRESHET_TEST_GRIDDB") else { return Self::StandIn(Mutex::default()) };
-        let (url, suffix) = (Url::parse(&url).unwrap(), format!("_{}", unique_name()));
+        let url = Url::parse(&url).unwrap();
+        let suffix = format!("_{}", unique_name());
         Self::Real(Box::new(Real { url, suffix, created: Mutex::default() }))
     }
 

@@ -60,7 +60,8 @@ impl Exchange<'_> {
 
     fn subject_to_faults(&self, op: Op, target: &str, work: impl FnOnce() -> Response) -> Option<Response> {
         let signer = self.header("authorization").and_then(|value| between(value, "Credential=", "/"));
-        let (signer, headers) = (signer.unwrap_or_default().to_owned(), self.request.headers.clone());
+        let signer = signer.unwrap_or_default().to_owned();
+        let headers = self.request.headers.clone();
         let call = Call { op, target: target.to_owned(), signer, headers };
         match self.store.admit(call) {
             None | Some(Fault::Stall) => Some(work()),
@@ -101,7 +102,8 @@ impl Exchange<'_> {
         if self.store.lock().is_directory_bucket {
             return self.list_in_no_order();
         }
-        let (prefix, delimiter) = (self.query("prefix"), self.query("delimiter"));
+        let prefix = self.query("prefix");
+        let delimiter = self.query("delimiter");
         let limit = self.query("max-keys").parse().map_or(PAGE_LIMIT, |asked: usize| asked.min(PAGE_LIMIT));
         let after = self.query("continuation-token").max(self.query("start-after"));
         let start = if after < prefix { Bound::Included(prefix) } else { Bound::Excluded(after) };
@@ -112,8 +114,11 @@ impl Exchange<'_> {
 
         let state = self.store.lock();
         let objects = state.objects.range::<str, _>((start, Bound::Unbounded));
-        let (mut xml, mut entries, mut truncated) = (String::new(), 0, false);
-        let (mut last_key, mut last_folder) = ("", None);
+        let mut xml = String::new();
+        let mut entries = 0;
+        let mut truncated = false;
+        let mut last_key = "";
+        let mut last_folder = None;
         for (key, (object, etag)) in objects.take_while(|(key, _)| key.starts_with(prefix)) {
             let folder = (key[prefix.len()..].find(delimiter).filter(|_| !delimiter.is_empty()))
                 .map(|at| &key[..prefix.len() + at + delimiter.len()]);
@@ -135,7 +140,8 @@ impl Exchange<'_> {
                     ),
                 };
             }
-            (last_key, last_folder) = (key, folder);
+            last_key = key;
+            last_folder = folder;
         }
         xml += &format!("<KeyCount>{entries}</KeyCount><IsTruncated>{truncated}</IsTruncated>");
         if truncated {

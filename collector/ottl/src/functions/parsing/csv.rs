@@ -34,7 +34,8 @@ pub(super) fn parse(arguments: &Arguments) -> Compiled<Converter> {
         return Err(arguments.mistake(2, "a quote or a line break cannot be the delimiter"));
     }
     Ok(Box::new(move |args| {
-        let (row, header) = (args.text(0)?, args.text(1)?);
+        let row = args.text(0)?;
+        let header = args.text(1)?;
         if header.is_empty() {
             return Err(RunError::new("the header is empty"));
         }
@@ -42,7 +43,8 @@ pub(super) fn parse(arguments: &Arguments) -> Compiled<Converter> {
             Quotes::Ignored => row.split(delimiter).map(str::to_owned).collect(),
             _ => fields(&row, delimiter, quotes == Quotes::Lazy)?,
         };
-        let (wanted, found) = (header.split(header_delimiter).count(), fields.len());
+        let wanted = header.split(header_delimiter).count();
+        let found = fields.len();
         if wanted != found {
             return Err(RunError::new(format_args!(
                 "the header has {wanted} fields but the row has {found}"
@@ -62,7 +64,8 @@ fn fields(row: &str, delimiter: char, lazy: bool) -> Ran<Vec<String>> {
         return Err(RunError::new("the row is empty"));
     }
     let ends = [delimiter, '\n'];
-    let (mut fields, mut field) = (Vec::new(), String::new());
+    let mut fields = Vec::new();
+    let mut field = String::new();
     loop {
         let after = match rest.strip_prefix('"') {
             Some(inside) => quoted(inside, ends, lazy, &mut field),

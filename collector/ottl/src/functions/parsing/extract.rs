@@ -88,7 +88,8 @@ impl Extractor {
     /// Nothing if the text does not match. A group that took no part in the match is empty.
     fn groups<'t>(&self, text: &'t str) -> impl Iterator<Item = Ran<(&str, &'t str)>> {
         // Groups inside one another each copy the same text.
-        let (found, mut room) = (self.regex.captures(text), Room::new());
+        let found = self.regex.captures(text);
+        let mut room = Room::new();
         self.keys.iter().map_while(move |(key, index)| {
             let text = found.as_ref()?.get(*index).map_or("", |group| group.as_str());
             Some(room.take(text.len()).map(|()| (key.as_str(), text)))

@@ -51,7 +51,8 @@ fn read(text: &str) -> serde_json::Result<Option<Otlp>> {
 /// surrogate pair, as is left when a message is cut short. Also quotes whole numbers that only a string can hold exactly.
 fn repaired(mut rest: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let (mut mended, mut in_string) = (String::with_capacity(rest.len()), false);
+    let mut mended = String::with_capacity(rest.len());
+    let mut in_string = false;
     while let Some(next) = rest.chars().next() {
         if !in_string && (next == '-' || next.is_ascii_digit()) {
             let end = rest.find(|c: char| !c.is_ascii_digit() && !"+-.eE".contains(c)).unwrap_or(rest.len());
@@ -131,7 +132,8 @@ impl<'de> Visitor<'de> for Level {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
-        let (inner, mut values) = (self.deeper()?, Vec::new());
+        let inner = self.deeper()?;
+        let mut values = Vec::new();
         while let Some(value) = items.next_element_seed(inner)? {
             values.push(AnyValue { value });
         }
@@ -139,7 +141,8 @@ impl<'de> Visitor<'de> for Level {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
-        let (inner, mut map) = (self.deeper()?, IndexedMap::default());
+        let inner = self.deeper()?;
+        let mut map = IndexedMap::default();
         while let Some(key) = members.next_key::<String>()? {
             map.put_value(key, members.next_value_seed(inner)?);
         }

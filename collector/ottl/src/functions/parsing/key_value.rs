@@ -16,7 +16,8 @@ pub(super) fn parse(arguments: &Arguments) -> Compiled<Converter> {
 }
 
 pub(super) fn write(arguments: &Arguments) -> Compiled<Converter> {
-    let (delimiters, sorted) = (Delimiters::of(arguments)?, arguments.literal(3)?.unwrap_or(false));
+    let delimiters = Delimiters::of(arguments)?;
+    let sorted = arguments.literal(3)?.unwrap_or(false);
     Ok(Box::new(move |args| {
         let map: Cow<'_, [KeyValue]> = args.get(0)?;
         let mut entries: Vec<_> = map.iter().collect();
@@ -49,7 +50,8 @@ impl Delimiters {
             Some("") => Err(arguments.mistake(index, "a delimiter cannot be empty")),
             given => Ok(given.unwrap_or(default).to_owned()),
         };
-        let (within, between) = (delimiter(1, "=")?, delimiter(2, " ")?);
+        let within = delimiter(1, "=")?;
+        let between = delimiter(2, " ")?;
         if within == between {
             return Err(arguments.mistake(2, "the two delimiters must differ"));
         }
@@ -67,8 +69,10 @@ impl Delimiters {
         if text.is_empty() {
             return Err(RunError::new("there are no pairs in an empty string"));
         }
-        let (mut map, mut pair) = (IndexedMap::default(), String::new());
-        let (mut open_quote, mut escaped) = (None, false);
+        let mut map = IndexedMap::default();
+        let mut pair = String::new();
+        let mut open_quote = None;
+        let mut escaped = false;
         let mut rest = text.chars();
         loop {
             if let (None, Some(after)) = (open_quote, rest.as_str().strip_prefix(&self.between)) {

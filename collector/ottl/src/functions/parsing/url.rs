@@ -179,7 +179,8 @@ fn parameters(query: &str) -> Ran<Value<'static>> {
         let value = Some(Otlp::StringValue(decode(value)?));
         lists.entry(decode(name)?).or_default().values.push(AnyValue { value });
     }
-    let (mut inner, mut outer) = (IndexedMap::default(), IndexedMap::default());
+    let mut inner = IndexedMap::default();
+    let mut outer = IndexedMap::default();
     lists.into_iter().for_each(|(name, list)| inner.put_value(name, Some(Otlp::ArrayValue(list))));
     let values = inner.into_entries();
     if !values.is_empty() {

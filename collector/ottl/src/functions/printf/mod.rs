@@ -130,7 +130,8 @@ impl<'a> Printer<'a> {
             return false;
         }
         let (number, after) = self.rest.split_once(']').unwrap_or(("", self.rest));
-        (self.rest, self.numbered) = (after, true);
+        self.rest = after;
+        self.numbered = true;
         match number.parse::<usize>() {
             Ok(number @ 1..) if number <= self.values.len() => self.next = number - 1,
             _ => self.bad_index = true,

@@ -13,7 +13,8 @@ fn sign(negative: bool, style: Style) -> &'static str {
 }
 
 pub(super) fn int(number: i64, verb: char, style: Style, out: &mut String) -> Ran {
-    let (sign, size) = (sign(number < 0, style), number.unsigned_abs());
+    let sign = sign(number < 0, style);
+    let size = number.unsigned_abs();
     let least =
         style.precision.unwrap_or(if style.zeros { style.width.saturating_sub(sign.len()) } else { 0 });
     let style = Style { zeros: false, ..style };
@@ -43,7 +44,8 @@ pub(super) fn float(number: f64, verb: char, style: Style, out: &mut String) -> 
         let always_signed = Style { plus: style.plus || !style.space, ..style };
         return unfilled.pad(sign(number < 0.0, always_signed), "Inf", out);
     }
-    let (size, decimals) = (number.abs(), style.precision.unwrap_or(6));
+    let size = number.abs();
+    let decimals = style.precision.unwrap_or(6);
     let mut text = match verb {
         'f' | 'F' => format!("{size:.decimals$}"),
         'e' | 'E' => {

@@ -1,5 +1,7 @@
 //! The collector's time formats. They look like strftime's, but several directives mean something else.
 
+use freshet_config::InvalidValue;
+
 #[rustfmt::skip]
 pub(super) const MONTHS: [&str; 12] = [
     "January", "February", "March", "April", "May", "June", "July", "August", "September", "October", "November",
@@ -50,7 +52,7 @@ pub(super) enum Unit {
     Second,
 }
 
-pub(super) fn compile(format: &str) -> Result<Vec<Part>, String> {
+pub(super) fn compile(format: &str) -> Result<Vec<Part>, InvalidValue> {
     if format.is_empty() {
         return Err("the format is empty".into());
     }
@@ -62,7 +64,7 @@ pub(super) fn compile(format: &str) -> Result<Vec<Part>, String> {
     Ok(parts)
 }
 
-fn append(format: &str, parts: &mut Vec<Part>) -> Result<(), String> {
+fn append(format: &str, parts: &mut Vec<Part>) -> Result<(), InvalidValue> {
     let mut rest = format.chars();
     while let Some(next) = rest.next() {
         let directive = if next == '%' { rest.next() } else { None };
@@ -86,7 +88,7 @@ fn append(format: &str, parts: &mut Vec<Part>) -> Result<(), String> {
     Ok(())
 }
 
-fn fraction(parts: &mut Vec<Part>, digits: usize) -> Result<(), String> {
+fn fraction(parts: &mut Vec<Part>, digits: usize) -> Result<(), InvalidValue> {
     let Some(Part::Literal(mark @ ('.' | ','))) = parts.pop() else {
         return Err("%L, %f and %s are fractions of a second, and must follow a dot or a comma".into());
     };

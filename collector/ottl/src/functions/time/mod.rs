@@ -1,6 +1,5 @@
 //! Times and durations.
 
-mod duration;
 mod layout;
 mod read;
 mod write;
@@ -50,7 +49,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Converter(|_| {
             let zone = TimeZone::system();
             Ok(Box::new(move |args| {
-                let (seconds, nanos) = (args.get::<i64>(0)?, args.optional::<i64>(1)?.unwrap_or(0));
+                let seconds = args.get::<i64>(0)?;
+                let nanos = args.optional::<i64>(1)?.unwrap_or(0);
                 at(i128::from(seconds) * i128::from(SECOND) + i128::from(nanos), &zone)
             }))
         }),
@@ -62,13 +62,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::new(
         "Duration(duration)",
         "Reads text such as `1h30m` or `-1.5s`. The units are `ns`, `us`, `ms`, `s`, `m` and `h`.",
-        Plain(|args| duration::parse(&args.text(0)?).map(Value::Duration)),
+        Plain(|args| parse_duration(&args.text(0)?).map(Value::Duration)),
     ),
     Function::new(
         "TruncateTime(time, duration)",
         "Rounds down to a multiple of the duration, counted in UTC.",
         Plain(|args| {
-            let (time, step) = (time(args)?, nanos(args, 1)?.max(1));
+            let time = time(args)?;
+            let step = nanos(args, 1)?.max(1);
             let instant = time.timestamp().as_nanosecond();
             at(instant - (instant + YEAR_ONE).rem_euclid(step.into()), time.time_zone())
         }),
@@ -151,4 +152,9 @@ fn parse_time(arguments: &Arguments) -> Compiled<super::Converter> {
         return Err(arguments.mistake(3, "only English locales, such as en or en-US, are supported"));
     }
     Ok(Box::new(move |args| Ok(Value::Time(read::time(&parts, &args.text(0)?, &zone)?.into()))))
+}
+
+fn parse_duration(text: &str) -> Ran<i64> {
+    freshet_config::GoDuration::nanoseconds(text)
+        .map_err(|_| RunError::new("expected a duration such as 1h30m or 250ms, of at most 292 years"))
 }

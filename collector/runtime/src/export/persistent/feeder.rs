@@ -11,7 +11,11 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::{ExportStage, PersistentQueue, Queued, Shared, decode};
+use crate::export::ExportStage;
+use super::queue::PersistentQueue;
+use crate::export::Queued;
+use crate::export::Shared;
+use super::entry::decode;
 
 /// After a stop, entries are read for this long, so that a queue that was keeping up is left empty.
 const READING_GRACE: Duration = Duration::from_secs(1);
@@ -51,8 +55,9 @@ pub(super) async fn run(
     shared: &Shared,
     written: &CancellationToken,
 ) {
-    let (window, (under_way, failed)) = (Budget::new(queue.read_ahead), Default::default());
-    let (caught_up, done_reading) = (false, false);
+    let window = Budget::new(queue.read_ahead);
+    let caught_up = false;
+    let done_reading = false;
     let feeder = Feeder {
         queue,
         stage,
@@ -61,8 +66,8 @@ pub(super) async fn run(
         window,
         cursor: 0,
         caught_up,
-        under_way,
-        failed,
+        under_way: Default::default(),
+        failed: Default::default(),
         done_reading,
     };
     let late = CancellationToken::new();
@@ -139,14 +144,15 @@ impl Feeder<'_> {
                 .map(|(number, entry)| (number, self.shared.cpu.run(move || decode(&entry))))
                 .unzip();
         for (&number, decoded) in numbers.iter().zip(join_all(decodings).await) {
-            let data = match decoded.unwrap_or_else(|panic| Err(panic.to_string())) {
+            let data = match decoded.unwrap_or_else(|panic| Err(panic.to_string().into())) {
                 Ok(data) => data,
                 Err(cause) => {
                     tracing::error!(%exporter, "an entry cannot be decoded, and stays in its persistent queue: {cause}");
                     continue;
                 }
             };
-            let (bytes, (receipt, pending)) = (data.heap_bytes(), Receipt::new());
+            let bytes = data.heap_bytes();
+            let (receipt, pending) = Receipt::new();
             let held = (number, self.window.overdraw(bytes + ENTRY_OVERHEAD));
             self.under_way.push(async move { (held, pending.wait().await.outcome) }.boxed());
             let batch = Batch::new(data, self.shared.budget.overdraw(bytes), receipt);
@@ -158,7 +164,8 @@ impl Feeder<'_> {
 
     /// Deals with `first`, and with all others that are settled by now.
     async fn settle(&mut self, first: (Held, Outcome)) {
-        let (mut finished, mut next) = (Vec::new(), Some(first));
+        let mut finished = Vec::new();
+        let mut next = Some(first);
         while let Some(((number, mut part), outcome)) = next {
             if outcome == Outcome::Failed {
                 // However large, one that is stuck leaves room for others.

@@ -7,7 +7,10 @@ use futures::future::try_join_all;
 use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::{PersistentQueue, Queued, Shared, encode};
+use super::queue::PersistentQueue;
+use crate::export::Queued;
+use crate::export::Shared;
+use super::entry::encode;
 use crate::StorageError;
 
 /// A group takes no more batches once they take this much memory.
@@ -36,7 +39,8 @@ pub(super) async fn run(
         if next.is_none() {
             return;
         }
-        let (mut group, mut bytes) = (Vec::new(), 0);
+        let mut group = Vec::new();
+        let mut bytes = 0;
         while let Some(queued) = next {
             if queued.0.origin().is_some() {
                 // The archive is its durable copy. With the senders gone it is dropped, which fails its receipt.

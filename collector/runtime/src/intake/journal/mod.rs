@@ -218,7 +218,8 @@ impl Journal {
         observe("freshet_journal_records", |size| size.items);
         observe("freshet_journal_bytes", |size| size.bytes);
         status.gauge("freshet_journal_limit_bytes", &labels).set(self.0.max_bytes);
-        let (shared, owner) = (Arc::downgrade(&self.0), owner.to_owned());
+        let shared = Arc::downgrade(&self.0);
+        let owner = owner.to_owned();
         status.add_check(move || Some(format!("{owner}: {}", Self(shared.upgrade()?).why_full()?)));
     }
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
+use freshet_runtime::StartError;
 use aws_config::environment::EnvironmentVariableRegionProvider;
 use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::ProfileFileRegionProvider;
@@ -21,8 +22,9 @@ use tokio::sync::Mutex;
 
 use super::errors::{Correction, causes};
 use super::transport::{RequesterPays, ShiftedClock, http_client};
-use crate::contrib::DEFAULT_REGION;
 use crate::store::StoreError;
+
+pub(crate) const DEFAULT_REGION: &str = "us-east-1";
 
 #[derive(Clone)]
 pub(crate) struct Bucket {
@@ -55,14 +57,17 @@ impl Bucket {
         let path = |key: &str| format!("{section}{key}");
         let mut text =
             |key| Ok::<_, ConfigError>(settings.take::<String>(&path(key))?.filter(|text| !text.is_empty()));
-        let (name, region) = (text("s3_bucket")?, text("region")?.or(default_region.map(str::to_owned)));
-        let (role_arn, endpoint) = (text("role_arn")?, text("endpoint")?);
+        let name = text("s3_bucket")?;
+        let region = text("region")?.or(default_region.map(str::to_owned));
+        let role_arn = text("role_arn")?;
+        let endpoint = text("endpoint")?;
         let force_path_style = settings.take(&path("s3_force_path_style"))?.unwrap_or_default();
         let anonymous = settings.take(&path("anonymous"))?.unwrap_or_default();
         let requester_pays = settings.take(&path("requester_pays"))?.unwrap_or_default();
         let error = |key, message: &str| settings.error(&path(key), message);
         let required = |key, value: Option<String>| value.ok_or_else(|| error(key, "is required"));
-        let (name, region) = (required("s3_bucket", name)?, required("region", region)?);
+        let name = required("s3_bucket", name)?;
+        let region = required("region", region)?;
         if name.contains('/') && !name.starts_with("arn:") {
             return Err(error("s3_bucket", "takes the bucket's name alone; folders go in s3_prefix"));
         }
@@ -89,7 +94,7 @@ impl Bucket {
         self.endpoint.clone().unwrap_or_else(|| format!("S3 in {}", self.region))
     }
 
-    async fn client(&self, timeout: Option<Duration>, lessons: &Lessons) -> Result<Client, String> {
+    async fn client(&self, timeout: Option<Duration>, lessons: &Lessons) -> Result<Client, StartError> {
         let mut timeouts = TimeoutConfig::builder();
         timeouts.set_connect_timeout(timeout).set_operation_attempt_timeout(timeout);
         let mut loader = aws_config::defaults(BehaviorVersion::latest())
@@ -128,7 +133,7 @@ impl Bucket {
         Ok(Client::from_conf(config.build()))
     }
 
-    async fn credentials(&self, shared: &SdkConfig) -> Result<SharedCredentialsProvider, String> {
+    async fn credentials(&self, shared: &SdkConfig) -> Result<SharedCredentialsProvider, StartError> {
         let credentials = match &self.role_arn {
             Some(role) => {
                 let role = AssumeRoleProvider::builder(role).session_name("freshet").configure(shared);
@@ -164,7 +169,7 @@ pub struct AwsEnvironment {
 
 impl AwsEnvironment {
     /// Reads variables and files, and asks no server.
-    pub async fn load() -> Result<Self, String> {
+    pub async fn load() -> Result<Self, StartError> {
         let regions = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
             .or_else(ProfileFileRegionProvider::new());
         let loader = aws_config::defaults(BehaviorVersion::latest()).http_client(http_client()?);
@@ -185,7 +190,7 @@ pub(crate) struct Connection {
 
 impl Connection {
     /// Without a `timeout`, the caller bounds each request.
-    pub async fn open(bucket: &Bucket, timeout: Option<Duration>) -> Result<Self, String> {
+    pub async fn open(bucket: &Bucket, timeout: Option<Duration>) -> Result<Self, StartError> {
         let lessons = Lessons { region: bucket.region.clone(), clock_shift: SignedDuration::ZERO };
         let client = RwLock::new(Arc::new(bucket.client(timeout, &lessons).await?));
         Ok(Self { bucket: bucket.clone(), client, lessons: Mutex::new(lessons), timeout })

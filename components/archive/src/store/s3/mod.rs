@@ -14,10 +14,11 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::error::SdkError;
 use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3::types::{ObjectStorageClass, OptionalObjectAttributes};
+use freshet_runtime::{StartError, Backoff};
 use jiff::Timestamp;
 
 pub use self::connect::AwsEnvironment;
-pub(crate) use self::connect::{Bucket, Connection};
+pub(crate) use self::connect::{Bucket, Connection, DEFAULT_REGION};
 use self::errors::{Failure, classify};
 use self::transport::AcceptGzip;
 use super::descriptors::is_shortage;
@@ -25,8 +26,8 @@ use super::{Object, ObjectStore, Page, Query, Source, StoreError};
 
 /// With the waits between them, these span about eight seconds.
 const ATTEMPTS: u32 = 8;
-const FIRST_WAIT: Duration = Duration::from_millis(100);
-const LONGEST_WAIT: Duration = Duration::from_secs(4);
+const BACKOFF: Backoff =
+    Backoff { jitter: 1.0 / 3.0, ..Backoff::doubling(Duration::from_millis(75), Duration::from_secs(3)) };
 
 struct S3 {
     connection: Connection,
@@ -37,7 +38,7 @@ struct S3 {
 
 #[async_trait]
 impl Source for Bucket {
-    async fn open(&self, timeout: Duration) -> Result<Arc<dyn ObjectStore>, String> {
+    async fn open(&self, timeout: Duration) -> Result<Arc<dyn ObjectStore>, StartError> {
         let connection = Connection::open(self, Some(timeout)).await?;
         Ok(Arc::new(S3 { connection, timeout, expands_objects: AtomicBool::new(false) }))
     }
@@ -53,7 +54,6 @@ impl S3 {
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        let mut wait = FIRST_WAIT;
         for failures in 1..ATTEMPTS {
             let client = self.connection.client();
             match attempt(client.clone()).await {
@@ -70,8 +70,7 @@ impl S3 {
                 }
                 outcome => return outcome.map_err(StoreError::from),
             }
-            tokio::time::sleep(wait.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-            wait = (wait * 2).min(LONGEST_WAIT);
+            tokio::time::sleep(BACKOFF.after(failures)).await;
         }
         attempt(self.connection.client()).await.map_err(|failure| match failure.into() {
             StoreError::Unreachable(cause) => {

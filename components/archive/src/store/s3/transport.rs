@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use freshet_runtime::StartError;
 use aws_sdk_s3::config::interceptors::BeforeTransmitInterceptorContextMut;
 use aws_sdk_s3::config::{ConfigBag, Intercept, RuntimeComponents, SharedHttpClient};
 use aws_sdk_s3::error::BoxError;
@@ -18,7 +19,7 @@ use rustls::pki_types::pem::PemObject;
 const CA_BUNDLE: &str = "AWS_CA_BUNDLE";
 
 /// As the SDK's default client, but on the one crypto provider that Freshet links.
-pub(super) fn http_client() -> Result<SharedHttpClient, String> {
+pub(super) fn http_client() -> Result<SharedHttpClient, StartError> {
     let mut trusted = TrustStore::default();
     if let Some(path) = std::env::var_os(CA_BUNDLE).filter(|path| !path.is_empty()) {
         let pem = std::fs::read(&path).map_err(BoxError::from).and_then(checked_certificates);
@@ -49,7 +50,8 @@ pub(super) struct ShiftedClock(pub SignedDuration);
 
 impl TimeSource for ShiftedClock {
     fn now(&self) -> SystemTime {
-        let (now, shift) = (SystemTime::now(), self.0.unsigned_abs());
+        let now = SystemTime::now();
+        let shift = self.0.unsigned_abs();
         if self.0.is_negative() { now - shift } else { now + shift }
     }
 }

@@ -1,0 +1,105 @@
+//! Gathering live batches into larger ones, for the `batch` processor and in front of exporters.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use freshet_model::{Batch, Signal};
+use tokio::time::Instant;
+
+/// How live data is gathered before it is sent.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Buffer {
+    /// So many records are sent at once.
+    pub min_records: usize,
+    /// No batch holds more.
+    pub max_records: usize,
+    /// The longest that a record waits.
+    pub flush_interval: Duration,
+}
+
+impl Buffer {
+    /// Batches of exactly `records`, unless `flush_interval` passes first.
+    pub fn new(records: usize, flush_interval: Duration) -> Self {
+        Self { min_records: records.max(1), max_records: records.max(1), flush_interval }
+    }
+}
+
+/// Batches of one lane are sent one at a time, in order. Without a lane, several are sent at once.
+pub type Lane = Option<Arc<str>>;
+
+/// Gathers batches, apart for each signal and lane.
+#[derive(Default)]
+pub struct Batcher {
+    held: HashMap<(Signal, Lane), Held>,
+    /// The keys of `held`, in the order in which they fall due.
+    by_age: BTreeMap<u64, (Signal, Lane)>,
+    opened: u64,
+}
+
+struct Held {
+    batch: Batch,
+    /// Kept beside the batch, because counting takes time in proportion to what has been merged.
+    records: usize,
+    age: u64,
+    due: Option<Instant>,
+}
+
+impl Batcher {
+    /// Takes a live batch, and adds to `ready` those that it fills.
+    pub fn add(&mut self, lane: Lane, batch: Batch, limits: &Buffer, ready: &mut Vec<(Lane, Batch)>) {
+        let key = (batch.signal(), lane);
+        if self.held.get(&key).is_some_and(|held| !held.batch.can_merge(&batch)) {
+            ready.extend(self.take(&key));
+        }
+        let waiting = self.held.get(&key).map_or(0, |held| held.records);
+        // Only the newcomer is cut. A remainder of merged data would keep all its receipts from settling.
+        let pieces = if waiting + batch.data().records() > limits.max_records {
+            batch.divide(|record| Some((waiting + record) / limits.max_records))
+        } else {
+            vec![(0, batch)]
+        };
+        for (_, piece) in pieces {
+            let records = piece.data().records();
+            if let Some(held) = self.held.get_mut(&key) {
+                held.batch.merge(piece);
+                held.records += records;
+            } else {
+                self.opened += 1;
+                self.by_age.insert(self.opened, key.clone());
+                let due = Instant::now().checked_add(limits.flush_interval);
+                self.held.insert(key.clone(), Held { batch: piece, records, age: self.opened, due });
+            }
+            if self.held[&key].records >= limits.min_records {
+                ready.extend(self.take(&key));
+            }
+        }
+    }
+
+    /// Whether it holds nothing.
+    pub fn is_empty(&self) -> bool {
+        self.held.is_empty()
+    }
+
+    /// When the oldest batch has waited long enough.
+    pub fn next_due(&self) -> Option<Instant> {
+        self.held.get(self.by_age.values().next()?)?.due
+    }
+
+    /// The batch that has waited longest.
+    pub fn take_oldest(&mut self) -> Option<(Lane, Batch)> {
+        self.take(&self.by_age.values().next()?.clone())
+    }
+
+    /// All that it holds, oldest first.
+    pub fn take_all(&mut self) -> Vec<(Lane, Batch)> {
+        std::iter::from_fn(|| self.take_oldest()).collect()
+    }
+
+    fn take(&mut self, key: &(Signal, Lane)) -> Option<(Lane, Batch)> {
+        let held = self.held.remove(key)?;
+        self.by_age.remove(&held.age);
+        Some((key.1.clone(), held.batch))
+    }
+}

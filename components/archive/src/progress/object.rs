@@ -1,0 +1,186 @@
+//! How far one object has come.
+
+use std::ops::{BitOrAssign, Range};
+
+use freshet_codec::Damage;
+use freshet_model::Signal;
+
+use super::Times;
+use super::format::{SIGNALS, signal_number};
+use crate::allowance::Skew;
+
+/// An object's records of each signal, by stored signal number.
+pub(crate) type Totals = [usize; SIGNALS.len()];
+
+/// What was amiss when some of an object's records were finished. The bits are stored.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct KeepReasons(pub(super) u32);
+
+impl KeepReasons {
+    pub const REJECTED: Self = Self(1);
+    pub const DROPPED: Self = Self(2);
+    pub const UNVERIFIED: Self = Self(4);
+    pub const NOT_STORED: Self = Self(8);
+    pub const FILTERED: Self = Self(16);
+    /// Invalid Unicode in its strings was replaced.
+    pub const REPAIRED: Self = Self(32);
+    /// Worked out on reading, as is the next, and never stored.
+    pub const ELSEWHERE: Self = Self(1 << 30);
+    pub const UNCHECKED: Self = Self(1 << 31);
+
+    pub fn has(self, mark: Self) -> bool {
+        self.0 & mark.0 != 0
+    }
+
+    /// This mark if `applies`, else none.
+    pub fn when(self, applies: bool) -> Self {
+        if applies { self } else { Self::default() }
+    }
+}
+
+impl BitOrAssign for KeepReasons {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ObjectProgress {
+    pub totals: Totals,
+    pub keep_reasons: KeepReasons,
+    /// The highest unit that held some of it.
+    pub last_unit: u64,
+    /// What was malformed in it, if it has been read in this run.
+    pub damage: Option<Damage>,
+    pub(super) key_hash: u32,
+    finished: Vec<(Signal, Range<usize>, Times)>,
+    /// By stored signal number.
+    skews: [Skew; SIGNALS.len()],
+}
+
+impl ObjectProgress {
+    /// The progress of an object of which everything is finished but the `times` in `range` of `signal`.
+    pub fn lacking(signal: Signal, range: &Range<usize>, times: &Times) -> Self {
+        let others = SIGNALS.into_iter().filter(|other| *other != signal).map(|other| (other, 0..usize::MAX));
+        let whole = others.chain([(signal, 0..range.start), (signal, range.end..usize::MAX)]);
+        let mut finished: Vec<_> = whole.map(|(signal, range)| (signal, range, Times::ALL)).collect();
+        finished.push((signal, range.clone(), Times::ALL.without(times)));
+        Self { finished, ..Self::default() }
+    }
+
+    pub fn finish(&mut self, unit: u64, signal: Signal, range: Range<usize>, times: Times, keep_reasons: KeepReasons) {
+        self.last_unit = self.last_unit.max(unit);
+        self.keep_reasons |= keep_reasons;
+        self.finished.push((signal, range, times));
+    }
+
+    /// The ranges of `signal`'s records in which some `wanted` times are not finished, in order and with those times.
+    pub fn missing(&self, signal: Signal, wanted: &Times) -> Vec<(Range<usize>, Times)> {
+        let total = self.totals[signal_number(signal)];
+        let mut waiting: Vec<_> = self.finished.iter().filter(|(of, ..)| *of == signal).collect();
+        waiting.sort_by_key(|(_, range, _)| std::cmp::Reverse(range.start));
+        let mut missing = Vec::<(Range<usize>, Times)>::new();
+        let mut covering = Vec::new();
+        let mut start = 0;
+        while start < total {
+            covering.extend(std::iter::from_fn(|| waiting.pop_if(|(_, range, _)| range.start <= start)));
+            covering.retain(|(_, range, _)| range.end > start);
+            let ends = covering.iter().map(|(_, range, _)| range.end);
+            let end = ends.chain(waiting.last().map(|(_, range, _)| range.start)).fold(total, usize::min);
+            let times = covering.iter().fold(wanted.clone(), |left, (.., finished)| left.without(finished));
+            match missing.last_mut() {
+                _ if times.is_empty() => {}
+                Some((range, same)) if range.end == start && *same == times => range.end = end,
+                _ => missing.push((start..end, times)),
+            }
+            start = end;
+        }
+        missing
+    }
+
+    /// What its damage means for every unit that holds some of it.
+    pub fn keep_reasons_of_damage(&self) -> KeepReasons {
+        match &self.damage {
+            None => KeepReasons::default(),
+            Some(damage) if damage.fields == damage.repaired_strings => KeepReasons::REPAIRED,
+            Some(_) => KeepReasons::REJECTED,
+        }
+    }
+
+    pub fn note_skew(&mut self, signal: Signal, skew: Skew) {
+        let known = &mut self.skews[signal_number(signal)];
+        *known = known.max(skew);
+    }
+
+    /// How far the records of `signals` lie from their partition, as far as they have been read.
+    pub fn skew(&self, signals: &[Signal]) -> Skew {
+        signals.iter().map(|signal| self.skews[signal_number(*signal)]).fold(Skew::default(), Skew::max)
+    }
+
+    pub fn is_finished_for(&self, signals: &[Signal], wanted: &Times) -> bool {
+        signals.iter().all(|signal| self.missing(*signal, wanted).is_empty())
+    }
+
+    /// Why deleting the object could lose data. Completes "kept: …".
+    pub fn reason_to_keep(&self, delete_filtered: bool) -> Option<&'static str> {
+        let reasons = [
+            (self.keep_reasons.has(KeepReasons::REJECTED), "records were rejected"),
+            (self.keep_reasons.has(KeepReasons::REPAIRED), "invalid Unicode was replaced in what was stored"),
+            (self.keep_reasons.has(KeepReasons::DROPPED), "records were left out on purpose"),
+            (
+                self.keep_reasons.has(KeepReasons::UNVERIFIED),
+                "after an unclear attempt, the destination's copy could not be verified",
+            ),
+            (self.keep_reasons.has(KeepReasons::NOT_STORED), "sent only to exporters that store nothing"),
+            (
+                self.keep_reasons.has(KeepReasons::ELSEWHERE),
+                "delivered to another destination, or to one since replaced or emptied",
+            ),
+            (self.keep_reasons.has(KeepReasons::UNCHECKED), "an exporter could not check its destination"),
+            (
+                self.keep_reasons.has(KeepReasons::FILTERED) && !delete_filtered,
+                "records were filtered out or left unrouted; see delete_filtered",
+            ),
+            (self.keep_reasons.0 & !KeepReasons::FILTERED.0 != 0, "marked by a later release of Freshet"),
+            (!self.is_finished_for(&SIGNALS, &Times::ALL), "a signal in the content has no pipeline"),
+            (self.totals == Totals::default(), "no records inside"),
+        ];
+        reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn exactly_the_unfinished_records_are_missing_and_keep_the_object(
+            times in prop::collection::vec(0..8u64, 1..20),
+            finished in prop::collection::vec((0..20usize, 0..22usize, 0..4u64, prop::option::of(3..8u64)), 0..6),
+        ) {
+            let total = times.len();
+            let finished: Vec<_> = finished.into_iter().map(|(start, length, from, to)| (start..start + length, Times::between(from, to))).collect();
+            let mut progress = ObjectProgress { totals: [0, total, 0], ..ObjectProgress::default() };
+            progress.finish(0, Signal::Logs, 0..total, Times::ALL, KeepReasons::default());
+            for (range, times) in finished.clone() {
+                progress.finish(0, Signal::Metrics, range, times, KeepReasons::default());
+            }
+
+            let is_finished = |record: &usize| finished.iter().any(|(range, set)| range.contains(record) && set.contains(times[*record]));
+            let expected: Vec<_> = (0..total).filter(|record| !is_finished(record)).collect();
+            let missing = progress.missing(Signal::Metrics, &Times::ALL);
+            prop_assert_eq!(progress.reason_to_keep(false).is_none(), missing.is_empty());
+            let records = missing.iter().flat_map(|(range, set)| range.clone().filter(|record| set.contains(times[*record])));
+            prop_assert_eq!(records.collect::<Vec<_>>(), expected);
+            for (range, set) in missing {
+                let resent = ObjectProgress { totals: progress.totals, ..ObjectProgress::lacking(Signal::Metrics, &range, &set) };
+                prop_assert_eq!(resent.missing(Signal::Metrics, &Times::ALL), [(range, set)]);
+            }
+        }
+    }
+}

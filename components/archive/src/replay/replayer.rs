@@ -1,0 +1,48 @@
+//! What the tasks of one replay share.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use freshet_runtime::Context;
+use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use crate::opened::Archive;
+use super::tally::Tally;
+
+pub(crate) struct Replayer {
+    pub(super) archive: Archive,
+    pub(super) context: Context,
+    /// Units are finished only together with the snapshots of stateful processors.
+    pub(super) keeps_state: bool,
+    pub(super) tally: Mutex<Tally>,
+    /// No new work is begun, after a stop or a failure.
+    pub(super) halted: CancellationToken,
+    pub(super) deleting_overdue: CancellationToken,
+    /// Downloads and deletes at once.
+    pub(super) requests: Arc<Semaphore>,
+    pub(super) deletions: TaskTracker,
+    /// Each receiver of this channel stands for work that will free memory without needing any.
+    pub(super) busy: watch::Sender<()>,
+}
+
+impl Replayer {
+    /// Ends the replay, resumably. The first cause is the one reported.
+    pub(super) fn halt(&self, cause: String) {
+        self.tally().stopped_by.get_or_insert(cause);
+        self.halted.cancel();
+    }
+
+    pub(super) fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+}
+
+/// What a poll came to.
+pub(super) enum Poll {
+    FoundNew,
+    Empty,
+    LimitReached,
+    /// The archive could not be reached, so nothing is known about what is left.
+    Failed(String),
+}
+

@@ -1,0 +1,5 @@
+//! Kafka, with a real broker.
+
+mod exporter;
+mod receiver;
+mod settings;

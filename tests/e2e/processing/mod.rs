@@ -1,0 +1,9 @@
+//! Processors, connectors and UDFs.
+
+mod aggregate;
+mod derive;
+mod redaction;
+mod reshape;
+mod routing;
+mod stateful;
+mod udf;

@@ -1,0 +1,16 @@
+//! Replaying an archive: what is selected, read, resumed and reported.
+
+mod budget;
+mod demo;
+mod formats;
+mod go_receiver_faults;
+mod limits;
+mod pending_units;
+mod plan;
+mod polling;
+mod ranges;
+mod record_time;
+mod rehydrate;
+mod resume;
+mod selection;
+mod shards;
