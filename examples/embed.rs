@@ -1,4 +1,5 @@
-//! A collector inside a program, with a processor of its own. Run it with `cargo run --example embed`.
+//! A collector inside a program, with a processor of its own. Run it with
+//! `cargo run --example embed`.
 
 use freshet::component::Processor;
 use freshet::otlp::{LogRecord, ResourceLogs, ScopeLogs};
@@ -30,15 +31,28 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .start()
         .await?;
 
-    let log_records = vec![LogRecord { event_name: "started".to_owned(), ..LogRecord::default() }];
-    let scope_logs = vec![ScopeLogs { log_records, ..ScopeLogs::default() }];
-    let logs = Data::Logs(vec![ResourceLogs { scope_logs, ..ResourceLogs::default() }]);
+    let log_records = vec![LogRecord {
+        event_name: "started".to_owned(),
+        ..LogRecord::default()
+    }];
+    let scope_logs = vec![ScopeLogs {
+        log_records,
+        ..ScopeLogs::default()
+    }];
+    let logs = Data::Logs(vec![ResourceLogs {
+        scope_logs,
+        ..ResourceLogs::default()
+    }]);
 
     let settlement = collector.push("app", logs).await?.wait().await;
     if settlement.outcome != Outcome::Delivered {
         return Err(settlement.reason.into());
     }
-    for sample in collector.statistics().iter().filter(|sample| sample.name.contains("_sent_")) {
+    for sample in collector
+        .statistics()
+        .iter()
+        .filter(|sample| sample.name.contains("_sent_"))
+    {
         println!("{} {}", sample.name, sample.value);
     }
     print!("{}", collector.shutdown().await?);

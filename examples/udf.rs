@@ -1,7 +1,9 @@
 //! A UDF of your own, run as Kapacitor's child: `@scale().field('v').by(2.0)` multiplies a field.
 
 use freshet::udf::points::{BatchBuilder, Rows, Value};
-use freshet::udf::{CancellationToken, HandlerError, RecordBatch, RecordBatchHandler, Udf, ValueType};
+use freshet::udf::{
+    CancellationToken, HandlerError, RecordBatch, RecordBatchHandler, Udf, ValueType,
+};
 
 struct Scale {
     field: String,
@@ -27,8 +29,13 @@ impl RecordBatchHandler for Scale {
 #[tokio::main]
 async fn main() -> std::io::Result<()> {
     let udf = Udf::stream("scale", |options| {
-        Ok(Scale { field: options.required("field")?, factor: options.get("by")?.unwrap_or(1.0) })
+        Ok(Scale {
+            field: options.required("field")?,
+            factor: options.get("by")?.unwrap_or(1.0),
+        })
     });
-    let udf = udf.option("field", &[ValueType::String]).option("by", &[ValueType::Double]);
+    let udf = udf
+        .option("field", &[ValueType::String])
+        .option("by", &[ValueType::Double]);
     udf.serve_stdio(&CancellationToken::new()).await
 }

@@ -10,7 +10,8 @@ use serde_json::{Map, json};
 
 use crate::{Error, Running};
 
-/// Describes a collector. Later settings override earlier ones, and mistakes are reported by [`Self::start`].
+/// Describes a collector. Later settings override earlier ones, and mistakes are reported by
+/// [`Self::start`].
 #[must_use]
 pub struct Builder {
     registry: Registry,
@@ -29,7 +30,13 @@ impl Default for Builder {
 impl Builder {
     /// An empty config, which may use every built-in component.
     pub fn new() -> Self {
-        Self { registry: crate::components::registry(), sources: Default::default(), instances: Default::default(), inputs: Default::default(), mistake: Default::default() }
+        Self {
+            registry: crate::components::registry(),
+            sources: Default::default(),
+            instances: Default::default(),
+            inputs: Default::default(),
+            mistake: Default::default(),
+        }
     }
 
     /// Adds a config, in which `${…}` is expanded.
@@ -40,16 +47,22 @@ impl Builder {
 
     /// Adds the config in a file.
     pub fn file(mut self, path: impl AsRef<Path>) -> Self {
-        self.sources.push(format!("file:{}", path.as_ref().display()));
+        self.sources
+            .push(format!("file:{}", path.as_ref().display()));
         self
     }
 
     /// Sets the value at a path such as `exporters::sqlite::path`. Text is taken as it is.
     pub fn set(mut self, path: &str, value: impl Serialize) -> Self {
         match serde_json::to_string(&value) {
-            Ok(value) => self.yaml(&format!("{{{}: {}}}", json!(path), value.replace('$', "$$"))),
+            Ok(value) => self.yaml(&format!(
+                "{{{}: {}}}",
+                json!(path),
+                value.replace('$', "$$")
+            )),
             Err(error) => {
-                self.mistake.get_or_insert(Error::new(format_args!("{path}: {error}")));
+                self.mistake
+                    .get_or_insert(Error::new(format_args!("{path}: {error}")));
                 self
             }
         }
@@ -63,8 +76,16 @@ impl Builder {
         processors: impl IntoIterator<Item = &'a str>,
         exporters: impl IntoIterator<Item = &'a str>,
     ) -> Self {
-        let lists = [Vec::from_iter(receivers), Vec::from_iter(processors), Vec::from_iter(exporters)];
-        let wiring = BTreeMap::from_iter(["receivers", "processors", "exporters"].into_iter().zip(lists));
+        let lists = [
+            Vec::from_iter(receivers),
+            Vec::from_iter(processors),
+            Vec::from_iter(exporters),
+        ];
+        let wiring = BTreeMap::from_iter(
+            ["receivers", "processors", "exporters"]
+                .into_iter()
+                .zip(lists),
+        );
         self.set(&format!("service::pipelines::{id}"), wiring)
     }
 
@@ -72,7 +93,9 @@ impl Builder {
     pub fn input(mut self, id: &str) -> Self {
         let (feed, receiver) = Feed::new();
         self.inputs.insert(id.to_owned(), feed);
-        self.declare("receivers", id, |instances, id| drop(instances.receivers.insert(id, receiver)))
+        self.declare("receivers", id, |instances, id| {
+            drop(instances.receivers.insert(id, receiver))
+        })
     }
 
     /// Declares a receiver of your own.
@@ -89,14 +112,16 @@ impl Builder {
         })
     }
 
-    /// Declares an exporter of your own. The config may give it a queue, retries, a timeout and dead letters.
+    /// Declares an exporter of your own. The config may give it a queue, retries, a timeout and
+    /// dead letters.
     pub fn exporter(self, id: &str, exporter: impl Exporter + 'static) -> Self {
         self.declare("exporters", id, |instances, id| {
             drop(instances.exporters.insert(id, Box::new(exporter)))
         })
     }
 
-    /// Changes the component types that the config may name, as by adding a [`Factory`](crate::component::Factory).
+    /// Changes the component types that the config may name, as by adding a
+    /// [`Factory`](crate::component::Factory).
     pub fn types(mut self, change: impl FnOnce(&mut Registry)) -> Self {
         change(&mut self.registry);
         self
@@ -106,12 +131,17 @@ impl Builder {
     pub async fn start(self) -> Result<Running, Error> {
         self.mistake.map_or(Ok(()), Err)?;
         let config = Config::load(&self.sources, &[]).map_err(Error::new)?;
-        let collector =
-            Collector::with_instances(&config, &self.registry, self.instances).map_err(Error::new)?;
+        let collector = Collector::with_instances(&config, &self.registry, self.instances)
+            .map_err(Error::new)?;
         Running::start(collector, self.inputs).await
     }
 
-    fn declare(mut self, section: &str, id: &str, add: impl FnOnce(&mut Instances, ComponentId)) -> Self {
+    fn declare(
+        mut self,
+        section: &str,
+        id: &str,
+        add: impl FnOnce(&mut Instances, ComponentId),
+    ) -> Self {
         // Loading the config reports an id that is not valid.
         if let Ok(id) = id.parse() {
             add(&mut self.instances, id);

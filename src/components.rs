@@ -67,15 +67,41 @@ pub fn registry() -> Registry {
 }
 
 fn left_out() -> Vec<LeftOut> {
-    let types = |feature, names, schemes| LeftOut { feature, names, schemes };
+    let types = |feature, names, schemes| LeftOut {
+        feature,
+        names,
+        schemes,
+    };
     let optional = [
-        (cfg!(feature = "clickhouse"), types("clickhouse", &["clickhouse"], &["clickhouse", "clickhouses"])),
-        (cfg!(feature = "dbatcher"), types("dbatcher", &["dbatcher"], &[])),
-        (cfg!(feature = "filelog"), types("filelog", &["filelog", "file_log"], &[])),
-        (cfg!(feature = "fluent"), types("fluent", &["fluentforward", "fluent_forward"], &[])),
-        (cfg!(feature = "griddb"), types("griddb", &["griddb"], &["griddb", "griddbs"])),
+        (
+            cfg!(feature = "clickhouse"),
+            types(
+                "clickhouse",
+                &["clickhouse"],
+                &["clickhouse", "clickhouses"],
+            ),
+        ),
+        (
+            cfg!(feature = "dbatcher"),
+            types("dbatcher", &["dbatcher"], &[]),
+        ),
+        (
+            cfg!(feature = "filelog"),
+            types("filelog", &["filelog", "file_log"], &[]),
+        ),
+        (
+            cfg!(feature = "fluent"),
+            types("fluent", &["fluentforward", "fluent_forward"], &[]),
+        ),
+        (
+            cfg!(feature = "griddb"),
+            types("griddb", &["griddb"], &["griddb", "griddbs"]),
+        ),
         (cfg!(feature = "kafka"), types("kafka", &["kafka"], &[])),
-        (cfg!(feature = "mysql"), types("mysql", &["mysql"], &["mysql", "mariadb"])),
+        (
+            cfg!(feature = "mysql"),
+            types("mysql", &["mysql"], &["mysql", "mariadb"]),
+        ),
         (
             cfg!(feature = "otlp"),
             types(
@@ -84,8 +110,18 @@ fn left_out() -> Vec<LeftOut> {
                 &["grpc", "grpcs", "http", "https", "otlp"],
             ),
         ),
-        (cfg!(feature = "s3"), types("s3", &["awss3", "aws_s3", "awss3rehydration"], &[])),
-        (cfg!(feature = "sqlite"), types("sqlite", &["sqlite"], &["sqlite"])),
+        (
+            cfg!(feature = "s3"),
+            types("s3", &["awss3", "aws_s3", "awss3rehydration"], &[]),
+        ),
+        (
+            cfg!(feature = "sqlite"),
+            types("sqlite", &["sqlite"], &["sqlite"]),
+        ),
     ];
-    optional.into_iter().filter(|(is_built, _)| !is_built).map(|(_, types)| types).collect()
+    optional
+        .into_iter()
+        .filter(|(is_built, _)| !is_built)
+        .map(|(_, types)| types)
+        .collect()
 }

@@ -1,7 +1,7 @@
 //! Freshet as a library: a collector inside your own program.
 //!
-//! It runs on the host's tokio runtime, and installs no globals, signal handlers or allocator, so several can live in one
-//! process. It logs through `tracing`. Start at [`Builder`].
+//! It runs on the host's tokio runtime, and installs no globals, signal handlers or allocator, so
+//! several can live in one process. It logs through `tracing`. Start at [`Builder`].
 //!
 //! ```
 //! # #[tokio::main]
@@ -39,11 +39,12 @@ pub mod component {
     pub use freshet_config::{ComponentId, ConfigError, InvalidValue, Settings};
     pub use freshet_model::{Budget, Client, Origin, Receipt, Reservation};
     pub use freshet_runtime::{
-        AnyExporter, Attempt, Backoff, Body, Capabilities, Connector, ConnectorFactory, Context, Counters,
-        Destination, Event, ExportError, Exporter, ExporterDefaults, ExporterFactory, Factory, Findings,
-        Flush, IntakeSettings, Outlet, Piece, Pieces, Processor, ProcessorContext, ProcessorFactory,
-        ProcessorState, Receiver, ReceiverFactory, Registry, Replay, Schedule, Scraper, Scraping, Sink,
-        StartError, StateError, Stored, Transform, TransformError, Usage,
+        AnyExporter, Attempt, Backoff, Body, Capabilities, Connector, ConnectorFactory, Context,
+        Counters, Destination, Event, ExportError, Exporter, ExporterDefaults, ExporterFactory,
+        Factory, Findings, Flush, IntakeSettings, Outlet, Piece, Pieces, Processor,
+        ProcessorContext, ProcessorFactory, ProcessorState, Receiver, ReceiverFactory, Registry,
+        Replay, Schedule, Scraper, Scraping, Sink, StartError, StateError, Stored, Transform,
+        TransformError, Usage,
     };
 
     pub use crate::components::registry as built_in;
@@ -53,7 +54,9 @@ pub mod component {
 #[cfg(feature = "kapacitor")]
 pub mod udf {
     pub use arrow_array::RecordBatch;
-    pub use freshet_kapacitor::{FromArgument, Options, Property, Server, Udf, ValueType, built_in};
+    pub use freshet_kapacitor::{
+        FromArgument, Options, Property, Server, Udf, ValueType, built_in,
+    };
     pub use freshet_window::{Flush, Group, HandlerError, RecordBatchHandler, columns};
     pub use tokio_util::sync::CancellationToken;
 
@@ -75,8 +78,8 @@ pub mod udf {
         pub use freshet_window::groups::Limits;
         pub use freshet_window::threshold::{Levels, Threshold};
         pub use freshet_window::{
-            Defaults, Derivative, DerivativeCase, Filter, GroupBy, GroupDispatch, Join, Length, Log, Map,
-            Pipeline, Sort, Window,
+            Defaults, Derivative, DerivativeCase, Filter, GroupBy, GroupDispatch, Join, Length,
+            Log, Map, Pipeline, Sort, Window,
         };
     }
 }

@@ -9,7 +9,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::Error;
 
-/// A running collector. Dropping it lets the collector drain in the background, for as long as the runtime lives.
+/// A running collector. Dropping it lets the collector drain in the background, for as long as the
+/// runtime lives.
 pub struct Running {
     inputs: BTreeMap<String, Feed>,
     status: Status,
@@ -18,11 +19,19 @@ pub struct Running {
 }
 
 impl Running {
-    pub(crate) async fn start(collector: Collector, inputs: BTreeMap<String, Feed>) -> Result<Self, Error> {
+    pub(crate) async fn start(
+        collector: Collector,
+        inputs: BTreeMap<String, Feed>,
+    ) -> Result<Self, Error> {
         let status = collector.status();
         let stop = CancellationToken::new();
         let task = tokio::spawn(collector.run(stop.clone()));
-        let mut running = Self { inputs, status, stop: stop.drop_guard(), task };
+        let mut running = Self {
+            inputs,
+            status,
+            stop: stop.drop_guard(),
+            task,
+        };
         tokio::select! {
             biased;
             () = running.status.started() => {}
@@ -36,10 +45,13 @@ impl Running {
 
     /// Hands `data` to an [input](crate::Builder::input), waiting while memory or a queue is full.
     ///
-    /// The receipt tells what became of it. After [`Failed`](crate::Outcome::Failed), push it again.
+    /// The receipt tells what became of it. After [`Failed`](crate::Outcome::Failed), push it
+    /// again.
     pub async fn push(&self, input: &str, data: Data) -> Result<PendingSettlement, Error> {
-        let feed =
-            self.inputs.get(input).ok_or_else(|| Error::new(format_args!("there is no input {input:?}")))?;
+        let feed = self
+            .inputs
+            .get(input)
+            .ok_or_else(|| Error::new(format_args!("there is no input {input:?}")))?;
         Ok(feed.push(data, None).await)
     }
 
@@ -53,9 +65,15 @@ impl Running {
         self.status.not_ready()
     }
 
-    /// Closes the inputs, and waits until every receiver has finished and all is delivered, as a replay does.
+    /// Closes the inputs, and waits until every receiver has finished and all is delivered, as a
+    /// replay does.
     pub async fn finish(self) -> Result<Summary, Error> {
-        let Self { inputs, task, stop: _stop, .. } = self;
+        let Self {
+            inputs,
+            task,
+            stop: _stop,
+            ..
+        } = self;
         drop(inputs);
         task.await.map_err(Error::new)?.map_err(Error::new)
     }

@@ -5,11 +5,14 @@ use std::collections::HashSet;
 use std::sync::{Arc, Barrier, Mutex};
 
 use freshet::component::{
-    Attempt, Connector, Destination, ExportError, Exporter, Factory, Pieces, Processor, Schedule, Scraper, Scraping,
-    Settings, Sink, Stored, Transform, TransformError, Usage, async_trait, built_in,
+    Attempt, Connector, Destination, ExportError, Exporter, Factory, Pieces, Processor, Schedule,
+    Scraper, Scraping, Settings, Sink, Stored, Transform, TransformError, Usage, async_trait,
+    built_in,
 };
 use freshet::contract::{Backend, Suite};
-use freshet::otlp::{Gauge, LogRecord, Metric, NumberDataPoint, ResourceMetrics, ScopeMetrics, metric};
+use freshet::otlp::{
+    Gauge, LogRecord, Metric, NumberDataPoint, ResourceMetrics, ScopeMetrics, metric,
+};
 use freshet::{Batch, Builder, Data, Outcome, Signal};
 use tokio::sync::mpsc;
 
@@ -92,9 +95,18 @@ impl Connector for Count {
 
     fn convert(&self, data: &Data, _: Signal) -> Option<Data> {
         let data_points = vec![NumberDataPoint::default(); data.records()];
-        let metrics = vec![Metric { data: Some(metric::Data::Gauge(Gauge { data_points })), ..Default::default() }];
-        let scope_metrics = vec![ScopeMetrics { metrics, ..Default::default() }];
-        Some(Data::Metrics(vec![ResourceMetrics { scope_metrics, ..Default::default() }]))
+        let metrics = vec![Metric {
+            data: Some(metric::Data::Gauge(Gauge { data_points })),
+            ..Default::default()
+        }];
+        let scope_metrics = vec![ScopeMetrics {
+            metrics,
+            ..Default::default()
+        }];
+        Some(Data::Metrics(vec![ResourceMetrics {
+            scope_metrics,
+            ..Default::default()
+        }]))
     }
 }
 
@@ -107,8 +119,12 @@ fn suite(name: &str) -> Suite {
         Factory::new("sampler", LOGS, |_| Ok(Box::new(Sampler) as _)).example("{}"),
         Factory::new("bare", LOGS, |_| Ok(Box::new(Sampler) as _)),
     ]);
-    registry.connectors.push(Factory::new("count", &Signal::OTLP, |_| Ok(Arc::new(Count) as _)).example("{}"));
-    registry.exporters.push(Factory::new("sizes", LOGS, |_| Ok(Box::new(Sizes(mpsc::unbounded_channel().0)))));
+    registry
+        .connectors
+        .push(Factory::new("count", &Signal::OTLP, |_| Ok(Arc::new(Count) as _)).example("{}"));
+    registry.exporters.push(Factory::new("sizes", LOGS, |_| {
+        Ok(Box::new(Sizes(mpsc::unbounded_channel().0)))
+    }));
     Suite::new(registry).only(name)
 }
 
@@ -116,12 +132,21 @@ fn suite(name: &str) -> Suite {
 async fn the_contract_suite_finds_what_is_broken_or_not_covered() {
     let unread = || Backend::new("{}");
     for (suite, expected) in [
-        (suite("hasty"), "Failure of live logs: records that were not stored count as delivered"),
+        (
+            suite("hasty"),
+            "Failure of live logs: records that were not stored count as delivered",
+        ),
         (suite("hoarder"), "nothing came out"),
         (suite("bare"), "processor bare: not covered"),
         (suite("sizes"), "exporter sizes: not covered"),
-        (suite("sizes").exporter("sizes", unread()), "its Backend must read it"),
-        (suite("sizes").exporter("sizes", unread().read_with(|_| String::new())), "is not at the destination"),
+        (
+            suite("sizes").exporter("sizes", unread()),
+            "its Backend must read it",
+        ),
+        (
+            suite("sizes").exporter("sizes", unread().read_with(|_| String::new())),
+            "is not at the destination",
+        ),
         (suite("misspelt"), "no component to check"),
     ] {
         let breaches = suite.run().await.unwrap_err().to_string();
@@ -147,9 +172,14 @@ impl Transform for Meeting {
         if batch.data().records() == 1 {
             self.first_may_end.wait();
             self.first_may_end.wait();
-        } else if batch.data().records() <= 3 && std::thread::available_parallelism().unwrap().get() > 1 {
+        } else if batch.data().records() <= 3
+            && std::thread::available_parallelism().unwrap().get() > 1
+        {
             self.pair.wait();
-            self.threads.lock().unwrap().insert(std::thread::current().id());
+            self.threads
+                .lock()
+                .unwrap()
+                .insert(std::thread::current().id());
         }
         Ok(())
     }
@@ -160,12 +190,25 @@ async fn a_transform_runs_on_several_cores_and_keeps_the_order() {
     let (sender, mut sizes) = mpsc::unbounded_channel();
     let first_may_end = Arc::new(Barrier::new(2));
     let threads = Arc::<Mutex<HashSet<_>>>::default();
-    let meeting = Meeting { first_may_end: first_may_end.clone(), pair: Barrier::new(2), threads: threads.clone() };
-    let builder = Builder::new().input("app").processor("meeting", meeting).exporter("sizes", Sizes(sender));
-    let collector = builder.pipeline("logs", ["app"], ["meeting"], ["sizes"]).start().await.unwrap();
+    let meeting = Meeting {
+        first_may_end: first_may_end.clone(),
+        pair: Barrier::new(2),
+        threads: threads.clone(),
+    };
+    let builder = Builder::new()
+        .input("app")
+        .processor("meeting", meeting)
+        .exporter("sizes", Sizes(sender));
+    let collector = builder
+        .pipeline("logs", ["app"], ["meeting"], ["sizes"])
+        .start()
+        .await
+        .unwrap();
     let meet = async || {
         let barrier = first_may_end.clone();
-        tokio::task::spawn_blocking(move || barrier.wait()).await.unwrap();
+        tokio::task::spawn_blocking(move || barrier.wait())
+            .await
+            .unwrap();
     };
     collector.push("app", logs(1)).await.unwrap();
     meet().await;
@@ -175,7 +218,10 @@ async fn a_transform_runs_on_several_cores_and_keeps_the_order() {
     }
     meet().await;
     assert!(collector.finish().await.unwrap().is_complete());
-    assert_eq!([sizes.recv().await, sizes.recv().await, sizes.recv().await], [1, 3, 2].map(Some));
+    assert_eq!(
+        [sizes.recv().await, sizes.recv().await, sizes.recv().await],
+        [1, 3, 2].map(Some)
+    );
     assert_ne!(threads.lock().unwrap().len(), 1);
 }
 
@@ -186,20 +232,34 @@ struct Readings(usize);
 impl Scraper for Readings {
     async fn scrape(&mut self) -> Result<Data, Box<dyn std::error::Error + Send + Sync>> {
         self.0 += 1;
-        if self.0 == 2 { Err("busy".into()) } else { Ok(logs(self.0)) }
+        if self.0 == 2 {
+            Err("busy".into())
+        } else {
+            Ok(logs(self.0))
+        }
     }
 }
 
 #[tokio::test]
 async fn a_scraper_is_called_again_after_a_failure_which_is_counted() {
     let (sender, mut sizes) = mpsc::unbounded_channel();
-    let mut settings = Settings::from_yaml("readings", "{collection_interval: 10ms, initial_delay: 0s}").unwrap();
+    let mut settings =
+        Settings::from_yaml("readings", "{collection_interval: 10ms, initial_delay: 0s}").unwrap();
     let receiver = Scraping::new(Readings(0), Schedule::take(&mut settings).unwrap());
-    let builder = Builder::new().receiver("readings", receiver).exporter("sizes", Sizes(sender));
-    let collector = builder.pipeline("logs", ["readings"], [], ["sizes"]).start().await.unwrap();
+    let builder = Builder::new()
+        .receiver("readings", receiver)
+        .exporter("sizes", Sizes(sender));
+    let collector = builder
+        .pipeline("logs", ["readings"], [], ["sizes"])
+        .start()
+        .await
+        .unwrap();
     assert_eq!([sizes.recv().await, sizes.recv().await], [1, 3].map(Some));
     let summary = collector.shutdown().await.unwrap();
-    assert!(summary.is_complete() && summary.to_string().contains("scrapes that failed: 1"), "{summary}");
+    assert!(
+        summary.is_complete() && summary.to_string().contains("scrapes that failed: 1"),
+        "{summary}"
+    );
 }
 
 /// Refuses what does not come from a tenant on this host.
@@ -207,7 +267,9 @@ struct Tenants;
 
 impl Transform for Tenants {
     fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
-        let client = batch.client().ok_or_else(|| TransformError::Rejected("no client".into()))?;
+        let client = batch
+            .client()
+            .ok_or_else(|| TransformError::Rejected("no client".into()))?;
         let is_local = client.address.is_some_and(|address| address.is_loopback());
         if is_local && client.header("x-tenant") == Some("acme") {
             return Ok(());
@@ -218,17 +280,42 @@ impl Transform for Tenants {
 
 #[tokio::test]
 async fn a_batch_carries_its_clients_address_and_headers() {
-    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let address = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
     let server = Builder::new()
-        .yaml(&format!("receivers::otlp::protocols::http: {{endpoint: '{address}', include_metadata: true}}"))
+        .yaml(&format!(
+            "receivers::otlp::protocols::http: {{endpoint: '{address}', include_metadata: true}}"
+        ))
         .processor("tenants", Tenants)
         .exporter("sizes", Sizes(mpsc::unbounded_channel().0));
-    let server = server.pipeline("logs", ["otlp"], ["tenants"], ["sizes"]).start().await.unwrap();
+    let server = server
+        .pipeline("logs", ["otlp"], ["tenants"], ["sizes"])
+        .start()
+        .await
+        .unwrap();
     for (tenant, expected) in [("acme", Outcome::Delivered), ("other", Outcome::Rejected)] {
-        let settings = format!("exporters::otlp_http: {{endpoint: 'http://{address}', headers: {{X-Tenant: {tenant}}}}}");
-        let client = Builder::new().yaml(&settings).input("app").pipeline("logs", ["app"], [], ["otlp_http"]);
+        let settings = format!(
+            "exporters::otlp_http: {{endpoint: 'http://{address}', headers: {{X-Tenant: {tenant}}}}}"
+        );
+        let client = Builder::new().yaml(&settings).input("app").pipeline(
+            "logs",
+            ["app"],
+            [],
+            ["otlp_http"],
+        );
         let client = client.start().await.unwrap();
-        assert_eq!(client.push("app", logs(1)).await.unwrap().wait().await.outcome, expected);
+        assert_eq!(
+            client
+                .push("app", logs(1))
+                .await
+                .unwrap()
+                .wait()
+                .await
+                .outcome,
+            expected
+        );
     }
     server.shutdown().await.unwrap();
 }

@@ -4,7 +4,8 @@ use freshet_codec::{Limits, decode_json, decode_protobuf, encode_json, encode_pr
 use freshet_model::Data;
 use serde::de::IgnoredAny;
 
-/// `data` as OTLP/JSON. Targets compare this in place of the data, in which NaN differs from itself.
+/// `data` as OTLP/JSON. Targets compare this in place of the data, in which NaN differs from
+/// itself.
 pub fn as_json(data: &Data) -> String {
     let mut out = Vec::new();
     encode_json(data, &mut out);
@@ -18,18 +19,24 @@ pub fn as_protobuf(data: &Data) -> Vec<u8> {
     out
 }
 
-/// Panics unless `data` comes back unchanged from each encoding, and another library can parse its JSON.
+/// Panics unless `data` comes back unchanged from each encoding, and another library can parse its
+/// JSON.
 pub fn assert_round_trips(data: &Data) {
     let json = as_json(data);
     let limits = Limits::default();
     serde_json::from_str::<IgnoredAny>(&json).expect("the JSON is well formed");
-    let again = decode_json(json.as_bytes(), &limits).expect("the JSON can be read").pop();
+    let again = decode_json(json.as_bytes(), &limits)
+        .expect("the JSON can be read")
+        .pop();
     let again = again.unwrap_or_else(|| Data::empty(data.signal()));
     assert_eq!((again.records(), &as_json(&again)), (data.records(), &json));
 
     match decode_protobuf(&as_protobuf(data), data.signal(), &limits) {
         Ok(again) => assert_eq!(as_json(&again), json),
         // Records with no time and no body can spell another signal's.
-        Err(error) => assert!(error.to_string().starts_with("the protobuf holds"), "{error}"),
+        Err(error) => assert!(
+            error.to_string().starts_with("the protobuf holds"),
+            "{error}"
+        ),
     }
 }

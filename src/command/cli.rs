@@ -9,7 +9,8 @@ Exit codes:
   2  wrong usage
   3  something was not delivered; the summary says what, and how to resume";
 
-/// An OpenTelemetry collector that rehydrates OTLP archived in S3 into a database, completely and once.
+/// An OpenTelemetry collector that rehydrates OTLP archived in S3 into a database, completely and
+/// once.
 #[derive(Parser)]
 #[command(version, after_help = EXIT_CODES, arg_required_else_help = true)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
@@ -18,7 +19,8 @@ pub struct Cli {
     pub command: Option<Command>,
     #[command(flatten)]
     pub sources: Sources,
-    /// Forget the progress of every replay in the config, in the signals that have a pipeline, and store everything again
+    /// Forget the progress of every replay in the config, in the signals that have a pipeline, and
+    /// store everything again
     #[arg(long)]
     pub restart: bool,
     /// Keep running after every receiver has finished, until stopped
@@ -36,7 +38,8 @@ pub enum Command {
     Rehydrate(Box<crate::rehydrate::Rehydrate>),
     /// Show what a replay would read, and write and delete nothing
     #[command(
-        override_usage = "freshet plan SOURCE --from TIME [OPTIONS]\n       freshet plan --config FILE [OPTIONS]"
+        override_usage = "freshet plan SOURCE --from TIME [OPTIONS]\n       freshet plan --config \
+                          FILE [OPTIONS]"
     )]
     Plan(Box<crate::plan::Planning>),
     /// Write a small archive of a made-up shop, to try a replay on
@@ -61,7 +64,8 @@ pub enum Command {
         /// A YAML file of cases; the exit code is 3 if one fails
         cases: std::path::PathBuf,
     },
-    /// Send the rows in error logs or dead letters again, each to the exporter that did not store it
+    /// Send the rows in error logs or dead letters again, each to the exporter that did not store
+    /// it
     #[cfg(feature = "dbatcher")]
     Resend {
         #[command(flatten)]
@@ -95,7 +99,8 @@ pub enum Command {
 #[cfg(any(feature = "dbatcher", feature = "fluent"))]
 #[derive(Subcommand)]
 pub enum Import {
-    /// Translate Fluentd's fluent.conf; exits with 3 if a part that affects the data has no equivalent
+    /// Translate Fluentd's fluent.conf; exits with 3 if a part that affects the data has no
+    /// equivalent
     #[cfg(feature = "fluent")]
     Fluentd {
         /// The file, with those that it includes in their places

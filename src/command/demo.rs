@@ -16,11 +16,15 @@ type Files = BTreeMap<PathBuf, Vec<u8>>;
 pub fn run(directory: &Path) -> Result<(), Failure> {
     let uploads = shop::simulate();
     let records = uploads.records();
-    let mut files: Files =
-        uploads.into_objects()?.into_iter().map(|(key, bytes)| (directory.join(key), bytes)).collect();
+    let mut files: Files = uploads
+        .into_objects()?
+        .into_iter()
+        .map(|(key, bytes)| (directory.join(key), bytes))
+        .collect();
     let objects = files.len();
 
-    // A replay knows a file by its modification time, so one that is written again would be stored twice.
+    // A replay knows a file by its modification time, so one that is written again would be stored
+    // twice.
     for path in intact_files(directory, &files)? {
         files.remove(&path);
     }
@@ -34,15 +38,19 @@ pub fn run(directory: &Path) -> Result<(), Failure> {
          Next, see what a replay would read, and run it:\n\n  \
          freshet plan {source} --from {day} --to {day}\n  \
          freshet rehydrate {source} --from {day} --to {day} --into sqlite:demo.db\n",
-        if files.is_empty() { "already holds" } else { "now holds" },
+        if files.is_empty() {
+            "already holds"
+        } else {
+            "now holds"
+        },
         shop::STORY,
         day = shop::DAY,
     ));
     Ok(())
 }
 
-/// Those of `files` that are below `folder` already. Anything else there is an error, except a file that an
-/// interrupted run cut short.
+/// Those of `files` that are below `folder` already. Anything else there is an error, except a file
+/// that an interrupted run cut short.
 fn intact_files(folder: &Path, files: &Files) -> Result<Vec<PathBuf>, Failure> {
     let unreadable = |path: &Path, error| format!("cannot read {}: {error}", path.display());
     let entries = match fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
@@ -52,8 +60,12 @@ fn intact_files(folder: &Path, files: &Files) -> Result<Vec<PathBuf>, Failure> {
     let mut intact = Vec::new();
     for entry in entries {
         let path = entry.path();
-        let foreign =
-            || format!("{} is not part of the demo archive; name a new or empty directory", path.display());
+        let foreign = || {
+            format!(
+                "{} is not part of the demo archive; name a new or empty directory",
+                path.display()
+            )
+        };
         let metadata = entry.metadata().map_err(|error| unreadable(&path, error))?;
         match files.get(&path) {
             Some(ours) if metadata.is_file() && metadata.len() <= ours.len() as u64 => {

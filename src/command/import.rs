@@ -9,10 +9,11 @@ use crate::{Failure, NOT_ALL_DELIVERED, load, print, terminal};
 pub fn run(tool: Import) -> Result<ExitCode, Failure> {
     let imported = match tool {
         #[cfg(feature = "dbatcher")]
-        Import::Dbatcher { file, timezone } => {
-            freshet_dbatcher::import_config(&freshet_config::import::read(&file)?, timezone.as_deref())
-                .map_err(|error| format!("{}: {error}", file.display()))?
-        }
+        Import::Dbatcher { file, timezone } => freshet_dbatcher::import_config(
+            &freshet_config::import::read(&file)?,
+            timezone.as_deref(),
+        )
+        .map_err(|error| format!("{}: {error}", file.display()))?,
         #[cfg(feature = "fluent")]
         Import::Fluentd { file } => freshet_fluent::import_config(&file)?,
     };
@@ -23,9 +24,18 @@ pub fn run(tool: Import) -> Result<ExitCode, Failure> {
     for omission in &imported.omissions {
         terminal::err(format_args!("NOT IMPORTED: {omission}\n"));
     }
-    // Only the components know all that they refuse. The YAML is printed first, so that it can be mended by hand.
+    // Only the components know all that they refuse. The YAML is printed first, so that it can be
+    // mended by hand.
     let config = vec![format!("yaml:{}", imported.yaml)];
-    load(&Sources { config, set: Vec::new(), feature_gates: Vec::new() })
-        .map_err(|error| format!("the imported config needs editing: {error}"))?;
-    Ok(if imported.omissions.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(NOT_ALL_DELIVERED) })
+    load(&Sources {
+        config,
+        set: Vec::new(),
+        feature_gates: Vec::new(),
+    })
+    .map_err(|error| format!("the imported config needs editing: {error}"))?;
+    Ok(if imported.omissions.is_empty() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::from(NOT_ALL_DELIVERED)
+    })
 }

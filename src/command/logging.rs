@@ -45,14 +45,20 @@ fn write_field(out: &mut Writer<'_>, field: &Field, value: &dyn Debug) -> std::f
 }
 
 pub fn subscriber(level: Level, json: bool) -> impl Subscriber + Send + Sync {
-    // Libraries stay silent at every level: they log requests and credentials, and their errors reach ours anyway.
+    // Libraries stay silent at every level: they log requests and credentials, and their errors
+    // reach ours anyway.
     let ours = Targets::new().with_target("freshet", level);
-    let lines =
-        fmt::layer().with_writer(move || AboveTheBar { json }).with_target(false).log_internal_errors(false);
+    let lines = fmt::layer()
+        .with_writer(move || AboveTheBar { json })
+        .with_target(false)
+        .log_internal_errors(false);
     let lines = if json {
         lines.json().flatten_event(true).boxed()
     } else {
-        lines.fmt_fields(debug_fn(write_field).delimited(" ")).with_ansi(stderr().is_terminal()).boxed()
+        lines
+            .fmt_fields(debug_fn(write_field).delimited(" "))
+            .with_ansi(stderr().is_terminal())
+            .boxed()
     };
     registry().with(ours).with(lines)
 }

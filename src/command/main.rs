@@ -64,10 +64,19 @@ fn raise_descriptor_limit() {
 fn execute(cli: Cli) -> Result<ExitCode, Failure> {
     match cli.command {
         None => {
-            let audience = Audience { stdout_is_data: false, follows_progress: false };
-            let run =
-                Run { sources: &cli.sources, restart: cli.restart, keep_running: cli.keep_running, audience };
-            return Outcome::record(cli.summary.as_deref(), |_| run.to_end(load(&cli.sources)?, || {}));
+            let audience = Audience {
+                stdout_is_data: false,
+                follows_progress: false,
+            };
+            let run = Run {
+                sources: &cli.sources,
+                restart: cli.restart,
+                keep_running: cli.keep_running,
+                audience,
+            };
+            return Outcome::record(cli.summary.as_deref(), |_| {
+                run.to_end(load(&cli.sources)?, || {})
+            });
         }
         Some(Command::Rehydrate(replay)) => return rehydrate::run(*replay),
         Some(Command::Plan(planning)) => return plan::run(*planning),
@@ -90,16 +99,31 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
         Some(Command::Test { sources, cases }) => {
             let (report, passed) = cases::run(&load(&sources)?.config, &built_in(), &cases)?;
             print(report);
-            return Ok(if passed { ExitCode::SUCCESS } else { ExitCode::from(NOT_ALL_DELIVERED) });
+            return Ok(if passed {
+                ExitCode::SUCCESS
+            } else {
+                ExitCode::from(NOT_ALL_DELIVERED)
+            });
         }
         #[cfg(feature = "dbatcher")]
-        Some(Command::Resend { sources, exporter, in_doubt, logs }) => {
+        Some(Command::Resend {
+            sources,
+            exporter,
+            in_doubt,
+            logs,
+        }) => {
             let config = &load(&sources)?.config;
             let registry = &built_in();
             let summary = signals::until_done(async |stop| {
-                let summary = freshet_dbatcher::Resend { config, registry, exporter, in_doubt, stop }
-                    .run(&logs)
-                    .await?;
+                let summary = freshet_dbatcher::Resend {
+                    config,
+                    registry,
+                    exporter,
+                    in_doubt,
+                    stop,
+                }
+                .run(&logs)
+                .await?;
                 print(&summary);
                 Ok(summary)
             })?;
@@ -110,7 +134,9 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
         #[cfg(feature = "kapacitor")]
         Some(Command::Udf(udfs)) => return udf::run(udfs),
         Some(Command::Demo { directory }) => demo::run(&directory)?,
-        Some(Command::Components) => print(serde_yaml::to_string(&describe::describe(&built_in()))?),
+        Some(Command::Components) => {
+            print(serde_yaml::to_string(&describe::describe(&built_in()))?)
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -118,7 +144,8 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
 fn load(sources: &Sources) -> Result<Loaded, Failure> {
     // The config says how to log, so warnings about the config itself need a log of their own.
     let early = logging::subscriber(tracing::Level::INFO, false);
-    let config = tracing::subscriber::with_default(early, || Config::load(&sources.config, &sources.set))?;
+    let config =
+        tracing::subscriber::with_default(early, || Config::load(&sources.config, &sources.set))?;
     tracing::subscriber::set_global_default(logging::subscriber(
         config.service.logs.level,
         config.service.logs.json,

@@ -36,9 +36,12 @@ impl Outcome {
         file: Option<&Path>,
         work: impl FnOnce(&mut Self) -> Result<Summary, Failure>,
     ) -> Result<ExitCode, Failure> {
-        // Emptied first, so that a bad path shows at once and a kill never leaves an earlier run's outcome.
-        let create =
-            |path| File::create(path).map_err(|error| format!("--summary {}: {error}", Path::display(path)));
+        // Emptied first, so that a bad path shows at once and a kill never leaves an earlier run's
+        // outcome.
+        let create = |path| {
+            File::create(path)
+                .map_err(|error| format!("--summary {}: {error}", Path::display(path)))
+        };
         let file = file.map(create).transpose()?;
         let started = Instant::now();
         let mut outcome = Self::default();
@@ -70,7 +73,9 @@ impl Outcome {
             "totals": totals,
             "components": Vec::from_iter(components),
         });
-        self.about.into_iter().for_each(|(name, value)| outcome[name] = value);
+        self.about
+            .into_iter()
+            .for_each(|(name, value)| outcome[name] = value);
         outcome
     }
 }

@@ -1,10 +1,11 @@
-//! `freshet plan`: what a replay would do. Nothing is written or deleted, and no exporter is started.
+//! `freshet plan`: what a replay would do. Nothing is written or deleted, and no exporter is
+//! started.
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Args;
-use freshet_archive::plan::{ReplayPlan, Planner};
+use freshet_archive::plan::{Planner, ReplayPlan};
 use freshet_config::Config;
 use freshet_runtime::InMemory;
 use serde_json::json;
@@ -34,10 +35,27 @@ pub struct Planning {
     json: bool,
 }
 
-pub fn run(Planning { job, config, set, restart, json }: Planning) -> Result<ExitCode, Failure> {
+pub fn run(
+    Planning {
+        job,
+        config,
+        set,
+        restart,
+        json,
+    }: Planning,
+) -> Result<ExitCode, Failure> {
     match job {
         Some(job) => of_replay(&Replay::new(&job, set)?, restart, json),
-        None => show(&Sources { config, set, feature_gates: Vec::new() }, restart, json, None),
+        None => show(
+            &Sources {
+                config,
+                set,
+                feature_gates: Vec::new(),
+            },
+            restart,
+            json,
+            None,
+        ),
     }
 }
 
@@ -52,12 +70,22 @@ pub fn of_replay(replay: &Replay, restart: bool, json: bool) -> Result<ExitCode,
     Ok(code)
 }
 
-fn show(sources: &Sources, restart: bool, json: bool, state: Option<&str>) -> Result<ExitCode, Failure> {
+fn show(
+    sources: &Sources,
+    restart: bool,
+    json: bool,
+    state: Option<&str>,
+) -> Result<ExitCode, Failure> {
     let plans = tokio::runtime::Runtime::new()?.block_on(plans(&load(sources)?.config, restart))?;
     if json {
-        print(format_args!("{:#}\n", json!({"format": FORMAT, "state": state, "plans": plans})));
+        print(format_args!(
+            "{:#}\n",
+            json!({"format": FORMAT, "state": state, "plans": plans})
+        ));
     } else {
-        let terminal = rustix::termios::tcgetwinsize(std::io::stdout()).ok().filter(|size| size.ws_col > 0);
+        let terminal = rustix::termios::tcgetwinsize(std::io::stdout())
+            .ok()
+            .filter(|size| size.ws_col > 0);
         let columns = terminal.map_or(USUAL_COLUMNS, |size| size.ws_col.into());
         print(Vec::from_iter(plans.iter().map(|plan| format!("{plan:columns$}"))).join("\n"));
         state.inspect(|state| print(format_args!("  state:            {state}\n")));
@@ -68,10 +96,20 @@ fn show(sources: &Sources, restart: bool, json: bool, state: Option<&str>) -> Re
 async fn plans(config: &Config, restart: bool) -> Result<Vec<ReplayPlan>, Failure> {
     let mut plans = Vec::new();
     for (id, settings) in &config.receivers {
-        let fed = config.service.pipelines.values().filter(|pipeline| pipeline.receivers.contains(id));
+        let fed = config
+            .service
+            .pipelines
+            .values()
+            .filter(|pipeline| pipeline.receivers.contains(id));
         let signals: Vec<_> = fed.map(|pipeline| pipeline.signal).collect();
-        let Some(planner) = Planner::new(id, settings)?.filter(|_| !signals.is_empty()) else { continue };
-        let progress = match planner.storage().and_then(|id| config.extensions.get(id)).filter(|_| !restart) {
+        let Some(planner) = Planner::new(id, settings)?.filter(|_| !signals.is_empty()) else {
+            continue;
+        };
+        let progress = match planner
+            .storage()
+            .and_then(|id| config.extensions.get(id))
+            .filter(|_| !restart)
+        {
             Some(storage) => freshet_storage::read_copy(storage.clone()).await?,
             None => InMemory::new(false),
         };
@@ -79,7 +117,9 @@ async fn plans(config: &Config, restart: bool) -> Result<Vec<ReplayPlan>, Failur
         plans.push(plan.map_err(|cause| format!("receiver {id}: {cause}"))?);
     }
     if plans.is_empty() {
-        return Err("there is nothing to plan: no pipeline has a receiver that replays an archive".into());
+        return Err(
+            "there is nothing to plan: no pipeline has a receiver that replays an archive".into(),
+        );
     }
     Ok(plans)
 }

@@ -1,4 +1,5 @@
-//! Showing how far a replay has come: a bar on a terminal, and otherwise a line in the log now and then.
+//! Showing how far a replay has come: a bar on a terminal, and otherwise a line in the log now and
+//! then.
 
 use std::collections::VecDeque;
 use std::sync::LazyLock;
@@ -14,7 +15,8 @@ const LOG_INTERVAL: Duration = Duration::from_secs(10);
 const RATE_WINDOW: Duration = Duration::from_secs(30);
 const BAR_STEPS: u64 = 1000;
 
-/// Standard error. Whatever else is written there goes through this, which lifts the bar out of its way.
+/// Standard error. Whatever else is written there goes through this, which lifts the bar out of its
+/// way.
 pub static SCREEN: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// The sums over a collector's replays at one moment.
@@ -54,25 +56,40 @@ impl Reading {
         let seconds = self.at.duration_since(earlier.at).as_secs_f64().max(0.001);
         let rate = self.records.saturating_sub(earlier.records) as f64 / seconds;
         let records = format!("{} records, {rate:.0}/s", self.records);
-        let Some(fraction) = self.fraction() else { return format!("{}, {records}", size(self.done_bytes)) };
+        let Some(fraction) = self.fraction() else {
+            return format!("{}, {records}", size(self.done_bytes));
+        };
         let bytes_per_second = self.done_bytes.saturating_sub(earlier.done_bytes) as f64 / seconds;
         let left = Duration::try_from_secs_f64(
             self.range_bytes.saturating_sub(self.done_bytes) as f64 / bytes_per_second,
         );
-        let left = left.map_or("time left unknown".to_owned(), |left| format!("{} left", duration(left)));
-        format!("{:.0}% of {}, {left}, {records}", (fraction * 100.0).floor(), size(self.range_bytes))
+        let left = left.map_or("time left unknown".to_owned(), |left| {
+            format!("{} left", duration(left))
+        });
+        format!(
+            "{:.0}% of {}, {left}, {records}",
+            (fraction * 100.0).floor(),
+            size(self.range_bytes)
+        )
     }
 }
 
 /// Follows the replays behind `status` until it is dropped.
 pub async fn follow(status: Status, with_bar: bool) {
     status.started().await;
-    let began = Reading { at: Instant::now(), records: 0, done_bytes: 0, range_bytes: 0 };
+    let began = Reading {
+        at: Instant::now(),
+        records: 0,
+        done_bytes: 0,
+        range_bytes: 0,
+    };
     let mut recent = VecDeque::from([began]);
     let mut bar = None;
     loop {
         tokio::time::sleep(if with_bar { BAR_INTERVAL } else { LOG_INTERVAL }).await;
-        let Some(now) = Reading::of(&status) else { return };
+        let Some(now) = Reading::of(&status) else {
+            return;
+        };
         while recent.len() > 1 && now.at.duration_since(recent[1].at) >= RATE_WINDOW {
             recent.pop_front();
         }
@@ -89,7 +106,11 @@ pub async fn follow(status: Status, with_bar: bool) {
 }
 
 fn new_bar() -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("{bar:20} {wide_msg}").unwrap_or_else(|_| ProgressStyle::default_bar());
-    SCREEN.add(ProgressBar::new(BAR_STEPS).with_style(style).with_finish(ProgressFinish::AndClear))
+    let style = ProgressStyle::with_template("{bar:20} {wide_msg}")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    SCREEN.add(
+        ProgressBar::new(BAR_STEPS)
+            .with_style(style)
+            .with_finish(ProgressFinish::AndClear),
+    )
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::pin::pin;
 
 use freshet_config::Config;
-use freshet_runtime::{Collector, Section, StartError, ReloadHandover, Summary};
+use freshet_runtime::{Collector, ReloadHandover, Section, StartError, Summary};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -33,7 +33,11 @@ impl Loaded {
     fn with_state_in(config: Config, state_directories: Vec<PathBuf>) -> Result<Self, Failure> {
         let collector = Collector::new(&config, &freshet::component::built_in())?;
         let collector = collector.default_state_directory(state_directories.clone());
-        Ok(Self { config, collector, state_directories })
+        Ok(Self {
+            config,
+            collector,
+            state_directories,
+        })
     }
 }
 
@@ -48,7 +52,11 @@ pub struct Audience {
 
 impl Audience {
     pub fn tell(self, text: impl Display) {
-        if self.stdout_is_data { crate::terminal::err(text) } else { print(text) }
+        if self.stdout_is_data {
+            crate::terminal::err(text)
+        } else {
+            print(text)
+        }
     }
 
     fn sees_bar(self, config: &Config) -> bool {
@@ -67,15 +75,24 @@ pub struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// Runs until the work is done or a signal stops it. `on_start` is called once every component has started.
+    /// Runs until the work is done or a signal stops it. `on_start` is called once every component
+    /// has started.
     pub fn to_end(self, mut loaded: Loaded, on_start: impl FnOnce()) -> Result<Summary, Failure> {
         let measure = self.audience.follows_progress || self.audience.sees_bar(&loaded.config);
-        loaded.collector = loaded.collector.restart(self.restart).measure_replays(measure);
+        loaded.collector = loaded
+            .collector
+            .restart(self.restart)
+            .measure_replays(measure);
         let status = loaded.collector.status();
         let state_directories = loaded.state_directories.clone();
-        let has_default_state = loaded.collector.is_live() && loaded.config.service.state_directory.is_none();
+        let has_default_state =
+            loaded.collector.is_live() && loaded.config.service.state_directory.is_none();
         until_done(async |stop| {
-            let service = Service { run: self, stop, state_directories };
+            let service = Service {
+                run: self,
+                stop,
+                state_directories,
+            };
             let mut serving = pin!(service.serve(loaded));
             tokio::select! {
                 biased;
@@ -117,7 +134,9 @@ impl Service<'_> {
                 inherited = predecessor.records_left();
             }
             let mut next = None;
-            let ended = self.generation(current, inherited > 0, &mut hangups, &mut next).await;
+            let ended = self
+                .generation(current, inherited > 0, &mut hangups, &mut next)
+                .await;
             current = match (ended, next, &predecessor) {
                 (Ok(summary), Some(mut next), _) => {
                     has_lost_data |= !summary.is_complete();
@@ -131,11 +150,16 @@ impl Service<'_> {
                     next
                 }
                 (Ok(summary), None, _) if has_lost_data => {
-                    return Ok(with_problem(summary, "see the summaries of earlier reloads"));
+                    return Ok(with_problem(
+                        summary,
+                        "see the summaries of earlier reloads",
+                    ));
                 }
                 (Ok(summary), None, _) => return Ok(summary),
                 (Err(error), _, None) => return Err(error),
-                (Err(error), _, Some(_)) if self.stop.is_cancelled() && inherited == 0 => return Err(error),
+                (Err(error), _, Some(_)) if self.stop.is_cancelled() && inherited == 0 => {
+                    return Err(error);
+                }
                 (Err(error), _, Some(_)) if self.stop.is_cancelled() => {
                     return Ok(with_problem(
                         Summary::default(),
@@ -143,9 +167,14 @@ impl Service<'_> {
                     ));
                 }
                 (Err(error), _, Some((_, earlier))) => {
-                    tracing::error!("the config cannot start, so the earlier one is started again: {error}");
-                    // If that is what has just failed, it is tried until it starts: it may be holding data.
-                    self.stop.run_until_cancelled(tokio::time::sleep(RESTART_PAUSE)).await;
+                    tracing::error!(
+                        "the config cannot start, so the earlier one is started again: {error}"
+                    );
+                    // If that is what has just failed, it is tried until it starts: it may be
+                    // holding data.
+                    self.stop
+                        .run_until_cancelled(tokio::time::sleep(RESTART_PAUSE))
+                        .await;
                     self.build(earlier.clone())?
                 }
             };
@@ -155,7 +184,11 @@ impl Service<'_> {
     /// Runs one collector to its end. If a reload has ended it, `next` is its successor.
     async fn generation(
         &self,
-        Loaded { config, mut collector, .. }: Loaded,
+        Loaded {
+            config,
+            mut collector,
+            ..
+        }: Loaded,
         inherits: bool,
         hangups: &mut Signal,
         next: &mut Option<Loaded>,
@@ -210,14 +243,21 @@ impl Service<'_> {
 
     async fn reload(&self, current: &Config, handover: &ReloadHandover) -> Option<Loaded> {
         let load = async || {
-            let next = self.build(Config::load(&self.run.sources.config, &self.run.sources.set)?)?;
-            next.collector.check_authenticators(&next.config, &freshet::component::built_in()).await?;
+            let next = self.build(Config::load(
+                &self.run.sources.config,
+                &self.run.sources.set,
+            )?)?;
+            next.collector
+                .check_authenticators(&next.config, &freshet::component::built_in())
+                .await?;
             handover.appoint(&next.collector)?;
             Ok::<_, Failure>(next)
         };
         let next = load()
             .await
-            .inspect_err(|error| tracing::error!("not reloading, and running on as before: {error}"))
+            .inspect_err(|error| {
+                tracing::error!("not reloading, and running on as before: {error}")
+            })
             .ok()?;
         if next.config.service.logs != current.service.logs {
             tracing::warn!("service::telemetry::logs changes only at a restart");
@@ -229,7 +269,8 @@ impl Service<'_> {
 
 fn with_problem(mut summary: Summary, problem: &str) -> Summary {
     let mut last = Summary::default();
-    last.sections.push(Section::new("freshet", "not everything was delivered"));
+    last.sections
+        .push(Section::new("freshet", "not everything was delivered"));
     last.sections[0].add_problem(problem.to_owned());
     print(&last);
     summary.sections.append(&mut last.sections);
@@ -241,10 +282,16 @@ async fn serve_metrics(
     collector: &Collector,
 ) -> Result<Option<AbortOnDropHandle<()>>, Failure> {
     // A replay opens no port unless it is asked to.
-    let wanted =
-        config.service.metrics.as_ref().filter(|endpoint| collector.is_live() || !endpoint.is_default);
-    let Some(endpoint) = wanted else { return Ok(None) };
-    match freshet_admin::serve_metrics(endpoint, collector.status(), CancellationToken::new()).await {
+    let wanted = config
+        .service
+        .metrics
+        .as_ref()
+        .filter(|endpoint| collector.is_live() || !endpoint.is_default);
+    let Some(endpoint) = wanted else {
+        return Ok(None);
+    };
+    match freshet_admin::serve_metrics(endpoint, collector.status(), CancellationToken::new()).await
+    {
         Ok(serving) => Ok(Some(AbortOnDropHandle::new(tokio::spawn(serving)))),
         // Several agents may share a machine.
         Err(error) if endpoint.is_default => {

@@ -49,7 +49,8 @@ fn stop_on_signal() -> std::io::Result<CancellationToken> {
             match first {
                 None => {
                     tracing::info!(
-                        "stopping on {signal}: finishing what is under way; signal again to stop at once"
+                        "stopping on {signal}: finishing what is under way; signal again to stop \
+                         at once"
                     );
                     first = Some(Instant::now());
                     stopping.cancel();

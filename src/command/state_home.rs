@@ -16,7 +16,8 @@ const MAX_LABEL_CHARS: usize = 40;
 
 /// The user's folder for Freshet's state.
 pub fn user_folder() -> Option<PathBuf> {
-    let states = absolute_variable("XDG_STATE_HOME").or_else(|| Some(env::home_dir()?.join(".local/state")));
+    let states =
+        absolute_variable("XDG_STATE_HOME").or_else(|| Some(env::home_dir()?.join(".local/state")));
     states.map(|states| states.join("freshet"))
 }
 
@@ -34,15 +35,25 @@ pub fn agent_directories(sources: &[String], config: &Config) -> Vec<PathBuf> {
     }
 }
 
-/// Warns of each journal that holds data and whose agent is not running, apart from those in `ours`.
+/// Warns of each journal that holds data and whose agent is not running, apart from those in
+/// `ours`.
 pub fn warn_of_idle_journals(ours: &[PathBuf]) {
-    let Some(Ok(agents)) = agents_folder().map(fs::read_dir) else { return };
-    for directory in agents.flatten().map(|entry| entry.path()).filter(|path| !ours.contains(path)) {
+    let Some(Ok(agents)) = agents_folder().map(fs::read_dir) else {
+        return;
+    };
+    for directory in agents
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| !ours.contains(path))
+    {
         let queues = freshet_storage::idle_queues(&directory).unwrap_or_default();
-        for journal in queues.iter().filter(|name| name.starts_with(JOURNAL_PREFIX)) {
+        for journal in queues
+            .iter()
+            .filter(|name| name.starts_with(JOURNAL_PREFIX))
+        {
             tracing::warn!(
-                "{} holds the {journal}, which no running agent claims; to send its data, start the config that it \
-                 belongs to, or name that folder as service.state_directory",
+                "{} holds the {journal}, which no running agent claims; to send its data, start \
+                 the config that it belongs to, or name that folder as service.state_directory",
                 directory.display()
             );
         }
@@ -52,11 +63,16 @@ pub fn warn_of_idle_journals(ours: &[PathBuf]) {
 fn agents_folder() -> Option<PathBuf> {
     // systemd sets this for a unit with `StateDirectory=`, whose user may have no home.
     let of_unit = env::var_os("STATE_DIRECTORY").and_then(|list| env::split_paths(&list).next());
-    of_unit.filter(|path| path.is_absolute()).or_else(user_folder).map(|home| home.join(AGENTS))
+    of_unit
+        .filter(|path| path.is_absolute())
+        .or_else(user_folder)
+        .map(|home| home.join(AGENTS))
 }
 
 fn absolute_variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
+    env::var_os(name)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
 }
 
 /// A config that is in no file is known by what it says, so that no agent sends another's data.
@@ -69,8 +85,9 @@ fn agent_name(sources: &[String], config: &Config) -> String {
     let stem = first.file_stem().unwrap_or_default().to_string_lossy();
     let is_plain = |c: &char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
     let label = String::from_iter(stem.chars().filter(is_plain).take(MAX_LABEL_CHARS));
-    let hash =
-        files.iter().fold(Token::default(), |hash, file| hash.child(file.as_os_str().as_encoded_bytes()));
+    let hash = files.iter().fold(Token::default(), |hash, file| {
+        hash.child(file.as_os_str().as_encoded_bytes())
+    });
     format!("{}-{}", label.trim_start_matches('-'), short(hash))
 }
 
@@ -78,7 +95,8 @@ fn agent_name(sources: &[String], config: &Config) -> String {
 fn config_file(source: &str) -> Option<PathBuf> {
     let path = Path::new(source.strip_prefix("file:").unwrap_or(source));
     // A pipe, such as /dev/stdin, has the same name for every config.
-    let is_lasting = path.is_file() && !path.starts_with("/dev/fd") && !path.starts_with("/dev/stdin");
+    let is_lasting =
+        path.is_file() && !path.starts_with("/dev/fd") && !path.starts_with("/dev/stdin");
     path::absolute(path).ok().filter(|_| is_lasting)
 }
 
@@ -87,8 +105,17 @@ fn short(hash: Token) -> String {
 }
 
 fn storage_directory(config: &Config) -> Option<PathBuf> {
-    let id = config.service.extensions.iter().find(|id| id.kind() == freshet_storage::FILE_STORAGE.name)?;
-    let directory: PathBuf = config.extensions.get(id)?.clone().take("directory").ok()??;
+    let id = config
+        .service
+        .extensions
+        .iter()
+        .find(|id| id.kind() == freshet_storage::FILE_STORAGE.name)?;
+    let directory: PathBuf = config
+        .extensions
+        .get(id)?
+        .clone()
+        .take("directory")
+        .ok()??;
     path::absolute(directory).ok()
 }
 
@@ -98,8 +125,8 @@ mod tests {
 
     fn config(exporter: &str) -> String {
         format!(
-            "{{receivers: {{r: {{}}}}, exporters: {{e: {{endpoint: {exporter}}}}}, \
-             service: {{pipelines: {{logs: {{receivers: [r], exporters: [e]}}}}}}}}"
+            "{{receivers: {{r: {{}}}}, exporters: {{e: {{endpoint: {exporter}}}}}, service: \
+             {{pipelines: {{logs: {{receivers: [r], exporters: [e]}}}}}}}}"
         )
     }
 
@@ -111,7 +138,8 @@ mod tests {
     #[test]
     fn a_file_keeps_its_name_through_edits_and_shares_it_with_no_other() {
         let folder = tempfile::tempdir().unwrap();
-        let [ours, theirs] = ["a/my agent.yaml", "b/my agent.yaml"].map(|file| folder.path().join(file));
+        let [ours, theirs] =
+            ["a/my agent.yaml", "b/my agent.yaml"].map(|file| folder.path().join(file));
         for file in [&ours, &theirs] {
             fs::create_dir(file.parent().unwrap()).unwrap();
             fs::write(file, config("one")).unwrap();

@@ -24,23 +24,35 @@ pub struct Udfs {
 }
 
 fn by_name() -> impl TypedValueParser<Value = Udf> {
-    let names = built_in().into_iter().map(|udf| PossibleValue::new(udf.name()));
-    PossibleValuesParser::new(names)
-        .try_map(|name| built_in().into_iter().find(|udf| udf.name() == name).ok_or("there is no such UDF"))
+    let names = built_in()
+        .into_iter()
+        .map(|udf| PossibleValue::new(udf.name()));
+    PossibleValuesParser::new(names).try_map(|name| {
+        built_in()
+            .into_iter()
+            .find(|udf| udf.name() == name)
+            .ok_or("there is no such UDF")
+    })
 }
 
 pub fn run(Udfs { udfs, sockets }: Udfs) -> Result<ExitCode, Failure> {
     let as_child = udfs.len() == 1 && sockets.is_empty();
     if !as_child && udfs.len() != sockets.len() {
-        let advice = "give one --socket for each NAME; only a single UDF can use standard input and output";
-        Cli::command().error(ErrorKind::WrongNumberOfValues, advice).exit();
+        let advice =
+            "give one --socket for each NAME; only a single UDF can use standard input and output";
+        Cli::command()
+            .error(ErrorKind::WrongNumberOfValues, advice)
+            .exit();
     }
     tracing::subscriber::set_global_default(logging::subscriber(tracing::Level::INFO, false))?;
     until_done(async |stop| {
         if as_child {
             udfs[0].serve_stdio(&stop).await?;
         } else {
-            Server::bind(udfs.into_iter().zip(sockets)).await?.serve(&stop).await;
+            Server::bind(udfs.into_iter().zip(sockets))
+                .await?
+                .serve(&stop)
+                .await;
         }
         Ok(Summary::default())
     })?;

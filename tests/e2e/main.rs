@@ -1,4 +1,5 @@
-//! Tests that run the built binary against real servers. `docs/development.md` describes the harness.
+//! Tests that run the built binary against real servers. `docs/development.md` describes the
+//! harness.
 
 // Clippy exempts `#[test]` functions, but not the harness around them.
 #![allow(clippy::unwrap_used)]

@@ -23,7 +23,12 @@ fn outcome(settings: Value, request: Request, query: &str) -> Outcome {
     let go_refusal = peer.try_send(&request).err().unwrap_or_default();
     peer.stop();
     let output = write_with_freshet(&ours, &settings, &[request]);
-    Outcome { go_refusal, go: gos.query(query), output, freshet: ours.query(query) }
+    Outcome {
+        go_refusal,
+        go: gos.query(query),
+        output,
+        freshet: ours.query(query),
+    }
 }
 
 #[test]
@@ -32,16 +37,25 @@ fn a_time_past_its_column_is_rejected_and_not_wrapped() {
     let query = "SELECT toUnixTimestamp64Nano(Timestamp) FROM otel_logs ORDER BY 1";
     let outcome = outcome(json!({}), Request::of("logs", logs), query);
     assert_eq!(outcome.go, format!("-1\n{NANOS}"));
-    outcome.output.exits(3).says("does not fit the column Timestamp");
+    outcome
+        .output
+        .exits(3)
+        .says("does not fit the column Timestamp");
     assert_eq!(outcome.freshet, NANOS.to_string());
 }
 
 #[test]
 fn a_nested_nan_does_not_empty_the_value_around_it() {
-    let body =
-        array(&[json!({"intValue": 1}), json!({"doubleValue": "NaN"}), json!({"doubleValue": "-Infinity"})]);
-    let outcome =
-        outcome(json!({}), Request::of("logs", json!([{"body": body}])), "SELECT [Body] FROM otel_logs");
+    let body = array(&[
+        json!({"intValue": 1}),
+        json!({"doubleValue": "NaN"}),
+        json!({"doubleValue": "-Infinity"}),
+    ]);
+    let outcome = outcome(
+        json!({}),
+        Request::of("logs", json!([{"body": body}])),
+        "SELECT [Body] FROM otel_logs",
+    );
     assert_eq!(outcome.go, "['']");
     assert_eq!(outcome.freshet, r#"['[1,"NaN","-Infinity"]']"#);
 }
@@ -49,27 +63,49 @@ fn a_nested_nan_does_not_empty_the_value_around_it() {
 #[test]
 fn a_nan_for_a_json_column_does_not_fail_its_batch() {
     let logs = json!([{"attributes": [pair("x", json!({"doubleValue": "NaN"}))]}]);
-    let outcome =
-        outcome(json!({"json": true}), Request::of("logs", logs), "SELECT LogAttributes FROM otel_logs");
-    assert!(outcome.go_refusal.contains("unsupported value: NaN"), "{}", outcome.go_refusal);
+    let outcome = outcome(
+        json!({"json": true}),
+        Request::of("logs", logs),
+        "SELECT LogAttributes FROM otel_logs",
+    );
+    assert!(
+        outcome.go_refusal.contains("unsupported value: NaN"),
+        "{}",
+        outcome.go_refusal
+    );
     assert_eq!((&*outcome.go, &*outcome.freshet), ("", r#"{"x":"NaN"}"#));
 }
 
 #[test]
 fn a_metric_without_a_type_does_not_fail_its_batch() {
     let metrics = json!([{"name": "typeless"}, {"name": "g", "gauge": {"dataPoints": [{}]}}]);
-    let outcome =
-        outcome(json!({}), Request::of("metrics", metrics), "SELECT MetricName FROM otel_metrics_gauge");
-    assert!(outcome.go_refusal.contains("metrics type is unset"), "{}", outcome.go_refusal);
+    let outcome = outcome(
+        json!({}),
+        Request::of("metrics", metrics),
+        "SELECT MetricName FROM otel_metrics_gauge",
+    );
+    assert!(
+        outcome.go_refusal.contains("metrics type is unset"),
+        "{}",
+        outcome.go_refusal
+    );
     assert_eq!((&*outcome.go, &*outcome.freshet), ("", "g"));
 }
 
 #[test]
 fn repeated_keys_keep_their_order_in_a_large_map() {
-    let pairs = Value::from_iter((0..20).map(|at| pair(["b", "a"][at % 2], json!({"intValue": at}))));
+    let pairs =
+        Value::from_iter((0..20).map(|at| pair(["b", "a"][at % 2], json!({"intValue": at}))));
     let query = "SELECT arrayStringConcat(mapValues(LogAttributes), ' ') FROM otel_logs";
-    let outcome = outcome(json!({}), Request::of("logs", json!([{"attributes": pairs}])), query);
-    assert_eq!(outcome.freshet, "1 3 5 7 9 11 13 15 17 19 0 2 4 6 8 10 12 14 16 18");
+    let outcome = outcome(
+        json!({}),
+        Request::of("logs", json!([{"attributes": pairs}])),
+        query,
+    );
+    assert_eq!(
+        outcome.freshet,
+        "1 3 5 7 9 11 13 15 17 19 0 2 4 6 8 10 12 14 16 18"
+    );
     assert_eq!(outcome.go.len(), outcome.freshet.len());
     assert_ne!(outcome.go, outcome.freshet);
 }
@@ -77,7 +113,11 @@ fn repeated_keys_keep_their_order_in_a_large_map() {
 #[test]
 fn invalid_utf8_is_replaced() {
     let mut request = Request::of("logs", json!([{"body": {"stringValue": "a~z"}}]));
-    request.json.iter_mut().filter(|byte| **byte == b'~').for_each(|byte| *byte = 0xff);
+    request
+        .json
+        .iter_mut()
+        .filter(|byte| **byte == b'~')
+        .for_each(|byte| *byte = 0xff);
     let outcome = outcome(json!({}), request, "SELECT hex(Body) FROM otel_logs");
     assert_eq!((&*outcome.go, &*outcome.freshet), ("61FF7A", "61EFBFBD7A"));
 }

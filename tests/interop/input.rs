@@ -6,10 +6,25 @@ use crate::support::fixtures::NANOS;
 
 pub const SIGNALS: [&str; 3] = ["logs", "metrics", "traces"];
 
-const TRACE_IDS: [&str; 3] = ["0102030405060708090a0b0c0d0eff10", "", "00000000000000000000000000000000"];
-const SPAN_IDS: [&str; 4] = ["a1a2a3a4a5a6a7ff", "", "0000000000000000", "0000000000000001"];
+const TRACE_IDS: [&str; 3] = [
+    "0102030405060708090a0b0c0d0eff10",
+    "",
+    "00000000000000000000000000000000",
+];
+const SPAN_IDS: [&str; 4] = [
+    "a1a2a3a4a5a6a7ff",
+    "",
+    "0000000000000000",
+    "0000000000000001",
+];
 /// The last is the last nanosecond that the metric tables' `DateTime` holds.
-const TIMES: [u64; 5] = [NANOS + 123_456_789, 0, 1, NANOS + 999_999_999, (1_000_000_000 << 32) - 1];
+const TIMES: [u64; 5] = [
+    NANOS + 123_456_789,
+    0,
+    1,
+    NANOS + 999_999_999,
+    (1_000_000_000 << 32) - 1,
+];
 const TEXTS: [&str; 5] = [
     "plain",
     "",
@@ -38,7 +53,12 @@ impl Request {
     /// A request of one resource and one scope.
     pub fn of(signal: &'static str, records: Value) -> Self {
         let [resources, scopes, list] = field_names(signal);
-        Self { signal, json: json!({resources: [{scopes: [{list: records}]}]}).to_string().into() }
+        Self {
+            signal,
+            json: json!({resources: [{scopes: [{list: records}]}]})
+                .to_string()
+                .into(),
+        }
     }
 }
 
@@ -69,7 +89,15 @@ fn pick<T: Clone>(items: &[T], at: usize) -> T {
 }
 
 fn double(at: usize) -> Value {
-    pick(&Vec::from_iter(DOUBLES.map(Value::from).into_iter().chain(NOT_FINITE.map(Value::from))), at)
+    pick(
+        &Vec::from_iter(
+            DOUBLES
+                .map(Value::from)
+                .into_iter()
+                .chain(NOT_FINITE.map(Value::from)),
+        ),
+        at,
+    )
 }
 
 /// Values of every type, in each of which both collectors are meant to agree.
@@ -78,16 +106,32 @@ pub struct Varied(Vec<Value>);
 impl Varied {
     /// Without NaN and the infinities among the attributes, which Go cannot put in a `JSON` column.
     pub fn finite() -> Self {
-        let mut values = vec![json!({}), json!({"boolValue": true}), json!({"boolValue": false})];
+        let mut values = vec![
+            json!({}),
+            json!({"boolValue": true}),
+            json!({"boolValue": false}),
+        ];
         values.extend(TEXTS.map(|text| json!({"stringValue": text})));
         values.extend(INTEGERS.map(|number| json!({"intValue": number.to_string()})));
         values.extend(DOUBLES.map(|number| json!({"doubleValue": number})));
         values.extend(["", "AA==", "+/8=", "/+7dzA=="].map(|bytes| json!({"bytesValue": bytes})));
         let all = array(&values);
         let keyed = map(&TEXTS.map(|text| pair(text, json!({"stringValue": text}))));
-        let repeated = map(&[("b", 1), ("a", 2), ("b", 3)].map(|(key, n)| pair(key, json!({"intValue": n}))));
-        let deep = map(&[pair("z", array(&[array(&[]), map(&[]), repeated.clone()])), pair("y", map(&[]))]);
-        values.extend([array(&[]), map(&[]), all, keyed, repeated, deep, map(&[json!({"key": "no value"})])]);
+        let repeated =
+            map(&[("b", 1), ("a", 2), ("b", 3)].map(|(key, n)| pair(key, json!({"intValue": n}))));
+        let deep = map(&[
+            pair("z", array(&[array(&[]), map(&[]), repeated.clone()])),
+            pair("y", map(&[])),
+        ]);
+        values.extend([
+            array(&[]),
+            map(&[]),
+            all,
+            keyed,
+            repeated,
+            deep,
+            map(&[json!({"key": "no value"})]),
+        ]);
         Self(values)
     }
 
@@ -102,13 +146,18 @@ impl Varied {
         2 * self.0.len()
     }
 
-    /// Two requests for each signal. Every value is the service name of one resource, which has a full scope and a
-    /// bare one. A record's number is its `eventName` or `name`.
+    /// Two requests for each signal. Every value is the service name of one resource, which has a
+    /// full scope and a bare one. A record's number is its `eventName` or `name`.
     pub fn requests(&self) -> Vec<Request> {
         let half = self.0.len() / 2;
         SIGNALS
             .iter()
-            .flat_map(|signal| [self.request(signal, 0..half), self.request(signal, half..self.0.len())])
+            .flat_map(|signal| {
+                [
+                    self.request(signal, 0..half),
+                    self.request(signal, half..self.0.len()),
+                ]
+            })
             .collect()
     }
 
@@ -119,14 +168,25 @@ impl Varied {
 
     fn request(&self, signal: &'static str, numbers: std::ops::Range<usize>) -> Request {
         let resources = Value::from_iter(numbers.map(|at| self.resource(signal, at)));
-        Request { signal, json: json!({field_names(signal)[0]: resources}).to_string().into() }
+        Request {
+            signal,
+            json: json!({field_names(signal)[0]: resources})
+                .to_string()
+                .into(),
+        }
     }
 
     fn resource(&self, signal: &str, at: usize) -> Value {
         let [_, scopes, list] = field_names(signal);
         let (full, bare) = match signal {
-            "logs" => (json!([self.log(at)]), json!([{"eventName": format!("bare {at}")}])),
-            "traces" => (json!([self.span(at)]), json!([{"name": format!("bare {at}")}])),
+            "logs" => (
+                json!([self.log(at)]),
+                json!([{"eventName": format!("bare {at}")}]),
+            ),
+            "traces" => (
+                json!([self.span(at)]),
+                json!([{"name": format!("bare {at}")}]),
+            ),
             _ => (self.metrics(at), bare_metrics(at)),
         };
         let scope = json!({
@@ -151,9 +211,14 @@ impl Varied {
             0 => Vec::new(),
             1 => ["k", "a", "k"].map(String::from).into(),
             2 => (0..40).rev().map(|number| format!("key{number}")).collect(),
-            _ => ["z", "é", "Z", "a.b", pick(&TEXTS, at)].map(String::from).into(),
+            _ => ["z", "é", "Z", "a.b", pick(&TEXTS, at)]
+                .map(String::from)
+                .into(),
         };
-        keys.iter().enumerate().map(|(offset, key)| pair(key, pick(&self.0, at + offset))).collect()
+        keys.iter()
+            .enumerate()
+            .map(|(offset, key)| pair(key, pick(&self.0, at + offset)))
+            .collect()
     }
 
     fn log(&self, at: usize) -> Value {
@@ -211,15 +276,14 @@ impl Varied {
         });
         let totals = json!({"count": pick(&COUNTS, at), "sum": double(at)});
         let extremes = json!({"min": double(at + 1), "max": double(at + 2)});
-        let explicit = json!({"bucketCounts": COUNTS, "explicitBounds": [double(at), double(at + 3)]});
-        let buckets =
-            |at| json!({"offset": pick(&[0, -3, i32::MIN, i32::MAX], at), "bucketCounts": COUNTS[..at % 4]});
+        let explicit =
+            json!({"bucketCounts": COUNTS, "explicitBounds": [double(at), double(at + 3)]});
+        let buckets = |at| json!({"offset": pick(&[0, -3, i32::MIN, i32::MAX], at), "bucketCounts": COUNTS[..at % 4]});
         let exponential = json!({
             "scale": pick(&[0, -10, 20], at), "zeroCount": pick(&COUNTS, at + 1), "zeroThreshold": 0.5,
             "positive": buckets(at), "negative": buckets(at + 1),
         });
-        let quantiles =
-            json!({"quantileValues": [{"quantile": 0.5, "value": double(at)}, {"quantile": double(at)}]});
+        let quantiles = json!({"quantileValues": [{"quantile": 0.5, "value": double(at)}, {"quantile": double(at)}]});
         let temporality = json!({"aggregationTemporality": pick(&ENUMS, at)});
         let monotonic = json!({"isMonotonic": at.is_multiple_of(2)});
         let metric = |kind: &str, fields: Value, point: Value| {
@@ -231,8 +295,16 @@ impl Varied {
         };
         json!([
             metric("gauge", json!({}), joined([&number(at), &exemplars])),
-            metric("sum", joined([&temporality, &monotonic]), joined([&number(at + 1), &exemplars])),
-            metric("histogram", temporality.clone(), joined([&totals, &extremes, &explicit, &exemplars])),
+            metric(
+                "sum",
+                joined([&temporality, &monotonic]),
+                joined([&number(at + 1), &exemplars])
+            ),
+            metric(
+                "histogram",
+                temporality.clone(),
+                joined([&totals, &extremes, &explicit, &exemplars])
+            ),
             metric(
                 "exponentialHistogram",
                 temporality,
@@ -244,11 +316,25 @@ impl Varied {
 }
 
 fn bare_metrics(at: usize) -> Value {
-    let kinds = ["gauge", "sum", "histogram", "exponentialHistogram", "summary"];
-    kinds.into_iter().map(|kind| json!({"name": format!("bare {at}"), kind: {"dataPoints": [{}]}})).collect()
+    let kinds = [
+        "gauge",
+        "sum",
+        "histogram",
+        "exponentialHistogram",
+        "summary",
+    ];
+    kinds
+        .into_iter()
+        .map(|kind| json!({"name": format!("bare {at}"), kind: {"dataPoints": [{}]}}))
+        .collect()
 }
 
 /// One object with the fields of all.
 fn joined<const N: usize>(objects: [&Value; N]) -> Value {
-    Value::Object(objects.into_iter().flat_map(|object| object.as_object().unwrap().clone()).collect())
+    Value::Object(
+        objects
+            .into_iter()
+            .flat_map(|object| object.as_object().unwrap().clone())
+            .collect(),
+    )
 }

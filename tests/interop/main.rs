@@ -1,4 +1,5 @@
-//! Tests that hold Freshet against the real Go collector. `scripts/interop` builds that and runs them.
+//! Tests that hold Freshet against the real Go collector. `scripts/interop` builds that and runs
+//! them.
 
 // Clippy exempts `#[test]` functions, but not the harness around them.
 #![allow(clippy::unwrap_used)]

@@ -1,4 +1,5 @@
-//! With the Go collector on each side of Freshet, every field crosses in every transport, encoding and compression.
+//! With the Go collector on each side of Freshet, every field crosses in every transport, encoding
+//! and compression.
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -31,7 +32,8 @@ fn assert_relays(protocol: &str, settings: Value) {
         "service": {"pipelines": {"logs": pipeline, "metrics": pipeline, "traces": pipeline}},
     }));
     let mut freshet = job.start();
-    let first = Peer::start(json!({"exporters": exporters(address(&mut freshet, protocol).to_string())}));
+    let first =
+        Peer::start(json!({"exporters": exporters(address(&mut freshet, protocol).to_string())}));
 
     let input = Varied::all();
     first.send(&input.requests());
@@ -41,7 +43,11 @@ fn assert_relays(protocol: &str, settings: Value) {
 
     let found = as_go_sees(&requests_in(&path));
     let expected = as_go_sees(&input.requests());
-    assert_eq!(found.len(), SIGNALS.len() * input.records() / 2, "{settings}");
+    assert_eq!(
+        found.len(),
+        SIGNALS.len() * input.records() / 2,
+        "{settings}"
+    );
     for (found, expected) in found.iter().zip(&expected) {
         assert_eq!(found, expected, "{settings}");
     }
@@ -59,13 +65,19 @@ fn grpc() {
 #[test]
 fn http_with_protobuf() {
     for compression in COMPRESSIONS {
-        assert_relays("http", json!({"encoding": "proto", "compression": compression}));
+        assert_relays(
+            "http",
+            json!({"encoding": "proto", "compression": compression}),
+        );
     }
 }
 
 #[test]
 fn http_with_json() {
     for compression in COMPRESSIONS {
-        assert_relays("http", json!({"encoding": "json", "compression": compression}));
+        assert_relays(
+            "http",
+            json!({"encoding": "json", "compression": compression}),
+        );
     }
 }

@@ -1,5 +1,5 @@
-//! For the same input, both collectors make the same tables and leave the same rows, in their own tables and in
-//! each other's.
+//! For the same input, both collectors make the same tables and leave the same rows, in their own
+//! tables and in each other's.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,23 +32,32 @@ fn cells(database: &Database, records: usize) -> Facts {
             "SELECT {number} AS number, * FROM {table} \
              SETTINGS asterisk_include_materialized_columns = 1 FORMAT TSVWithNames"
         ));
-        let rows = Vec::from_iter(text.split('\n').map(|line| Vec::from_iter(line.split('\t'))));
+        let rows = Vec::from_iter(
+            text.split('\n')
+                .map(|line| Vec::from_iter(line.split('\t'))),
+        );
         assert_eq!(rows.len() - 1, records, "{table}");
         for row in &rows[1..] {
-            let named = rows[0].iter().zip(row).filter(|(column, _)| **column != "TimestampTime");
-            cells.extend(
-                named.map(|(column, cell)| (format!("{table}.{column} of {}", row[0]), cell.to_string())),
-            );
+            let named = rows[0]
+                .iter()
+                .zip(row)
+                .filter(|(column, _)| **column != "TimestampTime");
+            cells.extend(named.map(|(column, cell)| {
+                (format!("{table}.{column} of {}", row[0]), cell.to_string())
+            }));
         }
     }
-    // The lookup table has a row for each trace and insert, and the two cut their inserts differently.
-    let spans =
-        database.query(&format!("SELECT TraceId, min(Start), max(End) FROM {LOOKUP} GROUP BY 1 ORDER BY 1"));
+    // The lookup table has a row for each trace and insert, and the two cut their inserts
+    // differently.
+    let spans = database.query(&format!(
+        "SELECT TraceId, min(Start), max(End) FROM {LOOKUP} GROUP BY 1 ORDER BY 1"
+    ));
     cells.insert(LOOKUP.to_owned(), spans);
     cells
 }
 
-/// The tables, with their engines, sort keys and TTLs, and their columns in order, with types and defaults.
+/// The tables, with their engines, sort keys and TTLs, and their columns in order, with types and
+/// defaults.
 fn schema(database: &Database) -> Facts {
     let tables = database.query(
         "SELECT name, engine, sorting_key, extract(engine_full, ' TTL (.*) SETTINGS') FROM system.tables \
@@ -59,25 +68,44 @@ fn schema(database: &Database) -> Facts {
          type, default_kind, default_expression FROM system.columns \
          WHERE database = currentDatabase() AND name != 'TimestampTime'",
     );
-    let facts = tables.lines().chain(columns.lines()).map(|line| line.split_once('\t').unwrap());
-    facts.map(|(name, rest)| (name.to_owned(), rest.to_owned())).collect()
+    let facts = tables
+        .lines()
+        .chain(columns.lines())
+        .map(|line| line.split_once('\t').unwrap());
+    facts
+        .map(|(name, rest)| (name.to_owned(), rest.to_owned()))
+        .collect()
 }
 
 /// Two texts, each from shortly before their first difference.
 fn contrast(texts: [Option<&String>; 2]) -> String {
     let [expected, found] = texts.map(|text| text.map_or("(absent)", String::as_str));
-    let common = expected.chars().zip(found.chars()).take_while(|(left, right)| left == right).count();
-    let excerpt = |text: &str| String::from_iter(text.chars().skip(common.saturating_sub(40)).take(120));
-    format!("\n  expected {:?}\n  found    {:?}", excerpt(expected), excerpt(found))
+    let common = expected
+        .chars()
+        .zip(found.chars())
+        .take_while(|(left, right)| left == right)
+        .count();
+    let excerpt =
+        |text: &str| String::from_iter(text.chars().skip(common.saturating_sub(40)).take(120));
+    format!(
+        "\n  expected {:?}\n  found    {:?}",
+        excerpt(expected),
+        excerpt(found)
+    )
 }
 
 #[track_caller]
 fn assert_same(what: &str, expected: &Facts, found: &Facts) {
     let places = BTreeSet::from_iter(expected.keys().chain(found.keys()));
-    let differing = places.into_iter().filter(|place| expected.get(*place) != found.get(*place));
-    let report = Vec::from_iter(
-        differing.map(|place| format!("{place}{}", contrast([expected.get(place), found.get(place)]))),
-    );
+    let differing = places
+        .into_iter()
+        .filter(|place| expected.get(*place) != found.get(*place));
+    let report = Vec::from_iter(differing.map(|place| {
+        format!(
+            "{place}{}",
+            contrast([expected.get(place), found.get(place)])
+        )
+    }));
     assert!(
         report.is_empty(),
         "{what}: {} differ\n{}",
@@ -102,10 +130,20 @@ fn compare(input: &Varied, settings: &Value) {
             database.query(&format!("TRUNCATE TABLE {table}"));
         }
     }
-    write_with_freshet(&gos, settings, &requests).exits(0).never_says("will not be stored");
-    assert_same("Freshet's rows in Go's tables", &expected, &cells(&gos, records));
+    write_with_freshet(&gos, settings, &requests)
+        .exits(0)
+        .never_says("will not be stored");
+    assert_same(
+        "Freshet's rows in Go's tables",
+        &expected,
+        &cells(&gos, records),
+    );
     write_with_go(&ours, settings, &requests);
-    assert_same("Go's rows in Freshet's tables", &expected, &cells(&ours, records));
+    assert_same(
+        "Go's rows in Freshet's tables",
+        &expected,
+        &cells(&ours, records),
+    );
 }
 
 #[test]
@@ -134,10 +172,14 @@ fn the_same_settings_make_the_same_tables() {
     }
     write_with_go(&gos, &settings, &[]);
     let request = Request::of("logs", json!([]));
-    write_with_freshet(&ours, &settings, &[request]).exits(0).says("metrics_table_name");
+    write_with_freshet(&ours, &settings, &[request])
+        .exits(0)
+        .says("metrics_table_name");
     let expected = schema(&gos);
     assert!(
-        ["l", "t_trace_id_ts", "s", "otel_metrics_gauge"].iter().all(|name| expected.contains_key(*name))
+        ["l", "t_trace_id_ts", "s", "otel_metrics_gauge"]
+            .iter()
+            .all(|name| expected.contains_key(*name))
     );
     assert_same("Freshet's tables", &expected, &schema(&ours));
 }

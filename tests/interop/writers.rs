@@ -10,10 +10,14 @@ use crate::support::fixtures::{key, write_file};
 use crate::support::job::Job;
 use crate::support::process::Output;
 
-/// `settings`, pointed at `database`. Without a queue or retries, Go's answer tells how the insert went.
+/// `settings`, pointed at `database`. Without a queue or retries, Go's answer tells how the insert
+/// went.
 fn exporter(database: &Database, settings: &Value) -> Value {
     let mut exporter = database.exporter();
-    exporter.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+    exporter
+        .as_object_mut()
+        .unwrap()
+        .extend(settings.as_object().unwrap().clone());
     exporter["async_insert"] = false.into();
     exporter["sending_queue"] = json!({"enabled": false});
     exporter["retry_on_failure"] = json!({"enabled": false});
@@ -34,7 +38,14 @@ pub fn write_with_go(database: &Database, settings: &Value, requests: &[Request]
 pub fn write_with_freshet(database: &Database, settings: &Value, requests: &[Request]) -> Output {
     let archive = TempDir::new().unwrap();
     for (number, Request { signal, json }) in requests.iter().enumerate() {
-        write_file(&archive.path().join(key("13:00", &format!("{signal}_{number}.json"))), json);
+        write_file(
+            &archive
+                .path()
+                .join(key("13:00", &format!("{signal}_{number}.json"))),
+            json,
+        );
     }
-    Job::replay(archive.path()).exporter("clickhouse", exporter(database, settings)).run()
+    Job::replay(archive.path())
+        .exporter("clickhouse", exporter(database, settings))
+        .run()
 }

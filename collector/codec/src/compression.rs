@@ -3,7 +3,6 @@
 use std::cell::{Cell, RefCell};
 use std::io::{self, BufRead, Read};
 
-
 use libdeflater::{CompressionLvl, Compressor};
 use zstd::zstd_safe;
 
@@ -49,13 +48,18 @@ impl Compression {
         }
         let mut compressor = Compressor::new(CompressionLvl::new(level).unwrap_or_default());
         let mut packed = vec![0; compressor.gzip_compress_bound(plain.len())];
-        let length = compressor.gzip_compress(plain, &mut packed).map_err(io::Error::other)?;
+        let length = compressor
+            .gzip_compress(plain, &mut packed)
+            .map_err(io::Error::other)?;
         packed.truncate(length);
         Ok(packed)
     }
 
     /// Reads every member or frame of `packed`. The caller must limit how much it takes.
-    pub fn decoder<'a>(self, packed: impl BufRead + Send + 'a) -> io::Result<Box<dyn Read + Send + 'a>> {
+    pub fn decoder<'a>(
+        self,
+        packed: impl BufRead + Send + 'a,
+    ) -> io::Result<Box<dyn Read + Send + 'a>> {
         Ok(match self {
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
@@ -72,20 +76,30 @@ impl Compression {
 
     /// Decompresses every member or frame, but stops as soon as there are more than `room` bytes.
     pub(crate) fn expand(self, bytes: &[u8], room: usize) -> Result<Expanded, DecodeError> {
-        let mut expanded = Expanded { buffer: SPARE_BUFFER.take(), length: 0 };
+        let mut expanded = Expanded {
+            buffer: SPARE_BUFFER.take(),
+            length: 0,
+        };
         if self == Self::Gzip && inflate_single_member(bytes, room, &mut expanded) {
             return Ok(expanded);
         }
         expanded.buffer.clear();
         let mut unread = bytes;
         let most = (room as u64).saturating_add(1);
-        let outcome =
-            self.decoder(&mut unread).and_then(|decoder| decoder.take(most).read_to_end(&mut expanded.buffer));
+        let outcome = self
+            .decoder(&mut unread)
+            .and_then(|decoder| decoder.take(most).read_to_end(&mut expanded.buffer));
         expanded.length = outcome.map_err(|error| {
-            let state =
-                if error.kind() == io::ErrorKind::UnexpectedEof { "truncated" } else { "damaged" };
+            let state = if error.kind() == io::ErrorKind::UnexpectedEof {
+                "truncated"
+            } else {
+                "damaged"
+            };
             let offset = bytes.len() - unread.len();
-            DecodeError::new(format!("{state} {} data near byte {offset}: {error}", self.name()))
+            DecodeError::new(format!(
+                "{state} {} data near byte {offset}: {error}",
+                self.name()
+            ))
         })?;
         Ok(expanded)
     }
@@ -112,11 +126,15 @@ impl Drop for Expanded {
     }
 }
 
-/// The usual case, through libdeflate, which is twice as fast as streaming but needs to know the size.
+/// The usual case, through libdeflate, which is twice as fast as streaming but needs to know the
+/// size.
 fn inflate_single_member(bytes: &[u8], room: usize, expanded: &mut Expanded) -> bool {
-    let Some(size) = gzip_stated_size(bytes).filter(|&size| size <= room) else { return false };
-    // libdeflate stops after one member without saying where. But a member ends with its size, so if it has the size
-    // that ends the input, and those four bytes occur nowhere else, then nothing follows it.
+    let Some(size) = gzip_stated_size(bytes).filter(|&size| size <= room) else {
+        return false;
+    };
+    // libdeflate stops after one member without saying where. But a member ends with its size, so
+    // if it has the size that ends the input, and those four bytes occur nowhere else, then nothing
+    // follows it.
     let body = &bytes[GZIP_HEADER_BYTES..];
     let stated = &bytes[bytes.len() - 4..];
     if memchr::memmem::find(body, stated) != Some(body.len() - 4) {
@@ -126,7 +144,8 @@ fn inflate_single_member(bytes: &[u8], room: usize, expanded: &mut Expanded) -> 
         expanded.buffer = vec![0; size + size / 8];
     }
     expanded.length = size;
-    INFLATER.with_borrow_mut(|inflater| inflater.gzip_decompress(bytes, &mut expanded.buffer[..size]))
+    INFLATER
+        .with_borrow_mut(|inflater| inflater.gzip_decompress(bytes, &mut expanded.buffer[..size]))
         == Ok(size)
 }
 
@@ -139,10 +158,13 @@ fn gzip_stated_size(bytes: &[u8]) -> Option<usize> {
 /// The size of the only frame, if there is only one and it says.
 fn zstd_stated_size(bytes: &[u8]) -> Option<usize> {
     let size = zstd_safe::get_frame_content_size(bytes).ok()??;
-    usize::try_from(size).ok().filter(|_| zstd_safe::find_frame_compressed_size(bytes) == Ok(bytes.len()))
+    usize::try_from(size)
+        .ok()
+        .filter(|_| zstd_safe::find_frame_compressed_size(bytes) == Ok(bytes.len()))
 }
 
-/// About how many bytes an object holds once decompressed, from its headers alone. Never trust it as a bound.
+/// About how many bytes an object holds once decompressed, from its headers alone. Never trust it
+/// as a bound.
 pub fn expanded_size_hint(bytes: &[u8]) -> usize {
     let stated = match Compression::of(bytes) {
         Some(Compression::Gzip) => gzip_stated_size(bytes),
@@ -152,5 +174,7 @@ pub fn expanded_size_hint(bytes: &[u8]) -> usize {
     };
     // Far less than the input means that the trailer speaks for only the last of several members.
     let believable = stated.filter(|&size| size >= bytes.len() / 2);
-    believable.unwrap_or(bytes.len().saturating_mul(USUAL_RATIO)).min(Limits::default().max_expanded_bytes)
+    believable
+        .unwrap_or(bytes.len().saturating_mul(USUAL_RATIO))
+        .min(Limits::default().max_expanded_bytes)
 }

@@ -15,15 +15,18 @@ pub struct Salvaged<T> {
     pub damage: Option<Damage>,
 }
 
-/// The malformed fields of one input. It displays as one sentence, for a log line or a partial success.
+/// The malformed fields of one input. It displays as one sentence, for a log line or a partial
+/// success.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Damage {
     /// How many there are.
     pub fields: usize,
-    /// How many of them are strings in which invalid Unicode became U+FFFD. The strict decoders accept those.
+    /// How many of them are strings in which invalid Unicode became U+FFFD. The strict decoders
+    /// accept those.
     pub repaired_strings: usize,
-    /// How many of them stood for a record or a group of records, so the least number of records that are missing.
+    /// How many of them stood for a record or a group of records, so the least number of records
+    /// that are missing.
     pub lost_records: usize,
     /// The first one's cause and place.
     pub first: DecodeError,
@@ -42,7 +45,11 @@ impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.fields {
             1 => write!(f, "1 field is malformed: {}", self.first),
-            fields => write!(f, "{fields} fields are malformed; the first: {}", self.first),
+            fields => write!(
+                f,
+                "{fields} fields are malformed; the first: {}",
+                self.first
+            ),
         }
     }
 }
@@ -53,15 +60,21 @@ impl<T> Salvaged<T> {
     }
 
     /// An input whose every record is lost is an error, since there are no others to save.
-    pub(crate) fn unless_all_lost(self, records: impl FnOnce(&T) -> usize) -> Result<Self, DecodeError> {
+    pub(crate) fn unless_all_lost(
+        self,
+        records: impl FnOnce(&T) -> usize,
+    ) -> Result<Self, DecodeError> {
         match self.damage {
-            Some(damage) if damage.lost_records > 0 && records(&self.data) == 0 => Err(damage.first),
+            Some(damage) if damage.lost_records > 0 && records(&self.data) == 0 => {
+                Err(damage.first)
+            }
             _ => Ok(self),
         }
     }
 }
 
-/// A change that a strict reader makes without failing. It sends a lenient decoder back for a closer look.
+/// A change that a strict reader makes without failing. It sends a lenient decoder back for a
+/// closer look.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Repair {
     InvalidUnicode,
@@ -105,7 +118,8 @@ impl DamageLog {
             Step::Field(name) => Some(*name),
             Step::Index(_) => None,
         });
-        self.originals.extend(field.map(|field| Original { field, text }));
+        self.originals
+            .extend(field.map(|field| Original { field, text }));
     }
 
     /// Returns the mark to give to [`Self::end_message`].
@@ -113,7 +127,8 @@ impl DamageLog {
         self.originals.len()
     }
 
-    /// Offers `message` the texts noted within it. Those that it cannot hold are left for the message around it.
+    /// Offers `message` the texts noted within it. Those that it cannot hold are left for the
+    /// message around it.
     pub fn end_message(&mut self, message: &mut impl Message, mark: usize) {
         if self.originals.len() > mark {
             let mut noted = self.originals.split_off(mark);
@@ -125,7 +140,17 @@ impl DamageLog {
     /// The report. `locate` turns the first fault into words.
     pub fn finish(self, locate: impl FnOnce(&Fault) -> DecodeError) -> Option<Damage> {
         let first = locate(self.first.as_deref()?);
-        let Self { fields, repaired_strings, lost_records, .. } = self;
-        Some(Damage { fields, repaired_strings, lost_records, first })
+        let Self {
+            fields,
+            repaired_strings,
+            lost_records,
+            ..
+        } = self;
+        Some(Damage {
+            fields,
+            repaired_strings,
+            lost_records,
+            first,
+        })
     }
 }

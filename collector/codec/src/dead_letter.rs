@@ -30,7 +30,12 @@ pub struct Letter {
 
 impl Letter {
     /// The letter for the `rejected` records of `data`.
-    pub fn new(owner: &str, data: &Data, origin: Option<&Origin>, rejected: &[(usize, Arc<str>)]) -> Self {
+    pub fn new(
+        owner: &str,
+        data: &Data,
+        origin: Option<&Origin>,
+        rejected: &[(usize, Arc<str>)],
+    ) -> Self {
         let now = Timestamp::now();
         let mut content = Vec::new();
         let mut explanation = None;
@@ -39,8 +44,12 @@ impl Letter {
                 .iter()
                 .for_each(|entry| entry.write(now, false, &mut content));
         } else {
-            let reasons = BTreeMap::from_iter(rejected.iter().map(|(record, reason)| (*record, &**reason)));
-            encode_json(&data.clone().select(|number| reasons.contains_key(&number)), &mut content);
+            let reasons =
+                BTreeMap::from_iter(rejected.iter().map(|(record, reason)| (*record, &**reason)));
+            encode_json(
+                &data.clone().select(|number| reasons.contains_key(&number)),
+                &mut content,
+            );
             content.push(b'\n');
             let reasons = json!({
                 "format": REASON_FORMAT,
@@ -50,19 +59,35 @@ impl Letter {
             });
             explanation = Some(format!("{reasons:#}\n"));
         }
-        let archived = origin.and_then(|origin| Timestamp::from_second(origin.partition_second).ok());
+        let archived =
+            origin.and_then(|origin| Timestamp::from_second(origin.partition_second).ok());
         let time = archived.unwrap_or(now);
-        let token = origin.map_or_else(Token::fresh, Origin::token).child(&content);
+        let token = origin
+            .map_or_else(Token::fresh, Origin::token)
+            .child(&content);
         let (folder, name) = match data.signal() {
-            Signal::Rows => ("rows".to_owned(), format!("{}_{token}.log", time.strftime("%Y%m%dT%H%M%S"))),
-            signal => (time.strftime(DEFAULT_PARTITION_FORMAT).to_string(), format!("{signal}_{token}.json")),
+            Signal::Rows => (
+                "rows".to_owned(),
+                format!("{}_{token}.log", time.strftime("%Y%m%dT%H%M%S")),
+            ),
+            signal => (
+                time.strftime(DEFAULT_PARTITION_FORMAT).to_string(),
+                format!("{signal}_{token}.json"),
+            ),
         };
-        Self { folder, name, content, explanation, time }
+        Self {
+            folder,
+            name,
+            content,
+            explanation,
+            time,
+        }
     }
 
     /// The letter for a request that cannot be decoded, as it was received.
     pub fn undecoded(body: &[u8], metadata: &BTreeMap<String, String>, reason: &str) -> Self {
-        let explanation = json!({"format": REASON_FORMAT, "metadata": metadata, "reasons": [reason]});
+        let explanation =
+            json!({"format": REASON_FORMAT, "metadata": metadata, "reasons": [reason]});
         Self {
             folder: "undecoded".to_owned(),
             name: format!("{}.request", Token::default().child(body)),
@@ -101,11 +126,12 @@ impl Remedy {
         match self {
             Self::Resend => format!("freshet resend sends them from {folder}"),
             Self::Rehydrate => format!(
-                "to store them: freshet rehydrate {folder} --by-upload-time --from {first} --to {last} --into URL"
+                "to store them: freshet rehydrate {folder} --by-upload-time --from {first} --to \
+                 {last} --into URL"
             ),
             Self::Reprocess => format!(
-                "they are NOT yet processed or redacted, so replay them through the same processors, \
-                 with filerehydration from {folder}, {first} to {last}"
+                "they are NOT yet processed or redacted, so replay them through the same \
+                 processors, with filerehydration from {folder}, {first} to {last}"
             ),
         }
     }

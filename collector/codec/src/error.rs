@@ -19,7 +19,8 @@ impl DecodeError {
 
 pub(crate) type Parsed<T = ()> = Result<T, Box<Fault>>;
 
-/// A failure inside a request. It collects its path while the stack unwinds, so success pays nothing for it.
+/// A failure inside a request. It collects its path while the stack unwinds, so success pays
+/// nothing for it.
 #[derive(Debug)]
 pub(crate) struct Fault {
     cause: String,
@@ -39,7 +40,11 @@ impl Fault {
 
     #[cold]
     pub fn new(cause: impl Into<String>, offset: usize) -> Box<Self> {
-        Box::new(Self { cause: cause.into(), offset, path: Vec::new() })
+        Box::new(Self {
+            cause: cause.into(),
+            offset,
+            path: Vec::new(),
+        })
     }
 
     #[cold]

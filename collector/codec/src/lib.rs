@@ -1,4 +1,5 @@
-//! OTLP as bytes: the JSON and protobuf encodings, and the compression and framing that archives put around them.
+//! OTLP as bytes: the JSON and protobuf encodings, and the compression and framing that archives
+//! put around them.
 
 mod compression;
 mod damage;
@@ -42,10 +43,13 @@ pub fn decode_protobuf(bytes: &[u8], signal: Signal, limits: &Limits) -> Result<
 
 /// As [`decode_json`], except that a malformed field costs only itself.
 ///
-/// The field is left unset, and its text is kept where there is a place for it: as a string if it is a body or an
-/// attribute's value, and otherwise in the attribute `freshet.malformed.<field>`. Broken syntax is still an error, and
-/// so is damage that leaves none of the records.
-pub fn decode_json_lenient(bytes: &[u8], limits: &Limits) -> Result<Salvaged<Vec<Data>>, DecodeError> {
+/// The field is left unset, and its text is kept where there is a place for it: as a string if it
+/// is a body or an attribute's value, and otherwise in the attribute `freshet.malformed.<field>`.
+/// Broken syntax is still an error, and so is damage that leaves none of the records.
+pub fn decode_json_lenient(
+    bytes: &[u8],
+    limits: &Limits,
+) -> Result<Salvaged<Vec<Data>>, DecodeError> {
     limits.check_size(bytes.len())?;
     let salvaged = json::decode_lenient(bytes, &mut Allowance::new(limits))?;
     salvaged.unless_all_lost(|signals| signals.iter().map(Data::records).sum())
@@ -58,5 +62,6 @@ pub fn decode_protobuf_lenient(
     limits: &Limits,
 ) -> Result<Salvaged<Data>, DecodeError> {
     limits.check_size(bytes.len())?;
-    protobuf::decode_lenient(bytes, signal, &mut Allowance::new(limits))?.unless_all_lost(Data::records)
+    protobuf::decode_lenient(bytes, signal, &mut Allowance::new(limits))?
+        .unless_all_lost(Data::records)
 }

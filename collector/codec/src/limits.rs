@@ -9,7 +9,8 @@ pub(crate) const MAX_DEPTH: usize = 100;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The most bytes that it may hold once decompressed. Decoded, its lists may take 4 times as many, or 256 MiB.
+    /// The most bytes that it may hold once decompressed. Decoded, its lists may take 4 times as
+    /// many, or 256 MiB.
     pub max_expanded_bytes: usize,
     /// A stricter limit on what its lists may take, for a caller that has less memory.
     pub max_list_bytes: usize,
@@ -17,7 +18,10 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { max_expanded_bytes: 2 << 30, max_list_bytes: usize::MAX }
+        Self {
+            max_expanded_bytes: 2 << 30,
+            max_list_bytes: usize::MAX,
+        }
     }
 }
 
@@ -25,7 +29,9 @@ impl Limits {
     pub(crate) fn check_size(&self, expanded: usize) -> Result<(), DecodeError> {
         let limit = self.max_expanded_bytes;
         if expanded > limit {
-            return Err(DecodeError::new(format!("the expanded size is over the limit of {limit} bytes")));
+            return Err(DecodeError::new(format!(
+                "the expanded size is over the limit of {limit} bytes"
+            )));
         }
         Ok(())
     }
@@ -35,9 +41,11 @@ pub(crate) fn too_deep() -> String {
     format!("arrays and maps are nested more than {MAX_DEPTH} deep")
 }
 
-/// Counts the memory taken by the items of lists, the only things that can be far larger decoded than encoded.
+/// Counts the memory taken by the items of lists, the only things that can be far larger decoded
+/// than encoded.
 ///
-/// It grows with the input read so far, not with the whole, so that a huge run of `{},` is refused near its start.
+/// It grows with the input read so far, not with the whole, so that a huge run of `{},` is refused
+/// near its start.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Allowance {
     spent: usize,
@@ -53,10 +61,18 @@ impl Allowance {
     const PER_BYTE_OF_LIMIT: usize = 4;
 
     pub fn new(limits: &Limits) -> Self {
-        let ceiling = limits.max_expanded_bytes.saturating_mul(Self::PER_BYTE_OF_LIMIT).max(Self::FLOOR);
+        let ceiling = limits
+            .max_expanded_bytes
+            .saturating_mul(Self::PER_BYTE_OF_LIMIT)
+            .max(Self::FLOOR);
         let floor = Self::FLOOR.min(limits.max_list_bytes);
         let ceiling = ceiling.min(limits.max_list_bytes);
-        Self { spent: 0, earlier_input: 0, floor, ceiling }
+        Self {
+            spent: 0,
+            earlier_input: 0,
+            floor,
+            ceiling,
+        }
     }
 
     /// Whether `bytes` more may be taken, `position` bytes into the current request.
@@ -78,11 +94,18 @@ impl Allowance {
             );
         }
         let (most, times, what) = if self.spent > self.ceiling {
-            (self.ceiling, Self::PER_BYTE_OF_LIMIT, "the limit on the expanded size")
+            (
+                self.ceiling,
+                Self::PER_BYTE_OF_LIMIT,
+                "the limit on the expanded size",
+            )
         } else {
             (Self::FLOOR, Self::PER_INPUT_BYTE, "the size of the input")
         };
-        format!("decoding would take over {} MiB of memory, and over {times} times {what}", most >> 20)
+        format!(
+            "decoding would take over {} MiB of memory, and over {times} times {what}",
+            most >> 20
+        )
     }
 
     pub fn finish_request(&mut self, length: usize) {

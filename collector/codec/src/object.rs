@@ -13,10 +13,16 @@ use crate::{Damage, DecodeError, Limits, Salvaged, json, protobuf};
 /// Enough for a file of length-prefixed zstd frames that was gzipped twice on its way to a bucket.
 const MAX_LAYERS: usize = 4;
 
-/// Decodes a whole archived object into at most one [`Data`] for each signal, in signal order, or fails as a whole.
+/// Decodes a whole archived object into at most one [`Data`] for each signal, in signal order, or
+/// fails as a whole.
 ///
-/// `named` is the signal that the object's name gives. Protobuf needs it; JSON says for itself what it holds.
-pub fn decode_object(bytes: &[u8], named: Option<Signal>, limits: &Limits) -> Result<Vec<Data>, DecodeError> {
+/// `named` is the signal that the object's name gives. Protobuf needs it; JSON says for itself what
+/// it holds.
+pub fn decode_object(
+    bytes: &[u8],
+    named: Option<Signal>,
+    limits: &Limits,
+) -> Result<Vec<Data>, DecodeError> {
     Ok(Object::decode(bytes, named, limits, Strictness::Strict)?.data)
 }
 
@@ -66,10 +72,14 @@ impl Object<'_> {
             damage: None,
         };
         object.layer(bytes, 0)?;
-        Ok(Salvaged { data: object.found.into_values().collect(), damage: object.damage })
+        Ok(Salvaged {
+            data: object.found.into_values().collect(),
+            damage: object.damage,
+        })
     }
 
-    /// Runs `read`, and names `container` in its error, and in the first damage if that is where it lies.
+    /// Runs `read`, and names `container` in its error, and in the first damage if that is where it
+    /// lies.
     fn within(
         &mut self,
         container: impl Display,
@@ -95,12 +105,17 @@ impl Object<'_> {
                 "more than {MAX_LAYERS} layers of compression and framing"
             )));
         }
-        let Some(compression) = compression else { return self.frames(bytes, depth + 1) };
-        let expanded =
-            compression.expand(bytes, self.limits.max_expanded_bytes - self.expanded[depth + 1])?;
-        self.within(format_args!("inside the {} data", compression.name()), |object| {
-            object.layer(expanded.bytes(), depth + 1)
-        })
+        let Some(compression) = compression else {
+            return self.frames(bytes, depth + 1);
+        };
+        let expanded = compression.expand(
+            bytes,
+            self.limits.max_expanded_bytes - self.expanded[depth + 1],
+        )?;
+        self.within(
+            format_args!("inside the {} data", compression.name()),
+            |object| object.layer(expanded.bytes(), depth + 1),
+        )
     }
 
     fn frames(&mut self, bytes: &[u8], depth: usize) -> Result<(), DecodeError> {
@@ -109,15 +124,17 @@ impl Object<'_> {
         while !rest.is_empty() {
             number += 1;
             let offset = bytes.len() - rest.len();
-            self.within(format_args!("length-prefixed request {number}, from byte {offset}"), |object| {
-                object.frame(&mut rest, depth)
-            })?;
+            self.within(
+                format_args!("length-prefixed request {number}, from byte {offset}"),
+                |object| object.frame(&mut rest, depth),
+            )?;
         }
         Ok(())
     }
 
     fn frame(&mut self, rest: &mut &[u8], depth: usize) -> Result<(), DecodeError> {
-        // An empty request has a length of zero, but a run of zeros is what a crash leaves in place of data.
+        // An empty request has a length of zero, but a run of zeros is what a crash leaves in place
+        // of data.
         if rest.starts_with(&[0; 16]) {
             return Err(DecodeError::new("damaged: found a run of zero bytes"));
         }
@@ -128,15 +145,24 @@ impl Object<'_> {
             )));
         };
         *rest = after;
-        if frame.is_empty() { Ok(()) } else { self.layer(frame, depth) }
+        if frame.is_empty() {
+            Ok(())
+        } else {
+            self.layer(frame, depth)
+        }
     }
 
     fn requests(&mut self, bytes: &[u8]) -> Result<(), DecodeError> {
-        let text = bytes.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(bytes).trim_ascii_start();
+        let text = bytes
+            .strip_prefix(BYTE_ORDER_MARK.as_bytes())
+            .unwrap_or(bytes)
+            .trim_ascii_start();
         if matches!(text.first(), None | Some(b'{' | b'[')) {
             return match self.json(bytes) {
                 // Protobuf whose first group is 123 bytes long starts with a newline and a brace.
-                Err(_) if protobuf::has_request_outline(bytes, self.allowance) => self.protobuf(bytes),
+                Err(_) if protobuf::has_request_outline(bytes, self.allowance) => {
+                    self.protobuf(bytes)
+                }
                 outcome => outcome,
             };
         }
@@ -167,11 +193,14 @@ impl Object<'_> {
     fn protobuf(&mut self, bytes: &[u8]) -> Result<(), DecodeError> {
         let Some(signal) = self.named else {
             return Err(DecodeError::new(
-                "protobuf does not say which signal it holds, and the name does not say logs, metrics or traces",
+                "protobuf does not say which signal it holds, and the name does not say logs, \
+                 metrics or traces",
             ));
         };
         let decoded = match self.strictness {
-            Strictness::Strict => Salvaged::intact(protobuf::decode(bytes, signal, &mut self.allowance)?),
+            Strictness::Strict => {
+                Salvaged::intact(protobuf::decode(bytes, signal, &mut self.allowance)?)
+            }
             Strictness::Lenient => protobuf::decode_lenient(bytes, signal, &mut self.allowance)?,
         };
         self.add(decoded.data);
@@ -200,8 +229,8 @@ fn split_frame(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     rest.split_at_checked(u32::from_be_bytes(*length) as usize)
 }
 
-/// A first byte below 8 can start neither JSON nor protobuf, and covers first requests of up to 128 MiB. Past that, the
-/// lengths must add up to the input's.
+/// A first byte below 8 can start neither JSON nor protobuf, and covers first requests of up to 128
+/// MiB. Past that, the lengths must add up to the input's.
 fn is_length_prefixed(bytes: &[u8]) -> bool {
     let mut frames = std::iter::successors(split_frame(bytes), |(_, rest)| split_frame(rest));
     matches!(bytes.first(), Some(0..8)) || frames.any(|(_, rest)| rest.is_empty())

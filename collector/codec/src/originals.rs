@@ -18,7 +18,8 @@ pub(crate) struct Original {
 }
 
 impl Original {
-    /// What keeping one takes from the allowance, besides a text that is about as long as its input.
+    /// What keeping one takes from the allowance, besides a text that is about as long as its
+    /// input.
     pub const MEMORY: usize = size_of::<Self>() + size_of::<KeyValue>() + 2 * KEY_PREFIX.len();
 }
 
@@ -41,11 +42,17 @@ pub(crate) trait Message: Sized {
 }
 
 fn string_value(text: String) -> AnyValue {
-    AnyValue { value: Some(any_value::Value::StringValue(text)) }
+    AnyValue {
+        value: Some(any_value::Value::StringValue(text)),
+    }
 }
 
 fn attribute(key: String, text: String) -> KeyValue {
-    KeyValue { key, value: Some(string_value(text)), ..KeyValue::default() }
+    KeyValue {
+        key,
+        value: Some(string_value(text)),
+        ..KeyValue::default()
+    }
 }
 
 /// Keys must be unique, so a field that is malformed several times keeps its first text.
@@ -61,7 +68,10 @@ fn add_attributes(attributes: &mut Vec<KeyValue>, originals: impl IntoIterator<I
 fn add_to_point(attributes: &mut Vec<KeyValue>, flags: &mut u32, originals: &mut Vec<Original>) {
     originals.retain(|original| !SECONDARY_POINT_FIELDS.contains(&original.field));
     // The default that stands in for a malformed count or value must not pass for a measurement.
-    if originals.iter().any(|original| !matches!(original.field, "timeUnixNano" | "attributes")) {
+    if originals
+        .iter()
+        .any(|original| !matches!(original.field, "timeUnixNano" | "attributes"))
+    {
         *flags |= NO_RECORDED_VALUE;
     }
     add_attributes(attributes, originals.drain(..));
@@ -69,7 +79,8 @@ fn add_to_point(attributes: &mut Vec<KeyValue>, flags: &mut u32, originals: &mut
 
 impl Message for AnyValue {
     fn take_originals(&mut self, originals: &mut Vec<Original>) {
-        // What is not kept here is dropped: under another key it would escape the rules that redact this one.
+        // What is not kept here is dropped: under another key it would escape the rules that redact
+        // this one.
         let last = originals.drain(..).next_back();
         if self.value.is_none()
             && let Some(original) = last
@@ -124,7 +135,12 @@ macro_rules! points {
     )*};
 }
 
-points!(NumberDataPoint, HistogramDataPoint, ExponentialHistogramDataPoint, SummaryDataPoint);
+points!(
+    NumberDataPoint,
+    HistogramDataPoint,
+    ExponentialHistogramDataPoint,
+    SummaryDataPoint
+);
 
 macro_rules! groups_of_records {
     ($($group:ty),*) => {$(
@@ -134,7 +150,14 @@ macro_rules! groups_of_records {
     )*};
 }
 
-groups_of_records!(ResourceLogs, ScopeLogs, ResourceSpans, ScopeSpans, ResourceMetrics, ScopeMetrics);
+groups_of_records!(
+    ResourceLogs,
+    ScopeLogs,
+    ResourceSpans,
+    ScopeSpans,
+    ResourceMetrics,
+    ScopeMetrics
+);
 groups_of_records!(Gauge, Sum, Histogram, ExponentialHistogram, Summary);
 
 impl Message for ArrayValue {}

@@ -6,7 +6,8 @@ pub(crate) use freshet_model::otlp::exponential_histogram_data_point::Buckets;
 pub(crate) use freshet_model::otlp::summary_data_point::ValueAtQuantile;
 pub(crate) use freshet_model::otlp::*;
 
-/// A field's type in the schema. Several are held in one Rust type, and differ only in how they are encoded.
+/// A field's type in the schema. Several are held in one Rust type, and differ only in how they are
+/// encoded.
 pub(crate) trait Kind {
     type Value: Default;
 }
@@ -44,10 +45,15 @@ impl<const N: usize> Kind for Id<N> {
 }
 
 impl<const N: usize> Id<N> {
-    /// An id of all zeros means "none", and gets the one spelling that the rest of the collector looks for.
+    /// An id of all zeros means "none", and gets the one spelling that the rest of the collector
+    /// looks for.
     #[inline]
     pub fn value(id: [u8; N]) -> Vec<u8> {
-        if id == [0; N] { Vec::new() } else { id.to_vec() }
+        if id == [0; N] {
+            Vec::new()
+        } else {
+            id.to_vec()
+        }
     }
 }
 
@@ -59,11 +65,13 @@ impl<E> Kind for Enum<E> {
 }
 
 /// Skipping these as unknown fields would lose their points without a word.
-pub(crate) const RETIRED_METRIC: &str = "this metric type was removed before OTLP 1.0 and is not supported";
+pub(crate) const RETIRED_METRIC: &str =
+    "this metric type was removed before OTLP 1.0 and is not supported";
 
 /// Calls the macro `$generate` with the table.
 ///
-/// A row is `number "jsonName" | "olderName" field: label(Kind)`, and rows are in the order in which Go writes JSON.
+/// A row is `number "jsonName" | "olderName" field: label(Kind)`, and rows are in the order in
+/// which Go writes JSON.
 ///
 /// | Label | Field |
 /// |---|---|
@@ -73,8 +81,8 @@ pub(crate) const RETIRED_METRIC: &str = "this metric type was removed before OTL
 /// | `oneof` | one variant of an `Option` of an enum |
 /// | `repeated`, `packed`, `nested` | a list: of messages or text, of numbers, or through which values recurse |
 ///
-/// `fallback` is an older spelling of a list, used only when the list itself is empty, because some writers sent both.
-/// `retired` fields are refused.
+/// `fallback` is an older spelling of a list, used only when the list itself is empty, because some
+/// writers sent both. `retired` fields are refused.
 macro_rules! with_messages {
     ($generate:ident) => {
         $generate! {

@@ -12,7 +12,8 @@ use crate::node::{Node, Value};
 use crate::yaml::Growth;
 use crate::{ComponentId, ConfigError, Pipeline, Service, Settings, redact, source, wiring};
 
-/// A merged and expanded configuration whose wiring is sound. Each component checks its own settings.
+/// A merged and expanded configuration whose wiring is sound. Each component checks its own
+/// settings.
 #[derive(Clone)]
 pub struct Config {
     /// The declared receivers.
@@ -36,11 +37,14 @@ pub struct Config {
 pub(crate) struct NothingElse {}
 
 impl Config {
-    /// Merges `sources` (a path, `file:PATH`, `env:NAME` or `yaml:TEXT`) and then `sets` (`a.b=value`) in order,
-    /// expands references, and checks the wiring.
+    /// Merges `sources` (a path, `file:PATH`, `env:NAME` or `yaml:TEXT`) and then `sets`
+    /// (`a.b=value`) in order, expands references, and checks the wiring.
     pub fn load(sources: &[String], sets: &[String]) -> Result<Self, ConfigError> {
         let growth = &mut Growth::default();
-        let source::Merged { mut root, set_processors } = source::merged(sources, sets, growth)?;
+        let source::Merged {
+            mut root,
+            set_processors,
+        } = source::merged(sources, sets, growth)?;
         expand(&mut root, "", growth)?;
         redact::refuse_hidden(&root)?;
 
@@ -55,7 +59,15 @@ impl Config {
         top.parse::<NothingElse>()?;
 
         let service = Service::from_settings(service)?;
-        let config = Self { receivers, processors, exporters, connectors, extensions, service, root };
+        let config = Self {
+            receivers,
+            processors,
+            exporters,
+            connectors,
+            extensions,
+            service,
+            root,
+        };
         wiring::check(&config)?;
         wiring::check_in_use(&config, &set_processors)?;
         Ok(config)
@@ -69,7 +81,8 @@ impl Config {
         source: &ComponentId,
     ) -> Result<Self, ConfigError> {
         if !self.exporters.contains_key(exporter) {
-            let declared = Vec::from_iter(self.exporters.keys().map(ToString::to_string)).join(", ");
+            let declared =
+                Vec::from_iter(self.exporters.keys().map(ToString::to_string)).join(", ");
             return Err(ConfigError::new(
                 "exporters",
                 format!("there is no {exporter}; the config has {declared}"),
@@ -111,15 +124,28 @@ pub(crate) fn by_id(
 ) -> Result<BTreeMap<ComponentId, Settings>, ConfigError> {
     let entries = match section {
         None => BTreeMap::new(),
-        Some(Node { value: Value::Map(entries), .. }) => entries,
-        Some(other) => return Err(ConfigError::new(path, format!("expected a map, found {}", other.kind()))),
+        Some(Node {
+            value: Value::Map(entries),
+            ..
+        }) => entries,
+        Some(other) => {
+            return Err(ConfigError::new(
+                path,
+                format!("expected a map, found {}", other.kind()),
+            ));
+        }
     };
     let mut parts = BTreeMap::new();
     for (key, node) in entries {
         let path = child_path(path, &key);
-        let id = key.parse::<ComponentId>().map_err(|error| ConfigError::new(&path, error.to_string()))?;
+        let id = key
+            .parse::<ComponentId>()
+            .map_err(|error| ConfigError::new(&path, error.to_string()))?;
         if !node.is_null() && node.entries().is_none() {
-            let why = format!("expected a map of settings, found {}; check the indentation", node.kind());
+            let why = format!(
+                "expected a map of settings, found {}; check the indentation",
+                node.kind()
+            );
             return Err(ConfigError::new(path, why));
         }
         if parts.insert(id, Settings::new(&path, node)).is_some() {

@@ -43,7 +43,10 @@ impl std::error::Error for Misfit {}
 
 impl de::Error for Misfit {
     fn custom<T: fmt::Display>(message: T) -> Self {
-        Self { keys: Vec::new(), fault: Fault::Other(message.to_string()) }
+        Self {
+            keys: Vec::new(),
+            fault: Fault::Other(message.to_string()),
+        }
     }
 
     fn invalid_type(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
@@ -53,7 +56,9 @@ impl de::Error for Misfit {
     fn invalid_value(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
         Self::custom(format!(
             "expected {}",
-            expected.to_string().replace("a nonzero usize", "a number above 0")
+            expected
+                .to_string()
+                .replace("a nonzero usize", "a number above 0")
         ))
     }
 
@@ -62,7 +67,10 @@ impl de::Error for Misfit {
     }
 
     fn unknown_field(_: &str, valid: &'static [&'static str]) -> Self {
-        Self { keys: Vec::new(), fault: Fault::UnknownKey(valid) }
+        Self {
+            keys: Vec::new(),
+            fault: Fault::UnknownKey(valid),
+        }
     }
 
     fn missing_field(key: &'static str) -> Self {
@@ -93,8 +101,9 @@ impl Decoder<'_> {
             .map_err(|_| de::Error::custom(format!("expected a whole number from {min} to {max}")))
     }
 
-    /// Where any type will do, such a number is text. A variable cannot be quoted, and may hold a version such as
-    /// `1.10`, a commit such as `1234e56` or a phone number, so it is a number only if that is spelled the same.
+    /// Where any type will do, such a number is text. A variable cannot be quoted, and may hold a
+    /// version such as `1.10`, a commit such as `1234e56` or a phone number, so it is a number only
+    /// if that is spelled the same.
     fn number_would_lose_digits(self) -> bool {
         let text = self.0.text.as_deref().unwrap_or_default().trim();
         let is_substituted = self.0.expansion.is_some();
@@ -104,22 +113,33 @@ impl Decoder<'_> {
                 number.to_string() != text && format!("{number:?}") != text
             }
             // YAML reads a whole number as a float when it is too long for anything else.
-            Value::Float(_) => text.trim_start_matches(['+', '-']).bytes().all(|byte| byte.is_ascii_digit()),
+            Value::Float(_) => text
+                .trim_start_matches(['+', '-'])
+                .bytes()
+                .all(|byte| byte.is_ascii_digit()),
             _ => false,
         }
     }
 
-    /// A null value counts as absent, unless its key is not `known`: a misspelling is reported all the same.
-    fn map<'de, V: Visitor<'de>>(self, known: impl Fn(&str) -> bool, visitor: V) -> Result<V::Value, Misfit> {
+    /// A null value counts as absent, unless its key is not `known`: a misspelling is reported all
+    /// the same.
+    fn map<'de, V: Visitor<'de>>(
+        self,
+        known: impl Fn(&str) -> bool,
+        visitor: V,
+    ) -> Result<V::Value, Misfit> {
         if !matches!(self.0.value, Value::Map(_) | Value::Null) {
             return Err(self.mismatch("a map"));
         }
         let entries = self.0.entries().into_iter().flatten();
-        visitor.visit_map(Entries::new(entries.filter(|(key, node)| !(node.is_null() && known(key)))))
+        visitor.visit_map(Entries::new(
+            entries.filter(|(key, node)| !(node.is_null() && known(key))),
+        ))
     }
 }
 
-/// The two spellings that are integers to Go's YAML but text to YAML 1.2: `10_000` and the octal `0750`.
+/// The two spellings that are integers to Go's YAML but text to YAML 1.2: `10_000` and the octal
+/// `0750`.
 fn go_integer(text: &str) -> Option<i128> {
     let radix = match text.as_bytes() {
         [b'0', _, ..] => 8,
@@ -190,17 +210,30 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
-        visitor.visit_str(self.0.text.as_deref().ok_or_else(|| self.mismatch("text"))?)
+        visitor.visit_str(
+            self.0
+                .text
+                .as_deref()
+                .ok_or_else(|| self.mismatch("text"))?,
+        )
     }
 
     same_as!(deserialize_f64: deserialize_f32);
     same_as!(deserialize_str: deserialize_string deserialize_char deserialize_identifier);
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
-        if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.0.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Misfit> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Misfit> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -247,9 +280,16 @@ struct Items<I>(I);
 impl<'de, 'a, I: Iterator<Item = (usize, &'a Node)>> SeqAccess<'de> for Items<I> {
     type Error = Misfit;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Misfit> {
-        let Some((index, node)) = self.0.next() else { return Ok(None) };
-        seed.deserialize(Decoder(node)).map(Some).map_err(|misfit| misfit.below(index))
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Misfit> {
+        let Some((index, node)) = self.0.next() else {
+            return Ok(None);
+        };
+        seed.deserialize(Decoder(node))
+            .map(Some)
+            .map_err(|misfit| misfit.below(index))
     }
 }
 
@@ -260,23 +300,34 @@ struct Entries<'a, I> {
 
 impl<I> Entries<'_, I> {
     fn new(remaining: I) -> Self {
-        Self { remaining, current: None }
+        Self {
+            remaining,
+            current: None,
+        }
     }
 }
 
 impl<'de, 'a, I: Iterator<Item = (&'a String, &'a Node)>> MapAccess<'de> for Entries<'a, I> {
     type Error = Misfit;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Misfit> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Misfit> {
         self.current = self.remaining.next();
-        let Some((key, _)) = self.current else { return Ok(None) };
-        seed.deserialize(StrDeserializer::<Misfit>::new(key)).map(Some).map_err(|misfit| misfit.below(key))
+        let Some((key, _)) = self.current else {
+            return Ok(None);
+        };
+        seed.deserialize(StrDeserializer::<Misfit>::new(key))
+            .map(Some)
+            .map_err(|misfit| misfit.below(key))
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Misfit> {
         let Some((key, node)) = self.current.take() else {
             return Err(de::Error::custom("a value was asked for before its key"));
         };
-        seed.deserialize(Decoder(node)).map_err(|misfit| misfit.below(key))
+        seed.deserialize(Decoder(node))
+            .map_err(|misfit| misfit.below(key))
     }
 }

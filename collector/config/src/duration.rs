@@ -17,10 +17,12 @@ const UNITS: [(&str, u128); 8] = [
     ("\u{3bc}s", 1000),
     ("ns", 1),
 ];
-const SYNTAX: &str = "expected a duration such as 200ms, 30s or 1h30m (the units are ns, us, ms, s, m and h)";
+const SYNTAX: &str =
+    "expected a duration such as 200ms, 30s or 1h30m (the units are ns, us, ms, s, m and h)";
 const TOO_LONG: &str = "a duration can be at most 292 years";
 
-/// A duration in Go's syntax, such as `200ms`, `1.5s` or `1h30m`. Decoding allows from 0 to 292 years.
+/// A duration in Go's syntax, such as `200ms`, `1.5s` or `1h30m`. Decoding allows from 0 to 292
+/// years.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GoDuration(pub Duration);
 
@@ -55,12 +57,19 @@ fn term(number: &str, unit: i128) -> Result<i128, &'static str> {
     if fraction.contains('.') || whole.len() + fraction.len() == 0 {
         return Err(SYNTAX);
     }
-    let whole: u64 = if whole.is_empty() { 0 } else { whole.parse().map_err(|_| TOO_LONG)? };
+    let whole: u64 = if whole.is_empty() {
+        0
+    } else {
+        whole.parse().map_err(|_| TOO_LONG)?
+    };
     // To round as Go does: as many digits as an int holds, scaled in floats.
     let mut digits = 0_i64;
     let mut scale = 1.0;
     for digit in fraction.bytes() {
-        let Some(longer) = digits.checked_mul(10).and_then(|tens| tens.checked_add((digit - b'0').into())) else {
+        let Some(longer) = digits
+            .checked_mul(10)
+            .and_then(|tens| tens.checked_add((digit - b'0').into()))
+        else {
             break;
         };
         digits = longer;
@@ -74,12 +83,16 @@ fn parse(text: &str) -> Result<Duration, &'static str> {
     if text.starts_with('-') {
         return Err("a duration cannot be negative");
     }
-    Ok(Duration::from_nanos(GoDuration::nanoseconds(text)?.unsigned_abs()))
+    Ok(Duration::from_nanos(
+        GoDuration::nanoseconds(text)?.unsigned_abs(),
+    ))
 }
 
 impl<'de> Deserialize<'de> for GoDuration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        parse(&String::deserialize(deserializer)?).map(Self).map_err(de::Error::custom)
+        parse(&String::deserialize(deserializer)?)
+            .map(Self)
+            .map_err(de::Error::custom)
     }
 }
 

@@ -12,7 +12,10 @@ pub struct ConfigError {
 impl ConfigError {
     /// A fault at `path`, which is empty when the configuration as a whole is at fault.
     pub fn new(path: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { path: path.into(), message: message.into() }
+        Self {
+            path: path.into(),
+            message: message.into(),
+        }
     }
 }
 
@@ -30,16 +33,24 @@ impl std::error::Error for ConfigError {}
 /// The candidate that `word` is most likely a misspelling of, if any is close.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const LONGEST_COMPARED: usize = 128;
-    let word = word.chars().take(LONGEST_COMPARED).collect::<String>().to_lowercase();
+    let word = word
+        .chars()
+        .take(LONGEST_COMPARED)
+        .collect::<String>()
+        .to_lowercase();
     let distance_if_close = |candidate: &'a str| {
         let lowercase = candidate.to_lowercase();
         let distance = strsim::osa_distance(&word, &lowercase);
         let misspelt = distance <= (word.len().max(lowercase.len()) / 3).max(1);
-        let shortened =
-            word.len().min(lowercase.len()) >= 3 && (lowercase.contains(&word) || word.contains(&lowercase));
+        let shortened = word.len().min(lowercase.len()) >= 3
+            && (lowercase.contains(&word) || word.contains(&lowercase));
         (misspelt || shortened).then_some((distance, candidate))
     };
-    candidates.into_iter().filter_map(distance_if_close).min().map(|(_, candidate)| candidate)
+    candidates
+        .into_iter()
+        .filter_map(distance_if_close)
+        .min()
+        .map(|(_, candidate)| candidate)
 }
 
 /// The end of a message about a wrong `word`: the nearest of `valid`, or else all of them.
@@ -56,7 +67,11 @@ pub(crate) fn advice(word: &str, valid: &[&str]) -> String {
 
 /// `path` with one more key at its end.
 pub(crate) fn child_path(path: &str, key: &str) -> String {
-    if path.is_empty() { key.to_owned() } else { format!("{path}::{key}") }
+    if path.is_empty() {
+        key.to_owned()
+    } else {
+        format!("{path}::{key}")
+    }
 }
 
 freshet_model::reason! {

@@ -2,17 +2,18 @@
 //!
 //! Substituted text is never scanned again, so a password may hold any character.
 
-use crate::{InvalidValue, ConfigError};
 use crate::error::child_path;
 use crate::node::{Expanded, Node, Value};
 use crate::source::{read_file, read_variable};
 use crate::substituted::Substitution;
 use crate::yaml::{self, Growth};
+use crate::{ConfigError, InvalidValue};
 
 const MAX_NESTING: usize = 8;
 const ESCAPE_ADVICE: &str = "write `$$` for a literal `$`";
-const TAG_ADVICE: &str = "`${tag}` is Fluentd's placeholder; write `%{tag}` for the tag, or put a part of it in an \
-    attribute and write `%{KEY}`. An environment variable of that name is `${env:tag}`";
+const TAG_ADVICE: &str = "`${tag}` is Fluentd's placeholder; write `%{tag}` for the tag, or put a \
+                          part of it in an attribute and write `%{KEY}`. An environment variable \
+                          of that name is `${env:tag}`";
 
 /// Expands every value below `node`, which stands at `path`.
 pub(crate) fn expand(node: &mut Node, path: &str, growth: &mut Growth) -> Result<(), ConfigError> {
@@ -20,13 +21,23 @@ pub(crate) fn expand(node: &mut Node, path: &str, growth: &mut Growth) -> Result
         (Value::Map(entries), _) => entries.iter_mut().try_for_each(|(key, child)| {
             let path = child_path(path, key);
             // Paths repeat their keys, so a long key over many values costs time too.
-            growth.add(path.len()).map_err(|why| ConfigError::new("", why))?;
+            growth
+                .add(path.len())
+                .map_err(|why| ConfigError::new("", why))?;
             expand(child, &path, growth)
         }),
-        (Value::List(items), _) => items.iter_mut().try_for_each(|item| expand(item, path, growth)),
+        (Value::List(items), _) => items
+            .iter_mut()
+            .try_for_each(|item| expand(item, path, growth)),
         (Value::Text, Some(text)) if text.contains('$') => {
-            let expansion = Expansion { path, growth, substitutions: Vec::new() };
-            *node = expansion.value(text).map_err(|why| ConfigError::new(path, why))?;
+            let expansion = Expansion {
+                path,
+                growth,
+                substitutions: Vec::new(),
+            };
+            *node = expansion
+                .value(text)
+                .map_err(|why| ConfigError::new(path, why))?;
             Ok(())
         }
         _ => Ok(()),
@@ -46,9 +57,12 @@ type Resolved<'t> = (Option<String>, &'t str);
 impl Expansion<'_> {
     fn value(mut self, text: &str) -> Result<Node, InvalidValue> {
         let leading = self.leading_reference(text)?;
-        // `$NAME` is a reference only while the variable is set, so it is remembered in the form that always is one.
+        // `$NAME` is a reference only while the variable is set, so it is remembered in the form
+        // that always is one.
         let written = match (&leading, self.substitutions.first()) {
-            (Some((_, rest)), Some(first)) if !text.starts_with("${") => format!("{}{rest}", first.reference),
+            (Some((_, rest)), Some(first)) if !text.starts_with("${") => {
+                format!("{}{rest}", first.reference)
+            }
             _ => text.to_owned(),
         };
         let node = match leading {
@@ -57,8 +71,14 @@ impl Expansion<'_> {
             Some((first, rest)) => Node::from_text(self.splice(first.unwrap_or_default(), rest)?),
             None => Node::from_text(self.splice(String::new(), text)?),
         };
-        let expanded = Expanded { written, substitutions: self.substitutions };
-        Ok(Node { expansion: Some(expanded.into()), ..node })
+        let expanded = Expanded {
+            written,
+            substitutions: self.substitutions,
+        };
+        Ok(Node {
+            expansion: Some(expanded.into()),
+            ..node
+        })
     }
 
     /// Text that is a whole value is read as YAML, while a string field still gets it untouched.
@@ -69,25 +89,38 @@ impl Expansion<'_> {
             Ok(value) => value,
         };
         self.growth.add(text.len())?;
-        Ok(Node { value, ..Node::from_text(text) })
+        Ok(Node {
+            value,
+            ..Node::from_text(text)
+        })
     }
 
-    fn leading_reference<'t>(&mut self, text: &'t str) -> Result<Option<Resolved<'t>>, InvalidValue> {
+    fn leading_reference<'t>(
+        &mut self,
+        text: &'t str,
+    ) -> Result<Option<Resolved<'t>>, InvalidValue> {
         if let Some(inside) = text.strip_prefix("${") {
             return self.reference(inside, 1).map(Some);
         }
-        let Some(after) = text.strip_prefix('$') else { return Ok(None) };
+        let Some(after) = text.strip_prefix('$') else {
+            return Ok(None);
+        };
         let (name, rest) = after.split_at(after.find(|c| !is_name_char(c)).unwrap_or(after.len()));
         if !is_name(name) {
             return Ok(None);
         }
-        let Some(value) = read_variable(name)? else { return Ok(None) };
+        let Some(value) = read_variable(name)? else {
+            return Ok(None);
+        };
         self.note_substitution(format!("${{env:{name}}}"), &value);
         Ok(Some((Some(value), rest)))
     }
 
     fn note_substitution(&mut self, reference: String, value: &str) {
-        self.substitutions.push(Substitution { reference, value: value.to_owned() });
+        self.substitutions.push(Substitution {
+            reference,
+            value: value.to_owned(),
+        });
     }
 
     fn splice(&mut self, mut out: String, mut rest: &str) -> Result<String, InvalidValue> {
@@ -106,7 +139,11 @@ impl Expansion<'_> {
     }
 
     /// Resolves the reference whose `${` came just before `rest`.
-    fn reference<'t>(&mut self, mut rest: &'t str, nesting: usize) -> Result<Resolved<'t>, InvalidValue> {
+    fn reference<'t>(
+        &mut self,
+        mut rest: &'t str,
+        nesting: usize,
+    ) -> Result<Resolved<'t>, InvalidValue> {
         if nesting > MAX_NESTING {
             return Err(format!("references are nested more than {MAX_NESTING} deep").into());
         }
@@ -131,7 +168,8 @@ impl Expansion<'_> {
     }
 
     fn look_up(&mut self, body: &str) -> Result<Option<String>, InvalidValue> {
-        // Read as an unset variable, Fluentd's placeholder would vanish, and every tag would go to one place.
+        // Read as an unset variable, Fluentd's placeholder would vanish, and every tag would go to
+        // one place.
         if body.starts_with("tag[") || (body == "tag" && read_variable(body)?.is_none()) {
             return Err(TAG_ADVICE.to_owned().into());
         }
@@ -144,19 +182,23 @@ impl Expansion<'_> {
                 Ok(Some(text))
             }
             _ => Err(format!(
-                "unknown scheme in a reference; use ${{env:NAME}}, ${{env:NAME:-default}} or ${{file:PATH}}, \
-                 or {ESCAPE_ADVICE}"
-            ).into()),
+                "unknown scheme in a reference; use ${{env:NAME}}, ${{env:NAME:-default}} or \
+                 ${{file:PATH}}, or {ESCAPE_ADVICE}"
+            )
+            .into()),
         }
     }
 
     fn variable(&mut self, selector: &str) -> Result<Option<String>, InvalidValue> {
-        let (name, default) =
-            selector.split_once(":-").map_or((selector, None), |(name, default)| (name, Some(default)));
+        let (name, default) = selector
+            .split_once(":-")
+            .map_or((selector, None), |(name, default)| (name, Some(default)));
         if !is_name(name) {
             return Err(format!(
-                "a variable's name is letters, digits and `_`, and does not start with a digit; {ESCAPE_ADVICE}"
-            ).into());
+                "a variable's name is letters, digits and `_`, and does not start with a digit; \
+                 {ESCAPE_ADVICE}"
+            )
+            .into());
         }
         let value = read_variable(name)?;
         if let Some(value) = &value {

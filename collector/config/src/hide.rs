@@ -44,11 +44,17 @@ pub(crate) fn names_secret(key: &str) -> bool {
 
 /// Whether `text` starts as a URL does.
 pub(crate) fn is_address(text: &str) -> bool {
-    let is_scheme = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
-    text.trim_start().split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
+    let is_scheme = |word: &str| {
+        word.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+    };
+    text.trim_start()
+        .split_once("://")
+        .is_some_and(|(scheme, _)| is_scheme(scheme))
 }
 
-/// `written` with [`REDACTED`] for each part that may be a secret, unless that part is only a reference.
+/// `written` with [`REDACTED`] for each part that may be a secret, unless that part is only a
+/// reference.
 pub(crate) fn hide(written: &str, sensitivity: Sensitivity) -> String {
     if let Some((name, fallback)) = reference_with_fallback(written) {
         return format!("${{env:{name}:-{}}}", hide(fallback, sensitivity));
@@ -56,7 +62,9 @@ pub(crate) fn hide(written: &str, sensitivity: Sensitivity) -> String {
     let text = without_references(written);
     let mut parts = Vec::new();
     if sensitivity == Sensitivity::Secret {
-        let scheme = AUTH_SCHEMES.into_iter().find(|scheme| text.starts_with(scheme));
+        let scheme = AUTH_SCHEMES
+            .into_iter()
+            .find(|scheme| text.starts_with(scheme));
         parts.push(scheme.map_or(0, str::len)..text.len());
     } else {
         parts.extend(userinfo(&text));
@@ -84,7 +92,8 @@ pub(crate) fn hide(written: &str, sensitivity: Sensitivity) -> String {
 /// The two parts of `${env:NAME:-fallback}`.
 fn reference_with_fallback(written: &str) -> Option<(&str, &str)> {
     let body = written.strip_prefix("${env:")?.strip_suffix('}')?;
-    body.split_once(":-").filter(|(name, fallback)| is_name(name) && !fallback.contains('}'))
+    body.split_once(":-")
+        .filter(|(name, fallback)| is_name(name) && !fallback.contains('}'))
 }
 
 /// Text of the same length, in which each reference that holds no value of its own is blanked out.
@@ -126,7 +135,9 @@ fn userinfo(text: &str) -> Option<Range<usize>> {
         _ => return None,
     };
     // A user's name is no secret when the password is known to be elsewhere.
-    let password = text[start..end].split_once(':').map(|(_, password)| password);
+    let password = text[start..end]
+        .split_once(':')
+        .map(|(_, password)| password);
     let is_reference = password.is_some_and(|password| !password.is_empty() && is_blank(password));
     (!is_reference).then_some(start..end)
 }
@@ -146,7 +157,10 @@ fn secret_parameters(text: &str) -> impl Iterator<Item = Range<usize>> {
     parameters(text, 0).into_iter().filter_map(move |range| {
         let parameter = &text[range.clone()];
         let equals = parameter.match_indices('=').map(|(at, _)| at).find(|at| {
-            let name = parameter[..*at].rsplit(['?', '/', ';', ' ', '=']).next().unwrap_or_default();
+            let name = parameter[..*at]
+                .rsplit(['?', '/', ';', ' ', '='])
+                .next()
+                .unwrap_or_default();
             names_secret(name)
         })?;
         Some(range.start + equals + 1..range.end)
@@ -155,7 +169,9 @@ fn secret_parameters(text: &str) -> impl Iterator<Item = Range<usize>> {
 
 /// Every value after the `?`. A parameter without `=` may be a bare token, so all of it counts.
 fn query_values(text: &str) -> Vec<Range<usize>> {
-    let Some(mark) = text.find('?') else { return Vec::new() };
+    let Some(mark) = text.find('?') else {
+        return Vec::new();
+    };
     let value = |range: Range<usize>| {
         let name_length = text[range.clone()].find('=').map_or(0, |equals| equals + 1);
         range.start + name_length..range.end

@@ -32,10 +32,19 @@ impl Imported {
         let [notes, omissions] =
             [notes, omissions].map(|lines| Vec::from_iter(lines.iter().map(|line| one_line(line))));
         let mut yaml = format!("# Imported from {tool}.\n");
-        yaml.extend(omissions.iter().map(|omission| format!("# NOT IMPORTED: {omission}\n")));
+        yaml.extend(
+            omissions
+                .iter()
+                .map(|omission| format!("# NOT IMPORTED: {omission}\n")),
+        );
         yaml.extend(notes.iter().map(|note| format!("# - {note}\n")));
-        let body = serde_yaml::to_string(config).map_err(|error| ImportError::new(&error.to_string()))?;
-        Ok(Self { yaml: format!("{yaml}\n{body}"), notes, omissions })
+        let body =
+            serde_yaml::to_string(config).map_err(|error| ImportError::new(&error.to_string()))?;
+        Ok(Self {
+            yaml: format!("{yaml}\n{body}"),
+            notes,
+            omissions,
+        })
     }
 }
 
@@ -66,18 +75,28 @@ pub fn read(file: &Path) -> Result<String, ImportError> {
         .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|why| error(why.to_string()))?;
     if bytes.len() > MAX_FILE_BYTES {
-        return Err(error(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+        return Err(error(format!(
+            "it is larger than {} MiB",
+            MAX_FILE_BYTES >> 20
+        )));
     }
     let text = str::from_utf8(&bytes).map_err(|invalid| {
-        let line = bytes[..invalid.valid_up_to()].split(|&byte| byte == b'\n').count();
-        error(format!("line {line}: it is not UTF-8; save the file in that encoding"))
+        let line = bytes[..invalid.valid_up_to()]
+            .split(|&byte| byte == b'\n')
+            .count();
+        error(format!(
+            "line {line}: it is not UTF-8; save the file in that encoding"
+        ))
     })?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 /// A YAML map of these entries, in order.
 pub fn mapping<const N: usize>(entries: [(&str, Value); N]) -> Mapping {
-    entries.into_iter().map(|(key, value)| (key.into(), value)).collect()
+    entries
+        .into_iter()
+        .map(|(key, value)| (key.into(), value))
+        .collect()
 }
 
 /// What is `text` once references have been expanded.
@@ -87,6 +106,12 @@ pub fn literal<T: From<String>>(text: &str) -> T {
 
 /// Escapes whatever could end a comment or drive a terminal.
 fn one_line(text: &str) -> String {
-    let escaped = |c: char| if c.is_ascii_graphic() { c.to_string() } else { c.escape_debug().to_string() };
+    let escaped = |c: char| {
+        if c.is_ascii_graphic() {
+            c.to_string()
+        } else {
+            c.escape_debug().to_string()
+        }
+    };
     text.chars().map(escaped).collect()
 }

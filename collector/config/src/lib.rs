@@ -1,4 +1,5 @@
-//! Collector-style YAML configuration: sources, merging, `${...}` expansion, and each component's settings.
+//! Collector-style YAML configuration: sources, merging, `${...}` expansion, and each component's
+//! settings.
 //!
 //! No error made here repeats a value, because any value may be a secret.
 

@@ -15,7 +15,8 @@ pub struct MetricsEndpoint {
     pub address: String,
     /// The config names none, so it is no error if it is taken.
     pub is_default: bool,
-    /// Counters' names end in `_total`, as they do in the Go collector with a reader of the user's own.
+    /// Counters' names end in `_total`, as they do in the Go collector with a reader of the user's
+    /// own.
     pub total_suffix: bool,
 }
 
@@ -49,7 +50,10 @@ impl MetricsEndpoint {
     pub(crate) fn take_from(service: &mut Settings) -> Result<Option<Self>, ConfigError> {
         const LEVEL: &str = "telemetry.metrics.level";
         const READERS: &str = "telemetry.metrics.readers";
-        let level = service.take::<String>(LEVEL)?.unwrap_or_default().to_lowercase();
+        let level = service
+            .take::<String>(LEVEL)?
+            .unwrap_or_default()
+            .to_lowercase();
         let address: Option<String> = service.take("telemetry.metrics.address")?;
         let readers: Option<Vec<Reader>> = service.take(READERS)?;
         service.ignore_go_only(&["telemetry.metrics.views"]);
@@ -61,16 +65,24 @@ impl MetricsEndpoint {
         let Some(readers) = readers else {
             let is_default = address.is_none();
             let address = address.unwrap_or(format!("{DEFAULT_HOST}:{DEFAULT_PORT}"));
-            return Ok(Some(Self { address, is_default, total_suffix: false }));
+            return Ok(Some(Self {
+                address,
+                is_default,
+                total_suffix: false,
+            }));
         };
         if readers.iter().any(|reader| reader.periodic.is_some()) {
             tracing::warn!(
-                "service::telemetry::metrics: periodic readers are ignored; metrics can only be pulled"
+                "service::telemetry::metrics: periodic readers are ignored; metrics can only be \
+                 pulled"
             );
         }
         let mut pulls = readers.into_iter().filter_map(|reader| reader.pull);
-        let Some(Prometheus { host, port, without_type_suffix }) =
-            pulls.next().map(|pull| pull.exporter.prometheus)
+        let Some(Prometheus {
+            host,
+            port,
+            without_type_suffix,
+        }) = pulls.next().map(|pull| pull.exporter.prometheus)
         else {
             return Ok(None);
         };
@@ -78,8 +90,16 @@ impl MetricsEndpoint {
             return Err(service.error(READERS, "not supported: more than one pull reader"));
         }
         let host = host.unwrap_or(DEFAULT_HOST.to_owned());
-        let host = if host.contains(':') && !host.starts_with('[') { format!("[{host}]") } else { host };
+        let host = if host.contains(':') && !host.starts_with('[') {
+            format!("[{host}]")
+        } else {
+            host
+        };
         let address = format!("{host}:{}", port.unwrap_or(DEFAULT_PORT));
-        Ok(Some(Self { address, is_default: false, total_suffix: !without_type_suffix }))
+        Ok(Some(Self {
+            address,
+            is_default: false,
+            total_suffix: !without_type_suffix,
+        }))
     }
 }

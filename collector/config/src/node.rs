@@ -21,7 +21,8 @@ pub(crate) enum Value {
 #[derive(Clone, Default)]
 pub(crate) struct Node {
     pub value: Value,
-    /// What a string field receives. Every scalar but null has it, and so has anything substituted whole.
+    /// What a string field receives. Every scalar but null has it, and so has anything substituted
+    /// whole.
     pub text: Option<String>,
     /// How it was written, if it had a `$`.
     pub expansion: Option<Box<Expanded>>,
@@ -36,13 +37,20 @@ pub(crate) struct Expanded {
 
 impl From<Value> for Node {
     fn from(value: Value) -> Self {
-        Self { value, ..Self::default() }
+        Self {
+            value,
+            ..Self::default()
+        }
     }
 }
 
 impl Node {
     pub fn from_text(text: impl Into<String>) -> Self {
-        Self { value: Value::Text, text: Some(text.into()), expansion: None }
+        Self {
+            value: Value::Text,
+            text: Some(text.into()),
+            expansion: None,
+        }
     }
 
     pub fn is_null(&self) -> bool {
@@ -75,19 +83,28 @@ impl Node {
     }
 
     pub fn entries(&self) -> Option<&BTreeMap<String, Self>> {
-        if let Value::Map(entries) = &self.value { Some(entries) } else { None }
+        if let Value::Map(entries) = &self.value {
+            Some(entries)
+        } else {
+            None
+        }
     }
 
     /// The node that a dotted key leads to.
     pub fn get(&self, key: &str) -> Option<&Self> {
-        key.split('.').try_fold(self, |node, step| node.entries()?.get(step))
+        key.split('.')
+            .try_fold(self, |node, step| node.entries()?.get(step))
     }
 
     /// Removes the node that a dotted key leads to, and the maps on the way that are then empty.
     pub fn remove(&mut self, key: &str) -> Option<Self> {
-        let Value::Map(entries) = &mut self.value else { return None };
+        let Value::Map(entries) = &mut self.value else {
+            return None;
+        };
         self.text = None;
-        let Some((first, rest)) = key.split_once('.') else { return entries.remove(key) };
+        let Some((first, rest)) = key.split_once('.') else {
+            return entries.remove(key);
+        };
         let parent = entries.get_mut(first)?;
         let removed = parent.remove(rest);
         if parent.is_null() || parent.entries().is_some_and(BTreeMap::is_empty) {
@@ -98,13 +115,21 @@ impl Node {
 
     /// This node inside one map for each of `keys`, outermost first.
     pub fn nested_in(self, keys: &[&str]) -> Self {
-        keys.iter().rfold(self, |inner, key| Value::Map([((*key).to_owned(), inner)].into()).into())
+        keys.iter().rfold(self, |inner, key| {
+            Value::Map([((*key).to_owned(), inner)].into()).into()
+        })
     }
 
     /// Lays `later` over this node: maps merge, and anything else replaces what was there.
     pub fn merge(&mut self, later: Self) {
         match (&mut self.value, later) {
-            (Value::Map(ours), Self { value: Value::Map(theirs), .. }) => {
+            (
+                Value::Map(ours),
+                Self {
+                    value: Value::Map(theirs),
+                    ..
+                },
+            ) => {
                 for (key, node) in theirs {
                     ours.entry(key).or_default().merge(node);
                 }
@@ -113,7 +138,8 @@ impl Node {
         }
     }
 
-    /// Appends a spelling that different settings never share. Tokens hash it, so it must never change.
+    /// Appends a spelling that different settings never share. Tokens hash it, so it must never
+    /// change.
     pub fn write_canonical(&self, out: &mut String) {
         match (&self.value, &self.text) {
             (Value::Text, Some(text)) => write_quoted(text, out),

@@ -1,7 +1,7 @@
 //! Showing a configuration as it was written, without its secrets.
 //!
-//! A reference such as `${env:NAME}` is shown in place of its value. Secrets that are written out are recognised by
-//! their key and their look, so this works for any component. In doubt it hides.
+//! A reference such as `${env:NAME}` is shown in place of its value. Secrets that are written out
+//! are recognised by their key and their look, so this works for any component. In doubt it hides.
 
 use serde_yaml::{Number, Value as Yaml};
 
@@ -24,20 +24,30 @@ struct Place {
 }
 
 impl Place {
-    const ROOT: Self = Self { depth: 0, sensitivity: Sensitivity::Plain };
+    const ROOT: Self = Self {
+        depth: 0,
+        sensitivity: Sensitivity::Plain,
+    };
 
     fn below(self, key: &str) -> Self {
         let lowercase = key.to_lowercase();
-        let sensitivity = if self.depth < SETTINGS_DEPTH || self.sensitivity == Sensitivity::Secret {
+        let sensitivity = if self.depth < SETTINGS_DEPTH || self.sensitivity == Sensitivity::Secret
+        {
             self.sensitivity
         } else if names_secret(key) || lowercase.ends_with("headers") {
             Sensitivity::Secret
-        } else if ADDRESS_KEYS.iter().any(|ending| lowercase.ends_with(ending)) {
+        } else if ADDRESS_KEYS
+            .iter()
+            .any(|ending| lowercase.ends_with(ending))
+        {
             Sensitivity::Address
         } else {
             Sensitivity::Plain
         };
-        Self { depth: self.depth + 1, sensitivity }
+        Self {
+            depth: self.depth + 1,
+            sensitivity,
+        }
     }
 }
 
@@ -56,10 +66,15 @@ fn refuse_hidden_below(node: &Node, place: Place, path: &str) -> Result<(), Conf
     let may_be_hidden = place.sensitivity != Sensitivity::Plain || is_address(text);
     if may_be_hidden && text.contains(REDACTED) {
         let advice = "write the value itself, or a reference such as ${env:PASSWORD}";
-        return Err(ConfigError::new(path, format!("{REDACTED} is how a printed config hides it; {advice}")));
+        return Err(ConfigError::new(
+            path,
+            format!("{REDACTED} is how a printed config hides it; {advice}"),
+        ));
     }
     match &node.value {
-        Value::List(items) => items.iter().try_for_each(|item| refuse_hidden_below(item, place, path)),
+        Value::List(items) => items
+            .iter()
+            .try_for_each(|item| refuse_hidden_below(item, place, path)),
         Value::Map(entries) => entries.iter().try_for_each(|(key, child)| {
             refuse_hidden_below(child, place.below(key), &child_path(path, key))
         }),
@@ -72,14 +87,24 @@ fn show(node: &Node, place: Place) -> Yaml {
         return hide(&expansion.written, place.sensitivity).into();
     }
     let text = node.text.as_deref().unwrap_or_default();
-    // `1e5` may be a bucket's name, so a number that would print differently is shown as it was written.
-    let number = |number: Number| if number.to_string() == text { Yaml::Number(number) } else { text.into() };
+    // `1e5` may be a bucket's name, so a number that would print differently is shown as it was
+    // written.
+    let number = |number: Number| {
+        if number.to_string() == text {
+            Yaml::Number(number)
+        } else {
+            text.into()
+        }
+    };
     match &node.value {
         Value::Null => Yaml::Null,
         Value::List(items) => items.iter().map(|item| show(item, place)).collect(),
-        Value::Map(entries) => {
-            Yaml::Mapping(entries.iter().map(|(key, child)| show_entry(key, child, place)).collect())
-        }
+        Value::Map(entries) => Yaml::Mapping(
+            entries
+                .iter()
+                .map(|(key, child)| show_entry(key, child, place))
+                .collect(),
+        ),
         _ if place.sensitivity == Sensitivity::Secret => REDACTED.into(),
         Value::Bool(value) => Yaml::Bool(*value),
         Value::Integer(value) => {
@@ -98,7 +123,8 @@ fn show_entry(key: &str, node: &Node, parent: Place) -> (Yaml, Yaml) {
     // `{password:abc}` is a key without a value.
     let name = key.split([':', '=']).next().unwrap_or(key);
     // So is `password: {abc}`, to YAML.
-    let is_structure = matches!(node.value, Value::Map(_) | Value::List(_)) && node.expansion.is_none();
+    let is_structure =
+        matches!(node.value, Value::Map(_) | Value::List(_)) && node.expansion.is_none();
     if is_structure && names_secret(key) {
         return (name.into(), REDACTED.into());
     }

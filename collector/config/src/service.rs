@@ -29,7 +29,8 @@ pub struct Service {
     pub metrics: Option<MetricsEndpoint>,
     /// How long it may take to deliver what it holds, once asked to stop.
     pub drain_timeout: Duration,
-    /// Where live data's journals, offsets, snapshots and dead letters are kept, if the config says.
+    /// Where live data's journals, offsets, snapshots and dead letters are kept, if the config
+    /// says.
     pub state_directory: Option<PathBuf>,
 }
 
@@ -70,8 +71,9 @@ impl Service {
         let pipelines = by_id("service::pipelines", settings.remove("pipelines"))?;
         let logs = Logs::take_from(&mut settings)?;
         let metrics = MetricsEndpoint::take_from(&mut settings)?;
-        let drain_timeout =
-            settings.take("drain_timeout")?.map_or(DEFAULT_DRAIN_TIMEOUT, |GoDuration(timeout)| timeout);
+        let drain_timeout = settings
+            .take("drain_timeout")?
+            .map_or(DEFAULT_DRAIN_TIMEOUT, |GoDuration(timeout)| timeout);
         let state_directory = take_state_directory(&mut settings)?;
         settings.ignore_go_only(&[
             "telemetry.traces",
@@ -89,17 +91,32 @@ impl Service {
         settings.parse::<NothingElse>()?;
         let pipelines = pipelines
             .into_iter()
-            .map(|(id, settings)| Pipeline::from_settings(&id, settings).map(|pipeline| (id, pipeline)))
+            .map(|(id, settings)| {
+                Pipeline::from_settings(&id, settings).map(|pipeline| (id, pipeline))
+            })
             .collect::<Result<_, _>>()?;
-        Ok(Self { extensions, pipelines, logs, metrics, drain_timeout, state_directory })
+        Ok(Self {
+            extensions,
+            pipelines,
+            logs,
+            metrics,
+            drain_timeout,
+            state_directory,
+        })
     }
 }
 
 impl Pipeline {
     fn from_settings(id: &ComponentId, mut settings: Settings) -> Result<Self, ConfigError> {
-        let Some(signal) = Signal::ALL.into_iter().find(|signal| signal.name() == id.kind()) else {
+        let Some(signal) = Signal::ALL
+            .into_iter()
+            .find(|signal| signal.name() == id.kind())
+        else {
             let advice = advice(id.kind(), &Signal::ALL.map(Signal::name));
-            return Err(settings.error("", format!("a pipeline's id starts with its signal{advice}")));
+            return Err(settings.error(
+                "",
+                format!("a pipeline's id starts with its signal{advice}"),
+            ));
         };
         let receivers = without_repeats(settings.take("receivers")?.unwrap_or_default());
         let processors: Vec<ComponentId> = settings.take("processors")?.unwrap_or_default();
@@ -113,34 +130,53 @@ impl Pipeline {
         }
         let mut seen = BTreeSet::new();
         if let Some(repeated) = processors.iter().find(|id| !seen.insert(*id)) {
-            return Err(settings.error("", format!("references processor \"{repeated}\" multiple times")));
+            return Err(settings.error(
+                "",
+                format!("references processor \"{repeated}\" multiple times"),
+            ));
         }
-        Ok(Self { signal, receivers, processors, exporters })
+        Ok(Self {
+            signal,
+            receivers,
+            processors,
+            exporters,
+        })
     }
 }
 
 impl Logs {
     fn take_from(service: &mut Settings) -> Result<Self, ConfigError> {
         const LEVEL: &str = "telemetry.logs.level";
-        let level = match service.take::<String>(LEVEL)?.unwrap_or_default().to_lowercase().as_str() {
+        let level = match service
+            .take::<String>(LEVEL)?
+            .unwrap_or_default()
+            .to_lowercase()
+            .as_str()
+        {
             "debug" => Level::DEBUG,
             "info" | "" => Level::INFO,
             "warn" | "warning" => Level::WARN,
             "error" | "dpanic" | "panic" | "fatal" => Level::ERROR,
             _ => return Err(service.error(LEVEL, "expected one of: debug, info, warn, error")),
         };
-        Ok(Self { level, json: service.take("telemetry.logs.encoding")? == Some(Encoding::Json) })
+        Ok(Self {
+            level,
+            json: service.take("telemetry.logs.encoding")? == Some(Encoding::Json),
+        })
     }
 }
 
 fn take_state_directory(service: &mut Settings) -> Result<Option<PathBuf>, ConfigError> {
     const KEY: &str = "state_directory";
-    let Some(directory) = service.take::<PathBuf>(KEY)? else { return Ok(None) };
+    let Some(directory) = service.take::<PathBuf>(KEY)? else {
+        return Ok(None);
+    };
     check_directory(&directory).map_err(|why| service.error(KEY, why))?;
     Ok(Some(directory))
 }
 
-/// Refuses what, taken literally, would tie state to the working directory, where the next run may not look.
+/// Refuses what, taken literally, would tie state to the working directory, where the next run may
+/// not look.
 pub fn check_directory(directory: &Path) -> Result<(), &'static str> {
     match directory.to_string_lossy().chars().next() {
         None => Err("must not be empty"),

@@ -16,12 +16,14 @@ use crate::yaml::{self, Growth};
 
 /// One component's part of the configuration, and the path to it.
 ///
-/// In every method a dotted key such as `tls.ca_file` reaches into nested maps, and a null value counts as absent.
+/// In every method a dotted key such as `tls.ca_file` reaches into nested maps, and a null value
+/// counts as absent.
 #[derive(Clone)]
 pub struct Settings {
     path: String,
     node: Node,
-    /// The dotted keys asked for so far, which are valid although the type given to `parse` lacks them.
+    /// The dotted keys asked for so far, which are valid although the type given to `parse` lacks
+    /// them.
     taken: Vec<String>,
     /// Shared by clones, so that a processor built for several pipelines warns once.
     warned: Arc<Mutex<BTreeSet<String>>>,
@@ -31,7 +33,13 @@ pub struct Settings {
 impl Settings {
     pub(crate) fn new(path: impl Into<String>, node: Node) -> Self {
         let substituted = Substituted::below(&node).into();
-        Self { path: path.into(), node, taken: Vec::new(), warned: Arc::default(), substituted }
+        Self {
+            path: path.into(),
+            node,
+            taken: Vec::new(),
+            warned: Arc::default(),
+            substituted,
+        }
     }
 
     /// Settings written as YAML, expanded like any configuration. Errors are reported below `path`.
@@ -51,11 +59,15 @@ impl Settings {
 
     /// Removes `key` and decodes its value.
     pub fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>, ConfigError> {
-        let Some(node) = self.remove(key) else { return Ok(None) };
-        T::deserialize(Decoder(&node)).map(Some).map_err(|mut misfit| {
-            misfit.keys.splice(..0, key.split('.').map(str::to_owned));
-            self.explain(misfit)
-        })
+        let Some(node) = self.remove(key) else {
+            return Ok(None);
+        };
+        T::deserialize(Decoder(&node))
+            .map(Some)
+            .map_err(|mut misfit| {
+                misfit.keys.splice(..0, key.split('.').map(str::to_owned));
+                self.explain(misfit)
+            })
     }
 
     /// Whether `key` has a value.
@@ -68,12 +80,26 @@ impl Settings {
         keys.iter().for_each(|key| drop(self.node.remove(key)));
     }
 
-    /// Removes keys that only tune the Go collector, with one warning that names those that were set.
+    /// Removes keys that only tune the Go collector, with one warning that names those that were
+    /// set.
     pub fn ignore_go_only(&mut self, keys: &[&str]) {
-        let set: Vec<&str> = keys.iter().copied().filter(|key| self.remove(key).is_some()).collect();
+        let set: Vec<&str> = keys
+            .iter()
+            .copied()
+            .filter(|key| self.remove(key).is_some())
+            .collect();
         let set = set.join(", ");
-        if !set.is_empty() && self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(set.clone()) {
-            tracing::warn!("{}: ignoring settings that only tune the Go collector: {set}", self.path);
+        if !set.is_empty()
+            && self
+                .warned
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(set.clone())
+        {
+            tracing::warn!(
+                "{}: ignoring settings that only tune the Go collector: {set}",
+                self.path
+            );
         }
     }
 
@@ -92,7 +118,8 @@ impl Settings {
         self.error_at(key.split_terminator('.'), message)
     }
 
-    /// A spelling of the remaining settings that does not depend on the release, key order or layout.
+    /// A spelling of the remaining settings that does not depend on the release, key order or
+    /// layout.
     ///
     /// It holds secrets in the clear: hash it, and never show it.
     pub fn canonical(&self) -> String {
@@ -106,9 +133,15 @@ impl Settings {
         self.node.remove(key).filter(|node| !node.is_null())
     }
 
-    fn error_at<'k>(&self, keys: impl Iterator<Item = &'k str>, message: impl Into<String>) -> ConfigError {
+    fn error_at<'k>(
+        &self,
+        keys: impl Iterator<Item = &'k str>,
+        message: impl Into<String>,
+    ) -> ConfigError {
         let keys = Vec::from_iter(keys);
-        let path = keys.iter().fold(self.path.clone(), |path, key| child_path(&path, key));
+        let path = keys
+            .iter()
+            .fold(self.path.clone(), |path, key| child_path(&path, key));
         ConfigError::new(path, self.substituted.hide(&keys.join("."), message.into()))
     }
 
@@ -125,17 +158,29 @@ impl Settings {
             && let Some(node) = self.node.get(&keys.join("."))
         {
             let Some(left) = node.entries().and_then(|entries| entries.keys().next()) else {
-                return self.error(&keys.join("."), format!("expected a map, found {}", node.kind()));
+                return self.error(
+                    &keys.join("."),
+                    format!("expected a map, found {}", node.kind()),
+                );
             };
             keys.push(left.clone());
             return self.unknown_key(keys, &[]);
         }
         let unknown = keys.pop().unwrap_or_default();
-        let valid: BTreeSet<&str> = self.taken_below(&keys).chain(fields.iter().copied()).collect();
+        let valid: BTreeSet<&str> = self
+            .taken_below(&keys)
+            .chain(fields.iter().copied())
+            .collect();
         // `{password:abc}` is a key without a value, and its end may be a secret.
         let (name, message) = match unknown.split_once([':', '=']) {
-            Some((name, _)) => (name, "a key is followed by a colon and a space, then its value".to_owned()),
-            None => (unknown.as_str(), format!("unknown key{}", advice(&unknown, &Vec::from_iter(valid)))),
+            Some((name, _)) => (
+                name,
+                "a key is followed by a colon and a space, then its value".to_owned(),
+            ),
+            None => (
+                unknown.as_str(),
+                format!("unknown key{}", advice(&unknown, &Vec::from_iter(valid))),
+            ),
         };
         self.error_at(keys.iter().map(String::as_str).chain([name]), message)
     }
@@ -143,12 +188,16 @@ impl Settings {
     /// The taken keys that lie directly in the map that `parents` lead to.
     fn taken_below(&self, parents: &[String]) -> impl Iterator<Item = &str> + use<'_> {
         let prefix: String = parents.iter().flat_map(|key| [key, "."]).collect();
-        self.taken.iter().filter_map(move |key| key.strip_prefix(&prefix)?.split('.').next())
+        self.taken
+            .iter()
+            .filter_map(move |key| key.strip_prefix(&prefix)?.split('.').next())
     }
 }
 
 impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Settings").field("path", &self.path).finish_non_exhaustive()
+        f.debug_struct("Settings")
+            .field("path", &self.path)
+            .finish_non_exhaustive()
     }
 }

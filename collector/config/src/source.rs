@@ -5,9 +5,9 @@ use std::env::{self, VarError};
 use std::fs::File;
 use std::io::Read;
 
-use crate::{InvalidValue, ConfigError};
 use crate::node::{Node, Value};
 use crate::yaml::{self, Growth, MAX_DEPTH};
+use crate::{ConfigError, InvalidValue};
 
 const MAX_FILE_MIB: u64 = 4;
 
@@ -25,7 +25,10 @@ pub(crate) fn merged(
     growth: &mut Growth,
 ) -> Result<Merged, ConfigError> {
     if sources.is_empty() {
-        return Err(ConfigError::new("", "no configuration was given; pass --config FILE"));
+        return Err(ConfigError::new(
+            "",
+            "no configuration was given; pass --config FILE",
+        ));
     }
     let mut root = Node::from(Value::Map(BTreeMap::new()));
     for source in sources {
@@ -38,7 +41,10 @@ pub(crate) fn merged(
     let mut only_sets = Node::default();
     for set in sets {
         let Some((key, value)) = set.split_once('=') else {
-            return Err(ConfigError::new("--set", "expected KEY=VALUE, such as processors.batch.timeout=2s"));
+            return Err(ConfigError::new(
+                "--set",
+                "expected KEY=VALUE, such as processors.batch.timeout=2s",
+            ));
         };
         let key = key.trim();
         let path = key.replace('.', "::");
@@ -55,15 +61,27 @@ pub(crate) fn merged(
             })?;
     }
     let processors = only_sets.get("processors").and_then(Node::entries);
-    let set_processors = processors.into_iter().flat_map(BTreeMap::keys).cloned().collect();
-    Ok(Merged { root, set_processors })
+    let set_processors = processors
+        .into_iter()
+        .flat_map(BTreeMap::keys)
+        .cloned()
+        .collect();
+    Ok(Merged {
+        root,
+        set_processors,
+    })
 }
 
 /// A name for the source that is safe to show, and its text.
 fn read_source(source: &str) -> Result<(&str, Result<String, InvalidValue>), ConfigError> {
     // One letter before a colon is a Windows drive.
-    let is_scheme = |word: &str| word.len() > 1 && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    match source.split_once(':').filter(|(scheme, _)| is_scheme(scheme)).unwrap_or(("file", source)) {
+    let is_scheme =
+        |word: &str| word.len() > 1 && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    match source
+        .split_once(':')
+        .filter(|(scheme, _)| is_scheme(scheme))
+        .unwrap_or(("file", source))
+    {
         ("file", path) => Ok((path, read_file(path))),
         ("yaml", text) => Ok(("--config yaml", Ok(text.to_owned()))),
         ("env", name) => Ok((
@@ -71,7 +89,9 @@ fn read_source(source: &str) -> Result<(&str, Result<String, InvalidValue>), Con
             read_variable(name).and_then(|text| text.ok_or("the variable is not set".into())),
         )),
         (scheme, _) => {
-            let why = format!("the scheme `{scheme}:` is not supported; use a path, file:, env: or yaml:");
+            let why = format!(
+                "the scheme `{scheme}:` is not supported; use a path, file:, env: or yaml:"
+            );
             Err(ConfigError::new("--config", why))
         }
     }
@@ -80,8 +100,14 @@ fn read_source(source: &str) -> Result<(&str, Result<String, InvalidValue>), Con
 fn merge_document(root: &mut Node, document: Node) -> Result<(), InvalidValue> {
     match document.value {
         Value::Null => Ok(()),
-        Value::Map(entries) => entries.into_iter().try_for_each(|(path, node)| merge_at(root, &path, node)),
-        _ => Err(format!("expected a map of sections such as `receivers:`, found {}", document.kind()).into()),
+        Value::Map(entries) => entries
+            .into_iter()
+            .try_for_each(|(path, node)| merge_at(root, &path, node)),
+        _ => Err(format!(
+            "expected a map of sections such as `receivers:`, found {}",
+            document.kind()
+        )
+        .into()),
     }
 }
 
@@ -108,7 +134,9 @@ pub(crate) fn read_file(path: &str) -> Result<String, InvalidValue> {
         return Err(format!("the file is larger than {MAX_FILE_MIB} MiB").into());
     }
     let text = str::from_utf8(&bytes).map_err(|error| {
-        let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
+        let line = bytes[..error.valid_up_to()]
+            .split(|byte| *byte == b'\n')
+            .count();
         format!("line {line} is not UTF-8; save the file as UTF-8")
     })?;
     Ok(text.strip_prefix('\u{feff}').unwrap_or(text).to_owned())

@@ -25,7 +25,12 @@ impl Substituted {
 
     fn collect(&mut self, node: &Node, key: &str) {
         if let Some(expansion) = &node.expansion {
-            self.0.extend(expansion.substitutions.iter().map(|made| (key.to_owned(), made.clone())));
+            self.0.extend(
+                expansion
+                    .substitutions
+                    .iter()
+                    .map(|made| (key.to_owned(), made.clone())),
+            );
             return;
         }
         match &node.value {
@@ -45,12 +50,17 @@ impl Substituted {
 
     /// `message`, which is about `key`, with references in place of their values.
     pub fn hide(&self, key: &str, mut message: String) -> String {
-        let key = if key.is_empty() { String::new() } else { format!("{key}.") };
+        let key = if key.is_empty() {
+            String::new()
+        } else {
+            format!("{key}.")
+        };
         for (place, substitution) in &self.0 {
             if !place.starts_with(&key) && !key.starts_with(place) {
                 continue;
             }
-            // Further lines are an excerpt of the value, which may hold only a part of what was substituted.
+            // Further lines are an excerpt of the value, which may hold only a part of what was
+            // substituted.
             message.truncate(message.find('\n').unwrap_or(message.len()));
             let value = substitution.value.trim();
             if value.len() >= SHORTEST_HIDDEN {

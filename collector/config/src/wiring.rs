@@ -12,33 +12,69 @@ type Declared = BTreeMap<ComponentId, Settings>;
 pub(crate) fn check(config: &Config) -> Result<(), ConfigError> {
     check_not_empty(config)?;
     if config.service.pipelines.len() > MAX_PIPELINES {
-        return Err(ConfigError::new("service::pipelines", format!("more than {MAX_PIPELINES} pipelines")));
+        return Err(ConfigError::new(
+            "service::pipelines",
+            format!("more than {MAX_PIPELINES} pipelines"),
+        ));
     }
-    check_declared("service::extensions", "extension", &config.service.extensions, &[&config.extensions])?;
+    check_declared(
+        "service::extensions",
+        "extension",
+        &config.service.extensions,
+        &[&config.extensions],
+    )?;
     for (id, pipeline) in &config.service.pipelines {
         let path = format!("service::pipelines::{id}");
-        check_declared(&path, "receiver", &pipeline.receivers, &[&config.receivers, &config.connectors])?;
-        check_declared(&path, "processor", &pipeline.processors, &[&config.processors])?;
-        check_declared(&path, "exporter", &pipeline.exporters, &[&config.exporters, &config.connectors])?;
+        check_declared(
+            &path,
+            "receiver",
+            &pipeline.receivers,
+            &[&config.receivers, &config.connectors],
+        )?;
+        check_declared(
+            &path,
+            "processor",
+            &pipeline.processors,
+            &[&config.processors],
+        )?;
+        check_declared(
+            &path,
+            "exporter",
+            &pipeline.exporters,
+            &[&config.exporters, &config.connectors],
+        )?;
     }
     check_connectors(config)
 }
 
-/// A processor that was given on the command line is meant to run, and may be all that keeps a secret out of a table.
+/// A processor that was given on the command line is meant to run, and may be all that keeps a
+/// secret out of a table.
 pub(crate) fn check_in_use(config: &Config, set_processors: &[String]) -> Result<(), ConfigError> {
     let pipelines = &config.service.pipelines;
     for key in set_processors {
         let id: ComponentId = key.parse()?;
-        if pipelines.values().any(|pipeline| pipeline.processors.contains(&id)) {
+        if pipelines
+            .values()
+            .any(|pipeline| pipeline.processors.contains(&id))
+        {
             continue;
         }
-        let Some((name, pipeline)) = pipelines.first_key_value() else { continue };
-        let list = Vec::from_iter(pipeline.processors.iter().chain([&id]).map(ToString::to_string)).join(",");
+        let Some((name, pipeline)) = pipelines.first_key_value() else {
+            continue;
+        };
+        let list = Vec::from_iter(
+            pipeline
+                .processors
+                .iter()
+                .chain([&id])
+                .map(ToString::to_string),
+        )
+        .join(",");
         return Err(ConfigError::new(
             format!("--set processors.{id}"),
             format!(
-                "it is in no pipeline, so it would not run; add it to each pipeline that needs it, as in \
-                 --set 'service.pipelines.{name}.processors=[{list}]'"
+                "it is in no pipeline, so it would not run; add it to each pipeline that needs \
+                 it, as in --set 'service.pipelines.{name}.processors=[{list}]'"
             ),
         ));
     }
@@ -46,8 +82,13 @@ pub(crate) fn check_in_use(config: &Config, set_processors: &[String]) -> Result
 }
 
 fn check_not_empty(config: &Config) -> Result<(), ConfigError> {
-    let sections =
-        [&config.receivers, &config.processors, &config.exporters, &config.connectors, &config.extensions];
+    let sections = [
+        &config.receivers,
+        &config.processors,
+        &config.exporters,
+        &config.connectors,
+        &config.extensions,
+    ];
     let (path, why) = if sections.iter().all(|section| section.is_empty()) {
         ("", "the configuration declares no components")
     } else if config.receivers.is_empty() {
@@ -68,14 +109,25 @@ fn check_declared(
     used: &[ComponentId],
     among: &[&Declared],
 ) -> Result<(), ConfigError> {
-    let Some(missing) = used.iter().find(|id| !among.iter().any(|section| section.contains_key(id))) else {
+    let Some(missing) = used
+        .iter()
+        .find(|id| !among.iter().any(|section| section.contains_key(id)))
+    else {
         return Ok(());
     };
-    let declared: Vec<String> =
-        among.iter().flat_map(|section| section.keys()).map(ToString::to_string).collect();
+    let declared: Vec<String> = among
+        .iter()
+        .flat_map(|section| section.keys())
+        .map(ToString::to_string)
+        .collect();
     let meant = nearest(&missing.to_string(), declared.iter().map(String::as_str));
-    let advice = meant.map(|id| format!("; did you mean `{id}`?")).unwrap_or_default();
-    Err(ConfigError::new(path, format!("references {role} \"{missing}\" which is not configured{advice}")))
+    let advice = meant
+        .map(|id| format!("; did you mean `{id}`?"))
+        .unwrap_or_default();
+    Err(ConfigError::new(
+        path,
+        format!("references {role} \"{missing}\" which is not configured{advice}"),
+    ))
 }
 
 /// A point in the graph that connectors make of pipelines.
@@ -92,16 +144,27 @@ fn check_connectors(config: &Config) -> Result<(), ConfigError> {
     let is_connector = |id: &&ComponentId| config.connectors.contains_key(id);
     for (id, pipeline) in &config.service.pipelines {
         for connector in pipeline.receivers.iter().filter(is_connector) {
-            links.entry(Stop::Connector(connector)).or_default().push(Stop::Pipeline(id));
+            links
+                .entry(Stop::Connector(connector))
+                .or_default()
+                .push(Stop::Pipeline(id));
         }
         links.insert(
             Stop::Pipeline(id),
-            pipeline.exporters.iter().filter(is_connector).map(Stop::Connector).collect(),
+            pipeline
+                .exporters
+                .iter()
+                .filter(is_connector)
+                .map(Stop::Connector)
+                .collect(),
         );
     }
     let fed: BTreeSet<Stop<'_>> = links.values().flatten().copied().collect();
     for (id, settings) in &config.connectors {
-        let why = match (fed.contains(&Stop::Connector(id)), links.contains_key(&Stop::Connector(id))) {
+        let why = match (
+            fed.contains(&Stop::Connector(id)),
+            links.contains_key(&Stop::Connector(id)),
+        ) {
             _ if config.receivers.contains_key(id) || config.exporters.contains_key(id) => {
                 "ambiguous ID: a receiver or an exporter has it too; give one of them a `/name`"
             }
@@ -112,7 +175,9 @@ fn check_connectors(config: &Config) -> Result<(), ConfigError> {
         return Err(settings.error("", why));
     }
     let mut cleared = BTreeSet::new();
-    links.keys().try_for_each(|stop| check_no_cycle(*stop, &links, &mut Vec::new(), &mut cleared))
+    links
+        .keys()
+        .try_for_each(|stop| check_no_cycle(*stop, &links, &mut Vec::new(), &mut cleared))
 }
 
 /// Recursion is bounded by twice the number of pipelines.

@@ -1,8 +1,8 @@
 //! YAML text to a [`Node`], within limits of size and depth.
 //!
-//! `serde_yaml` gives a scalar's meaning or its spelling, whichever is asked for, and both are needed: `1e5` is a
-//! number to one field and a bucket's name to another. So a document is read twice, first for its shape and meanings
-//! and then, guided by that shape, for the spellings.
+//! `serde_yaml` gives a scalar's meaning or its spelling, whichever is asked for, and both are
+//! needed: `1e5` is a number to one field and a bucket's name to another. So a document is read
+//! twice, first for its shape and meanings and then, guided by that shape, for the spellings.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -26,7 +26,9 @@ impl Growth {
     pub fn add(&mut self, bytes: usize) -> Result<(), InvalidValue> {
         self.0 = self.0.saturating_add(bytes);
         if self.0 > MAX_EXPANDED_MIB << 20 {
-            return Err(format!("the configuration expands to more than {MAX_EXPANDED_MIB} MiB").into());
+            return Err(
+                format!("the configuration expands to more than {MAX_EXPANDED_MIB} MiB").into(),
+            );
         }
         Ok(())
     }
@@ -37,17 +39,22 @@ pub(crate) fn parse(text: &str, growth: &mut Growth) -> Result<Node, InvalidValu
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     check_brackets(text)?;
     let document = || serde_yaml::Deserializer::from_str(text);
-    let mut node =
-        Shape { growth, depth: 0 }.deserialize(document()).map_err(|error| explain(&error, text))?;
+    let mut node = Shape { growth, depth: 0 }
+        .deserialize(document())
+        .map_err(|error| explain(&error, text))?;
     if !node.is_null() {
-        Spelling { node: &mut node, growth }
-            .deserialize(document())
-            .map_err(|error| explain(&error, text))?;
+        Spelling {
+            node: &mut node,
+            growth,
+        }
+        .deserialize(document())
+        .map_err(|error| explain(&error, text))?;
     }
     Ok(node)
 }
 
-/// The scanner takes time quadratic in the depth of brackets, and runs to the end before depth can be checked.
+/// The scanner takes time quadratic in the depth of brackets, and runs to the end before depth can
+/// be checked.
 fn check_brackets(text: &str) -> Result<(), InvalidValue> {
     // Far above MAX_DEPTH, because this count includes brackets in comments and strings.
     const MAX_OPEN: usize = 1000;
@@ -56,7 +63,11 @@ fn check_brackets(text: &str) -> Result<(), InvalidValue> {
         for byte in line.bytes() {
             match byte {
                 b'[' | b'{' if open == MAX_OPEN => {
-                    return Err(format!("more than {MAX_OPEN} brackets are open at line {}", index + 1).into());
+                    return Err(format!(
+                        "more than {MAX_OPEN} brackets are open at line {}",
+                        index + 1
+                    )
+                    .into());
                 }
                 b'[' | b'{' => open += 1,
                 b']' | b'}' => open = open.saturating_sub(1),
@@ -76,7 +87,8 @@ fn explain(error: &serde_yaml::Error, text: &str) -> String {
         } else if indent.contains('\u{a0}') || line.contains(":\u{a0}") {
             Some("has a no-break space where YAML needs a plain one")
         } else {
-            line.starts_with("```").then_some("is a Markdown fence, not YAML")
+            line.starts_with("```")
+                .then_some("is a Markdown fence, not YAML")
         }
     };
     // The scanner may notice only on the line after the slip.
@@ -96,7 +108,10 @@ struct Shape<'a> {
 
 impl Shape<'_> {
     fn child(&mut self) -> Shape<'_> {
-        Shape { growth: self.growth, depth: self.depth + 1 }
+        Shape {
+            growth: self.growth,
+            depth: self.depth + 1,
+        }
     }
 }
 
@@ -105,7 +120,9 @@ impl<'de> DeserializeSeed<'de> for Shape<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
         if self.depth > MAX_DEPTH {
-            return Err(de::Error::custom(format!("nested more than {MAX_DEPTH} levels deep")));
+            return Err(de::Error::custom(format!(
+                "nested more than {MAX_DEPTH} levels deep"
+            )));
         }
         self.growth.add(NODE_BYTES).map_err(de::Error::custom)?;
         deserializer.deserialize_any(self)
@@ -144,7 +161,9 @@ impl<'de> Visitor<'de> for Shape<'_> {
     }
 
     fn visit_u128<E>(self, value: u128) -> Result<Node, E> {
-        Ok(i128::try_from(value).map_or(Value::Float(value as f64), Value::Integer).into())
+        Ok(i128::try_from(value)
+            .map_or(Value::Float(value as f64), Value::Integer)
+            .into())
     }
 
     fn visit_f64<E>(self, value: f64) -> Result<Node, E> {
@@ -212,7 +231,9 @@ impl<'de> DeserializeSeed<'de> for Spelling<'_> {
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         match self.node.value {
             Value::Null | Value::Text => deserializer.deserialize_ignored_any(IgnoredAny).map(drop),
-            Value::Bool(_) | Value::Integer(_) | Value::Float(_) => deserializer.deserialize_str(self),
+            Value::Bool(_) | Value::Integer(_) | Value::Float(_) => {
+                deserializer.deserialize_str(self)
+            }
             Value::List(_) | Value::Map(_) => deserializer.deserialize_any(self),
         }
     }
@@ -233,16 +254,24 @@ impl<'de> Visitor<'de> for Spelling<'_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
         if let Value::List(items) = &mut self.node.value {
             for node in items {
-                list.next_element_seed(Spelling { node, growth: self.growth })?;
+                list.next_element_seed(Spelling {
+                    node,
+                    growth: self.growth,
+                })?;
             }
         }
         Ok(())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let Value::Map(entries) = &mut self.node.value else { return Ok(()) };
+        let Value::Map(entries) = &mut self.node.value else {
+            return Ok(());
+        };
         while let Some(key) = map.next_key::<String>()? {
-            map.next_value_seed(Spelling { node: entries.entry(key).or_default(), growth: self.growth })?;
+            map.next_value_seed(Spelling {
+                node: entries.entry(key).or_default(),
+                growth: self.growth,
+            })?;
         }
         apply_merge_key(entries).map_err(de::Error::custom)
     }
@@ -252,11 +281,16 @@ impl<'de> Visitor<'de> for Spelling<'_> {
 fn apply_merge_key(entries: &mut BTreeMap<String, Node>) -> Result<(), &'static str> {
     let bases = match entries.remove(MERGE_KEY) {
         None => return Ok(()),
-        Some(Node { value: Value::List(bases), .. }) => bases,
+        Some(Node {
+            value: Value::List(bases),
+            ..
+        }) => bases,
         Some(base) => vec![base],
     };
     for base in bases {
-        let Value::Map(inherited) = base.value else { return Err("`<<` takes a map or a list of maps") };
+        let Value::Map(inherited) = base.value else {
+            return Err("`<<` takes a map or a list of maps");
+        };
         for (key, node) in inherited {
             entries.entry(key).or_insert(node);
         }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::{Budget, Client, Data, Origin, Receipt, Reservation, SettledBefore, Settlement, Signal};
+use crate::{
+    Budget, Client, Data, Origin, Receipt, Reservation, SettledBefore, Settlement, Signal,
+};
 
 /// Data, the memory reserved for it, and the duty to report what becomes of it.
 #[derive(Debug)]
@@ -104,13 +106,20 @@ impl Batch {
     /// Marks the batch as replayed data.
     #[must_use]
     pub fn with_origin(self, origin: Origin) -> Self {
-        Self { origin: Some(origin), ..self }
+        Self {
+            origin: Some(origin),
+            ..self
+        }
     }
 
-    /// Marks the batch as the only copy of its data: its sender has been told yes, and will not send it again.
+    /// Marks the batch as the only copy of its data: its sender has been told yes, and will not
+    /// send it again.
     #[must_use]
     pub fn accepted(self) -> Self {
-        Self { accepted: true, ..self }
+        Self {
+            accepted: true,
+            ..self
+        }
     }
 
     /// Whether any of its data is [the only copy](Self::accepted).
@@ -118,13 +127,19 @@ impl Batch {
         self.accepted
     }
 
-    /// Marks the batch as accepted data that a journal keeps for the next start, unless its receipt says otherwise.
+    /// Marks the batch as accepted data that a journal keeps for the next start, unless its receipt
+    /// says otherwise.
     #[must_use]
     pub fn journaled(self, settled: Arc<SettledBefore>) -> Self {
-        Self { accepted: true, journaled: Some(settled), ..self }
+        Self {
+            accepted: true,
+            journaled: Some(settled),
+            ..self
+        }
     }
 
-    /// What was done with it in earlier runs, if all of its accepted data is [in a journal](Self::journaled).
+    /// What was done with it in earlier runs, if all of its accepted data is [in a
+    /// journal](Self::journaled).
     pub fn settled_before(&self) -> Option<&SettledBefore> {
         self.journaled.as_deref()
     }
@@ -143,7 +158,10 @@ impl Batch {
     /// The batch in the hands of `exporter`. See [`Receipt::handed_to`].
     #[must_use]
     pub fn handed_to(self, exporter: &Arc<str>) -> Self {
-        Self { receipt: self.receipt.handed_to(exporter), ..self }
+        Self {
+            receipt: self.receipt.handed_to(exporter),
+            ..self
+        }
     }
 
     /// A handle on the data, which outlives the batch and keeps the memory reserved.
@@ -171,31 +189,37 @@ impl Batch {
         &self.receipt
     }
 
-    /// Says which records are dropped on purpose, so that a replay keeps only the objects that they came
-    /// from. The choice must be the same whenever the batch is sent again, or else be
-    /// [passed through](Self::pass_through).
+    /// Says which records are dropped on purpose, so that a replay keeps only the objects that they
+    /// came from. The choice must be the same whenever the batch is sent again, or else be [passed
+    /// through](Self::pass_through).
     ///
-    /// This is optional. The runtime notices other drops, and then keeps all of the batch's objects.
+    /// This is optional. The runtime notices other drops, and then keeps all of the batch's
+    /// objects.
     pub fn note_dropped_records(&self, dropped_records: Vec<usize>) {
         self.explain(dropped_records.len());
         match &self.origin {
             _ if dropped_records.is_empty() => {}
-            Some(origin) if !origin.renumbered => {
-                self.receipt.report(&Settlement { dropped_records, ..Settlement::default() })
-            }
+            Some(origin) if !origin.renumbered => self.receipt.report(&Settlement {
+                dropped_records,
+                ..Settlement::default()
+            }),
             _ => self.receipt.note_dropped(),
         }
     }
 
     /// Hands over `records` that have been taken out of the batch because they must not go on.
     ///
-    /// Live records become dead letters, and a sender that still waits is told. A replay keeps their
-    /// source, and is never called complete. `reason` goes to the log and to senders, so it must
-    /// quote no value.
+    /// Live records become dead letters, and a sender that still waits is told. A replay keeps
+    /// their source, and is never called complete. `reason` goes to the log and to senders, so it
+    /// must quote no value.
     pub fn set_aside(&mut self, records: Data, reason: impl Into<String>) {
         self.explain(records.records());
         let receipt = self.receipt.fork();
-        self.set_aside.push(SetAside { data: records, reason: reason.into(), receipt });
+        self.set_aside.push(SetAside {
+            data: records,
+            reason: reason.into(),
+            receipt,
+        });
     }
 
     /// What has been [set aside](Self::set_aside) since the last call.
@@ -232,7 +256,9 @@ impl Batch {
     /// The receipt, for a verdict that also covers what was set aside.
     fn into_receipt(self) -> Receipt {
         self.explain(self.data().records());
-        self.set_aside.into_iter().for_each(|set_aside| set_aside.receipt.delivered());
+        self.set_aside
+            .into_iter()
+            .for_each(|set_aside| set_aside.receipt.delivered());
         self.receipt
     }
 
@@ -283,7 +309,8 @@ impl Batch {
         }
     }
 
-    /// Adds `other`'s records after these. Both must be live data of one signal: a unit is never merged.
+    /// Adds `other`'s records after these. Both must be live data of one signal: a unit is never
+    /// merged.
     pub fn merge(&mut self, other: Self) {
         debug_assert!(self.origin.is_none() && other.origin.is_none());
         let Reserved { data, memory } = Arc::unwrap_or_clone(other.payload.0);
@@ -301,7 +328,8 @@ impl Batch {
         };
         self.accepted |= other.accepted;
         self.set_aside.extend(other.set_aside);
-        self.client.take_if(|ours| other.client.as_ref() != Some(ours));
+        self.client
+            .take_if(|ours| other.client.as_ref() != Some(ours));
     }
 
     /// Cuts the batch into pieces of `size` records, the last perhaps smaller.
@@ -312,11 +340,17 @@ impl Batch {
         }
         let Reserved { data, mut memory } = Arc::unwrap_or_clone(self.payload.0);
         let bytes_per_record = memory.bytes().div_ceil(total);
-        let pieces =
-            data.divide(|number| Some(number / size)).into_iter().enumerate().map(|(index, piece)| {
+        let pieces = data
+            .divide(|number| Some(number / size))
+            .into_iter()
+            .enumerate()
+            .map(|(index, piece)| {
                 let range = index * size..total.min((index + 1) * size);
-                let batch =
-                    Self::new(piece, memory.split_off(bytes_per_record * range.len()), self.receipt.fork());
+                let batch = Self::new(
+                    piece,
+                    memory.split_off(bytes_per_record * range.len()),
+                    self.receipt.fork(),
+                );
                 Self {
                     origin: self.origin.as_ref().map(|origin| origin.slice(range)),
                     accepted: self.accepted,
@@ -330,14 +364,17 @@ impl Batch {
         pieces
     }
 
-    /// Sends each record to the numbered piece that `piece_of` gives for it, or nowhere. See [`Data::divide`].
+    /// Sends each record to the numbered piece that `piece_of` gives for it, or nowhere. See
+    /// [`Data::divide`].
     ///
-    /// The pieces have the whole's origin, so each must [pass through](Self::pass_through) a label of its own.
+    /// The pieces have the whole's origin, so each must [pass through](Self::pass_through) a label
+    /// of its own.
     pub fn divide(self, mut piece_of: impl FnMut(usize) -> Option<usize>) -> Vec<(usize, Self)> {
         let Reserved { data, mut memory } = Arc::unwrap_or_clone(self.payload.0);
         let bytes_per_record = memory.bytes().div_ceil(data.records().max(1));
         let mut numbers = std::collections::BTreeSet::new();
-        let pieces = data.divide(|record| piece_of(record).inspect(|piece| _ = numbers.insert(*piece)));
+        let pieces =
+            data.divide(|record| piece_of(record).inspect(|piece| _ = numbers.insert(*piece)));
         let pieces = pieces.into_iter().map(|piece| {
             let memory = memory.split_off(bytes_per_record * piece.records());
             Self {
@@ -353,7 +390,8 @@ impl Batch {
         pieces
     }
 
-    /// Separates the data from the receipt, so that its memory can be freed before the outcome is known.
+    /// Separates the data from the receipt, so that its memory can be freed before the outcome is
+    /// known.
     pub fn into_parts(self) -> (Payload, Receipt, Option<Origin>) {
         (self.payload, self.receipt, self.origin)
     }

@@ -7,7 +7,8 @@ use tokio::sync::Notify;
 
 /// A number of bytes shared by everything in a collector. Clones share it.
 ///
-/// Only sources wait for memory. Everything downstream overdraws, because it is working to free some.
+/// Only sources wait for memory. Everything downstream overdraws, because it is working to free
+/// some.
 #[derive(Debug, Clone)]
 pub struct Budget(Arc<Account>);
 
@@ -40,17 +41,27 @@ impl Budget {
         self.0.used.load(Ordering::SeqCst)
     }
 
-    /// Reserves `bytes` if they fit. A request larger than the budget fits when nothing else is reserved.
+    /// Reserves `bytes` if they fit. A request larger than the budget fits when nothing else is
+    /// reserved.
     ///
     /// A refusal tells holders of data to let go of it: see [`Self::pressure`].
     pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
-        let fits =
-            |used: usize| (used == 0 || used.saturating_add(bytes) <= self.0.limit).then(|| used + bytes);
-        if self.0.used.fetch_update(Ordering::SeqCst, Ordering::SeqCst, fits).is_err() {
+        let fits = |used: usize| {
+            (used == 0 || used.saturating_add(bytes) <= self.0.limit).then(|| used + bytes)
+        };
+        if self
+            .0
+            .used
+            .fetch_update(Ordering::SeqCst, Ordering::SeqCst, fits)
+            .is_err()
+        {
             self.press();
             return None;
         }
-        Some(Reservation { budget: self.clone(), bytes })
+        Some(Reservation {
+            budget: self.clone(),
+            bytes,
+        })
     }
 
     /// Waits until `bytes` fit, and reserves them.
@@ -67,7 +78,10 @@ impl Budget {
     /// Reserves `bytes` whether or not they fit.
     pub fn overdraw(&self, bytes: usize) -> Reservation {
         self.0.used.fetch_add(bytes, Ordering::SeqCst);
-        Reservation { budget: self.clone(), bytes }
+        Reservation {
+            budget: self.clone(),
+            bytes,
+        }
     }
 
     /// Tells holders of data to let go of it, as a refusal does.
@@ -110,10 +124,14 @@ impl Reservation {
     pub fn split_off(&mut self, bytes: usize) -> Self {
         let bytes = bytes.min(self.bytes);
         self.bytes -= bytes;
-        Self { budget: self.budget.clone(), bytes }
+        Self {
+            budget: self.budget.clone(),
+            bytes,
+        }
     }
 
-    /// Takes over the bytes of `other`, which must come from the same budget unless one of the two is empty.
+    /// Takes over the bytes of `other`, which must come from the same budget unless one of the two
+    /// is empty.
     pub fn merge(&mut self, mut other: Self) {
         if self.bytes == 0 {
             std::mem::swap(self, &mut other);

@@ -16,10 +16,14 @@ pub struct Client {
 impl Client {
     /// A client at `address`, with no headers.
     pub fn at(address: Option<IpAddr>) -> Self {
-        Self { address, headers: Vec::new() }
+        Self {
+            address,
+            headers: Vec::new(),
+        }
     }
 
-    /// Adds a header, unless its name says that it holds credentials. A repeated one is joined by commas.
+    /// Adds a header, unless its name says that it holds credentials. A repeated one is joined by
+    /// commas.
     pub fn add_header(&mut self, name: &str, value: &str) {
         const SECRET_WORDS: [&str; 6] = ["auth", "cookie", "key", "password", "secret", "token"];
         let name = name.to_ascii_lowercase();
@@ -34,11 +38,15 @@ impl Client {
 
     /// The value of the header `name`, in any case.
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+        self.headers()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value)
     }
 
     /// Every header's name and value, in order of name.
     pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.headers
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 }

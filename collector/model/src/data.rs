@@ -7,7 +7,8 @@ use crate::otlp::{
     AnyValue, KeyValue, LogRecord, Metric, ResourceLogs, ResourceMetrics, ResourceSpans, metric,
 };
 
-/// A kind of telemetry. A component is given only those that its factory lists, also once there are more.
+/// A kind of telemetry. A component is given only those that its factory lists, also once there are
+/// more.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Signal {
@@ -48,7 +49,14 @@ impl Signal {
     /// A number of this signal's records in words, such as `1 span`.
     pub fn count(self, records: u64) -> String {
         let noun = self.records_noun();
-        format!("{records} {}", if records == 1 { noun.trim_end_matches('s') } else { noun })
+        format!(
+            "{records} {}",
+            if records == 1 {
+                noun.trim_end_matches('s')
+            } else {
+                noun
+            }
+        )
     }
 
     /// What this signal's records are called, in the plural.
@@ -70,8 +78,8 @@ impl fmt::Display for Signal {
 
 /// Telemetry of one signal.
 ///
-/// A *record* is a log record, a span, a metric data point or a row. Records are numbered from 0 in document order,
-/// and that numbering is what checkpoints, tokens and rejections refer to.
+/// A *record* is a log record, a span, a metric data point or a row. Records are numbered from 0 in
+/// document order, and that numbering is what checkpoints, tokens and rejections refer to.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Data {
@@ -88,20 +96,40 @@ pub enum Data {
 impl Data {
     /// Logs with no resource and no scope.
     pub fn logs(log_records: Vec<LogRecord>) -> Self {
-        let scope_logs = vec![crate::otlp::ScopeLogs { log_records, ..Default::default() }];
-        Self::Logs(vec![ResourceLogs { scope_logs, ..Default::default() }])
+        let scope_logs = vec![crate::otlp::ScopeLogs {
+            log_records,
+            ..Default::default()
+        }];
+        Self::Logs(vec![ResourceLogs {
+            scope_logs,
+            ..Default::default()
+        }])
     }
 
     /// Its log records, in the order of their numbers. Other signals have none.
     pub fn log_records(&self) -> impl Iterator<Item = &LogRecord> {
-        let groups = if let Self::Logs(groups) = self { &groups[..] } else { &[] };
-        groups.iter().flat_map(|group| &group.scope_logs).flat_map(|scope| &scope.log_records)
+        let groups = if let Self::Logs(groups) = self {
+            &groups[..]
+        } else {
+            &[]
+        };
+        groups
+            .iter()
+            .flat_map(|group| &group.scope_logs)
+            .flat_map(|scope| &scope.log_records)
     }
 
     /// The same, to be changed.
     pub fn log_records_mut(&mut self) -> impl Iterator<Item = &mut LogRecord> {
-        let groups = if let Self::Logs(groups) = self { &mut groups[..] } else { &mut [] };
-        groups.iter_mut().flat_map(|group| &mut group.scope_logs).flat_map(|scope| &mut scope.log_records)
+        let groups = if let Self::Logs(groups) = self {
+            &mut groups[..]
+        } else {
+            &mut []
+        };
+        groups
+            .iter_mut()
+            .flat_map(|group| &mut group.scope_logs)
+            .flat_map(|scope| &mut scope.log_records)
     }
 
     /// No data of `signal`.
@@ -127,18 +155,22 @@ impl Data {
     /// How many records are held.
     pub fn records(&self) -> usize {
         match self {
-            Self::Logs(groups) => {
-                groups.iter().flat_map(|group| &group.scope_logs).map(|scope| scope.log_records.len()).sum()
-            }
+            Self::Logs(groups) => groups
+                .iter()
+                .flat_map(|group| &group.scope_logs)
+                .map(|scope| scope.log_records.len())
+                .sum(),
             Self::Metrics(groups) => groups
                 .iter()
                 .flat_map(|group| &group.scope_metrics)
                 .flat_map(|scope| &scope.metrics)
                 .map(point_count)
                 .sum(),
-            Self::Traces(groups) => {
-                groups.iter().flat_map(|group| &group.scope_spans).map(|scope| scope.spans.len()).sum()
-            }
+            Self::Traces(groups) => groups
+                .iter()
+                .flat_map(|group| &group.scope_spans)
+                .map(|scope| scope.spans.len())
+                .sum(),
             Self::Rows(groups) => groups.iter().map(Rows::len).sum(),
         }
     }
@@ -214,11 +246,19 @@ pub fn point_count(metric: &Metric) -> usize {
 /// When a log record's event happened, or else when it was observed. 0 if neither is known.
 #[inline]
 pub fn log_time(log: &LogRecord) -> u64 {
-    if log.time_unix_nano == 0 { log.observed_time_unix_nano } else { log.time_unix_nano }
+    if log.time_unix_nano == 0 {
+        log.observed_time_unix_nano
+    } else {
+        log.time_unix_nano
+    }
 }
 
 /// The value of the first attribute named `key`.
 #[inline]
 pub fn find_attribute<'a>(attributes: &'a [KeyValue], key: &str) -> Option<&'a AnyValue> {
-    attributes.iter().find(|attribute| attribute.key == key)?.value.as_ref()
+    attributes
+        .iter()
+        .find(|attribute| attribute.key == key)?
+        .value
+        .as_ref()
 }

@@ -1,7 +1,7 @@
 //! Text that cannot drive a terminal or forge a line.
 //!
-//! Control characters are spelled as in JSON, so JSON stays valid and means the same. A backslash is left alone, so
-//! text that passes through here twice is escaped once.
+//! Control characters are spelled as in JSON, so JSON stays valid and means the same. A backslash
+//! is left alone, so text that passes through here twice is escaped once.
 
 use std::fmt::{self, Display, Write};
 
@@ -12,7 +12,15 @@ pub fn line(text: impl Display) -> impl Display {
 
 /// Text that is already laid out, such as JSON or a table. Its newlines and tabs stay.
 pub fn lines(text: impl Display) -> impl Display {
-    fmt::from_fn(move |out| write!(Escaping { out, kept: &['\n', '\t'] }, "{text}"))
+    fmt::from_fn(move |out| {
+        write!(
+            Escaping {
+                out,
+                kept: &['\n', '\t']
+            },
+            "{text}"
+        )
+    })
 }
 
 struct Escaping<W> {
@@ -42,9 +50,19 @@ impl<W: Write> Write for Escaping<W> {
 
 /// `text` as one argument of a command that will be pasted into a shell.
 pub fn shell_word(text: &str) -> String {
-    let text = if text.starts_with('-') { format!("./{text}") } else { text.to_owned() };
-    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
+    let text = if text.starts_with('-') {
+        format!("./{text}")
+    } else {
+        text.to_owned()
+    };
+    let is_plain = text
+        .chars()
+        .all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if is_plain {
+        text
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
 }
 
 #[cfg(test)]
@@ -57,7 +75,10 @@ mod tests {
         let escaped = line(&all).to_string();
         assert!(!escaped.contains(char::is_control), "{escaped}");
         assert_eq!(line(&escaped).to_string(), escaped);
-        assert_eq!(line("é\u{1b}[2J\n\u{7f}\u{9b}\\").to_string(), r"é\u001b[2J\n\u007f\u009b\");
+        assert_eq!(
+            line("é\u{1b}[2J\n\u{7f}\u{9b}\\").to_string(),
+            r"é\u001b[2J\n\u007f\u009b\"
+        );
     }
 
     #[test]

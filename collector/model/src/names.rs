@@ -1,5 +1,5 @@
-//! Names of tables and columns, as people write them: bare or in backticks. They are parsed here and quoted anew by
-//! each database, so that nothing a sender wrote is ever pasted into SQL.
+//! Names of tables and columns, as people write them: bare or in backticks. They are parsed here
+//! and quoted anew by each database, so that nothing a sender wrote is ever pasted into SQL.
 
 use std::fmt;
 use std::str::FromStr;
@@ -59,7 +59,8 @@ impl fmt::Display for TableName {
     }
 }
 
-/// Reads names that `separator` divides. Space around a name is not part of it; in backticks, everything is.
+/// Reads names that `separator` divides. Space around a name is not part of it; in backticks,
+/// everything is.
 pub fn split_names(text: &str, separator: char) -> Result<Vec<String>, NameError> {
     if text.trim().is_empty() {
         return Err(NameError::Empty);
@@ -72,7 +73,8 @@ pub fn split_names(text: &str, separator: char) -> Result<Vec<String>, NameError
         (name, rest) = match rest.strip_prefix('`') {
             Some(quoted) => unquote(quoted)?,
             None => {
-                let (bare, after) = rest.split_at(rest.find([separator, '`']).unwrap_or(rest.len()));
+                let (bare, after) =
+                    rest.split_at(rest.find([separator, '`']).unwrap_or(rest.len()));
                 (bare.trim_end().to_owned(), after)
             }
         };
@@ -123,12 +125,29 @@ mod tests {
 
     #[test]
     fn names_are_read_bare_or_quoted() {
-        assert_eq!(split_names("a, `b, c` ,`d``e`", ',').unwrap(), ["a", "b, c", "d`e"]);
-        assert_eq!("db.`t.1`".parse(), Ok(TableName::new(Some("db".into()), "t.1".into())));
+        assert_eq!(
+            split_names("a, `b, c` ,`d``e`", ',').unwrap(),
+            ["a", "b, c", "d`e"]
+        );
+        assert_eq!(
+            "db.`t.1`".parse(),
+            Ok(TableName::new(Some("db".into()), "t.1".into()))
+        );
         let errors = [" ", "db.", "a..b", "`t", "t`", "`a`b", "a.b.c"]
             .map(|text| text.parse::<TableName>().unwrap_err());
         use NameError::*;
-        assert_eq!(errors, [Empty, EmptyPart, EmptyPart, Backtick, Backtick, Backtick, TooManyParts]);
+        assert_eq!(
+            errors,
+            [
+                Empty,
+                EmptyPart,
+                EmptyPart,
+                Backtick,
+                Backtick,
+                Backtick,
+                TooManyParts
+            ]
+        );
     }
 
     proptest! {

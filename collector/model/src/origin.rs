@@ -1,6 +1,7 @@
 //! Where replayed data came from, and the tokens that let a database recognise it.
 //!
-//! Tokens are compared with ones stored by earlier releases, so what goes into them must never change.
+//! Tokens are compared with ones stored by earlier releases, so what goes into them must never
+//! change.
 
 use std::fmt;
 use std::ops::Range;
@@ -8,10 +9,12 @@ use std::ops::Range;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-/// Identifies a replay. It is made with the replay's checkpoint, so a replay on purpose gets a new one.
+/// Identifies a replay. It is made with the replay's checkpoint, so a replay on purpose gets a new
+/// one.
 pub type JobId = Uuid;
 
-/// A name for one insert. Different rows never share a token; the same rows sent again get the same one.
+/// A name for one insert. Different rows never share a token; the same rows sent again get the same
+/// one.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Token([u8; 16]);
 
@@ -24,7 +27,10 @@ impl Token {
     /// The token of the part of this token's rows that `label` names.
     #[must_use]
     pub fn child(&self, label: impl AsRef<[u8]>) -> Self {
-        let digest = Sha256::new().chain_update(self.0).chain_update(label).finalize();
+        let digest = Sha256::new()
+            .chain_update(self.0)
+            .chain_update(label)
+            .finalize();
         Self(std::array::from_fn(|index| digest[index]))
     }
 
@@ -52,7 +58,8 @@ pub struct Origin {
     pub lowest_unfinished: u64,
     /// An earlier run may already have sent this unit.
     pub resent: bool,
-    /// Its checkpoint stored it in format 1. To be recognised, it must become what the defaults then made of it.
+    /// Its checkpoint stored it in format 1. To be recognised, it must become what the defaults
+    /// then made of it.
     pub sealed_in_format_1: bool,
     /// When its first object was archived, in seconds since 1970.
     pub partition_second: i64,
@@ -79,26 +86,36 @@ impl Origin {
         }
     }
 
-    /// An origin for data that is not replayed. Its job is nil, and its token was never used before.
+    /// An origin for data that is not replayed. Its job is nil, and its token was never used
+    /// before.
     pub fn live() -> Self {
         Self::new(JobId::nil(), 0, Token::default()).through(Token::fresh().as_bytes())
     }
 
-    /// This origin after one more step: a pipeline, a processor's settings, an exporter, a table or a partition.
+    /// This origin after one more step: a pipeline, a processor's settings, an exporter, a table or
+    /// a partition.
     ///
-    /// `label` must select records by what they are, never by their position: use [`Self::slice`] for that.
+    /// `label` must select records by what they are, never by their position: use [`Self::slice`]
+    /// for that.
     #[must_use]
     pub fn through(&self, label: impl AsRef<[u8]>) -> Self {
-        Self { token: self.token.child(label), ..self.clone() }
+        Self {
+            token: self.token.child(label),
+            ..self.clone()
+        }
     }
 
     /// The origin of the records numbered `range`.
     ///
-    /// When an object leaves a unit the remaining records are a subset of those sent before, so the whole may keep its
-    /// token. Their numbers shift, though, so a slice's token also depends on who the members are.
+    /// When an object leaves a unit the remaining records are a subset of those sent before, so the
+    /// whole may keep its token. Their numbers shift, though, so a slice's token also depends on
+    /// who the members are.
     #[must_use]
     pub fn slice(&self, range: Range<usize>) -> Self {
-        self.through(format!("records {}..{} of {}", range.start, range.end, self.members))
+        self.through(format!(
+            "records {}..{} of {}",
+            range.start, range.end, self.members
+        ))
     }
 
     /// The token for inserting exactly this data.

@@ -26,7 +26,8 @@ pub struct Settlement {
     pub outcome: Outcome,
     /// The first reason given for that outcome. Empty when delivered.
     pub reason: String,
-    /// The numbers of the rejected records, in the data as each exporter saw it. Empty when they are not known.
+    /// The numbers of the rejected records, in the data as each exporter saw it. Empty when they
+    /// are not known.
     pub rejected_records: Vec<usize>,
     /// How many further records processors have rejected, whose numbers are not known.
     pub set_aside: usize,
@@ -36,13 +37,15 @@ pub struct Settlement {
     pub merged: bool,
     /// Some records were filtered out or left unrouted, so the source holds the only copy of them.
     pub dropped: bool,
-    /// The numbers, as the source sent them, of further such records. These are not counted in `dropped`.
+    /// The numbers, as the source sent them, of further such records. These are not counted in
+    /// `dropped`.
     pub dropped_records: Vec<usize>,
     /// An exporter was told to leave out some records, such as expired ones.
     pub skipped: bool,
     /// The destination said yes after an unclear attempt, and that could not be checked.
     pub unverified: bool,
-    /// What each exporter did not store. Only rows have these: they keep their numbers all through a pipeline.
+    /// What each exporter did not store. Only rows have these: they keep their numbers all through
+    /// a pipeline.
     pub faults: Vec<Fault>,
 }
 
@@ -63,12 +66,18 @@ pub struct Fault {
 impl Fault {
     /// A fault whose records are kept nowhere yet.
     pub fn new(exporter: String, outcome: Outcome, records: Vec<(usize, Arc<str>)>) -> Self {
-        Self { exporter, outcome, records, kept: false }
+        Self {
+            exporter,
+            outcome,
+            records,
+            kept: false,
+        }
     }
 }
 
 impl Settlement {
-    /// Whether every record is delivered or in the dead letters, so that its source may let go of it.
+    /// Whether every record is delivered or in the dead letters, so that its source may let go of
+    /// it.
     pub fn is_safe(&self) -> bool {
         match self.outcome {
             Outcome::Delivered => true,
@@ -119,17 +128,25 @@ enum Listener {
 
 impl Ticket {
     fn new(listener: Listener, pieces: Option<SharedPieces>) -> Arc<Self> {
-        Arc::new(Self { worst: Mutex::default(), listener: Some(listener), pieces })
+        Arc::new(Self {
+            worst: Mutex::default(),
+            listener: Some(listener),
+            pieces,
+        })
     }
 
     fn hear(&self, settlement: &Settlement) {
-        self.worst.lock().unwrap_or_else(PoisonError::into_inner).absorb(settlement);
+        self.worst
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .absorb(settlement);
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut worst = std::mem::take(self.worst.get_mut().unwrap_or_else(PoisonError::into_inner));
+        let mut worst =
+            std::mem::take(self.worst.get_mut().unwrap_or_else(PoisonError::into_inner));
         match self.listener.take() {
             // A source may stop listening.
             Some(Listener::Source(source)) => drop(source.send(worst)),
@@ -170,14 +187,21 @@ impl PendingSettlement {
 
 fn abandoned() -> Settlement {
     let reason = "the data was let go before it was delivered".to_owned();
-    Settlement { outcome: Outcome::Failed, reason, ..Settlement::default() }
+    Settlement {
+        outcome: Outcome::Failed,
+        reason,
+        ..Settlement::default()
+    }
 }
 
 impl Receipt {
     /// A new receipt, and the end on which its source listens.
     pub fn new() -> (Self, PendingSettlement) {
         let (source, pending) = oneshot::channel();
-        (Self(vec![Ticket::new(Listener::Source(source), None)]), PendingSettlement(pending))
+        (
+            Self(vec![Ticket::new(Listener::Source(source), None)]),
+            PendingSettlement(pending),
+        )
     }
 
     /// As [`Self::new`], with the means to see which exporters have settled it so far.
@@ -185,18 +209,29 @@ impl Receipt {
         let (source, pending) = oneshot::channel();
         let pieces = SharedPieces::default();
         let ticket = Ticket::new(Listener::Source(source), Some(pieces.clone()));
-        let trail = Trail { pieces, ticket: Arc::downgrade(&ticket) };
+        let trail = Trail {
+            pieces,
+            ticket: Arc::downgrade(&ticket),
+        };
         (Self(vec![ticket]), PendingSettlement(pending), trail)
     }
 
-    /// The same duty in the hands of `exporter`, whose answer every [`Trail`] then tells from the others'.
+    /// The same duty in the hands of `exporter`, whose answer every [`Trail`] then tells from the
+    /// others'.
     pub fn handed_to(self, exporter: &Arc<str>) -> Self {
         let mut watched = false;
         for pieces in self.0.iter().filter_map(|ticket| ticket.pieces.as_ref()) {
             pieces.lock().enter(exporter);
             watched = true;
         }
-        if watched { Self(vec![Ticket::new(Listener::Exporter(exporter.clone(), self), None)]) } else { self }
+        if watched {
+            Self(vec![Ticket::new(
+                Listener::Exporter(exporter.clone(), self),
+                None,
+            )])
+        } else {
+            self
+        }
     }
 
     /// A second duty towards the same sources, for a copy or a piece of the data.
@@ -211,22 +246,34 @@ impl Receipt {
 
     /// Notes that some records were dropped on purpose.
     pub fn note_dropped(&self) {
-        self.report(&Settlement { dropped: true, ..Settlement::default() });
+        self.report(&Settlement {
+            dropped: true,
+            ..Settlement::default()
+        });
     }
 
     /// Notes that an exporter left some records out, as it was told to.
     pub fn note_skipped(&self) {
-        self.report(&Settlement { skipped: true, ..Settlement::default() });
+        self.report(&Settlement {
+            skipped: true,
+            ..Settlement::default()
+        });
     }
 
     /// Notes that delivery could not be confirmed beyond doubt.
     pub fn note_unverified(&self) {
-        self.report(&Settlement { unverified: true, ..Settlement::default() });
+        self.report(&Settlement {
+            unverified: true,
+            ..Settlement::default()
+        });
     }
 
     /// Notes which records an exporter did not store.
     pub fn note_fault(&self, fault: Fault) {
-        self.report(&Settlement { faults: vec![fault], ..Settlement::default() });
+        self.report(&Settlement {
+            faults: vec![fault],
+            ..Settlement::default()
+        });
     }
 
     /// Settles as delivered.
@@ -241,22 +288,49 @@ impl Receipt {
 
     /// Settles as rejected, when only the records numbered `rejected_records` are at fault.
     pub fn partly_rejected(self, rejected_records: Vec<usize>, reason: impl Into<String>) {
-        self.reject(Settlement { rejected_records, ..Settlement::default() }, reason.into());
+        self.reject(
+            Settlement {
+                rejected_records,
+                ..Settlement::default()
+            },
+            reason.into(),
+        );
     }
 
-    /// Settles as rejected, when the records numbered `rejected_records` are at fault and are in the dead letters.
+    /// Settles as rejected, when the records numbered `rejected_records` are at fault and are in
+    /// the dead letters.
     pub fn dead_lettered(self, rejected_records: Vec<usize>, reason: impl Into<String>) {
-        self.reject(Settlement { rejected_records, kept: true, ..Settlement::default() }, reason.into());
+        self.reject(
+            Settlement {
+                rejected_records,
+                kept: true,
+                ..Settlement::default()
+            },
+            reason.into(),
+        );
     }
 
-    /// Settles as rejected, when a processor has taken out so many `records`. They may be `kept` as dead letters.
+    /// Settles as rejected, when a processor has taken out so many `records`. They may be `kept` as
+    /// dead letters.
     pub fn set_aside(self, records: usize, kept: bool, reason: impl Into<String>) {
-        self.reject(Settlement { set_aside: records, kept, ..Settlement::default() }, reason.into());
+        self.reject(
+            Settlement {
+                set_aside: records,
+                kept,
+                ..Settlement::default()
+            },
+            reason.into(),
+        );
     }
 
     fn reject(self, details: Settlement, reason: String) {
         let merged = self.0.len() > 1;
-        self.settle_as(&Settlement { outcome: Outcome::Rejected, reason, merged, ..details });
+        self.settle_as(&Settlement {
+            outcome: Outcome::Rejected,
+            reason,
+            merged,
+            ..details
+        });
     }
 
     /// Settles as another receipt for the same data was settled.
@@ -271,7 +345,11 @@ impl Receipt {
     }
 
     fn settle(mut self, outcome: Outcome, reason: String) {
-        self.report(&Settlement { outcome, reason, ..Settlement::default() });
+        self.report(&Settlement {
+            outcome,
+            reason,
+            ..Settlement::default()
+        });
         self.0.clear();
     }
 

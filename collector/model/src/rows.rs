@@ -16,7 +16,8 @@ pub enum Cell {
     Int(i64),
     /// A binary floating-point number.
     Float(f64),
-    /// Any other JSON number, as it was written, so that no digit is lost before the column is known.
+    /// Any other JSON number, as it was written, so that no digit is lost before the column is
+    /// known.
     Number(Box<str>),
     /// Text.
     Text(String),
@@ -40,9 +41,10 @@ impl Cell {
                 Self::Text(text) => text.len(),
                 Self::Bytes(bytes) => bytes.len(),
                 Self::List(items) => items.iter().map(Self::bytes).sum(),
-                Self::Map(entries) => {
-                    entries.iter().map(|(key, value)| size_of::<String>() + key.len() + value.bytes()).sum()
-                }
+                Self::Map(entries) => entries
+                    .iter()
+                    .map(|(key, value)| size_of::<String>() + key.len() + value.bytes())
+                    .sum(),
             }
     }
 }
@@ -76,7 +78,11 @@ pub struct Rows {
 impl Rows {
     /// No rows yet.
     pub fn new(shape: Arc<Shape>) -> Self {
-        Self { shape, len: 0, cells: Vec::new() }
+        Self {
+            shape,
+            len: 0,
+            cells: Vec::new(),
+        }
     }
 
     /// The table and the columns.
@@ -149,7 +155,9 @@ impl Rows {
             let row = cells.by_ref().take(self.shape.columns.len());
             match next() {
                 Some(piece) => {
-                    let piece = pieces.entry(piece).or_insert_with(|| Self::new(self.shape.clone()));
+                    let piece = pieces
+                        .entry(piece)
+                        .or_insert_with(|| Self::new(self.shape.clone()));
                     piece.cells.extend(row);
                     piece.len += 1;
                 }

@@ -3,9 +3,10 @@
 use crate::Data;
 use crate::data::point_count;
 use crate::otlp::{
-    AnyValue, Exemplar, ExponentialHistogramDataPoint, HistogramDataPoint, InstrumentationScope, KeyValue,
-    LogRecord, Metric, NumberDataPoint, Resource, ResourceLogs, ResourceMetrics, ResourceSpans, ScopeLogs,
-    ScopeMetrics, ScopeSpans, Span, SummaryDataPoint, any_value, metric, span,
+    AnyValue, Exemplar, ExponentialHistogramDataPoint, HistogramDataPoint, InstrumentationScope,
+    KeyValue, LogRecord, Metric, NumberDataPoint, Resource, ResourceLogs, ResourceMetrics,
+    ResourceSpans, ScopeLogs, ScopeMetrics, ScopeSpans, Span, SummaryDataPoint, any_value, metric,
+    span,
 };
 
 impl Data {
@@ -15,20 +16,28 @@ impl Data {
             Self::Logs(groups) => groups.heap(),
             Self::Metrics(groups) => groups.heap(),
             Self::Traces(groups) => groups.heap(),
-            Self::Rows(groups) => groups.iter().map(|rows| size_of_val(rows) + rows.heap_bytes()).sum(),
+            Self::Rows(groups) => groups
+                .iter()
+                .map(|rows| size_of_val(rows) + rows.heap_bytes())
+                .sum(),
         }
     }
 
-    /// The text added by repeating each record's resource, scope and metric description beside it, as a table does.
+    /// The text added by repeating each record's resource, scope and metric description beside it,
+    /// as a table does.
     pub fn repeated_bytes(&self) -> usize {
         let mut total: usize = 0;
-        let mut add =
-            |shared: usize, records: usize| total = total.saturating_add(shared.saturating_mul(records));
+        let mut add = |shared: usize, records: usize| {
+            total = total.saturating_add(shared.saturating_mul(records))
+        };
         macro_rules! each_scope {
             ($groups:ident, $scopes:ident, |$scope:ident, $shared:ident| $visit:expr) => {
                 for group in $groups {
                     let resource = group.schema_url.len()
-                        + group.resource.as_ref().map_or(0, |resource| attribute_text(&resource.attributes));
+                        + group
+                            .resource
+                            .as_ref()
+                            .map_or(0, |resource| attribute_text(&resource.attributes));
                     for $scope in &group.$scopes {
                         let $shared = resource + $scope.schema_url.len() + $scope.scope.heap();
                         $visit
@@ -39,10 +48,16 @@ impl Data {
         match self {
             Self::Rows(_) => {}
             Self::Logs(groups) => {
-                each_scope!(groups, scope_logs, |scope, shared| add(shared, scope.log_records.len()))
+                each_scope!(groups, scope_logs, |scope, shared| add(
+                    shared,
+                    scope.log_records.len()
+                ))
             }
             Self::Traces(groups) => {
-                each_scope!(groups, scope_spans, |scope, shared| add(shared, scope.spans.len()))
+                each_scope!(groups, scope_spans, |scope, shared| add(
+                    shared,
+                    scope.spans.len()
+                ))
             }
             Self::Metrics(groups) => each_scope!(groups, scope_metrics, |scope, shared| {
                 for metric in &scope.metrics {

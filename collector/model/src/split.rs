@@ -5,7 +5,8 @@ use std::mem::take;
 
 use crate::Data;
 use crate::otlp::{
-    Metric, ResourceLogs, ResourceMetrics, ResourceSpans, ScopeLogs, ScopeMetrics, ScopeSpans, metric,
+    Metric, ResourceLogs, ResourceMetrics, ResourceSpans, ScopeLogs, ScopeMetrics, ScopeSpans,
+    metric,
 };
 
 /// Gives the piece for each record in turn, or `None` to leave the record out.
@@ -15,7 +16,8 @@ type Pieces<T> = BTreeMap<usize, Vec<T>>;
 impl Data {
     /// Sends each record to the piece that `piece_of` gives for its number, or nowhere for `None`.
     ///
-    /// Returns the pieces that received a record, in rising order. Groups without records are left out.
+    /// Returns the pieces that received a record, in rising order. Groups without records are left
+    /// out.
     pub fn divide(self, mut piece_of: impl FnMut(usize) -> Option<usize>) -> Vec<Self> {
         let mut number = 0;
         let next = &mut || {
@@ -23,17 +25,31 @@ impl Data {
             piece_of(number - 1)
         };
         match self {
-            Self::Logs(groups) => divide_groups(groups, next).into_values().map(Self::Logs).collect(),
-            Self::Metrics(groups) => divide_groups(groups, next).into_values().map(Self::Metrics).collect(),
-            Self::Traces(groups) => divide_groups(groups, next).into_values().map(Self::Traces).collect(),
-            Self::Rows(groups) => divide_groups(groups, next).into_values().map(Self::Rows).collect(),
+            Self::Logs(groups) => divide_groups(groups, next)
+                .into_values()
+                .map(Self::Logs)
+                .collect(),
+            Self::Metrics(groups) => divide_groups(groups, next)
+                .into_values()
+                .map(Self::Metrics)
+                .collect(),
+            Self::Traces(groups) => divide_groups(groups, next)
+                .into_values()
+                .map(Self::Traces)
+                .collect(),
+            Self::Rows(groups) => divide_groups(groups, next)
+                .into_values()
+                .map(Self::Rows)
+                .collect(),
         }
     }
 
     /// Keeps the records whose number `keep` accepts.
     pub fn select(self, mut keep: impl FnMut(usize) -> bool) -> Self {
         let signal = self.signal();
-        self.divide(|number| keep(number).then_some(0)).pop().unwrap_or(Self::empty(signal))
+        self.divide(|number| keep(number).then_some(0))
+            .pop()
+            .unwrap_or(Self::empty(signal))
     }
 
     /// Keeps only the records whose numbers `keep` is true of.
@@ -81,7 +97,11 @@ fn divide_records<R>(records: Vec<R>, next: NextPiece<'_>) -> Pieces<R> {
 }
 
 /// Puts each piece's children under a copy of `shell`, which has been emptied of its own.
-fn wrap<S: Clone, C>(shell: S, pieces: Pieces<C>, fill: impl Fn(&mut S, Vec<C>)) -> Vec<(usize, S)> {
+fn wrap<S: Clone, C>(
+    shell: S,
+    pieces: Pieces<C>,
+    fill: impl Fn(&mut S, Vec<C>),
+) -> Vec<(usize, S)> {
     std::iter::repeat_n(shell, pieces.len())
         .zip(pieces)
         .map(|(mut copy, (piece, children))| {
@@ -145,14 +165,28 @@ mod tests {
             let metrics = sizes.iter().enumerate().map(|(index, &size)| {
                 let data_points = (&mut numbers)
                     .take(size)
-                    .map(|number| NumberDataPoint { time_unix_nano: number, ..Default::default() })
+                    .map(|number| NumberDataPoint {
+                        time_unix_nano: number,
+                        ..Default::default()
+                    })
                     .collect();
-                let sum = Sum { data_points, aggregation_temporality: 2, is_monotonic: true };
-                Metric { name: index.to_string(), data: Some(metric::Data::Sum(sum)), ..Default::default() }
+                let sum = Sum {
+                    data_points,
+                    aggregation_temporality: 2,
+                    is_monotonic: true,
+                };
+                Metric {
+                    name: index.to_string(),
+                    data: Some(metric::Data::Sum(sum)),
+                    ..Default::default()
+                }
             });
             ResourceMetrics {
                 schema_url: resource.to_string(),
-                scope_metrics: vec![ScopeMetrics { metrics: metrics.collect(), ..Default::default() }],
+                scope_metrics: vec![ScopeMetrics {
+                    metrics: metrics.collect(),
+                    ..Default::default()
+                }],
                 ..Default::default()
             }
         });
@@ -160,13 +194,22 @@ mod tests {
     }
 
     fn flatten(data: &Data) -> Vec<(u64, String, String, bool)> {
-        let Data::Metrics(groups) = data else { unreachable!() };
+        let Data::Metrics(groups) = data else {
+            unreachable!()
+        };
         let mut rows = Vec::new();
         for group in groups {
             for metric in group.scope_metrics.iter().flat_map(|scope| &scope.metrics) {
-                let Some(metric::Data::Sum(sum)) = &metric.data else { unreachable!() };
+                let Some(metric::Data::Sum(sum)) = &metric.data else {
+                    unreachable!()
+                };
                 rows.extend(sum.data_points.iter().map(|point| {
-                    (point.time_unix_nano, group.schema_url.clone(), metric.name.clone(), sum.is_monotonic)
+                    (
+                        point.time_unix_nano,
+                        group.schema_url.clone(),
+                        metric.name.clone(),
+                        sum.is_monotonic,
+                    )
                 }));
             }
         }

@@ -12,10 +12,23 @@ use crate::otlp::any_value::Value as Otlp;
 use crate::otlp::{AnyValue, KeyValue};
 
 /// The name of each kind of span, by its number.
-pub const SPAN_KINDS: &[&str] = &["Unspecified", "Internal", "Server", "Client", "Producer", "Consumer"];
+pub const SPAN_KINDS: &[&str] = &[
+    "Unspecified",
+    "Internal",
+    "Server",
+    "Client",
+    "Producer",
+    "Consumer",
+];
 
 /// The types of metric, as OTLP and configs name them.
-pub const METRIC_TYPES: [&str; 5] = ["gauge", "sum", "histogram", "exponential_histogram", "summary"];
+pub const METRIC_TYPES: [&str; 5] = [
+    "gauge",
+    "sum",
+    "histogram",
+    "exponential_histogram",
+    "summary",
+];
 /// The name of each status of a span, by its code.
 pub const STATUS_CODES: &[&str] = &["Unset", "Ok", "Error"];
 
@@ -60,9 +73,12 @@ pub fn otlp_text(value: &Otlp, out: &mut Vec<u8>) {
         Otlp::IntValue(number) => integer(*number, out),
         Otlp::DoubleValue(number) => float(*number, out),
         Otlp::BytesValue(bytes) => out.extend_from_slice(STANDARD.encode(bytes).as_bytes()),
-        Otlp::ArrayValue(array) => json_array(&array.values, out, |item, out| otlp_json(Some(item), out)),
+        Otlp::ArrayValue(array) => {
+            json_array(&array.values, out, |item, out| otlp_json(Some(item), out))
+        }
         Otlp::KvlistValue(map) => typed_json(&map.values, out),
-        // It points into a string table that only profiles have; OTLP says to treat it as empty elsewhere.
+        // It points into a string table that only profiles have; OTLP says to treat it as empty
+        // elsewhere.
         Otlp::StringValueStrindex(_) => {}
     }
 }
@@ -80,7 +96,11 @@ fn otlp_json(value: Option<&AnyValue>, out: &mut Vec<u8>) {
 }
 
 /// A JSON array, whose elements `write` appends.
-pub fn json_array<T>(items: impl IntoIterator<Item = T>, out: &mut Vec<u8>, write: impl Fn(T, &mut Vec<u8>)) {
+pub fn json_array<T>(
+    items: impl IntoIterator<Item = T>,
+    out: &mut Vec<u8>,
+    write: impl Fn(T, &mut Vec<u8>),
+) {
     out.push(b'[');
     for item in items {
         write(item, out);
@@ -105,13 +125,20 @@ pub fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
 
 /// JSON has no NaN or infinity. Go gives up on the whole enclosing value; a string keeps it.
 pub fn json_float(number: f64, out: &mut Vec<u8>) {
-    if number.is_finite() { float(number, out) } else { quoted(out, |out| float(number, out)) }
+    if number.is_finite() {
+        float(number, out)
+    } else {
+        quoted(out, |out| float(number, out))
+    }
 }
 
 /// Escapes as Go's `encoding/json` does with HTML escaping off, which includes U+2028 and U+2029.
 pub fn json_string(mut rest: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
-    while let Some(at) = rest.iter().position(|&byte| matches!(byte, 0..0x20 | b'"' | b'\\' | 0xe2)) {
+    while let Some(at) = rest
+        .iter()
+        .position(|&byte| matches!(byte, 0..0x20 | b'"' | b'\\' | 0xe2))
+    {
         out.extend_from_slice(&rest[..at]);
         let (escape, length): (&[u8], _) = match rest[at..] {
             [b'"', ..] => (b"\\\"", 1),
@@ -184,22 +211,34 @@ pub fn float(number: f64, out: &mut Vec<u8>) {
     };
 }
 
-/// Visits attributes in key order, so that equal maps are stored alike. Repeated keys keep their order.
+/// Visits attributes in key order, so that equal maps are stored alike. Repeated keys keep their
+/// order.
 #[inline]
 pub fn for_each_by_key<'a>(attributes: &'a [KeyValue], mut visit: impl FnMut(&'a KeyValue)) {
     const ON_STACK: usize = 32;
-    let Some(first) = attributes.first() else { return };
+    let Some(first) = attributes.first() else {
+        return;
+    };
     let mut on_stack = [(0, first); ON_STACK];
     let mut on_heap;
-    let keyed = attributes.iter().map(|attribute| (leading_bytes(&attribute.key), attribute));
+    let keyed = attributes
+        .iter()
+        .map(|attribute| (leading_bytes(&attribute.key), attribute));
     let sorted = if let Some(slots) = on_stack.get_mut(..attributes.len()) {
-        slots.iter_mut().zip(keyed).for_each(|(slot, keyed)| *slot = keyed);
+        slots
+            .iter_mut()
+            .zip(keyed)
+            .for_each(|(slot, keyed)| *slot = keyed);
         slots
     } else {
         on_heap = Vec::from_iter(keyed);
         &mut on_heap[..]
     };
-    sorted.sort_by(|left, right| left.0.cmp(&right.0).then_with(|| left.1.key.cmp(&right.1.key)));
+    sorted.sort_by(|left, right| {
+        left.0
+            .cmp(&right.0)
+            .then_with(|| left.1.key.cmp(&right.1.key))
+    });
     sorted.iter().for_each(|(_, attribute)| visit(attribute));
 }
 
@@ -208,6 +247,10 @@ pub fn for_each_by_key<'a>(attributes: &'a [KeyValue], mut visit: impl FnMut(&'a
 fn leading_bytes(key: &str) -> u64 {
     match key.as_bytes().first_chunk() {
         Some(word) => u64::from_be_bytes(*word),
-        None => key.bytes().zip((0..8).rev()).map(|(byte, place)| u64::from(byte) << (8 * place)).sum(),
+        None => key
+            .bytes()
+            .zip((0..8).rev())
+            .map(|(byte, place)| u64::from(byte) << (8 * place))
+            .sum(),
     }
 }

@@ -1,4 +1,5 @@
-//! Whatever is done to batches, each source hears the worst that befell its own records, and only at the end.
+//! Whatever is done to batches, each source hears the worst that befell its own records, and only
+//! at the end.
 
 use std::collections::BTreeSet;
 
@@ -19,14 +20,35 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     use Step::{DropRecordsOnPurpose, FanOut, LetGo, Merge, Settle, Split};
-    let settle = [Outcome::Delivered, Outcome::Delivered, Outcome::Rejected, Outcome::Failed].map(Settle);
-    let others = [Merge, Merge, Split(1), Split(3), FanOut, FanOut, DropRecordsOnPurpose, LetGo];
+    let settle = [
+        Outcome::Delivered,
+        Outcome::Delivered,
+        Outcome::Rejected,
+        Outcome::Failed,
+    ]
+    .map(Settle);
+    let others = [
+        Merge,
+        Merge,
+        Split(1),
+        Split(3),
+        FanOut,
+        FanOut,
+        DropRecordsOnPurpose,
+        LetGo,
+    ];
     prop::sample::select([&settle[..], &others[..]].concat())
 }
 
 fn logs(records: usize) -> Data {
-    let scope = ScopeLogs { log_records: vec![LogRecord::default(); records], ..Default::default() };
-    Data::Logs(vec![ResourceLogs { scope_logs: vec![scope], ..Default::default() }])
+    let scope = ScopeLogs {
+        log_records: vec![LogRecord::default(); records],
+        ..Default::default()
+    };
+    Data::Logs(vec![ResourceLogs {
+        scope_logs: vec![scope],
+        ..Default::default()
+    }])
 }
 
 proptest! {

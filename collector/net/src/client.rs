@@ -3,8 +3,8 @@
 use std::error::Error;
 use std::time::Duration;
 
-use freshet_config::InvalidValue;
 use bytes::Bytes;
+use freshet_config::InvalidValue;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Body;
 use hyper::{Request, Response};
@@ -18,12 +18,15 @@ use crate::ClientTls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TCP_KEEPALIVE: Duration = Duration::from_secs(60);
-/// Some servers close an idle connection after three seconds, and a request that meets the close is left in doubt.
+/// Some servers close an idle connection after three seconds, and a request that meets the close is
+/// left in doubt.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
-/// All HTTP/2 requests share one connection, so one that has gone silent must be found out and replaced.
+/// All HTTP/2 requests share one connection, so one that has gone silent must be found out and
+/// replaced.
 const PING_AFTER_SILENCE: Duration = Duration::from_secs(30);
 
-/// Sends whole requests, and reads whole answers. The caller sets the time limit, by dropping the call.
+/// Sends whole requests, and reads whole answers. The caller sets the time limit, by dropping the
+/// call.
 #[derive(Clone)]
 pub struct HttpClient(Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
 
@@ -55,18 +58,28 @@ impl HttpClient {
     ) -> Result<Client<HttpsConnector<HttpConnector>, B>, InvalidValue> {
         Ok(Client::builder(TokioExecutor::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
-            .build(tls_layer(tls, encrypted)?.enable_http1().wrap_connector(tcp())))
+            .build(
+                tls_layer(tls, encrypted)?
+                    .enable_http1()
+                    .wrap_connector(tcp()),
+            ))
     }
 
     /// Like [`Self::new`], but it speaks only HTTP/2, in the clear too, as gRPC does.
     pub fn http2(tls: &ClientTls, encrypted: bool) -> Result<Self, InvalidValue> {
-        let connector = tls_layer(tls, encrypted)?.enable_http2().wrap_connector(tcp());
+        let connector = tls_layer(tls, encrypted)?
+            .enable_http2()
+            .wrap_connector(tcp());
         let mut builder = Client::builder(TokioExecutor::new());
-        builder.http2_only(true).timer(TokioTimer::new()).http2_keep_alive_interval(PING_AFTER_SILENCE);
+        builder
+            .http2_only(true)
+            .timer(TokioTimer::new())
+            .http2_keep_alive_interval(PING_AFTER_SILENCE);
         Ok(Self(builder.build(connector)))
     }
 
-    /// Makes one round trip, and reads up to `max_bytes` of the answer's body. Any status is an answer.
+    /// Makes one round trip, and reads up to `max_bytes` of the answer's body. Any status is an
+    /// answer.
     ///
     /// Trailers join the headers.
     pub async fn send(
@@ -74,14 +87,23 @@ impl HttpClient {
         request: Request<Bytes>,
         max_bytes: usize,
     ) -> Result<Response<Bytes>, SendError> {
-        let response = self.0.request(request.map(Full::new)).await.map_err(|error| {
-            let kind = if error.is_connect() { SendError::Unsent } else { SendError::Unanswered };
-            kind(with_causes(error.source().unwrap_or(&error)))
-        })?;
+        let response = self
+            .0
+            .request(request.map(Full::new))
+            .await
+            .map_err(|error| {
+                let kind = if error.is_connect() {
+                    SendError::Unsent
+                } else {
+                    SendError::Unanswered
+                };
+                kind(with_causes(error.source().unwrap_or(&error)))
+            })?;
         let (mut head, body) = response.into_parts();
         match Limited::new(body, max_bytes).collect().await {
             Ok(body) => {
-                head.headers.extend(body.trailers().cloned().unwrap_or_default());
+                head.headers
+                    .extend(body.trailers().cloned().unwrap_or_default());
                 Ok(Response::from_parts(head, body.to_bytes()))
             }
             Err(error) if error.is::<LengthLimitError>() => Err(SendError::TooLarge(max_bytes)),
@@ -99,8 +121,13 @@ fn tcp() -> HttpConnector {
     tcp
 }
 
-fn tls_layer(tls: &ClientTls, encrypted: bool) -> Result<HttpsConnectorBuilder<WantsProtocols1>, InvalidValue> {
-    let builder = HttpsConnectorBuilder::new().with_tls_config(tls.load(encrypted)?).https_or_http();
+fn tls_layer(
+    tls: &ClientTls,
+    encrypted: bool,
+) -> Result<HttpsConnectorBuilder<WantsProtocols1>, InvalidValue> {
+    let builder = HttpsConnectorBuilder::new()
+        .with_tls_config(tls.load(encrypted)?)
+        .https_or_http();
     Ok(match tls.server_name()? {
         Some(name) => builder.with_server_name_resolver(FixedServerNameResolver::new(name)),
         None => builder,
@@ -120,8 +147,13 @@ mod tests {
     use super::*;
 
     async fn get(address: std::net::SocketAddr) -> Result<Response<Bytes>, SendError> {
-        let request = Request::get(format!("http://{address}/")).body(Bytes::new()).unwrap();
-        HttpClient::new(&ClientTls::default(), false).unwrap().send(request, 4).await
+        let request = Request::get(format!("http://{address}/"))
+            .body(Bytes::new())
+            .unwrap();
+        HttpClient::new(&ClientTls::default(), false)
+            .unwrap()
+            .send(request, 4)
+            .await
     }
 
     async fn answered_with(answer: &'static str) -> Result<Response<Bytes>, SendError> {
@@ -139,10 +171,14 @@ mod tests {
 
     #[tokio::test]
     async fn an_answer_is_read_up_to_the_limit() {
-        let answer = answered_with("HTTP/1.1 503 No\r\nRetry-After: 7\r\nContent-Length: 4\r\n\r\nbusy")
-            .await
-            .unwrap();
-        assert_eq!((answer.status().as_u16(), &answer.body()[..]), (503, &b"busy"[..]));
+        let answer =
+            answered_with("HTTP/1.1 503 No\r\nRetry-After: 7\r\nContent-Length: 4\r\n\r\nbusy")
+                .await
+                .unwrap();
+        assert_eq!(
+            (answer.status().as_u16(), &answer.body()[..]),
+            (503, &b"busy"[..])
+        );
         assert_eq!(answer.headers()["retry-after"], "7");
         let long = answered_with("HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nlarge").await;
         assert_eq!(long.unwrap_err(), SendError::TooLarge(4));
@@ -152,9 +188,15 @@ mod tests {
     async fn an_error_says_whether_anything_was_sent() {
         let deaf = TcpSocket::new_v4().unwrap();
         deaf.bind(([127, 0, 0, 1], 0).into()).unwrap();
-        assert!(matches!(get(deaf.local_addr().unwrap()).await, Err(SendError::Unsent(_))));
+        assert!(matches!(
+            get(deaf.local_addr().unwrap()).await,
+            Err(SendError::Unsent(_))
+        ));
         for answer in ["", "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\ncu"] {
-            assert!(matches!(answered_with(answer).await, Err(SendError::Unanswered(_))), "{answer}");
+            assert!(
+                matches!(answered_with(answer).await, Err(SendError::Unanswered(_))),
+                "{answer}"
+            );
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_config::{InvalidValue, ConfigError, Secret, Settings};
+use freshet_config::{ConfigError, InvalidValue, Secret, Settings};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
@@ -32,7 +32,8 @@ pub struct ClientTls {
 }
 
 impl ClientTls {
-    /// Removes the block `tls`. `None` if there is none. [`Self::check`] is left for after any overrides.
+    /// Removes the block `tls`. `None` if there is none. [`Self::check`] is left for after any
+    /// overrides.
     pub fn take(settings: &mut Settings) -> Result<Option<Self>, ConfigError> {
         let is_given = settings.contains("tls");
         let tls = take_block(settings, "tls", &["reload_interval"])?;
@@ -41,9 +42,21 @@ impl ClientTls {
 
     fn pems(&self) -> [Pem<'_>; 3] {
         [
-            Pem { name: "ca", file: &self.ca_file, text: &self.ca_pem },
-            Pem { name: "cert", file: &self.cert_file, text: &self.cert_pem },
-            Pem { name: "key", file: &self.key_file, text: &self.key_pem },
+            Pem {
+                name: "ca",
+                file: &self.ca_file,
+                text: &self.ca_pem,
+            },
+            Pem {
+                name: "cert",
+                file: &self.cert_file,
+                text: &self.cert_pem,
+            },
+            Pem {
+                name: "key",
+                file: &self.key_file,
+                text: &self.key_pem,
+            },
         ]
     }
 
@@ -64,7 +77,10 @@ impl ClientTls {
 
     /// `server_name_override`, parsed.
     pub fn server_name(&self) -> Result<Option<ServerName<'static>>, InvalidValue> {
-        let name = self.server_name_override.clone().filter(|name| !name.is_empty());
+        let name = self
+            .server_name_override
+            .clone()
+            .filter(|name| !name.is_empty());
         name.map(ServerName::try_from)
             .transpose()
             .map_err(|_| "server_name_override is not a host name".into())
@@ -73,11 +89,15 @@ impl ClientTls {
     /// Reads the certificates. The system's are read only if the connection is `encrypted`.
     pub fn load(&self, encrypted: bool) -> Result<ClientConfig, InvalidValue> {
         let [ca, cert, key] = self.pems();
-        let roots = roots(&ca, encrypted && (!ca.is_set() || self.include_system_ca_certs_pool))?;
+        let roots = roots(
+            &ca,
+            encrypted && (!ca.is_set() || self.include_system_ca_certs_pool),
+        )?;
         let provider = provider();
         let algorithms = provider.signature_verification_algorithms;
         let versions = versions(&self.min_version, &self.max_version)?;
-        let builder = ClientConfig::builder_with_provider(provider).with_protocol_versions(versions);
+        let builder =
+            ClientConfig::builder_with_provider(provider).with_protocol_versions(versions);
         let builder = builder.map_err(invalid)?.with_root_certificates(roots);
         let mut config = if cert.is_set() {
             builder
@@ -87,7 +107,9 @@ impl ClientTls {
             builder.with_no_client_auth()
         };
         if self.insecure_skip_verify {
-            config.dangerous().set_certificate_verifier(Arc::new(AnyCertificate(algorithms)));
+            config
+                .dangerous()
+                .set_certificate_verifier(Arc::new(AnyCertificate(algorithms)));
         }
         Ok(config)
     }
@@ -111,8 +133,9 @@ impl ClientTls {
         let mut certificates = if ca.is_set() { ca.read()? } else { Vec::new() };
         if !ca.is_set() || self.include_system_ca_certs_pool {
             let system = rustls_native_certs::load_native_certs().certs.into_iter();
-            certificates
-                .extend(system.filter(|root| rustls::RootCertStore::empty().add(root.clone()).is_ok()));
+            certificates.extend(
+                system.filter(|root| rustls::RootCertStore::empty().add(root.clone()).is_ok()),
+            );
         }
         Ok(certificates)
     }
@@ -120,8 +143,12 @@ impl ClientTls {
     /// Reads the client's certificate chain and its key.
     pub fn identity_pem(&self) -> Result<Option<[Vec<u8>; 2]>, InvalidValue> {
         let [_, cert, key] = self.pems();
-        let read =
-            || Ok([cert.read_with_text::<CertificateDer>()?.1, key.read_with_text::<PrivateKeyDer>()?.1]);
+        let read = || {
+            Ok([
+                cert.read_with_text::<CertificateDer>()?.1,
+                key.read_with_text::<PrivateKeyDer>()?.1,
+            ])
+        };
         cert.is_set().then(read).transpose()
     }
 }

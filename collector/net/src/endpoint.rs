@@ -28,7 +28,10 @@ pub enum Endpoint {
 impl Endpoint {
     /// `port`, for this machine alone.
     pub fn localhost(port: u16) -> Self {
-        Self::Tcp { host: "localhost".to_owned(), port }
+        Self::Tcp {
+            host: "localhost".to_owned(),
+            port,
+        }
     }
 }
 
@@ -38,19 +41,31 @@ impl FromStr for Endpoint {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim();
         if let Some(path) = text.strip_prefix("unix://") {
-            return if path.is_empty() { Err(SYNTAX) } else { Ok(Self::Unix(path.into())) };
+            return if path.is_empty() {
+                Err(SYNTAX)
+            } else {
+                Ok(Self::Unix(path.into()))
+            };
         }
         if text.contains("://") {
             return Err("an address to listen on has no scheme; write host:port");
         }
         let (host, port) = text.rsplit_once(':').ok_or(SYNTAX)?;
-        let host = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+        let host = match host
+            .strip_prefix('[')
+            .and_then(|host| host.strip_suffix(']'))
+        {
             Some(bracketed) if bracketed.parse::<Ipv6Addr>().is_ok() => bracketed,
             None if !host.contains([':', '[', ']', '/', '@', ' ']) => host,
             _ => return Err(SYNTAX),
         };
-        let port = port.parse().map_err(|_| "the port must be a number from 0 to 65535")?;
-        Ok(Self::Tcp { host: host.to_owned(), port })
+        let port = port
+            .parse()
+            .map_err(|_| "the port must be a number from 0 to 65535")?;
+        Ok(Self::Tcp {
+            host: host.to_owned(),
+            port,
+        })
     }
 }
 
@@ -78,8 +93,14 @@ mod tests {
 
     #[test]
     fn every_form_is_shown_as_it_was_written() {
-        for text in [":8124", "localhost:0", "127.0.0.1:65535", "[::1]:80", "unix:///run/a.sock", "unix://a"]
-        {
+        for text in [
+            ":8124",
+            "localhost:0",
+            "127.0.0.1:65535",
+            "[::1]:80",
+            "unix:///run/a.sock",
+            "unix://a",
+        ] {
             assert_eq!(text.parse::<Endpoint>().unwrap().to_string(), text);
         }
     }
@@ -95,7 +116,10 @@ mod tests {
             ("localhost:65536", "0 to 65535"),
             ("localhost:", "0 to 65535"),
         ] {
-            assert!(text.parse::<Endpoint>().unwrap_err().contains(advice), "{text}");
+            assert!(
+                text.parse::<Endpoint>().unwrap_err().contains(advice),
+                "{text}"
+            );
         }
     }
 }

@@ -40,12 +40,19 @@ pub struct Connection {
 
 impl Listener {
     /// Reads the certificates, binds, and logs the address under the name of its `owner`.
-    pub async fn bind(owner: &str, endpoint: &Endpoint, tls: Option<&ServerTls>) -> Result<Self, String> {
+    pub async fn bind(
+        owner: &str,
+        endpoint: &Endpoint,
+        tls: Option<&ServerTls>,
+    ) -> Result<Self, String> {
         let tls = tls.map(ServerTls::load).transpose()?;
         let cannot = |error| format!("cannot listen on {endpoint}: {error}");
         let socket = Socket::bind(endpoint).await.map_err(cannot)?;
         let endpoint = socket.endpoint().map_err(cannot)?;
-        tracing::info!("{owner}: listening on {endpoint}{}", if tls.is_some() { " with TLS" } else { "" });
+        tracing::info!(
+            "{owner}: listening on {endpoint}{}",
+            if tls.is_some() { " with TLS" } else { "" }
+        );
         Ok(Self {
             socket,
             endpoint,
@@ -60,35 +67,53 @@ impl Listener {
         &self.endpoint
     }
 
-    /// Replaces the cap of 4,096 connections, as far as there are file descriptors. Clients past it wait.
+    /// Replaces the cap of 4,096 connections, as far as there are file descriptors. Clients past it
+    /// wait.
     #[must_use]
     pub fn max_connections(self, most: NonZero<usize>) -> Self {
-        Self { max_connections: most.get().min(descriptor_share()), ..self }
+        Self {
+            max_connections: most.get().min(descriptor_share()),
+            ..self
+        }
     }
 
     /// The protocols that a TLS handshake offers, best first.
     pub(crate) fn offer_protocols(&mut self, protocols: &[&str]) {
         if let Some(tls) = &mut self.tls {
-            tls.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
+            tls.alpn_protocols = protocols
+                .iter()
+                .map(|name| name.as_bytes().to_vec())
+                .collect();
         }
     }
 
-    /// Runs `handle` in a task for each client until `stop`. Then closes the endpoint and waits for those tasks,
-    /// which must watch `stop` themselves.
+    /// Runs `handle` in a task for each client until `stop`. Then closes the endpoint and waits for
+    /// those tasks, which must watch `stop` themselves.
     pub async fn serve<H, F>(self, stop: &CancellationToken, handle: H)
     where
         H: Fn(Connection) -> F + Send + Sync + 'static,
         F: Future<Output = ()> + Send + 'static,
     {
-        let Self { socket, endpoint, tls, max_connections, .. } = self;
+        let Self {
+            socket,
+            endpoint,
+            tls,
+            max_connections,
+            ..
+        } = self;
         let tls = tls.map(|tls| TlsAcceptor::from(Arc::new(tls)));
         let handle = Arc::new(handle);
-        let mut warnings = Warnings { endpoint, last: None };
+        let mut warnings = Warnings {
+            endpoint,
+            last: None,
+        };
         let mut clients = JoinSet::new();
         loop {
             let has_room = clients.len() < max_connections;
             if !has_room {
-                warnings.warn(&format!("{max_connections} connections are open, so further clients wait"));
+                warnings.warn(&format!(
+                    "{max_connections} connections are open, so further clients wait"
+                ));
             }
             let accepted = tokio::select! {
                 biased;
@@ -107,8 +132,13 @@ impl Listener {
                     let handle = handle.clone();
                     let stop = stop.clone();
                     clients.spawn(async move {
-                        if let Some(stream) = stop.run_until_cancelled(handshake(tls, stream)).await {
-                            handle(Connection { stream: stream?, peer }).await;
+                        if let Some(stream) = stop.run_until_cancelled(handshake(tls, stream)).await
+                        {
+                            handle(Connection {
+                                stream: stream?,
+                                peer,
+                            })
+                            .await;
                         }
                         Ok::<_, String>(())
                     });
@@ -124,13 +154,19 @@ impl Listener {
     }
 }
 
-/// The most file descriptors that one endpoint's clients may take. Files and exporters need some too.
+/// The most file descriptors that one endpoint's clients may take. Files and exporters need some
+/// too.
 fn descriptor_share() -> usize {
-    let limit = getrlimit(Resource::Nofile).current.and_then(|limit| usize::try_from(limit).ok());
+    let limit = getrlimit(Resource::Nofile)
+        .current
+        .and_then(|limit| usize::try_from(limit).ok());
     limit.map_or(usize::MAX, |limit| (limit / 2).max(1))
 }
 
-async fn handshake(tls: Option<TlsAcceptor>, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>, String> {
+async fn handshake(
+    tls: Option<TlsAcceptor>,
+    stream: Box<dyn Stream>,
+) -> Result<Box<dyn Stream>, String> {
     let Some(tls) = tls else { return Ok(stream) };
     match tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
         Ok(Ok(stream)) => Ok(Box::new(stream)),
@@ -147,7 +183,10 @@ struct Warnings {
 
 impl Warnings {
     fn warn(&mut self, message: &str) {
-        if self.last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
+        if self
+            .last
+            .is_none_or(|last| last.elapsed() >= WARNING_INTERVAL)
+        {
             self.last = Some(Instant::now());
             tracing::warn!("{}: {message}", self.endpoint);
         }

@@ -1,6 +1,6 @@
 //! The Collector's server `tls` block.
 
-use freshet_config::{InvalidValue, ConfigError, Secret, Settings};
+use freshet_config::{ConfigError, InvalidValue, Secret, Settings};
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::server::WebPkiClientVerifier;
@@ -27,19 +27,31 @@ impl ServerTls {
     pub fn take(settings: &mut Settings, key: &str) -> Result<Option<Self>, ConfigError> {
         let below = |name| format!("{key}.{name}");
         let is_given = settings.contains(key);
-        // As in Go, a server checks nobody against `ca_file`. Alone it looks like mutual TLS, and is not.
+        // As in Go, a server checks nobody against `ca_file`. Alone it looks like mutual TLS, and
+        // is not.
         if !settings.contains(&below("client_ca_file")) {
             for name in ["ca_file", "ca_pem"] {
-                settings.refuse(&below(name), "a server checks its clients against client_ca_file")?;
+                settings.refuse(
+                    &below(name),
+                    "a server checks its clients against client_ca_file",
+                )?;
             }
         }
-        let ignored = ["ca_file", "ca_pem", "reload_interval", "client_ca_file_reload"];
+        let ignored = [
+            "ca_file",
+            "ca_pem",
+            "reload_interval",
+            "client_ca_file_reload",
+        ];
         let tls: Self = take_block(settings, key, &ignored)?;
         if !is_given {
             return Ok(None);
         }
         if !tls.identity().iter().all(Pem::is_set) {
-            return Err(settings.error(key, "a server needs cert_file or cert_pem, and key_file or key_pem"));
+            return Err(settings.error(
+                key,
+                "a server needs cert_file or cert_pem, and key_file or key_pem",
+            ));
         }
         versions(&tls.min_version, &tls.max_version).map_err(|why| settings.error(key, why))?;
         Ok(Some(tls))
@@ -47,17 +59,30 @@ impl ServerTls {
 
     fn identity(&self) -> [Pem<'_>; 2] {
         [
-            Pem { name: "cert", file: &self.cert_file, text: &self.cert_pem },
-            Pem { name: "key", file: &self.key_file, text: &self.key_pem },
+            Pem {
+                name: "cert",
+                file: &self.cert_file,
+                text: &self.cert_pem,
+            },
+            Pem {
+                name: "key",
+                file: &self.key_file,
+                text: &self.key_pem,
+            },
         ]
     }
 
     /// Reads the certificates.
     pub(crate) fn load(&self) -> Result<ServerConfig, InvalidValue> {
         let versions = versions(&self.min_version, &self.max_version)?;
-        let builder = ServerConfig::builder_with_provider(provider()).with_protocol_versions(versions);
+        let builder =
+            ServerConfig::builder_with_provider(provider()).with_protocol_versions(versions);
         let builder = builder.map_err(invalid)?;
-        let client_ca = Pem { name: "client_ca", file: &self.client_ca_file, text: &Secret::default() };
+        let client_ca = Pem {
+            name: "client_ca",
+            file: &self.client_ca_file,
+            text: &Secret::default(),
+        };
         let builder = if client_ca.is_set() {
             let roots = roots(&client_ca, self.include_system_ca_certs_pool)?;
             let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
@@ -66,6 +91,8 @@ impl ServerTls {
             builder.with_no_client_auth()
         };
         let [cert, key] = self.identity();
-        Ok(builder.with_single_cert(cert.read()?, key.read::<PrivateKeyDer>()?.remove(0)).map_err(invalid)?)
+        Ok(builder
+            .with_single_cert(cert.read()?, key.read::<PrivateKeyDer>()?.remove(0))
+            .map_err(invalid)?)
     }
 }

@@ -24,7 +24,9 @@ impl Socket {
     pub async fn bind(endpoint: &Endpoint) -> io::Result<Self> {
         match endpoint {
             Endpoint::Tcp { host, port } => {
-                TcpListener::bind(addresses(host, *port).await?.as_slice()).await.map(Self::Tcp)
+                TcpListener::bind(addresses(host, *port).await?.as_slice())
+                    .await
+                    .map(Self::Tcp)
             }
             Endpoint::Unix(path) => {
                 remove_if_stale(path).await?;
@@ -37,7 +39,10 @@ impl Socket {
         match self {
             Self::Tcp(listener) => {
                 let address = listener.local_addr()?;
-                Ok(Endpoint::Tcp { host: address.ip().to_string(), port: address.port() })
+                Ok(Endpoint::Tcp {
+                    host: address.ip().to_string(),
+                    port: address.port(),
+                })
             }
             Self::Unix(_, path) => Ok(Endpoint::Unix(path.clone())),
         }
@@ -69,10 +74,18 @@ impl Drop for Socket {
 async fn addresses(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     if host.is_empty() {
         // The first takes IPv4 clients too. The second is for a machine without IPv6.
-        return Ok(vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()]);
+        return Ok(vec![
+            (Ipv6Addr::UNSPECIFIED, port).into(),
+            (Ipv4Addr::UNSPECIFIED, port).into(),
+        ]);
     }
-    // Only one, IPv4 first as in Go: a port in use must be an error, and not a move to the name's other address.
-    Ok(Vec::from_iter(lookup_host((host, port)).await?.min_by_key(SocketAddr::is_ipv6)))
+    // Only one, IPv4 first as in Go: a port in use must be an error, and not a move to the name's
+    // other address.
+    Ok(Vec::from_iter(
+        lookup_host((host, port))
+            .await?
+            .min_by_key(SocketAddr::is_ipv6),
+    ))
 }
 
 /// Removes a socket on which nothing listens. Anything else at `path` is left for `bind` to report.
@@ -82,7 +95,9 @@ async fn remove_if_stale(path: &Path) -> io::Result<()> {
             Err(io::Error::other("a file that is not a socket is there"))
         }
         Ok(_) => match UnixStream::connect(path).await {
-            Err(error) if error.kind() == ErrorKind::ConnectionRefused => std::fs::remove_file(path),
+            Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
+                std::fs::remove_file(path)
+            }
             _ => Ok(()),
         },
         Err(_) => Ok(()),

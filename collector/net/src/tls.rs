@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use freshet_config::{InvalidValue, ConfigError, Secret, Settings};
+use freshet_config::{ConfigError, InvalidValue, Secret, Settings};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::version::{TLS12, TLS13};
@@ -12,7 +12,8 @@ use serde::de::DeserializeOwned;
 
 /// Removes the block at `key`, with a warning about its `ignored` keys.
 ///
-/// A block that is left empty looks like none, yet still asks for TLS, so callers first note whether there is one.
+/// A block that is left empty looks like none, yet still asks for TLS, so callers first note
+/// whether there is one.
 pub(crate) fn take_block<T: DeserializeOwned + Default>(
     settings: &mut Settings,
     key: &str,
@@ -71,17 +72,26 @@ pub(crate) fn roots(ca: &Pem<'_>, with_system: bool) -> Result<RootCertStore, In
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     }
     if ca.is_set() {
-        ca.read()?.into_iter().try_for_each(|certificate| roots.add(certificate)).map_err(invalid)?;
+        ca.read()?
+            .into_iter()
+            .try_for_each(|certificate| roots.add(certificate))
+            .map_err(invalid)?;
     }
     Ok(roots)
 }
 
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the workspace's one provider")]
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is the workspace's one provider"
+)]
 pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-pub(crate) fn versions(min: &str, max: &str) -> Result<&'static [&'static SupportedProtocolVersion], InvalidValue> {
+pub(crate) fn versions(
+    min: &str,
+    max: &str,
+) -> Result<&'static [&'static SupportedProtocolVersion], InvalidValue> {
     static VERSIONS: [&SupportedProtocolVersion; 2] = [&TLS12, &TLS13];
     match (min, max) {
         ("" | "1.0" | "1.1" | "1.2", "" | "1.3") => Ok(&VERSIONS),

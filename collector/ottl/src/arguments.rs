@@ -11,7 +11,8 @@ use crate::path::Path;
 use crate::syntax::Span;
 use crate::value::{Exact, Value};
 
-/// In the order of the parameters. An optional one that was left out has no expression, and the span of the call.
+/// In the order of the parameters. An optional one that was left out has no expression, and the
+/// span of the call.
 pub(crate) struct Arguments(pub Vec<(Option<Expression>, Span)>);
 
 impl Arguments {
@@ -36,45 +37,68 @@ impl Arguments {
     pub fn literal<'v, T: Exact<'v>>(&'v self, index: usize) -> Compiled<Option<T>> {
         match self.expression(index) {
             None => Ok(None),
-            Some(Expression::Constant(value)) => {
-                T::from_value(value.borrowed()).map(Some).map_err(|error| self.mistake(index, error))
-            }
+            Some(Expression::Constant(value)) => T::from_value(value.borrowed())
+                .map(Some)
+                .map_err(|error| self.mistake(index, error)),
             Some(_) => Err(self.mistake(index, "expected a literal")),
         }
     }
 
     /// An optional argument that must be a literal string.
     pub fn literal_text(&self, index: usize, default: &str) -> Compiled<String> {
-        Ok(self.literal(index)?.unwrap_or(Cow::Borrowed(default)).into_owned())
+        Ok(self
+            .literal(index)?
+            .unwrap_or(Cow::Borrowed(default))
+            .into_owned())
     }
 
     /// The meaning of a required argument, which must be one of these strings.
     pub fn one_of<T: Copy>(&self, index: usize, choices: &[(&str, T)]) -> Compiled<T> {
         let given = self.literal_text(index, "")?;
-        let names = || choices.iter().map(|(name, _)| format!("{name:?}")).collect::<Vec<_>>().join(", ");
-        let chosen = choices.iter().find(|(name, _)| *name == given).map(|(_, meaning)| *meaning);
+        let names = || {
+            choices
+                .iter()
+                .map(|(name, _)| format!("{name:?}"))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let chosen = choices
+            .iter()
+            .find(|(name, _)| *name == given)
+            .map(|(_, meaning)| *meaning);
         chosen.ok_or_else(|| self.mistake(index, format_args!("expected one of {}", names())))
     }
 
-    /// Something costly, such as a regex, made from a required argument: now if it is a literal, and else on each item.
-    pub fn prepared<T>(&self, index: usize, make: fn(Value<'_>) -> Ran<T>) -> Compiled<Prepared<T>> {
+    /// Something costly, such as a regex, made from a required argument: now if it is a literal,
+    /// and else on each item.
+    pub fn prepared<T>(
+        &self,
+        index: usize,
+        make: fn(Value<'_>) -> Ran<T>,
+    ) -> Compiled<Prepared<T>> {
         match self.expression(index) {
-            Some(Expression::Constant(value)) => {
-                make(value.borrowed()).map(Prepared::Ready).map_err(|error| self.mistake(index, error))
-            }
+            Some(Expression::Constant(value)) => make(value.borrowed())
+                .map(Prepared::Ready)
+                .map_err(|error| self.mistake(index, error)),
             _ => Ok(Prepared::Later(index, make)),
         }
     }
 
     #[inline]
     pub fn on<'v, 'i>(&'v self, item: &'v Item<'i>) -> Args<'v, 'i> {
-        Args { arguments: self, item }
+        Args {
+            arguments: self,
+            item,
+        }
     }
 
     /// An argument in a form that lets the item be changed. Nil if it was left out.
     #[inline]
     pub fn detached<'v, T: Exact<'v>>(&'v self, index: usize, item: &Item<'_>) -> Ran<T> {
-        T::from_value(self.expression(index).map_or(Ok(Value::Nil), |expression| expression.detached(item))?)
+        T::from_value(
+            self.expression(index)
+                .map_or(Ok(Value::Nil), |expression| expression.detached(item))?,
+        )
     }
 }
 
@@ -104,7 +128,8 @@ impl<'v> Args<'v, '_> {
     /// The argument at `index`, which must be exactly a `T`. Any value is a [`Value`].
     #[inline]
     pub fn get<T: Exact<'v>>(self, index: usize) -> Ran<T> {
-        self.optional(index)?.ok_or_else(|| RunError::new("an argument is missing"))
+        self.optional(index)?
+            .ok_or_else(|| RunError::new("an argument is missing"))
     }
 
     #[inline]
@@ -120,13 +145,14 @@ impl<'v> Args<'v, '_> {
         self.get(index)
     }
 
-    /// Visits the items of a list. Those of a list that is written out are not copied, and may be of any type.
+    /// Visits the items of a list. Those of a list that is written out are not copied, and may be
+    /// of any type.
     pub fn each(self, index: usize, mut visit: impl FnMut(Value<'_>) -> Ran) -> Ran {
         match self.arguments.expression(index) {
             None => Ok(()),
-            Some(Expression::List(items)) => {
-                items.iter().try_for_each(|inner| visit(inner.evaluate(self.item)?))
-            }
+            Some(Expression::List(items)) => items
+                .iter()
+                .try_for_each(|inner| visit(inner.evaluate(self.item)?)),
             Some(_) => self
                 .get::<Cow<'_, [AnyValue]>>(index)?
                 .iter()

@@ -23,16 +23,30 @@ impl Statement {
     pub fn compile(text: &str, context: Context) -> Result<Self, CompileError> {
         let compile = || {
             let (main, condition) = parse(text)?;
-            let misuse = || Mistake::new("a statement begins with an editor, such as set(…)", &main.span);
-            let Kind::Call(call) = &main.kind else { return Err(misuse()) };
+            let misuse = || {
+                Mistake::new(
+                    "a statement begins with an editor, such as set(…)",
+                    &main.span,
+                )
+            };
+            let Kind::Call(call) = &main.kind else {
+                return Err(misuse());
+            };
             let (function, mut arguments) = Compiler(context).call(call, &main.span)?;
             let (Body::Editor(build), true) = (&function.body, call.keys.is_empty()) else {
                 return Err(misuse());
             };
             let editor = build(&mut arguments)?;
-            let condition = condition.map(|node| Compiler(context).test(&node)).transpose()?;
+            let condition = condition
+                .map(|node| Compiler(context).test(&node))
+                .transpose()?;
             let redaction = Redaction::of(call, text, Compiler(context))?;
-            Ok(Self { editor, arguments, condition, redaction })
+            Ok(Self {
+                editor,
+                arguments,
+                condition,
+                redaction,
+            })
         };
         compile().map_err(|mistake| mistake.in_text(text))
     }
@@ -40,7 +54,10 @@ impl Statement {
     /// Runs the editor if the condition holds, and says whether it did.
     #[inline]
     pub fn run(&self, item: &mut Item<'_>) -> Result<bool, RunError> {
-        let holds = self.condition.as_ref().map_or(Ok(true), |condition| condition.holds(item))?;
+        let holds = self
+            .condition
+            .as_ref()
+            .map_or(Ok(true), |condition| condition.holds(item))?;
         if holds {
             (self.editor)(&self.arguments, item)?;
         }
@@ -57,10 +74,13 @@ impl Statement {
         self.redaction.is_some()
     }
 
-    /// Whether `item` would keep a value that it [redacts](Self::redacts), if it were skipped. `item` stays as it is.
+    /// Whether `item` would keep a value that it [redacts](Self::redacts), if it were skipped.
+    /// `item` stays as it is.
     pub fn is_needed_by(&self, item: &mut Item<'_>) -> bool {
         let edit = |item: &mut Item<'_>| (self.editor)(&self.arguments, item);
-        self.redaction.as_ref().is_some_and(|redaction| redaction.applies_to(item, edit))
+        self.redaction
+            .as_ref()
+            .is_some_and(|redaction| redaction.applies_to(item, edit))
     }
 }
 
@@ -99,7 +119,8 @@ impl Formula {
             (_, Some(node)) => Err(Mistake::new("a value has no where clause", &node.span)),
             (
                 main @ Node {
-                    kind: Kind::Comparison(..) | Kind::Not(_) | Kind::All(_) | Kind::Any(_), ..
+                    kind: Kind::Comparison(..) | Kind::Not(_) | Kind::All(_) | Kind::Any(_),
+                    ..
                 },
                 None,
             ) => Compiler(context).test(&main).map(Form::Test),

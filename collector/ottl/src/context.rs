@@ -27,8 +27,15 @@ pub enum Context {
 }
 
 impl Context {
-    const ALL: [Self; 7] =
-        [Self::Resource, Self::Scope, Self::Span, Self::SpanEvent, Self::Metric, Self::DataPoint, Self::Log];
+    const ALL: [Self; 7] = [
+        Self::Resource,
+        Self::Scope,
+        Self::Span,
+        Self::SpanEvent,
+        Self::Metric,
+        Self::DataPoint,
+        Self::Log,
+    ];
 
     /// Its name in a config, which is also the prefix of its paths.
     pub fn name(self) -> &'static str {
@@ -67,11 +74,18 @@ impl Context {
 
     /// The context that a path of these `fields` begins by naming.
     pub(crate) fn prefix_of(fields: &[&str]) -> Option<Self> {
-        if let [first, _, ..] = fields { Self::named(first) } else { None }
+        if let [first, _, ..] = fields {
+            Self::named(first)
+        } else {
+            None
+        }
     }
 
     fn named(name: &str) -> Option<Self> {
-        let name = name.strip_prefix("instrumentation_").filter(|rest| *rest == "scope").unwrap_or(name);
+        let name = name
+            .strip_prefix("instrumentation_")
+            .filter(|rest| *rest == "scope")
+            .unwrap_or(name);
         Self::ALL.into_iter().find(|context| context.name() == name)
     }
 }

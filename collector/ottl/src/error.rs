@@ -17,7 +17,10 @@ pub(crate) type Compiled<T> = Result<T, Mistake>;
 
 impl Mistake {
     pub fn new(message: impl Into<String>, span: &Range<usize>) -> Self {
-        Self { message: message.into(), span: span.clone() }
+        Self {
+            message: message.into(),
+            span: span.clone(),
+        }
     }
 
     /// For a `name` that is none of `known`.
@@ -27,19 +30,34 @@ impl Mistake {
         known: impl IntoIterator<Item = &'a str>,
         span: &Range<usize>,
     ) -> Self {
-        let hint = freshet_config::nearest(name, known).map(|nearest| format!("; did you mean {nearest}?"));
-        Self::new(format!("unknown {what} {name}{}", hint.unwrap_or_default()), span)
+        let hint = freshet_config::nearest(name, known)
+            .map(|nearest| format!("; did you mean {nearest}?"));
+        Self::new(
+            format!("unknown {what} {name}{}", hint.unwrap_or_default()),
+            span,
+        )
     }
 
     pub fn in_text(self, text: &str) -> CompileError {
-        let flat =
-            |part: &str| part.chars().map(|c| if c.is_control() { ' ' } else { c }).collect::<Vec<_>>();
+        let flat = |part: &str| {
+            part.chars()
+                .map(|c| if c.is_control() { ' ' } else { c })
+                .collect::<Vec<_>>()
+        };
         let before = flat(&text[..self.span.start]);
         let from = flat(&text[self.span.start..]);
         let before = &before[before.len().saturating_sub(EXCERPT_REACH)..];
-        let line = before.iter().chain(from.iter().take(EXCERPT_REACH)).collect();
+        let line = before
+            .iter()
+            .chain(from.iter().take(EXCERPT_REACH))
+            .collect();
         let width = text[self.span].chars().count().clamp(1, EXCERPT_REACH);
-        CompileError { message: self.message, line, column: before.len(), width }
+        CompileError {
+            message: self.message,
+            line,
+            column: before.len(),
+            width,
+        }
     }
 }
 
@@ -65,7 +83,8 @@ impl fmt::Display for CompileError {
     }
 }
 
-/// A statement or condition failed on one item. The message names types and not values, which may be secret.
+/// A statement or condition failed on one item. The message names types and not values, which may
+/// be secret.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{0}")]
 pub struct RunError(Box<str>);

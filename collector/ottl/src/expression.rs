@@ -48,14 +48,22 @@ impl Expression {
     fn compute<'v>(&'v self, item: &'v Item<'_>) -> Ran<Value<'v>> {
         match self {
             Self::Constant(_) | Self::Path(_) => self.evaluate(item),
-            Self::Call { name, converter, arguments, keys } => {
+            Self::Call {
+                name,
+                converter,
+                arguments,
+                keys,
+            } => {
                 let value = converter(arguments.on(item))
                     .map_err(|error| RunError::new(format_args!("{name}: {error}")))?;
                 indexed(value, keys, item, false)
             }
             Self::Function(_) => Err(RunError::new("a converter's name is not a value")),
             Self::List(items) => Ok(Value::List(
-                items.iter().map(|inner| inner.evaluate(item)?.into_any()).collect::<Ran<_>>()?,
+                items
+                    .iter()
+                    .map(|inner| inner.evaluate(item)?.into_any())
+                    .collect::<Ran<_>>()?,
             )),
             Self::Map(pairs) => {
                 let mut map = IndexedMap::new(Vec::with_capacity(pairs.len()));
@@ -68,16 +76,17 @@ impl Expression {
                 Ok(map.into_value())
             }
             Self::Negate(inner) => negate(&inner.evaluate(item)?),
-            Self::Arithmetic(first, rest) => {
-                rest.iter().try_fold(first.evaluate(item)?, |left, (operator, right)| {
+            Self::Arithmetic(first, rest) => rest
+                .iter()
+                .try_fold(first.evaluate(item)?, |left, (operator, right)| {
                     operator.apply(left, right.evaluate(item)?)
-                })
-            }
+                }),
         }
     }
 }
 
-/// Follows `keys` into `value`. A missing key gives nil if that is `allowed`, as it is in a path and not after a converter.
+/// Follows `keys` into `value`. A missing key gives nil if that is `allowed`, as it is in a path
+/// and not after a converter.
 #[inline]
 pub(crate) fn indexed<'v>(
     mut value: Value<'v>,
@@ -91,7 +100,11 @@ pub(crate) fn indexed<'v>(
             && (!allowed || keys.len() > 1)
             && !entries.iter().any(|entry| entry.key == *name)
         {
-            return if allowed { Ok(Value::Nil) } else { Err(RunError::new("the map has no such key")) };
+            return if allowed {
+                Ok(Value::Nil)
+            } else {
+                Err(RunError::new("the map has no such key"))
+            };
         }
         value = value.index(&key)?;
     }

@@ -41,7 +41,8 @@ pub(crate) struct Added {
     pub room: usize,
 }
 
-/// Gives each part as an option under two names, so that the table of fields can treat them all alike.
+/// Gives each part as an option under two names, so that the table of fields can treat them all
+/// alike.
 macro_rules! parts {
     ($($read:ident $write:ident: $part:ty = $pattern:pat => $shared:expr, $exclusive:expr;)*) => {
         impl Item<'_> {$(
@@ -72,7 +73,8 @@ parts! {
 }
 
 impl Item<'_> {
-    /// The numbers of the log records, spans or data points that it is, holds or belongs to, counted as they were met.
+    /// The numbers of the log records, spans or data points that it is, holds or belongs to,
+    /// counted as they were met.
     pub fn records(&self) -> Range<usize> {
         self.records.clone()
     }
@@ -82,17 +84,27 @@ impl Item<'_> {
         let own = match &self.record {
             Record::Log(log) => &log.attributes[..],
             Record::Span(span, _) => &span.attributes,
-            Record::Metric { metric, point: Some(point), .. } => match &metric.data {
+            Record::Metric {
+                metric,
+                point: Some(point),
+                ..
+            } => match &metric.data {
                 Some(metric::Data::Gauge(data)) => &data.data_points.get(*point)?.attributes[..],
                 Some(metric::Data::Sum(data)) => &data.data_points.get(*point)?.attributes,
                 Some(metric::Data::Histogram(data)) => &data.data_points.get(*point)?.attributes,
-                Some(metric::Data::ExponentialHistogram(data)) => &data.data_points.get(*point)?.attributes,
+                Some(metric::Data::ExponentialHistogram(data)) => {
+                    &data.data_points.get(*point)?.attributes
+                }
                 Some(metric::Data::Summary(data)) => &data.data_points.get(*point)?.attributes,
                 None => &[],
             },
             Record::Metric { .. } | Record::None => &[],
         };
-        own.iter().chain(&self.resource.attributes).find(|attribute| attribute.key == key)?.value.as_ref()
+        own.iter()
+            .chain(&self.resource.attributes)
+            .find(|attribute| attribute.key == key)?
+            .value
+            .as_ref()
     }
 
     /// The index of the span event or the data point.
@@ -108,7 +120,8 @@ impl Item<'_> {
         if let Record::Metric { added, .. } = &mut self.record {
             added.room = added.room.checked_sub(1).ok_or_else(|| {
                 RunError::new(format_args!(
-                    "more than {MAX_DESCENDANTS} metrics were made from one; add a where that excludes the new ones"
+                    "more than {MAX_DESCENDANTS} metrics were made from one; add a where that \
+                     excludes the new ones"
                 ))
             })?;
             added.metrics.push(new);
@@ -118,6 +131,10 @@ impl Item<'_> {
 
     /// Those added since the visit to this metric began.
     pub(crate) fn added_metrics(&mut self) -> &mut [Metric] {
-        if let Record::Metric { added, .. } = &mut self.record { &mut added.metrics } else { &mut [] }
+        if let Record::Metric { added, .. } = &mut self.record {
+            &mut added.metrics
+        } else {
+            &mut []
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! The OpenTelemetry Transformation Language: statements and conditions, compiled once and run on OTLP in place.
+//! The OpenTelemetry Transformation Language: statements and conditions, compiled once and run on
+//! OTLP in place.
 
 mod arguments;
 mod compiled;

@@ -20,7 +20,11 @@ pub(crate) struct IndexedMap {
 
 impl IndexedMap {
     pub fn new(entries: Vec<KeyValue>) -> Self {
-        Self { entries, scans: 0, places: None }
+        Self {
+            entries,
+            scans: 0,
+            places: None,
+        }
     }
 
     /// The place of the first entry under `key`.
@@ -48,11 +52,19 @@ impl IndexedMap {
         let end = self.entries.len();
         let place = match self.index() {
             Some(places) => *places.entry(key.clone()).or_insert(end),
-            None => self.entries.iter().position(|entry| entry.key == key).unwrap_or(end),
+            None => self
+                .entries
+                .iter()
+                .position(|entry| entry.key == key)
+                .unwrap_or(end),
         };
         match self.entries.get_mut(place) {
             Some(entry) => entry.value = value,
-            None => self.entries.push(KeyValue { key, value, ..KeyValue::default() }),
+            None => self.entries.push(KeyValue {
+                key,
+                value,
+                ..KeyValue::default()
+            }),
         }
     }
 
@@ -79,8 +91,14 @@ impl IndexedMap {
             self.scans += 1;
             return None;
         }
-        let places =
-            || self.entries.iter().enumerate().rev().map(|(at, entry)| (entry.key.clone(), at)).collect();
+        let places = || {
+            self.entries
+                .iter()
+                .enumerate()
+                .rev()
+                .map(|(at, entry)| (entry.key.clone(), at))
+                .collect()
+        };
         Some(self.places.get_or_insert_with(places))
     }
 }

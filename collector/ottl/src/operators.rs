@@ -45,7 +45,9 @@ fn order(left: &Value<'_>, right: &Value<'_>) -> Option<Ordering> {
         (Value::Time(left), Value::Time(right)) => Some(left.timestamp().cmp(&right.timestamp())),
         (Value::Float(left), Value::Float(right)) => left.partial_cmp(right),
         (Value::Int(left), Value::Float(right)) => order_exactly(*left, *right),
-        (Value::Float(left), Value::Int(right)) => order_exactly(*right, *left).map(Ordering::reverse),
+        (Value::Float(left), Value::Int(right)) => {
+            order_exactly(*right, *left).map(Ordering::reverse)
+        }
         _ => None,
     }
 }
@@ -82,7 +84,10 @@ fn identical(left: Option<&AnyValue>, right: Option<&AnyValue>) -> bool {
 
 fn equal_lists(left: &[AnyValue], right: &[AnyValue]) -> bool {
     left.len() == right.len()
-        && left.iter().zip(right).all(|(left, right)| identical(Some(left), Some(right)))
+        && left
+            .iter()
+            .zip(right)
+            .all(|(left, right)| identical(Some(left), Some(right)))
 }
 
 fn equal_maps(left: &[KeyValue], right: &[KeyValue]) -> bool {
@@ -126,13 +131,19 @@ impl Arithmetic {
             (Multiply, Int(left), Int(right)) => Int(in_range(left.checked_mul(*right))?),
             (Divide, Int(left), Int(right)) => Int(in_range(left.checked_div(*right))?),
             (Add, Duration(left), Duration(right)) => Duration(in_range(left.checked_add(*right))?),
-            (Subtract, Duration(left), Duration(right)) => Duration(in_range(left.checked_sub(*right))?),
-            (Add, Time(time), Duration(nanos)) | (Add, Duration(nanos), Time(time)) => {
-                Time(time.checked_add(SignedDuration::from_nanos(*nanos)).map_err(RunError::new)?.into())
+            (Subtract, Duration(left), Duration(right)) => {
+                Duration(in_range(left.checked_sub(*right))?)
             }
-            (Subtract, Time(time), Duration(nanos)) => {
-                Time(time.checked_sub(SignedDuration::from_nanos(*nanos)).map_err(RunError::new)?.into())
-            }
+            (Add, Time(time), Duration(nanos)) | (Add, Duration(nanos), Time(time)) => Time(
+                time.checked_add(SignedDuration::from_nanos(*nanos))
+                    .map_err(RunError::new)?
+                    .into(),
+            ),
+            (Subtract, Time(time), Duration(nanos)) => Time(
+                time.checked_sub(SignedDuration::from_nanos(*nanos))
+                    .map_err(RunError::new)?
+                    .into(),
+            ),
             (Subtract, Time(left), Time(right)) => {
                 let nanos = left.timestamp().as_nanosecond() - right.timestamp().as_nanosecond();
                 Duration(in_range(i64::try_from(nanos).ok())?)

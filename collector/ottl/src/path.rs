@@ -40,7 +40,11 @@ impl Path {
     }
 
     /// Changes the map at this path in place. Fails, and changes nothing, if there is none.
-    pub fn edit_map(&self, item: &mut Item<'_>, edit: impl FnOnce(&mut Vec<KeyValue>) -> Ran) -> Ran {
+    pub fn edit_map(
+        &self,
+        item: &mut Item<'_>,
+        edit: impl FnOnce(&mut Vec<KeyValue>) -> Ran,
+    ) -> Ran {
         if self.keys.is_empty()
             && let Some(Root::Map(map)) = (self.field.root)(item)
         {
@@ -63,7 +67,10 @@ impl Path {
             Some((first, rest)) => (Some(first.detached(item)?), rest),
             None => (None, &[][..]),
         };
-        let rest: Vec<_> = rest.iter().map(|key| key.detached(item)).collect::<Ran<_>>()?;
+        let rest: Vec<_> = rest
+            .iter()
+            .map(|key| key.detached(item))
+            .collect::<Ran<_>>()?;
         match ((self.field.root)(item), &first) {
             (Some(Root::Map(map)), Some(key)) => edit(descend(entry(map, key.as_key()?), &rest)?),
             (Some(Root::Any(AnyValue { value: None })), Some(_)) => {
@@ -89,7 +96,9 @@ fn descend<'a, 'k>(
                 Value::Int(_) => Otlp::ArrayValue(ArrayValue {
                     values: vec![AnyValue::default(); key.as_index(MAX_PADDED_LIST)? + 1],
                 }),
-                key => key.as_key().map(|_| Otlp::KvlistValue(KeyValueList::default()))?,
+                key => key
+                    .as_key()
+                    .map(|_| Otlp::KvlistValue(KeyValueList::default()))?,
             });
         }
         slot = match &mut slot.value {

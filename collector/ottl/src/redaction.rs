@@ -9,10 +9,23 @@ use crate::path::Path;
 use crate::syntax::{Call, Kind, Node};
 use crate::value::Value;
 
-const HASHES: [&str; 9] =
-    ["FNV", "MD5", "Murmur3Hash", "Murmur3Hash128", "SHA1", "SHA256", "SHA512", "XXH128", "XXH3"];
-const REPLACERS: [&str; 4] =
-    ["replace_all_matches", "replace_all_patterns", "replace_match", "replace_pattern"];
+const HASHES: [&str; 9] = [
+    "FNV",
+    "MD5",
+    "Murmur3Hash",
+    "Murmur3Hash128",
+    "SHA1",
+    "SHA256",
+    "SHA512",
+    "XXH128",
+    "XXH3",
+];
+const REPLACERS: [&str; 4] = [
+    "replace_all_matches",
+    "replace_all_patterns",
+    "replace_match",
+    "replace_pattern",
+];
 const REMOVERS: [&str; 7] = [
     "clear",
     "delete_index",
@@ -38,11 +51,15 @@ pub(crate) enum Redaction {
 impl Redaction {
     /// What the editor `call` hides, if anything.
     pub fn of(call: &Call<'_>, text: &str, compiler: Compiler) -> Compiled<Option<Self>> {
-        let Some(target_node) = argument(call, 0, "target") else { return Ok(None) };
+        let Some(target_node) = argument(call, 0, "target") else {
+            return Ok(None);
+        };
         if !matches!(target_node.kind, Kind::Path { .. }) {
             return Ok(None);
         }
-        let Expression::Path(target) = compiler.value(target_node)? else { return Ok(None) };
+        let Expression::Path(target) = compiler.value(target_node)? else {
+            return Ok(None);
+        };
 
         let mut hashed = Vec::new();
         let mut hashes = false;
@@ -70,12 +87,17 @@ impl Redaction {
 
     fn of_set(target: Path, target_node: &Node<'_>, value: &Node<'_>, text: &str) -> Option<Self> {
         let is_target = |node: &Node<'_>| text[node.span.clone()] == text[target_node.span.clone()];
-        let cuts_target = |node: &Node<'_>| is_call(node, "Substring") && contains(node, &is_target);
+        let cuts_target =
+            |node: &Node<'_>| is_call(node, "Substring") && contains(node, &is_target);
         match &value.kind {
             Kind::Literal(Value::Nil) => Some(Self::Removes(target)),
             Kind::Literal(Value::Str(literal)) if literal.is_empty() => Some(Self::Removes(target)),
-            Kind::Call(call) if cuts_target(value) && starts_at_zero(call) => Some(Self::Shortens(target)),
-            _ if contains(value, &cuts_target) || holds_mask(value) => Some(Self::Conceals(vec![target])),
+            Kind::Call(call) if cuts_target(value) && starts_at_zero(call) => {
+                Some(Self::Shortens(target))
+            }
+            _ if contains(value, &cuts_target) || holds_mask(value) => {
+                Some(Self::Conceals(vec![target]))
+            }
             _ => None,
         }
     }
@@ -85,15 +107,21 @@ impl Redaction {
         match self {
             Self::Conceals(paths) => paths.iter().any(|path| may_hold_value(path, item)),
             // Text that is too short has nothing to cut, but a number cannot be cut at all.
-            Self::Shortens(path) if matches!(path.get(item), Ok(Value::Int(_) | Value::Float(_))) => true,
+            Self::Shortens(path)
+                if matches!(path.get(item), Ok(Value::Int(_) | Value::Float(_))) =>
+            {
+                true
+            }
             Self::Shortens(path) | Self::Removes(path) => would_change(path, item, edit),
         }
     }
 }
 
 fn argument<'c, 'a>(call: &'c Call<'a>, position: usize, name: &str) -> Option<&'c Node<'a>> {
-    let named =
-        call.arguments.iter().find(|(given, _)| given.as_ref().is_some_and(|(given, _)| *given == name));
+    let named = call
+        .arguments
+        .iter()
+        .find(|(given, _)| given.as_ref().is_some_and(|(given, _)| *given == name));
     named.or(call.arguments.get(position)).map(|(_, node)| node)
 }
 
@@ -104,7 +132,10 @@ fn renames_keys(call: &Call<'_>) -> bool {
 }
 
 fn starts_at_zero(substring: &Call<'_>) -> bool {
-    matches!(argument(substring, 1, "start").map(|node| &node.kind), Some(Kind::Literal(Value::Int(0))))
+    matches!(
+        argument(substring, 1, "start").map(|node| &node.kind),
+        Some(Kind::Literal(Value::Int(0)))
+    )
 }
 
 fn is_call(node: &Node<'_>, name: &str) -> bool {
@@ -114,10 +145,13 @@ fn is_call(node: &Node<'_>, name: &str) -> bool {
 /// The keys of paths are not looked at: they name a value, and are no part of it.
 fn holds_mask(node: &Node<'_>) -> bool {
     match &node.kind {
-        Kind::Literal(Value::Str(literal)) => {
-            MASK_WORDS.iter().any(|word| literal.to_lowercase().contains(word))
-        }
-        Kind::Call(call) => call.arguments.iter().any(|(_, argument)| holds_mask(argument)),
+        Kind::Literal(Value::Str(literal)) => MASK_WORDS
+            .iter()
+            .any(|word| literal.to_lowercase().contains(word)),
+        Kind::Call(call) => call
+            .arguments
+            .iter()
+            .any(|(_, argument)| holds_mask(argument)),
         Kind::List(items) => items.iter().any(holds_mask),
         _ => false,
     }

@@ -1,4 +1,5 @@
-//! Limits on what one statement makes. Without them, a value could be nested or doubled until the process died.
+//! Limits on what one statement makes. Without them, a value could be nested or doubled until the
+//! process died.
 
 use freshet_model::otlp::{AnyValue, KeyValue};
 
@@ -20,7 +21,11 @@ impl Room {
 
     #[inline]
     pub fn take(&mut self, bytes: usize) -> Ran {
-        let refusal = || RunError::new(format_args!("the result would be larger than {MAX_MIB} MiB"));
+        let refusal = || {
+            RunError::new(format_args!(
+                "the result would be larger than {MAX_MIB} MiB"
+            ))
+        };
         self.0 = self.0.checked_sub(bytes).ok_or_else(refusal)?;
         Ok(())
     }
@@ -30,9 +35,9 @@ impl Room {
         match value {
             Value::Str(text) => self.take(text.len()),
             Value::Bytes(bytes) => self.take(bytes.len()),
-            Value::List(_) | Value::Map(_) if depth >= MAX_DEPTH => {
-                Err(RunError::new(format_args!("the value would be nested more than {MAX_DEPTH} deep")))
-            }
+            Value::List(_) | Value::Map(_) if depth >= MAX_DEPTH => Err(RunError::new(
+                format_args!("the value would be nested more than {MAX_DEPTH} deep"),
+            )),
             Value::List(items) => items.iter().try_for_each(|item| {
                 self.take(size_of::<AnyValue>())?;
                 self.store(&Value::of(Some(item)), depth + 1)

@@ -124,7 +124,8 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The value as an attribute or a body holds it. Times, durations and ids must be converted first.
+    /// The value as an attribute or a body holds it. Times, durations and ids must be converted
+    /// first.
     pub(crate) fn into_any(self) -> Ran<AnyValue> {
         let value = match self {
             Self::Nil => return Ok(AnyValue::default()),
@@ -133,8 +134,12 @@ impl<'a> Value<'a> {
             Self::Float(number) => Otlp::DoubleValue(number),
             Self::Str(text) => Otlp::StringValue(text.into_owned()),
             Self::Bytes(bytes) => Otlp::BytesValue(bytes.into_owned()),
-            Self::List(items) => Otlp::ArrayValue(ArrayValue { values: items.into_owned() }),
-            Self::Map(entries) => Otlp::KvlistValue(KeyValueList { values: entries.into_owned() }),
+            Self::List(items) => Otlp::ArrayValue(ArrayValue {
+                values: items.into_owned(),
+            }),
+            Self::Map(entries) => Otlp::KvlistValue(KeyValueList {
+                values: entries.into_owned(),
+            }),
             other => {
                 return Err(RunError::new(format_args!(
                     "{} cannot be stored; convert it first",
@@ -174,7 +179,9 @@ impl<'a> Value<'a> {
     #[inline]
     pub(crate) fn index(self, key: &Value<'_>) -> Ran<Self> {
         match self {
-            Self::Map(Cow::Borrowed(entries)) => Ok(Self::of(find_attribute(entries, key.as_key()?))),
+            Self::Map(Cow::Borrowed(entries)) => {
+                Ok(Self::of(find_attribute(entries, key.as_key()?)))
+            }
             Self::Map(Cow::Owned(entries)) => {
                 Ok(Value::of(find_attribute(&entries, key.as_key()?)).into_owned())
             }
@@ -182,28 +189,47 @@ impl<'a> Value<'a> {
             Self::List(Cow::Owned(items)) => {
                 Ok(Value::of(items.get(key.as_index(items.len())?)).into_owned())
             }
-            other => Err(RunError::new(format_args!("{} cannot be indexed", other.kind()))),
+            other => Err(RunError::new(format_args!(
+                "{} cannot be indexed",
+                other.kind()
+            ))),
         }
     }
 
     #[inline]
     pub(crate) fn as_key(&self) -> Ran<&str> {
-        if let Self::Str(key) = self { Ok(key) } else { Err(self.is_not("a string as a map's key")) }
+        if let Self::Str(key) = self {
+            Ok(key)
+        } else {
+            Err(self.is_not("a string as a map's key"))
+        }
     }
 
     pub(crate) fn as_index(&self, length: usize) -> Ran<usize> {
-        let Self::Int(index) = self else { return Err(self.is_not("an int as a list's index")) };
+        let Self::Int(index) = self else {
+            return Err(self.is_not("an int as a list's index"));
+        };
         let inside = usize::try_from(*index).ok().filter(|index| *index < length);
-        inside.ok_or_else(|| RunError::new(format_args!("the index {index} is outside a list of {length}")))
+        inside.ok_or_else(|| {
+            RunError::new(format_args!(
+                "the index {index} is outside a list of {length}"
+            ))
+        })
     }
 }
 
 /// The value under `key`, which is added with an empty one if it is missing.
 pub(crate) fn entry<'a>(entries: &'a mut Vec<KeyValue>, key: &str) -> &'a mut AnyValue {
-    let index = entries.iter().position(|entry| entry.key == key).unwrap_or_else(|| {
-        entries.push(KeyValue { key: key.to_owned(), ..KeyValue::default() });
-        entries.len() - 1
-    });
+    let index = entries
+        .iter()
+        .position(|entry| entry.key == key)
+        .unwrap_or_else(|| {
+            entries.push(KeyValue {
+                key: key.to_owned(),
+                ..KeyValue::default()
+            });
+            entries.len() - 1
+        });
     entries[index].value.get_or_insert_default()
 }
 

@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-use freshet_model::otlp::{InstrumentationScope, KeyValue, LogRecord, Metric, Resource, Span, metric};
+use freshet_model::otlp::{
+    InstrumentationScope, KeyValue, LogRecord, Metric, Resource, Span, metric,
+};
 use freshet_model::{Data, point_count};
 
 use crate::Context;
@@ -17,27 +19,55 @@ pub fn for_each<E>(
     retain(data, context, |item| visit(item).map(|()| true))
 }
 
-/// Removes the items of `context` for which `keep` is false, and the metrics, scopes and resources that this empties.
+/// Removes the items of `context` for which `keep` is false, and the metrics, scopes and resources
+/// that this empties.
 pub fn retain<E>(
     data: &mut Data,
     context: Context,
     mut keep: impl FnMut(&mut Item<'_>) -> Result<bool, E>,
 ) -> Result<(), E> {
-    let mut walk = Walk { context, keep: &mut keep, cache: Vec::new(), next: 0 };
+    let mut walk = Walk {
+        context,
+        keep: &mut keep,
+        cache: Vec::new(),
+        next: 0,
+    };
     // The three signals' messages have these fields in common, but no trait.
     macro_rules! walk_groups {
         ($groups:ident, $scopes:ident, $children:ident, $visit:ident, $count:expr) => {
             try_retain($groups, |group| {
-                let resource = (group.resource.get_or_insert_default(), &mut group.schema_url);
+                let resource = (
+                    group.resource.get_or_insert_default(),
+                    &mut group.schema_url,
+                );
                 if context == Context::Resource {
-                    let records = group.$scopes.iter().flat_map(|scope| &scope.$children).map($count).sum();
-                    return walk.ask(&mut Place { resource, scope: None }, Record::None, records);
+                    let records = group
+                        .$scopes
+                        .iter()
+                        .flat_map(|scope| &scope.$children)
+                        .map($count)
+                        .sum();
+                    return walk.ask(
+                        &mut Place {
+                            resource,
+                            scope: None,
+                        },
+                        Record::None,
+                        records,
+                    );
                 }
                 try_retain(&mut group.$scopes, |inner| {
                     let scope = Some((inner.scope.get_or_insert_default(), &mut inner.schema_url));
-                    let mut place = Place { resource: (resource.0, resource.1), scope };
+                    let mut place = Place {
+                        resource: (resource.0, resource.1),
+                        scope,
+                    };
                     if context == Context::Scope {
-                        return walk.ask(&mut place, Record::None, inner.$children.iter().map($count).sum());
+                        return walk.ask(
+                            &mut place,
+                            Record::None,
+                            inner.$children.iter().map($count).sum(),
+                        );
                     }
                     walk.$visit(&mut place, &mut inner.$children)
                 })
@@ -55,7 +85,10 @@ pub fn retain<E>(
 }
 
 /// Returns whether the list's owner should stay: it should unless this has emptied the list.
-fn try_retain<T, E>(items: &mut Vec<T>, mut keep: impl FnMut(&mut T) -> Result<bool, E>) -> Result<bool, E> {
+fn try_retain<T, E>(
+    items: &mut Vec<T>,
+    mut keep: impl FnMut(&mut T) -> Result<bool, E>,
+) -> Result<bool, E> {
     let was_empty = items.is_empty();
     let mut outcome = Ok(());
     items.retain_mut(|item| {
@@ -68,7 +101,8 @@ fn try_retain<T, E>(items: &mut Vec<T>, mut keep: impl FnMut(&mut T) -> Result<b
     outcome.map(|()| was_empty || !items.is_empty())
 }
 
-/// Applies verdicts that were reached while the list could not be changed. Returns as [`try_retain`] does.
+/// Applies verdicts that were reached while the list could not be changed. Returns as
+/// [`try_retain`] does.
 fn sieve<T>(items: &mut Vec<T>, verdicts: &[bool]) -> bool {
     let mut verdict = verdicts.iter();
     items.retain(|_| verdict.next() != Some(&false));
@@ -89,11 +123,19 @@ struct Walk<'a, E> {
 }
 
 impl<E> Walk<'_, E> {
-    fn ask<'a>(&mut self, place: &'a mut Place<'_>, record: Record<'a>, records: usize) -> Result<bool, E> {
+    fn ask<'a>(
+        &mut self,
+        place: &'a mut Place<'_>,
+        record: Record<'a>,
+        records: usize,
+    ) -> Result<bool, E> {
         let mut item = Item {
             resource: place.resource.0,
             resource_schema_url: place.resource.1,
-            scope: place.scope.as_mut().map(|(scope, url)| (&mut **scope, &mut **url)),
+            scope: place
+                .scope
+                .as_mut()
+                .map(|(scope, url)| (&mut **scope, &mut **url)),
             record,
             cache: std::mem::take(&mut self.cache),
             records: self.next..self.next + records,
@@ -131,7 +173,10 @@ impl<E> Walk<'_, E> {
         let mut waiting = VecDeque::new();
         let mut rooms = Vec::new();
         let stays = try_retain(metrics, |metric| {
-            let mut added = Added { metrics: Vec::new(), room: MAX_DESCENDANTS };
+            let mut added = Added {
+                metrics: Vec::new(),
+                room: MAX_DESCENDANTS,
+            };
             let verdict = self.metric(place, metric, &mut added);
             if !added.metrics.is_empty() {
                 waiting.extend(added.metrics.into_iter().map(|new| (new, rooms.len())));
@@ -140,7 +185,10 @@ impl<E> Walk<'_, E> {
             verdict
         })?;
         while let Some((mut metric, family)) = waiting.pop_front() {
-            let mut added = Added { metrics: Vec::new(), room: rooms[family] };
+            let mut added = Added {
+                metrics: Vec::new(),
+                room: rooms[family],
+            };
             if self.metric(place, &mut metric, &mut added)? {
                 metrics.push(metric);
             }
@@ -150,16 +198,33 @@ impl<E> Walk<'_, E> {
         Ok(stays)
     }
 
-    fn metric(&mut self, place: &mut Place<'_>, metric: &mut Metric, added: &mut Added) -> Result<bool, E> {
+    fn metric(
+        &mut self,
+        place: &mut Place<'_>,
+        metric: &mut Metric,
+        added: &mut Added,
+    ) -> Result<bool, E> {
         if self.context == Context::Metric {
             let points = point_count(metric);
-            return self.ask(place, Record::Metric { metric, point: None, added }, points);
+            return self.ask(
+                place,
+                Record::Metric {
+                    metric,
+                    point: None,
+                    added,
+                },
+                points,
+            );
         }
         let mut verdicts = Vec::new();
         while verdicts.len() < point_count(metric) {
             verdicts.push(self.ask(
                 place,
-                Record::Metric { metric, point: Some(verdicts.len()), added },
+                Record::Metric {
+                    metric,
+                    point: Some(verdicts.len()),
+                    added,
+                },
                 1,
             )?);
         }
@@ -167,7 +232,9 @@ impl<E> Walk<'_, E> {
             Some(metric::Data::Gauge(data)) => sieve(&mut data.data_points, &verdicts),
             Some(metric::Data::Sum(data)) => sieve(&mut data.data_points, &verdicts),
             Some(metric::Data::Histogram(data)) => sieve(&mut data.data_points, &verdicts),
-            Some(metric::Data::ExponentialHistogram(data)) => sieve(&mut data.data_points, &verdicts),
+            Some(metric::Data::ExponentialHistogram(data)) => {
+                sieve(&mut data.data_points, &verdicts)
+            }
             Some(metric::Data::Summary(data)) => sieve(&mut data.data_points, &verdicts),
             None => true,
         })

@@ -1,6 +1,6 @@
 //! Authentication, as extensions offer it to receivers and exporters.
 
-use freshet_config::{InvalidValue, ComponentId};
+use freshet_config::{ComponentId, InvalidValue};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 

@@ -18,7 +18,12 @@ pub struct Backoff {
 impl Backoff {
     /// Waits that double from `first` to `longest`, without jitter.
     pub const fn doubling(first: Duration, longest: Duration) -> Self {
-        Self { first, longest, multiplier: 2.0, jitter: 0.0 }
+        Self {
+            first,
+            longest,
+            multiplier: 2.0,
+            jitter: 0.0,
+        }
     }
 
     /// The wait after `failures` failures in a row.

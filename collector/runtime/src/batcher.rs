@@ -22,7 +22,11 @@ pub struct Buffer {
 impl Buffer {
     /// Batches of exactly `records`, unless `flush_interval` passes first.
     pub fn new(records: usize, flush_interval: Duration) -> Self {
-        Self { min_records: records.max(1), max_records: records.max(1), flush_interval }
+        Self {
+            min_records: records.max(1),
+            max_records: records.max(1),
+            flush_interval,
+        }
     }
 }
 
@@ -48,13 +52,24 @@ struct Held {
 
 impl Batcher {
     /// Takes a live batch, and adds to `ready` those that it fills.
-    pub fn add(&mut self, lane: Lane, batch: Batch, limits: &Buffer, ready: &mut Vec<(Lane, Batch)>) {
+    pub fn add(
+        &mut self,
+        lane: Lane,
+        batch: Batch,
+        limits: &Buffer,
+        ready: &mut Vec<(Lane, Batch)>,
+    ) {
         let key = (batch.signal(), lane);
-        if self.held.get(&key).is_some_and(|held| !held.batch.can_merge(&batch)) {
+        if self
+            .held
+            .get(&key)
+            .is_some_and(|held| !held.batch.can_merge(&batch))
+        {
             ready.extend(self.take(&key));
         }
         let waiting = self.held.get(&key).map_or(0, |held| held.records);
-        // Only the newcomer is cut. A remainder of merged data would keep all its receipts from settling.
+        // Only the newcomer is cut. A remainder of merged data would keep all its receipts from
+        // settling.
         let pieces = if waiting + batch.data().records() > limits.max_records {
             batch.divide(|record| Some((waiting + record) / limits.max_records))
         } else {
@@ -69,7 +84,15 @@ impl Batcher {
                 self.opened += 1;
                 self.by_age.insert(self.opened, key.clone());
                 let due = Instant::now().checked_add(limits.flush_interval);
-                self.held.insert(key.clone(), Held { batch: piece, records, age: self.opened, due });
+                self.held.insert(
+                    key.clone(),
+                    Held {
+                        batch: piece,
+                        records,
+                        age: self.opened,
+                        due,
+                    },
+                );
             }
             if self.held[&key].records >= limits.min_records {
                 ready.extend(self.take(&key));

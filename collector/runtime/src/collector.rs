@@ -16,11 +16,12 @@ use crate::export::{ExportQueue, Senders, Shared, watch_for_hold_ups};
 use crate::factory::StateStorageFactory;
 use crate::graph::{Graph, build_extension};
 use crate::receiver::{self, storage_of};
-use crate::starting::{Started, Starter, Wired, RunOptions};
+use crate::starting::{RunOptions, Started, Starter, Wired};
 use crate::state_directory::{StateDirectory, StateLocation};
 use crate::status::Phase;
-use crate::{StateError, 
-    CpuPool, Instances, Panicked, Registry, Section, Side, Status, StorageError, ReloadHandover, Summary,
+use crate::{
+    CpuPool, Instances, Panicked, Registry, ReloadHandover, Section, Side, StateError, Status,
+    StorageError, Summary,
 };
 
 const MIB: usize = 1 << 20;
@@ -65,21 +66,36 @@ impl Collector {
         let wirings = config.service.pipelines.values();
         Ok(Self {
             handover: ReloadHandover::new(
-                graph.exporters.iter().map(|senders| Arc::downgrade(&senders.stage)).collect(),
+                graph
+                    .exporters
+                    .iter()
+                    .map(|senders| Arc::downgrade(&senders.stage))
+                    .collect(),
             ),
             exports: wirings
-                .flat_map(|wiring| wiring.exporters.iter().map(|id| (id.clone(), wiring.signal)))
+                .flat_map(|wiring| {
+                    wiring
+                        .exporters
+                        .iter()
+                        .map(|id| (id.clone(), wiring.signal))
+                })
                 .collect(),
             graph,
             options: RunOptions::default(),
             drain_timeout: config.service.drain_timeout,
             predecessor: None,
-            state: config.service.state_directory.clone().map(StateLocation::Exactly).unwrap_or_default(),
+            state: config
+                .service
+                .state_directory
+                .clone()
+                .map(StateLocation::Exactly)
+                .unwrap_or_default(),
             state_storage: registry.state_storage,
         })
     }
 
-    /// Unless its config names a state directory, it uses the first of `candidates` that can be written.
+    /// Unless its config names a state directory, it uses the first of `candidates` that can be
+    /// written.
     #[must_use]
     pub fn default_state_directory(mut self, candidates: Vec<PathBuf>) -> Self {
         if matches!(self.state, StateLocation::Nowhere) {
@@ -90,10 +106,14 @@ impl Collector {
 
     /// Whether it has a receiver that is no replay, and so runs until it is stopped.
     pub fn is_live(&self) -> bool {
-        self.graph.receivers.iter().any(|(_, receiver, _)| !receiver.is_replay())
+        self.graph
+            .receivers
+            .iter()
+            .any(|(_, receiver, _)| !receiver.is_replay())
     }
 
-    /// Chooses its state directory, if it needs one, and names it in the log. Running does so otherwise.
+    /// Chooses its state directory, if it needs one, and names it in the log. Running does so
+    /// otherwise.
     pub fn settle_state_directory(&mut self) -> Result<(), StartError> {
         if !self.is_live() {
             return Ok(());
@@ -101,7 +121,8 @@ impl Collector {
         let needs_state = |(id, receiver, outlet): &Wired| match outlet.stateful_processor() {
             _ if receiver.is_replay() => None,
             Some(processor) => Some(processor.to_string()),
-            None => (receiver.needs_storage() && storage_of(&**receiver).is_none()).then(|| id.to_string()),
+            None => (receiver.needs_storage() && storage_of(&**receiver).is_none())
+                .then(|| id.to_string()),
         };
         let needed_by = self.graph.receivers.iter().find_map(needs_state);
         self.state.settle(needed_by.as_deref())
@@ -121,15 +142,26 @@ impl Collector {
     #[must_use]
     pub fn take_over_from(self, predecessor: ReloadHandover) -> Self {
         self.handover.keep_memory_of(&predecessor);
-        Self { predecessor: Some(predecessor), ..self }
+        Self {
+            predecessor: Some(predecessor),
+            ..self
+        }
     }
 
-    /// Finds out whether its authenticators could start, which they can beside those of a running collector.
+    /// Finds out whether its authenticators could start, which they can beside those of a running
+    /// collector.
     ///
     /// An extension starts only once, so those that are tried are built anew from its `config`.
-    pub async fn check_authenticators(&self, config: &Config, registry: &Registry) -> Result<(), StartError> {
+    pub async fn check_authenticators(
+        &self,
+        config: &Config,
+        registry: &Registry,
+    ) -> Result<(), StartError> {
         for (id, extension) in &self.graph.extensions {
-            if [Side::Server, Side::Client].into_iter().any(|side| extension.authenticator(side).is_some()) {
+            if [Side::Server, Side::Client]
+                .into_iter()
+                .any(|side| extension.authenticator(side).is_some())
+            {
                 let built = build_extension(config, registry, id);
                 let extension = built.map_err(|error| StartError(error.to_string()))?;
                 let started = extension.start().await;
@@ -163,7 +195,8 @@ impl Collector {
         self.run_then(stop, async |_| {}).await
     }
 
-    /// As [`Self::run`], but extensions stay up, and their storage locked, until `linger` has returned.
+    /// As [`Self::run`], but extensions stay up, and their storage locked, until `linger` has
+    /// returned.
     pub async fn run_then(
         mut self,
         stop: CancellationToken,
@@ -171,20 +204,36 @@ impl Collector {
     ) -> Result<Summary, StartError> {
         self.settle_state_directory()?;
         let state = StateDirectory::at(&self.state, self.state_storage);
-        let Graph { extensions, receivers, pipelines, exporters, queues, status, memory_limit } = self.graph;
+        let Graph {
+            extensions,
+            receivers,
+            pipelines,
+            exporters,
+            queues,
+            status,
+            memory_limit,
+        } = self.graph;
         // The other half is for buffers and for what the allocator has not given back yet.
-        let budget = memory_limit.map_or(DEFAULT_BUDGET, |limit| limit.saturating_sub(FIXED_MEMORY) / 2);
+        let budget = memory_limit.map_or(DEFAULT_BUDGET, |limit| {
+            limit.saturating_sub(FIXED_MEMORY) / 2
+        });
         let shared = Shared {
             budget: Budget::new(budget.max(LEAST_BUDGET)),
-            cpu: CpuPool::new().map_err(|error| StartError(format!("cannot start threads: {error}")))?,
+            cpu: CpuPool::new()
+                .map_err(|error| StartError(format!("cannot start threads: {error}")))?,
             stop: stop.clone(),
             abandon: CancellationToken::new(),
             status,
             handover: self.handover,
-            dead_letters: state.as_ref().map(|state| DeadLetters::in_state_directory(&state.path)),
+            dead_letters: state
+                .as_ref()
+                .map(|state| DeadLetters::in_state_directory(&state.path)),
         };
 
-        let options = RunOptions { reloaded: self.predecessor.is_some(), ..self.options };
+        let options = RunOptions {
+            reloaded: self.predecessor.is_some(),
+            ..self.options
+        };
         let starter = Starter {
             extensions: &extensions,
             state: state.as_ref(),
@@ -192,10 +241,20 @@ impl Collector {
             shared: &shared,
             options,
         };
-        let is_only_live = receivers.iter().all(|(_, receiver, _)| !receiver.is_replay()) && !options.reloaded;
-        let ending = match stop.run_until_cancelled(starter.start(receivers, pipelines)).await {
+        let is_only_live = receivers
+            .iter()
+            .all(|(_, receiver, _)| !receiver.is_replay())
+            && !options.reloaded;
+        let ending = match stop
+            .run_until_cancelled(starter.start(receivers, pipelines))
+            .await
+        {
             Some(Ok(started)) => {
-                take_over(&self.predecessor.unwrap_or_default(), queues, &shared.budget);
+                take_over(
+                    &self.predecessor.unwrap_or_default(),
+                    queues,
+                    &shared.budget,
+                );
                 Ok(flow(started, exporters, shared, self.drain_timeout).await)
             }
             Some(Err(error)) => Err(error),
@@ -204,7 +263,9 @@ impl Collector {
                 section.add_problem("nothing was read".to_owned());
                 // Live sources keep their data, and so do journals.
                 section.complete = is_only_live;
-                Ok(Summary { sections: vec![section] })
+                Ok(Summary {
+                    sections: vec![section],
+                })
             }
         };
         if let Ok(summary) = &ending {
@@ -229,29 +290,60 @@ fn take_over(predecessor: &ReloadHandover, queues: Vec<ExportQueue>, budget: &Bu
     }
 }
 
-/// Each stage ends when the one before it has let go of its queue, so the graph drains from the receivers down.
-async fn flow(started: Started, exporters: Vec<Senders>, shared: Shared, drain_timeout: Duration) -> Summary {
-    let Started { receivers, pipelines, coordinator, unclaimed } = started;
+/// Each stage ends when the one before it has let go of its queue, so the graph drains from the
+/// receivers down.
+async fn flow(
+    started: Started,
+    exporters: Vec<Senders>,
+    shared: Shared,
+    drain_timeout: Duration,
+) -> Summary {
+    let Started {
+        receivers,
+        pipelines,
+        coordinator,
+        unclaimed,
+    } = started;
     let budget = shared.budget.clone();
-    shared.status.observe("freshet_memory_budget_used_bytes", &[], false, move || budget.used() as u64);
-    shared.status.gauge("freshet_memory_budget_limit_bytes", &[]).set(shared.budget.limit() as u64);
+    shared
+        .status
+        .observe("freshet_memory_budget_used_bytes", &[], false, move || {
+            budget.used() as u64
+        });
+    shared
+        .status
+        .gauge("freshet_memory_budget_limit_bytes", &[])
+        .set(shared.budget.limit() as u64);
     let has_live_data = receivers.iter().any(|(_, _, replay)| replay.is_none());
     let _watching = (has_live_data && exporters.len() > 1).then(|| {
-        let stages = exporters.iter().map(|senders| senders.stage.clone()).collect();
+        let stages = exporters
+            .iter()
+            .map(|senders| senders.stage.clone())
+            .collect();
         AbortOnDropHandle::new(tokio::spawn(watch_for_hold_ups(stages, shared.clone())))
     });
     shared.status.enter(Phase::Running);
-    let spawn =
-        |id: ComponentId, work: BoxFuture<'static, Section>| (id, AbortOnDropHandle::new(tokio::spawn(work)));
+    let spawn = |id: ComponentId, work: BoxFuture<'static, Section>| {
+        (id, AbortOnDropHandle::new(tokio::spawn(work)))
+    };
     let mut tasks = Vec::new();
     for (receiver, context, _) in receivers {
-        tasks.push(spawn(context.id.clone(), Box::pin(receiver::run(receiver, context))));
+        tasks.push(spawn(
+            context.id.clone(),
+            Box::pin(receiver::run(receiver, context)),
+        ));
     }
     for senders in exporters {
-        tasks.push(spawn(senders.stage.id.clone(), Box::pin(senders.run(shared.clone()))));
+        tasks.push(spawn(
+            senders.stage.id.clone(),
+            Box::pin(senders.run(shared.clone())),
+        ));
     }
-    let pipelines =
-        Vec::from_iter(pipelines.into_iter().map(|pipeline| tokio::spawn(pipeline.run(shared.clone()))));
+    let pipelines = Vec::from_iter(
+        pipelines
+            .into_iter()
+            .map(|pipeline| tokio::spawn(pipeline.run(shared.clone()))),
+    );
     let checkpoints = coordinator.map(|coordinator| tokio::spawn(coordinator.run(shared.clone())));
     let _deadline = AbortOnDropHandle::new(tokio::spawn(async move {
         shared.stop.cancelled().await;
@@ -266,7 +358,10 @@ async fn flow(started: Started, exporters: Vec<Senders>, shared: Shared, drain_t
     }));
 
     let sections = join_all(tasks.into_iter().map(|(id, task)| async move {
-        task.await.unwrap_or_else(|_| Section { complete: false, ..Section::new(id, Panicked) })
+        task.await.unwrap_or_else(|_| Section {
+            complete: false,
+            ..Section::new(id, Panicked)
+        })
     }));
     let mut sections = sections.await;
     for pipeline in pipelines {
@@ -277,7 +372,9 @@ async fn flow(started: Started, exporters: Vec<Senders>, shared: Shared, drain_t
     }
     if has_live_data && !unclaimed.is_empty() {
         let mut section = Section::new("storage", "accepted data that nothing sends");
-        unclaimed.into_iter().for_each(|line| section.add_problem(line));
+        unclaimed
+            .into_iter()
+            .for_each(|line| section.add_problem(line));
         sections.push(section);
     }
     Summary { sections }

@@ -5,7 +5,8 @@ use freshet_model::{Batch, Data, Signal};
 
 /// Takes data from the pipelines that name it as an exporter to those that name it as a receiver.
 ///
-/// By default it gives everything to each pipeline of the same signal. Its methods run on the CPU pool.
+/// By default it gives everything to each pipeline of the same signal. Its methods run on the CPU
+/// pool.
 pub trait Connector: Send + Sync {
     /// Whether a pipeline of `from` feeds one of `to`.
     fn connects(&self, from: Signal, to: Signal) -> bool {
@@ -25,8 +26,8 @@ pub trait Connector: Send + Sync {
     /// Says which of the `pipelines` of the batch's own signal gets what.
     ///
     /// Records that it picks out for none of those that are `storing` should be
-    /// [noted](Batch::note_dropped_records). Different parts of a batch that go to one pipeline must
-    /// have [passed through](Batch::pass_through) different labels.
+    /// [noted](Batch::note_dropped_records). Different parts of a batch that go to one pipeline
+    /// must have [passed through](Batch::pass_through) different labels.
     fn route(
         &self,
         batch: Batch,
@@ -39,7 +40,10 @@ pub trait Connector: Send + Sync {
 
 /// All of `batch` for each of the `pipelines`.
 pub fn to_each(batch: Batch, pipelines: &[ComponentId]) -> Vec<(ComponentId, Batch)> {
-    let copies = pipelines.iter().map(|pipeline| (pipeline.clone(), batch.fork())).collect();
+    let copies = pipelines
+        .iter()
+        .map(|pipeline| (pipeline.clone(), batch.fork()))
+        .collect();
     batch.delivered();
     copies
 }

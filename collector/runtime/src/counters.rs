@@ -34,22 +34,46 @@ enum Gravity {
 impl Event {
     /// A number that is only in the metrics, as `freshet_NAME`.
     pub const fn metric(name: &'static str) -> Self {
-        Self { name, label: name, reason: "", advice: "", gravity: Gravity::Metric }
+        Self {
+            name,
+            label: name,
+            reason: "",
+            advice: "",
+            gravity: Gravity::Metric,
+        }
     }
 
     /// One that is also in the summary, as `LABEL: COUNT`.
     pub const fn routine(name: &'static str, label: &'static str) -> Self {
-        Self { name, label, reason: "", advice: "", gravity: Gravity::Routine }
+        Self {
+            name,
+            label,
+            reason: "",
+            advice: "",
+            gravity: Gravity::Routine,
+        }
     }
 
     /// One that is also logged.
     pub const fn warning(name: &'static str, label: &'static str) -> Self {
-        Self { name, label, reason: "", advice: "", gravity: Gravity::Warning }
+        Self {
+            name,
+            label,
+            reason: "",
+            advice: "",
+            gravity: Gravity::Warning,
+        }
     }
 
     /// One that also means missing data, and so makes the exit code 3.
     pub const fn loss(name: &'static str, label: &'static str) -> Self {
-        Self { name, label, reason: "", advice: "", gravity: Gravity::Loss }
+        Self {
+            name,
+            label,
+            reason: "",
+            advice: "",
+            gravity: Gravity::Loss,
+        }
     }
 
     /// Adds what the user can do about it.
@@ -80,7 +104,8 @@ impl Event {
     }
 }
 
-/// The counters of one component. Clones share them. The default ones are in no collector's metrics.
+/// The counters of one component. Clones share them. The default ones are in no collector's
+/// metrics.
 #[derive(Clone, Default)]
 pub struct Counters(Arc<Inner>);
 
@@ -110,7 +135,12 @@ struct Count {
 impl Counters {
     /// The counters of the component `id`, whose `kind` is such as `receiver`.
     pub fn new(status: &Status, kind: &'static str, id: impl Display) -> Self {
-        Self(Arc::new(Inner { status: status.clone(), kind, id: id.to_string(), ..Inner::default() }))
+        Self(Arc::new(Inner {
+            status: status.clone(),
+            kind,
+            id: id.to_string(),
+            ..Inner::default()
+        }))
     }
 
     /// Shows `events` in the metrics before they first happen, so that an alert can rely on them.
@@ -159,7 +189,10 @@ impl Counters {
     /// How many of `event` there have been.
     pub fn get(&self, event: &Event) -> u64 {
         let counts = self.counts();
-        counts.iter().find(|count| count.event.is(event)).map_or(0, |count| count.total)
+        counts
+            .iter()
+            .find(|count| count.event.is(event))
+            .map_or(0, |count| count.total)
     }
 
     /// Counts the records that the summary's headline is about.
@@ -188,7 +221,9 @@ impl Counters {
                 Gravity::Routine | Gravity::Warning => section.details.push(line),
                 Gravity::Loss => section.add_problem(line),
             }
-            section.details.extend(count.subjects.iter().map(|subject| format!("  {subject}")));
+            section
+                .details
+                .extend(count.subjects.iter().map(|subject| format!("  {subject}")));
             if count.has_more_subjects {
                 section.details.push("  and others: see the log".to_owned());
             }
@@ -219,7 +254,9 @@ impl Counters {
         }
         let (total, is_due) = self.change(event, |count| {
             count.raise(more);
-            let is_due = count.logged.is_none_or(|last| last.elapsed() >= LOG_INTERVAL);
+            let is_due = count
+                .logged
+                .is_none_or(|last| last.elapsed() >= LOG_INTERVAL);
             if is_due {
                 count.logged = Some(Instant::now());
             }
@@ -239,7 +276,9 @@ impl Counters {
         if let Some(count) = counts.iter_mut().find(|count| count.event.is(event)) {
             return change(count);
         }
-        let Inner { status, kind, id, .. } = &*self.0;
+        let Inner {
+            status, kind, id, ..
+        } = &*self.0;
         let mut labels = vec![(*kind, id.as_str())];
         labels.extend((!event.reason.is_empty()).then_some(("reason", event.reason)));
         change(counts.push_mut(Count {
@@ -285,7 +324,18 @@ mod tests {
         assert!(!section.complete);
         assert_eq!(section.details[2..4], ["lost files: 12", "  0.log"]);
         assert_eq!(section.details[13..], ["  and others: see the log"]);
-        let samples = Vec::from_iter(status.samples().into_iter().map(|sample| (sample.name, sample.value)));
-        assert_eq!(samples, [("freshet_late".to_owned(), 2), ("freshet_lost".to_owned(), 12)]);
+        let samples = Vec::from_iter(
+            status
+                .samples()
+                .into_iter()
+                .map(|sample| (sample.name, sample.value)),
+        );
+        assert_eq!(
+            samples,
+            [
+                ("freshet_late".to_owned(), 2),
+                ("freshet_lost".to_owned(), 12)
+            ]
+        );
     }
 }

@@ -10,7 +10,8 @@ use tokio::sync::oneshot;
 #[derive(Debug, Clone)]
 pub struct CpuPool(Arc<rayon::ThreadPool>);
 
-/// Work on the pool ended in a panic. Receipts that it held have failed, so no data is taken for delivered.
+/// Work on the pool ended in a panic. Receipts that it held have failed, so no data is taken for
+/// delivered.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("internal error, please report it with the log above")]
 #[non_exhaustive]
@@ -21,8 +22,11 @@ impl CpuPool {
     pub fn new() -> std::io::Result<Self> {
         let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
         let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
-        let pool = builder.thread_name(|index| format!("freshet-cpu-{index}")).build();
-        pool.map(|pool| Self(Arc::new(pool))).map_err(std::io::Error::other)
+        let pool = builder
+            .thread_name(|index| format!("freshet-cpu-{index}"))
+            .build();
+        pool.map(|pool| Self(Arc::new(pool)))
+            .map_err(std::io::Error::other)
     }
 
     /// How many jobs run at once.

@@ -17,14 +17,31 @@ pub fn try_processors(
     pipeline: &ComponentId,
     input: Data,
 ) -> Result<Data, String> {
-    let wiring = config.service.pipelines.get(pipeline).filter(|wiring| wiring.signal == input.signal());
-    let wiring = wiring.ok_or_else(|| format!("there is no pipeline {pipeline} of {}", input.signal()))?;
-    let mut steps = build_steps(config, registry, pipeline, wiring, &mut BTreeMap::new(), &Status::default())
-        .map_err(|error| error.to_string())?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let wiring = config
+        .service
+        .pipelines
+        .get(pipeline)
+        .filter(|wiring| wiring.signal == input.signal());
+    let wiring =
+        wiring.ok_or_else(|| format!("there is no pipeline {pipeline} of {}", input.signal()))?;
+    let mut steps = build_steps(
+        config,
+        registry,
+        pipeline,
+        wiring,
+        &mut BTreeMap::new(),
+        &Status::default(),
+    )
+    .map_err(|error| error.to_string())?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     let runtime = runtime.map_err(|error| error.to_string())?;
     for step in &mut steps {
-        runtime.block_on(step.processor.start(&ProcessorContext::new(step.id.clone())))?;
+        runtime.block_on(
+            step.processor
+                .start(&ProcessorContext::new(step.id.clone())),
+        )?;
     }
     let (receipt, settlement) = Receipt::new();
     let mut output = Data::empty(input.signal());

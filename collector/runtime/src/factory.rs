@@ -8,7 +8,8 @@ use crate::{AnyExporter, Connector, Extension, Processor, Receiver};
 
 /// Makes components of one type from their settings.
 ///
-/// Building checks the settings and nothing else. It opens no file and no connection, so `validate` is always safe.
+/// Building checks the settings and nothing else. It opens no file and no connection, so `validate`
+/// is always safe.
 #[non_exhaustive]
 pub struct Factory<T> {
     /// The type's name in a config.
@@ -32,7 +33,14 @@ impl<T> Factory<T> {
         signals: &'static [Signal],
         build: fn(Settings) -> Result<T, ConfigError>,
     ) -> Self {
-        Self { name, aliases: &[], signals, build, example: None, read_url: None }
+        Self {
+            name,
+            aliases: &[],
+            signals,
+            build,
+            example: None,
+            read_url: None,
+        }
     }
 
     /// Gives it other names.
@@ -44,13 +52,19 @@ impl<T> Factory<T> {
     /// Gives it settings for the contract suite.
     #[must_use]
     pub const fn example(self, yaml: &'static str) -> Self {
-        Self { example: Some(yaml), ..self }
+        Self {
+            example: Some(yaml),
+            ..self
+        }
     }
 
     /// Lets it be the target of `freshet rehydrate`.
     #[must_use]
     pub const fn url(self, read: UrlReader) -> Self {
-        Self { read_url: Some(read), ..self }
+        Self {
+            read_url: Some(read),
+            ..self
+        }
     }
 
     /// Its name, and then its aliases.
@@ -73,7 +87,10 @@ pub struct LeftOut {
 impl LeftOut {
     /// What to tell someone who has asked for one of them.
     pub fn advice(&self) -> String {
-        format!("it is not in this build; build with `--features {}`", self.feature)
+        format!(
+            "it is not in this build; build with `--features {}`",
+            self.feature
+        )
     }
 }
 

@@ -21,10 +21,13 @@ impl Feed {
         (Self(sender), Box::new(FeedReceiver(receiver)))
     }
 
-    /// Waits for room, and hands `data` on. With an `origin`, exporters can recognise it if it comes again.
+    /// Waits for room, and hands `data` on. With an `origin`, exporters can recognise it if it
+    /// comes again.
     pub async fn push(&self, data: Data, origin: Option<Origin>) -> PendingSettlement {
         let (receipt, pending) = Receipt::new();
-        if let Err(mpsc::error::SendError((.., receipt))) = self.0.send((data, origin, receipt)).await {
+        if let Err(mpsc::error::SendError((.., receipt))) =
+            self.0.send((data, origin, receipt)).await
+        {
             receipt.failed("the collector has stopped");
         }
         pending
@@ -51,13 +54,22 @@ impl Receiver for FeedReceiver {
                     self.0.recv().await
                 }
             };
-            let Some((data, origin, receipt)) = pushed else { break };
+            let Some((data, origin, receipt)) = pushed else {
+                break;
+            };
             context.counters.add_records(data.signal(), data.records());
             let batch = context.admit(data, receipt).await;
-            context.outlet.send(origin.into_iter().fold(batch, Batch::with_origin)).await;
+            context
+                .outlet
+                .send(origin.into_iter().fold(batch, Batch::with_origin))
+                .await;
         }
         let counts = context.counters.records(&[]);
-        let taken = if counts.total() == 0 { "nothing".to_owned() } else { counts.to_string() };
+        let taken = if counts.total() == 0 {
+            "nothing".to_owned()
+        } else {
+            counts.to_string()
+        };
         Section::new(&context.id, format_args!("took {taken}"))
     }
 }

@@ -9,9 +9,12 @@ use crate::export::{self, ExportQueue, PolicySettings, Senders};
 use crate::pipeline::{Inlet, Pipeline, Step};
 use crate::receiver::storage_of;
 use crate::wiring::Connections;
-use crate::{AnyExporter, Counters, Extension, Factory, Outlet, Processor, Receiver, Registry, Side, Status};
+use crate::{
+    AnyExporter, Counters, Extension, Factory, Outlet, Processor, Receiver, Registry, Side, Status,
+};
 
-/// Components that a program has made itself. Each takes the place of the one that the config declares under its id.
+/// Components that a program has made itself. Each takes the place of the one that the config
+/// declares under its id.
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Instances {
@@ -37,64 +40,130 @@ pub(crate) struct Graph {
 
 impl Graph {
     /// Builds every declared component, which checks its settings, and keeps those that are used.
-    pub fn build(config: &Config, registry: &Registry, given: Instances) -> Result<Self, ConfigError> {
+    pub fn build(
+        config: &Config,
+        registry: &Registry,
+        given: Instances,
+    ) -> Result<Self, ConfigError> {
         check_left_out(config, registry)?;
         let status = Status::default();
-        let Instances { receivers, processors, exporters } = given;
+        let Instances {
+            receivers,
+            processors,
+            exporters,
+        } = given;
         let given = BTreeSet::from_iter(receivers.keys().chain(exporters.keys()).cloned());
-        let mut extensions =
-            build_all("extensions", &config.extensions, &registry.extensions, BTreeMap::new())?;
-        let receivers = build_all("receivers", &config.receivers, &registry.receivers, receivers)?;
-        // An instance made for checking serves the first pipeline that names it, so that warnings come once.
-        let mut spare_processors =
-            build_all("processors", &config.processors, &registry.processors, processors)?;
-        let connectors = build_all("connectors", &config.connectors, &registry.connectors, BTreeMap::new())?;
+        let mut extensions = build_all(
+            "extensions",
+            &config.extensions,
+            &registry.extensions,
+            BTreeMap::new(),
+        )?;
+        let receivers = build_all(
+            "receivers",
+            &config.receivers,
+            &registry.receivers,
+            receivers,
+        )?;
+        // An instance made for checking serves the first pipeline that names it, so that warnings
+        // come once.
+        let mut spare_processors = build_all(
+            "processors",
+            &config.processors,
+            &registry.processors,
+            processors,
+        )?;
+        let connectors = build_all(
+            "connectors",
+            &config.connectors,
+            &registry.connectors,
+            BTreeMap::new(),
+        )?;
         let (queues, mut exporters) = build_exporters(config, registry, exporters)?;
 
         // Every pipeline comes after those that it feeds.
         let mut inlets: Vec<Inlet> = Vec::new();
         let mut pipelines = Vec::new();
         let mut memory_limits = Vec::new();
-        let connections = Connections { config, connectors: &connectors };
+        let connections = Connections {
+            config,
+            connectors: &connectors,
+        };
         for (id, wiring) in connections.downstream_first() {
-            for (section, ids) in [("receivers", &wiring.receivers), ("exporters", &wiring.exporters)] {
-                let (linked, mut plain): (Vec<_>, Vec<_>) =
-                    ids.iter().cloned().partition(|id| connectors.contains_key(id));
+            for (section, ids) in [
+                ("receivers", &wiring.receivers),
+                ("exporters", &wiring.exporters),
+            ] {
+                let (linked, mut plain): (Vec<_>, Vec<_>) = ids
+                    .iter()
+                    .cloned()
+                    .partition(|id| connectors.contains_key(id));
                 check_signal(id, wiring.signal, section, &linked, &registry.connectors)?;
                 plain.retain(|id| !given.contains(id));
                 match section {
-                    "receivers" => check_signal(id, wiring.signal, section, &plain, &registry.receivers)?,
+                    "receivers" => {
+                        check_signal(id, wiring.signal, section, &plain, &registry.receivers)?
+                    }
                     _ => check_signal(id, wiring.signal, section, &plain, &registry.exporters)?,
                 }
             }
             let steps = build_steps(config, registry, id, wiring, &mut spare_processors, &status)?;
-            memory_limits.extend(steps.iter().filter_map(|step| step.processor.memory_limit()));
+            memory_limits.extend(
+                steps
+                    .iter()
+                    .filter_map(|step| step.processor.memory_limit()),
+            );
             // An id listed twice is still one component, which must not see the data twice.
-            let outputs = queues.iter().filter(|queue| wiring.exporters.contains(&queue.stage.id));
+            let outputs = queues
+                .iter()
+                .filter(|queue| wiring.exporters.contains(&queue.stage.id));
             for ExportQueue { stage, .. } in outputs.clone() {
-                let misfit = |message| ConfigError::new(format!("exporters::{}", stage.id), message);
-                stage.exporter.check_any(wiring.signal).map_err(|why| misfit(why.0))?;
+                let misfit =
+                    |message| ConfigError::new(format!("exporters::{}", stage.id), message);
+                stage
+                    .exporter
+                    .check_any(wiring.signal)
+                    .map_err(|why| misfit(why.0))?;
                 if wiring.signal.is_kept_by_source() && stage.policy.persistence.is_some() {
-                    let why = "sending_queue.storage cannot hold rows, whose senders are told what each exporter did \
-                               with them; give rows an exporter without it, and set the receiver's `wait_for_delivery`";
+                    let why = "sending_queue.storage cannot hold rows, whose senders are told \
+                               what each exporter did with them; give rows an exporter without \
+                               it, and set the receiver's `wait_for_delivery`";
                     return Err(misfit(why.to_owned()));
                 }
             }
             let links = connections.links(wiring, &inlets)?;
             let inputs = connections.count_inputs(id, wiring)?;
-            let (inlet, pipeline) =
-                Pipeline::new(id, wiring.signal, inputs, steps, outputs.cloned().collect(), links);
+            let (inlet, pipeline) = Pipeline::new(
+                id,
+                wiring.signal,
+                inputs,
+                steps,
+                outputs.cloned().collect(),
+                links,
+            );
             inlets.push(inlet);
             pipelines.push(pipeline);
         }
 
         let mut wired = Vec::new();
         for (id, receiver) in receivers {
-            let names_it = |inlet: &Inlet| config.service.pipelines[&inlet.id].receivers.contains(&id);
-            let Some(outlet) = Outlet::new(&id, &status, &inlets, names_it) else { continue };
-            check_storage(format!("receivers::{id}::storage"), storage_of(&*receiver).as_ref(), &extensions)?;
+            let names_it =
+                |inlet: &Inlet| config.service.pipelines[&inlet.id].receivers.contains(&id);
+            let Some(outlet) = Outlet::new(&id, &status, &inlets, names_it) else {
+                continue;
+            };
+            check_storage(
+                format!("receivers::{id}::storage"),
+                storage_of(&*receiver).as_ref(),
+                &extensions,
+            )?;
             for authenticator in receiver.authenticators() {
-                check_authenticator(&format!("receivers::{id}"), authenticator, Side::Server, &extensions)?;
+                check_authenticator(
+                    &format!("receivers::{id}"),
+                    authenticator,
+                    Side::Server,
+                    &extensions,
+                )?;
             }
             receiver
                 .check(&outlet)
@@ -102,12 +171,24 @@ impl Graph {
             wired.push((id, receiver, outlet));
         }
         exporters.retain(|senders| {
-            config.service.pipelines.values().any(|wiring| wiring.exporters.contains(&senders.stage.id))
+            config
+                .service
+                .pipelines
+                .values()
+                .any(|wiring| wiring.exporters.contains(&senders.stage.id))
         });
         let mut needed = BTreeSet::from_iter(config.service.extensions.iter().cloned());
         for Senders { stage, .. } in &exporters {
-            let storage = stage.policy.persistence.as_ref().map(|persistence| &persistence.storage);
-            check_storage(format!("exporters::{}::sending_queue::storage", stage.id), storage, &extensions)?;
+            let storage = stage
+                .policy
+                .persistence
+                .as_ref()
+                .map(|persistence| &persistence.storage);
+            check_storage(
+                format!("exporters::{}::sending_queue::storage", stage.id),
+                storage,
+                &extensions,
+            )?;
             needed.extend(storage.cloned());
             if let Some(authenticator) = stage.exporter.any_authenticator() {
                 check_authenticator(
@@ -120,7 +201,13 @@ impl Graph {
             }
         }
         for (_, receiver, _) in &wired {
-            needed.extend(receiver.authenticators().into_iter().cloned().chain(storage_of(&**receiver)));
+            needed.extend(
+                receiver
+                    .authenticators()
+                    .into_iter()
+                    .cloned()
+                    .chain(storage_of(&**receiver)),
+            );
         }
         extensions.retain(|id, _| needed.contains(id));
         Ok(Self {
@@ -139,13 +226,21 @@ impl Graph {
 fn check_left_out(config: &Config, registry: &Registry) -> Result<(), ConfigError> {
     let receivers = Vec::from_iter(registry.receivers.iter().flat_map(Factory::names));
     let exporters = Vec::from_iter(registry.exporters.iter().flat_map(Factory::names));
-    let sections = [("receivers", &config.receivers, receivers), ("exporters", &config.exporters, exporters)];
+    let sections = [
+        ("receivers", &config.receivers, receivers),
+        ("exporters", &config.exporters, exporters),
+    ];
     for (section, declared, known) in sections {
         for id in declared.keys().filter(|id| !known.contains(&id.kind())) {
-            if let Some(left_out) =
-                registry.left_out.iter().find(|left_out| left_out.names.contains(&id.kind()))
+            if let Some(left_out) = registry
+                .left_out
+                .iter()
+                .find(|left_out| left_out.names.contains(&id.kind()))
             {
-                return Err(ConfigError::new(format!("{section}::{id}"), left_out.advice()));
+                return Err(ConfigError::new(
+                    format!("{section}::{id}"),
+                    left_out.advice(),
+                ));
             }
         }
     }
@@ -157,14 +252,25 @@ fn factory<'a, T>(
     id: &ComponentId,
     known: &'a [Factory<T>],
 ) -> Result<&'a Factory<T>, ConfigError> {
-    known.iter().find(|factory| factory.names().any(|name| name == id.kind())).ok_or_else(|| {
-        let names: Vec<_> = known.iter().flat_map(Factory::names).collect();
-        let hint = nearest(id.kind(), names.iter().copied()).map(|name| format!(" did you mean {name:?}?"));
-        let available = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-        let message =
-            format!("unknown type {:?};{} available: {available}", id.kind(), hint.unwrap_or_default());
-        ConfigError::new(format!("{section}::{id}"), message)
-    })
+    known
+        .iter()
+        .find(|factory| factory.names().any(|name| name == id.kind()))
+        .ok_or_else(|| {
+            let names: Vec<_> = known.iter().flat_map(Factory::names).collect();
+            let hint = nearest(id.kind(), names.iter().copied())
+                .map(|name| format!(" did you mean {name:?}?"));
+            let available = if names.is_empty() {
+                "none".to_owned()
+            } else {
+                names.join(", ")
+            };
+            let message = format!(
+                "unknown type {:?};{} available: {available}",
+                id.kind(),
+                hint.unwrap_or_default()
+            );
+            ConfigError::new(format!("{section}::{id}"), message)
+        })
 }
 
 fn build_all<T>(
@@ -175,7 +281,10 @@ fn build_all<T>(
 ) -> Result<BTreeMap<ComponentId, T>, ConfigError> {
     for (id, settings) in declared {
         if !given.contains_key(id) {
-            given.insert(id.clone(), (factory(section, id, known)?.build)(settings.clone())?);
+            given.insert(
+                id.clone(),
+                (factory(section, id, known)?.build)(settings.clone())?,
+            );
         }
     }
     Ok(given)
@@ -213,13 +322,21 @@ fn check_authenticator(
     side: Side,
     extensions: &BTreeMap<ComponentId, Box<dyn Extension>>,
 ) -> Result<(), ConfigError> {
-    let problem = match (extensions.get(id).map(|extension| extension.authenticator(side)), side) {
+    let problem = match (
+        extensions
+            .get(id)
+            .map(|extension| extension.authenticator(side)),
+        side,
+    ) {
         (Some(Some(_)), _) => return Ok(()),
         (Some(None), Side::Server) => "is not set up to check credentials",
         (Some(None), Side::Client) => "is not set up to present credentials",
         (None, _) => "is not configured under extensions",
     };
-    Err(ConfigError::new(path, format!("the authenticator \"{id}\" {problem}")))
+    Err(ConfigError::new(
+        path,
+        format!("the authenticator \"{id}\" {problem}"),
+    ))
 }
 
 fn check_signal<T>(
@@ -232,7 +349,10 @@ fn check_signal<T>(
     for id in ids {
         if !factory(section, id, known)?.signals.contains(&signal) {
             let path = format!("service::pipelines::{pipeline}::{section}");
-            return Err(ConfigError::new(path, format!("{id} does not handle {signal}")));
+            return Err(ConfigError::new(
+                path,
+                format!("{id} does not handle {signal}"),
+            ));
         }
     }
     Ok(())
@@ -243,7 +363,9 @@ fn check_storage(
     storage: Option<&ComponentId>,
     extensions: &BTreeMap<ComponentId, Box<dyn Extension>>,
 ) -> Result<(), ConfigError> {
-    let Some(storage) = storage else { return Ok(()) };
+    let Some(storage) = storage else {
+        return Ok(());
+    };
     let problem = match extensions.get(storage) {
         Some(extension) if extension.storage().is_some() => return Ok(()),
         Some(_) => "is not a storage extension",
@@ -262,14 +384,25 @@ pub(crate) fn build_steps(
     status: &Status,
 ) -> Result<Vec<Step>, ConfigError> {
     let mut typed = wiring.processors.clone();
-    typed.retain(|id| !spare.contains_key(id) || factory("processors", id, &registry.processors).is_ok());
-    check_signal(pipeline, wiring.signal, "processors", &typed, &registry.processors)?;
+    typed.retain(|id| {
+        !spare.contains_key(id) || factory("processors", id, &registry.processors).is_ok()
+    });
+    check_signal(
+        pipeline,
+        wiring.signal,
+        "processors",
+        &typed,
+        &registry.processors,
+    )?;
     let step = |(id, settings): (&ComponentId, &Settings)| {
         let processor = match spare.remove(id) {
             Some(processor) => processor,
             None => (factory("processors", id, &registry.processors)?.build)(settings.clone())?,
         };
-        let labels = [("processor", &*id.to_string()), ("otel_signal", wiring.signal.name())];
+        let labels = [
+            ("processor", &*id.to_string()),
+            ("otel_signal", wiring.signal.name()),
+        ];
         let [incoming, outgoing] = ["incoming", "outgoing"]
             .map(|way| status.counter(&format!("otelcol_processor_{way}_items"), &labels));
         Ok(Step {
@@ -281,5 +414,10 @@ pub(crate) fn build_steps(
             counters: Counters::new(status, "processor", id),
         })
     };
-    wiring.processors.iter().filter_map(|id| config.processors.get_key_value(id)).map(step).collect()
+    wiring
+        .processors
+        .iter()
+        .filter_map(|id| config.processors.get_key_value(id))
+        .map(step)
+        .collect()
 }

@@ -7,7 +7,7 @@ use freshet_config::ComponentId;
 use freshet_model::{Data, Signal};
 
 use crate::export::ExportStage;
-use crate::{StartError, Collector, InMemory, Storage};
+use crate::{Collector, InMemory, StartError, Storage};
 
 /// What a collector leaves to the one that takes its place. Clones share it.
 #[derive(Clone, Default)]
@@ -24,26 +24,41 @@ struct HandoverState {
 
 impl ReloadHandover {
     pub(crate) fn new(exporters: Vec<Weak<ExportStage>>) -> Self {
-        Self(Arc::new(Mutex::new(HandoverState { exporters, ..HandoverState::default() })))
+        Self(Arc::new(Mutex::new(HandoverState {
+            exporters,
+            ..HandoverState::default()
+        })))
     }
 
-    /// Once this collector is stopped, accepted data that it cannot deliver at once goes to the same exporter of `next`.
+    /// Once this collector is stopped, accepted data that it cannot deliver at once goes to the
+    /// same exporter of `next`.
     ///
     /// Fails, and changes nothing, if that would lose or repeat data.
     pub fn appoint(&self, next: &Collector) -> Result<(), StartError> {
         let next_exports = next.exports();
         let mut state = self.state();
         for stage in &state.exporters {
-            let stage = stage.upgrade().ok_or("a replay has finished, and would run again")?;
+            let stage = stage
+                .upgrade()
+                .ok_or("a replay has finished, and would run again")?;
             let usage = stage.usage.get().ok_or("the collector is still starting")?;
             if let Some(replay) = usage.replays.first() {
-                return Err(format!("{} is a replay; stop it and run it again instead", replay.receiver).into());
+                return Err(format!(
+                    "{} is a replay; stop it and run it again instead",
+                    replay.receiver
+                )
+                .into());
             }
-            let orphan = usage.signals.iter().find(|signal| !next_exports.contains(&(stage.id.clone(), **signal)));
+            let orphan = usage
+                .signals
+                .iter()
+                .find(|signal| !next_exports.contains(&(stage.id.clone(), **signal)));
             if let (Some(signal), Some(trouble)) = (orphan, stage.trouble()) {
                 return Err(format!(
-                    "{trouble}; keep that exporter for {signal}, with any settings, until what it holds is delivered"
-                ).into());
+                    "{trouble}; keep that exporter for {signal}, with any settings, until what it \
+                     holds is delivered"
+                )
+                .into());
             }
         }
         state.next_exports = Some(next_exports);
@@ -52,12 +67,18 @@ impl ReloadHandover {
 
     /// How many records are still waiting for a successor to start.
     pub fn records_left(&self) -> usize {
-        self.state().left.iter().map(|(_, data)| data.records()).sum()
+        self.state()
+            .left
+            .iter()
+            .map(|(_, data)| data.records())
+            .sum()
     }
 
     /// An exporter that has left data, and that the appointed successor lacks.
     pub fn orphan(&self) -> Option<ComponentId> {
-        let HandoverState { next_exports, left, .. } = &*self.state();
+        let HandoverState {
+            next_exports, left, ..
+        } = &*self.state();
         let next_exports = next_exports.as_ref()?;
         left.iter()
             .map(|(id, data)| (id.clone(), data.signal()))
@@ -67,7 +88,10 @@ impl ReloadHandover {
 
     /// Storage that outlives a reload, though not the process.
     pub fn memory(&self) -> Arc<dyn Storage> {
-        self.state().memory.get_or_insert_with(|| Arc::new(InMemory::new(true))).clone()
+        self.state()
+            .memory
+            .get_or_insert_with(|| Arc::new(InMemory::new(true)))
+            .clone()
     }
 
     pub(crate) fn keep_memory_of(&self, predecessor: &Self) {

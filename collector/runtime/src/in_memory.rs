@@ -20,19 +20,29 @@ impl InMemory {
 #[async_trait]
 impl Storage for InMemory {
     async fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StorageError> {
-        let Some(entries) = &self.0 else { return Ok(None) };
+        let Some(entries) = &self.0 else {
+            return Ok(None);
+        };
         Ok(entries.lock().await.get(key).cloned())
     }
 
     async fn scan(&self, prefix: &[u8]) -> Result<Vec<(Vec<u8>, Vec<u8>)>, StorageError> {
-        let Some(entries) = &self.0 else { return Ok(Vec::new()) };
+        let Some(entries) = &self.0 else {
+            return Ok(Vec::new());
+        };
         let entries = entries.lock().await;
-        let found = entries.range(prefix.to_vec()..).take_while(|(key, _)| key.starts_with(prefix));
-        Ok(found.map(|(key, value)| (key.clone(), value.clone())).collect())
+        let found = entries
+            .range(prefix.to_vec()..)
+            .take_while(|(key, _)| key.starts_with(prefix));
+        Ok(found
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect())
     }
 
     async fn commit(&self, changes: Vec<Change>) -> Result<(), StorageError> {
-        let Some(entries) = &self.0 else { return Ok(()) };
+        let Some(entries) = &self.0 else {
+            return Ok(());
+        };
         let mut entries = entries.lock().await;
         for change in changes {
             match change {

@@ -9,11 +9,13 @@ pub mod contract;
 mod counters;
 mod cpu;
 mod dead_letter;
+mod dry_run;
 mod export;
 mod exporter;
 mod factory;
 mod feed;
 mod graph;
+mod handover;
 mod in_memory;
 mod intake;
 mod live_state;
@@ -27,33 +29,35 @@ mod starting;
 mod state_directory;
 mod status;
 mod storage;
-mod handover;
 mod summary;
 mod target;
 mod testing;
 mod transfer;
-mod dry_run;
 mod wiring;
 
 pub use auth::{Auth, Authenticator, Side};
 pub use backoff::Backoff;
+pub use batcher::{Batcher, Buffer, Lane};
 pub use collector::{Collector, StartError};
 pub use connector::{Connector, to_each};
 pub use counters::{Counters, Event};
 pub use cpu::{CpuPool, Panicked};
-pub use batcher::{Batcher, Buffer, Lane};
+pub use dry_run::try_processors;
 pub use exporter::{
-    AnyExporter, AnySink, Attempt, Body, Capabilities, Destination, ExportError, Exporter, ExporterDefaults,
-    Findings, Piece, Pieces, Rejection, Sink, Stored, Usage,
+    AnyExporter, AnySink, Attempt, Body, Capabilities, Destination, ExportError, Exporter,
+    ExporterDefaults, Findings, Piece, Pieces, Rejection, Sink, Stored, Usage,
 };
 pub use factory::{
-    ConnectorFactory, ExporterFactory, ExtensionFactory, Factory, LeftOut, ProcessorFactory, ReceiverFactory,
-    Registry,
+    ConnectorFactory, ExporterFactory, ExtensionFactory, Factory, LeftOut, ProcessorFactory,
+    ReceiverFactory, Registry,
 };
 pub use feed::Feed;
 pub use graph::Instances;
+pub use handover::ReloadHandover;
 pub use in_memory::InMemory;
-pub use intake::{Intake, IntakeSettings, JOURNAL_PREFIX, JournalEntry, Protocol, RawRequest, Undecodable};
+pub use intake::{
+    Intake, IntakeSettings, JOURNAL_PREFIX, JournalEntry, Protocol, RawRequest, Undecodable,
+};
 pub use outlet::{Outlet, ReplayControl, Snapshot};
 pub use processor::{
     Flush, Processor, ProcessorContext, ProcessorState, StateError, Transform, TransformError,
@@ -63,8 +67,6 @@ pub use replay::{Reach, Replay};
 pub use scraper::{Schedule, Scraper, Scraping};
 pub use status::{Meter, Sample, Status};
 pub use storage::{Change, DurableQueue, Extension, QueueEntry, QueueSize, Storage, StorageError};
-pub use handover::ReloadHandover;
 pub use summary::{RecordCounts, Section, Summary};
 pub use target::{Address, Target, TargetUrl, UrlReader};
 pub use transfer::{Report, Transfer};
-pub use dry_run::try_processors;

@@ -24,7 +24,8 @@ pub struct Outlet {
     entries: Arc<[Inlet]>,
     /// Those and every pipeline behind their connectors, each before the ones that it feeds.
     reached: Arc<[Inlet]>,
-    /// For each signal, the places in `reached` of the pipelines that get it, or anything made from it.
+    /// For each signal, the places in `reached` of the pipelines that get it, or anything made from
+    /// it.
     downstream: Arc<BTreeMap<Signal, Vec<usize>>>,
     /// For each signal, the ids of all the exporters that it reaches.
     exporter_names: Arc<BTreeMap<Signal, Arc<BTreeSet<String>>>>,
@@ -43,14 +44,22 @@ struct Meters {
 
 impl Meters {
     fn new(status: Status, receiver: String, transport: &'static str) -> Arc<Self> {
-        Arc::new(Self { status, receiver, transport, counters: Default::default() })
+        Arc::new(Self {
+            status,
+            receiver,
+            transport,
+            counters: Default::default(),
+        })
     }
 
     fn of(&self, signal: Signal) -> &[Meter; 2] {
         self.counters[signal as usize].get_or_init(|| {
             let labels = [("receiver", &*self.receiver), ("transport", self.transport)];
             ["accepted", "refused"].map(|what| {
-                self.status.counter(&format!("otelcol_receiver_{what}_{}", items(signal)), &labels)
+                self.status.counter(
+                    &format!("otelcol_receiver_{what}_{}", items(signal)),
+                    &labels,
+                )
             })
         })
     }
@@ -72,15 +81,20 @@ impl Outlet {
                 reached.push(inlet.clone());
             }
         }
-        let entries: Arc<[_]> = pipelines.iter().filter(|inlet| names_receiver(inlet)).cloned().collect();
+        let entries: Arc<[_]> = pipelines
+            .iter()
+            .filter(|inlet| names_receiver(inlet))
+            .cloned()
+            .collect();
         let meters = Meters::new(status.clone(), receiver.to_string(), "");
         let mut exporter_names: BTreeMap<Signal, Arc<BTreeSet<String>>> = BTreeMap::new();
         for inlet in entries.iter() {
             let names = inlet.reaches.keys().map(ToString::to_string);
             Arc::make_mut(exporter_names.entry(inlet.signal).or_default()).extend(names);
         }
-        let downstream =
-            exporter_names.keys().map(|signal| (*signal, downstream_of(*signal, &entries, &reached)));
+        let downstream = exporter_names
+            .keys()
+            .map(|signal| (*signal, downstream_of(*signal, &entries, &reached)));
         let downstream = Arc::new(downstream.collect());
         (!entries.is_empty()).then_some(Self {
             entries,
@@ -99,8 +113,15 @@ impl Outlet {
     /// The same outlet, counted under the label `transport`.
     #[must_use]
     pub fn with_transport(&self, transport: &'static str) -> Self {
-        let meters = Meters::new(self.meters.status.clone(), self.meters.receiver.clone(), transport);
-        Self { meters, ..self.clone() }
+        let meters = Meters::new(
+            self.meters.status.clone(),
+            self.meters.receiver.clone(),
+            transport,
+        );
+        Self {
+            meters,
+            ..self.clone()
+        }
     }
 
     /// Counts records whose sender was told to retry.
@@ -119,7 +140,8 @@ impl Outlet {
         self.turn(batch.signal()).await.send(batch, None).await;
     }
 
-    /// An exporter of `signal` whose queue is full. While there is one, a live source should ask senders to retry.
+    /// An exporter of `signal` whose queue is full. While there is one, a live source should ask
+    /// senders to retry.
     pub(crate) fn full_exporter(&self, signal: Signal) -> Option<&ComponentId> {
         self.inlets(signal)
             .flat_map(|inlet| &inlet.exporters)
@@ -127,26 +149,38 @@ impl Outlet {
             .map(|stage| &stage.id)
     }
 
-    /// Whether an exporter of `signal` asks, with `wait_for_result`, that senders be answered only after delivery.
+    /// Whether an exporter of `signal` asks, with `wait_for_result`, that senders be answered only
+    /// after delivery.
     pub(crate) fn waits_for_result(&self, signal: Signal) -> bool {
-        self.inlets(signal).flat_map(|inlet| &inlet.exporters).any(|stage| stage.policy.queue.wait_for_result)
+        self.inlets(signal)
+            .flat_map(|inlet| &inlet.exporters)
+            .any(|stage| stage.policy.queue.wait_for_result)
     }
 
-    /// Waits until each exporter of `signal` has had room in its queue. For live sources that can pause.
+    /// Waits until each exporter of `signal` has had room in its queue. For live sources that can
+    /// pause.
     pub async fn room(&self, signal: Signal) {
-        for stage in self.inlets(signal).flat_map(|inlet| &inlet.exporters).collect::<Vec<_>>() {
+        for stage in self
+            .inlets(signal)
+            .flat_map(|inlet| &inlet.exporters)
+            .collect::<Vec<_>>()
+        {
             stage.room().await;
         }
     }
 
     /// A processor downstream whose output depends on earlier batches.
     pub fn stateful_processor(&self) -> Option<&ComponentId> {
-        self.reached.iter().find_map(|inlet| inlet.stateful.as_ref())
+        self.reached
+            .iter()
+            .find_map(|inlet| inlet.stateful.as_ref())
     }
 
     /// Whether a stateful processor downstream also takes data from another receiver.
     pub fn shares_state(&self) -> bool {
-        self.reached.iter().any(|inlet| inlet.leads_to_state && inlet.inputs > 1)
+        self.reached
+            .iter()
+            .any(|inlet| inlet.leads_to_state && inlet.inputs > 1)
     }
 
     /// Whether a pipeline has ended in a panic.
@@ -155,16 +189,25 @@ impl Outlet {
     }
 
     pub(crate) fn has_failing_exporter(&self) -> bool {
-        self.entries.iter().flat_map(|inlet| inlet.reaches.values()).any(|stage| stage.trouble().is_some())
+        self.entries
+            .iter()
+            .flat_map(|inlet| inlet.reaches.values())
+            .any(|stage| stage.trouble().is_some())
     }
 
     pub(crate) fn exporter_names(&self, signal: Signal) -> Arc<BTreeSet<String>> {
-        self.exporter_names.get(&signal).cloned().unwrap_or_default()
+        self.exporter_names
+            .get(&signal)
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// The pipelines whose stored state includes a request of an earlier run.
     pub(crate) fn pipelines_that_counted(&self, request: EntryId) -> BTreeSet<String> {
-        self.gate.as_ref().map(|gate| gate.pipelines_that_counted(request)).unwrap_or_default()
+        self.gate
+            .as_ref()
+            .map(|gate| gate.pipelines_that_counted(request))
+            .unwrap_or_default()
     }
 
     /// Every pipeline that it reaches, each before the ones that it feeds.
@@ -177,11 +220,17 @@ impl Outlet {
     }
 
     pub(crate) fn exporters(&self) -> impl Iterator<Item = (Signal, &Arc<ExportStage>)> {
-        self.reached.iter().flat_map(|inlet| inlet.exporters.iter().map(|stage| (inlet.signal, stage)))
+        self.reached
+            .iter()
+            .flat_map(|inlet| inlet.exporters.iter().map(|stage| (inlet.signal, stage)))
     }
 
     fn inlets(&self, signal: Signal) -> impl Iterator<Item = &Inlet> {
-        self.downstream.get(&signal).into_iter().flatten().map(|place| &self.reached[*place])
+        self.downstream
+            .get(&signal)
+            .into_iter()
+            .flatten()
+            .map(|place| &self.reached[*place])
     }
 }
 

@@ -15,7 +15,8 @@ use crate::{Counters, Replay, Section, StartError, Storage};
 
 /// Changes or drops the records of each batch in place.
 ///
-/// It runs on every core, on several batches at once, and they go on in the order in which they came.
+/// It runs on every core, on several batches at once, and they go on in the order in which they
+/// came.
 #[async_trait]
 pub trait Transform: Send + Sync {
     /// Finds out what it needs. Called once, before any data.
@@ -64,10 +65,12 @@ impl<T: Transform> Processor for T {
     }
 }
 
-/// Changes, holds or drops data on its way through one pipeline. Calls come one at a time, in order.
+/// Changes, holds or drops data on its way through one pipeline. Calls come one at a time, in
+/// order.
 #[async_trait]
 pub trait Processor: Send {
-    /// Learns where its data will come from, and may start tasks. Called once, before any state or data.
+    /// Learns where its data will come from, and may start tasks. Called once, before any state or
+    /// data.
     async fn start(&mut self, _context: &ProcessorContext) -> Result<(), StartError> {
         Ok(())
     }

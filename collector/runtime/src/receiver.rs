@@ -14,8 +14,8 @@ use tokio_util::sync::CancellationToken;
 use crate::dead_letter::DeadLetters;
 use crate::starting::RunOptions;
 use crate::{
-    Authenticator, Counters, CpuPool, Intake, IntakeSettings, Outlet, Protocol, Replay, Section, StartError,
-    Status, Storage,
+    Authenticator, Counters, CpuPool, Intake, IntakeSettings, Outlet, Protocol, Replay, Section,
+    StartError, Status, Storage,
 };
 
 /// A source of data. One instance serves every pipeline that names it.
@@ -40,7 +40,8 @@ pub trait Receiver: Send {
         None
     }
 
-    /// Whether it reads an archive. Every other receiver is live, and brings the state directory into use.
+    /// Whether it reads an archive. Every other receiver is live, and brings the state directory
+    /// into use.
     fn is_replay(&self) -> bool {
         false
     }
@@ -60,7 +61,8 @@ pub trait Receiver: Send {
         Vec::new()
     }
 
-    /// Checks whether its settings suit the pipelines that it feeds. Touches nothing outside the process.
+    /// Checks whether its settings suit the pipelines that it feeds. Touches nothing outside the
+    /// process.
     fn check(&self, _outlet: &Outlet) -> Result<(), InvalidValue> {
         Ok(())
     }
@@ -68,7 +70,10 @@ pub trait Receiver: Send {
 
 /// The extension that the `storage` key of `receiver` names.
 pub(crate) fn storage_of(receiver: &dyn Receiver) -> Option<ComponentId> {
-    receiver.intake().and_then(|intake| intake.storage).or_else(|| receiver.storage().cloned())
+    receiver
+        .intake()
+        .and_then(|intake| intake.storage)
+        .or_else(|| receiver.storage().cloned())
 }
 
 /// Runs `receiver` between the opening and the closing of its books.
@@ -130,16 +135,29 @@ impl Context {
         self.intake.forward(&self.outlet, batch.accepted()).await;
     }
 
-    /// After a stop nothing waits, because what holds the room may be waiting for this receiver to end.
+    /// After a stop nothing waits, because what holds the room may be waiting for this receiver to
+    /// end.
     pub(crate) async fn admit(&self, data: Data, receipt: Receipt) -> Batch {
-        self.stop.run_until_cancelled(self.outlet.room(data.signal())).await;
+        self.stop
+            .run_until_cancelled(self.outlet.room(data.signal()))
+            .await;
         let bytes = data.heap_bytes();
-        let reserved = self.stop.run_until_cancelled(self.budget.reserve(bytes)).await;
-        Batch::new(data, reserved.unwrap_or_else(|| self.budget.overdraw(bytes)), receipt)
+        let reserved = self
+            .stop
+            .run_until_cancelled(self.budget.reserve(bytes))
+            .await;
+        Batch::new(
+            data,
+            reserved.unwrap_or_else(|| self.budget.overdraw(bytes)),
+            receipt,
+        )
     }
 
     /// One of those that [`Receiver::authenticators`] asked for.
     pub fn authenticator(&self, id: &ComponentId) -> Result<Arc<dyn Authenticator>, StartError> {
-        self.authenticators.get(id).cloned().ok_or_else(|| format!("{id} is not an authenticator").into())
+        self.authenticators
+            .get(id)
+            .cloned()
+            .ok_or_else(|| format!("{id} is not an authenticator").into())
     }
 }

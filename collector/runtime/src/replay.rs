@@ -16,7 +16,8 @@ pub struct Replay {
     pub signals: Vec<Signal>,
     /// The time range asked for, the end excluded.
     pub range: std::ops::Range<jiff::Timestamp>,
-    /// The range selects records by their own time. Otherwise it selects objects by their partition's.
+    /// The range selects records by their own time. Otherwise it selects objects by their
+    /// partition's.
     pub by_record_time: bool,
     /// It deletes what has been delivered.
     pub deletes_source: bool,
@@ -62,7 +63,9 @@ impl Replay {
             source: None,
             disorder: None,
             met_rows: Arc::default(),
-            reach: Arc::new(Mutex::new(Reach::Whole { upload_delay: Duration::ZERO })),
+            reach: Arc::new(Mutex::new(Reach::Whole {
+                upload_delay: Duration::ZERO,
+            })),
         }
     }
 

@@ -30,8 +30,8 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// Removes `collection_interval` (1m), `initial_delay` (1s), `timeout` (the interval), `journal`
-    /// and `storage` from a receiver's settings.
+    /// Removes `collection_interval` (1m), `initial_delay` (1s), `timeout` (the interval),
+    /// `journal` and `storage` from a receiver's settings.
     pub fn take(settings: &mut Settings) -> Result<Self, ConfigError> {
         let mut duration = |key| match settings.take::<GoDuration>(key)? {
             Some(GoDuration(given)) if given > LONGEST_WAIT => {
@@ -41,11 +41,18 @@ impl Schedule {
         };
         let interval = duration("collection_interval")?.unwrap_or(Duration::from_mins(1));
         let initial_delay = duration("initial_delay")?.unwrap_or(Duration::from_secs(1));
-        let timeout = duration("timeout")?.filter(|timeout| !timeout.is_zero()).unwrap_or(interval);
+        let timeout = duration("timeout")?
+            .filter(|timeout| !timeout.is_zero())
+            .unwrap_or(interval);
         if interval.is_zero() {
             return Err(settings.error("collection_interval", "must be above 0"));
         }
-        Ok(Self { interval, initial_delay, timeout, intake: IntakeSettings::take_without_senders(settings)? })
+        Ok(Self {
+            interval,
+            initial_delay,
+            timeout,
+            intake: IntakeSettings::take_without_senders(settings)?,
+        })
     }
 }
 
@@ -74,7 +81,10 @@ impl<S: Scraper> Receiver for Scraping<S> {
     }
 
     async fn run(mut self: Box<Self>, context: Context) -> Section {
-        let mut ticks = interval_at(Instant::now() + self.schedule.initial_delay, self.schedule.interval);
+        let mut ticks = interval_at(
+            Instant::now() + self.schedule.initial_delay,
+            self.schedule.interval,
+        );
         // A reading cannot be made up for later.
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
@@ -86,13 +96,20 @@ impl<S: Scraper> Receiver for Scraping<S> {
                 Some(Ok(Ok(data))) if data.records() == 0 => {}
                 Some(Ok(Ok(data))) => context.submit_only_copy(data).await,
                 Some(Ok(Err(cause))) => context.counters.add_with(&FAILED, 1, cause),
-                Some(Err(_)) => context.counters.add_with(&FAILED, 1, "no answer within the timeout"),
+                Some(Err(_)) => {
+                    context
+                        .counters
+                        .add_with(&FAILED, 1, "no answer within the timeout")
+                }
                 None => break,
             }
         }
         Section::new(
             &context.id,
-            format_args!("scraped {}", context.counters.records(&context.outlet.signals())),
+            format_args!(
+                "scraped {}",
+                context.counters.records(&context.outlet.signals())
+            ),
         )
     }
 }

@@ -14,8 +14,8 @@ use crate::pipeline::{Inlet, Pipeline};
 use crate::receiver::storage_of;
 use crate::state_directory::StateDirectory;
 use crate::{
-    Context, Counters, ExportError, Extension, Intake, IntakeSettings, Outlet, ProcessorContext, Receiver,
-    Replay, Side, StartError, Status, Storage, Usage,
+    Context, Counters, ExportError, Extension, Intake, IntakeSettings, Outlet, ProcessorContext,
+    Receiver, Replay, Side, StartError, Status, Storage, Usage,
 };
 
 /// Senders are already connecting, and must not wait out the timeout of a database that hangs.
@@ -61,7 +61,12 @@ impl Starter<'_> {
         let stages = Vec::from_iter(self.exporters.iter().map(|senders| senders.stage.clone()));
         open_persistent_queues(self.extensions, &stages, self.shared).await?;
         let coordinator = self.open_live_state(&mut receivers).await?;
-        let mut started = Started { receivers: Vec::new(), pipelines, coordinator, unclaimed: Vec::new() };
+        let mut started = Started {
+            receivers: Vec::new(),
+            pipelines,
+            coordinator,
+            unclaimed: Vec::new(),
+        };
         let mut usages = BTreeMap::new();
         for (id, mut receiver, outlet) in receivers {
             let named = storage_of(&*receiver).and_then(|id| self.extensions.get(&id)?.storage());
@@ -70,8 +75,12 @@ impl Starter<'_> {
             let placed = |cause: StartError| format!("receiver {id}: {cause}");
             let replay = receiver.start(&context).await.map_err(placed)?;
             if let Some(settings) = receiver.intake() {
-                let opening =
-                    Intake::open(format!("receiver {id}"), &context, &settings, receiver.protocol());
+                let opening = Intake::open(
+                    format!("receiver {id}"),
+                    &context,
+                    &settings,
+                    receiver.protocol(),
+                );
                 context.intake = opening.await.map_err(placed)?;
             }
             add_usage(&mut usages, &context, replay.as_ref());
@@ -90,7 +99,10 @@ impl Starter<'_> {
         }
         for (id, extension) in self.extensions {
             extension.attach(&self.shared.status);
-            extension.start().await.map_err(|cause| format!("extension {id}: {cause}"))?;
+            extension
+                .start()
+                .await
+                .map_err(|cause| format!("extension {id}: {cause}"))?;
         }
         Ok(())
     }
@@ -106,9 +118,18 @@ impl Starter<'_> {
         outlet: Outlet,
         storage: Option<Arc<dyn Storage>>,
     ) -> Context {
-        let for_servers = (self.extensions.iter())
-            .filter_map(|(id, extension)| Some((id.clone(), extension.authenticator(Side::Server)?)));
-        let Shared { budget, cpu, stop, status, handover, dead_letters, .. } = self.shared.clone();
+        let for_servers = (self.extensions.iter()).filter_map(|(id, extension)| {
+            Some((id.clone(), extension.authenticator(Side::Server)?))
+        });
+        let Shared {
+            budget,
+            cpu,
+            stop,
+            status,
+            handover,
+            dead_letters,
+            ..
+        } = self.shared.clone();
         let counters = Counters::new(&status, kind, &id);
         Context {
             id,
@@ -128,29 +149,42 @@ impl Starter<'_> {
     }
 
     /// `None` unless live data reaches a stateful processor, and there is a place for its state.
-    async fn open_live_state(&self, receivers: &mut [Wired]) -> Result<Option<Coordinator>, StartError> {
+    async fn open_live_state(
+        &self,
+        receivers: &mut [Wired],
+    ) -> Result<Option<Coordinator>, StartError> {
         let mut gated = Vec::new();
         for (_, receiver, outlet) in receivers {
             if !receiver.is_replay() && outlet.stateful_processor().is_some() {
                 gated.push(outlet);
             }
         }
-        let Some(storage) = self.state_storage().filter(|_| !gated.is_empty()) else { return Ok(None) };
+        let Some(storage) = self.state_storage().filter(|_| !gated.is_empty()) else {
+            return Ok(None);
+        };
         let (coordinator, gate) = Coordinator::open(&*storage, &self.shared.status).await?;
-        gated.into_iter().for_each(|outlet| outlet.pass_through(gate.clone()));
+        gated
+            .into_iter()
+            .for_each(|outlet| outlet.pass_through(gate.clone()));
         Ok(Some(coordinator))
     }
 
     async fn start_pipelines(
         &self,
-        Started { receivers, pipelines, coordinator, .. }: &mut Started,
+        Started {
+            receivers,
+            pipelines,
+            coordinator,
+            ..
+        }: &mut Started,
     ) -> Result<(), StartError> {
         let holders: usize = pipelines.iter().map(Pipeline::holders).sum();
         let share = self.shared.budget.limit() / PROCESSORS_SHARE / holders.max(1);
         for pipeline in pipelines.iter_mut() {
             let mut context = ProcessorContext::new(pipeline.id().clone());
-            for (_, _, replay) in
-                receivers.iter().filter(|(_, context, _)| context.outlet.reaches(pipeline.id()))
+            for (_, _, replay) in receivers
+                .iter()
+                .filter(|(_, context, _)| context.outlet.reaches(pipeline.id()))
             {
                 context.replays.extend(replay.clone());
                 context.live |= replay.is_none();
@@ -160,10 +194,21 @@ impl Starter<'_> {
             context.stop = self.shared.stop.clone();
             pipeline.start(&context).await?;
         }
-        let Some(coordinator) = coordinator else { return Ok(()) };
+        let Some(coordinator) = coordinator else {
+            return Ok(());
+        };
         let mut inlets: BTreeMap<ComponentId, Inlet> = BTreeMap::new();
-        for (_, context, _) in receivers.iter().filter(|(receiver, ..)| !receiver.is_replay()) {
-            inlets.extend(context.outlet.reached().iter().map(|inlet| (inlet.id.clone(), inlet.clone())));
+        for (_, context, _) in receivers
+            .iter()
+            .filter(|(receiver, ..)| !receiver.is_replay())
+        {
+            inlets.extend(
+                context
+                    .outlet
+                    .reached()
+                    .iter()
+                    .map(|inlet| (inlet.id.clone(), inlet.clone())),
+            );
         }
         let last_stateful = coordinator.enrol(pipelines, &inlets);
         let mut tails = Vec::new();
@@ -174,8 +219,8 @@ impl Starter<'_> {
             let id = pipeline.id().clone();
             let (inlet, tail) = pipeline.split_off_outputs(inlets[&id].signal);
             // It is no receiver, and must not be counted as one.
-            let outlet =
-                Outlet::new(&id, &Status::default(), &[inlet], |_| true).ok_or("a pipeline is missing")?;
+            let outlet = Outlet::new(&id, &Status::default(), &[inlet], |_| true)
+                .ok_or("a pipeline is missing")?;
             let owner = format!("pipeline {id}");
             let context = self.context("pipeline", id, outlet, self.state_storage());
             let intake = Intake::open(owner, &context, &IntakeSettings::default(), None).await?;
@@ -188,23 +233,33 @@ impl Starter<'_> {
 
     /// Says what the storage holds for components that the config no longer has.
     async fn find_unclaimed_queues(&self) -> Result<Vec<String>, StartError> {
-        let mut places =
-            Vec::from_iter(self.extensions.iter().map(|(id, extension)| (id.to_string(), extension)));
-        places.extend(self.state.map(|state| (state.path.display().to_string(), &state.extension)));
+        let mut places = Vec::from_iter(
+            self.extensions
+                .iter()
+                .map(|(id, extension)| (id.to_string(), extension)),
+        );
+        places.extend(
+            self.state
+                .map(|state| (state.path.display().to_string(), &state.extension)),
+        );
         let mut unclaimed = Vec::new();
         for (place, extension) in places {
-            let Some(storage) = extension.storage() else { continue };
+            let Some(storage) = extension.storage() else {
+                continue;
+            };
             for name in storage.unopened_queues().await.map_err(|cause| cause.0)? {
                 // An exporter's queue has the exporter's id, which cannot hold a space.
                 let line = if name.contains(' ') {
                     format!(
-                        "{place} holds the {name}, which this config does not use; its data stays there unsent \
-                         until the config has that component again, with the same `storage`"
+                        "{place} holds the {name}, which this config does not use; its data stays \
+                         there unsent until the config has that component again, with the same \
+                         `storage`"
                     )
                 } else {
                     format!(
-                        "{place} holds a persistent queue of the exporter {name}, which no longer uses it; its data \
-                         stays there unsent until an exporter of that name has `sending_queue.storage: {place}`"
+                        "{place} holds a persistent queue of the exporter {name}, which no longer \
+                         uses it; its data stays there unsent until an exporter of that name has \
+                         `sending_queue.storage: {place}`"
                     )
                 };
                 tracing::warn!("{line}");
@@ -217,7 +272,10 @@ impl Starter<'_> {
         Ok(unclaimed)
     }
 
-    async fn start_exporters(&self, mut usages: BTreeMap<ComponentId, Usage>) -> Result<(), StartError> {
+    async fn start_exporters(
+        &self,
+        mut usages: BTreeMap<ComponentId, Usage>,
+    ) -> Result<(), StartError> {
         for Senders { stage, .. } in self.exporters {
             let authenticator = stage
                 .exporter
@@ -233,9 +291,12 @@ impl Starter<'_> {
             if let Some(dead_letter) = &stage.policy.dead_letter {
                 let id = &stage.id;
                 let directory = dead_letter.directory.display();
-                let unwritable =
-                    |error| format!("exporter {id}: cannot write dead letters in {directory}: {error}");
-                dead_letter.check(&stage.name, &usage.replays).map_err(unwritable)?;
+                let unwritable = |error| {
+                    format!("exporter {id}: cannot write dead letters in {directory}: {error}")
+                };
+                dead_letter
+                    .check(&stage.name, &usage.replays)
+                    .map_err(unwritable)?;
             }
         }
         let preparations = self.exporters.iter().map(async |Senders { stage, .. }| {
@@ -255,7 +316,11 @@ impl Starter<'_> {
     }
 }
 
-fn add_usage(usages: &mut BTreeMap<ComponentId, Usage>, context: &Context, replay: Option<&Replay>) {
+fn add_usage(
+    usages: &mut BTreeMap<ComponentId, Usage>,
+    context: &Context,
+    replay: Option<&Replay>,
+) {
     let mut reached: BTreeMap<&ComponentId, BTreeSet<_>> = BTreeMap::new();
     for (signal, stage) in context.outlet.exporters() {
         reached.entry(&stage.id).or_default().insert(signal);
@@ -268,6 +333,10 @@ fn add_usage(usages: &mut BTreeMap<ComponentId, Usage>, context: &Context, repla
         usage.is_live |= replay.is_none();
         let receiver = context.id.to_string();
         let signals = signals.into_iter().collect();
-        usage.replays.extend(replay.map(|replay| Replay { receiver, signals, ..replay.clone() }));
+        usage.replays.extend(replay.map(|replay| Replay {
+            receiver,
+            signals,
+            ..replay.clone()
+        }));
     }
 }

@@ -3,9 +3,9 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use crate::{StartError, Extension};
 use crate::dead_letter::create_private_folder;
 use crate::factory::StateStorageFactory;
+use crate::{Extension, StartError};
 
 const ADVICE: &str = "set service.state_directory to a directory of this collector's own";
 
@@ -24,13 +24,15 @@ pub(crate) enum StateLocation {
 }
 
 impl StateLocation {
-    /// Chooses the directory, makes it and names it in the log, once. `needed_by` cannot do without one.
+    /// Chooses the directory, makes it and names it in the log, once. `needed_by` cannot do without
+    /// one.
     pub fn settle(&mut self, needed_by: Option<&str>) -> Result<(), StartError> {
         let path = match &*self {
             Self::Nowhere | Self::Settled(_) => return Ok(()),
             Self::Exactly(path) => {
-                prepare(path)
-                    .map_err(|error| format!("service.state_directory: {}", refusal(path, &error)))?;
+                prepare(path).map_err(|error| {
+                    format!("service.state_directory: {}", refusal(path, &error))
+                })?;
                 Some(path.clone())
             }
             Self::FirstOf(paths) => first_writable(paths, needed_by)?.cloned(),
@@ -51,16 +53,27 @@ pub(crate) struct StateDirectory {
 impl StateDirectory {
     /// Its storage is not started yet.
     pub fn at(whereabouts: &StateLocation, storage: Option<StateStorageFactory>) -> Option<Self> {
-        let StateLocation::Settled(path) = whereabouts else { return None };
-        Some(Self { path: path.clone(), extension: storage?(path) })
+        let StateLocation::Settled(path) = whereabouts else {
+            return None;
+        };
+        Some(Self {
+            path: path.clone(),
+            extension: storage?(path),
+        })
     }
 
     pub async fn start(&self) -> Result<(), StartError> {
-        self.extension.start().await.map_err(|cause| format!("{cause}. To use another, {ADVICE}").into())
+        self.extension
+            .start()
+            .await
+            .map_err(|cause| format!("{cause}. To use another, {ADVICE}").into())
     }
 }
 
-fn first_writable<'a>(paths: &'a [PathBuf], needed_by: Option<&str>) -> Result<Option<&'a PathBuf>, StartError> {
+fn first_writable<'a>(
+    paths: &'a [PathBuf],
+    needed_by: Option<&str>,
+) -> Result<Option<&'a PathBuf>, StartError> {
     let mut why = "there is no home directory".to_owned();
     for path in paths {
         match prepare(path) {
@@ -70,8 +83,10 @@ fn first_writable<'a>(paths: &'a [PathBuf], needed_by: Option<&str>) -> Result<O
     }
     if let Some(component) = needed_by {
         return Err(format!(
-            "{component} would lose data at a restart without a state directory, and {why}; {ADVICE}"
-        ).into());
+            "{component} would lose data at a restart without a state directory, and {why}; \
+             {ADVICE}"
+        )
+        .into());
     }
     tracing::warn!("there is no state directory, so senders wait for delivery: {why}; {ADVICE}");
     Ok(None)
@@ -81,7 +96,14 @@ fn prepare(path: &Path) -> io::Result<()> {
     create_private_folder(path)?;
     match tempfile::tempfile_in(path) {
         // A journal that has filled its disk must be able to drain.
-        Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => Ok(()),
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+            ) =>
+        {
+            Ok(())
+        }
         tried => tried.map(drop),
     }
 }

@@ -100,8 +100,15 @@ impl Status {
     pub fn samples(&self) -> Vec<Sample> {
         let all = self.entries().series.clone();
         let sample = |((name, labels), series): (_, Series)| {
-            let value = series.reading.map_or_else(|| series.meter.0.load(Ordering::Relaxed), |read| read());
-            Sample { name, is_counter: series.is_counter, labels, value }
+            let value = series
+                .reading
+                .map_or_else(|| series.meter.0.load(Ordering::Relaxed), |read| read());
+            Sample {
+                name,
+                is_counter: series.is_counter,
+                labels,
+                value,
+            }
         };
         all.into_iter().map(sample).collect()
     }
@@ -125,7 +132,11 @@ impl Status {
     /// Completes once every component has started, which is never if one cannot.
     pub async fn started(&self) {
         // The sender is in `self`, so the channel stays open.
-        let _ = self.phase.subscribe().wait_for(|phase| *phase != Phase::Starting).await;
+        let _ = self
+            .phase
+            .subscribe()
+            .wait_for(|phase| *phase != Phase::Starting)
+            .await;
     }
 
     pub(crate) fn enter(&self, phase: Phase) {
@@ -139,12 +150,21 @@ impl Status {
         is_counter: bool,
         reading: Option<Reading>,
     ) -> Meter {
-        let key =
-            (name.to_owned(), labels.iter().map(|(label, value)| (*label, (*value).to_owned())).collect());
+        let key = (
+            name.to_owned(),
+            labels
+                .iter()
+                .map(|(label, value)| (*label, (*value).to_owned()))
+                .collect(),
+        );
         self.entries()
             .series
             .entry(key)
-            .or_insert(Series { is_counter, meter: Meter::default(), reading })
+            .or_insert(Series {
+                is_counter,
+                meter: Meter::default(),
+                reading,
+            })
             .meter
             .clone()
     }

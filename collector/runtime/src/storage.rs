@@ -21,7 +21,8 @@ pub trait Storage: Send + Sync {
         Err(StorageError("this storage cannot keep a queue".to_owned()))
     }
 
-    /// The names of the queues that an earlier run has left entries in, and that nothing has opened since.
+    /// The names of the queues that an earlier run has left entries in, and that nothing has opened
+    /// since.
     async fn unopened_queues(&self) -> Result<Vec<String>, StorageError> {
         Ok(Vec::new())
     }
@@ -31,21 +32,26 @@ pub trait Storage: Send + Sync {
 ///
 /// Entries have rising numbers, which hold only while it is open.
 pub trait DurableQueue: Send {
-    /// Adds `entries` at the end, and returns the number of the first, which the others follow one by one.
+    /// Adds `entries` at the end, and returns the number of the first, which the others follow one
+    /// by one.
     ///
     /// After success they survive a power cut. After an error it can still be used.
     fn append(&mut self, entries: &[QueueEntry]) -> Result<u64, StorageError>;
 
-    /// The entries numbered `from` or later: one if there is one, and more until they pass `max_bytes`.
-    fn read(&mut self, from: u64, max_bytes: usize) -> Result<Vec<(u64, QueueEntry)>, StorageError>;
+    /// The entries numbered `from` or later: one if there is one, and more until they pass
+    /// `max_bytes`.
+    fn read(&mut self, from: u64, max_bytes: usize)
+    -> Result<Vec<(u64, QueueEntry)>, StorageError>;
 
-    /// Removes entries and frees their space. After an error or a power cut they may be back at the next opening.
+    /// Removes entries and frees their space. After an error or a power cut they may be back at the
+    /// next opening.
     fn release(&mut self, numbers: &[u64]) -> Result<(), StorageError>;
 
     /// Checks that `bytes` more could be written now.
     fn probe(&mut self, bytes: usize) -> Result<(), StorageError>;
 
-    /// Fails if the disk is so full that what is left should go to offsets, dead letters and other programs.
+    /// Fails if the disk is so full that what is left should go to offsets, dead letters and other
+    /// programs.
     fn check_spare_room(&self) -> Result<(), StorageError>;
 
     /// Where its files are, for messages.
@@ -106,7 +112,8 @@ pub trait Extension: Send + Sync {
     /// Is shown the collector's statistics and readiness, before it starts.
     fn attach(&self, _status: &crate::Status) {}
 
-    /// The authenticator that it offers for `side`. Asked for before it starts, and used only afterwards.
+    /// The authenticator that it offers for `side`. Asked for before it starts, and used only
+    /// afterwards.
     fn authenticator(&self, _side: crate::Side) -> Option<Arc<dyn crate::Authenticator>> {
         None
     }
@@ -117,7 +124,8 @@ pub trait Extension: Send + Sync {
     /// Lets go, after every other component has stopped.
     async fn shutdown(&self) {}
 
-    /// The storage that it offers, if it is a storage extension. Usable between `start` and `shutdown`.
+    /// The storage that it offers, if it is a storage extension. Usable between `start` and
+    /// `shutdown`.
     fn storage(&self) -> Option<Arc<dyn Storage>> {
         None
     }

@@ -56,7 +56,10 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for section in &self.sections {
             writeln!(f, "{}", escape::line(&section.headline))?;
-            section.details.iter().try_for_each(|line| writeln!(f, "  {}", escape::line(line)))?;
+            section
+                .details
+                .iter()
+                .try_for_each(|line| writeln!(f, "  {}", escape::line(line)))?;
         }
         Ok(())
     }
@@ -92,7 +95,11 @@ impl RecordCounts {
 
 impl fmt::Display for RecordCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts: Vec<_> = self.0.iter().map(|(signal, count)| signal.count(*count)).collect();
+        let parts: Vec<_> = self
+            .0
+            .iter()
+            .map(|(signal, count)| signal.count(*count))
+            .collect();
         f.write_str(&parts.join(", "))
     }
 }

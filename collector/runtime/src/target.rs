@@ -1,4 +1,5 @@
-//! From `--into URL` to an exporter's settings. No error repeats the URL, which may hold a password.
+//! From `--into URL` to an exporter's settings. No error repeats the URL, which may hold a
+//! password.
 
 use freshet_config::InvalidValue;
 use freshet_config::import::literal;
@@ -24,7 +25,8 @@ impl<'a> TargetUrl<'a> {
     pub fn address(&self, schemes: &[&str]) -> Result<Option<Address<'a>>, InvalidValue> {
         let parts = self.text.split_once("://");
         let ours = parts.filter(|(scheme, _)| schemes.contains(&scheme.to_lowercase().as_str()));
-        ours.map(|(scheme, rest)| Address::parse(scheme, rest)).transpose()
+        ours.map(|(scheme, rest)| Address::parse(scheme, rest))
+            .transpose()
     }
 }
 
@@ -44,7 +46,12 @@ pub struct Target {
 impl Target {
     /// A target without tables.
     pub fn new(name: String, settings: Value) -> Self {
-        Self { name, settings, has_tables: false, is_per_signal: false }
+        Self {
+            name,
+            settings,
+            has_tables: false,
+            is_per_signal: false,
+        }
     }
 }
 
@@ -66,21 +73,29 @@ impl<'a> Address<'a> {
     fn parse(scheme: &str, rest: &'a str) -> Result<Self, InvalidValue> {
         let (before_query, query) = rest.split_once('?').unwrap_or((rest, ""));
         let to_last_at = Self::divided(scheme, rest, rest.rfind('@'));
-        let has_at_in_a_value = query.split_once('@').is_some_and(|(start, _)| start.contains('='));
+        let has_at_in_a_value = query
+            .split_once('@')
+            .is_some_and(|(start, _)| start.contains('='));
         if !has_at_in_a_value {
             return to_last_at;
         }
         // That @ is a parameter's, or else it ends a password that holds `?` and `=`.
-        let Ok(address) = Self::divided(scheme, rest, before_query.rfind('@')) else { return to_last_at };
+        let Ok(address) = Self::divided(scheme, rest, before_query.rfind('@')) else {
+            return to_last_at;
+        };
         let may_have_password = before_query.contains(':') && !address.scheme.starts_with("http");
         let is_credential =
             |parameter: &str| parameter.starts_with("user") || parameter.starts_with("password=");
         if may_have_password
-            && !query.split('&').filter(|parameter| parameter.contains('@')).all(is_credential)
+            && !query
+                .split('&')
+                .filter(|parameter| parameter.contains('@'))
+                .all(is_credential)
         {
             // A wrong guess would show a part of the password as the host, and send the rest there.
             return Err(
-                "it can be read in two ways; write ? in a password as %3F, and @ in a parameter as %40"
+                "it can be read in two ways; write ? in a password as %3F, and @ in a parameter \
+                 as %40"
                     .into(),
             );
         }
@@ -91,9 +106,15 @@ impl<'a> Address<'a> {
     fn divided(scheme: &str, rest: &'a str, at: Option<usize>) -> Result<Self, InvalidValue> {
         let (credentials, rest) = at.map_or(("", rest), |at| (&rest[..at], &rest[at + 1..]));
         // The colon in `${env:NAME}` does not end the user's name.
-        let reference_end = credentials.find('}').filter(|_| starts_reference(credentials)).unwrap_or(0);
-        let colon = credentials[reference_end..].find(':').map(|colon| reference_end + colon);
-        let user = Some(&credentials[..colon.unwrap_or(credentials.len())]).filter(|user| !user.is_empty());
+        let reference_end = credentials
+            .find('}')
+            .filter(|_| starts_reference(credentials))
+            .unwrap_or(0);
+        let colon = credentials[reference_end..]
+            .find(':')
+            .map(|colon| reference_end + colon);
+        let user = Some(&credentials[..colon.unwrap_or(credentials.len())])
+            .filter(|user| !user.is_empty());
         let password = colon.map(|colon| &credentials[colon + 1..]);
         let (rest, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
         let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
@@ -105,7 +126,9 @@ impl<'a> Address<'a> {
             path: path.trim_end_matches('/'),
             query,
         };
-        if host.is_empty() || (host.contains(':') && !host.ends_with(']') && address.port().is_none()) {
+        if host.is_empty()
+            || (host.contains(':') && !host.ends_with(']') && address.port().is_none())
+        {
             return Err("expected HOST or HOST:PORT after the :// and any USER:PASSWORD@".into());
         }
         Ok(address)
@@ -131,7 +154,11 @@ impl<'a> Address<'a> {
 
     /// `http` or `https`, as it asks for or its port suggests.
     pub fn web_scheme(&self) -> &'static str {
-        if self.is_secure() || matches!(self.port(), Some(443 | 8443)) { "https" } else { "http" }
+        if self.is_secure() || matches!(self.port(), Some(443 | 8443)) {
+            "https"
+        } else {
+            "http"
+        }
     }
 
     /// Whether it names a user or a password.
@@ -148,7 +175,10 @@ impl<'a> Address<'a> {
             "username": self.user.map(credential).transpose()?,
             "password": self.password.map(credential).transpose()?,
         });
-        Ok(Target::new(format!("{}://{}{shown_path}", self.scheme, self.host), settings))
+        Ok(Target::new(
+            format!("{}://{}{shown_path}", self.scheme, self.host),
+            settings,
+        ))
     }
 }
 
@@ -162,5 +192,7 @@ fn credential(text: &str) -> Result<Value, InvalidValue> {
         return Ok(text.into());
     }
     let decoded = percent_decode_str(text).decode_utf8();
-    Ok(literal(&decoded.map_err(|_| "a % in the user or password must be written %25")?))
+    Ok(literal(&decoded.map_err(
+        |_| "a % in the user or password must be written %25",
+    )?))
 }

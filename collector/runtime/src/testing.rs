@@ -17,11 +17,22 @@ impl AnySink {
         let cpu = CpuPool::new().map_err(ExportError::fatal)?;
         let budget = Budget::new(0);
         let payload = Batch::new(data.clone(), budget.overdraw(0), Receipt::new().0).payload();
-        Transfer::encode(self.clone(), payload, origin.cloned(), (&cpu, &budget), timeout).await
+        Transfer::encode(
+            self.clone(),
+            payload,
+            origin.cloned(),
+            (&cpu, &budget),
+            timeout,
+        )
+        .await
     }
 
     /// Sends `data`, and gives up at the first error.
-    pub async fn export(&self, data: &Data, origin: Option<&Origin>) -> Result<Report, ExportError> {
+    pub async fn export(
+        &self,
+        data: &Data,
+        origin: Option<&Origin>,
+    ) -> Result<Report, ExportError> {
         let mut transfer = self.begin(data, origin, Duration::MAX).await?;
         transfer.run().await?;
         Ok(transfer.into_report())

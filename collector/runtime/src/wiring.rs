@@ -25,7 +25,10 @@ impl<'a> Connections<'a> {
     }
 
     fn feeds(&self, upstream: &Wiring, downstream: &Wiring) -> bool {
-        upstream.exporters.iter().any(|connector| self.joins(connector, upstream, downstream))
+        upstream
+            .exporters
+            .iter()
+            .any(|connector| self.joins(connector, upstream, downstream))
     }
 
     /// Every pipeline, after those that it feeds. Loading a config has refused cycles.
@@ -54,11 +57,15 @@ impl<'a> Connections<'a> {
         let mut inputs = 0;
         for receiver in &wiring.receivers {
             let pipelines = self.config.service.pipelines.values();
-            inputs += match pipelines.filter(|other| self.joins(receiver, other, wiring)).count() {
+            inputs += match pipelines
+                .filter(|other| self.joins(receiver, other, wiring))
+                .count()
+            {
                 _ if !self.connectors.contains_key(receiver) => 1,
                 0 => {
                     let why = format!(
-                        "{receiver} is a receiver here, but not used in any supported exporter pipeline"
+                        "{receiver} is a receiver here, but not used in any supported exporter \
+                         pipeline"
                     );
                     return Err(ConfigError::new(format!("service::pipelines::{id}"), why));
                 }
@@ -71,24 +78,41 @@ impl<'a> Connections<'a> {
     /// The links from a pipeline to those of the `built` ones that it feeds.
     pub fn links(&self, from: &Wiring, built: &[Inlet]) -> Result<Vec<Link>, ConfigError> {
         let mut links = Vec::new();
-        for (id, connector) in self.connectors.iter().filter(|(id, _)| from.exporters.contains(id)) {
-            let receives = |inlet: &&Inlet| self.joins(id, from, &self.config.service.pipelines[&inlet.id]);
+        for (id, connector) in self
+            .connectors
+            .iter()
+            .filter(|(id, _)| from.exporters.contains(id))
+        {
+            let receives =
+                |inlet: &&Inlet| self.joins(id, from, &self.config.service.pipelines[&inlet.id]);
             let targets = Vec::from_iter(built.iter().filter(receives).cloned());
             let settings = &self.config.connectors[id];
             if targets.is_empty() {
-                let why =
-                    format!("takes {}, but is not used in any supported receiver pipeline", from.signal);
+                let why = format!(
+                    "takes {}, but is not used in any supported receiver pipeline",
+                    from.signal
+                );
                 return Err(settings.error("", why));
             }
             let mut pipelines: BTreeMap<Signal, Vec<ComponentId>> = BTreeMap::new();
             for target in &targets {
-                pipelines.entry(target.signal).or_default().push(target.id.clone());
+                pipelines
+                    .entry(target.signal)
+                    .or_default()
+                    .push(target.id.clone());
             }
             if let Some(unchanged) = pipelines.get(&from.signal) {
-                connector.check(from.signal, unchanged).map_err(|why| settings.error("", why))?;
+                connector
+                    .check(from.signal, unchanged)
+                    .map_err(|why| settings.error("", why))?;
             }
             let label = format!("connector {id} {}", settings.canonical());
-            links.push(Link { connector: connector.clone(), label, pipelines: pipelines.into(), targets });
+            links.push(Link {
+                connector: connector.clone(),
+                label,
+                pipelines: pipelines.into(),
+                targets,
+            });
         }
         Ok(links)
     }

@@ -7,16 +7,22 @@ use freshet_config::{ComponentId, Config};
 use freshet_model::otlp::{LogRecord, ResourceLogs, ScopeLogs};
 use freshet_model::{Batch, Data, JobId, Origin, Receipt, Signal, Token};
 use freshet_runtime::{
-    Attempt, Collector, Context, ExportError, Exporter, ExporterDefaults, Factory, Flush, Pieces, Processor,
-    ProcessorState, Receiver, Registry, Replay, Section, Sink, Snapshot, StartError, StateError, Stored,
-    Summary, Usage,
+    Attempt, Collector, Context, ExportError, Exporter, ExporterDefaults, Factory, Flush, Pieces,
+    Processor, ProcessorState, Receiver, Registry, Replay, Section, Sink, Snapshot, StartError,
+    StateError, Stored, Summary, Usage,
 };
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 fn logs(records: usize) -> Data {
-    let scope = ScopeLogs { log_records: vec![LogRecord::default(); records], ..Default::default() };
-    Data::Logs(vec![ResourceLogs { scope_logs: vec![scope], ..Default::default() }])
+    let scope = ScopeLogs {
+        log_records: vec![LogRecord::default(); records],
+        ..Default::default()
+    };
+    Data::Logs(vec![ResourceLogs {
+        scope_logs: vec![scope],
+        ..Default::default()
+    }])
 }
 
 /// Sends units of 1, 2, … records, and reports their outcomes and then the snapshots.
@@ -39,7 +45,10 @@ impl Receiver for Source {
         if let Some(held) = self.restore {
             context
                 .replay_control()
-                .restore(vec![Snapshot { name: "threes in logs".into(), bytes: vec![held] }])
+                .restore(vec![Snapshot {
+                    name: "threes in logs".into(),
+                    bytes: vec![held],
+                }])
                 .await
                 .expect("restored");
         }
@@ -48,7 +57,9 @@ impl Receiver for Source {
             let (receipt, settlement) = Receipt::new();
             let origin = Origin::new(JobId::nil(), unit as u64, Token::default());
             outlet
-                .send(Batch::new(logs(unit), context.budget.overdraw(1), receipt).with_origin(origin))
+                .send(
+                    Batch::new(logs(unit), context.budget.overdraw(1), receipt).with_origin(origin),
+                )
                 .await;
             pending.push(settlement);
         }
@@ -57,11 +68,20 @@ impl Receiver for Source {
         }
         let mut section = Section::new(&context.id, "done");
         for settlement in pending {
-            section.details.push(format!("{:?}", settlement.wait().await.outcome));
+            section
+                .details
+                .push(format!("{:?}", settlement.wait().await.outcome));
         }
         if self.restore.is_some() {
-            let snapshots = context.replay_control().snapshot(false).await.map_err(|error| error.to_string());
-            section.details.push(format!("{:?}", snapshots.map(|snapshots| snapshots[0].bytes[0])));
+            let snapshots = context
+                .replay_control()
+                .snapshot(false)
+                .await
+                .map_err(|error| error.to_string());
+            section.details.push(format!(
+                "{:?}",
+                snapshots.map(|snapshots| snapshots[0].bytes[0])
+            ));
         }
         section
     }
@@ -126,7 +146,11 @@ impl Exporter for Behaviour {
     type Sink = Scripted;
 
     async fn open(&self, _: &Usage) -> Result<Scripted, ExportError> {
-        Ok(Scripted { behaviour: self.clone(), tries: Mutex::default(), stored: Mutex::default() })
+        Ok(Scripted {
+            behaviour: self.clone(),
+            tries: Mutex::default(),
+            stored: Mutex::default(),
+        })
     }
 
     fn defaults(&self) -> ExporterDefaults {
@@ -161,7 +185,10 @@ impl Sink for Scripted {
         if self.behaviour.fatal {
             return Err(ExportError::Fatal("no such table".into()));
         }
-        self.stored.lock().expect("not poisoned").push(format!("{records} {token}"));
+        self.stored
+            .lock()
+            .expect("not poisoned")
+            .push(format!("{records} {token}"));
         Ok(Stored::default())
     }
 
@@ -175,19 +202,30 @@ fn collector(yaml: &str) -> Result<Collector, String> {
     let mut registry = Registry::default();
     registry
         .receivers
-        .push(Factory::new("source", signals, |settings| Ok(Box::new(settings.parse::<Source>()?))));
-    registry.processors.push(Factory::new("threes", signals, |_| Ok(Box::new(Threes(0)))));
+        .push(Factory::new("source", signals, |settings| {
+            Ok(Box::new(settings.parse::<Source>()?))
+        }));
+    registry
+        .processors
+        .push(Factory::new("threes", signals, |_| Ok(Box::new(Threes(0)))));
     registry
         .exporters
-        .push(Factory::new("sink", signals, |settings| Ok(Box::new(settings.parse::<Behaviour>()?))));
+        .push(Factory::new("sink", signals, |settings| {
+            Ok(Box::new(settings.parse::<Behaviour>()?))
+        }));
     let base = "yaml:{receivers: {source: {}}, processors: {threes: {}}, exporters: {sink: {}},
         service: {pipelines: {logs: {receivers: [source], exporters: [sink]}}}}";
-    let config = Config::load(&[base.to_owned(), format!("yaml:{yaml}")], &[]).expect("a valid config");
+    let config =
+        Config::load(&[base.to_owned(), format!("yaml:{yaml}")], &[]).expect("a valid config");
     Collector::new(&config, &registry).map_err(|error| error.to_string())
 }
 
 async fn run(yaml: &str) -> Summary {
-    collector(yaml).expect("a valid graph").run(CancellationToken::new()).await.expect("a start")
+    collector(yaml)
+        .expect("a valid graph")
+        .run(CancellationToken::new())
+        .await
+        .expect("a start")
 }
 
 fn details<'a>(summary: &'a Summary, id: &str) -> &'a [String] {
@@ -201,15 +239,19 @@ fn details<'a>(summary: &'a Summary, id: &str) -> &'a [String] {
 }
 
 fn sizes(summary: &Summary, id: &str) -> Vec<usize> {
-    details(summary, id).iter().filter_map(|line| line.split(' ').next()?.parse().ok()).collect()
+    details(summary, id)
+        .iter()
+        .filter_map(|line| line.split(' ').next()?.parse().ok())
+        .collect()
 }
 
 #[tokio::test]
 async fn outages_and_timeouts_are_retried_and_a_sequential_exporter_keeps_order() {
-    let summary =
-        run("{receivers: {source: {units: 4}}, exporters: {sink: {outages: 2, hangs: 1, timeout: 10ms,
-        retry_on_failure: {initial_interval: 1ms}, sending_queue: {queue_size: 1}}}}")
-        .await;
+    let summary = run(
+        "{receivers: {source: {units: 4}}, exporters: {sink: {outages: 2, hangs: 1, timeout: 10ms,
+        retry_on_failure: {initial_interval: 1ms}, sending_queue: {queue_size: 1}}}}",
+    )
+    .await;
     assert_eq!(details(&summary, "source"), ["Delivered"; 4]);
     assert_eq!(sizes(&summary, "sink"), [1, 2, 3, 4]);
     assert!(summary.is_complete());
@@ -217,8 +259,10 @@ async fn outages_and_timeouts_are_retried_and_a_sequential_exporter_keeps_order(
 
 #[tokio::test]
 async fn one_failing_exporter_fails_the_receipt_and_the_other_is_sent_the_data_once() {
-    let summary = run("{receivers: {source: {units: 2}}, exporters: {sink/bad: {fatal: true}},
-        service: {pipelines: {logs: {exporters: [sink, sink/bad]}}}}")
+    let summary = run(
+        "{receivers: {source: {units: 2}}, exporters: {sink/bad: {fatal: true}},
+        service: {pipelines: {logs: {exporters: [sink, sink/bad]}}}}",
+    )
     .await;
     assert_eq!(details(&summary, "source"), ["Failed"; 2]);
     assert_eq!(sizes(&summary, "sink"), [1, 2]);
@@ -236,7 +280,8 @@ async fn a_stop_ends_endless_retries() {
 #[tokio::test]
 async fn two_paths_to_one_exporter_have_different_tokens_that_are_the_same_in_every_run() {
     let yaml = "{receivers: {source: {units: 1}}, service: {pipelines: {logs/b: {receivers: [source], exporters: [sink]}}}}";
-    let tokens = async || std::collections::BTreeSet::from_iter(details(&run(yaml).await, "sink").to_vec());
+    let tokens =
+        async || std::collections::BTreeSet::from_iter(details(&run(yaml).await, "sink").to_vec());
     let first = tokens().await;
     assert_eq!(first.len(), 2);
     assert_eq!(first, tokens().await);
@@ -245,20 +290,31 @@ async fn two_paths_to_one_exporter_have_different_tokens_that_are_the_same_in_ev
 #[tokio::test]
 async fn held_records_are_emitted_at_the_end_unless_a_snapshot_has_them() {
     let wiring = "service: {pipelines: {logs: {processors: [threes]}}}";
-    let plain = run(&format!("{{receivers: {{source: {{units: 4}}}}, {wiring}}}")).await;
+    let plain = run(&format!(
+        "{{receivers: {{source: {{units: 4}}}}, {wiring}}}"
+    ))
+    .await;
     assert_eq!(sizes(&plain, "sink"), [3, 3, 3, 1]);
 
-    let restored = run(&format!("{{receivers: {{source: {{units: 4, restore: 1}}}}, {wiring}}}")).await;
+    let restored = run(&format!(
+        "{{receivers: {{source: {{units: 4, restore: 1}}}}, {wiring}}}"
+    ))
+    .await;
     assert_eq!(sizes(&restored, "sink"), [3, 3, 3]);
     assert_eq!(details(&restored, "source")[4], "Ok(2)");
 }
 
 #[tokio::test]
 async fn there_is_no_snapshot_while_what_was_emitted_is_undelivered() {
-    let summary = run("{receivers: {source: {units: 2, restore: 0}}, exporters: {sink: {fatal: true}},
-        service: {pipelines: {logs: {processors: [threes]}}}}")
+    let summary = run(
+        "{receivers: {source: {units: 2, restore: 0}}, exporters: {sink: {fatal: true}},
+        service: {pipelines: {logs: {processors: [threes]}}}}",
+    )
     .await;
-    assert_eq!(details(&summary, "source")[2], "Err(\"sink: no such table\")");
+    assert_eq!(
+        details(&summary, "source")[2],
+        "Err(\"sink: no such table\")"
+    );
 }
 
 #[test]

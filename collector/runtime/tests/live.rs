@@ -9,8 +9,8 @@ use freshet_config::Config;
 use freshet_model::otlp::{LogRecord, ResourceLogs, ScopeLogs};
 use freshet_model::{Batch, Data, Receipt, Signal};
 use freshet_runtime::{
-    Attempt, Buffer, Collector, Context, ExportError, Exporter, ExporterDefaults, Factory, Pieces, Receiver,
-    Registry, Replay, Section, Sink, StartError, Stored, Usage,
+    Attempt, Buffer, Collector, Context, ExportError, Exporter, ExporterDefaults, Factory, Pieces,
+    Receiver, Registry, Replay, Section, Sink, StartError, Stored, Usage,
 };
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -29,31 +29,51 @@ impl Receiver for Words {
         for word in self.0.split(' ') {
             let log_records = word
                 .chars()
-                .map(|letter| LogRecord { event_name: letter.into(), ..Default::default() })
+                .map(|letter| LogRecord {
+                    event_name: letter.into(),
+                    ..Default::default()
+                })
                 .collect();
-            let scope_logs = vec![ScopeLogs { log_records, ..Default::default() }];
+            let scope_logs = vec![ScopeLogs {
+                log_records,
+                ..Default::default()
+            }];
             let (receipt, settlement) = Receipt::new();
             let batch = Batch::new(
-                Data::Logs(vec![ResourceLogs { scope_logs, ..Default::default() }]),
+                Data::Logs(vec![ResourceLogs {
+                    scope_logs,
+                    ..Default::default()
+                }]),
                 context.budget.overdraw(1),
                 receipt,
             );
-            context.outlet.send(if self.1 { batch.accepted() } else { batch }).await;
+            context
+                .outlet
+                .send(if self.1 { batch.accepted() } else { batch })
+                .await;
             pending.push(settlement.wait());
         }
-        let outcomes =
-            futures::future::join_all(pending).await.into_iter().map(|settlement| settlement.outcome);
+        let outcomes = futures::future::join_all(pending)
+            .await
+            .into_iter()
+            .map(|settlement| settlement.outcome);
         Section::new("words", format_args!("{:?}", Vec::from_iter(outcomes)))
     }
 }
 
-/// Has a lane for lower-case letters and one for capitals. `X` is refused for an hour, and until something else is stored.
+/// Has a lane for lower-case letters and one for capitals. `X` is refused for an hour, and until
+/// something else is stored.
 #[derive(Clone)]
 struct Letters(Instant, Arc<Mutex<Vec<String>>>);
 
 fn letters(data: &Data) -> String {
-    let Data::Logs(groups) = data else { panic!("expected logs") };
-    let records = groups.iter().flat_map(|group| &group.scope_logs).flat_map(|scope| &scope.log_records);
+    let Data::Logs(groups) = data else {
+        panic!("expected logs")
+    };
+    let records = groups
+        .iter()
+        .flat_map(|group| &group.scope_logs)
+        .flat_map(|scope| &scope.log_records);
     records.map(|record| record.event_name.as_str()).collect()
 }
 
@@ -73,7 +93,12 @@ impl Exporter for Letters {
     }
 
     fn lanes(&self, data: &Data) -> Option<Vec<Arc<str>>> {
-        Some(letters(data).chars().map(|letter| letter.is_lowercase().to_string().into()).collect())
+        Some(
+            letters(data)
+                .chars()
+                .map(|letter| letter.is_lowercase().to_string().into())
+                .collect(),
+        )
     }
 }
 
@@ -104,22 +129,38 @@ impl Sink for Letters {
 /// The outcomes, and the words that were stored.
 async fn run(words: Words, settings: &str) -> (String, String) {
     let mut registry = Registry::default();
-    registry.exporters.push(Factory::new("letters", &[Signal::Logs], |_| {
-        Ok(Box::new(Letters(Instant::now(), Arc::default())))
-    }));
+    registry
+        .exporters
+        .push(Factory::new("letters", &[Signal::Logs], |_| {
+            Ok(Box::new(Letters(Instant::now(), Arc::default())))
+        }));
     let yaml = format!(
         "yaml:{{receivers: {{words: }}, exporters: {{letters: {{{settings}}}}},
         service: {{pipelines: {{logs: {{receivers: [words], exporters: [letters]}}}}}}}}"
     );
     let mut instances = freshet_runtime::Instances::default();
-    instances.receivers.insert("words".parse().unwrap(), Box::new(words));
-    let collector = Collector::with_instances(&Config::load(&[yaml], &[]).unwrap(), &registry, instances);
-    let sections = collector.unwrap().run(CancellationToken::new()).await.unwrap().sections;
-    (sections[0].headline.clone(), sections[1].details.last().unwrap().clone())
+    instances
+        .receivers
+        .insert("words".parse().unwrap(), Box::new(words));
+    let collector =
+        Collector::with_instances(&Config::load(&[yaml], &[]).unwrap(), &registry, instances);
+    let sections = collector
+        .unwrap()
+        .run(CancellationToken::new())
+        .await
+        .unwrap()
+        .sections;
+    (
+        sections[0].headline.clone(),
+        sections[1].details.last().unwrap().clone(),
+    )
 }
 
 fn of_lane(stored: &str, lower: bool) -> Vec<&str> {
-    stored.split(' ').filter(|word| word.starts_with(char::is_lowercase) == lower).collect()
+    stored
+        .split(' ')
+        .filter(|word| word.starts_with(char::is_lowercase) == lower)
+        .collect()
 }
 
 #[tokio::test(start_paused = true)]
@@ -134,13 +175,27 @@ async fn each_lane_is_cut_at_the_limit_and_sent_in_order() {
 
 #[tokio::test(start_paused = true)]
 async fn the_only_copy_waits_for_its_table_and_holds_up_no_other_lane() {
-    let (outcomes, stored) = run(Words("XYZ ABC abc", true), "sending_queue: {num_consumers: 1}").await;
-    assert_eq!((&*outcomes, &*stored), ("words: [Delivered, Delivered, Delivered]", "abc XYZ ABC"));
+    let (outcomes, stored) = run(
+        Words("XYZ ABC abc", true),
+        "sending_queue: {num_consumers: 1}",
+    )
+    .await;
+    assert_eq!(
+        (&*outcomes, &*stored),
+        ("words: [Delivered, Delivered, Delivered]", "abc XYZ ABC")
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn data_that_its_sender_still_has_fails_and_so_does_the_only_copy_past_a_set_limit() {
     let failed = ("words: [Failed, Delivered]".to_owned(), "abc".to_owned());
     assert_eq!(run(Words("XYZ abc", false), "").await, failed);
-    assert_eq!(run(Words("XYZ abc", true), "retry_on_failure: {max_elapsed_time: 1m}").await, failed);
+    assert_eq!(
+        run(
+            Words("XYZ abc", true),
+            "retry_on_failure: {max_elapsed_time: 1m}"
+        )
+        .await,
+        failed
+    );
 }

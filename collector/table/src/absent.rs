@@ -14,7 +14,10 @@ impl AbsentColumns {
             // These only repeat what the attributes hold.
             let is_derived = column.kind == Kind::Keys || column.name == "ServiceName";
             if !is_derived && bound.iter().all(|(found, _)| found.name != column.name) {
-                absent.push((column, format!("{name} has no column {}; add it", column.name)));
+                absent.push((
+                    column,
+                    format!("{name} has no column {}; add it", column.name),
+                ));
             }
         }
         Self(absent)
@@ -23,9 +26,16 @@ impl AbsentColumns {
     /// Why the table cannot hold all of `row`, if it has a value for one of them.
     #[inline]
     pub fn loss(&self, row: &Row<'_>) -> Option<&str> {
-        let is_empty =
-            |value: Value<'_>| matches!(value, Value::Str("") | Value::Int(0) | Value::Attributes([]));
-        let (_, why) = self.0.iter().find(|(column, _)| !is_empty(column.value(row)))?;
+        let is_empty = |value: Value<'_>| {
+            matches!(
+                value,
+                Value::Str("") | Value::Int(0) | Value::Attributes([])
+            )
+        };
+        let (_, why) = self
+            .0
+            .iter()
+            .find(|(column, _)| !is_empty(column.value(row)))?;
         Some(why)
     }
 }

@@ -41,7 +41,8 @@ pub struct Column {
     pub kind: Kind,
     /// It holds an array of its kind.
     pub repeated: bool,
-    /// A record is worth storing without it, so a value that does not fit is replaced and does not reject the record.
+    /// A record is worth storing without it, so a value that does not fit is replaced and does not
+    /// reject the record.
     pub secondary: bool,
     /// Tables of some generations lack it.
     pub(crate) optional: bool,
@@ -58,7 +59,8 @@ enum Source {
 }
 
 impl Column {
-    /// The value is the same for all rows of a [group](Row::group), so it need be encoded only once for them.
+    /// The value is the same for all rows of a [group](Row::group), so it need be encoded only once
+    /// for them.
     pub fn is_shared(&self) -> bool {
         matches!(self.source, Source::Group(_))
     }
@@ -80,23 +82,43 @@ impl Column {
     }
 
     const fn new(name: &'static str, kind: Kind, source: Source) -> Self {
-        Self { name, kind, repeated: false, secondary: false, optional: false, former_name: None, source }
+        Self {
+            name,
+            kind,
+            repeated: false,
+            secondary: false,
+            optional: false,
+            former_name: None,
+            source,
+        }
     }
 
     pub(crate) const fn array(self) -> Self {
-        Self { repeated: true, ..self }
+        Self {
+            repeated: true,
+            ..self
+        }
     }
 
     pub(crate) const fn secondary(self) -> Self {
-        Self { secondary: true, ..self }
+        Self {
+            secondary: true,
+            ..self
+        }
     }
 
     pub(crate) const fn optional(self) -> Self {
-        Self { optional: true, ..self }
+        Self {
+            optional: true,
+            ..self
+        }
     }
 
     pub(crate) const fn formerly(self, name: &'static str) -> Self {
-        Self { former_name: Some(name), ..self }
+        Self {
+            former_name: Some(name),
+            ..self
+        }
     }
 }
 
@@ -108,7 +130,11 @@ pub(crate) const fn group(
     Column::new(name, kind, Source::Group(read))
 }
 
-pub(crate) const fn log(name: &'static str, kind: Kind, read: fn(&LogRecord) -> Value<'_>) -> Column {
+pub(crate) const fn log(
+    name: &'static str,
+    kind: Kind,
+    read: fn(&LogRecord) -> Value<'_>,
+) -> Column {
     Column::new(name, kind, Source::Log(read))
 }
 

@@ -9,7 +9,7 @@ use freshet_model::{Cell, Data, Origin, Shape, Signal};
 use freshet_runtime::{Attempt, Body, ExportError, Findings, Pieces, Stored, Usage};
 use jiff::tz::TimeZone;
 
-use crate::{Misfit, ColumnType, Fitted, Fitter, Table, Tabulated, Typed};
+use crate::{ColumnType, Fitted, Fitter, Misfit, Table, Tabulated, Typed};
 
 /// A database with the standard tables, or its users' own, or both. [`Tables`](crate::Tables) does
 /// the rest.
@@ -32,7 +32,8 @@ pub trait Database: Send + Sync + 'static {
     const UNCANCELLABLE: bool = false;
 
     /// Stores the rows. The call may be cancelled, and is then made again with the same token.
-    async fn insert(&self, body: &mut Self::Body, attempt: &Attempt) -> Result<Stored, ExportError>;
+    async fn insert(&self, body: &mut Self::Body, attempt: &Attempt)
+    -> Result<Stored, ExportError>;
 
     /// Reads the schema of a user's table from the server.
     async fn describe(&self, shape: &Shape) -> Result<Schema<Self::Plan>, ExportError>;
@@ -48,24 +49,44 @@ pub trait Database: Send + Sync + 'static {
     }
 
     /// Encodes rows that fit their columns' types, on the CPU pool. There is at least one.
-    fn encode(&self, plan: &Arc<Self::Plan>, rows: &[Vec<Typed<'_>>]) -> Result<Self::Body, ExportError>;
+    fn encode(
+        &self,
+        plan: &Arc<Self::Plan>,
+        rows: &[Vec<Typed<'_>>],
+    ) -> Result<Self::Body, ExportError>;
 
     /// A stable id of the user's tables, given `tables`, which tells them apart on one server.
     fn destination(&self, tables: &str) -> String;
 
     /// Makes the rows of `data`, for a database that has its own way in place of `columns`.
-    fn tabulate(&self, _data: &Data, _origin: Option<&Origin>) -> Option<Result<Tabulated, ExportError>> {
+    fn tabulate(
+        &self,
+        _data: &Data,
+        _origin: Option<&Origin>,
+    ) -> Option<Result<Tabulated, ExportError>> {
         None
     }
 
     /// Connects, creates the standard tables of `signals` unless they exist, and reads them.
     ///
-    /// `signals` may be empty. Telemetry that has no standard table must be [tabulated](Self::tabulate).
-    async fn open(&mut self, signals: &[Signal], usage: &Usage) -> Result<Vec<StandardTable>, ExportError>;
+    /// `signals` may be empty. Telemetry that has no standard table must be
+    /// [tabulated](Self::tabulate).
+    async fn open(
+        &mut self,
+        signals: &[Signal],
+        usage: &Usage,
+    ) -> Result<Vec<StandardTable>, ExportError>;
 
     /// Adds the inserts of `data` into the standard tables, on the CPU pool.
-    fn encode_standard(&self, data: &Data, _pieces: &mut Pieces<Self::Body>) -> Result<(), ExportError> {
-        Err(ExportError::Fatal(format!("no table is set for {}", data.signal())))
+    fn encode_standard(
+        &self,
+        data: &Data,
+        _pieces: &mut Pieces<Self::Body>,
+    ) -> Result<(), ExportError> {
+        Err(ExportError::Fatal(format!(
+            "no table is set for {}",
+            data.signal()
+        )))
     }
 
     /// As [`Sink::slice`](freshet_runtime::Sink::slice), for a standard table.
@@ -113,7 +134,8 @@ pub struct StandardTable {
 #[derive(Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Schema<P> {
-    /// The type of each of the shape's columns, in the shape's order, unless [`Database::fit`] places the values.
+    /// The type of each of the shape's columns, in the shape's order, unless [`Database::fit`]
+    /// places the values.
     pub types: Vec<ColumnType>,
     /// The zone of the server, for date text in columns that have none.
     pub server_zone: TimeZone,
@@ -126,6 +148,11 @@ pub struct Schema<P> {
 impl<P> Schema<P> {
     /// Everything that [`Database::describe`] has found out.
     pub fn new(types: Vec<ColumnType>, server_zone: TimeZone, identity: String, plan: P) -> Self {
-        Self { types, server_zone, identity, plan: Arc::new(plan) }
+        Self {
+            types,
+            server_zone,
+            identity,
+            plan: Arc::new(plan),
+        }
     }
 }

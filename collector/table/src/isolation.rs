@@ -4,7 +4,8 @@
 
 use std::ops::Range;
 
-/// The pieces in which some rows are sent: first all at once, then in halves for as long as a piece is refused.
+/// The pieces in which some rows are sent: first all at once, then in halves for as long as a piece
+/// is refused.
 #[derive(Debug)]
 pub struct Isolation {
     /// The next piece is last.
@@ -14,7 +15,9 @@ pub struct Isolation {
 impl Isolation {
     /// For `rows` rows, numbered from 0.
     pub fn new(rows: usize) -> Self {
-        Self { pieces: std::iter::once(0..rows).collect() }
+        Self {
+            pieces: std::iter::once(0..rows).collect(),
+        }
     }
 
     /// The rows to send next, until all are stored or given up.
@@ -27,9 +30,11 @@ impl Isolation {
         self.pieces.pop();
     }
 
-    /// The current piece was refused for its content, and none of it was stored. Returns the row, once it stands alone.
+    /// The current piece was refused for its content, and none of it was stored. Returns the row,
+    /// once it stands alone.
     ///
-    /// No limit on effort cuts this short, as that would give up good rows. The worst is two inserts for each row.
+    /// No limit on effort cuts this short, as that would give up good rows. The worst is two
+    /// inserts for each row.
     pub fn refused(&mut self) -> Option<usize> {
         let piece = self.pieces.pop()?;
         if piece.len() <= 1 {

@@ -1,5 +1,5 @@
-//! What Freshet's database exporters share. A database implements [`Database`], and [`Tables`] makes
-//! it a sink for the standard telemetry tables and for users' own.
+//! What Freshet's database exporters share. A database implements [`Database`], and [`Tables`]
+//! makes it a sink for the standard telemetry tables and for users' own.
 
 mod absent;
 mod column;
@@ -18,13 +18,13 @@ mod tables;
 mod value;
 mod warnings;
 
-pub use misfit::Misfit;
 pub use absent::AbsentColumns;
 pub use column::{Column, Kind};
 pub use convert::{ColumnType, Typed};
 pub use database::{Database, Schema, StandardTable};
 pub use descriptors::{client_error, is_descriptor_shortage, zone_named};
 pub use isolation::Isolation;
+pub use misfit::Misfit;
 pub use names::{MetricsTables, with_prefixed_tables};
 pub use own::{Columns, Fitted, Fitter, NamePattern, OwnTableSettings, Tabulated, cell_of};
 pub use row::{Row, for_each_row};

@@ -26,7 +26,8 @@ struct Named {
 }
 
 impl MetricsTables {
-    /// The name of every standard table, given those for `logs` and `traces`. An empty one means the default.
+    /// The name of every standard table, given those for `logs` and `traces`. An empty one means
+    /// the default.
     pub fn with(&self, logs: &str, traces: &str) -> BTreeMap<Table, String> {
         let given = [
             (Table::Logs, logs),
@@ -34,11 +35,24 @@ impl MetricsTables {
             (Table::Gauge, &self.gauge.name),
             (Table::Sum, &self.sum.name),
             (Table::Histogram, &self.histogram.name),
-            (Table::ExponentialHistogram, &self.exponential_histogram.name),
+            (
+                Table::ExponentialHistogram,
+                &self.exponential_histogram.name,
+            ),
             (Table::Summary, &self.summary.name),
         ];
-        let name = |table: Table, given: &str| if given.is_empty() { table.name() } else { given }.to_owned();
-        given.into_iter().map(|(table, given)| (table, name(table, given))).collect()
+        let name = |table: Table, given: &str| {
+            if given.is_empty() {
+                table.name()
+            } else {
+                given
+            }
+            .to_owned()
+        };
+        given
+            .into_iter()
+            .map(|(table, given)| (table, name(table, given)))
+            .collect()
     }
 }
 
@@ -49,7 +63,8 @@ pub fn with_prefixed_tables(mut target: Target, prefix: &str) -> Target {
         target.settings["logs_table_name"] = format!("{prefix}otel_logs").into();
         target.settings["traces_table_name"] = format!("{prefix}otel_traces").into();
         for kind in METRIC_TYPES {
-            target.settings["metrics_tables"][kind]["name"] = format!("{prefix}otel_metrics_{kind}").into();
+            target.settings["metrics_tables"][kind]["name"] =
+                format!("{prefix}otel_metrics_{kind}").into();
         }
     }
     target

@@ -5,8 +5,8 @@
 use freshet_model::otlp::any_value::Value as Otlp;
 use freshet_model::otlp::{AnyValue, KeyValue};
 use freshet_model::text::{
-    boolean, close, float, for_each_by_key, hex, integer, json_array, json_float, json_string, otlp_text,
-    quoted, written,
+    boolean, close, float, for_each_by_key, hex, integer, json_array, json_float, json_string,
+    otlp_text, quoted, written,
 };
 use jiff::tz::Offset;
 
@@ -50,7 +50,9 @@ fn json(value: Value<'_>, out: &mut Vec<u8>) {
             close(b'}', out);
         }
         Value::Keys(attributes) => {
-            json_array(flattened_keys(attributes), out, |key, out| json_string(key.as_bytes(), out));
+            json_array(flattened_keys(attributes), out, |key, out| {
+                json_string(key.as_bytes(), out)
+            });
         }
         Value::List(list) => json_array(list.items(), out, json),
     }
@@ -87,11 +89,15 @@ fn exact_value(value: Option<&AnyValue>, out: &mut Vec<u8>) {
     }
 }
 
-/// A double in JSON. Without a point or an exponent, a reader would take it for an integer, or for text if it is large.
+/// A double in JSON. Without a point or an exponent, a reader would take it for an integer, or for
+/// text if it is large.
 pub(crate) fn exact_float(number: f64, out: &mut Vec<u8>) {
     let start = out.len();
     json_float(number, out);
-    if out[start..].iter().all(|byte| byte.is_ascii_digit() || *byte == b'-') {
+    if out[start..]
+        .iter()
+        .all(|byte| byte.is_ascii_digit() || *byte == b'-')
+    {
         out.extend_from_slice(b".0");
     }
 }
@@ -138,7 +144,11 @@ mod tests {
     }
 
     fn pair(key: &str, value: Otlp) -> KeyValue {
-        KeyValue { key: key.into(), value: Some(any(value)), ..KeyValue::default() }
+        KeyValue {
+            key: key.into(),
+            value: Some(any(value)),
+            ..KeyValue::default()
+        }
     }
 
     #[test]
@@ -164,7 +174,11 @@ mod tests {
 
     #[test]
     fn nested_values_are_compact_json_with_sorted_keys_and_the_last_duplicate() {
-        let values = vec![any(Otlp::IntValue(1)), AnyValue::default(), any(Otlp::DoubleValue(f64::NAN))];
+        let values = vec![
+            any(Otlp::IntValue(1)),
+            AnyValue::default(),
+            any(Otlp::DoubleValue(f64::NAN)),
+        ];
         let map = Otlp::KvlistValue(KeyValueList {
             values: vec![
                 pair("b", Otlp::IntValue(1)),
@@ -180,17 +194,28 @@ mod tests {
 
     #[test]
     fn a_map_cell_holds_its_values_as_text() {
-        let nested = Otlp::KvlistValue(KeyValueList { values: vec![pair("x", Otlp::BoolValue(true))] });
+        let nested = Otlp::KvlistValue(KeyValueList {
+            values: vec![pair("x", Otlp::BoolValue(true))],
+        });
         let attributes = [pair("n", Otlp::IntValue(7)), pair("m", nested)];
-        assert_eq!(to_string(Value::Attributes(&attributes)), r#"{"m":"{\"x\":true}","n":"7"}"#);
+        assert_eq!(
+            to_string(Value::Attributes(&attributes)),
+            r#"{"m":"{\"x\":true}","n":"7"}"#
+        );
         assert_eq!(to_string(Value::Keys(&attributes)), r#"["m.x","n"]"#);
     }
 
     #[test]
     fn times_have_a_fixed_width() {
         assert_eq!(to_string(Value::Time(0)), "1970-01-01 00:00:00.000000000");
-        assert_eq!(to_string(Value::Time(1_736_952_900_000_000_007)), "2025-01-15 14:55:00.000000007");
-        assert_eq!(to_string(Value::Time(u64::MAX)), "2554-07-21 23:34:33.709551615");
+        assert_eq!(
+            to_string(Value::Time(1_736_952_900_000_000_007)),
+            "2025-01-15 14:55:00.000000007"
+        );
+        assert_eq!(
+            to_string(Value::Time(u64::MAX)),
+            "2554-07-21 23:34:33.709551615"
+        );
     }
 
     proptest! {

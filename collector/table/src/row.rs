@@ -5,14 +5,15 @@ use std::ops::ControlFlow;
 use freshet_model::otlp::exponential_histogram_data_point::Buckets;
 use freshet_model::otlp::summary_data_point::ValueAtQuantile;
 use freshet_model::otlp::{
-    Exemplar, InstrumentationScope, KeyValue, LogRecord, Metric, NumberDataPoint, Resource, Span, metric,
-    number_data_point,
+    Exemplar, InstrumentationScope, KeyValue, LogRecord, Metric, NumberDataPoint, Resource, Span,
+    metric, number_data_point,
 };
 use freshet_model::{Data, log_time};
 
 use crate::Table;
 
-/// One record, as a row of its standard table. [`Column::value`](crate::Column::value) reads its cells.
+/// One record, as a row of its standard table. [`Column::value`](crate::Column::value) reads its
+/// cells.
 #[derive(Debug, Clone, Copy)]
 pub struct Row<'a> {
     /// The table that it belongs in.
@@ -71,9 +72,16 @@ pub(crate) struct Point<'a> {
 }
 
 /// Visits every record in document order, until `visit` returns an error.
-pub fn for_each_row<E>(data: &Data, mut visit: impl FnMut(&Row<'_>) -> Result<(), E>) -> Result<(), E> {
+pub fn for_each_row<E>(
+    data: &Data,
+    mut visit: impl FnMut(&Row<'_>) -> Result<(), E>,
+) -> Result<(), E> {
     let no_scope = InstrumentationScope::default();
-    let mut walk = Walk { visit: &mut visit, number: 0, group: 0 };
+    let mut walk = Walk {
+        visit: &mut visit,
+        number: 0,
+        group: 0,
+    };
     walk.data(data, &no_scope).break_value().map_or(Ok(()), Err)
 }
 
@@ -102,22 +110,38 @@ impl<E, F: FnMut(&Row<'_>) -> Result<(), E>> Walk<F> {
             };
         }
         match data {
-            Data::Logs(resources) => groups!(resources, scope_logs).try_for_each(|(group, scope)| {
-                self.group += 1;
-                let mut logs = scope.log_records.iter();
-                logs.try_for_each(|log| self.row(Table::Logs, log_time(log), &group, Record::Log(log)))
-            }),
-            Data::Traces(resources) => groups!(resources, scope_spans).try_for_each(|(group, scope)| {
-                self.group += 1;
-                let mut spans = scope.spans.iter();
-                spans.try_for_each(|span| {
-                    self.row(Table::Traces, span.start_time_unix_nano, &group, Record::Span(span))
+            Data::Logs(resources) => {
+                groups!(resources, scope_logs).try_for_each(|(group, scope)| {
+                    self.group += 1;
+                    let mut logs = scope.log_records.iter();
+                    logs.try_for_each(|log| {
+                        self.row(Table::Logs, log_time(log), &group, Record::Log(log))
+                    })
                 })
-            }),
-            Data::Metrics(resources) => groups!(resources, scope_metrics).try_for_each(|(group, scope)| {
-                self.group += 1;
-                scope.metrics.iter().try_for_each(|metric| self.metric(metric, &group))
-            }),
+            }
+            Data::Traces(resources) => {
+                groups!(resources, scope_spans).try_for_each(|(group, scope)| {
+                    self.group += 1;
+                    let mut spans = scope.spans.iter();
+                    spans.try_for_each(|span| {
+                        self.row(
+                            Table::Traces,
+                            span.start_time_unix_nano,
+                            &group,
+                            Record::Span(span),
+                        )
+                    })
+                })
+            }
+            Data::Metrics(resources) => {
+                groups!(resources, scope_metrics).try_for_each(|(group, scope)| {
+                    self.group += 1;
+                    scope
+                        .metrics
+                        .iter()
+                        .try_for_each(|metric| self.metric(metric, &group))
+                })
+            }
             _ => ControlFlow::Continue(()),
         }
     }
@@ -157,45 +181,88 @@ impl<E, F: FnMut(&Row<'_>) -> Result<(), E>> Walk<F> {
                 Some(number_data_point::Value::AsInt(value)) => value as f64,
                 None => 0.0,
             };
-            Point { value, exemplars: &point.exemplars, ..common!(point) }
-        };
-        let mut emit = |table, point: Point<'_>| self.row(table, point.time, group, Record::Point(&point));
-        match &metric.data {
-            Some(metric::Data::Gauge(data)) => {
-                data.data_points.iter().try_for_each(|point| emit(Table::Gauge, number(point)))
+            Point {
+                value,
+                exemplars: &point.exemplars,
+                ..common!(point)
             }
+        };
+        let mut emit =
+            |table, point: Point<'_>| self.row(table, point.time, group, Record::Point(&point));
+        match &metric.data {
+            Some(metric::Data::Gauge(data)) => data
+                .data_points
+                .iter()
+                .try_for_each(|point| emit(Table::Gauge, number(point))),
             Some(metric::Data::Sum(data)) => data.data_points.iter().try_for_each(|point| {
                 let temporality = data.aggregation_temporality;
                 let monotonic = data.is_monotonic;
-                emit(Table::Sum, Point { temporality, monotonic, ..number(point) })
+                emit(
+                    Table::Sum,
+                    Point {
+                        temporality,
+                        monotonic,
+                        ..number(point)
+                    },
+                )
             }),
             Some(metric::Data::Histogram(data)) => data.data_points.iter().try_for_each(|point| {
                 let bucket_counts = &point.bucket_counts;
                 let bounds = &point.explicit_bounds;
-                emit(Table::Histogram, Point { bucket_counts, bounds, ..distribution!(data, point) })
+                emit(
+                    Table::Histogram,
+                    Point {
+                        bucket_counts,
+                        bounds,
+                        ..distribution!(data, point)
+                    },
+                )
             }),
-            Some(metric::Data::ExponentialHistogram(data)) => data.data_points.iter().try_for_each(|point| {
-                let point = Point {
-                    scale: point.scale,
-                    zero_count: point.zero_count,
-                    positive: point.positive.as_ref(),
-                    negative: point.negative.as_ref(),
-                    ..distribution!(data, point)
-                };
-                emit(Table::ExponentialHistogram, point)
-            }),
+            Some(metric::Data::ExponentialHistogram(data)) => {
+                data.data_points.iter().try_for_each(|point| {
+                    let point = Point {
+                        scale: point.scale,
+                        zero_count: point.zero_count,
+                        positive: point.positive.as_ref(),
+                        negative: point.negative.as_ref(),
+                        ..distribution!(data, point)
+                    };
+                    emit(Table::ExponentialHistogram, point)
+                })
+            }
             Some(metric::Data::Summary(data)) => data.data_points.iter().try_for_each(|point| {
                 let count = point.count;
                 let sum = point.sum;
                 let quantiles = &point.quantile_values;
-                emit(Table::Summary, Point { count, sum, quantiles, ..common!(point) })
+                emit(
+                    Table::Summary,
+                    Point {
+                        count,
+                        sum,
+                        quantiles,
+                        ..common!(point)
+                    },
+                )
             }),
             None => ControlFlow::Continue(()),
         }
     }
 
-    fn row(&mut self, table: Table, time: u64, shared: &Group<'_>, record: Record<'_>) -> ControlFlow<E> {
-        let row = Row { table, number: self.number, group: self.group, time, shared, record };
+    fn row(
+        &mut self,
+        table: Table,
+        time: u64,
+        shared: &Group<'_>,
+        record: Record<'_>,
+    ) -> ControlFlow<E> {
+        let row = Row {
+            table,
+            number: self.number,
+            group: self.group,
+            time,
+            shared,
+            record,
+        };
         self.number += 1;
         (self.visit)(&row).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     }

@@ -10,18 +10,25 @@ use crate::column::{group, log, point, span};
 use crate::value::Items::{Counts, Events, Exemplars, Floats, Links, Quantiles};
 use crate::{Column, Kind, Value};
 
-const SERVICE_NAME: Column =
-    group("ServiceName", Label, |g| Value::of(find_attribute(g.resource_attributes, "service.name")));
-const RESOURCE_ATTRIBUTES: Column =
-    group("ResourceAttributes", Attributes, |g| Value::Attributes(g.resource_attributes));
-const RESOURCE_KEYS: Column =
-    group("ResourceAttributesKeys", Keys, |g| Value::Keys(g.resource_attributes)).optional();
+const SERVICE_NAME: Column = group("ServiceName", Label, |g| {
+    Value::of(find_attribute(g.resource_attributes, "service.name"))
+});
+const RESOURCE_ATTRIBUTES: Column = group("ResourceAttributes", Attributes, |g| {
+    Value::Attributes(g.resource_attributes)
+});
+const RESOURCE_KEYS: Column = group("ResourceAttributesKeys", Keys, |g| {
+    Value::Keys(g.resource_attributes)
+})
+.optional();
 const SCOPE_NAME: Column = group("ScopeName", Text, |g| Value::Str(&g.scope.name));
-const SCOPE_ATTRIBUTES: Column =
-    group("ScopeAttributes", Attributes, |g| Value::Attributes(&g.scope.attributes));
+const SCOPE_ATTRIBUTES: Column = group("ScopeAttributes", Attributes, |g| {
+    Value::Attributes(&g.scope.attributes)
+});
 
 const fn resource_schema_url(kind: Kind) -> Column {
-    group("ResourceSchemaUrl", kind, |g| Value::Str(g.resource_schema_url))
+    group("ResourceSchemaUrl", kind, |g| {
+        Value::Str(g.resource_schema_url)
+    })
 }
 
 const fn scope_schema_url(kind: Kind) -> Column {
@@ -49,14 +56,24 @@ pub(crate) const LOGS: &[Column] = &[
     SCOPE_NAME.optional(),
     scope_version(Label).optional(),
     SCOPE_ATTRIBUTES.optional(),
-    group("ScopeAttributesKeys", Keys, |g| Value::Keys(&g.scope.attributes)).optional(),
-    log("LogAttributes", Attributes, |r| Value::Attributes(&r.attributes)),
+    group("ScopeAttributesKeys", Keys, |g| {
+        Value::Keys(&g.scope.attributes)
+    })
+    .optional(),
+    log("LogAttributes", Attributes, |r| {
+        Value::Attributes(&r.attributes)
+    }),
     log("LogAttributesKeys", Keys, |r| Value::Keys(&r.attributes)).optional(),
     log("EventName", Text, |r| Value::Str(&r.event_name)).optional(),
 ];
 
 fn named(names: &[&'static str], number: i32) -> Value<'static> {
-    Value::Str(usize::try_from(number).ok().and_then(|index| names.get(index)).unwrap_or(&""))
+    Value::Str(
+        usize::try_from(number)
+            .ok()
+            .and_then(|index| names.get(index))
+            .unwrap_or(&""),
+    )
 }
 
 #[rustfmt::skip]
@@ -94,24 +111,33 @@ pub(crate) const METRIC: &[Column] = &[
     SCOPE_NAME,
     scope_version(Text),
     SCOPE_ATTRIBUTES,
-    group("ScopeDroppedAttrCount", UInt32, |g| Value::int(g.scope.dropped_attributes_count)),
+    group("ScopeDroppedAttrCount", UInt32, |g| {
+        Value::int(g.scope.dropped_attributes_count)
+    }),
     scope_schema_url(Text),
     SERVICE_NAME.optional(),
     point("MetricName", Label, |p| Value::Str(p.name)),
     point("MetricDescription", Text, |p| Value::Str(p.description)),
     point("MetricUnit", Text, |p| Value::Str(p.unit)),
-    point("Attributes", Attributes, |p| Value::Attributes(p.attributes)),
+    point("Attributes", Attributes, |p| {
+        Value::Attributes(p.attributes)
+    }),
     point("StartTimeUnix", Time, |p| Value::Time(p.start)).secondary(),
     point("TimeUnix", Time, |p| Value::Time(p.time)),
 ];
 
 const FLAGS: Column = point("Flags", UInt32, |p| Value::int(p.flags));
-const TEMPORALITY: Column =
-    point("AggregationTemporality", Int32, |p| Value::int(p.temporality)).formerly("AggTemp");
+const TEMPORALITY: Column = point("AggregationTemporality", Int32, |p| {
+    Value::int(p.temporality)
+})
+.formerly("AggTemp");
 
 pub(crate) const NUMBER: &[Column] = &[point("Value", Float, |p| Value::Float(p.value)), FLAGS];
 
-pub(crate) const SUM: &[Column] = &[TEMPORALITY, point("IsMonotonic", Bool, |p| Value::Bool(p.monotonic))];
+pub(crate) const SUM: &[Column] = &[
+    TEMPORALITY,
+    point("IsMonotonic", Bool, |p| Value::Bool(p.monotonic)),
+];
 
 pub(crate) const TOTALS: &[Column] = &[
     point("Count", UInt64, |p| Value::int(p.count)),
@@ -119,7 +145,10 @@ pub(crate) const TOTALS: &[Column] = &[
 ];
 
 pub(crate) const EXPLICIT_BUCKETS: &[Column] = &[
-    point("BucketCounts", UInt64, |p| Value::list(Counts(p.bucket_counts))).array(),
+    point("BucketCounts", UInt64, |p| {
+        Value::list(Counts(p.bucket_counts))
+    })
+    .array(),
     point("ExplicitBounds", Float, |p| Value::list(Floats(p.bounds))).array(),
 ];
 
@@ -137,7 +166,9 @@ fn offset(buckets: Option<&Buckets>) -> Value<'_> {
 }
 
 fn counts(buckets: Option<&Buckets>) -> Value<'_> {
-    Value::list(Counts(buckets.map_or(&[], |buckets| &buckets.bucket_counts)))
+    Value::list(Counts(
+        buckets.map_or(&[], |buckets| &buckets.bucket_counts),
+    ))
 }
 
 pub(crate) const HISTOGRAM_END: &[Column] = &[

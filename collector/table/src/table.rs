@@ -4,8 +4,8 @@ use freshet_model::Signal;
 use freshet_runtime::ExportError;
 
 use crate::standard::{
-    EXEMPLARS, EXPLICIT_BUCKETS, EXPONENTIAL_BUCKETS, HISTOGRAM_END, LOGS, METRIC, NUMBER, QUANTILES, SUM,
-    TOTALS, TRACES,
+    EXEMPLARS, EXPLICIT_BUCKETS, EXPONENTIAL_BUCKETS, HISTOGRAM_END, LOGS, METRIC, NUMBER,
+    QUANTILES, SUM, TOTALS, TRACES,
 };
 use crate::{Column, Kind};
 
@@ -43,7 +43,9 @@ impl Table {
 
     /// The tables that hold `signals`.
     pub fn of(signals: &[Signal]) -> impl Iterator<Item = Self> {
-        Self::ALL.into_iter().filter(|table| signals.contains(&table.signal()))
+        Self::ALL
+            .into_iter()
+            .filter(|table| signals.contains(&table.signal()))
     }
 
     /// The signal that it holds.
@@ -70,7 +72,11 @@ impl Table {
 
     /// The column that rows are partitioned and expired by.
     pub fn time_column(self) -> &'static str {
-        if self.signal() == Signal::Metrics { "TimeUnix" } else { "Timestamp" }
+        if self.signal() == Signal::Metrics {
+            "TimeUnix"
+        } else {
+            "Timestamp"
+        }
     }
 
     /// Its columns, in order.
@@ -81,7 +87,13 @@ impl Table {
             Self::Gauge => &[METRIC, NUMBER, EXEMPLARS],
             Self::Sum => &[METRIC, NUMBER, EXEMPLARS, SUM],
             Self::Histogram => &[METRIC, TOTALS, EXPLICIT_BUCKETS, EXEMPLARS, HISTOGRAM_END],
-            Self::ExponentialHistogram => &[METRIC, TOTALS, EXPONENTIAL_BUCKETS, EXEMPLARS, HISTOGRAM_END],
+            Self::ExponentialHistogram => &[
+                METRIC,
+                TOTALS,
+                EXPONENTIAL_BUCKETS,
+                EXEMPLARS,
+                HISTOGRAM_END,
+            ],
             Self::Summary => &[METRIC, TOTALS, QUANTILES],
         };
         parts.iter().copied().flatten()
@@ -89,7 +101,8 @@ impl Table {
 
     /// Pairs the standard columns with those of the existing table `name`, which `find` looks up.
     ///
-    /// It warns of columns that the table is too old to have, and fails for those that every generation has.
+    /// It warns of columns that the table is too old to have, and fails for those that every
+    /// generation has.
     pub fn bind<'a, T>(
         self,
         name: &str,
@@ -107,11 +120,15 @@ impl Table {
             }
         }
         if !missing.is_empty() {
-            return Err(format!("it lacks the standard columns {}", missing.join(", ")));
+            return Err(format!(
+                "it lacks the standard columns {}",
+                missing.join(", ")
+            ));
         }
         if !absent.is_empty() {
             tracing::warn!(
-                "{name} has no column for {}, which will not be stored; a record that has one counts as rejected",
+                "{name} has no column for {}, which will not be stored; a record that has one \
+                 counts as rejected",
                 absent.join(", ")
             );
         }
@@ -124,13 +141,16 @@ impl Table {
         ExportError::Fatal(format!("no table was prepared for {}", self.signal()))
     }
 
-    /// A query that shows the newest rows, in SQL that every database takes. `quoted_name` names the table.
+    /// A query that shows the newest rows, in SQL that every database takes. `quoted_name` names
+    /// the table.
     pub fn sample_query(self, quoted_name: &str) -> String {
         let columns = match self {
             Self::Logs => "SeverityText, Body",
             Self::Traces => "SpanName, Duration",
             Self::Gauge | Self::Sum => "MetricName, Value",
-            Self::Histogram | Self::ExponentialHistogram | Self::Summary => "MetricName, Count, Sum",
+            Self::Histogram | Self::ExponentialHistogram | Self::Summary => {
+                "MetricName, Count, Sum"
+            }
         };
         let time = self.time_column();
         format!("SELECT {time}, {columns} FROM {quoted_name} ORDER BY {time} DESC LIMIT 10")

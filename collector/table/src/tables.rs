@@ -48,11 +48,16 @@ impl<D: Database> Tables<D> {
         usage: &Usage,
     ) -> Result<Self, ExportError> {
         let signals = usage.signals.iter().copied();
-        let for_standard_tables = Vec::from_iter(signals.filter(|signal| !settings.handles(*signal)));
+        let for_standard_tables =
+            Vec::from_iter(signals.filter(|signal| !settings.handles(*signal)));
         let standard = database.open(&for_standard_tables, usage).await?;
         let mut tables = Self {
             settings: settings.clone(),
-            schemas: Schemas::new(database, settings.max_open_tables, settings.timezone.clone()),
+            schemas: Schemas::new(
+                database,
+                settings.max_open_tables,
+                settings.timezone.clone(),
+            ),
             standard,
             identity: None,
             used: Default::default(),
@@ -77,7 +82,11 @@ impl<D: Database> Tables<D> {
     }
 
     /// The rows of `data`, if it goes to the user's own tables.
-    fn tabulate(&self, data: &Data, pieces: &Pieces<Insert<D>>) -> Result<Option<Tabulated>, ExportError> {
+    fn tabulate(
+        &self,
+        data: &Data,
+        pieces: &Pieces<Insert<D>>,
+    ) -> Result<Option<Tabulated>, ExportError> {
         if let Some(tabulated) = self.database().tabulate(data, pieces.replayed()) {
             return tabulated.map(Some);
         }
@@ -119,14 +128,25 @@ impl<D: Database> Sink for Tables<D> {
     }
 
     fn destination(&self, signal: Signal) -> Option<Destination> {
-        let tables = Vec::from_iter(self.standard.iter().filter(|found| found.table.signal() == signal));
+        let tables = Vec::from_iter(
+            self.standard
+                .iter()
+                .filter(|found| found.table.signal() == signal),
+        );
         if tables.is_empty() {
-            let mapping = self.settings.mapping.as_ref().map_or("", |mapping| mapping.label());
+            let mapping = self
+                .settings
+                .mapping
+                .as_ref()
+                .map_or("", |mapping| mapping.label());
             let own = format!("{mapping} {}", self.identity.as_deref().unwrap_or_default());
             return Some(Destination::new(self.database().destination(&own), false));
         }
         let id = tables.iter().map(|table| table.identity.as_str()).collect();
-        Some(Destination::new(id, tables.iter().all(|table| table.was_empty)))
+        Some(Destination::new(
+            id,
+            tables.iter().all(|table| table.was_empty),
+        ))
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -162,7 +182,9 @@ impl<D: Database> Sink for Tables<D> {
     async fn verify(&self, insert: &mut Insert<D>) -> Result<Findings, ExportError> {
         match &mut insert.0 {
             Kind::Standard(body) => self.database().verify(body).await,
-            Kind::Own(_) => Err(ExportError::fatal("rows cannot be read back from a user's table")),
+            Kind::Own(_) => Err(ExportError::fatal(
+                "rows cannot be read back from a user's table",
+            )),
         }
     }
 
@@ -172,7 +194,13 @@ impl<D: Database> Sink for Tables<D> {
 
     fn summary(&self) -> Vec<String> {
         let used = self.used.iter().filter_map(OnceLock::get).min();
-        let table = self.standard.iter().find(|found| Some(&found.table) == used);
-        Vec::from_iter(table.map(|found| self.database().suggest(&found.table.sample_query(&found.name))))
+        let table = self
+            .standard
+            .iter()
+            .find(|found| Some(&found.table) == used);
+        Vec::from_iter(table.map(|found| {
+            self.database()
+                .suggest(&found.table.sample_query(&found.name))
+        }))
     }
 }

@@ -15,7 +15,8 @@ pub enum Value<'a> {
     Any(&'a any_value::Value),
     /// An id, stored as lower-case hex.
     Hex(&'a [u8]),
-    /// A whole number, wide enough for every signed and unsigned 64-bit one and for their differences.
+    /// A whole number, wide enough for every signed and unsigned 64-bit one and for their
+    /// differences.
     Int(i128),
     /// A floating-point number.
     Float(f64),
@@ -44,7 +45,11 @@ impl<'a> Value<'a> {
 
     /// The id of a log record, span or link. All zeros means unset.
     pub(crate) fn id(bytes: &'a [u8]) -> Self {
-        Self::Hex(if bytes.iter().all(|&byte| byte == 0) { &[] } else { bytes })
+        Self::Hex(if bytes.iter().all(|&byte| byte == 0) {
+            &[]
+        } else {
+            bytes
+        })
     }
 
     pub(crate) fn int(number: impl Into<i128>) -> Self {
@@ -100,7 +105,9 @@ pub fn flattened_keys(attributes: &[KeyValue]) -> BTreeSet<String> {
     fn collect(prefix: &str, attributes: &[KeyValue], paths: &mut BTreeSet<String>) {
         for attribute in attributes {
             let path = [prefix, &attribute.key].concat();
-            if let Value::Any(any_value::Value::KvlistValue(nested)) = Value::of(attribute.value.as_ref()) {
+            if let Value::Any(any_value::Value::KvlistValue(nested)) =
+                Value::of(attribute.value.as_ref())
+            {
                 collect(&(path + "."), &nested.values, paths);
             } else {
                 paths.insert(path);

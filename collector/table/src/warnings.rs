@@ -12,14 +12,17 @@ impl Warnings {
     /// The line reads `KIND DETAIL TABLE, TABLE; DETAIL TABLE`.
     pub fn add(&mut self, kind: &str, detail: &str, table: &str) {
         let details = self.0.entry(kind.to_owned()).or_default();
-        details.entry(detail.to_owned()).or_default().insert(table.to_owned());
+        details
+            .entry(detail.to_owned())
+            .or_default()
+            .insert(table.to_owned());
     }
 
     /// Notes that `table` has rows from the times that a new replay covers.
     pub fn add_rows_in_range(&mut self, replay: &Replay, table: &str) {
         let kind = format!(
-            "the database already holds rows in the range that {} replays, and those that are also in the archive \
-             will be stored twice:",
+            "the database already holds rows in the range that {} replays, and those that are \
+             also in the archive will be stored twice:",
             replay.receiver
         );
         self.add(&kind, "see", table);
@@ -29,9 +32,13 @@ impl Warnings {
     /// Writes the lines to the log.
     pub fn log(self) {
         for (kind, details) in self.0 {
-            let clause =
-                |(detail, tables)| format!("{detail} {}", Vec::<String>::from_iter(tables).join(", "));
-            tracing::warn!("{kind} {}", Vec::from_iter(details.into_iter().map(clause)).join("; "));
+            let clause = |(detail, tables)| {
+                format!("{detail} {}", Vec::<String>::from_iter(tables).join(", "))
+            };
+            tracing::warn!(
+                "{kind} {}",
+                Vec::from_iter(details.into_iter().map(clause)).join("; ")
+            );
         }
     }
 }

@@ -58,7 +58,12 @@ impl Database for Fake {
         if shape.table.name == "missing" {
             return Err(ExportError::Table("no such table".into()));
         }
-        Ok(Schema::new(vec![ColumnType::Int(0..=state.max)], jiff::tz::TimeZone::UTC, String::new(), ()))
+        Ok(Schema::new(
+            vec![ColumnType::Int(0..=state.max)],
+            jiff::tz::TimeZone::UTC,
+            String::new(),
+            (),
+        ))
     }
 
     async fn open(&mut self, _: &[Signal], _: &Usage) -> Result<Vec<StandardTable>, ExportError> {
@@ -70,12 +75,21 @@ impl Database for Fake {
     }
 
     fn encode(&self, _: &Arc<()>, rows: &[Vec<Typed<'_>>]) -> Result<Numbers, ExportError> {
-        let number =
-            |row: &Vec<Typed<'_>>| if let Typed::Int(number) = row[0] { number } else { panic!("{row:?}") };
+        let number = |row: &Vec<Typed<'_>>| {
+            if let Typed::Int(number) = row[0] {
+                number
+            } else {
+                panic!("{row:?}")
+            }
+        };
         Ok(Numbers(rows.iter().map(number).collect()))
     }
 
-    async fn insert(&self, Numbers(body): &mut Numbers, attempt: &Attempt) -> Result<Stored, ExportError> {
+    async fn insert(
+        &self,
+        Numbers(body): &mut Numbers,
+        attempt: &Attempt,
+    ) -> Result<Stored, ExportError> {
         let mut state = self.0.lock().unwrap();
         if body.iter().any(|number| number % 7 == 0) {
             return Err(ExportError::Records("constraint".into()));
@@ -91,7 +105,15 @@ impl Database for Fake {
 
 impl Fake {
     fn stored(&self) -> Vec<i128> {
-        let mut all = self.0.lock().unwrap().inserts.values().flatten().copied().collect::<Vec<_>>();
+        let mut all = self
+            .0
+            .lock()
+            .unwrap()
+            .inserts
+            .values()
+            .flatten()
+            .copied()
+            .collect::<Vec<_>>();
         all.sort();
         all
     }
@@ -100,19 +122,29 @@ impl Fake {
 async fn tables(yaml: &str, state: State) -> (Fake, AnySink) {
     let fake = Fake(Arc::new(Mutex::new(state)));
     let settings = OwnTableSettings::take(&mut Settings::from_yaml("", yaml).unwrap()).unwrap();
-    let sink = FakeExporter(fake.clone(), settings).open_any(&Usage::default()).await;
+    let sink = FakeExporter(fake.clone(), settings)
+        .open_any(&Usage::default())
+        .await;
     (fake, sink.unwrap())
 }
 
 fn rows(table: &str, numbers: impl IntoIterator<Item = i64>) -> Rows {
-    let mut rows = Rows::new(Arc::new(Shape::new(table.parse().unwrap(), vec!["n".into()])));
-    numbers.into_iter().for_each(|number| rows.push([Cell::Int(number)]).unwrap());
+    let mut rows = Rows::new(Arc::new(Shape::new(
+        table.parse().unwrap(),
+        vec!["n".into()],
+    )));
+    numbers
+        .into_iter()
+        .for_each(|number| rows.push([Cell::Int(number)]).unwrap());
     rows
 }
 
 /// The numbers of the rejected records.
 async fn send(tables: &AnySink, groups: Vec<Rows>) -> Vec<usize> {
-    let mut transfer = tables.begin(&Data::Rows(groups), None, Duration::MAX).await.unwrap();
+    let mut transfer = tables
+        .begin(&Data::Rows(groups), None, Duration::MAX)
+        .await
+        .unwrap();
     while let Err(error) = transfer.run().await {
         assert!(error.may_pass(), "{error}");
     }
@@ -124,14 +156,35 @@ async fn send(tables: &AnySink, groups: Vec<Rows>) -> Vec<usize> {
 
 #[tokio::test]
 async fn a_missing_table_costs_the_others_nothing() {
-    let (fake, tables) = tables("{}", State { max: 9, ..State::default() }).await;
-    assert_eq!(send(&tables, vec![rows("a", [1]), rows("missing", [2, 3]), rows("a", [4])]).await, [1, 2]);
+    let (fake, tables) = tables(
+        "{}",
+        State {
+            max: 9,
+            ..State::default()
+        },
+    )
+    .await;
+    assert_eq!(
+        send(
+            &tables,
+            vec![rows("a", [1]), rows("missing", [2, 3]), rows("a", [4])]
+        )
+        .await,
+        [1, 2]
+    );
     assert_eq!(fake.stored(), [1, 4]);
 }
 
 #[tokio::test]
 async fn a_widened_column_is_noticed_before_a_row_is_rejected() {
-    let (fake, tables) = tables("{}", State { max: 9, ..State::default() }).await;
+    let (fake, tables) = tables(
+        "{}",
+        State {
+            max: 9,
+            ..State::default()
+        },
+    )
+    .await;
     assert_eq!(send(&tables, vec![rows("a", [1, 100])]).await, [1]);
     fake.0.lock().unwrap().max = 100;
     assert!(send(&tables, vec![rows("a", [100])]).await.is_empty());
@@ -140,8 +193,15 @@ async fn a_widened_column_is_noticed_before_a_row_is_rejected() {
 
 #[tokio::test]
 async fn giving_up_tells_stored_rows_from_those_in_doubt() {
-    let (_, tables) =
-        tables("{}", State { max: 9, lost_answers: [false, true].into(), ..State::default() }).await;
+    let (_, tables) = tables(
+        "{}",
+        State {
+            max: 9,
+            lost_answers: [false, true].into(),
+            ..State::default()
+        },
+    )
+    .await;
     let data = Data::Rows(vec![rows("a", [1]), rows("b", [2]), rows("c", [3])]);
     let mut transfer = tables.begin(&data, None, Duration::MAX).await.unwrap();
     transfer.run().await.unwrap_err();
@@ -151,7 +211,14 @@ async fn giving_up_tells_stored_rows_from_those_in_doubt() {
 
 #[tokio::test]
 async fn only_so_many_schemas_are_remembered() {
-    let (fake, tables) = tables("max_open_tables: 2", State { max: 9, ..State::default() }).await;
+    let (fake, tables) = tables(
+        "max_open_tables: 2",
+        State {
+            max: 9,
+            ..State::default()
+        },
+    )
+    .await;
     let mut described = Vec::new();
     for table in ["a", "b", "a", "c", "c", "a"] {
         send(&tables, vec![rows(table, [1])]).await;

@@ -1,7 +1,8 @@
-//! The names of a record batch's columns. A row is a point, and one batch may hold rows of many groups.
+//! The names of a record batch's columns. A row is a point, and one batch may hold rows of many
+//! groups.
 //!
-//! Tags and fields have prefixes, so that they cannot clash with each other or with the fixed columns. A null is a
-//! tag or field that the point lacks.
+//! Tags and fields have prefixes, so that they cannot clash with each other or with the fixed
+//! columns. A null is a tag or field that the point lacks.
 
 /// `Timestamp(Nanosecond)`, never null.
 pub const TIME: &str = "time";
@@ -27,5 +28,6 @@ pub fn field(key: &str) -> String {
     [FIELD_PREFIX, key].concat()
 }
 
-/// `Binary`: tags and fields for which a batch that must stay whole had no column. [`crate::points::Rows`] reads them.
+/// `Binary`: tags and fields for which a batch that must stay whole had no column.
+/// [`crate::points::Rows`] reads them.
 pub(crate) const OVERFLOW: &str = "overflow";

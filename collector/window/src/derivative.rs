@@ -27,7 +27,11 @@ pub struct DerivativeCase {
 impl DerivativeCase {
     /// The `order`th derivative of `field`, as the field `result`.
     pub fn new(field: impl Into<String>, order: usize, result: impl Into<String>) -> Self {
-        Self { field: field.into(), order, result: result.into() }
+        Self {
+            field: field.into(),
+            order,
+            result: result.into(),
+        }
     }
 }
 
@@ -77,8 +81,9 @@ struct SavedSamples {
 }
 
 impl Derivative {
-    /// Results are per `unit`, and use rows at most `neighbourhood` away. With `wait`, a row is held until its
-    /// later neighbours have come. Without, it leaves at once and only earlier rows count.
+    /// Results are per `unit`, and use rows at most `neighbourhood` away. With `wait`, a row is
+    /// held until its later neighbours have come. Without, it leaves at once and only earlier rows
+    /// count.
     pub fn new(
         cases: Vec<DerivativeCase>,
         unit: Duration,
@@ -87,7 +92,9 @@ impl Derivative {
         limits: Limits,
     ) -> Result<Self, HandlerError> {
         if cases.is_empty() || unit.is_zero() {
-            return Err(HandlerError::new("a derivative needs at least one field, and a unit above 0"));
+            return Err(HandlerError::new(
+                "a derivative needs at least one field, and a unit above 0",
+            ));
         }
         let mut results = std::collections::HashSet::new();
         for DerivativeCase { order, result, .. } in &cases {
@@ -98,11 +105,23 @@ impl Derivative {
                 )));
             }
             if !results.insert(result) {
-                return Err(HandlerError::new(format!("two derivatives are named `{result}`")));
+                return Err(HandlerError::new(format!(
+                    "two derivatives are named `{result}`"
+                )));
             }
         }
-        let rule = Rule { cases, unit, neighbourhood, wait };
-        Ok(Self { rule, groups: Groups::new(limits), held_bytes: 0, passed_over: PassedOver::default() })
+        let rule = Rule {
+            cases,
+            unit,
+            neighbourhood,
+            wait,
+        };
+        Ok(Self {
+            rule,
+            groups: Groups::new(limits),
+            held_bytes: 0,
+            passed_over: PassedOver::default(),
+        })
     }
 
     fn add(&mut self, row: Row, out: &mut BatchBuilder) -> Result<(), &'static str> {
@@ -114,12 +133,17 @@ impl Derivative {
             waiting: VecDeque::new(),
             samples: vec![Samples::new(); rule.cases.len()],
         };
-        let state = self.groups.entry(row.group(), start).ok_or(TOO_MANY_GROUPS)?;
+        let state = self
+            .groups
+            .entry(row.group(), start)
+            .ok_or(TOO_MANY_GROUPS)?;
         if time < state.newest {
             return Err(LATE);
         }
         state.newest = time;
-        while let Some(ready) = state.waiting.pop_front_if(|held| !rule.wait || !rule.near(held.time(), time))
+        while let Some(ready) = state
+            .waiting
+            .pop_front_if(|held| !rule.wait || !rule.near(held.time(), time))
         {
             self.held_bytes -= ready.size();
             rule.emit(&ready, &state.samples, out);
@@ -130,7 +154,10 @@ impl Derivative {
         }
         let oldest = state.waiting.front().map(PackedPoint::time);
         for (case, samples) in rule.cases.iter().zip(&mut state.samples) {
-            let value = row.field(&case.field).and_then(Value::number).filter(|value| value.is_finite());
+            let value = row
+                .field(&case.field)
+                .and_then(Value::number)
+                .filter(|value| value.is_finite());
             samples.extend(value.map(|value| (time, value)));
             while samples
                 .get(MAX_NEIGHBOURS)
@@ -155,42 +182,78 @@ impl Rule {
     }
 
     fn emit(&self, point: &PackedPoint, samples: &[Samples], out: &mut BatchBuilder) {
-        let result = |(case, samples): (&DerivativeCase, _)| self.at(point.time(), case.order, samples);
+        let result =
+            |(case, samples): (&DerivativeCase, _)| self.at(point.time(), case.order, samples);
         let results: Vec<_> = self.cases.iter().zip(samples).map(result).collect();
         let added = self.cases.iter().zip(&results);
-        let added =
-            added.filter_map(|(case, result)| Some((case.result.as_str(), Value::Double((*result)?))));
-        let kept = point.fields().filter(|(key, _)| self.cases.iter().all(|case| case.result != *key));
+        let added = added
+            .filter_map(|(case, result)| Some((case.result.as_str(), Value::Double((*result)?))));
+        let kept = point
+            .fields()
+            .filter(|(key, _)| self.cases.iter().all(|case| case.result != *key));
         out.push(point.head(), point.tags(), kept.chain(added));
     }
 
     fn at(&self, time: i64, order: usize, samples: &Samples) -> Option<f64> {
         let middle = samples.partition_point(|sample| sample.0 < time);
-        let around = middle.saturating_sub(MAX_NEIGHBOURS)..samples.len().min(middle + MAX_NEIGHBOURS);
-        let mut nearest: Vec<_> = samples.range(around).filter(|sample| self.near(sample.0, time)).collect();
+        let around =
+            middle.saturating_sub(MAX_NEIGHBOURS)..samples.len().min(middle + MAX_NEIGHBOURS);
+        let mut nearest: Vec<_> = samples
+            .range(around)
+            .filter(|sample| self.near(sample.0, time))
+            .collect();
         nearest.sort_by_key(|sample| sample.0.abs_diff(time));
-        let position = |at: i64| (i128::from(at) - i128::from(time)) as f64 / self.unit.as_nanos() as f64;
-        let points = nearest.iter().take(MAX_NEIGHBOURS).map(|sample| (position(sample.0), sample.1));
+        let position =
+            |at: i64| (i128::from(at) - i128::from(time)) as f64 / self.unit.as_nanos() as f64;
+        let points = nearest
+            .iter()
+            .take(MAX_NEIGHBOURS)
+            .map(|sample| (position(sample.0), sample.1));
         derivative_at_zero(&mut points.collect::<Vec<_>>(), order)
     }
 
     fn save(&self, state: &State) -> Vec<u8> {
-        let samples = self.cases.iter().zip(&state.samples).map(|(case, samples)| {
-            let (times, values) = samples.iter().copied().unzip();
-            SavedSamples { field: case.field.clone(), times, values }
-        });
-        let waiting = state.waiting.iter().map(|row| row.as_bytes().to_vec()).collect();
-        SavedState { newest: state.newest, waiting, samples: samples.collect() }.encode_to_vec()
+        let samples = self
+            .cases
+            .iter()
+            .zip(&state.samples)
+            .map(|(case, samples)| {
+                let (times, values) = samples.iter().copied().unzip();
+                SavedSamples {
+                    field: case.field.clone(),
+                    times,
+                    values,
+                }
+            });
+        let waiting = state
+            .waiting
+            .iter()
+            .map(|row| row.as_bytes().to_vec())
+            .collect();
+        SavedState {
+            newest: state.newest,
+            waiting,
+            samples: samples.collect(),
+        }
+        .encode_to_vec()
     }
 
     /// History is matched by field, as the cases may have been edited since.
     fn load(&self, bytes: &[u8]) -> Result<State, HandlerError> {
         let saved: SavedState = snapshot::decode(bytes)?;
-        let history =
-            |case: &DerivativeCase| match saved.samples.iter().find(|found| found.field == case.field) {
-                Some(found) => found.times.iter().copied().zip(found.values.iter().copied()).collect(),
-                None => Samples::new(),
-            };
+        let history = |case: &DerivativeCase| match saved
+            .samples
+            .iter()
+            .find(|found| found.field == case.field)
+        {
+            Some(found) => found
+                .times
+                .iter()
+                .copied()
+                .zip(found.values.iter().copied())
+                .collect(),
+            None => Samples::new(),
+        };
         Ok(State {
             newest: saved.newest,
             waiting: saved
@@ -203,7 +266,8 @@ impl Rule {
     }
 }
 
-/// Of the one polynomial through `points`, whose values it overwrites with Newton's divided differences.
+/// Of the one polynomial through `points`, whose values it overwrites with Newton's divided
+/// differences.
 fn derivative_at_zero(points: &mut [(f64, f64)], order: usize) -> Option<f64> {
     if points.len() <= order {
         return None;
@@ -248,13 +312,19 @@ impl RecordBatchHandler for Derivative {
     }
 
     fn snapshot(&self) -> Result<Vec<u8>, HandlerError> {
-        self.groups.save(KIND, VERSION, |state| Ok(self.rule.save(state)))
+        self.groups
+            .save(KIND, VERSION, |state| Ok(self.rule.save(state)))
     }
 
     fn restore(&mut self, bytes: &[u8]) -> Result<(), HandlerError> {
-        self.groups.load(KIND, VERSION, bytes, |bytes| self.rule.load(bytes))?;
-        self.held_bytes =
-            self.groups.iter().flat_map(|(_, state)| &state.waiting).map(PackedPoint::size).sum();
+        self.groups
+            .load(KIND, VERSION, bytes, |bytes| self.rule.load(bytes))?;
+        self.held_bytes = self
+            .groups
+            .iter()
+            .flat_map(|(_, state)| &state.waiting)
+            .map(PackedPoint::size)
+            .sum();
         Ok(())
     }
 

@@ -40,15 +40,19 @@ impl Group {
     /// The bytes for the `group` column.
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
-        let tags = self.tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let tags = self
+            .tags
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()));
         Self::encode_parts(&mut out, self.by_name.then_some(&self.measurement), tags);
         out
     }
 
     /// Reads what [`Group::encode`] wrote.
     pub fn decode(bytes: &[u8]) -> Result<Self, HandlerError> {
-        Self::read(Cursor(bytes))
-            .ok_or_else(|| HandlerError::new("the column `group` holds bytes that are not an encoded group"))
+        Self::read(Cursor(bytes)).ok_or_else(|| {
+            HandlerError::new("the column `group` holds bytes that are not an encoded group")
+        })
     }
 
     fn read(mut cursor: Cursor) -> Option<Self> {
@@ -59,7 +63,9 @@ impl Group {
                     group.by_name = true;
                     group.measurement = cursor.text()?.into();
                 }
-                DIMENSION => group.tags.push((cursor.text()?.into(), cursor.text()?.into())),
+                DIMENSION => group
+                    .tags
+                    .push((cursor.text()?.into(), cursor.text()?.into())),
                 _ => return None,
             }
         }

@@ -9,9 +9,9 @@ use arrow_array::{BinaryArray, DictionaryArray, RecordBatch, UInt32Array};
 use crate::groups::{Groups, Limits};
 use crate::passed_over::{PassedOver, TOO_MANY_GROUPS};
 use crate::points::{Row, Rows};
+use crate::select;
 use crate::stateless::with_column;
 use crate::{Flush, Group, HandlerError, RecordBatchHandler, columns};
-use crate::select;
 
 const KIND: &str = "group dispatch";
 const VERSION: u32 = 1;
@@ -40,7 +40,10 @@ pub struct GroupBy {
 impl GroupBy {
     /// Groups by these tags, and by the measurement if `by_name`. A missing tag counts as empty.
     pub fn new(tags: impl IntoIterator<Item = impl Into<String>>, by_name: bool) -> Self {
-        Self { tags: tags.into_iter().map(Into::into).collect(), by_name }
+        Self {
+            tags: tags.into_iter().map(Into::into).collect(),
+            by_name,
+        }
     }
 
     fn group_of(&self, row: Row) -> Result<Group, HandlerError> {
@@ -49,7 +52,11 @@ impl GroupBy {
             group.by_name = true;
             group.measurement = row.head().name.into();
         }
-        group.tags.extend(self.tags.iter().map(|key| (key.clone(), row.tag(key).unwrap_or("").into())));
+        group.tags.extend(
+            self.tags
+                .iter()
+                .map(|key| (key.clone(), row.tag(key).unwrap_or("").into())),
+        );
         group.tags.sort_by(|a, b| a.0.cmp(&b.0));
         group.tags.dedup_by(|a, b| a.0 == b.0);
         Ok(group)
@@ -80,9 +87,17 @@ pub struct GroupDispatch<H> {
 }
 
 impl<H: RecordBatchHandler> GroupDispatch<H> {
-    /// `make` is called when a group is first seen. The handlers answer for the rows that they hold.
-    pub fn new(make: impl Fn() -> Result<H, HandlerError> + Send + 'static, limits: Limits) -> Self {
-        Self { make: Box::new(make), groups: Groups::new(limits), passed_over: PassedOver::default() }
+    /// `make` is called when a group is first seen. The handlers answer for the rows that they
+    /// hold.
+    pub fn new(
+        make: impl Fn() -> Result<H, HandlerError> + Send + 'static,
+        limits: Limits,
+    ) -> Self {
+        Self {
+            make: Box::new(make),
+            groups: Groups::new(limits),
+            passed_over: PassedOver::default(),
+        }
     }
 }
 
@@ -93,7 +108,9 @@ impl<H: RecordBatchHandler> RecordBatchHandler for GroupDispatch<H> {
             for (key, part) in split(batch, |row| Ok(row.group().to_vec()))? {
                 match self.groups.try_entry(&key, &self.make)? {
                     Some(handler) => out.extend(handler.handle(vec![part])?),
-                    None => self.passed_over.add([(TOO_MANY_GROUPS, part.num_rows() as u64)]),
+                    None => self
+                        .passed_over
+                        .add([(TOO_MANY_GROUPS, part.num_rows() as u64)]),
                 }
             }
         }
@@ -126,7 +143,11 @@ impl<H: RecordBatchHandler> RecordBatchHandler for GroupDispatch<H> {
 
     fn passed_over(&self) -> Vec<(&'static str, u64)> {
         let mut passed_over = self.passed_over.clone();
-        passed_over.add(self.groups.iter().flat_map(|(_, handler)| handler.passed_over()));
+        passed_over.add(
+            self.groups
+                .iter()
+                .flat_map(|(_, handler)| handler.passed_over()),
+        );
         passed_over.list()
     }
 }

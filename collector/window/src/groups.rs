@@ -1,4 +1,5 @@
-//! State kept for each group: capped, forgotten when idle, and visited in the order of the groups' bytes.
+//! State kept for each group: capped, forgotten when idle, and visited in the order of the groups'
+//! bytes.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,7 +21,11 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { max_groups: 100_000, idle: Duration::from_secs(3600), max_held_bytes: 256 << 20 }
+        Self {
+            max_groups: 100_000,
+            idle: Duration::from_secs(3600),
+            max_held_bytes: 256 << 20,
+        }
     }
 }
 
@@ -33,7 +38,8 @@ pub(crate) struct Groups<T> {
 
 struct Slot<T> {
     key: Arc<[u8]>,
-    /// `None` if a row has come since the last tick. It may have come just now, so that tick does not count.
+    /// `None` if a row has come since the last tick. It may have come just now, so that tick does
+    /// not count.
     idle: Option<Duration>,
     state: T,
 }
@@ -57,14 +63,19 @@ struct SavedGroup {
 
 impl<T> Groups<T> {
     pub fn new(limits: Limits) -> Self {
-        Self { limits, positions: HashMap::new(), slots: Vec::new() }
+        Self {
+            limits,
+            positions: HashMap::new(),
+            slots: Vec::new(),
+        }
     }
 
     pub fn limits(&self) -> Limits {
         self.limits
     }
 
-    /// The state of a group for which a row has come, or `None` if the group is new and there is no room.
+    /// The state of a group for which a row has come, or `None` if the group is new and there is no
+    /// room.
     pub fn entry(&mut self, key: &[u8], make: impl FnOnce() -> T) -> Option<&mut T> {
         let Ok(state) = self.try_entry(key, || Ok::<_, std::convert::Infallible>(make()));
         state
@@ -78,7 +89,11 @@ impl<T> Groups<T> {
         let position = match self.positions.get(key) {
             Some(&position) => position,
             None if self.slots.len() >= self.limits.max_groups => return Ok(None),
-            None => self.insert(Slot { key: key.into(), idle: None, state: make()? }),
+            None => self.insert(Slot {
+                key: key.into(),
+                idle: None,
+                state: make()?,
+            }),
         };
         let slot = &mut self.slots[position];
         slot.idle = None;
@@ -92,21 +107,32 @@ impl<T> Groups<T> {
         position
     }
 
-    /// Removes and returns the groups that `reason` closes: the idle ones at a tick, and all at the end.
+    /// Removes and returns the groups that `reason` closes: the idle ones at a tick, and all at the
+    /// end.
     pub fn expire(&mut self, reason: Flush) -> Vec<(Arc<[u8]>, T)> {
         let limit = self.limits.idle;
         let closes = |slot: &mut Slot<T>| match reason {
             Flush::Tick(passed) => {
-                let idle = slot.idle.map_or(Duration::ZERO, |idle| idle.saturating_add(passed));
+                let idle = slot
+                    .idle
+                    .map_or(Duration::ZERO, |idle| idle.saturating_add(passed));
                 slot.idle = Some(idle);
                 idle >= limit
             }
             Flush::EndOfInput => true,
         };
-        let mut closed: Vec<_> =
-            self.slots.extract_if(.., closes).map(|slot| (slot.key, slot.state)).collect();
+        let mut closed: Vec<_> = self
+            .slots
+            .extract_if(.., closes)
+            .map(|slot| (slot.key, slot.state))
+            .collect();
         if !closed.is_empty() {
-            self.positions = self.slots.iter().enumerate().map(|(at, slot)| (slot.key.clone(), at)).collect();
+            self.positions = self
+                .slots
+                .iter()
+                .enumerate()
+                .map(|(at, slot)| (slot.key.clone(), at))
+                .collect();
         }
         closed.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         closed
@@ -124,7 +150,11 @@ impl<T> Groups<T> {
 
     /// This does not count as a row's coming.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&[u8], &mut T)> {
-        let mut slots: Vec<_> = self.slots.iter_mut().map(|slot| (&*slot.key, &mut slot.state)).collect();
+        let mut slots: Vec<_> = self
+            .slots
+            .iter_mut()
+            .map(|slot| (&*slot.key, &mut slot.state))
+            .collect();
         slots.sort_unstable_by(|a, b| a.0.cmp(b.0));
         slots.into_iter()
     }
@@ -137,14 +167,24 @@ impl<T> Groups<T> {
         mut encode: impl FnMut(&T) -> Result<Vec<u8>, HandlerError>,
     ) -> Result<Vec<u8>, HandlerError> {
         let save = |slot: &Slot<T>| {
-            let idle_nanos = slot.idle.map(|idle| u64::try_from(idle.as_nanos()).unwrap_or(u64::MAX));
-            Ok(SavedGroup { key: slot.key.to_vec(), idle_nanos, state: encode(&slot.state)? })
+            let idle_nanos = slot
+                .idle
+                .map(|idle| u64::try_from(idle.as_nanos()).unwrap_or(u64::MAX));
+            Ok(SavedGroup {
+                key: slot.key.to_vec(),
+                idle_nanos,
+                state: encode(&slot.state)?,
+            })
         };
-        let groups = self.sorted().map(save).collect::<Result<_, HandlerError>>()?;
+        let groups = self
+            .sorted()
+            .map(save)
+            .collect::<Result<_, HandlerError>>()?;
         Ok(snapshot::seal(kind, version, &Saved { groups }))
     }
 
-    /// Replaces the groups with saved ones, all of them even if the cap is now lower. An error changes nothing.
+    /// Replaces the groups with saved ones, all of them even if the cap is now lower. An error
+    /// changes nothing.
     pub fn load(
         &mut self,
         kind: &str,
@@ -155,10 +195,16 @@ impl<T> Groups<T> {
         let mut loaded = Self::new(self.limits);
         for group in snapshot::open::<Saved>(kind, version, saved)?.groups {
             if loaded.positions.contains_key(&*group.key) {
-                return Err(HandlerError::new("the snapshot is damaged: it holds a group twice"));
+                return Err(HandlerError::new(
+                    "the snapshot is damaged: it holds a group twice",
+                ));
             }
             let idle = group.idle_nanos.map(Duration::from_nanos);
-            loaded.insert(Slot { key: group.key.into(), idle, state: decode(&group.state)? });
+            loaded.insert(Slot {
+                key: group.key.into(),
+                idle,
+                state: decode(&group.state)?,
+            });
         }
         *self = loaded;
         Ok(())

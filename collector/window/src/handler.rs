@@ -2,9 +2,11 @@
 
 use arrow_array::RecordBatch;
 
-/// Turns record batches of [points](crate::columns) into others, and may hold rows or state between calls.
+/// Turns record batches of [points](crate::columns) into others, and may hold rows or state between
+/// calls.
 pub trait RecordBatchHandler: Send {
-    /// Takes batches, and returns those that are ready. A row that it cannot use is passed over, and is no error.
+    /// Takes batches, and returns those that are ready. A row that it cannot use is passed over,
+    /// and is no error.
     fn handle(&mut self, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>, HandlerError>;
 
     /// Returns what it holds and `reason` calls for.
@@ -32,8 +34,9 @@ pub trait RecordBatchHandler: Send {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Flush {
-    /// So much time has passed on the clock since the last tick. Handlers never read the clock themselves, so a
-    /// replay, which has no ticks, depends on its data alone. Groups that have long been idle are closed and forgotten.
+    /// So much time has passed on the clock since the last tick. Handlers never read the clock
+    /// themselves, so a replay, which has no ticks, depends on its data alone. Groups that have
+    /// long been idle are closed and forgotten.
     Tick(std::time::Duration),
     /// No more rows will come.
     EndOfInput,

@@ -10,8 +10,8 @@ use crate::{HandlerError, RecordBatchHandler};
 
 /// An outer merge of all the batches in one call, sorted by time. Nothing is kept between calls.
 ///
-/// A merged row starts at the earliest unused row, and absorbs those with its tags at most the tolerance later.
-/// Where they differ, the earliest wins.
+/// A merged row starts at the earliest unused row, and absorbs those with its tags at most the
+/// tolerance later. Where they differ, the earliest wins.
 pub struct Join {
     tags: Vec<String>,
     tolerance: Duration,
@@ -20,7 +20,10 @@ pub struct Join {
 impl Join {
     /// Joins on these tags.
     pub fn new(tags: impl IntoIterator<Item = impl Into<String>>, tolerance: Duration) -> Self {
-        Self { tags: tags.into_iter().map(Into::into).collect(), tolerance }
+        Self {
+            tags: tags.into_iter().map(Into::into).collect(),
+            tolerance,
+        }
     }
 }
 
@@ -38,8 +41,9 @@ impl RecordBatchHandler for Join {
         let mut latest = BTreeMap::<Vec<Option<&str>>, usize>::new();
         for row in rows {
             let key: Vec<_> = self.tags.iter().map(|key| row.tag(key)).collect();
-            let near =
-                |start: Row| u128::from(row.time().abs_diff(start.time())) <= self.tolerance.as_nanos();
+            let near = |start: Row| {
+                u128::from(row.time().abs_diff(start.time())) <= self.tolerance.as_nanos()
+            };
             match latest.get(&key) {
                 Some(&at) if near(merged[at][0]) => merged[at].push(row),
                 _ => {
@@ -51,7 +55,11 @@ impl RecordBatchHandler for Join {
         let mut out = BatchBuilder::new();
         for rows in merged {
             let tags = first_of_each(rows.iter().flat_map(|row| row.tags()));
-            out.push(rows[0].head(), tags, first_of_each(rows.iter().flat_map(|row| row.fields())));
+            out.push(
+                rows[0].head(),
+                tags,
+                first_of_each(rows.iter().flat_map(|row| row.fields())),
+            );
         }
         out.finish()
     }

@@ -1,4 +1,5 @@
-//! Handlers over Arrow record batches: windows, aggregates and thresholds, for Kapacitor's UDFs and for processors.
+//! Handlers over Arrow record batches: windows, aggregates and thresholds, for Kapacitor's UDFs and
+//! for processors.
 
 pub mod aggregate;
 mod bytes;

@@ -23,6 +23,9 @@ impl PassedOver {
     }
 
     pub fn list(&self) -> Vec<(&'static str, u64)> {
-        self.0.iter().map(|(&reason, &count)| (reason, count)).collect()
+        self.0
+            .iter()
+            .map(|(&reason, &count)| (reason, count))
+            .collect()
     }
 }

@@ -33,25 +33,42 @@ impl Pipeline {
     }
 
     fn save(&self) -> Result<Saved, HandlerError> {
-        Ok(Saved { stages: self.stages.iter().map(|stage| stage.snapshot()).collect::<Result<_, _>>()? })
+        Ok(Saved {
+            stages: self
+                .stages
+                .iter()
+                .map(|stage| stage.snapshot())
+                .collect::<Result<_, _>>()?,
+        })
     }
 
     fn load(&mut self, saved: &Saved) -> Result<(), HandlerError> {
-        self.stages.iter_mut().zip(&saved.stages).try_for_each(|(stage, bytes)| stage.restore(bytes))
+        self.stages
+            .iter_mut()
+            .zip(&saved.stages)
+            .try_for_each(|(stage, bytes)| stage.restore(bytes))
     }
 }
 
 impl RecordBatchHandler for Pipeline {
     fn handle(&mut self, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>, HandlerError> {
-        self.stages.iter_mut().try_fold(batches, |batches, stage| stage.handle(batches))
+        self.stages
+            .iter_mut()
+            .try_fold(batches, |batches, stage| stage.handle(batches))
     }
 
     fn flush(&mut self, reason: Flush) -> Result<Vec<RecordBatch>, HandlerError> {
-        self.stages.iter_mut().try_fold(Vec::new(), |released, stage| {
-            let mut out = if released.is_empty() { released } else { stage.handle(released)? };
-            out.extend(stage.flush(reason)?);
-            Ok(out)
-        })
+        self.stages
+            .iter_mut()
+            .try_fold(Vec::new(), |released, stage| {
+                let mut out = if released.is_empty() {
+                    released
+                } else {
+                    stage.handle(released)?
+                };
+                out.extend(stage.flush(reason)?);
+                Ok(out)
+            })
     }
 
     fn snapshot(&self) -> Result<Vec<u8>, HandlerError> {
@@ -68,7 +85,8 @@ impl RecordBatchHandler for Pipeline {
             )));
         }
         let before = self.save()?;
-        self.load(&saved).or_else(|error| self.load(&before).and(Err(error)))
+        self.load(&saved)
+            .or_else(|error| self.load(&before).and(Err(error)))
     }
 
     fn passed_over(&self) -> Vec<(&'static str, u64)> {

@@ -6,8 +6,8 @@ use std::cmp::Ordering;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{
-    Array, ArrayRef, ArrowNativeTypeOp, BooleanArray, RecordBatch, RecordBatchOptions, downcast_primitive_array,
-    make_array,
+    Array, ArrayRef, ArrowNativeTypeOp, BooleanArray, RecordBatch, RecordBatchOptions,
+    downcast_primitive_array, make_array,
 };
 use arrow_data::transform::MutableArrayData;
 use arrow_schema::{ArrowError, DataType};
@@ -36,13 +36,19 @@ pub(crate) fn filter(batch: &RecordBatch, keep: &BooleanArray) -> Result<RecordB
     take(batch, &Vec::from_iter((0..keep.len()).filter(is_kept)))
 }
 
-/// `batch` in ascending order of each of `keys` in turn, with nulls last. Equal rows keep their order.
+/// `batch` in ascending order of each of `keys` in turn, with nulls last. Equal rows keep their
+/// order.
 pub(crate) fn sort(batch: &RecordBatch, keys: &[&ArrayRef]) -> Result<RecordBatch, ArrowError> {
-    let comparators = keys.iter().map(|key| comparator(key)).collect::<Result<Vec<_>, _>>()?;
+    let comparators = keys
+        .iter()
+        .map(|key| comparator(key))
+        .collect::<Result<Vec<_>, _>>()?;
     let mut rows = Vec::from_iter(0..batch.num_rows());
     rows.sort_by(|&left, &right| {
         let mut orders = comparators.iter().map(|compare| compare(left, right));
-        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+        orders
+            .find(|order| order.is_ne())
+            .unwrap_or(Ordering::Equal)
     });
     take(batch, &rows)
 }
@@ -64,7 +70,9 @@ fn comparator(column: &dyn Array) -> Result<Comparator<'_>, ArrowError> {
         }
         other => return Err(ArrowError::InvalidArgumentError(format!("cannot sort by a column of {other}"))),
     );
-    let Some(nulls) = column.logical_nulls() else { return Ok(by_value) };
+    let Some(nulls) = column.logical_nulls() else {
+        return Ok(by_value);
+    };
     Ok(Box::new(move |left, right| {
         if nulls.is_valid(left) && nulls.is_valid(right) {
             return by_value(left, right);

@@ -16,15 +16,25 @@ struct Envelope {
 
 /// The snapshot of a handler of this `kind`.
 pub fn seal(kind: &str, version: u32, body: &impl Message) -> Vec<u8> {
-    Envelope { kind: kind.into(), version, body: body.encode_to_vec() }.encode_to_vec()
+    Envelope {
+        kind: kind.into(),
+        version,
+        body: body.encode_to_vec(),
+    }
+    .encode_to_vec()
 }
 
 /// Reads what [`seal`] wrote, and refuses another kind or version.
-pub fn open<M: Message + Default>(kind: &str, version: u32, snapshot: &[u8]) -> Result<M, HandlerError> {
+pub fn open<M: Message + Default>(
+    kind: &str,
+    version: u32,
+    snapshot: &[u8],
+) -> Result<M, HandlerError> {
     let found: Envelope = decode(snapshot)?;
     if found.kind != kind || found.version != version {
         return Err(HandlerError::new(format!(
-            "the snapshot is version {} of {:.40?}, but this handler reads version {version} of {kind:?}",
+            "the snapshot is version {} of {:.40?}, but this handler reads version {version} of \
+             {kind:?}",
             found.version, found.kind
         )));
     }

@@ -7,8 +7,8 @@ use arrow_schema::{ArrowError, Field, Schema};
 use tracing::Level;
 
 use crate::points::{BatchBuilder, Head, PackedPoint, Row, Rows, Value};
-use crate::{HandlerError, RecordBatchHandler};
 use crate::select;
+use crate::{HandlerError, RecordBatchHandler};
 
 type Expression<T> = Box<dyn FnMut(&RecordBatch) -> Result<T, ArrowError> + Send>;
 
@@ -28,8 +28,11 @@ pub(crate) fn with_column(
         fields.push(field);
         arrays.push(array);
     }
-    RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)
-        .map_err(|error| HandlerError::new(format!("the column `{name}` does not fit its batch: {error}")))
+    RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays).map_err(|error| {
+        HandlerError::new(format!(
+            "the column `{name}` does not fit its batch: {error}"
+        ))
+    })
 }
 
 /// Gives tags and fields to the rows that lack them.
@@ -47,29 +50,43 @@ impl Defaults {
 
     /// Adds the default of a tag.
     pub fn tag(mut self, key: &str, value: &str) -> Self {
-        self.defaults.push(PackedPoint::new(Head::default(), [(key, value)], []));
+        self.defaults
+            .push(PackedPoint::new(Head::default(), [(key, value)], []));
         self
     }
 
     /// Adds the default of a field.
     pub fn field(mut self, key: &str, value: Value) -> Self {
-        self.defaults.push(PackedPoint::new(Head::default(), [], [(key, value)]));
+        self.defaults
+            .push(PackedPoint::new(Head::default(), [], [(key, value)]));
         self
     }
 
     /// Row by row, because a default's type need not be that of its column.
     fn fill(&self, row: Row) -> PackedPoint {
-        let tags = self.defaults.iter().flat_map(PackedPoint::tags).filter(|tag| row.tag(tag.0).is_none());
-        let fields =
-            self.defaults.iter().flat_map(PackedPoint::fields).filter(|field| row.field(field.0).is_none());
-        PackedPoint::new(row.head(), row.tags().chain(tags), row.fields().chain(fields))
+        let tags = self
+            .defaults
+            .iter()
+            .flat_map(PackedPoint::tags)
+            .filter(|tag| row.tag(tag.0).is_none());
+        let fields = self
+            .defaults
+            .iter()
+            .flat_map(PackedPoint::fields)
+            .filter(|field| row.field(field.0).is_none());
+        PackedPoint::new(
+            row.head(),
+            row.tags().chain(tags),
+            row.fields().chain(fields),
+        )
     }
 }
 
 impl RecordBatchHandler for Defaults {
     fn handle(&mut self, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>, HandlerError> {
-        let fill =
-            |rows: &Rows| BatchBuilder::whole(&rows.iter().map(|row| self.fill(row)).collect::<Vec<_>>());
+        let fill = |rows: &Rows| {
+            BatchBuilder::whole(&rows.iter().map(|row| self.fill(row)).collect::<Vec<_>>())
+        };
         Rows::of_all(&batches)?.iter().map(fill).collect()
     }
 }
@@ -84,7 +101,10 @@ impl Filter {
     pub fn new(
         condition: impl FnMut(&RecordBatch) -> Result<BooleanArray, ArrowError> + Send + 'static,
     ) -> Self {
-        Self { conditions: Vec::new() }.and(condition)
+        Self {
+            conditions: Vec::new(),
+        }
+        .and(condition)
     }
 
     /// Adds a condition, which sees the rows that met those before it.
@@ -161,14 +181,20 @@ pub struct Sort {
 impl Sort {
     /// Sorts by these [columns](crate::columns) in turn. Absent ones are ignored.
     pub fn new(columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { columns: columns.into_iter().map(Into::into).collect() }
+        Self {
+            columns: columns.into_iter().map(Into::into).collect(),
+        }
     }
 }
 
 impl RecordBatchHandler for Sort {
     fn handle(&mut self, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>, HandlerError> {
         let sort = |batch: &RecordBatch| {
-            let keys = Vec::from_iter(self.columns.iter().filter_map(|name| batch.column_by_name(name)));
+            let keys = Vec::from_iter(
+                self.columns
+                    .iter()
+                    .filter_map(|name| batch.column_by_name(name)),
+            );
             Ok(select::sort(batch, &keys)?)
         };
         batches.iter().map(sort).collect()
@@ -192,13 +218,20 @@ struct Shown<'a>(Row<'a>);
 impl std::fmt::Display for Shown<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(out, "{:?} at {} ", self.0.head().name, self.0.time())?;
-        out.debug_map().entries(self.0.tags()).entries(self.0.fields()).finish()
+        out.debug_map()
+            .entries(self.0.tags())
+            .entries(self.0.fields())
+            .finish()
     }
 }
 
 impl RecordBatchHandler for Log {
     fn handle(&mut self, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>, HandlerError> {
-        for row in Rows::of_all(&batches)?.iter().flat_map(Rows::iter).map(Shown) {
+        for row in Rows::of_all(&batches)?
+            .iter()
+            .flat_map(Rows::iter)
+            .map(Shown)
+        {
             match self.level {
                 Level::ERROR => tracing::error!("{row}"),
                 Level::WARN => tracing::warn!("{row}"),

@@ -26,12 +26,18 @@ pub struct Length {
 impl Length {
     /// Always `length`.
     pub fn fixed(length: Duration) -> Self {
-        Self { default: length, field: None }
+        Self {
+            default: length,
+            field: None,
+        }
     }
 
     /// `default` until a row of the group has the number `field`, and then so many times `unit`.
     pub fn from_field(field: impl Into<String>, unit: Duration, default: Duration) -> Self {
-        Self { default, field: Some((field.into(), unit)) }
+        Self {
+            default,
+            field: Some((field.into(), unit)),
+        }
     }
 
     /// The nanoseconds that `row` asks for. Anything but a number asks for 0, which is refused.
@@ -56,8 +62,9 @@ fn usable(period: i128, every: i128) -> bool {
 
 /// Sends each group's rows on as one batch for each window, sorted by time.
 ///
-/// A window is closed by the group's first row at or after its end. A row from before the end of a closed window
-/// is late. When a group is idle, and at the end of input, its open window is sent as it stands.
+/// A window is closed by the group's first row at or after its end. A row from before the end of a
+/// closed window is late. When a group is idle, and at the end of input, its open window is sent as
+/// it stands.
 pub struct Window {
     period: Length,
     every: Length,
@@ -98,15 +105,20 @@ struct SavedState {
 }
 
 impl Window {
-    /// Windows `period` long, one `every` so often. A group's first ends `every` after its first row, or with
-    /// `fill_period` a whole period after.
+    /// Windows `period` long, one `every` so often. A group's first ends `every` after its first
+    /// row, or with `fill_period` a whole period after.
     pub fn new(
         period: Duration,
         every: Duration,
         fill_period: bool,
         limits: Limits,
     ) -> Result<Self, HandlerError> {
-        Self::dynamic(Length::fixed(period), Length::fixed(every), fill_period, limits)
+        Self::dynamic(
+            Length::fixed(period),
+            Length::fixed(every),
+            fill_period,
+            limits,
+        )
     }
 
     /// Like [`Window::new`], with lengths that each group's rows may change.
@@ -118,8 +130,8 @@ impl Window {
     ) -> Result<Self, HandlerError> {
         if !usable(nanos(period.default), nanos(every.default)) {
             return Err(HandlerError::new(format!(
-                "a window's period ({:?}) and every ({:?}) must be from 1ns to 292 years, and the period at most \
-                 {MAX_OVERLAP} times every",
+                "a window's period ({:?}) and every ({:?}) must be from 1ns to 292 years, and the \
+                 period at most {MAX_OVERLAP} times every",
                 period.default, every.default
             )));
         }
@@ -136,8 +148,14 @@ impl Window {
     fn add(&mut self, row: Row, out: &mut Vec<RecordBatch>) -> Result<(), HandlerError> {
         let time = i128::from(row.time());
         let room = self.groups.limits().max_held_bytes;
-        let start =
-            || State::new(time, nanos(self.period.default), nanos(self.every.default), self.fill_period);
+        let start = || {
+            State::new(
+                time,
+                nanos(self.period.default),
+                nanos(self.every.default),
+                self.fill_period,
+            )
+        };
         let Some(state) = self.groups.entry(row.group(), start) else {
             self.passed_over.count(TOO_MANY_GROUPS);
             return Ok(());
@@ -184,7 +202,12 @@ impl State {
     }
 
     fn retune(&mut self, period: i128, every: i128, time: i128) {
-        let moved = self.deadline + if self.filling { period - self.period } else { every - self.every };
+        let moved = self.deadline
+            + if self.filling {
+                period - self.period
+            } else {
+                every - self.every
+            };
         // A row that is out of order must not pull the deadline back over rows that are held.
         let passes_rows = || time < self.newest && moved <= self.newest;
         if moved >= time && (moved >= self.deadline || !passes_rows()) {
@@ -198,15 +221,19 @@ impl State {
     fn open_window(&mut self) -> Result<Option<RecordBatch>, HandlerError> {
         self.rows.sort_by_key(PackedPoint::time);
         let rows = &self.rows[self.before(self.deadline - self.period)..self.before(self.deadline)];
-        (!rows.is_empty()).then(|| BatchBuilder::whole(rows)).transpose()
+        (!rows.is_empty())
+            .then(|| BatchBuilder::whole(rows))
+            .transpose()
     }
 
     /// How many of the sorted rows are before `time`.
     fn before(&self, time: i128) -> usize {
-        self.rows.partition_point(|row| i128::from(row.time()) < time)
+        self.rows
+            .partition_point(|row| i128::from(row.time()) < time)
     }
 
-    /// Opens the next window that has rows or reaches past `time`, and returns the bytes that this frees.
+    /// Opens the next window that has rows or reaches past `time`, and returns the bytes that this
+    /// frees.
     fn advance(&mut self, time: i128) -> usize {
         self.deadline += self.every;
         let stale = self.before(self.deadline - self.period);
@@ -228,17 +255,26 @@ impl State {
         let saved = SavedState {
             period: self.period as i64,
             every: self.every as i64,
-            edges: [self.deadline, self.floor, self.newest].map(i128::to_le_bytes).concat(),
+            edges: [self.deadline, self.floor, self.newest]
+                .map(i128::to_le_bytes)
+                .concat(),
             filling: self.filling,
-            rows: self.rows.iter().map(|row| row.as_bytes().to_vec()).collect(),
+            rows: self
+                .rows
+                .iter()
+                .map(|row| row.as_bytes().to_vec())
+                .collect(),
         };
         saved.encode_to_vec()
     }
 
     fn load(bytes: &[u8]) -> Result<Self, HandlerError> {
-        let damaged = || HandlerError::new("the snapshot is damaged: it holds a window that cannot exist");
+        let damaged =
+            || HandlerError::new("the snapshot is damaged: it holds a window that cannot exist");
         let saved: SavedState = snapshot::decode(bytes)?;
-        let ([deadline, floor, newest], []) = saved.edges.as_chunks() else { return Err(damaged()) };
+        let ([deadline, floor, newest], []) = saved.edges.as_chunks() else {
+            return Err(damaged());
+        };
         let state = Self {
             period: saved.period.into(),
             every: saved.every.into(),
@@ -246,11 +282,18 @@ impl State {
             floor: i128::from_le_bytes(*floor),
             newest: i128::from_le_bytes(*newest),
             filling: saved.filling,
-            rows: saved.rows.iter().map(|row| PackedPoint::from_bytes(row)).collect::<Result<_, _>>()?,
+            rows: saved
+                .rows
+                .iter()
+                .map(|row| PackedPoint::from_bytes(row))
+                .collect::<Result<_, _>>()?,
         };
         let sound = usable(state.period, state.every)
             && state.deadline.unsigned_abs() < 1 << 96
-            && state.rows.iter().all(|row| i128::from(row.time()) < state.deadline);
+            && state
+                .rows
+                .iter()
+                .all(|row| i128::from(row.time()) < state.deadline);
         sound.then_some(state).ok_or_else(damaged)
     }
 }
@@ -267,7 +310,10 @@ impl RecordBatchHandler for Window {
     fn flush(&mut self, reason: Flush) -> Result<Vec<RecordBatch>, HandlerError> {
         let mut closed = self.groups.expire(reason);
         self.held_bytes -= closed.iter().map(|(_, state)| state.size()).sum::<usize>();
-        closed.iter_mut().filter_map(|(_, state)| state.open_window().transpose()).collect()
+        closed
+            .iter_mut()
+            .filter_map(|(_, state)| state.open_window().transpose())
+            .collect()
     }
 
     fn snapshot(&self) -> Result<Vec<u8>, HandlerError> {
@@ -276,14 +322,30 @@ impl RecordBatchHandler for Window {
 
     fn restore(&mut self, bytes: &[u8]) -> Result<(), HandlerError> {
         // The task may have been edited since, and then its fixed lengths win over the saved ones.
-        let in_force =
-            |length: &Length, saved| if length.field.is_some() { saved } else { nanos(length.default) };
+        let in_force = |length: &Length, saved| {
+            if length.field.is_some() {
+                saved
+            } else {
+                nanos(length.default)
+            }
+        };
         self.groups.load(KIND, VERSION, bytes, |bytes| {
             let state = State::load(bytes)?;
-            let saved = (in_force(&self.period, state.period), in_force(&self.every, state.every));
+            let saved = (
+                in_force(&self.period, state.period),
+                in_force(&self.every, state.every),
+            );
             let defaults = (nanos(self.period.default), nanos(self.every.default));
-            let (period, every) = if usable(saved.0, saved.1) { saved } else { defaults };
-            Ok(State { period, every, ..state })
+            let (period, every) = if usable(saved.0, saved.1) {
+                saved
+            } else {
+                defaults
+            };
+            Ok(State {
+                period,
+                every,
+                ..state
+            })
         })?;
         self.held_bytes = self.groups.iter().map(|(_, state)| state.size()).sum();
         Ok(())

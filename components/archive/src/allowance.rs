@@ -1,7 +1,7 @@
 //! How far from a range the objects lie that hold its records.
 //!
-//! A key gives the time of upload, so a replay by record time has to assume how far that is from the records' own. Each
-//! object that it reads puts the assumption to the test.
+//! A key gives the time of upload, so a replay by record time has to assume how far that is from
+//! the records' own. Each object that it reads puts the assumption to the test.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -14,14 +14,21 @@ use crate::record_time::unix_nanos;
 use crate::shard::Shard;
 use crate::words::duration;
 
-/// A record that is further than this from its partition has a wrong clock, and says nothing about uploads.
+/// A record that is further than this from its partition has a wrong clock, and says nothing about
+/// uploads.
 pub(crate) const LONGEST_ALLOWANCE: Duration = Duration::from_hours(366 * 24);
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 const HOUR: u32 = 3600;
 /// Clocks that are a little ahead, and the usual delays of batches and retries.
-const USUAL: Skew = Skew { early: 300, late: HOUR };
+const USUAL: Skew = Skew {
+    early: 300,
+    late: HOUR,
+};
 /// Bounds what a replay reads unasked. It covers a writer that partitions in any other zone.
-const WIDEST_BY_DEFAULT: Skew = Skew { early: 24 * HOUR, late: 24 * HOUR };
+const WIDEST_BY_DEFAULT: Skew = Skew {
+    early: 24 * HOUR,
+    late: 24 * HOUR,
+};
 
 /// By how many seconds at most records are filed before their own time, and after it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -40,8 +47,14 @@ impl Skew {
         let last = unix_nanos(partition.last_end()).saturating_sub(1);
         let longest = LONGEST_ALLOWANCE.as_secs() * NANOS_PER_SECOND;
         let greatest = |distance: &dyn Fn(u64) -> u64| {
-            let distances = times.iter().filter(|time| **time != 0).map(|time| distance(*time));
-            let nanos = distances.filter(|nanos| *nanos <= longest).max().unwrap_or_default();
+            let distances = times
+                .iter()
+                .filter(|time| **time != 0)
+                .map(|time| distance(*time));
+            let nanos = distances
+                .filter(|nanos| *nanos <= longest)
+                .max()
+                .unwrap_or_default();
             nanos.div_ceil(NANOS_PER_SECOND) as u32
         };
         Self {
@@ -52,7 +65,10 @@ impl Skew {
 
     /// The greater on each side.
     pub fn max(self, other: Self) -> Self {
-        Self { early: self.early.max(other.early), late: self.late.max(other.late) }
+        Self {
+            early: self.early.max(other.early),
+            late: self.late.max(other.late),
+        }
     }
 
     pub fn covers(self, other: Self) -> bool {
@@ -67,16 +83,25 @@ impl Skew {
 
     /// Whether this is what keys in UTC look like when they are read at `offset`.
     pub fn points_to_utc(self, offset: Offset) -> bool {
-        let seconds = if offset.is_positive() { self.early } else { self.late };
+        let seconds = if offset.is_positive() {
+            self.early
+        } else {
+            self.late
+        };
         offset != Offset::UTC && seconds >= offset.seconds().unsigned_abs() / 2
     }
 
     /// What was seen, and the allowance that covers it.
     pub fn advice(self) -> String {
         let seconds = self.early.max(self.late);
-        let side = if self.late >= self.early { "after" } else { "before" };
+        let side = if self.late >= self.early {
+            "after"
+        } else {
+            "before"
+        };
         format!(
-            "some records are filed {} {side} their own time; --upload-allowance {}h (upload_allowance) looks that far from the range",
+            "some records are filed {} {side} their own time; --upload-allowance {}h \
+             (upload_allowance) looks that far from the range",
             duration(Duration::from_secs(seconds.into())),
             seconds.div_ceil(HOUR),
         )
@@ -96,19 +121,39 @@ impl Allowance {
         // Shards see different records, so they would not widen their margins alike.
         let may_widen = shard == Shard::WHOLE;
         let Some(written) = written else {
-            return Self { first: USUAL, widest: if may_widen { WIDEST_BY_DEFAULT } else { USUAL } };
+            return Self {
+                first: USUAL,
+                widest: if may_widen { WIDEST_BY_DEFAULT } else { USUAL },
+            };
         };
         let seconds = written.as_secs() as u32;
-        let widest = Skew { early: seconds, late: seconds };
-        let early = if may_widen { seconds.min(USUAL.early) } else { seconds };
-        Self { first: Skew { early, late: seconds }, widest }
+        let widest = Skew {
+            early: seconds,
+            late: seconds,
+        };
+        let early = if may_widen {
+            seconds.min(USUAL.early)
+        } else {
+            seconds
+        };
+        Self {
+            first: Skew {
+                early,
+                late: seconds,
+            },
+            widest,
+        }
     }
 
     /// The margins to go on with, once records with the skew `seen` were found within `margins`.
     pub fn widened(&self, margins: Skew, seen: Skew) -> Skew {
         // The greatest skew that was seen is seldom the greatest that there is.
         let side = |margin: u32, seen: u32, widest: u32| {
-            if seen > margin { seen.saturating_add(seen / 2).min(widest) } else { margin }
+            if seen > margin {
+                seen.saturating_add(seen / 2).min(widest)
+            } else {
+                margin
+            }
         };
         Skew {
             early: side(margins.early, seen.early, self.widest.early),
@@ -127,14 +172,21 @@ mod tests {
     use super::*;
 
     fn one_minute() -> Period {
-        Period::starting_at(datetime(2024, 3, 1, 13, 0, 0, 0), Span::new().minutes(1), &TimeZone::UTC)
-            .unwrap()
+        Period::starting_at(
+            datetime(2024, 3, 1, 13, 0, 0, 0),
+            Span::new().minutes(1),
+            &TimeZone::UTC,
+        )
+        .unwrap()
     }
 
     #[test]
     fn missing_and_absurd_times_show_no_skew_and_hide_none() {
         let late = unix_nanos(one_minute().start) - 90 * NANOS_PER_SECOND;
-        assert_eq!(Skew::of(&[0, 1, u64::MAX, late], &one_minute()), Skew { early: 0, late: 90 });
+        assert_eq!(
+            Skew::of(&[0, 1, u64::MAX, late], &one_minute()),
+            Skew { early: 0, late: 90 }
+        );
     }
 
     proptest! {

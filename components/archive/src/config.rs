@@ -13,8 +13,8 @@ use crate::allowance::{Allowance, LONGEST_ALLOWANCE};
 use crate::layout::{DEFAULT_FORMAT, Layout};
 use crate::period::Period;
 use crate::progress::Times;
-use crate::shard::Shard;
 use crate::record_filter::{RecordRange, Where};
+use crate::shard::Shard;
 use crate::time::{describe_range, parse_time, parse_zone};
 
 /// Where a receiver's configuration says what to read, and what it means by that.
@@ -22,7 +22,8 @@ pub(crate) struct Dialect {
     pub start_key: &'static str,
     pub end_key: &'static str,
     pub end_included: bool,
-    /// What precedes the keys for the prefix and the partitions: nothing, or a map's name and a dot.
+    /// What precedes the keys for the prefix and the partitions: nothing, or a map's name and a
+    /// dot.
     pub section: &'static str,
     pub default_zone: fn() -> TimeZone,
     pub default_empty_polls: u32,
@@ -37,7 +38,8 @@ const REHYDRATION: Dialect = Dialect {
     default_empty_polls: 3,
 };
 
-/// Narrows a replay to the partitions directly in the prefix, and there to names that begin in one of these ways.
+/// Narrows a replay to the partitions directly in the prefix, and there to names that begin in one
+/// of these ways.
 pub(crate) struct Only(pub Vec<String>);
 
 #[derive(Deserialize)]
@@ -74,7 +76,8 @@ pub(crate) struct Selection {
     /// As written.
     pub prefix: String,
     pub layout: Layout,
-    /// The offset of the host's zone, if keys are read in that zone only because none was named. Otherwise UTC.
+    /// The offset of the host's zone, if keys are read in that zone only because none was named.
+    /// Otherwise UTC.
     pub assumed_offset: Offset,
     pub only: Option<Only>,
     /// The end is excluded.
@@ -123,9 +126,10 @@ impl Selection {
         let zone = text(&zone_key)?;
         let written: Written = settings.parse()?;
         let count = |key: &str, value: Option<usize>, allowed: RangeInclusive<usize>| match value {
-            Some(value) if !allowed.contains(&value) => {
-                Err(settings.error(key, format!("must be from {} to {}", allowed.start(), allowed.end())))
-            }
+            Some(value) if !allowed.contains(&value) => Err(settings.error(
+                key,
+                format!("must be from {} to {}", allowed.start(), allowed.end()),
+            )),
             _ => Ok(value),
         };
         let duration = |key: &str, value: Option<GoDuration>, default_seconds| match value {
@@ -150,21 +154,29 @@ impl Selection {
             return Err(settings.error(dialect.end_key, format!("{fault} {}", dialect.start_key)));
         }
         let zone = parse_zone(zone.as_deref()).map_err(|cause| settings.error(&zone_key, cause))?;
-        let assumed_offset =
-            if zone.is_none() { (dialect.default_zone)().to_offset(start) } else { Offset::UTC };
+        let assumed_offset = if zone.is_none() {
+            (dialect.default_zone)().to_offset(start)
+        } else {
+            Offset::UTC
+        };
         let layout = Layout::new(
             format.as_deref().unwrap_or(DEFAULT_FORMAT),
             zone.unwrap_or_else(dialect.default_zone),
         );
-        let storage = written.storage.filter(|id| !id.is_empty()).map(|id| id.parse::<ComponentId>());
+        let storage = written
+            .storage
+            .filter(|id| !id.is_empty())
+            .map(|id| id.parse::<ComponentId>());
         let mut limits = Limits::default();
         if let Some(mebibytes) = count("max_expanded_mib", written.max_expanded_mib, 1..=1 << 20)? {
             limits.max_expanded_bytes = mebibytes.saturating_mul(1 << 20);
         }
         let positive = 1..=u32::MAX as usize;
-        let batch_size =
-            count("batch_size", written.batch_size, positive.clone())?.map(|size| size.min(MOST_DOWNLOADS));
-        let shard = written.shard.map_or(Ok(Shard::WHOLE), |shard| shard.parse());
+        let batch_size = count("batch_size", written.batch_size, positive.clone())?
+            .map(|size| size.min(MOST_DOWNLOADS));
+        let shard = written
+            .shard
+            .map_or(Ok(Shard::WHOLE), |shard| shard.parse());
         let shard = shard.map_err(|cause| settings.error("shard", cause))?;
         let allowance = match (written.by_record_time, written.upload_allowance) {
             (true, Some(allowance)) if allowance.0 > LONGEST_ALLOWANCE => {
@@ -172,18 +184,23 @@ impl Selection {
             }
             (true, allowance) => Allowance::new(allowance.map(|allowance| allowance.0), shard),
             (false, None) => Allowance::default(),
-            (false, Some(_)) => return Err(settings.error("upload_allowance", "needs by_record_time")),
+            (false, Some(_)) => {
+                return Err(settings.error("upload_allowance", "needs by_record_time"));
+            }
         };
         let condition = written.condition.as_deref().map(Where::compile).transpose();
         let rate = count("rate", written.rate, positive.clone())?;
-        let unit_records = count("unit_records", written.unit_records, 1..=65_000)?.unwrap_or(50_000);
+        let unit_records =
+            count("unit_records", written.unit_records, 1..=65_000)?.unwrap_or(50_000);
         let selection = Self {
             prefix: prefix.unwrap_or_default(),
             layout: layout.map_err(|cause| settings.error(&format_key, cause))?,
             assumed_offset,
             only: None,
             range: start..end,
-            by_record_time: written.by_record_time.then(|| RecordRange::new(&(start..end))),
+            by_record_time: written
+                .by_record_time
+                .then(|| RecordRange::new(&(start..end))),
             allowance,
             ignore_other_layouts: written.ignore_other_layouts,
             allow_changed_processors: written.allow_changed_processors,
@@ -193,10 +210,14 @@ impl Selection {
             rate,
             delete_on_read: written.delete_on_read,
             delete_filtered: written.delete_filtered,
-            storage: storage.transpose().map_err(|cause| settings.error("storage", cause.to_string()))?,
+            storage: storage
+                .transpose()
+                .map_err(|cause| settings.error("storage", cause.to_string()))?,
             poll_interval: duration("poll_interval", written.poll_interval, 60)?,
             poll_timeout: duration("poll_timeout", written.poll_timeout, 30)?,
-            max_empty_polls: written.max_empty_polls.unwrap_or(dialect.default_empty_polls),
+            max_empty_polls: written
+                .max_empty_polls
+                .unwrap_or(dialect.default_empty_polls),
             page_size: count("poll_size", written.poll_size, positive)?
                 .map_or(LARGEST_PAGE, |size| size.min(LARGEST_PAGE)),
             concurrency: count("concurrency", written.concurrency, 1..=MOST_DOWNLOADS)?
@@ -206,33 +227,57 @@ impl Selection {
             unit_records: unit_records.min(rate.unwrap_or(usize::MAX)),
             limits,
         };
-        // A folder that is taken for too long a period does no harm when each record's own time decides.
-        if let Some(folder) = selection.layout.vague_folder().filter(|_| !written.by_record_time) {
+        // A folder that is taken for too long a period does no harm when each record's own time
+        // decides.
+        if let Some(folder) = selection
+            .layout
+            .vague_folder()
+            .filter(|_| !written.by_record_time)
+        {
             let why = format!(
-                "only a part of the time can be told from a folder such as {folder:?}, so objects outside the range \
-                 would be read; set by_record_time, or end the format after its last folder that narrows the time"
+                "only a part of the time can be told from a folder such as {folder:?}, so objects \
+                 outside the range would be read; set by_record_time, or end the format after its \
+                 last folder that narrows the time"
             );
             return Err(settings.error(&format_key, why));
         }
-        selection.conflict().map_or(Ok(selection), |(key, why)| Err(settings.error(key, why)))
+        selection
+            .conflict()
+            .map_or(Ok(selection), |(key, why)| Err(settings.error(key, why)))
     }
 
     /// A key that cannot be used with another, and why.
     fn conflict(&self) -> Option<(&'static str, &'static str)> {
-        const ONLY_COPY: &str = "cannot be used with delete_on_read: the archive holds the only copy of the records that it leaves out";
-        const WHOLE_OBJECTS: &str = "cannot be used with delete_on_read: the archive holds the only copy of the records that it \
-                                     leaves out; remove it, or give freshet rehydrate --by-upload-time";
+        const ONLY_COPY: &str = "cannot be used with delete_on_read: the archive holds the only \
+                                 copy of the records that it leaves out";
+        const WHOLE_OBJECTS: &str = "cannot be used with delete_on_read: the archive holds the \
+                                     only copy of the records that it leaves out; remove it, or \
+                                     give freshet rehydrate --by-upload-time";
         let conflicts = [
-            (self.delete_on_read && self.by_record_time.is_some(), "by_record_time", WHOLE_OBJECTS),
-            (self.delete_on_read && self.condition.is_some(), "where", ONLY_COPY),
-            (self.delete_on_read && self.limit.is_some(), "limit", ONLY_COPY),
+            (
+                self.delete_on_read && self.by_record_time.is_some(),
+                "by_record_time",
+                WHOLE_OBJECTS,
+            ),
+            (
+                self.delete_on_read && self.condition.is_some(),
+                "where",
+                ONLY_COPY,
+            ),
+            (
+                self.delete_on_read && self.limit.is_some(),
+                "limit",
+                ONLY_COPY,
+            ),
             (
                 self.storage.is_some() && self.limit.is_some(),
                 "limit",
                 "is for previews, which keep no progress; remove storage",
             ),
         ];
-        conflicts.into_iter().find_map(|(applies, key, why)| applies.then_some((key, why)))
+        conflicts
+            .into_iter()
+            .find_map(|(applies, key, why)| applies.then_some((key, why)))
     }
 
     /// The partitions to read, until records show that they are not enough.
@@ -242,15 +287,20 @@ impl Selection {
 
     /// The times of the records to send from every partition.
     pub fn times(&self) -> Times {
-        self.by_record_time.as_ref().map_or(Times::ALL, RecordRange::times)
+        self.by_record_time
+            .as_ref()
+            .map_or(Times::ALL, RecordRange::times)
     }
 
     /// The times of the records to send from `partition`.
     pub fn times_in(&self, partition: &Period) -> Times {
-        self.by_record_time.as_ref().map_or(Times::ALL, |range| range.times_in(partition))
+        self.by_record_time
+            .as_ref()
+            .map_or(Times::ALL, |range| range.times_in(partition))
     }
 
-    /// What progress through `source` belongs to. A condition leaves records out, so each has progress of its own.
+    /// What progress through `source` belongs to. A condition leaves records out, so each has
+    /// progress of its own.
     pub fn scope(&self, source: &str) -> String {
         match &self.condition {
             Some(condition) => format!("{source}\0{}", condition.text()),
@@ -260,7 +310,9 @@ impl Selection {
 
     /// Whether to read a file whose key goes on with `name` after its partition.
     pub fn wants_name(&self, name: &str) -> bool {
-        self.only.as_ref().is_none_or(|Only(starts)| starts.iter().any(|start| name.starts_with(start)))
+        self.only
+            .as_ref()
+            .is_none_or(|Only(starts)| starts.iter().any(|start| name.starts_with(start)))
     }
 
     /// The range with both ends included, as it is written.
@@ -275,7 +327,8 @@ mod tests {
 
     fn range(start: &str, end: &str) -> Result<String, String> {
         let settings =
-            Settings::from_yaml("r", &format!("starting_time: {start}\nending_time: {end}")).unwrap();
+            Settings::from_yaml("r", &format!("starting_time: {start}\nending_time: {end}"))
+                .unwrap();
         Selection::parse(settings)
             .map(|selection| selection.describe_range())
             .map_err(|error| error.to_string())
@@ -299,13 +352,19 @@ mod tests {
 
     #[test]
     fn far_ends_are_accepted() {
-        assert!(range("0001-01-01", "9999-12-31T23:59").unwrap().starts_with("1970-01-01T00:00:00Z to 999"));
+        assert!(
+            range("0001-01-01", "9999-12-31T23:59")
+                .unwrap()
+                .starts_with("1970-01-01T00:00:00Z to 999")
+        );
     }
 
     #[test]
     fn a_bad_range_names_its_key() {
         assert!(
-            range("2024-03-01T13:01", "2024-03-01T13:00").unwrap_err().contains("ending_time: is before")
+            range("2024-03-01T13:01", "2024-03-01T13:00")
+                .unwrap_err()
+                .contains("ending_time: is before")
         );
         assert!(
             range("2024-02-30T13:00", "2024-03-01T13:00")

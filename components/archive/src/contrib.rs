@@ -20,23 +20,45 @@ const CONTRIB: Dialect = Dialect {
 
 const NO_TAGS: &str = "objects are never tagged; set storage, which remembers what was delivered";
 const REFUSED: [(&str, &str); 6] = [
-    ("sqs", "objects are found by listing; set starttime and endtime, and max_empty_polls for late ones"),
-    ("encodings", "there are no encoding extensions; OTLP as JSON or protobuf is read, whatever the suffix"),
-    ("notifications.opampextension", "there is no OpAMP; progress is in the freshet_replay_* metrics"),
+    (
+        "sqs",
+        "objects are found by listing; set starttime and endtime, and max_empty_polls for late \
+         ones",
+    ),
+    (
+        "encodings",
+        "there are no encoding extensions; OTLP as JSON or protobuf is read, whatever the suffix",
+    ),
+    (
+        "notifications.opampextension",
+        "there is no OpAMP; progress is in the freshet_replay_* metrics",
+    ),
     ("s3downloader.tag_object_after_ingestion", NO_TAGS),
     ("s3downloader.skip_ingesting_tagged_objects", NO_TAGS),
-    ("s3downloader.s3_partition", "s3_partition_format has replaced it, and its default also reads hours"),
+    (
+        "s3downloader.s3_partition",
+        "s3_partition_format has replaced it, and its default also reads hours",
+    ),
 ];
 
 pub(crate) fn build(mut settings: Settings) -> Result<ArchiveReceiver, ConfigError> {
-    REFUSED.into_iter().try_for_each(|(key, why)| settings.refuse(key, why))?;
+    REFUSED
+        .into_iter()
+        .try_for_each(|(key, why)| settings.refuse(key, why))?;
     settings.ignore_go_only(&["s3downloader.endpoint_partition_id"]);
     let bucket = Bucket::take(&mut settings, CONTRIB.section, Some(DEFAULT_REGION))?;
-    let file_prefix: String = settings.take("s3downloader.file_prefix")?.unwrap_or_default();
+    let file_prefix: String = settings
+        .take("s3downloader.file_prefix")?
+        .unwrap_or_default();
     let names = match settings.take("s3downloader.file_prefix_include_telemetry_type")? {
         Some(false) => vec![file_prefix],
-        Some(true) | None => Signal::OTLP.map(|signal| format!("{file_prefix}{signal}_")).into(),
+        Some(true) | None => Signal::OTLP
+            .map(|signal| format!("{file_prefix}{signal}_"))
+            .into(),
     };
-    let selection = Selection { only: Some(Only(names)), ..Selection::parse_as(settings, &CONTRIB)? };
+    let selection = Selection {
+        only: Some(Only(names)),
+        ..Selection::parse_as(settings, &CONTRIB)?
+    };
     Ok(ArchiveReceiver::new(Box::new(bucket), selection))
 }

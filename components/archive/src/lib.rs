@@ -1,5 +1,5 @@
-//! OTLP archives. The `awss3` exporter writes one; `awss3rehydration` and `awss3` replay it from S3, and
-//! `filerehydration` from a directory.
+//! OTLP archives. The `awss3` exporter writes one; `awss3rehydration` and `awss3` replay it from
+//! S3, and `filerehydration` from a directory.
 
 mod allowance;
 mod config;
@@ -16,10 +16,10 @@ mod pieces;
 pub mod plan;
 mod progress;
 mod receiver;
+mod record_filter;
 mod record_time;
 mod replay;
 mod shard;
-mod record_filter;
 mod store;
 pub mod time;
 pub mod words;
@@ -31,23 +31,27 @@ use freshet_runtime::ExporterFactory;
 use freshet_runtime::ReceiverFactory;
 
 use crate::config::Selection;
-use crate::receiver::ArchiveReceiver;
-pub use crate::shard::Shard;
 pub use crate::halt::Halt;
+use crate::receiver::ArchiveReceiver;
 pub use crate::record_filter::Where;
+pub use crate::shard::Shard;
 #[cfg(feature = "s3")]
 pub use crate::store::s3::AwsEnvironment;
 
 /// The `awss3rehydration` receiver.
 #[cfg(feature = "s3")]
 pub const S3_REHYDRATION: ReceiverFactory =
-    ReceiverFactory::new("awss3rehydration", &Signal::OTLP, |settings| Ok(Box::new(in_bucket(settings)?)));
+    ReceiverFactory::new("awss3rehydration", &Signal::OTLP, |settings| {
+        Ok(Box::new(in_bucket(settings)?))
+    });
 
 /// The `awss3` receiver.
 #[cfg(feature = "s3")]
 pub const AWSS3_RECEIVER: ReceiverFactory =
-    ReceiverFactory::new("awss3", &Signal::OTLP, |settings| Ok(Box::new(contrib::build(settings)?)))
-        .aliases(&["aws_s3"]);
+    ReceiverFactory::new("awss3", &Signal::OTLP, |settings| {
+        Ok(Box::new(contrib::build(settings)?))
+    })
+    .aliases(&["aws_s3"]);
 
 /// The `awss3` exporter.
 #[cfg(feature = "s3")]
@@ -56,17 +60,25 @@ pub const AWSS3_EXPORTER: ExporterFactory =
 
 /// The `filerehydration` receiver.
 pub const FILE_REHYDRATION: ReceiverFactory =
-    ReceiverFactory::new("filerehydration", &Signal::OTLP, |settings| Ok(Box::new(in_directory(settings)?)));
+    ReceiverFactory::new("filerehydration", &Signal::OTLP, |settings| {
+        Ok(Box::new(in_directory(settings)?))
+    });
 
 #[cfg(feature = "s3")]
 fn in_bucket(mut settings: Settings) -> Result<ArchiveReceiver, ConfigError> {
     let bucket = store::s3::Bucket::take(&mut settings, "", None)?;
-    Ok(ArchiveReceiver::new(Box::new(bucket), Selection::parse(settings)?))
+    Ok(ArchiveReceiver::new(
+        Box::new(bucket),
+        Selection::parse(settings)?,
+    ))
 }
 
 fn in_directory(mut settings: Settings) -> Result<ArchiveReceiver, ConfigError> {
     let directory = store::directory::Directory::take(&mut settings)?;
-    Ok(ArchiveReceiver::new(Box::new(directory), Selection::parse(settings)?))
+    Ok(ArchiveReceiver::new(
+        Box::new(directory),
+        Selection::parse(settings)?,
+    ))
 }
 
 /// The receiver of that type, if it reads an archive.

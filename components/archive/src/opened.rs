@@ -7,8 +7,8 @@ use freshet_model::Signal;
 use freshet_runtime::Storage;
 use jiff::Timestamp;
 
-use crate::halt::Halt;
 use crate::config::Selection;
+use crate::halt::Halt;
 use crate::layout::named_signal;
 use crate::listing::{Listed, Listing, Strays};
 use crate::progress::{self, Destinations, Journal, ProgressCache, Unit};
@@ -56,9 +56,14 @@ impl Archive {
         source: &dyn Source,
         selection: Arc<Selection>,
         signals: Vec<Signal>,
-        Checkpoint { storage, receiver, restart }: Checkpoint<'_>,
+        Checkpoint {
+            storage,
+            receiver,
+            restart,
+        }: Checkpoint<'_>,
     ) -> Result<(Self, Vec<Unit>), Halt> {
-        let store: Arc<dyn ObjectStore> = Arc::new(Throttled(source.open(selection.poll_timeout).await?));
+        let store: Arc<dyn ObjectStore> =
+            Arc::new(Throttled(source.open(selection.poll_timeout).await?));
         let folder = selection.prefix.trim_matches('/');
         let prefixes = listable_prefixes(&*store, folder).await?;
         let name = format!("{}{folder}", store.address());
@@ -68,15 +73,32 @@ impl Archive {
                 .await
                 .map_err(|error| error.0)?;
         }
-        let (journal, pending) =
-            Journal::open(storage, receiver, &scope, selection.shard).await.map_err(|error| error.0)?;
-        Ok((Self { store, selection, journal, name, signals, prefixes }, pending))
+        let (journal, pending) = Journal::open(storage, receiver, &scope, selection.shard)
+            .await
+            .map_err(|error| error.0)?;
+        Ok((
+            Self {
+                store,
+                selection,
+                journal,
+                name,
+                signals,
+                prefixes,
+            },
+            pending,
+        ))
     }
 
     /// Lists the objects whose partitions overlap `partitions`.
     pub fn list(&self, partitions: Range<Timestamp>) -> Listing {
         let strays = Strays::new(&self.signals);
-        Listing::new(self.store.clone(), self.selection.clone(), partitions, &self.prefixes, strays)
+        Listing::new(
+            self.store.clone(),
+            self.selection.clone(),
+            partitions,
+            &self.prefixes,
+            strays,
+        )
     }
 
     pub fn cannot_list(&self, error: &StoreError) -> String {
@@ -88,21 +110,28 @@ impl Archive {
         if !self.selection.shard.owns(key) {
             return Some(Disposition::OtherShard);
         }
-        named_signal(key).filter(|signal| !self.signals.contains(signal)).map(|_| Disposition::OtherSignal)
+        named_signal(key)
+            .filter(|signal| !self.signals.contains(signal))
+            .map(|_| Disposition::OtherSignal)
     }
 
     /// Shows `visit` every object that a replay would first list, in order of time, and reads none.
     pub async fn survey(&self, mut visit: impl FnMut(Listed, Disposition)) -> Result<Strays, Halt> {
         let mut listing = self.list(self.selection.first_partitions());
         let mut progress_cache = ProgressCache::new(Destinations::new());
-        while let Some(listed) = listing.next().await.map_err(|error| self.cannot_list(&error))? {
+        while let Some(listed) = listing
+            .next()
+            .await
+            .map_err(|error| self.cannot_list(&error))?
+        {
             let disposition = self.disposition(&listed, &mut progress_cache).await?;
             visit(listed, disposition);
         }
         Ok(listing.into_strays())
     }
 
-    /// Whether an object in `partitions`, and not in those that were `searched`, may hold records that are still to send.
+    /// Whether an object in `partitions`, and not in those that were `searched`, may hold records
+    /// that are still to send.
     pub async fn has_unread(
         &self,
         partitions: Range<Timestamp>,
@@ -113,10 +142,17 @@ impl Archive {
         }
         let mut listing = self.list(partitions);
         let mut progress_cache = ProgressCache::new(Destinations::new());
-        while let Some(listed) = listing.next().await.map_err(|error| self.cannot_list(&error))? {
+        while let Some(listed) = listing
+            .next()
+            .await
+            .map_err(|error| self.cannot_list(&error))?
+        {
             // Another shard may not have met the records that gave cause to look here.
             if !listed.period.overlaps(searched)
-                && matches!(self.disposition(&listed, &mut progress_cache).await?, Disposition::Read | Disposition::OtherShard)
+                && matches!(
+                    self.disposition(&listed, &mut progress_cache).await?,
+                    Disposition::Read | Disposition::OtherShard
+                )
             {
                 return Ok(true);
             }
@@ -124,19 +160,31 @@ impl Archive {
         Ok(false)
     }
 
-    async fn disposition(&self, listed: &Listed, progress_cache: &mut ProgressCache) -> Result<Disposition, Halt> {
+    async fn disposition(
+        &self,
+        listed: &Listed,
+        progress_cache: &mut ProgressCache,
+    ) -> Result<Disposition, Halt> {
         if let Some(disposition) = self.passes_over(&listed.object.key) {
             return Ok(disposition);
         }
-        let progress = progress_cache.take(&self.journal, listed).await.map_err(|error| error.0)?;
+        let progress = progress_cache
+            .take(&self.journal, listed)
+            .await
+            .map_err(|error| error.0)?;
         let is_done = progress.is_some_and(|progress| {
             self.journal.was_done_before(&progress)
                 && progress.is_finished_for(&self.signals, &self.selection.times_in(&listed.period))
         });
-        Ok(if is_done { Disposition::AlreadyDone } else { Disposition::Read })
+        Ok(if is_done {
+            Disposition::AlreadyDone
+        } else {
+            Disposition::Read
+        })
     }
 
-    /// For a range in which nothing was listed: what was searched, and why a key that is there did not match.
+    /// For a range in which nothing was listed: what was searched, and why a key that is there did
+    /// not match.
     pub async fn explain_nothing(&self) -> Explanation {
         let address = self.store.address();
         let layout = &self.selection.layout;
@@ -146,19 +194,39 @@ impl Archive {
             self.selection.describe_range(),
             layout.describe(),
         );
-        for folder in self.prefixes.iter().cloned().chain((!prefix.is_empty()).then(String::new)) {
-            let query = Query { folder, recursive: true, continuation: None, page_size: 20 };
+        for folder in self
+            .prefixes
+            .iter()
+            .cloned()
+            .chain((!prefix.is_empty()).then(String::new))
+        {
+            let query = Query {
+                folder,
+                recursive: true,
+                continuation: None,
+                page_size: 20,
+            };
             let page = self.store.list(&query).await;
-            let mut keys = page.into_iter().flat_map(|page| page.objects).map(|object| object.key);
-            let Some(key) = keys.find(|key| !crate::layout::is_clutter(key)) else { continue };
+            let mut keys = page
+                .into_iter()
+                .flat_map(|page| page.objects)
+                .map(|object| object.key);
+            let Some(key) = keys.find(|key| !crate::layout::is_clutter(key)) else {
+                continue;
+            };
             let is_prefix_empty = query.folder.is_empty() && !prefix.is_empty();
             let verdict = match layout.find(&key, |place| place.depth >= layout.least_depth()) {
-                _ if is_prefix_empty => "is not under the prefix, where there is no key at all".to_owned(),
+                _ if is_prefix_empty => {
+                    "is not under the prefix, where there is no key at all".to_owned()
+                }
                 Some(place) if !self.selection.wants_name(place.name(&key)) => {
                     "has a name that does not fit file_prefix".to_owned()
                 }
-                Some(place) if self.selection.only.is_some() && place.root > query.folder.len() + 1 => {
-                    "is in a folder below s3_prefix, and only awss3rehydration searches those".to_owned()
+                Some(place)
+                    if self.selection.only.is_some() && place.root > query.folder.len() + 1 =>
+                {
+                    "is in a folder below s3_prefix, and only awss3rehydration searches those"
+                        .to_owned()
                 }
                 Some(place) => format!("is in the partition of {}", place.period.start),
                 None => "does not follow s3_partition_format".to_owned(),
@@ -168,11 +236,15 @@ impl Archive {
                 is_prefix_empty,
             };
         }
-        Explanation { lines: [searched, "no key at all was seen there".to_owned()], is_prefix_empty: false }
+        Explanation {
+            lines: [searched, "no key at all was seen there".to_owned()],
+            is_prefix_empty: false,
+        }
     }
 }
 
-/// Some writers put a slash before the prefix, so both spellings are searched, unless one is refused.
+/// Some writers put a slash before the prefix, so both spellings are searched, unless one is
+/// refused.
 async fn listable_prefixes(store: &dyn ObjectStore, folder: &str) -> Result<Vec<String>, Halt> {
     let spellings = if folder.is_empty() {
         vec![String::new()]
@@ -182,15 +254,25 @@ async fn listable_prefixes(store: &dyn ObjectStore, folder: &str) -> Result<Vec<
     let mut prefixes = Vec::new();
     let mut refusal = None;
     for folder in spellings {
-        let query = Query { folder, recursive: false, continuation: None, page_size: 1 };
-        let cannot_list = |error| format!("cannot list {}{}: {error}", store.address(), query.folder);
+        let query = Query {
+            folder,
+            recursive: false,
+            continuation: None,
+            page_size: 1,
+        };
+        let cannot_list =
+            |error| format!("cannot list {}{}: {error}", store.address(), query.folder);
         match store.list(&query).await {
-            // Only a leading slash that has keys under it can stand in for a prefix that was refused.
-            Ok(page) if refusal.is_some() && page.objects.is_empty() && page.folders.is_empty() => {}
+            // Only a leading slash that has keys under it can stand in for a prefix that was
+            // refused.
+            Ok(page) if refusal.is_some() && page.objects.is_empty() && page.folders.is_empty() => {
+            }
             Ok(_) | Err(StoreError::Unavailable(_)) => prefixes.push(query.folder),
             Err(error @ StoreError::Unreachable(_)) => return Err(cannot_list(error).into()),
             Err(error) => refusal = refusal.or(Some(cannot_list(error))),
         }
     }
-    refusal.filter(|_| prefixes.is_empty()).map_or(Ok(prefixes), |cause| Err(Halt(cause)))
+    refusal
+        .filter(|_| prefixes.is_empty())
+        .map_or(Ok(prefixes), |cause| Err(Halt(cause)))
 }

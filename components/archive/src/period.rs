@@ -14,27 +14,42 @@ pub(crate) const PLAUSIBLE_YEARS: Range<i16> = 1970..2200;
 pub(crate) struct Period {
     pub start: Timestamp,
     pub end: Timestamp,
-    /// The start and end of a second stretch in which the same folder is written. That happens when clocks go back,
-    /// and when a calendar year begins and ends in weeks of the same number.
+    /// The start and end of a second stretch in which the same folder is written. That happens when
+    /// clocks go back, and when a calendar year begins and ends in weeks of the same number.
     again: Option<(Timestamp, Timestamp)>,
 }
 
 impl Period {
     /// For a folder that says nothing about the year.
-    pub const ALWAYS: Self = Self { start: Timestamp::MIN, end: Timestamp::MAX, again: None };
+    pub const ALWAYS: Self = Self {
+        start: Timestamp::MIN,
+        end: Timestamp::MAX,
+        again: None,
+    };
 
     /// The narrowest period that `fields` pin down, or `None` if they name no real time.
     pub fn of(fields: BrokenDownTime, zone: &TimeZone) -> Option<Self> {
         if let Some(start) = fields.timestamp() {
             let end = start.checked_add(SignedDuration::from_secs(1)).ok()?;
-            return Some(Self { start, end, again: None });
+            return Some(Self {
+                start,
+                end,
+                again: None,
+            });
         }
-        let Some(year) = fields.year().or(fields.iso_week_year()) else { return Some(Self::ALWAYS) };
+        let Some(year) = fields.year().or(fields.iso_week_year()) else {
+            return Some(Self::ALWAYS);
+        };
         if !PLAUSIBLE_YEARS.contains(&year) {
             return None;
         }
-        let zone = fields.offset().map_or_else(|| zone.clone(), TimeZone::fixed);
-        let week = fields.iso_week().or(fields.sunday_based_week()).or(fields.monday_based_week());
+        let zone = fields
+            .offset()
+            .map_or_else(|| zone.clone(), TimeZone::fixed);
+        let week = fields
+            .iso_week()
+            .or(fields.sunday_based_week())
+            .or(fields.monday_based_week());
         if week.is_some() && fields.year().is_some() && fields.to_date().is_err() {
             return Self::of_week(&fields, year, &zone);
         }
@@ -51,23 +66,43 @@ impl Period {
             && length <= after.duration_until(before)
         {
             let repeat = start + after.duration_until(before);
-            return Some(Self { start, end: start + length, again: Some((repeat, repeat + length)) });
+            return Some(Self {
+                start,
+                end: start + length,
+                again: Some((repeat, repeat + length)),
+            });
         }
-        let last_second = zone.to_ambiguous_timestamp(after - SignedDuration::from_secs(1)).later().ok()?;
-        Some(Self { start, end: last_second + SignedDuration::from_secs(1), again: None })
+        let last_second = zone
+            .to_ambiguous_timestamp(after - SignedDuration::from_secs(1))
+            .later()
+            .ok()?;
+        Some(Self {
+            start,
+            end: last_second + SignedDuration::from_secs(1),
+            again: None,
+        })
     }
 
     /// A week under a calendar year, which cuts the weeks at its ends short.
     fn of_week(fields: &BrokenDownTime, year: i16, zone: &TimeZone) -> Option<Self> {
         let all_days = Date::new(year, 1, 1).ok()?.series(Span::new().days(1));
-        let days: Vec<_> =
-            all_days.take_while(|day| day.year() == year).filter(|day| is_in_week(*day, fields)).collect();
+        let days: Vec<_> = all_days
+            .take_while(|day| day.year() == year)
+            .filter(|day| is_in_week(*day, fields))
+            .collect();
         let mut runs = days.chunk_by(|day, next| day.day_of_year() + 1 == next.day_of_year());
         let period_of = |run: &[Date]| {
-            Self::starting_at(run[0].to_datetime(Time::MIN), Span::new().days(run.len() as i64), zone)
+            Self::starting_at(
+                run[0].to_datetime(Time::MIN),
+                Span::new().days(run.len() as i64),
+                zone,
+            )
         };
         let first = period_of(runs.next()?)?;
-        let again = runs.next().and_then(period_of).map(|second| (second.start, second.end));
+        let again = runs
+            .next()
+            .and_then(period_of)
+            .map(|second| (second.start, second.end));
         Some(Self { again, ..first })
     }
 
@@ -78,7 +113,9 @@ impl Period {
     /// The start of the first stretch that overlaps `range`.
     pub fn start_in(&self, range: &Range<Timestamp>) -> Option<Timestamp> {
         let mut stretches = std::iter::once((self.start, self.end)).chain(self.again);
-        stretches.find(|(start, end)| *start < range.end && range.start < *end).map(|(start, _)| start)
+        stretches
+            .find(|(start, end)| *start < range.end && range.start < *end)
+            .map(|(start, _)| start)
     }
 
     pub fn lies_within(&self, range: &Range<Timestamp>) -> bool {
@@ -99,16 +136,27 @@ impl Period {
 /// Whether `day` has the week's number in `fields`, and whatever else they say about a date.
 fn is_in_week(day: Date, fields: &BrokenDownTime) -> bool {
     // The days before a year's first Sunday, or Monday, are its week 0.
-    let week_number = |days_into_week: i8| ((day.day_of_year() + 6 - i16::from(days_into_week)) / 7) as i8;
+    let week_number =
+        |days_into_week: i8| ((day.day_of_year() + 6 - i16::from(days_into_week)) / 7) as i8;
     let numbers = [
         (fields.iso_week(), day.iso_week_date().week()),
-        (fields.sunday_based_week(), week_number(day.weekday().to_sunday_zero_offset())),
-        (fields.monday_based_week(), week_number(day.weekday().to_monday_zero_offset())),
+        (
+            fields.sunday_based_week(),
+            week_number(day.weekday().to_sunday_zero_offset()),
+        ),
+        (
+            fields.monday_based_week(),
+            week_number(day.weekday().to_monday_zero_offset()),
+        ),
         (fields.month(), day.month()),
         (fields.day(), day.day()),
     ];
-    numbers.into_iter().all(|(written, actual)| written.is_none_or(|written| written == actual))
-        && fields.weekday().is_none_or(|weekday| weekday == day.weekday())
+    numbers
+        .into_iter()
+        .all(|(written, actual)| written.is_none_or(|written| written == actual))
+        && fields
+            .weekday()
+            .is_none_or(|weekday| weekday == day.weekday())
 }
 
 fn civil_period(mut fields: BrokenDownTime, year: i16) -> Option<(DateTime, Span)> {

@@ -2,18 +2,19 @@
 
 use std::ops::Range;
 
-use freshet_runtime::Undecodable;
 use freshet_codec::{Salvaged, decode_object_lenient};
 use freshet_model::{Data, Reservation, Signal};
+use freshet_runtime::Undecodable;
 
 use crate::allowance::Skew;
 use crate::config::Selection;
 use crate::period::Period;
 use crate::progress::{ObjectProgress, Times, signal_number};
-use crate::record_time::{record_times, stamp_untimed_logs};
 use crate::record_filter::{LeftOut, RecordRange};
+use crate::record_time::{record_times, stamp_untimed_logs};
 
-/// Every piece gets a copy of its resource and scope, so there may be only so many pieces that the copies fit in this.
+/// Every piece gets a copy of its resource and scope, so there may be only so many pieces that the
+/// copies fit in this.
 const MOST_COPIED_BYTES: usize = 256 << 20;
 
 /// The most that a unit holds, unless one record alone is more.
@@ -24,7 +25,10 @@ pub(crate) struct Capacity {
 }
 
 impl Capacity {
-    pub const UNLIMITED: Self = Self { records: usize::MAX, weight: usize::MAX };
+    pub const UNLIMITED: Self = Self {
+        records: usize::MAX,
+        weight: usize::MAX,
+    };
 }
 
 pub(crate) struct Piece {
@@ -63,7 +67,11 @@ impl Piece {
         if self.records <= records {
             return self;
         }
-        Self { data: self.data.select(|number| number < records), records, ..self }
+        Self {
+            data: self.data.select(|number| number < records),
+            records,
+            ..self
+        }
     }
 }
 
@@ -80,7 +88,8 @@ pub(crate) struct Cutter<'a> {
 }
 
 impl Cutter<'_> {
-    /// Sets the totals, skews and damage of `progress`, and returns what it lacks with the bytes that the whole object took in memory.
+    /// Sets the totals, skews and damage of `progress`, and returns what it lacks with the bytes
+    /// that the whole object took in memory.
     pub fn cut(
         &self,
         bytes: Vec<u8>,
@@ -89,8 +98,10 @@ impl Cutter<'_> {
         mut memory: Reservation,
     ) -> Result<(Vec<Piece>, usize), Undecodable> {
         let limits = &self.selection.limits;
-        let Salvaged { data: decoded, damage } =
-            decode_object_lenient(&bytes, named, limits).map_err(|error| error.to_string())?;
+        let Salvaged {
+            data: decoded,
+            damage,
+        } = decode_object_lenient(&bytes, named, limits).map_err(|error| error.to_string())?;
         progress.damage = damage;
         drop(bytes);
         let heaps: Vec<_> = decoded.iter().map(Data::heap_bytes).collect();
@@ -106,11 +117,18 @@ impl Cutter<'_> {
                 continue;
             }
             let repeated = data.repeated_bytes();
-            if repeated > limits.max_expanded_bytes.saturating_mul(4).max(MOST_COPIED_BYTES) {
+            if repeated
+                > limits
+                    .max_expanded_bytes
+                    .saturating_mul(4)
+                    .max(MOST_COPIED_BYTES)
+            {
                 return Err(format!(
-                    "repeating its resources and scopes beside each record would take {} MiB, over four times max_expanded_mib",
+                    "repeating its resources and scopes beside each record would take {} MiB, \
+                     over four times max_expanded_mib",
                     repeated >> 20
-                ).into());
+                )
+                .into());
             }
             let weight_each = heap.max(repeated).div_ceil(total).max(1);
             let most = self
@@ -118,16 +136,27 @@ impl Cutter<'_> {
                 .records
                 .min(self.capacity.weight / weight_each)
                 .max(1 + repeated / MOST_COPIED_BYTES);
-            // Progress knows records by the times that they have in the archive, so those are taken before stamping.
+            // Progress knows records by the times that they have in the archive, so those are taken
+            // before stamping.
             let all_times = record_times(&data);
-            let stamp = if stamp_untimed_logs(&mut data, self.stamp) { self.stamp } else { 0 };
+            let stamp = if stamp_untimed_logs(&mut data, self.stamp) {
+                self.stamp
+            } else {
+                0
+            };
             progress.note_skew(signal, Skew::of(&all_times, &self.partition));
-            let wanted =
-                self.record_range.map_or(Times::ALL, |range| range.widened(&all_times, &self.partition));
+            let wanted = self.record_range.map_or(Times::ALL, |range| {
+                range.widened(&all_times, &self.partition)
+            });
             let (ranges, times): (Vec<_>, Vec<_>) = (progress.missing(signal, &wanted).into_iter())
-                .flat_map(|(range, times)| evenly(range, most).map(move |range| (range, times.clone())))
+                .flat_map(|(range, times)| {
+                    evenly(range, most).map(move |range| (range, times.clone()))
+                })
                 .unzip();
-            for ((mut data, range), times) in divide(data, total, &ranges).into_iter().zip(ranges).zip(times)
+            for ((mut data, range), times) in divide(data, total, &ranges)
+                .into_iter()
+                .zip(ranges)
+                .zip(times)
             {
                 let mut left_out = LeftOut::default();
                 if times != Times::ALL || self.selection.condition.is_some() {
@@ -144,7 +173,16 @@ impl Cutter<'_> {
                 let records = data.records();
                 let memory = memory.split_off(heap.div_ceil(total) * records);
                 let weight = weight_each.saturating_mul(records);
-                pieces.push(Piece { range, times, records, left_out, stamp, data, memory, weight });
+                pieces.push(Piece {
+                    range,
+                    times,
+                    records,
+                    left_out,
+                    stamp,
+                    data,
+                    memory,
+                    weight,
+                });
             }
         }
         Ok((pieces, whole))
@@ -154,7 +192,10 @@ impl Cutter<'_> {
 /// `range` in the fewest parts of at most `most`, with no small one left over.
 fn evenly(range: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
     let size = range.len().div_ceil(range.len().div_ceil(most));
-    range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
+    range
+        .clone()
+        .step_by(size)
+        .map(move |start| start..range.end.min(start + size))
 }
 
 fn divide(data: Data, total: usize, ranges: &[Range<usize>]) -> Vec<Data> {

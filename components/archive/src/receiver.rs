@@ -1,4 +1,5 @@
-//! The receiver's life: checking its place in the graph, opening the archive and the checkpoint, and running.
+//! The receiver's life: checking its place in the graph, opening the archive and the checkpoint,
+//! and running.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,7 +26,11 @@ pub(crate) struct ArchiveReceiver {
 
 impl ArchiveReceiver {
     pub fn new(source: Box<dyn Source>, selection: Selection) -> Self {
-        Self { source, selection: Arc::new(selection), opened: None }
+        Self {
+            source,
+            selection: Arc::new(selection),
+            opened: None,
+        }
     }
 }
 
@@ -41,41 +46,75 @@ impl Receiver for ArchiveReceiver {
 
     fn check(&self, outlet: &Outlet) -> Result<(), InvalidValue> {
         if let Some(condition) = &self.selection.condition {
-            condition.check(&outlet.signals()).map_err(|why| format!("where: {why}"))?;
+            condition
+                .check(&outlet.signals())
+                .map_err(|why| format!("where: {why}"))?;
         }
         match outlet.stateful_processor() {
             Some(processor) if self.selection.shard != Shard::WHOLE => Err(format!(
-                "shard cannot be used with {processor}: it needs every record of a series, in order, and a shard sees only some"
-            ).into()),
+                "shard cannot be used with {processor}: it needs every record of a series, in \
+                 order, and a shard sees only some"
+            )
+            .into()),
             Some(processor) if self.selection.delete_on_read => Err(format!(
-                "delete_on_read cannot be used with {processor}, whose output does not replace its input"
-            ).into()),
-            Some(processor) if self.selection.storage.is_some() && outlet.shares_state() => Err(format!(
-                "{processor} keeps its state with this replay's progress, so its pipeline takes no other receiver"
-            ).into()),
+                "delete_on_read cannot be used with {processor}, whose output does not replace \
+                 its input"
+            )
+            .into()),
+            Some(processor) if self.selection.storage.is_some() && outlet.shares_state() => {
+                Err(format!(
+                    "{processor} keeps its state with this replay's progress, so its pipeline \
+                     takes no other receiver"
+                )
+                .into())
+            }
             _ => Ok(()),
         }
     }
 
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
         let selection = &self.selection;
-        let storage =
-            context.storage.clone().unwrap_or_else(|| Arc::new(InMemory::new(selection.max_empty_polls > 0)));
+        let storage = context
+            .storage
+            .clone()
+            .unwrap_or_else(|| Arc::new(InMemory::new(selection.max_empty_polls > 0)));
         let receiver = &*context.id.to_string();
-        let checkpoint = Checkpoint { storage, receiver, restart: context.replay_control().restart };
-        let (archive, pending) =
-            Archive::open(&*self.source, selection.clone(), context.outlet.signals(), checkpoint).await?;
-        let pipelines =
-            archive.signals.iter().map(|signal| (*signal, Pipelines::of(context.replay_control(), *signal)));
+        let checkpoint = Checkpoint {
+            storage,
+            receiver,
+            restart: context.replay_control().restart,
+        };
+        let (archive, pending) = Archive::open(
+            &*self.source,
+            selection.clone(),
+            context.outlet.signals(),
+            checkpoint,
+        )
+        .await?;
+        let pipelines = archive
+            .signals
+            .iter()
+            .map(|signal| (*signal, Pipelines::of(context.replay_control(), *signal)));
         let pipelines: Vec<_> = pipelines.collect();
-        let checked =
-            archive.journal.check_processors(&pipelines, &pending, selection.allow_changed_processors);
+        let checked = archive.journal.check_processors(
+            &pipelines,
+            &pending,
+            selection.allow_changed_processors,
+        );
         checked.await.map_err(|error| error.to_string())?;
         let source = &archive.name;
 
-        tracing::info!(receiver, "replaying {source} from {}", selection.describe_range());
+        tracing::info!(
+            receiver,
+            "replaying {source} from {}",
+            selection.describe_range()
+        );
         if !pending.is_empty() {
-            tracing::info!(receiver, "resuming; units left pending, which are sent first: {}", pending.len());
+            tracing::info!(
+                receiver,
+                "resuming; units left pending, which are sent first: {}",
+                pending.len()
+            );
         }
         if selection.layout.depth() == 0 {
             tracing::warn!(
@@ -97,7 +136,10 @@ impl Receiver for ArchiveReceiver {
         replay.source = Some(source.into());
         replay.resuming = archive.journal.first_unit > 0;
         replay.sharded = selection.shard != Shard::WHOLE;
-        replay.disorder = selection.layout.partition_length().map(|length| length + USUAL_UPLOAD_DELAY);
+        replay.disorder = selection
+            .layout
+            .partition_length()
+            .map(|length| length + USUAL_UPLOAD_DELAY);
         replay.note_reach(Reach::Partial);
         self.opened = Some((archive, pending, replay.clone()));
         Ok(Some(replay))
@@ -108,8 +150,11 @@ impl Receiver for ArchiveReceiver {
             return Section::new(&context.id, "was not started");
         };
         let mut section = Replayer::run(archive, pending, context, replay.clone()).await;
-        let doubt = "the database already had rows in this range: any that are also in the archive are now there twice";
-        section.details.extend(replay.has_met_rows().then(|| doubt.to_owned()));
+        let doubt = "the database already had rows in this range: any that are also in the \
+                     archive are now there twice";
+        section
+            .details
+            .extend(replay.has_met_rows().then(|| doubt.to_owned()));
         section
     }
 }

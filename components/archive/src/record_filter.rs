@@ -28,7 +28,8 @@ pub(crate) struct LeftOut {
     pub unmatched: u64,
     /// Of signals that have no pipeline.
     pub other_signals: u64,
-    /// Those of the unmatched for which the condition could not be worked out, and the first reason.
+    /// Those of the unmatched for which the condition could not be worked out, and the first
+    /// reason.
     pub failed: u64,
     pub failure: Option<String>,
 }
@@ -44,8 +45,10 @@ impl LeftOut {
 
     /// For the summary: how many were left out, why, and how to get them.
     pub fn lines(&self) -> Vec<String> {
-        let untested =
-            format!("of those could not be tested: {}", self.failure.as_deref().unwrap_or_default());
+        let untested = format!(
+            "of those could not be tested: {}",
+            self.failure.as_deref().unwrap_or_default()
+        );
         let counts = [
             (
                 self.outside_range,
@@ -54,16 +57,20 @@ impl LeftOut {
             ),
             (
                 self.unmatched,
-                "left out, as the condition is not true of them; change --where (where) to get them",
+                "left out, as the condition is not true of them; change --where (where) to get \
+                 them",
             ),
             (self.failed, &untested),
             (
                 self.other_signals,
-                "left out, as they are of other signals; add their --signal (a pipeline) to get them",
+                "left out, as they are of other signals; add their --signal (a pipeline) to get \
+                 them",
             ),
         ];
         let counts = counts.into_iter().filter(|(count, _)| *count > 0);
-        counts.map(|(count, what)| format!("{} {what}", records(count))).collect()
+        counts
+            .map(|(count, what)| format!("{} {what}", records(count)))
+            .collect()
     }
 }
 
@@ -84,27 +91,36 @@ impl Where {
             }
         }
         if conditions.is_empty() {
-            let meant =
-                misfits.iter().position(|(signal, _)| named.is_none_or(|named| named.occurs_in(*signal)));
+            let meant = misfits
+                .iter()
+                .position(|(signal, _)| named.is_none_or(|named| named.occurs_in(*signal)));
             let why = misfits.swap_remove(meant.unwrap_or_default()).1;
-            let hint = "\nAn attribute is written attributes[\"NAME\"] or resource.attributes[\"NAME\"]";
-            return Err(if why.contains("unknown path") && !why.contains("did you mean") {
-                InvalidValue(why + hint)
-            } else {
-                why.into()
-            });
+            let hint =
+                "\nAn attribute is written attributes[\"NAME\"] or resource.attributes[\"NAME\"]";
+            return Err(
+                if why.contains("unknown path") && !why.contains("did you mean") {
+                    InvalidValue(why + hint)
+                } else {
+                    why.into()
+                },
+            );
         }
         if freshet_ottl::may_vary(text) {
             return Err(
-                "Now() and UUID() would choose other records when a replay resumes; write a fixed Time(…), \
-                        or select by record time"
+                "Now() and UUID() would choose other records when a replay resumes; write a fixed \
+                 Time(…), or select by record time"
                     .into(),
             );
         }
-        Ok(Self { text: Self::identity(text), conditions, misfits })
+        Ok(Self {
+            text: Self::identity(text),
+            conditions,
+            misfits,
+        })
     }
 
-    /// `text` without the spaces that mean nothing. Progress is stored under it, so it never changes.
+    /// `text` without the spaces that mean nothing. Progress is stored under it, so it never
+    /// changes.
     pub fn identity(text: &str) -> String {
         let is_word = |letter: char| letter.is_alphanumeric() || letter == '_';
         let mut out = String::new();
@@ -133,7 +149,11 @@ impl Where {
 
     /// Fails if it cannot test the records of one of `signals`.
     pub fn check(&self, signals: &[Signal]) -> Result<(), InvalidValue> {
-        match self.misfits.iter().find(|(signal, _)| signals.contains(signal)) {
+        match self
+            .misfits
+            .iter()
+            .find(|(signal, _)| signals.contains(signal))
+        {
             Some((signal, why)) => Err(format!("it is no condition on {signal}: {why}").into()),
             None => Ok(()),
         }
@@ -146,7 +166,8 @@ impl Where {
     /// Of the records that `kept` keep_reasons, unmarks those of which it is not true.
     pub(crate) fn apply(&self, data: &mut Data, kept: &mut [bool], left_out: &mut LeftOut) {
         let signal = data.signal();
-        let Some((_, context, condition)) = self.conditions.iter().find(|entry| entry.0 == signal) else {
+        let Some((_, context, condition)) = self.conditions.iter().find(|entry| entry.0 == signal)
+        else {
             return;
         };
         let Ok(()) = freshet_ottl::for_each::<Infallible>(data, *context, |item| {
@@ -172,7 +193,10 @@ pub(crate) struct RecordRange {
 
 impl RecordRange {
     pub fn new(range: &Range<Timestamp>) -> Self {
-        Self { range: range.clone(), nanos: unix_nanos(range.start)..unix_nanos(range.end) }
+        Self {
+            range: range.clone(),
+            nanos: unix_nanos(range.start)..unix_nanos(range.end),
+        }
     }
 
     /// The times that it takes from every partition.
@@ -183,11 +207,15 @@ impl RecordRange {
     /// The times that it takes from `partition`.
     pub fn times_in(&self, partition: &Period) -> Times {
         let times = Times::between(self.nanos.start, Some(self.nanos.end));
-        if partition.overlaps(&self.range) { times } else { times.without_untimed() }
+        if partition.overlaps(&self.range) {
+            times
+        } else {
+            times.without_untimed()
+        }
     }
 
-    /// The widest range that takes the same of these `times`, so that a later run need not read their object to find
-    /// that it has nothing more.
+    /// The widest range that takes the same of these `times`, so that a later run need not read
+    /// their object to find that it has nothing more.
     pub fn widened(&self, times: &[u64], partition: &Period) -> Times {
         let before = times.iter().filter(|time| **time < self.nanos.start).max();
         let after = times.iter().filter(|time| **time >= self.nanos.end).min();
@@ -206,7 +234,13 @@ mod tests {
 
     #[test]
     fn only_spaces_that_mean_nothing_leave_a_conditions_identity() {
-        assert_eq!(Where::identity(" not  a >= 17\nand b[ \"x\" ] == nil "), r#"not a>=17 and b["x"]==nil"#);
-        assert_eq!(Where::identity(r#"a == " \" , \\" or b == " ""#), r#"a==" \" , \\"or b==" ""#);
+        assert_eq!(
+            Where::identity(" not  a >= 17\nand b[ \"x\" ] == nil "),
+            r#"not a>=17 and b["x"]==nil"#
+        );
+        assert_eq!(
+            Where::identity(r#"a == " \" , \\" or b == " ""#),
+            r#"a==" \" , \\"or b==" ""#
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! The time that a record itself carries: a span's start, a point's time, a log record's time or else when it was observed.
+//! The time that a record itself carries: a span's start, a point's time, a log record's time or
+//! else when it was observed.
 
 use freshet_model::otlp::{Metric, Resource, metric};
 use freshet_model::{Data, log_time};
@@ -9,11 +10,16 @@ pub(crate) fn unix_nanos(time: Timestamp) -> u64 {
     u64::try_from(time.as_nanosecond().max(0)).unwrap_or(u64::MAX)
 }
 
-/// Gives each log record that has no time at all the observed time `nanos`. Says whether there was one.
+/// Gives each log record that has no time at all the observed time `nanos`. Says whether there was
+/// one.
 pub(crate) fn stamp_untimed_logs(data: &mut Data, nanos: u64) -> bool {
-    let Data::Logs(groups) = data else { return false };
-    let logs =
-        groups.iter_mut().flat_map(|group| &mut group.scope_logs).flat_map(|scope| &mut scope.log_records);
+    let Data::Logs(groups) = data else {
+        return false;
+    };
+    let logs = groups
+        .iter_mut()
+        .flat_map(|group| &mut group.scope_logs)
+        .flat_map(|scope| &mut scope.log_records);
     let mut found = false;
     for log in logs.filter(|log| log_time(log) == 0) {
         log.observed_time_unix_nano = nanos;
@@ -24,7 +30,10 @@ pub(crate) fn stamp_untimed_logs(data: &mut Data, nanos: u64) -> bool {
 
 /// The time of each record, in order.
 pub(crate) fn record_times(data: &Data) -> Vec<u64> {
-    times_by_resource(data).into_iter().flat_map(|(_, times)| times).collect()
+    times_by_resource(data)
+        .into_iter()
+        .flat_map(|(_, times)| times)
+        .collect()
 }
 
 /// Each resource, and the time of each of its records.
@@ -39,7 +48,9 @@ pub(crate) fn times_by_resource(data: &Data) -> Vec<(&Option<Resource>, Vec<u64>
     }
     match data {
         Data::Logs(groups) => each!(groups, scope_logs, log_records, |log| [log_time(log)]),
-        Data::Traces(groups) => each!(groups, scope_spans, spans, |span| [span.start_time_unix_nano]),
+        Data::Traces(groups) => each!(groups, scope_spans, spans, |span| [
+            span.start_time_unix_nano
+        ]),
         Data::Metrics(groups) => each!(groups, scope_metrics, metrics, point_times),
         _ => Vec::new(),
     }
@@ -48,7 +59,11 @@ pub(crate) fn times_by_resource(data: &Data) -> Vec<(&Option<Resource>, Vec<u64>
 fn point_times(metric: &Metric) -> Vec<u64> {
     macro_rules! times {
         ($data:ident) => {
-            $data.data_points.iter().map(|point| point.time_unix_nano).collect()
+            $data
+                .data_points
+                .iter()
+                .map(|point| point.time_unix_nano)
+                .collect()
         };
     }
     match &metric.data {

@@ -22,7 +22,8 @@ impl Shard {
     /// The only part of a replay that is not divided.
     pub const WHOLE: Self = Self { index: 0, count: 1 };
 
-    /// Shards of different releases must agree, so this never changes. An overwritten object stays in its shard.
+    /// Shards of different releases must agree, so this never changes. An overwritten object stays
+    /// in its shard.
     pub(crate) fn owns(self, key: &str) -> bool {
         self.count == 1
             || u128::from_be_bytes(*Token::default().child(key).as_bytes()) % u128::from(self.count)
@@ -31,10 +32,17 @@ impl Shard {
 
     /// Why progress that was made as one of `earlier` shards is of no use to this one.
     pub fn refusal(self, earlier: u32) -> String {
-        let parts = |count| if count == 1 { "undivided".to_owned() } else { format!("in {count} shards") };
+        let parts = |count| {
+            if count == 1 {
+                "undivided".to_owned()
+            } else {
+                format!("in {count} shards")
+            }
+        };
         format!(
-            "this replay was begun {} and would now run {}. Objects would move to shards that do not know that they \
-             are done, and be stored twice. Finish it as it was begun, or store everything again with --restart",
+            "this replay was begun {} and would now run {}. Objects would move to shards that do \
+             not know that they are done, and be stored twice. Finish it as it was begun, or \
+             store everything again with --restart",
             parts(earlier),
             parts(self.count)
         )
@@ -46,7 +54,9 @@ impl FromStr for Shard {
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
         let number = |text: &str| text.trim().parse::<u32>().ok();
-        let numbers = text.split_once('/').and_then(|(index, count)| number(index).zip(number(count)));
+        let numbers = text
+            .split_once('/')
+            .and_then(|(index, count)| number(index).zip(number(count)));
         match numbers.ok_or("expected I/N, such as 0/4 for the first of four shards")? {
             (_, count) if !(1..=MOST_SHARDS).contains(&count) => {
                 Err(format!("there can be 1 to {MOST_SHARDS} shards").into())
@@ -54,7 +64,8 @@ impl FromStr for Shard {
             (index, count) if index >= count => Err(format!(
                 "shards are numbered from 0, so those of {count} are 0/{count} to {}/{count}",
                 count - 1
-            ).into()),
+            )
+            .into()),
             (index, count) => Ok(Self { index, count }),
         }
     }
@@ -71,19 +82,31 @@ mod tests {
     use super::*;
 
     fn owners(key: &str, count: u32) -> Vec<u32> {
-        (0..count).filter(|index| Shard { index: *index, count }.owns(key)).collect()
+        (0..count)
+            .filter(|index| {
+                Shard {
+                    index: *index,
+                    count,
+                }
+                .owns(key)
+            })
+            .collect()
     }
 
     #[test]
     fn every_key_has_one_owner_and_the_shares_are_even() {
         let mut shares = [0; 7];
         for number in 0..7000 {
-            let [owner] = owners(&format!("minute={}/logs_{number}.json", number % 60), 7)[..] else {
+            let [owner] = owners(&format!("minute={}/logs_{number}.json", number % 60), 7)[..]
+            else {
                 panic!()
             };
             shares[owner as usize] += 1;
         }
-        assert!(shares.iter().all(|share| (900..1100).contains(share)), "{shares:?}");
+        assert!(
+            shares.iter().all(|share| (900..1100).contains(share)),
+            "{shares:?}"
+        );
     }
 
     /// The first 16 bytes of the SHA-256 of 16 zero bytes and the key, modulo the count.
@@ -96,6 +119,10 @@ mod tests {
     fn numbering_from_one_is_caught_at_the_last_shard() {
         assert_eq!(" 3 / 4".parse(), Ok(Shard { index: 3, count: 4 }));
         assert!("4/4".parse::<Shard>().unwrap_err().0.contains("0/4 to 3/4"));
-        assert!(["4", "0/0", "-1/2", "0/10001"].iter().all(|text| text.parse::<Shard>().is_err()));
+        assert!(
+            ["4", "0/0", "-1/2", "0/10001"]
+                .iter()
+                .all(|text| text.parse::<Shard>().is_err())
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! The body of an insert: rows compressed block by block, in ClickHouse's own framing.
 //!
-//! The framing is done here because the client's compressed blocks can be sent only once and cannot be opened again,
-//! while a retry needs the same bytes and the search for a bad row needs the rows.
+//! The framing is done here because the client's compressed blocks can be sent only once and cannot
+//! be opened again, while a retry needs the same bytes and the search for a bad row needs the rows.
 
 use std::io;
 use std::ops::Range;
@@ -28,15 +28,24 @@ pub(crate) enum Codec {
 impl Codec {
     /// Appends `plain` as one frame. `scratch` is reused so that it need not be zeroed again.
     fn compress(self, plain: &[u8], scratch: &mut Vec<u8>, out: &mut Vec<u8>) -> io::Result<()> {
-        let bound =
-            lz4::block::compress_bound(plain.len())?.max(zstd::zstd_safe::compress_bound(plain.len()));
+        let bound = lz4::block::compress_bound(plain.len())?
+            .max(zstd::zstd_safe::compress_bound(plain.len()));
         scratch.resize(scratch.len().max(bound), 0);
         let (method, size) = match self {
             Self::None => return io::Write::write_all(out, plain),
-            Self::Lz4 => {
-                (0x82, lz4::block::compress_to_buffer(plain, Some(FAST(LZ4_ACCELERATION)), false, scratch)?)
-            }
-            Self::Zstd => (0x90, zstd::bulk::compress_to_buffer(plain, &mut scratch[..], ZSTD_LEVEL)?),
+            Self::Lz4 => (
+                0x82,
+                lz4::block::compress_to_buffer(
+                    plain,
+                    Some(FAST(LZ4_ACCELERATION)),
+                    false,
+                    scratch,
+                )?,
+            ),
+            Self::Zstd => (
+                0x90,
+                zstd::bulk::compress_to_buffer(plain, &mut scratch[..], ZSTD_LEVEL)?,
+            ),
         };
         let start = out.len();
         out.extend_from_slice(&[0; CHECKSUM_BYTES]);
@@ -46,7 +55,11 @@ impl Codec {
         }
         out.extend_from_slice(&scratch[..size]);
         let (checksum, checked) = out[start..].split_at_mut(CHECKSUM_BYTES);
-        checksum.copy_from_slice(&cityhash_rs::cityhash_102_128(checked).rotate_right(64).to_le_bytes());
+        checksum.copy_from_slice(
+            &cityhash_rs::cityhash_102_128(checked)
+                .rotate_right(64)
+                .to_le_bytes(),
+        );
         Ok(())
     }
 
@@ -90,7 +103,13 @@ impl BodyWriter {
     pub fn new(codec: Codec, header: &[u8], scratch: &mut Vec<u8>) -> io::Result<Self> {
         let mut frames = Vec::new();
         codec.compress(header, scratch, &mut frames)?;
-        Ok(Self { codec, frames, blocks: Vec::new(), slots: Vec::new(), plain: Vec::new() })
+        Ok(Self {
+            codec,
+            frames,
+            blocks: Vec::new(),
+            slots: Vec::new(),
+            plain: Vec::new(),
+        })
     }
 
     pub fn slots(&self) -> usize {
@@ -111,20 +130,31 @@ impl BodyWriter {
     ) -> Result<(), E> {
         let start = self.plain.len();
         let result = write(&mut self.plain).inspect_err(|_| self.plain.truncate(start));
-        self.slots.push(Slot { record, bytes: self.plain.len() - start });
+        self.slots.push(Slot {
+            record,
+            bytes: self.plain.len() - start,
+        });
         result
     }
 
     #[inline]
     pub fn compress_if_full(&mut self, scratch: &mut Vec<u8>) -> io::Result<()> {
-        if self.plain.len() < BLOCK_BYTES { Ok(()) } else { self.compress(scratch) }
+        if self.plain.len() < BLOCK_BYTES {
+            Ok(())
+        } else {
+            self.compress(scratch)
+        }
     }
 
     fn compress(&mut self, scratch: &mut Vec<u8>) -> io::Result<()> {
         let first_slot = self.blocks.last().map_or(0, |block| block.slots.end);
         let start = self.frames.len();
-        self.codec.compress(&self.plain, scratch, &mut self.frames)?;
-        self.blocks.push(Block { slots: first_slot..self.slots.len(), frame: start..self.frames.len() });
+        self.codec
+            .compress(&self.plain, scratch, &mut self.frames)?;
+        self.blocks.push(Block {
+            slots: first_slot..self.slots.len(),
+            frame: start..self.frames.len(),
+        });
         self.plain.clear();
         Ok(())
     }
@@ -134,7 +164,12 @@ impl BodyWriter {
             self.compress(scratch)?;
         }
         let frames = self.frames.into_boxed_slice().into();
-        Ok(Body { codec: self.codec, frames, blocks: self.blocks, slots: self.slots })
+        Ok(Body {
+            codec: self.codec,
+            frames,
+            blocks: self.blocks,
+            slots: self.slots,
+        })
     }
 }
 
@@ -171,31 +206,43 @@ impl Body {
         if slots.len() == self.slots.len() {
             return Ok(self.frames.clone());
         }
-        let header_end = self.blocks.first().map_or(self.frames.len(), |block| block.frame.start);
+        let header_end = self
+            .blocks
+            .first()
+            .map_or(self.frames.len(), |block| block.frame.start);
         let mut out = self.frames[..header_end].to_vec();
         for (block, wanted) in self.overlapping(slots) {
             if wanted == block.slots {
                 out.extend_from_slice(&self.frames[block.frame.clone()]);
             } else {
-                self.codec.compress(&self.plain(block, wanted)?, &mut Vec::new(), &mut out)?;
+                self.codec
+                    .compress(&self.plain(block, wanted)?, &mut Vec::new(), &mut out)?;
             }
         }
         Ok(out.into())
     }
 
     /// Visits the RowBinary of each row in `slots`.
-    pub fn for_each_row(&self, slots: Range<usize>, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
+    pub fn for_each_row(
+        &self,
+        slots: Range<usize>,
+        mut visit: impl FnMut(&[u8]),
+    ) -> io::Result<()> {
         for (block, wanted) in self.overlapping(slots) {
             let plain = self.plain(block, wanted.clone())?;
-            self.slots[wanted].iter().filter(|slot| slot.bytes > 0).fold(&plain[..], |rest, slot| {
-                visit(&rest[..slot.bytes]);
-                &rest[slot.bytes..]
-            });
+            self.slots[wanted]
+                .iter()
+                .filter(|slot| slot.bytes > 0)
+                .fold(&plain[..], |rest, slot| {
+                    visit(&rest[..slot.bytes]);
+                    &rest[slot.bytes..]
+                });
         }
         Ok(())
     }
 
-    /// The same slots under another header. `write` is given a slot and its row, and may leave it out.
+    /// The same slots under another header. `write` is given a slot and its row, and may leave it
+    /// out.
     pub fn rewritten(
         &self,
         header: &[u8],
@@ -212,26 +259,41 @@ impl Body {
                 let (row, after) = rest.split_at(bytes);
                 rest = after;
                 // Whoever leaves a row out keeps the reason.
-                let _ =
-                    writer.push(record, |out| if row.is_empty() { Ok(()) } else { write(index, row, out) });
+                let _ = writer.push(record, |out| {
+                    if row.is_empty() {
+                        Ok(())
+                    } else {
+                        write(index, row, out)
+                    }
+                });
                 writer.compress_if_full(scratch)?;
             }
         }
         // Slots after the last block hold no rows.
-        writer.slots.extend_from_slice(&self.slots[writer.slots.len()..]);
+        writer
+            .slots
+            .extend_from_slice(&self.slots[writer.slots.len()..]);
         writer.finish(scratch)
     }
 
     /// The blocks that hold rows of `slots`, each with its share of them.
     fn overlapping(&self, slots: Range<usize>) -> impl Iterator<Item = (&Block, Range<usize>)> {
-        let share = move |block: &Block| slots.start.max(block.slots.start)..slots.end.min(block.slots.end);
+        let share =
+            move |block: &Block| slots.start.max(block.slots.start)..slots.end.min(block.slots.end);
         let shares = self.blocks.iter().map(move |block| (block, share(block)));
         shares.filter(|(_, share)| !share.is_empty() && self.has_rows(share.clone()))
     }
 
     fn plain(&self, block: &Block, wanted: Range<usize>) -> io::Result<Vec<u8>> {
-        let offset = |slot| self.slots[block.slots.start..slot].iter().map(|slot| slot.bytes).sum();
-        let mut plain = self.codec.decompress(&self.frames[block.frame.clone()], offset(block.slots.end))?;
+        let offset = |slot| {
+            self.slots[block.slots.start..slot]
+                .iter()
+                .map(|slot| slot.bytes)
+                .sum()
+        };
+        let mut plain = self
+            .codec
+            .decompress(&self.frames[block.frame.clone()], offset(block.slots.end))?;
         plain.truncate(offset(wanted.end));
         plain.drain(..offset(wanted.start));
         Ok(plain)
@@ -252,7 +314,8 @@ mod tests {
     fn unframe(codec: Codec, mut frames: &[u8]) -> Vec<u8> {
         let mut plain = Vec::new();
         while codec != Codec::None && !frames.is_empty() {
-            let size = |at: usize| u32::from_le_bytes(frames[at..at + 4].try_into().unwrap()) as usize;
+            let size =
+                |at: usize| u32::from_le_bytes(frames[at..at + 4].try_into().unwrap()) as usize;
             let (frame, rest) = frames.split_at(CHECKSUM_BYTES + size(17));
             plain.extend(codec.decompress(frame, size(21)).unwrap());
             frames = rest;
@@ -267,19 +330,38 @@ mod tests {
             let mut writer = BodyWriter::new(codec, b"header", scratch).unwrap();
             for number in 0..ROWS {
                 let _ = writer.push(number, |out| {
-                    out.extend(if number % 7 == 0 { b"half a row".to_vec() } else { row(number) });
+                    out.extend(if number % 7 == 0 {
+                        b"half a row".to_vec()
+                    } else {
+                        row(number)
+                    });
                     if number % 7 == 0 { Err(()) } else { Ok(()) }
                 });
                 writer.compress_if_full(scratch).unwrap();
             }
             let body = writer.finish(scratch).unwrap();
             assert!(body.blocks.len() > 3);
-            for slots in [0..ROWS, 0..1, 1..2, 100..900, 500..ROWS, body.blocks[1].slots.clone()] {
-                let rows: Vec<_> = slots.clone().map(row).filter(|row| !row.is_empty()).collect();
+            for slots in [
+                0..ROWS,
+                0..1,
+                1..2,
+                100..900,
+                500..ROWS,
+                body.blocks[1].slots.clone(),
+            ] {
+                let rows: Vec<_> = slots
+                    .clone()
+                    .map(row)
+                    .filter(|row| !row.is_empty())
+                    .collect();
                 let piece = unframe(codec, &body.piece(slots.clone()).unwrap());
-                assert!(piece == [b"header".to_vec(), rows.concat()].concat(), "{codec:?} {slots:?}");
+                assert!(
+                    piece == [b"header".to_vec(), rows.concat()].concat(),
+                    "{codec:?} {slots:?}"
+                );
                 let mut visited = Vec::new();
-                body.for_each_row(slots, |row| visited.push(row.to_vec())).unwrap();
+                body.for_each_row(slots, |row| visited.push(row.to_vec()))
+                    .unwrap();
                 assert!(visited == rows);
             }
         }

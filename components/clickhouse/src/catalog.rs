@@ -33,8 +33,8 @@ pub(crate) async fn tables(
 ) -> Result<Vec<FoundTable>, ExportError> {
     let names = Vec::from_iter(names.iter().map(|name| literal(name))).join(", ");
     let query = format!(
-        "SELECT name, engine, engine_full, toString(uuid) AS id, timezone() AS server_zone FROM system.tables \
-         WHERE database = {} AND name IN ({names})",
+        "SELECT name, engine, engine_full, toString(uuid) AS id, timezone() AS server_zone FROM \
+         system.tables WHERE database = {} AND name IN ({names})",
         literal(database),
     );
     server.select(&query).await
@@ -46,8 +46,8 @@ pub(crate) async fn columns(
     table: &str,
 ) -> Result<Vec<FoundColumn>, ExportError> {
     let query = format!(
-        "SELECT name, type AS data_type, toBool(default_kind IN ('MATERIALIZED', 'ALIAS')) AS is_computed \
-         FROM system.columns WHERE database = {} AND table = {}",
+        "SELECT name, type AS data_type, toBool(default_kind IN ('MATERIALIZED', 'ALIAS')) AS \
+         is_computed FROM system.columns WHERE database = {} AND table = {}",
         literal(database),
         literal(table),
     );
@@ -61,7 +61,8 @@ impl FoundTable {
         self.engine.ends_with("MergeTree")
     }
 
-    /// Its engine replaces, sums or cancels rows that have the same sort key, at a time of its own choosing.
+    /// Its engine replaces, sums or cancels rows that have the same sort key, at a time of its own
+    /// choosing.
     pub fn merges_rows(&self) -> bool {
         let plain = ["MergeTree", "ReplicatedMergeTree", "SharedMergeTree"];
         self.is_merge_tree() && !plain.contains(&self.engine.as_str())
@@ -70,8 +71,8 @@ impl FoundTable {
     pub fn warn_if_it_merges_rows(&self, name: &str) {
         if self.merges_rows() {
             tracing::warn!(
-                "{name} is a {} table, which merges rows of the same sort key; replayed rows count as not verified, \
-                 and their source is kept",
+                "{name} is a {} table, which merges rows of the same sort key; replayed rows \
+                 count as not verified, and their source is kept",
                 self.engine
             );
         }
@@ -85,7 +86,8 @@ impl FoundTable {
     /// Whether it is known to recognise a repeated token.
     pub fn deduplicates(&self) -> bool {
         let window = self.setting(self.window_setting());
-        self.is_merge_tree() && window.map_or(ddl::is_replicated(&self.engine), |window| window != "0")
+        self.is_merge_tree()
+            && window.map_or(ddl::is_replicated(&self.engine), |window| window != "0")
     }
 
     pub fn warn_without_deduplication(&self, name: &str, on_cluster: &str) {
@@ -97,23 +99,28 @@ impl FoundTable {
             );
         } else if !self.deduplicates() {
             tracing::warn!(
-                "{name} has no deduplication window, so {risk}. To prevent that, run: \
-                 ALTER TABLE {name}{on_cluster} MODIFY SETTING {} = {DEDUPLICATION_WINDOW}",
+                "{name} has no deduplication window, so {risk}. To prevent that, run: ALTER TABLE \
+                 {name}{on_cluster} MODIFY SETTING {} = {DEDUPLICATION_WINDOW}",
                 self.window_setting(),
             );
         }
     }
 
-    /// Why `receiver` needs consent to delete what it has stored here, if it does. `ttl` is the deleting rules.
+    /// Why `receiver` needs consent to delete what it has stored here, if it does. `ttl` is the
+    /// deleting rules.
     pub fn objection_to_deleting(&self, name: &str, ttl: &str, receiver: &str) -> Option<String> {
         let risk = match ttl {
             "" if self.is_merge_tree() => return None,
-            "" => format!("is a {} table, behind which a TTL cannot be seen", self.engine),
+            "" => format!(
+                "is a {} table, behind which a TTL cannot be seen",
+                self.engine
+            ),
             ttl => format!("has a TTL ({ttl})"),
         };
         Some(format!(
-            "{receiver} deletes what it has delivered, and {name} {risk}: when the rows expire, no copy will be left. \
-             Turn delete_on_read off, use a table without a TTL, or set allow_delete_with_ttl: true"
+            "{receiver} deletes what it has delivered, and {name} {risk}: when the rows expire, \
+             no copy will be left. Turn delete_on_read off, use a table without a TTL, or set \
+             allow_delete_with_ttl: true"
         ))
     }
 
@@ -126,8 +133,17 @@ impl FoundTable {
     }
 
     fn setting(&self, name: &str) -> Option<&str> {
-        let settings = split_outside_brackets(&self.engine_full, " SETTINGS ").get(1).copied()?;
+        let settings = split_outside_brackets(&self.engine_full, " SETTINGS ")
+            .get(1)
+            .copied()?;
         let mut settings = split_outside_brackets(settings, ", ").into_iter();
-        settings.find_map(|setting| Some(setting.strip_prefix(name)?.strip_prefix(" = ")?.trim_matches('\'')))
+        settings.find_map(|setting| {
+            Some(
+                setting
+                    .strip_prefix(name)?
+                    .strip_prefix(" = ")?
+                    .trim_matches('\''),
+            )
+        })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use freshet_config::{InvalidValue, ConfigError, GoDuration, Secret, Settings};
+use freshet_config::{ConfigError, GoDuration, InvalidValue, Secret, Settings};
 use freshet_net::ClientTls;
 use freshet_table::{MetricsTables, Table};
 use serde::Deserialize;
@@ -110,44 +110,61 @@ struct Written {
 
 impl Config {
     pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
-        // The Go exporter accepts `metrics_table_name`, but its defaults for `metrics_tables` always win.
+        // The Go exporter accepts `metrics_table_name`, but its defaults for `metrics_tables`
+        // always win.
         settings.ignore_go_only(&["async_insert", "metrics_table_name", "profiles_table_name"]);
         settings.refuse("auth", "give username and password instead")?;
         let mut tls = ClientTls::take(&mut settings)?.unwrap_or_default();
         let written: Written = settings.parse()?;
-        let table_names = written.metrics_tables.with(&written.logs_table_name, &written.traces_table_name);
+        let table_names = written
+            .metrics_tables
+            .with(&written.logs_table_name, &written.traces_table_name);
 
         let bad_endpoint = |why| settings.error("endpoint", why);
         let mut endpoint = Endpoint::parse(written.endpoint.expose()).map_err(bad_endpoint)?;
         endpoint.params.extend(written.connection_params);
         tls.insecure_skip_verify |= endpoint.take_flag("skip_verify");
-        tls.server_name_override = endpoint.take("tls_server_name").or(tls.server_name_override);
+        tls.server_name_override = endpoint
+            .take("tls_server_name")
+            .or(tls.server_name_override);
         let urls = endpoint.take_urls(tls.is_wanted()).map_err(bad_endpoint)?;
         tls.check().map_err(|why| settings.error("tls", why))?;
 
         let compress = endpoint.take("compress").unwrap_or(written.compress);
         let codec = codec(&compress).map_err(|why| settings.error("compress", why))?;
-        let username = first_set([Some(written.username), endpoint.take("username"), endpoint.take("user")]);
-        let password = first_set([Some(written.password.expose().to_owned()), endpoint.take("password")]);
+        let username = first_set([
+            Some(written.username),
+            endpoint.take("username"),
+            endpoint.take("user"),
+        ]);
+        let password = first_set([
+            Some(written.password.expose().to_owned()),
+            endpoint.take("password"),
+        ]);
         let database = Some(written.database).filter(|name| name != "default");
         let database = first_set([database, endpoint.take("database")]);
         // Such a name rules out Basic authentication, and ClickHouse's own headers take less.
         if username.as_ref().is_some_and(|name| name.contains(':')) {
             for (key, text) in [("username", &username), ("password", &password)] {
-                if text.as_ref().is_some_and(|text| text.contains(char::is_control) || text.trim() != text) {
-                    let why = "beside a colon in the username, HTTP cannot carry a line break, another control \
-                               character, or a space at either end";
+                if text
+                    .as_ref()
+                    .is_some_and(|text| text.contains(char::is_control) || text.trim() != text)
+                {
+                    let why = "beside a colon in the username, HTTP cannot carry a line break, \
+                               another control character, or a space at either end";
                     return Err(settings.error(key, why));
                 }
             }
         }
-        for (key, engine) in
-            [("table_engine", &written.table_engine), ("database_engine", &written.database_engine)]
-        {
+        for (key, engine) in [
+            ("table_engine", &written.table_engine),
+            ("database_engine", &written.database_engine),
+        ] {
             if !engine.name.chars().all(|c| c.is_ascii_alphanumeric()) {
-                return Err(
-                    settings.error(key, "name takes only an engine's name; its arguments go in params")
-                );
+                return Err(settings.error(
+                    key,
+                    "name takes only an engine's name; its arguments go in params",
+                ));
             }
         }
         if written.ttl.0.subsec_nanos() != 0 {
@@ -187,15 +204,23 @@ impl Config {
         }
     }
 
-    /// The same for a statement about a table. A `Replicated` database spreads those itself, and refuses the clause.
+    /// The same for a statement about a table. A `Replicated` database spreads those itself, and
+    /// refuses the clause.
     pub fn tables_on_cluster(&self) -> String {
         let is_replicated = self.database_engine.name == "Replicated" && self.database != "default";
-        if is_replicated { String::new() } else { self.on_cluster() }
+        if is_replicated {
+            String::new()
+        } else {
+            self.on_cluster()
+        }
     }
 }
 
 fn first_set(candidates: impl IntoIterator<Item = Option<String>>) -> Option<String> {
-    candidates.into_iter().flatten().find(|text| !text.is_empty())
+    candidates
+        .into_iter()
+        .flatten()
+        .find(|text| !text.is_empty())
 }
 
 fn codec(name: &str) -> Result<Codec, &'static str> {
@@ -216,11 +241,19 @@ fn server_settings(mut params: Params) -> Result<Params, InvalidValue> {
     if params.contains_key("http_proxy") {
         return Err("the http_proxy parameter is not supported".into());
     }
-    let ours =
-        DRIVER_PARAMS.iter().chain(RESERVED_PARAMS).chain(INSERT_SETTINGS.iter().map(|(name, _)| name));
-    let ignored: Vec<&str> = ours.copied().filter(|name| params.remove(*name).is_some()).collect();
+    let ours = DRIVER_PARAMS
+        .iter()
+        .chain(RESERVED_PARAMS)
+        .chain(INSERT_SETTINGS.iter().map(|(name, _)| name));
+    let ignored: Vec<&str> = ours
+        .copied()
+        .filter(|name| params.remove(*name).is_some())
+        .collect();
     if !ignored.is_empty() {
-        tracing::warn!("clickhouse: ignoring the connection parameters {}", ignored.join(", "));
+        tracing::warn!(
+            "clickhouse: ignoring the connection parameters {}",
+            ignored.join(", ")
+        );
     }
     Ok(params)
 }
@@ -239,36 +272,68 @@ mod tests {
         for (endpoint, urls) in [
             ("tcp://db:9000?dial_timeout=10s", "http://db:8123/"),
             ("clickhouse://db", "http://db:8123/"),
-            ("tcp://a:9000,[::1]:9000/otel", "http://a:8123/ http://[::1]:8123/"),
+            (
+                "tcp://a:9000,[::1]:9000/otel",
+                "http://a:8123/ http://[::1]:8123/",
+            ),
             ("clickhouse://db:9440?secure=true", "https://db:8443/"),
             ("tcp://db?secure", "https://db:8443/"),
             ("https://db", "https://db/"),
-            ("http://db:18123?http_path=/proxy/ch", "http://db:18123/proxy/ch"),
+            (
+                "http://db:18123?http_path=/proxy/ch",
+                "http://db:18123/proxy/ch",
+            ),
         ] {
-            assert_eq!(read(&format!("endpoint: '{endpoint}'")).unwrap().urls.join(" "), urls, "{endpoint}");
+            assert_eq!(
+                read(&format!("endpoint: '{endpoint}'"))
+                    .unwrap()
+                    .urls
+                    .join(" "),
+                urls,
+                "{endpoint}"
+            );
         }
     }
 
     #[test]
     fn keys_and_the_endpoint_override_each_other_as_in_go() {
-        let endpoint =
-            "endpoint: 'http://u%40x:p%2Fq@db:8123/otel?compress=zstd&max_threads=1&async_insert=1'";
+        let endpoint = "endpoint: 'http://u%40x:p%2Fq@db:8123/otel?compress=zstd&max_threads=1&async_insert=1'";
         let config = read(&format!("{endpoint}\ndatabase: default\ncompress: none")).unwrap();
-        assert_eq!((&*config.username, config.password.expose(), &*config.database), ("u@x", "p/q", "otel"));
+        assert_eq!(
+            (
+                &*config.username,
+                config.password.expose(),
+                &*config.database
+            ),
+            ("u@x", "p/q", "otel")
+        );
         assert_eq!(config.codec, Codec::Zstd);
-        assert_eq!(config.server_settings, Params::from([("max_threads".into(), "1".into())]));
+        assert_eq!(
+            config.server_settings,
+            Params::from([("max_threads".into(), "1".into())])
+        );
 
         let keys = "username: a\npassword: 123\ndatabase: c\nconnection_params: {max_threads: 2}";
         let config = read(&format!("{endpoint}\n{keys}")).unwrap();
-        assert_eq!((&*config.username, config.password.expose(), &*config.database), ("a", "123", "c"));
+        assert_eq!(
+            (
+                &*config.username,
+                config.password.expose(),
+                &*config.database
+            ),
+            ("a", "123", "c")
+        );
         assert_eq!(config.server_settings["max_threads"], "2");
     }
 
     #[test]
     fn only_metrics_tables_renames_a_metric_table() {
-        let config =
-            read("{endpoint: 'http://db', metrics_table_name: m, metrics_tables: {sum: {name: s}}}").unwrap();
-        let names = [Table::Logs, Table::Gauge, Table::Sum].map(|table| &*config.table_names[&table]);
+        let config = read(
+            "{endpoint: 'http://db', metrics_table_name: m, metrics_tables: {sum: {name: s}}}",
+        )
+        .unwrap();
+        let names =
+            [Table::Logs, Table::Gauge, Table::Sum].map(|table| &*config.table_names[&table]);
         assert_eq!(names, ["otel_logs", "otel_metrics_gauge", "s"]);
     }
 
@@ -277,9 +342,16 @@ mod tests {
         for (engine, tables_on_cluster) in [("Replicated", false), ("Atomic", true)] {
             let keys = format!("database: d, cluster_name: c, database_engine: {{name: {engine}}}");
             let config = read(&format!("{{endpoint: 'http://db', {keys}}}")).unwrap();
-            assert!(crate::ddl::database(&config).ends_with(&format!("ON CLUSTER `c` ENGINE = {engine}")));
+            assert!(
+                crate::ddl::database(&config)
+                    .ends_with(&format!("ON CLUSTER `c` ENGINE = {engine}"))
+            );
             for (_, statement) in crate::ddl::objects(&config, Table::Traces) {
-                assert_eq!(statement.contains("ON CLUSTER"), tables_on_cluster, "{statement}");
+                assert_eq!(
+                    statement.contains("ON CLUSTER"),
+                    tables_on_cluster,
+                    "{statement}"
+                );
             }
         }
     }
@@ -294,15 +366,30 @@ mod tests {
             ("endpoint: 'http://u:hunter2#@db'", "percent-encode"),
             ("endpoint: 'http://u:1?hunter2@db'", "percent-encode"),
             ("endpoint: 'http://db?secure=true'", "https://"),
-            ("{endpoint: 'http://db', tls: {ca_file: ca.pem}}", "https://"),
+            (
+                "{endpoint: 'http://db', tls: {ca_file: ca.pem}}",
+                "https://",
+            ),
             ("{endpoint: 'https://db', tls: {cert_file: c.pem}}", "key"),
-            ("{endpoint: 'http://db', username: 'a:b', password: \"hunter2\\n\"}", "line break"),
-            ("{endpoint: 'http://db', auth: {authenticator: x}}", "not supported"),
-            ("{endpoint: 'http://db', table_engine: {name: 'Log; DROP'}}", "params"),
+            (
+                "{endpoint: 'http://db', username: 'a:b', password: \"hunter2\\n\"}",
+                "line break",
+            ),
+            (
+                "{endpoint: 'http://db', auth: {authenticator: x}}",
+                "not supported",
+            ),
+            (
+                "{endpoint: 'http://db', table_engine: {name: 'Log; DROP'}}",
+                "params",
+            ),
             ("{endpoint: 'http://db', compress: snappy}", "lz4"),
         ] {
             let error = read(yaml).err().unwrap();
-            assert!(error.contains(expected) && !error.contains("hunter2"), "{yaml}: {error}");
+            assert!(
+                error.contains(expected) && !error.contains("hunter2"),
+                "{yaml}: {error}"
+            );
         }
     }
 }

@@ -47,7 +47,12 @@ impl Body for Rows {
 }
 
 impl ClickHouse {
-    pub fn new(config: &Arc<Config>, server: &Arc<Hosts>, done: Arc<Mutex<Done>>, usage: &Usage) -> Self {
+    pub fn new(
+        config: &Arc<Config>,
+        server: &Arc<Hosts>,
+        done: Arc<Mutex<Done>>,
+        usage: &Usage,
+    ) -> Self {
         Self {
             config: config.clone(),
             server: server.clone(),
@@ -67,20 +72,33 @@ impl Database for ClickHouse {
     type Plan = own::OwnPlan;
     type Body = Rows;
 
-    // Within both, the server reads an insert as one block, and checks every row before it stores any.
+    // Within both, the server reads an insert as one block, and checks every row before it stores
+    // any.
     const MAX_ROWS: usize = MAX_ROWS;
     const MAX_BYTES: usize = 64 << 20;
 
-    async fn open(&mut self, signals: &[Signal], usage: &Usage) -> Result<Vec<StandardTable>, ExportError> {
+    async fn open(
+        &mut self,
+        signals: &[Signal],
+        usage: &Usage,
+    ) -> Result<Vec<StandardTable>, ExportError> {
         if signals.is_empty() {
             // No table may be known yet, and a wrong password should still stop the start.
-            self.server.select::<u8>("SELECT 1").await.map_err(|failure| failure.during("connect"))?;
+            self.server
+                .select::<u8>("SELECT 1")
+                .await
+                .map_err(|failure| failure.during("connect"))?;
             return Ok(Vec::new());
         }
         let mut usage = usage.clone();
         usage.signals = signals.to_vec();
-        let preparation = Preparation { config: &self.config, server: &self.server };
-        let plans = preparation.run(&usage, &mut *self.done.lock().await).await?;
+        let preparation = Preparation {
+            config: &self.config,
+            server: &self.server,
+        };
+        let plans = preparation
+            .run(&usage, &mut *self.done.lock().await)
+            .await?;
         let tables = plans.values().map(|plan| StandardTable {
             table: plan.table,
             name: plan.name.clone(),
@@ -93,15 +111,20 @@ impl Database for ClickHouse {
     }
 
     fn encode_standard(&self, data: &Data, pieces: &mut Pieces<Rows>) -> Result<(), ExportError> {
-        pieces
-            .adapt(Rows::from, |pieces| encode(&self.standard.plans(), self.config.on_expired, data, pieces))
+        pieces.adapt(Rows::from, |pieces| {
+            encode(&self.standard.plans(), self.config.on_expired, data, pieces)
+        })
     }
 
     async fn describe(&self, shape: &Shape) -> Result<Schema<own::OwnPlan>, ExportError> {
         self.own.describe(shape).await
     }
 
-    fn encode(&self, plan: &Arc<own::OwnPlan>, rows: &[Vec<Typed<'_>>]) -> Result<Rows, ExportError> {
+    fn encode(
+        &self,
+        plan: &Arc<own::OwnPlan>,
+        rows: &[Vec<Typed<'_>>],
+    ) -> Result<Rows, ExportError> {
         plan.encode(rows).map(Rows::Own).map_err(cannot_compress)
     }
 
@@ -113,30 +136,42 @@ impl Database for ClickHouse {
     }
 
     fn slice(&self, rows: &Rows, wanted: Range<usize>) -> Option<Rows> {
-        let Rows::Standard(part) = rows else { return None };
+        let Rows::Standard(part) = rows else {
+            return None;
+        };
         Some(part.slice(wanted).into())
     }
 
     async fn refresh(&self, rows: &mut Rows) -> Result<(), ExportError> {
-        let Rows::Standard(part) = rows else { return Ok(()) };
+        let Rows::Standard(part) = rows else {
+            return Ok(());
+        };
         part.refresh(&self.standard).await
     }
 
     fn recode(&self, rows: &mut Rows) -> Result<(), ExportError> {
-        let Rows::Standard(part) = rows else { return Ok(()) };
+        let Rows::Standard(part) = rows else {
+            return Ok(());
+        };
         part.recode()
     }
 
     async fn verify(&self, rows: &mut Rows) -> Result<Findings, ExportError> {
         match rows {
             Rows::Standard(part) => part.verify(&self.server).await,
-            Rows::Own(_) => Err(ExportError::fatal("rows cannot be read back from a user's table")),
+            Rows::Own(_) => Err(ExportError::fatal(
+                "rows cannot be read back from a user's table",
+            )),
         }
     }
 
     /// A name that depends on the data has no table's id to tell one server from another.
     fn destination(&self, tables: &str) -> String {
-        format!("clickhouse {} {} {tables}", self.config.urls.join(","), self.config.database)
+        format!(
+            "clickhouse {} {} {tables}",
+            self.config.urls.join(","),
+            self.config.database
+        )
     }
 
     fn suggest(&self, query: &str) -> String {

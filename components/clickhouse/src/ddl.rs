@@ -11,7 +11,8 @@ pub(crate) const DEDUPLICATION_WINDOW: u32 = 100_000;
 /// Replicated tables also forget by age, by default after as little as an hour.
 const DEDUPLICATION_SECONDS: u32 = 30 * 86_400;
 
-/// Resource attributes that the logs table also holds as columns of their own, under the names that readers expect.
+/// Resource attributes that the logs table also holds as columns of their own, under the names that
+/// readers expect.
 const MATERIALIZED_ATTRIBUTES: [&str; 8] = [
     "k8s.cluster.name",
     "k8s.container.name",
@@ -28,7 +29,11 @@ pub(crate) fn database(config: &Config) -> String {
         "" => String::new(),
         _ => format!(" ENGINE = {}", engine(&config.database_engine)),
     };
-    format!("CREATE DATABASE IF NOT EXISTS {}{}{engine}", identifier(&config.database), config.on_cluster())
+    format!(
+        "CREATE DATABASE IF NOT EXISTS {}{}{engine}",
+        identifier(&config.database),
+        config.on_cluster()
+    )
 }
 
 /// The name of the table that maps trace ids to times.
@@ -49,12 +54,16 @@ pub(crate) fn objects(config: &Config, table: Table) -> Vec<(String, String)> {
             "End DateTime CODEC(Delta, ZSTD(3))",
             TRACE_ID_LOOKUP_INDEX,
         ];
-        let create_lookup =
-            create_table(config, &lookup, &elements.map(String::from), "Start", "TraceId, Start");
+        let create_lookup = create_table(
+            config,
+            &lookup,
+            &elements.map(String::from),
+            "Start",
+            "TraceId, Start",
+        );
         let create_view = format!(
-            "CREATE MATERIALIZED VIEW IF NOT EXISTS {}{} TO {} AS \
-             SELECT TraceId, min(Timestamp) AS Start, max(Timestamp) AS End FROM {} \
-             WHERE TraceId != '' GROUP BY TraceId",
+            "CREATE MATERIALIZED VIEW IF NOT EXISTS {}{} TO {} AS SELECT TraceId, min(Timestamp) \
+             AS Start, max(Timestamp) AS End FROM {} WHERE TraceId != '' GROUP BY TraceId",
             config.qualified(&view),
             config.tables_on_cluster(),
             config.qualified(&lookup),
@@ -66,29 +75,38 @@ pub(crate) fn objects(config: &Config, table: Table) -> Vec<(String, String)> {
 }
 
 const TRACE_ID_INDEX: &str = "INDEX idx_trace_id TraceId TYPE bloom_filter(0.001) GRANULARITY 1";
-const TRACE_ID_LOOKUP_INDEX: &str = "INDEX idx_trace_id TraceId TYPE bloom_filter(0.01) GRANULARITY 1";
+const TRACE_ID_LOOKUP_INDEX: &str =
+    "INDEX idx_trace_id TraceId TYPE bloom_filter(0.01) GRANULARITY 1";
 
 fn standard_table(config: &Config, table: Table, name: &str) -> String {
     let is_metric = table.signal() == Signal::Metrics;
     let json = config.json && !is_metric;
-    let columns = || table.columns().filter(|column| json || column.kind != Kind::Keys);
+    let columns = || {
+        table
+            .columns()
+            .filter(|column| json || column.kind != Kind::Keys)
+    };
     let mut elements: Vec<_> = columns().map(|column| definition(column, json)).collect();
 
     if table == Table::Logs {
         // Grafana's older schema filters on this column, and its newer one does not mind it.
-        elements
-            .push("TimestampTime DateTime DEFAULT toDateTime(Timestamp) CODEC(Delta, ZSTD(3))".to_owned());
+        elements.push(
+            "TimestampTime DateTime DEFAULT toDateTime(Timestamp) CODEC(Delta, ZSTD(3))".to_owned(),
+        );
         elements.extend(MATERIALIZED_ATTRIBUTES.iter().filter(|_| !json).map(|key| {
             format!(
-                "`__otel_materialized_{key}` LowCardinality(String) \
-                 MATERIALIZED ResourceAttributes['{key}'] CODEC(ZSTD(3))"
+                "`__otel_materialized_{key}` LowCardinality(String) MATERIALIZED \
+                 ResourceAttributes['{key}'] CODEC(ZSTD(3))"
             )
         }));
     }
     for &Column { name, kind, .. } in columns().filter(|column| !column.repeated) {
         let indexed = match kind {
             Kind::Attributes if !json => {
-                vec![("_key", format!("mapKeys({name})")), ("_value", format!("mapValues({name})"))]
+                vec![
+                    ("_key", format!("mapKeys({name})")),
+                    ("_value", format!("mapValues({name})")),
+                ]
             }
             Kind::Keys => vec![("", name.to_owned())],
             _ => continue,
@@ -107,7 +125,10 @@ fn standard_table(config: &Config, table: Table, name: &str) -> String {
             "toStartOfFiveMinutes(Timestamp), ServiceName, Timestamp",
         ),
         Table::Traces => (
-            &[TRACE_ID_INDEX, "INDEX idx_duration Duration TYPE minmax GRANULARITY 1"],
+            &[
+                TRACE_ID_INDEX,
+                "INDEX idx_duration Duration TYPE minmax GRANULARITY 1",
+            ],
             if json {
                 "ServiceName, SpanName, toDateTime(Timestamp), Timestamp"
             } else {
@@ -147,7 +168,13 @@ fn definition(column: &Column, json: bool) -> String {
 }
 
 /// Partitions are UTC days whatever the server's zone, because inserts are cut by UTC day.
-fn create_table(config: &Config, name: &str, elements: &[String], time: &str, order: &str) -> String {
+fn create_table(
+    config: &Config,
+    name: &str,
+    elements: &[String],
+    time: &str,
+    order: &str,
+) -> String {
     let window = if is_replicated(&config.table_engine.name) {
         format!(
             "replicated_deduplication_window = {DEDUPLICATION_WINDOW}, \
@@ -157,8 +184,8 @@ fn create_table(config: &Config, name: &str, elements: &[String], time: &str, or
         format!("non_replicated_deduplication_window = {DEDUPLICATION_WINDOW}")
     };
     format!(
-        "CREATE TABLE IF NOT EXISTS {}{} ({}) ENGINE = {} PARTITION BY toDate({time}, 'UTC') ORDER BY ({order}){} \
-         SETTINGS index_granularity = 8192, ttl_only_drop_parts = 1, {window}",
+        "CREATE TABLE IF NOT EXISTS {}{} ({}) ENGINE = {} PARTITION BY toDate({time}, 'UTC') \
+         ORDER BY ({order}){} SETTINGS index_granularity = 8192, ttl_only_drop_parts = 1, {window}",
         config.qualified(name),
         config.tables_on_cluster(),
         elements.join(", "),
@@ -185,7 +212,12 @@ fn ttl(seconds: u64, time: &str) -> String {
         return String::new();
     }
     let units = [("Day", 86_400), ("Hour", 3600), ("Minute", 60)];
-    let (unit, length) =
-        units.into_iter().find(|(_, length)| seconds.is_multiple_of(*length)).unwrap_or(("Second", 1));
-    format!(" TTL toDateTime({time}) + toInterval{unit}({})", seconds / length)
+    let (unit, length) = units
+        .into_iter()
+        .find(|(_, length)| seconds.is_multiple_of(*length))
+        .unwrap_or(("Second", 1));
+    format!(
+        " TTL toDateTime({time}) + toInterval{unit}({})",
+        seconds / length
+    )
 }

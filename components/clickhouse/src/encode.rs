@@ -1,7 +1,8 @@
 //! Cuts data into inserts, and encodes them.
 //!
-//! An insert is one table, one UTC day and at most [`MAX_ROWS`] rows, so the server stores it as one block, whole or
-//! not at all. Which insert a record falls in, and so its token, depends on nothing but the data.
+//! An insert is one table, one UTC day and at most [`MAX_ROWS`] rows, so the server stores it as
+//! one block, whole or not at all. Which insert a record falls in, and so its token, depends on
+//! nothing but the data.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -29,8 +30,8 @@ const NANOS_PER_DAY: u64 = 86_400 * NANOS_PER_SECOND;
 pub(crate) const BEYOND_HORIZON: &str =
     "its time plus the table's TTL is past 2106, the last year that a TTL can name";
 pub(crate) const WAYS_PAST_TTL: &str = "Write to another table or database without a TTL (--table-prefix, logs_table_name, \
-    traces_table_name, metrics_tables or database, and no ttl), lengthen this one's with ALTER TABLE ... MODIFY TTL, \
-    or set on_expired: skip to leave such rows out";
+     traces_table_name, metrics_tables or database, and no ttl), lengthen this one's with ALTER \
+     TABLE ... MODIFY TTL, or set on_expired: skip to leave such rows out";
 
 pub(crate) struct Insert {
     pub plan: Arc<StandardPlan>,
@@ -46,19 +47,29 @@ pub(crate) fn encode(
     pieces: &mut Pieces<Part>,
 ) -> Result<(), ExportError> {
     let now = Timestamp::now();
-    let mut tables: BTreeMap<_, _> =
-        plans.iter().map(|(table, plan)| (*table, TableWriter::new(plan, now))).collect();
+    let mut tables: BTreeMap<_, _> = plans
+        .iter()
+        .map(|(table, plan)| (*table, TableWriter::new(plan, now)))
+        .collect();
     let mut scratch = Vec::new();
     let mut held = 0;
     for_each_row(data, |row| {
-        let table = tables.get_mut(&row.table).ok_or_else(|| row.table.unprepared())?;
-        match table.add(row, &mut held, &mut scratch).map_err(cannot_compress)? {
+        let table = tables
+            .get_mut(&row.table)
+            .ok_or_else(|| row.table.unprepared())?;
+        match table
+            .add(row, &mut held, &mut scratch)
+            .map_err(cannot_compress)?
+        {
             Ok(None) => {}
             Ok(Some(loss)) => pieces.note_incomplete(row.number, &*loss),
             Err(LeftOut::Misfit(reason)) => pieces.reject(row.number, reason),
             Err(LeftOut::Expired) if on_expired == OnExpired::Skip => pieces.skip(row.number),
             Err(LeftOut::Expired) if pieces.replayed().is_some() => {
-                return Err(ExportError::Fatal(format!("{}. {WAYS_PAST_TTL}", table.explain_expiry(row))));
+                return Err(ExportError::Fatal(format!(
+                    "{}. {WAYS_PAST_TTL}",
+                    table.explain_expiry(row)
+                )));
             }
             // One stale record must not hold up live data for good.
             Err(LeftOut::Expired) => pieces.reject(row.number, table.explain_expiry(row)),
@@ -67,8 +78,14 @@ pub(crate) fn encode(
     })?;
     for table in tables.into_values() {
         let name: Arc<str> = table.plan.name.as_str().into();
-        for (insert, origin) in table.finish(pieces.origin(), &mut scratch).map_err(cannot_compress)? {
-            pieces.add(insert.body.records(), Part::whole(insert)).origin(origin).table(name.clone());
+        for (insert, origin) in table
+            .finish(pieces.origin(), &mut scratch)
+            .map_err(cannot_compress)?
+        {
+            pieces
+                .add(insert.body.records(), Part::whole(insert))
+                .origin(origin)
+                .table(name.clone());
         }
     }
     Ok(())
@@ -104,8 +121,16 @@ struct Day {
 impl<'a> TableWriter<'a> {
     fn new(plan: &'a Arc<StandardPlan>, now: Timestamp) -> Self {
         let nanos = |time: Timestamp| u64::try_from(time.as_nanosecond()).unwrap_or(0);
-        let alive = plan.ttl.cutoff(now).map_or(0, nanos)..=plan.ttl.horizon().map_or(u64::MAX, nanos);
-        Self { plan, alive, shared: Vec::new(), shared_outcome: Ok(None), group: None, days: BTreeMap::new() }
+        let alive =
+            plan.ttl.cutoff(now).map_or(0, nanos)..=plan.ttl.horizon().map_or(u64::MAX, nanos);
+        Self {
+            plan,
+            alive,
+            shared: Vec::new(),
+            shared_outcome: Ok(None),
+            group: None,
+            days: BTreeMap::new(),
+        }
     }
 
     /// `held` counts the bytes of all tables' inserts.
@@ -125,12 +150,18 @@ impl<'a> TableWriter<'a> {
             Entry::Occupied(day) => day.into_mut(),
             Entry::Vacant(day) => {
                 let open = BodyWriter::new(plan.statement.codec, &plan.statement.header, scratch)?;
-                day.insert(Day { full: Vec::new(), open, earliest: row.time, latest: row.time })
+                day.insert(Day {
+                    full: Vec::new(),
+                    open,
+                    earliest: row.time,
+                    latest: row.time,
+                })
             }
         };
         if day.open.slots() == MAX_ROWS {
             let next = BodyWriter::new(plan.statement.codec, &plan.statement.header, scratch)?;
-            day.full.push(std::mem::replace(&mut day.open, next).finish(scratch)?);
+            day.full
+                .push(std::mem::replace(&mut day.open, next).finish(scratch)?);
         }
         day.earliest = day.earliest.min(row.time);
         day.latest = day.latest.max(row.time);
@@ -149,8 +180,15 @@ impl<'a> TableWriter<'a> {
             let shared_loss = self.shared_outcome.clone().map_err(LeftOut::Misfit)?;
             let start = out.len();
             out.extend_from_slice(&self.shared);
-            loss = plan.write_own(row, out).map_err(LeftOut::Misfit)?.or(shared_loss);
-            if out.len() - start > MAX_ROW_BYTES { misfit("its row is larger than 256 MiB") } else { Ok(()) }
+            loss = plan
+                .write_own(row, out)
+                .map_err(LeftOut::Misfit)?
+                .or(shared_loss);
+            if out.len() - start > MAX_ROW_BYTES {
+                misfit("its row is larger than 256 MiB")
+            } else {
+                Ok(())
+            }
         });
         day.open.compress_if_full(scratch)?;
         *held = *held + day.open.bytes() - before;
@@ -160,28 +198,52 @@ impl<'a> TableWriter<'a> {
     fn explain_expiry(&self, row: &Row<'_>) -> String {
         let time = render::to_string(Value::Time(row.time));
         let StandardPlan { name, ttl, .. } = &**self.plan;
-        format!("a row from {time} UTC is past the TTL of {name} ({}), and would vanish at once", ttl.text)
+        format!(
+            "a row from {time} UTC is past the TTL of {name} ({}), and would vanish at once",
+            ttl.text
+        )
     }
 
     /// The labels given to the origin here end up in tokens, and must never change.
     fn finish(self, origin: &Origin, scratch: &mut Vec<u8>) -> io::Result<Vec<(Insert, Origin)>> {
         let mut inserts = Vec::new();
         // The standard name tells apart two kinds of metric that are configured into one table.
-        let origin = origin.through(format!("table {} {}", self.plan.table.name(), self.plan.name));
-        for (number, Day { full: mut bodies, open, earliest, latest }) in self.days {
+        let origin = origin.through(format!(
+            "table {} {}",
+            self.plan.table.name(),
+            self.plan.name
+        ));
+        for (
+            number,
+            Day {
+                full: mut bodies,
+                open,
+                earliest,
+                latest,
+            },
+        ) in self.days
+        {
             let whole = origin.through(format!("day {number}"));
             let is_cut = !bodies.is_empty();
             bodies.push(open.finish(scratch)?);
             let second = |nanos: u64| (nanos / NANOS_PER_SECOND).cast_signed();
             inserts.extend(bodies.into_iter().enumerate().map(|(index, body)| {
                 let first = index * MAX_ROWS;
-                // A label of its own keeps these slices apart from those made in the search for a bad row.
+                // A label of its own keeps these slices apart from those made in the search for a
+                // bad row.
                 let origin = if is_cut {
                     whole.through("cut").slice(first..first + body.slots())
                 } else {
                     whole.clone()
                 };
-                (Insert { plan: self.plan.clone(), body, seconds: second(earliest)..=second(latest) }, origin)
+                (
+                    Insert {
+                        plan: self.plan.clone(),
+                        body,
+                        seconds: second(earliest)..=second(latest),
+                    },
+                    origin,
+                )
             }));
         }
         Ok(inserts)
@@ -202,7 +264,9 @@ mod tests {
     use crate::ttl::Ttl;
 
     fn inserts(times: &[u64], ttl: &str, origin: &Origin) -> Vec<(Insert, Origin)> {
-        let columns = Table::Logs.columns().filter(|column| column.kind != Kind::Keys);
+        let columns = Table::Logs
+            .columns()
+            .filter(|column| column.kind != Kind::Keys);
         let found: Vec<_> = columns
             .map(|column| FoundColumn {
                 name: column.name.into(),
@@ -210,17 +274,37 @@ mod tests {
                 is_computed: false,
             })
             .collect();
-        let plan =
-            StandardPlan::new(Table::Logs, "t".into(), &found, Ttl::parse(ttl, "Timestamp"), Codec::None).unwrap();
-        let log_records =
-            times.iter().map(|&time_unix_nano| LogRecord { time_unix_nano, ..Default::default() }).collect();
-        let scope_logs = vec![ScopeLogs { log_records, ..Default::default() }];
-        let data = Data::Logs(vec![ResourceLogs { scope_logs, ..Default::default() }]);
+        let plan = StandardPlan::new(
+            Table::Logs,
+            "t".into(),
+            &found,
+            Ttl::parse(ttl, "Timestamp"),
+            Codec::None,
+        )
+        .unwrap();
+        let log_records = times
+            .iter()
+            .map(|&time_unix_nano| LogRecord {
+                time_unix_nano,
+                ..Default::default()
+            })
+            .collect();
+        let scope_logs = vec![ScopeLogs {
+            log_records,
+            ..Default::default()
+        }];
+        let data = Data::Logs(vec![ResourceLogs {
+            scope_logs,
+            ..Default::default()
+        }]);
         let plan = Arc::new(plan);
         let mut writer = TableWriter::new(&plan, Timestamp::now());
         let mut held = 0;
         let mut scratch = Vec::new();
-        for_each_row(&data, |row| writer.add(row, &mut held, &mut scratch).map(drop)).unwrap();
+        for_each_row(&data, |row| {
+            writer.add(row, &mut held, &mut scratch).map(drop)
+        })
+        .unwrap();
         writer.finish(origin, &mut Vec::new()).unwrap()
     }
 
@@ -235,11 +319,20 @@ mod tests {
         times[1] = Timestamp::now().as_nanosecond().try_into().unwrap();
 
         let all = inserts(&times, "", &origin);
-        assert_eq!(Vec::from_iter(all.iter().map(|(insert, _)| insert.body.slots())), [MAX_ROWS, 1, 1]);
+        assert_eq!(
+            Vec::from_iter(all.iter().map(|(insert, _)| insert.body.slots())),
+            [MAX_ROWS, 1, 1]
+        );
         assert_eq!(tokens(&all).into_iter().collect::<HashSet<_>>().len(), 3);
 
-        let some = inserts(&times, "MergeTree TTL Timestamp + toIntervalDay(1)", &origin);
-        let alive = some.iter().map(|(insert, _)| insert.body.has_rows(0..insert.body.slots()));
+        let some = inserts(
+            &times,
+            "MergeTree TTL Timestamp + toIntervalDay(1)",
+            &origin,
+        );
+        let alive = some
+            .iter()
+            .map(|(insert, _)| insert.body.has_rows(0..insert.body.slots()));
         assert_eq!(Vec::from_iter(alive), [false, false, true]);
         assert_eq!(tokens(&some), tokens(&all));
     }

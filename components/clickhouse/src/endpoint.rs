@@ -1,4 +1,5 @@
-//! The Go driver's connection string, mapped onto HTTP. It may hold a password, so no error repeats it.
+//! The Go driver's connection string, mapped onto HTTP. It may hold a password, so no error repeats
+//! it.
 
 use std::collections::BTreeMap;
 
@@ -10,13 +11,15 @@ pub(crate) type Params = BTreeMap<String, String>;
 
 const NATIVE_PORT: u16 = 9000;
 const NATIVE_TLS_PORT: u16 = 9440;
-const FORM: &str = "expected http://HOST:8123, https://HOST:8443, tcp://HOST:9000 or clickhouse://HOST:9000";
+const FORM: &str =
+    "expected http://HOST:8123, https://HOST:8443, tcp://HOST:9000 or clickhouse://HOST:9000";
 
 pub(crate) struct Endpoint {
     scheme: Scheme,
     /// Each host's name and port.
     hosts: Vec<(String, Option<u16>)>,
-    /// The query's parameters, with the user, password and database among them wherever they were written.
+    /// The query's parameters, with the user, password and database among them wherever they were
+    /// written.
     pub params: Params,
 }
 
@@ -28,7 +31,8 @@ enum Scheme {
 }
 
 impl Endpoint {
-    /// Reads `scheme://user:password@host:port,host:port/database?name=value`, which is not a URL if it lists hosts.
+    /// Reads `scheme://user:password@host:port,host:port/database?name=value`, which is not a URL
+    /// if it lists hosts.
     pub fn parse(text: &str) -> Result<Self, InvalidValue> {
         let text = text.trim();
         if text.is_empty() {
@@ -46,23 +50,39 @@ impl Endpoint {
         let (account, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (username, password) = account.split_once(':').unwrap_or((account, ""));
         let hosts: Option<_> = hosts.split(',').map(host_and_port).collect();
-        // An @ in the database or in a parameter's name is the end of a password that was cut short.
-        let mut names = query.split('&').map(|pair| pair.split_once('=').map_or(pair, |(name, _)| name));
+        // An @ in the database or in a parameter's name is the end of a password that was cut
+        // short.
+        let mut names = query
+            .split('&')
+            .map(|pair| pair.split_once('=').map_or(pair, |(name, _)| name));
         let is_cut_short =
             rest.contains('#') || database.contains('@') || names.any(|name| name.contains('@'));
         let Some(hosts) = hosts.filter(|_| !is_cut_short) else {
             return Err(format!(
                 "{FORM}; percent-encode any / ? or # in a password, or use the password key"
-            ).into());
+            )
+            .into());
         };
-        let named =
-            [("username", username), ("password", password), ("database", database.trim_end_matches('/'))];
+        let named = [
+            ("username", username),
+            ("password", password),
+            ("database", database.trim_end_matches('/')),
+        ];
         let named = named.into_iter().filter(|(_, text)| !text.is_empty());
         let params = named
-            .map(|(name, text)| (name.to_owned(), percent_decode_str(text).decode_utf8_lossy().into_owned()))
+            .map(|(name, text)| {
+                (
+                    name.to_owned(),
+                    percent_decode_str(text).decode_utf8_lossy().into_owned(),
+                )
+            })
             .chain(url::form_urlencoded::parse(query.as_bytes()).into_owned())
             .collect();
-        Ok(Self { scheme, hosts, params })
+        Ok(Self {
+            scheme,
+            hosts,
+            params,
+        })
     }
 
     pub fn take(&mut self, name: &str) -> Option<String> {
@@ -71,8 +91,9 @@ impl Endpoint {
 
     /// A parameter that is true when it is given without a value.
     pub fn take_flag(&mut self, name: &str) -> bool {
-        self.take(name)
-            .is_some_and(|value| !matches!(value.to_ascii_lowercase().as_str(), "false" | "f" | "0"))
+        self.take(name).is_some_and(|value| {
+            !matches!(value.to_ascii_lowercase().as_str(), "false" | "f" | "0")
+        })
     }
 
     /// The HTTP URL of each host, without credentials. Takes the parameters that shape them.
@@ -97,16 +118,22 @@ impl Endpoint {
             (Scheme::Http, _) => Ok(format!("http://{host}{written_port}")),
             (Scheme::Https, _) => Ok(format!("https://{host}{written_port}")),
             (Scheme::Native, None | Some(NATIVE_PORT | NATIVE_TLS_PORT)) => {
-                let origin = if secure || port == Some(NATIVE_TLS_PORT) { encrypted } else { plain };
+                let origin = if secure || port == Some(NATIVE_TLS_PORT) {
+                    encrypted
+                } else {
+                    plain
+                };
                 tracing::info!(
-                    "clickhouse: Freshet speaks HTTP, so {host}{written_port} is reached at {origin}"
+                    "clickhouse: Freshet speaks HTTP, so {host}{written_port} is reached at \
+                     {origin}"
                 );
                 Ok(origin)
             }
             (Scheme::Native, Some(port)) => Err(format!(
-                "Freshet speaks ClickHouse's HTTP interface, and cannot tell which HTTP port goes with the native \
-                 port {port}; write that port, as in {plain} or {encrypted}"
-            ).into()),
+                "Freshet speaks ClickHouse's HTTP interface, and cannot tell which HTTP port goes \
+                 with the native port {port}; write that port, as in {plain} or {encrypted}"
+            )
+            .into()),
         }
     }
 }

@@ -26,7 +26,12 @@ pub(crate) struct ClickHouseExporter {
 
 impl ClickHouseExporter {
     pub fn new(config: Config, own: OwnTableSettings) -> Self {
-        Self { config: Arc::new(config), own, server: OnceCell::new(), done: Arc::default() }
+        Self {
+            config: Arc::new(config),
+            own,
+            server: OnceCell::new(),
+            done: Arc::default(),
+        }
     }
 }
 
@@ -35,7 +40,9 @@ impl Exporter for ClickHouseExporter {
     type Sink = Tables<ClickHouse>;
 
     async fn open(&self, usage: &Usage) -> Result<Self::Sink, ExportError> {
-        let server = self.server.get_or_try_init(|| async { Hosts::new(&self.config).map(Arc::new) });
+        let server = self
+            .server
+            .get_or_try_init(|| async { Hosts::new(&self.config).map(Arc::new) });
         let server = server.await.map_err(client_error)?;
         let database = ClickHouse::new(&self.config, server, self.done.clone(), usage);
         Tables::open(database, &self.own, usage).await
@@ -51,9 +58,15 @@ impl Exporter for ClickHouseExporter {
 }
 
 pub(crate) fn read_url(url: &TargetUrl<'_>) -> Result<Option<Target>, InvalidValue> {
-    let Some(address) = url.address(&["clickhouse", "clickhouses"])? else { return Ok(None) };
+    let Some(address) = url.address(&["clickhouse", "clickhouses"])? else {
+        return Ok(None);
+    };
     // Both spellings are one database, and so must share their progress.
-    let path = if address.path == "/default" { "" } else { address.path };
+    let path = if address.path == "/default" {
+        ""
+    } else {
+        address.path
+    };
     let base = match (address.scheme.as_str(), address.port()) {
         // The exporter knows the HTTP ports that go with the native ones.
         ("clickhouse", Some(9000)) | (_, Some(9440)) => format!("clickhouse://{}", address.host),

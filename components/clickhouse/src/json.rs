@@ -11,17 +11,21 @@ pub(crate) const SETTINGS: [(&str, &str); 3] = [
     ("input_format_try_infer_datetimes", "0"),
 ];
 
-/// Whether it holds an array whose elements change when the server gives them one type: flags among numbers, or
-/// integers among doubles that no double holds.
+/// Whether it holds an array whose elements change when the server gives them one type: flags among
+/// numbers, or integers among doubles that no double holds.
 pub(crate) fn has_mixed_array(value: Value<'_>) -> bool {
     match value {
-        Value::Attributes(attributes) => {
-            attributes.iter().any(|attribute| has_mixed_array(Value::of(attribute.value.as_ref())))
-        }
+        Value::Attributes(attributes) => attributes
+            .iter()
+            .any(|attribute| has_mixed_array(Value::of(attribute.value.as_ref()))),
         Value::List(list) => list.items().any(has_mixed_array),
         Value::Any(Otlp::KvlistValue(map)) => has_mixed_array(Value::Attributes(&map.values)),
         Value::Any(Otlp::ArrayValue(array)) => {
-            is_mixed(&array.values) || array.values.iter().any(|item| has_mixed_array(Value::of(Some(item))))
+            is_mixed(&array.values)
+                || array
+                    .values
+                    .iter()
+                    .any(|item| has_mixed_array(Value::of(Some(item))))
         }
         _ => false,
     }

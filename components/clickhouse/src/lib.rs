@@ -1,4 +1,5 @@
-//! The `clickhouse` exporter: the standard OpenTelemetry tables and users' own, written over HTTP as compressed RowBinary.
+//! The `clickhouse` exporter: the standard OpenTelemetry tables and users' own, written over HTTP
+//! as compressed RowBinary.
 
 mod body;
 mod catalog;
@@ -28,8 +29,12 @@ use freshet_runtime::ExporterFactory;
 use freshet_table::OwnTableSettings;
 
 /// Makes `clickhouse` exporters.
-pub const CLICKHOUSE: ExporterFactory = ExporterFactory::new("clickhouse", &Signal::ALL, |mut settings| {
-    let own = OwnTableSettings::take(&mut settings)?;
-    Ok(Box::new(exporter::ClickHouseExporter::new(config::Config::read(settings)?, own)))
-})
-.url(exporter::read_url);
+pub const CLICKHOUSE: ExporterFactory =
+    ExporterFactory::new("clickhouse", &Signal::ALL, |mut settings| {
+        let own = OwnTableSettings::take(&mut settings)?;
+        Ok(Box::new(exporter::ClickHouseExporter::new(
+            config::Config::read(settings)?,
+            own,
+        )))
+    })
+    .url(exporter::read_url);

@@ -57,7 +57,10 @@ impl Part {
         let mut stored = Stored::default();
         if body.has_rows(self.slots.clone()) {
             let bytes = body.piece(self.slots.clone()).map_err(cannot_compress)?;
-            match server.insert(&plan.statement, attempt.origin.token(), bytes).await {
+            match server
+                .insert(&plan.statement, attempt.origin.token(), bytes)
+                .await
+            {
                 Ok(()) => {}
                 Err(ExportError::Table(cause)) => {
                     self.refusal = cause;
@@ -78,13 +81,18 @@ impl Part {
 
     fn as_rows(&self, by_slot: &[(usize, String)]) -> Vec<(usize, String)> {
         let ours = by_slot.iter().filter(|(slot, _)| self.slots.contains(slot));
-        ours.map(|(slot, why)| (slot - self.slots.start, why.clone())).collect()
+        ours.map(|(slot, why)| (slot - self.slots.start, why.clone()))
+            .collect()
     }
 
     pub async fn refresh(&mut self, tables: &StandardTables) -> Result<(), ExportError> {
         let plan = &self.insert.plan;
-        let unexplained =
-            || ExportError::Table(format!("cannot insert into {}: {}", plan.name, self.refusal));
+        let unexplained = || {
+            ExportError::Table(format!(
+                "cannot insert into {}: {}",
+                plan.name, self.refusal
+            ))
+        };
         self.successor = Some(tables.refresh(plan).await?.ok_or_else(unexplained)?);
         Ok(())
     }
@@ -92,23 +100,41 @@ impl Part {
     /// The token stays, so that rows which an unclear attempt stored under the old types are not
     /// stored again.
     pub fn recode(&mut self) -> Result<(), ExportError> {
-        let Some(new) = self.successor.take() else { return Ok(()) };
-        let Insert { plan: old, body, seconds } = &*self.insert;
+        let Some(new) = self.successor.take() else {
+            return Ok(());
+        };
+        let Insert {
+            plan: old,
+            body,
+            seconds,
+        } = &*self.insert;
         let body = body.rewritten(&new.statement.header, |slot, row, out| {
             if !self.slots.contains(&slot) {
                 return Err(());
             }
-            self.losses.extend(new.loss_in_rewriting(old, row).map(|loss| (slot, loss.to_string())));
-            new.rewrite(old, row, out).map_err(|reason| self.misfits.push((slot, reason.to_string())))
+            self.losses.extend(
+                new.loss_in_rewriting(old, row)
+                    .map(|loss| (slot, loss.to_string())),
+            );
+            new.rewrite(old, row, out)
+                .map_err(|reason| self.misfits.push((slot, reason.to_string())))
         });
         let body = body.map_err(cannot_compress)?;
-        self.insert = Arc::new(Insert { plan: Arc::new(new), body, seconds: seconds.clone() });
+        self.insert = Arc::new(Insert {
+            plan: Arc::new(new),
+            body,
+            seconds: seconds.clone(),
+        });
         Ok(())
     }
 
     pub async fn verify(&self, server: &Hosts) -> Result<Findings, ExportError> {
         let verified = verify(server, &self.insert, self.slots.clone()).await;
-        verified
-            .map_err(|error| error.during(&format!("check a repeated insert into {}", self.insert.plan.name)))
+        verified.map_err(|error| {
+            error.during(&format!(
+                "check a repeated insert into {}",
+                self.insert.plan.name
+            ))
+        })
     }
 }

@@ -1,4 +1,5 @@
-//! How rows are written to one existing table. It is worked out from the types that the server reports.
+//! How rows are written to one existing table. It is worked out from the types that the server
+//! reports.
 
 use std::sync::Arc;
 
@@ -22,15 +23,18 @@ pub(crate) struct StandardPlan {
     pub name: String,
     /// Tells the table from any other, and from a new one of its name.
     pub identity: String,
-    /// Its engine neither merges rows nor passes them on, so one that cannot be found was not stored.
+    /// Its engine neither merges rows nor passes them on, so one that cannot be found was not
+    /// stored.
     pub keeps_every_row: bool,
-    /// Its engine may merge rows that have the same sort key, so that a row is accepted and later gone.
+    /// Its engine may merge rows that have the same sort key, so that a row is accepted and later
+    /// gone.
     pub merges_rows: bool,
     /// It is known to have held no row when a replay resumed.
     pub was_empty: bool,
     pub statement: Statement,
     pub ttl: Ttl,
-    /// The resource's and the scope's columns. They are written first, so that one copy serves for all of them.
+    /// The resource's and the scope's columns. They are written first, so that one copy serves for
+    /// all of them.
     shared: Vec<Cell>,
     own: Vec<Cell>,
     absent: AbsentColumns,
@@ -54,14 +58,20 @@ impl StandardPlan {
         ttl: Ttl,
         codec: Codec,
     ) -> Result<Self, String> {
-        let bound = table.bind(&name, |wanted| found.iter().find(|column| column.name == wanted))?;
+        let bound = table.bind(&name, |wanted| {
+            found.iter().find(|column| column.name == wanted)
+        })?;
         let absent = AbsentColumns::new(table, &name, &bound);
-        let cells: Result<Vec<_>, _> =
-            bound.into_iter().map(|(column, found)| Cell::new(column, found)).collect();
-        let (shared, own): (Vec<_>, Vec<_>) = cells?.into_iter().partition(|cell| cell.column.is_shared());
+        let cells: Result<Vec<_>, _> = bound
+            .into_iter()
+            .map(|(column, found)| Cell::new(column, found))
+            .collect();
+        let (shared, own): (Vec<_>, Vec<_>) =
+            cells?.into_iter().partition(|cell| cell.column.is_shared());
         let cells = || shared.iter().chain(&own);
 
-        let header = Vec::from_iter(cells().map(|cell| (cell.name.as_str(), cell.data_type.as_str())));
+        let header =
+            Vec::from_iter(cells().map(|cell| (cell.name.as_str(), cell.data_type.as_str())));
         let has_json = cells().any(|cell| cell.encoder.has_json());
         let statement = Statement::new(&name, &header, has_json, codec);
         Ok(Self {
@@ -94,19 +104,32 @@ impl StandardPlan {
         self.cells().any(|cell| cell.name == column)
     }
 
-    /// Appends a `row` that `old` encoded. That plan has all of this one's columns, and in the same order.
+    /// Appends a `row` that `old` encoded. That plan has all of this one's columns, and in the same
+    /// order.
     pub fn rewrite(&self, old: &Self, mut row: &[u8], out: &mut Vec<u8>) -> Result<(), Arc<str>> {
-        let mut values = old.cells().map(|cell| (cell, take(&cell.encoder, &mut row)));
-        self.cells().try_for_each(|Cell { name, data_type, encoder, .. }| {
-            let found = values.find(|(cell, _)| cell.name == *name);
-            found.and_then(|(cell, value)| recode(&cell.encoder, encoder, value?, out)).ok_or_else(|| {
-                format!(
-                    "a value does not fit the column {name} of {}, which has become {data_type}",
-                    self.name
-                )
-                .into()
-            })
-        })
+        let mut values = old
+            .cells()
+            .map(|cell| (cell, take(&cell.encoder, &mut row)));
+        self.cells().try_for_each(
+            |Cell {
+                 name,
+                 data_type,
+                 encoder,
+                 ..
+             }| {
+                let found = values.find(|(cell, _)| cell.name == *name);
+                found
+                    .and_then(|(cell, value)| recode(&cell.encoder, encoder, value?, out))
+                    .ok_or_else(|| {
+                        format!(
+                            "a value does not fit the column {name} of {}, which has become \
+                             {data_type}",
+                            self.name
+                        )
+                        .into()
+                    })
+            },
+        )
     }
 
     /// Whether a `row` that `old` encoded has a value for a column that has since been dropped.
@@ -141,36 +164,73 @@ impl StandardPlan {
         Ok(loss)
     }
 
-    /// Appends what stands for a value that does not fit, unless the record is of no use without it.
+    /// Appends what stands for a value that does not fit, unless the record is of no use without
+    /// it.
     #[cold]
-    fn write_stand_in(&self, cell: &Cell, row: &Row<'_>, out: &mut Vec<u8>) -> Result<Loss, Arc<str>> {
+    fn write_stand_in(
+        &self,
+        cell: &Cell,
+        row: &Row<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<Loss, Arc<str>> {
         if !cell.column.secondary {
             return Err(self.explain_misfit(cell, row));
         }
         let written = match cell.column.kind {
             // A time in so far a future is how some SDKs say that they know none.
-            Kind::Time => cell.encoder.write_times_or_unknown(cell.column.value(row), out).map(|()| None),
-            _ => cell.encoder.write(Value::Int(0), out).map(|()| Some(self.explain_misfit(cell, row))),
+            Kind::Time => cell
+                .encoder
+                .write_times_or_unknown(cell.column.value(row), out)
+                .map(|()| None),
+            _ => cell
+                .encoder
+                .write(Value::Int(0), out)
+                .map(|()| Some(self.explain_misfit(cell, row))),
         };
         written.map_err(|_| self.explain_misfit(cell, row))
     }
 
     #[cold]
-    fn explain_misfit(&self, Cell { column, name, data_type, .. }: &Cell, row: &Row<'_>) -> Arc<str> {
-        let value: String = render::to_string(column.value(row)).chars().take(MAX_QUOTED_CHARS).collect();
-        format!("{value:?} does not fit the column {name} ({data_type}) of {}", self.name).into()
+    fn explain_misfit(
+        &self,
+        Cell {
+            column,
+            name,
+            data_type,
+            ..
+        }: &Cell,
+        row: &Row<'_>,
+    ) -> Arc<str> {
+        let value: String = render::to_string(column.value(row))
+            .chars()
+            .take(MAX_QUOTED_CHARS)
+            .collect();
+        format!(
+            "{value:?} does not fit the column {name} ({data_type}) of {}",
+            self.name
+        )
+        .into()
     }
 }
 
 impl Cell {
     fn new(
         column: &'static Column,
-        FoundColumn { name, data_type, .. }: &FoundColumn,
+        FoundColumn {
+            name, data_type, ..
+        }: &FoundColumn,
     ) -> Result<Self, String> {
-        let encoder = DataTypeNode::new(data_type).ok().as_ref().and_then(Encoder::new);
-        let encoder =
-            encoder.filter(|encoder| encoder.takes(column.kind, column.repeated)).ok_or_else(|| {
-                format!("its column {name} has the type {data_type}, which cannot take that column's values")
+        let encoder = DataTypeNode::new(data_type)
+            .ok()
+            .as_ref()
+            .and_then(Encoder::new);
+        let encoder = encoder
+            .filter(|encoder| encoder.takes(column.kind, column.repeated))
+            .ok_or_else(|| {
+                format!(
+                    "its column {name} has the type {data_type}, which cannot take that column's \
+                     values"
+                )
             })?;
         Ok(Self {
             column,

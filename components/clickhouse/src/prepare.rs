@@ -1,4 +1,5 @@
-//! What happens before the first insert: creating tables, reading them, and checking that a replay is safe in them.
+//! What happens before the first insert: creating tables, reading them, and checking that a replay
+//! is safe in them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -16,7 +17,8 @@ use crate::server::Hosts;
 use crate::sql::{self, literal};
 use crate::standard;
 
-/// What earlier attempts got done. Preparing takes dozens of round trips, and must get through a short timeout too.
+/// What earlier attempts got done. Preparing takes dozens of round trips, and must get through a
+/// short timeout too.
 #[derive(Default)]
 pub(crate) struct Done {
     created: BTreeSet<String>,
@@ -37,13 +39,20 @@ impl Preparation<'_> {
         usage: &Usage,
         done: &mut Done,
     ) -> Result<BTreeMap<Table, Arc<StandardPlan>>, ExportError> {
-        let Done { created, found: all, plans, warnings } = done;
-        let objects: Vec<_> =
-            Table::of(&usage.signals).flat_map(|table| ddl::objects(self.config, table)).collect();
+        let Done {
+            created,
+            found: all,
+            plans,
+            warnings,
+        } = done;
+        let objects: Vec<_> = Table::of(&usage.signals)
+            .flat_map(|table| ddl::objects(self.config, table))
+            .collect();
         self.find(&objects, all).await?;
         if self.config.create_schema && plans.is_empty() {
             // On a cluster, what this host has says nothing about the others.
-            let is_needed = |name: &String| !all.contains_key(name) || !self.config.cluster_name.is_empty();
+            let is_needed =
+                |name: &String| !all.contains_key(name) || !self.config.cluster_name.is_empty();
             let needed = Vec::from_iter(objects.iter().filter(|(name, _)| is_needed(name)));
             if needed.iter().any(|(name, _)| !all.contains_key(name)) {
                 self.check_configured_ttl(usage)?;
@@ -60,7 +69,8 @@ impl Preparation<'_> {
             }
             let name = &self.config.table_names[&table];
             let found = all.get(name).ok_or_else(|| {
-                let advice = "create it, grant this account INSERT on it, or set create_schema: true";
+                let advice =
+                    "create it, grant this account INSERT on it, or set create_schema: true";
                 ExportError::Fatal(format!(
                     "the table {} does not exist; {advice}",
                     self.config.qualified(name)
@@ -71,7 +81,10 @@ impl Preparation<'_> {
             if found.is_merge_tree() && usage.replays.iter().any(|replay| replay.resuming) {
                 plan.was_empty = self.is_known_to_be_empty(&plan.name).await?;
             }
-            let replays = usage.replays.iter().filter(|replay| replay.signals.contains(&table.signal()));
+            let replays = usage
+                .replays
+                .iter()
+                .filter(|replay| replay.signals.contains(&table.signal()));
             for replay in replays.clone() {
                 if replay.deletes_source
                     && !self.config.allow_delete_with_ttl
@@ -87,7 +100,9 @@ impl Preparation<'_> {
                 found.warn_if_it_merges_rows(&plan.name);
             }
             if replays.clone().any(|replay| replay.resumable) {
-                let lookup = all.get(&ddl::lookup_name(name)).filter(|_| table == Table::Traces);
+                let lookup = all
+                    .get(&ddl::lookup_name(name))
+                    .filter(|_| table == Table::Traces);
                 for found in std::iter::once(found).chain(lookup) {
                     let name = self.config.qualified(&found.name);
                     found.warn_without_deduplication(&name, &self.config.tables_on_cluster());
@@ -101,12 +116,19 @@ impl Preparation<'_> {
 
     /// A table that was made only to be refused would also stand in the way of a run without `ttl`.
     fn check_configured_ttl(&self, usage: &Usage) -> Result<(), ExportError> {
-        let Config { ttl, on_expired, .. } = self.config;
-        let cutoff = Timestamp::now().checked_sub(*ttl).ok().filter(|_| !ttl.is_zero());
-        let has_expired = |replay: &&Replay| cutoff.is_some_and(|cutoff| replay.range.end <= cutoff);
+        let Config {
+            ttl, on_expired, ..
+        } = self.config;
+        let cutoff = Timestamp::now()
+            .checked_sub(*ttl)
+            .ok()
+            .filter(|_| !ttl.is_zero());
+        let has_expired =
+            |replay: &&Replay| cutoff.is_some_and(|cutoff| replay.range.end <= cutoff);
         match (on_expired, usage.replays.iter().find(has_expired)) {
             (OnExpired::Fail, Some(Replay { receiver, .. })) => Err(ExportError::Fatal(format!(
-                "all that {receiver} replays is older than ttl, and would vanish at once; remove or lengthen ttl"
+                "all that {receiver} replays is older than ttl, and would vanish at once; remove \
+                 or lengthen ttl"
             ))),
             _ => Ok(()),
         }
@@ -114,7 +136,11 @@ impl Preparation<'_> {
 
     /// An account that may not read still gets to write.
     async fn is_known_to_be_empty(&self, name: &str) -> Result<bool, ExportError> {
-        match self.server.select::<u8>(&format!("SELECT 1 FROM {name} LIMIT 1")).await {
+        match self
+            .server
+            .select::<u8>(&format!("SELECT 1 FROM {name} LIMIT 1"))
+            .await
+        {
             Err(failure) if failure.may_pass() => Err(failure.during(&format!("look into {name}"))),
             rows => Ok(rows.is_ok_and(|rows| rows.is_empty())),
         }
@@ -127,18 +153,27 @@ impl Preparation<'_> {
         created: &mut BTreeSet<String>,
     ) -> Result<(), ExportError> {
         let database = &self.config.database;
-        let query = format!("SELECT name FROM system.databases WHERE name = {}", literal(database));
+        let query = format!(
+            "SELECT name FROM system.databases WHERE name = {}",
+            literal(database)
+        );
         let found = self.server.select::<String>(&query).await;
         let always = !self.config.cluster_name.is_empty();
-        if found.map_err(|failure| failure.during("look for the database"))?.is_empty() || always {
+        if found
+            .map_err(|failure| failure.during("look for the database"))?
+            .is_empty()
+            || always
+        {
             let outcome = self.server.execute(&ddl::database(self.config)).await;
-            outcome.map_err(|failure| failure.during(&format!("create the database {database}")))?;
+            outcome
+                .map_err(|failure| failure.during(&format!("create the database {database}")))?;
         }
         for (name, statement) in objects {
             if !created.contains(name) {
                 let outcome = self.server.execute(statement).await;
-                outcome
-                    .map_err(|failure| failure.during(&format!("create {}", self.config.qualified(name))))?;
+                outcome.map_err(|failure| {
+                    failure.during(&format!("create {}", self.config.qualified(name)))
+                })?;
                 created.insert(name.clone());
             }
         }
@@ -152,7 +187,10 @@ impl Preparation<'_> {
         all: &mut BTreeMap<String, FoundTable>,
     ) -> Result<(), ExportError> {
         let names = Vec::from_iter(
-            objects.iter().map(|(name, _)| name.as_str()).filter(|name| !all.contains_key(*name)),
+            objects
+                .iter()
+                .map(|(name, _)| name.as_str())
+                .filter(|name| !all.contains_key(*name)),
         );
         if !names.is_empty() {
             let found = standard::find(self.config, self.server, &names).await?;
@@ -161,8 +199,8 @@ impl Preparation<'_> {
         Ok(())
     }
 
-    /// Only a range that has expired altogether stops here. Otherwise the rows themselves decide, since a range may
-    /// start long before its data.
+    /// Only a range that has expired altogether stops here. Otherwise the rows themselves decide,
+    /// since a range may start long before its data.
     fn check_expiry(
         &self,
         StandardPlan { name, ttl, .. }: &StandardPlan,
@@ -180,7 +218,8 @@ impl Preparation<'_> {
             return Ok(());
         };
         let mut warn_of_expired = |fate| {
-            let kind = format!("rows past the TTL will {fate}, and the oldest of the rest expire soon:");
+            let kind =
+                format!("rows past the TTL will {fate}, and the oldest of the rest expire soon:");
             warnings.add(&kind, &format!("those from before {cutoff} in"), name);
         };
         match self.config.on_expired {
@@ -196,8 +235,8 @@ impl Preparation<'_> {
             OnExpired::Fail => {
                 let receiver = &replay.receiver;
                 let message = format!(
-                    "rows from before {cutoff} are past the TTL of {name} ({text}), so all that {receiver} replays \
-                     would vanish at once. {WAYS_PAST_TTL}"
+                    "rows from before {cutoff} are past the TTL of {name} ({text}), so all that \
+                     {receiver} replays would vanish at once. {WAYS_PAST_TTL}"
                 );
                 return Err(ExportError::Fatal(message));
             }
@@ -215,10 +254,12 @@ impl Preparation<'_> {
         if !replay.expects_no_rows() {
             return;
         }
-        let seconds =
-            replay.range.start.as_second()..=(replay.range.end.as_millisecond() - 1).div_euclid(1000);
-        let query =
-            format!("SELECT 1 FROM {name} WHERE {} LIMIT 1", sql::during(table.time_column(), seconds));
+        let seconds = replay.range.start.as_second()
+            ..=(replay.range.end.as_millisecond() - 1).div_euclid(1000);
+        let query = format!(
+            "SELECT 1 FROM {name} WHERE {} LIMIT 1",
+            sql::during(table.time_column(), seconds)
+        );
         match self.server.select::<u8>(&query).await {
             Ok(rows) if rows.is_empty() => {}
             Ok(_) => warnings.add_rows_in_range(replay, name),

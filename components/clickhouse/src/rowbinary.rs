@@ -46,19 +46,38 @@ impl Encoder {
     /// `None` if the type is not one that can be written.
     pub fn new(data_type: &DataTypeNode) -> Option<Self> {
         use DataTypeNode as Type;
-        let unsigned = |bytes: usize| Self::Integer { bytes, min: 0, max: (1 << (8 * bytes)) - 1 };
+        let unsigned = |bytes: usize| Self::Integer {
+            bytes,
+            min: 0,
+            max: (1 << (8 * bytes)) - 1,
+        };
         let signed = |bytes: usize| {
             let max = (1 << (8 * bytes - 1)) - 1;
-            Self::Integer { bytes, min: -max - 1, max }
+            Self::Integer {
+                bytes,
+                min: -max - 1,
+                max,
+            }
         };
         Some(match data_type {
             Type::String => Self::String,
             Type::FixedString(length) => Self::FixedString(*length),
             Type::Enum(width, names) => Self::Enum {
-                bytes: if matches!(width, clickhouse_types::data_types::EnumType::Enum8) { 1 } else { 2 },
-                numbers: names.iter().map(|(number, name)| (name.clone().into_bytes(), *number)).collect(),
+                bytes: if matches!(width, clickhouse_types::data_types::EnumType::Enum8) {
+                    1
+                } else {
+                    2
+                },
+                numbers: names
+                    .iter()
+                    .map(|(number, name)| (name.clone().into_bytes(), *number))
+                    .collect(),
             },
-            Type::Bool => Self::Integer { bytes: 1, min: 0, max: 1 },
+            Type::Bool => Self::Integer {
+                bytes: 1,
+                min: 0,
+                max: 1,
+            },
             Type::UInt8 => unsigned(1),
             Type::UInt16 => unsigned(2),
             Type::UInt32 => unsigned(4),
@@ -71,8 +90,12 @@ impl Encoder {
             Type::DateTime(_) => Self::DateTime,
             Type::DateTime64(precision, _) => {
                 let ticks_per_second = 10_u64.pow(precision.to_string().parse().ok()?);
-                let max_ticks = (DATETIME64_END_SECONDS * ticks_per_second - 1).min(i64::MAX.unsigned_abs());
-                Self::DateTime64 { nanos_per_tick: NANOS_PER_SECOND / ticks_per_second, max_ticks }
+                let max_ticks =
+                    (DATETIME64_END_SECONDS * ticks_per_second - 1).min(i64::MAX.unsigned_abs());
+                Self::DateTime64 {
+                    nanos_per_tick: NANOS_PER_SECOND / ticks_per_second,
+                    max_ticks,
+                }
             }
             Type::Map([key, value]) => match (Self::new(key)?, Self::new(value)?) {
                 (Self::String, Self::String) => Self::Map,
@@ -81,7 +104,9 @@ impl Encoder {
             Type::JSON | Type::JsonWithHint(_) => Self::Json,
             Type::Array(element) => Self::Array(Box::new(Self::new(element)?)),
             Type::Nullable(inner) => Self::Nullable(Box::new(Self::new(inner)?)),
-            Type::LowCardinality(inner) | Type::SimpleAggregateFunction(_, inner) => Self::new(inner)?,
+            Type::LowCardinality(inner) | Type::SimpleAggregateFunction(_, inner) => {
+                Self::new(inner)?
+            }
             _ => return None,
         })
     }
@@ -95,7 +120,10 @@ impl Encoder {
             _ if repeated => false,
             (Self::String, _)
             | (Self::FixedString(_) | Self::Enum { .. }, Kind::Text | Kind::Label)
-            | (Self::Integer { .. }, Kind::UInt8 | Kind::UInt32 | Kind::UInt64 | Kind::Int32 | Kind::Bool)
+            | (
+                Self::Integer { .. },
+                Kind::UInt8 | Kind::UInt32 | Kind::UInt64 | Kind::Int32 | Kind::Bool,
+            )
             | (Self::Float64, Kind::Float)
             | (Self::DateTime | Self::DateTime64 { .. }, Kind::Time)
             | (Self::Map | Self::Json, Kind::Attributes) => true,
@@ -103,14 +131,31 @@ impl Encoder {
         }
     }
 
-    /// Makes a column of exactly the standard type keep the low bits of any number, as the Go exporter's casts do.
-    /// Only a severity outside 0 to 255 and a negative duration need it, and neither is worth losing a record for.
+    /// Makes a column of exactly the standard type keep the low bits of any number, as the Go
+    /// exporter's casts do. Only a severity outside 0 to 255 and a negative duration need it, and
+    /// neither is worth losing a record for.
     pub fn wrapping(self, kind: Kind) -> Self {
         match (self, kind) {
-            (Self::Integer { bytes: bytes @ 1, min: 0, max: 255 }, Kind::UInt8)
-            | (Self::Integer { bytes: bytes @ 8, min: 0, .. }, Kind::UInt64) => {
-                Self::Integer { bytes, min: i128::MIN, max: i128::MAX }
-            }
+            (
+                Self::Integer {
+                    bytes: bytes @ 1,
+                    min: 0,
+                    max: 255,
+                },
+                Kind::UInt8,
+            )
+            | (
+                Self::Integer {
+                    bytes: bytes @ 8,
+                    min: 0,
+                    ..
+                },
+                Kind::UInt64,
+            ) => Self::Integer {
+                bytes,
+                min: i128::MIN,
+                max: i128::MAX,
+            },
             (Self::Nullable(inner), _) => Self::Nullable(Box::new(inner.wrapping(kind))),
             (other, _) => other,
         }
@@ -128,7 +173,9 @@ impl Encoder {
     pub fn write(&self, value: Value<'_>, out: &mut Vec<u8>) -> Result<(), Misfit> {
         match (self, value) {
             (Self::String, _) => text(value, out),
-            (&Self::Integer { bytes, min, max }, Value::Int(number)) if (min..=max).contains(&number) => {
+            (&Self::Integer { bytes, min, max }, Value::Int(number))
+                if (min..=max).contains(&number) =>
+            {
                 low_bytes(number as u64, bytes, out);
             }
             (Self::Float64, Value::Float(number)) => out.extend_from_slice(&number.to_le_bytes()),
@@ -136,8 +183,16 @@ impl Encoder {
                 let seconds = u32::try_from(nanos / NANOS_PER_SECOND).map_err(|_| Misfit)?;
                 out.extend_from_slice(&seconds.to_le_bytes());
             }
-            (&Self::DateTime64 { nanos_per_tick, max_ticks }, Value::Time(nanos)) => {
-                let ticks = Some(nanos / nanos_per_tick).filter(|&ticks| ticks <= max_ticks).ok_or(Misfit)?;
+            (
+                &Self::DateTime64 {
+                    nanos_per_tick,
+                    max_ticks,
+                },
+                Value::Time(nanos),
+            ) => {
+                let ticks = Some(nanos / nanos_per_tick)
+                    .filter(|&ticks| ticks <= max_ticks)
+                    .ok_or(Misfit)?;
                 out.extend_from_slice(&ticks.to_le_bytes());
             }
             (Self::Map, Value::Attributes(attributes)) => {
@@ -157,7 +212,10 @@ impl Encoder {
         match (self, value) {
             (Self::Array(element), Value::List(list)) => element.write_all(list.items(), out)?,
             (Self::Array(element), Value::Keys(attributes)) => {
-                element.write_all(flattened_keys(attributes).iter().map(|key| Value::Str(key)), out)?;
+                element.write_all(
+                    flattened_keys(attributes).iter().map(|key| Value::Str(key)),
+                    out,
+                )?;
             }
             (Self::Nullable(inner), _) => {
                 out.push(0);
@@ -187,11 +245,18 @@ impl Encoder {
         Ok(())
     }
 
-    /// Appends a time or an array of times. One that is past the end of the type becomes 0, which means unknown.
-    pub fn write_times_or_unknown(&self, value: Value<'_>, out: &mut Vec<u8>) -> Result<(), Misfit> {
+    /// Appends a time or an array of times. One that is past the end of the type becomes 0, which
+    /// means unknown.
+    pub fn write_times_or_unknown(
+        &self,
+        value: Value<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Misfit> {
         if let (Self::Array(element), Value::List(list)) = (self, value) {
             length(list.items().len(), out);
-            return list.items().try_for_each(|time| element.write_times_or_unknown(time, out));
+            return list
+                .items()
+                .try_for_each(|time| element.write_times_or_unknown(time, out));
         }
         let start = out.len();
         self.write(value, out).or_else(|Misfit| {
@@ -240,7 +305,8 @@ fn text(value: Value<'_>, out: &mut Vec<u8>) {
     }
 }
 
-/// Puts the length before text that is rendered in place. One byte is left for it, which is nearly always enough.
+/// Puts the length before text that is rendered in place. One byte is left for it, which is nearly
+/// always enough.
 #[inline]
 fn with_length(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     let start = out.len();
@@ -277,16 +343,32 @@ mod tests {
         for (data_type, last, past) in [
             ("UInt8", Value::Int(255), Value::Int(256)),
             ("UInt64", Value::Int(0), Value::Int(-1)),
-            ("Int32", Value::Int(i32::MIN.into()), Value::Int(i128::from(i32::MIN) - 1)),
+            (
+                "Int32",
+                Value::Int(i32::MIN.into()),
+                Value::Int(i128::from(i32::MIN) - 1),
+            ),
             ("Int64", Value::Int(i64::MAX.into()), Value::Int(1 << 63)),
-            ("DateTime", Value::Time((second << 32) - 1), Value::Time(second << 32)),
-            ("DateTime64(9)", Value::Time((1 << 63) - 1), Value::Time(1 << 63)),
+            (
+                "DateTime",
+                Value::Time((second << 32) - 1),
+                Value::Time(second << 32),
+            ),
+            (
+                "DateTime64(9)",
+                Value::Time((1 << 63) - 1),
+                Value::Time(1 << 63),
+            ),
             (
                 "DateTime64(3, 'UTC')",
                 Value::Time(10_413_791_999 * second),
                 Value::Time(10_413_792_000 * second),
             ),
-            ("FixedString(4)", Value::Hex(&[1, 2]), Value::Hex(&[1, 2, 3])),
+            (
+                "FixedString(4)",
+                Value::Hex(&[1, 2]),
+                Value::Hex(&[1, 2, 3]),
+            ),
             ("Enum8('Ok' = 1)", Value::Str("Ok"), Value::Str("Error")),
         ] {
             assert!(encoded(data_type, last).is_some(), "{data_type}");
@@ -299,7 +381,10 @@ mod tests {
         for size in [0, 63, 64, 8191, 8192, 1 << 20] {
             let bytes = vec![0xab; size];
             let hex = "ab".repeat(size);
-            assert!(encoded("String", Value::Hex(&bytes)) == encoded("String", Value::Str(&hex)), "{size}");
+            assert!(
+                encoded("String", Value::Hex(&bytes)) == encoded("String", Value::Str(&hex)),
+                "{size}"
+            );
         }
     }
 }

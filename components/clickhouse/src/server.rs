@@ -8,7 +8,7 @@ use bytes::Bytes;
 use clickhouse::{Client, Compression, RowOwned, RowRead};
 use freshet_model::Token;
 use freshet_net::HttpClient;
-use freshet_runtime::{StartError, ExportError};
+use freshet_runtime::{ExportError, StartError};
 
 use crate::body::Codec;
 use crate::config::{Config, INSERT_SETTINGS};
@@ -20,21 +20,26 @@ use crate::statement::Statement;
 pub(crate) struct Hosts {
     /// Each with its address as messages show it.
     hosts: Vec<(String, Client)>,
-    /// The password and the values of the endpoint's parameters, which a server may repeat in an error.
+    /// The password and the values of the endpoint's parameters, which a server may repeat in an
+    /// error.
     secrets: Vec<String>,
     current: AtomicUsize,
 }
 
 impl Hosts {
     pub fn new(config: &Config) -> Result<Self, StartError> {
-        let http = HttpClient::pool(&config.tls, config.urls.iter().any(|url| url.starts_with("https:")))?;
+        let http = HttpClient::pool(
+            &config.tls,
+            config.urls.iter().any(|url| url.starts_with("https:")),
+        )?;
 
         // Inserts arrive here already compressed, and answers are small.
         let mut client = Client::with_http_client(http)
             .with_compression(Compression::None)
             .with_product_info("freshet", env!("CARGO_PKG_VERSION"));
         let password = config.password.expose();
-        // Basic authentication carries any character but a colon in the name. The settings were checked for that.
+        // Basic authentication carries any character but a colon in the name. The settings were
+        // checked for that.
         client = if config.username.contains(':') {
             client.with_user(&config.username).with_password(password)
         } else {
@@ -44,22 +49,42 @@ impl Hosts {
         for (name, value) in &config.server_settings {
             client.set_setting(name, value);
         }
-        let hosts = config.urls.iter().map(|url| (origin(url), client.clone().with_url(url))).collect();
+        let hosts = config
+            .urls
+            .iter()
+            .map(|url| (origin(url), client.clone().with_url(url)))
+            .collect();
         let mut secrets = Vec::from_iter(config.server_settings.values().cloned());
         secrets.push(password.to_owned());
-        Ok(Self { hosts, secrets, current: AtomicUsize::new(0) })
+        Ok(Self {
+            hosts,
+            secrets,
+            current: AtomicUsize::new(0),
+        })
     }
 
     pub async fn execute(&self, statement: &str) -> Result<(), ExportError> {
-        self.call(|client| client.query_raw(statement).with_setting("wait_end_of_query", "1").execute()).await
+        self.call(|client| {
+            client
+                .query_raw(statement)
+                .with_setting("wait_end_of_query", "1")
+                .execute()
+        })
+        .await
     }
 
     pub async fn select<T: RowOwned + RowRead>(&self, query: &str) -> Result<Vec<T>, ExportError> {
-        self.call(|client| client.query_raw(query).fetch_all()).await
+        self.call(|client| client.query_raw(query).fetch_all())
+            .await
     }
 
     /// Returns once the server has stored the rows, or has recognised the token.
-    pub async fn insert(&self, statement: &Statement, token: Token, body: Bytes) -> Result<(), ExportError> {
+    pub async fn insert(
+        &self,
+        statement: &Statement,
+        token: Token,
+        body: Bytes,
+    ) -> Result<(), ExportError> {
         self.call(|client| async move {
             let settings = INSERT_SETTINGS
                 .into_iter()
@@ -67,7 +92,9 @@ impl Hosts {
                 .chain(json::SETTINGS.into_iter().filter(|_| statement.has_json));
             let insert = client.insert_formatted_with(&statement.text);
             let mut insert = settings
-                .fold(insert, |insert, (name, value)| insert.with_setting(name, value))
+                .fold(insert, |insert, (name, value)| {
+                    insert.with_setting(name, value)
+                })
                 .with_setting("insert_deduplication_token", token.to_string());
             let sent = insert.send(body).await;
             // The server's answer says more than a failure to send does.
@@ -76,15 +103,21 @@ impl Hosts {
         .await
     }
 
-    async fn call<'a, T, F>(&'a self, request: impl FnOnce(&'a Client) -> F) -> Result<T, ExportError>
+    async fn call<'a, T, F>(
+        &'a self,
+        request: impl FnOnce(&'a Client) -> F,
+    ) -> Result<T, ExportError>
     where
         F: Future<Output = clickhouse::error::Result<T>>,
     {
         let index = self.current.load(Ordering::Relaxed);
         let (url, client) = &self.hosts[index];
-        let result = request(client).await.map_err(|error| classify(url, &error, &self.secrets));
+        let result = request(client)
+            .await
+            .map_err(|error| classify(url, &error, &self.secrets));
         if matches!(result, Err(ExportError::Unavailable(_))) {
-            self.current.store((index + 1) % self.hosts.len(), Ordering::Relaxed);
+            self.current
+                .store((index + 1) % self.hosts.len(), Ordering::Relaxed);
         }
         result
     }
@@ -92,6 +125,9 @@ impl Hosts {
 
 /// The URL without its path, which comes from a parameter and may hold a proxy's token.
 fn origin(url: &str) -> String {
-    let end = url.match_indices('/').nth(2).map_or(url.len(), |(at, _)| at + 1);
+    let end = url
+        .match_indices('/')
+        .nth(2)
+        .map_or(url.len(), |(at, _)| at + 1);
     url[..end].to_owned()
 }

@@ -15,14 +15,22 @@ pub(crate) fn literal(text: &str) -> String {
 }
 
 fn quote(text: &str, mark: char) -> String {
-    format!("{mark}{}{mark}", text.replace('\\', r"\\").replace(mark, &format!(r"\{mark}")))
+    format!(
+        "{mark}{}{mark}",
+        text.replace('\\', r"\\")
+            .replace(mark, &format!(r"\{mark}"))
+    )
 }
 
 /// A condition for the whole `seconds` since 1970, on a column of either time type.
 pub(crate) fn during(column: &str, seconds: RangeInclusive<i64>) -> String {
     const LAST_SECOND: i64 = i64::MAX / 1_000_000_000;
     let instant = |second: i64| format!("toDateTime64({}, 9)", second.clamp(0, LAST_SECOND));
-    format!("{column} >= {} AND {column} < {}", instant(*seconds.start()), instant(seconds.end() + 1))
+    format!(
+        "{column} >= {} AND {column} < {}",
+        instant(*seconds.start()),
+        instant(seconds.end() + 1)
+    )
 }
 
 /// Cuts `text` at each `separator` that is outside quotes and brackets.

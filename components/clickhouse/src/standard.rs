@@ -19,18 +19,32 @@ pub(crate) struct StandardTables {
 }
 
 impl StandardTables {
-    pub fn new(config: Arc<Config>, server: Arc<Hosts>, plans: BTreeMap<Table, Arc<StandardPlan>>) -> Self {
-        Self { config, server, plans: Mutex::new(plans) }
+    pub fn new(
+        config: Arc<Config>,
+        server: Arc<Hosts>,
+        plans: BTreeMap<Table, Arc<StandardPlan>>,
+    ) -> Self {
+        Self {
+            config,
+            server,
+            plans: Mutex::new(plans),
+        }
     }
 
     pub fn plans(&self) -> BTreeMap<Table, Arc<StandardPlan>> {
-        self.plans.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.plans
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
-    /// Reads a table again, for later batches. Returns a plan for rows already encoded by `old`, if they need one.
+    /// Reads a table again, for later batches. Returns a plan for rows already encoded by `old`, if
+    /// they need one.
     pub async fn refresh(&self, old: &StandardPlan) -> Result<Option<StandardPlan>, ExportError> {
         let Self { config, server, .. } = self;
-        let found = find(config, server, &[&config.table_names[&old.table]]).await?.pop();
+        let found = find(config, server, &[&config.table_names[&old.table]])
+            .await?
+            .pop();
         let Some(found) = found else { return Ok(None) };
         let mut columns = columns(config, server, old.table).await?;
         // A run has one destination. If the table is a new one, the next run finds that out.
@@ -41,7 +55,10 @@ impl StandardTables {
             Ok::<_, ExportError>(plan)
         };
         let whole = Arc::new(successor(&columns)?);
-        self.plans.lock().unwrap_or_else(PoisonError::into_inner).insert(old.table, whole);
+        self.plans
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(old.table, whole);
         columns.retain(|column| old.writes(&column.name));
         Ok(Some(successor(&columns)?).filter(|plan| plan.statement != old.statement))
     }
@@ -65,9 +82,13 @@ pub(crate) async fn columns(
 ) -> Result<Vec<FoundColumn>, ExportError> {
     let name = &config.table_names[&table];
     let found = catalog::columns(server, &config.database, name).await;
-    let found = found
-        .map_err(|failure| failure.during(&format!("read the columns of {}", config.qualified(name))))?;
-    Ok(found.into_iter().filter(|column| !column.is_computed).collect())
+    let found = found.map_err(|failure| {
+        failure.during(&format!("read the columns of {}", config.qualified(name)))
+    })?;
+    Ok(found
+        .into_iter()
+        .filter(|column| !column.is_computed)
+        .collect())
 }
 
 pub(crate) fn plan(
@@ -79,9 +100,12 @@ pub(crate) fn plan(
     let name = config.qualified(&found.name);
     let ttl = Ttl::parse(&found.engine_full, table.time_column());
     let plan = StandardPlan::new(table, name.clone(), columns, ttl, config.codec);
-    let mut plan = plan.map_err(|why| ExportError::Fatal(format!("cannot write to {name}: {why}")))?;
-    plan.keeps_every_row =
-        matches!(found.engine.as_str(), "MergeTree" | "ReplicatedMergeTree" | "SharedMergeTree");
+    let mut plan =
+        plan.map_err(|why| ExportError::Fatal(format!("cannot write to {name}: {why}")))?;
+    plan.keeps_every_row = matches!(
+        found.engine.as_str(),
+        "MergeTree" | "ReplicatedMergeTree" | "SharedMergeTree"
+    );
     plan.merges_rows = found.merges_rows();
     plan.identity = found.identity(&name);
     Ok(plan)

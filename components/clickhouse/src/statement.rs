@@ -9,7 +9,8 @@ pub(crate) struct Statement {
     pub text: String,
     /// The columns, quoted, in the order in which they are written.
     pub column_list: String,
-    /// The columns' names and types. They head every insert, so that the server notices a table that has changed.
+    /// The columns' names and types. They head every insert, so that the server notices a table
+    /// that has changed.
     pub header: Vec<u8>,
     pub has_json: bool,
     pub codec: Codec,
@@ -26,6 +27,12 @@ impl Statement {
         }
         let column_list = Vec::from_iter(names().map(|name| identifier(name))).join(", ");
         let text = format!("INSERT INTO {table} ({column_list}) FORMAT RowBinaryWithNamesAndTypes");
-        Self { text, column_list, header, has_json, codec }
+        Self {
+            text,
+            column_list,
+            header,
+            has_json,
+            codec,
+        }
     }
 }

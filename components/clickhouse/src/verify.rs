@@ -1,8 +1,9 @@
 //! Checks that rows are really in their table.
 //!
-//! A server that dies while committing can keep an insert's token without its rows, and then says yes to the retry.
-//! Counting would not tell, since other rows share the same times. So the server encodes the rows of those seconds as
-//! they were sent and returns a hash of each, and every row sent must be among them, as often as it was sent.
+//! A server that dies while committing can keep an insert's token without its rows, and then says
+//! yes to the retry. Counting would not tell, since other rows share the same times. So the server
+//! encodes the rows of those seconds as they were sent and returns a hash of each, and every row
+//! sent must be among them, as often as it was sent.
 
 use std::collections::HashMap;
 use std::io;
@@ -25,9 +26,15 @@ pub(crate) async fn verify(
     insert: &Insert,
     slots: Range<usize>,
 ) -> Result<Findings, ExportError> {
-    let Insert { plan, body, seconds } = insert;
+    let Insert {
+        plan,
+        body,
+        seconds,
+    } = insert;
     if plan.statement.has_json {
-        return Err(ExportError::fatal("JSON columns do not read back byte for byte"));
+        return Err(ExportError::fatal(
+            "JSON columns do not read back byte for byte",
+        ));
     }
     let query = format!(
         "SELECT xxHash64(formatRow('RowBinary', {})) FROM {} WHERE {} LIMIT {MAX_ROWS_READ}",
@@ -39,9 +46,14 @@ pub(crate) async fn verify(
     let was_cut_short = found.len() == MAX_ROWS_READ;
     let body = body.clone();
     let comparing = tokio::task::spawn_blocking(move || compare(&body, slots, found));
-    let mut findings = comparing.await.map_err(ExportError::fatal)?.map_err(ExportError::fatal)?;
+    let mut findings = comparing
+        .await
+        .map_err(ExportError::fatal)?
+        .map_err(ExportError::fatal)?;
     if was_cut_short && findings.lacks_rows {
-        return Err(ExportError::Fatal(format!("more than {MAX_ROWS_READ} rows share its time")));
+        return Err(ExportError::Fatal(format!(
+            "more than {MAX_ROWS_READ} rows share its time"
+        )));
     }
     findings.keeps_every_row = plan.keeps_every_row;
     warn_of(&findings, &plan.name);
@@ -53,7 +65,9 @@ fn compare(body: &Body, slots: Range<usize>, found: Vec<u64>) -> io::Result<Find
     body.for_each_row(slots, |row| hashes.push(XxHash64::oneshot(0, row)))?;
     // For each hash: how many rows have it in the table, less those sent.
     let mut surplus = HashMap::<u64, isize>::new();
-    hashes.iter().for_each(|hash| *surplus.entry(*hash).or_default() -= 1);
+    hashes
+        .iter()
+        .for_each(|hash| *surplus.entry(*hash).or_default() -= 1);
     for hash in found {
         surplus.entry(hash).and_modify(|count| *count += 1);
     }
@@ -65,11 +79,18 @@ fn compare(body: &Body, slots: Range<usize>, found: Vec<u64>) -> io::Result<Find
 
 fn warn_of(findings: &Findings, table: &str) {
     if let repeated @ 1.. = findings.repeated {
-        tracing::warn!("{table} did not recognise a repeated insert: {repeated} rows may be stored twice");
+        tracing::warn!(
+            "{table} did not recognise a repeated insert: {repeated} rows may be stored twice"
+        );
     }
     if findings.lacks_rows {
-        let next =
-            if findings.keeps_every_row { "they are sent again, and their source" } else { "their source" };
-        tracing::warn!("{table} accepted a repeated insert, but rows of it cannot be found; {next} is kept");
+        let next = if findings.keeps_every_row {
+            "they are sent again, and their source"
+        } else {
+            "their source"
+        };
+        tracing::warn!(
+            "{table} accepted a repeated insert, but rows of it cannot be found; {next} is kept"
+        );
     }
 }

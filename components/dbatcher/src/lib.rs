@@ -1,4 +1,5 @@
-//! What replaces dbatcher: a receiver for its clients, the import of its configuration, and resending logged rows.
+//! What replaces dbatcher: a receiver for its clients, the import of its configuration, and
+//! resending logged rows.
 
 mod import;
 mod log_file;

@@ -8,13 +8,18 @@ use std::path::Path;
 /// Finds out whether `path` could be appended to, and makes no file there.
 pub(crate) fn check(path: &Path) -> io::Result<()> {
     match options().open(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => tempfile::tempfile_in(folder(path)).map(drop),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            tempfile::tempfile_in(folder(path)).map(drop)
+        }
         opened => opened.map(drop),
     }
 }
 
 /// Adds what `write` writes, on a new line, and syncs it. After an error none of it is there.
-pub(crate) fn append(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+pub(crate) fn append(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
     let file = lock(path, options().create(true))?;
     let length = file.metadata()?.len();
     let append = || {
@@ -30,13 +35,18 @@ pub(crate) fn append(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Resu
         write(&mut out)?;
         out.flush()?;
         file.sync_all()?;
-        if length == 0 { File::open(folder(path))?.sync_all() } else { Ok(()) }
+        if length == 0 {
+            File::open(folder(path))?.sync_all()
+        } else {
+            Ok(())
+        }
     };
     // If this fails too, the retry leaves a torn or repeated entry, and nothing is lost.
     append().inspect_err(|_| drop(file.set_len(length)))
 }
 
-/// The file that is at `path` once its lock is ours. Whoever held the lock before may have renamed it.
+/// The file that is at `path` once its lock is ours. Whoever held the lock before may have renamed
+/// it.
 pub(crate) fn lock(path: &Path, options: &OpenOptions) -> io::Result<File> {
     loop {
         let file = options.open(path)?;
@@ -57,7 +67,9 @@ fn options() -> OpenOptions {
 }
 
 pub(crate) fn folder(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 #[cfg(test)]
@@ -80,8 +92,11 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("log");
         fs::write(&path, "torn").unwrap();
-        append(&path, |out| out.write_all(&[b'x'; 100_000]).and(Err(ErrorKind::StorageFull.into())))
-            .unwrap_err();
+        append(&path, |out| {
+            out.write_all(&[b'x'; 100_000])
+                .and(Err(ErrorKind::StorageFull.into()))
+        })
+        .unwrap_err();
         append(&path, |out| out.write_all(b"whole\n")).unwrap();
         assert_eq!(fs::read_to_string(path).unwrap(), "torn\nwhole\n");
     }
@@ -98,7 +113,8 @@ mod tests {
         };
         let mut read = String::new();
         thread::scope(|scope| {
-            let write = || (0..20).for_each(|_| append(&path, |out| out.write_all(b"line\n")).unwrap());
+            let write =
+                || (0..20).for_each(|_| append(&path, |out| out.write_all(b"line\n")).unwrap());
             let writers = [scope.spawn(write), scope.spawn(write)];
             while !writers.iter().all(|writer| writer.is_finished()) {
                 read += &take();

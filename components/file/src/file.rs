@@ -12,8 +12,8 @@ use bytes::Bytes;
 use freshet_config::{ConfigError, InvalidValue, Settings};
 use freshet_model::{Data, Signal, escape};
 use freshet_runtime::{
-    AnyExporter, Attempt, Capabilities, Destination, ExportError, Exporter, ExporterDefaults, Pieces, Sink,
-    Stored, Target, TargetUrl, Usage,
+    AnyExporter, Attempt, Capabilities, Destination, ExportError, Exporter, ExporterDefaults,
+    Pieces, Sink, Stored, Target, TargetUrl, Usage,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -74,7 +74,10 @@ pub(crate) fn build(mut settings: Settings) -> Result<Box<dyn AnyExporter>, Conf
     if config.record_per_line && !layout.is_lines() {
         return Err(settings.error("record_per_line", "needs format: json, without compression"));
     }
-    Ok(Box::new(FileExporter { config: Arc::new(config), layout }))
+    Ok(Box::new(FileExporter {
+        config: Arc::new(config),
+        layout,
+    }))
 }
 
 pub(crate) fn read_url(url: &TargetUrl<'_>) -> Result<Option<Target>, InvalidValue> {
@@ -122,30 +125,44 @@ impl FileExporter {
         }
         let path = &self.config.path;
         if let Some(directory) = path.parent().filter(|_| self.config.create_directory) {
-            DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(directory)?;
         }
         let output = Output::open(path, self.layout, contents)?;
         let metadata = path.metadata()?;
         if !metadata.is_file() {
             return Ok((output, None));
         }
-        let created = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        let id =
-            format!("file {} {}", path.canonicalize()?.display(), created.unwrap_or_default().as_nanos());
+        let created = metadata
+            .created()
+            .ok()
+            .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let id = format!(
+            "file {} {}",
+            path.canonicalize()?.display(),
+            created.unwrap_or_default().as_nanos()
+        );
         Ok((output, Some(Destination::new(id, metadata.len() == 0))))
     }
 
     fn encode(&self, data: &Data) -> io::Result<Vec<u8>> {
         let bytes = if self.config.record_per_line {
             let records = data.clone().divide(Some);
-            let lines: io::Result<Vec<_>> = records.iter().map(|record| self.layout.encode(record)).collect();
+            let lines: io::Result<Vec<_>> = records
+                .iter()
+                .map(|record| self.layout.encode(record))
+                .collect();
             lines?.concat()
         } else {
             self.layout.encode(data)?
         };
         if self.is_standard_output() && self.layout.is_lines() {
             // JSON may hold DEL and the C1 controls as they are, and this may be a terminal.
-            return Ok(escape::lines(String::from_utf8_lossy(&bytes)).to_string().into_bytes());
+            return Ok(escape::lines(String::from_utf8_lossy(&bytes))
+                .to_string()
+                .into_bytes());
         }
         Ok(bytes)
     }
@@ -158,13 +175,18 @@ impl Exporter for FileExporter {
     async fn open(&self, usage: &Usage) -> Result<OpenFile, ExportError> {
         if self.layout.format == Format::Proto && usage.signals.len() > 1 {
             tracing::warn!(
-                "{} will mix signals as protobuf, which no reader can tell apart; use one file for each, or JSON",
+                "{} will mix signals as protobuf, which no reader can tell apart; use one file \
+                 for each, or JSON",
                 self.name()
             );
         }
-        // What an earlier run delivered will not be sent again, and if it deleted its source this is the only copy.
-        let goes_on =
-            usage.reloaded || usage.replays.iter().any(|replay| replay.resuming || replay.deletes_source);
+        // What an earlier run delivered will not be sent again, and if it deleted its source this
+        // is the only copy.
+        let goes_on = usage.reloaded
+            || usage
+                .replays
+                .iter()
+                .any(|replay| replay.resuming || replay.deletes_source);
         let contents = match self.config.append {
             Some(true) => Contents::Keep,
             _ if goes_on => Contents::Keep,
@@ -175,7 +197,11 @@ impl Exporter for FileExporter {
         let opened = spawn_blocking(move || file.open_output(contents)).await;
         let opened = opened.unwrap_or_else(|panic| Err(panic.into()));
         let (output, destination) = opened.map_err(|error| self.fatal("open", error))?;
-        Ok(OpenFile { file: self.clone(), output: Arc::new(Mutex::new(Some(output))), destination })
+        Ok(OpenFile {
+            file: self.clone(),
+            output: Arc::new(Mutex::new(Some(output))),
+            destination,
+        })
     }
 
     fn defaults(&self) -> ExporterDefaults {
@@ -184,7 +210,9 @@ impl Exporter for FileExporter {
 
     fn check(&self, signal: Signal) -> Result<(), InvalidValue> {
         match (signal, self.layout.format) {
-            (Signal::Rows, Format::Proto) => Err("rows can be written only with format: json".into()),
+            (Signal::Rows, Format::Proto) => {
+                Err("rows can be written only with format: json".into())
+            }
             _ => Ok(()),
         }
     }
@@ -195,14 +223,20 @@ impl OpenFile {
     fn append(&self, bytes: &[u8], is_replayed: bool) -> Result<(), ExportError> {
         let file = &self.file;
         let mut output = self.output.lock().unwrap_or_else(PoisonError::into_inner);
-        let output = output.as_mut().ok_or_else(|| file.fatal("write to", "it is closed"))?;
+        let output = output
+            .as_mut()
+            .ok_or_else(|| file.fatal("write to", "it is closed"))?;
         let failed = |error| write_error(file.name(), &error);
         if output.has_left(&file.config.path).map_err(failed)? {
             if is_replayed {
                 return Err(file.fatal("write to", "it was moved or deleted during the replay"));
             }
-            *output = Output::open(&file.config.path, file.layout, Contents::KeepIfAlike).map_err(failed)?;
-            tracing::info!("{} was moved or deleted, so a new one is begun", file.name());
+            *output = Output::open(&file.config.path, file.layout, Contents::KeepIfAlike)
+                .map_err(failed)?;
+            tracing::info!(
+                "{} was moved or deleted, so a new one is begun",
+                file.name()
+            );
         }
         output.append(bytes).map_err(failed)
     }
@@ -213,7 +247,10 @@ impl Sink for OpenFile {
     type Body = Bytes;
 
     fn encode(&self, data: &Data, pieces: &mut Pieces<Bytes>) -> Result<(), ExportError> {
-        let bytes = self.file.encode(data).map_err(|error| self.file.fatal("encode for", error))?;
+        let bytes = self
+            .file
+            .encode(data)
+            .map_err(|error| self.file.fatal("encode for", error))?;
         pieces.add_whole(bytes.into_boxed_slice().into());
         Ok(())
     }

@@ -60,8 +60,8 @@ impl Layout {
         if let Some(level) = self.zstd_level {
             bytes = freshet_codec::Compression::Zstd.compress(&bytes, level)?;
         }
-        let length =
-            u32::try_from(bytes.len()).map_err(|_| io::Error::other("a request is larger than 4 GiB"))?;
+        let length = u32::try_from(bytes.len())
+            .map_err(|_| io::Error::other("a request is larger than 4 GiB"))?;
         Ok([&length.to_be_bytes(), bytes.as_slice()].concat())
     }
 
@@ -102,9 +102,16 @@ impl Layout {
         let mut head = Vec::new();
         while start < length {
             head.clear();
-            reader.by_ref().take(4 + self.signature().len() as u64).read_to_end(&mut head)?;
+            reader
+                .by_ref()
+                .take(4 + self.signature().len() as u64)
+                .read_to_end(&mut head)?;
             let Some((size, contents)) = head.split_first_chunk() else {
-                return Ok(if head.first() < Some(&b'\t') { Ending::Torn(start) } else { Ending::Foreign });
+                return Ok(if head.first() < Some(&b'\t') {
+                    Ending::Torn(start)
+                } else {
+                    Ending::Foreign
+                });
             };
             let size = u32::from_be_bytes(*size);
             if size > 0 && !agree(contents, self.signature()) {
@@ -122,12 +129,19 @@ impl Layout {
 
 /// Whether the two are the same as far as the shorter goes.
 fn agree(found: &[u8], expected: &[u8]) -> bool {
-    found.iter().zip(expected).all(|(found, expected)| found == expected)
+    found
+        .iter()
+        .zip(expected)
+        .all(|(found, expected)| found == expected)
 }
 
 fn only_zeros_follow(reader: &mut BufReader<&File>, start: u64) -> io::Result<bool> {
     reader.seek(io::SeekFrom::Start(start))?;
-    Ok(reader.bytes().find(|byte| !matches!(byte, Ok(0))).transpose()?.is_none())
+    Ok(reader
+        .bytes()
+        .find(|byte| !matches!(byte, Ok(0)))
+        .transpose()?
+        .is_none())
 }
 
 fn last_line_start(reader: &mut BufReader<&File>, mut end: u64) -> io::Result<u64> {

@@ -10,7 +10,8 @@ use freshet_model::Signal;
 use freshet_runtime::ExporterFactory;
 
 /// The `file` exporter, which writes OTLP requests to one file.
-pub const FILE: ExporterFactory = ExporterFactory::new("file", &Signal::ALL, file::build).url(file::read_url);
+pub const FILE: ExporterFactory =
+    ExporterFactory::new("file", &Signal::ALL, file::build).url(file::read_url);
 
 /// The `debug` exporter, which shows what passes and stores nothing.
 pub const DEBUG: ExporterFactory = ExporterFactory::new("debug", &Signal::ALL, debug::build);

@@ -69,14 +69,23 @@ impl Output {
 
     fn lock(path: &Path) -> io::Result<Self> {
         let is_regular = path.metadata().map_or(true, |metadata| metadata.is_file());
-        let file = File::options().read(is_regular).append(true).create(true).mode(0o600).open(path)?;
+        let file = File::options()
+            .read(is_regular)
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(path)?;
         if is_regular {
             file.try_lock().map_err(|error| match error {
                 TryLockError::WouldBlock => io::Error::other("another exporter is writing to it"),
                 TryLockError::Error(error) => error,
             })?;
         }
-        Ok(Self { file, is_regular, unfinished: None })
+        Ok(Self {
+            file,
+            is_regular,
+            unfinished: None,
+        })
     }
 
     fn mend(&mut self, ending: Ending, path: &Path, length: u64) -> io::Result<()> {
@@ -92,7 +101,8 @@ impl Output {
                 self.file.set_len(start)
             }
             Ending::Foreign => Err(io::Error::other(
-                "it is damaged, or not in the configured format and compression; move it or choose another path",
+                "it is damaged, or not in the configured format and compression; move it or \
+                 choose another path",
             )),
         }
     }
@@ -103,7 +113,9 @@ impl Output {
             return Ok(false);
         }
         let inode = self.file.metadata()?.ino();
-        Ok(!path.metadata().is_ok_and(|metadata| metadata.ino() == inode))
+        Ok(!path
+            .metadata()
+            .is_ok_and(|metadata| metadata.ino() == inode))
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -112,8 +124,13 @@ impl Output {
         }
         self.cut_unfinished()?;
         self.unfinished = Some(self.file.metadata()?.len());
-        if let Err(error) = self.file.write_all(bytes).and_then(|()| self.file.sync_data()) {
-            // The write's error is the one to report. If this fails too, the next write tries it again.
+        if let Err(error) = self
+            .file
+            .write_all(bytes)
+            .and_then(|()| self.file.sync_data())
+        {
+            // The write's error is the one to report. If this fails too, the next write tries it
+            // again.
             let _ = self.cut_unfinished();
             return Err(error);
         }
@@ -132,7 +149,9 @@ impl Output {
 
 /// Gives the file a name with the present time in it, which no other file has.
 fn move_aside(path: &Path) -> io::Result<()> {
-    let stamp = Timestamp::now().strftime("before-%Y%m%dT%H%M%SZ").to_string();
+    let stamp = Timestamp::now()
+        .strftime("before-%Y%m%dT%H%M%SZ")
+        .to_string();
     let mut aside = path.with_added_extension(&stamp);
     let mut attempts = 1;
     while aside.try_exists()? {
@@ -140,11 +159,16 @@ fn move_aside(path: &Path) -> io::Result<()> {
         aside = path.with_added_extension(format!("{stamp}-{attempts}"));
     }
     fs::rename(path, &aside)?;
-    tracing::warn!("{} is begun afresh, and what it held is now in {}", path.display(), aside.display());
+    tracing::warn!(
+        "{} is begun afresh, and what it held is now in {}",
+        path.display(),
+        aside.display()
+    );
     Ok(())
 }
 
-/// Closing is not enough: a child that the process is just starting shares the lock until it has begun its own program.
+/// Closing is not enough: a child that the process is just starting shares the lock until it has
+/// begun its own program.
 impl Drop for Output {
     fn drop(&mut self) {
         let _ = self.file.unlock();

@@ -14,8 +14,12 @@ use freshet_model::otlp::any_value::Value;
 use freshet_model::{Data, Signal};
 use freshet_runtime::{AnySink, ExportError, Replay, Report, Usage};
 
-const LAYOUTS: [&str; 4] =
-    ["format: json", "format: proto", "compression: zstd", "format: proto, compression: zstd"];
+const LAYOUTS: [&str; 4] = [
+    "format: json",
+    "format: proto",
+    "compression: zstd",
+    "format: proto, compression: zstd",
+];
 
 fn line(body: &str) -> String {
     let records = format!(r#""logRecords":[{{"body":{{"stringValue":"{body}"}}}}]"#);
@@ -23,15 +27,36 @@ fn line(body: &str) -> String {
 }
 
 fn logs(body: &str) -> Data {
-    decode_json(line(body).as_bytes(), &Limits::default()).unwrap().remove(0)
+    decode_json(line(body).as_bytes(), &Limits::default())
+        .unwrap()
+        .remove(0)
 }
 
 fn bodies(path: &Path) -> Vec<String> {
-    let signals = decode_object(&fs::read(path).unwrap(), Some(Signal::Logs), &Limits::default()).unwrap();
-    let [Data::Logs(groups)] = signals.as_slice() else { panic!("not logs: {signals:?}") };
-    let bodies = groups.iter().map(|group| group.scope_logs[0].log_records[0].body.clone().unwrap().value);
+    let signals = decode_object(
+        &fs::read(path).unwrap(),
+        Some(Signal::Logs),
+        &Limits::default(),
+    )
+    .unwrap();
+    let [Data::Logs(groups)] = signals.as_slice() else {
+        panic!("not logs: {signals:?}")
+    };
+    let bodies = groups.iter().map(|group| {
+        group.scope_logs[0].log_records[0]
+            .body
+            .clone()
+            .unwrap()
+            .value
+    });
     bodies
-        .map(|body| if let Some(Value::StringValue(text)) = body { text } else { panic!("{body:?}") })
+        .map(|body| {
+            if let Some(Value::StringValue(text)) = body {
+                text
+            } else {
+                panic!("{body:?}")
+            }
+        })
         .collect()
 }
 
@@ -40,7 +65,10 @@ fn settings(keys: &str) -> Settings {
 }
 
 async fn open(path: &Path, keys: &str, usage: &Usage) -> Result<AnySink, ExportError> {
-    (FILE.build)(settings(&format!("path: {path:?}, {keys}"))).unwrap().open_any(usage).await
+    (FILE.build)(settings(&format!("path: {path:?}, {keys}")))
+        .unwrap()
+        .open_any(usage)
+        .await
 }
 
 async fn send(sink: &AnySink, data: &Data) -> Result<Report, ExportError> {
@@ -50,7 +78,13 @@ async fn send(sink: &AnySink, data: &Data) -> Result<Report, ExportError> {
 async fn run(path: &Path, keys: &str, usage: &Usage, bodies: &[&str]) {
     let exporter = open(path, keys, usage).await.unwrap();
     for body in bodies {
-        assert!(send(&exporter, &logs(body)).await.unwrap().rejected.is_empty());
+        assert!(
+            send(&exporter, &logs(body))
+                .await
+                .unwrap()
+                .rejected
+                .is_empty()
+        );
         send(&exporter, &Data::empty(Signal::Logs)).await.unwrap();
     }
     exporter.shutdown().await;
@@ -67,8 +101,17 @@ fn replay(change: fn(&mut Replay)) -> Usage {
 async fn the_bytes_are_laid_out_as_by_the_go_exporter() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("new/out");
-    run(&path, "create_directory: true", &Usage::default(), &["a", "b"]).await;
-    assert_eq!(fs::read_to_string(&path).unwrap(), format!("{}\n{}\n", line("a"), line("b")));
+    run(
+        &path,
+        "create_directory: true",
+        &Usage::default(),
+        &["a", "b"],
+    )
+    .await;
+    assert_eq!(
+        fs::read_to_string(&path).unwrap(),
+        format!("{}\n{}\n", line("a"), line("b"))
+    );
 
     run(&path, "compression: zstd", &Usage::default(), &["a"]).await;
     let bytes = fs::read(&path).unwrap();
@@ -85,7 +128,11 @@ fn live() -> Usage {
 
 /// The bodies in each file of `directory`, the exporter's own first.
 fn bodies_by_file(directory: &Path) -> Vec<Vec<String>> {
-    let mut paths = Vec::from_iter(fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()));
+    let mut paths = Vec::from_iter(
+        fs::read_dir(directory)
+            .unwrap()
+            .map(|entry| entry.unwrap().path()),
+    );
     paths.sort();
     paths.iter().map(|path| bodies(path)).collect()
 }
@@ -96,17 +143,42 @@ async fn what_a_file_holds_is_never_erased() {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("out");
         run(&path, layout, &replay(|_| {}), &["a", "b"]).await;
-        run(&path, &format!("{layout}, append: true"), &replay(|_| {}), &["c"]).await;
-        run(&path, layout, &replay(|replay| replay.resuming = true), &["d"]).await;
-        run(&path, layout, &replay(|replay| replay.deletes_source = true), &["e"]).await;
+        run(
+            &path,
+            &format!("{layout}, append: true"),
+            &replay(|_| {}),
+            &["c"],
+        )
+        .await;
+        run(
+            &path,
+            layout,
+            &replay(|replay| replay.resuming = true),
+            &["d"],
+        )
+        .await;
+        run(
+            &path,
+            layout,
+            &replay(|replay| replay.deletes_source = true),
+            &["e"],
+        )
+        .await;
         run(&path, layout, &live(), &["f"]).await;
-        assert_eq!(bodies_by_file(directory.path()), [["a", "b", "c", "d", "e", "f"]], "{layout}");
+        assert_eq!(
+            bodies_by_file(directory.path()),
+            [["a", "b", "c", "d", "e", "f"]],
+            "{layout}"
+        );
 
         run(&path, layout, &replay(|_| {}), &["g"]).await;
         run(&path, &format!("{layout}, append: false"), &live(), &["h"]).await;
         let expected = [vec!["h"], vec!["a", "b", "c", "d", "e", "f"], vec!["g"]];
         assert_eq!(bodies_by_file(directory.path()), expected, "{layout}");
-        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(
+            fs::metadata(&path).unwrap().permissions().mode() & 0o777,
+            0o600
+        );
     }
 }
 
@@ -151,7 +223,12 @@ async fn a_file_in_another_layout_is_not_appended_to() {
     let path = &directory.path().join("out");
     for (written, wanted) in [(0, 1), (1, 0), (1, 3), (2, 0), (0, 2)] {
         run(path, LAYOUTS[written], &Usage::default(), &["a"]).await;
-        let opened = open(path, &format!("{}, append: true", LAYOUTS[wanted]), &Usage::default()).await;
+        let opened = open(
+            path,
+            &format!("{}, append: true", LAYOUTS[wanted]),
+            &Usage::default(),
+        )
+        .await;
         assert!(
             matches!(opened, Err(ExportError::Fatal(why)) if why.contains("not in the configured format"))
         );
@@ -163,22 +240,35 @@ async fn a_file_in_another_layout_is_not_appended_to() {
 async fn an_attempt_that_times_out_and_its_retry_write_once() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let exporter = open(file.path(), "", &Usage::default()).await.unwrap();
-    let mut transfer = exporter.begin(&logs(&"a".repeat(1 << 20)), None, Duration::ZERO).await.unwrap();
+    let mut transfer = exporter
+        .begin(&logs(&"a".repeat(1 << 20)), None, Duration::ZERO)
+        .await
+        .unwrap();
     while let Err(error) = transfer.run().await {
         assert!(error.may_pass(), "{error}");
     }
     send(&exporter, &logs("b")).await.unwrap();
-    assert_eq!(bodies(file.path()).iter().map(String::len).collect::<Vec<_>>(), [1 << 20, 1]);
+    assert_eq!(
+        bodies(file.path())
+            .iter()
+            .map(String::len)
+            .collect::<Vec<_>>(),
+        [1 << 20, 1]
+    );
 }
 
 #[cfg(unix)]
 #[tokio::test]
 async fn a_write_that_fails_halfway_leaves_nothing() {
-    // A limit on file size stands in for a full disk. It binds a whole process, so the test runs again in a child.
+    // A limit on file size stands in for a full disk. It binds a whole process, so the test runs
+    // again in a child.
     let Some(path) = std::env::var_os("SIZE_LIMITED_FILE") else {
         let file = tempfile::NamedTempFile::new().unwrap();
         let child = std::process::Command::new("sh")
-            .args(["-c", r#"trap '' XFSZ; ulimit -f 8; exec "$0" a_write_that_fails_halfway"#])
+            .args([
+                "-c",
+                r#"trap '' XFSZ; ulimit -f 8; exec "$0" a_write_that_fails_halfway"#,
+            ])
             .arg(std::env::current_exe().unwrap())
             .env("SIZE_LIMITED_FILE", file.path())
             .output()
@@ -188,7 +278,10 @@ async fn a_write_that_fails_halfway_leaves_nothing() {
     };
     let exporter = open(path.as_ref(), "", &Usage::default()).await.unwrap();
     send(&exporter, &logs("a")).await.unwrap();
-    assert!(matches!(send(&exporter, &logs(&"x".repeat(1 << 16))).await, Err(ExportError::Unavailable(_))));
+    assert!(matches!(
+        send(&exporter, &logs(&"x".repeat(1 << 16))).await,
+        Err(ExportError::Unavailable(_))
+    ));
     assert_eq!(bodies(path.as_ref()), ["a"]);
     send(&exporter, &logs("b")).await.unwrap();
 }
@@ -209,22 +302,45 @@ fn settings_that_would_change_the_data_are_refused() {
         (FILE, "", "path"),
         (FILE, "path: a, format: csv", "format"),
         (FILE, "path: a, compression: gzip", "compression"),
-        (FILE, "path: a, compression_params: {level: 99}", "compression_params.level"),
+        (
+            FILE,
+            "path: a, compression_params: {level: 99}",
+            "compression_params.level",
+        ),
         (FILE, "path: a, encoding: text", "encoding"),
         (FILE, "path: a, rotation: {max_days: 1}", "rotation"),
-        (FILE, "path: a, group_by: {enabled: true}", "group_by.enabled"),
+        (
+            FILE,
+            "path: a, group_by: {enabled: true}",
+            "group_by.enabled",
+        ),
         (DEBUG, "verbosity: loud", "verbosity"),
         (DEBUG, "output_paths: [stdout]", "output_paths"),
     ] {
         let message = (factory.build)(settings(keys)).err().unwrap().to_string();
-        assert!(message.contains(&format!("x::{}", culprit.replace('.', "::"))), "{message}");
+        assert!(
+            message.contains(&format!("x::{}", culprit.replace('.', "::"))),
+            "{message}"
+        );
     }
 }
 
 #[tokio::test]
 async fn go_only_settings_are_accepted() {
     let keys = "path: a, flush_interval: 1s, compression: '', group_by: {enabled: false, max_open_files: 5}";
-    assert!((FILE.build)(settings(keys)).unwrap().any_defaults().sequential);
+    assert!(
+        (FILE.build)(settings(keys))
+            .unwrap()
+            .any_defaults()
+            .sequential
+    );
     let debug = (DEBUG.build)(settings("verbosity: detailed, sampling_initial: 5")).unwrap();
-    assert_eq!(debug.open_any(&live()).await.unwrap().destination(Signal::Logs), None);
+    assert_eq!(
+        debug
+            .open_any(&live())
+            .await
+            .unwrap()
+            .destination(Signal::Logs),
+        None
+    );
 }

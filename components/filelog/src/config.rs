@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use freshet_config::{InvalidValue, ConfigError, GoDuration, Settings};
+use freshet_config::{ConfigError, GoDuration, InvalidValue, Settings};
 use freshet_model::otlp::KeyValue;
 use freshet_runtime::IntakeSettings;
 use regex::bytes::RegexBuilder;
@@ -37,7 +37,10 @@ const REFUSED: &[(&str, &str)] = &[
     ("include_file_owner_group_name", "owners are not looked up"),
     ("include_file_owner_name", "owners are not looked up"),
     ("include_file_permissions", "permissions are not recorded"),
-    ("include_file_record_offset", "use include_file_record_number"),
+    (
+        "include_file_record_offset",
+        "use include_file_record_number",
+    ),
     ("ordering_criteria", "every file that matches is read"),
 ];
 
@@ -46,7 +49,8 @@ pub struct Config {
     pub exclude_older_than: Option<Duration>,
     pub start_at_end: bool,
     pub poll_interval: Duration,
-    /// As the user set it. Zero never sends a record early, and `None` only one whose end cannot be seen.
+    /// As the user set it. Zero never sends a record early, and `None` only one whose end cannot be
+    /// seen.
     pub force_flush_period: Option<Duration>,
     pub fingerprint_size: usize,
     pub max_open_files: usize,
@@ -127,24 +131,38 @@ impl Config {
     pub fn load(mut settings: Settings) -> Result<Self, ConfigError> {
         let s = &mut settings;
         s.ignore_go_only(GO_ONLY);
-        REFUSED.iter().try_for_each(|(key, why)| s.refuse(key, why))?;
-        if s.take::<String>("on_truncate")?.is_some_and(|choice| choice != "read_whole_file") {
-            return Err(s.error("on_truncate", "only read_whole_file is supported: the others skip lines"));
+        REFUSED
+            .iter()
+            .try_for_each(|(key, why)| s.refuse(key, why))?;
+        if s.take::<String>("on_truncate")?
+            .is_some_and(|choice| choice != "read_whole_file")
+        {
+            return Err(s.error(
+                "on_truncate",
+                "only read_whole_file is supported: the others skip lines",
+            ));
         }
         // Whatever this says, a failed batch is sent again.
         s.take::<bool>("retry_on_failure.enabled")?;
-        let open_files = s.take::<std::num::NonZeroU64>("max_concurrent_files")?.map_or(1024, u64::from);
+        let open_files = s
+            .take::<std::num::NonZeroU64>("max_concurrent_files")?
+            .map_or(1024, u64::from);
         // The rest of the collector needs descriptors too.
-        let spare_descriptors = getrlimit(Resource::Nofile).current.map_or(u64::MAX, |limit| limit / 2);
+        let spare_descriptors = getrlimit(Resource::Nofile)
+            .current
+            .map_or(u64::MAX, |limit| limit / 2);
         let encoding: String = s.take("encoding")?.unwrap_or_default();
         // Whatever this says, a compressed file is told by its first bytes.
-        if s.take::<String>("compression")?.is_some_and(|name| !["", "auto", "gzip"].contains(&&*name)) {
+        if s.take::<String>("compression")?
+            .is_some_and(|name| !["", "auto", "gzip"].contains(&&*name))
+        {
             return Err(s.error("compression", "expected auto or gzip"));
         }
         let mut framing = framing(s)?;
         let container = container(s, &framing)?;
         if container.is_some() {
-            // A line must be whole for its envelope to be parsed, so the limit applies to the message inside.
+            // A line must be whole for its envelope to be parsed, so the limit applies to the
+            // message inside.
             framing.max_size = MAX_LOG_SIZE;
         }
         let config = Self {
@@ -154,13 +172,17 @@ impl Config {
                 .filter(|age| !age.is_zero()),
             start_at_end: s.take("start_at")? != Some(StartAt::Beginning),
             poll_interval: interval(s, "poll_interval", Duration::from_millis(200))?,
-            force_flush_period: s.take("force_flush_period")?.map(|GoDuration(period)| period),
+            force_flush_period: s
+                .take("force_flush_period")?
+                .map(|GoDuration(period)| period),
             fingerprint_size: size(s, "fingerprint_size", 16..=MIB)?.unwrap_or(1000),
-            max_open_files: usize::try_from(open_files.min(spare_descriptors)).unwrap_or(usize::MAX),
+            max_open_files: usize::try_from(open_files.min(spare_descriptors))
+                .unwrap_or(usize::MAX),
             charset: Charset::named(&encoding).ok_or_else(|| {
                 s.error(
                     "encoding",
-                    "unknown encoding; some that work are utf-8, utf-16le, utf-16be, latin1 and nop",
+                    "unknown encoding; some that work are utf-8, utf-16le, utf-16be, latin1 and \
+                     nop",
                 )
             })?,
             framing,
@@ -177,7 +199,11 @@ impl Config {
                 resource: constants(s, "resource")?,
             },
             intake: IntakeSettings::take_without_senders(s)?,
-            first_retry: interval(s, "retry_on_failure.initial_interval", Duration::from_secs(1))?,
+            first_retry: interval(
+                s,
+                "retry_on_failure.initial_interval",
+                Duration::from_secs(1),
+            )?,
             longest_retry: interval(s, "retry_on_failure.max_interval", Duration::from_secs(30))?,
             patterns: Patterns::load(s)?,
         };
@@ -195,7 +221,11 @@ impl Config {
     }
 }
 
-fn interval(settings: &mut Settings, key: &str, default: Duration) -> Result<Duration, ConfigError> {
+fn interval(
+    settings: &mut Settings,
+    key: &str,
+    default: Duration,
+) -> Result<Duration, ConfigError> {
     match settings.take(key)? {
         Some(GoDuration(Duration::ZERO)) => Err(settings.error(key, "must be above 0")),
         given => Ok(given.map_or(default, |GoDuration(time)| time)),
@@ -208,15 +238,31 @@ fn size(
     range: RangeInclusive<usize>,
 ) -> Result<Option<usize>, ConfigError> {
     let text: Option<String> = settings.take(key)?;
-    text.map(|text| parse_size(&text, range).map_err(|why| settings.error(key, why))).transpose()
+    text.map(|text| parse_size(&text, range).map_err(|why| settings.error(key, why)))
+        .transpose()
 }
 
 fn parse_size(text: &str, range: RangeInclusive<usize>) -> Result<usize, InvalidValue> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let units = [("", 1), ("b", 1), ("kb", 1000), ("kib", 1024), ("mb", 1_000_000), ("mib", MIB)];
-    let scale = units.iter().find(|(name, _)| unit.trim().eq_ignore_ascii_case(name));
-    let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
-    let bytes = number.zip(scale).map(|(number, (_, scale))| (number * *scale as f64) as usize);
+    let units = [
+        ("", 1),
+        ("b", 1),
+        ("kb", 1000),
+        ("kib", 1024),
+        ("mb", 1_000_000),
+        ("mib", MIB),
+    ];
+    let scale = units
+        .iter()
+        .find(|(name, _)| unit.trim().eq_ignore_ascii_case(name));
+    let number = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .filter(|number| *number >= 0.0);
+    let bytes = number
+        .zip(scale)
+        .map(|(number, (_, scale))| (number * *scale as f64) as usize);
     Ok(bytes.filter(|bytes| range.contains(bytes)).ok_or_else(|| {
         format!(
             "expected a size such as 4096 or 64KiB, from {} bytes to {}MiB",
@@ -229,18 +275,28 @@ fn parse_size(text: &str, range: RangeInclusive<usize>) -> Result<usize, Invalid
 fn constants(settings: &mut Settings, key: &str) -> Result<Vec<KeyValue>, ConfigError> {
     let pairs: BTreeMap<String, String> = settings.take(key)?.unwrap_or_default();
     if pairs.values().any(|value| value.contains("EXPR(")) {
-        return Err(
-            settings.error(key, format!("EXPR() is not supported: use ${{env:NAME}}, or {USE_TRANSFORM}"))
-        );
+        return Err(settings.error(
+            key,
+            format!("EXPR() is not supported: use ${{env:NAME}}, or {USE_TRANSFORM}"),
+        ));
     }
-    Ok(pairs.iter().map(|(key, value)| text_attribute(key, value)).collect())
+    Ok(pairs
+        .iter()
+        .map(|(key, value)| text_attribute(key, value))
+        .collect())
 }
 
 fn framing(settings: &mut Settings) -> Result<Framing, ConfigError> {
-    let Multiline { line_start_pattern: start, line_end_pattern: end, omit_pattern } =
-        settings.take("multiline")?.unwrap_or_default();
+    let Multiline {
+        line_start_pattern: start,
+        line_end_pattern: end,
+        omit_pattern,
+    } = settings.take("multiline")?.unwrap_or_default();
     let compile = |key, pattern| {
-        let built = RegexBuilder::new(pattern).multi_line(true).crlf(true).build();
+        let built = RegexBuilder::new(pattern)
+            .multi_line(true)
+            .crlf(true)
+            .build();
         built.map_err(|error| settings.error(key, error.to_string()))
     };
     let boundary = match (start.is_empty(), end.is_empty()) {
@@ -248,7 +304,10 @@ fn framing(settings: &mut Settings) -> Result<Framing, ConfigError> {
         (false, true) => Boundary::Start(compile("multiline.line_start_pattern", &start)?),
         (true, false) => Boundary::End(compile("multiline.line_end_pattern", &end)?),
         (false, false) => {
-            return Err(settings.error("multiline", "set line_start_pattern or line_end_pattern, not both"));
+            return Err(settings.error(
+                "multiline",
+                "set line_start_pattern or line_end_pattern, not both",
+            ));
         }
     };
     Ok(Framing {
@@ -261,21 +320,32 @@ fn framing(settings: &mut Settings) -> Result<Framing, ConfigError> {
 
 fn container(settings: &mut Settings, framing: &Framing) -> Result<Option<Container>, ConfigError> {
     let operators: Vec<AnyOperator> = settings.clone().take("operators")?.unwrap_or_default();
-    let other =
-        operators.iter().enumerate().find(|(index, operator)| *index > 0 || operator.r#type != "container");
+    let other = operators
+        .iter()
+        .enumerate()
+        .find(|(index, operator)| *index > 0 || operator.r#type != "container");
     if let Some((index, AnyOperator { r#type })) = other {
-        let why =
-            format!("`{type}` is not supported here: the only operator is one `container`; {USE_TRANSFORM}");
+        let why = format!(
+            "`{type}` is not supported here: the only operator is one `container`; {USE_TRANSFORM}"
+        );
         return Err(settings.error(&format!("operators.{index}"), why));
     }
     let mut operators: Vec<ContainerOperator> = settings.take("operators")?.unwrap_or_default();
-    let Some(operator) = operators.pop() else { return Ok(None) };
-    let max_size = operator.max_log_size.map_or(Ok(MIB), |text| parse_size(&text, 0..=MAX_LOG_SIZE));
+    let Some(operator) = operators.pop() else {
+        return Ok(None);
+    };
+    let max_size = operator
+        .max_log_size
+        .map_or(Ok(MIB), |text| parse_size(&text, 0..=MAX_LOG_SIZE));
     let max_size = max_size.map_err(|why| settings.error("operators.0.max_log_size", why))?;
     Ok(Some(Container {
         format: operator.format,
         pod_from_path: operator.add_metadata_from_filepath.unwrap_or(true),
-        max_size: if max_size == 0 { MAX_LOG_SIZE } else { max_size },
+        max_size: if max_size == 0 {
+            MAX_LOG_SIZE
+        } else {
+            max_size
+        },
         max_message: framing.max_size,
         truncate: framing.truncate,
         quiet: operator.on_error == Some(OnError::SendQuiet),

@@ -9,7 +9,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crate::identity::{Inode, inode};
 use crate::unpack::Unpacker;
 
-/// Offsets and lengths are those of the text, so a position in a file holds in its compressed copy too.
+/// Offsets and lengths are those of the text, so a position in a file holds in its compressed copy
+/// too.
 pub struct Content {
     file: Arc<File>,
     unpacker: Option<Mutex<Unpacker>>,
@@ -23,7 +24,10 @@ impl Content {
             return Err(io::ErrorKind::NotFound.into());
         }
         let codec = freshet_codec::Compression::of(&read_at(&file, 0, 4)?);
-        Ok(Self { unpacker: codec.map(|codec| Mutex::new(Unpacker::new(file.clone(), codec))), file })
+        Ok(Self {
+            unpacker: codec.map(|codec| Mutex::new(Unpacker::new(file.clone(), codec))),
+            file,
+        })
     }
 
     pub fn is_compressed(&self) -> bool {
@@ -47,11 +51,14 @@ impl Content {
 
     /// Whether it is compressed and cannot be unpacked to its end.
     pub fn is_damaged(&self) -> io::Result<bool> {
-        self.unpacker().map_or(Ok(false), |mut unpacker| Ok(unpacker.ending()?.is_damaged))
+        self.unpacker()
+            .map_or(Ok(false), |mut unpacker| Ok(unpacker.ending()?.is_damaged))
     }
 
     fn unpacker(&self) -> Option<MutexGuard<'_, Unpacker>> {
-        self.unpacker.as_ref().map(|unpacker| unpacker.lock().unwrap_or_else(PoisonError::into_inner))
+        self.unpacker
+            .as_ref()
+            .map(|unpacker| unpacker.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 

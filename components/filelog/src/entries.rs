@@ -50,7 +50,8 @@ pub fn parse(
     extent: Extent,
 ) -> Parsed {
     let text = charset.searchable(raw);
-    let ends_record = flush == Flush::Everything || flush == Flush::WholeLines && text.ends_with(b"\n");
+    let ends_record =
+        flush == Flush::Everything || flush == Flush::WholeLines && text.ends_with(b"\n");
     let frames = config.framing.frames(&text, charset, from.cut, ends_record);
     let mut entries = Vec::new();
     let mut joiner = Joiner::default();
@@ -72,15 +73,21 @@ pub fn parse(
             }
         }
     }
-    // The lines of one stream do not wait for a partial line of the other, so some were returned before.
+    // The lines of one stream do not wait for a partial line of the other, so some were returned
+    // before.
     let mut ahead = entries.len().max(from.ahead) - settled_entries;
     entries.drain(..from.ahead.min(entries.len()));
-    if settled.is_none() && !frames.is_empty() && (frames.len() >= MAX_FRAMES || flush >= Flush::Pieces) {
+    if settled.is_none()
+        && !frames.is_empty()
+        && (frames.len() >= MAX_FRAMES || flush >= Flush::Pieces)
+    {
         entries.extend(joiner.unfinished());
         settled = frames.last();
         ahead = 0;
     }
-    entries.iter_mut().for_each(|entry| finish(config, charset, entry));
+    entries
+        .iter_mut()
+        .for_each(|entry| finish(config, charset, entry));
     Parsed {
         entries,
         consumed: settled.map_or(0, |last| charset.raw_length(&text[..last.next])),
@@ -93,11 +100,15 @@ fn plain_entry(config: &Config, charset: Charset, mut body: &[u8]) -> Option<Ent
     if !config.keep_leading_space && charset != Charset::Raw {
         body = body.trim_ascii_start();
     }
-    (!body.is_empty()).then(|| Entry { body: body.to_vec(), envelope: None })
+    (!body.is_empty()).then(|| Entry {
+        body: body.to_vec(),
+        envelope: None,
+    })
 }
 
 fn finish(config: &Config, charset: Charset, Entry { body, envelope }: &mut Entry) {
-    // Docker's JSON is always UTF-8. Its line feed is inside the string, and is kept as the Go operator keeps it.
+    // Docker's JSON is always UTF-8. Its line feed is inside the string, and is kept as the Go
+    // operator keeps it.
     if envelope.is_some_and(|envelope| envelope.tag.is_none()) {
         return;
     }

@@ -31,13 +31,23 @@ pub enum Failure {
 
 impl Failure {
     pub fn of(error: &io::Error) -> Self {
-        let has_changed = matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::WouldBlock);
-        if has_changed || is_shortage(error) { Self::Passing } else { Self::Lasting }
+        let has_changed = matches!(
+            error.kind(),
+            io::ErrorKind::NotFound | io::ErrorKind::WouldBlock
+        );
+        if has_changed || is_shortage(error) {
+            Self::Passing
+        } else {
+            Self::Lasting
+        }
     }
 }
 
 pub fn is_shortage(error: &io::Error) -> bool {
-    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM)
+    )
 }
 
 /// The part of a file that a chunk came from.
@@ -106,9 +116,11 @@ impl Followed {
         let path = PathBuf::from(bookmark.path);
         let resolved = PathBuf::from(bookmark.resolved);
         let labels = match bookmark.found_as.as_deref().map(Path::new) {
-            Some(own) => {
-                Labels::new(config, own, &resolved.with_file_name(own.file_name().unwrap_or_default()))
-            }
+            Some(own) => Labels::new(
+                config,
+                own,
+                &resolved.with_file_name(own.file_name().unwrap_or_default()),
+            ),
             None => Labels::new(config, &path, &resolved),
         };
         Self {
@@ -143,17 +155,31 @@ impl Followed {
 
     /// Where to go on after a restart: before the first chunk that is not delivered.
     pub fn bookmark(&self) -> Bookmark {
-        let start = self.undelivered.values().next().map_or(self.position, |span| span.start);
+        let start = self
+            .undelivered
+            .values()
+            .next()
+            .map_or(self.position, |span| span.start);
         Bookmark {
             path: self.path.to_string_lossy().into_owned(),
             resolved: self.resolved.to_string_lossy().into_owned(),
-            location: self.location.as_ref().map(|path| path.to_string_lossy().into_owned()),
+            location: self
+                .location
+                .as_ref()
+                .map(|path| path.to_string_lossy().into_owned()),
             inode: self.inode,
-            position: Position { head: self.position.head, ..start },
+            position: Position {
+                head: self.position.head,
+                ..start
+            },
             found_as: self.found_as.clone(),
             created: self.created,
             stamp: self.stamp,
-            size: self.undelivered.values().map(|span| span.end).fold(self.size, u64::max),
+            size: self
+                .undelivered
+                .values()
+                .map(|span| span.end)
+                .fold(self.size, u64::max),
             rotated: self.rotated,
             compressed: self.compressed,
             ignored: self.ignored,
@@ -201,8 +227,8 @@ impl Followed {
             self.copy = None;
         }
         if self.location.as_ref() != Some(&found.path) {
-            self.rotated =
-                found.path != self.path && (!found.included || found.is_rotated_from(&self.resolved));
+            self.rotated = found.path != self.path
+                && (!found.included || found.is_rotated_from(&self.resolved));
             self.location = Some(found.path.clone());
             self.changed = Instant::now();
         }
@@ -214,7 +240,8 @@ impl Followed {
         self.unseen = false;
     }
 
-    /// If `content` is this file's text, notes its first bytes and its growth, and returns its length.
+    /// If `content` is this file's text, notes its first bytes and its growth, and returns its
+    /// length.
     ///
     /// So a file can be recognised in a copy, or its loss measured, before any of it has been read.
     pub fn observe(&mut self, config: &Config, content: &Content) -> io::Result<Option<u64>> {
@@ -229,9 +256,16 @@ impl Followed {
         if !content.is_compressed() && freshet_codec::Compression::of(&head).is_some() {
             return Ok(None);
         }
-        let length = if head.is_empty() { 0 } else { content.length()? };
+        let length = if head.is_empty() {
+            0
+        } else {
+            content.length()?
+        };
         // Checked after the length is taken, which is therefore not that of a later text.
-        let position = Position { head: Digest::of(&head), ..self.position };
+        let position = Position {
+            head: Digest::of(&head),
+            ..self.position
+        };
         if !position.is_in(content)? {
             return Ok(None);
         }
@@ -249,7 +283,12 @@ impl Followed {
         let kept = length.max(self.position.offset);
         let bytes = self.size.checked_sub(kept).filter(|bytes| *bytes > 0)?;
         self.size = kept;
-        Some(Loss { path: self.path.clone(), cause: Cause::Removed, lines: 1, bytes })
+        Some(Loss {
+            path: self.path.clone(),
+            cause: Cause::Removed,
+            lines: 1,
+            bytes,
+        })
     }
 
     pub fn warn_once(&mut self, what: &str) {

@@ -1,6 +1,8 @@
-//! How a file is recognised: by its inode, its first bytes, and the bytes just before where reading stopped.
+//! How a file is recognised: by its inode, its first bytes, and the bytes just before where reading
+//! stopped.
 //!
-//! The inode alone is reused and survives truncation. The first bytes alone are shared by files with a banner.
+//! The inode alone is reused and survives truncation. The first bytes alone are shared by files
+//! with a banner.
 
 use std::fs::Metadata;
 use std::io;
@@ -30,7 +32,10 @@ pub struct Digest {
 
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {
-        Self { length: bytes.len(), hash: XxHash64::oneshot(0, bytes) }
+        Self {
+            length: bytes.len(),
+            hash: XxHash64::oneshot(0, bytes),
+        }
     }
 
     pub fn of_tail(bytes: &[u8]) -> Self {
@@ -38,7 +43,9 @@ impl Digest {
     }
 
     pub fn starts(self, bytes: &[u8]) -> bool {
-        bytes.get(..self.length).is_some_and(|start| Self::of(start) == self)
+        bytes
+            .get(..self.length)
+            .is_some_and(|start| Self::of(start) == self)
     }
 }
 
@@ -59,7 +66,14 @@ pub struct Position {
 
 impl Position {
     pub fn start() -> Self {
-        Self { offset: 0, head: Digest::of(&[]), tail: Digest::of(&[]), records: 0, cut: false, ahead: 0 }
+        Self {
+            offset: 0,
+            head: Digest::of(&[]),
+            tail: Digest::of(&[]),
+            records: 0,
+            cut: false,
+            ahead: 0,
+        }
     }
 
     /// The place at `offset`, which must not be past the end.
@@ -67,7 +81,12 @@ impl Position {
         let from = offset.saturating_sub(TAIL_BYTES as u64);
         let tail = content.read_at(from, (offset - from) as usize)?;
         let head = Digest::of(&content.read_at(0, fingerprint_size)?);
-        Ok(Self { offset: from + tail.len() as u64, head, tail: Digest::of(&tail), ..Self::start() })
+        Ok(Self {
+            offset: from + tail.len() as u64,
+            head,
+            tail: Digest::of(&tail),
+            ..Self::start()
+        })
     }
 
     pub fn end_of(content: &Content, fingerprint_size: usize) -> io::Result<Self> {
@@ -84,6 +103,8 @@ impl Position {
 
     pub fn is_in(&self, content: &Content) -> io::Result<bool> {
         Ok(self.has_head_of(content)?
-            && self.tail.starts(&content.read_at(self.tail_offset(), self.tail.length)?))
+            && self
+                .tail
+                .starts(&content.read_at(self.tail_offset(), self.tail.length)?))
     }
 }

@@ -1,10 +1,10 @@
-//! The `filelog` receiver: follows log files through rotation, and stores how far each has been delivered.
+//! The `filelog` receiver: follows log files through rotation, and stores how far each has been
+//! delivered.
 
 mod adoption;
 mod config;
 mod container;
 mod content;
-mod sender;
 mod entries;
 mod file;
 mod framing;
@@ -19,6 +19,7 @@ mod receiver;
 mod recognition;
 mod records;
 mod scan;
+mod sender;
 mod tailer;
 #[cfg(test)]
 mod tests;

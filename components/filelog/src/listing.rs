@@ -59,7 +59,9 @@ impl Found {
     }
 
     pub fn is_rotated_from(&self, resolved: &Path) -> bool {
-        self.originals.iter().any(|(original, _)| original == resolved)
+        self.originals
+            .iter()
+            .any(|(original, _)| original == resolved)
     }
 
     /// The date in its rotated name.
@@ -67,9 +69,13 @@ impl Found {
         self.originals.first()?.1.date()
     }
 
-    /// Sorts the generations of a file, oldest first. Names go before times, which compressing may change.
+    /// Sorts the generations of a file, oldest first. Names go before times, which compressing may
+    /// change.
     pub fn seniority(&self) -> impl Ord + use<> {
-        let count = self.originals.first().and_then(|(_, rotation)| rotation.stamp.parse::<u64>().ok());
+        let count = self
+            .originals
+            .first()
+            .and_then(|(_, rotation)| rotation.stamp.parse::<u64>().ok());
         (
             self.originals.is_empty(),
             self.packing().is_none(),
@@ -97,7 +103,10 @@ impl Listing {
             path,
             inode: inode(&metadata),
             created: metadata.created().ok(),
-            stamp: Stamp { length: metadata.len(), modified },
+            stamp: Stamp {
+                length: metadata.len(),
+                modified,
+            },
             included,
             originals: Vec::new(),
             is_spare: false,
@@ -113,16 +122,24 @@ impl Listing {
     ) -> io::Result<()> {
         let entries = related_entries(directory, names, inodes)?;
         for name in entries.keys() {
-            let Some(found) = self.add(directory.join(name), false) else { continue };
+            let Some(found) = self.add(directory.join(name), false) else {
+                continue;
+            };
             // A file that also matches under another name, as through a link, goes by that one.
             if found.included && found.path.file_name() != Some(name) {
                 continue;
             }
             let name = name.to_string_lossy();
-            let watched = rotations(&name).into_iter().filter(|rotation| names.contains(&rotation.original));
-            found.originals =
-                watched.map(|rotation| (directory.join(&rotation.original), rotation)).collect();
-            found.is_spare = found.originals.iter().any(|(_, rotation)| !rotation.stamp.is_empty())
+            let watched = rotations(&name)
+                .into_iter()
+                .filter(|rotation| names.contains(&rotation.original));
+            found.originals = watched
+                .map(|rotation| (directory.join(&rotation.original), rotation))
+                .collect();
+            found.is_spare = found
+                .originals
+                .iter()
+                .any(|(_, rotation)| !rotation.stamp.is_empty())
                 && unpacked(&name).is_some_and(|plain| entries.contains_key(OsStr::new(plain)));
         }
         // The directory's own time is too coarse to show a rename since the first reading.
@@ -137,7 +154,11 @@ fn related_entries(
     names: &HashSet<String>,
     inodes: &HashSet<u64>,
 ) -> io::Result<BTreeMap<OsString, u64>> {
-    let is_rotated = |name: &str| rotations(name).iter().any(|rotation| names.contains(&rotation.original));
+    let is_rotated = |name: &str| {
+        rotations(name)
+            .iter()
+            .any(|rotation| names.contains(&rotation.original))
+    };
     let mut related = BTreeMap::new();
     for entry in fs::read_dir(directory)? {
         let entry = entry?;

@@ -39,7 +39,12 @@ impl Loss {
     }
 
     pub fn of_unknown_size(path: &Path, cause: Cause) -> Self {
-        Self { path: path.to_owned(), cause, lines: 0, bytes: 0 }
+        Self {
+            path: path.to_owned(),
+            cause,
+            lines: 0,
+            bytes: 0,
+        }
     }
 }
 
@@ -50,13 +55,16 @@ impl fmt::Display for Loss {
                 let path = self.path.display();
                 return write!(
                     f,
-                    "{path} vanished while the collector was stopped: any lines written to it then are lost"
+                    "{path} vanished while the collector was stopped: any lines written to it \
+                     then are lost"
                 );
             }
             Cause::Removed => "was deleted or truncated before all of it was delivered",
             Cause::RotatedAway => "was rotated out of its directory before its end was seen",
             Cause::Damaged => "cannot be unpacked to its end",
-            Cause::UnsupportedCompression => "has unread lines, and only gzip and zstd can be unpacked",
+            Cause::UnsupportedCompression => {
+                "has unread lines, and only gzip and zstd can be unpacked"
+            }
         };
         write!(f, "{} {what}: ", self.path.display())?;
         match (self.lines, self.bytes) {
@@ -68,7 +76,11 @@ impl fmt::Display for Loss {
 }
 
 pub fn add_figures(counters: &Counters, section: &mut Section) {
-    for (name, event) in [("lost_files", FILES), ("lost_lines", LINES), ("lost_bytes", BYTES)] {
+    for (name, event) in [
+        ("lost_files", FILES),
+        ("lost_lines", LINES),
+        ("lost_bytes", BYTES),
+    ] {
         section.figures.insert(name, counters.get(&event));
     }
 }

@@ -18,7 +18,8 @@ pub fn packing(name: &str) -> Option<Packing> {
     }
 }
 
-/// The name of the file that `name` is a compressed copy of. The kubelet compresses into `NAME.tmp` first.
+/// The name of the file that `name` is a compressed copy of. The kubelet compresses into `NAME.tmp`
+/// first.
 pub fn unpacked(name: &str) -> Option<&str> {
     let (stem, extension) = name.rsplit_once('.')?;
     (packing(name).is_some() || extension == "tmp").then_some(stem)
@@ -38,7 +39,8 @@ impl Rotation {
     }
 }
 
-/// What `name` may be a rotated form of: `a.log` for `a.log.1`, `a.log-20260102.gz` or `a-2026-01-02.log`.
+/// What `name` may be a rotated form of: `a.log` for `a.log.1`, `a.log-20260102.gz` or
+/// `a-2026-01-02.log`.
 pub fn rotations(name: &str) -> Vec<Rotation> {
     let plain = unpacked(name).unwrap_or(name);
     let (stem, extension) = plain.split_at(plain.rfind('.').unwrap_or(plain.len()));
@@ -46,16 +48,23 @@ pub fn rotations(name: &str) -> Vec<Rotation> {
     for (text, extension) in [(plain, ""), (stem, extension)] {
         for (at, separator) in text.rmatch_indices(['.', '-', '_']) {
             let stamp = &text[at + 1..];
-            // `worker-2.log` is as likely to be another program's log as a rotated one, unlike a name with a date.
+            // `worker-2.log` is as likely to be another program's log as a rotated one, unlike a
+            // name with a date.
             let is_clear = extension.is_empty() || separator == "." || stamp.len() >= SHORTEST_DATE;
             if is_stamp(stamp) && is_clear {
                 let original = [&text[..at], extension].concat();
-                rotations.push(Rotation { original, stamp: stamp.to_owned() });
+                rotations.push(Rotation {
+                    original,
+                    stamp: stamp.to_owned(),
+                });
             }
         }
     }
     if packing(name).is_some() {
-        rotations.push(Rotation { original: plain.to_owned(), stamp: String::new() });
+        rotations.push(Rotation {
+            original: plain.to_owned(),
+            stamp: String::new(),
+        });
     }
     rotations
 }
@@ -63,5 +72,7 @@ pub fn rotations(name: &str) -> Vec<Rotation> {
 fn is_stamp(text: &str) -> bool {
     text == "old"
         || text.starts_with(|c: char| c.is_ascii_digit())
-            && text.chars().all(|c| c.is_ascii_digit() || ".-_:TZ".contains(c))
+            && text
+                .chars()
+                .all(|c| c.is_ascii_digit() || ".-_:TZ".contains(c))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use freshet_config::ComponentId;
-use freshet_runtime::{StorageError, Change, Storage};
+use freshet_runtime::{Change, Storage, StorageError};
 use serde::{Deserialize, Serialize};
 
 use crate::identity::{Inode, Position};
@@ -53,19 +53,30 @@ pub struct Bookmark {
 impl Bookmark {
     /// Whether the file is wanted, under the name that it was found by or the one that it has now.
     pub fn matches(&self, patterns: &Patterns) -> bool {
-        let names = [Some(&self.path), self.found_as.as_ref(), self.location.as_ref()];
-        names.into_iter().flatten().any(|name| patterns.includes(Path::new(name)))
+        let names = [
+            Some(&self.path),
+            self.found_as.as_ref(),
+            self.location.as_ref(),
+        ];
+        names
+            .into_iter()
+            .flatten()
+            .any(|name| patterns.includes(Path::new(name)))
     }
 }
 
 impl Progress {
     fn upgraded(mut self) -> Self {
         if self.forgets_generations {
-            // Their positions are in the compressed bytes, and their text was read before it was compressed.
+            // Their positions are in the compressed bytes, and their text was read before it was
+            // compressed.
             self.files.retain(|_, file| packing(&file.path).is_none());
             for file in self.files.values_mut() {
                 file.size = file.position.offset;
-                file.rotated = file.location.as_ref().is_some_and(|location| *location != file.path);
+                file.rotated = file
+                    .location
+                    .as_ref()
+                    .is_some_and(|location| *location != file.path);
             }
         }
         self
@@ -89,16 +100,28 @@ pub struct Offsets {
 impl Offsets {
     pub async fn load(storage: Arc<dyn Storage>, id: &ComponentId) -> Result<Self, StorageError> {
         // The type is left out, so that its two spellings share their progress.
-        let prefix = format!("{KEY_START}{}\0", id.to_string().split_once('/').map_or("", |(_, name)| name));
+        let prefix = format!(
+            "{KEY_START}{}\0",
+            id.to_string().split_once('/').map_or("", |(_, name)| name)
+        );
         Self::load_under(storage, prefix).await
     }
 
-    /// The places that another `filelog` has reached in files that `patterns` match, the latest one's if there are several.
+    /// The places that another `filelog` has reached in files that `patterns` match, the latest
+    /// one's if there are several.
     ///
     /// A receiver that has been renamed thus goes on where it was, and skips nothing.
-    pub async fn places_of_others(&self, patterns: &Patterns) -> Result<BTreeMap<u64, Bookmark>, StorageError> {
+    pub async fn places_of_others(
+        &self,
+        patterns: &Patterns,
+    ) -> Result<BTreeMap<u64, Bookmark>, StorageError> {
         let mut others = Vec::new();
-        for (key, _) in self.storage.scan(KEY_START.as_bytes()).await.map_err(|error| error.0)? {
+        for (key, _) in self
+            .storage
+            .scan(KEY_START.as_bytes())
+            .await
+            .map_err(|error| error.0)?
+        {
             if key.ends_with(b"\0") {
                 let prefix = String::from_utf8_lossy(&key).into_owned();
                 let mut other = Self::load_under(self.storage.clone(), prefix).await?.stored;
@@ -106,14 +129,21 @@ impl Offsets {
                 others.push(other);
             }
         }
-        let latest = others.into_iter().max_by_key(|other| (!other.files.is_empty(), other.scanned));
+        let latest = others
+            .into_iter()
+            .max_by_key(|other| (!other.files.is_empty(), other.scanned));
         Ok(latest.unwrap_or_default().files)
     }
 
     async fn load_under(storage: Arc<dyn Storage>, prefix: String) -> Result<Self, StorageError> {
-        let damaged = |error: &dyn std::fmt::Display| format!("the stored offsets cannot be read: {error}");
+        let damaged =
+            |error: &dyn std::fmt::Display| format!("the stored offsets cannot be read: {error}");
         let mut stored = Progress::default();
-        for (key, value) in storage.scan(prefix.as_bytes()).await.map_err(|error| error.0)? {
+        for (key, value) in storage
+            .scan(prefix.as_bytes())
+            .await
+            .map_err(|error| error.0)?
+        {
             let name = String::from_utf8_lossy(&key[prefix.len()..]);
             // The header's key is the prefix, so it comes first.
             if name.is_empty() {
@@ -122,16 +152,24 @@ impl Offsets {
                 if !(1..=VERSION).contains(&version) {
                     return Err(damaged(&format_args!(
                         "they have version {version}, and this release reads up to {VERSION}"
-                    )).into());
+                    ))
+                    .into());
                 }
                 stored.scanned = scanned;
                 stored.forgets_generations = version == 1;
             } else {
                 let bookmark = serde_json::from_slice(&value).map_err(|error| damaged(&error))?;
-                stored.files.insert(name.parse().map_err(|error| damaged(&error))?, bookmark);
+                stored
+                    .files
+                    .insert(name.parse().map_err(|error| damaged(&error))?, bookmark);
             }
         }
-        Ok(Self { storage, prefix, needs_rewrite: stored.forgets_generations, stored: stored.upgraded() })
+        Ok(Self {
+            storage,
+            prefix,
+            needs_rewrite: stored.forgets_generations,
+            stored: stored.upgraded(),
+        })
     }
 
     pub fn stored(&self) -> &Progress {
@@ -146,17 +184,30 @@ impl Offsets {
             changes.push(Change::DeletePrefix(self.prefix.clone().into_bytes()));
             self.stored.files.clear();
         }
-        let gone = self.stored.files.keys().filter(|id| !progress.files.contains_key(id));
+        let gone = self
+            .stored
+            .files
+            .keys()
+            .filter(|id| !progress.files.contains_key(id));
         changes.extend(gone.map(|id| Change::Delete(key(id))));
-        for (id, bookmark) in progress.files.iter().filter(|(id, now)| self.stored.files.get(id) != Some(now))
+        for (id, bookmark) in progress
+            .files
+            .iter()
+            .filter(|(id, now)| self.stored.files.get(id) != Some(now))
         {
             changes.push(Change::Put(key(id), json(bookmark)?));
         }
         if changes.is_empty() && self.stored.scanned.is_some() {
             return Ok(());
         }
-        let header = Header { version: VERSION, scanned: progress.scanned };
-        changes.push(Change::Put(self.prefix.clone().into_bytes(), json(&header)?));
+        let header = Header {
+            version: VERSION,
+            scanned: progress.scanned,
+        };
+        changes.push(Change::Put(
+            self.prefix.clone().into_bytes(),
+            json(&header)?,
+        ));
         let committed = self.storage.commit(changes).await;
         // A commit that fails, as in its sync, may still have been applied.
         self.needs_rewrite = committed.is_err();

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use freshet_config::{InvalidValue, ConfigError, Settings};
+use freshet_config::{ConfigError, InvalidValue, Settings};
 use glob::{MatchOptions, Pattern};
 
 const MAX_ALTERNATIVES: usize = 1024;
@@ -16,12 +16,22 @@ impl Patterns {
     pub fn load(settings: &mut Settings) -> Result<Self, ConfigError> {
         let mut load = |key: &str| {
             let mut all = Vec::new();
-            for (index, text) in settings.take::<Vec<String>>(key)?.unwrap_or_default().iter().enumerate() {
-                all.extend(compile(text).map_err(|why| settings.error(&format!("{key}.{index}"), why))?);
+            for (index, text) in settings
+                .take::<Vec<String>>(key)?
+                .unwrap_or_default()
+                .iter()
+                .enumerate()
+            {
+                all.extend(
+                    compile(text).map_err(|why| settings.error(&format!("{key}.{index}"), why))?,
+                );
             }
             Ok::<_, ConfigError>(all)
         };
-        Ok(Self { include: load("include")?, exclude: load("exclude")? })
+        Ok(Self {
+            include: load("include")?,
+            exclude: load("exclude")?,
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -38,20 +48,35 @@ impl Patterns {
 
     /// Everything in the directories where files may match.
     pub fn neighbours(&self) -> impl Iterator<Item = PathBuf> {
-        let wider = self.include.iter().map(|pattern| Path::new(pattern.as_str()).with_file_name("*"));
-        wider.flat_map(|pattern| glob::glob(&pattern.to_string_lossy())).flatten().flatten()
+        let wider = self
+            .include
+            .iter()
+            .map(|pattern| Path::new(pattern.as_str()).with_file_name("*"));
+        wider
+            .flat_map(|pattern| glob::glob(&pattern.to_string_lossy()))
+            .flatten()
+            .flatten()
     }
 
     /// The paths that match, and the directories that could not be searched.
     pub fn matches(&self) -> impl Iterator<Item = Result<PathBuf, glob::GlobError>> {
-        let paths = self.include.iter().flat_map(|pattern| glob::glob(pattern.as_str())).flatten();
+        let paths = self
+            .include
+            .iter()
+            .flat_map(|pattern| glob::glob(pattern.as_str()))
+            .flatten();
         paths.filter(|found| !self.excludes(found.as_deref().unwrap_or_else(|error| error.path())))
     }
 }
 
 fn any_matches(patterns: &[Pattern], path: &Path) -> bool {
-    let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
-    patterns.iter().any(|pattern| pattern.matches_path_with(path, options))
+    let options = MatchOptions {
+        require_literal_separator: true,
+        ..MatchOptions::new()
+    };
+    patterns
+        .iter()
+        .any(|pattern| pattern.matches_path_with(path, options))
 }
 
 /// One pattern for each choice in `{a,b}`.
@@ -66,11 +91,20 @@ fn compile(text: &str) -> Result<Vec<Pattern>, InvalidValue> {
             && let Some((before, choices)) = left.rsplit_once('{')
         {
             waiting.extend(
-                choices.split(',').take(MAX_ALTERNATIVES + 1).map(|choice| [before, choice, after].concat()),
+                choices
+                    .split(',')
+                    .take(MAX_ALTERNATIVES + 1)
+                    .map(|choice| [before, choice, after].concat()),
             );
         } else {
-            let text = if text.ends_with("/**") { text + "/*" } else { text };
-            patterns.push(Pattern::new(&text.replace("[^", "[!")).map_err(|error| error.msg.to_owned())?);
+            let text = if text.ends_with("/**") {
+                text + "/*"
+            } else {
+                text
+            };
+            patterns.push(
+                Pattern::new(&text.replace("[^", "[!")).map_err(|error| error.msg.to_owned())?,
+            );
         }
         if waiting.len() + patterns.len() > MAX_ALTERNATIVES {
             return Err(format!("its braces make more than {MAX_ALTERNATIVES} patterns").into());

@@ -1,4 +1,5 @@
-//! One turn of reading: from a file's bytes to a chunk, across the end of a generation if a record was cut there.
+//! One turn of reading: from a file's bytes to a chunk, across the end of a generation if a record
+//! was cut there.
 
 use std::io;
 use std::time::SystemTime;
@@ -40,7 +41,8 @@ impl Window {
     fn remnant(&self, taken: usize) -> Option<Self> {
         let text_start = self.text_start + taken;
         let kept = text_start.saturating_sub(TAIL_BYTES);
-        let is_kept = self.at_end && (1..=MAX_REMNANT_BYTES).contains(&(self.bytes.len() - text_start));
+        let is_kept =
+            self.at_end && (1..=MAX_REMNANT_BYTES).contains(&(self.bytes.len() - text_start));
         is_kept.then(|| Self {
             from: self.from + kept as u64,
             bytes: self.bytes[kept..].to_vec(),
@@ -50,11 +52,20 @@ impl Window {
     }
 }
 
-/// Reads from the first of `files`. If there are others, reads only its last record, which goes on in them.
+/// Reads from the first of `files`. If there are others, reads only its last record, which goes on
+/// in them.
 ///
 /// A file that cannot be read is marked, and is tried again after the next scan.
-pub fn read(config: &Config, files: &mut [&mut Followed], flush: Flush, ticket: Ticket) -> Option<Chunk> {
-    let attempt = Attempt { size: files.iter().map(|file| file.size).sum(), flush };
+pub fn read(
+    config: &Config,
+    files: &mut [&mut Followed],
+    flush: Flush,
+    ticket: Ticket,
+) -> Option<Chunk> {
+    let attempt = Attempt {
+        size: files.iter().map(|file| file.size).sum(),
+        flush,
+    };
     let is_joined = files.len() > 1;
     if is_joined && files[0].has_grown(config) {
         return None;
@@ -64,7 +75,11 @@ pub fn read(config: &Config, files: &mut [&mut Followed], flush: Flush, ticket: 
     advance(files, &windows, &parsed, ticket.number);
 
     let first = &mut *files[0];
-    let tried = if is_joined { &mut first.tried_joined } else { &mut first.tried_alone };
+    let tried = if is_joined {
+        &mut first.tried_joined
+    } else {
+        &mut first.tried_alone
+    };
     *tried = (parsed.consumed == 0).then_some(attempt);
     if let Some(container) = &config.container
         && !container.quiet
@@ -82,10 +97,18 @@ pub fn read(config: &Config, files: &mut [&mut Followed], flush: Flush, ticket: 
 }
 
 /// Reads more and more, until the text holds a whole record or has ended.
-fn parse_enough(config: &Config, files: &mut [&mut Followed], due: Flush) -> Option<(Vec<Window>, Parsed)> {
+fn parse_enough(
+    config: &Config,
+    files: &mut [&mut Followed],
+    due: Flush,
+) -> Option<(Vec<Window>, Parsed)> {
     // A record and the line after it, in UTF-16 or with a container's envelopes.
     let widest = TURN_BYTES + 4 * config.framing.max_size;
-    let extent = if files.len() > 1 { Extent::FirstRecord } else { Extent::All };
+    let extent = if files.len() > 1 {
+        Extent::FirstRecord
+    } else {
+        Extent::All
+    };
     let mut width = TURN_BYTES;
     loop {
         let windows = read_windows(config, files, width)?;
@@ -96,7 +119,14 @@ fn parse_enough(config: &Config, files: &mut [&mut Followed], due: Flush) -> Opt
             (false, false) => Flush::Nothing,
         };
         let text = Vec::from_iter(windows.iter().map(Window::text)).concat();
-        let parsed = parse(config, windows[0].charset, &text, &files[0].position, flush, extent);
+        let parsed = parse(
+            config,
+            windows[0].charset,
+            &text,
+            &files[0].position,
+            flush,
+            extent,
+        );
         if parsed.consumed > 0 || at_end || width >= widest {
             return Some((windows, parsed));
         }
@@ -105,7 +135,11 @@ fn parse_enough(config: &Config, files: &mut [&mut Followed], due: Flush) -> Opt
 }
 
 /// About `width` bytes of text, from as many of `files` as that takes.
-fn read_windows(config: &Config, files: &mut [&mut Followed], mut width: usize) -> Option<Vec<Window>> {
+fn read_windows(
+    config: &Config,
+    files: &mut [&mut Followed],
+    mut width: usize,
+) -> Option<Vec<Window>> {
     let mut windows = Vec::new();
     for file in files {
         let read = file.window(config, width, !windows.is_empty());
@@ -140,7 +174,14 @@ fn advance(files: &mut [&mut Followed], windows: &[Window], parsed: &Parsed, chu
         file.position.ahead = if stops_here { parsed.ahead } else { 0 };
         file.remnant = window.remnant(taken);
         if !parsed.entries.is_empty() {
-            file.undelivered.insert(chunk, Span { start, end: file.position.offset, records });
+            file.undelivered.insert(
+                chunk,
+                Span {
+                    start,
+                    end: file.position.offset,
+                    records,
+                },
+            );
         }
         if stops_here {
             return;
@@ -151,17 +192,25 @@ fn advance(files: &mut [&mut Followed], windows: &[Window], parsed: &Parsed, chu
 }
 
 impl Followed {
-    /// Its writer may have finished the last line here since the scan, and only then turned to the next generation.
+    /// Its writer may have finished the last line here since the scan, and only then turned to the
+    /// next generation.
     fn has_grown(&mut self, config: &Config) -> bool {
         let before = self.size;
         if !self.compressed && (self.handle.is_some() || self.location.is_some()) {
             // A failure shows again in the reading that follows.
-            let _ = self.open().and_then(|content| self.observe(config, &content));
+            let _ = self
+                .open()
+                .and_then(|content| self.observe(config, &content));
         }
         self.size > before
     }
 
-    fn window(&mut self, config: &Config, width: usize, continues_record: bool) -> io::Result<Window> {
+    fn window(
+        &mut self,
+        config: &Config,
+        width: usize,
+        continues_record: bool,
+    ) -> io::Result<Window> {
         if let (None, None, Some(remnant)) = (&self.handle, &self.location, &self.remnant) {
             return Ok(remnant.clone());
         }
@@ -172,16 +221,33 @@ impl Followed {
         }
         let at = self.position;
         let (charset, mark) = config.charset.of_file(&content.read_at(0, 4)?);
-        let hole = if continues_record { leading_zeros(&content, self.size)? } else { 0 };
+        let hole = if continues_record {
+            leading_zeros(&content, self.size)?
+        } else {
+            0
+        };
         let start = at.offset.max(mark as u64).max(hole - hole % charset.unit());
         let end = self.size.min(start + width as u64).max(start);
         // The evidence comes in the same read as the text, so a truncation cannot slip in between.
-        let from = if at.offset > 0 { at.tail_offset() } else { start.saturating_sub(TAIL_BYTES as u64) };
+        let from = if at.offset > 0 {
+            at.tail_offset()
+        } else {
+            start.saturating_sub(TAIL_BYTES as u64)
+        };
         let bytes = content.read_at(from, (end - from) as usize)?;
-        if from + (bytes.len() as u64) < end || !at.tail.starts(&bytes) || !at.has_head_of(&content)? {
+        if from + (bytes.len() as u64) < end
+            || !at.tail.starts(&bytes)
+            || !at.has_head_of(&content)?
+        {
             return Err(io::ErrorKind::NotFound.into());
         }
-        Ok(Window { from, bytes, text_start: (start - from) as usize, charset, at_end: end >= self.size })
+        Ok(Window {
+            from,
+            bytes,
+            text_start: (start - from) as usize,
+            charset,
+            at_end: end >= self.size,
+        })
     }
 
     fn note_failure(&mut self, error: &io::Error) {
@@ -212,7 +278,9 @@ pub fn after_last_line(config: &Config, content: &Content) -> io::Result<Positio
     let (charset, _) = config.charset.of_file(&content.read_at(0, 4)?);
     let mut offset = length;
     for width in [TAIL_BYTES, config.framing.max_size.max(TAIL_BYTES)] {
-        let from = length.saturating_sub(width as u64).next_multiple_of(charset.unit());
+        let from = length
+            .saturating_sub(width as u64)
+            .next_multiple_of(charset.unit());
         let raw = content.read_at(from, length.saturating_sub(from) as usize)?;
         let text = charset.searchable(&raw);
         let line_start = memchr::memrchr(b'\n', &text).map(|end| end + 1);

@@ -14,10 +14,10 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
-use crate::sender::{Report, deliver};
 use crate::losses;
 use crate::offsets::Offsets;
 use crate::records::Chunk;
+use crate::sender::{Report, deliver};
 use crate::tailer::{Leftovers, Tailer};
 
 freshet_model::reason! {
@@ -35,7 +35,8 @@ impl From<Interrupted> for StartError {
 pub const FILELOG: ReceiverFactory =
     ReceiverFactory::new("filelog", &[Signal::Logs], build).aliases(&["file_log"]);
 
-/// Text that is read, and is neither delivered nor in the journal. It is outside the budget, since only sending it can free it.
+/// Text that is read, and is neither delivered nor in the journal. It is outside the budget, since
+/// only sending it can free it.
 const MAX_HELD_BYTES: usize = 8 << 20;
 /// Reading stops this often to let sending begin.
 const ROUND_BYTES: usize = 1 << 20;
@@ -75,7 +76,10 @@ impl FileLog {
         let mut tailer = self.tailer.take().ok_or(BROKEN)?;
         let done = tokio::task::spawn_blocking(move || (work(&mut tailer), tailer)).await;
         let (result, mut tailer) = done.map_err(|_| BROKEN)?;
-        tailer.losses.drain(..).for_each(|loss| loss.report(&self.counters));
+        tailer
+            .losses
+            .drain(..)
+            .for_each(|loss| loss.report(&self.counters));
         self.tailer = Some(tailer);
         Ok(result)
     }
@@ -135,7 +139,9 @@ impl FileLog {
                 self.with_tailer(Tailer::scan).await?;
                 let saved = self.save().await;
                 match (&saved, save_failed) {
-                    (Err(why), false) => tracing::warn!("{why}; until that works, a restart repeats lines"),
+                    (Err(why), false) => {
+                        tracing::warn!("{why}; until that works, a restart repeats lines")
+                    }
                     (Ok(()), true) => tracing::info!("offsets are stored again"),
                     _ => {}
                 }
@@ -154,7 +160,8 @@ impl FileLog {
         self.drain_deleted_files(&chunks, reports).await
     }
 
-    /// A deleted file lasts only while it is open, so it is read to its end for as long as lines are delivered.
+    /// A deleted file lasts only while it is open, so it is read to its end for as long as lines
+    /// are delivered.
     async fn drain_deleted_files(
         &mut self,
         chunks: &UnboundedSender<Chunk>,
@@ -190,8 +197,13 @@ impl Receiver for FileLog {
 
     /// `--restart` is not heeded: repeating a replay must not repeat or skip a host's logs.
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
-        let storage = context.storage.clone().unwrap_or_else(|| context.handover.memory());
-        let offsets = self.offsets.insert(Offsets::load(storage, &context.id).await?);
+        let storage = context
+            .storage
+            .clone()
+            .unwrap_or_else(|| context.handover.memory());
+        let offsets = self
+            .offsets
+            .insert(Offsets::load(storage, &context.id).await?);
         let mut progress = offsets.stored().clone();
         if progress.scanned.is_none() && self.config.start_at_end {
             progress.files = offsets.places_of_others(&self.config.patterns).await?;
@@ -200,7 +212,8 @@ impl Receiver for FileLog {
         self.counters = context.counters.clone();
         self.counters.declare(&losses::EVENTS);
         self.with_tailer(Tailer::scan).await?;
-        // Once this is stored, `start_at` has had its say, and a kill cannot move the starting point.
+        // Once this is stored, `start_at` has had its say, and a kill cannot move the starting
+        // point.
         self.save().await?;
         tracing::info!("{}: watching for log lines", context.id);
         Ok(None)
@@ -221,8 +234,15 @@ impl Receiver for FileLog {
         let finished = self.with_tailer(Tailer::finish).await;
         let saved = self.save_at_last().await;
 
-        let mut section = Section::new(id, format_args!("read {}", self.counters.records(&[Signal::Logs])));
-        section.details.extend(saved.err().map(|why| format!("{why}; the next start repeats lines")));
+        let mut section = Section::new(
+            id,
+            format_args!("read {}", self.counters.records(&[Signal::Logs])),
+        );
+        section.details.extend(
+            saved
+                .err()
+                .map(|why| format!("{why}; the next start repeats lines")),
+        );
         losses::add_figures(&self.counters, &mut section);
         let left = followed.and(finished).unwrap_or_else(|why| {
             section.add_problem(why.into());
@@ -232,19 +252,27 @@ impl Receiver for FileLog {
         let failed = Signal::Logs.count(left.undelivered);
         match (left.undelivered, keeps_place) {
             (0, _) => {}
-            (_, true) => section.details.push(format!("{failed} will be read again at the next start")),
+            (_, true) => section
+                .details
+                .push(format!("{failed} will be read again at the next start")),
             (_, false) => section.add_problem(format!(
                 "not delivered: {failed}, and without `storage` their place is not kept"
             )),
         }
         if let Some(path) = left.unfinished.first() {
             let count = left.unfinished.len();
-            let waiting =
-                format!("files that end in an unfinished record: {count}, such as {}", path.display());
+            let waiting = format!(
+                "files that end in an unfinished record: {count}, such as {}",
+                path.display()
+            );
             if keeps_place {
-                section.details.push(format!("{waiting}; the next start goes on with them"));
+                section
+                    .details
+                    .push(format!("{waiting}; the next start goes on with them"));
             } else {
-                section.add_problem(format!("{waiting}; without `storage` their place is not kept"));
+                section.add_problem(format!(
+                    "{waiting}; without `storage` their place is not kept"
+                ));
             }
         }
         section

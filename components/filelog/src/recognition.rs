@@ -57,7 +57,9 @@ impl Recognition<'_> {
 
     fn find_by_inode(&mut self, file: &mut Followed) -> bool {
         let failed = file.failure.take().is_some();
-        let Some(found) = self.scan.listing.files.remove(&file.inode) else { return false };
+        let Some(found) = self.scan.listing.files.remove(&file.inode) else {
+            return false;
+        };
         match self.is_same(file, &found, failed) {
             Ok(true) => file.move_to(&found),
             Ok(false) => {
@@ -82,7 +84,8 @@ impl Recognition<'_> {
         if is_unchanged && (file.compressed || found.stamp.age() > TIME_SLACK) {
             return Ok(true);
         }
-        // Without its time of birth, nothing but its name tells an empty file from another with its inode.
+        // Without its time of birth, nothing but its name tells an empty file from another with its
+        // inode.
         let is_another = found.path != file.path && found.included && found.originals.is_empty();
         if !file.has_had_text() && file.handle.is_none() && file.created.is_none() && is_another {
             return Ok(false);
@@ -90,8 +93,13 @@ impl Recognition<'_> {
         if file.compressed {
             file.handle = None;
         }
-        let content = file.handle.clone().map_or_else(|| found.open().map(Arc::new), Ok)?;
-        let Some(length) = file.observe(self.config, &content)? else { return Ok(false) };
+        let content = file
+            .handle
+            .clone()
+            .map_or_else(|| found.open().map(Arc::new), Ok)?;
+        let Some(length) = file.observe(self.config, &content)? else {
+            return Ok(false);
+        };
         self.losses.extend(file.shrink_to(length));
         Ok(true)
     }
@@ -110,27 +118,43 @@ impl Recognition<'_> {
 
         let mut best: Option<(Likeness, Inode, Content)> = None;
         for inode in candidates {
-            let Some(found) = self.scan.listing.files.remove(&inode) else { continue };
-            match found.open().and_then(|content| Ok((likeness(file, &found, &content)?, content))) {
-                Ok((Some(likeness), content)) if best.as_ref().is_none_or(|best| likeness > best.0) => {
+            let Some(found) = self.scan.listing.files.remove(&inode) else {
+                continue;
+            };
+            match found
+                .open()
+                .and_then(|content| Ok((likeness(file, &found, &content)?, content)))
+            {
+                Ok((Some(likeness), content))
+                    if best.as_ref().is_none_or(|best| likeness > best.0) =>
+                {
                     best = Some((likeness, inode, content));
                 }
                 Ok(_) => {}
                 Err(error) => self.scan.postpone(&found, &error),
             }
             self.scan.listing.files.insert(inode, found);
-            if best.as_ref().is_some_and(|best| best.0 == Likeness::HoldsAll) {
+            if best
+                .as_ref()
+                .is_some_and(|best| best.0 == Likeness::HoldsAll)
+            {
                 break;
             }
         }
-        let Some((likeness, inode, content)) = best else { return false };
+        let Some((likeness, inode, content)) = best else {
+            return false;
+        };
         // The one that could not be examined may be better.
         if likeness < Likeness::HoldsAll && self.scan.postponed.contains(&file.resolved) {
             return false;
         }
-        let Some(found) = self.scan.listing.files.remove(&inode) else { return false };
+        let Some(found) = self.scan.listing.files.remove(&inode) else {
+            return false;
+        };
         let taken = self.take_copy(file, &found, &content, likeness);
-        taken.inspect_err(|error| self.scan.postpone(&found, error)).is_ok()
+        taken
+            .inspect_err(|error| self.scan.postpone(&found, error))
+            .is_ok()
     }
 
     fn may_be_copy(&self, file: &Followed, found: &Found, is_truncated: bool) -> bool {
@@ -138,20 +162,26 @@ impl Recognition<'_> {
             return false;
         }
         if found.is_rotated_from(&file.resolved) {
-            let is_recent =
-                file.stamp.is_none_or(|stamp| found.stamp.modified + TIME_SLACK >= stamp.modified);
+            let is_recent = file
+                .stamp
+                .is_none_or(|stamp| found.stamp.modified + TIME_SLACK >= stamp.modified);
             let is_wanted = match found.packing() {
-                // Its writer may go on in the deleted file, which is followed for as long as it is open.
+                // Its writer may go on in the deleted file, which is followed for as long as it is
+                // open.
                 Some(_) => file.handle.is_none(),
                 None => !file.is_gone(),
             };
-            return is_wanted && (is_recent || self.scan.is_news(found) || is_noted_copy(file, found));
+            return is_wanted
+                && (is_recent || self.scan.is_news(found) || is_noted_copy(file, found));
         }
         let is_distinct = file.position.head.length >= self.config.fingerprint_size;
         let is_remounted = found.inode.1 == file.inode.1 && !is_younger(found, file);
-        // As when a longer version is renamed over the file. One that was not read yet proves too little.
-        let replaces = found.path == file.path && (is_remounted || is_distinct && file.position.offset > 0);
-        let is_new_neighbour = is_truncated && found.included && found.path.parent() == file.path.parent();
+        // As when a longer version is renamed over the file. One that was not read yet proves too
+        // little.
+        let replaces =
+            found.path == file.path && (is_remounted || is_distinct && file.position.offset > 0);
+        let is_new_neighbour =
+            is_truncated && found.included && found.path.parent() == file.path.parent();
         replaces || is_new_neighbour && is_distinct
     }
 
@@ -166,12 +196,17 @@ impl Recognition<'_> {
         if likeness == Likeness::EndsBeforePosition {
             let end = Position::end_of(content, self.config.fingerprint_size)?;
             self.losses.extend(file.shrink_to(length));
-            file.position = Position { records: file.position.records, ..end };
+            file.position = Position {
+                records: file.position.records,
+                ..end
+            };
             file.size = length;
         }
-        file.observe(self.config, content)?.ok_or(io::ErrorKind::NotFound)?;
+        file.observe(self.config, content)?
+            .ok_or(io::ErrorKind::NotFound)?;
         if content.is_damaged()? {
-            self.losses.push(Loss::of_unknown_size(&found.path, Cause::Damaged));
+            self.losses
+                .push(Loss::of_unknown_size(&found.path, Cause::Damaged));
         }
         self.losses.extend(file.shrink_to(length));
         file.move_to(found);
@@ -181,9 +216,9 @@ impl Recognition<'_> {
     /// Says whether this is news.
     fn note_missing(&mut self, file: &mut Followed) -> bool {
         file.included = false;
-        file.copy = file
-            .copy
-            .filter(|(inode, _)| file.handle.is_some() && self.scan.listing.files.contains_key(inode));
+        file.copy = file.copy.filter(|(inode, _)| {
+            file.handle.is_some() && self.scan.listing.files.contains_key(inode)
+        });
         if let Some(content) = file.handle.clone().filter(|_| !file.compressed)
             && let Ok(None) = file.observe(self.config, &content)
         {
@@ -198,7 +233,10 @@ impl Recognition<'_> {
 }
 
 fn is_younger(found: &Found, file: &Followed) -> bool {
-    found.created.zip(file.created).is_some_and(|(found, known)| found != known)
+    found
+        .created
+        .zip(file.created)
+        .is_some_and(|(found, known)| found != known)
 }
 
 fn is_noted_copy(file: &Followed, found: &Found) -> bool {
@@ -214,8 +252,11 @@ fn likeness(file: &Followed, found: &Found, content: &Content) -> io::Result<Opt
     if length >= file.size {
         return Ok(file.position.is_in(content)?.then_some(Likeness::HoldsAll));
     }
-    // A later generation may start in the same way, but it was not written before this one's last line.
-    let is_earlier = file.stamp.is_some_and(|stamp| found.stamp.modified <= stamp.modified);
+    // A later generation may start in the same way, but it was not written before this one's last
+    // line.
+    let is_earlier = file
+        .stamp
+        .is_some_and(|stamp| found.stamp.modified <= stamp.modified);
     let is_copy = is_noted_copy(file, found) || is_earlier && found.is_rotated_from(&file.resolved);
     if file.position.is_in(content)? {
         return Ok((is_copy || file.position.offset > 0).then_some(Likeness::HoldsPosition));

@@ -14,7 +14,11 @@ use crate::entries::Entry;
 use crate::text::Charset;
 
 fn attribute(key: &str, value: Value) -> KeyValue {
-    KeyValue { key: key.to_owned(), value: Some(AnyValue { value: Some(value) }), ..KeyValue::default() }
+    KeyValue {
+        key: key.to_owned(),
+        value: Some(AnyValue { value: Some(value) }),
+        ..KeyValue::default()
+    }
 }
 
 pub fn text_attribute(key: &str, text: &str) -> KeyValue {
@@ -33,14 +37,29 @@ impl Labels {
     pub fn new(config: &Config, path: &Path, resolved: &Path) -> Self {
         let wanted = &config.labels;
         let of_file = [
-            (wanted.name, "log.file.name", path.file_name().unwrap_or_default()),
+            (
+                wanted.name,
+                "log.file.name",
+                path.file_name().unwrap_or_default(),
+            ),
             (wanted.path, "log.file.path", path.as_os_str()),
-            (wanted.resolved_name, "log.file.name_resolved", resolved.file_name().unwrap_or_default()),
-            (wanted.resolved_path, "log.file.path_resolved", resolved.as_os_str()),
+            (
+                wanted.resolved_name,
+                "log.file.name_resolved",
+                resolved.file_name().unwrap_or_default(),
+            ),
+            (
+                wanted.resolved_path,
+                "log.file.path_resolved",
+                resolved.as_os_str(),
+            ),
         ];
         let of_file = of_file.iter().filter(|(on, ..)| *on);
         let of_file = of_file.map(|(_, key, value)| text_attribute(key, &value.to_string_lossy()));
-        let pod = config.container.as_ref().filter(|container| container.pod_from_path);
+        let pod = config
+            .container
+            .as_ref()
+            .filter(|container| container.pod_from_path);
         let pod = pod.and_then(|_| pod_identity(path).or_else(|| pod_identity(resolved)));
         Self {
             attributes: overlay(&wanted.attributes, of_file.collect()),
@@ -52,8 +71,12 @@ impl Labels {
 }
 
 fn overlay(below: &[KeyValue], above: Vec<KeyValue>) -> Vec<KeyValue> {
-    let mut all =
-        Vec::from_iter(below.iter().filter(|low| above.iter().all(|high| high.key != low.key)).cloned());
+    let mut all = Vec::from_iter(
+        below
+            .iter()
+            .filter(|low| above.iter().all(|high| high.key != low.key))
+            .cloned(),
+    );
     all.extend(above);
     all
 }
@@ -67,7 +90,8 @@ pub struct Ticket {
     pub files: Vec<u64>,
 }
 
-/// Consecutive entries of one file. It is kept until delivered, because by then the file may be gone.
+/// Consecutive entries of one file. It is kept until delivered, because by then the file may be
+/// gone.
 pub struct Chunk {
     pub ticket: Ticket,
     pub labels: Arc<Labels>,
@@ -78,18 +102,31 @@ pub struct Chunk {
 
 impl Chunk {
     pub fn bytes(&self) -> usize {
-        self.entries.iter().map(|entry| entry.body.len() + size_of::<Entry>()).sum()
+        self.entries
+            .iter()
+            .map(|entry| entry.body.len() + size_of::<Entry>())
+            .sum()
     }
 
     pub fn to_data(&self) -> Data {
-        let observed = self.observed.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let observed = self
+            .observed
+            .duration_since(SystemTime::UNIX_EPOCH)
+            .unwrap_or_default();
         let record = |(entry, number): (&Entry, u64)| {
             let mut attributes = self.labels.attributes.clone();
             if self.labels.numbered {
-                attributes.push(attribute("log.file.record_number", Value::IntValue(number.cast_signed())));
+                attributes.push(attribute(
+                    "log.file.record_number",
+                    Value::IntValue(number.cast_signed()),
+                ));
             }
             if let Some(Envelope { stream, tag, .. }) = entry.envelope {
-                let stream = if stream == Stream::Stdout { "stdout" } else { "stderr" };
+                let stream = if stream == Stream::Stdout {
+                    "stdout"
+                } else {
+                    "stderr"
+                };
                 attributes.push(text_attribute("log.iostream", stream));
                 attributes.extend(tag.map(|tag| text_attribute("logtag", tag)));
             }
@@ -105,10 +142,21 @@ impl Chunk {
                 ..LogRecord::default()
             }
         };
-        let log_records = self.entries.iter().zip(self.records_before + 1..).map(record).collect();
+        let log_records = self
+            .entries
+            .iter()
+            .zip(self.records_before + 1..)
+            .map(record)
+            .collect();
         Data::Logs(vec![ResourceLogs {
-            resource: Some(Resource { attributes: self.labels.resource.clone(), ..Resource::default() }),
-            scope_logs: vec![ScopeLogs { log_records, ..ScopeLogs::default() }],
+            resource: Some(Resource {
+                attributes: self.labels.resource.clone(),
+                ..Resource::default()
+            }),
+            scope_logs: vec![ScopeLogs {
+                log_records,
+                ..ScopeLogs::default()
+            }],
             ..ResourceLogs::default()
         }])
     }

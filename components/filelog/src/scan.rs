@@ -20,7 +20,8 @@ pub struct Scan {
     pub watched: HashMap<PathBuf, PathBuf>,
     /// Descriptors ran short, so anything may have been missed.
     pub is_blind: bool,
-    /// The logs, by their paths without links, with a generation that has to wait for the next scan.
+    /// The logs, by their paths without links, with a generation that has to wait for the next
+    /// scan.
     pub postponed: HashSet<PathBuf>,
     /// A file that is news was left for a later scan, for which it must still be news.
     pub has_leftovers: bool,
@@ -31,7 +32,8 @@ pub struct Scan {
 #[derive(Default)]
 struct Search {
     names: HashSet<String>,
-    /// A file has come, gone or shrunk, so the directory is read even if its time says that it is unchanged.
+    /// A file has come, gone or shrunk, so the directory is read even if its time says that it is
+    /// unchanged.
     is_disturbed: bool,
 }
 
@@ -59,7 +61,8 @@ impl Scan {
             }
         }
         if scan.listing.files.is_empty() && files.is_empty() {
-            scan.troubles.insert("no file matches `include` yet".to_owned());
+            scan.troubles
+                .insert("no file matches `include` yet".to_owned());
         }
         let mut searches = HashMap::new();
         scan.watch_known(files, &mut searches);
@@ -90,9 +93,15 @@ impl Scan {
             // One warning, since every file would have its own.
             _ if is_shortage(error) => {
                 self.is_blind = true;
-                self.troubles.insert(format!("cannot open log files, and will go on trying: {error}"));
+                self.troubles.insert(format!(
+                    "cannot open log files, and will go on trying: {error}"
+                ));
             }
-            _ => _ = self.troubles.insert(format!("cannot read {}: {error}", path.display())),
+            _ => {
+                _ = self
+                    .troubles
+                    .insert(format!("cannot read {}: {error}", path.display()))
+            }
         }
     }
 
@@ -101,11 +110,16 @@ impl Scan {
         self.note_error(&found.path, error);
         self.has_leftovers |= !found.originals.is_empty() && self.is_news(found);
         if Failure::of(error) == Failure::Passing {
-            self.postponed.extend(found.originals.iter().map(|(original, _)| original.clone()));
+            self.postponed
+                .extend(found.originals.iter().map(|(original, _)| original.clone()));
         }
     }
 
-    fn watch_known(&mut self, files: &BTreeMap<u64, Followed>, searches: &mut HashMap<PathBuf, Search>) {
+    fn watch_known(
+        &mut self,
+        files: &BTreeMap<u64, Followed>,
+        searches: &mut HashMap<PathBuf, Search>,
+    ) {
         for file in files.values() {
             if let Some(location) = &file.location
                 && !self.listing.files.contains_key(&file.inode)
@@ -114,7 +128,9 @@ impl Scan {
             }
             let is_intact = self.listing.files.get(&file.inode).is_some_and(|found| {
                 Some(&found.path) == file.location.as_ref()
-                    && file.stamp.is_some_and(|stamp| found.stamp.length >= stamp.length)
+                    && file
+                        .stamp
+                        .is_some_and(|stamp| found.stamp.length >= stamp.length)
             });
             self.watch(&file.path, &file.resolved, !is_intact, searches);
         }
@@ -126,14 +142,24 @@ impl Scan {
         files: &BTreeMap<u64, Followed>,
         searches: &mut HashMap<PathBuf, Search>,
     ) {
-        let known: HashSet<_> =
-            files.values().filter_map(|file| Some((file.inode, file.location.as_ref()?))).collect();
+        let known: HashSet<_> = files
+            .values()
+            .filter_map(|file| Some((file.inode, file.location.as_ref()?)))
+            .collect();
         let is_new = |found: &&Found| {
             found.included
                 && !known.contains(&(found.inode, &found.path))
-                && config.exclude_older_than.is_none_or(|limit| found.stamp.age() <= limit)
+                && config
+                    .exclude_older_than
+                    .is_none_or(|limit| found.stamp.age() <= limit)
         };
-        let new = Vec::from_iter(self.listing.files.values().filter(is_new).map(|found| found.path.clone()));
+        let new = Vec::from_iter(
+            self.listing
+                .files
+                .values()
+                .filter(is_new)
+                .map(|found| found.path.clone()),
+        );
         for path in new {
             match path.canonicalize() {
                 Ok(resolved) => self.watch(&path, &resolved, true, searches),
@@ -143,7 +169,11 @@ impl Scan {
     }
 
     fn watch_absent(&mut self, config: &Config, searches: &mut HashMap<PathBuf, Search>) {
-        for neighbour in config.patterns.neighbours().filter(|path| !config.patterns.includes(path)) {
+        for neighbour in config
+            .patterns
+            .neighbours()
+            .filter(|path| !config.patterns.includes(path))
+        {
             let name = neighbour.file_name().unwrap_or_default().to_string_lossy();
             for rotation in rotations(&name) {
                 let path = neighbour.with_file_name(&rotation.original);
@@ -151,7 +181,12 @@ impl Scan {
                     && !path.exists()
                     && let Ok(resolved) = neighbour.canonicalize()
                 {
-                    self.watch(&path, &resolved.with_file_name(&rotation.original), true, searches);
+                    self.watch(
+                        &path,
+                        &resolved.with_file_name(&rotation.original),
+                        true,
+                        searches,
+                    );
                 }
             }
         }
@@ -164,7 +199,9 @@ impl Scan {
         is_disturbed: bool,
         searches: &mut HashMap<PathBuf, Search>,
     ) {
-        let (Some(directory), Some(name)) = (resolved.parent(), resolved.file_name()) else { return };
+        let (Some(directory), Some(name)) = (resolved.parent(), resolved.file_name()) else {
+            return;
+        };
         let search = searches.entry(directory.to_owned()).or_default();
         search.is_disturbed |= is_disturbed;
         if !self.watched.contains_key(resolved) {

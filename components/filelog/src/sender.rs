@@ -45,7 +45,13 @@ pub async fn deliver(
             },
         };
         let pending = context.submit(pending_chunk.chunk.to_data()).await;
-        waiting.spawn(follow(pending_chunk, pending, backoff, context.stop.clone(), reports.clone()));
+        waiting.spawn(follow(
+            pending_chunk,
+            pending,
+            backoff,
+            context.stop.clone(),
+            reports.clone(),
+        ));
     }
     // Pipelines flush only when their last outlet is gone.
     drop(context);
@@ -68,9 +74,20 @@ async fn follow(
     if settlement.outcome == Outcome::Failed && !stop.is_cancelled() {
         let failures = pending_chunk.failures + 1;
         let pause = backoff.after(failures);
-        tracing::warn!("lines from a log file will be sent again in {:?}: {}", pause, settlement.reason);
-        if stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() {
-            return Some(PendingChunk { failures, ..pending_chunk });
+        tracing::warn!(
+            "lines from a log file will be sent again in {:?}: {}",
+            pause,
+            settlement.reason
+        );
+        if stop
+            .run_until_cancelled(tokio::time::sleep(pause))
+            .await
+            .is_some()
+        {
+            return Some(PendingChunk {
+                failures,
+                ..pending_chunk
+            });
         }
     }
     report(&pending_chunk.chunk, settlement.outcome, &reports);
@@ -79,5 +96,9 @@ async fn follow(
 
 fn report(chunk: &Chunk, outcome: Outcome, reports: &UnboundedSender<Report>) {
     // The receiver listens until the last report, unless it has broken down.
-    let _ = reports.send(Report { ticket: chunk.ticket.clone(), outcome, bytes: chunk.bytes() });
+    let _ = reports.send(Report {
+        ticket: chunk.ticket.clone(),
+        outcome,
+        bytes: chunk.bytes(),
+    });
 }

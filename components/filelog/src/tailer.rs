@@ -29,7 +29,8 @@ pub struct Tailer {
     pub config: Arc<Config>,
     /// By id, which rises from the older generations of a log to the newer.
     pub files: BTreeMap<u64, Followed>,
-    /// Every file that had been written by then is accounted for. `None` before the very first scan.
+    /// Every file that had been written by then is accounted for. `None` before the very first
+    /// scan.
     pub scanned: Option<SystemTime>,
     /// No scan since the start has been complete.
     pub after_pause: bool,
@@ -37,7 +38,8 @@ pub struct Tailer {
     pub forgets_generations: bool,
     /// Losses that have not been reported yet.
     pub losses: Vec<Loss>,
-    /// The places in files that the patterns no longer match, which may be a typo that is soon put right.
+    /// The places in files that the patterns no longer match, which may be a typo that is soon put
+    /// right.
     dormant: BTreeMap<u64, Bookmark>,
     next_id: u64,
     next_chunk: u64,
@@ -60,14 +62,30 @@ pub struct Leftovers {
 }
 
 impl Tailer {
-    pub fn new(config: Arc<Config>, Progress { scanned, files, forgets_generations }: Progress) -> Self {
+    pub fn new(
+        config: Arc<Config>,
+        Progress {
+            scanned,
+            files,
+            forgets_generations,
+        }: Progress,
+    ) -> Self {
         let next_id = files.keys().next_back().map_or(0, |id| id + 1);
-        let (files, mut dormant): (BTreeMap<_, _>, BTreeMap<_, _>) =
-            files.into_iter().partition(|(_, bookmark)| bookmark.matches(&config.patterns));
-        dormant.retain(|_, bookmark| bookmark.location.as_ref().is_some_and(|path| Path::new(path).exists()));
+        let (files, mut dormant): (BTreeMap<_, _>, BTreeMap<_, _>) = files
+            .into_iter()
+            .partition(|(_, bookmark)| bookmark.matches(&config.patterns));
+        dormant.retain(|_, bookmark| {
+            bookmark
+                .location
+                .as_ref()
+                .is_some_and(|path| Path::new(path).exists())
+        });
         Self {
             next_id,
-            files: files.into_iter().map(|(id, bookmark)| (id, Followed::new(&config, bookmark))).collect(),
+            files: files
+                .into_iter()
+                .map(|(id, bookmark)| (id, Followed::new(&config, bookmark)))
+                .collect(),
             dormant,
             config,
             scanned,
@@ -102,7 +120,9 @@ impl Tailer {
     /// Notes that a chunk need not be read again.
     pub fn settle(&mut self, ticket: &Ticket) {
         for id in &ticket.files {
-            self.files.get_mut(id).and_then(|file| file.undelivered.remove(&ticket.number));
+            self.files
+                .get_mut(id)
+                .and_then(|file| file.undelivered.remove(&ticket.number));
         }
     }
 
@@ -117,7 +137,11 @@ impl Tailer {
             self.adopt_all(&mut scan);
         }
         let is_complete = !scan.is_blind && !scan.listing.unsteady;
-        self.unsteady_scans = if is_complete { 0 } else { self.unsteady_scans + 1 };
+        self.unsteady_scans = if is_complete {
+            0
+        } else {
+            self.unsteady_scans + 1
+        };
         if is_first || is_complete && !scan.has_leftovers {
             self.scanned = Some(began);
         }
@@ -130,7 +154,9 @@ impl Tailer {
             self.forget(scan.since);
         }
         self.keep_open();
-        scan.troubles.difference(&self.troubles).for_each(|trouble| tracing::warn!("{trouble}"));
+        scan.troubles
+            .difference(&self.troubles)
+            .for_each(|trouble| tracing::warn!("{trouble}"));
         self.troubles = scan.troubles;
     }
 
@@ -138,8 +164,11 @@ impl Tailer {
         let mut listings = 0;
         loop {
             let mut scan = Scan::new(&self.config, &self.files, since, self.after_pause);
-            let mut recognition =
-                Recognition { config: &self.config, scan: &mut scan, losses: &mut self.losses };
+            let mut recognition = Recognition {
+                config: &self.config,
+                scan: &mut scan,
+                losses: &mut self.losses,
+            };
             // The copy of a file that has just vanished may have been made after the listing.
             let has_vanished = recognition.run(&mut self.files);
             listings += 1;
@@ -155,8 +184,9 @@ impl Tailer {
 
     /// Counts what is lost with the files that can be neither found nor read.
     fn give_up_missing(&mut self, scan: &Scan) {
-        let is_missing =
-            |file: &&mut Followed| file.location.is_none() && !scan.postponed.contains(&file.resolved);
+        let is_missing = |file: &&mut Followed| {
+            file.location.is_none() && !scan.postponed.contains(&file.resolved)
+        };
         for file in self.files.values_mut().filter(is_missing) {
             file.absences = file.absences.saturating_add(1);
             if !file.is_gone() || file.handle.is_some() {
@@ -178,16 +208,20 @@ impl Tailer {
     /// Lets go of the finished files that could not be taken for new ones.
     fn forget(&mut self, since: SystemTime) {
         self.files.retain(|_, file| {
-            // An uncompressed generation may be written to, or come back compressed and with a new time.
+            // An uncompressed generation may be written to, or come back compressed and with a new
+            // time.
             let may_return = match file.location {
-                Some(_) => !file.compressed || file.stamp.is_some_and(|stamp| stamp.modified >= since),
+                Some(_) => {
+                    !file.compressed || file.stamp.is_some_and(|stamp| stamp.modified >= since)
+                }
                 None => !file.is_gone() || file.changed.elapsed() < MEMORY,
             };
             file.included || may_return || file.has_unread() || !file.undelivered.is_empty()
         });
     }
 
-    /// An open file can be finished after it is deleted. Past the limit, files are opened for each read.
+    /// An open file can be finished after it is deleted. Past the limit, files are opened for each
+    /// read.
     fn keep_open(&mut self) {
         let is_crowded = self.files.len() > self.config.max_open_files;
         let is_wanted = |file: &Followed| {
@@ -202,8 +236,16 @@ impl Tailer {
                 file.handle = None;
             }
         }
-        let mut open = self.files.values().filter(|file| file.handle.is_some()).count();
-        for file in self.files.values_mut().filter(|file| file.location.is_some() && file.handle.is_none()) {
+        let mut open = self
+            .files
+            .values()
+            .filter(|file| file.handle.is_some())
+            .count();
+        for file in self
+            .files
+            .values_mut()
+            .filter(|file| file.location.is_some() && file.handle.is_none())
+        {
             if open < self.config.max_open_files && is_wanted(file) {
                 file.handle = file.open().ok();
                 open += usize::from(file.handle.is_some());
@@ -219,15 +261,23 @@ impl Tailer {
         }
         let mut chunks = Vec::new();
         for Turn { files: ids, flush } in turns {
-            let (Some(&first), Some(&last)) = (ids.first(), ids.last()) else { continue };
+            let (Some(&first), Some(&last)) = (ids.first(), ids.last()) else {
+                continue;
+            };
             if room == 0 {
                 break;
             }
             self.turn = first + 1;
             self.next_chunk += 1;
-            let named = self.files.range_mut(first..=last).filter(|(id, _)| ids.contains(id));
+            let named = self
+                .files
+                .range_mut(first..=last)
+                .filter(|(id, _)| ids.contains(id));
             let mut files = Vec::from_iter(named.map(|(_, file)| file));
-            let ticket = Ticket { number: self.next_chunk, files: ids };
+            let ticket = Ticket {
+                number: self.next_chunk,
+                files: ids,
+            };
             if let Some(chunk) = reading::read(&self.config, &mut files, flush, ticket) {
                 room = room.saturating_sub(chunk.bytes());
                 chunks.push(chunk);
@@ -246,10 +296,15 @@ impl Tailer {
                 generations.push((*id, file));
             }
         }
-        let planner =
-            Planner { config: &self.config, knows_all: self.unsteady_scans == 0, stopping: self.stopping };
-        let mut turns =
-            Vec::from_iter(logs.values().filter_map(|generations| planner.next_turn(generations)));
+        let planner = Planner {
+            config: &self.config,
+            knows_all: self.unsteady_scans == 0,
+            stopping: self.stopping,
+        };
+        let mut turns = Vec::from_iter(
+            logs.values()
+                .filter_map(|generations| planner.next_turn(generations)),
+        );
         turns.sort_by_key(|turn| (turn.files[0] < self.turn, turn.files[0]));
         turns
     }
@@ -262,7 +317,9 @@ impl Tailer {
     }
 
     pub fn has_deleted_text(&self) -> bool {
-        self.files.values().any(|file| file.location.is_none() && file.has_unread())
+        self.files
+            .values()
+            .any(|file| file.location.is_none() && file.has_unread())
     }
 
     /// Closes the files, and counts as lost whatever the next start will not find.
@@ -280,11 +337,20 @@ impl Tailer {
         let mut left = Leftovers::default();
         for (id, file) in &mut self.files {
             if file.location.is_none() {
-                self.losses.extend(write_off(file, unread_lines.get(id).copied().unwrap_or(0)));
+                self.losses
+                    .extend(write_off(file, unread_lines.get(id).copied().unwrap_or(0)));
                 continue;
             }
-            left.undelivered += file.undelivered.values().map(|span| span.records).sum::<u64>();
-            if file.has_unread() && file.tried_alone.is_some_and(|attempt| attempt.size == file.size) {
+            left.undelivered += file
+                .undelivered
+                .values()
+                .map(|span| span.records)
+                .sum::<u64>();
+            if file.has_unread()
+                && file
+                    .tried_alone
+                    .is_some_and(|attempt| attempt.size == file.size)
+            {
                 left.unfinished.push(file.path.clone());
             }
         }
@@ -293,7 +359,10 @@ impl Tailer {
 
     fn confirm_absences(&mut self) {
         for _ in 0..ABSENCES_TO_BE_GONE {
-            if self.files.values().any(|file| file.location.is_none() && file.absences < ABSENCES_TO_BE_GONE)
+            if self
+                .files
+                .values()
+                .any(|file| file.location.is_none() && file.absences < ABSENCES_TO_BE_GONE)
             {
                 self.scan();
             }
@@ -312,20 +381,34 @@ impl Followed {
 
 /// As far as the file can still be read.
 fn count_unread_lines(file: &Followed) -> u64 {
-    let Some(content) = &file.handle else { return 0 };
+    let Some(content) = &file.handle else {
+        return 0;
+    };
     let offsets = (file.position.offset..file.size).step_by(TURN_BYTES);
     let blocks = offsets.map_while(|offset| content.read_at(offset, TURN_BYTES).ok());
-    blocks.map(|block| memchr::memchr_iter(b'\n', &block).count() as u64).sum()
+    blocks
+        .map(|block| memchr::memchr_iter(b'\n', &block).count() as u64)
+        .sum()
 }
 
-/// Gives up all of a missing file that is not delivered, so that it is reported once. Its position stays, should it return.
+/// Gives up all of a missing file that is not delivered, so that it is reported once. Its position
+/// stays, should it return.
 fn write_off(file: &mut Followed, unread_lines: u64) -> Option<Loss> {
     let unread_bytes = file.size.saturating_sub(file.position.offset);
     let spans = || file.undelivered.values();
-    let bytes = unread_bytes + spans().map(|span| span.end - span.start.offset).sum::<u64>();
-    let lines = unread_lines.max(u64::from(unread_bytes > 0)) + spans().map(|span| span.records).sum::<u64>();
+    let bytes = unread_bytes
+        + spans()
+            .map(|span| span.end - span.start.offset)
+            .sum::<u64>();
+    let lines = unread_lines.max(u64::from(unread_bytes > 0))
+        + spans().map(|span| span.records).sum::<u64>();
     file.position = file.bookmark().position;
     file.size = file.position.offset;
     file.undelivered.clear();
-    (bytes > 0).then(|| Loss { path: file.path.clone(), cause: Cause::Removed, lines, bytes })
+    (bytes > 0).then(|| Loss {
+        path: file.path.clone(),
+        cause: Cause::Removed,
+        lines,
+        bytes,
+    })
 }

@@ -34,7 +34,11 @@ impl Host {
         let yaml = format!("include: ['ROOT/{pattern}'], {settings}")
             .replace("ROOT", directory.path().to_str().unwrap());
         let config = Arc::new(config(&yaml).unwrap());
-        Self { directory, tailer: Tailer::new(config.clone(), Progress::default()), config }
+        Self {
+            directory,
+            tailer: Tailer::new(config.clone(), Progress::default()),
+            config,
+        }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -53,8 +57,11 @@ impl Host {
     }
 
     fn rotate(&self, to: &str, by_copy: bool) {
-        let rotate =
-            if by_copy { |from, to| fs::copy(from, to).map(drop) } else { fs::rename::<PathBuf, PathBuf> };
+        let rotate = if by_copy {
+            |from, to| fs::copy(from, to).map(drop)
+        } else {
+            fs::rename::<PathBuf, PathBuf>
+        };
         rotate(self.path("a.log"), self.path(to)).unwrap();
         File::create(self.path("a.log")).unwrap();
     }
@@ -67,7 +74,9 @@ impl Host {
         self.tailer.scan();
         let mut lines = Vec::new();
         while let Some(chunks) = self.tailer.read(usize::MAX) {
-            chunks.iter().for_each(|chunk| self.tailer.settle(&chunk.ticket));
+            chunks
+                .iter()
+                .for_each(|chunk| self.tailer.settle(&chunk.ticket));
             lines.extend(chunks.iter().flat_map(bodies));
         }
         lines
@@ -81,7 +90,11 @@ impl Host {
 }
 
 fn bodies(chunk: &Chunk) -> Vec<String> {
-    chunk.entries.iter().map(|entry| String::from_utf8(entry.body.clone()).unwrap()).collect()
+    chunk
+        .entries
+        .iter()
+        .map(|entry| String::from_utf8(entry.body.clone()).unwrap())
+        .collect()
 }
 
 const FROM_START: &str = "start_at: beginning, force_flush_period: 0";
@@ -107,17 +120,29 @@ fn records(settings: &str, text: impl AsRef<[u8]>) -> Vec<String> {
 
 #[test]
 fn text_as_people_save_it() {
-    assert_eq!(records("", b"\xef\xbb\xbf a \r\n\r\nb\xff\nhalf"), ["a", "b\\xFF"]);
     assert_eq!(
-        records("preserve_leading_whitespaces: true, preserve_trailing_whitespaces: true", " a \r\n"),
+        records("", b"\xef\xbb\xbf a \r\n\r\nb\xff\nhalf"),
+        ["a", "b\\xFF"]
+    );
+    assert_eq!(
+        records(
+            "preserve_leading_whitespaces: true, preserve_trailing_whitespaces: true",
+            " a \r\n"
+        ),
         [" a "]
     );
     assert_eq!(records("encoding: latin1", b"caf\xe9\n"), ["café"]);
     assert_eq!(records("", "\0\0\0after a hole\n"), ["after a hole"]);
     let units = || "\u{feff}a\u{10a}😀\r\nb\n".encode_utf16();
-    assert_eq!(records("", Vec::from_iter(units().flat_map(u16::to_le_bytes))), ["a\u{10a}😀", "b"]);
     assert_eq!(
-        records("encoding: utf-16be", Vec::from_iter(units().skip(1).flat_map(u16::to_be_bytes))),
+        records("", Vec::from_iter(units().flat_map(u16::to_le_bytes))),
+        ["a\u{10a}😀", "b"]
+    );
+    assert_eq!(
+        records(
+            "encoding: utf-16be",
+            Vec::from_iter(units().skip(1).flat_map(u16::to_be_bytes))
+        ),
         ["a\u{10a}😀", "b"]
     );
 }
@@ -127,7 +152,12 @@ fn long_lines_are_split_or_truncated_between_characters() {
     let text = "0123456789abcdeé0123456789abcdefgh\n0123456789abcdef\r\n";
     assert_eq!(
         records("max_log_size: 16", text),
-        ["0123456789abcde", "é0123456789abcd", "efgh", "0123456789abcdef"]
+        [
+            "0123456789abcde",
+            "é0123456789abcd",
+            "efgh",
+            "0123456789abcdef"
+        ]
     );
     assert_eq!(
         records("max_log_size: 16, max_log_size_behavior: truncate", text),
@@ -135,25 +165,40 @@ fn long_lines_are_split_or_truncated_between_characters() {
     );
     let mut host = Host::new("a.log", FROM_START);
     host.append("a.log", "x".repeat((2 << 20) + 5) + "\n");
-    assert_eq!(Vec::from_iter(host.poll().iter().map(String::len)), [1 << 20, 1 << 20, 5]);
+    assert_eq!(
+        Vec::from_iter(host.poll().iter().map(String::len)),
+        [1 << 20, 1 << 20, 5]
+    );
 }
 
 #[test]
 fn multiline_records() {
     let text = "stray\n1 a\n at b\n2 c\n3 unfinished\n";
-    assert_eq!(records(r"multiline: {line_start_pattern: '^\d '}", text), ["stray", "1 a\n at b", "2 c"]);
     assert_eq!(
-        records(r"multiline: {line_start_pattern: '^\d ', omit_pattern: true}", text),
+        records(r"multiline: {line_start_pattern: '^\d '}", text),
+        ["stray", "1 a\n at b", "2 c"]
+    );
+    assert_eq!(
+        records(
+            r"multiline: {line_start_pattern: '^\d ', omit_pattern: true}",
+            text
+        ),
         ["stray", "a\n at b", "c"]
     );
-    assert_eq!(records("multiline: {line_end_pattern: ';$'}", "a;b\nc;\r\nd;\ne\n"), ["a;b\nc;", "d;"]);
+    assert_eq!(
+        records("multiline: {line_end_pattern: ';$'}", "a;b\nc;\r\nd;\ne\n"),
+        ["a;b\nc;", "d;"]
+    );
 }
 
 #[test]
 fn a_partial_line_is_flushed_once_the_file_is_quiet() {
     let mut host = Host::new("a.log", "start_at: beginning, force_flush_period: 1ns");
     host.append("a.log", "a\nhalf");
-    assert_eq!([host.poll(), host.poll(), host.poll()].concat(), ["a", "half"]);
+    assert_eq!(
+        [host.poll(), host.poll(), host.poll()].concat(),
+        ["a", "half"]
+    );
 }
 
 #[test]
@@ -167,7 +212,10 @@ fn container_lines_are_joined_by_stream() {
         cri(b"stdout F"),
     ];
     let operator = "operators: [{type: container}]";
-    assert_eq!(records(operator, [&text.concat()[..], b"junk\n"].concat()), ["oops", "a é b", "", "junk"]);
+    assert_eq!(
+        records(operator, [&text.concat()[..], b"junk\n"].concat()),
+        ["oops", "a é b", "", "junk"]
+    );
     let docker = |log: &str| {
         format!("{{\"log\":\"{log}\",\"stream\":\"stdout\",\"time\":\"2026-01-02T03:04:05Z\"}}\n")
     };
@@ -189,13 +237,20 @@ fn any_bytes_are_consumed_by_a_flush() {
         "",
     ];
     for pattern in patterns {
-        let config = config(&format!("include: [a], max_log_size: 16, multiline: {{{pattern}}}")).unwrap();
+        let config = config(&format!(
+            "include: [a], max_log_size: 16, multiline: {{{pattern}}}"
+        ))
+        .unwrap();
         for _ in 0..500 {
             let text = Vec::from_iter(
                 (0..random.usize(1..80)).map(|_| *random.choice(b"aaaab \n\r\0\xc3\xa9").unwrap()),
             );
-            let from = Position { cut: random.bool(), ..Position::start() };
-            let consumed = |flush| parse(&config, config.charset, &text, &from, flush, Extent::All).consumed;
+            let from = Position {
+                cut: random.bool(),
+                ..Position::start()
+            };
+            let consumed =
+                |flush| parse(&config, config.charset, &text, &from, flush, Extent::All).consumed;
             assert!(consumed(Flush::Nothing) <= text.len());
             assert_eq!(consumed(Flush::Everything), text.len());
         }
@@ -208,9 +263,13 @@ fn start_at_end_skips_only_what_was_there_at_the_very_first_start() {
     host.append("a.log", "old\n");
     assert_eq!(host.poll(), NOTHING);
     host.restart();
-    [("a.log", "1\n"), ("x/y/b.txt", "2\n"), ("skip/z/c.log", "no\n")]
-        .iter()
-        .for_each(|(name, text)| host.append(name, text));
+    [
+        ("a.log", "1\n"),
+        ("x/y/b.txt", "2\n"),
+        ("skip/z/c.log", "no\n"),
+    ]
+    .iter()
+    .for_each(|(name, text)| host.append(name, text));
     host.append("packed.log", b"\x1f\x8bno\n");
     assert_eq!(host.poll_sorted(), ["1", "2"]);
 }
@@ -219,8 +278,10 @@ fn start_at_end_skips_only_what_was_there_at_the_very_first_start() {
 fn seeded_rotations_and_restarts_give_every_line_once() {
     for seed in 0..60 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let settings =
-            format!("{FROM_START}, fingerprint_size: 16, max_concurrent_files: {}", 1 + seed % 5 * 10);
+        let settings = format!(
+            "{FROM_START}, fingerprint_size: 16, max_concurrent_files: {}",
+            1 + seed % 5 * 10
+        );
         let mut host = Host::new(if seed % 2 == 0 { "a.log" } else { "a.log*" }, &settings);
         host.append("a.log", "");
         let mut written = Vec::new();
@@ -257,7 +318,9 @@ fn a_copy_is_not_read_while_it_waits_for_the_truncation() {
 #[test]
 fn a_renamed_or_deleted_file_is_finished_and_its_neighbours_are_left_alone() {
     let mut host = Host::new("a.log", FROM_START);
-    ["a.log", "a.log.9"].iter().for_each(|name| host.append(name, "1\n"));
+    ["a.log", "a.log.9"]
+        .iter()
+        .for_each(|name| host.append(name, "1\n"));
     File::open(host.path("a.log.9"))
         .unwrap()
         .set_modified(SystemTime::now() - Duration::from_secs(3600))
@@ -265,9 +328,14 @@ fn a_renamed_or_deleted_file_is_finished_and_its_neighbours_are_left_alone() {
     assert_eq!(host.poll(), ["1"]);
     host.restart();
     host.rotate("anything", false);
-    [("anything", "2\n"), ("a.log", "3\n"), ("a-2.log", "no\n"), ("a.log.key", "no\n")]
-        .iter()
-        .for_each(|(name, text)| host.append(name, text));
+    [
+        ("anything", "2\n"),
+        ("a.log", "3\n"),
+        ("a-2.log", "no\n"),
+        ("a.log.key", "no\n"),
+    ]
+    .iter()
+    .for_each(|(name, text)| host.append(name, text));
     assert_eq!(host.poll(), ["2", "3"]);
     host.append("a.log", "4\n");
     fs::remove_file(host.path("a.log")).unwrap();
@@ -318,8 +386,14 @@ fn bad_settings_name_their_cause() {
             "include: [a], operators: [{type: container}, {type: json_parser, parse_from: body}]",
             "`transform`",
         ),
-        ("include: [a], operators: [{type: container, if: x}]", "unknown key"),
-        ("include: [a], multiline: {line_start_pattern: '('}", "line_start_pattern"),
+        (
+            "include: [a], operators: [{type: container, if: x}]",
+            "unknown key",
+        ),
+        (
+            "include: [a], multiline: {line_start_pattern: '('}",
+            "line_start_pattern",
+        ),
         ("include: [a], max_log_size: 1GiB", "64MiB"),
         ("include: [a], encoding: klingon", "unknown encoding"),
         ("include: [a], delete_after_read: true", "never deleted"),

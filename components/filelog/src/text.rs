@@ -17,9 +17,9 @@ impl Charset {
             "nop" => Some(Self::Raw),
             "" | "ascii" | "us-ascii" | "utf-8-raw" | "utf8-raw" => Some(Self::Text(UTF_8)),
             "utf16" => Some(Self::Text(UTF_16LE)),
-            other => {
-                Encoding::for_label(other.as_bytes()).filter(|found| *found != REPLACEMENT).map(Self::Text)
-            }
+            other => Encoding::for_label(other.as_bytes())
+                .filter(|found| *found != REPLACEMENT)
+                .map(Self::Text),
         }
     }
 
@@ -32,7 +32,9 @@ impl Charset {
     }
 
     fn utf16(self) -> Option<&'static Encoding> {
-        [UTF_16LE, UTF_16BE].into_iter().find(|encoding| self == Self::Text(encoding))
+        [UTF_16LE, UTF_16BE]
+            .into_iter()
+            .find(|encoding| self == Self::Text(encoding))
     }
 
     /// Every character starts at a multiple of this many bytes.
@@ -40,10 +42,17 @@ impl Charset {
         if self.utf16().is_some() { 2 } else { 1 }
     }
 
-    /// `raw` in a form where a line feed is one byte, less any UTF-16 character that is not all there yet.
+    /// `raw` in a form where a line feed is one byte, less any UTF-16 character that is not all
+    /// there yet.
     pub fn searchable(self, raw: &[u8]) -> Cow<'_, [u8]> {
-        let Some(encoding) = self.utf16() else { return Cow::Borrowed(raw) };
-        let unit = if encoding == UTF_16LE { u16::from_le_bytes } else { u16::from_be_bytes };
+        let Some(encoding) = self.utf16() else {
+            return Cow::Borrowed(raw);
+        };
+        let unit = if encoding == UTF_16LE {
+            u16::from_le_bytes
+        } else {
+            u16::from_be_bytes
+        };
         let mut pairs = raw.as_chunks::<2>().0;
         if let Some((last, before)) = pairs.split_last()
             && (0xD800..0xDC00).contains(&unit(*last))
@@ -54,10 +63,15 @@ impl Charset {
         for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
             match decoded {
                 Ok(character) => text.extend(character.encode_utf8(&mut [0; 4]).as_bytes()),
-                // Three bytes in the manner of UTF-8, which are not valid there and so end up escaped.
+                // Three bytes in the manner of UTF-8, which are not valid there and so end up
+                // escaped.
                 Err(error) => {
                     let [high, low] = error.unpaired_surrogate().to_be_bytes();
-                    text.extend([0xED, 0x80 | (high & 0x0F) << 2 | low >> 6, 0x80 | low & 0x3F]);
+                    text.extend([
+                        0xED,
+                        0x80 | (high & 0x0F) << 2 | low >> 6,
+                        0x80 | low & 0x3F,
+                    ]);
                 }
             }
         }
@@ -77,25 +91,33 @@ impl Charset {
         searchable.iter().map(raw_bytes).sum()
     }
 
-    /// The length of the longest start of `searchable` that fits `limit` and does not end inside a character.
+    /// The length of the longest start of `searchable` that fits `limit` and does not end inside a
+    /// character.
     pub fn whole_characters(self, searchable: &[u8], limit: usize) -> usize {
         if searchable.len() <= limit {
             return searchable.len();
         }
         let is_boundary = |end: &usize| match self {
             // In these encodings a byte does not show whether it starts a character.
-            Self::Text(encoding) if encoding != UTF_8 && self.utf16().is_none() => {
-                encoding.decode_without_bom_handling_and_without_replacement(&searchable[..*end]).is_some()
-            }
+            Self::Text(encoding) if encoding != UTF_8 && self.utf16().is_none() => encoding
+                .decode_without_bom_handling_and_without_replacement(&searchable[..*end])
+                .is_some(),
             _ => searchable[*end] & 0xC0 != 0x80,
         };
         (limit - 3..=limit).rev().find(is_boundary).unwrap_or(limit)
     }
 
-    /// Valid UTF-8, unless bodies are bytes. A byte that is not valid in the encoding is written as `\xNN`.
+    /// Valid UTF-8, unless bodies are bytes. A byte that is not valid in the encoding is written as
+    /// `\xNN`.
     pub fn decode(self, searchable: &[u8]) -> Cow<'_, [u8]> {
-        let Self::Text(encoding) = self else { return Cow::Borrowed(searchable) };
-        let encoding = if self.utf16().is_some() { UTF_8 } else { encoding };
+        let Self::Text(encoding) = self else {
+            return Cow::Borrowed(searchable);
+        };
+        let encoding = if self.utf16().is_some() {
+            UTF_8
+        } else {
+            encoding
+        };
         match encoding.decode_without_bom_handling_and_without_replacement(searchable) {
             Some(Cow::Borrowed(text)) => Cow::Borrowed(text.as_bytes()),
             Some(Cow::Owned(text)) => Cow::Owned(text.into_bytes()),

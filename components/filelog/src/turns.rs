@@ -55,7 +55,9 @@ impl Planner<'_> {
             };
             let turn = alone(id, file, Flush::Nothing)
                 .or_else(|| joined(id, file, sequel, self.flush_due(last, rest)))
-                .or_else(|| alone(id, file, Flush::Everything).filter(|_| self.stopping && file.is_gone()));
+                .or_else(|| {
+                    alone(id, file, Flush::Everything).filter(|_| self.stopping && file.is_gone())
+                });
             if turn.is_some() {
                 return turn;
             }
@@ -66,7 +68,10 @@ impl Planner<'_> {
 
     fn flush_due(&self, file: &Followed, later: &[Generation]) -> Flush {
         let quiet = file.changed.elapsed();
-        let may_go_on = !self.knows_all || later.iter().any(|(_, next)| next.is_live() && next.size == 0);
+        let may_go_on = !self.knows_all
+            || later
+                .iter()
+                .any(|(_, next)| next.is_live() && next.size == 0);
         let has_ended = if file.is_gone() {
             self.stopping || file.handle.is_none() || quiet >= DELETED_PATIENCE
         } else if file.rotated {
@@ -75,7 +80,11 @@ impl Planner<'_> {
             file.compressed
         };
         // A container's runtime marks its partial lines, so they are worth a longer wait.
-        let least = if self.config.container.is_some() { RECORD_PATIENCE } else { Duration::ZERO };
+        let least = if self.config.container.is_some() {
+            RECORD_PATIENCE
+        } else {
+            Duration::ZERO
+        };
         let ends_unseen = matches!(self.config.framing.boundary, Boundary::Start(_));
         match self.config.force_flush_period {
             _ if has_ended => Flush::Everything,
@@ -90,8 +99,13 @@ impl Planner<'_> {
 fn sequel_length(file: &Followed, later: &[Generation]) -> usize {
     let mut length = 0;
     let mut previous = file;
-    for (index, (_, next)) in later.iter().enumerate().filter(|(_, (_, next))| next.has_had_text()) {
-        let is_usable = next.has_unread() && next.is_readable() && next.failure != Some(Failure::Lasting);
+    for (index, (_, next)) in later
+        .iter()
+        .enumerate()
+        .filter(|(_, (_, next))| next.has_had_text())
+    {
+        let is_usable =
+            next.has_unread() && next.is_readable() && next.failure != Some(Failure::Lasting);
         if !(previous.rotated && is_usable && next.is_untouched()) {
             break;
         }
@@ -106,12 +120,22 @@ fn is_worth_trying(attempt: Attempt, last: Option<Attempt>) -> bool {
 }
 
 fn alone(id: u64, file: &Followed, flush: Flush) -> Option<Turn> {
-    is_worth_trying(Attempt { size: file.size, flush }, file.tried_alone)
-        .then(|| Turn { files: vec![id], flush })
+    is_worth_trying(
+        Attempt {
+            size: file.size,
+            flush,
+        },
+        file.tried_alone,
+    )
+    .then(|| Turn {
+        files: vec![id],
+        flush,
+    })
 }
 
 fn joined(id: u64, file: &Followed, sequel: &[Generation], flush: Flush) -> Option<Turn> {
-    // If a restart went back in this file and not in the next, it would find the record without its end.
+    // If a restart went back in this file and not in the next, it would find the record without its
+    // end.
     let may_go_back = !file.undelivered.is_empty() && !file.is_gone();
     if may_go_back || sequel.iter().any(|(_, next)| next.failure.is_some()) {
         return None;

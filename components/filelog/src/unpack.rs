@@ -1,6 +1,7 @@
 //! Reads a compressed file at the offsets of its text, with no temporary file.
 //!
-//! Going back means unpacking from the start, so the two places that identify a file, its ends, are remembered.
+//! Going back means unpacking from the start, so the two places that identify a file, its ends, are
+//! remembered.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -33,7 +34,13 @@ pub struct Unpacker {
 
 impl Unpacker {
     pub fn new(file: Arc<File>, codec: Compression) -> Self {
-        Self { file, codec, head: Vec::new(), ending: None, stream: None }
+        Self {
+            file,
+            codec,
+            head: Vec::new(),
+            ending: None,
+            stream: None,
+        }
     }
 
     pub fn read_at(&mut self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
@@ -44,9 +51,16 @@ impl Unpacker {
             return Ok(first(&self.head, length));
         }
         if let Some(ending) = &self.ending
-            && let Some(skipped) = offset.checked_sub(ending.length - ending.last_bytes.len() as u64)
+            && let Some(skipped) =
+                offset.checked_sub(ending.length - ending.last_bytes.len() as u64)
         {
-            return Ok(first(ending.last_bytes.get(skipped as usize..).unwrap_or_default(), length));
+            return Ok(first(
+                ending
+                    .last_bytes
+                    .get(skipped as usize..)
+                    .unwrap_or_default(),
+                length,
+            ));
         }
         let reusable = self.stream.take().filter(|stream| stream.start <= offset);
         let mut stream = reusable.map_or_else(|| self.new_stream(), Ok)?;
@@ -57,14 +71,27 @@ impl Unpacker {
 
     /// The first call unpacks the whole file.
     pub fn ending(&mut self) -> io::Result<&Ending> {
-        let ending = self.ending.take().map_or_else(|| self.new_stream()?.read_to_end(), Ok)?;
+        let ending = self
+            .ending
+            .take()
+            .map_or_else(|| self.new_stream()?.read_to_end(), Ok)?;
         Ok(self.ending.insert(ending))
     }
 
     fn new_stream(&self) -> io::Result<Stream> {
-        let packed = Packed { file: self.file.clone(), offset: 0 };
-        let decoder = self.codec.decoder(io::BufReader::with_capacity(BLOCK_BYTES, packed))?;
-        Ok(Stream { decoder, start: 0, buffer: Vec::new(), is_damaged: false })
+        let packed = Packed {
+            file: self.file.clone(),
+            offset: 0,
+        };
+        let decoder = self
+            .codec
+            .decoder(io::BufReader::with_capacity(BLOCK_BYTES, packed))?;
+        Ok(Stream {
+            decoder,
+            start: 0,
+            buffer: Vec::new(),
+            is_damaged: false,
+        })
     }
 }
 
@@ -94,7 +121,11 @@ impl Stream {
         while self.unpack_block()? {
             self.discard_before(self.end().saturating_sub(TAIL_BYTES as u64));
         }
-        Ok(Ending { length: self.end(), is_damaged: self.is_damaged, last_bytes: self.buffer })
+        Ok(Ending {
+            length: self.end(),
+            is_damaged: self.is_damaged,
+            last_bytes: self.buffer,
+        })
     }
 
     fn end(&self) -> u64 {
@@ -107,7 +138,8 @@ impl Stream {
         self.start += count;
     }
 
-    /// Says whether there was any more. Every pass asks for the same blocks, and so meets damage at the same offset.
+    /// Says whether there was any more. Every pass asks for the same blocks, and so meets damage at
+    /// the same offset.
     fn unpack_block(&mut self) -> io::Result<bool> {
         if self.is_damaged {
             return Ok(false);

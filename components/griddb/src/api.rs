@@ -40,7 +40,9 @@ impl Failure {
     /// For a request that holds no rows, and so cannot have stored any or be their fault.
     pub fn without_rows(self) -> ExportError {
         match self {
-            Self::Missing(text) | Self::Exists(text) | Self::Content(text) => ExportError::Table(text),
+            Self::Missing(text) | Self::Exists(text) | Self::Content(text) => {
+                ExportError::Table(text)
+            }
             Self::Other(ExportError::Unclear(text)) => ExportError::Unavailable(text),
             Self::Other(refusal) => refusal,
         }
@@ -64,7 +66,8 @@ impl Failure {
         let text = format!("{place}: status {status}, {detail}");
         match (status, message) {
             (400, Some("Cluster not found in repository")) => Self::Other(ExportError::Fatal(text)),
-            // Rows always have a value for each column that is known, so the columns are not as known.
+            // Rows always have a value for each column that is known, so the columns are not as
+            // known.
             (400, Some("Row data is invalid")) => Self::Other(ExportError::Table(text)),
             (400, Some(_)) | (413, _) => Self::Content(text),
             // Not an outage, despite its status.
@@ -80,27 +83,44 @@ impl Failure {
 
 impl Api {
     pub fn new(config: Arc<Config>) -> Self {
-        Self { config, client: OnceLock::new() }
+        Self {
+            config,
+            client: OnceLock::new(),
+        }
     }
 
     pub async fn check_connection(&self) -> Result<(), ExportError> {
-        let answer = self.call(Method::GET, "checkConnection", Bytes::new()).await;
+        let answer = self
+            .call(Method::GET, "checkConnection", Bytes::new())
+            .await;
         answer.map(drop).map_err(Failure::without_rows)
     }
 
     pub async fn info(&self, name: &str) -> Result<Container, Failure> {
-        let answer = self.call(Method::GET, &format!("containers/{name}/info"), Bytes::new()).await?;
-        Container::from_info(&answer)
-            .map_err(|why| Failure::Content(format!("the description of {name} cannot be read: {why}")))
+        let answer = self
+            .call(
+                Method::GET,
+                &format!("containers/{name}/info"),
+                Bytes::new(),
+            )
+            .await?;
+        Container::from_info(&answer).map_err(|why| {
+            Failure::Content(format!("the description of {name} cannot be read: {why}"))
+        })
     }
 
     /// It is as well if another writer was first.
     pub async fn create(&self, name: &str, layout: &Container) -> Result<(), ExportError> {
-        match self.call(Method::POST, "containers", layout.creation(name).into()).await {
+        match self
+            .call(Method::POST, "containers", layout.creation(name).into())
+            .await
+        {
             Ok(_) => tracing::info!("created the GridDB container {name}"),
             Err(Failure::Exists(_)) => {}
             Err(Failure::Content(why)) => {
-                return Err(ExportError::Table(format!("{name} cannot be created: {why}")));
+                return Err(ExportError::Table(format!(
+                    "{name} cannot be created: {why}"
+                )));
             }
             Err(failure) => return Err(failure.without_rows()),
         }
@@ -108,7 +128,9 @@ impl Api {
     }
 
     pub async fn put(&self, name: &str, json: Bytes, rows: usize) -> Result<(), Failure> {
-        let answer = self.call(Method::PUT, &format!("containers/{name}/rows"), json).await?;
+        let answer = self
+            .call(Method::PUT, &format!("containers/{name}/rows"), json)
+            .await?;
         // A gateway's sign-in page also comes with status 200.
         if serde_json::from_slice::<Value>(&answer).is_ok_and(|answer| answer["count"] == rows) {
             return Ok(());
@@ -126,9 +148,12 @@ impl Api {
             results: Vec<Vec<Value>>,
         }
         let query = json!([{"name": name, "stmt": format!("select * where {condition}")}]);
-        let answer = self.call(Method::POST, "tql", query.to_string().into()).await?;
-        let [found]: [Found; 1] = serde_json::from_slice(&answer)
-            .map_err(|_| Failure::Content(format!("the answer to a query on {name} cannot be read")))?;
+        let answer = self
+            .call(Method::POST, "tql", query.to_string().into())
+            .await?;
+        let [found]: [Found; 1] = serde_json::from_slice(&answer).map_err(|_| {
+            Failure::Content(format!("the answer to a query on {name} cannot be read"))
+        })?;
         Ok(found.results)
     }
 
@@ -152,15 +177,21 @@ impl Api {
             .header(USER_AGENT, concat!("freshet/", env!("CARGO_PKG_VERSION")))
             .body(body)
             .map_err(|why| fatal(why.to_string()))?;
-        let client = self.client().map_err(|why| Failure::Other(client_error(format!("{place}: {why}"))))?;
+        let client = self
+            .client()
+            .map_err(|why| Failure::Other(client_error(format!("{place}: {why}"))))?;
         match client.send(request, MAX_ANSWER_BYTES).await {
             Ok(answer) if answer.status().is_success() => Ok(answer.into_body()),
             Ok(answer) => Err(Failure::of(answer.status().as_u16(), answer.body(), &place)),
-            Err(SendError::Unsent(why)) if why.contains("invalid peer certificate") => Err(fatal(why)),
-            Err(SendError::Unsent(why)) => {
-                Err(Failure::Other(ExportError::Unavailable(format!("{place}: {why}"))))
+            Err(SendError::Unsent(why)) if why.contains("invalid peer certificate") => {
+                Err(fatal(why))
             }
-            Err(why) => Err(Failure::Other(ExportError::Unclear(format!("{place}: {why}")))),
+            Err(SendError::Unsent(why)) => Err(Failure::Other(ExportError::Unavailable(format!(
+                "{place}: {why}"
+            )))),
+            Err(why) => Err(Failure::Other(ExportError::Unclear(format!(
+                "{place}: {why}"
+            )))),
         }
     }
 }

@@ -38,7 +38,8 @@ impl Body {
     /// `rows` come from [`ContainerPlan::fit`].
     pub fn new(plan: &ContainerPlan, rows: &[Vec<Typed<'_>>]) -> Result<Self, Misfit> {
         let columns = &plan.container.columns;
-        // GridDB keeps the rows before one that it finds too large. With no key, halving would then repeat them.
+        // GridDB keeps the rows before one that it finds too large. With no key, halving would then
+        // repeat them.
         let mut values = rows.iter().flat_map(|row| &row[..columns.len()]);
         if plan.container.key_columns == 0 && rows.len() > 1 && values.any(may_be_too_large) {
             return Err("a row that the server may find too large is sent alone".into());
@@ -65,22 +66,34 @@ impl Body {
             }
         }
         text::close(b']', &mut out);
-        let left_out = left_out.into_iter().map(|(name, count)| (name.to_owned(), count)).collect();
-        Ok(Self { json: out.into(), rows: rows.len(), keyed, left_out })
+        let left_out = left_out
+            .into_iter()
+            .map(|(name, count)| (name.to_owned(), count))
+            .collect();
+        Ok(Self {
+            json: out.into(),
+            rows: rows.len(),
+            keyed,
+            left_out,
+        })
     }
 
     /// The JSON of only these of its rows.
     pub fn json_of(&self, rows: &[&Keyed]) -> Bytes {
         let mut out = Vec::new();
-        text::json_array(rows, &mut out, |row, out| out.extend_from_slice(&self.json[row.place.clone()]));
+        text::json_array(rows, &mut out, |row, out| {
+            out.extend_from_slice(&self.json[row.place.clone()])
+        });
         out.into()
     }
 }
 
 impl Keyed {
-    /// It reads the JSON again, so that the row is seen exactly as one that comes back from the server.
+    /// It reads the JSON again, so that the row is seen exactly as one that comes back from the
+    /// server.
     fn new(plan: &ContainerPlan, json: &[u8], place: Range<usize>) -> Result<Self, Misfit> {
-        let row: Vec<Value> = serde_json::from_slice(&json[place.clone()]).map_err(|why| why.to_string())?;
+        let row: Vec<Value> =
+            serde_json::from_slice(&json[place.clone()]).map_err(|why| why.to_string())?;
         Ok(Self {
             fingerprint: Fingerprint::of(&plan.name, &plan.container, &row),
             condition: keys::condition(&plan.container, &row),
@@ -92,7 +105,9 @@ impl Keyed {
 fn may_be_too_large(value: &Typed<'_>) -> bool {
     match value {
         Typed::Text(text) => text.len() > DEFAULT_STRING_BYTES,
-        Typed::Array(items) => items.len() > DEFAULT_ARRAY_LENGTH || items.iter().any(may_be_too_large),
+        Typed::Array(items) => {
+            items.len() > DEFAULT_ARRAY_LENGTH || items.iter().any(may_be_too_large)
+        }
         _ => false,
     }
 }
@@ -113,7 +128,8 @@ fn write(value: &Typed<'_>, column: &Column, out: &mut Vec<u8>) -> Result<(), Mi
         Typed::Bytes(bytes) => text::quoted(out, |out| out.extend(STANDARD.encode(bytes).bytes())),
         Typed::Time(nanos) => {
             let time = Timestamp::from_nanosecond(*nanos).map_err(|why| why.to_string())?;
-            // A millisecond column reads any fraction as a count of milliseconds, so other digits would move the time.
+            // A millisecond column reads any fraction as a count of milliseconds, so other digits
+            // would move the time.
             out.extend(format!("\"{time:.*}\"", column.digits().into()).bytes());
         }
         Typed::Array(items) => {
@@ -124,7 +140,13 @@ fn write(value: &Typed<'_>, column: &Column, out: &mut Vec<u8>) -> Result<(), Mi
             }
             text::close(b']', out);
         }
-        _ => return Err(format!("the value for the column {} has no form in GridDB", column.name).into()),
+        _ => {
+            return Err(format!(
+                "the value for the column {} has no form in GridDB",
+                column.name
+            )
+            .into());
+        }
     }
     Ok(())
 }

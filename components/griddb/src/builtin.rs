@@ -12,7 +12,8 @@ use crate::cells::{id, integer, json, label, list, map, nonzero, object, string,
 use crate::container::{Column, Container, Kind, Precision};
 use crate::walk::{Content, Item, Point};
 
-/// The key of the default layouts. A record that is sent again has the same one, and no other record has.
+/// The key of the default layouts. A record that is sent again has the same one, and no other
+/// record has.
 pub(crate) const ID: &str = "freshet_id";
 /// Where a data point keeps what has no column, or what its column cannot hold.
 pub(crate) const DETAILS: &str = "details";
@@ -106,21 +107,34 @@ pub(crate) fn fields(signal: Signal) -> impl Iterator<Item = Field> {
 /// A collection, because a time series keeps only one row for each millisecond.
 pub(crate) fn layout(signal: Signal) -> Container {
     let body = (signal == Signal::Logs).then_some(("body", "STRING"));
-    let first = [(ID, "STRING"), ("time", "TIMESTAMP")].into_iter().chain(body);
-    let columns =
-        first.chain([("attributes", "STRING")]).chain(fields(signal)).map(|(name, type_name)| Column {
+    let first = [(ID, "STRING"), ("time", "TIMESTAMP")]
+        .into_iter()
+        .chain(body);
+    let columns = first
+        .chain([("attributes", "STRING")])
+        .chain(fields(signal))
+        .map(|(name, type_name)| Column {
             name: name.to_owned(),
             type_name: type_name.to_owned(),
             precision: (type_name == "TIMESTAMP").then_some(Precision::Nanosecond),
         });
-    Container { kind: Kind::Collection, key_columns: 1, columns: columns.collect() }
+    Container {
+        kind: Kind::Collection,
+        key_columns: 1,
+        columns: columns.collect(),
+    }
 }
 
 pub(crate) fn values(item: &Item<'_>) -> Vec<Cell> {
     let mut values = match item.content {
         Content::Log(log) => log_values(log).into(),
         Content::Span(span) => span_values(span).into(),
-        Content::Point { metric, start, flags, point } => point_values(metric, start, flags, point),
+        Content::Point {
+            metric,
+            start,
+            flags,
+            point,
+        } => point_values(metric, start, flags, point),
     };
     let resource = item.shared.resource_attributes();
     let scope = item.shared.scope;
@@ -139,16 +153,24 @@ pub(crate) fn values(item: &Item<'_>) -> Vec<Cell> {
 fn extras(item: &Item<'_>) -> Cell {
     let shared = item.shared;
     let keys = |keys: &[String]| list(keys.iter().cloned().map(Cell::Text));
-    let entities = shared.resource.into_iter().flat_map(|resource| &resource.entity_refs).map(|entity| {
-        object([
-            ("type", string(&entity.r#type)),
-            ("schema_url", string(&entity.schema_url)),
-            ("id_keys", keys(&entity.id_keys)),
-            ("description_keys", keys(&entity.description_keys)),
-        ])
-    });
-    let dropped_of_resource = shared.resource.map_or(0, |resource| resource.dropped_attributes_count);
-    let dropped_of_scope = shared.scope.map_or(0, |scope| scope.dropped_attributes_count);
+    let entities = shared
+        .resource
+        .into_iter()
+        .flat_map(|resource| &resource.entity_refs)
+        .map(|entity| {
+            object([
+                ("type", string(&entity.r#type)),
+                ("schema_url", string(&entity.schema_url)),
+                ("id_keys", keys(&entity.id_keys)),
+                ("description_keys", keys(&entity.description_keys)),
+            ])
+        });
+    let dropped_of_resource = shared
+        .resource
+        .map_or(0, |resource| resource.dropped_attributes_count);
+    let dropped_of_scope = shared
+        .scope
+        .map_or(0, |scope| scope.dropped_attributes_count);
     let mut entries = vec![
         ("resource_schema_url", string(shared.resource_schema_url)),
         ("resource_dropped_attributes", nonzero(dropped_of_resource)),
@@ -157,7 +179,9 @@ fn extras(item: &Item<'_>) -> Cell {
         ("scope_dropped_attributes", nonzero(dropped_of_scope)),
     ];
     match item.content {
-        Content::Log(log) => entries.push(("dropped_attributes", nonzero(log.dropped_attributes_count))),
+        Content::Log(log) => {
+            entries.push(("dropped_attributes", nonzero(log.dropped_attributes_count)))
+        }
         Content::Point { metric, .. } => entries.push(("metadata", map(&metric.metadata))),
         Content::Span(span) => entries.extend([
             ("dropped_attributes", nonzero(span.dropped_attributes_count)),
@@ -183,15 +207,17 @@ fn log_values(log: &LogRecord) -> [Cell; LOG.len()] {
 
 /// What the text in the column `body` stands for, unless the body is text.
 fn body_type(log: &LogRecord) -> Cell {
-    string(match log.body.as_ref().and_then(|body| body.value.as_ref()) {
-        Some(any_value::Value::BoolValue(_)) => "bool",
-        Some(any_value::Value::IntValue(_)) => "int",
-        Some(any_value::Value::DoubleValue(_)) => "double",
-        Some(any_value::Value::BytesValue(_)) => "bytes",
-        Some(any_value::Value::ArrayValue(_)) => "array",
-        Some(any_value::Value::KvlistValue(_)) => "map",
-        _ => "",
-    })
+    string(
+        match log.body.as_ref().and_then(|body| body.value.as_ref()) {
+            Some(any_value::Value::BoolValue(_)) => "bool",
+            Some(any_value::Value::IntValue(_)) => "int",
+            Some(any_value::Value::DoubleValue(_)) => "double",
+            Some(any_value::Value::BytesValue(_)) => "bytes",
+            Some(any_value::Value::ArrayValue(_)) => "array",
+            Some(any_value::Value::KvlistValue(_)) => "map",
+            _ => "",
+        },
+    )
 }
 
 fn span_values(span: &Span) -> [Cell; SPAN.len()] {
@@ -203,7 +229,10 @@ fn span_values(span: &Span) -> [Cell; SPAN.len()] {
             ("time", time(event.time_unix_nano)),
             ("name", string(&event.name)),
             ("attributes", attributes),
-            ("dropped_attributes", nonzero(event.dropped_attributes_count)),
+            (
+                "dropped_attributes",
+                nonzero(event.dropped_attributes_count),
+            ),
         ])
     });
     let links = span.links.iter().map(|link| {
@@ -218,7 +247,11 @@ fn span_values(span: &Span) -> [Cell; SPAN.len()] {
     });
     [
         time(end),
-        if start == 0 || end == 0 { Cell::Null } else { integer(i128::from(end) - i128::from(start)) },
+        if start == 0 || end == 0 {
+            Cell::Null
+        } else {
+            integer(i128::from(end) - i128::from(start))
+        },
         string(&span.name),
         label(SPAN_KINDS, span.kind),
         id(&span.trace_id),
@@ -226,8 +259,13 @@ fn span_values(span: &Span) -> [Cell; SPAN.len()] {
         id(&span.parent_span_id),
         string(&span.trace_state),
         nonzero(span.flags),
-        label(STATUS_CODES, span.status.as_ref().map_or(0, |status| status.code)),
-        span.status.as_ref().map_or(Cell::Null, |status| string(&status.message)),
+        label(
+            STATUS_CODES,
+            span.status.as_ref().map_or(0, |status| status.code),
+        ),
+        span.status
+            .as_ref()
+            .map_or(Cell::Null, |status| string(&status.message)),
         list(events),
         list(links),
     ]
@@ -235,11 +273,19 @@ fn span_values(span: &Span) -> [Cell; SPAN.len()] {
 
 fn point_values(metric: &Metric, start: u64, flags: u32, point: Point<'_>) -> Vec<Cell> {
     let (kind, temporality, monotonic) = match &metric.data {
-        Some(metric::Data::Sum(sum)) => ("sum", sum.aggregation_temporality, Cell::Bool(sum.is_monotonic)),
-        Some(metric::Data::Histogram(data)) => ("histogram", data.aggregation_temporality, Cell::Null),
-        Some(metric::Data::ExponentialHistogram(data)) => {
-            ("exponential_histogram", data.aggregation_temporality, Cell::Null)
+        Some(metric::Data::Sum(sum)) => (
+            "sum",
+            sum.aggregation_temporality,
+            Cell::Bool(sum.is_monotonic),
+        ),
+        Some(metric::Data::Histogram(data)) => {
+            ("histogram", data.aggregation_temporality, Cell::Null)
         }
+        Some(metric::Data::ExponentialHistogram(data)) => (
+            "exponential_histogram",
+            data.aggregation_temporality,
+            Cell::Null,
+        ),
         Some(metric::Data::Summary(_)) => ("summary", 0, Cell::Null),
         Some(metric::Data::Gauge(_)) | None => ("gauge", 0, Cell::Null),
     };
@@ -255,8 +301,16 @@ fn point_values(metric: &Metric, start: u64, flags: u32, point: Point<'_>) -> Ve
         None => (Cell::Null, Cell::Null),
     };
     let [sum, min, max] = totals.map(|total| total.map_or(Cell::Null, Cell::Float));
-    let floats = [("value", &value), ("sum", &sum), ("min", &min), ("max", &max)].into_iter();
-    let infinite = floats.filter(|(_, cell)| is_infinite(cell)).map(|(name, cell)| (name, cell.clone()));
+    let floats = [
+        ("value", &value),
+        ("sum", &sum),
+        ("min", &min),
+        ("max", &max),
+    ]
+    .into_iter();
+    let infinite = floats
+        .filter(|(_, cell)| is_infinite(cell))
+        .map(|(name, cell)| (name, cell.clone()));
     let details = object(details(point).into_iter().chain(infinite));
     let values: [Cell; POINT.len()] = [
         time(start),
@@ -282,13 +336,19 @@ fn details(point: Point<'_>) -> Vec<(&'static str, Cell)> {
     let counts = |counts: &[u64]| list(counts.iter().copied().map(integer));
     let buckets = |buckets: Option<&Buckets>| {
         buckets.map_or(Cell::Null, |buckets| {
-            object([("offset", integer(buckets.offset)), ("bucket_counts", counts(&buckets.bucket_counts))])
+            object([
+                ("offset", integer(buckets.offset)),
+                ("bucket_counts", counts(&buckets.bucket_counts)),
+            ])
         })
     };
     match point {
         Point::Number(point) => vec![exemplars(&point.exemplars)],
         Point::Histogram(point) => vec![
-            ("explicit_bounds", list(point.explicit_bounds.iter().copied().map(Cell::Float))),
+            (
+                "explicit_bounds",
+                list(point.explicit_bounds.iter().copied().map(Cell::Float)),
+            ),
             ("bucket_counts", counts(&point.bucket_counts)),
             exemplars(&point.exemplars),
         ],
@@ -302,8 +362,12 @@ fn details(point: Point<'_>) -> Vec<(&'static str, Cell)> {
         ],
         Point::Summary(point) => {
             let quantiles = point.quantile_values.iter();
-            let quantiles = quantiles
-                .map(|at| object([("quantile", Cell::Float(at.quantile)), ("value", Cell::Float(at.value))]));
+            let quantiles = quantiles.map(|at| {
+                object([
+                    ("quantile", Cell::Float(at.quantile)),
+                    ("value", Cell::Float(at.value)),
+                ])
+            });
             vec![("quantiles", list(quantiles))]
         }
     }

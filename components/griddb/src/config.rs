@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use freshet_config::{InvalidValue, ConfigError, GoDuration, Secret, Settings};
+use freshet_config::{ConfigError, GoDuration, InvalidValue, Secret, Settings};
 use freshet_model::otlp::AnyValue;
 use freshet_net::ClientTls;
 use freshet_runtime::Buffer;
@@ -86,7 +86,11 @@ impl TryFrom<String> for Interval {
     type Error = serde::de::value::Error;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let text = if text.parse::<f64>().is_ok() { text + "s" } else { text };
+        let text = if text.parse::<f64>().is_ok() {
+            text + "s"
+        } else {
+            text
+        };
         match GoDuration::deserialize(serde::de::value::StringDeserializer::new(text))? {
             GoDuration(Duration::ZERO) => Err(serde::de::Error::custom("must be above 0")),
             GoDuration(duration) => Ok(Self(duration)),
@@ -95,12 +99,17 @@ impl TryFrom<String> for Interval {
 }
 
 pub(crate) fn take_buffer(settings: &mut Settings) -> Result<Option<Buffer>, ConfigError> {
-    Ok(settings.take("buffer")?.map(|WrittenBuffer { chunk_limit_records, flush_interval }| {
-        Buffer::new(
-            chunk_limit_records.map_or(DEFAULT_CHUNK_RECORDS, NonZeroUsize::get),
-            flush_interval.map_or(DEFAULT_FLUSH_INTERVAL, |interval| interval.0),
-        )
-    }))
+    Ok(settings.take("buffer")?.map(
+        |WrittenBuffer {
+             chunk_limit_records,
+             flush_interval,
+         }| {
+            Buffer::new(
+                chunk_limit_records.map_or(DEFAULT_CHUNK_RECORDS, NonZeroUsize::get),
+                flush_interval.map_or(DEFAULT_FLUSH_INTERVAL, |interval| interval.0),
+            )
+        },
+    ))
 }
 
 /// A mistake, with the key that it is about.
@@ -124,22 +133,36 @@ impl Config {
         let mapped = !written.columns.is_empty();
         let positional = written.field_order == FieldOrder::Position;
         if mapped && positional {
-            return Err(("field_order", "columns are always matched by name; remove one of the two".into()));
+            return Err((
+                "field_order",
+                "columns are always matched by name; remove one of the two".into(),
+            ));
         }
-        let schema =
-            written.schema.as_ref().map(Declared::check).transpose().map_err(|why| ("schema", why.0))?;
+        let schema = written
+            .schema
+            .as_ref()
+            .map(Declared::check)
+            .transpose()
+            .map_err(|why| ("schema", why.0))?;
         match &schema {
             None if written.create_container && (mapped || positional) => {
-                let why = "the default layouts do not suit columns or field_order: position; give the layout in schema";
+                let why = "the default layouts do not suit columns or field_order: position; give \
+                           the layout in schema";
                 return Err(("create_container", why.into()));
             }
             Some(schema) if written.create_container && schema.key_columns > 1 => {
-                return Err(("create_container", "the Web API cannot create a composite key".into()));
+                return Err((
+                    "create_container",
+                    "the Web API cannot create a composite key".into(),
+                ));
             }
             _ => {}
         }
         Ok(Self {
-            label: format!("{base} {:?} {:?} {positional}", written.container, written.columns),
+            label: format!(
+                "{base} {:?} {:?} {positional}",
+                written.container, written.columns
+            ),
             base,
             authorization: written.authorization()?,
             container: written
@@ -152,8 +175,12 @@ impl Config {
             field_order: written.field_order,
             schema,
             create_container: written.create_container,
-            max_string_bytes: written.max_string_bytes.map_or(DEFAULT_STRING_BYTES, NonZeroUsize::get),
-            max_array_length: written.max_array_length.map_or(DEFAULT_ARRAY_LENGTH, NonZeroUsize::get),
+            max_string_bytes: written
+                .max_string_bytes
+                .map_or(DEFAULT_STRING_BYTES, NonZeroUsize::get),
+            max_array_length: written
+                .max_array_length
+                .map_or(DEFAULT_ARRAY_LENGTH, NonZeroUsize::get),
             tls,
         })
     }
@@ -166,10 +193,16 @@ impl Written {
                 let base = address(url).map_err(|why| ("url", why.0))?;
                 match Vec::from_iter(base.rsplit('/'))[..] {
                     [_, "dbs", _, "v2", "griddb", ..] => Ok(base),
-                    _ => Err(("url", "expected https://HOST/griddb/v2/CLUSTER/dbs/DATABASE".into())),
+                    _ => Err((
+                        "url",
+                        "expected https://HOST/griddb/v2/CLUSTER/dbs/DATABASE".into(),
+                    )),
                 }
             }
-            (Some(_), _) => Err(("url", "it holds the host, cluster and database; remove those keys".into())),
+            (Some(_), _) => Err((
+                "url",
+                "it holds the host, cluster and database; remove those keys".into(),
+            )),
             (None, Some(host)) => {
                 let host = address(host).map_err(|why| ("host", why.0))?;
                 if host.contains("/griddb/v2") {
@@ -178,13 +211,19 @@ impl Written {
                         "leave out /griddb/v2, or give the database's whole URL as url".into(),
                     ));
                 }
-                let cluster = self.cluster.as_deref().ok_or(("cluster", "required with host".to_owned()))?;
+                let cluster = self
+                    .cluster
+                    .as_deref()
+                    .ok_or(("cluster", "required with host".to_owned()))?;
                 let database = self.database.as_deref().unwrap_or("public");
                 name::check(cluster).map_err(|why| ("cluster", why.to_owned()))?;
                 name::check(database).map_err(|why| ("database", why.to_owned()))?;
                 Ok(format!("{host}/griddb/v2/{cluster}/dbs/{database}"))
             }
-            (None, None) => Err(("host", "required, as in http://localhost:8081, unless url is set".into())),
+            (None, None) => Err((
+                "host",
+                "required, as in http://localhost:8081, unless url is set".into(),
+            )),
         }
     }
 
@@ -202,7 +241,9 @@ impl Written {
 
 /// What it returns holds no secret.
 fn address(text: &Secret) -> Result<String, InvalidValue> {
-    let url = Url::parse(text.expose()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = Url::parse(text.expose())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("expected a URL that starts with http:// or https://")?;
     if !url.username().is_empty() || url.password().is_some() {
         return Err("give the credentials as username and password".into());
@@ -217,7 +258,9 @@ fn pattern(text: &str) -> Result<NamePattern, InvalidValue> {
         return Err("write %{tag} for the Fluentd tag, or %{KEY} for an attribute".into());
     }
     let pattern = NamePattern::new(&text.replace("%{tag}", "%{fluent.tag}"))?;
-    let sample = AnyValue { value: Some(freshet_model::otlp::any_value::Value::BoolValue(true)) };
+    let sample = AnyValue {
+        value: Some(freshet_model::otlp::any_value::Value::BoolValue(true)),
+    };
     name::check(&pattern.fill(|_| Some(&sample))?)?;
     Ok(pattern)
 }

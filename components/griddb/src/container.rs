@@ -1,4 +1,5 @@
-//! A container's layout: as the Web API reports it, as the settings declare it, and as it is created.
+//! A container's layout: as the Web API reports it, as the settings declare it, and as it is
+//! created.
 
 use std::collections::HashSet;
 
@@ -66,7 +67,12 @@ impl Declared {
     pub fn check(&self) -> Result<Container, InvalidValue> {
         let mut columns = Vec::new();
         let mut names = HashSet::new();
-        for DeclaredColumn { name, type_name, precision } in &self.columns {
+        for DeclaredColumn {
+            name,
+            type_name,
+            precision,
+        } in &self.columns
+        {
             let column = Column {
                 name: name.clone(),
                 type_name: type_name.to_ascii_uppercase(),
@@ -74,7 +80,10 @@ impl Declared {
             };
             column.column_type(usize::MAX)?;
             if precision.is_some() && column.type_name != "TIMESTAMP" {
-                return Err(format!("the column {name} has a precision, which only a TIMESTAMP takes").into());
+                return Err(format!(
+                    "the column {name} has a precision, which only a TIMESTAMP takes"
+                )
+                .into());
             } else if !names.insert(name.to_ascii_lowercase()) {
                 return Err(format!("the column {name} is there twice").into());
             }
@@ -85,17 +94,29 @@ impl Declared {
         if columns.len() < key_columns.max(1) {
             return Err("it needs at least one column, and at least key_columns of them".into());
         }
-        if series && (key_columns != 1 || columns[0].type_name != "TIMESTAMP" || columns[0].digits() != 3) {
-            return Err("the key of a TIME_SERIES is its first column, a TIMESTAMP in milliseconds; \
-                        for any other key use a COLLECTION"
-                .into());
+        if series
+            && (key_columns != 1 || columns[0].type_name != "TIMESTAMP" || columns[0].digits() != 3)
+        {
+            return Err(
+                "the key of a TIME_SERIES is its first column, a TIMESTAMP in milliseconds; for \
+                 any other key use a COLLECTION"
+                    .into(),
+            );
         }
-        let is_key_type =
-            |column: &Column| matches!(&*column.type_name, "STRING" | "INTEGER" | "LONG" | "TIMESTAMP");
+        let is_key_type = |column: &Column| {
+            matches!(
+                &*column.type_name,
+                "STRING" | "INTEGER" | "LONG" | "TIMESTAMP"
+            )
+        };
         if !columns[..key_columns].iter().all(is_key_type) {
             return Err("a key column is a STRING, INTEGER, LONG or TIMESTAMP".into());
         }
-        Ok(Container { kind: self.kind, key_columns, columns })
+        Ok(Container {
+            kind: self.kind,
+            key_columns,
+            columns,
+        })
     }
 }
 
@@ -107,8 +128,16 @@ impl Container {
             rowkey: bool,
             columns: Vec<Column>,
         }
-        let Info { container_type, rowkey, columns } = serde_json::from_slice(answer)?;
-        Ok(Self { kind: container_type, key_columns: usize::from(rowkey).min(columns.len()), columns })
+        let Info {
+            container_type,
+            rowkey,
+            columns,
+        } = serde_json::from_slice(answer)?;
+        Ok(Self {
+            kind: container_type,
+            key_columns: usize::from(rowkey).min(columns.len()),
+            columns,
+        })
     }
 
     /// The body of the request that creates it.
@@ -121,7 +150,11 @@ impl Container {
     pub fn types(&self, max_string_bytes: usize) -> Result<Vec<ColumnType>, InvalidValue> {
         let types = self.columns.iter().enumerate().map(|(index, column)| {
             let inner = column.column_type(max_string_bytes)?;
-            Ok(if index < self.key_columns { inner } else { ColumnType::Nullable(inner.into()) })
+            Ok(if index < self.key_columns {
+                inner
+            } else {
+                ColumnType::Nullable(inner.into())
+            })
         });
         types.collect()
     }
@@ -148,14 +181,34 @@ impl Column {
             "LONG" => signed(64),
             "FLOAT" => ColumnType::Float32,
             "DOUBLE" => ColumnType::Float64,
-            "STRING" => ColumnType::Text { max_chars: usize::MAX, max_bytes },
-            "TIMESTAMP" => {
-                ColumnType::Time { digits: self.digits(), zone: None, range: 0..=Timestamp::MAX.as_second() }
+            "STRING" => ColumnType::Text {
+                max_chars: usize::MAX,
+                max_bytes,
+            },
+            "TIMESTAMP" => ColumnType::Time {
+                digits: self.digits(),
+                zone: None,
+                range: 0..=Timestamp::MAX.as_second(),
+            },
+            "GEOMETRY" if element.is_none() => ColumnType::Text {
+                max_chars: usize::MAX,
+                max_bytes,
+            },
+            "BLOB" if element.is_none() => ColumnType::Bytes {
+                max_bytes: MAX_BLOB_BYTES,
+            },
+            _ => {
+                return Err(format!(
+                    "the column {} has the unknown type {}",
+                    self.name, self.type_name
+                )
+                .into());
             }
-            "GEOMETRY" if element.is_none() => ColumnType::Text { max_chars: usize::MAX, max_bytes },
-            "BLOB" if element.is_none() => ColumnType::Bytes { max_bytes: MAX_BLOB_BYTES },
-            _ => return Err(format!("the column {} has the unknown type {}", self.name, self.type_name).into()),
         };
-        Ok(if element.is_some() { ColumnType::Array(scalar.into()) } else { scalar })
+        Ok(if element.is_some() {
+            ColumnType::Array(scalar.into())
+        } else {
+            scalar
+        })
     }
 }

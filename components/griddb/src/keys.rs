@@ -27,7 +27,10 @@ impl Fingerprint {
                 key = hasher.finish();
             }
         }
-        Self { key, row: hasher.finish() }
+        Self {
+            key,
+            row: hasher.finish(),
+        }
     }
 }
 
@@ -36,10 +39,15 @@ fn hash_value(value: &Value, type_name: &str, hasher: &mut DefaultHasher) {
     match value {
         Value::Array(items) => {
             items.len().hash(hasher);
-            items.iter().for_each(|item| hash_value(item, type_name, hasher));
+            items
+                .iter()
+                .for_each(|item| hash_value(item, type_name, hasher));
         }
         Value::Number(number) if type_name.starts_with("FLOAT") => {
-            number.as_f64().map(|number| (number as f32).to_bits()).hash(hasher);
+            number
+                .as_f64()
+                .map(|number| (number as f32).to_bits())
+                .hash(hasher);
         }
         Value::Number(number) if type_name.starts_with("DOUBLE") => {
             number.as_f64().map(f64::to_bits).hash(hasher)
@@ -53,15 +61,25 @@ fn hash_value(value: &Value, type_name: &str, hasher: &mut DefaultHasher) {
 
 /// The condition, in TQL, that finds the row with the key of `row`.
 pub(crate) fn condition(container: &Container, row: &[Value]) -> String {
-    let key = container.columns.iter().zip(row).take(container.key_columns);
+    let key = container
+        .columns
+        .iter()
+        .zip(row)
+        .take(container.key_columns);
     let parts = key.map(|(column, value)| {
-        format!("\"{}\" = {}", column.name.replace('"', "\"\""), literal(column, value))
+        format!(
+            "\"{}\" = {}",
+            column.name.replace('"', "\"\""),
+            literal(column, value)
+        )
     });
     format!("({})", Vec::from_iter(parts).join(" AND "))
 }
 
 fn literal(column: &Column, value: &Value) -> String {
-    let Value::String(text) = value else { return value.to_string() };
+    let Value::String(text) = value else {
+        return value.to_string();
+    };
     let quoted = format!("'{}'", text.replace('\'', "''"));
     match (column.type_name.as_str(), column.digits()) {
         ("TIMESTAMP", 3) => format!("TIMESTAMP({quoted})"),
@@ -84,14 +102,21 @@ mod tests {
             type_name: type_name.into(),
             precision: None,
         };
-        let columns = [("host", "STRING"), ("at", "TIMESTAMP"), ("load", "DOUBLE")].map(column).into();
-        Container { kind: Kind::Collection, key_columns: 2, columns }
+        let columns = [("host", "STRING"), ("at", "TIMESTAMP"), ("load", "DOUBLE")]
+            .map(column)
+            .into();
+        Container {
+            kind: Kind::Collection,
+            key_columns: 2,
+            columns,
+        }
     }
 
     #[test]
     fn a_row_is_the_same_however_the_server_spells_it() {
-        let of =
-            |time: &str, load: Value| Fingerprint::of("c", &container(), &[json!("a"), json!(time), load]);
+        let of = |time: &str, load: Value| {
+            Fingerprint::of("c", &container(), &[json!("a"), json!(time), load])
+        };
         let sent = of("2024-03-01T13:00:00.000Z", json!(2));
         assert_eq!(sent, of("2024-03-01T22:00:00.000+09:00", json!(2.0)));
         let other = of("2024-03-01T13:00:00.000Z", Value::Null);

@@ -30,6 +30,10 @@ pub const GRIDDB: ExporterFactory = ExporterFactory::new("griddb", &Signal::ALL,
     let own = OwnTableSettings::take_unmapped(&mut settings)?;
     let buffer = config::take_buffer(&mut settings)?;
     let config = Arc::new(config::Config::read(settings)?);
-    Ok(Box::new(exporter::GridDbExporter { config, own, buffer }))
+    Ok(Box::new(exporter::GridDbExporter {
+        config,
+        own,
+        buffer,
+    }))
 })
 .url(exporter::read_url);

@@ -12,13 +12,19 @@ use crate::keys::Fingerprint;
 const RECENT_KEYS: usize = 100_000;
 const MAX_SPELLINGS: usize = 10_000;
 
-const OVERWRITTEN: Event =
-    Event::warning("griddb_overwritten_rows", "Rows that overwrote another with the same key in GridDB")
-        .advice("to keep both, use a container for each series, or a collection without that key");
-const LEFT_OUT: Event =
-    Event::warning("griddb_values_left_out", "Values left out for want of a column in GridDB");
-const MERGED: Event =
-    Event::warning("griddb_merged_names", "Names that share a container, because GridDB ignores case");
+const OVERWRITTEN: Event = Event::warning(
+    "griddb_overwritten_rows",
+    "Rows that overwrote another with the same key in GridDB",
+)
+.advice("to keep both, use a container for each series, or a collection without that key");
+const LEFT_OUT: Event = Event::warning(
+    "griddb_values_left_out",
+    "Values left out for want of a column in GridDB",
+);
+const MERGED: Event = Event::warning(
+    "griddb_merged_names",
+    "Names that share a container, because GridDB ignores case",
+);
 
 #[derive(Default)]
 pub(crate) struct Losses {
@@ -32,7 +38,10 @@ pub(crate) struct Losses {
 
 impl Losses {
     pub fn new(counters: Counters) -> Self {
-        Self { counters, ..Self::default() }
+        Self {
+            counters,
+            ..Self::default()
+        }
     }
 
     /// Called once for each body that was stored without regard to the rows before it.
@@ -42,19 +51,27 @@ impl Losses {
             repeats += usize::from(self.row_under(keyed.fingerprint.key).is_some());
             self.remember(keyed.fingerprint);
         }
-        self.counters.add_named(&OVERWRITTEN, repeats, container.to_owned());
+        self.counters
+            .add_named(&OVERWRITTEN, repeats, container.to_owned());
     }
 
     /// Called once for each body, when it has been stored.
     pub fn count_left_out(&mut self, container: &str, body: &Body) {
         for (field, count) in &body.left_out {
-            self.counters.add_named(&LEFT_OUT, *count as usize, format!("{field:?} in {container}"));
+            self.counters.add_named(
+                &LEFT_OUT,
+                *count as usize,
+                format!("{field:?} in {container}"),
+            );
         }
     }
 
     /// The hash of the row that this exporter has stored under `key`, if that was recently.
     pub fn row_under(&self, key: u64) -> Option<u64> {
-        self.keys.get(&key).or_else(|| self.older_keys.get(&key)).copied()
+        self.keys
+            .get(&key)
+            .or_else(|| self.older_keys.get(&key))
+            .copied()
     }
 
     pub fn remember(&mut self, stored: Fingerprint) {
@@ -68,10 +85,13 @@ impl Losses {
         if self.spellings.len() >= MAX_SPELLINGS {
             self.spellings.clear();
         }
-        let first =
-            self.spellings.entry(container.to_ascii_lowercase()).or_insert_with(|| container.to_owned());
+        let first = self
+            .spellings
+            .entry(container.to_ascii_lowercase())
+            .or_insert_with(|| container.to_owned());
         if first != container {
-            self.counters.add_named(&MERGED, 1, format!("{first} = {container}"));
+            self.counters
+                .add_named(&MERGED, 1, format!("{first} = {container}"));
         }
     }
 }

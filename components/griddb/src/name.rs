@@ -4,14 +4,16 @@
 
 use freshet_table::Misfit;
 
-
 /// Far below what servers take in a request line.
 const MAX_BYTES: usize = 1024;
 const MAX_QUOTED_BYTES: usize = 80;
 
 /// Passes only what GridDB allows and what is, unescaped, exactly one segment of a path.
 pub(crate) fn check(name: &str) -> Result<(), &'static str> {
-    if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.=".contains(&byte)) {
+    if !name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"_-.=".contains(&byte))
+    {
         Err("a name takes only ASCII letters, digits and _ - . =")
     } else if name.bytes().all(|byte| byte == b'.') {
         Err("a name cannot be empty or only dots")

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use freshet_model::{Cell, Signal};
-use freshet_table::{Misfit, Fitted, Fitter, Typed};
+use freshet_table::{Fitted, Fitter, Misfit, Typed};
 
 use crate::builtin::{self, DETAILS, ID};
 use crate::config::Config;
@@ -55,7 +55,12 @@ impl ContainerPlan {
     pub fn new(name: String, signal: Signal, container: Container, config: &Config) -> Self {
         // Otherwise the sender or `columns` says what each column takes.
         let implicit = signal != Signal::Rows && config.columns.is_none();
-        let names = Vec::from_iter(container.columns.iter().map(|column| column.name.to_ascii_lowercase()));
+        let names = Vec::from_iter(
+            container
+                .columns
+                .iter()
+                .map(|column| column.name.to_ascii_lowercase()),
+        );
         let fallback = |name: &String| match name.as_str() {
             ID => Fallback::Id,
             _ if !implicit => Fallback::Null,
@@ -68,21 +73,33 @@ impl ContainerPlan {
                 .position(|(field, _)| field == name)
                 .map_or(Fallback::Null, Fallback::BuiltIn),
         };
-        // In a default layout, an attribute that happens to be called `time` or `name` must not displace the real one.
-        let layout =
-            (implicit && names.first().is_some_and(|first| first == ID)).then(|| builtin::layout(signal));
-        let closed: HashSet<_> =
-            layout.iter().flat_map(|layout| &layout.columns).map(|column| &column.name).collect();
-        let open =
-            names.iter().cloned().zip(0..).filter(|(name, _)| name != ID && !closed.contains(name)).collect();
-        let has_details = signal == Signal::Metrics && implicit && names.iter().any(|name| name == DETAILS);
+        // In a default layout, an attribute that happens to be called `time` or `name` must not
+        // displace the real one.
+        let layout = (implicit && names.first().is_some_and(|first| first == ID))
+            .then(|| builtin::layout(signal));
+        let closed: HashSet<_> = layout
+            .iter()
+            .flat_map(|layout| &layout.columns)
+            .map(|column| &column.name)
+            .collect();
+        let open = names
+            .iter()
+            .cloned()
+            .zip(0..)
+            .filter(|(name, _)| name != ID && !closed.contains(name))
+            .collect();
+        let has_details =
+            signal == Signal::Metrics && implicit && names.iter().any(|name| name == DETAILS);
         Self {
             name,
             signal,
             open,
             fallbacks: names.iter().map(fallback).collect(),
             implicit,
-            naming: config.container.as_ref().map_or_else(Vec::new, |pattern| pattern.attributes().to_vec()),
+            naming: config
+                .container
+                .as_ref()
+                .map_or_else(Vec::new, |pattern| pattern.attributes().to_vec()),
             has_details,
             max_array_length: config.max_array_length,
             container,
@@ -90,7 +107,10 @@ impl ContainerPlan {
     }
 
     pub fn has_column(&self, name: &str) -> bool {
-        self.container.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name))
+        self.container
+            .columns
+            .iter()
+            .any(|column| column.name.eq_ignore_ascii_case(name))
     }
 
     /// Whether two different records can have one key.
@@ -109,11 +129,16 @@ impl ContainerPlan {
             Cell::List(values) => {
                 let fields = values.len();
                 let columns = self.fallbacks.len();
-                return Err(format!("it has {fields} fields, and {} has {columns} columns", self.name).into());
+                return Err(format!(
+                    "it has {fields} fields, and {} has {columns} columns",
+                    self.name
+                )
+                .into());
             }
             _ => self.by_name(&record, id)?,
         };
-        if let (Kind::TimeSeries, Some(key @ Cell::Null)) = (self.container.kind, cells.first_mut()) {
+        if let (Kind::TimeSeries, Some(key @ Cell::Null)) = (self.container.kind, cells.first_mut())
+        {
             *key = record.time;
         }
         let mut values = Vec::with_capacity(cells.len() + 1);
@@ -130,17 +155,27 @@ impl ContainerPlan {
         }
 
         // Fluentd's plugin stores only an event's fields, and a live event has no archive to keep.
-        let is_live_event = !fitter.is_replayed() && entries(record.notes).iter().any(|(key, _)| key == TAG);
-        let unstored = Unstored { signal: self.signal, record: &record, row: &cells, naming: &self.naming };
+        let is_live_event =
+            !fitter.is_replayed() && entries(record.notes).iter().any(|(key, _)| key == TAG);
+        let unstored = Unstored {
+            signal: self.signal,
+            record: &record,
+            row: &cells,
+            naming: &self.naming,
+        };
         left_out.extend(unstored.built_in().map(|name| -> &'a str { name }));
         if self.implicit && !is_live_event {
             left_out.extend(unstored.envelope());
         } else {
-            cells.iter_mut().filter(|cell| std::ptr::eq(**cell, record.time)).for_each(|cell| *cell = &NULL);
+            cells
+                .iter_mut()
+                .filter(|cell| std::ptr::eq(**cell, record.time))
+                .for_each(|cell| *cell = &NULL);
         }
         let loss = match left_out.first() {
             Some(name) => Some(format!(
-                "no column of {} holds its field {:?}; add one, or name the fields to store in columns",
+                "no column of {} holds its field {:?}; add one, or name the fields to store in \
+                 columns",
                 self.name,
                 shorten(name)
             )),
@@ -150,24 +185,39 @@ impl ContainerPlan {
         Ok(Fitted::new(values, loss))
     }
 
-    fn convert<'a>(&self, cell: &'a Cell, index: usize, fitter: &Fitter<'_>) -> Result<Typed<'a>, Misfit> {
+    fn convert<'a>(
+        &self,
+        cell: &'a Cell,
+        index: usize,
+        fitter: &Fitter<'_>,
+    ) -> Result<Typed<'a>, Misfit> {
         let column = &self.container.columns[index];
         let value = fitter.cell(cell, index, &column.name)?;
         self.check(&value, column.type_name == "DOUBLE")
-            .map_err(|why| format!("{why} does not fit the column {} of {}", column.name, self.name))?;
+            .map_err(|why| {
+                format!(
+                    "{why} does not fit the column {} of {}",
+                    column.name, self.name
+                )
+            })?;
         Ok(value)
     }
 
-    /// Whether `cell`, which is for the column numbered `index`, is a built-in field that its record can do without.
+    /// Whether `cell`, which is for the column numbered `index`, is a built-in field that its
+    /// record can do without.
     fn is_secondary(&self, cell: &Cell, index: usize, record: &Record<&Cell>) -> bool {
-        let Cell::List(values) = record.built_in else { return false };
+        let Cell::List(values) = record.built_in else {
+            return false;
+        };
         let mut fields = builtin::fields(self.signal).zip(values);
         index >= self.container.key_columns
-            && fields
-                .any(|((name, _), value)| std::ptr::eq(value, cell) && builtin::SECONDARY.contains(&name))
+            && fields.any(|((name, _), value)| {
+                std::ptr::eq(value, cell) && builtin::SECONDARY.contains(&name)
+            })
     }
 
-    /// Left to the server, a NUL would be answered like an outage, and a long array after storing the rows before it.
+    /// Left to the server, a NUL would be answered like an outage, and a long array after storing
+    /// the rows before it.
     fn check(&self, value: &Typed<'_>, takes_nan: bool) -> Result<(), &'static str> {
         match value {
             Typed::Float(number) if number.is_infinite() => Err("an infinity"),
@@ -186,16 +236,25 @@ impl ContainerPlan {
         record: &Record<&'a Cell>,
         id: &'a Cell,
     ) -> Result<(Vec<&'a Cell>, Vec<&'a str>), Misfit> {
-        let Matched { fields, mut left_out } = self.match_fields(record);
+        let Matched {
+            fields,
+            mut left_out,
+        } = self.match_fields(record);
         if let (Signal::Rows, Some(name)) = (self.signal, left_out.first()) {
             return Err(format!("{} has no column {:?}", self.name, shorten(name)).into());
         }
         let mut cells = Vec::with_capacity(fields.len());
         let mut has_content = false;
         let mut has_body = false;
-        for ((field, fallback), column) in fields.iter().zip(&self.fallbacks).zip(&self.container.columns) {
-            let cell =
-                field.map_or_else(|| self.fall_back(*fallback, &column.name, record, id), |(_, cell)| cell);
+        for ((field, fallback), column) in fields
+            .iter()
+            .zip(&self.fallbacks)
+            .zip(&self.container.columns)
+        {
+            let cell = field.map_or_else(
+                || self.fall_back(*fallback, &column.name, record, id),
+                |(_, cell)| cell,
+            );
             // A row of nothing but its time, id or tag says nothing of the record.
             has_content |= field.is_some()
                 || !(matches!(cell, Cell::Null | Cell::Time(_))
@@ -204,48 +263,65 @@ impl ContainerPlan {
             cells.push(cell);
         }
         if !has_body && !matches!(record.body, Cell::Null | Cell::Map(_)) {
-            left_out.push(if let Cell::Text(name) = record.body_name { name } else { "body" });
+            left_out.push(if let Cell::Text(name) = record.body_name {
+                name
+            } else {
+                "body"
+            });
         }
-        if !has_content && (!left_out.is_empty() || !self.fallbacks.contains(&Fallback::Attributes)) {
+        if !has_content && (!left_out.is_empty() || !self.fallbacks.contains(&Fallback::Attributes))
+        {
             let fields = Vec::from_iter(left_out.iter().take(10).map(|name| shorten(name)));
             return Err(format!(
-                "none of its fields {fields:?} has a column in {}; rename them, or set columns or field_order: position",
+                "none of its fields {fields:?} has a column in {}; rename them, or set columns or \
+                 field_order: position",
                 self.name
-            ).into());
+            )
+            .into());
         }
         Ok((cells, left_out))
     }
 
     fn match_fields<'a>(&self, record: &Record<&'a Cell>) -> Matched<'a> {
         let mut fields = vec![None; self.fallbacks.len()];
-        let unmatched =
-            [(record.fields, Fallback::Attributes), (record.body, Fallback::Body)].map(|(map, whole)| {
-                let mut unmatched = Vec::new();
-                for (key, cell) in entries(map) {
-                    let lower = if key.bytes().any(|byte| byte.is_ascii_uppercase()) {
-                        Cow::Owned(key.to_ascii_lowercase())
-                    } else {
-                        Cow::Borrowed(key.as_str())
-                    };
-                    match self.open.get(&*lower) {
-                        // Of names that differ only in case, the column's own spelling wins, or else the first.
-                        Some(&index)
-                            if fields[index].is_none_or(|(held, _)| {
-                                held != key && *key == self.container.columns[index].name
-                            }) =>
-                        {
-                            unmatched
-                                .extend(fields[index].replace((key.as_str(), cell)).map(|(held, _)| held))
-                        }
-                        _ if is_note(key) || (whole == Fallback::Attributes && self.naming.contains(key)) => {
-                        }
-                        _ => unmatched.push(key.as_str()),
+        let unmatched = [
+            (record.fields, Fallback::Attributes),
+            (record.body, Fallback::Body),
+        ]
+        .map(|(map, whole)| {
+            let mut unmatched = Vec::new();
+            for (key, cell) in entries(map) {
+                let lower = if key.bytes().any(|byte| byte.is_ascii_uppercase()) {
+                    Cow::Owned(key.to_ascii_lowercase())
+                } else {
+                    Cow::Borrowed(key.as_str())
+                };
+                match self.open.get(&*lower) {
+                    // Of names that differ only in case, the column's own spelling wins, or
+                    // else the first.
+                    Some(&index)
+                        if fields[index].is_none_or(|(held, _)| {
+                            held != key && *key == self.container.columns[index].name
+                        }) =>
+                    {
+                        unmatched.extend(
+                            fields[index]
+                                .replace((key.as_str(), cell))
+                                .map(|(held, _)| held),
+                        )
                     }
+                    _ if is_note(key)
+                        || (whole == Fallback::Attributes && self.naming.contains(key)) => {}
+                    _ => unmatched.push(key.as_str()),
                 }
-                (whole, unmatched)
-            });
+            }
+            (whole, unmatched)
+        });
         let is_stored = |whole| {
-            self.fallbacks.iter().zip(&fields).any(|(fallback, field)| *fallback == whole && field.is_none())
+            self.fallbacks
+                .iter()
+                .zip(&fields)
+                .any(|(fallback, field)| *fallback == whole && field.is_none())
         };
         let left_out = unmatched
             .into_iter()
@@ -265,9 +341,10 @@ impl ContainerPlan {
         match (fallback, record.built_in) {
             (Fallback::Id, _) => id,
             (Fallback::Time, _) => record.time,
-            (Fallback::Tag, _) => {
-                entries(record.fields).iter().find(|(key, _)| key == TAG).map_or(&NULL, |(_, tag)| tag)
-            }
+            (Fallback::Tag, _) => entries(record.fields)
+                .iter()
+                .find(|(key, _)| key == TAG)
+                .map_or(&NULL, |(_, tag)| tag),
             (Fallback::Attributes, _) => record.fields,
             (Fallback::Body, _) => record.body,
             (Fallback::Message, _) => match (record.body, record.body_name) {

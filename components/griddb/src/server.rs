@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use freshet_model::{Cell, Data, Origin, Shape, Signal};
 use freshet_runtime::{Attempt, ExportError, Stored, Usage};
-use freshet_table::{Misfit, Database, Fitted, Fitter, Schema, StandardTable, Tabulated, Typed};
+use freshet_table::{Database, Fitted, Fitter, Misfit, Schema, StandardTable, Tabulated, Typed};
 use jiff::tz::TimeZone;
 
 use crate::api::{Api, Failure};
@@ -53,7 +53,10 @@ impl GridDb {
     /// What a missing container is created as, if it is.
     fn layout(&self, signal: Signal) -> Option<Container> {
         let default = || (signal != Signal::Rows).then(|| builtin::layout(signal));
-        self.config.create_container.then(|| self.config.schema.clone().or_else(default)).flatten()
+        self.config
+            .create_container
+            .then(|| self.config.schema.clone().or_else(default))
+            .flatten()
     }
 
     async fn container(&self, name: &str, signal: Signal) -> Result<Container, ExportError> {
@@ -88,25 +91,34 @@ impl GridDb {
         }
         let layout = self.layout(*signal).filter(|_| plan.has_column(ID));
         let mut expected = layout.iter().flat_map(|layout| &layout.columns);
-        if let Some(column) = expected
-            .find(|column| !plan.has_column(&column.name) && !builtin::OPTIONAL.contains(&&*column.name))
-        {
+        if let Some(column) = expected.find(|column| {
+            !plan.has_column(&column.name) && !builtin::OPTIONAL.contains(&&*column.name)
+        }) {
             return Err(format!(
-                "the container {name} was not created for {signal}: it has no column {}; use a container for each signal",
+                "the container {name} was not created for {signal}: it has no column {}; use a \
+                 container for each signal",
                 column.name
-            ).into());
+            )
+            .into());
         }
         if plan.can_overwrite() && self.holds_only_copy {
             return Err(format!(
-                "rows of the container {name} can overwrite each other, so the archive must be kept; \
-                 turn off delete_on_read, or use a collection that has no key or the key {ID}"
-            ).into());
+                "rows of the container {name} can overwrite each other, so the archive must be \
+                 kept; turn off delete_on_read, or use a collection that has no key or the key \
+                 {ID}"
+            )
+            .into());
         }
         Ok(())
     }
 
-    /// The hash of the stored row under each of the body's keys that has one. `None` if the server will not say.
-    async fn taken_keys(&self, plan: &ContainerPlan, body: &Body) -> Result<Option<HashMap<u64, u64>>, ExportError> {
+    /// The hash of the stored row under each of the body's keys that has one. `None` if the server
+    /// will not say.
+    async fn taken_keys(
+        &self,
+        plan: &ContainerPlan,
+        body: &Body,
+    ) -> Result<Option<HashMap<u64, u64>>, ExportError> {
         let mut taken = HashMap::new();
         for chunk in body.keyed.chunks(KEYS_AT_ONCE) {
             let conditions = Vec::from_iter(chunk.iter().map(|keyed| keyed.condition.as_str()));
@@ -114,25 +126,35 @@ impl GridDb {
                 Ok(rows) => rows,
                 Err(Failure::Missing(_)) => break,
                 Err(
-                    Failure::Content(why) | Failure::Exists(why) | Failure::Other(ExportError::Fatal(why)),
+                    Failure::Content(why)
+                    | Failure::Exists(why)
+                    | Failure::Other(ExportError::Fatal(why)),
                 ) => {
                     self.unreadable_warning.call_once(|| {
                         tracing::warn!(
-                            "cannot tell which keys are taken, so replayed rows count as not verified: {why}"
+                            "cannot tell which keys are taken, so replayed rows count as not \
+                             verified: {why}"
                         );
                     });
                     return Ok(None);
                 }
                 Err(failure) => return Err(failure.without_rows()),
             };
-            let stored = rows.iter().map(|row| Fingerprint::of(&plan.name, &plan.container, row));
+            let stored = rows
+                .iter()
+                .map(|row| Fingerprint::of(&plan.name, &plan.container, row));
             taken.extend(stored.map(|stored| (stored.key, stored.row)));
         }
         Ok(Some(taken))
     }
 
-    /// Stores the rows whose keys are free. One that is there already is delivered, and any other is rejected.
-    async fn put_without_overwriting(&self, plan: &ContainerPlan, body: &Body) -> Result<Stored, ExportError> {
+    /// Stores the rows whose keys are free. One that is there already is delivered, and any other
+    /// is rejected.
+    async fn put_without_overwriting(
+        &self,
+        plan: &ContainerPlan,
+        body: &Body,
+    ) -> Result<Stored, ExportError> {
         let _claiming = self.claiming_keys.lock().await;
         let mut stored = Stored::default();
         let mut taken = match self.taken_keys(plan, body).await? {
@@ -141,7 +163,8 @@ impl GridDb {
                 stored.unverified = true;
                 let losses = self.losses();
                 let keys = body.keyed.iter().map(|keyed| keyed.fingerprint.key);
-                keys.filter_map(|key| Some((key, losses.row_under(key)?))).collect()
+                keys.filter_map(|key| Some((key, losses.row_under(key)?)))
+                    .collect()
             }
         };
         let mut free = Vec::new();
@@ -152,7 +175,8 @@ impl GridDb {
                 Some(_) => stored.rejected.push((
                     index,
                     format!(
-                        "its key is taken by a different row of {}; use a container for each series, or a collection",
+                        "its key is taken by a different row of {}; use a container for each \
+                         series, or a collection",
                         plan.name
                     ),
                 )),
@@ -166,7 +190,8 @@ impl GridDb {
             self.put(plan, body.json_of(&free), free.len()).await?;
         }
         let mut losses = self.losses();
-        free.iter().for_each(|keyed| losses.remember(keyed.fingerprint));
+        free.iter()
+            .for_each(|keyed| losses.remember(keyed.fingerprint));
         Ok(stored)
     }
 
@@ -222,26 +247,43 @@ impl Database for GridDb {
         let signal = signal_of(shape);
         let container = self.container(name, signal).await?;
         let types = container.types(self.config.max_string_bytes);
-        let types = types.map_err(|why| ExportError::Table(format!("the container {name}: {why}")))?;
+        let types =
+            types.map_err(|why| ExportError::Table(format!("the container {name}: {why}")))?;
         let plan = ContainerPlan::new(name.clone(), signal, container, &self.config);
         self.check(&plan).map_err(|why| ExportError::Table(why.0))?;
         Ok(Schema::new(types, TimeZone::UTC, name.clone(), plan))
     }
 
-    fn fit<'a>(&self, plan: &ContainerPlan, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Fitted<'a>, Misfit> {
+    fn fit<'a>(
+        &self,
+        plan: &ContainerPlan,
+        row: &'a [Cell],
+        fitter: &Fitter<'_>,
+    ) -> Result<Fitted<'a>, Misfit> {
         plan.fit(row, fitter)
     }
 
-    fn encode(&self, plan: &Arc<ContainerPlan>, rows: &[Vec<Typed<'_>>]) -> Result<Put, ExportError> {
+    fn encode(
+        &self,
+        plan: &Arc<ContainerPlan>,
+        rows: &[Vec<Typed<'_>>],
+    ) -> Result<Put, ExportError> {
         let body = Body::new(plan, rows).map_err(|why| ExportError::Records(why.into()))?;
-        Ok(Put { plan: plan.clone(), body })
+        Ok(Put {
+            plan: plan.clone(),
+            body,
+        })
     }
 
     fn destination(&self, _tables: &str) -> String {
         self.config.label.clone()
     }
 
-    fn tabulate(&self, data: &Data, origin: Option<&Origin>) -> Option<Result<Tabulated, ExportError>> {
+    fn tabulate(
+        &self,
+        data: &Data,
+        origin: Option<&Origin>,
+    ) -> Option<Result<Tabulated, ExportError>> {
         Some(self.rows_of(data, origin))
     }
 
@@ -251,15 +293,20 @@ impl Database for GridDb {
         Ok(Vec::new())
     }
 
-    async fn insert(&self, Put { plan, body }: &mut Put, attempt: &Attempt) -> Result<Stored, ExportError> {
+    async fn insert(
+        &self,
+        Put { plan, body }: &mut Put,
+        attempt: &Attempt,
+    ) -> Result<Stored, ExportError> {
         // Live data and rows overwrite, as with the tools that they come from.
-        let mut stored = if attempt.replayed && attempt.signal != Signal::Rows && plan.can_overwrite() {
-            self.put_without_overwriting(plan, body).await?
-        } else {
-            self.put(plan, body.json.clone(), body.rows).await?;
-            self.losses().count_overwrites(&plan.name, body);
-            Stored::default()
-        };
+        let mut stored =
+            if attempt.replayed && attempt.signal != Signal::Rows && plan.can_overwrite() {
+                self.put_without_overwriting(plan, body).await?
+            } else {
+                self.put(plan, body.json.clone(), body.rows).await?;
+                self.losses().count_overwrites(&plan.name, body);
+                Stored::default()
+            };
         self.losses().count_left_out(&plan.name, body);
         stored.maybe_twice = attempt.in_doubt && plan.container.key_columns == 0;
         Ok(stored)

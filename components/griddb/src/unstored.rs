@@ -18,12 +18,19 @@ pub(crate) struct Unstored<'r, 'a> {
 impl<'a> Unstored<'_, 'a> {
     /// The names of the built-in fields that have a value, and that no column holds.
     pub fn built_in(&self) -> impl Iterator<Item = &'static str> {
-        self.fields().filter(|(name, cell)| self.is_lost(name, cell)).map(|(name, _)| name)
+        self.fields()
+            .filter(|(name, cell)| self.is_lost(name, cell))
+            .map(|(name, _)| name)
     }
 
     /// The same for the record's time and for what Fluentd sent around its fields.
     pub fn envelope(&self) -> Vec<&'a str> {
-        let Record { fields, time, notes, .. } = *self.record;
+        let Record {
+            fields,
+            time,
+            notes,
+            ..
+        } = *self.record;
         let mut lost = Vec::new();
         if *time != Cell::Null && !self.row.contains(&time) {
             lost.push("time");
@@ -65,16 +72,24 @@ impl<'a> Unstored<'_, 'a> {
         let is_held = |key: &String| {
             self.naming.contains(key) || (key == "service.name" && self.holds_field("service_name"))
         };
-        serde_json::from_str::<Map<String, Value>>(resource).is_ok_and(|map| map.keys().all(is_held))
+        serde_json::from_str::<Map<String, Value>>(resource)
+            .is_ok_and(|map| map.keys().all(is_held))
     }
 
     fn fields(&self) -> impl Iterator<Item = (&'static str, &'a Cell)> + use<'a> {
-        let values: &'a [Cell] = if let Cell::List(values) = self.record.built_in { values } else { &[] };
-        builtin::fields(self.signal).map(|(name, _)| name).zip(values)
+        let values: &'a [Cell] = if let Cell::List(values) = self.record.built_in {
+            values
+        } else {
+            &[]
+        };
+        builtin::fields(self.signal)
+            .map(|(name, _)| name)
+            .zip(values)
     }
 
     fn holds_field(&self, wanted: &str) -> bool {
-        self.fields().any(|(name, cell)| name == wanted && self.holds(cell))
+        self.fields()
+            .any(|(name, cell)| name == wanted && self.holds(cell))
     }
 
     /// This very cell, and not one that happens to be equal.

@@ -1,8 +1,8 @@
 //! Visits log records, data points and spans in the order of their numbers.
 
 use freshet_model::otlp::{
-    AnyValue, ExponentialHistogramDataPoint, HistogramDataPoint, InstrumentationScope, KeyValue, LogRecord,
-    Metric, NumberDataPoint, Resource, Span, SummaryDataPoint, metric,
+    AnyValue, ExponentialHistogramDataPoint, HistogramDataPoint, InstrumentationScope, KeyValue,
+    LogRecord, Metric, NumberDataPoint, Resource, Span, SummaryDataPoint, metric,
 };
 use freshet_model::{Data, find_attribute, log_time};
 
@@ -34,7 +34,12 @@ impl<'a> Shared<'a> {
 pub(crate) enum Content<'a> {
     Log(&'a LogRecord),
     Span(&'a Span),
-    Point { metric: &'a Metric, start: u64, flags: u32, point: Point<'a> },
+    Point {
+        metric: &'a Metric,
+        start: u64,
+        flags: u32,
+        point: Point<'a>,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -55,7 +60,8 @@ impl<'a> Item<'a> {
 
 pub(crate) fn items(data: &Data) -> Vec<Item<'_>> {
     let mut items = Vec::with_capacity(data.records());
-    // The signals' messages have these fields in common, and so have the kinds of data point, but no trait.
+    // The signals' messages have these fields in common, and so have the kinds of data point, but
+    // no trait.
     macro_rules! records {
         ($resources:expr, $scopes:ident, $records:ident) => {
             $resources.iter().flat_map(|outer| {
@@ -72,14 +78,28 @@ pub(crate) fn items(data: &Data) -> Vec<Item<'_>> {
         };
     }
     match data {
-        Data::Logs(logs) => items.extend(records!(logs, scope_logs, log_records).map(|(shared, log)| {
-            let time = log_time(log);
-            Item { shared, attributes: &log.attributes, time, content: Content::Log(log) }
-        })),
-        Data::Traces(spans) => items.extend(records!(spans, scope_spans, spans).map(|(shared, span)| {
-            let time = span.start_time_unix_nano;
-            Item { shared, attributes: &span.attributes, time, content: Content::Span(span) }
-        })),
+        Data::Logs(logs) => items.extend(records!(logs, scope_logs, log_records).map(
+            |(shared, log)| {
+                let time = log_time(log);
+                Item {
+                    shared,
+                    attributes: &log.attributes,
+                    time,
+                    content: Content::Log(log),
+                }
+            },
+        )),
+        Data::Traces(spans) => {
+            items.extend(records!(spans, scope_spans, spans).map(|(shared, span)| {
+                let time = span.start_time_unix_nano;
+                Item {
+                    shared,
+                    attributes: &span.attributes,
+                    time,
+                    content: Content::Span(span),
+                }
+            }))
+        }
         Data::Metrics(metrics) => {
             for (shared, metric) in records!(metrics, scope_metrics, metrics) {
                 macro_rules! points {
@@ -87,7 +107,12 @@ pub(crate) fn items(data: &Data) -> Vec<Item<'_>> {
                         items.extend($data.data_points.iter().map(|point| {
                             let start = point.start_time_unix_nano;
                             let flags = point.flags;
-                            let content = Content::Point { metric, start, flags, point: $kind(point) };
+                            let content = Content::Point {
+                                metric,
+                                start,
+                                flags,
+                                point: $kind(point),
+                            };
                             Item {
                                 shared,
                                 attributes: &point.attributes,
@@ -101,7 +126,9 @@ pub(crate) fn items(data: &Data) -> Vec<Item<'_>> {
                     Some(metric::Data::Gauge(data)) => points!(data, Point::Number),
                     Some(metric::Data::Sum(data)) => points!(data, Point::Number),
                     Some(metric::Data::Histogram(data)) => points!(data, Point::Histogram),
-                    Some(metric::Data::ExponentialHistogram(data)) => points!(data, Point::Exponential),
+                    Some(metric::Data::ExponentialHistogram(data)) => {
+                        points!(data, Point::Exponential)
+                    }
                     Some(metric::Data::Summary(data)) => points!(data, Point::Summary),
                     None => {}
                 }

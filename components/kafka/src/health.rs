@@ -58,7 +58,8 @@ impl ClientContext for Health {
         let mut state = self.state();
         match error.rdkafka_error_code() {
             Some(Code::AllBrokersDown) => state.all_down = true,
-            // A connection that breaks during the login has the same code, and a cause that librdkafka calls local.
+            // A connection that breaks during the login has the same code, and a cause that
+            // librdkafka calls local.
             Some(Code::Authentication | Code::SSL) if !reason.contains("Local: ") => {
                 state.trouble = Some(Trouble::Refusal(reason.to_owned()));
             }
@@ -74,13 +75,19 @@ impl ConsumerContext for Health {}
 /// Logs in and asks about `topics`, which it does not create.
 pub async fn probe(properties: &ClientConfig, topics: Vec<String>) -> Result<(), Trouble> {
     let mut properties = properties.clone();
-    properties.remove("group.id").set("allow.auto.create.topics", "false");
+    properties
+        .remove("group.id")
+        .set("allow.auto.create.topics", "false");
     let probing = tokio::task::spawn_blocking(move || {
         let client = properties.create_with_context(Health::default());
         let client = client.map_err(|error| Trouble::Refusal(describe(&error)))?;
-        topics.iter().try_for_each(|topic| ask_about(&client, topic))
+        topics
+            .iter()
+            .try_for_each(|topic| ask_about(&client, topic))
     });
-    probing.await.map_err(|error| Trouble::Outage(error.to_string()))?
+    probing
+        .await
+        .map_err(|error| Trouble::Outage(error.to_string()))?
 }
 
 fn ask_about(client: &BaseConsumer<Health>, topic: &str) -> Result<(), Trouble> {
@@ -88,10 +95,15 @@ fn ask_about(client: &BaseConsumer<Health>, topic: &str) -> Result<(), Trouble> 
     let deadline = Instant::now() + PROBE_PATIENCE;
     loop {
         if let Ok(metadata) = client.fetch_metadata(Some(topic), PROBE_ROUND) {
-            return match metadata.topics().iter().find_map(|topic| topic.error()).map(Code::from) {
-                Some(Code::TopicAuthorizationFailed) => {
-                    Err(Trouble::Refusal(format!("this user has no access to the topic {topic}")))
-                }
+            return match metadata
+                .topics()
+                .iter()
+                .find_map(|topic| topic.error())
+                .map(Code::from)
+            {
+                Some(Code::TopicAuthorizationFailed) => Err(Trouble::Refusal(format!(
+                    "this user has no access to the topic {topic}"
+                ))),
                 _ => Ok(()),
             };
         }
@@ -101,7 +113,9 @@ fn ask_about(client: &BaseConsumer<Health>, topic: &str) -> Result<(), Trouble> 
         match health.trouble() {
             Some(refusal @ Trouble::Refusal(_)) => return Err(refusal),
             trouble if given_up => {
-                return Err(trouble.unwrap_or_else(|| Trouble::Outage("no broker has answered".to_owned())));
+                return Err(
+                    trouble.unwrap_or_else(|| Trouble::Outage("no broker has answered".to_owned()))
+                );
             }
             _ => {}
         }

@@ -1,7 +1,7 @@
 //! One connection: a reader, a writer, and between them a thread that computes.
 //!
-//! The three wait for each other only through bounded queues, so a slow handler or a host that does not read slows
-//! the sender, and keepalives never wait for the handler.
+//! The three wait for each other only through bounded queues, so a slow handler or a host that does
+//! not read slows the sender, and keepalives never wait for the handler.
 
 use std::io;
 use std::pin::pin;
@@ -20,14 +20,15 @@ use crate::Udf;
 use crate::frame::{FrameReader, MAX_FRAME, payloads};
 use crate::messages::{Answer, Ask, Keepalive, Request};
 use crate::output::Output;
-use crate::session::{SessionError, Session};
+use crate::session::{Session, SessionError};
 
 const READ_SIZE: usize = 128 << 10;
 /// Bytes that are read and not yet handled. A longer frame waits until it is alone.
 const READ_AHEAD: usize = 1 << 20;
 const QUEUED_WRITES: usize = 8;
 const QUEUED_KEEPALIVES: usize = 256;
-/// While the reader waits for room, the host's keepalives lie unread behind its data, so some are sent unasked.
+/// While the reader waits for room, the host's keepalives lie unread behind its data, so some are
+/// sent unasked.
 const UNASKED_KEEPALIVE: Duration = Duration::from_millis(200);
 /// After a stop, for what the host has already written.
 const LAST_READS: Duration = Duration::from_millis(100);
@@ -51,9 +52,11 @@ pub async fn serve(
     let (to_writer, answers) = mpsc::channel(QUEUED_WRITES);
     let (to_keepalives, keepalives) = mpsc::channel(QUEUED_KEEPALIVES);
     let (report, outcome) = oneshot::channel();
-    std::thread::Builder::new().name("udf".into()).spawn(move || {
-        let _ = report.send(compute(Session::new(udf, Output::new(to_writer)), &inputs));
-    })?;
+    std::thread::Builder::new()
+        .name("udf".into())
+        .spawn(move || {
+            let _ = report.send(compute(Session::new(udf, Output::new(to_writer)), &inputs));
+        })?;
     let reading = async move {
         let ended = tokio::select! {
             biased;
@@ -74,7 +77,10 @@ pub async fn serve(
             Err(io::Error::other(format!("the last points were not sent within {STOP_TIMEOUT:?} of the stop")))
         }
     }?;
-    outcome.await.map_err(io::Error::other)?.map_err(io::Error::other)
+    outcome
+        .await
+        .map_err(io::Error::other)?
+        .map_err(io::Error::other)
 }
 
 async fn after(stop: &CancellationToken, delay: Duration) {
@@ -95,12 +101,20 @@ async fn read(
         if reader.buffer().capacity() - reader.buffer().len() < READ_SIZE / 8 {
             reader.buffer().reserve(READ_SIZE);
         }
-        if input.read_buf(reader.buffer()).await.map_err(|error| format!("cannot read: {error}"))? == 0 {
+        if input
+            .read_buf(reader.buffer())
+            .await
+            .map_err(|error| format!("cannot read: {error}"))?
+            == 0
+        {
             return reader.finish().map_err(|error| error.to_string().into());
         }
         while let Some(frames) = reader.take().map_err(|error| error.to_string())? {
             payloads(&frames).filter_map(keepalive).for_each(answer);
-            let mut waiting = pin!(room.clone().acquire_many_owned(frames.len().min(READ_AHEAD) as u32));
+            let mut waiting = pin!(
+                room.clone()
+                    .acquire_many_owned(frames.len().min(READ_AHEAD) as u32)
+            );
             let permit = loop {
                 match timeout(UNASKED_KEEPALIVE, &mut waiting).await {
                     Ok(permit) => break permit.map_err(|error| error.to_string())?,
@@ -149,8 +163,9 @@ async fn write(
 
 fn compute(mut session: Session, inputs: &Receiver<Input>) -> Result<(), SessionError> {
     let outcome = loop {
-        let wait =
-            session.next_tick().map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+        let wait = session.next_tick().map_or(Duration::MAX, |at| {
+            at.saturating_duration_since(Instant::now())
+        });
         match inputs.recv_timeout(wait) {
             Ok(Input::Frames(frames, _permit)) => {
                 if let Err(why) = session.receive(&frames) {

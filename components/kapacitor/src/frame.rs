@@ -2,7 +2,8 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 
-/// The longest payload that is read. It is also the limit of a snapshot, which comes back as one frame.
+/// The longest payload that is read. It is also the limit of a snapshot, which comes back as one
+/// frame.
 pub const MAX_FRAME: usize = 64 << 20;
 const MAX_PREFIX: usize = 10;
 
@@ -25,7 +26,8 @@ pub enum FrameError {
     },
 }
 
-/// Finds whole frames in bytes that arrive in any pieces. Memory follows what arrived, not what a prefix promises.
+/// Finds whole frames in bytes that arrive in any pieces. Memory follows what arrived, not what a
+/// prefix promises.
 pub struct FrameReader {
     buffer: BytesMut,
     offset: u64,
@@ -35,7 +37,11 @@ pub struct FrameReader {
 impl FrameReader {
     /// A reader of payloads of at most `limit` bytes.
     pub fn new(limit: usize) -> Self {
-        Self { buffer: BytesMut::new(), offset: 0, limit }
+        Self {
+            buffer: BytesMut::new(),
+            offset: 0,
+            limit,
+        }
     }
 
     /// Where to append the next bytes.
@@ -43,7 +49,8 @@ impl FrameReader {
         &mut self.buffer
     }
 
-    /// Takes all the whole frames so far, for [`payloads`]. Those before a bad one come first, and the error next time.
+    /// Takes all the whole frames so far, for [`payloads`]. Those before a bad one come first, and
+    /// the error next time.
     pub fn take(&mut self) -> Result<Option<Bytes>, FrameError> {
         let mut rest = &self.buffer[..];
         let refused = loop {
@@ -56,7 +63,10 @@ impl FrameReader {
             }
         };
         match self.buffer.len() - rest.len() {
-            0 if refused => Err(FrameError::TooLong { offset: self.offset, limit: self.limit }),
+            0 if refused => Err(FrameError::TooLong {
+                offset: self.offset,
+                limit: self.limit,
+            }),
             0 => Ok(None),
             whole => {
                 self.offset += whole as u64;
@@ -67,7 +77,13 @@ impl FrameReader {
 
     /// Checks that the input may end here.
     pub fn finish(&self) -> Result<(), FrameError> {
-        if self.buffer.is_empty() { Ok(()) } else { Err(FrameError::Truncated { offset: self.offset }) }
+        if self.buffer.is_empty() {
+            Ok(())
+        } else {
+            Err(FrameError::Truncated {
+                offset: self.offset,
+            })
+        }
     }
 }
 
@@ -87,7 +103,8 @@ pub(crate) fn put(out: &mut Vec<u8>, payload: &[u8]) {
     out.extend_from_slice(payload);
 }
 
-/// The prefix's own size and the length that it gives, once it is all there. One that overflows gives `u64::MAX`.
+/// The prefix's own size and the length that it gives, once it is all there. One that overflows
+/// gives `u64::MAX`.
 fn prefix(bytes: &[u8]) -> Option<(usize, u64)> {
     let mut length = 0_u128;
     for (index, byte) in bytes.iter().take(MAX_PREFIX).enumerate() {

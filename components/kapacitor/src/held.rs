@@ -1,5 +1,5 @@
-//! Points that have come and are not yet handed to the handler. They stay as they came, which is also how a snapshot
-//! stores them.
+//! Points that have come and are not yet handed to the handler. They stay as they came, which is
+//! also how a snapshot stores them.
 
 use arrow_array::RecordBatch;
 use freshet_runtime::{Counters, Event};
@@ -32,7 +32,9 @@ impl Held {
     pub fn push(&mut self, request: &[u8]) {
         frame::put(&mut self.frames, request);
         let repeated = self.begin.as_ref().map_or(0, Message::encoded_len);
-        self.size = self.size.saturating_add((request.len() + repeated + ROW_COST) as u64);
+        self.size = self
+            .size
+            .saturating_add((request.len() + repeated + ROW_COST) as u64);
     }
 
     pub fn count(&self) -> usize {
@@ -45,24 +47,43 @@ impl Held {
             let mut group = Vec::new();
             self.each(counters, |point| {
                 let head = point.stream_head(&mut group);
-                builder.push(head, point.tags.iter().copied(), point.fields.iter().copied());
+                builder.push(
+                    head,
+                    point.tags.iter().copied(),
+                    point.fields.iter().copied(),
+                );
             });
             return builder.finish();
         };
         let mut rows = Vec::new();
         let mut group = Vec::new();
-        let tags = begin.tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        Group::encode_parts(&mut group, begin.by_name.then_some(&begin.name), tags.clone());
+        let tags = begin
+            .tags
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()));
+        Group::encode_parts(
+            &mut group,
+            begin.by_name.then_some(&begin.name),
+            tags.clone(),
+        );
         self.each(counters, |point| {
             // Of a key that comes twice the first counts, so the batch's tags only fill in.
-            let tags = point.tags.iter().copied().chain(tags.clone().filter(|tag| !tag.1.is_empty()));
+            let tags = point
+                .tags
+                .iter()
+                .copied()
+                .chain(tags.clone().filter(|tag| !tag.1.is_empty()));
             rows.push(PackedPoint::new(
                 point.batch_head(&begin.name, &group),
                 tags,
                 point.fields.iter().copied(),
             ));
         });
-        if rows.is_empty() { Ok(Vec::new()) } else { Ok(vec![BatchBuilder::whole(&rows)?]) }
+        if rows.is_empty() {
+            Ok(Vec::new())
+        } else {
+            Ok(vec![BatchBuilder::whole(&rows)?])
+        }
     }
 
     fn each<'a>(&'a self, counters: &Counters, mut visit: impl FnMut(&mut Point<'a>)) {

@@ -1,4 +1,5 @@
-//! The protocol's messages. Points are too many for derived code, and have their own in [`crate::point`].
+//! The protocol's messages. Points are too many for derived code, and have their own in
+//! [`crate::point`].
 
 use std::collections::BTreeMap;
 
@@ -28,7 +29,8 @@ pub enum Ask {
     End(End),
 }
 
-/// The member of a `Response`. There is no type for the `Response` itself, because an empty one panics the daemon.
+/// The member of a `Response`. There is no type for the `Response` itself, because an empty one
+/// panics the daemon.
 #[derive(Clone, PartialEq, Oneof)]
 pub enum Answer {
     #[prost(message, tag = "1")]

@@ -56,15 +56,31 @@ struct Saved {
 /// Runs a UDF's own code, whose panic must not end the task.
 fn guarded<T>(work: impl FnOnce() -> Result<T, HandlerError>) -> Result<T, HandlerError> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text =
-            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(HandlerError::new(format!("the UDF panicked: {}", text.unwrap_or("no message"))))
+        let text = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        Err(HandlerError::new(format!(
+            "the UDF panicked: {}",
+            text.unwrap_or("no message")
+        )))
     })
 }
 
 impl Node {
-    pub fn start(udf: &Udf, Init { options, task, node }: Init) -> Result<Self, HandlerError> {
-        let identity = Init { options: options.clone(), task: String::new(), node: udf.name().into() };
+    pub fn start(
+        udf: &Udf,
+        Init {
+            options,
+            task,
+            node,
+        }: Init,
+    ) -> Result<Self, HandlerError> {
+        let identity = Init {
+            options: options.clone(),
+            task: String::new(),
+            node: udf.name().into(),
+        };
         let (handler, interval) = guarded(|| udf.start(options))?;
         let place = format!("{} (task {task:?}, node {node:?})", udf.name());
         Ok(Self {
@@ -86,7 +102,9 @@ impl Node {
             return self.counters.add(&PASSED_OVER.because(OVERSIZED_BATCH), 1);
         }
         if self.base == Base::Batch && self.held.begin.is_none() {
-            return self.counters.add(&PASSED_OVER.because("points outside a batch"), 1);
+            return self
+                .counters
+                .add(&PASSED_OVER.because("points outside a batch"), 1);
         }
         self.held.push(request);
         match self.base {
@@ -132,7 +150,8 @@ impl Node {
         }
     }
 
-    /// The handler hears of one interval however long it took: time spent on a backlog must not make groups idle.
+    /// The handler hears of one interval however long it took: time spent on a backlog must not
+    /// make groups idle.
     pub fn tick(&mut self, output: &mut Output) {
         self.flush(Flush::Tick(self.interval), output);
         self.next_tick = Instant::now().checked_add(self.interval);
@@ -154,7 +173,10 @@ impl Node {
         }
         match guarded(|| self.handler.flush(reason)) {
             Ok(batches) => self.emit(&batches, output),
-            Err(cause) => self.counters.add_with(&PASSED_OVER.because("flushes that failed"), 1, cause),
+            Err(cause) => {
+                self.counters
+                    .add_with(&PASSED_OVER.because("flushes that failed"), 1, cause)
+            }
         }
         for (reason, total) in guarded(|| Ok(self.handler.passed_over())).unwrap_or_default() {
             self.counters.raise_to(&PASSED_OVER.because(reason), total);
@@ -162,7 +184,10 @@ impl Node {
     }
 
     fn discard(&mut self, reason: &'static str) {
-        self.counters.add(&PASSED_OVER.because(reason), std::mem::take(&mut self.held).count());
+        self.counters.add(
+            &PASSED_OVER.because(reason),
+            std::mem::take(&mut self.held).count(),
+        );
     }
 
     fn hand_over(&mut self, output: &mut Output) {
@@ -185,7 +210,11 @@ impl Node {
     }
 
     fn emit(&mut self, batches: &[RecordBatch], output: &mut Output) {
-        let write = if self.provides_batches { Output::batches } else { Output::stream };
+        let write = if self.provides_batches {
+            Output::batches
+        } else {
+            Output::stream
+        };
         for batch in batches {
             if let Err(cause) = write(output, batch) {
                 self.counters.add_with(
@@ -201,7 +230,11 @@ impl Node {
     pub fn snapshot(&self) -> Vec<u8> {
         let saved = guarded(|| {
             let handler = self.handler.snapshot()?;
-            let saved = Saved { identity: self.identity.clone(), handler, held: self.held.clone() };
+            let saved = Saved {
+                identity: self.identity.clone(),
+                handler,
+                held: self.held.clone(),
+            };
             let bytes = [SNAPSHOT_VERSION, &saved.encode_to_vec()].concat();
             if bytes.len() > MAX_SNAPSHOT {
                 return Err(HandlerError::new(format!(
@@ -219,16 +252,27 @@ impl Node {
 
     pub fn restore(&mut self, snapshot: &[u8]) {
         if let Err(cause) = guarded(|| self.load(snapshot)) {
-            tracing::warn!("{}: starting clean, without the snapshot: {cause}", self.place);
+            tracing::warn!(
+                "{}: starting clean, without the snapshot: {cause}",
+                self.place
+            );
         }
     }
 
     fn load(&mut self, snapshot: &[u8]) -> Result<(), HandlerError> {
-        let unknown = if snapshot.is_empty() { "it is empty" } else { "another program or version wrote it" };
-        let bytes = snapshot.strip_prefix(SNAPSHOT_VERSION).ok_or_else(|| HandlerError::new(unknown))?;
+        let unknown = if snapshot.is_empty() {
+            "it is empty"
+        } else {
+            "another program or version wrote it"
+        };
+        let bytes = snapshot
+            .strip_prefix(SNAPSHOT_VERSION)
+            .ok_or_else(|| HandlerError::new(unknown))?;
         let saved = Saved::decode(bytes).map_err(|_| HandlerError::new("it is damaged"))?;
         if saved.identity != self.identity {
-            return Err(HandlerError::new("it is from another UDF, or the node's properties have changed"));
+            return Err(HandlerError::new(
+                "it is from another UDF, or the node's properties have changed",
+            ));
         }
         self.handler.restore(&saved.handler)?;
         self.held = saved.held;

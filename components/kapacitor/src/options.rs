@@ -7,7 +7,8 @@ use freshet_window::HandlerError;
 
 use crate::messages::{Argument, Call};
 
-/// The type of a property's argument. Kapacitor checks it when a task is defined, and takes no `2` for a `2.0`.
+/// The type of a property's argument. Kapacitor checks it when a task is defined, and takes no `2`
+/// for a `2.0`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ValueType {
@@ -23,7 +24,8 @@ pub enum ValueType {
     Duration = 4,
 }
 
-/// The properties of one node, in the script's order. Each is one that the UDF declared, with the declared types.
+/// The properties of one node, in the script's order. Each is one that the UDF declared, with the
+/// declared types.
 #[derive(Debug)]
 pub struct Options(Vec<Property>);
 
@@ -66,36 +68,53 @@ impl Options {
         let check = |Call { name, values }| {
             let Some(types) = declared.get(&name) else {
                 let known = Vec::from_iter(declared.keys().map(String::as_str)).join(", ");
-                return Err(HandlerError::new(format!("there is no property .{name}(); there are: {known}")));
+                return Err(HandlerError::new(format!(
+                    "there is no property .{name}(); there are: {known}"
+                )));
             };
             let arguments = Vec::from_iter(values.into_iter().filter_map(|value| value.argument));
             if !arguments.iter().map(type_of).eq(types.iter().copied()) {
-                return Err(HandlerError::new(format!(".{name}() takes the arguments {types:?}")));
+                return Err(HandlerError::new(format!(
+                    ".{name}() takes the arguments {types:?}"
+                )));
             }
-            if arguments.iter().any(|argument| matches!(argument, Argument::Duration(..0))) {
+            if arguments
+                .iter()
+                .any(|argument| matches!(argument, Argument::Duration(..0)))
+            {
                 return Err(HandlerError::new(format!(".{name}() must not be negative")));
             }
             Ok(Property { name, arguments })
         };
-        calls.into_iter().map(check).collect::<Result<_, _>>().map(Self)
+        calls
+            .into_iter()
+            .map(check)
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     /// The argument of a property that may be given once.
     pub fn get<T: FromArgument>(&self, name: &str) -> Result<Option<T>, HandlerError> {
         match self.all(name)? {
-            values if values.len() > 1 => Err(HandlerError::new(format!(".{name}() may be given only once"))),
+            values if values.len() > 1 => Err(HandlerError::new(format!(
+                ".{name}() may be given only once"
+            ))),
             mut values => Ok(values.pop()),
         }
     }
 
     /// The argument of a property that must be given once.
     pub fn required<T: FromArgument>(&self, name: &str) -> Result<T, HandlerError> {
-        self.get(name)?.ok_or_else(|| HandlerError::new(format!(".{name}() is required")))
+        self.get(name)?
+            .ok_or_else(|| HandlerError::new(format!(".{name}() is required")))
     }
 
     /// The argument of each use of a property that may be repeated.
     pub fn all<T: FromArgument>(&self, name: &str) -> Result<Vec<T>, HandlerError> {
-        self.iter().filter(|property| property.name == name).map(|property| property.argument(0)).collect()
+        self.iter()
+            .filter(|property| property.name == name)
+            .map(|property| property.argument(0))
+            .collect()
     }
 
     /// Whether a property is given.
@@ -117,10 +136,16 @@ impl Property {
 
     /// The argument at `index`, counted from 0.
     pub fn argument<T: FromArgument>(&self, index: usize) -> Result<T, HandlerError> {
-        self.arguments.get(index).and_then(T::from_argument).ok_or_else(|| {
-            let wanted = std::any::type_name::<T>();
-            HandlerError::new(format!(".{}() has no argument {index} of type {wanted}", self.name))
-        })
+        self.arguments
+            .get(index)
+            .and_then(T::from_argument)
+            .ok_or_else(|| {
+                let wanted = std::any::type_name::<T>();
+                HandlerError::new(format!(
+                    ".{}() has no argument {index} of type {wanted}",
+                    self.name
+                ))
+            })
     }
 }
 

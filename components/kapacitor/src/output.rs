@@ -22,7 +22,11 @@ pub struct Output {
 
 impl Output {
     pub fn new(writer: mpsc::Sender<Vec<u8>>) -> Self {
-        Self { writer, frames: Vec::new(), body: Vec::new() }
+        Self {
+            writer,
+            frames: Vec::new(),
+            body: Vec::new(),
+        }
     }
 
     pub fn answer(&mut self, answer: &Answer) {
@@ -60,10 +64,23 @@ impl Output {
             let name = rows.first().map_or("", |row| row.head().name).to_owned();
             let size = rows.len().try_into().unwrap_or(0);
             let tmax = rows.iter().map(|row| row.time()).max().unwrap_or(0);
-            let begin = Begin { name: name.clone(), group: text.clone(), tags: tags.clone(), size, by_name };
+            let begin = Begin {
+                name: name.clone(),
+                group: text.clone(),
+                tags: tags.clone(),
+                size,
+                by_name,
+            };
             self.answer(&Answer::Begin(begin));
-            rows.into_iter().for_each(|row| self.point(row, &group_part));
-            self.answer(&Answer::End(End { name, group: text, tmax, tags, by_name }));
+            rows.into_iter()
+                .for_each(|row| self.point(row, &group_part));
+            self.answer(&Answer::End(End {
+                name,
+                group: text,
+                tmax,
+                tags,
+                by_name,
+            }));
         }
         Ok(())
     }

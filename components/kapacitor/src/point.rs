@@ -58,7 +58,9 @@ impl<'a> Point<'a> {
         self.dimensions.clear();
         self.tags.clear();
         self.fields.clear();
-        let (_, Wire::Delimited(mut body)) = next(&mut request)? else { return None };
+        let (_, Wire::Delimited(mut body)) = next(&mut request)? else {
+            return None;
+        };
         while !body.is_empty() {
             let (number, wire) = next(&mut body)?;
             match number {
@@ -83,7 +85,8 @@ impl<'a> Point<'a> {
         self.fields.push((key, wrap(value)));
     }
 
-    /// Its head as a point of a stream. The `group` text is not read: nothing in it is escaped, so it is ambiguous.
+    /// Its head as a point of a stream. The `group` text is not read: nothing in it is escaped, so
+    /// it is ambiguous.
     pub fn stream_head<'g>(&mut self, group: &'g mut Vec<u8>) -> Head<'g>
     where
         'a: 'g,
@@ -91,7 +94,11 @@ impl<'a> Point<'a> {
         self.dimensions.sort_unstable();
         self.dimensions.dedup();
         self.tags.sort_by_key(|tag| tag.0);
-        let value = |key| self.tags.binary_search_by_key(&key, |tag| tag.0).map_or("", |at| self.tags[at].1);
+        let value = |key| {
+            self.tags
+                .binary_search_by_key(&key, |tag| tag.0)
+                .map_or("", |at| self.tags[at].1)
+        };
         let tags = self.dimensions.iter().map(|key| (*key, value(*key)));
         Group::encode_parts(group, self.by_name.then_some(self.head.name), tags);
         Head { group, ..self.head }
@@ -102,7 +109,11 @@ impl<'a> Point<'a> {
     where
         'a: 'g,
     {
-        Head { name, group, ..self.head }
+        Head {
+            name,
+            group,
+            ..self.head
+        }
     }
 }
 
@@ -124,20 +135,34 @@ fn next<'a>(bytes: &mut &'a [u8]) -> Option<(u8, Wire<'a>)> {
 
 impl<'a> Wire<'a> {
     fn integer(self) -> Option<i64> {
-        if let Self::Varint(value) = self { Some(value.cast_signed()) } else { None }
+        if let Self::Varint(value) = self {
+            Some(value.cast_signed())
+        } else {
+            None
+        }
     }
 
     fn double(self) -> Option<f64> {
-        if let Self::Fixed64(bytes) = self { Some(f64::from_le_bytes(bytes)) } else { None }
+        if let Self::Fixed64(bytes) = self {
+            Some(f64::from_le_bytes(bytes))
+        } else {
+            None
+        }
     }
 
     fn text(self) -> Option<&'a str> {
-        if let Self::Delimited(bytes) = self { str::from_utf8(bytes).ok() } else { None }
+        if let Self::Delimited(bytes) = self {
+            str::from_utf8(bytes).ok()
+        } else {
+            None
+        }
     }
 
     /// An entry of a map. A writer may leave out an empty key or a zero value.
     fn entry<T: Default>(self, read: impl Fn(Self) -> Option<T>) -> Option<(&'a str, T)> {
-        let Self::Delimited(mut bytes) = self else { return None };
+        let Self::Delimited(mut bytes) = self else {
+            return None;
+        };
         let mut entry = ("", T::default());
         while !bytes.is_empty() {
             match next(&mut bytes)? {

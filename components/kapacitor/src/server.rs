@@ -15,7 +15,8 @@ use crate::{Udf, connection};
 pub struct Server(Vec<(Arc<Udf>, Listener)>);
 
 impl Server {
-    /// Binds a Unix socket for each UDF. A stale socket is replaced; a live one, or any other file, is an error.
+    /// Binds a Unix socket for each UDF. A stale socket is replaced; a live one, or any other file,
+    /// is an error.
     pub async fn bind(udfs: impl IntoIterator<Item = (Udf, PathBuf)>) -> io::Result<Self> {
         let mut bound = Vec::new();
         for (udf, path) in udfs {
@@ -25,9 +26,13 @@ impl Server {
         Ok(Self(bound))
     }
 
-    /// Serves until `stop`. Then sends what the handlers hold, closes the connections and removes the sockets.
+    /// Serves until `stop`. Then sends what the handlers hold, closes the connections and removes
+    /// the sockets.
     pub async fn serve(self, stop: &CancellationToken) {
-        let servers = self.0.into_iter().map(|(udf, listener)| listen(udf, listener, stop.clone()));
+        let servers = self
+            .0
+            .into_iter()
+            .map(|(udf, listener)| listen(udf, listener, stop.clone()));
         JoinSet::from_iter(servers).join_all().await;
     }
 }
@@ -48,12 +53,15 @@ async fn listen(udf: Arc<Udf>, listener: Listener, stop: CancellationToken) {
 }
 
 impl Udf {
-    /// Serves one node on standard input and output, as Kapacitor's child. Nothing else may write to standard output.
+    /// Serves one node on standard input and output, as Kapacitor's child. Nothing else may write
+    /// to standard output.
     pub async fn serve_stdio(&self, stop: &CancellationToken) -> io::Result<()> {
-        self.serve(tokio::io::stdin(), tokio::io::stdout(), stop).await
+        self.serve(tokio::io::stdin(), tokio::io::stdout(), stop)
+            .await
     }
 
-    /// Serves one node until its input ends or `stop`. Then sends what the handler holds, and shuts `output` down.
+    /// Serves one node until its input ends or `stop`. Then sends what the handler holds, and shuts
+    /// `output` down.
     pub async fn serve(
         &self,
         input: impl AsyncRead + Unpin,

@@ -24,7 +24,11 @@ pub struct Session {
 
 impl Session {
     pub fn new(udf: Udf, output: Output) -> Self {
-        Self { udf, node: None, output }
+        Self {
+            udf,
+            node: None,
+            output,
+        }
     }
 
     /// Takes whole frames. It fails only if the other side is not keeping to the protocol at all.
@@ -42,31 +46,50 @@ impl Session {
     fn request(&mut self, request: &[u8]) -> Result<(), SessionError> {
         let output = &mut self.output;
         if point::is_point(request) {
-            self.node.as_mut().ok_or("a point came before a successful `init`")?.point(request, output);
+            self.node
+                .as_mut()
+                .ok_or("a point came before a successful `init`")?
+                .point(request, output);
             return Ok(());
         }
-        let verdict =
-            |error: Option<String>| Verdict { success: error.is_none(), error: error.unwrap_or_default() };
-        match (Request::decode(request).ok().and_then(|request| request.ask), &mut self.node) {
+        let verdict = |error: Option<String>| Verdict {
+            success: error.is_none(),
+            error: error.unwrap_or_default(),
+        };
+        match (
+            Request::decode(request)
+                .ok()
+                .and_then(|request| request.ask),
+            &mut self.node,
+        ) {
             (Some(Ask::Info(())), _) => output.answer(&Answer::Info(self.udf.info())),
             // The reader has answered it already.
             (Some(Ask::Keepalive(_)), _) => {}
             (Some(Ask::Init(_)), Some(_)) => {
-                output.answer(&Answer::Init(verdict(Some("this connection has had its `init`".into()))));
+                output.answer(&Answer::Init(verdict(Some(
+                    "this connection has had its `init`".into(),
+                ))));
             }
             (Some(Ask::Init(init)), None) => {
                 let started = Node::start(&self.udf, init).map(|node| self.node = Some(node));
-                let error = started.err().map(|cause| format!("{}: {cause}", self.udf.name()));
-                error.iter().for_each(|error| tracing::warn!("a task cannot start: {error}"));
+                let error = started
+                    .err()
+                    .map(|cause| format!("{}: {cause}", self.udf.name()));
+                error
+                    .iter()
+                    .for_each(|error| tracing::warn!("a task cannot start: {error}"));
                 output.answer(&Answer::Init(verdict(error)));
             }
             (Some(Ask::Snapshot(())), node) => {
                 let bytes = node.as_mut().map(|node| {
-                    // Points that need not wait for a timer must not be in it, or a restore would repeat them.
+                    // Points that need not wait for a timer must not be in it, or a restore would
+                    // repeat them.
                     node.caught_up(output);
                     node.snapshot()
                 });
-                output.answer(&Answer::Snapshot(Snapshot { bytes: bytes.unwrap_or_default() }));
+                output.answer(&Answer::Snapshot(Snapshot {
+                    bytes: bytes.unwrap_or_default(),
+                }));
             }
             (Some(Ask::Restore(snapshot)), Some(node)) => {
                 node.restore(&snapshot.bytes);
@@ -75,8 +98,12 @@ impl Session {
             (Some(Ask::Begin(begin)), Some(node)) => node.begin(begin),
             (Some(Ask::End(end)), Some(node)) => node.end(end, output),
             (None, Some(node)) => node.pass_over("requests that cannot be read"),
-            (Some(_), None) => return Err("a batch or a snapshot came before a successful `init`".into()),
-            (None, None) => return Err("the input is not a request of Kapacitor's UDF protocol".into()),
+            (Some(_), None) => {
+                return Err("a batch or a snapshot came before a successful `init`".into());
+            }
+            (None, None) => {
+                return Err("the input is not a request of Kapacitor's UDF protocol".into());
+            }
         }
         Ok(())
     }
@@ -86,15 +113,18 @@ impl Session {
     }
 
     pub fn tick_if_due(&mut self) {
-        if let Some(node) =
-            self.node.as_mut().filter(|node| node.next_tick.is_some_and(|at| at <= Instant::now()))
+        if let Some(node) = self
+            .node
+            .as_mut()
+            .filter(|node| node.next_tick.is_some_and(|at| at <= Instant::now()))
         {
             node.tick(&mut self.output);
             self.output.send();
         }
     }
 
-    /// Sends all that is held, and then the error if there is one, because the host reads nothing after it.
+    /// Sends all that is held, and then the error if there is one, because the host reads nothing
+    /// after it.
     pub fn close(mut self, error: Option<String>) {
         if let Some(node) = self.node {
             node.close(&mut self.output);

@@ -40,18 +40,24 @@ impl Udf {
         name: &'static str,
         start: impl Fn(&Options) -> Result<H, HandlerError> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(name, Base::Stream, move |options| Ok((start(options)?, DEFAULT_TICK)))
+        Self::new(name, Base::Stream, move |options| {
+            Ok((start(options)?, DEFAULT_TICK))
+        })
     }
 
-    /// Takes batches, and hands over each whole, as one record batch. An empty one is not handed over.
+    /// Takes batches, and hands over each whole, as one record batch. An empty one is not handed
+    /// over.
     pub fn batch<H: RecordBatchHandler + 'static>(
         name: &'static str,
         start: impl Fn(&Options) -> Result<H, HandlerError> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(name, Base::Batch, move |options| Ok((start(options)?, DEFAULT_TICK)))
+        Self::new(name, Base::Batch, move |options| {
+            Ok((start(options)?, DEFAULT_TICK))
+        })
     }
 
-    /// Takes a stream, and hands over the points at the interval that `start` returns, or sooner once many are held.
+    /// Takes a stream, and hands over the points at the interval that `start` returns, or sooner
+    /// once many are held.
     pub fn timer<H: RecordBatchHandler + 'static>(
         name: &'static str,
         start: impl Fn(&Options) -> Result<(H, Duration), HandlerError> + Send + Sync + 'static,
@@ -68,7 +74,13 @@ impl Udf {
             let (handler, tick) = start(options)?;
             Ok((Box::new(handler), tick.max(SHORTEST_TICK)))
         });
-        Self { name, base, provides_batches: false, options: BTreeMap::new(), start }
+        Self {
+            name,
+            base,
+            provides_batches: false,
+            options: BTreeMap::new(),
+            start,
+        }
     }
 
     /// Declares a property and the types of its arguments. A flag has none.
@@ -78,10 +90,14 @@ impl Udf {
         self
     }
 
-    /// Gives Kapacitor batches in place of a stream: one for each group in each record batch that the handler returns.
+    /// Gives Kapacitor batches in place of a stream: one for each group in each record batch that
+    /// the handler returns.
     #[must_use]
     pub fn provides_batches(self) -> Self {
-        Self { provides_batches: true, ..self }
+        Self {
+            provides_batches: true,
+            ..self
+        }
     }
 
     /// Its name in logs. Scripts call it by the name in Kapacitor's config.
@@ -91,7 +107,12 @@ impl Udf {
 
     pub(crate) fn info(&self) -> Info {
         let describe = |(name, types): (&String, &Vec<ValueType>)| {
-            (name.clone(), OptionInfo { value_types: types.iter().map(|kind| *kind as i32).collect() })
+            (
+                name.clone(),
+                OptionInfo {
+                    value_types: types.iter().map(|kind| *kind as i32).collect(),
+                },
+            )
         };
         Info {
             wants: (self.base == Base::Batch).into(),

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use freshet_table::{Misfit, ColumnType, Typed};
+use freshet_table::{ColumnType, Misfit, Typed};
 use jiff::tz::Offset;
 use jiff::{SignedDuration, civil};
 
@@ -24,7 +24,12 @@ pub(crate) struct Body {
 
 impl Body {
     pub fn new(offset: Offset) -> Self {
-        Self { text: String::new(), rows: Vec::new(), unfit: Vec::new(), offset }
+        Self {
+            text: String::new(),
+            rows: Vec::new(),
+            unfit: Vec::new(),
+            offset,
+        }
     }
 
     /// Adds a row, each of whose `cells` is written by `write`.
@@ -73,7 +78,11 @@ impl Body {
     /// The most rows from `first` on whose text has at most `bytes`, but at least one.
     pub fn fitting(&self, first: usize, bytes: usize) -> Range<usize> {
         let limit = self.start(first) + bytes;
-        first..self.rows.partition_point(|(end, _)| *end <= limit).max(first + 1)
+        first
+            ..self
+                .rows
+                .partition_point(|(end, _)| *end <= limit)
+                .max(first + 1)
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -103,15 +112,20 @@ pub(crate) fn write_typed(
         (Typed::Text(text), _) => sql::push_string(text, out),
         (Typed::Bytes(bytes), _) => out.push_str(&sql::bytes(bytes)),
         (Typed::Enum(number), ColumnType::Enum(labels)) => {
-            // A label keeps its meaning if the column has changed since it was read. But the server shows some
-            // characters of labels as question marks.
-            match labels.iter().find(|(label, own)| own == number && !label.contains('?')) {
+            // A label keeps its meaning if the column has changed since it was read. But the server
+            // shows some characters of labels as question marks.
+            match labels
+                .iter()
+                .find(|(label, own)| own == number && !label.contains('?'))
+            {
                 Some((label, _)) => sql::push_string(label, out),
                 None => write_display(number, out),
             }
         }
         (Typed::Date(days), _) => {
-            let day = EPOCH.saturating_add(SignedDuration::from_hours(i64::from(*days) * 24)).date();
+            let day = EPOCH
+                .saturating_add(SignedDuration::from_hours(i64::from(*days) * 24))
+                .date();
             write_display(format_args!("'{day}'"), out);
         }
         (Typed::Time(nanos), _) => write_instant(*nanos, offset, out),
@@ -137,7 +151,9 @@ pub(crate) fn write_float(number: f64, out: &mut String) -> Result<(), Misfit> {
 /// `nanos` is within the range of a `TIMESTAMP` or of OTLP.
 pub(crate) fn write_instant(nanos: i128, offset: Offset, out: &mut String) {
     write_clock(
-        EPOCH.saturating_add(SignedDuration::from_nanos_i128(nanos) + offset.duration_since(Offset::UTC)),
+        EPOCH.saturating_add(
+            SignedDuration::from_nanos_i128(nanos) + offset.duration_since(Offset::UTC),
+        ),
         out,
     );
 }
@@ -148,10 +164,18 @@ fn write_clock(time: civil::DateTime, out: &mut String) {
 }
 
 fn write_decimal(scaled: &str, scale: usize, out: &mut String) {
-    let (sign, digits) = scaled.strip_prefix('-').map_or(("", scaled), |digits| ("-", digits));
+    let (sign, digits) = scaled
+        .strip_prefix('-')
+        .map_or(("", scaled), |digits| ("-", digits));
     let digits = format!("{digits:0>width$}", width = scale + 1);
     let (whole, fraction) = digits.split_at(digits.len() - scale);
-    write_display(format_args!("{sign}{whole}{}{fraction}", if scale == 0 { "" } else { "." }), out);
+    write_display(
+        format_args!(
+            "{sign}{whole}{}{fraction}",
+            if scale == 0 { "" } else { "." }
+        ),
+        out,
+    );
 }
 
 #[cfg(test)]
@@ -160,12 +184,19 @@ mod tests {
 
     #[test]
     fn values_become_literals() {
-        let decimal = |scale| ColumnType::Decimal { precision: 9, scale };
+        let decimal = |scale| ColumnType::Decimal {
+            precision: 9,
+            scale,
+        };
         for (value, kind, expected) in [
             (Typed::Decimal("-5".into()), decimal(3), "-0.005"),
             (Typed::Decimal("120".into()), decimal(0), "120"),
             (Typed::Date(-1), ColumnType::Date(-1..=0), "'1969-12-31'"),
-            (Typed::Time(1_000_001_999), ColumnType::Json, "'1970-01-01 03:00:01.000001'"),
+            (
+                Typed::Time(1_000_001_999),
+                ColumnType::Json,
+                "'1970-01-01 03:00:01.000001'",
+            ),
         ] {
             let mut out = String::new();
             write_typed(&value, &kind, Offset::constant(3), &mut out).unwrap();
@@ -180,7 +211,13 @@ mod tests {
             body.push([0.0, number].into_iter(), write_float);
         }
         assert_eq!(body.unfit, [(1, "cannot hold NaN".to_owned())]);
-        assert_eq!((body.values(1..3), body.index(1)), ("(0e0,2e0),(0e0,3e0)", 2));
-        assert_eq!([0, 19, 20, 99].map(|bytes| body.fitting(0, bytes)), [0..1, 0..1, 0..2, 0..3]);
+        assert_eq!(
+            (body.values(1..3), body.index(1)),
+            ("(0e0,2e0),(0e0,3e0)", 2)
+        );
+        assert_eq!(
+            [0, 19, 20, 99].map(|bytes| body.fitting(0, bytes)),
+            [0..1, 0..1, 0..2, 0..3]
+        );
     }
 }

@@ -31,13 +31,18 @@ impl Comparison {
         match self {
             Self::Value => format!("{column} <=> {literal}"),
             // The first half is the one that can use an index.
-            Self::Text => format!("{column} <=> {literal} AND {} <=> {}", bytes(column), bytes(literal)),
+            Self::Text => format!(
+                "{column} <=> {literal} AND {} <=> {}",
+                bytes(column),
+                bytes(literal)
+            ),
             Self::Json => format!("{} <=> {}", document(column), document(literal)),
         }
     }
 }
 
-/// Those of `rows` that the table does not hold. A row that cannot be looked for, as without `SELECT`, is among them.
+/// Those of `rows` that the table does not hold. A row that cannot be looked for, as without
+/// `SELECT`, is among them.
 pub(crate) async fn absent(
     connection: &mut Connection,
     target: &Target,
@@ -58,16 +63,23 @@ pub(crate) async fn absent(
             questions.push_str(&question);
             next += 1;
         }
-        let answers =
-            if questions.len() > room { String::new() } else { ask(connection, &questions).await? };
-        absent.extend((first..next).filter(|row| answers.as_bytes().get(row - first) != Some(&b'1')));
+        let answers = if questions.len() > room {
+            String::new()
+        } else {
+            ask(connection, &questions).await?
+        };
+        absent
+            .extend((first..next).filter(|row| answers.as_bytes().get(row - first) != Some(&b'1')));
     }
     Ok(absent)
 }
 
 /// A `1` or a `0` for each question, or nothing if the server will not answer them.
 async fn ask(connection: &mut Connection, questions: &str) -> Result<String, ExportError> {
-    match connection.row(&format!("SELECT CONCAT(''{questions})")).await {
+    match connection
+        .row(&format!("SELECT CONCAT(''{questions})"))
+        .await
+    {
         Ok([answers]) => Ok(answers),
         Err(ExportError::Table(_) | ExportError::Records(_)) => Ok(String::new()),
         Err(other) => Err(other),
@@ -76,8 +88,16 @@ async fn ask(connection: &mut Connection, questions: &str) -> Result<String, Exp
 
 /// An argument for `CONCAT`, with its leading comma. `row` is `(a,b)`.
 fn exists(target: &Target, row: &str) -> String {
-    let pairs = target.columns.iter().zip(sql::literals(&row[1..row.len() - 1]));
-    let conditions =
-        Vec::from_iter(pairs.map(|((name, comparison), literal)| comparison.condition(name, literal)));
-    format!(", EXISTS(SELECT 1 FROM {} WHERE {})", target.place.name, conditions.join(" AND "))
+    let pairs = target
+        .columns
+        .iter()
+        .zip(sql::literals(&row[1..row.len() - 1]));
+    let conditions = Vec::from_iter(
+        pairs.map(|((name, comparison), literal)| comparison.condition(name, literal)),
+    );
+    format!(
+        ", EXISTS(SELECT 1 FROM {} WHERE {})",
+        target.place.name,
+        conditions.join(" AND ")
+    )
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use freshet_config::{InvalidValue, ConfigError, Secret, Settings};
+use freshet_config::{ConfigError, InvalidValue, Secret, Settings};
 use freshet_model::Signal;
 use freshet_net::ClientTls;
 use freshet_table::{MetricsTables, Table};
@@ -54,27 +54,40 @@ struct Written {
 impl Config {
     /// Only dbatcher's rows are dropped by default, as that tool documents.
     pub fn on_duplicate(&self, signal: Signal) -> OnDuplicate {
-        let default = if signal == Signal::Rows { OnDuplicate::Ignore } else { OnDuplicate::Compare };
+        let default = if signal == Signal::Rows {
+            OnDuplicate::Ignore
+        } else {
+            OnDuplicate::Compare
+        };
         self.on_duplicate.unwrap_or(default)
     }
 
     pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
         let tls = ClientTls::take(&mut settings)?;
         let written: Written = settings.parse()?;
-        let table_names = written.metrics_tables.with(&written.logs_table_name, &written.traces_table_name);
+        let table_names = written
+            .metrics_tables
+            .with(&written.logs_table_name, &written.traces_table_name);
         let (key, dsn) = match (written.endpoint.expose(), written.dsn.expose()) {
-            ("", "") => {
-                ("endpoint", Err("give a URL such as mysql://localhost:3306/otel, or a dsn".into()))
-            }
+            ("", "") => (
+                "endpoint",
+                Err("give a URL such as mysql://localhost:3306/otel, or a dsn".into()),
+            ),
             (url, "") => ("endpoint", Dsn::from_url(url)),
             ("", text) => ("dsn", Dsn::from_go(text)),
             _ => ("dsn", Err("give either endpoint or dsn".into())),
         };
         let mut dsn = dsn.map_err(|why| settings.error(key, why))?;
         if !dsn.ignored.is_empty() {
-            tracing::warn!("mysql: these parameters of the {key} have no effect: {}", dsn.ignored.join(", "));
+            tracing::warn!(
+                "mysql: these parameters of the {key} have no effect: {}",
+                dsn.ignored.join(", ")
+            );
         }
-        for (part, given) in [(&mut dsn.username, written.username), (&mut dsn.database, written.database)] {
+        for (part, given) in [
+            (&mut dsn.username, written.username),
+            (&mut dsn.database, written.database),
+        ] {
             if !given.is_empty() {
                 *part = given;
             }
@@ -98,14 +111,17 @@ impl Config {
     }
 }
 
-/// A `tls` block turns TLS on unless it says `insecure`. If it contradicts the parameter, neither is guessed to win.
+/// A `tls` block turns TLS on unless it says `insecure`. If it contradicts the parameter, neither
+/// is guessed to win.
 fn encryption(dsn: &Dsn, block: Option<ClientTls>) -> Result<Option<ClientTls>, InvalidValue> {
     let mut tls = match (dsn.tls, block) {
         (None | Some(TlsMode::Off), None) => return Ok(None),
         (None | Some(TlsMode::Off), Some(block)) if block.is_insecure() => return Ok(None),
         (Some(TlsMode::Named), None) => {
             return Err(
-                "the parameter tls must be true, false, skip-verify or preferred, or have a tls block".into(),
+                "the parameter tls must be true, false, skip-verify or preferred, or have a tls \
+                 block"
+                    .into(),
             );
         }
         (Some(mode), Some(block))
@@ -122,7 +138,8 @@ fn encryption(dsn: &Dsn, block: Option<ClientTls>) -> Result<Option<ClientTls>, 
     tls.check()?;
     if tls.limits_versions() {
         return Err(
-            "min_version and max_version must allow both 1.2 and 1.3; limit them on the server".into()
+            "min_version and max_version must allow both 1.2 and 1.3; limit them on the server"
+                .into(),
         );
     }
     Ok(Some(tls))
@@ -133,19 +150,24 @@ mod tests {
     use super::*;
 
     fn read(yaml: &str) -> Result<Config, String> {
-        Config::read(Settings::from_yaml("exporters.mysql", yaml).unwrap()).map_err(|error| error.to_string())
+        Config::read(Settings::from_yaml("exporters.mysql", yaml).unwrap())
+            .map_err(|error| error.to_string())
     }
 
     #[test]
     fn keys_override_the_connection_string() {
         let Config { dsn, .. } = read("{dsn: 'a:b@/c', password: x, database: y}").unwrap();
-        assert_eq!([&dsn.username, dsn.password.expose(), &dsn.database], ["a", "x", "y"]);
+        assert_eq!(
+            [&dsn.username, dsn.password.expose(), &dsn.database],
+            ["a", "x", "y"]
+        );
     }
 
     #[test]
     fn each_table_takes_its_own_name() {
-        let names =
-            read("{dsn: /, traces_table_name: t, metrics_tables: {summary: {name: s}}}").unwrap().table_names;
+        let names = read("{dsn: /, traces_table_name: t, metrics_tables: {summary: {name: s}}}")
+            .unwrap()
+            .table_names;
         assert_eq!(
             [Table::Logs, Table::Traces, Table::Summary].map(|table| &*names[&table]),
             ["otel_logs", "t", "s"]
@@ -159,7 +181,10 @@ mod tests {
         assert_eq!(unchecked("{dsn: /, tls: {insecure: true}}"), None);
         assert_eq!(unchecked("{dsn: /, tls: {insecure: false}}"), Some(false));
         assert_eq!(unchecked("{dsn: /, tls: {}}"), Some(false));
-        assert_eq!(unchecked("{dsn: /, tls: {reload_interval: 1h}}"), Some(false));
+        assert_eq!(
+            unchecked("{dsn: /, tls: {reload_interval: 1h}}"),
+            Some(false)
+        );
         assert_eq!(unchecked("{dsn: '/?tls=true'}"), Some(false));
         assert_eq!(unchecked("{dsn: '/?tls=skip-verify'}"), Some(true));
         for (yaml, why) in [

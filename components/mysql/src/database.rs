@@ -41,7 +41,11 @@ impl Database for MySql {
     }
 
     /// It connects even for no signals, so that wrong credentials are found at the start.
-    async fn open(&mut self, signals: &[Signal], usage: &Usage) -> Result<Vec<StandardTable>, ExportError> {
+    async fn open(
+        &mut self,
+        signals: &[Signal],
+        usage: &Usage,
+    ) -> Result<Vec<StandardTable>, ExportError> {
         let preparing = async {
             let mut lease = self.lease().await?;
             let plans = standard::prepare(self, &mut lease.connection, signals, usage).await?;
@@ -63,7 +67,9 @@ impl Database for MySql {
     }
 
     async fn insert(&self, insert: &mut Insert, attempt: &Attempt) -> Result<Stored, ExportError> {
-        self.store(insert, attempt).await.map_err(|refusal| self.placed(refusal))
+        self.store(insert, attempt)
+            .await
+            .map_err(|refusal| self.placed(refusal))
     }
 
     fn destination(&self, tables: &str) -> String {

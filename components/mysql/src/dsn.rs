@@ -1,4 +1,5 @@
-//! Connection strings: a URL, or the Go driver's DSN. Errors quote no value, as any may be part of a password.
+//! Connection strings: a URL, or the Go driver's DSN. Errors quote no value, as any may be part of
+//! a password.
 
 use std::fmt;
 
@@ -7,10 +8,10 @@ use percent_encoding::percent_decode_str;
 use url::{Url, form_urlencoded};
 
 const DEFAULT_PORT: u16 = 3306;
-const DSN_FORM: &str =
-    "expected user:password@tcp(host:port)/database?name=value, with any / in a value written as %2F";
-const URL_FORM: &str =
-    "expected mysql://user:password@host:port/database, with @ / ? and # in a password percent-encoded";
+const DSN_FORM: &str = "expected user:password@tcp(host:port)/database?name=value, with any / in \
+                        a value written as %2F";
+const URL_FORM: &str = "expected mysql://user:password@host:port/database, with @ / ? and # in a \
+                        password percent-encoded";
 
 /// Parameters of the Go driver that affect only reading, or how it goes about its work.
 const HARMLESS: &[&str] = &[
@@ -89,19 +90,31 @@ impl Dsn {
             None => (place, ""),
         };
         let address = match (protocol, address) {
-            _ if path.contains("@tcp(") || path.contains("@unix(") => return Err(DSN_FORM.to_owned().into()),
+            _ if path.contains("@tcp(") || path.contains("@unix(") => {
+                return Err(DSN_FORM.to_owned().into());
+            }
             ("" | "tcp" | "tcp4" | "tcp6", address) => tcp_address(address).ok_or(DSN_FORM)?,
             ("unix", "") => Address::Socket("/tmp/mysql.sock".to_owned()),
             ("unix", path) => Address::Socket(path.to_owned()),
             _ => return Err(DSN_FORM.to_owned().into()),
         };
-        Self::new(address, username.to_owned(), password.to_owned(), decoded(database)?, query)
+        Self::new(
+            address,
+            username.to_owned(),
+            password.to_owned(),
+            decoded(database)?,
+            query,
+        )
     }
 
     pub fn from_url(text: &str) -> Result<Self, InvalidValue> {
-        let url = Url::parse(text).ok().filter(|url| url.scheme() == "mysql" && url.fragment().is_none());
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| url.scheme() == "mysql" && url.fragment().is_none());
         // An @ after the host means that a password was cut short and taken for something else.
-        let url = url.filter(|url| !url[url::Position::BeforePath..].contains('@')).ok_or(URL_FORM)?;
+        let url = url
+            .filter(|url| !url[url::Position::BeforePath..].contains('@'))
+            .ok_or(URL_FORM)?;
         let host = url.host_str().ok_or(URL_FORM)?.trim_matches(['[', ']']);
         Self::new(
             Address::Tcp(host.to_owned(), url.port().unwrap_or(DEFAULT_PORT)),
@@ -131,7 +144,8 @@ impl Dsn {
             ignored: Vec::new(),
         };
         for (name, value) in form_urlencoded::parse(query.as_bytes()) {
-            dsn.set(&name, &value).map_err(|why| format!("the parameter {name} {why}"))?;
+            dsn.set(&name, &value)
+                .map_err(|why| format!("the parameter {name} {why}"))?;
         }
         Ok(dsn)
     }
@@ -148,14 +162,18 @@ impl Dsn {
             ("tls", None) if value.eq_ignore_ascii_case("skip-verify") => {
                 self.tls = Some(TlsMode::SkipVerify)
             }
-            ("tls", None) if value.eq_ignore_ascii_case("preferred") => self.tls = Some(TlsMode::Preferred),
+            ("tls", None) if value.eq_ignore_ascii_case("preferred") => {
+                self.tls = Some(TlsMode::Preferred)
+            }
             ("tls", None) => self.tls = Some(TlsMode::Named),
             ("charset", _) if value.to_lowercase().starts_with("utf8") => {}
             ("charset", _) => {
                 return Err("must be utf8mb4 or utf8: the server converts to each column's own");
             }
             // An offset's plus reads as a space unless it was encoded.
-            ("time_zone", _) => self.time_zone = Some(value.trim_matches(['\'', '"']).replace(' ', "+")),
+            ("time_zone", _) => {
+                self.time_zone = Some(value.trim_matches(['\'', '"']).replace(' ', "+"))
+            }
             ("maxAllowedPacket", _) => match value.parse() {
                 Ok(0) => self.max_packet = None,
                 Ok(bytes @ 1024..) => self.max_packet = Some(bytes),
@@ -165,7 +183,11 @@ impl Dsn {
             ("allowNativePasswords" | "autocommit", Some(true)) => {}
             ("allowOldPasswords" | "allowFallbackToPlaintext", Some(false)) => {}
             _ if HARMLESS.contains(&name) => self.ignored.push(name.to_owned()),
-            _ => return Err("is not supported, and could change the data or the security; remove it"),
+            _ => {
+                return Err(
+                    "is not supported, and could change the data or the security; remove it",
+                );
+            }
         }
         Ok(())
     }
@@ -173,16 +195,23 @@ impl Dsn {
 
 fn tcp_address(text: &str) -> Option<Address> {
     let (host, port) = match text.rsplit_once(':') {
-        Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, port.parse().ok()?),
+        Some((host, port)) if !host.contains(':') || host.ends_with(']') => {
+            (host, port.parse().ok()?)
+        }
         _ => (text, DEFAULT_PORT),
     };
-    let host = if host.is_empty() { "127.0.0.1" } else { host.trim_matches(['[', ']']) };
+    let host = if host.is_empty() {
+        "127.0.0.1"
+    } else {
+        host.trim_matches(['[', ']'])
+    };
     Some(Address::Tcp(host.to_owned(), port))
 }
 
 fn decoded(text: &str) -> Result<String, InvalidValue> {
     let text = percent_decode_str(text).decode_utf8();
-    text.map(Into::into).map_err(|_| "a percent-encoded part of it is not UTF-8".into())
+    text.map(Into::into)
+        .map_err(|_| "a percent-encoded part of it is not UTF-8".into())
 }
 
 #[cfg(test)]
@@ -194,7 +223,13 @@ mod tests {
 
     fn parts(dsn: Result<Dsn, InvalidValue>) -> String {
         let dsn = dsn.unwrap();
-        format!("{}|{}|{}|{}", dsn.username, dsn.password.expose(), dsn.address, dsn.database)
+        format!(
+            "{}|{}|{}|{}",
+            dsn.username,
+            dsn.password.expose(),
+            dsn.address,
+            dsn.database
+        )
     }
 
     #[test]
@@ -217,21 +252,36 @@ mod tests {
 
     #[test]
     fn urls_are_decoded() {
-        assert_eq!(parts(Dsn::from_url("mysql://u:a%2Fb@[::1]:7/d")), "u|a/b|[::1]:7|d");
+        assert_eq!(
+            parts(Dsn::from_url("mysql://u:a%2Fb@[::1]:7/d")),
+            "u|a/b|[::1]:7|d"
+        );
         assert_eq!(parts(Dsn::from_url("mysql://host")), "||host:3306|");
     }
 
     #[test]
     fn parameters_are_honoured_ignored_or_refused() {
-        let query =
-            "tls=skip-verify&time_zone='+03:00'&maxAllowedPacket=4096&loc=Asia%2FTokyo&parseTime=true";
+        let query = "tls=skip-verify&time_zone='+03:00'&maxAllowedPacket=4096&loc=Asia%2FTokyo&\
+                     parseTime=true";
         let dsn = Dsn::from_go(&format!("/d?{query}")).unwrap();
-        assert_eq!((dsn.tls, dsn.max_packet), (Some(TlsMode::SkipVerify), Some(4096)));
+        assert_eq!(
+            (dsn.tls, dsn.max_packet),
+            (Some(TlsMode::SkipVerify), Some(4096))
+        );
         assert_eq!(dsn.time_zone.unwrap(), "+03:00");
         assert_eq!(dsn.ignored, ["loc", "parseTime"]);
-        for name in ["charset", "sql_mode", "allowOldPasswords", "serverPubKey", "maxAllowedPacket"] {
+        for name in [
+            "charset",
+            "sql_mode",
+            "allowOldPasswords",
+            "serverPubKey",
+            "maxAllowedPacket",
+        ] {
             let error = Dsn::from_go(&format!("/d?{name}=1")).err().unwrap();
-            assert!(error.0.starts_with(&format!("the parameter {name} ")), "{error}");
+            assert!(
+                error.0.starts_with(&format!("the parameter {name} ")),
+                "{error}"
+            );
         }
     }
 
@@ -246,7 +296,12 @@ mod tests {
         ] {
             assert_eq!(Dsn::from_go(text).err().unwrap().0, DSN_FORM, "{text}");
         }
-        for text in ["mysql://u:1/secret@h/d", "mysql://u:1?secret@h", "mysql://u:1#secret@h", "u:secret@h"] {
+        for text in [
+            "mysql://u:1/secret@h/d",
+            "mysql://u:1?secret@h",
+            "mysql://u:1#secret@h",
+            "u:secret@h",
+        ] {
             assert_eq!(Dsn::from_url(text).err().unwrap().0, URL_FORM, "{text}");
         }
     }

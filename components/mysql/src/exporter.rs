@@ -27,12 +27,17 @@ impl Exporter for MySqlExporter {
             && let Some(replay) = usage.replays.iter().find(|replay| replay.deletes_source)
         {
             return Err(ExportError::Fatal(format!(
-                "with on_duplicate: update, rows overwrite each other, so {} must keep its archive; turn off \
-                 delete_on_read, or remove on_duplicate",
+                "with on_duplicate: update, rows overwrite each other, so {} must keep its \
+                 archive; turn off delete_on_read, or remove on_duplicate",
                 replay.receiver
             )));
         }
-        Tables::open(MySql::new(self.config.clone(), usage.counters.clone()), &self.own, usage).await
+        Tables::open(
+            MySql::new(self.config.clone(), usage.counters.clone()),
+            &self.own,
+            usage,
+        )
+        .await
     }
 
     fn defaults(&self) -> ExporterDefaults {
@@ -48,11 +53,18 @@ impl Exporter for MySqlExporter {
 }
 
 pub(crate) fn read_url(url: &TargetUrl<'_>) -> Result<Option<Target>, InvalidValue> {
-    let Some(address) = url.address(&["mysql", "mariadb"])? else { return Ok(None) };
+    let Some(address) = url.address(&["mysql", "mariadb"])? else {
+        return Ok(None);
+    };
     if address.path.is_empty() {
         return Err("name a database, as in mysql://USER:PASSWORD@HOST:3306/DATABASE".into());
     }
-    let endpoint = format!("mysql://{}{}{}", address.host_and_port(3306), address.path, address.query);
+    let endpoint = format!(
+        "mysql://{}{}{}",
+        address.host_and_port(3306),
+        address.path,
+        address.query
+    );
     let target = address.target("endpoint", &endpoint, address.path)?;
     Ok(Some(with_prefixed_tables(target, url.table_prefix)))
 }

@@ -1,6 +1,7 @@
 //! The statements that store a body, and the search for the rows that the server refuses.
 //!
-//! The search stays inside the caller's transaction, so that one ledger entry covers all rows, whatever their fate.
+//! The search stays inside the caller's transaction, so that one ledger entry covers all rows,
+//! whatever their fate.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -61,7 +62,10 @@ impl Target {
         Self {
             head: format!(" INTO {} ({}) VALUES ", place.name, names.join(", ")),
             update: format!(" ON DUPLICATE KEY UPDATE {}", updates.join(", ")),
-            columns: names.into_iter().zip(columns.iter().map(|column| column.comparison)).collect(),
+            columns: names
+                .into_iter()
+                .zip(columns.iter().map(|column| column.comparison))
+                .collect(),
             place,
         }
     }
@@ -84,14 +88,23 @@ impl Insertion<'_> {
         let room = self.connection.max_statement.saturating_sub(frame);
         let mut next = 0;
         while next < body.len() {
-            // Without transactions, a failed statement keeps the rows before the bad one, and does not say how many.
-            let most = if target.place.transactional { STATEMENT_ROWS } else { 1 };
-            let rows = next..body.fitting(next, room.min(STATEMENT_BYTES)).end.min(next + most);
+            // Without transactions, a failed statement keeps the rows before the bad one, and does
+            // not say how many.
+            let most = if target.place.transactional {
+                STATEMENT_ROWS
+            } else {
+                1
+            };
+            let rows = next..body
+                .fitting(next, room.min(STATEMENT_BYTES))
+                .end
+                .min(next + most);
             next = rows.end;
             let bytes = body.values(rows.clone()).len();
             if bytes > room {
-                let reason =
-                    format!("the row takes {bytes} bytes, and max_allowed_packet leaves room for {room}");
+                let reason = format!(
+                    "the row takes {bytes} bytes, and max_allowed_packet leaves room for {room}"
+                );
                 self.outcome.rejected.push((body.index(rows.start), reason));
             } else if !self.insert_ignoring(rows.clone()).await? {
                 self.insert_strictly(rows).await?;
@@ -100,14 +113,22 @@ impl Insertion<'_> {
         Ok(())
     }
 
-    /// Says whether `INSERT IGNORE` dealt with the rows. It is undone if it ignored anything but duplicate keys.
+    /// Says whether `INSERT IGNORE` dealt with the rows. It is undone if it ignored anything but
+    /// duplicate keys.
     async fn insert_ignoring(&mut self, rows: Range<usize>) -> Result<bool, ExportError> {
-        let may_ignore = matches!(self.on_duplicate, OnDuplicate::Ignore | OnDuplicate::Compare);
+        let may_ignore = matches!(
+            self.on_duplicate,
+            OnDuplicate::Ignore | OnDuplicate::Compare
+        );
         if !may_ignore || !self.target.place.transactional {
             return Ok(false);
         }
         self.mark().await?;
-        match self.connection.run(&self.statement("INSERT IGNORE", rows.clone())).await {
+        match self
+            .connection
+            .run(&self.statement("INSERT IGNORE", rows.clone()))
+            .await
+        {
             Err(ExportError::Records(_)) => return Ok(false),
             other => other?,
         }
@@ -135,12 +156,19 @@ impl Insertion<'_> {
             return Ok(true);
         }
         let absent = compare::absent(self.connection, self.target, self.body, rows).await?;
-        // Even rows that went in cannot be found, as when the server fills in a value or the user may not read.
+        // Even rows that went in cannot be found, as when the server fills in a value or the user
+        // may not read.
         if absent.len() > count {
             return Ok(false);
         }
         for row in absent {
-            self.reject(row, format!("its key is taken by a different row of {}", self.target.place.name));
+            self.reject(
+                row,
+                format!(
+                    "its key is taken by a different row of {}",
+                    self.target.place.name
+                ),
+            );
         }
         Ok(true)
     }
@@ -151,12 +179,18 @@ impl Insertion<'_> {
         self.mark().await?;
         while let Some(piece) = isolation.current() {
             let piece = rows.start + piece.start..rows.start + piece.end;
-            let Some(Refused { reason, is_duplicate }) = self.insert_once(piece).await? else {
+            let Some(Refused {
+                reason,
+                is_duplicate,
+            }) = self.insert_once(piece).await?
+            else {
                 isolation.stored();
                 self.mark().await?;
                 continue;
             };
-            let Some(row) = isolation.refused().map(|row| rows.start + row) else { continue };
+            let Some(row) = isolation.refused().map(|row| rows.start + row) else {
+                continue;
+            };
             match self.on_duplicate {
                 OnDuplicate::Ignore if is_duplicate => self.outcome.duplicates += 1,
                 OnDuplicate::Compare if is_duplicate => {
@@ -173,13 +207,17 @@ impl Insertion<'_> {
         Ok(())
     }
 
-    /// Even in strict mode, the server accepts some values by changing them, with only a note to say so.
+    /// Even in strict mode, the server accepts some values by changing them, with only a note to
+    /// say so.
     async fn insert_once(&mut self, rows: Range<usize>) -> Result<Option<Refused>, ExportError> {
         let statement = self.statement("INSERT", rows);
         if let Err(error) = self.connection.driver.query_drop(statement).await {
             let is_duplicate = has_code(&error, &DUPLICATE_KEY);
             return match refusal(error) {
-                ExportError::Records(reason) => Ok(Some(Refused { reason, is_duplicate })),
+                ExportError::Records(reason) => Ok(Some(Refused {
+                    reason,
+                    is_duplicate,
+                })),
                 other => {
                     self.has_written |= !matches!(other, ExportError::Table(_));
                     Err(other)
@@ -190,25 +228,37 @@ impl Insertion<'_> {
         if self.connection.driver.get_warnings() == 0 {
             return Ok(None);
         }
-        let Some(note) = self.warnings(&VALUE_CHANGED).await?.pop() else { return Ok(None) };
+        let Some(note) = self.warnings(&VALUE_CHANGED).await?.pop() else {
+            return Ok(None);
+        };
         self.undo().await?;
         let reason = match self.target.place.transactional {
             true => note,
             false => format!("it is stored only in part: {note}"),
         };
-        Ok(Some(Refused { reason, is_duplicate: false }))
+        Ok(Some(Refused {
+            reason,
+            is_duplicate: false,
+        }))
     }
 
     /// The messages of the last statement's warnings that have one of `codes`.
     async fn warnings(&mut self, codes: &[u16]) -> Result<Vec<String>, ExportError> {
         let mut warnings = self.connection.rows::<3>("SHOW WARNINGS").await?;
         warnings.retain(|[_, code, _]| code.parse().is_ok_and(|code| codes.contains(&code)));
-        Ok(warnings.into_iter().map(|[_, _, message]| message).collect())
+        Ok(warnings
+            .into_iter()
+            .map(|[_, _, message]| message)
+            .collect())
     }
 
     /// Sets the point to which [`Self::undo`] returns.
     async fn mark(&mut self) -> Result<(), ExportError> {
-        if self.target.place.transactional { self.connection.run("SAVEPOINT freshet").await } else { Ok(()) }
+        if self.target.place.transactional {
+            self.connection.run("SAVEPOINT freshet").await
+        } else {
+            Ok(())
+        }
     }
 
     async fn undo(&mut self) -> Result<(), ExportError> {
@@ -224,7 +274,11 @@ impl Insertion<'_> {
     }
 
     fn tail(&self) -> &str {
-        if self.on_duplicate == OnDuplicate::Update { &self.target.update } else { "" }
+        if self.on_duplicate == OnDuplicate::Update {
+            &self.target.update
+        } else {
+            ""
+        }
     }
 
     fn statement(&self, verb: &str, rows: Range<usize>) -> String {

@@ -29,6 +29,9 @@ use freshet_table::OwnTableSettings;
 /// Makes `mysql` exporters.
 pub const MYSQL: ExporterFactory = ExporterFactory::new("mysql", &Signal::ALL, |mut settings| {
     let own = OwnTableSettings::take(&mut settings)?;
-    Ok(Box::new(exporter::MySqlExporter { config: Arc::new(config::Config::read(settings)?), own }))
+    Ok(Box::new(exporter::MySqlExporter {
+        config: Arc::new(config::Config::read(settings)?),
+        own,
+    }))
 })
 .url(exporter::read_url);

@@ -2,7 +2,8 @@
 
 use freshet_table::{Misfit, Typed};
 
-/// The longest `TIME` without colons is `8385959`. The server reads more digits as a date and a time.
+/// The longest `TIME` without colons is `8385959`. The server reads more digits as a date and a
+/// time.
 const PACKED_TIME_DIGITS: usize = 7;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -56,10 +57,14 @@ fn check_time(text: &str, digits: usize) -> Result<(), Misfit> {
     let has_no_date = match whole.matches(':').count() {
         0 => whole.len() <= PACKED_TIME_DIGITS,
         // Before a space may come a number of days, which is at most 34.
-        1 | 2 => whole.split_once(' ').is_none_or(|(days, _)| days.len() <= 2),
+        1 | 2 => whole
+            .split_once(' ')
+            .is_none_or(|(days, _)| days.len() <= 2),
         _ => false,
     };
-    let is_plain = whole.bytes().all(|byte| byte.is_ascii_digit() || b": ".contains(&byte))
+    let is_plain = whole
+        .bytes()
+        .all(|byte| byte.is_ascii_digit() || b": ".contains(&byte))
         && fraction.bytes().all(|byte| byte.is_ascii_digit());
     if !(has_no_date && is_plain) {
         Err("takes only a time such as 13:00:05, without a date".into())
@@ -99,6 +104,9 @@ mod tests {
                 "{value:?} into {declared}"
             );
         }
-        assert_eq!(["float", "double unsigned", "timestamp(3)"].map(Narrowing::of), [None; 3]);
+        assert_eq!(
+            ["float", "double unsigned", "timestamp(3)"].map(Narrowing::of),
+            [None; 3]
+        );
     }
 }

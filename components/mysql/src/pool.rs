@@ -1,5 +1,6 @@
-//! Idle connections. One is used again only if its holder gives it back, so that a failed or cancelled call closes its own,
-//! and the server rolls back what it had begun. The driver's pool would take it back and first wait for its answer.
+//! Idle connections. One is used again only if its holder gives it back, so that a failed or
+//! cancelled call closes its own, and the server rolls back what it had begun. The driver's pool
+//! would take it back and first wait for its answer.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -42,20 +43,39 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Pool {
     pub fn new(max_connections: usize) -> Self {
-        Self { options: OnceCell::new(), permits: Semaphore::new(max_connections), idle: Mutex::default() }
+        Self {
+            options: OnceCell::new(),
+            permits: Semaphore::new(max_connections),
+            idle: Mutex::default(),
+        }
     }
 
     pub async fn lease(&self, config: &Config) -> Result<Lease<'_>, ExportError> {
-        let permit = self.permits.acquire().await.map_err(|error| ExportError::Fatal(error.to_string()))?;
+        let permit = self
+            .permits
+            .acquire()
+            .await
+            .map_err(|error| ExportError::Fatal(error.to_string()))?;
         while let Some(mut connection) = self.take_idle() {
             // The server may have been restarted meanwhile.
             if connection.driver.ping().await.is_ok() {
-                return Ok(Lease { connection, pool: self, _permit: permit });
+                return Ok(Lease {
+                    connection,
+                    pool: self,
+                    _permit: permit,
+                });
             }
         }
-        let options =
-            self.options.get_or_try_init(|| async { options(config) }).await.map_err(client_error)?;
-        Ok(Lease { connection: Connection::open(options, config).await?, pool: self, _permit: permit })
+        let options = self
+            .options
+            .get_or_try_init(|| async { options(config) })
+            .await
+            .map_err(client_error)?;
+        Ok(Lease {
+            connection: Connection::open(options, config).await?,
+            pool: self,
+            _permit: permit,
+        })
     }
 
     pub fn take_idle(&self) -> Option<Connection> {

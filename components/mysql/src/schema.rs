@@ -32,7 +32,11 @@ pub(crate) struct Column {
 impl Column {
     /// The type of its values other than null.
     pub fn value_type(&self) -> &ColumnType {
-        if let ColumnType::Nullable(inner) = &self.kind { inner } else { &self.kind }
+        if let ColumnType::Nullable(inner) = &self.kind {
+            inner
+        } else {
+            &self.kind
+        }
     }
 }
 
@@ -73,11 +77,22 @@ pub(crate) async fn columns(
     let [version] = connection.row("SELECT VERSION()").await?;
     let is_mariadb = version.contains("MariaDB");
     let has_long_timestamps = is_mariadb && connection.driver.server_version() >= (11, 5, 0);
-    let last_second = if has_long_timestamps { u32::MAX.into() } else { i32::MAX.into() };
-    // MariaDB's JSON is LONGTEXT with a check, which information_schema hides from a user who may only insert.
+    let last_second = if has_long_timestamps {
+        u32::MAX.into()
+    } else {
+        i32::MAX.into()
+    };
+    // MariaDB's JSON is LONGTEXT with a check, which information_schema hides from a user who may
+    // only insert.
     let mut definition = String::new();
     if is_mariadb {
-        match connection.row(&format!("SHOW CREATE TABLE {}", sql::qualified(database, table))).await {
+        match connection
+            .row(&format!(
+                "SHOW CREATE TABLE {}",
+                sql::qualified(database, table)
+            ))
+            .await
+        {
             Ok([_, statement]) => definition = statement,
             Err(ExportError::Table(_)) => {}
             Err(other) => return Err(other),
@@ -90,8 +105,13 @@ pub(crate) async fn columns(
          WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {table}"
     );
     let column = |[name, declared, nullable, extra]: [String; 4]| {
-        let is_json = definition.contains(&format!("CHECK (json_valid({}))", sql::identifier(&name)));
-        let kind = if is_json { ColumnType::Json } else { column_type(&declared, last_second) };
+        let is_json =
+            definition.contains(&format!("CHECK (json_valid({}))", sql::identifier(&name)));
+        let kind = if is_json {
+            ColumnType::Json
+        } else {
+            column_type(&declared, last_second)
+        };
         let takes_null = nullable == "YES" || extra.contains("auto_increment");
         let type_name = declared.split(['(', ' ']).next().unwrap_or_default();
         let comparison = match kind {
@@ -99,13 +119,29 @@ pub(crate) async fn columns(
             _ if type_name.ends_with("char") || type_name.ends_with("text") => Comparison::Text,
             _ => Comparison::Value,
         };
-        let kind = if takes_null { ColumnType::Nullable(Box::new(kind)) } else { kind };
-        Column { name, kind, narrowing: Narrowing::of(&declared), comparison }
+        let kind = if takes_null {
+            ColumnType::Nullable(Box::new(kind))
+        } else {
+            kind
+        };
+        Column {
+            name,
+            kind,
+            narrowing: Narrowing::of(&declared),
+            comparison,
+        }
     };
-    Ok(connection.rows(&query).await?.into_iter().map(column).collect())
+    Ok(connection
+        .rows(&query)
+        .await?
+        .into_iter()
+        .map(column)
+        .collect())
 }
 
 pub(crate) fn find_column<'a>(columns: &'a [Column], name: &str) -> Option<&'a Column> {
     let name = name.to_lowercase();
-    columns.iter().find(|column| column.name.to_lowercase() == name)
+    columns
+        .iter()
+        .find(|column| column.name.to_lowercase() == name)
 }

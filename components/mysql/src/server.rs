@@ -1,4 +1,5 @@
-//! The server, and the transaction in which it stores rows, for the standard tables and users' own alike.
+//! The server, and the transaction in which it stores rows, for the standard tables and users' own
+//! alike.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,8 +19,10 @@ use crate::sql;
 use crate::standard::Plans;
 use crate::zone::ServerZone;
 
-const DUPLICATES: Event =
-    Event::warning("mysql_duplicate_keys", "Rows that MySQL ignored for a duplicate key");
+const DUPLICATES: Event = Event::warning(
+    "mysql_duplicate_keys",
+    "Rows that MySQL ignored for a duplicate key",
+);
 
 pub(crate) struct MySql {
     pub config: Arc<Config>,
@@ -54,7 +57,10 @@ impl MySql {
     }
 
     pub fn identity(&self, place: &Place) -> String {
-        format!("mysql {} {} {};", self.config.dsn.address, place.name, place.created)
+        format!(
+            "mysql {} {} {};",
+            self.config.dsn.address, place.name, place.created
+        )
     }
 
     /// Stores the rows in one transaction, unless the ledger has them.
@@ -63,19 +69,32 @@ impl MySql {
         Insert { target, body }: &Insert,
         attempt: &Attempt,
     ) -> Result<Stored, ExportError> {
-        let &Attempt { ref origin, signal, in_doubt, .. } = attempt;
+        let &Attempt {
+            ref origin,
+            signal,
+            in_doubt,
+            ..
+        } = attempt;
         let mut lease = self.lease().await?;
         let connection = &mut lease.connection;
         let minutes = body.offset.seconds() / 60;
         let sign = if minutes < 0 { '-' } else { '+' };
-        let zone = format!("SET time_zone = '{sign}{:02}:{:02}'", minutes.abs() / 60, minutes.abs() % 60);
+        let zone = format!(
+            "SET time_zone = '{sign}{:02}:{:02}'",
+            minutes.abs() / 60,
+            minutes.abs() % 60
+        );
 
         let mut stored = Stored::default();
-        let ledger =
-            if target.place.transactional { self.ledger(connection, &target.place).await? } else { None };
+        let ledger = if target.place.transactional {
+            self.ledger(connection, &target.place).await?
+        } else {
+            None
+        };
         connection.run(&zone).await?;
         let claim = match begin(connection, ledger.as_deref(), origin, &target.place).await {
-            // The fault is the ledger's, perhaps dropped, and no reason to give up this table's rows.
+            // The fault is the ledger's, perhaps dropped, and no reason to give up this table's
+            // rows.
             Err(ExportError::Table(text) | ExportError::Records(text)) => {
                 self.ledgers.lock().await.clear();
                 return Err(ExportError::Unavailable(text));
@@ -86,7 +105,8 @@ impl MySql {
         let outcome = match claim {
             Claim::Stored(outcome) => outcome,
             Claim::New | Claim::Outdated => {
-                let outcome = insert(connection, target, body, self.config.on_duplicate(signal)).await?;
+                let outcome =
+                    insert(connection, target, body, self.config.on_duplicate(signal)).await?;
                 if let Some(ledger) = &ledger {
                     ledger.record(connection, origin.token(), &outcome).await?;
                 }
@@ -98,8 +118,14 @@ impl MySql {
         lease.give_back();
         ledger.inspect(|ledger| ledger.confirmed(origin));
 
-        let example = format!("{} of {} rows for {}", outcome.duplicates, body.pushed(), target.place.name);
-        self.counters.add_with(&DUPLICATES, outcome.duplicates, example);
+        let example = format!(
+            "{} of {} rows for {}",
+            outcome.duplicates,
+            body.pushed(),
+            target.place.name
+        );
+        self.counters
+            .add_with(&DUPLICATES, outcome.duplicates, example);
         stored.skipped = outcome.duplicates;
         stored.rejected = outcome.rejected;
         stored.rejected.retain(|(row, _)| *row < body.pushed());
@@ -120,13 +146,17 @@ impl MySql {
         }
         let ledger = match Ledger::open(connection, database, self.config.create_schema).await {
             Err(ExportError::Table(text)) => {
-                return Err(ExportError::Fatal(format!("cannot use {}: {text}", ledger::TABLE)));
+                return Err(ExportError::Fatal(format!(
+                    "cannot use {}: {text}",
+                    ledger::TABLE
+                )));
             }
             other => other?.map(Arc::new),
         };
         if ledger.is_none() {
             tracing::warn!(
-                "{} is missing or not writable, so rows whose commit goes unanswered can arrive again",
+                "{} is missing or not writable, so rows whose commit goes unanswered can arrive \
+                 again",
                 sql::qualified(database, ledger::TABLE)
             );
         }
@@ -154,13 +184,15 @@ impl MySql {
         database: &str,
         table: &str,
     ) -> Result<Place, ExportError> {
-        Place::find(connection, database, table).await?.ok_or_else(|| {
-            let name = sql::qualified(database, table);
-            let user = &self.config.dsn.username;
-            ExportError::Table(format!(
-                "the table {name} does not exist, or the user {user} has no privilege on it"
-            ))
-        })
+        Place::find(connection, database, table)
+            .await?
+            .ok_or_else(|| {
+                let name = sql::qualified(database, table);
+                let user = &self.config.dsn.username;
+                ExportError::Table(format!(
+                    "the table {name} does not exist, or the user {user} has no privilege on it"
+                ))
+            })
     }
 }
 
@@ -186,11 +218,19 @@ async fn insert(
     body: &Body,
     on_duplicate: OnDuplicate,
 ) -> Result<Outcome, ExportError> {
-    let mut insertion =
-        Insertion { connection, target, body, on_duplicate, outcome: Outcome::default(), has_written: false };
+    let mut insertion = Insertion {
+        connection,
+        target,
+        body,
+        on_duplicate,
+        outcome: Outcome::default(),
+        has_written: false,
+    };
     match insertion.run().await {
         Ok(()) => Ok(insertion.outcome),
-        Err(refusal) if insertion.has_written && !target.place.transactional => Err(unclear(refusal)),
+        Err(refusal) if insertion.has_written && !target.place.transactional => {
+            Err(unclear(refusal))
+        }
         Err(refusal) => Err(refusal),
     }
 }

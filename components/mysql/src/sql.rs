@@ -1,4 +1,5 @@
-//! Names and values as SQL. Inserts are plain text, so no limit on placeholders or prepared statements applies.
+//! Names and values as SQL. Inserts are plain text, so no limit on placeholders or prepared
+//! statements applies.
 
 pub(crate) fn identifier(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
@@ -14,12 +15,18 @@ pub(crate) fn string(text: &str) -> String {
     literal
 }
 
-/// A quote is doubled, not escaped, so the literal ends in the same place whatever the session's `sql_mode`.
+/// A quote is doubled, not escaped, so the literal ends in the same place whatever the session's
+/// `sql_mode`.
 pub(crate) fn push_string(text: &str, out: &mut String) {
     out.push('\'');
     for piece in text.split_inclusive(['\'', '\\']) {
         out.push_str(piece);
-        out.extend(piece.chars().next_back().filter(|last| matches!(last, '\'' | '\\')));
+        out.extend(
+            piece
+                .chars()
+                .next_back()
+                .filter(|last| matches!(last, '\'' | '\\')),
+        );
     }
     out.push('\'');
 }
@@ -28,7 +35,8 @@ pub(crate) fn bytes(bytes: &[u8]) -> String {
     format!("X'{}'", hex::encode(bytes))
 }
 
-/// Cuts a list of literals at its commas. A doubled quote ends a string and starts it again, so it needs no case of its own.
+/// Cuts a list of literals at its commas. A doubled quote ends a string and starts it again, so it
+/// needs no case of its own.
 pub(crate) fn literals(list: &str) -> impl Iterator<Item = &str> {
     let mut is_quoted = false;
     list.split(move |character| {
@@ -43,7 +51,13 @@ mod tests {
 
     #[test]
     fn a_list_is_cut_only_between_its_literals() {
-        let written = [string("a,'b',\\"), "NULL".to_owned(), string(""), bytes(b","), string("','")];
+        let written = [
+            string("a,'b',\\"),
+            "NULL".to_owned(),
+            string(""),
+            bytes(b","),
+            string("','"),
+        ];
         assert_eq!(Vec::from_iter(literals(&written.join(","))), written);
     }
 

@@ -5,13 +5,26 @@ use freshet_table::ColumnType;
 /// 0001-01-01 to 9999-12-31.
 const DAYS: std::ops::RangeInclusive<i32> = -719_162..=2_932_896;
 
-/// `declared` is a column's `COLUMN_TYPE`, such as `decimal(10,2) unsigned`. `last_second` is the latest `TIMESTAMP`.
+/// `declared` is a column's `COLUMN_TYPE`, such as `decimal(10,2) unsigned`. `last_second` is the
+/// latest `TIMESTAMP`.
 pub(crate) fn column_type(declared: &str, last_second: i64) -> ColumnType {
     let name = declared.split(['(', ' ']).next().unwrap_or_default();
-    let arguments =
-        declared.split_once('(').and_then(|(_, rest)| rest.rsplit_once(')')).unwrap_or_default().0;
-    let argument = |index| arguments.split(',').nth(index).and_then(|text| text.parse::<usize>().ok());
-    let small = |index| argument(index).and_then(|number| u8::try_from(number).ok()).unwrap_or(0);
+    let arguments = declared
+        .split_once('(')
+        .and_then(|(_, rest)| rest.rsplit_once(')'))
+        .unwrap_or_default()
+        .0;
+    let argument = |index| {
+        arguments
+            .split(',')
+            .nth(index)
+            .and_then(|text| text.parse::<usize>().ok())
+    };
+    let small = |index| {
+        argument(index)
+            .and_then(|number| u8::try_from(number).ok())
+            .unwrap_or(0)
+    };
     let integer = |bits: u32| match declared.contains("unsigned") {
         true => ColumnType::Int(0..=(1 << bits) - 1),
         false => ColumnType::Int(-(1 << (bits - 1))..=(1 << (bits - 1)) - 1),
@@ -33,17 +46,28 @@ pub(crate) fn column_type(declared: &str, last_second: i64) -> ColumnType {
         "year" => ColumnType::Int(1901..=2155),
         "float" => ColumnType::Float32,
         "double" => ColumnType::Float64,
-        "decimal" => ColumnType::Decimal { precision: small(0), scale: small(1) },
+        "decimal" => ColumnType::Decimal {
+            precision: small(0),
+            scale: small(1),
+        },
         "date" => ColumnType::Date(DAYS),
         "datetime" => ColumnType::WallClock { digits: small(0) },
-        "timestamp" => ColumnType::Time { digits: small(0), zone: None, range: 1..=last_second },
+        "timestamp" => ColumnType::Time {
+            digits: small(0),
+            zone: None,
+            range: 1..=last_second,
+        },
         "enum" => ColumnType::Enum(labels(arguments).into_iter().zip(1..).collect()),
         "json" => ColumnType::Json,
         "binary" | "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" => {
             ColumnType::Bytes { max_bytes: length }
         }
-        // How many bytes text takes depends on the column's character set. TIME, SET, UUID and INET6 are text too.
-        _ => ColumnType::Text { max_chars: length, max_bytes: usize::MAX },
+        // How many bytes text takes depends on the column's character set. TIME, SET, UUID and
+        // INET6 are text too.
+        _ => ColumnType::Text {
+            max_chars: length,
+            max_bytes: usize::MAX,
+        },
     }
 }
 
@@ -76,13 +100,29 @@ mod tests {
 
     #[test]
     fn declarations_are_read() {
-        let labels = ["a,b", "it's", "", "\\)\n"].map(String::from).into_iter().zip(1..).collect();
+        let labels = ["a,b", "it's", "", "\\)\n"]
+            .map(String::from)
+            .into_iter()
+            .zip(1..)
+            .collect();
         for (declared, expected) in [
-            ("bigint(20) unsigned zerofill", ColumnType::Int(0..=u64::MAX.into())),
+            (
+                "bigint(20) unsigned zerofill",
+                ColumnType::Int(0..=u64::MAX.into()),
+            ),
             ("mediumint", ColumnType::Int(-8_388_608..=8_388_607)),
             ("bit(3)", ColumnType::Int(0..=7)),
-            ("decimal(65,30) unsigned", ColumnType::Decimal { precision: 65, scale: 30 }),
-            ("datetime /* mariadb-5.3 */", ColumnType::WallClock { digits: 0 }),
+            (
+                "decimal(65,30) unsigned",
+                ColumnType::Decimal {
+                    precision: 65,
+                    scale: 30,
+                },
+            ),
+            (
+                "datetime /* mariadb-5.3 */",
+                ColumnType::WallClock { digits: 0 },
+            ),
             ("varbinary(300)", ColumnType::Bytes { max_bytes: 300 }),
             (r"enum('a,b','it''s','','\\)\n')", ColumnType::Enum(labels)),
         ] {

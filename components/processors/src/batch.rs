@@ -1,4 +1,5 @@
-//! The `batch` processor: gathers live data into larger batches, and cuts any batch that is too large.
+//! The `batch` processor: gathers live data into larger batches, and cuts any batch that is too
+//! large.
 
 use std::time::Duration;
 
@@ -9,7 +10,8 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 /// The `batch` processor.
-pub const BATCH: ProcessorFactory = ProcessorFactory::new("batch", &Signal::OTLP, build).example("timeout: 1h");
+pub const BATCH: ProcessorFactory =
+    ProcessorFactory::new("batch", &Signal::OTLP, build).example("timeout: 1h");
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -30,9 +32,16 @@ impl Default for Config {
 }
 
 fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
-    settings.refuse("metadata_keys", "batches cannot be kept apart by client metadata")?;
+    settings.refuse(
+        "metadata_keys",
+        "batches cannot be kept apart by client metadata",
+    )?;
     settings.ignore_go_only(&["metadata_cardinality_limit"]);
-    let Config { send_batch_size, send_batch_max_size, timeout } = settings.parse()?;
+    let Config {
+        send_batch_size,
+        send_batch_max_size,
+        timeout,
+    } = settings.parse()?;
     let max_size = (send_batch_max_size > 0).then_some(send_batch_max_size);
     if max_size.is_some_and(|max_size| max_size < send_batch_size) {
         let why = format!("must be 0, or at least send_batch_size ({send_batch_size})");
@@ -40,7 +49,10 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     }
     let mut limits = Buffer::new(send_batch_size, timeout.0);
     limits.max_records = max_size.unwrap_or(usize::MAX);
-    Ok(Box::new(Batching { limits, batcher: Batcher::default() }))
+    Ok(Box::new(Batching {
+        limits,
+        batcher: Batcher::default(),
+    }))
 }
 
 struct Batching {
@@ -50,7 +62,8 @@ struct Batching {
 
 impl Processor for Batching {
     fn process(&mut self, batch: Batch, out: &mut Vec<Batch>) {
-        // A replayed unit's rows decide its tokens, so they must not depend on timing or on other data.
+        // A replayed unit's rows decide its tokens, so they must not depend on timing or on other
+        // data.
         if batch.origin().is_some() || self.limits.flush_interval.is_zero() {
             return out.extend(batch.split(self.limits.max_records));
         }

@@ -12,13 +12,25 @@ pub(crate) struct LastUnit {
 
 impl LastUnit {
     pub fn of(origin: &Origin) -> Self {
-        let Origin { job, unit, partition_second, .. } = *origin;
-        Self { job, unit, partition_second, token: *origin.token().as_bytes() }
+        let Origin {
+            job,
+            unit,
+            partition_second,
+            ..
+        } = *origin;
+        Self {
+            job,
+            unit,
+            partition_second,
+            token: *origin.token().as_bytes(),
+        }
     }
 
-    /// The batch of the `rows` that are left at the end of the replay. With `resent`, an earlier run may have stored it.
+    /// The batch of the `rows` that are left at the end of the replay. With `resent`, an earlier
+    /// run may have stored it.
     ///
-    /// The rows themselves go into the token, so it cannot name any others, whatever happened between two runs.
+    /// The rows themselves go into the token, so it cannot name any others, whatever happened
+    /// between two runs.
     pub fn closing_batch(&self, label: &str, rows: Data, resent: bool) -> Batch {
         let mut encoded = Vec::new();
         freshet_codec::encode_protobuf(&rows, &mut encoded);

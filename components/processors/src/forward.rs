@@ -8,8 +8,11 @@ use serde::Deserialize;
 
 /// The `forward` connector.
 pub const FORWARD: ConnectorFactory = ConnectorFactory::new("forward", &Signal::OTLP, |settings| {
-    settings.parse::<Forward>().map(|forward| Arc::new(forward) as _)
-}).example("{}");
+    settings
+        .parse::<Forward>()
+        .map(|forward| Arc::new(forward) as _)
+})
+.example("{}");
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

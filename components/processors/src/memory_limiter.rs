@@ -9,7 +9,8 @@ use serde::Deserialize;
 use sysinfo::{Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// The `memory_limiter` processor.
-pub const MEMORY_LIMITER: ProcessorFactory = ProcessorFactory::new("memory_limiter", &Signal::ALL, build).example("limit_mib: 256");
+pub const MEMORY_LIMITER: ProcessorFactory =
+    ProcessorFactory::new("memory_limiter", &Signal::ALL, build).example("limit_mib: 256");
 
 /// These steer sampling and garbage collection, and a budget needs neither.
 const GO_ONLY: [&str; 7] = [
@@ -32,29 +33,46 @@ struct Config {
 fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     settings.ignore_go_only(&GO_ONLY);
     let bytes = match settings.parse()? {
-        Config { limit_percentage: 101.., .. } => {
+        Config {
+            limit_percentage: 101..,
+            ..
+        } => {
             return Err(settings.error("limit_percentage", "must be at most 100"));
         }
-        Config { limit_mib: 0, limit_percentage: 0 } => {
+        Config {
+            limit_mib: 0,
+            limit_percentage: 0,
+        } => {
             return Err(settings.error("", "set limit_mib or limit_percentage above 0"));
         }
-        Config { limit_mib: 0, limit_percentage } => {
-            let unknown =
-                || settings.error("limit_percentage", "the machine's memory is unknown; set limit_mib");
+        Config {
+            limit_mib: 0,
+            limit_percentage,
+        } => {
+            let unknown = || {
+                settings.error(
+                    "limit_percentage",
+                    "the machine's memory is unknown; set limit_mib",
+                )
+            };
             total_memory().ok_or_else(unknown)? * u64::from(limit_percentage) / 100
         }
         Config { limit_mib, .. } => match (u64::from(limit_mib) << 20, total_memory()) {
             // The kernel would kill the process before such a limit held anything back.
             (asked, Some(total)) if asked > total => {
-                let lowered =
-                    format!("lowered to the {} MiB that the cgroup or the machine has", total >> 20);
+                let lowered = format!(
+                    "lowered to the {} MiB that the cgroup or the machine has",
+                    total >> 20
+                );
                 tracing::warn!("{}", settings.error("limit_mib", lowered));
                 total
             }
             (asked, _) => asked,
         },
     };
-    Ok(Box::new(MemoryLimiter { bytes: usize::try_from(bytes).unwrap_or(usize::MAX) }))
+    Ok(Box::new(MemoryLimiter {
+        bytes: usize::try_from(bytes).unwrap_or(usize::MAX),
+    }))
 }
 
 /// The machine's memory, or the limit of this process's cgroup if that is lower.
@@ -62,9 +80,18 @@ fn total_memory() -> Option<u64> {
     let mut system = System::new().ok()?;
     let pid = sysinfo::get_current_pid().ok()?;
     system.refresh_memory();
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
-    let cgroup = system.process(pid).and_then(Process::cgroup_limits).or_else(|| system.cgroup_limits());
-    let total = cgroup.map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[pid]),
+        false,
+        ProcessRefreshKind::nothing(),
+    );
+    let cgroup = system
+        .process(pid)
+        .and_then(Process::cgroup_limits)
+        .or_else(|| system.cgroup_limits());
+    let total = cgroup
+        .map_or(u64::MAX, |limits| limits.total_memory)
+        .min(system.total_memory());
     (total > 0).then_some(total)
 }
 

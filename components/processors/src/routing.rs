@@ -11,7 +11,10 @@ use serde::Deserialize;
 use crate::ottl::{ErrorMode, Guarded};
 
 /// The `routing` connector.
-pub const ROUTING: ConnectorFactory = ConnectorFactory::new("routing", &Signal::OTLP, build).example(r#"table: [{condition: 'resource.attributes["team"] == nil', pipelines: [$signal/out]}]"#);
+pub const ROUTING: ConnectorFactory = ConnectorFactory::new("routing", &Signal::OTLP, build)
+    .example(
+        r#"table: [{condition: 'resource.attributes["team"] == nil', pipelines: [$signal/out]}]"#,
+    );
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -71,7 +74,11 @@ struct Routing {
 }
 
 fn build(settings: Settings) -> Result<Arc<dyn Connector>, ConfigError> {
-    let Config { table, mut default_pipelines, error_mode } = settings.parse()?;
+    let Config {
+        table,
+        mut default_pipelines,
+        error_mode,
+    } = settings.parse()?;
     if table.is_empty() {
         return Err(settings.error("table", "needs at least one route"));
     }
@@ -79,19 +86,28 @@ fn build(settings: Settings) -> Result<Arc<dyn Connector>, ConfigError> {
         let key = format!("table.{index}");
         let guard = |test| Guarded::new(test, error_mode.unwrap_or_default(), &settings, &key);
         let route = Route::new(entry, guard).map_err(|why| settings.error(&key, why))?;
-        // A record on which it failed would take the next route as it was, and a connector can set nothing aside.
+        // A record on which it failed would take the next route as it was, and a connector can set
+        // nothing aside.
         if error_mode.is_none()
             && matches!(route.test.code(), Test::Statement(statement) if statement.conceals())
         {
-            return Err(
-                settings.error(&key, "hash or mask values in a transform processor, or set error_mode")
-            );
+            return Err(settings.error(
+                &key,
+                "hash or mask values in a transform processor, or set error_mode",
+            ));
         }
         Ok(route)
     };
-    let routes = table.into_iter().enumerate().map(route).collect::<Result<_, _>>()?;
+    let routes = table
+        .into_iter()
+        .enumerate()
+        .map(route)
+        .collect::<Result<_, _>>()?;
     once_each(&mut default_pipelines);
-    Ok(Arc::new(Routing { routes, default_pipelines }))
+    Ok(Arc::new(Routing {
+        routes,
+        default_pipelines,
+    }))
 }
 
 fn once_each(pipelines: &mut Vec<ComponentId>) {
@@ -101,16 +117,27 @@ fn once_each(pipelines: &mut Vec<ComponentId>) {
 
 impl Route {
     fn new(
-        Entry { context, statement, condition, mut pipelines, action }: Entry,
+        Entry {
+            context,
+            statement,
+            condition,
+            mut pipelines,
+            action,
+        }: Entry,
         guard: impl FnOnce(Test) -> Guarded<Test>,
     ) -> Result<Self, InvalidValue> {
-        let after_route =
-            statement.as_deref().and_then(|text| text.trim().strip_prefix("route()")).map(str::trim_start);
+        let after_route = statement
+            .as_deref()
+            .and_then(|text| text.trim().strip_prefix("route()"))
+            .map(str::trim_start);
         let (text, is_condition) = match (after_route, &statement, &condition) {
             (Some(""), _, None) => ("true", true),
-            (Some(rest), _, None) => {
-                (rest.strip_prefix("where").ok_or("expected where after route()")?.trim_start(), true)
-            }
+            (Some(rest), _, None) => (
+                rest.strip_prefix("where")
+                    .ok_or("expected where after route()")?
+                    .trim_start(),
+                true,
+            ),
             (None, Some(statement), None) => (statement.as_str(), false),
             (None, None, Some(condition)) => (condition.as_str(), true),
             _ => return Err("needs either a condition or a statement".into()),
@@ -142,10 +169,17 @@ impl Route {
     }
 
     /// Which records match, of those that no earlier route has `moved`.
-    fn select(&self, data: &mut Data, moved: &[Option<usize>]) -> Result<Vec<bool>, TransformError> {
+    fn select(
+        &self,
+        data: &mut Data,
+        moved: &[Option<usize>],
+    ) -> Result<Vec<bool>, TransformError> {
         let mut selected = vec![false; moved.len()];
         freshet_ottl::for_each::<TransformError>(data, self.context, |item| {
-            let mut records = item.records().filter(|record| moved.get(*record) == Some(&None)).peekable();
+            let mut records = item
+                .records()
+                .filter(|record| moved.get(*record) == Some(&None))
+                .peekable();
             if records.peek().is_some() && self.test.run(|test| test.matches(item))? {
                 records.for_each(|record| selected[record] = true);
             }
@@ -157,19 +191,27 @@ impl Route {
 
 impl Connector for Routing {
     fn check(&self, signal: Signal, pipelines: &[ComponentId]) -> Result<(), InvalidValue> {
-        if let Some(route) = self.routes.iter().find(|route| !route.context.occurs_in(signal)) {
+        if let Some(route) = self
+            .routes
+            .iter()
+            .find(|route| !route.context.occurs_in(signal))
+        {
             return Err(format!(
                 "{signal} have no {} context; give each signal a connector of its own",
                 route.context
             )
             .into());
         }
-        let mut named = self.routes.iter().flat_map(|route| &route.pipelines).chain(&self.default_pipelines);
+        let mut named = self
+            .routes
+            .iter()
+            .flat_map(|route| &route.pipelines)
+            .chain(&self.default_pipelines);
         match named.find(|pipeline| !pipelines.contains(pipeline)) {
-            Some(pipeline) => {
-                Err(format!("{pipeline} is not a pipeline of {signal} that has this connector as a receiver")
-                    .into())
-            }
+            Some(pipeline) => Err(format!(
+                "{pipeline} is not a pipeline of {signal} that has this connector as a receiver"
+            )
+            .into()),
             None => Ok(()),
         }
     }
@@ -181,7 +223,8 @@ impl Connector for Routing {
         storing: &[ComponentId],
     ) -> Vec<(ComponentId, Batch)> {
         let mut moved = vec![None; batch.data().records()];
-        let stores = |pipelines: &[ComponentId]| pipelines.iter().any(|pipeline| storing.contains(pipeline));
+        let stores =
+            |pipelines: &[ComponentId]| pipelines.iter().any(|pipeline| storing.contains(pipeline));
         let mut parts = Vec::new();
         let mut stored = vec![false; moved.len()];
         for (index, route) in self.routes.iter().enumerate() {
@@ -189,7 +232,9 @@ impl Connector for Routing {
                 Ok(selected) => selected,
                 Err(reason) => {
                     batch.rejected(reason.to_string());
-                    parts.into_iter().for_each(|(_, part): (_, Batch)| part.delivered());
+                    parts
+                        .into_iter()
+                        .for_each(|(_, part): (_, Batch)| part.delivered());
                     return Vec::new();
                 }
             };
@@ -197,7 +242,10 @@ impl Connector for Routing {
                 batch.pass_through(Vec::from_iter(selected.iter().copied().map(u8::from)));
             }
             if stores(&route.pipelines) {
-                stored.iter_mut().zip(&selected).for_each(|(stored, matched)| *stored |= matched);
+                stored
+                    .iter_mut()
+                    .zip(&selected)
+                    .for_each(|(stored, matched)| *stored |= matched);
             }
             if route.action == Action::Move {
                 moved
@@ -207,18 +255,32 @@ impl Connector for Routing {
                     .for_each(|(to, _)| *to = Some(index));
             } else if selected.contains(&true) {
                 parts.extend(
-                    batch.fork().divide(|record| (selected.get(record) == Some(&true)).then_some(index)),
+                    batch
+                        .fork()
+                        .divide(|record| (selected.get(record) == Some(&true)).then_some(index)),
                 );
             }
         }
         let default_stores = stores(&self.default_pipelines);
-        let is_stored = |record: usize| stored[record] || (default_stores && moved[record].is_none());
-        batch.note_dropped_records((0..moved.len()).filter(|record| !is_stored(*record)).collect());
+        let is_stored =
+            |record: usize| stored[record] || (default_stores && moved[record].is_none());
+        batch.note_dropped_records(
+            (0..moved.len())
+                .filter(|record| !is_stored(*record))
+                .collect(),
+        );
         let rest = self.routes.len();
-        parts.extend(batch.divide(|record| Some(moved.get(record).copied().flatten().unwrap_or(rest))));
+        parts.extend(
+            batch.divide(|record| Some(moved.get(record).copied().flatten().unwrap_or(rest))),
+        );
         let deliver = |(index, mut part): (usize, Batch)| {
             part.pass_through(format!("route {index}"));
-            to_each(part, self.routes.get(index).map_or(&self.default_pipelines, |route| &route.pipelines))
+            to_each(
+                part,
+                self.routes
+                    .get(index)
+                    .map_or(&self.default_pipelines, |route| &route.pipelines),
+            )
         };
         parts.into_iter().flat_map(deliver).collect()
     }

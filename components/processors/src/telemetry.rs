@@ -6,14 +6,20 @@ use freshet_model::otlp::{AnyValue, KeyValue, NumberDataPoint, number_data_point
 const NO_RECORDED_VALUE: u32 = 1;
 
 pub(crate) fn attribute(key: String, value: AnyValue) -> KeyValue {
-    KeyValue { key, value: Some(value), ..KeyValue::default() }
+    KeyValue {
+        key,
+        value: Some(value),
+        ..KeyValue::default()
+    }
 }
 
 /// A group that has no resource is given one.
 pub(crate) fn edit_resources(data: &mut Data, mut edit: impl FnMut(&mut Vec<KeyValue>)) {
     macro_rules! each_of {
         ($groups:ident) => {
-            $groups.iter_mut().for_each(|group| edit(&mut group.resource.get_or_insert_default().attributes))
+            $groups
+                .iter_mut()
+                .for_each(|group| edit(&mut group.resource.get_or_insert_default().attributes))
         };
     }
     match data {

@@ -1,4 +1,5 @@
-//! The `threshold` processor: gives each point of a metric an alert level that adapts to its series.
+//! The `threshold` processor: gives each point of a metric an alert level that adapts to its
+//! series.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -13,8 +14,8 @@ use freshet_model::otlp::number_data_point::Value;
 use freshet_model::otlp::{Gauge, Metric, NumberDataPoint, ResourceMetrics, metric};
 use freshet_model::{Batch, Data, Signal};
 use freshet_runtime::{
-    Counters, Event, Flush, Processor, ProcessorContext, ProcessorFactory, ProcessorState, StartError,
-    StateError,
+    Counters, Event, Flush, Processor, ProcessorContext, ProcessorFactory, ProcessorState,
+    StartError, StateError,
 };
 use freshet_window::groups::Limits;
 use freshet_window::threshold::{Levels, Threshold};
@@ -25,13 +26,20 @@ use tokio::time::Instant;
 use crate::hosting::{Frame, Key, Selection, Ticker, as_double, reading};
 
 /// The `threshold` processor.
-pub const THRESHOLD: ProcessorFactory = ProcessorFactory::new("threshold", &[Signal::Metrics], build).example("{metrics: [queue.length], default_level: 30}");
+pub const THRESHOLD: ProcessorFactory =
+    ProcessorFactory::new("threshold", &[Signal::Metrics], build)
+        .example("{metrics: [queue.length], default_level: 30}");
 
-const WITHOUT_LEVEL: Event = Event::warning("threshold_points_without_level", "points without a level");
-const LATE: Event = Event::loss("threshold_late_points", "points that were given the level of a later time")
-    .advice("replay the whole range at once, with --restart into an empty table");
+const WITHOUT_LEVEL: Event =
+    Event::warning("threshold_points_without_level", "points without a level");
+const LATE: Event = Event::loss(
+    "threshold_late_points",
+    "points that were given the level of a later time",
+)
+.advice("replay the whole range at once, with --restart into an empty table");
 
-/// The handler's fields. The index finds a row's point again, as rows without a level do not come back.
+/// The handler's fields. The index finds a row's point again, as rows without a level do not come
+/// back.
 const VALUE: &str = "value";
 const LEVEL: &str = "level";
 const INDEX: &str = "index";
@@ -58,9 +66,17 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     let config: Config = settings.parse()?;
     let suffix = config.suffix.unwrap_or_else(|| ".level".to_owned());
     let faults = [
-        (selection.is_everything(), "", "set metrics or metric_pattern"),
+        (
+            selection.is_everything(),
+            "",
+            "set metrics or metric_pattern",
+        ),
         (suffix.is_empty(), "suffix", "cannot be empty"),
-        (config.expire_after.is_some_and(|expiry| expiry.0.is_zero()), "expire_after", "must be above zero"),
+        (
+            config.expire_after.is_some_and(|expiry| expiry.0.is_zero()),
+            "expire_after",
+            "must be above zero",
+        ),
         (
             config.decrease_trigger_factor.is_some() != config.decrease_scale_factor.is_some(),
             "",
@@ -70,7 +86,11 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     if let Some((_, key, why)) = faults.into_iter().find(|fault| fault.0) {
         return Err(settings.error(key, why));
     }
-    let mut levels = Levels::new(config.default_level, config.increase_scale_factor, config.increase_after.0);
+    let mut levels = Levels::new(
+        config.default_level,
+        config.increase_scale_factor,
+        config.increase_after.0,
+    );
     levels.decrease_trigger_factor = config.decrease_trigger_factor.unwrap_or_default();
     levels.decrease_scale_factor = config.decrease_scale_factor.unwrap_or_default();
     levels.decrease_after = config.decrease_after.0;
@@ -78,11 +98,19 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     levels.max_level = config.max_level.unwrap_or(levels.max_level);
     let mut limits = Limits::default();
     limits.idle = config.expire_after.map_or(limits.idle, |expiry| expiry.0);
-    limits.max_groups = config.max_series.map_or(limits.max_groups, NonZeroUsize::get);
-    let handler =
-        Threshold::new(VALUE, LEVEL, levels, limits).map_err(|why| settings.error("", why.to_string()))?;
+    limits.max_groups = config
+        .max_series
+        .map_or(limits.max_groups, NonZeroUsize::get);
+    let handler = Threshold::new(VALUE, LEVEL, levels, limits)
+        .map_err(|why| settings.error("", why.to_string()))?;
     let ticker = Ticker::new(Duration::from_secs(10));
-    Ok(Box::new(Thresholds { selection, suffix, handler, ticker, counters: Counters::default() }))
+    Ok(Box::new(Thresholds {
+        selection,
+        suffix,
+        handler,
+        ticker,
+        counters: Counters::default(),
+    }))
 }
 
 struct Thresholds {
@@ -102,7 +130,9 @@ impl Thresholds {
                 let mut added = Vec::new();
                 key.scope(resource, scoped, None);
                 for metric in &scoped.metrics {
-                    let Some((kind, points)) = self.selection.select(metric) else { continue };
+                    let Some((kind, points)) = self.selection.select(metric) else {
+                        continue;
+                    };
                     key.metric(metric, kind);
                     let data_points = self.levels(&mut key, points)?;
                     added.extend((!data_points.is_empty()).then(|| Metric {
@@ -143,16 +173,24 @@ impl Thresholds {
                 (columns::field(INDEX), Arc::new(Int64Array::from(indices))),
             ])?;
             for batch in self.handler.handle(rows)? {
-                let indices = batch[&columns::field(INDEX)].as_primitive::<Int64Type>().values();
-                let values = batch[&columns::field(LEVEL)].as_primitive::<Float64Type>().values();
-                levels.extend(indices.iter().map(|index| &points[*index as usize]).zip(values).map(
-                    |(point, level)| NumberDataPoint {
-                        attributes: point.attributes.clone(),
-                        time_unix_nano: point.time_unix_nano,
-                        value: Some(Value::AsDouble(*level)),
-                        ..NumberDataPoint::default()
-                    },
-                ));
+                let indices = batch[&columns::field(INDEX)]
+                    .as_primitive::<Int64Type>()
+                    .values();
+                let values = batch[&columns::field(LEVEL)]
+                    .as_primitive::<Float64Type>()
+                    .values();
+                levels.extend(
+                    indices
+                        .iter()
+                        .map(|index| &points[*index as usize])
+                        .zip(values)
+                        .map(|(point, level)| NumberDataPoint {
+                            attributes: point.attributes.clone(),
+                            time_unix_nano: point.time_unix_nano,
+                            value: Some(Value::AsDouble(*level)),
+                            ..NumberDataPoint::default()
+                        }),
+                );
             }
         }
         Ok(levels)
@@ -163,7 +201,10 @@ impl Thresholds {
 impl Processor for Thresholds {
     async fn start(&mut self, context: &ProcessorContext) -> Result<(), StartError> {
         self.counters = context.counters.clone();
-        let disorders = context.replays.iter().map(|replay| replay.disorder.unwrap_or(Duration::MAX));
+        let disorders = context
+            .replays
+            .iter()
+            .map(|replay| replay.disorder.unwrap_or(Duration::MAX));
         if let Some(disorder) = disorders.max().filter(|_| !context.live) {
             self.handler.count_late_rows(disorder);
         }
@@ -180,7 +221,8 @@ impl Processor for Thresholds {
             return batch.failed(format!("threshold: {error}"));
         }
         for (reason, total) in self.handler.passed_over() {
-            self.counters.raise_to(&WITHOUT_LEVEL.because(reason), total);
+            self.counters
+                .raise_to(&WITHOUT_LEVEL.because(reason), total);
         }
         self.counters.raise_to(&LATE, self.handler.late_rows());
         out.push(batch);
@@ -205,10 +247,14 @@ impl Processor for Thresholds {
 
 impl ProcessorState for Thresholds {
     fn snapshot(&self) -> Vec<u8> {
-        self.handler.snapshot().expect("levels can be written to memory")
+        self.handler
+            .snapshot()
+            .expect("levels can be written to memory")
     }
 
     fn restore(&mut self, snapshot: &[u8]) -> Result<(), StateError> {
-        self.handler.restore(snapshot).map_err(|error| error.to_string().into())
+        self.handler
+            .restore(snapshot)
+            .map_err(|error| error.to_string().into())
     }
 }

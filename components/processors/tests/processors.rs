@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use freshet_config::Settings;
 use freshet_model::otlp::{LogRecord, ResourceLogs, ScopeLogs};
-use freshet_model::{Batch, Budget, Data, JobId, Origin, Outcome, PendingSettlement, Receipt, Token};
+use freshet_model::{
+    Batch, Budget, Data, JobId, Origin, Outcome, PendingSettlement, Receipt, Token,
+};
 use freshet_processors::{BATCH, MEMORY_LIMITER};
 use freshet_runtime::{Flush, Processor, ProcessorFactory};
 use futures::FutureExt;
@@ -18,25 +20,44 @@ use tokio::time::Instant;
 static BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(1));
 
 fn build(factory: ProcessorFactory, yaml: &str) -> Result<Box<dyn Processor>, String> {
-    Settings::from_yaml(factory.name, yaml).and_then(factory.build).map_err(|error| error.to_string())
+    Settings::from_yaml(factory.name, yaml)
+        .and_then(factory.build)
+        .map_err(|error| error.to_string())
 }
 
 fn live(numbers: Range<u64>) -> (Batch, PendingSettlement) {
-    let log_records =
-        numbers.map(|number| LogRecord { time_unix_nano: number, ..LogRecord::default() }).collect();
-    let scope_logs = vec![ScopeLogs { log_records, ..ScopeLogs::default() }];
-    let data = Data::Logs(vec![ResourceLogs { scope_logs, ..ResourceLogs::default() }]);
+    let log_records = numbers
+        .map(|number| LogRecord {
+            time_unix_nano: number,
+            ..LogRecord::default()
+        })
+        .collect();
+    let scope_logs = vec![ScopeLogs {
+        log_records,
+        ..ScopeLogs::default()
+    }];
+    let data = Data::Logs(vec![ResourceLogs {
+        scope_logs,
+        ..ResourceLogs::default()
+    }]);
     let (receipt, pending) = Receipt::new();
     (Batch::new(data, BUDGET.overdraw(1), receipt), pending)
 }
 
 fn unit(numbers: Range<u64>) -> Batch {
-    live(numbers).0.with_origin(Origin::new(JobId::nil(), 7, Token::default()))
+    live(numbers)
+        .0
+        .with_origin(Origin::new(JobId::nil(), 7, Token::default()))
 }
 
 fn numbers(batch: &Batch) -> Vec<u64> {
-    let Data::Logs(groups) = batch.data() else { panic!("expected logs") };
-    let records = groups.iter().flat_map(|group| &group.scope_logs).flat_map(|scope| &scope.log_records);
+    let Data::Logs(groups) = batch.data() else {
+        panic!("expected logs")
+    };
+    let records = groups
+        .iter()
+        .flat_map(|group| &group.scope_logs)
+        .flat_map(|scope| &scope.log_records);
     records.map(|record| record.time_unix_nano).collect()
 }
 
@@ -51,7 +72,10 @@ fn contents(batches: &[Batch]) -> Vec<Vec<u64>> {
 }
 
 fn outcome(pending: PendingSettlement) -> Option<Outcome> {
-    pending.wait().now_or_never().map(|settlement| settlement.outcome)
+    pending
+        .wait()
+        .now_or_never()
+        .map(|settlement| settlement.outcome)
 }
 
 #[test]
@@ -62,8 +86,15 @@ fn live_data_is_held_until_the_size_is_reached() {
     let due = batcher.next_tick().unwrap();
     assert!(due >= before + Duration::from_secs(3600));
     assert!(process(&mut *batcher, live(2..3).0).is_empty());
-    assert_eq!(batcher.next_tick(), Some(due), "later data does not put off the oldest");
-    assert_eq!(contents(&process(&mut *batcher, live(3..6).0)), [[0, 1, 2, 3, 4, 5]]);
+    assert_eq!(
+        batcher.next_tick(),
+        Some(due),
+        "later data does not put off the oldest"
+    );
+    assert_eq!(
+        contents(&process(&mut *batcher, live(3..6).0)),
+        [[0, 1, 2, 3, 4, 5]]
+    );
     assert_eq!(batcher.next_tick(), None);
 }
 
@@ -82,7 +113,10 @@ fn every_flush_sends_what_is_held() {
 #[test]
 fn a_zero_timeout_or_size_sends_at_once() {
     for yaml in ["timeout: 0", "send_batch_size: 0"] {
-        assert_eq!(contents(&process(&mut *build(BATCH, yaml).unwrap(), live(0..1).0)), [[0]]);
+        assert_eq!(
+            contents(&process(&mut *build(BATCH, yaml).unwrap(), live(0..1).0)),
+            [[0]]
+        );
     }
 }
 
@@ -92,8 +126,13 @@ fn a_failure_downstream_reaches_every_merged_source() {
     let (first, first_pending) = live(0..1);
     let (second, second_pending) = live(1..2);
     process(&mut *batcher, first);
-    process(&mut *batcher, second).remove(0).failed("the database is down");
-    assert_eq!([outcome(first_pending), outcome(second_pending)], [Some(Outcome::Failed); 2]);
+    process(&mut *batcher, second)
+        .remove(0)
+        .failed("the database is down");
+    assert_eq!(
+        [outcome(first_pending), outcome(second_pending)],
+        [Some(Outcome::Failed); 2]
+    );
 }
 
 #[test]
@@ -101,7 +140,9 @@ fn a_source_does_not_wait_for_records_that_came_after_its_own() {
     let mut batcher = build(BATCH, "{send_batch_size: 4, send_batch_max_size: 4}").unwrap();
     let (first, pending) = live(0..3);
     process(&mut *batcher, first);
-    process(&mut *batcher, live(3..6).0).into_iter().for_each(|batch| batch.delivered());
+    process(&mut *batcher, live(3..6).0)
+        .into_iter()
+        .for_each(|batch| batch.delivered());
     assert_eq!(outcome(pending), Some(Outcome::Delivered));
 }
 
@@ -118,7 +159,11 @@ fn a_replayed_unit_is_never_held_or_merged() {
 #[test]
 fn a_unit_is_cut_the_same_way_whatever_else_is_held() {
     let mut batcher = build(BATCH, "{send_batch_size: 2, send_batch_max_size: 2}").unwrap();
-    let tokens = |out: &[Batch]| out.iter().map(|batch| batch.origin().unwrap().token()).collect::<Vec<_>>();
+    let tokens = |out: &[Batch]| {
+        out.iter()
+            .map(|batch| batch.origin().unwrap().token())
+            .collect::<Vec<_>>()
+    };
     let alone = process(&mut *batcher, unit(0..3));
     process(&mut *batcher, live(50..51).0);
     let beside_live_data = process(&mut *batcher, unit(0..3));
@@ -181,10 +226,26 @@ fn wrong_settings_are_named() {
             "send_batch_max_size: 10",
             "batch::send_batch_max_size: must be 0, or at least send_batch_size",
         ),
-        (BATCH, "metadata_keys: [tenant]", "batch::metadata_keys: not supported"),
-        (BATCH, "send_batch_sise: 1", "did you mean `send_batch_size`?"),
-        (MEMORY_LIMITER, "check_interval: 1s", "memory_limiter: set limit_mib or limit_percentage"),
-        (MEMORY_LIMITER, "limit_percentage: 101", "limit_percentage: must be at most 100"),
+        (
+            BATCH,
+            "metadata_keys: [tenant]",
+            "batch::metadata_keys: not supported",
+        ),
+        (
+            BATCH,
+            "send_batch_sise: 1",
+            "did you mean `send_batch_size`?",
+        ),
+        (
+            MEMORY_LIMITER,
+            "check_interval: 1s",
+            "memory_limiter: set limit_mib or limit_percentage",
+        ),
+        (
+            MEMORY_LIMITER,
+            "limit_percentage: 101",
+            "limit_percentage: must be at most 100",
+        ),
     ] {
         let error = build(factory, yaml).err().unwrap();
         assert!(error.contains(expected), "{error}");

@@ -16,8 +16,10 @@ use crate::schema::StandardPlan;
 use crate::{file, ledger};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
-/// The write-ahead log lets people query while a replay runs. The rest makes a commit survive a power cut.
-const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;";
+/// The write-ahead log lets people query while a replay runs. The rest makes a commit survive a
+/// power cut.
+const PRAGMAS: &str =
+    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;";
 
 pub(crate) type Plans = BTreeMap<Table, StandardPlan>;
 
@@ -45,15 +47,22 @@ impl Error {
     }
 
     fn may_pass(&self, path: &Path) -> bool {
-        use ErrorCode::{CannotOpen, DatabaseBusy, DatabaseLocked, DiskFull, OutOfMemory, SystemIoFailure};
+        use ErrorCode::{
+            CannotOpen, DatabaseBusy, DatabaseLocked, DiskFull, OutOfMemory, SystemIoFailure,
+        };
         match self {
             Self::Sqlite(error) => match error.sqlite_error_code() {
-                Some(DatabaseBusy | DatabaseLocked | DiskFull | OutOfMemory | SystemIoFailure) => true,
-                // SQLite does not say why. If the permissions are in order, file descriptors have run short.
+                Some(DatabaseBusy | DatabaseLocked | DiskFull | OutOfMemory | SystemIoFailure) => {
+                    true
+                }
+                // SQLite does not say why. If the permissions are in order, file descriptors have
+                // run short.
                 Some(CannotOpen) => file::is_writable(path),
                 _ => false,
             },
-            Self::Io(error) => is_descriptor_shortage(error) || error.kind() == ErrorKind::StorageFull,
+            Self::Io(error) => {
+                is_descriptor_shortage(error) || error.kind() == ErrorKind::StorageFull
+            }
             Self::Unusable(_) | Self::Table(_) => false,
         }
     }
@@ -77,19 +86,31 @@ impl DatabaseFile {
     ) -> Result<(Self, String, Plans), Error> {
         let (connection, id, plans) = connect(path, names, usage)?;
         let inode = path.metadata()?.ino();
-        let database =
-            Self { connection, path: path.to_owned(), inode, names: names.clone(), usage: usage.clone() };
+        let database = Self {
+            connection,
+            path: path.to_owned(),
+            inode,
+            names: names.clone(),
+            usage: usage.clone(),
+        };
         Ok((database, id, plans))
     }
 
     /// Stores the rows. Returns those that the tables refused.
-    pub fn store(&mut self, rows: &Rows, origin: Option<&Origin>) -> Result<Vec<(usize, String)>, Error> {
+    pub fn store(
+        &mut self,
+        rows: &Rows,
+        origin: Option<&Origin>,
+    ) -> Result<Vec<(usize, String)>, Error> {
         store(self.connection()?, rows, origin)
     }
 
     /// The connection to the file that the path now names.
     pub fn connection(&mut self) -> Result<&mut Connection, Error> {
-        let is_in_place = self.path.metadata().is_ok_and(|metadata| metadata.ino() == self.inode);
+        let is_in_place = self
+            .path
+            .metadata()
+            .is_ok_and(|metadata| metadata.ino() == self.inode);
         if !is_in_place {
             self.reopen()?;
         }
@@ -98,14 +119,20 @@ impl DatabaseFile {
 
     fn reopen(&mut self) -> Result<(), Error> {
         // The write-ahead log has kept the old name, where the new file would discard it.
-        self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+        self.connection
+            .execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
         if !self.usage.replays.is_empty() {
-            return Err(Error::Unusable("it was moved or deleted during the replay".to_owned()));
+            return Err(Error::Unusable(
+                "it was moved or deleted during the replay".to_owned(),
+            ));
         }
         // The old connection must let go of the log before the new one takes it.
         self.connection = Connection::open_in_memory()?;
         (*self, _, _) = Self::open(&self.path, &self.names, &self.usage)?;
-        tracing::warn!("{} was moved or deleted, so a new one is begun", self.path.display());
+        tracing::warn!(
+            "{} was moved or deleted, so a new one is begun",
+            self.path.display()
+        );
         Ok(())
     }
 }
@@ -124,13 +151,21 @@ fn connect(
 
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let id = ledger::prepare(&transaction)?;
-    let plans = Table::of(&usage.signals)
-        .map(|table| Ok((table, StandardPlan::prepare(&transaction, table, &names[&table])?)));
+    let plans = Table::of(&usage.signals).map(|table| {
+        Ok((
+            table,
+            StandardPlan::prepare(&transaction, table, &names[&table])?,
+        ))
+    });
     let plans = plans.collect::<Result<Plans, Error>>()?;
     transaction.commit()?;
 
     let mut warnings = Warnings::default();
-    for replay in usage.replays.iter().filter(|replay| replay.expects_no_rows()) {
+    for replay in usage
+        .replays
+        .iter()
+        .filter(|replay| replay.expects_no_rows())
+    {
         for table in Table::of(&replay.signals).filter(|table| plans.contains_key(table)) {
             if holds_rows_in_range(&connection, table, &plans[&table].insert.table, replay)? {
                 warnings.add_rows_in_range(replay, &names[&table]);
@@ -149,14 +184,23 @@ fn holds_rows_in_range(
 ) -> Result<bool, Error> {
     let time = table.time_column();
     let bounds = [replay.range.start, replay.range.end].map(|instant| {
-        render::to_string(Value::Time(instant.as_nanosecond().max(0).try_into().unwrap_or(u64::MAX)))
+        render::to_string(Value::Time(
+            instant
+                .as_nanosecond()
+                .max(0)
+                .try_into()
+                .unwrap_or(u64::MAX),
+        ))
     });
     Ok(connection
-        .prepare(&format!("SELECT 1 FROM {name} WHERE {time} >= ? AND {time} < ?"))?
+        .prepare(&format!(
+            "SELECT 1 FROM {name} WHERE {time} >= ? AND {time} < ?"
+        ))?
         .exists(bounds)?)
 }
 
-/// Stores the rows in one transaction, unless the ledger has them. Returns those that the tables refused.
+/// Stores the rows in one transaction, unless the ledger has them. Returns those that the tables
+/// refused.
 fn store(
     connection: &mut Connection,
     rows: &Rows,
@@ -176,14 +220,21 @@ fn store(
             continue;
         }
         let refused = Vec::from_iter(refused);
-        origin.map(|origin| ledger::record(&transaction, origin, &refused)).transpose()?;
+        origin
+            .map(|origin| ledger::record(&transaction, origin, &refused))
+            .transpose()?;
         transaction.commit()?;
         return Ok(refused);
     }
 }
 
-/// Inserts the rows that are not yet `refused`. It stops early if a trigger refuses one by rolling everything back.
-fn insert(connection: &Connection, rows: &Rows, refused: &mut BTreeMap<usize, String>) -> Result<(), Error> {
+/// Inserts the rows that are not yet `refused`. It stops early if a trigger refuses one by rolling
+/// everything back.
+fn insert(
+    connection: &Connection,
+    rows: &Rows,
+    refused: &mut BTreeMap<usize, String>,
+) -> Result<(), Error> {
     for table in &rows.tables {
         let statement = &table.insert.text;
         let mut insert = connection.prepare_cached(statement)?;
@@ -209,7 +260,8 @@ fn insert(connection: &Connection, rows: &Rows, refused: &mut BTreeMap<usize, St
 fn blames_the_row(error: &rusqlite::Error, connection: &Connection, statement: &str) -> bool {
     match error.sqlite_error_code() {
         Some(ErrorCode::ConstraintViolation | ErrorCode::TooBig | ErrorCode::TypeMismatch) => true,
-        // An index's or a trigger's expression has failed on a value, unless the table itself has changed.
+        // An index's or a trigger's expression has failed on a value, unless the table itself has
+        // changed.
         Some(ErrorCode::Unknown) => connection.prepare(statement).is_ok(),
         _ => false,
     }

@@ -10,8 +10,8 @@ use freshet_config::InvalidValue;
 use freshet_model::escape::shell_word;
 use freshet_model::{Cell, Data, Shape, Signal};
 use freshet_runtime::{Attempt, ExportError, Exporter, ExporterDefaults, Pieces, Stored, Usage};
-use freshet_table::{Misfit, 
-    Database, Fitted, Fitter, OwnTableSettings, Schema, StandardTable, Table, Tables, Typed,
+use freshet_table::{
+    Database, Fitted, Fitter, Misfit, OwnTableSettings, Schema, StandardTable, Table, Tables, Typed,
 };
 use tokio::task::spawn_blocking;
 
@@ -62,7 +62,9 @@ pub(crate) struct Sqlite {
 impl Sqlite {
     /// Stands for the standard tables of `signal`. It is part of tokens, so it must never change.
     fn tables_of(&self, signal: Signal) -> String {
-        Table::of(&[signal]).map(|table| format!("{}\0", self.names[&table])).collect()
+        Table::of(&[signal])
+            .map(|table| format!("{}\0", self.names[&table]))
+            .collect()
     }
 
     async fn in_background<T: Send + 'static>(
@@ -71,13 +73,18 @@ impl Sqlite {
     ) -> Result<T, ExportError> {
         let file = self.file.clone();
         // A panic rolls its transaction back, so what a poisoned lock guards is still sound.
-        let working = spawn_blocking(move || work(&mut file.lock().unwrap_or_else(PoisonError::into_inner)));
-        working.await.map_err(ExportError::fatal)?.map_err(|error| error.about(&self.path))
+        let working =
+            spawn_blocking(move || work(&mut file.lock().unwrap_or_else(PoisonError::into_inner)));
+        working
+            .await
+            .map_err(ExportError::fatal)?
+            .map_err(|error| error.about(&self.path))
     }
 }
 
 fn opened(file: &mut Option<DatabaseFile>) -> Result<&mut DatabaseFile, Error> {
-    file.as_mut().ok_or_else(|| Error::Unusable("it has been closed".to_owned()))
+    file.as_mut()
+        .ok_or_else(|| Error::Unusable("it has been closed".to_owned()))
 }
 
 #[async_trait]
@@ -91,7 +98,11 @@ impl Database for Sqlite {
     const SCHEMA_LIFETIME: Duration = Duration::ZERO;
     const UNCANCELLABLE: bool = true;
 
-    async fn open(&mut self, signals: &[Signal], usage: &Usage) -> Result<Vec<StandardTable>, ExportError> {
+    async fn open(
+        &mut self,
+        signals: &[Signal],
+        usage: &Usage,
+    ) -> Result<Vec<StandardTable>, ExportError> {
         let path = self.path.clone();
         let names = self.names.clone();
         let mut usage = usage.clone();
@@ -105,9 +116,14 @@ impl Database for Sqlite {
         let mut tables: Vec<StandardTable> = Vec::new();
         for (&table, plan) in &self.plans {
             // A signal's tables are in one file, and have one id between them.
-            let is_first = tables.last().is_none_or(|last| last.table.signal() != table.signal());
-            let identity =
-                if is_first { self.destination(&self.tables_of(table.signal())) } else { String::new() };
+            let is_first = tables
+                .last()
+                .is_none_or(|last| last.table.signal() != table.signal());
+            let identity = if is_first {
+                self.destination(&self.tables_of(table.signal()))
+            } else {
+                String::new()
+            };
             tables.push(StandardTable {
                 table,
                 name: plan.insert.table.clone(),
@@ -118,7 +134,11 @@ impl Database for Sqlite {
         Ok(tables)
     }
 
-    fn encode_standard(&self, data: &Data, pieces: &mut Pieces<SharedRows>) -> Result<(), ExportError> {
+    fn encode_standard(
+        &self,
+        data: &Data,
+        pieces: &mut Pieces<SharedRows>,
+    ) -> Result<(), ExportError> {
         let rows = Rows::standard(&self.plans, data, pieces)?;
         let origin = pieces.origin().through(self.tables_of(data.signal()));
         pieces.add_whole(rows.into()).origin(origin);
@@ -127,22 +147,38 @@ impl Database for Sqlite {
 
     async fn describe(&self, shape: &Shape) -> Result<Schema<OwnPlan>, ExportError> {
         let shape = shape.clone();
-        self.in_background(move |file| own::describe(opened(file)?.connection()?, &shape)).await
+        self.in_background(move |file| own::describe(opened(file)?.connection()?, &shape))
+            .await
     }
 
-    fn fit<'a>(&self, plan: &OwnPlan, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Fitted<'a>, Misfit> {
+    fn fit<'a>(
+        &self,
+        plan: &OwnPlan,
+        row: &'a [Cell],
+        fitter: &Fitter<'_>,
+    ) -> Result<Fitted<'a>, Misfit> {
         plan.fit(row, fitter)
     }
 
-    fn encode(&self, plan: &Arc<OwnPlan>, rows: &[Vec<Typed<'_>>]) -> Result<SharedRows, ExportError> {
+    fn encode(
+        &self,
+        plan: &Arc<OwnPlan>,
+        rows: &[Vec<Typed<'_>>],
+    ) -> Result<SharedRows, ExportError> {
         Ok(Rows::own(plan, rows).into())
     }
 
-    async fn insert(&self, rows: &mut SharedRows, attempt: &Attempt) -> Result<Stored, ExportError> {
+    async fn insert(
+        &self,
+        rows: &mut SharedRows,
+        attempt: &Attempt,
+    ) -> Result<Stored, ExportError> {
         let rows = rows.0.clone();
         // A transaction ends with a clear answer, so only another run can repeat it.
         let origin = attempt.replayed.then(|| attempt.origin.clone());
-        let refused = self.in_background(move |file| opened(file)?.store(&rows, origin.as_ref())).await?;
+        let refused = self
+            .in_background(move |file| opened(file)?.store(&rows, origin.as_ref()))
+            .await?;
         let mut stored = Stored::default();
         stored.rejected = refused;
         Ok(stored)
@@ -153,7 +189,11 @@ impl Database for Sqlite {
     }
 
     fn suggest(&self, query: &str) -> String {
-        format!("Try: sqlite3 {} {}", shell_word(&self.path.to_string_lossy()), shell_word(query))
+        format!(
+            "Try: sqlite3 {} {}",
+            shell_word(&self.path.to_string_lossy()),
+            shell_word(query)
+        )
     }
 
     async fn close(&self) {

@@ -1,4 +1,5 @@
-//! The tokens of the replayed batches that are stored. An entry is written in the transaction that writes its rows.
+//! The tokens of the replayed batches that are stored. An entry is written in the transaction that
+//! writes its rows.
 
 use freshet_model::Origin;
 use rusqlite::{Connection, OptionalExtension, params};
@@ -7,8 +8,8 @@ use crate::database::Error;
 
 const VERSION: i64 = 1;
 
-/// `refused` is a JSON array of `[record, reason]`: the rows that the table's own constraints turned away. A resent
-/// batch must report them again, or its source would be taken for delivered.
+/// `refused` is a JSON array of `[record, reason]`: the rows that the table's own constraints
+/// turned away. A resent batch must report them again, or its source would be taken for delivered.
 const CREATE: &str = "
     CREATE TABLE IF NOT EXISTS freshet_ledger (
       token BLOB PRIMARY KEY,
@@ -24,14 +25,20 @@ pub(crate) fn prepare(connection: &Connection) -> Result<String, Error> {
     connection.execute_batch(
         "CREATE TABLE IF NOT EXISTS freshet_format (version INTEGER NOT NULL, id TEXT NOT NULL)",
     )?;
-    match connection.query_row("SELECT version FROM freshet_format", [], |row| row.get(0)).optional()? {
-        None => drop(
-            connection.execute("INSERT INTO freshet_format VALUES (?, hex(randomblob(16)))", [VERSION])?,
-        ),
+    match connection
+        .query_row("SELECT version FROM freshet_format", [], |row| row.get(0))
+        .optional()?
+    {
+        None => drop(connection.execute(
+            "INSERT INTO freshet_format VALUES (?, hex(randomblob(16)))",
+            [VERSION],
+        )?),
         Some(VERSION) => {}
         Some(other) => {
             let advice = "use the release that wrote it, or another file";
-            return Err(Error::Unusable(format!("its ledger has format {other}, not {VERSION}; {advice}")));
+            return Err(Error::Unusable(format!(
+                "its ledger has format {other}, not {VERSION}; {advice}"
+            )));
         }
     }
     connection.execute_batch(CREATE)?;
@@ -39,11 +46,18 @@ pub(crate) fn prepare(connection: &Connection) -> Result<String, Error> {
 }
 
 /// If the batch is already stored, the rows that were refused then.
-pub(crate) fn find(connection: &Connection, origin: &Origin) -> Result<Option<Vec<(usize, String)>>, Error> {
-    let mut query = connection.prepare_cached("SELECT refused FROM freshet_ledger WHERE token = ?")?;
-    let refused: Option<String> =
-        query.query_row([origin.token().as_bytes()], |row| row.get(0)).optional()?;
-    let Some(refused) = refused else { return Ok(None) };
+pub(crate) fn find(
+    connection: &Connection,
+    origin: &Origin,
+) -> Result<Option<Vec<(usize, String)>>, Error> {
+    let mut query =
+        connection.prepare_cached("SELECT refused FROM freshet_ledger WHERE token = ?")?;
+    let refused: Option<String> = query
+        .query_row([origin.token().as_bytes()], |row| row.get(0))
+        .optional()?;
+    let Some(refused) = refused else {
+        return Ok(None);
+    };
     let refused: Vec<(usize, String)> = serde_json::from_str(&refused)
         .map_err(|error| Error::Unusable(format!("its ledger is damaged: {error}")))?;
     Ok(Some(refused))
@@ -60,11 +74,13 @@ pub(crate) fn record(
     connection
         .prepare_cached("DELETE FROM freshet_ledger WHERE job = ? AND unit < ?")?
         .execute(params![job, origin.lowest_unfinished.cast_signed()])?;
-    connection.prepare_cached("INSERT INTO freshet_ledger VALUES (?, ?, ?, ?)")?.execute(params![
-        origin.token().as_bytes(),
-        job,
-        origin.unit.cast_signed(),
-        refused
-    ])?;
+    connection
+        .prepare_cached("INSERT INTO freshet_ledger VALUES (?, ?, ?, ?)")?
+        .execute(params![
+            origin.token().as_bytes(),
+            job,
+            origin.unit.cast_signed(),
+            refused
+        ])?;
     Ok(())
 }

@@ -28,14 +28,24 @@ struct Config {
 }
 
 /// Makes `sqlite` exporters.
-pub const SQLITE: ExporterFactory = ExporterFactory::new("sqlite", &Signal::ALL, build).url(url::read);
+pub const SQLITE: ExporterFactory =
+    ExporterFactory::new("sqlite", &Signal::ALL, build).url(url::read);
 
 fn build(mut settings: Settings) -> Result<Box<dyn AnyExporter>, ConfigError> {
     let own = OwnTableSettings::take(&mut settings)?;
-    let Config { path, logs_table_name, traces_table_name, metrics_tables } = settings.parse()?;
+    let Config {
+        path,
+        logs_table_name,
+        traces_table_name,
+        metrics_tables,
+    } = settings.parse()?;
     if ["", ":memory:"].contains(&path.as_str()) {
         return Err(settings.error("path", "expected the name of a file, such as freshet.db"));
     }
     let names = metrics_tables.with(&logs_table_name, &traces_table_name);
-    Ok(Box::new(exporter::SqliteExporter { path: path.into(), names, own }))
+    Ok(Box::new(exporter::SqliteExporter {
+        path: path.into(),
+        names,
+        own,
+    }))
 }

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use freshet_model::{Cell, Shape};
-use freshet_table::{Misfit, ColumnType, Fitted, Fitter, Schema, Typed};
+use freshet_table::{ColumnType, Fitted, Fitter, Misfit, Schema, Typed};
 use jiff::tz::TimeZone;
 use rusqlite::Connection;
 
 use crate::database::Error;
 use crate::schema::{Affinity, InsertStatement, quoted};
 
-const TEXT: ColumnType = ColumnType::Text { max_chars: usize::MAX, max_bytes: usize::MAX };
+const TEXT: ColumnType = ColumnType::Text {
+    max_chars: usize::MAX,
+    max_bytes: usize::MAX,
+};
 /// The seconds that nanoseconds in 64 bits can count, which is what the standard tables hold.
 const TIMES: std::ops::RangeInclusive<i64> = 0..=18_446_744_072;
 
@@ -30,49 +33,79 @@ struct OwnColumn {
 
 pub(crate) fn describe(connection: &Connection, shape: &Shape) -> Result<Schema<OwnPlan>, Error> {
     let table = &shape.table;
-    if table.database.as_ref().is_some_and(|database| database != "main") {
-        return Err(Error::Table(format!("{table} names a database; leave that out, or write main")));
+    if table
+        .database
+        .as_ref()
+        .is_some_and(|database| database != "main")
+    {
+        return Err(Error::Table(format!(
+            "{table} names a database; leave that out, or write main"
+        )));
     }
     if ["freshet_ledger", "freshet_format"].contains(&table.name.to_ascii_lowercase().as_str()) {
-        return Err(Error::Table(format!("{table} is Freshet's own, and takes no rows")));
+        return Err(Error::Table(format!(
+            "{table} is Freshet's own, and takes no rows"
+        )));
     }
     let name = quoted(&table.name);
-    let mut query =
-        connection.prepare_cached("SELECT name, upper(type), \"notnull\" FROM pragma_table_info(?)")?;
-    let found = query.query_map([&table.name], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
+    let mut query = connection
+        .prepare_cached("SELECT name, upper(type), \"notnull\" FROM pragma_table_info(?)")?;
+    let found = query.query_map([&table.name], |row| {
+        Ok((row.get(0)?, row.get(1)?, row.get(2)?))
+    })?;
     let found: Vec<(String, String, bool)> = found.collect::<Result<_, _>>()?;
     if found.is_empty() {
-        return Err(Error::Table(format!("the table {name} does not exist; create it")));
+        return Err(Error::Table(format!(
+            "the table {name} does not exist; create it"
+        )));
     }
     let mut types = Vec::new();
     let mut columns = Vec::new();
     for wanted in &shape.columns {
-        let Some((_, declared, not_null)) = found.iter().find(|(name, ..)| name.eq_ignore_ascii_case(wanted))
+        let Some((_, declared, not_null)) = found
+            .iter()
+            .find(|(name, ..)| name.eq_ignore_ascii_case(wanted))
         else {
-            return Err(Error::Table(format!("{name} has no column {}", quoted(wanted))));
+            return Err(Error::Table(format!(
+                "{name} has no column {}",
+                quoted(wanted)
+            )));
         };
         let kind = column_type(declared);
-        types.push(if *not_null { kind } else { ColumnType::Nullable(Box::new(kind)) });
+        types.push(if *not_null {
+            kind
+        } else {
+            ColumnType::Nullable(Box::new(kind))
+        });
         columns.push(OwnColumn {
             name: wanted.clone(),
             takes_anything: ["", "ANY"].contains(&declared.as_str()),
         });
     }
     let insert = Arc::new(InsertStatement::new(&table.name, &shape.columns));
-    Ok(Schema::new(types, TimeZone::UTC, name, OwnPlan { insert, columns }))
+    Ok(Schema::new(
+        types,
+        TimeZone::UTC,
+        name,
+        OwnPlan { insert, columns },
+    ))
 }
 
 fn column_type(declared: &str) -> ColumnType {
     match Affinity::of(declared) {
         Affinity::Integer => ColumnType::Int(i64::MIN.into()..=i64::MAX.into()),
         Affinity::Text => TEXT,
-        Affinity::None if declared.contains("BLOB") => ColumnType::Bytes { max_bytes: usize::MAX },
+        Affinity::None if declared.contains("BLOB") => ColumnType::Bytes {
+            max_bytes: usize::MAX,
+        },
         Affinity::None => TEXT,
         Affinity::Numeric if declared.starts_with("BOOL") => ColumnType::Bool,
         Affinity::Numeric if declared == "DATE" => ColumnType::Date(0..=213_503),
-        Affinity::Numeric if declared.contains("TIME") => {
-            ColumnType::Time { digits: 9, zone: None, range: TIMES }
-        }
+        Affinity::Numeric if declared.contains("TIME") => ColumnType::Time {
+            digits: 9,
+            zone: None,
+            range: TIMES,
+        },
         Affinity::Numeric if declared.starts_with("JSON") => ColumnType::Json,
         // SQLite has no decimals, and would make a double of any text that looks like a number.
         Affinity::Real | Affinity::Numeric => ColumnType::Float64,
@@ -91,7 +124,9 @@ impl OwnPlan {
                 _ => fitter.cell(cell, index, &column.name)?,
             });
         }
-        let loss = fitter.loss(&Vec::from_iter(row), &values, |index| &self.columns[index].name);
+        let loss = fitter.loss(&Vec::from_iter(row), &values, |index| {
+            &self.columns[index].name
+        });
         Ok(Fitted::new(values, loss))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use freshet_model::Data;
 use freshet_runtime::{Body, ExportError, Pieces};
-use freshet_table::{Misfit, Column, Row, Table, Typed, Value, for_each_row, render};
+use freshet_table::{Column, Misfit, Row, Table, Typed, Value, for_each_row, render};
 use rusqlite::types::ValueRef;
 
 use crate::database::Plans;
@@ -33,7 +33,8 @@ impl From<Rows> for SharedRows {
 
 impl Body for SharedRows {
     fn heap_bytes(&self) -> usize {
-        let bytes = |table: &TableRows| size_of_val(&table.cells[..]) + size_of_val(&table.records[..]);
+        let bytes =
+            |table: &TableRows| size_of_val(&table.cells[..]) + size_of_val(&table.records[..]);
         self.0.text.capacity() + self.0.tables.iter().map(bytes).sum::<usize>()
     }
 }
@@ -66,8 +67,12 @@ impl Rows {
         let mut tables: BTreeMap<Table, TableRows> = BTreeMap::new();
         let mut text = Vec::new();
         for_each_row(data, |row| {
-            let plan = plans.get(&row.table).ok_or_else(|| row.table.unprepared())?;
-            let table = tables.entry(row.table).or_insert_with(|| TableRows::new(&plan.insert));
+            let plan = plans
+                .get(&row.table)
+                .ok_or_else(|| row.table.unprepared())?;
+            let table = tables
+                .entry(row.table)
+                .or_insert_with(|| TableRows::new(&plan.insert));
             match table.push(plan, row, &mut text) {
                 Ok(None) => {}
                 Ok(Some(loss)) => pieces.note_incomplete(row.number, loss),
@@ -75,15 +80,25 @@ impl Rows {
             }
             Ok::<_, ExportError>(())
         })?;
-        Ok(Self { tables: tables.into_values().collect(), text })
+        Ok(Self {
+            tables: tables.into_values().collect(),
+            text,
+        })
     }
 
     pub fn own(plan: &OwnPlan, rows: &[Vec<Typed<'_>>]) -> Self {
         let mut text = Vec::new();
         let mut table = TableRows::new(&plan.insert);
         table.records.extend(0..rows.len());
-        table.cells.extend(rows.iter().flatten().map(|value| Cell::typed(value, &mut text)));
-        Self { tables: vec![table], text }
+        table.cells.extend(
+            rows.iter()
+                .flatten()
+                .map(|value| Cell::typed(value, &mut text)),
+        );
+        Self {
+            tables: vec![table],
+            text,
+        }
     }
 
     /// Each row's record number and parameters.
@@ -98,18 +113,31 @@ impl Rows {
             Cell::Real(number) => ValueRef::Real(*number),
             Cell::Text(range) => ValueRef::Text(&self.text[range.clone()]),
         };
-        let rows = table.cells.chunks(table.insert.width).map(move |cells| cells.iter().map(parameter));
+        let rows = table
+            .cells
+            .chunks(table.insert.width)
+            .map(move |cells| cells.iter().map(parameter));
         table.records.iter().copied().zip(rows)
     }
 }
 
 impl TableRows {
     fn new(insert: &Arc<InsertStatement>) -> Self {
-        Self { insert: insert.clone(), records: Vec::new(), cells: Vec::new(), group: None }
+        Self {
+            insert: insert.clone(),
+            records: Vec::new(),
+            cells: Vec::new(),
+            group: None,
+        }
     }
 
     /// Adds a row. If it holds less than its record, says why.
-    fn push(&mut self, plan: &StandardPlan, row: &Row<'_>, text: &mut Vec<u8>) -> Result<Option<String>, Misfit> {
+    fn push(
+        &mut self,
+        plan: &StandardPlan,
+        row: &Row<'_>,
+        text: &mut Vec<u8>,
+    ) -> Result<Option<String>, Misfit> {
         let mut loss = plan.absent.loss(row).map(str::to_owned);
         let first_cell = self.cells.len();
         let first_byte = text.len();
@@ -167,7 +195,11 @@ impl Cell {
     fn new(column: &Column, row: &Row<'_>, text: &mut Vec<u8>) -> Result<Self, Misfit> {
         Ok(match column.value(row) {
             Value::Int(number) => Self::Integer(number.try_into().map_err(|_| {
-                format!("{number} does not fit the column {} (INTEGER) of {}", column.name, row.table.name())
+                format!(
+                    "{number} does not fit the column {} (INTEGER) of {}",
+                    column.name,
+                    row.table.name()
+                )
             })?),
             Value::Bool(flag) => Self::Integer(flag.into()),
             // SQLite would turn a NaN into NULL, so that one goes as text.

@@ -23,23 +23,35 @@ impl StandardPlan {
             connection.execute_batch(&create_statements(table, name))?;
         }
         let mut query = connection.prepare("SELECT name, upper(type) FROM pragma_table_info(?)")?;
-        let found: Vec<(String, String)> =
-            query.query_map([name], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?;
+        let found: Vec<(String, String)> = query
+            .query_map([name], |row| Ok((row.get(0)?, row.get(1)?)))?
+            .collect::<Result<_, _>>()?;
+        let bound = table.bind(name, |wanted| {
+            found
+                .iter()
+                .find(|(name, _)| name.eq_ignore_ascii_case(wanted))
+        });
         let bound =
-            table.bind(name, |wanted| found.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)));
-        let bound = bound.map_err(|why| Error::Unusable(format!("cannot write to {name}: {why}")))?;
-        if let Some((column, (_, declared))) =
-            bound.iter().find(|(column, (_, declared))| converts(declared, column))
+            bound.map_err(|why| Error::Unusable(format!("cannot write to {name}: {why}")))?;
+        if let Some((column, (_, declared))) = bound
+            .iter()
+            .find(|(column, (_, declared))| converts(declared, column))
         {
             return Err(Error::Unusable(format!(
-                "cannot write to {name}: its column {} has the type {declared}, which changes values; make it {}",
+                "cannot write to {name}: its column {} has the type {declared}, which changes \
+                 values; make it {}",
                 column.name,
                 data_type(column)
             )));
         }
-        let insert = InsertStatement::new(name, &Vec::from_iter(bound.iter().map(|(_, (name, _))| name)));
+        let insert = InsertStatement::new(
+            name,
+            &Vec::from_iter(bound.iter().map(|(_, (name, _))| name)),
+        );
         Ok(Self {
-            was_empty: !connection.prepare(&format!("SELECT 1 FROM {}", insert.table))?.exists([])?,
+            was_empty: !connection
+                .prepare(&format!("SELECT 1 FROM {}", insert.table))?
+                .exists([])?,
             absent: AbsentColumns::new(table, &insert.table, &bound),
             columns: bound.iter().map(|(column, _)| *column).collect(),
             insert: Arc::new(insert),
@@ -63,7 +75,11 @@ impl InsertStatement {
         let places = vec!["?"; columns.len()].join(", ");
         // Overrides a table's own conflict clause, which could drop rows without a word.
         let text = format!("INSERT OR ABORT INTO {table} ({names}) VALUES ({places})");
-        Self { table, text, width: columns.len() }
+        Self {
+            table,
+            text,
+            width: columns.len(),
+        }
     }
 }
 
@@ -97,11 +113,15 @@ pub(crate) fn quoted(name: &str) -> String {
 }
 
 fn create_statements(table: Table, name: &str) -> String {
-    let [time_index, trace_index] = ["time", "trace_id"].map(|suffix| quoted(&format!("{name}_{suffix}")));
+    let [time_index, trace_index] =
+        ["time", "trace_id"].map(|suffix| quoted(&format!("{name}_{suffix}")));
     let name = quoted(name);
     let time = table.time_column();
-    let columns: Vec<_> =
-        table.columns().filter(|column| column.kind != Kind::Keys).map(definition).collect();
+    let columns: Vec<_> = table
+        .columns()
+        .filter(|column| column.kind != Kind::Keys)
+        .map(definition)
+        .collect();
     let mut statements = format!(
         "CREATE TABLE {name} (\n  {}\n); CREATE INDEX {time_index} ON {name} ({time});",
         columns.join(",\n  ")
@@ -125,8 +145,8 @@ fn data_type(column: &Column) -> &'static str {
     }
 }
 
-/// Whether a column of the `declared` type would lose digits, by SQLite's rules of affinity. A numeric one turns the
-/// id `0000000000001e10` into a number.
+/// Whether a column of the `declared` type would lose digits, by SQLite's rules of affinity. A
+/// numeric one turns the id `0000000000001e10` into a number.
 fn converts(declared: &str, column: &Column) -> bool {
     let affinity = Affinity::of(declared);
     match column.kind {

@@ -17,7 +17,8 @@ use tokio_util::task::TaskTracker;
 use crate::pages::{self, PLAIN_TEXT, Page, page};
 
 /// The `health_check` extension.
-pub const HEALTH_CHECK: ExtensionFactory = ExtensionFactory::new("health_check", &[], build).example("endpoint: 127.0.0.1:0");
+pub const HEALTH_CHECK: ExtensionFactory =
+    ExtensionFactory::new("health_check", &[], build).example("endpoint: 127.0.0.1:0");
 
 const READY_PATH: &str = "/ready";
 const JSON: &str = "application/json";
@@ -61,9 +62,18 @@ fn build(mut settings: Settings) -> Result<Box<dyn Extension>, ConfigError> {
         return Err(settings.error("path", "it must start with a slash"));
     }
     if config.path == READY_PATH {
-        return Err(settings.error("path", "this is the path for liveness, and /ready is taken by readiness"));
+        return Err(settings.error(
+            "path",
+            "this is the path for liveness, and /ready is taken by readiness",
+        ));
     }
-    Ok(Box::new(HealthCheck { config, tls, status: Default::default(), stop: Default::default(), server: Default::default() }))
+    Ok(Box::new(HealthCheck {
+        config,
+        tls,
+        status: Default::default(),
+        stop: Default::default(),
+        server: Default::default(),
+    }))
 }
 
 struct HealthCheck {
@@ -81,15 +91,23 @@ impl Extension for HealthCheck {
     }
 
     async fn start(&self) -> Result<(), StartError> {
-        let status = self.status.get().ok_or("it was started without the collector's status")?.clone();
-        let listener = Listener::bind(HEALTH_CHECK.name, &self.config.endpoint, self.tls.as_ref()).await?;
+        let status = self
+            .status
+            .get()
+            .ok_or("it was started without the collector's status")?
+            .clone();
+        let listener =
+            Listener::bind(HEALTH_CHECK.name, &self.config.endpoint, self.tls.as_ref()).await?;
         let probes = Probes {
             config: self.config.clone(),
             status,
             up_since: Timestamp::now(),
             started: Instant::now(),
         };
-        self.server.spawn(pages::serve(listener, self.stop.clone(), move |path| probes.page_at(path)));
+        self.server
+            .spawn(pages::serve(listener, self.stop.clone(), move |path| {
+                probes.page_at(path)
+            }));
         Ok(())
     }
 
@@ -124,14 +142,14 @@ impl Probes {
         }
     }
 
-    /// It never looks at the pipelines: a restart cures no outage, and loses what is queued in memory.
+    /// It never looks at the pipelines: a restart cures no outage, and loses what is queued in
+    /// memory.
     fn liveness(&self) -> Page {
         if let Some(text) = &self.config.response_body.healthy {
             return page(StatusCode::OK, PLAIN_TEXT, text.clone());
         }
         let uptime = format!("{:.3}s", self.started.elapsed().as_secs_f64());
-        let body =
-            json!({"status": "Server available", "upSince": self.up_since.to_string(), "uptime": uptime});
+        let body = json!({"status": "Server available", "upSince": self.up_since.to_string(), "uptime": uptime});
         page(StatusCode::OK, JSON, body.to_string())
     }
 
@@ -144,7 +162,11 @@ impl Probes {
         };
         match own_text {
             Some(text) => page(code, PLAIN_TEXT, text.clone()),
-            None => page(code, JSON, json!({"ready": reasons.is_empty(), "reasons": reasons}).to_string()),
+            None => page(
+                code,
+                JSON,
+                json!({"ready": reasons.is_empty(), "reasons": reasons}).to_string(),
+            ),
         }
     }
 }

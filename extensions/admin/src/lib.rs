@@ -1,4 +1,5 @@
-//! What operators use to watch and guard a collector: its health check, its metrics, and authenticators.
+//! What operators use to watch and guard a collector: its health check, its metrics, and
+//! authenticators.
 
 mod auth;
 mod health;

@@ -25,9 +25,15 @@ pub async fn serve_metrics(
     let started = Instant::now();
     Ok(pages::serve(listener, stop, move |path| {
         (path == "/metrics").then(|| {
-            let mut families = Families { total_suffix, by_name: BTreeMap::new() };
+            let mut families = Families {
+                total_suffix,
+                by_name: BTreeMap::new(),
+            };
             for sample in status.samples() {
-                let labels = sample.labels.iter().map(|(name, value)| (&name[..], &value[..]));
+                let labels = sample
+                    .labels
+                    .iter()
+                    .map(|(name, value)| (&name[..], &value[..]));
                 families.add(&sample.name, sample.is_counter, labels, sample.value);
             }
             families.add_process(started);
@@ -50,21 +56,50 @@ impl Families {
         labels: impl IntoIterator<Item = (&'a str, &'a str)>,
         value: impl std::fmt::Display,
     ) {
-        let name = format!("{name}{}", if is_counter && self.total_suffix { "_total" } else { "" });
+        let name = format!(
+            "{name}{}",
+            if is_counter && self.total_suffix {
+                "_total"
+            } else {
+                ""
+            }
+        );
         let kind = if is_counter { "counter" } else { "gauge" };
         let labels = Vec::from_iter(labels.into_iter().map(label)).join(",");
-        let labels = if labels.is_empty() { labels } else { format!("{{{labels}}}") };
-        let lines = self.by_name.entry(name.clone()).or_insert_with(|| format!("# TYPE {name} {kind}\n"));
+        let labels = if labels.is_empty() {
+            labels
+        } else {
+            format!("{{{labels}}}")
+        };
+        let lines = self
+            .by_name
+            .entry(name.clone())
+            .or_insert_with(|| format!("# TYPE {name} {kind}\n"));
         lines.push_str(&format!("{name}{labels} {value}\n"));
     }
 
     fn add_process(&mut self, started: Instant) {
-        self.add("otelcol_process_uptime", true, [], started.elapsed().as_secs_f64());
-        let (Ok(mut system), pid) = (System::new(), Pid::from_u32(std::process::id())) else { return };
-        let wanted = ProcessRefreshKind::nothing().without_tasks().with_cpu().with_memory();
+        self.add(
+            "otelcol_process_uptime",
+            true,
+            [],
+            started.elapsed().as_secs_f64(),
+        );
+        let (Ok(mut system), pid) = (System::new(), Pid::from_u32(std::process::id())) else {
+            return;
+        };
+        let wanted = ProcessRefreshKind::nothing()
+            .without_tasks()
+            .with_cpu()
+            .with_memory();
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
         if let Some(process) = system.process(pid) {
-            self.add("otelcol_process_cpu_seconds", true, [], process.accumulated_cpu_time() as f64 / 1e3);
+            self.add(
+                "otelcol_process_cpu_seconds",
+                true,
+                [],
+                process.accumulated_cpu_time() as f64 / 1e3,
+            );
             self.add("otelcol_process_memory_rss", false, [], process.memory());
         }
     }
@@ -75,7 +110,10 @@ impl Families {
 }
 
 fn label((name, value): (&str, &str)) -> String {
-    let value = value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+    let value = value
+        .replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('\n', r"\n");
     format!("{}=\"{value}\"", name.replace('.', "_"))
 }
 
@@ -85,8 +123,16 @@ mod tests {
 
     #[test]
     fn lines_are_grouped_by_name_and_labels_stay_text() {
-        let mut families = Families { total_suffix: true, by_name: BTreeMap::new() };
-        families.add("sent", true, [("otel.signal", "logs"), ("id", "a\"b\\\n")], 1);
+        let mut families = Families {
+            total_suffix: true,
+            by_name: BTreeMap::new(),
+        };
+        families.add(
+            "sent",
+            true,
+            [("otel.signal", "logs"), ("id", "a\"b\\\n")],
+            1,
+        );
         families.add("size", false, [], 2.5);
         families.add("sent", true, [("id", "c")], 3);
         let expected = r#"# TYPE sent_total counter

@@ -19,7 +19,8 @@ pub(crate) type Page = Response<Full<Bytes>>;
 pub(crate) fn page(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Page {
     let mut page = Response::new(Full::new(body.into()));
     *page.status_mut() = status;
-    page.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    page.headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     page
 }
 
@@ -32,9 +33,11 @@ pub(crate) async fn serve(
     let page_at = Arc::new(page_at);
     let service = service_fn(move |request: Request<_>| {
         let found = page_at(request.uri().path());
-        ready(Ok::<_, Infallible>(
-            found.unwrap_or_else(|| page(StatusCode::NOT_FOUND, PLAIN_TEXT, "not found\n")),
-        ))
+        ready(Ok::<_, Infallible>(found.unwrap_or_else(|| {
+            page(StatusCode::NOT_FOUND, PLAIN_TEXT, "not found\n")
+        })))
     });
-    listener.serve_http(HttpTimeouts::default(), &stop, service).await;
+    listener
+        .serve_http(HttpTimeouts::default(), &stop, service)
+        .await;
 }

@@ -30,7 +30,10 @@ impl Default for Config {
 
 impl Config {
     pub fn from_settings(mut settings: Settings) -> Result<Self, ConfigError> {
-        settings.refuse("recreate", "starting empty after damage would replay what has been delivered")?;
+        settings.refuse(
+            "recreate",
+            "starting empty after damage would replay what has been delivered",
+        )?;
         // Every commit is synced, which satisfies either value.
         settings.take::<bool>("fsync")?;
         settings.ignore_go_only(&["compaction", "max_size"]);

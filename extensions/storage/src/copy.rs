@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use freshet_config::Settings;
-use freshet_runtime::{StorageError, Change, InMemory, Storage};
+use freshet_runtime::{Change, InMemory, Storage, StorageError};
 
 use crate::config::Config;
 use crate::directory::STORE;
@@ -15,14 +15,21 @@ use crate::worker::contain_panic;
 
 const ATTEMPTS: usize = 50;
 
-/// What the `file_storage` with these settings holds, in memory. It is empty if nothing was ever stored.
+/// What the `file_storage` with these settings holds, in memory. It is empty if nothing was ever
+/// stored.
 pub async fn read_copy(settings: Settings) -> Result<InMemory, StorageError> {
     let config = Config::from_settings(settings).map_err(|error| error.to_string())?;
     let reading = move || entries(&config).map_err(|fault| fault.report(&config.directory).0);
-    let entries = tokio::task::spawn_blocking(reading).await.map_err(|error| error.to_string())??;
+    let entries = tokio::task::spawn_blocking(reading)
+        .await
+        .map_err(|error| error.to_string())??;
     let copy = InMemory::new(true);
-    let changes = entries.into_iter().map(|(key, value)| Change::Put(key, value));
-    copy.commit(changes.collect()).await.map_err(|error| error.0)?;
+    let changes = entries
+        .into_iter()
+        .map(|(key, value)| Change::Put(key, value));
+    copy.commit(changes.collect())
+        .await
+        .map_err(|error| error.0)?;
     Ok(copy)
 }
 
@@ -40,7 +47,10 @@ fn entries(config: &Config) -> Result<Entries, Fault> {
         // Under one seal, a copy holds no more than a kill would have left.
         if seal() == before {
             copied?;
-            let config = Config { directory: scratch.path().to_owned(), ..config.clone() };
+            let config = Config {
+                directory: scratch.path().to_owned(),
+                ..config.clone()
+            };
             return contain_panic(|| Store::open(&config)?.scan(&[]));
         }
     }
@@ -58,7 +68,8 @@ fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
         } else {
             fs::copy(&from, &to).map(drop)
         } {
-            // A running collector replaces the seal's draft and old blobs. If one was needed, opening says so.
+            // A running collector replaces the seal's draft and old blobs. If one was needed,
+            // opening says so.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             outcome => outcome?,
         }

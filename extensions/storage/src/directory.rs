@@ -23,7 +23,11 @@ pub(crate) fn claim(config: &Config) -> Result<File, Fault> {
         }
         create(directory, config.directory_permissions)?;
     }
-    let file = File::options().create(true).truncate(false).write(true).open(directory.join(LOCK))?;
+    let file = File::options()
+        .create(true)
+        .truncate(false)
+        .write(true)
+        .open(directory.join(LOCK))?;
     lock(&file, config.timeout.0)?;
     warn_of_go_checkpoints(directory)?;
     Ok(file)
@@ -32,9 +36,19 @@ pub(crate) fn claim(config: &Config) -> Result<File, Fault> {
 /// Makes a directory and any missing parents, so that they survive a power cut.
 pub(crate) fn create(directory: &Path, mode: u32) -> io::Result<()> {
     let directory = std::path::absolute(directory)?;
-    let missing = directory.ancestors().take_while(|ancestor| !ancestor.exists()).count();
-    DirBuilder::new().mode(mode).recursive(true).create(&directory)?;
-    directory.ancestors().skip(1).take(missing).try_for_each(sync)
+    let missing = directory
+        .ancestors()
+        .take_while(|ancestor| !ancestor.exists())
+        .count();
+    DirBuilder::new()
+        .mode(mode)
+        .recursive(true)
+        .create(&directory)?;
+    directory
+        .ancestors()
+        .skip(1)
+        .take(missing)
+        .try_for_each(sync)
 }
 
 /// Syncs a file, or a directory's list of names.
@@ -48,7 +62,9 @@ pub(crate) fn lock(file: &File, patience: Duration) -> Result<(), Fault> {
         match file.try_lock() {
             Ok(()) => return Ok(()),
             Err(TryLockError::Error(error)) => return Err(error.into()),
-            Err(TryLockError::WouldBlock) if started.elapsed() >= patience => return Err(Fault::InUse),
+            Err(TryLockError::WouldBlock) if started.elapsed() >= patience => {
+                return Err(Fault::InUse);
+            }
             Err(TryLockError::WouldBlock) => sleep(Duration::from_millis(10)),
         }
     }
@@ -72,6 +88,8 @@ fn warn_of_go_checkpoints(directory: &Path) -> io::Result<()> {
 fn is_bbolt(path: &Path) -> bool {
     const MAGIC: u32 = 0xED0C_DAED;
     let mut start = [0; 20];
-    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+    File::open(path)
+        .and_then(|mut file| file.read_exact(&mut start))
+        .is_ok()
         && start[16..] == MAGIC.to_ne_bytes()
 }

@@ -50,7 +50,10 @@ impl Engine {
     }
 
     fn start(path: &Path) -> Result<Self, Fault> {
-        let db = sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open()?;
+        let db = sled::Config::new()
+            .path(path)
+            .cache_capacity(CACHE_BYTES)
+            .open()?;
         Ok(Self {
             db,
             log: File::open(path.join(LOG))?,
@@ -59,7 +62,8 @@ impl Engine {
         })
     }
 
-    /// Makes all that was written survive a power cut. sled's `flush` alone only hands it to the system.
+    /// Makes all that was written survive a power cut. sled's `flush` alone only hands it to the
+    /// system.
     pub fn sync(&mut self) -> Result<(), Fault> {
         self.db.flush()?;
         self.sync_new_blobs()?;
@@ -67,8 +71,9 @@ impl Engine {
     }
 
     fn sync_new_blobs(&mut self) -> io::Result<()> {
-        let present: HashSet<PathBuf> =
-            fs::read_dir(&self.blobs)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
+        let present: HashSet<PathBuf> = fs::read_dir(&self.blobs)?
+            .map(|entry| Ok(entry?.path()))
+            .collect::<io::Result<_>>()?;
         for blob in present.difference(&self.synced_blobs) {
             match directory::sync(blob) {
                 // sled removes superseded blobs in the background.

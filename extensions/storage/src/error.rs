@@ -43,20 +43,23 @@ impl Fault {
         let directory = directory.display();
         StorageError(match self {
             Self::InUse => format!(
-                "the storage directory {directory} is in use by another run of Freshet or another file_storage; \
-                 wait for that one or stop it. Work that is not the same needs a directory of its own"
+                "the storage directory {directory} is in use by another run of Freshet or another \
+                 file_storage; wait for that one or stop it. Work that is not the same needs a \
+                 directory of its own"
             ),
             Self::NoDirectory => format!(
-                "the storage directory {directory} does not exist; create it, or remove `create_directory: false`"
+                "the storage directory {directory} does not exist; create it, or remove \
+                 `create_directory: false`"
             ),
             Self::Damaged(evidence) => format!(
-                "the storage in {directory} is damaged: {evidence}. Restore {store} from a backup, or move it away \
-                 to start without its progress. Either way, a replay sends again what it has lost track of, so \
-                 narrow the time range or remove those rows from the destination first"
+                "the storage in {directory} is damaged: {evidence}. Restore {store} from a \
+                 backup, or move it away to start without its progress. Either way, a replay \
+                 sends again what it has lost track of, so narrow the time range or remove those \
+                 rows from the destination first"
             ),
             Self::Newer(version) => format!(
-                "the storage in {directory} has format {version}, from a later release; \
-                 run that release, or use another `directory`"
+                "the storage in {directory} has format {version}, from a later release; run that \
+                 release, or use another `directory`"
             ),
             Self::Io(error) => format!("cannot use the storage in {directory}: {error}"),
         })
@@ -74,7 +77,10 @@ impl From<sled::Error> for Fault {
         use io::ErrorKind::{InvalidData, InvalidInput, NotFound, UnexpectedEof};
         match error {
             sled::Error::Io(error)
-                if !matches!(error.kind(), InvalidData | InvalidInput | NotFound | UnexpectedEof) =>
+                if !matches!(
+                    error.kind(),
+                    InvalidData | InvalidInput | NotFound | UnexpectedEof
+                ) =>
             {
                 Self::Io(error)
             }

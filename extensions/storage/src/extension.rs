@@ -18,15 +18,25 @@ use crate::store::Entries;
 use crate::worker::{self, Opening, Reply, Request};
 
 /// The `file_storage` extension.
-pub const FILE_STORAGE: ExtensionFactory = ExtensionFactory::new("file_storage", &[], build).example("directory: $directory");
+pub const FILE_STORAGE: ExtensionFactory =
+    ExtensionFactory::new("file_storage", &[], build).example("directory: $directory");
 
 fn build(settings: Settings) -> Result<Box<dyn Extension>, ConfigError> {
-    Ok(FileStorage::boxed(Config::from_settings(settings)?, Opening::AtStart))
+    Ok(FileStorage::boxed(
+        Config::from_settings(settings)?,
+        Opening::AtStart,
+    ))
 }
 
 /// The storage of a collector's state directory.
 pub fn state_storage(directory: &Path) -> Box<dyn Extension> {
-    FileStorage::boxed(Config { directory: directory.to_owned(), ..Config::default() }, Opening::OnFirstUse)
+    FileStorage::boxed(
+        Config {
+            directory: directory.to_owned(),
+            ..Config::default()
+        },
+        Opening::OnFirstUse,
+    )
 }
 
 struct FileStorage(Arc<Handle>);
@@ -40,7 +50,12 @@ struct Handle {
 
 impl FileStorage {
     fn boxed(config: Config, opening: Opening) -> Box<dyn Extension> {
-        let handle = Handle { config, opening, health: Health::default(), requests: Mutex::new(None) };
+        let handle = Handle {
+            config,
+            opening,
+            health: Health::default(),
+            requests: Mutex::new(None),
+        };
         Box::new(Self(Arc::new(handle)))
     }
 }
@@ -82,10 +97,14 @@ impl Handle {
         Ok(())
     }
 
-    /// The request is handed over whole before the first wait, so cancelling cannot leave it half done.
+    /// The request is handed over whole before the first wait, so cancelling cannot leave it half
+    /// done.
     async fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T, StorageError> {
         let (reply, outcome) = oneshot::channel();
-        let sent = self.requests().as_ref().and_then(|requests| requests.send(request(reply)).ok());
+        let sent = self
+            .requests()
+            .as_ref()
+            .and_then(|requests| requests.send(request(reply)).ok());
         sent.ok_or_else(|| self.not_open())?;
         outcome.await.map_err(|_| self.not_open())?
     }
@@ -95,7 +114,10 @@ impl Handle {
     }
 
     fn not_open(&self) -> StorageError {
-        StorageError(format!("the storage in {} is not open", self.config.directory.display()))
+        StorageError(format!(
+            "the storage in {} is not open",
+            self.config.directory.display()
+        ))
     }
 }
 
@@ -106,7 +128,8 @@ impl Storage for Handle {
     }
 
     async fn scan(&self, prefix: &[u8]) -> Result<Entries, StorageError> {
-        self.ask(|reply| Request::Scan(prefix.to_vec(), reply)).await
+        self.ask(|reply| Request::Scan(prefix.to_vec(), reply))
+            .await
     }
 
     async fn commit(&self, changes: Vec<Change>) -> Result<(), StorageError> {
@@ -114,7 +137,8 @@ impl Storage for Handle {
     }
 
     async fn open_queue(&self, name: &str) -> Result<Box<dyn DurableQueue>, StorageError> {
-        self.ask(|reply| Request::OpenQueue(name.to_owned(), reply)).await
+        self.ask(|reply| Request::OpenQueue(name.to_owned(), reply))
+            .await
     }
 
     async fn unopened_queues(&self) -> Result<Vec<String>, StorageError> {

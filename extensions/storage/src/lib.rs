@@ -1,7 +1,8 @@
 //! The `file_storage` extension: durable key-value storage and queues in a local directory.
 //!
-//! The entries live in sled, which when damaged may open empty or rolled back without a word. So every commit also
-//! syncs a small seal beside it, and the store opens only if its entries match that seal.
+//! The entries live in sled, which when damaged may open empty or rolled back without a word. So
+//! every commit also syncs a small seal beside it, and the store opens only if its entries match
+//! that seal.
 
 mod config;
 mod copy;

@@ -21,7 +21,10 @@ pub(crate) struct Health(Arc<Mutex<Option<StorageError>>>);
 
 impl Health {
     pub fn failure(&self) -> Option<StorageError> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     fn note(&self, failure: Option<StorageError>) {
@@ -38,11 +41,18 @@ pub(crate) struct RecoveringStore {
 
 impl RecoveringStore {
     pub fn new(config: Config, health: Health) -> Self {
-        Self { config, store: None, health }
+        Self {
+            config,
+            store: None,
+            health,
+        }
     }
 
     /// `work` may be done more than once, and after an error it may or may not have taken effect.
-    pub fn attempt<T>(&mut self, work: impl Fn(&mut Store) -> Result<T, Fault>) -> Result<T, Fault> {
+    pub fn attempt<T>(
+        &mut self,
+        work: impl Fn(&mut Store) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         let started = Instant::now();
         let was_open = self.store.is_some();
         let mut outcome = self.attempt_once(&work);
@@ -56,13 +66,24 @@ impl RecoveringStore {
             sleep(DESCRIPTOR_PAUSE);
             outcome = self.attempt_once(&work);
         }
-        self.health.note(outcome.as_ref().err().map(|fault| fault.report(&self.config.directory)));
+        self.health.note(
+            outcome
+                .as_ref()
+                .err()
+                .map(|fault| fault.report(&self.config.directory)),
+        );
         outcome
     }
 
-    fn attempt_once<T>(&mut self, work: impl Fn(&mut Store) -> Result<T, Fault>) -> Result<T, Fault> {
+    fn attempt_once<T>(
+        &mut self,
+        work: impl Fn(&mut Store) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         contain_panic(|| {
-            let mut store = self.store.take().map_or_else(|| Store::open(&self.config), Ok)?;
+            let mut store = self
+                .store
+                .take()
+                .map_or_else(|| Store::open(&self.config), Ok)?;
             let value = work(&mut store)?;
             self.store = Some(store);
             Ok(value)

@@ -9,7 +9,8 @@
 //! | 32 | the digest of the entries |
 //! | 32 | the SHA-256 of all before it |
 //!
-//! Every format keeps the first two fields and the last, so that a later format can be told from damage.
+//! Every format keeps the first two fields and the last, so that a later format can be told from
+//! damage.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -33,8 +34,15 @@ impl Digest {
     /// Adds an entry that is absent, or removes one that is present.
     pub fn toggle(&mut self, key: &[u8], value: &[u8]) {
         let length = (key.len() as u64).to_be_bytes();
-        let hash = Sha256::new().chain_update(length).chain_update(key).chain_update(value).finalize();
-        self.0.iter_mut().zip(hash).for_each(|(ours, theirs)| *ours ^= theirs);
+        let hash = Sha256::new()
+            .chain_update(length)
+            .chain_update(key)
+            .chain_update(value)
+            .finalize();
+        self.0
+            .iter_mut()
+            .zip(hash)
+            .for_each(|(ours, theirs)| *ours ^= theirs);
     }
 }
 
@@ -48,7 +56,11 @@ pub(crate) struct Seal {
 
 impl Seal {
     pub fn of_new_store() -> Self {
-        Self { store: Uuid::new_v4(), sequence: 0, digest: Digest::default() }
+        Self {
+            store: Uuid::new_v4(),
+            sequence: 0,
+            digest: Digest::default(),
+        }
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -69,8 +81,10 @@ impl Seal {
         if Sha256::digest(body)[..] != checksum[..] {
             return Err(broken());
         }
-        let (format, rest) =
-            body.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or_else(broken)?;
+        let (format, rest) = body
+            .strip_prefix(MAGIC)
+            .and_then(<[u8]>::split_first_chunk)
+            .ok_or_else(broken)?;
         let format = u32::from_be_bytes(*format);
         if format > FORMAT {
             return Err(Fault::Newer(format));
@@ -78,7 +92,11 @@ impl Seal {
         let (store, rest) = rest.split_first_chunk().ok_or_else(broken)?;
         let (sequence, digest) = rest.split_first_chunk().ok_or_else(broken)?;
         let digest = Digest(digest.try_into().map_err(|_| broken())?);
-        Ok(Self { store: Uuid::from_bytes(*store), sequence: u64::from_be_bytes(*sequence), digest })
+        Ok(Self {
+            store: Uuid::from_bytes(*store),
+            sequence: u64::from_be_bytes(*sequence),
+            digest,
+        })
     }
 
     pub fn read(path: &Path) -> Result<Self, Fault> {
@@ -92,7 +110,11 @@ impl Seal {
 
     /// Replaces the seal at `path` in one write, and syncs it.
     pub fn write(&self, path: &Path) -> io::Result<()> {
-        let mut file = File::options().create(true).truncate(false).write(true).open(path)?;
+        let mut file = File::options()
+            .create(true)
+            .truncate(false)
+            .write(true)
+            .open(path)?;
         file.write_all(&self.encode())?;
         file.sync_data()
     }

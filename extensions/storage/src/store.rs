@@ -1,8 +1,8 @@
 //! A database and its seal, kept in step.
 //!
-//! A write goes to the database, together with a copy of the next seal, and is synced. Only then is the seal file
-//! replaced. So after a kill at any instant the database is level with the seal file or one write ahead of it, and
-//! anything else is damage.
+//! A write goes to the database, together with a copy of the next seal, and is synced. Only then is
+//! the seal file replaced. So after a kill at any instant the database is level with the seal file
+//! or one write ahead of it, and anything else is damage.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -41,12 +41,21 @@ impl Store {
         let seal = Seal::read(&seal_file)?;
         let being_made = seal.sequence == 0;
         let database = folder.join(DATABASE);
-        let engine = if being_made { Engine::create(&database)? } else { Engine::open(&database)? };
-        let mut store = Self { engine, seal, seal_file };
+        let engine = if being_made {
+            Engine::create(&database)?
+        } else {
+            Engine::open(&database)?
+        };
+        let mut store = Self {
+            engine,
+            seal,
+            seal_file,
+        };
         if being_made {
             store.commit(Vec::new())?;
         } else {
-            // A write that the last run did not finish is about to be read, and so must not be lost later.
+            // A write that the last run did not finish is about to be read, and so must not be lost
+            // later.
             store.make_durable(store.verify()?)?;
         }
         Ok(store)
@@ -62,7 +71,10 @@ impl Store {
 
     /// After an error the database may be ahead of the seal, and the store must not be used again.
     pub fn commit(&mut self, changes: Vec<Change>) -> Result<(), Fault> {
-        let mut next = Seal { sequence: self.seal.sequence + 1, ..self.seal };
+        let mut next = Seal {
+            sequence: self.seal.sequence + 1,
+            ..self.seal
+        };
         let mut batch = sled::Batch::default();
         for (key, value) in self.net_effect(changes)? {
             if let Some(old) = self.get(&key)? {
@@ -89,15 +101,19 @@ impl Store {
     }
 
     /// The last value that `changes` give each key that they touch.
-    fn net_effect(&self, changes: Vec<Change>) -> Result<BTreeMap<Vec<u8>, Option<Vec<u8>>>, Fault> {
+    fn net_effect(
+        &self,
+        changes: Vec<Change>,
+    ) -> Result<BTreeMap<Vec<u8>, Option<Vec<u8>>>, Fault> {
         let mut effect = BTreeMap::new();
         for change in changes {
             match change {
                 Change::Put(key, value) => drop(effect.insert(key, Some(value))),
                 Change::Delete(key) => drop(effect.insert(key, None)),
                 Change::DeletePrefix(prefix) => {
-                    let earlier =
-                        effect.range_mut(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
+                    let earlier = effect
+                        .range_mut(prefix.clone()..)
+                        .take_while(|(key, _)| key.starts_with(&prefix));
                     earlier.for_each(|(_, value)| *value = None);
                     for entry in self.entries(&prefix) {
                         effect.insert(entry?.0, None);
@@ -108,7 +124,10 @@ impl Store {
         Ok(effect)
     }
 
-    fn entries(&self, prefix: &[u8]) -> impl Iterator<Item = Result<(Vec<u8>, Vec<u8>), Fault>> + use<> {
+    fn entries(
+        &self,
+        prefix: &[u8],
+    ) -> impl Iterator<Item = Result<(Vec<u8>, Vec<u8>), Fault>> + use<> {
         self.engine.db.scan_prefix(tagged(prefix)).map(|entry| {
             let (key, value) = entry?;
             Ok((key[ENTRY_TAG.len()..].to_vec(), value.to_vec()))
@@ -117,12 +136,17 @@ impl Store {
 
     /// Reads every entry, and returns the database's copy of the seal if all is as it was left.
     fn verify(&self) -> Result<Seal, Fault> {
-        let copy =
-            self.engine.db.get(SEAL_KEY)?.ok_or_else(|| Fault::damaged("its database has been emptied"))?;
+        let copy = self
+            .engine
+            .db
+            .get(SEAL_KEY)?
+            .ok_or_else(|| Fault::damaged("its database has been emptied"))?;
         let found = Seal::decode(&copy)?;
         let sealed = self.seal;
         if found.store != sealed.store {
-            return Err(Fault::damaged("its seal and its database belong to different stores"));
+            return Err(Fault::damaged(
+                "its seal and its database belong to different stores",
+            ));
         }
         if found != sealed && found.sequence != sealed.sequence + 1 {
             return Err(Fault::damaged(format!(

@@ -1,7 +1,7 @@
 //! The thread that owns a store.
 //!
-//! Requests are served in the order that they were sent, whether or not their sender still waits. Commits that queue
-//! up during a sync share the next one.
+//! Requests are served in the order that they were sent, whether or not their sender still waits.
+//! Commits that queue up during a sync share the next one.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -33,7 +33,8 @@ pub(crate) enum Request {
     Close(Reply<()>),
 }
 
-/// When the database is opened. It costs threads and memory, which a user of queues alone is spared.
+/// When the database is opened. It costs threads and memory, which a user of queues alone is
+/// spared.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Opening {
     AtStart,
@@ -48,7 +49,8 @@ struct Worker {
     _lock: File,
 }
 
-/// Takes the directory, says how that went, and serves until it is closed or nobody can ask any more.
+/// Takes the directory, says how that went, and serves until it is closed or nobody can ask any
+/// more.
 pub(crate) fn run(
     config: Config,
     opening: Opening,
@@ -65,8 +67,12 @@ pub(crate) fn run(
     while let Some(request) = queued.take().or_else(|| worker.next_request(requests)) {
         match request {
             Request::Get(key, reply) => answer(reply, worker.attempt(|store| store.get(&key))),
-            Request::Scan(prefix, reply) => answer(reply, worker.attempt(|store| store.scan(&prefix))),
-            Request::Commit(changes, reply) => queued = worker.commit_with_waiting(changes, reply, requests),
+            Request::Scan(prefix, reply) => {
+                answer(reply, worker.attempt(|store| store.scan(&prefix)))
+            }
+            Request::Commit(changes, reply) => {
+                queued = worker.commit_with_waiting(changes, reply, requests)
+            }
             Request::OpenQueue(name, reply) => answer(reply, worker.open_queue(name)),
             Request::UnopenedQueues(reply) => answer(reply, worker.unopened_queues()),
             Request::Close(reply) => {
@@ -83,12 +89,18 @@ impl Worker {
         let mut store = RecoveringStore::new(config.clone(), health);
         if opening == Opening::AtStart {
             match store.attempt(|_| Ok(())) {
-                // Opening sled writes. A queue that has filled the disk must be able to drain after a restart.
+                // Opening sled writes. A queue that has filled the disk must be able to drain after
+                // a restart.
                 Err(fault) if fault.is_lack_of_space() => {}
                 opened => opened?,
             }
         }
-        Ok(Self { config: config.clone(), store, opened_queues: BTreeSet::new(), _lock: lock })
+        Ok(Self {
+            config: config.clone(),
+            store,
+            opened_queues: BTreeSet::new(),
+            _lock: lock,
+        })
     }
 
     fn next_request(&mut self, requests: &Receiver<Request>) -> Option<Request> {
@@ -102,14 +114,16 @@ impl Worker {
     }
 
     fn open_queue(&mut self, name: String) -> Result<Box<dyn DurableQueue>, StorageError> {
-        let queue = Queue::open(&self.config, &name).map_err(|fault| fault.report(&self.config.directory))?;
+        let queue = Queue::open(&self.config, &name)
+            .map_err(|fault| fault.report(&self.config.directory))?;
         self.opened_queues.insert(name);
         Ok(Box::new(queue))
     }
 
     fn unopened_queues(&self) -> Result<Vec<String>, StorageError> {
         let directory = &self.config.directory;
-        let mut names = queue::names(directory).map_err(|error| Fault::from(error).report(directory))?;
+        let mut names =
+            queue::names(directory).map_err(|error| Fault::from(error).report(directory))?;
         names.retain(|name| !self.opened_queues.contains(name));
         Ok(names)
     }
@@ -132,12 +146,19 @@ impl Worker {
             }
         };
         let outcome = self.attempt(|store| store.commit(changes.clone()));
-        replies.into_iter().for_each(|reply| answer(reply, outcome.clone()));
+        replies
+            .into_iter()
+            .for_each(|reply| answer(reply, outcome.clone()));
         other
     }
 
-    fn attempt<T>(&mut self, work: impl Fn(&mut Store) -> Result<T, Fault>) -> Result<T, StorageError> {
-        self.store.attempt(work).map_err(|fault| fault.report(&self.config.directory))
+    fn attempt<T>(
+        &mut self,
+        work: impl Fn(&mut Store) -> Result<T, Fault>,
+    ) -> Result<T, StorageError> {
+        self.store
+            .attempt(work)
+            .map_err(|fault| fault.report(&self.config.directory))
     }
 }
 

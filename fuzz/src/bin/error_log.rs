@@ -14,8 +14,11 @@ libfuzzer_sys::fuzz_target!(|log: &[u8]| {
         for pretty in [false, true] {
             let mut written = Vec::new();
             entry.write(Timestamp::UNIX_EPOCH, pretty, &mut written);
-            let again = Vec::from_iter(read(&written).map(|(_, entry)| entry.expect("what was written")));
-            let [again] = &again[..] else { panic!("{} entries", again.len()) };
+            let again =
+                Vec::from_iter(read(&written).map(|(_, entry)| entry.expect("what was written")));
+            let [again] = &again[..] else {
+                panic!("{} entries", again.len())
+            };
             assert_eq!(
                 (&again.exporter, &again.error, &again.rows),
                 (&entry.exporter, &entry.error, &entry.rows)

@@ -1,4 +1,5 @@
-//! The Forward protocol: a stream's messages do not depend on how it is cut, and each becomes valid OTLP.
+//! The Forward protocol: a stream's messages do not depend on how it is cut, and each becomes valid
+//! OTLP.
 
 #![no_main]
 
@@ -12,24 +13,41 @@ use freshet_model::Signal;
 
 use forward::{Encoding, Framer, Mapping, Message};
 
-const MAPPING: Mapping = Mapping { max_message_size: 1 << 16, keep_field_order: true };
+const MAPPING: Mapping = Mapping {
+    max_message_size: 1 << 16,
+    keep_field_order: true,
+};
 
 libfuzzer_sys::fuzz_target!(|stream: &[u8]| {
-    let Some(encoding) = stream.first().copied().map(Encoding::told_by) else { return };
+    let Some(encoding) = stream.first().copied().map(Encoding::told_by) else {
+        return;
+    };
     let whole = frames(stream, encoding, stream.len());
     assert_eq!(whole, frames(stream, encoding, 1));
     for frame in whole {
-        let Ok(Some(message)) = Message::parse(frame.to_vec().into(), encoding) else { continue };
-        let Ok(mut events) = message.events(MAPPING, 1) else { continue };
+        let Ok(Some(message)) = Message::parse(frame.to_vec().into(), encoding) else {
+            continue;
+        };
+        let Ok(mut events) = message.events(MAPPING, 1) else {
+            continue;
+        };
         let count = events.records.len();
         assert!(events.irregular <= count);
         for record in &events.records {
-            assert_eq!(record.attributes.iter().filter(|field| field.key == "fluent.tag").count(), 1);
+            assert_eq!(
+                record
+                    .attributes
+                    .iter()
+                    .filter(|field| field.key == "fluent.tag")
+                    .count(),
+                1
+            );
         }
         let data = events.take_data();
         let mut encoded = Vec::new();
         encode_protobuf(&data, &mut encoded);
-        let decoded = decode_protobuf(&encoded, Signal::Logs, &Limits::default()).expect("valid OTLP");
+        let decoded =
+            decode_protobuf(&encoded, Signal::Logs, &Limits::default()).expect("valid OTLP");
         assert_eq!(decoded.records(), count);
     }
 });

@@ -1,4 +1,5 @@
-//! Archive keys: any key can be placed, and what a writer stores during a range is found for that range.
+//! Archive keys: any key can be placed, and what a writer stores during a range is found for that
+//! range.
 //!
 //! An input is four lines: a partition format, a time zone, a time in seconds, and a key.
 
@@ -22,24 +23,39 @@ use layout::{Layout, is_clutter, named_signal, split_key};
 const WRITING_TIMES: Range<i64> = 946_684_800..2_208_988_800;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let [format, zone, second, key] = text.splitn(4, '\n').collect::<Vec<_>>()[..] else { return };
+    let [format, zone, second, key] = text.splitn(4, '\n').collect::<Vec<_>>()[..] else {
+        return;
+    };
     check_name(key);
     let zone = TimeZone::get(zone).unwrap_or(TimeZone::UTC);
-    let Ok(layout) = Layout::new(format, zone.clone()) else { return };
-    let second = second.parse().unwrap_or(0).clamp(WRITING_TIMES.start, WRITING_TIMES.end);
+    let Ok(layout) = Layout::new(format, zone.clone()) else {
+        return;
+    };
+    let second = second
+        .parse()
+        .unwrap_or(0)
+        .clamp(WRITING_TIMES.start, WRITING_TIMES.end);
     let at = Timestamp::from_second(second).expect("in range");
     let margin = SignedDuration::from_mins(key.len() as i64 % 100);
     let range = at - margin..at + margin + SignedDuration::from_secs(1);
 
     layout.find(key, |place| {
         assert!(place.root == 0 || key[..place.root].ends_with('/'));
-        assert!((1..=layout.depth().min(key[place.root..].matches('/').count())).contains(&place.depth));
+        assert!(
+            (1..=layout.depth().min(key[place.root..].matches('/').count())).contains(&place.depth)
+        );
         assert!(place.period.overlaps(&(Timestamp::MIN..Timestamp::MAX)));
         false
     });
     if layout.depth() > 0 {
-        let folders: Vec<_> = format.split('/').filter(|folder| !folder.is_empty()).collect();
-        let partition = at.to_zoned_datetime(zone).strftime(&folders.join("/")).to_string();
+        let folders: Vec<_> = format
+            .split('/')
+            .filter(|folder| !folder.is_empty())
+            .collect();
+        let partition = at
+            .to_zoned_datetime(zone)
+            .strftime(&folders.join("/"))
+            .to_string();
         check_written(&layout, &partition, &range);
     }
 });
@@ -47,13 +63,21 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 fn check_name(key: &str) {
     let (folder, name) = split_key(key);
     assert!([folder, name].concat() == key && !name.contains('/'));
-    assert_eq!((named_signal(key), is_clutter(key)), (named_signal(name), is_clutter(name)));
+    assert_eq!(
+        (named_signal(key), is_clutter(key)),
+        (named_signal(name), is_clutter(name))
+    );
     assert!(named_signal(key).is_none_or(|signal| name.contains(signal.name())));
 }
 
 fn check_written(layout: &Layout, partition: &str, range: &Range<Timestamp>) {
     let key = format!("{partition}/logs_1.json");
-    assert_eq!(key.matches('/').count(), layout.depth(), "{key:?} of {}", layout.describe());
+    assert_eq!(
+        key.matches('/').count(),
+        layout.depth(),
+        "{key:?} of {}",
+        layout.describe()
+    );
     for ((slash, _), depth) in key.match_indices('/').zip(1..) {
         let place = layout.place_under(&key[..=slash], 0);
         assert!(
@@ -63,6 +87,9 @@ fn check_written(layout: &Layout, partition: &str, range: &Range<Timestamp>) {
         );
     }
     if let Some((first, last)) = layout.bounds(range) {
-        assert!((&*first..=&*last).contains(&partition), "{partition:?} is outside {first:?} to {last:?}");
+        assert!(
+            (&*first..=&*last).contains(&partition),
+            "{partition:?} is outside {first:?} to {last:?}"
+        );
     }
 }

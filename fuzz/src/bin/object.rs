@@ -1,4 +1,5 @@
-//! Framing and compression: a layer, added or taken off, changes nothing, and the limit on size is exact.
+//! Framing and compression: a layer, added or taken off, changes nothing, and the limit on size is
+//! exact.
 
 #![no_main]
 
@@ -48,8 +49,14 @@ fn decode(bytes: &[u8], named: Option<Signal>, limit: usize) -> Outcome {
 }
 
 fn assert_same(wrapped: &Outcome, inner: &Outcome) {
-    if !wrapped.as_ref().is_err_and(|error| error.contains("layers of compression")) {
-        assert!(wrapped.as_ref().ok() == inner.as_ref().ok(), "{wrapped:?} is not {inner:?}");
+    if !wrapped
+        .as_ref()
+        .is_err_and(|error| error.contains("layers of compression"))
+    {
+        assert!(
+            wrapped.as_ref().ok() == inner.as_ref().ok(),
+            "{wrapped:?} is not {inner:?}"
+        );
     }
 }
 
@@ -61,12 +68,20 @@ fn expand(bytes: &[u8]) -> Option<std::io::Result<Vec<u8>>> {
         _ => return None,
     };
     let mut inner = Vec::new();
-    Some(reader.take(LIMIT as u64 + 1).read_to_end(&mut inner).map(|_| inner))
+    Some(
+        reader
+            .take(LIMIT as u64 + 1)
+            .read_to_end(&mut inner)
+            .map(|_| inner),
+    )
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("writing to memory")
+    encoder
+        .write_all(bytes)
+        .and_then(|()| encoder.finish())
+        .expect("writing to memory")
 }
 
 fn zstd(bytes: &[u8]) -> Vec<u8> {

@@ -35,7 +35,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut samples = SAMPLES.clone();
     for line in text.lines().take(MAX_LINES) {
         if accepted(infer_context(line)).is_some() {
-            CONTEXTS.into_iter().for_each(|context| run(line, context, &mut samples));
+            CONTEXTS
+                .into_iter()
+                .for_each(|context| run(line, context, &mut samples));
         }
     }
     for data in samples {
@@ -47,17 +49,28 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 });
 
 fn accepted<T>(outcome: Result<T, CompileError>) -> Option<T> {
-    outcome.inspect_err(|error| assert!(error.to_string().ends_with('^'), "{error}")).ok()
+    outcome
+        .inspect_err(|error| assert!(error.to_string().ends_with('^'), "{error}"))
+        .ok()
 }
 
 fn run(line: &str, context: Context, samples: &mut [Data]) {
     let statement = accepted(Statement::compile(line, context));
     let condition = accepted(Condition::compile(line, context));
-    assert!(statement.is_none() || condition.is_none(), "no text is both");
-    let Some(data) = samples.iter_mut().find(|data| context.occurs_in(data.signal())) else { return };
+    assert!(
+        statement.is_none() || condition.is_none(),
+        "no text is both"
+    );
+    let Some(data) = samples
+        .iter_mut()
+        .find(|data| context.occurs_in(data.signal()))
+    else {
+        return;
+    };
     let Ok(()) = for_each(data, context, |item| {
         let ran = statement.as_ref().map(|statement| statement.run(item));
-        if let Some(Err(error)) = ran.or(condition.as_ref().map(|condition| condition.holds(item))) {
+        if let Some(Err(error)) = ran.or(condition.as_ref().map(|condition| condition.holds(item)))
+        {
             assert!(!error.to_string().is_empty());
         }
         Ok::<_, Infallible>(())

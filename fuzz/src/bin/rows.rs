@@ -7,7 +7,10 @@ use freshet_model::text::json_array;
 use freshet_model::{Rows, Shape};
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
-    let shape = Shape::new("t".parse().expect("a name"), vec!["a".to_owned(), "b".to_owned()]);
+    let shape = Shape::new(
+        "t".parse().expect("a name"),
+        vec!["a".to_owned(), "b".to_owned()],
+    );
     let empty = Rows::new(shape.into());
     let mut rows = empty.clone();
     let mut again = empty.clone();
@@ -15,7 +18,9 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
         return assert_eq!(rows, empty);
     }
     let mut written = Vec::new();
-    json_array(rows.iter(), &mut written, |row, out| json_array(row, out, write_cell));
+    json_array(rows.iter(), &mut written, |row, out| {
+        json_array(row, out, write_cell)
+    });
     decode_rows(&written, &mut again).expect("what was written");
     assert_eq!(rows, again);
 });

@@ -1,4 +1,5 @@
-//! Kapacitor's frames: however a stream is cut, the reader finds what a plain walk with `prost` finds.
+//! Kapacitor's frames: however a stream is cut, the reader finds what a plain walk with `prost`
+//! finds.
 
 #![no_main]
 
@@ -46,8 +47,18 @@ fn walk(stream: &[u8]) -> Outcome {
                 rest = &rest[length..];
             }
             Ok(0..=LIMIT) => return (found, Err(FrameError::Truncated { offset })),
-            Err(_) if !has_room_for_any_length => return (found, Err(FrameError::Truncated { offset })),
-            _ => return (found, Err(FrameError::TooLong { offset, limit: LIMIT })),
+            Err(_) if !has_room_for_any_length => {
+                return (found, Err(FrameError::Truncated { offset }));
+            }
+            _ => {
+                return (
+                    found,
+                    Err(FrameError::TooLong {
+                        offset,
+                        limit: LIMIT,
+                    }),
+                );
+            }
         }
     }
     (found, Ok(()))

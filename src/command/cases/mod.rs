@@ -1,4 +1,5 @@
-//! `freshet test`: sample records through a pipeline's processors, and a diff against what was expected.
+//! `freshet test`: sample records through a pipeline's processors, and a diff against what was
+//! expected.
 
 mod records;
 
@@ -46,11 +47,20 @@ pub fn run(config: &Config, registry: &Registry, path: &Path) -> Result<(String,
     for case in &cases {
         let pipeline = case.pipeline.as_ref().or(pipeline.as_ref());
         let differences = try_case(config, registry, pipeline, case);
-        let differences = differences.map_err(|why| in_file(format!("case {:?}: {why}", case.name)))?;
+        let differences =
+            differences.map_err(|why| in_file(format!("case {:?}: {why}", case.name)))?;
         failed += usize::from(!differences.is_empty());
-        let verdict = if differences.is_empty() { "ok  " } else { "FAIL" };
+        let verdict = if differences.is_empty() {
+            "ok  "
+        } else {
+            "FAIL"
+        };
         let _ = writeln!(report, "{verdict} {}", escape::line(&case.name));
-        report.extend(differences.iter().map(|line| format!("       {}\n", escape::line(line))));
+        report.extend(
+            differences
+                .iter()
+                .map(|line| format!("       {}\n", escape::line(line))),
+        );
     }
     let _ = writeln!(report, "{} passed, {failed} failed", cases.len() - failed);
     Ok((report, failed == 0))
@@ -63,14 +73,24 @@ fn read(path: &Path) -> Result<Cases, CaseError> {
     let text = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
     let text = text.trim_start_matches('\u{feff}');
     let cases: Cases = serde_yaml::from_str(text).map_err(|error| error.to_string())?;
-    check_numbers(&serde_yaml::from_str(text).map_err(|error| error.to_string())?, "")?;
-    if cases.cases.is_empty() { Err("has no cases".into()) } else { Ok(cases) }
+    check_numbers(
+        &serde_yaml::from_str(text).map_err(|error| error.to_string())?,
+        "",
+    )?;
+    if cases.cases.is_empty() {
+        Err("has no cases".into())
+    } else {
+        Ok(cases)
+    }
 }
 
-/// Refuses the numbers that would reach the processors as something else, so that no case passes on another value.
+/// Refuses the numbers that would reach the processors as something else, so that no case passes on
+/// another value.
 fn check_numbers(value: &Yaml, place: &str) -> Result<(), CaseError> {
     match value {
-        Yaml::Number(number) if !number.is_finite() => Err(format!("{place}: a number must be finite").into()),
+        Yaml::Number(number) if !number.is_finite() => {
+            Err(format!("{place}: a number must be finite").into())
+        }
         Yaml::Number(number) if number.is_u64() && !number.is_i64() => {
             Err(format!("{place}: the number is too large for an int; put it in quotes").into())
         }
@@ -80,7 +100,10 @@ fn check_numbers(value: &Yaml, place: &str) -> Result<(), CaseError> {
             .try_for_each(|(index, item)| check_numbers(item, &format!("{place}[{index}]"))),
         Yaml::Mapping(entries) => entries.iter().try_for_each(|(key, child)| {
             let separator = if place.is_empty() { "" } else { "." };
-            check_numbers(child, &format!("{place}{separator}{}", key.as_str().unwrap_or("?")))
+            check_numbers(
+                child,
+                &format!("{place}{separator}{}", key.as_str().unwrap_or("?")),
+            )
         }),
         _ => Ok(()),
     }
@@ -102,11 +125,18 @@ fn try_case(
     };
     let names = || Vec::from_iter(pipelines.keys().map(ToString::to_string)).join(", ");
     let (id, wiring) = found.ok_or_else(|| format!("pipeline must be one of {}", names()))?;
-    let input = records::to_data(wiring.signal, &case.input).map_err(|why| format!("input: {why}"))?;
-    // Taking the expected records through OTLP and back spells their values as the actual ones are spelled.
-    let spelled = records::to_data(wiring.signal, &case.expect).map_err(|why| format!("expect: {why}"))?;
+    let input =
+        records::to_data(wiring.signal, &case.input).map_err(|why| format!("input: {why}"))?;
+    // Taking the expected records through OTLP and back spells their values as the actual ones are
+    // spelled.
+    let spelled =
+        records::to_data(wiring.signal, &case.expect).map_err(|why| format!("expect: {why}"))?;
     Ok(match try_processors(config, registry, id, input) {
-        Ok(output) => compare(&case.expect, &records::from_data(&spelled)?, &records::from_data(&output)?),
+        Ok(output) => compare(
+            &case.expect,
+            &records::from_data(&spelled)?,
+            &records::from_data(&output)?,
+        ),
         Err(reason) => vec![format!("not every record was passed on: {reason}")],
     })
 }
@@ -114,16 +144,27 @@ fn try_case(
 /// Only the fields that were `written` are compared, but each of those whole.
 fn compare(written: &[Record], expected: &[Record], actual: &[Record]) -> Vec<String> {
     let mut lines = Vec::new();
-    for (number, ((written, expected), actual)) in written.iter().zip(expected).zip(actual).enumerate() {
+    for (number, ((written, expected), actual)) in
+        written.iter().zip(expected).zip(actual).enumerate()
+    {
         for key in written.keys() {
-            differ(&format!("record {}, {key}", number + 1), expected.get(key), actual.get(key), &mut lines);
+            differ(
+                &format!("record {}, {key}", number + 1),
+                expected.get(key),
+                actual.get(key),
+                &mut lines,
+            );
         }
     }
     let whole = |record: &Record| Value::Object(record.clone());
     let extra = actual.iter().enumerate().skip(written.len());
-    lines.extend(extra.map(|(number, record)| format!("+ record {}: {}", number + 1, whole(record))));
+    lines.extend(
+        extra.map(|(number, record)| format!("+ record {}: {}", number + 1, whole(record))),
+    );
     let missing = written.iter().enumerate().skip(actual.len());
-    lines.extend(missing.map(|(number, record)| format!("- record {}: {}", number + 1, whole(record))));
+    lines.extend(
+        missing.map(|(number, record)| format!("- record {}: {}", number + 1, whole(record))),
+    );
     lines
 }
 
@@ -131,8 +172,16 @@ fn differ(place: &str, expected: Option<&Value>, actual: Option<&Value>, lines: 
     let none = Record::new();
     let as_map = |value| Option::map_or(value, Some(&none), Value::as_object);
     if let (Some(expected), Some(actual)) = (as_map(expected), as_map(actual)) {
-        for key in expected.keys().chain(actual.keys().filter(|key| !expected.contains_key(*key))) {
-            differ(&format!("{place}[{key:?}]"), expected.get(key), actual.get(key), lines);
+        for key in expected
+            .keys()
+            .chain(actual.keys().filter(|key| !expected.contains_key(*key)))
+        {
+            differ(
+                &format!("{place}[{key:?}]"),
+                expected.get(key),
+                actual.get(key),
+                lines,
+            );
         }
     } else if expected != actual {
         lines.extend(expected.map(|value| format!("- {place}: {value}")));

@@ -1,5 +1,6 @@
-//! Two hours in a made-up shop. A release of `payment` leaks connections to its card gateway until it is rolled back,
-//! the collector is later down for some minutes, and phones report long after the fact.
+//! Two hours in a made-up shop. A release of `payment` leaks connections to its card gateway until
+//! it is rolled back, the collector is later down for some minutes, and phones report long after
+//! the fact.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,8 +14,8 @@ use freshet_model::otlp::{
 use super::uploads::{MINUTE, Service, Uploads, integer, string, text};
 
 pub const DAY: &str = "2024-03-01";
-pub const STORY: &str =
-    "the logs, traces and metrics of a made-up shop from 13:00 to 15:00 UTC, with an incident at 13:40.";
+pub const STORY: &str = "the logs, traces and metrics of a made-up shop from 13:00 to 15:00 UTC, \
+                         with an incident at 13:40.";
 
 const MILLISECOND: u64 = 1_000_000;
 /// 13:00 UTC on [`DAY`].
@@ -27,15 +28,36 @@ const GATEWAY_TIMEOUT: u64 = 5_000 * MILLISECOND;
 const LONGEST_REQUEST: u64 = GATEWAY_TIMEOUT + 100 * MILLISECOND;
 const GATEWAY_POOL: i64 = 20;
 const DURATION_BOUNDS: [f64; 7] = [0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
-const PRODUCTS: [&str; 6] = ["umbrella", "raincoat", "boots", "sandbag", "bucket", "canoe"];
+const PRODUCTS: [&str; 6] = [
+    "umbrella", "raincoat", "boots", "sandbag", "bucket", "canoe",
+];
 
-const FRONTEND: Service = Service { name: "frontend", version: "5.12.0" };
-const CATALOG: Service = Service { name: "catalog", version: "1.8.3" };
-const CHECKOUT: Service = Service { name: "checkout", version: "3.1.4" };
-const MOBILE_APP: Service = Service { name: "mobile-app", version: "7.0.2" };
+const FRONTEND: Service = Service {
+    name: "frontend",
+    version: "5.12.0",
+};
+const CATALOG: Service = Service {
+    name: "catalog",
+    version: "1.8.3",
+};
+const CHECKOUT: Service = Service {
+    name: "checkout",
+    version: "3.1.4",
+};
+const MOBILE_APP: Service = Service {
+    name: "mobile-app",
+    version: "7.0.2",
+};
 
 fn payment(time: u64) -> Service {
-    Service { name: "payment", version: if BAD_RELEASE.contains(&time) { "2.4.0" } else { "2.3.9" } }
+    Service {
+        name: "payment",
+        version: if BAD_RELEASE.contains(&time) {
+            "2.4.0"
+        } else {
+            "2.3.9"
+        },
+    }
 }
 
 fn is_archived(time: u64) -> bool {
@@ -44,13 +66,23 @@ fn is_archived(time: u64) -> bool {
 
 /// The same records every time.
 pub fn simulate() -> Uploads {
-    let mut shop = Shop { random: Rng::with_seed(1), uploads: Uploads::default(), last_order: 41_000 };
-    for minute in (START..END).step_by(MINUTE as usize).filter(|&minute| is_archived(minute)) {
+    let mut shop = Shop {
+        random: Rng::with_seed(1),
+        uploads: Uploads::default(),
+        last_order: 41_000,
+    };
+    for minute in (START..END)
+        .step_by(MINUTE as usize)
+        .filter(|&minute| is_archived(minute))
+    {
         shop.live_through(minute);
     }
     for time in [BAD_RELEASE.start, BAD_RELEASE.end] {
         let body = format!("payment {} started", payment(time).version);
-        shop.uploads.at(time, payment(time)).logs.push(log(time, SeverityNumber::Info, &body));
+        shop.uploads
+            .at(time, payment(time))
+            .logs
+            .push(log(time, SeverityNumber::Info, &body));
     }
     shop.uploads
 }
@@ -77,12 +109,16 @@ type Durations = BTreeMap<(Service, i64), Vec<f64>>;
 
 impl Shop {
     fn live_through(&mut self, minute: u64) {
-        let mut starts: Vec<_> =
-            (0..self.random.u32(40..60)).map(|_| minute + self.random.u64(..MINUTE)).collect();
+        let mut starts: Vec<_> = (0..self.random.u32(40..60))
+            .map(|_| minute + self.random.u64(..MINUTE))
+            .collect();
         starts.sort_unstable();
         let mut durations = Durations::new();
         // Leaving out the last moments before a silence keeps every trace whole.
-        for start in starts.into_iter().filter(|start| is_archived(start + LONGEST_REQUEST)) {
+        for start in starts
+            .into_iter()
+            .filter(|start| is_archived(start + LONGEST_REQUEST))
+        {
             if self.random.u32(..100) < 35 {
                 self.buy(start, &mut durations);
             } else {
@@ -95,8 +131,18 @@ impl Shop {
     fn browse(&mut self, start: u64, durations: &mut Durations) {
         let product = PRODUCTS[usize::from(self.random.u8(..PRODUCTS.len() as u8))];
         let calls = [
-            self.call(FRONTEND, ("GET", "/products/{id}"), 2..9, format!("GET /products/{product} 200")),
-            self.call(CATALOG, ("GET", "/items/{id}"), 3..40, format!("found {product} in stock")),
+            self.call(
+                FRONTEND,
+                ("GET", "/products/{id}"),
+                2..9,
+                format!("GET /products/{product} 200"),
+            ),
+            self.call(
+                CATALOG,
+                ("GET", "/items/{id}"),
+                3..40,
+                format!("found {product} in stock"),
+            ),
         ];
         self.serve(start, &calls, 200, &text("product.id", product), durations);
     }
@@ -106,14 +152,33 @@ impl Shop {
         let order = self.last_order;
         let is_leaking = BAD_RELEASE.contains(&start);
         let (status, outcome, charge) = match self.random.u32(..100) {
-            ..70 if is_leaking => (504, "failed", "timed out waiting for a card gateway connection"),
+            ..70 if is_leaking => (
+                504,
+                "failed",
+                "timed out waiting for a card gateway connection",
+            ),
             96.. => (402, "not paid", "card declined"),
             _ => (200, "placed", "card charged"),
         };
         let mut calls = [
-            self.call(FRONTEND, ("POST", "/checkout"), 2..9, format!("POST /checkout {status}")),
-            self.call(CHECKOUT, ("POST", "/orders"), 8..30, format!("order {order} {outcome}")),
-            self.call(payment(start), ("POST", "/charges"), 60..240, charge.to_owned()),
+            self.call(
+                FRONTEND,
+                ("POST", "/checkout"),
+                2..9,
+                format!("POST /checkout {status}"),
+            ),
+            self.call(
+                CHECKOUT,
+                ("POST", "/orders"),
+                8..30,
+                format!("order {order} {outcome}"),
+            ),
+            self.call(
+                payment(start),
+                ("POST", "/charges"),
+                60..240,
+                charge.to_owned(),
+            ),
         ];
         if status == 504 {
             calls[2].work = GATEWAY_TIMEOUT;
@@ -132,8 +197,16 @@ impl Shop {
         milliseconds: Range<u64>,
         message: String,
     ) -> Call {
-        let work = self.random.u64(milliseconds.start * MILLISECOND..milliseconds.end * MILLISECOND);
-        Call { service, method, route, work, message }
+        let work = self
+            .random
+            .u64(milliseconds.start * MILLISECOND..milliseconds.end * MILLISECOND);
+        Call {
+            service,
+            method,
+            route,
+            work,
+            message,
+        }
     }
 
     /// Records one trace, with a span and a log record for each call.
@@ -182,7 +255,10 @@ impl Shop {
                 }),
                 ..Default::default()
             });
-            durations.entry((call.service, code)).or_default().push((open.end - open.start) as f64 / 1e9);
+            durations
+                .entry((call.service, code))
+                .or_default()
+                .push((open.end - open.start) as f64 / 1e9);
             open = open.start + call.work / 2..open.end - call.work / 2;
         }
     }
@@ -192,10 +268,18 @@ impl Shop {
         let uploaded = time + self.random.u64(3 * MINUTE..9 * MINUTE);
         let record = match status {
             200 => log(time, SeverityNumber::Info, "showed the order confirmation"),
-            _ => log(time, SeverityNumber::Warn, "showed the payment error screen"),
+            _ => log(
+                time,
+                SeverityNumber::Warn,
+                "showed the payment error screen",
+            ),
         };
         if is_archived(uploaded) {
-            let record = LogRecord { observed_time_unix_nano: uploaded, attributes: vec![subject], ..record };
+            let record = LogRecord {
+                observed_time_unix_nano: uploaded,
+                attributes: vec![subject],
+                ..record
+            };
             self.uploads.at(uploaded, MOBILE_APP).logs.push(record);
         }
     }
@@ -206,7 +290,12 @@ impl Shop {
         let mut report = |service, name: &str, unit: &str, data| {
             let name = name.to_owned();
             let unit = unit.to_owned();
-            let metric = Metric { name, unit, data: Some(data), ..Default::default() };
+            let metric = Metric {
+                name,
+                unit,
+                data: Some(data),
+                ..Default::default()
+            };
             self.uploads.at(time, service).metrics.push(metric);
         };
         let point = |value| NumberDataPoint {
@@ -223,17 +312,42 @@ impl Shop {
                 time_unix_nano: time,
                 ..histogram(seconds)
             }];
-            let data = metric::Data::Histogram(Histogram { data_points, aggregation_temporality });
+            let data = metric::Data::Histogram(Histogram {
+                data_points,
+                aggregation_temporality,
+            });
             report(service, "http.server.request.duration", "s", data);
         }
 
-        let data_points = vec![point(durations.get(&(CHECKOUT, 200)).map_or(0, Vec::len) as i64)];
-        let orders = Sum { data_points, aggregation_temporality, is_monotonic: true };
-        report(CHECKOUT, "shop.orders.placed", "{order}", metric::Data::Sum(orders));
+        let data_points = vec![point(
+            durations.get(&(CHECKOUT, 200)).map_or(0, Vec::len) as i64
+        )];
+        let orders = Sum {
+            data_points,
+            aggregation_temporality,
+            is_monotonic: true,
+        };
+        report(
+            CHECKOUT,
+            "shop.orders.placed",
+            "{order}",
+            metric::Data::Sum(orders),
+        );
 
-        let in_use = if BAD_RELEASE.contains(&time) { GATEWAY_POOL } else { self.random.i64(2..7) };
-        let connections = metric::Data::Gauge(Gauge { data_points: vec![point(in_use)] });
-        report(payment(time), "payment.gateway.connections", "{connection}", connections);
+        let in_use = if BAD_RELEASE.contains(&time) {
+            GATEWAY_POOL
+        } else {
+            self.random.i64(2..7)
+        };
+        let connections = metric::Data::Gauge(Gauge {
+            data_points: vec![point(in_use)],
+        });
+        report(
+            payment(time),
+            "payment.gateway.connections",
+            "{connection}",
+            connections,
+        );
     }
 }
 
@@ -256,7 +370,10 @@ fn log(time: u64, severity: SeverityNumber, body: &str) -> LogRecord {
         time_unix_nano: time,
         observed_time_unix_nano: time,
         severity_number: severity.into(),
-        severity_text: severity.as_str_name().trim_start_matches("SEVERITY_NUMBER_").to_owned(),
+        severity_text: severity
+            .as_str_name()
+            .trim_start_matches("SEVERITY_NUMBER_")
+            .to_owned(),
         body: string(body),
         ..Default::default()
     }

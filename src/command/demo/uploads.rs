@@ -1,11 +1,11 @@
-//! Records gathered into objects, as a collector with the `awss3` exporter would upload them: one for each signal
-//! and minute.
+//! Records gathered into objects, as a collector with the `awss3` exporter would upload them: one
+//! for each signal and minute.
 
 use std::collections::BTreeMap;
 
 use freshet_model::otlp::{
-    AnyValue, KeyValue, LogRecord, Metric, Resource, ResourceLogs, ResourceMetrics, ResourceSpans, ScopeLogs,
-    ScopeMetrics, ScopeSpans, Span, any_value,
+    AnyValue, KeyValue, LogRecord, Metric, Resource, ResourceLogs, ResourceMetrics, ResourceSpans,
+    ScopeLogs, ScopeMetrics, ScopeSpans, Span, any_value,
 };
 use freshet_model::{Data, point_count};
 use jiff::Timestamp;
@@ -35,13 +35,19 @@ pub struct Uploads(BTreeMap<u64, BTreeMap<Service, Upload>>);
 
 impl Uploads {
     pub fn at(&mut self, time: u64, service: Service) -> &mut Upload {
-        self.0.entry(time - time % MINUTE).or_default().entry(service).or_default()
+        self.0
+            .entry(time - time % MINUTE)
+            .or_default()
+            .entry(service)
+            .or_default()
     }
 
     pub fn records(&self) -> usize {
         let points = |upload: &Upload| upload.metrics.iter().map(point_count).sum::<usize>();
         let uploads = self.0.values().flat_map(BTreeMap::values);
-        uploads.map(|upload| upload.logs.len() + points(upload) + upload.spans.len()).sum()
+        uploads
+            .map(|upload| upload.logs.len() + points(upload) + upload.spans.len())
+            .sum()
     }
 
     /// The key and the contents of each object.
@@ -52,7 +58,10 @@ impl Uploads {
             let partition = Timestamp::from_nanosecond(minute.into())?.strftime(PARTITION);
             for data in by_signal(uploads) {
                 let id = ids.u32(100_000_000..1_000_000_000);
-                objects.push((format!("{partition}/{}_{id}.json.gz", data.signal()), encode(&data)?));
+                objects.push((
+                    format!("{partition}/{}_{id}.json.gz", data.signal()),
+                    encode(&data)?,
+                ));
             }
         }
         Ok(objects)
@@ -63,27 +72,65 @@ fn by_signal(uploads: BTreeMap<Service, Upload>) -> [Data; 3] {
     let mut all_logs = Vec::new();
     let mut all_metrics = Vec::new();
     let mut all_spans = Vec::new();
-    for (service, Upload { logs, metrics, spans }) in uploads {
+    for (
+        service,
+        Upload {
+            logs,
+            metrics,
+            spans,
+        },
+    ) in uploads
+    {
         let attributes = vec![
             text("service.name", service.name),
             text("service.version", service.version),
             text("deployment.environment.name", "production"),
         ];
-        let resource = || Some(Resource { attributes: attributes.clone(), ..Default::default() });
+        let resource = || {
+            Some(Resource {
+                attributes: attributes.clone(),
+                ..Default::default()
+            })
+        };
         if !logs.is_empty() {
-            let scope_logs = vec![ScopeLogs { log_records: logs, ..Default::default() }];
-            all_logs.push(ResourceLogs { resource: resource(), scope_logs, ..Default::default() });
+            let scope_logs = vec![ScopeLogs {
+                log_records: logs,
+                ..Default::default()
+            }];
+            all_logs.push(ResourceLogs {
+                resource: resource(),
+                scope_logs,
+                ..Default::default()
+            });
         }
         if !metrics.is_empty() {
-            let scope_metrics = vec![ScopeMetrics { metrics, ..Default::default() }];
-            all_metrics.push(ResourceMetrics { resource: resource(), scope_metrics, ..Default::default() });
+            let scope_metrics = vec![ScopeMetrics {
+                metrics,
+                ..Default::default()
+            }];
+            all_metrics.push(ResourceMetrics {
+                resource: resource(),
+                scope_metrics,
+                ..Default::default()
+            });
         }
         if !spans.is_empty() {
-            let scope_spans = vec![ScopeSpans { spans, ..Default::default() }];
-            all_spans.push(ResourceSpans { resource: resource(), scope_spans, ..Default::default() });
+            let scope_spans = vec![ScopeSpans {
+                spans,
+                ..Default::default()
+            }];
+            all_spans.push(ResourceSpans {
+                resource: resource(),
+                scope_spans,
+                ..Default::default()
+            });
         }
     }
-    [Data::Logs(all_logs), Data::Metrics(all_metrics), Data::Traces(all_spans)]
+    [
+        Data::Logs(all_logs),
+        Data::Metrics(all_metrics),
+        Data::Traces(all_spans),
+    ]
 }
 
 fn encode(data: &Data) -> std::io::Result<Vec<u8>> {
@@ -93,14 +140,26 @@ fn encode(data: &Data) -> std::io::Result<Vec<u8>> {
 }
 
 pub fn string(text: &str) -> Option<AnyValue> {
-    Some(AnyValue { value: Some(any_value::Value::StringValue(text.to_owned())) })
+    Some(AnyValue {
+        value: Some(any_value::Value::StringValue(text.to_owned())),
+    })
 }
 
 pub fn text(key: &str, value: &str) -> KeyValue {
-    KeyValue { key: key.to_owned(), value: string(value), ..Default::default() }
+    KeyValue {
+        key: key.to_owned(),
+        value: string(value),
+        ..Default::default()
+    }
 }
 
 pub fn integer(key: &str, value: i64) -> KeyValue {
-    let value = Some(AnyValue { value: Some(any_value::Value::IntValue(value)) });
-    KeyValue { key: key.to_owned(), value, ..Default::default() }
+    let value = Some(AnyValue {
+        value: Some(any_value::Value::IntValue(value)),
+    });
+    KeyValue {
+        key: key.to_owned(),
+        value,
+        ..Default::default()
+    }
 }

@@ -1,4 +1,5 @@
-//! `freshet rehydrate`: a replay given on one line. It becomes an ordinary config, which is run like any other.
+//! `freshet rehydrate`: a replay given on one line. It becomes an ordinary config, which is run
+//! like any other.
 
 mod config;
 mod moment;
@@ -20,19 +21,24 @@ use crate::{Failure, Usage, plan, print, signals};
 
 pub const EXAMPLES: &str = "\
 Targets:
-  clickhouse://USER:PASSWORD@HOST:8123/DATABASE      clickhouses:// for TLS
-  mysql://USER:PASSWORD@HOST:3306/DATABASE           add ?tls=true for TLS
-  griddb://USER:PASSWORD@HOST:8081/CLUSTER/DATABASE  griddbs:// for TLS
+  clickhouse://USER:PASSWORD@HOST:8123/DATABASE      clickhouses:// \
+                            for TLS
+  mysql://USER:PASSWORD@HOST:3306/DATABASE           add ?tls=true \
+                            for TLS
+  griddb://USER:PASSWORD@HOST:8081/CLUSTER/DATABASE  griddbs:// \
+                            for TLS
   sqlite:PATH
   http://HOST:4318, https://HOST                     OTLP over HTTP
   grpc://HOST:4317, grpcs://HOST:4317                OTLP over gRPC
-  -                                                  OTLP/JSON on standard output, a record on each line
+  -                                                  OTLP/JSON on standard output, a record on \
+                            each line
   In single quotes, ${env:NAME} stands for a user or password without showing it.
 
 Examples:
   freshet rehydrate s3://archive/otel --from '3h ago' --into clickhouse://localhost/incident
   freshet rehydrate ./archive --from 2024-03-01 --to 2024-03-01 --into sqlite:incident.db
-  freshet rehydrate ./archive --from 2024-03-01 --where 'log.severity_number >= 17' --limit 10 --into -";
+  freshet rehydrate ./archive --from 2024-03-01 --where 'log.severity_number >= 17' --limit 10 \
+                            --into -";
 
 /// What to replay, and where to.
 #[derive(Args)]
@@ -45,7 +51,8 @@ pub struct Job {
     /// The end, which is included: all of a date's day, or of a minute [default: now]
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     to: Option<String>,
-    /// The target: clickhouse://, mysql://, griddb://, sqlite:PATH, an OTLP endpoint, or - for standard output
+    /// The target: clickhouse://, mysql://, griddb://, sqlite:PATH, an OTLP endpoint, or - for
+    /// standard output
     #[arg(long, value_name = "URL")]
     into: Option<String>,
     /// Only these signals [default: all that --where applies to]
@@ -60,7 +67,8 @@ pub struct Job {
     /// Select whole objects by when they were uploaded, whatever the times of their records
     #[arg(long, conflicts_with_all = ["by_record_time", "upload_allowance"])]
     by_upload_time: bool,
-    /// How far from the range to look for its records [default: 1h, and up to 24h if records show the need]
+    /// How far from the range to look for its records [default: 1h, and up to 24h if records show
+    /// the need]
     #[arg(long, value_name = "DURATION")]
     upload_allowance: Option<String>,
     /// Count the run as complete although keys in another layout look like telemetry of the range
@@ -69,7 +77,8 @@ pub struct Job {
     /// Go on from progress that was made under other processors
     #[arg(long)]
     allow_changed_processors: bool,
-    /// Stop after so many records. Such a preview keeps no progress, so send it to - or to tables of its own
+    /// Stop after so many records. Such a preview keeps no progress, so send it to - or to tables
+    /// of its own
     #[arg(long, value_name = "RECORDS", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
     /// Send at most so many records a second
@@ -90,7 +99,8 @@ pub struct Job {
     /// Agree to pay for reading a bucket whose owner asks for that
     #[arg(long)]
     requester_pays: bool,
-    /// The region to ask first; a bucket in another is followed [default: the AWS environment's, else us-east-1]
+    /// The region to ask first; a bucket in another is followed [default: the AWS environment's,
+    /// else us-east-1]
     #[arg(long)]
     region: Option<String>,
     /// The address of an S3-compatible store [default: that of the AWS environment or profile]
@@ -125,10 +135,12 @@ impl From<SignalName> for Signal {
 pub struct Rehydrate {
     #[command(flatten)]
     job: Job,
-    /// Override one value of the config that --print-config shows, as in --set exporters.clickhouse.compress=zstd
+    /// Override one value of the config that --print-config shows, as in --set
+    /// exporters.clickhouse.compress=zstd
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
-    /// Forget this replay's progress in the chosen signals, for every range, and store everything again
+    /// Forget this replay's progress in the chosen signals, for every range, and store everything
+    /// again
     #[arg(long)]
     restart: bool,
     /// Write the outcome there as JSON
@@ -146,13 +158,22 @@ pub struct Rehydrate {
 }
 
 pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
-    let Rehydrate { job, set, restart, summary, dry_run, json, print_config } = command;
+    let Rehydrate {
+        job,
+        set,
+        restart,
+        summary,
+        dry_run,
+        json,
+        print_config,
+    } = command;
     if dry_run {
         return plan::of_replay(&Replay::new(&job, set)?, restart, json);
     }
     if job.into.is_none() {
         return Err(Usage(
-            "--into URL is missing: where should the records go? Try --into sqlite:replay.db".into(),
+            "--into URL is missing: where should the records go? Try --into sqlite:replay.db"
+                .into(),
         )
         .into());
     }
@@ -171,9 +192,19 @@ pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
         if replay.prints_records {
             signals::exit_with_reader();
         }
-        let audience = Audience { stdout_is_data: replay.prints_records, follows_progress: true };
-        let run = Run { sources: &replay.sources, restart, keep_running: false, audience };
-        let summary = run.to_end(loaded, || replay.state.iter().for_each(state::State::note_shards))?;
+        let audience = Audience {
+            stdout_is_data: replay.prints_records,
+            follows_progress: true,
+        };
+        let run = Run {
+            sources: &replay.sources,
+            restart,
+            keep_running: false,
+            audience,
+        };
+        let summary = run.to_end(loaded, || {
+            replay.state.iter().for_each(state::State::note_shards)
+        })?;
         audience.tell(replay.conclusion(&summary));
         Ok(summary)
     })

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use freshet_config::InvalidValue;
 use freshet_archive::time::parse_time;
+use freshet_config::InvalidValue;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 
@@ -18,11 +18,13 @@ pub struct Moment {
 impl Moment {
     pub fn parse(text: &str, now: Timestamp) -> Result<Self, InvalidValue> {
         let typed = text.trim();
-        let absolute =
-            since_epoch(typed).or_else(|| relative(typed, now)).unwrap_or_else(|| dated(typed, now));
+        let absolute = since_epoch(typed)
+            .or_else(|| relative(typed, now))
+            .unwrap_or_else(|| dated(typed, now));
         let period = parse_time(&absolute).map_err(|_| {
             format!(
-                "{text:?} is not a time; write 2024-03-01, '2024-03-01 13:00', 'today 13:00', 2024-03-01T13:00:00+02:00 or '3h ago'"
+                "{text:?} is not a time; write 2024-03-01, '2024-03-01 13:00', 'today 13:00', \
+                 2024-03-01T13:00:00+02:00 or '3h ago'"
             )
         })?;
         Ok(Self { absolute, period })
@@ -33,15 +35,21 @@ impl Moment {
 fn since_epoch(text: &str) -> Option<String> {
     let count = text.parse().ok().filter(|count| *count > 0)?;
     match text.len() {
-        10 => Timestamp::from_second(count).ok().map(|time| time.to_string()),
-        13 => Timestamp::from_millisecond(count).ok().map(|time| format!("{time:.3}")),
+        10 => Timestamp::from_second(count)
+            .ok()
+            .map(|time| time.to_string()),
+        13 => Timestamp::from_millisecond(count)
+            .ok()
+            .map(|time| format!("{time:.3}")),
         _ => None,
     }
 }
 
 /// A day and any time of day, in ISO 8601's spelling.
 fn dated(text: &str, now: Timestamp) -> String {
-    let (day, clock) = text.split_once(' ').map_or((text, ""), |(day, clock)| (day, clock.trim()));
+    let (day, clock) = text
+        .split_once(' ')
+        .map_or((text, ""), |(day, clock)| (day, clock.trim()));
     let today = TimeZone::UTC.to_datetime(now).date();
     let day = match &*day.to_lowercase() {
         "today" => today.to_string(),
@@ -63,7 +71,15 @@ fn relative(text: &str, now: Timestamp) -> Option<String> {
     let time = match &*text {
         "now" => now,
         // An archive holds only the past, so `3h`, `-3h` and `now-3h` all mean `3h ago`.
-        _ => now.checked_sub(text.strip_prefix("now-").unwrap_or(&text).parse::<Span>().ok()?.abs()).ok()?,
+        _ => now
+            .checked_sub(
+                text.strip_prefix("now-")
+                    .unwrap_or(&text)
+                    .parse::<Span>()
+                    .ok()?
+                    .abs(),
+            )
+            .ok()?,
     };
     Some(time.strftime("%FT%TZ").to_string())
 }
@@ -73,12 +89,23 @@ mod tests {
     use super::*;
 
     fn absolute(text: &str) -> Result<String, String> {
-        Ok(Moment::parse(text, "2024-03-01T13:00:05.5Z".parse().unwrap()).map(|moment| moment.absolute)?)
+        Ok(
+            Moment::parse(text, "2024-03-01T13:00:05.5Z".parse().unwrap())
+                .map(|moment| moment.absolute)?,
+        )
     }
 
     #[test]
     fn relative_times_count_back_from_now() {
-        for text in ["3h ago", " 3 Hours ago", "180 minutes ago", "2h 60m ago", "3h", "-3h", "now-3h"] {
+        for text in [
+            "3h ago",
+            " 3 Hours ago",
+            "180 minutes ago",
+            "2h 60m ago",
+            "3h",
+            "-3h",
+            "now-3h",
+        ] {
             assert_eq!(absolute(text).unwrap(), "2024-03-01T10:00:05Z", "{text}");
         }
         assert_eq!(absolute("2d ago").unwrap(), "2024-02-28T13:00:05Z");
@@ -112,7 +139,10 @@ mod tests {
             "",
             "99999 years ago",
         ] {
-            assert!(absolute(text).unwrap_err().contains("is not a time"), "{text}");
+            assert!(
+                absolute(text).unwrap_err().contains("is not a time"),
+                "{text}"
+            );
         }
     }
 }

@@ -11,9 +11,13 @@ pub fn receiver(job: &Job) -> Result<(&'static str, Value), Failure> {
     match job.source.split_once("://") {
         None => in_directory(job, &job.source),
         Some(("file", path)) => in_directory(job, path),
-        Some((scheme, rest)) if ["s3", "s3a"].contains(&&*scheme.to_lowercase()) => in_bucket(job, rest),
+        Some((scheme, rest)) if ["s3", "s3a"].contains(&&*scheme.to_lowercase()) => {
+            in_bucket(job, rest)
+        }
         Some(_) => Err(Usage(
-            "the source is s3://BUCKET/PREFIX or a directory; the address of an S3-compatible store goes in --endpoint".into(),
+            "the source is s3://BUCKET/PREFIX or a directory; the address of an S3-compatible \
+             store goes in --endpoint"
+                .into(),
         )
         .into()),
     }
@@ -27,14 +31,19 @@ fn in_directory(job: &Job, path: &str) -> Result<(&'static str, Value), Failure>
         || job.requester_pays
     {
         return Err(Usage(
-            "--role-arn, --region, --endpoint, --anonymous and --requester-pays are for a source that begins with s3://".into(),
+            "--role-arn, --region, --endpoint, --anonymous and --requester-pays are for a source \
+             that begins with s3://"
+                .into(),
         )
         .into());
     }
     let directory = std::fs::canonicalize(path).map_err(|error| {
         format!("cannot read the directory {path}: {error}; a bucket is written s3://BUCKET/PREFIX")
     })?;
-    Ok(("filerehydration", json!({"directory": super::config::path_value(&directory)?})))
+    Ok((
+        "filerehydration",
+        json!({"directory": super::config::path_value(&directory)?}),
+    ))
 }
 
 fn in_bucket(job: &Job, path: &str) -> Result<(&'static str, Value), Failure> {
@@ -45,7 +54,11 @@ fn in_bucket(job: &Job, path: &str) -> Result<(&'static str, Value), Failure> {
         )
         .into());
     }
-    if job.endpoint.as_ref().is_some_and(|endpoint| !endpoint.contains("://")) {
+    if job
+        .endpoint
+        .as_ref()
+        .is_some_and(|endpoint| !endpoint.contains("://"))
+    {
         return Err(Usage("--endpoint must begin with http:// or https://".into()).into());
     }
     let (region, has_endpoint) = aws_environment()?;
@@ -66,7 +79,9 @@ fn in_bucket(job: &Job, path: &str) -> Result<(&'static str, Value), Failure> {
 
 #[cfg(feature = "s3")]
 fn aws_environment() -> Result<(String, bool), Failure> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let environment = runtime.block_on(freshet_archive::AwsEnvironment::load())?;
     Ok((environment.region, environment.has_endpoint))
 }

@@ -21,23 +21,41 @@ impl Target {
     /// Stands in where a plan names no target.
     pub fn nowhere() -> Self {
         let exporters = vec![("debug".to_owned(), json!({})); Signal::OTLP.len()];
-        Self { kind: "debug", name: "nowhere".to_owned(), exporters }
+        Self {
+            kind: "debug",
+            name: "nowhere".to_owned(),
+            exporters,
+        }
     }
 
     pub fn parse(text: &str, table_prefix: Option<&str>) -> Result<Self, InvalidValue> {
         let registry = freshet::component::built_in();
         let prefix = table_prefix.unwrap_or_default();
-        if !prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        if !prefix
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        {
             return Err("--table-prefix takes letters, digits and _".into());
         }
-        let mut target = Self { exporters: Vec::new(), ..Self::nowhere() };
+        let mut target = Self {
+            exporters: Vec::new(),
+            ..Self::nowhere()
+        };
         for signal in Signal::OTLP {
-            let url = TargetUrl { text: text.trim(), signal, table_prefix: prefix };
+            let url = TargetUrl {
+                text: text.trim(),
+                signal,
+                table_prefix: prefix,
+            };
             let (kind, found) = read(&registry, &url).map_err(|why| format!("--into: {why}"))?;
             if table_prefix.is_some() && !found.has_tables {
                 return Err("--table-prefix needs a target that has tables".into());
             }
-            let id = if found.is_per_signal { format!("{kind}/{signal}") } else { kind.to_owned() };
+            let id = if found.is_per_signal {
+                format!("{kind}/{signal}")
+            } else {
+                kind.to_owned()
+            };
             target.kind = kind;
             target.name = escape::line(&found.name).to_string();
             target.exporters.push((id, found.settings));
@@ -63,8 +81,17 @@ fn read(
             return Ok((factory.name, target));
         }
     }
-    let scheme = url.text.split(':').next().unwrap_or_default().to_lowercase();
-    match registry.left_out.iter().find(|left_out| left_out.schemes.contains(&scheme.as_str())) {
+    let scheme = url
+        .text
+        .split(':')
+        .next()
+        .unwrap_or_default()
+        .to_lowercase();
+    match registry
+        .left_out
+        .iter()
+        .find(|left_out| left_out.schemes.contains(&scheme.as_str()))
+    {
         Some(left_out) => Err(format!("{scheme}: {}", left_out.advice()).into()),
         None => Err(FORMS.into()),
     }
@@ -82,22 +109,56 @@ mod tests {
     fn each_form_names_its_exporter_and_address() {
         for (text, id, url) in [
             ("clickhouse://db", "clickhouse", "http://db:8123"),
-            ("ClickHouse://db:18123/otel/", "clickhouse", "http://db:18123/otel"),
+            (
+                "ClickHouse://db:18123/otel/",
+                "clickhouse",
+                "http://db:18123/otel",
+            ),
             ("clickhouse://db/default", "clickhouse", "http://db:8123"),
-            ("clickhouse://db:9000/otel", "clickhouse", "clickhouse://db:9000/otel"),
+            (
+                "clickhouse://db:9000/otel",
+                "clickhouse",
+                "clickhouse://db:9000/otel",
+            ),
             ("clickhouse://db:8443", "clickhouse", "https://db:8443"),
             ("clickhouses://[::1]", "clickhouse", "https://[::1]:8443"),
-            ("clickhouse://db?password=a@b", "clickhouse", "http://db:8123?password=a@b"),
-            ("mysql://db/otel?tls=true", "mysql", "mysql://db:3306/otel?tls=true"),
-            ("griddb://a:b@db/main", "griddb/logs", "http://db:8081/griddb/v2/main/dbs/public"),
-            ("griddbs://a:b@db/griddb/v2/main/dbs/x", "griddb/logs", "https://db:443/griddb/v2/main/dbs/x"),
-            ("http://gateway:4318/v1/logs", "otlp_http", "http://gateway:4318"),
+            (
+                "clickhouse://db?password=a@b",
+                "clickhouse",
+                "http://db:8123?password=a@b",
+            ),
+            (
+                "mysql://db/otel?tls=true",
+                "mysql",
+                "mysql://db:3306/otel?tls=true",
+            ),
+            (
+                "griddb://a:b@db/main",
+                "griddb/logs",
+                "http://db:8081/griddb/v2/main/dbs/public",
+            ),
+            (
+                "griddbs://a:b@db/griddb/v2/main/dbs/x",
+                "griddb/logs",
+                "https://db:443/griddb/v2/main/dbs/x",
+            ),
+            (
+                "http://gateway:4318/v1/logs",
+                "otlp_http",
+                "http://gateway:4318",
+            ),
             ("http://gateway:4317", "otlp_grpc", "http://gateway:4317"),
             ("grpcs://gateway", "otlp_grpc", "https://gateway:4317"),
         ] {
             let (found, settings) = exporter(text);
             assert_eq!(
-                (&*found, settings.get("url").unwrap_or(&settings["endpoint"]).as_str()),
+                (
+                    &*found,
+                    settings
+                        .get("url")
+                        .unwrap_or(&settings["endpoint"])
+                        .as_str()
+                ),
                 (id, Some(url))
             );
         }
@@ -112,9 +173,13 @@ mod tests {
             ("$HOME$$", "$$HOME$$$$"),
             ("${env:PW}", "${env:PW}"),
         ] {
-            let target = Target::parse(&format!("mysql://${{env:U}}:{written}@db/otel"), None).unwrap();
+            let target =
+                Target::parse(&format!("mysql://${{env:U}}:{written}@db/otel"), None).unwrap();
             assert_eq!(
-                (&target.exporters[0].1["username"], &target.exporters[0].1["password"]),
+                (
+                    &target.exporters[0].1["username"],
+                    &target.exporters[0].1["password"]
+                ),
                 (&json!("${env:U}"), &json!(meant))
             );
             assert_eq!(target.name, "mysql://db/otel");
@@ -128,7 +193,14 @@ mod tests {
             "http://u:hunter2@db",
             "hunter2",
         ] {
-            assert!(!Target::parse(text, None).err().unwrap().0.contains("hunter2"), "{text}");
+            assert!(
+                !Target::parse(text, None)
+                    .err()
+                    .unwrap()
+                    .0
+                    .contains("hunter2"),
+                "{text}"
+            );
         }
     }
 }

@@ -1,4 +1,5 @@
-//! OTLP in, S3, rehydration, ClickHouse. The tables must equal those that `column_values` checks, column by column.
+//! OTLP in, S3, rehydration, ClickHouse. The tables must equal those that `column_values` checks,
+//! column by column.
 
 use std::fs;
 use std::io::Read;
@@ -37,9 +38,17 @@ fn send_testdata(agent: &Agent) {
             _ => body = stored,
         }
         let signal = file.rsplit_once('/').unwrap().1.split_once('_').unwrap().0;
-        let kind =
-            if file.contains(".json") { otlp::JSON } else { ("content-type", "application/x-protobuf") };
-        let answer = otlp::request(agent.http, ("POST", &format!("/v1/{signal}")), &[kind], &body);
+        let kind = if file.contains(".json") {
+            otlp::JSON
+        } else {
+            ("content-type", "application/x-protobuf")
+        };
+        let answer = otlp::request(
+            agent.http,
+            ("POST", &format!("/v1/{signal}")),
+            &[kind],
+            &body,
+        );
         assert_eq!(answer.unwrap().status(), 200, "{file}");
     }
 }
@@ -48,7 +57,9 @@ fn send_testdata(agent: &Agent) {
 fn rows_from(job: &mut Job) -> [Vec<String>; 7] {
     let database = Database::new();
     let output = job.exporter("clickhouse", database.exporter()).run();
-    output.exits(0).prints("delivered 8 log records, 6 metric points, 5 spans");
+    output
+        .exits(0)
+        .prints("delivered 8 log records, 6 metric points, 5 spans");
     TABLES.map(|table| {
         let text = database.query(&format!("SELECT * FROM {table} FORMAT JSONEachRow"));
         let mut rows = Vec::from_iter(text.lines().map(str::to_owned));
@@ -61,9 +72,10 @@ fn rows_from(job: &mut Job) -> [Vec<String>; 7] {
 fn every_value_of_all_three_signals_comes_back() {
     let expected = rows_from(&mut Job::replay(&*project_path("testdata/archive")));
     assert_eq!(expected.each_ref().map(Vec::len), [8, 5, 2, 1, 1, 1, 1]);
-    for (marshaler, compression, partition_by) in
-        [("otlp_json", "gzip", "upload_time"), ("otlp_proto", "zstd", "record_time")]
-    {
+    for (marshaler, compression, partition_by) in [
+        ("otlp_json", "gzip", "upload_time"),
+        ("otlp_proto", "zstd", "record_time"),
+    ] {
         let bucket = Bucket::new();
         let began = Timestamp::now();
         let mut job = otlp::job(json!({"awss3": exporter(&bucket)}));
@@ -76,7 +88,9 @@ fn every_value_of_all_three_signals_comes_back() {
         let mut replay = Job::replay(&bucket);
         if partition_by == "upload_time" {
             let ended = Timestamp::now() + SignedDuration::from_secs(1);
-            replay.receiver(json!({"starting_time": began.to_string(), "ending_time": ended.to_string()}));
+            replay.receiver(
+                json!({"starting_time": began.to_string(), "ending_time": ended.to_string()}),
+            );
         }
         assert_eq!(rows_from(&mut replay), expected, "{marshaler}");
     }

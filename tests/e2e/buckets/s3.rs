@@ -27,10 +27,18 @@ fn deleting(s3: &MockS3) -> Job {
 #[test]
 fn the_role_is_assumed_and_signs_every_s3_request() {
     let s3 = MockS3::holding(log_objects(2, 1));
-    assuming_the_role(&s3).run().exits(0).prints("2 objects deleted").never_says(SECRET_KEY);
+    assuming_the_role(&s3)
+        .run()
+        .exits(0)
+        .prints("2 objects deleted")
+        .never_says(SECRET_KEY);
     assert!(s3.count(Op::AssumeRole, ROLE) > 0);
     for call in s3.calls() {
-        let expected = if call.op == Op::AssumeRole { ACCESS_KEY } else { ASSUMED_ACCESS_KEY };
+        let expected = if call.op == Op::AssumeRole {
+            ACCESS_KEY
+        } else {
+            ASSUMED_ACCESS_KEY
+        };
         assert_eq!(call.signer, expected, "{call:?}");
     }
 }
@@ -40,18 +48,31 @@ fn a_refused_role_stops_the_start_and_the_base_credentials_are_not_used() {
     let s3 = MockS3::holding(log_objects(1, 1));
     s3.inject(Op::AssumeRole, "", Fault::DENIED);
     assuming_the_role(&s3).run().exits(1).says("AccessDenied");
-    assert!(s3.calls().iter().all(|call| call.op == Op::AssumeRole), "{:?}", s3.calls());
+    assert!(
+        s3.calls().iter().all(|call| call.op == Op::AssumeRole),
+        "{:?}",
+        s3.calls()
+    );
 }
 
 #[test]
 fn a_missing_bucket_or_directory_or_a_wrong_secret_stops_the_start() {
     let bucket = Bucket::new();
-    Job::replay(&bucket).receiver(json!({"s3_bucket": "not-there"})).run().exits(1).says("not-there");
-    Job::replay(std::path::Path::new("not-there")).run().exits(1).says("not-there");
-    (Job::replay(&bucket).env("AWS_SECRET_ACCESS_KEY", "mistyped-secret").run())
+    Job::replay(&bucket)
+        .receiver(json!({"s3_bucket": "not-there"}))
+        .run()
         .exits(1)
-        .says("SignatureDoesNotMatch")
-        .never_says("mistyped-secret");
+        .says("not-there");
+    Job::replay(std::path::Path::new("not-there"))
+        .run()
+        .exits(1)
+        .says("not-there");
+    (Job::replay(&bucket)
+        .env("AWS_SECRET_ACCESS_KEY", "mistyped-secret")
+        .run())
+    .exits(1)
+    .says("SignatureDoesNotMatch")
+    .never_says("mistyped-secret");
 }
 
 #[test]
@@ -71,7 +92,10 @@ fn poll_timeout_ends_a_download_that_never_answers() {
     let s3 = MockS3::holding(log_objects(2, 1));
     s3.inject(Op::Get, "minute=00", Fault::Stall);
     let mut job = Job::replay(&s3);
-    job.receiver(json!({"poll_timeout": "1s"})).run().exits(3).undelivered(&key("13:00", "logs_1.json"));
+    job.receiver(json!({"poll_timeout": "1s"}))
+        .run()
+        .exits(3)
+        .undelivered(&key("13:00", "logs_1.json"));
     assert_eq!(job.seqs(), [1]);
 }
 
@@ -93,10 +117,17 @@ fn delete_on_read_deletes_what_it_delivered_and_nothing_else() {
     let database = Database::new();
     log_objects(5, 10).for_each(|(key, object)| bucket.put(&key, object));
     let mut job = Job::replay(&bucket);
-    job.receiver(json!({"delete_on_read": true})).exporter("clickhouse", database.exporter());
-    job.range("13:01", "13:03").run().exits(0).prints("3 objects deleted");
+    job.receiver(json!({"delete_on_read": true}))
+        .exporter("clickhouse", database.exporter());
+    job.range("13:01", "13:03")
+        .run()
+        .exits(0)
+        .prints("3 objects deleted");
     assert_eq!(database.seqs(), each_once(10..40));
-    assert_eq!(bucket.keys(), [key("13:00", "logs_1.json"), key("13:04", "logs_1.json")]);
+    assert_eq!(
+        bucket.keys(),
+        [key("13:00", "logs_1.json"), key("13:04", "logs_1.json")]
+    );
 }
 
 #[test]
@@ -104,7 +135,10 @@ fn delete_on_read_works_on_a_directory() {
     let directory = tempfile::tempdir().unwrap();
     log_objects(3, 1).for_each(|(key, object)| write_file(&directory.path().join(key), object));
     let mut job = Job::replay(directory.path());
-    job.receiver(json!({"delete_on_read": true})).range("13:00", "13:01").run().exits(0);
+    job.receiver(json!({"delete_on_read": true}))
+        .range("13:00", "13:01")
+        .run()
+        .exits(0);
     assert_eq!(job.seqs(), [0, 1]);
     assert_eq!(files_below(directory.path()), [key("13:02", "logs_1.json")]);
 }
@@ -115,7 +149,10 @@ fn a_refused_delete_is_reported_and_tried_again_without_resending() {
     let stubborn = key("13:01", "logs_1.json");
     s3.inject(Op::Delete, &stubborn, Fault::DENIED);
     let job = deleting(&s3);
-    job.run().prints("2 objects deleted").says(&stubborn).says("AccessDenied");
+    job.run()
+        .prints("2 objects deleted")
+        .says(&stubborn)
+        .says("AccessDenied");
     assert_eq!(s3.keys(), [stubborn]);
 
     s3.heal();
@@ -148,10 +185,15 @@ fn objects_are_deleted_only_if_they_are_in_the_present_destination() {
     job.run().exits(0);
     std::fs::rename(job.path("freshet.db"), job.path("moved.db")).unwrap();
 
-    job.receiver(json!({"delete_on_read": true})).run().exits(3).prints("2 objects NOT IN THIS DESTINATION");
+    job.receiver(json!({"delete_on_read": true}))
+        .run()
+        .exits(3)
+        .prints("2 objects NOT IN THIS DESTINATION");
     assert_eq!(s3.keys().len(), 2);
 
-    job.run_with(&["--config", "config.yaml", "--restart"]).exits(0).prints("2 objects deleted");
+    job.run_with(&["--config", "config.yaml", "--restart"])
+        .exits(0)
+        .prints("2 objects deleted");
     assert_eq!((job.seqs(), s3.keys().len()), (vec![0, 1], 0));
 }
 
@@ -159,18 +201,21 @@ fn objects_are_deleted_only_if_they_are_in_the_present_destination() {
 fn objects_that_went_only_to_the_debug_exporter_are_kept() {
     let s3 = MockS3::holding(log_objects(2, 1));
     let mut job = Job::replay(&s3);
-    job.receiver(json!({"delete_on_read": true})).exporter("debug", json!({}));
+    job.receiver(json!({"delete_on_read": true}))
+        .exporter("debug", json!({}));
     job.run().exits(0).prints("2 objects kept");
     assert_eq!(s3.keys().len(), 2);
 }
 
-/// The credentials file is rewritten during the listing, and the first `op` is told that the old key has expired.
+/// The credentials file is rewritten during the listing, and the first `op` is told that the old
+/// key has expired.
 fn renews_credentials_that_expire_at(op: Op) {
     let s3 = MockS3::holding(log_objects(1, 1));
     s3.inject_times(1, Op::List, "", Fault::Stall);
     s3.inject_times(1, op, "", Fault::Error(400, "ExpiredToken"));
     let mut job = deleting(&s3);
-    job.env("AWS_ACCESS_KEY_ID", "").env("AWS_SECRET_ACCESS_KEY", "");
+    job.env("AWS_ACCESS_KEY_ID", "")
+        .env("AWS_SECRET_ACCESS_KEY", "");
     let issue = |key: &str| {
         job.write(
             ".aws/credentials",
@@ -184,7 +229,11 @@ fn renews_credentials_that_expire_at(op: Op) {
     issue("NEW");
     s3.release();
     run.wait().exits(0).prints("1 object deleted");
-    let signers = s3.calls().into_iter().filter(|call| call.op == op).map(|call| call.signer);
+    let signers = s3
+        .calls()
+        .into_iter()
+        .filter(|call| call.op == op)
+        .map(|call| call.signer);
     assert_eq!(Vec::from_iter(signers), ["OLD", "NEW"]);
     assert_eq!(job.seqs(), [0]);
 }
@@ -215,7 +264,10 @@ fn objects_in_cold_storage_or_gone_are_named_and_counted_and_a_restored_one_is_r
     s3.release();
 
     let output = run.wait();
-    output.exits(3).prints("2 objects in cold storage").prints("1 object vanished");
+    output
+        .exits(3)
+        .prints("2 objects in cold storage")
+        .prints("1 object vanished");
     for key in [&cold, &colder, &gone] {
         output.undelivered(key);
     }
@@ -232,7 +284,10 @@ fn objects_are_kept_when_the_table_that_took_them_has_been_emptied() {
     let database = Database::new();
     let mut into_clickhouse = Job::replay(&s3);
     let into_sqlite = Job::replay(&s3);
-    into_clickhouse.exporter("clickhouse", database.exporter()).run().exits(0);
+    into_clickhouse
+        .exporter("clickhouse", database.exporter())
+        .run()
+        .exits(0);
     into_sqlite.run().exits(0);
     database.query("TRUNCATE TABLE otel_logs");
     into_sqlite.column::<i64>("DELETE FROM otel_logs RETURNING 1");

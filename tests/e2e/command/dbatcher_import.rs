@@ -41,17 +41,26 @@ fn import_in(job: &mut Job, toml: impl AsRef<[u8]>, args: &[&str]) -> Output {
     output
 }
 
-/// Imports, checks that the result is valid and that every note is in both places, and returns the result.
+/// Imports, checks that the result is valid and that every note is in both places, and returns the
+/// result.
 #[track_caller]
 fn import(toml: &str, args: &[&str]) -> (Value, Output) {
     let mut job = Job::empty();
     let output = import_in(&mut job, toml, args);
     output.exits(0);
-    job.run_with(&["validate", "--config", "imported.yaml"]).exits(0);
+    job.run_with(&["validate", "--config", "imported.yaml"])
+        .exits(0);
     let after = |text: &str, lead| {
-        Vec::from_iter(text.lines().filter_map(|line| line.strip_prefix(lead)).map(String::from))
+        Vec::from_iter(
+            text.lines()
+                .filter_map(|line| line.strip_prefix(lead))
+                .map(String::from),
+        )
     };
-    assert_eq!(after(&output.stdout, "# - "), after(&output.stderr, "note: "));
+    assert_eq!(
+        after(&output.stdout, "# - "),
+        after(&output.stderr, "note: ")
+    );
     (serde_yaml::from_str(&output.stdout).unwrap(), output)
 }
 
@@ -62,7 +71,11 @@ fn clickhouse_at(dsn: &str) -> String {
 #[test]
 fn the_example_is_translated_whole() {
     let (config, output) = import(EXAMPLE, &[]);
-    let exporters = ["clickhouse/first-clickhouse", "mysql/second-mysql", "debug/third-dummy"];
+    let exporters = [
+        "clickhouse/first-clickhouse",
+        "mysql/second-mysql",
+        "debug/third-dummy",
+    ];
     let expected = json!({
         "receivers": {
             "dbatcher/first-http": {"endpoint": "0.0.0.0:8124", "error_log": {"path": "error.log", "pretty_print": true}},
@@ -81,11 +94,18 @@ fn the_example_is_translated_whole() {
         "service": {"pipelines": {"rows": {"receivers": ["dbatcher/first-http"], "exporters": exporters}}},
     });
     assert_eq!(config, expected);
-    output.says("line 1: pprof_http_bind: ").says("ignored `user`").says("HTTP interface").says("--timezone");
+    output
+        .says("line 1: pprof_http_bind: ")
+        .says("ignored `user`")
+        .says("HTTP interface")
+        .says("--timezone");
 
     let from_windows = format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n"));
     assert_eq!(import(&from_windows, &[]).1.stdout, output.stdout);
-    assert_eq!(import(&EXAMPLE.replace("type =", "Type ="), &[]).0, expected);
+    assert_eq!(
+        import(&EXAMPLE.replace("type =", "Type ="), &[]).0,
+        expected
+    );
 }
 
 #[test]
@@ -104,7 +124,10 @@ fn a_native_dsn_means_what_it_meant_to_dbatcher() {
         .says("`read_timeout`")
         .says("an account before the host")
         .says("insert_timeout_ms");
-    assert!(!output.stderr.contains("a&b") && !output.stderr.contains("a%26b"), "{output}");
+    assert!(
+        !output.stderr.contains("a&b") && !output.stderr.contains("a%26b"),
+        "{output}"
+    );
 }
 
 #[test]
@@ -119,14 +142,23 @@ fn odd_names_make_distinct_ids_and_cannot_leave_their_comments() {
         "ж",
         &"n".repeat(2000),
     ];
-    let inserters =
-        names.map(|name| format!("[inserters.\"{name}\"]\ntype = 'dummy'\n\"{name}\" = 1\n")).concat();
-    let (config, output) =
-        import(&format!("colour = 1\n{RECEIVER}{}{inserters}", RECEIVER.replace(".in", ".other")), &[]);
+    let inserters = names
+        .map(|name| format!("[inserters.\"{name}\"]\ntype = 'dummy'\n\"{name}\" = 1\n"))
+        .concat();
+    let (config, output) = import(
+        &format!(
+            "colour = 1\n{RECEIVER}{}{inserters}",
+            RECEIVER.replace(".in", ".other")
+        ),
+        &[],
+    );
     assert_eq!(config.as_object().unwrap().len(), 3);
     assert_eq!(config["receivers"].as_object().unwrap().len(), 2);
     assert_eq!(config["exporters"].as_object().unwrap().len(), names.len());
-    assert_eq!(output.stderr.matches("ignored this key").count(), names.len() + 1);
+    assert_eq!(
+        output.stderr.matches("ignored this key").count(),
+        names.len() + 1
+    );
     output.says("line 1: colour: ");
 }
 
@@ -139,15 +171,30 @@ fn a_config_without_inserters_says_that_it_stores_nothing() {
 fn mistakes_are_named_with_their_line_and_without_their_value() {
     let deep = format!("a = {}", "[".repeat(100_000));
     let cases: [(Vec<u8>, &str); 11] = [
-        (format!("{RECEIVER}dsn = \"hunter2\n").into(), "line 4: not valid TOML"),
-        (RECEIVER.replace("http", "grpc").into(), "line 2: receivers.in.type: expected"),
-        (RECEIVER.replace(":8124", "").into(), "line 3: receivers.in.bind: expected HOST:PORT"),
+        (
+            format!("{RECEIVER}dsn = \"hunter2\n").into(),
+            "line 4: not valid TOML",
+        ),
+        (
+            RECEIVER.replace("http", "grpc").into(),
+            "line 2: receivers.in.type: expected",
+        ),
+        (
+            RECEIVER.replace(":8124", "").into(),
+            "line 3: receivers.in.bind: expected HOST:PORT",
+        ),
         (
             format!("{RECEIVER}[inserters.db]\ntype = 'mysql'").into(),
             "line 4: inserters.db: `dsn` is missing",
         ),
-        (format!("{RECEIVER}[inserters.db]\ntype = 'oracle'").into(), "line 5: inserters.db.type: expected"),
-        (clickhouse_at("db?password=hunter2").into(), "line 6: inserters.db.dsn: "),
+        (
+            format!("{RECEIVER}[inserters.db]\ntype = 'oracle'").into(),
+            "line 5: inserters.db.type: expected",
+        ),
+        (
+            clickhouse_at("db?password=hunter2").into(),
+            "line 6: inserters.db.dsn: ",
+        ),
         (
             (clickhouse_at("tcp://db") + "max_connections = '2'").into(),
             "line 7: inserters.db.max_connections: expected",
@@ -159,11 +206,24 @@ fn mistakes_are_named_with_their_line_and_without_their_value() {
     ];
     for (toml, expected) in cases {
         let output = import_in(&mut Job::empty(), toml, &[]);
-        assert_eq!(output.exits(1).says("config.toml: ").says(expected).never_says("hunter2").stdout, "");
+        assert_eq!(
+            output
+                .exits(1)
+                .says("config.toml: ")
+                .says(expected)
+                .never_says("hunter2")
+                .stdout,
+            ""
+        );
     }
-    import_in(&mut Job::empty(), RECEIVER, &["--timezone", "Mars/Olympus"]).exits(1).says("Mars/Olympus");
+    import_in(&mut Job::empty(), RECEIVER, &["--timezone", "Mars/Olympus"])
+        .exits(1)
+        .says("Mars/Olympus");
     let refused = format!("{RECEIVER}[inserters.db]\ntype = 'mysql'\ndsn = 'no slash'");
-    import_in(&mut Job::empty(), refused, &[]).exits(1).prints("no slash").says("needs editing");
+    import_in(&mut Job::empty(), refused, &[])
+        .exits(1)
+        .prints("no slash")
+        .says("needs editing");
 }
 
 #[test]
@@ -180,16 +240,26 @@ fn an_imported_config_runs_and_reads_dates_as_dbatcher_did() {
     let toml = format!(
         "{}[inserters.my]\ntype = 'mysql'\ndsn = '{user}:{password}@tcp({})/{user}'\n\
          [inserters.none]\ntype = 'dummy'\n[insert_error_logger]\npath = '$HOME.log'",
-        clickhouse_at(&format!("tcp://127.0.0.1:9000?database={}", clickhouse.name)),
+        clickhouse_at(&format!(
+            "tcp://127.0.0.1:9000?database={}",
+            clickhouse.name
+        )),
         mysql.address(),
     );
     let mut job = Job::empty();
-    import_in(&mut job, toml.replace("localhost:8124", &address.to_string()), &[]).exits(0);
+    import_in(
+        &mut job,
+        toml.replace("localhost:8124", &address.to_string()),
+        &[],
+    )
+    .exits(0);
 
     // The test server is not on ClickHouse's usual port.
     job.config(json!({"exporters": {"clickhouse/db": clickhouse.exporter()}}))
         .tune_exporter(json!({"database": null}));
-    let running = job.env("TZ", "Pacific/Chatham").start_with(&["-c", "imported.yaml", "-c", "config.yaml"]);
+    let running =
+        job.env("TZ", "Pacific/Chatham")
+            .start_with(&["-c", "imported.yaml", "-c", "config.yaml"]);
     let batcher = Batcher::once_listening(running, address);
     batcher.send("t", "at", SYNC, r#"[["2021-09-29 12:00:00"]]"#);
     batcher.send("t", "at", HELD, r#"[["never"]]"#);

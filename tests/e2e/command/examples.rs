@@ -11,13 +11,16 @@ use crate::support::minio::Bucket;
 use crate::support::mock_s3::MockS3;
 use crate::support::project_path;
 
-/// A scratch directory that looks like the repository, with the variables that the examples ask for.
+/// A scratch directory that looks like the repository, with the variables that the examples ask
+/// for.
 fn checkout(bucket: &str) -> Job {
     let mut job = Job::empty();
     for folder in ["examples", "testdata"] {
         symlink(project_path(folder), job.path(folder)).unwrap();
     }
-    job.env("S3_BUCKET", bucket).env("FROM", "2024-03-01T13:00").env("TO", "2024-03-01T14:30");
+    job.env("S3_BUCKET", bucket)
+        .env("FROM", "2024-03-01T13:00")
+        .env("TO", "2024-03-01T14:30");
     job
 }
 
@@ -27,14 +30,32 @@ fn the_quickstart_fills_a_database_once_and_suggests_a_query_that_works() {
     let quickstart = ["--config", "examples/quickstart.yaml"];
     let first = job.run_with(&quickstart);
     first.exits(0).prints("filerehydration: read 7 objects");
-    first.prints("delivered 8 log records, 6 metric points, 5 spans").prints("freshet.db");
-    job.run_with(&quickstart).exits(0).prints("read 0 objects").prints("7 objects already done");
+    first
+        .prints("delivered 8 log records, 6 metric points, 5 spans")
+        .prints("freshet.db");
+    job.run_with(&quickstart)
+        .exits(0)
+        .prints("read 0 objects")
+        .prints("7 objects already done");
 
-    let suggested = first.stdout.split('\'').find(|part| part.starts_with("SELECT"));
+    let suggested = first
+        .stdout
+        .split('\'')
+        .find(|part| part.starts_with("SELECT"));
     let suggested = suggested.unwrap_or_else(|| panic!("no query to try: {first}"));
-    assert_ne!(job.column::<i64>(&format!("SELECT count(*) FROM ({suggested})")), [0]);
+    assert_ne!(
+        job.column::<i64>(&format!("SELECT count(*) FROM ({suggested})")),
+        [0]
+    );
 
-    let tables = ["logs", "traces", "metrics_gauge", "metrics_sum", "metrics_histogram", "metrics_summary"];
+    let tables = [
+        "logs",
+        "traces",
+        "metrics_gauge",
+        "metrics_sum",
+        "metrics_histogram",
+        "metrics_summary",
+    ];
     let count = |table| job.column::<i64>(&format!("SELECT count(*) FROM otel_{table}"))[0];
     assert_eq!(tables.map(count), [8, 5, 2, 1, 1, 1]);
     assert_eq!(
@@ -52,12 +73,21 @@ fn s3_to_clickhouse_runs() {
     let database = Database::new();
     bucket.upload(&project_path("testdata/archive"));
     let mut job = checkout(&bucket.name);
-    job.env("AWS_ENDPOINT_URL", bucket.receiver().1["endpoint"].as_str().unwrap());
+    job.env(
+        "AWS_ENDPOINT_URL",
+        bucket.receiver().1["endpoint"].as_str().unwrap(),
+    );
     let exporter = database.exporter();
-    for (variable, key) in
-        [("URL", "endpoint"), ("DATABASE", "database"), ("USER", "username"), ("PASSWORD", "password")]
-    {
-        job.env(&format!("CLICKHOUSE_{variable}"), exporter[key].as_str().unwrap());
+    for (variable, key) in [
+        ("URL", "endpoint"),
+        ("DATABASE", "database"),
+        ("USER", "username"),
+        ("PASSWORD", "password"),
+    ] {
+        job.env(
+            &format!("CLICKHOUSE_{variable}"),
+            exporter[key].as_str().unwrap(),
+        );
     }
     job.run_with(&[
         "--config",
@@ -96,18 +126,27 @@ const KEY: &str = "year=2023/month=10/day=01/hour=13/minute=30/logs_12345.json";
 /// Runs the basic configuration with one more `setting`, and `sections` before it.
 fn run_printed(job: &mut Job, s3: &MockS3, sections: &str, setting: &str) {
     let receiver = format!("{BASIC}    {setting}").replace('\n', "\n    ");
-    job.write("printed.yaml", format!("{sections}\nreceivers:{receiver}{PIPELINE}"));
+    job.write(
+        "printed.yaml",
+        format!("{sections}\nreceivers:{receiver}{PIPELINE}"),
+    );
     let without_waiting = "receivers.awss3rehydration.max_empty_polls=0";
     job.env("AWS_ENDPOINT_URL", &s3.endpoint());
-    job.run_with(&["--config", "printed.yaml", "--set", without_waiting]).exits(0);
+    job.run_with(&["--config", "printed.yaml", "--set", without_waiting])
+        .exits(0);
 }
 
 #[test]
 fn the_basic_root_folder_and_delete_on_read_configurations_run_as_printed() {
-    for (setting, seqs, left) in
-        [("", &[0, 1][..], 2), (r#"s3_prefix: "root""#, &[1], 2), ("delete_on_read: true", &[0, 1], 0)]
-    {
-        let s3 = MockS3::holding([(KEY.to_owned(), logs([0])), (format!("root/{KEY}"), logs([1]))]);
+    for (setting, seqs, left) in [
+        ("", &[0, 1][..], 2),
+        (r#"s3_prefix: "root""#, &[1], 2),
+        ("delete_on_read: true", &[0, 1], 0),
+    ] {
+        let s3 = MockS3::holding([
+            (KEY.to_owned(), logs([0])),
+            (format!("root/{KEY}"), logs([1])),
+        ]);
         let mut job = Job::empty();
         run_printed(&mut job, &s3, "", setting);
         assert_eq!(job.seqs(), seqs, "{setting}");

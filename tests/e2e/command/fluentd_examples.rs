@@ -24,7 +24,8 @@ const F: Row = ("21.112", 100);
 const G: Row = ("21.120", 200);
 
 fn put(container: &str, rows: &[Row]) -> (String, Value) {
-    let row = |(seconds, value): &Row| json!([format!("2018-09-20T12:08:{seconds}Z"), "gs_admin", value]);
+    let row =
+        |(seconds, value): &Row| json!([format!("2018-09-20T12:08:{seconds}Z"), "gs_admin", value]);
     (container.to_owned(), rows.iter().map(row).collect())
 }
 
@@ -52,7 +53,8 @@ enum Origin<'a> {
 }
 
 impl Rig {
-    /// `tuning` is for the GridDB exporter. The zone is that in which the plugin's manual was written.
+    /// `tuning` is for the GridDB exporter. The zone is that in which the plugin's manual was
+    /// written.
     fn start(origin: &Origin<'_>, containers: &[(&str, &str)], tuning: &[&str]) -> Self {
         let mut job = Job::empty();
         let database = GridDb::new();
@@ -61,25 +63,44 @@ impl Rig {
         }
         let yaml = match origin {
             Origin::Example(name) => {
-                std::fs::read_to_string(project_path(&format!("examples/fluentd-{name}.yaml"))).unwrap()
+                std::fs::read_to_string(project_path(&format!("examples/fluentd-{name}.yaml")))
+                    .unwrap()
             }
             Origin::Import(conf) => {
                 job.write("fluent.conf", conf);
-                job.run_with(&["import", "fluentd", "fluent.conf"]).exits(0).stdout.clone()
+                job.run_with(&["import", "fluentd", "fluent.conf"])
+                    .exits(0)
+                    .stdout
+                    .clone()
             }
         };
         job.env("TZ", "Asia/Bangkok").write("freshet.yaml", &yaml);
         let config: Value = serde_yaml::from_str(&yaml).unwrap();
-        let exporter =
-            config["exporters"].as_object().unwrap().keys().find(|id| id.starts_with("griddb")).unwrap();
+        let exporter = config["exporters"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .find(|id| id.starts_with("griddb"))
+            .unwrap();
         let host = format!("host={}", database.host());
-        let sets =
-            tuning.iter().copied().chain([&*host]).map(|set| format!("--set=exporters.{exporter}.{set}"));
+        let sets = tuning
+            .iter()
+            .copied()
+            .chain([&*host])
+            .map(|set| format!("--set=exporters.{exporter}.{set}"));
         let sets = Vec::from_iter(sets);
-        let mut args = vec!["--config=freshet.yaml", "--set=receivers.fluentforward.endpoint=127.0.0.1:0"];
+        let mut args = vec![
+            "--config=freshet.yaml",
+            "--set=receivers.fluentforward.endpoint=127.0.0.1:0",
+        ];
         args.extend(sets.iter().map(String::as_str));
         let mut running = job.start_with(&args);
-        Self { address: address(&mut running), running, database, _job: job }
+        Self {
+            address: address(&mut running),
+            running,
+            database,
+            _job: job,
+        }
     }
 
     fn send(&self, events: &[(&str, Row)]) {
@@ -88,13 +109,17 @@ impl Rig {
             json!({"col1": row[0], "col2": row[1], "col3": row[2]}).to_string()
         };
         let records = Vec::from_iter(events.iter().map(record));
-        let events = events.iter().zip(&records).map(|((tag, _), record)| (*tag, ANY_TIME, record.as_str()));
+        let events = events
+            .iter()
+            .zip(&records)
+            .map(|((tag, _), record)| (*tag, ANY_TIME, record.as_str()));
         send_with_logger(self.address, &Vec::from_iter(events));
     }
 
     #[track_caller]
     fn puts(&mut self, count: usize) -> Vec<(String, Value)> {
-        self.running.wait_until("the rows are put", |_| self.database.puts().len() >= count);
+        self.running
+            .wait_until("the rows are put", |_| self.database.puts().len() >= count);
         self.database.puts()
     }
 
@@ -103,7 +128,12 @@ impl Rig {
     fn stop(self) -> Vec<(String, Value)> {
         self.running.terminate();
         self.running.wait().exits(0);
-        assert!(self.database.calls().iter().all(|call| call.authorization == ADMIN));
+        assert!(
+            self.database
+                .calls()
+                .iter()
+                .all(|call| call.authorization == ADMIN)
+        );
         self.database.puts()
     }
 }
@@ -118,22 +148,35 @@ fn both(example: &str, conf: &str, check: impl Fn(&Origin<'_>) + Sync) {
 
 #[test]
 fn without_a_buffer_each_event_is_a_request() {
-    both("1-unbuffered", &griddb_match("griddb", "container_1", ""), |origin| {
-        let mut rig = Rig::start(origin, &[("container_1", COLUMNS)], &[]);
-        for (sent, row) in [A, B, C].into_iter().enumerate() {
-            rig.send(&[("other", D), ("griddb", row)]);
-            rig.puts(sent + 1);
-        }
-        assert_eq!(rig.stop(), [A, B, C].map(|row| put("container_1", &[row])));
-    });
+    both(
+        "1-unbuffered",
+        &griddb_match("griddb", "container_1", ""),
+        |origin| {
+            let mut rig = Rig::start(origin, &[("container_1", COLUMNS)], &[]);
+            for (sent, row) in [A, B, C].into_iter().enumerate() {
+                rig.send(&[("other", D), ("griddb", row)]);
+                rig.puts(sent + 1);
+            }
+            assert_eq!(rig.stop(), [A, B, C].map(|row| put("container_1", &[row])));
+        },
+    );
 }
 
 #[test]
 fn three_records_of_any_tags_fill_a_request() {
-    let conf = griddb_match("griddb_**", "container_1", &buffer("", "chunk_limit_records 3"));
+    let conf = griddb_match(
+        "griddb_**",
+        "container_1",
+        &buffer("", "chunk_limit_records 3"),
+    );
     both("2-record-limit", &conf, |origin| {
         let mut rig = Rig::start(origin, &[("container_1", COLUMNS)], &[]);
-        rig.send(&[("griddb_error", A), ("griddb_warning", B), ("griddb_warning", C), ("griddb_warning", D)]);
+        rig.send(&[
+            ("griddb_error", A),
+            ("griddb_warning", B),
+            ("griddb_warning", C),
+            ("griddb_warning", D),
+        ]);
         assert_eq!(rig.puts(1), [put("container_1", &[A, B, C])]);
         assert_eq!(rig.stop()[1..], [put("container_1", &[D])]);
     });
@@ -144,21 +187,38 @@ fn the_records_of_an_interval_share_a_request() {
     let conf = griddb_match("griddb_**", "container_1", &buffer("", "flush_interval 10"));
     both("3-flush-interval", &conf, |origin| {
         let mut rig = Rig::start(origin, &[("container_1", COLUMNS)], &[]);
-        rig.send(&[("griddb_error", A), ("griddb_warning", B), ("griddb_warning", C)]);
+        rig.send(&[
+            ("griddb_error", A),
+            ("griddb_warning", B),
+            ("griddb_warning", C),
+        ]);
         rig.puts(1);
         rig.send(&[("griddb_warning", E)]);
-        assert_eq!(rig.puts(2), [put("container_1", &[A, B, C]), put("container_1", &[E])]);
+        assert_eq!(
+            rig.puts(2),
+            [put("container_1", &[A, B, C]), put("container_1", &[E])]
+        );
     });
 }
 
 #[test]
 fn each_tag_has_its_container() {
-    let conf = griddb_match("griddb_**", "${tag}", &buffer(" tag", "chunk_limit_records 2"));
+    let conf = griddb_match(
+        "griddb_**",
+        "${tag}",
+        &buffer(" tag", "chunk_limit_records 2"),
+    );
     both("4-container-per-tag", &conf, |origin| {
         let error = "griddb_error";
         let warning = "griddb_warning";
         let mut rig = Rig::start(origin, &[(error, COLUMNS), (warning, COLUMNS)], &[]);
-        rig.send(&[(error, F), (error, G), (warning, B), (warning, C), (warning, D)]);
+        rig.send(&[
+            (error, F),
+            (error, G),
+            (warning, B),
+            (warning, C),
+            (warning, D),
+        ]);
         let mut puts = rig.puts(2);
         puts.sort_by(|one, other| one.0.cmp(&other.0));
         assert_eq!(puts, [put(error, &[F, G]), put(warning, &[B, C])]);
@@ -178,18 +238,38 @@ fn a_nested_field_is_stored_with_the_time_of_its_event() {
     </record>
 </filter>
 "#;
-    let conf =
-        filter.to_owned() + &griddb_match("griddb_**", "container_1", &buffer("", "chunk_limit_records 3"));
+    let conf = filter.to_owned()
+        + &griddb_match(
+            "griddb_**",
+            "container_1",
+            &buffer("", "chunk_limit_records 3"),
+        );
     both("5-nested", &conf, |origin| {
         // One record does not fill the buffer, and would wait a minute.
         let containers = [("container_1", "col1 TIMESTAMP, col2 STRING")];
         let mut rig = Rig::start(origin, &containers, &["buffer.flush_interval=100ms"]);
         let dstat = r#"{"hostname":"localhost","dstat":{"total_cpu_usage":
             {"usr":"9.813","sys":"2.013","idl":"87.527","wai":"0.631","hiq":"0.0","siq":"0.016"}}}"#;
-        send_with_logger(rig.address, &[("griddb_pc_status", (1_554_474_502, Some(918_000_000)), dstat)]);
-        assert_eq!(rig.puts(1)[0].1, json!([["2019-04-05T14:28:22.918Z", "9.813"]]));
-        send_with_logger(rig.address, &[("griddb_pc_status", (1_554_474_503, None), r#"{"dstat":{}}"#)]);
-        assert_eq!(rig.puts(2)[1].1, json!([["2019-04-05T14:28:23.000Z", null]]));
+        send_with_logger(
+            rig.address,
+            &[(
+                "griddb_pc_status",
+                (1_554_474_502, Some(918_000_000)),
+                dstat,
+            )],
+        );
+        assert_eq!(
+            rig.puts(1)[0].1,
+            json!([["2019-04-05T14:28:22.918Z", "9.813"]])
+        );
+        send_with_logger(
+            rig.address,
+            &[("griddb_pc_status", (1_554_474_503, None), r#"{"dstat":{}}"#)],
+        );
+        assert_eq!(
+            rig.puts(2)[1].1,
+            json!([["2019-04-05T14:28:23.000Z", null]])
+        );
     });
 }
 
@@ -206,26 +286,61 @@ fn seconds_become_true_utc_and_a_missing_field_null() {
   </record>
 </filter>
 "#;
-    both("transformer", &(filter.to_owned() + &griddb_match("griddb", "container_1", "")), |origin| {
-        let mut rig = Rig::start(origin, &[("container_1", COLUMNS)], &[]);
-        send_with_logger(
-            rig.address,
-            &[("griddb", ANY_TIME, r#"{"author":"gs_admin","date":1537420099,"data":10}"#)],
-        );
-        assert_eq!(rig.puts(1)[0].1, json!([["2018-09-20T05:08:19.000Z", "gs_admin", 10]]));
-        send_with_logger(rig.address, &[("griddb", ANY_TIME, r#"{"author":"gs_admin","date":1537420100}"#)]);
-        assert_eq!(rig.puts(2)[1].1, json!([["2018-09-20T05:08:20.000Z", "gs_admin", null]]));
-    });
+    both(
+        "transformer",
+        &(filter.to_owned() + &griddb_match("griddb", "container_1", "")),
+        |origin| {
+            let mut rig = Rig::start(origin, &[("container_1", COLUMNS)], &[]);
+            send_with_logger(
+                rig.address,
+                &[(
+                    "griddb",
+                    ANY_TIME,
+                    r#"{"author":"gs_admin","date":1537420099,"data":10}"#,
+                )],
+            );
+            assert_eq!(
+                rig.puts(1)[0].1,
+                json!([["2018-09-20T05:08:19.000Z", "gs_admin", 10]])
+            );
+            send_with_logger(
+                rig.address,
+                &[(
+                    "griddb",
+                    ANY_TIME,
+                    r#"{"author":"gs_admin","date":1537420100}"#,
+                )],
+            );
+            assert_eq!(
+                rig.puts(2)[1].1,
+                json!([["2018-09-20T05:08:20.000Z", "gs_admin", null]])
+            );
+        },
+    );
 }
 
 const COUNTERS: [(Time, &str); 4] = [
-    ((1_387_450_860, None), r#"{"foo_count":100,"bar_count":200}"#),
-    ((1_387_450_920, None), r#"{"foo_count":700,"bar_count":1400}"#),
-    ((1_387_450_990, None), r#"{"foo_count":700,"bar_count":1470}"#),
-    ((1_387_451_050, None), r#"{"foo_count":1300,"bar_count":870}"#),
+    (
+        (1_387_450_860, None),
+        r#"{"foo_count":100,"bar_count":200}"#,
+    ),
+    (
+        (1_387_450_920, None),
+        r#"{"foo_count":700,"bar_count":1400}"#,
+    ),
+    (
+        (1_387_450_990, None),
+        r#"{"foo_count":700,"bar_count":1470}"#,
+    ),
+    (
+        (1_387_451_050, None),
+        r#"{"foo_count":1300,"bar_count":870}"#,
+    ),
 ];
-const QUICK_RETRIES: [&str; 2] =
-    ["retry_on_failure.initial_interval=20ms", "retry_on_failure.max_interval=50ms"];
+const QUICK_RETRIES: [&str; 2] = [
+    "retry_on_failure.initial_interval=20ms",
+    "retry_on_failure.max_interval=50ms",
+];
 
 fn rates(factor: i64) -> Value {
     json!([
@@ -257,7 +372,11 @@ fn chain(adjustment: &str, tuning: &[&str]) -> Rig {
 {}"#,
         griddb_match("derive.foo.bar", "rates", "")
     );
-    Rig::start(&Origin::Import(&conf), &[("rates", "time TIMESTAMP, a LONG, b LONG")], tuning)
+    Rig::start(
+        &Origin::Import(&conf),
+        &[("rates", "time TIMESTAMP, a LONG, b LONG")],
+        tuning,
+    )
 }
 
 impl Rig {
@@ -267,11 +386,18 @@ impl Rig {
 
     #[track_caller]
     fn deliver(&self, events: &[(Time, &str)], id: &str) {
-        assert_eq!(read_ack(&mut self.send_chunk(events, id)).as_deref(), Some(id));
+        assert_eq!(
+            read_ack(&mut self.send_chunk(events, id)).as_deref(),
+            Some(id)
+        );
     }
 
     fn rows_put(&self) -> Value {
-        self.database.puts().into_iter().flat_map(|(_, rows)| rows.as_array().unwrap().clone()).collect()
+        self.database
+            .puts()
+            .into_iter()
+            .flat_map(|(_, rows)| rows.as_array().unwrap().clone())
+            .collect()
     }
 }
 
@@ -279,9 +405,13 @@ impl Rig {
 fn counters_become_rates_in_griddb() {
     for (adjustment, factor) in [("", 1), (" *1000", 1000)] {
         let mut rig = chain(adjustment, &[]);
-        send_with_logger(rig.address, &COUNTERS.map(|(time, record)| ("foo.bar", time, record)));
-        rig.running
-            .wait_until("all is stored", |_| rig.database.rows("rates").as_array().unwrap().len() == 4);
+        send_with_logger(
+            rig.address,
+            &COUNTERS.map(|(time, record)| ("foo.bar", time, record)),
+        );
+        rig.running.wait_until("all is stored", |_| {
+            rig.database.rows("rates").as_array().unwrap().len() == 4
+        });
         assert_eq!(rig.database.rows("rates"), rates(factor));
     }
 }
@@ -293,21 +423,38 @@ fn an_outage_that_the_retries_cover_loses_no_rate() {
     rig.database.go_down();
     send_with_logger(
         rig.address,
-        &Vec::from_iter(COUNTERS[1..].iter().map(|&(time, record)| ("foo.bar", time, record))),
+        &Vec::from_iter(
+            COUNTERS[1..]
+                .iter()
+                .map(|&(time, record)| ("foo.bar", time, record)),
+        ),
     );
-    rig.running.wait_until("it has retried", |_| rig.database.failures() >= 4);
+    rig.running
+        .wait_until("it has retried", |_| rig.database.failures() >= 4);
     rig.database.heal();
-    rig.running.wait_until("all is stored", |_| rig.database.rows("rates").as_array().unwrap().len() == 4);
+    rig.running.wait_until("all is stored", |_| {
+        rig.database.rows("rates").as_array().unwrap().len() == 4
+    });
     assert_eq!(rig.database.rows("rates"), rates(1));
 }
 
 #[test]
 fn a_chunk_that_is_resent_after_a_longer_outage_gets_the_same_rates() {
-    let rig = chain("", &[QUICK_RETRIES[0], QUICK_RETRIES[1], "retry_on_failure.max_elapsed_time=200ms"]);
+    let rig = chain(
+        "",
+        &[
+            QUICK_RETRIES[0],
+            QUICK_RETRIES[1],
+            "retry_on_failure.max_elapsed_time=200ms",
+        ],
+    );
     rig.deliver(&COUNTERS[..1], "first");
     rig.database.go_down();
     for _ in 0..2 {
-        assert_eq!(read_ack(&mut rig.send_chunk(&COUNTERS[1..3], "second")), None);
+        assert_eq!(
+            read_ack(&mut rig.send_chunk(&COUNTERS[1..3], "second")),
+            None
+        );
     }
     rig.database.heal();
     rig.deliver(&COUNTERS[1..3], "second");
@@ -327,14 +474,28 @@ fn a_chunk_that_is_resent_after_a_lost_ack_overwrites_no_rate() {
 
 #[test]
 fn rows_that_wait_out_an_outage_keep_their_order() {
-    let mut rig = chain("", &[QUICK_RETRIES[0], QUICK_RETRIES[1], "buffer.chunk_limit_records=1"]);
+    let mut rig = chain(
+        "",
+        &[
+            QUICK_RETRIES[0],
+            QUICK_RETRIES[1],
+            "buffer.chunk_limit_records=1",
+        ],
+    );
     rig.database.go_down();
     send_with_logger(
         rig.address,
-        &Vec::from_iter(COUNTERS.iter().map(|&(time, record)| ("foo.bar", time, record))),
+        &Vec::from_iter(
+            COUNTERS
+                .iter()
+                .map(|&(time, record)| ("foo.bar", time, record)),
+        ),
     );
-    rig.running.wait_until("it has retried", |_| rig.database.failures() >= 12);
+    rig.running
+        .wait_until("it has retried", |_| rig.database.failures() >= 12);
     rig.database.heal();
-    rig.running.wait_until("all is stored", |_| rig.database.rows("rates").as_array().unwrap().len() == 4);
+    rig.running.wait_until("all is stored", |_| {
+        rig.database.rows("rates").as_array().unwrap().len() == 4
+    });
     assert_eq!(rig.rows_put(), rates(1));
 }

@@ -1,4 +1,5 @@
-//! The `clickhouse` exporter: tables of every generation, TTLs, bad rows, unclear inserts and settings.
+//! The `clickhouse` exporter: tables of every generation, TTLs, bad rows, unclear inserts and
+//! settings.
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -23,26 +24,46 @@ impl Replay {
     fn of(signal: &str, object: impl AsRef<[u8]>) -> Self {
         let archive = TempDir::new().unwrap();
         let database = Database::new();
-        write_file(&archive.path().join(key("13:00", &format!("{signal}_1.json"))), object);
+        write_file(
+            &archive
+                .path()
+                .join(key("13:00", &format!("{signal}_1.json"))),
+            object,
+        );
         let mut job = Job::replay(archive.path());
         job.exporter("clickhouse", database.exporter());
-        job.tune_exporter(json!({"retry_on_failure": {"initial_interval": "50ms", "max_interval": "200ms"}}));
+        job.tune_exporter(
+            json!({"retry_on_failure": {"initial_interval": "50ms", "max_interval": "200ms"}}),
+        );
         // Each pipeline costs the creation of its tables.
-        for other in ["logs", "metrics", "traces"].into_iter().filter(|other| *other != signal) {
+        for other in ["logs", "metrics", "traces"]
+            .into_iter()
+            .filter(|other| *other != signal)
+        {
             job.config(json!({"service": {"pipelines": {other: null}}}));
         }
-        Self { archive, database, job }
+        Self {
+            archive,
+            database,
+            job,
+        }
     }
 
     /// Has the exporter create its tables, by replaying an hour that holds nothing.
     fn create_tables(&mut self) {
-        self.job.receiver(json!({"storage": null})).range("01:00", "02:00").run();
-        self.job.receiver(json!({"storage": "file_storage"})).range("13:00", "14:30");
+        self.job
+            .receiver(json!({"storage": null}))
+            .range("01:00", "02:00")
+            .run();
+        self.job
+            .receiver(json!({"storage": "file_storage"}))
+            .range("13:00", "14:30");
     }
 
     fn create(&self, table: &str, columns: &str, rest: &str) {
-        self.database
-            .query(&format!("CREATE TABLE {table} ({columns}) ENGINE = MergeTree ORDER BY tuple() {rest}"));
+        self.database.query(&format!(
+            "CREATE TABLE {table} ({columns}) ENGINE = MergeTree ORDER BY tuple() {rest}"
+        ));
     }
 
     fn deleting(&mut self) -> &mut Job {
@@ -59,7 +80,8 @@ fn attribute(key: &str, value: Value) -> Value {
 }
 
 fn spans(spans: Value) -> String {
-    json!({"resourceSpans": [{"scopeSpans": [{"scope": {"name": "lib"}, "spans": spans}]}]}).to_string()
+    json!({"resourceSpans": [{"scopeSpans": [{"scope": {"name": "lib"}, "spans": spans}]}]})
+        .to_string()
 }
 
 fn span(name: &str, start: u64, end: u64) -> Value {
@@ -107,18 +129,30 @@ fn logs_go_into_tables_of_every_generation() {
             "TimestampDate",
             "2024-03-01",
         ),
-        (format!("{narrow}, {second}"), "toUInt32(TimestampTime)", "1709298000"),
-        (format!("{narrow}, {second}, EventName String"), "EventName", "checkout"),
         (
-            format!("EventName String, {narrow}, Size UInt64 MATERIALIZED length(Body), B ALIAS Body"),
+            format!("{narrow}, {second}"),
+            "toUInt32(TimestampTime)",
+            "1709298000",
+        ),
+        (
+            format!("{narrow}, {second}, EventName String"),
+            "EventName",
+            "checkout",
+        ),
+        (
+            format!(
+                "EventName String, {narrow}, Size UInt64 MATERIALIZED length(Body), B ALIAS Body"
+            ),
             "Size",
             "4",
         ),
     ] {
         let mut record = log_record(7, "text");
-        for (name, value) in
-            [("flags", json!(257)), ("severityNumber", json!(17)), ("eventName", json!("checkout"))]
-        {
+        for (name, value) in [
+            ("flags", json!(257)),
+            ("severityNumber", json!(17)),
+            ("eventName", json!("checkout")),
+        ] {
             record[name] = value;
         }
         let replay = Replay::of("logs", log_request([record]));
@@ -127,19 +161,29 @@ fn logs_go_into_tables_of_every_generation() {
         output
             .exits(if columns.contains("EventName") { 0 } else { 3 })
             .says("MODIFY SETTING non_replicated_deduplication_window = 100000");
-        assert_eq!(output.contains("EventName, which will not be stored"), !columns.contains("EventName"));
-        let values =
-            "toUnixTimestamp64Nano(Timestamp), TraceFlags, SeverityNumber, ServiceName, Body, LogAttributes";
         assert_eq!(
-            replay.database.query(&format!("SELECT {values}, {extra} FROM otel_logs")),
-            format!("{}\t1\t17\ttest\ttext\t{{'seq':'7'}}\t{expected}", NANOS + 7),
+            output.contains("EventName, which will not be stored"),
+            !columns.contains("EventName")
+        );
+        let values = "toUnixTimestamp64Nano(Timestamp), TraceFlags, SeverityNumber, ServiceName, Body, LogAttributes";
+        assert_eq!(
+            replay
+                .database
+                .query(&format!("SELECT {values}, {extra} FROM otel_logs")),
+            format!(
+                "{}\t1\t17\ttest\ttext\t{{'seq':'7'}}\t{expected}",
+                NANOS + 7
+            ),
         );
     }
 }
 
 #[test]
 fn spans_go_into_the_oldest_table_whose_duration_is_signed() {
-    let replay = Replay::of("traces", spans(json!([span("backwards", NANOS, NANOS - 5)])));
+    let replay = Replay::of(
+        "traces",
+        spans(json!([span("backwards", NANOS, NANOS - 5)])),
+    );
     let columns = format!(
         "Timestamp DateTime64(9), TraceId String, SpanId String, ParentSpanId String, TraceState String, \
          SpanName LowCardinality(String), SpanKind LowCardinality(String), ServiceName LowCardinality(String), \
@@ -148,7 +192,11 @@ fn spans_go_into_the_oldest_table_whose_duration_is_signed() {
          Links Nested(TraceId String, SpanId String, TraceState String, Attributes {MAP})"
     );
     replay.create("otel_traces", &columns, "");
-    replay.create("otel_traces_trace_id_ts", "TraceId String, Start DateTime64(9), End DateTime64(9)", "");
+    replay.create(
+        "otel_traces_trace_id_ts",
+        "TraceId String, Start DateTime64(9), End DateTime64(9)",
+        "",
+    );
     replay
         .job
         .run()
@@ -157,8 +205,16 @@ fn spans_go_into_the_oldest_table_whose_duration_is_signed() {
         .prints("wrote nothing whole")
         .says("`otel_traces_trace_id_ts` has no deduplication window");
     let query = "SELECT SpanKind, Duration, StatusCode, Events.Attributes FROM otel_traces";
-    assert_eq!(replay.database.query(query), "Server\t-5\tUnset\t[{'k':'1'}]");
-    assert_eq!(replay.database.query("SELECT TraceId FROM otel_traces_trace_id_ts"), TRACE_ID);
+    assert_eq!(
+        replay.database.query(query),
+        "Server\t-5\tUnset\t[{'k':'1'}]"
+    );
+    assert_eq!(
+        replay
+            .database
+            .query("SELECT TraceId FROM otel_traces_trace_id_ts"),
+        TRACE_ID
+    );
 }
 
 #[test]
@@ -187,13 +243,25 @@ fn metrics_go_into_the_oldest_tables_with_nanoseconds() {
     );
     let own = "Count UInt64, Sum Float64, BucketCounts Array(UInt64), ExplicitBounds Array(Float64), Min Float64, Max Float64";
     replay.create("otel_metrics_histogram", &format!("{common}, {own}"), "");
-    replay.job.run().exits(3).prints("has no column AggregationTemporality").prints("wrote 1 metric point");
+    replay
+        .job
+        .run()
+        .exits(3)
+        .prints("has no column AggregationTemporality")
+        .prints("wrote 1 metric point");
     let sum = "toUnixTimestamp64Nano(TimeUnix) % 10, Value, AggTemp, IsMonotonic, Exemplars.SpanId";
     assert_eq!(
-        replay.database.query(&format!("SELECT {sum} FROM otel_metrics_sum")),
+        replay
+            .database
+            .query(&format!("SELECT {sum} FROM otel_metrics_sum")),
         "9\t7\t2\ttrue\t['0000000000000000']"
     );
-    assert_eq!(replay.database.query("SELECT Count, BucketCounts FROM otel_metrics_histogram"), "2\t[2]");
+    assert_eq!(
+        replay
+            .database
+            .query("SELECT Count, BucketCounts FROM otel_metrics_histogram"),
+        "2\t[2]"
+    );
 }
 
 #[test]
@@ -206,7 +274,11 @@ fn json_tables_keep_the_types_of_attributes() {
         attribute("x", json!({"doubleValue": "NaN"})),
     ]);
     let mut replay = Replay::of("traces", spans(json!([span])));
-    replay.job.tune_exporter(json!({"json": true})).run().exits(0);
+    replay
+        .job
+        .tune_exporter(json!({"json": true}))
+        .run()
+        .exits(0);
     assert_eq!(
         replay.database.rows(
             "SELECT SpanAttributes AS a, SpanAttributesKeys AS k, Events.Attributes AS e FROM otel_traces"
@@ -225,11 +297,16 @@ fn values_are_spelled_as_in_go_under_every_compression() {
     });
     for compress in ["lz4", "zstd", "none"] {
         let mut replay = Replay::of("logs", log_request([record.clone()]));
-        replay.job.tune_exporter(json!({"compress": compress})).run().exits(0).prints("SELECT Timestamp");
+        replay
+            .job
+            .tune_exporter(json!({"compress": compress}))
+            .run()
+            .exits(0)
+            .prints("SELECT Timestamp");
         assert_eq!(
-            replay
-                .database
-                .query("SELECT toUInt32(TimestampTime), TraceId, Body, LogAttributes FROM otel_logs"),
+            replay.database.query(
+                "SELECT toUInt32(TimestampTime), TraceId, Body, LogAttributes FROM otel_logs"
+            ),
             format!("1709298000\t\t[\"{long}\",1e+21,null]\t{{'a':'/w==','b':'2'}}"),
         );
     }
@@ -237,9 +314,15 @@ fn values_are_spelled_as_in_go_under_every_compression() {
 
 #[test]
 fn records_spread_over_more_days_than_one_insert_may_touch_all_arrive() {
-    let replay =
-        Replay::of("logs", log_request((0..101).map(|day| timed_log(day, NANOS - day * 86_400_000_000_000))));
-    replay.create("otel_logs", &oldest_log_columns("UInt8", "UInt8"), "PARTITION BY toDate(Timestamp)");
+    let replay = Replay::of(
+        "logs",
+        log_request((0..101).map(|day| timed_log(day, NANOS - day * 86_400_000_000_000))),
+    );
+    replay.create(
+        "otel_logs",
+        &oldest_log_columns("UInt8", "UInt8"),
+        "PARTITION BY toDate(Timestamp)",
+    );
     replay.job.run().exits(0);
     assert_eq!(replay.database.seqs(), each_once(0..101));
 }
@@ -265,9 +348,9 @@ fn a_value_that_does_not_fit_costs_only_its_row() {
 fn rows_that_break_a_constraint_are_isolated_and_the_rest_stored_once() {
     let mut replay = Replay::of("logs", logs(0..3000));
     replay.create_tables();
-    replay
-        .database
-        .query("ALTER TABLE otel_logs ADD CONSTRAINT picky CHECK Body NOT IN ('record 5', 'record 2900')");
+    replay.database.query(
+        "ALTER TABLE otel_logs ADD CONSTRAINT picky CHECK Body NOT IN ('record 5', 'record 2900')",
+    );
     let expected = Vec::from_iter((0..3000).filter(|seq| ![5, 2900].contains(seq)));
     replay.job.run().exits(3).says("picky");
     assert_eq!(replay.database.seqs(), expected);
@@ -275,10 +358,16 @@ fn rows_that_break_a_constraint_are_isolated_and_the_rest_stored_once() {
     assert_eq!(replay.database.seqs(), expected);
 }
 
-/// Makes inserts of spans fail after the table has taken them, does `meanwhile`, then lets the retry through.
+/// Makes inserts of spans fail after the table has taken them, does `meanwhile`, then lets the
+/// retry through.
 fn replay_with_unclear_insert(meanwhile: &str) -> (Replay, crate::support::process::Output) {
-    let mut replay =
-        Replay::of("traces", spans(json!([span("a", NANOS, NANOS + 1), span("b", NANOS, NANOS + 1)])));
+    let mut replay = Replay::of(
+        "traces",
+        spans(json!([
+            span("a", NANOS, NANOS + 1),
+            span("b", NANOS, NANOS + 1)
+        ])),
+    );
     replay.create_tables();
     replay.create("open", "Flag UInt8", "");
     replay.database.query(
@@ -287,7 +376,10 @@ fn replay_with_unclear_insert(meanwhile: &str) -> (Replay, crate::support::proce
     );
     let mut running = replay.deleting().start();
     running.wait_until("a failed insert", |output| output.contains("closed"));
-    assert_eq!(replay.database.query("SELECT count() FROM otel_traces"), "2");
+    assert_eq!(
+        replay.database.query("SELECT count() FROM otel_traces"),
+        "2"
+    );
     replay.database.query(meanwhile);
     replay.database.query("INSERT INTO open SELECT 1");
     let output = running.wait();
@@ -298,16 +390,29 @@ fn replay_with_unclear_insert(meanwhile: &str) -> (Replay, crate::support::proce
 fn a_retried_insert_is_stored_once_in_the_table_and_its_lookup_and_is_verified() {
     let (replay, output) = replay_with_unclear_insert("SELECT 1");
     output.exits(0).never_says("deduplication window");
-    assert_eq!(replay.database.query("SELECT SpanName FROM otel_traces ORDER BY 1"), "a\nb");
-    assert_eq!(replay.database.query("SELECT TraceId FROM otel_traces_trace_id_ts"), TRACE_ID);
+    assert_eq!(
+        replay
+            .database
+            .query("SELECT SpanName FROM otel_traces ORDER BY 1"),
+        "a\nb"
+    );
+    assert_eq!(
+        replay
+            .database
+            .query("SELECT TraceId FROM otel_traces_trace_id_ts"),
+        TRACE_ID
+    );
     assert!(!replay.object_is_kept());
 }
 
 #[test]
 fn a_token_remembered_without_its_rows_keeps_the_object() {
-    let lose_a_row = "ALTER TABLE otel_traces DELETE WHERE SpanName = 'b' SETTINGS mutations_sync = 1";
+    let lose_a_row =
+        "ALTER TABLE otel_traces DELETE WHERE SpanName = 'b' SETTINGS mutations_sync = 1";
     let (replay, output) = replay_with_unclear_insert(lose_a_row);
-    output.says("rows of it cannot be found").prints("may be stored twice");
+    output
+        .says("rows of it cannot be found")
+        .prints("may be stored twice");
     assert!(replay.object_is_kept());
 }
 
@@ -315,27 +420,54 @@ fn a_token_remembered_without_its_rows_keeps_the_object() {
 fn a_range_past_the_ttl_stops_at_the_start_with_the_ways_out() {
     let mut replay = Replay::of("metrics", "{\"resourceMetrics\":[]}");
     let tables = "SELECT count() FROM system.tables WHERE database = currentDatabase()";
-    replay.job.tune_exporter(json!({"ttl": "72h"})).run().exits(1).says("remove or lengthen ttl");
+    replay
+        .job
+        .tune_exporter(json!({"ttl": "72h"}))
+        .run()
+        .exits(1)
+        .says("remove or lengthen ttl");
     assert_eq!(replay.database.query(tables), "0");
 
-    replay.job.tune_exporter(json!({"on_expired": "skip"})).run().exits(0);
-    let with_ttl = format!("{tables} AND engine_full LIKE '%TTL toDateTime(TimeUnix) + toIntervalDay(3)%'");
+    replay
+        .job
+        .tune_exporter(json!({"on_expired": "skip"}))
+        .run()
+        .exits(0);
+    let with_ttl =
+        format!("{tables} AND engine_full LIKE '%TTL toDateTime(TimeUnix) + toIntervalDay(3)%'");
     assert_eq!(replay.database.query(&with_ttl), "5");
-    let refused = replay.job.tune_exporter(json!({"ttl": null, "on_expired": null})).run();
+    let refused = replay
+        .job
+        .tune_exporter(json!({"ttl": null, "on_expired": null}))
+        .run();
     refused.exits(1).says("on_expired: skip").says("MODIFY TTL");
 }
 
 #[test]
 fn an_expired_row_stops_the_replay_unless_it_may_be_skipped() {
-    let mut replay = Replay::of("logs", log_request([timed_log(0, NANOS), timed_log(1, now_nanos())]));
+    let mut replay = Replay::of(
+        "logs",
+        log_request([timed_log(0, NANOS), timed_log(1, now_nanos())]),
+    );
+    replay.deleting().receiver(
+        json!({"ending_time": jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M").to_string()}),
+    );
     replay
-        .deleting()
-        .receiver(json!({"ending_time": jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M").to_string()}));
-    replay.job.tune_exporter(json!({"ttl": "72h", "allow_delete_with_ttl": true}));
-    replay.job.run().exits(3).says("a row from 2024-03-01 13:00:00").says("on_expired: skip");
+        .job
+        .tune_exporter(json!({"ttl": "72h", "allow_delete_with_ttl": true}));
+    replay
+        .job
+        .run()
+        .exits(3)
+        .says("a row from 2024-03-01 13:00:00")
+        .says("on_expired: skip");
     assert_eq!(replay.database.query("SELECT count() FROM otel_logs"), "0");
 
-    replay.job.tune_exporter(json!({"on_expired": "skip"})).run().exits(0);
+    replay
+        .job
+        .tune_exporter(json!({"on_expired": "skip"}))
+        .run()
+        .exits(0);
     assert_eq!(replay.database.seqs(), [1]);
     assert!(replay.object_is_kept());
 }
@@ -348,10 +480,17 @@ fn deleting_into_a_table_with_a_ttl_needs_consent() {
         &oldest_log_columns("UInt8", "UInt8"),
         "TTL toDateTime(Timestamp) + INTERVAL 70 YEAR",
     );
-    replay.deleting().run().exits(1).says("allow_delete_with_ttl: true");
+    replay
+        .deleting()
+        .run()
+        .exits(1)
+        .says("allow_delete_with_ttl: true");
     assert!(replay.object_is_kept());
 
-    let output = replay.job.tune_exporter(json!({"allow_delete_with_ttl": true})).run();
+    let output = replay
+        .job
+        .tune_exporter(json!({"allow_delete_with_ttl": true}))
+        .run();
     output.exits(0).says("will expire at 2094-03-01T13:00:00Z");
     assert_eq!(replay.database.seqs(), [0, 1]);
     assert!(!replay.object_is_kept());
@@ -362,7 +501,12 @@ fn rows_already_in_the_range_draw_a_warning_unless_resuming() {
     let mut replay = Replay::of("logs", logs(0..2));
     replay.job.run().exits(0).never_says("already holds rows");
     replay.job.run().exits(0).never_says("already holds rows");
-    replay.job.receiver(json!({"storage": null})).run().exits(0).says("already holds rows");
+    replay
+        .job
+        .receiver(json!({"storage": null}))
+        .run()
+        .exits(0)
+        .says("already holds rows");
 }
 
 #[test]
@@ -373,35 +517,73 @@ fn each_kind_of_warning_is_one_line_that_names_its_tables() {
         spans(json!([span("s", NANOS, NANOS)])),
     );
     let traces = json!({"receivers": ["filerehydration"], "exporters": ["clickhouse"]});
-    replay.job.config(json!({"service": {"pipelines": {"traces": traces}}}));
-    replay.job.receiver(json!({"storage": null})).tune_exporter(json!({"ttl": "500000h"})).run().exits(0);
+    replay
+        .job
+        .config(json!({"service": {"pipelines": {"traces": traces}}}));
+    replay
+        .job
+        .receiver(json!({"storage": null}))
+        .tune_exporter(json!({"ttl": "500000h"}))
+        .run()
+        .exits(0);
     let output = replay.job.run();
     for kind in ["will expire at", "already holds rows"] {
         let lines = Vec::from_iter(output.stderr.lines().filter(|line| line.contains(kind)));
-        let names_both = |line: &str| line.contains("`otel_logs`, ") && line.contains("`otel_traces`");
-        assert!(matches!(lines[..], [line] if names_both(line)), "{kind}: {output}");
+        let names_both =
+            |line: &str| line.contains("`otel_logs`, ") && line.contains("`otel_traces`");
+        assert!(
+            matches!(lines[..], [line] if names_both(line)),
+            "{kind}: {output}"
+        );
     }
 }
 
 #[test]
 fn a_table_that_cannot_be_used_stops_the_start() {
     let mut replay = Replay::of("logs", logs(0..1));
-    replay.job.tune_exporter(json!({"create_schema": false})).run().exits(1).says("does not exist");
+    replay
+        .job
+        .tune_exporter(json!({"create_schema": false}))
+        .run()
+        .exits(1)
+        .says("does not exist");
     replay.create("otel_logs", &oldest_log_columns("UUID", "UInt8"), "");
-    replay.job.run().exits(1).says("TraceFlags has the type UUID");
-    replay.database.query("ALTER TABLE otel_logs DROP COLUMN Body");
-    replay.job.run().exits(1).says("lacks the standard columns Body");
+    replay
+        .job
+        .run()
+        .exits(1)
+        .says("TraceFlags has the type UUID");
+    replay
+        .database
+        .query("ALTER TABLE otel_logs DROP COLUMN Body");
+    replay
+        .job
+        .run()
+        .exits(1)
+        .says("lacks the standard columns Body");
 }
 
 #[test]
 fn columns_that_change_during_the_run_are_followed() {
     let mut replay = Replay::of("logs", logs(0..1));
-    replay.create("otel_logs", &format!("{}, EventName String", oldest_log_columns("UInt8", "UInt8")), "");
-    let mut running = replay.job.receiver(json!({"max_empty_polls": 1000, "poll_interval": "1s"})).start();
+    replay.create(
+        "otel_logs",
+        &format!("{}, EventName String", oldest_log_columns("UInt8", "UInt8")),
+        "",
+    );
+    let mut running = replay
+        .job
+        .receiver(json!({"max_empty_polls": 1000, "poll_interval": "1s"}))
+        .start();
     running.wait_until("the first row", |_| replay.database.seqs() == [0]);
     let alter_and_add = |changes: &str, seqs: std::ops::Range<u64>| {
-        replay.database.query(&format!("ALTER TABLE otel_logs {changes}"));
-        let object = replay.archive.path().join(key("13:00", &format!("logs_{}.json", seqs.end)));
+        replay
+            .database
+            .query(&format!("ALTER TABLE otel_logs {changes}"));
+        let object = replay
+            .archive
+            .path()
+            .join(key("13:00", &format!("logs_{}.json", seqs.end)));
         write_file(&replay.job.path("late"), logs(seqs));
         std::fs::rename(replay.job.path("late"), object).unwrap();
     };
@@ -409,39 +591,68 @@ fn columns_that_change_during_the_run_are_followed() {
     let changes = "MODIFY COLUMN SeverityNumber Int32, MODIFY COLUMN Body FixedString(8), DROP COLUMN EventName, \
                    ADD COLUMN ScopeName String, ADD COLUMN Note String";
     alter_and_add(changes, 1..11);
-    running.wait_until("the rows that fit", |_| replay.database.seqs() == each_once(0..10));
-    assert_eq!(replay.database.query("SELECT max(Body) FROM otel_logs"), "record 9");
+    running.wait_until("the rows that fit", |_| {
+        replay.database.seqs() == each_once(0..10)
+    });
+    assert_eq!(
+        replay.database.query("SELECT max(Body) FROM otel_logs"),
+        "record 9"
+    );
 
     alter_and_add("DROP COLUMN Body", 0..2);
-    running.wait().exits(3).says("has become FixedString(8)").says("lacks the standard columns Body");
+    running
+        .wait()
+        .exits(3)
+        .says("has become FixedString(8)")
+        .says("lacks the standard columns Body");
 }
 
 #[test]
 fn names_full_of_quotes_stay_names() {
     let mut replay = Replay::of("logs", logs(0..1));
-    replay.job.tune_exporter(json!({"logs_table_name": "a`b'; DROP ? \\"})).run().exits(0);
-    assert_eq!(replay.database.query(r"SELECT Body FROM `a\`b'; DROP ? \\`"), "record 0");
+    replay
+        .job
+        .tune_exporter(json!({"logs_table_name": "a`b'; DROP ? \\"}))
+        .run()
+        .exits(0);
+    assert_eq!(
+        replay
+            .database
+            .query(r"SELECT Body FROM `a\`b'; DROP ? \\`"),
+        "record 0"
+    );
 }
 
 #[test]
 fn a_wrong_password_stops_the_start_and_is_not_shown() {
     let mut replay = Replay::of("logs", logs(0..1));
-    let endpoint =
-        replay.database.exporter()["endpoint"].as_str().unwrap().replace("://", "://default:hunter2@");
-    let output = replay.job.tune_exporter(json!({"endpoint": endpoint, "password": null})).run();
-    output.exits(1).says("Authentication failed").never_says("hunter2");
+    let endpoint = replay.database.exporter()["endpoint"]
+        .as_str()
+        .unwrap()
+        .replace("://", "://default:hunter2@");
+    let output = replay
+        .job
+        .tune_exporter(json!({"endpoint": endpoint, "password": null}))
+        .run();
+    output
+        .exits(1)
+        .says("Authentication failed")
+        .never_says("hunter2");
 }
 
 #[test]
 fn a_native_endpoint_is_mapped_on_the_default_port_and_explained_on_another() {
     let mut replay = Replay::of("logs", "");
     let mut validate = |endpoint| {
-        replay.job.tune_exporter(json!({"endpoint": endpoint})).run_with(&[
-            "validate",
-            "--config",
-            "config.yaml",
-        ])
+        replay
+            .job
+            .tune_exporter(json!({"endpoint": endpoint}))
+            .run_with(&["validate", "--config", "config.yaml"])
     };
-    validate("tcp://127.0.0.1:9000").exits(0).says("http://127.0.0.1:8123");
-    validate("tcp://127.0.0.1:19000").exits(1).says("write that port");
+    validate("tcp://127.0.0.1:9000")
+        .exits(0)
+        .says("http://127.0.0.1:8123");
+    validate("tcp://127.0.0.1:19000")
+        .exits(1)
+        .says("write that port");
 }

@@ -11,8 +11,12 @@ use crate::support::{clickhouse, mysql};
 fn replay(signal: &str, object: String, exporter: &str, settings: Value) -> (Job, MockS3) {
     let s3 = MockS3::holding([(key("13:00", &format!("{signal}_1.json")), object)]);
     let mut job = Job::replay(&s3);
-    job.exporter(exporter, settings).receiver(json!({"delete_on_read": true}));
-    for other in ["logs", "metrics", "traces"].into_iter().filter(|other| *other != signal) {
+    job.exporter(exporter, settings)
+        .receiver(json!({"delete_on_read": true}));
+    for other in ["logs", "metrics", "traces"]
+        .into_iter()
+        .filter(|other| *other != signal)
+    {
         job.config(json!({"service": {"pipelines": {other: null}}}));
     }
     (job, s3)
@@ -20,8 +24,7 @@ fn replay(signal: &str, object: String, exporter: &str, settings: Value) -> (Job
 
 /// Its start time is what some SDKs send when they know none.
 fn gauge() -> String {
-    let point =
-        json!({"timeUnixNano": NANOS + 123_456_789, "startTimeUnixNano": "11651379494838206464", "asInt": 7});
+    let point = json!({"timeUnixNano": NANOS + 123_456_789, "startTimeUnixNano": "11651379494838206464", "asInt": 7});
     let metric = json!({"name": "m", "gauge": {"dataPoints": [point]}});
     json!({"resourceMetrics": [{"scopeMetrics": [{"metrics": [metric]}]}]}).to_string()
 }
@@ -29,15 +32,20 @@ fn gauge() -> String {
 #[test]
 fn a_point_keeps_its_nanoseconds_and_survives_its_start_time_in_every_database() {
     let database = clickhouse::Database::new();
-    replay("metrics", gauge(), "clickhouse", database.exporter()).0.run().exits(0);
-    let stored = database.query("SELECT toUnixTimestamp64Nano(TimeUnix), Value FROM otel_metrics_gauge");
+    replay("metrics", gauge(), "clickhouse", database.exporter())
+        .0
+        .run()
+        .exits(0);
+    let stored =
+        database.query("SELECT toUnixTimestamp64Nano(TimeUnix), Value FROM otel_metrics_gauge");
     assert_eq!(stored, format!("{}\t7", NANOS + 123_456_789));
 
     let database = mysql::Database::new();
     let (job, _s3) = replay("metrics", gauge(), "mysql", database.exporter());
     job.run().exits(0);
     assert_eq!(
-        database.query("SELECT MICROSECOND(TimeUnix), TimeUnixNanos, Value FROM otel_metrics_gauge"),
+        database
+            .query("SELECT MICROSECOND(TimeUnix), TimeUnixNanos, Value FROM otel_metrics_gauge"),
         "123456\t789\t7"
     );
 
@@ -58,10 +66,18 @@ fn clickhouses_json_columns_keep_doubles_and_text_as_they_are() {
         {"key": "date", "value": {"stringValue": "2024-03-01T13:00:00+09:00"}},
     ]);
     let database = clickhouse::Database::new();
-    let (mut job, _s3) = replay("logs", log_request([record]), "clickhouse", database.exporter());
+    let (mut job, _s3) = replay(
+        "logs",
+        log_request([record]),
+        "clickhouse",
+        database.exporter(),
+    );
     job.tune_exporter(json!({"json": true})).run().exits(0);
     let types = "SELECT dynamicType(LogAttributes.large), dynamicType(LogAttributes.whole), LogAttributes.date FROM otel_logs";
-    assert_eq!(database.query(types), "Float64\tFloat64\t2024-03-01T13:00:00+09:00");
+    assert_eq!(
+        database.query(types),
+        "Float64\tFloat64\t2024-03-01T13:00:00+09:00"
+    );
 }
 
 /// A replay of records with these `seq` and bodies into MySQL's table `t`, which has `columns`.
@@ -79,10 +95,15 @@ fn into_own_table(columns: &str, records: &[(u64, &str)]) -> (Job, MockS3, mysql
 #[test]
 fn a_row_whose_key_is_taken_in_mysql_is_delivered_only_if_it_is_the_stored_one() {
     for (second, code, kept) in [("same", 0, 0), ("SAME", 3, 1)] {
-        let (job, s3, database) =
-            into_own_table("seq INT PRIMARY KEY, body TEXT", &[(1, "same"), (1, second)]);
+        let (job, s3, database) = into_own_table(
+            "seq INT PRIMARY KEY, body TEXT",
+            &[(1, "same"), (1, second)],
+        );
         job.run().exits(code);
-        assert_eq!((database.query("SELECT body FROM t"), s3.keys().len()), ("same".to_owned(), kept));
+        assert_eq!(
+            (database.query("SELECT body FROM t"), s3.keys().len()),
+            ("same".to_owned(), kept)
+        );
     }
 }
 
@@ -94,7 +115,8 @@ fn a_value_that_mysql_would_round_keeps_its_source() {
         ("TIME", "13:00:05.5"),
         ("DATETIME", "2024-03-01 13:00:05.5"),
     ] {
-        let (job, s3, _database) = into_own_table(&format!("seq INT, body {column}"), &[(1, value)]);
+        let (job, s3, _database) =
+            into_own_table(&format!("seq INT, body {column}"), &[(1, value)]);
         job.run().exits(3).says("column body");
         assert_eq!(s3.keys().len(), 1, "{column}");
     }

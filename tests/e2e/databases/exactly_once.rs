@@ -25,7 +25,9 @@ fn replaying_on_purpose_stores_again(job: &Job, seqs: impl Fn() -> Vec<u64>) {
     job.run().exits(0).never_says(IN_RANGE);
     assert_eq!(seqs(), [0, 1]);
 
-    job.run_with(&["--config", "config.yaml", "--restart"]).exits(0).says(IN_RANGE);
+    job.run_with(&["--config", "config.yaml", "--restart"])
+        .exits(0)
+        .says(IN_RANGE);
     assert_eq!(seqs(), [0, 0, 1, 1]);
 
     fs::remove_dir_all(job.path("state")).unwrap();
@@ -37,7 +39,9 @@ fn replaying_on_purpose_stores_again(job: &Job, seqs: impl Fn() -> Vec<u64>) {
 fn restart_and_new_storage_store_again_in_clickhouse_with_a_warning() {
     let s3 = MockS3::holding(log_objects(2, 1));
     let database = Database::new();
-    replaying_on_purpose_stores_again(&into_clickhouse(&s3, database.exporter()), || database.seqs());
+    replaying_on_purpose_stores_again(&into_clickhouse(&s3, database.exporter()), || {
+        database.seqs()
+    });
 }
 
 #[test]
@@ -66,16 +70,20 @@ fn an_outage_that_begins_half_way_and_outlasts_the_retries_exits_3_and_resumes()
     let database = Database::new();
     let (tap, exporter) = database.behind_tap();
     let mut job = into_clickhouse(&s3, exporter);
-    job.receiver(json!({"unit_records": 10, "delete_on_read": true})).tune_exporter(
-        json!({"retry_on_failure": {"initial_interval": "20ms", "max_elapsed_time": "300ms"}}),
-    );
+    job.receiver(json!({"unit_records": 10, "delete_on_read": true}))
+        .tune_exporter(
+            json!({"retry_on_failure": {"initial_interval": "20ms", "max_elapsed_time": "300ms"}}),
+        );
 
     let mut inserts = 0;
     tap.set(move |request| {
         inserts += usize::from(request.is_insert());
         (inserts > 2).then_some(Mishap::Refuse(503, ""))
     });
-    job.run().exits(3).prints("delivered 20 log records").prints("to resume");
+    job.run()
+        .exits(3)
+        .prints("delivered 20 log records")
+        .prints("to resume");
     assert_eq!((database.seqs().len(), s3.keys().len()), (20, 4));
 
     tap.heal();
@@ -89,10 +97,20 @@ fn a_bad_row_keeps_only_its_object(s3: &MockS3, job: &mut Job, seqs: impl Fn(&Jo
     let bad = key("13:01", "logs_1.json");
     let good = Vec::from_iter((0..30).filter(|seq| *seq != 15));
     let output = job.receiver(json!({"delete_on_read": true})).run();
-    assert!(output.exits(3).prints("delivered 29 log records").undelivered(&bad).contains("picky"));
+    assert!(
+        output
+            .exits(3)
+            .prints("delivered 29 log records")
+            .undelivered(&bad)
+            .contains("picky")
+    );
     assert_eq!((seqs(job), s3.keys()), (good.clone(), vec![bad.clone()]));
 
-    job.run().exits(3).prints("read 0 objects").prints("delivered 0 log records").undelivered(&bad);
+    job.run()
+        .exits(3)
+        .prints("read 0 objects")
+        .prints("delivered 0 log records")
+        .undelivered(&bad);
     assert_eq!((seqs(job), s3.keys()), (good, vec![bad]));
 }
 

@@ -31,7 +31,8 @@ fn outages_and_throttling_are_waited_out() {
 #[test]
 fn a_lost_answer_repeats_rows_only_without_a_key_and_then_says_so() {
     let (s3, db) = ten_records();
-    db.keyed_collection("keyed", "seq LONG, body STRING").spoil_puts([Fault::LoseAnswer]);
+    db.keyed_collection("keyed", "seq LONG, body STRING")
+        .spoil_puts([Fault::LoseAnswer]);
     replay_fields(&s3, &db, json!({"container": "keyed"}))
         .run()
         .exits(0)
@@ -47,20 +48,37 @@ fn a_lost_answer_repeats_rows_only_without_a_key_and_then_says_so() {
 #[test]
 fn data_is_kept_until_a_refusal_that_is_not_its_fault_is_put_right() {
     let refusals = [
-        (Fault::error(401, 10_005, "[10005:TXN_AUTH_FAILED] invalid user name"), "TXN_AUTH_FAILED"),
-        (Fault::Answer(403, "<html>Forbidden</html>".to_owned()), "403"),
-        (Fault::error(404, 0, "Container not existed"), "Container not existed"),
-        (Fault::error(400, 0, "Cluster not found in repository"), "Cluster not found"),
-        (Fault::error(500, 145_029, "[145029:JC_CONNECTION_TIMEOUT] Timed out"), "145029"),
+        (
+            Fault::error(401, 10_005, "[10005:TXN_AUTH_FAILED] invalid user name"),
+            "TXN_AUTH_FAILED",
+        ),
+        (
+            Fault::Answer(403, "<html>Forbidden</html>".to_owned()),
+            "403",
+        ),
+        (
+            Fault::error(404, 0, "Container not existed"),
+            "Container not existed",
+        ),
+        (
+            Fault::error(400, 0, "Cluster not found in repository"),
+            "Cluster not found",
+        ),
+        (
+            Fault::error(500, 145_029, "[145029:JC_CONNECTION_TIMEOUT] Timed out"),
+            "145029",
+        ),
     ];
     for (fault, cause) in refusals {
         let (s3, db) = ten_records();
         db.inject(move |call| call.puts_into().map(|_| fault.clone()));
-        let patch =
-            json!({"dead_letter": {"directory": "dead"}, "retry_on_failure": {"max_elapsed_time": "1s"}});
+        let patch = json!({"dead_letter": {"directory": "dead"}, "retry_on_failure": {"max_elapsed_time": "1s"}});
         let mut job = replay_fields(&s3, &db, patch);
         let output = job.receiver(json!({"delete_on_read": true})).run();
-        assert!(output.says(cause).code != Some(0) && s3.keys().len() == 1, "{output}");
+        assert!(
+            output.says(cause).code != Some(0) && s3.keys().len() == 1,
+            "{output}"
+        );
 
         db.heal();
         job.run().exits(0).never_says("dead letters:");
@@ -77,32 +95,50 @@ fn a_wrong_setting_stops_the_start_and_names_its_cause() {
         (json!({"container": "missing"}), "create_container"),
     ];
     for (patch, cause) in mistakes {
-        replay_fields(&s3, &db, patch).run().exits(1).says(cause).never_says("not-the-password");
+        replay_fields(&s3, &db, patch)
+            .run()
+            .exits(1)
+            .says(cause)
+            .never_says("not-the-password");
     }
     assert!(db.calls().iter().all(|call| call.method == "GET"));
 }
 
 #[test]
 fn a_server_with_a_lower_size_limit_gets_smaller_requests() {
-    for fault in [Fault::error(400, 0, "Too many rows data"), Fault::Answer(413, "<html>".to_owned())] {
+    for fault in [
+        Fault::error(400, 0, "Too many rows data"),
+        Fault::Answer(413, "<html>".to_owned()),
+    ] {
         let (s3, db) = ten_records();
-        db.inject(move |call| (call.puts_into().is_some() && call.body.len() > 50).then(|| fault.clone()));
+        db.inject(move |call| {
+            (call.puts_into().is_some() && call.body.len() > 50).then(|| fault.clone())
+        });
         replay_fields(&s3, &db, json!({})).run().exits(0);
         assert_eq!(seqs(&db, "c"), each_once(0..10));
     }
 }
 
-/// Of eight records, the sixth has `value` in a column of this type. The others must be stored once.
+/// Of eight records, the sixth has `value` in a column of this type. The others must be stored
+/// once.
 #[track_caller]
 fn assert_set_aside(column_type: &str, value: Value, patch: Value) {
     let db = GridDb::new();
     db.collection("c", &format!("seq LONG, v {column_type}"));
-    let fields = |seq| if seq == 5 { json!([["seq", seq], ["v", value]]) } else { json!([["seq", seq]]) };
+    let fields = |seq| {
+        if seq == 5 {
+            json!([["seq", seq], ["v", value]])
+        } else {
+            json!([["seq", seq]])
+        }
+    };
     let s3 = holding((0..8).map(|seq| record(seq, fields(seq))));
     let mut job = replay_fields(&s3, &db, patch);
     let retry = json!({"max_elapsed_time": "5s"});
     job.tune_exporter(json!({"dead_letter": {"directory": "dead"}, "retry_on_failure": retry}));
-    job.run().exits(0).prints("kept as dead letters: 1 log record");
+    job.run()
+        .exits(0)
+        .prints("kept as dead letters: 1 log record");
     assert_eq!(seqs(&db, "c"), [0, 1, 2, 3, 4, 6, 7], "{column_type}");
 }
 
@@ -131,8 +167,16 @@ fn a_nul_is_set_aside_although_the_web_api_answers_it_with_500() {
 #[test]
 fn a_value_too_large_for_the_server_does_not_repeat_the_rows_before_it() {
     assert_set_aside("LONG_ARRAY", json!(vec![1; 4001]), json!({}));
-    assert_set_aside("LONG_ARRAY", json!(vec![1; 4001]), json!({"max_array_length": 65_000}));
-    assert_set_aside("STRING", json!("x".repeat(40_000)), json!({"max_string_bytes": 131_072}));
+    assert_set_aside(
+        "LONG_ARRAY",
+        json!(vec![1; 4001]),
+        json!({"max_array_length": 65_000}),
+    );
+    assert_set_aside(
+        "STRING",
+        json!("x".repeat(40_000)),
+        json!({"max_string_bytes": 131_072}),
+    );
 }
 
 #[test]
@@ -140,11 +184,17 @@ fn a_container_with_a_composite_key_needs_a_declared_schema() {
     let (s3, db) = ten_records();
     let refusal = Fault::error(500, 0, "This method cannot be used for composite row key");
     db.inject(move |call| call.target.ends_with("/info").then(|| refusal.clone()));
-    let mut job = replay_fields(&s3, &db, json!({"retry_on_failure": {"max_elapsed_time": "5s"}}));
+    let mut job = replay_fields(
+        &s3,
+        &db,
+        json!({"retry_on_failure": {"max_elapsed_time": "5s"}}),
+    );
     job.run().exits(1).says("declare its columns in schema");
     assert_eq!(db.failures(), 1);
 
     let columns = json!([{"name": "seq", "type": "LONG"}, {"name": "body", "type": "STRING"}]);
-    job.tune_exporter(json!({"schema": {"key_columns": 2, "columns": columns}})).run().exits(0);
+    job.tune_exporter(json!({"schema": {"key_columns": 2, "columns": columns}}))
+        .run()
+        .exits(0);
     assert_eq!(seqs(&db, "c"), each_once(0..10));
 }

@@ -1,4 +1,5 @@
-//! What the exporters of the standard tables do alike when a batch or a replay spans several of them.
+//! What the exporters of the standard tables do alike when a batch or a replay spans several of
+//! them.
 
 use std::fs;
 
@@ -22,15 +23,28 @@ fn only_the_sum_becomes_a_dead_letter(id: &str, mut settings: Value) {
     let body = json!({"resourceMetrics": [{"scopeMetrics": [{"metrics": metrics}]}]}).to_string();
 
     let mut agent = Agent::start(&job);
-    let answer = otlp::request(agent.http, ("POST", "/v1/metrics"), &[JSON], body.as_bytes());
+    let answer = otlp::request(
+        agent.http,
+        ("POST", "/v1/metrics"),
+        &[JSON],
+        body.as_bytes(),
+    );
     assert_eq!(answer.unwrap().status(), 200);
-    agent.running.wait_until("the exporter gives up", |output| output.contains("gave up on"));
+    agent.running.wait_until("the exporter gives up", |output| {
+        output.contains("gave up on")
+    });
     agent.running.stop().says("gave up on 1 metric point:");
 
     let dead = job.path("dead");
-    let letter = files_below(&dead).into_iter().find(|file| file.ends_with(".json")).unwrap();
+    let letter = files_below(&dead)
+        .into_iter()
+        .find(|file| file.ends_with(".json"))
+        .unwrap();
     let letter = fs::read_to_string(dead.join(letter)).unwrap();
-    assert!(letter.contains(r#""unstored""#) && !letter.contains(r#""stored""#), "{letter}");
+    assert!(
+        letter.contains(r#""unstored""#) && !letter.contains(r#""stored""#),
+        "{letter}"
+    );
 }
 
 #[test]
@@ -41,7 +55,10 @@ fn what_clickhouse_has_stored_of_a_failed_batch_is_no_dead_letter() {
         (request.is_insert() && request.head.contains("otel_metrics_sum")).then_some(Mishap::Reset)
     });
     only_the_sum_becomes_a_dead_letter("clickhouse", settings);
-    assert_eq!(database.query("SELECT MetricName FROM otel_metrics_gauge"), "stored");
+    assert_eq!(
+        database.query("SELECT MetricName FROM otel_metrics_gauge"),
+        "stored"
+    );
 }
 
 #[test]
@@ -50,21 +67,31 @@ fn what_mysql_has_stored_of_a_failed_batch_is_no_dead_letter() {
     let tap = MySqlTap::to(database.address());
     tap.set(|statement| {
         let statement = String::from_utf8_lossy(statement);
-        (statement.starts_with("INSERT") && statement.contains("otel_metrics_sum")).then_some(Break::HangUp)
+        (statement.starts_with("INSERT") && statement.contains("otel_metrics_sum"))
+            .then_some(Break::HangUp)
     });
     only_the_sum_becomes_a_dead_letter("mysql", database.exporter_through(tap.address));
-    assert_eq!(database.numbers("SELECT COUNT(*) FROM otel_metrics_gauge"), [1]);
+    assert_eq!(
+        database.numbers("SELECT COUNT(*) FROM otel_metrics_gauge"),
+        [1]
+    );
 }
 
 #[test]
 fn one_line_names_all_tables_that_hold_rows_in_the_range() {
     let database = mysql::Database::new();
-    let [sqlite, mut mysql] = [(); 2].map(|()| Job::replay(project_path("testdata/archive").as_path()));
+    let [sqlite, mut mysql] =
+        [(); 2].map(|()| Job::replay(project_path("testdata/archive").as_path()));
     mysql.exporter("mysql", database.exporter());
     for mut job in [sqlite, mysql] {
         job.receiver(json!({"storage": null})).run().exits(0);
         let output = job.run();
-        let lines = Vec::from_iter(output.stderr.lines().filter(|line| line.contains("already holds rows")));
+        let lines = Vec::from_iter(
+            output
+                .stderr
+                .lines()
+                .filter(|line| line.contains("already holds rows")),
+        );
         let names_both = |line: &str| line.contains("otel_logs") && line.contains("otel_traces");
         assert!(matches!(lines[..], [line] if names_both(line)), "{output}");
     }

@@ -33,18 +33,30 @@ fn every_built_in_component_keeps_the_contract() {
             .output()
             .unwrap();
         let said = String::from_utf8_lossy(&child.stdout);
-        assert!(said.contains("1 passed"), "{}", String::from_utf8_lossy(&child.stderr));
+        assert!(
+            said.contains("1 passed"),
+            "{}",
+            String::from_utf8_lossy(&child.stderr)
+        );
         return;
     }
     let suite = with_receivers(with_exporters(Suite::new(built_in())));
     #[cfg(feature = "kafka")]
     let suite = with_kafka(suite);
-    tokio::runtime::Runtime::new().unwrap().block_on(suite.run()).unwrap();
+    tokio::runtime::Runtime::new()
+        .unwrap()
+        .block_on(suite.run())
+        .unwrap();
 }
 
 /// The server is the one whose address `settings` have.
 fn behind_relay(settings: &Value, server: SocketAddr) -> Backend {
-    Backend::new(settings.to_string().replace(&server.to_string(), "$address")).server(server)
+    Backend::new(
+        settings
+            .to_string()
+            .replace(&server.to_string(), "$address"),
+    )
+    .server(server)
 }
 
 fn with_exporters(suite: Suite) -> Suite {
@@ -52,13 +64,23 @@ fn with_exporters(suite: Suite) -> Suite {
         .read_with(|directory| fs::read_to_string(directory.join("out.json")).unwrap());
     let sqlite = Backend::new("path: $directory/out.db").read_with(|directory| {
         let connection = rusqlite::Connection::open(directory.join("out.db")).unwrap();
-        connection.query_row("SELECT group_concat(Body) FROM otel_logs", [], |row| row.get(0)).unwrap()
+        connection
+            .query_row("SELECT group_concat(Body) FROM otel_logs", [], |row| {
+                row.get(0)
+            })
+            .unwrap()
     });
 
     let database = clickhouse::Database::new();
     let settings = database.exporter();
-    let server = settings["endpoint"].as_str().unwrap().trim_start_matches("http://").parse().unwrap();
-    let clickhouse = behind_relay(&settings, server).read_with(move |_| database.query("SELECT Body FROM otel_logs"));
+    let server = settings["endpoint"]
+        .as_str()
+        .unwrap()
+        .trim_start_matches("http://")
+        .parse()
+        .unwrap();
+    let clickhouse = behind_relay(&settings, server)
+        .read_with(move |_| database.query("SELECT Body FROM otel_logs"));
 
     let database = mysql::Database::new();
     let mysql = behind_relay(&database.exporter(), database.address().parse().unwrap())
@@ -67,18 +89,31 @@ fn with_exporters(suite: Suite) -> Suite {
     let server = GridDb::new();
     let mut settings = server.exporter("logs");
     settings["create_container"] = json!(true);
-    let griddb = behind_relay(&settings, server.address).read_with(move |_| server.rows("logs").to_string());
+    let griddb =
+        behind_relay(&settings, server.address).read_with(move |_| server.rows("logs").to_string());
 
     let bucket = MockS3::new();
     let awss3 = behind_relay(&json!({"s3uploader": bucket.receiver().1}), bucket.address)
-        .read_with(move |_| bucket.keys().iter().map(|key| String::from_utf8(bucket.get(key)).unwrap()).collect());
+        .read_with(move |_| {
+            bucket
+                .keys()
+                .iter()
+                .map(|key| String::from_utf8(bucket.get(key)).unwrap())
+                .collect()
+        });
 
     // It answers only once the file has the records.
     let mut job = otlp::job(json!({"file": {"path": "out.json"}}));
     job.receiver(json!({"wait_for_delivery": true}));
     let agent = Agent::start(&job);
-    let grpc = behind_relay(&json!({"endpoint": agent.grpc, "tls": {"insecure": true}}), agent.grpc);
-    let http = behind_relay(&json!({"endpoint": format!("http://{}", agent.http)}), agent.http);
+    let grpc = behind_relay(
+        &json!({"endpoint": agent.grpc, "tls": {"insecure": true}}),
+        agent.grpc,
+    );
+    let http = behind_relay(
+        &json!({"endpoint": format!("http://{}", agent.http)}),
+        agent.http,
+    );
     let collector: Arc<(Job, Agent)> = Arc::new((job, agent));
     let received = move |_: &Path| fs::read_to_string(collector.0.path("out.json")).unwrap();
 
@@ -100,19 +135,29 @@ fn request(marker: &str) -> String {
 
 fn is_accepted(address: SocketAddr, path: &str, body: &str) -> bool {
     let headers = [("content-type", "application/json")];
-    otlp::request(address, ("POST", path), &headers, body.as_bytes()).is_ok_and(|answer| answer.status() == 200)
+    otlp::request(address, ("POST", path), &headers, body.as_bytes())
+        .is_ok_and(|answer| answer.status() == 200)
 }
 
 fn with_receivers(suite: Suite) -> Suite {
     let range = json!({"starting_time": format!("{DAY}T13:00"), "ending_time": format!("{DAY}T13:01"), "max_empty_polls": 0});
     let in_range = |mut settings: Value| {
-        settings.as_object_mut().unwrap().extend(range.as_object().unwrap().clone());
+        settings
+            .as_object_mut()
+            .unwrap()
+            .extend(range.as_object().unwrap().clone());
         settings
     };
-    let folder = Source::new(in_range(json!({"directory": "$directory"})), |directory, marker| {
-        write_file(&directory.join(key("13:00", "logs_1.json")), request(marker));
-        true
-    });
+    let folder = Source::new(
+        in_range(json!({"directory": "$directory"})),
+        |directory, marker| {
+            write_file(
+                &directory.join(key("13:00", "logs_1.json")),
+                request(marker),
+            );
+            true
+        },
+    );
     let in_bucket = |settings: &dyn Fn(Value) -> Value| {
         let bucket = MockS3::new();
         Source::new(settings(bucket.receiver().1), move |_, marker| {
@@ -125,14 +170,21 @@ fn with_receivers(suite: Suite) -> Suite {
         json!({"s3downloader": bucket, "starttime": format!("{DAY}T13:00:00Z"), "endtime": format!("{DAY}T13:01:00Z")})
     });
 
-    let filelog = Source::new("{include: [$directory/app.log], start_at: beginning}", |directory, marker| {
-        let file = fs::File::options().create(true).append(true).open(directory.join("app.log"));
-        writeln!(file.unwrap(), "{marker}").is_ok()
-    });
+    let filelog = Source::new(
+        "{include: [$directory/app.log], start_at: beginning}",
+        |directory, marker| {
+            let file = fs::File::options()
+                .create(true)
+                .append(true)
+                .open(directory.join("app.log"));
+            writeln!(file.unwrap(), "{marker}").is_ok()
+        },
+    );
     let address = free_address();
-    let otlp = Source::new(json!({"protocols": {"http": {"endpoint": address}}}), move |_, marker| {
-        is_accepted(address, "/v1/logs", &request(marker))
-    });
+    let otlp = Source::new(
+        json!({"protocols": {"http": {"endpoint": address}}}),
+        move |_, marker| is_accepted(address, "/v1/logs", &request(marker)),
+    );
     let address = free_address();
     let fluent = Source::new(json!({"endpoint": address}), move |_, marker| {
         let record = json!({"message": marker}).to_string();
@@ -142,7 +194,11 @@ fn with_receivers(suite: Suite) -> Suite {
     let address = free_address();
     let settings = json!({"endpoint": address, "error_log": {"path": "$directory/error.log"}});
     let dbatcher = Source::new(settings, move |_, marker| {
-        is_accepted(address, "/?table=t&fields=marker&timeout_ms=50&max_rows=1", &json!([[marker]]).to_string())
+        is_accepted(
+            address,
+            "/?table=t&fields=marker&timeout_ms=50&max_rows=1",
+            &json!([[marker]]).to_string(),
+        )
     });
 
     suite
@@ -163,7 +219,11 @@ fn with_kafka(suite: Suite) -> Suite {
     let settings = topic.exporter();
     let broker = settings["brokers"][0].as_str().unwrap().parse().unwrap();
     let backend = behind_relay(&settings, broker).read_with(move |_| {
-        topic.messages().into_iter().map(|message| String::from_utf8(message.payload).unwrap()).collect()
+        topic
+            .messages()
+            .into_iter()
+            .map(|message| String::from_utf8(message.payload).unwrap())
+            .collect()
     });
 
     let topic = Topic::new(1);

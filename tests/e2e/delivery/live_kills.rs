@@ -9,9 +9,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use crate::delivery::journal::{seqs_in_letters, state_directory};
 use crate::faults::setting;
 use crate::protocols::filelog::SetOnDrop;
-use crate::delivery::journal::{seqs_in_letters, state_directory};
 use crate::support::fixtures::NANOS;
 use crate::support::job::Job;
 use crate::support::otlp::{self, JSON, post_logs, request, seqs_in_file};
@@ -23,7 +23,8 @@ const MINUTE: u64 = 60_000_000_000;
 /// The requests that one sender may number.
 const STRIDE: u64 = 10_000_000;
 
-/// Has each sender `send` its requests 0, 1, 2 and so on, each once. Returns the senders and numbers that got a yes.
+/// Has each sender `send` its requests 0, 1, 2 and so on, each once. Returns the senders and
+/// numbers that got a yes.
 fn acknowledged_across_kills(job: &Job, send: impl Fn(u64, u64) -> bool + Sync) -> Vec<(u64, u64)> {
     let kills = setting("FRESHET_FAULT_KILLS", 8);
     let done = AtomicBool::new(false);
@@ -50,7 +51,10 @@ fn acknowledged_across_kills(job: &Job, send: impl Fn(u64, u64) -> bool + Sync) 
             running.kill();
         }
         drop(stop_senders);
-        senders.into_iter().flat_map(|sender| sender.join().unwrap()).collect()
+        senders
+            .into_iter()
+            .flat_map(|sender| sender.join().unwrap())
+            .collect()
     })
 }
 
@@ -60,11 +64,20 @@ fn start(job: &Job) -> Running {
     running
 }
 
-fn otlp_job(address: SocketAddr, signal: &str, processor: &str, settings: Value, exporters: Value) -> Job {
+fn otlp_job(
+    address: SocketAddr,
+    signal: &str,
+    processor: &str,
+    settings: Value,
+    exporters: Value,
+) -> Job {
     let mut job = otlp::job(exporters);
     job.receiver(json!({"protocols": {"grpc": null, "http": {"endpoint": address}}}))
         .processor(processor, settings);
-    for other in ["logs", "metrics", "traces"].into_iter().filter(|other| *other != signal) {
+    for other in ["logs", "metrics", "traces"]
+        .into_iter()
+        .filter(|other| *other != signal)
+    {
         job.config(json!({"service": {"pipelines": {other: null}}}));
     }
     job
@@ -73,7 +86,11 @@ fn otlp_job(address: SocketAddr, signal: &str, processor: &str, settings: Value,
 /// The log records of requests that were alone under way at two kills, and so were taken for fatal.
 fn quarantined(job: &Job) -> Vec<u64> {
     let folder = state_directory(job).join("dead-letters/receiver-otlp");
-    let seqs = if folder.exists() { seqs_in_letters(&folder) } else { Vec::new() };
+    let seqs = if folder.exists() {
+        seqs_in_letters(&folder)
+    } else {
+        Vec::new()
+    };
     println!("{} kept as dead letters", seqs.len());
     seqs
 }
@@ -82,7 +99,9 @@ fn quarantined(job: &Job) -> Vec<u64> {
 fn assert_none_lost(acknowledged: &[(u64, u64)], stored: &[u64]) {
     let distinct = BTreeSet::from_iter(stored);
     let lost = Vec::from_iter(
-        acknowledged.iter().filter(|(sender, number)| !distinct.contains(&(sender * STRIDE + number))),
+        acknowledged
+            .iter()
+            .filter(|(sender, number)| !distinct.contains(&(sender * STRIDE + number))),
     );
     println!(
         "{} acknowledged: {} lost, {} repeated",
@@ -104,14 +123,20 @@ fn kills_lose_no_log_record_that_waits_in_batch() {
         json!({"file": {"path": "out.json"}}),
     );
     let send = |sender, number| {
-        post_logs(address, sender * STRIDE + number..sender * STRIDE + number + 1) == Some(200)
+        post_logs(
+            address,
+            sender * STRIDE + number..sender * STRIDE + number + 1,
+        ) == Some(200)
     };
     let acknowledged = acknowledged_across_kills(&job, send);
     let running = start(&job);
     // A new request is taken only after those of earlier runs.
     assert!(eventually(|| send(SENDERS, 0)));
     running.stop().exits(0);
-    assert_none_lost(&acknowledged, &[seqs_in_file(&job, "out.json"), quarantined(&job)].concat());
+    assert_none_lost(
+        &acknowledged,
+        &[seqs_in_file(&job, "out.json"), quarantined(&job)].concat(),
+    );
 }
 
 #[test]
@@ -129,11 +154,15 @@ fn kills_lose_no_row_that_dbatcher_has_gathered() {
     assert!(eventually(|| send(SENDERS, 0)));
     running.stop().exits(0);
     let written = std::fs::read_to_string(job.path("out.json")).unwrap();
-    let stored = written.split("seq=").skip(1).map(|rest| rest.split_once('"').unwrap().0.parse().unwrap());
+    let stored = written
+        .split("seq=")
+        .skip(1)
+        .map(|rest| rest.split_once('"').unwrap().0.parse().unwrap());
     assert_none_lost(&acknowledged, &Vec::from_iter(stored));
 }
 
-/// Each of a window's ten points adds a decimal digit of its own, so its total says how often each was counted.
+/// Each of a window's ten points adds a decimal digit of its own, so its total says how often each
+/// was counted.
 #[test]
 fn kills_lose_no_point_of_an_open_window_and_count_none_twice() {
     let address = free_address();
@@ -145,11 +174,10 @@ fn kills_lose_no_point_of_an_open_window_and_count_none_twice() {
         json!({"sqlite": {"path": "freshet.db"}}),
     );
     let send = |sender: u64, number: u64| {
-        let point =
-            json!({"timeUnixNano": NANOS + number * MINUTE + 1, "asInt": 10_u64.pow(number as u32 % 10)});
-        let metric =
-            json!({"name": sender.to_string(), "sum": {"aggregationTemporality": 1, "dataPoints": [point]}});
-        let body = json!({"resourceMetrics": [{"scopeMetrics": [{"metrics": [metric]}]}]}).to_string();
+        let point = json!({"timeUnixNano": NANOS + number * MINUTE + 1, "asInt": 10_u64.pow(number as u32 % 10)});
+        let metric = json!({"name": sender.to_string(), "sum": {"aggregationTemporality": 1, "dataPoints": [point]}});
+        let body =
+            json!({"resourceMetrics": [{"scopeMetrics": [{"metrics": [metric]}]}]}).to_string();
         request(address, ("POST", "/v1/metrics"), &[JSON], body.as_bytes())
             .is_ok_and(|answer| answer.status() == 200)
     };

@@ -25,7 +25,11 @@ impl Backend {
     fn up() -> Self {
         let mut job = otlp::job(json!({"file": {"path": "out.json"}}));
         let agent = Agent::start(job.receiver(json!({"wait_for_delivery": true})));
-        Self { proxy: Proxy::to(&agent.http.to_string()), _agent: agent, job }
+        Self {
+            proxy: Proxy::to(&agent.http.to_string()),
+            _agent: agent,
+            job,
+        }
     }
 
     fn down() -> Self {
@@ -42,7 +46,8 @@ impl Backend {
             "sending_queue": {"storage": "file_storage"},
         }}));
         job.config(json!({"extensions": {"file_storage": {"directory": "state"}}}));
-        job.receiver(json!({"wait_for_delivery": true})).tune_exporter(json!({"sending_queue": queue}));
+        job.receiver(json!({"wait_for_delivery": true}))
+            .tune_exporter(json!({"sending_queue": queue}));
         job
     }
 
@@ -52,20 +57,28 @@ impl Backend {
 
     #[track_caller]
     fn receives(&self, seqs: Range<u64>) {
-        assert!(eventually(|| self.seqs().len() >= seqs.clone().count()), "some never arrived");
+        assert!(
+            eventually(|| self.seqs().len() >= seqs.clone().count()),
+            "some never arrived"
+        );
         assert_eq!(self.seqs(), Vec::from_iter(seqs));
     }
 }
 
 fn disk_bytes(job: &Job) -> u64 {
     let files = fs::read_dir(job.path("state/freshet.queues/otlp_http")).unwrap();
-    files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum()
+    files
+        .filter_map(|file| Some(file.ok()?.metadata().ok()?.len()))
+        .sum()
 }
 
 /// Posts batches of `size` records until one is refused, and returns how many records were taken.
 fn fill(agent: &Agent, size: u64) -> u64 {
     let refused = |first: &u64| post_logs(agent.http, *first..first + size) != Some(200);
-    (0..1000).map(|batch| batch * size).find(refused).expect("it never filled")
+    (0..1000)
+        .map(|batch| batch * size)
+        .find(refused)
+        .expect("it never filled")
 }
 
 #[test]
@@ -84,27 +97,44 @@ fn kills_lose_no_acknowledged_record() {
         let Agent { running, http, .. } = Agent::start(&job);
         let send = |first: u64| {
             let batches = (first..).step_by(10).map(|first| first..first + 10);
-            Vec::from_iter(batches.take_while(|seqs| post_logs(http, seqs.clone()) == Some(200)).flatten())
+            Vec::from_iter(
+                batches
+                    .take_while(|seqs| post_logs(http, seqs.clone()) == Some(200))
+                    .flatten(),
+            )
         };
         let always = round << 32..(round << 32) + 10;
         assert_eq!(post_logs(http, always.clone()), Some(200));
         acknowledged.extend(always);
         thread::scope(|scope| {
-            let senders = [1, 2, 3].map(|sender| scope.spawn(move || send(round << 32 | sender << 24)));
+            let senders =
+                [1, 2, 3].map(|sender| scope.spawn(move || send(round << 32 | sender << 24)));
             thread::sleep(Duration::from_millis(rng.u64(..200)));
             running.kill();
-            acknowledged.extend(senders.into_iter().flat_map(|sender| sender.join().unwrap()));
+            acknowledged.extend(
+                senders
+                    .into_iter()
+                    .flat_map(|sender| sender.join().unwrap()),
+            );
         });
     }
 
     backend.proxy.recover();
     let agent = Agent::start(&job);
-    let lost = || acknowledged.difference(&backend.seqs().into_iter().collect()).count();
+    let lost = || {
+        acknowledged
+            .difference(&backend.seqs().into_iter().collect())
+            .count()
+    };
     assert!(eventually(|| lost() == 0), "{} records were lost", lost());
     agent.stop().exits(0);
     let stored = backend.seqs();
     let repeated = stored.windows(2).filter(|pair| pair[0] == pair[1]).count();
-    println!("{kills} kills: {} acknowledged, {} lost, {repeated} repeated", acknowledged.len(), lost());
+    println!(
+        "{kills} kills: {} acknowledged, {} lost, {repeated} repeated",
+        acknowledged.len(),
+        lost()
+    );
 }
 
 #[test]
@@ -115,7 +145,11 @@ fn a_full_queue_holds_senders_back_outlasts_a_stop_and_gives_its_space_back() {
     let taken = fill(&agent, 2000);
     assert!((3_000_000..3_200_000).contains(&disk_bytes(&job)));
     assert_eq!(post_logs(agent.http, 0..1), Some(503));
-    agent.stop().exits(0).prints(&format!("for the next start: {taken}")).never_says("could not write");
+    agent
+        .stop()
+        .exits(0)
+        .prints(&format!("for the next start: {taken}"))
+        .never_says("could not write");
 
     backend.proxy.recover();
     let agent = Agent::start(&job);
@@ -144,14 +178,26 @@ fn a_size_in_requests_or_items_is_honoured_and_readiness_and_metrics_show_it() {
         assert_eq!(fill(&agent, 10), taken);
         let log = agent.running.output().stderr;
         let get = |listener: &str, path| {
-            let line = log.lines().find(|line| line.contains(listener) && line.contains("listening on "));
-            let address = line.expect(&log).split("listening on ").nth(1).unwrap().split(' ').next().unwrap();
+            let line = log
+                .lines()
+                .find(|line| line.contains(listener) && line.contains("listening on "));
+            let address = line
+                .expect(&log)
+                .split("listening on ")
+                .nth(1)
+                .unwrap()
+                .split(' ')
+                .next()
+                .unwrap();
             let page = request(address.parse().unwrap(), ("GET", path), &[], &[]).unwrap();
             String::from_utf8(page.into_body()).unwrap()
         };
         assert!(get("health_check", "/ready").contains("its persistent queue is full"));
         let metrics = get("metrics", "/metrics");
-        for name in ["otelcol_exporter_queue_size{", "otelcol_exporter_queue_capacity{"] {
+        for name in [
+            "otelcol_exporter_queue_size{",
+            "otelcol_exporter_queue_capacity{",
+        ] {
             let shows = |line: &str| line.starts_with(name) && line.ends_with(&format!(" {size}"));
             assert!(metrics.lines().any(shows), "{metrics}");
         }
@@ -164,20 +210,37 @@ fn a_full_disk_loses_nothing_and_the_queue_recovers_by_itself() {
         let backend = Backend::down();
         let mut job = backend.sender(json!({}));
         job.receiver(json!({"wait_for_delivery": wait_for_delivery}));
-        // No file may pass 200 blocks. With the signal ignored, a write past that fails as on a full disk.
-        let script = "trap '' XFSZ; ulimit -S -f 200; echo $$ > pid; exec \"$0\" --config config.yaml";
-        let mut running =
-            job.start_program(Path::new("/bin/sh"), &["-c", script, env!("CARGO_BIN_EXE_freshet")]);
-        let mut agent =
-            Agent { grpc: address(&mut running, "grpc"), http: address(&mut running, "http"), running };
+        // No file may pass 200 blocks. With the signal ignored, a write past that fails as on a
+        // full disk.
+        let script =
+            "trap '' XFSZ; ulimit -S -f 200; echo $$ > pid; exec \"$0\" --config config.yaml";
+        let mut running = job.start_program(
+            Path::new("/bin/sh"),
+            &["-c", script, env!("CARGO_BIN_EXE_freshet")],
+        );
+        let mut agent = Agent {
+            grpc: address(&mut running, "grpc"),
+            http: address(&mut running, "http"),
+            running,
+        };
         let taken = fill(&agent, 500);
         assert!(taken > 0);
-        agent.running.wait_until("it says why", |output| output.contains("senders are held back"));
+        agent.running.wait_until("it says why", |output| {
+            output.contains("senders are held back")
+        });
         assert_eq!(post_logs(agent.http, 0..1), Some(503));
 
-        let pid = Pid::from_raw(fs::read_to_string(job.path("pid")).unwrap().trim().parse().unwrap());
+        let pid = Pid::from_raw(
+            fs::read_to_string(job.path("pid"))
+                .unwrap()
+                .trim()
+                .parse()
+                .unwrap(),
+        );
         prlimit(pid, Resource::Fsize, getrlimit(Resource::Fsize)).unwrap();
-        assert!(eventually(|| post_logs(agent.http, taken..taken + 1) == Some(200)));
+        assert!(eventually(
+            || post_logs(agent.http, taken..taken + 1) == Some(200)
+        ));
         backend.proxy.recover();
         backend.receives(0..taken + 1);
         agent.stop().exits(0).says("can be written again");
@@ -191,13 +254,19 @@ fn what_outlasts_the_retries_is_sent_again_and_a_silent_back_end_does_not_hold_u
     job.tune_exporter(json!({"timeout": "1h", "retry_on_failure": {"enabled": false}}));
     let mut agent = Agent::start(&job);
     agent.send_logs(0..5);
-    agent.running.wait_until("it fails", |output| output.contains("keeping 5 log records"));
+    agent.running.wait_until("it fails", |output| {
+        output.contains("keeping 5 log records")
+    });
     backend.proxy.recover();
     backend.receives(0..5);
 
     backend.proxy.freeze_after(0);
     agent.send_logs(5..8);
-    agent.stop().exits(0).prints("for the next start").never_says("not drained");
+    agent
+        .stop()
+        .exits(0)
+        .prints("for the next start")
+        .never_says("not drained");
 }
 
 #[test]
@@ -218,8 +287,12 @@ fn damage_and_a_forgotten_queue_are_reported() {
     let agent = Agent::start(&job);
     (0..3).for_each(|seq| agent.send_logs(seq..seq + 1));
     agent.running.kill();
-    let file =
-        fs::read_dir(job.path("state/freshet.queues/otlp_http")).unwrap().next().unwrap().unwrap().path();
+    let file = fs::read_dir(job.path("state/freshet.queues/otlp_http"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     let mut bytes = fs::read(&file).unwrap();
     bytes[40] ^= 1;
     fs::write(&file, bytes).unwrap();
@@ -232,9 +305,14 @@ fn damage_and_a_forgotten_queue_are_reported() {
         .says("a persistent queue of the exporter otlp_http, which no longer uses it");
 
     backend.proxy.recover();
-    let agent = Agent::start(job.tune_exporter(json!({"sending_queue": {"storage": "file_storage"}})));
+    let agent =
+        Agent::start(job.tune_exporter(json!({"sending_queue": {"storage": "file_storage"}})));
     backend.receives(1..3);
-    agent.stop().exits(0).says("torn or damaged").never_says("no longer uses it");
+    agent
+        .stop()
+        .exits(0)
+        .says("torn or damaged")
+        .never_says("no longer uses it");
 }
 
 #[test]
@@ -263,13 +341,23 @@ fn settings_that_cannot_work_are_refused() {
                 "exporters": ["clickhouse"],
             }}},
         }));
-        job.run_with(&["validate", "--config", "config.yaml"]).exits(1).says(why);
+        job.run_with(&["validate", "--config", "config.yaml"])
+            .exits(1)
+            .says(why);
     };
-    refused(json!({"storage": "file_storage/other"}), "logs", "is not configured under extensions");
+    refused(
+        json!({"storage": "file_storage/other"}),
+        "logs",
+        "is not configured under extensions",
+    );
     refused(
         json!({"storage": "file_storage", "wait_for_result": true}),
         "logs",
         "cannot be used with `storage`",
     );
-    refused(json!({"storage": "file_storage"}), "rows", "cannot hold rows");
+    refused(
+        json!({"storage": "file_storage"}),
+        "rows",
+        "cannot hold rows",
+    );
 }

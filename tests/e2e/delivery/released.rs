@@ -1,4 +1,5 @@
-//! What release 4b6ee1c stored is taken up with nothing lost or repeated. `testdata/formats-v1` holds the specimens.
+//! What release 4b6ee1c stored is taken up with nothing lost or repeated. `testdata/formats-v1`
+//! holds the specimens.
 
 use std::fs;
 use std::io::Write;
@@ -31,7 +32,11 @@ impl Specimen {
     fn unpack(name: &str) -> Self {
         let mut job = Job::empty();
         let packed = project_path(&format!("testdata/formats-v1/{name}.tar.gz"));
-        let status = Command::new("tar").arg("-xzf").arg(packed).current_dir(job.path("")).status();
+        let status = Command::new("tar")
+            .arg("-xzf")
+            .arg(packed)
+            .current_dir(job.path(""))
+            .status();
         assert!(status.unwrap().success());
 
         let received = Arc::new(Mutex::new(Vec::new()));
@@ -40,7 +45,9 @@ impl Specimen {
             shared.lock().unwrap().extend(seqs_in(&request.body));
             Some(Response::new(200, ""))
         });
-        job.env("SINK", &format!("http://{sink}")).env("LISTEN", "127.0.0.1:0").env("TZ", "Asia/Tokyo");
+        job.env("SINK", &format!("http://{sink}"))
+            .env("LISTEN", "127.0.0.1:0")
+            .env("TZ", "Asia/Tokyo");
         Self { job, received }
     }
 
@@ -50,14 +57,18 @@ impl Specimen {
         let bucket = Bucket::named(&format!("v1-{name}"));
         bucket.upload(&specimen.job.path("archive"));
         let (_, location) = bucket.receiver();
-        specimen.job.env("AWS_ENDPOINT_URL", location["endpoint"].as_str().unwrap());
+        specimen
+            .job
+            .env("AWS_ENDPOINT_URL", location["endpoint"].as_str().unwrap());
         specimen
     }
 
-    /// Points the `mysql` exporter at the server of `database`, and returns the arguments that let it log in.
+    /// Points the `mysql` exporter at the server of `database`, and returns the arguments that let
+    /// it log in.
     fn log_in_to(&mut self, database: &Database) -> [String; 2] {
         let exporter = database.exporter();
-        self.job.env("MYSQL", exporter["endpoint"].as_str().unwrap());
+        self.job
+            .env("MYSQL", exporter["endpoint"].as_str().unwrap());
         ["username", "password"].map(|key| format!("--set=exporters.mysql.{key}={}", exporter[key]))
     }
 
@@ -68,11 +79,15 @@ impl Specimen {
         self.job.run_with(args).exits(0);
     }
 
-    /// The same for a replay whose four finished objects went to a server on a port that is not ours to have again.
+    /// The same for a replay whose four finished objects went to a server on a port that is not
+    /// ours to have again.
     #[track_caller]
     fn run_twice_with_another_sink(&self) {
         for _ in 0..2 {
-            self.job.run_with(&COLLECTOR).exits(3).prints("4 objects NOT IN THIS DESTINATION");
+            self.job
+                .run_with(&COLLECTOR)
+                .exits(3)
+                .prints("4 objects NOT IN THIS DESTINATION");
         }
     }
 
@@ -98,7 +113,13 @@ fn seqs_in(request: &[u8]) -> Vec<u64> {
         .iter()
         .flat_map(|resource| items(resource, "scopeLogs"))
         .flat_map(|scope| items(&scope, "logRecords"))
-        .map(|record| record["attributes"][0]["value"]["intValue"].as_str().unwrap().parse().unwrap())
+        .map(|record| {
+            record["attributes"][0]["value"]["intValue"]
+                .as_str()
+                .unwrap()
+                .parse()
+                .unwrap()
+        })
         .collect()
 }
 
@@ -116,7 +137,11 @@ fn a_one_line_replay_finds_its_state_folder() {
     let specimen = Specimen::replay("one-line");
     assert_eq!(specimen.job.seqs(), each_once(0..40));
     // The folder's name depends on the database's path, which `--into` alone would make absolute.
-    let target = ["--into=sqlite:freshet.db", "--set=exporters.sqlite.path=freshet.db", "--state=state"];
+    let target = [
+        "--into=sqlite:freshet.db",
+        "--set=exporters.sqlite.path=freshet.db",
+        "--state=state",
+    ];
     let source = ["rehydrate", "s3://v1-one-line", "--from", DAY, "--to", DAY];
     specimen.run_twice(&[&source[..], &target].concat());
     assert_eq!(specimen.job.seqs(), each_once(0..100));
@@ -128,7 +153,9 @@ fn the_mysql_ledger_knows_a_pending_unit() {
     let mut specimen = Specimen::replay("mysql");
     let server = Database::new();
     let dump = fs::read_to_string(specimen.job.path("dump.sql")).unwrap();
-    server.query(&format!("DROP DATABASE IF EXISTS {NAME}; CREATE DATABASE {NAME}; USE {NAME}; {dump}"));
+    server.query(&format!(
+        "DROP DATABASE IF EXISTS {NAME}; CREATE DATABASE {NAME}; USE {NAME}; {dump}"
+    ));
     // The ledger notes when its table was created, which no dump can restore.
     server.query(&format!(
         "UPDATE {NAME}.freshet_ledger SET table_created = (SELECT UNIX_TIMESTAMP(CREATE_TIME) \
@@ -137,8 +164,9 @@ fn the_mysql_ledger_knows_a_pending_unit() {
 
     let login = specimen.log_in_to(&server);
     specimen.run_twice(&["--config=collector.yaml", &login[0], &login[1]]);
-    let mut seqs =
-        server.numbers(&format!("SELECT JSON_EXTRACT(LogAttributes, '$.seq') FROM {NAME}.otel_logs"));
+    let mut seqs = server.numbers(&format!(
+        "SELECT JSON_EXTRACT(LogAttributes, '$.seq') FROM {NAME}.otel_logs"
+    ));
     seqs.sort_unstable();
     assert_eq!(seqs, each_once(0..100));
     server.query(&format!("DROP DATABASE {NAME}"));
@@ -160,7 +188,10 @@ fn a_pending_unit_that_is_in_the_copy_is_not_archived_again() {
 fn gives_each_rate_once(name: &str) {
     let specimen = Specimen::replay(name);
     specimen.run_twice(&COLLECTOR);
-    assert_eq!(specimen.job.column::<f64>(GAUGES), [1.0, 3.0, 5.0, 7.0, 9.0, 11.0, 13.0, 15.0, 17.0]);
+    assert_eq!(
+        specimen.job.column::<f64>(GAUGES),
+        [1.0, 3.0, 5.0, 7.0, 9.0, 11.0, 13.0, 15.0, 17.0]
+    );
 }
 
 #[test]
@@ -177,33 +208,60 @@ fn derive_releases_the_records_that_waited_in_its_window() {
 fn aggregate_finishes_its_open_windows() {
     let specimen = Specimen::replay("aggregate");
     specimen.run_twice_with_another_sink();
-    let medians_and_sums = [[0.0, 60.0], [240.0, 780.0], [960.0, 2460.0], [2160.0, 5100.0], [3840.0, 8700.0]];
-    assert_eq!(specimen.job.column::<f64>(GAUGES), medians_and_sums.concat());
+    let medians_and_sums = [
+        [0.0, 60.0],
+        [240.0, 780.0],
+        [960.0, 2460.0],
+        [2160.0, 5100.0],
+        [3840.0, 8700.0],
+    ];
+    assert_eq!(
+        specimen.job.column::<f64>(GAUGES),
+        medians_and_sums.concat()
+    );
 }
 
 #[test]
 fn threshold_goes_on_from_its_levels() {
     let specimen = Specimen::replay("threshold");
     specimen.run_twice_with_another_sink();
-    let levels = "SELECT Value FROM otel_metrics_gauge WHERE MetricName = 'n.level' ORDER BY TimeUnix";
-    assert_eq!(specimen.job.column::<f64>(levels), [1.0, 1.0, 1.0, 2.0, 2.0, 4.0, 4.0, 8.0, 8.0, 16.0]);
+    let levels =
+        "SELECT Value FROM otel_metrics_gauge WHERE MetricName = 'n.level' ORDER BY TimeUnix";
+    assert_eq!(
+        specimen.job.column::<f64>(levels),
+        [1.0, 1.0, 1.0, 2.0, 2.0, 4.0, 4.0, 8.0, 8.0, 16.0]
+    );
 }
 
 #[test]
 fn a_persistent_queue_sends_what_was_not_delivered() {
     let specimen = Specimen::unpack("queue");
-    specimen.serve_until(|| specimen.received().len() >= 20).exits(0);
+    specimen
+        .serve_until(|| specimen.received().len() >= 20)
+        .exits(0);
     assert_eq!(specimen.received(), each_once(10..30));
 }
 
 #[test]
 fn filelog_goes_on_from_its_offset() {
     let specimen = Specimen::unpack("offsets");
-    let mut file = fs::File::options().append(true).open(specimen.job.path("app.log")).unwrap();
+    let mut file = fs::File::options()
+        .append(true)
+        .open(specimen.job.path("app.log"))
+        .unwrap();
     file.write_all(b"line 200\nline 201\n").unwrap();
-    let bodies = || specimen.job.column::<String>("SELECT Body FROM otel_logs ORDER BY length(Body), Body");
-    specimen.serve_until(|| bodies().contains(&"line 201".to_owned())).exits(0);
-    assert_eq!(bodies(), Vec::from_iter((0..202).map(|number| format!("line {number}"))));
+    let bodies = || {
+        specimen
+            .job
+            .column::<String>("SELECT Body FROM otel_logs ORDER BY length(Body), Body")
+    };
+    specimen
+        .serve_until(|| bodies().contains(&"line 201".to_owned()))
+        .exits(0);
+    assert_eq!(
+        bodies(),
+        Vec::from_iter((0..202).map(|number| format!("line {number}")))
+    );
 }
 
 #[test]
@@ -222,7 +280,14 @@ fn rejected_rows_are_resent_from_dead_letters_and_from_an_error_log() {
         database.query("CREATE TABLE events (id BIGINT, note TEXT)");
         let login = specimen.log_in_to(&database);
         let name_of_database = format!("--set=exporters.mysql.database={}", database.name);
-        let args = ["resend", "--config=collector.yaml", &login[0], &login[1], &name_of_database, log];
+        let args = [
+            "resend",
+            "--config=collector.yaml",
+            &login[0],
+            &login[1],
+            &name_of_database,
+            log,
+        ];
         specimen.job.run_with(&args).exits(0);
         let rows = database.query("SELECT id, note FROM events ORDER BY id");
         assert_eq!(rows, "200\tdéjà vu\n9007199254740993\ta \"b\"", "{name}");
@@ -249,13 +314,23 @@ fn every_udf_restores_its_snapshot() {
     ] {
         let requests = Stdio::from(fs::File::open(specimen.job.path(udf)).unwrap());
         let mut command = Command::new(env!("CARGO_BIN_EXE_freshet"));
-        let output = command.args(["udf", udf]).env_clear().stdin(requests).output().unwrap();
+        let output = command
+            .args(["udf", udf])
+            .env_clear()
+            .stdin(requests)
+            .output()
+            .unwrap();
         let mut responses = output.stdout.as_slice();
         let mut values = Vec::new();
         while !responses.is_empty() {
             let response = UdfResponse::decode_length_delimited(&mut responses).unwrap();
             values.extend(response.point.map(|point| point.doubles[field]));
         }
-        assert_eq!(values, expected, "{udf}: {}", String::from_utf8_lossy(&output.stderr));
+        assert_eq!(
+            values,
+            expected,
+            "{udf}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
 }

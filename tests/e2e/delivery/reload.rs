@@ -40,22 +40,33 @@ impl Agent {
     fn start(config: &Value) -> Self {
         let job = Job::empty();
         job.write("agent.yaml", config.to_string());
-        Self { running: job.start_with(&["--config", "agent.yaml"]), job, starts: 1 }
+        Self {
+            running: job.start_with(&["--config", "agent.yaml"]),
+            job,
+            starts: 1,
+        }
     }
 
     fn address(&mut self) -> SocketAddr {
         let starts = self.starts;
         let find = |log: &str| {
-            log.split("fluentforward: listening on ").nth(starts)?.split_once('\n')?.0.parse().ok()
+            log.split("fluentforward: listening on ")
+                .nth(starts)?
+                .split_once('\n')?
+                .0
+                .parse()
+                .ok()
         };
-        self.running.wait_until("it listens", |output| find(&output.stderr).is_some());
+        self.running
+            .wait_until("it listens", |output| find(&output.stderr).is_some());
         find(&self.running.output().stderr).unwrap()
     }
 
     fn reload(&mut self, config: impl ToString, answer: &str) {
         self.job.write("agent.yaml", config.to_string());
         self.running.hang_up();
-        self.running.wait_until(answer, |output| output.stderr.contains(answer));
+        self.running
+            .wait_until(answer, |output| output.stderr.contains(answer));
     }
 
     fn deliver(&mut self, n: u32) {
@@ -67,8 +78,16 @@ impl Agent {
     fn strand_rows(&mut self, db: &GridDb) {
         self.deliver(0);
         db.go_down();
-        send_with_logger(self.address(), &[("t", (1, None), r#"{"n":1}"#), ("t", (1, None), r#"{"n":2}"#)]);
-        self.running.wait_until("it has failed", |output| output.stderr.contains("trying again"));
+        send_with_logger(
+            self.address(),
+            &[
+                ("t", (1, None), r#"{"n":1}"#),
+                ("t", (1, None), r#"{"n":2}"#),
+            ],
+        );
+        self.running.wait_until("it has failed", |output| {
+            output.stderr.contains("trying again")
+        });
     }
 
     fn stop(self) -> crate::support::process::Output {
@@ -87,7 +106,8 @@ fn a_bad_config_leaves_the_old_one_running() {
 
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut unstartable = config("griddb", &db);
-    unstartable["receivers"]["fluentforward"]["endpoint"] = taken.local_addr().unwrap().to_string().into();
+    unstartable["receivers"]["fluentforward"]["endpoint"] =
+        taken.local_addr().unwrap().to_string().into();
     agent.reload(unstartable, "the earlier one is started again");
     agent.starts += 1;
     agent.deliver(2);
@@ -114,7 +134,11 @@ fn what_is_not_drained_in_time_is_reported() {
     let db = database();
     let mut agent = Agent::start(&without_journal("griddb", &db));
     agent.strand_rows(&db);
-    agent.stop().exits(3).says("not drained after 1s").prints("kept as dead letters: 2 log records");
+    agent
+        .stop()
+        .exits(3)
+        .says("not drained after 1s")
+        .prints("kept as dead letters: 2 log records");
 }
 
 #[test]
@@ -127,7 +151,9 @@ fn events_that_asked_for_no_ack_outlive_a_kill() {
     agent.running.kill();
     db.heal();
     let mut again = agent.job.start_with(&["--config", "agent.yaml"]);
-    again.wait_until("it has them all", |_| (1..=3).all(|n| db.rows("c").as_array().unwrap().contains(&json!([n]))));
+    again.wait_until("it has them all", |_| {
+        (1..=3).all(|n| db.rows("c").as_array().unwrap().contains(&json!([n])))
+    });
 }
 
 #[test]
@@ -139,7 +165,9 @@ fn a_database_that_returns_while_draining_gets_everything() {
     agent.strand_rows(&db);
     agent.running.terminate();
     let failures = db.failures();
-    agent.running.wait_until("it has tried twice more", |_| db.failures() >= failures + 2);
+    agent
+        .running
+        .wait_until("it has tried twice more", |_| db.failures() >= failures + 2);
     db.heal();
     agent.running.wait().exits(0);
     assert_eq!(db.rows("c"), json!([[0], [1], [2]]));
@@ -158,21 +186,35 @@ fn a_reload_keeps_the_file_and_is_refused_without_its_token() {
     config["service"]["extensions"] = json!(["bearertokenauth"]);
     agent.reload(&config, "not reloading");
     agent.deliver(2);
-    assert_eq!(std::fs::read_to_string(agent.job.path("out.json")).unwrap().lines().count(), 3);
+    assert_eq!(
+        std::fs::read_to_string(agent.job.path("out.json"))
+            .unwrap()
+            .lines()
+            .count(),
+        3
+    );
 }
 
 #[test]
 fn removing_an_exporter_that_turns_out_to_hold_data_is_undone() {
     let db = database();
     let mut buffered = without_journal("griddb", &db);
-    buffered["exporters"]["griddb"]["buffer"] = json!({"flush_interval": "1h", "chunk_limit_records": 2});
+    buffered["exporters"]["griddb"]["buffer"] =
+        json!({"flush_interval": "1h", "chunk_limit_records": 2});
     let mut agent = Agent::start(&buffered);
     // One message without a chunk, so that all three records are accepted together.
     let message = pack(r#"["t",[[1,{"n":1}],[1,{"n":2}],[1,{"n":3}]]]"#);
     let _connection = send_raw(agent.address(), &message);
-    agent.running.wait_until("one record is left in the buffer", |_| db.rows("c") == json!([[1], [2]]));
+    agent
+        .running
+        .wait_until("one record is left in the buffer", |_| {
+            db.rows("c") == json!([[1], [2]])
+        });
     db.go_down();
-    agent.reload(without_journal("griddb/renamed", &db), "griddb still holds data");
+    agent.reload(
+        without_journal("griddb/renamed", &db),
+        "griddb still holds data",
+    );
     db.heal();
     agent.stop().exits(0);
     assert_eq!(db.rows("c"), json!([[1], [2], [3]]));

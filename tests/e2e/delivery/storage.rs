@@ -14,7 +14,9 @@ fn a_second_collector_on_the_directory_refuses_to_start_and_the_first_goes_on() 
     let mut first = job.start();
     first.wait_until("it downloads", |_| s3.count(Op::Get, "") > 0);
     job.run().exits(1).says("in use by another run");
-    job.run_with(&["--config", "config.yaml", "--restart"]).exits(1).says("in use by another run");
+    job.run_with(&["--config", "config.yaml", "--restart"])
+        .exits(1)
+        .says("in use by another run");
 
     s3.heal();
     first.wait().exits(0);
@@ -24,13 +26,18 @@ fn a_second_collector_on_the_directory_refuses_to_start_and_the_first_goes_on() 
 #[test]
 fn damage_to_any_file_is_reported_or_harmless_and_never_taken_for_no_progress() {
     type Damage = fn(Vec<u8>) -> Option<Vec<u8>>;
-    let damages: [Damage; 3] =
-        [|_| None, |_| Some(Vec::new()), |bytes| Some(bytes.iter().map(|byte| byte ^ 0x55).collect())];
+    let damages: [Damage; 3] = [
+        |_| None,
+        |_| Some(Vec::new()),
+        |bytes| Some(bytes.iter().map(|byte| byte ^ 0x55).collect()),
+    ];
     let s3 = MockS3::holding(log_objects(3, 10));
     let job = Job::replay(&s3);
     job.run().exits(0);
     let store = job.path("state/freshet.store");
-    let files = files_below(&store).into_iter().map(|name| (fs::read(store.join(&name)).unwrap(), name));
+    let files = files_below(&store)
+        .into_iter()
+        .map(|name| (fs::read(store.join(&name)).unwrap(), name));
     let files = Vec::from_iter(files);
 
     for damage in damages {
@@ -38,8 +45,11 @@ fn damage_to_any_file_is_reported_or_harmless_and_never_taken_for_no_progress() 
         for (_, victim) in &files {
             fs::remove_dir_all(&store).unwrap();
             for (bytes, name) in &files {
-                if let Some(bytes) = if name == victim { damage(bytes.clone()) } else { Some(bytes.clone()) }
-                {
+                if let Some(bytes) = if name == victim {
+                    damage(bytes.clone())
+                } else {
+                    Some(bytes.clone())
+                } {
                     job.write(&format!("state/freshet.store/{name}"), bytes);
                 }
             }
@@ -61,6 +71,8 @@ fn a_collector_that_keeps_running_keeps_its_storage_locked() {
     let s3 = MockS3::holding(log_objects(1, 1));
     let job = Job::replay(&s3);
     let mut first = job.start_with(&["--config", "config.yaml", "--keep-running"]);
-    first.wait_until("the replay is over", |output| output.contains("running on until stopped"));
+    first.wait_until("the replay is over", |output| {
+        output.contains("running on until stopped")
+    });
     job.run().exits(1).says("state");
 }

@@ -1,4 +1,5 @@
-//! Puts a piece of YAML before the built binary, together with what a fragment needs to be a whole configuration.
+//! Puts a piece of YAML before the built binary, together with what a fragment needs to be a whole
+//! configuration.
 
 use serde_json::{Value, json};
 
@@ -11,10 +12,14 @@ pub fn check_whole(yaml: &str) -> Result<(), String> {
     run(yaml, &json!({}), None)
 }
 
-/// Validates `yaml`, completed unless it is whole already, and then runs `cases` of `freshet test` on it.
+/// Validates `yaml`, completed unless it is whole already, and then runs `cases` of `freshet test`
+/// on it.
 pub fn check_block(yaml: &str, cases: Option<&str>) -> Result<(), String> {
     let written = parse(yaml)?;
-    if ["/receivers", "/exporters", "/service/pipelines"].iter().all(|part| written.pointer(part).is_some()) {
+    if ["/receivers", "/exporters", "/service/pipelines"]
+        .iter()
+        .all(|part| written.pointer(part).is_some())
+    {
         return run(yaml, &json!({}), cases);
     }
     // A fragment does not say which signal it is for, so one that suits it is enough.
@@ -25,7 +30,9 @@ pub fn check_block(yaml: &str, cases: Option<&str>) -> Result<(), String> {
             Err(refusal) => refusals.push(refusal),
         }
     }
-    let to_the_point = refusals.iter().find(|refusal| !refusal.contains("does not handle"));
+    let to_the_point = refusals
+        .iter()
+        .find(|refusal| !refusal.contains("does not handle"));
     Err(to_the_point.unwrap_or(&refusals[0]).clone())
 }
 
@@ -36,14 +43,18 @@ pub fn holds_cases(yaml: &str) -> bool {
 /// Whether `yaml` declares a receiver or an exporter of this type.
 pub fn declares(yaml: &str, component: &str) -> bool {
     let written = parse(yaml).unwrap_or_default();
-    IN_PIPELINES.iter().flat_map(|section| declared(&written, section)).any(|id| type_of(id) == component)
+    IN_PIPELINES
+        .iter()
+        .flat_map(|section| declared(&written, section))
+        .any(|id| type_of(id) == component)
 }
 
 fn parse(yaml: &str) -> Result<Value, String> {
     serde_yaml::from_str(yaml).map_err(|error| error.to_string())
 }
 
-/// A pipeline for the components that `fragment` leaves out of its own, and stand-ins for those that it only names.
+/// A pipeline for the components that `fragment` leaves out of its own, and stand-ins for those
+/// that it only names.
 fn completion(fragment: &Value, signal: &str) -> Value {
     let mut rest = json!({});
     if fragment["extensions"].get("file_storage").is_none() {
@@ -52,14 +63,22 @@ fn completion(fragment: &Value, signal: &str) -> Value {
     let [mut receivers, processors, mut exporters] =
         IN_PIPELINES.map(|section| Vec::from_iter(unused(fragment, &Value::Null, section)));
     if receivers.is_empty() {
-        receivers.push(if signal == "rows" { "dbatcher/stand-in" } else { "filerehydration/stand-in" });
+        receivers.push(if signal == "rows" {
+            "dbatcher/stand-in"
+        } else {
+            "filerehydration/stand-in"
+        });
     }
     if exporters.is_empty() {
         exporters.push("debug/stand-in");
     }
-    let id =
-        if fragment["service"]["pipelines"].is_null() { signal.into() } else { format!("{signal}/rest") };
-    let pipeline = json!({"receivers": receivers, "processors": processors, "exporters": exporters});
+    let id = if fragment["service"]["pipelines"].is_null() {
+        signal.into()
+    } else {
+        format!("{signal}/rest")
+    };
+    let pipeline =
+        json!({"receivers": receivers, "processors": processors, "exporters": exporters});
     rest["service"] = json!({"pipelines": {id: pipeline}});
 
     let pipelines = rest.clone();
@@ -90,27 +109,46 @@ fn stand_in(section: &str, component: &str) -> Value {
     }
 }
 
-/// The text goes to the binary untouched, and wins over `rest`. A warning fails too: no page should teach one.
+/// The text goes to the binary untouched, and wins over `rest`. A warning fails too: no page should
+/// teach one.
 fn run(yaml: &str, rest: &Value, cases: Option<&str>) -> Result<(), String> {
     let mut job = Job::empty();
     for reference in yaml.split("${env:").skip(1) {
-        if let Some((name, _)) = reference.split_once('}').filter(|(name, _)| !name.contains(":-")) {
+        if let Some((name, _)) = reference
+            .split_once('}')
+            .filter(|(name, _)| !name.contains(":-"))
+        {
             job.env(name, sample_value(name));
         }
     }
     job.write("rest.json", rest.to_string());
     job.write("written.yaml", yaml);
     job.write("cases.yaml", cases.unwrap_or_default());
-    let command: &[&str] = if cases.is_some() { &["test", "cases.yaml"] } else { &["validate"] };
-    let output = job.run_with(&[command, &["--config", "rest.json", "--config", "written.yaml"]].concat());
+    let command: &[&str] = if cases.is_some() {
+        &["test", "cases.yaml"]
+    } else {
+        &["validate"]
+    };
+    let output = job.run_with(
+        &[
+            command,
+            &["--config", "rest.json", "--config", "written.yaml"],
+        ]
+        .concat(),
+    );
     if output.code != Some(0) || output.stderr.contains("WARN") {
-        return Err(format!("{}{}", output.stderr, output.stdout).trim().to_owned());
+        return Err(format!("{}{}", output.stderr, output.stdout)
+            .trim()
+            .to_owned());
     }
-    // Outside a pipeline a component's own keys are checked, but not its signal, storage or authenticator.
+    // Outside a pipeline a component's own keys are checked, but not its signal, storage or
+    // authenticator.
     let written = parse(yaml)?;
     let mut idle = [&IN_PIPELINES[..], &["connectors"]].concat().into_iter();
     match idle.find_map(|section| unused(&written, rest, section).next()) {
-        Some(id) => Err(format!("{id} is in no pipeline, so it is not fully checked")),
+        Some(id) => Err(format!(
+            "{id} is in no pipeline, so it is not fully checked"
+        )),
         None => Ok(()),
     }
 }
@@ -127,21 +165,40 @@ fn type_of(id: &str) -> &str {
 }
 
 fn declared<'a>(config: &'a Value, section: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    config[section].as_object().into_iter().flatten().map(|(id, _)| id.as_str())
+    config[section]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(id, _)| id.as_str())
 }
 
 /// The ids that the pipelines list under `section`.
 fn named<'a>(config: &'a Value, section: &'a str) -> impl Iterator<Item = &'a str> {
-    let pipelines = config["service"]["pipelines"].as_object().into_iter().flatten();
+    let pipelines = config["service"]["pipelines"]
+        .as_object()
+        .into_iter()
+        .flatten();
     pipelines
         .filter_map(move |(_, pipeline)| pipeline[section].as_array())
         .flatten()
         .filter_map(Value::as_str)
 }
 
-/// The components that `written` declares under `section`, and that neither it nor `rest` puts in a pipeline.
-fn unused<'a>(written: &'a Value, rest: &'a Value, section: &'a str) -> impl Iterator<Item = &'a str> {
-    let role = if section == "connectors" { "exporters" } else { section };
-    declared(written, section)
-        .filter(move |id| !named(written, role).chain(named(rest, role)).any(|used| used == *id))
+/// The components that `written` declares under `section`, and that neither it nor `rest` puts in a
+/// pipeline.
+fn unused<'a>(
+    written: &'a Value,
+    rest: &'a Value,
+    section: &'a str,
+) -> impl Iterator<Item = &'a str> {
+    let role = if section == "connectors" {
+        "exporters"
+    } else {
+        section
+    };
+    declared(written, section).filter(move |id| {
+        !named(written, role)
+            .chain(named(rest, role))
+            .any(|used| used == *id)
+    })
 }

@@ -1,4 +1,5 @@
-//! What a Markdown page holds that can be checked: YAML, links, and the anchors that links can name.
+//! What a Markdown page holds that can be checked: YAML, links, and the anchors that links can
+//! name.
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
@@ -34,10 +35,16 @@ impl Page {
                 Event::Text(part) | Event::Code(part) => text.push_str(&part),
                 Event::End(TagEnd::Heading(_)) => page.add_anchor(&text),
                 Event::End(TagEnd::CodeBlock) if is_yaml => {
-                    page.yaml_blocks.push(Excerpt { line: line() + 1, text: text.clone() });
+                    page.yaml_blocks.push(Excerpt {
+                        line: line() + 1,
+                        text: text.clone(),
+                    });
                 }
                 Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
-                    page.links.push(Excerpt { line: line(), text: dest_url.into_string() });
+                    page.links.push(Excerpt {
+                        line: line(),
+                        text: dest_url.into_string(),
+                    });
                 }
                 _ => {}
             }
@@ -49,12 +56,17 @@ impl Page {
     fn add_anchor(&mut self, heading: &str) {
         let mut name = heading.to_lowercase().replace(' ', "-");
         name.retain(|c| c.is_alphanumeric() || "-_".contains(c));
-        let mut spellings = [name.clone()].into_iter().chain((1..).map(|repeat| format!("{name}-{repeat}")));
+        let mut spellings = [name.clone()]
+            .into_iter()
+            .chain((1..).map(|repeat| format!("{name}-{repeat}")));
         let free = spellings.find(|anchor| !self.anchors.contains(anchor));
         self.anchors.extend(free);
     }
 }
 
 fn names_yaml(info: &str) -> bool {
-    matches!(info.to_lowercase().split_whitespace().next(), Some("yaml" | "yml"))
+    matches!(
+        info.to_lowercase().split_whitespace().next(),
+        Some("yaml" | "yml")
+    )
 }

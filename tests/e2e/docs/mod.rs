@@ -1,4 +1,5 @@
-//! The manual and the examples: every configuration in them is valid, and every relative link leads somewhere.
+//! The manual and the examples: every configuration in them is valid, and every relative link leads
+//! somewhere.
 
 mod configs;
 mod markdown;
@@ -22,21 +23,35 @@ struct Findings {
 impl Findings {
     fn note(&mut self, file: &str, line: usize, outcome: Result<(), String>) {
         self.checked += 1;
-        self.problems.extend(outcome.err().map(|problem| format!("{file}:{line}: {problem}")));
+        self.problems.extend(
+            outcome
+                .err()
+                .map(|problem| format!("{file}:{line}: {problem}")),
+        );
     }
 
     #[track_caller]
     fn assert_clean(&self) {
         assert!(self.checked > 0, "found nothing to check");
-        assert!(self.problems.is_empty(), "of {} checked:\n{}", self.checked, self.problems.join("\n"));
+        assert!(
+            self.problems.is_empty(),
+            "of {} checked:\n{}",
+            self.checked,
+            self.problems.join("\n")
+        );
     }
 
     /// There are just these problems, each given by its place and a part of its text.
     #[track_caller]
     fn assert_problems(&self, expected: &[(&str, &str)]) {
         let mut pairs = self.problems.iter().zip(expected);
-        let alike = pairs.all(|(found, (place, text))| found.starts_with(place) && found.contains(text));
-        assert!(alike && self.problems.len() == expected.len(), "{:#?}", self.problems);
+        let alike =
+            pairs.all(|(found, (place, text))| found.starts_with(place) && found.contains(text));
+        assert!(
+            alike && self.problems.len() == expected.len(),
+            "{:#?}",
+            self.problems
+        );
     }
 }
 
@@ -44,7 +59,11 @@ impl Findings {
 fn read_all(root: &Path, folder: &str, endings: &[&str]) -> Vec<(String, String)> {
     let mut files = files_below(&root.join(folder));
     files.retain(|file| endings.iter().any(|ending| file.ends_with(ending)));
-    files.iter().map(|file| format!("{folder}/{file}")).map(|file| read(root, file)).collect()
+    files
+        .iter()
+        .map(|file| format!("{folder}/{file}"))
+        .map(|file| read(root, file))
+        .collect()
 }
 
 fn read(root: &Path, file: String) -> (String, String) {
@@ -53,17 +72,22 @@ fn read(root: &Path, file: String) -> (String, String) {
 }
 
 fn pages(root: &Path) -> impl Iterator<Item = (String, Page)> {
-    let files = [read(root, "README.md".into())].into_iter().chain(read_all(root, "docs", &[".md"]));
+    let files =
+        [read(root, "README.md".into())]
+            .into_iter()
+            .chain(read_all(root, "docs", &[".md"]));
     files.map(|(file, text)| (file, Page::parse(&text)))
 }
 
-/// Checks the configurations that `wanted` picks. Cases of `freshet test` run on the one above them on their page.
+/// Checks the configurations that `wanted` picks. Cases of `freshet test` run on the one above them
+/// on their page.
 fn check_configs(root: &Path, wanted: impl Fn(&str) -> bool) -> Findings {
     let mut findings = Findings::default();
     for (file, page) in pages(root) {
         let mut config = String::new();
         for block in page.yaml_blocks {
-            // With the lines before it left blank, a syntax error is reported at its line of the page.
+            // With the lines before it left blank, a syntax error is reported at its line of the
+            // page.
             let yaml = "\n".repeat(block.line - 1) + &block.text;
             let cases = configs::holds_cases(&yaml).then_some(yaml.as_str());
             if cases.is_none() {
@@ -85,8 +109,13 @@ fn check_configs(root: &Path, wanted: impl Fn(&str) -> bool) -> Findings {
 fn check_links(root: &Path) -> Findings {
     let mut findings = Findings::default();
     for (file, page) in pages(root) {
-        for link in page.links.iter().filter(|link| url::Url::parse(&link.text).is_err()) {
-            let outcome = follow(root, &file, &link.text).map_err(|why| format!("{}: {why}", link.text));
+        for link in page
+            .links
+            .iter()
+            .filter(|link| url::Url::parse(&link.text).is_err())
+        {
+            let outcome =
+                follow(root, &file, &link.text).map_err(|why| format!("{}: {why}", link.text));
             findings.note(&file, link.line, outcome);
         }
     }
@@ -96,7 +125,11 @@ fn check_links(root: &Path) -> Findings {
 fn follow(root: &Path, from: &str, link: &str) -> Result<(), String> {
     let (path, anchor) = link.split_once('#').unwrap_or((link, ""));
     let page = root.join(from);
-    let target = if path.is_empty() { page } else { page.parent().unwrap().join(path) };
+    let target = if path.is_empty() {
+        page
+    } else {
+        page.parent().unwrap().join(path)
+    };
     let target = target.canonicalize().map_err(|_| "no such file")?;
     if !target.starts_with(root.canonicalize().unwrap()) {
         return Err("outside the repository".into());
@@ -104,7 +137,8 @@ fn follow(root: &Path, from: &str, link: &str) -> Result<(), String> {
     if anchor.is_empty() {
         return Ok(());
     }
-    let Page { anchors, .. } = Page::parse(&fs::read_to_string(target).map_err(|error| error.to_string())?);
+    let Page { anchors, .. } =
+        Page::parse(&fs::read_to_string(target).map_err(|error| error.to_string())?);
     if anchors.iter().any(|known| known == anchor) {
         return Ok(());
     }
@@ -145,7 +179,12 @@ fn a_bad_config_is_found_with_its_line() {
     ];
     let tree = Job::empty();
     tree.write("README.md", "");
-    tree.write("docs/a/b.md", blocks.map(|block| format!("```yaml\n{block}\n```\n")).concat());
+    tree.write(
+        "docs/a/b.md",
+        blocks
+            .map(|block| format!("```yaml\n{block}\n```\n"))
+            .concat(),
+    );
     tree.write("examples/partial.yaml", "exporters: {debug: {}}");
     check_configs(&tree.path(""), |_| true).assert_problems(&[
         ("docs/a/b.md:5: ", "did you mean `period`"),

@@ -31,10 +31,15 @@ pub struct Archive {
 
 impl Archive {
     pub fn new() -> Self {
-        Self { bucket: Bucket::new(), objects: BTreeMap::new(), records: 0 }
+        Self {
+            bucket: Bucket::new(),
+            objects: BTreeMap::new(),
+            records: 0,
+        }
     }
 
-    /// Adds a large object and a few small ones of one signal, before, between and after those that are there.
+    /// Adds a large object and a few small ones of one signal, before, between and after those that
+    /// are there.
     pub fn grow(&mut self, rng: &mut Rng) {
         let signal = [Signal::Logs, Signal::Traces, Signal::Metrics][self.objects.len() / 4 % 3];
         for sizes in [LARGE, SMALL, SMALL, SMALL] {
@@ -53,7 +58,10 @@ impl Archive {
 
     /// The numbers of the records of `signal`, but for those of the objects `except`.
     pub fn seqs(&self, signal: Signal, except: &BTreeSet<String>) -> BTreeSet<u64> {
-        let objects = self.objects.iter().filter(|(key, (of, _))| *of == signal && !except.contains(*key));
+        let objects = self
+            .objects
+            .iter()
+            .filter(|(key, (of, _))| *of == signal && !except.contains(*key));
         objects.flat_map(|(_, (_, seqs))| seqs.clone()).collect()
     }
 }
@@ -93,7 +101,8 @@ fn record(seq: u64) -> Value {
     record
 }
 
-/// Each span is a trace of its own, whose id is a 1 and then its number in decimal. So it has one row in the lookup.
+/// Each span is a trace of its own, whose id is a 1 and then its number in decimal. So it has one
+/// row in the lookup.
 fn span(seq: u64) -> Value {
     json!({
         "traceId": format!("1{seq:031}"), "spanId": "0102030405060708", "name": "span",

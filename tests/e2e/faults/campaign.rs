@@ -10,8 +10,8 @@ use fastrand::Rng;
 use serde_json::json;
 
 use super::archive::{Archive, UNIT_RECORDS};
-use super::targets::Target;
 use super::fault_schedule::{Counter, FaultSchedule};
+use super::targets::Target;
 use crate::support::PATIENCE;
 use crate::support::fixtures::files_below;
 use crate::support::job::Job;
@@ -42,10 +42,29 @@ pub struct Verdict {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kills, kills_at_work, kills_leaving_units, mishaps, records, lost, duplicated, .. } = self;
-        write!(f, "{kills} kills ({kills_at_work} at work, {kills_leaving_units} left pending units), ")?;
-        write!(f, "{mishaps} faults, {records} records: {lost} lost, {duplicated} duplicated")?;
-        write!(f, "; {} alarms, {} objects kept in doubt", self.alarms, self.kept)
+        let Self {
+            kills,
+            kills_at_work,
+            kills_leaving_units,
+            mishaps,
+            records,
+            lost,
+            duplicated,
+            ..
+        } = self;
+        write!(
+            f,
+            "{kills} kills ({kills_at_work} at work, {kills_leaving_units} left pending units), "
+        )?;
+        write!(
+            f,
+            "{mishaps} faults, {records} records: {lost} lost, {duplicated} duplicated"
+        )?;
+        write!(
+            f,
+            "; {} alarms, {} objects kept in doubt",
+            self.alarms, self.kept
+        )
     }
 }
 
@@ -80,7 +99,9 @@ impl Campaign {
         let mut job = Job::replay(&archive.bucket);
         let s3 = archive.bucket.tap();
         job.exporter(exporter, settings)
-            .tune_exporter(json!({"retry_on_failure": {"initial_interval": "5ms", "max_interval": "50ms"}}))
+            .tune_exporter(
+                json!({"retry_on_failure": {"initial_interval": "5ms", "max_interval": "50ms"}}),
+            )
             .receiver(json!({"endpoint": s3.url(), "delete_on_read": deleting}));
         let target = Box::new(target);
         let rng = Rng::with_seed(seed);
@@ -115,7 +136,8 @@ impl Campaign {
             self.note(&output);
             if output.code.is_none() {
                 self.verdict.kills += 1;
-                let at_work = self.object_requests.get() > requests_before && output.stdout.is_empty();
+                let at_work =
+                    self.object_requests.get() > requests_before && output.stdout.is_empty();
                 self.verdict.kills_at_work += u64::from(at_work);
                 self.verdict.kills_leaving_units += u64::from(self.has_pending_units());
             }
@@ -130,23 +152,33 @@ impl Campaign {
     pub fn finish(&mut self) -> Verdict {
         let output = self.start(false).wait();
         self.note(output.exits(0));
-        let mut verdict =
-            Verdict { mishaps: self.mishaps.get(), records: self.archive.records(), ..self.verdict.clone() };
+        let mut verdict = Verdict {
+            mishaps: self.mishaps.get(),
+            records: self.archive.records(),
+            ..self.verdict.clone()
+        };
         for place in self.target.places(&self.job) {
             let sent = self.archive.seqs(place.signal, &BTreeSet::new());
-            let arrived = BTreeSet::from_iter(place.seqs.iter().copied()).intersection(&sent).count();
+            let arrived = BTreeSet::from_iter(place.seqs.iter().copied())
+                .intersection(&sent)
+                .count();
             verdict.lost += sent.len() - arrived;
             verdict.duplicated += place.seqs.len() - arrived;
         }
         if self.deleting {
             verdict.kept = self.archive.bucket.keys().len();
-            assert!(verdict.kept == 0 || self.has_doubted, "seed {}: objects were left: {output}", self.seed);
+            assert!(
+                verdict.kept == 0 || self.has_doubted,
+                "seed {}: objects were left: {output}",
+                self.seed
+            );
         }
         verdict
     }
 
     fn start(&mut self, stormy: bool) -> Running {
-        let mut fault_schedule = || stormy.then(|| FaultSchedule::new(self.rng.fork(), self.mishaps.clone()));
+        let mut fault_schedule =
+            || stormy.then(|| FaultSchedule::new(self.rng.fork(), self.mishaps.clone()));
         self.target.before_run(&self.job, fault_schedule());
         let mut fault_schedule = fault_schedule();
         let requests = self.object_requests.clone();
@@ -158,15 +190,18 @@ impl Campaign {
         });
         // In a storm, stalls end soon. In a calm, a busy machine fails nothing.
         let timeout = if stormy { "1s" } else { "100s" };
-        self.job.tune_exporter(json!({"timeout": timeout})).receiver(json!({
-            "poll_timeout": timeout,
-            "concurrency": 1 << self.rng.u8(..6),
-            "unit_records": self.rng.u64(UNIT_RECORDS),
-        }));
+        self.job
+            .tune_exporter(json!({"timeout": timeout}))
+            .receiver(json!({
+                "poll_timeout": timeout,
+                "concurrency": 1 << self.rng.u8(..6),
+                "unit_records": self.rng.u64(UNIT_RECORDS),
+            }));
         self.job.start()
     }
 
-    /// Waits for a random number of events of a random kind and then a random while, or for the end of the run.
+    /// Waits for a random number of events of a random kind and then a random while, or for the end
+    /// of the run.
     fn await_moment(&mut self, run: &mut Running) {
         let (aim, mut events, longest_delay_ms) = match self.rng.u8(..20) {
             0 => (Aim::Start, 0, 100),
@@ -185,7 +220,12 @@ impl Campaign {
         let mut last = mark();
         let deadline = Instant::now() + PATIENCE;
         while events > 0 && !run.has_ended() {
-            assert!(Instant::now() < deadline, "seed {}: it hangs: {}", self.seed, run.output());
+            assert!(
+                Instant::now() < deadline,
+                "seed {}: it hangs: {}",
+                self.seed,
+                run.output()
+            );
             sleep(Duration::from_millis(1));
             let now = mark();
             events -= u8::from(now != last);
@@ -195,26 +235,38 @@ impl Campaign {
     }
 
     fn note(&mut self, output: &Output) {
-        assert!(matches!(output.code, None | Some(0)), "seed {}: a run gave up: {output}", self.seed);
+        assert!(
+            matches!(output.code, None | Some(0)),
+            "seed {}: a run gave up: {output}",
+            self.seed
+        );
         self.verdict.alarms += u64::from(ALARMS.iter().any(|alarm| output.contains(alarm)));
         self.has_doubted |= output.contains(UNVERIFIED);
     }
 
-    /// Resumes a copy of the storage over an empty range, where only pending units have anything to read.
+    /// Resumes a copy of the storage over an empty range, where only pending units have anything to
+    /// read.
     fn has_pending_units(&self) -> bool {
         let state = self.job.path("state");
         let mut probe = Job::replay(&self.archive.bucket);
         for file in files_below(&state) {
-            probe.write(&format!("state/{file}"), fs::read(state.join(&file)).unwrap());
+            probe.write(
+                &format!("state/{file}"),
+                fs::read(state.join(&file)).unwrap(),
+            );
         }
-        let output = probe.range("01:00", "01:00").exporter("debug", json!({})).run();
+        let output = probe
+            .range("01:00", "01:00")
+            .exporter("debug", json!({}))
+            .run();
         !output.exits(0).contains("read 0 objects")
     }
 
     fn check_deleted_objects(&self) {
         let remaining = BTreeSet::from_iter(self.archive.bucket.keys());
         for place in self.target.places(&self.job) {
-            let lacking = &self.archive.seqs(place.signal, &remaining) - &BTreeSet::from_iter(place.seqs);
+            let lacking =
+                &self.archive.seqs(place.signal, &remaining) - &BTreeSet::from_iter(place.seqs);
             assert!(
                 lacking.is_empty(),
                 "seed {}: deleted, and not in the {}: {lacking:?}",

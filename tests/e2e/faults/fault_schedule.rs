@@ -14,12 +14,20 @@ const S3_REFUSALS: [Mishap; 3] = [
     Mishap::Refuse(502, ""),
 ];
 const CLICKHOUSE_REFUSALS: [Mishap; 3] = [
-    Mishap::Refuse(500, "Code: 252. DB::Exception: Too many parts. (TOO_MANY_PARTS)"),
+    Mishap::Refuse(
+        500,
+        "Code: 252. DB::Exception: Too many parts. (TOO_MANY_PARTS)",
+    ),
     Mishap::Refuse(429, ""),
     Mishap::Refuse(503, ""),
 ];
-const BREAKS: [Mishap; 5] =
-    [Mishap::Reset, Mishap::CutRequest, Mishap::LoseAnswer, Mishap::LoseAnswer, Mishap::EndEarly];
+const BREAKS: [Mishap; 5] = [
+    Mishap::Reset,
+    Mishap::CutRequest,
+    Mishap::LoseAnswer,
+    Mishap::LoseAnswer,
+    Mishap::EndEarly,
+];
 /// A stall costs a whole timeout, so only one mishap in this many is one.
 const STALL_ODDS: u8 = 25;
 
@@ -57,7 +65,14 @@ impl FaultSchedule {
             .iter()
             .any(|text| String::from_utf8_lossy(text).contains("formatRow"));
         // The thirty queries of a start must all pass in one go.
-        self.draw(if request.is_insert() || reads_back { 0.25 } else { 0.003 }, &CLICKHOUSE_REFUSALS)
+        self.draw(
+            if request.is_insert() || reads_back {
+                0.25
+            } else {
+                0.003
+            },
+            &CLICKHOUSE_REFUSALS,
+        )
     }
 
     pub fn at_mysql(&mut self, is_write: bool) -> Option<Break> {

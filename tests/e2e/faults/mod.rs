@@ -1,12 +1,12 @@
 //! The fault suite: whatever fails and whenever it is killed, a replay leaves every record once.
 //!
-//! The seed fixes the archive, the settings, and the draws for faults and kills. Which request meets which draw is up
-//! to the scheduler, so a seed makes a failure likely again, not certain.
+//! The seed fixes the archive, the settings, and the draws for faults and kills. Which request
+//! meets which draw is up to the scheduler, so a seed makes a failure likely again, not certain.
 
 mod archive;
 mod campaign;
-pub mod targets;
 pub mod fault_schedule;
+pub mod targets;
 
 use std::env;
 
@@ -15,17 +15,30 @@ use self::targets::{ClickHouse, Deduplication, MySql, Sqlite, Target};
 
 /// `scripts/faults` sets these for the long run.
 pub fn setting(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+    env::var(name).map_or(default, |text| {
+        text.parse()
+            .unwrap_or_else(|_| panic!("{name} must be a number"))
+    })
 }
 
 fn stores_each_record_once(target: impl Target + 'static, deleting: bool) {
     let kills = setting("FRESHET_FAULT_KILLS", 8);
     let seed = setting("FRESHET_FAULT_SEED", 1);
-    let name = format!("{}, delete_on_read: {deleting}, seed {seed}", target.exporter().0);
+    let name = format!(
+        "{}, delete_on_read: {deleting}, seed {seed}",
+        target.exporter().0
+    );
     let verdict = Campaign::new(target, deleting, seed).kill(kills).finish();
     println!("{name}: {verdict}");
-    assert_eq!((verdict.lost, verdict.duplicated, verdict.alarms), (0, 0, 0), "{name}: {verdict}");
-    assert!(verdict.kills_leaving_units * 4 >= kills, "the kills missed the work: {name}: {verdict}");
+    assert_eq!(
+        (verdict.lost, verdict.duplicated, verdict.alarms),
+        (0, 0, 0),
+        "{name}: {verdict}"
+    );
+    assert!(
+        verdict.kills_leaving_units * 4 >= kills,
+        "the kills missed the work: {name}: {verdict}"
+    );
 }
 
 mod exactly_once {
@@ -69,7 +82,9 @@ mod the_suite_can_fail {
     fn finds_duplicates(target: impl Target + 'static) {
         let mut campaign = Campaign::new(target, false, 1);
         let mut verdicts = (0..40).map(|_| campaign.kill(4).finish());
-        let verdict = verdicts.find(|verdict| verdict.duplicated > 0).expect("no duplicate was found");
+        let verdict = verdicts
+            .find(|verdict| verdict.duplicated > 0)
+            .expect("no duplicate was found");
         println!("without deduplication: {verdict}");
         assert_eq!(verdict.lost, 0, "{verdict}");
     }
@@ -92,7 +107,9 @@ mod the_suite_can_fail {
     fn having_lost_a_row(deleting: bool) -> Campaign {
         let mut campaign = Campaign::new(Sqlite(Deduplication::On), deleting, 1);
         assert_eq!(campaign.kill(1).finish().lost, 0);
-        campaign.job.column::<i64>("DELETE FROM otel_logs WHERE LogAttributes ->> 'seq' = '0'");
+        campaign
+            .job
+            .column::<i64>("DELETE FROM otel_logs WHERE LogAttributes ->> 'seq' = '0'");
         campaign
     }
 

@@ -42,11 +42,25 @@ pub enum Deduplication {
 
 /// The standard tables. `read` is given a table's name and that of its attributes' column.
 fn standard_places(read: impl Fn(&str, &str) -> Vec<u64>) -> Vec<Place> {
-    let points = ["otel_metrics_gauge", "otel_metrics_sum"].map(|table| read(table, "Attributes")).concat();
+    let points = ["otel_metrics_gauge", "otel_metrics_sum"]
+        .map(|table| read(table, "Attributes"))
+        .concat();
     vec![
-        Place { name: "logs", signal: Signal::Logs, seqs: read("otel_logs", "LogAttributes") },
-        Place { name: "spans", signal: Signal::Traces, seqs: read("otel_traces", "SpanAttributes") },
-        Place { name: "points", signal: Signal::Metrics, seqs: points },
+        Place {
+            name: "logs",
+            signal: Signal::Logs,
+            seqs: read("otel_logs", "LogAttributes"),
+        },
+        Place {
+            name: "spans",
+            signal: Signal::Traces,
+            seqs: read("otel_traces", "SpanAttributes"),
+        },
+        Place {
+            name: "points",
+            signal: Signal::Metrics,
+            seqs: points,
+        },
     ]
 }
 
@@ -62,11 +76,19 @@ impl ClickHouse {
     pub fn new(deduplication: Deduplication) -> Self {
         let database = Database::new();
         let (tap, settings) = database.behind_tap();
-        Self { database, tap, settings, inserts: Counter::default(), deduplication }
+        Self {
+            database,
+            tap,
+            settings,
+            inserts: Counter::default(),
+            deduplication,
+        }
     }
 
     fn numbers(&self, expression: &str, table: &str) -> Vec<u64> {
-        let text = self.database.query(&format!("SELECT {expression} FROM {table}"));
+        let text = self
+            .database
+            .query(&format!("SELECT {expression} FROM {table}"));
         text.lines().map(|line| line.parse().unwrap()).collect()
     }
 }
@@ -93,9 +115,14 @@ impl Target for ClickHouse {
     }
 
     fn places(&self, _: &Job) -> Vec<Place> {
-        let mut places = standard_places(|table, column| self.numbers(&format!("{column}['seq']"), table));
+        let mut places =
+            standard_places(|table, column| self.numbers(&format!("{column}['seq']"), table));
         let seqs = self.numbers("substring(TraceId, 2)", "otel_traces_trace_id_ts");
-        places.push(Place { name: "trace-id lookup", signal: Signal::Traces, seqs });
+        places.push(Place {
+            name: "trace-id lookup",
+            signal: Signal::Traces,
+            seqs,
+        });
         places
     }
 }
@@ -111,7 +138,12 @@ impl MySql {
     pub fn new(deduplication: Deduplication) -> Self {
         let database = mysql::Database::new();
         let tap = MySqlTap::to(database.address());
-        Self { database, tap, writes: Counter::default(), deduplication }
+        Self {
+            database,
+            tap,
+            writes: Counter::default(),
+            deduplication,
+        }
     }
 }
 
@@ -138,7 +170,9 @@ impl Target for MySql {
 
     fn places(&self, _: &Job) -> Vec<Place> {
         standard_places(|table, column| {
-            self.database.numbers(&format!("SELECT JSON_EXTRACT({column}, '$.seq') FROM {table}"))
+            self.database.numbers(&format!(
+                "SELECT JSON_EXTRACT({column}, '$.seq') FROM {table}"
+            ))
         })
     }
 }
@@ -157,13 +191,23 @@ impl Target for Sqlite {
     }
 
     fn write_mark(&self, job: &Job) -> u128 {
-        let log = fs::metadata(job.path("freshet.db-wal")).ok().filter(|log| log.len() > 0);
-        log.map_or(0, |log| log.modified().unwrap().duration_since(UNIX_EPOCH).unwrap().as_nanos())
+        let log = fs::metadata(job.path("freshet.db-wal"))
+            .ok()
+            .filter(|log| log.len() > 0);
+        log.map_or(0, |log| {
+            log.modified()
+                .unwrap()
+                .duration_since(UNIX_EPOCH)
+                .unwrap()
+                .as_nanos()
+        })
     }
 
     fn places(&self, job: &Job) -> Vec<Place> {
         standard_places(|table, column| {
-            let seqs = job.column(&format!("SELECT CAST({column} ->> 'seq' AS INTEGER) FROM {table}"));
+            let seqs = job.column(&format!(
+                "SELECT CAST({column} ->> 'seq' AS INTEGER) FROM {table}"
+            ));
             seqs.into_iter().map(i64::cast_unsigned).collect()
         })
     }

@@ -19,13 +19,19 @@ fn messages(seqs: Range<u64>) -> impl Iterator<Item = String> {
 
 /// How many partitions it last said that it reads.
 fn partitions(output: &Output) -> usize {
-    let last = output.stderr.rsplit_once("reading logs from ").and_then(|(_, rest)| rest.lines().next());
-    last.and_then(|line| line.split_once('[')).map_or(0, |(_, list)| list.split(',').count())
+    let last = output
+        .stderr
+        .rsplit_once("reading logs from ")
+        .and_then(|(_, rest)| rest.lines().next());
+    last.and_then(|line| line.split_once('['))
+        .map_or(0, |(_, list)| list.split(',').count())
 }
 
 #[track_caller]
 fn wait_for_partitions(consumer: &mut Running, count: usize) {
-    consumer.wait_until(&format!("it has {count} partitions"), |output| partitions(output) == count);
+    consumer.wait_until(&format!("it has {count} partitions"), |output| {
+        partitions(output) == count
+    });
 }
 
 /// A collector that stands for the database, and answers once the records are in its file.
@@ -38,7 +44,10 @@ impl Sink {
     fn start() -> Self {
         let mut job = otlp::job(json!({"file": {"path": "out.json"}}));
         job.receiver(json!({"wait_for_delivery": true}));
-        Self { agent: Agent::start(&job), job }
+        Self {
+            agent: Agent::start(&job),
+            job,
+        }
     }
 
     /// A consumer of `topic` that sends here, through a proxy of its own.
@@ -79,15 +88,28 @@ fn two_consumers_share_a_topic_and_nothing_is_lost_when_one_is_killed() {
     // It goes on reading, and only the first few of its requests get through.
     proxy.freeze_after(10_000);
     topic.write(messages(200..600));
-    let is_half_done = || topic.committed().iter().filter(|offset| **offset == 150).count() == 2;
-    doomed.wait_until("it is stuck, and the other is not", |_| proxy.is_frozen() && is_half_done());
+    let is_half_done = || {
+        topic
+            .committed()
+            .iter()
+            .filter(|offset| **offset == 150)
+            .count()
+            == 2
+    };
+    doomed.wait_until("it is stuck, and the other is not", |_| {
+        proxy.is_frozen() && is_half_done()
+    });
     doomed.kill();
     assert!(sink.distinct_seqs().len() < 500);
 
     topic.write(messages(600..800));
     survivor.wait_until("it has taken over", |_| topic.committed() == [200; 4]);
     assert_eq!(sink.distinct_seqs(), each_once(0..800));
-    assert_eq!(sink.seqs()[..201], each_once(0..201), "what was committed does not come again");
+    assert_eq!(
+        sink.seqs()[..201],
+        each_once(0..201),
+        "what was committed does not come again"
+    );
     survivor.stop().exits(0);
 }
 
@@ -98,7 +120,9 @@ fn a_handover_waits_for_the_messages_under_way_so_none_repeats() {
         let [mut first, mut second] = [topic.consumer(), topic.consumer()];
         for job in [&mut first, &mut second] {
             // Only giving a partition up commits, and something is always waiting in the batch.
-            job.receiver(json!({"group_rebalance_strategy": strategy, "autocommit": {"interval": "1h"}}));
+            job.receiver(
+                json!({"group_rebalance_strategy": strategy, "autocommit": {"interval": "1h"}}),
+            );
             job.config(json!({
                 "processors": {"batch": {"timeout": "500ms"}},
                 "service": {"pipelines": {"logs": {"processors": ["batch"]}}},
@@ -111,13 +135,23 @@ fn a_handover_waits_for_the_messages_under_way_so_none_repeats() {
             true
         };
         let mut leaving = first.start();
-        leaving.wait_until("it delivers", |_| write_more() && !seqs_in_file(&first, "out.json").is_empty());
+        leaving.wait_until("it delivers", |_| {
+            write_more() && !seqs_in_file(&first, "out.json").is_empty()
+        });
         let mut staying = second.start();
-        staying.wait_until("it delivers", |_| write_more() && !seqs_in_file(&second, "out.json").is_empty());
+        staying.wait_until("it delivers", |_| {
+            write_more() && !seqs_in_file(&second, "out.json").is_empty()
+        });
         leaving.stop().exits(0);
-        staying.wait_until("it has both", |output| write_more() && partitions(output) == 2);
+        staying.wait_until("it has both", |output| {
+            write_more() && partitions(output) == 2
+        });
 
-        let all = || [&first, &second].map(|job| seqs_in_file(job, "out.json")).concat();
+        let all = || {
+            [&first, &second]
+                .map(|job| seqs_in_file(job, "out.json"))
+                .concat()
+        };
         staying.wait_until("all is delivered", |_| all().len() as u64 >= written);
         staying.stop().exits(0);
         let mut all = all();
@@ -133,27 +167,45 @@ fn nothing_is_committed_while_the_exporter_is_down_and_failed_messages_come_agai
     let sink = Sink::start();
     let (mut job, proxy) = sink.consumer(&topic);
     job.receiver(json!({"error_backoff": {"initial_interval": "50ms", "max_interval": "200ms"}}));
-    job.tune_exporter(json!({"retry_on_failure": {"enabled": false}, "sending_queue": {"num_consumers": 1}}));
+    job.tune_exporter(
+        json!({"retry_on_failure": {"enabled": false}, "sending_queue": {"num_consumers": 1}}),
+    );
     topic.write(messages(0..5));
     let mut consumer = job.start();
     consumer.wait_until("the first are delivered", |_| topic.committed() == [5]);
 
     proxy.go_down();
     topic.write(messages(5..10));
-    let failures =
-        |output: &Output| output.stderr.matches("partition 0, offset 5 will be sent again").count();
+    let failures = |output: &Output| {
+        output
+            .stderr
+            .matches("partition 0, offset 5 will be sent again")
+            .count()
+    };
     consumer.wait_until("it has tried for a while", |output| failures(output) >= 4);
-    consumer.stop().exits(0).prints("messages that the group will read again");
+    consumer
+        .stop()
+        .exits(0)
+        .prints("messages that the group will read again");
     assert_eq!(topic.committed(), [5]);
 
     // A long pause, so that the sink comes back between two rounds and not in the middle of one.
-    let mut consumer = job.receiver(json!({"error_backoff": {"initial_interval": "2s"}})).start();
-    consumer.wait_until("all five have failed", |output| output.stderr.matches("gave up on").count() == 5);
+    let mut consumer = job
+        .receiver(json!({"error_backoff": {"initial_interval": "2s"}}))
+        .start();
+    consumer.wait_until("all five have failed", |output| {
+        output.stderr.matches("gave up on").count() == 5
+    });
     proxy.recover();
     topic.write(messages(10..15));
     consumer.wait_until("it has caught up", |_| topic.committed() == [15]);
     let stored = fs::read_to_string(sink.job.path("out.json")).unwrap();
-    assert!((0..15).map(|seq| stored.find(&format!("\"record {seq}\"")).unwrap()).is_sorted(), "{stored}");
+    assert!(
+        (0..15)
+            .map(|seq| stored.find(&format!("\"record {seq}\"")).unwrap())
+            .is_sorted(),
+        "{stored}"
+    );
     assert_eq!(sink.seqs(), each_once(0..15));
 }
 
@@ -162,8 +214,12 @@ fn a_consumer_that_is_held_back_stops_reading_and_stays_in_its_group() {
     let topic = Topic::new(2);
     let sink = Sink::start();
     let body = "x".repeat(200_000);
-    topic.write_compressed("lz4", (0..60).map(|seq| log_request([log_record(seq, &body)])));
-    let [(held_job, held_proxy), (other_job, other_proxy)] = [(); 2].map(|()| sink.consumer(&topic));
+    topic.write_compressed(
+        "lz4",
+        (0..60).map(|seq| log_request([log_record(seq, &body)])),
+    );
+    let [(held_job, held_proxy), (other_job, other_proxy)] =
+        [(); 2].map(|()| sink.consumer(&topic));
     held_proxy.freeze_after(0);
     let mut held = held_job.start();
     held.wait_until("it has paused", |output| output.contains("pausing logs"));
@@ -188,7 +244,10 @@ fn latest_is_fixed_when_the_group_first_gets_a_partition() {
     let mut job = topic.consumer();
     let mut consumer = job.receiver(json!({"initial_offset": null})).start();
     consumer.wait_until("its start is committed", |_| topic.committed() == [2, 2]);
-    consumer.stop().exits(0).prints("kafka: delivered 0 log records");
+    consumer
+        .stop()
+        .exits(0)
+        .prints("kafka: delivered 0 log records");
 
     topic.write(messages(4..8));
     let mut consumer = job.start();
@@ -200,15 +259,25 @@ fn latest_is_fixed_when_the_group_first_gets_a_partition() {
 fn a_message_that_can_never_be_delivered_is_named_and_passed_over() {
     let topic = Topic::new(1);
     let onward = Topic::new(1);
-    let spans = json!({"resourceSpans": [{"scopeSpans": [{"spans": [{"name": "lost"}]}]}]}).to_string();
+    let spans =
+        json!({"resourceSpans": [{"scopeSpans": [{"spans": [{"name": "lost"}]}]}]}).to_string();
     let too_large = log_request([log_record(9, &"x".repeat(5000))]);
-    topic.write([logs([0]), "{\"resourceLogs\": [".into(), spans, String::new(), too_large, logs([1])]);
+    topic.write([
+        logs([0]),
+        "{\"resourceLogs\": [".into(),
+        spans,
+        String::new(),
+        too_large,
+        logs([1]),
+    ]);
     let mut job = topic.consumer();
     job.config(json!({
         "exporters": {"file": null, "kafka": onward.exporter()},
         "service": {"pipelines": {"logs": {"exporters": ["kafka"]}}},
     }));
-    let mut consumer = job.tune_exporter(json!({"producer": {"max_message_bytes": 2000}})).start();
+    let mut consumer = job
+        .tune_exporter(json!({"producer": {"max_message_bytes": 2000}}))
+        .start();
     consumer.wait_until("it has got past them", |_| topic.committed() == [6]);
 
     let place = |offset| format!("topic {}, partition 0, offset {offset}", topic.name);
@@ -233,7 +302,11 @@ fn a_malformed_field_costs_no_record_of_its_message() {
     let job = topic.consumer();
     let mut consumer = job.start();
     consumer.wait_until("it is delivered", |_| topic.committed() == [1]);
-    consumer.stop().exits(0).says("logRecords[1].traceId").prints("whose records were delivered: 1");
+    consumer
+        .stop()
+        .exits(0)
+        .says("logRecords[1].traceId")
+        .prints("whose records were delivered: 1");
     assert_eq!(seqs_in_file(&job, "out.json"), each_once(0..2));
 }
 
@@ -252,7 +325,10 @@ fn after_retention_has_overtaken_the_group_it_says_so_and_reads_all_that_is_left
     consumer
         .stop()
         .exits(3)
-        .says(&format!("messages may have been deleted before they were read: {} [0]", topic.name))
+        .says(&format!(
+            "messages may have been deleted before they were read: {} [0]",
+            topic.name
+        ))
         .prints("offsets that were gone before they were read: 1");
     assert_eq!(seqs_in_file(&job, "out.json"), each_once(6..10));
 }
@@ -261,15 +337,25 @@ fn after_retention_has_overtaken_the_group_it_says_so_and_reads_all_that_is_left
 fn plain_lines_in_every_compression_become_log_records() {
     let topic = Topic::new(1);
     let compressions = ["none", "gzip", "snappy", "lz4", "zstd"];
-    compressions.iter().for_each(|compression| topic.write_compressed(compression, [compression]));
+    compressions
+        .iter()
+        .for_each(|compression| topic.write_compressed(compression, [compression]));
     topic.write([b"\xff\xfe"]);
     let mut job = topic.consumer();
     let pattern = format!("^{}.*", &topic.name[..30]);
-    let mut consumer = job.receiver(json!({"logs": {"topics": [pattern], "encoding": "text"}})).start();
+    let mut consumer = job
+        .receiver(json!({"logs": {"topics": [pattern], "encoding": "text"}}))
+        .start();
     consumer.wait_until("all is delivered", |_| topic.committed() == [6]);
     let stored = fs::read_to_string(job.path("out.json")).unwrap();
     for compression in compressions {
-        assert!(stored.contains(&format!(r#""body":{{"stringValue":"{compression}"}}"#)), "{stored}");
+        assert!(
+            stored.contains(&format!(r#""body":{{"stringValue":"{compression}"}}"#)),
+            "{stored}"
+        );
     }
-    assert!(stored.contains(r#""body":{"bytesValue":"//4="}"#), "{stored}");
+    assert!(
+        stored.contains(r#""body":{"bytesValue":"//4="}"#),
+        "{stored}"
+    );
 }

@@ -1,4 +1,5 @@
-//! What the `kafka` receiver and exporter share: TLS, SASL, brokers that are down, and the checks of their settings.
+//! What the `kafka` receiver and exporter share: TLS, SASL, brokers that are down, and the checks
+//! of their settings.
 
 use serde_json::{Value, json};
 
@@ -17,7 +18,9 @@ fn login(mechanism: &str, password: &str) -> Value {
 fn both_sides(s3: &MockS3, topic: &Topic, settings: &Value) -> [Job; 2] {
     let mut writer = Job::replay(s3);
     let mut reader = topic.consumer();
-    writer.exporter("kafka", topic.exporter()).tune_exporter(settings.clone());
+    writer
+        .exporter("kafka", topic.exporter())
+        .tune_exporter(settings.clone());
     reader.receiver(settings.clone());
     [writer, reader]
 }
@@ -37,7 +40,9 @@ fn both_sides_speak_tls_and_sasl() {
         let topic = Topic::new(1);
         let [writer, reader] = both_sides(&s3, &topic, &settings);
         writer.run().exits(0);
-        reader.start().wait_until("it has read", |_| seqs_in_file(&reader, "out.json") == each_once(0..3));
+        reader.start().wait_until("it has read", |_| {
+            seqs_in_file(&reader, "out.json") == each_once(0..3)
+        });
     }
 }
 
@@ -45,17 +50,33 @@ fn both_sides_speak_tls_and_sasl() {
 fn a_wrong_password_or_certificate_prevents_the_start() {
     let s3 = MockS3::holding(log_objects(1, 1));
     let topic = Topic::new(1);
-    let stranger = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap().cert.pem();
+    let stranger = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])
+        .unwrap()
+        .cert
+        .pem();
     for (tls, password, cause) in [
-        (json!({"ca_pem": BROKER.certificate}), "not-the-secret", "invalid credentials"),
-        (json!({"ca_pem": stranger}), PASSWORD, "certificate verify failed"),
-        (json!({"ca_file": "missing.pem"}), PASSWORD, "tls.ca_file missing.pem: No such file"),
+        (
+            json!({"ca_pem": BROKER.certificate}),
+            "not-the-secret",
+            "invalid credentials",
+        ),
+        (
+            json!({"ca_pem": stranger}),
+            PASSWORD,
+            "certificate verify failed",
+        ),
+        (
+            json!({"ca_file": "missing.pem"}),
+            PASSWORD,
+            "tls.ca_file missing.pem: No such file",
+        ),
     ] {
-        let settings =
-            json!({"brokers": [BROKER.sasl_tls], "tls": tls, "auth": login("SCRAM-SHA-256", password)});
+        let settings = json!({"brokers": [BROKER.sasl_tls], "tls": tls, "auth": login("SCRAM-SHA-256", password)});
         for job in both_sides(&s3, &topic, &settings) {
             job.run().exits(1).says(cause).never_says(password);
-            job.run_with(&["print-config", "--config", "config.yaml"]).exits(0).never_says(password);
+            job.run_with(&["print-config", "--config", "config.yaml"])
+                .exits(0)
+                .never_says(password);
         }
     }
 }
@@ -70,14 +91,20 @@ fn both_sides_start_while_the_broker_is_down() {
     writer.tune_exporter(json!({"retry_on_failure": {"initial_interval": "100ms"}}));
     let [mut writing, mut reading] = [writer.start(), reader.start()];
     writing.wait_until("it has tried", |output| output.contains("not ready yet"));
-    reading.wait_until("it has tried", |output| output.contains("not connected yet"));
+    reading.wait_until("it has tried", |output| {
+        output.contains("not connected yet")
+    });
     reading.stop().exits(0);
     let mut reading = reader.start();
-    reading.wait_until("it has tried", |output| output.contains("not connected yet"));
+    reading.wait_until("it has tried", |output| {
+        output.contains("not connected yet")
+    });
 
     proxy.recover();
     writing.wait().exits(0);
-    reading.wait_until("it has read", |_| seqs_in_file(&reader, "out.json") == each_once(0..3));
+    reading.wait_until("it has read", |_| {
+        seqs_in_file(&reader, "out.json") == each_once(0..3)
+    });
 }
 
 #[test]
@@ -90,29 +117,97 @@ fn settings_that_would_change_the_data_or_security_are_refused() {
             "exporters": {"kafka": {}},
             "service": {"pipelines": {"logs": pipeline, "traces": pipeline}},
         }));
-        job.config(json!({section: {"kafka": settings}})).run_with(&["validate", "--config", "config.yaml"])
+        job.config(json!({section: {"kafka": settings}}))
+            .run_with(&["validate", "--config", "config.yaml"])
     };
     for (section, settings, complaint) in [
-        ("receivers", json!({"topic": "all"}), "logs and traces both read all"),
-        ("receivers", json!({"traces": {"encoding": "raw"}}), "encoding of traces must be"),
-        ("receivers", json!({"traces": {"encoding": "zipkin_json"}}), "kafka::traces::encoding"),
-        ("receivers", json!({"logs": {"exclude_topics": ["^x"]}}), "exclude_topics: not supported"),
-        ("receivers", json!({"message_marking": {"on_permanent_error": false}}), "not supported"),
-        ("receivers", json!({"session_timeout": "2000h"}), "kafka::session_timeout"),
-        ("receivers", json!({"auth": {"tls": {}}}), "auth::tls: not supported"),
-        ("receivers", json!({"auth": {"kerberos": {"realm": "x"}}}), "kerberos: not supported"),
+        (
+            "receivers",
+            json!({"topic": "all"}),
+            "logs and traces both read all",
+        ),
+        (
+            "receivers",
+            json!({"traces": {"encoding": "raw"}}),
+            "encoding of traces must be",
+        ),
+        (
+            "receivers",
+            json!({"traces": {"encoding": "zipkin_json"}}),
+            "kafka::traces::encoding",
+        ),
+        (
+            "receivers",
+            json!({"logs": {"exclude_topics": ["^x"]}}),
+            "exclude_topics: not supported",
+        ),
+        (
+            "receivers",
+            json!({"message_marking": {"on_permanent_error": false}}),
+            "not supported",
+        ),
+        (
+            "receivers",
+            json!({"session_timeout": "2000h"}),
+            "kafka::session_timeout",
+        ),
+        (
+            "receivers",
+            json!({"auth": {"tls": {}}}),
+            "auth::tls: not supported",
+        ),
+        (
+            "receivers",
+            json!({"auth": {"kerberos": {"realm": "x"}}}),
+            "kerberos: not supported",
+        ),
         ("receivers", json!({"group": "x"}), "group_id"),
-        ("exporters", json!({"auth": login("OAUTHBEARER", "x")}), "mechanism: not supported"),
-        ("exporters", json!({"brokers": ["ssl://127.0.0.1:1"]}), "without a scheme"),
-        ("exporters", json!({"tls": {"min_version": "1.3"}}), "min_version"),
-        ("exporters", json!({"producer": {"required_acks": 0}}), "acknowledged"),
-        ("exporters", json!({"producer": {"max_message_bytes": 10}}), "producer::max_message_bytes"),
-        ("exporters", json!({"record_partitioner": {"round_robin": {}}}), "round_robin"),
-        ("exporters", json!({"topic_from_attribute": "tenant"}), "not supported"),
-        ("exporters", json!({"logs": {"topic": "a b"}}), "a topic's name"),
+        (
+            "exporters",
+            json!({"auth": login("OAUTHBEARER", "x")}),
+            "mechanism: not supported",
+        ),
+        (
+            "exporters",
+            json!({"brokers": ["ssl://127.0.0.1:1"]}),
+            "without a scheme",
+        ),
+        (
+            "exporters",
+            json!({"tls": {"min_version": "1.3"}}),
+            "min_version",
+        ),
+        (
+            "exporters",
+            json!({"producer": {"required_acks": 0}}),
+            "acknowledged",
+        ),
+        (
+            "exporters",
+            json!({"producer": {"max_message_bytes": 10}}),
+            "producer::max_message_bytes",
+        ),
+        (
+            "exporters",
+            json!({"record_partitioner": {"round_robin": {}}}),
+            "round_robin",
+        ),
+        (
+            "exporters",
+            json!({"topic_from_attribute": "tenant"}),
+            "not supported",
+        ),
+        (
+            "exporters",
+            json!({"logs": {"topic": "a b"}}),
+            "a topic's name",
+        ),
     ] {
         validate(section, settings).exits(1).says(complaint);
     }
-    let tuned = json!({"protocol_version": "2.0.0", "metadata": {"retry": {"max": 3}}, "rack_id": "a"});
-    validate("receivers", tuned).exits(0).says("ignoring settings that only tune the Go collector");
+    let tuned =
+        json!({"protocol_version": "2.0.0", "metadata": {"retry": {"max": 3}}, "rack_id": "a"});
+    validate("receivers", tuned)
+        .exits(0)
+        .says("ignoring settings that only tune the Go collector");
 }

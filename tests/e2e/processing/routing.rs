@@ -7,7 +7,8 @@ use crate::support::fixtures::{each_once, log_objects};
 use crate::support::job::Job;
 use crate::support::mock_s3::MockS3;
 
-/// Logs go through `routing` into `logs/a`, which writes to SQLite, and `logs/b`, which forwards to ClickHouse.
+/// Logs go through `routing` into `logs/a`, which writes to SQLite, and `logs/b`, which forwards to
+/// ClickHouse.
 fn routed(s3: &MockS3, database: &Database, routing: Value) -> Job {
     let mut job = Job::replay(s3);
     job.config(json!({
@@ -33,11 +34,13 @@ fn routes_move_or_copy_in_order_and_two_parts_for_one_table_both_arrive() {
     let database = Database::new();
     let mut copy = below(1, "logs/b");
     copy["action"] = json!("copy");
-    let routing =
-        json!({"table": [copy, below(3, "logs/a"), below(6, "logs/b")], "default_pipelines": ["logs/b"]});
+    let routing = json!({"table": [copy, below(3, "logs/a"), below(6, "logs/b")], "default_pipelines": ["logs/b"]});
     let mut job = routed(&s3, &database, routing);
     job.receiver(json!({"delete_on_read": true})).run().exits(0);
-    assert_eq!((job.seqs(), database.seqs()), (each_once(0..3), [vec![0], each_once(3..10)].concat()));
+    assert_eq!(
+        (job.seqs(), database.seqs()),
+        (each_once(0..3), [vec![0], each_once(3..10)].concat())
+    );
     assert!(s3.keys().is_empty());
 }
 
@@ -45,25 +48,44 @@ fn routes_move_or_copy_in_order_and_two_parts_for_one_table_both_arrive() {
 fn an_object_with_unrouted_records_is_kept_unless_delete_filtered_is_set() {
     let s3 = MockS3::holding(log_objects(2, 5));
     let database = Database::new();
-    let mut job = routed(&s3, &database, json!({"table": [below(3, "logs/a"), below(7, "logs/b")]}));
-    job.receiver(json!({"delete_on_read": true})).run().exits(0).prints("1 object kept");
+    let mut job = routed(
+        &s3,
+        &database,
+        json!({"table": [below(3, "logs/a"), below(7, "logs/b")]}),
+    );
+    job.receiver(json!({"delete_on_read": true}))
+        .run()
+        .exits(0)
+        .prints("1 object kept");
     assert_eq!(s3.keys().len(), 1);
 
-    job.receiver(json!({"delete_filtered": true})).run().exits(0).prints("1 object deleted");
-    assert_eq!((job.seqs(), database.seqs()), (each_once(0..3), each_once(3..7)));
+    job.receiver(json!({"delete_filtered": true}))
+        .run()
+        .exits(0)
+        .prints("1 object deleted");
+    assert_eq!(
+        (job.seqs(), database.seqs()),
+        (each_once(0..3), each_once(3..7))
+    );
 }
 
 #[test]
 fn records_routed_only_to_the_debug_exporter_keep_their_object() {
     let s3 = MockS3::holding(log_objects(2, 5));
     let database = Database::new();
-    let mut job =
-        routed(&s3, &database, json!({"table": [below(7, "logs/a")], "default_pipelines": ["logs/b"]}));
+    let mut job = routed(
+        &s3,
+        &database,
+        json!({"table": [below(7, "logs/a")], "default_pipelines": ["logs/b"]}),
+    );
     job.config(
         json!({"exporters": {"debug": {}}, "service": {"pipelines": {"logs/c": {"exporters": ["debug"]}}}}),
     );
     let output = job.receiver(json!({"delete_on_read": true})).run();
-    output.exits(0).prints("1 object kept").prints("on purpose: 3 log records");
+    output
+        .exits(0)
+        .prints("1 object kept")
+        .prints("on purpose: 3 log records");
     assert_eq!((job.seqs(), s3.keys().len()), (each_once(0..7), 1));
 }
 
@@ -73,13 +95,25 @@ fn a_condition_that_fails_is_no_match_or_rejects_the_batch() {
     let database = Database::new();
     let failing = |mode| {
         let table = json!([{"condition": "log.body + 1 == 2", "pipelines": ["logs/b"]}]);
-        routed(&s3, &database, json!({"table": table, "default_pipelines": ["logs/a"], "error_mode": mode}))
+        routed(
+            &s3,
+            &database,
+            json!({"table": table, "default_pipelines": ["logs/a"], "error_mode": mode}),
+        )
     };
     let ignoring = failing("ignore");
-    ignoring.run().exits(0).says("routing::table::0: cannot add").says("3 so far").never_says("4 so far");
+    ignoring
+        .run()
+        .exits(0)
+        .says("routing::table::0: cannot add")
+        .says("3 so far")
+        .never_says("4 so far");
     assert_eq!(ignoring.seqs(), each_once(0..5));
     failing("silent").run().exits(0).never_says("cannot add");
-    failing("propagate").run().exits(3).prints("routing::table::0: cannot add");
+    failing("propagate")
+        .run()
+        .exits(3)
+        .prints("routing::table::0: cannot add");
 }
 
 #[test]
@@ -87,5 +121,8 @@ fn a_route_to_a_pipeline_that_does_not_receive_it_is_refused() {
     let s3 = MockS3::holding(log_objects(1, 1));
     let database = Database::new();
     let job = routed(&s3, &database, json!({"table": [below(1, "logs/c")]}));
-    job.run().exits(1).says("connectors::routing").says("logs/c is not a pipeline of logs");
+    job.run()
+        .exits(1)
+        .says("connectors::routing")
+        .says("logs/c is not a pipeline of logs");
 }

@@ -26,8 +26,10 @@ impl Server {
         let mut args = vec!["udf"];
         args.extend(udfs.iter().flat_map(|udf| [udf, "--socket", udf]));
         let mut running = job.start_with(&args);
-        running
-            .wait_until("it listens", |_| udfs.iter().all(|udf| UnixStream::connect(job.path(udf)).is_ok()));
+        running.wait_until("it listens", |_| {
+            udfs.iter()
+                .all(|udf| UnixStream::connect(job.path(udf)).is_ok())
+        });
         Self { running, job }
     }
 
@@ -70,7 +72,10 @@ fn properties(udf: &str) -> Vec<(&'static str, Argument)> {
 fn in_both_modes(udf: &str, test: impl Fn(Node)) {
     let (node, mut child) = Node::spawn(udf);
     test(node);
-    assert!(eventually(|| child.try_wait().unwrap().is_some()), "the child outlives its input");
+    assert!(
+        eventually(|| child.try_wait().unwrap().is_some()),
+        "the child outlives its input"
+    );
     assert_eq!(child.wait().unwrap().code(), Some(0));
 
     let server = Server::start(&[udf]);
@@ -94,7 +99,9 @@ fn the_probe_at_start_is_answered_and_closed() {
     ] {
         in_both_modes(udf, |node| {
             let responses = node.finish_with(frames([Request::Info(())]));
-            let [Response::Info(info)] = &responses[..] else { panic!("{udf}: {responses:?}") };
+            let [Response::Info(info)] = &responses[..] else {
+                panic!("{udf}: {responses:?}")
+            };
             assert_eq!((info.wants, info.provides), (wants, provides), "{udf}");
             assert!(info.options.contains_key(property), "{udf}: {info:?}");
         });
@@ -105,10 +112,14 @@ fn the_probe_at_start_is_answered_and_closed() {
 fn closing_the_input_sends_the_open_windows() {
     in_both_modes(AGGREGATE, |mut node| {
         node.init(&properties(AGGREGATE));
-        let mut results =
-            node.finish((100..125).flat_map(|second| [point("a", second, 1.0), point("b", second, 2.0)]));
+        let mut results = node.finish(
+            (100..125).flat_map(|second| [point("a", second, 1.0), point("b", second, 2.0)]),
+        );
         results.sort_by_key(|point| (point.tags["host"].clone(), point.time));
-        assert_eq!(values(&results, "total"), [10.0, 10.0, 5.0, 20.0, 20.0, 10.0]);
+        assert_eq!(
+            values(&results, "total"),
+            [10.0, 10.0, 5.0, 20.0, 20.0, 10.0]
+        );
         assert_eq!(results[2].time, 124 * SECOND);
     });
 }
@@ -119,19 +130,27 @@ fn one_process_serves_several_udfs() {
     let sums = server.task(AGGREGATE);
     let levels = server.task(LEVEL);
     let points = [point("a", 100, 40.0), point("a", 106, 40.0)];
-    assert_eq!(values(&levels.finish(points.clone()), "level"), [30.0, 60.0]);
+    assert_eq!(
+        values(&levels.finish(points.clone()), "level"),
+        [30.0, 60.0]
+    );
     assert_eq!(values(&sums.finish(points), "total"), [80.0]);
 }
 
 #[test]
 fn connections_keep_their_state_apart() {
     let server = Server::start(&[AGGREGATE]);
-    let mut nodes: Vec<_> = (0..100).map(|number| (f64::from(number), server.task(AGGREGATE))).collect();
+    let mut nodes: Vec<_> = (0..100)
+        .map(|number| (f64::from(number), server.task(AGGREGATE)))
+        .collect();
     for (number, node) in &mut nodes {
         node.send([point("a", 100, *number)]);
     }
     for (number, node) in nodes {
-        assert_eq!(values(&node.finish([point("a", 101, 0.5)]), "total"), [number + 0.5]);
+        assert_eq!(
+            values(&node.finish([point("a", 101, 0.5)]), "total"),
+            [number + 0.5]
+        );
     }
 }
 
@@ -144,14 +163,21 @@ fn a_flood_with_control_bytes_returns_whole_and_its_keepalives_are_answered() {
         strings: [("text".into(), format!("\n\r\n\x1a{number}\r"))].into(),
         ..point("a", number, f64::from_bits(0x400a_0d0a_1a0d_0a1a))
     };
-    let keepalive_after = |number: i64| (number % 1000 == 500).then_some(Request::Keepalive(number));
-    let flood =
-        frames((0..POINTS).flat_map(|n| [Some(Request::Point(awkward(n))), keepalive_after(n)]).flatten());
+    let keepalive_after =
+        |number: i64| (number % 1000 == 500).then_some(Request::Keepalive(number));
+    let flood = frames(
+        (0..POINTS)
+            .flat_map(|n| [Some(Request::Point(awkward(n))), keepalive_after(n)])
+            .flatten(),
+    );
     in_both_modes(LEVEL, |mut node| {
         node.init(&properties(LEVEL));
         let responses = node.finish_with(flood.clone());
         for time in (500..POINTS).step_by(1000) {
-            assert!(responses.contains(&Response::Keepalive(time)), "keepalive {time} has no answer");
+            assert!(
+                responses.contains(&Response::Keepalive(time)),
+                "keepalive {time} has no answer"
+            );
         }
         let returned = only_points(responses);
         assert_eq!(i64::try_from(returned.len()), Ok(POINTS));
@@ -184,8 +210,12 @@ fn a_foreign_snapshot_gives_a_clean_start() {
     sums.send([point("a", 100, 1.0)]);
     let own = sums.snapshot();
     let cut_short = own[..own.len() - 1].to_vec();
-    for snapshot in [Vec::new(), br#"{"host=a": [1, 3]}"#.to_vec(), server.task(LEVEL).snapshot(), cut_short]
-    {
+    for snapshot in [
+        Vec::new(),
+        br#"{"host=a": [1, 3]}"#.to_vec(),
+        server.task(LEVEL).snapshot(),
+        cut_short,
+    ] {
         let mut node = server.task(AGGREGATE);
         node.restore(snapshot);
         assert_eq!(values(&node.finish([point("a", 102, 4.0)]), "total"), [4.0]);
@@ -201,8 +231,14 @@ fn an_overlong_frame_ends_only_its_own_connection() {
     // Only the length is sent, so the refusal cannot come from reading 4 GiB.
     offender.write(&[0xff, 0xff, 0xff, 0xff, 0x0f]);
     let responses = offender.rest();
-    assert!(matches!(&responses[..], [Response::Error(why)] if why.contains("limit")), "{responses:?}");
-    assert_eq!(values(&bystander.finish([point("a", 101, 2.0)]), "total"), [3.0]);
+    assert!(
+        matches!(&responses[..], [Response::Error(why)] if why.contains("limit")),
+        "{responses:?}"
+    );
+    assert_eq!(
+        values(&bystander.finish([point("a", 101, 2.0)]), "total"),
+        [3.0]
+    );
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! Rows from dbatcher's clients reach every database once, or are kept where `freshet resend` finds them.
+//! Rows from dbatcher's clients reach every database once, or are kept where `freshet resend` finds
+//! them.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -21,15 +22,23 @@ struct Tables {
 
 impl Tables {
     fn new() -> Self {
-        let tables = Self { clickhouse: clickhouse::Database::new(), mysql: mysql::Database::new() };
-        tables.clickhouse.query("CREATE TABLE t (seq BIGINT, n TINYINT) ORDER BY seq");
+        let tables = Self {
+            clickhouse: clickhouse::Database::new(),
+            mysql: mysql::Database::new(),
+        };
+        tables
+            .clickhouse
+            .query("CREATE TABLE t (seq BIGINT, n TINYINT) ORDER BY seq");
         tables.mysql.query("CREATE TABLE t (seq BIGINT, n TINYINT)");
         tables
     }
 
     fn job(&self) -> Job {
-        let mut job = job(json!({"clickhouse": self.clickhouse.exporter(), "mysql": self.mysql.exporter()}));
-        job.tune_exporter(json!({"retry_on_failure": {"initial_interval": "100ms", "max_interval": "1s"}}));
+        let mut job =
+            job(json!({"clickhouse": self.clickhouse.exporter(), "mysql": self.mysql.exporter()}));
+        job.tune_exporter(
+            json!({"retry_on_failure": {"initial_interval": "100ms", "max_interval": "1s"}}),
+        );
         job
     }
 
@@ -46,7 +55,10 @@ impl Tables {
 
     #[track_caller]
     fn both_hold(&self, seqs: Range<u64>) {
-        assert_eq!(self.seqs(), [Vec::from_iter(seqs.clone()), Vec::from_iter(seqs)]);
+        assert_eq!(
+            self.seqs(),
+            [Vec::from_iter(seqs.clone()), Vec::from_iter(seqs)]
+        );
     }
 }
 
@@ -64,7 +76,11 @@ fn one_clients_bad_row_costs_ten_clients_nothing_else() {
             let batcher = &batcher;
             scope.spawn(move || {
                 for seq in client * 50..(client + 1) * 50 {
-                    let rows = if seq == 333 { json!([[9999, "many"], [seq, 1]]) } else { json!([[seq, 1]]) };
+                    let rows = if seq == 333 {
+                        json!([[9999, "many"], [seq, 1]])
+                    } else {
+                        json!([[seq, 1]])
+                    };
                     batcher.send("t", "seq,n", QUICK, rows);
                 }
             });
@@ -75,18 +91,29 @@ fn one_clients_bad_row_costs_ten_clients_nothing_else() {
     tables.both_hold(0..500);
     let mut entries = logged(&job);
     entries.sort_by_key(|entry| entry["exporter"].to_string());
-    let kept = entries
-        .iter()
-        .map(|entry| json!([entry["exporter"], entry["table"], entry["fields"], entry["rows"]]));
-    assert_eq!(Vec::from_iter(kept), EXPORTERS.map(|id| json!([id, "t", "seq,n", [[9999, "many"]]])));
+    let kept = entries.iter().map(|entry| {
+        json!([
+            entry["exporter"],
+            entry["table"],
+            entry["fields"],
+            entry["rows"]
+        ])
+    });
+    assert_eq!(
+        Vec::from_iter(kept),
+        EXPORTERS.map(|id| json!([id, "t", "seq,n", [[9999, "many"]]]))
+    );
 }
 
 /// Rows keep coming while one exporter's database is away, for `FRESHET_TEST_OUTAGE_SECONDS`.
 fn outlast_an_outage(down: usize) {
     let seconds = env::var("FRESHET_TEST_OUTAGE_SECONDS").map_or(2, |text| text.parse().unwrap());
     let tables = Tables::new();
-    let (proxy, settings) =
-        if down == 0 { tables.clickhouse.behind_proxy() } else { tables.mysql.behind_proxy() };
+    let (proxy, settings) = if down == 0 {
+        tables.clickhouse.behind_proxy()
+    } else {
+        tables.mysql.behind_proxy()
+    };
     let mut job = tables.job();
     let batcher = Batcher::start(job.config(json!({"exporters": {EXPORTERS[down]: settings}})));
     batcher.send("t", "seq,n", SYNC, "[[0,1]]");
@@ -99,11 +126,18 @@ fn outlast_an_outage(down: usize) {
         sent += 1;
         thread::sleep(Duration::from_millis(20));
     }
-    assert!(eventually(|| tables.seqs()[1 - down].len() as u64 >= sent), "the other database was held up");
+    assert!(
+        eventually(|| tables.seqs()[1 - down].len() as u64 >= sent),
+        "the other database was held up"
+    );
     assert_eq!(tables.seqs()[down], [0]);
 
     proxy.recover();
-    assert!(eventually(|| tables.seqs()[down].len() as u64 >= sent), "{}", batcher.stop());
+    assert!(
+        eventually(|| tables.seqs()[down].len() as u64 >= sent),
+        "{}",
+        batcher.stop()
+    );
     batcher.stop().exits(0);
     tables.both_hold(0..sent);
     assert!(!job.path("error.log").exists(), "{:?}", logged(&job));
@@ -137,7 +171,8 @@ fn a_schema_may_change_while_rows_flow() {
     assert_eq!(stored, ["0\t1\t\n1\t2\tadded\n2\t70000\t\n3\t-4\t"; 2]);
 }
 
-/// ClickHouse refuses a row that MySQL takes. Once its column is wider, the row is sent again from `kept_in`.
+/// ClickHouse refuses a row that MySQL takes. Once its column is wider, the row is sent again from
+/// `kept_in`.
 fn resend_a_rejected_row(patch: Value, kept_in: &str) {
     let tables = Tables::new();
     tables.mysql.query("ALTER TABLE t MODIFY COLUMN n BIGINT");
@@ -147,9 +182,14 @@ fn resend_a_rejected_row(patch: Value, kept_in: &str) {
     batcher.stop();
     assert_eq!(tables.seqs(), [vec![0, 2], vec![0, 1, 2]]);
 
-    tables.clickhouse.query("ALTER TABLE t MODIFY COLUMN n BIGINT");
+    tables
+        .clickhouse
+        .query("ALTER TABLE t MODIFY COLUMN n BIGINT");
     resend(&job, &[kept_in]).exits(0);
-    assert_eq!(tables.query("SELECT n FROM t ORDER BY seq"), ["1\n9007199254740993\n1"; 2]);
+    assert_eq!(
+        tables.query("SELECT n FROM t ORDER BY seq"),
+        ["1\n9007199254740993\n1"; 2]
+    );
 }
 
 #[test]
@@ -180,7 +220,9 @@ fn rows_that_outlast_the_retries_are_logged_and_resent() {
     proxy.go_down();
     batcher.send("t", "seq,n", QUICK, "[[1,1],[2,1]]");
     batcher.running.wait_until("the rows are logged", |_| {
-        job.path("error.log").metadata().is_ok_and(|log| log.len() > 0)
+        job.path("error.log")
+            .metadata()
+            .is_ok_and(|log| log.len() > 0)
     });
     resend(&job, &["error.log"]).exits(3);
 
@@ -224,7 +266,12 @@ fn dbatchers_own_log_is_resent_to_the_exporter_that_is_asked_for() {
     let tables = Tables::new();
     let mut job = tables.job();
     job.env("LISTEN", "127.0.0.1:0");
-    job.write("old.log", ["7", "9007199254740993"].map(|seq| ENTRY.replace("SEQ", seq)).concat());
+    job.write(
+        "old.log",
+        ["7", "9007199254740993"]
+            .map(|seq| ENTRY.replace("SEQ", seq))
+            .concat(),
+    );
     resend(&job, &["old.log"]).exits(3).says("--exporter");
     resend(&job, &["--exporter", "clickhouse", "old.log"]).exits(0);
     assert_eq!(tables.seqs(), [vec![7, 9007199254740993], vec![]]);

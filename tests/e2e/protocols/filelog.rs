@@ -27,13 +27,19 @@ pub fn job(receiver: Value) -> Job {
 
 pub fn start(job: &Job, args: &[&str]) -> Running {
     let mut running = job.start_with(&[&["--config", "config.yaml"], args].concat());
-    running.wait_until("it watches", |output| output.contains("watching for log lines"));
+    running.wait_until("it watches", |output| {
+        output.contains("watching for log lines")
+    });
     running
 }
 
 pub fn appender(job: &Job, name: &str) -> File {
     fs::create_dir_all(job.path(name).parent().unwrap()).unwrap();
-    OpenOptions::new().create(true).append(true).open(job.path(name)).unwrap()
+    OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open(job.path(name))
+        .unwrap()
 }
 
 pub fn written(job: &Job) -> String {
@@ -50,9 +56,16 @@ pub fn stop_after(job: &Job, mut running: Running, text: &str) {
 fn records(job: &Job) -> Vec<(Value, Value)> {
     let mut all = Vec::new();
     for line in written(job).lines() {
-        for group in serde_json::from_str::<Value>(line).unwrap()["resourceLogs"].as_array().unwrap() {
+        for group in serde_json::from_str::<Value>(line).unwrap()["resourceLogs"]
+            .as_array()
+            .unwrap()
+        {
             let records = group["scopeLogs"][0]["logRecords"].as_array().unwrap();
-            all.extend(records.iter().map(|record| (record.clone(), group["resource"].clone())));
+            all.extend(
+                records
+                    .iter()
+                    .map(|record| (record.clone(), group["resource"].clone())),
+            );
         }
     }
     all
@@ -66,12 +79,23 @@ pub fn bodies(job: &Job) -> Vec<String> {
 }
 
 fn attributes(owner: &Value) -> Value {
-    let pair =
-        |pair: &Value| (pair["key"].as_str().unwrap().to_owned(), pair["value"]["stringValue"].clone());
-    owner["attributes"].as_array().unwrap().iter().map(pair).collect::<Map<_, _>>().into()
+    let pair = |pair: &Value| {
+        (
+            pair["key"].as_str().unwrap().to_owned(),
+            pair["value"]["stringValue"].clone(),
+        )
+    };
+    owner["attributes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(pair)
+        .collect::<Map<_, _>>()
+        .into()
 }
 
-/// Writes numbered lines until `done`, rotating out of the pattern both ways. Returns how many lines and rotations.
+/// Writes numbered lines until `done`, rotating out of the pattern both ways. Returns how many
+/// lines and rotations.
 fn write_and_rotate(job: &Job, done: &AtomicBool) -> (usize, usize) {
     let mut random = fastrand::Rng::with_seed(1);
     let live = job.path("logs/a.log");
@@ -80,7 +104,8 @@ fn write_and_rotate(job: &Job, done: &AtomicBool) -> (usize, usize) {
     let mut rotations = 0;
     while !done.load(Ordering::Relaxed) {
         for _ in 0..random.usize(..40) {
-            file.write_all(format!("line {lines}\n").as_bytes()).unwrap();
+            file.write_all(format!("line {lines}\n").as_bytes())
+                .unwrap();
             lines += 1;
         }
         if random.u8(..20) == 0 {
@@ -139,13 +164,19 @@ fn rotate_under_load_across_kills(processor: &str, settings: Value) {
         writer.join().unwrap()
     });
     // Older generations are read first, so this line is the last.
-    appender(&job, "logs/a.log").write_all(b"the end\n").unwrap();
+    appender(&job, "logs/a.log")
+        .write_all(b"the end\n")
+        .unwrap();
     stop_after(&job, start(&job, &[]), "the end");
     let all = bodies(&job);
     let distinct = BTreeSet::from_iter(&all);
-    let lost = Vec::from_iter((0..lines).filter(|line| !distinct.contains(&format!("line {line}"))));
+    let lost =
+        Vec::from_iter((0..lines).filter(|line| !distinct.contains(&format!("line {line}"))));
     let repeats = all.len() - distinct.len();
-    println!("{kills} kills, {rotations} rotations, {lines} lines: {} lost, {repeats} repeated", lost.len());
+    println!(
+        "{kills} kills, {rotations} rotations, {lines} lines: {} lost, {repeats} repeated",
+        lost.len()
+    );
     assert!(lost.is_empty(), "lost {lost:?}");
     assert_eq!(distinct.len(), lines + 1, "a line was torn");
 }
@@ -162,12 +193,15 @@ fn a_clean_stop_repeats_nothing_even_with_restart() {
 
 #[test]
 fn failed_lines_are_sent_again_and_their_offset_is_not_stored() {
-    let mut job = job(json!({"start_at": "beginning", "retry_on_failure": {"initial_interval": "10ms"}}));
+    let mut job =
+        job(json!({"start_at": "beginning", "retry_on_failure": {"initial_interval": "10ms"}}));
     job.receiver(json!({"journal": {"enabled": false}}));
     job.write("logs/a.log", "one\n");
     job.tune_exporter(json!({"path": "/dev/full", "retry_on_failure": {"enabled": false}}));
     let mut running = start(&job, &[]);
-    running.wait_until("it fails twice", |output| output.stderr.matches("will be sent again").count() >= 2);
+    running.wait_until("it fails twice", |output| {
+        output.stderr.matches("will be sent again").count() >= 2
+    });
     running.terminate();
     running.wait().prints("1 log record will be read again");
     job.tune_exporter(json!({"path": "out.json"}));
@@ -193,9 +227,14 @@ fn the_helm_charts_block_reads_pod_logs() {
         appender(&job, path).write_all(text.as_bytes()).unwrap();
     }
     stop_after(&job, running, "first second");
-    let [(record, resource)] = &records(&job)[..] else { panic!("{}", written(&job)) };
+    let [(record, resource)] = &records(&job)[..] else {
+        panic!("{}", written(&job))
+    };
     assert_eq!(record["timeUnixNano"], "1767225600500000000");
-    assert_eq!(attributes(record), json!({"log.file.path": path, "log.iostream": "stderr", "logtag": "F"}));
+    assert_eq!(
+        attributes(record),
+        json!({"log.file.path": path, "log.iostream": "stderr", "logtag": "F"})
+    );
     let pod = json!({
         "k8s.namespace.name": "shop", "k8s.pod.name": "cart-7d", "k8s.pod.uid": "49cc-7c1f",
         "k8s.container.name": "app", "k8s.container.restart_count": "2",
@@ -216,11 +255,11 @@ fn detecting(settings: Value, variable: &str) -> Job {
 #[test]
 fn the_first_detector_wins_and_override_decides_about_the_rest() {
     let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
-    for (detectors, overrides, team, os) in
-        [(["env", "system"], true, "a,b", "mine"), (["system", "env"], false, "own", "linux")]
-    {
-        let settings =
-            json!({"detectors": detectors, "override": overrides, "system": {"hostname_sources": ["os"]}});
+    for (detectors, overrides, team, os) in [
+        (["env", "system"], true, "a,b", "mine"),
+        (["system", "env"], false, "own", "linux"),
+    ] {
+        let settings = json!({"detectors": detectors, "override": overrides, "system": {"hostname_sources": ["os"]}});
         let job = detecting(settings, "team=a%2Cb, os.type = mine,");
         job.write("logs/a.log", "one\n");
         stop_after(&job, start(&job, &[]), "one");
@@ -233,17 +272,22 @@ fn the_first_detector_wins_and_override_decides_about_the_rest() {
 
 #[test]
 fn what_cannot_be_detected_is_refused_by_name() {
-    let address =
-        json!({"detectors": ["system"], "system": {"resource_attributes": {"host.ip": {"enabled": true}}}});
+    let address = json!({"detectors": ["system"], "system": {"resource_attributes": {"host.ip": {"enabled": true}}}});
     for (settings, cause) in [
         (
             json!({"detectors": ["system", "nonesuch"], "nonesuch": {"tags": []}}),
             "`nonesuch` detector is not supported",
         ),
-        (json!({"detectors": ["env"]}), "item 2 of OTEL_RESOURCE_ATTRIBUTES"),
+        (
+            json!({"detectors": ["env"]}),
+            "item 2 of OTEL_RESOURCE_ATTRIBUTES",
+        ),
         (address, "`host.ip` cannot be detected"),
     ] {
-        detecting(settings, "a=b,c").run_with(&["validate", "--config", "config.yaml"]).exits(1).says(cause);
+        detecting(settings, "a=b,c")
+            .run_with(&["validate", "--config", "config.yaml"])
+            .exits(1)
+            .says(cause);
     }
 }
 
@@ -255,7 +299,9 @@ fn a_reload_without_storage_neither_repeats_nor_skips() {
     writeln!(log, "before").unwrap();
     running.wait_until("it has read", |_| written(&job).contains("before"));
     running.hang_up();
-    running.wait_until("it watches again", |output| output.stderr.matches("watching for").count() == 2);
+    running.wait_until("it watches again", |output| {
+        output.stderr.matches("watching for").count() == 2
+    });
     writeln!(log, "after").unwrap();
     stop_after(&job, running, "after");
     assert_eq!(bodies(&job), ["before", "after"]);

@@ -1,4 +1,5 @@
-//! `filelog` on its default settings loses no line to a slow writer, a rotation or an outage, or else says so.
+//! `filelog` on its default settings loses no line to a slow writer, a rotation or an outage, or
+//! else says so.
 
 use std::fs;
 use std::io::Write;
@@ -18,7 +19,9 @@ fn from_the_beginning(text: &str) -> Job {
 }
 
 fn append(job: &Job, text: &str) {
-    appender(job, "logs/a.log").write_all(text.as_bytes()).unwrap();
+    appender(job, "logs/a.log")
+        .write_all(text.as_bytes())
+        .unwrap();
 }
 
 #[test]
@@ -40,7 +43,10 @@ fn generations_that_were_compressed_meanwhile_are_read_in_order() {
     stop_after(&job, start(&job, &[]), "one");
     fs::remove_file(job.path("logs/a.log")).unwrap();
     job.write("logs/a.log.3.gz", gzip("one\ntwo\n"));
-    job.write("logs/a.log.2.zst", zstd::encode_all(&b"three\n"[..], 1).unwrap());
+    job.write(
+        "logs/a.log.2.zst",
+        zstd::encode_all(&b"three\n"[..], 1).unwrap(),
+    );
     job.write("logs/a.log.1", "four\n");
     append(&job, "five\n");
     stop_after(&job, start(&job, &[]), "five");
@@ -64,7 +70,10 @@ fn lines_that_were_read_outlast_their_file_and_reach_each_exporter_once() {
     running.wait_until("they arrive", |_| {
         fs::read_to_string(job.path("late.json")).is_ok_and(|text| text.contains("two"))
     });
-    running.stop().exits(3).prints("a.log vanished while the collector was stopped");
+    running
+        .stop()
+        .exits(3)
+        .prints("a.log vanished while the collector was stopped");
     assert_eq!(bodies(&job), ["one", "two"]);
 }
 
@@ -74,8 +83,13 @@ fn lines_that_are_gone_are_counted_and_are_no_success() {
     stop_after(&job, start(&job, &[]), "one");
     fs::remove_file(job.path("logs/a.log")).unwrap();
     let mut running = start(&job, &[]);
-    running.wait_until("it says so", |output| output.contains("lost at least 1 line (9 bytes)"));
-    running.stop().exits(3).prints("a.log was deleted or truncated");
+    running.wait_until("it says so", |output| {
+        output.contains("lost at least 1 line (9 bytes)")
+    });
+    running
+        .stop()
+        .exits(3)
+        .prints("a.log was deleted or truncated");
     assert!(!written(&job).contains("half"));
     start(&job, &[]).stop().exits(0);
 }
@@ -88,7 +102,9 @@ fn a_typo_in_the_patterns_and_a_new_name_keep_the_place() {
     append(&job, "one\n");
     stop_after(&job, running, "one");
     append(&job, "two\n");
-    start(&job, &["--set", "receivers.filelog.include=[logs/*.lgo]"]).stop().exits(0);
+    start(&job, &["--set", "receivers.filelog.include=[logs/*.lgo]"])
+        .stop()
+        .exits(0);
     stop_after(&job, start(&job, &[]), "two");
     append(&job, "three\n");
     job.config(json!({

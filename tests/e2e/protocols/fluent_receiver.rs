@@ -1,4 +1,5 @@
-//! The `fluentforward` receiver: its clients, its acks, and what it does with a chunk that comes again.
+//! The `fluentforward` receiver: its clients, its acks, and what it does with a chunk that comes
+//! again.
 
 use std::fs;
 use std::io::{Read, Write};
@@ -49,9 +50,16 @@ fn batches(job: &Job) -> Vec<Vec<Value>> {
     let list = |value: &Value| value.as_array().unwrap().clone();
     let records = |line| {
         let groups = list(&serde_json::from_str::<Value>(line).unwrap()["resourceLogs"]);
-        groups.iter().flat_map(|group| list(&group["scopeLogs"][0]["logRecords"])).collect()
+        groups
+            .iter()
+            .flat_map(|group| list(&group["scopeLogs"][0]["logRecords"]))
+            .collect()
     };
-    fs::read_to_string(job.path("out.json")).unwrap().lines().map(records).collect()
+    fs::read_to_string(job.path("out.json"))
+        .unwrap()
+        .lines()
+        .map(records)
+        .collect()
 }
 
 fn bodies(job: &Job) -> Vec<String> {
@@ -70,15 +78,26 @@ fn chunk(body: &str, id: &str) -> Vec<u8> {
 fn the_real_clients_events_arrive_one_batch_each_and_in_order() {
     let mut job = job();
     let (running, address) = start(job.receiver(json!({"keep_field_order": true})));
-    let first = ("app.a", (1_537_420_099, Some(112_000_001)), r#"{"z":1.5,"message":"né","a":[null,true]}"#);
+    let first = (
+        "app.a",
+        (1_537_420_099, Some(112_000_001)),
+        r#"{"z":1.5,"message":"né","a":[null,true]}"#,
+    );
     let logs = Vec::from_iter((0..500).map(|number| format!(r#"{{"log":"{number}"}}"#)));
-    let others = logs.iter().map(|record| ("app.b", (5, None), record.as_str()));
+    let others = logs
+        .iter()
+        .map(|record| ("app.b", (5, None), record.as_str()));
     send_with_logger(address, &Vec::from_iter([first].into_iter().chain(others)));
-    stop(running).exits(0).prints("fluentforward: received 501 log records");
+    stop(running)
+        .exits(0)
+        .prints("fluentforward: received 501 log records");
 
     let batches = batches(&job);
     assert_eq!(batches.len(), 501);
-    assert_eq!(bodies(&job)[1..], Vec::from_iter((0..500).map(|number| number.to_string())));
+    assert_eq!(
+        bodies(&job)[1..],
+        Vec::from_iter((0..500).map(|number| number.to_string()))
+    );
     let record = &batches[0][0];
     assert_eq!(
         (&record["timeUnixNano"], &record["body"]),
@@ -98,16 +117,28 @@ fn acks_wait_for_delivery_while_reading_goes_on_and_reach_a_sender_that_has_half
     let job = holding(201);
     let (mut running, address) = start(&job);
     let ids = Vec::from_iter((0..200).map(|number| format!("{number}\n")));
-    let mut stream = send_raw(address, &Vec::from_iter(ids.iter().flat_map(|id| chunk(id, id))));
+    let mut stream = send_raw(
+        address,
+        &Vec::from_iter(ids.iter().flat_map(|id| chunk(id, id))),
+    );
     stream.write_all(&pack("5")).unwrap();
     stream.shutdown(Shutdown::Write).unwrap();
     running.wait_until("all is read", |output| output.contains("not an array"));
     stream.set_nonblocking(true).unwrap();
-    assert!(stream.peek(&mut [0]).is_err(), "an ack came before delivery");
+    assert!(
+        stream.peek(&mut [0]).is_err(),
+        "an ack came before delivery"
+    );
     stream.set_nonblocking(false).unwrap();
 
-    assert_eq!(read_ack(&mut send_raw(address, &chunk("last", "last"))).unwrap(), "last");
-    assert_eq!(Vec::from_iter(std::iter::from_fn(|| read_ack(&mut stream))), ids);
+    assert_eq!(
+        read_ack(&mut send_raw(address, &chunk("last", "last"))).unwrap(),
+        "last"
+    );
+    assert_eq!(
+        Vec::from_iter(std::iter::from_fn(|| read_ack(&mut stream))),
+        ids
+    );
     stop(running).exits(0);
     assert_eq!(bodies(&job).len(), 201);
 }
@@ -118,10 +149,19 @@ fn a_resent_chunk_is_stored_once_and_a_reused_id_loses_nothing() {
     let (mut running, address) = start(&job);
     let mut copies = [(); 2].map(|()| send_raw(address, &chunk("a", "id")));
     running.wait_until("the copy is seen", |output| output.contains("came again"));
-    assert_eq!(read_ack(&mut send_raw(address, &chunk("b", "id"))).unwrap(), "id");
+    assert_eq!(
+        read_ack(&mut send_raw(address, &chunk("b", "id"))).unwrap(),
+        "id"
+    );
     assert!(copies.iter_mut().all(|stream| read_ack(stream).is_some()));
-    assert_eq!(read_ack(&mut send_raw(address, &chunk("a", "id"))).unwrap(), "id");
-    stop(running).exits(0).prints("received 2 log records").prints("passed on once: 2");
+    assert_eq!(
+        read_ack(&mut send_raw(address, &chunk("a", "id"))).unwrap(),
+        "id"
+    );
+    stop(running)
+        .exits(0)
+        .prints("received 2 log records")
+        .prints("passed on once: 2");
     assert_eq!(bodies(&job), ["a", "b"]);
 }
 
@@ -131,7 +171,10 @@ fn equal_chunks_whose_id_is_a_hash_are_all_stored() {
     let (running, address) = start(&job);
     let id = "cf83e1357eefb8bdf1542850d66d8007";
     for _ in 0..3 {
-        assert_eq!(read_ack(&mut send_raw(address, &chunk("a", id))).unwrap(), id);
+        assert_eq!(
+            read_ack(&mut send_raw(address, &chunk("a", id))).unwrap(),
+            id
+        );
     }
     stop(running).exits(0);
     assert_eq!(bodies(&job), ["a"; 3]);
@@ -169,14 +212,16 @@ fn a_failed_chunk_is_not_acked_and_its_next_copy_is_tried() {
 #[test]
 fn a_rejected_chunk_is_acked_and_reported() {
     let mut job = job();
-    let failing =
-        json!({"error_mode": "propagate", "log_statements": ["set(log.body, ParseJSON(log.body))"]});
+    let failing = json!({"error_mode": "propagate", "log_statements": ["set(log.body, ParseJSON(log.body))"]});
     job.config(json!({
         "processors": {"transform": failing},
         "service": {"pipelines": {"logs": {"processors": ["transform"]}}},
     }));
     let (running, address) = start(&job);
-    assert_eq!(read_ack(&mut send_raw(address, &chunk("not JSON", "id"))).unwrap(), "id");
+    assert_eq!(
+        read_ack(&mut send_raw(address, &chunk("not JSON", "id"))).unwrap(),
+        "id"
+    );
     stop(running).exits(3).prints("events rejected: 1");
 }
 
@@ -192,7 +237,8 @@ fn large_messages_on_many_connections_pass_through_a_small_budget() {
     std::thread::scope(|scope| {
         for id in ["a", "b", "c", "d", "e", "f"] {
             let message = chunk_message("t", &[((1, None), record.as_str()); 6], id);
-            scope.spawn(move || assert_eq!(read_ack(&mut send_raw(address, &message)).unwrap(), id));
+            scope
+                .spawn(move || assert_eq!(read_ack(&mut send_raw(address, &message)).unwrap(), id));
         }
     });
     stop(running).exits(0).prints("received 36 log records");
@@ -209,15 +255,36 @@ fn json_heartbeats_and_bad_input_share_a_port() {
     udp.send_to(&[0], address).unwrap();
     assert_eq!((udp.recv(&mut beat).unwrap(), beat[0]), (1, 0));
 
-    assert_eq!(read_ack(&mut send_raw(address, &chunk(&"x".repeat(1000), "large"))), None);
-    assert_eq!(read_ack(&mut send_raw(address, &[pack("null"), chunk("a", "id")].concat())).unwrap(), "id");
+    assert_eq!(
+        read_ack(&mut send_raw(address, &chunk(&"x".repeat(1000), "large"))),
+        None
+    );
+    assert_eq!(
+        read_ack(&mut send_raw(
+            address,
+            &[pack("null"), chunk("a", "id")].concat()
+        ))
+        .unwrap(),
+        "id"
+    );
 
-    let mut json = send_raw(address, b"[\"t\",1,\"b\"]\r\n[\"t\",1,{\"log\":\"c\"},{\"chunk\":\"x\"}]\n");
+    let mut json = send_raw(
+        address,
+        b"[\"t\",1,\"b\"]\r\n[\"t\",1,{\"log\":\"c\"},{\"chunk\":\"x\"}]\n",
+    );
     json.shutdown(Shutdown::Write).unwrap();
-    assert_eq!(std::io::read_to_string(&mut json).unwrap(), r#"{"ack":"x"}"#);
+    assert_eq!(
+        std::io::read_to_string(&mut json).unwrap(),
+        r#"{"ack":"x"}"#
+    );
     let output = stop(running);
-    output.exits(3).says("raise max_message_size").says("not a map");
-    output.prints("may have kept no copy: 1").prints("kept as they came: 1");
+    output
+        .exits(3)
+        .says("raise max_message_size")
+        .says("not a map");
+    output
+        .prints("may have kept no copy: 1")
+        .prints("kept as they came: 1");
     assert_eq!(bodies(&job), ["a", "b", "c"]);
 }
 
@@ -229,7 +296,9 @@ fn it_listens_on_a_unix_socket_under_its_other_name() {
         "service": {"pipelines": {"logs": {"receivers": ["fluent_forward"]}}},
     }));
     let mut running = job.start();
-    running.wait_until("it listens", |output| output.contains("forward: listening on"));
+    running.wait_until("it listens", |output| {
+        output.contains("forward: listening on")
+    });
     let mut stream = UnixStream::connect(job.path("in.sock")).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream.write_all(&chunk("a", "id")).unwrap();
@@ -256,10 +325,24 @@ fn over_tls_only_a_client_with_the_key_and_a_password_is_heard() {
         (["sesame", "app", "hunter2"], "server\n"),
     ] {
         let mut client = Command::new(project_path(".servers/venv/bin/python"));
-        client.arg(project_path("tests/e2e/support/fluent_secure_sender.py")).arg(address.port().to_string());
-        let output = client.arg(job.path("cert.pem")).args(credentials).output().unwrap();
-        assert_eq!(String::from_utf8_lossy(&output.stdout), expected, "{output:?}");
+        client
+            .arg(project_path("tests/e2e/support/fluent_secure_sender.py"))
+            .arg(address.port().to_string());
+        let output = client
+            .arg(job.path("cert.pem"))
+            .args(credentials)
+            .output()
+            .unwrap();
+        assert_eq!(
+            String::from_utf8_lossy(&output.stdout),
+            expected,
+            "{output:?}"
+        );
     }
-    stop(running).exits(0).prints("failed handshakes: 2").never_says("sesame").never_says("hunter2");
+    stop(running)
+        .exits(0)
+        .prints("failed handshakes: 2")
+        .never_says("sesame")
+        .never_says("hunter2");
     assert_eq!(bodies(&job), ["app"]);
 }

@@ -19,9 +19,20 @@ const RECORDS: u64 = 1000;
 
 pub fn seqs_in(bytes: &[u8]) -> Vec<u64> {
     let decoded = decode_object(bytes, Some(Signal::Logs), &Limits::default()).unwrap();
-    let [Data::Logs(groups)] = &decoded[..] else { panic!("{decoded:?}") };
-    let records = groups.iter().flat_map(|group| &group.scope_logs).flat_map(|scope| &scope.log_records);
-    records.map(|record| text::of(find_attribute(&record.attributes, "seq")).parse().unwrap()).collect()
+    let [Data::Logs(groups)] = &decoded[..] else {
+        panic!("{decoded:?}")
+    };
+    let records = groups
+        .iter()
+        .flat_map(|group| &group.scope_logs)
+        .flat_map(|scope| &scope.log_records);
+    records
+        .map(|record| {
+            text::of(find_attribute(&record.attributes, "seq"))
+                .parse()
+                .unwrap()
+        })
+        .collect()
 }
 
 #[derive(Default)]
@@ -49,12 +60,19 @@ fn server(
 }
 
 fn refusing(bad: BTreeSet<u64>) -> (SocketAddr, Arc<Mutex<Seen>>) {
-    server(move |seqs| seqs.iter().any(|seq| bad.contains(seq)).then(|| Response::new(400, "too old")))
+    server(move |seqs| {
+        seqs.iter()
+            .any(|seq| bad.contains(seq))
+            .then(|| Response::new(400, "too old"))
+    })
 }
 
 fn archive() -> TempDir {
     let directory = TempDir::new().unwrap();
-    write_file(&directory.path().join(key("13:00", "logs_1.json")), logs(0..RECORDS));
+    write_file(
+        &directory.path().join(key("13:00", "logs_1.json")),
+        logs(0..RECORDS),
+    );
     directory
 }
 
@@ -69,9 +87,12 @@ fn replay(archive: &TempDir, address: SocketAddr) -> Job {
 }
 
 fn dead_letters(job: &Job) -> Vec<u64> {
-    let files = files_below(&job.path("dead")).into_iter().filter(|file| !file.ends_with(".reason"));
-    let mut seqs =
-        Vec::from_iter(files.flat_map(|file| seqs_in(&fs::read(job.path("dead").join(file)).unwrap())));
+    let files = files_below(&job.path("dead"))
+        .into_iter()
+        .filter(|file| !file.ends_with(".reason"));
+    let mut seqs = Vec::from_iter(
+        files.flat_map(|file| seqs_in(&fs::read(job.path("dead").join(file)).unwrap())),
+    );
     seqs.sort_unstable();
     seqs
 }
@@ -81,14 +102,23 @@ fn only_the_records_that_a_server_objects_to_are_rejected() {
     let scattered = BTreeSet::from([0, 499, 500, RECORDS - 1]);
     // So many at the start that the server seems at first to refuse everything.
     let leading = BTreeSet::from_iter((0..200).chain([300, 600]));
-    for (encoding, bad) in [("proto", scattered.clone()), ("json", scattered), ("proto", leading)] {
+    for (encoding, bad) in [
+        ("proto", scattered.clone()),
+        ("json", scattered),
+        ("proto", leading),
+    ] {
         let (address, seen) = refusing(bad.clone());
         let archive = archive();
         let mut job = replay(&archive, address);
-        job.tune_exporter(json!({"encoding": encoding})).run().exits(0);
+        job.tune_exporter(json!({"encoding": encoding}))
+            .run()
+            .exits(0);
         let mut stored = seen.lock().unwrap().stored.clone();
         stored.sort_unstable();
-        assert_eq!(stored, Vec::from_iter((0..RECORDS).filter(|seq| !bad.contains(seq))));
+        assert_eq!(
+            stored,
+            Vec::from_iter((0..RECORDS).filter(|seq| !bad.contains(seq)))
+        );
         assert_eq!(dead_letters(&job), Vec::from_iter(bad));
     }
 }
@@ -120,7 +150,10 @@ fn a_failure_during_the_search_rejects_no_good_record() {
 #[test]
 fn a_partial_success_that_refuses_every_record_rejects_them() {
     let (address, _) = server(|seqs| {
-        Some(Response::new(200, json!({"partialSuccess": {"rejectedLogRecords": seqs.len()}}).to_string()))
+        Some(Response::new(
+            200,
+            json!({"partialSuccess": {"rejectedLogRecords": seqs.len()}}).to_string(),
+        ))
     });
     let archive = archive();
     let job = replay(&archive, address);
@@ -133,10 +166,11 @@ fn a_grpc_request_that_is_an_invalid_argument_is_halved_too() {
     // The far end refuses a whole request if any of its records makes this statement fail.
     let statement = r#"set(log.body, ParseJSON(log.body)) where log.attributes["seq"] == 7"#;
     let mut far = otlp::job(json!({"file": {"path": "out.json"}}));
-    far.receiver(json!({"wait_for_delivery": true})).config(json!({
-        "processors": {"transform": {"error_mode": "propagate", "log_statements": [statement]}},
-        "service": {"pipelines": {"logs": {"processors": ["transform"]}}},
-    }));
+    far.receiver(json!({"wait_for_delivery": true}))
+        .config(json!({
+            "processors": {"transform": {"error_mode": "propagate", "log_statements": [statement]}},
+            "service": {"pipelines": {"logs": {"processors": ["transform"]}}},
+        }));
     let agent = Agent::start(&far);
     let archive = archive();
     let mut near = Job::replay(archive.path());
@@ -147,6 +181,9 @@ fn a_grpc_request_that_is_an_invalid_argument_is_halved_too() {
     );
     near.run().exits(0);
     agent.stop();
-    assert_eq!(seqs_in_file(&far, "out.json"), Vec::from_iter((0..RECORDS).filter(|seq| *seq != 7)));
+    assert_eq!(
+        seqs_in_file(&far, "out.json"),
+        Vec::from_iter((0..RECORDS).filter(|seq| *seq != 7))
+    );
     assert_eq!(dead_letters(&near), [7]);
 }

@@ -58,7 +58,10 @@ fn assert_stored(job: &Job, seqs: Range<u64>) {
 
 fn protobuf(export: &Value) -> Vec<u8> {
     let mut bytes = Vec::new();
-    encode_protobuf(&decode_json(export.to_string().as_bytes(), &Limits::default()).unwrap()[0], &mut bytes);
+    encode_protobuf(
+        &decode_json(export.to_string().as_bytes(), &Limits::default()).unwrap()[0],
+        &mut bytes,
+    );
     bytes
 }
 
@@ -66,8 +69,16 @@ fn compress(encoding: &str, bytes: &[u8]) -> Vec<u8> {
     let level = flate2::Compression::fast();
     let mut out = Vec::new();
     match encoding {
-        "gzip" => drop(flate2::read::GzEncoder::new(bytes, level).read_to_end(&mut out).unwrap()),
-        "deflate" => drop(flate2::read::ZlibEncoder::new(bytes, level).read_to_end(&mut out).unwrap()),
+        "gzip" => drop(
+            flate2::read::GzEncoder::new(bytes, level)
+                .read_to_end(&mut out)
+                .unwrap(),
+        ),
+        "deflate" => drop(
+            flate2::read::ZlibEncoder::new(bytes, level)
+                .read_to_end(&mut out)
+                .unwrap(),
+        ),
         "zstd" => out = zstd::encode_all(bytes, 1).unwrap(),
         _ => out = bytes.to_vec(),
     }
@@ -90,13 +101,16 @@ async fn call_over(
 ) -> Result<Vec<u8>, Status> {
     let stream = TokioIo::new(connect.await.unwrap());
     let (mut client, connection) =
-        hyper::client::conn::http2::handshake(TokioExecutor::new(), stream).await.unwrap();
+        hyper::client::conn::http2::handshake(TokioExecutor::new(), stream)
+            .await
+            .unwrap();
     tokio::spawn(connection);
-    let request =
-        hyper::Request::post(format!("http://localhost/opentelemetry.proto.collector.{service}/Export"))
-            .header("content-type", "application/grpc")
-            .header("grpc-encoding", encoding)
-            .body(Full::new(Bytes::from(body)));
+    let request = hyper::Request::post(format!(
+        "http://localhost/opentelemetry.proto.collector.{service}/Export"
+    ))
+    .header("content-type", "application/grpc")
+    .header("grpc-encoding", encoding)
+    .body(Full::new(Bytes::from(body)));
     let answer = tokio::time::timeout(PATIENCE, client.send_request(request.unwrap())).await;
     let (head, body) = answer.unwrap().unwrap().into_parts();
     if let Some(status) = Status::from_header_map(&head.headers) {
@@ -108,7 +122,12 @@ async fn call_over(
 }
 
 fn call(agent: &Agent, service: &str, encoding: &str, message: &[u8]) -> Result<Vec<u8>, Status> {
-    call_over(tokio::net::TcpStream::connect(agent.grpc), service, encoding, framed(encoding, message))
+    call_over(
+        tokio::net::TcpStream::connect(agent.grpc),
+        service,
+        encoding,
+        framed(encoding, message),
+    )
 }
 
 fn send_raw(address: SocketAddr, text: &str) -> TcpStream {
@@ -143,30 +162,55 @@ fn every_protocol_format_and_compression_arrives_small_or_large() {
                 sent += records;
                 logs(sent - records..sent)
             };
-            assert!(call(&agent, LOGS_SERVICE, encoding, &protobuf(&next())).unwrap().is_empty());
+            assert!(
+                call(&agent, LOGS_SERVICE, encoding, &protobuf(&next()))
+                    .unwrap()
+                    .is_empty()
+            );
             let json = ("content-type", "application/json; charset=utf-8");
-            for (kind, body, expected) in
-                [(PROTOBUF, protobuf(&next()), ""), (json, next().to_string().into(), r#"{}"#)]
-            {
+            for (kind, body, expected) in [
+                (PROTOBUF, protobuf(&next()), ""),
+                (json, next().to_string().into(), r#"{}"#),
+            ] {
                 let headers = [kind, ("content-encoding", encoding)];
-                let answer = request(agent.http, POST_LOGS, &headers, &compress(encoding, &body)).unwrap();
-                assert_eq!((answer.status().as_u16(), &answer.body()[..]), (200, expected.as_bytes()));
+                let answer =
+                    request(agent.http, POST_LOGS, &headers, &compress(encoding, &body)).unwrap();
+                assert_eq!(
+                    (answer.status().as_u16(), &answer.body()[..]),
+                    (200, expected.as_bytes())
+                );
             }
         }
     }
-    assert!(call(&agent, LOGS_SERVICE, "identity", b"").unwrap().is_empty());
-    agent.stop().exits(0).prints(&format!("otlp: received {sent} log records"));
+    assert!(
+        call(&agent, LOGS_SERVICE, "identity", b"")
+            .unwrap()
+            .is_empty()
+    );
+    agent
+        .stop()
+        .exits(0)
+        .prints(&format!("otlp: received {sent} log records"));
     assert_stored(&job, 0..sent);
 }
 
 #[test]
 fn grpc_is_served_on_a_unix_socket() {
-    let job =
-        job(json!({"protocols": {"grpc": {"transport": "unix", "endpoint": "otlp.sock"}, "http": null}}));
+    let job = job(
+        json!({"protocols": {"grpc": {"transport": "unix", "endpoint": "otlp.sock"}, "http": null}}),
+    );
     let mut running = job.start();
-    running.wait_until("it listens", |output| output.contains("listening on unix://"));
+    running.wait_until("it listens", |output| {
+        output.contains("listening on unix://")
+    });
     let connect = tokio::net::UnixStream::connect(job.path("otlp.sock"));
-    call_over(connect, LOGS_SERVICE, "identity", framed("identity", &protobuf(&logs(0..3)))).unwrap();
+    call_over(
+        connect,
+        LOGS_SERVICE,
+        "identity",
+        framed("identity", &protobuf(&logs(0..3))),
+    )
+    .unwrap();
     running.terminate();
     running.wait().exits(0);
     assert_stored(&job, 0..3);
@@ -181,45 +225,110 @@ fn a_bad_request_gets_the_specifications_status_and_stores_nothing() {
     for (target, headers, body, status, says) in [
         (("PUT", "/v1/logs"), &[JSON][..], good.as_str(), 405, "POST"),
         (("POST", "/logs"), &[JSON], &good, 404, "/v1/logs"),
-        (("POST", "/v1/traces"), &[JSON], "{}", 404, "no pipeline takes traces"),
+        (
+            ("POST", "/v1/traces"),
+            &[JSON],
+            "{}",
+            404,
+            "no pipeline takes traces",
+        ),
         (("POST", "/v1/metrics"), &[JSON], &good, 400, "holds logs"),
-        (POST_LOGS, &[("content-type", "text/plain")], &good, 415, "application/x-protobuf"),
-        (POST_LOGS, &[JSON, ("content-encoding", "br")], &good, 400, "gzip"),
-        (POST_LOGS, &[JSON, ("content-encoding", "gzip")], &good, 400, "damaged gzip"),
-        (POST_LOGS, &[JSON], r#"{"message":"hi"}"#, 400, r#"{"code":3,"message":"not OTLP"#),
+        (
+            POST_LOGS,
+            &[("content-type", "text/plain")],
+            &good,
+            415,
+            "application/x-protobuf",
+        ),
+        (
+            POST_LOGS,
+            &[JSON, ("content-encoding", "br")],
+            &good,
+            400,
+            "gzip",
+        ),
+        (
+            POST_LOGS,
+            &[JSON, ("content-encoding", "gzip")],
+            &good,
+            400,
+            "damaged gzip",
+        ),
+        (
+            POST_LOGS,
+            &[JSON],
+            r#"{"message":"hi"}"#,
+            400,
+            r#"{"code":3,"message":"not OTLP"#,
+        ),
     ] {
         let answer = request(agent.http, target, headers, body.as_bytes()).unwrap();
         let text = String::from_utf8_lossy(answer.body());
-        assert!(answer.status() == status && text.contains(says), "{says}: {} {text}", answer.status());
+        assert!(
+            answer.status() == status && text.contains(says),
+            "{says}: {} {text}",
+            answer.status()
+        );
     }
     let answer = request(agent.http, POST_LOGS, &[PROTOBUF], b"\x0a\x05").unwrap();
-    assert_eq!(tonic_types::Status::decode(&answer.body()[..]).unwrap().code, Code::InvalidArgument as i32);
+    assert_eq!(
+        tonic_types::Status::decode(&answer.body()[..])
+            .unwrap()
+            .code,
+        Code::InvalidArgument as i32
+    );
     assert_eq!(post_logs(agent.grpc, 0..1), Some(415));
 
     let good = protobuf(&logs(0..1));
-    let code = |service, encoding, message| call(&agent, service, encoding, message).unwrap_err().code();
-    assert_eq!(code(LOGS_SERVICE, "identity", b"\x0a\x05"), Code::InvalidArgument);
+    let code =
+        |service, encoding, message| call(&agent, service, encoding, message).unwrap_err().code();
+    assert_eq!(
+        code(LOGS_SERVICE, "identity", b"\x0a\x05"),
+        Code::InvalidArgument
+    );
     assert_eq!(code(LOGS_SERVICE, "br", &good), Code::Unimplemented);
-    assert_eq!(code("trace.v1.TraceService", "identity", b""), Code::Unimplemented);
+    assert_eq!(
+        code("trace.v1.TraceService", "identity", b""),
+        Code::Unimplemented
+    );
     let whole = framed("identity", &good);
-    for body in [Vec::new(), whole[..whole.len() - 1].to_vec(), whole.repeat(2)] {
-        let answer = call_over(tokio::net::TcpStream::connect(agent.grpc), LOGS_SERVICE, "identity", body);
+    for body in [
+        Vec::new(),
+        whole[..whole.len() - 1].to_vec(),
+        whole.repeat(2),
+    ] {
+        let answer = call_over(
+            tokio::net::TcpStream::connect(agent.grpc),
+            LOGS_SERVICE,
+            "identity",
+            body,
+        );
         assert_eq!(answer.unwrap_err().code(), Code::Internal);
     }
-    agent.stop().exits(0).prints("requests answered with an error: 16");
+    agent
+        .stop()
+        .exits(0)
+        .prints("requests answered with an error: 16");
     assert_stored(&job, 0..0);
 }
 
 #[test]
 fn size_limits_hold_after_decompression_and_are_final() {
-    let limits = json!({"grpc": {"max_recv_msg_size_mib": 1}, "http": {"max_request_body_size": 1 << 20}});
+    let limits =
+        json!({"grpc": {"max_recv_msg_size_mib": 1}, "http": {"max_request_body_size": 1 << 20}});
     let job = job(json!({"protocols": limits}));
     let agent = Agent::start(&job);
     let large = protobuf(&logs(0..1)).repeat(20_000);
     for encoding in ["identity", "gzip", "zstd"] {
         let headers = [PROTOBUF, ("content-encoding", encoding)];
         let answer = request(agent.http, POST_LOGS, &headers, &compress(encoding, &large)).unwrap();
-        assert_eq!((answer.status().as_u16(), answer.headers().get("retry-after")), (413, None));
+        assert_eq!(
+            (
+                answer.status().as_u16(),
+                answer.headers().get("retry-after")
+            ),
+            (413, None)
+        );
         let status = call(&agent, LOGS_SERVICE, encoding, &large).unwrap_err();
         assert_eq!(status.code(), Code::ResourceExhausted);
         assert!(status.get_details_retry_info().is_none() && status.message().contains("1048576"));
@@ -231,14 +340,22 @@ fn size_limits_hold_after_decompression_and_are_final() {
 
 #[test]
 fn idle_and_slow_clients_are_let_go() {
-    let http = json!({"idle_timeout": "500ms", "read_header_timeout": "500ms", "read_timeout": "500ms"});
+    let http =
+        json!({"idle_timeout": "500ms", "read_header_timeout": "500ms", "read_timeout": "500ms"});
     let grpc = json!({"keepalive": {"server_parameters": {"max_connection_idle": "500ms"}}});
     let job = job(json!({"protocols": {"http": http, "grpc": grpc}}));
     let agent = Agent::start(&job);
     let whole = raw_post(0..1);
-    let silent = [send_raw(agent.grpc, ""), send_raw(agent.http, ""), send_raw(agent.http, &whole[..30])];
+    let silent = [
+        send_raw(agent.grpc, ""),
+        send_raw(agent.http, ""),
+        send_raw(agent.http, &whole[..30]),
+    ];
     let slow = until_closed(send_raw(agent.http, &whole[..whole.len() - 1]));
-    assert!(slow.starts_with("HTTP/1.1 503") && slow.contains("in time"), "{slow}");
+    assert!(
+        slow.starts_with("HTTP/1.1 503") && slow.contains("in time"),
+        "{slow}"
+    );
     assert_eq!(silent.map(until_closed), ["", "", ""]);
     agent.stop().exits(0);
     assert_stored(&job, 0..0);
@@ -257,7 +374,10 @@ fn a_stalled_client_does_not_hold_up_the_stop() {
 
 #[test]
 fn with_a_queue_or_the_memory_full_senders_are_told_when_to_retry() {
-    for (queue_size, says) in [(1, "queue of clickhouse is full"), (1_000_000, "memory is full")] {
+    for (queue_size, says) in [
+        (1, "queue of clickhouse is full"),
+        (1_000_000, "memory is full"),
+    ] {
         let mut job = job_in_an_outage(json!({"sending_queue": {"queue_size": queue_size}}));
         job.config(json!({
             "processors": {"memory_limiter": {"limit_mib": 96}},
@@ -265,15 +385,32 @@ fn with_a_queue_or_the_memory_full_senders_are_told_when_to_retry() {
         }));
         let agent = Agent::start(&job);
         let body = protobuf(&logs(0..5000));
-        let mut answers = (0..500).map(|_| request(agent.http, POST_LOGS, &[PROTOBUF], &body).unwrap());
+        let mut answers =
+            (0..500).map(|_| request(agent.http, POST_LOGS, &[PROTOBUF], &body).unwrap());
         let refusal = answers.find(|answer| answer.status() != 200).unwrap();
         assert_eq!(
-            (refusal.status().as_u16(), refusal.headers()["retry-after"].as_bytes()),
+            (
+                refusal.status().as_u16(),
+                refusal.headers()["retry-after"].as_bytes()
+            ),
             (503, &b"1"[..])
         );
-        let status = (0..500).find_map(|_| call(&agent, LOGS_SERVICE, "gzip", &body).err()).unwrap();
-        assert!(status.code() == Code::Unavailable && status.message().contains(says), "{status}");
-        assert_eq!(status.get_details_retry_info().unwrap().retry_delay.unwrap().as_secs(), 1);
+        let status = (0..500)
+            .find_map(|_| call(&agent, LOGS_SERVICE, "gzip", &body).err())
+            .unwrap();
+        assert!(
+            status.code() == Code::Unavailable && status.message().contains(says),
+            "{status}"
+        );
+        assert_eq!(
+            status
+                .get_details_retry_info()
+                .unwrap()
+                .retry_delay
+                .unwrap()
+                .as_secs(),
+            1
+        );
     }
 }
 
@@ -319,24 +456,39 @@ fn a_waiting_sender_hears_how_many_records_were_rejected() {
     job.config(json!({"receivers": {"otlp": {"wait_for_delivery": true}}}));
     let agent = Agent::start(&job);
     // SQLite has no integer for a duration this long.
-    let [good, bad] =
-        [2, u64::MAX].map(|end| json!({"startTimeUnixNano": "1", "endTimeUnixNano": end.to_string()}));
+    let [good, bad] = [2, u64::MAX]
+        .map(|end| json!({"startTimeUnixNano": "1", "endTimeUnixNano": end.to_string()}));
     let spans = |spans: Value| json!({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]});
-    let post =
-        |export: &Value| request(agent.http, ("POST", "/v1/traces"), &[JSON], export.to_string().as_bytes());
+    let post = |export: &Value| {
+        request(
+            agent.http,
+            ("POST", "/v1/traces"),
+            &[JSON],
+            export.to_string().as_bytes(),
+        )
+    };
     let mixed = spans(json!([good, bad, good]));
     let answer: Value = serde_json::from_slice(post(&mixed).unwrap().body()).unwrap();
     assert_eq!(answer["partialSuccess"]["rejectedSpans"], "1", "{answer}");
-    let answer = call(&agent, "trace.v1.TraceService", "identity", &protobuf(&mixed)).unwrap();
-    assert!(answer[0] == 0x0a && answer.windows(3).any(|fields| fields == b"\x08\x01\x12"), "{answer:?}");
+    let answer = call(
+        &agent,
+        "trace.v1.TraceService",
+        "identity",
+        &protobuf(&mixed),
+    )
+    .unwrap();
+    assert!(
+        answer[0] == 0x0a && answer.windows(3).any(|fields| fields == b"\x08\x01\x12"),
+        "{answer:?}"
+    );
     assert_eq!(post(&spans(json!([bad]))).unwrap().status(), 400);
 }
 
 #[test]
 fn only_listed_pages_may_export_and_paths_can_be_moved() {
-    let cors =
-        json!({"allowed_origins": ["https://*.example.com"], "allowed_headers": ["X-Team"], "max_age": 60});
-    let http = json!({"cors": cors, "logs_url_path": "in", "response_headers": {"x-served-by": "a"}});
+    let cors = json!({"allowed_origins": ["https://*.example.com"], "allowed_headers": ["X-Team"], "max_age": 60});
+    let http =
+        json!({"cors": cors, "logs_url_path": "in", "response_headers": {"x-served-by": "a"}});
     let agent = Agent::start(&job(json!({"protocols": {"http": http}})));
     for (origin, asked, allowed) in [
         ("https://app.example.com", "content-type, x-team", true),
@@ -350,12 +502,24 @@ fn only_listed_pages_may_export_and_paths_can_be_moved() {
         ];
         let answer = request(agent.http, ("OPTIONS", "/in"), &headers, b"").unwrap();
         let granted = answer.headers().contains_key("access-control-allow-origin");
-        assert_eq!((answer.status().as_u16(), granted), (204, allowed), "{origin} {asked}");
+        assert_eq!(
+            (answer.status().as_u16(), granted),
+            (204, allowed),
+            "{origin} {asked}"
+        );
     }
-    let answer =
-        request(agent.http, ("POST", "/in"), &[JSON, ("origin", "https://a.example.com")], b"{}").unwrap();
+    let answer = request(
+        agent.http,
+        ("POST", "/in"),
+        &[JSON, ("origin", "https://a.example.com")],
+        b"{}",
+    )
+    .unwrap();
     assert_eq!(answer.status(), 200);
-    assert_eq!(answer.headers()["access-control-allow-origin"], "https://a.example.com");
+    assert_eq!(
+        answer.headers()["access-control-allow-origin"],
+        "https://a.example.com"
+    );
     assert_eq!(answer.headers()["x-served-by"], "a");
     assert_eq!(post_logs(agent.http, 0..1), Some(404));
 }

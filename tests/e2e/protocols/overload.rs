@@ -1,4 +1,5 @@
-//! More OTLP than the collector can hold, while its back end is down. `--nocapture` shows the figures.
+//! More OTLP than the collector can hold, while its back end is down. `--nocapture` shows the
+//! figures.
 
 use std::process::Command;
 
@@ -11,8 +12,9 @@ use crate::support::proxy::Proxy;
 
 const LIMIT_MIB: u64 = 160;
 /// Records in a request, for each connection. The largest come close to gRPC's limit of 4 MiB.
-const REQUEST_SIZES: [u32; 12] =
-    [64, 512, 512, 512, 4096, 4096, 20_000, 20_000, 20_000, 20_000, 20_000, 20_000];
+const REQUEST_SIZES: [u32; 12] = [
+    64, 512, 512, 512, 4096, 4096, 20_000, 20_000, 20_000, 20_000, 20_000, 20_000,
+];
 
 fn collector(protocol: &str, exporter: &str, settings: Value) -> Job {
     let mut job = Job::empty();
@@ -24,7 +26,8 @@ fn collector(protocol: &str, exporter: &str, settings: Value) -> Job {
     job
 }
 
-/// Offers twice the limit, counted on the wire. Returns each request's name, its records, and whether it was accepted.
+/// Offers twice the limit, counted on the wire. Returns each request's name, its records, and
+/// whether it was accepted.
 fn flood(protocol: &str, address: &str) -> Vec<(String, u64, bool)> {
     let output = Command::new(project_path(".servers/venv/bin/python"))
         .arg(project_path("tests/e2e/support/otlp_flood.py"))
@@ -33,12 +36,20 @@ fn flood(protocol: &str, address: &str) -> Vec<(String, u64, bool)> {
         .env_clear()
         .output()
         .expect("run scripts/servers");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
 fn survives_overload(protocol: &str) {
-    let mut store = collector("grpc", "sqlite", json!({"path": "freshet.db", "timeout": "100s"}));
+    let mut store = collector(
+        "grpc",
+        "sqlite",
+        json!({"path": "freshet.db", "timeout": "100s"}),
+    );
     store.receiver(json!({"protocols": {"grpc": {"max_recv_msg_size_mib": 32}}}));
     let mut back_end = store.start();
     let link = Proxy::to(&address(&mut back_end, "grpc").to_string());
@@ -54,9 +65,10 @@ fn survives_overload(protocol: &str) {
         "service": {"drain_timeout": "100s", "pipelines": {"logs": {"processors": ["memory_limiter", "batch"]}}},
     }));
     let mut agent = job.start();
-    let (accepted, refused): (Vec<_>, Vec<_>) = flood(protocol, &address(&mut agent, protocol).to_string())
-        .into_iter()
-        .partition(|request| request.2);
+    let (accepted, refused): (Vec<_>, Vec<_>) =
+        flood(protocol, &address(&mut agent, protocol).to_string())
+            .into_iter()
+            .partition(|request| request.2);
     agent.wait_until("it has tried the back end", |_| link.refusals() > 0);
 
     link.recover();
@@ -65,15 +77,23 @@ fn survives_overload(protocol: &str) {
     back_end.terminate();
     back_end.wait().exits(0);
 
-    let records = |requests: &[(String, u64, bool)]| requests.iter().map(|request| request.1).sum::<u64>();
+    let records =
+        |requests: &[(String, u64, bool)]| requests.iter().map(|request| request.1).sum::<u64>();
     let taken = records(&accepted);
     let left = records(&refused);
     println!(
         "{protocol}: peak {peak_mib} of {LIMIT_MIB} MiB; {taken} records accepted, {left} told to retry"
     );
-    assert!(taken > 0 && left > taken, "{taken} accepted, {left} refused");
+    assert!(
+        taken > 0 && left > taken,
+        "{taken} accepted, {left} refused"
+    );
 
-    let mut expected = Vec::from_iter(accepted.iter().map(|(name, size, _)| format!("{name} {size} {size}")));
+    let mut expected = Vec::from_iter(
+        accepted
+            .iter()
+            .map(|(name, size, _)| format!("{name} {size} {size}")),
+    );
     expected.sort();
     let stored = "SELECT (ResourceAttributes ->> 'request') || ' ' || count(*) || ' ' \
                   || count(DISTINCT LogAttributes ->> 'seq') FROM otel_logs GROUP BY ResourceAttributes ORDER BY 1";
@@ -101,6 +121,8 @@ fn a_limit_above_the_memory_there_is_gets_lowered() {
         job.config(json!({"processors": {"memory_limiter": {"limit_mib": limit_mib}}}));
         job.run_with(&["validate", "--config", "config.yaml"])
     };
-    validate(u32::MAX).exits(0).says("memory_limiter::limit_mib: lowered to the ");
+    validate(u32::MAX)
+        .exits(0)
+        .says("memory_limiter::limit_mib: lowered to the ");
     validate(64).exits(0).never_says("lowered");
 }

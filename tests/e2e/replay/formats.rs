@@ -9,8 +9,11 @@ use crate::support::job::Job;
 use crate::support::mock_s3::{MockS3, Object};
 use crate::support::project_path;
 
-const PROTOBUF_BODIES: [&str; 3] =
-    ["card gateway is slow", "card gateway timed out", "circuit opened\n\tat Gateway.charge"];
+const PROTOBUF_BODIES: [&str; 3] = [
+    "card gateway is slow",
+    "card gateway timed out",
+    "circuit opened\n\tat Gateway.charge",
+];
 
 fn protobuf() -> Vec<u8> {
     fs::read(project_path("testdata/archive").join(key("13:01", "logs_205519463.binpb"))).unwrap()
@@ -26,12 +29,19 @@ fn length_prefixed(bytes: impl AsRef<[u8]>) -> Vec<u8> {
 }
 
 fn spoil(bytes: &[u8], word: &str) -> Vec<u8> {
-    let at = bytes.windows(word.len()).position(|window| window == word.as_bytes()).unwrap();
+    let at = bytes
+        .windows(word.len())
+        .position(|window| window == word.as_bytes())
+        .unwrap();
     [&bytes[..at], &[0xFF], &bytes[at + 1..]].concat()
 }
 
 fn holding(objects: impl IntoIterator<Item = (&'static str, Vec<u8>)>) -> MockS3 {
-    MockS3::holding(objects.into_iter().map(|(name, bytes)| (key("13:00", name), bytes)))
+    MockS3::holding(
+        objects
+            .into_iter()
+            .map(|(name, bytes)| (key("13:00", name), bytes)),
+    )
 }
 
 #[test]
@@ -39,13 +49,38 @@ fn the_bytes_tell_the_compression_and_framing_of_json() {
     let s3 = holding([
         ("logs_plain.json.gz", logs([0]).into()),
         ("logs_gzip.json", gzip(logs([1]))),
-        ("logs_members.json.gz", [gzip(logs([2]) + "\n"), gzip(logs([3]))].concat()),
-        ("logs_frames.json.zst", [zstd(logs([4]) + "\n"), zstd(logs([5]))].concat()),
-        ("logs_prefixed", [length_prefixed(zstd(logs([6]))), length_prefixed(zstd(logs([7])))].concat()),
-        ("logs_windows.json", format!("\u{feff}{}\r\n\r\n{}\r\n", logs([8]), logs([9])).into()),
-        ("logs_old.json", logs([10]).replace("scopeLogs", "instrumentationLibraryLogs").into()),
+        (
+            "logs_members.json.gz",
+            [gzip(logs([2]) + "\n"), gzip(logs([3]))].concat(),
+        ),
+        (
+            "logs_frames.json.zst",
+            [zstd(logs([4]) + "\n"), zstd(logs([5]))].concat(),
+        ),
+        (
+            "logs_prefixed",
+            [
+                length_prefixed(zstd(logs([6]))),
+                length_prefixed(zstd(logs([7]))),
+            ]
+            .concat(),
+        ),
+        (
+            "logs_windows.json",
+            format!("\u{feff}{}\r\n\r\n{}\r\n", logs([8]), logs([9])).into(),
+        ),
+        (
+            "logs_old.json",
+            logs([10])
+                .replace("scopeLogs", "instrumentationLibraryLogs")
+                .into(),
+        ),
     ]);
-    let labelled = Object { bytes: gzip(logs([11])), content_encoding: Some("gzip"), ..Object::default() };
+    let labelled = Object {
+        bytes: gzip(logs([11])),
+        content_encoding: Some("gzip"),
+        ..Object::default()
+    };
     s3.put_object(&key("13:00", "logs_labelled.json.gz"), labelled);
     let job = Job::replay(&s3);
     job.run().exits(0);
@@ -59,24 +94,35 @@ fn the_bytes_tell_the_compression_and_framing_of_protobuf() {
         ("logs_gzip.binpb.gz", gzip(protobuf())),
         ("logs_zstd.binpb.zst", zstd(protobuf())),
         ("logs_prefixed.binpb", length_prefixed(protobuf()).repeat(2)),
-        ("logs_both.binpb", length_prefixed(zstd(protobuf())).repeat(2)),
+        (
+            "logs_both.binpb",
+            length_prefixed(zstd(protobuf())).repeat(2),
+        ),
     ]);
     let job = Job::replay(&s3);
     job.run().exits(0);
-    let bodies = job.column::<String>("SELECT Body FROM otel_logs GROUP BY 1 HAVING count(*) = 7 ORDER BY 1");
+    let bodies = job
+        .column::<String>("SELECT Body FROM otel_logs GROUP BY 1 HAVING count(*) = 7 ORDER BY 1");
     assert_eq!(bodies, PROTOBUF_BODIES);
 }
 
 #[test]
 fn invalid_utf8_costs_no_record() {
     let json = log_request([log_record(0, "a ?")]);
-    let s3 =
-        holding([("logs_1.json", spoil(json.as_bytes(), "?")), ("logs_2.binpb", spoil(&protobuf(), "slow"))]);
+    let s3 = holding([
+        ("logs_1.json", spoil(json.as_bytes(), "?")),
+        ("logs_2.binpb", spoil(&protobuf(), "slow")),
+    ]);
     let job = Job::replay(&s3);
     job.run().exits(0);
     assert_eq!(
         job.column::<String>("SELECT Body FROM otel_logs ORDER BY 1"),
-        ["a \u{fffd}", "card gateway is \u{fffd}low", PROTOBUF_BODIES[1], PROTOBUF_BODIES[2]]
+        [
+            "a \u{fffd}",
+            "card gateway is \u{fffd}low",
+            PROTOBUF_BODIES[1],
+            PROTOBUF_BODIES[2]
+        ]
     );
 }
 
@@ -87,7 +133,10 @@ fn bad_objects_are_named_and_kept_while_the_rest_goes_on() {
         ("logs_cut.binpb", cut(protobuf())),
         ("logs_cut.json", cut(logs([90]).into())),
         ("logs_cut.json.gz", cut(gzip(logs([91])))),
-        ("logs_tail.json", (logs([92]) + "\n{\"resourceLogs\":[").into()),
+        (
+            "logs_tail.json",
+            (logs([92]) + "\n{\"resourceLogs\":[").into(),
+        ),
         ("logs_text.txt", b"just a body\n".to_vec()),
     ];
     let s3 = holding(bad.clone());
@@ -105,7 +154,10 @@ fn bad_objects_are_named_and_kept_while_the_rest_goes_on() {
             output.undelivered(&format!("{key}: "));
         }
         let cause = output.undelivered("logs_tail.json");
-        assert!(cause.contains("truncated") && cause.contains("line 2"), "{cause}");
+        assert!(
+            cause.contains("truncated") && cause.contains("line 2"),
+            "{cause}"
+        );
         assert_eq!(s3.keys(), keys);
         assert_eq!(job.seqs(), [0, 1]);
     }
@@ -121,14 +173,25 @@ fn a_malformed_field_costs_no_record_and_keeps_its_object() {
     odd["traceId"] = "not hex".into();
     let not_unicode = logs([3]).replace("record", "\\ud800");
     let s3 = holding([
-        ("logs_field.json", log_request([log_record(0, "sound"), odd, log_record(2, "sound")]).into()),
+        (
+            "logs_field.json",
+            log_request([log_record(0, "sound"), odd, log_record(2, "sound")]).into(),
+        ),
         ("logs_unicode.json", not_unicode.into()),
     ]);
     let mut job = Job::replay(&s3);
     job.receiver(json!({"delete_on_read": true}));
     let first = job.run();
-    assert!(first.exits(3).undelivered("logs_field.json").contains("traceId"));
-    job.run().exits(3).prints("invalid Unicode was replaced").undelivered("logs_field.json");
+    assert!(
+        first
+            .exits(3)
+            .undelivered("logs_field.json")
+            .contains("traceId")
+    );
+    job.run()
+        .exits(3)
+        .prints("invalid Unicode was replaced")
+        .undelivered("logs_field.json");
     assert_eq!((job.seqs(), s3.keys().len()), (vec![0, 1, 2, 3], 2));
     let kept = "SELECT LogAttributes ->> '$.\"freshet.malformed.traceId\"' FROM otel_logs WHERE Body = 'odd'";
     assert_eq!(job.column::<String>(kept), ["not hex"]);
@@ -149,6 +212,10 @@ fn what_the_file_exporter_writes_can_be_rehydrated() {
         let second = Job::replay(&s3);
         second.run().exits(0).prints("delivered 8 log records");
         let rows = "SELECT concat_ws('|', Timestamp, TraceId, Body, LogAttributes) FROM otel_logs ORDER BY 1";
-        assert_eq!(second.column::<String>(rows), first.column::<String>(rows), "{format}");
+        assert_eq!(
+            second.column::<String>(rows),
+            first.column::<String>(rows),
+            "{format}"
+        );
     }
 }

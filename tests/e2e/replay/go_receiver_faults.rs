@@ -14,7 +14,13 @@ fn w01_a_failed_object_is_tried_again_after_a_later_one_succeeded() {
     s3.inject(Op::Get, "minute=00", Fault::DENIED);
     let job = Job::replay(&s3);
     let output = job.run();
-    assert!(output.exits(3).undelivered(&key("13:00", "logs_1.json")).contains("AccessDenied"), "{output}");
+    assert!(
+        output
+            .exits(3)
+            .undelivered(&key("13:00", "logs_1.json"))
+            .contains("AccessDenied"),
+        "{output}"
+    );
     assert_eq!(job.seqs(), [1]);
 
     s3.heal();
@@ -29,13 +35,20 @@ fn w02_progress_does_not_hide_an_earlier_range_or_another_prefix_or_bucket() {
     // The same bytes throughout, so that not even the ETag tells these apart.
     let late = key("14:00", "logs_1.json");
     let early = key("13:00", "logs_1.json");
-    for key in [format!("a/{late}"), format!("a/{early}"), format!("b/{early}")] {
+    for key in [
+        format!("a/{late}"),
+        format!("a/{early}"),
+        format!("b/{early}"),
+    ] {
         first.put(&key, logs([7]));
     }
     second.put(&format!("b/{early}"), logs([7]));
 
     let mut job = Job::replay(&first);
-    job.receiver(json!({"s3_prefix": "a"})).range("14:00", "14:30").run().exits(0);
+    job.receiver(json!({"s3_prefix": "a"}))
+        .range("14:00", "14:30")
+        .run()
+        .exits(0);
     job.range("13:00", "13:30").run().exits(0);
     job.receiver(json!({"s3_prefix": "b"})).run().exits(0);
     job.receiver(second.receiver().1).run().exits(0);
@@ -51,13 +64,17 @@ fn w03_folders_that_cover_the_same_minutes_are_all_read() {
         s3.put(&format!("b/{key}"), logs([10 + minute]));
     }
     let mut job = Job::replay(&s3);
-    job.receiver(json!({"unit_records": 1, "poll_size": 3, "batch_size": 2})).run().exits(0);
+    job.receiver(json!({"unit_records": 1, "poll_size": 3, "batch_size": 2}))
+        .run()
+        .exits(0);
     assert_eq!(job.seqs(), each_once(0..20));
 }
 
 #[test]
 fn w04_a_restart_repeats_nothing_of_the_last_partition() {
-    let s3 = MockS3::holding((0..50).map(|seq| (key("13:00", &format!("logs_{seq}.json")), logs([seq]))));
+    let s3 = MockS3::holding(
+        (0..50).map(|seq| (key("13:00", &format!("logs_{seq}.json")), logs([seq]))),
+    );
     let job = Job::replay(&s3);
     job.run().exits(0);
     job.run().exits(0).prints("50 objects already done");
@@ -96,7 +113,8 @@ fn w07_a_batch_processor_or_a_queue_does_not_count_as_delivery() {
     let database = Database::new();
     let (proxy, exporter) = database.behind_proxy();
     let mut job = Job::replay(&s3);
-    job.receiver(json!({"delete_on_read": true})).processor("batch", json!({"timeout": "10ms"}));
+    job.receiver(json!({"delete_on_read": true}))
+        .processor("batch", json!({"timeout": "10ms"}));
     job.exporter("clickhouse", exporter).tune_exporter(json!({
         "sending_queue": {"enabled": true, "queue_size": 1000},
         "retry_on_failure": {"initial_interval": "50ms", "max_elapsed_time": "500ms"},
@@ -121,7 +139,10 @@ fn w08_json_that_is_not_otlp_is_kept_and_a_file_prefix_does_not_decide_the_signa
     s3.put(&key("13:00", "metrics_gw-logs_2.json"), logs(0..3));
     let mut job = Job::replay(&s3);
     let output = job.receiver(json!({"delete_on_read": true})).run();
-    assert!(output.exits(3).undelivered(&foreign).contains("OTLP"), "{output}");
+    assert!(
+        output.exits(3).undelivered(&foreign).contains("OTLP"),
+        "{output}"
+    );
     assert_eq!(job.seqs(), each_once(0..3));
     assert_eq!(s3.keys(), [foreign]);
 }
@@ -129,7 +150,10 @@ fn w08_json_that_is_not_otlp_is_kept_and_a_file_prefix_does_not_decide_the_signa
 #[test]
 fn w09_every_document_of_an_object_is_delivered_before_it_is_deleted() {
     let s3 = MockS3::new();
-    s3.put(&key("13:00", "logs_1.json"), format!("{}\n{}{}", logs(0..2), logs(2..4), logs(4..6)));
+    s3.put(
+        &key("13:00", "logs_1.json"),
+        format!("{}\n{}{}", logs(0..2), logs(2..4), logs(4..6)),
+    );
     let mut job = Job::replay(&s3);
     job.receiver(json!({"delete_on_read": true})).run().exits(0);
     assert_eq!(job.seqs(), each_once(0..6));
@@ -153,10 +177,16 @@ fn w10_one_hour_of_a_year_takes_at_most_20_list_requests_for_all_signals() {
     for prefix in ["otel", ""] {
         let before = s3.count(Op::List, "");
         let mut job = Job::replay(&s3);
-        job.receiver(json!({"s3_prefix": prefix})).range("13:30", "14:30").run().exits(0);
+        job.receiver(json!({"s3_prefix": prefix}))
+            .range("13:30", "14:30")
+            .run()
+            .exits(0);
         assert_eq!(job.seqs(), each_once(0..61));
         let lists = s3.count(Op::List, "") - before;
-        assert!(lists <= 20, "{lists} list requests with the prefix {prefix:?}");
+        assert!(
+            lists <= 20,
+            "{lists} list requests with the prefix {prefix:?}"
+        );
     }
 }
 
@@ -165,12 +195,23 @@ fn w10_one_hour_of_a_year_takes_at_most_20_list_requests_for_all_signals() {
 fn w11_a_hundred_large_objects_are_not_held_at_once() {
     let body = "x".repeat(64 * 1024);
     let four_mib = gzip(log_request((0..64).map(|seq| log_record(seq, &body))));
-    let s3 =
-        MockS3::holding((0..100).map(|at| (key("13:00", &format!("logs_{at}.json.gz")), four_mib.clone())));
+    let s3 = MockS3::holding((0..100).map(|at| {
+        (
+            key("13:00", &format!("logs_{at}.json.gz")),
+            four_mib.clone(),
+        )
+    }));
     let mut job = Job::replay(&s3);
-    let output = job.receiver(json!({"batch_size": 100})).exporter("debug", json!({})).run();
+    let output = job
+        .receiver(json!({"batch_size": 100}))
+        .exporter("debug", json!({}))
+        .run();
     output.exits(0).prints("delivered 6400 log records");
-    assert!((1..=256).contains(&output.peak_mib), "400 MiB of objects took {} MiB", output.peak_mib);
+    assert!(
+        (1..=256).contains(&output.peak_mib),
+        "400 MiB of objects took {} MiB",
+        output.peak_mib
+    );
 }
 
 #[test]
@@ -178,7 +219,8 @@ fn w12_a_full_queue_slows_the_replay_and_fails_nothing() {
     let s3 = MockS3::holding(log_objects(40, 5));
     let database = Database::new();
     let mut job = Job::replay(&s3);
-    job.receiver(json!({"unit_records": 5})).exporter("clickhouse", database.exporter());
+    job.receiver(json!({"unit_records": 5}))
+        .exporter("clickhouse", database.exporter());
     job.tune_exporter(json!({
         "sending_queue": {"queue_size": 1, "num_consumers": 1},
         "retry_on_failure": {"enabled": false},
@@ -194,7 +236,9 @@ fn w13_partitions_written_in_another_zone_are_found() {
     s3.put(&key("15:10", "logs_1.json"), logs([15]));
 
     let mut job = Job::replay(&s3);
-    job.receiver(json!({"s3_partition_timezone": "Africa/Johannesburg"})).run().exits(0);
+    job.receiver(json!({"s3_partition_timezone": "Africa/Johannesburg"}))
+        .run()
+        .exits(0);
     assert_eq!(job.seqs(), [15]);
 
     // The zone of the machine that reads has no say.

@@ -1,4 +1,5 @@
-//! Small objects that would take a great deal of memory are named and kept out, and the rest is delivered.
+//! Small objects that would take a great deal of memory are named and kept out, and the rest is
+//! delivered.
 
 use std::iter::repeat_n;
 
@@ -16,21 +17,29 @@ const DECODED_MIB: u64 = 256;
 /// What the process may take besides the objects that it is decoding.
 const BASE_MIB: u64 = 160;
 
-/// Replays `bad` between two good objects. Each must be refused for `cause`, within `cap_mib` of memory.
+/// Replays `bad` between two good objects. Each must be refused for `cause`, within `cap_mib` of
+/// memory.
 #[track_caller]
 fn assert_refused(bad: impl IntoIterator<Item = Vec<u8>>, cause: &str, cap_mib: u64) {
-    let s3 =
-        MockS3::holding([(key("13:00", "logs_good"), logs([0])), (key("13:02", "logs_good"), logs([1]))]);
+    let s3 = MockS3::holding([
+        (key("13:00", "logs_good"), logs([0])),
+        (key("13:02", "logs_good"), logs([1])),
+    ]);
     let mut keys = Vec::new();
     for (number, bytes) in bad.into_iter().enumerate() {
         keys.push(key("13:01", &format!("logs_{number:02}")));
         s3.put(&keys[number], bytes);
     }
     let mut job = Job::replay(&s3);
-    let output = job.receiver(json!({"max_expanded_mib": LIMIT_MIB, "delete_on_read": true})).run();
+    let output = job
+        .receiver(json!({"max_expanded_mib": LIMIT_MIB, "delete_on_read": true}))
+        .run();
     output.exits(3);
     for key in &keys {
-        assert!(output.undelivered(key).contains(cause), "expected {cause:?} for {key}: {output}");
+        assert!(
+            output.undelivered(key).contains(cause),
+            "expected {cause:?} for {key}: {output}"
+        );
     }
     assert_eq!((job.seqs(), s3.keys()), (vec![0, 1], keys));
     assert_peak_within(&output, cap_mib);
@@ -40,7 +49,11 @@ fn assert_refused(bad: impl IntoIterator<Item = Vec<u8>>, cause: &str, cap_mib: 
 fn assert_peak_within(output: &Output, cap_mib: u64) {
     // Only Linux reports the peak.
     let least = u64::from(cfg!(target_os = "linux"));
-    assert!((least..=cap_mib).contains(&output.peak_mib), "it took {} MiB: {output}", output.peak_mib);
+    assert!(
+        (least..=cap_mib).contains(&output.peak_mib),
+        "it took {} MiB: {output}",
+        output.peak_mib
+    );
 }
 
 /// As many of `objects` as there are cores are decoded at once.
@@ -52,15 +65,25 @@ fn zstd(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     zstd::bulk::compress(bytes.as_ref(), 1).unwrap()
 }
 
-/// One gzip member of a gibibyte of spaces, whose trailer gives `stated_size`. The checksum is never reached.
+/// One gzip member of a gibibyte of spaces, whose trailer gives `stated_size`. The checksum is
+/// never reached.
 fn gzip_bomb(stated_size: u32) -> Vec<u8> {
     let mut block = Vec::with_capacity(MIB);
     let mut deflate = flate2::Compress::new(flate2::Compression::default(), false);
-    deflate.compress_vec(&vec![b' '; MIB], &mut block, flate2::FlushCompress::Full).unwrap();
+    deflate
+        .compress_vec(&vec![b' '; MIB], &mut block, flate2::FlushCompress::Full)
+        .unwrap();
     let header = &gzip("")[..10];
     let last_block = [3, 0];
     let checksum = [0; 4];
-    [header, &block.repeat(1024), &last_block, &checksum, &stated_size.to_le_bytes()].concat()
+    [
+        header,
+        &block.repeat(1024),
+        &last_block,
+        &checksum,
+        &stated_size.to_le_bytes(),
+    ]
+    .concat()
 }
 
 /// A gibibyte of spaces in zstd frames.
@@ -94,15 +117,28 @@ fn protobuf_records(records: &[u8]) -> Vec<u8> {
 /// Five million empty records, which would take nearly a gibibyte.
 fn empty_records() -> [Vec<u8>; 2] {
     let json = json_records(&("{},".repeat(5_000_000) + "{}"));
-    [zstd(json), zstd(protobuf_records(&field(2, &[]).repeat(5_000_000)))]
+    [
+        zstd(json),
+        zstd(protobuf_records(&field(2, &[]).repeat(5_000_000))),
+    ]
 }
 
 #[test]
 fn compression_bombs_are_refused_whatever_size_they_state() {
     let framed = [&(zstd_bomb().len() as u32).to_be_bytes(), &zstd_bomb()[..]].concat();
-    let bombs =
-        [gzip_bomb(1 << 30), gzip_bomb(4 << 20), gzip_bomb(1), zstd_bomb(), gzip(zstd_bomb()), framed];
-    assert_refused(bombs, "over the limit of 16777216 bytes", cap_for(6, 3 * LIMIT_MIB as u64));
+    let bombs = [
+        gzip_bomb(1 << 30),
+        gzip_bomb(4 << 20),
+        gzip_bomb(1),
+        zstd_bomb(),
+        gzip(zstd_bomb()),
+        framed,
+    ];
+    assert_refused(
+        bombs,
+        "over the limit of 16777216 bytes",
+        cap_for(6, 3 * LIMIT_MIB as u64),
+    );
 }
 
 #[test]
@@ -127,7 +163,11 @@ fn deep_nesting_is_refused() {
 #[test]
 fn a_run_of_empty_records_is_refused() {
     for object in empty_records() {
-        assert_refused([object], "over 256 MiB of memory", cap_for(1, 2 * DECODED_MIB));
+        assert_refused(
+            [object],
+            "over 256 MiB of memory",
+            cap_for(1, 2 * DECODED_MIB),
+        );
     }
 }
 
@@ -135,7 +175,11 @@ fn a_run_of_empty_records_is_refused() {
 fn records_just_under_the_ratio_are_refused_at_the_ceiling() {
     // A record of 7 bytes takes under 32 times that, and all of them together over 400 MiB.
     let object = zstd(json_records(&("{    },".repeat(2_300_000) + "{}")));
-    assert_refused([object], "over 4 times the limit on the expanded size", cap_for(1, 2 * DECODED_MIB));
+    assert_refused(
+        [object],
+        "over 4 times the limit on the expanded size",
+        cap_for(1, 2 * DECODED_MIB),
+    );
 }
 
 #[test]
@@ -148,9 +192,11 @@ fn many_bombs_take_no_more_memory_than_one_for_each_core() {
 #[test]
 fn a_huge_resource_is_not_held_once_for_each_of_its_records() {
     // As rows these are 400 MiB.
-    let resource = json!({"attributes": [{"key": "big", "value": {"stringValue": "x".repeat(MIB / 4)}}]});
+    let resource =
+        json!({"attributes": [{"key": "big", "value": {"stringValue": "x".repeat(MIB / 4)}}]});
     let records = Vec::from_iter((0..1600).map(|seq| log_record(seq, "")));
-    let request = json!({"resourceLogs": [{"resource": resource, "scopeLogs": [{"logRecords": records}]}]});
+    let request =
+        json!({"resourceLogs": [{"resource": resource, "scopeLogs": [{"logRecords": records}]}]});
     let s3 = MockS3::holding([(key("13:00", "logs_1"), zstd(request.to_string()))]);
     let job = Job::replay(&s3);
     assert_peak_within(job.run().exits(0), 256);
@@ -159,7 +205,8 @@ fn a_huge_resource_is_not_held_once_for_each_of_its_records() {
 
 #[test]
 fn a_huge_resource_over_very_many_records_is_refused() {
-    let resource = json!({"attributes": [{"key": "big", "value": {"stringValue": "x".repeat(MIB)}}]});
+    let resource =
+        json!({"attributes": [{"key": "big", "value": {"stringValue": "x".repeat(MIB)}}]});
     let request = json!({"resourceLogs": [{"resource": resource, "scopeLogs": [{"logRecords": vec![json!({}); 100_000]}]}]});
     assert_refused([zstd(request.to_string())], "repeating its resources", 256);
 }

@@ -1,4 +1,5 @@
-//! What becomes of a unit that was stored and never confirmed, when things change before it is sent again.
+//! What becomes of a unit that was stored and never confirmed, when things change before it is sent
+//! again.
 
 use serde_json::json;
 
@@ -31,21 +32,32 @@ impl Replay {
             .config(json!({"service": {"pipelines": {"metrics": null, "traces": null}}}));
         job.run().exits(0);
         log_objects(3, 10).for_each(|(key, object)| s3.put(&key, object));
-        Self { s3, database, tap, job }
+        Self {
+            s3,
+            database,
+            tap,
+            job,
+        }
     }
 
     /// Runs it so that every record is stored and no answer arrives.
     fn interrupt(self) -> Self {
-        self.tap.set(|request| request.is_insert().then_some(Mishap::LoseAnswer));
+        self.tap
+            .set(|request| request.is_insert().then_some(Mishap::LoseAnswer));
         self.job.run().exits(3).prints("delivered 0 log records");
-        assert_eq!((self.database.seqs(), self.s3.keys().len()), (each_once(0..30), 3));
+        assert_eq!(
+            (self.database.seqs(), self.s3.keys().len()),
+            (each_once(0..30), 3)
+        );
         self.tap.heal();
         self
     }
 
     fn set_window(&self, inserts: u32) {
         let setting = "non_replicated_deduplication_window";
-        self.database.query(&format!("ALTER TABLE otel_logs MODIFY SETTING {setting} = {inserts}"));
+        self.database.query(&format!(
+            "ALTER TABLE otel_logs MODIFY SETTING {setting} = {inserts}"
+        ));
     }
 
     fn cap_batches(&mut self, records: u32) {
@@ -59,7 +71,10 @@ impl Replay {
     #[track_caller]
     fn holds_each_record(&self, times: usize) {
         let seqs = Vec::from_iter(self.database.seqs().into_iter().filter(|seq| *seq < 30));
-        assert_eq!(seqs, Vec::from_iter((0..30).flat_map(|seq| vec![seq; times])));
+        assert_eq!(
+            seqs,
+            Vec::from_iter((0..30).flat_map(|seq| vec![seq; times]))
+        );
     }
 }
 
@@ -71,9 +86,19 @@ fn middle_key() -> String {
 fn an_insert_whose_answer_is_lost_is_retried_and_stored_once() {
     let mut replay = Replay::new();
     let mut losses = [Mishap::LoseAnswer, Mishap::EndEarly].into_iter();
-    replay.tap.set(move |request| request.is_insert().then(|| losses.next())?);
-    replay.job.tune_exporter(json!({"retry_on_failure": {"enabled": true, "initial_interval": "10ms"}}));
-    replay.job.run().exits(0).says("cannot insert").prints("3 objects deleted").never_says(TWICE);
+    replay
+        .tap
+        .set(move |request| request.is_insert().then(|| losses.next())?);
+    replay
+        .job
+        .tune_exporter(json!({"retry_on_failure": {"enabled": true, "initial_interval": "10ms"}}));
+    replay
+        .job
+        .run()
+        .exits(0)
+        .says("cannot insert")
+        .prints("3 objects deleted")
+        .never_says(TWICE);
     replay.holds_each_record(1);
 }
 
@@ -82,8 +107,15 @@ fn other_unit_sizes_and_new_objects_do_not_change_a_pending_unit() {
     let mut replay = Replay::new().interrupt();
     replay.s3.put(&key("13:00", "logs_0.json"), logs(30..35));
     replay.s3.put(&key("13:01", "logs_2.json"), logs(35..40));
-    replay.job.receiver(json!({"unit_records": 7, "concurrency": 1}));
-    replay.job.run().exits(0).prints("5 objects deleted").never_says(TWICE);
+    replay
+        .job
+        .receiver(json!({"unit_records": 7, "concurrency": 1}));
+    replay
+        .job
+        .run()
+        .exits(0)
+        .prints("5 objects deleted")
+        .never_says(TWICE);
     assert_eq!(replay.database.seqs(), each_once(0..40));
 }
 
@@ -106,12 +138,21 @@ fn the_statement_in_the_warning_gives_the_table_its_window() {
     let mut replay = Replay::new();
     replay.set_window(0);
     let output = replay.job.range("12:00", "12:00").run();
-    let (_, advice) = output.says("has no deduplication window").stderr.split_once("run: ").unwrap();
+    let (_, advice) = output
+        .says("has no deduplication window")
+        .stderr
+        .split_once("run: ")
+        .unwrap();
     replay.database.query(advice.lines().next().unwrap());
 
     replay.job.range("13:00", "14:30");
     let replay = replay.interrupt();
-    replay.job.run().exits(0).never_says("deduplication window").never_says(TWICE);
+    replay
+        .job
+        .run()
+        .exits(0)
+        .never_says("deduplication window")
+        .never_says(TWICE);
     replay.holds_each_record(1);
 }
 
@@ -122,9 +163,15 @@ fn when_other_writers_overflow_the_window_the_duplicates_are_reported() {
     let replay = replay.interrupt();
     for seq in 100..105 {
         let row = format!("VALUES (now(), {{'seq': '{seq}'}})");
-        replay.database.query(&format!("INSERT INTO otel_logs (Timestamp, LogAttributes) {row}"));
+        replay.database.query(&format!(
+            "INSERT INTO otel_logs (Timestamp, LogAttributes) {row}"
+        ));
     }
-    replay.job.run().exits(0).prints("may be stored twice: 30 log records");
+    replay
+        .job
+        .run()
+        .exits(0)
+        .prints("may be stored twice: 30 log records");
     replay.holds_each_record(2);
 }
 
@@ -134,17 +181,35 @@ fn when_processors_were_edited_the_duplicates_are_reported_and_nothing_is_lost()
     replay.cap_batches(1000);
     let mut replay = replay.interrupt();
     replay.cap_batches(7);
-    replay.job.receiver(json!({"allow_changed_processors": true}));
-    replay.job.run().exits(0).prints("may be stored twice, as the pipelines changed: 30 log records");
+    replay
+        .job
+        .receiver(json!({"allow_changed_processors": true}));
+    replay
+        .job
+        .run()
+        .exits(0)
+        .prints("may be stored twice, as the pipelines changed: 30 log records");
     replay.holds_each_record(2);
 }
 
 #[test]
 fn rows_whose_token_was_kept_without_them_are_sent_again_and_their_source_stays() {
     let replay = Replay::new().interrupt();
-    replay.database.query("ALTER TABLE otel_logs DELETE WHERE 1 SETTINGS mutations_sync = 1");
-    replay.job.run().exits(0).says("cannot be found").prints("3 objects kept");
-    replay.job.run().exits(0).prints("read 0 objects").prints("3 objects kept");
+    replay
+        .database
+        .query("ALTER TABLE otel_logs DELETE WHERE 1 SETTINGS mutations_sync = 1");
+    replay
+        .job
+        .run()
+        .exits(0)
+        .says("cannot be found")
+        .prints("3 objects kept");
+    replay
+        .job
+        .run()
+        .exits(0)
+        .prints("read 0 objects")
+        .prints("3 objects kept");
     replay.holds_each_record(1);
     assert_eq!(replay.s3.keys().len(), 3);
 }
@@ -154,12 +219,19 @@ fn rows_that_cannot_be_read_back_keep_their_source() {
     let replay = Replay::new().interrupt();
     let mut inserted = false;
     replay.tap.set(move |request| {
-        let refusal =
-            inserted.then_some(Mishap::Refuse(403, "Code: 497. DB::Exception: Not enough privileges"));
+        let refusal = inserted.then_some(Mishap::Refuse(
+            403,
+            "Code: 497. DB::Exception: Not enough privileges",
+        ));
         inserted |= request.is_insert();
         refusal.filter(|_| !request.is_insert())
     });
-    replay.job.run().exits(0).prints("not verified: 30 log records").prints("3 objects kept");
+    replay
+        .job
+        .run()
+        .exits(0)
+        .prints("not verified: 30 log records")
+        .prints("3 objects kept");
     replay.holds_each_record(1);
     assert_eq!(replay.s3.keys().len(), 3);
 }
@@ -168,7 +240,12 @@ fn rows_that_cannot_be_read_back_keep_their_source() {
 fn an_overwritten_member_is_new_data_and_the_others_are_not_repeated() {
     let replay = Replay::new().interrupt();
     replay.s3.put(&middle_key(), logs(30..40));
-    replay.job.run().exits(0).says("overwritten while pending").prints("3 objects deleted");
+    replay
+        .job
+        .run()
+        .exits(0)
+        .says("overwritten while pending")
+        .prints("3 objects deleted");
     assert_eq!(replay.database.seqs(), each_once(0..40));
 }
 
@@ -176,7 +253,12 @@ fn an_overwritten_member_is_new_data_and_the_others_are_not_repeated() {
 fn a_vanished_member_is_named_and_the_others_are_not_repeated() {
     let replay = Replay::new().interrupt();
     replay.s3.remove(&middle_key());
-    replay.job.run().exits(3).prints("1 object vanished").undelivered(&middle_key());
+    replay
+        .job
+        .run()
+        .exits(3)
+        .prints("1 object vanished")
+        .undelivered(&middle_key());
     replay.holds_each_record(1);
 }
 
@@ -185,8 +267,16 @@ fn an_unreadable_member_holds_its_unit_and_nothing_else() {
     let replay = Replay::new().interrupt();
     replay.s3.inject(Op::Get, &middle_key(), Fault::DENIED);
     replay.s3.put(&key("13:03", "logs_1.json"), logs(30..40));
-    replay.job.run().exits(3).prints("waiting in pending units").undelivered(&middle_key());
-    assert_eq!((replay.database.seqs(), replay.s3.keys().len()), (each_once(0..40), 3));
+    replay
+        .job
+        .run()
+        .exits(3)
+        .prints("waiting in pending units")
+        .undelivered(&middle_key());
+    assert_eq!(
+        (replay.database.seqs(), replay.s3.keys().len()),
+        (each_once(0..40), 3)
+    );
 
     replay.s3.heal();
     replay.job.run().exits(0).prints("3 objects deleted");

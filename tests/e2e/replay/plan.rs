@@ -10,27 +10,59 @@ use crate::support::mock_s3::{Fault, MockS3, Object, Op};
 use crate::support::one_line::OneLine;
 
 fn contents(job: &Job) -> Vec<(Vec<u8>, String)> {
-    files_below(&job.path("")).into_iter().map(|file| (fs::read(job.path(&file)).unwrap(), file)).collect()
+    files_below(&job.path(""))
+        .into_iter()
+        .map(|file| (fs::read(job.path(&file)).unwrap(), file))
+        .collect()
 }
 
 #[test]
 fn it_shows_sizes_gaps_cold_objects_and_what_is_done() {
-    let s3 = MockS3::holding(log_objects(20, 10).filter(|(key, _)| !("10".."15").contains(&&key[41..43])));
+    let s3 = MockS3::holding(
+        log_objects(20, 10).filter(|(key, _)| !("10".."15").contains(&&key[41..43])),
+    );
     let cold = key("13:19", "traces_1.json");
-    s3.put_object(&cold, Object { bytes: vec![0; 7], storage_class: Some("GLACIER"), ..Object::default() });
+    s3.put_object(
+        &cold,
+        Object {
+            bytes: vec![0; 7],
+            storage_class: Some("GLACIER"),
+            ..Object::default()
+        },
+    );
     let line = OneLine::over(&s3);
-    line.rehydrate(&["--to", "2024-03-01T13:03", "--by-upload-time"]).exits(0);
+    line.rehydrate(&["--to", "2024-03-01T13:03", "--by-upload-time"])
+        .exits(0);
 
     let plan = line.plan(&[]);
     let bytes: usize = s3.keys().iter().map(|key| s3.get(key).len()).sum();
     assert_eq!(plan["total"], json!({"objects": 16, "bytes": bytes}));
-    assert_eq!([&plan["already_done"]["objects"], &plan["signals"]["logs"]["to_read"]["objects"]], [4, 11]);
-    assert_eq!((&plan["cold"], &plan["cold_keys"]), (&json!({"objects": 1, "bytes": 7}), &json!([cold])));
-    assert_eq!(plan["gaps"], json!([{"from": "2024-03-01T13:10:00Z", "until": "2024-03-01T13:15:00Z"}]));
-    let counts = Vec::from_iter(
-        plan["histogram"].as_array().unwrap().iter().map(|bucket| bucket["objects"].as_u64().unwrap()),
+    assert_eq!(
+        [
+            &plan["already_done"]["objects"],
+            &plan["signals"]["logs"]["to_read"]["objects"]
+        ],
+        [4, 11]
     );
-    assert_eq!(counts, [[1; 10].as_slice(), &[0; 5], &[1, 1, 1, 1, 2]].concat());
+    assert_eq!(
+        (&plan["cold"], &plan["cold_keys"]),
+        (&json!({"objects": 1, "bytes": 7}), &json!([cold]))
+    );
+    assert_eq!(
+        plan["gaps"],
+        json!([{"from": "2024-03-01T13:10:00Z", "until": "2024-03-01T13:15:00Z"}])
+    );
+    let counts = Vec::from_iter(
+        plan["histogram"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|bucket| bucket["objects"].as_u64().unwrap()),
+    );
+    assert_eq!(
+        counts,
+        [[1; 10].as_slice(), &[0; 5], &[1, 1, 1, 1, 2]].concat()
+    );
     assert_eq!(plan["estimate"]["records"], 110);
     assert_eq!(line.plan(&["--rate", "10"])["estimate"]["seconds"], 11.0);
 
@@ -39,7 +71,9 @@ fn it_shows_sizes_gaps_cold_objects_and_what_is_done() {
         .prints("gap of 5m: no objects from 2024-03-01 13:10")
         .prints("░")
         .prints("restore them first");
-    line.rehydrate(&["--dry-run", "--restart"]).exits(0).prints("already done:     0 objects");
+    line.rehydrate(&["--dry-run", "--restart"])
+        .exits(0)
+        .prints("already done:     0 objects");
 }
 
 #[test]
@@ -48,7 +82,8 @@ fn it_writes_and_deletes_nothing_even_beside_a_running_replay() {
     let mut job = Job::replay(&s3);
     let done = |job: &Job, args: &[&str]| {
         let output = job.run_with(&[&["plan", "--config", "config.yaml", "--json"], args].concat());
-        serde_json::from_str::<Value>(&output.exits(0).stdout).unwrap()["plans"][0]["already_done"]["objects"]
+        serde_json::from_str::<Value>(&output.exits(0).stdout).unwrap()["plans"][0]["already_done"]
+            ["objects"]
             .take()
     };
     assert_eq!(done(&job, &[]), 0);
@@ -56,7 +91,13 @@ fn it_writes_and_deletes_nothing_even_beside_a_running_replay() {
 
     job.range("13:00", "13:02").run().exits(0);
     let before = contents(&job);
-    assert_eq!(done(&job, &["--set", "receivers.awss3rehydration.delete_on_read=true"]), 3);
+    assert_eq!(
+        done(
+            &job,
+            &["--set", "receivers.awss3rehydration.delete_on_read=true"]
+        ),
+        3
+    );
     assert!(contents(&job) == before && s3.keys().len() == 6);
 
     s3.inject_times(1, Op::Get, "minute=03", Fault::Stall);
@@ -73,11 +114,20 @@ fn a_sample_estimates_the_records_that_would_be_sent() {
     let line = OneLine::over(archive.path());
     let plan = line.plan(&[]);
     assert_eq!(plan["estimate"]["sampled"]["objects"], 32);
-    assert!((7600..8400).contains(&plan["estimate"]["records"].as_u64().unwrap()), "{plan}");
+    assert!(
+        (7600..8400).contains(&plan["estimate"]["records"].as_u64().unwrap()),
+        "{plan}"
+    );
     let errors = line.plan(&["--where", "log.severity_number >= SEVERITY_NUMBER_WARN"]);
-    assert!((400..1300).contains(&errors["estimate"]["records"].as_u64().unwrap()), "{errors}");
-    let shards =
-        ["0/2", "1/2"].map(|shard| line.plan(&["--shard", shard])["to_read"]["objects"].as_u64().unwrap());
+    assert!(
+        (400..1300).contains(&errors["estimate"]["records"].as_u64().unwrap()),
+        "{errors}"
+    );
+    let shards = ["0/2", "1/2"].map(|shard| {
+        line.plan(&["--shard", shard])["to_read"]["objects"]
+            .as_u64()
+            .unwrap()
+    });
     assert!(shards[0] + shards[1] == 200 && !shards.contains(&0));
 }
 
@@ -88,7 +138,15 @@ fn it_explains_an_empty_range_and_an_unreadable_sample() {
         (key("13:00", "logs_2.json"), "oops".into()),
     ]);
     let line = OneLine::over(&s3);
-    line.start("plan", &[]).wait().exits(0).prints("cannot read year=2024").prints("logs_2.json");
-    let empty = line.start("plan", &["--from", "2023-01-01", "--to", "2023-01-01"]).wait();
-    empty.exits(0).prints("is in the partition of 2024-03-01T13:00:00Z");
+    line.start("plan", &[])
+        .wait()
+        .exits(0)
+        .prints("cannot read year=2024")
+        .prints("logs_2.json");
+    let empty = line
+        .start("plan", &["--from", "2023-01-01", "--to", "2023-01-01"])
+        .wait();
+    empty
+        .exits(0)
+        .prints("is in the partition of 2024-03-01T13:00:00Z");
 }

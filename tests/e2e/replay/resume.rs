@@ -16,14 +16,18 @@ fn killed_during_an_insert_and_restarted() {
     bucket.upload(make_archive(&["--objects", "20", "--records", "500"]).path());
     let (proxy, exporter) = database.behind_proxy();
     let mut job = Job::replay(&bucket);
-    job.receiver(json!({"unit_records": 300})).exporter("clickhouse", exporter);
+    job.receiver(json!({"unit_records": 300}))
+        .exporter("clickhouse", exporter);
 
     proxy.freeze_after(700_000);
     let mut run = job.start();
     run.wait_until("an insert is held back", |_| proxy.is_frozen());
     run.kill();
     let stored = database.seqs().len();
-    assert!(0 < stored && stored < 10_000, "the kill came after {stored} records");
+    assert!(
+        0 < stored && stored < 10_000,
+        "the kill came after {stored} records"
+    );
 
     proxy.recover();
     job.run().exits(0);
@@ -58,7 +62,10 @@ fn a_second_run_adds_nothing() {
 
     job.run().exits(0);
     assert_eq!(rows(), "19");
-    job.run().exits(0).prints("read 0 objects").prints("7 objects already done");
+    job.run()
+        .exits(0)
+        .prints("read 0 objects")
+        .prints("7 objects already done");
     assert_eq!(rows(), "19");
 }
 
@@ -67,7 +74,8 @@ fn without_storage_a_second_run_stores_everything_again() {
     let s3 = MockS3::holding(log_objects(2, 1));
     let database = Database::new();
     let mut job = Job::replay(&s3);
-    job.receiver(json!({"storage": null})).exporter("clickhouse", database.exporter());
+    job.receiver(json!({"storage": null}))
+        .exporter("clickhouse", database.exporter());
     job.run().exits(0);
     job.run().exits(0);
     assert_eq!(database.seqs(), [0, 0, 1, 1]);
@@ -77,8 +85,15 @@ fn without_storage_a_second_run_stores_everything_again() {
 fn a_wider_range_reads_only_what_is_new() {
     let s3 = MockS3::holding(log_objects(10, 1));
     let mut job = Job::replay(&s3);
-    job.range("13:03", "13:05").run().exits(0).prints("read 3 objects");
-    job.range("13:00", "13:09").run().exits(0).prints("read 7 objects").prints("3 objects already done");
+    job.range("13:03", "13:05")
+        .run()
+        .exits(0)
+        .prints("read 3 objects");
+    job.range("13:00", "13:09")
+        .run()
+        .exits(0)
+        .prints("read 7 objects")
+        .prints("3 objects already done");
     assert_eq!(job.seqs(), each_once(0..10));
     assert_eq!(s3.count(Op::Get, ""), 10);
 }
@@ -90,9 +105,14 @@ fn a_signal_added_later_is_read_from_the_start() {
     job.run().exits(0).prints("read 3 objects");
 
     let traces = json!({"receivers": ["filerehydration"], "exporters": ["sqlite"]});
-    job.config(json!({"service": {"pipelines": {"traces": traces}}})).run().exits(0).prints("read 2 objects");
+    job.config(json!({"service": {"pipelines": {"traces": traces}}}))
+        .run()
+        .exits(0)
+        .prints("read 2 objects");
     assert_eq!(
-        job.column::<i64>("SELECT count(*) FROM otel_logs UNION ALL SELECT count(*) FROM otel_traces"),
+        job.column::<i64>(
+            "SELECT count(*) FROM otel_logs UNION ALL SELECT count(*) FROM otel_traces"
+        ),
         [8, 5]
     );
 }
@@ -114,13 +134,19 @@ fn with_the_database_down_nothing_is_checkpointed_or_deleted() {
     log_objects(5, 10).for_each(|(key, object)| bucket.put(&key, object));
     let (proxy, exporter) = database.behind_proxy();
     let mut job = Job::replay(&bucket);
-    job.receiver(json!({"delete_on_read": true})).exporter("clickhouse", exporter);
+    job.receiver(json!({"delete_on_read": true}))
+        .exporter("clickhouse", exporter);
 
     proxy.go_down();
-    job.tune_exporter(json!({"retry_on_failure": {"initial_interval": "50ms", "max_elapsed_time": "300ms"}}));
+    job.tune_exporter(
+        json!({"retry_on_failure": {"initial_interval": "50ms", "max_elapsed_time": "300ms"}}),
+    );
     job.run().exits(3).prints("delivered 0 log records");
     job.tune_exporter(json!({"retry_on_failure": {"enabled": false}}));
-    job.run().exits(3).prints("delivered 0 log records").never_says("already done");
+    job.run()
+        .exits(3)
+        .prints("delivered 0 log records")
+        .never_says("already done");
     assert_eq!(bucket.keys().len(), 5);
 
     proxy.recover();
@@ -173,7 +199,8 @@ fn sigterm_lets_the_insert_under_way_finish() {
     let database = Database::new();
     let (proxy, exporter) = database.behind_proxy();
     let mut job = Job::replay(&s3);
-    job.receiver(json!({"unit_records": 200})).exporter("clickhouse", exporter);
+    job.receiver(json!({"unit_records": 200}))
+        .exporter("clickhouse", exporter);
 
     s3.inject(Op::Get, "minute=39", Fault::Stall);
     proxy.freeze_after(50_000);
@@ -181,16 +208,22 @@ fn sigterm_lets_the_insert_under_way_finish() {
     run.wait_until("an insert is held back", |_| proxy.is_frozen());
     let before = database.seqs().len();
     run.terminate();
-    run.wait_until("it has heard the signal", |output| output.contains("stopping"));
+    run.wait_until("it has heard the signal", |output| {
+        output.contains("stopping")
+    });
     proxy.recover();
 
     let output = run.wait();
     let stored = database.seqs().len();
     assert!(stored > before, "{output}");
-    output.exits(3).prints(&format!("delivered {stored} log records"));
+    output
+        .exits(3)
+        .prints(&format!("delivered {stored} log records"));
 
     s3.heal();
-    job.run().exits(0).prints(&format!("delivered {} log records", 8000 - stored));
+    job.run()
+        .exits(0)
+        .prints(&format!("delivered {} log records", 8000 - stored));
     assert_eq!(database.seqs(), each_once(0..8000));
 }
 

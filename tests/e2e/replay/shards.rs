@@ -15,26 +15,39 @@ use crate::support::tap::Mishap;
 fn four_shards_deliver_what_one_run_does_though_one_is_killed() {
     let bucket = Bucket::new();
     for signal in ["logs", "traces"] {
-        bucket.upload(make_archive(&["--signal", signal, "--objects", "40", "--records", "24"]).path());
+        bucket.upload(
+            make_archive(&["--signal", signal, "--objects", "40", "--records", "24"]).path(),
+        );
     }
     let line = OneLine::over(&bucket);
     let whole = Database::new();
     let divided = Database::new();
-    line.rehydrate(&["--into", &target_url("clickhouse", &whole.exporter())]).exits(0);
+    line.rehydrate(&["--into", &target_url("clickhouse", &whole.exporter())])
+        .exits(0);
 
     let (tap, exporter) = divided.behind_tap();
     let url = target_url("clickhouse", &exporter);
     let start = |shard| {
         line.start(
             "rehydrate",
-            &["--into", &url, "--shard", shard, "--set", "receivers.awss3rehydration.unit_records=50"],
+            &[
+                "--into",
+                &url,
+                "--shard",
+                shard,
+                "--set",
+                "receivers.awss3rehydration.unit_records=50",
+            ],
         )
     };
-    // The first insert is stored and never confirmed, so the kill leaves a unit that the database already has.
+    // The first insert is stored and never confirmed, so the kill leaves a unit that the database
+    // already has.
     let (stalled, has_stalled) = std::sync::mpsc::channel();
     let mut first = Some(stalled);
     tap.set(move |request| {
-        first.take_if(|_| request.is_insert()).map(|stalled| (stalled.send(()), Mishap::Stall).1)
+        first
+            .take_if(|_| request.is_insert())
+            .map(|stalled| (stalled.send(()), Mishap::Stall).1)
     });
     let victim = start("2/4");
     assert!(eventually(|| has_stalled.try_recv().is_ok()));
@@ -43,7 +56,11 @@ fn four_shards_deliver_what_one_run_does_though_one_is_killed() {
     assert_eq!(victim.kill().code, None);
     start("2/4").wait().exits(0).says("resuming");
     for shard in others {
-        shard.wait().exits(0).never_says("read 0 objects").never_says("WARN");
+        shard
+            .wait()
+            .exits(0)
+            .never_says("read 0 objects")
+            .never_says("WARN");
     }
 
     assert_eq!(divided.seqs(), each_once(0..960));
@@ -57,7 +74,9 @@ fn four_shards_deliver_what_one_run_does_though_one_is_killed() {
 fn shards_can_share_one_sqlite_file() {
     let s3 = MockS3::holding(log_objects(40, 5));
     let line = OneLine::over(&s3);
-    for shard in ["0/4", "1/4", "2/4", "3/4"].map(|shard| line.start("rehydrate", &["--shard", shard])) {
+    for shard in
+        ["0/4", "1/4", "2/4", "3/4"].map(|shard| line.start("rehydrate", &["--shard", shard]))
+    {
         shard.wait().exits(0);
     }
     assert_eq!(line.job.seqs(), each_once(0..200));
@@ -72,17 +91,25 @@ fn another_number_of_shards_is_refused_on_the_same_storage() {
         .run()
         .exits(1)
         .says("begun in 2 shards and would now run in 3 shards");
-    job.receiver(json!({"shard": null})).run().exits(1).says("would now run undivided");
+    job.receiver(json!({"shard": null}))
+        .run()
+        .exits(1)
+        .says("would now run undivided");
     job.receiver(json!({"shard": "1/2"})).run().exits(0);
     assert_eq!(job.seqs(), each_once(0..20));
 
     let line = OneLine::over(&s3);
     line.rehydrate(&["--shard", "0/2"]).exits(0);
     for args in [&["--shard", "0/3"][..], &["--shard", "2/3"], &[]] {
-        line.rehydrate(args).exits(1).says("begun in 2 shards").says("--restart");
+        line.rehydrate(args)
+            .exits(1)
+            .says("begun in 2 shards")
+            .says("--restart");
     }
     line.rehydrate(&["--restart"]).exits(0);
-    line.rehydrate(&[]).exits(0).prints("20 objects skipped as done");
+    line.rehydrate(&[])
+        .exits(0)
+        .prints("20 objects skipped as done");
 }
 
 #[test]

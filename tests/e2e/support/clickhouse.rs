@@ -28,7 +28,10 @@ static CLICKHOUSE: LazyLock<ClickHouse> = LazyLock::new(|| {
             let script = project_path("scripts/clickhouse-http");
             let args = [script.to_str().unwrap(), "--port", "0", "--data", "data"];
             let engine = Server::start("venv/bin/python", &args, &[("TZ", "UTC")]);
-            let url = format!("http://127.0.0.1:{}", engine.port("listening on 127.0.0.1:"));
+            let url = format!(
+                "http://127.0.0.1:{}",
+                engine.port("listening on 127.0.0.1:")
+            );
             (Some(engine), url)
         }
     };
@@ -37,8 +40,16 @@ static CLICKHOUSE: LazyLock<ClickHouse> = LazyLock::new(|| {
     let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     ClickHouse {
         _engine: engine,
-        address: format!("{}:{}", url.host_str().unwrap(), url.port_or_known_default().unwrap()),
-        user: if url.username().is_empty() { "default".to_owned() } else { decode(url.username()) },
+        address: format!(
+            "{}:{}",
+            url.host_str().unwrap(),
+            url.port_or_known_default().unwrap()
+        ),
+        user: if url.username().is_empty() {
+            "default".to_owned()
+        } else {
+            decode(url.username())
+        },
         password: decode(url.password().unwrap_or_default()),
     }
 });
@@ -52,11 +63,19 @@ fn execute(database: &str, sql: &str) -> Result<String, String> {
         .header("X-ClickHouse-Key", &CLICKHOUSE.password)
         .send(sql)
         .map_err(|error| error.to_string())?;
-    let text = response.body_mut().read_to_string().map_err(|error| error.to_string())?;
-    if response.status().is_success() { Ok(text) } else { Err(text) }
+    let text = response
+        .body_mut()
+        .read_to_string()
+        .map_err(|error| error.to_string())?;
+    if response.status().is_success() {
+        Ok(text)
+    } else {
+        Err(text)
+    }
 }
 
-/// A new, empty database, dropped with this value. Statements name its tables without qualifying them.
+/// A new, empty database, dropped with this value. Statements name its tables without qualifying
+/// them.
 pub struct Database {
     pub name: String,
 }
@@ -111,20 +130,26 @@ impl Database {
     #[track_caller]
     pub fn rows(&self, sql: &str) -> Value {
         let text = self.query(&format!("{sql} FORMAT JSONEachRow"));
-        text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect()
+        text.lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .collect()
     }
 
     /// The `seq` attribute of every stored log record, sorted, with repeats.
     #[track_caller]
     pub fn seqs(&self) -> Vec<u64> {
-        let text = self.query("SELECT toUInt64(LogAttributes['seq']) AS seq FROM otel_logs ORDER BY seq");
+        let text =
+            self.query("SELECT toUInt64(LogAttributes['seq']) AS seq FROM otel_logs ORDER BY seq");
         text.lines().map(|line| line.parse().unwrap()).collect()
     }
 }
 
 impl Drop for Database {
     fn drop(&mut self) {
-        if let Err(error) = execute("default", &format!("DROP DATABASE IF EXISTS {} SYNC", self.name)) {
+        if let Err(error) = execute(
+            "default",
+            &format!("DROP DATABASE IF EXISTS {} SYNC", self.name),
+        ) {
             eprintln!("database {} was left behind: {error}", self.name);
         }
     }

@@ -29,7 +29,10 @@ pub fn job(exporters: Value) -> Job {
 /// The entries of the job's error log.
 pub fn logged(job: &Job) -> Vec<Value> {
     let text = std::fs::read_to_string(job.path("error.log")).unwrap();
-    serde_json::Deserializer::from_str(&text).into_iter().map(Result::unwrap).collect()
+    serde_json::Deserializer::from_str(&text)
+        .into_iter()
+        .map(Result::unwrap)
+        .collect()
 }
 
 /// A collector that is listening.
@@ -53,21 +56,39 @@ impl Batcher {
 
     /// Posts `body` with exactly this query, and returns the answer's status and body.
     pub fn post_raw(&self, query: &str, body: &str) -> (u16, String) {
-        let mut answer = client().post(format!("http://{}/?{query}", self.address)).send(body).unwrap();
-        (answer.status().as_u16(), answer.body_mut().read_to_string().unwrap())
+        let mut answer = client()
+            .post(format!("http://{}/?{query}", self.address))
+            .send(body)
+            .unwrap();
+        (
+            answer.status().as_u16(),
+            answer.body_mut().read_to_string().unwrap(),
+        )
     }
 
     /// `batching` is the rest of the query, such as [`SYNC`].
-    pub fn post(&self, table: &str, fields: &str, batching: &str, rows: impl ToString) -> (u16, String) {
+    pub fn post(
+        &self,
+        table: &str,
+        fields: &str,
+        batching: &str,
+        rows: impl ToString,
+    ) -> (u16, String) {
         let mut query = url::form_urlencoded::Serializer::new(batching.to_owned());
-        query.append_pair("table", table).append_pair("fields", fields);
+        query
+            .append_pair("table", table)
+            .append_pair("fields", fields);
         self.post_raw(&query.finish(), &rows.to_string())
     }
 
     /// The same for rows that must be accepted.
     #[track_caller]
     pub fn send(&self, table: &str, fields: &str, batching: &str, rows: impl ToString) {
-        assert_eq!(self.post(table, fields, batching, rows), (200, String::new()), "{table}: {fields}");
+        assert_eq!(
+            self.post(table, fields, batching, rows),
+            (200, String::new()),
+            "{table}: {fields}"
+        );
     }
 
     #[track_caller]

@@ -20,14 +20,19 @@ pub const NANOS: u64 = 1_709_298_000_000_000_000;
 
 /// The key of `name` in the partition `HH:MM`, or `HH` for the hour layout.
 pub fn key(time: &str, name: &str) -> String {
-    format!("year=2024/month=03/day=01/hour={}/{name}", time.replace(':', "/minute="))
+    format!(
+        "year=2024/month=03/day=01/hour={}/{name}",
+        time.replace(':', "/minute=")
+    )
 }
 
 /// An OTLP/JSON request with these log records.
 pub fn log_request(records: impl IntoIterator<Item = Value>) -> String {
-    let resource = json!({"attributes": [{"key": "service.name", "value": {"stringValue": "test"}}]});
+    let resource =
+        json!({"attributes": [{"key": "service.name", "value": {"stringValue": "test"}}]});
     let records: Value = records.into_iter().collect();
-    json!({"resourceLogs": [{"resource": resource, "scopeLogs": [{"logRecords": records}]}]}).to_string()
+    json!({"resourceLogs": [{"resource": resource, "scopeLogs": [{"logRecords": records}]}]})
+        .to_string()
 }
 
 /// A log record with a `seq` attribute.
@@ -41,14 +46,20 @@ pub fn log_record(seq: u64, body: &str) -> Value {
 
 /// An OTLP/JSON request with a log record for each number.
 pub fn logs(seqs: impl IntoIterator<Item = u64>) -> String {
-    log_request(seqs.into_iter().map(|seq| log_record(seq, &format!("record {seq}"))))
+    log_request(
+        seqs.into_iter()
+            .map(|seq| log_record(seq, &format!("record {seq}"))),
+    )
 }
 
 /// `count` objects of `records` log records, one a minute from 13:00, numbered from 0 throughout.
 pub fn log_objects(count: u64, records: u64) -> impl Iterator<Item = (String, String)> {
     (0..count).map(move |at| {
         let time = format!("{}:{:02}", 13 + at / 60, at % 60);
-        (key(&time, "logs_1.json"), logs(at * records..(at + 1) * records))
+        (
+            key(&time, "logs_1.json"),
+            logs(at * records..(at + 1) * records),
+        )
     })
 }
 
@@ -67,7 +78,15 @@ pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
 pub fn make_archive(args: &[&str]) -> TempDir {
     let directory = TempDir::new().unwrap();
     let mut command = Command::new(project_path("scripts/make-archive"));
-    assert!(command.arg(directory.path()).args(args).stdout(Stdio::null()).status().unwrap().success());
+    assert!(
+        command
+            .arg(directory.path())
+            .args(args)
+            .stdout(Stdio::null())
+            .status()
+            .unwrap()
+            .success()
+    );
     directory
 }
 
@@ -83,7 +102,11 @@ pub fn files_below(directory: &Path) -> Vec<String> {
     for entry in fs::read_dir(directory).unwrap().map(Result::unwrap) {
         let name = entry.file_name().into_string().unwrap();
         if entry.path().is_dir() {
-            files.extend(files_below(&entry.path()).iter().map(|file| format!("{name}/{file}")));
+            files.extend(
+                files_below(&entry.path())
+                    .iter()
+                    .map(|file| format!("{name}/{file}")),
+            );
         } else {
             files.push(name);
         }

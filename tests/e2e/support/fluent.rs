@@ -24,7 +24,11 @@ pub fn address(running: &mut Running) -> SocketAddr {
 #[track_caller]
 pub fn send_with_logger(address: SocketAddr, events: &[(&str, Time, &str)]) {
     let events = events.iter().map(|(tag, (seconds, nanoseconds), record)| {
-        format!("[{},{seconds},{},{record}]", Value::from(*tag), Value::from(*nanoseconds))
+        format!(
+            "[{},{seconds},{},{record}]",
+            Value::from(*tag),
+            Value::from(*nanoseconds)
+        )
     });
     let mut sender = Command::new(project_path(".servers/venv/bin/python"))
         .arg(project_path("tests/e2e/support/fluent_sender.py"))
@@ -32,8 +36,16 @@ pub fn send_with_logger(address: SocketAddr, events: &[(&str, Time, &str)]) {
         .stdin(Stdio::piped())
         .spawn()
         .expect("run scripts/servers");
-    write!(sender.stdin.take().unwrap(), "[{}]", Vec::from_iter(events).join(",")).unwrap();
-    assert!(sender.wait().unwrap().success(), "fluent-logger failed; has scripts/servers been run?");
+    write!(
+        sender.stdin.take().unwrap(),
+        "[{}]",
+        Vec::from_iter(events).join(",")
+    )
+    .unwrap();
+    assert!(
+        sender.wait().unwrap().success(),
+        "fluent-logger failed; has scripts/servers been run?"
+    );
 }
 
 fn head(marker: u8, length: usize) -> Vec<u8> {
@@ -51,12 +63,19 @@ pub fn pack(json: &str) -> Vec<u8> {
                 None => [&[0xcb][..], &number.as_f64().unwrap().to_be_bytes()].concat(),
             },
             String(text) => [head(0xdb, text.len()), text.clone().into_bytes()].concat(),
-            Sequence(items) => {
-                head(0xdd, items.len()).into_iter().chain(items.iter().flat_map(packed)).collect()
-            }
+            Sequence(items) => head(0xdd, items.len())
+                .into_iter()
+                .chain(items.iter().flat_map(packed))
+                .collect(),
             Mapping(fields) => {
-                let members = fields.iter().flat_map(|(key, value)| [key, value]).flat_map(packed);
-                head(0xdf, fields.len()).into_iter().chain(members).collect()
+                let members = fields
+                    .iter()
+                    .flat_map(|(key, value)| [key, value])
+                    .flat_map(packed);
+                head(0xdf, fields.len())
+                    .into_iter()
+                    .chain(members)
+                    .collect()
             }
             _ => vec![0xc0],
         }
@@ -68,15 +87,25 @@ pub fn pack(json: &str) -> Vec<u8> {
 pub fn chunk_message(tag: &str, events: &[(Time, &str)], chunk: &str) -> Vec<u8> {
     let entries = Vec::from_iter(events.iter().flat_map(|((seconds, nanoseconds), record)| {
         let time = match nanoseconds {
-            Some(nanoseconds) => {
-                [&[0xd7, 0][..], &seconds.to_be_bytes(), &nanoseconds.to_be_bytes()].concat()
-            }
+            Some(nanoseconds) => [
+                &[0xd7, 0][..],
+                &seconds.to_be_bytes(),
+                &nanoseconds.to_be_bytes(),
+            ]
+            .concat(),
             None => pack(&seconds.to_string()),
         };
         [vec![0x92], time, pack(record)].concat()
     }));
     let options = pack(&serde_json::json!({"chunk": chunk}).to_string());
-    [vec![0x93], pack(&Value::from(tag).to_string()), head(0xc6, entries.len()), entries, options].concat()
+    [
+        vec![0x93],
+        pack(&Value::from(tag).to_string()),
+        head(0xc6, entries.len()),
+        entries,
+        options,
+    ]
+    .concat()
 }
 
 /// Connects and sends `bytes`.

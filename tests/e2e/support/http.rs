@@ -1,4 +1,5 @@
-//! HTTP/1.1: a client, and serving over a bare socket, so that a mock can answer in ways that no library allows.
+//! HTTP/1.1: a client, and serving over a bare socket, so that a mock can answer in ways that no
+//! library allows.
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -32,16 +33,25 @@ pub struct Response {
 
 impl Response {
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
-        Self { status, headers: Vec::new(), body: body.into(), truncated: false }
+        Self {
+            status,
+            headers: Vec::new(),
+            body: body.into(),
+            truncated: false,
+        }
     }
 }
 
 /// Answers requests on a free loopback port. `None` hangs up without an answer.
-pub fn serve(handler: impl Fn(&Request) -> Option<Response> + Clone + Send + 'static) -> SocketAddr {
+pub fn serve(
+    handler: impl Fn(&Request) -> Option<Response> + Clone + Send + 'static,
+) -> SocketAddr {
     listen(move |stream| {
         let mut reader = BufReader::new(&stream);
         while let Some(request) = read_request(&mut reader) {
-            let Some(response) = handler(&request) else { break };
+            let Some(response) = handler(&request) else {
+                break;
+            };
             if write_response(&stream, &request, &response).is_err() || response.truncated {
                 break;
             }
@@ -51,7 +61,9 @@ pub fn serve(handler: impl Fn(&Request) -> Option<Response> + Clone + Send + 'st
 
 /// A client that uses no proxy, and to which any status is an answer.
 pub fn client() -> ureq::Agent {
-    let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+    let config = ureq::Agent::config_builder()
+        .http_status_as_error(false)
+        .proxy(None);
     config.timeout_global(Some(PATIENCE)).build().new_agent()
 }
 
@@ -62,18 +74,31 @@ pub fn parse_form(text: &[u8]) -> HashMap<String, String> {
 pub fn read_request(reader: &mut BufReader<&TcpStream>) -> Option<Request> {
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") {
-        reader.read_until(b'\n', &mut head).ok().filter(|&size| size > 0)?;
+        reader
+            .read_until(b'\n', &mut head)
+            .ok()
+            .filter(|&size| size > 0)?;
     }
     let mut slots = [httparse::EMPTY_HEADER; 64];
     let mut parsed = httparse::Request::new(&mut slots);
     parsed.parse(&head).ok()?;
     let headers: HashMap<_, _> = (parsed.headers.iter())
-        .map(|header| (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into_owned()))
+        .map(|header| {
+            (
+                header.name.to_lowercase(),
+                String::from_utf8_lossy(header.value).into_owned(),
+            )
+        })
         .collect();
     let body = if headers.contains_key("transfer-encoding") {
         read_chunks(reader)?
     } else {
-        read_bytes(reader, headers.get("content-length").map_or(Some(0), |size| size.parse().ok())?)?
+        read_bytes(
+            reader,
+            headers
+                .get("content-length")
+                .map_or(Some(0), |size| size.parse().ok())?,
+        )?
     };
     let target = parsed.path?;
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
@@ -103,9 +128,17 @@ fn read_chunks(reader: &mut impl BufRead) -> Option<Vec<u8>> {
     }
 }
 
-pub fn write_response(mut stream: &TcpStream, request: &Request, response: &Response) -> io::Result<()> {
+pub fn write_response(
+    mut stream: &TcpStream,
+    request: &Request,
+    response: &Response,
+) -> io::Result<()> {
     let size = response.body.len();
-    let mut message = format!("HTTP/1.1 {} Mock\r\ncontent-length: {size}\r\n", response.status).into_bytes();
+    let mut message = format!(
+        "HTTP/1.1 {} Mock\r\ncontent-length: {size}\r\n",
+        response.status
+    )
+    .into_bytes();
     for (name, value) in &response.headers {
         write!(message, "{name}: {value}\r\n")?;
     }

@@ -1,4 +1,5 @@
-//! A configuration and a scratch directory, in which the built binary can be run any number of times.
+//! A configuration and a scratch directory, in which the built binary can be run any number of
+//! times.
 
 use std::fs;
 use std::net::SocketAddr;
@@ -39,7 +40,11 @@ pub struct Job {
 impl Job {
     /// A job with no configuration, for tests that bring their own files and arguments.
     pub fn empty() -> Self {
-        Self { directory: TempDir::new().unwrap(), config: json!({}), env: Vec::new() }
+        Self {
+            directory: TempDir::new().unwrap(),
+            config: json!({}),
+            env: Vec::new(),
+        }
     }
 
     /// One pass over 13:00 to 14:30 on [`super::fixtures::DAY`], with all three signals going into
@@ -52,8 +57,10 @@ impl Job {
             "receivers": {receiver: location},
             "service": {"extensions": ["file_storage"]},
         }));
-        job.receiver(json!({"storage": "file_storage", "max_empty_polls": 0})).range("13:00", "14:30");
-        job.pipelines(json!({"receivers": [receiver]})).exporter("sqlite", json!({"path": "freshet.db"}));
+        job.receiver(json!({"storage": "file_storage", "max_empty_polls": 0}))
+            .range("13:00", "14:30");
+        job.pipelines(json!({"receivers": [receiver]}))
+            .exporter("sqlite", json!({"path": "freshet.db"}));
         job
     }
 
@@ -112,7 +119,11 @@ impl Job {
 
     /// The same for any collector.
     pub fn start_program(&self, program: &Path, args: &[&str]) -> Running {
-        fs::write(self.path("config.yaml"), serde_yaml::to_string(&self.config).unwrap()).unwrap();
+        fs::write(
+            self.path("config.yaml"),
+            serde_yaml::to_string(&self.config).unwrap(),
+        )
+        .unwrap();
         let mut command = Command::new(program);
         command
             .args(args)
@@ -146,24 +157,41 @@ impl Job {
     pub fn column<T: FromSql>(&self, sql: &str) -> Vec<T> {
         let connection = Connection::open(self.path("freshet.db")).unwrap();
         let mut statement = connection.prepare(sql).unwrap();
-        statement.query_map([], |row| row.get(0)).unwrap().collect::<Result<_, _>>().unwrap()
+        statement
+            .query_map([], |row| row.get(0))
+            .unwrap()
+            .collect::<Result<_, _>>()
+            .unwrap()
     }
 
     /// The `seq` attribute of every log record in `freshet.db`, sorted, with repeats.
     pub fn seqs(&self) -> Vec<u64> {
-        if self.column::<String>("SELECT name FROM sqlite_schema WHERE name = 'otel_logs'").is_empty() {
+        if self
+            .column::<String>("SELECT name FROM sqlite_schema WHERE name = 'otel_logs'")
+            .is_empty()
+        {
             return Vec::new();
         }
-        let seqs = self.column("SELECT CAST(LogAttributes ->> 'seq' AS INTEGER) FROM otel_logs ORDER BY 1");
+        let seqs = self
+            .column("SELECT CAST(LogAttributes ->> 'seq' AS INTEGER) FROM otel_logs ORDER BY 1");
         seqs.into_iter().map(i64::cast_unsigned).collect()
     }
 
     fn pipelines(&mut self, patch: Value) -> &mut Self {
-        self.config(json!({"service": {"pipelines": {"logs": patch, "metrics": patch, "traces": patch}}}))
+        self.config(
+            json!({"service": {"pipelines": {"logs": patch, "metrics": patch, "traces": patch}}}),
+        )
     }
 
     fn merge_into_each(&mut self, section: &str, patch: &Value) -> &mut Self {
-        for settings in self.config.pointer_mut(section).unwrap().as_object_mut().unwrap().values_mut() {
+        for settings in self
+            .config
+            .pointer_mut(section)
+            .unwrap()
+            .as_object_mut()
+            .unwrap()
+            .values_mut()
+        {
             merge(settings, patch.clone());
         }
         self

@@ -40,8 +40,11 @@ pub static BROKER: LazyLock<Broker> = LazyLock::new(|| {
     // A broker must know its ports, to tell clients of them.
     let free = [(); 5].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     let ports = free.map(|listener| listener.local_addr().unwrap().port().to_string());
-    let args =
-        Vec::from_iter([pem.path().to_str().unwrap()].into_iter().chain(ports.iter().map(String::as_str)));
+    let args = Vec::from_iter(
+        [pem.path().to_str().unwrap()]
+            .into_iter()
+            .chain(ports.iter().map(String::as_str)),
+    );
     let server = Server::start("../scripts/kafka-server", &args, &[]);
     let [_, plaintext, sasl, sasl_tls, mutual_tls] = ports.map(|port| format!("127.0.0.1:{port}"));
 
@@ -59,7 +62,17 @@ pub static BROKER: LazyLock<Broker> = LazyLock::new(|| {
     let answers = BufReader::new(client.stdout.take().unwrap());
     server.port("Awaiting socket connections on 127.0.0.1:");
     let client = Mutex::new((client, answers));
-    Broker { _server: server, _pem: pem, plaintext, sasl, sasl_tls, mutual_tls, certificate, key, client }
+    Broker {
+        _server: server,
+        _pem: pem,
+        plaintext,
+        sasl,
+        sasl_tls,
+        mutual_tls,
+        certificate,
+        key,
+        client,
+    }
 });
 
 /// A message as the Java client read it.
@@ -91,7 +104,10 @@ impl Topic {
     }
 
     fn create(partitions: usize, max_bytes: usize, cleanup: &str) -> Self {
-        let topic = Self { name: unique_name(), partitions };
+        let topic = Self {
+            name: unique_name(),
+            partitions,
+        };
         topic.ask(
             json!({"do": "create", "partitions": partitions, "max_bytes": max_bytes, "cleanup": cleanup}),
         );
@@ -126,10 +142,15 @@ impl Topic {
         self.write_compressed("none", payloads);
     }
 
-    pub fn write_compressed(&self, compression: &str, payloads: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+    pub fn write_compressed(
+        &self,
+        compression: &str,
+        payloads: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) {
         let messages = (0..self.partitions).cycle().zip(payloads);
-        let messages =
-            Value::from_iter(messages.map(|(at, payload)| json!([at, BASE64_STANDARD.encode(payload)])));
+        let messages = Value::from_iter(
+            messages.map(|(at, payload)| json!([at, BASE64_STANDARD.encode(payload)])),
+        );
         self.ask(json!({"do": "write", "compression": compression, "messages": messages}));
     }
 
@@ -161,11 +182,21 @@ impl Topic {
         let mut line = String::new();
         {
             let (client, answers) = &mut *BROKER.client.lock().unwrap();
-            client.stdin.as_mut().unwrap().write_all(format!("{request}\n").as_bytes()).unwrap();
+            client
+                .stdin
+                .as_mut()
+                .unwrap()
+                .write_all(format!("{request}\n").as_bytes())
+                .unwrap();
             answers.read_line(&mut line).unwrap();
         }
         let mut answer: Value = serde_json::from_str(&line).expect("the Java client has ended");
-        assert!(answer["error"].is_null(), "{}: {}", request["do"], answer["error"]);
+        assert!(
+            answer["error"].is_null(),
+            "{}: {}",
+            request["do"],
+            answer["error"]
+        );
         answer["ok"].take()
     }
 }

@@ -1,4 +1,5 @@
-//! Kapacitor's side of the UDF protocol. The messages are declared here, so that a wrong field number in the server shows.
+//! Kapacitor's side of the UDF protocol. The messages are declared here, so that a wrong field
+//! number in the server shows.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -98,7 +99,8 @@ pub struct Outcome {
     error: String,
 }
 
-/// Messages with one field 1 have the shape of protobuf's wrappers, which `prost` reads as plain values.
+/// Messages with one field 1 have the shape of protobuf's wrappers, which `prost` reads as plain
+/// values.
 #[derive(Clone, PartialEq, Oneof)]
 pub enum Request {
     #[prost(message, tag = "1")]
@@ -160,7 +162,12 @@ fn read_frame(input: &mut impl BufRead) -> Option<Response> {
     }
     let mut payload = vec![0; prost::decode_length_delimiter(&prefix[..]).unwrap()];
     input.read_exact(&mut payload).unwrap();
-    Some(ResponseFrame::decode(&payload[..]).unwrap().message.expect("a response that Kapacitor knows"))
+    Some(
+        ResponseFrame::decode(&payload[..])
+            .unwrap()
+            .message
+            .expect("a response that Kapacitor knows"),
+    )
 }
 
 /// Shuts only the sending half when dropped, as Kapacitor does.
@@ -198,7 +205,10 @@ impl Node {
                 .chain([None])
                 .all(|next| sender.send(next).is_ok())
         });
-        Self { input: Some(Box::new(input)), responses }
+        Self {
+            input: Some(Box::new(input)),
+            responses,
+        }
     }
 
     pub fn connect(socket: &Path) -> Self {
@@ -209,9 +219,16 @@ impl Node {
     /// Starts `freshet udf NAME` on pipes. It ends with its input.
     pub fn spawn(udf: &str) -> (Self, Child) {
         let mut command = Command::new(env!("CARGO_BIN_EXE_freshet"));
-        command.args(["udf", udf]).env_clear().stdin(Stdio::piped()).stdout(Stdio::piped());
+        command
+            .args(["udf", udf])
+            .env_clear()
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         let mut child = command.spawn().unwrap();
-        (Self::over(child.stdin.take().unwrap(), child.stdout.take().unwrap()), child)
+        (
+            Self::over(child.stdin.take().unwrap(), child.stdout.take().unwrap()),
+            child,
+        )
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
@@ -236,7 +253,9 @@ impl Node {
     #[track_caller]
     pub fn ask(&mut self, request: Request) -> Response {
         self.write(&frames([request]));
-        iter::from_fn(|| self.next()).find(|response| !matches!(response, Response::Keepalive(_))).unwrap()
+        iter::from_fn(|| self.next())
+            .find(|response| !matches!(response, Response::Keepalive(_)))
+            .unwrap()
     }
 
     #[track_caller]
@@ -249,17 +268,28 @@ impl Node {
             };
             Property {
                 name: (*name).into(),
-                values: vec![TypedArgument { kind, value: Some(value.clone()) }],
+                values: vec![TypedArgument {
+                    kind,
+                    value: Some(value.clone()),
+                }],
             }
         };
-        let answer = self.ask(Request::Init(Init { properties: properties.iter().map(property).collect() }));
-        assert!(matches!(answer, Response::Init(Outcome { success: true, .. })), "{answer:?}");
+        let answer = self.ask(Request::Init(Init {
+            properties: properties.iter().map(property).collect(),
+        }));
+        assert!(
+            matches!(answer, Response::Init(Outcome { success: true, .. })),
+            "{answer:?}"
+        );
     }
 
     #[track_caller]
     pub fn restore(&mut self, snapshot: Vec<u8>) {
         let answer = self.ask(Request::Restore(snapshot));
-        assert!(matches!(answer, Response::Restore(Outcome { success: true, .. })), "{answer:?}");
+        assert!(
+            matches!(answer, Response::Restore(Outcome { success: true, .. })),
+            "{answer:?}"
+        );
     }
 
     #[track_caller]

@@ -45,8 +45,16 @@ static MINIO: LazyLock<Minio> = LazyLock::new(|| {
         .build();
     let runtime = Runtime::new().unwrap();
     let client = Client::from_conf(config);
-    assert!(eventually(|| runtime.block_on(client.list_buckets().send()).is_ok()), "MinIO does not answer");
-    Minio { _server: server, endpoint, runtime, client }
+    assert!(
+        eventually(|| runtime.block_on(client.list_buckets().send()).is_ok()),
+        "MinIO does not answer"
+    );
+    Minio {
+        _server: server,
+        endpoint,
+        runtime,
+        client,
+    }
 });
 
 /// A new, empty bucket on the MinIO server that all tests share.
@@ -61,12 +69,22 @@ impl Bucket {
 
     /// No other test may use this name.
     pub fn named(name: &str) -> Self {
-        MINIO.runtime.block_on(MINIO.client.create_bucket().bucket(name).send()).unwrap();
-        Self { name: name.to_owned() }
+        MINIO
+            .runtime
+            .block_on(MINIO.client.create_bucket().bucket(name).send())
+            .unwrap();
+        Self {
+            name: name.to_owned(),
+        }
     }
 
     pub fn put(&self, key: &str, bytes: impl Into<Vec<u8>>) {
-        let request = MINIO.client.put_object().bucket(&self.name).key(key).body(bytes.into().into());
+        let request = MINIO
+            .client
+            .put_object()
+            .bucket(&self.name)
+            .key(key)
+            .body(bytes.into().into());
         MINIO.runtime.block_on(request.send()).unwrap();
     }
 
@@ -84,9 +102,19 @@ impl Bucket {
 
     /// Every key, in order.
     pub fn keys(&self) -> Vec<String> {
-        let pages = MINIO.client.list_objects_v2().bucket(&self.name).into_paginator().send().try_collect();
+        let pages = MINIO
+            .client
+            .list_objects_v2()
+            .bucket(&self.name)
+            .into_paginator()
+            .send()
+            .try_collect();
         let pages = MINIO.runtime.block_on(pages).unwrap();
-        pages.iter().flat_map(|page| page.contents()).map(|object| object.key().unwrap().to_owned()).collect()
+        pages
+            .iter()
+            .flat_map(|page| page.contents())
+            .map(|object| object.key().unwrap().to_owned())
+            .collect()
     }
 }
 

@@ -54,7 +54,10 @@ pub fn eventually(mut ready: impl FnMut() -> bool) -> bool {
 
 /// For a server that cannot choose a port itself, or that must have the same one after a restart.
 pub fn free_address() -> SocketAddr {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
 }
 
 /// A name for a bucket or database that no other test uses, in this run or another.

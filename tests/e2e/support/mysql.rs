@@ -19,8 +19,12 @@ struct MySql {
 static SHARED: LazyLock<Arc<MySql>> = LazyLock::new(|| match env::var("FRESHET_TEST_MYSQL") {
     Ok(url) => {
         let options = Opts::from_url(&url);
-        let options = options.expect("FRESHET_TEST_MYSQL must look like mysql://USER:PASSWORD@HOST:3306");
-        Arc::new(MySql { _process: None, options })
+        let options =
+            options.expect("FRESHET_TEST_MYSQL must look like mysql://USER:PASSWORD@HOST:3306");
+        Arc::new(MySql {
+            _process: None,
+            options,
+        })
     }
     Err(_) => MySql::start(&[]),
 });
@@ -33,26 +37,36 @@ impl MySql {
         let args = [&[port.as_str()], options].concat();
         let process = Server::start(script.to_str().unwrap(), &args, &[("TZ", "UTC")]);
         let url = format!("mysql://root@127.0.0.1:{}", process.port("  port: "));
-        Arc::new(Self { _process: Some(process), options: Opts::from_url(&url).unwrap() })
+        Arc::new(Self {
+            _process: Some(process),
+            options: Opts::from_url(&url).unwrap(),
+        })
     }
 
     fn execute(&self, database: Option<&str>, sql: &str) -> mysql_async::Result<Vec<Row>> {
-        let options = OptsBuilder::from_opts(self.options.clone()).db_name(database).prefer_socket(false);
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let mut connection = Conn::new(options.init(vec!["SET time_zone = '+00:00'"])).await?;
-            let mut results = connection.query_iter(sql).await?;
-            let mut rows = Vec::new();
-            while !results.is_empty() {
-                rows.extend(results.collect::<Row>().await?);
-            }
-            results.drop_result().await?;
-            connection.disconnect().await?;
-            Ok(rows)
-        })
+        let options = OptsBuilder::from_opts(self.options.clone())
+            .db_name(database)
+            .prefer_socket(false);
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(async {
+                let mut connection =
+                    Conn::new(options.init(vec!["SET time_zone = '+00:00'"])).await?;
+                let mut results = connection.query_iter(sql).await?;
+                let mut rows = Vec::new();
+                while !results.is_empty() {
+                    rows.extend(results.collect::<Row>().await?);
+                }
+                results.drop_result().await?;
+                connection.disconnect().await?;
+                Ok(rows)
+            })
     }
 }
 
-/// A new, empty database, dropped with this value. Statements name its tables without qualifying them.
+/// A new, empty database, dropped with this value. Statements name its tables without qualifying
+/// them.
 pub struct Database {
     pub name: String,
     server: Arc<MySql>,
@@ -71,13 +85,19 @@ impl Database {
     fn on(server: Arc<MySql>) -> Self {
         // Also the name of a user, which has 32 characters at most.
         let name = unique_name()[..32].to_owned();
-        server.execute(None, &format!("CREATE DATABASE {name}")).unwrap();
+        server
+            .execute(None, &format!("CREATE DATABASE {name}"))
+            .unwrap();
         Self { name, server }
     }
 
     /// The server's host and port.
     pub fn address(&self) -> String {
-        format!("{}:{}", self.server.options.ip_or_hostname(), self.server.options.tcp_port())
+        format!(
+            "{}:{}",
+            self.server.options.ip_or_hostname(),
+            self.server.options.tcp_port()
+        )
     }
 
     /// Settings for a `mysql` exporter that writes here.
@@ -109,7 +129,8 @@ impl Database {
         (proxy, settings)
     }
 
-    /// Runs statements in UTC. Returns a line for each row, with tabs between its cells and `NULL` for a null.
+    /// Runs statements in UTC. Returns a line for each row, with tabs between its cells and `NULL`
+    /// for a null.
     #[track_caller]
     pub fn query(&self, sql: &str) -> String {
         let rows = match self.server.execute(Some(&self.name), sql) {
@@ -127,7 +148,10 @@ impl Database {
     /// The numbers that a query of one column returns.
     #[track_caller]
     pub fn numbers(&self, sql: &str) -> Vec<u64> {
-        self.query(sql).lines().map(|line| line.trim_matches('"').parse().unwrap()).collect()
+        self.query(sql)
+            .lines()
+            .map(|line| line.trim_matches('"').parse().unwrap())
+            .collect()
     }
 
     /// The `seq` attribute of every stored log record, sorted, with repeats.
@@ -141,7 +165,10 @@ impl Database {
 
 impl Drop for Database {
     fn drop(&mut self) {
-        let sql = format!("DROP USER IF EXISTS {0}; DROP DATABASE IF EXISTS {0}", self.name);
+        let sql = format!(
+            "DROP USER IF EXISTS {0}; DROP DATABASE IF EXISTS {0}",
+            self.name
+        );
         if let Err(error) = self.server.execute(None, &sql) {
             eprintln!("database {} was left behind: {error}", self.name);
         }

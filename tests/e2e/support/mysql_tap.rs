@@ -34,7 +34,9 @@ impl MySqlTap {
         let rule = Arc::new(Mutex::<Rule>::new(Box::new(|_| None)));
         let shared = Arc::clone(&rule);
         let address = listen(move |client| {
-            let Ok(server) = TcpStream::connect(&upstream) else { return };
+            let Ok(server) = TcpStream::connect(&upstream) else {
+                return;
+            };
             let _ = forward(&client, &server, &shared);
             let _ = [client, server].map(|stream| stream.shutdown(Shutdown::Both));
         });
@@ -74,7 +76,9 @@ fn forward(mut client: &TcpStream, mut server: &TcpStream, rule: &Mutex<Rule>) -
             None | Some(Break::Stall) => server.write_all(&packet)?,
             Some(Break::HangUp) => return Ok(()),
             Some(Break::CutRequest) => return server.write_all(&packet[..packet.len() / 2]),
-            Some(Break::LoseAnswer) => return server.write_all(&packet).map(|()| drop(answering.join())),
+            Some(Break::LoseAnswer) => {
+                return server.write_all(&packet).map(|()| drop(answering.join()));
+            }
         }
     }
 }

@@ -6,7 +6,8 @@ use super::fixtures::DAY;
 use super::job::{Job, Source};
 use super::process::{Output, Running};
 
-/// An archive as the command line names it, and a scratch directory that is also the home directory.
+/// An archive as the command line names it, and a scratch directory that is also the home
+/// directory.
 pub struct OneLine {
     pub job: Job,
     source: String,
@@ -18,17 +19,34 @@ impl OneLine {
         let mut job = Job::empty();
         let (_, location) = source.receiver();
         let Some(bucket) = location["s3_bucket"].as_str() else {
-            return Self { job, source: location["directory"].as_str().unwrap().to_owned() };
+            return Self {
+                job,
+                source: location["directory"].as_str().unwrap().to_owned(),
+            };
         };
         job.env("AWS_ENDPOINT_URL", location["endpoint"].as_str().unwrap());
-        Self { job, source: format!("s3://{bucket}") }
+        Self {
+            job,
+            source: format!("s3://{bucket}"),
+        }
     }
 
     /// Unless `args` say otherwise, the range is all of [`DAY`] and the target is `freshet.db`.
     pub fn start(&self, command: &str, args: &[&str]) -> Running {
-        let defaults = [["--from", DAY], ["--to", DAY], ["--into", "sqlite:freshet.db"]];
-        let defaults = defaults.iter().filter(|[flag, _]| !args.contains(flag)).flatten().copied();
-        let all = [command, &self.source].into_iter().chain(defaults).chain(args.iter().copied());
+        let defaults = [
+            ["--from", DAY],
+            ["--to", DAY],
+            ["--into", "sqlite:freshet.db"],
+        ];
+        let defaults = defaults
+            .iter()
+            .filter(|[flag, _]| !args.contains(flag))
+            .flatten()
+            .copied();
+        let all = [command, &self.source]
+            .into_iter()
+            .chain(defaults)
+            .chain(args.iter().copied());
         self.job.start_with(&Vec::from_iter(all))
     }
 
@@ -49,5 +67,8 @@ impl OneLine {
 pub fn target_url(scheme: &str, exporter: &Value) -> String {
     let [endpoint, user, password, database] =
         ["endpoint", "username", "password", "database"].map(|key| exporter[key].as_str().unwrap());
-    format!("{scheme}://{user}:{password}@{}/{database}", endpoint.split_once("://").unwrap().1)
+    format!(
+        "{scheme}://{user}:{password}@{}/{database}",
+        endpoint.split_once("://").unwrap().1
+    )
 }

@@ -32,7 +32,8 @@ pub fn address(running: &mut Running, protocol: &str) -> SocketAddr {
     running.announced_address(&format!("({protocol}): listening on "))
 }
 
-/// An export with a log record for each of `seqs`, which has it as its attribute `seq` and ends its body with it.
+/// An export with a log record for each of `seqs`, which has it as its attribute `seq` and ends its
+/// body with it.
 pub fn logs(seqs: Range<u64>) -> Value {
     let record = |seq: u64| {
         json!({
@@ -50,10 +51,15 @@ pub fn logs(seqs: Range<u64>) -> Value {
 /// The `seq` of each such record in the whole lines of a `file` exporter's output, sorted.
 pub fn seqs_in_file(job: &Job, file: &str) -> Vec<u64> {
     let text = std::fs::read_to_string(job.path(file)).unwrap_or_default();
-    let after_keys =
-        text.rsplit_once('\n').unwrap_or_default().0.split(r#""seq","value":{"intValue":""#).skip(1);
-    let mut seqs =
-        Vec::from_iter(after_keys.map(|rest| rest.split_once('"').unwrap().0.parse::<u64>().unwrap()));
+    let after_keys = text
+        .rsplit_once('\n')
+        .unwrap_or_default()
+        .0
+        .split(r#""seq","value":{"intValue":""#)
+        .skip(1);
+    let mut seqs = Vec::from_iter(
+        after_keys.map(|rest| rest.split_once('"').unwrap().0.parse::<u64>().unwrap()),
+    );
     seqs.sort_unstable();
     seqs
 }
@@ -65,15 +71,25 @@ pub fn request(
     headers: &[(&str, &str)],
     body: &[u8],
 ) -> Result<Response<Vec<u8>>, ureq::Error> {
-    let request = ureq::http::Request::builder().method(method).uri(format!("http://{address}{path}"));
-    let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+    let request = ureq::http::Request::builder()
+        .method(method)
+        .uri(format!("http://{address}{path}"));
+    let request = headers.iter().fold(request, |request, (name, value)| {
+        request.header(*name, *value)
+    });
     let (head, mut body) = client().run(request.body(body)?)?.into_parts();
     Ok(Response::from_parts(head, body.read_to_vec()?))
 }
 
-/// Posts [`logs`], and returns the status. `None` if there is no answer, as from a collector that was killed.
+/// Posts [`logs`], and returns the status. `None` if there is no answer, as from a collector that
+/// was killed.
 pub fn post_logs(address: SocketAddr, seqs: Range<u64>) -> Option<u16> {
-    let answer = request(address, ("POST", "/v1/logs"), &[JSON], logs(seqs).to_string().as_bytes());
+    let answer = request(
+        address,
+        ("POST", "/v1/logs"),
+        &[JSON],
+        logs(seqs).to_string().as_bytes(),
+    );
     Some(answer.ok()?.status().as_u16())
 }
 
@@ -88,7 +104,11 @@ impl Agent {
     #[track_caller]
     pub fn start(job: &Job) -> Self {
         let mut running = job.start();
-        Self { grpc: address(&mut running, "grpc"), http: address(&mut running, "http"), running }
+        Self {
+            grpc: address(&mut running, "grpc"),
+            http: address(&mut running, "http"),
+            running,
+        }
     }
 
     /// Posts [`logs`] that must be accepted.

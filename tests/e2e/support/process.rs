@@ -22,15 +22,27 @@ impl Running {
     pub(super) fn spawn(mut command: Command) -> Self {
         let stdout = NamedTempFile::new().unwrap();
         let stderr = NamedTempFile::new().unwrap();
-        command.stdin(Stdio::null()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
-        Self { child: command.spawn().unwrap(), stdout, stderr, peak_mib: 0 }
+        command
+            .stdin(Stdio::null())
+            .stdout(stdout.reopen().unwrap())
+            .stderr(stderr.reopen().unwrap());
+        Self {
+            child: command.spawn().unwrap(),
+            stdout,
+            stderr,
+            peak_mib: 0,
+        }
     }
 
     /// What it has printed so far.
     pub fn output(&mut self) -> Output {
         let read = |file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned();
         Output {
-            code: self.child.try_wait().unwrap().and_then(|status| status.code()),
+            code: self
+                .child
+                .try_wait()
+                .unwrap()
+                .and_then(|status| status.code()),
             stdout: read(&self.stdout),
             stderr: read(&self.stderr),
             peak_mib: self.peak_mib,
@@ -41,13 +53,24 @@ impl Running {
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, mut ready: impl FnMut(&Output) -> bool) {
         let in_time = eventually(|| self.has_ended() || ready(&self.output()));
-        assert!(in_time && !self.has_ended(), "while waiting until {what}: {}", self.output());
+        assert!(
+            in_time && !self.has_ended(),
+            "while waiting until {what}: {}",
+            self.output()
+        );
     }
 
     /// Waits for the log to give an address after `lead`.
     #[track_caller]
     pub fn announced_address(&mut self, lead: &str) -> SocketAddr {
-        let find = |log: &str| log.split_once(lead)?.1.split_once([' ', '\n', '"'])?.0.parse().ok();
+        let find = |log: &str| {
+            log.split_once(lead)?
+                .1
+                .split_once([' ', '\n', '"'])?
+                .0
+                .parse()
+                .ok()
+        };
         self.wait_until("it listens", |output| find(&output.stderr).is_some());
         find(&self.output().stderr).unwrap()
     }
@@ -77,14 +100,20 @@ impl Running {
 
     #[track_caller]
     pub fn wait(mut self) -> Output {
-        assert!(eventually(|| self.has_ended()), "it never ended: {}", self.output());
+        assert!(
+            eventually(|| self.has_ended()),
+            "it never ended: {}",
+            self.output()
+        );
         let output = self.output();
         assert!(!output.stderr.contains("panicked at"), "{output}");
         output
     }
 
     pub fn has_ended(&mut self) -> bool {
-        self.peak_mib = self.peak_mib.max(peak_resident_mib(self.child.id()).unwrap_or(0));
+        self.peak_mib = self
+            .peak_mib
+            .max(peak_resident_mib(self.child.id()).unwrap_or(0));
         self.child.try_wait().unwrap().is_some()
     }
 }
@@ -98,7 +127,13 @@ impl Drop for Running {
 
 fn peak_resident_mib(pid: u32) -> Option<u64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kib: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+    let kib: u64 = status
+        .split_once("VmHWM:")?
+        .1
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()?;
     Some(kib / 1024)
 }
 
@@ -122,7 +157,10 @@ impl Output {
     /// Standard output, where the summary goes, contains `text`.
     #[track_caller]
     pub fn prints(&self, text: &str) -> &Self {
-        assert!(self.stdout.contains(text), "expected {text:?} on stdout: {self}");
+        assert!(
+            self.stdout.contains(text),
+            "expected {text:?} on stdout: {self}"
+        );
         self
     }
 
@@ -142,8 +180,13 @@ impl Output {
     /// The summary's line about the undelivered object `key`.
     #[track_caller]
     pub fn undelivered(&self, key: &str) -> &str {
-        let line = self.stdout.lines().find(|line| line.contains("not delivered: ") && line.contains(key));
-        let Some(line) = line else { panic!("expected {key} to be reported: {self}") };
+        let line = self
+            .stdout
+            .lines()
+            .find(|line| line.contains("not delivered: ") && line.contains(key));
+        let Some(line) = line else {
+            panic!("expected {key} to be reported: {self}")
+        };
         line
     }
 
@@ -154,6 +197,10 @@ impl Output {
 
 impl fmt::Display for Output {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "exit {:?}\n--- stdout\n{}--- stderr\n{}", self.code, self.stdout, self.stderr)
+        write!(
+            f,
+            "exit {:?}\n--- stdout\n{}--- stderr\n{}",
+            self.code, self.stdout, self.stderr
+        )
     }
 }

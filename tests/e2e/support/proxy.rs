@@ -92,12 +92,18 @@ impl Proxy {
 
     /// Cuts every connection on which the client sends anything, frozen ones included.
     pub fn go_down(&self) {
-        self.set(State { down: true, ..State::default() });
+        self.set(State {
+            down: true,
+            ..State::default()
+        });
     }
 
     /// Passes about `bytes` more bytes to the server, and holds the rest back.
     pub fn freeze_after(&self, bytes: usize) {
-        self.set(State { allowance: Some(bytes), ..State::default() });
+        self.set(State {
+            allowance: Some(bytes),
+            ..State::default()
+        });
     }
 
     /// Passes everything again, beginning with what was held back.

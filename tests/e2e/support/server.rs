@@ -7,9 +7,10 @@ use std::process::{Child, Command, Stdio};
 
 use super::{eventually, project_path};
 
-/// Statics are never dropped, and a test run may be killed. So a shell owns the server and waits on a
-/// pipe from this process: however this process ends, the pipe closes and the shell cleans up.
-const WATCHDOG: &str = r#"dir=$1; shift; "$@" & server=$!; read -r _; kill -9 $server; wait; rm -rf "$dir""#;
+/// Statics are never dropped, and a test run may be killed. So a shell owns the server and waits on
+/// a pipe from this process: however this process ends, the pipe closes and the shell cleans up.
+const WATCHDOG: &str =
+    r#"dir=$1; shift; "$@" & server=$!; read -r _; kill -9 $server; wait; rm -rf "$dir""#;
 
 /// A running server, with a scratch directory as its working directory and home.
 pub struct Server {
@@ -21,8 +22,16 @@ impl Server {
     /// Starts `program`, a path below `.servers/`.
     pub fn start(program: &str, args: &[&str], env: &[(&str, &str)]) -> Self {
         let program = project_path(".servers").join(program);
-        assert!(program.exists(), "{} is missing: run scripts/servers", program.display());
-        let directory = tempfile::Builder::new().prefix("freshet-server").tempdir().unwrap().keep();
+        assert!(
+            program.exists(),
+            "{} is missing: run scripts/servers",
+            program.display()
+        );
+        let directory = tempfile::Builder::new()
+            .prefix("freshet-server")
+            .tempdir()
+            .unwrap()
+            .keep();
         let log = directory.join("log");
         let output = File::create(&log).unwrap();
         let watchdog = Command::new("sh")
@@ -39,7 +48,10 @@ impl Server {
             .process_group(0)
             .spawn()
             .unwrap();
-        Self { _watchdog: watchdog, log }
+        Self {
+            _watchdog: watchdog,
+            log,
+        }
     }
 
     /// Waits for the line in which the server announces its loopback port, after `lead`.
@@ -56,6 +68,9 @@ impl Server {
 
 fn announced_port(log: &Path, lead: &str) -> Option<u16> {
     let text = fs::read_to_string(log).ok()?;
-    let (port, _) = text.split_once(lead)?.1.split_once(|after: char| !after.is_ascii_digit())?;
+    let (port, _) = text
+        .split_once(lead)?
+        .1
+        .split_once(|after: char| !after.is_ascii_digit())?;
     port.parse().ok()
 }

@@ -11,7 +11,8 @@ pub use super::http::Request;
 use super::http::{Response, read_request, write_response};
 use super::proxy::listen;
 
-/// Longer than the shortest timeouts that a collector takes. One with longer ones sees a body that ends early.
+/// Longer than the shortest timeouts that a collector takes. One with longer ones sees a body that
+/// ends early.
 const LONGEST_STALL: Duration = Duration::from_secs(2);
 const TOKEN: &str = "insert_deduplication_token";
 
@@ -79,7 +80,10 @@ impl Request {
 
     /// Gives an insert a token that the server has never seen.
     pub fn spoil_token(&mut self) {
-        self.head = self.head.replace(&format!("{TOKEN}="), &format!("{TOKEN}={}", uuid::Uuid::new_v4()));
+        self.head = self.head.replace(
+            &format!("{TOKEN}="),
+            &format!("{TOKEN}={}", uuid::Uuid::new_v4()),
+        );
     }
 }
 
@@ -92,11 +96,17 @@ fn exchange(
 ) -> io::Result<bool> {
     match mishap {
         None => client.write_all(&ask(upstream, request)?.concat())?,
-        Some(Mishap::Refuse(status, body)) => write_response(client, request, &Response::new(status, body))?,
+        Some(Mishap::Refuse(status, body)) => {
+            write_response(client, request, &Response::new(status, body))?
+        }
         Some(Mishap::Reset) => set_socket_linger(client, Some(Duration::ZERO))?,
-        Some(Mishap::CutRequest) => TcpStream::connect(upstream)?.write_all(&first_half(onward(request)))?,
+        Some(Mishap::CutRequest) => {
+            TcpStream::connect(upstream)?.write_all(&first_half(onward(request)))?
+        }
         Some(Mishap::LoseAnswer) => drop(ask(upstream, request)?),
-        Some(Mishap::EndEarly | Mishap::Stall) => client.write_all(&first_half(ask(upstream, request)?))?,
+        Some(Mishap::EndEarly | Mishap::Stall) => {
+            client.write_all(&first_half(ask(upstream, request)?))?
+        }
     }
     if mishap == Some(Mishap::Stall) {
         client.set_read_timeout(Some(LONGEST_STALL))?;
@@ -116,11 +126,18 @@ fn first_half([head, body]: Message) -> Vec<u8> {
     }
 }
 
-/// The server is asked to close the connection, so that its answer needs no parsing to find the end.
+/// The server is asked to close the connection, so that its answer needs no parsing to find the
+/// end.
 fn onward(request: &Request) -> Message {
-    let head = without(&request.head, &["connection:", "content-length:", "transfer-encoding:"]);
+    let head = without(
+        &request.head,
+        &["connection:", "content-length:", "transfer-encoding:"],
+    );
     let size = request.body.len();
-    [format!("{head}connection: close\r\ncontent-length: {size}\r\n\r\n").into(), request.body.clone()]
+    [
+        format!("{head}connection: close\r\ncontent-length: {size}\r\n\r\n").into(),
+        request.body.clone(),
+    ]
 }
 
 fn ask(upstream: &str, request: &Request) -> io::Result<Message> {
@@ -128,7 +145,10 @@ fn ask(upstream: &str, request: &Request) -> io::Result<Message> {
     let mut answer = Vec::new();
     server.write_all(&onward(request).concat())?;
     server.read_to_end(&mut answer)?;
-    let end = answer.windows(4).position(|bytes| bytes == b"\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;
+    let end = answer
+        .windows(4)
+        .position(|bytes| bytes == b"\r\n\r\n")
+        .ok_or(io::ErrorKind::UnexpectedEof)?;
     let body = answer.split_off(end + 4);
     let head = without(&String::from_utf8_lossy(&answer), &["connection:"]);
     Ok([format!("{head}\r\n").into(), body])
@@ -136,6 +156,14 @@ fn ask(upstream: &str, request: &Request) -> io::Result<Message> {
 
 /// The lines of a head, less these headers and the blank line.
 fn without(head: &str, names: &[&str]) -> String {
-    let stays = |line: &&str| !names.iter().any(|name| line.to_lowercase().starts_with(name));
-    head.trim_end().lines().filter(stays).flat_map(|line| [line, "\r\n"]).collect()
+    let stays = |line: &&str| {
+        !names
+            .iter()
+            .any(|name| line.to_lowercase().starts_with(name))
+    };
+    head.trim_end()
+        .lines()
+        .filter(stays)
+        .flat_map(|line| [line, "\r\n"])
+        .collect()
 }

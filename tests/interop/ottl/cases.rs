@@ -1,6 +1,8 @@
-//! The files of cases beside this one. Each line is a case, apart from blank ones and those that begin with `#`.
+//! The files of cases beside this one. Each line is a case, apart from blank ones and those that
+//! begin with `#`.
 //!
-//! In `strings.txt` and `parsing.txt` a line is an expression, whose value goes into a log attribute. Elsewhere:
+//! In `strings.txt` and `parsing.txt` a line is an expression, whose value goes into a log
+//! attribute. Elsewhere:
 //!
 //! | Line | Is |
 //! |---|---|
@@ -53,7 +55,8 @@ impl Case {
             _ => "log",
         };
         let list = |kind: &str, items: &str| json!({format!("{signal}_{kind}"): Value::from_iter(items.split(" ;; "))});
-        let yaml = |text| serde_yaml::from_str(text).unwrap_or_else(|error| panic!("{place}: {error}"));
+        let yaml =
+            |text| serde_yaml::from_str(text).unwrap_or_else(|error| panic!("{place}: {error}"));
         let (processor, settings) = match line.split_once(' ') {
             Some(("transform:", settings)) => ("transform", yaml(settings)),
             Some(("filter:", settings)) => ("filter", yaml(settings)),
@@ -65,12 +68,22 @@ impl Case {
                 ("transform", settings)
             }
         };
-        Self { place, text: text.into(), loading, processor, settings }
+        Self {
+            place,
+            text: text.into(),
+            loading,
+            processor,
+            settings,
+        }
     }
 }
 
 pub fn read(file: &str) -> Vec<Case> {
     let text = fs::read_to_string(project_path(&format!("tests/interop/ottl/{file}.txt"))).unwrap();
-    let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    lines.map(|(number, line)| Case::parse(format!("{file}.txt:{number}"), line, file)).collect()
+    let lines = (1..)
+        .zip(text.lines())
+        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+    lines
+        .map(|(number, line)| Case::parse(format!("{file}.txt:{number}"), line, file))
+        .collect()
 }

@@ -1,4 +1,5 @@
-//! OTLP/JSON as a set of paths and values, free of the order of maps and of how defaults and numbers are spelt.
+//! OTLP/JSON as a set of paths and values, free of the order of maps and of how defaults and
+//! numbers are spelt.
 
 use std::collections::BTreeSet;
 
@@ -7,8 +8,17 @@ use serde_json::Value;
 const SHOWN: usize = 3;
 const MAPS: [&str; 3] = ["attributes", "filteredAttributes", "metadata"];
 /// Fields that mean something by being there, as do the kinds of a value.
-const OPTIONAL: [&str; 9] =
-    ["asInt", "asDouble", "min", "max", "sum", "gauge", "histogram", "exponentialHistogram", "summary"];
+const OPTIONAL: [&str; 9] = [
+    "asInt",
+    "asDouble",
+    "min",
+    "max",
+    "sum",
+    "gauge",
+    "histogram",
+    "exponentialHistogram",
+    "summary",
+];
 
 pub type Leaves = BTreeSet<String>;
 
@@ -16,7 +26,11 @@ pub type Leaves = BTreeSet<String>;
 pub fn of(lines: &str) -> Leaves {
     let mut leaves = Leaves::new();
     for (number, line) in lines.lines().enumerate() {
-        gather(&number.to_string(), &serde_json::from_str(line).unwrap(), &mut leaves);
+        gather(
+            &number.to_string(),
+            &serde_json::from_str(line).unwrap(),
+            &mut leaves,
+        );
     }
     leaves
 }
@@ -24,15 +38,27 @@ pub fn of(lines: &str) -> Leaves {
 /// The first few leaves that only one side has.
 pub fn difference(go: &Leaves, freshet: &Leaves) -> Option<String> {
     let only = |side: &str, these: &Leaves, those| {
-        Vec::from_iter(these.difference(those).take(SHOWN).map(|leaf| format!("  only {side}: {leaf}")))
+        Vec::from_iter(
+            these
+                .difference(those)
+                .take(SHOWN)
+                .map(|leaf| format!("  only {side}: {leaf}")),
+        )
     };
-    (go != freshet).then(|| [only("Go", go, freshet), only("Freshet", freshet, go)].concat().join("\n"))
+    (go != freshet).then(|| {
+        [only("Go", go, freshet), only("Freshet", freshet, go)]
+            .concat()
+            .join("\n")
+    })
 }
 
 fn gather(path: &str, value: &Value, leaves: &mut Leaves) {
     let shown = match value {
         Value::Object(fields) => {
-            for (name, value) in fields.iter().filter(|(name, value)| !is_default(name, value)) {
+            for (name, value) in fields
+                .iter()
+                .filter(|(name, value)| !is_default(name, value))
+            {
                 let path = format!("{path}.{name}");
                 if MAPS.contains(&&**name) || path.ends_with("kvlistValue.values") {
                     gather_map(&path, value.as_array().unwrap(), leaves);
@@ -56,8 +82,15 @@ fn gather(path: &str, value: &Value, leaves: &mut Leaves) {
 fn gather_map(path: &str, entries: &[Value], leaves: &mut Leaves) {
     let empty = Value::Object(Default::default());
     for (index, entry) in entries.iter().enumerate() {
-        let repeats = entries[..index].iter().filter(|earlier| earlier["key"] == entry["key"]).count();
-        let path = format!("{path}[{:?}{}]", entry["key"].as_str().unwrap_or(""), "'".repeat(repeats));
+        let repeats = entries[..index]
+            .iter()
+            .filter(|earlier| earlier["key"] == entry["key"])
+            .count();
+        let path = format!(
+            "{path}[{:?}{}]",
+            entry["key"].as_str().unwrap_or(""),
+            "'".repeat(repeats)
+        );
         gather(&path, entry.get("value").unwrap_or(&empty), leaves);
     }
 }

@@ -97,12 +97,22 @@ fn every_function_occurs_in_a_case() {
     let cases = Vec::from_iter(FILES.into_iter().flat_map(cases::read));
     assert!(cases.len() >= 300, "{}", cases.len());
     for text in DELIBERATE {
-        assert!(cases.iter().any(|case| case.text == *text), "no such case: {text}");
+        assert!(
+            cases.iter().any(|case| case.text == *text),
+            "no such case: {text}"
+        );
     }
     let page = fs::read_to_string(project_path("docs/ottl-functions.md")).unwrap();
     let (shared, _) = page.split_once("## Only in Freshet").unwrap();
-    let listed = Vec::from_iter(shared.lines().filter_map(|row| called(row.strip_prefix("| `")?).next()));
-    assert!(listed.contains(&"set") && listed.contains(&"Concat"), "{listed:?}");
+    let listed = Vec::from_iter(
+        shared
+            .lines()
+            .filter_map(|row| called(row.strip_prefix("| `")?).next()),
+    );
+    assert!(
+        listed.contains(&"set") && listed.contains(&"Concat"),
+        "{listed:?}"
+    );
     let compared = cases.iter().filter(|case| case.loading != Loading::Fails);
     let used = Vec::from_iter(compared.flat_map(|case| called(&case.text)));
     let unused = Vec::from_iter(listed.iter().filter(|name| !used.contains(name)));
@@ -111,8 +121,13 @@ fn every_function_occurs_in_a_case() {
 
 /// The words that an opening parenthesis follows.
 fn called(text: &str) -> impl Iterator<Item = &str> {
-    let before = text.split_inclusive('(').filter_map(|part| part.strip_suffix('('));
-    before.filter_map(|part| part.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_').next())
+    let before = text
+        .split_inclusive('(')
+        .filter_map(|part| part.strip_suffix('('));
+    before.filter_map(|part| {
+        part.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .next()
+    })
 }
 
 fn compare(file: &str, request: &Request) {
@@ -120,15 +135,36 @@ fn compare(file: &str, request: &Request) {
     cases.extend(cases::read(file));
     let gos = run::in_go(&cases, request);
     let ours = run::in_freshet(&cases, request);
-    let faults = cases.iter().zip(gos.iter().zip(&ours)).filter_map(|(case, (go, freshet))| {
-        Some(format!("{}: {}\n{}\n", case.place, case.text, fault(case, go, freshet)?))
-    });
+    let faults = cases
+        .iter()
+        .zip(gos.iter().zip(&ours))
+        .filter_map(|(case, (go, freshet))| {
+            Some(format!(
+                "{}: {}\n{}\n",
+                case.place,
+                case.text,
+                fault(case, go, freshet)?
+            ))
+        });
     let faults = Vec::from_iter(faults);
-    assert!(faults.is_empty(), "{} of {} cases:\n\n{}", faults.len(), cases.len(), faults.join("\n"));
+    assert!(
+        faults.is_empty(),
+        "{} of {} cases:\n\n{}",
+        faults.len(),
+        cases.len(),
+        faults.join("\n")
+    );
 
     // Two collectors that fail on everything agree too.
-    let effective = gos.iter().filter(|go| matches!(go, Outcome::Wrote(_)) && **go != gos[0]).count();
-    assert!(2 * effective > cases.len(), "only {effective} of {} cases change the data", cases.len());
+    let effective = gos
+        .iter()
+        .filter(|go| matches!(go, Outcome::Wrote(_)) && **go != gos[0])
+        .count();
+    assert!(
+        2 * effective > cases.len(),
+        "only {effective} of {} cases change the data",
+        cases.len()
+    );
 }
 
 fn fault(case: &Case, go: &Outcome, freshet: &Outcome) -> Option<String> {
@@ -144,7 +180,9 @@ fn fault(case: &Case, go: &Outcome, freshet: &Outcome) -> Option<String> {
         (Outcome::Wrote(go), Outcome::Wrote(freshet)) => leaves::difference(go, freshet),
     };
     if DELIBERATE.contains(&&*case.text) {
-        return difference.is_none().then(|| "  is listed as a difference, but both agree".into());
+        return difference
+            .is_none()
+            .then(|| "  is listed as a difference, but both agree".into());
     }
     difference
 }

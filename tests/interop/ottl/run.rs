@@ -30,23 +30,39 @@ pub fn in_go(cases: &[Case], request: &Request) -> Vec<Outcome> {
         let peer = Peer::start(config);
         // A pipeline that propagates an error makes this a refusal. The others still get the data.
         let _ = peer.try_send(request);
-        if peer.stop().contains("panic serving") { Err("it panics".into()) } else { Ok(()) }
+        if peer.stop().contains("panic serving") {
+            Err("it panics".into())
+        } else {
+            Ok(())
+        }
     })
 }
 
 pub fn in_freshet(cases: &[Case], request: &Request) -> Vec<Outcome> {
     let archive = TempDir::new().unwrap();
-    write_file(&archive.path().join(key("13:00", &format!("{}_0.json", request.signal))), &request.json);
+    write_file(
+        &archive
+            .path()
+            .join(key("13:00", &format!("{}_0.json", request.signal))),
+        &request.json,
+    );
     outcomes(cases, request.signal, "filerehydration", &|config| {
         let mut job = Job::replay(archive.path());
-        let output = job.config(json!({"exporters": {"sqlite": null}})).config(config).run();
+        let output = job
+            .config(json!({"exporters": {"sqlite": null}}))
+            .config(config)
+            .run();
         // 3 follows a propagated error.
-        if matches!(output.code, Some(0 | 3)) { Ok(()) } else { Err(output.stderr) }
+        if matches!(output.code, Some(0 | 3)) {
+            Ok(())
+        } else {
+            Err(output.stderr)
+        }
     })
 }
 
-/// `attempt` runs a configuration or says why it cannot. It is repeated without the cases that it names, or on each
-/// half of them if it names none.
+/// `attempt` runs a configuration or says why it cannot. It is repeated without the cases that it
+/// names, or on each half of them if it names none.
 fn outcomes(
     cases: &[Case],
     signal: &str,
@@ -65,21 +81,37 @@ fn outcomes(
     let directory = TempDir::new().unwrap();
     let mut refusals = BTreeMap::new();
     while refusals.len() < cases.len() {
-        let left = cases.iter().enumerate().filter(|(number, _)| !refusals.contains_key(number));
-        let Err(message) = attempt(config(left, signal, receiver, directory.path())) else { break };
+        let left = cases
+            .iter()
+            .enumerate()
+            .filter(|(number, _)| !refusals.contains_key(number));
+        let Err(message) = attempt(config(left, signal, receiver, directory.path())) else {
+            break;
+        };
         let known = refusals.len();
         refusals.extend((0..cases.len()).filter_map(|number| {
-            let why = message.split_once(&name(number))?.1.split("processors::").next()?;
+            let why = message
+                .split_once(&name(number))?
+                .1
+                .split("processors::")
+                .next()?;
             Some((number, why.trim_matches([':', ' ', '\n']).to_owned()))
         }));
         if refusals.len() == known {
-            return if cases.len() == 1 { vec![Outcome::Refused(message)] } else { by_halves() };
+            return if cases.len() == 1 {
+                vec![Outcome::Refused(message)]
+            } else {
+                by_halves()
+            };
         }
     }
-    let written = |number| leaves::of(&fs::read_to_string(directory.path().join(name(number))).unwrap());
+    let written =
+        |number| leaves::of(&fs::read_to_string(directory.path().join(name(number))).unwrap());
     (0..cases.len())
         .map(|number| {
-            refusals.remove(&number).map_or_else(|| Outcome::Wrote(written(number)), Outcome::Refused)
+            refusals
+                .remove(&number)
+                .map_or_else(|| Outcome::Wrote(written(number)), Outcome::Refused)
         })
         .collect()
 }
@@ -94,7 +126,8 @@ fn config<'a>(
     receiver: &str,
     directory: &Path,
 ) -> Value {
-    let mut config = json!({"service": {"pipelines": {"logs": null, "metrics": null, "traces": null}}});
+    let mut config =
+        json!({"service": {"pipelines": {"logs": null, "metrics": null, "traces": null}}});
     for (number, case) in cases {
         let [processor, exporter, pipeline] =
             [case.processor, "file", signal].map(|kind| format!("{kind}/{}", name(number)));

@@ -1,4 +1,5 @@
-//! A small request of each signal, with every type of value and of metric, and with full records beside bare ones.
+//! A small request of each signal, with every type of value and of metric, and with full records
+//! beside bare ones.
 
 use serde_json::{Value, json};
 
@@ -26,9 +27,12 @@ pub fn logs() -> Request {
         "severityNumber": 17, "body": any(&json!({"level": "error", "n": 2, "user": {"name": "ada"}})),
         "attributes": attributes(&json!({"a": {"b": 1}, "a.b": 2, "int": -3, "text": 5})),
     });
-    let encoded =
-        json!({"severityNumber": 13, "body": any(&json!(r#"{"level":"warn","int":1,"o":{"p":[null]}}"#))});
-    request("logs", json!([full, structured, encoded]), json!([{"body": any(&json!([1, "x"]))}, {}]))
+    let encoded = json!({"severityNumber": 13, "body": any(&json!(r#"{"level":"warn","int":1,"o":{"p":[null]}}"#))});
+    request(
+        "logs",
+        json!([full, structured, encoded]),
+        json!([{"body": any(&json!([1, "x"]))}, {}]),
+    )
 }
 
 pub fn traces() -> Request {
@@ -47,7 +51,11 @@ pub fn traces() -> Request {
         "name": "SELECT", "kind": 3, "traceId": TRACE_ID, "spanId": "0000000000000001", "parentSpanId": SPAN_ID,
         "startTimeUnixNano": END, "endTimeUnixNano": START, "events": [event("retry", 3)],
     });
-    request("traces", json!([root, child]), json!([{}, {"name": "odd", "kind": 99}]))
+    request(
+        "traces",
+        json!([root, child]),
+        json!([{}, {"name": "odd", "kind": 99}]),
+    )
 }
 
 pub fn metrics() -> Request {
@@ -66,7 +74,8 @@ pub fn metrics() -> Request {
         "count": "9", "sum": 40, "scale": 2, "zeroCount": "1",
         "positive": {"offset": 3, "bucketCounts": ["2", "4"]}, "negative": {"offset": -1, "bucketCounts": ["2"]},
     });
-    let quantiles = json!({"count": "4", "sum": 10, "quantileValues": [{"quantile": 0.5, "value": 2}]});
+    let quantiles =
+        json!({"count": "4", "sum": 10, "quantileValues": [{"quantile": 0.5, "value": 2}]});
     let all = json!([
         {
             "name": "gauge", "description": "Heat", "unit": "Cel", "metadata": attributes(&json!({"origin": "probe"})),
@@ -88,7 +97,8 @@ pub fn metrics() -> Request {
     request("metrics", all, bare)
 }
 
-/// `described` goes into a resource and a scope that have every field, and `bare` into ones that have none.
+/// `described` goes into a resource and a scope that have every field, and `bare` into ones that
+/// have none.
 fn request(signal: &'static str, described: Value, bare: Value) -> Request {
     let [resources, scopes, list] = field_names(signal);
     let scope = json!({
@@ -99,11 +109,19 @@ fn request(signal: &'static str, described: Value, bare: Value) -> Request {
         {"resource": resource, "schemaUrl": "r/1", scopes: [{"scope": scope, "schemaUrl": "s/1", list: described}]},
         {scopes: [{list: bare}]},
     ]});
-    Request { signal, json: request.to_string().into() }
+    Request {
+        signal,
+        json: request.to_string().into(),
+    }
 }
 
 fn attributes(plain: &Value) -> Value {
-    plain.as_object().unwrap().iter().map(|(key, value)| pair(key, any(value))).collect()
+    plain
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(key, value)| pair(key, any(value)))
+        .collect()
 }
 
 fn any(plain: &Value) -> Value {

@@ -9,18 +9,27 @@ pub(super) trait FromJson: Kind {
     /// As in Go, `null` chooses this member of a oneof, with its empty value.
     const NULL_IS_EMPTY: bool = false;
 
-    /// Reads the value that starts at the reader's position. A message is merged into `slot`; the rest replace it.
+    /// Reads the value that starts at the reader's position. A message is merged into `slot`; the
+    /// rest replace it.
     fn read(slot: &mut Self::Value, reader: &mut Reader<'_>) -> Parsed;
 }
 
 #[inline]
 fn plain<K: FromJson>(slot: &mut K::Value, reader: &mut Reader<'_>) -> Parsed {
-    if reader.eat_null() { Ok(()) } else { K::read(slot, reader) }
+    if reader.eat_null() {
+        Ok(())
+    } else {
+        K::read(slot, reader)
+    }
 }
 
 #[inline]
 fn optional<K: FromJson>(slot: &mut Option<K::Value>, reader: &mut Reader<'_>) -> Parsed {
-    if reader.eat_null() { Ok(()) } else { K::read(slot.get_or_insert_default(), reader) }
+    if reader.eat_null() {
+        Ok(())
+    } else {
+        K::read(slot.get_or_insert_default(), reader)
+    }
 }
 
 pub(super) fn repeated<K: FromJson<Value: Stacked>>(
@@ -33,7 +42,10 @@ pub(super) fn repeated<K: FromJson<Value: Stacked>>(
     let start = K::Value::stack(&mut reader.stacks).len();
     let mut index = 0;
     while reader.next_item(index == 0)? {
-        if !reader.allowance.take(size_of::<K::Value>(), reader.position()) {
+        if !reader
+            .allowance
+            .take(size_of::<K::Value>(), reader.position())
+        {
             return Err(Fault::new(reader.allowance.refusal(), reader.position()));
         }
         let mut item = K::Value::default();
@@ -45,7 +57,10 @@ pub(super) fn repeated<K: FromJson<Value: Stacked>>(
     Ok(())
 }
 
-fn nested<K: FromJson<Value: Stacked>>(list: &mut Vec<K::Value>, reader: &mut Reader<'_>) -> Parsed {
+fn nested<K: FromJson<Value: Stacked>>(
+    list: &mut Vec<K::Value>,
+    reader: &mut Reader<'_>,
+) -> Parsed {
     reader.descend(|reader| repeated::<K>(list, reader))
 }
 
@@ -76,8 +91,9 @@ macro_rules! field {
     };
 }
 
-/// Each decoder first tries the keys in Go's order and compact spelling, at the cost of one comparison with a constant
-/// for each. Whatever is left then goes through a loop that takes any order, spelling and spacing.
+/// Each decoder first tries the keys in Go's order and compact spelling, at the cost of one
+/// comparison with a constant for each. Whatever is left then goes through a loop that takes any
+/// order, spelling and spacing.
 macro_rules! decoders {
     ($(
         $message:ty { $($number:literal $name:literal $(| $alias:literal)* $field:ident: $label:ident $kind:tt,)* }
@@ -129,5 +145,9 @@ macro_rules! decoders {
 with_messages!(decoders);
 
 fn refuse_retired(reader: &mut Reader<'_>) -> Parsed {
-    if reader.eat_null() { Ok(()) } else { Err(Fault::new(RETIRED_METRIC, reader.position())) }
+    if reader.eat_null() {
+        Ok(())
+    } else {
+        Err(Fault::new(RETIRED_METRIC, reader.position()))
+    }
 }

@@ -149,12 +149,16 @@ impl<const N: usize> ToJson for Id<N> {
     }
 }
 
-/// Go's OTLP writer has fewer escapes than its `encoding/json`, which [`text::json_string`] follows.
+/// Go's OTLP writer has fewer escapes than its `encoding/json`, which [`text::json_string`]
+/// follows.
 impl ToJson for Text {
     fn write(value: &String, out: &mut Vec<u8>) {
         out.push(b'"');
         let mut rest = value.as_bytes();
-        while let Some(index) = rest.iter().position(|&byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+        while let Some(index) = rest
+            .iter()
+            .position(|&byte| byte < b' ' || byte == b'"' || byte == b'\\')
+        {
             out.extend_from_slice(&rest[..index]);
             match rest[index] {
                 b'\n' => bare("\\n", out),

@@ -41,7 +41,9 @@ pub(crate) fn decode_lenient(
     let text = as_text(bytes);
     let mut reader = Reader::new(&text, *allowance);
     let exact = match text {
-        Cow::Borrowed(_) => read_strictly(bytes, &mut reader).ok().filter(|_| reader.repair.is_none()),
+        Cow::Borrowed(_) => read_strictly(bytes, &mut reader)
+            .ok()
+            .filter(|_| reader.repair.is_none()),
         Cow::Owned(_) => None,
     };
     let salvaged = match exact {
@@ -56,8 +58,8 @@ pub(crate) fn decode_lenient(
     Ok(salvaged)
 }
 
-/// Checking the whole input at once is far quicker than checking each string. No repair touches an ASCII byte, so the
-/// structure is unchanged.
+/// Checking the whole input at once is far quicker than checking each string. No repair touches an
+/// ASCII byte, so the structure is unchanged.
 fn as_text(bytes: &[u8]) -> Cow<'_, str> {
     match simdutf8::basic::from_utf8(bytes) {
         Ok(text) => text.into(),
@@ -71,12 +73,17 @@ fn read_strictly(bytes: &[u8], reader: &mut Reader<'_>) -> Result<Vec<Data>, Dec
     let mut document = 0;
     while reader.next_document() {
         document += 1;
-        requests.read(reader, None).map_err(|fault| locate(&fault, bytes, document))?;
+        requests
+            .read(reader, None)
+            .map_err(|fault| locate(&fault, bytes, document))?;
     }
     Ok(requests.into_data())
 }
 
-fn read_leniently(bytes: &[u8], reader: &mut Reader<'_>) -> Result<Salvaged<Vec<Data>>, DecodeError> {
+fn read_leniently(
+    bytes: &[u8],
+    reader: &mut Reader<'_>,
+) -> Result<Salvaged<Vec<Data>>, DecodeError> {
     require_document(reader)?;
     let mut salvager = Salvager::new(bytes);
     let mut requests = Requests::default();
@@ -91,18 +98,29 @@ fn read_leniently(bytes: &[u8], reader: &mut Reader<'_>) -> Result<Salvaged<Vec<
             sound_documents = document;
         }
     }
-    let damage = salvager.log.finish(|first| locate(first, bytes, sound_documents + 1));
-    Ok(Salvaged { data: requests.into_data(), damage })
+    let damage = salvager
+        .log
+        .finish(|first| locate(first, bytes, sound_documents + 1));
+    Ok(Salvaged {
+        data: requests.into_data(),
+        damage,
+    })
 }
 
 fn require_document(reader: &mut Reader<'_>) -> Result<(), DecodeError> {
-    if reader.next_document() { Ok(()) } else { Err(DecodeError::new("the input is empty")) }
+    if reader.next_document() {
+        Ok(())
+    } else {
+        Err(DecodeError::new("the input is empty"))
+    }
 }
 
 fn locate(fault: &Fault, bytes: &[u8], document: usize) -> DecodeError {
     let offset = offset_before_repair(bytes, fault.offset);
     let line = memchr::memchr_iter(b'\n', &bytes[..offset]).count() + 1;
-    fault.at(format_args!("byte {offset} (line {line}, JSON document {document})"))
+    fault.at(format_args!(
+        "byte {offset} (line {line}, JSON document {document})"
+    ))
 }
 
 fn offset_before_repair(original: &[u8], mut repaired_offset: usize) -> usize {
@@ -112,7 +130,8 @@ fn offset_before_repair(original: &[u8], mut repaired_offset: usize) -> usize {
             return offset + repaired_offset;
         }
         offset += chunk.valid().len() + chunk.invalid().len();
-        repaired_offset = repaired_offset.saturating_sub(chunk.valid().len() + '\u{fffd}'.len_utf8());
+        repaired_offset =
+            repaired_offset.saturating_sub(chunk.valid().len() + '\u{fffd}'.len_utf8());
     }
     offset
 }
@@ -135,7 +154,9 @@ impl Requests {
             let salvager = salvager.as_deref_mut();
             match &*key {
                 "resourceLogs" => groups("resourceLogs", &mut self.logs, reader, salvager)?,
-                "resourceMetrics" => groups("resourceMetrics", &mut self.metrics, reader, salvager)?,
+                "resourceMetrics" => {
+                    groups("resourceMetrics", &mut self.metrics, reader, salvager)?
+                }
                 "resourceSpans" => groups("resourceSpans", &mut self.spans, reader, salvager)?,
                 _ => {
                     stranger.get_or_insert(key);
@@ -159,8 +180,14 @@ impl Requests {
     }
 
     fn into_data(self) -> Vec<Data> {
-        let all = [Data::Logs(self.logs), Data::Metrics(self.metrics), Data::Traces(self.spans)];
-        all.into_iter().filter(|data| *data != Data::empty(data.signal())).collect()
+        let all = [
+            Data::Logs(self.logs),
+            Data::Metrics(self.metrics),
+            Data::Traces(self.spans),
+        ];
+        all.into_iter()
+            .filter(|data| *data != Data::empty(data.signal()))
+            .collect()
     }
 }
 

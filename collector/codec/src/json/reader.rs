@@ -21,7 +21,14 @@ pub(crate) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(text: &'a str, allowance: Allowance) -> Self {
-        Self { text, position: 0, depth: 0, allowance, repair: None, stacks: Stacks::default() }
+        Self {
+            text,
+            position: 0,
+            depth: 0,
+            allowance,
+            repair: None,
+            stacks: Stacks::default(),
+        }
     }
 
     #[inline]
@@ -31,7 +38,10 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn rest(&self) -> &'a [u8] {
-        self.text.as_bytes().get(self.position..).unwrap_or_default()
+        self.text
+            .as_bytes()
+            .get(self.position..)
+            .unwrap_or_default()
     }
 
     /// Goes back to an earlier [`Self::position`].
@@ -95,7 +105,8 @@ impl<'a> Reader<'a> {
         self.eat_text("null")
     }
 
-    /// Moves to the next document, if any. Files that were joined may each have brought a byte-order mark.
+    /// Moves to the next document, if any. Files that were joined may each have brought a
+    /// byte-order mark.
     pub fn next_document(&mut self) -> bool {
         self.skip_space();
         while self.eat_text(BYTE_ORDER_MARK) {
@@ -106,18 +117,28 @@ impl<'a> Reader<'a> {
 
     #[cold]
     pub fn expected(&self, what: &str) -> Box<Fault> {
-        let cause = match self.text.get(self.position..).and_then(|rest| rest.chars().next()) {
+        let cause = match self
+            .text
+            .get(self.position..)
+            .and_then(|rest| rest.chars().next())
+        {
             Some(found) => format!("expected {what} but found {found:?}"),
             None => format!("truncated: expected {what} but the input ends"),
         };
         Fault::new(cause, self.position)
     }
 
-    /// Moves to the value of an object's next member and gives its key in lowerCamelCase, or leaves the object.
-    /// While `first` is set, the object has yet to be opened.
+    /// Moves to the value of an object's next member and gives its key in lowerCamelCase, or leaves
+    /// the object. While `first` is set, the object has yet to be opened.
     pub fn next_key(&mut self, first: &mut bool) -> Parsed<Option<Cow<'a, str>>> {
         let key = self.next_written_key(std::mem::take(first))?;
-        Ok(key.map(|key| if key.bytes().any(|byte| byte == b'_') { camel_case(&key).into() } else { key }))
+        Ok(key.map(|key| {
+            if key.bytes().any(|byte| byte == b'_') {
+                camel_case(&key).into()
+            } else {
+                key
+            }
+        }))
     }
 
     /// As [`Self::next_key`], with the key as it was written.
@@ -147,7 +168,11 @@ impl<'a> Reader<'a> {
     #[inline]
     fn next_member(&mut self, first: bool, open: u8, close: u8) -> Parsed<bool> {
         if first && !self.eat(open) {
-            return Err(self.expected(if open == b'{' { "an object" } else { "an array" }));
+            return Err(self.expected(if open == b'{' {
+                "an object"
+            } else {
+                "an array"
+            }));
         }
         self.skip_space();
         if self.eat(close) {
@@ -155,7 +180,11 @@ impl<'a> Reader<'a> {
         } else if first || self.eat(b',') {
             Ok(true)
         } else {
-            Err(self.expected(if open == b'{' { "',' or '}'" } else { "',' or ']'" }))
+            Err(self.expected(if open == b'{' {
+                "',' or '}'"
+            } else {
+                "',' or ']'"
+            }))
         }
     }
 
@@ -200,7 +229,10 @@ impl<'a> Reader<'a> {
             Some(b'"') => self.string(),
             Some(b'-' | b'0'..=b'9') => {
                 let start = self.position;
-                while matches!(self.peek(), Some(b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E')) {
+                while matches!(
+                    self.peek(),
+                    Some(b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E')
+                ) {
                     self.position += 1;
                 }
                 Ok(self.text[start..self.position].into())
@@ -215,7 +247,11 @@ impl<'a> Reader<'a> {
             return Err(self.expected("a string"));
         }
         let run = self.literal_run();
-        if self.eat(b'"') { Ok(run.into()) } else { self.escaped_string(run).map(Cow::Owned) }
+        if self.eat(b'"') {
+            Ok(run.into())
+        } else {
+            self.escaped_string(run).map(Cow::Owned)
+        }
     }
 
     /// Takes the text up to the next quote or backslash.
@@ -260,7 +296,8 @@ impl<'a> Reader<'a> {
 
     fn unicode_escape(&mut self) -> Parsed<char> {
         self.position += 1;
-        let mut code = code_unit(self.rest()).ok_or_else(|| self.expected("four hex digits after \\u"))?;
+        let mut code =
+            code_unit(self.rest()).ok_or_else(|| self.expected("four hex digits after \\u"))?;
         self.position += 4;
         if (0xD800..0xDC00).contains(&code)
             && let Some(low @ 0xDC00..0xE000) = self.rest().strip_prefix(b"\\u").and_then(code_unit)
@@ -276,12 +313,15 @@ impl<'a> Reader<'a> {
 }
 
 fn code_unit(bytes: &[u8]) -> Option<u32> {
-    bytes.get(..4)?.iter().try_fold(0, |code, &digit| Some(code << 4 | char::from(digit).to_digit(16)?))
+    bytes.get(..4)?.iter().try_fold(0, |code, &digit| {
+        Some(code << 4 | char::from(digit).to_digit(16)?)
+    })
 }
 
 /// How many bytes come before the first quote or backslash.
 ///
-/// Most strings are short, and end in the first few words, before a call to `memchr` would have paid for itself.
+/// Most strings are short, and end in the first few words, before a call to `memchr` would have
+/// paid for itself.
 #[inline(always)]
 fn literal_length(bytes: &[u8]) -> usize {
     const HEAD: usize = 32;
@@ -310,7 +350,11 @@ fn camel_case(snake_case: &str) -> String {
     let mut camel = words.next().unwrap_or_default().to_owned();
     for word in words {
         let mut letters = word.chars();
-        camel.push(letters.next().map_or('_', |initial| initial.to_ascii_uppercase()));
+        camel.push(
+            letters
+                .next()
+                .map_or('_', |initial| initial.to_ascii_uppercase()),
+        );
         camel.extend(letters);
     }
     camel
@@ -319,5 +363,8 @@ fn camel_case(snake_case: &str) -> String {
 /// The start of `text`, quoted for a message.
 pub(crate) fn excerpt(text: &str) -> String {
     let shown = &text[..text.floor_char_boundary(48)];
-    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+    format!(
+        "{shown:?}{}",
+        if shown.len() < text.len() { "…" } else { "" }
+    )
 }

@@ -1,6 +1,7 @@
 //! Reading JSON in which some fields are malformed.
 //!
-//! This is a second reader, used only after the strict one has met damage, so sound input pays nothing for it.
+//! This is a second reader, used only after the strict one has met damage, so sound input pays
+//! nothing for it.
 
 use std::borrow::Cow;
 use std::iter::Peekable;
@@ -25,17 +26,26 @@ impl<'a> Salvager<'a> {
     /// `original` is the input before its invalid UTF-8 was replaced.
     pub fn new(original: &'a [u8]) -> Self {
         let mut offset = 0;
-        let damaged = original.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty());
+        let damaged = original
+            .utf8_chunks()
+            .filter(|chunk| !chunk.invalid().is_empty());
         let replacements: Box<dyn Iterator<Item = usize>> = Box::new(damaged.map(move |chunk| {
             let start = offset + chunk.valid().len();
             offset = start + char::REPLACEMENT_CHARACTER.len_utf8();
             start
         }));
-        Self { log: DamageLog::default(), replacements: replacements.peekable() }
+        Self {
+            log: DamageLog::default(),
+            replacements: replacements.peekable(),
+        }
     }
 
     fn replaced_between(&mut self, start: usize, end: usize) -> bool {
-        while self.replacements.next_if(|offset| *offset < start).is_some() {}
+        while self
+            .replacements
+            .next_if(|offset| *offset < start)
+            .is_some()
+        {}
         self.replacements.peek().is_some_and(|offset| *offset < end)
     }
 
@@ -56,7 +66,11 @@ impl<'a> Salvager<'a> {
         }
         self.log.malformed(fault);
         // Flattened to text, the keys within an object would escape the rules that redact them.
-        if is_scalar { self.keep_original(&text, reader) } else { Ok(()) }
+        if is_scalar {
+            self.keep_original(&text, reader)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -83,7 +97,11 @@ fn raw_value<'a>(reader: &mut Reader<'a>) -> Parsed<Cow<'a, str>> {
 
 pub(super) trait Salvage: FromJson + Sized {
     /// As [`FromJson::read`], and returns whether `slot` was given a value.
-    fn salvage(slot: &mut Self::Value, reader: &mut Reader<'_>, salvager: &mut Salvager<'_>) -> Parsed<bool> {
+    fn salvage(
+        slot: &mut Self::Value,
+        reader: &mut Reader<'_>,
+        salvager: &mut Salvager<'_>,
+    ) -> Parsed<bool> {
         let start = reader.position();
         match scalar::<Self>(reader)? {
             Ok(value) => {
@@ -117,7 +135,8 @@ pub(super) trait Salvage: FromJson + Sized {
     }
 }
 
-/// The outer error is broken syntax. The inner one is a malformed value, which has been passed over.
+/// The outer error is broken syntax. The inner one is a malformed value, which has been passed
+/// over.
 fn scalar<K: Salvage>(reader: &mut Reader<'_>) -> Parsed<Parsed<K::Value>> {
     let start = reader.position();
     let mut value = K::Value::default();
@@ -125,7 +144,10 @@ fn scalar<K: Salvage>(reader: &mut Reader<'_>) -> Parsed<Parsed<K::Value>> {
     Ok(match K::read(&mut value, reader) {
         Ok(()) if reader.repair == Some(Repair::OutOfRange) => {
             let number = excerpt(reader.text_since(start).trim_matches('"'));
-            Err(Fault::new(format!("the number {number} is out of range"), start))
+            Err(Fault::new(
+                format!("the number {number} is out of range"),
+                start,
+            ))
         }
         Ok(()) => Ok(value),
         Err(fault) => {
@@ -136,7 +158,11 @@ fn scalar<K: Salvage>(reader: &mut Reader<'_>) -> Parsed<Parsed<K::Value>> {
 }
 
 impl Salvage for Text {
-    fn salvage(slot: &mut String, reader: &mut Reader<'_>, salvager: &mut Salvager<'_>) -> Parsed<bool> {
+    fn salvage(
+        slot: &mut String,
+        reader: &mut Reader<'_>,
+        salvager: &mut Salvager<'_>,
+    ) -> Parsed<bool> {
         let start = reader.position();
         let wrong_type = (reader.peek() != Some(b'"')).then(|| reader.expected("a string"));
         reader.repair = None;
@@ -152,7 +178,11 @@ impl Salvage for Text {
 
 impl Salvage for Double {
     fn respell(text: &str) -> Option<f64> {
-        if BARE_WORDS.contains(&text) { text.parse().ok() } else { None }
+        if BARE_WORDS.contains(&text) {
+            text.parse().ok()
+        } else {
+            None
+        }
     }
 }
 
@@ -170,10 +200,18 @@ macro_rules! integers {
     )*};
 }
 
-integers!(Int32, Sint32, Uint32, Fixed32, Int64, Sfixed64, Uint64, Fixed64);
-integers!(Enum<SeverityNumber>, Enum<span::SpanKind>, Enum<status::StatusCode>, Enum<AggregationTemporality>);
+integers!(
+    Int32, Sint32, Uint32, Fixed32, Int64, Sfixed64, Uint64, Fixed64
+);
+integers!(
+    Enum<SeverityNumber>,
+    Enum<span::SpanKind>,
+    Enum<status::StatusCode>,
+    Enum<AggregationTemporality>
+);
 
-/// The exact value of a whole number that is written with a fraction or an exponent, such as `1.0` or `1.7e18`.
+/// The exact value of a whole number that is written with a fraction or an exponent, such as `1.0`
+/// or `1.7e18`.
 fn whole_number(text: &str) -> Option<i128> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
@@ -182,12 +220,23 @@ fn whole_number(text: &str) -> Option<i128> {
     }
     let fraction = fraction.trim_end_matches('0');
     let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
-    let power = exponent.parse::<i32>().ok()?.checked_sub(fraction.len().try_into().ok()?)?;
+    let power = exponent
+        .parse::<i32>()
+        .ok()?
+        .checked_sub(fraction.len().try_into().ok()?)?;
     let scale = 10_i128.checked_pow(power.unsigned_abs())?;
-    if power >= 0 { digits.checked_mul(scale) } else { (digits % scale == 0).then(|| digits / scale) }
+    if power >= 0 {
+        digits.checked_mul(scale)
+    } else {
+        (digits % scale == 0).then(|| digits / scale)
+    }
 }
 
-fn plain<K: Salvage>(slot: &mut K::Value, reader: &mut Reader<'_>, salvager: &mut Salvager<'_>) -> Parsed {
+fn plain<K: Salvage>(
+    slot: &mut K::Value,
+    reader: &mut Reader<'_>,
+    salvager: &mut Salvager<'_>,
+) -> Parsed {
     if !reader.eat_null() {
         K::salvage(slot, reader, salvager)?;
     }
@@ -266,14 +315,20 @@ fn packed<K: Salvage>(
     let mut index = 0;
     while reader.next_item(index == 0)? {
         reserve(size_of::<K::Value>(), reader)?;
-        let number = if reader.eat_null() { Ok(K::Value::default()) } else { scalar::<K>(reader)? };
+        let number = if reader.eat_null() {
+            Ok(K::Value::default())
+        } else {
+            scalar::<K>(reader)?
+        };
         match number {
             Ok(number) => list.push(number),
             Err(fault) => first_fault = first_fault.or(Some(fault.in_item(index))),
         }
         index += 1;
     }
-    let Some(fault) = first_fault else { return Ok(()) };
+    let Some(fault) = first_fault else {
+        return Ok(());
+    };
     *list = Vec::new();
     salvager.log.malformed(fault);
     salvager.keep_original(reader.text_since(start), reader)
@@ -315,7 +370,8 @@ fn misshapen_message<M: Message>(
     Ok(false)
 }
 
-/// Handles a value that stands where a list of messages should. Attributes written as an object keep their keys.
+/// Handles a value that stands where a list of messages should. Attributes written as an object
+/// keep their keys.
 fn misshapen_messages<M: Message>(
     list: &mut Vec<M>,
     reader: &mut Reader<'_>,
@@ -337,7 +393,9 @@ fn retired(reader: &mut Reader<'_>, salvager: &mut Salvager<'_>) -> Parsed {
     if reader.eat_null() {
         return Ok(());
     }
-    salvager.log.lost_records(Fault::new(RETIRED_METRIC, reader.position()));
+    salvager
+        .log
+        .lost_records(Fault::new(RETIRED_METRIC, reader.position()));
     reader.skip_value()
 }
 

@@ -12,7 +12,10 @@ use crate::schema::*;
 
 #[cold]
 fn invalid(text: &str, what: &str, offset: usize) -> Box<Fault> {
-    Fault::new(format!("expected {what} but found {}", excerpt(text)), offset)
+    Fault::new(
+        format!("expected {what} but found {}", excerpt(text)),
+        offset,
+    )
 }
 
 impl FromJson for Text {
@@ -28,7 +31,11 @@ impl FromJson for Text {
 impl FromJson for Bool {
     fn read(slot: &mut bool, reader: &mut Reader<'_>) -> Parsed {
         *slot = reader.eat_text("true");
-        if *slot || reader.eat_text("false") { Ok(()) } else { Err(reader.expected("true or false")) }
+        if *slot || reader.eat_text("false") {
+            Ok(())
+        } else {
+            Err(reader.expected("true or false"))
+        }
     }
 }
 
@@ -37,7 +44,11 @@ impl FromJson for Double {
         let start = reader.position();
         *slot = parse(reader, "a number")?;
         // Digits that parse as infinity have overflowed.
-        if slot.is_infinite() && reader.text_since(start).contains(|found: char| found.is_ascii_digit()) {
+        if slot.is_infinite()
+            && reader
+                .text_since(start)
+                .contains(|found: char| found.is_ascii_digit())
+        {
             reader.repair = Some(Repair::OutOfRange);
         }
         Ok(())
@@ -61,7 +72,8 @@ fn integer<T: TryFrom<u64> + std::str::FromStr>(reader: &mut Reader<'_>, what: &
     parse(reader, what)
 }
 
-/// The value and length of an integer in its usual form: up to 19 digits, which cannot overflow, quoted or bare.
+/// The value and length of an integer in its usual form: up to 19 digits, which cannot overflow,
+/// quoted or bare.
 #[inline]
 fn unsigned_prefix(bytes: &[u8]) -> Option<(u64, usize)> {
     let window = bytes.first_chunk::<24>()?;
@@ -78,7 +90,11 @@ fn unsigned_prefix(bytes: &[u8]) -> Option<(u64, usize)> {
         value = value * 10 + u64::from(window[end] - b'0');
         end += 1;
     }
-    let complete = if start == 1 { window[end] == b'"' } else { matches!(window[end], b',' | b'}' | b']') };
+    let complete = if start == 1 {
+        window[end] == b'"'
+    } else {
+        matches!(window[end], b',' | b'}' | b']')
+    };
     (complete && end > start).then_some((value, end + start))
 }
 
@@ -130,22 +146,32 @@ enumerations! {
     AggregationTemporality: "an integer or a name such as AGGREGATION_TEMPORALITY_DELTA";
 }
 
-fn enumeration(reader: &mut Reader<'_>, what: &str, number_of: fn(&str) -> Option<i32>) -> Parsed<i32> {
+fn enumeration(
+    reader: &mut Reader<'_>,
+    what: &str,
+    number_of: fn(&str) -> Option<i32>,
+) -> Parsed<i32> {
     if reader.peek() != Some(b'"') {
         return integer(reader, what);
     }
     let start = reader.position();
     let name = reader.string()?;
-    number_of(&name).or_else(|| name.parse().ok()).ok_or_else(|| invalid(&name, what, start))
+    number_of(&name)
+        .or_else(|| name.parse().ok())
+        .ok_or_else(|| invalid(&name, what, start))
 }
 
 fn base64(text: &str) -> Option<Vec<u8>> {
     const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new()
         .with_decode_padding_mode(DecodePaddingMode::Indifferent)
         .with_decode_allow_trailing_bits(true);
-    static ALPHABETS: [GeneralPurpose; 2] =
-        [GeneralPurpose::new(&STANDARD, LENIENT), GeneralPurpose::new(&URL_SAFE, LENIENT)];
-    ALPHABETS.iter().find_map(|alphabet| alphabet.decode(text).ok())
+    static ALPHABETS: [GeneralPurpose; 2] = [
+        GeneralPurpose::new(&STANDARD, LENIENT),
+        GeneralPurpose::new(&URL_SAFE, LENIENT),
+    ];
+    ALPHABETS
+        .iter()
+        .find_map(|alphabet| alphabet.decode(text).ok())
 }
 
 impl FromJson for Bytes {
@@ -162,10 +188,15 @@ fn hex<const N: usize>(digits: &[u8]) -> Option<[u8; N]> {
     if digits.len() != 2 * N {
         return None;
     }
-    let is_hex = |digit: u8| (digit.wrapping_sub(b'0') < 10) | ((digit | 0x20).wrapping_sub(b'a') < 6);
+    let is_hex =
+        |digit: u8| (digit.wrapping_sub(b'0') < 10) | ((digit | 0x20).wrapping_sub(b'a') < 6);
     let nibble = |digit: u8| (digit & 0xF) + 9 * (digit >> 6);
-    let valid = digits.iter().fold(true, |valid, &digit| valid & is_hex(digit));
-    valid.then(|| std::array::from_fn(|index| nibble(digits[2 * index]) << 4 | nibble(digits[2 * index + 1])))
+    let valid = digits
+        .iter()
+        .fold(true, |valid, &digit| valid & is_hex(digit));
+    valid.then(|| {
+        std::array::from_fn(|index| nibble(digits[2 * index]) << 4 | nibble(digits[2 * index + 1]))
+    })
 }
 
 impl<const N: usize> FromJson for Id<N> {
@@ -179,12 +210,20 @@ impl<const N: usize> FromJson for Id<N> {
         }
         let start = reader.position();
         let text = reader.string()?;
-        // Generic protobuf printers write base64. Text that is all hex digits is more likely an id that was cut short.
-        let as_base64 = || base64(&text).filter(|_| !text.bytes().all(|digit| digit.is_ascii_hexdigit()));
+        // Generic protobuf printers write base64. Text that is all hex digits is more likely an id
+        // that was cut short.
+        let as_base64 =
+            || base64(&text).filter(|_| !text.bytes().all(|digit| digit.is_ascii_hexdigit()));
         *slot = match hex(text.as_bytes()).or_else(|| as_base64()?.try_into().ok()) {
             Some(id) => Self::value(id),
             None if text.is_empty() => Vec::new(),
-            None => return Err(invalid(&text, &format!("an id of {} hex digits", 2 * N), start)),
+            None => {
+                return Err(invalid(
+                    &text,
+                    &format!("an id of {} hex digits", 2 * N),
+                    start,
+                ));
+            }
         };
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! Where a list's items wait until their number is known, so that each list is allocated once, at its exact size.
+//! Where a list's items wait until their number is known, so that each list is allocated once, at
+//! its exact size.
 
 use crate::schema::*;
 

@@ -21,7 +21,11 @@ fn plain<K: FromProtobuf>(slot: &mut K::Value, tag: Tag, reader: &mut Reader<'_>
 }
 
 #[inline]
-fn optional<K: FromProtobuf>(slot: &mut Option<K::Value>, tag: Tag, reader: &mut Reader<'_>) -> Parsed {
+fn optional<K: FromProtobuf>(
+    slot: &mut Option<K::Value>,
+    tag: Tag,
+    reader: &mut Reader<'_>,
+) -> Parsed {
     plain::<K>(slot.get_or_insert_default(), tag, reader)
 }
 
@@ -37,7 +41,8 @@ pub(super) fn repeated<K: FromProtobuf>(
     if index == list.capacity() {
         reader.reserve(list, reader.count(tag).0)?;
     }
-    plain::<K>(list.push_mut(K::Value::default()), tag, reader).map_err(|fault| fault.in_item(index))
+    plain::<K>(list.push_mut(K::Value::default()), tag, reader)
+        .map_err(|fault| fault.in_item(index))
 }
 
 fn nested<K: FromProtobuf>(list: &mut Vec<K::Value>, tag: Tag, reader: &mut Reader<'_>) -> Parsed {
@@ -50,7 +55,11 @@ fn nested<K: FromProtobuf>(list: &mut Vec<K::Value>, tag: Tag, reader: &mut Read
     Ok(())
 }
 
-pub(super) fn packed<K: FromProtobuf>(list: &mut Vec<K::Value>, tag: Tag, reader: &mut Reader<'_>) -> Parsed {
+pub(super) fn packed<K: FromProtobuf>(
+    list: &mut Vec<K::Value>,
+    tag: Tag,
+    reader: &mut Reader<'_>,
+) -> Parsed {
     if tag.wire_type() != DELIMITED {
         return repeated::<K>(list, tag, reader);
     }
@@ -70,7 +79,11 @@ pub(super) fn packed<K: FromProtobuf>(list: &mut Vec<K::Value>, tag: Tag, reader
 macro_rules! field {
     ($slot:expr, $tag:ident, $reader:ident, oneof($kind:ty, $variant:path)) => {{
         // A message that comes in several parts is merged, in a oneof as anywhere else.
-        let mut value = if let Some($variant(earlier)) = $slot.take() { earlier } else { Default::default() };
+        let mut value = if let Some($variant(earlier)) = $slot.take() {
+            earlier
+        } else {
+            Default::default()
+        };
         plain::<$kind>(&mut value, $tag, $reader).map(|()| $slot = Some($variant(value)))
     }};
     ($slot:expr, $tag:ident, $reader:ident, $label:ident($kind:ty)) => {
@@ -158,7 +171,10 @@ impl<const N: usize> FromProtobuf for Id<N> {
             Ok(id) => Self::value(id),
             Err(_) if bytes.is_empty() => Vec::new(),
             Err(_) => {
-                return Err(reader.fault(format!("expected an id of {N} bytes but found {}", bytes.len())));
+                return Err(reader.fault(format!(
+                    "expected an id of {N} bytes but found {}",
+                    bytes.len()
+                )));
             }
         };
         Ok(())

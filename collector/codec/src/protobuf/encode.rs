@@ -1,4 +1,5 @@
-//! Writing protobuf in one pass. prost measures each message again for every one that encloses it, which takes longer.
+//! Writing protobuf in one pass. prost measures each message again for every one that encloses it,
+//! which takes longer.
 
 use super::reader::{DELIMITED, FIXED32, FIXED64, VARINT};
 use crate::schema::*;
@@ -24,7 +25,8 @@ fn bytes(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(bytes);
 }
 
-/// Leaves one byte for the length, which is enough for most messages. The others are moved up afterwards.
+/// Leaves one byte for the length, which is enough for most messages. The others are moved up
+/// afterwards.
 #[inline(always)]
 fn delimited(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     out.push(0);

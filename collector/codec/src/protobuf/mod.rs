@@ -36,11 +36,16 @@ pub fn encode_protobuf(data: &Data, out: &mut Vec<u8>) {
 /// Whether `bytes` are a whole number of fields, of which the first is a request's.
 pub(crate) fn has_request_outline(bytes: &[u8], allowance: Allowance) -> bool {
     let mut reader = Reader::new(bytes, allowance);
-    bytes.first() == Some(&FIRST_BYTE) && matches!(reader.next_tag(), Ok(Some(tag)) if reader.count(tag).1)
+    bytes.first() == Some(&FIRST_BYTE)
+        && matches!(reader.next_tag(), Ok(Some(tag)) if reader.count(tag).1)
 }
 
 /// Decodes one request.
-pub(crate) fn decode(bytes: &[u8], signal: Signal, allowance: &mut Allowance) -> Result<Data, DecodeError> {
+pub(crate) fn decode(
+    bytes: &[u8],
+    signal: Signal,
+    allowance: &mut Allowance,
+) -> Result<Data, DecodeError> {
     let mut reader = Reader::new(bytes, *allowance);
     let data = read_strictly(&mut reader, signal)?;
     *allowance = reader.allowance;
@@ -55,7 +60,9 @@ pub(crate) fn decode_lenient(
     allowance: &mut Allowance,
 ) -> Result<Salvaged<Data>, DecodeError> {
     let mut reader = Reader::new(bytes, *allowance);
-    let exact = read_strictly(&mut reader, signal).ok().filter(|_| reader.repair.is_none());
+    let exact = read_strictly(&mut reader, signal)
+        .ok()
+        .filter(|_| reader.repair.is_none());
     let salvaged = match exact {
         Some(data) => Salvaged::intact(data),
         None => {
@@ -68,8 +75,9 @@ pub(crate) fn decode_lenient(
     Ok(salvaged)
 }
 
-/// Nothing in the bytes names their signal. Read as the wrong one they nearly always fail, on a wire type or an id's
-/// length; otherwise the result is hollow. In both cases the other signals are tried, to say what the bytes are.
+/// Nothing in the bytes names their signal. Read as the wrong one they nearly always fail, on a
+/// wire type or an id's length; otherwise the result is hollow. In both cases the other signals are
+/// tried, to say what the bytes are.
 fn read_strictly(reader: &mut Reader<'_>, signal: Signal) -> Result<Data, DecodeError> {
     let fresh = reader.clone();
     let mismatch = || {
@@ -77,7 +85,8 @@ fn read_strictly(reader: &mut Reader<'_>, signal: Signal) -> Result<Data, Decode
             request(&mut fresh.clone(), other, None).is_ok_and(|data| !is_hollow(&data))
         })
     };
-    let data = request(reader, signal, None).map_err(|fault| invalid(&fault, signal, mismatch()))?;
+    let data =
+        request(reader, signal, None).map_err(|fault| invalid(&fault, signal, mismatch()))?;
     if is_hollow(&data) {
         if let Some(mismatch) = mismatch() {
             return Err(DecodeError::new(mismatch));
@@ -87,8 +96,8 @@ fn read_strictly(reader: &mut Reader<'_>, signal: Signal) -> Result<Data, Decode
     Ok(data)
 }
 
-/// Leniency must not make nonsense of another signal's bytes. So a result that is hollow, or has fields of the wrong
-/// wire type, stands only if no other signal fits better.
+/// Leniency must not make nonsense of another signal's bytes. So a result that is hollow, or has
+/// fields of the wrong wire type, stands only if no other signal fits better.
 fn read_leniently(reader: &mut Reader<'_>, signal: Signal) -> Result<Salvaged<Data>, DecodeError> {
     let fresh = reader.clone();
     let mismatch = |wrong_wire_types_to_beat: usize| {
@@ -101,7 +110,13 @@ fn read_leniently(reader: &mut Reader<'_>, signal: Signal) -> Result<Salvaged<Da
     let mut salvager = Salvager::default();
     let data = match request(reader, signal, Some(&mut salvager)) {
         Ok(data) => data,
-        Err(fault) => return Err(invalid(&fault.under(&salvager.log.path), signal, mismatch(1))),
+        Err(fault) => {
+            return Err(invalid(
+                &fault.under(&salvager.log.path),
+                signal,
+                mismatch(1),
+            ));
+        }
     };
     let hollow = is_hollow(&data);
     let wrong_wire_types = salvager.wrong_wire_types;
@@ -112,21 +127,27 @@ fn read_leniently(reader: &mut Reader<'_>, signal: Signal) -> Result<Salvaged<Da
     }
     refuse_other_message(reader, &data)?;
     match salvager.log.finish(locate) {
-        Some(damage) if hollow && wrong_wire_types > 0 => Err(damage.first.within(not_valid(signal))),
+        Some(damage) if hollow && wrong_wire_types > 0 => {
+            Err(damage.first.within(not_valid(signal)))
+        }
         damage => Ok(Salvaged { data, damage }),
     }
 }
 
 /// Says which other signal the bytes hold, if one `fits`.
 fn other_signal(signal: Signal, fits: impl Fn(Signal) -> bool) -> Option<String> {
-    let other = Signal::OTLP.into_iter().find(|&other| other != signal && fits(other))?;
+    let other = Signal::OTLP
+        .into_iter()
+        .find(|&other| other != signal && fits(other))?;
     Some(format!("the protobuf holds {other}, not {signal}"))
 }
 
 fn refuse_other_message(reader: &Reader<'_>, data: &Data) -> Result<(), DecodeError> {
     if reader.met_unknown_field && data.records() == 0 {
         let noun = data.signal().records_noun();
-        return Err(DecodeError::new(format!("not OTLP: the protobuf has unknown fields and no {noun}")));
+        return Err(DecodeError::new(format!(
+            "not OTLP: the protobuf has unknown fields and no {noun}"
+        )));
     }
     Ok(())
 }
@@ -144,11 +165,19 @@ fn invalid(fault: &Fault, signal: Signal, mismatch: Option<String>) -> DecodeErr
 }
 
 /// Reads strictly, unless there is a `salvager`.
-fn request(reader: &mut Reader<'_>, signal: Signal, salvager: Option<&mut Salvager>) -> Parsed<Data> {
+fn request(
+    reader: &mut Reader<'_>,
+    signal: Signal,
+    salvager: Option<&mut Salvager>,
+) -> Parsed<Data> {
     match signal {
         Signal::Logs => groups::<ResourceLogs>("resourceLogs", reader, salvager).map(Data::Logs),
-        Signal::Metrics => groups::<ResourceMetrics>("resourceMetrics", reader, salvager).map(Data::Metrics),
-        Signal::Traces => groups::<ResourceSpans>("resourceSpans", reader, salvager).map(Data::Traces),
+        Signal::Metrics => {
+            groups::<ResourceMetrics>("resourceMetrics", reader, salvager).map(Data::Metrics)
+        }
+        Signal::Traces => {
+            groups::<ResourceSpans>("resourceSpans", reader, salvager).map(Data::Traces)
+        }
         _ => Err(Fault::new(format!("OTLP has no message for {signal}"), 0)),
     }
 }
@@ -167,25 +196,35 @@ fn groups<K: Salvage>(
             salvage::repeated::<K>(&mut groups, tag, reader, salvager)?;
             salvager.log.path.pop();
         } else {
-            decode::repeated::<K>(&mut groups, tag, reader).map_err(|fault| fault.in_field(name))?;
+            decode::repeated::<K>(&mut groups, tag, reader)
+                .map_err(|fault| fault.in_field(name))?;
         }
     }
     Ok(groups)
 }
 
-/// Whether no record has any of the fields that real records have, and that another signal's cannot imitate.
+/// Whether no record has any of the fields that real records have, and that another signal's cannot
+/// imitate.
 fn is_hollow(data: &Data) -> bool {
     match data {
         Data::Logs(groups) => {
-            let mut records =
-                groups.iter().flat_map(|group| &group.scope_logs).flat_map(|scope| &scope.log_records);
+            let mut records = groups
+                .iter()
+                .flat_map(|group| &group.scope_logs)
+                .flat_map(|scope| &scope.log_records);
             records.all(|record| {
-                let has_body = record.body.as_ref().is_some_and(|body| body.value.is_some());
+                let has_body = record
+                    .body
+                    .as_ref()
+                    .is_some_and(|body| body.value.is_some());
                 record.time_unix_nano == 0 && record.observed_time_unix_nano == 0 && !has_body
             })
         }
         Data::Traces(groups) => {
-            let mut spans = groups.iter().flat_map(|group| &group.scope_spans).flat_map(|scope| &scope.spans);
+            let mut spans = groups
+                .iter()
+                .flat_map(|group| &group.scope_spans)
+                .flat_map(|scope| &scope.spans);
             spans.all(|span| span.start_time_unix_nano == 0 && span.end_time_unix_nano == 0)
         }
         _ => data.records() == 0,

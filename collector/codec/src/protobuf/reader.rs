@@ -38,7 +38,14 @@ pub(super) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(bytes: &'a [u8], allowance: Allowance) -> Self {
-        Self { rest: bytes, whole: bytes, depth: 0, allowance, met_unknown_field: false, repair: None }
+        Self {
+            rest: bytes,
+            whole: bytes,
+            depth: 0,
+            allowance,
+            met_unknown_field: false,
+            repair: None,
+        }
     }
 
     pub fn position(&self) -> usize {
@@ -52,7 +59,10 @@ impl<'a> Reader<'a> {
 
     #[cold]
     fn truncated(&self, needed: u64) -> Box<Fault> {
-        self.fault(format!("truncated: a field needs {needed} bytes and {} remain", self.rest.len()))
+        self.fault(format!(
+            "truncated: a field needs {needed} bytes and {} remain",
+            self.rest.len()
+        ))
     }
 
     #[inline]
@@ -80,12 +90,13 @@ impl<'a> Reader<'a> {
         }))
     }
 
-    /// A varint's low 32 bits, which is protobuf's own rule. A negative number is written with all 64.
+    /// A varint's low 32 bits, which is protobuf's own rule. A negative number is written with all
+    /// 64.
     #[inline]
     pub fn varint32(&mut self, may_be_negative: bool) -> Parsed<u32> {
         let value = self.varint()?;
-        let fits =
-            u32::try_from(value).is_ok() || (may_be_negative && i32::try_from(value.cast_signed()).is_ok());
+        let fits = u32::try_from(value).is_ok()
+            || (may_be_negative && i32::try_from(value.cast_signed()).is_ok());
         if !fits {
             self.repair = Some(Repair::OutOfRange);
         }
@@ -105,7 +116,10 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn fixed<const N: usize>(&mut self) -> Parsed<[u8; N]> {
-        let (bytes, rest) = self.rest.split_first_chunk().ok_or_else(|| self.truncated(N as u64))?;
+        let (bytes, rest) = self
+            .rest
+            .split_first_chunk()
+            .ok_or_else(|| self.truncated(N as u64))?;
         self.rest = rest;
         Ok(*bytes)
     }
@@ -113,13 +127,16 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn delimited(&mut self) -> Parsed<&'a [u8]> {
         let length = self.varint()?;
-        let split = usize::try_from(length).ok().and_then(|length| self.rest.split_at_checked(length));
+        let split = usize::try_from(length)
+            .ok()
+            .and_then(|length| self.rest.split_at_checked(length));
         let (bytes, rest) = split.ok_or_else(|| self.truncated(length))?;
         self.rest = rest;
         Ok(bytes)
     }
 
-    /// Narrows the reader to a delimited field's contents. Returns what follows, to be put back in `rest` afterwards.
+    /// Narrows the reader to a delimited field's contents. Returns what follows, to be put back in
+    /// `rest` afterwards.
     #[inline]
     pub fn enter(&mut self) -> Parsed<&'a [u8]> {
         let contents = self.delimited()?;
@@ -128,17 +145,28 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn next_tag(&mut self) -> Parsed<Option<Tag>> {
-        if self.rest.is_empty() { Ok(None) } else { Ok(Some(Tag(self.varint()?))) }
+        if self.rest.is_empty() {
+            Ok(None)
+        } else {
+            Ok(Some(Tag(self.varint()?)))
+        }
     }
 
     #[inline]
     pub fn expect(&self, tag: Tag, wire_type: u8) -> Parsed {
-        if tag.wire_type() == wire_type { Ok(()) } else { Err(self.wrong_type(tag, wire_type)) }
+        if tag.wire_type() == wire_type {
+            Ok(())
+        } else {
+            Err(self.wrong_type(tag, wire_type))
+        }
     }
 
     #[cold]
     fn wrong_type(&self, tag: Tag, expected: u8) -> Box<Fault> {
-        self.fault(format!("expected wire type {expected} but found {}", tag.wire_type()))
+        self.fault(format!(
+            "expected wire type {expected} but found {}",
+            tag.wire_type()
+        ))
     }
 
     #[inline]
@@ -160,8 +188,9 @@ impl<'a> Reader<'a> {
         self.skip(tag)
     }
 
-    /// How many times `tag`, which has just been read, occurs from here to the end of the message, and whether the
-    /// end was reached. Damage only ends the count: decoding will meet it, and can say where.
+    /// How many times `tag`, which has just been read, occurs from here to the end of the message,
+    /// and whether the end was reached. Damage only ends the count: decoding will meet it, and can
+    /// say where.
     #[inline]
     pub fn count(&self, tag: Tag) -> (usize, bool) {
         let mut ahead = self.clone();
@@ -192,7 +221,8 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn take_memory(&mut self, bytes: usize) -> Parsed {
-        // An outer list is paid for before its items are read, so the whole request counts as read from the start.
+        // An outer list is paid for before its items are read, so the whole request counts as read
+        // from the start.
         if self.allowance.take(bytes, self.whole.len()) {
             Ok(())
         } else {

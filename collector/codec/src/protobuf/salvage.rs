@@ -1,6 +1,7 @@
 //! Reading protobuf in which some fields are malformed.
 //!
-//! This is a second reader, used only after the strict one has met damage, so sound input pays nothing for it.
+//! This is a second reader, used only after the strict one has met damage, so sound input pays
+//! nothing for it.
 
 use freshet_model::text;
 
@@ -30,7 +31,8 @@ impl Salvager {
     }
 }
 
-/// Passes over any value, and returns a varint's digits, printable bytes as they are, or other bytes in hex.
+/// Passes over any value, and returns a varint's digits, printable bytes as they are, or other
+/// bytes in hex.
 fn raw_value(tag: Tag, reader: &mut Reader<'_>) -> Parsed<String> {
     let bytes = match tag.wire_type() {
         VARINT => return Ok(reader.varint()?.cast_signed().to_string()),
@@ -84,7 +86,9 @@ macro_rules! scalars {
     ($($kind:ty),*) => {$(impl Salvage for $kind {})*};
 }
 
-scalars!(Text, Bytes, Bool, Double, Int32, Sint32, Uint32, Fixed32, Int64, Sfixed64, Uint64, Fixed64);
+scalars!(
+    Text, Bytes, Bool, Double, Int32, Sint32, Uint32, Fixed32, Int64, Sfixed64, Uint64, Fixed64
+);
 
 impl<E> Salvage for Enum<E> {}
 impl<const N: usize> Salvage for Id<N> {}
@@ -96,7 +100,9 @@ fn plain<K: Salvage>(
     reader: &mut Reader<'_>,
     salvager: &mut Salvager,
 ) -> Parsed<bool> {
-    let Err(fault) = reader.expect(tag, K::WIRE_TYPE) else { return K::salvage(slot, tag, reader, salvager) };
+    let Err(fault) = reader.expect(tag, K::WIRE_TYPE) else {
+        return K::salvage(slot, tag, reader, salvager);
+    };
     salvager.wrong_wire_types += 1;
     if K::HOLDS_RECORDS {
         reader.skip(tag)?;
@@ -172,7 +178,11 @@ fn packed<K: Salvage>(
     if ends_cleanly {
         return decode::packed::<K>(list, tag, reader);
     }
-    salvager.set_aside(reader.fault("a list's last number is cut short"), tag, reader)
+    salvager.set_aside(
+        reader.fault("a list's last number is cut short"),
+        tag,
+        reader,
+    )
 }
 
 macro_rules! field {

@@ -34,12 +34,19 @@ pub struct Entry {
 impl Entry {
     /// One entry for each shape and reason among `faulty`, which number the rows of `all` from 0.
     pub fn of(exporter: Option<&str>, all: &[Rows], faulty: &[(usize, Arc<str>)]) -> Vec<Self> {
-        let reasons: BTreeMap<_, _> = faulty.iter().map(|(number, reason)| (*number, &**reason)).collect();
+        let reasons: BTreeMap<_, _> = faulty
+            .iter()
+            .map(|(number, reason)| (*number, &**reason))
+            .collect();
         let mut groups = BTreeMap::new();
-        let rows = all.iter().flat_map(|rows| rows.iter().map(move |row| (rows.shape(), row)));
+        let rows = all
+            .iter()
+            .flat_map(|rows| rows.iter().map(move |row| (rows.shape(), row)));
         for (number, (shape, row)) in rows.enumerate() {
             if let Some(reason) = reasons.get(&number) {
-                let group = groups.entry((shape, *reason)).or_insert_with(|| Rows::new(shape.clone()));
+                let group = groups
+                    .entry((shape, *reason))
+                    .or_insert_with(|| Rows::new(shape.clone()));
                 // The row comes from rows of this very shape.
                 let _ = group.push(row.iter().cloned());
             }
@@ -71,13 +78,19 @@ impl Entry {
         out.extend_from_slice(time.as_second().to_string().as_bytes());
         let Shape { table, columns, .. } = &**self.rows.shape();
         let texts = [
-            ("timestamp_string", Some(time.strftime("%Y-%m-%d %H:%M:%S%.f +0000 UTC").to_string())),
+            (
+                "timestamp_string",
+                Some(time.strftime("%Y-%m-%d %H:%M:%S%.f +0000 UTC").to_string()),
+            ),
             ("error", Some(self.error.clone())),
             ("table", Some(table.to_string())),
             ("fields", Some(join_names(columns, ','))),
             ("exporter", self.exporter.clone()),
         ];
-        for (name, text) in texts.iter().filter_map(|(name, text)| Some((name, text.as_ref()?))) {
+        for (name, text) in texts
+            .iter()
+            .filter_map(|(name, text)| Some((name, text.as_ref()?)))
+        {
             key(b',', name, out);
             json_string(text.as_bytes(), out);
         }
@@ -93,16 +106,25 @@ impl Entry {
     }
 
     fn from_cell(cell: Cell) -> Result<Self, String> {
-        let Cell::Map(members) = cell else { return Err("it is not an object".to_owned()) };
+        let Cell::Map(members) = cell else {
+            return Err("it is not an object".to_owned());
+        };
         let mut members: BTreeMap<_, _> = members.into_iter().collect();
-        if members.get("format").is_some_and(|format| *format != Cell::Int(FORMAT)) {
-            return Err(format!("its format is not {FORMAT}; use the release that wrote it"));
+        if members
+            .get("format")
+            .is_some_and(|format| *format != Cell::Int(FORMAT))
+        {
+            return Err(format!(
+                "its format is not {FORMAT}; use the release that wrote it"
+            ));
         }
         let mut text = |key: &str| match members.remove(key) {
             Some(Cell::Text(text)) => Ok(text),
             _ => Err(format!("it has no {key}")),
         };
-        let table = text("table")?.parse().map_err(|error| format!("its table: {error}"))?;
+        let table = text("table")?
+            .parse()
+            .map_err(|error| format!("its table: {error}"))?;
         // dbatcher documents `fields`, and writes `string`.
         let fields = text("string").or_else(|_| text("fields"))?;
         let columns = split_names(&fields, ',').map_err(|error| format!("its fields: {error}"))?;
@@ -114,18 +136,27 @@ impl Entry {
         };
         for (index, row) in listed.into_iter().enumerate() {
             if !matches!(&row, Cell::List(cells) if rows.push(cells.iter().cloned()).is_ok()) {
-                return Err(format!("rows[{index}] is not an array with one value for each field"));
+                return Err(format!(
+                    "rows[{index}] is not an array with one value for each field"
+                ));
             }
         }
-        Ok(Self { exporter, error, rows })
+        Ok(Self {
+            exporter,
+            error,
+            rows,
+        })
     }
 }
 
 /// Each entry of a log, with the bytes that it takes there.
 ///
-/// After a damaged one, such as a crash leaves, reading goes on at the next line that begins with `{`.
+/// After a damaged one, such as a crash leaves, reading goes on at the next line that begins with
+/// `{`.
 pub fn read(log: &[u8]) -> impl Iterator<Item = (Range<usize>, Result<Entry, DecodeError>)> {
-    let starts = memchr::memmem::find_iter(log, b"\n{").map(|newline| newline + 1).chain([log.len()]);
+    let starts = memchr::memmem::find_iter(log, b"\n{")
+        .map(|newline| newline + 1)
+        .chain([log.len()]);
     let mut start = 0;
     let mut line = 1;
     starts.flat_map(move |end| {
@@ -137,23 +168,32 @@ pub fn read(log: &[u8]) -> impl Iterator<Item = (Range<usize>, Result<Entry, Dec
             Err(error) => vec![(0..end - offset, Err(error))],
         };
         entries.into_iter().map(move |(range, entry)| {
-            (offset + range.start..offset + range.end, entry.map_err(|error| error.within(&place)))
+            (
+                offset + range.start..offset + range.end,
+                entry.map_err(|error| error.within(&place)),
+            )
         })
     })
 }
 
 /// These lines hold one entry, unless someone has indented or joined them.
-fn read_lines(mut reader: Reader<'_>, length: usize) -> Vec<(Range<usize>, Result<Entry, DecodeError>)> {
+fn read_lines(
+    mut reader: Reader<'_>,
+    length: usize,
+) -> Vec<(Range<usize>, Result<Entry, DecodeError>)> {
     let mut entries = Vec::new();
     while reader.next_document() {
         let start = reader.position();
         match read_cell(&mut reader) {
-            Ok(cell) => {
-                entries.push((start..reader.position(), Entry::from_cell(cell).map_err(DecodeError::new)))
-            }
+            Ok(cell) => entries.push((
+                start..reader.position(),
+                Entry::from_cell(cell).map_err(DecodeError::new),
+            )),
             Err(fault) => {
-                entries
-                    .push((start..length, Err(fault.at(format_args!("its byte {}", fault.offset - start)))));
+                entries.push((
+                    start..length,
+                    Err(fault.at(format_args!("its byte {}", fault.offset - start))),
+                ));
                 break;
             }
         }

@@ -97,10 +97,16 @@ pub(super) fn read_cell(reader: &mut Reader<'_>) -> Parsed<Cell> {
             let start = reader.position();
             let text = reader.number("a value")?;
             if !is_json_number(&text) {
-                return Err(Fault::new(format!("{} is not a number", excerpt(&text)), start));
+                return Err(Fault::new(
+                    format!("{} is not a number", excerpt(&text)),
+                    start,
+                ));
             }
             // An integer has no minus zero.
-            text.parse().ok().filter(|_| text != "-0").map_or_else(|| Cell::Number(text.into()), Cell::Int)
+            text.parse()
+                .ok()
+                .filter(|_| text != "-0")
+                .map_or_else(|| Cell::Number(text.into()), Cell::Int)
         }
     })
 }

@@ -13,7 +13,9 @@ pub fn write_cell(cell: &Cell, out: &mut Vec<u8>) {
         Cell::Float(number) => write_float(*number, out),
         Cell::Number(written) => out.extend_from_slice(written.as_bytes()),
         Cell::Text(text) => json_string(text.as_bytes(), out),
-        Cell::Bytes(bytes) => quoted(out, |out| text::otlp_text(&Otlp::BytesValue(bytes.clone()), out)),
+        Cell::Bytes(bytes) => quoted(out, |out| {
+            text::otlp_text(&Otlp::BytesValue(bytes.clone()), out)
+        }),
         Cell::Time(nanos) => match Timestamp::from_nanosecond(*nanos) {
             Ok(instant) => json_string(instant.to_string().as_bytes(), out),
             Err(_) => text::integer(*nanos, out),
@@ -37,7 +39,10 @@ pub fn write_cell(cell: &Cell, out: &mut Vec<u8>) {
 fn write_float(number: f64, out: &mut Vec<u8>) {
     let start = out.len();
     json_float(number, out);
-    if out[start..].iter().all(|byte| matches!(byte, b'-' | b'0'..=b'9')) {
+    if out[start..]
+        .iter()
+        .all(|byte| matches!(byte, b'-' | b'0'..=b'9'))
+    {
         out.extend_from_slice(b".0");
     }
 }

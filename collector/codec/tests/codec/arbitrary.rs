@@ -1,4 +1,5 @@
-//! Random telemetry. Every struct is spelled out, so a field added to OTLP fails to compile until it is covered.
+//! Random telemetry. Every struct is spelled out, so a field added to OTLP fails to compile until
+//! it is covered.
 
 use fastrand::Rng;
 use freshet_model::otlp::any_value::Value;
@@ -38,7 +39,11 @@ fn time(rng: &mut Rng) -> u64 {
 }
 
 fn id<const N: usize>(rng: &mut Rng) -> Vec<u8> {
-    if rng.bool() { Vec::new() } else { (0..N).map(|_| rng.u8(..)).collect() }
+    if rng.bool() {
+        Vec::new()
+    } else {
+        (0..N).map(|_| rng.u8(..)).collect()
+    }
 }
 
 macro_rules! random {

@@ -27,8 +27,14 @@ fn gos_own_form_is_written_back_unchanged() {
 #[test]
 fn other_spellings_of_a_value_are_read() {
     for (given, canonical) in [
-        (r#""intValue":-9223372036854775808"#, r#""intValue":"-9223372036854775808""#),
-        (r#""intValue":9007199254740993"#, r#""intValue":"9007199254740993""#),
+        (
+            r#""intValue":-9223372036854775808"#,
+            r#""intValue":"-9223372036854775808""#,
+        ),
+        (
+            r#""intValue":9007199254740993"#,
+            r#""intValue":"9007199254740993""#,
+        ),
         (r#""doubleValue":"1.50""#, r#""doubleValue":1.5"#),
         (r#""doubleValue":1E3"#, r#""doubleValue":1000"#),
         (r#""doubleValue":"inf""#, r#""doubleValue":"Infinity""#),
@@ -37,10 +43,19 @@ fn other_spellings_of_a_value_are_read() {
         (r#""stringValue":null"#, r#""stringValue":"""#),
         (r#""intValue":null"#, ""),
         (r#""intValue":"1","stringValue":null"#, r#""intValue":"1""#),
-        (r#""intValue":"1","boolValue":false"#, r#""boolValue":false"#),
+        (
+            r#""intValue":"1","boolValue":false"#,
+            r#""boolValue":false"#,
+        ),
         (r#""array_value":{"values":null}"#, r#""arrayValue":{}"#),
-        (r#""\u0073tringValue":"\ud83d\ude00\u00E9\b\f""#, r#""stringValue":"😀é\u0008\u000c""#),
-        (r#""stringValue":"\ud83d \ude00\ud83d\u0041""#, "\"stringValue\":\"\u{fffd} \u{fffd}\u{fffd}A\""),
+        (
+            r#""\u0073tringValue":"\ud83d\ude00\u00E9\b\f""#,
+            r#""stringValue":"😀é\u0008\u000c""#,
+        ),
+        (
+            r#""stringValue":"\ud83d \ude00\ud83d\u0041""#,
+            "\"stringValue\":\"\u{fffd} \u{fffd}\u{fffd}A\"",
+        ),
     ] {
         let body = |value| log_with(&format!(r#""body":{{{value}}}"#));
         assert_eq!(as_json(&one(body(given))), body(canonical), "{given}");
@@ -49,35 +64,70 @@ fn other_spellings_of_a_value_are_read() {
 
 #[test]
 fn other_spellings_of_a_record_are_read() {
-    let ids = r#""body":{},"traceId":"5b8efff798038103d269b633813fc60c","spanId":"eee19b7ec3c1b174""#;
+    let ids =
+        r#""body":{},"traceId":"5b8efff798038103d269b633813fc60c","spanId":"eee19b7ec3c1b174""#;
     for (given, canonical) in [
-        (r#""time_unix_nano":18446744073709551615"#, r#""timeUnixNano":"18446744073709551615","body":{}"#),
-        (r#""severityNumber":"SEVERITY_NUMBER_INFO2""#, r#""severityNumber":10,"body":{}"#),
-        (r#""severityNumber":99,"flags":"1","flags":2"#, r#""severityNumber":99,"body":{},"flags":2"#),
-        (r#""traceId":"5B8EFFF798038103D269B633813FC60C","spanId":"EEE19B7EC3C1B174""#, ids),
-        (r#""traceId":"W47/95gDgQPSabYzgT/GDA==","spanId":"7uGbfsPBsXQ=""#, ids),
-        (r#""traceId":"","spanId":"0000000000000000""#, r#""body":{}"#),
+        (
+            r#""time_unix_nano":18446744073709551615"#,
+            r#""timeUnixNano":"18446744073709551615","body":{}"#,
+        ),
+        (
+            r#""severityNumber":"SEVERITY_NUMBER_INFO2""#,
+            r#""severityNumber":10,"body":{}"#,
+        ),
+        (
+            r#""severityNumber":99,"flags":"1","flags":2"#,
+            r#""severityNumber":99,"body":{},"flags":2"#,
+        ),
+        (
+            r#""traceId":"5B8EFFF798038103D269B633813FC60C","spanId":"EEE19B7EC3C1B174""#,
+            ids,
+        ),
+        (
+            r#""traceId":"W47/95gDgQPSabYzgT/GDA==","spanId":"7uGbfsPBsXQ=""#,
+            ids,
+        ),
+        (
+            r#""traceId":"","spanId":"0000000000000000""#,
+            r#""body":{}"#,
+        ),
         (
             r#""timeUnixNano":null,"severityNumber":null,"body":null,"attributes":null,"spanId":null"#,
             r#""body":{}"#,
         ),
-        (r#""later":{"a":[1.5e3,true,null,"}"]},"eventName":"e""#, r#""body":{},"eventName":"e""#),
+        (
+            r#""later":{"a":[1.5e3,true,null,"}"]},"eventName":"e""#,
+            r#""body":{},"eventName":"e""#,
+        ),
         (
             r#""attributes":[{"key":"a"}],"attributes":[{"key":"b"}]"#,
             r#""body":{},"attributes":[{"key":"a","value":{}},{"key":"b","value":{}}]"#,
         ),
     ] {
-        assert_eq!(as_json(&one(log_with(given))), log_with(canonical), "{given}");
+        assert_eq!(
+            as_json(&one(log_with(given))),
+            log_with(canonical),
+            "{given}"
+        );
     }
 }
 
 #[test]
 fn enumerations_are_read_by_name() {
-    let sum = |temporality| metric_with(&format!(r#""sum":{{"aggregationTemporality":{temporality}}}"#));
-    assert_eq!(one(sum(r#""AGGREGATION_TEMPORALITY_CUMULATIVE""#)), one(sum("2")));
+    let sum = |temporality| {
+        metric_with(&format!(
+            r#""sum":{{"aggregationTemporality":{temporality}}}"#
+        ))
+    };
+    assert_eq!(
+        one(sum(r#""AGGREGATION_TEMPORALITY_CUMULATIVE""#)),
+        one(sum("2"))
+    );
     let span = |members| TRACES.replace(r#""status":{}"#, members);
     assert_eq!(
-        one(span(r#""kind":"SPAN_KIND_CLIENT","status":{"code":"STATUS_CODE_ERROR"}"#)),
+        one(span(
+            r#""kind":"SPAN_KIND_CLIENT","status":{"code":"STATUS_CODE_ERROR"}"#
+        )),
         one(span(r#""kind":3,"status":{"code":2}"#))
     );
 }
@@ -85,20 +135,40 @@ fn enumerations_are_read_by_name() {
 #[test]
 fn old_names_are_read() {
     for json in [LOGS, TRACES, METRICS] {
-        assert_eq!(one(json.replace("scope", "instrumentationLibrary")), one(json));
+        assert_eq!(
+            one(json.replace("scope", "instrumentationLibrary")),
+            one(json)
+        );
     }
-    assert_eq!(one(LOGS.replace("scopeLogs", "deprecated_scope_logs")), one(LOGS));
-    let both = LOGS.replace(r#""scopeLogs""#, r#""instrumentationLibraryLogs":[{"logs":[{}]}],"scopeLogs""#);
+    assert_eq!(
+        one(LOGS.replace("scopeLogs", "deprecated_scope_logs")),
+        one(LOGS)
+    );
+    let both = LOGS.replace(
+        r#""scopeLogs""#,
+        r#""instrumentationLibraryLogs":[{"logs":[{}]}],"scopeLogs""#,
+    );
     assert_eq!(one(both), one(LOGS));
-    assert_refused(metric_with(r#""intSum":{"dataPoints":[{}]}"#), None, "removed before OTLP 1.0");
+    assert_refused(
+        metric_with(r#""intSum":{"dataPoints":[{}]}"#),
+        None,
+        "removed before OTLP 1.0",
+    );
 }
 
 #[test]
 fn invalid_utf8_is_replaced_and_offsets_stay_true() {
-    let spoil =
-        |json: &str| json.bytes().map(|byte| if byte == b'h' { 0xE2 } else { byte }).collect::<Vec<_>>();
+    let spoil = |json: &str| {
+        json.bytes()
+            .map(|byte| if byte == b'h' { 0xE2 } else { byte })
+            .collect::<Vec<_>>()
+    };
     assert_eq!(one(spoil(LOGS)), one(LOGS.replace('h', "\u{fffd}")));
-    assert_refused(spoil(&format!("{LOGS}x")), None, &format!("at byte {} ", LOGS.len()));
+    assert_refused(
+        spoil(&format!("{LOGS}x")),
+        None,
+        &format!("at byte {} ", LOGS.len()),
+    );
 }
 
 #[test]
@@ -107,8 +177,14 @@ fn bad_values_are_refused() {
         (r#""timeUnixNano":1.0"#, "unsigned 64-bit integer"),
         (r#""timeUnixNano":"-1""#, "unsigned 64-bit integer"),
         (r#""timeUnixNano":"""#, "unsigned 64-bit integer"),
-        (r#""timeUnixNano":"18446744073709551616""#, "unsigned 64-bit integer"),
-        (r#""flags":4294967296,"eventName":"long enough for the fast path""#, "unsigned 32-bit integer"),
+        (
+            r#""timeUnixNano":"18446744073709551616""#,
+            "unsigned 64-bit integer",
+        ),
+        (
+            r#""flags":4294967296,"eventName":"long enough for the fast path""#,
+            "unsigned 32-bit integer",
+        ),
         (r#""severityNumber":"LOUD""#, "SEVERITY_NUMBER_INFO"),
         (r#""traceId":"eee19b7ec3c1b174""#, "32 hex digits"),
         (r#""traceId":"5b8efff798038103d269b6""#, "32 hex digits"),
@@ -126,8 +202,15 @@ fn bad_values_are_refused() {
 #[test]
 fn an_error_gives_the_document_line_byte_and_field() {
     let input = format!("{LOGS}\n\n{}", log_with(r#"},{"flags":true"#));
-    let place = format!("at byte {} (line 3, JSON document 2)", input.find("true").unwrap());
-    assert_refused(&input, None, &format!("{place}, in resourceLogs[0].scopeLogs[0].logRecords[1].flags"));
+    let place = format!(
+        "at byte {} (line 3, JSON document 2)",
+        input.find("true").unwrap()
+    );
+    assert_refused(
+        &input,
+        None,
+        &format!("{place}, in resourceLogs[0].scopeLogs[0].logRecords[1].flags"),
+    );
 }
 
 #[test]
@@ -139,7 +222,12 @@ fn json_that_is_not_otlp_is_refused_but_an_empty_request_is_not() {
     );
     assert_refused(format!("{LOGS}\n{{\"date\":1}}"), None, "line 2");
     assert_refused(format!("[{LOGS}]"), None, "expected an object");
-    for empty in ["{}", " { }\r\n{}", r#"{"resourceLogs":[],"later":1}"#, r#"{"resourceSpans":null}"#] {
+    for empty in [
+        "{}",
+        " { }\r\n{}",
+        r#"{"resourceLogs":[],"later":1}"#,
+        r#"{"resourceSpans":null}"#,
+    ] {
         assert_eq!(decode(empty, None), []);
     }
 }

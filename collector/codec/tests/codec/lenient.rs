@@ -1,7 +1,8 @@
 //! A malformed field costs only itself.
 
 use freshet_codec::{
-    Damage, Limits, decode_json, decode_json_lenient, decode_object_lenient, decode_protobuf_lenient,
+    Damage, Limits, decode_json, decode_json_lenient, decode_object_lenient,
+    decode_protobuf_lenient,
 };
 use freshet_model::{Data, Signal};
 use proptest::prelude::*;
@@ -21,12 +22,16 @@ fn salvage(bytes: impl AsRef<[u8]>, named: Option<Signal>) -> (Data, Option<Dama
 }
 
 fn refusal(bytes: impl AsRef<[u8]>, named: Option<Signal>) -> String {
-    decode_object_lenient(bytes.as_ref(), named, &Limits::default()).unwrap_err().to_string()
+    decode_object_lenient(bytes.as_ref(), named, &Limits::default())
+        .unwrap_err()
+        .to_string()
 }
 
 /// The attribute list that holds a malformed field's text.
 fn kept(field: &str, text: &str) -> String {
-    format!(r#""attributes":[{{"key":"freshet.malformed.{field}","value":{{"stringValue":"{text}"}}}}]"#)
+    format!(
+        r#""attributes":[{{"key":"freshet.malformed.{field}","value":{{"stringValue":"{text}"}}}}]"#
+    )
 }
 
 fn varint(number: u32, value: u64) -> Vec<u8> {
@@ -41,15 +46,28 @@ fn a_malformed_field_of_a_record_is_kept_in_an_attribute() {
         ("traceId", r#""abcdef0123456789""#, "abcdef0123456789"),
         ("spanId", r#""not hex""#, "not hex"),
         ("spanId", "12", "12"),
-        ("timeUnixNano", r#""2024-03-01T13:00:00Z""#, "2024-03-01T13:00:00Z"),
+        (
+            "timeUnixNano",
+            r#""2024-03-01T13:00:00Z""#,
+            "2024-03-01T13:00:00Z",
+        ),
         ("timeUnixNano", "1709298000.5", "1709298000.5"),
         ("droppedAttributesCount", "-1", "-1"),
         ("flags", "4294967296", "4294967296"),
         ("flags", "[ true ]", "[ true ]"),
         ("severityNumber", r#""LOUD""#, "LOUD"),
     ] {
-        let (data, damage) = salvage(log_with(&format!(r#""{name}": {given},"eventName":"e""#)), None);
-        assert_eq!(as_json(&data), log_with(&format!(r#""body":{{}},{},"eventName":"e""#, kept(name, text))));
+        let (data, damage) = salvage(
+            log_with(&format!(r#""{name}": {given},"eventName":"e""#)),
+            None,
+        );
+        assert_eq!(
+            as_json(&data),
+            log_with(&format!(
+                r#""body":{{}},{},"eventName":"e""#,
+                kept(name, text)
+            ))
+        );
         assert_eq!(damage.unwrap().fields, 1);
     }
 }
@@ -57,7 +75,10 @@ fn a_malformed_field_of_a_record_is_kept_in_an_attribute() {
 #[test]
 fn a_malformed_value_is_kept_as_a_string() {
     for (given, text) in [
-        (r#"{"intValue":18446744073709552000}"#, "18446744073709552000"),
+        (
+            r#"{"intValue":18446744073709552000}"#,
+            "18446744073709552000",
+        ),
         (r#"{"intValue":"1.5"}"#, "1.5"),
         (r#"{"doubleValue":1e999}"#, "1e999"),
         (r#"{"boolValue":"yes"}"#, "yes"),
@@ -66,7 +87,10 @@ fn a_malformed_value_is_kept_as_a_string() {
         (r#""bare""#, "bare"),
     ] {
         let (data, damage) = salvage(log_with(&format!(r#""body":{given}"#)), None);
-        assert_eq!(as_json(&data), log_with(&format!(r#""body":{{"stringValue":"{text}"}}"#)));
+        assert_eq!(
+            as_json(&data),
+            log_with(&format!(r#""body":{{"stringValue":"{text}"}}"#))
+        );
         assert_eq!(damage.unwrap().fields, 1, "{given}");
     }
 }
@@ -83,7 +107,10 @@ fn attributes_written_as_an_object_keep_their_keys() {
 fn a_number_that_can_be_read_exactly_is_not_damage() {
     for (given, canonical) in [
         (r#""intValue":1.0"#, r#""intValue":"1""#),
-        (r#""intValue":-1.709298000000000001e18"#, r#""intValue":"-1709298000000000001""#),
+        (
+            r#""intValue":-1.709298000000000001e18"#,
+            r#""intValue":"-1709298000000000001""#,
+        ),
         (r#""intValue":"1200E-2""#, r#""intValue":"12""#),
         (r#""doubleValue":-Infinity"#, r#""doubleValue":"-Infinity""#),
         (r#""doubleValue":NaN"#, r#""doubleValue":"NaN""#),
@@ -97,9 +124,13 @@ fn a_number_that_can_be_read_exactly_is_not_damage() {
 
 #[test]
 fn a_point_without_its_measurement_is_flagged_and_a_start_time_costs_nothing_else() {
-    let histogram = |point: &str| metric_with(&format!(r#""histogram":{{"dataPoints":[{{{point}}}]}}"#));
+    let histogram =
+        |point: &str| metric_with(&format!(r#""histogram":{{"dataPoints":[{{{point}}}]}}"#));
     let (data, _) = salvage(histogram(r#""count":"3","bucketCounts":[1,-2,4]"#), None);
-    let wanted = format!(r#"{},"count":"3","flags":1"#, kept("bucketCounts", "[1,-2,4]"));
+    let wanted = format!(
+        r#"{},"count":"3","flags":1"#,
+        kept("bucketCounts", "[1,-2,4]")
+    );
     assert_eq!(as_json(&data), histogram(&wanted));
 
     let (data, damage) = salvage(histogram(r#""startTimeUnixNano":"-1","count":"3""#), None);
@@ -109,14 +140,24 @@ fn a_point_without_its_measurement_is_flagged_and_a_start_time_costs_nothing_els
 
 #[test]
 fn invalid_unicode_is_replaced_and_counted() {
-    let json =
-        log_with("\"severityText\":\"#\",\"body\":{\"stringValue\":\"\u{fffd}\"},\"eventName\":\"\\ud83d\"");
-    let bytes: Vec<_> = json.bytes().map(|byte| if byte == b'#' { 0xFF } else { byte }).collect();
+    let json = log_with(
+        "\"severityText\":\"#\",\"body\":{\"stringValue\":\"\u{fffd}\"},\"eventName\":\"\\ud83d\"",
+    );
+    let bytes: Vec<_> = json
+        .bytes()
+        .map(|byte| if byte == b'#' { 0xFF } else { byte })
+        .collect();
     let (data, damage) = salvage(&bytes, None);
     assert_eq!([data], *decode_json(&bytes, &Limits::default()).unwrap());
     let damage = damage.unwrap();
     assert_eq!([damage.fields, damage.repaired_strings], [2, 2]);
-    assert!(damage.first.to_string().ends_with("logRecords[0].severityText"), "{damage}");
+    assert!(
+        damage
+            .first
+            .to_string()
+            .ends_with("logRecords[0].severityText"),
+        "{damage}"
+    );
 
     let (_, damage) = salvage(request(field(5, field(1, b"a\xFF"))), Some(Signal::Logs));
     assert_eq!(damage.unwrap().repaired_strings, 1);
@@ -124,22 +165,33 @@ fn invalid_unicode_is_replaced_and_counted() {
 
 #[test]
 fn what_is_no_record_is_counted_as_lost() {
-    let (data, damage) = salvage(LOGS.replace(r#""logRecords":["#, r#""logRecords":[7,"#), None);
+    let (data, damage) = salvage(
+        LOGS.replace(r#""logRecords":["#, r#""logRecords":[7,"#),
+        None,
+    );
     assert_eq!(as_json(&data), LOGS);
     assert_eq!(damage.unwrap().lost_records, 1);
 
     let retired = r#""intSum":{"dataPoints":[{}]}"#;
-    let (data, damage) =
-        salvage(metric_with(&format!(r#"{retired}}},{{"gauge":{{"dataPoints":[{{}}]}}"#)), None);
+    let (data, damage) = salvage(
+        metric_with(&format!(r#"{retired}}},{{"gauge":{{"dataPoints":[{{}}]}}"#)),
+        None,
+    );
     assert_eq!([data.records(), damage.unwrap().lost_records], [1, 1]);
     assert!(refusal(metric_with(retired), None).contains("removed before OTLP 1.0"));
 }
 
 #[test]
 fn the_report_places_the_first_field_and_quotes_little() {
-    let damaged = log_with(&format!(r#"}},{{"traceId":"{}","flags":-1"#, "z".repeat(5000)));
+    let damaged = log_with(&format!(
+        r#"}},{{"traceId":"{}","flags":-1"#,
+        "z".repeat(5000)
+    ));
     let lines = format!("{LOGS}\n{damaged}");
-    let (data, damage) = salvage([framed(LOGS), framed(gzip(&lines)), framed(&damaged)].concat(), None);
+    let (data, damage) = salvage(
+        [framed(LOGS), framed(gzip(&lines)), framed(&damaged)].concat(),
+        None,
+    );
     assert_eq!(data.records(), 6);
     let wanted = format!(
         "4 fields are malformed; the first: length-prefixed request 2, from byte {}: inside the gzip data: \
@@ -160,24 +212,41 @@ fn a_malformed_protobuf_field_is_kept_in_an_attribute() {
         (varint(1, 1_709_298_000), "timeUnixNano", "1709298000"),
         (varint(7, 1 << 32), "droppedAttributesCount", "4294967296"),
     ] {
-        let (data, damage) = salvage(request([field(5, field(1, "b")), given].concat()), Some(Signal::Logs));
+        let (data, damage) = salvage(
+            request([field(5, field(1, "b")), given].concat()),
+            Some(Signal::Logs),
+        );
         assert_eq!(
             as_json(&data),
-            log_with(&format!(r#""body":{{"stringValue":"b"}},{}"#, kept(name, text)))
+            log_with(&format!(
+                r#""body":{{"stringValue":"b"}},{}"#,
+                kept(name, text)
+            ))
         );
-        assert!(damage.unwrap().first.to_string().ends_with(&format!("logRecords[0].{name}")));
+        assert!(
+            damage
+                .unwrap()
+                .first
+                .to_string()
+                .ends_with(&format!("logRecords[0].{name}"))
+        );
     }
 }
 
 #[test]
 fn broken_syntax_and_other_formats_are_still_errors() {
     let error = refusal(log_with(r#""flags":-1,"body":{"stringValue":"\x"}"#), None);
-    assert!(error.contains("an escape") && error.ends_with("logRecords[0].body.stringValue"), "{error}");
+    assert!(
+        error.contains("an escape") && error.ends_with("logRecords[0].body.stringValue"),
+        "{error}"
+    );
     assert!(refusal(r#"{"message":"hi"}"#, None).contains("not OTLP"));
     assert!(refusal(request([0x2A, 9]), Some(Signal::Logs)).contains("truncated"));
     assert!(refusal(field(1, field(7, "something else")), Some(Signal::Logs)).contains("not OTLP"));
 
-    let Data::Traces(mut groups) = salvage(TRACES, None).0 else { unreachable!() };
+    let Data::Traces(mut groups) = salvage(TRACES, None).0 else {
+        unreachable!()
+    };
     groups[0].scope_spans[0].spans[0].trace_id.pop();
     let error = refusal(as_protobuf(&Data::Traces(groups)), Some(Signal::Logs));
     assert!(error.contains("holds traces, not logs"), "{error}");
@@ -195,10 +264,15 @@ fn kept_texts_count_towards_the_limit_on_memory() {
 /// The JSON pointer of every value within `value`, outermost first.
 fn pointers(value: &Value, pointer: &str, all: &mut Vec<String>) {
     let children: Vec<(String, &Value)> = match value {
-        Value::Object(members) => members.iter().map(|(key, child)| (key.clone(), child)).collect(),
-        Value::Array(items) => {
-            items.iter().enumerate().map(|(index, child)| (index.to_string(), child)).collect()
-        }
+        Value::Object(members) => members
+            .iter()
+            .map(|(key, child)| (key.clone(), child))
+            .collect(),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .map(|(index, child)| (index.to_string(), child))
+            .collect(),
         _ => Vec::new(),
     };
     for (step, child) in children {
@@ -209,7 +283,10 @@ fn pointers(value: &Value, pointer: &str, all: &mut Vec<String>) {
 }
 
 fn is_record(pointer: &str) -> bool {
-    matches!(pointer.rsplit('/').nth(1), Some("logRecords" | "spans" | "dataPoints"))
+    matches!(
+        pointer.rsplit('/').nth(1),
+        Some("logRecords" | "spans" | "dataPoints")
+    )
 }
 
 fn junk() -> impl Strategy<Value = Value> {
@@ -224,7 +301,8 @@ fn junk() -> impl Strategy<Value = Value> {
     ])
 }
 
-/// Adds `junk` to the record numbered `target`. `levels` has the field numbers that lead to records.
+/// Adds `junk` to the record numbered `target`. `levels` has the field numbers that lead to
+/// records.
 fn add_to_record(
     mut bytes: &[u8],
     levels: &[&[u32]],
@@ -234,7 +312,11 @@ fn add_to_record(
 ) -> Vec<u8> {
     let Some((numbers, deeper)) = levels.split_first() else {
         *next += 1;
-        return if *next == target + 1 { [bytes, junk].concat() } else { bytes.to_vec() };
+        return if *next == target + 1 {
+            [bytes, junk].concat()
+        } else {
+            bytes.to_vec()
+        };
     };
     let mut out = Vec::new();
     while !bytes.is_empty() {
@@ -246,7 +328,10 @@ fn add_to_record(
         }
         let contents = bytes.split_off(..value as usize).unwrap();
         if numbers.contains(&number) {
-            out.extend(field(number, add_to_record(contents, deeper, next, target, junk)));
+            out.extend(field(
+                number,
+                add_to_record(contents, deeper, next, target, junk),
+            ));
         } else {
             out.extend(field(number, contents));
         }

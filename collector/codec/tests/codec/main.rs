@@ -33,7 +33,10 @@ fn one(json: impl AsRef<[u8]>) -> Data {
 #[track_caller]
 fn assert_refused(bytes: impl AsRef<[u8]>, named: Option<Signal>, wanted: &str) {
     let outcome = decode_object(bytes.as_ref(), named, &Limits::default());
-    let message = outcome.map(|signals| signals.len()).unwrap_err().to_string();
+    let message = outcome
+        .map(|signals| signals.len())
+        .unwrap_err()
+        .to_string();
     assert!(message.contains(wanted), "{message:?} lacks {wanted:?}");
 }
 
@@ -60,7 +63,11 @@ fn zstd(bytes: impl AsRef<[u8]>) -> Vec<u8> {
 }
 
 fn framed(bytes: impl AsRef<[u8]>) -> Vec<u8> {
-    [&u32::try_from(bytes.as_ref().len()).unwrap().to_be_bytes(), bytes.as_ref()].concat()
+    [
+        &u32::try_from(bytes.as_ref().len()).unwrap().to_be_bytes(),
+        bytes.as_ref(),
+    ]
+    .concat()
 }
 
 /// A length-delimited protobuf field.

@@ -12,18 +12,28 @@ fn every_member_frame_and_line_is_read() {
     let skippable = b"\x50\x2A\x4D\x18\x01\0\0\0x".to_vec();
     for (form, piece) in [
         ("joined documents", LOGS.into()),
-        ("lines saved on Windows", format!("\u{feff}{LOGS}\r\n").into_bytes()),
+        (
+            "lines saved on Windows",
+            format!("\u{feff}{LOGS}\r\n").into_bytes(),
+        ),
         ("identical gzip members", gzip(LOGS)),
         ("gzip twice", gzip(gzip(LOGS))),
         ("zstd frames", zstd(LOGS)),
-        ("zstd with skippable frames", [skippable, zstd(LOGS)].concat()),
+        (
+            "zstd with skippable frames",
+            [skippable, zstd(LOGS)].concat(),
+        ),
         ("joined protobuf", protobuf.clone()),
         ("length-prefixed", [framed(&protobuf), framed("")].concat()),
         ("length and zstd protobuf", framed(zstd(&protobuf))),
         ("length and zstd JSON", framed(zstd(LOGS))),
         ("zstd around lengths", zstd(framed(&protobuf))),
     ] {
-        assert_eq!(decode(piece.repeat(3), Some(Signal::Logs)), [thrice.clone()], "{form}");
+        assert_eq!(
+            decode(piece.repeat(3), Some(Signal::Logs)),
+            [thrice.clone()],
+            "{form}"
+        );
     }
 }
 
@@ -35,7 +45,10 @@ fn a_document_may_span_gzip_members() {
 
 #[test]
 fn a_long_file_of_lines_is_counted_exactly_and_leaves_nothing_for_the_next() {
-    assert_eq!(one(gzip(format!("{LOGS}\n").repeat(20_000))).records(), 20_000);
+    assert_eq!(
+        one(gzip(format!("{LOGS}\n").repeat(20_000))).records(),
+        20_000
+    );
     assert_eq!(one(gzip(TRACES)), one(TRACES));
 }
 
@@ -55,13 +68,22 @@ fn damage_and_other_formats_are_named() {
         (b" \n".to_vec(), "the input is empty"),
         (gzip(""), "inside the gzip data: the input is empty"),
         (bad_checksum, "damaged gzip"),
-        ([gzip(LOGS), b"and then some text".to_vec()].concat(), "damaged gzip"),
+        (
+            [gzip(LOGS), b"and then some text".to_vec()].concat(),
+            "damaged gzip",
+        ),
         (gzip(LOGS)[..50].to_vec(), "truncated gzip"),
         (zstd(LOGS)[..50].to_vec(), "truncated zstd"),
         (LOGS[..50].into(), "truncated"),
-        ([&framed("{}"), &framed(LOGS)[..50]].concat(), "request 2, from byte 6: truncated"),
+        (
+            [&framed("{}"), &framed(LOGS)[..50]].concat(),
+            "request 2, from byte 6: truncated",
+        ),
         (vec![0; 4096], "a run of zero bytes"),
-        (b"GET /cart 200\n".to_vec(), "not OTLP: expected JSON or protobuf"),
+        (
+            b"GET /cart 200\n".to_vec(),
+            "not OTLP: expected JSON or protobuf",
+        ),
         (b"\xFF\xFE{\0}\0".to_vec(), "UTF-16"),
     ] {
         assert_refused(bytes, Some(Signal::Logs), cause);

@@ -8,7 +8,12 @@ use crate::{arbitrary, as_json, as_protobuf, decode, framed, gzip, one, zstd};
 
 pub fn config(cases: u32) -> ProptestConfig {
     let rng_seed = prop::test_runner::RngSeed::Fixed(1);
-    ProptestConfig { cases, rng_seed, failure_persistence: None, ..Default::default() }
+    ProptestConfig {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }
 
 pub fn telemetry() -> impl Strategy<Value = Data> {
@@ -18,13 +23,21 @@ pub fn telemetry() -> impl Strategy<Value = Data> {
 pub fn encodings(data: &Data) -> [Vec<u8>; 6] {
     let json = as_json(data);
     let protobuf = as_protobuf(data);
-    [gzip(&json), zstd(&protobuf), framed(&protobuf), framed(zstd(&json)), json.into(), protobuf]
+    [
+        gzip(&json),
+        zstd(&protobuf),
+        framed(&protobuf),
+        framed(zstd(&json)),
+        json.into(),
+        protobuf,
+    ]
 }
 
 proptest! {
     #![proptest_config(config(300))]
 
-    // Fields are in another order than prost's, so equal lengths and equal meaning are what can be compared.
+    // Fields are in another order than prost's, so equal lengths and equal meaning are what can be
+    // compared.
     #[test]
     fn the_schema_has_the_field_numbers_and_types_that_prost_has(data in telemetry()) {
         let mut theirs = Vec::new();

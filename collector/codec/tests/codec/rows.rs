@@ -21,24 +21,58 @@ fn entry(rows: Rows) -> Entry {
 #[test]
 fn numbers_keep_every_digit() {
     let mut rows = no_rows(&["a", "b"]);
-    decode_rows(b" [[18446744073709551615, -7] , [0.10,{\"a_b\":null}]]\n", &mut rows).unwrap();
-    assert_eq!(rows.row(0), [Cell::Number("18446744073709551615".into()), Cell::Int(-7)]);
-    assert_eq!(rows.row(1), [Cell::Number("0.10".into()), Cell::Map(vec![("a_b".into(), Cell::Null)])]);
+    decode_rows(
+        b" [[18446744073709551615, -7] , [0.10,{\"a_b\":null}]]\n",
+        &mut rows,
+    )
+    .unwrap();
+    assert_eq!(
+        rows.row(0),
+        [Cell::Number("18446744073709551615".into()), Cell::Int(-7)]
+    );
+    assert_eq!(
+        rows.row(1),
+        [
+            Cell::Number("0.10".into()),
+            Cell::Map(vec![("a_b".into(), Cell::Null)])
+        ]
+    );
 }
 
 #[test]
 fn a_whole_float_is_not_written_as_an_integer() {
     let mut out = Vec::new();
-    write_cell(&Cell::List([-2.0, 0.5, 2e19, 1e21].map(Cell::Float).into()), &mut out);
-    assert_eq!(String::from_utf8(out).unwrap(), "[-2.0,0.5,20000000000000000000.0,1e+21]");
+    write_cell(
+        &Cell::List([-2.0, 0.5, 2e19, 1e21].map(Cell::Float).into()),
+        &mut out,
+    );
+    assert_eq!(
+        String::from_utf8(out).unwrap(),
+        "[-2.0,0.5,20000000000000000000.0,1e+21]"
+    );
 }
 
 #[test]
 fn a_bad_body_adds_nothing() {
     let mut rows = no_rows(&["a"]);
     let deep = format!("[[{}", "[".repeat(100_000));
-    for body in ["", "[[1],2]", "[[1],[01]]", "[[1],[1.]]", "[[1]] [[2]]", "[[1],", "{}", &deep] {
-        assert!(matches!(decode_rows(body.as_bytes(), &mut rows), Err(RowsError::Syntax(_))), "{body}");
+    for body in [
+        "",
+        "[[1],2]",
+        "[[1],[01]]",
+        "[[1],[1.]]",
+        "[[1]] [[2]]",
+        "[[1],",
+        "{}",
+        &deep,
+    ] {
+        assert!(
+            matches!(
+                decode_rows(body.as_bytes(), &mut rows),
+                Err(RowsError::Syntax(_))
+            ),
+            "{body}"
+        );
     }
     assert!(
         matches!(decode_rows(b"[[1],[2,3]]", &mut rows), Err(RowsError::Length(cells)) if cells.len() == 2)
@@ -53,9 +87,16 @@ fn entries_after_a_torn_one_are_read() {
     let entry = entry(rows);
     let mut log = b"{\"table\":\"t\",\"rows\":[[1\n".to_vec();
     entry.write(jiff::Timestamp::UNIX_EPOCH, true, &mut log);
-    let read =
-        Vec::from_iter(error_log::read(&log).map(|(_, entry)| entry.map_err(|error| error.to_string())));
-    assert!(read[0].as_ref().unwrap_err().starts_with("the entry at line 1: truncated"), "{read:?}");
+    let read = Vec::from_iter(
+        error_log::read(&log).map(|(_, entry)| entry.map_err(|error| error.to_string())),
+    );
+    assert!(
+        read[0]
+            .as_ref()
+            .unwrap_err()
+            .starts_with("the entry at line 1: truncated"),
+        "{read:?}"
+    );
     assert_eq!(read[1..], [Ok(entry)]);
 }
 
@@ -64,12 +105,16 @@ fn cell() -> impl Strategy<Value = Cell> {
         Just(Cell::Null),
         any::<bool>().prop_map(Cell::Bool),
         any::<i64>().prop_map(Cell::Int),
-        "-?[1-9][0-9]{0,30}\\.[0-9]{1,9}(e-?[0-9]{1,3})?".prop_map(|text| Cell::Number(text.into())),
+        "-?[1-9][0-9]{0,30}\\.[0-9]{1,9}(e-?[0-9]{1,3})?"
+            .prop_map(|text| Cell::Number(text.into())),
         "(?s).{0,8}".prop_map(Cell::Text),
     ];
     leaf.prop_recursive(2, 8, 3, |inner| {
         let entries = prop::collection::vec((".{0,3}", inner.clone()), 0..3);
-        prop_oneof![prop::collection::vec(inner, 0..3).prop_map(Cell::List), entries.prop_map(Cell::Map)]
+        prop_oneof![
+            prop::collection::vec(inner, 0..3).prop_map(Cell::List),
+            entries.prop_map(Cell::Map)
+        ]
     })
 }
 

@@ -47,21 +47,34 @@ fn a_string_field_gets_the_text_of_a_variable() {
             ("$$X", "$X"),
             ("a/$X $1 ^b$", "a/$X $1 ^b$"),
         ] {
-            assert_eq!(value::<String>(written).unwrap().as_deref(), Some(expected), "{written}");
+            assert_eq!(
+                value::<String>(written).unwrap().as_deref(),
+                Some(expected),
+                "{written}"
+            );
         }
     });
 }
 
 #[test]
 fn a_whole_value_is_typed_and_a_spliced_one_is_text() {
-    with_environment(&[("EIGHT", "8"), ("OCTAL", "0123"), ("LIST", "[a, b]")], || {
-        assert_eq!(value("${env:EIGHT}"), Ok(Some(8)));
-        assert_eq!(value("$EIGHT"), Ok(Some(8)));
-        assert_eq!(value("${env:OCTAL}"), Ok(Some(83)));
-        assert_eq!(value("${env:UNSET:-true}"), Ok(Some(true)));
-        assert_eq!(value::<Vec<String>>("${env:LIST}").unwrap().unwrap(), ["a", "b"]);
-        assert_fails(value::<u32>("1${env:EIGHT}"), "c::key: expected a whole number, found text");
-    });
+    with_environment(
+        &[("EIGHT", "8"), ("OCTAL", "0123"), ("LIST", "[a, b]")],
+        || {
+            assert_eq!(value("${env:EIGHT}"), Ok(Some(8)));
+            assert_eq!(value("$EIGHT"), Ok(Some(8)));
+            assert_eq!(value("${env:OCTAL}"), Ok(Some(83)));
+            assert_eq!(value("${env:UNSET:-true}"), Ok(Some(true)));
+            assert_eq!(
+                value::<Vec<String>>("${env:LIST}").unwrap().unwrap(),
+                ["a", "b"]
+            );
+            assert_fails(
+                value::<u32>("1${env:EIGHT}"),
+                "c::key: expected a whole number, found text",
+            );
+        },
+    );
 }
 
 #[test]
@@ -78,8 +91,14 @@ fn a_file_is_text_or_structure_as_the_field_asks() {
     let (_file, path) = file_of("\u{feff}a: 1\n");
     let written = format!("${{file:{path}}}");
     assert_eq!(value::<String>(&written).unwrap().unwrap(), "a: 1\n");
-    assert_eq!(value(&written), Ok(Some(BTreeMap::from([("a".to_owned(), 1)]))));
-    assert_fails(value::<String>(&format!("${{file:{path}.gone}}")), ".gone: cannot read the file");
+    assert_eq!(
+        value(&written),
+        Ok(Some(BTreeMap::from([("a".to_owned(), 1)])))
+    );
+    assert_fails(
+        value::<String>(&format!("${{file:{path}.gone}}")),
+        ".gone: cannot read the file",
+    );
 }
 
 #[test]
@@ -93,7 +112,10 @@ fn a_malformed_reference_is_refused_without_being_repeated() {
         (&"${".repeat(100), "nested more than 8 deep"),
     ] {
         let message = value::<String>(written).unwrap_err().to_string();
-        assert!(message.starts_with("c::key: ") && message.contains(expected), "{message}");
+        assert!(
+            message.starts_with("c::key: ") && message.contains(expected),
+            "{message}"
+        );
         assert!(!message.contains("hunter2"), "{message}");
     }
 }
@@ -101,14 +123,28 @@ fn a_malformed_reference_is_refused_without_being_repeated() {
 #[test]
 fn substitutions_count_against_the_size_limit() {
     let (_file, path) = file_of("x".repeat(1 << 20));
-    assert_fails(value::<String>(&format!("${{file:{path}}}").repeat(40)), "expands to more than 32 MiB");
+    assert_fails(
+        value::<String>(&format!("${{file:{path}}}").repeat(40)),
+        "expands to more than 32 MiB",
+    );
 }
 
 #[test]
 fn where_any_type_will_do_a_number_never_loses_digits() {
     use serde_yaml::Value;
-    for text in ["1.10", "1234e56", "0x1F", "+15551234", "0123", "12 #3", "123456789012345678901234567890"] {
-        assert_eq!(value(&format!("'${{yaml:{text}}}'")), Ok(Some(Value::from(text))));
+    for text in [
+        "1.10",
+        "1234e56",
+        "0x1F",
+        "+15551234",
+        "0123",
+        "12 #3",
+        "123456789012345678901234567890",
+    ] {
+        assert_eq!(
+            value(&format!("'${{yaml:{text}}}'")),
+            Ok(Some(Value::from(text)))
+        );
     }
     assert_eq!(value("${yaml:-12}"), Ok(Some(Value::from(-12))));
     assert_eq!(value("${yaml:2.0}"), Ok(Some(Value::from(2.0))));

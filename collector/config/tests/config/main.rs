@@ -49,19 +49,29 @@ fn file_of(bytes: impl AsRef<[u8]>) -> (NamedTempFile, String) {
 #[track_caller]
 fn assert_fails<T: Debug>(result: Result<T, ConfigError>, expected: &str) {
     let message = result.unwrap_err().to_string();
-    assert!(message.contains(expected), "expected {expected:?} in {message:?}");
+    assert!(
+        message.contains(expected),
+        "expected {expected:?} in {message:?}"
+    );
 }
 
 fn warnings_of(work: impl FnOnce()) -> Vec<String> {
     let log = NamedTempFile::new().unwrap();
     tracing::subscriber::with_default(
-        tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish(),
+        tracing_subscriber::fmt()
+            .with_writer(log.reopen().unwrap())
+            .finish(),
         work,
     );
-    fs::read_to_string(&log).unwrap().lines().map(str::to_owned).collect()
+    fs::read_to_string(&log)
+        .unwrap()
+        .lines()
+        .map(str::to_owned)
+        .collect()
 }
 
-/// Runs `test` in a process of its own, because a threaded process cannot safely change its environment.
+/// Runs `test` in a process of its own, because a threaded process cannot safely change its
+/// environment.
 fn with_environment(variables: &[(&str, &str)], test: impl FnOnce()) {
     const INSIDE: &str = "FRESHET_TEST_HAS_ENVIRONMENT";
     if std::env::var_os(INSIDE).is_some() {
@@ -75,5 +85,8 @@ fn with_environment(variables: &[(&str, &str)], test: impl FnOnce()) {
         .output()
         .unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && report.contains("1 passed"), "{report}");
+    assert!(
+        output.status.success() && report.contains("1 passed"),
+        "{report}"
+    );
 }

@@ -5,7 +5,10 @@ use serde_yaml::Value;
 use crate::*;
 
 fn shown(entry: &str) -> Value {
-    load(&format!("receivers:\n  archive:\n    {entry}")).unwrap().redacted()["receivers"]["archive"].clone()
+    load(&format!("receivers:\n  archive:\n    {entry}"))
+        .unwrap()
+        .redacted()["receivers"]["archive"]
+        .clone()
 }
 
 #[test]
@@ -64,20 +67,32 @@ fn references_are_shown_in_place_of_their_values() {
         let written = "{note: '${env:X}', map: '${env:MAP}', unset: '${env:UNSET}', password: '${X}', \
                        directory: '${env:DIR:-./state}', headers: {authorization: 'Bearer ${env:X}'}, \
                        endpoint: 'http://ann:${env:X}@db/${env:X}?key=${env:X}'}";
-        assert_eq!(shown(written), serde_yaml::from_str::<Value>(written).unwrap());
+        assert_eq!(
+            shown(written),
+            serde_yaml::from_str::<Value>(written).unwrap()
+        );
         assert_eq!(shown("password: $X")["password"], "${env:X}");
     });
 }
 
 #[test]
 fn a_printed_config_is_refused_until_what_it_hides_is_put_back() {
-    for entry in
-        ["password: a", "endpoint: http://db?tls=true", "urls: ['http://u:p@db']", "headers: {x-team: a}"]
-    {
-        let printed = load(&format!("receivers:\n  archive:\n    {entry}")).unwrap().redacted();
-        assert_fails(load(&serde_yaml::to_string(&printed).unwrap()), "is how a printed config hides it");
+    for entry in [
+        "password: a",
+        "endpoint: http://db?tls=true",
+        "urls: ['http://u:p@db']",
+        "headers: {x-team: a}",
+    ] {
+        let printed = load(&format!("receivers:\n  archive:\n    {entry}"))
+            .unwrap()
+            .redacted();
+        assert_fails(
+            load(&serde_yaml::to_string(&printed).unwrap()),
+            "is how a printed config hides it",
+        );
     }
-    load(r#"receivers: {archive: {statement: 'set(body, "[REDACTED]")', value: '[REDACTED]'}}"#).unwrap();
+    load(r#"receivers: {archive: {statement: 'set(body, "[REDACTED]")', value: '[REDACTED]'}}"#)
+        .unwrap();
 }
 
 #[test]

@@ -35,12 +35,24 @@ fn parse(yaml: &str) -> Result<Example, ConfigError> {
 }
 
 fn duration(text: &str) -> Result<Duration, ConfigError> {
-    settings(&format!("d: {text}")).take::<GoDuration>("d").map(|duration| duration.unwrap().0)
+    settings(&format!("d: {text}"))
+        .take::<GoDuration>("d")
+        .map(|duration| duration.unwrap().0)
 }
 
 #[test]
 fn a_string_field_gets_the_scalar_as_written() {
-    for text in ["123", "0123", "0x1F", "1e5", "1.10", "True", "2023-10-01T13:00", "no", &"9".repeat(50)] {
+    for text in [
+        "123",
+        "0123",
+        "0x1F",
+        "1e5",
+        "1.10",
+        "True",
+        "2023-10-01T13:00",
+        "no",
+        &"9".repeat(50),
+    ] {
         let example = parse(&format!("s3_bucket: {text}\nlabels:\n  {text}: {text}")).unwrap();
         assert_eq!(example.s3_bucket, text);
         assert_eq!(example.labels[text], text);
@@ -49,7 +61,13 @@ fn a_string_field_gets_the_scalar_as_written() {
 
 #[test]
 fn null_means_the_default() {
-    for yaml in ["", "# nothing", "~", "{}", "port:\ns3_bucket: null\nchildren:\nlabels: {a: }"] {
+    for yaml in [
+        "",
+        "# nothing",
+        "~",
+        "{}",
+        "port:\ns3_bucket: null\nchildren:\nlabels: {a: }",
+    ] {
         assert_eq!(parse(yaml), Ok(Example::default()), "{yaml}");
     }
     assert!(!settings("a: {b: }").contains("a.b"));
@@ -59,34 +77,74 @@ fn null_means_the_default() {
 #[test]
 fn integers_are_spelled_as_in_go() {
     for text in ["1000", "1_000", "0x3e8", "01750", "1e3"] {
-        assert_eq!(parse(&format!("port: {text}")).unwrap().port, 1000, "{text}");
+        assert_eq!(
+            parse(&format!("port: {text}")).unwrap().port,
+            1000,
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn errors_give_the_path_and_never_the_value() {
     for (yaml, expected) in [
-        ("enabled: hunter2", "c::enabled: expected true or false, found text"),
+        (
+            "enabled: hunter2",
+            "c::enabled: expected true or false, found text",
+        ),
         ("port: '80'", "c::port: expected a whole number, found text"),
-        ("port: 1.5", "c::port: expected a whole number, found a decimal number"),
-        ("port: 70000", "c::port: expected a whole number from 0 to 65535"),
-        ("password: [hunter2]", "c::password: expected text, found a list"),
+        (
+            "port: 1.5",
+            "c::port: expected a whole number, found a decimal number",
+        ),
+        (
+            "port: 70000",
+            "c::port: expected a whole number from 0 to 65535",
+        ),
+        (
+            "password: [hunter2]",
+            "c::password: expected text, found a list",
+        ),
         ("password: !hunter2 x", "quote text that starts with `!`"),
         ("password: \"hunter2", "line 1"),
-        ("{password:hunter2}", "c::password: a key is followed by a colon and a space"),
-        ("format: hunter2", "c::format: unknown value; expected one of: json, proto"),
+        (
+            "{password:hunter2}",
+            "c::password: a key is followed by a colon and a space",
+        ),
+        (
+            "format: hunter2",
+            "c::format: unknown value; expected one of: json, proto",
+        ),
         ("format: JSON", "did you mean `json`?"),
-        ("storage: -hunter2", "c::storage: expected `type` or `type/name`"),
-        ("children: hunter2", "c::children: expected a list, found text"),
-        ("children: [{}, {prot: hunter2}]", "c::children::1::prot: unknown key; did you mean `port`?"),
-        ("bucket:", "c::bucket: unknown key; did you mean `s3_bucket`?"),
+        (
+            "storage: -hunter2",
+            "c::storage: expected `type` or `type/name`",
+        ),
+        (
+            "children: hunter2",
+            "c::children: expected a list, found text",
+        ),
+        (
+            "children: [{}, {prot: hunter2}]",
+            "c::children::1::prot: unknown key; did you mean `port`?",
+        ),
+        (
+            "bucket:",
+            "c::bucket: unknown key; did you mean `s3_bucket`?",
+        ),
     ] {
         let message = parse(yaml).unwrap_err().to_string();
-        assert!(message.contains(expected) && !message.contains("hunter2"), "{message}");
+        assert!(
+            message.contains(expected) && !message.contains("hunter2"),
+            "{message}"
+        );
     }
     let secret = settings("password: hunter2");
     assert!(!format!("{secret:?} {:?}", secret.parse::<Example>()).contains("hunter2"));
-    assert_eq!(secret.parse::<Example>().unwrap().password.expose(), "hunter2");
+    assert_eq!(
+        secret.parse::<Example>().unwrap().password.expose(),
+        "hunter2"
+    );
 }
 
 #[test]
@@ -96,25 +154,43 @@ fn a_missing_key_is_named() {
         #[serde(rename = "region")]
         _region: String,
     }
-    assert_fails(settings("region:").parse::<Required>(), "c::region: required, but not set");
+    assert_fails(
+        settings("region:").parse::<Required>(),
+        "c::region: required, but not set",
+    );
 }
 
 #[test]
 fn taken_keys_leave_the_settings_and_stay_valid() {
     let after_taking = |yaml| {
         let mut settings = settings(yaml);
-        let taken = (settings.take::<u32>("timeout")?, settings.take::<bool>("queue.enabled")?);
+        let taken = (
+            settings.take::<u32>("timeout")?,
+            settings.take::<bool>("queue.enabled")?,
+        );
         settings.parse::<Example>().map(|_| taken)
     };
-    assert_eq!(after_taking("{timeout: 5, queue: {enabled: true}}"), Ok((Some(5), Some(true))));
+    assert_eq!(
+        after_taking("{timeout: 5, queue: {enabled: true}}"),
+        Ok((Some(5), Some(true)))
+    );
     assert_eq!(after_taking("queue:"), Ok((None, None)));
-    assert_fails(after_taking("timeuot: 5"), "c::timeuot: unknown key; did you mean `timeout`?");
+    assert_fails(
+        after_taking("timeuot: 5"),
+        "c::timeuot: unknown key; did you mean `timeout`?",
+    );
     assert_fails(
         after_taking("queue: {enable: true}"),
         "c::queue::enable: unknown key; did you mean `enabled`?",
     );
-    assert_fails(after_taking("queue: {enabled: 1}"), "c::queue::enabled: expected true or false");
-    assert_fails(after_taking("queue: 3"), "c::queue: expected a map, found a whole number");
+    assert_fails(
+        after_taking("queue: {enabled: 1}"),
+        "c::queue::enabled: expected true or false",
+    );
+    assert_fails(
+        after_taking("queue: 3"),
+        "c::queue: expected a map, found a whole number",
+    );
 }
 
 #[test]
@@ -139,25 +215,41 @@ fn an_unsupported_key_is_refused_unless_it_is_off() {
     }
     for on in ["true", "0", "x", "[x]", "{a: b}"] {
         let mut settings = settings(&format!("tls: {{key: {on}}}"));
-        assert_fails(settings.refuse("tls.key", "why"), "c::tls::key: not supported: why");
+        assert_fails(
+            settings.refuse("tls.key", "why"),
+            "c::tls::key: not supported: why",
+        );
     }
 }
 
 #[test]
 fn the_canonical_form_is_fixed_and_ignores_layout() {
     let expected = r#"{"a":="1","b":["x\"\\",="true",],"c":{"d":"e",},}"#;
-    assert_eq!(settings(r#"{a: 1, b: ['x"\', true], c: {d: e}}"#).canonical(), expected);
-    assert_eq!(settings("c:\n  d: \"e\" # note\nz:\nb:\n- x\"\\\n- true\na: 1").canonical(), expected);
+    assert_eq!(
+        settings(r#"{a: 1, b: ['x"\', true], c: {d: e}}"#).canonical(),
+        expected
+    );
+    assert_eq!(
+        settings("c:\n  d: \"e\" # note\nz:\nb:\n- x\"\\\n- true\na: 1").canonical(),
+        expected
+    );
     assert_eq!(settings("").canonical(), settings("{}").canonical());
     assert_ne!(settings("a: 1").canonical(), settings("a: '1'").canonical());
-    assert_ne!(settings("a: [x, y]").canonical(), settings(r#"a: ['x","y']"#).canonical());
+    assert_ne!(
+        settings("a: [x, y]").canonical(),
+        settings(r#"a: ['x","y']"#).canonical()
+    );
 }
 
 #[test]
 fn durations_follow_go() {
-    for (text, micros) in
-        [("0", 0), ("1.5s", 1_500_000), (".5ms", 500), ("1h30m", 5_400_000_000), ("7\u{b5}s", 7)]
-    {
+    for (text, micros) in [
+        ("0", 0),
+        ("1.5s", 1_500_000),
+        (".5ms", 500),
+        ("1h30m", 5_400_000_000),
+        ("7\u{b5}s", 7),
+    ] {
         assert_eq!(duration(text), Ok(Duration::from_micros(micros)), "{text}");
     }
     for text in ["30", "s", "1.2.3s", "5 s", "1m30", "''"] {
@@ -172,7 +264,10 @@ fn durations_follow_go() {
 #[test]
 fn an_id_is_a_type_and_perhaps_a_name() {
     let id: ComponentId = "batch/eu-1/b".parse().unwrap();
-    assert_eq!((id.kind(), id.to_string().as_str()), ("batch", "batch/eu-1/b"));
+    assert_eq!(
+        (id.kind(), id.to_string().as_str()),
+        ("batch", "batch/eu-1/b")
+    );
     for text in ["", "/a", "a/", "1a", "a-b", "a/b c", &"a".repeat(64)] {
         assert!(text.parse::<ComponentId>().is_err(), "{text}");
     }

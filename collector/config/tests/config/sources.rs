@@ -8,7 +8,11 @@ fn load_file(bytes: impl AsRef<[u8]>) -> Result<Config, ConfigError> {
 }
 
 fn merged(layers: &[&str], sets: &[&str]) -> Result<String, ConfigError> {
-    let sources: Vec<String> = [MINIMAL].iter().chain(layers).map(|yaml| format!("yaml:{yaml}")).collect();
+    let sources: Vec<String> = [MINIMAL]
+        .iter()
+        .chain(layers)
+        .map(|yaml| format!("yaml:{yaml}"))
+        .collect();
     let sets: Vec<String> = sets.iter().map(|set| (*set).to_owned()).collect();
     Config::load(&sources, &sets).map(|config| receiver(&config).canonical())
 }
@@ -21,18 +25,40 @@ fn same_as(yaml: &str) -> Result<String, ConfigError> {
 fn maps_merge_and_everything_else_is_replaced() {
     let first = "receivers: {archive: {a: 1, list: [x, y], map: {b: 2}}}";
     let second = "receivers::archive: {list: [z], map: {c: 3}}";
-    assert_eq!(merged(&[first, second], &[]), same_as("{a: 1, list: [z], map: {b: 2, c: 3}}"));
-    assert_eq!(merged(&[first, "receivers: {archive: {}}", ""], &[]), merged(&[first], &[]));
+    assert_eq!(
+        merged(&[first, second], &[]),
+        same_as("{a: 1, list: [z], map: {b: 2, c: 3}}")
+    );
+    assert_eq!(
+        merged(&[first, "receivers: {archive: {}}", ""], &[]),
+        merged(&[first], &[])
+    );
     assert_eq!(merged(&[first, "receivers: {archive: }"], &[]), same_as(""));
 }
 
 #[test]
 fn set_takes_yaml_and_comes_last() {
-    let sets = ["receivers.archive.a = x=y", "receivers.archive.b.c=[1, 2]", "receivers.archive.d="];
-    assert_eq!(merged(&["receivers: {archive: {a: 1, d: 4}}"], &sets), same_as("{a: x=y, b: {c: [1, 2]}}"));
-    assert_fails(merged(&[], &["receivers.archive.a"]), "--set: expected KEY=VALUE");
-    assert_fails(merged(&[], &["receivers..a=1"]), "--set receivers..a: a key is empty");
-    assert_fails(merged(&[], &[&format!("{}b=1", "a.".repeat(100))]), "nested more than 64");
+    let sets = [
+        "receivers.archive.a = x=y",
+        "receivers.archive.b.c=[1, 2]",
+        "receivers.archive.d=",
+    ];
+    assert_eq!(
+        merged(&["receivers: {archive: {a: 1, d: 4}}"], &sets),
+        same_as("{a: x=y, b: {c: [1, 2]}}")
+    );
+    assert_fails(
+        merged(&[], &["receivers.archive.a"]),
+        "--set: expected KEY=VALUE",
+    );
+    assert_fails(
+        merged(&[], &["receivers..a=1"]),
+        "--set receivers..a: a key is empty",
+    );
+    assert_fails(
+        merged(&[], &[&format!("{}b=1", "a.".repeat(100))]),
+        "nested more than 64",
+    );
 }
 
 #[test]
@@ -40,7 +66,10 @@ fn every_scheme_gives_the_same_configuration() {
     with_environment(&[("WHOLE", MINIMAL)], || {
         let (_file, path) = file_of(MINIMAL);
         for source in [format!("file:{path}"), path, "env:WHOLE".to_owned()] {
-            assert_eq!(Config::load(&[source], &[]).unwrap().redacted(), load("").unwrap().redacted());
+            assert_eq!(
+                Config::load(&[source], &[]).unwrap().redacted(),
+                load("").unwrap().redacted()
+            );
         }
         for (source, expected) in [
             ("env:UNSET", "env:UNSET: the variable is not set"),
@@ -55,9 +84,14 @@ fn every_scheme_gives_the_same_configuration() {
 
 #[test]
 fn a_file_saved_on_windows_reads_the_same() {
-    let clean = MINIMAL.trim_start().replace("archive:", "archive:\n    note: |\n      a\n      b");
+    let clean = MINIMAL
+        .trim_start()
+        .replace("archive:", "archive:\n    note: |\n      a\n      b");
     let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
-    assert_eq!(load_file(windows).unwrap().redacted(), load_file(clean).unwrap().redacted());
+    assert_eq!(
+        load_file(windows).unwrap().redacted(),
+        load_file(clean).unwrap().redacted()
+    );
 }
 
 #[test]
@@ -75,10 +109,22 @@ receivers:
 
 #[test]
 fn a_malformed_file_is_refused_with_cause_and_place() {
-    assert_fails(load_file("receivers:\n  a:\n  b:\n  a:\n"), "duplicate key `a` at line 4");
-    assert_fails(load_file("receivers:\n\ta:\n"), "line 2 is indented with a tab");
-    assert_fails(load_file("a:\n  b:\u{a0}1\n  c: 2\n"), "line 2 has a no-break space");
-    assert_fails(load_file("```yaml\na:\n```\n"), "line 1 is a Markdown fence");
+    assert_fails(
+        load_file("receivers:\n  a:\n  b:\n  a:\n"),
+        "duplicate key `a` at line 4",
+    );
+    assert_fails(
+        load_file("receivers:\n\ta:\n"),
+        "line 2 is indented with a tab",
+    );
+    assert_fails(
+        load_file("a:\n  b:\u{a0}1\n  c: 2\n"),
+        "line 2 has a no-break space",
+    );
+    assert_fails(
+        load_file("```yaml\na:\n```\n"),
+        "line 1 is a Markdown fence",
+    );
     assert_fails(load_file(b"a:\n# caf\xe9\n"), "line 2 is not UTF-8");
     assert_fails(load_file(b"\xff\xfea\0:\0"), "line 1 is not UTF-8");
     assert_fails(load_file("- a\n"), "expected a map of sections");
@@ -89,8 +135,14 @@ fn a_malformed_file_is_refused_with_cause_and_place() {
 #[test]
 fn size_and_depth_are_limited() {
     assert_fails(load_file("#".repeat((4 << 20) + 1)), "larger than 4 MiB");
-    assert_fails(load_file(format!("a: {}{}", "[".repeat(70), "]".repeat(70))), "nested more than 64");
-    assert_fails(load_file("[".repeat(1 << 20)), "more than 1000 brackets are open at line 1");
+    assert_fails(
+        load_file(format!("a: {}{}", "[".repeat(70), "]".repeat(70))),
+        "nested more than 64",
+    );
+    assert_fails(
+        load_file("[".repeat(1 << 20)),
+        "more than 1000 brackets are open at line 1",
+    );
     assert_fails(load_file("- ".repeat(10_000)), "nested more than 64");
     assert_fails(load_file("a: &a [*a]"), "nested more than 64");
 }
@@ -99,7 +151,10 @@ fn size_and_depth_are_limited() {
 fn aliases_cannot_grow_without_bound() {
     let level = |n: usize| format!("l{n}: &l{n} [{}]\n", format!("*l{},", n - 1).repeat(9));
     assert_fails(
-        load_file(format!("l0: &l0 x\n{}", (1..12).map(level).collect::<String>())),
+        load_file(format!(
+            "l0: &l0 x\n{}",
+            (1..12).map(level).collect::<String>()
+        )),
         "repetition limit",
     );
     let wide = format!("a: &a [{}]\nb: [{}]", "x,".repeat(5000), "*a,".repeat(5000));

@@ -1,6 +1,7 @@
 //! Telling a busy connection from an idle or a stalled one.
 //!
-//! hyper's own header timeout also runs between requests, so it would close idle connections as soon as stalled ones.
+//! hyper's own header timeout also runs between requests, so it would close idle connections as
+//! soon as stalled ones.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -23,7 +24,8 @@ struct State {
     /// When the last request ended, or the next one's head began.
     since: Instant,
     in_head: bool,
-    /// Known from the first bytes. HTTP/2 has traffic between requests, which is not the start of one.
+    /// Known from the first bytes. HTTP/2 has traffic between requests, which is not the start of
+    /// one.
     is_http2: Option<bool>,
 }
 
@@ -51,7 +53,10 @@ impl Activity {
     }
 
     pub fn watch(&self, stream: Box<dyn Stream>) -> Watched {
-        Watched { stream, activity: self.clone() }
+        Watched {
+            stream,
+            activity: self.clone(),
+        }
     }
 
     pub fn begin_request(&self) -> UnderWay {
@@ -61,7 +66,9 @@ impl Activity {
 
     fn note_read(&self, bytes: &[u8]) {
         let mut state = self.state();
-        let is_http2 = *state.is_http2.get_or_insert_with(|| bytes.starts_with(HTTP2_PREFACE));
+        let is_http2 = *state
+            .is_http2
+            .get_or_insert_with(|| bytes.starts_with(HTTP2_PREFACE));
         if !is_http2 && state.requests == 0 && !state.in_head {
             state.in_head = true;
             state.since = Instant::now();
@@ -70,13 +77,18 @@ impl Activity {
 
     /// Completes when the connection has gone too long without a request.
     pub async fn exceeds(&self, timeouts: HttpTimeouts) {
-        // Whatever happens during a nap this short cannot time out before its end, so requests touch no timer.
+        // Whatever happens during a nap this short cannot time out before its end, so requests
+        // touch no timer.
         let longest_nap = timeouts.header.min(timeouts.idle);
         let mut nap = longest_nap;
         loop {
             sleep(nap).await;
             let state = self.state();
-            let allowed = if state.in_head { timeouts.header } else { timeouts.idle };
+            let allowed = if state.in_head {
+                timeouts.header
+            } else {
+                timeouts.idle
+            };
             nap = match allowed.checked_sub(state.since.elapsed()) {
                 _ if state.requests > 0 => longest_nap,
                 Some(left) => left.min(longest_nap),
@@ -111,7 +123,11 @@ impl AsyncRead for Watched {
 }
 
 impl AsyncWrite for Watched {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, buf)
     }
 

@@ -39,18 +39,23 @@ pub enum BodyError {
 impl WholeBody {
     /// No bytes and no memory yet, for a caller that does its own reading.
     pub fn empty(budget: &Budget) -> Self {
-        Self { bytes: Bytes::new(), memory: budget.overdraw(0) }
+        Self {
+            bytes: Bytes::new(),
+            memory: budget.overdraw(0),
+        }
     }
 
     /// Throws away, in the background, up to `max_bytes` of a body whose request is refused unread.
     pub fn decline(mut body: Incoming, max_bytes: usize, timeout: Duration) {
         if !body.is_end_stream() {
-            tokio::spawn(tokio::time::timeout(timeout, async move { discard(&mut body, max_bytes).await }));
+            tokio::spawn(tokio::time::timeout(timeout, async move {
+                discard(&mut body, max_bytes).await
+            }));
         }
     }
 
-    /// Reads up to `max_bytes` within `timeout`. Memory is reserved as bytes arrive and not as they are announced,
-    /// so a slow client holds only what it has sent.
+    /// Reads up to `max_bytes` within `timeout`. Memory is reserved as bytes arrive and not as they
+    /// are announced, so a slow client holds only what it has sent.
     pub async fn read<B>(
         body: B,
         max_bytes: usize,
@@ -60,7 +65,9 @@ impl WholeBody {
     where
         B: Body<Data = Bytes, Error: Display> + Unpin,
     {
-        Self::empty(budget).fill(body, max_bytes, timeout, budget).await
+        Self::empty(budget)
+            .fill(body, max_bytes, timeout, budget)
+            .await
     }
 
     /// The same, adding to memory that the request already has.
@@ -81,10 +88,13 @@ impl WholeBody {
             }
             whole
         };
-        tokio::time::timeout(timeout, reading).await.unwrap_or(Err(BodyError::TimedOut))
+        tokio::time::timeout(timeout, reading)
+            .await
+            .unwrap_or(Err(BodyError::TimedOut))
     }
 
-    /// Reserves `bytes` more. What is larger than the whole budget fits when nothing else is reserved.
+    /// Reserves `bytes` more. What is larger than the whole budget fits when nothing else is
+    /// reserved.
     pub fn reserve_more(&mut self, bytes: usize, budget: &Budget) -> Result<(), BodyError> {
         let more = if budget.used() == self.memory.bytes() {
             Some(budget.overdraw(bytes))
@@ -95,7 +105,12 @@ impl WholeBody {
         Ok(())
     }
 
-    async fn collect<B>(mut self, body: &mut B, max_bytes: usize, budget: &Budget) -> Result<Self, BodyError>
+    async fn collect<B>(
+        mut self,
+        body: &mut B,
+        max_bytes: usize,
+        budget: &Budget,
+    ) -> Result<Self, BodyError>
     where
         B: Body<Data = Bytes, Error: Display> + Unpin,
     {
@@ -105,25 +120,38 @@ impl WholeBody {
         let mut joined = Vec::new();
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| BodyError::Broken(error.to_string()))?;
-            let Ok(piece) = frame.into_data() else { continue };
+            let Ok(piece) = frame.into_data() else {
+                continue;
+            };
             if joined.len() + piece.len() > max_bytes {
                 return Err(BodyError::TooLarge(max_bytes));
             }
             self.reserve_more(piece.len(), budget)?;
             if joined.is_empty() && body.is_end_stream() {
-                return Ok(Self { bytes: piece, ..self });
+                return Ok(Self {
+                    bytes: piece,
+                    ..self
+                });
             }
             joined.extend_from_slice(&piece);
         }
-        Ok(Self { bytes: joined.into(), ..self })
+        Ok(Self {
+            bytes: joined.into(),
+            ..self
+        })
     }
 }
 
-/// Most clients read no answer until they have sent everything, and would see a reset in place of the refusal.
+/// Most clients read no answer until they have sent everything, and would see a reset in place of
+/// the refusal.
 async fn discard<B: Body<Data = Bytes> + Unpin>(body: &mut B, mut most: usize) {
     while body.size_hint().lower() <= most as u64 {
-        let Some(Ok(frame)) = body.frame().await else { return };
-        let Some(left) = most.checked_sub(frame.data_ref().map_or(0, Bytes::len)) else { return };
+        let Some(Ok(frame)) = body.frame().await else {
+            return;
+        };
+        let Some(left) = most.checked_sub(frame.data_ref().map_or(0, Bytes::len)) else {
+            return;
+        };
         most = left;
     }
 }

@@ -23,8 +23,9 @@ const MAX_HEAD_BYTES: u16 = u16::MAX;
 /// How long a connection that is closing has to take its last answer.
 const LINGER: Duration = Duration::from_secs(2);
 
-/// What an HTTP/2 client may send ahead. A usual export fits, so it costs one round trip. No budget knows of these
-/// bytes, but they do not pile up, because a handler either reads its body or refuses it.
+/// What an HTTP/2 client may send ahead. A usual export fits, so it costs one round trip. No budget
+/// knows of these bytes, but they do not pile up, because a handler either reads its body or
+/// refuses it.
 const STREAM_WINDOW_BYTES: u32 = 1 << 20;
 const CONNECTION_WINDOW_BYTES: u32 = 2 << 20;
 /// Each connection keeps a buffer of up to this size.
@@ -44,7 +45,10 @@ pub struct HttpTimeouts {
 
 impl Default for HttpTimeouts {
     fn default() -> Self {
-        Self { header: Duration::from_secs(10), idle: Duration::from_secs(300) }
+        Self {
+            header: Duration::from_secs(10),
+            idle: Duration::from_secs(300),
+        }
     }
 }
 
@@ -91,9 +95,14 @@ impl Listener {
 
     /// Answers requests with `service` until `stop`, and returns when those under way are answered.
     ///
-    /// A tower service, such as axum's or tonic's, goes in `hyper_util::service::TowerToHyperService`.
-    pub async fn serve_http<S, B>(mut self, timeouts: HttpTimeouts, stop: &CancellationToken, service: S)
-    where
+    /// A tower service, such as axum's or tonic's, goes in
+    /// `hyper_util::service::TowerToHyperService`.
+    pub async fn serve_http<S, B>(
+        mut self,
+        timeouts: HttpTimeouts,
+        stop: &CancellationToken,
+        service: S,
+    ) where
         S: Service<Request<Incoming>, Response = Response<B>> + Clone + Send + Sync + 'static,
         S::Future: Send + 'static,
         S::Error: Into<AnyError>,
@@ -105,7 +114,11 @@ impl Listener {
         let options = self.http;
         let mut builder = Builder::new(TokioExecutor::new());
         // With `half_close`, a client that sends a request and shuts its side is still served.
-        builder.http1().max_buf_size(MAX_HEAD_BYTES.into()).half_close(true).keep_alive(options.keep_alive);
+        builder
+            .http1()
+            .max_buf_size(MAX_HEAD_BYTES.into())
+            .half_close(true)
+            .keep_alive(options.keep_alive);
         builder
             .http2()
             .max_header_list_size(MAX_HEAD_BYTES.into())

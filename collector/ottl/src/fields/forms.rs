@@ -178,7 +178,11 @@ fn padded<const BYTES: usize>(id: &[u8]) -> [u8; BYTES] {
 }
 
 fn stored_id(id: &[u8]) -> Vec<u8> {
-    if id.iter().all(|byte| *byte == 0) { Vec::new() } else { id.to_vec() }
+    if id.iter().all(|byte| *byte == 0) {
+        Vec::new()
+    } else {
+        id.to_vec()
+    }
 }
 
 fn unknown_kind() -> RunError {
@@ -195,14 +199,23 @@ fn or_empty<'a, T: Clone + 'a>(value: Value<'a>) -> Ran<Vec<T>>
 where
     Cow<'a, [T]>: Exact<'a>,
 {
-    if let Value::Nil = value { Ok(Vec::new()) } else { Cow::from_value(value).map(Cow::into_owned) }
+    if let Value::Nil = value {
+        Ok(Vec::new())
+    } else {
+        Cow::from_value(value).map(Cow::into_owned)
+    }
 }
 
 fn numbers<T>(numbers: &[T]) -> Value<'static>
 where
     Plain: Form<T>,
 {
-    Value::List(numbers.iter().filter_map(|number| Plain::get(number).into_any().ok()).collect())
+    Value::List(
+        numbers
+            .iter()
+            .filter_map(|number| Plain::get(number).into_any().ok())
+            .collect(),
+    )
 }
 
 fn from_numbers<T: Default>(value: Value<'_>) -> Ran<Vec<T>>
@@ -243,13 +256,20 @@ fn trace_state_text(before: &str, members: &[KeyValue]) -> Ran<String> {
     let mut texts = Vec::new();
     for member in members {
         let value = Cow::<str>::from_value(Value::of(member.value.as_ref()))?;
-        if [&member.key, &*value].iter().any(|text| text.is_empty() || text.contains([',', '='])) {
+        if [&member.key, &*value]
+            .iter()
+            .any(|text| text.is_empty() || text.contains([',', '=']))
+        {
             return Err(RunError::new(
-                "a trace state's keys and values cannot be empty, or hold a comma or an equals sign",
+                "a trace state's keys and values cannot be empty, or hold a comma or an equals \
+                 sign",
             ));
         }
         let is_unchanged = Some(&*entry(&mut before, &member.key)) == member.value.as_ref();
-        texts.insert(if is_unchanged { texts.len() } else { 0 }, format!("{}={value}", member.key));
+        texts.insert(
+            if is_unchanged { texts.len() } else { 0 },
+            format!("{}={value}", member.key),
+        );
     }
     Ok(texts.join(","))
 }

@@ -13,7 +13,8 @@ use crate::{Context, Item};
 
 pub(crate) struct Field {
     pub context: Context,
-    /// After the context's prefix. A name that ends in `[]` is the field as it is seen when it has a key.
+    /// After the context's prefix. A name that ends in `[]` is the field as it is seen when it has
+    /// a key.
     pub name: &'static str,
     /// Nil if the item's type of metric lacks it.
     pub get: for<'v> fn(&'v Item<'_>) -> Value<'v>,
@@ -23,9 +24,17 @@ pub(crate) struct Field {
 
 impl Field {
     pub fn takes_keys(&self) -> bool {
-        ["attributes", "body", "cache", "metadata", "bucket_counts", "explicit_bounds", "[]"]
-            .iter()
-            .any(|ending| self.name.ends_with(ending))
+        [
+            "attributes",
+            "body",
+            "cache",
+            "metadata",
+            "bucket_counts",
+            "explicit_bounds",
+            "[]",
+        ]
+        .iter()
+        .any(|ending| self.name.ends_with(ending))
     }
 }
 
@@ -88,7 +97,13 @@ const fn read_only(
     name: &'static str,
     get: for<'v> fn(&'v Item<'_>) -> Value<'v>,
 ) -> Field {
-    Field { context, name, get, set: |_, _| Err(RunError::new("this field cannot be set")), root: |_| None }
+    Field {
+        context,
+        name,
+        get,
+        set: |_, _| Err(RunError::new("this field cannot be set")),
+        root: |_| None,
+    }
 }
 
 /// The one map in which a missing key reads as the empty string.
@@ -193,43 +208,73 @@ pub(crate) static FIELDS: &[Field] = &[
     point!("quantile_values" Plain, Summary .quantile_values),
 ];
 
-const METRIC_TYPES: [&str; 6] = ["NONE", "GAUGE", "SUM", "HISTOGRAM", "EXPONENTIAL_HISTOGRAM", "SUMMARY"];
+const METRIC_TYPES: [&str; 6] = [
+    "NONE",
+    "GAUGE",
+    "SUM",
+    "HISTOGRAM",
+    "EXPONENTIAL_HISTOGRAM",
+    "SUMMARY",
+];
 
 fn metric_type<'v>(item: &'v Item<'_>) -> Value<'v> {
-    Value::Int(match item.metric().and_then(|metric| metric.data.as_ref()) {
-        None => 0,
-        Some(metric::Data::Gauge(_)) => 1,
-        Some(metric::Data::Sum(_)) => 2,
-        Some(metric::Data::Histogram(_)) => 3,
-        Some(metric::Data::ExponentialHistogram(_)) => 4,
-        Some(metric::Data::Summary(_)) => 5,
-    })
+    Value::Int(
+        match item.metric().and_then(|metric| metric.data.as_ref()) {
+            None => 0,
+            Some(metric::Data::Gauge(_)) => 1,
+            Some(metric::Data::Sum(_)) => 2,
+            Some(metric::Data::Histogram(_)) => 3,
+            Some(metric::Data::ExponentialHistogram(_)) => 4,
+            Some(metric::Data::Summary(_)) => 5,
+        },
+    )
 }
 
 /// Every enum's name, its number, and the context that it speaks of.
 pub(crate) fn enums() -> Vec<(String, i64, Context)> {
     let mut enums = Vec::new();
     for number in 0..=SeverityNumber::Fatal4.into() {
-        let indexed =
-            |prefix: &str, names: &[&str]| names.get(number as usize).map(|name| format!("{prefix}{name}"));
+        let indexed = |prefix: &str, names: &[&str]| {
+            names
+                .get(number as usize)
+                .map(|name| format!("{prefix}{name}"))
+        };
         let names = [
-            (SeverityNumber::try_from(number).ok().map(|known| known.as_str_name().to_owned()), Context::Log),
             (
-                span::SpanKind::try_from(number).ok().map(|known| known.as_str_name().to_owned()),
+                SeverityNumber::try_from(number)
+                    .ok()
+                    .map(|known| known.as_str_name().to_owned()),
+                Context::Log,
+            ),
+            (
+                span::SpanKind::try_from(number)
+                    .ok()
+                    .map(|known| known.as_str_name().to_owned()),
                 Context::Span,
             ),
             (
-                status::StatusCode::try_from(number).ok().map(|known| known.as_str_name().to_owned()),
+                status::StatusCode::try_from(number)
+                    .ok()
+                    .map(|known| known.as_str_name().to_owned()),
                 Context::Span,
             ),
             (
-                AggregationTemporality::try_from(number).ok().map(|known| known.as_str_name().to_owned()),
+                AggregationTemporality::try_from(number)
+                    .ok()
+                    .map(|known| known.as_str_name().to_owned()),
                 Context::Metric,
             ),
             (indexed("METRIC_DATA_TYPE_", &METRIC_TYPES), Context::Metric),
-            (indexed("FLAG_", &["NONE", "NO_RECORDED_VALUE"]), Context::DataPoint),
+            (
+                indexed("FLAG_", &["NONE", "NO_RECORDED_VALUE"]),
+                Context::DataPoint,
+            ),
         ];
-        enums.extend(names.into_iter().filter_map(|(name, context)| Some((name?, number.into(), context))));
+        enums.extend(
+            names
+                .into_iter()
+                .filter_map(|(name, context)| Some((name?, number.into(), context))),
+        );
     }
     enums
 }

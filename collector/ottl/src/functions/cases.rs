@@ -2,14 +2,20 @@
 
 type Change = fn(&str) -> String;
 
-pub(super) const BY_NAME: &[(&str, Change)] =
-    &[("lower", lower), ("upper", upper), ("snake", snake), ("camel", camel)];
+pub(super) const BY_NAME: &[(&str, Change)] = &[
+    ("lower", lower),
+    ("upper", upper),
+    ("snake", snake),
+    ("camel", camel),
+];
 
 pub(super) fn lower(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
     }
-    text.chars().filter_map(|c| c.to_lowercase().next()).collect()
+    text.chars()
+        .filter_map(|c| c.to_lowercase().next())
+        .collect()
 }
 
 pub(super) fn upper(text: &str) -> String {
@@ -57,7 +63,11 @@ pub(super) fn snake(text: &str) -> String {
             out.push('_');
         }
         previous = kind(c);
-        out.push(if previous == Separator { '_' } else { c.to_ascii_lowercase() });
+        out.push(if previous == Separator {
+            '_'
+        } else {
+            c.to_ascii_lowercase()
+        });
     }
     out
 }

@@ -15,7 +15,8 @@ use crate::value::{Exact, Value};
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new(
         "set(target, value)",
-        "Writes the value, making the maps and lists that lead to it. Nil is written as an empty value.",
+        "Writes the value, making the maps and lists that lead to it. Nil is written as an empty \
+         value.",
         Body::Editor(set),
     ),
     Function::new(
@@ -25,12 +26,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ),
     Function::new(
         "append(target, value?, values?)",
-        "Adds one value, or a list of them, to a list. A target that is a single value becomes the first item.",
+        "Adds one value, or a list of them, to a list. A target that is a single value becomes \
+         the first item.",
         Body::Editor(append),
     ),
     Function::new(
         "delete_index(target, start_index, end_index?)",
-        "Removes one item of a list, or those from `start_index` up to but not including `end_index`.",
+        "Removes one item of a list, or those from `start_index` up to but not including \
+         `end_index`.",
         Body::Editor(delete_index),
     ),
 ];
@@ -66,7 +69,11 @@ fn clear(arguments: &mut Arguments) -> Compiled<Editor> {
 
 fn append(arguments: &mut Arguments) -> Compiled<Editor> {
     let target = arguments.take_path(0)?;
-    if arguments.expression(1).or(arguments.expression(2)).is_none() {
+    if arguments
+        .expression(1)
+        .or(arguments.expression(2))
+        .is_none()
+    {
         return Err(arguments.mistake(1, "append needs value or values"));
     }
     Ok(Box::new(move |arguments, item| {
@@ -83,7 +90,9 @@ fn append(arguments: &mut Arguments) -> Compiled<Editor> {
             let mut values = match &mut slot.value {
                 None => Vec::new(),
                 Some(Otlp::ArrayValue(list)) => std::mem::take(&mut list.values),
-                Some(Otlp::KvlistValue(_)) => return Err(RunError::new("a map cannot be appended to")),
+                Some(Otlp::KvlistValue(_)) => {
+                    return Err(RunError::new("a map cannot be appended to"));
+                }
                 Some(_) => vec![std::mem::take(slot)],
             };
             values.append(&mut added);
@@ -101,15 +110,21 @@ fn delete_index(arguments: &mut Arguments) -> Compiled<Editor> {
         let start: i64 = args.get(1)?;
         let end = args.optional(2)?.unwrap_or(start.saturating_add(1));
         let range = match (usize::try_from(start), usize::try_from(end)) {
-            (Ok(start), Ok(end)) if start <= end && end <= length && start < length.max(1) => start..end,
+            (Ok(start), Ok(end)) if start <= end && end <= length && start < length.max(1) => {
+                start..end
+            }
             _ => {
-                return Err(RunError::new(format_args!("the indexes are not a range in a list of {length}")));
+                return Err(RunError::new(format_args!(
+                    "the indexes are not a range in a list of {length}"
+                )));
             }
         };
         target.edit(item, |slot| {
             // A key that is random or reads the clock may lead to another list this time.
             match &mut slot.value {
-                Some(Otlp::ArrayValue(list)) if list.values.len() == length => drop(list.values.drain(range)),
+                Some(Otlp::ArrayValue(list)) if list.values.len() == length => {
+                    drop(list.values.drain(range))
+                }
                 _ => return Err(RunError::new("the target changed while it was edited")),
             }
             Ok(())

@@ -21,7 +21,11 @@ pub(super) fn build(arguments: &mut Arguments) -> Compiled<Editor> {
     let resolves = arguments.literal(3)?.unwrap_or(false);
     of_map(arguments, move |map| {
         let flat = IndexedMap::new(Vec::with_capacity(map.len()));
-        let mut flattener = Flattener { flat, clashes: resolves.then(HashMap::new), room: Room::new() };
+        let mut flattener = Flattener {
+            flat,
+            clashes: resolves.then(HashMap::new),
+            room: Room::new(),
+        };
         flattener.map(&prefix, map, levels)?;
         *map = flattener.flat.into_entries();
         Ok(())
@@ -71,13 +75,22 @@ impl Flattener {
         match Value::of(Some(item)) {
             Value::Map(entries) if levels > 0 => self.map(&key, &entries, levels - 1),
             // No dot parts the indexes of a list in a list, and it counts as two levels.
-            Value::List(items) if levels > 0 => items.iter().enumerate().try_for_each(|(index, inner)| {
-                let key = self.key([&key, "", &index.to_string()])?;
-                self.value(key, Some(inner), levels - 2)
-            }),
+            Value::List(items) if levels > 0 => {
+                items.iter().enumerate().try_for_each(|(index, inner)| {
+                    let key = self.key([&key, "", &index.to_string()])?;
+                    self.value(key, Some(inner), levels - 2)
+                })
+            }
             _ => {
                 // When clashes are resolved, they are what numbers a list's items.
-                self.put(if self.clashes.is_some() { list.to_owned() } else { key }, Some(item));
+                self.put(
+                    if self.clashes.is_some() {
+                        list.to_owned()
+                    } else {
+                        key
+                    },
+                    Some(item),
+                );
                 Ok(())
             }
         }

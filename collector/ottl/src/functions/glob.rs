@@ -1,4 +1,5 @@
-//! Globs over text, as regexes. The glob crates match paths: by bytes, or with rules of their own for slashes.
+//! Globs over text, as regexes. The glob crates match paths: by bytes, or with rules of their own
+//! for slashes.
 
 use std::borrow::Cow;
 use std::str::Chars;
@@ -8,7 +9,8 @@ use regex::Regex;
 use crate::error::{Ran, RunError};
 use crate::value::{Exact, Value};
 
-/// Takes `*`, `?`, `[a-z]`, `[!a-z]`, `{one,other}` and backslash escapes, and matches the whole of a string.
+/// Takes `*`, `?`, `[a-z]`, `[!a-z]`, `{one,other}` and backslash escapes, and matches the whole of
+/// a string.
 pub(super) fn glob(pattern: Value<'_>) -> Ran<Regex> {
     let pattern = Cow::<str>::from_value(pattern)?;
     let mut rest = pattern.chars();
@@ -45,7 +47,10 @@ fn class(rest: &mut Chars<'_>, regex: &mut String) -> Ran {
         regex.push('^');
     }
     loop {
-        match rest.next().ok_or_else(|| RunError::new("the glob has a [ that is never closed"))? {
+        match rest
+            .next()
+            .ok_or_else(|| RunError::new("the glob has a [ that is never closed"))?
+        {
             ']' => break,
             '-' => regex.push('-'),
             other => literal(other, rest, regex),
@@ -56,6 +61,10 @@ fn class(rest: &mut Chars<'_>, regex: &mut String) -> Ran {
 }
 
 pub(super) fn literal(character: char, rest: &mut Chars<'_>, regex: &mut String) {
-    let character = if character == '\\' { rest.next().unwrap_or(character) } else { character };
+    let character = if character == '\\' {
+        rest.next().unwrap_or(character)
+    } else {
+        character
+    };
     regex.push_str(&regex::escape(character.encode_utf8(&mut [0; 4])));
 }

@@ -23,20 +23,44 @@ pub(super) const FUNCTIONS: &[Function] = &[
             Ok(hasher.finish().cast_signed().into())
         }),
     ),
-    Function::new("MD5(target)", "The MD5 hash of a string, in hex.", Plain(digest::<md5::Md5>)),
+    Function::new(
+        "MD5(target)",
+        "The MD5 hash of a string, in hex.",
+        Plain(digest::<md5::Md5>),
+    ),
     Function::new(
         "Murmur3Hash(target)",
         "The 32-bit Murmur3 hash of a string, in little-endian hex.",
-        Plain(|args| in_hex(args, |bytes| murmur3::murmur3_32_of_slice(bytes, 0).to_le_bytes())),
+        Plain(|args| {
+            in_hex(args, |bytes| {
+                murmur3::murmur3_32_of_slice(bytes, 0).to_le_bytes()
+            })
+        }),
     ),
     Function::new(
         "Murmur3Hash128(target)",
         "The 128-bit Murmur3 hash of a string, in little-endian hex.",
-        Plain(|args| in_hex(args, |bytes| murmur3::murmur3_x64_128_of_slice(bytes, 0).to_le_bytes())),
+        Plain(|args| {
+            in_hex(args, |bytes| {
+                murmur3::murmur3_x64_128_of_slice(bytes, 0).to_le_bytes()
+            })
+        }),
     ),
-    Function::new("SHA1(target)", "The SHA-1 hash of a string, in hex.", Plain(digest::<sha1::Sha1>)),
-    Function::new("SHA256(target)", "The SHA-256 hash of a string, in hex.", Plain(digest::<sha2::Sha256>)),
-    Function::new("SHA512(target)", "The SHA-512 hash of a string, in hex.", Plain(digest::<sha2::Sha512>)),
+    Function::new(
+        "SHA1(target)",
+        "The SHA-1 hash of a string, in hex.",
+        Plain(digest::<sha1::Sha1>),
+    ),
+    Function::new(
+        "SHA256(target)",
+        "The SHA-256 hash of a string, in hex.",
+        Plain(digest::<sha2::Sha256>),
+    ),
+    Function::new(
+        "SHA512(target)",
+        "The SHA-512 hash of a string, in hex.",
+        Plain(digest::<sha2::Sha512>),
+    ),
     Function::new(
         "SpanID(target)",
         "A span id from 8 bytes or 16 hex digits.",
@@ -87,8 +111,12 @@ fn id<const BYTES: usize>(value: Value<'_>) -> Ran<[u8; BYTES]> {
     let given = bytes_like(value)?;
     <[u8; BYTES]>::try_from(&*given).or_else(|_| {
         let mut id = [0; BYTES];
-        hex::decode_to_slice(&given, &mut id)
-            .map_err(|_| RunError::new(format_args!("expected {BYTES} bytes or {} hex digits", BYTES * 2)))?;
+        hex::decode_to_slice(&given, &mut id).map_err(|_| {
+            RunError::new(format_args!(
+                "expected {BYTES} bytes or {} hex digits",
+                BYTES * 2
+            ))
+        })?;
         Ok(id)
     })
 }

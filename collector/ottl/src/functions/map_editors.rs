@@ -14,7 +14,11 @@ use crate::room::Room;
 use crate::value::{Exact, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("delete_key(target, key)", "Removes the key, if it is there.", Body::Editor(delete_key)),
+    Function::new(
+        "delete_key(target, key)",
+        "Removes the key, if it is there.",
+        Body::Editor(delete_key),
+    ),
     Function::new(
         "delete_matching_keys(target, pattern)",
         "Removes the keys in which the regex is found.",
@@ -32,13 +36,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ),
     Function::new(
         "merge_maps(target, source, strategy)",
-        "Copies the source's entries: new keys with `\"insert\"`, existing ones with `\"update\"`, both with `\"upsert\"`.",
+        "Copies the source's entries: new keys with `\"insert\"`, existing ones with \
+         `\"update\"`, both with `\"upsert\"`.",
         Body::Editor(merge_maps),
     ),
     Function::new(
         "flatten(target, prefix?, depth?, resolve_conflicts?)",
-        "Lifts nested values to the top, under keys such as `a.b` and `list.0`. Of two with one key the later wins, \
-         or with `resolve_conflicts` is numbered.",
+        "Lifts nested values to the top, under keys such as `a.b` and `list.0`. Of two with one \
+         key the later wins, or with `resolve_conflicts` is numbered.",
         Body::Editor(flatten::build),
     ),
     Function::new(
@@ -48,7 +53,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ),
     Function::new(
         "truncate_all(target, limit, utf8_safe?, truncation_marker?)",
-        "Cuts each string to at most `limit` bytes, the marker included. A character is never split.",
+        "Cuts each string to at most `limit` bytes, the marker included. A character is never \
+         split.",
         Body::Editor(truncate_all),
     ),
     Function::new(
@@ -72,7 +78,8 @@ fn delete_key(arguments: &mut Arguments) -> Compiled<Editor> {
     Ok(Box::new(move |arguments, item| {
         let key: Cow<'_, str> = arguments.detached(1, item)?;
         target.edit_map(item, |map| {
-            // The last entry fills the gap, as in Go. A repeated key goes too, since it may be a secret.
+            // The last entry fills the gap, as in Go. A repeated key goes too, since it may be a
+            // secret.
             for at in (0..map.len()).rev() {
                 if map[at].key == key {
                     map.swap_remove(at);
@@ -97,7 +104,10 @@ fn sift_keys(arguments: &mut Arguments, keep_matches: bool) -> Compiled<Editor> 
 
 fn sorted_keys(list: Value<'_>) -> Ran<Vec<String>> {
     let key = |item: &AnyValue| Cow::<str>::from_value(Value::of(Some(item))).map(Cow::into_owned);
-    let mut keys = Cow::<[AnyValue]>::from_value(list)?.iter().map(key).collect::<Ran<Vec<_>>>()?;
+    let mut keys = Cow::<[AnyValue]>::from_value(list)?
+        .iter()
+        .map(key)
+        .collect::<Ran<Vec<_>>>()?;
     keys.sort_unstable();
     Ok(keys)
 }
@@ -116,7 +126,11 @@ fn keep_keys(arguments: &mut Arguments) -> Compiled<Editor> {
 
 fn merge_maps(arguments: &mut Arguments) -> Compiled<Editor> {
     let target = arguments.take_path(0)?;
-    let strategies = [("insert", (true, false)), ("update", (false, true)), ("upsert", (true, true))];
+    let strategies = [
+        ("insert", (true, false)),
+        ("update", (false, true)),
+        ("upsert", (true, true)),
+    ];
     let (inserts, updates) = arguments.one_of(2, &strategies)?;
     Ok(Box::new(move |arguments, item| {
         let source = arguments.detached(1, item)?;
@@ -151,7 +165,8 @@ fn limit(arguments: &mut Arguments) -> Compiled<Editor> {
     of_map(arguments, move |map| {
         if map.len() > limit {
             let has_priority = |entry: &KeyValue| priority.binary_search(&entry.key).is_ok();
-            let mut others = 0..limit.saturating_sub(map.iter().filter(|entry| has_priority(entry)).count());
+            let mut others =
+                0..limit.saturating_sub(map.iter().filter(|entry| has_priority(entry)).count());
             map.retain(|entry| has_priority(entry) || others.next().is_some());
         }
         Ok(())
@@ -168,7 +183,9 @@ fn truncate_all(arguments: &mut Arguments) -> Compiled<Editor> {
         .ok_or_else(|| arguments.mistake(3, "the marker is longer than the limit"))?;
     of_map(arguments, move |map| {
         for entry in map {
-            if let Some(AnyValue { value: Some(Otlp::StringValue(text)) }) = &mut entry.value
+            if let Some(AnyValue {
+                value: Some(Otlp::StringValue(text)),
+            }) = &mut entry.value
                 && text.len() > limit
             {
                 text.truncate(text.floor_char_boundary(kept));

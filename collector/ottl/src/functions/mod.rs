@@ -33,7 +33,8 @@ pub(crate) type Converter = Box<dyn for<'v, 'i> Fn(Args<'v, 'i>) -> Ran<Value<'v
 pub(crate) type Editor = Box<dyn Fn(&Arguments, &mut Item<'_>) -> Ran + Send + Sync>;
 
 pub(crate) struct Function {
-    /// Such as `Split(target, delimiter)`, with `?` after an optional parameter. One named `function` takes a converter.
+    /// Such as `Split(target, delimiter)`, with `?` after an optional parameter. One named
+    /// `function` takes a converter.
     pub signature: &'static str,
     /// One sentence for the docs.
     #[cfg_attr(not(test), expect(dead_code, reason = "a test writes the docs"))]
@@ -52,7 +53,12 @@ pub(crate) enum Body {
 
 impl Function {
     const fn new(signature: &'static str, summary: &'static str, body: Body) -> Self {
-        Self { signature, summary, contexts: &[], body }
+        Self {
+            signature,
+            summary,
+            contexts: &[],
+            body,
+        }
     }
 
     const fn only_in(self, contexts: &'static [Context]) -> Self {
@@ -65,9 +71,12 @@ impl Function {
 
     /// Each parameter's name, and whether it is optional.
     pub fn parameters(&self) -> Vec<(&'static str, bool)> {
-        let names =
-            self.signature[self.name().len()..].split(['(', ',', ' ', ')']).filter(|name| !name.is_empty());
-        names.map(|name| (name.trim_end_matches('?'), name.ends_with('?'))).collect()
+        let names = self.signature[self.name().len()..]
+            .split(['(', ',', ' ', ')'])
+            .filter(|name| !name.is_empty());
+        names
+            .map(|name| (name.trim_end_matches('?'), name.ends_with('?')))
+            .collect()
     }
 }
 

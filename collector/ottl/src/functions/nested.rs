@@ -11,7 +11,8 @@ use crate::value::Value;
 
 pub(super) const FUNCTIONS: &[Function] = &[Function::new(
     "delete_nested_keys(target, pattern)",
-    "Removes the keys in which the regex is found, from every map in the target at any depth. A target that holds no map is left alone.",
+    "Removes the keys in which the regex is found, from every map in the target at any depth. A \
+     target that holds no map is left alone.",
     Body::Editor(delete_nested_keys),
 )];
 
@@ -48,7 +49,10 @@ fn delete_from_map(map: &mut Vec<KeyValue>, pattern: &Regex) {
 fn delete_from(value: &mut AnyValue, pattern: &Regex) {
     match &mut value.value {
         Some(Otlp::KvlistValue(map)) => delete_from_map(&mut map.values, pattern),
-        Some(Otlp::ArrayValue(list)) => list.values.iter_mut().for_each(|item| delete_from(item, pattern)),
+        Some(Otlp::ArrayValue(list)) => list
+            .values
+            .iter_mut()
+            .for_each(|item| delete_from(item, pattern)),
         _ => {}
     }
 }

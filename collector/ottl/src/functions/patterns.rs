@@ -22,12 +22,17 @@ pub fn go_regex(pattern: &str) -> Result<Regex, RunError> {
     Regex::new(&translate(pattern)).map_err(|error| {
         // The lines before the last one quote the pattern.
         let report = error.to_string();
-        let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        let cause = report
+            .lines()
+            .last()
+            .unwrap_or_default()
+            .trim_start_matches("error: ");
         RunError::new(format_args!("invalid regex: {cause}"))
     })
 }
 
-/// Respells what the two dialects read differently. Mistakes pass through, for the library to report.
+/// Respells what the two dialects read differently. Mistakes pass through, for the library to
+/// report.
 fn translate(mut rest: &str) -> String {
     let mut out = String::with_capacity(rest.len());
     while let Some(next) = take(&mut rest) {
@@ -53,22 +58,36 @@ fn take(rest: &mut &str) -> Option<char> {
 }
 
 fn skip(rest: &mut &str, prefix: &str) -> bool {
-    rest.strip_prefix(prefix).map(|after| *rest = after).is_some()
+    rest.strip_prefix(prefix)
+        .map(|after| *rest = after)
+        .is_some()
 }
 
-/// Whether the text after a brace is that of `{2}`, `{2,}` or `{2,5}`. Any other brace stands for itself.
+/// Whether the text after a brace is that of `{2}`, `{2,}` or `{2,5}`. Any other brace stands for
+/// itself.
 fn starts_with_counts(text: &str) -> bool {
     let digit = |c: char| c.is_ascii_digit();
     let after = text.trim_start_matches(digit);
     after.len() < text.len()
-        && after.strip_prefix(',').unwrap_or(after).trim_start_matches(digit).starts_with('}')
+        && after
+            .strip_prefix(',')
+            .unwrap_or(after)
+            .trim_start_matches(digit)
+            .starts_with('}')
 }
 
 /// Translates what follows a backslash, and tells whether it is a single character.
 fn escape(rest: &mut &str, out: &mut String) -> bool {
-    let octal = rest.bytes().take(3).take_while(|byte| matches!(byte, b'0'..=b'7')).count();
+    let octal = rest
+        .bytes()
+        .take(3)
+        .take_while(|byte| matches!(byte, b'0'..=b'7'))
+        .count();
     if octal > 1 || rest.starts_with('0') {
-        let code = rest.bytes().take(octal).fold(0, |code, digit| code * 8 + u32::from(digit - b'0'));
+        let code = rest
+            .bytes()
+            .take(octal)
+            .fold(0, |code, digit| code * 8 + u32::from(digit - b'0'));
         *out += &format!(r"\x{{{code:x}}}");
         *rest = &rest[octal..];
         return true;
@@ -89,7 +108,11 @@ fn escape(rest: &mut &str, out: &mut String) -> bool {
             *out += &format!(r"\{letter}{braced}").replace(r"\p{^", r"\P{");
             *rest = after;
         }
-        Some('x') => out.extend([Some('\\'), letter, take(rest), take(rest)].into_iter().flatten()),
+        Some('x') => out.extend(
+            [Some('\\'), letter, take(rest), take(rest)]
+                .into_iter()
+                .flatten(),
+        ),
         _ => out.extend(std::iter::once('\\').chain(letter)),
     }
     !matches!(letter, Some('d' | 'D' | 'w' | 'W' | 's' | 'S' | 'p' | 'P'))
@@ -109,11 +132,13 @@ fn class(rest: &mut &str, out: &mut String) {
     }
 }
 
-/// Translates one member of a class, and tells whether it is a single character, which may start a range.
+/// Translates one member of a class, and tells whether it is a single character, which may start a
+/// range.
 fn member(rest: &mut &str, out: &mut String) -> bool {
     let in_name = |c: char| c.is_ascii_lowercase() || c == '^';
-    if let Some(after) =
-        rest.strip_prefix("[:").and_then(|name| name.trim_start_matches(in_name).strip_prefix(":]"))
+    if let Some(after) = rest
+        .strip_prefix("[:")
+        .and_then(|name| name.trim_start_matches(in_name).strip_prefix(":]"))
     {
         *out += &rest[..rest.len() - after.len()];
         *rest = after;

@@ -17,12 +17,14 @@ use crate::value::{Exact, Value};
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new(
         "replace_pattern(target, regex_pattern, replacement, function?, replacement_format?)",
-        "Replaces every match in a string, or in each string [inside the target](ottl.md#replacing-text). `$1` and `${name}` stand for groups. \
-         A `function`, such as `SHA256`, converts each replacement, which then takes the place of `%s` in the format.",
+        "Replaces every match in a string, or in each string [inside the \
+         target](ottl.md#replacing-text). `$1` and `${name}` stand for groups. A `function`, such \
+         as `SHA256`, converts each replacement, which then takes the place of `%s` in the format.",
         Body::Editor(|arguments| in_values(arguments, Syntax::Regex, 1)),
     ),
     Function::new(
-        "replace_all_patterns(target, mode, regex_pattern, replacement, function?, replacement_format?)",
+        "replace_all_patterns(target, mode, regex_pattern, replacement, function?, \
+         replacement_format?)",
         "The same for each `\"value\"` of a map, or for each of its own keys with `\"key\"`.",
         Body::Editor(|arguments| {
             match arguments.one_of(1, &[("key", Part::Key), ("value", Part::Value)])? {
@@ -55,8 +57,9 @@ enum Part {
     Value,
 }
 
-/// Every change is worked out before any is made, so an error leaves the target as it was. The exception is a number
-/// that matches: it is reported last, so that the strings beside it are replaced in any error mode.
+/// Every change is worked out before any is made, so an error leaves the target as it was. The
+/// exception is a number that matches: it is reported last, so that the strings beside it are
+/// replaced in any error mode.
 fn in_values(arguments: &mut Arguments, syntax: Syntax, pattern_index: usize) -> Compiled<Editor> {
     let target = arguments.take_path(0)?;
     let replacer = Replacer::new(arguments, syntax, pattern_index)?;
@@ -85,7 +88,8 @@ fn in_values(arguments: &mut Arguments, syntax: Syntax, pattern_index: usize) ->
         }
         if matched_number {
             return Err(RunError::new(
-                "the pattern matches a number, and only text can be replaced; convert it first with String or stringify_all",
+                "the pattern matches a number, and only text can be replaced; convert it first \
+                 with String or stringify_all",
             ));
         }
         Ok(())
@@ -109,7 +113,10 @@ fn in_keys(arguments: &mut Arguments) -> Compiled<Editor> {
     Ok(Box::new(move |arguments, item| {
         let mut replacing = replacer.on(arguments.on(item))?;
         let mut changes = Vec::new();
-        for (at, entry) in Cow::<[KeyValue]>::from_value(target.get(item)?)?.iter().enumerate() {
+        for (at, entry) in Cow::<[KeyValue]>::from_value(target.get(item)?)?
+            .iter()
+            .enumerate()
+        {
             changes.extend(replacing.apply(&entry.key)?.map(|new| (at, new)));
         }
         if changes.is_empty() {
@@ -123,7 +130,8 @@ fn in_keys(arguments: &mut Arguments) -> Compiled<Editor> {
             }
             // Two keys may now be the same, and the later value wins.
             let mut renamed = IndexedMap::new(Vec::with_capacity(map.len()));
-            map.drain(..).for_each(|entry| renamed.put(entry.key, entry.value));
+            map.drain(..)
+                .for_each(|entry| renamed.put(entry.key, entry.value));
             *map = renamed.into_entries();
             Ok(())
         })
@@ -146,31 +154,57 @@ struct Conversion {
 
 fn split_format(format: Value<'_>) -> Ran<(String, String)> {
     let format = Cow::<str>::from_value(format)?;
-    let sides = format.split_once("%s").filter(|_| format.matches('%').count() == 1);
-    let (before, after) = sides.ok_or_else(|| RunError::new("the format needs one %s, and no other %"))?;
+    let sides = format
+        .split_once("%s")
+        .filter(|_| format.matches('%').count() == 1);
+    let (before, after) =
+        sides.ok_or_else(|| RunError::new("the format needs one %s, and no other %"))?;
     Ok((before.to_owned(), after.to_owned()))
 }
 
 impl Replacer {
     fn new(arguments: &Arguments, syntax: Syntax, first: usize) -> Compiled<Self> {
-        let pattern =
-            arguments.prepared(first, if syntax == Syntax::Glob { glob } else { patterns::regex })?;
-        let conversion = match (arguments.expression(first + 2), arguments.expression(first + 3)) {
-            (Some(&Expression::Function(function)), None) => {
-                Some(Conversion { function, format: Prepared::Ready(Default::default()) })
-            }
-            (Some(&Expression::Function(function)), Some(_)) => {
-                Some(Conversion { function, format: arguments.prepared(first + 3, split_format)? })
-            }
+        let pattern = arguments.prepared(
+            first,
+            if syntax == Syntax::Glob {
+                glob
+            } else {
+                patterns::regex
+            },
+        )?;
+        let conversion = match (
+            arguments.expression(first + 2),
+            arguments.expression(first + 3),
+        ) {
+            (Some(&Expression::Function(function)), None) => Some(Conversion {
+                function,
+                format: Prepared::Ready(Default::default()),
+            }),
+            (Some(&Expression::Function(function)), Some(_)) => Some(Conversion {
+                function,
+                format: arguments.prepared(first + 3, split_format)?,
+            }),
             _ => None,
         };
-        Ok(Self { syntax, pattern, replacement_index: first + 1, conversion })
+        Ok(Self {
+            syntax,
+            pattern,
+            replacement_index: first + 1,
+            conversion,
+        })
     }
 
     fn on<'v, 'i>(&'v self, args: Args<'v, 'i>) -> Ran<Replacing<'v, 'i>> {
         let pattern = self.pattern.get(args)?;
         let replacement = args.text(self.replacement_index)?;
-        Ok(Replacing { replacer: self, args, pattern, replacement, room: Room::new(), matched_number: false })
+        Ok(Replacing {
+            replacer: self,
+            args,
+            pattern,
+            replacement,
+            room: Room::new(),
+            matched_number: false,
+        })
     }
 }
 
@@ -208,7 +242,8 @@ impl Replacing<'_, '_> {
                 }
             }
             Value::Int(number) => self.check_number(&number.to_string()),
-            // Digits after the point are a measurement's, and would match patterns for long numbers by chance.
+            // Digits after the point are a measurement's, and would match patterns for long numbers
+            // by chance.
             Value::Float(number) if number.fract() == 0.0 => self.check_number(&number.to_string()),
             _ => {}
         }
@@ -225,11 +260,16 @@ impl Replacing<'_, '_> {
         Ok(changes)
     }
 
-    /// Bytes that are text are edited as text. In other bytes, each stretch of text is searched by itself.
+    /// Bytes that are text are edited as text. In other bytes, each stretch of text is searched by
+    /// itself.
     fn in_bytes(&mut self, bytes: &[u8]) -> Ran<Option<Value<'static>>> {
         let mut new = Vec::with_capacity(bytes.len());
         for chunk in bytes.utf8_chunks() {
-            let replaced = if chunk.valid().is_empty() { None } else { self.apply(chunk.valid())? };
+            let replaced = if chunk.valid().is_empty() {
+                None
+            } else {
+                self.apply(chunk.valid())?
+            };
             new.extend_from_slice(replaced.as_deref().unwrap_or(chunk.valid()).as_bytes());
             new.extend_from_slice(chunk.invalid());
         }
@@ -237,7 +277,8 @@ impl Replacing<'_, '_> {
     }
 
     fn check_number(&mut self, digits: &str) {
-        let has_digit = |found: regex::Match<'_>| found.as_str().contains(|c: char| c.is_ascii_digit());
+        let has_digit =
+            |found: regex::Match<'_>| found.as_str().contains(|c: char| c.is_ascii_digit());
         self.matched_number |= self.pattern.find_iter(digits).any(has_digit);
     }
 
@@ -246,7 +287,14 @@ impl Replacing<'_, '_> {
         if !self.pattern.is_match(text) {
             return Ok(None);
         }
-        let Self { replacer, args, pattern, replacement, room, .. } = self;
+        let Self {
+            replacer,
+            args,
+            pattern,
+            replacement,
+            room,
+            ..
+        } = self;
         let mut new = String::with_capacity(text.len());
         let mut copied = 0;
         let mut splice = |matched: std::ops::Range<usize>, piece: &str| {
@@ -262,9 +310,9 @@ impl Replacing<'_, '_> {
         match (replacer.syntax, replacement.matches('$').count()) {
             (Syntax::Glob, _) => splice(0..text.len(), replacement)?,
             // Finding groups costs several times as much as finding matches.
-            (Syntax::Regex, 0) => {
-                pattern.find_iter(text).try_for_each(|found| splice(found.range(), replacement))?
-            }
+            (Syntax::Regex, 0) => pattern
+                .find_iter(text)
+                .try_for_each(|found| splice(found.range(), replacement))?,
             (Syntax::Regex, references) => {
                 let mut piece = String::new();
                 for groups in pattern.captures_iter(text) {
@@ -283,7 +331,10 @@ impl Replacing<'_, '_> {
 
 impl Conversion {
     fn write(&self, piece: &str, args: Args<'_, '_>, out: &mut String) -> Ran {
-        let input = Arguments(vec![(Some(Expression::Constant(piece.to_owned().into())), 0..0)]);
+        let input = Arguments(vec![(
+            Some(Expression::Constant(piece.to_owned().into())),
+            0..0,
+        )]);
         let converted = Cow::<str>::from_value((self.function)(input.on(args.item))?)?;
         let (before, after) = &*self.format.get(args)?;
         out.extend([before, &*converted, after]);

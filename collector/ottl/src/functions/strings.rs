@@ -59,8 +59,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Converter(|arguments| {
             let networks = arguments.prepared(1, networks)?;
             Ok(Box::new(move |args| {
-                let Ok(address) = args.text(0)?.parse::<IpAddr>() else { return Ok(false.into()) };
-                Ok(networks.get(args)?.iter().any(|network| network.contains(&address.to_canonical())).into())
+                let Ok(address) = args.text(0)?.parse::<IpAddr>() else {
+                    return Ok(false.into());
+                };
+                Ok(networks
+                    .get(args)?
+                    .iter()
+                    .any(|network| network.contains(&address.to_canonical()))
+                    .into())
             }))
         }),
     ),
@@ -71,13 +77,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
             let pattern = arguments.prepared(1, patterns::regex)?;
             Ok(Box::new(move |args| {
                 let regex = pattern.get(args)?;
-                Ok(string_like(args.get(0)?)?.is_some_and(|text| regex.is_match(&text)).into())
+                Ok(string_like(args.get(0)?)?
+                    .is_some_and(|text| regex.is_match(&text))
+                    .into())
             }))
         }),
     ),
     Function::new(
         "IsValidLuhn(target)",
-        "Whether the digits end in a correct Luhn check digit, as a card number does. Spaces are ignored.",
+        "Whether the digits end in a correct Luhn check digit, as a card number does. Spaces are \
+         ignored.",
         Plain(|args| {
             let digits = string_like(args.get(0)?)?.ok_or_else(|| Value::Nil.is_not("digits"))?;
             is_valid_luhn(&digits).map(Value::Bool)
@@ -85,17 +94,25 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ),
     Function::new(
         "Split(target, delimiter)",
-        "The list of pieces between delimiters, empty ones included. An empty delimiter gives the characters.",
+        "The list of pieces between delimiters, empty ones included. An empty delimiter gives the \
+         characters.",
         Plain(|args| {
             let text = args.text(0)?;
             let delimiter = args.text(1)?;
-            let pieces = text.split(&*delimiter).filter(|piece| !piece.is_empty() || !delimiter.is_empty());
-            Ok(Value::List(pieces.map(|piece| Value::from(piece).into_any()).collect::<Ran<_>>()?))
+            let pieces = text
+                .split(&*delimiter)
+                .filter(|piece| !piece.is_empty() || !delimiter.is_empty());
+            Ok(Value::List(
+                pieces
+                    .map(|piece| Value::from(piece).into_any())
+                    .collect::<Ran<_>>()?,
+            ))
         }),
     ),
     Function::new(
         "Substring(target, start, length, utf8_safe?)",
-        "A range of bytes, which must be inside the string. A character that is cut becomes U+FFFD, or is left out with `utf8_safe`.",
+        "A range of bytes, which must be inside the string. A character that is cut becomes \
+         U+FFFD, or is left out with `utf8_safe`.",
         Plain(substring),
     ),
     Function::new(
@@ -120,10 +137,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ),
     Function::new(
         "Trim(target, replacement?)",
-        "The string without any of the characters of `replacement`, a space by default, at its ends.",
+        "The string without any of the characters of `replacement`, a space by default, at its \
+         ends.",
         Converter(|arguments| {
             let unwanted: Vec<_> = arguments.literal_text(1, " ")?.chars().collect();
-            Ok(Box::new(move |args| Ok(part(args.text(0)?, |text| text.trim_matches(&*unwanted)))))
+            Ok(Box::new(move |args| {
+                Ok(part(args.text(0)?, |text| text.trim_matches(&*unwanted)))
+            }))
         }),
     ),
     Function::new(
@@ -132,7 +152,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Plain(|args| {
             let text = args.text(0)?;
             let prefix = args.text(1)?;
-            Ok(part(text, |text| text.strip_prefix(&*prefix).unwrap_or(text)))
+            Ok(part(text, |text| {
+                text.strip_prefix(&*prefix).unwrap_or(text)
+            }))
         }),
     ),
     Function::new(
@@ -141,7 +163,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Plain(|args| {
             let text = args.text(0)?;
             let suffix = args.text(1)?;
-            Ok(part(text, |text| text.strip_suffix(&*suffix).unwrap_or(text)))
+            Ok(part(text, |text| {
+                text.strip_suffix(&*suffix).unwrap_or(text)
+            }))
         }),
     ),
 ];
@@ -160,7 +184,10 @@ fn concat<'v>(args: Args<'v, '_>) -> Ran<Value<'v>> {
     let mut before = "";
     let visited = args.each(0, |value| {
         append(&mut joined, std::mem::replace(&mut before, &delimiter))?;
-        append(&mut joined, string_like(value)?.as_deref().unwrap_or("<nil>"))
+        append(
+            &mut joined,
+            string_like(value)?.as_deref().unwrap_or("<nil>"),
+        )
     });
     match visited {
         // A missing list counts as an empty one.
@@ -171,11 +198,17 @@ fn concat<'v>(args: Args<'v, '_>) -> Ran<Value<'v>> {
 
 fn substring<'v>(args: Args<'v, '_>) -> Ran<Value<'v>> {
     let text = args.text(0)?;
-    let Range { start, end } =
-        match (usize::try_from(args.get::<i64>(1)?), usize::try_from(args.get::<i64>(2)?)) {
-            (Ok(start), Ok(length @ 1..)) => start..start.saturating_add(length),
-            _ => return Err(RunError::new("the start must be at least 0, and the length at least 1")),
-        };
+    let Range { start, end } = match (
+        usize::try_from(args.get::<i64>(1)?),
+        usize::try_from(args.get::<i64>(2)?),
+    ) {
+        (Ok(start), Ok(length @ 1..)) => start..start.saturating_add(length),
+        _ => {
+            return Err(RunError::new(
+                "the start must be at least 0, and the length at least 1",
+            ));
+        }
+    };
     if end > text.len() {
         return Err(RunError::new("the range runs past the end of the string"));
     }
@@ -184,13 +217,16 @@ fn substring<'v>(args: Args<'v, '_>) -> Ran<Value<'v>> {
     if args.optional(3)? == Some(true) || whole_characters == (start..end) {
         return Ok(part(text, |text| &text[whole_characters]));
     }
-    Ok(String::from_utf8_lossy(&text.as_bytes()[start..end]).into_owned().into())
+    Ok(String::from_utf8_lossy(&text.as_bytes()[start..end])
+        .into_owned()
+        .into())
 }
 
 fn networks(list: Value<'_>) -> Ran<Vec<IpNet>> {
     let network = |item| {
         let text = Cow::<str>::from_value(Value::of(Some(item)))?;
-        text.parse().map_err(|_| RunError::new("expected networks such as 10.0.0.0/8 or fd00::/8"))
+        text.parse()
+            .map_err(|_| RunError::new("expected networks such as 10.0.0.0/8 or fd00::/8"))
     };
     let items = Cow::<[AnyValue]>::from_value(list)?;
     items.iter().map(network).collect()
@@ -199,7 +235,9 @@ fn networks(list: Value<'_>) -> Ran<Vec<IpNet>> {
 fn is_valid_luhn(text: &str) -> Ran<bool> {
     let mut sum = None;
     for (place, digit) in text.chars().rev().filter(|c| *c != ' ').enumerate() {
-        let digit = digit.to_digit(10).ok_or_else(|| RunError::new("expected only digits and spaces"))?;
+        let digit = digit
+            .to_digit(10)
+            .ok_or_else(|| RunError::new("expected only digits and spaces"))?;
         let weighted = digit << (place % 2);
         sum = Some((sum.unwrap_or(0) + weighted / 10 + weighted) % 10);
     }

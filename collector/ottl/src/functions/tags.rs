@@ -18,12 +18,17 @@ const END_OF_PART: &str = "(?m:$)";
 
 pub(super) const FUNCTIONS: &[Function] = &[Function::new(
     "MatchesTag(tag, pattern)",
-    "Whether a Fluentd [tag pattern](ottl.md#tag-patterns), such as `app.**`, matches the whole string. False for nil.",
+    "Whether a Fluentd [tag pattern](ottl.md#tag-patterns), such as `app.**`, matches the whole \
+     string. False for nil.",
     Converter(|arguments| {
-        let pattern = arguments.prepared(1, |text| TagPattern::new(&Cow::<str>::from_value(text)?))?;
+        let pattern =
+            arguments.prepared(1, |text| TagPattern::new(&Cow::<str>::from_value(text)?))?;
         Ok(Box::new(move |args| match args.get(0)? {
             Value::Nil => Ok(false.into()),
-            tag => Ok(pattern.get(args)?.matches(&Cow::<str>::from_value(tag)?).into()),
+            tag => Ok(pattern
+                .get(args)?
+                .matches(&Cow::<str>::from_value(tag)?)
+                .into()),
         }))
     }),
 )];
@@ -47,8 +52,12 @@ impl TagPattern {
         for word in text.split_whitespace() {
             match word.strip_prefix('/') {
                 Some(rest) => {
-                    let unclosed = || RunError::new("a regex must end in /, and cannot hold a space");
-                    alternatives.push(anchored(rest.strip_suffix('/').ok_or_else(unclosed)?, &mut regexes)?);
+                    let unclosed =
+                        || RunError::new("a regex must end in /, and cannot hold a space");
+                    alternatives.push(anchored(
+                        rest.strip_suffix('/').ok_or_else(unclosed)?,
+                        &mut regexes,
+                    )?);
                 }
                 None => globs.push(glob(word)?),
             }
@@ -61,14 +70,20 @@ impl TagPattern {
             alternatives.push(vec![(regex, true)]);
         }
         if alternatives.is_empty() {
-            return Err(RunError::new("the tag pattern is empty; ** matches every tag"));
+            return Err(RunError::new(
+                "the tag pattern is empty; ** matches every tag",
+            ));
         }
         Ok(Self { alternatives })
     }
 
     /// Whether it matches the whole of `tag`.
     pub fn matches(&self, tag: &str) -> bool {
-        self.alternatives.iter().any(|tests| tests.iter().all(|(regex, must)| regex.is_match(tag) == *must))
+        self.alternatives.iter().any(|tests| {
+            tests
+                .iter()
+                .all(|(regex, must)| regex.is_match(tag) == *must)
+        })
     }
 }
 
@@ -91,7 +106,9 @@ fn glob(mut rest: &str) -> Ran<String> {
         let mut characters = rest.chars();
         match characters.next().unwrap_or_default() {
             '{' if braces == DEEPEST_BRACES => {
-                return Err(RunError::new(format_args!("braces are nested more than {DEEPEST_BRACES} deep")));
+                return Err(RunError::new(format_args!(
+                    "braces are nested more than {DEEPEST_BRACES} deep"
+                )));
             }
             '{' => {
                 braces += 1;
@@ -107,7 +124,9 @@ fn glob(mut rest: &str) -> Ran<String> {
         rest = characters.as_str();
     }
     if braces > 0 {
-        return Err(RunError::new("the tag pattern has a { that is never closed; it cannot hold a space"));
+        return Err(RunError::new(
+            "the tag pattern has a { that is never closed; it cannot hold a space",
+        ));
     }
     Ok(regex)
 }
@@ -117,7 +136,9 @@ fn anchored(mut rest: &str, count: &mut usize) -> Ran<Vec<(Regex, bool)>> {
     let mut compile = |source: String| {
         *count += 1;
         if *count > MOST_REGEXES {
-            return Err(RunError::new(format_args!("a tag pattern may hold at most {MOST_REGEXES} regexes")));
+            return Err(RunError::new(format_args!(
+                "a tag pattern may hold at most {MOST_REGEXES} regexes"
+            )));
         }
         patterns::go_regex(&source)
     };
@@ -125,7 +146,10 @@ fn anchored(mut rest: &str, count: &mut usize) -> Ran<Vec<(Regex, bool)>> {
     rest = rest.strip_prefix('^').unwrap_or(rest);
     while rest.starts_with("(?!") || rest.starts_with("(?=") {
         let end = group_end(rest).ok_or_else(|| RunError::new("invalid regex: unclosed group"))?;
-        tests.push((compile(format!(r"\A(?:{})", &rest[3..end]))?, rest.starts_with("(?=")));
+        tests.push((
+            compile(format!(r"\A(?:{})", &rest[3..end]))?,
+            rest.starts_with("(?="),
+        ));
         rest = &rest[end + 1..];
     }
     tests.push((compile(format!(r"\A(?:{rest})\z"))?, true));

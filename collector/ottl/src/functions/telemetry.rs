@@ -14,7 +14,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
         "IsRootSpan()",
         "Whether the span has no parent.",
         Plain(|args| {
-            Ok(args.item.span().is_some_and(|span| span.parent_span_id.iter().all(|byte| *byte == 0)).into())
+            Ok(args
+                .item
+                .span()
+                .is_some_and(|span| span.parent_span_id.iter().all(|byte| *byte == 0))
+                .into())
         }),
     )
     .only_in(&[Context::Span]),
@@ -26,10 +30,17 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .only_in(&[Context::Metric]),
     Function::new(
         "HasAttrOnDatapoint(key, expected_val)",
-        "Whether the first point that has the attribute has this string there. Later points are not looked at.",
+        "Whether the first point that has the attribute has this string there. Later points are \
+         not looked at.",
         Plain(|args| {
             let expected = args.text(1)?;
-            let matches = |found| if let Value::Str(text) = found { text == expected } else { expected.is_empty() };
+            let matches = |found| {
+                if let Value::Str(text) = found {
+                    text == expected
+                } else {
+                    expected.is_empty()
+                }
+            };
             Ok(first_point_attribute(args)?.is_some_and(matches).into())
         }),
     )

@@ -30,7 +30,8 @@ pub(super) fn string_like(value: Value<'_>) -> Ran<Option<Cow<'_, str>>> {
     }))
 }
 
-/// Compact JSON with sorted keys. Go escapes `<`, `>` and `&` too, which would hide them from a search.
+/// Compact JSON with sorted keys. Go escapes `<`, `>` and `&` too, which would hide them from a
+/// search.
 fn go_json(value: Value<'_>) -> Ran<String> {
     if !is_finite(&value) {
         return Err(RunError::new("NaN and infinity cannot be written as JSON"));
@@ -69,7 +70,8 @@ fn respell(json: &str) -> String {
     out
 }
 
-/// An attribute's value as a text column would hold it: bytes as base64, and nothing for an empty one.
+/// An attribute's value as a text column would hold it: bytes as base64, and nothing for an empty
+/// one.
 pub(super) fn plain_text(value: &AnyValue) -> String {
     freshet_model::text::of(Some(value)).into_owned()
 }
@@ -78,7 +80,9 @@ fn is_finite(value: &Value<'_>) -> bool {
     match value {
         Value::Float(number) => number.is_finite(),
         Value::List(items) => items.iter().all(|item| is_finite(&Value::of(Some(item)))),
-        Value::Map(entries) => entries.iter().all(|entry| is_finite(&Value::of(entry.value.as_ref()))),
+        Value::Map(entries) => entries
+            .iter()
+            .all(|entry| is_finite(&Value::of(entry.value.as_ref()))),
         _ => true,
     }
 }

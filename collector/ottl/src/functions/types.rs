@@ -15,24 +15,37 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::new(
         "Bool(target)",
         "A number, or a string such as `true`, `F` or `1`, as a bool. Nil stays nil.",
-        Plain(|args| Ok(bool_like(args.get(0)?)?.map(Value::Bool).unwrap_or_default())),
+        Plain(|args| {
+            Ok(bool_like(args.get(0)?)?
+                .map(Value::Bool)
+                .unwrap_or_default())
+        }),
     ),
     Function::new(
         "Coalesce(values)",
         "The first value of a list that is not nil. Those after it are not evaluated.",
-        Converter(|arguments| match arguments.literal::<Cow<'_, [AnyValue]>>(0) {
-            Ok(Some(values)) if values.is_empty() => Err(arguments.mistake(0, "expected at least one value")),
-            _ => Ok(Box::new(coalesce)),
-        }),
+        Converter(
+            |arguments| match arguments.literal::<Cow<'_, [AnyValue]>>(0) {
+                Ok(Some(values)) if values.is_empty() => {
+                    Err(arguments.mistake(0, "expected at least one value"))
+                }
+                _ => Ok(Box::new(coalesce)),
+            },
+        ),
     ),
     Function::new(
         "Double(target)",
         "The float that is nearest to a number, a bool or a decimal string. Nil stays nil.",
-        Plain(|args| Ok(float_like(args.get(0)?)?.map(Value::Float).unwrap_or_default())),
+        Plain(|args| {
+            Ok(float_like(args.get(0)?)?
+                .map(Value::Float)
+                .unwrap_or_default())
+        }),
     ),
     Function::new(
         "Int(target)",
-        "A number, a bool or a decimal string as an int, without its fraction. One that does not fit is an error. Nil stays nil.",
+        "A number, a bool or a decimal string as an int, without its fraction. One that does not \
+         fit is an error. Nil stays nil.",
         Plain(|args| Ok(int_like(args.get(0)?)?.map(Value::Int).unwrap_or_default())),
     ),
     Function::new(
@@ -81,13 +94,18 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ),
     Function::new(
         "ParseInt(target, base)",
-        "A string as an int in a base from 2 to 36. With base 0, a prefix of `0b`, `0o`, `0` or `0x` decides.",
+        "A string as an int in a base from 2 to 36. With base 0, a prefix of `0b`, `0o`, `0` or \
+         `0x` decides.",
         Plain(|args| parse_int(&args.text(0)?, args.get(1)?).map(Value::Int)),
     ),
     Function::new(
         "String(target)",
         "Any value as a string: bytes and ids as hex, and maps and lists as JSON. Nil stays nil.",
-        Plain(|args| Ok(string_like(args.get(0)?)?.map(Value::Str).unwrap_or_default())),
+        Plain(|args| {
+            Ok(string_like(args.get(0)?)?
+                .map(Value::Str)
+                .unwrap_or_default())
+        }),
     ),
 ];
 
@@ -125,9 +143,8 @@ fn is_empty(value: &Value<'_>) -> bool {
 
 fn bool_like(value: Value<'_>) -> Ran<Option<bool>> {
     Ok(Some(match value {
-        Value::Str(text) => {
-            parse_bool(&text).ok_or_else(|| RunError::new("the string is neither true nor false"))?
-        }
+        Value::Str(text) => parse_bool(&text)
+            .ok_or_else(|| RunError::new("the string is neither true nor false"))?,
         other => return Ok(float_like(other)?.map(|number| number != 0.0)),
     }))
 }
@@ -144,7 +161,9 @@ fn int_like(value: Value<'_>) -> Ran<Option<i64>> {
     Ok(Some(match value {
         Value::Nil => return Ok(None),
         Value::Int(number) => number,
-        Value::Float(number) if (i64::MIN as f64..i64::MAX as f64).contains(&number) => number as i64,
+        Value::Float(number) if (i64::MIN as f64..i64::MAX as f64).contains(&number) => {
+            number as i64
+        }
         Value::Float(_) => return Err(RunError::new("the float is outside the range of an int")),
         Value::Bool(flag) => flag.into(),
         Value::Str(text) => text.parse().map_err(not_an_int)?,
@@ -158,7 +177,9 @@ fn float_like(value: Value<'_>) -> Ran<Option<f64>> {
         Value::Int(number) => number as f64,
         Value::Float(number) => number,
         Value::Bool(flag) => u8::from(flag).into(),
-        Value::Str(text) => parse_float(&text).ok_or_else(|| RunError::new("the string is not a float"))?,
+        Value::Str(text) => {
+            parse_float(&text).ok_or_else(|| RunError::new("the string is not a float"))?
+        }
         other => return Err(other.is_not(CONVERTIBLE)),
     }))
 }
@@ -176,7 +197,9 @@ fn without_underscores(text: &str, base: u32) -> Option<Cow<'_, str>> {
     }
     let digit = |c: char| c.is_digit(base);
     let between_digits = |(at, _)| text[..at].ends_with(digit) && text[at + 1..].starts_with(digit);
-    text.match_indices('_').all(between_digits).then(|| text.replace('_', "").into())
+    text.match_indices('_')
+        .all(between_digits)
+        .then(|| text.replace('_', "").into())
 }
 
 fn parse_int(text: &str, base: i64) -> Ran<i64> {
@@ -196,8 +219,8 @@ fn parse_int(text: &str, base: i64) -> Ran<i64> {
     };
     // The zero stands in for the prefix, which an underscore may follow and a sign may not.
     let spelled = format!("{sign}0{digits}");
-    let plain =
-        without_underscores(&spelled, base).ok_or_else(|| not_an_int("an underscore is misplaced"))?;
+    let plain = without_underscores(&spelled, base)
+        .ok_or_else(|| not_an_int("an underscore is misplaced"))?;
     i64::from_str_radix(&plain, base).map_err(not_an_int)
 }
 

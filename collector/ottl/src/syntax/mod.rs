@@ -1,6 +1,7 @@
 //! From text to a tree.
 //!
-//! Conditions and values share one grammar here, so that a bracket never needs a second look. Compiling tells them apart.
+//! Conditions and values share one grammar here, so that a bracket never needs a second look.
+//! Compiling tells them apart.
 
 mod tokens;
 
@@ -56,15 +57,25 @@ impl<'a> Node<'a> {
         visit(self);
         let below: Vec<&Self> = match &self.kind {
             Kind::Literal(_) | Kind::Name(_) => Vec::new(),
-            Kind::Path { keys: nodes, .. } | Kind::List(nodes) | Kind::All(nodes) | Kind::Any(nodes) => {
-                nodes.iter().collect()
-            }
-            Kind::Call(call) => call.arguments.iter().map(|(_, node)| node).chain(&call.keys).collect(),
-            Kind::Map(entries) => entries.iter().flat_map(|(key, value)| [key, value]).collect(),
+            Kind::Path { keys: nodes, .. }
+            | Kind::List(nodes)
+            | Kind::All(nodes)
+            | Kind::Any(nodes) => nodes.iter().collect(),
+            Kind::Call(call) => call
+                .arguments
+                .iter()
+                .map(|(_, node)| node)
+                .chain(&call.keys)
+                .collect(),
+            Kind::Map(entries) => entries
+                .iter()
+                .flat_map(|(key, value)| [key, value])
+                .collect(),
             Kind::Negate(node) | Kind::Not(node) => vec![node],
-            Kind::Arithmetic(first, rest) => {
-                [&**first].into_iter().chain(rest.iter().map(|(_, node)| node)).collect()
-            }
+            Kind::Arithmetic(first, rest) => [&**first]
+                .into_iter()
+                .chain(rest.iter().map(|(_, node)| node))
+                .collect(),
             Kind::Comparison(_, sides) => sides.iter().collect(),
         };
         below.into_iter().for_each(|node| node.visit(visit));
@@ -74,11 +85,22 @@ impl<'a> Node<'a> {
 /// An expression, and the condition after `where` if there is one.
 pub(crate) fn parse(text: &str) -> Compiled<(Node<'_>, Option<Node<'_>>)> {
     if text.len() > MAX_BYTES {
-        return Err(Mistake::new("a statement may be at most 1 MiB long", &(0..0)));
+        return Err(Mistake::new(
+            "a statement may be at most 1 MiB long",
+            &(0..0),
+        ));
     }
-    let mut parser = Parser { tokens: tokenize(text)?, next: 0, depth: 0 };
+    let mut parser = Parser {
+        tokens: tokenize(text)?,
+        next: 0,
+        depth: 0,
+    };
     let main = parser.expression()?;
-    let condition = if parser.eat("where") { Some(parser.expression()?) } else { None };
+    let condition = if parser.eat("where") {
+        Some(parser.expression()?)
+    } else {
+        None
+    };
     match parser.peek(0) {
         Token::End => Ok((main, condition)),
         _ if parser.is(0, "=") => Err(parser.expected("== for a comparison")),
@@ -95,7 +117,9 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn peek(&self, ahead: usize) -> &Token<'a> {
-        self.tokens.get(self.next + ahead).map_or(&Token::End, |(token, _)| token)
+        self.tokens
+            .get(self.next + ahead)
+            .map_or(&Token::End, |(token, _)| token)
     }
 
     fn span(&self) -> Span {
@@ -113,11 +137,18 @@ impl<'a> Parser<'a> {
     }
 
     fn eat_any<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
-        choices.iter().find(|(text, _)| self.eat(text)).map(|(_, meaning)| *meaning)
+        choices
+            .iter()
+            .find(|(text, _)| self.eat(text))
+            .map(|(_, meaning)| *meaning)
     }
 
     fn expect(&mut self, symbol: &str) -> Compiled<()> {
-        if self.eat(symbol) { Ok(()) } else { Err(self.expected(symbol)) }
+        if self.eat(symbol) {
+            Ok(())
+        } else {
+            Err(self.expected(symbol))
+        }
     }
 
     fn expected(&self, what: &str) -> Mistake {
@@ -130,7 +161,10 @@ impl<'a> Parser<'a> {
     }
 
     fn node(&self, start: usize, kind: Kind<'a>) -> Node<'a> {
-        Node { span: start..self.tokens[self.next - 1].1.end, kind }
+        Node {
+            span: start..self.tokens[self.next - 1].1.end,
+            kind,
+        }
     }
 
     fn expression(&mut self) -> Compiled<Node<'a>> {
@@ -141,7 +175,9 @@ impl<'a> Parser<'a> {
             ));
         }
         self.depth += 1;
-        let node = self.joined("or", Kind::Any, |parser| parser.joined("and", Kind::All, Self::test))?;
+        let node = self.joined("or", Kind::Any, |parser| {
+            parser.joined("and", Kind::All, Self::test)
+        })?;
         self.depth -= 1;
         Ok(node)
     }
@@ -182,13 +218,23 @@ impl<'a> Parser<'a> {
             let right = self.sum()?;
             node = self.node(start, Kind::Comparison(operator, Box::new([node, right])));
         }
-        Ok(if negated { self.node(start, Kind::Not(node.into())) } else { node })
+        Ok(if negated {
+            self.node(start, Kind::Not(node.into()))
+        } else {
+            node
+        })
     }
 
     fn sum(&mut self) -> Compiled<Node<'a>> {
-        self.chain(&[("+", Arithmetic::Add), ("-", Arithmetic::Subtract)], |parser| {
-            parser.chain(&[("*", Arithmetic::Multiply), ("/", Arithmetic::Divide)], Self::signed)
-        })
+        self.chain(
+            &[("+", Arithmetic::Add), ("-", Arithmetic::Subtract)],
+            |parser| {
+                parser.chain(
+                    &[("*", Arithmetic::Multiply), ("/", Arithmetic::Divide)],
+                    Self::signed,
+                )
+            },
+        )
     }
 
     fn chain(
@@ -212,7 +258,11 @@ impl<'a> Parser<'a> {
         let start = self.span().start;
         let negated = self.eat_any(&[("-", true), ("+", false)]);
         let node = self.atom()?;
-        Ok(if negated == Some(true) { self.node(start, Kind::Negate(node.into())) } else { node })
+        Ok(if negated == Some(true) {
+            self.node(start, Kind::Negate(node.into()))
+        } else {
+            node
+        })
     }
 
     fn atom(&mut self) -> Compiled<Node<'a>> {
@@ -230,7 +280,12 @@ impl<'a> Parser<'a> {
             Token::Literal(value) => Kind::Literal(value),
             Token::Word(name) if self.eat("(") => {
                 let arguments = self.separated(")", Self::argument)?;
-                Kind::Call(Call { name, name_span: span.clone(), arguments, keys: self.keys()? })
+                Kind::Call(Call {
+                    name,
+                    name_span: span.clone(),
+                    arguments,
+                    keys: self.keys()?,
+                })
             }
             Token::Word(name) if name.starts_with(|first: char| first.is_ascii_uppercase()) => {
                 Kind::Name(name)
@@ -246,7 +301,11 @@ impl<'a> Parser<'a> {
         Ok(self.node(span.start, kind))
     }
 
-    fn separated<T>(&mut self, close: &str, item: fn(&mut Self) -> Compiled<T>) -> Compiled<Vec<T>> {
+    fn separated<T>(
+        &mut self,
+        close: &str,
+        item: fn(&mut Self) -> Compiled<T>,
+    ) -> Compiled<Vec<T>> {
         let mut items = Vec::new();
         while !self.eat(close) {
             if !items.is_empty() && !self.eat(",") {
@@ -269,18 +328,27 @@ impl<'a> Parser<'a> {
     fn path(&mut self, first: &'a str) -> Compiled<Kind<'a>> {
         let mut fields = vec![first];
         while self.eat(".") {
-            let &Token::Word(field) = self.peek(0) else { return Err(self.expected("a field's name")) };
+            let &Token::Word(field) = self.peek(0) else {
+                return Err(self.expected("a field's name"));
+            };
             fields.push(field);
             self.next += 1;
         }
-        Ok(Kind::Path { fields, name_end: self.tokens[self.next - 1].1.end, keys: self.keys()? })
+        Ok(Kind::Path {
+            fields,
+            name_end: self.tokens[self.next - 1].1.end,
+            keys: self.keys()?,
+        })
     }
 
     fn keys(&mut self) -> Compiled<Vec<Node<'a>>> {
         let mut keys = Vec::new();
         while self.eat("[") {
             if keys.len() == MAX_DEPTH {
-                return Err(Mistake::new(format!("a path may have at most {MAX_DEPTH} keys"), &self.span()));
+                return Err(Mistake::new(
+                    format!("a path may have at most {MAX_DEPTH} keys"),
+                    &self.span(),
+                ));
             }
             keys.push(self.expression()?);
             self.expect("]")?;

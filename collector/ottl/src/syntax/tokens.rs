@@ -5,8 +5,10 @@ use std::ops::Range;
 use crate::error::{Compiled, Mistake};
 use crate::value::Value;
 
-const SYMBOLS: [&str; 20] =
-    ["==", "!=", "<=", ">=", "=>", "<", ">", "=", "+", "-", "*", "/", "(", ")", "[", "]", "{", "}", ",", ":"];
+const SYMBOLS: [&str; 20] = [
+    "==", "!=", "<=", ">=", "=>", "<", ">", "=", "+", "-", "*", "/", "(", ")", "[", "]", "{", "}",
+    ",", ":",
+];
 
 #[derive(Debug, Clone)]
 pub(super) enum Token<'a> {
@@ -22,8 +24,9 @@ pub(super) fn tokenize(text: &str) -> Compiled<Vec<(Token<'_>, Range<usize>)>> {
     let mut rest = text.trim_start();
     loop {
         let start = text.len() - rest.len();
-        let (token, length) = next_token(rest)
-            .map_err(|(message, span)| Mistake::new(message, &(start + span.start..start + span.end)))?;
+        let (token, length) = next_token(rest).map_err(|(message, span)| {
+            Mistake::new(message, &(start + span.start..start + span.end))
+        })?;
         tokens.push((token, start..start + length));
         if length == 0 {
             return Ok(tokens);
@@ -60,11 +63,16 @@ fn next_token(rest: &str) -> Lexed<Token<'_>> {
             None => {
                 let found = rest.chars().next().unwrap_or_default();
                 let hint = match found {
-                    '\'' | '`' | '“' | '”' | '‘' | '’' => "; strings take straight double quotes",
+                    '\'' | '`' | '“' | '”' | '‘' | '’' => {
+                        "; strings take straight double quotes"
+                    }
                     '&' | '|' | '!' => "; the operators are and, or and not",
                     _ => "",
                 };
-                Err((format!("unexpected character {found:?}{hint}"), 0..found.len_utf8()))
+                Err((
+                    format!("unexpected character {found:?}{hint}"),
+                    0..found.len_utf8(),
+                ))
             }
         },
     }
@@ -84,14 +92,23 @@ fn number(rest: &str) -> Lexed<Value<'static>> {
     if rest[end..].starts_with(['e', 'E']) {
         end = digits(end + 1 + usize::from(rest[end + 1..].starts_with(['+', '-'])));
     }
-    let number = rest[..end].parse().ok().filter(|number: &f64| number.is_finite());
-    Ok((Value::Float(number.ok_or_else(|| ("not a 64-bit float".to_owned(), 0..end))?), end))
+    let number = rest[..end]
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite());
+    Ok((
+        Value::Float(number.ok_or_else(|| ("not a 64-bit float".to_owned(), 0..end))?),
+        end,
+    ))
 }
 
 fn bytes(rest: &str) -> Lexed<Value<'static>> {
     let end = 2 + run(&rest[2..], |byte| byte.is_ascii_hexdigit());
-    let bytes = hex::decode(&rest[2..end]).ok().filter(|bytes| !bytes.is_empty());
-    let bytes = bytes.ok_or_else(|| ("bytes need an even number of hex digits".to_owned(), 0..end))?;
+    let bytes = hex::decode(&rest[2..end])
+        .ok()
+        .filter(|bytes| !bytes.is_empty());
+    let bytes =
+        bytes.ok_or_else(|| ("bytes need an even number of hex digits".to_owned(), 0..end))?;
     Ok((Value::Bytes(bytes.into()), end))
 }
 
@@ -100,15 +117,20 @@ fn string(rest: &str) -> Lexed<Value<'static>> {
     let mut text = String::new();
     let mut at = 1;
     loop {
-        let plain =
-            rest[at..].find(['"', '\\']).ok_or_else(|| ("this string is never closed".to_owned(), 0..1))?;
+        let plain = rest[at..]
+            .find(['"', '\\'])
+            .ok_or_else(|| ("this string is never closed".to_owned(), 0..1))?;
         text.push_str(&rest[at..at + plain]);
         at += plain + 1;
         if rest[..at].ends_with('"') {
             return Ok((text.into(), at));
         }
-        let hint =
-            || ("unknown escape; a backslash itself, as in a regex, is written \\\\".to_owned(), at - 1..at);
+        let hint = || {
+            (
+                "unknown escape; a backslash itself, as in a regex, is written \\\\".to_owned(),
+                at - 1..at,
+            )
+        };
         let (character, length) = escape(&rest[at..]).ok_or_else(hint)?;
         text.push(character);
         at += length;
@@ -117,16 +139,22 @@ fn string(rest: &str) -> Lexed<Value<'static>> {
 
 fn escape(rest: &str) -> Option<(char, usize)> {
     let code = |digits: Range<usize>, radix| {
-        let mut values = rest.get(digits.clone())?.chars().map(|digit| digit.to_digit(radix));
-        Some((char::from_u32(values.try_fold(0, |code, value| Some(code * radix + value?))?)?, digits.end))
+        let mut values = rest
+            .get(digits.clone())?
+            .chars()
+            .map(|digit| digit.to_digit(radix));
+        Some((
+            char::from_u32(values.try_fold(0, |code, value| Some(code * radix + value?))?)?,
+            digits.end,
+        ))
     };
     match rest.chars().next()? {
         'x' => code(1..3, 16),
         'u' => code(1..5, 16),
         'U' => code(1..9, 16),
         '0'..='3' => code(0..3, 8),
-        letter => {
-            "abfnrtv\\\"".find(letter).map(|index| (char::from(b"\x07\x08\x0c\n\r\t\x0b\\\""[index]), 1))
-        }
+        letter => "abfnrtv\\\""
+            .find(letter)
+            .map(|index| (char::from(b"\x07\x08\x0c\n\r\t\x0b\\\""[index]), 1)),
     }
 }

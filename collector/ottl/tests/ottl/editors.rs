@@ -8,16 +8,24 @@ use crate::{attributes_after, logs, run, verdicts};
 
 /// `before` is an OTTL map, and `@` in the statement stands for the attributes.
 fn edit(before: &str, statement: &str) -> Result<Json, String> {
-    attributes_after(&[&format!("set(attributes, {before})"), &statement.replace('@', "log.attributes")])
+    attributes_after(&[
+        &format!("set(attributes, {before})"),
+        &statement.replace('@', "log.attributes"),
+    ])
 }
 
-/// Each line is the attributes, a statement, and then the attributes as JSON or a part of the error.
+/// Each line is the attributes, a statement, and then the attributes as JSON or a part of the
+/// error.
 fn check(table: &str) {
     for line in table.trim().lines() {
-        let [before, statement, expected] = line.trim().split(" ;; ").collect::<Vec<_>>()[..] else {
+        let [before, statement, expected] = line.trim().split(" ;; ").collect::<Vec<_>>()[..]
+        else {
             panic!("{line}")
         };
-        match (edit(before, statement), serde_json::from_str::<Json>(expected)) {
+        match (
+            edit(before, statement),
+            serde_json::from_str::<Json>(expected),
+        ) {
             (Ok(after), Ok(expected)) => assert_eq!(after, expected, "{line}"),
             (Err(error), Err(_)) => assert!(error.contains(expected), "{line}: {error}"),
             (outcome, _) => panic!("{line}: {outcome:?}"),
@@ -167,8 +175,16 @@ fn glob_replacements() {
 fn a_repeated_key_is_deleted_everywhere() {
     let secret = json!({"key": "secret", "value": {"intValue": 1}});
     let mut data = logs(json!([{"attributes": [secret, secret]}]));
-    run(&mut data, Context::Log, &[r#"delete_key(attributes, "secret")"#]).unwrap();
-    assert_eq!(verdicts(&mut data, Context::Log, "attributes == {}"), Ok(vec![true]));
+    run(
+        &mut data,
+        Context::Log,
+        &[r#"delete_key(attributes, "secret")"#],
+    )
+    .unwrap();
+    assert_eq!(
+        verdicts(&mut data, Context::Log, "attributes == {}"),
+        Ok(vec![true])
+    );
 }
 
 #[test]
@@ -176,11 +192,21 @@ fn a_value_cannot_grow_without_end() {
     let large = json!({"body": {"stringValue": "x".repeat(1 << 20)}});
     let many_keys = format!("set(cache[body], [{}0])", "0,".repeat(100));
     for (statements, problem) in [
-        (&[r#"set(resource.attributes["a"], [resource.attributes["a"]])"#][..], "nested more than 100 deep"),
-        (&[r#"replace_pattern(body, "x", body)"#], "larger than 64 MiB"),
+        (
+            &[r#"set(resource.attributes["a"], [resource.attributes["a"]])"#][..],
+            "nested more than 100 deep",
+        ),
+        (
+            &[r#"replace_pattern(body, "x", body)"#],
+            "larger than 64 MiB",
+        ),
         (&[&many_keys, "flatten(cache)"], "larger than 64 MiB"),
     ] {
-        let mut data = logs(std::iter::once(large.clone()).chain(vec![json!({}); 101]).collect());
+        let mut data = logs(
+            std::iter::once(large.clone())
+                .chain(vec![json!({}); 101])
+                .collect(),
+        );
         let error = run(&mut data, Context::Log, statements).unwrap_err();
         assert!(error.contains(problem), "{statements:?}: {error}");
     }

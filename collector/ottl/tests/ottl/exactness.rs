@@ -22,7 +22,11 @@ fn json_numbers_keep_their_type_and_digits() {
         "-12345678901234567890123"
     ]);
     assert_eq!(parsed, Ok(expected));
-    assert!(evaluate(r#"ParseJSON("[012345678901234567890123]")"#).unwrap_err().contains("invalid number"));
+    assert!(
+        evaluate(r#"ParseJSON("[012345678901234567890123]")"#)
+            .unwrap_err()
+            .contains("invalid number")
+    );
 }
 
 #[test]
@@ -49,16 +53,25 @@ fn a_number_that_does_not_fit_is_an_error() {
         "set(time, Unix(-1))",
         "set(time, Unix(99999999999))",
     ] {
-        assert!(attributes_after(&[statement]).unwrap_err().contains("outside the range"), "{statement}");
+        assert!(
+            attributes_after(&[statement])
+                .unwrap_err()
+                .contains("outside the range"),
+            "{statement}"
+        );
     }
 }
 
 #[test]
 fn the_latest_time_is_read_and_copied_whole() {
     let mut data = logs(json!([{"timeUnixNano": u64::MAX.to_string()}]));
-    run(&mut data, Context::Log, &["set(observed_time_unix_nano, time_unix_nano)"]).unwrap();
-    let condition =
-        r#"Year(time) == 2554 and observed_time == time and time_unix_nano == "18446744073709551615""#;
+    run(
+        &mut data,
+        Context::Log,
+        &["set(observed_time_unix_nano, time_unix_nano)"],
+    )
+    .unwrap();
+    let condition = r#"Year(time) == 2554 and observed_time == time and time_unix_nano == "18446744073709551615""#;
     assert_eq!(verdicts(&mut data, Context::Log, condition), Ok(vec![true]));
 }
 
@@ -66,7 +79,10 @@ fn the_latest_time_is_read_and_copied_whole() {
 fn an_int_is_not_rounded_to_be_compared() {
     let condition = "9007199254740993 > 9007199254740992.0 and 9007199254740992 == 9007199254740992.0 \
                      and 9223372036854775808.0 > 9223372036854775807";
-    assert_eq!(verdicts(&mut logs(json!([{}])), Context::Log, condition), Ok(vec![true]));
+    assert_eq!(
+        verdicts(&mut logs(json!([{}])), Context::Log, condition),
+        Ok(vec![true])
+    );
 }
 
 #[test]

@@ -6,7 +6,8 @@ use serde_json::json;
 use crate::{attributes_after, evaluate, logs, verdicts};
 
 fn holds(condition: &str) -> Result<bool, String> {
-    let record = json!({"timeUnixNano": "5", "observedTimeUnixNano": "7", "body": {"stringValue": "hi"}});
+    let record =
+        json!({"timeUnixNano": "5", "observedTimeUnixNano": "7", "body": {"stringValue": "hi"}});
     verdicts(&mut logs(json!([record])), Context::Log, condition).map(|verdicts| verdicts[0])
 }
 
@@ -17,10 +18,19 @@ fn literals_and_arithmetic() {
         ("[.5, 1., 1.0e3, -2, +3]", json!([0.5, 1.0, 1000.0, -2, 3])),
         ("0x01fF", json!("0x01ff")),
         (r#""a\"\\\n\u00e9\x41é""#, json!("a\"\\\néAé")),
-        (r#"{"a": [1, {"b": nil}], "c": flags, "c": flags + 1,}"#, json!({"a": [1, {"b": null}], "c": 1})),
-        ("[SEVERITY_NUMBER_WARN2, SPAN_KIND_CLIENT, METRIC_DATA_TYPE_SUMMARY]", json!([14, 3, 5])),
+        (
+            r#"{"a": [1, {"b": nil}], "c": flags, "c": flags + 1,}"#,
+            json!({"a": [1, {"b": null}], "c": 1}),
+        ),
+        (
+            "[SEVERITY_NUMBER_WARN2, SPAN_KIND_CLIENT, METRIC_DATA_TYPE_SUMMARY]",
+            json!([14, 3, 5]),
+        ),
         ("[7 / 2, -7 / 2, 7 / 2.0]", json!([3, -3, 3.5])),
-        ("[1 + 2 * 3, (1 + 2) * 3, 8 - 2 - 1, 8 / 2 / 2, 1 - -1, -(1 + 1)]", json!([7, 9, 5, 2, 2, -2])),
+        (
+            "[1 + 2 * 3, (1 + 2) * 3, 8 - 2 - 1, 8 / 2 / 2, 1 - -1, -(1 + 1)]",
+            json!([7, 9, 5, 2, 2, -2]),
+        ),
         ("\r\n\t1\r\n", json!(1)),
     ] {
         assert_eq!(evaluate(expression), Ok(expected), "{expression}");
@@ -49,7 +59,13 @@ fn true_conditions() {
 
 #[test]
 fn values_that_cannot_be_compared_are_neither_equal_nor_ordered() {
-    for (left, right) in [("nil", "1"), ("\"1\"", "1"), ("[1]", "[2]"), ("trace_id", "nil"), ("time", "5")] {
+    for (left, right) in [
+        ("nil", "1"),
+        ("\"1\"", "1"),
+        ("[1]", "[2]"),
+        ("trace_id", "nil"),
+        ("time", "5"),
+    ] {
         for operator in ["==", "!=", "<", "<=", ">", ">="] {
             let condition = format!("{left} {operator} {right}");
             assert_eq!(holds(&condition), Ok(operator == "!="), "{condition}");
@@ -64,7 +80,10 @@ fn run_time_errors_name_types_and_no_values() {
         (r#"attributes["n"] + 1 == 1"#, "cannot add nil and an int"),
         ("body * 2 == 1", "cannot multiply a string and an int"),
         (r#"log.body["k"] == nil"#, "a string cannot be indexed"),
-        ("attributes[0] == nil", "expected a string as a map's key but got an int"),
+        (
+            "attributes[0] == nil",
+            "expected a string as a map's key but got an int",
+        ),
     ] {
         assert_eq!(holds(condition), Err(expected.to_owned()));
     }
@@ -80,13 +99,31 @@ fn arguments_go_by_position_or_name() {
 fn the_context_is_the_deepest_that_is_needed() {
     for (text, expected) in [
         (r#"set(attributes["a"], 1)"#, None),
-        (r#"set(resource.attributes["a"], 1)"#, Some(Context::Resource)),
-        (r#"set(resource.attributes["a"], instrumentation_scope.name)"#, Some(Context::Scope)),
-        (r#"set(resource.attributes[log.body], 1)"#, Some(Context::Log)),
-        (r#"set(span.name, "") where spanevent.name == """#, Some(Context::SpanEvent)),
-        (r#"set(metric.name, {"a": [-datapoint.count]})"#, Some(Context::DataPoint)),
+        (
+            r#"set(resource.attributes["a"], 1)"#,
+            Some(Context::Resource),
+        ),
+        (
+            r#"set(resource.attributes["a"], instrumentation_scope.name)"#,
+            Some(Context::Scope),
+        ),
+        (
+            r#"set(resource.attributes[log.body], 1)"#,
+            Some(Context::Log),
+        ),
+        (
+            r#"set(span.name, "") where spanevent.name == """#,
+            Some(Context::SpanEvent),
+        ),
+        (
+            r#"set(metric.name, {"a": [-datapoint.count]})"#,
+            Some(Context::DataPoint),
+        ),
         (r#"scope.name == "" and IsRootSpan()"#, Some(Context::Span)),
-        (r#"resource.attributes["a"] == METRIC_DATA_TYPE_SUM"#, Some(Context::Metric)),
+        (
+            r#"resource.attributes["a"] == METRIC_DATA_TYPE_SUM"#,
+            Some(Context::Metric),
+        ),
         (
             r#"convert_summary_sum_val_to_sum("delta", true) where metric.name == """#,
             Some(Context::DataPoint),

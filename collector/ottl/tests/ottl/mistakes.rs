@@ -7,7 +7,10 @@ use serde_json::json;
 use crate::evaluate;
 
 fn refusal(statement: &str) -> String {
-    Statement::compile(statement, Context::Log).err().expect(statement).to_string()
+    Statement::compile(statement, Context::Log)
+        .err()
+        .expect(statement)
+        .to_string()
 }
 
 #[test]
@@ -21,18 +24,58 @@ fn a_mistake_is_shown_with_a_caret_and_the_nearest_name() {
 #[test]
 fn each_mistake_has_its_cause_and_place() {
     for (statement, cause, place) in [
-        ("sett(body, 1)", "unknown function sett; did you mean set?", "sett"),
-        (r#"set(body["é"], IsStrng(1))"#, "did you mean IsString?", "IsStrng"),
-        ("set(flags, SEVERITY_NUMBER_EROR)", "did you mean SEVERITY_NUMBER_ERROR?", "SEVERITY_NUMBER_EROR"),
+        (
+            "sett(body, 1)",
+            "unknown function sett; did you mean set?",
+            "sett",
+        ),
+        (
+            r#"set(body["é"], IsStrng(1))"#,
+            "did you mean IsString?",
+            "IsStrng",
+        ),
+        (
+            "set(flags, SEVERITY_NUMBER_EROR)",
+            "did you mean SEVERITY_NUMBER_ERROR?",
+            "SEVERITY_NUMBER_EROR",
+        ),
         ("flatten(body, dept=1)", "did you mean depth?", "dept"),
         ("set(bdy[\u{a0}(0)], 1)", "did you mean body?", "bdy"),
-        ("set(body, ParseXML(body))", "ParseXML is unsupported", "ParseXML"),
-        ("set(body, Base64Decode(body))", "write Decode", "Base64Decode"),
-        ("set(body, span.name)", "cannot be reached from the log context", "span.name"),
-        ("set(body, resource.cache)", "cannot be reached", "resource.cache"),
-        ("convert_sum_to_gauge()", "needs the metric context", "convert_sum_to_gauge"),
-        ("set(severity_text[0], 1)", "severity_text cannot be indexed", "0"),
-        ("set(body)", "value is missing; the function is set(target, value)", "set(body)"),
+        (
+            "set(body, ParseXML(body))",
+            "ParseXML is unsupported",
+            "ParseXML",
+        ),
+        (
+            "set(body, Base64Decode(body))",
+            "write Decode",
+            "Base64Decode",
+        ),
+        (
+            "set(body, span.name)",
+            "cannot be reached from the log context",
+            "span.name",
+        ),
+        (
+            "set(body, resource.cache)",
+            "cannot be reached",
+            "resource.cache",
+        ),
+        (
+            "convert_sum_to_gauge()",
+            "needs the metric context",
+            "convert_sum_to_gauge",
+        ),
+        (
+            "set(severity_text[0], 1)",
+            "severity_text cannot be indexed",
+            "0",
+        ),
+        (
+            "set(body)",
+            "value is missing; the function is set(target, value)",
+            "set(body)",
+        ),
         ("set(body, 1, 2)", "too many arguments", "2"),
         ("set(body, target=3)", "given twice", "3"),
         ("set(value=1, body)", "follows one with a name", "body"),
@@ -48,23 +91,39 @@ fn each_mistake_has_its_cause_and_place() {
         (r#"set(body, "a)"#, "never closed", "\""),
         (r#"set(body, "\d")"#, "unknown escape", "\\"),
         ("set(body, 0x123)", "even number", "0x123"),
-        ("set(body, 9223372036854775808)", "64-bit integer", "9223372036854775808"),
+        (
+            "set(body, 9223372036854775808)",
+            "64-bit integer",
+            "9223372036854775808",
+        ),
         ("set(body, 1", "the text ends", ""),
         ("set(body, (v) => v)", "lambdas are unsupported", "=>"),
         (r#"delete_matching_keys(body, "(")"#, "regex", r#""(""#),
         ("limit(body, flags, [])", "expected a literal", "flags"),
     ] {
         let refusal = refusal(statement);
-        let [message, text, carets] = refusal.lines().collect::<Vec<_>>()[..] else { panic!("{refusal}") };
-        let marked: String =
-            text.chars().zip(carets.chars()).filter(|(_, mark)| *mark == '^').map(|(c, _)| c).collect();
+        let [message, text, carets] = refusal.lines().collect::<Vec<_>>()[..] else {
+            panic!("{refusal}")
+        };
+        let marked: String = text
+            .chars()
+            .zip(carets.chars())
+            .filter(|(_, mark)| *mark == '^')
+            .map(|(c, _)| c)
+            .collect();
         assert!(message.contains(cause) && marked == place, "{refusal}");
     }
 }
 
 #[test]
 fn nesting_is_limited() {
-    for (open, close) in [("(", ")"), ("[", "]"), ("{\"a\":", "}"), ("IsString(", ")"), ("-(", ")")] {
+    for (open, close) in [
+        ("(", ")"),
+        ("[", "]"),
+        ("{\"a\":", "}"),
+        ("IsString(", ")"),
+        ("-(", ")"),
+    ] {
         let nested = |depth| evaluate(&format!("{}1{}", open.repeat(depth), close.repeat(depth)));
         assert_eq!(nested(60).err(), None);
         assert!(nested(65).unwrap_err().contains("nested more than 64 deep"));
@@ -74,8 +133,17 @@ fn nesting_is_limited() {
 
 #[test]
 fn long_chains_are_not_nesting() {
-    assert_eq!(evaluate(&format!("0{}", "+1".repeat(100_000))), Ok(json!(100_000)));
-    assert!(Condition::compile(&format!("true{}", " or false".repeat(100_000)), Context::Log).is_ok());
+    assert_eq!(
+        evaluate(&format!("0{}", "+1".repeat(100_000))),
+        Ok(json!(100_000))
+    );
+    assert!(
+        Condition::compile(
+            &format!("true{}", " or false".repeat(100_000)),
+            Context::Log
+        )
+        .is_ok()
+    );
     assert!(refusal(&" ".repeat((1 << 20) + 1)).contains("at most 1 MiB"));
 }
 

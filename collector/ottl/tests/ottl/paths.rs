@@ -9,13 +9,23 @@ use crate::{decode, logs, metrics, run, spans, verdicts};
 const TRACE: &str = "0102030405060708090a0b0c0d0e0f10";
 const SPAN: &str = "0102030405060708";
 
-/// Writes each `path = value`, reads it back with and without the prefix, and compares the whole of the data.
+/// Writes each `path = value`, reads it back with and without the prefix, and compares the whole of
+/// the data.
 fn check(context: Context, mut data: Data, assignments: &str, expected: &Data) {
     for assignment in assignments.split(';') {
         let (path, value) = assignment.trim().split_once(" = ").expect(assignment);
-        run(&mut data, context, &[&format!("set({context}.{path}, {value})")]).expect(assignment);
+        run(
+            &mut data,
+            context,
+            &[&format!("set({context}.{path}, {value})")],
+        )
+        .expect(assignment);
         let condition = format!("{path} == {value} and {context}.{path} == {value}");
-        assert_eq!(verdicts(&mut data, context, &condition), Ok(vec![true]), "{assignment}");
+        assert_eq!(
+            verdicts(&mut data, context, &condition),
+            Ok(vec![true]),
+            "{assignment}"
+        );
     }
     // A walk fills in the resource and the scope.
     let mut expected = expected.clone();
@@ -32,13 +42,23 @@ fn resource_and_scope() {
     let shared = r#"attributes["k"] = 1; dropped_attributes_count = 2; schema_url = "u""#;
     let mut part = json!({"attributes": attributes(), "droppedAttributesCount": 2});
     let group = json!({"resource": part, "schemaUrl": "u", "scopeLogs": [{"logRecords": [{}]}]});
-    check(Context::Resource, logs(json!([{}])), shared, &decode(&json!({"resourceLogs": [group]})));
+    check(
+        Context::Resource,
+        logs(json!([{}])),
+        shared,
+        &decode(&json!({"resourceLogs": [group]})),
+    );
 
     part["name"] = json!("n");
     part["version"] = json!("v");
     let group = json!({"scopeLogs": [{"scope": part, "schemaUrl": "u", "logRecords": [{}]}]});
     let assignments = format!(r#"{shared}; name = "n"; version = "v""#);
-    check(Context::Scope, logs(json!([{}])), &assignments, &decode(&json!({"resourceLogs": [group]})));
+    check(
+        Context::Scope,
+        logs(json!([{}])),
+        &assignments,
+        &decode(&json!({"resourceLogs": [group]})),
+    );
 }
 
 #[test]
@@ -53,7 +73,12 @@ fn log() {
         "body": {"stringValue": "b"}, "attributes": attributes(), "droppedAttributesCount": 4,
         "traceId": TRACE, "spanId": SPAN, "eventName": "e",
     }]);
-    check(Context::Log, logs(json!([{}])), &assignments, &logs(expected));
+    check(
+        Context::Log,
+        logs(json!([{}])),
+        &assignments,
+        &logs(expected),
+    );
 }
 
 #[test]
@@ -70,14 +95,22 @@ fn span_and_event() {
         "startTimeUnixNano": 2, "endTimeUnixNano": 1, "attributes": attributes(), "droppedAttributesCount": 3,
         "droppedEventsCount": 4, "droppedLinksCount": 5, "status": {"code": 2, "message": "m"}, "flags": 6,
     }]);
-    check(Context::Span, spans(json!([{}])), &assignments, &spans(expected));
+    check(
+        Context::Span,
+        spans(json!([{}])),
+        &assignments,
+        &spans(expected),
+    );
 
-    let assignments =
-        r#"time = span.end_time; name = span.name; attributes["k"] = 1; dropped_attributes_count = 2"#;
-    let event =
-        json!({"timeUnixNano": 7, "name": "n", "attributes": attributes(), "droppedAttributesCount": 2});
+    let assignments = r#"time = span.end_time; name = span.name; attributes["k"] = 1; dropped_attributes_count = 2"#;
+    let event = json!({"timeUnixNano": 7, "name": "n", "attributes": attributes(), "droppedAttributesCount": 2});
     let span = |event| spans(json!([{"name": "n", "endTimeUnixNano": 7, "events": [event]}]));
-    check(Context::SpanEvent, span(json!({})), assignments, &span(event));
+    check(
+        Context::SpanEvent,
+        span(json!({})),
+        assignments,
+        &span(event),
+    );
 }
 
 #[test]
@@ -88,17 +121,25 @@ fn metric() {
         "name": "n", "description": "d", "unit": "u", "metadata": attributes(),
         "sum": {"isMonotonic": true, "aggregationTemporality": 1, "dataPoints": [{}]},
     }]);
-    check(Context::Metric, metrics(json!([{"sum": {"dataPoints": [{}]}}])), assignments, &metrics(expected));
+    check(
+        Context::Metric,
+        metrics(json!([{"sum": {"dataPoints": [{}]}}])),
+        assignments,
+        &metrics(expected),
+    );
 }
 
 #[test]
 fn points_of_every_type() {
-    let shared =
-        r#"attributes["k"] = 1; time_unix_nano = 1; start_time = time; time_unix_nano = 2; flags = 1"#;
+    let shared = r#"attributes["k"] = 1; time_unix_nano = 1; start_time = time; time_unix_nano = 2; flags = 1"#;
     for (kind, assignments, mut point) in [
         ("gauge", "value_int = 3", json!({"asInt": 3})),
         ("sum", "value_double = 1.5", json!({"asDouble": 1.5})),
-        ("summary", "count = 3; sum = 1.5", json!({"count": 3, "sum": 1.5})),
+        (
+            "summary",
+            "count = 3; sum = 1.5",
+            json!({"count": 3, "sum": 1.5}),
+        ),
         (
             "histogram",
             "count = 3; sum = 1.5; bucket_counts = [1, 2]; explicit_bounds = [0.5]",
@@ -112,34 +153,67 @@ fn points_of_every_type() {
                 "negative": {"offset": 6, "bucketCounts": [7]}}),
         ),
     ] {
-        let common =
-            json!({"attributes": attributes(), "startTimeUnixNano": 1, "timeUnixNano": 2, "flags": 1});
-        point.as_object_mut().unwrap().extend(common.as_object().unwrap().clone());
+        let common = json!({"attributes": attributes(), "startTimeUnixNano": 1, "timeUnixNano": 2, "flags": 1});
+        point
+            .as_object_mut()
+            .unwrap()
+            .extend(common.as_object().unwrap().clone());
         let metric = |point| metrics(json!([{kind: {"dataPoints": [point]}}]));
-        check(Context::DataPoint, metric(json!({})), &format!("{shared}; {assignments}"), &metric(point));
+        check(
+            Context::DataPoint,
+            metric(json!({})),
+            &format!("{shared}; {assignments}"),
+            &metric(point),
+        );
     }
 }
 
 #[test]
 fn what_is_absent() {
     let mut gauge = metrics(json!([{"gauge": {"dataPoints": [{"asInt": 1}]}}]));
-    run(&mut gauge, Context::Metric, &["set(is_monotonic, true)", "set(type, 2)"]).unwrap();
-    let condition = "count == nil and metric.is_monotonic == nil and metric.type == 1 and value_double == 0";
-    assert_eq!(verdicts(&mut gauge, Context::DataPoint, condition), Ok(vec![true]));
-    assert!(run(&mut gauge, Context::DataPoint, &["set(count, 1)"]).unwrap_err().contains("no such field"));
-
+    run(
+        &mut gauge,
+        Context::Metric,
+        &["set(is_monotonic, true)", "set(type, 2)"],
+    )
+    .unwrap();
     let condition =
-        r#"IsRootSpan() and parent_span_id.string == "0000000000000000" and trace_state["k"] == """#;
+        "count == nil and metric.is_monotonic == nil and metric.type == 1 and value_double == 0";
+    assert_eq!(
+        verdicts(&mut gauge, Context::DataPoint, condition),
+        Ok(vec![true])
+    );
+    assert!(
+        run(&mut gauge, Context::DataPoint, &["set(count, 1)"])
+            .unwrap_err()
+            .contains("no such field")
+    );
+
+    let condition = r#"IsRootSpan() and parent_span_id.string == "0000000000000000" and trace_state["k"] == """#;
     let mut data = spans(json!([{}, {"parentSpanId": SPAN}]));
-    assert_eq!(verdicts(&mut data, Context::Span, condition), Ok(vec![true, false]));
-    assert_eq!(verdicts(&mut data, Context::Span, "IsRootSpan()"), Ok(vec![true, false]));
+    assert_eq!(
+        verdicts(&mut data, Context::Span, condition),
+        Ok(vec![true, false])
+    );
+    assert_eq!(
+        verdicts(&mut data, Context::Span, "IsRootSpan()"),
+        Ok(vec![true, false])
+    );
 }
 
 #[test]
 fn each_item_has_a_fresh_cache() {
     let mut data = logs(json!([{}, {}]));
-    run(&mut data, Context::Log, &[r#"append(cache["l"], 1)"#, "set(body, log.cache)"]).unwrap();
-    assert_eq!(verdicts(&mut data, Context::Log, r#"body == {"l": [1]}"#), Ok(vec![true, true]));
+    run(
+        &mut data,
+        Context::Log,
+        &[r#"append(cache["l"], 1)"#, "set(body, log.cache)"],
+    )
+    .unwrap();
+    assert_eq!(
+        verdicts(&mut data, Context::Log, r#"body == {"l": [1]}"#),
+        Ok(vec![true, true])
+    );
 }
 
 #[test]
@@ -157,6 +231,9 @@ fn removal_takes_emptied_metrics_and_leaves_emptied_spans() {
 
     let mut data = spans(json!([{"events": [{"name": "a"}, {"name": "b"}]}, {"events": [{}]}]));
     keep(&mut data, Context::SpanEvent, "event_index == 1");
-    assert_eq!(verdicts(&mut data, Context::SpanEvent, r#"name == "b""#), Ok(vec![true]));
+    assert_eq!(
+        verdicts(&mut data, Context::SpanEvent, r#"name == "b""#),
+        Ok(vec![true])
+    );
     assert_eq!(data.records(), 2);
 }

@@ -13,10 +13,17 @@ fn check(table: &str) {
         let outcome = evaluate(expression);
         match expected.strip_prefix('!') {
             Some(cause) => {
-                assert!(outcome.as_ref().is_err_and(|error| error.contains(cause)), "{line}: {outcome:?}")
+                assert!(
+                    outcome.as_ref().is_err_and(|error| error.contains(cause)),
+                    "{line}: {outcome:?}"
+                )
             }
             None => {
-                assert_eq!(outcome, Ok(serde_json::from_str::<Json>(expected).expect("JSON")), "{expression}")
+                assert_eq!(
+                    outcome,
+                    Ok(serde_json::from_str::<Json>(expected).expect("JSON")),
+                    "{expression}"
+                )
             }
         }
     }

@@ -33,13 +33,21 @@ fn patterns_match_as_in_fluentd() {
         (r"/a\..*/", "a.b.c", "b.b.c b.a.c"),
         (r"/(?!a\.).*/", "b.b.c", "a.b.c"),
         (r"/(?=[a)])(?!(ab|ac)$).*/ z", "a abc ) z", "ab ac b"),
-        ("griddb_**", "griddb_error griddb_pc_status griddb_a.b", "griddb"),
+        (
+            "griddb_**",
+            "griddb_error griddb_pc_status griddb_a.b",
+            "griddb",
+        ),
         ("foo.bar.**", "foo.bar foo.bar.x", "foo.barx derive.foo.bar"),
         (r"a\*\{ a?[b] é,}", "a*{ a?[b] é,}", "ab{ axb é"),
     ] {
         for (tags, expected) in [(matching, true), (others, false)] {
             for tag in tags.split(' ') {
-                assert_eq!(matches(tag, pattern), Ok(json!(expected)), "{pattern} on {tag}");
+                assert_eq!(
+                    matches(tag, pattern),
+                    Ok(json!(expected)),
+                    "{pattern} on {tag}"
+                );
             }
         }
     }
@@ -47,8 +55,15 @@ fn patterns_match_as_in_fluentd() {
 
 #[test]
 fn a_record_without_a_tag_matches_nothing() {
-    assert_eq!(evaluate(r#"MatchesTag(log.attributes["fluent.tag"], "**")"#), Ok(json!(false)));
-    assert!(evaluate(r#"MatchesTag(1, "**")"#).unwrap_err().contains("expected a string"));
+    assert_eq!(
+        evaluate(r#"MatchesTag(log.attributes["fluent.tag"], "**")"#),
+        Ok(json!(false))
+    );
+    assert!(
+        evaluate(r#"MatchesTag(1, "**")"#)
+            .unwrap_err()
+            .contains("expected a string")
+    );
 }
 
 #[test]
@@ -65,7 +80,10 @@ fn a_bad_pattern_is_refused_with_its_cause() {
         ("/a/ ".repeat(65), "at most 64 regexes"),
         ("a".repeat(70_000), "64 KiB"),
     ] {
-        assert!(matches("a", &pattern).unwrap_err().contains(cause), "{cause}");
+        assert!(
+            matches("a", &pattern).unwrap_err().contains(cause),
+            "{cause}"
+        );
     }
 }
 
@@ -81,7 +99,9 @@ fn by_parts(pattern: &[&str], tag: &[&str]) -> bool {
         [] => tag.is_empty(),
         ["**", rest @ ..] => (0..=tag.len()).any(|taken| by_parts(rest, &tag[taken..])),
         [part, rest @ ..] => {
-            tag.first().is_some_and(|first| *part == "*" || part == first) && by_parts(rest, &tag[1..])
+            tag.first()
+                .is_some_and(|first| *part == "*" || part == first)
+                && by_parts(rest, &tag[1..])
         }
     }
 }

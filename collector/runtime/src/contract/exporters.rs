@@ -30,19 +30,30 @@ pub struct Backend {
 impl Backend {
     /// The exporter's settings, in YAML.
     pub fn new(settings: impl ToString) -> Self {
-        Self { settings: settings.to_string(), server: None, read: None }
+        Self {
+            settings: settings.to_string(),
+            server: None,
+            read: None,
+        }
     }
 
     /// Names its server, so that the suite can cut the connection. The settings call it `$address`.
     pub fn server(self, address: SocketAddr) -> Self {
-        Self { server: Some(address), ..self }
+        Self {
+            server: Some(address),
+            ..self
+        }
     }
 
-    /// Says how to read all that is stored, as text in any layout. `read` is given `$directory`, and may block.
+    /// Says how to read all that is stored, as text in any layout. `read` is given `$directory`,
+    /// and may block.
     ///
     /// Only an exporter that names no [destination](crate::Sink::destination) can do without.
     pub fn read_with(self, read: impl Fn(&Path) -> String + Send + Sync + 'static) -> Self {
-        Self { read: Some(Arc::new(read)), ..self }
+        Self {
+            read: Some(Arc::new(read)),
+            ..self
+        }
     }
 }
 
@@ -63,15 +74,29 @@ enum Scenario {
 }
 
 impl Scenario {
-    const LOCAL: [Self; 4] = [Self::Delivery, Self::Shutdown, Self::Rejection, Self::Impatience];
-    const OVER_A_NETWORK: [Self; 5] =
-        [Self::Failure, Self::FailureFromTheStart, Self::Recovery, Self::Timeout, Self::Cancellation];
+    const LOCAL: [Self; 4] = [
+        Self::Delivery,
+        Self::Shutdown,
+        Self::Rejection,
+        Self::Impatience,
+    ];
+    const OVER_A_NETWORK: [Self; 5] = [
+        Self::Failure,
+        Self::FailureFromTheStart,
+        Self::Recovery,
+        Self::Timeout,
+        Self::Cancellation,
+    ];
 
     fn settings(self) -> &'static str {
         match self {
-            Self::Delivery | Self::Shutdown | Self::Rejection | Self::Cancellation => "{timeout: 1m}",
+            Self::Delivery | Self::Shutdown | Self::Rejection | Self::Cancellation => {
+                "{timeout: 1m}"
+            }
             Self::Failure | Self::FailureFromTheStart | Self::Timeout => NO_RETRY,
-            Self::Recovery => "{timeout: 1m, retry_on_failure: {initial_interval: 50ms, max_interval: 1s}}",
+            Self::Recovery => {
+                "{timeout: 1m, retry_on_failure: {initial_interval: 50ms, max_interval: 1s}}"
+            }
             Self::Impatience => "{timeout: 1ms, retry_on_failure: {enabled: false}}",
         }
     }
@@ -97,7 +122,11 @@ struct Subject<'a> {
     relay: Option<Relay>,
 }
 
-pub(super) async fn check(registry: &Registry, factory: &ExporterFactory, backend: &Backend) -> Result<(), Finding> {
+pub(super) async fn check(
+    registry: &Registry,
+    factory: &ExporterFactory,
+    backend: &Backend,
+) -> Result<(), Finding> {
     let signal = *factory.signals.first().ok_or("it handles no signal")?;
     let directory = tempfile::tempdir()?;
     let mut settings = fill(&backend.settings, signal, directory.path());
@@ -109,25 +138,50 @@ pub(super) async fn check(registry: &Registry, factory: &ExporterFactory, backen
         scenarios.extend(Scenario::OVER_A_NETWORK);
     }
     if backend.read.is_none() {
-        require(!names_destination(factory, &settings, signal).await?, "it stores data, so its Backend must read it")?;
+        require(
+            !names_destination(factory, &settings, signal).await?,
+            "it stores data, so its Backend must read it",
+        )?;
     }
-    let subject = Subject { registry, name: factory.name, signal, settings, relay };
+    let subject = Subject {
+        registry,
+        name: factory.name,
+        signal,
+        settings,
+        relay,
+    };
     for scenario in scenarios {
         let during = |finding: Finding| finding.during(format!("{scenario:?}"));
         let delivered = subject.run(scenario).await.map_err(during)?;
-        let Some(read) = backend.read.clone().filter(|_| !delivered.is_empty()) else { continue };
+        let Some(read) = backend.read.clone().filter(|_| !delivered.is_empty()) else {
+            continue;
+        };
         let path = directory.path().to_owned();
         let stored = tokio::task::spawn_blocking(move || read(&path)).await?;
         let has_all = delivered.iter().all(|marker| stored.contains(marker));
-        require(has_all, "a record that it called delivered is not at the destination").map_err(during)?;
+        require(
+            has_all,
+            "a record that it called delivered is not at the destination",
+        )
+        .map_err(during)?;
     }
     Ok(())
 }
 
-async fn names_destination(factory: &ExporterFactory, settings: &str, signal: Signal) -> Result<bool, Finding> {
+async fn names_destination(
+    factory: &ExporterFactory,
+    settings: &str,
+    signal: Signal,
+) -> Result<bool, Finding> {
     let exporter = (factory.build)(Settings::from_yaml(factory.name, settings)?)?;
-    let usage = Usage { signals: vec![signal], ..Usage::default() };
-    let sink = exporter.open_any(&usage).await.map_err(|error| error.to_string())?;
+    let usage = Usage {
+        signals: vec![signal],
+        ..Usage::default()
+    };
+    let sink = exporter
+        .open_any(&usage)
+        .await
+        .map_err(|error| error.to_string())?;
     let destination = sink.destination(signal);
     sink.shutdown().await;
     Ok(destination.is_some())
@@ -137,12 +191,20 @@ impl Subject<'_> {
     /// Returns the markers of the records that count as delivered.
     async fn run(&self, scenario: Scenario) -> Result<Vec<String>, Finding> {
         let starts_well = scenario != Scenario::FailureFromTheStart;
-        self.set(if starts_well { Network::Up } else { Network::Down });
+        self.set(if starts_well {
+            Network::Up
+        } else {
+            Network::Down
+        });
         let rig = self.start(scenario).await?;
         if starts_well && scenario.network() != Network::Up {
             // This opens the connection that is then cut.
             let first = samples::records(self.signal, &[samples::marker()]);
-            patiently("a receipt", rig.push(first, Some(samples::origin())).await?.wait()).await?;
+            patiently(
+                "a receipt",
+                rig.push(first, Some(samples::origin())).await?.wait(),
+            )
+            .await?;
             self.set(scenario.network());
         }
 
@@ -153,7 +215,9 @@ impl Subject<'_> {
             _ => samples::records(self.signal, &markers[1..2]),
         });
         data.append(samples::records(self.signal, &markers[2..]));
-        let pending = rig.push(data, (scenario != Scenario::Shutdown).then(samples::origin)).await?;
+        let pending = rig
+            .push(data, (scenario != Scenario::Shutdown).then(samples::origin))
+            .await?;
         match scenario {
             Scenario::Shutdown | Scenario::Cancellation => rig.stop(),
             Scenario::Recovery => {
@@ -164,11 +228,19 @@ impl Subject<'_> {
         }
         rig.finish().await?;
 
-        let Settlement { outcome, reason, rejected_records, .. } = patiently("a receipt", pending.wait()).await?;
+        let Settlement {
+            outcome,
+            reason,
+            rejected_records,
+            ..
+        } = patiently("a receipt", pending.wait()).await?;
         match outcome {
             Outcome::Delivered => {}
             Outcome::Rejected if scenario == Scenario::Rejection => {
-                require(rejected_records == [1], format!("one bad record cost others: {reason}"))?;
+                require(
+                    rejected_records == [1],
+                    format!("one bad record cost others: {reason}"),
+                )?;
                 markers.remove(1);
             }
             Outcome::Rejected => return Err(format!("good records were rejected: {reason}").into()),
@@ -182,7 +254,11 @@ impl Subject<'_> {
 
     async fn start(&self, scenario: Scenario) -> Result<Rig, Finding> {
         let Self { name, signal, .. } = self;
-        let drain_timeout = if scenario == Scenario::Cancellation { "200ms" } else { "1m" };
+        let drain_timeout = if scenario == Scenario::Cancellation {
+            "200ms"
+        } else {
+            "1m"
+        };
         let wiring = format!(
             "{{receivers: {{feed: {{}}}}, service: {{drain_timeout: {drain_timeout}, \
              pipelines: {{{signal}: {{receivers: [feed], exporters: [{name}]}}}}}}}}"

@@ -1,9 +1,10 @@
-//! The contract suite: what every component must do about failures, timeouts, cancellation, rejected
-//! records, dropped records and shutdown.
+//! The contract suite: what every component must do about failures, timeouts, cancellation,
+//! rejected records, dropped records and shutdown.
 //!
-//! Each component is run inside a real collector. Processors, connectors and extensions are made from
-//! their factory's [example](crate::Factory::example). An exporter needs a [`Backend`], and a receiver
-//! a [`Source`]. A component that has neither is a breach, so none can be left out by accident.
+//! Each component is run inside a real collector. Processors, connectors and extensions are made
+//! from their factory's [example](crate::Factory::example). An exporter needs a [`Backend`], and a
+//! receiver a [`Source`]. A component that has neither is a breach, so none can be left out by
+//! accident.
 //!
 //! In settings, `$directory` stands for an empty folder and `$signal` for the pipeline's signal.
 //! A connector feeds the pipeline `$signal/out`.
@@ -51,12 +52,20 @@ impl fmt::Debug for Breaches {
 impl Suite {
     /// A suite for every type in `registry`.
     pub fn new(registry: Registry) -> Self {
-        Self { registry, only: None, backends: BTreeMap::new(), sources: BTreeMap::new() }
+        Self {
+            registry,
+            only: None,
+            backends: BTreeMap::new(),
+            sources: BTreeMap::new(),
+        }
     }
 
     /// Checks only the types called `name`.
     pub fn only(self, name: &str) -> Self {
-        Self { only: Some(name.to_owned()), ..self }
+        Self {
+            only: Some(name.to_owned()),
+            ..self
+        }
     }
 
     /// Says where the exporter type `name` writes.
@@ -75,28 +84,50 @@ impl Suite {
     pub async fn run(self) -> Result<(), Breaches> {
         let registry = &self.registry;
         let mut checks = Vec::new();
-        checks.extend(self.checks("processor", &registry.processors, async |factory| {
-            processors::check_processor(registry, factory, example(factory)?).await
-        }));
-        checks.extend(self.checks("connector", &registry.connectors, async |factory| {
-            processors::check_connector(registry, factory, example(factory)?).await
-        }));
-        checks.extend(self.checks("extension", &registry.extensions, async |factory| {
-            processors::check_extension(registry, factory, example(factory)?).await
-        }));
-        checks.extend(self.checks("exporter", &registry.exporters, async |factory| {
-            let backend = self.backends.get(factory.name).ok_or("not covered: give it a Backend")?;
-            exporters::check(registry, factory, backend).await
-        }));
-        checks.extend(self.checks("receiver", &registry.receivers, async |factory| {
-            let source = self.sources.get(factory.name).ok_or("not covered: give it a Source")?;
-            receivers::check(registry, factory, source).await
-        }));
+        checks.extend(
+            self.checks("processor", &registry.processors, async |factory| {
+                processors::check_processor(registry, factory, example(factory)?).await
+            }),
+        );
+        checks.extend(
+            self.checks("connector", &registry.connectors, async |factory| {
+                processors::check_connector(registry, factory, example(factory)?).await
+            }),
+        );
+        checks.extend(
+            self.checks("extension", &registry.extensions, async |factory| {
+                processors::check_extension(registry, factory, example(factory)?).await
+            }),
+        );
+        checks.extend(
+            self.checks("exporter", &registry.exporters, async |factory| {
+                let backend = self
+                    .backends
+                    .get(factory.name)
+                    .ok_or("not covered: give it a Backend")?;
+                exporters::check(registry, factory, backend).await
+            }),
+        );
+        checks.extend(
+            self.checks("receiver", &registry.receivers, async |factory| {
+                let source = self
+                    .sources
+                    .get(factory.name)
+                    .ok_or("not covered: give it a Source")?;
+                receivers::check(registry, factory, source).await
+            }),
+        );
         if checks.is_empty() {
-            return Err(Breaches(vec!["the registry has no component to check".to_owned()]));
+            return Err(Breaches(vec![
+                "the registry has no component to check".to_owned(),
+            ]));
         }
         let breaches = Vec::from_iter(join_all(checks).await.into_iter().flatten());
-        if breaches.is_empty() { Ok(()) } else { Err(Breaches(breaches)) }
+        if breaches.is_empty() {
+            Ok(())
+        } else {
+            Err(Breaches(breaches))
+        }
     }
 
     fn checks<'a, T>(
@@ -105,15 +136,22 @@ impl Suite {
         factories: &'a [Factory<T>],
         check: impl AsyncFn(&Factory<T>) -> Result<(), Finding> + Copy + 'a,
     ) -> Vec<LocalBoxFuture<'a, Option<String>>> {
-        let is_chosen = |factory: &&Factory<T>| self.only.as_ref().is_none_or(|name| name == factory.name);
+        let is_chosen =
+            |factory: &&Factory<T>| self.only.as_ref().is_none_or(|name| name == factory.name);
         let breach = move |factory: &'a Factory<T>| async move {
             let finding = check(factory).await.err()?;
             Some(format!("{kind} {}: {finding}", factory.name))
         };
-        factories.iter().filter(is_chosen).map(|factory| breach(factory).boxed_local()).collect()
+        factories
+            .iter()
+            .filter(is_chosen)
+            .map(|factory| breach(factory).boxed_local())
+            .collect()
     }
 }
 
 fn example<T>(factory: &Factory<T>) -> Result<&'static str, Finding> {
-    factory.example.ok_or_else(|| "not covered: give its factory an example".into())
+    factory
+        .example
+        .ok_or_else(|| "not covered: give its factory an example".into())
 }

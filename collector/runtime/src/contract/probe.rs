@@ -20,15 +20,28 @@ pub(super) enum Scenario {
 }
 
 impl Scenario {
-    pub const ALL: [Self; 5] = [Self::Delivery, Self::Failure, Self::Timeout, Self::Rejection, Self::Cancellation];
+    pub const ALL: [Self; 5] = [
+        Self::Delivery,
+        Self::Failure,
+        Self::Timeout,
+        Self::Rejection,
+        Self::Cancellation,
+    ];
 
     /// The probe's settings, and the service's.
     pub fn settings(self) -> &'static str {
         match self {
             Self::Delivery | Self::Rejection => "exporters: {probe: {}}",
-            Self::Failure => "exporters: {probe: {retry_on_failure: {initial_interval: 10ms, max_elapsed_time: 50ms}}}",
-            Self::Timeout => "exporters: {probe: {timeout: 20ms, retry_on_failure: {enabled: false}}}",
-            Self::Cancellation => "{exporters: {probe: {timeout: 1h}}, service: {drain_timeout: 200ms}}",
+            Self::Failure => {
+                "exporters: {probe: {retry_on_failure: {initial_interval: 10ms, max_elapsed_time: \
+                 50ms}}}"
+            }
+            Self::Timeout => {
+                "exporters: {probe: {timeout: 20ms, retry_on_failure: {enabled: false}}}"
+            }
+            Self::Cancellation => {
+                "{exporters: {probe: {timeout: 1h}}, service: {drain_timeout: 200ms}}"
+            }
         }
     }
 }
@@ -48,7 +61,10 @@ pub(super) struct Probe {
 
 impl Probe {
     pub fn new(scenario: Scenario) -> Self {
-        Self { scenario, offered: Arc::default() }
+        Self {
+            scenario,
+            offered: Arc::default(),
+        }
     }
 
     pub fn has_seen(&self, marker: &str) -> bool {
@@ -57,7 +73,11 @@ impl Probe {
 
     pub async fn wait_for(&self, marker: &str) {
         // The probe holds the sender, so the channel cannot close.
-        _ = self.offered.subscribe().wait_for(|offered| offered.text.contains(marker)).await;
+        _ = self
+            .offered
+            .subscribe()
+            .wait_for(|offered| offered.text.contains(marker))
+            .await;
     }
 }
 

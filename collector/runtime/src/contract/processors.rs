@@ -41,7 +41,10 @@ pub(super) async fn check_processor(
             registry,
             signal,
             declaration: declare("processors", name, &settings),
-            service: format!("pipelines: {{{signal}: {{receivers: [feed], processors: [{name}], exporters: [probe]}}}}"),
+            service: format!(
+                "pipelines: {{{signal}: {{receivers: [feed], processors: [{name}], exporters: \
+                 [probe]}}}}"
+            ),
             remakes_records: processor.state().is_some(),
         };
         passage.check().await?;
@@ -60,7 +63,11 @@ pub(super) async fn check_connector(
         let directory = tempfile::tempdir()?;
         let settings = fill(example, to, directory.path());
         let connector = (factory.build)(Settings::from_yaml(name, &settings)?)?;
-        for &from in factory.signals.iter().filter(|from| connector.connects(**from, to)) {
+        for &from in factory
+            .signals
+            .iter()
+            .filter(|from| connector.connects(**from, to))
+        {
             is_connected = true;
             let passage = Passage {
                 registry,
@@ -89,8 +96,14 @@ pub(super) async fn check_extension(
     let passage = Passage {
         registry,
         signal: Signal::Logs,
-        declaration: declare("extensions", name, &fill(example, Signal::Logs, directory.path())),
-        service: format!("extensions: [{name}], pipelines: {{logs: {{receivers: [feed], exporters: [probe]}}}}"),
+        declaration: declare(
+            "extensions",
+            name,
+            &fill(example, Signal::Logs, directory.path()),
+        ),
+        service: format!(
+            "extensions: [{name}], pipelines: {{logs: {{receivers: [feed], exporters: [probe]}}}}"
+        ),
         remakes_records: false,
     };
     passage.check().await
@@ -101,7 +114,9 @@ impl Passage<'_> {
         for scenario in Scenario::ALL {
             for (kind, is_replayed) in [("live", false), ("replayed", true)] {
                 let checked = self.check_scenario(scenario, is_replayed).await;
-                checked.map_err(|finding| finding.during(format!("{scenario:?} of {kind} {}", self.signal)))?;
+                checked.map_err(|finding| {
+                    finding.during(format!("{scenario:?} of {kind} {}", self.signal))
+                })?;
             }
         }
         Ok(())
@@ -115,29 +130,63 @@ impl Passage<'_> {
         if scenario == Scenario::Delivery {
             require(arrived > 0, "nothing came out, even at the shutdown")?;
             if let Some(batch) = pushed.iter().find(|batch| !is_delivered(batch)) {
-                return Err(format!("a batch was not delivered: {}", batch.settlement.reason).into());
+                return Err(
+                    format!("a batch was not delivered: {}", batch.settlement.reason).into(),
+                );
             }
-            let is_noted = |batch: &Pushed| batch.settlement.dropped || !batch.settlement.dropped_records.is_empty();
-            let has_dropped = is_replayed && !self.remakes_records && arrived < BATCHES * RECORDS_PER_BATCH;
-            require(!has_dropped || pushed.iter().any(is_noted), "records were dropped without a note")?;
-            return require(summary.is_complete(), format!("the summary is not complete: {summary}"));
+            let is_noted = |batch: &Pushed| {
+                batch.settlement.dropped || !batch.settlement.dropped_records.is_empty()
+            };
+            let has_dropped =
+                is_replayed && !self.remakes_records && arrived < BATCHES * RECORDS_PER_BATCH;
+            require(
+                !has_dropped || pushed.iter().any(is_noted),
+                "records were dropped without a note",
+            )?;
+            return require(
+                summary.is_complete(),
+                format!("the summary is not complete: {summary}"),
+            );
         }
         if self.remakes_records {
             let looks_well = summary.is_complete() && pushed.iter().all(is_delivered);
-            return require(arrived == 0 || !looks_well, "its output was lost, and nobody was told");
+            return require(
+                arrived == 0 || !looks_well,
+                "its output was lost, and nobody was told",
+            );
         }
         let was_lost = |batch: &&Pushed| batch.markers.iter().any(|marker| probe.has_seen(marker));
-        require(!pushed.iter().filter(was_lost).any(is_delivered), "records that were not stored count as delivered")
+        require(
+            !pushed.iter().filter(was_lost).any(is_delivered),
+            "records that were not stored count as delivered",
+        )
     }
 
-    async fn run(&self, scenario: Scenario, is_replayed: bool, probe: &Probe) -> Result<(Vec<Pushed>, Summary), Finding> {
-        let wiring = format!("{{receivers: {{feed: {{}}}}, service: {{{}}}}}", self.service);
-        let rig = Rig::start(self.registry, &[&self.declaration, &wiring, scenario.settings()], Some(probe)).await?;
+    async fn run(
+        &self,
+        scenario: Scenario,
+        is_replayed: bool,
+        probe: &Probe,
+    ) -> Result<(Vec<Pushed>, Summary), Finding> {
+        let wiring = format!(
+            "{{receivers: {{feed: {{}}}}, service: {{{}}}}}",
+            self.service
+        );
+        let rig = Rig::start(
+            self.registry,
+            &[&self.declaration, &wiring, scenario.settings()],
+            Some(probe),
+        )
+        .await?;
         let mut pending = Vec::new();
         for _ in 0..BATCHES {
-            let markers = Vec::from_iter(std::iter::repeat_with(samples::marker).take(RECORDS_PER_BATCH));
+            let markers =
+                Vec::from_iter(std::iter::repeat_with(samples::marker).take(RECORDS_PER_BATCH));
             let data = samples::records(self.signal, &markers);
-            pending.push((markers, rig.push(data, is_replayed.then(samples::origin)).await?));
+            pending.push((
+                markers,
+                rig.push(data, is_replayed.then(samples::origin)).await?,
+            ));
         }
         if scenario == Scenario::Cancellation {
             rig.stop();
@@ -145,7 +194,10 @@ impl Passage<'_> {
         let summary = rig.finish().await?;
         let mut pushed = Vec::new();
         for (markers, settlement) in pending {
-            pushed.push(Pushed { markers, settlement: patiently("a receipt", settlement.wait()).await? });
+            pushed.push(Pushed {
+                markers,
+                settlement: patiently("a receipt", settlement.wait()).await?,
+            });
         }
         Ok((pushed, summary))
     }

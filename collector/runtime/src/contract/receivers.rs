@@ -1,4 +1,5 @@
-//! The contract of a receiver: what it has taken is delivered, in this run or the next, or else kept.
+//! The contract of a receiver: what it has taken is delivered, in this run or the next, or else
+//! kept.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -25,16 +26,26 @@ pub struct Source {
 impl Source {
     /// The receiver's settings in YAML, and how to give it one record.
     ///
-    /// `send` gets `$directory` and a word that the record must hold, and may block. It says whether
-    /// the source was told yes, or has no way to hear no. A replay is started after it, and any other
-    /// receiver before it.
-    pub fn new(settings: impl ToString, send: impl Fn(&Path, &str) -> bool + Send + Sync + 'static) -> Self {
-        Self { settings: settings.to_string(), send: Arc::new(send), error_log: None }
+    /// `send` gets `$directory` and a word that the record must hold, and may block. It says
+    /// whether the source was told yes, or has no way to hear no. A replay is started after it, and
+    /// any other receiver before it.
+    pub fn new(
+        settings: impl ToString,
+        send: impl Fn(&Path, &str) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            settings: settings.to_string(),
+            send: Arc::new(send),
+            error_log: None,
+        }
     }
 
     /// Names the file in `$directory` where the receiver itself keeps what was not stored.
     pub fn error_log(self, file: impl Into<PathBuf>) -> Self {
-        Self { error_log: Some(file.into()), ..self }
+        Self {
+            error_log: Some(file.into()),
+            ..self
+        }
     }
 }
 
@@ -48,7 +59,11 @@ struct Runs<'a> {
     is_replay: bool,
 }
 
-pub(super) async fn check(registry: &Registry, factory: &ReceiverFactory, source: &Source) -> Result<(), Finding> {
+pub(super) async fn check(
+    registry: &Registry,
+    factory: &ReceiverFactory,
+    source: &Source,
+) -> Result<(), Finding> {
     let name = factory.name;
     let signal: Signal = *factory.signals.first().ok_or("it handles no signal")?;
     for scenario in Scenario::ALL {
@@ -61,11 +76,14 @@ pub(super) async fn check(registry: &Registry, factory: &ReceiverFactory, source
             directory: directory.path(),
             declaration: declare("receivers", name, &settings),
             wiring: format!(
-                "service: {{state_directory: {state:?}, pipelines: {{{signal}: {{receivers: [{name}], exporters: [probe]}}}}}}"
+                "service: {{state_directory: {state:?}, pipelines: {{{signal}: {{receivers: \
+                 [{name}], exporters: [probe]}}}}}}"
             ),
             is_replay: (factory.build)(Settings::from_yaml(name, &settings)?)?.is_replay(),
         };
-        runs.check(scenario).await.map_err(|finding| finding.during(format!("{scenario:?}")))?;
+        runs.check(scenario)
+            .await
+            .map_err(|finding| finding.during(format!("{scenario:?}")))?;
     }
     Ok(())
 }
@@ -76,13 +94,23 @@ impl Runs<'_> {
         let (was_taken, summary) = self.first_run(scenario, &marker).await?;
         if scenario == Scenario::Delivery {
             require(was_taken, "the source was not told yes")?;
-            require(summary.is_complete(), format!("the summary is not complete: {summary}"))?;
-            return require(self.is_replay || !self.repeats(&marker).await?, "it came again after a clean restart");
+            require(
+                summary.is_complete(),
+                format!("the summary is not complete: {summary}"),
+            )?;
+            return require(
+                self.is_replay || !self.repeats(&marker).await?,
+                "it came again after a clean restart",
+            );
         }
         if self.is_replay {
             return require(!summary.is_complete(), "the replay is called complete");
         }
-        let log = self.source.error_log.as_ref().map(|file| std::fs::read_to_string(self.directory.join(file)));
+        let log = self
+            .source
+            .error_log
+            .as_ref()
+            .map(|file| std::fs::read_to_string(self.directory.join(file)));
         let is_logged = log.is_some_and(|text| text.is_ok_and(|text| text.contains(&marker)));
         let is_dead_letter = summary.to_string().contains("kept as dead letters");
         if !was_taken || is_logged || is_dead_letter {
@@ -90,13 +118,21 @@ impl Runs<'_> {
         }
         let probe = Probe::new(Scenario::Delivery);
         let rig = self.start(Scenario::Delivery, &probe).await?;
-        patiently("the next run to deliver what was taken", probe.wait_for(&marker)).await?;
+        patiently(
+            "the next run to deliver what was taken",
+            probe.wait_for(&marker),
+        )
+        .await?;
         rig.stop();
         rig.finish().await.map(drop)
     }
 
     /// Says whether the source was told yes.
-    async fn first_run(&self, scenario: Scenario, marker: &str) -> Result<(bool, Summary), Finding> {
+    async fn first_run(
+        &self,
+        scenario: Scenario,
+        marker: &str,
+    ) -> Result<(bool, Summary), Finding> {
         if self.is_replay {
             self.send(marker).await?;
         }
@@ -128,7 +164,12 @@ impl Runs<'_> {
     }
 
     async fn start(&self, scenario: Scenario, probe: &Probe) -> Result<Rig, Finding> {
-        Rig::start(self.registry, &[&self.declaration, &self.wiring, scenario.settings()], Some(probe)).await
+        Rig::start(
+            self.registry,
+            &[&self.declaration, &self.wiring, scenario.settings()],
+            Some(probe),
+        )
+        .await
     }
 
     fn send(&self, marker: &str) -> JoinHandle<bool> {

@@ -35,7 +35,11 @@ impl Relay {
                 connections.spawn(pass_on(client, server, watched.clone()));
             }
         });
-        Ok(Self { address, network, _task: AbortOnDropHandle::new(task) })
+        Ok(Self {
+            address,
+            network,
+            _task: AbortOnDropHandle::new(task),
+        })
     }
 
     pub fn set(&self, network: Network) {
@@ -53,5 +57,7 @@ async fn pass_on(mut client: TcpStream, server: SocketAddr, mut network: watch::
         _ = network.wait_for(|network| *network != Network::Up) => {}
         _ = copying => return,
     }
-    _ = network.wait_for(|network| *network != Network::Silent).await;
+    _ = network
+        .wait_for(|network| *network != Network::Silent)
+        .await;
 }

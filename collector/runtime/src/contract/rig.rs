@@ -37,12 +37,17 @@ pub(super) async fn patiently<T>(what: &str, work: impl Future<Output = T>) -> R
 
 /// Fills in the placeholders that all settings may have.
 pub(super) fn fill(settings: &str, signal: Signal, directory: &Path) -> String {
-    settings.replace("$signal", &signal.to_string()).replace("$directory", &directory.to_string_lossy())
+    settings
+        .replace("$signal", &signal.to_string())
+        .replace("$directory", &directory.to_string_lossy())
 }
 
 /// A config that declares the component `name` in `section`.
 pub(super) fn declare(section: &str, name: &str, settings: &str) -> String {
-    format!("{section}:\n  {name}:\n    {}", settings.replace('\n', "\n    "))
+    format!(
+        "{section}:\n  {name}:\n    {}",
+        settings.replace('\n', "\n    ")
+    )
 }
 
 pub(super) struct Rig {
@@ -52,8 +57,13 @@ pub(super) struct Rig {
 }
 
 impl Rig {
-    /// Starts a collector of `configs`, whose pipelines may name the receiver `feed` and the exporter `probe`.
-    pub async fn start(registry: &Registry, configs: &[&str], probe: Option<&Probe>) -> Result<Self, Finding> {
+    /// Starts a collector of `configs`, whose pipelines may name the receiver `feed` and the
+    /// exporter `probe`.
+    pub async fn start(
+        registry: &Registry,
+        configs: &[&str],
+        probe: Option<&Probe>,
+    ) -> Result<Self, Finding> {
         let sources = Vec::from_iter(configs.iter().map(|config| format!("yaml:{config}")));
         let config = Config::load(&sources, &[])?;
         let (feed, receiver) = Feed::new();
@@ -61,8 +71,15 @@ impl Rig {
         if let Some(id) = config.receivers.keys().find(|id| id.kind() == "feed") {
             instances.receivers.insert(id.clone(), receiver);
         }
-        if let Some((id, probe)) = config.exporters.keys().find(|id| id.kind() == "probe").zip(probe) {
-            instances.exporters.insert(id.clone(), Box::new(probe.clone()));
+        if let Some((id, probe)) = config
+            .exporters
+            .keys()
+            .find(|id| id.kind() == "probe")
+            .zip(probe)
+        {
+            instances
+                .exporters
+                .insert(id.clone(), Box::new(probe.clone()));
         }
         let collector = Collector::with_instances(&config, registry, instances)?;
         let status = collector.status();
@@ -82,7 +99,11 @@ impl Rig {
         Ok(Self { feed, stop, task })
     }
 
-    pub async fn push(&self, data: Data, origin: Option<Origin>) -> Result<PendingSettlement, Finding> {
+    pub async fn push(
+        &self,
+        data: Data,
+        origin: Option<Origin>,
+    ) -> Result<PendingSettlement, Finding> {
         patiently("room", self.feed.push(data, origin)).await
     }
 

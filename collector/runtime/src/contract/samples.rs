@@ -17,7 +17,11 @@ pub(super) fn marker() -> String {
 
 /// The origin of a replayed unit that was never sent before.
 pub(super) fn origin() -> Origin {
-    Origin::new(JobId::from_u128(fastrand::u128(..)), 0, Token::default().child(marker()))
+    Origin::new(
+        JobId::from_u128(fastrand::u128(..)),
+        0,
+        Token::default().child(marker()),
+    )
 }
 
 /// One record of the present time for each of `markers`.
@@ -33,16 +37,36 @@ pub(super) fn records(signal: Signal, markers: &[String]) -> Data {
 pub(super) fn record(signal: Signal, marker: &str, time_unix_nano: u64) -> Data {
     match signal {
         Signal::Logs => {
-            let body = Some(AnyValue { value: Some(any_value::Value::StringValue(marker.into())) });
-            Data::logs(vec![LogRecord { time_unix_nano, body, ..Default::default() }])
+            let body = Some(AnyValue {
+                value: Some(any_value::Value::StringValue(marker.into())),
+            });
+            Data::logs(vec![LogRecord {
+                time_unix_nano,
+                body,
+                ..Default::default()
+            }])
         }
         Signal::Metrics => {
             let value = Some(number_data_point::Value::AsInt(1));
-            let data_points = vec![NumberDataPoint { time_unix_nano, value, ..Default::default() }];
+            let data_points = vec![NumberDataPoint {
+                time_unix_nano,
+                value,
+                ..Default::default()
+            }];
             let data = Some(metric::Data::Gauge(Gauge { data_points }));
-            let metrics = vec![Metric { name: marker.into(), data, ..Default::default() }];
-            let scope_metrics = vec![ScopeMetrics { metrics, ..Default::default() }];
-            Data::Metrics(vec![ResourceMetrics { scope_metrics, ..Default::default() }])
+            let metrics = vec![Metric {
+                name: marker.into(),
+                data,
+                ..Default::default()
+            }];
+            let scope_metrics = vec![ScopeMetrics {
+                metrics,
+                ..Default::default()
+            }];
+            Data::Metrics(vec![ResourceMetrics {
+                scope_metrics,
+                ..Default::default()
+            }])
         }
         Signal::Traces => {
             let spans = vec![Span {
@@ -53,15 +77,24 @@ pub(super) fn record(signal: Signal, marker: &str, time_unix_nano: u64) -> Data 
                 end_time_unix_nano: time_unix_nano,
                 ..Default::default()
             }];
-            let scope_spans = vec![ScopeSpans { spans, ..Default::default() }];
-            Data::Traces(vec![ResourceSpans { scope_spans, ..Default::default() }])
+            let scope_spans = vec![ScopeSpans {
+                spans,
+                ..Default::default()
+            }];
+            Data::Traces(vec![ResourceSpans {
+                scope_spans,
+                ..Default::default()
+            }])
         }
         // Rows, which have no fields of their own.
         _ => {
             let table = TableName::new(None, "contract".into());
             let mut rows = Rows::new(Arc::new(Shape::new(table, vec!["marker".into()])));
             let pushed = rows.push([Cell::Text(marker.into())]);
-            debug_assert!(pushed.is_ok(), "the row has as many cells as its shape has columns");
+            debug_assert!(
+                pushed.is_ok(),
+                "the row has as many cells as its shape has columns"
+            );
             Data::Rows(vec![rows])
         }
     }

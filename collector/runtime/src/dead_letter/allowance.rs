@@ -26,7 +26,11 @@ struct Usage {
 
 impl Allowance {
     pub fn new(folder: PathBuf, max_bytes: u64) -> Self {
-        Self { folder, max_bytes, usage: Mutex::default() }
+        Self {
+            folder,
+            max_bytes,
+            usage: Mutex::default(),
+        }
     }
 
     /// Counts files of these `lengths`, or fails if they do not fit. Blocks.
@@ -36,12 +40,16 @@ impl Allowance {
         let mut known = self.usage.lock().unwrap_or_else(PoisonError::into_inner);
         let usage = match *known {
             Some(usage) if fits(&usage) || usage.measured.elapsed() < MEASURE_INTERVAL => usage,
-            _ => Usage { bytes: measure(&self.folder)?, measured: Instant::now() },
+            _ => Usage {
+                bytes: measure(&self.folder)?,
+                measured: Instant::now(),
+            },
         };
         let usage = known.insert(usage);
         if !fits(usage) {
             return Err(io::Error::other(format!(
-                "they have reached their limit of {} MiB; replay and remove them, or set `dead_letter.directory`",
+                "they have reached their limit of {} MiB; replay and remove them, or set \
+                 `dead_letter.directory`",
                 self.max_bytes >> 20
             )));
         }
@@ -60,7 +68,9 @@ fn measure(path: &Path) -> io::Result<u64> {
         if !metadata.is_dir() {
             return Ok(on_disk(metadata.len()));
         }
-        fs::read_dir(path)?.map(|entry| measure(&entry?.path())).sum::<io::Result<u64>>()
+        fs::read_dir(path)?
+            .map(|entry| measure(&entry?.path()))
+            .sum::<io::Result<u64>>()
     };
     match measure_present() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(0),
@@ -79,7 +89,13 @@ mod tests {
         fs::write(folder.path().join("exporter/earlier"), [0; 5000]).unwrap();
         let allowance = Allowance::new(folder.path().to_owned(), 4 * BLOCK_BYTES);
         allowance.take(&[1]).unwrap();
-        assert!(allowance.take(&[1, 1]).unwrap_err().to_string().contains("limit"));
+        assert!(
+            allowance
+                .take(&[1, 1])
+                .unwrap_err()
+                .to_string()
+                .contains("limit")
+        );
         allowance.take(&[4096]).unwrap();
         allowance.take(&[1]).unwrap_err();
     }

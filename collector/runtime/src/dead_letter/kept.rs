@@ -21,8 +21,15 @@ struct Filed {
 impl KeptLetters {
     /// Notes `records` that were filed under `time`. An exporter's are `is_processed`.
     pub fn add(&mut self, signal: Signal, records: usize, time: Timestamp, is_processed: bool) {
-        let empty = || Filed { records: RecordCounts::default(), first: time, last: time };
-        let filed = self.0.entry(Remedy::of(signal, is_processed)).or_insert_with(empty);
+        let empty = || Filed {
+            records: RecordCounts::default(),
+            first: time,
+            last: time,
+        };
+        let filed = self
+            .0
+            .entry(Remedy::of(signal, is_processed))
+            .or_insert_with(empty);
         filed.records.add(signal, records);
         filed.first = filed.first.min(time);
         filed.last = filed.last.max(time);

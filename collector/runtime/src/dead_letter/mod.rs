@@ -22,7 +22,8 @@ use crate::{RawRequest, Replay, StorageError};
 /// The most that the dead letters of a state directory may take.
 const DEFAULT_MAX_BYTES: u64 = 1 << 30;
 
-/// A directory with a folder for each owner, so that one's dead letters can be replayed without another's.
+/// A directory with a folder for each owner, so that one's dead letters can be replayed without
+/// another's.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct DeadLetters {
@@ -38,14 +39,19 @@ pub(crate) type Reasons = Vec<(usize, Arc<str>)>;
 /// The same `reason` for every record of `data`.
 pub(crate) fn reason_for_all(data: &Data, reason: &str) -> Reasons {
     let reason = Arc::<str>::from(reason);
-    (0..data.records()).map(|record| (record, reason.clone())).collect()
+    (0..data.records())
+        .map(|record| (record, reason.clone()))
+        .collect()
 }
 
 impl DeadLetters {
     pub fn in_state_directory(state: &Path) -> Self {
         let directory = state.join("dead-letters");
         let allowance = Allowance::new(directory.clone(), DEFAULT_MAX_BYTES);
-        Self { directory, allowance: Some(Arc::new(allowance)) }
+        Self {
+            directory,
+            allowance: Some(Arc::new(allowance)),
+        }
     }
 
     /// Fails now, and not at the first bad record, if the directory cannot be written.
@@ -55,7 +61,10 @@ impl DeadLetters {
         tempfile::NamedTempFile::new_in(&folder)?;
         let folder = folder.canonicalize()?;
         let overlaps = |read: &PathBuf| read.starts_with(&folder) || folder.starts_with(read);
-        match replays.iter().find(|replay| replay.source.as_ref().is_some_and(overlaps)) {
+        match replays
+            .iter()
+            .find(|replay| replay.source.as_ref().is_some_and(overlaps))
+        {
             Some(Replay { receiver, .. }) => Err(io::Error::other(format!(
                 "{receiver} reads there, and would replay them again; use another directory"
             ))),
@@ -67,7 +76,8 @@ impl DeadLetters {
         self.directory.join(owner.replace('/', "-"))
     }
 
-    /// Writes and syncs the `rejected` records of `payload`, and returns the time of their partition.
+    /// Writes and syncs the `rejected` records of `payload`, and returns the time of their
+    /// partition.
     ///
     /// A unit that is sent again writes the same file again, and so adds no second copy.
     pub async fn keep(
@@ -82,7 +92,8 @@ impl DeadLetters {
         Ok(self.write(owner, letter).await?.1)
     }
 
-    /// Writes and syncs a request that cannot be decoded, as it was received. Returns the file's path.
+    /// Writes and syncs a request that cannot be decoded, as it was received. Returns the file's
+    /// path.
     pub async fn keep_undecoded(
         &self,
         owner: &str,
@@ -105,15 +116,32 @@ impl DeadLetters {
         let writing = spawn_blocking(move || {
             let letter = make();
             let folder = folder.join(&letter.folder);
-            letters.store(&folder, &letter.name, &letter.content, letter.explanation.as_deref())?;
+            letters.store(
+                &folder,
+                &letter.name,
+                &letter.content,
+                letter.explanation.as_deref(),
+            )?;
             Ok((folder.join(letter.name), letter.time))
         });
-        writing.await.unwrap_or_else(|panic| Err(panic.into())).map_err(|error: io::Error| {
-            StorageError(format!("cannot write dead letters in {}: {error}", self.directory.display()))
-        })
+        writing
+            .await
+            .unwrap_or_else(|panic| Err(panic.into()))
+            .map_err(|error: io::Error| {
+                StorageError(format!(
+                    "cannot write dead letters in {}: {error}",
+                    self.directory.display()
+                ))
+            })
     }
 
-    fn store(&self, folder: &Path, name: &str, content: &[u8], explanation: Option<&str>) -> io::Result<()> {
+    fn store(
+        &self,
+        folder: &Path,
+        name: &str,
+        content: &[u8],
+        explanation: Option<&str>,
+    ) -> io::Result<()> {
         if let Some(allowance) = &self.allowance {
             allowance.take(&[content.len(), explanation.map_or(0, str::len)])?;
         }
@@ -123,9 +151,14 @@ impl DeadLetters {
         }
         write_whole(folder, name, content)?;
         // Any of the folders may be new, and the directory itself too.
-        let depth = folder.strip_prefix(&self.directory).map_or(0, |inner| inner.components().count());
+        let depth = folder
+            .strip_prefix(&self.directory)
+            .map_or(0, |inner| inner.components().count());
         let folder = std::path::absolute(folder)?;
-        folder.ancestors().take(depth + 2).try_for_each(|folder| File::open(folder)?.sync_all())
+        folder
+            .ancestors()
+            .take(depth + 2)
+            .try_for_each(|folder| File::open(folder)?.sync_all())
     }
 }
 

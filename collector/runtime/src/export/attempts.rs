@@ -11,7 +11,8 @@ use crate::ExportError;
 const DRAINING_WAIT: Duration = Duration::from_secs(1);
 /// A destination cannot make an exporter sleep for longer.
 const LONGEST_HINT: Duration = Duration::from_secs(300);
-/// For this long after a batch has waited in vain for a missing table, the next does not wait for it.
+/// For this long after a batch has waited in vain for a missing table, the next does not wait for
+/// it.
 const HOPELESS_FOR: Duration = Duration::from_secs(300);
 
 /// What giving up on a batch would mean.
@@ -36,7 +37,14 @@ pub(super) struct Attempts<'a> {
 
 impl<'a> Attempts<'a> {
     pub fn new(stage: &'a ExportStage, shared: &'a Shared, stakes: Stakes) -> Self {
-        Self { stage, shared, stakes, failures: 0, since: Instant::now(), partial: false }
+        Self {
+            stage,
+            shared,
+            stakes,
+            failures: 0,
+            since: Instant::now(),
+            partial: false,
+        }
     }
 
     /// Starts counting anew, after a step has succeeded.
@@ -60,9 +68,16 @@ impl<'a> Attempts<'a> {
     }
 
     /// Waits until the next try is due, or gives the reason why there will be none.
-    pub async fn wait_after(&mut self, error: ExportError, last_try: bool) -> Result<(), ExportError> {
+    pub async fn wait_after(
+        &mut self,
+        error: ExportError,
+        last_try: bool,
+    ) -> Result<(), ExportError> {
         let Shared { stop, handover, .. } = self.shared;
-        let Stakes { only_copy, may_set_aside } = self.stakes;
+        let Stakes {
+            only_copy,
+            may_set_aside,
+        } = self.stakes;
         self.partial = matches!(error, ExportError::Table(_));
         let may_pass = error.may_pass() || (self.partial && may_set_aside);
         let is_worth_a_try = only_copy || (may_pass && !stop.is_cancelled());
@@ -71,8 +86,14 @@ impl<'a> Attempts<'a> {
         }
         self.failures += 1;
         // One missing table would in the end hold up all the others.
-        let endless = only_copy && (!self.partial || (self.stage.policy.ordered_lanes && !may_set_aside));
-        let Some(wait) = self.stage.policy.retry.wait(self.failures, self.since.elapsed(), endless) else {
+        let endless =
+            only_copy && (!self.partial || (self.stage.policy.ordered_lanes && !may_set_aside));
+        let Some(wait) = self
+            .stage
+            .policy
+            .retry
+            .wait(self.failures, self.since.elapsed(), endless)
+        else {
             if self.partial {
                 self.stage.tally().hopeless = Some((error.to_string(), Instant::now()));
             }
@@ -96,7 +117,9 @@ impl<'a> Attempts<'a> {
                 .retry
                 .limit(endless)
                 .map(|limit| limit.saturating_sub(self.since.elapsed()));
-            let end = left.map_or(String::new(), |left| format!(", and for up to {}s more", left.as_secs()));
+            let end = left.map_or(String::new(), |left| {
+                format!(", and for up to {}s more", left.as_secs())
+            });
             tracing::warn!(exporter = %self.stage.id, "{error}; trying again in {wait:.1?}{end}");
             // A stop cuts the wait short.
             stop.run_until_cancelled(sleep(wait)).await;

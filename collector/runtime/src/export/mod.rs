@@ -13,8 +13,6 @@ mod stage;
 mod summary;
 mod tally;
 
-
-
 pub(crate) use self::monitoring::watch_for_hold_ups;
 pub(crate) use self::persistent::open_persistent_queues;
 pub(crate) use self::policy::PolicySettings;
@@ -22,4 +20,3 @@ pub(crate) use self::senders::{Senders, channel};
 pub(crate) use self::shared::Shared;
 use self::stage::Queued;
 pub(crate) use self::stage::{ExportQueue, ExportStage};
-

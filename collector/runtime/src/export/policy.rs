@@ -1,4 +1,5 @@
-//! The settings that all exporters share: `timeout`, `retry_on_failure`, `sending_queue` and `dead_letter`.
+//! The settings that all exporters share: `timeout`, `retry_on_failure`, `sending_queue` and
+//! `dead_letter`.
 
 use std::time::Duration;
 
@@ -10,7 +11,8 @@ use super::retry::Retry;
 use crate::dead_letter::DeadLetters;
 use crate::{Buffer, ExporterDefaults};
 
-/// As written in the config. The exporter's own defaults are known only once the rest of its settings are built.
+/// As written in the config. The exporter's own defaults are known only once the rest of its
+/// settings are built.
 pub(crate) struct PolicySettings {
     timeout: Option<GoDuration>,
     retry: Retry,
@@ -67,7 +69,8 @@ pub(crate) enum Sizer {
 }
 
 impl Queue {
-    /// How much of the queue `data` takes. Data larger than the queue takes all of it, so that it can ever pass.
+    /// How much of the queue `data` takes. Data larger than the queue takes all of it, so that it
+    /// can ever pass.
     pub fn weight(&self, data: &Data) -> usize {
         let weight = match self.sizer {
             Sizer::Requests => 1,
@@ -88,27 +91,54 @@ impl PolicySettings {
         let mut queue: Queue = settings.take("sending_queue")?.unwrap_or_default();
         if !queue.enabled {
             let wait_for_result = queue.wait_for_result;
-            queue = Queue { enabled: false, block_on_overflow: true, wait_for_result, ..Queue::default() };
+            queue = Queue {
+                enabled: false,
+                block_on_overflow: true,
+                wait_for_result,
+                ..Queue::default()
+            };
         }
         let dead_letter: Option<DeadLetters> = settings.take("dead_letter")?;
-        let has_directory =
-            dead_letter.as_ref().is_none_or(|letters| !letters.directory.as_os_str().is_empty());
+        let has_directory = dead_letter
+            .as_ref()
+            .is_none_or(|letters| !letters.directory.as_os_str().is_empty());
         let rules = [
             ("dead_letter.directory", has_directory, "must not be empty"),
-            ("retry_on_failure.initial_interval", !retry.initial_interval.0.is_zero(), "must be above 0"),
-            ("retry_on_failure.max_interval", !retry.max_interval.0.is_zero(), "must be above 0"),
-            ("retry_on_failure.multiplier", retry.multiplier >= 1.0, "must be at least 1"),
+            (
+                "retry_on_failure.initial_interval",
+                !retry.initial_interval.0.is_zero(),
+                "must be above 0",
+            ),
+            (
+                "retry_on_failure.max_interval",
+                !retry.max_interval.0.is_zero(),
+                "must be above 0",
+            ),
+            (
+                "retry_on_failure.multiplier",
+                retry.multiplier >= 1.0,
+                "must be at least 1",
+            ),
             (
                 "retry_on_failure.randomization_factor",
                 (0.0..=1.0).contains(&retry.randomization_factor),
                 "must be from 0 to 1",
             ),
-            ("sending_queue.num_consumers", queue.num_consumers > 0, "must be above 0"),
-            ("sending_queue.queue_size", queue.queue_size > 0, "must be above 0"),
+            (
+                "sending_queue.num_consumers",
+                queue.num_consumers > 0,
+                "must be above 0",
+            ),
+            (
+                "sending_queue.queue_size",
+                queue.queue_size > 0,
+                "must be above 0",
+            ),
             (
                 "sending_queue.wait_for_result",
                 !(queue.wait_for_result && queue.enabled && storage.is_some()),
-                "cannot be used with `storage`; remove it, since receivers answer once the data is on disk",
+                "cannot be used with `storage`; remove it, since receivers answer once the data \
+                 is on disk",
             ),
         ];
         if let Some((key, _, rule)) = rules.into_iter().find(|(_, holds, _)| !holds) {
@@ -118,16 +148,35 @@ impl PolicySettings {
             // The size is that of the disk. What is on its way there has the default queue.
             let capacity = queue.queue_size as u64;
             let sizer = queue.sizer;
-            Queue { queue_size: queue.queue_size, sizer: queue.sizer, .. } = Queue::default();
-            Persistence { storage, sizer, capacity }
+            Queue {
+                queue_size: queue.queue_size,
+                sizer: queue.sizer,
+                ..
+            } = Queue::default();
+            Persistence {
+                storage,
+                sizer,
+                capacity,
+            }
         });
-        Ok(Self { timeout, retry, queue, persistence, buffer, dead_letter })
+        Ok(Self {
+            timeout,
+            retry,
+            queue,
+            persistence,
+            buffer,
+            dead_letter,
+        })
     }
 
     pub fn with_defaults(self, defaults: &ExporterDefaults) -> Policy {
         let timeout = self.timeout.map_or(defaults.timeout, |timeout| timeout.0);
         Policy {
-            timeout: if timeout.is_zero() { Duration::MAX } else { timeout },
+            timeout: if timeout.is_zero() {
+                Duration::MAX
+            } else {
+                timeout
+            },
             retry: self.retry,
             queue: self.queue,
             persistence: self.persistence,
@@ -150,17 +199,38 @@ struct QueueBatch {
 }
 
 fn take_buffer(settings: &mut Settings) -> Result<Option<Buffer>, ConfigError> {
-    settings.refuse("sending_queue.batch.partition", "batches cannot be kept apart by client metadata")?;
-    let Some(batch): Option<QueueBatch> = settings.take("sending_queue.batch")? else { return Ok(None) };
-    let max_records = if batch.max_size == 0 { usize::MAX } else { batch.max_size };
+    settings.refuse(
+        "sending_queue.batch.partition",
+        "batches cannot be kept apart by client metadata",
+    )?;
+    let Some(batch): Option<QueueBatch> = settings.take("sending_queue.batch")? else {
+        return Ok(None);
+    };
+    let max_records = if batch.max_size == 0 {
+        usize::MAX
+    } else {
+        batch.max_size
+    };
     let min_records = batch.min_size.unwrap_or(max_records.min(8192));
     if !matches!(batch.sizer, None | Some(Sizer::Items)) {
-        return Err(settings.error("sending_queue.batch.sizer", "not supported: batches are sized in items"));
+        return Err(settings.error(
+            "sending_queue.batch.sizer",
+            "not supported: batches are sized in items",
+        ));
     } else if min_records > max_records {
-        return Err(settings.error("sending_queue.batch.max_size", "must be 0, or at least min_size"));
+        return Err(settings.error(
+            "sending_queue.batch.max_size",
+            "must be 0, or at least min_size",
+        ));
     }
-    let flush_interval = batch.flush_timeout.map_or(Duration::from_millis(200), |timeout| timeout.0);
-    Ok(Some(Buffer { min_records, max_records, flush_interval }))
+    let flush_interval = batch
+        .flush_timeout
+        .map_or(Duration::from_millis(200), |timeout| timeout.0);
+    Ok(Some(Buffer {
+        min_records,
+        max_records,
+        flush_interval,
+    }))
 }
 
 /// Where a queue is kept, and how large it may grow.
@@ -170,4 +240,3 @@ pub(crate) struct Persistence {
     pub sizer: Sizer,
     pub capacity: u64,
 }
-

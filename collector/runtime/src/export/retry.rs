@@ -35,7 +35,8 @@ impl Default for Retry {
 }
 
 impl Retry {
-    /// How long to wait after `failures` failures in a row that began `elapsed` ago, or `None` to give up.
+    /// How long to wait after `failures` failures in a row that began `elapsed` ago, or `None` to
+    /// give up.
     ///
     /// If `endless`, only a limit that the user has set ends the tries.
     pub fn wait(&self, failures: u32, elapsed: Duration, endless: bool) -> Option<Duration> {
@@ -46,13 +47,19 @@ impl Retry {
             jitter: self.randomization_factor,
         };
         let wait = backoff.after(failures);
-        (self.enabled && self.limit(endless).is_none_or(|limit| elapsed.saturating_add(wait) <= limit))
-            .then_some(wait)
+        (self.enabled
+            && self
+                .limit(endless)
+                .is_none_or(|limit| elapsed.saturating_add(wait) <= limit))
+        .then_some(wait)
     }
 
     /// For how long after a first failure there are tries, unless that is for ever.
     pub fn limit(&self, endless: bool) -> Option<Duration> {
-        let limit = self.max_elapsed_time.map(|limit| limit.0).or((!endless).then_some(DEFAULT_MAX_ELAPSED));
+        let limit = self
+            .max_elapsed_time
+            .map(|limit| limit.0)
+            .or((!endless).then_some(DEFAULT_MAX_ELAPSED));
         limit.filter(|limit| !limit.is_zero())
     }
 }
@@ -63,19 +70,37 @@ mod tests {
 
     #[test]
     fn waits_grow_to_the_cap_and_end_before_the_elapsed_limit() {
-        let retry = Retry { randomization_factor: 0.0, ..Retry::default() };
-        let wait = |failures, elapsed| {
-            retry.wait(failures, Duration::from_secs(elapsed), false).map(|wait| wait.as_millis())
+        let retry = Retry {
+            randomization_factor: 0.0,
+            ..Retry::default()
         };
-        assert_eq!([wait(1, 0), wait(2, 5), wait(5000, 100)], [Some(5000), Some(7500), Some(30_000)]);
+        let wait = |failures, elapsed| {
+            retry
+                .wait(failures, Duration::from_secs(elapsed), false)
+                .map(|wait| wait.as_millis())
+        };
+        assert_eq!(
+            [wait(1, 0), wait(2, 5), wait(5000, 100)],
+            [Some(5000), Some(7500), Some(30_000)]
+        );
         assert_eq!(wait(9, 271), None);
     }
 
     #[test]
     fn a_zero_elapsed_limit_retries_for_ever_and_disabled_never() {
-        let endless = Retry { max_elapsed_time: Some(GoDuration(Duration::ZERO)), ..Retry::default() };
+        let endless = Retry {
+            max_elapsed_time: Some(GoDuration(Duration::ZERO)),
+            ..Retry::default()
+        };
         assert!(endless.wait(1, Duration::MAX, false).is_some());
         assert!(Retry::default().wait(1, Duration::MAX, true).is_some());
-        assert_eq!(Retry { enabled: false, ..Retry::default() }.wait(1, Duration::ZERO, true), None);
+        assert_eq!(
+            Retry {
+                enabled: false,
+                ..Retry::default()
+            }
+            .wait(1, Duration::ZERO, true),
+            None
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! Empties an exporter's queue: sorts batches into lanes, gathers them, and starts their deliveries.
+//! Empties an exporter's queue: sorts batches into lanes, gathers them, and starts their
+//! deliveries.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -11,13 +12,13 @@ use tokio::sync::{OnceCell, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::TaskTracker;
 
-use crate::batcher::{Batcher, Lane};
 use super::persistent::queue::PersistentQueue;
-use super::{ExportStage, Queued, Shared};
-use crate::Section;
 use super::policy::Policy;
 use super::stage::ExportQueue;
+use super::{ExportStage, Queued, Shared};
 use crate::AnyExporter;
+use crate::Section;
+use crate::batcher::{Batcher, Lane};
 
 /// The senders' end of an [`ExportQueue`].
 pub(crate) struct Senders {
@@ -38,11 +39,17 @@ impl Senders {
     /// Delivers batches until the queue is closed and empty.
     pub async fn run(self, shared: Shared) -> Section {
         let stage = self.stage.clone();
-        let Some(persistent) = stage.persistent.get() else { return self.send_all(shared).await };
+        let Some(persistent) = stage.persistent.get() else {
+            return self.send_all(shared).await;
+        };
         let (sender, batches) = mpsc::unbounded_channel();
         let ((), mut section) = tokio::join!(
             persistent.run(&stage, self.batches, sender, &shared),
-            Self { stage: self.stage, batches }.send_all(shared.clone()),
+            Self {
+                stage: self.stage,
+                batches
+            }
+            .send_all(shared.clone()),
         );
         section.details.extend(persistent.remark());
         section
@@ -51,11 +58,21 @@ impl Senders {
     async fn send_all(mut self, shared: Shared) -> Section {
         let stage = &self.stage;
         let policy = &self.stage.policy;
-        // A sequential exporter has a second slot, in which the next batch is encoded and awaits its turn.
-        let slots =
-            Semaphore::new(if policy.sequential { 2 } else { policy.queue.num_consumers.into() }).into();
-        let mut dispatcher =
-            Dispatcher { stage: stage.clone(), shared: shared.clone(), slots, deliveries: Default::default(), turns: Default::default() };
+        // A sequential exporter has a second slot, in which the next batch is encoded and awaits
+        // its turn.
+        let slots = Semaphore::new(if policy.sequential {
+            2
+        } else {
+            policy.queue.num_consumers.into()
+        })
+        .into();
+        let mut dispatcher = Dispatcher {
+            stage: stage.clone(),
+            shared: shared.clone(),
+            slots,
+            deliveries: Default::default(),
+            turns: Default::default(),
+        };
         let mut buffers = Batcher::default();
         loop {
             let due = buffers.next_due();
@@ -96,13 +113,21 @@ impl Dispatcher {
         }
         let parts = if policy.ordered_lanes {
             let stage = self.stage.clone();
-            self.shared.cpu.run(move || by_lane(&stage, batch)).await.unwrap_or_default()
+            self.shared
+                .cpu
+                .run(move || by_lane(&stage, batch))
+                .await
+                .unwrap_or_default()
         } else {
             vec![(None, batch)]
         };
-        let Some(limits) = &policy.buffer else { return parts };
+        let Some(limits) = &policy.buffer else {
+            return parts;
+        };
         let mut ready = Vec::new();
-        parts.into_iter().for_each(|(lane, part)| buffers.add(lane, part, limits, &mut ready));
+        parts
+            .into_iter()
+            .for_each(|(lane, part)| buffers.add(lane, part, limits, &mut ready));
         if self.shared.budget.used() > self.shared.budget.limit() / 2 {
             ready.extend(buffers.take_all());
         }
@@ -113,7 +138,11 @@ impl Dispatcher {
     async fn start_all(&mut self, ready: Vec<(Lane, Batch)>, earlier_place: Option<Reservation>) {
         let ExportStage { room, policy, .. } = &*self.stage;
         let place = |batch: &Batch| room.overdraw(policy.queue.weight(batch.data()));
-        let placed = Vec::from_iter(ready.into_iter().map(|(lane, batch)| (place(&batch), lane, batch)));
+        let placed = Vec::from_iter(
+            ready
+                .into_iter()
+                .map(|(lane, batch)| (place(&batch), lane, batch)),
+        );
         drop(earlier_place);
         for (place, lane, batch) in placed {
             self.start(lane, batch, place).await;
@@ -123,16 +152,26 @@ impl Dispatcher {
     async fn start(&mut self, lane: Lane, batch: Batch, place: Reservation) {
         let stage = self.stage.clone();
         let has_lane = lane.is_some();
-        let shared = stage.keeper_of(&batch).map_or(self.shared.clone(), |queue| queue.with_short_deadline(&self.shared));
+        let shared = stage
+            .keeper_of(&batch)
+            .map_or(self.shared.clone(), |queue| {
+                queue.with_short_deadline(&self.shared)
+            });
         let (turn_over, turn) = oneshot::channel::<()>();
         if self.turns.len() == self.turns.capacity() {
-            self.turns.retain(|_, turn| turn.try_recv() == Err(TryRecvError::Empty));
+            self.turns
+                .retain(|_, turn| turn.try_recv() == Err(TryRecvError::Empty));
             self.turns.reserve(self.turns.len());
         }
-        let mut previous =
-            (has_lane || stage.policy.sequential).then(|| self.turns.insert(lane, turn)).flatten();
+        let mut previous = (has_lane || stage.policy.sequential)
+            .then(|| self.turns.insert(lane, turn))
+            .flatten();
         // A lane that is stuck holds no slot, so that the others go on.
-        let slot = if has_lane { None } else { self.slots.clone().acquire_owned().await.ok() };
+        let slot = if has_lane {
+            None
+        } else {
+            self.slots.clone().acquire_owned().await.ok()
+        };
         self.deliveries.spawn(async move {
             if let Some(turn) = previous.take_if(|_| has_lane) {
                 let _ = turn.await;
@@ -150,9 +189,17 @@ fn by_lane(stage: &ExportStage, batch: Batch) -> Vec<(Lane, Batch)> {
         return vec![(Some(lanes.first().cloned().unwrap_or_default()), batch)];
     }
     let mut first_of = HashMap::new();
-    let parts = batch
-        .divide(|record| Some(lanes.get(record).map_or(0, |lane| *first_of.entry(lane).or_insert(record))));
-    parts.into_iter().map(|(first, part)| (Some(lanes[first].clone()), part)).collect()
+    let parts = batch.divide(|record| {
+        Some(
+            lanes
+                .get(record)
+                .map_or(0, |lane| *first_of.entry(lane).or_insert(record)),
+        )
+    });
+    parts
+        .into_iter()
+        .map(|(first, part)| (Some(lanes[first].clone()), part))
+        .collect()
 }
 
 pub(crate) fn channel(
@@ -174,6 +221,14 @@ pub(crate) fn channel(
         tally: Mutex::default(),
     });
     let (sender, receiver) = mpsc::unbounded_channel();
-    (ExportQueue { stage: stage.clone(), batches: sender }, Senders { stage, batches: receiver })
+    (
+        ExportQueue {
+            stage: stage.clone(),
+            batches: sender,
+        },
+        Senders {
+            stage,
+            batches: receiver,
+        },
+    )
 }
-

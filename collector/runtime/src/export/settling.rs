@@ -1,4 +1,5 @@
-//! What becomes of a batch that an exporter is done with: of its receipt, and of the records that were not stored.
+//! What becomes of a batch that an exporter is done with: of its receipt, and of the records that
+//! were not stored.
 
 use std::collections::BTreeSet;
 
@@ -64,7 +65,14 @@ impl<'a> Custody<'a> {
         let has_default = holder != Holder::Archive && !signal.is_kept_by_source();
         let default = shared.dead_letters.as_ref().filter(|_| has_default);
         let letters = stage.policy.dead_letter.as_ref().or(default);
-        Self { stage, shared, signal, records: batch.data().records(), holder, letters }
+        Self {
+            stage,
+            shared,
+            signal,
+            records: batch.data().records(),
+            holder,
+            letters,
+        }
     }
 
     fn is_accepted(&self) -> bool {
@@ -79,7 +87,9 @@ impl<'a> Custody<'a> {
     pub fn stakes(&self) -> Stakes {
         let is_unawaited = self.is_accepted() || self.holder == Holder::Queue;
         Stakes {
-            only_copy: self.is_accepted() && !self.has_own_letters() && !self.signal.is_kept_by_source(),
+            only_copy: self.is_accepted()
+                && !self.has_own_letters()
+                && !self.signal.is_kept_by_source(),
             may_set_aside: is_unawaited && self.letters.is_some() && !self.has_own_letters(),
         }
     }
@@ -93,10 +103,14 @@ impl<'a> Custody<'a> {
         self.settle_refused(&ending, &receipt).await;
         let is_stopping = self.shared.stop.is_cancelled();
         match (self.holder, ending.failure.take()) {
-            (Holder::Archive, Some(reason)) if ending.fault.records.is_empty() => receipt.failed(reason),
+            (Holder::Archive, Some(reason)) if ending.fault.records.is_empty() => {
+                receipt.failed(reason)
+            }
             _ if ending.fault.records.is_empty() => receipt.delivered(),
             (Holder::Journal, Some(reason)) if is_stopping => receipt.failed(reason),
-            (Holder::Queue, Some(reason)) if is_stopping || !ending.is_partial || self.letters.is_none() => {
+            (Holder::Queue, Some(reason))
+                if is_stopping || !ending.is_partial || self.letters.is_none() =>
+            {
                 self.leave_in_queue(reason, receipt);
             }
             (Holder::Nobody, Some(_))
@@ -117,7 +131,9 @@ impl<'a> Custody<'a> {
         let refused = report.refused.as_ref().map_or(0, |(count, _)| *count);
         let finished = self.records.saturating_sub(fault.records.len() + refused);
         let mut tally = self.stage.tally();
-        tally.sent.add(self.signal, finished.saturating_sub(report.dropped));
+        tally
+            .sent
+            .add(self.signal, finished.saturating_sub(report.dropped));
         tally.dropped.add(self.signal, report.dropped);
         tally.stored_in_part.add(self.signal, report.stored_in_part);
         tally.maybe_twice.add(self.signal, report.maybe_twice);
@@ -135,16 +151,30 @@ impl<'a> Custody<'a> {
 
     /// The destination has not said which records it refused, so live data is kept whole.
     async fn settle_refused(&self, ending: &Ending, receipt: &Receipt) {
-        let Some((count, reason)) = ending.report.refused.as_ref().filter(|(count, _)| *count > 0) else {
+        let Some((count, reason)) = ending
+            .report
+            .refused
+            .as_ref()
+            .filter(|(count, _)| *count > 0)
+        else {
             return;
         };
         let id = &self.stage.id;
         tracing::warn!(exporter = %id, "{} were refused: {reason}", self.signal.count(*count as u64));
         self.stage.tally().rejected.add(self.signal, *count);
         let answer = format!("{id} refused {count} records: {reason}");
-        if let Some(payload) = ending.kept.as_ref().filter(|_| self.holder != Holder::Archive) {
-            let why = format!("{count} of this batch's records were refused, and the rest stored: {reason}");
-            match self.write_letters(ending, reason_for_all(payload.data(), &why)).await {
+        if let Some(payload) = ending
+            .kept
+            .as_ref()
+            .filter(|_| self.holder != Holder::Archive)
+        {
+            let why = format!(
+                "{count} of this batch's records were refused, and the rest stored: {reason}"
+            );
+            match self
+                .write_letters(ending, reason_for_all(payload.data(), &why))
+                .await
+            {
                 Ok(()) => return receipt.fork().dead_lettered(Vec::new(), answer),
                 Err(cause) => tracing::error!(exporter = %id, "{cause}"),
             }
@@ -165,31 +195,50 @@ impl<'a> Custody<'a> {
     fn leave_to_successor(&self, ending: &Ending, receipt: Receipt) {
         let Some(payload) = &ending.kept else { return };
         let left = BTreeSet::from_iter(ending.fault.records.iter().map(|(record, _)| *record));
-        let data = payload.data().clone().select(|record| left.contains(&record));
+        let data = payload
+            .data()
+            .clone()
+            .select(|record| left.contains(&record));
         self.shared.handover.leave(self.stage.id.clone(), data);
         receipt.delivered();
     }
 
-    async fn settle_unstored(&self, ending: &mut Ending, mut failure: Option<String>, receipt: Receipt) {
+    async fn settle_unstored(
+        &self,
+        ending: &mut Ending,
+        mut failure: Option<String>,
+        receipt: Receipt,
+    ) {
         let id = &self.stage.id;
         let signal = self.signal;
         let records = ending.fault.records.len();
         let count = signal.count(records as u64);
         // A record with no row at all comes before one that is stored in part.
-        let first = ending.report.rejected.first().map(|rejection| &rejection.reason);
+        let first = ending
+            .report
+            .rejected
+            .first()
+            .map(|rejection| &rejection.reason);
         let first_reason = first.unwrap_or(&ending.fault.records[0].1).clone();
         match &failure {
             Some(reason) => tracing::error!(exporter = %id, "gave up on {count}: {reason}"),
-            None => tracing::warn!(exporter = %id, "rejected {count}, the first because: {first_reason}"),
+            None => {
+                tracing::warn!(exporter = %id, "rejected {count}, the first because: {first_reason}")
+            }
         }
         // What has failed is sent again by its source, unless that has let go of it.
-        let comes_again = failure.is_some() && matches!(self.holder, Holder::Archive | Holder::Sender);
+        let comes_again =
+            failure.is_some() && matches!(self.holder, Holder::Archive | Holder::Sender);
         if self.letters.is_some() && !comes_again {
-            match self.write_letters(ending, ending.fault.records.clone()).await {
+            match self
+                .write_letters(ending, ending.fault.records.clone())
+                .await
+            {
                 Ok(()) => ending.fault.kept = true,
                 Err(cause) => {
                     tracing::error!(exporter = %id, "{cause}");
-                    // Full dead letters must not make a source send the stored records again and again.
+                    // Full dead letters must not make a source send the stored records again and
+                    // again.
                     if self.has_own_letters() {
                         ending.fault.outcome = Outcome::Failed;
                         failure = Some(cause.0);
@@ -202,7 +251,12 @@ impl<'a> Custody<'a> {
         } else {
             self.stage.tally().incomplete |= self.is_incomplete(&ending.fault);
         }
-        let numbers = ending.fault.records.iter().map(|(record, _)| *record).collect();
+        let numbers = ending
+            .fault
+            .records
+            .iter()
+            .map(|(record, _)| *record)
+            .collect();
         let rejection = format!("{id} rejected records: {first_reason}");
         match failure {
             _ if ending.fault.kept && self.has_own_letters() => receipt.delivered(),
@@ -218,7 +272,8 @@ impl<'a> Custody<'a> {
         }
     }
 
-    /// Whether the exit code must say so. Bad records that are kept need no more than the summary; good ones do.
+    /// Whether the exit code must say so. Bad records that are kept need no more than the summary;
+    /// good ones do.
     fn is_incomplete(&self, fault: &Fault) -> bool {
         match (self.holder, fault.kept) {
             (_, true) => fault.outcome == Outcome::Failed && !self.has_own_letters(),
@@ -232,8 +287,18 @@ impl<'a> Custody<'a> {
             return Err("there is no place for dead letters".into());
         };
         let records = reasons.len();
-        let time = letters.keep(&self.stage.name, payload.clone(), ending.origin.clone(), reasons).await?;
-        self.stage.tally().dead_lettered.add(self.signal, records, time, true);
+        let time = letters
+            .keep(
+                &self.stage.name,
+                payload.clone(),
+                ending.origin.clone(),
+                reasons,
+            )
+            .await?;
+        self.stage
+            .tally()
+            .dead_lettered
+            .add(self.signal, records, time, true);
         Ok(())
     }
 }

@@ -1,9 +1,9 @@
 //! What the stages of one collector share.
 
+use crate::CpuPool;
+use crate::dead_letter::DeadLetters;
 use freshet_model::Budget;
 use tokio_util::sync::CancellationToken;
-use crate::dead_letter::DeadLetters;
-use crate::CpuPool;
 
 /// What the stages of one collector share.
 #[derive(Clone)]
@@ -19,4 +19,3 @@ pub(crate) struct Shared {
     /// Those of the state directory, for live data that has no others.
     pub dead_letters: Option<DeadLetters>,
 }
-

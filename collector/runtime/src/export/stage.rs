@@ -1,14 +1,14 @@
 //! An exporter with its queue.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use freshet_config::ComponentId;
-use freshet_model::{Batch, Budget, Reservation, Signal};
-use tokio::sync::{OnceCell, Semaphore, mpsc};
-use crate::transfer::timed;
-use crate::{AnyExporter, AnySink, Destination, ExportError, Usage};
 use super::persistent::queue::PersistentQueue;
 use super::policy::Policy;
 use super::tally::Tally;
+use crate::transfer::timed;
+use crate::{AnyExporter, AnySink, Destination, ExportError, Usage};
+use freshet_config::ComponentId;
+use freshet_model::{Batch, Budget, Reservation, Signal};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use tokio::sync::{OnceCell, Semaphore, mpsc};
 
 pub(super) type Queued = (Batch, Reservation);
 
@@ -37,14 +37,22 @@ pub(crate) struct ExportStage {
 }
 
 impl ExportQueue {
-    /// Queues `batch`. Replayed data waits for room. Live data is past refusing, so a full queue holds back its sources.
+    /// Queues `batch`. Replayed data waits for room. Live data is past refusing, so a full queue
+    /// holds back its sources.
     pub async fn push(&self, batch: Batch) {
-        if batch.settled_before().is_some_and(|settled| settled.exporters.contains(&*self.stage.name)) {
+        if batch
+            .settled_before()
+            .is_some_and(|settled| settled.exporters.contains(&*self.stage.name))
+        {
             return batch.delivered();
         }
         let mut batch = batch.handed_to(&self.stage.name);
         batch.pass_through(format!("exporter {}", self.stage.id));
-        let ExportStage { policy: Policy { queue, .. }, room, .. } = &*self.stage;
+        let ExportStage {
+            policy: Policy { queue, .. },
+            room,
+            ..
+        } = &*self.stage;
         if let Some(persistent) = self.stage.persistent.get()
             && queue.block_on_overflow
             && batch.origin().is_none()
@@ -53,14 +61,21 @@ impl ExportQueue {
         }
         let weight = queue.weight(batch.data());
         let waits = queue.block_on_overflow || batch.origin().is_some();
-        let place = if waits { room.reserve(weight).await } else { room.overdraw(weight) };
+        let place = if waits {
+            room.reserve(weight).await
+        } else {
+            room.overdraw(weight)
+        };
         // With the senders gone the batch is dropped, which fails its receipt.
         let _ = self.batches.send((batch, place));
     }
 
     /// Queues `batch`, whether or not there is room.
     pub fn push_now(&self, batch: Batch) {
-        let place = self.stage.room.overdraw(self.stage.policy.queue.weight(batch.data()));
+        let place = self
+            .stage
+            .room
+            .overdraw(self.stage.policy.queue.weight(batch.data()));
         let _ = self.batches.send((batch, place));
     }
 }
@@ -69,7 +84,11 @@ impl ExportStage {
     /// Opens the exporter, unless that has already succeeded.
     pub async fn open(&self) -> Result<&AnySink, ExportError> {
         let usage = self.usage.get_or_init(Usage::default);
-        timed(self.policy.timeout, self.sink.get_or_try_init(|| self.exporter.open_any(usage))).await
+        timed(
+            self.policy.timeout,
+            self.sink.get_or_try_init(|| self.exporter.open_any(usage)),
+        )
+        .await
     }
 
     /// Where `signal` is stored, once the exporter is open.
@@ -83,15 +102,20 @@ impl ExportStage {
     }
 
     pub(super) fn why_full(&self) -> Option<String> {
-        let in_memory = || (self.room.used() >= self.room.limit()).then(|| "its queue is full".to_owned());
-        self.persistent.get().and_then(PersistentQueue::why_full).or_else(in_memory)
+        let in_memory =
+            || (self.room.used() >= self.room.limit()).then(|| "its queue is full".to_owned());
+        self.persistent
+            .get()
+            .and_then(PersistentQueue::why_full)
+            .or_else(in_memory)
     }
 
     /// What the queue holds and what it may hold, in the unit of its `sizer`.
     pub(super) fn fill(&self) -> (u64, u64) {
-        self.persistent
-            .get()
-            .map_or((self.room.used() as u64, self.room.limit() as u64), PersistentQueue::fill)
+        self.persistent.get().map_or(
+            (self.room.used() as u64, self.room.limit() as u64),
+            PersistentQueue::fill,
+        )
     }
 
     /// Waits until the queue is not full.
@@ -115,7 +139,9 @@ impl ExportStage {
 
     /// The queue that has `batch` on disk, given that it has reached the senders.
     pub(super) fn keeper_of(&self, batch: &Batch) -> Option<&PersistentQueue> {
-        self.persistent.get().filter(|_| batch.origin().is_none() && !batch.is_accepted())
+        self.persistent
+            .get()
+            .filter(|_| batch.origin().is_none() && !batch.is_accepted())
     }
 
     pub(crate) fn has_stored(&self, signal: Signal) -> bool {

@@ -15,22 +15,38 @@ impl Tally {
         let remarks = [
             ("left out on purpose", &self.dropped),
             ("may be stored twice", &self.maybe_twice),
-            ("accepted after an unclear attempt, and not verified", &self.unverified),
-            ("stored only in part, and so not delivered", &self.stored_in_part),
+            (
+                "accepted after an unclear attempt, and not verified",
+                &self.unverified,
+            ),
+            (
+                "stored only in part, and so not delivered",
+                &self.stored_in_part,
+            ),
             ("rejected", &self.rejected),
             ("could not write", &self.failed),
         ];
-        let line =
-            |(what, counts): (&str, &RecordCounts)| (counts.total() > 0).then(|| format!("{what}: {counts}"));
+        let line = |(what, counts): (&str, &RecordCounts)| {
+            (counts.total() > 0).then(|| format!("{what}: {counts}"))
+        };
         section.details.extend(remarks.into_iter().filter_map(line));
         section.complete = !self.incomplete;
-        if let Some(letters) = stage.policy.dead_letter.as_ref().or(shared.dead_letters.as_ref()) {
+        if let Some(letters) = stage
+            .policy
+            .dead_letter
+            .as_ref()
+            .or(shared.dead_letters.as_ref())
+        {
             let folder = letters.folder_of(&stage.name);
             section.details.extend(self.dead_lettered.lines(&folder));
         }
-        stage.usage.get().inspect(|usage| usage.counters.add_to(&mut section));
-        section.details.extend(stage.sink.get().into_iter().flat_map(AnySink::summary));
+        stage
+            .usage
+            .get()
+            .inspect(|usage| usage.counters.add_to(&mut section));
+        section
+            .details
+            .extend(stage.sink.get().into_iter().flat_map(AnySink::summary));
         section
     }
-
 }

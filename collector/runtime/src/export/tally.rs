@@ -3,8 +3,8 @@
 use freshet_model::Signal;
 use tokio::time::Instant;
 
-use crate::dead_letter::KeptLetters;
 use crate::RecordCounts;
+use crate::dead_letter::KeptLetters;
 
 #[derive(Default)]
 pub(super) struct Tally {
@@ -23,7 +23,8 @@ pub(super) struct Tally {
     pub incomplete: bool,
     /// Why the latest attempt failed, while its batch is being tried again.
     pub last_error: Option<String>,
-    /// The last error about one place, such as a missing table, that was waited out in vain, and when.
+    /// The last error about one place, such as a missing table, that was waited out in vain, and
+    /// when.
     pub hopeless: Option<(String, Instant)>,
 }
 
@@ -32,6 +33,4 @@ impl Tally {
     pub fn not_stored(&self, signal: Signal) -> u64 {
         self.rejected.get(signal) + self.failed.get(signal) + self.dead_lettered.records(signal)
     }
-
 }
-

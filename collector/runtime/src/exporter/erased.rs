@@ -8,8 +8,8 @@ use freshet_config::{ComponentId, InvalidValue};
 use freshet_model::{Data, Signal};
 
 use super::{
-    Attempt, Body, Capabilities, Destination, ExportError, Exporter, ExporterDefaults, Findings, Pieces,
-    Sink, Stored, Usage,
+    Attempt, Body, Capabilities, Destination, ExportError, Exporter, ExporterDefaults, Findings,
+    Pieces, Sink, Stored, Usage,
 };
 
 /// Any [`Exporter`], which implements this by itself.
@@ -104,7 +104,10 @@ impl<S: Sink> ErasedSink for S {
         data: &Data,
         pieces: &mut Pieces<Box<dyn AnyBody>>,
     ) -> Result<(), ExportError> {
-        pieces.adapt(|body| Bound::boxed(&self, body), |pieces| self.encode(data, pieces))
+        pieces.adapt(
+            |body| Bound::boxed(&self, body),
+            |pieces| self.encode(data, pieces),
+        )
     }
 
     fn erased_capabilities(&self) -> Capabilities {
@@ -142,7 +145,10 @@ struct Bound<S: Sink> {
 
 impl<S: Sink> Bound<S> {
     fn boxed(sink: &Arc<S>, body: S::Body) -> Box<dyn AnyBody> {
-        Box::new(Self { sink: sink.clone(), body })
+        Box::new(Self {
+            sink: sink.clone(),
+            body,
+        })
     }
 }
 

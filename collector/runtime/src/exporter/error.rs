@@ -48,12 +48,23 @@ pub enum ExportError {
 impl ExportError {
     /// Whether it is an outage, which needs nobody's help.
     pub fn may_pass(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::Unclear(_) | Self::Throttled { .. })
+        matches!(
+            self,
+            Self::Unavailable(_) | Self::Unclear(_) | Self::Throttled { .. }
+        )
     }
 
     /// Whether the piece may have been stored all the same.
     pub fn leaves_doubt(&self) -> bool {
-        matches!(self, Self::Unclear(_) | Self::Broken(_) | Self::Throttled { is_unclear: true, .. })
+        matches!(
+            self,
+            Self::Unclear(_)
+                | Self::Broken(_)
+                | Self::Throttled {
+                    is_unclear: true,
+                    ..
+                }
+        )
     }
 
     /// The same error, saying what was being done: `cannot ACTION: CAUSE`.

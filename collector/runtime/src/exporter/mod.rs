@@ -41,7 +41,8 @@ pub trait Exporter: Send + Sync + 'static {
         ExporterDefaults::default()
     }
 
-    /// Checks whether its settings suit a pipeline of `signal`. Touches nothing outside the process.
+    /// Checks whether its settings suit a pipeline of `signal`. Touches nothing outside the
+    /// process.
     fn check(&self, _signal: Signal) -> Result<(), InvalidValue> {
         Ok(())
     }
@@ -81,9 +82,11 @@ pub struct Usage {
 pub struct ExporterDefaults {
     /// For `timeout`.
     pub timeout: Duration,
-    /// The destination takes one request at a time and in order, whatever `sending_queue.num_consumers` says.
+    /// The destination takes one request at a time and in order, whatever
+    /// `sending_queue.num_consumers` says.
     pub sequential: bool,
-    /// Data is kept apart by [lane](Exporter::lanes), such as its table, and each lane is sent in order.
+    /// Data is kept apart by [lane](Exporter::lanes), such as its table, and each lane is sent in
+    /// order.
     pub ordered_lanes: bool,
     /// How live data is gathered, unless `sending_queue.batch` says otherwise.
     pub buffer: Option<Buffer>,
@@ -91,19 +94,30 @@ pub struct ExporterDefaults {
 
 impl Default for ExporterDefaults {
     fn default() -> Self {
-        Self { timeout: Duration::from_secs(5), sequential: false, ordered_lanes: false, buffer: None }
+        Self {
+            timeout: Duration::from_secs(5),
+            sequential: false,
+            ordered_lanes: false,
+            buffer: None,
+        }
     }
 }
 
 impl ExporterDefaults {
     /// The defaults, with another `timeout`.
     pub fn with_timeout(timeout: Duration) -> Self {
-        Self { timeout, ..Self::default() }
+        Self {
+            timeout,
+            ..Self::default()
+        }
     }
 
     /// The same, for a destination that takes one request at a time.
     #[must_use]
     pub fn sequential(self) -> Self {
-        Self { sequential: true, ..self }
+        Self {
+            sequential: true,
+            ..self
+        }
     }
 }

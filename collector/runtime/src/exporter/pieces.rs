@@ -82,7 +82,14 @@ pub struct Pieces<B> {
 
 impl<B> Pieces<B> {
     pub(crate) fn new(signal: Signal, records: usize, origin: Origin, is_replayed: bool) -> Self {
-        Self { pieces: Vec::new(), notes: Vec::new(), signal, origin, is_replayed, records }
+        Self {
+            pieces: Vec::new(),
+            notes: Vec::new(),
+            signal,
+            origin,
+            is_replayed,
+            records,
+        }
     }
 
     /// The batch's origin. For live data its job is nil, and its token was never used before.
@@ -102,7 +109,12 @@ impl<B> Pieces<B> {
 
     /// Adds a piece that holds the records with these numbers.
     pub fn add(&mut self, records: Vec<usize>, body: B) -> &mut Piece<B> {
-        self.pieces.push_mut(Piece { body, records, origin: None, table: None })
+        self.pieces.push_mut(Piece {
+            body,
+            records,
+            origin: None,
+            table: None,
+        })
     }
 
     /// Notes that the destination could never take `record`.
@@ -121,17 +133,34 @@ impl<B> Pieces<B> {
         self.notes.push((record, Note::Skipped));
     }
 
-    /// Has `encode` add pieces with another kind of body, each of which `wrap` turns into this kind.
+    /// Has `encode` add pieces with another kind of body, each of which `wrap` turns into this
+    /// kind.
     pub fn adapt<Inner, T>(
         &mut self,
         wrap: impl Fn(Inner) -> B,
         encode: impl FnOnce(&mut Pieces<Inner>) -> T,
     ) -> T {
-        let mut inner = Pieces::new(self.signal, self.records, self.origin.clone(), self.is_replayed);
+        let mut inner = Pieces::new(
+            self.signal,
+            self.records,
+            self.origin.clone(),
+            self.is_replayed,
+        );
         let outcome = encode(&mut inner);
         self.notes.append(&mut inner.notes);
-        for Piece { body, records, origin, table } in inner.pieces {
-            self.pieces.push(Piece { body: wrap(body), records, origin, table });
+        for Piece {
+            body,
+            records,
+            origin,
+            table,
+        } in inner.pieces
+        {
+            self.pieces.push(Piece {
+                body: wrap(body),
+                records,
+                origin,
+                table,
+            });
         }
         outcome
     }

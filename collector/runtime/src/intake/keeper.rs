@@ -27,9 +27,14 @@ pub(super) struct Keeper {
     pub kept: Mutex<KeptLetters>,
 }
 
-pub(super) const RESENT: Event =
-    Event::routine("journal_resent_records", "sent again from the journal of an earlier run");
-const LOST: Event = Event::loss("accepted_records_lost", "accepted, and not delivered to every exporter");
+pub(super) const RESENT: Event = Event::routine(
+    "journal_resent_records",
+    "sent again from the journal of an earlier run",
+);
+const LOST: Event = Event::loss(
+    "accepted_records_lost",
+    "accepted, and not delivered to every exporter",
+);
 const PROBLEMS: Event = Event::loss("journal_problems", "problems with accepted requests");
 
 impl Keeper {
@@ -52,7 +57,8 @@ impl Keeper {
         receipt
     }
 
-    /// Takes over listening to `batch`, and settles the receipt that it had once its request is `synced`.
+    /// Takes over listening to `batch`, and settles the receipt that it had once its request is
+    /// `synced`.
     pub fn follow_new(
         self: &Arc<Self>,
         journal: &Journal,
@@ -66,15 +72,24 @@ impl Keeper {
         let journal = journal.clone();
         self.tasks.spawn(async move {
             // The batch is on its way, so a refusal would only make its sender repeat it.
-            let Ok(entry) = synced.wait().await else { return answer.settle_as(&pending.wait().await) };
+            let Ok(entry) = synced.wait().await else {
+                return answer.settle_as(&pending.wait().await);
+            };
             answer.delivered();
             journal.notes().watch(Arc::new([entry]), trail, exporters);
-            keeper.conclude(&journal, &[entry], pending.wait().await).await;
+            keeper
+                .conclude(&journal, &[entry], pending.wait().await)
+                .await;
         });
     }
 
     /// Releases `entries` of telemetry, unless their `settlement` leaves them to the next start.
-    pub async fn conclude(&self, journal: &Journal, entries: &[JournalEntry], settlement: Settlement) {
+    pub async fn conclude(
+        &self,
+        journal: &Journal,
+        entries: &[JournalEntry],
+        settlement: Settlement,
+    ) {
         match settlement.outcome {
             _ if settlement.is_safe() => journal.release(entries),
             Outcome::Failed if self.stop.is_cancelled() => {}
@@ -89,25 +104,38 @@ impl Keeper {
         }
     }
 
-    /// A processor or a connector has rejected a whole batch, of which the journal has the only copy.
+    /// A processor or a connector has rejected a whole batch, of which the journal has the only
+    /// copy.
     async fn keep_rejected(&self, journal: &Journal, entries: &[JournalEntry], reason: &str) {
         for entry in entries {
             let read = journal.read(&[*entry]).await.map(|mut found| found.pop());
             let Ok(Some((_, Some(request)))) = read else {
-                self.note_problem(format!("a rejected request cannot be read from the journal: {reason}"));
+                self.note_problem(format!(
+                    "a rejected request cannot be read from the journal: {reason}"
+                ));
                 continue;
             };
             let Ok(data) = self.decode(request).await else {
-                self.note_problem(format!("a rejected request cannot be decoded again: {reason}"));
+                self.note_problem(format!(
+                    "a rejected request cannot be decoded again: {reason}"
+                ));
                 continue;
             };
             let signal = data.signal();
             let records = data.records();
             if let Err(cause) = self.write_letter(data, reason).await {
-                tracing::error!("{}: {} are lost: {cause}", self.owner, signal.count(records as u64));
+                tracing::error!(
+                    "{}: {} are lost: {cause}",
+                    self.owner,
+                    signal.count(records as u64)
+                );
                 self.counters.add_of(&LOST, signal, records);
             }
-            tracing::warn!("{}: {} were rejected: {reason}", self.owner, signal.count(records as u64));
+            tracing::warn!(
+                "{}: {} were rejected: {reason}",
+                self.owner,
+                signal.count(records as u64)
+            );
             journal.release(&[*entry]);
         }
     }
@@ -124,7 +152,10 @@ impl Keeper {
         let reasons = reason_for_all(&data, reason);
         let memory = self.budget.overdraw(data.heap_bytes());
         let payload = Batch::new(data, memory, Receipt::new().0).payload();
-        let time = self.letters()?.keep(&self.folder_name(), payload, None, reasons).await?;
+        let time = self
+            .letters()?
+            .keep(&self.folder_name(), payload, None, reasons)
+            .await?;
         self.kept().add(signal, records, time, false);
         Ok(())
     }
@@ -137,18 +168,26 @@ impl Keeper {
         request: &StoredRequest,
         why: &str,
     ) {
-        let keeping = async { self.letters()?.keep_undecoded(&self.folder_name(), request.raw(), why).await };
+        let keeping = async {
+            self.letters()?
+                .keep_undecoded(&self.folder_name(), request.raw(), why)
+                .await
+        };
         match keeping.await {
             Ok(path) => {
                 journal.release(&[entry]);
                 self.note_problem(format!("a request was moved to {}: {why}", path.display()));
             }
-            Err(cause) => self.note_problem(format!("a request stays in the journal: {why}; {cause}")),
+            Err(cause) => {
+                self.note_problem(format!("a request stays in the journal: {why}; {cause}"))
+            }
         }
     }
 
     fn letters(&self) -> Result<&DeadLetters, StorageError> {
-        self.letters.as_ref().ok_or_else(|| "there is no state directory for dead letters".into())
+        self.letters
+            .as_ref()
+            .ok_or_else(|| "there is no state directory for dead letters".into())
     }
 
     fn folder_name(&self) -> String {
@@ -160,12 +199,16 @@ impl Keeper {
             journal.close().await;
         }
         self.counters.add_to(section);
-        if let Some(journal) = self.journal.as_ref().filter(|journal| journal.size().items > 0) {
+        if let Some(journal) = self
+            .journal
+            .as_ref()
+            .filter(|journal| journal.size().items > 0)
+        {
             let records = journal.size().items;
             let place = journal.location();
-            section
-                .details
-                .push(format!("records in the journal, for the next start: {records}, in {place}"));
+            section.details.push(format!(
+                "records in the journal, for the next start: {records}, in {place}"
+            ));
         }
         if let Some(letters) = &self.letters {
             let folder = letters.folder_of(&self.folder_name());
@@ -174,8 +217,13 @@ impl Keeper {
     }
 }
 
-pub(super) fn decode(protocol: &dyn Protocol, request: &StoredRequest) -> Result<Data, Undecodable> {
-    let signal: Signal = request.signal().ok_or("its signal is one of a later release")?;
+pub(super) fn decode(
+    protocol: &dyn Protocol,
+    request: &StoredRequest,
+) -> Result<Data, Undecodable> {
+    let signal: Signal = request
+        .signal()
+        .ok_or("its signal is one of a later release")?;
     let mut data = protocol.decode(signal, &request.raw())?;
     data.date_untimed_logs(request.arrival);
     Ok(data)

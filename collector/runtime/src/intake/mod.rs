@@ -1,7 +1,8 @@
 //! The way from a live source into the pipelines, on which success means that a kill loses nothing.
 //!
-//! A request goes to the pipelines and to the [`journal`] at once. Its source hears yes when it is synced, and the entry
-//! is released when its receipt settles. What is left at the next start is sent again: see [`recovery`].
+//! A request goes to the pipelines and to the [`journal`] at once. Its source hears yes when it is
+//! synced, and the entry is released when its receipt settles. What is left at the next start is
+//! sent again: see [`recovery`].
 
 mod journal;
 mod keeper;
@@ -73,7 +74,12 @@ impl Intake {
 
     fn new(keeper: Keeper, mode: Mode, backlog: Backlog) -> Self {
         let caught_up = CancellationToken::new();
-        Self(Arc::new(Inner { keeper: Arc::new(keeper), mode, backlog: Mutex::new(backlog), caught_up }))
+        Self(Arc::new(Inner {
+            keeper: Arc::new(keeper),
+            mode,
+            backlog: Mutex::new(backlog),
+            caught_up,
+        }))
     }
 
     /// Opens the journal of `owner`. Without a `protocol`, its data comes in no requests.
@@ -86,7 +92,9 @@ impl Intake {
         // Whatever the settings are today, an earlier run may have left entries.
         let (journal, backlog) = match &context.storage {
             Some(storage) => {
-                let queue = storage.open_queue(&format!("{JOURNAL_PREFIX}{owner}")).await;
+                let queue = storage
+                    .open_queue(&format!("{JOURNAL_PREFIX}{owner}"))
+                    .await;
                 let max_bytes = u64::from(settings.journal.max_size_mib) << 20;
                 let opened = Journal::open(queue.map_err(|error| error.0)?, max_bytes).await;
                 let (journal, backlog) = opened.map_err(|error| error.0)?;
@@ -118,12 +126,22 @@ impl Intake {
 
     /// Starts to send what earlier runs have left.
     pub(crate) fn resume(&self, outlet: &Outlet) {
-        let Inner { keeper, backlog, caught_up, .. } = &*self.0;
+        let Inner {
+            keeper,
+            backlog,
+            caught_up,
+            ..
+        } = &*self.0;
         let backlog = std::mem::take(&mut *backlog.lock().unwrap_or_else(PoisonError::into_inner));
         match keeper.journal.clone() {
             Some(journal) if !backlog.entries.is_empty() || backlog.fatal_attempt.is_some() => {
-                let sending =
-                    recovery::run(keeper.clone(), journal, outlet.clone(), backlog, caught_up.clone());
+                let sending = recovery::run(
+                    keeper.clone(),
+                    journal,
+                    outlet.clone(),
+                    backlog,
+                    caught_up.clone(),
+                );
                 keeper.tasks.spawn(sending);
             }
             _ => caught_up.cancel(),
@@ -144,7 +162,9 @@ impl Intake {
             return Some("a pipeline has stopped on an internal error; try again later".to_owned());
         }
         // The cause names local paths, so it goes to the log and not to senders.
-        self.journal()?.why_full().map(|_| "the journal is full; try again later".to_owned())
+        self.journal()?
+            .why_full()
+            .map(|_| "the journal is full; try again later".to_owned())
     }
 
     /// Waits a while for the backlog to be sent. After an error the sender should try again later.
@@ -153,10 +173,13 @@ impl Intake {
             return Ok(());
         }
         let waited = tokio::time::timeout(BACKLOG_PATIENCE, self.0.caught_up.cancelled());
-        Box::pin(waited).await.map_err(|_| "the requests of an earlier run go first; try again later")
+        Box::pin(waited)
+            .await
+            .map_err(|_| "the requests of an earlier run go first; try again later")
     }
 
-    /// Sends `batch`, which was decoded from `request`. Its receipt settles when its sender may be answered.
+    /// Sends `batch`, which was decoded from `request`. Its receipt settles when its sender may be
+    /// answered.
     ///
     /// Cancelling this can leave the batch with only some of its pipelines.
     pub async fn submit(&self, outlet: &Outlet, mut request: RawRequest, mut batch: Batch) {
@@ -174,46 +197,68 @@ impl Intake {
         };
         batch.client().inspect(|client| request.note_client(client));
         let turn = outlet.turn(signal).await;
-        let (id, synced) = journal.append(StoredRequest::new(signal, request), batch.data().records());
+        let (id, synced) =
+            journal.append(StoredRequest::new(signal, request), batch.data().records());
         keeper.follow_new(journal, synced, outlet.exporter_names(signal), &mut batch);
         turn.send(batch.journaled(Arc::default()), Some(id)).await;
     }
 
-    /// Sends a `batch` of telemetry that came in no request. Its receipt settles once it is synced or, where the
-    /// journal is off or full, delivered.
+    /// Sends a `batch` of telemetry that came in no request. Its receipt settles once it is synced
+    /// or, where the journal is off or full, delivered.
     pub async fn forward(&self, outlet: &Outlet, batch: Batch) {
         self.0.caught_up.cancelled().await;
-        if self.journal().is_none_or(|journal| journal.why_full().is_some()) || outlet.is_broken() {
+        if self
+            .journal()
+            .is_none_or(|journal| journal.why_full().is_some())
+            || outlet.is_broken()
+        {
             return outlet.send(batch).await;
         }
         if batch.data().records() <= MAX_INLINE_RECORDS {
-            return self.submit(outlet, Encoded::request(batch.data()), batch).await;
+            return self
+                .submit(outlet, Encoded::request(batch.data()), batch)
+                .await;
         }
         let payload = batch.payload();
-        match self.0.keeper.cpu.run(move || Encoded::request(payload.data())).await {
+        match self
+            .0
+            .keeper
+            .cpu
+            .run(move || Encoded::request(payload.data()))
+            .await
+        {
             Ok(request) => self.submit(outlet, request, batch).await,
             Err(_) => outlet.send(batch).await,
         }
     }
 
-    /// A receipt for `records` that were accepted. Unless they end up safe, the summary reports them as lost.
+    /// A receipt for `records` that were accepted. Unless they end up safe, the summary reports
+    /// them as lost.
     pub(crate) fn watch_for_loss(&self, signal: Signal, records: usize) -> Receipt {
         self.0.keeper.watch_for_loss(signal, records)
     }
 
-    /// For a receiver that gathers its requests into batches itself: syncs a request, unless the journal is off.
+    /// For a receiver that gathers its requests into batches itself: syncs a request, unless the
+    /// journal is off.
     pub async fn keep(
         &self,
         signal: Signal,
         request: impl FnOnce() -> RawRequest,
         records: usize,
     ) -> Result<Option<JournalEntry>, &'static str> {
-        let Some(journal) = self.journal() else { return Ok(None) };
+        let Some(journal) = self.journal() else {
+            return Ok(None);
+        };
         let (_, synced) = journal.append(StoredRequest::new(signal, request()), records);
-        synced.wait().await.map(Some).map_err(|_| "the journal cannot be written; try again later")
+        synced
+            .wait()
+            .await
+            .map(Some)
+            .map_err(|_| "the journal cannot be written; try again later")
     }
 
-    /// The batch for the records of `entries`, which are then the caller's to [release](Self::release).
+    /// The batch for the records of `entries`, which are then the caller's to
+    /// [release](Self::release).
     pub fn batch_of(
         &self,
         outlet: &Outlet,
@@ -223,7 +268,9 @@ impl Intake {
     ) -> (Batch, PendingSettlement) {
         let (receipt, pending, trail) = Receipt::with_trail();
         if let Some(journal) = self.journal() {
-            journal.notes().watch(entries.clone(), trail, outlet.exporter_names(data.signal()));
+            journal
+                .notes()
+                .watch(entries.clone(), trail, outlet.exporter_names(data.signal()));
         }
         (Batch::new(data, memory, receipt).accepted(), pending)
     }

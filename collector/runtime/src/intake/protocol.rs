@@ -8,7 +8,8 @@ use bytes::Bytes;
 use freshet_codec::{Limits, decode_protobuf, encode_protobuf};
 use freshet_model::{Client, Data, Payload, Settlement, Signal};
 
-/// The names under which a request's metadata holds its client. They are stored, so they never change.
+/// The names under which a request's metadata holds its client. They are stored, so they never
+/// change.
 const CLIENT_ADDRESS: &str = "client.address";
 const CLIENT_HEADER: &str = "client.header.";
 
@@ -21,7 +22,8 @@ freshet_model::reason! {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct RawRequest {
-    /// What else it takes to decode the body, such as its content type. Never credentials: it is stored.
+    /// What else it takes to decode the body, such as its content type. Never credentials: it is
+    /// stored.
     pub metadata: BTreeMap<String, String>,
     /// The bytes.
     pub body: Bytes,
@@ -30,21 +32,32 @@ pub struct RawRequest {
 impl RawRequest {
     /// A request with these names and values as its metadata.
     pub fn new(metadata: &[(&str, &str)], body: Bytes) -> Self {
-        let metadata = metadata.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned()));
-        Self { metadata: metadata.collect(), body }
+        let metadata = metadata
+            .iter()
+            .map(|(name, value)| ((*name).to_owned(), (*value).to_owned()));
+        Self {
+            metadata: metadata.collect(),
+            body,
+        }
     }
 
     pub(crate) fn note_client(&mut self, client: &Client) {
-        self.metadata.extend(client.address.map(|address| (CLIENT_ADDRESS.to_owned(), address.to_string())));
-        let headers =
-            client.headers().map(|(name, value)| (format!("{CLIENT_HEADER}{name}"), value.to_owned()));
+        self.metadata.extend(
+            client
+                .address
+                .map(|address| (CLIENT_ADDRESS.to_owned(), address.to_string())),
+        );
+        let headers = client
+            .headers()
+            .map(|(name, value)| (format!("{CLIENT_HEADER}{name}"), value.to_owned()));
         self.metadata.extend(headers);
     }
 
     pub(crate) fn client(&self) -> Option<Arc<Client>> {
         let mut client = Client::at(self.get(CLIENT_ADDRESS).parse().ok());
         for (key, value) in &self.metadata {
-            key.strip_prefix(CLIENT_HEADER).inspect(|name| client.add_header(name, value));
+            key.strip_prefix(CLIENT_HEADER)
+                .inspect(|name| client.add_header(name, value));
         }
         (client != Client::default()).then(|| Arc::new(client))
     }
@@ -55,13 +68,16 @@ impl RawRequest {
     }
 }
 
-/// Lets an intake send the requests that an earlier run has left. It must go on reading what older releases stored.
+/// Lets an intake send the requests that an earlier run has left. It must go on reading what older
+/// releases stored.
 #[async_trait]
 pub trait Protocol: Send + Sync {
-    /// Decodes a request that was accepted once, whatever the limits are today. Runs on the CPU pool.
+    /// Decodes a request that was accepted once, whatever the limits are today. Runs on the CPU
+    /// pool.
     fn decode(&self, signal: Signal, request: &RawRequest) -> Result<Data, Undecodable>;
 
-    /// Keeps what was not stored of a signal that [is kept by its source](Signal::is_kept_by_source).
+    /// Keeps what was not stored of a signal that [is kept by its
+    /// source](Signal::is_kept_by_source).
     async fn keep_unstored(&self, _records: Payload, _settlement: Settlement) {}
 }
 

@@ -23,7 +23,10 @@ pub(super) struct JournalSettings {
 
 impl Default for JournalSettings {
     fn default() -> Self {
-        Self { enabled: true, max_size_mib: 1024 }
+        Self {
+            enabled: true,
+            max_size_mib: 1024,
+        }
     }
 }
 
@@ -31,7 +34,10 @@ impl IntakeSettings {
     /// Removes the three keys from a receiver's settings.
     pub fn take(settings: &mut Settings) -> Result<Self, ConfigError> {
         let wait_for_delivery = settings.take("wait_for_delivery")?.unwrap_or(false);
-        Ok(Self { wait_for_delivery, ..Self::take_without_senders(settings)? })
+        Ok(Self {
+            wait_for_delivery,
+            ..Self::take_without_senders(settings)?
+        })
     }
 
     /// Removes `journal` and `storage`, for a receiver that answers nobody.
@@ -40,6 +46,10 @@ impl IntakeSettings {
         if journal.max_size_mib == 0 {
             return Err(settings.error("journal.max_size_mib", "must be above 0"));
         }
-        Ok(Self { wait_for_delivery: false, storage: settings.take("storage")?, journal })
+        Ok(Self {
+            wait_for_delivery: false,
+            storage: settings.take("storage")?,
+            journal,
+        })
     }
 }

@@ -13,7 +13,7 @@ use super::record::{RequestSet, StoredState};
 use super::register::Register;
 use crate::export::Shared;
 use crate::pipeline::{Inlet, Message};
-use crate::{StateError, Flush, Section};
+use crate::{Flush, Section, StateError};
 
 /// Between checkpoints that nobody waits for.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -44,11 +44,17 @@ impl Coordinator {
     pub async fn run(mut self, shared: Shared) -> Option<Section> {
         let mut cost = Duration::ZERO;
         loop {
-            self.closed.run_until_cancelled(self.until_due(cost, &shared)).await;
+            self.closed
+                .run_until_cancelled(self.until_due(cost, &shared))
+                .await;
             let is_last = self.closed.is_cancelled();
-            // At a stop the next start goes on with what is open. Otherwise the sources have run dry.
-            let flush =
-                if is_last && !shared.stop.is_cancelled() { Flush::EndOfInput } else { Flush::Pressure };
+            // At a stop the next start goes on with what is open. Otherwise the sources have run
+            // dry.
+            let flush = if is_last && !shared.stop.is_cancelled() {
+                Flush::EndOfInput
+            } else {
+                Flush::Pressure
+            };
             let outcome = self.checkpoint(flush, is_last, &shared).await;
             self.note_health(outcome.as_ref().err());
             match outcome {
@@ -75,9 +81,17 @@ impl Coordinator {
     }
 
     /// Returns how long the work took, apart from waiting for exporters.
-    async fn checkpoint(&mut self, flush: Flush, is_last: bool, shared: &Shared) -> Result<Duration, StateError> {
+    async fn checkpoint(
+        &mut self,
+        flush: Flush,
+        is_last: bool,
+        shared: &Shared,
+    ) -> Result<Duration, StateError> {
         let started = Instant::now();
-        let emitted = self.cut(flush, is_last).await.inspect_err(|cause| self.fail_held(&cause.0))?;
+        let emitted = self
+            .cut(flush, is_last)
+            .await
+            .inspect_err(|cause| self.fail_held(&cause.0))?;
         let cutting = started.elapsed();
         for pending in emitted {
             let settlement = pending.wait().await;
@@ -100,8 +114,13 @@ impl Coordinator {
         Ok(cutting + started.elapsed())
     }
 
-    /// Brings `state` up to all that has passed the gate. Returns the fate of what was emitted on the way there.
-    async fn cut(&mut self, flush: Flush, is_last: bool) -> Result<Vec<PendingSettlement>, StateError> {
+    /// Brings `state` up to all that has passed the gate. Returns the fate of what was emitted on
+    /// the way there.
+    async fn cut(
+        &mut self,
+        flush: Flush,
+        is_last: bool,
+    ) -> Result<Vec<PendingSettlement>, StateError> {
         const GONE: &str = "a pipeline has stopped";
         if self.members.is_empty() {
             return Err("what the processors emitted was not delivered".into());
@@ -112,13 +131,24 @@ impl Coordinator {
         for inlet in &self.members {
             let (answer, state) = oneshot::channel();
             let (go_on, resume) = oneshot::channel();
-            let question = Message::Checkpoint(Checkpoint { flush, answer, resume });
+            let question = Message::Checkpoint(Checkpoint {
+                flush,
+                answer,
+                resume,
+            });
             inlet.messages.send(question).await.map_err(|_| GONE)?;
             let state = state.await.map_err(|_| GONE)?;
-            let snapshots = state.snapshots.into_iter().map(|snapshot| (snapshot.name, snapshot.bytes));
+            let snapshots = state
+                .snapshots
+                .into_iter()
+                .map(|snapshot| (snapshot.name, snapshot.bytes));
             self.state.snapshots.extend(snapshots);
             if inlet.stateful.is_some() {
-                self.state.counted.entry(inlet.id.to_string()).or_default().absorb(&sent);
+                self.state
+                    .counted
+                    .entry(inlet.id.to_string())
+                    .or_default()
+                    .absorb(&sent);
             }
             self.held.extend(state.held);
             emitted.push(state.emitted);
@@ -131,7 +161,9 @@ impl Coordinator {
     }
 
     fn fail_held(&mut self, cause: &str) {
-        self.held.drain(..).for_each(|receipt| receipt.failed(cause));
+        self.held
+            .drain(..)
+            .for_each(|receipt| receipt.failed(cause));
     }
 
     fn note_health(&self, failure: Option<&StateError>) {
@@ -148,9 +180,13 @@ impl Coordinator {
     fn section(self, failure: Option<StateError>) -> Option<Section> {
         let mut section = Section::new("processors", "their stored state");
         section.details.extend(failure.map(|cause| {
-            format!("not brought up to date, so the next start goes on from an earlier point: {cause}")
+            format!(
+                "not brought up to date, so the next start goes on from an earlier point: {cause}"
+            )
         }));
-        self.problems.into_iter().for_each(|problem| section.add_problem(problem));
+        self.problems
+            .into_iter()
+            .for_each(|problem| section.add_problem(problem));
         (!section.details.is_empty()).then_some(section)
     }
 }

@@ -22,8 +22,16 @@ struct Inner {
 }
 
 impl Gate {
-    pub(super) fn new(sent: Arc<Mutex<RequestSet>>, counted: BTreeMap<String, RequestSet>, open: DropGuard) -> Self {
-        Self(Arc::new(Inner { sent, counted, _open: open }))
+    pub(super) fn new(
+        sent: Arc<Mutex<RequestSet>>,
+        counted: BTreeMap<String, RequestSet>,
+        open: DropGuard,
+    ) -> Self {
+        Self(Arc::new(Inner {
+            sent,
+            counted,
+            _open: open,
+        }))
     }
 
     pub async fn enter(&self) -> MutexGuard<'_, RequestSet> {
@@ -31,7 +39,11 @@ impl Gate {
     }
 
     pub fn pipelines_that_counted(&self, request: EntryId) -> BTreeSet<String> {
-        let counted = self.0.counted.iter().filter(|(_, marks)| marks.includes(request));
+        let counted = self
+            .0
+            .counted
+            .iter()
+            .filter(|(_, marks)| marks.includes(request));
         counted.map(|(pipeline, _)| pipeline.clone()).collect()
     }
 }

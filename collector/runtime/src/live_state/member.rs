@@ -42,7 +42,13 @@ pub(crate) struct Member {
 
 impl Member {
     pub(super) fn new(alerts: Arc<Alerts>, is_stateful: bool, carries_results: bool) -> Self {
-        Self { alerts, is_stateful, carries_results, held: None, emitted: Receipt::new() }
+        Self {
+            alerts,
+            is_stateful,
+            carries_results,
+            held: None,
+            emitted: Receipt::new(),
+        }
     }
 
     /// Keeps the source of `batch` from letting go of it until a snapshot includes it.
@@ -73,7 +79,11 @@ impl Member {
         let (receipt, emitted) = std::mem::replace(&mut self.emitted, Receipt::new());
         receipt.delivered();
         // Without a coordinator the held receipts are dropped, and so fail.
-        let _ = checkpoint.answer.send(PipelineState { snapshots, held: self.held.take(), emitted });
+        let _ = checkpoint.answer.send(PipelineState {
+            snapshots,
+            held: self.held.take(),
+            emitted,
+        });
         checkpoint.resume.await.is_ok() || !self.is_stateful
     }
 }

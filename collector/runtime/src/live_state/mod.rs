@@ -1,11 +1,13 @@
 //! Keeps the state of processors on live data across restarts and kills.
 //!
-//! A checkpoint closes the [`Gate`], has each pipeline flush and give its snapshots, waits until all that they have
-//! emitted is safe, and stores the snapshots together with the [`RequestSet`] of the requests that they include. Only then do
-//! those requests' receipts settle. So after a kill, exactly the requests that the state lacks are counted again.
+//! A checkpoint closes the [`Gate`], has each pipeline flush and give its snapshots, waits until
+//! all that they have emitted is safe, and stores the snapshots together with the [`RequestSet`] of
+//! the requests that they include. Only then do those requests' receipts settle. So after a kill,
+//! exactly the requests that the state lacks are counted again.
 //!
-//! What the last stateful pipeline emits goes through a journal of its own. Otherwise one exporter's outage would hold
-//! up every checkpoint, and a restart would repeat its results at the others.
+//! What the last stateful pipeline emits goes through a journal of its own. Otherwise one
+//! exporter's outage would hold up every checkpoint, and a restart would repeat its results at the
+//! others.
 
 mod coordinator;
 mod gate;
@@ -30,23 +32,44 @@ use crate::pipeline::{Inlet, Pipeline};
 use crate::{StateError, Status, Storage};
 
 impl Coordinator {
-    /// Reads the stored state. The gate is for every live outlet that leads to a stateful processor.
+    /// Reads the stored state. The gate is for every live outlet that leads to a stateful
+    /// processor.
     pub async fn open(storage: &dyn Storage, status: &Status) -> Result<(Self, Gate), StateError> {
         let opened = Register::open(storage).await;
-        let (register, state) = opened.map_err(|cause| format!("the processors' stored state: {cause}"))?;
+        let (register, state) =
+            opened.map_err(|cause| format!("the processors' stored state: {cause}"))?;
         let sent = Arc::default();
         let closed = CancellationToken::new();
-        let gate = Gate::new(Arc::clone(&sent), state.counted.clone(), closed.clone().drop_guard());
+        let gate = Gate::new(
+            Arc::clone(&sent),
+            state.counted.clone(),
+            closed.clone().drop_guard(),
+        );
         let failure = Arc::<Mutex<Option<String>>>::default();
         let shown = failure.clone();
         status.add_check(move || shown.lock().unwrap_or_else(PoisonError::into_inner).clone());
         let alerts = Arc::<Alerts>::default();
-        Ok((Self { members: Default::default(), alerts, sent, closed, register, state, held: Default::default(), failure, problems: Default::default() }, gate))
+        Ok((
+            Self {
+                members: Default::default(),
+                alerts,
+                sent,
+                closed,
+                register,
+                state,
+                held: Default::default(),
+                failure,
+                problems: Default::default(),
+            },
+            gate,
+        ))
     }
 
-    /// Restores and enrols those of the `pipelines` that take part. Each must come after those that it feeds.
+    /// Restores and enrols those of the `pipelines` that take part. Each must come after those that
+    /// it feeds.
     ///
-    /// `live` are the inlets of all that live data reaches. Returns the ids of those whose results need a journal.
+    /// `live` are the inlets of all that live data reaches. Returns the ids of those whose results
+    /// need a journal.
     pub fn enrol(
         &mut self,
         pipelines: &mut [Pipeline],
@@ -56,7 +79,9 @@ impl Coordinator {
         let mut fed_with_results = BTreeSet::new();
         let mut last_stateful = Vec::new();
         for pipeline in pipelines.iter_mut().rev() {
-            let Some(inlet) = live.get(pipeline.id()) else { continue };
+            let Some(inlet) = live.get(pipeline.id()) else {
+                continue;
+            };
             let is_stateful = inlet.stateful.is_some();
             let carries_results = is_stateful || fed_with_results.contains(&inlet.id);
             if !inlet.leads_to_state && !carries_results {
@@ -69,7 +94,11 @@ impl Coordinator {
             }
             for (name, state) in pipeline.states() {
                 unclaimed.remove(&name);
-                let Some(Err(cause)) = self.state.snapshots.get(&name).map(|bytes| state.restore(bytes))
+                let Some(Err(cause)) = self
+                    .state
+                    .snapshots
+                    .get(&name)
+                    .map(|bytes| state.restore(bytes))
                 else {
                     continue;
                 };
@@ -77,12 +106,17 @@ impl Coordinator {
                 tracing::error!("{problem}");
                 self.problems.push(problem);
             }
-            pipeline.join(Member::new(self.alerts.clone(), is_stateful, carries_results));
+            pipeline.join(Member::new(
+                self.alerts.clone(),
+                is_stateful,
+                carries_results,
+            ));
             self.members.push(inlet.clone());
         }
         for name in unclaimed {
             tracing::warn!(
-                "the stored state of {name} is kept, and unused until the config has that processor again"
+                "the stored state of {name} is kept, and unused until the config has that \
+                 processor again"
             );
         }
         last_stateful

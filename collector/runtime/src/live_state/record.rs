@@ -1,4 +1,5 @@
-//! What is stored of live processors: a byte with the format's version, and then a protobuf [`StoredState`].
+//! What is stored of live processors: a byte with the format's version, and then a protobuf
+//! [`StoredState`].
 
 use std::collections::BTreeMap;
 
@@ -31,12 +32,18 @@ pub(crate) struct RequestSet {
 
 impl RequestSet {
     pub fn includes(&self, request: EntryId) -> bool {
-        self.ends.iter().rev().any(|end| end.run == request.run && request.sequence < end.sequence)
+        self.ends
+            .iter()
+            .rev()
+            .any(|end| end.run == request.run && request.sequence < end.sequence)
     }
 
     /// Adds `request`, and all before it in its run.
     pub fn raise_past(&mut self, request: EntryId) {
-        self.raise_to(EntryId { sequence: request.sequence + 1, ..request });
+        self.raise_to(EntryId {
+            sequence: request.sequence + 1,
+            ..request
+        });
     }
 
     pub fn absorb(&mut self, other: &Self) {
@@ -45,7 +52,12 @@ impl RequestSet {
     }
 
     fn raise_to(&mut self, end: EntryId) {
-        match self.ends.iter_mut().rev().find(|known| known.run == end.run) {
+        match self
+            .ends
+            .iter_mut()
+            .rev()
+            .find(|known| known.run == end.run)
+        {
             Some(known) => known.sequence = known.sequence.max(end.sequence),
             None => self.ends.push(end),
         }
@@ -61,7 +73,10 @@ impl StoredState {
     }
 
     pub fn from_entry(entry: &QueueEntry) -> Result<Self, StorageError> {
-        let state = entry.bytes.strip_prefix(&[FORMAT]).and_then(|bytes| Self::decode(bytes).ok());
+        let state = entry
+            .bytes
+            .strip_prefix(&[FORMAT])
+            .and_then(|bytes| Self::decode(bytes).ok());
         state.ok_or_else(|| StorageError("it is from a later release; run that release".to_owned()))
     }
 }
@@ -79,7 +94,8 @@ mod tests {
         sent.raise_past(id(7, 2));
         sent.raise_past(id(9, 0));
         stored.absorb(&sent);
-        let included = [id(7, 5), id(7, 6), id(9, 0), id(9, 1), id(8, 0)].map(|id| stored.includes(id));
+        let included =
+            [id(7, 5), id(7, 6), id(9, 0), id(9, 1), id(8, 0)].map(|id| stored.includes(id));
         assert_eq!(included, [true, false, true, false, false]);
     }
 }

@@ -23,10 +23,17 @@ impl Register {
         let mut queue = storage.open_queue(STATE_QUEUE).await?;
         blocking(move || {
             let entries = queue.read(0, usize::MAX)?;
-            let state = entries.last().map(|(_, entry)| StoredState::from_entry(entry)).transpose();
-            let state = state.map_err(|cause| StorageError(format!("{}: {cause}", queue.location())))?;
+            let state = entries
+                .last()
+                .map(|(_, entry)| StoredState::from_entry(entry))
+                .transpose();
+            let state =
+                state.map_err(|cause| StorageError(format!("{}: {cause}", queue.location())))?;
             let numbers = entries.into_iter().map(|(number, _)| number).collect();
-            Ok((Self(Arc::new(Mutex::new(Entries { queue, numbers }))), state.unwrap_or_default()))
+            Ok((
+                Self(Arc::new(Mutex::new(Entries { queue, numbers }))),
+                state.unwrap_or_default(),
+            ))
         })
         .await
     }
@@ -35,7 +42,8 @@ impl Register {
     pub async fn store(&self, state: StoredState) -> Result<(), StorageError> {
         let entries = self.0.clone();
         blocking(move || {
-            let Entries { queue, numbers } = &mut *entries.lock().unwrap_or_else(PoisonError::into_inner);
+            let Entries { queue, numbers } =
+                &mut *entries.lock().unwrap_or_else(PoisonError::into_inner);
             let number = queue.append(&[state.to_entry()])?;
             if let Err(cause) = queue.release(&std::mem::replace(numbers, vec![number])) {
                 tracing::warn!("{cause}; an old snapshot stays until the next start");

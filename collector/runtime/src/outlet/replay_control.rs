@@ -50,7 +50,9 @@ impl ReplayControl<'_> {
         inlets.sort_by_key(|inlet| &inlet.id);
         inlets.into_iter().fold(Token::default(), |all, inlet| {
             let exporters = inlet.exporters.iter().map(|stage| stage.id.to_string());
-            exporters.fold(all.child(inlet.path.as_bytes()), |all, exporter| all.child(exporter))
+            exporters.fold(all.child(inlet.path.as_bytes()), |all, exporter| {
+                all.child(exporter)
+            })
         })
     }
 
@@ -61,14 +63,19 @@ impl ReplayControl<'_> {
 
     /// Stands for the places where `signal` is stored, or is `None` if it is stored nowhere.
     ///
-    /// Fails unless every exporter of `signal` has checked its destination and found nothing against the replay.
+    /// Fails unless every exporter of `signal` has checked its destination and found nothing
+    /// against the replay.
     pub async fn destination(&self, signal: Signal) -> Result<Option<Token>, ExportError> {
         let mut places = BTreeSet::new();
         for stage in Vec::from_iter(self.storing(signal)) {
             stage.open().await?;
             places.extend(stage.destination(signal).map(|place| place.id));
         }
-        Ok((!places.is_empty()).then(|| places.iter().fold(Token::default(), |all, place| all.child(place))))
+        Ok((!places.is_empty()).then(|| {
+            places
+                .iter()
+                .fold(Token::default(), |all, place| all.child(place))
+        }))
     }
 
     /// Whether an exporter that `signal` reaches has stored any of it in this run.
@@ -78,38 +85,63 @@ impl ReplayControl<'_> {
 
     /// Whether a place where `signal` is stored held nothing at the start.
     pub fn was_empty(&self, signal: Signal) -> bool {
-        self.storing(signal).any(|stage| stage.destination(signal).is_some_and(|place| place.was_empty))
+        self.storing(signal).any(|stage| {
+            stage
+                .destination(signal)
+                .is_some_and(|place| place.was_empty)
+        })
     }
 
-    /// Stands for the processors and connectors that `signal` passes, whatever exporters follow them.
+    /// Stands for the processors and connectors that `signal` passes, whatever exporters follow
+    /// them.
     ///
     /// Checkpoints store it, so what goes into it never changes.
     pub fn processors(&self, signal: Signal) -> Token {
         // Pipelines that pass records on as they are do not differ, whatever their names.
-        let paths = self
-            .outlet
-            .inlets(signal)
-            .map(|inlet| if inlet.reshapes { inlet.path } else { Token::default() });
+        let paths = self.outlet.inlets(signal).map(|inlet| {
+            if inlet.reshapes {
+                inlet.path
+            } else {
+                Token::default()
+            }
+        });
         let paths: BTreeSet<_> = paths.map(|path| *path.as_bytes()).collect();
-        paths.iter().fold(Token::default(), |all, path| all.child(path))
+        paths
+            .iter()
+            .fold(Token::default(), |all, path| all.child(path))
     }
 
     /// Gives stateful processors the snapshots of an earlier run.
     pub async fn restore(&self, snapshots: Vec<Snapshot>) -> Result<(), StateError> {
         let snapshots: Arc<[Snapshot]> = snapshots.into();
-        for inlet in self.outlet.reached.iter().filter(|inlet| inlet.stateful.is_some()) {
+        for inlet in self
+            .outlet
+            .reached
+            .iter()
+            .filter(|inlet| inlet.stateful.is_some())
+        {
             ask(inlet, |done| Message::Restore(snapshots.clone(), done)).await??;
         }
         Ok(())
     }
 
-    /// The state of every stateful processor after all that was sent, once what they have emitted is delivered.
+    /// The state of every stateful processor after all that was sent, once what they have emitted
+    /// is delivered.
     ///
     /// With `end_of_input` they first emit all that they hold.
     pub async fn snapshot(&self, end_of_input: bool) -> Result<Vec<Snapshot>, StateError> {
-        let flush = if end_of_input { Flush::EndOfInput } else { Flush::Pressure };
+        let flush = if end_of_input {
+            Flush::EndOfInput
+        } else {
+            Flush::Pressure
+        };
         let mut all = Vec::new();
-        for inlet in self.outlet.reached.iter().filter(|inlet| inlet.stateful.is_some()) {
+        for inlet in self
+            .outlet
+            .reached
+            .iter()
+            .filter(|inlet| inlet.stateful.is_some())
+        {
             let (snapshots, emitted) = ask(inlet, |done| Message::Barrier(flush, done)).await?;
             let emitted = emitted.wait().await;
             if emitted.outcome == Outcome::Failed {
@@ -120,9 +152,14 @@ impl ReplayControl<'_> {
         Ok(all)
     }
 
-    /// The exporters that get the records of `signal` as they are. What is made from them stores nothing of them.
+    /// The exporters that get the records of `signal` as they are. What is made from them stores
+    /// nothing of them.
     fn storing(&self, signal: Signal) -> impl Iterator<Item = &Arc<ExportStage>> {
-        let entries = self.outlet.entries.iter().filter(move |inlet| inlet.signal == signal);
+        let entries = self
+            .outlet
+            .entries
+            .iter()
+            .filter(move |inlet| inlet.signal == signal);
         entries.flat_map(|inlet| &*inlet.carried_to)
     }
 }
@@ -132,6 +169,10 @@ async fn ask<T>(
     question: impl FnOnce(oneshot::Sender<T>) -> Message,
 ) -> Result<T, StateError> {
     let (done, answer) = oneshot::channel();
-    inlet.messages.send(question(done)).await.map_err(|_| PIPELINE_GONE)?;
+    inlet
+        .messages
+        .send(question(done))
+        .await
+        .map_err(|_| PIPELINE_GONE)?;
     Ok(answer.await.map_err(|_| PIPELINE_GONE)?)
 }

@@ -29,8 +29,13 @@ impl Outlet {
 impl Turn<'_> {
     /// `request` is the last of the journal's entries that `batch` holds.
     pub async fn send(mut self, mut batch: Batch, request: Option<EntryId>) {
-        let Outlet { entries, meters, .. } = self.outlet;
-        let inlets: Vec<_> = entries.iter().filter(|inlet| inlet.signal == batch.signal()).collect();
+        let Outlet {
+            entries, meters, ..
+        } = self.outlet;
+        let inlets: Vec<_> = entries
+            .iter()
+            .filter(|inlet| inlet.signal == batch.signal())
+            .collect();
         let Some((last, others)) = inlets.split_last() else {
             let reason = format!("no pipeline takes {}", batch.signal());
             return batch.failed(reason);
@@ -50,5 +55,7 @@ impl Turn<'_> {
 }
 
 pub(crate) fn now_nanos() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_nanos() as u64)
 }

@@ -25,15 +25,27 @@ impl Step {
         if let Some(transform) = self.processor.as_transform().filter(|_| batches.len() > 1) {
             let apply = |batch| watched(batch, false, |batch, out| transform.pass(batch, out));
             // Collecting keeps the order of the batches, whichever is done first.
-            return batches.into_par_iter().with_max_len(1).flat_map_iter(apply).collect();
+            return batches
+                .into_par_iter()
+                .with_max_len(1)
+                .flat_map_iter(apply)
+                .collect();
         }
         let has_state = self.processor.state().is_some();
-        let process = |batch| watched(batch, has_state, |batch, out| self.processor.process(batch, out));
+        let process = |batch| {
+            watched(batch, has_state, |batch, out| {
+                self.processor.process(batch, out)
+            })
+        };
         batches.into_iter().flat_map(process).collect()
     }
 }
 
-fn watched(mut batch: Batch, has_state: bool, process: impl FnOnce(Batch, &mut Vec<Batch>)) -> Vec<Batch> {
+fn watched(
+    mut batch: Batch,
+    has_state: bool,
+    process: impl FnOnce(Batch, &mut Vec<Batch>),
+) -> Vec<Batch> {
     let before = Before::watch(&mut batch);
     let mut out = Vec::new();
     process(batch, &mut out);
@@ -44,7 +56,10 @@ fn watched(mut batch: Batch, has_state: bool, process: impl FnOnce(Batch, &mut V
 }
 
 fn count(batches: &[Batch]) -> u64 {
-    batches.iter().map(|batch| batch.data().records() as u64).sum()
+    batches
+        .iter()
+        .map(|batch| batch.data().records() as u64)
+        .sum()
 }
 
 pub(crate) struct Chain {
@@ -52,7 +67,8 @@ pub(crate) struct Chain {
     pub(super) steps: Vec<Step>,
     /// Every batch that a stateful processor emits reports here too, until the next barrier.
     emitted: (Receipt, PendingSettlement),
-    /// Their state is stored, by whoever also tells them when input ends. A mere stop must not make them emit.
+    /// Their state is stored, by whoever also tells them when input ends. A mere stop must not make
+    /// them emit.
     pub(super) checkpointed: bool,
     /// Live records that processors have set aside. Their receipts are still to be settled.
     pub(super) asides: Vec<Aside>,
@@ -61,19 +77,32 @@ pub(crate) struct Chain {
 impl Chain {
     pub fn new(pipeline: &ComponentId, steps: Vec<Step>) -> Self {
         let pipeline = pipeline.clone();
-        Self { pipeline, steps, emitted: Receipt::new(), checkpointed: false, asides: Vec::new() }
+        Self {
+            pipeline,
+            steps,
+            emitted: Receipt::new(),
+            checkpointed: false,
+            asides: Vec::new(),
+        }
     }
 
     pub(super) fn next_tick(&self) -> Option<Instant> {
-        self.steps.iter().filter_map(|step| step.processor.next_tick()).min()
+        self.steps
+            .iter()
+            .filter_map(|step| step.processor.next_tick())
+            .min()
     }
 
-    /// Flushes. Also gives the snapshots, and the fate of what stateful processors have emitted since the last call.
+    /// Flushes. Also gives the snapshots, and the fate of what stateful processors have emitted
+    /// since the last call.
     pub(super) fn cut(&mut self, flush: Flush) -> (Vec<Batch>, Vec<Snapshot>, PendingSettlement) {
         let out = self.pass(Vec::new(), Some(flush));
         let (receipt, emitted) = std::mem::replace(&mut self.emitted, Receipt::new());
         receipt.delivered();
-        let snapshots = self.states().map(|(name, state)| Snapshot { name, bytes: state.snapshot() });
+        let snapshots = self.states().map(|(name, state)| Snapshot {
+            name,
+            bytes: state.snapshot(),
+        });
         (out, snapshots.collect(), emitted)
     }
 
@@ -85,7 +114,10 @@ impl Chain {
     pub fn pass(&mut self, mut batches: Vec<Batch>, flush: Option<Flush>) -> Vec<Batch> {
         for step in &mut self.steps {
             batches = step.process(batches);
-            let is_due = step.processor.next_tick().is_some_and(|tick| tick <= Instant::now());
+            let is_due = step
+                .processor
+                .next_tick()
+                .is_some_and(|tick| tick <= Instant::now());
             if let Some(reason) = flush.filter(|reason| is_due || *reason != Flush::Tick) {
                 step.processor.flush(reason, &mut batches);
             }
@@ -93,9 +125,14 @@ impl Chain {
             for batch in &mut batches {
                 for set_aside in batch.take_set_aside() {
                     if batch.origin().is_none() {
-                        self.asides.push(Aside::new(step.id.clone(), set_aside, !batch.is_accepted()));
+                        self.asides.push(Aside::new(
+                            step.id.clone(),
+                            set_aside,
+                            !batch.is_accepted(),
+                        ));
                     } else if flush == Some(Flush::EndOfInput) {
-                        // An earlier processor had held it. Only the barrier listens, and heeds only failure.
+                        // An earlier processor had held it. Only the barrier listens, and heeds
+                        // only failure.
                         set_aside.receipt.failed(set_aside.reason);
                     } else {
                         set_aside.receipt.rejected(set_aside.reason);
@@ -119,7 +156,8 @@ impl Chain {
     pub(super) fn sections(&self) -> Vec<Section> {
         let mut sections = Vec::new();
         for step in &self.steps {
-            let mut section = Section::new(&step.id, format_args!("in the pipeline {}", self.pipeline));
+            let mut section =
+                Section::new(&step.id, format_args!("in the pipeline {}", self.pipeline));
             step.counters.add_to(&mut section);
             step.processor.summarize(&mut section);
             if !section.details.is_empty() {
@@ -133,7 +171,9 @@ impl Chain {
         for (name, state) in self.states() {
             if let Some(snapshot) = snapshots.iter().find(|snapshot| snapshot.name == name) {
                 state.restore(&snapshot.bytes).map_err(|cause| {
-                    format!("the stored state of {name}: {cause}; --restart begins the replay again")
+                    format!(
+                        "the stored state of {name}: {cause}; --restart begins the replay again"
+                    )
                 })?;
             }
         }
@@ -142,8 +182,12 @@ impl Chain {
 
     pub(super) fn states(&mut self) -> impl Iterator<Item = (String, &mut dyn ProcessorState)> {
         let pipeline = &self.pipeline;
-        self.steps.iter_mut().filter_map(move |Step { id, processor, .. }| {
-            processor.state().map(|state| (format!("{id} in {pipeline}"), state))
-        })
+        self.steps
+            .iter_mut()
+            .filter_map(move |Step { id, processor, .. }| {
+                processor
+                    .state()
+                    .map(|state| (format!("{id} in {pipeline}"), state))
+            })
     }
 }

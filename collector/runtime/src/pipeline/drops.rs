@@ -22,7 +22,8 @@ impl Before {
 
     /// Compares it with `after`, which is all that the step has made of it.
     ///
-    /// A step that `has_state` may hold records or sum them up, and no replay through one deletes its source.
+    /// A step that `has_state` may hold records or sum them up, and no replay through one deletes
+    /// its source.
     pub fn compare<'a>(self, after: impl IntoIterator<Item = &'a mut Batch>, has_state: bool) {
         let mut after = Vec::from_iter(after);
         let mut records = 0;

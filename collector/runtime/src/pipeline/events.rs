@@ -1,4 +1,5 @@
-//! A running pipeline: taking its messages in order, and passing on what the processors make of them.
+//! A running pipeline: taking its messages in order, and passing on what the processors make of
+//! them.
 
 use freshet_model::Batch;
 use tokio::sync::mpsc;
@@ -19,7 +20,10 @@ pub(super) async fn process(
     asides: &Asides,
     shared: &Shared,
 ) -> Option<Chain> {
-    let mut inbox = Inbox { messages, next: None };
+    let mut inbox = Inbox {
+        messages,
+        next: None,
+    };
     loop {
         let tick = chain.next_tick();
         let event = tokio::select! {
@@ -35,17 +39,26 @@ pub(super) async fn process(
         if chain.steps.is_empty() {
             handled = handle(&mut chain, event);
         } else {
-            (handled, chain) = shared.cpu.run(move || (handle(&mut chain, event), chain)).await.ok()?;
+            (handled, chain) = shared
+                .cpu
+                .run(move || (handle(&mut chain, event), chain))
+                .await
+                .ok()?;
         }
         for aside in chain.asides.drain(..) {
-            asides.keep(aside, outputs.member.as_ref().and_then(Member::receipt_for_output));
+            asides.keep(
+                aside,
+                outputs.member.as_ref().and_then(Member::receipt_for_output),
+            );
         }
         for mut batch in handled.out {
             batch.charge_to(&shared.budget);
             outputs.send(batch, shared).await;
         }
         let goes_on = match (handled.checkpoint, &mut outputs.member) {
-            (Some((checkpoint, snapshots)), Some(member)) => member.answer(checkpoint, snapshots).await,
+            (Some((checkpoint, snapshots)), Some(member)) => {
+                member.answer(checkpoint, snapshots).await
+            }
             _ => !ended,
         };
         if !goes_on {
@@ -113,14 +126,21 @@ fn handle(chain: &mut Chain, event: Event) -> Handled {
             out
         }
         Event::Message(Message::Checkpoint(checkpoint)) => {
-            // What a stateful pipeline downstream holds would never settle, so members follow their own output.
+            // What a stateful pipeline downstream holds would never settle, so members follow their
+            // own output.
             let (out, snapshots, _) = chain.cut(checkpoint.flush);
-            return Handled { out, checkpoint: Some((checkpoint, snapshots)) };
+            return Handled {
+                out,
+                checkpoint: Some((checkpoint, snapshots)),
+            };
         }
         Event::Flush(Flush::EndOfInput) if chain.checkpointed => {
             chain.pass(Vec::new(), Some(Flush::Pressure))
         }
         Event::Flush(flush) => chain.pass(Vec::new(), Some(flush)),
     };
-    Handled { out, checkpoint: None }
+    Handled {
+        out,
+        checkpoint: None,
+    }
 }

@@ -26,17 +26,34 @@ impl Link {
         batch.pass_through(&self.label);
         let signal = batch.signal();
         let stores = |target: &&Inlet| {
-            target.signal == signal && target.carried_to.iter().any(|stage| stage.may_store(signal))
+            target.signal == signal
+                && target
+                    .carried_to
+                    .iter()
+                    .any(|stage| stage.may_store(signal))
         };
-        let storing = Vec::from_iter(self.targets.iter().filter(stores).map(|target| target.id.clone()));
+        let storing = Vec::from_iter(
+            self.targets
+                .iter()
+                .filter(stores)
+                .map(|target| target.id.clone()),
+        );
         let connector = self.connector.clone();
         let pipelines = self.pipelines.clone();
         let budget = shared.budget.clone();
-        let parts = shared.cpu.run(move || divide(&*connector, batch, &pipelines, &storing, &budget));
+        let parts = shared
+            .cpu
+            .run(move || divide(&*connector, batch, &pipelines, &storing, &budget));
         for (id, part) in parts.await.unwrap_or_default() {
-            match self.targets.iter().find(|target| target.id == id && target.signal == part.signal()) {
+            match self
+                .targets
+                .iter()
+                .find(|target| target.id == id && target.signal == part.signal())
+            {
                 Some(target) => target.enter(part).await,
-                None => part.failed(format!("a connector sent data to {id}, which does not take it")),
+                None => part.failed(format!(
+                    "a connector sent data to {id}, which does not take it"
+                )),
             }
         }
     }

@@ -21,7 +21,8 @@ use self::set_aside::Asides;
 use crate::export::{ExportQueue, ExportStage, Shared};
 use crate::live_state::{Checkpoint, Member};
 use crate::{
-    Flush, Intake, Outlet, ProcessorContext, ProcessorState, Section, Snapshot, StartError, StateError,
+    Flush, Intake, Outlet, ProcessorContext, ProcessorState, Section, Snapshot, StartError,
+    StateError,
 };
 
 /// More than one, so that batches of different sizes keep every core busy.
@@ -30,7 +31,8 @@ const BATCHES_PER_CORE: usize = 2;
 pub(crate) enum Message {
     Batch(Batch),
     Restore(Arc<[Snapshot]>, oneshot::Sender<Result<(), StateError>>),
-    /// Answered with the processors' snapshots, and the fate of what they have emitted since the last barrier.
+    /// Answered with the processors' snapshots, and the fate of what they have emitted since the
+    /// last barrier.
     Barrier(Flush, oneshot::Sender<(Vec<Snapshot>, PendingSettlement)>),
     /// The same for live data.
     Checkpoint(Checkpoint),
@@ -41,7 +43,8 @@ pub(crate) enum Message {
 pub(crate) struct Inlet {
     pub id: ComponentId,
     pub signal: Signal,
-    /// Stands for the pipeline's id and the settings of its connectors and of every processor that shapes units.
+    /// Stands for the pipeline's id and the settings of its connectors and of every processor that
+    /// shapes units.
     pub path: Token,
     /// Some processor may change which records a unit holds, or their order.
     pub reshapes: bool,
@@ -63,10 +66,13 @@ pub(crate) struct Inlet {
 
 impl Inlet {
     pub async fn enter(&self, mut batch: Batch) {
-        let counted =
-            batch.settled_before().map(|settled| &settled.pipelines).filter(|_| self.stateful.is_some());
-        if counted.is_some_and(|pipelines| !pipelines.is_empty() && pipelines.contains(&self.id.to_string()))
-        {
+        let counted = batch
+            .settled_before()
+            .map(|settled| &settled.pipelines)
+            .filter(|_| self.stateful.is_some());
+        if counted.is_some_and(|pipelines| {
+            !pipelines.is_empty() && pipelines.contains(&self.id.to_string())
+        }) {
             return batch.delivered();
         }
         batch.pass_through(self.path.as_bytes());
@@ -94,21 +100,40 @@ impl Pipeline {
         let path = shaping().fold(Token::default().child(id.to_string()), |path, step| {
             path.child(step.id.kind()).child(&step.settings)
         });
-        let path = links.iter().fold(path, |path, link| path.child(&link.label));
+        let path = links
+            .iter()
+            .fold(path, |path, link| path.child(&link.label));
         let reshapes = shaping().next().is_some() || !links.is_empty();
         let targets = || links.iter().flat_map(|link| &link.targets);
-        let stateful = steps.iter_mut().find_map(|step| step.processor.state().map(|_| step.id.clone()));
+        let stateful = steps
+            .iter_mut()
+            .find_map(|step| step.processor.state().map(|_| step.id.clone()));
         // Transforms work on all the batches that wait, so with one there is room for more.
-        let has_transform = steps.iter().any(|step| step.processor.as_transform().is_some());
+        let has_transform = steps
+            .iter()
+            .any(|step| step.processor.as_transform().is_some());
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let (sender, messages) = mpsc::channel(if has_transform { BATCHES_PER_CORE * cores } else { 1 });
+        let (sender, messages) = mpsc::channel(if has_transform {
+            BATCHES_PER_CORE * cores
+        } else {
+            1
+        });
         let own = exporters.iter().map(|queue| &queue.stage);
-        let carried =
-            targets().filter(|target| target.signal == signal).flat_map(|target| &*target.carried_to);
-        let carried = BTreeMap::from_iter(own.clone().chain(carried).map(|stage| (&stage.id, stage.clone())));
+        let carried = targets()
+            .filter(|target| target.signal == signal)
+            .flat_map(|target| &*target.carried_to);
+        let carried = BTreeMap::from_iter(
+            own.clone()
+                .chain(carried)
+                .map(|stage| (&stage.id, stage.clone())),
+        );
         let reached = own.chain(targets().flat_map(|target| target.reaches.values()));
         let inlet = Inlet {
-            reaches: Arc::new(reached.map(|stage| (stage.id.clone(), stage.clone())).collect()),
+            reaches: Arc::new(
+                reached
+                    .map(|stage| (stage.id.clone(), stage.clone()))
+                    .collect(),
+            ),
             carried_to: carried.into_values().collect(),
             id: id.clone(),
             signal,
@@ -121,15 +146,28 @@ impl Pipeline {
             exporters: exporters.iter().map(|queue| queue.stage.clone()).collect(),
             messages: sender,
         };
-        let outputs = Outputs { exporters, links, journal: None, member: None };
-        (inlet, Self { chain: Chain::new(id, steps), outputs, messages })
+        let outputs = Outputs {
+            exporters,
+            links,
+            journal: None,
+            member: None,
+        };
+        (
+            inlet,
+            Self {
+                chain: Chain::new(id, steps),
+                outputs,
+                messages,
+            },
+        )
     }
 
     pub fn id(&self) -> &ComponentId {
         &self.chain.pipeline
     }
 
-    /// Starts each processor, with `context` under its own id and counters and with a budget of its own.
+    /// Starts each processor, with `context` under its own id and counters and with a budget of its
+    /// own.
     pub async fn start(&mut self, context: &ProcessorContext) -> Result<(), StartError> {
         for step in &mut self.chain.steps {
             let context = ProcessorContext {
@@ -146,7 +184,11 @@ impl Pipeline {
 
     /// How many of its processors may hold something between batches.
     pub fn holders(&self) -> usize {
-        self.chain.steps.iter().filter(|step| step.processor.as_transform().is_none()).count()
+        self.chain
+            .steps
+            .iter()
+            .filter(|step| step.processor.as_transform().is_none())
+            .count()
     }
 
     /// The state of each processor that has one, with the name that it is stored under.
@@ -160,7 +202,8 @@ impl Pipeline {
         self.outputs.member = Some(member);
     }
 
-    /// Moves its exporters and connectors to a new pipeline without processors. See [`Self::send_through`].
+    /// Moves its exporters and connectors to a new pipeline without processors. See
+    /// [`Self::send_through`].
     pub fn split_off_outputs(&mut self, signal: Signal) -> (Inlet, Self) {
         let exporters = std::mem::take(&mut self.outputs.exporters);
         let links = std::mem::take(&mut self.outputs.links);
@@ -172,9 +215,14 @@ impl Pipeline {
         self.outputs.journal = Some((intake, outlet));
     }
 
-    /// Runs until every inlet is dropped and the processors hold nothing more. Returns their part of the summary.
+    /// Runs until every inlet is dropped and the processors hold nothing more. Returns their part
+    /// of the summary.
     pub async fn run(self, shared: Shared) -> Vec<Section> {
-        let Self { chain, mut outputs, messages } = self;
+        let Self {
+            chain,
+            mut outputs,
+            messages,
+        } = self;
         let name = format!("pipeline {}", chain.pipeline);
         let asides = Asides::start(&chain.pipeline, &shared);
         outputs.resume();
@@ -193,5 +241,8 @@ impl Pipeline {
 }
 
 fn broken(name: &str) -> Section {
-    Section { complete: false, ..Section::new(name, crate::Panicked) }
+    Section {
+        complete: false,
+        ..Section::new(name, crate::Panicked)
+    }
 }

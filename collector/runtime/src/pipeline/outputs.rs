@@ -33,8 +33,11 @@ impl Outputs {
                 batch => outlet.send(batch).await,
             };
         }
-        // The original goes first, so that a single output has the data to itself and need not copy it.
-        let copies: Vec<_> = (0..self.exporters.len() + self.links.len()).map(|_| batch.fork()).collect();
+        // The original goes first, so that a single output has the data to itself and need not copy
+        // it.
+        let copies: Vec<_> = (0..self.exporters.len() + self.links.len())
+            .map(|_| batch.fork())
+            .collect();
         batch.delivered();
         let mut copies = copies.into_iter();
         for (exporter, copy) in self.exporters.iter().zip(&mut copies) {
@@ -54,7 +57,12 @@ impl Outputs {
 
     /// Lets the exporters drain, and says what the journal has to say.
     pub async fn finish(self, name: &str) -> Option<Section> {
-        let Self { exporters, links, journal, member } = self;
+        let Self {
+            exporters,
+            links,
+            journal,
+            member,
+        } = self;
         drop((exporters, links, member));
         let (intake, outlet) = journal?;
         drop(outlet);

@@ -16,7 +16,8 @@ use crate::{Counters, Event, Section};
 const SET_ASIDE: Event = Event::warning("records_set_aside", "set aside");
 const NOT_KEPT: Event = Event::loss("records_set_aside_and_lost", "could not be kept");
 
-/// Records that no sender waits for are gathered this long, so that a steady trickle makes few files.
+/// Records that no sender waits for are gathered this long, so that a steady trickle makes few
+/// files.
 const GATHERING: Duration = Duration::from_secs(1);
 
 pub(super) struct Aside {
@@ -31,8 +32,20 @@ pub(super) struct Aside {
 
 impl Aside {
     pub fn new(processor: ComponentId, set_aside: SetAside, is_awaited: bool) -> Self {
-        let SetAside { data, reason, receipt, .. } = set_aside;
-        Self { processor, records: data.records(), data, reason, receipt, is_awaited }
+        let SetAside {
+            data,
+            reason,
+            receipt,
+            ..
+        } = set_aside;
+        Self {
+            processor,
+            records: data.records(),
+            data,
+            reason,
+            receipt,
+            is_awaited,
+        }
     }
 
     pub fn settle(self, kept: bool) {
@@ -66,13 +79,21 @@ impl Asides {
     pub fn start(pipeline: &ComponentId, shared: &Shared) -> Self {
         let (queue, queued) = mpsc::unbounded_channel();
         let writer = tokio::spawn(write_all(pipeline.clone(), queued, shared.clone()));
-        Self { budget: shared.budget.clone(), queue, writer }
+        Self {
+            budget: shared.budget.clone(),
+            queue,
+            writer,
+        }
     }
 
     pub fn keep(&self, aside: Aside, checkpoint: Option<Receipt>) {
         let memory = self.budget.overdraw(aside.data.heap_bytes());
         // With the writer gone the receipts are dropped, and so fail.
-        let _ = self.queue.send(Queued { aside, memory, checkpoint });
+        let _ = self.queue.send(Queued {
+            aside,
+            memory,
+            checkpoint,
+        });
     }
 
     pub async fn finish(self) -> Vec<Section> {
@@ -110,7 +131,10 @@ async fn write_all(
             write(owner, signal, group, &shared).await;
         }
     }
-    owners.values().map(|owner| section(owner, &pipeline, &shared)).collect()
+    owners
+        .values()
+        .map(|owner| section(owner, &pipeline, &shared))
+        .collect()
 }
 
 async fn write(owner: &mut Owner, signal: Signal, mut group: Vec<Queued>, shared: &Shared) {
@@ -124,10 +148,16 @@ async fn write(owner: &mut Owner, signal: Signal, mut group: Vec<Queued>, shared
         data.append(std::mem::replace(&mut aside.data, Data::empty(signal)));
     }
     let records = reasons.len();
-    owner.counters.add_with(&SET_ASIDE, records, &group[0].aside.reason);
+    owner
+        .counters
+        .add_with(&SET_ASIDE, records, &group[0].aside.reason);
     let payload = Batch::new(data, shared.budget.overdraw(0), Receipt::new().0).payload();
     let written = match &shared.dead_letters {
-        Some(letters) => letters.keep(&folder_name(processor), payload, None, reasons).await,
+        Some(letters) => {
+            letters
+                .keep(&folder_name(processor), payload, None, reasons)
+                .await
+        }
         None => Err("there is no state directory for dead letters".into()),
     };
     match &written {
@@ -137,7 +167,12 @@ async fn write(owner: &mut Owner, signal: Signal, mut group: Vec<Queued>, shared
             owner.counters.add_of(&NOT_KEPT, signal, records);
         }
     }
-    for Queued { aside, memory, checkpoint } in group {
+    for Queued {
+        aside,
+        memory,
+        checkpoint,
+    } in group
+    {
         aside.settle(written.is_ok());
         checkpoint.into_iter().for_each(Receipt::delivered);
         drop(memory);
@@ -149,12 +184,18 @@ fn folder_name(processor: &ComponentId) -> String {
 }
 
 fn section(owner: &Owner, pipeline: &ComponentId, shared: &Shared) -> Section {
-    let headline =
-        format!("set records aside in the pipeline {pipeline}, the first because: {}", owner.first_reason);
+    let headline = format!(
+        "set records aside in the pipeline {pipeline}, the first because: {}",
+        owner.first_reason
+    );
     let mut section = Section::new(&owner.id, headline);
     owner.counters.add_to(&mut section);
     if let Some(letters) = &shared.dead_letters {
-        section.details.extend(owner.kept.lines(&letters.folder_of(&folder_name(&owner.id))));
+        section.details.extend(
+            owner
+                .kept
+                .lines(&letters.folder_of(&folder_name(&owner.id))),
+        );
     }
     section
 }

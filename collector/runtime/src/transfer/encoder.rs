@@ -73,12 +73,25 @@ impl Encoder {
         let in_pieces = pieces.pieces.iter().flat_map(|piece| &piece.records);
         let in_notes = pieces.notes.iter().map(|(record, _)| record);
         if in_pieces.chain(in_notes).any(|record| *record >= records) {
-            return Err(ExportError::fatal("the exporter has named a record that the batch lacks"));
+            return Err(ExportError::fatal(
+                "the exporter has named a record that the batch lacks",
+            ));
         }
-        let mut encoded = Encoded { pieces: Vec::new(), notes: pieces.notes };
-        for piece in pieces.pieces.into_iter().filter(|piece| !piece.records.is_empty()) {
-            let whole = piece.origin.unwrap_or_else(|| origin_of(&origin, &piece.records));
-            encoded.pieces.push(self.pending(piece.body, piece.records, piece.table, whole));
+        let mut encoded = Encoded {
+            pieces: Vec::new(),
+            notes: pieces.notes,
+        };
+        for piece in pieces
+            .pieces
+            .into_iter()
+            .filter(|piece| !piece.records.is_empty())
+        {
+            let whole = piece
+                .origin
+                .unwrap_or_else(|| origin_of(&origin, &piece.records));
+            encoded
+                .pieces
+                .push(self.pending(piece.body, piece.records, piece.table, whole));
         }
         Ok(encoded)
     }
@@ -92,11 +105,24 @@ impl Encoder {
             let rows = first + half.start..first + half.end;
             let records = &piece.records[half.clone()];
             if let Some(payload) = &self.payload {
-                self.encode_again(payload.data(), records, piece.whole.slice(rows), &mut halves)?;
+                self.encode_again(
+                    payload.data(),
+                    records,
+                    piece.whole.slice(rows),
+                    &mut halves,
+                )?;
             } else {
                 let body = piece.body.slice(half)?;
-                let part = self.pending(body, records.to_vec(), piece.table.clone(), piece.whole.clone());
-                halves.pieces.push(Pending { rows: Some(rows), ..part });
+                let part = self.pending(
+                    body,
+                    records.to_vec(),
+                    piece.table.clone(),
+                    piece.whole.clone(),
+                );
+                halves.pieces.push(Pending {
+                    rows: Some(rows),
+                    ..part
+                });
             }
         }
         for half in &mut halves.pieces {
@@ -106,16 +132,33 @@ impl Encoder {
         Some(halves)
     }
 
-    /// Encodes only `records` of `data`, and gives the results the numbers that they have in `data`.
-    fn encode_again(&self, data: &Data, records: &[usize], origin: Origin, out: &mut Encoded) -> Option<()> {
+    /// Encodes only `records` of `data`, and gives the results the numbers that they have in
+    /// `data`.
+    fn encode_again(
+        &self,
+        data: &Data,
+        records: &[usize],
+        origin: Origin,
+        out: &mut Encoded,
+    ) -> Option<()> {
         let mut numbers = records.to_vec();
         numbers.sort_unstable();
         numbers.dedup();
-        let part = data.clone().select(|record| numbers.binary_search(&record).is_ok());
+        let part = data
+            .clone()
+            .select(|record| numbers.binary_search(&record).is_ok());
         let encoded = self.encode(&part, origin).ok()?;
-        out.notes.extend(encoded.notes.into_iter().map(|(record, note)| (numbers[record], note)));
+        out.notes.extend(
+            encoded
+                .notes
+                .into_iter()
+                .map(|(record, note)| (numbers[record], note)),
+        );
         for mut piece in encoded.pieces {
-            piece.records.iter_mut().for_each(|record| *record = numbers[*record]);
+            piece
+                .records
+                .iter_mut()
+                .for_each(|record| *record = numbers[*record]);
             out.pieces.push(piece);
         }
         Some(())
@@ -129,7 +172,9 @@ impl Encoder {
         whole: Origin,
     ) -> Pending {
         Pending {
-            memory: self.budget.overdraw(body.heap_bytes() + size_of_val(&records[..])),
+            memory: self
+                .budget
+                .overdraw(body.heap_bytes() + size_of_val(&records[..])),
             body,
             records,
             table,

@@ -131,12 +131,21 @@ impl Transfer {
         for (record, note) in encoded.notes {
             self.fates.note(record, note);
         }
-        encoded.pieces.into_iter().rev().for_each(|piece| self.queue.push_front(piece));
+        encoded
+            .pieces
+            .into_iter()
+            .rev()
+            .for_each(|piece| self.queue.push_front(piece));
     }
 
     fn begin_sends(&mut self) {
-        let is_to_be_sent = |piece: &mut Pending| matches!(piece.next, Next::Send | Next::Repeat(_));
-        let timeout = if self.capabilities.uncancellable { Duration::MAX } else { self.timeout };
+        let is_to_be_sent =
+            |piece: &mut Pending| matches!(piece.next, Next::Send | Next::Repeat(_));
+        let timeout = if self.capabilities.uncancellable {
+            Duration::MAX
+        } else {
+            self.timeout
+        };
         let mut bytes = 0;
         while let Some(mut piece) = self.queue.pop_front_if(is_to_be_sent) {
             let mut origin = piece.origin();
@@ -167,14 +176,21 @@ impl Transfer {
 
     async fn await_answers(&mut self) -> Result<(), ExportError> {
         // A send that can be cancelled has its timeout within it.
-        let timeout = if self.capabilities.uncancellable { self.timeout } else { Duration::MAX };
+        let timeout = if self.capabilities.uncancellable {
+            self.timeout
+        } else {
+            Duration::MAX
+        };
         while let Some((piece, answer)) = timed(timeout, self.under_way.next().map(Ok)).await? {
             match answer {
                 Ok(stored) => self.note_stored(piece, stored),
                 Err(error) => self.note_error(piece, error),
             }
         }
-        self.returned.drain(..).rev().for_each(|piece| self.queue.push_front(piece));
+        self.returned
+            .drain(..)
+            .rev()
+            .for_each(|piece| self.queue.push_front(piece));
         self.error.take().map_or(Ok(()), Err)
     }
 
@@ -206,7 +222,11 @@ impl Transfer {
         match error {
             // The destination has said yes to these rows once, so they are not what is wrong now.
             error if matches!(piece.next, Next::Repeat(_)) => {
-                self.error.get_or_insert(if error.may_pass() { error } else { ExportError::fatal(error) });
+                self.error.get_or_insert(if error.may_pass() {
+                    error
+                } else {
+                    ExportError::fatal(error)
+                });
             }
             ExportError::Records(reason) | ExportError::TooLarge(reason) if rows == 1 => {
                 return self.fates.reject(&piece.records, &reason.into());
@@ -238,7 +258,9 @@ impl Transfer {
     }
 
     async fn refresh(&mut self) -> Result<(), ExportError> {
-        let Some(piece) = self.queue.front_mut() else { return Ok(()) };
+        let Some(piece) = self.queue.front_mut() else {
+            return Ok(());
+        };
         let refreshed = match piece.rounds {
             MOST_REFRESHES.. => Err(ExportError::Table(ExportError::Stale.to_string())),
             _ => timed(self.timeout, piece.body.refresh()).await,
@@ -248,7 +270,9 @@ impl Transfer {
             Err(ExportError::Table(cause)) => Some(cause),
             Err(error) => return Err(error),
         };
-        let Some(mut piece) = self.queue.pop_front() else { return Ok(()) };
+        let Some(mut piece) = self.queue.pop_front() else {
+            return Ok(());
+        };
         if let Some(cause) = why_blocked {
             self.block(piece, cause);
             return Ok(());
@@ -268,12 +292,21 @@ impl Transfer {
     /// Unless the search is bounded, no limit on effort cuts this short, as that would give up good
     /// records. The worst is two requests for each.
     async fn halve(&mut self) -> Result<(), ExportError> {
-        let Some(piece) = self.queue.pop_front() else { return Ok(()) };
+        let Some(piece) = self.queue.pop_front() else {
+            return Ok(());
+        };
         let encoder = self.encoder.clone();
         let halving = self.cpu.run(move || (encoder.halve(&piece), piece));
         match halving.await.map_err(ExportError::fatal)? {
             (Some(halves), _) => self.put_first(halves),
-            (None, Pending { records, next: Next::Halve(reason), .. }) => {
+            (
+                None,
+                Pending {
+                    records,
+                    next: Next::Halve(reason),
+                    ..
+                },
+            ) => {
                 self.fates.reject(&records, &reason.into());
             }
             (None, _) => {}
@@ -282,22 +315,33 @@ impl Transfer {
     }
 
     async fn check(&mut self) -> Result<(), ExportError> {
-        let Some(piece) = self.queue.front_mut() else { return Ok(()) };
+        let Some(piece) = self.queue.front_mut() else {
+            return Ok(());
+        };
         piece.rounds += 1;
         let checked = match piece.rounds {
             ..=MOST_CHECKS => timed(self.timeout, piece.body.verify()).await,
-            _ => Err(ExportError::fatal("cannot check a repeated insert: the check keeps failing")),
+            _ => Err(ExportError::fatal(
+                "cannot check a repeated insert: the check keeps failing",
+            )),
         };
         let findings = match checked {
             Ok(findings) => findings,
             Err(error) if error.may_pass() => return Err(error),
             Err(error) => {
                 tracing::warn!("{error}; its source is kept");
-                Findings { lacks_rows: true, ..Findings::default() }
+                Findings {
+                    lacks_rows: true,
+                    ..Findings::default()
+                }
             }
         };
-        let Some(mut piece) = self.queue.pop_front() else { return Ok(()) };
-        let Next::Check(mut stored) = mem::replace(&mut piece.next, Next::Send) else { return Ok(()) };
+        let Some(mut piece) = self.queue.pop_front() else {
+            return Ok(());
+        };
+        let Next::Check(mut stored) = mem::replace(&mut piece.next, Next::Send) else {
+            return Ok(());
+        };
         self.fates.report.maybe_twice += findings.repeated;
         stored.unverified |= findings.lacks_rows;
         if findings.lacks_rows && findings.keeps_every_row {
@@ -317,7 +361,13 @@ pub(crate) async fn timed<T>(
     timeout: Duration,
     attempt: impl Future<Output = Result<T, ExportError>>,
 ) -> Result<T, ExportError> {
-    let timed_out =
-        |_| ExportError::Unclear(format!("no answer within the timeout of {}", GoDuration(timeout)));
-    tokio::time::timeout(timeout, attempt).await.map_err(timed_out)?
+    let timed_out = |_| {
+        ExportError::Unclear(format!(
+            "no answer within the timeout of {}",
+            GoDuration(timeout)
+        ))
+    };
+    tokio::time::timeout(timeout, attempt)
+        .await
+        .map_err(timed_out)?
 }

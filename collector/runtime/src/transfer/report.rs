@@ -46,7 +46,11 @@ pub(super) struct Fates {
 
 impl Fates {
     pub fn new(records: usize) -> Self {
-        Self { fates: vec![Fate::Unsent; records], incomplete: BTreeMap::new(), report: Report::default() }
+        Self {
+            fates: vec![Fate::Unsent; records],
+            incomplete: BTreeMap::new(),
+            report: Report::default(),
+        }
     }
 
     pub fn note(&mut self, record: usize, note: Note) {
@@ -60,7 +64,10 @@ impl Fates {
     pub fn reject(&mut self, records: &[usize], reason: &Arc<str>) {
         for &record in records {
             if self.settle(record) {
-                self.report.rejected.push(Rejection { record, reason: reason.clone() });
+                self.report.rejected.push(Rejection {
+                    record,
+                    reason: reason.clone(),
+                });
             }
         }
     }
@@ -68,7 +75,11 @@ impl Fates {
     pub fn set_doubt(&mut self, records: &[usize], is_in_doubt: bool) {
         for &record in records {
             if self.fates[record] != Fate::Settled {
-                self.fates[record] = if is_in_doubt { Fate::InDoubt } else { Fate::Unsent };
+                self.fates[record] = if is_in_doubt {
+                    Fate::InDoubt
+                } else {
+                    Fate::Unsent
+                };
             }
         }
     }
@@ -79,7 +90,8 @@ impl Fates {
             self.reject(records.get(row..=row).unwrap_or_default(), &reason.into());
         }
         for (row, why) in stored.incomplete {
-            self.incomplete.extend(records.get(row).map(|record| (*record, why)));
+            self.incomplete
+                .extend(records.get(row).map(|record| (*record, why)));
         }
         let mut rows: usize = 0;
         for &record in records {
@@ -116,7 +128,9 @@ impl Fates {
     }
 
     fn with_fate(&self, fate: Fate) -> Vec<usize> {
-        (0..self.fates.len()).filter(|record| self.fates[*record] == fate).collect()
+        (0..self.fates.len())
+            .filter(|record| self.fates[*record] == fate)
+            .collect()
     }
 
     /// Says whether the record was not settled before.

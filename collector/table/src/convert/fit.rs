@@ -1,14 +1,14 @@
 //! Fitting a single value to a column.
 
-use std::borrow::Cow;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::ops::RangeInclusive;
-use jiff::tz::TimeZone;
-use crate::Misfit;
-use super::number::{Excess, Overflow, Number};
+use super::number::{Excess, Number, Overflow};
 use super::scalar::Scalar;
 use super::time;
 use super::types::{ColumnType, Typed};
+use crate::Misfit;
+use jiff::tz::TimeZone;
+use std::borrow::Cow;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::ops::RangeInclusive;
 
 /// Where date text is read: in the exporter's zone, else the column's, else the server's.
 #[derive(Debug, Clone, Copy)]
@@ -39,10 +39,15 @@ impl<'a> Scalar<'a> {
                 _ => self.text().and_then(|text| fit_text(text, column)),
             }),
             ColumnType::Enum(labels) => self.label(labels).map(Typed::Enum).map(Ok),
-            ColumnType::Date(range) => time::read(self).map(|when| when?.date(range, zones.choose(None))),
-            ColumnType::Time { digits, zone, range } => {
-                time::read(self).map(|when| when?.instant(*digits, range, zones.choose(zone.as_ref())))
+            ColumnType::Date(range) => {
+                time::read(self).map(|when| when?.date(range, zones.choose(None)))
             }
+            ColumnType::Time {
+                digits,
+                zone,
+                range,
+            } => time::read(self)
+                .map(|when| when?.instant(*digits, range, zones.choose(zone.as_ref()))),
             ColumnType::WallClock { digits } => {
                 time::read(self).map(|when| when?.wall_clock(*digits, zones.choose(None)))
             }
@@ -59,7 +64,11 @@ impl<'a> Scalar<'a> {
         match self {
             Self::Text(text) if text.eq_ignore_ascii_case("true") => Some(true),
             Self::Text(text) if text.eq_ignore_ascii_case("false") => Some(false),
-            _ => self.integer()?.ok().filter(|number| matches!(number, 0 | 1)).map(|number| number == 1),
+            _ => self
+                .integer()?
+                .ok()
+                .filter(|number| matches!(number, 0 | 1))
+                .map(|number| number == 1),
         }
     }
 
@@ -71,7 +80,9 @@ impl<'a> Scalar<'a> {
             Self::Float(number) if number.fract() == 0.0 && number.abs() < i128::MAX as f64 => {
                 Some(Ok(number as i128))
             }
-            Self::Number(text) | Self::Text(text) if let Ok(number) = text.parse() => Some(Ok(number)),
+            Self::Number(text) | Self::Text(text) if let Ok(number) = text.parse() => {
+                Some(Ok(number))
+            }
             _ => Some(self.number()?.to_integer(0, Excess::Refuse)),
         }
     }
@@ -79,12 +90,28 @@ impl<'a> Scalar<'a> {
     /// The nearest float, rounded once.
     fn float(self, narrow: bool) -> Option<Result<Typed<'a>, Misfit>> {
         let (nearest, is_zero) = match self {
-            Self::Float(number) if !narrow || !number.is_finite() => return Some(Ok(Typed::Float(number))),
+            Self::Float(number) if !narrow || !number.is_finite() => {
+                return Some(Ok(Typed::Float(number)));
+            }
             Self::Float(number) => ((number as f32).into(), number == 0.0),
-            Self::Int(number) => (if narrow { (number as f32).into() } else { number as f64 }, number == 0),
+            Self::Int(number) => (
+                if narrow {
+                    (number as f32).into()
+                } else {
+                    number as f64
+                },
+                number == 0,
+            ),
             Self::Number(text) | Self::Text(text) => {
                 let is_zero = Number::parse(text)?.is_zero();
-                (if narrow { text.parse::<f32>().ok()?.into() } else { text.parse().ok()? }, is_zero)
+                (
+                    if narrow {
+                        text.parse::<f32>().ok()?.into()
+                    } else {
+                        text.parse().ok()?
+                    },
+                    is_zero,
+                )
             }
             Self::Bool(_) | Self::Bytes(_) | Self::Time(_) => return None,
         };
@@ -98,15 +125,29 @@ impl<'a> Scalar<'a> {
     }
 
     fn decimal(self, precision: u8, scale: u8) -> Option<Result<Typed<'a>, Misfit>> {
-        // A float's last digits are an accident of binary arithmetic, not something that a person wrote.
-        let excess = if matches!(self, Self::Float(_)) { Excess::Round } else { Excess::Refuse };
+        // A float's last digits are an accident of binary arithmetic, not something that a person
+        // wrote.
+        let excess = if matches!(self, Self::Float(_)) {
+            Excess::Round
+        } else {
+            Excess::Refuse
+        };
         let explain = |misfit| match misfit {
             Overflow::TooPrecise => format!("it has more than {scale} digits after the point"),
             Overflow::TooLarge => {
-                format!("it has more than {} digits before the point", precision.saturating_sub(scale))
+                format!(
+                    "it has more than {} digits before the point",
+                    precision.saturating_sub(scale)
+                )
             }
         };
-        Some(self.number()?.scaled(scale, precision, excess).map(Typed::Decimal).map_err(explain).map_err(Misfit))
+        Some(
+            self.number()?
+                .scaled(scale, precision, excess)
+                .map(Typed::Decimal)
+                .map_err(explain)
+                .map_err(Misfit),
+        )
     }
 
     /// Text is always a label, even if it is digits.
@@ -118,7 +159,9 @@ impl<'a> Scalar<'a> {
             }
             _ => {
                 let wanted = self.integer()?.ok()?;
-                labels.iter().find(|(_, number)| i128::from(*number) == wanted)
+                labels
+                    .iter()
+                    .find(|(_, number)| i128::from(*number) == wanted)
             }
         };
         found.map(|(_, number)| *number)
@@ -151,10 +194,12 @@ impl<'a> Scalar<'a> {
             IpAddr::V6(address) => address,
         })
     }
-
 }
 
-fn fit_integer<'a>(number: Result<i128, Overflow>, range: &RangeInclusive<i128>) -> Result<Typed<'a>, Misfit> {
+fn fit_integer<'a>(
+    number: Result<i128, Overflow>,
+    range: &RangeInclusive<i128>,
+) -> Result<Typed<'a>, Misfit> {
     match number {
         Ok(number) if range.contains(&number) => Ok(Typed::Int(number)),
         Err(Overflow::TooPrecise) => Err("it is not a whole number".into()),
@@ -165,7 +210,10 @@ fn fit_integer<'a>(number: Result<i128, Overflow>, range: &RangeInclusive<i128>)
 /// For a column of text or of bytes.
 pub(super) fn fit_text<'a>(text: Cow<'a, str>, column: &ColumnType) -> Result<Typed<'a>, Misfit> {
     match *column {
-        ColumnType::Text { max_chars, max_bytes } => {
+        ColumnType::Text {
+            max_chars,
+            max_bytes,
+        } => {
             if text.len() > max_chars {
                 fit_length(text.chars().count(), max_chars, "characters")?;
             }
@@ -183,7 +231,11 @@ pub(super) fn fit_text<'a>(text: Cow<'a, str>, column: &ColumnType) -> Result<Ty
 }
 
 fn fit_length(length: usize, most: usize, unit: &str) -> Result<(), Misfit> {
-    if length <= most { Ok(()) } else { Err(format!("it has {length} {unit}, and the column holds {most}").into()) }
+    if length <= most {
+        Ok(())
+    } else {
+        Err(format!("it has {length} {unit}, and the column holds {most}").into())
+    }
 }
 
 /// The reason for a value of the wrong kind.
@@ -208,4 +260,3 @@ pub(super) fn expected(column: &ColumnType) -> String {
     };
     format!("expected {kind}")
 }
-

@@ -5,13 +5,15 @@ use base64::engine::general_purpose::STANDARD;
 use freshet_model::Cell;
 use freshet_model::text::written;
 
-use crate::Misfit;
 use super::scalar::Scalar;
+use crate::Misfit;
 use crate::render::exact_float;
 
 pub(super) fn check(text: &str) -> Result<(), Misfit> {
     let parsed = serde_json::from_str::<serde::de::IgnoredAny>(text);
-    parsed.map(drop).map_err(|error| format!("it is not JSON: {error}").into())
+    parsed
+        .map(drop)
+        .map_err(|error| format!("it is not JSON: {error}").into())
 }
 
 /// Numbers keep their digits, and keys their order. What JSON has no form for becomes a string.

@@ -1,4 +1,5 @@
-//! Decimal numbers, digit for digit. The work depends on the length of the text, never on the size of its exponent.
+//! Decimal numbers, digit for digit. The work depends on the length of the text, never on the size
+//! of its exponent.
 
 /// `digits` times ten to the `exponent`.
 #[derive(PartialEq)]
@@ -36,10 +37,16 @@ impl Number {
             return None;
         }
         // Any exponent past 32 bits is as far beyond every column as that one.
-        let exponent = i64::from(exponent.parse().unwrap_or(u32::MAX)) * if shrinks { -1 } else { 1 };
+        let exponent =
+            i64::from(exponent.parse().unwrap_or(u32::MAX)) * if shrinks { -1 } else { 1 };
         let trimmed = all.trim_end_matches('0');
-        let exponent = exponent + i64::try_from(whole.len()).ok()? - i64::try_from(trimmed.len()).ok()?;
-        Some(Self { negative, digits: trimmed.trim_start_matches('0').to_owned(), exponent })
+        let exponent =
+            exponent + i64::try_from(whole.len()).ok()? - i64::try_from(trimmed.len()).ok()?;
+        Some(Self {
+            negative,
+            digits: trimmed.trim_start_matches('0').to_owned(),
+            exponent,
+        })
     }
 
     /// How many significant digits it has.
@@ -56,7 +63,8 @@ impl Number {
         if self.is_zero() {
             return Ok("0".to_owned());
         }
-        let length = (self.exponent + i64::from(scale)).saturating_add_unsigned(self.digits.len() as u64);
+        let length =
+            (self.exponent + i64::from(scale)).saturating_add_unsigned(self.digits.len() as u64);
         if length > max_digits.into() {
             return Err(Overflow::TooLarge);
         }
@@ -68,7 +76,11 @@ impl Number {
             Excess::Round => length >= 0 && dropped >= "5",
             Excess::Floor => self.negative,
         };
-        let digits = if goes_up { successor(kept) } else { format!("{kept:0<width$}") };
+        let digits = if goes_up {
+            successor(kept)
+        } else {
+            format!("{kept:0<width$}")
+        };
         match digits.len() {
             0 => Ok("0".to_owned()),
             length if length > max_digits.into() => Err(Overflow::TooLarge),
@@ -80,7 +92,9 @@ impl Number {
     /// The number times ten to the `scale`.
     pub fn to_integer(&self, scale: u8, excess: Excess) -> Result<i128, Overflow> {
         const I128_DIGITS: u8 = 39;
-        self.scaled(scale, I128_DIGITS, excess)?.parse().map_err(|_| Overflow::TooLarge)
+        self.scaled(scale, I128_DIGITS, excess)?
+            .parse()
+            .map_err(|_| Overflow::TooLarge)
     }
 }
 
@@ -90,7 +104,10 @@ pub(super) fn is_digits(text: &str) -> bool {
 
 /// Whether there is a minus, and what follows the sign.
 fn split_sign(text: &str) -> (bool, &str) {
-    (text.starts_with('-'), text.strip_prefix(['-', '+']).unwrap_or(text))
+    (
+        text.starts_with('-'),
+        text.strip_prefix(['-', '+']).unwrap_or(text),
+    )
 }
 
 fn successor(digits: &str) -> String {

@@ -42,16 +42,23 @@ pub(crate) fn rounding(
 ) -> Option<Rounding> {
     match (cell, value, column) {
         (_, _, ColumnType::Nullable(inner)) => rounding(cell, value, inner, zones),
-        (Cell::List(cells), Typed::Array(values), ColumnType::Array(element)) => {
-            cells.iter().zip(values).find_map(|(cell, value)| rounding(cell, value, element, zones))
+        (Cell::List(cells), Typed::Array(values), ColumnType::Array(element)) => cells
+            .iter()
+            .zip(values)
+            .find_map(|(cell, value)| rounding(cell, value, element, zones)),
+        (Cell::Map(cells), Typed::Map(values), ColumnType::Map(_, element)) => cells
+            .iter()
+            .zip(values)
+            .find_map(|((_, cell), (_, value))| rounding(cell, value, element, zones)),
+        (_, Typed::Float(nearest), _) => {
+            (!float_is_exact(cell, *nearest)).then_some(Rounding::Digits)
         }
-        (Cell::Map(cells), Typed::Map(values), ColumnType::Map(_, element)) => {
-            cells.iter().zip(values).find_map(|((_, cell), (_, value))| rounding(cell, value, element, zones))
-        }
-        (_, Typed::Float(nearest), _) => (!float_is_exact(cell, *nearest)).then_some(Rounding::Digits),
         (Cell::Float(number), _, ColumnType::Decimal { precision, scale }) => {
             let meant = Number::parse(&format!("{number:.*e}", DOUBLE_DIGITS - 1))?;
-            meant.scaled(*scale, *precision, Excess::Refuse).is_err().then_some(Rounding::Digits)
+            meant
+                .scaled(*scale, *precision, Excess::Refuse)
+                .is_err()
+                .then_some(Rounding::Digits)
         }
         (_, _, ColumnType::Time { digits, .. } | ColumnType::WallClock { digits }) => {
             let when = time::read(Scalar::of(cell)?)?.ok()?;
@@ -59,7 +66,8 @@ pub(crate) fn rounding(
         }
         (_, _, ColumnType::Date(_)) => {
             let when = time::read(Scalar::of(cell)?)?.ok()?;
-            when.has_time_of_day(zones.choose(None)).then_some(Rounding::TimeOfDay)
+            when.has_time_of_day(zones.choose(None))
+                .then_some(Rounding::TimeOfDay)
         }
         _ => None,
     }

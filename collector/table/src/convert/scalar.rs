@@ -10,7 +10,8 @@ use jiff::Timestamp;
 use jiff::civil::{Date, date};
 
 const FIRST_DAY: Date = date(0, 1, 1);
-pub(super) const BEYOND_CALENDAR: &str = "it is outside the years 0 to 9999 (a number counts seconds since 1970)";
+pub(super) const BEYOND_CALENDAR: &str =
+    "it is outside the years 0 to 9999 (a number counts seconds since 1970)";
 
 /// A cell that is neither null nor a collection, or the key of a map.
 #[derive(Clone, Copy)]
@@ -54,17 +55,19 @@ impl<'a> Scalar<'a> {
             Self::Bool(flag) => if flag { "true" } else { "false" }.into(),
             Self::Int(number) => number.to_string().into(),
             Self::Float(number) => render::to_string(Value::Float(number)).into(),
-            Self::Bytes(bytes) => str::from_utf8(bytes).map_err(|_| "the bytes are not UTF-8")?.into(),
+            Self::Bytes(bytes) => str::from_utf8(bytes)
+                .map_err(|_| "the bytes are not UTF-8")?
+                .into(),
             Self::Time(nanos) => timestamp(nanos)?.to_string().into(),
         })
     }
-
 }
-
 
 pub(super) fn timestamp(nanos: i128) -> Result<Timestamp, Misfit> {
-    let calendar = FIRST_DAY.duration_since(date(1970, 1, 1)).as_nanos()..=Timestamp::MAX.as_nanosecond();
-    let known = calendar.contains(&nanos).then(|| Timestamp::from_nanosecond(nanos).ok());
+    let calendar =
+        FIRST_DAY.duration_since(date(1970, 1, 1)).as_nanos()..=Timestamp::MAX.as_nanosecond();
+    let known = calendar
+        .contains(&nanos)
+        .then(|| Timestamp::from_nanosecond(nanos).ok());
     known.flatten().ok_or_else(|| BEYOND_CALENDAR.into())
 }
-

@@ -8,9 +8,15 @@ use jiff::tz::TimeZone;
 
 const UINT64: ColumnType = ColumnType::Int(0..=u64::MAX as i128);
 const INT8: ColumnType = ColumnType::Int(-128..=127);
-const TEXT: ColumnType = ColumnType::Text { max_chars: usize::MAX, max_bytes: usize::MAX };
+const TEXT: ColumnType = ColumnType::Text {
+    max_chars: usize::MAX,
+    max_bytes: usize::MAX,
+};
 const DATE: ColumnType = ColumnType::Date(0..=65_535);
-const MONEY: ColumnType = ColumnType::Decimal { precision: 5, scale: 2 };
+const MONEY: ColumnType = ColumnType::Decimal {
+    precision: 5,
+    scale: 2,
+};
 const SECOND: i128 = 1_000_000_000;
 
 fn text(text: &str) -> Cell {
@@ -26,7 +32,11 @@ fn zone(name: &str) -> TimeZone {
 }
 
 fn time(digits: u8, zone: Option<TimeZone>) -> ColumnType {
-    ColumnType::Time { digits, zone, range: -2_208_988_800..=10_413_791_999 }
+    ColumnType::Time {
+        digits,
+        zone,
+        range: -2_208_988_800..=10_413_791_999,
+    }
 }
 
 fn at(text: &str) -> Typed<'static> {
@@ -38,7 +48,14 @@ fn decimal(digits: &str) -> Typed<'static> {
 }
 
 fn in_utc<'a>(cell: &'a Cell, column: &ColumnType) -> Result<Typed<'a>, String> {
-    Ok(convert(cell, column, Zones { exporter: None, server: &TimeZone::UTC })?)
+    Ok(convert(
+        cell,
+        column,
+        Zones {
+            exporter: None,
+            server: &TimeZone::UTC,
+        },
+    )?)
 }
 
 #[track_caller]
@@ -48,7 +65,10 @@ fn check(column: &ColumnType, fits: &[(Cell, Typed<'_>)], misfits: &[(Cell, &str
     }
     for (cell, reason) in misfits {
         let outcome = in_utc(cell, column);
-        assert!(outcome.as_ref().is_err_and(|why| why.contains(reason)), "{cell:?}: {outcome:?}");
+        assert!(
+            outcome.as_ref().is_err_and(|why| why.contains(reason)),
+            "{cell:?}: {outcome:?}"
+        );
     }
 }
 
@@ -68,7 +88,10 @@ fn integers_are_exact_and_never_wrap() {
             (Cell::Bool(true), Typed::Int(1)),
         ],
         &[
-            (number("18446744073709551616"), "outside 0 to 18446744073709551615"),
+            (
+                number("18446744073709551616"),
+                "outside 0 to 18446744073709551615",
+            ),
             (Cell::Int(-1), "outside"),
             (number("1e99999999999999999999"), "outside"),
             (number("1e-99999999999999999999"), "not a whole"),
@@ -80,7 +103,11 @@ fn integers_are_exact_and_never_wrap() {
             (Cell::Null, "not nullable"),
         ],
     );
-    check(&INT8, &[(text("-128"), Typed::Int(-128))], &[(Cell::Int(300), "outside -128 to 127")]);
+    check(
+        &INT8,
+        &[(text("-128"), Typed::Int(-128))],
+        &[(Cell::Int(300), "outside -128 to 127")],
+    );
 }
 
 #[test]
@@ -92,12 +119,23 @@ fn floats_take_the_nearest_value_but_neither_overflow_nor_vanish() {
             (text("0.0"), Typed::Float(0.0)),
             (Cell::Float(f64::INFINITY), Typed::Float(f64::INFINITY)),
         ],
-        &[(number("1e39"), "large"), (Cell::Float(1e39), "large"), (Cell::Float(1e-60), "small")],
+        &[
+            (number("1e39"), "large"),
+            (Cell::Float(1e39), "large"),
+            (Cell::Float(1e-60), "small"),
+        ],
     );
     check(
         &ColumnType::Float64,
-        &[(text("34454435.353535"), Typed::Float(34_454_435.353_535)), (Cell::Int(-4), Typed::Float(-4.0))],
-        &[(number("1e999999999999"), "large"), (number("1e-400"), "small"), (text("inf"), "expected")],
+        &[
+            (text("34454435.353535"), Typed::Float(34_454_435.353_535)),
+            (Cell::Int(-4), Typed::Float(-4.0)),
+        ],
+        &[
+            (number("1e999999999999"), "large"),
+            (number("1e-400"), "small"),
+            (text("inf"), "expected"),
+        ],
     );
 }
 
@@ -125,20 +163,36 @@ fn only_floats_are_rounded_into_decimals() {
 #[test]
 fn text_columns_take_anything_that_is_short_enough() {
     let nested = Cell::Map(vec![
-        ("b\"".into(), Cell::List(vec![number("1.10"), Cell::Null, Cell::Float(f64::NAN), Cell::Time(1)])),
+        (
+            "b\"".into(),
+            Cell::List(vec![
+                number("1.10"),
+                Cell::Null,
+                Cell::Float(f64::NAN),
+                Cell::Time(1),
+            ]),
+        ),
         ("a".into(), Cell::Bytes(vec![255])),
     ]);
-    let json = Typed::Text(r#"{"b\"":[1.10,null,"NaN","1970-01-01T00:00:00.000000001Z"],"a":"/w=="}"#.into());
+    let json = Typed::Text(
+        r#"{"b\"":[1.10,null,"NaN","1970-01-01T00:00:00.000000001Z"],"a":"/w=="}"#.into(),
+    );
     let fits = [(nested, json), (number("1e3"), Typed::Text("1e3".into()))];
     check(&TEXT, &fits, &[(Cell::Bytes(vec![255]), "UTF-8")]);
     check(&ColumnType::Json, &fits, &[(text("{"), "not JSON")]);
     check(
         &ColumnType::Json,
-        &[(text("[ 1]"), Typed::Text("[ 1]".into())), (Cell::Null, Typed::Text("null".into()))],
+        &[
+            (text("[ 1]"), Typed::Text("[ 1]".into())),
+            (Cell::Null, Typed::Text("null".into())),
+        ],
         &[],
     );
     check(
-        &ColumnType::Text { max_chars: 2, max_bytes: 4 },
+        &ColumnType::Text {
+            max_chars: 2,
+            max_bytes: 4,
+        },
         &[(text("éé"), Typed::Text("éé".into()))],
         &[(text("abc"), "3 characters"), (text("€€"), "6 bytes")],
     );
@@ -156,29 +210,62 @@ fn text_columns_take_anything_that_is_short_enough() {
 fn flags_labels_and_addresses() {
     let yes = Typed::Bool(true);
     let no = Typed::Bool(false);
-    check(&ColumnType::Bool, &[(text("true"), yes), (Cell::Int(0), no)], &[(Cell::Int(2), "expected")]);
+    check(
+        &ColumnType::Bool,
+        &[(text("true"), yes), (Cell::Int(0), no)],
+        &[(Cell::Int(2), "expected")],
+    );
     check(
         &ColumnType::Enum(vec![("a".into(), 1), ("1".into(), 2)]),
-        &[(text("a"), Typed::Enum(1)), (Cell::Int(1), Typed::Enum(1)), (text("1"), Typed::Enum(2))],
+        &[
+            (text("a"), Typed::Enum(1)),
+            (Cell::Int(1), Typed::Enum(1)),
+            (text("1"), Typed::Enum(2)),
+        ],
         &[(text("2"), "labels"), (Cell::Int(257), "labels")],
     );
     let uuid = Typed::Uuid(0x0102 << 112 | 0xff);
     let bytes = Cell::Bytes((0x0102_u128 << 112 | 0xff).to_be_bytes().to_vec());
-    let fits = [(text("01020000-0000-0000-0000-0000000000FF"), uuid.clone()), (bytes, uuid)];
+    let fits = [
+        (text("01020000-0000-0000-0000-0000000000FF"), uuid.clone()),
+        (bytes, uuid),
+    ];
     check(&ColumnType::Uuid, &fits, &[(text("0102"), "UUID")]);
     let v4 = Typed::Ipv4([10, 0, 0, 1].into());
     let fits = [(text("10.0.0.1"), v4.clone()), (Cell::Int(0x0a00_0001), v4)];
-    check(&ColumnType::Ipv4, &fits, &[(text("::1"), "IPv4"), (text("10.0.0.256"), "IPv4")]);
-    check(&ColumnType::Ipv6, &[(text("10.0.0.1"), Typed::Ipv6("::ffff:a00:1".parse().unwrap()))], &[]);
+    check(
+        &ColumnType::Ipv4,
+        &fits,
+        &[(text("::1"), "IPv4"), (text("10.0.0.256"), "IPv4")],
+    );
+    check(
+        &ColumnType::Ipv6,
+        &[(
+            text("10.0.0.1"),
+            Typed::Ipv6("::ffff:a00:1".parse().unwrap()),
+        )],
+        &[],
+    );
 }
 
 #[test]
 fn collections_name_the_place_of_a_misfit() {
     let list = ColumnType::Array(ColumnType::Nullable(INT8.into()).into());
-    let map = |key: &str, item| Cell::Map(vec![(key.into(), Cell::List(vec![Cell::Null, Cell::Int(item)]))]);
+    let map = |key: &str, item| {
+        Cell::Map(vec![(
+            key.into(),
+            Cell::List(vec![Cell::Null, Cell::Int(item)]),
+        )])
+    };
     check(
         &ColumnType::Map(INT8.into(), list.into()),
-        &[(map("1", 2), Typed::Map(vec![(Typed::Int(1), Typed::Array(vec![Typed::Null, Typed::Int(2)]))]))],
+        &[(
+            map("1", 2),
+            Typed::Map(vec![(
+                Typed::Int(1),
+                Typed::Array(vec![Typed::Null, Typed::Int(2)]),
+            )]),
+        )],
         &[
             (map("k", 2), "in the key \"k\""),
             (map("1", 200), "of \"1\", at index 1"),
@@ -212,10 +299,22 @@ fn times_are_text_or_unix_seconds_and_are_cut_to_the_column() {
         ],
     );
     let day = || Typed::Date(18_899);
-    let fits = [(text("2021-09-29"), day()), (Cell::Int(1_632_880_336), day()), (text("1632880336"), day())];
-    check(&DATE, &fits, &[(Cell::Int(-1), "outside 1970-01-01 to 2149-06-06")]);
+    let fits = [
+        (text("2021-09-29"), day()),
+        (Cell::Int(1_632_880_336), day()),
+        (text("1632880336"), day()),
+    ];
+    check(
+        &DATE,
+        &fits,
+        &[(Cell::Int(-1), "outside 1970-01-01 to 2149-06-06")],
+    );
     let last = Typed::WallClock(date(9999, 12, 31).at(23, 59, 59, 900_000_000));
-    check(&ColumnType::WallClock { digits: 1 }, &[(text("9999-12-31 23:59:59.99"), last)], &[]);
+    check(
+        &ColumnType::WallClock { digits: 1 },
+        &[(text("9999-12-31 23:59:59.99"), last)],
+        &[],
+    );
 }
 
 #[test]
@@ -224,16 +323,38 @@ fn the_exporters_zone_comes_before_the_columns_and_the_servers() {
     let berlin = zone("Europe/Berlin");
     let lima = zone("America/Lima");
     let cell = text("2025-02-07 12:00:00");
-    for (exporter, column, hour) in
-        [(Some(&tokyo), Some(&berlin), 3), (None, Some(&berlin), 11), (None, None, 17)]
-    {
-        let typed = convert(&cell, &time(0, column.cloned()), Zones { exporter, server: &lima });
+    for (exporter, column, hour) in [
+        (Some(&tokyo), Some(&berlin), 3),
+        (None, Some(&berlin), 11),
+        (None, None, 17),
+    ] {
+        let typed = convert(
+            &cell,
+            &time(0, column.cloned()),
+            Zones {
+                exporter,
+                server: &lima,
+            },
+        );
         assert_eq!(typed, Ok(at(&format!("2025-02-07T{hour:02}:00:00Z"))));
     }
-    let zones = Zones { exporter: None, server: &lima };
-    assert_eq!(convert(&Cell::Int(86_400), &DATE, zones), Ok(Typed::Date(0)));
+    let zones = Zones {
+        exporter: None,
+        server: &lima,
+    };
+    assert_eq!(
+        convert(&Cell::Int(86_400), &DATE, zones),
+        Ok(Typed::Date(0))
+    );
     let evening = Typed::WallClock(date(1970, 1, 1).at(19, 0, 0, 0));
-    assert_eq!(convert(&Cell::Int(86_400), &ColumnType::WallClock { digits: 0 }, zones), Ok(evening));
+    assert_eq!(
+        convert(
+            &Cell::Int(86_400),
+            &ColumnType::WallClock { digits: 0 },
+            zones
+        ),
+        Ok(evening)
+    );
 }
 
 #[test]
@@ -243,7 +364,11 @@ fn a_repeated_time_is_the_earlier_and_a_skipped_one_does_not_fit() {
         &[(text("2024-10-27 02:30:00"), at("2024-10-27T00:30:00Z"))],
         &[(text("2024-03-31 02:30:00"), "Europe/Berlin skip")],
     );
-    check(&time(0, Some(zone("America/Santiago"))), &[(text("2024-09-08"), at("2024-09-08T04:00:00Z"))], &[]);
+    check(
+        &time(0, Some(zone("America/Santiago"))),
+        &[(text("2024-09-08"), at("2024-09-08T04:00:00Z"))],
+        &[],
+    );
 }
 
 #[test]
@@ -251,32 +376,67 @@ fn a_conversion_says_when_it_has_lost_digits() {
     let floats = ColumnType::Array(ColumnType::Nullable(ColumnType::Float32.into()).into());
     for (cell, column, expected) in [
         (Cell::Int(1 << 53), ColumnType::Float64, None),
-        (Cell::Int((1 << 53) + 1), ColumnType::Float64, Some(Rounding::Digits)),
-        (Cell::Int(i64::MAX), ColumnType::Float64, Some(Rounding::Digits)),
+        (
+            Cell::Int((1 << 53) + 1),
+            ColumnType::Float64,
+            Some(Rounding::Digits),
+        ),
+        (
+            Cell::Int(i64::MAX),
+            ColumnType::Float64,
+            Some(Rounding::Digits),
+        ),
         (text("9.8130"), ColumnType::Float32, None),
-        (text("0.12345678901234567891"), ColumnType::Float64, Some(Rounding::Digits)),
+        (
+            text("0.12345678901234567891"),
+            ColumnType::Float64,
+            Some(Rounding::Digits),
+        ),
         (Cell::Float(0.1), ColumnType::Float32, None),
         (Cell::Float(0.1_f32.into()), ColumnType::Float32, None),
         (Cell::Float(f64::NAN), ColumnType::Float32, None),
-        (Cell::List(vec![Cell::Null, Cell::Float(0.123_456_789_1)]), floats, Some(Rounding::Digits)),
+        (
+            Cell::List(vec![Cell::Null, Cell::Float(0.123_456_789_1)]),
+            floats,
+            Some(Rounding::Digits),
+        ),
         (Cell::Float(0.1 + 0.2), MONEY, None),
         (Cell::Float(0.305), MONEY, Some(Rounding::Digits)),
         (text("2021-09-29 01:52:16.1230"), time(3, None), None),
-        (Cell::Time(SECOND + 1), time(6, None), Some(Rounding::Fraction)),
-        (number("1632880336.5"), ColumnType::WallClock { digits: 0 }, Some(Rounding::Fraction)),
+        (
+            Cell::Time(SECOND + 1),
+            time(6, None),
+            Some(Rounding::Fraction),
+        ),
+        (
+            number("1632880336.5"),
+            ColumnType::WallClock { digits: 0 },
+            Some(Rounding::Fraction),
+        ),
         (Cell::Int(86_400), DATE, None),
         (text("2021-09-29 00:00:01"), DATE, Some(Rounding::TimeOfDay)),
     ] {
         let value = in_utc(&cell, &column).unwrap();
-        let zones = Zones { exporter: None, server: &TimeZone::UTC };
-        assert_eq!(rounding(&cell, &value, &column, zones), expected, "{cell:?} into {column:?}");
+        let zones = Zones {
+            exporter: None,
+            server: &TimeZone::UTC,
+        };
+        assert_eq!(
+            rounding(&cell, &value, &column, zones),
+            expected,
+            "{cell:?} into {column:?}"
+        );
     }
 }
 
 #[test]
 fn a_whole_double_stays_a_double_in_json() {
     let cell = Cell::List(vec![Cell::Float(2.0), Cell::Float(2e19), Cell::Int(2)]);
-    check(&ColumnType::Json, &[(cell, Typed::Text("[2.0,20000000000000000000.0,2]".into()))], &[]);
+    check(
+        &ColumnType::Json,
+        &[(cell, Typed::Text("[2.0,20000000000000000000.0,2]".into()))],
+        &[],
+    );
 }
 
 proptest! {

@@ -2,14 +2,14 @@
 
 use std::ops::RangeInclusive;
 
+use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime, Time, date};
 use jiff::tz::{AmbiguousOffset, TimeZone};
-use jiff::SignedDuration;
 
-use crate::Misfit;
-use super::types::Typed;
 use super::number::{Excess, is_digits};
 use super::scalar::{BEYOND_CALENDAR, Scalar, timestamp};
+use super::types::Typed;
+use crate::Misfit;
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 const SECONDS_PER_DAY: i64 = 86_400;
@@ -29,14 +29,18 @@ pub(super) enum When {
 /// `None` if the value does not look like a time at all.
 pub(super) fn read(value: Scalar<'_>) -> Option<Result<When, Misfit>> {
     let nanos = match value {
-        Scalar::Int(number) if is_packed_date(number) => return Some(Err(AMBIGUOUS.to_owned().into())),
+        Scalar::Int(number) if is_packed_date(number) => {
+            return Some(Err(AMBIGUOUS.to_owned().into()));
+        }
         Scalar::Text(text) if text.parse().is_ok_and(is_packed_date) => {
             return Some(Err(AMBIGUOUS.to_owned().into()));
         }
         Scalar::Time(nanos) => Ok(nanos),
         Scalar::Int(seconds) => Ok(i128::from(seconds) * NANOS_PER_SECOND),
         Scalar::Text(text) if let Some(when) = parse(text) => return Some(Ok(when)),
-        Scalar::Text(text) if let Some(day) = text.get(..10).filter(|day| is_impossible_day(day)) => {
+        Scalar::Text(text)
+            if let Some(day) = text.get(..10).filter(|day| is_impossible_day(day)) =>
+        {
             return Some(Err(format!("there is no day {day}").into()));
         }
         _ => value.number()?.to_integer(9, Excess::Floor),
@@ -47,7 +51,12 @@ pub(super) fn read(value: Scalar<'_>) -> Option<Result<When, Misfit>> {
 /// MySQL reads `20210929` as a day and ClickHouse as seconds in 1970, so neither reading is safe.
 fn is_packed_date(number: i64) -> bool {
     (19_000_101..=21_991_231).contains(&number)
-        && Date::new((number / 10_000) as i16, (number / 100 % 100) as i8, (number % 100) as i8).is_ok()
+        && Date::new(
+            (number / 10_000) as i16,
+            (number / 100 % 100) as i8,
+            (number % 100) as i8,
+        )
+        .is_ok()
 }
 
 fn is_impossible_day(text: &str) -> bool {
@@ -55,12 +64,27 @@ fn is_impossible_day(text: &str) -> bool {
 }
 
 impl When {
-    pub fn date<'a>(self, range: &RangeInclusive<i32>, zone: &TimeZone) -> Result<Typed<'a>, Misfit> {
-        let days = self.local(zone)?.date().duration_since(EPOCH.date()).as_secs() / SECONDS_PER_DAY;
+    pub fn date<'a>(
+        self,
+        range: &RangeInclusive<i32>,
+        zone: &TimeZone,
+    ) -> Result<Typed<'a>, Misfit> {
+        let days = self
+            .local(zone)?
+            .date()
+            .duration_since(EPOCH.date())
+            .as_secs()
+            / SECONDS_PER_DAY;
         let day = |days: &i32| after_epoch(i64::from(*days) * SECONDS_PER_DAY).date();
         let days = i32::try_from(days).ok().filter(|days| range.contains(days));
-        days.map(Typed::Date)
-            .ok_or_else(|| format!("it is outside {} to {}", day(range.start()), day(range.end())).into())
+        days.map(Typed::Date).ok_or_else(|| {
+            format!(
+                "it is outside {} to {}",
+                day(range.start()),
+                day(range.end())
+            )
+            .into()
+        })
     }
 
     pub fn instant<'a>(
@@ -86,12 +110,17 @@ impl When {
                 nanos_since_epoch(local) - i128::from(offset.seconds()) * NANOS_PER_SECOND
             }
         };
-        if i64::try_from(nanos.div_euclid(NANOS_PER_SECOND)).is_ok_and(|second| range.contains(&second)) {
+        if i64::try_from(nanos.div_euclid(NANOS_PER_SECOND))
+            .is_ok_and(|second| range.contains(&second))
+        {
             return Ok(Typed::Time(nanos - nanos.rem_euclid(tick(digits).into())));
         }
         let first = after_epoch(*range.start());
         let last = after_epoch(*range.end());
-        Err(format!("it is outside {first}Z to {last}Z (a number counts seconds since 1970)").into())
+        Err(
+            format!("it is outside {first}Z to {last}Z (a number counts seconds since 1970)")
+                .into(),
+        )
     }
 
     pub fn wall_clock<'a>(self, digits: u8, zone: &TimeZone) -> Result<Typed<'a>, Misfit> {
@@ -110,7 +139,8 @@ impl When {
     }
 
     pub fn has_time_of_day(self, zone: &TimeZone) -> bool {
-        self.local(zone).is_ok_and(|local| local != DateTime::from(local.date()))
+        self.local(zone)
+            .is_ok_and(|local| local != DateTime::from(local.date()))
     }
 
     fn local(self, zone: &TimeZone) -> Result<DateTime, Misfit> {
@@ -135,7 +165,8 @@ fn nanos_since_epoch(time: DateTime) -> i128 {
     time.duration_since(EPOCH).as_nanos()
 }
 
-/// Reads `yyyy-mm-dd[ HH:MM:SS[.fff][offset]]`. The library's parser would turn second 60 into 59, and ignore a zone.
+/// Reads `yyyy-mm-dd[ HH:MM:SS[.fff][offset]]`. The library's parser would turn second 60 into 59,
+/// and ignore a zone.
 fn parse(text: &str) -> Option<When> {
     let (day, rest) = text.split_at_checked(10)?;
     let [year, month, day] = fields(day, '-', [4, 2, 2])?;
@@ -145,9 +176,13 @@ fn parse(text: &str) -> Option<When> {
     }
     let (clock, rest) = rest.strip_prefix([' ', 'T', 't'])?.split_at_checked(8)?;
     let [hour, minute, second] = fields(clock, ':', [2, 2, 2])?;
-    let (fraction, offset) = rest.split_at(rest.find(['Z', 'z', '+', '-', ' ']).unwrap_or(rest.len()));
-    let fraction =
-        if fraction.is_empty() { "0" } else { fraction.strip_prefix('.').filter(|f| is_digits(f))? };
+    let (fraction, offset) =
+        rest.split_at(rest.find(['Z', 'z', '+', '-', ' ']).unwrap_or(rest.len()));
+    let fraction = if fraction.is_empty() {
+        "0"
+    } else {
+        fraction.strip_prefix('.').filter(|f| is_digits(f))?
+    };
     let digits = fraction.bytes().chain(std::iter::repeat(b'0')).take(9);
     let nanos = digits.fold(0, |nanos, digit| nanos * 10 + i32::from(digit - b'0'));
     let local = day.to_datetime(Time::new(hour as i8, minute as i8, second as i8, nanos).ok()?);
@@ -155,7 +190,9 @@ fn parse(text: &str) -> Option<When> {
         return Some(When::Local(local));
     }
     let offset = offset_seconds(offset.strip_prefix(' ').unwrap_or(offset))?;
-    Some(When::Instant(nanos_since_epoch(local) - offset * NANOS_PER_SECOND))
+    Some(When::Instant(
+        nanos_since_epoch(local) - offset * NANOS_PER_SECOND,
+    ))
 }
 
 /// Reads `Z`, `+HH`, `+HHMM` or `+HH:MM`.
@@ -164,7 +201,11 @@ fn offset_seconds(text: &str) -> Option<i128> {
         return Some(0);
     }
     let (hours, rest) = text.strip_prefix(['+', '-'])?.split_at_checked(2)?;
-    let minutes = if rest.is_empty() { "00" } else { rest.strip_prefix(':').unwrap_or(rest) };
+    let minutes = if rest.is_empty() {
+        "00"
+    } else {
+        rest.strip_prefix(':').unwrap_or(rest)
+    };
     let hours = field(hours, 2).filter(|h| *h < 24)?;
     let minutes = field(minutes, 2).filter(|m| *m < 60)?;
     Some(i128::from(hours * 60 + minutes) * if text.starts_with('-') { -60 } else { 60 })

@@ -71,7 +71,8 @@ pub enum ColumnType {
     Map(Box<Self>, Box<Self>),
 }
 
-/// A value that fits its column. Each [`ColumnType`] gives the variant of its name, or the one noted here.
+/// A value that fits its column. Each [`ColumnType`] gives the variant of its name, or the one
+/// noted here.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Typed<'a> {

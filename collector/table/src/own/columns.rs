@@ -57,11 +57,17 @@ impl Columns {
             Signal::Logs => &["log.observed_time", "observed_time"],
             _ => &[],
         };
-        (0..self.expressions.len()).filter(|index| paths.contains(&self.expressions[*index].trim())).collect()
+        (0..self.expressions.len())
+            .filter(|index| paths.contains(&self.expressions[*index].trim()))
+            .collect()
     }
 
     fn formulas(&self, signal: Signal) -> Result<&[Formula], String> {
-        self.formulas.get(&signal).ok_or("rows name their own columns")?.as_deref().map_err(Clone::clone)
+        self.formulas
+            .get(&signal)
+            .ok_or("rows name their own columns")?
+            .as_deref()
+            .map_err(Clone::clone)
     }
 
     /// Visits each record in order, with a function that works out its row.
@@ -82,7 +88,9 @@ impl Columns {
     fn row(&self, formulas: &[Formula], item: &Item<'_>) -> Result<Vec<Cell>, String> {
         let cells = formulas.iter().zip(&self.names).map(|(formula, column)| {
             let value = formula.evaluate(item).map_err(|error| error.to_string());
-            value.and_then(cell).map_err(|why| format!("the column {column}: {why}"))
+            value
+                .and_then(cell)
+                .map_err(|why| format!("the column {column}: {why}"))
         });
         cells.collect()
     }
@@ -108,10 +116,16 @@ fn cell(value: Value<'_>) -> Result<Cell, String> {
         Value::SpanId(bytes) => id(&bytes),
         Value::List(items) => Cell::List(items.iter().map(|item| cell_of(Some(item))).collect()),
         Value::Map(entries) => Cell::Map(
-            entries.iter().map(|entry| (entry.key.clone(), cell_of(entry.value.as_ref()))).collect(),
+            entries
+                .iter()
+                .map(|entry| (entry.key.clone(), cell_of(entry.value.as_ref())))
+                .collect(),
         ),
         _ => {
-            return Err("a list of events, links, exemplars, quantiles or points cannot be stored".to_owned());
+            return Err(
+                "a list of events, links, exemplars, quantiles or points cannot be stored"
+                    .to_owned(),
+            );
         }
     })
 }

@@ -3,12 +3,13 @@
 use freshet_model::{Cell, Shape, Signal, text};
 
 use crate::convert::{Rounding, Zones, convert, rounding};
-use crate::{Misfit, ColumnType, Typed};
+use crate::{ColumnType, Misfit, Typed};
 
 /// How much of a value a rejection quotes.
 const MAX_QUOTED_CHARS: usize = 80;
 
-/// What stands for an unknown time, best first. MySQL's `TIMESTAMP` starts a second after 1970 does.
+/// What stands for an unknown time, best first. MySQL's `TIMESTAMP` starts a second after 1970
+/// does.
 static UNKNOWN_TIMES: [Cell; 3] = [Cell::Null, Cell::Time(0), Cell::Time(1_000_000_000)];
 
 /// A row that its table takes.
@@ -17,7 +18,8 @@ static UNKNOWN_TIMES: [Cell; 3] = [Cell::Null, Cell::Time(0), Cell::Time(1_000_0
 pub struct Fitted<'a> {
     /// What [`Database::encode`](crate::Database::encode) is given.
     pub values: Vec<Typed<'a>>,
-    /// Why the row holds less than its record does. It is then stored, but the record is not delivered.
+    /// Why the row holds less than its record does. It is then stored, but the record is not
+    /// delivered.
     pub loss: Option<String>,
 }
 
@@ -50,24 +52,38 @@ impl Fitter<'_> {
     /// # Panics
     ///
     /// If there is no such type.
-    pub fn cell<'c>(&self, cell: &'c Cell, index: usize, column: &str) -> Result<Typed<'c>, Misfit> {
+    pub fn cell<'c>(
+        &self,
+        cell: &'c Cell,
+        index: usize,
+        column: &str,
+    ) -> Result<Typed<'c>, Misfit> {
         let misfit = |why: &str| {
-            format!("{} does not fit the column {column} of {}: {why}", quote(cell), self.shape.table)
+            format!(
+                "{} does not fit the column {column} of {}: {why}",
+                quote(cell),
+                self.shape.table
+            )
         };
         let value = match convert(cell, &self.types[index], self.zones) {
             Ok(value) => value,
             Err(why) => return Ok(self.unknown_time(index).ok_or_else(|| misfit(&why.0))?),
         };
-        // A sender of rows chose the column, and expects the nearest float and a time's day, as dbatcher gives them.
-        if self.signal == Signal::Rows && self.rounding(cell, &value, index) == Some(Rounding::Fraction) {
+        // A sender of rows chose the column, and expects the nearest float and a time's day, as
+        // dbatcher gives them.
+        if self.signal == Signal::Rows
+            && self.rounding(cell, &value, index) == Some(Rounding::Fraction)
+        {
             return Err(misfit(&format!("the column {}", Rounding::Fraction.explain())).into());
         }
         Ok(value)
     }
 
-    /// Why `values`, which are `cells` converted one for each column, hold less than those. `name` gives a column's name.
+    /// Why `values`, which are `cells` converted one for each column, hold less than those. `name`
+    /// gives a column's name.
     ///
-    /// A value that one column rounds is not lost if another holds it whole, as a day beside its time.
+    /// A value that one column rounds is not lost if another holds it whole, as a day beside its
+    /// time.
     pub fn loss<'n>(
         &self,
         cells: &[&Cell],
@@ -80,7 +96,8 @@ impl Fitter<'_> {
         let rounding = |index: usize| self.rounding(cells[index], &values[index], index);
         (0..cells.len()).find_map(|index| {
             let lost = rounding(index)?;
-            let holds_it_whole = |other: usize| cells[other] == cells[index] && rounding(other).is_none();
+            let holds_it_whole =
+                |other: usize| cells[other] == cells[index] && rounding(other).is_none();
             if (0..cells.len()).any(holds_it_whole) {
                 return None;
             }
@@ -101,27 +118,41 @@ impl Fitter<'_> {
         }
         let loss = match self.signal {
             Signal::Rows => None,
-            _ => self.loss(&Vec::from_iter(row), &values, |index| &self.shape.columns[index]),
+            _ => self.loss(&Vec::from_iter(row), &values, |index| {
+                &self.shape.columns[index]
+            }),
         };
         Ok(Fitted { values, loss })
     }
 
     fn rounding(&self, cell: &Cell, value: &Typed<'_>, index: usize) -> Option<Rounding> {
         let column = &self.types[index];
-        let is_replaced = self.secondary_times.contains(&index) && convert(cell, column, self.zones).is_err();
-        if is_replaced { None } else { rounding(cell, value, column, self.zones) }
+        let is_replaced =
+            self.secondary_times.contains(&index) && convert(cell, column, self.zones).is_err();
+        if is_replaced {
+            None
+        } else {
+            rounding(cell, value, column, self.zones)
+        }
     }
 
-    /// What a secondary time becomes when it is outside its column's range. Some SDKs send one when they know none.
+    /// What a secondary time becomes when it is outside its column's range. Some SDKs send one when
+    /// they know none.
     fn unknown_time(&self, index: usize) -> Option<Typed<'static>> {
         if !self.secondary_times.contains(&index) {
             return None;
         }
         let fitted = |cell| convert(cell, &self.types[index], self.zones).ok();
-        // Null also fits a nullable column of a type that takes no time at all, and that is a mistake in `columns`.
-        let takes_times =
-            matches!(fitted(&UNKNOWN_TIMES[2]), Some(Typed::Time(_) | Typed::WallClock(_) | Typed::Date(_)));
-        UNKNOWN_TIMES.iter().find_map(fitted).filter(|_| takes_times)
+        // Null also fits a nullable column of a type that takes no time at all, and that is a
+        // mistake in `columns`.
+        let takes_times = matches!(
+            fitted(&UNKNOWN_TIMES[2]),
+            Some(Typed::Time(_) | Typed::WallClock(_) | Typed::Date(_))
+        );
+        UNKNOWN_TIMES
+            .iter()
+            .find_map(fitted)
+            .filter(|_| takes_times)
     }
 }
 

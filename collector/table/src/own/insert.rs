@@ -1,4 +1,5 @@
-//! One insert into a user's table: reading its schema, fitting the rows, and sending those that fit.
+//! One insert into a user's table: reading its schema, fitting the rows, and sending those that
+//! fit.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -57,7 +58,12 @@ struct Encoded<D: Database> {
 
 impl<D: Database> OwnInsert<D> {
     /// Adds the inserts for `tabulated`, table by table.
-    pub fn add_all(tabulated: Tabulated, signal: Signal, schemas: &Schemas<D>, pieces: &mut Pieces<Self>) {
+    pub fn add_all(
+        tabulated: Tabulated,
+        signal: Signal,
+        schemas: &Schemas<D>,
+        pieces: &mut Pieces<Self>,
+    ) {
         for rejection in tabulated.rejected {
             pieces.reject(rejection.record, rejection.reason);
         }
@@ -65,8 +71,12 @@ impl<D: Database> OwnInsert<D> {
         for group in tabulated.groups {
             let shape = group.rows.shape().clone();
             // This label ends up in tokens, and must never change.
-            let label: Arc<str> =
-                format!("own table {} ({})", shape.table, join_names(&shape.columns, ',')).into();
+            let label: Arc<str> = format!(
+                "own table {} ({})",
+                shape.table,
+                join_names(&shape.columns, ',')
+            )
+            .into();
             let table = Arc::new(TableRows {
                 group,
                 origin: pieces.origin().through(&*label),
@@ -86,9 +96,25 @@ impl<D: Database> OwnInsert<D> {
         }
     }
 
-    fn new(table: Arc<TableRows>, rows: Range<usize>, schema: Option<Shared<D>>, readings: usize) -> Self {
-        let cell_bytes = rows.clone().flat_map(|row| table.group.rows.row(row)).map(Cell::bytes).sum();
-        Self { table, rows, cell_bytes, schema, readings, state: State::Unencoded }
+    fn new(
+        table: Arc<TableRows>,
+        rows: Range<usize>,
+        schema: Option<Shared<D>>,
+        readings: usize,
+    ) -> Self {
+        let cell_bytes = rows
+            .clone()
+            .flat_map(|row| table.group.rows.row(row))
+            .map(Cell::bytes)
+            .sum();
+        Self {
+            table,
+            rows,
+            cell_bytes,
+            schema,
+            readings,
+            state: State::Unencoded,
+        }
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Self {
@@ -108,7 +134,9 @@ impl<D: Database> OwnInsert<D> {
         self.readings += 1;
         let has_changed = self.schema.as_ref() != Some(&schema);
         match std::mem::replace(&mut self.state, State::Unencoded) {
-            State::Refused(cause) if !has_changed || self.readings > MOST_READINGS => self.give_up(cause),
+            State::Refused(cause) if !has_changed || self.readings > MOST_READINGS => {
+                self.give_up(cause)
+            }
             _ => {
                 self.schema = Some(schema);
                 Ok(())
@@ -130,21 +158,33 @@ impl<D: Database> OwnInsert<D> {
     }
 
     pub fn encode(&mut self, schemas: &Schemas<D>) {
-        let (Some(schema), State::Unencoded) = (&self.schema, &self.state) else { return };
+        let (Some(schema), State::Unencoded) = (&self.schema, &self.state) else {
+            return;
+        };
         let table = &*self.table;
         let fitter = Fitter {
             shape: table.group.rows.shape(),
             types: &schema.types,
-            zones: Zones { exporter: schemas.timezone.as_ref(), server: &schema.server_zone },
+            zones: Zones {
+                exporter: schemas.timezone.as_ref(),
+                server: &schema.server_zone,
+            },
             signal: table.signal,
             replayed: table.is_replayed,
             secondary_times: &table.secondary_times,
         };
         let mut values = Vec::with_capacity(self.rows.len());
-        let mut encoded =
-            Encoded { body: None, fitting: Vec::new(), misfits: Vec::new(), losses: Vec::new() };
+        let mut encoded = Encoded {
+            body: None,
+            fitting: Vec::new(),
+            misfits: Vec::new(),
+            losses: Vec::new(),
+        };
         for (row, place) in self.rows.clone().enumerate() {
-            match schemas.database.fit(&schema.plan, table.group.rows.row(place), &fitter) {
+            match schemas
+                .database
+                .fit(&schema.plan, table.group.rows.row(place), &fitter)
+            {
                 Ok(fitted) => {
                     values.push(fitted.values);
                     encoded.losses.extend(fitted.loss.map(|why| (row, why)));
@@ -167,16 +207,21 @@ impl<D: Database> OwnInsert<D> {
         let encoded = match &mut self.state {
             State::Encoded(encoded) => encoded,
             State::Rejected(cause) => {
-                stored.rejected = (0..self.rows.len()).map(|row| (row, cause.clone())).collect();
+                stored.rejected = (0..self.rows.len())
+                    .map(|row| (row, cause.clone()))
+                    .collect();
                 return Ok(stored);
             }
-            State::Unencoded | State::Doubtful | State::Refused(_) => return Err(ExportError::Stale),
+            State::Unencoded | State::Doubtful | State::Refused(_) => {
+                return Err(ExportError::Stale);
+            }
         };
         let mut attempt = attempt.clone();
         attempt.origin = self.table.origin.slice(self.rows.clone());
         // Different rows never share a token, so it also stands for which are left out.
         if !encoded.misfits.is_empty() {
-            let places = Vec::from_iter(encoded.misfits.iter().map(|(row, _)| self.rows.start + row));
+            let places =
+                Vec::from_iter(encoded.misfits.iter().map(|(row, _)| self.rows.start + row));
             attempt.origin = attempt.origin.through(format!("without {places:?}"));
         }
         let outcome = match &mut encoded.body {
@@ -192,17 +237,26 @@ impl<D: Database> OwnInsert<D> {
             other => other?,
         };
         // The database numbers only the rows that it was given.
-        let renumbered = |(row, reason): (usize, String)| Some((*encoded.fitting.get(row)?, reason));
+        let renumbered =
+            |(row, reason): (usize, String)| Some((*encoded.fitting.get(row)?, reason));
         let refused = std::mem::replace(&mut stored.rejected, std::mem::take(&mut encoded.misfits));
-        stored.rejected.extend(refused.into_iter().filter_map(renumbered));
-        let incomplete = std::mem::replace(&mut stored.incomplete, std::mem::take(&mut encoded.losses));
-        stored.incomplete.extend(incomplete.into_iter().filter_map(renumbered));
+        stored
+            .rejected
+            .extend(refused.into_iter().filter_map(renumbered));
+        let incomplete =
+            std::mem::replace(&mut stored.incomplete, std::mem::take(&mut encoded.losses));
+        stored
+            .incomplete
+            .extend(incomplete.into_iter().filter_map(renumbered));
         Ok(stored)
     }
 
     pub fn heap_bytes(&self) -> usize {
         match &self.state {
-            State::Encoded(Encoded { body: Some(Ok(body)), .. }) => self.cell_bytes + body.heap_bytes(),
+            State::Encoded(Encoded {
+                body: Some(Ok(body)),
+                ..
+            }) => self.cell_bytes + body.heap_bytes(),
             _ => self.cell_bytes,
         }
     }

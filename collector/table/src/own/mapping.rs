@@ -7,9 +7,9 @@ use freshet_config::InvalidValue;
 use freshet_model::{Cell, Data, Rows, Shape, Signal, TableName};
 use freshet_runtime::Rejection;
 
-use crate::Misfit;
 use super::Columns;
 use super::template::{Template, mark_attributes, values_of};
+use crate::Misfit;
 
 /// Every row may repeat its resource, so a small batch could otherwise grow without bound.
 const MAX_BATCH_BYTES: usize = 1 << 30;
@@ -33,8 +33,13 @@ pub struct Tabulated {
 }
 
 impl Tabulated {
-    /// Adds the row that `make` gives for the record numbered `record`, or rejects the record with its reason.
-    pub fn add(&mut self, record: usize, make: impl FnOnce() -> Result<(Arc<Shape>, Vec<Cell>), Misfit>) {
+    /// Adds the row that `make` gives for the record numbered `record`, or rejects the record with
+    /// its reason.
+    pub fn add(
+        &mut self,
+        record: usize,
+        make: impl FnOnce() -> Result<(Arc<Shape>, Vec<Cell>), Misfit>,
+    ) {
         let made = match self.bytes {
             ..=MAX_BATCH_BYTES => make(),
             _ => Err("the rows of its batch take more than 1 GiB".into()),
@@ -45,17 +50,27 @@ impl Tabulated {
                 let group = self.group(&shape);
                 self.push(group, record, row);
             }
-            Err(reason) => self.rejected.push(Rejection { record, reason: reason.0.into() }),
+            Err(reason) => self.rejected.push(Rejection {
+                record,
+                reason: reason.0.into(),
+            }),
         }
     }
 
     fn group(&mut self, shape: &Arc<Shape>) -> usize {
         // Usually the same as for the record before, and that needs no hashing.
-        if self.groups.last().is_some_and(|last| Arc::ptr_eq(last.rows.shape(), shape)) {
+        if self
+            .groups
+            .last()
+            .is_some_and(|last| Arc::ptr_eq(last.rows.shape(), shape))
+        {
             return self.groups.len() - 1;
         }
         *self.index.entry(shape.clone()).or_insert_with(|| {
-            self.groups.push(Group { rows: Rows::new(shape.clone()), records: Vec::new() });
+            self.groups.push(Group {
+                rows: Rows::new(shape.clone()),
+                records: Vec::new(),
+            });
             self.groups.len() - 1
         })
     }
@@ -64,9 +79,10 @@ impl Tabulated {
         let Group { rows, records } = &mut self.groups[group];
         match rows.push(row) {
             Ok(()) => records.push(record),
-            Err(_) => self
-                .rejected
-                .push(Rejection { record, reason: "it has not one value for each column".into() }),
+            Err(_) => self.rejected.push(Rejection {
+                record,
+                reason: "it has not one value for each column".into(),
+            }),
         }
     }
 }
@@ -98,7 +114,10 @@ impl Mapping {
         let (marked, attributes) = mark_attributes(table)?;
         let parsed = marked.parse::<TableName>().map_err(|why| why.to_string())?;
         let next = &mut 0;
-        let database = parsed.database.as_ref().map(|database| Template::new(database, next));
+        let database = parsed
+            .database
+            .as_ref()
+            .map(|database| Template::new(database, next));
         Ok(Self {
             label: format!("{table} {columns:?}"),
             database,
@@ -123,7 +142,10 @@ impl Mapping {
 
     fn shape(&self, values: &[String]) -> Shape {
         let database = self.database.as_ref().map(|database| database.fill(values));
-        Shape::new(TableName::new(database, self.name.fill(values)), self.columns.names().to_vec())
+        Shape::new(
+            TableName::new(database, self.name.fill(values)),
+            self.columns.names().to_vec(),
+        )
     }
 
     pub fn tabulate(&self, data: &Data) -> Result<Tabulated, InvalidValue> {
@@ -132,7 +154,9 @@ impl Mapping {
         self.columns.for_each(data, |item, row| {
             tabulated.add(item.records().start, || {
                 let parts = values_of(&self.attributes, |key| item.attribute(key))?;
-                let shape = shapes.entry(parts).or_insert_with_key(|parts| Arc::new(self.shape(parts)));
+                let shape = shapes
+                    .entry(parts)
+                    .or_insert_with_key(|parts| Arc::new(self.shape(parts)));
                 Ok((shape.clone(), row()?))
             });
         })?;

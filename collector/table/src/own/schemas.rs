@@ -27,8 +27,16 @@ struct Open<D: Database> {
 
 impl<D: Database> Schemas<D> {
     pub fn new(database: D, capacity: usize, timezone: Option<TimeZone>) -> Self {
-        let open = Mutex::new(Open { schemas: HashMap::new(), opened: VecDeque::new() });
-        Self { database, timezone, capacity, open }
+        let open = Mutex::new(Open {
+            schemas: HashMap::new(),
+            opened: VecDeque::new(),
+        });
+        Self {
+            database,
+            timezone,
+            capacity,
+            open,
+        }
     }
 
     pub fn known(&self, shape: &Shape) -> Option<Shared<D>> {
@@ -48,9 +56,9 @@ impl<D: Database> Schemas<D> {
     fn open(&self) -> MutexGuard<'_, Open<D>> {
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         let Open { schemas, opened } = &mut *open;
-        while let Some((_, shape)) = opened
-            .pop_front_if(|(since, _)| schemas.len() > self.capacity || since.elapsed() >= D::SCHEMA_LIFETIME)
-        {
+        while let Some((_, shape)) = opened.pop_front_if(|(since, _)| {
+            schemas.len() > self.capacity || since.elapsed() >= D::SCHEMA_LIFETIME
+        }) {
             schemas.remove(&shape);
         }
         open

@@ -40,29 +40,44 @@ impl OwnTableSettings {
         let mapping = match (table, columns.is_empty()) {
             (None, true) => None,
             (None, false) => {
-                return Err(settings.error("table", "required with columns: the table that has them"));
+                return Err(
+                    settings.error("table", "required with columns: the table that has them")
+                );
             }
             (Some(_), true) => {
-                let why = "required with table: a map from column name to OTTL expression, as in `message: log.body`";
+                let why = "required with table: a map from column name to OTTL expression, as in \
+                           `message: log.body`";
                 return Err(settings.error("columns", why));
             }
-            (Some(table), false) => {
-                Some(Arc::new(Mapping::new(&table, columns).map_err(|why| settings.error("table", why))?))
-            }
+            (Some(table), false) => Some(Arc::new(
+                Mapping::new(&table, columns).map_err(|why| settings.error("table", why))?,
+            )),
         };
-        Ok(Self { mapping, ..Self::take_unmapped(settings)? })
+        Ok(Self {
+            mapping,
+            ..Self::take_unmapped(settings)?
+        })
     }
 
-    /// Removes only `timezone` and `max_open_tables`, for an exporter that makes its own [rows](crate::Tabulated).
+    /// Removes only `timezone` and `max_open_tables`, for an exporter that makes its own
+    /// [rows](crate::Tabulated).
     pub fn take_unmapped(settings: &mut Settings) -> Result<Self, ConfigError> {
         let timezone = settings.take::<String>("timezone")?.map(|name| {
-            let why = format!("unknown time zone {name:?}; use a name such as UTC or Europe/Berlin");
+            let why =
+                format!("unknown time zone {name:?}; use a name such as UTC or Europe/Berlin");
             TimeZone::get(&name).map_err(|_| settings.error("timezone", why))
         });
         let timezone = timezone.transpose()?;
-        match settings.take("max_open_tables")?.unwrap_or(DEFAULT_OPEN_TABLES) {
+        match settings
+            .take("max_open_tables")?
+            .unwrap_or(DEFAULT_OPEN_TABLES)
+        {
             0 => Err(settings.error("max_open_tables", "must be above 0")),
-            max_open_tables => Ok(Self { mapping: None, timezone, max_open_tables }),
+            max_open_tables => Ok(Self {
+                mapping: None,
+                timezone,
+                max_open_tables,
+            }),
         }
     }
 }

@@ -18,7 +18,10 @@ impl NamePattern {
     /// Reads text in which `%{KEY}` stands for an attribute.
     pub fn new(text: &str) -> Result<Self, InvalidValue> {
         let (marked, attributes) = mark_attributes(text)?;
-        Ok(Self { template: Template::new(&marked, &mut 0), attributes })
+        Ok(Self {
+            template: Template::new(&marked, &mut 0),
+            attributes,
+        })
     }
 
     /// The name, if no attribute decides it.
@@ -32,7 +35,10 @@ impl NamePattern {
     }
 
     /// The name for a record, whose attributes `attribute` looks up.
-    pub fn fill<'a>(&self, attribute: impl Fn(&str) -> Option<&'a AnyValue>) -> Result<String, InvalidValue> {
+    pub fn fill<'a>(
+        &self,
+        attribute: impl Fn(&str) -> Option<&'a AnyValue>,
+    ) -> Result<String, InvalidValue> {
         Ok(self.template.fill(&values_of(&self.attributes, attribute)?))
     }
 }
@@ -42,17 +48,23 @@ pub(super) fn values_of<'a>(
     attribute: impl Fn(&str) -> Option<&'a AnyValue>,
 ) -> Result<Vec<String>, InvalidValue> {
     let value = |key: &String| match text::of(attribute(key)) {
-        value if value.is_empty() => Err(format!("it has no attribute {key}, which the table's name needs")),
-        // A server would refuse the very question about such a table, and so hold up the batch's other records.
-        value if value.len() > MAX_VALUE_BYTES || value.contains('\0') => {
-            Err(format!("its attribute {key} is too long for a table's name, or holds a NUL character"))
-        }
+        value if value.is_empty() => Err(format!(
+            "it has no attribute {key}, which the table's name needs"
+        )),
+        // A server would refuse the very question about such a table, and so hold up the batch's
+        // other records.
+        value if value.len() > MAX_VALUE_BYTES || value.contains('\0') => Err(format!(
+            "its attribute {key} is too long for a table's name, or holds a NUL character"
+        )),
         value => Ok(value.into_owned()),
     };
-    keys.iter().map(|key| value(key).map_err(InvalidValue)).collect()
+    keys.iter()
+        .map(|key| value(key).map_err(InvalidValue))
+        .collect()
 }
 
-/// Filling it gives one name, whatever the values hold: they are put in after the name has been parsed.
+/// Filling it gives one name, whatever the values hold: they are put in after the name has been
+/// parsed.
 #[derive(Debug, Clone)]
 pub(super) struct Template(Vec<Part>);
 
@@ -63,7 +75,8 @@ enum Part {
     Attribute(usize),
 }
 
-/// Stands where an attribute did while the name is parsed, as an attribute's key may hold dots and backticks.
+/// Stands where an attribute did while the name is parsed, as an attribute's key may hold dots and
+/// backticks.
 const MARK: char = '\0';
 
 /// The text with a mark for each attribute, and the attributes' keys.

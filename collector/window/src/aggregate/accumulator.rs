@@ -41,7 +41,13 @@ pub(super) struct Summary {
 
 impl Default for Summary {
     fn default() -> Self {
-        Self { rows: 0, earliest: i64::MAX, latest: i64::MIN, sum_of_times: 0, fields: Vec::new() }
+        Self {
+            rows: 0,
+            earliest: i64::MAX,
+            latest: i64::MIN,
+            sum_of_times: 0,
+            fields: Vec::new(),
+        }
     }
 }
 
@@ -53,11 +59,16 @@ impl Summary {
         self.latest = self.latest.max(time);
         self.sum_of_times += i128::from(time);
         for (input, field) in fields.iter().enumerate() {
-            let Some(value) = field.get(row) else { continue };
-            let place =
-                self.fields.binary_search_by_key(&input, |(input, _)| *input).unwrap_or_else(|place| {
+            let Some(value) = field.get(row) else {
+                continue;
+            };
+            let place = self
+                .fields
+                .binary_search_by_key(&input, |(input, _)| *input)
+                .unwrap_or_else(|place| {
                     self.fields.reserve_exact(1);
-                    let accumulator = Accumulator::new(time, value, plan.inputs[input].needs_sketch);
+                    let accumulator =
+                        Accumulator::new(time, value, plan.inputs[input].needs_sketch);
                     self.fields.insert(place, (input, accumulator));
                     place
                 });
@@ -76,7 +87,10 @@ impl Summary {
     /// One for each of the plan's outputs.
     pub fn results(&self, plan: &AggregationPlan) -> Vec<Option<Value>> {
         let of = |input| self.fields.iter().find(|(index, _)| *index == input);
-        plan.outputs.iter().map(|output| of(output.input)?.1.result(output.function)).collect()
+        plan.outputs
+            .iter()
+            .map(|output| of(output.input)?.1.result(output.function))
+            .collect()
     }
 }
 
@@ -134,7 +148,8 @@ impl Accumulator {
         if let (Some(sketch), Some(number)) = (&mut self.sketch, value.number()) {
             sketch.add(number);
         }
-        // Among equal times, `first` takes the row that came last and `last` the one that came first.
+        // Among equal times, `first` takes the row that came last and `last` the one that came
+        // first.
         if time <= self.first.0 {
             self.first = (time, value.into());
         } else if time > self.last.0 {
@@ -150,11 +165,12 @@ impl Accumulator {
             Ok(whole) if reals.count == 0 => Value::Whole(whole),
             _ => Value::Real(real),
         };
-        let extreme = |whole: i128, real: f64, pick: fn(f64, f64) -> f64| match (wholes.count, reals.count) {
-            (0, _) => real,
-            (_, 0) => whole as f64,
-            _ => pick(whole as f64, real),
-        };
+        let extreme =
+            |whole: i128, real: f64, pick: fn(f64, f64) -> f64| match (wholes.count, reals.count) {
+                (0, _) => real,
+                (_, 0) => whole as f64,
+                _ => pick(whole as f64, real),
+            };
         let min = extreme(wholes.min, reals.min, f64::min);
         let max = extreme(wholes.max, reals.max, f64::max);
         Some(match function {

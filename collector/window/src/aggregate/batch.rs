@@ -12,7 +12,8 @@ use super::plan::AggregationPlan;
 use crate::points::Keys;
 use crate::{HandlerError, RecordBatchHandler};
 
-/// Gives one row for each group of each batch, with the measurement and grouping tags of the group's first row.
+/// Gives one row for each group of each batch, with the measurement and grouping tags of the
+/// group's first row.
 pub struct Aggregate(AggregationPlan);
 
 impl Aggregate {
@@ -39,7 +40,13 @@ impl RecordBatchHandler for Aggregate {
                 summaries[place].1.add(plan, &fields, row, *time);
             }
             let result = |(row, summary): &(usize, _)| {
-                Row::new(plan, keys.group(*row), labels(batch, *row, keys.group(*row)), summary, None)
+                Row::new(
+                    plan,
+                    keys.group(*row),
+                    labels(batch, *row, keys.group(*row)),
+                    summary,
+                    None,
+                )
             };
             results.extend(summaries.iter().map(result));
         }

@@ -1,7 +1,8 @@
 //! The event time of a whole stream, which no single series or host decides.
 //!
-//! It is the median of the latest times of a panel of series. A seat is kept while its series is heard, so a burst
-//! from one host cannot take the panel over. It moves row by row, so how rows are cut into batches does not matter.
+//! It is the median of the latest times of a panel of series. A seat is kept while its series is
+//! heard, so a burst from one host cannot take the panel over. It moves row by row, so how rows are
+//! cut into batches does not matter.
 
 use std::time::Duration;
 
@@ -32,11 +33,23 @@ struct Seat {
 impl Clock {
     pub fn hear(&mut self, source: u64, time: i64) {
         self.rows += 1;
-        let seat = Seat { time, heard_at_row: self.rows, idle: Duration::ZERO };
+        let seat = Seat {
+            time,
+            heard_at_row: self.rows,
+            idle: Duration::ZERO,
+        };
         let rows = self.rows;
-        let neighbours = || self.sources.iter().filter(|other| *other >> 32 == source >> 32).count();
-        if let Some(taken) =
-            self.sources.iter().position(|other| *other == source).and_then(|at| self.seats.get_mut(at))
+        let neighbours = || {
+            self.sources
+                .iter()
+                .filter(|other| *other >> 32 == source >> 32)
+                .count()
+        };
+        if let Some(taken) = self
+            .sources
+            .iter()
+            .position(|other| *other == source)
+            .and_then(|at| self.seats.get_mut(at))
         {
             *taken = seat;
             self.median = None;
@@ -52,7 +65,9 @@ impl Clock {
 
     /// Notes time on the wall clock, and unseats the series that have been silent for `patience`.
     pub fn tick(&mut self, elapsed: Duration, patience: Duration) {
-        self.seats.iter_mut().for_each(|seat| seat.idle = seat.idle.saturating_add(elapsed));
+        self.seats
+            .iter_mut()
+            .for_each(|seat| seat.idle = seat.idle.saturating_add(elapsed));
         self.unseat(|seat| seat.idle >= patience);
     }
 
@@ -67,7 +82,10 @@ impl Clock {
         if self.median.is_none() && !self.seats.is_empty() {
             let mut times = [0; SEATS];
             let times = &mut times[..self.seats.len().min(SEATS)];
-            times.iter_mut().zip(&self.seats).for_each(|(time, seat)| *time = seat.time);
+            times
+                .iter_mut()
+                .zip(&self.seats)
+                .for_each(|(time, seat)| *time = seat.time);
             self.median = Some(*times.select_nth_unstable((times.len() - 1) / 2).1);
         }
         self.median

@@ -24,8 +24,8 @@ pub enum Function {
     Count,
     /// The nearest-rank percentile, from 0 to 100, as a double.
     ///
-    /// Exact for up to 1,024 distinct values. Beyond that its relative error is under 0.1% for each power of two that
-    /// the values reach into, counting each sign apart.
+    /// Exact for up to 1,024 distinct values. Beyond that its relative error is under 0.1% for each
+    /// power of two that the values reach into, counting each sign apart.
     Percentile(f64),
 }
 
@@ -44,7 +44,8 @@ impl FromStr for Function {
             "median" => Self::Percentile(50.0),
             _ => Self::Percentile(percent(name).ok_or_else(|| {
                 HandlerError::new(format!(
-                    "unknown function {name:?}; use first, last, min, max, mean, sum, count, median, or p0 to p100"
+                    "unknown function {name:?}; use first, last, min, max, mean, sum, count, \
+                     median, or p0 to p100"
                 ))
             })?),
         })
@@ -52,8 +53,9 @@ impl FromStr for Function {
 }
 
 fn percent(name: &str) -> Option<f64> {
-    let digits =
-        name.strip_prefix('p').filter(|rest| rest.chars().all(|c| c.is_ascii_digit() || c == '.'))?;
+    let digits = name
+        .strip_prefix('p')
+        .filter(|rest| rest.chars().all(|c| c.is_ascii_digit() || c == '.'))?;
     digits.parse().ok().filter(|percent| *percent <= 100.0)
 }
 
@@ -96,7 +98,11 @@ pub struct Aggregation {
 impl Aggregation {
     /// `function` of the field `field`, as the field `result`.
     pub fn new(function: Function, field: impl Into<String>, result: impl Into<String>) -> Self {
-        Self { function, field: field.into(), result: result.into() }
+        Self {
+            function,
+            field: field.into(),
+            result: result.into(),
+        }
     }
 }
 
@@ -104,8 +110,11 @@ impl FromStr for Aggregation {
     type Err = HandlerError;
 
     fn from_str(text: &str) -> Result<Self, HandlerError> {
-        let malformed =
-            || HandlerError::new(format!("{text:?} is not of the form FUNCTION(FIELD) as RESULT"));
+        let malformed = || {
+            HandlerError::new(format!(
+                "{text:?} is not of the form FUNCTION(FIELD) as RESULT"
+            ))
+        };
         let [call, "as", result] = Vec::from_iter(text.split_whitespace())[..] else {
             return Err(malformed());
         };

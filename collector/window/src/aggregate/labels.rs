@@ -19,7 +19,10 @@ pub(super) fn labels(batch: &RecordBatch, row: usize, group: &[u8]) -> Labels {
     named
         .filter(|(field, array)| is_label(field.name()) && array.is_valid(row))
         .filter_map(|(field, array)| {
-            Some((field.name().clone(), array.as_string_opt::<i32>()?.value(row).to_owned()))
+            Some((
+                field.name().clone(),
+                array.as_string_opt::<i32>()?.value(row).to_owned(),
+            ))
         })
         .collect()
 }

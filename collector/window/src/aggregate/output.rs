@@ -5,8 +5,8 @@ use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
 use arrow_array::{
-    ArrayRef, BinaryArray, BooleanArray, DictionaryArray, Float64Array, Int64Array, RecordBatch, StringArray,
-    TimestampNanosecondArray, UInt32Array,
+    ArrayRef, BinaryArray, BooleanArray, DictionaryArray, Float64Array, Int64Array, RecordBatch,
+    StringArray, TimestampNanosecondArray, UInt32Array,
 };
 
 use super::WINDOW_START;
@@ -36,14 +36,23 @@ impl Row {
     ) -> Self {
         let time = summary.time(plan.time_rule);
         let values = summary.results(plan);
-        Self { group: group.into(), labels, time, window_start, values }
+        Self {
+            group: group.into(),
+            labels,
+            time,
+            window_start,
+            values,
+        }
     }
 }
 
 /// A new batch begins where a result's type changes, so no group's type depends on its neighbours'.
 ///
 /// A row without any result is left out, as a point must have a field.
-pub(super) fn batches(plan: &AggregationPlan, mut rows: Vec<Row>) -> Result<Vec<RecordBatch>, HandlerError> {
+pub(super) fn batches(
+    plan: &AggregationPlan,
+    mut rows: Vec<Row>,
+) -> Result<Vec<RecordBatch>, HandlerError> {
     rows.retain(|row| row.values.iter().any(Option::is_some));
     let mut rest = rows.as_slice();
     let mut batches = Vec::new();
@@ -52,11 +61,15 @@ pub(super) fn batches(plan: &AggregationPlan, mut rows: Vec<Row>) -> Result<Vec<
         let mut room = MAX_GROUP_BYTES + first.group.len();
         let fitting = rest.iter().take_while(|row| {
             room = room.saturating_sub(row.group.len());
-            let mut present =
-                row.values.iter().zip(&mut types).filter_map(|(value, kind)| Some((value.as_ref()?, kind)));
+            let mut present = row
+                .values
+                .iter()
+                .zip(&mut types)
+                .filter_map(|(value, kind)| Some((value.as_ref()?, kind)));
             room > 0
-                && present
-                    .all(|(value, kind)| *kind.get_or_insert(discriminant(value)) == discriminant(value))
+                && present.all(|(value, kind)| {
+                    *kind.get_or_insert(discriminant(value)) == discriminant(value)
+                })
         });
         let alike;
         (alike, rest) = rest.split_at(fitting.count());
@@ -67,17 +80,36 @@ pub(super) fn batches(plan: &AggregationPlan, mut rows: Vec<Row>) -> Result<Vec<
 
 fn batch(plan: &AggregationPlan, rows: &[Row]) -> Result<RecordBatch, HandlerError> {
     let groups = BinaryArray::from_iter_values(rows.iter().map(|row| &row.group));
-    let groups =
-        DictionaryArray::try_new(UInt32Array::from_iter_values(0..rows.len() as u32), Arc::new(groups))?;
+    let groups = DictionaryArray::try_new(
+        UInt32Array::from_iter_values(0..rows.len() as u32),
+        Arc::new(groups),
+    )?;
     let times = TimestampNanosecondArray::from_iter_values(rows.iter().map(|row| row.time));
-    let mut arrays: Vec<(&str, ArrayRef)> =
-        vec![(columns::TIME, Arc::new(times)), (columns::GROUP, Arc::new(groups))];
-    if let Some(starts) = rows.iter().map(|row| row.window_start).collect::<Option<Vec<_>>>() {
-        arrays.push((WINDOW_START, Arc::new(TimestampNanosecondArray::from(starts))));
+    let mut arrays: Vec<(&str, ArrayRef)> = vec![
+        (columns::TIME, Arc::new(times)),
+        (columns::GROUP, Arc::new(groups)),
+    ];
+    if let Some(starts) = rows
+        .iter()
+        .map(|row| row.window_start)
+        .collect::<Option<Vec<_>>>()
+    {
+        arrays.push((
+            WINDOW_START,
+            Arc::new(TimestampNanosecondArray::from(starts)),
+        ));
     }
-    for name in BTreeSet::from_iter(rows.iter().flat_map(|row| &row.labels).map(|(name, _)| name)) {
-        let labels =
-            rows.iter().map(|row| row.labels.iter().find(|label| label.0 == *name).map(|label| &label.1));
+    for name in BTreeSet::from_iter(
+        rows.iter()
+            .flat_map(|row| &row.labels)
+            .map(|(name, _)| name),
+    ) {
+        let labels = rows.iter().map(|row| {
+            row.labels
+                .iter()
+                .find(|label| label.0 == *name)
+                .map(|label| &label.1)
+        });
         arrays.push((name, Arc::new(StringArray::from_iter(labels))));
     }
     for (index, output) in plan.outputs.iter().enumerate() {

@@ -30,24 +30,48 @@ impl AggregationPlan {
     pub fn new(aggregations: Vec<Aggregation>, time_rule: TimeRule) -> Result<Self, HandlerError> {
         let mut inputs = Vec::<Input>::new();
         let mut outputs = Vec::<Output>::new();
-        for Aggregation { function, field, result } in aggregations {
+        for Aggregation {
+            function,
+            field,
+            result,
+        } in aggregations
+        {
             let source = columns::field(&field);
             let column = columns::field(&result);
             if outputs.iter().any(|output| output.column == column) {
-                return Err(HandlerError::new(format!("two aggregates are named {result:?}")));
+                return Err(HandlerError::new(format!(
+                    "two aggregates are named {result:?}"
+                )));
             }
-            let input = inputs.iter().position(|input| input.column == source).unwrap_or_else(|| {
-                inputs.push(Input { column: source, needs_sketch: false });
-                inputs.len() - 1
-            });
+            let input = inputs
+                .iter()
+                .position(|input| input.column == source)
+                .unwrap_or_else(|| {
+                    inputs.push(Input {
+                        column: source,
+                        needs_sketch: false,
+                    });
+                    inputs.len() - 1
+                });
             inputs[input].needs_sketch |= matches!(function, Function::Percentile(_));
-            outputs.push(Output { column, function, input });
+            outputs.push(Output {
+                column,
+                function,
+                input,
+            });
         }
-        Ok(Self { inputs, outputs, time_rule })
+        Ok(Self {
+            inputs,
+            outputs,
+            time_rule,
+        })
     }
 
     /// The column of each input.
     pub fn fields<'a>(&self, batch: &'a RecordBatch) -> Vec<Field<'a>> {
-        self.inputs.iter().map(|input| Field::new(batch, &input.column)).collect()
+        self.inputs
+            .iter()
+            .map(|input| Field::new(batch, &input.column))
+            .collect()
     }
 }

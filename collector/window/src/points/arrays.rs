@@ -2,7 +2,9 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{TimestampNanosecondType, UInt32Type};
-use arrow_array::{Array, BinaryArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray};
+use arrow_array::{
+    Array, BinaryArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray,
+};
 use arrow_schema::DataType;
 
 use super::Value;
@@ -17,17 +19,30 @@ pub(crate) struct Keys<'a> {
 
 impl<'a> Keys<'a> {
     pub fn new(batch: &'a RecordBatch) -> Result<Self, HandlerError> {
-        let full = |name| batch.column_by_name(name).filter(|array| array.null_count() == 0);
-        let lacks = |name, kind| {
-            HandlerError::new(format!("a batch needs a column `{name}` of {kind}, without nulls"))
+        let full = |name| {
+            batch
+                .column_by_name(name)
+                .filter(|array| array.null_count() == 0)
         };
-        let times = full(columns::TIME).and_then(|array| array.as_primitive_opt::<TimestampNanosecondType>());
-        let times = times.ok_or_else(|| lacks(columns::TIME, "Timestamp(Nanosecond)"))?.values();
+        let lacks = |name, kind| {
+            HandlerError::new(format!(
+                "a batch needs a column `{name}` of {kind}, without nulls"
+            ))
+        };
+        let times = full(columns::TIME)
+            .and_then(|array| array.as_primitive_opt::<TimestampNanosecondType>());
+        let times = times
+            .ok_or_else(|| lacks(columns::TIME, "Timestamp(Nanosecond)"))?
+            .values();
         let (group_numbers, groups) = full(columns::GROUP)
             .and_then(|array| array.as_dictionary_opt::<UInt32Type>())
             .and_then(|array| Some((array.keys().values(), array.values().as_binary_opt()?)))
             .ok_or_else(|| lacks(columns::GROUP, "Dictionary(UInt32, Binary)"))?;
-        Ok(Self { times, group_numbers, groups })
+        Ok(Self {
+            times,
+            group_numbers,
+            groups,
+        })
     }
 
     #[inline]
@@ -43,14 +58,20 @@ impl<'a> Field<'a> {
     pub fn new(batch: &'a RecordBatch, column: &str) -> Self {
         let named = batch.schema_ref().fields().iter().zip(batch.columns());
         let arrays = named.filter(|(field, _)| field.name() == column);
-        Self(arrays.filter_map(|(_, array)| Values::of(array.as_ref())).collect())
+        Self(
+            arrays
+                .filter_map(|(_, array)| Values::of(array.as_ref()))
+                .collect(),
+        )
     }
 
     /// A NaN or an infinity is no value.
     #[inline]
     pub fn get(&self, row: usize) -> Option<Value<'a>> {
         let is_usable = |value: &Value| !matches!(value, Value::Double(real) if !real.is_finite());
-        self.0.iter().find_map(|values| values.get(row).filter(is_usable))
+        self.0
+            .iter()
+            .find_map(|values| values.get(row).filter(is_usable))
     }
 }
 

@@ -21,9 +21,9 @@ const HEAD_TEXTS: [&str; 3] = [columns::NAME, columns::DATABASE, columns::RETENT
 
 /// Collects points into record batches, in order.
 ///
-/// A field that is an integer in some points and a double in others becomes a double. A new batch starts when a
-/// field changes its type in any other way, when widening would round an integer, or when the batch would be
-/// nearly all nulls. If a point has a key twice, the first counts.
+/// A field that is an integer in some points and a double in others becomes a double. A new batch
+/// starts when a field changes its type in any other way, when widening would round an integer, or
+/// when the batch would be nearly all nulls. If a point has a key twice, the first counts.
 #[derive(Default)]
 pub struct BatchBuilder {
     open: OpenBatch,
@@ -45,9 +45,13 @@ impl BatchBuilder {
         tags: impl IntoIterator<Item = (&'a str, &'a str), IntoIter: Clone>,
         fields: impl IntoIterator<Item = (&'a str, Value<'a>), IntoIter: Clone>,
     ) {
-        let entries = tags.into_iter().map(Entry::tag).chain(fields.into_iter().map(Entry::field));
+        let entries = tags
+            .into_iter()
+            .map(Entry::tag)
+            .chain(fields.into_iter().map(Entry::field));
         let open = &self.open;
-        let mut text = head.name.len() + head.database.len() + head.retention_policy.len() + head.group.len();
+        let mut text =
+            head.name.len() + head.database.len() + head.retention_policy.len() + head.group.len();
         let mut width = open.columns.len();
         let mut clashes = false;
         self.found.clear();
@@ -55,7 +59,11 @@ impl BatchBuilder {
             let position = open.position(entry);
             width += usize::from(position.is_none());
             clashes |= position.is_some_and(|at| !open.columns[at].1.accepts(entry.value));
-            text += if let Value::Text(value) = entry.value { value.len() } else { 0 };
+            text += if let Value::Text(value) = entry.value {
+                value.len()
+            } else {
+                0
+            };
             self.found.push(position);
         }
         let values = open.values + self.found.len();
@@ -66,11 +74,15 @@ impl BatchBuilder {
         }
         let open = &mut self.open;
         if text > MAX_TEXT_BYTES {
-            return self.finished.push(Err(HandlerError::new("a point holds more than 1 GiB of text")));
+            return self.finished.push(Err(HandlerError::new(
+                "a point holds more than 1 GiB of text",
+            )));
         }
         let row = open.start_row(head);
         for (entry, found) in entries.zip(&self.found) {
-            let at = found.or_else(|| open.position(entry)).unwrap_or_else(|| open.add_column(entry));
+            let at = found
+                .or_else(|| open.position(entry))
+                .unwrap_or_else(|| open.add_column(entry));
             let column = &mut open.columns[at].1;
             if column.len() <= row {
                 column.set(row, entry.value);
@@ -82,7 +94,8 @@ impl BatchBuilder {
 
     fn cut(&mut self) {
         if !self.open.times.is_empty() {
-            self.finished.push(std::mem::take(&mut self.open).finish(None));
+            self.finished
+                .push(std::mem::take(&mut self.open).finish(None));
         }
     }
 
@@ -92,15 +105,19 @@ impl BatchBuilder {
         self.finished.drain(..).collect()
     }
 
-    /// Makes exactly one batch. What would have started another goes into a column that [`super::Rows`] unpacks.
+    /// Makes exactly one batch. What would have started another goes into a column that
+    /// [`super::Rows`] unpacks.
     pub fn whole<'a>(
         points: impl IntoIterator<Item = &'a PackedPoint, IntoIter: Clone>,
     ) -> Result<RecordBatch, HandlerError> {
         let points = points.into_iter();
-        let (count, bytes) =
-            points.clone().fold((0, 0), |(count, bytes), point| (count + 1, bytes + point.size()));
+        let (count, bytes) = points.clone().fold((0, 0), |(count, bytes), point| {
+            (count + 1, bytes + point.size())
+        });
         if bytes > MAX_TEXT_BYTES {
-            return Err(HandlerError::new("rows that must stay in one batch hold more than 1 GiB"));
+            return Err(HandlerError::new(
+                "rows that must stay in one batch hold more than 1 GiB",
+            ));
         }
         // More columns than an average point has bytes would be nearly all nulls.
         let max_width = (bytes + FREE_CELLS) / usize::max(count, 1);
@@ -113,7 +130,9 @@ impl BatchBuilder {
             rest.clear();
             for entry in entries {
                 let has_room = open.columns.len() < max_width;
-                let position = open.position(entry).or_else(|| has_room.then(|| open.add_column(entry)));
+                let position = open
+                    .position(entry)
+                    .or_else(|| has_room.then(|| open.add_column(entry)));
                 match position.map(|at| &mut open.columns[at].1) {
                     Some(column) if column.len() > row => {}
                     Some(column) if column.accepts(entry.value) => column.set(row, entry.value),
@@ -122,7 +141,9 @@ impl BatchBuilder {
             }
             overflow.append_value(&rest);
         }
-        open.finish((!overflow.values_slice().is_empty()).then(|| ArrayBuilder::finish(&mut overflow)))
+        open.finish(
+            (!overflow.values_slice().is_empty()).then(|| ArrayBuilder::finish(&mut overflow)),
+        )
     }
 }
 
@@ -153,12 +174,18 @@ impl Default for OpenBatch {
 
 impl OpenBatch {
     fn position(&self, entry: Entry) -> Option<usize> {
-        self.positions[usize::from(entry.is_tag)].get(entry.key).copied()
+        self.positions[usize::from(entry.is_tag)]
+            .get(entry.key)
+            .copied()
     }
 
     fn add_column(&mut self, entry: Entry) -> usize {
         let position = self.columns.len();
-        let name = if entry.is_tag { columns::tag(entry.key) } else { columns::field(entry.key) };
+        let name = if entry.is_tag {
+            columns::tag(entry.key)
+        } else {
+            columns::field(entry.key)
+        };
         self.columns.push((name, Column::like(entry.value)));
         self.positions[usize::from(entry.is_tag)].insert(entry.key.into(), position);
         position
@@ -169,10 +196,14 @@ impl OpenBatch {
         self.times.push(head.time);
         self.groups.append_value(head.group);
         for (column, text) in
-            self.head_texts.iter_mut().zip([head.name, head.database, head.retention_policy])
+            self.head_texts
+                .iter_mut()
+                .zip([head.name, head.database, head.retention_policy])
         {
             if !text.is_empty() {
-                column.get_or_insert_with(|| Column::like(Value::Text(text))).set(row, Value::Text(text));
+                column
+                    .get_or_insert_with(|| Column::like(Value::Text(text)))
+                    .set(row, Value::Text(text));
             }
         }
         row
@@ -181,14 +212,22 @@ impl OpenBatch {
     fn finish(mut self, overflow: Option<ArrayRef>) -> Result<RecordBatch, HandlerError> {
         let rows = self.times.len();
         let mut arrays: Vec<(String, ArrayRef, bool)> = vec![
-            (columns::TIME.into(), Arc::new(TimestampNanosecondArray::from(self.times)), false),
+            (
+                columns::TIME.into(),
+                Arc::new(TimestampNanosecondArray::from(self.times)),
+                false,
+            ),
             (columns::GROUP.into(), Arc::new(self.groups.finish()), false),
         ];
         // The order of the columns must not depend on the order in which a point lists its keys.
         self.columns.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let heads = HEAD_TEXTS.into_iter().zip(self.head_texts);
         let heads = heads.filter_map(|(name, column)| Some((name.to_owned(), column?)));
-        arrays.extend(heads.chain(self.columns).map(|(name, column)| (name, column.finish(rows), true)));
+        arrays.extend(
+            heads
+                .chain(self.columns)
+                .map(|(name, column)| (name, column.finish(rows), true)),
+        );
         arrays.extend(overflow.map(|array| (columns::OVERFLOW.into(), array, true)));
         Ok(RecordBatch::try_from_iter_with_nullable(arrays)?)
     }

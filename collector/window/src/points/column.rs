@@ -1,12 +1,17 @@
 //! The column of one tag or field, while it is built.
 
 use arrow_array::ArrayRef;
-use arrow_array::builder::{ArrayBuilder, BooleanBuilder, Float64Builder, Int64Builder, StringBuilder};
+use arrow_array::builder::{
+    ArrayBuilder, BooleanBuilder, Float64Builder, Int64Builder, StringBuilder,
+};
 
 use super::Value;
 
 pub(super) enum Column {
-    Int { values: Int64Builder, can_widen: bool },
+    Int {
+        values: Int64Builder,
+        can_widen: bool,
+    },
     Double(Float64Builder),
     Text(StringBuilder),
     Bool(BooleanBuilder),
@@ -20,7 +25,10 @@ impl Column {
     /// An empty column for values like this one. It reserves nothing, as it may only ever hold one.
     pub fn like(value: Value) -> Self {
         match value {
-            Value::Int(_) => Self::Int { values: Int64Builder::with_capacity(0), can_widen: true },
+            Value::Int(_) => Self::Int {
+                values: Int64Builder::with_capacity(0),
+                can_widen: true,
+            },
             Value::Double(_) => Self::Double(Float64Builder::with_capacity(0)),
             Value::Text(_) => Self::Text(StringBuilder::with_capacity(0, 0)),
             Value::Bool(_) => Self::Bool(BooleanBuilder::with_capacity(0)),

@@ -1,4 +1,5 @@
-//! A point as one run of bytes: how handlers hold rows, without keeping the batches that they came in alive.
+//! A point as one run of bytes: how handlers hold rows, without keeping the batches that they came
+//! in alive.
 
 use std::sync::Arc;
 
@@ -23,11 +24,19 @@ pub(super) struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     pub fn tag((key, value): (&'a str, &'a str)) -> Self {
-        Self { is_tag: true, key, value: Value::Text(value) }
+        Self {
+            is_tag: true,
+            key,
+            value: Value::Text(value),
+        }
     }
 
     pub fn field((key, value): (&'a str, Value<'a>)) -> Self {
-        Self { is_tag: false, key, value }
+        Self {
+            is_tag: false,
+            key,
+            value,
+        }
     }
 
     pub fn as_tag(self) -> Option<(&'a str, &'a str)> {
@@ -64,12 +73,22 @@ impl<'a> Entry<'a> {
             BOOL => Value::Bool(cursor.byte()? != 0),
             _ => return None,
         };
-        Some(Self { is_tag: mark == TAG, key, value })
+        Some(Self {
+            is_tag: mark == TAG,
+            key,
+            value,
+        })
     }
 
     pub fn read_all(bytes: &'a [u8]) -> impl Iterator<Item = Self> + Clone {
         let mut cursor = Cursor(bytes);
-        std::iter::from_fn(move || if cursor.0.is_empty() { None } else { Self::read(&mut cursor) })
+        std::iter::from_fn(move || {
+            if cursor.0.is_empty() {
+                None
+            } else {
+                Self::read(&mut cursor)
+            }
+        })
     }
 }
 
@@ -99,15 +118,25 @@ impl PackedPoint {
     ) -> Self {
         let mut bytes = Vec::with_capacity(256);
         bytes.extend(head.time.to_le_bytes());
-        for part in
-            [head.name.as_bytes(), head.database.as_bytes(), head.retention_policy.as_bytes(), head.group]
-        {
+        for part in [
+            head.name.as_bytes(),
+            head.database.as_bytes(),
+            head.retention_policy.as_bytes(),
+            head.group,
+        ] {
             put(&mut bytes, part);
         }
-        for entry in tags.into_iter().map(Entry::tag).chain(fields.into_iter().map(Entry::field)) {
+        for entry in tags
+            .into_iter()
+            .map(Entry::tag)
+            .chain(fields.into_iter().map(Entry::field))
+        {
             entry.write(&mut bytes);
         }
-        Self { time: head.time, bytes: bytes.into() }
+        Self {
+            time: head.time,
+            bytes: bytes.into(),
+        }
     }
 
     /// Copies a row.
@@ -128,10 +157,14 @@ impl PackedPoint {
         while !cursor.0.is_empty() {
             Entry::read(&mut cursor).ok_or_else(damaged)?;
         }
-        Ok(Self { time: head.time, bytes: bytes.into() })
+        Ok(Self {
+            time: head.time,
+            bytes: bytes.into(),
+        })
     }
 
-    /// What it counts for against [`crate::groups::Limits::max_held_bytes`]: its bytes, and the cost of holding them.
+    /// What it counts for against [`crate::groups::Limits::max_held_bytes`]: its bytes, and the
+    /// cost of holding them.
     pub fn size(&self) -> usize {
         self.bytes.len() + 64
     }

@@ -43,7 +43,8 @@ impl<'a> Rows<'a> {
         Ok(rows)
     }
 
-    /// Checks all the batches first, so that a bad one stops a handler before its state has changed.
+    /// Checks all the batches first, so that a bad one stops a handler before its state has
+    /// changed.
     pub fn of_all(batches: &'a [RecordBatch]) -> Result<Vec<Self>, HandlerError> {
         batches.iter().map(Self::new).collect()
     }
@@ -57,7 +58,10 @@ impl<'a> Rows<'a> {
             columns::OVERFLOW => self.overflow = Some(array.as_binary_opt()?),
             _ => match name.strip_prefix(columns::TAG_PREFIX) {
                 Some(key) => self.tags.push((key, array.as_string_opt()?)),
-                None => self.fields.push((name.strip_prefix(columns::FIELD_PREFIX)?, Values::of(array)?)),
+                None => self.fields.push((
+                    name.strip_prefix(columns::FIELD_PREFIX)?,
+                    Values::of(array)?,
+                )),
             },
         }
         Some(())
@@ -89,8 +93,11 @@ impl<'a> Row<'a> {
 
     /// The point apart from its tags and fields.
     pub fn head(self) -> Head<'a> {
-        let part =
-            |array: Option<&'a StringArray>| array.and_then(|array| text(array, self.index)).unwrap_or("");
+        let part = |array: Option<&'a StringArray>| {
+            array
+                .and_then(|array| text(array, self.index))
+                .unwrap_or("")
+        };
         Head {
             time: self.time(),
             name: part(self.rows.name),
@@ -102,15 +109,21 @@ impl<'a> Row<'a> {
 
     /// The tags that it has.
     pub fn tags(self) -> impl Iterator<Item = (&'a str, &'a str)> + Clone {
-        let tags =
-            self.rows.tags.iter().filter_map(move |&(key, array)| Some((key, text(array, self.index)?)));
+        let tags = self
+            .rows
+            .tags
+            .iter()
+            .filter_map(move |&(key, array)| Some((key, text(array, self.index)?)));
         tags.chain(self.overflow().filter_map(Entry::as_tag))
     }
 
     /// The fields that it has.
     pub fn fields(self) -> impl Iterator<Item = (&'a str, Value<'a>)> + Clone {
-        let fields =
-            self.rows.fields.iter().filter_map(move |&(key, values)| Some((key, values.get(self.index)?)));
+        let fields = self
+            .rows
+            .fields
+            .iter()
+            .filter_map(move |&(key, values)| Some((key, values.get(self.index)?)));
         fields.chain(self.overflow().filter_map(Entry::as_field))
     }
 
@@ -121,10 +134,16 @@ impl<'a> Row<'a> {
 
     /// The value of one field.
     pub fn field(self, key: &str) -> Option<Value<'a>> {
-        self.fields().find(|field| field.0 == key).map(|field| field.1)
+        self.fields()
+            .find(|field| field.0 == key)
+            .map(|field| field.1)
     }
 
     fn overflow(self) -> impl Iterator<Item = Entry<'a>> + Clone {
-        Entry::read_all(self.rows.overflow.map_or(&[], |array| array.value(self.index)))
+        Entry::read_all(
+            self.rows
+                .overflow
+                .map_or(&[], |array| array.value(self.index)),
+        )
     }
 }

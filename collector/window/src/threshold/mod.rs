@@ -12,8 +12,8 @@ use prost::Message;
 use crate::groups::{Groups, Limits};
 use crate::passed_over::TOO_MANY_GROUPS;
 use crate::points::{Field, Keys, Value};
-use crate::{Flush, HandlerError, RecordBatchHandler, columns, snapshot};
 use crate::select;
+use crate::{Flush, HandlerError, RecordBatchHandler, columns, snapshot};
 
 const KIND: &str = "threshold";
 const VERSION: u32 = 1;
@@ -29,7 +29,8 @@ pub struct Levels {
     pub increase_scale_factor: f64,
     /// They must stay there for longer than this.
     pub increase_after: Duration,
-    /// A value is low when it is under the level times this. While this and the next are 0, the level never falls.
+    /// A value is low when it is under the level times this. While this and the next are 0, the
+    /// level never falls.
     pub decrease_trigger_factor: f64,
     /// What the level is multiplied by when values stay low.
     pub decrease_scale_factor: f64,
@@ -57,9 +58,16 @@ impl Levels {
     }
 
     fn has_lasted(&self, since: i64, now: i64, wait: Duration) -> bool {
-        let is_coarse = self.increase_after.subsec_nanos() == 0 && self.decrease_after.subsec_nanos() == 0;
-        let cut =
-            |time: i64| i128::from(time) - i128::from(if is_coarse { time.rem_euclid(SECOND) } else { 0 });
+        let is_coarse =
+            self.increase_after.subsec_nanos() == 0 && self.decrease_after.subsec_nanos() == 0;
+        let cut = |time: i64| {
+            i128::from(time)
+                - i128::from(if is_coarse {
+                    time.rem_euclid(SECOND)
+                } else {
+                    0
+                })
+        };
         cut(now) - cut(since) > wait.as_nanos().cast_signed()
     }
 }
@@ -75,7 +83,8 @@ struct Machine {
     high_since: Option<i64>,
     #[prost(sfixed64, optional, tag = "4")]
     low_since: Option<i64>,
-    /// The last row, if its time was far from `latest`. The next row tells whether that was a glitch.
+    /// The last row, if its time was far from `latest`. The next row tells whether that was a
+    /// glitch.
     #[prost(message, optional, tag = "5")]
     stray: Option<Stray>,
 }
@@ -90,7 +99,13 @@ struct Stray {
 
 impl Machine {
     fn new(levels: &Levels, time: i64) -> Self {
-        Self { level: levels.default_level, latest: time, high_since: None, low_since: None, stray: None }
+        Self {
+            level: levels.default_level,
+            latest: time,
+            high_since: None,
+            low_since: None,
+            stray: None,
+        }
     }
 
     fn step(&mut self, levels: &Levels, time: i64, value: f64) {
@@ -125,8 +140,9 @@ impl Machine {
 
 /// Returns each row at once, with its group's level as one more field.
 ///
-/// A row older than its group's latest gets the current level and changes nothing. So does one whose time jumps by more
-/// than [`Limits::idle`], either way. If the next row bears the jump out, the group starts afresh, which is logged.
+/// A row older than its group's latest gets the current level and changes nothing. So does one
+/// whose time jumps by more than [`Limits::idle`], either way. If the next row bears the jump out,
+/// the group starts afresh, which is logged.
 pub struct Threshold {
     watched: String,
     result: String,
@@ -141,12 +157,30 @@ pub struct Threshold {
 }
 
 impl Threshold {
-    /// Watches the field `watch` and writes the field `result`. Fails if a number is not finite, or the limits cross.
-    pub fn new(watch: &str, result: &str, levels: Levels, limits: Limits) -> Result<Self, HandlerError> {
-        let Levels { default_level, min_level, max_level, .. } = levels;
-        let factors =
-            [levels.increase_scale_factor, levels.decrease_trigger_factor, levels.decrease_scale_factor];
-        if ![default_level, min_level, max_level].iter().chain(&factors).all(|number| number.is_finite()) {
+    /// Watches the field `watch` and writes the field `result`. Fails if a number is not finite, or
+    /// the limits cross.
+    pub fn new(
+        watch: &str,
+        result: &str,
+        levels: Levels,
+        limits: Limits,
+    ) -> Result<Self, HandlerError> {
+        let Levels {
+            default_level,
+            min_level,
+            max_level,
+            ..
+        } = levels;
+        let factors = [
+            levels.increase_scale_factor,
+            levels.decrease_trigger_factor,
+            levels.decrease_scale_factor,
+        ];
+        if ![default_level, min_level, max_level]
+            .iter()
+            .chain(&factors)
+            .all(|number| number.is_finite())
+        {
             return Err(HandlerError::new("levels and factors must be finite"));
         }
         if min_level > max_level {
@@ -199,8 +233,9 @@ impl Threshold {
                 let to = time / SECOND;
                 let count = self.fresh_starts;
                 tracing::warn!(
-                    "threshold: a series starts again from its default level, as its time jumped by more than \
-                     {expiry:?}, from Unix second {from} to {to} ({count} so far); check its source's clock"
+                    "threshold: a series starts again from its default level, as its time jumped \
+                     by more than {expiry:?}, from Unix second {from} to {to} ({count} so far); \
+                     check its source's clock"
                 );
             }
             *machine = Machine::new(&self.levels, stray.time);
@@ -217,22 +252,34 @@ impl Threshold {
     fn with_levels(&mut self, batch: &RecordBatch) -> Result<RecordBatch, HandlerError> {
         let keys = Keys::new(batch)?;
         let watched = Field::new(batch, &self.watched);
-        let levels =
-            Float64Array::from_iter(keys.times.iter().enumerate().map(|(row, time)| {
-                self.level(keys.group(row), *time, watched.get(row).and_then(Value::number))
-            }));
+        let levels = Float64Array::from_iter(keys.times.iter().enumerate().map(|(row, time)| {
+            self.level(
+                keys.group(row),
+                *time,
+                watched.get(row).and_then(Value::number),
+            )
+        }));
         let kept = BooleanArray::from_iter(levels.iter().map(|level| Some(level.is_some())));
-        let named =
-            batch.schema_ref().fields().iter().map(|field| field.name()).zip(batch.columns().iter().cloned());
+        let named = batch
+            .schema_ref()
+            .fields()
+            .iter()
+            .map(|field| field.name())
+            .zip(batch.columns().iter().cloned());
         let others = named.filter(|(name, _)| **name != self.result);
-        let all = RecordBatch::try_from_iter(others.chain([(&self.result, Arc::new(levels) as ArrayRef)]))?;
+        let all = RecordBatch::try_from_iter(
+            others.chain([(&self.result, Arc::new(levels) as ArrayRef)]),
+        )?;
         Ok(select::filter(&all, &kept)?)
     }
 }
 
 impl RecordBatchHandler for Threshold {
     fn handle(&mut self, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>, HandlerError> {
-        let mut out = batches.iter().map(|batch| self.with_levels(batch)).collect::<Result<Vec<_>, _>>()?;
+        let mut out = batches
+            .iter()
+            .map(|batch| self.with_levels(batch))
+            .collect::<Result<Vec<_>, _>>()?;
         out.retain(|batch| batch.num_rows() > 0);
         Ok(out)
     }
@@ -246,7 +293,8 @@ impl RecordBatchHandler for Threshold {
     }
 
     fn snapshot(&self) -> Result<Vec<u8>, HandlerError> {
-        self.groups.save(KIND, VERSION, |machine| Ok(machine.encode_to_vec()))
+        self.groups
+            .save(KIND, VERSION, |machine| Ok(machine.encode_to_vec()))
     }
 
     fn restore(&mut self, bytes: &[u8]) -> Result<(), HandlerError> {
@@ -254,6 +302,9 @@ impl RecordBatchHandler for Threshold {
     }
 
     fn passed_over(&self) -> Vec<(&'static str, u64)> {
-        vec![("no number to watch", self.without_number), (TOO_MANY_GROUPS, self.crowded_out)]
+        vec![
+            ("no number to watch", self.without_number),
+            (TOO_MANY_GROUPS, self.crowded_out),
+        ]
     }
 }

@@ -17,11 +17,16 @@ fn window() -> Window {
 /// Points of three groups, some out of order, each with whether to cut and restore after it.
 fn inputs() -> impl Strategy<Value = Vec<(PackedPoint, bool)>> {
     let value = prop_oneof![4 => (0..9i64).prop_map(Value::Int), 1 => Just(Value::Text("x"))];
-    let step =
-        (prop::sample::select(&["a", "b", "c"][..]), -3..3i64, prop::sample::select(&["v", "e"][..]), value);
+    let step = (
+        prop::sample::select(&["a", "b", "c"][..]),
+        -3..3i64,
+        prop::sample::select(&["v", "e"][..]),
+        value,
+    );
     prop::collection::vec((step, any::<bool>()), 0..60).prop_map(|steps| {
-        let make =
-            |(((host, jitter, key, value), cut), time)| (point(host, time + jitter, &[(key, value)]), cut);
+        let make = |(((host, jitter, key, value), cut), time)| {
+            (point(host, time + jitter, &[(key, value)]), cut)
+        };
         steps.into_iter().zip(100i64..).map(make).collect()
     })
 }
@@ -31,7 +36,8 @@ fn both_ways<H: RecordBatchHandler>(
     make: impl Fn() -> H,
     input: &[(PackedPoint, bool)],
 ) -> [Vec<arrow_array::RecordBatch>; 2] {
-    let bare = |part: &[(PackedPoint, bool)]| part.iter().map(|step| step.0.clone()).collect::<Vec<_>>();
+    let bare =
+        |part: &[(PackedPoint, bool)]| part.iter().map(|step| step.0.clone()).collect::<Vec<_>>();
     let mut handler = make();
     let mut output = Vec::new();
     for part in input.split_inclusive(|step| step.1) {

@@ -11,9 +11,9 @@ use serde::Deserialize;
 
 use super::format::{Compression, Format, Marshaler};
 use super::keys::{IdKind, Keys};
-use crate::store::s3::DEFAULT_REGION;
 use crate::layout::DEFAULT_FORMAT;
 use crate::store::s3::Bucket;
+use crate::store::s3::DEFAULT_REGION;
 use crate::time::parse_zone;
 
 /// The names of the resource attributes that choose a bucket and a prefix.
@@ -77,15 +77,26 @@ impl Config {
         let (by, zone) = match origin {
             None => (PartitionBy::UploadTime, TimeZone::UTC),
             // Only the keys that it was first given keep it from being archived twice.
-            Some(origin) if origin.sealed_in_format_1 => (PartitionBy::UploadTime, TimeZone::system()),
+            Some(origin) if origin.sealed_in_format_1 => {
+                (PartitionBy::UploadTime, TimeZone::system())
+            }
             Some(_) => (PartitionBy::RecordTime, TimeZone::UTC),
         };
-        (self.partition_by.unwrap_or(by), self.zone.clone().unwrap_or(zone))
+        (
+            self.partition_by.unwrap_or(by),
+            self.zone.clone().unwrap_or(zone),
+        )
     }
 
     pub fn parse(mut settings: Settings) -> Result<Self, ConfigError> {
-        settings.refuse("encoding", "there are no encoding extensions; use marshaler")?;
-        settings.refuse("s3uploader.s3_partition", "s3_partition_format has replaced it")?;
+        settings.refuse(
+            "encoding",
+            "there are no encoding extensions; use marshaler",
+        )?;
+        settings.refuse(
+            "s3uploader.s3_partition",
+            "s3_partition_format has replaced it",
+        )?;
         settings.ignore_go_only(&[
             "encoding_file_extension",
             "s3uploader.retry_mode",
@@ -93,39 +104,74 @@ impl Config {
             "s3uploader.retry_max_backoff",
         ]);
         let mut bucket = Bucket::take(&mut settings, "s3uploader.", Some(DEFAULT_REGION))?;
-        let Written { s3uploader: uploader, marshaler, resource_attrs_to_s3, partition_by } =
-            settings.parse()?;
-        let error = |key: &str, message: &str| settings.error(&format!("s3uploader.{key}"), message);
+        let Written {
+            s3uploader: uploader,
+            marshaler,
+            resource_attrs_to_s3,
+            partition_by,
+        } = settings.parse()?;
+        let error =
+            |key: &str, message: &str| settings.error(&format!("s3uploader.{key}"), message);
 
         bucket.keys = match (uploader.access_key.expose(), uploader.secret_key.expose()) {
             ("", "") => None,
             ("", _) => return Err(error("access_key", "is required with secret_key")),
             (_, "") => return Err(error("secret_key", "is required with access_key")),
-            _ if bucket.anonymous => return Err(error("anonymous", "cannot be used with access_key")),
+            _ if bucket.anonymous => {
+                return Err(error("anonymous", "cannot be used with access_key"));
+            }
             _ if bucket.role_arn.is_some() => {
                 return Err(error("role_arn", "cannot be used with access_key"));
             }
-            (access, secret) => Some(Credentials::new(access, secret, None, None, "configuration")),
+            (access, secret) => Some(Credentials::new(
+                access,
+                secret,
+                None,
+                None,
+                "configuration",
+            )),
         };
-        if uploader.disable_ssl && !bucket.endpoint.as_ref().is_some_and(|url| url.starts_with("http://")) {
-            return Err(error("disable_ssl", "needs an endpoint that begins with http://"));
+        if uploader.disable_ssl
+            && !bucket
+                .endpoint
+                .as_ref()
+                .is_some_and(|url| url.starts_with("http://"))
+        {
+            return Err(error(
+                "disable_ssl",
+                "needs an endpoint that begins with http://",
+            ));
         }
         let one_of = |key, value: &str, allowed: &[&str]| match value {
             "" => Ok(None),
             _ if allowed.contains(&value) => Ok(Some(value.to_owned())),
-            _ => Err(error(key, &format!("must be one of {}", allowed.join(", ")))),
+            _ => Err(error(
+                key,
+                &format!("must be one of {}", allowed.join(", ")),
+            )),
         };
-        let storage_class = one_of("storage_class", &uploader.storage_class, StorageClass::values())?;
+        let storage_class = one_of(
+            "storage_class",
+            &uploader.storage_class,
+            StorageClass::values(),
+        )?;
         let acl = one_of("acl", &uploader.acl, ObjectCannedAcl::values())?;
 
         let zone = parse_zone(uploader.s3_partition_timezone.as_deref())
             .map_err(|cause| error("s3_partition_timezone", &cause.0))?;
-        let partition_format = uploader.s3_partition_format.unwrap_or_else(|| DEFAULT_FORMAT.to_owned());
+        let partition_format = uploader
+            .s3_partition_format
+            .unwrap_or_else(|| DEFAULT_FORMAT.to_owned());
         let partition = strtime::format(
             &partition_format,
             &Timestamp::UNIX_EPOCH.to_zoned_datetime(zone.clone().unwrap_or(TimeZone::UTC)),
         )
-        .map_err(|cause| error("s3_partition_format", &format!("not a strftime format: {cause}")))?;
+        .map_err(|cause| {
+            error(
+                "s3_partition_format",
+                &format!("not a strftime format: {cause}"),
+            )
+        })?;
         let mut length = 0;
         for (key, part) in [
             ("s3_base_prefix", &uploader.s3_base_prefix),
@@ -143,7 +189,10 @@ impl Config {
                 ));
             }
         }
-        let format = Format { marshaler, compression: uploader.compression };
+        let format = Format {
+            marshaler,
+            compression: uploader.compression,
+        };
         let keys = Keys {
             base_prefix: uploader.s3_base_prefix,
             prefix: uploader.s3_prefix,

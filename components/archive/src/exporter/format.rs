@@ -2,18 +2,18 @@
 
 use std::io::{self, Write};
 
-use freshet_config::InvalidValue;
 use freshet_codec::{encode_json, encode_protobuf};
+use freshet_config::InvalidValue;
 use freshet_model::otlp::{KeyValue, LogRecord, Resource, ResourceLogs};
 use freshet_model::{Data, text};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-
 /// The usual levels of the two formats.
 const GZIP_LEVEL: i32 = 6;
 const ZSTD_LEVEL: i32 = 3;
-/// The fields of a `sumo_ic` line that come from the resource attribute of the same name after an underscore.
+/// The fields of a `sumo_ic` line that come from the resource attribute of the same name after an
+/// underscore.
 const SUMO_SOURCES: [&str; 3] = ["_sourceName", "_sourceHost", "_sourceCategory"];
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -72,7 +72,9 @@ impl Format {
 
     /// Whether it can hold the records of a resource with these attributes.
     pub fn accepts(self, resource: &[KeyValue]) -> Result<(), InvalidValue> {
-        let mut required = SUMO_SOURCES.iter().filter(|_| self.marshaler == Marshaler::SumoIc);
+        let mut required = SUMO_SOURCES
+            .iter()
+            .filter(|_| self.marshaler == Marshaler::SumoIc);
         match required.find(|key| attribute(resource, key).is_none()) {
             Some(key) => Err(format!("sumo_ic needs the resource attribute {key}").into()),
             None => Ok(()),
@@ -90,7 +92,9 @@ impl Format {
                 }
             }
             (Marshaler::SumoIc, Data::Logs(groups)) => {
-                groups.iter().try_for_each(|group| write_sumo(group, &mut out))?;
+                groups
+                    .iter()
+                    .try_for_each(|group| write_sumo(group, &mut out))?;
             }
             _ => return Err(io::Error::other("this marshaler takes only logs")),
         }
@@ -113,19 +117,35 @@ fn write_sumo(group: &ResourceLogs, out: &mut Vec<u8>) -> io::Result<()> {
     let mut shared = Vec::new();
     for key in SUMO_SOURCES {
         write!(shared, ",\"{}\":", &key[1..])?;
-        text::json_string(attribute(resource, key).unwrap_or_default().as_bytes(), &mut shared);
+        text::json_string(
+            attribute(resource, key).unwrap_or_default().as_bytes(),
+            &mut shared,
+        );
     }
-    let fields = resource.iter().filter(|pair| !SUMO_SOURCES.contains(&pair.key.as_str()));
+    let fields = resource
+        .iter()
+        .filter(|pair| !SUMO_SOURCES.contains(&pair.key.as_str()));
     shared.extend(b",\"fields\":");
     text::typed_json(&Vec::from_iter(fields.cloned()), &mut shared);
     for record in records(group) {
-        let observed =
-            Timestamp::UNIX_EPOCH + SignedDuration::from_nanos_i128(record.observed_time_unix_nano.into());
-        write!(out, "{{\"date\": \"{}\"", observed.strftime("%F %T%.f +0000 UTC"))?;
+        let observed = Timestamp::UNIX_EPOCH
+            + SignedDuration::from_nanos_i128(record.observed_time_unix_nano.into());
+        write!(
+            out,
+            "{{\"date\": \"{}\"",
+            observed.strftime("%F %T%.f +0000 UTC")
+        )?;
         out.extend(&shared);
         out.extend(b",\"message\":");
-        let body = KeyValue { key: "log".to_owned(), value: record.body.clone(), ..KeyValue::default() };
-        text::typed_json(&Vec::from_iter(record.attributes.iter().cloned().chain([body])), out);
+        let body = KeyValue {
+            key: "log".to_owned(),
+            value: record.body.clone(),
+            ..KeyValue::default()
+        };
+        text::typed_json(
+            &Vec::from_iter(record.attributes.iter().cloned().chain([body])),
+            out,
+        );
         out.extend(b"}\n");
     }
     Ok(())
@@ -133,10 +153,14 @@ fn write_sumo(group: &ResourceLogs, out: &mut Vec<u8>) -> io::Result<()> {
 
 /// The last value under `key`, as text.
 pub(super) fn attribute(attributes: &[KeyValue], key: &str) -> Option<String> {
-    attributes.iter().rfind(|pair| pair.key == key).map(|pair| text::of(pair.value.as_ref()).into_owned())
+    attributes
+        .iter()
+        .rfind(|pair| pair.key == key)
+        .map(|pair| text::of(pair.value.as_ref()).into_owned())
 }
 
 pub(super) fn attributes_of(resource: &Option<Resource>) -> &[KeyValue] {
-    resource.as_ref().map_or(&[], |resource| &resource.attributes)
+    resource
+        .as_ref()
+        .map_or(&[], |resource| &resource.attributes)
 }
-

@@ -1,6 +1,7 @@
 //! The keys of the objects that the exporter writes.
 //!
-//! A resumed replay must arrive at the keys that an earlier release gave, so their derivation never changes.
+//! A resumed replay must arrive at the keys that an earlier release gave, so their derivation never
+//! changes.
 
 use freshet_model::{Signal, Token};
 use jiff::Timestamp;
@@ -52,8 +53,19 @@ impl Keys {
         folder(&[&self.base_prefix, tenant.unwrap_or(&self.prefix)])
     }
 
-    pub fn partition(&self, root: &str, time: Timestamp, zone: &TimeZone) -> Result<String, jiff::Error> {
-        Ok(folder(&[root, &strtime::format(&self.partition_format, &time.to_zoned_datetime(zone.clone()))?]))
+    pub fn partition(
+        &self,
+        root: &str,
+        time: Timestamp,
+        zone: &TimeZone,
+    ) -> Result<String, jiff::Error> {
+        Ok(folder(&[
+            root,
+            &strtime::format(
+                &self.partition_format,
+                &time.to_zoned_datetime(zone.clone()),
+            )?,
+        ]))
     }
 
     pub fn key(&self, partition: &str, signal: Signal, id: Id) -> String {
@@ -68,18 +80,34 @@ impl Keys {
                 let millis = time.as_millisecond().max(0).cast_unsigned();
                 let bits = bits(token);
                 let random = std::array::from_fn(|index| bits[index]);
-                uuid::Builder::from_unix_timestamp_millis(millis, &random).into_uuid().to_string()
+                uuid::Builder::from_unix_timestamp_millis(millis, &random)
+                    .into_uuid()
+                    .to_string()
             }
         };
-        format!("{partition}{}{signal}_{id}{}", self.file_prefix, self.extension)
+        format!(
+            "{partition}{}{signal}_{id}{}",
+            self.file_prefix, self.extension
+        )
     }
 }
 
-/// Joins `parts` into a path that is empty or ends in a slash. As in Go, a leading slash stays and others collapse.
+/// Joins `parts` into a path that is empty or ends in a slash. As in Go, a leading slash stays and
+/// others collapse.
 pub(super) fn folder(parts: &[&str]) -> String {
-    let rooted = parts.iter().find(|part| !part.is_empty()).is_some_and(|first| first.starts_with('/'));
-    let names = parts.iter().flat_map(|part| part.split('/')).filter(|name| !matches!(*name, "" | "."));
-    rooted.then_some("/").into_iter().chain(names.flat_map(|name| [name, "/"])).collect()
+    let rooted = parts
+        .iter()
+        .find(|part| !part.is_empty())
+        .is_some_and(|first| first.starts_with('/'));
+    let names = parts
+        .iter()
+        .flat_map(|part| part.split('/'))
+        .filter(|name| !matches!(*name, "" | "."));
+    rooted
+        .then_some("/")
+        .into_iter()
+        .chain(names.flat_map(|name| [name, "/"]))
+        .collect()
 }
 
 /// A sender's text as the name of exactly one folder. Different texts get different names.
@@ -91,7 +119,12 @@ pub(super) fn folder_name(text: &str) -> String {
             || character.is_control()
             || matches!(character, '/' | '\\' | '%' | '\u{fffe}' | '\u{ffff}')
         {
-            name.extend(character.encode_utf8(&mut [0; 4]).bytes().map(|byte| format!("%{byte:02X}")));
+            name.extend(
+                character
+                    .encode_utf8(&mut [0; 4])
+                    .bytes()
+                    .map(|byte| format!("%{byte:02X}")),
+            );
         } else {
             name.push(character);
         }
@@ -112,7 +145,10 @@ mod tests {
 
     #[test]
     fn paths_are_cleaned_as_in_go() {
-        assert_eq!(folder(&["prod/eu/", "/otel//", "./2024"]), "prod/eu/otel/2024/");
+        assert_eq!(
+            folder(&["prod/eu/", "/otel//", "./2024"]),
+            "prod/eu/otel/2024/"
+        );
         assert_eq!(folder(&["", "/otel"]), "/otel/");
         assert_eq!(folder(&["", ""]), "");
     }

@@ -16,15 +16,15 @@ use aws_sdk_s3::error::ProvideErrorMetadata;
 use freshet_config::{ConfigError, InvalidValue, Settings};
 use freshet_model::{Data, Signal};
 use freshet_runtime::{
-    AnyExporter, Attempt, Capabilities, Destination, ExportError, Exporter, ExporterDefaults, Pieces, Replay,
-    Sink, Stored, Usage,
+    AnyExporter, Attempt, Capabilities, Destination, ExportError, Exporter, ExporterDefaults,
+    Pieces, Replay, Sink, Stored, Usage,
 };
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
 use self::config::Config;
-use self::keys::Id;
 use self::config::{Attributes, PartitionBy};
+use self::keys::Id;
 use self::routes::{Route, Routes};
 use self::upload::Upload;
 use crate::store::StoreError;
@@ -32,7 +32,10 @@ use crate::store::s3::Connection;
 use crate::store::s3::errors::{Correction, Failure, classify};
 
 pub(crate) fn build(settings: Settings) -> Result<Box<dyn AnyExporter>, ConfigError> {
-    Ok(Box::new(S3Exporter { config: Arc::new(Config::parse(settings)?), connection: OnceCell::new() }))
+    Ok(Box::new(S3Exporter {
+        config: Arc::new(Config::parse(settings)?),
+        connection: OnceCell::new(),
+    }))
 }
 
 struct S3Exporter {
@@ -51,7 +54,10 @@ struct Uploader {
 impl Uploader {
     /// Where records go whose resource does not say otherwise.
     fn home(&self) -> Route {
-        Route { bucket: self.config.bucket.name.clone(), folder: self.config.keys.root(None) }
+        Route {
+            bucket: self.config.bucket.name.clone(),
+            folder: self.config.keys.root(None),
+        }
     }
 
     /// A replay would find its own output, and copy it again without end.
@@ -61,7 +67,10 @@ impl Uploader {
         // Paths are compared folder by folder, whatever slashes lie between.
         let written = route.to_string();
         let reads_it = |replay: &&Replay| {
-            replay.source.as_ref().is_some_and(|source| Path::new(&written).starts_with(source))
+            replay
+                .source
+                .as_ref()
+                .is_some_and(|source| Path::new(&written).starts_with(source))
         };
         match self.replays.iter().find(reads_it) {
             Some(Replay { receiver, .. }) => Err(ExportError::Fatal(format!(
@@ -85,14 +94,20 @@ impl Exporter for S3Exporter {
         if signal == Signal::Logs || self.config.format.is_otlp() {
             return Ok(());
         }
-        Err(format!("the body and sumo_ic marshalers take only logs; {signal} need otlp_json or otlp_proto")
-            .into())
+        Err(format!(
+            "the body and sumo_ic marshalers take only logs; {signal} need otlp_json or otlp_proto"
+        )
+        .into())
     }
 
     async fn open(&self, usage: &Usage) -> Result<Uploader, ExportError> {
         let config = &self.config;
         let connect = async || Connection::open(&config.bucket, None).await.map(Arc::new);
-        let connection = self.connection.get_or_try_init(connect).await.map_err(ExportError::fatal)?;
+        let connection = self
+            .connection
+            .get_or_try_init(connect)
+            .await
+            .map_err(ExportError::fatal)?;
         let mut uploader = Uploader {
             config: config.clone(),
             connection: connection.clone(),
@@ -105,15 +120,24 @@ impl Exporter for S3Exporter {
             home.folder = config.keys.root(Some(""));
         }
         let client = connection.client();
-        let deletes = config.format.is_otlp() && usage.replays.iter().any(|replay| replay.deletes_source);
-        match client.list_objects_v2().bucket(&home.bucket).prefix(&home.folder).max_keys(1).send().await {
+        let deletes =
+            config.format.is_otlp() && usage.replays.iter().any(|replay| replay.deletes_source);
+        match client
+            .list_objects_v2()
+            .bucket(&home.bucket)
+            .prefix(&home.folder)
+            .max_keys(1)
+            .send()
+            .await
+        {
             Ok(page) => uploader.was_empty = page.contents().is_empty(),
             Err(error) if error.code() != Some("AccessDenied") => {
                 return Err(export_error(connection, &client, &home, classify(error)).await);
             }
             Err(_) if deletes => {
                 return Err(ExportError::Fatal(format!(
-                    "delete_on_read needs s3:ListBucket on {home}, to see that earlier copies are still there"
+                    "delete_on_read needs s3:ListBucket on {home}, to see that earlier copies are \
+                     still there"
                 )));
             }
             // Writing needs no right to list.
@@ -121,8 +145,8 @@ impl Exporter for S3Exporter {
         }
         if !usage.replays.is_empty() && config.partition_by == Some(PartitionBy::UploadTime) {
             tracing::warn!(
-                "{home}: replayed objects are merged under the first one's partition; \
-                 without partition_by, a replay of the copy finds each record at its own time"
+                "{home}: replayed objects are merged under the first one's partition; without \
+                 partition_by, a replay of the copy finds each record at its own time"
             );
         }
         Ok(uploader)
@@ -137,15 +161,21 @@ impl Sink for Uploader {
         let config = &self.config;
         let origin = pieces.replayed().cloned();
         let origin = origin.as_ref();
-        let fatal = |cause: &dyn std::fmt::Display| ExportError::Fatal(format!("cannot encode: {cause}"));
-        let archived =
-            origin.map_or(Ok(Timestamp::now()), |origin| Timestamp::from_second(origin.partition_second));
+        let fatal =
+            |cause: &dyn std::fmt::Display| ExportError::Fatal(format!("cannot encode: {cause}"));
+        let archived = origin.map_or(Ok(Timestamp::now()), |origin| {
+            Timestamp::from_second(origin.partition_second)
+        });
         let archived = archived.map_err(|cause| fatal(&cause))?;
         let routes = Routes::of(data, config, origin, archived).map_err(|cause| fatal(&cause))?;
         let bodies = if routes.taken.len() == 1 && routes.rejected.is_empty() {
             vec![config.format.encode(data)]
         } else {
-            routes.divide(data).iter().map(|piece| config.format.encode(piece)).collect()
+            routes
+                .divide(data)
+                .iter()
+                .map(|piece| config.format.encode(piece))
+                .collect()
         };
         for ((route, records), body) in routes.taken.into_iter().zip(bodies) {
             let id = match origin {
@@ -155,7 +185,10 @@ impl Sink for Uploader {
                 }
                 None => config.keys.fresh_id(),
             };
-            pieces.add(records, Upload::new(route, id, body.map_err(|cause| fatal(&cause))?));
+            pieces.add(
+                records,
+                Upload::new(route, id, body.map_err(|cause| fatal(&cause))?),
+            );
         }
         for rejection in routes.rejected {
             pieces.reject(rejection.record, rejection.reason);
@@ -194,10 +227,25 @@ impl Sink for Uploader {
     }
 
     fn destination(&self, _: Signal) -> Option<Destination> {
-        let Config { bucket, format, attributes: Attributes { s3_bucket, s3_prefix }, .. } = &*self.config;
-        let endpoint = bucket.endpoint.as_deref().unwrap_or_default().trim_end_matches('/');
+        let Config {
+            bucket,
+            format,
+            attributes:
+                Attributes {
+                    s3_bucket,
+                    s3_prefix,
+                },
+            ..
+        } = &*self.config;
+        let endpoint = bucket
+            .endpoint
+            .as_deref()
+            .unwrap_or_default()
+            .trim_end_matches('/');
         let id = format!("awss3 {endpoint} {} {s3_bucket} {s3_prefix}", self.home());
-        format.is_otlp().then(|| Destination::new(id, self.was_empty))
+        format
+            .is_otlp()
+            .then(|| Destination::new(id, self.was_empty))
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -217,11 +265,16 @@ async fn export_error(
     failure: Failure,
 ) -> ExportError {
     let failure = match failure {
-        Failure::Correctable(said, correction) => connection.correct(client, said, correction).await.into(),
+        Failure::Correctable(said, correction) => {
+            connection.correct(client, said, correction).await.into()
+        }
         failure => failure,
     };
     let error = StoreError::from(failure);
-    let message = format!("cannot write to {route} at {}: {error}", connection.bucket.place());
+    let message = format!(
+        "cannot write to {route} at {}: {error}",
+        connection.bucket.place()
+    );
     // An object that has vanished has left its key free.
     if error.is_outage() || matches!(error, StoreError::Missing) {
         ExportError::Unavailable(message)

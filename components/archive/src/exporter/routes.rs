@@ -50,12 +50,16 @@ impl Routes {
         for (resource, times) in times_by_resource(data) {
             let numbers = first..first + times.len();
             first = numbers.end;
-            let Route { bucket, folder: root } = match root_of(attributes_of(resource), config) {
+            let Route {
+                bucket,
+                folder: root,
+            } = match root_of(attributes_of(resource), config) {
                 Ok(root) => root,
                 Err(reason) => {
-                    routes
-                        .rejected
-                        .extend(numbers.map(|record| Rejection { record, reason: reason.clone() }));
+                    routes.rejected.extend(numbers.map(|record| Rejection {
+                        record,
+                        reason: reason.clone(),
+                    }));
                     continue;
                 }
             };
@@ -92,7 +96,9 @@ impl Routes {
     pub fn divide(&self, data: &Data) -> Vec<Data> {
         let mut positions = vec![None; data.records()];
         for (position, (_, records)) in self.taken.iter().enumerate() {
-            records.iter().for_each(|&record| positions[record] = Some(position));
+            records
+                .iter()
+                .for_each(|&record| positions[record] = Some(position));
         }
         data.clone().divide(|record| positions[record])
     }
@@ -100,27 +106,44 @@ impl Routes {
 
 fn root_of(resource: &[KeyValue], config: &Config) -> Result<Route, Arc<str>> {
     config.format.accepts(resource).map_err(|why| why.0)?;
-    let chosen = |key: &str| attribute(resource, key).filter(|value| !key.is_empty() && !value.is_empty());
-    let Attributes { s3_bucket, s3_prefix } = &config.attributes;
+    let chosen =
+        |key: &str| attribute(resource, key).filter(|value| !key.is_empty() && !value.is_empty());
+    let Attributes {
+        s3_bucket,
+        s3_prefix,
+    } = &config.attributes;
     let bucket = match chosen(s3_bucket) {
         Some(name) if is_bucket_name(&name) => name,
-        Some(_) => return Err(format!("the resource attribute {s3_bucket} is not a bucket's name").into()),
+        Some(_) => {
+            return Err(
+                format!("the resource attribute {s3_bucket} is not a bucket's name").into(),
+            );
+        }
         None => config.bucket.name.clone(),
     };
     let tenant = chosen(s3_prefix).map(|value| folder_name(&value));
-    Ok(Route { bucket, folder: config.keys.root(tenant.as_deref()) })
+    Ok(Route {
+        bucket,
+        folder: config.keys.root(tenant.as_deref()),
+    })
 }
 
 /// A name becomes part of a host or a path, and an ARN could lead anywhere.
 fn is_bucket_name(name: &str) -> bool {
     (3..=255).contains(&name.len())
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
 }
 
-/// `None` for a time that is unset, or whose folder a replay would not take for a partition in every zone.
+/// `None` for a time that is unset, or whose folder a replay would not take for a partition in
+/// every zone.
 fn whole_second(nanos: u64) -> Option<Timestamp> {
     let time = Timestamp::from_second((nanos / 1_000_000_000).cast_signed()).ok()?;
     let plausible = |offset: &Offset| PLAUSIBLE_YEARS.contains(&offset.to_datetime(time).year());
-    [Offset::MIN, Offset::MAX].iter().all(plausible).then_some(time)
+    [Offset::MIN, Offset::MAX]
+        .iter()
+        .all(plausible)
+        .then_some(time)
 }

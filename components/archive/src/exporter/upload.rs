@@ -38,7 +38,13 @@ impl Body for Upload {
 
 impl Upload {
     pub fn new(route: Route, id: Id, body: Vec<u8>) -> Self {
-        Self { route, id, body: body.into(), may_exist: false, conditional: true }
+        Self {
+            route,
+            id,
+            body: body.into(),
+            may_exist: false,
+            conditional: true,
+        }
     }
 
     pub async fn attempt(
@@ -61,7 +67,9 @@ impl Upload {
             .set_acl(config.acl.clone());
         // Set first, because a timeout cancels this future.
         let might_exist = std::mem::replace(&mut self.may_exist, true);
-        let Err(error) = request.send().await else { return Ok(Attempt::Stored { verified: true }) };
+        let Err(error) = request.send().await else {
+            return Ok(Attempt::Stored { verified: true });
+        };
         if matches!(status(&error), Some(300..=499 | 501)) {
             self.may_exist = might_exist;
         }
@@ -69,7 +77,8 @@ impl Upload {
             (Some(412), Id::Unique(..)) => return Ok(Attempt::Stored { verified: true }),
             (Some(412), Id::Short(_)) => {
                 if might_exist
-                    && let stored @ Attempt::Stored { .. } = self.recognise(client, &key, token).await?
+                    && let stored @ Attempt::Stored { .. } =
+                        self.recognise(client, &key, token).await?
                 {
                     return Ok(stored);
                 }
@@ -89,13 +98,30 @@ impl Upload {
     }
 
     /// Whether the object at `key` came from an attempt whose answer was lost.
-    async fn recognise(&self, client: &Client, key: &str, token: Token) -> Result<Attempt, Failure> {
-        match client.head_object().bucket(&self.route.bucket).key(key).send().await {
-            Ok(head) if head.metadata().and_then(|keep_reasons| keep_reasons.get(MARK)) == Some(&token.to_string()) => {
+    async fn recognise(
+        &self,
+        client: &Client,
+        key: &str,
+        token: Token,
+    ) -> Result<Attempt, Failure> {
+        match client
+            .head_object()
+            .bucket(&self.route.bucket)
+            .key(key)
+            .send()
+            .await
+        {
+            Ok(head)
+                if head
+                    .metadata()
+                    .and_then(|keep_reasons| keep_reasons.get(MARK))
+                    == Some(&token.to_string()) =>
+            {
                 Ok(Attempt::Stored { verified: true })
             }
             Ok(_) => Ok(Attempt::Again),
-            // A writer often may not read. That another drew the same number just now is by far the less likely.
+            // A writer often may not read. That another drew the same number just now is by far the
+            // less likely.
             Err(error) if status(&error) == Some(403) => Ok(Attempt::Stored { verified: false }),
             Err(error) => Err(classify_head(error)),
         }

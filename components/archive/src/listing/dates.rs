@@ -1,4 +1,5 @@
-//! Guessing the time of a key whose layout is not known. A guess raises doubt, and never selects an object.
+//! Guessing the time of a key whose layout is not known. A guess raises doubt, and never selects an
+//! object.
 
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
@@ -28,7 +29,10 @@ pub(super) fn periods_in(key: &str, zone: &TimeZone) -> Vec<Period> {
     }
     if periods.is_empty() {
         // A number that only looks like a year is common in names, so it counts only as a folder.
-        let folders = split_key(key).0.split('/').map(|folder| folder.trim_start_matches("year="));
+        let folders = split_key(key)
+            .0
+            .split('/')
+            .map(|folder| folder.trim_start_matches("year="));
         let new_years = folders.filter_map(|folder| Date::new(year(folder)?, 1, 1).ok());
         periods.extend(new_years.filter_map(|day| from_midnight(day, Span::new().years(1), zone)));
     }
@@ -37,15 +41,26 @@ pub(super) fn periods_in(key: &str, zone: &TimeZone) -> Vec<Period> {
 
 fn words_of(key: &str) -> Vec<&str> {
     // `T` and `Z` are a part of times such as `2024-03-01T13Z`.
-    let words = key.split(|letter: char| !letter.is_ascii_alphanumeric() || letter == 'T' || letter == 'Z');
-    words.filter(|word| !word.is_empty() && !LABELS.contains(word)).collect()
+    let words =
+        key.split(|letter: char| !letter.is_ascii_alphanumeric() || letter == 'T' || letter == 'Z');
+    words
+        .filter(|word| !word.is_empty() && !LABELS.contains(word))
+        .collect()
 }
 
 /// A year and a month, and as much as follows of a day and an hour.
 fn year_first(words: &[&str], zone: &TimeZone) -> Option<Period> {
-    let field = |index: usize| words.get(index).filter(|word| word.len() <= 2)?.parse::<i8>().ok();
+    let field = |index: usize| {
+        words
+            .get(index)
+            .filter(|word| word.len() <= 2)?
+            .parse::<i8>()
+            .ok()
+    };
     let month = Date::new(year(words.first()?)?, field(1)?, 1).ok()?;
-    let Some(day) = field(2) else { return from_midnight(month, Span::new().months(1), zone) };
+    let Some(day) = field(2) else {
+        return from_midnight(month, Span::new().months(1), zone);
+    };
     let day = Date::new(month.year(), month.month(), day).ok()?;
     match field(3).and_then(|hour| Time::new(hour, 0, 0, 0).ok()) {
         Some(hour) => Period::starting_at(day.to_datetime(hour), Span::new().hours(1), zone),
@@ -59,8 +74,13 @@ fn run_together(words: &[&str], zone: &TimeZone) -> Option<Period> {
     if ![8, 10, 12, 14].contains(&word.len()) || !is_number(word) {
         return None;
     }
-    let next = words.get(1).filter(|next| [2, 4, 6].contains(&next.len()) && is_number(next));
-    let hour = word.get(8..10).or(next.map(|next| &next[..2])).unwrap_or_default();
+    let next = words
+        .get(1)
+        .filter(|next| [2, 4, 6].contains(&next.len()) && is_number(next));
+    let hour = word
+        .get(8..10)
+        .or(next.map(|next| &next[..2]))
+        .unwrap_or_default();
     year_first(&[&word[..4], &word[4..6], &word[6..8], hour], zone)
 }
 
@@ -69,13 +89,22 @@ fn since_1970(word: &str, zone: &TimeZone) -> Option<Period> {
     if ![10, 13, 16, 19].contains(&word.len()) || !is_number(word) {
         return None;
     }
-    let seconds = word[..10].parse().ok().filter(|seconds| PLAUSIBLE_SECONDS.contains(seconds))?;
+    let seconds = word[..10]
+        .parse()
+        .ok()
+        .filter(|seconds| PLAUSIBLE_SECONDS.contains(seconds))?;
     let time = zone.to_datetime(Timestamp::from_second(seconds).ok()?);
-    Period::starting_at(time.date().at(time.hour(), 0, 0, 0), Span::new().hours(1), zone)
+    Period::starting_at(
+        time.date().at(time.hour(), 0, 0, 0),
+        Span::new().hours(1),
+        zone,
+    )
 }
 
 fn year(word: &str) -> Option<i16> {
-    word.parse().ok().filter(|year| word.len() == 4 && PLAUSIBLE_YEARS.contains(year))
+    word.parse()
+        .ok()
+        .filter(|year| word.len() == 4 && PLAUSIBLE_YEARS.contains(year))
 }
 
 fn is_number(word: &str) -> bool {

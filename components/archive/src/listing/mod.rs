@@ -1,8 +1,9 @@
 //! Finding the objects in a time range with few requests, and giving them in partition-time order.
 //!
-//! A *root* is a folder in which partitions begin: the prefix itself, or a tenant's folder below it. From each root the
-//! listing goes down into the folders that overlap the range. Whatever it takes keys from, it lists to the end, because
-//! stores do not all list in the order of their keys, and no answer shows whether one does.
+//! A *root* is a folder in which partitions begin: the prefix itself, or a tenant's folder below
+//! it. From each root the listing goes down into the folders that overlap the range. Whatever it
+//! takes keys from, it lists to the end, because stores do not all list in the order of their keys,
+//! and no answer shows whether one does.
 
 mod dates;
 mod strays;
@@ -23,18 +24,23 @@ use crate::record_time::unix_nanos;
 use crate::store::{Object, ObjectStore, Page, Query, StoreError};
 
 const REQUESTS_AT_ONCE: usize = 16;
-/// Below this many folders that are no partition, keys are listed instead. An archive in another layout would
-/// otherwise cost a request for each of its minutes.
+/// Below this many folders that are no partition, keys are listed instead. An archive in another
+/// layout would otherwise cost a request for each of its minutes.
 const SURVEY_DEPTH: usize = 3;
 /// A page of keys that spans so many folders is cheaper than a request for each of them.
 const SPARSE_FOLDERS: usize = 8;
-/// The keys of a folder are held until the last has come, so one of a longer period is not read over several pages.
+/// The keys of a folder are held until the last has come, so one of a longer period is not read
+/// over several pages.
 const LONGEST_PAGED: SignedDuration = SignedDuration::from_hours(1);
 
 enum Purpose {
-    /// Names what is in a folder that is `depth` below the prefix, to see whether it is a root. If the prefix ends in
-    /// what may be a partition's first folder, `partition` is that reading of it.
-    Survey { depth: usize, partition: Option<Place> },
+    /// Names what is in a folder that is `depth` below the prefix, to see whether it is a root. If
+    /// the prefix ends in what may be a partition's first folder, `partition` is that reading of
+    /// it.
+    Survey {
+        depth: usize,
+        partition: Option<Place>,
+    },
     /// Reads keys until one shows a root. If none does, they are all strays.
     Probe(Strays),
     /// Names what is in a partition folder, to go on into its folders that overlap the range.
@@ -62,7 +68,8 @@ pub(crate) struct Listed {
 }
 
 impl Listed {
-    /// The time for its log records that have none: its partition's start, or without partitions when it was written.
+    /// The time for its log records that have none: its partition's start, or without partitions
+    /// when it was written.
     pub fn stamp(&self, range: &Range<Timestamp>) -> u64 {
         if self.period == Period::ALWAYS {
             return self.object.modified.map_or(0, unix_nanos);
@@ -80,7 +87,8 @@ pub(crate) struct Listing {
     /// Under the earliest time that each can find, and in the order asked.
     requests: BTreeMap<(Timestamp, usize), Request>,
     asked: usize,
-    /// The two roots of each prefix whose last folder is read both as a partition's and as a tenant's.
+    /// The two roots of each prefix whose last folder is read both as a partition's and as a
+    /// tenant's.
     rival_roots: Vec<usize>,
     /// The folder and root that were parsed last, and their place.
     last_folder: (String, usize, Option<Place>),
@@ -116,14 +124,23 @@ impl Listing {
         loop {
             self.send_next_requests();
             let earliest_found = self.found.first_key_value().map(|((time, _), _)| *time);
-            let due = |(time, _): &(Timestamp, usize)| earliest_found.is_none_or(|found| *time < found);
-            let Some(request) = self.requests.first_entry().filter(|request| due(request.key())) else {
+            let due =
+                |(time, _): &(Timestamp, usize)| earliest_found.is_none_or(|found| *time < found);
+            let Some(request) = self
+                .requests
+                .first_entry()
+                .filter(|request| due(request.key()))
+            else {
                 return Ok(self.found.pop_first().map(|(_, listed)| listed));
             };
             let ((time, _), mut request) = request.remove_entry();
-            let answer =
-                request.answer.take().unwrap_or_else(|| send(&self.store, &self.slots, &request.query));
-            let page = answer.await.map_err(|error| StoreError::Refused(error.to_string()))??;
+            let answer = request
+                .answer
+                .take()
+                .unwrap_or_else(|| send(&self.store, &self.slots, &request.query));
+            let page = answer
+                .await
+                .map_err(|error| StoreError::Refused(error.to_string()))??;
             self.read(time, request, page);
         }
     }
@@ -146,17 +163,34 @@ impl Listing {
         if layout.depth() == 0 {
             return self.ask(Timestamp::MIN, Purpose::Scan { root: 0 }, prefix);
         }
-        // A prefix may reach into the partitions. Its last folder may as well be a tenant's that looks like one.
+        // A prefix may reach into the partitions. Its last folder may as well be a tenant's that
+        // looks like one.
         let folders_from = |root: usize| prefix[root..].matches('/').count();
-        let inside = layout.find(prefix, |place| place.depth == folders_from(place.root).min(layout.depth()));
+        let inside = layout.find(prefix, |place| {
+            place.depth == folders_from(place.root).min(layout.depth())
+        });
         match inside {
             Some(place) if place.depth > 1 => self.enter(prefix, place),
-            Some(place) if place.depth >= layout.least_depth() && place.period.overlaps(&self.partitions) => {
+            Some(place)
+                if place.depth >= layout.least_depth()
+                    && place.period.overlaps(&self.partitions) =>
+            {
                 self.enter(prefix, place);
             }
             partition => {
-                self.rival_roots.extend(partition.into_iter().flat_map(|place| [place.root, prefix.len()]));
-                self.ask(Timestamp::MIN, Purpose::Survey { depth: 0, partition }, prefix);
+                self.rival_roots.extend(
+                    partition
+                        .into_iter()
+                        .flat_map(|place| [place.root, prefix.len()]),
+                );
+                self.ask(
+                    Timestamp::MIN,
+                    Purpose::Survey {
+                        depth: 0,
+                        partition,
+                    },
+                    prefix,
+                );
             }
         }
     }
@@ -168,7 +202,15 @@ impl Listing {
             continuation: None,
             page_size: self.selection.page_size,
         };
-        self.enqueue(time, Request { purpose, query, named: HashSet::new(), answer: None });
+        self.enqueue(
+            time,
+            Request {
+                purpose,
+                query,
+                named: HashSet::new(),
+                answer: None,
+            },
+        );
     }
 
     fn enqueue(&mut self, time: Timestamp, request: Request) {
@@ -178,7 +220,11 @@ impl Listing {
 
     /// Goes into a partition folder, if it can hold anything of the range.
     fn enter(&mut self, folder: &str, place: Place) {
-        let Place { root, depth, period } = place;
+        let Place {
+            root,
+            depth,
+            period,
+        } = place;
         let layout = &self.selection.layout;
         if !period.overlaps(&self.partitions) {
             // A folder such as `2023` may be a tenant's, and what is in it tells.
@@ -197,7 +243,8 @@ impl Listing {
     }
 
     fn read(&mut self, time: Timestamp, mut request: Request, mut page: Page) {
-        page.folders.retain(|folder| request.named.insert(folder.clone()));
+        page.folders
+            .retain(|folder| request.named.insert(folder.clone()));
         let folder = request.query.folder.clone();
         let is_last = page.continuation.is_none();
         match &mut request.purpose {
@@ -205,17 +252,31 @@ impl Listing {
                 for subfolder in &page.folders {
                     self.read_surveyed(subfolder, folder.len(), *depth, *partition);
                 }
-                page.objects.iter().for_each(|object| self.note_stray(&object.key));
+                page.objects
+                    .iter()
+                    .for_each(|object| self.note_stray(&object.key));
             }
             Purpose::Probe(strays) => {
                 let layout = &self.selection.layout;
-                let is_below_root =
-                    |place: &Place| place.root >= folder.len() && place.depth >= layout.least_depth();
-                if page.objects.iter().any(|object| layout.find(&object.key, is_below_root).is_some()) {
-                    let survey = Purpose::Survey { depth: SURVEY_DEPTH, partition: None };
+                let is_below_root = |place: &Place| {
+                    place.root >= folder.len() && place.depth >= layout.least_depth()
+                };
+                if page
+                    .objects
+                    .iter()
+                    .any(|object| layout.find(&object.key, is_below_root).is_some())
+                {
+                    let survey = Purpose::Survey {
+                        depth: SURVEY_DEPTH,
+                        partition: None,
+                    };
                     return self.ask(time, survey, &folder);
                 }
-                for object in page.objects.iter().filter(|object| self.is_stray(&object.key)) {
+                for object in page
+                    .objects
+                    .iter()
+                    .filter(|object| self.is_stray(&object.key))
+                {
                     strays.add(&object.key, layout.zone(), &self.partitions);
                 }
                 if is_last {
@@ -223,13 +284,18 @@ impl Listing {
                 }
             }
             Purpose::Folder(place) => {
-                page.folders.iter().for_each(|subfolder| self.read_subfolder(subfolder, *place));
+                page.folders
+                    .iter()
+                    .for_each(|subfolder| self.read_subfolder(subfolder, *place));
                 self.take(page.objects, place.root);
             }
             Purpose::Trial(place) => {
                 let place = *place;
-                let folders: HashSet<_> =
-                    page.objects.iter().map(|object| split_key(&object.key).0).collect();
+                let folders: HashSet<_> = page
+                    .objects
+                    .iter()
+                    .map(|object| split_key(&object.key).0)
+                    .collect();
                 let is_worth_paging =
                     place.period.length() <= LONGEST_PAGED && folders.len() >= SPARSE_FOLDERS;
                 if !is_last && !is_worth_paging {
@@ -259,7 +325,10 @@ impl Listing {
             return;
         }
         let purpose = if depth < SURVEY_DEPTH {
-            Purpose::Survey { depth: depth + 1, partition: None }
+            Purpose::Survey {
+                depth: depth + 1,
+                partition: None,
+            }
         } else {
             Purpose::Probe(self.strays.emptied())
         };
@@ -269,14 +338,22 @@ impl Listing {
     fn read_subfolder(&mut self, folder: &str, parent: Place) {
         match self.next_place(folder, parent) {
             Some(place) => self.enter(folder, place),
-            // A folder in an hour's folder that is no minute belongs to the hour. Higher up, its keys are strays.
-            None => self.ask(parent.period.start, Purpose::Scan { root: parent.root }, folder),
+            // A folder in an hour's folder that is no minute belongs to the hour. Higher up, its
+            // keys are strays.
+            None => self.ask(
+                parent.period.start,
+                Purpose::Scan { root: parent.root },
+                folder,
+            ),
         }
     }
 
     /// The place of `folder`, if it follows the format one step further than its parent.
     fn next_place(&self, folder: &str, parent: Place) -> Option<Place> {
-        self.selection.layout.place_under(folder, parent.root).filter(|place| place.depth > parent.depth)
+        self.selection
+            .layout
+            .place_under(folder, parent.root)
+            .filter(|place| place.depth > parent.depth)
     }
 
     /// Parses a folder once for all the files in it.
@@ -284,10 +361,16 @@ impl Listing {
         let layout = &self.selection.layout;
         let folder = split_key(key).0;
         if layout.depth() == 0 {
-            return Some(Place { root, depth: 0, period: Period::ALWAYS });
+            return Some(Place {
+                root,
+                depth: 0,
+                period: Period::ALWAYS,
+            });
         }
         if (folder, root) != (&self.last_folder.0, self.last_folder.1) {
-            let place = layout.place_under(folder, root).filter(|place| place.depth >= layout.least_depth());
+            let place = layout
+                .place_under(folder, root)
+                .filter(|place| place.depth >= layout.least_depth());
             self.last_folder = (folder.to_owned(), root, place);
         }
         self.last_folder.2
@@ -304,14 +387,18 @@ impl Listing {
                 && self.selection.wants_name(place.name(&object.key))
                 && !is_clutter(&object.key)
             {
-                self.found.insert((period.start, object.key.clone()), Listed { object, period });
+                self.found.insert(
+                    (period.start, object.key.clone()),
+                    Listed { object, period },
+                );
             }
         }
     }
 
     fn note_stray(&mut self, key: &str) {
         if self.is_stray(key) {
-            self.strays.add(key, self.selection.layout.zone(), &self.partitions);
+            self.strays
+                .add(key, self.selection.layout.zone(), &self.partitions);
         }
     }
 
@@ -319,9 +406,13 @@ impl Listing {
     fn is_stray(&self, key: &str) -> bool {
         let layout = &self.selection.layout;
         let fits = |root: &usize| {
-            layout.place_under(key, *root).is_some_and(|place| place.depth >= layout.least_depth())
+            layout
+                .place_under(key, *root)
+                .is_some_and(|place| place.depth >= layout.least_depth())
         };
-        !is_clutter(key) && self.selection.wants_name(split_key(key).1) && !self.rival_roots.iter().any(fits)
+        !is_clutter(key)
+            && self.selection.wants_name(split_key(key).1)
+            && !self.rival_roots.iter().any(fits)
     }
 }
 

@@ -11,7 +11,9 @@ use crate::layout::{named_signal, split_key};
 use crate::words::objects;
 
 const MOST_EXAMPLES: usize = 5;
-const OTLP_EXTENSIONS: [&str; 8] = ["json", "jsonl", "ndjson", "binpb", "pb", "proto", "protobuf", "otlp"];
+const OTLP_EXTENSIONS: [&str; 8] = [
+    "json", "jsonl", "ndjson", "binpb", "pb", "proto", "protobuf", "otlp",
+];
 
 #[derive(Debug, Default)]
 pub(crate) struct Strays {
@@ -26,7 +28,10 @@ pub(crate) struct Strays {
 
 impl Strays {
     pub fn new(signals: &[Signal]) -> Self {
-        Self { signals: signals.to_vec(), ..Self::default() }
+        Self {
+            signals: signals.to_vec(),
+            ..Self::default()
+        }
     }
 
     /// None yet, for the same signals.
@@ -52,8 +57,8 @@ impl Strays {
         self.examples.truncate(MOST_EXAMPLES);
     }
 
-    /// It takes two signs of three: a signal's name, an extension of OTLP, a date in the range. Another signal or
-    /// another date rules a key out.
+    /// It takes two signs of three: a signal's name, an extension of OTLP, a date in the range.
+    /// Another signal or another date rules a key out.
     fn is_suspect(&self, key: &str, zone: &TimeZone, partitions: &Range<Timestamp>) -> bool {
         let signal = named_signal(key);
         if signal.is_some_and(|signal| !self.signals.contains(&signal)) {
@@ -68,7 +73,8 @@ impl Strays {
         if periods.is_empty() {
             return signal.is_some() && has_extension;
         }
-        (signal.is_some() || has_extension) && periods.iter().any(|period| period.overlaps(partitions))
+        (signal.is_some() || has_extension)
+            && periods.iter().any(|period| period.overlaps(partitions))
     }
 
     /// For a summary or a plan.
@@ -78,8 +84,14 @@ impl Strays {
         if self.suspects > 0 && ignores_suspects {
             lines.push(format!("{suspects} in another layout, ignored as asked"));
         } else if self.suspects > 0 {
-            lines.push(format!("{suspects} NOT READ: in another layout, and perhaps telemetry of the range"));
-            lines.extend(self.examples.iter().map(|key| format!("not read: {}", key.escape_debug())));
+            lines.push(format!(
+                "{suspects} NOT READ: in another layout, and perhaps telemetry of the range"
+            ));
+            lines.extend(
+                self.examples
+                    .iter()
+                    .map(|key| format!("not read: {}", key.escape_debug())),
+            );
             lines.push(
                 "to read them, replay their folder with its s3_partition_format; \
                  to do without them, pass --ignore-other-layouts (ignore_other_layouts: true)"

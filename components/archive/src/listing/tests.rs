@@ -25,26 +25,39 @@ impl ObjectStore for Keys {
 
     async fn list(&self, query: &Query) -> Result<Page, StoreError> {
         self.requests.fetch_add(1, Ordering::Relaxed);
-        let keys = self.keys.range(query.folder.clone()..).take_while(|key| key.starts_with(&query.folder));
-        let entries =
-            keys.map(|key| match key[query.folder.len()..].find('/').filter(|_| !query.recursive) {
+        let keys = self
+            .keys
+            .range(query.folder.clone()..)
+            .take_while(|key| key.starts_with(&query.folder));
+        let entries = keys.map(|key| {
+            match key[query.folder.len()..]
+                .find('/')
+                .filter(|_| !query.recursive)
+            {
                 Some(slash) => (&key[..=query.folder.len() + slash], true),
                 None => (key.as_str(), false),
-            });
+            }
+        });
         let mut entries = Vec::from_iter(entries.collect::<BTreeSet<_>>());
         if self.shuffle != 0 {
             let hasher = BuildHasherDefault::<DefaultHasher>::default();
             entries.sort_by_key(|entry| hasher.hash_one((self.shuffle, entry)));
         }
-        let start = query.continuation.as_ref().map_or(0, |token| token.parse().unwrap());
+        let start = query
+            .continuation
+            .as_ref()
+            .map_or(0, |token| token.parse().unwrap());
         let end = start + query.page_size;
-        let mut page =
-            Page { continuation: (end < entries.len()).then(|| end.to_string()), ..Page::default() };
+        let mut page = Page {
+            continuation: (end < entries.len()).then(|| end.to_string()),
+            ..Page::default()
+        };
         for &(key, is_folder) in entries.iter().take(end).skip(start) {
             if is_folder {
                 page.folders.push(key.to_owned());
             } else {
-                page.objects.push(Object::new(key.to_owned(), String::new(), 0));
+                page.objects
+                    .push(Object::new(key.to_owned(), String::new(), 0));
             }
         }
         Ok(page)
@@ -70,18 +83,35 @@ fn list(keys: BTreeSet<String>, prefix: &str, yaml: &str) -> Outcome {
 }
 
 fn list_shuffled(keys: BTreeSet<String>, prefix: &str, yaml: &str, shuffle: u64) -> Outcome {
-    let store = Arc::new(Keys { keys, shuffle, requests: AtomicUsize::new(0) });
+    let store = Arc::new(Keys {
+        keys,
+        shuffle,
+        requests: AtomicUsize::new(0),
+    });
     let selection = Arc::new(Selection::parse(Settings::from_yaml("r", yaml).unwrap()).unwrap());
     let partitions = selection.first_partitions();
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-        let strays = Strays::new(&Signal::OTLP);
-        let mut listing = Listing::new(store.clone(), selection, partitions, &[prefix.to_owned()], strays);
-        let mut found = Vec::new();
-        while let Some(listed) = listing.next().await.unwrap() {
-            found.push(listed);
-        }
-        Outcome { found, strays: listing.into_strays(), requests: store.requests.load(Ordering::Relaxed) }
-    })
+    tokio::runtime::Builder::new_current_thread()
+        .build()
+        .unwrap()
+        .block_on(async {
+            let strays = Strays::new(&Signal::OTLP);
+            let mut listing = Listing::new(
+                store.clone(),
+                selection,
+                partitions,
+                &[prefix.to_owned()],
+                strays,
+            );
+            let mut found = Vec::new();
+            while let Some(listed) = listing.next().await.unwrap() {
+                found.push(listed);
+            }
+            Outcome {
+                found,
+                strays: listing.into_strays(),
+                requests: store.requests.load(Ordering::Relaxed),
+            }
+        })
 }
 
 fn minute(number: i64) -> Timestamp {
@@ -93,27 +123,39 @@ const ONE_HOUR: &str = "{starting_time: 2024-03-01T13:00, ending_time: 2024-03-0
 fn year_of_keys(roots: &[&str], format: &str) -> BTreeSet<String> {
     let partitions = (0..365 * 24).map(|hour| minute(hour * 60).strftime(format).to_string());
     partitions
-        .flat_map(|partition| roots.iter().map(move |root| format!("{root}{partition}/logs_1.json")))
+        .flat_map(|partition| {
+            roots
+                .iter()
+                .map(move |root| format!("{root}{partition}/logs_1.json"))
+        })
         .collect()
 }
 
 #[test]
 fn an_hour_of_a_year_takes_few_requests() {
-    let Outcome { found, requests, .. } =
-        list(year_of_keys(&["otel/a/", "otel/b/"], DEFAULT_FORMAT), "otel/", ONE_HOUR);
+    let Outcome {
+        found, requests, ..
+    } = list(
+        year_of_keys(&["otel/a/", "otel/b/"], DEFAULT_FORMAT),
+        "otel/",
+        ONE_HOUR,
+    );
     assert_eq!((found.len(), requests), (4, 13));
 }
 
 #[test]
 fn whole_days_with_few_keys_take_a_request_each() {
     let range = "{starting_time: 2024-03-01, ending_time: 2024-03-10}";
-    let Outcome { found, requests, .. } = list(year_of_keys(&["otel/"], DEFAULT_FORMAT), "otel/", range);
+    let Outcome {
+        found, requests, ..
+    } = list(year_of_keys(&["otel/"], DEFAULT_FORMAT), "otel/", range);
     assert_eq!((found.len(), requests), (240, 13));
 }
 
 #[test]
 fn a_tenant_that_is_named_like_a_year_is_not_passed_over_in_silence() {
-    let range = "{starting_time: 2024-03-01, ending_time: 2024-03-01, s3_partition_format: '%Y/%m/%d'}";
+    let range =
+        "{starting_time: 2024-03-01, ending_time: 2024-03-01, s3_partition_format: '%Y/%m/%d'}";
     for tenant in ["2023/", "2024/"] {
         let keys = BTreeSet::from([format!("{tenant}2024/03/01/logs_1.json")]);
         let unnamed = list(keys.clone(), "", range);
@@ -125,7 +167,8 @@ fn a_tenant_that_is_named_like_a_year_is_not_passed_over_in_silence() {
 
 #[test]
 fn a_prefix_that_can_be_read_in_two_ways_is_read_in_both() {
-    let range = "{starting_time: 2024-03-01, ending_time: 2024-03-01, s3_partition_format: '%y/%m/%d'}";
+    let range =
+        "{starting_time: 2024-03-01, ending_time: 2024-03-01, s3_partition_format: '%y/%m/%d'}";
     let keys = ["24/03/01/logs_1.json", "24/24/03/01/logs_1.json"].map(String::from);
     let Outcome { found, strays, .. } = list(keys.into(), "24/", range);
     assert_eq!((found.len(), strays.suspects), (2, 0));
@@ -133,18 +176,29 @@ fn a_prefix_that_can_be_read_in_two_ways_is_read_in_both() {
 
 #[test]
 fn an_archive_in_another_layout_is_not_walked_folder_by_folder() {
-    let Outcome { found, strays, requests } = list(year_of_keys(&["otel/"], "%Y/%m/%d/%H/%M"), "", ONE_HOUR);
+    let Outcome {
+        found,
+        strays,
+        requests,
+    } = list(year_of_keys(&["otel/"], "%Y/%m/%d/%H/%M"), "", ONE_HOUR);
     assert!(found.is_empty() && requests < 400, "{requests} requests");
     assert_eq!((strays.suspects, strays.others), (2, 365 * 24 - 2));
 }
 
 #[test]
 fn a_prefix_may_reach_into_the_partitions() {
-    for prefix in
-        ["o/year=2024/", "o/year=2024/month=03/day=01/", "o/year=2024/month=03/day=01/hour=14/minute=00/"]
-    {
-        let Outcome { found, strays, .. } = list(year_of_keys(&["o/"], DEFAULT_FORMAT), prefix, ONE_HOUR);
-        assert_eq!(found.len(), if prefix.contains("hour") { 1 } else { 2 }, "{prefix}");
+    for prefix in [
+        "o/year=2024/",
+        "o/year=2024/month=03/day=01/",
+        "o/year=2024/month=03/day=01/hour=14/minute=00/",
+    ] {
+        let Outcome { found, strays, .. } =
+            list(year_of_keys(&["o/"], DEFAULT_FORMAT), prefix, ONE_HOUR);
+        assert_eq!(
+            found.len(),
+            if prefix.contains("hour") { 1 } else { 2 },
+            "{prefix}"
+        );
         assert_eq!(strays.suspects + strays.others, 0, "{prefix}");
     }
 }

@@ -20,4 +20,3 @@ impl std::ops::AddAssign for Amount {
         self.bytes += other.bytes;
     }
 }
-

@@ -13,11 +13,11 @@ use freshet_config::{ComponentId, ConfigError, Settings};
 use freshet_model::Signal;
 use freshet_runtime::Storage;
 
-use crate::halt::Halt;
 use self::amount::Amount;
 pub use self::report::ReplayPlan;
 use self::sample::Sample;
 use self::timeline::Timeline;
+use crate::halt::Halt;
 use crate::layout::named_signal;
 use crate::opened::{Archive, Checkpoint, Disposition};
 use crate::receiver::ArchiveReceiver;
@@ -34,7 +34,12 @@ pub struct Planner {
 impl Planner {
     /// `None` for a receiver that reads no archive.
     pub fn new(id: &ComponentId, settings: &Settings) -> Result<Option<Self>, ConfigError> {
-        Ok(crate::receiver(id.kind(), settings.clone())?.map(|receiver| Self { id: id.clone(), receiver }))
+        Ok(
+            crate::receiver(id.kind(), settings.clone())?.map(|receiver| Self {
+                id: id.clone(),
+                receiver,
+            }),
+        )
     }
 
     /// The extension that keeps its progress.
@@ -43,12 +48,25 @@ impl Planner {
     }
 
     /// Lists the range and reads a sample of it. `progress` is only read.
-    pub async fn plan(self, signals: Vec<Signal>, progress: Arc<dyn Storage>) -> Result<ReplayPlan, Halt> {
+    pub async fn plan(
+        self,
+        signals: Vec<Signal>,
+        progress: Arc<dyn Storage>,
+    ) -> Result<ReplayPlan, Halt> {
         let receiver = self.id.to_string();
         let selection = self.receiver.selection;
-        let checkpoint = Checkpoint { storage: progress, receiver: &receiver, restart: false };
-        let (archive, _) =
-            Archive::open(&*self.receiver.source, selection.clone(), signals, checkpoint).await?;
+        let checkpoint = Checkpoint {
+            storage: progress,
+            receiver: &receiver,
+            restart: false,
+        };
+        let (archive, _) = Archive::open(
+            &*self.receiver.source,
+            selection.clone(),
+            signals,
+            checkpoint,
+        )
+        .await?;
         let mut plan = ReplayPlan {
             receiver,
             source: archive.name.clone(),
@@ -76,7 +94,11 @@ impl Planner {
             let share = plan.signals.entry(name).or_default();
             plan.total += amount;
             share.total += amount;
-            timeline.add(listed.period, amount, disposition == Disposition::AlreadyDone);
+            timeline.add(
+                listed.period,
+                amount,
+                disposition == Disposition::AlreadyDone,
+            );
             if disposition == Disposition::AlreadyDone {
                 return plan.already_done += amount;
             }
@@ -84,7 +106,8 @@ impl Planner {
             share.to_read += amount;
             if object.is_cold {
                 plan.cold += amount;
-                plan.cold_keys.extend((plan.cold_keys.len() < MOST_COLD_KEYS).then(|| object.key.clone()));
+                plan.cold_keys
+                    .extend((plan.cold_keys.len() < MOST_COLD_KEYS).then(|| object.key.clone()));
             } else {
                 samples.entry(name).or_default().offer(listed);
             }
@@ -92,7 +115,8 @@ impl Planner {
         let strays = surveyed.await?;
         plan.objects_in_other_layouts = strays.suspects;
         plan.other_keys = strays.others;
-        plan.notes.extend(strays.lines(selection.ignore_other_layouts));
+        plan.notes
+            .extend(strays.lines(selection.ignore_other_layouts));
 
         (plan.bucket_seconds, plan.histogram) = timeline.histogram();
         (plan.gap_count, plan.gaps) = timeline.gaps();

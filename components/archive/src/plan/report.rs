@@ -57,8 +57,8 @@ pub(super) struct Share {
 pub(super) struct Estimate {
     /// `None` if none of the sample could be read, and so is the next.
     pub records: Option<u64>,
-    /// For reading and decoding here, or at the rate that is set. The destination is not asked, and may be slower.
+    /// For reading and decoding here, or at the rate that is set. The destination is not asked, and
+    /// may be slower.
     pub seconds: Option<f64>,
     pub sampled: Amount,
 }
-

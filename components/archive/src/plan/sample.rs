@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use freshet_model::Budget;
 use futures::future::join_all;
 
-use crate::halt::Halt;
 use super::amount::Amount;
 use super::report::ReplayPlan;
 use crate::allowance::Skew;
+use crate::halt::Halt;
 use crate::layout::named_signal;
 use crate::listing::Listed;
 use crate::opened::Archive;
@@ -39,7 +39,8 @@ struct Contents {
 
 impl Sample {
     pub fn offer(&mut self, listed: Listed) {
-        self.0.insert(crate::progress::object_id(&listed.object), listed);
+        self.0
+            .insert(crate::progress::object_id(&listed.object), listed);
         if self.0.len() > OBJECTS_PER_SIGNAL {
             self.0.pop_last();
         }
@@ -70,11 +71,18 @@ pub(super) async fn estimate(
     let mut is_narrowed = selection.condition.is_some();
     let mut skew = Skew::default();
     for (name, sample) in samples {
-        let Some(share) = plan.signals.get_mut(name) else { continue };
+        let Some(share) = plan.signals.get_mut(name) else {
+            continue;
+        };
         let mut objects = sample.within_budget();
         objects.retain(|listed| listed.object.size <= selection.limits.max_expanded_bytes as u64);
         let started = Instant::now();
-        let downloads = join_all(objects.iter().map(|listed| archive.store.get(&listed.object))).await;
+        let downloads = join_all(
+            objects
+                .iter()
+                .map(|listed| archive.store.get(&listed.object)),
+        )
+        .await;
         let round = started.elapsed().as_secs_f64();
 
         let mut read = Amount::default();
@@ -83,8 +91,15 @@ pub(super) async fn estimate(
         for (listed, bytes) in objects.iter().zip(downloads) {
             let object = &listed.object;
             let started = Instant::now();
-            match async { examine(archive.clone(), listed, bytes.map_err(|error| error.to_string())?).await }
+            match async {
+                examine(
+                    archive.clone(),
+                    listed,
+                    bytes.map_err(|error| error.to_string())?,
+                )
                 .await
+            }
+            .await
             {
                 Ok(contents) => {
                     records += contents.records;
@@ -93,7 +108,10 @@ pub(super) async fn estimate(
                     skew = skew.max(contents.skew);
                     read += Amount::one(object.size);
                 }
-                Err(cause) => faults.push(format!("cannot read {}: {cause}", object.key.escape_debug())),
+                Err(cause) => faults.push(format!(
+                    "cannot read {}: {cause}",
+                    object.key.escape_debug()
+                )),
             }
         }
         if read.objects > 0 {
@@ -101,7 +119,8 @@ pub(super) async fn estimate(
             let scale = bytes as f64 / read.bytes.max(1) as f64;
             share.estimated_records = Some((records as f64 * scale).round() as u64);
             decoding += work.as_secs_f64() * scale / cores;
-            // A replay keeps so many requests, or else so many bytes, under way, and each such round takes as long as ours.
+            // A replay keeps so many requests, or else so many bytes, under way, and each such
+            // round takes as long as ours.
             let rounds = objects as f64 / selection.concurrency as f64;
             downloading += round * rounds.max(bytes as f64 / read.bytes.max(BYTES_AT_ONCE) as f64);
             plan.estimate.sampled += read;
@@ -112,23 +131,42 @@ pub(super) async fn estimate(
             "the sample had {} that a replay would not deliver",
             crate::words::objects(faults.len() as u64)
         ));
-        plan.notes.extend(faults.into_iter().take(MOST_FAULTS_SHOWN));
+        plan.notes
+            .extend(faults.into_iter().take(MOST_FAULTS_SHOWN));
     }
     if selection.by_record_time.is_some() && !selection.allowance.first.covers(skew) {
-        plan.notes.push(format!("the range may have records in more objects than these: {}", skew.advice()));
+        plan.notes.push(format!(
+            "the range may have records in more objects than these: {}",
+            skew.advice()
+        ));
     }
     if is_narrowed && (1..plan.to_read.objects).contains(&plan.estimate.sampled.objects) {
         plan.notes.push(
-            "the chosen records may lie in few objects, so the estimate can be several times off".into(),
+            "the chosen records may lie in few objects, so the estimate can be several times off"
+                .into(),
         );
     }
     if plan.estimate.sampled.objects > 0 || plan.to_read.objects == 0 {
-        let all: u64 = plan.signals.values().filter_map(|share| share.estimated_records).sum();
+        let all: u64 = plan
+            .signals
+            .values()
+            .filter_map(|share| share.estimated_records)
+            .sum();
         let records = selection.limit.map_or(all, |limit| all.min(limit as u64));
-        let reading = downloading.max(decoding) * if all == 0 { 1.0 } else { records as f64 / all as f64 };
+        let reading = downloading.max(decoding)
+            * if all == 0 {
+                1.0
+            } else {
+                records as f64 / all as f64
+            };
         plan.estimate.records = Some(records);
-        plan.estimate.seconds =
-            Some(reading.max(selection.rate.map_or(0.0, |rate| records as f64 / rate as f64)));
+        plan.estimate.seconds = Some(
+            reading.max(
+                selection
+                    .rate
+                    .map_or(0.0, |rate| records as f64 / rate as f64),
+            ),
+        );
     }
 }
 
@@ -140,8 +178,14 @@ async fn examine(archive: Arc<Archive>, listed: &Listed, bytes: Vec<u8>) -> Resu
         let signals = &*archive.signals;
         let selection = &*archive.selection;
         let record_range = selection.by_record_time.as_ref();
-        let cutter =
-            Cutter { signals, selection, record_range, capacity: Capacity::UNLIMITED, partition, stamp };
+        let cutter = Cutter {
+            signals,
+            selection,
+            record_range,
+            capacity: Capacity::UNLIMITED,
+            partition,
+            stamp,
+        };
         let mut progress = ObjectProgress::default();
         let (pieces, _) = cutter.cut(bytes, named, &mut progress, Budget::new(0).overdraw(0))?;
         Ok(Contents {

@@ -81,18 +81,27 @@ impl Timeline {
         }
     }
 
-    /// The width of a bucket in seconds, and the buckets from the first object to the last, empty ones included.
+    /// The width of a bucket in seconds, and the buckets from the first object to the last, empty
+    /// ones included.
     pub fn histogram(&self) -> (i64, Vec<Bucket>) {
         let Some((first, last)) = self.0.keys().next().zip(self.0.keys().next_back()) else {
             return Default::default();
         };
         // A bucket narrower than a partition would show gaps that are not there.
-        let shortest =
-            self.0.iter().map(|(start, partition)| partition.end - start).min().unwrap_or_default();
+        let shortest = self
+            .0
+            .iter()
+            .map(|(start, partition)| partition.end - start)
+            .min()
+            .unwrap_or_default();
         let fits = |width: &i64| {
             *width >= shortest && last.div_euclid(*width) - first.div_euclid(*width) < MOST_BUCKETS
         };
-        let width = WIDTHS.into_iter().chain((1..).map(|weeks| weeks * 7 * DAY)).find(fits).unwrap_or(DAY);
+        let width = WIDTHS
+            .into_iter()
+            .chain((1..).map(|weeks| weeks * 7 * DAY))
+            .find(fits)
+            .unwrap_or(DAY);
         let buckets = (first.div_euclid(width)..=last.div_euclid(width)).map(|index| {
             let mut total = Amount::default();
             let mut already_done = Amount::default();
@@ -100,7 +109,11 @@ impl Timeline {
                 total += partition.total;
                 already_done += partition.done;
             }
-            Bucket { from: at(index * width), total, already_done }
+            Bucket {
+                from: at(index * width),
+                total,
+                already_done,
+            }
         });
         (width, buckets.collect())
     }
@@ -116,7 +129,13 @@ impl Timeline {
         gaps.sort_by_key(|gap| gap.start - gap.end);
         (
             gaps.len(),
-            gaps.iter().take(MOST_GAPS).map(|gap| Gap { from: at(gap.start), until: at(gap.end) }).collect(),
+            gaps.iter()
+                .take(MOST_GAPS)
+                .map(|gap| Gap {
+                    from: at(gap.start),
+                    until: at(gap.end),
+                })
+                .collect(),
         )
     }
 }

@@ -26,7 +26,11 @@ struct Folder {
 
 impl ProgressCache {
     pub fn new(destinations: Destinations) -> Self {
-        Self { destinations, time: Timestamp::MIN, folders: HashMap::new() }
+        Self {
+            destinations,
+            time: Timestamp::MIN,
+            folders: HashMap::new(),
+        }
     }
 
     /// The progress of an object of which anything is finished. Each object is asked for once.
@@ -43,7 +47,13 @@ impl ProgressCache {
             }
             let objects = journal.folder(folder, &self.destinations).await?;
             let key_hashes = objects.values().map(|progress| progress.key_hash).collect();
-            self.folders.insert(folder.to_owned(), Folder { objects, key_hashes });
+            self.folders.insert(
+                folder.to_owned(),
+                Folder {
+                    objects,
+                    key_hashes,
+                },
+            );
         }
         let objects = self
             .folders
@@ -55,7 +65,10 @@ impl ProgressCache {
 
     /// Whether some version of `key`, which was the last to be asked for, has progress.
     pub fn knows_key(&self, key: &str) -> bool {
-        let hashes = self.folders.get(split_key(key).0).map(|folder| &folder.key_hashes);
+        let hashes = self
+            .folders
+            .get(split_key(key).0)
+            .map(|folder| &folder.key_hashes);
         hashes.is_some_and(|hashes| !hashes.is_empty() && hashes.contains(&key_hash(key)))
     }
 }

@@ -1,4 +1,5 @@
-//! The stored form of a replay's progress, as protobuf values under keys that begin with the replay's scope.
+//! The stored form of a replay's progress, as protobuf values under keys that begin with the
+//! replay's scope.
 //!
 //! | Key after the scope | Value |
 //! |---|---|
@@ -9,8 +10,9 @@
 //! | `h`, signal number | nothing; it is there while stateful processors have held back all of the signal |
 //! | `s`, name | a processor's snapshot |
 //!
-//! Users' checkpoints are in this form: tags and meanings never change, and a new meaning needs a new version.
-//! Version 2 added the `p` and `h` keys, units' versions, and members' stamps, skews and reasons to keep. Their absence means what version 1 did, so that is read as it is.
+//! Users' checkpoints are in this form: tags and meanings never change, and a new meaning needs a
+//! new version. Version 2 added the `p` and `h` keys, units' versions, and members' stamps, skews
+//! and reasons to keep. Their absence means what version 1 did, so that is read as it is.
 
 use freshet_model::{Signal, Token};
 use prost::Message;
@@ -25,7 +27,10 @@ pub(super) const OLDEST_VERSION: u32 = 1;
 pub(crate) const SIGNALS: [Signal; 3] = [Signal::Logs, Signal::Metrics, Signal::Traces];
 
 pub(crate) fn signal_number(signal: Signal) -> usize {
-    SIGNALS.iter().position(|known| *known == signal).unwrap_or_default()
+    SIGNALS
+        .iter()
+        .position(|known| *known == signal)
+        .unwrap_or_default()
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -79,7 +84,8 @@ pub(super) struct MemberRecord {
     /// How many of the records from `start` to `end` are not sent.
     #[prost(uint64, tag = 8)]
     pub left_out: u64,
-    /// The observed time that log records without any time were given. With 0 they were sent as they are.
+    /// The observed time that log records without any time were given. With 0 they were sent as
+    /// they are.
     #[prost(uint64, tag = 9)]
     pub stamp: u64,
     /// The object's [`crate::allowance::Skew`] in the unit's signal, with the next.
@@ -141,14 +147,31 @@ pub(crate) type ObjectId = [u8; 16];
 
 /// Stands for one version of one key.
 pub(crate) fn object_id(object: &Object) -> ObjectId {
-    *Token::default().child(format!("{}:{}{}", object.key.len(), object.key, object.version)).as_bytes()
+    *Token::default()
+        .child(format!(
+            "{}:{}{}",
+            object.key.len(),
+            object.key,
+            object.version
+        ))
+        .as_bytes()
 }
 
 pub(super) struct Keys(Vec<u8>);
 
 impl Keys {
     pub fn new(receiver: &str, source: &str) -> Self {
-        Self([b"archive/", Token::default().child(receiver).child(source).as_bytes().as_slice()].concat())
+        Self(
+            [
+                b"archive/",
+                Token::default()
+                    .child(receiver)
+                    .child(source)
+                    .as_bytes()
+                    .as_slice(),
+            ]
+            .concat(),
+        )
     }
 
     pub fn all(&self) -> Vec<u8> {
@@ -173,7 +196,10 @@ impl Keys {
 
     /// The start of every key about the folder that `key` is in.
     pub fn folder(&self, key: &str) -> Vec<u8> {
-        self.under(b'f', &Token::default().child(split_key(key).0).as_bytes()[..8])
+        self.under(
+            b'f',
+            &Token::default().child(split_key(key).0).as_bytes()[..8],
+        )
     }
 
     pub fn processors(&self, signal: Signal) -> Vec<u8> {

@@ -1,13 +1,14 @@
 //! A replay's checkpoint: the units that are pending, and what is finished of each object.
 //!
-//! A unit is written when sealed, before it is sent. Finishing it swaps that record for its members' entries in one
-//! commit, so every record of an object is always in one state: unread, in exactly one pending unit, or finished.
+//! A unit is written when sealed, before it is sent. Finishing it swaps that record for its
+//! members' entries in one commit, so every record of an object is always in one state: unread, in
+//! exactly one pending unit, or finished.
 
+mod cache;
 mod format;
+mod object;
 mod processors;
 mod restart;
-mod object;
-mod cache;
 mod times;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -18,14 +19,14 @@ use freshet_model::{JobId, Origin, Signal, Token};
 use freshet_runtime::{Change, Snapshot, Storage, StorageError};
 use prost::Message;
 
+pub(crate) use self::cache::ProgressCache;
 use self::format::{
     EntryRecord, FinishedRecord, JobRecord, Keys, MemberRecord, SIGNALS, UnitRecord, key_hash,
 };
 pub(crate) use self::format::{ObjectId, object_id, signal_number};
+pub(crate) use self::object::{KeepReasons, ObjectProgress, Totals};
 pub(crate) use self::processors::Pipelines;
 pub(crate) use self::restart::forget;
-pub(crate) use self::object::{KeepReasons, ObjectProgress, Totals};
-pub(crate) use self::cache::ProgressCache;
 pub(crate) use self::times::Times;
 use crate::allowance::Skew;
 use crate::layout::split_key;
@@ -42,7 +43,8 @@ pub(crate) struct Member {
     pub times: Times,
     /// How many records of the range are not sent, for their time or by the condition.
     pub left_out: usize,
-    /// The observed time that its log records without a time were given, or 0. A unit that is sent again needs the same.
+    /// The observed time that its log records without a time were given, or 0. A unit that is sent
+    /// again needs the same.
     pub stamp: u64,
     pub skew: Skew,
     /// What malformed fields in its object have earned it.
@@ -56,9 +58,16 @@ impl Member {
 
     /// The part of its object's stored size that it stands for, in a replay of `signals`.
     pub fn share_of_bytes(&self, signals: &[Signal]) -> u64 {
-        let total: usize = signals.iter().map(|signal| self.totals[signal_number(*signal)]).sum();
-        (self.object.size as f64 * if total == 0 { 1.0 } else { self.range.len() as f64 / total as f64 })
-            as u64
+        let total: usize = signals
+            .iter()
+            .map(|signal| self.totals[signal_number(*signal)])
+            .sum();
+        (self.object.size as f64
+            * if total == 0 {
+                1.0
+            } else {
+                self.range.len() as f64 / total as f64
+            }) as u64
     }
 }
 
@@ -109,7 +118,8 @@ struct UnitIds {
 }
 
 impl Journal {
-    /// Opens the progress of `receiver` through `source`, and returns it with the units that are pending.
+    /// Opens the progress of `receiver` through `source`, and returns it with the units that are
+    /// pending.
     pub async fn open(
         storage: Arc<dyn Storage>,
         receiver: &str,
@@ -122,15 +132,31 @@ impl Journal {
             None => (JobId::new_v4(), 0),
         };
         let stored = storage.scan(&keys.units()).await?;
-        let pending =
-            stored.iter().map(|(key, value)| read_unit(key, value).ok_or_else(|| damaged("a pending unit")));
+        let pending = stored
+            .iter()
+            .map(|(key, value)| read_unit(key, value).ok_or_else(|| damaged("a pending unit")));
         let pending: Vec<_> = pending.collect::<Result<_, _>>()?;
         let inherited: BTreeSet<_> = pending.iter().map(|unit| unit.id).collect();
-        let units = Mutex::new(UnitIds { next: first_unit, pending: inherited.clone() });
-        Ok((Self { storage, keys, job, shards: shard.count, first_unit, inherited, units }, pending))
+        let units = Mutex::new(UnitIds {
+            next: first_unit,
+            pending: inherited.clone(),
+        });
+        Ok((
+            Self {
+                storage,
+                keys,
+                job,
+                shards: shard.count,
+                first_unit,
+                inherited,
+                units,
+            },
+            pending,
+        ))
     }
 
-    /// Gives the members an id and stores them. Calls must not overlap, or the stored next id could go back.
+    /// Gives the members an id and stores them. Calls must not overlap, or the stored next id could
+    /// go back.
     pub async fn seal(
         &self,
         signal: Signal,
@@ -146,7 +172,14 @@ impl Journal {
             id
         };
         let fingerprint = pipelines.fingerprint.as_bytes().to_vec();
-        let unit = Unit { id, version: format::VERSION, signal, fingerprint, partition_second, members };
+        let unit = Unit {
+            id,
+            version: format::VERSION,
+            signal,
+            fingerprint,
+            partition_second,
+            members,
+        };
         let job = JobRecord {
             version: format::VERSION,
             id: self.job.as_bytes().to_vec(),
@@ -155,12 +188,17 @@ impl Journal {
         };
         let put_job = Change::Put(self.keys.job(), job.encode_to_vec());
         self.storage
-            .commit(vec![put_job, self.put_processors(signal, pipelines), self.put_unit(&unit)])
+            .commit(vec![
+                put_job,
+                self.put_processors(signal, pipelines),
+                self.put_unit(&unit),
+            ])
             .await?;
         Ok(unit)
     }
 
-    /// Stores a pending unit that members have left. A member must never come back under a token sent without it.
+    /// Stores a pending unit that members have left. A member must never come back under a token
+    /// sent without it.
     pub async fn reseal(&self, unit: &Unit) -> Result<(), StorageError> {
         self.storage.commit(vec![self.put_unit(unit)]).await
     }
@@ -169,10 +207,14 @@ impl Journal {
         let mut members = Vec::new();
         for Member { object, range, .. } in &unit.members {
             members.extend(object_id(object));
-            members.extend([range.start, range.end].into_iter().flat_map(|end| (end as u64).to_be_bytes()));
+            members.extend(
+                [range.start, range.end]
+                    .into_iter()
+                    .flat_map(|end| (end as u64).to_be_bytes()),
+            );
         }
-        let mut origin =
-            Origin::new(self.job, unit.id, Token::default().child(members)).through(unit.signal.name());
+        let mut origin = Origin::new(self.job, unit.id, Token::default().child(members))
+            .through(unit.signal.name());
         origin.lowest_unfinished = self.units().pending.first().copied().unwrap_or(unit.id);
         origin.partition_second = unit.partition_second;
         origin.sealed_in_format_1 = unit.version == 1;
@@ -181,31 +223,61 @@ impl Journal {
     }
 
     /// Finishes `units` and stores `snapshots`, all at once.
-    pub async fn finish(&self, units: &[Finished], snapshots: Vec<Snapshot>) -> Result<(), StorageError> {
+    pub async fn finish(
+        &self,
+        units: &[Finished],
+        snapshots: Vec<Snapshot>,
+    ) -> Result<(), StorageError> {
         let mut changes = Vec::new();
-        for Finished { unit, keep_reasons, destination } in units {
+        for Finished {
+            unit,
+            keep_reasons,
+            destination,
+        } in units
+        {
             let mut folders: BTreeMap<&str, Vec<EntryRecord>> = BTreeMap::new();
             for (member, keep_reasons) in unit.members.iter().zip(keep_reasons) {
-                let Member { object, range, totals, times, left_out, skew, .. } = member;
-                folders.entry(split_key(&object.key).0).or_default().push(EntryRecord {
-                    object: object_id(object).to_vec(),
-                    key_hash: key_hash(&object.key),
-                    start: range.start as u64,
-                    end: range.end as u64,
-                    totals: totals.map(|total| total as u64).to_vec(),
-                    keep_reasons: keep_reasons.0,
-                    times: times.0.clone(),
-                    left_out: *left_out as u64,
-                    seconds_early: skew.early,
-                    seconds_late: skew.late,
-                });
+                let Member {
+                    object,
+                    range,
+                    totals,
+                    times,
+                    left_out,
+                    skew,
+                    ..
+                } = member;
+                folders
+                    .entry(split_key(&object.key).0)
+                    .or_default()
+                    .push(EntryRecord {
+                        object: object_id(object).to_vec(),
+                        key_hash: key_hash(&object.key),
+                        start: range.start as u64,
+                        end: range.end as u64,
+                        totals: totals.map(|total| total as u64).to_vec(),
+                        keep_reasons: keep_reasons.0,
+                        times: times.0.clone(),
+                        left_out: *left_out as u64,
+                        seconds_early: skew.early,
+                        seconds_late: skew.late,
+                    });
             }
-            changes.push(Change::Delete(format::with_unit(self.keys.units(), unit.id)));
+            changes.push(Change::Delete(format::with_unit(
+                self.keys.units(),
+                unit.id,
+            )));
             changes.extend(folders.into_iter().map(|(folder, entries)| {
                 let signal = signal_number(unit.signal) as u32;
                 let destination = stored_form(*destination);
-                let record = FinishedRecord { signal, entries, destination };
-                Change::Put(format::with_unit(self.keys.folder(folder), unit.id), record.encode_to_vec())
+                let record = FinishedRecord {
+                    signal,
+                    entries,
+                    destination,
+                };
+                Change::Put(
+                    format::with_unit(self.keys.folder(folder), unit.id),
+                    record.encode_to_vec(),
+                )
             }));
         }
         changes.extend(
@@ -234,7 +306,8 @@ impl Journal {
         Ok(objects)
     }
 
-    /// Whether an earlier run had finished what is finished of an object, and left none of it pending.
+    /// Whether an earlier run had finished what is finished of an object, and left none of it
+    /// pending.
     pub fn was_done_before(&self, progress: &ObjectProgress) -> bool {
         progress.last_unit < self.first_unit && !self.inherited.contains(&progress.last_unit)
     }
@@ -261,8 +334,10 @@ impl Journal {
         let unit = format::unit_of(key)?;
         let signal = *SIGNALS.get(record.signal as usize)?;
         let is_old = unit < self.first_unit && !self.inherited.contains(&unit);
-        let holds_records =
-            record.entries.iter().any(|entry| entry.end.saturating_sub(entry.start) > entry.left_out);
+        let holds_records = record
+            .entries
+            .iter()
+            .any(|entry| entry.end.saturating_sub(entry.start) > entry.left_out);
         let whereabouts = now.get(&signal).map_or(KeepReasons::UNCHECKED, |now| {
             let was_emptied = now.was_empty && is_old && holds_records;
             KeepReasons::ELSEWHERE.when(was_emptied || stored_form(now.id) != record.destination)
@@ -272,16 +347,37 @@ impl Journal {
             progress.totals = read_totals(&entry.totals)?;
             progress.keep_reasons |= whereabouts;
             progress.key_hash = entry.key_hash;
-            progress.note_skew(signal, Skew { early: entry.seconds_early, late: entry.seconds_late });
+            progress.note_skew(
+                signal,
+                Skew {
+                    early: entry.seconds_early,
+                    late: entry.seconds_late,
+                },
+            );
             let range = entry.start as usize..entry.end as usize;
-            progress.finish(unit, signal, range, Times(entry.times), KeepReasons(entry.keep_reasons));
+            progress.finish(
+                unit,
+                signal,
+                range,
+                Times(entry.times),
+                KeepReasons(entry.keep_reasons),
+            );
         }
         Some(())
     }
 
     fn put_unit(&self, unit: &Unit) -> Change {
         let members = unit.members.iter().map(
-            |Member { object, range, totals, times, left_out, stamp, skew, keep_reasons }| MemberRecord {
+            |Member {
+                 object,
+                 range,
+                 totals,
+                 times,
+                 left_out,
+                 stamp,
+                 skew,
+                 keep_reasons,
+             }| MemberRecord {
                 key: object.key.clone(),
                 version: object.version.clone(),
                 size: object.size,
@@ -304,7 +400,10 @@ impl Journal {
             partition_second: unit.partition_second,
             members: members.collect(),
         };
-        Change::Put(format::with_unit(self.keys.units(), unit.id), record.encode_to_vec())
+        Change::Put(
+            format::with_unit(self.keys.units(), unit.id),
+            record.encode_to_vec(),
+        )
     }
 
     fn units(&self) -> MutexGuard<'_, UnitIds> {
@@ -313,7 +412,9 @@ impl Journal {
 }
 
 fn damaged(what: &str) -> StorageError {
-    StorageError(format!("the checkpoint is damaged: its record of {what} cannot be read"))
+    StorageError(format!(
+        "the checkpoint is damaged: its record of {what} cannot be read"
+    ))
 }
 
 fn read_job(stored: &[u8], shard: Shard) -> Result<(JobId, u64), StorageError> {
@@ -328,16 +429,28 @@ fn read_job(stored: &[u8], shard: Shard) -> Result<(JobId, u64), StorageError> {
     if job.shards.max(1) != shard.count {
         return Err(StorageError(shard.refusal(job.shards.max(1))));
     }
-    Ok((JobId::from_slice(&job.id).map_err(|_| damaged("the job"))?, job.next_unit))
+    Ok((
+        JobId::from_slice(&job.id).map_err(|_| damaged("the job"))?,
+        job.next_unit,
+    ))
 }
 
 fn read_totals(stored: &[u64]) -> Option<Totals> {
-    Some(<[u64; SIGNALS.len()]>::try_from(stored).ok()?.map(|total| total as usize))
+    Some(
+        <[u64; SIGNALS.len()]>::try_from(stored)
+            .ok()?
+            .map(|total| total as usize),
+    )
 }
 
 fn read_unit(key: &[u8], value: &[u8]) -> Option<Unit> {
-    let UnitRecord { signal, fingerprint, members, partition_second, version } =
-        UnitRecord::decode(value).ok()?;
+    let UnitRecord {
+        signal,
+        fingerprint,
+        members,
+        partition_second,
+        version,
+    } = UnitRecord::decode(value).ok()?;
     let members = members.into_iter().map(|member| {
         Some(Member {
             totals: read_totals(&member.totals)?,
@@ -347,7 +460,10 @@ fn read_unit(key: &[u8], value: &[u8]) -> Option<Unit> {
             left_out: member.left_out as usize,
             stamp: member.stamp,
             keep_reasons: KeepReasons(member.keep_reasons),
-            skew: Skew { early: member.seconds_early, late: member.seconds_late },
+            skew: Skew {
+                early: member.seconds_early,
+                late: member.seconds_late,
+            },
         })
     });
     let signal = *SIGNALS.get(signal as usize)?;
@@ -362,7 +478,9 @@ fn read_unit(key: &[u8], value: &[u8]) -> Option<Unit> {
 }
 
 fn stored_form(destination: Option<Token>) -> Vec<u8> {
-    destination.map(|token| token.as_bytes().to_vec()).unwrap_or_default()
+    destination
+        .map(|token| token.as_bytes().to_vec())
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -387,37 +505,84 @@ mod tests {
     #[tokio::test]
     async fn a_reopened_journal_has_the_same_pending_units_tokens_and_progress() {
         let storage = Arc::new(freshet_runtime::InMemory::new(true));
-        let (journal, _) = Journal::open(storage.clone(), "r", "s3://b/", Shard::WHOLE).await.unwrap();
-        let first =
-            journal.seal(Signal::Traces, Pipelines::default(), 7, vec![member("p/a", 0..4)]).await.unwrap();
-        let second =
-            journal.seal(Signal::Traces, Pipelines::default(), 7, vec![member("p/a", 4..10)]).await.unwrap();
-        let now = Destinations::from([(Signal::Traces, Destination { id: None, was_empty: false })]);
+        let (journal, _) = Journal::open(storage.clone(), "r", "s3://b/", Shard::WHOLE)
+            .await
+            .unwrap();
+        let first = journal
+            .seal(
+                Signal::Traces,
+                Pipelines::default(),
+                7,
+                vec![member("p/a", 0..4)],
+            )
+            .await
+            .unwrap();
+        let second = journal
+            .seal(
+                Signal::Traces,
+                Pipelines::default(),
+                7,
+                vec![member("p/a", 4..10)],
+            )
+            .await
+            .unwrap();
+        let now = Destinations::from([(
+            Signal::Traces,
+            Destination {
+                id: None,
+                was_empty: false,
+            },
+        )]);
         journal
-            .finish(&[Finished { unit: second, keep_reasons: vec![KeepReasons::DROPPED], destination: None }], Vec::new())
+            .finish(
+                &[Finished {
+                    unit: second,
+                    keep_reasons: vec![KeepReasons::DROPPED],
+                    destination: None,
+                }],
+                Vec::new(),
+            )
             .await
             .unwrap();
 
-        let (reopened, pending) = Journal::open(storage.clone(), "r", "s3://b/", Shard::WHOLE).await.unwrap();
+        let (reopened, pending) = Journal::open(storage.clone(), "r", "s3://b/", Shard::WHOLE)
+            .await
+            .unwrap();
         assert_eq!(pending, std::slice::from_ref(&first));
         assert_eq!(
             (reopened.first_unit, reopened.origin(&first).token()),
             (2, journal.origin(&first).token())
         );
-        let progress = &reopened.folder("p/", &now).await.unwrap()[&object_id(&first.members[0].object)];
+        let progress =
+            &reopened.folder("p/", &now).await.unwrap()[&object_id(&first.members[0].object)];
         assert_eq!(
-            (progress.missing(Signal::Traces, &Times::ALL), progress.keep_reasons),
+            (
+                progress.missing(Signal::Traces, &Times::ALL),
+                progress.keep_reasons
+            ),
             (vec![(0..4, Times::ALL)], KeepReasons::DROPPED)
         );
         assert_eq!(progress.skew(&[Signal::Traces]), first.members[0].skew);
 
-        let (other, pending) = Journal::open(storage, "r", "s3://other/", Shard::WHOLE).await.unwrap();
+        let (other, pending) = Journal::open(storage, "r", "s3://other/", Shard::WHOLE)
+            .await
+            .unwrap();
         assert!(pending.is_empty() && other.folder("p/", &now).await.unwrap().is_empty());
     }
 
     #[test]
     fn a_later_format_is_refused() {
-        let stored = JobRecord { version: 3, id: vec![0; 16], ..JobRecord::default() }.encode_to_vec();
-        assert!(read_job(&stored, Shard::WHOLE).unwrap_err().0.contains("has format 3"));
+        let stored = JobRecord {
+            version: 3,
+            id: vec![0; 16],
+            ..JobRecord::default()
+        }
+        .encode_to_vec();
+        assert!(
+            read_job(&stored, Shard::WHOLE)
+                .unwrap_err()
+                .0
+                .contains("has format 3")
+        );
     }
 }

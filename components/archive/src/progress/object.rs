@@ -59,35 +59,64 @@ pub(crate) struct ObjectProgress {
 }
 
 impl ObjectProgress {
-    /// The progress of an object of which everything is finished but the `times` in `range` of `signal`.
+    /// The progress of an object of which everything is finished but the `times` in `range` of
+    /// `signal`.
     pub fn lacking(signal: Signal, range: &Range<usize>, times: &Times) -> Self {
-        let others = SIGNALS.into_iter().filter(|other| *other != signal).map(|other| (other, 0..usize::MAX));
+        let others = SIGNALS
+            .into_iter()
+            .filter(|other| *other != signal)
+            .map(|other| (other, 0..usize::MAX));
         let whole = others.chain([(signal, 0..range.start), (signal, range.end..usize::MAX)]);
-        let mut finished: Vec<_> = whole.map(|(signal, range)| (signal, range, Times::ALL)).collect();
+        let mut finished: Vec<_> = whole
+            .map(|(signal, range)| (signal, range, Times::ALL))
+            .collect();
         finished.push((signal, range.clone(), Times::ALL.without(times)));
-        Self { finished, ..Self::default() }
+        Self {
+            finished,
+            ..Self::default()
+        }
     }
 
-    pub fn finish(&mut self, unit: u64, signal: Signal, range: Range<usize>, times: Times, keep_reasons: KeepReasons) {
+    pub fn finish(
+        &mut self,
+        unit: u64,
+        signal: Signal,
+        range: Range<usize>,
+        times: Times,
+        keep_reasons: KeepReasons,
+    ) {
         self.last_unit = self.last_unit.max(unit);
         self.keep_reasons |= keep_reasons;
         self.finished.push((signal, range, times));
     }
 
-    /// The ranges of `signal`'s records in which some `wanted` times are not finished, in order and with those times.
+    /// The ranges of `signal`'s records in which some `wanted` times are not finished, in order and
+    /// with those times.
     pub fn missing(&self, signal: Signal, wanted: &Times) -> Vec<(Range<usize>, Times)> {
         let total = self.totals[signal_number(signal)];
-        let mut waiting: Vec<_> = self.finished.iter().filter(|(of, ..)| *of == signal).collect();
+        let mut waiting: Vec<_> = self
+            .finished
+            .iter()
+            .filter(|(of, ..)| *of == signal)
+            .collect();
         waiting.sort_by_key(|(_, range, _)| std::cmp::Reverse(range.start));
         let mut missing = Vec::<(Range<usize>, Times)>::new();
         let mut covering = Vec::new();
         let mut start = 0;
         while start < total {
-            covering.extend(std::iter::from_fn(|| waiting.pop_if(|(_, range, _)| range.start <= start)));
+            covering.extend(std::iter::from_fn(|| {
+                waiting.pop_if(|(_, range, _)| range.start <= start)
+            }));
             covering.retain(|(_, range, _)| range.end > start);
             let ends = covering.iter().map(|(_, range, _)| range.end);
-            let end = ends.chain(waiting.last().map(|(_, range, _)| range.start)).fold(total, usize::min);
-            let times = covering.iter().fold(wanted.clone(), |left, (.., finished)| left.without(finished));
+            let end = ends
+                .chain(waiting.last().map(|(_, range, _)| range.start))
+                .fold(total, usize::min);
+            let times = covering
+                .iter()
+                .fold(wanted.clone(), |left, (.., finished)| {
+                    left.without(finished)
+                });
             match missing.last_mut() {
                 _ if times.is_empty() => {}
                 Some((range, same)) if range.end == start && *same == times => range.end = end,
@@ -114,38 +143,66 @@ impl ObjectProgress {
 
     /// How far the records of `signals` lie from their partition, as far as they have been read.
     pub fn skew(&self, signals: &[Signal]) -> Skew {
-        signals.iter().map(|signal| self.skews[signal_number(*signal)]).fold(Skew::default(), Skew::max)
+        signals
+            .iter()
+            .map(|signal| self.skews[signal_number(*signal)])
+            .fold(Skew::default(), Skew::max)
     }
 
     pub fn is_finished_for(&self, signals: &[Signal], wanted: &Times) -> bool {
-        signals.iter().all(|signal| self.missing(*signal, wanted).is_empty())
+        signals
+            .iter()
+            .all(|signal| self.missing(*signal, wanted).is_empty())
     }
 
     /// Why deleting the object could lose data. Completes "kept: …".
     pub fn reason_to_keep(&self, delete_filtered: bool) -> Option<&'static str> {
         let reasons = [
-            (self.keep_reasons.has(KeepReasons::REJECTED), "records were rejected"),
-            (self.keep_reasons.has(KeepReasons::REPAIRED), "invalid Unicode was replaced in what was stored"),
-            (self.keep_reasons.has(KeepReasons::DROPPED), "records were left out on purpose"),
+            (
+                self.keep_reasons.has(KeepReasons::REJECTED),
+                "records were rejected",
+            ),
+            (
+                self.keep_reasons.has(KeepReasons::REPAIRED),
+                "invalid Unicode was replaced in what was stored",
+            ),
+            (
+                self.keep_reasons.has(KeepReasons::DROPPED),
+                "records were left out on purpose",
+            ),
             (
                 self.keep_reasons.has(KeepReasons::UNVERIFIED),
                 "after an unclear attempt, the destination's copy could not be verified",
             ),
-            (self.keep_reasons.has(KeepReasons::NOT_STORED), "sent only to exporters that store nothing"),
+            (
+                self.keep_reasons.has(KeepReasons::NOT_STORED),
+                "sent only to exporters that store nothing",
+            ),
             (
                 self.keep_reasons.has(KeepReasons::ELSEWHERE),
                 "delivered to another destination, or to one since replaced or emptied",
             ),
-            (self.keep_reasons.has(KeepReasons::UNCHECKED), "an exporter could not check its destination"),
+            (
+                self.keep_reasons.has(KeepReasons::UNCHECKED),
+                "an exporter could not check its destination",
+            ),
             (
                 self.keep_reasons.has(KeepReasons::FILTERED) && !delete_filtered,
                 "records were filtered out or left unrouted; see delete_filtered",
             ),
-            (self.keep_reasons.0 & !KeepReasons::FILTERED.0 != 0, "marked by a later release of Freshet"),
-            (!self.is_finished_for(&SIGNALS, &Times::ALL), "a signal in the content has no pipeline"),
+            (
+                self.keep_reasons.0 & !KeepReasons::FILTERED.0 != 0,
+                "marked by a later release of Freshet",
+            ),
+            (
+                !self.is_finished_for(&SIGNALS, &Times::ALL),
+                "a signal in the content has no pipeline",
+            ),
             (self.totals == Totals::default(), "no records inside"),
         ];
-        reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+        reasons
+            .into_iter()
+            .find_map(|(applies, reason)| applies.then_some(reason))
     }
 }
 

@@ -1,4 +1,5 @@
-//! Tying progress to the processors that made it, so that a replay which was begun redacted is not finished in the clear.
+//! Tying progress to the processors that made it, so that a replay which was begun redacted is not
+//! finished in the clear.
 
 use freshet_model::{Signal, Token};
 use freshet_runtime::{Change, ReplayControl, StorageError};
@@ -16,16 +17,20 @@ pub(crate) struct Pipelines {
 
 impl Pipelines {
     pub fn of(control: ReplayControl<'_>, signal: Signal) -> Self {
-        Self { fingerprint: control.fingerprint(signal), processors: control.processors(signal) }
+        Self {
+            fingerprint: control.fingerprint(signal),
+            processors: control.processors(signal),
+        }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ProcessorsError {
     #[error(
-        "the {0} of this replay were begun under other processors, so the rest would not be stored like them. \
-         Run it with the config that began it, or go on under these with --allow-changed-processors \
-         (the receiver's allow_changed_processors: true), or store everything again with --restart"
+        "the {0} of this replay were begun under other processors, so the rest would not be \
+         stored like them. Run it with the config that began it, or go on under these with \
+         --allow-changed-processors (the receiver's allow_changed_processors: true), or store \
+         everything again with --restart"
     )]
     Changed(Signal),
     #[error(transparent)]
@@ -33,7 +38,8 @@ pub(crate) enum ProcessorsError {
 }
 
 impl Journal {
-    /// Fails if a signal's progress was made under other processors than those `now`, unless the user allows the change.
+    /// Fails if a signal's progress was made under other processors than those `now`, unless the
+    /// user allows the change.
     pub async fn check_processors(
         &self,
         now: &[(Signal, Pipelines)],
@@ -45,7 +51,8 @@ impl Journal {
             let stored = self.storage.get(&self.keys.processors(signal)).await?;
             let has_changed = match stored {
                 Some(stored) => stored != pipelines.processors.as_bytes(),
-                // In format 1 only a pending unit tells. The next unit to be sealed notes the processors.
+                // In format 1 only a pending unit tells. The next unit to be sealed notes the
+                // processors.
                 None => (pending.iter()).any(|unit| {
                     unit.signal == signal && unit.fingerprint != pipelines.fingerprint.as_bytes()
                 }),
@@ -61,9 +68,14 @@ impl Journal {
         Ok(self.storage.commit(changes).await?)
     }
 
-    /// Whether processors have held back all of `signal` so far. An empty destination is then no sign of a loss.
+    /// Whether processors have held back all of `signal` so far. An empty destination is then no
+    /// sign of a loss.
     pub async fn is_held_back(&self, signal: Signal) -> Result<bool, StorageError> {
-        Ok(self.storage.get(&self.keys.held_back(signal)).await?.is_some())
+        Ok(self
+            .storage
+            .get(&self.keys.held_back(signal))
+            .await?
+            .is_some())
     }
 
     /// Notes whether anything of `signal` has got past the stateful processors in this run.
@@ -78,7 +90,10 @@ impl Journal {
     }
 
     pub(super) fn put_processors(&self, signal: Signal, pipelines: Pipelines) -> Change {
-        Change::Put(self.keys.processors(signal), pipelines.processors.as_bytes().to_vec())
+        Change::Put(
+            self.keys.processors(signal),
+            pipelines.processors.as_bytes().to_vec(),
+        )
     }
 }
 
@@ -97,13 +112,28 @@ mod tests {
     async fn format_1_resumes_under_the_pipelines_of_its_pending_units_and_no_others() {
         let pipelines = |name| {
             let token = Token::default().child(name);
-            Pipelines { fingerprint: token, processors: token }
+            Pipelines {
+                fingerprint: token,
+                processors: token,
+            }
         };
         let storage = Arc::new(InMemory::new(true));
-        let open = async || Journal::open(storage.clone(), "r", "s", Shard::WHOLE).await.unwrap();
+        let open = async || {
+            Journal::open(storage.clone(), "r", "s", Shard::WHOLE)
+                .await
+                .unwrap()
+        };
         let (first, _) = open().await;
-        first.seal(Signal::Logs, pipelines("redact"), 0, Vec::new()).await.unwrap();
-        let job = JobRecord { version: 1, id: vec![0; 16], next_unit: 1, shards: 1 };
+        first
+            .seal(Signal::Logs, pipelines("redact"), 0, Vec::new())
+            .await
+            .unwrap();
+        let job = JobRecord {
+            version: 1,
+            id: vec![0; 16],
+            next_unit: 1,
+            shards: 1,
+        };
         let as_format_1 = vec![
             Change::Put(first.keys.job(), job.encode_to_vec()),
             Change::Delete(first.keys.processors(Signal::Logs)),
@@ -112,7 +142,10 @@ mod tests {
 
         let (journal, pending) = open().await;
         let resumes = async |signal, name, allows_change| {
-            journal.check_processors(&[(signal, pipelines(name))], &pending, allows_change).await.is_ok()
+            journal
+                .check_processors(&[(signal, pipelines(name))], &pending, allows_change)
+                .await
+                .is_ok()
         };
         assert!(!resumes(Signal::Logs, "plain", false).await);
         assert!(resumes(Signal::Logs, "redact", false).await);

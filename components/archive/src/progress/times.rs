@@ -11,7 +11,11 @@ impl Times {
 
     /// From `start` up to any `end`, and also 0, which stands for the records that have no time.
     pub fn between(start: u64, end: Option<u64>) -> Self {
-        let before = if start > 1 { vec![1, start] } else { Vec::new() };
+        let before = if start > 1 {
+            vec![1, start]
+        } else {
+            Vec::new()
+        };
         Self(before).without(&Self(end.map_or(vec![0], |end| vec![0, end.max(1)])))
     }
 

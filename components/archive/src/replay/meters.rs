@@ -17,7 +17,8 @@ pub(super) struct Meters {
     partition_second: Peak,
 }
 
-/// Each pass starts over and meets the same objects again, so only what goes beyond the earlier ones counts.
+/// Each pass starts over and meets the same objects again, so only what goes beyond the earlier
+/// ones counts.
 struct Peak {
     meter: Meter,
     highest: u64,

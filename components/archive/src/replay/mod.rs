@@ -1,4 +1,5 @@
-//! A running replay: polls, each of which resends what is pending and then passes once over the range.
+//! A running replay: polls, each of which resends what is pending and then passes once over the
+//! range.
 
 mod dispatch;
 mod meters;
@@ -21,24 +22,31 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::halt::Halt;
 use self::dispatch::Dispatcher;
-pub(crate) use self::replayer::Replayer;
 use self::replayer::Poll;
+pub(crate) use self::replayer::Replayer;
 use self::tally::Tally;
+use crate::halt::Halt;
 use crate::opened::{Archive, Disposition};
 use crate::progress::Unit;
 
 const MOST_FAILED_POLLS: u32 = 5;
 /// A replay that ends sooner is not listed a second time.
 const MEASURING_DELAY: Duration = Duration::from_millis(500);
-/// Shorter than the runtime's deadline for draining. What is not deleted by then is, in the next run.
+/// Shorter than the runtime's deadline for draining. What is not deleted by then is, in the next
+/// run.
 const DELETING_AFTER_A_STOP: Duration = Duration::from_secs(15);
-const WRONG_ZONE: &str = "the wrong hours may have been read: keys were taken to be in this host's zone, and the \
-                          records' times point to UTC; set s3_partition_timezone to the writer's zone";
+const WRONG_ZONE: &str = "the wrong hours may have been read: keys were taken to be in this \
+                          host's zone, and the records' times point to UTC; set \
+                          s3_partition_timezone to the writer's zone";
 
 impl Replayer {
-    pub async fn run(archive: Archive, pending: Vec<Unit>, context: Context, described: Replay) -> Section {
+    pub async fn run(
+        archive: Archive,
+        pending: Vec<Unit>,
+        context: Context,
+        described: Replay,
+    ) -> Section {
         let replay = Arc::new(Self {
             keeps_state: context.storage.is_some() && context.outlet.stateful_processor().is_some(),
             tally: Mutex::new(Tally::new(&context, &archive.selection)),
@@ -56,17 +64,24 @@ impl Replayer {
         }
         let found_nothing = replay.tally().found_nothing();
         let mut section = replay.tally().section(&replay.context);
-        if replay.tally().skew.points_to_utc(replay.archive.selection.assumed_offset) {
+        if replay
+            .tally()
+            .skew
+            .points_to_utc(replay.archive.selection.assumed_offset)
+        {
             section.add_problem(WRONG_ZONE.to_owned());
         }
         if found_nothing
-            && let Some(explanation) =
-                replay.halted.run_until_cancelled(replay.archive.explain_nothing()).await
+            && let Some(explanation) = replay
+                .halted
+                .run_until_cancelled(replay.archive.explain_nothing())
+                .await
         {
             tracing::warn!(receiver = %replay.context.id, "{}", explanation.lines[0]);
             section.details.extend(explanation.lines);
             // Most likely a typo, unless this replay is what has emptied it.
-            section.complete &= !explanation.is_prefix_empty || replay.archive.selection.delete_on_read;
+            section.complete &=
+                !explanation.is_prefix_empty || replay.archive.selection.delete_on_read;
         }
         section
     }
@@ -79,7 +94,13 @@ impl Replayer {
         if self.keeps_state {
             self.context
                 .replay_control()
-                .restore(self.archive.journal.snapshots().await.map_err(|error| error.0)?)
+                .restore(
+                    self.archive
+                        .journal
+                        .snapshots()
+                        .await
+                        .map_err(|error| error.0)?,
+                )
                 .await?;
         }
         let allowed = self.archive.selection.max_empty_polls;
@@ -88,17 +109,26 @@ impl Replayer {
         let mut empty = 0;
         let mut failed = 0;
         loop {
-            let poll = self.halted.run_until_cancelled(self.poll(&mut dispatcher, &mut pending)).await;
+            let poll = self
+                .halted
+                .run_until_cancelled(self.poll(&mut dispatcher, &mut pending))
+                .await;
             dispatcher.drain(false).await;
             let waiting_for = match poll.ok_or("interrupted before the end of the range")?? {
-                Poll::Failed(cause) if allowed == 0 || failed + 1 == MOST_FAILED_POLLS => return Err(cause.into()),
+                Poll::Failed(cause) if allowed == 0 || failed + 1 == MOST_FAILED_POLLS => {
+                    return Err(cause.into());
+                }
                 Poll::Failed(cause) => {
                     failed += 1;
                     tracing::warn!(receiver = %self.context.id, "{cause}");
                     "the archive to answer again".to_owned()
                 }
                 poll => {
-                    empty = if matches!(poll, Poll::Empty) { empty + 1 } else { 0 };
+                    empty = if matches!(poll, Poll::Empty) {
+                        empty + 1
+                    } else {
+                        0
+                    };
                     failed = 0;
                     if empty >= allowed || matches!(poll, Poll::LimitReached) {
                         described.note_reach(self.reach(&poll));
@@ -107,14 +137,20 @@ impl Replayer {
                     }
                     let total = GoDuration(interval.saturating_mul(allowed - empty));
                     format!(
-                        "late objects; if none come, the replay ends in {total} (max_empty_polls: 0 ends it at once)"
+                        "late objects; if none come, the replay ends in {total} (max_empty_polls: \
+                         0 ends it at once)"
                     )
                 }
             };
             if !self.halted.is_cancelled() {
                 tracing::info!(receiver = %self.context.id, "waiting {} for {waiting_for}", GoDuration(interval));
             }
-            if self.halted.run_until_cancelled(tokio::time::sleep(interval)).await.is_none() {
+            if self
+                .halted
+                .run_until_cancelled(tokio::time::sleep(interval))
+                .await
+                .is_none()
+            {
                 return if failed > 0 {
                     Err("interrupted while the archive could not be reached".into())
                 } else {
@@ -129,9 +165,14 @@ impl Replayer {
             return Reach::Partial;
         }
         // By record time, the later objects have been read too.
-        let seconds =
-            if self.archive.selection.by_record_time.is_some() { 0 } else { self.tally().skew.late };
-        Reach::Whole { upload_delay: Duration::from_secs(seconds.into()) }
+        let seconds = if self.archive.selection.by_record_time.is_some() {
+            0
+        } else {
+            self.tally().skew.late
+        };
+        Reach::Whole {
+            upload_delay: Duration::from_secs(seconds.into()),
+        }
     }
 
     /// Safe to cancel at any point: a unit that was sealed and not sent stays pending.
@@ -141,7 +182,8 @@ impl Replayer {
         pending: &mut Vec<Unit>,
     ) -> Result<Poll, Halt> {
         *pending = resend::resend(self, dispatcher, std::mem::take(pending)).await?;
-        // The pass reads each object's progress once, so nothing may still be on its way to being finished.
+        // The pass reads each object's progress once, so nothing may still be on its way to being
+        // finished.
         dispatcher.drain(false).await;
         search::search(self, dispatcher, pending).await
     }
@@ -155,16 +197,17 @@ impl Replayer {
         self.deleting_overdue.cancel();
     }
 
-    /// Finds how much there is to read. The pass lists only a little ahead of its downloads, so it cannot tell.
+    /// Finds how much there is to read. The pass lists only a little ahead of its downloads, so it
+    /// cannot tell.
     async fn measure(&self) {
         tokio::time::sleep(MEASURING_DELAY).await;
         let mut bytes = 0;
-        let surveyed =
-            self.archive.survey(|listed, disposition| bytes += listed.object.size * u64::from(disposition == Disposition::Read));
+        let surveyed = self.archive.survey(|listed, disposition| {
+            bytes += listed.object.size * u64::from(disposition == Disposition::Read)
+        });
         // The pass meets the same fault, and reports it.
         if surveyed.await.is_ok() {
             self.tally().meters.total_bytes.set(bytes);
         }
     }
-
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// Spaces units so that the records sent never run ahead of the rate. Time spent idle earns no burst.
+/// Spaces units so that the records sent never run ahead of the rate. Time spent idle earns no
+/// burst.
 pub(super) struct Pace {
     records_per_second: usize,
     paid_until: Instant,
@@ -12,13 +13,17 @@ pub(super) struct Pace {
 
 impl Pace {
     pub fn new(records_per_second: usize) -> Self {
-        Self { records_per_second, paid_until: Instant::now() }
+        Self {
+            records_per_second,
+            paid_until: Instant::now(),
+        }
     }
 
     /// Waits for the turn of a unit of `records`.
     pub async fn wait(&mut self, records: usize) {
         let cost = Duration::from_secs_f64(records as f64 / self.records_per_second as f64);
-        // A unit that was sealed at a higher rate cannot be cut. It goes after a second, and the next waits out the rest.
+        // A unit that was sealed at a higher rate cannot be cut. It goes after a second, and the
+        // next waits out the rest.
         let advance = cost.min(Duration::from_secs(1));
         let turn = (self.paid_until + advance).max(Instant::now());
         self.paid_until = turn + (cost - advance);

@@ -10,28 +10,30 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::halt::Halt;
-use super::dispatch::{UnitData, Dispatcher};
-use super::reading::{self, Downloader, Mode, Reads, Wanted};
-use super::read_error::ReadError;
-use super::tally::{Seen};
+use super::dispatch::{Dispatcher, UnitData};
 use super::passed::Passed;
+use super::read_error::ReadError;
+use super::reading::{self, Downloader, Mode, Reads, Wanted};
+use super::tally::Seen;
 use super::{Poll, Replayer};
+use crate::halt::Halt;
 use crate::listing::Listed;
 use crate::opened::Disposition;
 use crate::pieces::{Capacity, Piece};
-use crate::progress::{
-    Destination, Destinations, KeepReasons, Member, ObjectId, Pipelines, ProgressCache, Totals, Unit, object_id,
-};
-use crate::store::StoreError;
 use crate::progress::ObjectProgress;
+use crate::progress::{
+    Destination, Destinations, KeepReasons, Member, ObjectId, Pipelines, ProgressCache, Totals,
+    Unit, object_id,
+};
 use crate::store::Object;
+use crate::store::StoreError;
 
 /// Bounds the stored record of a unit of tiny objects.
 const MOST_MEMBERS: usize = 5000;
 /// Keeps data flowing from a slow archive.
 const LONGEST_OPEN: Duration = Duration::from_secs(2);
-/// This many objects in a row lost to an outage end the pass, instead of each waiting out its own retries.
+/// This many objects in a row lost to an outage end the pass, instead of each waiting out its own
+/// retries.
 const MOST_OUTAGES: usize = 100;
 
 /// The part of the archive that a pass reads.
@@ -43,7 +45,8 @@ pub(super) struct Scope {
     pub passed: Passed,
 }
 
-/// Reads what is new, and also returns what it did not read. The members of the units that are `held` are left alone.
+/// Reads what is new, and also returns what it did not read. The members of the units that are
+/// `held` are left alone.
 pub(super) async fn pass(
     replay: &Arc<Replayer>,
     dispatcher: &mut Dispatcher,
@@ -52,12 +55,29 @@ pub(super) async fn pass(
 ) -> Result<(Poll, Passed), Halt> {
     // Room for one open unit of each signal, and three shares for downloads, decoding and encoding.
     let weight = replay.context.budget.limit() / (3 + replay.archive.signals.len());
-    let capacity = Capacity { records: replay.archive.selection.unit_records, weight };
+    let capacity = Capacity {
+        records: replay.archive.selection.unit_records,
+        weight,
+    };
     let (downloader, reads) = reading::start(replay, Mode::Latest(capacity));
-    let held = held.iter().flat_map(|unit| &unit.members).map(|member| object_id(&member.object)).collect();
-    let choosing = AbortOnDropHandle::new(tokio::spawn(choose(replay.clone(), downloader, held, scope)));
+    let held = held
+        .iter()
+        .flat_map(|unit| &unit.members)
+        .map(|member| object_id(&member.object))
+        .collect();
+    let choosing = AbortOnDropHandle::new(tokio::spawn(choose(
+        replay.clone(),
+        downloader,
+        held,
+        scope,
+    )));
 
-    let mut grouper = Grouper { replay, dispatcher, capacity, open: BTreeMap::new() };
+    let mut grouper = Grouper {
+        replay,
+        dispatcher,
+        capacity,
+        open: BTreeMap::new(),
+    };
     let cut_short = grouper.group(reads).await?;
     for (_, unit) in std::mem::take(&mut grouper.open) {
         grouper.seal(unit).await?;
@@ -72,7 +92,11 @@ async fn choose(
     replay: Arc<Replayer>,
     downloader: Downloader,
     held: HashSet<ObjectId>,
-    Scope { partitions, covered, mut passed }: Scope,
+    Scope {
+        partitions,
+        covered,
+        mut passed,
+    }: Scope,
 ) -> Result<(Poll, Passed), Halt> {
     let archive = &replay.archive;
     let selection = &replay.archive.selection;
@@ -80,7 +104,11 @@ async fn choose(
     let mut destinations = Destinations::new();
     for signal in &replay.archive.signals {
         if let Ok(id) = replay.context.replay_control().destination(*signal).await {
-            let is_held_back = archive.journal.is_held_back(*signal).await.map_err(|error| error.0)?;
+            let is_held_back = archive
+                .journal
+                .is_held_back(*signal)
+                .await
+                .map_err(|error| error.0)?;
             let was_empty = replay.context.replay_control().was_empty(*signal) && !is_held_back;
             destinations.insert(*signal, Destination { id, was_empty });
         }
@@ -97,7 +125,10 @@ async fn choose(
                 break;
             }
         };
-        if covered.as_ref().is_some_and(|covered| listed.period.overlaps(covered)) {
+        if covered
+            .as_ref()
+            .is_some_and(|covered| listed.period.overlaps(covered))
+        {
             continue;
         }
         replay.tally().matched = true;
@@ -111,14 +142,24 @@ async fn choose(
             passed.held += 1;
             continue;
         }
-        let progress = progress_cache.take(&archive.journal, &listed).await.map_err(|error| error.0)?;
+        let progress = progress_cache
+            .take(&archive.journal, &listed)
+            .await
+            .map_err(|error| error.0)?;
         let stamp = listed.stamp(&selection.range);
-        let Listed { object, period: partition } = listed;
+        let Listed {
+            object,
+            period: partition,
+        } = listed;
         match progress {
-            Some(progress) if progress.is_finished_for(&archive.signals, &selection.times_in(&partition)) => {
+            Some(progress)
+                if progress.is_finished_for(&archive.signals, &selection.times_in(&partition)) =>
+            {
                 replay.tally().add_skew(progress.skew(&archive.signals));
                 passed.add_finished(&replay, &object, &progress);
-                if selection.delete_on_read && progress.reason_to_keep(selection.delete_filtered).is_none() {
+                if selection.delete_on_read
+                    && progress.reason_to_keep(selection.delete_filtered).is_none()
+                {
                     replay.delete(object).await;
                 }
             }
@@ -132,7 +173,12 @@ async fn choose(
                 }
                 if seen != Seen::Unreadable {
                     downloader
-                        .push(Wanted { object, progress: progress.unwrap_or_default(), partition, stamp })
+                        .push(Wanted {
+                            object,
+                            progress: progress.unwrap_or_default(),
+                            partition,
+                            stamp,
+                        })
                         .await;
                 }
             }
@@ -164,7 +210,11 @@ impl Grouper<'_> {
     async fn group(&mut self, mut reads: Reads) -> Result<Option<Poll>, Halt> {
         let mut outages = 0;
         loop {
-            let oldest = self.open.iter().map(|(signal, unit)| (unit.due, *signal)).min();
+            let oldest = self
+                .open
+                .iter()
+                .map(|(signal, unit)| (unit.due, *signal))
+                .min();
             let read = match oldest {
                 None => reads.next().await?,
                 Some((due, signal)) => match tokio::time::timeout_at(due, reads.next()).await {
@@ -201,30 +251,56 @@ impl Grouper<'_> {
 
     async fn add_object(
         &mut self,
-        Wanted { object, progress, partition, .. }: Wanted,
+        Wanted {
+            object,
+            progress,
+            partition,
+            ..
+        }: Wanted,
         mut pieces: Vec<Piece>,
     ) -> Result<(), Halt> {
         let range = &self.replay.archive.selection.range;
-        let partition_second =
-            partition.start.as_second().min(range.end.as_second() - 1).max(range.start.as_second());
+        let partition_second = partition
+            .start
+            .as_second()
+            .min(range.end.as_second() - 1)
+            .max(range.start.as_second());
         self.replay.tally().add_read(&object);
-        self.replay.tally().add_contents(&progress, &self.replay.archive.signals);
+        self.replay
+            .tally()
+            .add_contents(&progress, &self.replay.archive.signals);
         if let Some(damage) = &progress.damage {
             tracing::warn!("{}: {damage}", object.key);
             if progress.keep_reasons_of_damage().has(KeepReasons::REJECTED) {
-                self.replay.tally().add_rejected(&object, &damage.to_string());
+                self.replay
+                    .tally()
+                    .add_rejected(&object, &damage.to_string());
             }
         }
         // An object with nothing to send still joins a unit, so that it is remembered.
-        if let Some(signal) = self.replay.archive.signals.first().filter(|_| pieces.is_empty()) {
+        if let Some(signal) = self
+            .replay
+            .archive
+            .signals
+            .first()
+            .filter(|_| pieces.is_empty())
+        {
             if progress.totals == Totals::default() {
-                tracing::warn!("{} is valid OTLP, and holds no records", object.key.escape_debug());
+                tracing::warn!(
+                    "{} is valid OTLP, and holds no records",
+                    object.key.escape_debug()
+                );
             }
-            pieces.push(Piece::empty(*signal, self.replay.context.budget.overdraw(0)));
+            pieces.push(Piece::empty(
+                *signal,
+                self.replay.context.budget.overdraw(0),
+            ));
         }
         let shared_progress = Arc::new(Mutex::new(progress.clone()));
         for piece in pieces {
-            let Some(piece) = self.replay.tally().admit(piece) else { break };
+            let Some(piece) = self.replay.tally().admit(piece) else {
+                break;
+            };
             let signal = piece.data.signal();
             let overflows = |unit: &OpenUnit| {
                 unit.records + piece.records > self.capacity.records
@@ -271,14 +347,23 @@ impl Grouper<'_> {
 
     async fn seal(
         &mut self,
-        OpenUnit { members, unit_data, partition_second, .. }: OpenUnit,
+        OpenUnit {
+            members,
+            unit_data,
+            partition_second,
+            ..
+        }: OpenUnit,
     ) -> Result<(), Halt> {
         let journal = &self.replay.archive.journal;
         let signal = unit_data.data.signal();
         let pipelines = Pipelines::of(self.replay.context.replay_control(), signal);
-        let unit =
-            journal.seal(signal, pipelines, partition_second, members).await.map_err(|error| error.0)?;
-        self.dispatcher.send(journal.origin(&unit), unit, unit_data).await;
+        let unit = journal
+            .seal(signal, pipelines, partition_second, members)
+            .await
+            .map_err(|error| error.0)?;
+        self.dispatcher
+            .send(journal.origin(&unit), unit, unit_data)
+            .await;
         Ok(())
     }
 }
@@ -288,12 +373,18 @@ impl Passed {
         if progress.last_unit >= replay.archive.journal.first_unit {
             return;
         }
-        let resumed = replay.archive.journal.inherited.contains(&progress.last_unit);
+        let resumed = replay
+            .archive
+            .journal
+            .inherited
+            .contains(&progress.last_unit);
         self.done += u64::from(!resumed);
         self.resumed += u64::from(resumed && !progress.keep_reasons.has(KeepReasons::REJECTED));
         // A destination may be empty because the pipelines dropped everything.
-        self.done_elsewhere +=
-            u64::from(progress.keep_reasons.has(KeepReasons::ELSEWHERE) && !progress.keep_reasons.has(KeepReasons::FILTERED));
+        self.done_elsewhere += u64::from(
+            progress.keep_reasons.has(KeepReasons::ELSEWHERE)
+                && !progress.keep_reasons.has(KeepReasons::FILTERED),
+        );
         if let Some(reason) = progress
             .reason_to_keep(replay.archive.selection.delete_filtered)
             .filter(|_| replay.archive.selection.delete_on_read)
@@ -301,8 +392,9 @@ impl Passed {
             self.kept.add(reason);
         }
         if progress.keep_reasons.has(KeepReasons::REJECTED) {
-            replay.tally().add_rejected(object, "records were rejected in an earlier run");
+            replay
+                .tally()
+                .add_rejected(object, "records were rejected in an earlier run");
         }
     }
 }
-

@@ -25,4 +25,3 @@ pub(super) struct Passed {
     pub resumed: u64,
     pub done_elsewhere: u64,
 }
-

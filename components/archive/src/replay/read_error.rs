@@ -10,4 +10,3 @@ pub(super) enum ReadError {
     #[error("{0}")]
     Content(String),
 }
-

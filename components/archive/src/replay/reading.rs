@@ -1,4 +1,5 @@
-//! Downloading and decoding objects in parallel, within the memory budget, and giving them back in order.
+//! Downloading and decoding objects in parallel, within the memory budget, and giving them back in
+//! order.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -8,14 +9,14 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::halt::Halt;
 use super::Replayer;
+use super::read_error::ReadError;
+use crate::halt::Halt;
 use crate::layout::named_signal;
 use crate::period::Period;
 use crate::pieces::{Capacity, Cutter, Piece};
 use crate::progress::ObjectProgress;
 use crate::store::{Object, StoreError};
-use super::read_error::ReadError;
 
 const KIB: usize = 1024;
 /// Lets fast downloads run on while the oldest is slow.
@@ -73,18 +74,35 @@ pub(super) fn start(replay: &Arc<Replayer>, mode: Mode) -> (Downloader, Reads) {
     let (downloads, downloaded) = mpsc::channel(DOWNLOADS_AHEAD);
     let (decoded, reads) = mpsc::channel(DECODED_AHEAD);
     let window = (replay.context.budget.limit() / 4 / KIB).clamp(1, u32::MAX as usize);
-    let decoder =
-        AbortOnDropHandle::new(tokio::spawn(decode_in_order(replay.clone(), mode, downloaded, decoded)));
+    let decoder = AbortOnDropHandle::new(tokio::spawn(decode_in_order(
+        replay.clone(),
+        mode,
+        downloaded,
+        decoded,
+    )));
     let window = (Arc::new(Semaphore::new(window)), window);
-    (Downloader { replay: replay.clone(), mode, window, downloads }, Reads { reads, decoder })
+    (
+        Downloader {
+            replay: replay.clone(),
+            mode,
+            window,
+            downloads,
+        },
+        Reads { reads, decoder },
+    )
 }
 
 impl Downloader {
-    /// Begins a download as soon as there is room. Room is given in order, so the oldest never waits for a later one.
+    /// Begins a download as soon as there is room. Room is given in order, so the oldest never
+    /// waits for a later one.
     pub async fn push(&self, mut wanted: Wanted) {
         let size = usize::try_from(wanted.object.size).unwrap_or(usize::MAX);
         let (window, whole) = &self.window;
-        let room = window.clone().acquire_many_owned(size.div_ceil(KIB).clamp(1, *whole) as u32).await.ok();
+        let room = window
+            .clone()
+            .acquire_many_owned(size.div_ceil(KIB).clamp(1, *whole) as u32)
+            .await
+            .ok();
         let request = self.replay.requests.clone().acquire_owned().await;
         let memory = self
             .replay
@@ -96,7 +114,11 @@ impl Downloader {
         let download = tokio::spawn(async move {
             let bytes = download(&replay, mode, &mut wanted).await;
             drop(request);
-            Download { wanted, bytes, _held: (memory, room) }
+            Download {
+                wanted,
+                bytes,
+                _held: (memory, room),
+            }
         });
         // The decoder goes away only with the reader, or with an error that the reader gets.
         let _ = self.downloads.send(AbortOnDropHandle::new(download)).await;
@@ -108,12 +130,19 @@ impl Reads {
     pub async fn next(&mut self) -> Result<Option<Read>, Halt> {
         match self.reads.recv().await {
             Some(read) => Ok(Some(read)),
-            None => (&mut self.decoder).await.map_err(|error| error.to_string())?.map(|()| None),
+            None => (&mut self.decoder)
+                .await
+                .map_err(|error| error.to_string())?
+                .map(|()| None),
         }
     }
 }
 
-async fn download(replay: &Replayer, mode: Mode, wanted: &mut Wanted) -> Result<Vec<u8>, ReadError> {
+async fn download(
+    replay: &Replayer,
+    mode: Mode,
+    wanted: &mut Wanted,
+) -> Result<Vec<u8>, ReadError> {
     let limit = replay.archive.selection.limits.max_expanded_bytes as u64;
     let mut overwrites = 0;
     loop {
@@ -156,14 +185,21 @@ async fn decode_in_order(
     Ok(())
 }
 
-/// Waits for memory and starts decoding. With nothing of ours left to free any, the oldest object overdraws.
+/// Waits for memory and starts decoding. With nothing of ours left to free any, the oldest object
+/// overdraws.
 async fn admit(
     replay: Arc<Replayer>,
     mode: Mode,
-    Download { wanted, bytes, _held: held }: Download,
+    Download {
+        wanted,
+        bytes,
+        _held: held,
+    }: Download,
     growth: Arc<AtomicUsize>,
 ) -> impl Future<Output = Read> {
-    let expanded = bytes.as_deref().map_or(0, freshet_codec::expanded_size_hint);
+    let expanded = bytes
+        .as_deref()
+        .map_or(0, freshet_codec::expanded_size_hint);
     let estimate = expanded.saturating_mul(growth.load(Ordering::Relaxed)) / SIXTEENTHS;
     let budget = &replay.context.budget;
     let memory = tokio::select! {
@@ -172,7 +208,12 @@ async fn admit(
         () = replay.busy.closed() => budget.overdraw(estimate),
     };
     let busy = replay.busy.subscribe();
-    let Wanted { object, mut progress, partition, stamp } = wanted;
+    let Wanted {
+        object,
+        mut progress,
+        partition,
+        stamp,
+    } = wanted;
     let named = named_signal(&object.key);
     let cut = replay.context.cpu.clone().run(move || {
         let signals = &*replay.archive.signals;
@@ -181,7 +222,14 @@ async fn admit(
             Mode::Latest(capacity) => (capacity, selection.by_record_time.as_ref()),
             Mode::Exact => (Capacity::UNLIMITED, None),
         };
-        let cutter = Cutter { signals, selection, record_range, capacity, partition, stamp };
+        let cutter = Cutter {
+            signals,
+            selection,
+            record_range,
+            capacity,
+            partition,
+            stamp,
+        };
         let cut = cutter.cut(bytes?, named, &mut progress, memory);
         drop(held);
         let (pieces, decoded) = cut.map_err(|why| ReadError::Content(why.0))?;
@@ -190,11 +238,22 @@ async fn admit(
         Ok((progress, pieces))
     });
     async move {
-        let (progress, pieces) =
-            match cut.await.unwrap_or_else(|panic| Err(ReadError::Content(panic.to_string()))) {
-                Ok((progress, pieces)) => (progress, Ok(pieces)),
-                Err(error) => (ObjectProgress::default(), Err(error)),
-            };
-        Read { wanted: Wanted { object, progress, partition, stamp }, pieces, _busy: busy }
+        let (progress, pieces) = match cut
+            .await
+            .unwrap_or_else(|panic| Err(ReadError::Content(panic.to_string())))
+        {
+            Ok((progress, pieces)) => (progress, Ok(pieces)),
+            Err(error) => (ObjectProgress::default(), Err(error)),
+        };
+        Read {
+            wanted: Wanted {
+                object,
+                progress,
+                partition,
+                stamp,
+            },
+            pieces,
+            _busy: busy,
+        }
     }
 }

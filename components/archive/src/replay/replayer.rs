@@ -1,12 +1,12 @@
 //! What the tasks of one replay share.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use super::tally::Tally;
+use crate::opened::Archive;
 use freshet_runtime::Context;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use crate::opened::Archive;
-use super::tally::Tally;
 
 pub(crate) struct Replayer {
     pub(super) archive: Archive,
@@ -34,7 +34,6 @@ impl Replayer {
     pub(super) fn tally(&self) -> MutexGuard<'_, Tally> {
         self.tally.lock().unwrap_or_else(PoisonError::into_inner)
     }
-
 }
 
 /// What a poll came to.
@@ -45,4 +44,3 @@ pub(super) enum Poll {
     /// The archive could not be reached, so nothing is known about what is left.
     Failed(String),
 }
-

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use freshet_model::Token;
 
-use crate::halt::Halt;
 use super::Replayer;
-use super::dispatch::{UnitData, Dispatcher};
-use super::reading::{self, Mode, Wanted};
+use super::dispatch::{Dispatcher, UnitData};
 use super::read_error::ReadError;
+use super::reading::{self, Mode, Wanted};
+use crate::halt::Halt;
 use crate::period::Period;
 use crate::progress::{Member, ObjectProgress, Unit, object_id};
 use crate::store::StoreError;
@@ -30,7 +30,8 @@ pub(super) async fn resend(
         let Some((members, mut unit_data)) = reload(replay, &unit).await? else {
             if replay.keeps_state {
                 return Err(
-                    "an object that is partly sent cannot be read, and a stateful processor needs it first"
+                    "an object that is partly sent cannot be read, and a stateful processor needs \
+                     it first"
                         .into(),
                 );
             }
@@ -39,32 +40,65 @@ pub(super) async fn resend(
             continue;
         };
         replay.tally().held_units.remove(&unit.id);
-        if unit.fingerprint != replay.context.replay_control().fingerprint(unit.signal).as_bytes() {
-            replay.tally().add_doubt(&replay.context.id, unit.signal, unit_data.data.records());
+        if unit.fingerprint
+            != replay
+                .context
+                .replay_control()
+                .fingerprint(unit.signal)
+                .as_bytes()
+        {
+            replay
+                .tally()
+                .add_doubt(&replay.context.id, unit.signal, unit_data.data.records());
             unit_data.in_doubt = true;
         }
         if members.len() != unit.members.len() {
             departures = Some(Token::fresh()).filter(|_| replay.keeps_state);
             unit.members = members;
-            replay.archive.journal.reseal(&unit).await.map_err(|error| error.0)?;
+            replay
+                .archive
+                .journal
+                .reseal(&unit)
+                .await
+                .map_err(|error| error.0)?;
         }
         replay.tally().resent += unit_data.data.records() as u64;
         let origin = replay.archive.journal.origin(&unit);
-        let origin = departures.map_or(origin.clone(), |departures| origin.through(departures.as_bytes()));
+        let origin = departures.map_or(origin.clone(), |departures| {
+            origin.through(departures.as_bytes())
+        });
         dispatcher.send(origin, unit, unit_data).await;
     }
     Ok(held)
 }
 
-/// The members that are still as they were and their records, or `None` if one cannot be read for now.
-async fn reload(replay: &Arc<Replayer>, unit: &Unit) -> Result<Option<(Vec<Member>, UnitData)>, Halt> {
+/// The members that are still as they were and their records, or `None` if one cannot be read for
+/// now.
+async fn reload(
+    replay: &Arc<Replayer>,
+    unit: &Unit,
+) -> Result<Option<(Vec<Member>, UnitData)>, Halt> {
     let (downloader, mut reads) = reading::start(replay, Mode::Exact);
     let ask = async move {
-        for Member { object, range, times, stamp, .. } in &unit.members {
+        for Member {
+            object,
+            range,
+            times,
+            stamp,
+            ..
+        } in &unit.members
+        {
             let object = object.clone();
             let progress = ObjectProgress::lacking(unit.signal, range, times);
             // The member says all that its partition would.
-            downloader.push(Wanted { object, progress, partition: Period::ALWAYS, stamp: *stamp }).await;
+            downloader
+                .push(Wanted {
+                    object,
+                    progress,
+                    partition: Period::ALWAYS,
+                    stamp: *stamp,
+                })
+                .await;
         }
     };
     let collect = async move {
@@ -72,7 +106,10 @@ async fn reload(replay: &Arc<Replayer>, unit: &Unit) -> Result<Option<(Vec<Membe
         let mut unit_data = UnitData::new(unit.signal, &replay.context.budget);
         let mut readable = true;
         for member in &unit.members {
-            let read = reads.next().await?.ok_or("the reading of a pending unit ended early")?;
+            let read = reads
+                .next()
+                .await?
+                .ok_or("the reading of a pending unit ended early")?;
             let error = match read.pieces {
                 Ok(pieces) if read.wanted.progress.totals == member.totals => {
                     pieces.into_iter().for_each(|piece| unit_data.load(piece));

@@ -1,12 +1,13 @@
-//! Passing over wider and wider margins around the range, until they cover what the records have shown.
+//! Passing over wider and wider margins around the range, until they cover what the records have
+//! shown.
 
 use std::sync::Arc;
 
-use crate::halt::Halt;
 use super::dispatch::Dispatcher;
 use super::pass::{Scope, pass};
 use super::{Poll, Replayer};
 use crate::allowance::Skew;
+use crate::halt::Halt;
 use crate::progress::Unit;
 use crate::time::describe_range;
 
@@ -19,7 +20,11 @@ pub(super) async fn search(
     let selection = &replay.archive.selection;
     let mut margins = replay.tally().margins;
     let passed = replay.tally().begin_pass();
-    let mut scope = Scope { partitions: margins.around(&selection.range), covered: None, passed };
+    let mut scope = Scope {
+        partitions: margins.around(&selection.range),
+        covered: None,
+        passed,
+    };
     let mut outcome = Poll::Empty;
     loop {
         let (poll, passed) = pass(replay, dispatcher, held, scope).await?;
@@ -45,13 +50,18 @@ pub(super) async fn search(
             "some records are filed far from their own time, so the uploads of {} are searched",
             describe_range(&partitions)
         );
-        scope = Scope { partitions, covered: Some(margins.around(&selection.range)), passed };
+        scope = Scope {
+            partitions,
+            covered: Some(margins.around(&selection.range)),
+            passed,
+        };
         margins = wider;
         replay.tally().margins = wider;
     }
 }
 
-/// Whether records of the range could lie in objects beyond the `margins`, given the skew that was `seen`.
+/// Whether records of the range could lie in objects beyond the `margins`, given the skew that was
+/// `seen`.
 async fn has_unsearched(replay: &Replayer, margins: Skew, seen: Skew) -> Result<bool, Halt> {
     let archive = &replay.archive;
     if archive.selection.by_record_time.is_none() {
@@ -59,6 +69,10 @@ async fn has_unsearched(replay: &Replayer, margins: Skew, seen: Skew) -> Result<
     }
     let searched = margins.around(&archive.selection.range);
     let needed = seen.around(&archive.selection.range);
-    Ok(archive.has_unread(needed.start..searched.start, &searched).await?
-        || archive.has_unread(searched.end..needed.end, &searched).await?)
+    Ok(archive
+        .has_unread(needed.start..searched.start, &searched)
+        .await?
+        || archive
+            .has_unread(searched.end..needed.end, &searched)
+            .await?)
 }

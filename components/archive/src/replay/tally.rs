@@ -6,8 +6,8 @@ use freshet_config::ComponentId;
 use freshet_model::Signal;
 use freshet_runtime::{Context, RecordCounts, Section};
 
-use super::passed::{Kept, Passed};
 use super::meters::Meters;
+use super::passed::{Kept, Passed};
 use super::read_error::ReadError;
 use crate::allowance::Skew;
 use crate::config::Selection;
@@ -22,7 +22,8 @@ use crate::words::{objects, records, size};
 const MOST_KEYS_SHOWN: usize = 20;
 const ELSEWHERE: &str =
     "NOT IN THIS DESTINATION: an earlier run wrote to another, or to one since replaced or emptied";
-const REFILLING: &str = "to fill it, empty those tables, and replay their signals alone with --restart";
+const REFILLING: &str =
+    "to fill it, empty those tables, and replay their signals alone with --restart";
 
 pub(super) struct Tally {
     pub meters: Meters,
@@ -113,11 +114,18 @@ impl Tally {
     }
 
     pub fn begin_pass(&self) -> Passed {
-        Passed { listed: self.deleted, ..Passed::default() }
+        Passed {
+            listed: self.deleted,
+            ..Passed::default()
+        }
     }
 
     pub fn seen(&self, object: &Object) -> Seen {
-        match self.undelivered.get(&object.key).filter(|problem| problem.version == object.version) {
+        match self
+            .undelivered
+            .get(&object.key)
+            .filter(|problem| problem.version == object.version)
+        {
             None => Seen::Never,
             Some(problem) if problem.kind == Kind::Unreadable => Seen::Unreadable,
             Some(_) => Seen::WorthAnotherTry,
@@ -128,7 +136,11 @@ impl Tally {
         self.objects += 1;
         self.bytes += object.size;
         self.meters.bytes.add(object.size);
-        if self.undelivered.get(&object.key).is_some_and(|problem| problem.kind != Kind::Rejected) {
+        if self
+            .undelivered
+            .get(&object.key)
+            .is_some_and(|problem| problem.kind != Kind::Rejected)
+        {
             self.undelivered.remove(&object.key);
             self.meters.failed.set(self.undelivered.len() as u64);
         }
@@ -137,7 +149,10 @@ impl Tally {
     /// Notes what an object turned out to hold, in a replay of `signals`.
     pub fn add_contents(&mut self, progress: &ObjectProgress, signals: &[Signal]) {
         self.add_skew(progress.skew(signals));
-        for other in Signal::OTLP.into_iter().filter(|signal| !signals.contains(signal)) {
+        for other in Signal::OTLP
+            .into_iter()
+            .filter(|signal| !signals.contains(signal))
+        {
             self.left_out.other_signals += progress.totals[signal_number(other)] as u64;
         }
     }
@@ -151,7 +166,8 @@ impl Tally {
         if self.changed == 0 {
             let key = object.key.escape_debug();
             tracing::warn!(
-                "{key} was overwritten or touched after it was delivered; all such objects are sent again whole"
+                "{key} was overwritten or touched after it was delivered; all such objects are \
+                 sent again whole"
             );
         }
         self.changed += 1;
@@ -195,7 +211,14 @@ impl Tally {
         if self.seen(object) == Seen::Never {
             tracing::error!("not delivered: {}: {cause}", object.key.escape_debug());
         }
-        self.undelivered.insert(object.key.clone(), Problem { version: object.version.clone(), cause, kind });
+        self.undelivered.insert(
+            object.key.clone(),
+            Problem {
+                version: object.version.clone(),
+                cause,
+                kind,
+            },
+        );
         self.meters.failed.set(self.undelivered.len() as u64);
     }
 
@@ -217,7 +240,8 @@ impl Tally {
         self.maybe_twice.add(signal, records);
     }
 
-    /// Later passes meet the same objects again, less those deleted since, so the fullest count stands.
+    /// Later passes meet the same objects again, less those deleted since, so the fullest count
+    /// stands.
     pub fn add_pass(&mut self, passed: Passed) {
         let other_signals = passed.other_signals.max(self.passed.other_signals);
         let held = passed.held;
@@ -233,40 +257,73 @@ impl Tally {
     }
 
     fn headline(&self) -> String {
-        format!("read {} ({}), delivered {}", objects(self.objects), size(self.bytes), self.delivered)
+        format!(
+            "read {} ({}), delivered {}",
+            objects(self.objects),
+            size(self.bytes),
+            self.delivered
+        )
     }
 
     pub fn section(&self, context: &Context) -> Section {
         let mut section = Section::new(&context.id, self.headline());
-        let of_kind = |kind| self.undelivered.values().filter(|problem| problem.kind == kind).count() as u64;
+        let of_kind = |kind| {
+            self.undelivered
+                .values()
+                .filter(|problem| problem.kind == kind)
+                .count() as u64
+        };
         let mut kept = self.kept.clone().0;
-        self.passed.kept.0.iter().for_each(|(reason, count)| *kept.entry(reason).or_default() += count);
+        self.passed
+            .kept
+            .0
+            .iter()
+            .for_each(|(reason, count)| *kept.entry(reason).or_default() += count);
         let counts = [
-            (self.passed.done, "already done; --restart sends everything again".to_owned()),
-            (self.changed, "sent again whole: overwritten or touched after being delivered".to_owned()),
-            (self.passed.other_signals, "skipped: of other signals".to_owned()),
+            (
+                self.passed.done,
+                "already done; --restart sends everything again".to_owned(),
+            ),
+            (
+                self.changed,
+                "sent again whole: overwritten or touched after being delivered".to_owned(),
+            ),
+            (
+                self.passed.other_signals,
+                "skipped: of other signals".to_owned(),
+            ),
             (self.deleted, "deleted".to_owned()),
-            (self.undeleted.len() as u64, "could not be deleted; the next run tries again".to_owned()),
-            (self.undelivered.len() as u64, "not delivered whole".to_owned()),
+            (
+                self.undeleted.len() as u64,
+                "could not be deleted; the next run tries again".to_owned(),
+            ),
+            (
+                self.undelivered.len() as u64,
+                "not delivered whole".to_owned(),
+            ),
             (of_kind(Kind::Archived), "in cold storage".to_owned()),
             (of_kind(Kind::Vanished), "vanished".to_owned()),
         ];
-        let counts = counts
-            .into_iter()
-            .chain(kept.into_iter().map(|(reason, count)| (count, format!("kept: {reason}"))));
+        let counts = counts.into_iter().chain(
+            kept.into_iter()
+                .map(|(reason, count)| (count, format!("kept: {reason}"))),
+        );
         section.details.extend(
-            counts.filter(|(count, _)| *count > 0).map(|(count, what)| format!("{} {what}", objects(count))),
+            counts
+                .filter(|(count, _)| *count > 0)
+                .map(|(count, what)| format!("{} {what}", objects(count))),
         );
 
         if self.resent > 0 {
             let resent = records(self.resent);
-            section
-                .details
-                .push(format!("{resent} were under way when an earlier run ended, and were sent again"));
+            section.details.push(format!(
+                "{resent} were under way when an earlier run ended, and were sent again"
+            ));
         }
         section.details.extend(self.left_out.lines());
         section.details.extend(
-            (self.allowed == Some(0)).then(|| "stopped at the limit; remove it to get the rest".to_owned()),
+            (self.allowed == Some(0))
+                .then(|| "stopped at the limit; remove it to get the rest".to_owned()),
         );
         let figures = [
             ("objects_read", self.objects),
@@ -290,25 +347,38 @@ impl Tally {
 
         let filtered = match (self.filtered.total(), self.filtered_untraced) {
             (0, untraced) => untraced.then(|| "some records".to_owned()),
-            (_, untraced) => Some(format!("{}{}", if untraced { "at least " } else { "" }, self.filtered)),
+            (_, untraced) => Some(format!(
+                "{}{}",
+                if untraced { "at least " } else { "" },
+                self.filtered
+            )),
         };
-        section.details.extend(
-            filtered
-                .map(|dropped| format!("of those delivered, dropped by a pipeline on purpose: {dropped}")),
-        );
-        section.details.extend(name_keys("not deleted", self.undeleted.iter()));
-        for line in
-            name_keys("not delivered", self.undelivered.iter().map(|(key, problem)| (key, &problem.cause)))
-        {
+        section.details.extend(filtered.map(|dropped| {
+            format!("of those delivered, dropped by a pipeline on purpose: {dropped}")
+        }));
+        section
+            .details
+            .extend(name_keys("not deleted", self.undeleted.iter()));
+        for line in name_keys(
+            "not delivered",
+            self.undelivered
+                .iter()
+                .map(|(key, problem)| (key, &problem.cause)),
+        ) {
             section.add_problem(line);
         }
-        section.details.extend(self.strays.lines(self.ignores_other_layouts));
+        section
+            .details
+            .extend(self.strays.lines(self.ignores_other_layouts));
         section.complete &= self.ignores_other_layouts || self.strays.suspects == 0;
         if self.has_unsearched {
             section.add_problem(format!("records may be missing: {}", self.skew.advice()));
         }
         if self.passed.done_elsewhere > 0 {
-            section.add_problem(format!("{} {ELSEWHERE}", objects(self.passed.done_elsewhere)));
+            section.add_problem(format!(
+                "{} {ELSEWHERE}",
+                objects(self.passed.done_elsewhere)
+            ));
             section.details.push(REFILLING.to_owned());
         }
         if self.passed.held > 0 || !self.held_units.is_empty() {
@@ -318,16 +388,18 @@ impl Tally {
             ));
         }
         if self.maybe_twice.total() > 0 {
-            section
-                .details
-                .push(format!("may be stored twice, as the pipelines changed: {}", self.maybe_twice));
+            section.details.push(format!(
+                "may be stored twice, as the pipelines changed: {}",
+                self.maybe_twice
+            ));
         }
         if let Some(cause) = &self.stopped_by {
             section.add_problem(format!("stopped early: {cause}"));
         }
         let rejected = of_kind(Kind::Rejected);
-        let resumable =
-            self.stopped_by.is_some() || self.passed.held > 0 || rejected < self.undelivered.len() as u64;
+        let resumable = self.stopped_by.is_some()
+            || self.passed.held > 0
+            || rejected < self.undelivered.len() as u64;
         let advice = [
             (
                 context.storage.is_none() && !section.complete,
@@ -342,9 +414,12 @@ impl Tally {
                 "rejected records are sent again only with --restart, as is all else",
             ),
         ];
-        section
-            .details
-            .extend(advice.into_iter().filter(|(applies, _)| *applies).map(|(_, line)| line.to_owned()));
+        section.details.extend(
+            advice
+                .into_iter()
+                .filter(|(applies, _)| *applies)
+                .map(|(_, line)| line.to_owned()),
+        );
         section
     }
 }
@@ -354,7 +429,10 @@ fn name_keys<'a>(
     causes: impl ExactSizeIterator<Item = (&'a String, &'a String)>,
 ) -> Vec<String> {
     let more = causes.len().saturating_sub(MOST_KEYS_SHOWN);
-    let lines =
-        causes.take(MOST_KEYS_SHOWN).map(|(key, cause)| format!("{label}: {}: {cause}", key.escape_debug()));
-    lines.chain((more > 0).then(|| format!("{label}: {more} more, each named in the log"))).collect()
+    let lines = causes
+        .take(MOST_KEYS_SHOWN)
+        .map(|(key, cause)| format!("{label}: {}: {cause}", key.escape_debug()));
+    lines
+        .chain((more > 0).then(|| format!("{label}: {more} more, each named in the log")))
+        .collect()
 }

@@ -12,14 +12,16 @@ use tokio::sync::Semaphore;
 
 use super::{Object, ObjectStore, Page, Query, StoreError};
 
-/// Requests get one in so many of the free descriptors. A pool keeps more connections than are in use, and the
-/// checkpoint and the exporters must never find none left.
+/// Requests get one in so many of the free descriptors. A pool keeps more connections than are in
+/// use, and the checkpoint and the exporters must never find none left.
 const SHARE: usize = 4;
 const PAUSE: Duration = Duration::from_millis(100);
 
 /// The limit is the process's, so all replays share this.
 static REQUESTS: LazyLock<Semaphore> = LazyLock::new(|| {
-    let limit = getrlimit(Resource::Nofile).current.and_then(|limit| usize::try_from(limit).ok());
+    let limit = getrlimit(Resource::Nofile)
+        .current
+        .and_then(|limit| usize::try_from(limit).ok());
     let open = std::fs::read_dir("/dev/fd").map_or(0, Iterator::count);
     let free = limit.unwrap_or(usize::MAX).saturating_sub(open);
     Semaphore::new((free / SHARE).clamp(1, Semaphore::MAX_PERMITS))
@@ -58,7 +60,9 @@ where
             Err(StoreError::OutOfDescriptors) => {}
             outcome => return outcome,
         }
-        WARNING.call_once(|| tracing::warn!("too many files are open, so the replay waits; raise ulimit -n"));
+        WARNING.call_once(|| {
+            tracing::warn!("too many files are open, so the replay waits; raise ulimit -n")
+        });
         tokio::time::sleep(PAUSE).await;
     }
 }

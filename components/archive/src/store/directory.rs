@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use freshet_runtime::StartError;
 use async_trait::async_trait;
 use freshet_config::{ConfigError, Settings};
+use freshet_runtime::StartError;
 use jiff::Timestamp;
 
 use super::descriptors::is_shortage;
@@ -19,8 +19,13 @@ pub(crate) struct Directory(PathBuf);
 
 impl Directory {
     pub fn take(settings: &mut Settings) -> Result<Self, ConfigError> {
-        let path = settings.take::<String>("directory")?.filter(|path| !path.is_empty());
-        Ok(Self(path.ok_or_else(|| settings.error("directory", "is required"))?.into()))
+        let path = settings
+            .take::<String>("directory")?
+            .filter(|path| !path.is_empty());
+        Ok(Self(
+            path.ok_or_else(|| settings.error("directory", "is required"))?
+                .into(),
+        ))
     }
 
     async fn blocking<T: Send + 'static>(
@@ -55,7 +60,11 @@ impl ObjectStore for Directory {
         self.blocking(move |root| {
             let mut page = Page::default();
             // No key in a directory has an empty, `.` or `..` folder.
-            if query.folder.split_terminator('/').all(|folder| !matches!(folder, "" | "." | "..")) {
+            if query
+                .folder
+                .split_terminator('/')
+                .all(|folder| !matches!(folder, "" | "." | ".."))
+            {
                 list_folder(root, &query.folder, &query, &mut page)?;
             }
             Ok(page)
@@ -98,23 +107,51 @@ impl From<io::Error> for StoreError {
 }
 
 fn describe(key: String, metadata: &Metadata) -> Object {
-    let modified = metadata.modified().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
-    let version = format!("{}-{}", metadata.len(), modified.unwrap_or_default().as_nanos());
-    let modified = metadata.modified().ok().and_then(|time| Timestamp::try_from(time).ok());
-    Object { modified, ..Object::new(key, version, metadata.len()) }
+    let modified = metadata
+        .modified()
+        .ok()
+        .and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+    let version = format!(
+        "{}-{}",
+        metadata.len(),
+        modified.unwrap_or_default().as_nanos()
+    );
+    let modified = metadata
+        .modified()
+        .ok()
+        .and_then(|time| Timestamp::try_from(time).ok());
+    Object {
+        modified,
+        ..Object::new(key, version, metadata.len())
+    }
 }
 
 fn check_version(object: &Object, metadata: &Metadata) -> Result<(), StoreError> {
     let found = describe(object.key.clone(), metadata);
-    if found.version == object.version { Ok(()) } else { Err(StoreError::Changed(found)) }
+    if found.version == object.version {
+        Ok(())
+    } else {
+        Err(StoreError::Changed(found))
+    }
 }
 
-/// A page ends only on entering a folder, so that a folder of many files is not read again for every page.
-fn list_folder(root: &Path, folder: &str, query: &Query, page: &mut Page) -> Result<(), StoreError> {
+/// A page ends only on entering a folder, so that a folder of many files is not read again for
+/// every page.
+fn list_folder(
+    root: &Path,
+    folder: &str,
+    query: &Query,
+    page: &mut Page,
+) -> Result<(), StoreError> {
     let path = root.join(folder);
     let entries = match read_sorted(&path, folder) {
         Ok(entries) => entries,
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
             return Ok(());
         }
         Err(error) if is_shortage(&error) => return Err(StoreError::OutOfDescriptors),
@@ -155,7 +192,9 @@ fn read_sorted(path: &Path, folder: &str) -> io::Result<Vec<(String, Metadata)>>
             entries.push((key, metadata));
         } else if metadata.is_dir()
             && !(entry.file_type()?.is_symlink()
-                && path.canonicalize()?.starts_with(entry.path().canonicalize()?))
+                && path
+                    .canonicalize()?
+                    .starts_with(entry.path().canonicalize()?))
         {
             entries.push((key + "/", metadata));
         }

@@ -8,8 +8,8 @@ pub(crate) mod s3;
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_runtime::StartError;
 use async_trait::async_trait;
+use freshet_runtime::StartError;
 use jiff::Timestamp;
 
 pub(crate) use self::descriptors::Throttled;
@@ -51,7 +51,13 @@ pub(crate) struct Object {
 
 impl Object {
     pub fn new(key: String, version: String, size: u64) -> Self {
-        Self { key, version, size, is_cold: false, modified: None }
+        Self {
+            key,
+            version,
+            size,
+            is_cold: false,
+            modified: None,
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::{Arc, Once};
 use bytes::Bytes;
 use freshet_model::Shape;
 use freshet_runtime::{Attempt, ExportError, Replay, Stored};
-use freshet_table::{Misfit, ColumnType, Schema, Typed, zone_named};
+use freshet_table::{ColumnType, Misfit, Schema, Typed, zone_named};
 use jiff::Timestamp;
 
 use self::expiry::{Expiry, Fate};
@@ -63,25 +63,34 @@ impl Body {
 impl UserTables {
     /// A table's name may depend on the records, so this cannot be done at the start.
     fn check_replay(&self, plan: &OwnPlan, body: &Body) -> Result<(), ExportError> {
-        let OwnPlan { name, found, expiry, .. } = plan;
+        let OwnPlan {
+            name,
+            found,
+            expiry,
+            ..
+        } = plan;
         let replays = &self.replays;
-        let deleting =
-            replays.iter().find(|replay| replay.deletes_source && !self.config.allow_delete_with_ttl);
-        if let Some(why) =
-            deleting.and_then(|replay| found.objection_to_deleting(name, &expiry.text, &replay.receiver))
+        let deleting = replays
+            .iter()
+            .find(|replay| replay.deletes_source && !self.config.allow_delete_with_ttl);
+        if let Some(why) = deleting
+            .and_then(|replay| found.objection_to_deleting(name, &expiry.text, &replay.receiver))
         {
             return Err(ExportError::Fatal(why));
         } else if !body.expired.is_empty() && self.config.on_expired == OnExpired::Fail {
-            let ways = "Write to a table without a TTL, lengthen this one's with ALTER TABLE ... MODIFY TTL, or set \
-                        on_expired: skip to leave such rows out";
-            return Err(ExportError::Fatal(format!("{}. {ways}", plan.explain_expiry())));
+            let ways = "Write to a table without a TTL, lengthen this one's with ALTER TABLE ... \
+                        MODIFY TTL, or set on_expired: skip to leave such rows out";
+            return Err(ExportError::Fatal(format!(
+                "{}. {ways}",
+                plan.explain_expiry()
+            )));
         }
         plan.replay_warnings.call_once(|| {
             found.warn_if_it_merges_rows(name);
             if expiry.has_opaque_rule {
                 tracing::warn!(
-                    "cannot work out which rows the TTL of {name} ({}) removes, so they may vanish at once; they \
-                     count as not verified, and their source is kept",
+                    "cannot work out which rows the TTL of {name} ({}) removes, so they may \
+                     vanish at once; they count as not verified, and their source is kept",
                     expiry.text
                 );
             }
@@ -94,31 +103,43 @@ impl UserTables {
 
     pub async fn describe(&self, shape: &Shape) -> Result<Schema<OwnPlan>, ExportError> {
         let server = &self.server;
-        let database = shape.table.database.as_ref().unwrap_or(&self.config.database);
+        let database = shape
+            .table
+            .database
+            .as_ref()
+            .unwrap_or(&self.config.database);
         let table = &shape.table.name;
         let name = qualified(database, table);
-        let refusal = |failure: ExportError| match failure.during(&format!("read the schema of {name}")) {
-            ExportError::Unclear(why) => ExportError::Unavailable(why),
-            ExportError::Records(why) => ExportError::Table(why),
-            other => other,
-        };
-        let found =
-            catalog::tables(server, database, &[table]).await.map_err(refusal)?.pop().ok_or_else(|| {
+        let refusal =
+            |failure: ExportError| match failure.during(&format!("read the schema of {name}")) {
+                ExportError::Unclear(why) => ExportError::Unavailable(why),
+                ExportError::Records(why) => ExportError::Table(why),
+                other => other,
+            };
+        let found = catalog::tables(server, database, &[table])
+            .await
+            .map_err(refusal)?
+            .pop()
+            .ok_or_else(|| {
                 ExportError::Table(format!(
-                    "the table {name} does not exist; create it, or grant this account INSERT on it"
+                    "the table {name} does not exist; create it, or grant this account INSERT on \
+                     it"
                 ))
             })?;
-        let all = catalog::columns(server, database, table).await.map_err(refusal)?;
+        let all = catalog::columns(server, database, table)
+            .await
+            .map_err(refusal)?;
 
         let unusable = |why| ExportError::Table(format!("cannot write to {name}: {why}"));
         let mut types = Vec::new();
         let mut columns = Vec::new();
         let mut header = Vec::new();
         for column in &shape.columns {
-            let (data_type, column_type, wire) = writable(column, &all).map_err(|refusal| match refusal {
-                ExportError::Table(why) => unusable(why),
-                other => other,
-            })?;
+            let (data_type, column_type, wire) =
+                writable(column, &all).map_err(|refusal| match refusal {
+                    ExportError::Table(why) => unusable(why),
+                    other => other,
+                })?;
             types.push(column_type);
             columns.push((column.clone(), wire));
             header.push((column.as_str(), data_type));
@@ -126,13 +147,21 @@ impl UserTables {
         let has_json = columns.iter().any(|(_, wire)| wire.has_json());
         let statement = Statement::new(&name, &header, has_json, self.config.codec);
         let written = shape.columns.iter().map(String::as_str).enumerate();
-        let times = written
-            .filter(|(index, _)| matches!(types[*index], ColumnType::Date(_) | ColumnType::Time { .. }));
+        let times = written.filter(|(index, _)| {
+            matches!(types[*index], ColumnType::Date(_) | ColumnType::Time { .. })
+        });
         let expiry = Expiry::new(&found.engine_full, times);
         let zone = zone_named(&found.server_zone)?;
         let zone = zone.ok_or_else(|| unusable(wire::unknown_zone(&found.server_zone)))?;
         let identity = found.identity(&name);
-        let plan = OwnPlan { name, found, statement, columns, expiry, replay_warnings: Once::new() };
+        let plan = OwnPlan {
+            name,
+            found,
+            statement,
+            columns,
+            expiry,
+            replay_warnings: Once::new(),
+        };
         Ok(Schema::new(types, zone, identity, plan))
     }
 
@@ -143,8 +172,12 @@ impl UserTables {
         }
         let mut stored = Stored::default();
         if let Some(frames) = &body.frames {
-            let inserted = self.server.insert(&plan.statement, attempt.origin.token(), frames.clone());
-            inserted.await.map_err(|failure| failure.during(&format!("insert into {}", plan.name)))?;
+            let inserted =
+                self.server
+                    .insert(&plan.statement, attempt.origin.token(), frames.clone());
+            inserted
+                .await
+                .map_err(|failure| failure.during(&format!("insert into {}", plan.name)))?;
             stored.maybe_twice = attempt.in_doubt && !plan.found.deduplicates();
             let may_vanish = plan.expiry.has_opaque_rule || plan.found.merges_rows();
             stored.unverified = attempt.replayed && (attempt.in_doubt || may_vanish);
@@ -152,9 +185,9 @@ impl UserTables {
         stored.rejected.clone_from(&body.misfits);
         match self.config.on_expired {
             OnExpired::Skip => stored.skipped = body.expired.len(),
-            OnExpired::Fail => {
-                stored.rejected.extend(body.expired.iter().map(|row| (*row, plan.explain_expiry())))
-            }
+            OnExpired::Fail => stored
+                .rejected
+                .extend(body.expired.iter().map(|row| (*row, plan.explain_expiry()))),
         }
         Ok(stored)
     }
@@ -171,8 +204,12 @@ impl OwnPlan {
             match judge(row) {
                 Some(Fate::Expired) => expired.push(index),
                 Some(Fate::BeyondHorizon) => misfits.push((index, BEYOND_HORIZON.to_owned())),
-                None => misfits
-                    .extend(writer.push(index, |out| self.write(row, out)).err().map(|why| (index, why.0))),
+                None => misfits.extend(
+                    writer
+                        .push(index, |out| self.write(row, out))
+                        .err()
+                        .map(|why| (index, why.0)),
+                ),
             }
             writer.compress_if_full(scratch)?;
         }
@@ -187,33 +224,53 @@ impl OwnPlan {
     }
 
     fn write(&self, row: &[Typed<'_>], out: &mut Vec<u8>) -> Result<(), Misfit> {
-        Ok(self.columns.iter().zip(row).try_for_each(|((name, wire), value)| {
-            let explain = |why| format!("a value does not fit the column {name} of {}: {why}", self.name);
-            wire.write(value, out).map_err(explain)
-        })?)
+        Ok(self
+            .columns
+            .iter()
+            .zip(row)
+            .try_for_each(|((name, wire), value)| {
+                let explain = |why| {
+                    format!(
+                        "a value does not fit the column {name} of {}: {why}",
+                        self.name
+                    )
+                };
+                wire.write(value, out).map_err(explain)
+            })?)
     }
 
     fn explain_expiry(&self) -> String {
-        format!("a row is past the TTL of {} ({}), and would vanish at once", self.name, self.expiry.text)
+        format!(
+            "a row is past the TTL of {} ({}), and would vanish at once",
+            self.name, self.expiry.text
+        )
     }
 }
 
 /// The column's type as the server spells it, what it holds, and its layout.
-fn writable<'a>(name: &str, all: &'a [FoundColumn]) -> Result<(&'a str, ColumnType, Wire), ExportError> {
+fn writable<'a>(
+    name: &str,
+    all: &'a [FoundColumn],
+) -> Result<(&'a str, ColumnType, Wire), ExportError> {
     let quoted = identifier(name);
-    let FoundColumn { data_type, is_computed, .. } = all
+    let FoundColumn {
+        data_type,
+        is_computed,
+        ..
+    } = all
         .iter()
         .find(|column| column.name == name)
         .ok_or_else(|| ExportError::Table(format!("it has no column {quoted}")))?;
     if *is_computed {
         return Err(ExportError::Table(format!(
-            "its column {quoted} is MATERIALIZED or an ALIAS, so the server computes it; leave it out"
+            "its column {quoted} is MATERIALIZED or an ALIAS, so the server computes it; leave it \
+             out"
         )));
     }
     let (column_type, wire) = wire::column(data_type).map_err(|refusal| match refusal {
-        ExportError::Table(why) => {
-            ExportError::Table(format!("its column {quoted} has the type {data_type}, and {why}"))
-        }
+        ExportError::Table(why) => ExportError::Table(format!(
+            "its column {quoted} has the type {data_type}, and {why}"
+        )),
         other => other,
     })?;
     Ok((data_type, column_type, wire))

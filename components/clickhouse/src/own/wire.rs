@@ -76,38 +76,79 @@ fn describe(data_type: &DataTypeNode) -> Result<(ColumnType, Wire), ExportError>
                 DecimalType::Decimal128 => 16,
                 DecimalType::Decimal256 => 32,
             };
-            (ColumnType::Decimal { precision: *precision, scale: *scale }, Wire::Fixed(bytes))
+            (
+                ColumnType::Decimal {
+                    precision: *precision,
+                    scale: *scale,
+                },
+                Wire::Fixed(bytes),
+            )
         }
-        Type::String => (ColumnType::Bytes { max_bytes: usize::MAX }, Wire::String),
-        &Type::FixedString(max_bytes) => (ColumnType::Bytes { max_bytes }, Wire::FixedString(max_bytes)),
+        Type::String => (
+            ColumnType::Bytes {
+                max_bytes: usize::MAX,
+            },
+            Wire::String,
+        ),
+        &Type::FixedString(max_bytes) => (
+            ColumnType::Bytes { max_bytes },
+            Wire::FixedString(max_bytes),
+        ),
         Type::Enum(width, names) => {
-            let mut labels =
-                Vec::from_iter(names.iter().map(|(number, name)| (name.clone(), (*number).into())));
+            let mut labels = Vec::from_iter(
+                names
+                    .iter()
+                    .map(|(number, name)| (name.clone(), (*number).into())),
+            );
             labels.sort();
-            (ColumnType::Enum(labels), Wire::Fixed(if *width == EnumType::Enum8 { 1 } else { 2 }))
+            (
+                ColumnType::Enum(labels),
+                Wire::Fixed(if *width == EnumType::Enum8 { 1 } else { 2 }),
+            )
         }
         Type::Date => (ColumnType::Date(0..=u16::MAX.into()), Wire::Fixed(2)),
         Type::Date32 => (ColumnType::Date(DATE32_DAYS), Wire::Fixed(4)),
         Type::DateTime(zone) => (
-            ColumnType::Time { digits: 0, zone: own_zone(zone)?, range: 0..=u32::MAX.into() },
-            Wire::Ticks { bytes: 4, nanos: NANOS_PER_SECOND },
+            ColumnType::Time {
+                digits: 0,
+                zone: own_zone(zone)?,
+                range: 0..=u32::MAX.into(),
+            },
+            Wire::Ticks {
+                bytes: 4,
+                nanos: NANOS_PER_SECOND,
+            },
         ),
         Type::DateTime64(precision, zone) => {
-            let digits: u8 = precision.to_string().parse().map_err(|_| unsupported("that precision"))?;
+            let digits: u8 = precision
+                .to_string()
+                .parse()
+                .map_err(|_| unsupported("that precision"))?;
             let ticks_per_second = 10_i64.pow(digits.into());
-            let end = DATETIME64_END_SECONDS.cast_signed().min(i64::MAX / ticks_per_second);
+            let end = DATETIME64_END_SECONDS
+                .cast_signed()
+                .min(i64::MAX / ticks_per_second);
             let range = i64::from(*DATE32_DAYS.start()) * 86_400..=end - 1;
-            let wire = Wire::Ticks { bytes: 8, nanos: NANOS_PER_SECOND / ticks_per_second };
-            (ColumnType::Time { digits, zone: own_zone(zone)?, range }, wire)
+            let wire = Wire::Ticks {
+                bytes: 8,
+                nanos: NANOS_PER_SECOND / ticks_per_second,
+            };
+            (
+                ColumnType::Time {
+                    digits,
+                    zone: own_zone(zone)?,
+                    range,
+                },
+                wire,
+            )
         }
         Type::UUID => (ColumnType::Uuid, Wire::Fixed(16)),
         Type::IPv4 => (ColumnType::Ipv4, Wire::Fixed(4)),
         Type::IPv6 => (ColumnType::Ipv6, Wire::Fixed(16)),
         Type::JSON | Type::JsonWithHint(_) => (ColumnType::Json, Wire::Json),
         Type::LowCardinality(inner) | Type::SimpleAggregateFunction(_, inner) => describe(inner)?,
-        Type::Nullable(inner) => {
-            boxed(inner).map(|(column, wire)| (ColumnType::Nullable(column), Wire::Nullable(wire)))?
-        }
+        Type::Nullable(inner) => boxed(inner)
+            .map(|(column, wire)| (ColumnType::Nullable(column), Wire::Nullable(wire)))?,
         Type::Array(inner) => {
             boxed(inner).map(|(column, wire)| (ColumnType::Array(column), Wire::Array(wire)))?
         }
@@ -187,9 +228,12 @@ fn integer(number: i128, bytes: usize, out: &mut Vec<u8>) {
     out.resize(end, if number < 0 { 0xff } else { 0 });
 }
 
-/// Two's complement of any width. For a negative number each digit is subtracted, and the carry is a borrow.
+/// Two's complement of any width. For a negative number each digit is subtracted, and the carry is
+/// a borrow.
 fn decimal(digits: &str, bytes: usize, out: &mut Vec<u8>) {
-    let (sign, digits) = digits.strip_prefix('-').map_or((1, digits), |digits| (-1, digits));
+    let (sign, digits) = digits
+        .strip_prefix('-')
+        .map_or((1, digits), |digits| (-1, digits));
     let start = out.len();
     out.resize(start + bytes, 0);
     for digit in digits.bytes() {

@@ -15,8 +15,12 @@ pub(super) struct Batcher {
 
 impl Batcher {
     pub fn new(max_open_tables: usize, budget: &Budget) -> Self {
-        // Rows leave well before the budget is full, so that generous limits alone never earn a client a 503.
-        Self { tables: Mutex::new(Tables::new(max_open_tables, budget.limit() / 4)), changed: Notify::new() }
+        // Rows leave well before the budget is full, so that generous limits alone never earn a
+        // client a 503.
+        Self {
+            tables: Mutex::new(Tables::new(max_open_tables, budget.limit() / 4)),
+            changed: Notify::new(),
+        }
     }
 
     fn tables(&self) -> MutexGuard<'_, Tables> {

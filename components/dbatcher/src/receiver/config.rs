@@ -53,7 +53,10 @@ impl Default for Config {
 
 impl Default for ErrorLogConfig {
     fn default() -> Self {
-        Self { path: "freshet-errors.log".into(), pretty_print: false }
+        Self {
+            path: "freshet-errors.log".into(),
+            pretty_print: false,
+        }
     }
 }
 
@@ -69,7 +72,12 @@ impl Config {
         let allowed_tables = AllowedTables::new(settings.take("allowed_tables")?)
             .map_err(|why| settings.error("allowed_tables", why))?;
         let intake = IntakeSettings::take(&mut settings)?;
-        let config = Self { tls, allowed_tables, intake, ..settings.parse()? };
+        let config = Self {
+            tls,
+            allowed_tables,
+            intake,
+            ..settings.parse()?
+        };
         for (key, limit) in [
             ("max_request_body_size", config.max_request_body_size),
             ("max_open_tables", config.max_open_tables),
@@ -87,7 +95,8 @@ mod tests {
     use super::*;
 
     fn read(yaml: &str) -> Result<Config, String> {
-        Config::read(Settings::from_yaml("dbatcher", yaml).unwrap()).map_err(|error| error.to_string())
+        Config::read(Settings::from_yaml("dbatcher", yaml).unwrap())
+            .map_err(|error| error.to_string())
     }
 
     #[test]

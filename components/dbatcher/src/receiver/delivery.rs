@@ -15,7 +15,13 @@ pub(super) async fn insert_now(mut pile: Pile, outlet: &Outlet) -> Result<(), St
     pile.reserve_overhead();
     let count = pile.rows.len();
     let (receipt, pending) = Receipt::new();
-    outlet.send(Batch::new(Data::Rows(vec![pile.rows]), pile.memory, receipt)).await;
+    outlet
+        .send(Batch::new(
+            Data::Rows(vec![pile.rows]),
+            pile.memory,
+            receipt,
+        ))
+        .await;
     verdict(&unstored(pending.wait().await, count), &(0..count))
 }
 
@@ -30,10 +36,18 @@ pub(super) struct Follower {
 impl Follower {
     /// The batch for `pile`, and the work of seeing each of its rows stored or logged.
     pub fn follow(self, pile: Pile, outlet: &Outlet) -> (Batch, impl Future<Output = ()> + use<>) {
-        let Pile { rows, memory, waiting, entries, running } = pile;
+        let Pile {
+            rows,
+            memory,
+            waiting,
+            entries,
+            running,
+        } = pile;
         let entries: Arc<[JournalEntry]> = entries.into();
         let count = rows.len();
-        let (batch, pending) = self.intake.batch_of(outlet, &entries, Data::Rows(vec![rows]), memory);
+        let (batch, pending) =
+            self.intake
+                .batch_of(outlet, &entries, Data::Rows(vec![rows]), memory);
         let payload = batch.payload();
         let following = async move {
             let unstored = unstored(pending.wait().await, count);
@@ -61,28 +75,45 @@ pub(super) async fn log_unkept(error_log: &ErrorLog, rows: Payload, mut unstored
 /// What is missing from where, of a batch of `count` rows.
 pub(super) fn unstored(settlement: Settlement, count: usize) -> Vec<Unstored> {
     let open_faults = settlement.faults.iter().filter(|fault| !fault.kept);
-    let explained = open_faults.map(|fault| fault.outcome).max().unwrap_or(Outcome::Delivered);
+    let explained = open_faults
+        .map(|fault| fault.outcome)
+        .max()
+        .unwrap_or(Outcome::Delivered);
     let mut all = Vec::new();
     for mut fault in settlement.faults {
         fault.records.sort_by_key(|(number, _)| *number);
-        all.push(Unstored { exporter: Some(fault.exporter), records: fault.records, kept: fault.kept });
+        all.push(Unstored {
+            exporter: Some(fault.exporter),
+            records: fault.records,
+            kept: fault.kept,
+        });
     }
-    // No exporter owns up to the outcome, so the batch was let go on its way and any of them may lack it.
+    // No exporter owns up to the outcome, so the batch was let go on its way and any of them may
+    // lack it.
     if settlement.outcome > explained {
         let reason = Arc::<str>::from(settlement.reason);
         let records = (0..count).map(|number| (number, reason.clone())).collect();
-        all.push(Unstored { exporter: None, records, kept: false });
+        all.push(Unstored {
+            exporter: None,
+            records,
+            kept: false,
+        });
     }
     all
 }
 
 /// What to tell the sender of `rows`: for each exporter that lacks some, the first reason.
 fn verdict(unstored: &[Unstored], rows: &Range<usize>) -> Result<(), String> {
-    let complaint = |Unstored { exporter, records, .. }: &Unstored| {
+    let complaint = |Unstored {
+                         exporter, records, ..
+                     }: &Unstored| {
         let [start, end] =
             [rows.start, rows.end].map(|row| records.partition_point(|(number, _)| *number < row));
         let (first, reason) = records[start..end].first()?;
-        let exporter = exporter.as_ref().map(|id| format!("{id}: ")).unwrap_or_default();
+        let exporter = exporter
+            .as_ref()
+            .map(|id| format!("{id}: "))
+            .unwrap_or_default();
         Some(match end - start {
             missing if missing == rows.len() => format!("{exporter}{reason}"),
             missing => {
@@ -93,7 +124,11 @@ fn verdict(unstored: &[Unstored], rows: &Range<usize>) -> Result<(), String> {
         })
     };
     let complaints = Vec::from_iter(unstored.iter().filter_map(complaint));
-    if complaints.is_empty() { Ok(()) } else { Err(complaints.join(", ")) }
+    if complaints.is_empty() {
+        Ok(())
+    } else {
+        Err(complaints.join(", "))
+    }
 }
 
 #[cfg(test)]
@@ -111,17 +146,30 @@ mod tests {
     }
 
     fn rejected(exporter: &str, numbers: &[usize]) -> Fault {
-        let records = numbers.iter().map(|number| (*number, format!("bad {number}").into()));
+        let records = numbers
+            .iter()
+            .map(|number| (*number, format!("bad {number}").into()));
         Fault::new(exporter.to_owned(), Outcome::Rejected, records.collect())
     }
 
     #[test]
     fn each_request_hears_only_of_its_own_rows() {
-        let unstored =
-            unstored(settlement(Outcome::Rejected, vec![rejected("a", &[5, 4, 0]), rejected("b", &[0])]), 9);
-        assert_eq!(verdict(&unstored, &(0..1)).unwrap_err(), "a: bad 0, b: bad 0");
+        let unstored = unstored(
+            settlement(
+                Outcome::Rejected,
+                vec![rejected("a", &[5, 4, 0]), rejected("b", &[0])],
+            ),
+            9,
+        );
+        assert_eq!(
+            verdict(&unstored, &(0..1)).unwrap_err(),
+            "a: bad 0, b: bad 0"
+        );
         assert_eq!(verdict(&unstored, &(1..3)), Ok(()));
-        assert_eq!(verdict(&unstored, &(3..6)).unwrap_err(), "a: bad 4 (rows[1]; 2 of 3 rows not stored)");
+        assert_eq!(
+            verdict(&unstored, &(3..6)).unwrap_err(),
+            "a: bad 4 (rows[1]; 2 of 3 rows not stored)"
+        );
         assert_eq!(verdict(&unstored, &(6..9)), Ok(()));
     }
 
@@ -136,8 +184,11 @@ mod tests {
     #[test]
     fn a_failure_that_no_exporter_explains_covers_every_row() {
         let unstored = unstored(settlement(Outcome::Failed, vec![rejected("a", &[1])]), 3);
-        let counts =
-            Vec::from_iter(unstored.iter().map(|each| (each.exporter.as_deref(), each.records.len())));
+        let counts = Vec::from_iter(
+            unstored
+                .iter()
+                .map(|each| (each.exporter.as_deref(), each.records.len())),
+        );
         assert_eq!(counts, [(Some("a"), 1), (None, 3)]);
     }
 }

@@ -44,7 +44,11 @@ pub(super) struct Handler {
 
 impl Handler {
     pub async fn answer(&self, request: Request<Incoming>) -> Response<Full<Bytes>> {
-        if let Some(guard) = self.authenticator.as_ref().filter(|guard| !guard.admits(request.headers())) {
+        if let Some(guard) = self
+            .authenticator
+            .as_ref()
+            .filter(|guard| !guard.admits(request.headers()))
+        {
             return Box::pin(self.turn_away(request.into_body(), guard.challenge())).await;
         }
         self.take(request).await.map_or_else(
@@ -56,14 +60,21 @@ impl Handler {
         )
     }
 
-    async fn turn_away(&self, mut body: Incoming, challenge: &'static str) -> Response<Full<Bytes>> {
+    async fn turn_away(
+        &self,
+        mut body: Incoming,
+        challenge: &'static str,
+    ) -> Response<Full<Bytes>> {
         // A client that is still sending would see a reset in place of the answer. Nothing is kept.
         let discarding = async { while let Some(Ok(_)) = body.frame().await {} };
         let _ = tokio::time::timeout(DISCARD_TIMEOUT, discarding).await;
         self.context.counters.add(&REFUSED, 1);
         let mut response =
-            ErrorResponse::new(StatusCode::UNAUTHORIZED, "credentials are missing or wrong").into_response();
-        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
+            ErrorResponse::new(StatusCode::UNAUTHORIZED, "credentials are missing or wrong")
+                .into_response();
+        response
+            .headers_mut()
+            .insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
         response
     }
 
@@ -71,12 +82,23 @@ impl Handler {
         let (head, body) = request.into_parts();
         let mut body = self.read(body).await?;
         if head.method != Method::POST {
-            return Err(ErrorResponse::new(StatusCode::METHOD_NOT_ALLOWED, "HTTP method should be POST"));
+            return Err(ErrorResponse::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "HTTP method should be POST",
+            ));
         }
         let query = head.uri.query().unwrap_or_default();
         let Target { shape, limits } = self.queries.read(query)?;
-        self.context.intake.catch_up().await.map_err(ErrorResponse::busy)?;
-        if let Some(why) = self.context.intake.refusal(&self.context.outlet, Signal::Rows) {
+        self.context
+            .intake
+            .catch_up()
+            .await
+            .map_err(ErrorResponse::busy)?;
+        if let Some(why) = self
+            .context
+            .intake
+            .refusal(&self.context.outlet, Signal::Rows)
+        {
             return Err(ErrorResponse::busy(why));
         }
         let as_sent = body.bytes.clone();
@@ -86,15 +108,19 @@ impl Handler {
             body.reserve_more(decoded_bytes_at_most(&body.bytes), &self.context.budget)?;
             let shape = shape.clone();
             let decoding = self.context.cpu.run(move || decode(body, shape)).await;
-            decoding.map_err(|panic| ErrorResponse::new(StatusCode::INTERNAL_SERVER_ERROR, panic.to_string()))?
+            decoding.map_err(|panic| {
+                ErrorResponse::new(StatusCode::INTERNAL_SERVER_ERROR, panic.to_string())
+            })?
         };
         let (rows, memory) = match decoded {
             Ok((rows, memory)) if !rows.is_empty() => (rows, memory),
             no_rows => {
                 // Its limits count all the same.
                 if let Some(limits) = limits {
-                    self.batcher
-                        .add(Pile::new(Rows::new(shape), self.context.budget.overdraw(0), None), limits);
+                    self.batcher.add(
+                        Pile::new(Rows::new(shape), self.context.budget.overdraw(0), None),
+                        limits,
+                    );
                 }
                 return no_rows.map(drop);
             }
@@ -102,18 +128,34 @@ impl Handler {
         let Some(limits) = limits else {
             self.context.counters.add_records(Signal::Rows, rows.len());
             // Boxed, so that the common request's future stays small.
-            let inserting =
-                Box::pin(delivery::insert_now(Pile::new(rows, memory, None), &self.context.outlet));
+            let inserting = Box::pin(delivery::insert_now(
+                Pile::new(rows, memory, None),
+                &self.context.outlet,
+            ));
             return inserting.await.map_err(ErrorResponse::bad_request);
         };
-        if self.context.intake.waits_for_delivery(&self.context.outlet, Signal::Rows) {
+        if self
+            .context
+            .intake
+            .waits_for_delivery(&self.context.outlet, Signal::Rows)
+        {
             let (answer, stored) = oneshot::channel();
             self.gather(Pile::new(rows, memory, Some(answer)), limits);
             let let_go = |_| Err("the rows were let go before they were delivered".to_owned());
-            return stored.await.unwrap_or_else(let_go).map_err(ErrorResponse::bad_request);
+            return stored
+                .await
+                .unwrap_or_else(let_go)
+                .map_err(ErrorResponse::bad_request);
         }
-        let entry =
-            self.context.intake.keep(Signal::Rows, || Journaled::request(query, as_sent), rows.len()).await;
+        let entry = self
+            .context
+            .intake
+            .keep(
+                Signal::Rows,
+                || Journaled::request(query, as_sent),
+                rows.len(),
+            )
+            .await;
         let mut pile = Pile::new(rows, memory, None);
         pile.entries.extend(entry.map_err(ErrorResponse::busy)?);
         self.gather(pile, limits);
@@ -121,7 +163,12 @@ impl Handler {
     }
 
     async fn read(&self, body: Incoming) -> Result<WholeBody, ErrorResponse> {
-        let reading = WholeBody::read(body, self.max_body_bytes, BODY_TIMEOUT, &self.context.budget);
+        let reading = WholeBody::read(
+            body,
+            self.max_body_bytes,
+            BODY_TIMEOUT,
+            &self.context.budget,
+        );
         tokio::select! {
             // The usual body has come with its head, and then the token's lock is not taken.
             biased;
@@ -131,7 +178,9 @@ impl Handler {
     }
 
     fn gather(&self, pile: Pile, limits: Limits) {
-        self.context.counters.add_records(Signal::Rows, pile.rows.len());
+        self.context
+            .counters
+            .add_records(Signal::Rows, pile.rows.len());
         self.batcher.add(pile, limits);
         if self.context.stop.is_cancelled() {
             self.batcher.wake();
@@ -139,21 +188,30 @@ impl Handler {
     }
 }
 
-/// Every value but the last is followed by a comma, or is the first within brackets. A key comes with a colon.
+/// Every value but the last is followed by a comma, or is the first within brackets. A key comes
+/// with a colon.
 fn decoded_bytes_at_most(body: &[u8]) -> usize {
-    let values = body.iter().filter(|byte| matches!(byte, b',' | b'[' | b':')).count();
+    let values = body
+        .iter()
+        .filter(|byte| matches!(byte, b',' | b'[' | b':'))
+        .count();
     body.len() + values * size_of::<Cell>()
 }
 
 fn decode(body: WholeBody, shape: Arc<Shape>) -> Result<(Rows, Reservation), ErrorResponse> {
-    let WholeBody { bytes, mut memory, .. } = body;
+    let WholeBody {
+        bytes, mut memory, ..
+    } = body;
     let mut rows = Rows::new(shape);
     decode_rows(&bytes, &mut rows).map_err(|error| {
         ErrorResponse::bad_request(match error {
             RowsError::Length(row) => {
                 let need = rows.shape().columns.len();
                 let got = row.len();
-                format!("wrong row length: need {need}, got {got}, row [{}]: ", spaced(&row))
+                format!(
+                    "wrong row length: need {need}, got {got}, row [{}]: ",
+                    spaced(&row)
+                )
             }
             other => format!("table: append rows: json parsing:: {other}"),
         })

@@ -27,7 +27,11 @@ impl Journaled {
 #[async_trait]
 impl Protocol for Journaled {
     fn decode(&self, _signal: Signal, request: &RawRequest) -> Result<Data, Undecodable> {
-        let mut rows = Rows::new(query::parse(request.get(QUERY_KEY)).map_err(|why| why.into_owned())?.shape);
+        let mut rows = Rows::new(
+            query::parse(request.get(QUERY_KEY))
+                .map_err(|why| why.into_owned())?
+                .shape,
+        );
         decode_rows(&request.body, &mut rows)?;
         Ok(Data::Rows(vec![rows]))
     }

@@ -20,7 +20,8 @@ use freshet_config::ComponentId;
 use freshet_model::Signal;
 use freshet_net::{HttpTimeouts, Listener};
 use freshet_runtime::{
-    Authenticator, Context, IntakeSettings, Protocol, Receiver, ReceiverFactory, Replay, Section, StartError,
+    Authenticator, Context, IntakeSettings, Protocol, Receiver, ReceiverFactory, Replay, Section,
+    StartError,
 };
 use hyper::service::service_fn;
 use tokio_util::sync::CancellationToken;
@@ -38,9 +39,13 @@ use self::query::Queries;
 const GRACE: Duration = Duration::from_secs(1);
 
 /// The `dbatcher` receiver.
-pub const DBATCHER: ReceiverFactory = ReceiverFactory::new("dbatcher", &[Signal::Rows], |settings| {
-    Ok(Box::new(Dbatcher { config: Config::read(settings)?, started: None }))
-});
+pub const DBATCHER: ReceiverFactory =
+    ReceiverFactory::new("dbatcher", &[Signal::Rows], |settings| {
+        Ok(Box::new(Dbatcher {
+            config: Config::read(settings)?,
+            started: None,
+        }))
+    });
 
 struct Dbatcher {
     config: Config,
@@ -60,31 +65,55 @@ impl Receiver for Dbatcher {
     }
 
     fn protocol(&self) -> Option<Arc<dyn Protocol>> {
-        Some(Arc::new(Journaled { error_log: self.started.as_ref()?.error_log.clone() }))
+        Some(Arc::new(Journaled {
+            error_log: self.started.as_ref()?.error_log.clone(),
+        }))
     }
 
     fn authenticators(&self) -> Vec<&ComponentId> {
-        self.config.auth.iter().map(|auth| &auth.authenticator).collect()
+        self.config
+            .auth
+            .iter()
+            .map(|auth| &auth.authenticator)
+            .collect()
     }
 
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
-        let Config { endpoint, tls, max_connections, error_log, auth, .. } = &self.config;
-        let authenticator =
-            auth.as_ref().map(|auth| context.authenticator(&auth.authenticator)).transpose()?;
+        let Config {
+            endpoint,
+            tls,
+            max_connections,
+            error_log,
+            auth,
+            ..
+        } = &self.config;
+        let authenticator = auth
+            .as_ref()
+            .map(|auth| context.authenticator(&auth.authenticator))
+            .transpose()?;
         ErrorLog::check(error_log)?;
         let error_log = Arc::new(ErrorLog::new(error_log.clone(), context));
         let mut listener = Listener::bind(&context.id.to_string(), endpoint, tls.as_ref()).await?;
         if let Some(most) = max_connections {
             listener = listener.max_connections(*most);
         }
-        self.started = Some(Started { listener, authenticator, error_log });
+        self.started = Some(Started {
+            listener,
+            authenticator,
+            error_log,
+        });
         Ok(None)
     }
 
     async fn run(self: Box<Self>, context: Context) -> Section {
         let Self { config, started } = *self;
         let id = context.id.clone();
-        let Some(Started { listener, authenticator, error_log }) = started else {
+        let Some(Started {
+            listener,
+            authenticator,
+            error_log,
+        }) = started
+        else {
             return Section::new(&id, "never started");
         };
         let counters = context.counters.clone();
@@ -97,14 +126,24 @@ impl Receiver for Dbatcher {
             max_body_bytes: config.max_request_body_size,
             closed: CancellationToken::new(),
         });
-        let follower = Follower { intake: context.intake.clone(), batcher, error_log };
+        let follower = Follower {
+            intake: context.intake.clone(),
+            batcher,
+            error_log,
+        };
         let served = CancellationToken::new();
         let inserts = TaskTracker::new();
-        tokio::join!(serve(listener, handler, &served), flush(context, &follower, &served, &inserts));
+        tokio::join!(
+            serve(listener, handler, &served),
+            flush(context, &follower, &served, &inserts)
+        );
         // No outlet is left by now, so the pipelines drain and every receipt settles.
         inserts.close();
         inserts.wait().await;
-        Section::new(id, format_args!("received {}", counters.records(&[Signal::Rows])))
+        Section::new(
+            id,
+            format_args!("received {}", counters.records(&[Signal::Rows])),
+        )
     }
 }
 
@@ -117,7 +156,9 @@ async fn serve(listener: Listener, handler: Arc<Handler>, served: &CancellationT
         async move { Ok::<_, Infallible>(handler.answer(request).await) }
     });
     let serving = async {
-        listener.serve_http(HttpTimeouts::default(), &stop, service).await;
+        listener
+            .serve_http(HttpTimeouts::default(), &stop, service)
+            .await;
         served.cancel();
     };
     let closing = async {
@@ -129,7 +170,12 @@ async fn serve(listener: Listener, handler: Arc<Handler>, served: &CancellationT
 }
 
 /// Sends rows on as they fall due, until the last have left.
-async fn flush(context: Context, follower: &Follower, served: &CancellationToken, inserts: &TaskTracker) {
+async fn flush(
+    context: Context,
+    follower: &Follower,
+    served: &CancellationToken,
+    inserts: &TaskTracker,
+) {
     let batcher = &follower.batcher;
     let mut stopping = false;
     let mut ended = false;

@@ -1,4 +1,5 @@
-//! What a request's query string asks for. The texts of the refusals, and their order, are dbatcher's.
+//! What a request's query string asks for. The texts of the refusals, and their order, are
+//! dbatcher's.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -41,7 +42,10 @@ struct Cache {
 
 impl Queries {
     pub fn new(allowed: AllowedTables) -> Self {
-        Self { allowed, cache: Mutex::default() }
+        Self {
+            allowed,
+            cache: Mutex::default(),
+        }
     }
 
     pub fn read(&self, query: &str) -> Result<Target, ErrorResponse> {
@@ -67,17 +71,27 @@ impl Queries {
 pub(super) fn parse(query: &str) -> Result<Target, Cow<'static, str>> {
     let first = |key| {
         let mut pairs = form_urlencoded::parse(query.as_bytes());
-        pairs.find(|(name, _)| name == key).map(|(_, value)| value).unwrap_or_default()
+        pairs
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value)
+            .unwrap_or_default()
     };
     let table_text = first("table");
     let fields_text = first("fields");
     let shape = Arc::new(Shape::new(table(&table_text)?, columns(&fields_text)?));
-    // The decoder puts this character in place of what it cannot read, which would make another name.
-    if [table_text, fields_text].iter().any(|text| text.contains([char::REPLACEMENT_CHARACTER, '\0'])) {
+    // The decoder puts this character in place of what it cannot read, which would make another
+    // name.
+    if [table_text, fields_text]
+        .iter()
+        .any(|text| text.contains([char::REPLACEMENT_CHARACTER, '\0']))
+    {
         return Err("table and fields must be UTF-8, without zero bytes".into());
     }
     if is_true(&first("sync")) {
-        return Ok(Target { shape, limits: None });
+        return Ok(Target {
+            shape,
+            limits: None,
+        });
     }
     let number = |key| number(&first(key)).map_err(|why| format!("{key}: {why}"));
     match (number("timeout_ms")?, number("max_rows")?) {
@@ -86,8 +100,14 @@ pub(super) fn parse(query: &str) -> Result<Target, Cow<'static, str>> {
         _ if is_true(&first("persist")) => Err("persist is not yet supported".into()),
         (timeout_ms, max_rows) => {
             let timeout = Duration::from_millis(timeout_ms).min(MAX_TIMEOUT);
-            let limits = Limits { timeout, max_rows: max_rows.try_into().unwrap_or(usize::MAX) };
-            Ok(Target { shape, limits: Some(limits) })
+            let limits = Limits {
+                timeout,
+                max_rows: max_rows.try_into().unwrap_or(usize::MAX),
+            };
+            Ok(Target {
+                shape,
+                limits: Some(limits),
+            })
         }
     }
 }
@@ -115,7 +135,11 @@ fn columns(text: &str) -> Result<Vec<String>, Cow<'static, str>> {
         _ => "one of the fields has invalid backtick",
     })?;
     if columns.len() > MAX_COLUMNS {
-        return Err(format!("too many fields: at most {MAX_COLUMNS}, got {}", columns.len()).into());
+        return Err(format!(
+            "too many fields: at most {MAX_COLUMNS}, got {}",
+            columns.len()
+        )
+        .into());
     }
     let mut seen = HashSet::new();
     match columns.iter().find(|column| !seen.insert(*column)) {
@@ -125,15 +149,23 @@ fn columns(text: &str) -> Result<Vec<String>, Cow<'static, str>> {
 }
 
 fn is_true(text: &str) -> bool {
-    matches!(text, "1" | "t" | "T" | "true" | "TRUE" | "True" | "y" | "Y" | "yes" | "YES" | "Yes")
+    matches!(
+        text,
+        "1" | "t" | "T" | "true" | "TRUE" | "True" | "y" | "Y" | "yes" | "YES" | "Yes"
+    )
 }
 
 fn number(text: &str) -> Result<u64, &'static str> {
     if text.is_empty() {
         return Err("no Args value for the given key");
     }
-    let signed = text.parse::<i64>().ok().filter(|_| !text.starts_with(['+', '-']));
-    signed.map(i64::unsigned_abs).ok_or("unexpected trailing char found. Expecting 0-9")
+    let signed = text
+        .parse::<i64>()
+        .ok()
+        .filter(|_| !text.starts_with(['+', '-']));
+    signed
+        .map(i64::unsigned_abs)
+        .ok_or("unexpected trailing char found. Expecting 0-9")
 }
 
 #[cfg(test)]
@@ -153,24 +185,54 @@ mod tests {
             ("table=db.t%60", "table name has invalid backtick"),
             ("table=t", "empty  fields"),
             ("table=t&fields=++", "empty  fields"),
-            ("table=t&fields=a,,b", "fields contain empty field (check commas)"),
-            ("table=t&fields=a,", "fields contain empty field (check commas)"),
-            ("table=t&fields=a,%60b", "one of the fields has invalid backtick"),
-            ("table=t&fields=a", "timeout_ms: no Args value for the given key"),
-            ("table=t&fields=a&sync=on&timeout_ms=", "timeout_ms: no Args value for the given key"),
+            (
+                "table=t&fields=a,,b",
+                "fields contain empty field (check commas)",
+            ),
+            (
+                "table=t&fields=a,",
+                "fields contain empty field (check commas)",
+            ),
+            (
+                "table=t&fields=a,%60b",
+                "one of the fields has invalid backtick",
+            ),
+            (
+                "table=t&fields=a",
+                "timeout_ms: no Args value for the given key",
+            ),
+            (
+                "table=t&fields=a&sync=on&timeout_ms=",
+                "timeout_ms: no Args value for the given key",
+            ),
             ("table=t&fields=a&timeout_ms=abc", not_a_number),
             ("table=t&fields=a&timeout_ms=-1", not_a_number),
             ("table=t&fields=a&timeout_ms=%2B1", not_a_number),
             ("table=t&fields=a&timeout_ms=1.5", not_a_number),
-            ("table=t&fields=a&timeout_ms=9223372036854775808", not_a_number),
-            ("table=t&fields=a&timeout_ms=0", "max_rows: no Args value for the given key"),
+            (
+                "table=t&fields=a&timeout_ms=9223372036854775808",
+                not_a_number,
+            ),
+            (
+                "table=t&fields=a&timeout_ms=0",
+                "max_rows: no Args value for the given key",
+            ),
             (
                 "table=t&fields=a&timeout_ms=0&max_rows=x",
                 "max_rows: unexpected trailing char found. Expecting 0-9",
             ),
-            ("table=t&fields=a&timeout_ms=0&max_rows=0", "timeout_ms couldn't be zero"),
-            ("table=t&fields=a&timeout_ms=1&max_rows=0&persist=1", "max_rows couldn't be zero"),
-            ("table=t&fields=a&timeout_ms=1&max_rows=1&persist=yes", "persist is not yet supported"),
+            (
+                "table=t&fields=a&timeout_ms=0&max_rows=0",
+                "timeout_ms couldn't be zero",
+            ),
+            (
+                "table=t&fields=a&timeout_ms=1&max_rows=0&persist=1",
+                "max_rows couldn't be zero",
+            ),
+            (
+                "table=t&fields=a&timeout_ms=1&max_rows=1&persist=yes",
+                "persist is not yet supported",
+            ),
         ] {
             assert_eq!(parse(query).unwrap_err(), text, "{query}");
         }
@@ -181,7 +243,10 @@ mod tests {
         let fields = |count| Vec::from_iter((0..count).map(|index| format!("c{index}"))).join(",");
         assert!(parse(&format!("table=t&sync=1&fields={}", fields(MAX_COLUMNS))).is_ok());
         for (query, text) in [
-            (format!("table=t&fields={}", fields(MAX_COLUMNS + 1)).as_str(), "at most 4096"),
+            (
+                format!("table=t&fields={}", fields(MAX_COLUMNS + 1)).as_str(),
+                "at most 4096",
+            ),
             ("table=t&fields=a,%60a%60", "a twice"),
             ("table=a.b.c", "more than two parts"),
             ("table=caf%E9&fields=a", "UTF-8"),
@@ -199,7 +264,8 @@ mod tests {
         assert_eq!(
             plain,
             shape(
-                "id=7&fields=a+b,+%60c+d%60&table=%60db%60.%60t%60&table=x&timeout_ms=9223372036854775807&max_rows=1"
+                "id=7&fields=a+b,+%60c+d%60&table=%60db%60.%60t%60&table=x&\
+                 timeout_ms=9223372036854775807&max_rows=1"
             )
         );
     }
@@ -208,9 +274,18 @@ mod tests {
     fn a_parameter_that_always_differs_does_not_grow_the_cache() {
         let queries = Queries::new(AllowedTables::default());
         for id in 0..20_000 {
-            queries.read(&format!("table=t&fields=a&sync=1&id={id}")).unwrap();
+            queries
+                .read(&format!("table=t&fields=a&sync=1&id={id}"))
+                .unwrap();
         }
-        let kept: usize = queries.cache.lock().unwrap().targets.keys().map(|query| query.len()).sum();
+        let kept: usize = queries
+            .cache
+            .lock()
+            .unwrap()
+            .targets
+            .keys()
+            .map(|query| query.len())
+            .sum();
         assert!((1..=MAX_CACHED_QUERY_BYTES).contains(&kept));
     }
 }

@@ -1,8 +1,8 @@
 //! Finding error logs, and claiming one for a resend.
 //!
-//! A log is first renamed to `NAME.resending-JOB`, so that a running collector starts a new one. What is still not
-//! stored is appended to `NAME`, and the rest stays in `NAME.resent-JOB`. Tokens derive from the job, so exporters can
-//! recognise what an interrupted resend had already stored.
+//! A log is first renamed to `NAME.resending-JOB`, so that a running collector starts a new one.
+//! What is still not stored is appended to `NAME`, and the rest stays in `NAME.resent-JOB`. Tokens
+//! derive from the job, so exporters can recognise what an interrupted resend had already stored.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -28,12 +28,23 @@ impl Claimed {
     pub fn new(path: &Path) -> io::Result<Self> {
         if let Some((original, job)) = interrupted(path) {
             let lock = File::open(path)?;
-            lock.try_lock().map_err(|_| io::Error::other("another resend is working on it"))?;
-            return Ok(Self { original, job, resumed: true, _lock: lock });
+            lock.try_lock()
+                .map_err(|_| io::Error::other("another resend is working on it"))?;
+            return Ok(Self {
+                original,
+                job,
+                resumed: true,
+                _lock: lock,
+            });
         }
         // Waits for a collector that is appending, or for another resend.
         let lock = log_file::lock(path, File::options().read(true))?;
-        let claimed = Self { original: path.to_owned(), job: JobId::new_v4(), resumed: false, _lock: lock };
+        let claimed = Self {
+            original: path.to_owned(),
+            job: JobId::new_v4(),
+            resumed: false,
+            _lock: lock,
+        };
         fs::rename(path, claimed.path(UNDER_WAY))?;
         File::open(log_file::folder(path))?.sync_all()?;
         Ok(claimed)
@@ -57,10 +68,14 @@ pub(super) fn find_logs(path: &Path, logs: &mut BTreeSet<PathBuf>) -> io::Result
     if path.is_dir() {
         for entry in fs::read_dir(path)? {
             let entry = entry?;
-            let original = interrupted(&entry.path()).map_or(entry.path(), |(original, _)| original);
+            let original =
+                interrupted(&entry.path()).map_or(entry.path(), |(original, _)| original);
             if entry.file_type()?.is_dir() {
                 find_logs(&entry.path(), logs)?;
-            } else if original.extension().is_some_and(|extension| extension == "log") {
+            } else if original
+                .extension()
+                .is_some_and(|extension| extension == "log")
+            {
                 logs.insert(entry.path());
             }
         }
@@ -68,12 +83,16 @@ pub(super) fn find_logs(path: &Path, logs: &mut BTreeSet<PathBuf>) -> io::Result
     }
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     if name.contains(FINISHED) {
-        return Err(io::Error::other("it was resent already; rename it to store its rows a second time"));
+        return Err(io::Error::other(
+            "it was resent already; rename it to store its rows a second time",
+        ));
     }
     let mut was_a_log = false;
     for sibling in fs::read_dir(log_file::folder(path))? {
         let sibling = path.with_file_name(sibling?.file_name());
-        was_a_log |= sibling.to_string_lossy().starts_with(&format!("{}{FINISHED}", path.display()));
+        was_a_log |= sibling
+            .to_string_lossy()
+            .starts_with(&format!("{}{FINISHED}", path.display()));
         if interrupted(&sibling).is_some_and(|(original, _)| original == path) {
             logs.insert(sibling);
             was_a_log = true;
@@ -112,6 +131,9 @@ mod tests {
         });
         let taken = claimed.path(UNDER_WAY);
         assert_eq!(fs::read_to_string(&taken).unwrap(), "second\n");
-        assert!(Claimed::new(&taken).is_err(), "a third resend could send the same rows");
+        assert!(
+            Claimed::new(&taken).is_err(),
+            "a third resend could send the same rows"
+        );
     }
 }

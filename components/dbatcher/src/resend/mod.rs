@@ -9,7 +9,7 @@ use std::{fs, io};
 use freshet_codec::error_log::{self, Entry, MAY_BE_STORED};
 use freshet_config::{ComponentId, Config};
 use freshet_model::{Data, Origin, Outcome, Signal, Token};
-use freshet_runtime::{StartError, Collector, Feed, Instances, Registry, Section, Summary};
+use freshet_runtime::{Collector, Feed, Instances, Registry, Section, StartError, Summary};
 use futures::StreamExt;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -48,10 +48,13 @@ struct LogOutcome {
 impl Resend<'_> {
     /// Resends each log in `paths`, and each `.log` file below those that are directories.
     pub async fn run(&self, paths: &[PathBuf]) -> Result<Summary, StartError> {
-        self.exporter.iter().try_for_each(|exporter| self.collector(exporter).map(drop))?;
+        self.exporter
+            .iter()
+            .try_for_each(|exporter| self.collector(exporter).map(drop))?;
         let mut logs = BTreeSet::new();
         for path in paths {
-            find_logs(path, &mut logs).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+            find_logs(path, &mut logs)
+                .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         }
         let mut summary = Summary::default();
         for path in &logs {
@@ -63,7 +66,9 @@ impl Resend<'_> {
             summary.sections.push(section);
         }
         if logs.is_empty() {
-            summary.sections.push(Section::new("resend", "there are no rows to resend"));
+            summary
+                .sections
+                .push(Section::new("resend", "there are no rows to resend"));
         }
         Ok(summary)
     }
@@ -72,27 +77,40 @@ impl Resend<'_> {
         if self.stop.is_cancelled() {
             return Err(io::Error::other("stopped before its turn"));
         } else if fs::metadata(path)?.len() > MAX_LOG_BYTES {
-            return Err(io::Error::other("it is larger than 2 GiB; split it between entries"));
+            return Err(io::Error::other(
+                "it is larger than 2 GiB; split it between entries",
+            ));
         }
         // A file that is no log, or has nothing for this run, is left as it is.
-        let sendable =
-            |(_, entry): (_, Result<Entry, _>)| entry.is_ok_and(|entry| self.target(&entry).is_ok());
+        let sendable = |(_, entry): (_, Result<Entry, _>)| {
+            entry.is_ok_and(|entry| self.target(&entry).is_ok())
+        };
         let log = fs::read(path)?;
-        let claimed = error_log::read(&log).any(sendable).then(|| Claimed::new(path)).transpose()?;
-        let log = claimed.as_ref().map_or(Ok(log), |claimed| fs::read(claimed.path(UNDER_WAY)))?;
+        let claimed = error_log::read(&log)
+            .any(sendable)
+            .then(|| Claimed::new(path))
+            .transpose()?;
+        let log = claimed
+            .as_ref()
+            .map_or(Ok(log), |claimed| fs::read(claimed.path(UNDER_WAY)))?;
 
         let mut outcome = LogOutcome::default();
         let mut by_exporter = BTreeMap::<_, Vec<_>>::new();
         for (number, (place, entry)) in error_log::read(&log).enumerate() {
             let entry = entry.map_err(|error| Some(error.to_string()));
             match entry.and_then(|entry| Ok((self.target(&entry)?, entry))) {
-                Ok((exporter, entry)) => by_exporter.entry(exporter).or_default().push((number, entry)),
+                Ok((exporter, entry)) => by_exporter
+                    .entry(exporter)
+                    .or_default()
+                    .push((number, entry)),
                 Err(problem) => {
                     outcome.left.extend_from_slice(log[place].trim_ascii_end());
                     outcome.left.push(b'\n');
                     match problem {
                         Some(problem) => outcome.problems.insert(problem),
-                        None => outcome.notes.insert("the rows of other exporters stay in it".to_owned()),
+                        None => outcome
+                            .notes
+                            .insert("the rows of other exporters stay in it".to_owned()),
                     };
                 }
             }
@@ -109,7 +127,10 @@ impl Resend<'_> {
                 fs::remove_file(claimed.path(UNDER_WAY))?;
             } else {
                 fs::rename(claimed.path(UNDER_WAY), claimed.path(FINISHED))?;
-                outcome.notes.insert(format!("a copy is kept as {}", claimed.path(FINISHED).display()));
+                outcome.notes.insert(format!(
+                    "a copy is kept as {}",
+                    claimed.path(FINISHED).display()
+                ));
             }
         }
         let mut section = Section::new(
@@ -126,7 +147,13 @@ impl Resend<'_> {
 
     /// Where an entry goes. The error is `None` if it is simply not this run's.
     fn target(&self, entry: &Entry) -> Result<ComponentId, Option<String>> {
-        let declared = |name: &str| self.config.exporters.keys().find(|id| id.to_string() == name).cloned();
+        let declared = |name: &str| {
+            self.config
+                .exporters
+                .keys()
+                .find(|id| id.to_string() == name)
+                .cloned()
+        };
         match (&entry.exporter, &self.exporter) {
             (Some(name), Some(chosen)) if *name != chosen.to_string() => Err(None),
             _ if entry.error.starts_with(MAY_BE_STORED) && !self.in_doubt => Err(Some(format!(
@@ -134,18 +161,22 @@ impl Resend<'_> {
                 entry.rows.shape().table
             ))),
             (None, Some(chosen)) => Ok(chosen.clone()),
-            (None, None) => Err(Some("rows that name no exporter; choose one with --exporter".to_owned())),
-            (Some(name), _) => {
-                declared(name).ok_or_else(|| Some(format!("rows for {name}, which the config lacks")))
-            }
+            (None, None) => Err(Some(
+                "rows that name no exporter; choose one with --exporter".to_owned(),
+            )),
+            (Some(name), _) => declared(name)
+                .ok_or_else(|| Some(format!("rows for {name}, which the config lacks"))),
         }
     }
 
     fn collector(&self, exporter: &ComponentId) -> Result<(Collector, Feed), StartError> {
         let source: ComponentId = "resend".parse().map_err(|error| format!("{error}"))?;
-        let mut config =
-            self.config.only_exporter(exporter, Signal::Rows, &source).map_err(|error| error.to_string())?;
-        // What fails again stays in the log that it came from, and a person is waiting to hear of it.
+        let mut config = self
+            .config
+            .only_exporter(exporter, Signal::Rows, &source)
+            .map_err(|error| error.to_string())?;
+        // What fails again stays in the log that it came from, and a person is waiting to hear of
+        // it.
         config
             .exporters
             .values_mut()
@@ -166,16 +197,26 @@ impl Resend<'_> {
     ) {
         let (collector, feed) = match self.collector(exporter) {
             Ok(built) => built,
-            Err(cause) => return entries.iter().for_each(|(_, entry)| outcome.keep(entry, &cause.0)),
+            Err(cause) => {
+                return entries
+                    .iter()
+                    .for_each(|(_, entry)| outcome.keep(entry, &cause.0));
+            }
         };
         let pushing = async {
             let feed = feed;
             let pushes = entries.iter().map(async |(number, entry)| {
                 let mut origin = Origin::new(log.job, *number as u64, Token::default());
                 origin.resent = log.resumed;
-                feed.push(Data::Rows(vec![entry.rows.clone()]), Some(origin)).await.wait().await
+                feed.push(Data::Rows(vec![entry.rows.clone()]), Some(origin))
+                    .await
+                    .wait()
+                    .await
             });
-            futures::stream::iter(pushes).buffered(ENTRIES_IN_FLIGHT).collect::<Vec<_>>().await
+            futures::stream::iter(pushes)
+                .buffered(ENTRIES_IN_FLIGHT)
+                .collect::<Vec<_>>()
+                .await
         };
         let (ran, settlements) = tokio::join!(collector.run(self.stop.child_token()), pushing);
         for ((_, entry), settlement) in entries.iter().zip(settlements) {
@@ -189,14 +230,20 @@ impl Resend<'_> {
                 (Outcome::Delivered, _) => outcome.stored += entry.rows.len(),
                 (_, Some(fault)) => {
                     outcome.stored += entry.rows.len() - fault.records.len();
-                    let left =
-                        Entry::of(Some(&fault.exporter), std::slice::from_ref(&entry.rows), &fault.records);
-                    left.iter()
-                        .for_each(|entry| outcome.keep(entry, &format!("{exporter}: {}", entry.error)));
+                    let left = Entry::of(
+                        Some(&fault.exporter),
+                        std::slice::from_ref(&entry.rows),
+                        &fault.records,
+                    );
+                    left.iter().for_each(|entry| {
+                        outcome.keep(entry, &format!("{exporter}: {}", entry.error))
+                    });
                 }
-                (_, None) => {
-                    outcome.keep(entry, &ran.as_ref().map_or_else(ToString::to_string, |_| settlement.reason))
-                }
+                (_, None) => outcome.keep(
+                    entry,
+                    &ran.as_ref()
+                        .map_or_else(ToString::to_string, |_| settlement.reason),
+                ),
             }
         }
     }

@@ -10,7 +10,8 @@ use bytes::Bytes;
 use freshet_config::{ConfigError, Settings};
 use freshet_model::Data;
 use freshet_runtime::{
-    AnyExporter, Attempt, Capabilities, ExportError, Exporter, ExporterDefaults, Pieces, Sink, Stored, Usage,
+    AnyExporter, Attempt, Capabilities, ExportError, Exporter, ExporterDefaults, Pieces, Sink,
+    Stored, Usage,
 };
 use serde::Deserialize;
 
@@ -49,9 +50,14 @@ pub(crate) fn build(mut settings: Settings) -> Result<Box<dyn AnyExporter>, Conf
     let streams = match (config.use_internal_logger, config.output_paths) {
         (Some(false), paths) => paths.unwrap_or(vec![Stream::Stdout]),
         (_, None) => vec![Stream::Stderr],
-        (_, Some(_)) => return Err(settings.error("output_paths", "needs use_internal_logger: false")),
+        (_, Some(_)) => {
+            return Err(settings.error("output_paths", "needs use_internal_logger: false"));
+        }
     };
-    Ok(Box::new(Printer { verbosity: config.verbosity, streams: streams.into() }))
+    Ok(Box::new(Printer {
+        verbosity: config.verbosity,
+        streams: streams.into(),
+    }))
 }
 
 #[derive(Clone)]
@@ -85,7 +91,8 @@ impl Sink for Printer {
     async fn send(&self, text: &mut Bytes, _: &Attempt) -> Result<Stored, ExportError> {
         let streams = self.streams.clone();
         let text = text.clone();
-        write::in_background(move || streams.iter().try_for_each(|stream| stream.write(&text))).await
+        write::in_background(move || streams.iter().try_for_each(|stream| stream.write(&text)))
+            .await
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -96,8 +103,12 @@ impl Sink for Printer {
 impl Stream {
     fn write(self, text: &[u8]) -> Result<(), ExportError> {
         match self {
-            Self::Stdout => io::stdout().write_all(text).map_err(|error| write_error("stdout", &error)),
-            Self::Stderr => io::stderr().write_all(text).map_err(|error| write_error("stderr", &error)),
+            Self::Stdout => io::stdout()
+                .write_all(text)
+                .map_err(|error| write_error("stdout", &error)),
+            Self::Stderr => io::stderr()
+                .write_all(text)
+                .map_err(|error| write_error("stderr", &error)),
         }
     }
 }

@@ -4,7 +4,9 @@ use std::fmt::{self, Display, Write};
 
 use freshet_model::Data;
 use freshet_model::escape;
-use freshet_model::otlp::{AnyValue, KeyValue, Metric, any_value::Value, metric, number_data_point};
+use freshet_model::otlp::{
+    AnyValue, KeyValue, Metric, any_value::Value, metric, number_data_point,
+};
 
 use freshet_model::text::{json_array, written};
 
@@ -15,12 +17,21 @@ pub(super) fn render(data: &Data, verbosity: Verbosity) -> Vec<u8> {
     let mut out = format!("{signal}: {} {}\n", data.records(), signal.records_noun()).into_bytes();
     match verbosity {
         Verbosity::Basic => {}
-        Verbosity::Normal => out.extend(fmt::from_fn(|f| record_lines(f, data)).to_string().into_bytes()),
+        Verbosity::Normal => out.extend(
+            fmt::from_fn(|f| record_lines(f, data))
+                .to_string()
+                .into_bytes(),
+        ),
         Verbosity::Detailed => {
             let mut json = Vec::new();
             freshet_codec::encode_json(data, &mut json);
             // JSON may hold DEL and the C1 controls as they are.
-            indent(escape::lines(String::from_utf8_lossy(&json)).to_string().as_bytes(), &mut out);
+            indent(
+                escape::lines(String::from_utf8_lossy(&json))
+                    .to_string()
+                    .as_bytes(),
+                &mut out,
+            );
         }
     }
     out
@@ -31,27 +42,49 @@ fn record_lines(f: &mut fmt::Formatter<'_>, data: &Data) -> fmt::Result {
         Data::Rows(groups) => groups.iter().try_for_each(|rows| {
             rows.iter().try_for_each(|row| {
                 let cells = written(|out| json_array(row, out, freshet_codec::write_cell));
-                writeln!(f, "{} {}", escape::line(&rows.shape().table), escape::line(cells))
+                writeln!(
+                    f,
+                    "{} {}",
+                    escape::line(&rows.shape().table),
+                    escape::line(cells)
+                )
             })
         }),
         Data::Logs(groups) => {
-            let mut records =
-                groups.iter().flat_map(|group| &group.scope_logs).flat_map(|scope| &scope.log_records);
+            let mut records = groups
+                .iter()
+                .flat_map(|group| &group.scope_logs)
+                .flat_map(|scope| &scope.log_records);
             records.try_for_each(|record| {
-                writeln!(f, "{}{}", value(record.body.as_ref()), pairs(&record.attributes))
+                writeln!(
+                    f,
+                    "{}{}",
+                    value(record.body.as_ref()),
+                    pairs(&record.attributes)
+                )
             })
         }
         Data::Traces(groups) => {
-            let mut spans = groups.iter().flat_map(|group| &group.scope_spans).flat_map(|scope| &scope.spans);
+            let mut spans = groups
+                .iter()
+                .flat_map(|group| &group.scope_spans)
+                .flat_map(|scope| &scope.spans);
             spans.try_for_each(|span| {
                 let trace_id = hex(&span.trace_id);
                 let span_id = hex(&span.span_id);
-                writeln!(f, "{} {trace_id} {span_id}{}", escape::line(&span.name), pairs(&span.attributes))
+                writeln!(
+                    f,
+                    "{} {trace_id} {span_id}{}",
+                    escape::line(&span.name),
+                    pairs(&span.attributes)
+                )
             })
         }
         Data::Metrics(groups) => {
-            let mut metrics =
-                groups.iter().flat_map(|group| &group.scope_metrics).flat_map(|scope| &scope.metrics);
+            let mut metrics = groups
+                .iter()
+                .flat_map(|group| &group.scope_metrics)
+                .flat_map(|scope| &scope.metrics);
             metrics.try_for_each(|metric| point_lines(f, metric))
         }
         _ => Ok(()),
@@ -85,14 +118,22 @@ fn number(value: Option<number_data_point::Value>) -> String {
 }
 
 fn totals(count: u64, sum: impl Into<Option<f64>>) -> String {
-    format!("count={count} sum={}", number(sum.into().map(number_data_point::Value::AsDouble)))
+    format!(
+        "count={count} sum={}",
+        number(sum.into().map(number_data_point::Value::AsDouble))
+    )
 }
 
 fn pairs(pairs: &[KeyValue]) -> impl Display {
     fmt::from_fn(move |f| {
-        pairs
-            .iter()
-            .try_for_each(|pair| write!(f, " {}={}", escape::line(&pair.key), value(pair.value.as_ref())))
+        pairs.iter().try_for_each(|pair| {
+            write!(
+                f,
+                " {}={}",
+                escape::line(&pair.key),
+                value(pair.value.as_ref())
+            )
+        })
     })
 }
 
@@ -109,7 +150,10 @@ fn write_value(f: &mut fmt::Formatter<'_>, any: Option<&AnyValue>) -> fmt::Resul
         Some(Value::BytesValue(bytes)) => hex(bytes).fmt(f),
         Some(Value::ArrayValue(array)) => {
             f.write_char('[')?;
-            array.values.iter().try_for_each(|item| write!(f, " {}", value(Some(item))))?;
+            array
+                .values
+                .iter()
+                .try_for_each(|item| write!(f, " {}", value(Some(item))))?;
             f.write_str(" ]")
         }
         Some(Value::KvlistValue(map)) => write!(f, "{{{} }}", pairs(&map.values)),
@@ -161,14 +205,21 @@ mod tests {
 
     fn shown(verbosity: Verbosity) -> Vec<String> {
         let signals = decode_json(ALL_SIGNALS.as_bytes(), &Limits::default()).unwrap();
-        signals.iter().map(|data| String::from_utf8(render(data, verbosity)).unwrap()).collect()
+        signals
+            .iter()
+            .map(|data| String::from_utf8(render(data, verbosity)).unwrap())
+            .collect()
     }
 
     #[test]
     fn basic_counts_records() {
         assert_eq!(
             shown(Verbosity::Basic),
-            ["logs: 1 log records\n", "metrics: 2 metric points\n", "traces: 1 spans\n"]
+            [
+                "logs: 1 log records\n",
+                "metrics: 2 metric points\n",
+                "traces: 1 spans\n"
+            ]
         );
     }
 
@@ -185,9 +236,17 @@ mod tests {
     #[test]
     fn detailed_is_indented_otlp_that_reads_back() {
         let shown = shown(Verbosity::Detailed);
-        assert!(shown[0].contains("\n        {\"key\":\"k\""), "{}", shown[0]);
+        assert!(
+            shown[0].contains("\n        {\"key\":\"k\""),
+            "{}",
+            shown[0]
+        );
         for text in shown {
-            let again = decode_json(text.split_once('\n').unwrap().1.as_bytes(), &Limits::default()).unwrap();
+            let again = decode_json(
+                text.split_once('\n').unwrap().1.as_bytes(),
+                &Limits::default(),
+            )
+            .unwrap();
             assert_eq!(render(&again[0], Verbosity::Detailed), text.as_bytes());
         }
     }

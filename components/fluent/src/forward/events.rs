@@ -10,7 +10,7 @@ use super::message::Layout;
 use super::msgpack::Head;
 use super::resync::Resync;
 use super::values::{MAX_PRESIZED, Values, any, attribute};
-use super::{Message, BadMessage, times};
+use super::{BadMessage, Message, times};
 
 const TAG: &str = "fluent.tag";
 const BODY: &str = "fluent.body";
@@ -70,24 +70,39 @@ impl Events {
 }
 
 impl Message {
-    /// Every entry but a group's marker becomes a record, however odd it is. `now` is in Unix nanoseconds.
+    /// Every entry but a group's marker becomes a record, however odd it is. `now` is in Unix
+    /// nanoseconds.
     pub fn events(&self, mapping: Mapping, now: u64) -> Result<Events, BadMessage> {
         let entries = self.expanded(mapping.max_message_size)?;
-        let allowance = mapping.max_message_size.saturating_mul(DECODED_PER_BYTE).max(LEAST_ALLOWANCE);
-        let mut decoder = Decoder { values: Values::new(&entries, allowance), mapping, now };
-        let mut events = Events { digest: XxHash64::oneshot(0, &entries), ..Events::default() };
+        let allowance = mapping
+            .max_message_size
+            .saturating_mul(DECODED_PER_BYTE)
+            .max(LEAST_ALLOWANCE);
+        let mut decoder = Decoder {
+            values: Values::new(&entries, allowance),
+            mapping,
+            now,
+        };
+        let mut events = Events {
+            digest: XxHash64::oneshot(0, &entries),
+            ..Events::default()
+        };
         let mut resync = Resync::default();
         if self.layout == Layout::Single {
             events.records.reserve_exact(1);
         }
         while let unread @ [_, ..] = decoder.values.reader.rest() {
-            decoder.values.spend(size_of::<LogRecord>() + 3 * size_of::<KeyValue>() + self.tag.len())?;
+            decoder
+                .values
+                .spend(size_of::<LogRecord>() + 3 * size_of::<KeyValue>() + self.tag.len())?;
             let start = decoder.values.reader.position;
             let mut record = decoder.blank();
             match decoder.entry(self.layout, &mut record) {
                 Ok(Entry::Event) => {}
                 Ok(Entry::Marker(group)) => {
-                    decoder.values.spend(size_of::<ResourceLogs>() + size_of::<ScopeLogs>())?;
+                    decoder
+                        .values
+                        .spend(size_of::<ResourceLogs>() + size_of::<ScopeLogs>())?;
                     decoder.values.flaw = None;
                     events.groups.push((events.records.len(), *group));
                     continue;
@@ -105,9 +120,14 @@ impl Message {
                 && record.attributes.iter().all(|field| field.key != METADATA)
             {
                 let metadata = Values::new(metadata, allowance).value(0)?;
-                record.attributes.push(attribute(METADATA.to_owned(), metadata));
+                record
+                    .attributes
+                    .push(attribute(METADATA.to_owned(), metadata));
             }
-            record.attributes.push(attribute(TAG.to_owned(), any(Value::StringValue(self.tag.clone()))));
+            record.attributes.push(attribute(
+                TAG.to_owned(),
+                any(Value::StringValue(self.tag.clone())),
+            ));
             events.add(record, decoder.values.flaw.take());
         }
         Ok(events)
@@ -129,7 +149,11 @@ struct Decoder<'a> {
 impl Decoder<'_> {
     #[inline]
     fn blank(&self) -> LogRecord {
-        LogRecord { time_unix_nano: self.now, observed_time_unix_nano: self.now, ..LogRecord::default() }
+        LogRecord {
+            time_unix_nano: self.now,
+            observed_time_unix_nano: self.now,
+            ..LogRecord::default()
+        }
     }
 
     /// An event is read into `record`.
@@ -137,7 +161,10 @@ impl Decoder<'_> {
         let start = self.values.reader;
         if layout != Layout::Single && self.values.reader.head()? != Head::Array(2) {
             self.values.reader = start;
-            self.as_body(record, "an entry that is not [time, record] is kept as a body")?;
+            self.as_body(
+                record,
+                "an entry that is not [time, record] is kept as a body",
+            )?;
             return Ok(Entry::Event);
         }
         if let Some(group) = Group::read_marker(&mut self.values)? {
@@ -168,7 +195,11 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    fn time(&mut self, record: &mut LogRecord, extras: &mut Vec<KeyValue>) -> Result<(), BadMessage> {
+    fn time(
+        &mut self,
+        record: &mut LogRecord,
+        extras: &mut Vec<KeyValue>,
+    ) -> Result<(), BadMessage> {
         let mut ahead = self.values.reader;
         match times::read(&mut ahead) {
             Some(time) => {
@@ -177,7 +208,8 @@ impl Decoder<'_> {
             }
             None => {
                 extras.push(attribute(TIME.to_owned(), self.values.value(0)?));
-                self.values.flaw = Some("a time that cannot be read is kept in the attribute fluent.time");
+                self.values.flaw =
+                    Some("a time that cannot be read is kept in the attribute fluent.time");
             }
         }
         Ok(())
@@ -195,23 +227,32 @@ impl Decoder<'_> {
             self.values.spend(size_of::<KeyValue>())?;
             let key = self.values.key()?;
             let is_line = matches!(key.as_str(), "message" | "log");
-            let value = if is_line { self.values.line()? } else { self.values.value(0)? };
+            let value = if is_line {
+                self.values.line()?
+            } else {
+                self.values.value(0)?
+            };
             match key.as_str() {
-                // The later one is the body, as in the Go collector. The earlier goes back to its place.
+                // The later one is the body, as in the Go collector. The earlier goes back to its
+                // place.
                 _ if is_line => {
                     if let Some((index, key, value)) = body.replace((index, key, value)) {
                         attributes.insert(index, attribute(key, value));
                     }
                 }
-                TAG | BODY | TIME | METADATA => attributes.push(attribute(format!("record.{key}"), value)),
+                TAG | BODY | TIME | METADATA => {
+                    attributes.push(attribute(format!("record.{key}"), value))
+                }
                 _ => attributes.push(attribute(key, value)),
             }
         }
         if let Some((index, key, value)) = body {
             record.body = Some(value);
             if self.mapping.keep_field_order {
-                attributes
-                    .push(attribute(BODY.to_owned(), any(Value::StringValue(format!("{index}:{key}")))));
+                attributes.push(attribute(
+                    BODY.to_owned(),
+                    any(Value::StringValue(format!("{index}:{key}"))),
+                ));
             }
         }
         record.attributes = attributes;

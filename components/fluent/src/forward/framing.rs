@@ -13,10 +13,15 @@ pub enum Encoding {
 impl Encoding {
     /// No MessagePack array starts with a bracket, a space or a byte order mark.
     pub fn told_by(first_byte: u8) -> Self {
-        if b"[{ \t\r\n\xef".contains(&first_byte) { Self::Json } else { Self::MessagePack }
+        if b"[{ \t\r\n\xef".contains(&first_byte) {
+            Self::Json
+        } else {
+            Self::MessagePack
+        }
     }
 
-    /// Whether `bytes` begin as a message with events does, unlike what a stray client of another protocol sends.
+    /// Whether `bytes` begin as a message with events does, unlike what a stray client of another
+    /// protocol sends.
     pub fn begins_message(self, bytes: &[u8]) -> bool {
         match self {
             Self::MessagePack => matches!(Reader::new(bytes).peek(), Ok(Head::Array(2..=4))),
@@ -36,13 +41,20 @@ pub struct Framer {
 }
 
 impl Framer {
-    /// The length of the value that starts `bytes`, once all of it is there. Until then `bytes` may only grow.
-    pub fn end(&mut self, bytes: &[u8], encoding: Encoding, limit: usize) -> Result<Option<usize>, BadMessage> {
+    /// The length of the value that starts `bytes`, once all of it is there. Until then `bytes` may
+    /// only grow.
+    pub fn end(
+        &mut self,
+        bytes: &[u8],
+        encoding: Encoding,
+        limit: usize,
+    ) -> Result<Option<usize>, BadMessage> {
         let complete = match encoding {
             Encoding::MessagePack => self.scan_msgpack(bytes)?,
             Encoding::Json => self.scan_json(bytes),
         };
-        // Whatever is open needs a byte at least, so a declared length is refused before its contents come.
+        // Whatever is open needs a byte at least, so a declared length is refused before its
+        // contents come.
         if self.scanned.saturating_add(self.open) > limit {
             return Err(BadMessage::TooLarge(limit));
         }
@@ -81,7 +93,9 @@ impl Framer {
                     }
                 }
                 _ if self.open > 0 => {}
-                _ if byte.is_ascii_whitespace() || &bytes[..self.scanned] == b"null" => return true,
+                _ if byte.is_ascii_whitespace() || &bytes[..self.scanned] == b"null" => {
+                    return true;
+                }
                 _ => {}
             }
         }

@@ -1,4 +1,5 @@
-//! Fluent Bit's groups: entries between two markers, of which the first holds their resource and scope.
+//! Fluent Bit's groups: entries between two markers, of which the first holds their resource and
+//! scope.
 
 use freshet_model::otlp::any_value::Value;
 use freshet_model::otlp::{
@@ -27,7 +28,8 @@ pub struct Group {
 }
 
 impl Group {
-    /// Reads a marker's time and record, if they are next. Returns the group that the entries after it are in.
+    /// Reads a marker's time and record, if they are next. Returns the group that the entries after
+    /// it are in.
     ///
     /// An event that only has such a time is not a marker, and is left unread.
     pub fn read_marker(values: &mut Values<'_>) -> Result<Option<Self>, BadMessage> {
@@ -40,12 +42,18 @@ impl Group {
             return Ok(None);
         };
         let start = std::mem::replace(&mut values.reader, ahead);
-        let metadata = if has_metadata { values.value(0)? } else { AnyValue::default() };
+        let metadata = if has_metadata {
+            values.value(0)?
+        } else {
+            AnyValue::default()
+        };
         let group = match values.value(0)?.value {
             Some(Value::KvlistValue(record)) if seconds == END_SECONDS => {
                 record.values.is_empty().then(Self::default)
             }
-            Some(Value::KvlistValue(record)) if has_metadata || record.values.iter().all(is_group_field) => {
+            Some(Value::KvlistValue(record))
+                if has_metadata || record.values.iter().all(is_group_field) =>
+            {
                 Some(Self::new(metadata, record.values))
             }
             _ => None,
@@ -61,7 +69,11 @@ impl Group {
         let mut scope_fields = take(&mut fields, "scope", as_map);
         let mut resource = Resource {
             attributes: take(&mut resource_fields, "attributes", as_map),
-            dropped_attributes_count: take(&mut resource_fields, "dropped_attributes_count", as_count),
+            dropped_attributes_count: take(
+                &mut resource_fields,
+                "dropped_attributes_count",
+                as_count,
+            ),
             ..Resource::default()
         };
         let scope = InstrumentationScope {
@@ -73,21 +85,36 @@ impl Group {
         let resource_schema_url = take(&mut resource_fields, "schema_url", as_text);
         let scope_schema_url = take(&mut scope_fields, "schema_url", as_text);
 
-        let mut metadata = metadata.value.and_then(|mut value| as_map(&mut value)).unwrap_or_default();
+        let mut metadata = metadata
+            .value
+            .and_then(|mut value| as_map(&mut value))
+            .unwrap_or_default();
         metadata.retain(|field| !BOOKKEEPING.contains(&field.key.as_str()));
-        for (place, leftovers) in
-            [("", fields), ("resource.", resource_fields), ("scope.", scope_fields), ("metadata.", metadata)]
-        {
+        for (place, leftovers) in [
+            ("", fields),
+            ("resource.", resource_fields),
+            ("scope.", scope_fields),
+            ("metadata.", metadata),
+        ] {
             for mut field in leftovers {
                 field.key = format!("{LEFTOVER_PREFIX}{place}{}", field.key);
                 resource.attributes.push(field);
             }
         }
-        Self { resource: Some(resource), resource_schema_url, scope: Some(scope), scope_schema_url }
+        Self {
+            resource: Some(resource),
+            resource_schema_url,
+            scope: Some(scope),
+            scope_schema_url,
+        }
     }
 
     pub fn holding(self, log_records: Vec<LogRecord>) -> ResourceLogs {
-        let scope = ScopeLogs { scope: self.scope, log_records, schema_url: self.scope_schema_url };
+        let scope = ScopeLogs {
+            scope: self.scope,
+            log_records,
+            schema_url: self.scope_schema_url,
+        };
         ResourceLogs {
             resource: self.resource,
             scope_logs: vec![scope],
@@ -99,9 +126,13 @@ impl Group {
 /// A time's seconds as the signed 32-bit number that Fluent Bit takes them for.
 fn marker_seconds(reader: &mut Reader<'_>) -> Option<i32> {
     match reader.head().ok()? {
-        Head::Int(seconds) => i32::try_from(seconds).or(u32::try_from(seconds).map(u32::cast_signed)).ok(),
+        Head::Int(seconds) => i32::try_from(seconds)
+            .or(u32::try_from(seconds).map(u32::cast_signed))
+            .ok(),
         Head::Huge(seconds) => i32::try_from(seconds.cast_signed()).ok(),
-        Head::Ext(9) => Some(i32::from_be_bytes(*reader.take(9).ok()?.strip_prefix(&[0])?.first_chunk()?)),
+        Head::Ext(9) => Some(i32::from_be_bytes(
+            *reader.take(9).ok()?.strip_prefix(&[0])?.first_chunk()?,
+        )),
         _ => None,
     }
 }
@@ -110,10 +141,20 @@ fn is_group_field(field: &KeyValue) -> bool {
     matches!(field.key.as_str(), "resource" | "scope")
 }
 
-/// Removes the field `key` and returns its value, if `convert` accepts it. Otherwise the field stays.
-fn take<T: Default>(fields: &mut Vec<KeyValue>, key: &str, convert: fn(&mut Value) -> Option<T>) -> T {
-    let Some(index) = fields.iter().position(|field| field.key == key) else { return T::default() };
-    let converted = fields[index].value.as_mut().and_then(|value| convert(value.value.as_mut()?));
+/// Removes the field `key` and returns its value, if `convert` accepts it. Otherwise the field
+/// stays.
+fn take<T: Default>(
+    fields: &mut Vec<KeyValue>,
+    key: &str,
+    convert: fn(&mut Value) -> Option<T>,
+) -> T {
+    let Some(index) = fields.iter().position(|field| field.key == key) else {
+        return T::default();
+    };
+    let converted = fields[index]
+        .value
+        .as_mut()
+        .and_then(|value| convert(value.value.as_mut()?));
     if converted.is_some() {
         fields.remove(index);
     }
@@ -121,13 +162,25 @@ fn take<T: Default>(fields: &mut Vec<KeyValue>, key: &str, convert: fn(&mut Valu
 }
 
 fn as_map(value: &mut Value) -> Option<Vec<KeyValue>> {
-    if let Value::KvlistValue(map) = value { Some(std::mem::take(&mut map.values)) } else { None }
+    if let Value::KvlistValue(map) = value {
+        Some(std::mem::take(&mut map.values))
+    } else {
+        None
+    }
 }
 
 fn as_text(value: &mut Value) -> Option<String> {
-    if let Value::StringValue(text) = value { Some(std::mem::take(text)) } else { None }
+    if let Value::StringValue(text) = value {
+        Some(std::mem::take(text))
+    } else {
+        None
+    }
 }
 
 fn as_count(value: &mut Value) -> Option<u32> {
-    if let Value::IntValue(count) = value { u32::try_from(*count).ok() } else { None }
+    if let Value::IntValue(count) = value {
+        u32::try_from(*count).ok()
+    } else {
+        None
+    }
 }

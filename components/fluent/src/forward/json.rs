@@ -1,6 +1,7 @@
 //! A JSON message, rewritten as MessagePack so that one decoder serves both.
 //!
-//! A general parser would round long numbers, and refuse a whole message for one event's bad string or deep nesting.
+//! A general parser would round long numbers, and refuse a whole message for one event's bad string
+//! or deep nesting.
 
 use std::fmt;
 
@@ -9,23 +10,33 @@ use serde::de::{Deserializer, Visitor};
 use super::BadMessage;
 use super::msgpack::{ARRAY_32, DECIMAL_EXTENSION, FALSE, MAP_32, NIL, TRUE, write_text};
 
-/// Every double can be written with this many significant digits, so a number with more says more than a double can.
+/// Every double can be written with this many significant digits, so a number with more says more
+/// than a double can.
 const DOUBLE_DIGITS: usize = 17;
 /// Far beyond any real event. It bounds the memory that a run of opening brackets takes.
 const MAX_NESTING: usize = 10_000;
 
 /// The space between two messages becomes a heartbeat.
 pub fn to_msgpack(json: &[u8]) -> Result<Vec<u8>, BadMessage> {
-    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json).trim_ascii();
+    let json = json
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(json)
+        .trim_ascii();
     if json.is_empty() {
         return Ok(vec![NIL]);
     }
-    let mut rewriter = Rewriter { rest: json, open: Vec::new(), out: Vec::new() };
+    let mut rewriter = Rewriter {
+        rest: json,
+        open: Vec::new(),
+        out: Vec::new(),
+    };
     match rewriter.document() {
         Ok(()) => Ok(rewriter.out),
         Err(Expected(what)) => {
             let offset = json.len() - rewriter.rest.len();
-            Err(BadMessage::invalid(format!("invalid JSON: expected {what} at byte {offset}")))
+            Err(BadMessage::invalid(format!(
+                "invalid JSON: expected {what} at byte {offset}"
+            )))
         }
     }
 }
@@ -52,7 +63,8 @@ impl Rewriter<'_> {
         self.value()?;
         while let Some(mut innermost) = self.open.pop() {
             if self.eat(if innermost.is_object { b"}" } else { b"]" }) {
-                self.out[innermost.length_at..][..4].copy_from_slice(&innermost.members.to_be_bytes());
+                self.out[innermost.length_at..][..4]
+                    .copy_from_slice(&innermost.members.to_be_bytes());
                 continue;
             }
             if innermost.members > 0 && !self.eat(b",") {
@@ -71,7 +83,11 @@ impl Rewriter<'_> {
             self.open.push(innermost);
             self.value()?;
         }
-        if self.rest.is_empty() { Ok(()) } else { Err(Expected("the end")) }
+        if self.rest.is_empty() {
+            Ok(())
+        } else {
+            Err(Expected("the end"))
+        }
     }
 
     fn eat(&mut self, token: &[u8]) -> bool {
@@ -103,7 +119,11 @@ impl Rewriter<'_> {
 
     fn begin(&mut self, marker: u8) {
         self.out.push(marker);
-        self.open.push(Open { is_object: marker == MAP_32, length_at: self.out.len(), members: 0 });
+        self.open.push(Open {
+            is_object: marker == MAP_32,
+            length_at: self.out.len(),
+            members: 0,
+        });
         self.out.extend([0; 4]);
     }
 
@@ -117,9 +137,10 @@ impl Rewriter<'_> {
             end += if self.rest[end] == b'\\' { 2 } else { 1 };
         }
         let (quoted, after) = self.rest.split_at(end + 1);
-        // Asked for bytes, the parser lets invalid Unicode through, and it is then kept as MessagePack's is.
-        let written =
-            serde_json::Deserializer::from_slice(quoted).deserialize_bytes(TextWriter(&mut self.out));
+        // Asked for bytes, the parser lets invalid Unicode through, and it is then kept as
+        // MessagePack's is.
+        let written = serde_json::Deserializer::from_slice(quoted)
+            .deserialize_bytes(TextWriter(&mut self.out));
         written.map_err(|_| Expected("a string with valid escapes"))?;
         self.rest = after;
         Ok(())
@@ -128,7 +149,9 @@ impl Rewriter<'_> {
     /// Also takes the `NaN` and `Infinity` that Python writes.
     fn number(&mut self) -> Result<(), Expected> {
         let is_part = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
-        let (token, after) = self.rest.split_at(self.rest.iter().take_while(is_part).count());
+        let (token, after) = self
+            .rest
+            .split_at(self.rest.iter().take_while(is_part).count());
         let text = str::from_utf8(token).map_err(|_| Expected("a value"))?;
         let double: f64 = text.parse().map_err(|_| Expected("a value"))?;
         if let Ok(integer) = text.parse::<i64>() {
@@ -148,7 +171,8 @@ impl Rewriter<'_> {
     }
 }
 
-/// Whether `double` stands for `text`, which is no 64-bit integer, without changing its type or losing digits.
+/// Whether `double` stands for `text`, which is no 64-bit integer, without changing its type or
+/// losing digits.
 fn fits_double(text: &str, double: f64) -> bool {
     let mantissa = text.split(['e', 'E']).next().unwrap_or(text);
     let digits: String = mantissa.chars().filter(char::is_ascii_digit).collect();

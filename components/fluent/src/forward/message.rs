@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::msgpack::{Head, Reader};
 use super::values::escaped;
-use super::{Encoding, BadMessage, json};
+use super::{BadMessage, Encoding, json};
 use freshet_codec::Compression;
 
 /// Of a tag, which is copied into every record, and of a chunk's id, which is held until the ack.
@@ -49,12 +49,20 @@ struct Options<'a> {
 impl Message {
     /// Reads one whole value of the stream. `None` for a heartbeat.
     pub fn parse(frame: Bytes, encoding: Encoding) -> Result<Option<Self>, BadMessage> {
-        let frame = if encoding == Encoding::Json { json::to_msgpack(&frame)?.into() } else { frame };
+        let frame = if encoding == Encoding::Json {
+            json::to_msgpack(&frame)?.into()
+        } else {
+            frame
+        };
         let mut reader = Reader::new(&frame);
         let length = match reader.head()? {
             Head::Nil => return Ok(None),
             Head::Array(length @ 2..) => length,
-            _ => return Err(BadMessage::invalid("it is not an array of a tag and events")),
+            _ => {
+                return Err(BadMessage::invalid(
+                    "it is not an array of a tag and events",
+                ));
+            }
         };
         let tag = escaped(name("tag", reader.text())?);
         let start = reader.position;
@@ -72,15 +80,26 @@ impl Message {
                 (&frame[start..reader.position], Some(Layout::Single), 3)
             }
         };
-        let options = if length > used { Options::read(reader)? } else { Options::default() };
+        let options = if length > used {
+            Options::read(reader)?
+        } else {
+            Options::default()
+        };
         let layout = match (layout, options.compressed) {
             (Some(layout), _) => layout,
             (None, None | Some(b"text")) => Layout::Plain,
             (None, Some(b"gzip")) => Layout::Gzip,
             (None, Some(b"zstd")) => Layout::Zstd,
-            _ => return Err(BadMessage::invalid("the option `compressed` is not gzip, zstd or text")),
+            _ => {
+                return Err(BadMessage::invalid(
+                    "the option `compressed` is not gzip, zstd or text",
+                ));
+            }
         };
-        let ack = options.chunk.map(|chunk| ack(chunk, encoding)).transpose()?;
+        let ack = options
+            .chunk
+            .map(|chunk| ack(chunk, encoding))
+            .transpose()?;
         let metadata = options.metadata.filter(|_| layout == Layout::Single);
         Ok(Some(Self {
             tag,
@@ -113,12 +132,20 @@ impl Message {
         let packed = &self.entries[..];
         let most = limit as u64 + 1;
         let mut expanded = Vec::new();
-        let format = if self.layout == Layout::Gzip { Compression::Gzip } else { Compression::Zstd };
-        let read = format.decoder(packed).and_then(|entries| entries.take(most).read_to_end(&mut expanded));
+        let format = if self.layout == Layout::Gzip {
+            Compression::Gzip
+        } else {
+            Compression::Zstd
+        };
+        let read = format
+            .decoder(packed)
+            .and_then(|entries| entries.take(most).read_to_end(&mut expanded));
         match read {
             Ok(length) if length > limit => Err(BadMessage::TooLarge(limit)),
             Ok(_) => Ok(Cow::Owned(expanded)),
-            Err(error) => Err(BadMessage::invalid(format!("its compressed entries are damaged: {error}"))),
+            Err(error) => Err(BadMessage::invalid(format!(
+                "its compressed entries are damaged: {error}"
+            ))),
         }
     }
 }
@@ -126,22 +153,30 @@ impl Message {
 /// Tells Message mode's `[time, metadata]` from Forward mode's list of entries.
 fn has_time_with_metadata(mut reader: Reader<'_>) -> bool {
     reader.head() == Ok(Head::Array(2))
-        && matches!(reader.peek(), Ok(Head::Int(_) | Head::Huge(_) | Head::Float(_) | Head::Ext(_)))
+        && matches!(
+            reader.peek(),
+            Ok(Head::Int(_) | Head::Huge(_) | Head::Float(_) | Head::Ext(_))
+        )
         && reader.skip().is_ok()
         && matches!(reader.head(), Ok(Head::Map(_)))
 }
 
 fn name<'a>(what: &str, text: Option<&'a [u8]>) -> Result<&'a [u8], BadMessage> {
-    text.filter(|text| text.len() <= MAX_NAME_BYTES).ok_or_else(|| {
-        BadMessage::invalid(format!("its {what} is not a string of at most {MAX_NAME_BYTES} bytes"))
-    })
+    text.filter(|text| text.len() <= MAX_NAME_BYTES)
+        .ok_or_else(|| {
+            BadMessage::invalid(format!(
+                "its {what} is not a string of at most {MAX_NAME_BYTES} bytes"
+            ))
+        })
 }
 
 fn ack(chunk: &[u8], encoding: Encoding) -> Result<Vec<u8>, BadMessage> {
     let id = name("chunk id", Reader::new(chunk).text())?;
     Ok(match encoding {
         Encoding::MessagePack => [b"\x81\xa3ack", chunk].concat(),
-        Encoding::Json => serde_json::json!({"ack": escaped(id)}).to_string().into_bytes(),
+        Encoding::Json => serde_json::json!({"ack": escaped(id)})
+            .to_string()
+            .into_bytes(),
     })
 }
 
@@ -173,10 +208,13 @@ impl<'a> Options<'a> {
         Ok(options)
     }
 
-    /// Fluent Bit's id is a hash of the content, so equal events share one. Its older releases do not name
-    /// themselves, and are known by an id of 32 hex digits, where other senders use base64.
+    /// Fluent Bit's id is a hash of the content, so equal events share one. Its older releases do
+    /// not name themselves, and are known by an id of 32 hex digits, where other senders use
+    /// base64.
     fn has_unique_id(&self) -> bool {
-        let Some(id) = self.chunk.and_then(|chunk| Reader::new(chunk).text()) else { return false };
+        let Some(id) = self.chunk.and_then(|chunk| Reader::new(chunk).text()) else {
+            return false;
+        };
         let looks_like_hash = id.len() >= 32 && id.iter().all(u8::is_ascii_hexdigit);
         !self.is_from_fluent_bit && !looks_like_hash
     }

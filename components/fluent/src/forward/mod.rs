@@ -1,4 +1,5 @@
-//! The Forward protocol as bytes: where a message ends, what it says, and the log records that it becomes.
+//! The Forward protocol as bytes: where a message ends, what it says, and the log records that it
+//! becomes.
 
 mod events;
 mod framing;
@@ -23,10 +24,14 @@ pub enum BadMessage {
     Truncated(usize),
     #[error("byte {0} is 0xc1, which MessagePack never uses")]
     Reserved(usize),
-    #[error("it is larger than {0} bytes; raise max_message_size, or have the sender make smaller chunks")]
+    #[error(
+        "it is larger than {0} bytes; raise max_message_size, or have the sender make smaller \
+         chunks"
+    )]
     TooLarge(usize),
     #[error(
-        "decoded, it takes over {0} bytes; raise max_message_size, or have the sender make smaller chunks"
+        "decoded, it takes over {0} bytes; raise max_message_size, or have the sender make \
+         smaller chunks"
     )]
     TooCostly(usize),
     #[error("{0}")]

@@ -7,7 +7,8 @@ pub const FALSE: u8 = 0xc2;
 pub const TRUE: u8 = 0xc3;
 pub const ARRAY_32: u8 = 0xdd;
 pub const MAP_32: u8 = 0xdf;
-/// An extension type that no sender may use. It carries the digits of a JSON number that no other type can hold.
+/// An extension type that no sender may use. It carries the digits of a JSON number that no other
+/// type can hold.
 pub const DECIMAL_EXTENSION: u8 = 0x80;
 
 /// The start of a value. The lengths are as declared, and may be lies.
@@ -59,14 +60,19 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn take(&mut self, length: usize) -> Result<&'a [u8], BadMessage> {
-        let Some(taken) = self.rest().get(..length) else { return Err(BadMessage::Truncated(self.position)) };
+        let Some(taken) = self.rest().get(..length) else {
+            return Err(BadMessage::Truncated(self.position));
+        };
         self.position += length;
         Ok(taken)
     }
 
     #[inline]
     fn unsigned(&mut self, width: usize) -> Result<u64, BadMessage> {
-        Ok(self.take(width)?.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+        Ok(self
+            .take(width)?
+            .iter()
+            .fold(0, |number, byte| number << 8 | u64::from(*byte)))
     }
 
     #[inline]
@@ -131,7 +137,9 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn text(&mut self) -> Option<&'a [u8]> {
         let mut ahead = *self;
-        let Ok(Head::Text(length)) = ahead.head() else { return None };
+        let Ok(Head::Text(length)) = ahead.head() else {
+            return None;
+        };
         let text = ahead.take(length).ok()?;
         *self = ahead;
         Some(text)

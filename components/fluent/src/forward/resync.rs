@@ -3,8 +3,14 @@
 use super::msgpack::{Head, Reader};
 
 /// How senders begin an entry: `[EventTime,`, the same with metadata, and `[seconds,`.
-const ENTRY_STARTS: [&[u8]; 4] = [b"\x92\xd7\x00", b"\x92\x92\xd7\x00", b"\x92\xc7\x08\x00", b"\x92\xce"];
-/// A false start may take a pass over the rest of the entries, so one message is allowed only this many.
+const ENTRY_STARTS: [&[u8]; 4] = [
+    b"\x92\xd7\x00",
+    b"\x92\x92\xd7\x00",
+    b"\x92\xc7\x08\x00",
+    b"\x92\xce",
+];
+/// A false start may take a pass over the rest of the entries, so one message is allowed only this
+/// many.
 const MAX_FALSE_STARTS: usize = 32;
 
 #[derive(Default)]
@@ -13,7 +19,8 @@ pub struct Resync {
 }
 
 impl Resync {
-    /// How many bytes of `unread`, which begins with a damaged entry, come before the next sound one.
+    /// How many bytes of `unread`, which begins with a damaged entry, come before the next sound
+    /// one.
     pub fn damaged_length(&mut self, unread: &[u8]) -> usize {
         // From 2, because the time and metadata of the damaged entry itself look like an entry.
         for offset in 2..unread.len() {
@@ -21,7 +28,10 @@ impl Resync {
                 break;
             }
             let candidate = &unread[offset..];
-            if ENTRY_STARTS.iter().any(|start| candidate.starts_with(start)) {
+            if ENTRY_STARTS
+                .iter()
+                .any(|start| candidate.starts_with(start))
+            {
                 if is_entry(candidate) == Some(true) {
                     return offset;
                 }

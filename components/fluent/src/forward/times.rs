@@ -14,7 +14,9 @@ pub fn read(reader: &mut Reader<'_>) -> Option<u64> {
         Head::Nil => 0,
         Head::Int(seconds) => u64::try_from(seconds).ok()?.checked_mul(NANOS_PER_SECOND)?,
         // A float of today's seconds has no more than microseconds in it.
-        Head::Float(seconds) if seconds >= 0.0 => ((seconds * 1e6).round() as u64).checked_mul(1000)?,
+        Head::Float(seconds) if seconds >= 0.0 => {
+            ((seconds * 1e6).round() as u64).checked_mul(1000)?
+        }
         Head::Ext(length) => match reader.take(length).ok()? {
             [DECIMAL_EXTENSION, digits @ ..] => decimal_seconds(digits)?,
             extension => u64::try_from(instant(extension)?).ok()?,
@@ -27,15 +29,23 @@ pub fn read(reader: &mut Reader<'_>) -> Option<u64> {
 /// The instant in an extension's type and data, if it holds one.
 #[inline]
 pub fn instant(extension: &[u8]) -> Option<i128> {
-    let number = |bytes: &[u8]| bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte));
-    let join = |seconds: i128, nanos: u64| seconds * i128::from(NANOS_PER_SECOND) + i128::from(nanos);
+    let number = |bytes: &[u8]| {
+        bytes
+            .iter()
+            .fold(0, |number, byte| number << 8 | u64::from(*byte))
+    };
+    let join =
+        |seconds: i128, nanos: u64| seconds * i128::from(NANOS_PER_SECOND) + i128::from(nanos);
     let (kind, data) = extension.split_first()?;
     match (*kind, data.len()) {
         (EVENT_TIME, 8) => Some(join(number(&data[..4]).into(), number(&data[4..]))),
         (TIMESTAMP, 4) => Some(join(number(data).into(), 0)),
         // 30 bits of nanoseconds, then 34 of seconds.
         (TIMESTAMP, 8) => Some(join((number(data) % (1 << 34)).into(), number(data) >> 34)),
-        (TIMESTAMP, 12) => Some(join(number(&data[4..]).cast_signed().into(), number(&data[..4]))),
+        (TIMESTAMP, 12) => Some(join(
+            number(&data[4..]).cast_signed().into(),
+            number(&data[..4]),
+        )),
         _ => None,
     }
 }

@@ -23,14 +23,23 @@ pub struct Values<'a> {
 
 impl<'a> Values<'a> {
     pub fn new(bytes: &'a [u8], allowance: usize) -> Self {
-        Self { reader: Reader::new(bytes), spent: 0, allowance, flaw: None }
+        Self {
+            reader: Reader::new(bytes),
+            spent: 0,
+            allowance,
+            flaw: None,
+        }
     }
 
     /// Counts the items of lists, the only things that can be far larger decoded than encoded.
     #[inline]
     pub fn spend(&mut self, bytes: usize) -> Result<(), BadMessage> {
         self.spent += bytes;
-        if self.spent > self.allowance { Err(BadMessage::TooCostly(self.allowance)) } else { Ok(()) }
+        if self.spent > self.allowance {
+            Err(BadMessage::TooCostly(self.allowance))
+        } else {
+            Ok(())
+        }
     }
 
     /// Fluentd sends most text as bin, so a bin is binary only if it could not be text.
@@ -73,12 +82,14 @@ impl<'a> Values<'a> {
                 self.reader = start;
                 Value::BytesValue(self.reader.skip()?.to_vec())
             }
-            Head::Array(length) => {
-                Value::ArrayValue(ArrayValue { values: self.list(length, |this| this.value(depth + 1))? })
-            }
+            Head::Array(length) => Value::ArrayValue(ArrayValue {
+                values: self.list(length, |this| this.value(depth + 1))?,
+            }),
             Head::Map(length) => {
                 let field = |this: &mut Self| Ok(attribute(this.key()?, this.value(depth + 1)?));
-                Value::KvlistValue(KeyValueList { values: self.list(length, field)? })
+                Value::KvlistValue(KeyValueList {
+                    values: self.list(length, field)?,
+                })
             }
         }))
     }
@@ -101,7 +112,8 @@ impl<'a> Values<'a> {
     pub fn key(&mut self) -> Result<String, BadMessage> {
         match self.reader.text() {
             Some(bytes) => Ok(escaped(bytes)),
-            // A map in a key stays encoded: as text within text, its escapes would double at each level.
+            // A map in a key stays encoded: as text within text, its escapes would double at each
+            // level.
             None => Ok(text::of(Some(&self.other_than_text(MAX_DEPTH)?)).into_owned()),
         }
     }
@@ -114,7 +126,11 @@ pub fn any(value: Value) -> AnyValue {
 
 #[inline]
 pub fn attribute(key: String, value: AnyValue) -> KeyValue {
-    KeyValue { key, value: Some(value), ..KeyValue::default() }
+    KeyValue {
+        key,
+        value: Some(value),
+        ..KeyValue::default()
+    }
 }
 
 /// For what has to be a string. Bytes that are not UTF-8 are written as `\xff`.
@@ -146,6 +162,10 @@ fn is_foreign_to_text(byte: &u8) -> bool {
 fn extension_text(extension: &[u8]) -> Option<String> {
     match extension {
         [DECIMAL_EXTENSION, digits @ ..] => str::from_utf8(digits).ok().map(str::to_owned),
-        _ => Some(jiff::Timestamp::from_nanosecond(times::instant(extension)?).ok()?.to_string()),
+        _ => Some(
+            jiff::Timestamp::from_nanosecond(times::instant(extension)?)
+                .ok()?
+                .to_string(),
+        ),
     }
 }

@@ -1,4 +1,5 @@
-//! A parsed Fluentd configuration. Its parts are taken as they are translated, so what is left can be reported.
+//! A parsed Fluentd configuration. Its parts are taken as they are translated, so what is left can
+//! be reported.
 
 use std::fmt::Display;
 use std::rc::Rc;
@@ -100,16 +101,22 @@ impl Parameter {
     }
 
     pub fn expandable(&self, report: &mut Report) -> Option<String> {
-        self.value.expandable().or_else(|| self.omit_as_ruby(report))
+        self.value
+            .expandable()
+            .or_else(|| self.omit_as_ruby(report))
     }
 
     fn omit_as_ruby<T>(&self, report: &mut Report) -> Option<T> {
-        report.omit(&self.place, format_args!("the Ruby in `{}` has no equivalent here", self.key));
+        report.omit(
+            &self.place,
+            format_args!("the Ruby in `{}` has no equivalent here", self.key),
+        );
         None
     }
 
     pub fn expected(&self, what: &str) -> ImportError {
-        self.place.error(format_args!("`{}` must be {what}", self.key))
+        self.place
+            .error(format_args!("`{}` must be {what}", self.key))
     }
 }
 
@@ -123,33 +130,62 @@ pub(super) struct Element {
 
 impl Element {
     pub fn new(name: &str, argument: Text, place: Place) -> Self {
-        Self { name: name.to_owned(), argument, place, parameters: Vec::new(), children: Vec::new() }
+        Self {
+            name: name.to_owned(),
+            argument,
+            place,
+            parameters: Vec::new(),
+            children: Vec::new(),
+        }
     }
 
     /// The last mention of a key counts.
     pub fn take(&mut self, key: &str) -> Option<Parameter> {
-        self.parameters.extract_if(.., |parameter| parameter.key == key).last()
+        self.parameters
+            .extract_if(.., |parameter| parameter.key == key)
+            .last()
     }
 
     pub fn take_children(&mut self, name: &str) -> Vec<Self> {
-        self.children.extract_if(.., |child| child.name == name).collect()
+        self.children
+            .extract_if(.., |child| child.name == name)
+            .collect()
     }
 
     /// The first such section. Any other is left to be reported.
     pub fn take_child(&mut self, name: &str) -> Option<Self> {
-        self.children.iter().position(|child| child.name == name).map(|at| self.children.remove(at))
+        self.children
+            .iter()
+            .position(|child| child.name == name)
+            .map(|at| self.children.remove(at))
     }
 
     pub fn plugin(&mut self) -> Result<String, ImportError> {
         let current = self.take("@type");
         let older = self.take("type");
-        let missing = || self.place.error(format_args!("<{}> needs `@type`", self.name));
-        Ok(current.or(older).ok_or_else(missing)?.value.plain().unwrap_or("#{...}").to_owned())
+        let missing = || {
+            self.place
+                .error(format_args!("<{}> needs `@type`", self.name))
+        };
+        Ok(current
+            .or(older)
+            .ok_or_else(missing)?
+            .value
+            .plain()
+            .unwrap_or("#{...}")
+            .to_owned())
     }
 
     pub fn require(&self, keys: &[&str]) -> Result<(), ImportError> {
-        match keys.iter().find(|key| !self.parameters.iter().any(|parameter| parameter.key == **key)) {
-            Some(key) => Err(self.place.error(format_args!("<{}> needs `{key}`", self.name))),
+        match keys.iter().find(|key| {
+            !self
+                .parameters
+                .iter()
+                .any(|parameter| parameter.key == **key)
+        }) {
+            Some(key) => Err(self
+                .place
+                .error(format_args!("<{}> needs `{key}`", self.name))),
             None => Ok(()),
         }
     }
@@ -161,49 +197,90 @@ impl Element {
     /// Moves text parameters into `settings`, each from its first name to its second.
     pub fn carry(&mut self, keys: &[(&str, &str)], settings: &mut Mapping, report: &mut Report) {
         for &(theirs, ours) in keys {
-            settings.extend(self.text(theirs, report).map(|text| (ours.into(), text.into())));
+            settings.extend(
+                self.text(theirs, report)
+                    .map(|text| (ours.into(), text.into())),
+            );
         }
     }
 
     pub fn flag(&mut self, key: &str, report: &mut Report) -> Result<Option<bool>, ImportError> {
-        let Some(parameter) = self.take(key) else { return Ok(None) };
+        let Some(parameter) = self.take(key) else {
+            return Ok(None);
+        };
         match parameter.plain(report) {
             None => Ok(None),
             // A flag that only a comment follows has that comment as its value.
-            Some(text) if ["", "true", "yes"].contains(&text) || text.starts_with('#') => Ok(Some(true)),
+            Some(text) if ["", "true", "yes"].contains(&text) || text.starts_with('#') => {
+                Ok(Some(true))
+            }
             Some("false" | "no") => Ok(Some(false)),
             Some(_) => Err(parameter.expected("true or false")),
         }
     }
 
-    pub fn integer(&mut self, key: &str, report: &mut Report) -> Result<Option<Value>, ImportError> {
-        let Some(parameter) = self.take(key) else { return Ok(None) };
+    pub fn integer(
+        &mut self,
+        key: &str,
+        report: &mut Report,
+    ) -> Result<Option<Value>, ImportError> {
+        let Some(parameter) = self.take(key) else {
+            return Ok(None);
+        };
         let Some(text) = parameter.value.plain() else {
             return Ok(parameter.expandable(report).map(Value::from));
         };
         let number = text.replace('_', "").parse::<i64>();
-        Ok(Some(number.map_err(|_| parameter.expected("a whole number"))?.into()))
+        Ok(Some(
+            number
+                .map_err(|_| parameter.expected("a whole number"))?
+                .into(),
+        ))
     }
 
     /// A JSON array, or text with commas.
-    pub fn list(&mut self, key: &str, report: &mut Report) -> Result<Vec<(String, Place)>, ImportError> {
-        let Some(parameter) = self.take(key) else { return Ok(Vec::new()) };
+    pub fn list(
+        &mut self,
+        key: &str,
+        report: &mut Report,
+    ) -> Result<Vec<(String, Place)>, ImportError> {
+        let Some(parameter) = self.take(key) else {
+            return Ok(Vec::new());
+        };
         let items: Vec<String> = match parameter.plain(report).unwrap_or_default() {
             json if json.starts_with('[') => {
                 serde_json::from_str(json).map_err(|_| parameter.expected("a list of strings"))?
             }
-            text => text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect(),
+            text => text
+                .split(',')
+                .map(str::trim)
+                .filter(|item| !item.is_empty())
+                .map(Into::into)
+                .collect(),
         };
-        Ok(items.into_iter().map(|item| (item, parameter.place.clone())).collect())
+        Ok(items
+            .into_iter()
+            .map(|item| (item, parameter.place.clone()))
+            .collect())
     }
 
-    /// Reports all that was not taken. The parameters and sections in `harmless` do not affect the data.
+    /// Reports all that was not taken. The parameters and sections in `harmless` do not affect the
+    /// data.
     pub fn finish(self, harmless: &[&str], report: &mut Report) {
-        let parameters = self.parameters.iter().map(|it| (&it.key, format!("`{}`", it.key), &it.place));
-        let children = self.children.iter().map(|it| (&it.name, format!("<{}>", it.name), &it.place));
+        let parameters = self
+            .parameters
+            .iter()
+            .map(|it| (&it.key, format!("`{}`", it.key), &it.place));
+        let children = self
+            .children
+            .iter()
+            .map(|it| (&it.name, format!("<{}>", it.name), &it.place));
         for (name, shown, place) in parameters.chain(children) {
             if harmless.iter().chain(&COSMETIC).any(|known| known == name) {
-                report.note(place, format_args!("{shown} is left out; it does not change the records"));
+                report.note(
+                    place,
+                    format_args!("{shown} is left out; it does not change the records"),
+                );
             } else {
                 report.omit(place, format_args!("{shown} has no equivalent"));
             }

@@ -13,7 +13,10 @@ pub(super) fn quote(text: &str) -> String {
         _ if c.is_control() => format!("\\u{:04x}", u32::from(c)),
         _ => c.to_string(),
     };
-    literal(&format!("\"{}\"", String::from_iter(text.chars().map(escaped))))
+    literal(&format!(
+        "\"{}\"",
+        String::from_iter(text.chars().map(escaped))
+    ))
 }
 
 pub(super) fn subscripts(keys: &[String]) -> String {
@@ -55,7 +58,8 @@ pub(super) fn claims_utc(format: &str) -> bool {
     format.replace("%%", "").replace("%Z", "").contains('Z')
 }
 
-/// Ruby's `strftime`, if every directive has an equivalent. `FormatTime` alone would drop a fraction's last zeros.
+/// Ruby's `strftime`, if every directive has an equivalent. `FormatTime` alone would drop a
+/// fraction's last zeros.
 pub(super) fn strftime(time: &str, mut rest: &str) -> Option<String> {
     const SAME_IN_BOTH: &str = "YymdeHIMSbBhaApPFTRZ";
     let format_time = |layout: &str| format!("FormatTime({time}, {})", quote(layout));
@@ -80,7 +84,11 @@ pub(super) fn strftime(time: &str, mut rest: &str) -> Option<String> {
             values.push(format_time(&std::mem::take(&mut layout)));
         }
         let Some(next) = rest.chars().next() else {
-            return Some(format!("Format({}, [{}])", quote(&template), values.join(", ")));
+            return Some(format!(
+                "Format({}, [{}])",
+                quote(&template),
+                values.join(", ")
+            ));
         };
         let length = match next {
             '%' if rest[1..].starts_with(['3', '6', '9', ':']) => 3,

@@ -19,7 +19,8 @@ use self::element::{Element, Place, Report};
 use self::graph::Source;
 use self::rules::{Match, Output};
 
-/// Of sources, filters and matches together. Each may become a pipeline, and each router may list them all.
+/// Of sources, filters and matches together. Each may become a pipeline, and each router may list
+/// them all.
 const MAX_DIRECTIVES: usize = 500;
 /// Of all patterns together, for the same reason.
 const MAX_PATTERN_BYTES: usize = 64 << 10;
@@ -33,9 +34,13 @@ pub fn import_config(file: &Path) -> Result<Imported, ImportError> {
     let mut root = syntax::parse(file, &mut import.report)?;
     let mut labels = Vec::new();
     for mut label in root.take_children("label") {
-        let name =
-            label.argument.plain().filter(|name| !name.is_empty() && !labels.contains(&name.to_string()));
-        let name = name.ok_or_else(|| label.place.error("<label> needs a name of its own"))?.to_owned();
+        let name = label
+            .argument
+            .plain()
+            .filter(|name| !name.is_empty() && !labels.contains(&name.to_string()));
+        let name = name
+            .ok_or_else(|| label.place.error("<label> needs a name of its own"))?
+            .to_owned();
         import.rules(&mut label, Some(&name))?;
         label.finish(&[], &mut import.report);
         labels.push(name);
@@ -46,17 +51,32 @@ pub fn import_config(file: &Path) -> Result<Imported, ImportError> {
         sources.extend(import.source(source, &labels)?);
     }
     if import.directives == 0 {
-        return Err(root.place.error("it has no <source>, <filter> or <match>; is it Fluentd's config?"));
+        return Err(root
+            .place
+            .error("it has no <source>, <filter> or <match>; is it Fluentd's config?"));
     }
 
-    let Import { mut report, filters, matches, .. } = import;
+    let Import {
+        mut report,
+        filters,
+        matches,
+        ..
+    } = import;
     if sources.is_empty() {
-        report.note(&root.place, "there is no `forward` source, so one on localhost:24224 is added");
-        sources.push(Source { label: None, settings: plugins::default_receiver() });
+        report.note(
+            &root.place,
+            "there is no `forward` source, so one on localhost:24224 is added",
+        );
+        sources.push(Source {
+            label: None,
+            settings: plugins::default_receiver(),
+        });
     }
     if matches.is_empty() {
-        report
-            .note(&root.place, "there is no <match>, so nothing is stored; `debug/unmatched` counts events");
+        report.note(
+            &root.place,
+            "there is no <match>, so nothing is stored; `debug/unmatched` counts events",
+        );
     }
     root.finish(&["system"], &mut report);
     let config = graph::config(sources, &filters, &matches, &mut report);
@@ -82,30 +102,50 @@ impl Import {
         }
         self.pattern_bytes += directive.argument.plain().map_or(0, str::len);
         if self.pattern_bytes > MAX_PATTERN_BYTES {
-            return Err(directive.place.error("the patterns come to more than 64 KiB"));
+            return Err(directive
+                .place
+                .error("the patterns come to more than 64 KiB"));
         }
         directive.plugin()
     }
 
-    fn source(&mut self, mut source: Element, labels: &[String]) -> Result<Option<Source>, ImportError> {
+    fn source(
+        &mut self,
+        mut source: Element,
+        labels: &[String],
+    ) -> Result<Option<Source>, ImportError> {
         let plugin = self.plugin(&mut source)?;
         if plugin != "forward" {
-            self.report.omit(&source.place, format_args!("the input `{plugin}` has no equivalent"));
+            self.report.omit(
+                &source.place,
+                format_args!("the input `{plugin}` has no equivalent"),
+            );
             return Ok(None);
         }
         let mut label = None;
         if let Some(parameter) = source.take("@label") {
-            let known = labels.iter().find(|name| parameter.value.plain() == Some(name));
-            label = Some(known.ok_or_else(|| parameter.expected("the name of a <label>"))?.clone());
+            let known = labels
+                .iter()
+                .find(|name| parameter.value.plain() == Some(name));
+            label = Some(
+                known
+                    .ok_or_else(|| parameter.expected("the name of a <label>"))?
+                    .clone(),
+            );
         }
-        Ok(Some(Source { label, settings: plugins::forward(source, &mut self.report)? }))
+        Ok(Some(Source {
+            label,
+            settings: plugins::forward(source, &mut self.report)?,
+        }))
     }
 
     /// Takes the filters and matches of a label, or of the top level.
     fn rules(&mut self, scope: &mut Element, label: Option<&str>) -> Result<(), ImportError> {
         let mut filters = Vec::new();
         let mut unused = Vec::new();
-        for mut rule in scope.children.extract_if(.., |child| child.name == "filter" || child.name == "match")
+        for mut rule in scope
+            .children
+            .extract_if(.., |child| child.name == "filter" || child.name == "match")
         {
             let plugin = self.plugin(&mut rule)?;
             let place = rule.place.clone();
@@ -117,7 +157,8 @@ impl Import {
             }
             let (text, pattern, output) = match pattern {
                 Some((text, pattern)) => (text, pattern, self.output(&plugin, rule)?),
-                // Nothing tells which events were its own, and none of those may reach a later match.
+                // Nothing tells which events were its own, and none of those may reach a later
+                // match.
                 None => {
                     let pattern = TagPattern::new(EVERY_TAG).map_err(|why| place.error(why))?;
                     (EVERY_TAG.to_owned(), pattern, Output::Unsupported)
@@ -126,25 +167,52 @@ impl Import {
             if matches!(output, Output::Unsupported) {
                 let exporter = format!("file/not_imported_match{}", self.matches.len() + 1);
                 let fate = format!("`{exporter}` keeps the events of `{text}` in a file");
-                self.report.omit(&place, format_args!("this `{plugin}` output is left out; {fate}"));
+                self.report.omit(
+                    &place,
+                    format_args!("this `{plugin}` output is left out; {fate}"),
+                );
             }
             let label = label.map(Into::into);
-            self.matches.push(Match { place, label, text, pattern, filters: filters.clone(), output });
+            self.matches.push(Match {
+                place,
+                label,
+                text,
+                pattern,
+                filters: filters.clone(),
+                output,
+            });
             unused.clear();
         }
         for place in unused {
-            self.report.note(&place, "no <match> follows this filter, so it has no effect and is left out");
+            self.report.note(
+                &place,
+                "no <match> follows this filter, so it has no effect and is left out",
+            );
         }
         Ok(())
     }
 
     fn pattern(&mut self, rule: &Element) -> Option<(String, TagPattern)> {
-        let text = rule.argument.plain().map(|text| if text.trim().is_empty() { EVERY_TAG } else { text });
+        let text = rule.argument.plain().map(|text| {
+            if text.trim().is_empty() {
+                EVERY_TAG
+            } else {
+                text
+            }
+        });
         let compiled = text
             .ok_or_else(|| "it holds Ruby".to_owned())
-            .and_then(|text| Ok((text.to_owned(), TagPattern::new(text).map_err(|why| why.to_string())?)));
+            .and_then(|text| {
+                Ok((
+                    text.to_owned(),
+                    TagPattern::new(text).map_err(|why| why.to_string())?,
+                ))
+            });
         compiled
-            .map_err(|why| self.report.omit(&rule.place, format_args!("the pattern is unusable: {why}")))
+            .map_err(|why| {
+                self.report
+                    .omit(&rule.place, format_args!("the pattern is unusable: {why}"))
+            })
             .ok()
     }
 
@@ -162,28 +230,45 @@ impl Import {
             );
             return Ok(None);
         }
-        let Some(pattern) = pattern else { return Ok(None) };
+        let Some(pattern) = pattern else {
+            return Ok(None);
+        };
         let group = mapping([
-            ("conditions", vec![expressions::matches_tag(&pattern)].into()),
-            ("statements", transformer::statements(rule, &mut self.report)?.into()),
+            (
+                "conditions",
+                vec![expressions::matches_tag(&pattern)].into(),
+            ),
+            (
+                "statements",
+                transformer::statements(rule, &mut self.report)?.into(),
+            ),
         ]);
         let id = format!("transform/filter{}", self.filters.len() + 1);
-        self.filters.insert(id.as_str().into(), mapping([("log_statements", vec![group].into())]).into());
+        self.filters.insert(
+            id.as_str().into(),
+            mapping([("log_statements", vec![group].into())]).into(),
+        );
         Ok(Some(id))
     }
 
     fn output(&mut self, plugin: &str, rule: Element) -> Result<Output, ImportError> {
         let report = &mut self.report;
         let output = match plugin {
-            "griddb" => plugins::griddb(rule, report)?.map(|settings| Output::Exporter("griddb", settings)),
-            "derive" => {
-                plugins::derive(rule, report)?.map(|(settings, retag)| Output::Derive(settings, retag))
+            "griddb" => {
+                plugins::griddb(rule, report)?.map(|settings| Output::Exporter("griddb", settings))
             }
+            "derive" => plugins::derive(rule, report)?
+                .map(|(settings, retag)| Output::Derive(settings, retag)),
             "stdout" => {
-                report.note(&rule.place, "`stdout` becomes the `debug` exporter, whose lines look different");
+                report.note(
+                    &rule.place,
+                    "`stdout` becomes the `debug` exporter, whose lines look different",
+                );
                 rule.finish(&["buffer", "format", "output_type"], report);
-                let settings =
-                    mapping([("verbosity", "normal".into()), ("use_internal_logger", false.into())]);
+                let settings = mapping([
+                    ("verbosity", "normal".into()),
+                    ("use_internal_logger", false.into()),
+                ]);
                 Some(Output::Exporter("debug", settings))
             }
             "null" => {
@@ -199,6 +284,9 @@ impl Import {
 /// This machine's name, which stands in for that of the one that will run the configuration.
 fn host_name(place: &Place, report: &mut Report) -> String {
     let name = sysinfo::System::host_name().unwrap_or_default();
-    report.note(place, format_args!("the host name is written out as this machine's, `{name}`"));
+    report.note(
+        place,
+        format_args!("the host name is written out as this machine's, `{name}`"),
+    );
     name
 }

@@ -31,7 +31,9 @@ pub(super) enum TagPiece {
 }
 
 pub(super) fn recognise(code: &str, enable_ruby: bool) -> Option<Placeholder> {
-    let placeholder = Code(code).whole(Code::value).or_else(|| Code(code).whole(Code::guarded_field))?;
+    let placeholder = Code(code)
+        .whole(Code::value)
+        .or_else(|| Code(code).whole(Code::guarded_field))?;
     let needs_ruby = match &placeholder {
         Placeholder::Nil | Placeholder::Strftime { .. } => true,
         Placeholder::Field(keys) => keys.len() > 1 || code != format!("record[\"{}\"]", keys[0]),
@@ -68,12 +70,19 @@ impl Code<'_> {
             self.0 = rest;
             return Some(Placeholder::OfTag(piece, index.trim().parse().ok()?));
         }
-        let words =
-            [("nil", Placeholder::Nil), ("tag", Placeholder::Tag), ("hostname", Placeholder::HostName)];
+        let words = [
+            ("nil", Placeholder::Nil),
+            ("tag", Placeholder::Tag),
+            ("hostname", Placeholder::HostName),
+        ];
         if let Some((_, placeholder)) = words.into_iter().find(|(word, _)| self.eat(word)) {
             Some(placeholder)
         } else if self.eat("time") {
-            if self.0.trim().is_empty() { Some(Placeholder::EventTime) } else { self.strftime(None) }
+            if self.0.trim().is_empty() {
+                Some(Placeholder::EventTime)
+            } else {
+                self.strftime(None)
+            }
         } else if self.eat("Time.at(") {
             let seconds = self.field()?;
             self.expect(")")?;
@@ -86,9 +95,15 @@ impl Code<'_> {
     fn strftime(&mut self, seconds: Option<Vec<String>>) -> Option<Placeholder> {
         let utc = self.eat(".utc");
         self.expect(".strftime(")?;
-        let format = self.string().filter(|format| format.len() <= MAX_FORMAT_BYTES)?;
+        let format = self
+            .string()
+            .filter(|format| format.len() <= MAX_FORMAT_BYTES)?;
         self.expect(")")?;
-        Some(Placeholder::Strftime { seconds, utc, format })
+        Some(Placeholder::Strftime {
+            seconds,
+            utc,
+            format,
+        })
     }
 
     /// `record["a"]["b"]` or `record.dig("a", "b")`.
@@ -114,7 +129,8 @@ impl Code<'_> {
         Some(keys)
     }
 
-    /// `record.has_key?("a") ? record["a"] : nil`. Only tests of the way to the field leave it a plain look-up.
+    /// `record.has_key?("a") ? record["a"] : nil`. Only tests of the way to the field leave it a
+    /// plain look-up.
     fn guarded_field(&mut self) -> Option<Placeholder> {
         let mut tested = Vec::new();
         self.guards(&mut tested, 0)?;
@@ -122,7 +138,10 @@ impl Code<'_> {
         let keys = self.field()?;
         self.expect(":")?;
         self.expect("nil")?;
-        tested.iter().all(|way| keys.starts_with(way)).then_some(Placeholder::Field(keys))
+        tested
+            .iter()
+            .all(|way| keys.starts_with(way))
+            .then_some(Placeholder::Field(keys))
     }
 
     fn guards(&mut self, tested: &mut Vec<Vec<String>>, depth: usize) -> Option<()> {
@@ -131,7 +150,9 @@ impl Code<'_> {
                 self.guards(tested, depth + 1)?;
             } else {
                 let mut way = self.subscripts()?;
-                [".has_key?(", ".key?(", ".include?("].into_iter().find(|method| self.eat(method))?;
+                [".has_key?(", ".key?(", ".include?("]
+                    .into_iter()
+                    .find(|method| self.eat(method))?;
                 way.push(self.string()?);
                 tested.push(way);
             }

@@ -18,14 +18,24 @@ const MAX_TOTAL_BYTES: usize = 4 << 20;
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
     let name = r#"\s*['"]([A-Za-z_][0-9A-Za-z_]*)['"]\s*"#;
     let default = r#"\s*(?:['"]([^'"\\$#}]*)['"]|([0-9]+))\s*"#;
-    Regex::new(&format!(r"^ENV(?:\[{name}\]\s*(?:\|\|{default})?|\.fetch\({name}(?:,{default})?\))$"))
-        .expect("the pattern is valid")
+    Regex::new(&format!(
+        r"^ENV(?:\[{name}\]\s*(?:\|\|{default})?|\.fetch\({name}(?:,{default})?\))$"
+    ))
+    .expect("the pattern is valid")
 });
 
 pub(super) fn parse(file: &Path, report: &mut Report) -> Result<Element, ImportError> {
-    let place = Place { file: file.display().to_string().into(), line: 1 };
+    let place = Place {
+        file: file.display().to_string().into(),
+        line: 1,
+    };
     let mut root = Element::new("", Text::default(), place);
-    Files { report, count: 0, bytes: 0 }.read_into(&mut root, file, 0)?;
+    Files {
+        report,
+        count: 0,
+        bytes: 0,
+    }
+    .read_into(&mut root, file, 0)?;
     Ok(root)
 }
 
@@ -36,17 +46,30 @@ struct Files<'r> {
 }
 
 impl Files<'_> {
-    fn read_into(&mut self, parent: &mut Element, path: &Path, depth: usize) -> Result<(), ImportError> {
+    fn read_into(
+        &mut self,
+        parent: &mut Element,
+        path: &Path,
+        depth: usize,
+    ) -> Result<(), ImportError> {
         let text = read(path)?;
-        let place = Place { file: path.display().to_string().into(), line: 1 };
+        let place = Place {
+            file: path.display().to_string().into(),
+            line: 1,
+        };
         self.count += 1;
         self.bytes += text.len();
         if self.count > MAX_FILES || self.bytes > MAX_TOTAL_BYTES {
-            return Err(
-                place.error(format_args!("the includes come to more than {MAX_FILES} files or 4 MiB"))
-            );
+            return Err(place.error(format_args!(
+                "the includes come to more than {MAX_FILES} files or 4 MiB"
+            )));
         }
-        let mut parser = Parser { files: self, path, rest: &text, place };
+        let mut parser = Parser {
+            files: self,
+            path,
+            rest: &text,
+            place,
+        };
         match parser.contents(parent, depth)? {
             None => Ok(()),
             Some((name, place)) => Err(place.error(format_args!("</{name}> closes nothing"))),
@@ -87,9 +110,15 @@ impl<'a> Parser<'a, '_> {
                 parent.children.push(self.section(place, depth)?);
             } else {
                 let key = self.key()?;
-                let parameter = Parameter { key, value: self.value()?, place };
+                let parameter = Parameter {
+                    key,
+                    value: self.value()?,
+                    place,
+                };
                 self.end_line()?;
-                if parameter.key == "@include" || (parameter.key == "include" && parent.name.is_empty()) {
+                if parameter.key == "@include"
+                    || (parameter.key == "include" && parent.name.is_empty())
+                {
                     self.include(&parameter, parent, depth + 1)?;
                 } else {
                     parent.parameters.push(parameter);
@@ -110,32 +139,57 @@ impl<'a> Parser<'a, '_> {
             Some((closed, _)) if closed == name => Ok(element),
             Some((closed, place)) => {
                 let opened = element.place.line;
-                Err(place.error(format_args!("expected </{name}> for line {opened}, but found </{closed}>")))
+                Err(place.error(format_args!(
+                    "expected </{name}> for line {opened}, but found </{closed}>"
+                )))
             }
-            None => Err(element.place.error(format_args!("<{name}> is never closed"))),
+            None => Err(element
+                .place
+                .error(format_args!("<{name}> is never closed"))),
         }
     }
 
-    fn include(&mut self, what: &Parameter, parent: &mut Element, depth: usize) -> Result<(), ImportError> {
+    fn include(
+        &mut self,
+        what: &Parameter,
+        parent: &mut Element,
+        depth: usize,
+    ) -> Result<(), ImportError> {
         let place = &what.place;
         let report = &mut *self.files.report;
-        let Some(target) = what.plain(report) else { return Ok(()) };
+        let Some(target) = what.plain(report) else {
+            return Ok(());
+        };
         let target = target.strip_prefix("file://").unwrap_or(target);
         if target.contains("://") || target.contains('{') {
-            report.omit(place, "only local paths are included, with the wildcards *, ? and [...]");
+            report.omit(
+                place,
+                "only local paths are included, with the wildcards *, ? and [...]",
+            );
             return Ok(());
         }
-        let directory = glob::Pattern::escape(&self.path.parent().unwrap_or(self.path).to_string_lossy());
-        let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        let found = glob::glob_with(&Path::new(&directory).join(target).to_string_lossy(), options);
+        let directory =
+            glob::Pattern::escape(&self.path.parent().unwrap_or(self.path).to_string_lossy());
+        let options = glob::MatchOptions {
+            require_literal_leading_dot: true,
+            ..glob::MatchOptions::new()
+        };
+        let found = glob::glob_with(
+            &Path::new(&directory).join(target).to_string_lossy(),
+            options,
+        );
         let found = found.map_err(|why| place.error(why))?.take(MAX_FILES + 1);
-        let paths: Vec<_> = found.collect::<Result<_, _>>().map_err(|why| place.error(why))?;
+        let paths: Vec<_> = found
+            .collect::<Result<_, _>>()
+            .map_err(|why| place.error(why))?;
         if paths.is_empty() && target.contains('*') {
             report.note(place, format_args!("no file matches {target}"));
         } else if paths.is_empty() {
             report.omit(place, format_args!("there is no file {target}"));
         }
-        paths.iter().try_for_each(|path| self.files.read_into(parent, path, depth))
+        paths
+            .iter()
+            .try_for_each(|path| self.files.read_into(parent, path, depth))
     }
 
     fn name(&mut self) -> Result<&'a str, ImportError> {
@@ -147,11 +201,14 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn key(&mut self) -> Result<String, ImportError> {
-        let text = self.quoted()?.unwrap_or_else(|| self.take_while(|c| !c.is_whitespace()).into());
+        let text = self
+            .quoted()?
+            .unwrap_or_else(|| self.take_while(|c| !c.is_whitespace()).into());
         self.blanks();
-        text.plain()
-            .map(Into::into)
-            .ok_or_else(|| self.place.error("Ruby in a parameter's name is not supported"))
+        text.plain().map(Into::into).ok_or_else(|| {
+            self.place
+                .error("Ruby in a parameter's name is not supported")
+        })
     }
 
     fn value(&mut self) -> Result<Text, ImportError> {
@@ -163,7 +220,10 @@ impl<'a> Parser<'a, '_> {
         }
         // Here only a `#` after a blank starts a comment.
         let line = self.take_while(|c| c != '\n');
-        let end = [" #", "\t#"].iter().filter_map(|mark| line.find(mark)).min();
+        let end = [" #", "\t#"]
+            .iter()
+            .filter_map(|mark| line.find(mark))
+            .min();
         Ok(line[..end.unwrap_or(line.len())].trim_end().into())
     }
 
@@ -174,7 +234,9 @@ impl<'a> Parser<'a, '_> {
         let mut depth = 0;
         let mut in_string = false;
         loop {
-            let next = self.next().ok_or_else(|| start.error("this JSON value is never closed"))?;
+            let next = self
+                .next()
+                .ok_or_else(|| start.error("this JSON value is never closed"))?;
             if next == '#' && !in_string {
                 self.take_while(|c| c != '\n');
                 continue;
@@ -191,13 +253,17 @@ impl<'a> Parser<'a, '_> {
             }
         }
         serde_json::from_str::<serde_json::Value>(&json).map_err(|why| {
-            start.error(format_args!("a value that starts with [ or {{ must be JSON: {why}"))
+            start.error(format_args!(
+                "a value that starts with [ or {{ must be JSON: {why}"
+            ))
         })?;
         Ok(json.as_str().into())
     }
 
     fn quoted(&mut self) -> Result<Option<Text>, ImportError> {
-        let Some(quote @ ('"' | '\'')) = self.rest.chars().next() else { return Ok(None) };
+        let Some(quote @ ('"' | '\'')) = self.rest.chars().next() else {
+            return Ok(None);
+        };
         let start = self.place.clone();
         let mut text = Text::default();
         let unclosed = || start.error("this quote is never closed");
@@ -209,8 +275,13 @@ impl<'a> Parser<'a, '_> {
                 '\\' => match self.next().ok_or_else(unclosed)? {
                     '\n' => continue,
                     letter if letter.is_ascii_alphanumeric() => {
-                        let known = "rntfb0".find(letter).map(|at| char::from(b"\r\n\t\x0c\x08\0"[at]));
-                        known.ok_or_else(|| self.place.error("unknown escape; write a backslash as \\\\"))?
+                        let known = "rntfb0"
+                            .find(letter)
+                            .map(|at| char::from(b"\r\n\t\x0c\x08\0"[at]));
+                        known.ok_or_else(|| {
+                            self.place
+                                .error("unknown escape; write a backslash as \\\\")
+                        })?
                     }
                     symbol => symbol,
                 },
@@ -231,8 +302,12 @@ impl<'a> Parser<'a, '_> {
         if let Some(found) = VARIABLE.captures(code) {
             let mut parts = found.iter().skip(1).flatten().map(|part| part.as_str());
             let name = parts.next().unwrap_or_default();
-            let default = parts.next().map(|default| format!(":-{default}")).unwrap_or_default();
-            text.0.push(Piece::Variable(format!("${{env:{name}{default}}}")));
+            let default = parts
+                .next()
+                .map(|default| format!(":-{default}"))
+                .unwrap_or_default();
+            text.0
+                .push(Piece::Variable(format!("${{env:{name}{default}}}")));
         } else if ["hostname", "Socket.gethostname"].contains(&code) {
             text.push(&host_name(&self.place, self.files.report));
         } else {
@@ -243,13 +318,21 @@ impl<'a> Parser<'a, '_> {
 
     fn end_tag(&mut self) -> Result<(), ImportError> {
         self.blanks();
-        if self.eat(">") { self.end_line() } else { Err(self.place.error("expected >")) }
+        if self.eat(">") {
+            self.end_line()
+        } else {
+            Err(self.place.error("expected >"))
+        }
     }
 
     fn end_line(&mut self) -> Result<(), ImportError> {
         let rest = self.take_while(|c| c != '\n').trim_start();
         let is_blank = rest.is_empty() || rest.starts_with('#');
-        if is_blank { Ok(()) } else { Err(self.place.error("expected the end of the line")) }
+        if is_blank {
+            Ok(())
+        } else {
+            Err(self.place.error("expected the end of the line"))
+        }
     }
 
     fn blanks(&mut self) {
@@ -261,7 +344,10 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn next(&mut self) -> Option<char> {
-        self.rest.chars().next().inspect(|next| _ = self.advance(next.len_utf8()))
+        self.rest
+            .chars()
+            .next()
+            .inspect(|next| _ = self.advance(next.len_utf8()))
     }
 
     fn take_while(&mut self, accept: impl Fn(char) -> bool) -> &'a str {

@@ -31,11 +31,15 @@ pub(super) async fn write_all(
         if !verdict.may_ack().await {
             break;
         }
-        let Some(Ok(())) = patience.wait_for(write(&mut stream, &ack)).await else { break };
+        let Some(Ok(())) = patience.wait_for(write(&mut stream, &ack)).await else {
+            break;
+        };
     }
     hang_up.cancel();
     // The sender may have gone already.
-    let _ = patience.wait_for(timeout(WRITE_TIMEOUT, stream.shutdown())).await;
+    let _ = patience
+        .wait_for(timeout(WRITE_TIMEOUT, stream.shutdown()))
+        .await;
 }
 
 pub(super) async fn write(stream: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {

@@ -25,7 +25,8 @@ impl ChunkKey {
 pub(super) struct Verdict(Option<watch::Receiver<bool>>);
 
 impl Verdict {
-    /// The verdict on a chunk that is not remembered, and the end that gives it. Dropping that end says no.
+    /// The verdict on a chunk that is not remembered, and the end that gives it. Dropping that end
+    /// says no.
     pub fn separate() -> (watch::Sender<bool>, Self) {
         let (giver, verdict) = watch::channel(false);
         (giver, Self(Some(verdict)))
@@ -55,7 +56,8 @@ impl Chunks {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Also says whether the chunk is new. If so, the caller must send it on and [`Self::settle`] it.
+    /// Also says whether the chunk is new. If so, the caller must send it on and [`Self::settle`]
+    /// it.
     pub fn admit(&self, key: ChunkKey, now: Instant) -> (Verdict, bool) {
         let mut known = self.lock();
         while let Some(&(since, old)) = known.done.front()
@@ -65,8 +67,14 @@ impl Chunks {
             known.all.remove(&old);
         }
         let is_new = !known.all.contains_key(&key);
-        let channel = known.all.entry(key).or_insert_with(|| Some(watch::Sender::new(false)));
-        (Verdict(channel.as_ref().map(watch::Sender::subscribe)), is_new)
+        let channel = known
+            .all
+            .entry(key)
+            .or_insert_with(|| Some(watch::Sender::new(false)));
+        (
+            Verdict(channel.as_ref().map(watch::Sender::subscribe)),
+            is_new,
+        )
     }
 
     /// A chunk that is not to be acked is forgotten, so that its next copy goes through.
@@ -115,6 +123,9 @@ mod tests {
         assert!(chunks.admit(key(0), now).1 && !chunks.admit(key(1), now).1);
         let later = now + 2 * REMEMBERED_FOR;
         assert!(chunks.admit(key(1), later).1);
-        assert!(!chunks.admit(key(0), later).1, "one in flight is never forgotten");
+        assert!(
+            !chunks.admit(key(0), later).1,
+            "one in flight is never forgotten"
+        );
     }
 }

@@ -43,11 +43,19 @@ impl Config {
     pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
         let tls = ServerTls::take(&mut settings, "tls")?;
         let intake = IntakeSettings::take_without_senders(&mut settings)?;
-        let config = Self { tls, intake, ..settings.parse()? };
+        let config = Self {
+            tls,
+            intake,
+            ..settings.parse()?
+        };
         if !(1..=1 << 30).contains(&config.max_message_size) {
             return Err(settings.error("max_message_size", "it must be from 1 to 1073741824"));
         }
-        if config.security.as_ref().is_some_and(|security| security.shared_key.expose().is_empty()) {
+        if config
+            .security
+            .as_ref()
+            .is_some_and(|security| security.shared_key.expose().is_empty())
+        {
             return Err(settings.error("security.shared_key", "it must not be empty"));
         }
         Ok(config)
@@ -59,7 +67,8 @@ mod tests {
     use super::*;
 
     fn read(yaml: &str) -> Result<Config, String> {
-        Config::read(Settings::from_yaml("fluentforward", yaml).unwrap()).map_err(|error| error.to_string())
+        Config::read(Settings::from_yaml("fluentforward", yaml).unwrap())
+            .map_err(|error| error.to_string())
     }
 
     #[test]
@@ -74,10 +83,16 @@ mod tests {
             ("security: {shared_key: ''}", "shared_key"),
             ("security: {shared_key: null}", "shared_key"),
             ("security: {self_hostname: a}", "shared_key"),
-            ("security: {shared_key: a, users: [{username: b}]}", "password"),
+            (
+                "security: {shared_key: a, users: [{username: b}]}",
+                "password",
+            ),
             ("tls: {cert_file: a.pem}", "key_file"),
         ] {
-            assert!(read(yaml).is_err_and(|error| error.contains(expected)), "{yaml}");
+            assert!(
+                read(yaml).is_err_and(|error| error.contains(expected)),
+                "{yaml}"
+            );
         }
     }
 }

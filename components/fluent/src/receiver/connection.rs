@@ -17,7 +17,7 @@ use super::events::{IRREGULAR, REFUSED, RESENT, STRANGER, UNREADABLE, count_sett
 use super::handshake::{Challenge, Security};
 use super::inbox::{Disconnect, Frame, Memory, ReadError};
 use super::patience::Patience;
-use crate::forward::{Events, Mapping, Message, BadMessage};
+use crate::forward::{BadMessage, Events, Mapping, Message};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_PING_BYTES: usize = 4096;
@@ -35,7 +35,8 @@ pub(super) struct SharedState {
     pub mapping: Mapping,
     pub security: Option<Security>,
     pub chunks: Arc<Chunks>,
-    /// Tasks that wait for delivery. They must not hold the outlet, or the pipelines would never drain.
+    /// Tasks that wait for delivery. They must not hold the outlet, or the pipelines would never
+    /// drain.
     pub followers: TaskTracker,
 }
 
@@ -57,14 +58,23 @@ enum AckTarget {
 
 impl SharedState {
     pub async fn serve(self: Arc<Self>, connection: Connection) {
-        let peer = connection.peer.map_or_else(|| "the Unix socket".to_owned(), |peer| peer.to_string());
-        let client = Arc::new(Client::at(connection.peer.map(|peer| peer.ip().to_canonical())));
-        let note =
-            |event, why: &str| self.context.counters.add_with(&event, 1, format_args!("from {peer}: {why}"));
+        let peer = connection
+            .peer
+            .map_or_else(|| "the Unix socket".to_owned(), |peer| peer.to_string());
+        let client = Arc::new(Client::at(
+            connection.peer.map(|peer| peer.ip().to_canonical()),
+        ));
+        let note = |event, why: &str| {
+            self.context
+                .counters
+                .add_with(&event, 1, format_args!("from {peer}: {why}"))
+        };
         let (reader, mut writer) = tokio::io::split(connection.stream);
         let mut inbox = Inbox::new(reader, &self.memory);
         if let Some(security) = &self.security {
-            match tokio::time::timeout(HANDSHAKE_TIMEOUT, greet(security, &mut inbox, &mut writer)).await {
+            match tokio::time::timeout(HANDSHAKE_TIMEOUT, greet(security, &mut inbox, &mut writer))
+                .await
+            {
                 Ok(Ok(true)) => {}
                 Ok(Ok(false)) => return,
                 Ok(Err(why)) => return note(STRANGER, &why.0),
@@ -74,12 +84,21 @@ impl SharedState {
         let (dues, queue) = mpsc::channel(acks::MAX_OUTSTANDING);
         let hang_up = CancellationToken::new();
         let patience = Patience::new(self.context.stop.clone());
-        self.followers.spawn(acks::write_all(writer, queue, hang_up.clone(), patience));
-        while let Some(next) = hang_up.run_until_cancelled(inbox.next(self.mapping.max_message_size)).await {
+        self.followers
+            .spawn(acks::write_all(writer, queue, hang_up.clone(), patience));
+        while let Some(next) = hang_up
+            .run_until_cancelled(inbox.next(self.mapping.max_message_size))
+            .await
+        {
             let frame = match next {
                 Ok(Some(frame)) => frame,
                 Ok(None) => return,
-                Err(error @ ReadError::Refused { may_hold_events: true, .. }) => {
+                Err(
+                    error @ ReadError::Refused {
+                        may_hold_events: true,
+                        ..
+                    },
+                ) => {
                     return note(UNREADABLE, &error.to_string());
                 }
                 Err(error) => return note(REFUSED, &error.to_string()),
@@ -91,7 +110,11 @@ impl SharedState {
                     _ = dues.send(due) => {}
                     () = self.context.stop.cancelled(), if dues.capacity() == 0 => return,
                 },
-                Err(NotTaken { why, sender_waits, may_hold_events }) => {
+                Err(NotTaken {
+                    why,
+                    sender_waits,
+                    may_hold_events,
+                }) => {
                     let is_lost = may_hold_events && !sender_waits;
                     note(if is_lost { UNREADABLE } else { REFUSED }, &why);
                     if sender_waits {
@@ -109,28 +132,65 @@ impl SharedState {
         peer: &str,
         client: &Arc<Client>,
     ) -> Result<Option<Due>, NotTaken> {
-        let Frame { bytes, encoding, mut claim } = frame;
+        let Frame {
+            bytes,
+            encoding,
+            mut claim,
+        } = frame;
         let mapping = self.mapping;
         let is_large = bytes.len() > MAX_INLINE_BYTES;
         let may_hold_events = encoding.begins_message(&bytes);
-        let parsed = self.compute(is_large, move || Message::parse(bytes, encoding)).await;
-        let Some(message) = parsed.map_err(|why| NotTaken { why: why.into(), sender_waits: false, may_hold_events })?
+        let parsed = self
+            .compute(is_large, move || Message::parse(bytes, encoding))
+            .await;
+        let Some(message) = parsed.map_err(|why| NotTaken {
+            why: why.into(),
+            sender_waits: false,
+            may_hold_events,
+        })?
         else {
             return Ok(None);
         };
 
-        self.context.stop.run_until_cancelled(self.context.outlet.room(Signal::Logs)).await;
-        claim.grow_to(message.size_hint().min(mapping.max_message_size).saturating_mul(USUAL_GROWTH)).await;
+        self.context
+            .stop
+            .run_until_cancelled(self.context.outlet.room(Signal::Logs))
+            .await;
+        claim
+            .grow_to(
+                message
+                    .size_hint()
+                    .min(mapping.max_message_size)
+                    .saturating_mul(USUAL_GROWTH),
+            )
+            .await;
         let sender_waits = message.ack.is_some();
         let has_unique_id = message.has_unique_id;
         let decoding = self.compute(is_large || message.is_compressed(), move || {
-            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+            let now = SystemTime::UNIX_EPOCH
+                .elapsed()
+                .unwrap_or_default()
+                .as_nanos() as u64;
             let mut events = message.events(mapping, now)?;
             let data = events.take_data();
             Ok((data.heap_bytes(), data, events, message.tag, message.ack))
         });
-        let (size, data, Events { irregular, first_flaw, digest, .. }, tag, ack) =
-            decoding.await.map_err(|why| NotTaken { why: why.into(), sender_waits, may_hold_events })?;
+        let (
+            size,
+            data,
+            Events {
+                irregular,
+                first_flaw,
+                digest,
+                ..
+            },
+            tag,
+            ack,
+        ) = decoding.await.map_err(|why| NotTaken {
+            why: why.into(),
+            sender_waits,
+            may_hold_events,
+        })?;
         claim.reservation.resize(size);
 
         let mut due = None;
@@ -141,7 +201,11 @@ impl SharedState {
                 let (verdict, is_new) = self.chunks.admit(key, Instant::now());
                 due = Some(Due { ack, verdict });
                 if !is_new {
-                    self.context.counters.add_with(&RESENT, 1, format_args!("from {peer}, tag {tag:?}"));
+                    self.context.counters.add_with(
+                        &RESENT,
+                        1,
+                        format_args!("from {peer}, tag {tag:?}"),
+                    );
                     return Ok(due);
                 }
                 target = Some(AckTarget::Copies(key));
@@ -179,11 +243,17 @@ impl SharedState {
         is_heavy: bool,
         job: impl FnOnce() -> Result<T, BadMessage> + Send + 'static,
     ) -> Result<T, Disconnect> {
-        let done = if is_heavy { self.context.cpu.run(job).await } else { Ok(job()) };
-        done.map_err(|panicked| panicked.to_string())?.map_err(|refusal| refusal.to_string().into())
+        let done = if is_heavy {
+            self.context.cpu.run(job).await
+        } else {
+            Ok(job())
+        };
+        done.map_err(|panicked| panicked.to_string())?
+            .map_err(|refusal| refusal.to_string().into())
     }
 
-    /// A receipt whose outcome is counted and decides the chunk's ack, whether or not its connection lasts.
+    /// A receipt whose outcome is counted and decides the chunk's ack, whether or not its
+    /// connection lasts.
     fn follow(&self, tag: String, records: usize, target: Option<AckTarget>) -> Receipt {
         let (receipt, pending) = Receipt::new();
         let chunks = self.chunks.clone();
@@ -192,7 +262,8 @@ impl SharedState {
         self.followers.spawn(async move {
             let settled = pending.wait().await;
             count_settled(&counters, &settled, &tag, records, target.is_some());
-            // Sending rejected events again cannot help, and would block the sender's buffer for good.
+            // Sending rejected events again cannot help, and would block the sender's buffer for
+            // good.
             let may_ack = settled.outcome != Outcome::Failed;
             match target {
                 Some(AckTarget::Copies(key)) => chunks.settle(key, may_ack, Instant::now()),
@@ -214,7 +285,10 @@ async fn greet(
     if acks::write(writer, &challenge.helo()).await.is_err() {
         return Ok(false);
     }
-    let ping = inbox.next(MAX_PING_BYTES).await.map_err(|_| "invalid ping message")?;
+    let ping = inbox
+        .next(MAX_PING_BYTES)
+        .await
+        .map_err(|_| "invalid ping message")?;
     let Some(ping) = ping else { return Ok(false) };
     let (pong, verdict) = challenge.pong(&ping.bytes);
     let answered = acks::write(writer, &pong).await.is_ok();

@@ -8,20 +8,31 @@ use freshet_runtime::{Counters, Event};
 pub(super) const STRANGER: Event = Event::warning("fluent_failed_handshakes", "failed handshakes");
 pub(super) const REFUSED: Event =
     Event::warning("fluent_refused_messages", "messages refused, and not acked");
-pub(super) const RESENT: Event =
-    Event::warning("fluent_repeated_chunks", "chunks that came again, and were passed on once");
-pub(super) const IRREGULAR: Event =
-    Event::warning("fluent_irregular_events", "irregular events, kept as they came");
-pub(super) const UNREADABLE: Event =
-    Event::loss("fluent_unreadable_messages", "messages refused, whose sender may have kept no copy");
-const UNACKED: Event =
-    Event::warning("fluent_unacked_events", "events not stored, and left for their sender to resend");
+pub(super) const RESENT: Event = Event::warning(
+    "fluent_repeated_chunks",
+    "chunks that came again, and were passed on once",
+);
+pub(super) const IRREGULAR: Event = Event::warning(
+    "fluent_irregular_events",
+    "irregular events, kept as they came",
+);
+pub(super) const UNREADABLE: Event = Event::loss(
+    "fluent_unreadable_messages",
+    "messages refused, whose sender may have kept no copy",
+);
+const UNACKED: Event = Event::warning(
+    "fluent_unacked_events",
+    "events not stored, and left for their sender to resend",
+);
 const REJECTED: Event = Event::loss("fluent_rejected_events", "events rejected");
 const REJECTED_IN_BATCH: Event = Event::loss(
     "fluent_partly_rejected_messages",
     "messages that joined a batch of which some events were rejected",
 );
-const LOST: Event = Event::loss("fluent_lost_events", "events not stored, whose sender asked for no ack");
+const LOST: Event = Event::loss(
+    "fluent_lost_events",
+    "events not stored, whose sender asked for no ack",
+);
 
 /// Counts what became of a message's `records`.
 pub(super) fn count_settled(
@@ -43,7 +54,11 @@ pub(super) fn count_settled(
         Outcome::Failed if wants_ack => (UNACKED, records),
         Outcome::Failed => (LOST, records),
     };
-    counters.add_with(&event, count, format_args!("tag {tag:?}: {}", settlement.reason));
+    counters.add_with(
+        &event,
+        count,
+        format_args!("tag {tag:?}: {}", settlement.reason),
+    );
 }
 
 #[cfg(test)]

@@ -43,7 +43,11 @@ impl<'a> Challenge<'a> {
         Self {
             security,
             nonce: random(),
-            user_salt: if security.users.is_empty() { String::new() } else { random() },
+            user_salt: if security.users.is_empty() {
+                String::new()
+            } else {
+                random()
+            },
         }
     }
 
@@ -71,27 +75,53 @@ impl<'a> Challenge<'a> {
     /// Returns the server's own proof that it has the key.
     fn check(&self, ping: &[u8]) -> Result<String, &'static str> {
         let mut reader = Reader::new(ping);
-        let (Ok(Head::Array(6)), [Some(b"PING"), Some(host), Some(salt), Some(proof), user, user_proof]) =
-            (reader.head(), std::array::from_fn(|_| reader.text()))
+        let (
+            Ok(Head::Array(6)),
+            [
+                Some(b"PING"),
+                Some(host),
+                Some(salt),
+                Some(proof),
+                user,
+                user_proof,
+            ],
+        ) = (reader.head(), std::array::from_fn(|_| reader.text()))
         else {
             return Err("invalid ping message");
         };
-        let Security { shared_key, self_hostname, users } = self.security;
-        let proof_of =
-            |host: &[u8]| digest(&[salt, host, self.nonce.as_bytes(), shared_key.expose().as_bytes()]);
+        let Security {
+            shared_key,
+            self_hostname,
+            users,
+        } = self.security;
+        let proof_of = |host: &[u8]| {
+            digest(&[
+                salt,
+                host,
+                self.nonce.as_bytes(),
+                shared_key.expose().as_bytes(),
+            ])
+        };
         if !bool::from(proof_of(host).as_bytes().ct_eq(proof)) {
             return Err("shared_key mismatch");
         }
         // Every user is tried, so that the time does not tell which names exist.
-        let known = users.iter().fold(Choice::from(u8::from(users.is_empty())), |known, candidate| {
-            let name = candidate.username.as_bytes();
-            let password = candidate.password.expose().as_bytes();
-            let expected = digest(&[self.user_salt.as_bytes(), name, password]);
-            known
-                | (name.ct_eq(user.unwrap_or_default())
-                    & expected.as_bytes().ct_eq(user_proof.unwrap_or_default()))
-        });
-        if known.into() { Ok(proof_of(self_hostname.as_bytes())) } else { Err("username/password mismatch") }
+        let known = users.iter().fold(
+            Choice::from(u8::from(users.is_empty())),
+            |known, candidate| {
+                let name = candidate.username.as_bytes();
+                let password = candidate.password.expose().as_bytes();
+                let expected = digest(&[self.user_salt.as_bytes(), name, password]);
+                known
+                    | (name.ct_eq(user.unwrap_or_default())
+                        & expected.as_bytes().ct_eq(user_proof.unwrap_or_default()))
+            },
+        );
+        if known.into() {
+            Ok(proof_of(self_hostname.as_bytes()))
+        } else {
+            Err("username/password mismatch")
+        }
     }
 }
 
@@ -109,22 +139,42 @@ mod tests {
                           e79bf5a5087f457cfc52ba2983d451fae707d7986fc51ee3a0570cfd87632eb7";
 
     fn check(names: &[&str], ping: &[&str]) -> Result<String, &'static str> {
-        let user = |name: &&str| User { username: (*name).to_owned(), password: format!("{name}'s").into() };
+        let user = |name: &&str| User {
+            username: (*name).to_owned(),
+            password: format!("{name}'s").into(),
+        };
         let users = names.iter().map(user).collect();
-        let security =
-            Security { shared_key: "secret".to_owned().into(), self_hostname: "server".into(), users };
+        let security = Security {
+            shared_key: "secret".to_owned().into(),
+            self_hostname: "server".into(),
+            users,
+        };
         let mut bytes = vec![0x90 | ping.len() as u8];
         ping.iter().for_each(|text| write_text(text, &mut bytes));
-        Challenge { security: &security, nonce: "nonce".into(), user_salt: "auth".into() }.check(&bytes)
+        Challenge {
+            security: &security,
+            nonce: "nonce".into(),
+            user_salt: "auth".into(),
+        }
+        .check(&bytes)
     }
 
     #[test]
     fn both_sides_prove_the_key() {
-        assert_eq!(check(&[], &["PING", "client", "salt", CLIENT, "", ""]).as_deref(), Ok(SERVER));
+        assert_eq!(
+            check(&[], &["PING", "client", "salt", CLIENT, "", ""]).as_deref(),
+            Ok(SERVER)
+        );
         for proof in [SERVER, &CLIENT[..127], ""] {
-            assert_eq!(check(&[], &["PING", "client", "salt", proof, "", ""]), Err("shared_key mismatch"));
+            assert_eq!(
+                check(&[], &["PING", "client", "salt", proof, "", ""]),
+                Err("shared_key mismatch")
+            );
         }
-        assert_eq!(check(&[], &["PING", "client", "salt", CLIENT]), Err("invalid ping message"));
+        assert_eq!(
+            check(&[], &["PING", "client", "salt", CLIENT]),
+            Err("invalid ping message")
+        );
     }
 
     #[test]
@@ -132,7 +182,14 @@ mod tests {
         let log_in = |name: &str, secret: &str| {
             check(
                 &["a", "b"],
-                &["PING", "client", "salt", CLIENT, name, &digest(&[b"auth", secret.as_bytes()])],
+                &[
+                    "PING",
+                    "client",
+                    "salt",
+                    CLIENT,
+                    name,
+                    &digest(&[b"auth", secret.as_bytes()]),
+                ],
             )
         };
         assert!(log_in("a", "aa's").is_ok() && log_in("b", "bb's").is_ok());

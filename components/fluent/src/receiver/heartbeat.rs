@@ -6,10 +6,14 @@ use tokio::net::UdpSocket;
 
 /// Few senders use it, so a port that is taken does not stop the collector.
 pub(super) async fn bind(id: &ComponentId, endpoint: &Endpoint) -> Option<UdpSocket> {
-    let Endpoint::Tcp { host, port } = endpoint else { return None };
+    let Endpoint::Tcp { host, port } = endpoint else {
+        return None;
+    };
     let bound = UdpSocket::bind((host.as_str(), *port)).await;
     bound
-        .inspect_err(|error| tracing::warn!("{id}: UDP heartbeats to {endpoint} get no answer: {error}"))
+        .inspect_err(|error| {
+            tracing::warn!("{id}: UDP heartbeats to {endpoint} get no answer: {error}")
+        })
         .ok()
 }
 

@@ -15,7 +15,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use freshet_model::Signal;
 use freshet_net::Listener;
-use freshet_runtime::{Context, IntakeSettings, Receiver, ReceiverFactory, Replay, Section, StartError};
+use freshet_runtime::{
+    Context, IntakeSettings, Receiver, ReceiverFactory, Replay, Section, StartError,
+};
 use tokio::net::UdpSocket;
 use tokio_util::task::TaskTracker;
 
@@ -27,7 +29,11 @@ use crate::forward::Mapping;
 /// The `fluentforward` receiver.
 pub const FLUENTFORWARD: ReceiverFactory =
     ReceiverFactory::new("fluentforward", &[Signal::Logs], |settings| {
-        Ok(Box::new(Forward { config: Config::read(settings)?, listener: None, heartbeats: None }))
+        Ok(Box::new(Forward {
+            config: Config::read(settings)?,
+            listener: None,
+            heartbeats: None,
+        }))
     })
     .aliases(&["fluent_forward"]);
 
@@ -44,7 +50,12 @@ impl Receiver for Forward {
     }
 
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
-        let Config { endpoint, tls, max_connections, .. } = &self.config;
+        let Config {
+            endpoint,
+            tls,
+            max_connections,
+            ..
+        } = &self.config;
         let listener = Listener::bind(&context.id.to_string(), endpoint, tls.as_ref()).await?;
         self.heartbeats = heartbeat::bind(&context.id, listener.endpoint()).await;
         self.listener = Some(listener.max_connections(*max_connections));
@@ -52,7 +63,11 @@ impl Receiver for Forward {
     }
 
     async fn run(self: Box<Self>, context: Context) -> Section {
-        let Self { config, listener, heartbeats } = *self;
+        let Self {
+            config,
+            listener,
+            heartbeats,
+        } = *self;
         let id = context.id.clone();
         let counters = context.counters.clone();
         let followers = TaskTracker::new();
@@ -70,12 +85,18 @@ impl Receiver for Forward {
         });
         let handle = move |connection| server.clone().serve(connection);
         tokio::join!(
-            futures::future::OptionFuture::from(listener.map(|listener| listener.serve(&stop, handle))),
+            futures::future::OptionFuture::from(
+                listener.map(|listener| listener.serve(&stop, handle))
+            ),
             stop.run_until_cancelled(heartbeat::answer(heartbeats))
         );
-        // The followers hold no outlet, so the pipelines drain, every receipt settles and the last acks go out.
+        // The followers hold no outlet, so the pipelines drain, every receipt settles and the last
+        // acks go out.
         followers.close();
         followers.wait().await;
-        Section::new(id, format_args!("received {}", counters.records(&[Signal::Logs])))
+        Section::new(
+            id,
+            format_args!("received {}", counters.records(&[Signal::Logs])),
+        )
     }
 }

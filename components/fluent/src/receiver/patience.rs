@@ -10,7 +10,8 @@ const IN_ALL: Duration = Duration::from_millis(500);
 
 /// The waiting that is left for one direction of a connection once the collector stops.
 ///
-/// Only time spent waiting for the client counts, so a slow pipeline costs it neither its last messages nor its acks.
+/// Only time spent waiting for the client counts, so a slow pipeline costs it neither its last
+/// messages nor its acks.
 pub(super) struct Patience {
     stop: CancellationToken,
     left: Duration,
@@ -24,7 +25,11 @@ impl Patience {
 
     /// One that also gives up on any single wait of this length.
     pub fn with_longest_pause(stop: CancellationToken, longest_pause: Duration) -> Self {
-        Self { stop, left: IN_ALL, longest_pause }
+        Self {
+            stop,
+            left: IN_ALL,
+            longest_pause,
+        }
     }
 
     /// `None` if the collector stops and the client has taken too long.
@@ -57,7 +62,12 @@ mod tests {
     async fn a_client_that_trickles_uses_it_up_and_what_is_ready_is_still_taken() {
         let stop = CancellationToken::new();
         let mut patience = Patience::new(stop.clone());
-        assert!(patience.wait_for(sleep(Duration::from_millis(1))).await.is_some());
+        assert!(
+            patience
+                .wait_for(sleep(Duration::from_millis(1)))
+                .await
+                .is_some()
+        );
         assert_eq!(patience.left, IN_ALL);
 
         stop.cancel();

@@ -41,9 +41,14 @@ impl Script {
     pub async fn start(settings: &str, info: Value) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        let yaml = format!("{{host: 'http://{address}/', cluster: k, username: u, password: p, {settings}}}");
+        let yaml = format!(
+            "{{host: 'http://{address}/', cluster: k, username: u, password: p, {settings}}}"
+        );
         let exporter = (GRIDDB.build)(Settings::from_yaml("griddb", &yaml).unwrap()).unwrap();
-        let state = Arc::new(Mutex::new(State { info, ..State::default() }));
+        let state = Arc::new(Mutex::new(State {
+            info,
+            ..State::default()
+        }));
         let shared = state.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -52,7 +57,12 @@ impl Script {
         });
         let usage = Usage::default();
         let sink = exporter.open_any(&usage).await.unwrap();
-        Self { exporter, sink, counters: usage.counters, state }
+        Self {
+            exporter,
+            sink,
+            counters: usage.counters,
+            state,
+        }
     }
 
     pub async fn send(&self, data: &Data, origin: Option<&Origin>) -> Report {
@@ -60,40 +70,72 @@ impl Script {
     }
 
     pub async fn begin(&self, data: &Data) -> Transfer {
-        self.sink.begin(data, None, std::time::Duration::MAX).await.unwrap()
+        self.sink
+            .begin(data, None, std::time::Duration::MAX)
+            .await
+            .unwrap()
     }
 
     /// The summary's lines without their advice.
     pub fn summary(&self) -> Vec<String> {
         let mut section = Section::new("griddb", "");
         self.counters.add_to(&mut section);
-        section.details.iter().map(|line| line.split("; ").next().unwrap().trim().to_owned()).collect()
+        section
+            .details
+            .iter()
+            .map(|line| line.split("; ").next().unwrap().trim().to_owned())
+            .collect()
     }
 
     pub fn bodies(&self) -> Vec<String> {
-        self.state.lock().unwrap().puts.iter().map(|(_, body)| body.clone()).collect()
+        self.state
+            .lock()
+            .unwrap()
+            .puts
+            .iter()
+            .map(|(_, body)| body.clone())
+            .collect()
     }
 
     /// Each row that was sent, by the names of its columns.
     pub fn rows(&self) -> Vec<Value> {
-        let columns = self.state.lock().unwrap().info["columns"].as_array().unwrap().clone();
+        let columns = self.state.lock().unwrap().info["columns"]
+            .as_array()
+            .unwrap()
+            .clone();
         let rows = self
             .bodies()
             .into_iter()
             .flat_map(|body| serde_json::from_str::<Vec<Vec<Value>>>(&body).unwrap());
-        rows.map(|row| columns.iter().map(|column| column["name"].as_str().unwrap()).zip(row).collect())
-            .collect()
+        rows.map(|row| {
+            columns
+                .iter()
+                .map(|column| column["name"].as_str().unwrap())
+                .zip(row)
+                .collect()
+        })
+        .collect()
     }
 }
 
 async fn serve(mut stream: BufReader<TcpStream>, state: &Mutex<State>) {
     let mut head = String::new();
     while stream.read_line(&mut head).await.unwrap() > 2 {}
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
+    let length = head
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: "));
     let mut body = vec![0; length.map_or(0, |length| length.parse().unwrap())];
     stream.read_exact(&mut body).await.unwrap();
-    let path = head.split(' ').nth(1).unwrap().strip_prefix("/griddb/v2/k/dbs/public/").unwrap();
-    let (status, answer) = state.lock().unwrap().answer(path, String::from_utf8(body).unwrap());
+    let path = head
+        .split(' ')
+        .nth(1)
+        .unwrap()
+        .strip_prefix("/griddb/v2/k/dbs/public/")
+        .unwrap();
+    let (status, answer) = state
+        .lock()
+        .unwrap()
+        .answer(path, String::from_utf8(body).unwrap());
     stream
         .write_all(format!("HTTP/1.1 {status} -\r\nconnection: close\r\n\r\n{answer}").as_bytes())
         .await
@@ -114,14 +156,18 @@ impl State {
             _ => {
                 let count = serde_json::from_str::<Vec<Value>>(&body).unwrap().len();
                 self.puts.push((path.to_owned(), body));
-                self.refusals.pop().map_or((200, json!({"count": count})), error)
+                self.refusals
+                    .pop()
+                    .map_or((200, json!({"count": count})), error)
             }
         }
     }
 }
 
 pub fn otlp(request: &Value) -> Data {
-    freshet_codec::decode_json(request.to_string().as_bytes(), &Default::default()).unwrap().remove(0)
+    freshet_codec::decode_json(request.to_string().as_bytes(), &Default::default())
+        .unwrap()
+        .remove(0)
 }
 
 /// Each record is its fields in order. The one named `_` is its body.

@@ -14,7 +14,12 @@ fn settings(keys: &str) -> Result<Settings, freshet_config::ConfigError> {
 #[test]
 fn the_clouds_url_is_taken_whole() {
     let url = "https://localhost:444/griddb/v2/gs_cluster1/dbs/Ab1";
-    assert_eq!(Config::read(settings(&format!("url: '{url}/'")).unwrap()).unwrap().base, url);
+    assert_eq!(
+        Config::read(settings(&format!("url: '{url}/'")).unwrap())
+            .unwrap()
+            .base,
+        url
+    );
 }
 
 #[test]
@@ -29,13 +34,22 @@ fn a_bare_interval_is_seconds() {
             .unwrap()
             .any_defaults();
         let buffer = defaults.buffer.unwrap();
-        assert_eq!((buffer.max_records, buffer.flush_interval), (records, Duration::from_millis(millis)));
+        assert_eq!(
+            (buffer.max_records, buffer.flush_interval),
+            (records, Duration::from_millis(millis))
+        );
     }
 }
 
 #[test]
 fn mistakes_are_explained() {
-    let error = |keys: &str| settings(keys).and_then(GRIDDB.build).err().unwrap().to_string();
+    let error = |keys: &str| {
+        settings(keys)
+            .and_then(GRIDDB.build)
+            .err()
+            .unwrap()
+            .to_string()
+    };
     for (keys, advice) in [
         ("container: '${tag}'", "%{tag}"),
         ("container: 'a_${tag[0]}'", "%{tag}"),
@@ -47,7 +61,10 @@ fn mistakes_are_explained() {
         ("tls: {cipher_suites: [x]}", "not supported"),
         ("buffer: {flush_interval: 0}", "above 0"),
         ("columns: {a: log.body}, create_container: true", "schema"),
-        ("schema: {columns: [{name: a, type: TEXT}]}", "unknown type TEXT"),
+        (
+            "schema: {columns: [{name: a, type: TEXT}]}",
+            "unknown type TEXT",
+        ),
         (
             "schema: {type: TIME_SERIES, columns: [{name: a, type: TIMESTAMP, precision: MICROSECOND}]}",
             "COLLECTION",
@@ -57,5 +74,8 @@ fn mistakes_are_explained() {
         assert!(error.contains(advice), "{keys}: {error}");
     }
     let error = error("host: 'http://u:hunter2@localhost', cluster: k");
-    assert!(error.contains("username and password") && !error.contains("hunter2"), "{error}");
+    assert!(
+        error.contains("username and password") && !error.contains("hunter2"),
+        "{error}"
+    );
 }

@@ -1,7 +1,7 @@
 //! The keys of messages, which decide their partitions.
 //!
-//! They are byte for byte those of the Go collector, so that both can feed one topic. Changing them would move every
-//! series to another partition.
+//! They are byte for byte those of the Go collector, so that both can feed one topic. Changing them
+//! would move every series to another partition.
 
 use std::collections::HashMap;
 
@@ -37,10 +37,15 @@ impl Grouping {
     fn add(&mut self, key: Vec<u8>, count: usize) {
         if count > 0 {
             let place = *self.places.entry(key).or_insert_with_key(|key| {
-                self.groups.push(Group { key: key.clone(), records: Vec::new() });
+                self.groups.push(Group {
+                    key: key.clone(),
+                    records: Vec::new(),
+                });
                 self.groups.len() - 1
             });
-            self.groups[place].records.extend(self.records..self.records + count);
+            self.groups[place]
+                .records
+                .extend(self.records..self.records + count);
             self.records += count;
         }
     }
@@ -56,16 +61,25 @@ impl Keying {
                 grouping.add(resource_key(group.resource.as_ref()), records.sum());
             }),
             (Self::Resource, Data::Metrics(groups)) => groups.iter().for_each(|group| {
-                let points = group.scope_metrics.iter().flat_map(|scope| &scope.metrics).map(point_count);
+                let points = group
+                    .scope_metrics
+                    .iter()
+                    .flat_map(|scope| &scope.metrics)
+                    .map(point_count);
                 grouping.add(resource_key(group.resource.as_ref()), points.sum());
             }),
             (Self::TraceId, Data::Logs(groups)) => {
-                let records =
-                    groups.iter().flat_map(|group| &group.scope_logs).flat_map(|scope| &scope.log_records);
+                let records = groups
+                    .iter()
+                    .flat_map(|group| &group.scope_logs)
+                    .flat_map(|scope| &scope.log_records);
                 records.for_each(|record| grouping.add(trace_key(&record.trace_id), 1));
             }
             (Self::TraceId, Data::Traces(groups)) => {
-                let spans = groups.iter().flat_map(|group| &group.scope_spans).flat_map(|scope| &scope.spans);
+                let spans = groups
+                    .iter()
+                    .flat_map(|group| &group.scope_spans)
+                    .flat_map(|scope| &scope.spans);
                 spans.for_each(|span| grouping.add(trace_key(&span.trace_id), 1));
             }
             _ => grouping.add(Vec::new(), data.records()),
@@ -75,19 +89,29 @@ impl Keying {
 }
 
 fn trace_key(id: &[u8]) -> Vec<u8> {
-    if id.iter().all(|byte| *byte == 0) { Vec::new() } else { hex::encode(id).into_bytes() }
+    if id.iter().all(|byte| *byte == 0) {
+        Vec::new()
+    } else {
+        hex::encode(id).into_bytes()
+    }
 }
 
 /// Two XXH64 sums of the attributes in key order, the second after one more byte.
 fn resource_key(resource: Option<&Resource>) -> Vec<u8> {
     let mut spelling = Vec::new();
-    spell_map(resource.map_or(&[], |resource| &resource.attributes), &mut spelling);
+    spell_map(
+        resource.map_or(&[], |resource| &resource.attributes),
+        &mut spelling,
+    );
     if spelling.is_empty() {
         return vec![0; 16];
     }
     spelling.push(0xf3);
     let halves = [&spelling[..spelling.len() - 1], &spelling[..]];
-    halves.into_iter().flat_map(|bytes| XxHash64::oneshot(0, bytes).to_le_bytes()).collect()
+    halves
+        .into_iter()
+        .flat_map(|bytes| XxHash64::oneshot(0, bytes).to_le_bytes())
+        .collect()
 }
 
 fn spell_map(attributes: &[KeyValue], out: &mut Vec<u8>) {
@@ -103,7 +127,9 @@ fn spell_value(value: Option<&AnyValue>, out: &mut Vec<u8>) {
         Some(Value::StringValue(text)) => spell_bytes(0xf7, text.as_bytes(), out),
         Some(Value::BoolValue(flag)) => out.push(if *flag { 0xf8 } else { 0xf9 }),
         Some(Value::IntValue(number)) => out.extend([0xfa].into_iter().chain(number.to_le_bytes())),
-        Some(Value::DoubleValue(number)) => out.extend([0xfb].into_iter().chain(number.to_le_bytes())),
+        Some(Value::DoubleValue(number)) => {
+            out.extend([0xfb].into_iter().chain(number.to_le_bytes()))
+        }
         Some(Value::KvlistValue(map)) => {
             out.push(0xfc);
             spell_map(&map.values, out);
@@ -111,7 +137,10 @@ fn spell_value(value: Option<&AnyValue>, out: &mut Vec<u8>) {
         }
         Some(Value::ArrayValue(array)) => {
             out.push(0xfe);
-            array.values.iter().for_each(|item| spell_value(Some(item), out));
+            array
+                .values
+                .iter()
+                .for_each(|item| spell_value(Some(item), out));
             out.push(0xff);
         }
         _ => out.push(0xf5),

@@ -22,9 +22,10 @@ use self::sink::Publisher;
 use crate::health::{Trouble, probe};
 
 /// The `kafka` exporter.
-pub const KAFKA_EXPORTER: ExporterFactory = ExporterFactory::new("kafka", &Signal::OTLP, |settings| {
-    Ok(Box::new(KafkaExporter(Arc::new(Config::read(settings)?))))
-});
+pub const KAFKA_EXPORTER: ExporterFactory =
+    ExporterFactory::new("kafka", &Signal::OTLP, |settings| {
+        Ok(Box::new(KafkaExporter(Arc::new(Config::read(settings)?))))
+    });
 
 struct KafkaExporter(Arc<Config>);
 
@@ -34,18 +35,30 @@ impl Exporter for KafkaExporter {
 
     async fn open(&self, usage: &Usage) -> Result<Publisher, ExportError> {
         let properties = self.0.cluster.load().map_err(ExportError::fatal)?;
-        let topics = usage.signals.iter().map(|signal| self.0.routes[signal].topic.clone());
-        probe(&properties, topics.collect()).await.map_err(|trouble| match trouble {
-            Trouble::Outage(why) => ExportError::Unavailable(why),
-            Trouble::Refusal(why) => ExportError::Fatal(why),
-        })?;
-        Ok(Publisher { config: self.0.clone(), producer: Producer::new(properties)? })
+        let topics = usage
+            .signals
+            .iter()
+            .map(|signal| self.0.routes[signal].topic.clone());
+        probe(&properties, topics.collect())
+            .await
+            .map_err(|trouble| match trouble {
+                Trouble::Outage(why) => ExportError::Unavailable(why),
+                Trouble::Refusal(why) => ExportError::Fatal(why),
+            })?;
+        Ok(Publisher {
+            config: self.0.clone(),
+            producer: Producer::new(properties)?,
+        })
     }
 
     fn defaults(&self) -> ExporterDefaults {
         let mut defaults = ExporterDefaults::with_timeout(Duration::from_secs(30));
         // A series is kept on one partition for consumers that need its points in order.
-        defaults.sequential = self.0.routes.values().any(|route| route.format.keying == Keying::Resource);
+        defaults.sequential = self
+            .0
+            .routes
+            .values()
+            .any(|route| route.format.keying == Keying::Resource);
         defaults
     }
 }

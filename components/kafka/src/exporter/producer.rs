@@ -13,7 +13,8 @@ use crate::health::{Health, Trouble};
 
 const LOWER_THE_LIMIT: &str = "lower producer.max_message_bytes to the topic's max.message.bytes";
 
-/// Whether a message may travel in one batch with others. Brokers take or refuse a batch as a whole.
+/// Whether a message may travel in one batch with others. Brokers take or refuse a batch as a
+/// whole.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Batching {
     Shared,
@@ -54,7 +55,9 @@ impl Producer {
     /// Says, once, how to spare the work of halving messages.
     pub fn advise_on_size(&self, topic: &str) {
         self.advice.call_once(|| {
-            tracing::warn!("topic {topic} refuses large messages, so they are halved; {LOWER_THE_LIMIT}")
+            tracing::warn!(
+                "topic {topic} refuses large messages, so they are halved; {LOWER_THE_LIMIT}"
+            )
         });
     }
 
@@ -65,10 +68,17 @@ impl Producer {
         message: &Message,
         batching: Batching,
     ) -> Result<DeliveryFuture, KafkaError> {
-        let slot = if batching == Batching::Alone { &self.alone } else { &self.shared };
+        let slot = if batching == Batching::Alone {
+            &self.alone
+        } else {
+            &self.shared
+        };
         let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
         // An idempotent producer that has lost track of its sequence numbers never works again.
-        if let Some((_, why)) = slot.as_ref().and_then(|client| client.client().fatal_error()) {
+        if let Some((_, why)) = slot
+            .as_ref()
+            .and_then(|client| client.client().fatal_error())
+        {
             tracing::warn!("connecting to Kafka anew: {why}");
             let broken = slot.take();
             tokio::task::spawn_blocking(move || drop(broken));
@@ -84,16 +94,22 @@ impl Producer {
 
     /// For an error that has not been traced to a record.
     pub fn judge(&self, topic: &str, error: &KafkaError) -> ExportError {
-        let Some(code) = error.rdkafka_error_code() else { return ExportError::Fatal(describe(error)) };
+        let Some(code) = error.rdkafka_error_code() else {
+            return ExportError::Fatal(describe(error));
+        };
         let advice = match code {
             Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => LOWER_THE_LIMIT,
-            Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::InvalidTopic => "create the topic",
-            Code::TopicAuthorizationFailed | Code::ClusterAuthorizationFailed => "let this user write to it",
+            Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::InvalidTopic => {
+                "create the topic"
+            }
+            Code::TopicAuthorizationFailed | Code::ClusterAuthorizationFailed => {
+                "let this user write to it"
+            }
             Code::InvalidRecord => "a compacted topic takes only messages with keys",
             Code::InvalidTimestamp => "check this machine's clock",
-            Code::InvalidRequiredAcks | Code::UnsupportedCompressionType | Code::PolicyViolation => {
-                "check the settings under producer"
-            }
+            Code::InvalidRequiredAcks
+            | Code::UnsupportedCompressionType
+            | Code::PolicyViolation => "check the settings under producer",
             _ => {
                 let (cause, may_pass) = match self.health.trouble() {
                     Some(Trouble::Refusal(why)) => (why, false),

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use freshet_model::{Data, Signal};
-use freshet_runtime::{Attempt, Body, Capabilities, Destination, ExportError, Pieces, Sink, Stored};
+use freshet_runtime::{
+    Attempt, Body, Capabilities, Destination, ExportError, Pieces, Sink, Stored,
+};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::config::{Config, Route};
@@ -41,8 +43,14 @@ impl Publisher {
     fn judge(&self, outgoing: &mut Outgoing, error: &KafkaError) -> ExportError {
         let Route { topic, format, .. } = self.route(outgoing.signal);
         let code = error.rdkafka_error_code();
-        let is_too_large = matches!(code, Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge));
-        let is_invalid = matches!(code, Some(Code::InvalidRecord | Code::InvalidDifferentRecord));
+        let is_too_large = matches!(
+            code,
+            Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge)
+        );
+        let is_invalid = matches!(
+            code,
+            Some(Code::InvalidRecord | Code::InvalidDifferentRecord)
+        );
         // Where no message has a key, a compacted topic's refusal is about the settings.
         let lacks_key = outgoing.message.key.is_empty() && format.keying != Keying::None;
         if (is_too_large || is_invalid) && outgoing.batching == Batching::Shared {
@@ -55,7 +63,8 @@ impl Publisher {
             }
             let size = outgoing.message.payload.len();
             ExportError::TooLarge(format!(
-                "topic {topic}: alone it takes {size} bytes, which is over the topic's max.message.bytes"
+                "topic {topic}: alone it takes {size} bytes, which is over the topic's \
+                 max.message.bytes"
             ))
         } else if is_invalid && lacks_key {
             ExportError::Records(format!(
@@ -78,14 +87,24 @@ impl Sink for Publisher {
             pieces.reject(rejection.record, rejection.reason);
         }
         for message in cut.messages {
-            pieces.add(message.records.clone(), Outgoing { message, signal, batching: Batching::Shared });
+            pieces.add(
+                message.records.clone(),
+                Outgoing {
+                    message,
+                    signal,
+                    batching: Batching::Shared,
+                },
+            );
         }
         Ok(())
     }
 
     async fn send(&self, outgoing: &mut Outgoing, _: &Attempt) -> Result<Stored, ExportError> {
         let topic = &self.route(outgoing.signal).topic;
-        let error = match self.producer.send(topic, &outgoing.message, outgoing.batching) {
+        let error = match self
+            .producer
+            .send(topic, &outgoing.message, outgoing.batching)
+        {
             Ok(answer) => match answer.await {
                 Ok(Ok(_)) => {
                     self.producer.health.clear();
@@ -100,8 +119,9 @@ impl Sink for Publisher {
             // All its records lack the key, so halving would only find each of them.
             ExportError::Records(reason) => {
                 let mut stored = Stored::default();
-                stored.rejected =
-                    (0..outgoing.message.records.len()).map(|row| (row, reason.clone())).collect();
+                stored.rejected = (0..outgoing.message.records.len())
+                    .map(|row| (row, reason.clone()))
+                    .collect();
                 Ok(stored)
             }
             error => Err(error),
@@ -110,7 +130,10 @@ impl Sink for Publisher {
 
     fn destination(&self, signal: Signal) -> Option<Destination> {
         let topic = &self.config.routes.get(&signal)?.topic;
-        Some(Destination::new(format!("{}/{topic}", self.config.cluster.brokers), false))
+        Some(Destination::new(
+            format!("{}/{topic}", self.config.cluster.brokers),
+            false,
+        ))
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -123,7 +146,10 @@ impl Sink for Publisher {
     }
 
     fn slice(&self, whole: &Outgoing, rows: Range<usize>) -> Option<Outgoing> {
-        let message = self.route(whole.signal).format.slice(&whole.message, whole.signal, rows)?;
+        let message = self
+            .route(whole.signal)
+            .format
+            .slice(&whole.message, whole.signal, rows)?;
         Some(Outgoing { message, ..*whole })
     }
 }

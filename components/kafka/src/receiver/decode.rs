@@ -2,10 +2,10 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use freshet_runtime::Undecodable;
 use freshet_codec::{Limits, Salvaged, decode_json_lenient, decode_protobuf_lenient};
 use freshet_model::otlp::{AnyValue, LogRecord, ResourceLogs, ScopeLogs, any_value::Value};
 use freshet_model::{Data, Signal};
+use freshet_runtime::Undecodable;
 use serde::Deserialize;
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
@@ -33,7 +33,11 @@ impl Encoding {
 
     pub fn decode(self, bytes: &[u8], signal: Signal) -> Result<Salvaged<Data>, Undecodable> {
         if bytes.len() > MAX_MESSAGE_BYTES {
-            return Err(format!("its {} bytes are over the limit of {MAX_MESSAGE_BYTES}", bytes.len()).into());
+            return Err(format!(
+                "its {} bytes are over the limit of {MAX_MESSAGE_BYTES}",
+                bytes.len()
+            )
+            .into());
         }
         let mut limits = Limits::default();
         limits.max_expanded_bytes = MAX_MESSAGE_BYTES;
@@ -44,29 +48,49 @@ impl Encoding {
                 return decoded.map_err(|error| format!("it is not otlp_proto: {error}").into());
             }
             Self::OtlpJson => return decode_json(bytes, signal, &limits),
-            Self::Text if let Ok(text) = str::from_utf8(bytes) => log_with(Value::StringValue(text.into())),
+            Self::Text if let Ok(text) = str::from_utf8(bytes) => {
+                log_with(Value::StringValue(text.into()))
+            }
             Self::Text | Self::Raw => log_with(Value::BytesValue(bytes.to_vec())),
         };
         Ok(Salvaged { data, damage: None })
     }
 }
 
-fn decode_json(bytes: &[u8], signal: Signal, limits: &Limits) -> Result<Salvaged<Data>, Undecodable> {
-    let Salvaged { data: mut all, damage } =
-        decode_json_lenient(bytes, limits).map_err(|error| format!("it is not otlp_json: {error}"))?;
+fn decode_json(
+    bytes: &[u8],
+    signal: Signal,
+    limits: &Limits,
+) -> Result<Salvaged<Data>, Undecodable> {
+    let Salvaged {
+        data: mut all,
+        damage,
+    } = decode_json_lenient(bytes, limits)
+        .map_err(|error| format!("it is not otlp_json: {error}"))?;
     match all.iter().map(Data::signal).find(|other| *other != signal) {
         Some(other) => Err(format!("it holds {other}, and its topic is read for {signal}").into()),
-        None => Ok(Salvaged { data: all.pop().unwrap_or_else(|| Data::empty(signal)), damage }),
+        None => Ok(Salvaged {
+            data: all.pop().unwrap_or_else(|| Data::empty(signal)),
+            damage,
+        }),
     }
 }
 
 fn log_with(body: Value) -> Data {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let now = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default();
     let record = LogRecord {
         observed_time_unix_nano: now.as_nanos().try_into().unwrap_or_default(),
         body: Some(AnyValue { value: Some(body) }),
         ..LogRecord::default()
     };
-    let scope_logs = vec![ScopeLogs { log_records: vec![record], ..ScopeLogs::default() }];
-    Data::Logs(vec![ResourceLogs { scope_logs, ..ResourceLogs::default() }])
+    let scope_logs = vec![ScopeLogs {
+        log_records: vec![record],
+        ..ScopeLogs::default()
+    }];
+    Data::Logs(vec![ResourceLogs {
+        scope_logs,
+        ..ResourceLogs::default()
+    }])
 }

@@ -1,4 +1,5 @@
-//! One signal's place in the consumer group: the partitions that it has, and what happens when they come and go.
+//! One signal's place in the consumer group: the partitions that it has, and what happens when they
+//! come and go.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -24,7 +25,8 @@ use super::events::{GAPS, SKIPPED};
 use super::partition::{Message, Partition};
 use super::start::first_offsets;
 
-/// The whole group may be waiting meanwhile. What is not delivered by then is read again by the next owner.
+/// The whole group may be waiting meanwhile. What is not delivered by then is read again by the
+/// next owner.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
 const LOOKUP_PAUSE: Duration = Duration::from_secs(1);
 /// A complaint is not logged again for this long.
@@ -70,18 +72,31 @@ impl Member {
             runtime: Handle::current(),
             tasks: TaskTracker::new(),
             started_ms: jiff::Timestamp::now().as_millisecond(),
-            state: Mutex::new(State { context: Some(context), partitions: BTreeMap::new(), paused: false }),
+            state: Mutex::new(State {
+                context: Some(context),
+                partitions: BTreeMap::new(),
+                paused: false,
+            }),
             complaints: Mutex::default(),
         }
     }
 
-    /// Passes a message to its partition's task. Fails if there is none, since going on would leave a hole.
-    pub fn dispatch(&self, topic: &str, partition: i32, message: Message) -> Result<(), ConsumerError> {
+    /// Passes a message to its partition's task. Fails if there is none, since going on would leave
+    /// a hole.
+    pub fn dispatch(
+        &self,
+        topic: &str,
+        partition: i32,
+        message: Message,
+    ) -> Result<(), ConsumerError> {
         let state = self.state();
         match state.partitions.get(&(topic.to_owned(), partition)) {
             Some(assigned) if assigned.messages.send(message).is_ok() => Ok(()),
             _ if self.stop.is_cancelled() => Ok(()),
-            _ => Err(format!("nothing takes the messages of topic {topic}, partition {partition}").into()),
+            _ => Err(
+                format!("nothing takes the messages of topic {topic}, partition {partition}")
+                    .into(),
+            ),
         }
     }
 
@@ -89,13 +104,20 @@ impl Member {
     pub fn store_positions(&self, consumer: &BaseConsumer<Self>) -> KafkaResult<()> {
         let mut moved = TopicPartitionList::new();
         for ((topic, partition), assigned) in &mut self.state().partitions {
-            if let Some(offset) = assigned.position.borrow().filter(|offset| Some(*offset) != assigned.stored)
+            if let Some(offset) = assigned
+                .position
+                .borrow()
+                .filter(|offset| Some(*offset) != assigned.stored)
             {
                 moved.add_partition_offset(topic, *partition, Offset::Offset(offset))?;
                 assigned.stored = Some(offset);
             }
         }
-        if moved.count() == 0 { Ok(()) } else { consumer.store_offsets(&moved) }
+        if moved.count() == 0 {
+            Ok(())
+        } else {
+            consumer.store_offsets(&moved)
+        }
     }
 
     pub fn is_paused(&self) -> bool {
@@ -108,10 +130,18 @@ impl Member {
             return Ok(());
         }
         if paused && self.is_news("paused") {
-            tracing::info!("{}: pausing {} until the pipelines catch up", self.id, self.signal);
+            tracing::info!(
+                "{}: pausing {} until the pipelines catch up",
+                self.id,
+                self.signal
+            );
         }
         let partitions = consumer.assignment()?;
-        if paused { consumer.pause(&partitions) } else { consumer.resume(&partitions) }
+        if paused {
+            consumer.pause(&partitions)
+        } else {
+            consumer.resume(&partitions)
+        }
     }
 
     /// Takes on no more partitions, and lets the pipelines drain.
@@ -129,13 +159,22 @@ impl Member {
     }
 
     fn is_news(&self, complaint: &str) -> bool {
-        let mut complaints = self.complaints.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut complaints = self
+            .complaints
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         complaints.retain(|_, logged| logged.elapsed() < QUIET);
         !complaints.contains_key(complaint)
-            && complaints.insert(complaint.to_owned(), Instant::now()).is_none()
+            && complaints
+                .insert(complaint.to_owned(), Instant::now())
+                .is_none()
     }
 
-    fn take_on(&self, consumer: &BaseConsumer<Self>, partitions: &mut TopicPartitionList) -> KafkaResult<()> {
+    fn take_on(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        partitions: &mut TopicPartitionList,
+    ) -> KafkaResult<()> {
         let first = self.first_offsets(consumer, partitions);
         for own in first.elements() {
             partitions.set_partition_offset(own.topic(), own.partition(), own.offset())?;
@@ -144,7 +183,10 @@ impl Member {
             RebalanceProtocol::Cooperative => consumer.incremental_assign(partitions)?,
             _ => consumer.assign(partitions)?,
         }
-        partitions.elements().iter().for_each(|own| self.open(own.topic(), own.partition()));
+        partitions
+            .elements()
+            .iter()
+            .for_each(|own| self.open(own.topic(), own.partition()));
         if first.count() > 0 {
             consumer.store_offsets(&first)?;
             consumer.commit_consumer_state(CommitMode::Async)?;
@@ -160,7 +202,9 @@ impl Member {
         while self.config.initial_offset == InitialOffset::Latest && !self.stop.is_cancelled() {
             match first_offsets(consumer, partitions, self.started_ms) {
                 Ok(first) => return first,
-                Err(error) => self.complain(&format!("cannot find out where to start yet: {error}")),
+                Err(error) => {
+                    self.complain(&format!("cannot find out where to start yet: {error}"))
+                }
             }
             std::thread::sleep(LOOKUP_PAUSE);
         }
@@ -169,7 +213,9 @@ impl Member {
 
     fn open(&self, topic: &str, number: i32) {
         let mut state = self.state();
-        let Some(context) = state.context.clone() else { return };
+        let Some(context) = state.context.clone() else {
+            return;
+        };
         let (messages, inbox) = mpsc::unbounded_channel();
         let (reporter, position) = watch::channel(None);
         let closing = self.stop.child_token();
@@ -182,23 +228,42 @@ impl Member {
             position: reporter,
             closing: closing.clone(),
         };
-        let task = self.tasks.spawn_on(partition.deliver(context, inbox), &self.runtime);
-        let assigned = Assigned { messages, position, stored: None, closing, task };
-        state.partitions.insert((topic.to_owned(), number), assigned);
+        let task = self
+            .tasks
+            .spawn_on(partition.deliver(context, inbox), &self.runtime);
+        let assigned = Assigned {
+            messages,
+            position,
+            stored: None,
+            closing,
+            task,
+        };
+        state
+            .partitions
+            .insert((topic.to_owned(), number), assigned);
     }
 
-    fn give_up(&self, consumer: &BaseConsumer<Self>, partitions: &TopicPartitionList) -> KafkaResult<()> {
+    fn give_up(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        partitions: &TopicPartitionList,
+    ) -> KafkaResult<()> {
         let keys = Vec::from_iter(partitions.to_topic_map().into_keys());
         let mut state = self.state();
-        let leaving = state.partitions.iter_mut().filter(|(key, _)| keys.contains(key));
+        let leaving = state
+            .partitions
+            .iter_mut()
+            .filter(|(key, _)| keys.contains(key));
         let tasks = Vec::from_iter(leaving.map(|(_, assigned)| {
             assigned.closing.cancel();
             &mut assigned.task
         }));
-        // Lost partitions already have another owner, and a member that has retired has done its waiting.
+        // Lost partitions already have another owner, and a member that has retired has done its
+        // waiting.
         if !consumer.assignment_lost() && !self.tasks.is_closed() {
-            let handover =
-                async { tokio::time::timeout(HANDOVER_PATIENCE, futures::future::join_all(tasks)).await };
+            let handover = async {
+                tokio::time::timeout(HANDOVER_PATIENCE, futures::future::join_all(tasks)).await
+            };
             if self.runtime.block_on(handover).is_err() {
                 self.complain(
                     "giving up partitions with messages still under way, which may be stored twice",
@@ -221,9 +286,16 @@ impl Member {
         for (topic, partition) in self.state().partitions.keys() {
             topics.entry(topic.clone()).or_default().push(*partition);
         }
-        let parts =
-            Vec::from_iter(topics.iter().map(|(topic, partitions)| format!("{topic} {partitions:?}")));
-        let list = if parts.is_empty() { "no partition".to_owned() } else { parts.join(", ") };
+        let parts = Vec::from_iter(
+            topics
+                .iter()
+                .map(|(topic, partitions)| format!("{topic} {partitions:?}")),
+        );
+        let list = if parts.is_empty() {
+            "no partition".to_owned()
+        } else {
+            parts.join(", ")
+        };
         tracing::info!("{}: reading {} from {list}", self.id, self.signal);
     }
 
@@ -242,7 +314,9 @@ impl ConsumerContext for Member {
         // A partition would stay paused through being given up and taken on again.
         let resumed = self.set_paused(consumer, false);
         let changed = match event {
-            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => self.take_on(consumer, partitions),
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => {
+                self.take_on(consumer, partitions)
+            }
             _ => self.give_up(consumer, partitions),
         };
         match resumed.and(changed) {
@@ -263,7 +337,10 @@ impl ClientContext for Member {
             "OFFSET" if message.contains("offset reset") => self.counters.add_named(
                 &GAPS,
                 1,
-                format!("messages may have been deleted before they were read: {}", without_thread(message)),
+                format!(
+                    "messages may have been deleted before they were read: {}",
+                    without_thread(message)
+                ),
             ),
             _ => self.complain(without_thread(message)),
         }
@@ -275,7 +352,11 @@ impl ClientContext for Member {
             // librdkafka goes on with the next batch.
             Some(Code::BadMessage | Code::BadCompression) if self.is_news(reason) => {
                 let topics = self.config.subscriptions[&self.signal].topics.join(" or ");
-                self.counters.add_named(&SKIPPED, 1, format!("a damaged batch in {topics}: {reason}"));
+                self.counters.add_named(
+                    &SKIPPED,
+                    1,
+                    format!("a damaged batch in {topics}: {reason}"),
+                );
             }
             _ => self.complain(reason),
         }
@@ -284,5 +365,7 @@ impl ClientContext for Member {
 
 /// librdkafka's lines start with the likes of `[thrd:main]: `.
 fn without_thread(line: &str) -> &str {
-    line.strip_prefix("[thrd:").and_then(|rest| rest.split_once("]: ")).map_or(line, |(_, text)| text)
+    line.strip_prefix("[thrd:")
+        .and_then(|rest| rest.split_once("]: "))
+        .map_or(line, |(_, text)| text)
 }

@@ -1,7 +1,8 @@
 //! The `kafka` receiver.
 //!
-//! Each signal has a member of the group, which polls on a thread of its own, and each assigned partition has a task.
-//! The offset given to librdkafka to commit is always that of the oldest message that is not finished.
+//! Each signal has a member of the group, which polls on a thread of its own, and each assigned
+//! partition has a task. The offset given to librdkafka to commit is always that of the oldest
+//! message that is not finished.
 
 mod config;
 mod decode;
@@ -35,7 +36,10 @@ freshet_model::reason! {
 pub const KAFKA_RECEIVER: ReceiverFactory = ReceiverFactory::new("kafka", &Signal::OTLP, build);
 
 fn build(settings: Settings) -> Result<Box<dyn Receiver>, ConfigError> {
-    Ok(Box::new(KafkaReceiver { config: Arc::new(Config::read(settings)?), properties: ClientConfig::new() }))
+    Ok(Box::new(KafkaReceiver {
+        config: Arc::new(Config::read(settings)?),
+        properties: ClientConfig::new(),
+    }))
 }
 
 struct KafkaReceiver {
@@ -49,7 +53,8 @@ impl KafkaReceiver {
     fn topics(&self, outlet: &Outlet) -> Vec<(Signal, &String)> {
         let subscriptions = self.config.subscriptions.iter();
         let used = subscriptions.filter(|(signal, _)| outlet.signals().contains(signal));
-        used.flat_map(|(signal, own)| own.topics.iter().map(|topic| (*signal, topic))).collect()
+        used.flat_map(|(signal, own)| own.topics.iter().map(|topic| (*signal, topic)))
+            .collect()
     }
 }
 
@@ -64,14 +69,20 @@ impl Receiver for KafkaReceiver {
         let topics = self.topics(outlet);
         for (signal, topic) in &topics {
             if !self.config.subscriptions[signal].encoding.suits(*signal) {
-                return Err(format!("the encoding of {signal} must be otlp_proto or otlp_json").into());
-            }
-            // The group would give each signal some of the partitions, whose other messages it would pass over.
-            if let Some((other, _)) = topics.iter().find(|(other, theirs)| other != signal && theirs == topic)
-            {
                 return Err(
-                    format!("{signal} and {other} both read {topic}; give each a topic of its own").into()
+                    format!("the encoding of {signal} must be otlp_proto or otlp_json").into(),
                 );
+            }
+            // The group would give each signal some of the partitions, whose other messages it
+            // would pass over.
+            if let Some((other, _)) = topics
+                .iter()
+                .find(|(other, theirs)| other != signal && theirs == topic)
+            {
+                return Err(format!(
+                    "{signal} and {other} both read {topic}; give each a topic of its own"
+                )
+                .into());
             }
         }
         Ok(())
@@ -79,11 +90,17 @@ impl Receiver for KafkaReceiver {
 
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
         self.properties = self.config.cluster.load()?;
-        let topics = self.topics(&context.outlet).into_iter().map(|(_, topic)| topic.clone());
+        let topics = self
+            .topics(&context.outlet)
+            .into_iter()
+            .map(|(_, topic)| topic.clone());
         match probe(&self.properties, topics.collect()).await {
             Ok(()) => {}
             Err(Trouble::Outage(why)) => {
-                tracing::warn!("{}: not connected yet, and will keep trying: {why}", context.id)
+                tracing::warn!(
+                    "{}: not connected yet, and will keep trying: {why}",
+                    context.id
+                )
             }
             Err(Trouble::Refusal(why)) => return Err(why.into()),
         }
@@ -102,14 +119,22 @@ impl Receiver for KafkaReceiver {
             let mut properties = self.properties.clone();
             if let Some(id) = &self.config.instance_id {
                 // Members that share an id would fence each other off.
-                let own = if signals.len() == 1 { id.clone() } else { format!("{id}-{signal}") };
+                let own = if signals.len() == 1 {
+                    id.clone()
+                } else {
+                    format!("{id}-{signal}")
+                };
                 properties.set("group.instance.id", own);
             }
-            polling::run(properties, Member::new(*signal, self.config.clone(), context.clone()))
+            polling::run(
+                properties,
+                Member::new(*signal, self.config.clone(), context.clone()),
+            )
         }));
         drop(context);
         let endings = join_all(members).await;
-        let mut section = Section::new(id, format_args!("delivered {}", counters.records(&signals)));
+        let mut section =
+            Section::new(id, format_args!("delivered {}", counters.records(&signals)));
         for ending in endings {
             match ending {
                 Ok(remark) => section.details.extend(remark),

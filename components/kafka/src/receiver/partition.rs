@@ -1,4 +1,5 @@
-//! Takes one partition's messages to the pipelines in order, and tells how far all of them are finished.
+//! Takes one partition's messages to the pipelines in order, and tells how far all of them are
+//! finished.
 
 use std::collections::VecDeque;
 
@@ -27,22 +28,42 @@ pub struct Message {
 
 /// What became of a message that was handed on.
 enum Fate {
-    Delivered { records: usize, damage: Option<Damage> },
+    Delivered {
+        records: usize,
+        damage: Option<Damage>,
+    },
     Skipped(String),
     Failed(String),
 }
 
 impl Fate {
     fn of(settlement: Settlement, records: usize, damage: Option<Damage>) -> Self {
-        let Settlement { outcome, reason, merged, kept, rejected_records, set_aside, .. } = settlement;
+        let Settlement {
+            outcome,
+            reason,
+            merged,
+            kept,
+            rejected_records,
+            set_aside,
+            ..
+        } = settlement;
         match outcome {
             Outcome::Delivered => Self::Delivered { records, damage },
             // Whoever has put records in the dead letters counts them.
             Outcome::Rejected if kept => {
-                let known_as_ours = if merged { 0 } else { rejected_records.len() + set_aside };
-                Self::Delivered { records: records.saturating_sub(known_as_ours), damage }
+                let known_as_ours = if merged {
+                    0
+                } else {
+                    rejected_records.len() + set_aside
+                };
+                Self::Delivered {
+                    records: records.saturating_sub(known_as_ours),
+                    damage,
+                }
             }
-            Outcome::Rejected if merged => Self::Skipped(format!("in the batch that it joined, {reason}")),
+            Outcome::Rejected if merged => {
+                Self::Skipped(format!("in the batch that it joined, {reason}"))
+            }
             Outcome::Rejected => Self::Skipped(reason),
             Outcome::Failed => Self::Failed(reason),
         }
@@ -63,7 +84,11 @@ struct Backlog {
 impl Backlog {
     /// Every message before this offset is finished.
     fn position(&self) -> Option<i64> {
-        let oldest = self.sent.front().map(|(message, _)| message).or(self.unsent.front());
+        let oldest = self
+            .sent
+            .front()
+            .map(|(message, _)| message)
+            .or(self.unsent.front());
         oldest.map(|message| message.offset).or(self.end)
     }
 }
@@ -98,7 +123,8 @@ impl Partition {
             }
         }
         if stop.is_cancelled() {
-            self.counters.add(&UNFINISHED, failed + backlog.unsent.len());
+            self.counters
+                .add(&UNFINISHED, failed + backlog.unsent.len());
         }
     }
 
@@ -145,11 +171,14 @@ impl Partition {
         }
     }
 
-    /// Hears out all that was sent after `first`, which has failed, so that the failed ones go again in their order.
+    /// Hears out all that was sent after `first`, which has failed, so that the failed ones go
+    /// again in their order.
     async fn take_back(&self, first: Message, why: String, backlog: &mut Backlog) {
         let mut failed = vec![first];
         while let Some((_, fate)) = backlog.sent.front_mut() {
-            let Some(fate) = self.closing.run_until_cancelled(fate).await else { break };
+            let Some(fate) = self.closing.run_until_cancelled(fate).await else {
+                break;
+            };
             let settled = backlog.sent.pop_front().map(|(message, _)| message);
             failed.extend(settled.filter(|message| self.note(message, fate).is_err()));
         }
@@ -158,14 +187,20 @@ impl Partition {
                 backlog.unsent.push_front(message);
             } else {
                 // It is closing, and these must hold the position back from those still under way.
-                backlog.sent.push_front((message, std::future::ready(Fate::Failed(why.clone())).boxed()));
+                backlog.sent.push_front((
+                    message,
+                    std::future::ready(Fate::Failed(why.clone())).boxed(),
+                ));
             }
         }
     }
 
     async fn admit(&self, context: &Context, bytes: usize) -> Reservation {
         context.outlet.room(self.signal).await;
-        context.budget.reserve(self.encoding.decoded_bytes(bytes)).await
+        context
+            .budget
+            .reserve(self.encoding.decoded_bytes(bytes))
+            .await
     }
 
     async fn send(
@@ -178,20 +213,29 @@ impl Partition {
         let signal = self.signal;
         let is_small = payload.len() <= MAX_INLINE_BYTES;
         let decode = move || {
-            let Salvaged { data, damage } = encoding.decode(&payload, signal).map_err(|why| Fate::Skipped(why.0))?;
+            let Salvaged { data, damage } = encoding
+                .decode(&payload, signal)
+                .map_err(|why| Fate::Skipped(why.0))?;
             memory.resize(data.heap_bytes());
             Ok((data, damage, memory))
         };
         let decoded = if is_small {
             decode()
         } else {
-            context.cpu.run(decode).await.unwrap_or_else(|panic| Err(Fate::Failed(panic.to_string())))
+            context
+                .cpu
+                .run(decode)
+                .await
+                .unwrap_or_else(|panic| Err(Fate::Failed(panic.to_string())))
         };
         let fate = match decoded {
             Ok((data, damage, memory)) if let records @ 1.. = data.records() => {
                 let (receipt, pending) = Receipt::new();
                 context.outlet.send(Batch::new(data, memory, receipt)).await;
-                return pending.wait().map(move |settlement| Fate::of(settlement, records, damage)).boxed();
+                return pending
+                    .wait()
+                    .map(move |settlement| Fate::of(settlement, records, damage))
+                    .boxed();
             }
             Ok((_, damage, _)) => Fate::Delivered { records: 0, damage },
             Err(fate) => fate,
@@ -201,8 +245,10 @@ impl Partition {
 
     /// Counts a message that is finished, or says why it is not.
     fn note(&self, message: &Message, fate: Fate) -> Result<(), ConsumerError> {
-        let skip =
-            |why: &str| self.counters.add_named(&SKIPPED, 1, format!("{}: {why}", self.place(message)));
+        let skip = |why: &str| {
+            self.counters
+                .add_named(&SKIPPED, 1, format!("{}: {why}", self.place(message)))
+        };
         match fate {
             Fate::Delivered { records, damage } => {
                 self.counters.add_records(self.signal, records);

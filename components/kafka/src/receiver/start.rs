@@ -1,7 +1,7 @@
 //! Where `initial_offset: latest` begins.
 //!
-//! Left to librdkafka, it would mean the end of the partition at each assignment until something has been committed, so
-//! a crash or a rebalance before the first delivery would lose messages.
+//! Left to librdkafka, it would mean the end of the partition at each assignment until something
+//! has been committed, so a crash or a rebalance before the first delivery would lose messages.
 
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use rdkafka::{Offset, TopicPartitionList};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// For each of `assigned` that the group has no offset for: its first message since `since_ms`, or else its end.
+/// For each of `assigned` that the group has no offset for: its first message since `since_ms`, or
+/// else its end.
 pub fn first_offsets<C: ConsumerContext>(
     consumer: &BaseConsumer<C>,
     assigned: &TopicPartitionList,
@@ -19,7 +20,10 @@ pub fn first_offsets<C: ConsumerContext>(
 ) -> KafkaResult<TopicPartitionList> {
     let mut new = TopicPartitionList::new();
     if assigned.count() > 0 {
-        for partition in consumer.committed_offsets(assigned.clone(), PATIENCE)?.elements() {
+        for partition in consumer
+            .committed_offsets(assigned.clone(), PATIENCE)?
+            .elements()
+        {
             partition.error()?;
             if partition.offset() == Offset::Invalid {
                 new.add_partition(partition.topic(), partition.partition());
@@ -33,7 +37,10 @@ pub fn first_offsets<C: ConsumerContext>(
         let mut times = new.clone();
         times.set_all_offsets(time)?;
         let found = consumer.offsets_for_times(times, PATIENCE)?;
-        found.elements().iter().try_for_each(|partition| partition.error())?;
+        found
+            .elements()
+            .iter()
+            .try_for_each(|partition| partition.error())?;
         KafkaResult::Ok(found)
     };
     // The ends come first, so that a message written between the two questions is not passed over.

@@ -21,28 +21,42 @@ pub fn stream() -> Udf {
         // The tick that follows a window's rows at once already counts as one interval of silence.
         windowing.close_idle_after = period + emit_timeout + IDLE_GRACE;
         windowing.expire_after += emit_timeout;
-        let aggregate = WindowedAggregate::new(aggregations(options)?, time_rule(options)?, windowing)?;
+        let aggregate =
+            WindowedAggregate::new(aggregations(options)?, time_rule(options)?, windowing)?;
         Ok((with_group_tags_only(aggregate), emit_timeout))
     });
-    declare(udf).option("emitTimeout", &[ValueType::Duration]).option("tolerance", &[ValueType::Duration])
+    declare(udf)
+        .option("emitTimeout", &[ValueType::Duration])
+        .option("tolerance", &[ValueType::Duration])
 }
 
 pub fn batch() -> Udf {
     declare(Udf::batch("batchAggregateUDF", |options| {
-        Ok(with_group_tags_only(Aggregate::new(aggregations(options)?, time_rule(options)?)?))
+        Ok(with_group_tags_only(Aggregate::new(
+            aggregations(options)?,
+            time_rule(options)?,
+        )?))
     }))
 }
 
 fn declare(udf: Udf) -> Udf {
-    udf.option("aggregate", &[ValueType::String]).option("timeAggregateRule", &[ValueType::String])
+    udf.option("aggregate", &[ValueType::String])
+        .option("timeAggregateRule", &[ValueType::String])
 }
 
 fn aggregations(options: &Options) -> Result<Vec<Aggregation>, HandlerError> {
-    options.all::<String>("aggregate")?.iter().map(|text| text.parse()).collect()
+    options
+        .all::<String>("aggregate")?
+        .iter()
+        .map(|text| text.parse())
+        .collect()
 }
 
 fn time_rule(options: &Options) -> Result<TimeRule, HandlerError> {
-    options.all::<String>("timeAggregateRule")?.iter().try_fold(TimeRule::Last, |_, name| name.parse())
+    options
+        .all::<String>("timeAggregateRule")?
+        .iter()
+        .try_fold(TimeRule::Last, |_, name| name.parse())
 }
 
 fn with_group_tags_only(aggregate: impl RecordBatchHandler + 'static) -> Pipeline {

@@ -10,10 +10,15 @@ pub fn udf() -> Udf {
     Udf::timer("derivativeUDF", |options| {
         let unit = options.get("unit")?.unwrap_or(Duration::from_secs(1));
         let neighbourhood = options.get("neighbourhood")?.unwrap_or(unit);
-        let emit_timeout = options.get("emitTimeout")?.unwrap_or(Duration::from_secs(10));
+        let emit_timeout = options
+            .get("emitTimeout")?
+            .unwrap_or(Duration::from_secs(10));
         let wait = !options.has("noWait");
         let limits = super::limits(emit_timeout);
-        Ok((Derivative::new(cases(options)?, unit, neighbourhood, wait, limits)?, emit_timeout))
+        Ok((
+            Derivative::new(cases(options)?, unit, neighbourhood, wait, limits)?,
+            emit_timeout,
+        ))
     })
     .option("derivative", &[ValueType::String])
     .option("as", &[ValueType::String])
@@ -37,14 +42,19 @@ fn cases(options: &Options) -> Result<Vec<DerivativeCase>, HandlerError> {
     for property in options.iter() {
         match (property.name(), drafts.last_mut().filter(|_| is_open)) {
             ("derivative", _) => {
-                drafts.push(Draft { field: property.argument(0)?, result: None, order: None });
+                drafts.push(Draft {
+                    field: property.argument(0)?,
+                    result: None,
+                    order: None,
+                });
                 is_open = true;
             }
             ("as", Some(draft)) => set_once(&mut draft.result, property)?,
             ("order", Some(draft)) => set_once(&mut draft.order, property)?,
             (name @ ("as" | "order"), None) => {
                 return Err(HandlerError::new(format!(
-                    ".{name}() must follow its .derivative(), before any .unit(), .neighbourhood() or .emitTimeout()"
+                    ".{name}() must follow its .derivative(), before any .unit(), \
+                     .neighbourhood() or .emitTimeout()"
                 )));
             }
             ("noWait", _) => {}
@@ -57,7 +67,10 @@ fn cases(options: &Options) -> Result<Vec<DerivativeCase>, HandlerError> {
     drafts.into_iter().map(Draft::finish).collect()
 }
 
-fn set_once<T: FromArgument>(setting: &mut Option<T>, property: &Property) -> Result<(), HandlerError> {
+fn set_once<T: FromArgument>(
+    setting: &mut Option<T>,
+    property: &Property,
+) -> Result<(), HandlerError> {
     match setting.replace(property.argument(0)?) {
         None => Ok(()),
         Some(_) => Err(HandlerError::new(format!(
@@ -71,7 +84,11 @@ impl Draft {
     fn finish(self) -> Result<DerivativeCase, HandlerError> {
         let wrong = |fault| HandlerError::new(format!(".derivative('{}') {fault}", self.field));
         let result = self.result.ok_or_else(|| wrong("needs an .as()"))?;
-        let order = self.order.unwrap_or(1).try_into().map_err(|_| wrong("has a negative .order()"))?;
+        let order = self
+            .order
+            .unwrap_or(1)
+            .try_into()
+            .map_err(|_| wrong("has a negative .order()"))?;
         Ok(DerivativeCase::new(self.field, order, result))
     }
 }

@@ -7,13 +7,16 @@ use crate::{Udf, ValueType};
 
 pub fn udf() -> Udf {
     Udf::stream("adjustLevelUDF", |options| {
-        let (watched, result): (String, String) = (options.required("watch")?, options.required("as")?);
+        let (watched, result): (String, String) =
+            (options.required("watch")?, options.required("as")?);
         let mut levels = Levels::new(
             options.required("defaultLevel")?,
             options.required("increaseScaleFactor")?,
             options.required("increaseAfter")?,
         );
-        levels.decrease_after = options.get("decreaseAfter")?.unwrap_or(levels.decrease_after);
+        levels.decrease_after = options
+            .get("decreaseAfter")?
+            .unwrap_or(levels.decrease_after);
         for (name, setting) in [
             ("decreaseTriggerFactor", &mut levels.decrease_trigger_factor),
             ("decreaseScaleFactor", &mut levels.decrease_scale_factor),

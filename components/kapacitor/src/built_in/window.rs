@@ -14,10 +14,18 @@ struct Names {
     fixed: &'static str,
 }
 
-const PERIOD: Names =
-    Names { field: "periodField", unit: "periodTimeUnit", default: "defaultPeriod", fixed: "staticPeriod" };
-const EVERY: Names =
-    Names { field: "everyField", unit: "everyTimeUnit", default: "defaultEvery", fixed: "staticEvery" };
+const PERIOD: Names = Names {
+    field: "periodField",
+    unit: "periodTimeUnit",
+    default: "defaultPeriod",
+    fixed: "staticPeriod",
+};
+const EVERY: Names = Names {
+    field: "everyField",
+    unit: "everyTimeUnit",
+    default: "defaultEvery",
+    fixed: "staticEvery",
+};
 
 pub fn udf() -> Udf {
     let udf = Udf::timer("dynamicWindowUDF", |options| {
@@ -25,11 +33,19 @@ pub fn udf() -> Udf {
         let every = length(options, EVERY)?;
         let emit_timeout = options.required("emitTimeout")?;
         Ok((
-            Window::dynamic(period, every, options.has("fillPeriod"), super::limits(emit_timeout))?,
+            Window::dynamic(
+                period,
+                every,
+                options.has("fillPeriod"),
+                super::limits(emit_timeout),
+            )?,
             emit_timeout,
         ))
     });
-    let udf = udf.provides_batches().option("fillPeriod", &[]).option("emitTimeout", &[ValueType::Duration]);
+    let udf = udf
+        .provides_batches()
+        .option("fillPeriod", &[])
+        .option("emitTimeout", &[ValueType::Duration]);
     [PERIOD, EVERY].iter().fold(udf, |udf, names| {
         udf.option(names.field, &[ValueType::String])
             .option(names.unit, &[ValueType::String])
@@ -38,16 +54,37 @@ pub fn udf() -> Udf {
     })
 }
 
-fn length(options: &Options, Names { field, unit, default, fixed }: Names) -> Result<Length, HandlerError> {
+fn length(
+    options: &Options,
+    Names {
+        field,
+        unit,
+        default,
+        fixed,
+    }: Names,
+) -> Result<Length, HandlerError> {
     let trio = format!("all of .{field}(), .{unit}() and .{default}()");
-    let unit = options.get::<String>(unit)?.as_deref().map(time_unit).transpose()?;
-    match (options.get::<String>(field)?, unit, options.get(default)?, options.get(fixed)?) {
-        (Some(field), Some(unit), Some(default), None) => Ok(Length::from_field(field, unit, default)),
-        (Some(_), Some(_), Some(_), Some(_)) => {
-            Err(HandlerError::new(format!(".{fixed}() cannot go with {trio}")))
+    let unit = options
+        .get::<String>(unit)?
+        .as_deref()
+        .map(time_unit)
+        .transpose()?;
+    match (
+        options.get::<String>(field)?,
+        unit,
+        options.get(default)?,
+        options.get(fixed)?,
+    ) {
+        (Some(field), Some(unit), Some(default), None) => {
+            Ok(Length::from_field(field, unit, default))
         }
+        (Some(_), Some(_), Some(_), Some(_)) => Err(HandlerError::new(format!(
+            ".{fixed}() cannot go with {trio}"
+        ))),
         (.., Some(length)) => Ok(Length::fixed(length)),
-        (.., None) => Err(HandlerError::new(format!("give {trio}, or else .{fixed}()"))),
+        (.., None) => Err(HandlerError::new(format!(
+            "give {trio}, or else .{fixed}()"
+        ))),
     }
 }
 

@@ -46,7 +46,9 @@ async fn keepalives_go_on_while_the_handler_is_stuck_and_the_sender_is_held_back
         }))
     });
     let (mut from, mut to) = connect(stuck, &CancellationToken::new()).into_split();
-    to.write_all(&[init(""), series(0, &[1.0]), request(3, vec![8, 5])].concat()).await.unwrap();
+    to.write_all(&[init(""), series(0, &[1.0]), request(3, vec![8, 5])].concat())
+        .await
+        .unwrap();
     while next(&mut from).await != Said::Keepalive(5) {}
     let backlog = series(1, &[1.0]).repeat(100_000);
     let sending = tokio::spawn(async move { to.write_all(&backlog).await });
@@ -59,7 +61,9 @@ async fn keepalives_go_on_while_the_handler_is_stuck_and_the_sender_is_held_back
 #[tokio::test]
 async fn a_batch_far_larger_than_a_pipe_comes_back_whole() {
     let mut host = connect(batch_mirror(), &CancellationToken::new());
-    host.write_all(&[init(""), begin(), series(1, &[1.0]).repeat(100_000), end()].concat()).await.unwrap();
+    host.write_all(&[init(""), begin(), series(1, &[1.0]).repeat(100_000), end()].concat())
+        .await
+        .unwrap();
     host.shutdown().await.unwrap();
     let said = rest(&mut host).await;
     assert!(said.contains(&Said::Begin(Begin {
@@ -73,14 +77,17 @@ async fn a_batch_far_larger_than_a_pipe_comes_back_whole() {
 #[tokio::test]
 async fn a_handlers_error_or_panic_costs_only_that_batch() {
     let faulty = Udf::batch("faulty", |_| {
-        Ok(Calling(|batches: Vec<arrow_array::RecordBatch>| match batches[0].num_rows() {
-            1 => Err(HandlerError::new("too short")),
-            2 => panic!("a bug"),
-            3 => Ok(vec![batches[0].project(&[0])?]),
-            _ => Ok(batches),
-        }))
+        Ok(Calling(
+            |batches: Vec<arrow_array::RecordBatch>| match batches[0].num_rows() {
+                1 => Err(HandlerError::new("too short")),
+                2 => panic!("a bug"),
+                3 => Ok(vec![batches[0].project(&[0])?]),
+                _ => Ok(batches),
+            },
+        ))
     });
-    let batches = (1..=4).flat_map(|rows| [begin(), series(0, &vec![rows as f64; rows]), end()].concat());
+    let batches =
+        (1..=4).flat_map(|rows| [begin(), series(0, &vec![rows as f64; rows]), end()].concat());
     let said = run(&faulty, &[init(""), batches.collect()]).await;
     assert_eq!(column(&said, "v"), [(0, 4.0), (1, 4.0), (2, 4.0), (3, 4.0)]);
 }
@@ -95,11 +102,15 @@ async fn held_points_leave_on_the_timer_when_there_are_many_and_at_a_stop() {
     let never = Duration::MAX;
     for (interval, count) in [(Duration::from_millis(10), 1), (never, 10_000)] {
         let mut host = connect(timed(interval), &stop);
-        host.write_all(&[init(""), series(1, &[1.0]).repeat(count)].concat()).await.unwrap();
+        host.write_all(&[init(""), series(1, &[1.0]).repeat(count)].concat())
+            .await
+            .unwrap();
         while !matches!(next(&mut host).await, Said::Point(_)) {}
     }
     let mut host = connect(timed(never), &stop);
-    host.write_all(&[init(""), series(1, &[1.0])].concat()).await.unwrap();
+    host.write_all(&[init(""), series(1, &[1.0])].concat())
+        .await
+        .unwrap();
     next(&mut host).await;
     stop.cancel();
     assert_eq!(column(&rest(&mut host).await, "v"), [(1, 1.0)]);
@@ -111,14 +122,21 @@ async fn a_stale_socket_is_replaced_and_a_live_one_is_left() {
     let stop = CancellationToken::new();
     let [stream, batch] = ["stream", "batch"].map(|name| directory.path().join(name));
     drop(std::os::unix::net::UnixListener::bind(&stream).unwrap());
-    let server = Server::bind([(mirror(), stream.clone()), (batch_mirror(), batch.clone())]).await.unwrap();
-    let refused = Server::bind([(mirror(), stream.clone())]).await.err().unwrap();
+    let server = Server::bind([(mirror(), stream.clone()), (batch_mirror(), batch.clone())])
+        .await
+        .unwrap();
+    let refused = Server::bind([(mirror(), stream.clone())])
+        .await
+        .err()
+        .unwrap();
     assert!(refused.to_string().contains("in use"), "{refused}");
     let clients = async {
         let mut hosts = Vec::new();
         for (second, path) in (0..20).zip([&stream, &batch].into_iter().cycle()) {
             let mut host = UnixStream::connect(path).await.unwrap();
-            host.write_all(&[init(""), begin(), series(second, &[1.0]), end()].concat()).await.unwrap();
+            host.write_all(&[init(""), begin(), series(second, &[1.0]), end()].concat())
+                .await
+                .unwrap();
             hosts.push((second, host));
         }
         for (second, mut host) in hosts {

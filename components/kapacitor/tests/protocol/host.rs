@@ -112,22 +112,40 @@ pub fn init(properties: &str) -> Vec<u8> {
         if let Some(text) = text.strip_prefix('\'') {
             value = member(5, text.trim_end_matches('\'').into());
         } else if let Some(count) = text.strip_suffix("ms") {
-            prost::encoding::int64::encode(6, &(count.parse::<i64>().unwrap() * 1_000_000), &mut value);
+            prost::encoding::int64::encode(
+                6,
+                &(count.parse::<i64>().unwrap() * 1_000_000),
+                &mut value,
+            );
         } else if let Some(count) = text.strip_suffix('s') {
-            prost::encoding::int64::encode(6, &(count.parse::<i64>().unwrap() * SECOND), &mut value);
+            prost::encoding::int64::encode(
+                6,
+                &(count.parse::<i64>().unwrap() * SECOND),
+                &mut value,
+            );
         } else if let Ok(integer) = text.parse() {
             prost::encoding::int64::encode(3, &integer, &mut value);
         } else if let Ok(double) = text.parse() {
             prost::encoding::double::encode(4, &double, &mut value);
         }
-        let values = if value.is_empty() { value } else { member(2, value) };
+        let values = if value.is_empty() {
+            value
+        } else {
+            member(2, value)
+        };
         member(1, [member(1, name.into()), values].concat())
     };
-    request(2, properties.split_terminator(';').flat_map(option).collect())
+    request(
+        2,
+        properties.split_terminator(';').flat_map(option).collect(),
+    )
 }
 
 pub fn map<T>(entries: impl IntoIterator<Item = (&'static str, impl Into<T>)>) -> Map<T> {
-    entries.into_iter().map(|(key, value)| (key.to_owned(), value.into())).collect()
+    entries
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value.into()))
+        .collect()
 }
 
 /// `cpu,core=0,host=a v=VALUE`, grouped by host.
@@ -143,19 +161,42 @@ pub fn cpu(second: i64, value: f64) -> Point {
 }
 
 pub fn send(points: impl IntoIterator<Item = Point>) -> Vec<u8> {
-    points.into_iter().flat_map(|point| request(17, point.encode_to_vec())).collect()
+    points
+        .into_iter()
+        .flat_map(|point| request(17, point.encode_to_vec()))
+        .collect()
 }
 
 pub fn series(first_second: i64, values: &[f64]) -> Vec<u8> {
-    send((first_second..).zip(values).map(|(second, value)| cpu(second, *value)))
+    send(
+        (first_second..)
+            .zip(values)
+            .map(|(second, value)| cpu(second, *value)),
+    )
 }
 
 pub fn begin() -> Vec<u8> {
-    request(16, Begin { name: "cpu".into(), tags: map([("host", "a")]), size: 0 }.encode_to_vec())
+    request(
+        16,
+        Begin {
+            name: "cpu".into(),
+            tags: map([("host", "a")]),
+            size: 0,
+        }
+        .encode_to_vec(),
+    )
 }
 
 pub fn end() -> Vec<u8> {
-    request(18, End { name: "cpu".into(), tmax: 110 * SECOND, tags: map([("host", "a")]) }.encode_to_vec())
+    request(
+        18,
+        End {
+            name: "cpu".into(),
+            tmax: 110 * SECOND,
+            tags: map([("host", "a")]),
+        }
+        .encode_to_vec(),
+    )
 }
 
 pub fn snapshot() -> Vec<u8> {
@@ -167,14 +208,23 @@ pub fn restore(snapshot: &[u8]) -> Vec<u8> {
 }
 
 pub fn named(name: &str) -> Udf {
-    built_in().into_iter().find(|udf| udf.name() == name).unwrap()
+    built_in()
+        .into_iter()
+        .find(|udf| udf.name() == name)
+        .unwrap()
 }
 
 /// All that a UDF writes, given all its input.
 pub async fn raw(udf: &Udf, input: impl tokio::io::AsyncRead + Unpin) -> Vec<u8> {
     let mut output = Vec::new();
-    let outcome = udf.serve(input, &mut output, &CancellationToken::new()).await;
-    assert_eq!(outcome.is_err(), matches!(parse(&output).last(), Some(Said::Error(_))), "{outcome:?}");
+    let outcome = udf
+        .serve(input, &mut output, &CancellationToken::new())
+        .await;
+    assert_eq!(
+        outcome.is_err(),
+        matches!(parse(&output).last(), Some(Said::Error(_))),
+        "{outcome:?}"
+    );
     output
 }
 
@@ -190,9 +240,14 @@ pub fn parse(mut frames: &[u8]) -> Vec<Said> {
     let mut all = Vec::new();
     let mut in_batch = false;
     while !frames.is_empty() {
-        let said = Response::decode_length_delimited(&mut frames).unwrap().said.unwrap();
+        let said = Response::decode_length_delimited(&mut frames)
+            .unwrap()
+            .said
+            .unwrap();
         match &said {
-            Said::Begin(begin) => assert!(begin.size >= 0 && !std::mem::replace(&mut in_batch, true)),
+            Said::Begin(begin) => {
+                assert!(begin.size >= 0 && !std::mem::replace(&mut in_batch, true))
+            }
             Said::End(_) => assert!(std::mem::take(&mut in_batch)),
             _ => {}
         }
@@ -203,15 +258,32 @@ pub fn parse(mut frames: &[u8]) -> Vec<Said> {
 
 pub fn points(said: &[Said]) -> Vec<Point> {
     said.iter()
-        .filter_map(|said| if let Said::Point(point) = said { Some((**point).clone()) } else { None })
+        .filter_map(|said| {
+            if let Said::Point(point) = said {
+                Some((**point).clone())
+            } else {
+                None
+            }
+        })
         .collect()
 }
 
 /// The second and the value of each point that has this double.
 pub fn column(said: &[Said], field: &str) -> Vec<(i64, f64)> {
-    points(said).iter().filter_map(|point| Some((point.time / SECOND, *point.doubles.get(field)?))).collect()
+    points(said)
+        .iter()
+        .filter_map(|point| Some((point.time / SECOND, *point.doubles.get(field)?)))
+        .collect()
 }
 
 pub fn saved(said: &[Said]) -> &[u8] {
-    said.iter().find_map(|said| if let Said::Snapshot(bytes) = said { Some(bytes) } else { None }).unwrap()
+    said.iter()
+        .find_map(|said| {
+            if let Said::Snapshot(bytes) = said {
+                Some(bytes)
+            } else {
+                None
+            }
+        })
+        .unwrap()
 }

@@ -21,41 +21,79 @@ async fn exchange(udf: &Udf, input: &str) -> String {
 
 #[tokio::test]
 async fn captured_frames_get_the_captured_answers() {
-    for (input, output) in
-        [("020a00", "020a00"), ("021200", "0412020801"), ("041a020805", "041a020805"), ("022200", "022200")]
-    {
+    for (input, output) in [
+        ("020a00", "020a00"),
+        ("021200", "0412020801"),
+        ("041a020805", "041a020805"),
+        ("022200", "022200"),
+    ] {
         assert_eq!(exchange(&mirror(), input).await, output);
     }
-    let declared = mirror().provides_batches().option("a", &[ValueType::String]).option("b", &[]);
-    // The capture spells out the flag's empty OptionInfo, `12 00`, which means the same as leaving it out.
-    assert_eq!(exchange(&declared, "020a00").await, "130a1110011a080a016112030a01031a030a0162");
+    let declared = mirror()
+        .provides_batches()
+        .option("a", &[ValueType::String])
+        .option("b", &[]);
+    // The capture spells out the flag's empty OptionInfo, `12 00`, which means the same as leaving
+    // it out.
+    assert_eq!(
+        exchange(&declared, "020a00").await,
+        "130a1110011a080a016112030a01031a030a0162"
+    );
 
     let reading = Udf::stream("reading", |options| {
-        assert_eq!((options.required::<String>("field")?, options.required::<i64>("size")?), ("v".into(), 2));
+        assert_eq!(
+            (
+                options.required::<String>("field")?,
+                options.required::<i64>("size")?
+            ),
+            ("v".into(), 2)
+        );
         Ok(Calling(Ok))
     });
-    let reading = reading.option("field", &[ValueType::String]).option("size", &[ValueType::Int]);
+    let reading = reading
+        .option("field", &[ValueType::String])
+        .option("size", &[ValueType::Int]);
     assert_eq!(exchange(&reading, INIT_FIELD_SIZE).await, "0412020801");
 
-    let said =
-        run(&batch_mirror(), &["021200", BEGIN, POINT, END].map(|frame| hex::decode(frame).unwrap())).await;
+    let said = run(
+        &batch_mirror(),
+        &["021200", BEGIN, POINT, END].map(|frame| hex::decode(frame).unwrap()),
+    )
+    .await;
     assert_eq!(
         points(&said),
-        [Point { time: 1, name: "cpu".into(), doubles: map([("v", 1.0)]), ..Point::default() }]
+        [Point {
+            time: 1,
+            name: "cpu".into(),
+            doubles: map([("v", 1.0)]),
+            ..Point::default()
+        }]
     );
-    assert_eq!(said[3], Said::End(End { name: "cpu".into(), tmax: 1, tags: Map::new() }));
+    assert_eq!(
+        said[3],
+        Said::End(End {
+            name: "cpu".into(),
+            tmax: 1,
+            tags: Map::new()
+        })
+    );
 }
 
 #[tokio::test]
 async fn frames_cut_anywhere_give_the_same_answers() {
-    let sent = Vec::from_iter(
-        (0..3).map(|second| Point { strings: map([("s", "\n\r\x1a".repeat(80))]), ..cpu(second, 1.0) }),
-    );
+    let sent = Vec::from_iter((0..3).map(|second| Point {
+        strings: map([("s", "\n\r\x1a".repeat(80))]),
+        ..cpu(second, 1.0)
+    }));
     let input = [init(""), send(sent.clone())].concat();
     let whole = raw(&mirror(), &input[..]).await;
     assert_eq!(points(&parse(&whole)), sent);
     for cut in 0..input.len() {
-        assert_eq!(raw(&mirror(), input[..cut].chain(&input[cut..])).await, whole, "cut at {cut}");
+        assert_eq!(
+            raw(&mirror(), input[..cut].chain(&input[cut..])).await,
+            whole,
+            "cut at {cut}"
+        );
     }
     let (mut near, far) = tokio::io::duplex(1);
     tokio::spawn(async move { near.write_all(&input).await });
@@ -71,16 +109,26 @@ async fn a_broken_stream_is_an_error_after_what_came_before_it() {
         ("058a", "ends inside"),
     ] {
         let said = run(&mirror(), &[before.clone(), hex::decode(tail).unwrap()]).await;
-        let [_, Said::Point(_), Said::Error(error)] = &said[..] else { panic!("{said:?}") };
-        assert!(error.contains(cause) && error.contains(&format!("byte {}", before.len())), "{error}");
+        let [_, Said::Point(_), Said::Error(error)] = &said[..] else {
+            panic!("{said:?}")
+        };
+        assert!(
+            error.contains(cause) && error.contains(&format!("byte {}", before.len())),
+            "{error}"
+        );
     }
 }
 
 #[tokio::test]
 async fn bad_requests_are_passed_over() {
-    let bad =
-        [vec![0], request(17, vec![0x12, 1, 0xff]), request(17, vec![0x12, 9]), request(40, vec![]), end()]
-            .concat();
+    let bad = [
+        vec![0],
+        request(17, vec![0x12, 1, 0xff]),
+        request(17, vec![0x12, 9]),
+        request(40, vec![]),
+        end(),
+    ]
+    .concat();
     let input = [
         init(""),
         bad.clone(),
@@ -105,28 +153,34 @@ fn any_point() -> impl Strategy<Value = Point> {
         btree_map("s.?", ".{0,200}", 0..3),
         btree_map("b.?", any::<bool>(), 0..3),
     );
-    (head, btree_map("name|time|d|a=b,", ".{0,4}", 0..4), fields).prop_map(|(head, tags, fields)| {
-        let (time, name, database, retention_policy, by_name) = head;
-        let (doubles, ints, strings, bools) = fields;
-        let dimensions = tags.keys().take(2).cloned().collect();
-        Point {
-            time,
-            name,
-            database,
-            retention_policy,
-            dimensions,
-            tags,
-            doubles,
-            ints,
-            strings,
-            by_name,
-            bools,
-        }
-    })
+    (head, btree_map("name|time|d|a=b,", ".{0,4}", 0..4), fields).prop_map(
+        |(head, tags, fields)| {
+            let (time, name, database, retention_policy, by_name) = head;
+            let (doubles, ints, strings, bools) = fields;
+            let dimensions = tags.keys().take(2).cloned().collect();
+            Point {
+                time,
+                name,
+                database,
+                retention_policy,
+                dimensions,
+                tags,
+                doubles,
+                ints,
+                strings,
+                by_name,
+                bools,
+            }
+        },
+    )
 }
 
 fn run_now(udf: &Udf, input: &[Vec<u8>]) -> Vec<Said> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(run(udf, input))
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(run(udf, input))
 }
 
 proptest! {

@@ -1,6 +1,6 @@
 //! One column of an existing standard table, and how a value is written for it.
 
-use freshet_table::{Misfit, Column, ColumnType, Kind, Row, Value, render};
+use freshet_table::{Column, ColumnType, Kind, Misfit, Row, Value, render};
 use jiff::tz::Offset;
 
 use crate::body::{write_display, write_float, write_instant};
@@ -31,16 +31,29 @@ impl Cell {
             _ => None,
         };
         match wanted {
-            Some(wanted) => Err(format!("its column {} would round values; make it {wanted}", found.name).into()),
-            None => Ok(Self { column, found: found.clone(), takes_nanos: false }),
+            Some(wanted) => Err(format!(
+                "its column {} would round values; make it {wanted}",
+                found.name
+            )
+            .into()),
+            None => Ok(Self {
+                column,
+                found: found.clone(),
+                takes_nanos: false,
+            }),
         }
     }
 
     pub fn of_nanos(column: &'static Column, found: &schema::Column) -> Self {
-        Self { column, found: found.clone(), takes_nanos: true }
+        Self {
+            column,
+            found: found.clone(),
+            takes_nanos: true,
+        }
     }
 
-    /// Appends the value in `row`. If it had to write another, it says why. That and the error complete "the column NAME ...".
+    /// Appends the value in `row`. If it had to write another, it says why. That and the error
+    /// complete "the column NAME ...".
     pub fn write(
         &self,
         row: &Row<'_>,
@@ -50,8 +63,11 @@ impl Cell {
         let is_secondary = self.column.secondary;
         match (self.column.value(row), self.found.value_type()) {
             (Value::Str(text), _) => sql::push_string(text, out),
-            (Value::Int(number), ColumnType::Int(range)) if is_secondary && !range.contains(&number) => {
-                // A negative duration wraps around, as in ClickHouse, and `CAST(Duration AS SIGNED)` gives it back.
+            (Value::Int(number), ColumnType::Int(range))
+                if is_secondary && !range.contains(&number) =>
+            {
+                // A negative duration wraps around, as in ClickHouse, and
+                // `CAST(Duration AS SIGNED)` gives it back.
                 if let Ok(signed) = i64::try_from(number)
                     && *range.end() == i128::from(u64::MAX)
                 {

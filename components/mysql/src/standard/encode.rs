@@ -11,15 +11,28 @@ use super::Plans;
 use crate::body::Body;
 use crate::insert::Insert;
 
-pub(crate) fn encode(plans: &Plans, data: &Data, pieces: &mut Pieces<Insert>) -> Result<(), ExportError> {
+pub(crate) fn encode(
+    plans: &Plans,
+    data: &Data,
+    pieces: &mut Pieces<Insert>,
+) -> Result<(), ExportError> {
     let mut tables: BTreeMap<Table, (Vec<usize>, Body)> = BTreeMap::new();
     let mut scratch = Vec::new();
     for_each_row(data, |row| {
-        let plan = plans.get(&row.table).ok_or_else(|| row.table.unprepared())?;
-        let (records, body) = tables.entry(row.table).or_insert_with(|| (Vec::new(), Body::new(Offset::UTC)));
+        let plan = plans
+            .get(&row.table)
+            .ok_or_else(|| row.table.unprepared())?;
+        let (records, body) = tables
+            .entry(row.table)
+            .or_insert_with(|| (Vec::new(), Body::new(Offset::UTC)));
         records.push(row.number);
         body.push(plan.cells.iter(), |cell, out| {
-            let explain = |why| format!("the column {} of {} {why}", cell.found.name, plan.target.place.name);
+            let explain = |why| {
+                format!(
+                    "the column {} of {} {why}",
+                    cell.found.name, plan.target.place.name
+                )
+            };
             if let Some(why) = cell.write(row, &mut scratch, out).map_err(explain)? {
                 pieces.note_incomplete(row.number, explain(why.into()));
             }
@@ -33,7 +46,10 @@ pub(crate) fn encode(plans: &Plans, data: &Data, pieces: &mut Pieces<Insert>) ->
     for (table, (records, body)) in tables {
         let target = plans[&table].target.clone();
         // Several standard tables could be given one name. These labels must never change.
-        let origin = pieces.origin().through(table.name()).through(&target.place.name);
+        let origin = pieces
+            .origin()
+            .through(table.name())
+            .through(&target.place.name);
         pieces.add(records, Insert { target, body }).origin(origin);
     }
     Ok(())

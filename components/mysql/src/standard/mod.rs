@@ -46,13 +46,22 @@ pub(crate) async fn prepare(
         let database = server.own_database().ok_or_else(unplaced)?;
         let name = &server.config.table_names[&table];
         if server.config.create_schema && Place::find(connection, database, name).await?.is_none() {
-            connection.run(&format!("CREATE DATABASE IF NOT EXISTS {}", sql::identifier(database))).await?;
-            connection.run(&create_statement(table, &sql::qualified(database, name))).await?;
+            connection
+                .run(&format!(
+                    "CREATE DATABASE IF NOT EXISTS {}",
+                    sql::identifier(database)
+                ))
+                .await?;
+            connection
+                .run(&create_statement(table, &sql::qualified(database, name)))
+                .await?;
         }
         let place = server.existing(connection, database, name).await?;
         let found = schema::columns(connection, database, name).await?;
         let unusable = |why| ExportError::Table(format!("cannot write to {name}: {why}"));
-        let bound = table.bind(name, |wanted| schema::find_column(&found, wanted)).map_err(unusable)?;
+        let bound = table
+            .bind(name, |wanted| schema::find_column(&found, wanted))
+            .map_err(unusable)?;
         let mut cells = Vec::new();
         for (column, existing) in &bound {
             cells.push(Cell::new(column, existing).map_err(|why| unusable(why.0))?);
@@ -71,8 +80,19 @@ pub(crate) async fn prepare(
             }
         }
         let absent = AbsentColumns::new(table, &place.name, &bound);
-        let target = Target::new(place, &Vec::from_iter(cells.iter().map(|cell| cell.found.clone())));
-        plans.insert(table, StandardPlan { target: Arc::new(target), was_empty, cells, absent });
+        let target = Target::new(
+            place,
+            &Vec::from_iter(cells.iter().map(|cell| cell.found.clone())),
+        );
+        plans.insert(
+            table,
+            StandardPlan {
+                target: Arc::new(target),
+                was_empty,
+                cells,
+                absent,
+            },
+        );
     }
     warnings.log();
     Ok(plans)
@@ -84,7 +104,13 @@ async fn holds_rows(
     place: &Place,
     condition: &str,
 ) -> Result<Option<bool>, ExportError> {
-    match connection.rows::<0>(&format!("SELECT 1 FROM {} WHERE {condition} LIMIT 1", place.name)).await {
+    match connection
+        .rows::<0>(&format!(
+            "SELECT 1 FROM {} WHERE {condition} LIMIT 1",
+            place.name
+        ))
+        .await
+    {
         Ok(rows) => Ok(Some(!rows.is_empty())),
         Err(ExportError::Table(_)) => Ok(None),
         Err(other) => Err(other),
@@ -92,8 +118,8 @@ async fn holds_rows(
 }
 
 fn in_range(table: Table, replay: &Replay) -> String {
-    let [start, end] =
-        [replay.range.start, replay.range.end].map(|instant| instant.strftime("'%F %T'").to_string());
+    let [start, end] = [replay.range.start, replay.range.end]
+        .map(|instant| instant.strftime("'%F %T'").to_string());
     let time = sql::identifier(table.time_column());
     format!("{time} >= {start} AND {time} < {end}")
 }

@@ -36,7 +36,10 @@ pub(super) enum Verdict {
 
 impl Verdict {
     pub fn because(self, text: impl Into<String>) -> Answer {
-        Answer { verdict: self, text: text.into() }
+        Answer {
+            verdict: self,
+            text: text.into(),
+        }
     }
 
     /// For any verdict but [`Self::Taken`].
@@ -46,8 +49,16 @@ impl Verdict {
             Self::TooLarge => ExportError::TooLarge(cause),
             Self::Busy(None) => ExportError::Unavailable(cause),
             Self::Unclear(None) => ExportError::Unclear(cause),
-            Self::Busy(Some(wait)) => ExportError::Throttled { cause, wait, is_unclear: false },
-            Self::Unclear(Some(wait)) => ExportError::Throttled { cause, wait, is_unclear: true },
+            Self::Busy(Some(wait)) => ExportError::Throttled {
+                cause,
+                wait,
+                is_unclear: false,
+            },
+            Self::Unclear(Some(wait)) => ExportError::Throttled {
+                cause,
+                wait,
+                is_unclear: true,
+            },
             Self::Denied => ExportError::Fatal(cause),
             Self::Broken | Self::Taken { .. } => ExportError::Broken(cause),
         }
@@ -57,13 +68,24 @@ impl Verdict {
 impl From<SendError> for Answer {
     fn from(error: SendError) -> Self {
         let is_unsent = matches!(error, SendError::Unsent(_));
-        if is_unsent { Verdict::Busy(None) } else { Verdict::Unclear(None) }.because(error.to_string())
+        if is_unsent {
+            Verdict::Busy(None)
+        } else {
+            Verdict::Unclear(None)
+        }
+        .because(error.to_string())
     }
 }
 
 impl From<ExportResponse> for Answer {
     fn from(reply: ExportResponse) -> Self {
-        let PartialSuccess { rejected, error_message } = reply.partial_success.unwrap_or_default();
-        Verdict::Taken { refused: rejected.try_into().unwrap_or(0) }.because(error_message)
+        let PartialSuccess {
+            rejected,
+            error_message,
+        } = reply.partial_success.unwrap_or_default();
+        Verdict::Taken {
+            refused: rejected.try_into().unwrap_or(0),
+        }
+        .because(error_message)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use freshet_config::{InvalidValue, ConfigError, Settings};
+use freshet_config::{ConfigError, InvalidValue, Settings};
 use freshet_model::Signal;
 use freshet_net::ClientTls;
 use freshet_runtime::Auth;
@@ -35,7 +35,10 @@ const GO_TUNING: &[&str] = &[
     "write_buffer_size",
 ];
 const UNSUPPORTED: [(&str, &str); 5] = [
-    ("authority", "the endpoint is the authority; tls.server_name_override sets the certificate's name"),
+    (
+        "authority",
+        "the endpoint is the authority; tls.server_name_override sets the certificate's name",
+    ),
     ("cookies.enabled", "cookies are not kept"),
     ("cookies", "cookies are not kept"),
     ("middlewares", "there are no middleware extensions"),
@@ -72,7 +75,9 @@ struct Keys {
 impl Config {
     pub fn read(mut settings: Settings, protocol: Protocol) -> Result<Self, ConfigError> {
         settings.ignore_go_only(GO_TUNING);
-        UNSUPPORTED.iter().try_for_each(|(key, why)| settings.refuse(key, why))?;
+        UNSUPPORTED
+            .iter()
+            .try_for_each(|(key, why)| settings.refuse(key, why))?;
         let mut own_endpoints = BTreeMap::new();
         let mut encoding = Encoding::Proto;
         if protocol == Protocol::Http {
@@ -83,7 +88,14 @@ impl Config {
             }
         }
         let tls = ClientTls::take(&mut settings)?.unwrap_or_default();
-        let Keys { endpoint, compression, headers, user_agent, auth, max_request_size } = settings.parse()?;
+        let Keys {
+            endpoint,
+            compression,
+            headers,
+            user_agent,
+            auth,
+            max_request_size,
+        } = settings.parse()?;
         tls.check().map_err(|why| settings.error("tls", why))?;
 
         let mut urls = BTreeMap::new();
@@ -91,13 +103,19 @@ impl Config {
             let (key, url) = match (own_endpoints.get(&signal), endpoint.trim()) {
                 (Some(own), _) => (format!("{signal}_endpoint"), own.trim().to_owned()),
                 (None, "") => continue,
-                (None, base) if protocol == Protocol::Http => ("endpoint".into(), http::url(base, signal)),
+                (None, base) if protocol == Protocol::Http => {
+                    ("endpoint".into(), http::url(base, signal))
+                }
                 (None, base) => {
-                    let url = grpc::url(base, signal, &tls).map_err(|why| settings.error("endpoint", why))?;
+                    let url = grpc::url(base, signal, &tls)
+                        .map_err(|why| settings.error("endpoint", why))?;
                     ("endpoint".into(), url)
                 }
             };
-            urls.insert(signal, parse_url(&url, &tls).map_err(|why| settings.error(&key, why))?);
+            urls.insert(
+                signal,
+                parse_url(&url, &tls).map_err(|why| settings.error(&key, why))?,
+            );
         }
         if urls.is_empty() {
             return Err(settings.error("endpoint", "it is required"));
@@ -106,44 +124,69 @@ impl Config {
         let max_request_size = max_request_size.unwrap_or(DEFAULT_MAX_REQUEST_SIZE);
         if !REQUEST_SIZES.contains(&max_request_size) {
             let (least, most) = REQUEST_SIZES.into_inner();
-            return Err(
-                settings.error("max_request_size", format!("it must be from {least} to {most} bytes"))
-            );
+            return Err(settings.error(
+                "max_request_size",
+                format!("it must be from {least} to {most} bytes"),
+            ));
         }
-        let format = Format { protocol, encoding, compression };
+        let format = Format {
+            protocol,
+            encoding,
+            compression,
+        };
         let mut headers = secret_headers(headers).map_err(|why| settings.error("headers", why))?;
-        let user_agent = user_agent.as_deref().unwrap_or(concat!("freshet/", env!("CARGO_PKG_VERSION")));
-        let user_agent =
-            user_agent.parse().map_err(|_| settings.error("user_agent", "a header cannot hold it"))?;
+        let user_agent = user_agent
+            .as_deref()
+            .unwrap_or(concat!("freshet/", env!("CARGO_PKG_VERSION")));
+        let user_agent = user_agent
+            .parse()
+            .map_err(|_| settings.error("user_agent", "a header cannot hold it"))?;
         headers.entry(USER_AGENT).or_insert(user_agent);
         for (name, value) in format.headers() {
             headers.insert(name, HeaderValue::from_static(value));
         }
-        Ok(Self { urls, format, headers, tls, auth, max_request_size })
+        Ok(Self {
+            urls,
+            format,
+            headers,
+            tls,
+            auth,
+            max_request_size,
+        })
     }
 
     pub fn url(&self, signal: Signal) -> Result<&Uri, InvalidValue> {
-        self.urls.get(&signal).ok_or_else(|| format!("it needs endpoint or {signal}_endpoint").into())
+        self.urls
+            .get(&signal)
+            .ok_or_else(|| format!("it needs endpoint or {signal}_endpoint").into())
     }
 
     pub fn is_encrypted(&self) -> bool {
-        self.urls.values().any(|url| url.scheme_str() == Some("https"))
+        self.urls
+            .values()
+            .any(|url| url.scheme_str() == Some("https"))
     }
 }
 
 fn parse_url(text: &str, tls: &ClientTls) -> Result<Uri, &'static str> {
     const SYNTAX: &str = "expected a URL such as https://host:4318";
     let url: Uri = text.parse().map_err(|_| SYNTAX)?;
-    let authority = url.authority().filter(|authority| !authority.host().is_empty()).ok_or(SYNTAX)?;
+    let authority = url
+        .authority()
+        .filter(|authority| !authority.host().is_empty())
+        .ok_or(SYNTAX)?;
     match url.scheme_str() {
-        _ if authority.as_str().contains('@') => Err("a user and password go in a basicauth extension"),
+        _ if authority.as_str().contains('@') => {
+            Err("a user and password go in a basicauth extension")
+        }
         // Otherwise the scheme's own port would be dialled.
         _ if authority.as_str() != authority.host() && authority.port().is_none() => {
             Err("the port must be a number up to 65535")
         }
-        Some("http") if tls.is_wanted() => {
-            Err("http:// is not encrypted, yet tls names certificates; write https://, or set tls.insecure")
-        }
+        Some("http") if tls.is_wanted() => Err(
+            "http:// is not encrypted, yet tls names certificates; write https://, or set \
+             tls.insecure",
+        ),
         Some("http" | "https") => Ok(url),
         _ => Err(SYNTAX),
     }
@@ -152,12 +195,17 @@ fn parse_url(text: &str, tls: &ClientTls) -> Result<Uri, &'static str> {
 fn secret_headers(Headers(given): Headers) -> Result<HeaderMap, InvalidValue> {
     let mut headers = HeaderMap::new();
     for (number, Header { name, value }) in (1..).zip(given) {
-        let name =
-            HeaderName::try_from(name).map_err(|_| format!("entry {number}: it is not a header's name"))?;
-        let mut value = HeaderValue::from_str(value.expose().trim())
-            .map_err(|_| format!("{name}: a header cannot hold a line break or a control character"))?;
+        let name = HeaderName::try_from(name)
+            .map_err(|_| format!("entry {number}: it is not a header's name"))?;
+        let mut value = HeaderValue::from_str(value.expose().trim()).map_err(|_| {
+            format!("{name}: a header cannot hold a line break or a control character")
+        })?;
         value.set_sensitive(true);
-        if headers.try_insert(&name, value).map_err(|error| error.to_string())?.is_some() {
+        if headers
+            .try_insert(&name, value)
+            .map_err(|error| error.to_string())?
+            .is_some()
+        {
             return Err(format!("{name} is given twice").into());
         }
     }
@@ -170,7 +218,8 @@ mod tests {
     use super::*;
 
     fn read(protocol: Protocol, yaml: &str) -> Result<Config, String> {
-        Config::read(Settings::from_yaml("otlp", yaml).unwrap(), protocol).map_err(|error| error.to_string())
+        Config::read(Settings::from_yaml("otlp", yaml).unwrap(), protocol)
+            .map_err(|error| error.to_string())
     }
 
     #[test]
@@ -178,14 +227,45 @@ mod tests {
         let service = "/opentelemetry.proto.collector.logs.v1.LogsService/Export";
         for (protocol, yaml, expected) in [
             (Grpc, "endpoint: a:4317", format!("https://a:4317{service}")),
-            (Grpc, "{endpoint: 'dns:///a:1', tls: {insecure: true}}", format!("http://a:1{service}")),
-            (Grpc, "{endpoint: 'https://a/', tls: {insecure: true}}", format!("https://a{service}")),
-            (Grpc, "endpoint: 'http://[::1]:1'", format!("http://[::1]:1{service}")),
-            (Http, "endpoint: https://a/otlp/", "https://a/otlp/v1/logs".into()),
-            (Http, "endpoint: https://a?key=1", "https://a/v1/logs?key=1".into()),
-            (Http, "{endpoint: 'http://a', logs_endpoint: 'http://b/in'}", "http://b/in".into()),
+            (
+                Grpc,
+                "{endpoint: 'dns:///a:1', tls: {insecure: true}}",
+                format!("http://a:1{service}"),
+            ),
+            (
+                Grpc,
+                "{endpoint: 'https://a/', tls: {insecure: true}}",
+                format!("https://a{service}"),
+            ),
+            (
+                Grpc,
+                "endpoint: 'http://[::1]:1'",
+                format!("http://[::1]:1{service}"),
+            ),
+            (
+                Http,
+                "endpoint: https://a/otlp/",
+                "https://a/otlp/v1/logs".into(),
+            ),
+            (
+                Http,
+                "endpoint: https://a?key=1",
+                "https://a/v1/logs?key=1".into(),
+            ),
+            (
+                Http,
+                "{endpoint: 'http://a', logs_endpoint: 'http://b/in'}",
+                "http://b/in".into(),
+            ),
         ] {
-            assert_eq!(read(protocol, yaml).unwrap().url(Signal::Logs).unwrap().to_string(), expected);
+            assert_eq!(
+                read(protocol, yaml)
+                    .unwrap()
+                    .url(Signal::Logs)
+                    .unwrap()
+                    .to_string(),
+                expected
+            );
         }
     }
 
@@ -204,18 +284,37 @@ mod tests {
             (Grpc, "endpoint: a", "host:port"),
             (Grpc, "endpoint: https://a:1/v1/logs", "otlp_http"),
             (Grpc, "{endpoint: 'a:1', encoding: json}", "encoding"),
-            (Grpc, "{endpoint: 'a:1', headers: {a: \"hunter2\\nb\"}}", "line break"),
+            (
+                Grpc,
+                "{endpoint: 'a:1', headers: {a: \"hunter2\\nb\"}}",
+                "line break",
+            ),
             (Grpc, "{endpoint: 'a:1', headers: hunter2}", "headers"),
-            (Grpc, "{endpoint: 'a:1', headers: {a: b, A: c}}", "given twice"),
+            (
+                Grpc,
+                "{endpoint: 'a:1', headers: {a: b, A: c}}",
+                "given twice",
+            ),
             (Grpc, "{endpoint: 'a:1', max_request_size: 4}", "from 1024"),
             (Http, "endpoint: a:4318", "https://host:4318"),
             (Http, "endpoint: http://a:99999", "65535"),
             (Http, "endpoint: https://me:hunter2@a", "basicauth"),
-            (Http, "{endpoint: 'http://a', tls: {ca_file: ca.pem}}", "not encrypted"),
-            (Http, "{endpoint: 'http://a', proxy_url: 'http://b'}", "proxy_url"),
+            (
+                Http,
+                "{endpoint: 'http://a', tls: {ca_file: ca.pem}}",
+                "not encrypted",
+            ),
+            (
+                Http,
+                "{endpoint: 'http://a', proxy_url: 'http://b'}",
+                "proxy_url",
+            ),
         ] {
             let error = read(protocol, yaml).err().unwrap();
-            assert!(error.contains(expected) && !error.contains("hunter2"), "{yaml}: {error}");
+            assert!(
+                error.contains(expected) && !error.contains("hunter2"),
+                "{yaml}: {error}"
+            );
         }
     }
 }

@@ -17,10 +17,22 @@ const TO_POINTS: Path = &[&[1], &[2], &[2], &[5, 7, 9, 10, 11], &[1]];
 const VARINT: usize = 0;
 const DELIMITED: usize = 2;
 
-/// The request with only the `wanted` records, each under its own groups. `None` if it is malformed.
+/// The request with only the `wanted` records, each under its own groups. `None` if it is
+/// malformed.
 pub(super) fn excerpt(request: &[u8], signal: Signal, wanted: Range<usize>) -> Option<Vec<u8>> {
-    let mut walk = Walk { wanted, next_record: 0, out: Vec::new() };
-    walk.copy(request, if signal == Signal::Metrics { TO_POINTS } else { TO_RECORDS })?;
+    let mut walk = Walk {
+        wanted,
+        next_record: 0,
+        out: Vec::new(),
+    };
+    walk.copy(
+        request,
+        if signal == Signal::Metrics {
+            TO_POINTS
+        } else {
+            TO_RECORDS
+        },
+    )?;
     Some(walk.out)
 }
 
@@ -31,7 +43,8 @@ struct Walk {
 }
 
 impl Walk {
-    /// Copies the fields of `message`, less what leads to no wanted record. Says whether it had any such record.
+    /// Copies the fields of `message`, less what leads to no wanted record. Says whether it had any
+    /// such record.
     fn copy(&mut self, mut message: &[u8], path: Path) -> Option<bool> {
         let (children, below) = path.split_first()?;
         let mut has_records = false;
@@ -99,8 +112,15 @@ mod tests {
 
     fn request(random: &mut fastrand::Rng, signal: Signal) -> Value {
         let metric = |random: &mut fastrand::Rng| {
-            let kind =
-                random.choice(["gauge", "sum", "histogram", "exponentialHistogram", "summary"]).unwrap();
+            let kind = random
+                .choice([
+                    "gauge",
+                    "sum",
+                    "histogram",
+                    "exponentialHistogram",
+                    "summary",
+                ])
+                .unwrap();
             let mut data = json!({"dataPoints": some(random, "timeUnixNano", |_| json!({}))});
             if kind == "sum" {
                 data["aggregationTemporality"] = 2.into();
@@ -132,7 +152,9 @@ mod tests {
         let mut compared = 0;
         for signal in Signal::OTLP.repeat(100) {
             let json = request(&mut random, signal).to_string();
-            let Some(data) = decode_json(json.as_bytes(), &limits).unwrap().pop() else { continue };
+            let Some(data) = decode_json(json.as_bytes(), &limits).unwrap().pop() else {
+                continue;
+            };
             let start = random.usize(..=data.records());
             let wanted = start..random.usize(start..=data.records());
             let mut whole = Vec::new();

@@ -1,7 +1,7 @@
 //! OTLP over gRPC: where a call goes, and what its answer means.
 //!
-//! tonic's client would compress a message on an I/O thread, and again at every retry. So a call is sent as a finished
-//! HTTP/2 body, and tonic reads its status.
+//! tonic's client would compress a message on an I/O thread, and again at every retry. So a call is
+//! sent as a finished HTTP/2 body, and tonic reads its status.
 
 use std::io::{self, Read};
 
@@ -18,8 +18,12 @@ use super::pieces::GRPC_PREFIX_BYTES;
 use crate::wire::{ExportResponse, grpc_path};
 
 /// How gRPC's libraries word a message over their limit. The code alone may also mean a quota.
-const TOO_LARGE: [&str; 4] =
-    ["larger than", "too large", "exceeds maximum size", "maximum configured message size"];
+const TOO_LARGE: [&str; 4] = [
+    "larger than",
+    "too large",
+    "exceeds maximum size",
+    "maximum configured message size",
+];
 
 pub(super) fn url(endpoint: &str, signal: Signal, tls: &ClientTls) -> Result<String, &'static str> {
     const SYNTAX: &str = "expected host:port, or a URL such as https://host:4317";
@@ -42,8 +46,12 @@ pub(super) fn judge(response: &Response<Bytes>) -> Answer {
     let Some(status) = Status::from_header_map(response.headers()) else {
         return without_status(response.status());
     };
-    let wait = status.get_details_retry_info().map(|info| info.retry_delay.filter(|wait| !wait.is_zero()));
-    let is_too_large = TOO_LARGE.iter().any(|words| status.message().contains(words));
+    let wait = status
+        .get_details_retry_info()
+        .map(|info| info.retry_delay.filter(|wait| !wait.is_zero()));
+    let is_too_large = TOO_LARGE
+        .iter()
+        .any(|words| status.message().contains(words));
     let verdict = match status.code() {
         Code::Ok => return reply(response.body()),
         Code::InvalidArgument => Verdict::Invalid,
@@ -65,7 +73,9 @@ fn reply(body: &[u8]) -> Answer {
     // Servers answer in the request's compression, whether or not they were invited to.
     let message = if body.first() == Some(&1) {
         if let Err(error) = expand(message, &mut expanded) {
-            return Verdict::Broken.because(format!("the server's reply cannot be decompressed: {error}"));
+            return Verdict::Broken.because(format!(
+                "the server's reply cannot be decompressed: {error}"
+            ));
         }
         &expanded
     } else {
@@ -78,8 +88,12 @@ fn expand(message: &[u8], out: &mut Vec<u8>) -> io::Result<usize> {
     if message.is_empty() {
         return Ok(0);
     }
-    let format = freshet_codec::Compression::of(message).ok_or(io::Error::other("it is neither gzip nor zstd"))?;
-    format.decoder(message)?.take(MAX_ANSWER_BYTES as u64).read_to_end(out)
+    let format = freshet_codec::Compression::of(message)
+        .ok_or(io::Error::other("it is neither gzip nor zstd"))?;
+    format
+        .decoder(message)?
+        .take(MAX_ANSWER_BYTES as u64)
+        .read_to_end(out)
 }
 
 /// A proxy has answered, or a server of something else. Neither has judged the records.
@@ -91,7 +105,9 @@ fn without_status(status: StatusCode) -> Answer {
         500.. => Verdict::Broken,
         _ => Verdict::Denied,
     };
-    verdict.because(format!("HTTP {status} with no gRPC status; is this a gRPC endpoint?"))
+    verdict.because(format!(
+        "HTTP {status} with no gRPC status; is this a gRPC endpoint?"
+    ))
 }
 
 #[cfg(test)]
@@ -110,7 +126,8 @@ mod tests {
     #[test]
     fn only_an_invalid_argument_blames_the_records() {
         let wait = Some(Duration::from_secs(7));
-        let hinted = |code| Status::with_error_details(code, "later", ErrorDetails::with_retry_info(wait));
+        let hinted =
+            |code| Status::with_error_details(code, "later", ErrorDetails::with_retry_info(wait));
         for (status, expected) in [
             (Status::ok(""), Verdict::Taken { refused: 0 }),
             (Status::invalid_argument("no"), Verdict::Invalid),
@@ -134,9 +151,15 @@ mod tests {
 
     #[test]
     fn a_partial_success_is_read_however_it_is_compressed() {
-        let partial_success = Some(PartialSuccess { rejected: 2, error_message: "old".into() });
+        let partial_success = Some(PartialSuccess {
+            rejected: 2,
+            error_message: "old".into(),
+        });
         let plain = ExportResponse { partial_success }.encode_to_vec();
-        for (flag, message) in [(0, plain.clone()), (1, zstd::bulk::compress(&plain, 1).unwrap())] {
+        for (flag, message) in [
+            (0, plain.clone()),
+            (1, zstd::bulk::compress(&plain, 1).unwrap()),
+        ] {
             let body = [&[flag, 0, 0, 0, message.len() as u8], &message[..]].concat();
             assert_eq!(verdict(Status::ok(""), body), Verdict::Taken { refused: 2 });
         }

@@ -25,19 +25,30 @@ pub(super) fn path(signal: Signal) -> String {
 }
 
 pub(super) fn judge(response: &Response<Bytes>) -> Answer {
-    let header =
-        |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let header = |name| {
+        response
+            .headers()
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+    };
     let status = response.status();
     let body = response.body();
     // A login page or a proxy's error page. Some servers label an empty body so.
-    let is_page = header(CONTENT_TYPE).starts_with("text/html") && body.trim_ascii().starts_with(b"<");
+    let is_page =
+        header(CONTENT_TYPE).starts_with("text/html") && body.trim_ascii().starts_with(b"<");
     if status.is_success() && !is_page {
         return reply(body).into();
     }
-    let message =
-        if status.is_success() { "a web page, and no OTLP reply".to_owned() } else { message(body) };
-    let blames_settings =
-        is_page || NOT_THE_RECORDS.iter().any(|words| message.to_lowercase().contains(words));
+    let message = if status.is_success() {
+        "a web page, and no OTLP reply".to_owned()
+    } else {
+        message(body)
+    };
+    let blames_settings = is_page
+        || NOT_THE_RECORDS
+            .iter()
+            .any(|words| message.to_lowercase().contains(words));
     let wait = retry_after(header(RETRY_AFTER), SystemTime::now());
     let verdict = match status.as_u16() {
         413 => Verdict::TooLarge,
@@ -58,26 +69,47 @@ fn reply(body: &[u8]) -> ExportResponse {
         return ExportResponse::decode(body).unwrap_or_default();
     };
     let mut partial = PartialSuccess::default();
-    let fields = json.get("partialSuccess").or(json.get("partial_success")).and_then(Value::as_object);
+    let fields = json
+        .get("partialSuccess")
+        .or(json.get("partial_success"))
+        .and_then(Value::as_object);
     for (key, value) in fields.into_iter().flatten() {
         if key.starts_with("rejected") {
-            partial.rejected = value.as_i64().or_else(|| value.as_str()?.parse().ok()).unwrap_or(0);
+            partial.rejected = value
+                .as_i64()
+                .or_else(|| value.as_str()?.parse().ok())
+                .unwrap_or(0);
         } else if key.starts_with("error") {
             partial.error_message = value.as_str().unwrap_or_default().to_owned();
         }
     }
-    ExportResponse { partial_success: Some(partial) }
+    ExportResponse {
+        partial_success: Some(partial),
+    }
 }
 
 /// The words of a protobuf `Status`, or else the body as it is.
 fn message(body: &[u8]) -> String {
-    let words = tonic_types::Status::decode(body).map(|status| status.message).ok();
-    words.filter(|words| !words.is_empty()).unwrap_or_else(|| String::from_utf8_lossy(body).into_owned())
+    let words = tonic_types::Status::decode(body)
+        .map(|status| status.message)
+        .ok();
+    words
+        .filter(|words| !words.is_empty())
+        .unwrap_or_else(|| String::from_utf8_lossy(body).into_owned())
 }
 
 fn retry_after(header: &str, now: SystemTime) -> Option<Duration> {
-    let until_date = || httpdate::parse_http_date(header).ok()?.duration_since(now).ok();
-    header.parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into())).or_else(until_date)
+    let until_date = || {
+        httpdate::parse_http_date(header)
+            .ok()?
+            .duration_since(now)
+            .ok()
+    };
+    header
+        .parse::<u32>()
+        .ok()
+        .map(|seconds| Duration::from_secs(seconds.into()))
+        .or_else(until_date)
 }
 
 #[cfg(test)]
@@ -91,12 +123,32 @@ mod tests {
         for (status, content_type, body, expected) in [
             (202, json, "OK", Verdict::Taken { refused: 0 }),
             (200, html, "", Verdict::Taken { refused: 0 }),
-            (200, json, r#"{"partialSuccess": {"rejectedSpans": "3"}}"#, Verdict::Taken { refused: 3 }),
-            (200, "application/x-protobuf", "\n\x02\x08\x04", Verdict::Taken { refused: 4 }),
+            (
+                200,
+                json,
+                r#"{"partialSuccess": {"rejectedSpans": "3"}}"#,
+                Verdict::Taken { refused: 3 },
+            ),
+            (
+                200,
+                "application/x-protobuf",
+                "\n\x02\x08\x04",
+                Verdict::Taken { refused: 4 },
+            ),
             (200, html, "<html>Sign in</html>", Verdict::Denied),
             (400, json, r#"{"message": "too old"}"#, Verdict::Invalid),
-            (400, html, "<html>No required SSL certificate was sent</html>", Verdict::Denied),
-            (400, "", "Client sent an HTTP request to an HTTPS server.", Verdict::Denied),
+            (
+                400,
+                html,
+                "<html>No required SSL certificate was sent</html>",
+                Verdict::Denied,
+            ),
+            (
+                400,
+                "",
+                "Client sent an HTTP request to an HTTPS server.",
+                Verdict::Denied,
+            ),
             (400, json, "http: request body too large", Verdict::TooLarge),
             (413, html, "<html>", Verdict::TooLarge),
             (301, json, "", Verdict::Denied),
@@ -106,8 +158,14 @@ mod tests {
             (500, json, "", Verdict::Broken),
             (504, json, "", Verdict::Unclear(None)),
         ] {
-            let response = Response::builder().status(status).header(CONTENT_TYPE, content_type);
-            assert_eq!(judge(&response.body(body.into()).unwrap()).verdict, expected, "{status} {body}");
+            let response = Response::builder()
+                .status(status)
+                .header(CONTENT_TYPE, content_type);
+            assert_eq!(
+                judge(&response.body(body.into()).unwrap()).verdict,
+                expected,
+                "{status} {body}"
+            );
         }
     }
 
@@ -121,7 +179,11 @@ mod tests {
             ("-1", None),
             ("", None),
         ] {
-            assert_eq!(retry_after(header, now), seconds.map(Duration::from_secs), "{header}");
+            assert_eq!(
+                retry_after(header, now),
+                seconds.map(Duration::from_secs),
+                "{header}"
+            );
         }
     }
 }

@@ -16,25 +16,33 @@ use std::time::Duration;
 use async_trait::async_trait;
 use freshet_config::{ComponentId, ConfigError, InvalidValue, Settings};
 use freshet_model::Signal;
-use freshet_runtime::{AnyExporter, ExportError, Exporter, ExporterDefaults, ExporterFactory, Usage};
+use freshet_runtime::{
+    AnyExporter, ExportError, Exporter, ExporterDefaults, ExporterFactory, Usage,
+};
 
 use self::config::{Config, Protocol};
 use self::sink::Backend;
 
 /// The `otlp_grpc` exporter.
 pub const OTLP_GRPC_EXPORTER: ExporterFactory =
-    ExporterFactory::new("otlp_grpc", &Signal::OTLP, |settings| build(settings, Protocol::Grpc))
-        .aliases(&["otlp"])
-        .url(url::read_grpc);
+    ExporterFactory::new("otlp_grpc", &Signal::OTLP, |settings| {
+        build(settings, Protocol::Grpc)
+    })
+    .aliases(&["otlp"])
+    .url(url::read_grpc);
 
 /// The `otlp_http` exporter.
 pub const OTLP_HTTP_EXPORTER: ExporterFactory =
-    ExporterFactory::new("otlp_http", &Signal::OTLP, |settings| build(settings, Protocol::Http))
-        .aliases(&["otlphttp"])
-        .url(url::read_http);
+    ExporterFactory::new("otlp_http", &Signal::OTLP, |settings| {
+        build(settings, Protocol::Http)
+    })
+    .aliases(&["otlphttp"])
+    .url(url::read_http);
 
 fn build(settings: Settings, protocol: Protocol) -> Result<Box<dyn AnyExporter>, ConfigError> {
-    Ok(Box::new(OtlpExporter(Arc::new(Config::read(settings, protocol)?))))
+    Ok(Box::new(OtlpExporter(Arc::new(Config::read(
+        settings, protocol,
+    )?))))
 }
 
 struct OtlpExporter(Arc<Config>);

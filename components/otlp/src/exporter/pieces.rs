@@ -57,11 +57,18 @@ impl Format {
     /// The headers that describe a body.
     pub fn headers(self) -> Vec<(&'static str, &'static str)> {
         let (mut headers, compression_header) = match (self.protocol, self.encoding) {
-            (Protocol::Grpc, _) => {
-                (vec![("content-type", "application/grpc"), ("te", "trailers")], "grpc-encoding")
-            }
-            (_, Encoding::Proto) => (vec![("content-type", "application/x-protobuf")], "content-encoding"),
-            (_, Encoding::Json) => (vec![("content-type", "application/json")], "content-encoding"),
+            (Protocol::Grpc, _) => (
+                vec![("content-type", "application/grpc"), ("te", "trailers")],
+                "grpc-encoding",
+            ),
+            (_, Encoding::Proto) => (
+                vec![("content-type", "application/x-protobuf")],
+                "content-encoding",
+            ),
+            (_, Encoding::Json) => (
+                vec![("content-type", "application/json")],
+                "content-encoding",
+            ),
         };
         match self.compression {
             Compression::Gzip => headers.push((compression_header, "gzip")),
@@ -71,7 +78,8 @@ impl Format {
         headers
     }
 
-    /// Pieces of at most `max_bytes`, or else of one record. The first record has the number `first`.
+    /// Pieces of at most `max_bytes`, or else of one record. The first record has the number
+    /// `first`.
     pub fn cut(self, data: &Data, first: usize, max_bytes: usize) -> Result<Vec<Request>, String> {
         let records = first..first + data.records();
         let mut plain = Vec::new();
@@ -88,7 +96,12 @@ impl Format {
         };
         drop(plain);
         let mut pieces = Vec::new();
-        for (index, part) in data.clone().divide(|record| Some(record / each)).into_iter().enumerate() {
+        for (index, part) in data
+            .clone()
+            .divide(|record| Some(record / each))
+            .into_iter()
+            .enumerate()
+        {
             pieces.extend(self.cut(&part, first + index * each, max_bytes)?);
         }
         Ok(pieces)
@@ -102,8 +115,12 @@ impl Format {
         let part = match self.encoding {
             Encoding::Proto => excerpt(&plain, request.signal, rows)?,
             Encoding::Json => {
-                // The record that the server objects to may be one that a strict reader would refuse too.
-                let data = decode_json_lenient(&plain, &Limits::default()).ok()?.data.pop()?;
+                // The record that the server objects to may be one that a strict reader would
+                // refuse too.
+                let data = decode_json_lenient(&plain, &Limits::default())
+                    .ok()?
+                    .data
+                    .pop()?;
                 if data.records() != request.records.len() {
                     return None;
                 }
@@ -141,23 +158,46 @@ impl Format {
         Ok(pieces)
     }
 
-    fn whole(self, plain: &[u8], signal: Signal, records: Range<usize>) -> Result<Vec<Request>, String> {
-        let body = self.pack(plain).map_err(|error| format!("cannot compress a request: {error}"))?;
-        Ok(vec![Request { body, size: plain.len(), records, signal }])
+    fn whole(
+        self,
+        plain: &[u8],
+        signal: Signal,
+        records: Range<usize>,
+    ) -> Result<Vec<Request>, String> {
+        let body = self
+            .pack(plain)
+            .map_err(|error| format!("cannot compress a request: {error}"))?;
+        Ok(vec![Request {
+            body,
+            size: plain.len(),
+            records,
+            signal,
+        }])
     }
 
     fn prefix_bytes(self) -> usize {
-        if self.protocol == Protocol::Grpc { GRPC_PREFIX_BYTES } else { 0 }
+        if self.protocol == Protocol::Grpc {
+            GRPC_PREFIX_BYTES
+        } else {
+            0
+        }
     }
 
     fn pack(self, plain: &[u8]) -> io::Result<Bytes> {
-        let compressed = self.format().map(|format| format.compress(plain, LEVEL)).transpose()?;
+        let compressed = self
+            .format()
+            .map(|format| format.compress(plain, LEVEL))
+            .transpose()?;
         let message = compressed.as_deref().unwrap_or(plain);
         // Copied to fit, because a compressor's buffer is as large as its input.
         let mut body = Vec::with_capacity(self.prefix_bytes() + message.len());
         if self.protocol == Protocol::Grpc {
             body.push((self.compression != Compression::None).into());
-            body.extend(u32::try_from(message.len()).map_err(io::Error::other)?.to_be_bytes());
+            body.extend(
+                u32::try_from(message.len())
+                    .map_err(io::Error::other)?
+                    .to_be_bytes(),
+            );
         }
         body.extend_from_slice(message);
         Ok(body.into())
@@ -165,7 +205,9 @@ impl Format {
 
     fn unpack(self, piece: &Request) -> io::Result<Vec<u8>> {
         let message = &piece.body[self.prefix_bytes()..];
-        let Some(format) = self.format() else { return Ok(message.to_vec()) };
+        let Some(format) = self.format() else {
+            return Ok(message.to_vec());
+        };
         let mut plain = Vec::with_capacity(piece.size);
         format.decoder(message)?.read_to_end(&mut plain)?;
         Ok(plain)
@@ -184,7 +226,8 @@ impl Format {
 ///
 /// Aims below the limit, because records differ in size and a piece that is over is cut again.
 fn records_per_piece(size: usize, records: usize, max_bytes: usize) -> Option<usize> {
-    (size > max_bytes && records > 1).then(|| records.div_ceil(size.div_ceil(max_bytes - max_bytes / 8)))
+    (size > max_bytes && records > 1)
+        .then(|| records.div_ceil(size.div_ceil(max_bytes - max_bytes / 8)))
 }
 
 #[cfg(test)]
@@ -205,23 +248,33 @@ mod tests {
                     (Protocol::Http, Encoding::Json),
                 ])
                 .unwrap();
-            let compression =
-                random.choice([Compression::Gzip, Compression::Zstd, Compression::None]).unwrap();
-            let format = Format { protocol, encoding, compression };
+            let compression = random
+                .choice([Compression::Gzip, Compression::Zstd, Compression::None])
+                .unwrap();
+            let format = Format {
+                protocol,
+                encoding,
+                compression,
+            };
             let count = random.usize(1..80);
             let records = Vec::from_iter((0..count).map(|number| {
                 let body = "x".repeat(1 << random.usize(..12));
                 json!({"timeUnixNano": (number + 1).to_string(), "body": {"stringValue": body}})
             }));
-            let request = json!({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}).to_string();
-            let data = decode_json(request.as_bytes(), &Limits::default()).unwrap().remove(0);
+            let request =
+                json!({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}).to_string();
+            let data = decode_json(request.as_bytes(), &Limits::default())
+                .unwrap()
+                .remove(0);
 
             let mut next = 0;
             let small = random.usize(1..20);
             for piece in format.cut(&data, 0, 5000).unwrap() {
                 assert!(piece.size <= 5000);
                 for start in (0..piece.records.len()).step_by(small) {
-                    let part = format.slice(&piece, start..piece.records.len().min(start + small)).unwrap();
+                    let part = format
+                        .slice(&piece, start..piece.records.len().min(start + small))
+                        .unwrap();
                     assert!(part.records.start == next && part.records.len() <= small);
                     let own = data.clone().select(|record| part.records.contains(&record));
                     assert_eq!(part.body, format.cut(&own, 0, usize::MAX).unwrap()[0].body);

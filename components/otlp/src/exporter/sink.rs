@@ -9,7 +9,8 @@ use async_trait::async_trait;
 use freshet_model::{Data, Signal};
 use freshet_net::HttpClient;
 use freshet_runtime::{
-    Attempt, Authenticator, Body, Capabilities, Destination, ExportError, Pieces, Sink, Stored, Usage,
+    Attempt, Authenticator, Body, Capabilities, Destination, ExportError, Pieces, Sink, Stored,
+    Usage,
 };
 use hyper::Method;
 
@@ -72,7 +73,11 @@ impl Backend {
             Err(error) => error.into(),
         };
         if !answer.text.is_empty() {
-            let standard_path = if is_grpc { grpc_path(signal).to_owned() } else { http::path(signal) };
+            let standard_path = if is_grpc {
+                grpc_path(signal).to_owned()
+            } else {
+                http::path(signal)
+            };
             answer.text = fit_for_logs(&answer.text, url, &standard_path, &headers);
         }
         Ok(answer)
@@ -92,14 +97,21 @@ impl Backend {
 fn taken(request: &Request, refused: usize, text: String) -> Stored {
     let mut stored = Stored::default();
     let records = request.records.len();
-    let reason = if text.is_empty() { "the server gave no reason" } else { &text };
+    let reason = if text.is_empty() {
+        "the server gave no reason"
+    } else {
+        &text
+    };
     if refused >= records {
         // Refusing all of them is the one way in which a partial success says which.
         stored.rejected = (0..records).map(|row| (row, reason.to_owned())).collect();
     } else if refused > 0 {
         stored.refused = Some((refused, reason.to_owned()));
     } else if !text.is_empty() {
-        tracing::warn!("the server took all the {}, and warns: {text}", request.signal.records_noun());
+        tracing::warn!(
+            "the server took all the {}, and warns: {text}",
+            request.signal.records_noun()
+        );
     }
     stored
 }
@@ -109,7 +121,10 @@ impl Sink for Backend {
     type Body = Request;
 
     fn encode(&self, data: &Data, pieces: &mut Pieces<Request>) -> Result<(), ExportError> {
-        let requests = self.config.format.cut(data, 0, self.max_bytes.load(Relaxed));
+        let requests = self
+            .config
+            .format
+            .cut(data, 0, self.max_bytes.load(Relaxed));
         for request in requests.map_err(ExportError::fatal)? {
             pieces.add(request.records.clone().collect(), request);
         }
@@ -120,13 +135,17 @@ impl Sink for Backend {
         let size = request.size;
         let can_be_cut = request.records.len() > 1;
         if can_be_cut && size > self.max_bytes.load(Relaxed) {
-            return Err(ExportError::TooLarge("the server has refused a smaller request".to_owned()));
+            return Err(ExportError::TooLarge(
+                "the server has refused a smaller request".to_owned(),
+            ));
         }
         let Answer { verdict, text } = self.post(request).await?;
         match verdict {
             Verdict::Taken { refused } => return Ok(taken(request, refused, text)),
             Verdict::TooLarge if size <= MIN_SERVER_LIMIT => {
-                return Err(ExportError::Fatal(format!("a request of only {size} bytes got {text}")));
+                return Err(ExportError::Fatal(format!(
+                    "a request of only {size} bytes got {text}"
+                )));
             }
             Verdict::TooLarge if can_be_cut => self.lower_max_bytes(size, &text),
             _ => {}
@@ -136,8 +155,12 @@ impl Sink for Backend {
 
     fn destination(&self, signal: Signal) -> Option<Destination> {
         let url = self.config.url(signal).ok()?;
-        // It is only ever hashed. The query is left out, so that a new key is not a new destination.
-        Some(Destination::new(format!("{}{}", url.authority()?, url.path()), false))
+        // It is only ever hashed. The query is left out, so that a new key is not a new
+        // destination.
+        Some(Destination::new(
+            format!("{}{}", url.authority()?, url.path()),
+            false,
+        ))
     }
 
     fn capabilities(&self) -> Capabilities {

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use freshet_model::{Batch, Budget, Client, Receipt, Signal};
 use freshet_net::{BodyError, WholeBody};
-use freshet_runtime::{Authenticator, Context, Counters, CpuPool, Event, Intake, Outlet, RecordCounts};
+use freshet_runtime::{
+    Authenticator, Context, Counters, CpuPool, Event, Intake, Outlet, RecordCounts,
+};
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, StatusCode};
 use tokio::sync::oneshot;
@@ -22,8 +24,10 @@ use crate::wire::ExportResponse;
 const REQUEST_BYTES: usize = 16 << 10;
 
 const REFUSED: Event = Event::routine("refused_requests", "requests answered with an error");
-const DAMAGED: Event =
-    Event::warning("malformed_requests", "requests with malformed fields, of which the senders were told");
+const DAMAGED: Event = Event::warning(
+    "malformed_requests",
+    "requests with malformed fields, of which the senders were told",
+);
 
 /// What all of a receiver's servers share.
 pub(super) struct Admissions {
@@ -89,15 +93,25 @@ fn stopping() -> RefusedRequest {
 
 impl Admission {
     pub fn authenticate(&self, headers: &HeaderMap) -> Result<(), RefusedRequest> {
-        if self.guard.as_ref().is_none_or(|guard| guard.admits(headers)) {
+        if self
+            .guard
+            .as_ref()
+            .is_none_or(|guard| guard.admits(headers))
+        {
             return Ok(());
         }
-        Err(RefusedRequest::new(Code::Unauthenticated, StatusCode::UNAUTHORIZED, "credentials are missing or wrong"))
+        Err(RefusedRequest::new(
+            Code::Unauthenticated,
+            StatusCode::UNAUTHORIZED,
+            "credentials are missing or wrong",
+        ))
     }
 
-    /// Decides, before its body is read, whether there is room for a request that will need `expected_bytes`.
+    /// Decides, before its body is read, whether there is room for a request that will need
+    /// `expected_bytes`.
     ///
-    /// They are not held for it, or a client could fill the budget with promises. The body has no bytes yet.
+    /// They are not held for it, or a client could fill the budget with promises. The body has no
+    /// bytes yet.
     pub fn admit(
         &self,
         head: &Parts,
@@ -105,11 +119,20 @@ impl Admission {
         expected_bytes: usize,
     ) -> Result<(Attempt<'_>, WholeBody), RefusedRequest> {
         if !self.admissions.signals.contains(&signal) {
-            return Err(RefusedRequest::unserved(format!("no pipeline takes {signal} from this receiver")));
+            return Err(RefusedRequest::unserved(format!(
+                "no pipeline takes {signal} from this receiver"
+            )));
         }
-        let attempt = Attempt { outlet: &self.outlet, signal, records: 1, client: self.client(head) };
+        let attempt = Attempt {
+            outlet: &self.outlet,
+            signal,
+            records: 1,
+            client: self.client(head),
+        };
         self.open_outlet(signal)?;
-        let memory = self.budget.try_reserve(expected_bytes.saturating_add(REQUEST_BYTES));
+        let memory = self
+            .budget
+            .try_reserve(expected_bytes.saturating_add(REQUEST_BYTES));
         let mut body = WholeBody::empty(&self.budget);
         body.memory = memory.ok_or(BodyError::NoMemory)?.split_off(REQUEST_BYTES);
         Ok((attempt, body))
@@ -125,8 +148,15 @@ impl Admission {
     }
 
     /// Gives `reading` up if the collector stops first.
-    pub async fn while_open<T>(&self, reading: impl Future<Output = T>) -> Result<T, RefusedRequest> {
-        self.admissions.closed.run_until_cancelled(reading).await.ok_or_else(stopping)
+    pub async fn while_open<T>(
+        &self,
+        reading: impl Future<Output = T>,
+    ) -> Result<T, RefusedRequest> {
+        self.admissions
+            .closed
+            .run_until_cancelled(reading)
+            .await
+            .ok_or_else(stopping)
     }
 
     pub async fn take(
@@ -134,16 +164,25 @@ impl Admission {
         mut attempt: Attempt<'_>,
         mut export: Export,
     ) -> Result<ExportResponse, RefusedRequest> {
-        self.while_open(self.intake.catch_up()).await?.map_err(RefusedRequest::busy)?;
+        self.while_open(self.intake.catch_up())
+            .await?
+            .map_err(RefusedRequest::busy)?;
         let max_bytes = self.max_bytes;
         export.prepare(max_bytes, &self.budget)?;
         let decoded = if export.is_small() {
             export.decode(max_bytes, &self.budget)?
         } else {
             let budget = self.budget.clone();
-            let decoded = self.cpu.run(move || export.decode(max_bytes, &budget)).await;
+            let decoded = self
+                .cpu
+                .run(move || export.decode(max_bytes, &budget))
+                .await;
             decoded.map_err(|panic| {
-                RefusedRequest::new(Code::Internal, StatusCode::INTERNAL_SERVER_ERROR, panic.to_string())
+                RefusedRequest::new(
+                    Code::Internal,
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    panic.to_string(),
+                )
             })??
         };
         attempt.records = decoded.data.records();
@@ -152,15 +191,26 @@ impl Admission {
         }
         let damage = decoded.damage.clone();
         let response = self.hand_on(attempt, decoded).await?;
-        let Some(damage) = damage else { return Ok(response) };
+        let Some(damage) = damage else {
+            return Ok(response);
+        };
         self.admissions.counters.add_with(&DAMAGED, 1, &damage);
         Ok(response.with_damage(&damage))
     }
 
-    /// The handler is dropped when its client goes away. So the batch travels in a task of its own, and reaches all
-    /// of its pipelines or none.
-    async fn hand_on(&self, mut attempt: Attempt<'_>, decoded: Decoded) -> Result<ExportResponse, RefusedRequest> {
-        let Decoded { request, data, memory, .. } = decoded;
+    /// The handler is dropped when its client goes away. So the batch travels in a task of its own,
+    /// and reaches all of its pipelines or none.
+    async fn hand_on(
+        &self,
+        mut attempt: Attempt<'_>,
+        decoded: Decoded,
+    ) -> Result<ExportResponse, RefusedRequest> {
+        let Decoded {
+            request,
+            data,
+            memory,
+            ..
+        } = decoded;
         let signal = data.signal();
         let outlet = self.open_outlet(signal)?;
         let records = std::mem::take(&mut attempt.records);
@@ -185,8 +235,11 @@ impl Admission {
 
     /// The outlet, unless the journal or a queue behind it is full.
     fn open_outlet(&self, signal: Signal) -> Result<Arc<Outlet>, RefusedRequest> {
-        let outlet =
-            self.outlet.upgrade().filter(|_| !self.admissions.closed.is_cancelled()).ok_or_else(stopping)?;
+        let outlet = self
+            .outlet
+            .upgrade()
+            .filter(|_| !self.admissions.closed.is_cancelled())
+            .ok_or_else(stopping)?;
         match self.intake.refusal(&outlet, signal) {
             Some(why) => Err(RefusedRequest::busy(why)),
             None => Ok(outlet),

@@ -6,7 +6,8 @@ use hyper::header::HeaderValue;
 
 use super::outcome::RefusedRequest;
 
-/// Memory is asked for in steps of this size, so an input that would expand for ever is stopped early.
+/// Memory is asked for in steps of this size, so an input that would expand for ever is stopped
+/// early.
 const STEP_BYTES: usize = 256 << 10;
 const SNAPPY_STREAM_START: &[u8] = b"\xff\x06\0\0sNaPpY";
 
@@ -21,7 +22,14 @@ pub(super) enum Compression {
 }
 
 impl Compression {
-    pub const ALL: [Self; 6] = [Self::Identity, Self::Gzip, Self::Zstd, Self::Zlib, Self::Snappy, Self::Lz4];
+    pub const ALL: [Self; 6] = [
+        Self::Identity,
+        Self::Gzip,
+        Self::Zstd,
+        Self::Zlib,
+        Self::Snappy,
+        Self::Lz4,
+    ];
 
     fn names(self) -> &'static [&'static str] {
         match self {
@@ -39,29 +47,42 @@ impl Compression {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.names().iter().any(|known| known.eq_ignore_ascii_case(name)))
+        Self::ALL.into_iter().find(|kind| {
+            kind.names()
+                .iter()
+                .any(|known| known.eq_ignore_ascii_case(name))
+        })
     }
 
     /// What a header names, if it is known.
     pub fn of(header: Option<&HeaderValue>) -> Option<Self> {
-        header.map_or(Some(Self::Identity), |name| Self::named(name.to_str().ok()?))
+        header.map_or(Some(Self::Identity), |name| {
+            Self::named(name.to_str().ok()?)
+        })
     }
 
     pub fn list(kinds: &[Self]) -> String {
         Vec::from_iter(kinds.iter().map(|kind| kind.name())).join(",")
     }
 
-    /// Decompresses `bytes`. `allow` hears of each size that the output reaches, and may stop it there.
+    /// Decompresses `bytes`. `allow` hears of each size that the output reaches, and may stop it
+    /// there.
     pub fn expand(
         self,
         bytes: &[u8],
         mut allow: impl FnMut(usize) -> Result<(), RefusedRequest>,
     ) -> Result<Vec<u8>, RefusedRequest> {
-        let damaged = |error: io::Error| RefusedRequest::invalid(format!("damaged {} data: {error}", self.name()));
+        let damaged = |error: io::Error| {
+            RefusedRequest::invalid(format!("damaged {} data: {error}", self.name()))
+        };
         let mut reader: Box<dyn Read> = match self {
             Self::Identity => Box::new(bytes),
-            Self::Gzip => freshet_codec::Compression::Gzip.decoder(bytes).map_err(damaged)?,
-            Self::Zstd => freshet_codec::Compression::Zstd.decoder(bytes).map_err(damaged)?,
+            Self::Gzip => freshet_codec::Compression::Gzip
+                .decoder(bytes)
+                .map_err(damaged)?,
+            Self::Zstd => freshet_codec::Compression::Zstd
+                .decoder(bytes)
+                .map_err(damaged)?,
             Self::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(bytes)),
             Self::Lz4 => Box::new(WholeLz4(Some(lz4::Decoder::new(bytes).map_err(damaged)?))),
             // Senders use the one name for both of its formats.
@@ -78,7 +99,10 @@ impl Compression {
         let mut expanded = Vec::new();
         loop {
             expanded.reserve(STEP_BYTES);
-            let added = (&mut reader).take(STEP_BYTES as u64).read_to_end(&mut expanded).map_err(damaged)?;
+            let added = (&mut reader)
+                .take(STEP_BYTES as u64)
+                .read_to_end(&mut expanded)
+                .map_err(damaged)?;
             allow(expanded.len())?;
             if added < STEP_BYTES {
                 return Ok(expanded);
@@ -92,8 +116,15 @@ struct WholeLz4<'a>(Option<lz4::Decoder<&'a [u8]>>);
 
 impl Read for WholeLz4<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.0.as_mut().map_or(Ok(0), |decoder| decoder.read(buffer))?;
-        match self.0.take_if(|_| length == 0 && !buffer.is_empty()).map(lz4::Decoder::finish) {
+        let length = self
+            .0
+            .as_mut()
+            .map_or(Ok(0), |decoder| decoder.read(buffer))?;
+        match self
+            .0
+            .take_if(|_| length == 0 && !buffer.is_empty())
+            .map(lz4::Decoder::finish)
+        {
             None | Some(([], Ok(()))) => Ok(length),
             Some(_) => Err(io::Error::other("it is not one whole frame")),
         }
@@ -115,11 +146,29 @@ mod tests {
         let mut lz4 = lz4::EncoderBuilder::new().build(Vec::new()).unwrap();
         lz4.write_all(plain).unwrap();
         vec![
-            ("gzip", all(&mut flate2::read::GzEncoder::new(plain, flate2::Compression::fast()))),
-            ("deflate", all(&mut flate2::read::ZlibEncoder::new(plain, flate2::Compression::fast()))),
+            (
+                "gzip",
+                all(&mut flate2::read::GzEncoder::new(
+                    plain,
+                    flate2::Compression::fast(),
+                )),
+            ),
+            (
+                "deflate",
+                all(&mut flate2::read::ZlibEncoder::new(
+                    plain,
+                    flate2::Compression::fast(),
+                )),
+            ),
             ("zstd", zstd::encode_all(plain, 1).unwrap()),
-            ("snappy", snap::raw::Encoder::new().compress_vec(plain).unwrap()),
-            ("x-snappy-framed", all(&mut snap::read::FrameEncoder::new(plain))),
+            (
+                "snappy",
+                snap::raw::Encoder::new().compress_vec(plain).unwrap(),
+            ),
+            (
+                "x-snappy-framed",
+                all(&mut snap::read::FrameEncoder::new(plain)),
+            ),
             ("lz4", lz4.finish().0),
         ]
     }
@@ -130,8 +179,15 @@ mod tests {
         for (name, bytes) in samples(&plain) {
             let kind = Compression::named(name).unwrap();
             assert!(kind.expand(&bytes, |_| Ok(())).unwrap() == plain, "{name}");
-            assert!(kind.expand(&bytes[..bytes.len() - 9], |_| Ok(())).is_err(), "{name}");
-            assert!(kind.expand(&bytes, |size| Err(RefusedRequest::too_large(size))).is_err(), "{name}");
+            assert!(
+                kind.expand(&bytes[..bytes.len() - 9], |_| Ok(())).is_err(),
+                "{name}"
+            );
+            assert!(
+                kind.expand(&bytes, |size| Err(RefusedRequest::too_large(size)))
+                    .is_err(),
+                "{name}"
+            );
         }
     }
 }

@@ -64,7 +64,10 @@ impl Config {
         // A protocol is on if its key is there, even with no value.
         let Keys(names) = settings.clone().take("protocols")?.unwrap_or_default();
         for name in &names {
-            let mut block = Block { settings: &mut settings, name };
+            let mut block = Block {
+                settings: &mut settings,
+                name,
+            };
             servers.push(match name.as_str() {
                 "grpc" => block.grpc()?,
                 "http" => block.http()?,
@@ -119,10 +122,16 @@ impl Block<'_> {
             "keepalive.enforcement_policy",
             "keepalive.server_parameters.max_connection_age_grace",
         ]);
-        let max_bytes = self.size("max_recv_msg_size_mib", 1 << 20)?.unwrap_or(4 << 20);
+        let max_bytes = self
+            .size("max_recv_msg_size_mib", 1 << 20)?
+            .unwrap_or(4 << 20);
         let mut server = self.server(Protocol::Grpc, 4317, max_bytes)?;
-        let ServerConfig { options, timeouts, .. } = &mut server;
-        let streams = self.take("max_concurrent_streams")?.filter(|streams| *streams > 0);
+        let ServerConfig {
+            options, timeouts, ..
+        } = &mut server;
+        let streams = self
+            .take("max_concurrent_streams")?
+            .filter(|streams| *streams > 0);
         options.max_streams = streams.unwrap_or(options.max_streams);
         let mut parameter = |name| self.duration(&format!("keepalive.server_parameters.{name}"));
         timeouts.idle = parameter("max_connection_idle")?.unwrap_or(timeouts.idle);
@@ -143,15 +152,27 @@ impl Block<'_> {
         site.cors.check().map_err(|why| self.error("cors", why))?;
         let max_bytes = self.size("max_request_body_size", 1)?.unwrap_or(20 << 20);
         let mut server = self.server(Protocol::Http(Box::new(site)), 4318, max_bytes)?;
-        let ServerConfig { options, timeouts, .. } = &mut server;
-        timeouts.header = self.duration("read_header_timeout")?.unwrap_or(timeouts.header);
+        let ServerConfig {
+            options, timeouts, ..
+        } = &mut server;
+        timeouts.header = self
+            .duration("read_header_timeout")?
+            .unwrap_or(timeouts.header);
         timeouts.idle = self.duration("idle_timeout")?.unwrap_or(timeouts.idle);
         options.keep_alive = self.take("keep_alives_enabled")?.unwrap_or(true);
         Ok(server)
     }
 
-    fn server(&mut self, protocol: Protocol, port: u16, max_bytes: usize) -> Result<ServerConfig, ConfigError> {
-        self.settings.refuse(&self.key("middlewares"), "there are no middleware extensions")?;
+    fn server(
+        &mut self,
+        protocol: Protocol,
+        port: u16,
+        max_bytes: usize,
+    ) -> Result<ServerConfig, ConfigError> {
+        self.settings.refuse(
+            &self.key("middlewares"),
+            "there are no middleware extensions",
+        )?;
         Ok(ServerConfig {
             include_metadata: self.take("include_metadata")?.unwrap_or(false),
             protocol,
@@ -168,10 +189,17 @@ impl Block<'_> {
     fn endpoint(&mut self, port: u16) -> Result<Endpoint, ConfigError> {
         let transport = self.take::<String>("transport")?;
         match transport.as_deref().unwrap_or("tcp") {
-            "tcp" | "tcp4" | "tcp6" => Ok(self.take("endpoint")?.unwrap_or(Endpoint::localhost(port))),
-            "unix" => match self.take::<String>("endpoint")?.filter(|path| !path.is_empty()) {
+            "tcp" | "tcp4" | "tcp6" => {
+                Ok(self.take("endpoint")?.unwrap_or(Endpoint::localhost(port)))
+            }
+            "unix" => match self
+                .take::<String>("endpoint")?
+                .filter(|path| !path.is_empty())
+            {
                 Some(path) => Ok(Endpoint::Unix(path.trim_start_matches("unix://").into())),
-                None => Err(self.error("endpoint", "the unix transport needs the path of a socket")),
+                None => {
+                    Err(self.error("endpoint", "the unix transport needs the path of a socket"))
+                }
             },
             _ => Err(self.error("transport", "expected tcp, tcp4, tcp6 or unix")),
         }
@@ -183,7 +211,10 @@ impl Block<'_> {
             let key = format!("{signal}_url_path");
             let given = self.take(&key)?.unwrap_or_else(|| format!("/v1/{signal}"));
             let path = format!("/{}", given.trim_start_matches('/'));
-            if !path.parse::<hyper::Uri>().is_ok_and(|uri| uri.path() == path) {
+            if !path
+                .parse::<hyper::Uri>()
+                .is_ok_and(|uri| uri.path() == path)
+            {
                 return Err(self.error(&key, "expected a URL path, with no query"));
             }
             if let Some((_, other)) = paths.iter().find(|(taken, _)| *taken == path) {
@@ -196,10 +227,18 @@ impl Block<'_> {
 
     fn compressions(&mut self) -> Result<Vec<Compression>, ConfigError> {
         const KEY: &str = "compression_algorithms";
-        let Some(names) = self.take::<Vec<String>>(KEY)? else { return Ok(Compression::ALL.into()) };
-        let known = names.iter().map(|name| Compression::named(name)).collect::<Option<_>>();
+        let Some(names) = self.take::<Vec<String>>(KEY)? else {
+            return Ok(Compression::ALL.into());
+        };
+        let known = names
+            .iter()
+            .map(|name| Compression::named(name))
+            .collect::<Option<_>>();
         known.ok_or_else(|| {
-            self.error(KEY, format!("each is one of {}", Compression::list(&Compression::ALL)))
+            self.error(
+                KEY,
+                format!("each is one of {}", Compression::list(&Compression::ALL)),
+            )
         })
     }
 
@@ -207,15 +246,25 @@ impl Block<'_> {
         const KEY: &str = "response_headers";
         let Headers(pairs) = self.take(KEY)?.unwrap_or_default();
         let header = |Header { name, value }: &Header| {
-            HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.expose()).ok())
+            HeaderName::try_from(name)
+                .ok()
+                .zip(HeaderValue::try_from(value.expose()).ok())
         };
         let headers = pairs.iter().map(header).collect::<Option<_>>();
-        headers.ok_or_else(|| self.error(KEY, "a name or a value has a character that HTTP does not allow"))
+        headers.ok_or_else(|| {
+            self.error(
+                KEY,
+                "a name or a value has a character that HTTP does not allow",
+            )
+        })
     }
 
     /// In bytes. As in Go, 0 asks for the default.
     fn size(&mut self, key: &str, unit: usize) -> Result<Option<usize>, ConfigError> {
-        match self.take::<usize>(key)?.map(|count| count.saturating_mul(unit)) {
+        match self
+            .take::<usize>(key)?
+            .map(|count| count.saturating_mul(unit))
+        {
             Some(bytes) if bytes > MAX_REQUEST_BYTES => {
                 Err(self.error(key, "a request can be at most 2 GiB"))
             }
@@ -225,12 +274,16 @@ impl Block<'_> {
 
     /// 0 asks for the default.
     fn duration(&mut self, key: &str) -> Result<Option<Duration>, ConfigError> {
-        Ok(self.take(key)?.map(|GoDuration(duration)| duration).filter(|duration| !duration.is_zero()))
+        Ok(self
+            .take(key)?
+            .map(|GoDuration(duration)| duration)
+            .filter(|duration| !duration.is_zero()))
     }
 
     fn ignore(&mut self, keys: &[&str]) {
         let keys = Vec::from_iter(keys.iter().map(|key| self.key(key)));
-        self.settings.ignore_go_only(&Vec::from_iter(keys.iter().map(String::as_str)));
+        self.settings
+            .ignore_go_only(&Vec::from_iter(keys.iter().map(String::as_str)));
     }
 
     fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>, ConfigError> {
@@ -252,32 +305,62 @@ mod tests {
 
     fn read(protocols: &str) -> Result<Vec<ServerConfig>, String> {
         let settings = Settings::from_yaml("otlp", &format!("protocols: {protocols}")).unwrap();
-        Config::read(settings).map(|config| config.servers).map_err(|error| error.to_string())
+        Config::read(settings)
+            .map(|config| config.servers)
+            .map_err(|error| error.to_string())
     }
 
     fn endpoints(protocols: &str) -> Vec<String> {
-        read(protocols).unwrap().iter().map(|server| server.endpoint.to_string()).collect()
+        read(protocols)
+            .unwrap()
+            .iter()
+            .map(|server| server.endpoint.to_string())
+            .collect()
     }
 
     #[test]
     fn a_bare_key_turns_its_protocol_on_for_this_machine() {
-        assert_eq!(endpoints("{grpc: , http: }"), ["localhost:4317", "localhost:4318"]);
+        assert_eq!(
+            endpoints("{grpc: , http: }"),
+            ["localhost:4317", "localhost:4318"]
+        );
         assert_eq!(endpoints("{http: {}}"), ["localhost:4318"]);
-        assert_eq!(endpoints("{grpc: {transport: unix, endpoint: /run/a.sock}}"), ["unix:///run/a.sock"]);
+        assert_eq!(
+            endpoints("{grpc: {transport: unix, endpoint: /run/a.sock}}"),
+            ["unix:///run/a.sock"]
+        );
     }
 
     #[test]
     fn the_go_collectors_keys_are_honoured() {
         let servers = read(
-            "{grpc: {max_recv_msg_size_mib: 32, max_concurrent_streams: 16, read_buffer_size: 1024,
+            "{grpc: {max_recv_msg_size_mib: 32, max_concurrent_streams: 16, read_buffer_size: \
+             1024,
                 keepalive: {server_parameters: {max_connection_idle: 11s, max_connection_age: 12s,
-                max_connection_age_grace: 13s, time: 30s, timeout: 5s}, enforcement_policy: {min_time: 10s}}},
-              http: {include_metadata: true, logs_url_path: log/ingest, response_headers: [{name: a, value: b}]}}",
+                max_connection_age_grace: 13s, time: 30s, timeout: 5s}, enforcement_policy: \
+             {min_time: 10s}}},
+              http: {include_metadata: true, logs_url_path: log/ingest, response_headers: [{name: \
+             a, value: b}]}}",
         );
-        let [grpc, ServerConfig { protocol: Protocol::Http(site), .. }] = &servers.unwrap()[..] else { panic!() };
+        let [
+            grpc,
+            ServerConfig {
+                protocol: Protocol::Http(site),
+                ..
+            },
+        ] = &servers.unwrap()[..]
+        else {
+            panic!()
+        };
         assert_eq!((grpc.max_bytes, grpc.options.max_streams), (32 << 20, 16));
-        assert_eq!((grpc.timeouts.idle.as_secs(), grpc.options.max_age.as_secs()), (11, 12));
-        assert_eq!((site.paths[0].0.as_str(), site.headers["a"].as_bytes()), ("/log/ingest", &b"b"[..]));
+        assert_eq!(
+            (grpc.timeouts.idle.as_secs(), grpc.options.max_age.as_secs()),
+            (11, 12)
+        );
+        assert_eq!(
+            (site.paths[0].0.as_str(), site.headers["a"].as_bytes()),
+            ("/log/ingest", &b"b"[..])
+        );
     }
 
     #[test]
@@ -293,7 +376,10 @@ mod tests {
             ("{http: {tls: {cert_file: a.pem}}}", "key_file"),
             ("{http: {logs_url_path: /v1/traces}}", "same path"),
             ("{http: {compression_algorithms: [br]}}", "gzip"),
-            ("{http: {response_headers: {a: \"b\\nc\"}}}", "does not allow"),
+            (
+                "{http: {response_headers: {a: \"b\\nc\"}}}",
+                "does not allow",
+            ),
         ] {
             let error = read(protocols).err().unwrap();
             assert!(error.contains(expected), "{error}");

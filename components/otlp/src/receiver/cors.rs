@@ -5,7 +5,12 @@ use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method};
 use serde::Deserialize;
 
-const ALWAYS_ALLOWED: [&str; 4] = ["accept", "accept-language", "content-language", "content-type"];
+const ALWAYS_ALLOWED: [&str; 4] = [
+    "accept",
+    "accept-language",
+    "content-language",
+    "content-type",
+];
 
 /// Off while it has no origins.
 #[derive(Default, Deserialize)]
@@ -20,7 +25,11 @@ pub(super) struct Cors {
 
 impl Cors {
     pub fn check(&self) -> Result<(), &'static str> {
-        if self.allowed_origins.iter().any(|origin| origin.matches('*').count() > 1) {
+        if self
+            .allowed_origins
+            .iter()
+            .any(|origin| origin.matches('*').count() > 1)
+        {
             return Err("an origin can have at most one *");
         }
         if self
@@ -37,7 +46,9 @@ impl Cors {
     pub fn is_preflight(&self, head: &Parts) -> bool {
         !self.allowed_origins.is_empty()
             && head.method == Method::OPTIONS
-            && head.headers.contains_key(header::ACCESS_CONTROL_REQUEST_METHOD)
+            && head
+                .headers
+                .contains_key(header::ACCESS_CONTROL_REQUEST_METHOD)
     }
 
     /// Adds to `answer` what the request's origin is allowed, which may be nothing.
@@ -47,7 +58,11 @@ impl Cors {
         }
         let varies = "Origin, Access-Control-Request-Method, Access-Control-Request-Headers";
         answer.insert(header::VARY, HeaderValue::from_static(varies));
-        let Some(origin) = head.headers.get(header::ORIGIN).and_then(|origin| self.allowed(origin)) else {
+        let Some(origin) = head
+            .headers
+            .get(header::ORIGIN)
+            .and_then(|origin| self.allowed(origin))
+        else {
             return;
         };
         if self.is_preflight(head) {
@@ -56,15 +71,30 @@ impl Cors {
             if !is_post || !asked.iter().all(|names| self.allows_headers(names)) {
                 return;
             }
-            answer.insert(header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("POST"));
-            answer.extend(asked.iter().map(|names| (header::ACCESS_CONTROL_ALLOW_HEADERS, names.clone())));
-            answer.extend((self.max_age > 0).then(|| (header::ACCESS_CONTROL_MAX_AGE, self.max_age.into())));
+            answer.insert(
+                header::ACCESS_CONTROL_ALLOW_METHODS,
+                HeaderValue::from_static("POST"),
+            );
+            answer.extend(
+                asked
+                    .iter()
+                    .map(|names| (header::ACCESS_CONTROL_ALLOW_HEADERS, names.clone())),
+            );
+            answer.extend(
+                (self.max_age > 0).then(|| (header::ACCESS_CONTROL_MAX_AGE, self.max_age.into())),
+            );
         } else {
-            let exposed = self.exposed_headers.iter().filter_map(|name| HeaderValue::try_from(name).ok());
+            let exposed = self
+                .exposed_headers
+                .iter()
+                .filter_map(|name| HeaderValue::try_from(name).ok());
             answer.extend(exposed.map(|name| (header::ACCESS_CONTROL_EXPOSE_HEADERS, name)));
         }
         answer.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-        answer.insert(header::ACCESS_CONTROL_ALLOW_CREDENTIALS, HeaderValue::from_static("true"));
+        answer.insert(
+            header::ACCESS_CONTROL_ALLOW_CREDENTIALS,
+            HeaderValue::from_static("true"),
+        );
     }
 
     /// A bare `*` is answered as it is, so that browsers send no credentials from just any page.
@@ -74,19 +104,34 @@ impl Cors {
         }
         let text = origin.to_str().ok()?.to_ascii_lowercase();
         let fits = |pattern: &String| match pattern.to_ascii_lowercase().split_once('*') {
-            Some((start, end)) => text.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+            Some((start, end)) => text
+                .strip_prefix(start)
+                .is_some_and(|rest| rest.ends_with(end)),
             None => pattern.eq_ignore_ascii_case(&text),
         };
-        self.allowed_origins.iter().any(fits).then(|| origin.clone())
+        self.allowed_origins
+            .iter()
+            .any(fits)
+            .then(|| origin.clone())
     }
 
     fn allows_headers(&self, names: &HeaderValue) -> bool {
-        let unlisted = self.allowed_headers.is_empty().then_some("x-requested-with");
+        let unlisted = self
+            .allowed_headers
+            .is_empty()
+            .then_some("x-requested-with");
         let allows = |name: &str| {
-            let mut allowed =
-                self.allowed_headers.iter().map(String::as_str).chain(ALWAYS_ALLOWED).chain(unlisted);
-            name.is_empty() || allowed.any(|allowed| allowed == "*" || allowed.eq_ignore_ascii_case(name))
+            let mut allowed = self
+                .allowed_headers
+                .iter()
+                .map(String::as_str)
+                .chain(ALWAYS_ALLOWED)
+                .chain(unlisted);
+            name.is_empty()
+                || allowed.any(|allowed| allowed == "*" || allowed.eq_ignore_ascii_case(name))
         };
-        names.to_str().is_ok_and(|names| names.split(',').map(str::trim).all(allows))
+        names
+            .to_str()
+            .is_ok_and(|names| names.split(',').map(str::trim).all(allows))
     }
 }

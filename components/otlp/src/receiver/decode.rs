@@ -36,19 +36,35 @@ impl Format {
     }
 
     fn named(name: &str) -> Option<Self> {
-        [Self::Protobuf, Self::Json].into_iter().find(|format| format.name() == name)
+        [Self::Protobuf, Self::Json]
+            .into_iter()
+            .find(|format| format.name() == name)
     }
 
-    fn parse(self, bytes: &[u8], signal: Signal, limits: &Limits) -> Result<Salvaged<Data>, RefusedRequest> {
-        let invalid = |error: freshet_codec::DecodeError| RefusedRequest::invalid(error.to_string());
+    fn parse(
+        self,
+        bytes: &[u8],
+        signal: Signal,
+        limits: &Limits,
+    ) -> Result<Salvaged<Data>, RefusedRequest> {
+        let invalid =
+            |error: freshet_codec::DecodeError| RefusedRequest::invalid(error.to_string());
         if self == Self::Protobuf {
             return decode_protobuf_lenient(bytes, signal, limits).map_err(invalid);
         }
-        let Salvaged { data: mut all, damage } = decode_json_lenient(bytes, limits).map_err(invalid)?;
+        let Salvaged {
+            data: mut all,
+            damage,
+        } = decode_json_lenient(bytes, limits).map_err(invalid)?;
         if let Some(other) = all.iter().map(Data::signal).find(|other| *other != signal) {
-            return Err(RefusedRequest::invalid(format!("the JSON holds {other}, and this path takes {signal}")));
+            return Err(RefusedRequest::invalid(format!(
+                "the JSON holds {other}, and this path takes {signal}"
+            )));
         }
-        Ok(Salvaged { data: all.pop().unwrap_or_else(|| Data::empty(signal)), damage })
+        Ok(Salvaged {
+            data: all.pop().unwrap_or_else(|| Data::empty(signal)),
+            damage,
+        })
     }
 
     /// A guess at the memory that `bytes` of input and their records take together.
@@ -89,7 +105,10 @@ impl Export {
 
     pub fn decode(mut self, max_bytes: usize, budget: &Budget) -> Result<Decoded, RefusedRequest> {
         let mut bytes = std::mem::take(&mut self.body.bytes);
-        let metadata = [(FORMAT_KEY, self.format.name()), (COMPRESSION_KEY, self.compression.name())];
+        let metadata = [
+            (FORMAT_KEY, self.format.name()),
+            (COMPRESSION_KEY, self.compression.name()),
+        ];
         let request = RawRequest::new(&metadata, bytes.clone());
         if self.compression != Compression::Identity && !bytes.is_empty() {
             let expanded = self.compression.expand(&bytes, |size| {
@@ -102,13 +121,20 @@ impl Export {
         }
         let mut limits = Limits::default();
         limits.max_expanded_bytes = max_bytes;
-        limits.max_list_bytes = budget.limit().max(bytes.len().saturating_mul(DENSEST_REAL_DATA));
+        limits.max_list_bytes = budget
+            .limit()
+            .max(bytes.len().saturating_mul(DENSEST_REAL_DATA));
         let Salvaged { data, damage } = self.format.parse(&bytes, self.signal, &limits)?;
         drop(bytes);
         let held = data.heap_bytes() + BOOKKEEPING_BYTES;
         self.cover(held, budget)?;
         self.body.memory.resize(held);
-        Ok(Decoded { request, data, memory: self.body.memory, damage })
+        Ok(Decoded {
+            request,
+            data,
+            memory: self.body.memory,
+            damage,
+        })
     }
 
     /// Grows the reservation to `bytes`.
@@ -132,8 +158,12 @@ impl Protocol for Journaled {
         let mut limits = Limits::default();
         limits.max_expanded_bytes = MAX_REQUEST_BYTES;
         limits.max_list_bytes = usize::MAX;
-        let bytes = compression.expand(&request.body, |_| Ok(())).map_err(|refusal| refusal.message)?;
-        let salvaged = format.parse(&bytes, signal, &limits).map_err(|refusal| refusal.message)?;
+        let bytes = compression
+            .expand(&request.body, |_| Ok(()))
+            .map_err(|refusal| refusal.message)?;
+        let salvaged = format
+            .parse(&bytes, signal, &limits)
+            .map_err(|refusal| refusal.message)?;
         Ok(salvaged.data)
     }
 }

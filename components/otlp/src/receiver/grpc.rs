@@ -12,7 +12,8 @@ use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Request, Response, StatusCode};
 use prost::Message;
 use tonic::codec::{
-    BufferSettings, DecodeBuf, Decoder, EncodeBody, EncodeBuf, Encoder, SingleMessageCompressionOverride,
+    BufferSettings, DecodeBuf, Decoder, EncodeBody, EncodeBuf, Encoder,
+    SingleMessageCompressionOverride,
 };
 use tonic::{Code, Status, Streaming};
 
@@ -25,12 +26,20 @@ use crate::wire::{ExportResponse, grpc_path};
 const GRPC: &str = "application/grpc";
 const ENCODINGS: &str = "identity,gzip,zstd,deflate,snappy";
 
-pub(super) async fn answer(admission: &Admission, request: Request<Incoming>) -> Response<tonic::body::Body> {
+pub(super) async fn answer(
+    admission: &Admission,
+    request: Request<Incoming>,
+) -> Response<tonic::body::Body> {
     let content_type = request.headers().get(CONTENT_TYPE);
     if !content_type.is_some_and(|value| value.as_bytes().starts_with(GRPC.as_bytes())) {
         admission.note_refusal();
-        WholeBody::decline(request.into_body(), admission.max_bytes, admission.read_timeout);
-        let advice = "this port takes OTLP over gRPC; OTLP over HTTP has its own, 4318 by default\n";
+        WholeBody::decline(
+            request.into_body(),
+            admission.max_bytes,
+            admission.read_timeout,
+        );
+        let advice =
+            "this port takes OTLP over gRPC; OTLP over HTTP has its own, 4318 by default\n";
         let mut response = Response::new(tonic::body::Body::new(advice.to_owned()));
         *response.status_mut() = StatusCode::UNSUPPORTED_MEDIA_TYPE;
         return response;
@@ -39,32 +48,59 @@ pub(super) async fn answer(admission: &Admission, request: Request<Incoming>) ->
         Ok(answer) => {
             let message = futures::stream::iter([Ok(answer)]);
             let plain = SingleMessageCompressionOverride::Disable;
-            Response::new(tonic::body::Body::new(EncodeBody::new_server(Codec, message, None, plain, None)))
+            Response::new(tonic::body::Body::new(EncodeBody::new_server(
+                Codec, message, None, plain, None,
+            )))
         }
         Err(status) => {
             admission.note_refusal();
             status.into_http()
         }
     };
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(GRPC));
-    response.headers_mut().insert("grpc-accept-encoding", HeaderValue::from_static(ENCODINGS));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(GRPC));
+    response
+        .headers_mut()
+        .insert("grpc-accept-encoding", HeaderValue::from_static(ENCODINGS));
     response
 }
 
-async fn export(admission: &Admission, request: Request<Incoming>) -> Result<ExportResponse, Status> {
+async fn export(
+    admission: &Admission,
+    request: Request<Incoming>,
+) -> Result<ExportResponse, Status> {
     let (head, body) = request.into_parts();
     admission.authenticate(&head.headers)?;
-    let signal = Signal::OTLP.into_iter().find(|signal| grpc_path(*signal) == head.uri.path());
-    let signal = signal
-        .ok_or_else(|| RefusedRequest::unserved("only OTLP's exports of logs, metrics and traces are served"))?;
-    let encoding = Compression::of(head.headers.get("grpc-encoding"))
-        .ok_or_else(|| RefusedRequest::unsupported(format!("grpc-encoding must be one of {ENCODINGS}")))?;
+    let signal = Signal::OTLP
+        .into_iter()
+        .find(|signal| grpc_path(*signal) == head.uri.path());
+    let signal = signal.ok_or_else(|| {
+        RefusedRequest::unserved("only OTLP's exports of logs, metrics and traces are served")
+    })?;
+    let encoding = Compression::of(head.headers.get("grpc-encoding")).ok_or_else(|| {
+        RefusedRequest::unsupported(format!("grpc-encoding must be one of {ENCODINGS}"))
+    })?;
     let (attempt, read) = admission.admit(&head, signal, 0)?;
-    let meter = Arc::new(Mutex::new(Meter { read, is_compressed: false }));
-    let body =
-        Metered { body, meter: meter.clone(), budget: admission.budget.clone(), begun: false, held: None };
-    let reading = tokio::time::timeout(admission.read_timeout, only_message(body, admission.max_bytes));
-    let bytes = admission.while_open(reading).await?.map_err(|_| RefusedRequest::from(BodyError::TimedOut))??;
+    let meter = Arc::new(Mutex::new(Meter {
+        read,
+        is_compressed: false,
+    }));
+    let body = Metered {
+        body,
+        meter: meter.clone(),
+        budget: admission.budget.clone(),
+        begun: false,
+        held: None,
+    };
+    let reading = tokio::time::timeout(
+        admission.read_timeout,
+        only_message(body, admission.max_bytes),
+    );
+    let bytes = admission
+        .while_open(reading)
+        .await?
+        .map_err(|_| RefusedRequest::from(BodyError::TimedOut))??;
     let mut body = WholeBody::empty(&admission.budget);
     std::mem::swap(&mut body, &mut lock(&meter).read);
     body.bytes = bytes;
@@ -75,16 +111,29 @@ async fn export(admission: &Admission, request: Request<Incoming>) -> Result<Exp
         }
         (true, encoding) => encoding,
     };
-    Ok(admission.take(attempt, Export { signal, format: Format::Protobuf, compression, body }).await?)
+    Ok(admission
+        .take(
+            attempt,
+            Export {
+                signal,
+                format: Format::Protobuf,
+                compression,
+                body,
+            },
+        )
+        .await?)
 }
 
 async fn only_message(body: Metered, max_bytes: usize) -> Result<Bytes, Status> {
     let mut messages = Streaming::new_request(Codec, body, None, Some(max_bytes));
-    let first = messages.message().await.map_err(|status| match status.code() {
-        // Senders would retry this code for ever.
-        Code::OutOfRange => RefusedRequest::too_large(max_bytes).into(),
-        _ => status,
-    })?;
+    let first = messages
+        .message()
+        .await
+        .map_err(|status| match status.code() {
+            // Senders would retry this code for ever.
+            Code::OutOfRange => RefusedRequest::too_large(max_bytes).into(),
+            _ => status,
+        })?;
     match (first, messages.message().await?) {
         (Some(message), None) => Ok(message),
         _ => Err(Status::internal("an export is exactly one message")),
@@ -129,7 +178,8 @@ fn lock(meter: &Mutex<Meter>) -> MutexGuard<'_, Meter> {
 
 /// A body that reserves memory for its bytes before tonic sees them.
 ///
-/// It also clears the message's compressed flag, because tonic would decompress on an I/O thread and unbudgeted.
+/// It also clears the message's compressed flag, because tonic would decompress on an I/O thread
+/// and unbudgeted.
 struct Metered {
     body: Incoming,
     meter: Arc<Mutex<Meter>>,
@@ -167,11 +217,16 @@ impl Body for Metered {
         if let Some(rest) = self.held.take() {
             return Poll::Ready(Some(Ok(Frame::data(rest))));
         }
-        Poll::Ready(ready!(Pin::new(&mut self.body).poll_frame(cx)).map(|frame| {
-            match frame.map_err(|error| Status::aborted(error.to_string()))?.into_data() {
-                Ok(piece) => Ok(Frame::data(self.pass(piece)?)),
-                Err(trailers) => Ok(trailers),
-            }
-        }))
+        Poll::Ready(
+            ready!(Pin::new(&mut self.body).poll_frame(cx)).map(|frame| {
+                match frame
+                    .map_err(|error| Status::aborted(error.to_string()))?
+                    .into_data()
+                {
+                    Ok(piece) => Ok(Frame::data(self.pass(piece)?)),
+                    Err(trailers) => Ok(trailers),
+                }
+            }),
+        )
     }
 }

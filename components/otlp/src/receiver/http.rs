@@ -58,18 +58,47 @@ impl Site {
         answer
     }
 
-    async fn export(&self, admission: &Admission, head: &Parts, body: Incoming) -> Result<Answer, RefusedRequest> {
-        let Admitted { signal, format, compression, attempt, begun } =
-            match self.admit(admission, head, &body) {
-                Ok(admitted) => admitted,
-                Err(refusal) => {
-                    WholeBody::decline(body, admission.max_bytes.saturating_mul(4), admission.read_timeout);
-                    return Err(refusal);
-                }
-            };
-        let reading = begun.fill(body, admission.max_bytes, admission.read_timeout, &admission.budget);
+    async fn export(
+        &self,
+        admission: &Admission,
+        head: &Parts,
+        body: Incoming,
+    ) -> Result<Answer, RefusedRequest> {
+        let Admitted {
+            signal,
+            format,
+            compression,
+            attempt,
+            begun,
+        } = match self.admit(admission, head, &body) {
+            Ok(admitted) => admitted,
+            Err(refusal) => {
+                WholeBody::decline(
+                    body,
+                    admission.max_bytes.saturating_mul(4),
+                    admission.read_timeout,
+                );
+                return Err(refusal);
+            }
+        };
+        let reading = begun.fill(
+            body,
+            admission.max_bytes,
+            admission.read_timeout,
+            &admission.budget,
+        );
         let body = admission.while_open(reading).await??;
-        let response = admission.take(attempt, Export { signal, format, compression, body }).await?;
+        let response = admission
+            .take(
+                attempt,
+                Export {
+                    signal,
+                    format,
+                    compression,
+                    body,
+                },
+            )
+            .await?;
         Ok(match format {
             Format::Protobuf => typed(PROTOBUF, response.encode_to_vec()),
             Format::Json => typed(JSON, response_json(response, signal)),
@@ -85,7 +114,9 @@ impl Site {
         admission.authenticate(&head.headers)?;
         let Some(&(_, signal)) = self.paths.iter().find(|(path, _)| path == head.uri.path()) else {
             let paths = Vec::from_iter(self.paths.iter().map(|(path, _)| path.as_str())).join(", ");
-            return Err(RefusedRequest::unserved(format!("no such path; exports go to {paths}")));
+            return Err(RefusedRequest::unserved(format!(
+                "no such path; exports go to {paths}"
+            )));
         };
         if head.method != Method::POST {
             return Err(RefusedRequest::new(
@@ -94,38 +125,61 @@ impl Site {
                 "the method must be POST",
             ));
         }
-        let format = format_of(head)
-            .ok_or_else(|| RefusedRequest::unsupported(format!("Content-Type must be {PROTOBUF} or {JSON}")))?;
-        let compression = Compression::of(head.headers.get(header::CONTENT_ENCODING));
-        let compression = compression.filter(|kind| self.compressions.contains(kind)).ok_or_else(|| {
-            RefusedRequest::invalid(format!(
-                "Content-Encoding must be one of {}",
-                Compression::list(&self.compressions)
-            ))
+        let format = format_of(head).ok_or_else(|| {
+            RefusedRequest::unsupported(format!("Content-Type must be {PROTOBUF} or {JSON}"))
         })?;
+        let compression = Compression::of(head.headers.get(header::CONTENT_ENCODING));
+        let compression = compression
+            .filter(|kind| self.compressions.contains(kind))
+            .ok_or_else(|| {
+                RefusedRequest::invalid(format!(
+                    "Content-Encoding must be one of {}",
+                    Compression::list(&self.compressions)
+                ))
+            })?;
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         if announced > admission.max_bytes {
             return Err(RefusedRequest::too_large(admission.max_bytes));
         }
         let (attempt, begun) = admission.admit(head, signal, format.working_bytes(announced))?;
-        Ok(Admitted { signal, format, compression, attempt, begun })
+        Ok(Admitted {
+            signal,
+            format,
+            compression,
+            attempt,
+            begun,
+        })
     }
 }
 
 fn format_of(head: &Parts) -> Option<Format> {
-    let media_type = head.headers.get(header::CONTENT_TYPE)?.to_str().ok()?.split(';').next()?.trim();
+    let media_type = head
+        .headers
+        .get(header::CONTENT_TYPE)?
+        .to_str()
+        .ok()?
+        .split(';')
+        .next()?
+        .trim();
     let known = [(PROTOBUF, Format::Protobuf), (JSON, Format::Json)];
-    known.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(media_type)).map(|(_, format)| format)
+    known
+        .into_iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(media_type))
+        .map(|(_, format)| format)
 }
 
 fn typed(content_type: &'static str, body: impl Into<Bytes>) -> Answer {
     let mut answer = Response::new(Full::new(body.into()));
-    answer.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    answer
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     answer
 }
 
 fn response_json(response: ExportResponse, signal: Signal) -> String {
-    let Some(partial) = response.partial_success else { return "{}".to_owned() };
+    let Some(partial) = response.partial_success else {
+        return "{}".to_owned();
+    };
     let count = match signal {
         Signal::Metrics => "rejectedDataPoints",
         Signal::Traces => "rejectedSpans",
@@ -142,18 +196,22 @@ fn refuse(admission: &Admission, refusal: RefusedRequest, format: Option<Format>
     let is_retryable = refusal.is_retryable();
     let mut answer = match format {
         Some(Format::Protobuf) => typed(PROTOBUF, Status::from(refusal).details().to_vec()),
-        Some(Format::Json) => {
-            typed(JSON, json!({"code": refusal.code as i32, "message": refusal.message}).to_string())
-        }
+        Some(Format::Json) => typed(
+            JSON,
+            json!({"code": refusal.code as i32, "message": refusal.message}).to_string(),
+        ),
         None => typed("text/plain; charset=utf-8", refusal.message + "\n"),
     };
     *answer.status_mut() = http;
     answer.headers_mut().extend(match (http, &admission.guard) {
         _ if is_retryable => Some((header::RETRY_AFTER, RETRY_AFTER.as_secs().into())),
-        (StatusCode::METHOD_NOT_ALLOWED, _) => Some((header::ALLOW, HeaderValue::from_static("POST"))),
-        (StatusCode::UNAUTHORIZED, Some(guard)) => {
-            Some((header::WWW_AUTHENTICATE, HeaderValue::from_static(guard.challenge())))
+        (StatusCode::METHOD_NOT_ALLOWED, _) => {
+            Some((header::ALLOW, HeaderValue::from_static("POST")))
         }
+        (StatusCode::UNAUTHORIZED, Some(guard)) => Some((
+            header::WWW_AUTHENTICATE,
+            HeaderValue::from_static(guard.challenge()),
+        )),
         _ => None,
     });
     answer

@@ -28,13 +28,18 @@ use self::admission::{Admission, Admissions};
 use self::config::{Config, Protocol, ServerConfig};
 use self::decode::Journaled;
 
-/// After a stop, how long requests under way have to reach a pipeline. Later ones are told to retry.
+/// After a stop, how long requests under way have to reach a pipeline. Later ones are told to
+/// retry.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// The `otlp` receiver.
-pub const OTLP_RECEIVER: ReceiverFactory = ReceiverFactory::new("otlp", &Signal::OTLP, |settings| {
-    Ok(Box::new(Otlp { config: Config::read(settings)?, bound: Vec::new() }))
-});
+pub const OTLP_RECEIVER: ReceiverFactory =
+    ReceiverFactory::new("otlp", &Signal::OTLP, |settings| {
+        Ok(Box::new(Otlp {
+            config: Config::read(settings)?,
+            bound: Vec::new(),
+        }))
+    });
 
 struct Otlp {
     config: Config,
@@ -53,12 +58,27 @@ impl Receiver for Otlp {
     }
 
     fn authenticators(&self) -> Vec<&ComponentId> {
-        self.config.servers.iter().filter_map(|server| Some(&server.auth.as_ref()?.authenticator)).collect()
+        self.config
+            .servers
+            .iter()
+            .filter_map(|server| Some(&server.auth.as_ref()?.authenticator))
+            .collect()
     }
 
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
-        for ServerConfig { endpoint, tls, auth, options, protocol, .. } in &self.config.servers {
-            let guard = auth.as_ref().map(|auth| context.authenticator(&auth.authenticator)).transpose()?;
+        for ServerConfig {
+            endpoint,
+            tls,
+            auth,
+            options,
+            protocol,
+            ..
+        } in &self.config.servers
+        {
+            let guard = auth
+                .as_ref()
+                .map(|auth| context.authenticator(&auth.authenticator))
+                .transpose()?;
             let owner = format!("{} ({})", context.id, protocol.name());
             let listener = Listener::bind(&owner, endpoint, tls.as_ref()).await?;
             let mut options = *options;
@@ -69,14 +89,22 @@ impl Receiver for Otlp {
     }
 
     async fn run(self: Box<Self>, context: Context) -> Section {
-        let Self { config: Config { servers, .. }, bound } = *self;
+        let Self {
+            config: Config { servers, .. },
+            bound,
+        } = *self;
         let id = context.id.clone();
         let stop = context.stop.clone();
         let admissions = Arc::new(Admissions::new(&context));
         let mut outlets = Vec::new();
         let mut serving = Vec::new();
         for (server, (listener, guard)) in servers.into_iter().zip(bound) {
-            let outlet = Arc::new(context.outlet.clone().with_transport(server.protocol.name()));
+            let outlet = Arc::new(
+                context
+                    .outlet
+                    .clone()
+                    .with_transport(server.protocol.name()),
+            );
             let admission = Admission {
                 intake: context.intake.clone(),
                 include_metadata: server.include_metadata,
@@ -89,7 +117,13 @@ impl Receiver for Otlp {
                 read_timeout: server.read_timeout,
             };
             outlets.push(outlet);
-            serving.push(serve(listener, server.timeouts, server.protocol, admission, &stop));
+            serving.push(serve(
+                listener,
+                server.timeouts,
+                server.protocol,
+                admission,
+                &stop,
+            ));
         }
         drop(context);
         // A request may be waiting for a delivery that only comes once the outlets are gone.
@@ -124,9 +158,10 @@ async fn serve(
         async move {
             Ok::<_, Infallible>(match &*shared {
                 (Protocol::Grpc, admission) => grpc::answer(admission, request).await,
-                (Protocol::Http(site), admission) => {
-                    site.answer(admission, request).await.map(tonic::body::Body::new)
-                }
+                (Protocol::Http(site), admission) => site
+                    .answer(admission, request)
+                    .await
+                    .map(tonic::body::Body::new),
             })
         }
     });

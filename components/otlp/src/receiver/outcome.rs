@@ -16,25 +16,44 @@ pub(super) const RETRY_AFTER: Duration = Duration::from_secs(1);
 impl ExportResponse {
     /// The answer for `records` records that were settled so.
     pub(super) fn after(settlement: Settlement, records: usize) -> Result<Self, RefusedRequest> {
-        let Settlement { outcome, reason, mut rejected_records, set_aside, merged, .. } = settlement;
+        let Settlement {
+            outcome,
+            reason,
+            mut rejected_records,
+            set_aside,
+            merged,
+            ..
+        } = settlement;
         rejected_records.sort_unstable();
         rejected_records.dedup();
         let known = rejected_records.len() + set_aside;
         let (rejected, error_message) = match outcome {
             Outcome::Delivered => return Ok(Self::default()),
-            Outcome::Failed => return Err(RefusedRequest::busy(format!("not delivered: {reason}"))),
+            Outcome::Failed => {
+                return Err(RefusedRequest::busy(format!("not delivered: {reason}")));
+            }
             // The reason may quote another sender's record, so it is left out.
             Outcome::Rejected if merged && known == 0 => {
-                return Err(RefusedRequest::invalid("rejected, with the other requests in its batch"));
+                return Err(RefusedRequest::invalid(
+                    "rejected, with the other requests in its batch",
+                ));
             }
             Outcome::Rejected if merged => (
                 0,
-                "records were rejected from a batch of several requests, perhaps from this one".to_owned(),
+                "records were rejected from a batch of several requests, perhaps from this one"
+                    .to_owned(),
             ),
             Outcome::Rejected if (1..records).contains(&known) => (known, reason),
-            Outcome::Rejected => return Err(RefusedRequest::invalid(format!("rejected: {reason}"))),
+            Outcome::Rejected => {
+                return Err(RefusedRequest::invalid(format!("rejected: {reason}")));
+            }
         };
-        Ok(Self { partial_success: Some(PartialSuccess { rejected: rejected as i64, error_message }) })
+        Ok(Self {
+            partial_success: Some(PartialSuccess {
+                rejected: rejected as i64,
+                error_message,
+            }),
+        })
     }
 
     /// Adds what was wrong with the request itself.
@@ -45,7 +64,9 @@ impl ExportResponse {
             partial.error_message.push_str("; ");
         }
         partial.error_message.push_str(&damage.to_string());
-        Self { partial_success: Some(partial) }
+        Self {
+            partial_success: Some(partial),
+        }
     }
 }
 
@@ -59,7 +80,11 @@ pub(super) struct RefusedRequest {
 
 impl RefusedRequest {
     pub fn new(code: Code, http: StatusCode, message: impl Into<String>) -> Self {
-        Self { code, http, message: message.into() }
+        Self {
+            code,
+            http,
+            message: message.into(),
+        }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -76,13 +101,21 @@ impl RefusedRequest {
     }
 
     pub fn unsupported(message: impl Into<String>) -> Self {
-        Self::new(Code::Unimplemented, StatusCode::UNSUPPORTED_MEDIA_TYPE, message)
+        Self::new(
+            Code::Unimplemented,
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            message,
+        )
     }
 
     /// With no retry hint beside it, this code is final.
     pub fn too_large(limit: usize) -> Self {
         let message = format!("the request is larger than {limit} bytes, as sent or decompressed");
-        Self::new(Code::ResourceExhausted, StatusCode::PAYLOAD_TOO_LARGE, message)
+        Self::new(
+            Code::ResourceExhausted,
+            StatusCode::PAYLOAD_TOO_LARGE,
+            message,
+        )
     }
 
     pub fn is_retryable(&self) -> bool {
@@ -130,8 +163,17 @@ mod tests {
         assert_eq!(rejected(Outcome::Delivered, &[], true), Ok(None));
         assert_eq!(rejected(Outcome::Rejected, &[2, 0, 2], false), Ok(Some(2)));
         assert_eq!(rejected(Outcome::Rejected, &[2, 0, 7], true), Ok(Some(0)));
-        assert_eq!(rejected(Outcome::Rejected, &[0, 1, 2], false), Err(Code::InvalidArgument));
-        assert_eq!(rejected(Outcome::Rejected, &[], true), Err(Code::InvalidArgument));
-        assert_eq!(rejected(Outcome::Failed, &[1], false), Err(Code::Unavailable));
+        assert_eq!(
+            rejected(Outcome::Rejected, &[0, 1, 2], false),
+            Err(Code::InvalidArgument)
+        );
+        assert_eq!(
+            rejected(Outcome::Rejected, &[], true),
+            Err(Code::InvalidArgument)
+        );
+        assert_eq!(
+            rejected(Outcome::Failed, &[1], false),
+            Err(Code::Unavailable)
+        );
     }
 }

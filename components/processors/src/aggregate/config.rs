@@ -66,7 +66,8 @@ pub(super) fn read(mut settings: Settings) -> Result<(Rules, WindowedAggregate),
             return Err(error(format!("{name} is listed twice")));
         }
         aggregations.push(Aggregation::new(
-            name.parse::<Function>().map_err(|why| error(why.to_string()))?,
+            name.parse::<Function>()
+                .map_err(|why| error(why.to_string()))?,
             GAUGE,
             name,
         ));
@@ -80,5 +81,14 @@ pub(super) fn read(mut settings: Settings) -> Result<(Rules, WindowedAggregate),
     handler.set_groups_that_include_end(|key| {
         Series::read(key).is_some_and(|series| matches!(series.kind, Kind::Delta { .. }))
     });
-    Ok((Rules { selection, period: period.as_nanos() as u64, lateness, functions, group_by }, handler))
+    Ok((
+        Rules {
+            selection,
+            period: period.as_nanos() as u64,
+            lateness,
+            functions,
+            group_by,
+        },
+        handler,
+    ))
 }

@@ -38,9 +38,18 @@ impl Columns {
         }
     }
 
-    fn hand_to(&mut self, handler: &mut WindowedAggregate, fed: &mut Fed) -> Result<(), HandlerError> {
+    fn hand_to(
+        &mut self,
+        handler: &mut WindowedAggregate,
+        fed: &mut Fed,
+    ) -> Result<(), HandlerError> {
         fed.closed.extend(handler.handle(self.finish()?)?);
-        fed.passed_over.extend(handler.passed_over_rows().iter().map(|row| self.records[*row]));
+        fed.passed_over.extend(
+            handler
+                .passed_over_rows()
+                .iter()
+                .map(|row| self.records[*row]),
+        );
         self.records.clear();
         Ok(())
     }
@@ -48,10 +57,12 @@ impl Columns {
     fn finish(&mut self) -> Result<Vec<RecordBatch>, HandlerError> {
         let mut arrays: Vec<(String, ArrayRef)> = vec![
             (SOURCE.into(), Arc::new(self.sources.finish())),
-            // A description is no part of a series' identity. As the measurement, a group's first one is kept.
+            // A description is no part of a series' identity. As the measurement, a group's first
+            // one is kept.
             (columns::NAME.into(), Arc::new(self.descriptions.finish())),
         ];
-        for (name, (wholes, reals)) in [GAUGE, DELTA, CUMULATIVE].into_iter().zip(&mut self.fields) {
+        for (name, (wholes, reals)) in [GAUGE, DELTA, CUMULATIVE].into_iter().zip(&mut self.fields)
+        {
             arrays.push((columns::field(name), Arc::new(wholes.finish())));
             arrays.push((columns::field(name), Arc::new(reals.finish())));
         }
@@ -82,9 +93,12 @@ pub(super) fn feed(
     let mut series = Key::default();
     let mut merged = Key::default();
     let group_by = rules.group_by.as_deref();
-    for (resource, scoped) in
-        data.iter().flat_map(|resource| resource.scope_metrics.iter().map(move |scoped| (resource, scoped)))
-    {
+    for (resource, scoped) in data.iter().flat_map(|resource| {
+        resource
+            .scope_metrics
+            .iter()
+            .map(move |scoped| (resource, scoped))
+    }) {
         series.scope(resource, scoped, None);
         if group_by.is_some() {
             merged.scope(resource, scoped, group_by);
@@ -93,7 +107,9 @@ pub(super) fn feed(
         for metric in &scoped.metrics {
             let first_record = records;
             records += point_count(metric);
-            let Some((kind, points)) = rules.selection.select(metric) else { continue };
+            let Some((kind, points)) = rules.selection.select(metric) else {
+                continue;
+            };
             series.metric(metric, kind);
             if group_by.is_some() {
                 merged.metric(metric, kind);
@@ -105,16 +121,24 @@ pub(super) fn feed(
                 };
                 let (field, time, start_time, group_by) = match kind {
                     Kind::Gauge => (0, time, 0, group_by),
-                    // A delta's time is the end of what it counts, so one on a boundary belongs to the window before.
+                    // A delta's time is the end of what it counts, so one on a boundary belongs to
+                    // the window before.
                     Kind::Delta { .. } => (1, time - 1, 0, group_by),
-                    // Running totals with different starts cannot be combined, within a series or across several.
+                    // Running totals with different starts cannot be combined, within a series or
+                    // across several.
                     Kind::Cumulative { .. } => (2, time, point.start_time_unix_nano, None),
                 };
                 let own = series.point(&point.attributes, None, start_time);
-                columns.sources.append_value(host | XxHash64::oneshot(0, own) >> 32);
+                columns
+                    .sources
+                    .append_value(host | XxHash64::oneshot(0, own) >> 32);
                 columns.frame.push(
                     time,
-                    if group_by.is_some() { merged.point(&point.attributes, group_by, 0) } else { own },
+                    if group_by.is_some() {
+                        merged.point(&point.attributes, group_by, 0)
+                    } else {
+                        own
+                    },
                 );
                 columns.descriptions.append_value(&metric.description);
                 columns.records.push(record);
@@ -133,7 +157,9 @@ pub(super) fn feed(
 pub(super) fn remove_selected(data: &mut Vec<ResourceMetrics>, rules: &Rules) {
     data.retain_mut(|resource| {
         resource.scope_metrics.retain_mut(|scoped| {
-            scoped.metrics.retain(|metric| rules.selection.select(metric).is_none());
+            scoped
+                .metrics
+                .retain(|metric| rules.selection.select(metric).is_none());
             !scoped.metrics.is_empty()
         });
         !resource.scope_metrics.is_empty()

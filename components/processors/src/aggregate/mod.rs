@@ -1,7 +1,7 @@
 //! The `aggregate` processor: downsamples gauges and sums into windows of event time.
 //!
-//! A resent unit keeps its token, so what a unit becomes depends only on the restored state and the units since.
-//! Only live data starts the clock, and nothing gives way to memory pressure.
+//! A resent unit keeps its token, so what a unit becomes depends only on the restored state and the
+//! units since. Only live data starts the clock, and nothing gives way to memory pressure.
 
 mod config;
 mod coverage;
@@ -29,7 +29,8 @@ use crate::emitted::LastUnit;
 use crate::hosting::Ticker;
 
 /// The `aggregate` processor.
-pub const AGGREGATE: ProcessorFactory = ProcessorFactory::new("aggregate", &[Signal::Metrics], build).example("period: 1m");
+pub const AGGREGATE: ProcessorFactory =
+    ProcessorFactory::new("aggregate", &[Signal::Metrics], build).example("period: 1m");
 
 const IN_NO_WINDOW: Event = Event::warning("aggregate_points_in_no_window", "points in no window");
 
@@ -80,20 +81,32 @@ impl Aggregator {
     /// Takes the selected points out of `batch`, and returns the windows that they closed.
     fn absorb(&mut self, batch: &mut Batch) -> Result<Data, HandlerError> {
         if let Some((coverage, origin)) = self.coverage.as_ref().zip(batch.origin()) {
-            self.handler.set_whole_spans(coverage.while_reading(origin.resent));
+            self.handler
+                .set_whole_spans(coverage.while_reading(origin.resent));
         }
-        let Data::Metrics(data) = batch.data() else { return Ok(Data::Metrics(Vec::new())) };
+        let Data::Metrics(data) = batch.data() else {
+            return Ok(Data::Metrics(Vec::new()));
+        };
         let fed = intake::feed(data, &self.rules, &mut self.handler)?;
-        self.counters.add(&IN_NO_WINDOW.because("no usable value or time"), fed.unusable as usize);
+        self.counters.add(
+            &IN_NO_WINDOW.because("no usable value or time"),
+            fed.unusable as usize,
+        );
         if let Some((count, reason, setting)) = self.first_loss() {
-            let points = batch.data().clone().select(|record| fed.passed_over.binary_search(&record).is_ok());
+            let points = batch
+                .data()
+                .clone()
+                .select(|record| fed.passed_over.binary_search(&record).is_ok());
             let why = match batch.origin() {
                 Some(_) => format!(
-                    "aggregate: the stored totals are partial, as they lack {} ({reason}); replay the whole range \
-                     with --restart into an empty table, and raise {setting} if that drops points too",
+                    "aggregate: the stored totals are partial, as they lack {} ({reason}); replay \
+                     the whole range with --restart into an empty table, and raise {setting} if \
+                     that drops points too",
                     Signal::Metrics.count(count as u64)
                 ),
-                None => format!("aggregate: these points are in no window ({reason}); raise {setting}"),
+                None => {
+                    format!("aggregate: these points are in no window ({reason}); raise {setting}")
+                }
             };
             batch.set_aside(points, why);
         }
@@ -111,10 +124,12 @@ impl Aggregator {
     fn cut_windows(&self) -> Option<String> {
         let first = Timestamp::from_nanosecond(self.handler.open_windows().min()?.into()).ok()?;
         let last = Timestamp::from_nanosecond(self.handler.open_windows().max()?.into()).ok()?;
-        let end = last.checked_add(Duration::from_nanos(self.rules.period) + self.rules.lateness).ok()?;
+        let end = last
+            .checked_add(Duration::from_nanos(self.rules.period) + self.rules.lateness)
+            .ok()?;
         Some(format!(
-            "windows not stored, as some of their points may lie outside what was read: {}; to get them, replay from \
-             {first} to {end}",
+            "windows not stored, as some of their points may lie outside what was read: {}; to \
+             get them, replay from {first} to {end}",
             self.handler.open_windows().count()
         ))
     }
@@ -166,7 +181,9 @@ impl Processor for Aggregator {
     }
 
     fn summarize(&self, section: &mut Section) {
-        let Some((coverage, line)) = self.coverage.as_ref().zip(self.cut_windows()) else { return };
+        let Some((coverage, line)) = self.coverage.as_ref().zip(self.cut_windows()) else {
+            return;
+        };
         // The windows at a range's ends were not asked for, unless it has no others.
         if coverage.is_too_short_for(self.rules.period.cast_signed()) {
             section.add_problem(line);
@@ -184,19 +201,32 @@ impl Processor for Aggregator {
             Flush::Tick => self.ticker.tick(),
             Flush::EndOfInput => {
                 if let Some(coverage) = &mut self.coverage {
-                    self.handler.set_whole_spans(coverage.finish(self.rules.lateness));
+                    self.handler
+                        .set_whole_spans(coverage.finish(self.rules.lateness));
                 }
                 freshet_window::Flush::EndOfInput
             }
             _ => return,
         };
-        match self.handler.flush(reason).and_then(|closed| results::metrics(&closed, &self.rules)) {
+        match self
+            .handler
+            .flush(reason)
+            .and_then(|closed| results::metrics(&closed, &self.rules))
+        {
             Ok(closed) if closed.is_empty() => {}
-            Ok(closed) => out.push(match self.last_unit.as_ref().filter(|_| self.ticker.next.is_none()) {
-                // A run that was killed may have stored these windows without having recorded it.
-                Some(last) => last.closing_batch("closed by aggregate", Data::Metrics(closed), true),
-                None => Batch::emitted(Data::Metrics(closed)).accepted(),
-            }),
+            Ok(closed) => out.push(
+                match self
+                    .last_unit
+                    .as_ref()
+                    .filter(|_| self.ticker.next.is_none())
+                {
+                    // A run that was killed may have stored these windows without having recorded it.
+                    Some(last) => {
+                        last.closing_batch("closed by aggregate", Data::Metrics(closed), true)
+                    }
+                    None => Batch::emitted(Data::Metrics(closed)).accepted(),
+                },
+            ),
             Err(error) => tracing::error!("aggregate: closed windows are lost: {error}"),
         }
     }
@@ -208,9 +238,15 @@ impl Processor for Aggregator {
 
 impl ProcessorState for Aggregator {
     fn snapshot(&self) -> Vec<u8> {
-        let windows = self.handler.snapshot().expect("totals can be written to memory");
-        let mut saved =
-            Saved { windows, coverage: self.coverage.as_ref().map(Coverage::save), ..Saved::default() };
+        let windows = self
+            .handler
+            .snapshot()
+            .expect("totals can be written to memory");
+        let mut saved = Saved {
+            windows,
+            coverage: self.coverage.as_ref().map(Coverage::save),
+            ..Saved::default()
+        };
         if let Some(last) = &self.last_unit {
             saved.job = last.job.as_bytes().to_vec();
             saved.unit = last.unit;
@@ -222,15 +258,29 @@ impl ProcessorState for Aggregator {
 
     fn restore(&mut self, bytes: &[u8]) -> Result<(), StateError> {
         let describe = |error: HandlerError| error.to_string();
-        let version = snapshot::version(bytes).map_err(describe)?.clamp(1, VERSION);
+        let version = snapshot::version(bytes)
+            .map_err(describe)?
+            .clamp(1, VERSION);
         let saved: Saved = snapshot::open(KIND, version, bytes).map_err(describe)?;
         self.handler.restore(&saved.windows).map_err(describe)?;
-        let Saved { job, unit, partition_second, token, coverage, .. } = saved;
+        let Saved {
+            job,
+            unit,
+            partition_second,
+            token,
+            coverage,
+            ..
+        } = saved;
         if let Some(ours) = &mut self.coverage {
             ours.restore(coverage);
         }
         let ids = JobId::from_slice(&job).ok().zip(token.try_into().ok());
-        self.last_unit = ids.map(|(job, token)| LastUnit { job, unit, partition_second, token });
+        self.last_unit = ids.map(|(job, token)| LastUnit {
+            job,
+            unit,
+            partition_second,
+            token,
+        });
         Ok(())
     }
 }

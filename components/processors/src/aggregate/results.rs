@@ -28,11 +28,17 @@ struct Stream<'a> {
 
 type Streams<'a> = BTreeMap<Stream<'a>, Vec<NumberDataPoint>>;
 
-pub(super) fn metrics(closed: &[RecordBatch], rules: &Rules) -> Result<Vec<ResourceMetrics>, HandlerError> {
+pub(super) fn metrics(
+    closed: &[RecordBatch],
+    rules: &Rules,
+) -> Result<Vec<ResourceMetrics>, HandlerError> {
     let mut places = BTreeMap::new();
-    let gathered = closed.iter().try_for_each(|batch| gather(batch, rules, &mut places));
-    let resources =
-        places.into_iter().map(|(place, streams)| place.holding(streams.into_iter().map(metric).collect()));
+    let gathered = closed
+        .iter()
+        .try_for_each(|batch| gather(batch, rules, &mut places));
+    let resources = places
+        .into_iter()
+        .map(|(place, streams)| place.holding(streams.into_iter().map(metric).collect()));
     gathered
         .and_then(|()| resources.collect())
         .ok_or_else(|| HandlerError::new("the state of a window is damaged"))
@@ -43,18 +49,37 @@ fn gather<'a>(
     rules: &'a Rules,
     places: &mut BTreeMap<Place<'a>, Streams<'a>>,
 ) -> Option<()> {
-    let timestamps = |name| batch.column_by_name(name)?.as_primitive_opt::<TimestampNanosecondType>();
+    let timestamps = |name| {
+        batch
+            .column_by_name(name)?
+            .as_primitive_opt::<TimestampNanosecondType>()
+    };
     let times = timestamps(columns::TIME)?;
     let starts = timestamps(WINDOW_START)?;
-    let groups = batch.column_by_name(columns::GROUP)?.as_dictionary_opt::<UInt32Type>()?;
+    let groups = batch
+        .column_by_name(columns::GROUP)?
+        .as_dictionary_opt::<UInt32Type>()?;
     let keys = groups.values().as_binary_opt::<i32>()?;
-    let descriptions = batch.column_by_name(columns::NAME)?.as_string_opt::<i32>()?;
-    let results =
-        rules.functions.iter().map(|name| (name.as_str(), true)).chain([(DELTA, false), (CUMULATIVE, false)]);
+    let descriptions = batch
+        .column_by_name(columns::NAME)?
+        .as_string_opt::<i32>()?;
+    let results = rules
+        .functions
+        .iter()
+        .map(|name| (name.as_str(), true))
+        .chain([(DELTA, false), (CUMULATIVE, false)]);
     for (result, is_function) in results {
-        let Some(column) = batch.column_by_name(&columns::field(result)) else { continue };
+        let Some(column) = batch.column_by_name(&columns::field(result)) else {
+            continue;
+        };
         for row in (0..batch.num_rows()).filter(|row| column.is_valid(*row)) {
-            let Series { place, name, unit, kind, mut point } = Series::read(keys.value(groups.key(row)?))?;
+            let Series {
+                place,
+                name,
+                unit,
+                kind,
+                mut point,
+            } = Series::read(keys.value(groups.key(row)?))?;
             if matches!(kind, Kind::Cumulative { .. }) {
                 point.time_unix_nano = times.value(row).cast_unsigned();
             } else {
@@ -69,31 +94,54 @@ fn gather<'a>(
                 description: descriptions.value(row),
                 kind,
             };
-            places.entry(place).or_default().entry(stream).or_default().push(point);
+            places
+                .entry(place)
+                .or_default()
+                .entry(stream)
+                .or_default()
+                .push(point);
         }
     }
     Some(())
 }
 
 fn number(column: &ArrayRef, row: usize) -> Option<Value> {
-    let whole = column.as_primitive_opt::<Int64Type>().map(|wholes| Value::AsInt(wholes.value(row)));
-    whole.or_else(|| Some(Value::AsDouble(column.as_primitive_opt::<Float64Type>()?.value(row))))
+    let whole = column
+        .as_primitive_opt::<Int64Type>()
+        .map(|wholes| Value::AsInt(wholes.value(row)));
+    whole.or_else(|| {
+        Some(Value::AsDouble(
+            column.as_primitive_opt::<Float64Type>()?.value(row),
+        ))
+    })
 }
 
 fn metric((stream, data_points): (Stream, Vec<NumberDataPoint>)) -> Metric {
     let sum = |temporality: AggregationTemporality, is_monotonic, data_points| {
-        metric::Data::Sum(Sum { data_points, aggregation_temporality: temporality.into(), is_monotonic })
+        metric::Data::Sum(Sum {
+            data_points,
+            aggregation_temporality: temporality.into(),
+            is_monotonic,
+        })
     };
     Metric {
-        name: stream
-            .function
-            .map_or_else(|| stream.name.to_owned(), |function| format!("{}.{function}", stream.name)),
+        name: stream.function.map_or_else(
+            || stream.name.to_owned(),
+            |function| format!("{}.{function}", stream.name),
+        ),
         description: stream.description.to_owned(),
-        unit: if stream.function == Some("count") { "{point}" } else { stream.unit }.to_owned(),
+        unit: if stream.function == Some("count") {
+            "{point}"
+        } else {
+            stream.unit
+        }
+        .to_owned(),
         data: Some(match stream.kind {
             Kind::Gauge => metric::Data::Gauge(Gauge { data_points }),
             Kind::Delta { monotonic } => sum(AggregationTemporality::Delta, monotonic, data_points),
-            Kind::Cumulative { monotonic } => sum(AggregationTemporality::Cumulative, monotonic, data_points),
+            Kind::Cumulative { monotonic } => {
+                sum(AggregationTemporality::Cumulative, monotonic, data_points)
+            }
         }),
         ..Metric::default()
     }

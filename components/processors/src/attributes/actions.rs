@@ -1,6 +1,7 @@
 //! The actions on a list of attributes.
 //!
-//! OTLP forbids repeated keys but data has them, so an action on a key reaches every attribute that has it.
+//! OTLP forbids repeated keys but data has them, so an action on a key reaches every attribute that
+//! has it.
 
 use freshet_config::{ConfigError, Settings};
 use freshet_model::otlp::any_value::Value;
@@ -67,7 +68,10 @@ struct Keys {
 impl Keys {
     fn contain(&self, key: &str) -> bool {
         self.exact.as_deref() == Some(key)
-            || self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(key))
+            || self
+                .pattern
+                .as_ref()
+                .is_some_and(|pattern| pattern.is_match(key))
     }
 }
 
@@ -76,11 +80,19 @@ type Fault = (&'static str, String);
 
 impl Config {
     fn into_action(mut self) -> Result<Action, Fault> {
-        for text in [&mut self.key, &mut self.from_attribute, &mut self.from_context, &mut self.pattern] {
+        for text in [
+            &mut self.key,
+            &mut self.from_attribute,
+            &mut self.from_context,
+            &mut self.pattern,
+        ] {
             text.take_if(|text| text.is_empty());
         }
         if self.from_context.is_some() {
-            return Err(("from_context", "not supported: client metadata is not kept".into()));
+            return Err((
+                "from_context",
+                "not supported: client metadata is not kept".into(),
+            ));
         }
         let action = self.take_action()?;
         let unused = [
@@ -103,31 +115,57 @@ impl Config {
                 let from = self.from_attribute.take();
                 let value = self.value.take();
                 if from.is_some() && value.is_some() {
-                    return Err(("from_attribute", "cannot be used together with value".into()));
+                    return Err((
+                        "from_attribute",
+                        "cannot be used together with value".into(),
+                    ));
                 }
                 let value = value.or(self.default_value.take()).map(from_config);
                 if from.is_none() && value.is_none() {
-                    return Err(("value", "required, unless from_attribute or default_value is set".into()));
+                    return Err((
+                        "value",
+                        "required, unless from_attribute or default_value is set".into(),
+                    ));
                 }
-                Action::Put { verb, key: key?, from, value }
+                Action::Put {
+                    verb,
+                    key: key?,
+                    from,
+                    value,
+                }
             }
             verb @ (Verb::Delete | Verb::Hash) => {
-                let keys = Keys { exact: key.ok(), pattern: self.take_pattern()? };
+                let keys = Keys {
+                    exact: key.ok(),
+                    pattern: self.take_pattern()?,
+                };
                 if keys.exact.is_none() && keys.pattern.is_none() {
                     return Err(("key", "required, unless pattern is set".into()));
                 }
-                if verb == Verb::Delete { Action::Delete(keys) } else { Action::Hash(keys) }
+                if verb == Verb::Delete {
+                    Action::Delete(keys)
+                } else {
+                    Action::Hash(keys)
+                }
             }
             Verb::Extract => {
                 let pattern = self.take_pattern()?.ok_or_else(|| missing("pattern"))?;
-                if pattern.captures_len() == 1 || pattern.capture_names().skip(1).any(|name| name.is_none()) {
-                    return Err(("pattern", "needs a group, and a name for each, as in (?P<id>\\d+)".into()));
+                if pattern.captures_len() == 1
+                    || pattern.capture_names().skip(1).any(|name| name.is_none())
+                {
+                    return Err((
+                        "pattern",
+                        "needs a group, and a name for each, as in (?P<id>\\d+)".into(),
+                    ));
                 }
                 Action::Extract(key?, pattern)
             }
-            Verb::Convert => {
-                Action::Convert(key?, self.converted_type.take().ok_or_else(|| missing("converted_type"))?)
-            }
+            Verb::Convert => Action::Convert(
+                key?,
+                self.converted_type
+                    .take()
+                    .ok_or_else(|| missing("converted_type"))?,
+            ),
         })
     }
 
@@ -147,24 +185,41 @@ impl Actions {
             return Err(settings.error(key, "needs at least one action"));
         }
         let load = |(index, config): (usize, Config)| {
-            config.into_action().map_err(|(name, why)| settings.error(&format!("{key}.{index}.{name}"), why))
+            config
+                .into_action()
+                .map_err(|(name, why)| settings.error(&format!("{key}.{index}.{name}"), why))
         };
-        configs.into_iter().enumerate().map(load).collect::<Result<_, _>>().map(Self)
+        configs
+            .into_iter()
+            .enumerate()
+            .map(load)
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     pub fn apply(&self, attributes: &mut Vec<KeyValue>) {
         for action in &self.0 {
             match action {
-                Action::Put { verb, key, from, value } => {
+                Action::Put {
+                    verb,
+                    key,
+                    from,
+                    value,
+                } => {
                     let source = from.as_ref().and_then(|from| find(attributes, from));
                     let copied = source.map(|source| source.value.clone().unwrap_or_default());
                     if let Some(value) = copied.or_else(|| value.clone()) {
                         put(attributes, *verb, key, value);
                     }
                 }
-                Action::Delete(keys) => attributes.retain(|attribute| !keys.contain(&attribute.key)),
+                Action::Delete(keys) => {
+                    attributes.retain(|attribute| !keys.contain(&attribute.key))
+                }
                 Action::Hash(keys) => {
-                    attributes.iter_mut().filter(|attribute| keys.contain(&attribute.key)).for_each(hash);
+                    attributes
+                        .iter_mut()
+                        .filter(|attribute| keys.contain(&attribute.key))
+                        .for_each(hash);
                 }
                 Action::Extract(key, pattern) => extract(attributes, key, pattern),
                 Action::Convert(key, to) => {
@@ -176,23 +231,41 @@ impl Actions {
 }
 
 fn named<'a>(attributes: &'a mut [KeyValue], key: &str) -> impl Iterator<Item = &'a mut KeyValue> {
-    attributes.iter_mut().filter(move |attribute| attribute.key == key)
+    attributes
+        .iter_mut()
+        .filter(move |attribute| attribute.key == key)
 }
 
 fn put(attributes: &mut Vec<KeyValue>, verb: Verb, key: &str, value: AnyValue) {
     match (verb, find(attributes, key).is_some()) {
         (Verb::Insert, true) | (Verb::Update, false) => {}
-        (_, true) => named(attributes, key).for_each(|attribute| attribute.value = Some(value.clone())),
+        (_, true) => {
+            named(attributes, key).for_each(|attribute| attribute.value = Some(value.clone()))
+        }
         (_, false) => attributes.push(attribute(key.to_owned(), value)),
     }
 }
 
 fn extract(attributes: &mut Vec<KeyValue>, key: &str, pattern: &Regex) {
-    let Some(Value::StringValue(text)) = find(attributes, key).and_then(value_of) else { return };
-    let Some(groups) = pattern.captures(text) else { return };
-    let parts: Vec<String> =
-        groups.iter().skip(1).map(|part| part.map_or("", |part| part.as_str()).into()).collect();
+    let Some(Value::StringValue(text)) = find(attributes, key).and_then(value_of) else {
+        return;
+    };
+    let Some(groups) = pattern.captures(text) else {
+        return;
+    };
+    let parts: Vec<String> = groups
+        .iter()
+        .skip(1)
+        .map(|part| part.map_or("", |part| part.as_str()).into())
+        .collect();
     for (name, part) in pattern.capture_names().flatten().zip(parts) {
-        put(attributes, Verb::Upsert, name, AnyValue { value: Some(Value::StringValue(part)) });
+        put(
+            attributes,
+            Verb::Upsert,
+            name,
+            AnyValue {
+                value: Some(Value::StringValue(part)),
+            },
+        );
     }
 }

@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use freshet_config::{ConfigError, Settings};
 use freshet_model::Signal;
 use freshet_model::otlp::any_value::Value;
-use freshet_model::otlp::{AnyValue, InstrumentationScope, KeyValue, LogRecord, Metric, Span, span};
+use freshet_model::otlp::{
+    AnyValue, InstrumentationScope, KeyValue, LogRecord, Metric, Span, span,
+};
 use freshet_ottl::go_regex;
 use regex::Regex;
 use serde::Deserialize;
@@ -117,14 +119,29 @@ impl Selection {
     ) -> Result<Self, ConfigError> {
         let mut misfits = Vec::new();
         let mut load = |side, config: Option<Config>| {
-            let Some(config) = config else { return Ok(Vec::new()) };
-            Loader { settings, side, match_type: config.match_type, misfits: &mut misfits }.properties(config)
+            let Some(config) = config else {
+                return Ok(Vec::new());
+            };
+            Loader {
+                settings,
+                side,
+                match_type: config.match_type,
+                misfits: &mut misfits,
+            }
+            .properties(config)
         };
-        Ok(Self { include: load("include", include)?, exclude: load("exclude", exclude)?, misfits })
+        Ok(Self {
+            include: load("include", include)?,
+            exclude: load("exclude", exclude)?,
+            misfits,
+        })
     }
 
     pub fn misfit(&self, signal: Signal) -> Option<&str> {
-        self.misfits.iter().find(|(unfit, _)| *unfit == signal).map(|(_, error)| error.as_str())
+        self.misfits
+            .iter()
+            .find(|(unfit, _)| *unfit == signal)
+            .map(|(_, error)| error.as_str())
     }
 
     pub fn admits(
@@ -133,8 +150,13 @@ impl Selection {
         scope: Option<&InstrumentationScope>,
         record: Record<'_>,
     ) -> bool {
-        let subject = Subject { resource, scope, record };
-        let has_all = |properties: &[Property]| properties.iter().all(|property| subject.has(property));
+        let subject = Subject {
+            resource,
+            scope,
+            record,
+        };
+        let has_all =
+            |properties: &[Property]| properties.iter().all(|property| subject.has(property));
         has_all(&self.include) && (self.exclude.is_empty() || !has_all(&self.exclude))
     }
 }
@@ -157,15 +179,32 @@ impl Loader<'_> {
         let lists = [
             ("services", Signal::Traces, Field::Service, config.services),
             ("span_names", Signal::Traces, Field::Name, config.span_names),
-            ("span_kinds", Signal::Traces, Field::SpanKind, config.span_kinds),
+            (
+                "span_kinds",
+                Signal::Traces,
+                Field::SpanKind,
+                config.span_kinds,
+            ),
             ("log_bodies", Signal::Logs, Field::Body, config.log_bodies),
-            ("log_severity_texts", Signal::Logs, Field::SeverityText, config.log_severity_texts),
-            ("metric_names", Signal::Metrics, Field::Name, config.metric_names),
+            (
+                "log_severity_texts",
+                Signal::Logs,
+                Field::SeverityText,
+                config.log_severity_texts,
+            ),
+            (
+                "metric_names",
+                Signal::Metrics,
+                Field::Name,
+                config.metric_names,
+            ),
         ];
-        for (key, signal, field, texts) in lists.into_iter().filter(|(.., texts)| !texts.is_empty()) {
+        for (key, signal, field, texts) in lists.into_iter().filter(|(.., texts)| !texts.is_empty())
+        {
             self.only_for(key, &[signal]);
-            let patterns =
-                (0..).zip(texts).map(|(index, text)| self.pattern(&format!("{key}.{index}"), text));
+            let patterns = (0..)
+                .zip(texts)
+                .map(|(index, text)| self.pattern(&format!("{key}.{index}"), text));
             properties.push(Property::Text(field, patterns.collect::<Result<_, _>>()?));
         }
         if let Some(severity) = config.log_severity_number {
@@ -173,26 +212,34 @@ impl Loader<'_> {
             properties.push(Property::Severity(severity));
         }
         for (index, LibraryConfig { name, version }) in config.libraries.into_iter().enumerate() {
-            let parts =
-                [(Field::ScopeName, name)].into_iter().chain(version.map(|text| (Field::ScopeVersion, text)));
+            let parts = [(Field::ScopeName, name)]
+                .into_iter()
+                .chain(version.map(|text| (Field::ScopeVersion, text)));
             for (field, text) in parts {
-                properties
-                    .push(Property::Text(field, vec![self.pattern(&format!("libraries.{index}"), text)?]));
+                properties.push(Property::Text(
+                    field,
+                    vec![self.pattern(&format!("libraries.{index}"), text)?],
+                ));
             }
         }
         for (index, AttributeConfig { key, value }) in config.attributes.into_iter().enumerate() {
             self.only_for("attributes", &[Signal::Logs, Signal::Traces]);
-            properties
-                .push(Property::Attribute(key, self.wanted(&format!("attributes.{index}.value"), value)?));
+            properties.push(Property::Attribute(
+                key,
+                self.wanted(&format!("attributes.{index}.value"), value)?,
+            ));
         }
         for (index, AttributeConfig { key, value }) in config.resources.into_iter().enumerate() {
-            properties
-                .push(Property::Resource(key, self.wanted(&format!("resources.{index}.value"), value)?));
+            properties.push(Property::Resource(
+                key,
+                self.wanted(&format!("resources.{index}.value"), value)?,
+            ));
         }
         if properties.is_empty() {
-            return Err(self
-                .settings
-                .error(self.side, "needs something to match, such as attributes or resources"));
+            return Err(self.settings.error(
+                self.side,
+                "needs something to match, such as attributes or resources",
+            ));
         }
         Ok(properties)
     }
@@ -202,14 +249,21 @@ impl Loader<'_> {
     }
 
     fn only_for(&mut self, key: &str, signals: &[Signal]) {
-        for signal in Signal::OTLP.into_iter().filter(|signal| !signals.contains(signal)) {
-            let error = self.error(key, format!("cannot be used in a {} pipeline", signal.name()));
+        for signal in Signal::OTLP
+            .into_iter()
+            .filter(|signal| !signals.contains(signal))
+        {
+            let error = self.error(
+                key,
+                format!("cannot be used in a {} pipeline", signal.name()),
+            );
             self.misfits.push((signal, error.to_string()));
         }
     }
 
     fn match_type(&self) -> Result<MatchType, ConfigError> {
-        self.match_type.ok_or_else(|| self.error("match_type", "required: strict or regexp"))
+        self.match_type
+            .ok_or_else(|| self.error("match_type", "required: strict or regexp"))
     }
 
     fn regex(&self, key: &str, text: &str) -> Result<Regex, ConfigError> {
@@ -224,11 +278,15 @@ impl Loader<'_> {
     }
 
     fn wanted(&self, key: &str, value: Option<Json>) -> Result<Wanted, ConfigError> {
-        let Some(value) = value else { return Ok(Wanted::Present) };
+        let Some(value) = value else {
+            return Ok(Wanted::Present);
+        };
         match (self.match_type()?, value) {
             (MatchType::Strict, value) => Ok(Wanted::Equal(from_config(value))),
             (MatchType::Regexp, Json::String(text)) => self.regex(key, &text).map(Wanted::Matching),
-            (MatchType::Regexp, _) => Err(self.error(key, "a regular expression is text; put it in quotes")),
+            (MatchType::Regexp, _) => {
+                Err(self.error(key, "a regular expression is text; put it in quotes"))
+            }
         }
     }
 }
@@ -263,9 +321,10 @@ impl Subject<'_> {
             }
             (Field::ScopeName, _) => self.scope.map_or("", |scope| &scope.name).into(),
             (Field::ScopeVersion, _) => self.scope.map_or("", |scope| &scope.version).into(),
-            (Field::Name, Record::Span(Span { name, .. }) | Record::Metric(Metric { name, .. })) => {
-                name.into()
-            }
+            (
+                Field::Name,
+                Record::Span(Span { name, .. }) | Record::Metric(Metric { name, .. }),
+            ) => name.into(),
             (Field::SpanKind, Record::Span(span)) => span.kind().as_str_name().into(),
             (Field::Body, Record::Log(log)) => text(log.body.as_ref()),
             (Field::SeverityText, Record::Log(log)) => (&log.severity_text).into(),
@@ -282,7 +341,10 @@ impl Wanted {
             (
                 Self::Matching(regex),
                 Some(
-                    Value::StringValue(_) | Value::BoolValue(_) | Value::IntValue(_) | Value::DoubleValue(_),
+                    Value::StringValue(_)
+                    | Value::BoolValue(_)
+                    | Value::IntValue(_)
+                    | Value::DoubleValue(_),
                 ),
             ) => regex.is_match(&text(attribute.value.as_ref())),
             (Self::Matching(_), _) => false,

@@ -1,4 +1,5 @@
-//! The `attributes` and `resource` processors: a list of actions on records' or resources' attributes.
+//! The `attributes` and `resource` processors: a list of actions on records' or resources'
+//! attributes.
 
 mod actions;
 mod matching;
@@ -15,10 +16,14 @@ use self::matching::{Record, Selection};
 use crate::telemetry::edit_resources;
 
 /// The `attributes` processor.
-pub const ATTRIBUTES: ProcessorFactory = ProcessorFactory::new("attributes", &Signal::OTLP, build_attributes).example("actions: [{action: insert, key: region, value: west}]");
+pub const ATTRIBUTES: ProcessorFactory =
+    ProcessorFactory::new("attributes", &Signal::OTLP, build_attributes)
+        .example("actions: [{action: insert, key: region, value: west}]");
 
 /// The `resource` processor.
-pub const RESOURCE: ProcessorFactory = ProcessorFactory::new("resource", &Signal::OTLP, build_resource).example("attributes: [{action: insert, key: region, value: west}]");
+pub const RESOURCE: ProcessorFactory =
+    ProcessorFactory::new("resource", &Signal::OTLP, build_resource)
+        .example("attributes: [{action: insert, key: region, value: west}]");
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,14 +41,25 @@ struct ResourceConfig {
 
 fn build_attributes(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     settings.ignore_go_only(&["include.regexp", "exclude.regexp"]);
-    let AttributesConfig { actions, include, exclude } = settings.parse()?;
+    let AttributesConfig {
+        actions,
+        include,
+        exclude,
+    } = settings.parse()?;
     let actions = Actions::load(&settings, "actions", actions)?;
-    Ok(Box::new(OnRecords { actions, selection: Selection::load(&settings, include, exclude)? }))
+    Ok(Box::new(OnRecords {
+        actions,
+        selection: Selection::load(&settings, include, exclude)?,
+    }))
 }
 
 fn build_resource(settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     let ResourceConfig { attributes } = settings.parse()?;
-    Ok(Box::new(OnResources(Actions::load(&settings, "attributes", attributes)?)))
+    Ok(Box::new(OnResources(Actions::load(
+        &settings,
+        "attributes",
+        attributes,
+    )?)))
 }
 
 struct OnResources(Actions);
@@ -62,7 +78,8 @@ struct OnRecords {
 
 impl Transform for OnRecords {
     fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
-        // The config is at fault, not the data; and passing it on unedited could store what was to be redacted.
+        // The config is at fault, not the data; and passing it on unedited could store what was to
+        // be redacted.
         if let Some(misfit) = self.selection.misfit(batch.signal()) {
             return Err(TransformError::Failed(misfit.into()));
         }
@@ -70,10 +87,17 @@ impl Transform for OnRecords {
         macro_rules! edit {
             ($groups:ident, $scopes:ident, $records:ident, $kind:ident, $edit:expr) => {
                 for group in $groups {
-                    let resource = group.resource.as_ref().map_or(&[][..], |resource| &resource.attributes);
+                    let resource = group
+                        .resource
+                        .as_ref()
+                        .map_or(&[][..], |resource| &resource.attributes);
                     for inner in &mut group.$scopes {
                         for record in &mut inner.$records {
-                            if self.selection.admits(resource, inner.scope.as_ref(), Record::$kind(record)) {
+                            if self.selection.admits(
+                                resource,
+                                inner.scope.as_ref(),
+                                Record::$kind(record),
+                            ) {
                                 $edit(record);
                             }
                         }

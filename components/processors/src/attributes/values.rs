@@ -16,15 +16,20 @@ pub(super) fn from_config(value: Json) -> AnyValue {
         Json::Bool(flag) => Some(Value::BoolValue(flag)),
         Json::Number(number) if number.is_f64() => number.as_f64().map(Value::DoubleValue),
         // Only text holds every digit of a whole number that is too large for an int.
-        Json::Number(number) => {
-            Some(number.as_i64().map_or_else(|| Value::StringValue(number.to_string()), Value::IntValue))
-        }
+        Json::Number(number) => Some(
+            number
+                .as_i64()
+                .map_or_else(|| Value::StringValue(number.to_string()), Value::IntValue),
+        ),
         Json::String(text) => Some(Value::StringValue(text)),
-        Json::Array(items) => {
-            Some(Value::ArrayValue(ArrayValue { values: items.into_iter().map(from_config).collect() }))
-        }
+        Json::Array(items) => Some(Value::ArrayValue(ArrayValue {
+            values: items.into_iter().map(from_config).collect(),
+        })),
         Json::Object(entries) => {
-            let values = entries.into_iter().map(|(key, value)| attribute(key, from_config(value))).collect();
+            let values = entries
+                .into_iter()
+                .map(|(key, value)| attribute(key, from_config(value)))
+                .collect();
             Some(Value::KvlistValue(KeyValueList { values }))
         }
     };
@@ -54,8 +59,12 @@ pub(super) fn hash(attribute: &mut KeyValue) {
         }
         Some(Value::StringValueStrindex(_)) | None => None,
     };
-    let hex = digest.map(|digest| written(|out| hex(&digest, out))).unwrap_or_default();
-    attribute.value = Some(AnyValue { value: Some(Value::StringValue(hex)) });
+    let hex = digest
+        .map(|digest| written(|out| hex(&digest, out)))
+        .unwrap_or_default();
+    attribute.value = Some(AnyValue {
+        value: Some(Value::StringValue(hex)),
+    });
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -75,20 +84,23 @@ fn parse_double(text: &str) -> Option<Value> {
     let number: f64 = text.parse().ok()?;
     let digits = text.trim_start_matches(['+', '-']);
     let is_whole = digits.bytes().all(|byte| byte.is_ascii_digit());
-    let is_rounded =
-        is_whole && format!("{:.0}", number.abs()).trim_start_matches('0') != digits.trim_start_matches('0');
+    let is_rounded = is_whole
+        && format!("{:.0}", number.abs()).trim_start_matches('0') != digits.trim_start_matches('0');
     let has_overflowed = number.is_infinite() && text.contains(|c: char| c.is_ascii_digit());
     (!is_rounded && !has_overflowed).then_some(Value::DoubleValue(number))
 }
 
-/// A value stays as it is if it cannot be converted, or if the new type cannot hold its whole part exactly.
+/// A value stays as it is if it cannot be converted, or if the new type cannot hold its whole part
+/// exactly.
 pub(super) fn convert(attribute: &mut KeyValue, to: Type) {
     let converted = match (to, value_of(attribute)) {
         (Type::String, Some(Value::StringValue(_))) => None,
-        (Type::String, _) => Some(Value::StringValue(text(attribute.value.as_ref()).into_owned())),
-        (Type::Int, Some(Value::DoubleValue(number))) => {
-            (i64::MIN as f64..i64::MAX as f64).contains(number).then_some(Value::IntValue(*number as i64))
-        }
+        (Type::String, _) => Some(Value::StringValue(
+            text(attribute.value.as_ref()).into_owned(),
+        )),
+        (Type::Int, Some(Value::DoubleValue(number))) => (i64::MIN as f64..i64::MAX as f64)
+            .contains(number)
+            .then_some(Value::IntValue(*number as i64)),
         (Type::Int, Some(Value::BoolValue(flag))) => Some(Value::IntValue((*flag).into())),
         (Type::Int, Some(Value::StringValue(text))) => text.parse().ok().map(Value::IntValue),
         (Type::Double, Some(Value::IntValue(number))) => exact_double((*number).into()),

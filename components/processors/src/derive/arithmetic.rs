@@ -13,7 +13,9 @@ pub(super) enum Number {
 
 impl Number {
     pub fn whole(value: i128) -> Option<Self> {
-        (i128::from(i64::MIN)..=i128::from(u64::MAX)).contains(&value).then_some(Self::Whole(value))
+        (i128::from(i64::MIN)..=i128::from(u64::MAX))
+            .contains(&value)
+            .then_some(Self::Whole(value))
     }
 
     pub fn real(value: f64) -> Option<Self> {
@@ -28,7 +30,10 @@ impl Number {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        text.parse().ok().and_then(Self::whole).or_else(|| text.parse().ok().and_then(Self::real))
+        text.parse()
+            .ok()
+            .and_then(Self::whole)
+            .or_else(|| text.parse().ok().and_then(Self::real))
     }
 
     /// Whole numbers are subtracted as such, because a double cannot tell large counters apart.
@@ -58,7 +63,8 @@ impl Adjustment {
     const NONE: Self = Self::Times(Number::Whole(1));
 
     pub fn parse(text: &str, arithmetic: Arithmetic) -> Result<Self, &'static str> {
-        const SYNTAX: &str = "expected a name, then perhaps a space and an adjustment such as *8 or /1000";
+        const SYNTAX: &str =
+            "expected a name, then perhaps a space and an adjustment such as *8 or /1000";
         if text.is_empty() {
             return Ok(Self::NONE);
         }
@@ -111,7 +117,10 @@ impl Arithmetic {
         if rest.len() == unsigned.len() {
             return Some(Number::Whole(0));
         }
-        text[..text.len() - rest.len()].parse().ok().and_then(Number::whole)
+        text[..text.len() - rest.len()]
+            .parse()
+            .ok()
+            .and_then(Number::whole)
     }
 
     /// `number` as precisely as this arithmetic sees it.
@@ -124,7 +133,11 @@ impl Arithmetic {
 
     /// `time` as precisely as this arithmetic sees it.
     pub fn round_time(self, time: u64) -> u64 {
-        if self == Self::Fluentd { time - time % SECOND } else { time }
+        if self == Self::Fluentd {
+            time - time % SECOND
+        } else {
+            time
+        }
     }
 
     pub fn change(self, from: Number, to: Number, decrease: Decrease) -> Option<Number> {
@@ -139,10 +152,18 @@ impl Arithmetic {
             Decrease::Wrap if self == Self::Fluentd => {
                 // Like RRDtool, the plugin comes out one short.
                 let narrow = change.plus(u32::MAX.into());
-                Some(if narrow.is_negative() { change.plus(u64::MAX.into()) } else { narrow })
+                Some(if narrow.is_negative() {
+                    change.plus(u64::MAX.into())
+                } else {
+                    narrow
+                })
             }
             Decrease::Wrap => {
-                let bits = if from.as_f64() <= f64::from(u32::MAX) { 32 } else { 64 };
+                let bits = if from.as_f64() <= f64::from(u32::MAX) {
+                    32
+                } else {
+                    64
+                };
                 Some(change.plus(1 << bits)).filter(|change| !change.is_negative())
             }
         }
@@ -164,24 +185,36 @@ impl Formula {
         use Number::{Real, Whole};
 
         let fluentd = self.arithmetic == Arithmetic::Fluentd;
-        let seconds = if self.per_second { i128::from(nanos / SECOND) } else { 1 };
+        let seconds = if self.per_second {
+            i128::from(nanos / SECOND)
+        } else {
+            1
+        };
         let rate = match (change, adjustment) {
             (Whole(change), Times(Whole(factor))) if fluentd || !self.per_second => {
                 Whole(change.checked_div_euclid(seconds)?.checked_mul(factor)?)
             }
-            (Whole(change), Over(Whole(divisor))) if fluentd => {
-                Whole(change.checked_div_euclid(seconds)?.checked_div_euclid(divisor)?)
-            }
+            (Whole(change), Over(Whole(divisor))) if fluentd => Whole(
+                change
+                    .checked_div_euclid(seconds)?
+                    .checked_div_euclid(divisor)?,
+            ),
             _ => {
-                let seconds = if self.per_second { nanos as f64 / SECOND as f64 } else { 1.0 };
+                let seconds = if self.per_second {
+                    nanos as f64 / SECOND as f64
+                } else {
+                    1.0
+                };
                 Number::real(match adjustment {
                     Times(factor) => change.as_f64() * factor.as_f64() / seconds,
                     Over(divisor) => change.as_f64() / (seconds * divisor.as_f64()),
                 })?
             }
         };
-        let passed =
-            self.min.filter(|min| rate.as_f64() < *min).or(self.max.filter(|max| rate.as_f64() > *max));
+        let passed = self
+            .min
+            .filter(|min| rate.as_f64() < *min)
+            .or(self.max.filter(|max| rate.as_f64() > *max));
         Some(match (passed, rate) {
             (None, _) => rate,
             (Some(bound), Whole(_)) if bound.fract() == 0.0 => Whole(bound as i128),

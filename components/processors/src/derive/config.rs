@@ -74,42 +74,74 @@ impl Rules {
         for place in (1..=NUMBERED_KEYS).map(|number| format!("key{number}")) {
             keys.extend(settings.take::<String>(&place)?.map(|key| (place, key)));
         }
-        settings
-            .refuse("storage", "set storage on the receiver, which stores baselines with its progress")?;
+        settings.refuse(
+            "storage",
+            "set storage on the receiver, which stores baselines with its progress",
+        )?;
         let config: Config = settings.parse()?;
         keys.extend(
-            config.keys.iter().enumerate().map(|(index, key)| (format!("keys.{index}"), key.clone())),
+            config
+                .keys
+                .iter()
+                .enumerate()
+                .map(|(index, key)| (format!("keys.{index}"), key.clone())),
         );
         let selector = Selector::new(&keys, &config, &settings)?;
         check_bounds(&config, &settings)?;
-        if config.counter_mode && config.on_decrease.is_some_and(|decrease| decrease != Decrease::Wrap) {
-            return Err(settings.error("on_decrease", "counter_mode: true already means on_decrease: wrap"));
+        if config.counter_mode
+            && config
+                .on_decrease
+                .is_some_and(|decrease| decrease != Decrease::Wrap)
+        {
+            return Err(settings.error(
+                "on_decrease",
+                "counter_mode: true already means on_decrease: wrap",
+            ));
         }
 
         let dotted = |prefix: Option<String>| {
-            prefix.filter(|prefix| !prefix.is_empty()).map(|prefix| prefix + ".").unwrap_or_default()
+            prefix
+                .filter(|prefix| !prefix.is_empty())
+                .map(|prefix| prefix + ".")
+                .unwrap_or_default()
         };
         let prefixes = Tagging::Prefixes {
             remove: dotted(config.remove_tag_prefix),
             add: dotted(config.add_tag_prefix),
         };
         let nanos = |duration: GoDuration| u64::try_from(duration.0.as_nanos()).unwrap_or(u64::MAX);
-        let Config { arithmetic, min, max, .. } = config;
+        let Config {
+            arithmetic,
+            min,
+            max,
+            ..
+        } = config;
         Ok(Self {
             selector,
-            formula: Formula { arithmetic, per_second: config.time_unit_division.unwrap_or(true), min, max },
-            on_decrease: config.on_decrease.or(config.counter_mode.then_some(Decrease::Wrap)),
+            formula: Formula {
+                arithmetic,
+                per_second: config.time_unit_division.unwrap_or(true),
+                min,
+                max,
+            },
+            on_decrease: config
+                .on_decrease
+                .or(config.counter_mode.then_some(Decrease::Wrap)),
             tagging: config.tag.map_or(prefixes, Tagging::Fixed),
             has_identity: config.identity.is_some(),
             identity: config.identity.unwrap_or_default(),
             written_window: config.reorder_window.map(nanos),
             reorder_window: config.reorder_window.map_or(0, nanos),
-            max_held_records: config.max_held_records.map_or(DEFAULT_MAX_HELD_RECORDS, NonZeroUsize::get),
+            max_held_records: config
+                .max_held_records
+                .map_or(DEFAULT_MAX_HELD_RECORDS, NonZeroUsize::get),
             expire_after: match nanos(config.expire_after.unwrap_or(DEFAULT_EXPIRY)) {
                 0 => u64::MAX,
                 expiry => expiry,
             },
-            max_series: config.max_series.map_or(DEFAULT_MAX_SERIES, NonZeroUsize::get),
+            max_series: config
+                .max_series
+                .map_or(DEFAULT_MAX_SERIES, NonZeroUsize::get),
         })
     }
 
@@ -124,7 +156,9 @@ fn check_bounds(config: &Config, settings: &Settings) -> Result<(), ConfigError>
         if bound.is_some_and(|bound| !bound.is_finite()) {
             return Err(settings.error(key, "must be finite"));
         }
-        if config.arithmetic == Arithmetic::Fluentd && bound.is_some_and(|bound| bound.fract() != 0.0) {
+        if config.arithmetic == Arithmetic::Fluentd
+            && bound.is_some_and(|bound| bound.fract() != 0.0)
+        {
             return Err(settings.error(key, "must be a whole number with arithmetic: fluentd"));
         }
     }
@@ -136,9 +170,16 @@ fn check_bounds(config: &Config, settings: &Settings) -> Result<(), ConfigError>
 
 impl Selector {
     /// `keys` holds each key's place in the settings, and its text.
-    fn new(keys: &[(String, String)], config: &Config, settings: &Settings) -> Result<Self, ConfigError> {
+    fn new(
+        keys: &[(String, String)],
+        config: &Config,
+        settings: &Settings,
+    ) -> Result<Self, ConfigError> {
         let parse = |place: &str, text: &str| {
-            let (name, adjustment) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
+            let (name, adjustment) = text
+                .trim()
+                .split_once(char::is_whitespace)
+                .unwrap_or((text.trim(), ""));
             if name.is_empty() {
                 return Err(settings.error(place, "cannot be empty"));
             }
@@ -146,15 +187,20 @@ impl Selector {
                 return Err(settings.error(place, "a field under identity cannot also be derived"));
             }
             let adjustment = Adjustment::parse(adjustment.trim(), config.arithmetic);
-            Ok((name.to_owned(), adjustment.map_err(|why| settings.error(place, why))?))
+            Ok((
+                name.to_owned(),
+                adjustment.map_err(|why| settings.error(place, why))?,
+            ))
         };
-        let names =
-            keys.iter().map(|(place, key)| parse(place, key)).collect::<Result<BTreeMap<_, _>, _>>()?;
+        let names = keys
+            .iter()
+            .map(|(place, key)| parse(place, key))
+            .collect::<Result<BTreeMap<_, _>, _>>()?;
         match &config.key_pattern {
             Some(pattern) => {
                 let (pattern, adjustment) = parse("key_pattern", pattern)?;
-                let regex =
-                    Regex::new(&pattern).map_err(|why| settings.error("key_pattern", why.to_string()))?;
+                let regex = Regex::new(&pattern)
+                    .map_err(|why| settings.error("key_pattern", why.to_string()))?;
                 Ok(Self::Pattern(regex, adjustment))
             }
             None if names.is_empty() => Err(settings.error("", "set keys, key1 or key_pattern")),

@@ -21,7 +21,8 @@ impl Identity {
     }
 
     pub fn resource(&mut self, resource: Option<&Resource>) -> Token {
-        self.attributes(resource.map_or(&[], |resource| &resource.attributes)).below(Token::default())
+        self.attributes(resource.map_or(&[], |resource| &resource.attributes))
+            .below(Token::default())
     }
 
     pub fn bytes(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
@@ -33,9 +34,13 @@ impl Identity {
     pub fn attributes(&mut self, attributes: &[KeyValue]) -> &mut Self {
         let mut sorted = Vec::from_iter(attributes);
         sorted.sort_by_key(|attribute| &attribute.key);
-        sorted.into_iter().fold(self.count(attributes.len()), |identity, attribute| {
-            identity.bytes(&attribute.key).value(attribute.value.as_ref())
-        })
+        sorted
+            .into_iter()
+            .fold(self.count(attributes.len()), |identity, attribute| {
+                identity
+                    .bytes(&attribute.key)
+                    .value(attribute.value.as_ref())
+            })
     }
 
     pub fn value(&mut self, value: Option<&AnyValue>) -> &mut Self {
@@ -47,7 +52,10 @@ impl Identity {
             Some(Value::DoubleValue(number)) => self.kind(4).bytes(number.to_le_bytes()),
             Some(Value::ArrayValue(array)) => {
                 let identity = self.kind(5).count(array.values.len());
-                array.values.iter().fold(identity, |identity, item| identity.value(Some(item)))
+                array
+                    .values
+                    .iter()
+                    .fold(identity, |identity, item| identity.value(Some(item)))
             }
             Some(Value::KvlistValue(map)) => self.kind(6).attributes(&map.values),
             Some(Value::BytesValue(bytes)) => self.kind(7).bytes(bytes),

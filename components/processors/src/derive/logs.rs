@@ -16,7 +16,11 @@ pub(super) fn times(groups: &[ResourceLogs], rules: &Rules) -> Vec<Option<u64>> 
         let is_derived = fields(record).any(|field| select(field, rules).is_some());
         Some(log_time(record)).filter(|time| is_derived && *time > 0)
     };
-    groups.iter().flat_map(records).map(time_if_derived).collect()
+    groups
+        .iter()
+        .flat_map(records)
+        .map(time_if_derived)
+        .collect()
 }
 
 /// One sample for each selected field, in the order in which [`write`] meets them.
@@ -29,7 +33,9 @@ pub(super) fn samples(groups: &[ResourceLogs], rules: &Rules) -> Vec<Sample> {
         for (record, number) in records(group).zip(&mut numbers) {
             let mut source = None;
             for (index, field) in fields(record).enumerate() {
-                let Some(adjustment) = select(field, rules) else { continue };
+                let Some(adjustment) = select(field, rules) else {
+                    continue;
+                };
                 let source = *source.get_or_insert_with(|| {
                     identity.value(find(record.attributes.iter(), TAG));
                     for name in &rules.identity {
@@ -39,7 +45,11 @@ pub(super) fn samples(groups: &[ResourceLogs], rules: &Rules) -> Vec<Sample> {
                 });
                 let in_body = index >= record.attributes.len();
                 samples.push(Sample {
-                    series: *identity.kind(in_body.into()).bytes(&field.key).below(source).as_bytes(),
+                    series: *identity
+                        .kind(in_body.into())
+                        .bytes(&field.key)
+                        .below(source)
+                        .as_bytes(),
                     record: number,
                     time: log_time(record),
                     reading: read(field, rules),
@@ -65,12 +75,19 @@ pub(super) fn write(
                     None | Some(Verdict::Untouched) => {}
                     Some(Verdict::Late | Verdict::Repeated) => return false,
                     Some(Verdict::Empty) => field.value = Some(AnyValue::default()),
-                    Some(Verdict::Rate(rate)) => field.value = Some(AnyValue { value: Some(to_value(rate)) }),
+                    Some(Verdict::Rate(rate)) => {
+                        field.value = Some(AnyValue {
+                            value: Some(to_value(rate)),
+                        })
+                    }
                 }
                 true
             };
             record.attributes.retain_mut(&mut rewrite);
-            if let Some(AnyValue { value: Some(Value::KvlistValue(body)) }) = &mut record.body {
+            if let Some(AnyValue {
+                value: Some(Value::KvlistValue(body)),
+            }) = &mut record.body
+            {
                 body.values.retain_mut(rewrite);
             }
             retag(&mut record.attributes, &rules.tagging);
@@ -79,7 +96,10 @@ pub(super) fn write(
 }
 
 /// The fields of `record` that could name its series and do not yet.
-pub(super) fn labels<'a>(record: &'a LogRecord, rules: &Rules) -> impl Iterator<Item = &'a KeyValue> {
+pub(super) fn labels<'a>(
+    record: &'a LogRecord,
+    rules: &Rules,
+) -> impl Iterator<Item = &'a KeyValue> {
     fields(record).filter(|field| select(field, rules).is_none())
 }
 
@@ -90,7 +110,9 @@ pub(super) fn records(group: &ResourceLogs) -> impl Iterator<Item = &LogRecord> 
 /// The attributes, then the fields of the body if it is a map.
 fn fields(record: &LogRecord) -> impl Iterator<Item = &KeyValue> {
     let body = match &record.body {
-        Some(AnyValue { value: Some(Value::KvlistValue(body)) }) => body.values.as_slice(),
+        Some(AnyValue {
+            value: Some(Value::KvlistValue(body)),
+        }) => body.values.as_slice(),
         _ => &[],
     };
     record.attributes.iter().chain(body)
@@ -102,7 +124,10 @@ fn find<'a>(mut fields: impl Iterator<Item = &'a KeyValue>, name: &str) -> Optio
 
 /// A pattern never selects what names the series.
 fn select(field: &KeyValue, rules: &Rules) -> Option<Adjustment> {
-    rules.selector.select(&field.key).filter(|_| field.key != TAG && !rules.identity.contains(&field.key))
+    rules
+        .selector
+        .select(&field.key)
+        .filter(|_| field.key != TAG && !rules.identity.contains(&field.key))
 }
 
 fn read(field: &KeyValue, rules: &Rules) -> Reading {
@@ -124,9 +149,8 @@ fn read(field: &KeyValue, rules: &Rules) -> Reading {
 /// A whole number beyond `i64` becomes its digits, which is also how such a counter arrives.
 fn to_value(rate: Number) -> Value {
     match rate {
-        Number::Whole(whole) => {
-            i64::try_from(whole).map_or_else(|_| Value::StringValue(whole.to_string()), Value::IntValue)
-        }
+        Number::Whole(whole) => i64::try_from(whole)
+            .map_or_else(|_| Value::StringValue(whole.to_string()), Value::IntValue),
         Number::Real(real) => Value::DoubleValue(real),
     }
 }
@@ -135,15 +159,28 @@ fn retag(attributes: &mut Vec<KeyValue>, tagging: &Tagging) {
     let current = attributes.iter_mut().find(|attribute| attribute.key == TAG);
     match (tagging, current) {
         (Tagging::Fixed(tag), current) => {
-            let value = Some(AnyValue { value: Some(Value::StringValue(tag.clone())) });
+            let value = Some(AnyValue {
+                value: Some(Value::StringValue(tag.clone())),
+            });
             match current {
                 Some(current) => current.value = value,
-                None => attributes.push(KeyValue { key: TAG.to_owned(), value, ..KeyValue::default() }),
+                None => attributes.push(KeyValue {
+                    key: TAG.to_owned(),
+                    value,
+                    ..KeyValue::default()
+                }),
             }
         }
         (Tagging::Prefixes { remove, add }, Some(current)) => {
-            if let Some(AnyValue { value: Some(Value::StringValue(tag)) }) = &mut current.value {
-                let removed = if tag.starts_with(remove) { remove.len() } else { 0 };
+            if let Some(AnyValue {
+                value: Some(Value::StringValue(tag)),
+            }) = &mut current.value
+            {
+                let removed = if tag.starts_with(remove) {
+                    remove.len()
+                } else {
+                    0
+                };
                 tag.replace_range(..removed, add);
             }
         }

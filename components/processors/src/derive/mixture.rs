@@ -1,7 +1,9 @@
-//! Noticing that what passes for one series of a log is several, such as the counters of two interfaces.
+//! Noticing that what passes for one series of a log is several, such as the counters of two
+//! interfaces.
 //!
-//! The sign is *disorder*: values that fall, or differ at one time. It proves a mixture when sorting the samples by some
-//! of their records' other fields makes it go away. A counter that restarts, or a gauge, stays as disorderly as it was.
+//! The sign is *disorder*: values that fall, or differ at one time. It proves a mixture when
+//! sorting the samples by some of their records' other fields makes it go away. A counter that
+//! restarts, or a gauge, stays as disorderly as it was.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -19,7 +21,8 @@ const MAX_FIELDS_NAMED: usize = 4;
 /// Two values at one time say more than a value that falls.
 const CLASH_WEIGHT: usize = 2;
 const LEAST_DISORDER: usize = 4;
-/// So many samples must follow one of their own kind without disorder, which a gauge seldom does by chance.
+/// So many samples must follow one of their own kind without disorder, which a gauge seldom does by
+/// chance.
 const LEAST_STEPS: usize = 8;
 /// Sorting may leave this share of the disorder, for counters that restart.
 const DISORDER_LEFT: usize = 8;
@@ -47,7 +50,8 @@ struct Entry {
 struct Shape {
     disorder: usize,
     clashes: usize,
-    /// How many samples follow one of their own kind, and how many of those with another kind in between.
+    /// How many samples follow one of their own kind, and how many of those with another kind in
+    /// between.
     steps: usize,
     returns: usize,
 }
@@ -69,7 +73,8 @@ impl Mixtures {
         self.mixed.contains(series)
     }
 
-    /// Takes the sample of `series` that follows `previous`. Unless `falls_count`, only clashes are disorder.
+    /// Takes the sample of `series` that follows `previous`. Unless `falls_count`, only clashes are
+    /// disorder.
     pub fn observe<'a>(
         &mut self,
         series: SeriesId,
@@ -77,12 +82,16 @@ impl Mixtures {
         labels: impl Iterator<Item = &'a KeyValue>,
         falls_count: bool,
     ) {
-        let is_disorderly = previous.is_some_and(|previous| disorder(previous, point, falls_count) > 0);
+        let is_disorderly =
+            previous.is_some_and(|previous| disorder(previous, point, falls_count) > 0);
         if self.contains(&series) || !(is_disorderly || self.histories.contains_key(&series)) {
             return;
         }
         let history = self.histories.entry(series).or_default();
-        history.push(Entry { point, labels: labels.filter_map(label).take(MAX_LABELS).collect() });
+        history.push(Entry {
+            point,
+            labels: labels.filter_map(label).take(MAX_LABELS).collect(),
+        });
         self.remembered += 1;
         // A long history is looked at only when it has doubled, so that the time stays linear.
         let length = history.len();
@@ -92,7 +101,10 @@ impl Mixtures {
             self.unexamined.insert(series);
         }
         if length >= MAX_HISTORY {
-            self.remembered -= self.histories.remove(&series).map_or(0, |history| history.len());
+            self.remembered -= self
+                .histories
+                .remove(&series)
+                .map_or(0, |history| history.len());
         }
         if self.remembered >= MAX_REMEMBERED {
             self.end_batch(falls_count);
@@ -108,11 +120,18 @@ impl Mixtures {
     }
 
     fn examine(&mut self, series: SeriesId, falls_count: bool) {
-        let Some(history) = self.histories.get(&series) else { return };
-        let Some(fields) = explain(history, falls_count) else { return };
+        let Some(history) = self.histories.get(&series) else {
+            return;
+        };
+        let Some(fields) = explain(history, falls_count) else {
+            return;
+        };
         self.fields.extend(fields.into_iter().map(str::to_owned));
         self.mixed.insert(series);
-        self.remembered -= self.histories.remove(&series).map_or(0, |history| history.len());
+        self.remembered -= self
+            .histories
+            .remove(&series)
+            .map_or(0, |history| history.len());
     }
 }
 
@@ -122,8 +141,14 @@ fn label(field: &KeyValue) -> Option<Label> {
         Value::IntValue(_) | Value::BoolValue(_) => false,
         _ => return None,
     };
-    let value = Identity::default().value(field.value.as_ref()).below(Token::default());
-    Some(Label { field: field.key.clone(), is_text, value })
+    let value = Identity::default()
+        .value(field.value.as_ref())
+        .below(Token::default());
+    Some(Label {
+        field: field.key.clone(),
+        is_text,
+        value,
+    })
 }
 
 fn disorder(previous: Point, next: Point, falls_count: bool) -> usize {
@@ -143,20 +168,26 @@ fn explain(history: &[Entry], falls_count: bool) -> Option<Vec<&str>> {
     let least_steps = if whole.clashes > 0 { 1 } else { LEAST_STEPS }.max(history.len() / 4);
     let labels = history.iter().flat_map(|entry| &entry.labels);
     // Text comes first, and so wins a tie with another counter that happens to differ.
-    let candidates: BTreeSet<(bool, &str)> = labels.map(|label| (!label.is_text, &*label.field)).collect();
+    let candidates: BTreeSet<(bool, &str)> = labels
+        .map(|label| (!label.is_text, &*label.field))
+        .collect();
     let mut chosen = Vec::new();
     let mut left = whole.disorder;
     while chosen.len() < MAX_FIELDS_NAMED {
-        let tried = candidates
-            .iter()
-            .take(MAX_LABELS)
-            .map(|(_, field)| (shape(history, &[&chosen[..], &[*field]].concat(), falls_count), *field));
-        let helpful = tried.filter(|(sorted, _)| sorted.steps >= least_steps && sorted.disorder < left);
+        let tried = candidates.iter().take(MAX_LABELS).map(|(_, field)| {
+            (
+                shape(history, &[&chosen[..], &[*field]].concat(), falls_count),
+                *field,
+            )
+        });
+        let helpful =
+            tried.filter(|(sorted, _)| sorted.steps >= least_steps && sorted.disorder < left);
         let (sorted, field) = helpful.min_by_key(|(sorted, _)| sorted.disorder)?;
         chosen.push(field);
         left = sorted.disorder;
         if left * DISORDER_LEFT <= whole.disorder {
-            // Series that follow each other, as those of restarted pods do, are one counter with its restarts.
+            // Series that follow each other, as those of restarted pods do, are one counter with
+            // its restarts.
             return (sorted.returns * 2 >= sorted.steps.min(whole.disorder)).then_some(chosen);
         }
     }
@@ -167,7 +198,15 @@ fn shape(history: &[Entry], fields: &[&str], falls_count: bool) -> Shape {
     let mut shape = Shape::default();
     let mut last_of_kind: HashMap<Vec<Option<Token>>, usize> = HashMap::new();
     for (index, entry) in history.iter().enumerate() {
-        let value_of = |field: &&str| Some(entry.labels.iter().find(|label| label.field == *field)?.value);
+        let value_of = |field: &&str| {
+            Some(
+                entry
+                    .labels
+                    .iter()
+                    .find(|label| label.field == *field)?
+                    .value,
+            )
+        };
         let Some(before) = last_of_kind.insert(fields.iter().map(value_of).collect(), index) else {
             continue;
         };

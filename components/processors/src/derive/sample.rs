@@ -37,7 +37,8 @@ pub(super) enum Verdict {
     Empty,
     /// The field stays as it is.
     Untouched,
-    /// Its moment may already have a rate downstream, which an empty value would overwrite. The next is the same.
+    /// Its moment may already have a rate downstream, which an empty value would overwrite. The
+    /// next is the same.
     Late,
     /// It equals the last sample of its series, in time and in value.
     Repeated,

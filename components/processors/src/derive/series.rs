@@ -34,7 +34,9 @@ pub(super) enum Packed {
 impl From<Number> for Packed {
     fn from(reading: Number) -> Self {
         match reading {
-            Number::Whole(value) => u64::try_from(value).map_or(Self::Negative(value as i64), Self::Natural),
+            Number::Whole(value) => {
+                u64::try_from(value).map_or(Self::Negative(value as i64), Self::Natural)
+            }
             Number::Real(value) => Self::Real(value),
         }
     }
@@ -63,7 +65,10 @@ impl Clock {
         let mut times: Vec<u64> = times.iter().flatten().copied().collect();
         let latest = *times.iter().max()?;
         let middle = (times.len() - 1) / 2;
-        Some(Self { median: *times.select_nth_unstable(middle).1, latest })
+        Some(Self {
+            median: *times.select_nth_unstable(middle).1,
+            latest,
+        })
     }
 }
 
@@ -71,7 +76,8 @@ impl Clock {
 pub(super) struct Baselines {
     /// A tree, because a hash table needs three times its size while it grows.
     pub series: BTreeMap<SeriesId, Baseline>,
-    /// Stretches other than the present one, by their first time. Replays of different ranges leave them.
+    /// Stretches other than the present one, by their first time. Replays of different ranges leave
+    /// them.
     pub parked: BTreeMap<(SeriesId, u64), Baseline>,
     pub ranges: Ranges,
     pub previous_batch: Clock,
@@ -79,7 +85,8 @@ pub(super) struct Baselines {
 }
 
 impl Baselines {
-    /// Judges `sample` against the baseline of its series, and makes it the baseline if it is newer.
+    /// Judges `sample` against the baseline of its series, and makes it the baseline if it is
+    /// newer.
     ///
     /// What lies between a baseline before `range_start` and that time has not been read.
     pub fn advance(
@@ -100,7 +107,11 @@ impl Baselines {
             return Verdict::Empty;
         };
         self.samples_since_sweep += 1;
-        let next = Baseline { first: sample.time, time: sample.time, value: value.into() };
+        let next = Baseline {
+            first: sample.time,
+            time: sample.time,
+            value: value.into(),
+        };
         if !rules.follows_arrival() {
             self.turn_to_stretch_of(sample, rules.max_series);
         }
@@ -114,14 +125,18 @@ impl Baselines {
         let then = arithmetic.round_time(baseline.time);
         if now > then {
             let previous = *baseline;
-            let is_recent =
-                now - then <= rules.expire_after && !self.ranges.has_gap_between(previous.time, sample.time);
+            let is_recent = now - then <= rules.expire_after
+                && !self.ranges.has_gap_between(previous.time, sample.time);
             let is_unbroken = is_recent && !(previous.time..=sample.time).contains(&range_start);
             if is_unbroken || rules.follows_arrival() || self.parked.len() >= rules.max_series {
-                *baseline = Baseline { first: previous.first, ..next };
+                *baseline = Baseline {
+                    first: previous.first,
+                    ..next
+                };
             } else {
                 *baseline = next;
-                self.parked.insert((sample.series, previous.first), previous);
+                self.parked
+                    .insert((sample.series, previous.first), previous);
             }
             return judge(sample, value, is_recent.then_some(previous), rules);
         }
@@ -149,15 +164,26 @@ impl Baselines {
         }
     }
 
-    /// Makes the latest stretch that begins at or before `sample` the present one. If none does, there is none.
+    /// Makes the latest stretch that begins at or before `sample` the present one. If none does,
+    /// there is none.
     fn turn_to_stretch_of(&mut self, sample: &Sample, most_parked: usize) {
         let id = sample.series;
-        let Some(&present) = self.series.get(&id) else { return };
+        let Some(&present) = self.series.get(&id) else {
+            return;
+        };
         let is_before_present = sample.time < present.first;
-        let parked = self.parked.range((id, 0)..=(id, sample.time)).next_back().map(|(key, _)| *key);
+        let parked = self
+            .parked
+            .range((id, 0)..=(id, sample.time))
+            .next_back()
+            .map(|(key, _)| *key);
         match parked.filter(|(_, first)| is_before_present || *first > present.first) {
-            Some(key) => self.series.extend(self.parked.remove(&key).map(|baseline| (id, baseline))),
-            None if is_before_present && self.parked.len() < most_parked => _ = self.series.remove(&id),
+            Some(key) => self
+                .series
+                .extend(self.parked.remove(&key).map(|baseline| (id, baseline))),
+            None if is_before_present && self.parked.len() < most_parked => {
+                _ = self.series.remove(&id)
+            }
             None => return,
         }
         self.parked.insert((id, present.first), present);
@@ -180,11 +206,18 @@ impl Baselines {
     }
 
     fn make_room(&mut self, most: usize, counters: &Counters) {
-        let Some(excess) = self.series.len().checked_sub(most) else { return };
+        let Some(excess) = self.series.len().checked_sub(most) else {
+            return;
+        };
         let evicted = excess + most.div_ceil(EVICTED_SHARE);
-        let mut ages: Vec<_> = self.series.iter().map(|(id, baseline)| (baseline.time, *id)).collect();
+        let mut ages: Vec<_> = self
+            .series
+            .iter()
+            .map(|(id, baseline)| (baseline.time, *id))
+            .collect();
         let last_to_go = *ages.select_nth_unstable(evicted - 1).1;
-        self.series.retain(|id, baseline| (baseline.time, *id) > last_to_go);
+        self.series
+            .retain(|id, baseline| (baseline.time, *id) > last_to_go);
         counters.add(&events::EVICTED, evicted);
     }
 }
@@ -192,24 +225,48 @@ impl Baselines {
 /// `previous` is older than `sample`.
 fn judge(sample: &Sample, value: Number, previous: Option<Baseline>, rules: &Rules) -> Verdict {
     let arithmetic = rules.formula.arithmetic;
-    let nanos_since = |time| arithmetic.round_time(sample.time).saturating_sub(arithmetic.round_time(time));
+    let nanos_since = |time| {
+        arithmetic
+            .round_time(sample.time)
+            .saturating_sub(arithmetic.round_time(time))
+    };
     let is_known = |start| start > 0 && nanos_since(start) > 0;
     let change_since = match (sample.kind, previous) {
         (Kind::Delta { start }, _) if is_known(start) => Some((value, start)),
         (_, None) => None,
         (Kind::Delta { .. }, Some(previous)) => Some((value, previous.time)),
         // The source has restarted since the baseline, and counted from zero.
-        (Kind::Cumulative { start, .. }, Some(previous)) if start > previous.time && is_known(start) => {
+        (Kind::Cumulative { start, .. }, Some(previous))
+            if start > previous.time && is_known(start) =>
+        {
             Some((value, start))
         }
         (kind, Some(previous)) => {
-            let only_rises = matches!(kind, Kind::Cumulative { monotonic: true, .. });
-            let usual = if only_rises { Decrease::Skip } else { Decrease::Negative };
-            let change = arithmetic.change(previous.value.into(), value, rules.on_decrease.unwrap_or(usual));
+            let only_rises = matches!(
+                kind,
+                Kind::Cumulative {
+                    monotonic: true,
+                    ..
+                }
+            );
+            let usual = if only_rises {
+                Decrease::Skip
+            } else {
+                Decrease::Negative
+            };
+            let change = arithmetic.change(
+                previous.value.into(),
+                value,
+                rules.on_decrease.unwrap_or(usual),
+            );
             change.map(|change| (change, previous.time))
         }
     };
     change_since
-        .and_then(|(change, since)| rules.formula.rate(change, nanos_since(since), sample.adjustment))
+        .and_then(|(change, since)| {
+            rules
+                .formula
+                .rate(change, nanos_since(since), sample.adjustment)
+        })
         .map_or(Verdict::Empty, Verdict::Rate)
 }

@@ -27,22 +27,49 @@ const ZSTD_LEVEL: i32 = 1;
 const TYPICAL_SERIES_BYTES: usize = 34;
 
 pub(super) fn encode(State { baselines, held }: &State) -> Vec<u8> {
-    let Baselines { series, parked, ranges, previous_batch: Clock { median, latest }, samples_since_sweep } =
-        baselines;
+    let Baselines {
+        series,
+        parked,
+        ranges,
+        previous_batch: Clock { median, latest },
+        samples_since_sweep,
+    } = baselines;
     let mut out = Vec::with_capacity(series.len() * TYPICAL_SERIES_BYTES);
-    put(&mut out, [VERSION, *median, *latest, *samples_since_sweep, series.len() as u64]);
-    series.iter().for_each(|(id, baseline)| put_baseline(&mut out, id, baseline, *median));
+    put(
+        &mut out,
+        [
+            VERSION,
+            *median,
+            *latest,
+            *samples_since_sweep,
+            series.len() as u64,
+        ],
+    );
+    series
+        .iter()
+        .for_each(|(id, baseline)| put_baseline(&mut out, id, baseline, *median));
     put(&mut out, [parked.len() as u64]);
-    parked.iter().for_each(|((id, _), baseline)| put_baseline(&mut out, id, baseline, *median));
+    parked
+        .iter()
+        .for_each(|((id, _), baseline)| put_baseline(&mut out, id, baseline, *median));
     put(&mut out, [ranges.0.len() as u64]);
-    ranges.0.iter().for_each(|range| put(&mut out, [range.start, range.end]));
+    ranges
+        .0
+        .iter()
+        .for_each(|range| put(&mut out, [range.start, range.end]));
     let Some(Held { data, last_unit }) = held else {
         put(&mut out, [0]);
         return out;
     };
-    put(&mut out, [if data.signal() == Signal::Logs { 1 } else { 2 }]);
+    put(
+        &mut out,
+        [if data.signal() == Signal::Logs { 1 } else { 2 }],
+    );
     out.extend(last_unit.job.as_bytes());
-    put(&mut out, [last_unit.unit, last_unit.partition_second.cast_unsigned()]);
+    put(
+        &mut out,
+        [last_unit.unit, last_unit.partition_second.cast_unsigned()],
+    );
     out.extend(last_unit.token);
     let mut records = Vec::new();
     encode_protobuf(data, &mut records);
@@ -51,20 +78,36 @@ pub(super) fn encode(State { baselines, held }: &State) -> Vec<u8> {
     out
 }
 
-fn put_baseline(out: &mut Vec<u8>, id: &[u8; 16], Baseline { first, time, value }: &Baseline, median: u64) {
+fn put_baseline(
+    out: &mut Vec<u8>,
+    id: &[u8; 16],
+    Baseline { first, time, value }: &Baseline,
+    median: u64,
+) {
     let (kind, value) = match *value {
         Packed::Natural(value) => (0, value),
         Packed::Negative(value) => (1, !value.cast_unsigned()),
-        // The low bytes of a round number are zeros, which a varint leaves out once they are the high ones.
+        // The low bytes of a round number are zeros, which a varint leaves out once they are the
+        // high ones.
         Packed::Real(value) => (2, value.to_bits().swap_bytes()),
     };
     let offset = time.wrapping_sub(median).cast_signed();
     out.extend(id);
-    put(out, [((offset << 1) ^ (offset >> 63)).cast_unsigned(), kind, value, time.saturating_sub(*first)]);
+    put(
+        out,
+        [
+            ((offset << 1) ^ (offset >> 63)).cast_unsigned(),
+            kind,
+            value,
+            time.saturating_sub(*first),
+        ],
+    );
 }
 
 fn put<const N: usize>(out: &mut Vec<u8>, numbers: [u64; N]) {
-    numbers.into_iter().for_each(|number| encode_varint(number, out));
+    numbers
+        .into_iter()
+        .for_each(|number| encode_varint(number, out));
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Result<State, StateError> {
@@ -72,7 +115,10 @@ pub(super) fn decode(bytes: &[u8]) -> Result<State, StateError> {
     let mut reader = Reader(bytes);
     let version = reader.number().ok_or_else(damaged)?;
     if !(1..=VERSION).contains(&version) {
-        return Err(format!("it has format {version}, not {VERSION}; use the release that wrote it").into());
+        return Err(format!(
+            "it has format {version}, not {VERSION}; use the release that wrote it"
+        )
+        .into());
     }
     reader.state(version > 1).ok_or_else(damaged)
 }
@@ -81,11 +127,17 @@ struct Reader<'a>(&'a [u8]);
 
 impl Reader<'_> {
     fn state(&mut self, has_stretches: bool) -> Option<State> {
-        let previous_batch = Clock { median: self.number()?, latest: self.number()? };
+        let previous_batch = Clock {
+            median: self.number()?,
+            latest: self.number()?,
+        };
         let samples_since_sweep = self.number()?;
         let mut series = BTreeMap::new();
         for _ in 0..self.number()? {
-            series.insert(self.id()?, self.baseline(previous_batch.median, has_stretches)?);
+            series.insert(
+                self.id()?,
+                self.baseline(previous_batch.median, has_stretches)?,
+            );
         }
         let mut parked = BTreeMap::new();
         for _ in 0..if has_stretches { self.number()? } else { 0 } {
@@ -104,7 +156,13 @@ impl Reader<'_> {
             _ => return None,
         };
         Some(State {
-            baselines: Baselines { series, parked, ranges, previous_batch, samples_since_sweep },
+            baselines: Baselines {
+                series,
+                parked,
+                ranges,
+                previous_batch,
+                samples_since_sweep,
+            },
             held,
         })
     }
@@ -119,7 +177,11 @@ impl Reader<'_> {
             _ => return None,
         };
         let length = if has_length { self.number()? } else { 0 };
-        Some(Baseline { first: time.checked_sub(length)?, time, value })
+        Some(Baseline {
+            first: time.checked_sub(length)?,
+            time,
+            value,
+        })
     }
 
     fn held(&mut self, signal: Signal) -> Option<Held> {
@@ -129,11 +191,16 @@ impl Reader<'_> {
             partition_second: self.number()?.cast_signed(),
             token: self.id()?,
         };
-        let records = zstd::decode_all(self.0).ok().filter(|records| !records.is_empty())?;
+        let records = zstd::decode_all(self.0)
+            .ok()
+            .filter(|records| !records.is_empty())?;
         // These records were once in memory together, so no limit on input applies to them.
         let mut limits = Limits::default();
         limits.max_expanded_bytes = usize::MAX;
-        Some(Held { data: decode_protobuf(&records, signal, &limits).ok()?, last_unit })
+        Some(Held {
+            data: decode_protobuf(&records, signal, &limits).ok()?,
+            last_unit,
+        })
     }
 
     fn number(&mut self) -> Option<u64> {

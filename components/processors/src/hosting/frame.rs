@@ -28,12 +28,19 @@ impl Frame {
     }
 
     /// Each row has its own entry in the dictionary, so that only the handler looks a group up.
-    pub fn finish(&mut self, others: Vec<(String, ArrayRef)>) -> Result<Vec<RecordBatch>, HandlerError> {
+    pub fn finish(
+        &mut self,
+        others: Vec<(String, ArrayRef)>,
+    ) -> Result<Vec<RecordBatch>, HandlerError> {
         let numbers = UInt32Array::from_iter_values(0..self.times.len() as u32);
         let times = self.times.finish();
         let groups = DictionaryArray::try_new(numbers, Arc::new(self.groups.finish()))?;
-        let own: [(String, ArrayRef); 2] =
-            [(columns::TIME.into(), Arc::new(times)), (columns::GROUP.into(), Arc::new(groups))];
-        Ok(vec![RecordBatch::try_from_iter(own.into_iter().chain(others))?])
+        let own: [(String, ArrayRef); 2] = [
+            (columns::TIME.into(), Arc::new(times)),
+            (columns::GROUP.into(), Arc::new(groups)),
+        ];
+        Ok(vec![RecordBatch::try_from_iter(
+            own.into_iter().chain(others),
+        )?])
     }
 }

@@ -17,10 +17,14 @@ pub(crate) struct Selection {
 impl Selection {
     pub fn take(settings: &mut Settings) -> Result<Self, ConfigError> {
         let names = settings.take("metrics")?.unwrap_or_default();
-        let pattern = settings.take::<String>("metric_pattern")?.map(|pattern| Regex::new(&pattern));
+        let pattern = settings
+            .take::<String>("metric_pattern")?
+            .map(|pattern| Regex::new(&pattern));
         Ok(Self {
             names,
-            pattern: pattern.transpose().map_err(|why| settings.error("metric_pattern", why.to_string()))?,
+            pattern: pattern
+                .transpose()
+                .map_err(|why| settings.error("metric_pattern", why.to_string()))?,
         })
     }
 
@@ -40,7 +44,9 @@ impl Selection {
 
 /// A point's time and value, if it has both and the value is finite.
 pub(crate) fn reading(point: &NumberDataPoint) -> Option<(i64, Value)> {
-    let time = i64::try_from(point.time_unix_nano).ok().filter(|time| *time > 0)?;
+    let time = i64::try_from(point.time_unix_nano)
+        .ok()
+        .filter(|time| *time > 0)?;
     let value = recorded_value(point)?;
     as_double(value).is_finite().then_some((time, value))
 }

@@ -1,6 +1,7 @@
 //! A series as the bytes of a group, from which its output can be rebuilt.
 //!
-//! The bytes are a row of parts, each behind its length. Snapshots hold them, so their form must never change.
+//! The bytes are a row of parts, each behind its length. Snapshots hold them, so their form must
+//! never change.
 
 use freshet_model::otlp::metric::Data;
 use freshet_model::otlp::{
@@ -39,12 +40,18 @@ impl Kind {
         match metric.data.as_ref()? {
             Data::Gauge(gauge) => Some((Self::Gauge, &gauge.data_points)),
             Data::Sum(sum) => match sum.aggregation_temporality() {
-                AggregationTemporality::Delta => {
-                    Some((Self::Delta { monotonic: sum.is_monotonic }, &sum.data_points))
-                }
-                AggregationTemporality::Cumulative => {
-                    Some((Self::Cumulative { monotonic: sum.is_monotonic }, &sum.data_points))
-                }
+                AggregationTemporality::Delta => Some((
+                    Self::Delta {
+                        monotonic: sum.is_monotonic,
+                    },
+                    &sum.data_points,
+                )),
+                AggregationTemporality::Cumulative => Some((
+                    Self::Cumulative {
+                        monotonic: sum.is_monotonic,
+                    },
+                    &sum.data_points,
+                )),
                 AggregationTemporality::Unspecified => None,
             },
             _ => None,
@@ -52,7 +59,8 @@ impl Kind {
     }
 }
 
-/// Writes keys part by part. The parts that points share are written once, and nothing is allocated for a point.
+/// Writes keys part by part. The parts that points share are written once, and nothing is allocated
+/// for a point.
 #[derive(Default)]
 pub(crate) struct Key {
     pub bytes: Vec<u8>,
@@ -63,12 +71,27 @@ pub(crate) struct Key {
 }
 
 impl Key {
-    /// With `kept`, only those of the resource's attributes are part of the key, and its schema URL is not.
-    pub fn scope(&mut self, resource: &ResourceMetrics, scoped: &ScopeMetrics, kept: Option<&[String]>) {
+    /// With `kept`, only those of the resource's attributes are part of the key, and its schema URL
+    /// is not.
+    pub fn scope(
+        &mut self,
+        resource: &ResourceMetrics,
+        scoped: &ScopeMetrics,
+        kept: Option<&[String]>,
+    ) {
         self.bytes.clear();
-        let attributes = resource.resource.as_ref().map_or(&[][..], |resource| &resource.attributes);
+        let attributes = resource
+            .resource
+            .as_ref()
+            .map_or(&[][..], |resource| &resource.attributes);
         self.part(|key| key.attributes(RESOURCE_ATTRIBUTES, attributes, kept));
-        self.part(|key| key.bytes.extend(if kept.is_none() { resource.schema_url.as_bytes() } else { &[] }));
+        self.part(|key| {
+            key.bytes.extend(if kept.is_none() {
+                resource.schema_url.as_bytes()
+            } else {
+                &[]
+            })
+        });
         self.part(|key| {
             let unnamed = InstrumentationScope::default();
             let scope = scoped.scope.as_ref().unwrap_or(&unnamed);
@@ -84,17 +107,28 @@ impl Key {
         self.bytes.truncate(self.scope_end);
         self.part(|key| key.bytes.extend(metric.name.as_bytes()));
         self.part(|key| key.bytes.extend(metric.unit.as_bytes()));
-        self.part(|key| key.bytes.push(Kind::ALL.iter().take_while(|other| **other != kind).count() as u8));
+        self.part(|key| {
+            key.bytes
+                .push(Kind::ALL.iter().take_while(|other| **other != kind).count() as u8)
+        });
         self.metric_end = self.bytes.len();
     }
 
     /// Returns the whole key.
-    pub fn point(&mut self, attributes: &[KeyValue], kept: Option<&[String]>, start_time: u64) -> &[u8] {
+    pub fn point(
+        &mut self,
+        attributes: &[KeyValue],
+        kept: Option<&[String]>,
+        start_time: u64,
+    ) -> &[u8] {
         self.bytes.truncate(self.metric_end);
         self.part(|key| {
             key.attributes(POINT_ATTRIBUTES, attributes, kept);
-            NumberDataPoint { start_time_unix_nano: start_time, ..NumberDataPoint::default() }
-                .encode_raw(&mut key.bytes);
+            NumberDataPoint {
+                start_time_unix_nano: start_time,
+                ..NumberDataPoint::default()
+            }
+            .encode_raw(&mut key.bytes);
         });
         &self.bytes
     }
@@ -116,10 +150,14 @@ impl Key {
     fn attributes(&mut self, tag: u32, attributes: &[KeyValue], kept: Option<&[String]>) {
         self.order.clear();
         self.order.extend(
-            (0..attributes.len()).filter(|at| kept.is_none_or(|kept| kept.contains(&attributes[*at].key))),
+            (0..attributes.len())
+                .filter(|at| kept.is_none_or(|kept| kept.contains(&attributes[*at].key))),
         );
-        self.order.sort_unstable_by_key(|at| (&attributes[*at].key, *at));
-        self.order.iter().for_each(|at| message::encode(tag, &attributes[*at], &mut self.bytes));
+        self.order
+            .sort_unstable_by_key(|at| (&attributes[*at].key, *at));
+        self.order
+            .iter()
+            .for_each(|at| message::encode(tag, &attributes[*at], &mut self.bytes));
     }
 }
 
@@ -164,7 +202,11 @@ impl Place<'_> {
         let scope = Some(InstrumentationScope::decode(scope).ok()?);
         Some(ResourceMetrics {
             resource: Some(Resource::decode(resource).ok()?),
-            scope_metrics: vec![ScopeMetrics { scope, metrics, schema_url: text(scope_url) }],
+            scope_metrics: vec![ScopeMetrics {
+                scope,
+                metrics,
+                schema_url: text(scope_url),
+            }],
             schema_url: text(resource_url),
         })
     }

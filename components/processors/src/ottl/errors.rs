@@ -27,23 +27,33 @@ pub(crate) enum ErrorMode {
 pub(crate) struct Guarded<T> {
     code: T,
     mode: ErrorMode,
-    /// Its config path and a colon. Its text is never logged, because it may hold a secret such as a salt.
+    /// Its config path and a colon. Its text is never logged, because it may hold a secret such as
+    /// a salt.
     place: String,
     failures: Mutex<Failures>,
 }
 
 impl<T> Guarded<T> {
     pub fn new(code: T, mode: ErrorMode, settings: &Settings, key: &str) -> Self {
-        Self { code, mode, place: settings.error(key, "").to_string(), failures: Mutex::default() }
+        Self {
+            code,
+            mode,
+            place: settings.error(key, "").to_string(),
+            failures: Mutex::default(),
+        }
     }
 
     /// An error that is not propagated counts as false.
     #[inline]
-    pub fn run(&self, run: impl FnOnce(&T) -> Result<bool, RunError>) -> Result<bool, TransformError> {
+    pub fn run(
+        &self,
+        run: impl FnOnce(&T) -> Result<bool, RunError>,
+    ) -> Result<bool, TransformError> {
         run(&self.code).or_else(|error| self.handle(&error).map(|()| false))
     }
 
-    /// The statement or condition itself, for a caller that looks at a failure before it is handled.
+    /// The statement or condition itself, for a caller that looks at a failure before it is
+    /// handled.
     pub fn code(&self) -> &T {
         &self.code
     }

@@ -26,12 +26,19 @@ const OLDER_LISTS: [(Signal, &str, Context); 8] = [
     (Signal::Traces, "traces.spanevent", Context::SpanEvent),
 ];
 
-const BEFORE_OTTL: [&str; 6] =
-    ["logs.include", "logs.exclude", "metrics.include", "metrics.exclude", "spans.include", "spans.exclude"];
+const BEFORE_OTTL: [&str; 6] = [
+    "logs.include",
+    "logs.exclude",
+    "metrics.include",
+    "metrics.exclude",
+    "spans.include",
+    "spans.exclude",
+];
 
 fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     for key in BEFORE_OTTL {
-        let why = "write OTTL conditions for what to drop, under log_conditions, metric_conditions or trace_conditions";
+        let why = "write OTTL conditions for what to drop, under log_conditions, \
+                   metric_conditions or trace_conditions";
         settings.refuse(key, why)?;
     }
     for key in ["profiles", "profile_conditions"] {
@@ -39,7 +46,9 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     }
     let mut older = Vec::new();
     for (signal, key, context) in OLDER_LISTS {
-        let Some(texts) = settings.take(key)? else { continue };
+        let Some(texts) = settings.take(key)? else {
+            continue;
+        };
         let current = Lists::Conditions.key(signal);
         if settings.contains(&current) {
             return Err(settings.error(key, format!("cannot be used together with {current}")));
@@ -52,7 +61,11 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     let (groups, error_mode) = Lists::Conditions.read(&mut settings)?;
     let mut condition_groups = Vec::new();
     for group in older.iter().chain(&groups) {
-        condition_groups.extend(ConditionGroup::of_group(&Loader { settings: &settings, group, error_mode })?);
+        condition_groups.extend(ConditionGroup::of_group(&Loader {
+            settings: &settings,
+            group,
+            error_mode,
+        })?);
     }
     Ok(Box::new(Filter { condition_groups }))
 }
@@ -66,7 +79,8 @@ struct ConditionGroup {
     signal: Signal,
     context: Context,
     conditions: Vec<Guarded<Condition>>,
-    /// The same data may get other verdicts when it is sent again. Being wrong in this direction loses nothing.
+    /// The same data may get other verdicts when it is sent again. Being wrong in this direction
+    /// loses nothing.
     may_vary: bool,
 }
 
@@ -83,7 +97,12 @@ impl ConditionGroup {
         let conditions = |(context, sources): (Context, Vec<&Source>)| {
             let may_vary = sources.iter().any(|source| may_vary(&source.text));
             let conditions = loader.compile(sources, context, Condition::compile)?;
-            Ok(Self { signal: loader.group.signal, context, conditions, may_vary })
+            Ok(Self {
+                signal: loader.group.signal,
+                context,
+                conditions,
+                may_vary,
+            })
         };
         by_context.into_iter().map(conditions).collect()
     }
@@ -100,7 +119,8 @@ impl ConditionGroup {
             }
             Ok(!dropped)
         })?;
-        // Other rows must get another token, or the database would take them for a repeat and drop them.
+        // Other rows must get another token, or the database would take them for a repeat and drop
+        // them.
         if self.may_vary && !dropped_records.is_empty() {
             batch.pass_through(verdicts);
         }
@@ -124,7 +144,10 @@ fn any_holds(conditions: &[Guarded<Condition>], item: &Item<'_>) -> Result<bool,
 impl Transform for Filter {
     fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
         let signal = batch.signal();
-        let mut condition_groups = self.condition_groups.iter().filter(|conditions| conditions.signal == signal);
+        let mut condition_groups = self
+            .condition_groups
+            .iter()
+            .filter(|conditions| conditions.signal == signal);
         condition_groups.try_for_each(|conditions| conditions.apply(batch))
     }
 }

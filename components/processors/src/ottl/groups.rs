@@ -1,6 +1,6 @@
 //! Reading the lists of `filter` and `transform`, each of which is either flat or made of groups.
 
-use freshet_config::{InvalidValue, ConfigError, Settings};
+use freshet_config::{ConfigError, InvalidValue, Settings};
 use freshet_model::Signal;
 use freshet_ottl::Context;
 use serde::Deserialize;
@@ -16,7 +16,10 @@ pub(super) struct Source {
 
 impl Source {
     pub fn list(key: &str, texts: Vec<String>) -> Vec<Self> {
-        let source = |(index, text)| Self { key: format!("{key}.{index}"), text };
+        let source = |(index, text)| Self {
+            key: format!("{key}.{index}"),
+            text,
+        };
         texts.into_iter().enumerate().map(source).collect()
     }
 }
@@ -57,12 +60,20 @@ pub(super) enum Lists {
 impl Lists {
     /// Such as `log_statements`.
     pub fn key(self, signal: Signal) -> String {
-        let entries = if self == Self::Conditions { "conditions" } else { "statements" };
+        let entries = if self == Self::Conditions {
+            "conditions"
+        } else {
+            "statements"
+        };
         format!("{}_{entries}", signal.name().trim_end_matches('s'))
     }
 
-    /// Reads the rest of the settings: every signal's groups, and the error mode of those that state none.
-    pub fn read(self, settings: &mut Settings) -> Result<(Vec<Group>, Option<ErrorMode>), ConfigError> {
+    /// Reads the rest of the settings: every signal's groups, and the error mode of those that
+    /// state none.
+    pub fn read(
+        self,
+        settings: &mut Settings,
+    ) -> Result<(Vec<Group>, Option<ErrorMode>), ConfigError> {
         let mut groups = Vec::new();
         for signal in Signal::OTLP {
             let key = self.key(signal);
@@ -80,9 +91,18 @@ impl Lists {
     }
 
     pub fn flat(self, signal: Signal, entries: Vec<Source>) -> Group {
-        let (conditions, statements) =
-            if self == Self::Conditions { (entries, Vec::new()) } else { (Vec::new(), entries) };
-        Group { signal, context: None, error_mode: None, conditions, statements }
+        let (conditions, statements) = if self == Self::Conditions {
+            (entries, Vec::new())
+        } else {
+            (Vec::new(), entries)
+        };
+        Group {
+            signal,
+            context: None,
+            error_mode: None,
+            conditions,
+            statements,
+        }
     }
 
     fn group(
@@ -103,21 +123,31 @@ impl Lists {
             let why = "not supported: put the statements that share a cache in one group";
             return Err(error("shared_cache", why.into()));
         }
-        let context =
-            config.context.filter(|name| !name.is_empty()).map(|name| context_of(signal, name.parse()?));
+        let context = config
+            .context
+            .filter(|name| !name.is_empty())
+            .map(|name| context_of(signal, name.parse()?));
         Ok(Group {
             signal,
-            context: context.transpose().map_err(|why| error("context", why.into()))?,
+            context: context
+                .transpose()
+                .map_err(|why| error("context", why.into()))?,
             error_mode: config.error_mode,
             conditions: Source::list(&format!("{key}.conditions"), config.conditions),
-            statements: Source::list(&format!("{key}.statements"), config.statements.unwrap_or_default()),
+            statements: Source::list(
+                &format!("{key}.statements"),
+                config.statements.unwrap_or_default(),
+            ),
         })
     }
 }
 
 /// `context`, if `signal` has it.
 pub(super) fn context_of(signal: Signal, context: Context) -> Result<Context, InvalidValue> {
-    context.occurs_in(signal).then_some(context).ok_or_else(|| format!("{signal} have no {context} context").into())
+    context
+        .occurs_in(signal)
+        .then_some(context)
+        .ok_or_else(|| format!("{signal} have no {context} context").into())
 }
 
 /// Also refuses what YAML has made of a mistyped entry, before that is taken for a group.
@@ -127,10 +157,13 @@ fn is_grouped(settings: &Settings, key: &str) -> Result<bool, ConfigError> {
     for (index, entry) in entries.iter().enumerate() {
         let why = match entry {
             Json::Object(map) if map.keys().any(|name| name.contains(['(', '[', '"'])) => {
-                "YAML reads this as a map, because it has a colon and a space; put it in single quotes"
+                "YAML reads this as a map, because it has a colon and a space; put it in single \
+                 quotes"
             }
             Json::Null => "the entry is empty",
-            _ if entry.is_object() != grouped => "flat entries and groups cannot be mixed in one list",
+            _ if entry.is_object() != grouped => {
+                "flat entries and groups cannot be mixed in one list"
+            }
             _ => continue,
         };
         return Err(settings.error(&format!("{key}.{index}"), why));

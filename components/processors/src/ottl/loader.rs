@@ -21,7 +21,8 @@ impl Loader<'_> {
         self.group.error_mode.or(self.error_mode)
     }
 
-    /// The group's stated context, or else the innermost that any of `sources` needs. `blamed` is at fault if none says.
+    /// The group's stated context, or else the innermost that any of `sources` needs. `blamed` is
+    /// at fault if none says.
     pub fn context<T>(
         &self,
         sources: &[&Source],
@@ -33,8 +34,11 @@ impl Loader<'_> {
         }
         let mut innermost = None;
         for Source { key, text } in sources {
-            let needed = infer_context(text).map_err(|error| self.settings.error(key, error.to_string()))?;
-            let needed = needed.map(|context| context_of(self.group.signal, context)).transpose();
+            let needed =
+                infer_context(text).map_err(|error| self.settings.error(key, error.to_string()))?;
+            let needed = needed
+                .map(|context| context_of(self.group.signal, context))
+                .transpose();
             innermost = innermost.max(needed.map_err(|why| self.settings.error(key, why))?);
         }
         let innermost = innermost.ok_or_else(|| self.no_context(blamed, compile))?;
@@ -44,13 +48,16 @@ impl Loader<'_> {
         Ok(innermost)
     }
 
-    /// The error for a source that names no context. A misspelt prefix looks like that too, and is pointed out.
+    /// The error for a source that names no context. A misspelt prefix looks like that too, and is
+    /// pointed out.
     fn no_context<T>(&self, source: &Source, compile: Compile<T>) -> ConfigError {
-        let likely =
-            [Context::Log, Context::Span].into_iter().find(|context| context.occurs_in(self.group.signal));
+        let likely = [Context::Log, Context::Span]
+            .into_iter()
+            .find(|context| context.occurs_in(self.group.signal));
         let likely = likely.unwrap_or(Context::DataPoint);
         let advice = format!(
-            "cannot infer the context; give each path its prefix, as in {likely}.attributes, or use a group with `context`"
+            "cannot infer the context; give each path its prefix, as in {likely}.attributes, or \
+             use a group with `context`"
         );
         let why = compile(&source.text, likely).map_or_else(|error| error.to_string(), |_| advice);
         self.settings.error(&source.key, why)

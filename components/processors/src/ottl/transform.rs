@@ -13,7 +13,8 @@ use super::quarantine::Quarantine;
 use super::{Guarded, NO_PROFILES};
 
 /// The `transform` processor.
-pub const TRANSFORM: ProcessorFactory = ProcessorFactory::new("transform", &Signal::OTLP, build).example(r#"log_statements: ['set(log.severity_text, "INFO")']"#);
+pub const TRANSFORM: ProcessorFactory = ProcessorFactory::new("transform", &Signal::OTLP, build)
+    .example(r#"log_statements: ['set(log.severity_text, "INFO")']"#);
 
 fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     settings.refuse("profile_statements", NO_PROFILES)?;
@@ -23,7 +24,11 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     let (written, error_mode) = Lists::Statements.read(&mut settings)?;
     let mut groups = Vec::new();
     for group in &written {
-        groups.extend(Group::compile(&Loader { settings: &settings, group, error_mode })?);
+        groups.extend(Group::compile(&Loader {
+            settings: &settings,
+            group,
+            error_mode,
+        })?);
     }
     Ok(Box::new(Statements { groups }))
 }
@@ -53,17 +58,31 @@ impl Group {
     fn compile(loader: &Loader<'_>) -> Result<Option<Self>, ConfigError> {
         let conditions = &loader.group.conditions;
         let statements = &loader.group.statements;
-        let Some(first) = statements.first() else { return Ok(None) };
+        let Some(first) = statements.first() else {
+            return Ok(None);
+        };
         let sources = Vec::from_iter(conditions.iter().chain(statements));
         let context = loader.context(&sources, first, Statement::compile)?;
         let conditions = loader.compile(conditions, context, Condition::compile)?;
         let statements = loader.compile(statements, context, Statement::compile)?;
-        let redacts = statements.iter().any(|statement| statement.code().redacts());
+        let redacts = statements
+            .iter()
+            .any(|statement| statement.code().redacts());
         let sets_aside = redacts && loader.stated_error_mode().is_none();
-        Ok(Some(Self { signal: loader.group.signal, context, conditions, statements, sets_aside }))
+        Ok(Some(Self {
+            signal: loader.group.signal,
+            context,
+            conditions,
+            statements,
+            sets_aside,
+        }))
     }
 
-    fn apply(&self, batch: &mut Batch, quarantine: Option<&mut Quarantine>) -> Result<(), TransformError> {
+    fn apply(
+        &self,
+        batch: &mut Batch,
+        quarantine: Option<&mut Quarantine>,
+    ) -> Result<(), TransformError> {
         let before = span_events(batch.data());
         let mut exposed = BTreeSet::new();
         let mut first_failure = None;
@@ -80,7 +99,8 @@ impl Group {
         // They go at once, since a later group could copy what they hold.
         if let Some((quarantine, failure)) = quarantine.zip(first_failure) {
             let reason = format!(
-                "{failure}; records that cannot be redacted are set aside (error_mode: ignore would pass them on as they are)"
+                "{failure}; records that cannot be redacted are set aside (error_mode: ignore \
+                 would pass them on as they are)"
             );
             quarantine.take(batch, &exposed, reason);
         }
@@ -92,7 +112,9 @@ impl Group {
             return Ok(verdict);
         }
         for statement in &self.statements {
-            let Err(error) = statement.code().run(item) else { continue };
+            let Err(error) = statement.code().run(item) else {
+                continue;
+            };
             if self.sets_aside && statement.code().is_needed_by(item) {
                 return Ok(Verdict::Exposed(statement.describe(&error)));
             }
@@ -113,7 +135,11 @@ impl Group {
                 Ok(false) => continue,
                 Err(error) => error,
             };
-            if self.sets_aside && self.statements.iter().any(|statement| statement.code().is_needed_by(item))
+            if self.sets_aside
+                && self
+                    .statements
+                    .iter()
+                    .any(|statement| statement.code().is_needed_by(item))
             {
                 verdict = Verdict::Exposed(condition.describe(&error));
             } else {
@@ -127,7 +153,10 @@ impl Group {
 /// A statement removes some by writing to `span.events`. None can remove a record.
 fn span_events(data: &Data) -> usize {
     let Data::Traces(groups) = data else { return 0 };
-    let spans = groups.iter().flat_map(|group| &group.scope_spans).flat_map(|scope| &scope.spans);
+    let spans = groups
+        .iter()
+        .flat_map(|group| &group.scope_spans)
+        .flat_map(|scope| &scope.spans);
     spans.map(|span| span.events.len()).sum()
 }
 
@@ -136,7 +165,10 @@ impl Transform for Statements {
     fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
         let signal = batch.signal();
         let mut groups = self.groups.iter().filter(|group| group.signal == signal);
-        let mut quarantine = groups.clone().any(|group| group.sets_aside).then(|| Quarantine::new(batch));
+        let mut quarantine = groups
+            .clone()
+            .any(|group| group.sets_aside)
+            .then(|| Quarantine::new(batch));
         groups.try_for_each(|group| group.apply(batch, quarantine.as_mut()))?;
         if let Some(quarantine) = quarantine {
             quarantine.hand_over(batch);

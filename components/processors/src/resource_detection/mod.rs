@@ -3,11 +3,13 @@
 mod system;
 
 use async_trait::async_trait;
-use freshet_config::{InvalidValue, ConfigError, Settings};
+use freshet_config::{ConfigError, InvalidValue, Settings};
 use freshet_model::otlp::any_value::Value;
 use freshet_model::otlp::{AnyValue, KeyValue};
 use freshet_model::{Batch, Signal};
-use freshet_runtime::{Processor, ProcessorContext, ProcessorFactory, StartError, Transform, TransformError};
+use freshet_runtime::{
+    Processor, ProcessorContext, ProcessorFactory, StartError, Transform, TransformError,
+};
 use serde::Deserialize;
 
 use self::system::System;
@@ -15,7 +17,9 @@ use crate::telemetry::{attribute, edit_resources};
 
 /// The `resourcedetection` processor.
 pub const RESOURCEDETECTION: ProcessorFactory =
-    ProcessorFactory::new("resourcedetection", &Signal::OTLP, build).aliases(&["resource_detection"]).example("detectors: [env]");
+    ProcessorFactory::new("resourcedetection", &Signal::OTLP, build)
+        .aliases(&["resource_detection"])
+        .example("detectors: [env]");
 
 const VARIABLE: &str = "OTEL_RESOURCE_ATTRIBUTES";
 
@@ -44,12 +48,16 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
     // Before the other keys, so that a detector that we lack is named rather than its settings.
     let names: Vec<String> = settings.clone().take("detectors")?.unwrap_or_default();
     let detector = |name: &String| match name.trim() {
-        "env" => {
-            parse_pairs(&std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy()).map(Detector::Env)
-        }
+        "env" => parse_pairs(
+            &std::env::var_os(VARIABLE)
+                .unwrap_or_default()
+                .to_string_lossy(),
+        )
+        .map(Detector::Env),
         "system" => Ok(Detector::System),
         other => Ok(Err(format!(
-            "the `{other}` detector is not supported, only env and system: put its attributes in {VARIABLE}"
+            "the `{other}` detector is not supported, only env and system: put its attributes in \
+             {VARIABLE}"
         ))?),
     };
     let detectors = names
@@ -73,12 +81,27 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
 /// `key=value,key=value`, with values percent-encoded. Of a repeated key the last value counts.
 fn parse_pairs(text: &str) -> Result<Vec<KeyValue>, InvalidValue> {
     let mut pairs = Vec::new();
-    for (index, pair) in text.split(',').enumerate().filter(|(_, pair)| !pair.trim().is_empty()) {
-        let fault = || format!("item {} of {VARIABLE} is not key=value in percent-encoded UTF-8", index + 1);
-        let (key, value) =
-            pair.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or_else(fault)?;
-        let value = percent_encoding::percent_decode_str(value.trim()).decode_utf8().map_err(|_| fault())?;
-        let value = AnyValue { value: Some(Value::StringValue(value.into_owned())) };
+    for (index, pair) in text
+        .split(',')
+        .enumerate()
+        .filter(|(_, pair)| !pair.trim().is_empty())
+    {
+        let fault = || {
+            format!(
+                "item {} of {VARIABLE} is not key=value in percent-encoded UTF-8",
+                index + 1
+            )
+        };
+        let (key, value) = pair
+            .split_once('=')
+            .filter(|(key, _)| !key.trim().is_empty())
+            .ok_or_else(fault)?;
+        let value = percent_encoding::percent_decode_str(value.trim())
+            .decode_utf8()
+            .map_err(|_| fault())?;
+        let value = AnyValue {
+            value: Some(Value::StringValue(value.into_owned())),
+        };
         merge(&mut pairs, &[attribute(key.trim().to_owned(), value)], true);
     }
     Ok(pairs)
@@ -109,7 +132,9 @@ impl Transform for Detection {
     fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
         // Replayed data says where it came from, and that was not this machine.
         let overrides = self.overrides && batch.origin().is_none();
-        edit_resources(batch.data_mut(), |attributes| merge(attributes, &self.detected, overrides));
+        edit_resources(batch.data_mut(), |attributes| {
+            merge(attributes, &self.detected, overrides)
+        });
         Ok(())
     }
 }

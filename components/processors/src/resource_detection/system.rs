@@ -18,10 +18,14 @@ const UNSUPPORTED: [&str; 4] = ["host.interface", "host.ip", "host.mac", "os.bui
 const PROBES: [(&str, Probe); 13] = [
     ("host.name", |system| text(system.host_name()?)),
     ("os.type", |_| text(OS.replace("macos", "darwin"))),
-    ("host.arch", |_| text(ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"))),
+    ("host.arch", |_| {
+        text(ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"))
+    }),
     ("host.id", |_| text(read_to_string("/etc/machine-id").ok()?)),
     ("host.cpu.cache.l2.size", |_| {
-        Some(Value::IntValue(cpu("cache size")?.strip_suffix(" KB")?.parse().ok()?))
+        Some(Value::IntValue(
+            cpu("cache size")?.strip_suffix(" KB")?.parse().ok()?,
+        ))
     }),
     ("host.cpu.family", |_| text(cpu("cpu family")?)),
     ("host.cpu.model.id", |_| text(cpu("model")?)),
@@ -55,20 +59,35 @@ pub struct System {
 
 impl System {
     pub fn load(settings: &mut Settings) -> Result<Self, ConfigError> {
-        let sources: Vec<Source> = settings.take("system.hostname_sources")?.unwrap_or_default();
+        let sources: Vec<Source> = settings
+            .take("system.hostname_sources")?
+            .unwrap_or_default();
         let key = "system.resource_attributes";
         let mut switches: std::collections::BTreeMap<String, Switch> =
             settings.take(key)?.unwrap_or_default();
-        let mut is_on =
-            |name| switches.remove(name).map_or(ON_BY_DEFAULT.contains(&name), |switch| switch.enabled);
-        let probes = PROBES.into_iter().filter(|(name, _)| is_on(*name)).collect();
-        let is_wrong =
-            |(name, switch): &(&String, &Switch)| switch.enabled || !UNSUPPORTED.contains(&name.as_str());
+        let mut is_on = |name| {
+            switches
+                .remove(name)
+                .map_or(ON_BY_DEFAULT.contains(&name), |switch| switch.enabled)
+        };
+        let probes = PROBES
+            .into_iter()
+            .filter(|(name, _)| is_on(*name))
+            .collect();
+        let is_wrong = |(name, switch): &(&String, &Switch)| {
+            switch.enabled || !UNSUPPORTED.contains(&name.as_str())
+        };
         if let Some((name, _)) = switches.iter().find(is_wrong) {
             let known = PROBES.map(|(name, _)| name).join(", ");
-            return Err(settings.error(key, format!("`{name}` cannot be detected; these can: {known}")));
+            return Err(settings.error(
+                key,
+                format!("`{name}` cannot be detected; these can: {known}"),
+            ));
         }
-        Ok(Self { prefers_full_name: sources.first() != Some(&Source::Os), probes })
+        Ok(Self {
+            prefers_full_name: sources.first() != Some(&Source::Os),
+            probes,
+        })
     }
 
     pub fn detect(&self) -> Vec<KeyValue> {
@@ -77,15 +96,27 @@ impl System {
             if value.is_none() {
                 tracing::warn!("resourcedetection: this host does not tell its {name}");
             }
-            Some(attribute((*name).to_owned(), AnyValue { value: Some(value?) }))
+            Some(attribute(
+                (*name).to_owned(),
+                AnyValue {
+                    value: Some(value?),
+                },
+            ))
         };
         self.probes.iter().filter_map(detect).collect()
     }
 
     fn host_name(&self) -> Option<String> {
         let name = Host::host_name().ok()?;
-        let hosts = self.prefers_full_name.then(|| read_to_string("/etc/hosts").ok()).flatten();
-        Some(hosts.and_then(|hosts| full_name(&hosts, &name)).unwrap_or(name))
+        let hosts = self
+            .prefers_full_name
+            .then(|| read_to_string("/etc/hosts").ok())
+            .flatten();
+        Some(
+            hosts
+                .and_then(|hosts| full_name(&hosts, &name))
+                .unwrap_or(name),
+        )
     }
 }
 
@@ -93,19 +124,28 @@ impl System {
 fn full_name(hosts: &str, name: &str) -> Option<String> {
     hosts.lines().find_map(|line| {
         let names = Vec::from_iter(line.split('#').next()?.split_whitespace().skip(1));
-        let first = names.first().filter(|first| !first.starts_with("localhost"))?;
-        names.iter().any(|listed| listed.eq_ignore_ascii_case(name)).then(|| (*first).to_owned())
+        let first = names
+            .first()
+            .filter(|first| !first.starts_with("localhost"))?;
+        names
+            .iter()
+            .any(|listed| listed.eq_ignore_ascii_case(name))
+            .then(|| (*first).to_owned())
     })
 }
 
 fn text(value: String) -> Option<Value> {
-    Some(value.trim()).filter(|value| !value.is_empty()).map(|value| Value::StringValue(value.to_owned()))
+    Some(value.trim())
+        .filter(|value| !value.is_empty())
+        .map(|value| Value::StringValue(value.to_owned()))
 }
 
 fn cpu(field: &str) -> Option<String> {
     let all = read_to_string("/proc/cpuinfo").ok()?;
-    let (_, value) =
-        all.lines().filter_map(|line| line.split_once(':')).find(|(name, _)| name.trim() == field)?;
+    let (_, value) = all
+        .lines()
+        .filter_map(|line| line.split_once(':'))
+        .find(|(name, _)| name.trim() == field)?;
     Some(value.trim().to_owned())
 }
 
@@ -113,8 +153,12 @@ fn cpu(field: &str) -> Option<String> {
 mod tests {
     #[test]
     fn the_full_name_is_the_first_on_the_hosts_line() {
-        let hosts = "# 10.0.0.1 old web\n127.0.0.1 localhost web\n\n10.0.0.2\tweb.example.com WEB # db\r\n";
-        assert_eq!(super::full_name(hosts, "web").as_deref(), Some("web.example.com"));
+        let hosts =
+            "# 10.0.0.1 old web\n127.0.0.1 localhost web\n\n10.0.0.2\tweb.example.com WEB # db\r\n";
+        assert_eq!(
+            super::full_name(hosts, "web").as_deref(),
+            Some("web.example.com")
+        );
         assert_eq!(super::full_name(hosts, "db"), None);
     }
 }

@@ -21,7 +21,9 @@ type Field = Option<Value>;
 
 fn try_build(settings: &str) -> Result<Box<dyn Processor>, String> {
     let settings = Settings::from_yaml("derive", &format!("{{{settings}}}"));
-    settings.and_then(DERIVE.build).map_err(|error| error.to_string())
+    settings
+        .and_then(DERIVE.build)
+        .map_err(|error| error.to_string())
 }
 
 fn build(settings: &str) -> Box<dyn Processor> {
@@ -43,7 +45,9 @@ fn text(text: &str) -> Field {
 fn pairs(fields: &[(&str, Field)]) -> Vec<KeyValue> {
     let pair = |(key, value): &(&str, Field)| KeyValue {
         key: (*key).to_owned(),
-        value: Some(AnyValue { value: value.clone() }),
+        value: Some(AnyValue {
+            value: value.clone(),
+        }),
         ..KeyValue::default()
     };
     fields.iter().map(pair).collect()
@@ -54,12 +58,22 @@ fn nanos(seconds: impl Into<f64>) -> u64 {
 }
 
 fn record(seconds: impl Into<f64>, fields: &[(&str, Field)]) -> LogRecord {
-    LogRecord { time_unix_nano: nanos(seconds), attributes: pairs(fields), ..LogRecord::default() }
+    LogRecord {
+        time_unix_nano: nanos(seconds),
+        attributes: pairs(fields),
+        ..LogRecord::default()
+    }
 }
 
 fn logs(log_records: Vec<LogRecord>) -> Data {
-    let scope_logs = vec![ScopeLogs { log_records, ..ScopeLogs::default() }];
-    Data::Logs(vec![ResourceLogs { scope_logs, ..ResourceLogs::default() }])
+    let scope_logs = vec![ScopeLogs {
+        log_records,
+        ..ScopeLogs::default()
+    }];
+    Data::Logs(vec![ResourceLogs {
+        scope_logs,
+        ..ResourceLogs::default()
+    }])
 }
 
 fn live(data: Data) -> Batch {
@@ -79,8 +93,14 @@ fn process(processor: &mut dyn Processor, batch: Batch) -> Batch {
 }
 
 fn records(batch: &Batch) -> Vec<LogRecord> {
-    let Data::Logs(groups) = batch.data() else { panic!("expected logs") };
-    groups.iter().flat_map(|group| &group.scope_logs).flat_map(|scope| scope.log_records.clone()).collect()
+    let Data::Logs(groups) = batch.data() else {
+        panic!("expected logs")
+    };
+    groups
+        .iter()
+        .flat_map(|group| &group.scope_logs)
+        .flat_map(|scope| scope.log_records.clone())
+        .collect()
 }
 
 /// What comes out when each record is a batch of its own.
@@ -93,13 +113,20 @@ fn run(settings: &str, input: impl IntoIterator<Item = LogRecord>) -> Vec<LogRec
 }
 
 fn column(records: &[LogRecord], name: &str) -> Vec<Field> {
-    let fields = records.iter().flat_map(|record| &record.attributes).filter(|field| field.key == name);
-    fields.map(|field| field.value.clone().unwrap().value).collect()
+    let fields = records
+        .iter()
+        .flat_map(|record| &record.attributes)
+        .filter(|field| field.key == name);
+    fields
+        .map(|field| field.value.clone().unwrap().value)
+        .collect()
 }
 
 /// What the field `n` becomes after its first sample, which must come out empty.
 fn rates<T: Into<f64> + Copy>(settings: &str, samples: &[(Field, T)]) -> Vec<Field> {
-    let input = samples.iter().map(|(value, seconds)| record(*seconds, &[("n", value.clone())]));
+    let input = samples
+        .iter()
+        .map(|(value, seconds)| record(*seconds, &[("n", value.clone())]));
     let mut rates = column(&run(settings, input), "n");
     assert_eq!(rates.remove(0), NULL, "{settings}");
     rates

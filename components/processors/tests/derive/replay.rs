@@ -29,15 +29,29 @@ fn flush(processor: &mut dyn Processor, reason: Flush) -> Vec<Batch> {
 
 fn resumed(settings: &str, from: &mut dyn Processor) -> Box<dyn Processor> {
     let mut processor = build(settings);
-    processor.state().unwrap().restore(&from.state().unwrap().snapshot()).unwrap();
+    processor
+        .state()
+        .unwrap()
+        .restore(&from.state().unwrap().snapshot())
+        .unwrap();
     processor
 }
 
 /// Ten minutes of three hosts, whose values are of every kind that a baseline can hold.
 fn stream(rng: &mut Rng) -> Vec<LogRecord> {
     let mut sample = |number: i32| {
-        let n = [int(rng.i64(-999..999)), real(rng.f64()), text(&rng.u64(..).to_string())];
-        record(number * 2, &[("host", int((number % 3).into())), ("n", n[number as usize % 3].clone())])
+        let n = [
+            int(rng.i64(-999..999)),
+            real(rng.f64()),
+            text(&rng.u64(..).to_string()),
+        ];
+        record(
+            number * 2,
+            &[
+                ("host", int((number % 3).into())),
+                ("n", n[number as usize % 3].clone()),
+            ],
+        )
     };
     (0..300).map(&mut sample).collect()
 }
@@ -47,7 +61,8 @@ fn shuffled_within_minutes(mut stream: Vec<LogRecord>, rng: &mut Rng) -> Vec<Log
     stream
 }
 
-/// The token and the rows of each batch that comes out. After each unit, `restart` may replace the processor.
+/// The token and the rows of each batch that comes out. After each unit, `restart` may replace the
+/// processor.
 fn replay(
     settings: &str,
     units: &[&[LogRecord]],
@@ -63,21 +78,33 @@ fn replay(
         }
     }
     out.extend(flush(&mut *processor, Flush::EndOfInput));
-    out.iter().map(|batch| (batch.origin().unwrap().token(), records(batch))).collect()
+    out.iter()
+        .map(|batch| (batch.origin().unwrap().token(), records(batch)))
+        .collect()
 }
 
 #[test]
 fn a_shuffled_replay_gives_the_rates_of_the_ordered_stream() {
     for seed in 0..20 {
         let mut rng = Rng::with_seed(seed);
-        let settings = format!("{SETTINGS}, arithmetic: {}", ["exact", "fluentd"][seed as usize % 2]);
+        let settings = format!(
+            "{SETTINGS}, arithmetic: {}",
+            ["exact", "fluentd"][seed as usize % 2]
+        );
         let ordered = stream(&mut rng);
         let shuffled = shuffled_within_minutes(ordered.clone(), &mut rng);
         let units = Vec::from_iter(shuffled.chunks(rng.usize(1..70)));
-        let mut rows =
-            Vec::from_iter(replay(&settings, &units, || false).into_iter().flat_map(|(_, rows)| rows));
+        let mut rows = Vec::from_iter(
+            replay(&settings, &units, || false)
+                .into_iter()
+                .flat_map(|(_, rows)| rows),
+        );
         rows.sort_by_key(|row| row.time_unix_nano);
-        assert_eq!(column(&rows, "n").iter().flatten().count(), 297, "seed {seed}");
+        assert_eq!(
+            column(&rows, "n").iter().flatten().count(),
+            297,
+            "seed {seed}"
+        );
         assert_eq!(rows, run(&settings, ordered), "seed {seed}");
     }
 }
@@ -86,8 +113,12 @@ fn a_shuffled_replay_gives_the_rates_of_the_ordered_stream() {
 fn restarts_change_neither_rows_nor_tokens() {
     for seed in 0..20 {
         let mut rng = Rng::with_seed(seed);
-        let limits =
-            ["", ", max_series: 2", ", max_held_records: 7", ", expire_after: 6s"][seed as usize % 4];
+        let limits = [
+            "",
+            ", max_series: 2",
+            ", max_held_records: 7",
+            ", expire_after: 6s",
+        ][seed as usize % 4];
         let settings = format!("{SETTINGS}{limits}");
         let ordered = stream(&mut rng);
         let shuffled = shuffled_within_minutes(ordered, &mut rng);
@@ -103,13 +134,22 @@ fn restarts_change_neither_rows_nor_tokens() {
 #[test]
 fn a_unit_settles_while_its_records_are_held() {
     let (receipt, settlement) = Receipt::new();
-    let batch = Batch::new(logs(vec![sample(0)]), Budget::new(1).overdraw(0), receipt).with_origin(origin(7));
+    let batch = Batch::new(logs(vec![sample(0)]), Budget::new(1).overdraw(0), receipt)
+        .with_origin(origin(7));
     let mut processor = build(SETTINGS);
     let (payload, receipt, kept) = process(&mut *processor, batch).into_parts();
     assert_eq!((payload.data().records(), kept), (0, Some(origin(7))));
     receipt.delivered();
-    assert_eq!(settlement.wait().now_or_never().unwrap().outcome, Outcome::Delivered);
-    assert_eq!(flush(&mut *processor, Flush::EndOfInput)[0].data().records(), 1);
+    assert_eq!(
+        settlement.wait().now_or_never().unwrap().outcome,
+        Outcome::Delivered
+    );
+    assert_eq!(
+        flush(&mut *processor, Flush::EndOfInput)[0]
+            .data()
+            .records(),
+        1
+    );
     assert!(flush(&mut *processor, Flush::EndOfInput).is_empty());
 }
 
@@ -119,18 +159,37 @@ fn the_closing_batch_has_a_token_of_its_own_rows_and_may_have_been_sent_before()
     process(&mut *processor, unit(0, &[sample(0), sample(1)]));
     let mut same = resumed(SETTINGS, &mut *processor);
     let mut changed = resumed(&format!("{SETTINGS}, max: 0.5"), &mut *processor);
-    let [first, same, changed] = [&mut processor, &mut same, &mut changed]
-        .map(|processor| flush(&mut **processor, Flush::EndOfInput)[0].origin().unwrap().clone());
-    assert_eq!((first.token(), first.resent, same.resent), (same.token(), false, true));
+    let [first, same, changed] = [&mut processor, &mut same, &mut changed].map(|processor| {
+        flush(&mut **processor, Flush::EndOfInput)[0]
+            .origin()
+            .unwrap()
+            .clone()
+    });
+    assert_eq!(
+        (first.token(), first.resent, same.resent),
+        (same.token(), false, true)
+    );
     assert!(first.token() != changed.token() && first.token() != origin(0).token());
 }
 
 #[test]
 fn a_sample_later_than_the_window_leaves_the_baseline_alone() {
     let late = record(5, &[("n", int(9999))]);
-    let units: [&[LogRecord]; 4] = [&[sample(0), sample(10)], &[sample(100)], &[late], &[sample(110)]];
-    for settings in [SETTINGS.to_owned(), format!("{SETTINGS}, arithmetic: fluentd")] {
-        let rows = Vec::from_iter(replay(&settings, &units, || false).into_iter().flat_map(|(_, rows)| rows));
+    let units: [&[LogRecord]; 4] = [
+        &[sample(0), sample(10)],
+        &[sample(100)],
+        &[late],
+        &[sample(110)],
+    ];
+    for settings in [
+        SETTINGS.to_owned(),
+        format!("{SETTINGS}, arithmetic: fluentd"),
+    ] {
+        let rows = Vec::from_iter(
+            replay(&settings, &units, || false)
+                .into_iter()
+                .flat_map(|(_, rows)| rows),
+        );
         let (without_field, others): (Vec<_>, Vec<_>) =
             rows.into_iter().partition(|row| row.attributes.is_empty());
         assert_eq!(without_field, [record(5, &[])]);
@@ -141,7 +200,10 @@ fn a_sample_later_than_the_window_leaves_the_baseline_alone() {
 #[test]
 fn one_wrong_clock_does_not_close_the_window() {
     let mut processor = build(SETTINGS);
-    let out = process(&mut *processor, unit(0, &[sample(30), sample(900_000_000), sample(20)]));
+    let out = process(
+        &mut *processor,
+        unit(0, &[sample(30), sample(900_000_000), sample(20)]),
+    );
     assert_eq!(out.data().records(), 0);
 }
 
@@ -149,8 +211,15 @@ fn one_wrong_clock_does_not_close_the_window() {
 fn beyond_the_cap_the_oldest_records_go_on_and_others_never_wait() {
     let mut processor = build(&format!("{SETTINGS}, max_held_records: 2"));
     let input = [sample(3), sample(0), sample(2), sample(1), record(4, &[])];
-    let expected = [record(0, &[("n", NULL)]), record(1, &[("n", real(1.0))]), record(4, &[])];
-    assert_eq!(records(&process(&mut *processor, unit(0, &input))), expected);
+    let expected = [
+        record(0, &[("n", NULL)]),
+        record(1, &[("n", real(1.0))]),
+        record(4, &[]),
+    ];
+    assert_eq!(
+        records(&process(&mut *processor, unit(0, &input))),
+        expected
+    );
 }
 
 #[test]
@@ -160,8 +229,21 @@ fn a_damaged_or_newer_snapshot_is_refused() {
     let mut snapshot = processor.state().unwrap().snapshot();
     let state = processor.state().unwrap();
     for length in 0..snapshot.len() {
-        assert!(state.restore(&snapshot[..length]).unwrap_err().to_string().contains("damaged"), "{length}");
+        assert!(
+            state
+                .restore(&snapshot[..length])
+                .unwrap_err()
+                .to_string()
+                .contains("damaged"),
+            "{length}"
+        );
     }
     snapshot[0] = 3;
-    assert!(state.restore(&snapshot).unwrap_err().to_string().contains("format 3, not 2"));
+    assert!(
+        state
+            .restore(&snapshot)
+            .unwrap_err()
+            .to_string()
+            .contains("format 3, not 2")
+    );
 }

@@ -22,23 +22,35 @@ struct Run {
 
 impl Run {
     fn data(&self) -> &Data {
-        &self.passed_on.as_ref().unwrap_or_else(|| panic!("{:?}", self.settlement)).0
+        &self
+            .passed_on
+            .as_ref()
+            .unwrap_or_else(|| panic!("{:?}", self.settlement))
+            .0
     }
 }
 
 fn run(factory: ProcessorFactory, yaml: &str, data: Data) -> Run {
-    let mut processor = Settings::from_yaml(factory.name, yaml).and_then(factory.build).unwrap();
+    let mut processor = Settings::from_yaml(factory.name, yaml)
+        .and_then(factory.build)
+        .unwrap();
     let (receipt, pending) = Receipt::new();
     let mut out = Vec::new();
     let origin = Origin::new(JobId::nil(), 7, Token::default());
-    processor.process(Batch::new(data, Budget::new(1).overdraw(1), receipt).with_origin(origin), &mut out);
+    processor.process(
+        Batch::new(data, Budget::new(1).overdraw(1), receipt).with_origin(origin),
+        &mut out,
+    );
     assert!(out.len() <= 1);
     let passed_on = out.pop().map(|batch| {
         let (payload, receipt, origin) = batch.into_parts();
         receipt.delivered();
         (payload.data().clone(), origin.unwrap().token())
     });
-    Run { passed_on, settlement: pending.wait().now_or_never().unwrap() }
+    Run {
+        passed_on,
+        settlement: pending.wait().now_or_never().unwrap(),
+    }
 }
 
 /// Each config is refused with a message that begins as given, after the processor's name.
@@ -46,8 +58,14 @@ fn run(factory: ProcessorFactory, yaml: &str, data: Data) -> Run {
 fn assert_refused(factory: ProcessorFactory, cases: &[(&str, &str)]) {
     for (yaml, start) in cases {
         let built = Settings::from_yaml(factory.name, yaml).and_then(factory.build);
-        let error = built.err().unwrap_or_else(|| panic!("accepted: {yaml}")).to_string();
-        assert!(error.starts_with(&format!("{}::{start}", factory.name)), "{yaml}\n{error}");
+        let error = built
+            .err()
+            .unwrap_or_else(|| panic!("accepted: {yaml}"))
+            .to_string();
+        assert!(
+            error.starts_with(&format!("{}::{start}", factory.name)),
+            "{yaml}\n{error}"
+        );
     }
 }
 
@@ -82,14 +100,24 @@ fn request([groups, scopes, records]: [&str; 3], items: Value) -> Data {
     let resource = json!({"attributes": pairs(&json!({"service.name": "shop"}))});
     let scope = json!({"scope": {"name": "lib", "version": "1.0"}, records: items});
     let request = json!({groups: [{"resource": resource, scopes: [scope]}]});
-    decode_json(request.to_string().as_bytes(), &Limits::default()).unwrap().remove(0)
+    decode_json(request.to_string().as_bytes(), &Limits::default())
+        .unwrap()
+        .remove(0)
 }
 
 /// A record for each object of attributes, with the bodies `0`, `1`… and the severities 0, 5, 10….
 fn logs(attributes: Value) -> Data {
     let record = |(at, attributes): (usize, &Value)| json!({"body": {"stringValue": at.to_string()}, "severityNumber": at * 5, "attributes": pairs(attributes)});
-    let records = attributes.as_array().unwrap().iter().enumerate().map(record);
-    request(["resourceLogs", "scopeLogs", "logRecords"], records.collect())
+    let records = attributes
+        .as_array()
+        .unwrap()
+        .iter()
+        .enumerate()
+        .map(record);
+    request(
+        ["resourceLogs", "scopeLogs", "logRecords"],
+        records.collect(),
+    )
 }
 
 fn traces() -> Data {
@@ -114,17 +142,25 @@ fn attributes(data: &Data) -> Value {
     match data {
         Data::Logs(groups) => {
             let scopes = groups.iter().flat_map(|group| &group.scope_logs);
-            scopes.flat_map(|scope| &scope.log_records).map(|log| plain(&log.attributes)).collect()
+            scopes
+                .flat_map(|scope| &scope.log_records)
+                .map(|log| plain(&log.attributes))
+                .collect()
         }
-        Data::Traces(groups) => {
-            groups[0].scope_spans[0].spans.iter().map(|span| plain(&span.attributes)).collect()
-        }
+        Data::Traces(groups) => groups[0].scope_spans[0]
+            .spans
+            .iter()
+            .map(|span| plain(&span.attributes))
+            .collect(),
         Data::Metrics(groups) => {
-            let points = groups[0].scope_metrics[0].metrics.iter().flat_map(|metric| match &metric.data {
-                Some(Gauge(gauge)) => &gauge.data_points,
-                Some(Sum(sum)) => &sum.data_points,
-                other => panic!("{other:?}"),
-            });
+            let points = groups[0].scope_metrics[0]
+                .metrics
+                .iter()
+                .flat_map(|metric| match &metric.data {
+                    Some(Gauge(gauge)) => &gauge.data_points,
+                    Some(Sum(sum)) => &sum.data_points,
+                    other => panic!("{other:?}"),
+                });
             points.map(|point| plain(&point.attributes)).collect()
         }
         _ => unreachable!(),
@@ -146,15 +182,26 @@ fn resource(data: &Data) -> Value {
 fn outline(data: &Data) -> Vec<String> {
     match data {
         Data::Traces(groups) => {
-            let spans = groups.iter().flat_map(|group| &group.scope_spans).flat_map(|scope| &scope.spans);
+            let spans = groups
+                .iter()
+                .flat_map(|group| &group.scope_spans)
+                .flat_map(|scope| &scope.spans);
             spans
-                .map(|span| span.events.iter().fold(span.name.clone(), |all, event| all + " " + &event.name))
+                .map(|span| {
+                    span.events
+                        .iter()
+                        .fold(span.name.clone(), |all, event| all + " " + &event.name)
+                })
                 .collect()
         }
         Data::Metrics(groups) => {
-            let metrics =
-                groups.iter().flat_map(|group| &group.scope_metrics).flat_map(|scope| &scope.metrics);
-            metrics.map(|metric| format!("{} {}", metric.name, freshet_model::point_count(metric))).collect()
+            let metrics = groups
+                .iter()
+                .flat_map(|group| &group.scope_metrics)
+                .flat_map(|scope| &scope.metrics);
+            metrics
+                .map(|metric| format!("{} {}", metric.name, freshet_model::point_count(metric)))
+                .collect()
         }
         Data::Logs(_) => panic!("logs have no names"),
         _ => unreachable!(),

@@ -10,9 +10,14 @@ use crate::{attributes, logs, metrics, outline, traces};
 const CARD: i64 = 4_111_111_111_111_111;
 
 fn run_live(yaml: &str, data: Data) -> (Data, Option<SetAside>) {
-    let mut processor = Settings::from_yaml("transform", yaml).and_then(TRANSFORM.build).unwrap();
+    let mut processor = Settings::from_yaml("transform", yaml)
+        .and_then(TRANSFORM.build)
+        .unwrap();
     let mut out = Vec::new();
-    processor.process(Batch::new(data, Budget::new(1).overdraw(1), Receipt::new().0), &mut out);
+    processor.process(
+        Batch::new(data, Budget::new(1).overdraw(1), Receipt::new().0),
+        &mut out,
+    );
     let mut all = out[0].take_set_aside();
     let set_aside = all.pop();
     assert!(all.is_empty());
@@ -21,7 +26,10 @@ fn run_live(yaml: &str, data: Data) -> (Data, Option<SetAside>) {
 
 /// `@` stands for the attribute `card`.
 fn one_statement(statement: &str) -> String {
-    format!("log_statements: ['{}']", statement.replace('@', r#"log.attributes["card"]"#))
+    format!(
+        "log_statements: ['{}']",
+        statement.replace('@', r#"log.attributes["card"]"#)
+    )
 }
 
 #[test]
@@ -41,9 +49,23 @@ fn only_the_record_that_keeps_its_secret_is_set_aside() {
         let given = json!([{"card": CARD.to_string()}, {"card": CARD}, {"other": 1}]);
         let (passed, set_aside) = run_live(&one_statement(statement), logs(given));
         let set_aside = set_aside.unwrap_or_else(|| panic!("{statement}"));
-        assert_eq!(attributes(&set_aside.data), json!([{"card": CARD}]), "{statement}");
-        assert_eq!((passed.records(), &attributes(&passed)[1]), (2, &json!({"other": 1})), "{statement}");
-        assert!(set_aside.reason.starts_with("transform::log_statements::0: "), "{}", set_aside.reason);
+        assert_eq!(
+            attributes(&set_aside.data),
+            json!([{"card": CARD}]),
+            "{statement}"
+        );
+        assert_eq!(
+            (passed.records(), &attributes(&passed)[1]),
+            (2, &json!({"other": 1})),
+            "{statement}"
+        );
+        assert!(
+            set_aside
+                .reason
+                .starts_with("transform::log_statements::0: "),
+            "{}",
+            set_aside.reason
+        );
         assert!(!set_aside.reason.contains("4111"), "{}", set_aside.reason);
     }
 }
@@ -72,7 +94,8 @@ fn a_stated_mode_is_obeyed() {
         format!("{{error_mode: ignore, log_statements: [{statement}]}}"),
         format!("log_statements: [{{error_mode: silent, statements: [{statement}]}}]"),
     ] {
-        let (passed, set_aside) = run_live(&yaml, logs(json!([{"a": CARD, "b": CARD.to_string()}])));
+        let (passed, set_aside) =
+            run_live(&yaml, logs(json!([{"a": CARD, "b": CARD.to_string()}])));
         assert_eq!(attributes(&passed), json!([{"a": CARD, "b": "x"}]));
         assert!(set_aside.is_none());
     }
@@ -86,10 +109,18 @@ log_statements:
   - conditions: ['Len(log.attributes["b"]) > 0', 'log.body == "3"']
     statements: ['set(log.attributes["b"], "***")']
 "#;
-    let (passed, set_aside) =
-        run_live(yaml, logs(json!([{"a": 1}, {"b": "x"}, {"a": "x", "b": 2}, {"b": 3}])));
-    assert_eq!(attributes(&passed), json!([{"b": "***", "seen": true}, {"b": "***", "seen": true}]));
-    assert_eq!(attributes(&set_aside.unwrap().data), json!([{"a": 1}, {"a": "x", "b": 2}]));
+    let (passed, set_aside) = run_live(
+        yaml,
+        logs(json!([{"a": 1}, {"b": "x"}, {"a": "x", "b": 2}, {"b": 3}])),
+    );
+    assert_eq!(
+        attributes(&passed),
+        json!([{"b": "***", "seen": true}, {"b": "***", "seen": true}])
+    );
+    assert_eq!(
+        attributes(&set_aside.unwrap().data),
+        json!([{"a": 1}, {"a": "x", "b": 2}])
+    );
 }
 
 #[test]
@@ -121,6 +152,12 @@ metric_statements:
     let mut given = metrics();
     given.append(metrics());
     let (passed, set_aside) = run_live(yaml, given.clone());
-    assert_eq!(outline(&passed), ["up 1", "sent 1", "copy 1", "up 1", "sent 1", "copy 1"]);
-    assert_eq!(set_aside.unwrap().data, given.select(|point| point % 3 == 2));
+    assert_eq!(
+        outline(&passed),
+        ["up 1", "sent 1", "copy 1", "up 1", "sent 1", "copy 1"]
+    );
+    assert_eq!(
+        set_aside.unwrap().data,
+        given.select(|point| point % 3 == 2)
+    );
 }

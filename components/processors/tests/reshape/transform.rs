@@ -13,18 +13,35 @@ metric_statements: ['set(datapoint.attributes["n"], datapoint.value_int * 10)']
 "#;
     let edited = run(TRANSFORM, yaml, logs(json!([{}, {}])));
     assert_eq!(attributes(edited.data()), json!([{}, {"from": "shop"}]));
-    assert_eq!((edited.settlement.outcome, edited.settlement.dropped), (Outcome::Delivered, false));
-    assert_eq!(outline(run(TRANSFORM, yaml, traces()).data()), ["ping", "pay pay pay"]);
-    assert_eq!(attributes(run(TRANSFORM, yaml, metrics()).data()), json!([{"n": 10}, {"n": 10}, {"n": 20}]));
+    assert_eq!(
+        (edited.settlement.outcome, edited.settlement.dropped),
+        (Outcome::Delivered, false)
+    );
+    assert_eq!(
+        outline(run(TRANSFORM, yaml, traces()).data()),
+        ["ping", "pay pay pay"]
+    );
+    assert_eq!(
+        attributes(run(TRANSFORM, yaml, metrics()).data()),
+        json!([{"n": 10}, {"n": 10}, {"n": 20}])
+    );
 }
 
 #[test]
 fn the_innermost_context_of_a_group_decides_how_often_it_runs() {
     let count = r#"'set(resource.attributes["n"], resource.attributes["n"] + 1)'"#;
-    for (rest, times) in [("", 1), (", conditions: ['log.body != nil']", 3), (", context: log", 3)] {
+    for (rest, times) in [
+        ("", 1),
+        (", conditions: ['log.body != nil']", 3),
+        (", context: log", 3),
+    ] {
         let start = r#"{statements: ['set(resource.attributes["n"], 0)']}"#;
         let yaml = format!("log_statements: [{start}, {{statements: [{count}]{rest}}}]");
-        assert_eq!(resource(run(TRANSFORM, &yaml, logs(json!([{}, {}, {}]))).data())["n"], times, "{rest}");
+        assert_eq!(
+            resource(run(TRANSFORM, &yaml, logs(json!([{}, {}, {}]))).data())["n"],
+            times,
+            "{rest}"
+        );
     }
 }
 
@@ -42,7 +59,10 @@ log_statements:
   - statements: ['set(log.attributes["stale"], true) where log.cache["x"] != nil']
 "#;
     let edited = run(TRANSFORM, yaml, logs(json!([{}, {}, {}])));
-    assert_eq!(attributes(edited.data()), json!([{"x": "0"}, {}, {"x": "2"}]));
+    assert_eq!(
+        attributes(edited.data()),
+        json!([{"x": "0"}, {}, {"x": "2"}])
+    );
 }
 
 #[test]
@@ -64,14 +84,21 @@ fn a_failing_statement_is_skipped_or_rejects_the_batch() {
         assert!(rejected.passed_on.is_none());
         assert_eq!(rejected.settlement.outcome, Outcome::Rejected);
         let reason = rejected.settlement.reason;
-        assert!(reason.starts_with("transform::log_statements::0::statements::0: "), "{reason}");
+        assert!(
+            reason.starts_with("transform::log_statements::0::statements::0: "),
+            "{reason}"
+        );
         assert!(!reason.contains("secret"), "{reason}");
     }
 }
 
 #[test]
 fn removing_events_is_noted() {
-    let edited = run(TRANSFORM, "trace_statements: ['set(span.events, nil)']", traces());
+    let edited = run(
+        TRANSFORM,
+        "trace_statements: ['set(span.events, nil)']",
+        traces(),
+    );
     assert_eq!(outline(edited.data()), ["ping", "pay"]);
     assert!(edited.settlement.dropped);
 }
@@ -83,29 +110,62 @@ fn mistakes_name_their_place() {
             "log_statements: ['set(log.body, 1)', 'set(log.bdy, 1)']",
             "log_statements::1: unknown path log.bdy; did you mean log.body?\n  set(log.bdy, 1)\n      ^^^^^^^",
         ),
-        ("log_statements: ['set(lg.body, 1)']", "log_statements::0: unknown path lg.body"),
+        (
+            "log_statements: ['set(lg.body, 1)']",
+            "log_statements::0: unknown path lg.body",
+        ),
         (
             "log_statements: ['set(attributes, resource.attributes)']",
             "log_statements::0: cannot infer the context; give this",
         ),
-        ("log_statements: ['set(body, 1)']", "log_statements::0: cannot infer the context"),
-        ("log_statements: ['set(span.name, 1)']", "log_statements::0: logs have no span context"),
-        ("log_statements: [{context: span}]", "log_statements::0::context: logs have no span context"),
-        ("metric_statements: [{context: exemplar}]", "metric_statements::0::context: unsupported context"),
+        (
+            "log_statements: ['set(body, 1)']",
+            "log_statements::0: cannot infer the context",
+        ),
+        (
+            "log_statements: ['set(span.name, 1)']",
+            "log_statements::0: logs have no span context",
+        ),
+        (
+            "log_statements: [{context: span}]",
+            "log_statements::0::context: logs have no span context",
+        ),
+        (
+            "metric_statements: [{context: exemplar}]",
+            "metric_statements::0::context: unsupported context",
+        ),
         (
             "log_statements: [{conditions: ['log.body'], statements: ['set(log.body, 1)']}]",
             "log_statements::0::conditions::0: expected a condition",
         ),
-        ("log_statements: [{statement: []}]", "log_statements::0::statement: unknown key; did you mean"),
+        (
+            "log_statements: [{statement: []}]",
+            "log_statements::0::statement: unknown key; did you mean",
+        ),
         (
             "log_statements: ['set(log.body, 1)', {statements: []}]",
             "log_statements::1: flat entries and groups",
         ),
-        ("log_statements:\n- set(log.body, \"a: b\")", "log_statements::0: YAML reads this as a map"),
-        ("log_statements:\n-\n", "log_statements::0: the entry is empty"),
-        ("log_statements: 'set(log.body, 1)'", "log_statements: expected a list"),
-        ("log_statements: [{shared_cache: true}]", "log_statements::0::shared_cache: not supported"),
-        ("log_statement: []", "log_statement: unknown key; did you mean `log_statements`?"),
+        (
+            "log_statements:\n- set(log.body, \"a: b\")",
+            "log_statements::0: YAML reads this as a map",
+        ),
+        (
+            "log_statements:\n-\n",
+            "log_statements::0: the entry is empty",
+        ),
+        (
+            "log_statements: 'set(log.body, 1)'",
+            "log_statements: expected a list",
+        ),
+        (
+            "log_statements: [{shared_cache: true}]",
+            "log_statements::0::shared_cache: not supported",
+        ),
+        (
+            "log_statement: []",
+            "log_statement: unknown key; did you mean `log_statements`?",
+        ),
         ("error_mode: ignored", "error_mode: unknown value"),
         ("flatten_data: true", "flatten_data: not supported"),
     ];

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use freshet_config::{InvalidValue, ConfigError, Secret, Settings};
+use freshet_config::{ConfigError, InvalidValue, Secret, Settings};
 use freshet_runtime::{Authenticator, Extension, ExtensionFactory};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
@@ -13,7 +13,8 @@ use super::watched::{Watched, entries};
 use super::{AuthExtension, Fingerprint, credentials, fingerprint, secret_header};
 
 /// The `bearertokenauth` extension.
-pub const BEARER_TOKEN_AUTH: ExtensionFactory = ExtensionFactory::new("bearertokenauth", &[], build).example("token: example");
+pub const BEARER_TOKEN_AUTH: ExtensionFactory =
+    ExtensionFactory::new("bearertokenauth", &[], build).example("token: example");
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -26,7 +27,13 @@ struct Config {
 }
 
 fn build(settings: Settings) -> Result<Box<dyn Extension>, ConfigError> {
-    let Config { header, scheme, token, mut tokens, filename } = settings.parse()?;
+    let Config {
+        header,
+        scheme,
+        token,
+        mut tokens,
+        filename,
+    } = settings.parse()?;
     let header = HeaderName::try_from(header.as_deref().unwrap_or("authorization"))
         .map_err(|_| settings.error("header", "it is not the name of a header"))?;
     let scheme = scheme.as_deref().unwrap_or("Bearer").trim().to_owned();
@@ -43,14 +50,26 @@ fn build(settings: Settings) -> Result<Box<dyn Extension>, ConfigError> {
         (false, false) => tracing::warn!("bearertokenauth: filename is set, so {key} is not used"),
         _ => {}
     }
-    let given = tokens.iter().map(|token| Token::new(&scheme, token.expose().trim()));
-    let given = given.collect::<Result<_, _>>().map_err(|why| settings.error(key, why))?;
+    let given = tokens
+        .iter()
+        .map(|token| Token::new(&scheme, token.expose().trim()));
+    let given = given
+        .collect::<Result<_, _>>()
+        .map_err(|why| settings.error(key, why))?;
     let tokens = Watched::new(given, filename, {
         let scheme = scheme.clone();
         move |text| parse_file(&scheme, text)
     });
-    let bearer = Arc::new(Bearer { header, scheme, tokens: tokens.clone() });
-    Ok(Box::new(AuthExtension::new(Some(bearer.clone()), Some(bearer), vec![tokens])))
+    let bearer = Arc::new(Bearer {
+        header,
+        scheme,
+        tokens: tokens.clone(),
+    });
+    Ok(Box::new(AuthExtension::new(
+        Some(bearer.clone()),
+        Some(bearer),
+        vec![tokens],
+    )))
 }
 
 struct Token {
@@ -63,17 +82,24 @@ impl Token {
         if text.is_empty() {
             return Err("a token is empty".into());
         }
-        Ok(Self { fingerprint: fingerprint(text.as_bytes()), header: secret_header(scheme, text)? })
+        Ok(Self {
+            fingerprint: fingerprint(text.as_bytes()),
+            header: secret_header(scheme, text)?,
+        })
     }
 }
 
 /// A token to a line, which may end in a comment.
 fn parse_file(scheme: &str, text: &str) -> Result<Vec<Token>, InvalidValue> {
     let token = |(number, line): (usize, &str)| {
-        let token = line.split_once(" #").map_or(line, |(token, _)| token.trim_end());
+        let token = line
+            .split_once(" #")
+            .map_or(line, |(token, _)| token.trim_end());
         Token::new(scheme, token).map_err(|why| format!("line {number}: {why}"))
     };
-    entries(text).map(|entry| token(entry).map_err(InvalidValue)).collect()
+    entries(text)
+        .map(|entry| token(entry).map_err(InvalidValue))
+        .collect()
 }
 
 struct Bearer {
@@ -84,10 +110,17 @@ struct Bearer {
 
 impl Authenticator for Bearer {
     fn admits(&self, headers: &HeaderMap) -> bool {
-        credentials(headers, &self.header, &self.scheme).map(fingerprint).is_some_and(|shown| {
-            let tokens = self.tokens.get();
-            tokens.iter().fold(Choice::from(0), |found, token| found | token.fingerprint.ct_eq(&shown)).into()
-        })
+        credentials(headers, &self.header, &self.scheme)
+            .map(fingerprint)
+            .is_some_and(|shown| {
+                let tokens = self.tokens.get();
+                tokens
+                    .iter()
+                    .fold(Choice::from(0), |found, token| {
+                        found | token.fingerprint.ct_eq(&shown)
+                    })
+                    .into()
+            })
     }
 
     fn challenge(&self) -> &'static str {
@@ -96,7 +129,14 @@ impl Authenticator for Bearer {
 
     fn header(&self) -> Result<(HeaderName, HeaderValue), InvalidValue> {
         let tokens = self.tokens.get();
-        Ok((self.header.clone(), tokens.first().ok_or("the token file holds no token")?.header.clone()))
+        Ok((
+            self.header.clone(),
+            tokens
+                .first()
+                .ok_or("the token file holds no token")?
+                .header
+                .clone(),
+        ))
     }
 }
 
@@ -108,17 +148,36 @@ mod tests {
 
     fn admits(yaml: &str, name: &'static str, value: &str) -> bool {
         let extension = build(Settings::from_yaml("auth", yaml).unwrap()).unwrap();
-        let headers = HeaderMap::from_iter([(HeaderName::from_static(name), value.parse().unwrap())]);
-        extension.authenticator(Side::Server).unwrap().admits(&headers)
+        let headers =
+            HeaderMap::from_iter([(HeaderName::from_static(name), value.parse().unwrap())]);
+        extension
+            .authenticator(Side::Server)
+            .unwrap()
+            .admits(&headers)
     }
 
     #[test]
     fn only_a_whole_token_under_its_scheme_is_admitted() {
         for value in ["Bearer one", "bearer  two"] {
-            assert!(admits("tokens: [one, two]", "authorization", value), "{value}");
+            assert!(
+                admits("tokens: [one, two]", "authorization", value),
+                "{value}"
+            );
         }
-        for value in ["", "Bearer", "Bearer ", "Bearerone", "Bearer on", "Bearer ONE", "Basic one", "one"] {
-            assert!(!admits("tokens: [one, two]", "authorization", value), "{value}");
+        for value in [
+            "",
+            "Bearer",
+            "Bearer ",
+            "Bearerone",
+            "Bearer on",
+            "Bearer ONE",
+            "Basic one",
+            "one",
+        ] {
+            assert!(
+                !admits("tokens: [one, two]", "authorization", value),
+                "{value}"
+            );
         }
         let bare = "{header: X-Key, scheme: '', token: 0123}";
         assert!(admits(bare, "x-key", "0123"));
@@ -134,7 +193,10 @@ mod tests {
             ("token: \"a\\nb\"", "line break"),
             ("{token: a, header: 'a b'}", "name of a header"),
         ] {
-            let error = build(Settings::from_yaml("auth", yaml).unwrap()).err().unwrap().to_string();
+            let error = build(Settings::from_yaml("auth", yaml).unwrap())
+                .err()
+                .unwrap()
+                .to_string();
             assert!(error.contains(expected), "{error}");
         }
     }

@@ -29,19 +29,36 @@ pub(super) enum Hash {
 impl Hash {
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let after = |prefixes: &[&'static str]| {
-            prefixes.iter().find_map(|&prefix| Some((prefix, text.strip_prefix(prefix)?)))
+            prefixes
+                .iter()
+                .find_map(|&prefix| Some((prefix, text.strip_prefix(prefix)?)))
         };
         let hash = if after(&["$2a$", "$2b$", "$2x$", "$2y$"]).is_some() {
-            text.parse::<bcrypt::HashParts>().ok().map(|_| Self::Bcrypt(text.into()))
+            text.parse::<bcrypt::HashParts>()
+                .ok()
+                .map(|_| Self::Bcrypt(text.into()))
         } else if let Some((_, rest)) = after(&["$5$", "$6$"]) {
-            (rest.contains('$') && PasswordHashRef::new(text).is_ok()).then(|| Self::ShaCrypt(text.into()))
+            (rest.contains('$') && PasswordHashRef::new(text).is_ok())
+                .then(|| Self::ShaCrypt(text.into()))
         } else if let Some((magic, rest)) = after(&["$apr1$", "$1$"]) {
-            let parts = rest.split_once('$').filter(|(_, digest)| digest.len() == MD5_CRYPT_CHARACTERS);
-            parts.map(|(salt, digest)| Self::Md5Crypt { magic, salt: salt.into(), digest: digest.into() })
+            let parts = rest
+                .split_once('$')
+                .filter(|(_, digest)| digest.len() == MD5_CRYPT_CHARACTERS);
+            parts.map(|(salt, digest)| Self::Md5Crypt {
+                magic,
+                salt: salt.into(),
+                digest: digest.into(),
+            })
         } else if let Some((_, rest)) = after(&["{SHA}", "{SSHA}"]) {
-            BASE64_STANDARD.decode(rest).ok().filter(|bytes| bytes.len() >= SHA1_BYTES).map(Self::Sha1)
+            BASE64_STANDARD
+                .decode(rest)
+                .ok()
+                .filter(|bytes| bytes.len() >= SHA1_BYTES)
+                .map(Self::Sha1)
         } else if text.starts_with('$') && text.matches('$').count() > 2 {
-            return Err("this kind of hash is not supported; use bcrypt, or put {PLAIN} before a password");
+            return Err(
+                "this kind of hash is not supported; use bcrypt, or put {PLAIN} before a password",
+            );
         } else {
             let password = text.strip_prefix("{PLAIN}").unwrap_or(text);
             if password.is_empty() {
@@ -57,14 +74,24 @@ impl Hash {
             Self::Plain(expected) => fingerprint(password).ct_eq(expected).into(),
             Self::Sha1(bytes) => {
                 let (digest, salt) = bytes.split_at(SHA1_BYTES);
-                Sha1::new_with_prefix(password).chain_update(salt).finalize()[..].ct_eq(digest).into()
+                Sha1::new_with_prefix(password)
+                    .chain_update(salt)
+                    .finalize()[..]
+                    .ct_eq(digest)
+                    .into()
             }
             _ if password.len() > MAX_PASSWORD_BYTES => false,
             Self::Bcrypt(hash) => bcrypt::verify(password, hash).unwrap_or(false),
-            Self::ShaCrypt(hash) => ShaCrypt::default().verify_password(password, hash.as_str()).is_ok(),
-            Self::Md5Crypt { magic, salt, digest } => {
-                md5_crypt(password, magic, salt.as_bytes()).ct_eq(digest.as_bytes()).into()
-            }
+            Self::ShaCrypt(hash) => ShaCrypt::default()
+                .verify_password(password, hash.as_str())
+                .is_ok(),
+            Self::Md5Crypt {
+                magic,
+                salt,
+                digest,
+            } => md5_crypt(password, magic, salt.as_bytes())
+                .ct_eq(digest.as_bytes())
+                .into(),
         }
     }
 }
@@ -79,15 +106,31 @@ fn md5_crypt(password: &[u8], magic: &str, salt: &[u8]) -> Vec<u8> {
     seed.extend(filler.iter().cycle().take(password.len()));
     let length_bits = std::iter::successors(Some(password.len()), |bits| Some(bits >> 1));
     seed.extend(
-        length_bits.take_while(|&bits| bits > 0).map(|bits| if bits & 1 == 1 { 0 } else { password[0] }),
+        length_bits
+            .take_while(|&bits| bits > 0)
+            .map(|bits| if bits & 1 == 1 { 0 } else { password[0] }),
     );
     let digest = (0..1000).fold(Md5::digest(seed), |digest, round| {
-        let (first, last) = if round % 2 == 1 { (password, &digest[..]) } else { (&digest[..], password) };
+        let (first, last) = if round % 2 == 1 {
+            (password, &digest[..])
+        } else {
+            (&digest[..], password)
+        };
         let unless_multiple = |of, bytes| if round % of == 0 { &[][..] } else { bytes };
-        Md5::digest([first, unless_multiple(3, salt), unless_multiple(7, password), last].concat())
+        Md5::digest(
+            [
+                first,
+                unless_multiple(3, salt),
+                unless_multiple(7, password),
+                last,
+            ]
+            .concat(),
+        )
     });
     let characters = OUTPUT_ORDER.chunks(3).flat_map(|group| {
-        let bits = group.iter().fold(0, |bits, &index| bits << 8 | usize::from(digest[index]));
+        let bits = group
+            .iter()
+            .fold(0, |bits, &index| bits << 8 | usize::from(digest[index]));
         (0..=group.len()).map(move |place| ALPHABET[bits >> (6 * place) & 63])
     });
     characters.collect()
@@ -102,7 +145,8 @@ mod tests {
         "$apr1$Qx7salt$RUtBydXExZnKPGZHJxQeD/",
         "$1$Qx7salt$.iduPhFCMOXvJ40B108wC1",
         "$5$Qx7salt$V7cvwSwx5S02x3PijvV0TL9534kaTKwSsBJ7XLidga1",
-        "$6$Qx7salt$MRHxN7owrmT5.pgvkK9XIyMIK1cTGZraNEXbFuAT/1uiZYC7Ooe/thOSHZopGY.PLBq699Im0wKFnpdeCMsjK.",
+        "$6$Qx7salt$MRHxN7owrmT5.pgvkK9XIyMIK1cTGZraNEXbFuAT/1uiZYC7Ooe/thOSHZopGY.\
+         PLBq699Im0wKFnpdeCMsjK.",
         "$2y$04$abcdefghijklmnopqrstuuSwt.RHDLqlmzsf2LUcd1kkAvdAQxCUW",
         "$5$rounds=1000$Qx7salt$PO/epwjOX6UkIVjdgOGr9lqYQjSOT7aN1DMmU6kj5MC",
         "{SHA}hHrGBv3JQH2gJO6hwwO+jzDofvc=",
@@ -115,14 +159,24 @@ mod tests {
         for text in HASHES {
             let hash = Hash::parse(text).unwrap();
             assert!(hash.matches(b"a rather long password"), "{text}");
-            assert!(!hash.matches(b"a rather long passwore") && !hash.matches(b""), "{text}");
+            assert!(
+                !hash.matches(b"a rather long passwore") && !hash.matches(b""),
+                "{text}"
+            );
             assert!(!hash.matches(text.as_bytes()), "{text}");
         }
     }
 
     #[test]
     fn a_hash_that_cannot_be_checked_is_never_taken_for_a_password() {
-        for text in ["", "$2y$05$short", "$apr1$salt", "$6$salt", "{SHA}AAAA", "$argon2id$v=19$m=8$a$b"] {
+        for text in [
+            "",
+            "$2y$05$short",
+            "$apr1$salt",
+            "$6$salt",
+            "{SHA}AAAA",
+            "$argon2id$v=19$m=8$a$b",
+        ] {
             assert!(Hash::parse(text).is_err(), "{text}");
         }
     }

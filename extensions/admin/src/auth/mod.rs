@@ -8,8 +8,8 @@ mod watched;
 
 use std::sync::Arc;
 
-use freshet_config::InvalidValue;
 use async_trait::async_trait;
+use freshet_config::InvalidValue;
 use freshet_runtime::{Authenticator, Extension, Side, StartError};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use sha2::{Digest, Sha256};
@@ -33,7 +33,12 @@ impl AuthExtension {
         client: Option<Arc<dyn Authenticator>>,
         files: Vec<Arc<dyn Watch>>,
     ) -> Self {
-        Self { server, client, files, stop: CancellationToken::new() }
+        Self {
+            server,
+            client,
+            files,
+            stop: CancellationToken::new(),
+        }
     }
 }
 
@@ -64,7 +69,8 @@ impl Drop for AuthExtension {
     }
 }
 
-/// Secrets are compared by this, so that the time taken tells nothing of their text or their length.
+/// Secrets are compared by this, so that the time taken tells nothing of their text or their
+/// length.
 type Fingerprint = [u8; 32];
 
 fn fingerprint(secret: &[u8]) -> Fingerprint {
@@ -73,8 +79,12 @@ fn fingerprint(secret: &[u8]) -> Fingerprint {
 
 /// What follows `scheme` in a header. A scheme's case does not matter.
 fn credentials<'a>(headers: &'a HeaderMap, name: &HeaderName, scheme: &str) -> Option<&'a [u8]> {
-    let (said, rest) = headers.get(name)?.as_bytes().split_at_checked(scheme.len())?;
-    let fits = scheme.is_empty() || (said.eq_ignore_ascii_case(scheme.as_bytes()) && rest.starts_with(b" "));
+    let (said, rest) = headers
+        .get(name)?
+        .as_bytes()
+        .split_at_checked(scheme.len())?;
+    let fits = scheme.is_empty()
+        || (said.eq_ignore_ascii_case(scheme.as_bytes()) && rest.starts_with(b" "));
     fits.then(|| rest.trim_ascii())
 }
 

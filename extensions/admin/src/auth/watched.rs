@@ -34,11 +34,18 @@ impl<T> Watched<T> {
         parse: impl Fn(&str) -> Result<T, InvalidValue> + Send + Sync + 'static,
     ) -> Arc<Self> {
         let file = Some(file).filter(|file| !file.as_os_str().is_empty());
-        Arc::new(Self { file, parse: Box::new(parse), value: RwLock::new(Arc::new(value)) })
+        Arc::new(Self {
+            file,
+            parse: Box::new(parse),
+            value: RwLock::new(Arc::new(value)),
+        })
     }
 
     pub fn get(&self) -> Arc<T> {
-        self.value.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.value
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 }
 
@@ -55,9 +62,16 @@ impl<T: Send + Sync> Watch for Watched<T> {
 }
 
 /// Reads the file, if there is one, and follows its changes until `stop`.
-pub(super) async fn start(watched: Arc<dyn Watch>, stop: CancellationToken) -> Result<(), InvalidValue> {
-    let Some(file) = watched.file().map(Path::to_owned) else { return Ok(()) };
-    let first = read(&file).await.and_then(|text| watched.load(&text).map(|()| text));
+pub(super) async fn start(
+    watched: Arc<dyn Watch>,
+    stop: CancellationToken,
+) -> Result<(), InvalidValue> {
+    let Some(file) = watched.file().map(Path::to_owned) else {
+        return Ok(());
+    };
+    let first = read(&file)
+        .await
+        .and_then(|text| watched.load(&text).map(|()| text));
     let text = first.map_err(|why| format!("{}: {why}", file.display()))?;
     if text.trim().is_empty() {
         tracing::warn!("{} is empty", file.display());
@@ -77,7 +91,10 @@ async fn follow(watched: Arc<dyn Watch>, file: PathBuf, text: String) {
             handled = now.clone();
             match now.clone().and_then(|text| watched.load(&text)) {
                 Ok(()) => tracing::info!("{} has changed, and was read again", file.display()),
-                Err(why) => tracing::warn!("{}: {why}; what it held before stays in force", file.display()),
+                Err(why) => tracing::warn!(
+                    "{}: {why}; what it held before stays in force",
+                    file.display()
+                ),
             }
         }
         last = now;
@@ -86,8 +103,13 @@ async fn follow(watched: Arc<dyn Watch>, file: PathBuf, text: String) {
 
 async fn read(file: &Path) -> Result<String, InvalidValue> {
     let mut bytes = Vec::new();
-    let reading =
-        async { tokio::fs::File::open(file).await?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).await };
+    let reading = async {
+        tokio::fs::File::open(file)
+            .await?
+            .take(MAX_FILE_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .await
+    };
     if reading.await.map_err(|error| error.to_string())? as u64 > MAX_FILE_BYTES {
         return Err(format!("it is larger than {MAX_FILE_BYTES} bytes").into());
     }
@@ -97,5 +119,7 @@ async fn read(file: &Path) -> Result<String, InvalidValue> {
 
 /// The lines that are neither blank nor comments, trimmed, with their numbers.
 pub(super) fn entries(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+    (1..)
+        .zip(text.lines().map(str::trim))
+        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }

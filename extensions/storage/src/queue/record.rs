@@ -10,7 +10,8 @@
 //! | 8 | XXH64 of the 16 bytes before, seeded with the segment's salt |
 //! | | the payload |
 //!
-//! After damage the next record is found by its header. The salt keeps a payload from passing for one.
+//! After damage the next record is found by its header. The salt keeps a payload from passing for
+//! one.
 
 use std::io;
 
@@ -31,7 +32,8 @@ pub(super) struct Record<'a> {
 }
 
 pub(super) fn encode(entry: &QueueEntry, salt: u64, out: &mut Vec<u8>) -> io::Result<()> {
-    let length = u32::try_from(entry.bytes.len()).map_err(|_| io::Error::other("an entry is over 4 GiB"))?;
+    let length =
+        u32::try_from(entry.bytes.len()).map_err(|_| io::Error::other("an entry is over 4 GiB"))?;
     out.extend(MAGIC);
     out.push(WAITING);
     let fields = out.len();
@@ -54,7 +56,11 @@ pub(super) fn decode(bytes: &[u8], salt: u64) -> Option<Record<'_>> {
     let (length, fields) = fields.split_first_chunk()?;
     let (items, digest) = fields.split_first_chunk()?;
     let payload = rest.get(..u32::from_le_bytes(*length) as usize)?;
-    let record = Record { released: state == RELEASED, items: u32::from_le_bytes(*items), payload };
+    let record = Record {
+        released: state == RELEASED,
+        items: u32::from_le_bytes(*items),
+        payload,
+    };
     (XxHash64::oneshot(0, payload).to_le_bytes() == digest).then_some(record)
 }
 
@@ -62,7 +68,8 @@ pub(super) fn decode(bytes: &[u8], salt: u64) -> Option<Record<'_>> {
 pub(super) fn scan(bytes: &[u8], salt: u64) -> impl Iterator<Item = (usize, Record<'_>)> {
     let mut from = 0;
     std::iter::from_fn(move || {
-        let (at, record) = (from..bytes.len()).find_map(|at| Some((at, decode(&bytes[at..], salt)?)))?;
+        let (at, record) =
+            (from..bytes.len()).find_map(|at| Some((at, decode(&bytes[at..], salt)?)))?;
         from = at + HEADER_BYTES + record.payload.len();
         Some((at, record))
     })

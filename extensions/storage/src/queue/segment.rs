@@ -1,4 +1,5 @@
-//! One file of a queue, named `<number>-<salt>.v<format>`. The name holds what damage to the content must not reach.
+//! One file of a queue, named `<number>-<salt>.v<format>`. The name holds what damage to the
+//! content must not reach.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -41,7 +42,11 @@ impl Segment {
     pub fn create(folder: &Path, number: u64) -> io::Result<Self> {
         let salt = Uuid::new_v4().as_u64_pair().1;
         let path = folder.join(format!("{number:016x}-{salt:016x}.v{FORMAT}"));
-        File::options().write(true).create_new(true).mode(FILE_MODE).open(&path)?;
+        File::options()
+            .write(true)
+            .create_new(true)
+            .mode(FILE_MODE)
+            .open(&path)?;
         Ok(Self::unread(path, salt))
     }
 
@@ -57,7 +62,9 @@ impl Segment {
         for entry in fs::read_dir(folder)? {
             let path = entry?.path();
             match parse(&path) {
-                Some((number, salt, FORMAT)) => drop(segments.insert(number, Self::unread(path, salt))),
+                Some((number, salt, FORMAT)) => {
+                    drop(segments.insert(number, Self::unread(path, salt)))
+                }
                 Some((_, _, format)) => return Err(Fault::Newer(format)),
                 None => {}
             }
@@ -66,10 +73,17 @@ impl Segment {
     }
 
     fn unread(path: PathBuf, salt: u64) -> Self {
-        Self { path, salt, length: 0, slots: BTreeMap::new(), waiting_bytes: 0 }
+        Self {
+            path,
+            salt,
+            length: 0,
+            slots: BTreeMap::new(),
+            waiting_bytes: 0,
+        }
     }
 
-    /// Finds the waiting entries and numbers them from `first`. Returns how many bytes belong to no whole record.
+    /// Finds the waiting entries and numbers them from `first`. Returns how many bytes belong to no
+    /// whole record.
     pub fn load(&mut self, first: u64) -> io::Result<u64> {
         let bytes = fs::read(&self.path)?;
         self.length = bytes.len() as u64;
@@ -78,7 +92,11 @@ impl Segment {
             let bytes = (HEADER_BYTES + record.payload.len()) as u64;
             damaged -= bytes;
             if !record.released {
-                let slot = Slot { offset: offset as u64, bytes, items: record.items };
+                let slot = Slot {
+                    offset: offset as u64,
+                    bytes,
+                    items: record.items,
+                };
                 self.insert(first + self.slots.len() as u64, slot);
             }
         }
@@ -90,7 +108,8 @@ impl Segment {
         self.slots.insert(number, slot);
     }
 
-    /// Writes and syncs `entries`, numbered from `first`. After an error the file may hold part of them.
+    /// Writes and syncs `entries`, numbered from `first`. After an error the file may hold part of
+    /// them.
     pub fn append(&mut self, entries: &[QueueEntry], first: u64) -> io::Result<()> {
         let mut bytes = Vec::new();
         let mut slots = Vec::new();
@@ -99,7 +118,11 @@ impl Segment {
             record::encode(entry, self.salt, &mut bytes)?;
             let offset = self.length + start as u64;
             let bytes = (bytes.len() - start) as u64;
-            slots.push(Slot { offset, bytes, items: entry.items });
+            slots.push(Slot {
+                offset,
+                bytes,
+                items: entry.items,
+            });
         }
         let file = self.open_for_writing()?;
         file.write_all_at(&bytes, self.length)?;
@@ -108,7 +131,9 @@ impl Segment {
             self.sync_name()?;
         }
         self.length += bytes.len() as u64;
-        (first..).zip(slots).for_each(|(number, slot)| self.insert(number, slot));
+        (first..)
+            .zip(slots)
+            .for_each(|(number, slot)| self.insert(number, slot));
         Ok(())
     }
 
@@ -120,10 +145,12 @@ impl Segment {
     /// `None` if the record has been damaged or removed.
     pub fn read(&self, slot: Slot) -> io::Result<Option<QueueEntry>> {
         let mut bytes = self.read_raw(slot)?;
-        Ok(record::decode(&bytes, self.salt).map(|record| record.items).map(|items| {
-            bytes.drain(..HEADER_BYTES);
-            QueueEntry::new(bytes, items)
-        }))
+        Ok(record::decode(&bytes, self.salt)
+            .map(|record| record.items)
+            .map(|items| {
+                bytes.drain(..HEADER_BYTES);
+                QueueEntry::new(bytes, items)
+            }))
     }
 
     /// As much of the record as there still is.
@@ -139,14 +166,17 @@ impl Segment {
     }
 
     pub fn forget(&mut self, number: u64) -> Option<Slot> {
-        self.slots.remove(&number).inspect(|slot| self.waiting_bytes -= slot.bytes)
+        self.slots
+            .remove(&number)
+            .inspect(|slot| self.waiting_bytes -= slot.bytes)
     }
 
     /// Needs no new space, and is not synced: a mark that is lost only repeats the entry.
     pub fn mark_released(&self, slots: &[Slot]) -> io::Result<()> {
         let file = File::options().read(true).write(true).open(&self.path)?;
-        let share_a_page =
-            |a: &Slot, b: &Slot| a.offset < b.offset && a.offset / PAGE_BYTES == b.offset / PAGE_BYTES;
+        let share_a_page = |a: &Slot, b: &Slot| {
+            a.offset < b.offset && a.offset / PAGE_BYTES == b.offset / PAGE_BYTES
+        };
         // The disk rewrites a whole page anyway, so the marks of small entries go in one write.
         for neighbours in slots.chunk_by(share_a_page) {
             let first = neighbours[0].offset;
@@ -154,7 +184,9 @@ impl Segment {
             let mut bytes = vec![RELEASED; (last - first) as usize + 1];
             if neighbours.len() > 1 {
                 file.read_exact_at(&mut bytes, first + STATE_AT as u64)?;
-                neighbours.iter().for_each(|slot| bytes[(slot.offset - first) as usize] = RELEASED);
+                neighbours
+                    .iter()
+                    .for_each(|slot| bytes[(slot.offset - first) as usize] = RELEASED);
             }
             file.write_all_at(&bytes, first + STATE_AT as u64)?;
         }
@@ -190,8 +222,15 @@ impl Segment {
 
 /// Writes and syncs a file, or leaves none.
 pub(super) fn write_draft(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = File::options().write(true).create(true).truncate(true).mode(FILE_MODE).open(path)?;
-    file.write_all(bytes).and_then(|()| file.sync_data()).inspect_err(|_| drop(fs::remove_file(path)))
+    let mut file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(FILE_MODE)
+        .open(path)?;
+    file.write_all(bytes)
+        .and_then(|()| file.sync_data())
+        .inspect_err(|_| drop(fs::remove_file(path)))
 }
 
 pub(super) fn remove_if_present(path: &Path) -> io::Result<()> {

@@ -11,22 +11,36 @@ use crate::*;
 const SEAL: &str = "freshet.store/seal";
 const DATABASE: &str = "freshet.store/sled";
 
-/// A store that has been through a restart and holds a large value, so that it has every kind of file.
+/// A store that has been through a restart and holds a large value, so that it has every kind of
+/// file.
 fn filled() -> (TempDir, Entries) {
     let directory = tempdir().unwrap();
-    Open::at(directory.path()).unwrap().commit([put("large", vec![7; 600_000])]);
+    Open::at(directory.path())
+        .unwrap()
+        .commit([put("large", vec![7; 600_000])]);
     let open = Open::at(directory.path()).unwrap();
     for unit in 0..20_u8 {
-        open.commit(Vec::from_iter((0..10).map(|member| put([b'u', unit, member], [unit; 40]))));
+        open.commit(Vec::from_iter(
+            (0..10).map(|member| put([b'u', unit, member], [unit; 40])),
+        ));
     }
     let entries = open.entries();
     (directory, entries)
 }
 
 fn files_in(directory: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> =
-        paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect();
+    let paths = fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> = paths
+        .flat_map(|path| {
+            if path.is_dir() {
+                files_in(&path)
+            } else {
+                vec![path]
+            }
+        })
+        .collect();
     files.sort();
     files
 }
@@ -41,25 +55,42 @@ fn copy_of(original: &Path) -> TempDir {
     copy
 }
 
-/// Harms each file of a fresh copy in turn, `rounds` times, and returns how many copies were refused.
+/// Harms each file of a fresh copy in turn, `rounds` times, and returns how many copies were
+/// refused.
 fn refusals(rounds: usize, mut harm: impl FnMut(&Path)) -> usize {
     let (original, entries) = filled();
     let files = files_in(&original.path().join("freshet.store"));
     let is_refused = |file: &&PathBuf| {
         let copy = copy_of(original.path());
-        harm(&copy.path().join(file.strip_prefix(original.path()).unwrap()));
+        harm(
+            &copy
+                .path()
+                .join(file.strip_prefix(original.path()).unwrap()),
+        );
         match Open::at(copy.path()) {
             Ok(open) => {
-                assert!(open.entries() == entries, "harm to {} went unnoticed", file.display());
+                assert!(
+                    open.entries() == entries,
+                    "harm to {} went unnoticed",
+                    file.display()
+                );
                 false
             }
             Err(message) => {
-                assert!(message.contains("is damaged") && message.contains("from a backup"), "{message}");
+                assert!(
+                    message.contains("is damaged") && message.contains("from a backup"),
+                    "{message}"
+                );
                 true
             }
         }
     };
-    files.iter().cycle().take(rounds * files.len()).filter(is_refused).count()
+    files
+        .iter()
+        .cycle()
+        .take(rounds * files.len())
+        .filter(is_refused)
+        .count()
 }
 
 fn edit(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
@@ -70,13 +101,19 @@ fn edit(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
 
 /// A position among the bytes in use, since most of a log is padding.
 fn used_position(bytes: &[u8], random: &mut fastrand::Rng) -> usize {
-    random.choice(Vec::from_iter((0..bytes.len()).filter(|at| bytes[*at] > 1))).unwrap()
+    random
+        .choice(Vec::from_iter((0..bytes.len()).filter(|at| bytes[*at] > 1)))
+        .unwrap()
 }
 
 #[test]
 fn truncation_is_never_silent() {
     let random = &mut fastrand::Rng::with_seed(1);
-    assert!(refusals(8, |file| edit(file, |bytes| bytes.truncate(used_position(bytes, random)))) >= 16);
+    assert!(
+        refusals(8, |file| edit(file, |bytes| bytes
+            .truncate(used_position(bytes, random))))
+            >= 16
+    );
     assert!(refusals(1, |file| edit(file, Vec::clear)) >= 2);
 }
 
@@ -109,7 +146,11 @@ fn damage_is_reported_at_every_start_until_the_store_is_moved_away() {
     for _ in 0..2 {
         assert_refused(Open::at(directory.path()), "is damaged");
     }
-    fs::rename(directory.path().join("freshet.store"), directory.path().join("aside")).unwrap();
+    fs::rename(
+        directory.path().join("freshet.store"),
+        directory.path().join("aside"),
+    )
+    .unwrap();
     assert_eq!(Open::at(directory.path()).unwrap().entries(), []);
 }
 
@@ -117,10 +158,13 @@ fn damage_is_reported_at_every_start_until_the_store_is_moved_away() {
 fn a_database_that_was_rolled_back_or_swapped_is_refused() {
     let (directory, _) = filled();
     let earlier = copy_of(directory.path());
-    Open::at(directory.path()).unwrap().commit([put("one", "more")]);
-    for (database, expected) in
-        [(earlier, "at write 22 but its seal is from write 23"), (filled().0, "different stores")]
-    {
+    Open::at(directory.path())
+        .unwrap()
+        .commit([put("one", "more")]);
+    for (database, expected) in [
+        (earlier, "at write 22 but its seal is from write 23"),
+        (filled().0, "different stores"),
+    ] {
         fs::copy(directory.path().join(SEAL), database.path().join(SEAL)).unwrap();
         assert_refused(Open::at(database.path()), expected);
     }
@@ -142,10 +186,15 @@ fn a_kill_between_the_database_and_the_seal_is_not_damage() {
     let (directory, entries) = filled();
     let seal = directory.path().join(SEAL);
     let previous = fs::read(&seal).unwrap();
-    Open::at(directory.path()).unwrap().commit([put("one", "more")]);
+    Open::at(directory.path())
+        .unwrap()
+        .commit([put("one", "more")]);
     let current = fs::read(&seal).unwrap();
     fs::write(&seal, previous).unwrap();
-    assert_eq!(Open::at(directory.path()).unwrap().entries().len(), entries.len() + 1);
+    assert_eq!(
+        Open::at(directory.path()).unwrap().entries().len(),
+        entries.len() + 1
+    );
     assert_eq!(fs::read(&seal).unwrap(), current);
 }
 
@@ -153,6 +202,13 @@ fn a_kill_between_the_database_and_the_seal_is_not_damage() {
 fn a_later_format_is_not_called_damage() {
     let (directory, _) = filled();
     let body = b"FRESHETS\0\0\0\x02 fields of the future";
-    fs::write(directory.path().join(SEAL), [&body[..], &Sha256::digest(body)].concat()).unwrap();
-    assert_refused(Open::at(directory.path()), "has format 2, from a later release");
+    fs::write(
+        directory.path().join(SEAL),
+        [&body[..], &Sha256::digest(body)].concat(),
+    )
+    .unwrap();
+    assert_refused(
+        Open::at(directory.path()),
+        "has format 2, from a later release",
+    );
 }

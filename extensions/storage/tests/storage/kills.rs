@@ -1,4 +1,5 @@
-//! A process that is killed at any instant leaves a store that opens, with every commit that had returned.
+//! A process that is killed at any instant leaves a store that opens, with every commit that had
+//! returned.
 
 use std::env;
 use std::io::{BufRead, BufReader};
@@ -12,7 +13,8 @@ use crate::*;
 /// Set in the child process, to the directory that it writes.
 const WRITER: &str = "FRESHET_TEST_WRITER";
 
-/// Commit `n` adds entry `n` and replaces `last`, so a partial commit shows as a disagreement between them.
+/// Commit `n` adds entry `n` and replaces `last`, so a partial commit shows as a disagreement
+/// between them.
 fn commit_count(open: &Open) -> usize {
     let count = block_on(open.storage.scan(b"entry")).unwrap().len();
     let last = block_on(open.storage.get(b"last")).unwrap();
@@ -25,7 +27,10 @@ fn write_until_killed(directory: &Path) {
     let open = Open::at(directory).unwrap();
     for number in commit_count(&open) + 1.. {
         let size = if number % 16 == 0 { 600_000 } else { 100 };
-        open.commit([put(format!("entry{number}"), vec![1; size]), put("last", number.to_string())]);
+        open.commit([
+            put(format!("entry{number}"), vec![1; size]),
+            put("last", number.to_string()),
+        ]);
         println!("committed {number}");
     }
 }
@@ -33,18 +38,30 @@ fn write_until_killed(directory: &Path) {
 /// Kills a writer `delay` after it prints `cue`, and returns the last commit that it reported.
 fn kill_writer(directory: &Path, cue: &str, delay: Duration) -> usize {
     let mut writer = Command::new(env::current_exe().unwrap())
-        .args(["--exact", "--nocapture", std::thread::current().name().unwrap()])
+        .args([
+            "--exact",
+            "--nocapture",
+            std::thread::current().name().unwrap(),
+        ])
         .env(WRITER, directory)
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
-    let mut lines = BufReader::new(writer.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let mut lines = BufReader::new(writer.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
     let cue_line = lines.find(|line| line.starts_with(cue));
     std::thread::sleep(delay);
     writer.kill().unwrap();
-    assert_eq!(writer.wait().unwrap().code(), None, "the writer stopped by itself");
-    let reported =
-        cue_line.into_iter().chain(lines).filter_map(|line| line.strip_prefix("committed ")?.parse().ok());
+    assert_eq!(
+        writer.wait().unwrap().code(),
+        None,
+        "the writer stopped by itself"
+    );
+    let reported = cue_line
+        .into_iter()
+        .chain(lines)
+        .filter_map(|line| line.strip_prefix("committed ")?.parse().ok());
     reported.max().unwrap_or(0)
 }
 
@@ -63,6 +80,9 @@ fn kills_lose_no_commit_and_never_look_like_damage() {
             reported = reported.max(kill_writer(directory.path(), cue, delay));
         }
         let stored = commit_count(&Open::at(directory.path()).unwrap());
-        assert!(reported > 0 && (reported..=reported + 1).contains(&stored), "{reported} and {stored}");
+        assert!(
+            reported > 0 && (reported..=reported + 1).contains(&stored),
+            "{reported} and {stored}"
+        );
     }
 }

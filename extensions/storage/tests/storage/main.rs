@@ -32,7 +32,10 @@ impl Open {
         let built = Settings::from_yaml("file_storage", yaml).and_then(FILE_STORAGE.build);
         let extension = built.map_err(|error| error.to_string())?;
         block_on(extension.start())?;
-        Ok(Self { storage: extension.storage().unwrap(), extension })
+        Ok(Self {
+            storage: extension.storage().unwrap(),
+            extension,
+        })
     }
 
     fn commit(&self, changes: impl Into<Vec<Change>>) {
@@ -57,5 +60,8 @@ fn put(key: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) -> Change {
 #[track_caller]
 fn assert_refused(result: Result<Open, String>, expected: &str) {
     let message = result.err().expect("the storage opened");
-    assert!(message.contains(expected), "expected {expected:?} in {message:?}");
+    assert!(
+        message.contains(expected),
+        "expected {expected:?} in {message:?}"
+    );
 }

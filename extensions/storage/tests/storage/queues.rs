@@ -22,7 +22,10 @@ struct Fixture {
 impl Fixture {
     fn new() -> Self {
         let directory = TempDir::new().unwrap();
-        Self { open: Open::at(directory.path()).unwrap(), directory }
+        Self {
+            open: Open::at(directory.path()).unwrap(),
+            directory,
+        }
     }
 
     fn queue(&self, name: &str) -> Box<dyn DurableQueue> {
@@ -31,18 +34,28 @@ impl Fixture {
 
     fn files(&self, name: &str) -> Vec<PathBuf> {
         let folder = self.directory.path().join("freshet.queues").join(name);
-        let mut files = Vec::from_iter(fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()));
+        let mut files = Vec::from_iter(
+            fs::read_dir(folder)
+                .unwrap()
+                .map(|entry| entry.unwrap().path()),
+        );
         files.sort();
         files
     }
 
     fn disk(&self, name: &str) -> u64 {
-        self.files(name).iter().map(|file| file.metadata().unwrap().len()).sum()
+        self.files(name)
+            .iter()
+            .map(|file| file.metadata().unwrap().len())
+            .sum()
     }
 }
 
 fn entry(rng: &mut Rng, max_bytes: usize) -> QueueEntry {
-    let mut bytes = rng.u64(..).to_le_bytes().repeat(rng.usize(1..max_bytes / 8));
+    let mut bytes = rng
+        .u64(..)
+        .to_le_bytes()
+        .repeat(rng.usize(1..max_bytes / 8));
     bytes.truncate(bytes.len() - rng.usize(..8));
     QueueEntry::new(bytes, rng.u32(1..1000))
 }
@@ -88,7 +101,8 @@ fn any_mix_of_appends_releases_and_restarts_keeps_order_totals_and_the_bound_on_
                     queue.release(&released).unwrap();
                 }
                 _ => {
-                    let entries = Vec::from_iter((0..rng.u8(..30)).map(|_| entry(&mut rng, 100_000)));
+                    let entries =
+                        Vec::from_iter((0..rng.u8(..30)).map(|_| entry(&mut rng, 100_000)));
                     queue.append(&entries).unwrap();
                     model.extend(entries);
                 }
@@ -100,7 +114,10 @@ fn any_mix_of_appends_releases_and_restarts_keeps_order_totals_and_the_bound_on_
                 (size.entries, size.bytes, size.items),
                 (model.len() as u64, bytes as u64, items.into())
             );
-            assert!(fixture.disk(&name) <= 2 * size.bytes + 4 * MIB, "seed {seed}");
+            assert!(
+                fixture.disk(&name) <= 2 * size.bytes + 4 * MIB,
+                "seed {seed}"
+            );
         }
         drop(queue);
         assert!(contents(&mut *fixture.queue(&name)) == model, "seed {seed}");
@@ -118,9 +135,14 @@ fn damage_costs_only_the_entries_that_it_touches() {
         queue.append(&entries).unwrap();
 
         let length = fixture.disk(&name) as usize;
-        let flips =
-            Vec::from_iter((0..rng.u8(..3)).map(|bit| (rng.usize(..length), 1 << ((seed as u8 + bit) % 8))));
-        let cut = if rng.bool() { rng.usize(..length) } else { length };
+        let flips = Vec::from_iter(
+            (0..rng.u8(..3)).map(|bit| (rng.usize(..length), 1 << ((seed as u8 + bit) % 8))),
+        );
+        let cut = if rng.bool() {
+            rng.usize(..length)
+        } else {
+            length
+        };
         alter(&fixture.files(&name)[0], |bytes| {
             flips.iter().for_each(|&(at, bit)| bytes[at] ^= bit);
             bytes.truncate(cut);
@@ -131,7 +153,10 @@ fn damage_costs_only_the_entries_that_it_touches() {
             let start = end;
             end += HEADER + entry.bytes.len();
             // A flip in the fourth byte, the mark, leaves an entry waiting.
-            end <= cut && !flips.iter().any(|&(at, _)| (start..end).contains(&at) && at != start + 3)
+            end <= cut
+                && !flips
+                    .iter()
+                    .any(|&(at, _)| (start..end).contains(&at) && at != start + 3)
         });
         // Half the time, the damage is met while the queue is open.
         if rng.bool() {
@@ -141,8 +166,15 @@ fn damage_costs_only_the_entries_that_it_touches() {
         drop(queue);
 
         expected.push(entry(&mut rng, 80));
-        fixture.queue(&name).append(&expected[expected.len() - 1..]).unwrap();
-        assert_eq!(contents(&mut *fixture.queue(&name)), expected, "seed {seed}");
+        fixture
+            .queue(&name)
+            .append(&expected[expected.len() - 1..])
+            .unwrap();
+        assert_eq!(
+            contents(&mut *fixture.queue(&name)),
+            expected,
+            "seed {seed}"
+        );
     }
 }
 
@@ -167,10 +199,16 @@ fn stuck_entries_hold_little_space_and_an_empty_queue_none() {
 #[test]
 fn a_payload_that_holds_a_record_is_not_taken_for_one() {
     let fixture = Fixture::new();
-    fixture.queue("inner").append(&[QueueEntry::new(b"inner".to_vec(), 1)]).unwrap();
+    fixture
+        .queue("inner")
+        .append(&[QueueEntry::new(b"inner".to_vec(), 1)])
+        .unwrap();
     fixture
         .queue("outer")
-        .append(&[QueueEntry::new(fs::read(&fixture.files("inner")[0]).unwrap(), 1)])
+        .append(&[QueueEntry::new(
+            fs::read(&fixture.files("inner")[0]).unwrap(),
+            1,
+        )])
         .unwrap();
     alter(&fixture.files("outer")[0], |bytes| bytes[0] ^= 1);
     assert_eq!(contents(&mut *fixture.queue("outer")), []);
@@ -179,16 +217,34 @@ fn a_payload_that_holds_a_record_is_not_taken_for_one() {
 #[test]
 fn names_stay_text_and_a_later_format_is_refused() {
     let fixture = Fixture::new();
-    fixture.queue("../otlp/a").append(&[QueueEntry::new(vec![1], 1)]).unwrap();
+    fixture
+        .queue("../otlp/a")
+        .append(&[QueueEntry::new(vec![1], 1)])
+        .unwrap();
     drop(fixture.queue("empty"));
-    assert!(block_on(fixture.open.storage.unopened_queues()).unwrap().is_empty());
+    assert!(
+        block_on(fixture.open.storage.unopened_queues())
+            .unwrap()
+            .is_empty()
+    );
     let Fixture { open, directory } = fixture;
     drop(open);
-    let fixture = Fixture { open: Open::at(directory.path()).unwrap(), directory };
-    assert_eq!(block_on(fixture.open.storage.unopened_queues()).unwrap(), ["../otlp/a"]);
+    let fixture = Fixture {
+        open: Open::at(directory.path()).unwrap(),
+        directory,
+    };
+    assert_eq!(
+        block_on(fixture.open.storage.unopened_queues()).unwrap(),
+        ["../otlp/a"]
+    );
 
     let file = &fixture.files("%2E%2E%2Fotlp%2Fa")[0];
     fs::rename(file, file.with_extension("v2")).unwrap();
-    let refusal = block_on(fixture.open.storage.open_queue("../otlp/a")).err().unwrap();
-    assert!(refusal.0.contains("format 2, from a later release"), "{refusal}");
+    let refusal = block_on(fixture.open.storage.open_queue("../otlp/a"))
+        .err()
+        .unwrap();
+    assert!(
+        refusal.0.contains("format 2, from a later release"),
+        "{refusal}"
+    );
 }

@@ -32,8 +32,13 @@ pub fn convert(value: &Value, column_type: &str, digits: usize) -> Result<(Value
         return scalar(value, column_type, digits).ok_or_else(|| refusal(column_type));
     };
     let elements = value.as_array().ok_or_else(|| refusal(column_type))?.iter();
-    let elements: Option<Vec<_>> = elements.map(|element| scalar(element, element_type, 3)).collect();
-    let (cells, sizes): (Vec<_>, Vec<_>) = elements.ok_or_else(|| refusal(element_type))?.into_iter().unzip();
+    let elements: Option<Vec<_>> = elements
+        .map(|element| scalar(element, element_type, 3))
+        .collect();
+    let (cells, sizes): (Vec<_>, Vec<_>) = elements
+        .ok_or_else(|| refusal(element_type))?
+        .into_iter()
+        .unzip();
     Ok((cells.into(), sizes.iter().sum()))
 }
 
@@ -58,11 +63,18 @@ fn scalar(value: &Value, column_type: &str, digits: usize) -> Option<(Value, usi
 }
 
 fn number(text: &str) -> Option<f64> {
-    text.trim().parse().ok().filter(|number: &f64| number.is_finite() || text == "NaN")
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() || text == "NaN")
 }
 
 fn fetched(number: f64) -> Value {
-    if number.is_nan() { json!("NaN") } else { json!(number) }
+    if number.is_nan() {
+        json!("NaN")
+    } else {
+        json!(number)
+    }
 }
 
 fn float(text: &str) -> Option<Value> {
@@ -74,19 +86,28 @@ fn float(text: &str) -> Option<Value> {
 
 fn double(text: &str) -> Option<Value> {
     let spells_zero = text.chars().all(|character| "-0.eE".contains(character));
-    number(text).filter(|&number| number != 0.0 || spells_zero).map(fetched)
+    number(text)
+        .filter(|&number| number != 0.0 || spells_zero)
+        .map(fetched)
 }
 
 /// Whatever is not base64 is passed over, so plain text becomes other bytes.
 fn blob(text: &str) -> String {
-    let mut digits = text.replace(|c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c), "");
+    let mut digits = text.replace(
+        |c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c),
+        "",
+    );
     let size = digits.len() * 3 / 4;
     digits.push_str(&"AAA"[..digits.len().wrapping_neg() % 4]);
     BASE64_STANDARD.encode(&BASE64_STANDARD.decode(digits).unwrap()[..size])
 }
 
 fn timestamp(text: &str, digits: usize) -> Option<String> {
-    let time = if digits == 3 { lenient_time(text) } else { strict_time(text) }?;
+    let time = if digits == 3 {
+        lenient_time(text)
+    } else {
+        strict_time(text)
+    }?;
     Some(format!("{time:.digits$}Z"))
 }
 
@@ -101,9 +122,13 @@ fn lenient_time(text: &str) -> Option<DateTime> {
     }
     let [year, month, day, hours, minutes, seconds, millis] = fields.try_into().ok()?;
     let first = Date::new(year.try_into().ok()?, 1, 1).ok()?;
-    let first = first.checked_add(Span::new().try_months(month - 1).ok()?).ok()?;
+    let first = first
+        .checked_add(Span::new().try_months(month - 1).ok()?)
+        .ok()?;
     let seconds = (((day - 1) * 24 + hours) * 60 + minutes) * 60 + seconds;
-    DateTime::from(first).checked_add(SignedDuration::from_millis(seconds * 1000 + millis)).ok()
+    DateTime::from(first)
+        .checked_add(SignedDuration::from_millis(seconds * 1000 + millis))
+        .ok()
 }
 
 fn strict_time(text: &str) -> Option<DateTime> {

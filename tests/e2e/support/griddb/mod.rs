@@ -37,7 +37,11 @@ pub struct Call {
 impl Call {
     /// The container that this request puts rows into.
     pub fn puts_into(&self) -> Option<&str> {
-        let container = self.target.strip_prefix(BASE)?.strip_prefix("/containers/")?.strip_suffix("/rows");
+        let container = self
+            .target
+            .strip_prefix(BASE)?
+            .strip_prefix("/containers/")?
+            .strip_suffix("/rows");
         container.filter(|_| self.method == "PUT")
     }
 
@@ -118,9 +122,16 @@ impl GridDb {
 
     pub fn new() -> Self {
         let rule: Rule = Box::new(|_| None);
-        let front = Arc::new(Front { upstream: Upstream::new(), rule: rule.into(), calls: Mutex::default() });
+        let front = Arc::new(Front {
+            upstream: Upstream::new(),
+            rule: rule.into(),
+            calls: Mutex::default(),
+        });
         let shared = Arc::clone(&front);
-        Self { address: serve(move |request| shared.answer(Call::of(request))), front }
+        Self {
+            address: serve(move |request| shared.answer(Call::of(request))),
+            front,
+        }
     }
 
     /// The `host` setting, with the final slash that the plugin's users write.
@@ -164,7 +175,11 @@ impl GridDb {
     #[track_caller]
     pub fn rows(&self, container: &str) -> Value {
         // A plain fetch fails on a name with a dot.
-        let (status, mut answer) = self.ask("POST", "/tql", json!([{"name": container, "stmt": "select *"}]));
+        let (status, mut answer) = self.ask(
+            "POST",
+            "/tql",
+            json!([{"name": container, "stmt": "select *"}]),
+        );
         assert_eq!(status, 200, "{container}: {answer}");
         answer[0]["results"].take()
     }
@@ -187,13 +202,21 @@ impl GridDb {
 
     /// The container and the body of every put that was answered with 200, in order.
     pub fn puts(&self) -> Vec<(String, Value)> {
-        let accepted = self.calls().into_iter().filter(|call| call.status == Some(200));
-        accepted.filter_map(|call| Some((call.puts_into()?.to_owned(), call.json()))).collect()
+        let accepted = self
+            .calls()
+            .into_iter()
+            .filter(|call| call.status == Some(200));
+        accepted
+            .filter_map(|call| Some((call.puts_into()?.to_owned(), call.json())))
+            .collect()
     }
 
     /// How many requests got an error or no answer.
     pub fn failures(&self) -> usize {
-        self.calls().iter().filter(|call| call.status.is_none_or(|status| status >= 400)).count()
+        self.calls()
+            .iter()
+            .filter(|call| call.status.is_none_or(|status| status >= 400))
+            .count()
     }
 
     /// From now on `rule` says what befalls each request.

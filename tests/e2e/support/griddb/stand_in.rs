@@ -56,7 +56,10 @@ impl Column {
 }
 
 pub fn is_name(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-./=".contains(c))
+    !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-./=".contains(c))
 }
 
 impl Layout {
@@ -78,20 +81,33 @@ impl Layout {
                 return refuse(400, 1008, "Illegal column name");
             }
             if !names.insert(column.name.to_lowercase()) {
-                return refuse(500, 145_023, "[145023:JC_ILLEGAL_SCHEMA] Duplicate column name");
+                return refuse(
+                    500,
+                    145_023,
+                    "[145023:JC_ILLEGAL_SCHEMA] Duplicate column name",
+                );
             }
         }
         let first = &self.columns[0];
         if self.is_time_series() && !self.rowkey {
-            return refuse(500, 145_023, "[145023:JC_ILLEGAL_SCHEMA] Key must be required");
+            return refuse(
+                500,
+                145_023,
+                "[145023:JC_ILLEGAL_SCHEMA] Key must be required",
+            );
         }
         let key_fits = if self.is_time_series() {
             first.r#type == "TIMESTAMP" && first.digits() == 3
         } else {
-            !self.rowkey || ["STRING", "INTEGER", "LONG", "TIMESTAMP"].contains(&first.r#type.as_str())
+            !self.rowkey
+                || ["STRING", "INTEGER", "LONG", "TIMESTAMP"].contains(&first.r#type.as_str())
         };
         if !key_fits {
-            return refuse(500, 145_009, "[145009:JC_UNSUPPORTED_KEY_TYPE] Illegal key type");
+            return refuse(
+                500,
+                145_009,
+                "[145009:JC_UNSUPPORTED_KEY_TYPE] Illegal key type",
+            );
         }
         if self.is_time_series() && !first.index.is_empty() {
             return refuse(400, 60_081, "Index cannot be made on the row key");
@@ -118,8 +134,10 @@ impl Container {
                 return refuse(400, 0, "[145001:JC_EMPTY_PARAMETER] Null is not allowed");
             }
             let cells = row.iter().zip(&self.layout.columns);
-            let cells = cells.map(|(value, column)| convert(value, &column.r#type, column.digits()));
-            let (cells, sizes): (Vec<_>, Vec<_>) = cells.collect::<Result<_, _>>().map_err(bad_request)?;
+            let cells =
+                cells.map(|(value, column)| convert(value, &column.r#type, column.digits()));
+            let (cells, sizes): (Vec<_>, Vec<_>) =
+                cells.collect::<Result<_, _>>().map_err(bad_request)?;
             size += sizes.iter().sum::<usize>();
             if size > MAX_REQUEST_SIZE {
                 return refuse(400, 0, "Too many rows data");
@@ -127,13 +145,18 @@ impl Container {
             converted.push(cells);
         }
         if converted.iter().flatten().any(holds_nul) {
-            return refuse(500, 145_006, r"[145006:JC_ILLEGAL_VALUE_FORMAT] Illegal '\0' character found");
+            return refuse(
+                500,
+                145_006,
+                r"[145006:JC_ILLEGAL_VALUE_FORMAT] Illegal '\0' character found",
+            );
         }
         // The database checks as it stores, so the rows before a bad one stay.
         for row in converted {
             let mut cells = row.iter().zip(&self.layout.columns);
             if let Some(at) = cells.position(|(cell, column)| !is_storable(cell, &column.r#type)) {
-                let message = format!("[60079:DS_TIM_ROW_DATA_INVALID] Column[{at}] is out of range");
+                let message =
+                    format!("[60079:DS_TIM_ROW_DATA_INVALID] Column[{at}] is out of range");
                 return refuse(400, 60_079, &message);
             }
             self.store(row);
@@ -143,8 +166,16 @@ impl Container {
 
     fn store(&mut self, row: Vec<Value>) {
         let end = self.rows.len();
-        let at = if self.layout.rowkey { *self.row_of_key.entry(row[0].clone()).or_insert(end) } else { end };
-        if at == end { self.rows.push(row) } else { self.rows[at] = row }
+        let at = if self.layout.rowkey {
+            *self.row_of_key.entry(row[0].clone()).or_insert(end)
+        } else {
+            end
+        };
+        if at == end {
+            self.rows.push(row)
+        } else {
+            self.rows[at] = row
+        }
     }
 
     fn fetch(&self) -> Value {
@@ -166,7 +197,8 @@ fn holds_nul(cell: &Value) -> bool {
 fn is_storable(cell: &Value, column_type: &str) -> bool {
     match cell {
         Value::Array(cells) => {
-            cells.len() <= MAX_ARRAY_LENGTH && cells.iter().all(|cell| is_storable(cell, column_type))
+            cells.len() <= MAX_ARRAY_LENGTH
+                && cells.iter().all(|cell| is_storable(cell, column_type))
         }
         Value::String(time) if column_type.starts_with("TIMESTAMP") => time.as_str() >= "1970",
         Value::String(text) => column_type == "BLOB" || text.len() <= MAX_STRING_BYTES,
@@ -182,14 +214,19 @@ fn parse_rows(body: &str) -> Result<Vec<Vec<Value>>, Refusal> {
     fn cell(raw: &RawValue, nested: bool) -> Result<Value, Refusal> {
         match (raw.get().as_bytes()[0], nested) {
             (b'{', _) | (b'[', true) => refuse(400, 0, "Parse error"),
-            (b'[', false) => elements(raw).unwrap().into_iter().map(|raw| cell(raw, true)).collect(),
+            (b'[', false) => elements(raw)
+                .unwrap()
+                .into_iter()
+                .map(|raw| cell(raw, true))
+                .collect(),
             (b'-' | b'0'..=b'9', _) => Ok(raw.get().into()),
             _ => serde_json::from_str(raw.get()).map_err(bad_request),
         }
     }
     let rows = elements(serde_json::from_str(body).map_err(bad_request)?).unwrap_or_default();
     let rows = rows.into_iter().filter_map(elements);
-    rows.map(|row| row.into_iter().map(|raw| cell(raw, false)).collect()).collect()
+    rows.map(|row| row.into_iter().map(|raw| cell(raw, false)).collect())
+        .collect()
 }
 
 fn check_login_form(header: &str) -> Result<(), Refusal> {
@@ -225,7 +262,8 @@ impl StandIn {
         }
         let path = percent_decode_str(path).decode_utf8_lossy();
         let segments = Vec::from_iter(path.split('/'));
-        let ["", "griddb", "v2", cluster, "dbs", database, operation @ ..] = segments.as_slice() else {
+        let ["", "griddb", "v2", cluster, "dbs", database, operation @ ..] = segments.as_slice()
+        else {
             return refuse(404, 0, "Not Found");
         };
         if call.method != "GET" && !call.content_type.starts_with(JSON) {
@@ -243,16 +281,20 @@ impl StandIn {
             ("GET", ["checkConnection"]) => log_in().map(|()| (200, Value::Null)),
             ("POST", ["containers"]) => {
                 let layout = parse_layout(&call.body)?;
-                log_in().and_then(|()| self.create(layout)).map(|()| (201, Value::Null))
+                log_in()
+                    .and_then(|()| self.create(layout))
+                    .map(|()| (201, Value::Null))
             }
-            ("GET", ["containers", name, "info"]) => {
-                log_in().and_then(|()| self.find(name)).map(|container| (200, json!(container.layout)))
-            }
+            ("GET", ["containers", name, "info"]) => log_in()
+                .and_then(|()| self.find(name))
+                .map(|container| (200, json!(container.layout))),
             // Every row is given, whatever the condition: a caller finds its keys among them.
             ("POST", ["tql"]) => {
                 let queries: Value = serde_json::from_str(&call.body).map_err(bad_request)?;
                 let name = queries[0]["name"].as_str().unwrap_or_default();
-                log_in().and_then(|()| self.find(name)).map(|container| (200, container.fetch()))
+                log_in()
+                    .and_then(|()| self.find(name))
+                    .map(|container| (200, container.fetch()))
             }
             ("PUT", ["containers", name, "rows"]) => {
                 let rows = parse_rows(&call.body)?;
@@ -285,11 +327,21 @@ impl StandIn {
             Err(refusal) => return Err(refusal),
         }
         for column in &mut layout.columns {
-            let precision = column.precision.take().unwrap_or_else(|| "MILLISECOND".to_owned());
+            let precision = column
+                .precision
+                .take()
+                .unwrap_or_else(|| "MILLISECOND".to_owned());
             column.precision = (column.r#type == "TIMESTAMP").then_some(precision);
         }
         let name = layout.container_name.to_lowercase();
-        self.containers.insert(name, Container { layout, rows: Vec::new(), row_of_key: HashMap::new() });
+        self.containers.insert(
+            name,
+            Container {
+                layout,
+                rows: Vec::new(),
+                row_of_key: HashMap::new(),
+            },
+        );
         Ok(())
     }
 }
@@ -298,7 +350,10 @@ fn parse_layout(body: &str) -> Result<Layout, Refusal> {
     let layout: Layout = serde_json::from_str(body).map_err(bad_request)?;
     if layout.container_name.is_empty() {
         refuse(400, 0, "Container name is invalid")
-    } else if !matches!(layout.container_type.as_deref(), Some("COLLECTION" | "TIME_SERIES")) {
+    } else if !matches!(
+        layout.container_type.as_deref(),
+        Some("COLLECTION" | "TIME_SERIES")
+    ) {
         refuse(400, 0, "'container_type' is required")
     } else if layout.columns.is_empty() {
         refuse(400, 0, "'columns' is required")

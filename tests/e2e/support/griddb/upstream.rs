@@ -20,10 +20,16 @@ pub enum Upstream {
 
 impl Upstream {
     pub fn new() -> Self {
-        let Ok(url) = env::var("FRESHET_TEST_GRIDDB") else { return Self::StandIn(Mutex::default()) };
+        let Ok(url) = env::var("FRESHET_TEST_GRIDDB") else {
+            return Self::StandIn(Mutex::default());
+        };
         let url = Url::parse(&url).unwrap();
         let suffix = format!("_{}", unique_name());
-        Self::Real(Box::new(Real { url, suffix, created: Mutex::default() }))
+        Self::Real(Box::new(Real {
+            url,
+            suffix,
+            created: Mutex::default(),
+        }))
     }
 
     /// The status and the body of the answer.
@@ -69,18 +75,31 @@ impl Real {
     }
 
     fn target(&self, target: &str) -> String {
-        let Some(path) = target.strip_prefix(BASE) else { return target.to_owned() };
+        let Some(path) = target.strip_prefix(BASE) else {
+            return target.to_owned();
+        };
         let base = self.url.path().trim_end_matches('/');
-        match path.strip_prefix("/containers/").and_then(|rest| rest.rsplit_once('/')) {
+        match path
+            .strip_prefix("/containers/")
+            .and_then(|rest| rest.rsplit_once('/'))
+        {
             Some((name, action)) => format!("{base}/containers/{name}{}/{action}", self.suffix),
             None => format!("{base}{path}"),
         }
     }
 
     fn authorization(&self, given: &str) -> String {
-        let login = format!("{}:{}", self.url.username(), self.url.password().unwrap_or_default());
+        let login = format!(
+            "{}:{}",
+            self.url.username(),
+            self.url.password().unwrap_or_default()
+        );
         let login = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&login)));
-        if given == ADMIN { format!("Basic {login}") } else { given.to_owned() }
+        if given == ADMIN {
+            format!("Basic {login}")
+        } else {
+            given.to_owned()
+        }
     }
 
     fn body(&self, call: &Call) -> String {

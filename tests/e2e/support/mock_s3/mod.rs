@@ -31,7 +31,8 @@ pub enum Op {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
-    /// An HTTP status and an error code. In `DeleteObjects` it is that key's result in an answer of 200.
+    /// An HTTP status and an error code. In `DeleteObjects` it is that key's result in an answer of
+    /// 200.
     Error(u16, &'static str),
     /// No answer until [`MockS3::release`] or [`MockS3::heal`].
     Stall,
@@ -45,7 +46,8 @@ pub enum Fault {
     Truncate,
     /// Like [`Self::Error`], with one header.
     ErrorWithHeader(u16, &'static str, (&'static str, &'static str)),
-    /// An object stored with gzip is expanded, unless the request accepts gzip without signing that.
+    /// An object stored with gzip is expanded, unless the request accepts gzip without signing
+    /// that.
     Expand,
 }
 
@@ -106,16 +108,27 @@ impl Store {
         let mut state = self.lock();
         state.calls.push(call.clone());
         let applies = |rule: &&mut Rule| rule.op == call.op && call.target.contains(&rule.target);
-        let rule = state.rules.iter_mut().filter(applies).find(|rule| rule.remaining > 0)?;
+        let rule = state
+            .rules
+            .iter_mut()
+            .filter(applies)
+            .find(|rule| rule.remaining > 0)?;
         rule.remaining -= 1;
-        let Fault::Stall = rule.fault else { return Some(rule.fault) };
+        let Fault::Stall = rule.fault else {
+            return Some(rule.fault);
+        };
         let releases = state.releases;
-        drop(self.released.wait_while(state, |state| state.releases == releases).unwrap());
+        drop(
+            self.released
+                .wait_while(state, |state| state.releases == releases)
+                .unwrap(),
+        );
         None
     }
 }
 
-/// A server of its own with one empty bucket. It notes who signed a request, but checks no signature.
+/// A server of its own with one empty bucket. It notes who signed a request, but checks no
+/// signature.
 pub struct MockS3 {
     pub address: SocketAddr,
     store: Arc<Store>,
@@ -125,13 +138,18 @@ impl MockS3 {
     pub fn new() -> Self {
         let store = Arc::new(Store::default());
         let shared = Arc::clone(&store);
-        Self { address: http::serve(move |request| protocol::answer(&shared, request)), store }
+        Self {
+            address: http::serve(move |request| protocol::answer(&shared, request)),
+            store,
+        }
     }
 
     /// A server whose bucket has these keys and contents.
     pub fn holding(objects: impl IntoIterator<Item = (String, impl Into<Vec<u8>>)>) -> Self {
         let s3 = Self::new();
-        objects.into_iter().for_each(|(key, bytes)| s3.put(&key, bytes));
+        objects
+            .into_iter()
+            .for_each(|(key, bytes)| s3.put(&key, bytes));
         s3
     }
 
@@ -141,12 +159,21 @@ impl MockS3 {
     }
 
     pub fn put(&self, key: &str, bytes: impl Into<Vec<u8>>) {
-        self.put_object(key, Object { bytes: bytes.into(), ..Object::default() });
+        self.put_object(
+            key,
+            Object {
+                bytes: bytes.into(),
+                ..Object::default()
+            },
+        );
     }
 
     pub fn put_object(&self, key: &str, object: Object) {
         let etag = protocol::etag(&object.bytes);
-        self.store.lock().objects.insert(key.to_owned(), (object, etag));
+        self.store
+            .lock()
+            .objects
+            .insert(key.to_owned(), (object, etag));
     }
 
     /// From now on it lists as a directory bucket does: in no order, and not from a given key.
@@ -174,7 +201,12 @@ impl MockS3 {
 
     /// Like [`Self::inject`], for the next `times` such requests only.
     pub fn inject_times(&self, times: usize, op: Op, target: &str, fault: Fault) {
-        self.store.lock().rules.push(Rule { op, target: target.to_owned(), fault, remaining: times });
+        self.store.lock().rules.push(Rule {
+            op,
+            target: target.to_owned(),
+            fault,
+            remaining: times,
+        });
     }
 
     /// Answers the requests that are stalled now. Faults stay in force.
@@ -196,7 +228,12 @@ impl MockS3 {
 
     /// How many `op` requests so far had a target that contains `target`.
     pub fn count(&self, op: Op, target: &str) -> usize {
-        self.store.lock().calls.iter().filter(|call| call.op == op && call.target.contains(target)).count()
+        self.store
+            .lock()
+            .calls
+            .iter()
+            .filter(|call| call.op == op && call.target.contains(target))
+            .count()
     }
 }
 

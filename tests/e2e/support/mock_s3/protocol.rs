@@ -12,8 +12,13 @@ use crate::support::http::{Request, Response, parse_form};
 
 const MARK: &str = "x-amz-meta-freshet-upload";
 const PAGE_LIMIT: usize = 1000;
-const ENTITIES: [(&str, &str); 5] =
-    [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;"), ("'", "&apos;")];
+const ENTITIES: [(&str, &str); 5] = [
+    ("&", "&amp;"),
+    ("<", "&lt;"),
+    (">", "&gt;"),
+    ("\"", "&quot;"),
+    ("'", "&apos;"),
+];
 
 pub fn etag(bytes: &[u8]) -> String {
     let mut hasher = DefaultHasher::new();
@@ -32,14 +37,16 @@ pub fn answer(store: &Store, request: &Request) -> Option<Response> {
         }
         (_, bucket, _) if bucket != BUCKET => Some(error(404, "NoSuchBucket")),
         ("HEAD", _, "") => Some(Response::new(200, "")),
-        ("GET", _, "") => exchange.subject_to_faults(Op::List, exchange.query("prefix"), || exchange.list()),
+        ("GET", _, "") => {
+            exchange.subject_to_faults(Op::List, exchange.query("prefix"), || exchange.list())
+        }
         ("POST", _, "") if request.query.contains_key("delete") => exchange.delete_many(),
         ("HEAD", _, key) => exchange.subject_to_faults(Op::Head, key, || exchange.get(key)),
         ("GET", _, key) => exchange.subject_to_faults(Op::Get, key, || exchange.get(key)),
         ("PUT", _, key) => exchange.subject_to_faults(Op::Put, key, || exchange.put(key)),
-        ("DELETE", _, key) => {
-            exchange.subject_to_faults(Op::Delete, key, || exchange.delete(key, exchange.header("if-match")))
-        }
+        ("DELETE", _, key) => exchange.subject_to_faults(Op::Delete, key, || {
+            exchange.delete(key, exchange.header("if-match"))
+        }),
         _ => Some(error(501, "NotImplemented")),
     }
 }
@@ -58,41 +65,68 @@ impl Exchange<'_> {
         self.request.headers.get(name).map(String::as_str)
     }
 
-    fn subject_to_faults(&self, op: Op, target: &str, work: impl FnOnce() -> Response) -> Option<Response> {
-        let signer = self.header("authorization").and_then(|value| between(value, "Credential=", "/"));
+    fn subject_to_faults(
+        &self,
+        op: Op,
+        target: &str,
+        work: impl FnOnce() -> Response,
+    ) -> Option<Response> {
+        let signer = self
+            .header("authorization")
+            .and_then(|value| between(value, "Credential=", "/"));
         let signer = signer.unwrap_or_default().to_owned();
         let headers = self.request.headers.clone();
-        let call = Call { op, target: target.to_owned(), signer, headers };
+        let call = Call {
+            op,
+            target: target.to_owned(),
+            signer,
+            headers,
+        };
         match self.store.admit(call) {
             None | Some(Fault::Stall) => Some(work()),
-            Some(Fault::Error(status, code)) if op == Op::AssumeRole => {
-                Some(Response::new(status, element("ErrorResponse", &error_element(code))))
-            }
+            Some(Fault::Error(status, code)) if op == Op::AssumeRole => Some(Response::new(
+                status,
+                element("ErrorResponse", &error_element(code)),
+            )),
             Some(Fault::Error(status, code)) => Some(error(status, code)),
-            Some(Fault::ErrorWithHeader(status, code, (name, value))) => {
-                Some(Response { headers: vec![(name, value.to_owned())], ..error(status, code) })
-            }
+            Some(Fault::ErrorWithHeader(status, code, (name, value))) => Some(Response {
+                headers: vec![(name, value.to_owned())],
+                ..error(status, code)
+            }),
             Some(Fault::Expand) => Some(self.expanded(work())),
-            Some(Fault::Truncate) => Some(Response { truncated: true, ..work() }),
+            Some(Fault::Truncate) => Some(Response {
+                truncated: true,
+                ..work()
+            }),
             Some(Fault::HangUp) => None,
             Some(Fault::LoseAnswer) => {
                 work();
                 None
             }
             Some(Fault::Taken) => {
-                self.store.lock().objects.insert(target.to_owned(), stored(ANOTHERS));
+                self.store
+                    .lock()
+                    .objects
+                    .insert(target.to_owned(), stored(ANOTHERS));
                 Some(work())
             }
         }
     }
 
     fn expanded(&self, mut response: Response) -> Response {
-        if self.header("authorization").is_some_and(|signature| signature.contains("accept-encoding")) {
+        if self
+            .header("authorization")
+            .is_some_and(|signature| signature.contains("accept-encoding"))
+        {
             return error(403, "SignatureDoesNotMatch");
         }
         if self.header("accept-encoding") != Some("gzip") {
-            response.headers.retain(|(name, _)| *name != "content-encoding");
-            response.body = std::io::read_to_string(GzDecoder::new(&*response.body)).unwrap().into();
+            response
+                .headers
+                .retain(|(name, _)| *name != "content-encoding");
+            response.body = std::io::read_to_string(GzDecoder::new(&*response.body))
+                .unwrap()
+                .into();
         }
         response
     }
@@ -104,9 +138,18 @@ impl Exchange<'_> {
         }
         let prefix = self.query("prefix");
         let delimiter = self.query("delimiter");
-        let limit = self.query("max-keys").parse().map_or(PAGE_LIMIT, |asked: usize| asked.min(PAGE_LIMIT));
-        let after = self.query("continuation-token").max(self.query("start-after"));
-        let start = if after < prefix { Bound::Included(prefix) } else { Bound::Excluded(after) };
+        let limit = self
+            .query("max-keys")
+            .parse()
+            .map_or(PAGE_LIMIT, |asked: usize| asked.min(PAGE_LIMIT));
+        let after = self
+            .query("continuation-token")
+            .max(self.query("start-after"));
+        let start = if after < prefix {
+            Bound::Included(prefix)
+        } else {
+            Bound::Excluded(after)
+        };
         let encode = |name: &str| match self.query("encoding-type") {
             "url" => utf8_percent_encode(name, NON_ALPHANUMERIC).to_string(),
             _ => escape(name),
@@ -120,8 +163,10 @@ impl Exchange<'_> {
         let mut last_key = "";
         let mut last_folder = None;
         for (key, (object, etag)) in objects.take_while(|(key, _)| key.starts_with(prefix)) {
-            let folder = (key[prefix.len()..].find(delimiter).filter(|_| !delimiter.is_empty()))
-                .map(|at| &key[..prefix.len() + at + delimiter.len()]);
+            let folder = (key[prefix.len()..]
+                .find(delimiter)
+                .filter(|_| !delimiter.is_empty()))
+            .map(|at| &key[..prefix.len() + at + delimiter.len()]);
             if folder.is_none() || folder != last_folder {
                 if entries == limit {
                     truncated = true;
@@ -153,7 +198,8 @@ impl Exchange<'_> {
         Response::new(200, element("ListBucketResult", &xml))
     }
 
-    /// Entries come in the order of their hashes, and a continuation token is the last hash of the page before.
+    /// Entries come in the order of their hashes, and a continuation token is the last hash of the
+    /// page before.
     fn list_in_no_order(&self) -> Response {
         let prefix = self.query("prefix");
         if !self.query("start-after").is_empty() || !(prefix.is_empty() || prefix.ends_with('/')) {
@@ -161,11 +207,19 @@ impl Exchange<'_> {
         }
         let mut entries = BTreeMap::new();
         let state = self.store.lock();
-        for (key, (object, version)) in state.objects.iter().filter(|(key, _)| key.starts_with(prefix)) {
-            let xml = match key[prefix.len()..].find('/').filter(|_| self.query("delimiter") == "/") {
-                Some(slash) => {
-                    element("CommonPrefixes", &element("Prefix", &escape(&key[..=prefix.len() + slash])))
-                }
+        for (key, (object, version)) in state
+            .objects
+            .iter()
+            .filter(|(key, _)| key.starts_with(prefix))
+        {
+            let xml = match key[prefix.len()..]
+                .find('/')
+                .filter(|_| self.query("delimiter") == "/")
+            {
+                Some(slash) => element(
+                    "CommonPrefixes",
+                    &element("Prefix", &escape(&key[..=prefix.len() + slash])),
+                ),
                 None => format!(
                     "<Contents><Key>{}</Key><ETag>{}</ETag><Size>{}</Size></Contents>",
                     escape(key),
@@ -179,7 +233,11 @@ impl Exchange<'_> {
         let limit = self.query("max-keys").parse().unwrap_or(PAGE_LIMIT);
         let mut xml: String = entries.values().take(limit).cloned().collect();
         xml += &element("IsTruncated", &(entries.len() > limit).to_string());
-        if let Some(last) = entries.keys().nth(limit - 1).filter(|_| entries.len() > limit) {
+        if let Some(last) = entries
+            .keys()
+            .nth(limit - 1)
+            .filter(|_| entries.len() > limit)
+        {
             xml += &element("NextContinuationToken", &escape(last));
         }
         Response::new(200, element("ListBucketResult", &xml))
@@ -187,7 +245,9 @@ impl Exchange<'_> {
 
     fn get(&self, key: &str) -> Response {
         let state = self.store.lock();
-        let Some((object, etag)) = state.objects.get(key) else { return error(404, "NoSuchKey") };
+        let Some((object, etag)) = state.objects.get(key) else {
+            return error(404, "NoSuchKey");
+        };
         if self.header("range").is_some() {
             return error(501, "NotImplemented");
         }
@@ -196,8 +256,14 @@ impl Exchange<'_> {
         }
         let mut response = Response::new(200, object.bytes.clone());
         response.headers.push(("etag", etag.clone()));
-        response.headers.extend(object.content_encoding.map(|name| ("content-encoding", name.to_owned())));
-        response.headers.extend(state.marks.get(key).map(|mark| (MARK, mark.clone())));
+        response.headers.extend(
+            object
+                .content_encoding
+                .map(|name| ("content-encoding", name.to_owned())),
+        );
+        response
+            .headers
+            .extend(state.marks.get(key).map(|mark| (MARK, mark.clone())));
         response
     }
 
@@ -206,15 +272,22 @@ impl Exchange<'_> {
         if self.header("if-none-match") == Some("*") && state.objects.contains_key(key) {
             return error(412, "PreconditionFailed");
         }
-        state.objects.insert(key.to_owned(), stored(&self.request.body));
-        state.marks.extend(self.header(MARK).map(|mark| (key.to_owned(), mark.to_owned())));
+        state
+            .objects
+            .insert(key.to_owned(), stored(&self.request.body));
+        state.marks.extend(
+            self.header(MARK)
+                .map(|mark| (key.to_owned(), mark.to_owned())),
+        );
         Response::new(200, "")
     }
 
     fn delete(&self, key: &str, expected: Option<&str>) -> Response {
         let mut state = self.store.lock();
         match state.objects.get(key) {
-            Some((_, etag)) if is_another_version(expected, etag) => error(412, "PreconditionFailed"),
+            Some((_, etag)) if is_another_version(expected, etag) => {
+                error(412, "PreconditionFailed")
+            }
             None if expected.is_some() => error(404, "NoSuchKey"),
             _ => {
                 state.objects.remove(key);
@@ -230,10 +303,14 @@ impl Exchange<'_> {
         for entry in body.split("<Object>").skip(1) {
             let key = unescape(between(entry, "<Key>", "</Key>")?);
             let expected = between(entry, "<ETag>", "</ETag>").map(unescape);
-            let result =
-                self.subject_to_faults(Op::Delete, &key, || self.delete(&key, expected.as_deref()))?;
+            let result = self
+                .subject_to_faults(Op::Delete, &key, || self.delete(&key, expected.as_deref()))?;
             let named = element("Key", &escape(&key));
-            match between(&String::from_utf8_lossy(&result.body), "<Error>", "</Error>") {
+            match between(
+                &String::from_utf8_lossy(&result.body),
+                "<Error>",
+                "</Error>",
+            ) {
                 Some(cause) => xml += &element("Error", &(named + cause)),
                 None if body.contains("<Quiet>true</Quiet>") => {}
                 None => xml += &element("Deleted", &named),
@@ -244,7 +321,13 @@ impl Exchange<'_> {
 }
 
 fn stored(bytes: &[u8]) -> (Object, String) {
-    (Object { bytes: bytes.to_vec(), ..Object::default() }, etag(bytes))
+    (
+        Object {
+            bytes: bytes.to_vec(),
+            ..Object::default()
+        },
+        etag(bytes),
+    )
 }
 
 fn assumed_role() -> Response {
@@ -252,7 +335,13 @@ fn assumed_role() -> Response {
         "<Credentials><AccessKeyId>{ASSUMED_ACCESS_KEY}</AccessKeyId><SecretAccessKey>assumed</SecretAccessKey>\
          <SessionToken>assumed</SessionToken><Expiration>2100-01-01T00:00:00Z</Expiration></Credentials>"
     );
-    Response::new(200, element("AssumeRoleResponse", &element("AssumeRoleResult", &credentials)))
+    Response::new(
+        200,
+        element(
+            "AssumeRoleResponse",
+            &element("AssumeRoleResult", &credentials),
+        ),
+    )
 }
 
 fn is_another_version(expected: Option<&str>, etag: &str) -> bool {
@@ -276,9 +365,18 @@ fn between<'a>(text: &'a str, open: &str, close: &str) -> Option<&'a str> {
 }
 
 fn escape(text: &str) -> String {
-    ENTITIES.iter().fold(text.to_owned(), |text, (plain, entity)| text.replace(plain, entity))
+    ENTITIES
+        .iter()
+        .fold(text.to_owned(), |text, (plain, entity)| {
+            text.replace(plain, entity)
+        })
 }
 
 fn unescape(text: &str) -> String {
-    ENTITIES.iter().rev().fold(text.to_owned(), |text, (plain, entity)| text.replace(entity, plain))
+    ENTITIES
+        .iter()
+        .rev()
+        .fold(text.to_owned(), |text, (plain, entity)| {
+            text.replace(entity, plain)
+        })
 }

@@ -1,4 +1,5 @@
-//! One row of CSV. The `csv` crate will not do: it has no strict mode, and its delimiter is one byte.
+//! One row of CSV. The `csv` crate will not do: it has no strict mode, and its delimiter is one
+//! byte.
 
 use std::borrow::Cow;
 
@@ -18,9 +19,9 @@ enum Quotes {
 pub(super) fn parse(arguments: &Arguments) -> Compiled<Converter> {
     let character = |index, default| match arguments.literal::<Cow<'_, str>>(index)? {
         None => Ok(default),
-        Some(text) => {
-            text.parse::<char>().map_err(|_| arguments.mistake(index, "a delimiter is one character"))
-        }
+        Some(text) => text
+            .parse::<char>()
+            .map_err(|_| arguments.mistake(index, "a delimiter is one character")),
     };
     let delimiter = character(2, ',')?;
     let header_delimiter = character(3, delimiter)?;
@@ -28,7 +29,9 @@ pub(super) fn parse(arguments: &Arguments) -> Compiled<Converter> {
         None | Some("strict") => Quotes::Strict,
         Some("lazyQuotes") => Quotes::Lazy,
         Some("ignoreQuotes") => Quotes::Ignored,
-        Some(_) => return Err(arguments.mistake(4, "the mode is strict, lazyQuotes or ignoreQuotes")),
+        Some(_) => {
+            return Err(arguments.mistake(4, "the mode is strict, lazyQuotes or ignoreQuotes"));
+        }
     };
     if quotes != Quotes::Ignored && matches!(delimiter, '"' | '\r' | '\n') {
         return Err(arguments.mistake(2, "a quote or a line break cannot be the delimiter"));
@@ -51,12 +54,16 @@ pub(super) fn parse(arguments: &Arguments) -> Compiled<Converter> {
             )));
         }
         let mut map = IndexedMap::default();
-        header.split(header_delimiter).zip(fields).for_each(|(key, field)| map.put_text(key, field));
+        header
+            .split(header_delimiter)
+            .zip(fields)
+            .for_each(|(key, field)| map.put_text(key, field));
         Ok(map.into_value())
     }))
 }
 
-/// The text is one row, so a line break continues its field. Empty lines outside quotes are dropped.
+/// The text is one row, so a line break continues its field. Empty lines outside quotes are
+/// dropped.
 fn fields(row: &str, delimiter: char, lazy: bool) -> Ran<Vec<String>> {
     let row = row.strip_suffix('\r').unwrap_or(row).replace("\r\n", "\n");
     let mut rest = row.trim_start_matches('\n');
@@ -96,7 +103,12 @@ fn fields(row: &str, delimiter: char, lazy: bool) -> Ran<Vec<String>> {
 }
 
 /// Adds the text before the closing quote to `field`, and gives what follows it.
-fn quoted<'t>(mut rest: &'t str, ends: [char; 2], lazy: bool, field: &mut String) -> Option<&'t str> {
+fn quoted<'t>(
+    mut rest: &'t str,
+    ends: [char; 2],
+    lazy: bool,
+    field: &mut String,
+) -> Option<&'t str> {
     while let Some((text, after)) = rest.split_once('"') {
         field.push_str(text);
         if after.is_empty() || after.starts_with(ends) {

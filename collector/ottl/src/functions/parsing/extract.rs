@@ -21,13 +21,16 @@ use crate::value::{Exact, Value};
 const MAX_NESTING: usize = 32;
 const MAX_EXPANDED_BYTES: usize = 1 << 20;
 
-/// An escape to pass over, the opening of a named group, or a grok reference with its name, key and type.
-static TOKEN: LazyLock<Result<Regex, regex::Error>> =
-    LazyLock::new(|| Regex::new(r"(?-u)\\[\\(]|\(\?P?<(\w+)>|%\{(\w+)(?::([\w+.]+)(?::(\w+))?)?\}"));
+/// An escape to pass over, the opening of a named group, or a grok reference with its name, key and
+/// type.
+static TOKEN: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
+    Regex::new(r"(?-u)\\[\\(]|\(\?P?<(\w+)>|%\{(\w+)(?::([\w+.]+)(?::(\w+))?)?\}")
+});
 
 pub(super) fn with_regex(arguments: &Arguments) -> Compiled<Converter> {
-    let extractor =
-        arguments.prepared(1, |pattern| Extractor::new(&Cow::<str>::from_value(pattern)?, None))?;
+    let extractor = arguments.prepared(1, |pattern| {
+        Extractor::new(&Cow::<str>::from_value(pattern)?, None)
+    })?;
     Ok(Box::new(move |args| {
         let mut map = IndexedMap::default();
         for group in extractor.get(args)?.groups(&args.text(0)?) {
@@ -39,20 +42,32 @@ pub(super) fn with_regex(arguments: &Arguments) -> Compiled<Converter> {
 }
 
 pub(super) fn with_grok(arguments: &Arguments) -> Compiled<Converter> {
-    let mut grok = Grok { named_only: arguments.literal(2)?.unwrap_or(false), definitions: HashMap::new() };
-    for item in arguments.literal::<Cow<'_, [AnyValue]>>(3)?.unwrap_or_default().iter() {
-        let text =
-            Cow::<str>::from_value(Value::of(Some(item))).map_err(|error| arguments.mistake(3, error))?;
-        let Some((name, definition)) = text.split_once('=').filter(|(name, _)| !name.contains(':')) else {
+    let mut grok = Grok {
+        named_only: arguments.literal(2)?.unwrap_or(false),
+        definitions: HashMap::new(),
+    };
+    for item in arguments
+        .literal::<Cow<'_, [AnyValue]>>(3)?
+        .unwrap_or_default()
+        .iter()
+    {
+        let text = Cow::<str>::from_value(Value::of(Some(item)))
+            .map_err(|error| arguments.mistake(3, error))?;
+        let Some((name, definition)) = text.split_once('=').filter(|(name, _)| !name.contains(':'))
+        else {
             return Err(arguments.mistake(3, "expected NAME=regex, with no colon in the name"));
         };
-        grok.definitions.insert(name.to_owned(), definition.to_owned());
+        grok.definitions
+            .insert(name.to_owned(), definition.to_owned());
     }
     if !matches!(arguments.expression(1), Some(Expression::Constant(_))) {
-        return Ok(Box::new(move |args| Extractor::new(&args.text(1)?, Some(&grok))?.typed(&args.text(0)?)));
+        return Ok(Box::new(move |args| {
+            Extractor::new(&args.text(1)?, Some(&grok))?.typed(&args.text(0)?)
+        }));
     }
     let pattern = arguments.literal_text(1, "")?;
-    let extractor = Extractor::new(&pattern, Some(&grok)).map_err(|error| arguments.mistake(1, error))?;
+    let extractor =
+        Extractor::new(&pattern, Some(&grok)).map_err(|error| arguments.mistake(1, error))?;
     Ok(Box::new(move |args| extractor.typed(&args.text(0)?)))
 }
 
@@ -71,16 +86,30 @@ struct Extractor {
 
 impl Extractor {
     fn new(pattern: &str, grok: Option<&Grok>) -> Ran<Self> {
-        let mut expansion = Expansion { grok, ..Expansion::default() };
+        let mut expansion = Expansion {
+            grok,
+            ..Expansion::default()
+        };
         expansion.append(pattern, 0)?;
-        let Expansion { source, keys, types, .. } = expansion;
+        let Expansion {
+            source,
+            keys,
+            types,
+            ..
+        } = expansion;
         let regex = patterns::go_regex(&source)?;
         let key = |(index, name): (usize, Option<&str>)| {
-            Some((keys.get(name?.strip_prefix('g')?.parse::<usize>().ok()?)?.clone(), index))
+            Some((
+                keys.get(name?.strip_prefix('g')?.parse::<usize>().ok()?)?
+                    .clone(),
+                index,
+            ))
         };
         let keys: Vec<_> = regex.capture_names().enumerate().filter_map(key).collect();
         if keys.is_empty() && grok.is_none_or(|grok| grok.named_only) {
-            return Err(RunError::new("the pattern needs a named group, such as (?P<key>...)"));
+            return Err(RunError::new(
+                "the pattern needs a named group, such as (?P<key>...)",
+            ));
         }
         Ok(Self { regex, keys, types })
     }
@@ -91,20 +120,30 @@ impl Extractor {
         let found = self.regex.captures(text);
         let mut room = Room::new();
         self.keys.iter().map_while(move |(key, index)| {
-            let text = found.as_ref()?.get(*index).map_or("", |group| group.as_str());
+            let text = found
+                .as_ref()?
+                .get(*index)
+                .map_or("", |group| group.as_str());
             Some(room.take(text.len()).map(|()| (key.as_str(), text)))
         })
     }
 
     fn typed(&self, text: &str) -> Ran<Value<'static>> {
         let mut map = IndexedMap::default();
-        for group in self.groups(text).filter(|group| !matches!(group, Ok((_, "")))) {
+        for group in self
+            .groups(text)
+            .filter(|group| !matches!(group, Ok((_, ""))))
+        {
             let (key, text) = group?;
             let Some(convert) = self.types.get(key) else {
                 map.put_text(key, text);
                 continue;
             };
-            let unfit = || RunError::new(format_args!("the text matched for {key} is not of its type"));
+            let unfit = || {
+                RunError::new(format_args!(
+                    "the text matched for {key} is not of its type"
+                ))
+            };
             map.put_value(key, Some(convert(text).ok_or_else(unfit)?));
         }
         Ok(map.into_value())
@@ -119,12 +158,16 @@ fn conversion(name: &str) -> Ran<Conversion> {
         "int" | "long" => |text| text.parse().ok().map(Otlp::IntValue),
         "float" | "double" => |text| parse_float(text).map(Otlp::DoubleValue),
         "bool" | "boolean" => |text| parse_bool(text).map(Otlp::BoolValue),
-        _ => return Err(RunError::new("a grok type is string, int, long, float, double, bool or boolean")),
+        _ => {
+            return Err(RunError::new(
+                "a grok type is string, int, long, float, double, bool or boolean",
+            ));
+        }
     })
 }
 
-/// A pattern rewritten as a plain regex. Groups are renamed `g0`, `g1` and so on, because keys may repeat and the names
-/// of groups may not.
+/// A pattern rewritten as a plain regex. Groups are renamed `g0`, `g1` and so on, because keys may
+/// repeat and the names of groups may not.
 #[derive(Default)]
 struct Expansion<'g> {
     grok: Option<&'g Grok>,
@@ -144,7 +187,11 @@ impl Expansion<'_> {
             return Err(RunError::new("the pattern expands to more than 1 MiB"));
         }
         let mut copied = 0;
-        for token in TOKEN.as_ref().map_err(RunError::new)?.captures_iter(pattern) {
+        for token in TOKEN
+            .as_ref()
+            .map_err(RunError::new)?
+            .captures_iter(pattern)
+        {
             let part = |index| token.get(index).map(|part| part.as_str());
             let whole = token.get_match();
             self.source.push_str(&pattern[copied..whole.start()]);
@@ -153,10 +200,12 @@ impl Expansion<'_> {
                 (Some(key), _) => self.open(Some(key)),
                 (None, Some((name, grok))) => {
                     let definition = grok.definitions.get(name).map(String::as_str);
-                    let definition =
-                        definition.or_else(|| grok_patterns::built_in(name)).ok_or_else(|| {
+                    let definition = definition
+                        .or_else(|| grok_patterns::built_in(name))
+                        .ok_or_else(|| {
                             RunError::new(format_args!(
-                                "the grok pattern {name} is not built in; add it to pattern_definitions"
+                                "the grok pattern {name} is not built in; add it to \
+                                 pattern_definitions"
                             ))
                         })?;
                     if let Some((key, kind)) = part(3).zip(part(4)) {
@@ -174,9 +223,15 @@ impl Expansion<'_> {
     }
 
     fn open(&mut self, key: Option<&str>) {
-        let Some(key) = key else { return self.source.push_str("(?:") };
+        let Some(key) = key else {
+            return self.source.push_str("(?:");
+        };
         self.source.push_str(&format!("(?P<g{}>", self.keys.len()));
         // A group's name cannot hold a dot, so Go's grok reads three underscores as one.
-        self.keys.push(if self.grok.is_some() { key.replace("___", ".") } else { key.to_owned() });
+        self.keys.push(if self.grok.is_some() {
+            key.replace("___", ".")
+        } else {
+            key.to_owned()
+        });
     }
 }

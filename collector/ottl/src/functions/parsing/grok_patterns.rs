@@ -1,8 +1,8 @@
 //! The grok patterns that are built in.
 //!
-//! The `grok` crate has Logstash's older set. The Go collector's differs: it has no look-around, and its keys follow the
-//! Elastic Common Schema. So only patterns that mean the same in both come from the crate, and its vendors' patterns,
-//! which would give other keys, are left out.
+//! The `grok` crate has Logstash's older set. The Go collector's differs: it has no look-around,
+//! and its keys follow the Elastic Common Schema. So only patterns that mean the same in both come
+//! from the crate, and its vendors' patterns, which would give other keys, are left out.
 
 #[rustfmt::skip]
 const FROM_CRATE: &[&str] = &[
@@ -15,11 +15,18 @@ const FROM_CRATE: &[&str] = &[
 ];
 
 pub(super) fn built_in(name: &str) -> Option<&'static str> {
-    let from_crate = || grok::patterns().iter().find(|(known, _)| *known == name).map(|(_, regex)| *regex);
+    let from_crate = || {
+        grok::patterns()
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, regex)| *regex)
+    };
     if FROM_CRATE.contains(&name) {
         return from_crate();
     }
-    general(name).or_else(|| httpd(name)).or_else(|| syslog(name))
+    general(name)
+        .or_else(|| httpd(name))
+        .or_else(|| syslog(name))
 }
 
 fn general(name: &str) -> Option<&'static str> {
@@ -39,7 +46,9 @@ fn general(name: &str) -> Option<&'static str> {
         "URIQUERY" => r"[-\w!#$%&'()*+,./:;<=>?@\[\]{|}~]*",
         "URIPARAM" => r"\?%{URIQUERY}",
         "URIPATHPARAM" => r"%{URIPATH}(?:\?%{URIQUERY})?",
-        "URI" => r"%{URIPROTO}://(?:%{USER}(?::[^@]*)?@)?%{URIHOST}(?:%{URIPATH}(?:\?%{URIQUERY})?)?",
+        "URI" => {
+            r"%{URIPROTO}://(?:%{USER}(?::[^@]*)?@)?%{URIHOST}(?:%{URIPATH}(?:\?%{URIQUERY})?)?"
+        }
         "MONTH" => concat!(
             r"\b(?:January|February|March|April|May|June|July|August|September|October|November|December",
             r"|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\b",
@@ -96,7 +105,8 @@ fn syslog(name: &str) -> Option<&'static str> {
         "SYSLOGPROG" => r"%{PROG}(?:\[\d+\])?",
         "SYSLOGFACILITY" => "<%{NONNEGINT}.%{NONNEGINT}>",
         "SYSLOGBASE" => {
-            "%{SYSLOGTIMESTAMP:timestamp}(?: %{SYSLOGFACILITY})? %{SYSLOGHOST:host.name} %{SYSLOGPROG}:"
+            "%{SYSLOGTIMESTAMP:timestamp}(?: %{SYSLOGFACILITY})? %{SYSLOGHOST:host.name} \
+             %{SYSLOGPROG}:"
         }
         "SYSLOGBASE2" => concat!(
             "(?:%{SYSLOGTIMESTAMP:timestamp}|%{TIMESTAMP_ISO8601:timestamp})",
@@ -132,7 +142,12 @@ mod tests {
         for name in FROM_CRATE {
             assert!(built_in(name).is_some(), "{name}");
             let text = format!(r#"ExtractGrokPatterns("", "%{{{name}}}") != nil"#);
-            assert_eq!(Condition::compile(&text, Context::Log).err().map(|error| error.to_string()), None);
+            assert_eq!(
+                Condition::compile(&text, Context::Log)
+                    .err()
+                    .map(|error| error.to_string()),
+                None
+            );
         }
     }
 }

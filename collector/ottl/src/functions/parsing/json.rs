@@ -30,14 +30,16 @@ pub(super) fn parse(text: &str) -> Ran<Value<'static>> {
 }
 
 fn has_long_number(text: &str) -> bool {
-    text.as_bytes().split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() >= LONG_NUMBER_DIGITS)
+    text.as_bytes()
+        .split(|byte| !byte.is_ascii_digit())
+        .any(|digits| digits.len() >= LONG_NUMBER_DIGITS)
 }
 
 /// Whether `number` is a valid whole number that no int can hold.
 fn overflows_int(number: &str) -> bool {
     let digits = number.strip_prefix('-').unwrap_or(number);
-    let is_whole =
-        digits.starts_with(|c| ('1'..='9').contains(&c)) && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let is_whole = digits.starts_with(|c| ('1'..='9').contains(&c))
+        && digits.bytes().all(|byte| byte.is_ascii_digit());
     is_whole && number.parse::<i64>().is_err()
 }
 
@@ -47,15 +49,18 @@ fn read(text: &str) -> serde_json::Result<Option<Otlp>> {
     reader.end().map(|()| value)
 }
 
-/// Mends two faults that logged strings often have, and that Go accepts: a bare control character, and half of a
-/// surrogate pair, as is left when a message is cut short. Also quotes whole numbers that only a string can hold exactly.
+/// Mends two faults that logged strings often have, and that Go accepts: a bare control character,
+/// and half of a surrogate pair, as is left when a message is cut short. Also quotes whole numbers
+/// that only a string can hold exactly.
 fn repaired(mut rest: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
     let mut mended = String::with_capacity(rest.len());
     let mut in_string = false;
     while let Some(next) = rest.chars().next() {
         if !in_string && (next == '-' || next.is_ascii_digit()) {
-            let end = rest.find(|c: char| !c.is_ascii_digit() && !"+-.eE".contains(c)).unwrap_or(rest.len());
+            let end = rest
+                .find(|c: char| !c.is_ascii_digit() && !"+-.eE".contains(c))
+                .unwrap_or(rest.len());
             let number = &rest[..end];
             let quote = if overflows_int(number) { "\"" } else { "" };
             mended.extend([quote, number, quote]);
@@ -63,7 +68,9 @@ fn repaired(mut rest: &str) -> String {
             continue;
         }
         let (length, replacement) = match (next, unit(rest)) {
-            (_, Some(0xd800..=0xdbff)) if matches!(unit(&rest[6..]), Some(0xdc00..=0xdfff)) => (12, None),
+            (_, Some(0xd800..=0xdbff)) if matches!(unit(&rest[6..]), Some(0xdc00..=0xdfff)) => {
+                (12, None)
+            }
             (_, Some(0xd800..=0xdfff)) => (6, Some(char::REPLACEMENT_CHARACTER)),
             ('\\', _) if rest[1..].starts_with(['\\', '"']) => (2, None),
             ('\0'..' ', _) if in_string => (1, Some(next)),
@@ -120,7 +127,10 @@ impl<'de> Visitor<'de> for Level {
     }
 
     fn visit_u64<E>(self, number: u64) -> Result<Self::Value, E> {
-        Ok(Some(i64::try_from(number).map_or_else(|_| Otlp::StringValue(number.to_string()), Otlp::IntValue)))
+        Ok(Some(i64::try_from(number).map_or_else(
+            |_| Otlp::StringValue(number.to_string()),
+            Otlp::IntValue,
+        )))
     }
 
     fn visit_f64<E>(self, number: f64) -> Result<Self::Value, E> {
@@ -146,6 +156,8 @@ impl<'de> Visitor<'de> for Level {
         while let Some(key) = members.next_key::<String>()? {
             map.put_value(key, members.next_value_seed(inner)?);
         }
-        Ok(Some(Otlp::KvlistValue(KeyValueList { values: map.into_entries() })))
+        Ok(Some(Otlp::KvlistValue(KeyValueList {
+            values: map.into_entries(),
+        })))
     }
 }

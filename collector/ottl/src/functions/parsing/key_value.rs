@@ -31,7 +31,14 @@ pub(super) fn write(arguments: &Arguments) -> Compiled<Converter> {
             }
             delimiters.quote(&entry.key, &mut line);
             line.push_str(&delimiters.within);
-            delimiters.quote(&entry.value.as_ref().map(text::plain_text).unwrap_or_default(), &mut line);
+            delimiters.quote(
+                &entry
+                    .value
+                    .as_ref()
+                    .map(text::plain_text)
+                    .unwrap_or_default(),
+                &mut line,
+            );
         }
         Ok(line.into())
     }))
@@ -46,10 +53,11 @@ struct Delimiters {
 
 impl Delimiters {
     fn of(arguments: &Arguments) -> Compiled<Self> {
-        let delimiter = |index, default: &str| match arguments.literal::<Cow<'_, str>>(index)?.as_deref() {
-            Some("") => Err(arguments.mistake(index, "a delimiter cannot be empty")),
-            given => Ok(given.unwrap_or(default).to_owned()),
-        };
+        let delimiter =
+            |index, default: &str| match arguments.literal::<Cow<'_, str>>(index)?.as_deref() {
+                Some("") => Err(arguments.mistake(index, "a delimiter cannot be empty")),
+                given => Ok(given.unwrap_or(default).to_owned()),
+            };
         let within = delimiter(1, "=")?;
         let between = delimiter(2, " ")?;
         if within == between {
@@ -60,11 +68,16 @@ impl Delimiters {
 
     fn quote(&self, text: &str, line: &mut String) {
         let text = text.replace('"', "\\\"");
-        let quote = if text.contains(&self.within) || text.contains(&self.between) { "\"" } else { "" };
+        let quote = if text.contains(&self.within) || text.contains(&self.between) {
+            "\""
+        } else {
+            ""
+        };
         line.extend([quote, &text, quote]);
     }
 
-    /// Quotes are dropped and protect only the delimiter between pairs. A backslash disarms a quote, and is kept.
+    /// Quotes are dropped and protect only the delimiter between pairs. A backslash disarms a
+    /// quote, and is kept.
     fn parse(&self, text: &str) -> Ran<Value<'static>> {
         if text.is_empty() {
             return Err(RunError::new("there are no pairs in an empty string"));
@@ -81,9 +94,13 @@ impl Delimiters {
                 continue;
             }
             match rest.next() {
-                None if open_quote.is_some() => return Err(RunError::new("a quote is never closed")),
+                None if open_quote.is_some() => {
+                    return Err(RunError::new("a quote is never closed"));
+                }
                 None => return self.finish(&mut pair, &mut map).map(|()| map.into_value()),
-                Some(quote @ ('"' | '\'')) if !escaped && open_quote.is_none_or(|open| open == quote) => {
+                Some(quote @ ('"' | '\''))
+                    if !escaped && open_quote.is_none_or(|open| open == quote) =>
+                {
                     open_quote = open_quote.xor(Some(quote));
                 }
                 Some(other) => {
@@ -96,9 +113,9 @@ impl Delimiters {
 
     fn finish(&self, pair: &mut String, map: &mut IndexedMap) -> Ran {
         if !pair.is_empty() {
-            let (key, value) = pair
-                .split_once(&self.within)
-                .ok_or_else(|| RunError::new(format_args!("a pair has no {:?} in it", self.within)))?;
+            let (key, value) = pair.split_once(&self.within).ok_or_else(|| {
+                RunError::new(format_args!("a pair has no {:?} in it", self.within))
+            })?;
             map.put_text(key.trim(), value.trim());
             pair.clear();
         }

@@ -14,7 +14,8 @@ use super::Function;
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new(
         "ParseJSON(target)",
-        "The map or list in JSON text, nested at most 100 deep. A whole number becomes an int, or its digits as a string if no int can hold it. Other numbers become floats.",
+        "The map or list in JSON text, nested at most 100 deep. A whole number becomes an int, or \
+         its digits as a string if no int can hold it. Other numbers become floats.",
         Plain(|args| json::parse(&args.text(0)?)),
     ),
     Function::new(
@@ -24,8 +25,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ),
     Function::new(
         "ExtractGrokPatterns(target, pattern, named_captures_only?, pattern_definitions?)",
-        "A map of what each `%{NAME:key:type}` matched. The general, HTTPD and syslog patterns are built in; \
-         define others as `NAME=regex`.",
+        "A map of what each `%{NAME:key:type}` matched. The general, HTTPD and syslog patterns \
+         are built in; define others as `NAME=regex`.",
         Converter(extract::with_grok),
     ),
     Function::new(
@@ -40,13 +41,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ),
     Function::new(
         "ParseCSV(target, header, delimiter?, header_delimiter?, mode?)",
-        "A map of one row's fields by header. The mode is `strict` (the default), `lazyQuotes` or `ignoreQuotes`.",
+        "A map of one row's fields by header. The mode is `strict` (the default), `lazyQuotes` or \
+         `ignoreQuotes`.",
         Converter(csv::parse),
     ),
     Function::new(
         "ParseSeverity(target, mapping)",
-        "The first level with a criterion that fits: `{\"equals\": [\"err\"]}`, \
-         `{\"range\": {\"min\": 1, \"max\": 3}}` or `{\"range\": \"5xx\"}`.",
+        "The first level with a criterion that fits: `{\"equals\": [\"err\"]}`, `{\"range\": \
+         {\"min\": 1, \"max\": 3}}` or `{\"range\": \"5xx\"}`.",
         Converter(severity::parse),
     ),
     Function::new(

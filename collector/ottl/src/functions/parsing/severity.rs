@@ -20,19 +20,26 @@ struct Level {
 pub(super) fn parse(arguments: &Arguments) -> Compiled<Converter> {
     let mapping: Cow<'_, [KeyValue]> = arguments.literal(1)?.unwrap_or_default();
     let checked = |entry: &KeyValue| {
-        level(entry)
-            .map_err(|error| arguments.mistake(1, format_args!("in the level {}: {error}", entry.key)))
+        level(entry).map_err(|error| {
+            arguments.mistake(1, format_args!("in the level {}: {error}", entry.key))
+        })
     };
     let levels = mapping.iter().map(checked).collect::<Compiled<Vec<_>>>()?;
     Ok(Box::new(move |args| {
         let level = match args.get(0)? {
-            Value::Str(text) => levels.iter().find(|level| level.words.iter().any(|word| *word == text)),
-            Value::Int(code) => {
-                levels.iter().find(|level| level.ranges.iter().any(|range| range.contains(&code)))
-            }
+            Value::Str(text) => levels
+                .iter()
+                .find(|level| level.words.iter().any(|word| *word == text)),
+            Value::Int(code) => levels
+                .iter()
+                .find(|level| level.ranges.iter().any(|range| range.contains(&code))),
             other => return Err(other.is_not("a string or an int")),
         };
-        Ok(level.ok_or_else(|| RunError::new("no level fits the value"))?.name.clone().into())
+        Ok(level
+            .ok_or_else(|| RunError::new("no level fits the value"))?
+            .name
+            .clone()
+            .into())
     }))
 }
 
@@ -41,15 +48,23 @@ fn exact<'v, T: Exact<'v>>(value: Option<&'v AnyValue>) -> Ran<T> {
 }
 
 fn level(entry: &KeyValue) -> Ran<Level> {
-    let mut level = Level { name: entry.key.clone(), words: Vec::new(), ranges: Vec::new() };
+    let mut level = Level {
+        name: entry.key.clone(),
+        words: Vec::new(),
+        ranges: Vec::new(),
+    };
     for criterion in exact::<Cow<'_, [AnyValue]>>(entry.value.as_ref())?.iter() {
         let criterion: Cow<'_, [KeyValue]> = exact(Some(criterion))?;
         if let Some(words) = find_attribute(&criterion, "equals") {
             for word in exact::<Cow<'_, [AnyValue]>>(Some(words))?.iter() {
-                level.words.push(exact::<Cow<'_, str>>(Some(word))?.into_owned());
+                level
+                    .words
+                    .push(exact::<Cow<'_, str>>(Some(word))?.into_owned());
             }
         }
-        level.ranges.extend(find_attribute(&criterion, "range").map(range).transpose()?);
+        level
+            .ranges
+            .extend(find_attribute(&criterion, "range").map(range).transpose()?);
     }
     Ok(level)
 }
@@ -68,5 +83,7 @@ fn range(value: &AnyValue) -> Ran<RangeInclusive<i64>> {
         },
         _ => None,
     };
-    range.ok_or_else(|| RunError::new("a range is 2xx, 3xx, 4xx, 5xx, or a map of the ints min and max"))
+    range.ok_or_else(|| {
+        RunError::new("a range is 2xx, 3xx, 4xx, 5xx, or a map of the ints min and max")
+    })
 }

@@ -1,5 +1,5 @@
-//! URLs, split as Go splits them. The `url` crate follows browsers: it refuses a bare path, drops default ports and
-//! resolves `..`, all of which would change what was logged.
+//! URLs, split as Go splits them. The `url` crate follows browsers: it refuses a bare path, drops
+//! default ports and resolves `..`, all of which would change what was logged.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -33,11 +33,14 @@ pub(super) fn parse(text: &str) -> Ran<Value<'static>> {
     if text.is_empty() || rest.contains(|c: char| c.is_ascii_control()) {
         return Err(invalid("it is empty or has a control character"));
     }
-    let (rest, query) = rest.split_once('?').map_or((rest, None), |(rest, query)| (rest, Some(query)));
+    let (rest, query) = rest
+        .split_once('?')
+        .map_or((rest, None), |(rest, query)| (rest, Some(query)));
     let (scheme, mut rest) = split_scheme(rest)?;
 
     let mut url = Url::default();
-    url.parts.put_text("url.scheme", scheme.to_ascii_lowercase());
+    url.parts
+        .put_text("url.scheme", scheme.to_ascii_lowercase());
     url.parts.put_text("url.domain", "");
     if !scheme.is_empty() {
         url.original = scheme.to_ascii_lowercase() + ":";
@@ -46,7 +49,9 @@ pub(super) fn parse(text: &str) -> Ran<Value<'static>> {
             url.original.push_str(std::mem::take(&mut rest));
         }
     }
-    if let Some(after) = rest.strip_prefix("//").filter(|after| !scheme.is_empty() || !after.starts_with('/'))
+    if let Some(after) = rest
+        .strip_prefix("//")
+        .filter(|after| !scheme.is_empty() || !after.starts_with('/'))
     {
         let authority;
         (authority, rest) = after.split_at(after.find('/').unwrap_or(after.len()));
@@ -69,12 +74,21 @@ pub(super) fn parse(text: &str) -> Ran<Value<'static>> {
 }
 
 fn split_scheme(text: &str) -> Ran<(&str, &str)> {
-    let Some((scheme, rest)) = text.split_once(':').filter(|(before, _)| !before.contains('/')) else {
+    let Some((scheme, rest)) = text
+        .split_once(':')
+        .filter(|(before, _)| !before.contains('/'))
+    else {
         return Ok(("", text));
     };
     let fits = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
-        && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
-    if fits { Ok((scheme, rest)) } else { Err(invalid("what is before the first colon is not a scheme")) }
+        && scheme
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
+    if fits {
+        Ok((scheme, rest))
+    } else {
+        Err(invalid("what is before the first colon is not a scheme"))
+    }
 }
 
 #[derive(Default)]
@@ -95,13 +109,16 @@ impl Url {
         // Other schemes, such as those of databases, may list several hosts with their ports.
         let one_host = matches!(&*self.original, "http:" | "https:");
         self.original.push_str("//");
-        let (user, host) = text.rsplit_once('@').map_or((None, text), |(user, host)| (Some(user), host));
+        let (user, host) = text
+            .rsplit_once('@')
+            .map_or((None, text), |(user, host)| (Some(user), host));
         user.map(|user| self.user(user)).transpose()?;
 
         let (domain, port) =
             split_port(host, one_host).ok_or_else(|| invalid("the host or port is malformed"))?;
         self.original.push_str(&escape(&unescape(host)?, IN_HOST));
-        self.parts.put_text("url.domain", String::from_utf8_lossy(&unescape(domain)?));
+        self.parts
+            .put_text("url.domain", String::from_utf8_lossy(&unescape(domain)?));
         if !port.is_empty() {
             let port = port.parse().map_err(|_| invalid("the port is too large"))?;
             self.parts.put_value("url.port", Some(Otlp::IntValue(port)));
@@ -111,15 +128,20 @@ impl Url {
 
     fn user(&mut self, text: &str) -> Ran {
         if !text.bytes().all(|byte| is_plain(byte, TOLERATED)) {
-            return Err(invalid("the user or password has a character that must be escaped"));
+            return Err(invalid(
+                "the user or password has a character that must be escaped",
+            ));
         }
-        let (name, password) = text.split_once(':').map_or((text, None), |(name, rest)| (name, Some(rest)));
+        let (name, password) = text
+            .split_once(':')
+            .map_or((text, None), |(name, rest)| (name, Some(rest)));
         let name = unescape(name)?;
         let mut info = escape(&name, IN_USER);
         self.put_unless_empty("url.username", &String::from_utf8_lossy(&name));
         if let Some(password) = password.map(unescape).transpose()? {
             info.extend([":", &escape(&password, IN_USER)]);
-            self.parts.put_text("url.password", String::from_utf8_lossy(&password));
+            self.parts
+                .put_text("url.password", String::from_utf8_lossy(&password));
         }
         self.original.extend([&info, "@"]);
         self.parts.put_text("url.user_info", info);
@@ -128,12 +150,16 @@ impl Url {
 
     fn path(&mut self, text: &str) -> Ran {
         let path = self.keep_or_escape(text, IN_PATH)?;
-        self.put_unless_empty("url.extension", path.rsplit_once('.').map_or("", |(_, extension)| extension));
+        self.put_unless_empty(
+            "url.extension",
+            path.rsplit_once('.').map_or("", |(_, extension)| extension),
+        );
         self.parts.put_text("url.path", path);
         Ok(())
     }
 
-    /// Adds `text` to the original, escaped afresh unless it is all in order, and gives it unescaped.
+    /// Adds `text` to the original, escaped afresh unless it is all in order, and gives it
+    /// unescaped.
     fn keep_or_escape(&mut self, text: &str, plain: &[u8]) -> Ran<String> {
         let bytes = unescape(text)?;
         if text
@@ -153,13 +179,25 @@ fn split_port(host: &str, one_host: bool) -> Option<(&str, &str)> {
         Some(inside) => {
             let (domain, after) = inside.rsplit_once(']')?;
             let (address, zone) = domain.split_once("%25").unwrap_or((domain, "none"));
-            address.parse::<Ipv6Addr>().ok().filter(|_| !zone.is_empty())?;
-            (domain, if after.is_empty() { after } else { after.strip_prefix(':')? })
+            address
+                .parse::<Ipv6Addr>()
+                .ok()
+                .filter(|_| !zone.is_empty())?;
+            (
+                domain,
+                if after.is_empty() {
+                    after
+                } else {
+                    after.strip_prefix(':')?
+                },
+            )
         }
         None if one_host => host.split_once(':').unwrap_or((host, "")),
         None => host.rsplit_once(':').unwrap_or((host, "")),
     };
-    let plain = domain.bytes().all(|byte| !byte.is_ascii() || byte == b'%' || is_plain(byte, IN_HOST));
+    let plain = domain
+        .bytes()
+        .all(|byte| !byte.is_ascii() || byte == b'%' || is_plain(byte, IN_HOST));
     let escapes_ascii =
         |after: &str| after.starts_with(|c| ('0'..'8').contains(&c)) && !after.starts_with("25");
     let fits = plain && !domain.contains('[') && !domain.split('%').skip(1).any(escapes_ascii);
@@ -171,17 +209,24 @@ fn parameters(query: &str) -> Ran<Value<'static>> {
     if query.contains(';') {
         return Err(invalid("a semicolon in a query must be escaped"));
     }
-    let decode =
-        |text: &str| Ran::Ok(String::from_utf8_lossy(&unescape(&text.replace('+', " "))?).into_owned());
+    let decode = |text: &str| {
+        Ran::Ok(String::from_utf8_lossy(&unescape(&text.replace('+', " "))?).into_owned())
+    };
     let mut lists = BTreeMap::<_, ArrayValue>::new();
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
         let value = Some(Otlp::StringValue(decode(value)?));
-        lists.entry(decode(name)?).or_default().values.push(AnyValue { value });
+        lists
+            .entry(decode(name)?)
+            .or_default()
+            .values
+            .push(AnyValue { value });
     }
     let mut inner = IndexedMap::default();
     let mut outer = IndexedMap::default();
-    lists.into_iter().for_each(|(name, list)| inner.put_value(name, Some(Otlp::ArrayValue(list))));
+    lists
+        .into_iter()
+        .for_each(|(name, list)| inner.put_value(name, Some(Otlp::ArrayValue(list))));
     let values = inner.into_entries();
     if !values.is_empty() {
         outer.put_value("query", Some(Otlp::KvlistValue(KeyValueList { values })));
@@ -196,7 +241,11 @@ fn is_plain(byte: u8, also: &[u8]) -> bool {
 fn escape(bytes: &[u8], plain: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for &byte in bytes {
-        if is_plain(byte, plain) { text.push(byte.into()) } else { text.push_str(percent_encode_byte(byte)) }
+        if is_plain(byte, plain) {
+            text.push(byte.into())
+        } else {
+            text.push_str(percent_encode_byte(byte))
+        }
     }
     text
 }

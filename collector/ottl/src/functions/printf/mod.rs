@@ -34,13 +34,26 @@ struct Printer<'a> {
 
 pub(super) fn format(format: &str, values: &[Value<'_>]) -> Ran<String> {
     let out = String::with_capacity(format.len() + 16);
-    let mut printer = Printer { rest: format, values, next: 0, numbered: false, bad_index: false, out };
+    let mut printer = Printer {
+        rest: format,
+        values,
+        next: 0,
+        numbered: false,
+        bad_index: false,
+        out,
+    };
     while let Some((text, directive)) = printer.rest.split_once('%') {
         printer.out += text;
         printer.rest = directive;
         printer.directive()?;
     }
-    let Printer { rest, next, numbered, mut out, .. } = printer;
+    let Printer {
+        rest,
+        next,
+        numbered,
+        mut out,
+        ..
+    } = printer;
     out += rest;
     if !numbered && next < values.len() {
         for (index, value) in values[next..].iter().enumerate() {
@@ -54,7 +67,10 @@ pub(super) fn format(format: &str, values: &[Value<'_>]) -> Ran<String> {
 
 impl<'a> Printer<'a> {
     fn skip(&mut self, mark: char) -> bool {
-        self.rest.strip_prefix(mark).map(|after| self.rest = after).is_some()
+        self.rest
+            .strip_prefix(mark)
+            .map(|after| self.rest = after)
+            .is_some()
     }
 
     fn value(&mut self) -> Option<&'a Value<'a>> {
@@ -65,7 +81,9 @@ impl<'a> Printer<'a> {
         self.bad_index = false;
         let style = self.style()?;
         self.index();
-        let Some(verb) = self.rest.chars().next() else { return append(&mut self.out, "%!(NOVERB)") };
+        let Some(verb) = self.rest.chars().next() else {
+            return append(&mut self.out, "%!(NOVERB)");
+        };
         self.skip(verb);
         if verb == '%' {
             return append(&mut self.out, "%");
@@ -86,7 +104,11 @@ impl<'a> Printer<'a> {
             ['-', '+', ' ', '0', '#'].map(|flag| flags.contains(flag));
         self.rest = after;
         let width = self.size("%!(BADWIDTH)")?.unwrap_or(0);
-        let precision = if self.skip('.') { self.size("%!(BADPREC)")? } else { None };
+        let precision = if self.skip('.') {
+            self.size("%!(BADPREC)")?
+        } else {
+            None
+        };
         if precision.is_some_and(|precision| precision < 0) {
             self.out += "%!(BADPREC)";
         }
@@ -102,7 +124,8 @@ impl<'a> Printer<'a> {
         })
     }
 
-    /// A width or a precision: digits, of which none are zero, or a star that takes it from the values.
+    /// A width or a precision: digits, of which none are zero, or a star that takes it from the
+    /// values.
     fn size(&mut self, complaint: &str) -> Ran<Option<i64>> {
         let indexed = self.index();
         let size = if self.skip('*') {
@@ -116,10 +139,16 @@ impl<'a> Printer<'a> {
             let (digits, after) = self.rest.split_at(digits);
             self.bad_index |= indexed && (!digits.is_empty() || after.starts_with('.'));
             self.rest = after;
-            if digits.is_empty() { 0 } else { digits.parse().unwrap_or(i64::MAX) }
+            if digits.is_empty() {
+                0
+            } else {
+                digits.parse().unwrap_or(i64::MAX)
+            }
         };
         if size.unsigned_abs() > WIDEST as u64 {
-            return Err(RunError::new(format_args!("a width or a precision may be at most {WIDEST}")));
+            return Err(RunError::new(format_args!(
+                "a width or a precision may be at most {WIDEST}"
+            )));
         }
         Ok(Some(size))
     }

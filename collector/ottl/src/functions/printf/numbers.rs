@@ -15,9 +15,15 @@ fn sign(negative: bool, style: Style) -> &'static str {
 pub(super) fn int(number: i64, verb: char, style: Style, out: &mut String) -> Ran {
     let sign = sign(number < 0, style);
     let size = number.unsigned_abs();
-    let least =
-        style.precision.unwrap_or(if style.zeros { style.width.saturating_sub(sign.len()) } else { 0 });
-    let style = Style { zeros: false, ..style };
+    let least = style.precision.unwrap_or(if style.zeros {
+        style.width.saturating_sub(sign.len())
+    } else {
+        0
+    });
+    let style = Style {
+        zeros: false,
+        ..style
+    };
     if size == 0 && style.precision == Some(0) {
         return style.pad("", "", out);
     }
@@ -36,12 +42,18 @@ pub(super) fn int(number: i64, verb: char, style: Style, out: &mut String) -> Ra
 }
 
 pub(super) fn float(number: f64, verb: char, style: Style, out: &mut String) -> Ran {
-    let unfilled = Style { zeros: false, ..style };
+    let unfilled = Style {
+        zeros: false,
+        ..style
+    };
     if number.is_nan() {
         return unfilled.pad(sign(false, style), "NaN", out);
     }
     if number.is_infinite() {
-        let always_signed = Style { plus: style.plus || !style.space, ..style };
+        let always_signed = Style {
+            plus: style.plus || !style.space,
+            ..style
+        };
         return unfilled.pad(sign(number < 0.0, always_signed), "Inf", out);
     }
     let size = number.abs();
@@ -62,12 +74,16 @@ pub(super) fn float(number: f64, verb: char, style: Style, out: &mut String) -> 
 
 /// Without a number of decimals, the mantissa has as few as read back exactly.
 fn scientific(size: f64, decimals: Option<usize>) -> (String, i64) {
-    let text = decimals.map_or_else(|| format!("{size:e}"), |decimals| format!("{size:.decimals$e}"));
+    let text = decimals.map_or_else(
+        || format!("{size:e}"),
+        |decimals| format!("{size:.decimals$e}"),
+    );
     let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
     (mantissa.to_owned(), exponent.parse().unwrap_or(0))
 }
 
-/// `%g`: so many significant digits, and an exponent only if the number is very small or has more than those.
+/// `%g`: so many significant digits, and an exponent only if the number is very small or has more
+/// than those.
 fn general(size: f64, significant: Option<usize>) -> String {
     let significant = significant.map(|digits| digits.max(1));
     let (mantissa, exponent) = scientific(size, significant.map(|digits| digits - 1));
@@ -76,12 +92,18 @@ fn general(size: f64, significant: Option<usize>) -> String {
         return format!("{}e{exponent:+03}", without_spare_zeros(&mantissa));
     }
     let decimals = (digits - 1 - exponent) as usize;
-    significant
-        .map_or_else(|| size.to_string(), |_| without_spare_zeros(&format!("{size:.decimals$}")).to_owned())
+    significant.map_or_else(
+        || size.to_string(),
+        |_| without_spare_zeros(&format!("{size:.decimals$}")).to_owned(),
+    )
 }
 
 fn without_spare_zeros(number: &str) -> &str {
-    if number.contains('.') { number.trim_end_matches('0').trim_end_matches('.') } else { number }
+    if number.contains('.') {
+        number.trim_end_matches('0').trim_end_matches('.')
+    } else {
+        number
+    }
 }
 
 /// Such as `1h0m2.5s` or `15ms`.
@@ -101,6 +123,15 @@ pub(super) fn duration(nanos: i64) -> String {
         MINUTE.. => format!("{}m", size / MINUTE),
         _ => String::new(),
     };
-    let rest = format!("{}.{:02$}", size % MINUTE / unit, size % unit, unit.ilog10() as usize);
-    format!("{}{larger_units}{}{name}", sign(nanos < 0, Style::default()), without_spare_zeros(&rest))
+    let rest = format!(
+        "{}.{:02$}",
+        size % MINUTE / unit,
+        size % unit,
+        unit.ilog10() as usize
+    );
+    format!(
+        "{}{larger_units}{}{name}",
+        sign(nanos < 0, Style::default()),
+        without_spare_zeros(&rest)
+    )
 }

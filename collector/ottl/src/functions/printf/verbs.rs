@@ -15,7 +15,10 @@ pub(super) fn write(value: &Value<'_>, verb: char, mut style: Style, out: &mut S
     };
     if is_unsupported {
         let flag = if style.alternate { "#" } else { "" };
-        return Err(RunError::new(format_args!("%{flag}{verb} is not supported for {}", value.kind())));
+        return Err(RunError::new(format_args!(
+            "%{flag}{verb} is not supported for {}",
+            value.kind()
+        )));
     }
     // With this verb the flag asks for the names of fields, and not for a sign.
     style.plus &= verb != 'v';
@@ -23,13 +26,18 @@ pub(super) fn write(value: &Value<'_>, verb: char, mut style: Style, out: &mut S
         (_, 'T') => text(type_name(value), 's', style, out),
         (Value::Nil, 'v') => style.pad("", "<nil>", out),
         (Value::Bool(flag), 'v' | 't') => style.pad("", &flag.to_string(), out),
-        (Value::Int(number), 'v') | (Value::Int(number) | Value::Duration(number), 'd' | 'b' | 'o' | 'O') => {
+        (Value::Int(number), 'v')
+        | (Value::Int(number) | Value::Duration(number), 'd' | 'b' | 'o' | 'O') => {
             numbers::int(*number, verb, style, out)
         }
         (Value::Int(number), 'x' | 'X') => numbers::int(*number, verb, style, out),
         (Value::Int(code), 'c') => style.pad("", &character(*code), out),
         (Value::Int(code), 'q') => style.pad("", &quoted(&character(*code), '\'', style), out),
-        (Value::Int(code), 'U') => Style { zeros: false, ..style }.pad("", &format!("U+{code:04X}"), out),
+        (Value::Int(code), 'U') => Style {
+            zeros: false,
+            ..style
+        }
+        .pad("", &format!("U+{code:04X}"), out),
         (Value::Float(number), 'v' | 'e' | 'E' | 'f' | 'F' | 'g' | 'G') => {
             numbers::float(*number, verb, style, out)
         }
@@ -38,12 +46,14 @@ pub(super) fn write(value: &Value<'_>, verb: char, mut style: Style, out: &mut S
         (Value::Bytes(bytes), _) => bracketed("[", bytes.iter(), out, |byte, out| {
             write(&Value::Int((*byte).into()), verb, style, out)
         }),
-        (Value::List(items), _) => {
-            bracketed("[", items.iter(), out, |item, out| nested(&Value::of(Some(item)), verb, style, out))
-        }
+        (Value::List(items), _) => bracketed("[", items.iter(), out, |item, out| {
+            nested(&Value::of(Some(item)), verb, style, out)
+        }),
         (Value::Map(entries), _) => {
-            let sorted: BTreeMap<_, _> =
-                entries.iter().map(|entry| (&*entry.key, entry.value.as_ref())).collect();
+            let sorted: BTreeMap<_, _> = entries
+                .iter()
+                .map(|entry| (&*entry.key, entry.value.as_ref()))
+                .collect();
             bracketed("map[", sorted, out, |(key, inner), out| {
                 write(&key.into(), verb, style, out)?;
                 out.push(':');
@@ -57,12 +67,22 @@ pub(super) fn write(value: &Value<'_>, verb: char, mut style: Style, out: &mut S
         }
         (Value::TraceId(id), 'v' | 's' | 'q' | 'x' | 'X') => text(&id_text(id), verb, style, out),
         (Value::SpanId(id), 'v' | 's' | 'q' | 'x' | 'X') => text(&id_text(id), verb, style, out),
-        (Value::Time(time), 'v' | 's' | 'q' | 'x' | 'X') => {
-            text(&time.strftime("%Y-%m-%d %H:%M:%S%.f %z %Z").to_string(), verb, style, out)
-        }
+        (Value::Time(time), 'v' | 's' | 'q' | 'x' | 'X') => text(
+            &time.strftime("%Y-%m-%d %H:%M:%S%.f %z %Z").to_string(),
+            verb,
+            style,
+            out,
+        ),
         _ => {
             out.extend(['%', '!', verb, '(']);
-            with_type(value, Style { alternate: false, ..style }, out)?;
+            with_type(
+                value,
+                Style {
+                    alternate: false,
+                    ..style
+                },
+                out,
+            )?;
             out.push(')');
             Ok(())
         }
@@ -119,15 +139,25 @@ fn bracketed<T>(
 
 /// Empty if the id is unset.
 fn id_text(id: &[u8]) -> String {
-    if id.iter().all(|byte| *byte == 0) { String::new() } else { hex::encode(id) }
+    if id.iter().all(|byte| *byte == 0) {
+        String::new()
+    } else {
+        hex::encode(id)
+    }
 }
 
 fn character(code: i64) -> String {
-    u32::try_from(code).ok().and_then(char::from_u32).unwrap_or(char::REPLACEMENT_CHARACTER).into()
+    u32::try_from(code)
+        .ok()
+        .and_then(char::from_u32)
+        .unwrap_or(char::REPLACEMENT_CHARACTER)
+        .into()
 }
 
 fn text(whole: &str, verb: char, style: Style, out: &mut String) -> Ran {
-    let cut = style.precision.and_then(|kept| whole.char_indices().nth(kept));
+    let cut = style
+        .precision
+        .and_then(|kept| whole.char_indices().nth(kept));
     let kept = cut.map_or(whole, |(end, _)| &whole[..end]);
     match verb {
         'x' | 'X' => in_hex(whole.as_bytes(), verb, style, out),
@@ -142,7 +172,11 @@ fn in_hex(bytes: &[u8], verb: char, style: Style, out: &mut String) -> Ran {
     let prefix = if style.alternate { "0x" } else { "" };
     let mut digits = String::new();
     for group in kept.chunks(if style.space { 1 } else { usize::MAX }) {
-        digits.extend([if digits.is_empty() { "" } else { " " }, prefix, &hex::encode(group)]);
+        digits.extend([
+            if digits.is_empty() { "" } else { " " },
+            prefix,
+            &hex::encode(group),
+        ]);
     }
     if verb == 'X' {
         digits.make_ascii_uppercase();

@@ -1,4 +1,5 @@
-//! The collector's time formats. They look like strftime's, but several directives mean something else.
+//! The collector's time formats. They look like strftime's, but several directives mean something
+//! else.
 
 use freshet_config::InvalidValue;
 
@@ -7,8 +8,15 @@ pub(super) const MONTHS: [&str; 12] = [
     "January", "February", "March", "April", "May", "June", "July", "August", "September", "October", "November",
     "December",
 ];
-pub(super) const WEEKDAYS: [&str; 7] =
-    ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
+pub(super) const WEEKDAYS: [&str; 7] = [
+    "Sunday",
+    "Monday",
+    "Tuesday",
+    "Wednesday",
+    "Thursday",
+    "Friday",
+    "Saturday",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Part {
@@ -27,7 +35,8 @@ pub(super) enum Part {
     },
     /// The words for before and after noon.
     Meridiem([&'static str; 2]),
-    /// Of a second, with the mark before it. It is left out if zero, and read with any number of digits.
+    /// Of a second, with the mark before it. It is left out if zero, and read with any number of
+    /// digits.
     Fraction {
         mark: char,
         digits: usize,
@@ -82,7 +91,9 @@ fn append(format: &str, parts: &mut Vec<Part>) -> Result<(), InvalidValue> {
             Some('L') => fraction(parts, 3)?,
             Some('f') => fraction(parts, 6)?,
             Some('s') => fraction(parts, 9)?,
-            Some(letter) => parts.push(single(letter).ok_or_else(|| format!("unknown directive %{letter}"))?),
+            Some(letter) => {
+                parts.push(single(letter).ok_or_else(|| format!("unknown directive %{letter}"))?)
+            }
         }
     }
     Ok(())
@@ -90,7 +101,9 @@ fn append(format: &str, parts: &mut Vec<Part>) -> Result<(), InvalidValue> {
 
 fn fraction(parts: &mut Vec<Part>, digits: usize) -> Result<(), InvalidValue> {
     let Some(Part::Literal(mark @ ('.' | ','))) = parts.pop() else {
-        return Err("%L, %f and %s are fractions of a second, and must follow a dot or a comma".into());
+        return Err(
+            "%L, %f and %s are fractions of a second, and must follow a dot or a comma".into(),
+        );
     };
     parts.push(Part::Fraction { mark, digits });
     Ok(())
@@ -103,11 +116,15 @@ fn single(letter: char) -> Option<Part> {
         'm' => Part::Number(Unit::Month, "0"),
         'o' => Part::Number(Unit::Month, " "),
         'q' => Part::Number(Unit::Month, ""),
-        'b' | 'h' | 'B' => Part::MonthName { short: letter != 'B' },
+        'b' | 'h' | 'B' => Part::MonthName {
+            short: letter != 'B',
+        },
         'd' => Part::Number(Unit::Day, "0"),
         'e' => Part::Number(Unit::Day, " "),
         'g' => Part::Number(Unit::Day, ""),
-        'a' | 'A' => Part::WeekdayName { short: letter == 'a' },
+        'a' | 'A' => Part::WeekdayName {
+            short: letter == 'a',
+        },
         'H' => Part::Number(Unit::Hour, "0"),
         'I' => Part::Number(Unit::HourOfTwelve, "0"),
         'l' => Part::Number(Unit::HourOfTwelve, ""),
@@ -117,10 +134,22 @@ fn single(letter: char) -> Option<Part> {
         'S' => Part::Number(Unit::Second, "0"),
         'Z' => Part::ZoneName,
         'z' => Part::AnyOffset,
-        'i' => Part::Offset { fields: 1, separator: "" },
-        'j' => Part::Offset { fields: 2, separator: ":" },
-        'k' => Part::Offset { fields: 3, separator: ":" },
-        'w' => Part::Offset { fields: 3, separator: "" },
+        'i' => Part::Offset {
+            fields: 1,
+            separator: "",
+        },
+        'j' => Part::Offset {
+            fields: 2,
+            separator: ":",
+        },
+        'k' => Part::Offset {
+            fields: 3,
+            separator: ":",
+        },
+        'w' => Part::Offset {
+            fields: 3,
+            separator: "",
+        },
         'n' => Part::Literal('\n'),
         't' => Part::Literal('\t'),
         '%' => Part::Literal('%'),

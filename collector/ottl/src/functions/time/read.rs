@@ -12,18 +12,30 @@ use crate::error::{Ran, RunError};
 const FURTHEST_AHEAD: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 pub(super) fn time(parts: &[Part], text: &str, location: &TimeZone) -> Ran<ZonedDateTime> {
-    let mut reader = Reader { rest: text, month: 1, day: 1, ..Reader::default() };
+    let mut reader = Reader {
+        rest: text,
+        month: 1,
+        day: 1,
+        ..Reader::default()
+    };
     let mismatch = |rest: &str| {
-        RunError::new(format_args!("the time departs from its format at byte {}", text.len() - rest.len()))
+        RunError::new(format_args!(
+            "the time departs from its format at byte {}",
+            text.len() - rest.len()
+        ))
     };
     for (index, part) in parts.iter().enumerate() {
         let before = reader.rest;
-        reader.part(*part, &parts[index + 1..]).ok_or_else(|| mismatch(before))?;
+        reader
+            .part(*part, &parts[index + 1..])
+            .ok_or_else(|| mismatch(before))?;
     }
     if !reader.rest.is_empty() {
         return Err(mismatch(reader.rest));
     }
-    let wall = reader.wall().ok_or_else(|| RunError::new("the month has no such day"))?;
+    let wall = reader
+        .wall()
+        .ok_or_else(|| RunError::new("the month has no such day"))?;
     if wall.year() > 0 {
         return reader.zone.resolve(wall, location);
     }
@@ -32,11 +44,17 @@ pub(super) fn time(parts: &[Part], text: &str, location: &TimeZone) -> Ran<Zoned
         // Counted from the first of the month, so that 29 February can become 1 March.
         let first = Date::new(year, wall.month(), 1).map_err(RunError::new)?;
         let date = first.saturating_add(SignedDuration::from_hours(24 * i64::from(wall.day() - 1)));
-        reader.zone.resolve(DateTime::from_parts(date, wall.time()), location)
+        reader
+            .zone
+            .resolve(DateTime::from_parts(date, wall.time()), location)
     };
     let year = location.to_datetime(now).year();
     let time = in_year(year)?;
-    if time.timestamp().duration_since(now) > FURTHEST_AHEAD { in_year(year - 1) } else { Ok(time) }
+    if time.timestamp().duration_since(now) > FURTHEST_AHEAD {
+        in_year(year - 1)
+    } else {
+        Ok(time)
+    }
 }
 
 #[derive(Default)]
@@ -60,11 +78,23 @@ impl<'t> Reader<'t> {
             Some(false) if self.hour == 12 => 0,
             _ => self.hour,
         };
-        DateTime::new(self.year, self.month, self.day, hour, self.minute, self.second, self.nanos).ok()
+        DateTime::new(
+            self.year,
+            self.month,
+            self.day,
+            hour,
+            self.minute,
+            self.second,
+            self.nanos,
+        )
+        .ok()
     }
 
     fn part(&mut self, part: Part, following: &[Part]) -> Option<()> {
-        if matches!(part, Part::Number(..) | Part::Year | Part::ShortYear | Part::AnyYear | Part::AnyOffset) {
+        if matches!(
+            part,
+            Part::Number(..) | Part::Year | Part::ShortYear | Part::AnyYear | Part::AnyOffset
+        ) {
             self.rest = self.rest.trim_ascii_start();
         }
         match part {
@@ -76,7 +106,10 @@ impl<'t> Reader<'t> {
             Part::Year => self.year = self.digits(4, 4)? as i16,
             Part::ShortYear => self.year = self.short_year()?,
             Part::AnyYear => {
-                self.year = self.digits(4, 4).map(|year| year as i16).or_else(|| self.short_year())?
+                self.year = self
+                    .digits(4, 4)
+                    .map(|year| year as i16)
+                    .or_else(|| self.short_year())?
             }
             Part::MonthName { short } => self.month = self.name(&MONTHS, short)? as i8 + 1,
             Part::WeekdayName { short } => _ = self.name(&WEEKDAYS, short)?,
@@ -87,7 +120,9 @@ impl<'t> Reader<'t> {
             Part::ZoneName => self.zone.name = self.take(zone_name_length(self.rest)?),
             Part::AnyOffset if self.skip("Z") => self.zone.name = "UTC",
             Part::AnyOffset => {
-                self.offset(2, "").or_else(|| self.offset(2, ":")).or_else(|| self.offset(1, ""))?;
+                self.offset(2, "")
+                    .or_else(|| self.offset(2, ":"))
+                    .or_else(|| self.offset(1, ""))?;
             }
             Part::Offset { fields, separator } => self.offset(fields, separator)?,
         }
@@ -101,16 +136,29 @@ impl<'t> Reader<'t> {
     }
 
     fn skip(&mut self, prefix: &str) -> bool {
-        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(prefix)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     fn digits(&mut self, least: usize, most: usize) -> Option<i32> {
-        let count = self.rest.bytes().take(most).take_while(u8::is_ascii_digit).count();
-        if count < least { None } else { self.take(count).parse().ok() }
+        let count = self
+            .rest
+            .bytes()
+            .take(most)
+            .take_while(u8::is_ascii_digit)
+            .count();
+        if count < least {
+            None
+        } else {
+            self.take(count).parse().ok()
+        }
     }
 
     fn short_year(&mut self) -> Option<i16> {
-        self.digits(2, 2).map(|year| year as i16 + if year >= 69 { 1900 } else { 2000 })
+        self.digits(2, 2)
+            .map(|year| year as i16 + if year >= 69 { 1900 } else { 2000 })
     }
 
     fn number(&mut self, unit: Unit, following: &[Part]) -> Option<()> {
@@ -125,7 +173,11 @@ impl<'t> Reader<'t> {
         };
         *field = number;
         // Seconds may have a fraction that the format does not mention.
-        let next = || following.iter().find(|part| !matches!(part, Part::Literal(_)));
+        let next = || {
+            following
+                .iter()
+                .find(|part| !matches!(part, Part::Literal(_)))
+        };
         if unit == Unit::Second && !matches!(next(), Some(Part::Fraction { .. })) {
             self.fraction();
         }
@@ -133,10 +185,15 @@ impl<'t> Reader<'t> {
     }
 
     fn fraction(&mut self) {
-        let Some(after) = self.rest.strip_prefix(['.', ',']) else { return };
+        let Some(after) = self.rest.strip_prefix(['.', ',']) else {
+            return;
+        };
         let count = after.bytes().take_while(u8::is_ascii_digit).count();
         if count > 0 {
-            let digits = after[..count].bytes().chain(std::iter::repeat(b'0')).take(9);
+            let digits = after[..count]
+                .bytes()
+                .chain(std::iter::repeat(b'0'))
+                .take(9);
             self.nanos = digits.fold(0, |nanos, digit| nanos * 10 + i32::from(digit - b'0'));
             self.rest = &after[count..];
         }
@@ -145,7 +202,10 @@ impl<'t> Reader<'t> {
     fn name(&mut self, names: &[&str], short: bool) -> Option<usize> {
         names.iter().position(|name| {
             let name = if short { &name[..3] } else { name };
-            let found = self.rest.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
+            let found = self
+                .rest
+                .get(..name.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(name));
             if found {
                 self.take(name.len());
             }
@@ -155,13 +215,20 @@ impl<'t> Reader<'t> {
 
     /// Consumes nothing if it fails, so that another form can be tried.
     fn offset(&mut self, fields: usize, separator: &str) -> Option<()> {
-        let mut ahead = Reader { rest: self.rest.strip_prefix(['+', '-'])?, ..Reader::default() };
+        let mut ahead = Reader {
+            rest: self.rest.strip_prefix(['+', '-'])?,
+            ..Reader::default()
+        };
         let mut seconds = ahead.digits(2, 2).filter(|hours| *hours <= 24)? * 3600;
         for weight in &[60, 1][..fields - 1] {
             ahead.rest = ahead.rest.strip_prefix(separator)?;
             seconds += ahead.digits(2, 2).filter(|field| *field <= 60)? * weight;
         }
-        self.zone.east = Some(if self.rest.starts_with('-') { -seconds } else { seconds });
+        self.zone.east = Some(if self.rest.starts_with('-') {
+            -seconds
+        } else {
+            seconds
+        });
         self.rest = ahead.rest;
         Some(())
     }
@@ -177,7 +244,10 @@ fn zone_name_length(text: &str) -> Option<usize> {
     if let Some(after) = text.strip_prefix("GMT") {
         return Some(3 + signed_hours(after).unwrap_or(0));
     }
-    if let Some(name) = ["UTC", "ChST", "MeST", "WITA"].iter().find(|name| text.starts_with(**name)) {
+    if let Some(name) = ["UTC", "ChST", "MeST", "WITA"]
+        .iter()
+        .find(|name| text.starts_with(**name))
+    {
         return Some(name.len());
     }
     match text.bytes().take_while(u8::is_ascii_uppercase).count() {

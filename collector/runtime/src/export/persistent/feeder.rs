@@ -1,4 +1,5 @@
-//! Reads entries back in order, hands them to the senders, and releases them once they are delivered or rejected.
+//! Reads entries back in order, hands them to the senders, and releases them once they are
+//! delivered or rejected.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -11,11 +12,11 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::export::ExportStage;
+use super::entry::decode;
 use super::queue::PersistentQueue;
+use crate::export::ExportStage;
 use crate::export::Queued;
 use crate::export::Shared;
-use super::entry::decode;
 
 /// After a stop, entries are read for this long, so that a queue that was keeping up is left empty.
 const READING_GRACE: Duration = Duration::from_secs(1);
@@ -41,7 +42,8 @@ struct Feeder<'a> {
     cursor: u64,
     caught_up: bool,
     under_way: FuturesUnordered<BoxFuture<'static, (Held, Outcome)>>,
-    /// When to send each failed entry again. They keep part of the window, so an outage does not churn the whole queue.
+    /// When to send each failed entry again. They keep part of the window, so an outage does not
+    /// churn the whole queue.
     failed: VecDeque<(Instant, Held)>,
     /// What is left is for the next start.
     done_reading: bool,
@@ -99,7 +101,11 @@ impl Feeder<'_> {
             if !may_read && (window_full || all_written || self.queue.why_full().is_some()) {
                 self.queue.stalled.notify_one();
             }
-            let due = self.failed.front().map(|(due, _)| *due).filter(|_| !self.done_reading);
+            let due = self
+                .failed
+                .front()
+                .map(|(due, _)| *due)
+                .filter(|_| !self.done_reading);
             tokio::select! {
                 biased;
                 Some(first) = self.under_way.next() => self.settle(first).await,
@@ -116,7 +122,10 @@ impl Feeder<'_> {
     }
 
     async fn read_on(&mut self, all_written: bool) {
-        match self.feed(self.cursor, self.window.limit() / READ_SHARE, u64::MAX).await {
+        match self
+            .feed(self.cursor, self.window.limit() / READ_SHARE, u64::MAX)
+            .await
+        {
             Ok(Some(last)) => self.cursor = last + 1,
             Ok(None) => self.caught_up = true,
             Err(()) if all_written => self.done_reading = true,
@@ -125,16 +134,22 @@ impl Feeder<'_> {
     }
 
     async fn send_again(&mut self) {
-        let Some((_, held)) = self.failed.pop_front() else { return };
+        let Some((_, held)) = self.failed.pop_front() else {
+            return;
+        };
         if self.feed(held.0, 0, held.0).await.is_err() {
             self.failed.push_back((Instant::now() + PAUSE, held));
         }
     }
 
-    /// Sends about `max_bytes` of the entries numbered `from` to `to`, and returns the number of the last.
+    /// Sends about `max_bytes` of the entries numbered `from` to `to`, and returns the number of
+    /// the last.
     async fn feed(&mut self, from: u64, max_bytes: usize, to: u64) -> Result<Option<u64>, ()> {
         let exporter = &self.queue.exporter;
-        let read = self.queue.with_store(move |store| store.read(from, max_bytes)).await;
+        let read = self
+            .queue
+            .with_store(move |store| store.read(from, max_bytes))
+            .await;
         let entries = read.map_err(|cause| {
             tracing::error!(%exporter, "{cause}");
             self.done_reading |= self.shared.stop.is_cancelled();
@@ -154,7 +169,8 @@ impl Feeder<'_> {
             let bytes = data.heap_bytes();
             let (receipt, pending) = Receipt::new();
             let held = (number, self.window.overdraw(bytes + ENTRY_OVERHEAD));
-            self.under_way.push(async move { (held, pending.wait().await.outcome) }.boxed());
+            self.under_way
+                .push(async move { (held, pending.wait().await.outcome) }.boxed());
             let batch = Batch::new(data, self.shared.budget.overdraw(bytes), receipt);
             // With the senders gone the batch is dropped, which fails its receipt.
             let _ = self.senders.send((batch, self.stage.room.overdraw(0)));
@@ -170,13 +186,18 @@ impl Feeder<'_> {
             if outcome == Outcome::Failed {
                 // However large, one that is stuck leaves room for others.
                 part.resize(part.bytes().min(self.window.limit() / 4));
-                self.failed.push_back((Instant::now() + PAUSE, (number, part)));
+                self.failed
+                    .push_back((Instant::now() + PAUSE, (number, part)));
             } else {
                 finished.push(number);
             }
             next = self.under_way.next().now_or_never().flatten();
         }
-        if let Err(cause) = self.queue.with_store(move |store| store.release(&finished)).await {
+        if let Err(cause) = self
+            .queue
+            .with_store(move |store| store.release(&finished))
+            .await
+        {
             tracing::warn!(exporter = %self.queue.exporter, "{cause}; a restart may send some records again");
         }
     }

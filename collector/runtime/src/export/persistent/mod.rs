@@ -1,7 +1,7 @@
 //! `sending_queue.storage`: live batches go to disk on their way to an exporter's senders.
 //!
-//! The [`writer`] delivers a batch's receipt once it is synced. The [`feeder`] is then its source, and one that sends
-//! again: nothing read back is the only copy, so it can be given up at any time.
+//! The [`writer`] delivers a batch's receipt once it is synced. The [`feeder`] is then its source,
+//! and one that sends again: nothing read back is the only copy, so it can be given up at any time.
 
 mod entry;
 mod feeder;
@@ -15,9 +15,9 @@ use freshet_config::ComponentId;
 use tokio::sync::{Mutex, Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use self::queue::{PersistentQueue, State};
 use super::{ExportStage, Queued, Shared};
 use crate::{Extension, StorageError};
-use self::queue::{PersistentQueue, State};
 
 /// The part of the memory budget that all queues together may fill with what they have read back.
 const READ_AHEAD_SHARE: usize = 4;
@@ -33,11 +33,18 @@ pub(crate) async fn open_persistent_queues(
             .filter_map(|stage| Some((stage, stage.policy.persistence.as_ref()?))),
     );
     for (id, extension) in extensions {
-        let Some(storage) = extension.storage() else { continue };
-        for &(stage, settings) in persistent.iter().filter(|(_, settings)| settings.storage == *id) {
+        let Some(storage) = extension.storage() else {
+            continue;
+        };
+        for &(stage, settings) in persistent
+            .iter()
+            .filter(|(_, settings)| settings.storage == *id)
+        {
             let name = stage.id.to_string();
-            let store =
-                storage.open_queue(&name).await.map_err(|cause| format!("exporter {name}: {cause}"))?;
+            let store = storage
+                .open_queue(&name)
+                .await
+                .map_err(|cause| format!("exporter {name}: {cause}"))?;
             let size = store.size();
             if size.entries > 0 {
                 tracing::info!(exporter = %name, "its persistent queue holds {} records from an earlier run", size.items);
@@ -46,7 +53,10 @@ pub(crate) async fn open_persistent_queues(
                 exporter: stage.id.clone(),
                 settings: settings.clone(),
                 store: Arc::new(Mutex::new(store)),
-                state: watch::Sender::new(State { size, unwritable: None }),
+                state: watch::Sender::new(State {
+                    size,
+                    unwritable: None,
+                }),
                 read_ahead: shared.budget.limit() / READ_AHEAD_SHARE / persistent.len(),
                 appended: Notify::new(),
                 stalled: Notify::new(),
@@ -59,7 +69,8 @@ pub(crate) async fn open_persistent_queues(
 }
 
 impl PersistentQueue {
-    /// Takes batches from `intake` and gives them to `senders`, until the intake is closed and no more can be sent.
+    /// Takes batches from `intake` and gives them to `senders`, until the intake is closed and no
+    /// more can be sent.
     pub(super) async fn run(
         &self,
         stage: &ExportStage,
@@ -72,7 +83,9 @@ impl PersistentQueue {
             writer::run(self, intake, &senders, shared).await;
             written.cancel();
         };
-        tokio::join!(writing, feeder::run(self, stage, &senders, shared, &written));
+        tokio::join!(
+            writing,
+            feeder::run(self, stage, &senders, shared, &written)
+        );
     }
-
 }

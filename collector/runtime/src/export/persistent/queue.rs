@@ -1,13 +1,13 @@
 //! A queue on disk, and how full it is.
 
-use std::sync::Arc;
-use freshet_config::ComponentId;
-use tokio::sync::{Mutex, Notify, watch};
-use tokio::task::spawn_blocking;
-use tokio_util::sync::CancellationToken;
 use crate::export::Shared;
 use crate::export::policy::{Persistence, Sizer};
 use crate::{DurableQueue, QueueSize, StorageError};
+use freshet_config::ComponentId;
+use std::sync::Arc;
+use tokio::sync::{Mutex, Notify, watch};
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
 
 /// The cap on a queue that is sized in requests or items.
 const DEFAULT_MAX_BYTES: u64 = 1 << 30;
@@ -46,19 +46,26 @@ impl PersistentQueue {
     fn why_full_at(&self, state: &State) -> Option<String> {
         let QueueSize { entries, bytes, .. } = state.size;
         let over_cap = !matches!(self.settings.sizer, Sizer::Bytes) && bytes >= DEFAULT_MAX_BYTES;
-        let full = over_cap || entries >= MAX_ENTRIES || self.used_at(state) >= self.settings.capacity;
+        let full =
+            over_cap || entries >= MAX_ENTRIES || self.used_at(state) >= self.settings.capacity;
         match &state.unwritable {
             Some(cause) => Some(format!("its persistent queue takes no more: {cause}")),
-            None => {
-                full.then(|| format!("its persistent queue is full, with {entries} batches in {bytes} bytes"))
-            }
+            None => full.then(|| {
+                format!("its persistent queue is full, with {entries} batches in {bytes} bytes")
+            }),
         }
     }
 
-    /// Waits until it is not full. A queue does not empty at a stop, so what is then under way goes in regardless.
+    /// Waits until it is not full. A queue does not empty at a stop, so what is then under way goes
+    /// in regardless.
     pub async fn room(&self) {
         let mut state = self.state.subscribe();
-        let room = async { state.wait_for(|state| self.why_full_at(state).is_none()).await.is_ok() };
+        let room = async {
+            state
+                .wait_for(|state| self.why_full_at(state).is_none())
+                .await
+                .is_ok()
+        };
         self.stop.run_until_cancelled(room).await;
     }
 
@@ -82,7 +89,10 @@ impl PersistentQueue {
 
     /// What the delivery of a batch that this queue keeps runs under.
     pub fn with_short_deadline(&self, shared: &Shared) -> Shared {
-        Shared { abandon: self.abandon.clone(), ..shared.clone() }
+        Shared {
+            abandon: self.abandon.clone(),
+            ..shared.clone()
+        }
     }
 
     /// The summary's line about what is left.
@@ -102,7 +112,8 @@ impl PersistentQueue {
             state.send_modify(|state| state.size = store.size());
             outcome
         });
-        working.await.map_err(|error| StorageError(error.to_string()))?
+        working
+            .await
+            .map_err(|error| StorageError(error.to_string()))?
     }
 }
-

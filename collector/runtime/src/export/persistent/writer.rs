@@ -7,11 +7,11 @@ use futures::future::try_join_all;
 use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval};
 
+use super::entry::encode;
 use super::queue::PersistentQueue;
+use crate::StorageError;
 use crate::export::Queued;
 use crate::export::Shared;
-use super::entry::encode;
-use crate::StorageError;
 
 /// A group takes no more batches once they take this much memory.
 const GROUP_BYTES: usize = 4 << 20;
@@ -43,16 +43,27 @@ pub(super) async fn run(
         let mut bytes = 0;
         while let Some(queued) = next {
             if queued.0.origin().is_some() {
-                // The archive is its durable copy. With the senders gone it is dropped, which fails its receipt.
+                // The archive is its durable copy. With the senders gone it is dropped, which fails
+                // its receipt.
                 let _ = senders.send(queued);
             } else {
                 bytes += queued.0.data().heap_bytes();
                 group.push(queued);
             }
-            next = if bytes < GROUP_BYTES { intake.try_recv().ok() } else { None };
+            next = if bytes < GROUP_BYTES {
+                intake.try_recv().ok()
+            } else {
+                None
+            };
         }
         if !group.is_empty() {
-            let failure = append(queue, group.iter().map(|(batch, _)| batch).collect(), shared).await.err();
+            let failure = append(
+                queue,
+                group.iter().map(|(batch, _)| batch).collect(),
+                shared,
+            )
+            .await
+            .err();
             note_health(queue, failure.clone());
             probes.reset();
             settle(queue, group, failure, senders);
@@ -60,13 +71,24 @@ pub(super) async fn run(
     }
 }
 
-async fn append(queue: &PersistentQueue, batches: Vec<&Batch>, shared: &Shared) -> Result<(), StorageError> {
-    let encodings =
-        batches.into_iter().map(Batch::payload).map(|payload| shared.cpu.run(move || encode(payload.data())));
-    let entries =
-        try_join_all(Vec::from_iter(encodings)).await.map_err(|panic| StorageError(panic.to_string()))?;
-    let _memory = shared.budget.overdraw(entries.iter().map(|entry| entry.bytes.len()).sum());
-    queue.with_store(move |store| store.append(&entries)).await?;
+async fn append(
+    queue: &PersistentQueue,
+    batches: Vec<&Batch>,
+    shared: &Shared,
+) -> Result<(), StorageError> {
+    let encodings = batches
+        .into_iter()
+        .map(Batch::payload)
+        .map(|payload| shared.cpu.run(move || encode(payload.data())));
+    let entries = try_join_all(Vec::from_iter(encodings))
+        .await
+        .map_err(|panic| StorageError(panic.to_string()))?;
+    let _memory = shared
+        .budget
+        .overdraw(entries.iter().map(|entry| entry.bytes.len()).sum());
+    queue
+        .with_store(move |store| store.append(&entries))
+        .await?;
     queue.appended.notify_one();
     Ok(())
 }
@@ -94,7 +116,9 @@ fn note_health(queue: &PersistentQueue, failure: Option<StorageError>) {
             (None, Some(cause)) => {
                 tracing::error!(%exporter, "{cause}; senders are held back until that passes")
             }
-            (Some(_), None) => tracing::info!(%exporter, "its persistent queue can be written again"),
+            (Some(_), None) => {
+                tracing::info!(%exporter, "its persistent queue can be written again")
+            }
             _ => {}
         }
         state.unwritable = failure;

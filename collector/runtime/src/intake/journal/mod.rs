@@ -73,7 +73,8 @@ struct Work {
     closing: bool,
     /// Who waits for it to be closed.
     closed: Option<oneshot::Sender<()>>,
-    /// The writer waits for `more_work`. While it does not, waking it would be a system call in vain.
+    /// The writer waits for `more_work`. While it does not, waking it would be a system call in
+    /// vain.
     asleep: bool,
     size: QueueSize,
     /// Why nothing can be appended, until that passes.
@@ -106,11 +107,21 @@ fn closed() -> StorageError {
 
 impl Journal {
     /// Reads all of `queue` once, and starts the thread that writes to it.
-    pub async fn open(queue: Box<dyn DurableQueue>, max_bytes: u64) -> Result<(Self, Backlog), StorageError> {
+    pub async fn open(
+        queue: Box<dyn DurableQueue>,
+        max_bytes: u64,
+    ) -> Result<(Self, Backlog), StorageError> {
         let location = queue.location();
-        let next_id = EntryId { run: fastrand::u64(..), sequence: 0 };
+        let next_id = EntryId {
+            run: fastrand::u64(..),
+            sequence: 0,
+        };
         let shared = Arc::new(Shared {
-            work: Mutex::new(Work { next_id, size: queue.size(), ..Work::default() }),
+            work: Mutex::new(Work {
+                next_id,
+                size: queue.size(),
+                ..Work::default()
+            }),
             queue: Mutex::new(Some(queue)),
             location: location.clone(),
             max_bytes,
@@ -119,7 +130,8 @@ impl Journal {
         });
         let journal = Self(shared.clone());
         let backlog = blocking(move || Writer::start(&shared)).await;
-        let backlog = backlog.map_err(|cause| StorageError(format!("the journal in {location}: {cause}")))?;
+        let backlog =
+            backlog.map_err(|cause| StorageError(format!("the journal in {location}: {cause}")))?;
         Ok((journal, backlog))
     }
 
@@ -141,14 +153,15 @@ impl Journal {
         let QueueSize { entries, bytes, .. } = work.size;
         match &work.unwritable {
             Some(cause) => Some(format!("the journal takes no more: {cause}")),
-            None if bytes >= self.0.max_bytes || entries >= MAX_ENTRIES => {
-                Some(format!("the journal is full, with {entries} requests in {bytes} bytes"))
-            }
+            None if bytes >= self.0.max_bytes || entries >= MAX_ENTRIES => Some(format!(
+                "the journal is full, with {entries} requests in {bytes} bytes"
+            )),
             None => None,
         }
     }
 
-    /// Gives `request` its id, and queues it for the next sync. If nobody waits for that, it is released again.
+    /// Gives `request` its id, and queues it for the next sync. If nobody waits for that, it is
+    /// released again.
     pub fn append(&self, mut request: StoredRequest, records: usize) -> (EntryId, Synced) {
         let (synced, outcome) = oneshot::channel();
         let id = self.ask(|work| {
@@ -156,7 +169,11 @@ impl Journal {
             work.next_id.sequence += 1;
             request.id = id;
             if !work.closing {
-                work.appends.push(Append { request, records, synced });
+                work.appends.push(Append {
+                    request,
+                    records,
+                    synced,
+                });
             }
             id
         });
@@ -165,30 +182,43 @@ impl Journal {
 
     pub fn release(&self, entries: &[JournalEntry]) {
         self.notes().forget(entries);
-        self.ask(|work| work.releases.extend(entries.iter().map(|entry| entry.number)));
+        self.ask(|work| {
+            work.releases
+                .extend(entries.iter().map(|entry| entry.number))
+        });
     }
 
-    /// Returns once `attempt` is stored, or could not be: a full disk must not keep a backlog from draining.
+    /// Returns once `attempt` is stored, or could not be: a full disk must not keep a backlog from
+    /// draining.
     pub async fn note_attempt(&self, attempt: Option<Attempt>) {
         let (stored, outcome) = oneshot::channel();
         self.ask(|work| work.attempt = Some((attempt, stored)));
         let _ = outcome.await;
     }
 
-    /// The first of `entries` and perhaps more, in order. One that was damaged on the disk has no request.
+    /// The first of `entries` and perhaps more, in order. One that was damaged on the disk has no
+    /// request.
     pub async fn read(
         &self,
         entries: &[JournalEntry],
     ) -> Result<Vec<(JournalEntry, Option<StoredRequest>)>, StorageError> {
-        let Some(&first) = entries.first() else { return Ok(Vec::new()) };
+        let Some(&first) = entries.first() else {
+            return Ok(Vec::new());
+        };
         let shared = self.0.clone();
         let max_bytes = if entries.len() == 1 { 0 } else { READ_BYTES };
-        let found = blocking(move || shared.with_queue(|queue| queue.read(first.number, max_bytes))).await?;
+        let found =
+            blocking(move || shared.with_queue(|queue| queue.read(first.number, max_bytes)))
+                .await?;
         let mut found: BTreeMap<u64, QueueEntry> = found.into_iter().collect();
         let last = found.keys().next_back().copied().unwrap_or(first.number);
         let mut requests = Vec::new();
         for &entry in entries.iter().take_while(|entry| entry.number <= last) {
-            let request = match found.remove(&entry.number).map(Record::from_entry).transpose()? {
+            let request = match found
+                .remove(&entry.number)
+                .map(Record::from_entry)
+                .transpose()?
+            {
                 Some(Record::Request(request)) => Some(request),
                 _ => None,
             };
@@ -212,12 +242,18 @@ impl Journal {
         let labels = [("owner", owner)];
         let observe = |name, read: fn(QueueSize) -> u64| {
             let shared = Arc::downgrade(&self.0);
-            let reading = move || shared.upgrade().map_or(0, |shared| read(Self(shared).size()));
+            let reading = move || {
+                shared
+                    .upgrade()
+                    .map_or(0, |shared| read(Self(shared).size()))
+            };
             status.observe(name, &labels, false, reading);
         };
         observe("freshet_journal_records", |size| size.items);
         observe("freshet_journal_bytes", |size| size.bytes);
-        status.gauge("freshet_journal_limit_bytes", &labels).set(self.0.max_bytes);
+        status
+            .gauge("freshet_journal_limit_bytes", &labels)
+            .set(self.0.max_bytes);
         let shared = Arc::downgrade(&self.0);
         let owner = owner.to_owned();
         status.add_check(move || Some(format!("{owner}: {}", Self(shared.upgrade()?).why_full()?)));
@@ -239,5 +275,7 @@ impl Journal {
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, StorageError> + Send + 'static,
 ) -> Result<T, StorageError> {
-    spawn_blocking(work).await.map_err(|panic| StorageError(panic.to_string()))?
+    spawn_blocking(work)
+        .await
+        .map_err(|panic| StorageError(panic.to_string()))?
 }

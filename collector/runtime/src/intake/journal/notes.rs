@@ -43,21 +43,41 @@ impl Notes {
         let mut known = BTreeMap::new();
         for note in progress.notes {
             let settled = note.settled.into_iter().collect();
-            let answers = Arc::new(Answers { settled, owing: note.owing.into_iter().collect() });
+            let answers = Arc::new(Answers {
+                settled,
+                owing: note.owing.into_iter().collect(),
+            });
             for id in note.requests.into_iter().filter(|id| present.contains(id)) {
                 known.insert(id, answers.clone());
             }
         }
-        Self { known, watched: BTreeMap::new(), changed: true }
+        Self {
+            known,
+            watched: BTreeMap::new(),
+            changed: true,
+        }
     }
 
     pub fn answers(&self, entry: &JournalEntry) -> Arc<Answers> {
         self.known.get(&entry.id).cloned().unwrap_or_default()
     }
 
-    pub fn watch(&mut self, entries: Arc<[JournalEntry]>, trail: Trail, exporters: Arc<BTreeSet<String>>) {
+    pub fn watch(
+        &mut self,
+        entries: Arc<[JournalEntry]>,
+        trail: Trail,
+        exporters: Arc<BTreeSet<String>>,
+    ) {
         if let Some(first) = entries.first() {
-            self.watched.insert(first.id, Watch { entries, trail, exporters, since: Instant::now() });
+            self.watched.insert(
+                first.id,
+                Watch {
+                    entries,
+                    trail,
+                    exporters,
+                    since: Instant::now(),
+                },
+            );
         }
     }
 
@@ -76,13 +96,20 @@ impl Notes {
     pub(super) fn update(&mut self, all: bool) -> Option<Progress> {
         for (first, watch) in &self.watched {
             let is_due = all || watch.since.elapsed() >= WORTH_NOTING;
-            let Some(owing) = is_due.then(|| watch.trail.owing()).flatten() else { continue };
+            let Some(owing) = is_due.then(|| watch.trail.owing()).flatten() else {
+                continue;
+            };
             let before = self.known.get(first).cloned().unwrap_or_default();
             let mut settled = &*watch.exporters - &owing;
             settled.extend(before.settled.iter().cloned());
             let answers = Arc::new(Answers { settled, owing });
             if answers != before {
-                self.known.extend(watch.entries.iter().map(|entry| (entry.id, answers.clone())));
+                self.known.extend(
+                    watch
+                        .entries
+                        .iter()
+                        .map(|entry| (entry.id, answers.clone())),
+                );
                 self.changed = true;
             }
         }
@@ -104,6 +131,8 @@ impl Notes {
             owing: answers.owing.iter().cloned().collect(),
             requests,
         };
-        Progress { notes: groups.into_iter().map(note).collect() }
+        Progress {
+            notes: groups.into_iter().map(note).collect(),
+        }
     }
 }

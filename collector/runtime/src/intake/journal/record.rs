@@ -1,4 +1,5 @@
-//! What a journal stores. Each entry of its queue is a byte with the format's version, and then a protobuf [`Record`].
+//! What a journal stores. Each entry of its queue is a byte with the format's version, and then a
+//! protobuf [`Record`].
 
 use std::collections::BTreeMap;
 
@@ -73,7 +74,8 @@ pub(crate) struct Note {
     pub requests: Vec<EntryId>,
 }
 
-/// Present while requests of an earlier run are being sent again, so that the next start knows if that was fatal.
+/// Present while requests of an earlier run are being sent again, so that the next start knows if
+/// that was fatal.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub(crate) struct Attempt {
     /// The oldest request under way.
@@ -99,10 +101,12 @@ impl Record {
 
     pub fn from_entry(entry: QueueEntry) -> Result<Self, StorageError> {
         let bytes = Bytes::from(entry.bytes);
-        let envelope = (bytes.first() == Some(&FORMAT)).then(|| Envelope::decode(bytes.slice(1..)).ok());
+        let envelope =
+            (bytes.first() == Some(&FORMAT)).then(|| Envelope::decode(bytes.slice(1..)).ok());
         let record = envelope.flatten().and_then(|envelope| envelope.record);
-        record
-            .ok_or_else(|| StorageError("it holds an entry of a later release; run that release".to_owned()))
+        record.ok_or_else(|| {
+            StorageError("it holds an entry of a later release; run that release".to_owned())
+        })
     }
 }
 
@@ -119,10 +123,15 @@ impl StoredRequest {
     }
 
     pub fn raw(&self) -> RawRequest {
-        RawRequest { metadata: self.metadata.clone(), body: self.body.clone() }
+        RawRequest {
+            metadata: self.metadata.clone(),
+            body: self.body.clone(),
+        }
     }
 
     pub fn signal(&self) -> Option<Signal> {
-        Signal::ALL.into_iter().find(|signal| signal.name() == self.signal)
+        Signal::ALL
+            .into_iter()
+            .find(|signal| signal.name() == self.signal)
     }
 }

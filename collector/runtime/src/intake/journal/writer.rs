@@ -10,14 +10,15 @@ use crate::{DurableQueue, StorageError};
 
 /// How often the notes are stored, and a disk that has refused is tried again.
 const TICK: Duration = Duration::from_secs(1);
-/// While several senders are at work, syncs begin at least this far apart. A sync costs the CPU as much as ten small
-/// requests do, so larger groups are worth the wait. A lone sender never waits.
+/// While several senders are at work, syncs begin at least this far apart. A sync costs the CPU as
+/// much as ten small requests do, so larger groups are worth the wait. A lone sender never waits.
 const BUSY_SYNC_INTERVAL: Duration = Duration::from_millis(1);
 /// The free space that ends a refusal. With much less, the disk would be full again at once.
 const PROBE_BYTES: usize = 256 << 10;
 
 pub(super) struct Writer {
-    /// The queue's numbers of the stored notes, and of the stored attempt. A crash can leave two of either.
+    /// The queue's numbers of the stored notes, and of the stored attempt. A crash can leave two of
+    /// either.
     progress: Vec<u64>,
     attempt: Vec<u64>,
     last_tick: Instant,
@@ -26,17 +27,26 @@ pub(super) struct Writer {
 impl Writer {
     /// Finds what earlier runs have left, and starts the thread. Blocks.
     pub fn start(shared: &Arc<Shared>) -> Result<Backlog, StorageError> {
-        let mut writer = Self { progress: Vec::new(), attempt: Vec::new(), last_tick: Instant::now() };
+        let mut writer = Self {
+            progress: Vec::new(),
+            attempt: Vec::new(),
+            last_tick: Instant::now(),
+        };
         let mut backlog = Backlog::default();
         let mut progress = Progress::default();
         let mut from = 0;
         loop {
             let entries = shared.with_queue(|queue| queue.read(from, READ_BYTES))?;
-            let Some((last, _)) = entries.last() else { break };
+            let Some((last, _)) = entries.last() else {
+                break;
+            };
             from = last + 1;
             for (number, entry) in entries {
                 match Record::from_entry(entry)? {
-                    Record::Request(request) => backlog.entries.push(JournalEntry { id: request.id, number }),
+                    Record::Request(request) => backlog.entries.push(JournalEntry {
+                        id: request.id,
+                        number,
+                    }),
                     Record::Progress(latest) => {
                         progress = latest;
                         writer.progress.push(number);
@@ -50,8 +60,9 @@ impl Writer {
         }
         *lock(&shared.notes) = Notes::load(progress, &backlog.entries);
         let shared = Arc::downgrade(shared);
-        let spawned =
-            thread::Builder::new().name("freshet-journal".to_owned()).spawn(move || writer.run(&shared));
+        let spawned = thread::Builder::new()
+            .name("freshet-journal".to_owned())
+            .spawn(move || writer.run(&shared));
         spawned.map_err(|error| StorageError(format!("cannot start a thread: {error}")))?;
         Ok(backlog)
     }
@@ -60,10 +71,15 @@ impl Writer {
     fn run(mut self, shared: &Weak<Shared>) {
         while let Some(shared) = shared.upgrade() {
             let mut work = lock(&shared.work);
-            let is_idle = work.appends.is_empty() && work.releases.is_empty() && work.attempt.is_none();
+            let is_idle =
+                work.appends.is_empty() && work.releases.is_empty() && work.attempt.is_none();
             if is_idle && !work.closing {
                 work.asleep = true;
-                work = shared.more_work.wait_timeout(work, TICK).unwrap_or_else(PoisonError::into_inner).0;
+                work = shared
+                    .more_work
+                    .wait_timeout(work, TICK)
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .0;
                 work.asleep = false;
             }
             let appends = std::mem::take(&mut work.appends);
@@ -96,7 +112,9 @@ impl Writer {
     }
 
     fn store_notes(&mut self, shared: &Shared, all: bool) {
-        let Some(progress) = lock(&shared.notes).update(all) else { return };
+        let Some(progress) = lock(&shared.notes).update(all) else {
+            return;
+        };
         let record = (!progress.notes.is_empty()).then_some(Record::Progress(progress));
         if let Err(cause) = replace(shared, &mut self.progress, record) {
             lock(&shared.notes).mark_unstored();
@@ -133,15 +151,27 @@ fn append(shared: &Shared, appends: Vec<Append>) {
     }
     let mut entries = Vec::with_capacity(appends.len());
     let mut waiting = Vec::with_capacity(appends.len());
-    for Append { request, records, synced } in appends {
+    for Append {
+        request,
+        records,
+        synced,
+    } in appends
+    {
         waiting.push((request.id, synced));
         entries.push(Record::Request(request).into_entry(records));
     }
-    let first = change(shared, |queue| queue.check_spare_room().and_then(|()| queue.append(&entries)));
+    let first = change(shared, |queue| {
+        queue
+            .check_spare_room()
+            .and_then(|()| queue.append(&entries))
+    });
     note_health(shared, first.clone().err());
     let mut unwanted = Vec::new();
     for (position, (id, synced)) in (0..).zip(waiting) {
-        let entry = first.clone().map(|first| JournalEntry { id, number: first + position });
+        let entry = first.clone().map(|first| JournalEntry {
+            id,
+            number: first + position,
+        });
         // Its client has gone, and was never told yes.
         if let Err(Ok(entry)) = synced.send(entry) {
             unwanted.push(entry.number);
@@ -159,17 +189,26 @@ fn release(shared: &Shared, numbers: &[u64]) {
 }
 
 /// Stores `record`, and only then releases the `earlier` ones of its kind.
-fn replace(shared: &Shared, earlier: &mut Vec<u64>, record: Option<Record>) -> Result<(), StorageError> {
+fn replace(
+    shared: &Shared,
+    earlier: &mut Vec<u64>,
+    record: Option<Record>,
+) -> Result<(), StorageError> {
     let entry = record.map(|record| record.into_entry(0));
-    let number = entry.map(|entry| change(shared, |queue| queue.append(&[entry]))).transpose()?;
+    let number = entry
+        .map(|entry| change(shared, |queue| queue.append(&[entry])))
+        .transpose()?;
     release(shared, &std::mem::replace(earlier, Vec::from_iter(number)));
     Ok(())
 }
 
 fn probe(shared: &Shared) {
     if lock(&shared.work).unwritable.is_some() {
-        let probed =
-            shared.with_queue(|queue| queue.check_spare_room().and_then(|()| queue.probe(PROBE_BYTES)));
+        let probed = shared.with_queue(|queue| {
+            queue
+                .check_spare_room()
+                .and_then(|()| queue.probe(PROBE_BYTES))
+        });
         note_health(shared, probed.err());
     }
 }
@@ -178,7 +217,9 @@ fn note_health(shared: &Shared, failure: Option<StorageError>) {
     let before = std::mem::replace(&mut lock(&shared.work).unwritable, failure.clone());
     match (before, failure) {
         (None, Some(cause)) => tracing::error!("{cause}; senders are held back until that passes"),
-        (Some(_), None) => tracing::info!("the journal in {} can be written again", shared.location),
+        (Some(_), None) => {
+            tracing::info!("the journal in {} can be written again", shared.location)
+        }
         _ => {}
     }
 }

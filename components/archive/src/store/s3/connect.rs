@@ -3,7 +3,6 @@
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use freshet_runtime::StartError;
 use aws_config::environment::EnvironmentVariableRegionProvider;
 use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::ProfileFileRegionProvider;
@@ -17,6 +16,7 @@ use aws_sdk_s3::config::{
     StalledStreamProtectionConfig,
 };
 use freshet_config::{ConfigError, Settings};
+use freshet_runtime::StartError;
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::Mutex;
 
@@ -55,13 +55,20 @@ impl Bucket {
         default_region: Option<&str>,
     ) -> Result<Self, ConfigError> {
         let path = |key: &str| format!("{section}{key}");
-        let mut text =
-            |key| Ok::<_, ConfigError>(settings.take::<String>(&path(key))?.filter(|text| !text.is_empty()));
+        let mut text = |key| {
+            Ok::<_, ConfigError>(
+                settings
+                    .take::<String>(&path(key))?
+                    .filter(|text| !text.is_empty()),
+            )
+        };
         let name = text("s3_bucket")?;
         let region = text("region")?.or(default_region.map(str::to_owned));
         let role_arn = text("role_arn")?;
         let endpoint = text("endpoint")?;
-        let force_path_style = settings.take(&path("s3_force_path_style"))?.unwrap_or_default();
+        let force_path_style = settings
+            .take(&path("s3_force_path_style"))?
+            .unwrap_or_default();
         let anonymous = settings.take(&path("anonymous"))?.unwrap_or_default();
         let requester_pays = settings.take(&path("requester_pays"))?.unwrap_or_default();
         let error = |key, message: &str| settings.error(&path(key), message);
@@ -69,10 +76,15 @@ impl Bucket {
         let name = required("s3_bucket", name)?;
         let region = required("region", region)?;
         if name.contains('/') && !name.starts_with("arn:") {
-            return Err(error("s3_bucket", "takes the bucket's name alone; folders go in s3_prefix"));
+            return Err(error(
+                "s3_bucket",
+                "takes the bucket's name alone; folders go in s3_prefix",
+            ));
         }
         if let Some(endpoint) = &endpoint {
-            let url = url::Url::parse(endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            let url = url::Url::parse(endpoint)
+                .ok()
+                .filter(|url| matches!(url.scheme(), "http" | "https"));
             if url.is_none_or(|url| !url.username().is_empty() || url.password().is_some()) {
                 return Err(error(
                     "endpoint",
@@ -86,17 +98,34 @@ impl Bucket {
                 "cannot be used with role_arn or requester_pays, which need credentials",
             ));
         }
-        Ok(Self { name, region, role_arn, keys: None, endpoint, force_path_style, anonymous, requester_pays })
+        Ok(Self {
+            name,
+            region,
+            role_arn,
+            keys: None,
+            endpoint,
+            force_path_style,
+            anonymous,
+            requester_pays,
+        })
     }
 
     /// Where requests go, for messages.
     pub fn place(&self) -> String {
-        self.endpoint.clone().unwrap_or_else(|| format!("S3 in {}", self.region))
+        self.endpoint
+            .clone()
+            .unwrap_or_else(|| format!("S3 in {}", self.region))
     }
 
-    async fn client(&self, timeout: Option<Duration>, lessons: &Lessons) -> Result<Client, StartError> {
+    async fn client(
+        &self,
+        timeout: Option<Duration>,
+        lessons: &Lessons,
+    ) -> Result<Client, StartError> {
         let mut timeouts = TimeoutConfig::builder();
-        timeouts.set_connect_timeout(timeout).set_operation_attempt_timeout(timeout);
+        timeouts
+            .set_connect_timeout(timeout)
+            .set_operation_attempt_timeout(timeout);
         let mut loader = aws_config::defaults(BehaviorVersion::latest())
             .region(Region::new(self.region.clone()))
             .http_client(http_client()?)
@@ -125,7 +154,8 @@ impl Bucket {
         if let Some(endpoint) = &self.endpoint {
             config = config.endpoint_url(endpoint);
         }
-        // Several other stores refuse the checksum that the SDK adds. The signature covers the body all the same.
+        // Several other stores refuse the checksum that the SDK adds. The signature covers the body
+        // all the same.
         let is_other_store = self.endpoint.is_some() || names_endpoint(&shared);
         if is_other_store && std::env::var_os("AWS_REQUEST_CHECKSUM_CALCULATION").is_none() {
             config = config.request_checksum_calculation(RequestChecksumCalculation::WhenRequired);
@@ -133,23 +163,33 @@ impl Bucket {
         Ok(Client::from_conf(config.build()))
     }
 
-    async fn credentials(&self, shared: &SdkConfig) -> Result<SharedCredentialsProvider, StartError> {
+    async fn credentials(
+        &self,
+        shared: &SdkConfig,
+    ) -> Result<SharedCredentialsProvider, StartError> {
         let credentials = match &self.role_arn {
             Some(role) => {
-                let role = AssumeRoleProvider::builder(role).session_name("freshet").configure(shared);
+                let role = AssumeRoleProvider::builder(role)
+                    .session_name("freshet")
+                    .configure(shared);
                 SharedCredentialsProvider::new(role.build().await)
             }
-            None => shared.credentials_provider().ok_or("no AWS credentials are configured")?,
+            None => shared
+                .credentials_provider()
+                .ok_or("no AWS credentials are configured")?,
         };
         // Without this, missing credentials would look like a network fault and be retried.
-        credentials.provide_credentials().await.map_err(|error| match &self.role_arn {
-            Some(role) => format!("cannot assume the role {role}: {}", causes(&error)),
-            None => format!(
-                "no usable AWS credentials; set AWS_ACCESS_KEY_ID or AWS_PROFILE, or for a public bucket --anonymous \
-                 (anonymous: true): {}",
-                causes(&error)
-            ),
-        })?;
+        credentials
+            .provide_credentials()
+            .await
+            .map_err(|error| match &self.role_arn {
+                Some(role) => format!("cannot assume the role {role}: {}", causes(&error)),
+                None => format!(
+                    "no usable AWS credentials; set AWS_ACCESS_KEY_ID or AWS_PROFILE, or for a \
+                     public bucket --anonymous (anonymous: true): {}",
+                    causes(&error)
+                ),
+            })?;
         Ok(credentials)
     }
 }
@@ -174,8 +214,14 @@ impl AwsEnvironment {
             .or_else(ProfileFileRegionProvider::new());
         let loader = aws_config::defaults(BehaviorVersion::latest()).http_client(http_client()?);
         let shared = loader.region(regions).no_credentials().load().await;
-        let region = shared.region().map_or(DEFAULT_REGION, Region::as_ref).to_owned();
-        Ok(Self { region, has_endpoint: names_endpoint(&shared) })
+        let region = shared
+            .region()
+            .map_or(DEFAULT_REGION, Region::as_ref)
+            .to_owned();
+        Ok(Self {
+            region,
+            has_endpoint: names_endpoint(&shared),
+        })
     }
 }
 
@@ -191,18 +237,34 @@ pub(crate) struct Connection {
 impl Connection {
     /// Without a `timeout`, the caller bounds each request.
     pub async fn open(bucket: &Bucket, timeout: Option<Duration>) -> Result<Self, StartError> {
-        let lessons = Lessons { region: bucket.region.clone(), clock_shift: SignedDuration::ZERO };
+        let lessons = Lessons {
+            region: bucket.region.clone(),
+            clock_shift: SignedDuration::ZERO,
+        };
         let client = RwLock::new(Arc::new(bucket.client(timeout, &lessons).await?));
-        Ok(Self { bucket: bucket.clone(), client, lessons: Mutex::new(lessons), timeout })
+        Ok(Self {
+            bucket: bucket.clone(),
+            client,
+            lessons: Mutex::new(lessons),
+            timeout,
+        })
     }
 
     pub fn client(&self) -> Arc<Client> {
-        self.client.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.client
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
-    /// Replaces the client that was `refused`, unless another request has. Returns what S3 `said`, as an outage if
-    /// another try may help.
-    pub async fn correct(&self, refused: &Arc<Client>, said: String, correction: Correction) -> StoreError {
+    /// Replaces the client that was `refused`, unless another request has. Returns what S3 `said`,
+    /// as an outage if another try may help.
+    pub async fn correct(
+        &self,
+        refused: &Arc<Client>,
+        said: String,
+        correction: Correction,
+    ) -> StoreError {
         let mut lessons = self.lessons.lock().await;
         if !Arc::ptr_eq(refused, &self.client()) {
             return StoreError::Unreachable(said);
@@ -211,16 +273,22 @@ impl Connection {
         match correction {
             // Credentials from a file state no expiry, so the SDK would never read them again.
             Correction::Credentials => {}
-            Correction::Region(region) if region == learned.region => return StoreError::Refused(said),
+            Correction::Region(region) if region == learned.region => {
+                return StoreError::Refused(said);
+            }
             Correction::Region(region) => {
-                tracing::info!("the bucket {} is in {region}, so requests go there", self.bucket.name);
+                tracing::info!(
+                    "the bucket {} is in {region}, so requests go there",
+                    self.bucket.name
+                );
                 learned.region = region;
             }
             Correction::Clock(time) => {
                 learned.clock_shift = Timestamp::now().duration_until(time);
                 let seconds = learned.clock_shift.as_secs().abs();
                 tracing::warn!(
-                    "this machine's clock is {seconds} s away from S3's, so requests are signed with S3's time"
+                    "this machine's clock is {seconds} s away from S3's, so requests are signed \
+                     with S3's time"
                 );
             }
         }

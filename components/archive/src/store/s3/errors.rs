@@ -8,7 +8,10 @@ use jiff::fmt::rfc2822::DateTimeParser;
 
 use crate::store::StoreError;
 
-const WRONG_REGION: [&str; 2] = ["AuthorizationHeaderMalformed", "IllegalLocationConstraintException"];
+const WRONG_REGION: [&str; 2] = [
+    "AuthorizationHeaderMalformed",
+    "IllegalLocationConstraintException",
+];
 
 pub(crate) enum Failure {
     Store(StoreError),
@@ -41,7 +44,9 @@ impl From<Failure> for StoreError {
 }
 
 pub(crate) fn status<E>(error: &SdkError<E>) -> Option<u16> {
-    error.raw_response().map(|response| response.status().as_u16())
+    error
+        .raw_response()
+        .map(|response| response.status().as_u16())
 }
 
 pub(crate) fn classify<E: ProvideErrorMetadata + Error + 'static>(error: SdkError<E>) -> Failure {
@@ -59,7 +64,9 @@ pub(crate) fn classify<E: ProvideErrorMetadata + Error + 'static>(error: SdkErro
     }
     let headers = service.raw().headers();
     let is_misaddressed = matches!(status, 301 | 307) || WRONG_REGION.contains(&code);
-    if let Some(region) = headers.get("x-amz-bucket-region").filter(|name| is_misaddressed && is_region(name))
+    if let Some(region) = headers
+        .get("x-amz-bucket-region")
+        .filter(|name| is_misaddressed && is_region(name))
     {
         return Failure::Correctable(
             format!("{said} (the bucket is in {region})"),
@@ -67,7 +74,9 @@ pub(crate) fn classify<E: ProvideErrorMetadata + Error + 'static>(error: SdkErro
         );
     }
     if code == "RequestTimeTooSkewed"
-        && let Some(Ok(time)) = headers.get("date").map(|date| DateTimeParser::new().parse_timestamp(date))
+        && let Some(Ok(time)) = headers
+            .get("date")
+            .map(|date| DateTimeParser::new().parse_timestamp(date))
     {
         return Failure::Correctable(said, Correction::Clock(time));
     }
@@ -78,18 +87,25 @@ pub(crate) fn classify<E: ProvideErrorMetadata + Error + 'static>(error: SdkErro
         (_, "InvalidObjectState") => StoreError::Archived,
         (404, "NoSuchKey" | "NotFound") => StoreError::Missing,
         (200 | 408 | 429 | 500 | 502..=599, _)
-        | (_, "RequestTimeout" | "SlowDown" | "ConditionalRequestConflict") => StoreError::Unavailable(said),
+        | (_, "RequestTimeout" | "SlowDown" | "ConditionalRequestConflict") => {
+            StoreError::Unavailable(said)
+        }
         _ => StoreError::Refused(said),
     })
 }
 
 /// A region becomes part of a host's name.
 fn is_region(name: &str) -> bool {
-    (1..=63).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    (1..=63).contains(&name.len())
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 
 /// The answer to a HEAD has no body, so expired credentials show only as a bare 400.
-pub(crate) fn classify_head<E: ProvideErrorMetadata + Error + 'static>(error: SdkError<E>) -> Failure {
+pub(crate) fn classify_head<E: ProvideErrorMetadata + Error + 'static>(
+    error: SdkError<E>,
+) -> Failure {
     match (status(&error), classify(error)) {
         (Some(400), Failure::Store(StoreError::Refused(said))) => {
             Failure::Correctable(said, Correction::Credentials)
@@ -100,10 +116,14 @@ pub(crate) fn classify_head<E: ProvideErrorMetadata + Error + 'static>(error: Sd
 
 /// An error and its causes. The SDK's own rendering dumps whole responses.
 pub(crate) fn causes(error: &dyn Error) -> String {
-    let mut causes: Vec<_> =
-        std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect();
+    let mut causes: Vec<_> = std::iter::successors(Some(error), |&error| error.source())
+        .map(ToString::to_string)
+        .collect();
     causes.retain(|cause| {
-        !matches!(cause.as_str(), "dispatch failure" | "io error" | "other" | "service error")
+        !matches!(
+            cause.as_str(),
+            "dispatch failure" | "io error" | "other" | "service error"
+        )
     });
     causes.dedup();
     causes.join(": ")

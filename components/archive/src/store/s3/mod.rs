@@ -14,7 +14,7 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::error::SdkError;
 use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3::types::{ObjectStorageClass, OptionalObjectAttributes};
-use freshet_runtime::{StartError, Backoff};
+use freshet_runtime::{Backoff, StartError};
 use jiff::Timestamp;
 
 pub use self::connect::AwsEnvironment;
@@ -26,13 +26,16 @@ use super::{Object, ObjectStore, Page, Query, Source, StoreError};
 
 /// With the waits between them, these span about eight seconds.
 const ATTEMPTS: u32 = 8;
-const BACKOFF: Backoff =
-    Backoff { jitter: 1.0 / 3.0, ..Backoff::doubling(Duration::from_millis(75), Duration::from_secs(3)) };
+const BACKOFF: Backoff = Backoff {
+    jitter: 1.0 / 3.0,
+    ..Backoff::doubling(Duration::from_millis(75), Duration::from_secs(3))
+};
 
 struct S3 {
     connection: Connection,
     timeout: Duration,
-    /// The store has expanded an object on its way. Asked for gzip always, another might compress one.
+    /// The store has expanded an object on its way. Asked for gzip always, another might compress
+    /// one.
     expands_objects: AtomicBool,
 }
 
@@ -40,7 +43,11 @@ struct S3 {
 impl Source for Bucket {
     async fn open(&self, timeout: Duration) -> Result<Arc<dyn ObjectStore>, StartError> {
         let connection = Connection::open(self, Some(timeout)).await?;
-        Ok(Arc::new(S3 { connection, timeout, expands_objects: AtomicBool::new(false) }))
+        Ok(Arc::new(S3 {
+            connection,
+            timeout,
+            expands_objects: AtomicBool::new(false),
+        }))
     }
 }
 
@@ -72,12 +79,14 @@ impl S3 {
             }
             tokio::time::sleep(BACKOFF.after(failures)).await;
         }
-        attempt(self.connection.client()).await.map_err(|failure| match failure.into() {
-            StoreError::Unreachable(cause) => {
-                StoreError::Unreachable(format!("{}: {cause}", self.bucket().place()))
-            }
-            error => error,
-        })
+        attempt(self.connection.client())
+            .await
+            .map_err(|failure| match failure.into() {
+                StoreError::Unreachable(cause) => {
+                    StoreError::Unreachable(format!("{}: {cause}", self.bucket().place()))
+                }
+                error => error,
+            })
     }
 
     async fn list_page(
@@ -98,17 +107,29 @@ impl S3 {
     }
 
     async fn download(&self, client: Arc<Client>, object: &Object) -> Result<Vec<u8>, Failure> {
-        let mut request = client.get_object().bucket(&self.bucket().name).key(&object.key).customize();
+        let mut request = client
+            .get_object()
+            .bucket(&self.bucket().name)
+            .key(&object.key)
+            .customize();
         if self.expands_objects.load(Ordering::Relaxed) {
             request = request.interceptor(AcceptGzip);
         }
         let mut answer = request.send().await.map_err(shortage_or(classify))?;
         check_version(object, answer.e_tag(), answer.content_length())?;
         let mut bytes = Vec::with_capacity(object.size as usize);
-        let broken = |cause: String| Failure::Store(StoreError::Unavailable(format!("the download {cause}")));
+        let broken = |cause: String| {
+            Failure::Store(StoreError::Unavailable(format!("the download {cause}")))
+        };
         while let Some(chunk) = tokio::time::timeout(self.timeout, answer.body.next())
             .await
-            .map_err(|_| broken(format!("stalled after {} of {} bytes", bytes.len(), object.size)))?
+            .map_err(|_| {
+                broken(format!(
+                    "stalled after {} of {} bytes",
+                    bytes.len(),
+                    object.size
+                ))
+            })?
         {
             bytes.extend_from_slice(
                 &chunk.map_err(|error| broken(format!("broke off: {}", errors::causes(&error))))?,
@@ -120,18 +141,35 @@ impl S3 {
         if bytes.len() as u64 != object.size {
             // A body that is cut short ends in an error, so this one is whole.
             self.expands_objects.store(true, Ordering::Relaxed);
-            return Err(broken(format!("gave {} bytes of the {} listed", bytes.len(), object.size)));
+            return Err(broken(format!(
+                "gave {} bytes of the {} listed",
+                bytes.len(),
+                object.size
+            )));
         }
         Ok(bytes)
     }
 
     async fn remove(&self, client: Arc<Client>, object: &Object) -> Result<(), Failure> {
         // Not every store honours If-Match on a delete, so the version is checked first too.
-        let head = client.head_object().bucket(&self.bucket().name).key(&object.key).send().await;
+        let head = client
+            .head_object()
+            .bucket(&self.bucket().name)
+            .key(&object.key)
+            .send()
+            .await;
         let head = head.map_err(shortage_or(errors::classify_head))?;
         check_version(object, head.e_tag(), head.content_length())?;
-        let request = client.delete_object().bucket(&self.bucket().name).key(&object.key);
-        let answer = match request.clone().if_match(format!("\"{}\"", object.version)).send().await {
+        let request = client
+            .delete_object()
+            .bucket(&self.bucket().name)
+            .key(&object.key);
+        let answer = match request
+            .clone()
+            .if_match(format!("\"{}\"", object.version))
+            .send()
+            .await
+        {
             Err(error) if errors::status(&error) == Some(501) => request.send().await,
             Err(error) if errors::status(&error) == Some(412) => {
                 return Err(StoreError::Changed(object.clone()).into());
@@ -149,14 +187,22 @@ impl ObjectStore for S3 {
     }
 
     async fn list(&self, query: &Query) -> Result<Page, StoreError> {
-        let mut answer = self.retrying(|client| self.list_page(client, query, None)).await?;
+        let mut answer = self
+            .retrying(|client| self.list_page(client, query, None))
+            .await?;
         // Not every store knows of restoring, so only one that has cold objects is asked.
         if answer.contents().iter().any(is_cold) {
             let restores = Some(vec![OptionalObjectAttributes::RestoreStatus]);
-            answer = self.list_page(self.connection.client(), query, restores).await.unwrap_or(answer);
+            answer = self
+                .list_page(self.connection.client(), query, restores)
+                .await
+                .unwrap_or(answer);
         }
-        let continuation = answer.next_continuation_token.filter(|token| !token.is_empty());
-        if answer.is_truncated == Some(true) && (continuation.is_none() || continuation == query.continuation)
+        let continuation = answer
+            .next_continuation_token
+            .filter(|token| !token.is_empty());
+        if answer.is_truncated == Some(true)
+            && (continuation.is_none() || continuation == query.continuation)
         {
             return Err(StoreError::Refused(
                 "the listing is cut short, with no way to continue it".to_owned(),
@@ -168,12 +214,27 @@ impl ObjectStore for S3 {
             let version = bare(object.e_tag().unwrap_or_default()).to_owned();
             let size = object.size.unwrap_or_default().max(0) as u64;
             let is_cold = is_cold(&object);
-            let modified = object.last_modified().and_then(|time| Timestamp::from_second(time.secs()).ok());
-            Some(Object { key: object.key.filter(asked_for)?, version, size, is_cold, modified })
+            let modified = object
+                .last_modified()
+                .and_then(|time| Timestamp::from_second(time.secs()).ok());
+            Some(Object {
+                key: object.key.filter(asked_for)?,
+                version,
+                size,
+                is_cold,
+                modified,
+            })
         });
-        let folders =
-            answer.common_prefixes.into_iter().flatten().filter_map(|folder| folder.prefix.filter(asked_for));
-        Ok(Page { objects: objects.collect(), folders: folders.collect(), continuation })
+        let folders = answer
+            .common_prefixes
+            .into_iter()
+            .flatten()
+            .filter_map(|folder| folder.prefix.filter(asked_for));
+        Ok(Page {
+            objects: objects.collect(),
+            folders: folders.collect(),
+            continuation,
+        })
     }
 
     async fn get(&self, object: &Object) -> Result<Vec<u8>, StoreError> {
@@ -189,12 +250,22 @@ impl ObjectStore for S3 {
 fn shortage_or<E: Error + 'static>(
     otherwise: impl FnOnce(SdkError<E>) -> Failure,
 ) -> impl FnOnce(SdkError<E>) -> Failure {
-    |error| if is_shortage(&error) { StoreError::OutOfDescriptors.into() } else { otherwise(error) }
+    |error| {
+        if is_shortage(&error) {
+            StoreError::OutOfDescriptors.into()
+        } else {
+            otherwise(error)
+        }
+    }
 }
 
 fn is_cold(object: &aws_sdk_s3::types::Object) -> bool {
-    matches!(object.storage_class(), Some(ObjectStorageClass::Glacier | ObjectStorageClass::DeepArchive))
-        && object.restore_status().is_none_or(|restore| restore.restore_expiry_date().is_none())
+    matches!(
+        object.storage_class(),
+        Some(ObjectStorageClass::Glacier | ObjectStorageClass::DeepArchive)
+    ) && object
+        .restore_status()
+        .is_none_or(|restore| restore.restore_expiry_date().is_none())
 }
 
 fn bare(etag: &str) -> &str {
@@ -205,7 +276,11 @@ fn check_version(object: &Object, etag: Option<&str>, size: Option<i64>) -> Resu
     match etag.map(bare) {
         Some(version) if version != object.version => {
             let size = size.unwrap_or_default().max(0) as u64;
-            Err(StoreError::Changed(Object::new(object.key.clone(), version.to_owned(), size)))
+            Err(StoreError::Changed(Object::new(
+                object.key.clone(),
+                version.to_owned(),
+                size,
+            )))
         }
         _ => Ok(()),
     }
