@@ -274,7 +274,7 @@ impl Transform for Tenants {
         if is_local && client.header("x-tenant") == Some("acme") {
             return Ok(());
         }
-        Err(TransformError::Rejected(format!("a stranger: {client:?}")))
+        Err(TransformError::Rejected("a stranger".into()))
     }
 }
 
@@ -306,16 +306,8 @@ async fn a_batch_carries_its_clients_address_and_headers() {
             ["otlp_http"],
         );
         let client = client.start().await.unwrap();
-        assert_eq!(
-            client
-                .push("app", logs(1))
-                .await
-                .unwrap()
-                .wait()
-                .await
-                .outcome,
-            expected
-        );
+        let receipt = client.push("app", logs(1)).await.unwrap();
+        assert_eq!(receipt.wait().await.outcome, expected);
     }
     server.shutdown().await.unwrap();
 }

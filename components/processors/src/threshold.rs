@@ -27,8 +27,10 @@ use crate::hosting::{Frame, Key, Selection, Ticker, as_double, reading};
 
 /// The `threshold` processor.
 pub const THRESHOLD: ProcessorFactory =
-    ProcessorFactory::new("threshold", &[Signal::Metrics], build)
-        .example("{metrics: [queue.length], default_level: 30}");
+    ProcessorFactory::new("threshold", &[Signal::Metrics], build).example(
+        "{metrics: [queue.length], default_level: 30, increase_scale_factor: 2, \
+             increase_after: 5s}",
+    );
 
 const WITHOUT_LEVEL: Event =
     Event::warning("threshold_points_without_level", "points without a level");

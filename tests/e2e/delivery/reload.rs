@@ -1,6 +1,7 @@
 //! SIGHUP, and the deadline for draining.
 
 use std::net::{SocketAddr, TcpListener};
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -144,10 +145,17 @@ fn what_is_not_drained_in_time_is_reported() {
 #[test]
 fn events_that_asked_for_no_ack_outlive_a_kill() {
     let db = database();
-    let mut agent = Agent::start(&config("griddb", &db));
+    let mut config = config("griddb", &db);
+    config["service"]["state_directory"] = "state".into();
+    let mut agent = Agent::start(&config);
     agent.strand_rows(&db);
-    // Its ack shows that the journal is synced, with all that came before.
-    agent.deliver(3);
+    send_with_logger(agent.address(), &[("the-last", (1, None), r#"{"n":3}"#)]);
+    let state = agent.job.path("state");
+    agent.running.wait_until("the journal has it", |_| {
+        let mut search = Command::new("grep");
+        search.args(["-rq", "the-last"]).arg(&state);
+        search.status().unwrap().success()
+    });
     agent.running.kill();
     db.heal();
     let mut again = agent.job.start_with(&["--config", "agent.yaml"]);

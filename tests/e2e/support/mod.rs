@@ -22,7 +22,7 @@ mod server;
 pub mod tap;
 pub mod tls;
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -54,10 +54,12 @@ pub fn eventually(mut ready: impl FnMut() -> bool) -> bool {
 
 /// For a server that cannot choose a port itself, or that must have the same one after a restart.
 pub fn free_address() -> SocketAddr {
-    TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
+    // It must not listen. A child that another test is starting holds a copy of the socket for a
+    // moment, and would then pass for the server.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    socket.local_addr().unwrap()
 }
 
 /// A name for a bucket or database that no other test uses, in this run or another.

@@ -81,7 +81,7 @@ impl Suite {
     }
 
     /// Checks the components, all at once.
-    pub async fn run(self) -> Result<(), Breaches> {
+    pub async fn run(&self) -> Result<(), Breaches> {
         let registry = &self.registry;
         let mut checks = Vec::new();
         checks.extend(

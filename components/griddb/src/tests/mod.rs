@@ -298,7 +298,7 @@ async fn the_default_layouts_keep_points_and_spans() {
     );
     assert_eq!(
         found,
-        json!(["get", "GridDb", "00000000000000ff", 7, r#"[{"name":"e"}]"#])
+        json!(["get", "Server", "00000000000000ff", 7, r#"[{"name":"e"}]"#])
     );
 }
 
