@@ -15,6 +15,7 @@ use crate::dead_letter::DeadLetters;
 use crate::export::{ExportQueue, Senders, Shared, watch_for_hold_ups};
 use crate::factory::StateStorageFactory;
 use crate::graph::{Graph, build_extension};
+use crate::pipeline::Pipeline;
 use crate::receiver::{self, storage_of};
 use crate::starting::{RunOptions, Started, Starter, Wired};
 use crate::state_directory::{StateDirectory, StateLocation};
@@ -246,7 +247,7 @@ impl Collector {
             .all(|(_, receiver, _)| !receiver.is_replay())
             && !options.reloaded;
         let ending = match stop
-            .run_until_cancelled(starter.start(receivers, pipelines))
+            .run_until_cancelled(boxed_start(&starter, receivers, pipelines))
             .await
         {
             Some(Ok(started)) => {
@@ -255,7 +256,7 @@ impl Collector {
                     queues,
                     &shared.budget,
                 );
-                Ok(flow(started, exporters, shared, self.drain_timeout).await)
+                Ok(boxed_flow(started, exporters, shared, self.drain_timeout).await)
             }
             Some(Err(error)) => Err(error),
             None => {
@@ -279,6 +280,25 @@ impl Collector {
         }
         ending
     }
+}
+
+// An `async fn` is compiled again in every crate that awaits it, with all that it awaits in turn.
+// These two reach most of the runtime, and boxing them here has it compiled once.
+fn boxed_start<'a>(
+    starter: &'a Starter<'_>,
+    receivers: Vec<Wired>,
+    pipelines: Vec<Pipeline>,
+) -> BoxFuture<'a, Result<Started, StartError>> {
+    Box::pin(starter.start(receivers, pipelines))
+}
+
+fn boxed_flow(
+    started: Started,
+    exporters: Vec<Senders>,
+    shared: Shared,
+    drain_timeout: Duration,
+) -> BoxFuture<'static, Summary> {
+    Box::pin(flow(started, exporters, shared, drain_timeout))
 }
 
 fn take_over(predecessor: &ReloadHandover, queues: Vec<ExportQueue>, budget: &Budget) {

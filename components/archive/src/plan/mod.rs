@@ -12,6 +12,7 @@ use std::sync::Arc;
 use freshet_config::{ComponentId, ConfigError, Settings};
 use freshet_model::Signal;
 use freshet_runtime::Storage;
+use futures::future::LocalBoxFuture;
 
 use self::amount::Amount;
 pub use self::report::ReplayPlan;
@@ -48,7 +49,16 @@ impl Planner {
     }
 
     /// Lists the range and reads a sample of it. `progress` is only read.
-    pub async fn plan(
+    pub fn plan(
+        self,
+        signals: Vec<Signal>,
+        progress: Arc<dyn Storage>,
+    ) -> LocalBoxFuture<'static, Result<ReplayPlan, Halt>> {
+        // Boxed, so that the caller's crate does not compile the listing again.
+        Box::pin(self.list_and_sample(signals, progress))
+    }
+
+    async fn list_and_sample(
         self,
         signals: Vec<Signal>,
         progress: Arc<dyn Storage>,

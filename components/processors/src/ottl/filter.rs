@@ -12,7 +12,13 @@ use super::loader::Loader;
 use super::{Guarded, NO_PROFILES};
 
 /// The `filter` processor.
-pub const FILTER: ProcessorFactory = ProcessorFactory::new("filter", &Signal::OTLP, build).example(r#"{logs: {log_record: ['IsMatch(body, "[0-3]$")']}, traces: {span: ['IsMatch(name, "[0-3]$")']}}"#);
+pub const FILTER: ProcessorFactory =
+    ProcessorFactory::new("filter", &Signal::OTLP, build).example(EXAMPLE);
+
+const EXAMPLE: &str = r#"
+logs: {log_record: ['IsMatch(body, "[0-3]$")']}
+traces: {span: ['IsMatch(name, "[0-3]$")']}
+"#;
 
 /// The older form has a list for each context. They are tested in this order.
 const OLDER_LISTS: [(Signal, &str, Context); 8] = [

@@ -17,6 +17,7 @@ use aws_sdk_s3::config::{
 };
 use freshet_config::{ConfigError, Settings};
 use freshet_runtime::StartError;
+use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::Mutex;
 
@@ -209,7 +210,12 @@ pub struct AwsEnvironment {
 
 impl AwsEnvironment {
     /// Reads variables and files, and asks no server.
-    pub async fn load() -> Result<Self, StartError> {
+    pub fn load() -> BoxFuture<'static, Result<Self, StartError>> {
+        // Boxed, so that the caller's crate does not compile the SDK's loader again.
+        Box::pin(Self::read())
+    }
+
+    async fn read() -> Result<Self, StartError> {
         let regions = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
             .or_else(ProfileFileRegionProvider::new());
         let loader = aws_config::defaults(BehaviorVersion::latest()).http_client(http_client()?);
