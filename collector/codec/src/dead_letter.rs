@@ -126,8 +126,8 @@ impl Remedy {
         match self {
             Self::Resend => format!("freshet resend sends them from {folder}"),
             Self::Rehydrate => format!(
-                "to store them: freshet rehydrate {folder} --by-upload-time --from {first} --to \
-                 {last} --into URL"
+                "to store them in the standard tables: freshet rehydrate {folder} \
+                 --by-upload-time --from {first} --to {last} --into URL"
             ),
             Self::Reprocess => format!(
                 "they are NOT yet processed or redacted, so replay them through the same \

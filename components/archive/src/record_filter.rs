@@ -57,7 +57,7 @@ impl LeftOut {
             ),
             (
                 self.unmatched,
-                "left out, as the condition is not true of them; change --where (where) to get \
+                "left out, as the condition is not true of them; change the condition to get \
                  them",
             ),
             (self.failed, &untested),

@@ -29,6 +29,8 @@ struct OwnColumn {
     name: String,
     /// It was declared without a type, and so keeps numbers and bytes as they are.
     takes_anything: bool,
+    /// It holds an integer exactly, also one that a float would round.
+    keeps_integers: bool,
 }
 
 pub(crate) fn describe(connection: &Connection, shape: &Shape) -> Result<Schema<OwnPlan>, Error> {
@@ -71,7 +73,20 @@ pub(crate) fn describe(connection: &Connection, shape: &Shape) -> Result<Schema<
                 quoted(wanted)
             )));
         };
+        // SQLite would store one of the two values, and say nothing.
+        if columns
+            .iter()
+            .any(|earlier: &OwnColumn| earlier.name.eq_ignore_ascii_case(wanted))
+        {
+            return Err(Error::Table(format!(
+                "the column {} of {name} is named twice, since SQLite ignores case",
+                quoted(wanted)
+            )));
+        }
         let kind = column_type(declared);
+        let takes_anything = ["", "ANY"].contains(&declared.as_str());
+        let is_decimal =
+            kind == ColumnType::Float64 && matches!(Affinity::of(declared), Affinity::Numeric);
         types.push(if *not_null {
             kind
         } else {
@@ -79,7 +94,8 @@ pub(crate) fn describe(connection: &Connection, shape: &Shape) -> Result<Schema<
         });
         columns.push(OwnColumn {
             name: wanted.clone(),
-            takes_anything: ["", "ANY"].contains(&declared.as_str()),
+            takes_anything,
+            keeps_integers: takes_anything || is_decimal,
         });
     }
     let insert = Arc::new(InsertStatement::new(&table.name, &shape.columns));
@@ -118,7 +134,7 @@ impl OwnPlan {
         for (index, (cell, column)) in row.iter().zip(&self.columns).enumerate() {
             values.push(match cell {
                 Cell::Bool(flag) if column.takes_anything => Typed::Bool(*flag),
-                Cell::Int(number) if column.takes_anything => Typed::Int((*number).into()),
+                Cell::Int(number) if column.keeps_integers => Typed::Int((*number).into()),
                 Cell::Float(number) if column.takes_anything => Typed::Float(*number),
                 Cell::Bytes(bytes) if column.takes_anything => Typed::Bytes(bytes.into()),
                 _ => fitter.cell(cell, index, &column.name)?,

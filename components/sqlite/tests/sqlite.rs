@@ -354,3 +354,34 @@ async fn rows_go_to_the_table_that_they_name() {
         ["9223372036854775807|2.0|3"]
     );
 }
+
+#[tokio::test]
+async fn a_numeric_column_keeps_an_integer_that_a_float_would_round() {
+    let file = File::new();
+    let exporter = file.open_with("", &[Signal::Rows]).await.unwrap();
+    file.connect()
+        .execute_batch("CREATE TABLE ids (n NUMERIC)")
+        .unwrap();
+    let mut rows = Rows::new(Shape::new("ids".parse().unwrap(), vec!["n".into()]).into());
+    rows.push([Cell::Int(9_007_199_254_740_993)]).unwrap();
+    assert!(
+        send(&exporter, &Data::Rows(vec![rows]), None)
+            .await
+            .is_empty()
+    );
+    assert_eq!(file.select("n", "ids"), ["9007199254740993"]);
+}
+
+#[tokio::test]
+async fn a_column_that_is_named_in_two_cases_rejects_the_row() {
+    let file = File::new();
+    let exporter = file.open_with("", &[Signal::Rows]).await.unwrap();
+    file.connect()
+        .execute_batch("CREATE TABLE ids (n INTEGER)")
+        .unwrap();
+    let columns = ["n", "N"].map(String::from).into();
+    let mut rows = Rows::new(Shape::new("ids".parse().unwrap(), columns).into());
+    rows.push([Cell::Int(1), Cell::Int(2)]).unwrap();
+    assert_eq!(send(&exporter, &Data::Rows(vec![rows]), None).await, [0]);
+    assert!(file.select("n", "ids").is_empty());
+}

@@ -300,3 +300,24 @@ fn objects_are_kept_when_the_table_that_took_them_has_been_emptied() {
         assert_eq!(s3.keys().len(), 2);
     }
 }
+
+#[test]
+fn an_emptied_table_is_remembered_after_it_has_taken_new_rows() {
+    let s3 = MockS3::holding(log_objects(2, 1));
+    let mut job = Job::replay(&s3);
+    job.run().exits(0);
+    job.column::<i64>("DELETE FROM otel_logs RETURNING 1");
+    s3.put(&key("13:30", "logs_new.json"), logs([2]));
+    job.run().exits(3);
+    assert_eq!(job.seqs(), [2]);
+
+    job.receiver(json!({"delete_on_read": true}))
+        .run()
+        .exits(3)
+        .prints("2 objects NOT IN THIS DESTINATION")
+        .prints("1 object deleted");
+
+    job.run_with(&["--config", "config.yaml", "--restart"])
+        .exits(0);
+    assert_eq!((job.seqs(), s3.keys().len()), (vec![0, 1, 2], 0));
+}

@@ -76,7 +76,7 @@ pub(super) async fn run(
         window,
     };
     tracing::info!(
-        "{}: sending {} requests of an earlier run",
+        "{}: requests of an earlier run to send: {}",
         recovery.keeper.owner,
         backlog.entries.len()
     );

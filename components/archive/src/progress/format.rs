@@ -104,9 +104,21 @@ pub(super) struct FinishedRecord {
     pub signal: u32,
     #[prost(message, repeated, tag = 2)]
     pub entries: Vec<EntryRecord>,
-    /// Stands for where the records are stored. Empty if nowhere.
+    /// Stands for where the records are stored. Empty if nowhere, and [`EMPTIED`] if they have
+    /// been removed from there.
     #[prost(bytes, tag = 3)]
     pub destination: Vec<u8>,
+}
+
+/// It is shorter than a token, and so equals no real destination.
+pub(super) const EMPTIED: &[u8] = b"emptied";
+
+impl FinishedRecord {
+    pub fn holds_records(&self) -> bool {
+        self.entries
+            .iter()
+            .any(|entry| entry.end.saturating_sub(entry.start) > entry.left_out)
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]

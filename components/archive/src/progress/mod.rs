@@ -5,6 +5,7 @@
 //! exactly one pending unit, or finished.
 
 mod cache;
+mod emptied;
 mod format;
 mod object;
 mod processors;
@@ -90,15 +91,9 @@ pub(crate) struct Finished {
     pub destination: Option<Token>,
 }
 
-/// Where a signal is stored now.
-pub(crate) struct Destination {
-    /// `None` for nowhere.
-    pub id: Option<Token>,
-    pub was_empty: bool,
-}
-
-/// A signal that has no pipeline, or whose exporters could not be prepared, has no entry.
-pub(crate) type Destinations = BTreeMap<Signal, Destination>;
+/// Where each signal is stored now, with `None` for nowhere. A signal that has no pipeline, or
+/// whose exporters could not be prepared, has no entry.
+pub(crate) type Destinations = BTreeMap<Signal, Option<Token>>;
 
 pub(crate) struct Journal {
     storage: Arc<dyn Storage>,
@@ -309,7 +304,11 @@ impl Journal {
     /// Whether an earlier run had finished what is finished of an object, and left none of it
     /// pending.
     pub fn was_done_before(&self, progress: &ObjectProgress) -> bool {
-        progress.last_unit < self.first_unit && !self.inherited.contains(&progress.last_unit)
+        self.was_finished_earlier(progress.last_unit)
+    }
+
+    fn was_finished_earlier(&self, unit: u64) -> bool {
+        unit < self.first_unit && !self.inherited.contains(&unit)
     }
 
     pub async fn snapshots(&self) -> Result<Vec<Snapshot>, StorageError> {
@@ -333,14 +332,8 @@ impl Journal {
         let record = FinishedRecord::decode(value).ok()?;
         let unit = format::unit_of(key)?;
         let signal = *SIGNALS.get(record.signal as usize)?;
-        let is_old = unit < self.first_unit && !self.inherited.contains(&unit);
-        let holds_records = record
-            .entries
-            .iter()
-            .any(|entry| entry.end.saturating_sub(entry.start) > entry.left_out);
         let whereabouts = now.get(&signal).map_or(KeepReasons::UNCHECKED, |now| {
-            let was_emptied = now.was_empty && is_old && holds_records;
-            KeepReasons::ELSEWHERE.when(was_emptied || stored_form(now.id) != record.destination)
+            KeepReasons::ELSEWHERE.when(stored_form(*now) != record.destination)
         });
         for entry in record.entries {
             let progress = objects.entry(entry.object.try_into().ok()?).or_default();
@@ -526,13 +519,7 @@ mod tests {
             )
             .await
             .unwrap();
-        let now = Destinations::from([(
-            Signal::Traces,
-            Destination {
-                id: None,
-                was_empty: false,
-            },
-        )]);
+        let now = Destinations::from([(Signal::Traces, None)]);
         journal
             .finish(
                 &[Finished {

@@ -28,9 +28,9 @@ impl Pipelines {
 pub(crate) enum ProcessorsError {
     #[error(
         "the {0} of this replay were begun under other processors, so the rest would not be \
-         stored like them. Run it with the config that began it, or go on under these with \
-         --allow-changed-processors (the receiver's allow_changed_processors: true), or store \
-         everything again with --restart"
+         stored like them. Run it with the config that began it, or go on under these by \
+         setting the receiver's allow_changed_processors: true (for `freshet rehydrate`, \
+         --allow-changed-processors), or store everything again with --restart"
     )]
     Changed(Signal),
     #[error(transparent)]

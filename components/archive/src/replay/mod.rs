@@ -181,6 +181,10 @@ impl Replayer {
         dispatcher: &mut Dispatcher,
         pending: &mut Vec<Unit>,
     ) -> Result<Poll, Halt> {
+        if !pending.is_empty() {
+            // What is resent makes an emptied destination look filled, so that is noted first.
+            pass::destinations(self).await?;
+        }
         *pending = resend::resend(self, dispatcher, std::mem::take(pending)).await?;
         // The pass reads each object's progress once, so nothing may still be on its way to being
         // finished.

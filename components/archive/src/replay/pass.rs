@@ -22,8 +22,7 @@ use crate::opened::Disposition;
 use crate::pieces::{Capacity, Piece};
 use crate::progress::ObjectProgress;
 use crate::progress::{
-    Destination, Destinations, KeepReasons, Member, ObjectId, Pipelines, ProgressCache, Totals,
-    Unit, object_id,
+    Destinations, KeepReasons, Member, ObjectId, Pipelines, ProgressCache, Totals, Unit, object_id,
 };
 use crate::store::Object;
 use crate::store::StoreError;
@@ -88,6 +87,23 @@ pub(super) async fn pass(
     }
 }
 
+/// Where each signal is stored now. Progress that an empty destination disproves is noted as such.
+pub(super) async fn destinations(replay: &Replayer) -> Result<Destinations, Halt> {
+    let control = replay.context.replay_control();
+    let journal = &replay.archive.journal;
+    let mut destinations = Destinations::new();
+    for &signal in &replay.archive.signals {
+        let Ok(id) = control.destination(signal).await else {
+            continue;
+        };
+        if control.was_empty(signal) && !journal.is_held_back(signal).await? {
+            journal.note_emptied(signal, id).await?;
+        }
+        destinations.insert(signal, id);
+    }
+    Ok(destinations)
+}
+
 async fn choose(
     replay: Arc<Replayer>,
     downloader: Downloader,
@@ -101,19 +117,7 @@ async fn choose(
     let archive = &replay.archive;
     let selection = &replay.archive.selection;
     let mut listing = archive.list(partitions);
-    let mut destinations = Destinations::new();
-    for signal in &replay.archive.signals {
-        if let Ok(id) = replay.context.replay_control().destination(*signal).await {
-            let is_held_back = archive
-                .journal
-                .is_held_back(*signal)
-                .await
-                .map_err(|error| error.0)?;
-            let was_empty = replay.context.replay_control().was_empty(*signal) && !is_held_back;
-            destinations.insert(*signal, Destination { id, was_empty });
-        }
-    }
-    let mut progress_cache = ProgressCache::new(destinations);
+    let mut progress_cache = ProgressCache::new(destinations(&replay).await?);
     let mut poll = Poll::Empty;
     loop {
         replay.tally().meters.show(&passed);

@@ -23,7 +23,7 @@ const MOST_KEYS_SHOWN: usize = 20;
 const ELSEWHERE: &str =
     "NOT IN THIS DESTINATION: an earlier run wrote to another, or to one since replaced or emptied";
 const REFILLING: &str =
-    "to fill it, empty those tables, and replay their signals alone with --restart";
+    "to store them again, empty their tables, then run with --restart and those tables' --signal";
 
 pub(super) struct Tally {
     pub meters: Meters,
