@@ -87,7 +87,7 @@ impl Compression {
         let mut unread = bytes;
         let most = (room as u64).saturating_add(1);
         let outcome = self
-            .decoder(&mut unread)
+            .decoder(unread.by_ref())
             .and_then(|decoder| decoder.take(most).read_to_end(&mut expanded.buffer));
         expanded.length = outcome.map_err(|error| {
             let state = if error.kind() == io::ErrorKind::UnexpectedEof {

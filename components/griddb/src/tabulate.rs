@@ -122,8 +122,8 @@ impl GridDb {
 /// A dot is an ordinary character in a container's name, and the database is always the exporter's.
 fn target_of(rows: &Rows) -> ContainerName {
     let table = &rows.shape().table;
-    Ok(name::of_container(table.database.as_ref().map_or_else(
+    name::of_container(table.database.as_ref().map_or_else(
         || table.name.clone(),
         |first| format!("{first}.{}", table.name),
-    ))?)
+    ))
 }

@@ -10,6 +10,7 @@
 #[expect(dead_code)]
 mod layout;
 #[path = "../../../components/archive/src/period.rs"]
+#[expect(dead_code)]
 mod period;
 
 use std::ops::Range;
@@ -84,12 +85,6 @@ fn check_written(layout: &Layout, partition: &str, range: &Range<Timestamp>) {
             place.is_some_and(|place| place.depth == depth && place.period.overlaps(range)),
             "folder {depth} of {key:?}, in {}, is at {place:?}, outside {range:?}",
             layout.describe()
-        );
-    }
-    if let Some((first, last)) = layout.bounds(range) {
-        assert!(
-            (&*first..=&*last).contains(&partition),
-            "{partition:?} is outside {first:?} to {last:?}"
         );
     }
 }

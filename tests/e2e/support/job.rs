@@ -5,7 +5,7 @@ use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use rusqlite::Connection;
 use rusqlite::types::FromSql;
@@ -32,7 +32,7 @@ impl Source for Path {
 }
 
 pub struct Job {
-    directory: TempDir,
+    directory: Arc<TempDir>,
     config: Value,
     env: Vec<(String, String)>,
 }
@@ -41,7 +41,7 @@ impl Job {
     /// A job with no configuration, for tests that bring their own files and arguments.
     pub fn empty() -> Self {
         Self {
-            directory: TempDir::new().unwrap(),
+            directory: Arc::new(TempDir::new().unwrap()),
             config: json!({}),
             env: Vec::new(),
         }
@@ -136,7 +136,7 @@ impl Job {
             .env("AWS_ENDPOINT_URL", format!("http://{}", *DEAD_END))
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .envs(self.env.iter().cloned());
-        Running::spawn(command)
+        Running::spawn(command, self.directory.clone())
     }
 
     pub fn start(&self) -> Running {

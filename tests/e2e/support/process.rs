@@ -4,9 +4,10 @@ use std::fmt;
 use std::fs;
 use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, kill_process};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 use super::eventually;
 
@@ -16,10 +17,12 @@ pub struct Running {
     stdout: NamedTempFile,
     stderr: NamedTempFile,
     peak_mib: u64,
+    /// Its job may be dropped while it runs, and must not take the directory along.
+    _directory: Arc<TempDir>,
 }
 
 impl Running {
-    pub(super) fn spawn(mut command: Command) -> Self {
+    pub(super) fn spawn(mut command: Command, directory: Arc<TempDir>) -> Self {
         let stdout = NamedTempFile::new().unwrap();
         let stderr = NamedTempFile::new().unwrap();
         command
@@ -31,6 +34,7 @@ impl Running {
             stdout,
             stderr,
             peak_mib: 0,
+            _directory: directory,
         }
     }
 
