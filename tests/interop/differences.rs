@@ -121,3 +121,38 @@ fn invalid_utf8_is_replaced() {
     let outcome = outcome(json!({}), request, "SELECT hex(Body) FROM otel_logs");
     assert_eq!((&*outcome.go, &*outcome.freshet), ("61FF7A", "61EFBFBD7A"));
 }
+
+#[test]
+fn a_log_without_a_time_gets_its_partitions() {
+    let outcome = outcome(
+        json!({}),
+        Request::of("logs", json!([{}])),
+        "SELECT toUnixTimestamp64Nano(Timestamp) FROM otel_logs",
+    );
+    assert_eq!(outcome.go, "0");
+    assert_eq!(outcome.freshet, NANOS.to_string());
+}
+
+#[test]
+fn new_metric_tables_keep_nanoseconds() {
+    let metrics = json!([{"gauge": {"dataPoints": [{"timeUnixNano": NANOS + 7}]}}]);
+    let outcome = outcome(
+        json!({}),
+        Request::of("metrics", metrics),
+        "SELECT toUnixTimestamp64Nano(toDateTime64(TimeUnix, 9)) FROM otel_metrics_gauge",
+    );
+    assert_eq!(outcome.go, NANOS.to_string());
+    assert_eq!(outcome.freshet, (NANOS + 7).to_string());
+}
+
+#[test]
+fn minus_zero_keeps_its_sign_in_a_json_column() {
+    let logs = json!([{"attributes": [pair("x", json!({"doubleValue": -0.0}))]}]);
+    let outcome = outcome(
+        json!({"json": true}),
+        Request::of("logs", logs),
+        "SELECT LogAttributes FROM otel_logs",
+    );
+    assert_eq!(outcome.go, r#"{"x":0}"#);
+    assert_eq!(outcome.freshet, r#"{"x":-0}"#);
+}

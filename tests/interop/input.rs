@@ -17,7 +17,7 @@ const SPAN_IDS: [&str; 4] = [
     "0000000000000000",
     "0000000000000001",
 ];
-/// The last is the last nanosecond that the metric tables' `DateTime` holds.
+/// The last is the last nanosecond that the `DateTime` of Go's metric tables holds.
 const TIMES: [u64; 5] = [
     NANOS + 123_456_789,
     0,
@@ -104,8 +104,16 @@ fn double(at: usize) -> Value {
 pub struct Varied(Vec<Value>);
 
 impl Varied {
-    /// Without NaN and the infinities among the attributes, which Go cannot put in a `JSON` column.
-    pub fn finite() -> Self {
+    /// Without NaN and the infinities among the attributes, which Go cannot put in a `JSON` column,
+    /// and without -0, whose sign it drops there.
+    pub fn for_json_columns() -> Self {
+        let doubles = DOUBLES
+            .into_iter()
+            .filter(|n| n.to_bits() != (-0.0_f64).to_bits());
+        Self::with_doubles(doubles)
+    }
+
+    fn with_doubles(doubles: impl Iterator<Item = f64>) -> Self {
         let mut values = vec![
             json!({}),
             json!({"boolValue": true}),
@@ -113,7 +121,7 @@ impl Varied {
         ];
         values.extend(TEXTS.map(|text| json!({"stringValue": text})));
         values.extend(INTEGERS.map(|number| json!({"intValue": number.to_string()})));
-        values.extend(DOUBLES.map(|number| json!({"doubleValue": number})));
+        values.extend(doubles.map(|number| json!({"doubleValue": number})));
         values.extend(["", "AA==", "+/8=", "/+7dzA=="].map(|bytes| json!({"bytesValue": bytes})));
         let all = array(&values);
         let keyed = map(&TEXTS.map(|text| pair(text, json!({"stringValue": text}))));
@@ -136,7 +144,7 @@ impl Varied {
     }
 
     pub fn all() -> Self {
-        let Self(mut values) = Self::finite();
+        let Self(mut values) = Self::with_doubles(DOUBLES.into_iter());
         values.extend(NOT_FINITE.map(|name| json!({"doubleValue": name})));
         Self(values)
     }
@@ -181,7 +189,7 @@ impl Varied {
         let (full, bare) = match signal {
             "logs" => (
                 json!([self.log(at)]),
-                json!([{"eventName": format!("bare {at}")}]),
+                json!([{"eventName": format!("bare {at}"), "observedTimeUnixNano": 1}]),
             ),
             "traces" => (
                 json!([self.span(at)]),
@@ -222,9 +230,12 @@ impl Varied {
     }
 
     fn log(&self, at: usize) -> Value {
+        let time = pick(&TIMES, at);
+        // Freshet gives a time to a log that has none, and Go does not.
+        let observed = pick(&[NANOS + 5, u64::from(time == 0)], at);
         json!({
             "eventName": at.to_string(), "body": pick(&self.0, at),
-            "timeUnixNano": pick(&TIMES, at), "observedTimeUnixNano": pick(&[NANOS + 5, 0], at),
+            "timeUnixNano": time, "observedTimeUnixNano": observed,
             "severityNumber": pick(&[0, 9, 24, 255, 256, 300, -1, i32::MAX], at), "severityText": pick(&TEXTS, at),
             "traceId": pick(&TRACE_IDS, at), "spanId": pick(&SPAN_IDS, at), "flags": pick(&[0, 1, 257, u32::MAX], at),
             "attributes": self.attributes(at), "droppedAttributesCount": at,

@@ -24,6 +24,18 @@ const LOOKUP: &str = "otel_traces_trace_id_ts";
 /// Text by a description of where it was found.
 type Facts = BTreeMap<String, String>;
 
+/// Go's metric tables hold seconds and Freshet's nanoseconds, so these are compared to the second.
+fn is_metric_time(table: &str, column: &str) -> bool {
+    table.starts_with("otel_metrics") && column.ends_with("TimeUnix")
+}
+
+/// A time, or an array of times, without the nine digits after each point.
+fn without_fractions(times: &str) -> String {
+    let mut parts = times.split('.');
+    let first = parts.next().unwrap().to_owned();
+    parts.fold(first, |whole, part| whole + &part[9..])
+}
+
 /// Every cell of every table, computed columns included, in the engine's own exact spelling.
 fn cells(database: &Database, records: usize) -> Facts {
     let mut cells = Facts::new();
@@ -42,9 +54,15 @@ fn cells(database: &Database, records: usize) -> Facts {
                 .iter()
                 .zip(row)
                 .filter(|(column, _)| **column != "TimestampTime");
-            cells.extend(named.map(|(column, cell)| {
-                (format!("{table}.{column} of {}", row[0]), cell.to_string())
-            }));
+            for (column, cell) in named {
+                let place = format!("{table}.{column} of {}", row[0]);
+                let cell = if is_metric_time(table, column) {
+                    without_fractions(cell)
+                } else {
+                    cell.to_string()
+                };
+                cells.insert(place, cell);
+            }
         }
     }
     // The lookup table has a row for each trace and insert, and the two cut their inserts
@@ -57,7 +75,7 @@ fn cells(database: &Database, records: usize) -> Facts {
 }
 
 /// The tables, with their engines, sort keys and TTLs, and their columns in order, with types and
-/// defaults.
+/// defaults. The precision of a metric's times is left out.
 fn schema(database: &Database) -> Facts {
     let tables = database.query(
         "SELECT name, engine, sorting_key, extract(engine_full, ' TTL (.*) SETTINGS') FROM system.tables \
@@ -65,7 +83,8 @@ fn schema(database: &Database) -> Facts {
     );
     let columns = database.query(
         "SELECT concat(table, '.', name), row_number() OVER (PARTITION BY table ORDER BY position), \
-         type, default_kind, default_expression FROM system.columns \
+         if(endsWith(name, 'TimeUnix'), replaceOne(type, 'DateTime64(9)', 'DateTime'), type), \
+         default_kind, default_expression FROM system.columns \
          WHERE database = currentDatabase() AND name != 'TimestampTime'",
     );
     let facts = tables
@@ -153,7 +172,7 @@ fn with_map_columns() {
 
 #[test]
 fn with_json_columns() {
-    compare(&Varied::finite(), &json!({"json": true}));
+    compare(&Varied::for_json_columns(), &json!({"json": true}));
 }
 
 #[test]

@@ -9,7 +9,6 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::delivery::journal::{seqs_in_letters, state_directory};
 use crate::faults::setting;
 use crate::protocols::filelog::SetOnDrop;
 use crate::support::fixtures::NANOS;
@@ -83,18 +82,6 @@ fn otlp_job(
     job
 }
 
-/// The log records of requests that were alone under way at two kills, and so were taken for fatal.
-fn quarantined(job: &Job) -> Vec<u64> {
-    let folder = state_directory(job).join("dead-letters/receiver-otlp");
-    let seqs = if folder.exists() {
-        seqs_in_letters(&folder)
-    } else {
-        Vec::new()
-    };
-    println!("{} kept as dead letters", seqs.len());
-    seqs
-}
-
 #[track_caller]
 fn assert_none_lost(acknowledged: &[(u64, u64)], stored: &[u64]) {
     let distinct = BTreeSet::from_iter(stored);
@@ -133,10 +120,7 @@ fn kills_lose_no_log_record_that_waits_in_batch() {
     // A new request is taken only after those of earlier runs.
     assert!(eventually(|| send(SENDERS, 0)));
     running.stop().exits(0);
-    assert_none_lost(
-        &acknowledged,
-        &[seqs_in_file(&job, "out.json"), quarantined(&job)].concat(),
-    );
+    assert_none_lost(&acknowledged, &seqs_in_file(&job, "out.json"));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod contract;
 mod dead_letters;
+mod fatal_requests;
 mod journal;
 mod live_kills;
 mod persistent_queue;

@@ -24,15 +24,17 @@ pub fn logs() -> Request {
         })),
     });
     let structured = json!({
-        "severityNumber": 17, "body": any(&json!({"level": "error", "n": 2, "user": {"name": "ada"}})),
+        "observedTimeUnixNano": END, "severityNumber": 17, "body": any(&json!({"level": "error", "n": 2, "user": {"name": "ada"}})),
         "attributes": attributes(&json!({"a": {"b": 1}, "a.b": 2, "int": -3, "text": 5})),
     });
-    let encoded = json!({"severityNumber": 13, "body": any(&json!(r#"{"level":"warn","int":1,"o":{"p":[null]}}"#))});
-    request(
-        "logs",
-        json!([full, structured, encoded]),
-        json!([{"body": any(&json!([1, "x"]))}, {}]),
-    )
+    let encoded = json!({
+        "timeUnixNano": START, "severityNumber": 13,
+        "body": any(&json!(r#"{"level":"warn","int":1,"o":{"p":[null]}}"#)),
+    });
+    // Freshet gives a time to a log that has none, and Go does not.
+    let bare =
+        json!([{"timeUnixNano": 1, "body": any(&json!([1, "x"]))}, {"observedTimeUnixNano": 1}]);
+    request("logs", json!([full, structured, encoded]), bare)
 }
 
 pub fn traces() -> Request {

@@ -2,7 +2,7 @@
 //!
 //! A request may be what ended the last run. So an [`Attempt`] is on the disk while the backlog is
 //! new to the pipelines. If a start finds one that got nowhere, requests go one at a time, and one
-//! that is fatal twice is set aside.
+//! that is fatal again and again is set aside.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -24,7 +24,9 @@ const PROBATION: Duration = Duration::from_secs(2);
 const PATIENCE_ALONE: Duration = Duration::from_secs(5);
 /// So many go alone at one start, since new requests wait meanwhile.
 const MAX_ALONE: usize = 1000;
-const FATAL_CRASHES: u32 = 2;
+/// A kill from outside looks like a crash, and some request is always under way while they go one
+/// at a time. With a count of two, a series of quick kills sets harmless requests aside.
+const FATAL_CRASHES: u32 = 4;
 /// How often holders of data are asked to let go of it, while the backlog waits for them.
 const PRESS_INTERVAL: Duration = Duration::from_millis(10);
 const READ_PAUSE: Duration = Duration::from_secs(1);
@@ -180,7 +182,7 @@ impl Recovery {
     }
 
     async fn set_aside_fatal(&self, entry: JournalEntry, crashes: u32) -> Result<(), Interrupted> {
-        const WHY: &str = "the collector ended twice while this request alone was being sent";
+        const WHY: &str = "the collector kept ending while this request alone was being sent";
         self.journal
             .note_attempt(Some(Attempt {
                 request: entry.id,
