@@ -146,13 +146,20 @@ fn new_metric_tables_keep_nanoseconds() {
 }
 
 #[test]
-fn minus_zero_keeps_its_sign_in_a_json_column() {
-    let logs = json!([{"attributes": [pair("x", json!({"doubleValue": -0.0}))]}]);
+fn values_keep_their_type_and_sign_in_a_json_column() {
+    let attributes = [
+        pair("x", json!({"doubleValue": -0.0})),
+        pair("y", json!({"doubleValue": 1e20})),
+        pair("z", json!({"bytesValue": ""})),
+    ];
     let outcome = outcome(
         json!({"json": true}),
-        Request::of("logs", logs),
+        Request::of("logs", json!([{"attributes": attributes}])),
         "SELECT LogAttributes FROM otel_logs",
     );
-    assert_eq!(outcome.go, r#"{"x":0}"#);
-    assert_eq!(outcome.freshet, r#"{"x":-0}"#);
+    assert_eq!(outcome.go, r#"{"x":0,"y":"100000000000000000000"}"#);
+    assert_eq!(
+        outcome.freshet,
+        r#"{"x":-0,"y":100000000000000000000,"z":""}"#
+    );
 }

@@ -37,6 +37,7 @@ const DOUBLES: [f64; 20] = [
     0.0, -0.0, 1.0, -1.5, 0.1 + 0.2, 1e-5, 1e-6, 9.99e-7, 1e-7, -1.25e-10, 1e15, 1e16, 123_456_789_012_345_680_000.0,
     1e21, 1e22, 1e100, f64::MAX, f64::MIN, f64::MIN_POSITIVE, 5e-324,
 ];
+const BYTES: [&str; 4] = ["", "AA==", "+/8=", "/+7dzA=="];
 const NOT_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 const INTEGERS: [i64; 5] = [0, -7, (1 << 53) + 1, i64::MAX, i64::MIN];
 const COUNTS: [u64; 3] = [6, 0, u64::MAX];
@@ -104,16 +105,17 @@ fn double(at: usize) -> Value {
 pub struct Varied(Vec<Value>);
 
 impl Varied {
-    /// Without NaN and the infinities among the attributes, which Go cannot put in a `JSON` column,
-    /// and without -0, whose sign it drops there.
+    /// Without the values that Go cannot put in a `JSON` column, or changes there: NaN, the
+    /// infinities, -0, a whole double beyond 64 bits, and no bytes.
     pub fn for_json_columns() -> Self {
+        let changed = [-0.0, 123_456_789_012_345_680_000.0].map(f64::to_bits);
         let doubles = DOUBLES
             .into_iter()
-            .filter(|n| n.to_bits() != (-0.0_f64).to_bits());
-        Self::with_doubles(doubles)
+            .filter(|number| !changed.contains(&number.to_bits()));
+        Self::with(doubles, &BYTES[1..])
     }
 
-    fn with_doubles(doubles: impl Iterator<Item = f64>) -> Self {
+    fn with(doubles: impl Iterator<Item = f64>, bytes: &[&str]) -> Self {
         let mut values = vec![
             json!({}),
             json!({"boolValue": true}),
@@ -122,7 +124,7 @@ impl Varied {
         values.extend(TEXTS.map(|text| json!({"stringValue": text})));
         values.extend(INTEGERS.map(|number| json!({"intValue": number.to_string()})));
         values.extend(doubles.map(|number| json!({"doubleValue": number})));
-        values.extend(["", "AA==", "+/8=", "/+7dzA=="].map(|bytes| json!({"bytesValue": bytes})));
+        values.extend(bytes.iter().map(|bytes| json!({"bytesValue": bytes})));
         let all = array(&values);
         let keyed = map(&TEXTS.map(|text| pair(text, json!({"stringValue": text}))));
         let repeated =
@@ -144,7 +146,7 @@ impl Varied {
     }
 
     pub fn all() -> Self {
-        let Self(mut values) = Self::with_doubles(DOUBLES.into_iter());
+        let Self(mut values) = Self::with(DOUBLES.into_iter(), &BYTES);
         values.extend(NOT_FINITE.map(|name| json!({"doubleValue": name})));
         Self(values)
     }

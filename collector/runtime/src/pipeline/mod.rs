@@ -232,7 +232,11 @@ impl Pipeline {
                 shared.abandon.run_until_cancelled(chain.shutdown()).await;
                 chain.sections()
             }
-            None => vec![broken(&name)],
+            None => {
+                // An agent would otherwise refuse its senders for good, where a restart mends it.
+                shared.stop.cancel();
+                vec![broken(&name)]
+            }
         };
         sections.extend(outputs.finish(&name).await);
         sections.extend(asides.finish().await);
