@@ -39,12 +39,12 @@ pub mod component {
     pub use freshet_config::{ComponentId, ConfigError, InvalidValue, Settings};
     pub use freshet_model::{Budget, Client, Origin, Receipt, Reservation};
     pub use freshet_runtime::{
-        AnyExporter, Attempt, Backoff, Body, Capabilities, Connector, ConnectorFactory, Context,
-        Counters, Destination, Event, ExportError, Exporter, ExporterDefaults, ExporterFactory,
-        Factory, Findings, Flush, IntakeSettings, Outlet, Piece, Pieces, Processor,
-        ProcessorContext, ProcessorFactory, ProcessorState, Receiver, ReceiverFactory, Registry,
-        Replay, Schedule, Scraper, Scraping, Sink, StartError, StateError, Stored, Transform,
-        TransformError, Usage,
+        AnyExporter, Attempt, Backoff, Body, Capabilities, Comparer, Comparison, Connector,
+        ConnectorFactory, Context, Counters, Counts, Destination, Event, ExportError, Exporter,
+        ExporterDefaults, ExporterFactory, Factory, Findings, Flush, IntakeSettings, Outlet, Piece,
+        Pieces, Place, Processor, ProcessorContext, ProcessorFactory, ProcessorState, ReadBack,
+        Receiver, ReceiverFactory, Registry, Replay, Schedule, Scraper, Scraping, Sink, StartError,
+        StateError, Stored, Terms, Transform, TransformError, Usage,
     };
 
     pub use crate::components::registry as built_in;

@@ -19,8 +19,8 @@ pub struct Cli {
     pub command: Option<Command>,
     #[command(flatten)]
     pub sources: Sources,
-    /// Forget the progress of every replay in the config, in the signals that have a pipeline, and
-    /// store everything again
+    /// Forget the progress of every replay in the config, in its range and signals. A database is
+    /// then compared again, and any other exporter is sent everything again
     #[arg(long)]
     pub restart: bool,
     /// Keep running after every receiver has finished, until stopped
@@ -42,6 +42,13 @@ pub enum Command {
                           FILE [OPTIONS]"
     )]
     Plan(Box<crate::plan::Planning>),
+    /// Check that a database holds each record of a range once, and write nothing
+    #[command(
+        after_help = "The exit code is 3 if records are missing or doubled, or if it cannot tell."
+    )]
+    Verify(Box<crate::verify::Verify>),
+    /// List the replays that have progress on this machine, or forget one
+    Status(crate::status::Status),
     /// Write a small archive of a made-up shop, to try a replay on
     Demo {
         /// A new or empty directory

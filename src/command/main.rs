@@ -14,9 +14,11 @@ mod rehydrate;
 mod serve;
 mod signals;
 mod state_home;
+mod status;
 mod terminal;
 #[cfg(feature = "kapacitor")]
 mod udf;
+mod verify;
 
 use std::error::Error;
 use std::fmt::Display;
@@ -67,6 +69,7 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
             let audience = Audience {
                 stdout_is_data: false,
                 follows_progress: false,
+                wants_summary: true,
             };
             let run = Run {
                 sources: &cli.sources,
@@ -80,6 +83,8 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
         }
         Some(Command::Rehydrate(replay)) => return rehydrate::run(*replay),
         Some(Command::Plan(planning)) => return plan::run(*planning),
+        Some(Command::Verify(verify)) => return verify::run(*verify),
+        Some(Command::Status(status)) => return status::run(status),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "freshet", &mut script);

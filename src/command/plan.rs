@@ -11,7 +11,7 @@ use freshet_runtime::InMemory;
 use serde_json::json;
 
 use crate::cli::Sources;
-use crate::rehydrate::{Job, Replay};
+use crate::rehydrate::{Job, Purpose, Replay};
 use crate::{Failure, load, print};
 
 const FORMAT: u32 = 1;
@@ -45,7 +45,7 @@ pub fn run(
     }: Planning,
 ) -> Result<ExitCode, Failure> {
     match job {
-        Some(job) => of_replay(&Replay::new(&job, set)?, restart, json),
+        Some(job) => of_replay(&Replay::new(&job, set, Purpose::Storing)?, restart, json),
         None => show(
             &Sources {
                 config,
@@ -60,7 +60,10 @@ pub fn run(
 }
 
 pub fn of_replay(replay: &Replay, restart: bool, json: bool) -> Result<ExitCode, Failure> {
-    let state = replay.state.as_ref().filter(|_| !restart);
+    let state = replay
+        .state
+        .as_ref()
+        .filter(|_| !restart && replay.keeps_progress);
     state.map_or(Ok(()), |state| state.check_shards())?;
     let directory = state.map(|state| state.directory().display().to_string());
     let code = show(&replay.sources, restart, json, directory.as_deref())?;
@@ -76,7 +79,9 @@ fn show(
     json: bool,
     state: Option<&str>,
 ) -> Result<ExitCode, Failure> {
-    let plans = tokio::runtime::Runtime::new()?.block_on(plans(&load(sources)?.config, restart))?;
+    let loaded = load(sources)?;
+    let planning = plans(&loaded.config, restart, loaded.collector.reads_back());
+    let plans = tokio::runtime::Runtime::new()?.block_on(planning)?;
     if json {
         print(format_args!(
             "{:#}\n",
@@ -93,7 +98,11 @@ fn show(
     Ok(ExitCode::SUCCESS)
 }
 
-async fn plans(config: &Config, restart: bool) -> Result<Vec<ReplayPlan>, Failure> {
+async fn plans(
+    config: &Config,
+    restart: bool,
+    reads_back: bool,
+) -> Result<Vec<ReplayPlan>, Failure> {
     let mut plans = Vec::new();
     for (id, settings) in &config.receivers {
         let fed = config
@@ -102,9 +111,12 @@ async fn plans(config: &Config, restart: bool) -> Result<Vec<ReplayPlan>, Failur
             .values()
             .filter(|pipeline| pipeline.receivers.contains(id));
         let signals: Vec<_> = fed.map(|pipeline| pipeline.signal).collect();
-        let Some(planner) = Planner::new(id, settings)?.filter(|_| !signals.is_empty()) else {
+        let Some(mut planner) = Planner::new(id, settings)?.filter(|_| !signals.is_empty()) else {
             continue;
         };
+        if reads_back {
+            planner.expect_comparing();
+        }
         let progress = match planner
             .storage()
             .and_then(|id| config.extensions.get(id))

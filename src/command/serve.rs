@@ -48,9 +48,19 @@ pub struct Audience {
     pub stdout_is_data: bool,
     /// Someone wants the time left, even without a terminal.
     pub follows_progress: bool,
+    pub wants_summary: bool,
 }
 
 impl Audience {
+    /// For a command that prints findings of its own in place of the summary.
+    pub fn of_findings() -> Self {
+        Self {
+            stdout_is_data: false,
+            follows_progress: true,
+            wants_summary: false,
+        }
+    }
+
     pub fn tell(self, text: impl Display) {
         if self.stdout_is_data {
             crate::terminal::err(text)
@@ -206,7 +216,9 @@ impl Service<'_> {
             // Awaited, so that the bar is gone before the summary comes.
             following.abort();
             let _ = following.await;
-            self.run.audience.tell(summary);
+            if self.run.audience.wants_summary {
+                self.run.audience.tell(summary);
+            }
             if self.run.keep_running && !end.is_cancelled() {
                 tracing::info!("every receiver has finished; running on until stopped");
                 end.cancelled().await;

@@ -6,6 +6,7 @@
 
 mod archives;
 mod differences;
+mod gap;
 mod input;
 mod otlp;
 mod ottl;

@@ -59,6 +59,11 @@ impl Payload {
     pub fn data(&self) -> &Data {
         &self.0.data
     }
+
+    /// The telemetry, copied first if anything shares it. Its memory is no longer counted.
+    pub fn into_data(self) -> Data {
+        Arc::unwrap_or_clone(self.0).data
+    }
 }
 
 impl Batch {

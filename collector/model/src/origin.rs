@@ -34,6 +34,11 @@ impl Token {
         Self(std::array::from_fn(|index| digest[index]))
     }
 
+    /// The token that [`Self::as_bytes`] gave.
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(bytes)
+    }
+
     /// The token as bytes.
     pub fn as_bytes(&self) -> &[u8; 16] {
         &self.0
@@ -58,6 +63,10 @@ pub struct Origin {
     pub lowest_unfinished: u64,
     /// An earlier run may already have sent this unit.
     pub resent: bool,
+    /// Some of its objects were stored before, so a row that has expired since is no fault.
+    pub is_reread: bool,
+    /// Its records have just been looked for in their tables, and are missing there.
+    pub is_compared: bool,
     /// Its checkpoint stored it in format 1. To be recognised, it must become what the defaults
     /// then made of it.
     pub sealed_in_format_1: bool,
@@ -78,6 +87,8 @@ impl Origin {
             unit,
             lowest_unfinished: 0,
             resent: false,
+            is_reread: false,
+            is_compared: false,
             sealed_in_format_1: false,
             renumbered: false,
             partition_second: 0,

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::oneshot;
 
+use crate::Credit;
 use crate::trail::{SharedPieces, Trail};
 
 /// What became of data, in rising order of badness.
@@ -47,6 +48,31 @@ pub struct Settlement {
     /// What each exporter did not store. Only rows have these: they keep their numbers all through
     /// a pipeline.
     pub faults: Vec<Fault>,
+    /// What exporters have left behind of replayed data.
+    pub footprint: Footprint,
+}
+
+/// What exporters have left at their destinations of some replayed data.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Footprint {
+    /// Its rows in tables that can be read back.
+    pub credits: Vec<Credit>,
+    /// The numbers of the rejected records that have no row at all, and are in no dead letter.
+    pub refused_records: Vec<usize>,
+    /// Some record is, or may be, at a destination or in its dead letters.
+    pub may_be_stored: bool,
+    /// It has failed only because an attempt was unclear, and reading the table would settle that.
+    pub needs_comparing: bool,
+}
+
+impl Footprint {
+    fn absorb(&mut self, other: &Self) {
+        self.credits.extend_from_slice(&other.credits);
+        self.refused_records.extend(&other.refused_records);
+        self.may_be_stored |= other.may_be_stored;
+        self.needs_comparing |= other.needs_comparing;
+    }
 }
 
 /// Records that one exporter did not store.
@@ -102,6 +128,7 @@ impl Settlement {
         self.skipped |= other.skipped;
         self.unverified |= other.unverified;
         self.faults.extend_from_slice(&other.faults);
+        self.footprint.absorb(&other.footprint);
     }
 }
 
@@ -190,6 +217,10 @@ fn abandoned() -> Settlement {
     Settlement {
         outcome: Outcome::Failed,
         reason,
+        footprint: Footprint {
+            may_be_stored: true,
+            ..Footprint::default()
+        },
         ..Settlement::default()
     }
 }
@@ -272,6 +303,14 @@ impl Receipt {
     pub fn note_fault(&self, fault: Fault) {
         self.report(&Settlement {
             faults: vec![fault],
+            ..Settlement::default()
+        });
+    }
+
+    /// Notes what an exporter has left at its destination.
+    pub fn note_footprint(&self, footprint: Footprint) {
+        self.report(&Settlement {
+            footprint,
             ..Settlement::default()
         });
     }

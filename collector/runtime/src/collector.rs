@@ -177,7 +177,28 @@ impl Collector {
         self.exports.clone()
     }
 
-    /// Whether replays forget their progress, and store everything again.
+    /// Has replays compare their records with the tables, and write nothing.
+    #[must_use]
+    pub fn verify(mut self, verification: crate::Verification) -> Self {
+        self.options.verification = Some(verification);
+        self
+    }
+
+    /// Says why its replays would send records a second time. Those that cannot compare them with
+    /// their tables then stop with this message.
+    #[must_use]
+    pub fn repeating(mut self, why: Option<String>) -> Self {
+        self.options.repetition = why.map(Into::into);
+        self
+    }
+
+    /// Whether every exporter is of a type whose tables can be read back.
+    pub fn reads_back(&self) -> bool {
+        let mut exporters = self.graph.exporters.iter();
+        exporters.all(|senders| senders.stage.policy.reads_back)
+    }
+
+    /// Whether replays forget their progress in their range, and read all of it again.
     #[must_use]
     pub fn restart(mut self, restart: bool) -> Self {
         self.options.restart = restart;
@@ -240,7 +261,7 @@ impl Collector {
             state: state.as_ref(),
             exporters: &exporters,
             shared: &shared,
-            options,
+            options: options.clone(),
         };
         let is_only_live = receivers
             .iter()

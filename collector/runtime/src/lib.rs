@@ -33,6 +33,7 @@ mod summary;
 mod target;
 mod testing;
 mod transfer;
+mod verification;
 mod wiring;
 
 pub use auth::{Auth, Authenticator, Side};
@@ -44,8 +45,9 @@ pub use counters::{Counters, Event};
 pub use cpu::{CpuPool, Panicked};
 pub use dry_run::try_processors;
 pub use exporter::{
-    AnyExporter, AnySink, Attempt, Body, Capabilities, Destination, ExportError, Exporter,
-    ExporterDefaults, Findings, Piece, Pieces, Rejection, Sink, Stored, Usage,
+    AnyExporter, AnySink, Attempt, Body, Capabilities, Comparer, Comparison, Counts, Destination,
+    ExportError, Exporter, ExporterDefaults, Findings, Piece, Pieces, Place, ReadBack, Rejection,
+    Sink, Stored, Terms, Usage,
 };
 pub use factory::{
     ConnectorFactory, ExporterFactory, ExtensionFactory, Factory, LeftOut, ProcessorFactory,
@@ -58,7 +60,7 @@ pub use in_memory::InMemory;
 pub use intake::{
     Intake, IntakeSettings, JOURNAL_PREFIX, JournalEntry, Protocol, RawRequest, Undecodable,
 };
-pub use outlet::{Outlet, ReplayControl, Snapshot};
+pub use outlet::{Comparers, Outlet, ReplayControl, Snapshot};
 pub use processor::{
     Flush, Processor, ProcessorContext, ProcessorState, StateError, Transform, TransformError,
 };
@@ -69,4 +71,5 @@ pub use status::{Meter, Sample, Status};
 pub use storage::{Change, DurableQueue, Extension, QueueEntry, QueueSize, Storage, StorageError};
 pub use summary::{RecordCounts, Section, Summary};
 pub use target::{Address, Target, TargetUrl, UrlReader};
-pub use transfer::{Report, Transfer};
+pub use transfer::{Report, Transfer, timed};
+pub use verification::{Census, Evidence, Verdict, Verification};

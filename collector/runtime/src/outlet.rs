@@ -1,5 +1,6 @@
 //! A receiver's view of the pipelines that it feeds.
 
+mod comparing;
 mod replay_control;
 mod turn;
 
@@ -9,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use freshet_config::ComponentId;
 use freshet_model::{Batch, Signal};
 
+pub use self::comparing::Comparers;
 pub use self::replay_control::{ReplayControl, Snapshot};
 pub(crate) use self::turn::now_nanos;
 use crate::export::ExportStage;

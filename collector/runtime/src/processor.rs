@@ -26,6 +26,11 @@ pub trait Transform: Send + Sync {
 
     /// Changes `batch`. After an error none of it goes on. Must not wait for anything.
     fn apply(&self, batch: &mut Batch) -> Result<(), TransformError>;
+
+    /// See [`Processor::varies`].
+    fn varies(&self) -> bool {
+        false
+    }
 }
 
 /// Why a batch cannot go on.
@@ -100,6 +105,12 @@ pub trait Processor: Send {
     /// Whether its settings decide which rows a replayed unit becomes, and so belong in its tokens.
     fn shapes_units(&self) -> bool {
         true
+    }
+
+    /// Whether it can give a record other values in another run, as by reading the clock. A replay
+    /// then cannot recognise its rows in a table.
+    fn varies(&self) -> bool {
+        self.as_transform().is_some_and(Transform::varies)
     }
 
     /// The most memory that the process may use, if this processor sets it.

@@ -27,6 +27,8 @@ pub struct Replay {
     pub resuming: bool,
     /// Other collectors replay the rest of the range, so their rows are to be expected.
     pub sharded: bool,
+    /// It sends without looking at the tables, although the user has not allowed duplicates.
+    pub is_blind: bool,
     /// What it reads: the real path of a local folder, or `s3://bucket/prefix`.
     pub source: Option<std::path::PathBuf>,
     /// How far out of the order of their time its records may come. `None` if there is no telling.
@@ -60,6 +62,7 @@ impl Replay {
             resumable: false,
             resuming: false,
             sharded: false,
+            is_blind: false,
             source: None,
             disorder: None,
             met_rows: Arc::default(),
@@ -89,8 +92,8 @@ impl Replay {
         *self.reach.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Whether rows that the destination has in the range must be someone else's.
+    /// Whether rows that the destination has in the range must be someone else's, and may be doubled.
     pub fn expects_no_rows(&self) -> bool {
-        !self.resuming && !self.sharded
+        self.is_blind && !self.resuming && !self.sharded
     }
 }

@@ -15,7 +15,7 @@ use crate::receiver::storage_of;
 use crate::state_directory::StateDirectory;
 use crate::{
     Context, Counters, ExportError, Extension, Intake, IntakeSettings, Outlet, ProcessorContext,
-    Receiver, Replay, Side, StartError, Status, Storage, Usage,
+    Receiver, Replay, Side, StartError, Status, Storage, Usage, Verification,
 };
 
 /// Senders are already connecting, and must not wait out the timeout of a database that hangs.
@@ -27,8 +27,10 @@ const PROCESSORS_SHARE: usize = 2;
 pub(crate) type Wired = (ComponentId, Box<dyn Receiver>, Outlet);
 
 /// What the user asks of components, beside their settings.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct RunOptions {
+    pub verification: Option<Verification>,
+    pub repetition: Option<Arc<str>>,
     pub restart: bool,
     pub measure_replays: bool,
     pub reloaded: bool,
@@ -140,7 +142,7 @@ impl Starter<'_> {
             budget,
             cpu,
             storage,
-            options: self.options,
+            options: self.options.clone(),
             stop,
             status,
             authenticators: Arc::new(for_servers.collect()),
@@ -284,6 +286,7 @@ impl Starter<'_> {
             let usage = stage.usage.get_or_init(|| Usage {
                 authenticator,
                 reloaded: self.options.reloaded,
+                is_read_only: self.options.verification.is_some(),
                 counters: Counters::new(&self.shared.status, "exporter", &stage.name),
                 ..usages.remove(&stage.id).unwrap_or_default()
             });

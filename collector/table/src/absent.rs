@@ -3,7 +3,7 @@
 use crate::{Column, Kind, Row, Table, Value};
 
 /// The standard columns that an existing table lacks.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct AbsentColumns(Vec<(&'static Column, String)>);
 
 impl AbsentColumns {

@@ -9,7 +9,15 @@ use freshet_model::{Cell, Data, Origin, Shape, Signal};
 use freshet_runtime::{Attempt, Body, ExportError, Findings, Pieces, Stored, Usage};
 use jiff::tz::TimeZone;
 
-use crate::{ColumnType, Fitted, Fitter, Misfit, Table, Tabulated, Typed};
+use crate::{ColumnType, Fitted, Fitter, Misfit, Reader, Table, Tabulated, Typed};
+
+freshet_model::reason! {
+    /// Why a table cannot be read back.
+    pub struct Unreadable;
+}
+
+/// The means to read a table back, if it is of a kind that allows that.
+pub type MaybeReader = Result<Box<dyn Reader>, Unreadable>;
 
 /// A database with the standard tables, or its users' own, or both. [`Tables`](crate::Tables) does
 /// the rest.
@@ -107,6 +115,20 @@ pub trait Database: Send + Sync + 'static {
     /// As [`Sink::verify`](freshet_runtime::Sink::verify).
     async fn verify(&self, _body: &mut Self::Body) -> Result<Findings, ExportError> {
         Err(ExportError::fatal("it cannot read rows back"))
+    }
+
+    /// Reads a standard table back, once the database is open.
+    async fn standard_reader(&self, _table: Table) -> Result<MaybeReader, ExportError> {
+        Ok(Err("it cannot be searched by time".into()))
+    }
+
+    /// Reads a user's table back. Rows are looked up by the shape's column numbered `time_column`.
+    async fn own_reader(
+        &self,
+        _plan: &Arc<Self::Plan>,
+        _time_column: usize,
+    ) -> Result<MaybeReader, ExportError> {
+        Ok(Err("it cannot be searched by time".into()))
     }
 
     /// The summary's line that tells how to run `query`.

@@ -3,6 +3,7 @@
 
 mod absent;
 mod column;
+mod compare;
 mod convert;
 mod database;
 mod descriptors;
@@ -20,8 +21,9 @@ mod warnings;
 
 pub use absent::AbsentColumns;
 pub use column::{Column, Kind};
+pub use compare::{Field, Images, MOST_SHOWN_CHARS, ReadColumn, Reader, Times};
 pub use convert::{ColumnType, Typed};
-pub use database::{Database, Schema, StandardTable};
+pub use database::{Database, MaybeReader, Schema, StandardTable, Unreadable};
 pub use descriptors::{client_error, is_descriptor_shortage, zone_named};
 pub use isolation::Isolation;
 pub use misfit::Misfit;

@@ -1,21 +1,24 @@
 //! The one sink of every database, for the standard tables and users' own.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use freshet_model::{Data, Shape, Signal};
 use freshet_runtime::{
-    Attempt, Body, Capabilities, Destination, ExportError, Findings, Pieces, Sink, Stored, Usage,
+    Attempt, Body, Capabilities, Destination, ExportError, Findings, Pieces, ReadBack, Sink,
+    Stored, Terms, Usage,
 };
 
-use crate::own::{OwnInsert, Schemas, by_shape};
+use crate::compare::{StandardCatalog, Subject, TableComparer, is_all};
+use crate::own::{OwnCatalog, OwnInsert, Schemas, by_shape};
 use crate::{Database, OwnTableSettings, StandardTable, Table, Tabulated, for_each_row};
 
 /// An open database.
 pub struct Tables<D: Database> {
     settings: OwnTableSettings,
-    schemas: Schemas<D>,
+    schemas: Arc<Schemas<D>>,
     standard: Vec<StandardTable>,
     /// Of the one table that the settings name, if they name only one.
     identity: Option<String>,
@@ -53,11 +56,11 @@ impl<D: Database> Tables<D> {
         let standard = database.open(&for_standard_tables, usage).await?;
         let mut tables = Self {
             settings: settings.clone(),
-            schemas: Schemas::new(
+            schemas: Arc::new(Schemas::new(
                 database,
                 settings.max_open_tables,
                 settings.timezone.clone(),
-            ),
+            )),
             standard,
             identity: None,
             used: Default::default(),
@@ -79,6 +82,42 @@ impl<D: Database> Tables<D> {
 
     fn database(&self) -> &D {
         &self.schemas.database
+    }
+
+    /// `terms`, without their columns if those are another signal's.
+    ///
+    /// A list is used whole or not at all: with fewer columns, different records would match.
+    fn terms_for_signal(&self, terms: &Terms) -> Result<Terms, ExportError> {
+        if is_all(&terms.columns) {
+            return Ok(terms.clone());
+        }
+        let is_column = |name: &String, signals: &[Signal]| match &self.settings.mapping {
+            Some(mapping) => mapping
+                .columns()
+                .names()
+                .iter()
+                .any(|own| own.eq_ignore_ascii_case(name)),
+            None => Table::of(signals)
+                .flat_map(Table::columns)
+                .any(|own| own.name.eq_ignore_ascii_case(name)),
+        };
+        let fits = |signal: Signal| terms.columns.iter().all(|name| is_column(name, &[signal]));
+        if !Signal::OTLP.into_iter().any(fits) {
+            let unknown = terms
+                .columns
+                .iter()
+                .find(|name| !is_column(name, &Signal::OTLP));
+            return Err(ExportError::Fatal(match unknown {
+                Some(name) => format!("match names {name:?}, which is no column that is written"),
+                None => "match names columns of several signals; replay one --signal at a time"
+                    .to_owned(),
+            }));
+        }
+        let mut terms_for_signal = terms.clone();
+        if !fits(terms.signal) {
+            terms_for_signal.columns.clear();
+        }
+        Ok(terms_for_signal)
     }
 
     /// The rows of `data`, if it goes to the user's own tables.
@@ -186,6 +225,27 @@ impl<D: Database> Sink for Tables<D> {
                 "rows cannot be read back from a user's table",
             )),
         }
+    }
+
+    async fn read_back(&self, terms: &Terms) -> Result<ReadBack, ExportError> {
+        let terms = &self.terms_for_signal(terms)?;
+        if let Some(mapping) = &self.settings.mapping {
+            return match OwnCatalog::open(self.schemas.clone(), mapping.clone(), terms).await? {
+                Ok(catalog) => TableComparer::open(Box::new(catalog), terms).await,
+                Err(why) => Ok(ReadBack::Impossible(why.0)),
+            };
+        }
+        let mut subjects = BTreeMap::new();
+        for table in Table::of(&[terms.signal]) {
+            let reader = match self.database().standard_reader(table).await? {
+                Ok(reader) => reader,
+                Err(why) => return Ok(ReadBack::Impossible(why.0)),
+            };
+            let key = reader.name().into();
+            let subject = Subject::new(key, reader, table.time_column(), &terms.columns, &[]);
+            subjects.insert(table, Arc::new(subject));
+        }
+        TableComparer::open(Box::new(StandardCatalog(Arc::new(subjects))), terms).await
     }
 
     async fn shutdown(&self) {

@@ -21,8 +21,8 @@ impl Warnings {
     /// Notes that `table` has rows from the times that a new replay covers.
     pub fn add_rows_in_range(&mut self, replay: &Replay, table: &str) {
         let kind = format!(
-            "the database already holds rows in the range that {} replays, and those that are \
-             also in the archive will be stored twice:",
+            "the database already holds rows in the range that {} replays. They cannot be \
+             compared, so those that are also in the archive will be stored twice:",
             replay.receiver
         );
         self.add(&kind, "see", table);

@@ -20,7 +20,7 @@ pub(crate) const LONGEST_ALLOWANCE: Duration = Duration::from_hours(366 * 24);
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 const HOUR: u32 = 3600;
 /// Clocks that are a little ahead, and the usual delays of batches and retries.
-const USUAL: Skew = Skew {
+pub(crate) const USUAL: Skew = Skew {
     early: 300,
     late: HOUR,
 };

@@ -1,6 +1,7 @@
 //! The settings that the receivers share: what to read, and how.
 
 use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_codec::Limits;
@@ -40,6 +41,7 @@ const REHYDRATION: Dialect = Dialect {
 
 /// Narrows a replay to the partitions directly in the prefix, and there to names that begin in one
 /// of these ways.
+#[derive(Clone)]
 pub(crate) struct Only(pub Vec<String>);
 
 #[derive(Deserialize)]
@@ -65,6 +67,10 @@ struct Written {
     ignore_other_layouts: bool,
     #[serde(default)]
     allow_changed_processors: bool,
+    #[serde(default)]
+    allow_duplicates: bool,
+    #[serde(default, rename = "match")]
+    match_columns: Vec<String>,
     #[serde(rename = "where")]
     condition: Option<String>,
     limit: Option<usize>,
@@ -72,6 +78,7 @@ struct Written {
     shard: Option<String>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Selection {
     /// As written.
     pub prefix: String,
@@ -87,8 +94,14 @@ pub(crate) struct Selection {
     pub allowance: Allowance,
     pub ignore_other_layouts: bool,
     pub allow_changed_processors: bool,
-    pub condition: Option<Where>,
+    pub allow_duplicates: bool,
+    /// The columns that decide whether a row is a record's. Empty for all.
+    pub match_columns: Vec<String>,
+    pub condition: Option<Arc<Where>>,
+    /// Its share of the objects.
     pub shard: Shard,
+    /// The range is one shard's span of a larger one.
+    pub is_span: bool,
     /// The most records to send.
     pub limit: Option<usize>,
     /// The most records to send in a second.
@@ -204,7 +217,12 @@ impl Selection {
             allowance,
             ignore_other_layouts: written.ignore_other_layouts,
             allow_changed_processors: written.allow_changed_processors,
-            condition: condition.map_err(|cause| settings.error("where", cause))?,
+            allow_duplicates: written.allow_duplicates,
+            match_columns: written.match_columns,
+            condition: condition
+                .map_err(|cause| settings.error("where", cause))?
+                .map(Arc::new),
+            is_span: false,
             shard,
             limit: count("limit", written.limit, positive.clone())?,
             rate,
@@ -255,6 +273,11 @@ impl Selection {
                                      give freshet rehydrate --by-upload-time";
         let conflicts = [
             (
+                self.allow_duplicates && !self.match_columns.is_empty(),
+                "match",
+                "cannot be used with allow_duplicates, which compares nothing",
+            ),
+            (
                 self.delete_on_read && self.by_record_time.is_some(),
                 "by_record_time",
                 WHOLE_OBJECTS,
@@ -278,6 +301,30 @@ impl Selection {
         conflicts
             .into_iter()
             .find_map(|(applies, key, why)| applies.then_some((key, why)))
+    }
+
+    /// Makes a shard own a span of record time, in place of a share of the objects.
+    ///
+    /// Equal records then fall to one shard, so none takes another's row for its own. Only a replay
+    /// whose tables decide may do this: its progress so far is by objects.
+    pub fn divide_by_time(&mut self) {
+        let Some(whole) = self
+            .by_record_time
+            .as_ref()
+            .filter(|_| self.shard != Shard::WHOLE)
+        else {
+            return;
+        };
+        self.range = self.shard.span_of(&self.range);
+        self.by_record_time = Some(whole.narrowed(&self.range));
+        self.shard = Shard::WHOLE;
+        self.is_span = true;
+    }
+
+    /// The whole seconds that the range lies in.
+    pub fn seconds(&self) -> Range<i64> {
+        let is_whole = self.range.end.subsec_nanosecond() == 0;
+        self.range.start.as_second()..self.range.end.as_second() + i64::from(!is_whole)
     }
 
     /// The partitions to read, until records show that they are not enough.

@@ -1,5 +1,6 @@
 //! An archive that is open for reading, with the progress made through it.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use crate::config::Selection;
 use crate::halt::Halt;
 use crate::layout::named_signal;
 use crate::listing::{Listed, Listing, Strays};
-use crate::progress::{self, Destinations, Journal, ProgressCache, Unit};
+use crate::progress::{Destinations, Journal, Pipelines, ProgressCache, Restart, Unit, object_id};
 use crate::store::{ObjectStore, Query, Source, StoreError, Throttled};
 
 pub(crate) struct Archive {
@@ -30,8 +31,8 @@ pub(crate) struct Archive {
 pub(crate) struct Checkpoint<'a> {
     pub storage: Arc<dyn Storage>,
     pub receiver: &'a str,
-    /// Forget what it holds.
-    pub restart: bool,
+    /// Set if what it holds of the range is to be forgotten. These are the pipelines now.
+    pub restart: Option<&'a [(Signal, Pipelines)]>,
 }
 
 /// What this run has to do with a listed object.
@@ -68,14 +69,35 @@ impl Archive {
         let prefixes = listable_prefixes(&*store, folder).await?;
         let name = format!("{}{folder}", store.address());
         let scope = selection.scope(&name);
-        if restart {
-            progress::forget(&*storage, receiver, &scope, &signals, selection.shard)
-                .await
-                .map_err(|error| error.0)?;
+        if let Some(pipelines) = restart {
+            let restart = Restart::new(&*storage, receiver, &scope, &signals, selection.shard);
+            if restart
+                .leaves_other_ranges(&selection.seconds(), pipelines)
+                .await?
+            {
+                let partitions = selection.first_partitions();
+                let strays = Strays::new(&signals);
+                let listing = Listing::new(
+                    store.clone(),
+                    selection.clone(),
+                    partitions,
+                    &prefixes,
+                    strays,
+                );
+                forget_range(&restart, listing, &selection).await?;
+            } else {
+                restart.forget_all().await?;
+            }
         }
-        let (journal, pending) = Journal::open(storage, receiver, &scope, selection.shard)
-            .await
-            .map_err(|error| error.0)?;
+        let (journal, pending) = Journal::open(
+            storage,
+            receiver,
+            &scope,
+            selection.shard,
+            selection.seconds(),
+        )
+        .await
+        .map_err(|error| error.0)?;
         Ok((
             Self {
                 store,
@@ -154,6 +176,21 @@ impl Archive {
                     Disposition::Read | Disposition::OtherShard
                 )
             {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether `partitions` have an object of this replay's signals, outside of `range`.
+    pub async fn has_any(
+        &self,
+        partitions: Range<Timestamp>,
+        range: &Range<Timestamp>,
+    ) -> Result<bool, StoreError> {
+        let mut listing = self.list(partitions);
+        while let Some(listed) = listing.next().await? {
+            if !listed.period.overlaps(range) && self.passes_over(&listed.object.key).is_none() {
                 return Ok(true);
             }
         }
@@ -241,6 +278,21 @@ impl Archive {
             is_prefix_empty: false,
         }
     }
+}
+
+async fn forget_range(
+    restart: &Restart<'_>,
+    mut listing: Listing,
+    selection: &Selection,
+) -> Result<(), Halt> {
+    let mut listed = HashMap::new();
+    let cannot_list = |error| format!("cannot list the range to restart: {error}");
+    while let Some(found) = listing.next().await.map_err(cannot_list)? {
+        listed.insert(object_id(&found.object), selection.times_in(&found.period));
+    }
+    // By record time, the range may also have records in objects that were filed far from it.
+    let elsewhere = selection.by_record_time.as_ref().map(|range| range.times());
+    Ok(restart.forget_range(&listed, elsewhere.as_ref()).await?)
 }
 
 /// Some writers put a slash before the prefix, so both spellings are searched, unless one is

@@ -38,6 +38,8 @@ pub(crate) struct Piece {
     pub times: Times,
     /// How many of them it holds.
     pub records: usize,
+    /// The number of each in the object.
+    pub numbers: Vec<u32>,
     pub left_out: LeftOut,
     /// The observed time that its object's log records without a time were given, or 0.
     pub stamp: u64,
@@ -54,6 +56,7 @@ impl Piece {
             range: 0..0,
             times: Times::ALL,
             records: 0,
+            numbers: Vec::new(),
             left_out: LeftOut::default(),
             stamp: 0,
             data: Data::empty(signal),
@@ -63,10 +66,11 @@ impl Piece {
     }
 
     /// Keeps its first `records`.
-    pub fn truncated(self, records: usize) -> Self {
+    pub fn truncated(mut self, records: usize) -> Self {
         if self.records <= records {
             return self;
         }
+        self.numbers.truncate(records);
         Self {
             data: self.data.select(|number| number < records),
             records,
@@ -159,6 +163,7 @@ impl Cutter<'_> {
                 .zip(times)
             {
                 let mut left_out = LeftOut::default();
+                let mut numbers = Vec::from_iter(range.start as u32..range.end as u32);
                 if times != Times::ALL || self.selection.condition.is_some() {
                     let mut kept = vec![true; range.len()];
                     for (kept, time) in kept.iter_mut().zip(all_times.iter().skip(range.start)) {
@@ -169,6 +174,7 @@ impl Cutter<'_> {
                         condition.apply(&mut data, &mut kept, &mut left_out);
                     }
                     data = data.select(|number| kept[number]);
+                    numbers.retain(|number| kept[*number as usize - range.start]);
                 }
                 let records = data.records();
                 let memory = memory.split_off(heap.div_ceil(total) * records);
@@ -177,6 +183,7 @@ impl Cutter<'_> {
                     range,
                     times,
                     records,
+                    numbers,
                     left_out,
                     stamp,
                     data,

@@ -74,15 +74,29 @@ impl Receiver for ArchiveReceiver {
 
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
         let selection = &self.selection;
+        let control = context.replay_control();
+        let signals = context.outlet.signals();
+        let obstacle = signals.iter().find_map(|signal| control.obstacle(*signal));
+        let is_blind = obstacle.is_some() && !selection.allow_duplicates;
+        if let Some(repetition) = control.repetition.filter(|_| is_blind) {
+            return Err(repetition.into());
+        }
+        // A replay that compares goes over its range again after an unclear insert.
+        let meets_objects_twice =
+            selection.max_empty_polls > 0 || (obstacle.is_none() && !control.verifies);
         let storage = context
             .storage
             .clone()
-            .unwrap_or_else(|| Arc::new(InMemory::new(selection.max_empty_polls > 0)));
+            .unwrap_or_else(|| Arc::new(InMemory::new(meets_objects_twice)));
         let receiver = &*context.id.to_string();
+        let pipelines = signals
+            .iter()
+            .map(|signal| (*signal, Pipelines::of(control, *signal)));
+        let pipelines: Vec<_> = pipelines.collect();
         let checkpoint = Checkpoint {
             storage,
             receiver,
-            restart: context.replay_control().restart,
+            restart: control.restart.then_some(&pipelines),
         };
         let (archive, pending) = Archive::open(
             &*self.source,
@@ -91,11 +105,6 @@ impl Receiver for ArchiveReceiver {
             checkpoint,
         )
         .await?;
-        let pipelines = archive
-            .signals
-            .iter()
-            .map(|signal| (*signal, Pipelines::of(context.replay_control(), *signal)));
-        let pipelines: Vec<_> = pipelines.collect();
         let checked = archive.journal.check_processors(
             &pipelines,
             &pending,
@@ -135,6 +144,7 @@ impl Receiver for ArchiveReceiver {
         replay.resumable = context.storage.is_some();
         replay.source = Some(source.into());
         replay.resuming = archive.journal.first_unit > 0;
+        replay.is_blind = is_blind;
         replay.sharded = selection.shard != Shard::WHOLE;
         replay.disorder = selection
             .layout
@@ -152,9 +162,9 @@ impl Receiver for ArchiveReceiver {
         let mut section = Replayer::run(archive, pending, context, replay.clone()).await;
         let doubt = "the database already had rows in this range: any that are also in the \
                      archive are now there twice";
-        section
-            .details
-            .extend(replay.has_met_rows().then(|| doubt.to_owned()));
+        if replay.has_met_rows() {
+            section.add_problem(doubt.to_owned());
+        }
         section
     }
 }

@@ -189,6 +189,8 @@ impl Where {
 pub(crate) struct RecordRange {
     range: Range<Timestamp>,
     nanos: Range<u64>,
+    /// A partition that starts before this has its records without a time sent by another shard.
+    first_partition: Timestamp,
 }
 
 impl RecordRange {
@@ -196,7 +198,21 @@ impl RecordRange {
         Self {
             range: range.clone(),
             nanos: unix_nanos(range.start)..unix_nanos(range.end),
+            first_partition: Timestamp::MIN,
         }
+    }
+
+    /// The part of it that is one shard's `span`.
+    pub fn narrowed(&self, span: &Range<Timestamp>) -> Self {
+        let mut narrowed = Self::new(span);
+        if span.start > self.range.start {
+            narrowed.first_partition = span.start;
+        }
+        narrowed
+    }
+
+    fn takes_untimed(&self, partition: &Period) -> bool {
+        partition.overlaps(&self.range) && partition.start >= self.first_partition
     }
 
     /// The times that it takes from every partition.
@@ -207,7 +223,7 @@ impl RecordRange {
     /// The times that it takes from `partition`.
     pub fn times_in(&self, partition: &Period) -> Times {
         let times = Times::between(self.nanos.start, Some(self.nanos.end));
-        if partition.overlaps(&self.range) {
+        if self.takes_untimed(partition) {
             times
         } else {
             times.without_untimed()
@@ -220,7 +236,7 @@ impl RecordRange {
         let before = times.iter().filter(|time| **time < self.nanos.start).max();
         let after = times.iter().filter(|time| **time >= self.nanos.end).min();
         let widened = Times::between(before.map_or(0, |time| time + 1), after.copied());
-        if partition.overlaps(&self.range) || !times.contains(&0) {
+        if self.takes_untimed(partition) || !times.contains(&0) {
             widened
         } else {
             widened.without_untimed()

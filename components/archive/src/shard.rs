@@ -1,10 +1,12 @@
 //! Dividing a range among collectors that never talk to each other.
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 
 use freshet_config::InvalidValue;
 use freshet_model::Token;
+use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 
 const MOST_SHARDS: u32 = 10_000;
 
@@ -30,6 +32,22 @@ impl Shard {
                 == u128::from(self.index)
     }
 
+    /// Its share of `range`, in whole minutes. Together the shards' spans make up the range.
+    pub(crate) fn span_of(self, range: &Range<Timestamp>) -> Range<Timestamp> {
+        let length = range.start.duration_until(range.end);
+        let edge = |index: u32| {
+            let exact = range.start + length * index.cast_signed() / self.count.cast_signed();
+            let minute = TimestampRound::new()
+                .smallest(Unit::Minute)
+                .mode(RoundMode::Ceil);
+            match index {
+                0 => range.start,
+                _ => exact.round(minute).unwrap_or(exact).min(range.end),
+            }
+        };
+        edge(self.index)..edge(self.index + 1)
+    }
+
     /// Why progress that was made as one of `earlier` shards is of no use to this one.
     pub fn refusal(self, earlier: u32) -> String {
         let parts = |count| {
@@ -40,9 +58,8 @@ impl Shard {
             }
         };
         format!(
-            "this replay was begun {} and would now run {}. Objects would move to shards that do \
-             not know that they are done, and be stored twice. Finish it as it was begun, or \
-             store everything again with --restart",
+            "this replay was begun {} and would now run {}, so its progress does not fit. Finish \
+             it as it was begun, or give --restart, which forgets the progress",
             parts(earlier),
             parts(self.count)
         )

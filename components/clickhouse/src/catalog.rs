@@ -1,20 +1,26 @@
 //! What the server says about its tables. It shows an account those on which it has any right.
 
+use freshet_model::Token;
 use freshet_runtime::ExportError;
 use serde::Deserialize;
 
-use crate::ddl::{self, DEDUPLICATION_WINDOW};
+use crate::ddl::{self, DEDUPLICATION_SECONDS, DEDUPLICATION_WINDOW};
 use crate::server::Hosts;
 use crate::sql::{literal, split_outside_brackets};
 
+const WINDOW_SECONDS: &str = "replicated_deduplication_window_seconds";
+
 /// A row of `system.tables`.
-#[derive(Clone, PartialEq, clickhouse::Row, Deserialize)]
+#[derive(Clone, Default, PartialEq, clickhouse::Row, Deserialize)]
 pub(crate) struct FoundTable {
+    pub database: String,
     pub name: String,
     pub engine: String,
     pub engine_full: String,
     id: String,
     pub server_zone: String,
+    /// The account's profile sets `deduplicate_insert` so that tokens are ignored.
+    ignores_tokens: bool,
 }
 
 /// A row of `system.columns`.
@@ -33,11 +39,17 @@ pub(crate) async fn tables(
 ) -> Result<Vec<FoundTable>, ExportError> {
     let names = Vec::from_iter(names.iter().map(|name| literal(name))).join(", ");
     let query = format!(
-        "SELECT name, engine, engine_full, toString(uuid) AS id, timezone() AS server_zone FROM \
-         system.tables WHERE database = {} AND name IN ({names})",
+        "SELECT database, name, engine, engine_full, toString(uuid) AS id, timezone() AS \
+         server_zone, toBool('deduplicate_insert' IN (SELECT name FROM system.settings WHERE value \
+         = 'disable')) AS ignores_tokens FROM system.tables WHERE database = {} AND name IN \
+         ({names})",
         literal(database),
     );
-    server.select(&query).await
+    let found: Vec<FoundTable> = server.select(&query).await?;
+    if found.iter().any(|table| table.ignores_tokens) {
+        server.insist_on_tokens();
+    }
+    Ok(found)
 }
 
 pub(crate) async fn columns(
@@ -68,11 +80,63 @@ impl FoundTable {
         self.is_merge_tree() && !plain.contains(&self.engine.as_str())
     }
 
+    /// It neither merges rows nor passes them on, so one that cannot be found was not stored.
+    pub fn keeps_every_row(&self) -> bool {
+        let plain = ["Memory", "Log", "TinyLog", "StripeLog"];
+        (self.is_merge_tree() && !self.merges_rows()) || plain.contains(&self.engine.as_str())
+    }
+
+    /// The arguments of a `Distributed` engine: its cluster, database, table and any sharding key.
+    fn distribution(&self) -> Vec<&str> {
+        let engine = split_outside_brackets(&self.engine_full, " SETTINGS ")[0];
+        let arguments = engine
+            .strip_prefix("Distributed(")
+            .and_then(|rest| rest.strip_suffix(')'));
+        arguments.map_or(Vec::new(), |arguments| {
+            split_outside_brackets(arguments, ", ")
+        })
+    }
+
+    /// The database and the table that hold the rows of a `Distributed` table.
+    pub fn distributed_over(&self) -> Option<(String, String)> {
+        let arguments = self.distribution();
+        let name = |place: usize| Some(arguments.get(place)?.trim_matches('\'').to_owned());
+        name(1).zip(name(2))
+    }
+
+    /// The token for an attempt at the rows that `token` names.
+    ///
+    /// Each shard of a `Distributed` table gets the same token. With a random key a retry deals the
+    /// rows anew, and a shard that had stored its first share would drop its second as a repeat.
+    pub fn token_for(&self, token: Token) -> Token {
+        if self.deals_rows_at_random() {
+            Token::fresh()
+        } else {
+            token
+        }
+    }
+
+    pub fn deals_rows_at_random(&self) -> bool {
+        let key = self.distribution().get(3).map(|key| key.to_lowercase());
+        let varying = ["rand", "generate", "now", "rownumber"];
+        key.is_some_and(|key| varying.iter().any(|function| key.contains(function)))
+    }
+
+    /// The setting without which a query may miss rows that another host has accepted.
+    pub fn read_setting(&self) -> Option<(&'static str, &'static str)> {
+        if self.engine.starts_with("Shared") {
+            Some(("select_sequential_consistency", "1"))
+        } else {
+            self.distributed_over()
+                .map(|_| ("max_replica_delay_for_distributed_queries", "1"))
+        }
+    }
+
     pub fn warn_if_it_merges_rows(&self, name: &str) {
         if self.merges_rows() {
             tracing::warn!(
-                "{name} is a {} table, which merges rows of the same sort key; replayed rows \
-                 count as not verified, and their source is kept",
+                "{name} is a {} table, which merges rows of the same sort key; the source \
+                 of replayed rows is kept",
                 self.engine
             );
         }
@@ -101,6 +165,13 @@ impl FoundTable {
             tracing::warn!(
                 "{name} has no deduplication window, so {risk}. To prevent that, run: ALTER TABLE \
                  {name}{on_cluster} MODIFY SETTING {} = {DEDUPLICATION_WINDOW}",
+                self.window_setting(),
+            );
+        } else if ddl::is_replicated(&self.engine) && self.setting(WINDOW_SECONDS).is_none() {
+            tracing::warn!(
+                "{name} may forget an insert after an hour, so {risk}. To prevent that, run: ALTER \
+                 TABLE {name}{on_cluster} MODIFY SETTING {} = {DEDUPLICATION_WINDOW}, \
+                 {WINDOW_SECONDS} = {DEDUPLICATION_SECONDS}",
                 self.window_setting(),
             );
         }

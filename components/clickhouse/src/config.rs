@@ -78,6 +78,13 @@ pub(crate) enum OnExpired {
     Skip,
 }
 
+impl OnExpired {
+    /// What applies to the rows of `origin`.
+    pub fn for_rows_of(self, origin: &freshet_model::Origin) -> Self {
+        if origin.is_reread { Self::Skip } else { self }
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Engine {

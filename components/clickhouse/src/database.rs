@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use freshet_model::{Data, Shape, Signal};
 use freshet_runtime::{Attempt, Body, ExportError, Findings, Pieces, Stored, Usage};
-use freshet_table::{Database, Schema, StandardTable, Typed};
+use freshet_table::{Database, MaybeReader, Schema, StandardTable, Table, Typed};
 use tokio::sync::Mutex;
 
 use crate::config::Config;
@@ -15,6 +15,7 @@ use crate::encode::{MAX_ROWS, cannot_compress, encode};
 use crate::own::{self, UserTables};
 use crate::part::Part;
 use crate::prepare::{Done, Preparation};
+use crate::reader::TableReader;
 use crate::server::Hosts;
 use crate::standard::StandardTables;
 
@@ -163,6 +164,36 @@ impl Database for ClickHouse {
                 "rows cannot be read back from a user's table",
             )),
         }
+    }
+
+    async fn standard_reader(&self, table: Table) -> Result<MaybeReader, ExportError> {
+        let plan = self
+            .standard
+            .plans()
+            .remove(&table)
+            .ok_or_else(|| table.unprepared())?;
+        let Some(tick) = plan.tick() else {
+            return Ok(Err(format!("{} keeps its times as text", plan.name).into()));
+        };
+        let reader = TableReader {
+            server: self.server.clone(),
+            name: plan.name.clone(),
+            found: plan.found.clone(),
+            on_cluster: self.config.tables_on_cluster(),
+            columns: plan.columns(),
+            time_column: table.time_column().to_owned(),
+            tick: tick.into(),
+            spelling: plan,
+        };
+        reader.if_faithful().await
+    }
+
+    async fn own_reader(
+        &self,
+        plan: &Arc<own::OwnPlan>,
+        time: usize,
+    ) -> Result<MaybeReader, ExportError> {
+        self.own.reader(plan, time).await
     }
 
     /// A name that depends on the data has no table's id to tell one server from another.

@@ -9,7 +9,7 @@ use crate::sql::identifier;
 /// How many inserts a table remembers.
 pub(crate) const DEDUPLICATION_WINDOW: u32 = 100_000;
 /// Replicated tables also forget by age, by default after as little as an hour.
-const DEDUPLICATION_SECONDS: u32 = 30 * 86_400;
+pub(crate) const DEDUPLICATION_SECONDS: u32 = 30 * 86_400;
 
 /// Resource attributes that the logs table also holds as columns of their own, under the names that
 /// readers expect.
@@ -175,14 +175,12 @@ fn create_table(
     time: &str,
     order: &str,
 ) -> String {
-    let window = if is_replicated(&config.table_engine.name) {
-        format!(
-            "replicated_deduplication_window = {DEDUPLICATION_WINDOW}, \
-             replicated_deduplication_window_seconds = {DEDUPLICATION_SECONDS}"
-        )
-    } else {
-        format!("non_replicated_deduplication_window = {DEDUPLICATION_WINDOW}")
-    };
+    // Both kinds, since ClickHouse Cloud turns a plain engine into a replicated one.
+    let window = format!(
+        "non_replicated_deduplication_window = {DEDUPLICATION_WINDOW}, \
+         replicated_deduplication_window = {DEDUPLICATION_WINDOW}, \
+         replicated_deduplication_window_seconds = {DEDUPLICATION_SECONDS}"
+    );
     format!(
         "CREATE TABLE IF NOT EXISTS {}{} ({}) ENGINE = {} PARTITION BY toDate({time}, 'UTC') \
          ORDER BY ({order}){} SETTINGS index_granularity = 8192, ttl_only_drop_parts = 1, {window}",

@@ -47,6 +47,7 @@ pub(crate) fn encode(
     pieces: &mut Pieces<Part>,
 ) -> Result<(), ExportError> {
     let now = Timestamp::now();
+    let on_expired = on_expired.for_rows_of(pieces.origin());
     let mut tables: BTreeMap<_, _> = plans
         .iter()
         .map(|(table, plan)| (*table, TableWriter::new(plan, now)))

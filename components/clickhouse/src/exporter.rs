@@ -49,7 +49,7 @@ impl Exporter for ClickHouseExporter {
     }
 
     fn defaults(&self) -> ExporterDefaults {
-        ExporterDefaults::with_timeout(Duration::from_secs(60))
+        ExporterDefaults::with_timeout(Duration::from_secs(60)).reading_back()
     }
 
     fn check(&self, signal: Signal) -> Result<(), InvalidValue> {

@@ -2,7 +2,8 @@
 
 use freshet_model::otlp::AnyValue;
 use freshet_model::otlp::any_value::Value as Otlp;
-use freshet_table::Value;
+use freshet_model::text::json_array;
+use freshet_table::{Value, render};
 
 /// Without these, the server turns text that looks like a date into one, and drops its offset.
 pub(crate) const SETTINGS: [(&str, &str); 3] = [
@@ -10,6 +11,15 @@ pub(crate) const SETTINGS: [(&str, &str); 3] = [
     ("input_format_try_infer_dates", "0"),
     ("input_format_try_infer_datetimes", "0"),
 ];
+
+/// Appends what is sent for a column of `JSON`, or of an array of it, as one text.
+pub(crate) fn text(value: Value<'_>, out: &mut Vec<u8>) {
+    match value {
+        Value::Attributes(attributes) => render::exact_json(attributes, out),
+        Value::List(list) => json_array(list.items(), out, text),
+        other => render::text(other, out),
+    }
+}
 
 /// Whether it holds an array whose elements change when the server gives them one type: flags among
 /// numbers, or integers among doubles that no double holds.

@@ -15,6 +15,7 @@ mod own;
 mod part;
 mod plan;
 mod prepare;
+mod reader;
 mod recode;
 mod rowbinary;
 mod server;
@@ -23,6 +24,7 @@ mod standard;
 mod statement;
 mod ttl;
 mod verify;
+mod waiting;
 
 use freshet_model::Signal;
 use freshet_runtime::ExporterFactory;

@@ -56,11 +56,13 @@ impl Part {
         let Insert { plan, body, .. } = &*self.insert;
         let mut stored = Stored::default();
         if body.has_rows(self.slots.clone()) {
+            let can_check_repeat = plan.found.deduplicates() && !plan.statement.has_json;
+            if attempt.in_doubt && attempt.origin.is_compared && !can_check_repeat {
+                return Err(ExportError::NeedsComparing);
+            }
+            let token = plan.found.token_for(attempt.origin.token());
             let bytes = body.piece(self.slots.clone()).map_err(cannot_compress)?;
-            match server
-                .insert(&plan.statement, attempt.origin.token(), bytes)
-                .await
-            {
+            match server.insert(&plan.statement, token, bytes).await {
                 Ok(()) => {}
                 Err(ExportError::Table(cause)) => {
                     self.refusal = cause;
@@ -72,7 +74,8 @@ impl Part {
             // The server may have said yes only because it remembered the token. Live data has no
             // source to keep, so a check would only load a server that is in trouble.
             stored.needs_check = attempt.replayed && attempt.in_doubt;
-            stored.unverified = attempt.replayed && plan.merges_rows;
+            stored.may_vanish = attempt.replayed && plan.found.merges_rows();
+            stored.maybe_twice = attempt.in_doubt && plan.found.deals_rows_at_random();
         }
         stored.rejected = self.as_rows(&self.misfits);
         stored.incomplete = self.as_rows(&self.losses);

@@ -4,11 +4,14 @@
 use std::sync::Arc;
 
 use clickhouse_types::DataTypeNode;
-use freshet_table::{AbsentColumns, Column, Kind, Row, Table, Value, render};
+use freshet_table::{
+    AbsentColumns, Column, Field, Kind, Misfit, ReadColumn, Row, Table, Value, render,
+};
 
 use crate::body::Codec;
-use crate::catalog::FoundColumn;
-use crate::json::has_mixed_array;
+use crate::catalog::{FoundColumn, FoundTable};
+use crate::json::{self, has_mixed_array};
+use crate::reader::Spelling;
 use crate::recode::{recode, take};
 use crate::rowbinary::Encoder;
 use crate::statement::Statement;
@@ -23,12 +26,7 @@ pub(crate) struct StandardPlan {
     pub name: String,
     /// Tells the table from any other, and from a new one of its name.
     pub identity: String,
-    /// Its engine neither merges rows nor passes them on, so one that cannot be found was not
-    /// stored.
-    pub keeps_every_row: bool,
-    /// Its engine may merge rows that have the same sort key, so that a row is accepted and later
-    /// gone.
-    pub merges_rows: bool,
+    pub found: FoundTable,
     /// It is known to have held no row when a replay resumed.
     pub was_empty: bool,
     pub statement: Statement,
@@ -78,8 +76,7 @@ impl StandardPlan {
             table,
             name,
             identity: String::new(),
-            keeps_every_row: false,
-            merges_rows: false,
+            found: FoundTable::default(),
             was_empty: false,
             statement,
             ttl,
@@ -98,6 +95,24 @@ impl StandardPlan {
     pub fn write_own(&self, row: &Row<'_>, out: &mut Vec<u8>) -> Result<Loss, Arc<str>> {
         let loss = self.write(&self.own, row, out)?;
         Ok(loss.or_else(|| self.absent.loss(row).map(Arc::from)))
+    }
+
+    /// The columns that are written, in order.
+    pub fn columns(&self) -> Vec<ReadColumn> {
+        let column = |cell: &Cell| {
+            let mut column = ReadColumn::new(&cell.name, Some(cell.column));
+            column.is_json = cell.encoder.has_json();
+            column
+        };
+        self.cells().map(column).collect()
+    }
+
+    /// The nanoseconds that its time column can tell apart. `None` if that holds text.
+    pub fn tick(&self) -> Option<u64> {
+        let time = self
+            .cells()
+            .find(|cell| cell.column.name == self.table.time_column());
+        time?.encoder.tick()
     }
 
     pub fn writes(&self, column: &str) -> bool {
@@ -210,6 +225,36 @@ impl StandardPlan {
             self.name
         )
         .into()
+    }
+}
+
+impl Spelling for StandardPlan {
+    fn spell(
+        &self,
+        column: usize,
+        field: Field<'_, '_>,
+        out: &mut Vec<u8>,
+    ) -> Result<Option<String>, Misfit> {
+        let Field::Standard(row) = field else {
+            return Err("it is a standard table".into());
+        };
+        let cell = match column.checked_sub(self.shared.len()) {
+            Some(own) => &self.own[own],
+            None => &self.shared[column],
+        };
+        let start = out.len();
+        let loss = self
+            .write(std::slice::from_ref(cell), row, out)
+            .map_err(|why| Misfit::from(&*why))?;
+        if cell.encoder.has_json() {
+            out.truncate(start);
+            json::text(cell.column.value(row), out);
+        }
+        Ok(loss.map(|why| why.to_string()))
+    }
+
+    fn lack(&self, row: &Row<'_>) -> Option<String> {
+        self.absent.loss(row).map(str::to_owned)
     }
 }
 

@@ -49,16 +49,17 @@ impl Preparation<'_> {
             .flat_map(|table| ddl::objects(self.config, table))
             .collect();
         self.find(&objects, all).await?;
-        if self.config.create_schema && plans.is_empty() {
+        if self.config.create_schema && !usage.is_read_only && plans.is_empty() {
             // On a cluster, what this host has says nothing about the others.
             let is_needed =
                 |name: &String| !all.contains_key(name) || !self.config.cluster_name.is_empty();
             let needed = Vec::from_iter(objects.iter().filter(|(name, _)| is_needed(name)));
-            if needed.iter().any(|(name, _)| !all.contains_key(name)) {
+            let is_any_missing = needed.iter().any(|(name, _)| !all.contains_key(name));
+            if is_any_missing {
                 self.check_configured_ttl(usage)?;
             }
             if !needed.is_empty() {
-                self.create_schema(&needed, created).await?;
+                self.create_schema(&needed, is_any_missing, created).await?;
                 self.find(&objects, all).await?;
             }
         }
@@ -69,8 +70,11 @@ impl Preparation<'_> {
             }
             let name = &self.config.table_names[&table];
             let found = all.get(name).ok_or_else(|| {
-                let advice =
-                    "create it, grant this account INSERT on it, or set create_schema: true";
+                let advice = if usage.is_read_only {
+                    "leave its signal out with --signal, or grant this account SELECT on it"
+                } else {
+                    "create it, grant this account INSERT on it, or set create_schema: true"
+                };
                 ExportError::Fatal(format!(
                     "the table {} does not exist; {advice}",
                     self.config.qualified(name)
@@ -99,7 +103,10 @@ impl Preparation<'_> {
             if replays.clone().next().is_some() {
                 found.warn_if_it_merges_rows(&plan.name);
             }
-            if replays.clone().any(|replay| replay.resumable) {
+            if replays
+                .clone()
+                .any(|replay| replay.resumable && replay.is_blind)
+            {
                 let lookup = all
                     .get(&ddl::lookup_name(name))
                     .filter(|_| table == Table::Traces);
@@ -150,32 +157,49 @@ impl Preparation<'_> {
     async fn create_schema(
         &self,
         objects: &[&(String, String)],
+        is_any_missing: bool,
         created: &mut BTreeSet<String>,
     ) -> Result<(), ExportError> {
         let database = &self.config.database;
         let query = format!(
-            "SELECT name FROM system.databases WHERE name = {}",
+            "SELECT engine FROM system.databases WHERE name = {}",
             literal(database)
         );
         let found = self.server.select::<String>(&query).await;
-        let always = !self.config.cluster_name.is_empty();
-        if found
+        let engine = found
             .map_err(|failure| failure.during("look for the database"))?
-            .is_empty()
-            || always
-        {
-            let outcome = self.server.execute(&ddl::database(self.config)).await;
+            .pop();
+        // The statements are then only for other hosts, and one that is down must not hold us up.
+        let unawaited = (!is_any_missing).then_some(("distributed_ddl_task_timeout", "0"));
+        let on_cluster = self.config.on_cluster();
+        if engine.is_none() || !on_cluster.is_empty() {
+            let outcome = self
+                .server
+                .execute_with(&ddl::database(self.config), unawaited.as_slice())
+                .await;
             outcome
                 .map_err(|failure| failure.during(&format!("create the database {database}")))?;
         }
         for (name, statement) in objects {
-            if !created.contains(name) {
-                let outcome = self.server.execute(statement).await;
-                outcome.map_err(|failure| {
-                    failure.during(&format!("create {}", self.config.qualified(name)))
-                })?;
-                created.insert(name.clone());
+            if created.contains(name) {
+                continue;
             }
+            let name_and_cluster = self.config.qualified(name) + &on_cluster;
+            // Such a database spreads the statement itself, and refuses the clause.
+            let statement = match engine.as_deref() {
+                Some("Replicated") => {
+                    statement.replacen(&name_and_cluster, &self.config.qualified(name), 1)
+                }
+                _ => statement.clone(),
+            };
+            let outcome = self
+                .server
+                .execute_with(&statement, unawaited.as_slice())
+                .await;
+            outcome.map_err(|failure| {
+                failure.during(&format!("create {}", self.config.qualified(name)))
+            })?;
+            created.insert(name.clone());
         }
         Ok(())
     }

@@ -161,6 +161,16 @@ impl Encoder {
         }
     }
 
+    /// The nanoseconds that it can tell apart, if it writes times.
+    pub fn tick(&self) -> Option<u64> {
+        match self {
+            Self::DateTime => Some(NANOS_PER_SECOND),
+            Self::DateTime64 { nanos_per_tick, .. } => Some(*nanos_per_tick),
+            Self::Nullable(inner) => inner.tick(),
+            _ => None,
+        }
+    }
+
     pub fn has_json(&self) -> bool {
         match self {
             Self::Array(inner) | Self::Nullable(inner) => inner.has_json(),

@@ -1,10 +1,11 @@
 //! The connection to ClickHouse.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
+use clickhouse::query::Query;
 use clickhouse::{Client, Compression, RowOwned, RowRead};
 use freshet_model::Token;
 use freshet_net::HttpClient;
@@ -24,23 +25,27 @@ pub(crate) struct Hosts {
     /// error.
     secrets: Vec<String>,
     current: AtomicUsize,
+    /// Older servers refuse the setting that says so, so it is sent only where it is needed.
+    insists_on_tokens: AtomicBool,
 }
 
 impl Hosts {
     pub fn new(config: &Config) -> Result<Self, StartError> {
-        let http = HttpClient::pool(
-            &config.tls,
-            config.urls.iter().any(|url| url.starts_with("https:")),
-        )?;
+        let is_encrypted = config.urls.iter().any(|url| url.starts_with("https:"));
+        let http = HttpClient::pool(&config.tls, is_encrypted)?;
 
         // Inserts arrive here already compressed, and answers are small.
         let mut client = Client::with_http_client(http)
             .with_compression(Compression::None)
             .with_product_info("freshet", env!("CARGO_PKG_VERSION"));
         let password = config.password.expose();
-        // Basic authentication carries any character but a colon in the name. The settings were
-        // checked for that.
-        client = if config.username.contains(':') {
+        client = if is_encrypted && password.is_empty() && config.tls.identity_pem()?.is_some() {
+            // The server looks at the certificate only when it is told to.
+            let client = client.with_header("X-ClickHouse-SSL-Certificate-Auth", "on");
+            client.with_user(&config.username)
+        } else if config.username.contains(':') {
+            // Basic authentication carries any character but a colon in the name. The settings were
+            // checked for that.
             client.with_user(&config.username).with_password(password)
         } else {
             let credentials = STANDARD.encode(format!("{}:{password}", config.username));
@@ -60,21 +65,41 @@ impl Hosts {
             hosts,
             secrets,
             current: AtomicUsize::new(0),
+            insists_on_tokens: AtomicBool::new(false),
         })
     }
 
+    pub fn insist_on_tokens(&self) {
+        self.insists_on_tokens.store(true, Ordering::Relaxed);
+    }
+
     pub async fn execute(&self, statement: &str) -> Result<(), ExportError> {
+        self.execute_with(statement, &[]).await
+    }
+
+    pub async fn execute_with(
+        &self,
+        statement: &str,
+        settings: &[(&str, &str)],
+    ) -> Result<(), ExportError> {
         self.call(|client| {
-            client
-                .query_raw(statement)
+            query(client, statement, settings)
                 .with_setting("wait_end_of_query", "1")
                 .execute()
         })
         .await
     }
 
-    pub async fn select<T: RowOwned + RowRead>(&self, query: &str) -> Result<Vec<T>, ExportError> {
-        self.call(|client| client.query_raw(query).fetch_all())
+    pub async fn select<T: RowOwned + RowRead>(&self, text: &str) -> Result<Vec<T>, ExportError> {
+        self.select_with(text, &[]).await
+    }
+
+    pub async fn select_with<T: RowOwned + RowRead>(
+        &self,
+        text: &str,
+        settings: &[(&str, &str)],
+    ) -> Result<Vec<T>, ExportError> {
+        self.call(|client| query(client, text, settings).fetch_all())
             .await
     }
 
@@ -86,8 +111,10 @@ impl Hosts {
         body: Bytes,
     ) -> Result<(), ExportError> {
         self.call(|client| async move {
+            let insists = self.insists_on_tokens.load(Ordering::Relaxed);
             let settings = INSERT_SETTINGS
                 .into_iter()
+                .chain(insists.then_some(("deduplicate_insert", "enable")))
                 .chain((statement.codec != Codec::None).then_some(("decompress", "1")))
                 .chain(json::SETTINGS.into_iter().filter(|_| statement.has_json));
             let insert = client.insert_formatted_with(&statement.text);
@@ -121,6 +148,11 @@ impl Hosts {
         }
         result
     }
+}
+
+fn query(client: &Client, text: &str, settings: &[(&str, &str)]) -> Query {
+    let with = |query: Query, (name, value): &(&str, &str)| query.with_setting(*name, *value);
+    settings.iter().fold(client.query_raw(text), with)
 }
 
 /// The URL without its path, which comes from a parameter and may hold a proxy's token.

@@ -102,11 +102,7 @@ pub(crate) fn plan(
     let plan = StandardPlan::new(table, name.clone(), columns, ttl, config.codec);
     let mut plan =
         plan.map_err(|why| ExportError::Fatal(format!("cannot write to {name}: {why}")))?;
-    plan.keeps_every_row = matches!(
-        found.engine.as_str(),
-        "MergeTree" | "ReplicatedMergeTree" | "SharedMergeTree"
-    );
-    plan.merges_rows = found.merges_rows();
+    plan.found = found.clone();
     plan.identity = found.identity(&name);
     Ok(plan)
 }

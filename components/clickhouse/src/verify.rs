@@ -15,7 +15,7 @@ use twox_hash::XxHash64;
 use crate::body::Body;
 use crate::encode::Insert;
 use crate::server::Hosts;
-use crate::sql;
+use crate::{sql, waiting};
 
 /// Bounds the answer to 16 MB, however many other rows share the time.
 const MAX_ROWS_READ: usize = 2_000_000;
@@ -36,13 +36,16 @@ pub(crate) async fn verify(
             "JSON columns do not read back byte for byte",
         ));
     }
+    waiting::for_replica(server, &plan.found, &plan.name).await?;
     let query = format!(
         "SELECT xxHash64(formatRow('RowBinary', {})) FROM {} WHERE {} LIMIT {MAX_ROWS_READ}",
         plan.statement.column_list,
         plan.name,
         sql::during(plan.table.time_column(), seconds.clone()),
     );
-    let found: Vec<u64> = server.select(&query).await?;
+    let found: Vec<u64> = server
+        .select_with(&query, plan.found.read_setting().as_slice())
+        .await?;
     let was_cut_short = found.len() == MAX_ROWS_READ;
     let body = body.clone();
     let comparing = tokio::task::spawn_blocking(move || compare(&body, slots, found));
@@ -55,7 +58,7 @@ pub(crate) async fn verify(
             "more than {MAX_ROWS_READ} rows share its time"
         )));
     }
-    findings.keeps_every_row = plan.keeps_every_row;
+    findings.keeps_every_row = plan.found.keeps_every_row();
     warn_of(&findings, &plan.name);
     Ok(findings)
 }
@@ -68,12 +71,16 @@ fn compare(body: &Body, slots: Range<usize>, found: Vec<u64>) -> io::Result<Find
     hashes
         .iter()
         .for_each(|hash| *surplus.entry(*hash).or_default() -= 1);
+    let mut findings = Findings::default();
+    findings.lacks_all = !found.iter().any(|hash| surplus.contains_key(hash));
     for hash in found {
         surplus.entry(hash).and_modify(|count| *count += 1);
     }
-    let mut findings = Findings::default();
     findings.lacks_rows = hashes.iter().any(|hash| surplus[hash] < 0);
-    findings.repeated = hashes.iter().filter(|hash| surplus[hash] > 0).count();
+    // An insert is stored whole. A surplus of only some rows is from equal records in others.
+    if hashes.iter().all(|hash| surplus[hash] > 0) {
+        findings.repeated = hashes.len();
+    }
     Ok(findings)
 }
 
@@ -85,12 +92,12 @@ fn warn_of(findings: &Findings, table: &str) {
     }
     if findings.lacks_rows {
         let next = if findings.keeps_every_row {
-            "they are sent again, and their source"
+            "they are sent again"
         } else {
-            "their source"
+            "their source is kept"
         };
         tracing::warn!(
-            "{table} accepted a repeated insert, but rows of it cannot be found; {next} is kept"
+            "{table} accepted a repeated insert, but rows of it cannot be found; {next}"
         );
     }
 }

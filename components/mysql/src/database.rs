@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use freshet_model::{Data, Shape, Signal};
 use freshet_runtime::{Attempt, ExportError, Pieces, Stored, Usage};
-use freshet_table::{Database, Schema, StandardTable, Typed};
+use freshet_table::{Database, MaybeReader, Schema, StandardTable, Table, Typed};
 
 use crate::insert::Insert;
 use crate::own::OwnPlan;
@@ -70,6 +70,32 @@ impl Database for MySql {
         self.store(insert, attempt)
             .await
             .map_err(|refusal| self.placed(refusal))
+    }
+
+    async fn standard_reader(&self, table: Table) -> Result<MaybeReader, ExportError> {
+        let plan = self.plans.get(&table).ok_or_else(|| table.unprepared())?;
+        let columns = plan.columns();
+        let is_time = |(_, read): &(_, freshet_table::ReadColumn)| {
+            read.standard
+                .is_some_and(|column| column.name == table.time_column())
+        };
+        let time = columns
+            .iter()
+            .position(is_time)
+            .ok_or_else(|| table.unprepared())?;
+        Ok(self.reader(&plan.target.place, columns, time, Some(plan.clone())))
+    }
+
+    async fn own_reader(
+        &self,
+        plan: &Arc<OwnPlan>,
+        time: usize,
+    ) -> Result<MaybeReader, ExportError> {
+        let columns = plan
+            .columns
+            .iter()
+            .map(|column| (column.clone(), column.to_read(None)));
+        Ok(self.reader(&plan.target.place, columns.collect(), time, None))
     }
 
     fn destination(&self, tables: &str) -> String {

@@ -41,7 +41,7 @@ impl Exporter for MySqlExporter {
     }
 
     fn defaults(&self) -> ExporterDefaults {
-        ExporterDefaults::with_timeout(Duration::from_secs(60))
+        ExporterDefaults::with_timeout(Duration::from_secs(60)).reading_back()
     }
 
     fn check(&self, signal: Signal) -> Result<(), InvalidValue> {

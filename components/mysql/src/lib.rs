@@ -13,6 +13,7 @@ mod ledger;
 mod narrowing;
 mod own;
 mod pool;
+mod reader;
 mod schema;
 mod server;
 mod sql;

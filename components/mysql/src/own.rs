@@ -16,8 +16,8 @@ use crate::{ledger, schema, sql};
 
 #[derive(PartialEq)]
 pub(crate) struct OwnPlan {
-    target: Arc<Target>,
-    columns: Vec<Column>,
+    pub target: Arc<Target>,
+    pub columns: Vec<Column>,
     /// That of the server's zone. Unlike the zone, it has no hour that occurs twice, and unlike UTC
     /// it leaves a default of `CURRENT_TIMESTAMP` as it is for other clients.
     offset: Offset,

@@ -1,7 +1,7 @@
 //! What the server says about a table.
 
 use freshet_runtime::ExportError;
-use freshet_table::ColumnType;
+use freshet_table::{ColumnType, ReadColumn};
 
 use crate::compare::Comparison;
 use crate::connection::{Connection, number};
@@ -27,9 +27,21 @@ pub(crate) struct Column {
     pub kind: ColumnType,
     pub narrowing: Option<Narrowing>,
     pub comparison: Comparison,
+    /// The byte with which it fills values up to its width.
+    pub padding: Option<u8>,
+    /// It gives values back in a spelling of its own, as `TIME` and `SET` do, or makes them up.
+    pub is_respelled: bool,
 }
 
 impl Column {
+    /// Itself, as the table layer reads it back.
+    pub fn to_read(&self, standard: Option<&'static freshet_table::Column>) -> ReadColumn {
+        let mut column = ReadColumn::new(&self.name, standard);
+        column.is_json = *self.value_type() == ColumnType::Json;
+        column.is_respelled = self.is_respelled;
+        column
+    }
+
     /// The type of its values other than null.
     pub fn value_type(&self) -> &ColumnType {
         if let ColumnType::Nullable(inner) = &self.kind {
@@ -119,6 +131,13 @@ pub(crate) async fn columns(
             _ if type_name.ends_with("char") || type_name.ends_with("text") => Comparison::Text,
             _ => Comparison::Value,
         };
+        let is_respelled = extra.contains("auto_increment")
+            || (matches!(kind, ColumnType::Text { .. }) && comparison != Comparison::Text);
+        let padding = match type_name {
+            "char" => Some(b' '),
+            "binary" => Some(0),
+            _ => None,
+        };
         let kind = if takes_null {
             ColumnType::Nullable(Box::new(kind))
         } else {
@@ -129,6 +148,8 @@ pub(crate) async fn columns(
             kind,
             narrowing: Narrowing::of(&declared),
             comparison,
+            padding,
+            is_respelled,
         }
     };
     Ok(connection

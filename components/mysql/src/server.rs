@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use freshet_model::Origin;
 use freshet_runtime::{Attempt, Counters, Event, ExportError, Stored};
+use freshet_table::{ColumnType, MaybeReader, ReadColumn};
 
 use crate::body::Body;
 use crate::config::{Config, OnDuplicate};
@@ -14,9 +15,10 @@ use crate::failure::{placed, unclear};
 use crate::insert::{Insert, Insertion, Outcome, Target};
 use crate::ledger::{self, Claim, Ledger};
 use crate::pool::{Lease, Pool};
-use crate::schema::Place;
+use crate::reader::TableReader;
+use crate::schema::{Column, Place};
 use crate::sql;
-use crate::standard::Plans;
+use crate::standard::{Plans, StandardPlan};
 use crate::zone::ServerZone;
 
 const DUPLICATES: Event = Event::warning(
@@ -28,7 +30,7 @@ pub(crate) struct MySql {
     pub config: Arc<Config>,
     /// Of the standard tables, once it is open.
     pub plans: Plans,
-    pool: Pool,
+    pool: Arc<Pool>,
     pub zone: ServerZone,
     /// By database. `None` where the user may not have one.
     ledgers: tokio::sync::Mutex<HashMap<String, Option<Arc<Ledger>>>>,
@@ -37,7 +39,7 @@ pub(crate) struct MySql {
 
 impl MySql {
     pub fn new(config: Arc<Config>, counters: Counters) -> Self {
-        let pool = Pool::new(config.max_connections);
+        let pool = Arc::new(Pool::new(config.max_connections));
         Self {
             config,
             pool,
@@ -91,6 +93,10 @@ impl MySql {
         } else {
             None
         };
+        if in_doubt && ledger.is_none() && origin.is_compared {
+            lease.give_back();
+            return Err(ExportError::NeedsComparing);
+        }
         connection.run(&zone).await?;
         let claim = match begin(connection, ledger.as_deref(), origin, &target.place).await {
             // The fault is the ledger's, perhaps dropped, and no reason to give up this table's
@@ -101,7 +107,8 @@ impl MySql {
             }
             other => other?,
         };
-        stored.maybe_twice = matches!(claim, Claim::Outdated) || (in_doubt && ledger.is_none());
+        stored.maybe_twice = (matches!(claim, Claim::Outdated) && !origin.is_compared)
+            || (in_doubt && ledger.is_none());
         let outcome = match claim {
             Claim::Stored(outcome) => outcome,
             Claim::New | Claim::Outdated => {
@@ -162,6 +169,43 @@ impl MySql {
         }
         ledgers.insert(database.to_owned(), ledger.clone());
         Ok(ledger)
+    }
+
+    /// Reads back the `columns` of `table`, whose rows are looked up by the one numbered `time`.
+    pub fn reader(
+        &self,
+        table: &Place,
+        columns: Vec<(Column, ReadColumn)>,
+        time: usize,
+        standard: Option<Arc<StandardPlan>>,
+    ) -> MaybeReader {
+        if self.config.on_duplicate == Some(OnDuplicate::Update) {
+            return Err("with on_duplicate: update, rows overwrite each other".into());
+        }
+        let (found, columns): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
+        if !matches!(
+            found[time].value_type(),
+            ColumnType::Time { .. } | ColumnType::WallClock { .. }
+        ) {
+            return Err(format!(
+                "the column {} of {} is no DATETIME",
+                found[time].name, table.name
+            )
+            .into());
+        }
+        Ok(Box::new(TableReader {
+            config: self.config.clone(),
+            pool: self.pool.clone(),
+            name: table.name.clone(),
+            ledger: sql::qualified(
+                self.own_database().unwrap_or(&table.database),
+                ledger::TABLE,
+            ),
+            time_column: sql::identifier(&found[time].name),
+            columns,
+            found,
+            standard,
+        }))
     }
 
     pub fn own_database(&self) -> Option<&str> {

@@ -35,6 +35,18 @@ pub(crate) fn bytes(bytes: &[u8]) -> String {
     format!("X'{}'", hex::encode(bytes))
 }
 
+/// What a literal of this module stands for, or the text of a number. `None` for null.
+pub(crate) fn value_of(literal: &str) -> Option<Vec<u8>> {
+    let inside = |start| literal.strip_prefix(start)?.strip_suffix('\'');
+    if let Some(text) = inside("'") {
+        return Some(text.replace("''", "'").replace(r"\\", r"\").into_bytes());
+    }
+    match inside("X'") {
+        Some(digits) => hex::decode(digits).ok(),
+        None => (literal != "NULL").then(|| literal.into()),
+    }
+}
+
 /// Cuts a list of literals at its commas. A doubled quote ends a string and starts it again, so it
 /// needs no case of its own.
 pub(crate) fn literals(list: &str) -> impl Iterator<Item = &str> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use freshet_model::Origin;
 use freshet_runtime::{ExportError, Replay, Usage};
 use freshet_table::{Table, Value, Warnings, is_descriptor_shortage, render};
-use rusqlite::{Connection, ErrorCode, TransactionBehavior, params_from_iter};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, params_from_iter};
 
 use crate::rows::Rows;
 use crate::schema::StandardPlan;
@@ -144,6 +144,15 @@ fn connect(
 ) -> Result<(Connection, String, Plans), Error> {
     // An absolute path is never taken for a `file:` URI.
     let path = std::path::absolute(path)?;
+    if usage.is_read_only {
+        if !path.try_exists()? {
+            return Err(Error::Unusable("there is no such file".to_owned()));
+        }
+        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        let plans = prepare_tables(&connection, names, usage)?;
+        return Ok((connection, String::new(), plans));
+    }
     file::create_private(&path)?;
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
@@ -151,13 +160,7 @@ fn connect(
 
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let id = ledger::prepare(&transaction)?;
-    let plans = Table::of(&usage.signals).map(|table| {
-        Ok((
-            table,
-            StandardPlan::prepare(&transaction, table, &names[&table])?,
-        ))
-    });
-    let plans = plans.collect::<Result<Plans, Error>>()?;
+    let plans = prepare_tables(&transaction, names, usage)?;
     transaction.commit()?;
 
     let mut warnings = Warnings::default();
@@ -174,6 +177,20 @@ fn connect(
     }
     warnings.log();
     Ok((connection, id, plans))
+}
+
+fn prepare_tables(
+    connection: &Connection,
+    names: &BTreeMap<Table, String>,
+    usage: &Usage,
+) -> Result<Plans, Error> {
+    let prepare = |table| {
+        Ok((
+            table,
+            StandardPlan::prepare(connection, table, &names[&table])?,
+        ))
+    };
+    Table::of(&usage.signals).map(prepare).collect()
 }
 
 fn holds_rows_in_range(

@@ -11,12 +11,15 @@ use freshet_model::escape::shell_word;
 use freshet_model::{Cell, Data, Shape, Signal};
 use freshet_runtime::{Attempt, ExportError, Exporter, ExporterDefaults, Pieces, Stored, Usage};
 use freshet_table::{
-    Database, Fitted, Fitter, Misfit, OwnTableSettings, Schema, StandardTable, Table, Tables, Typed,
+    Database, Fitted, Fitter, MaybeReader, Misfit, OwnTableSettings, ReadColumn, Schema,
+    StandardTable, Table, Tables, Typed,
 };
+use rusqlite::Connection;
 use tokio::task::spawn_blocking;
 
 use crate::database::{DatabaseFile, Error, Plans};
 use crate::own::{self, OwnPlan};
+use crate::reader::TableReader;
 use crate::rows::{Rows, SharedRows};
 
 pub(crate) struct SqliteExporter {
@@ -33,7 +36,10 @@ impl Exporter for SqliteExporter {
         let sqlite = Sqlite {
             path: self.path.clone(),
             names: self.names.clone(),
-            file: Arc::default(),
+            file: SharedFile {
+                path: self.path.clone(),
+                file: Arc::default(),
+            },
             id: String::new(),
             plans: Plans::new(),
         };
@@ -41,7 +47,9 @@ impl Exporter for SqliteExporter {
     }
 
     fn defaults(&self) -> ExporterDefaults {
-        ExporterDefaults::with_timeout(Duration::from_secs(60)).sequential()
+        ExporterDefaults::with_timeout(Duration::from_secs(60))
+            .sequential()
+            .reading_back()
     }
 
     fn check(&self, signal: Signal) -> Result<(), InvalidValue> {
@@ -52,8 +60,7 @@ impl Exporter for SqliteExporter {
 pub(crate) struct Sqlite {
     path: PathBuf,
     names: BTreeMap<Table, String>,
-    /// Locked only on blocking threads.
-    file: Arc<Mutex<Option<DatabaseFile>>>,
+    file: SharedFile,
     /// What the file was given when Freshet first wrote to it.
     id: String,
     plans: Plans,
@@ -65,6 +72,24 @@ impl Sqlite {
         Table::of(&[signal])
             .map(|table| format!("{}\0", self.names[&table]))
             .collect()
+    }
+}
+
+/// The open file. Clones share it.
+#[derive(Clone)]
+pub(crate) struct SharedFile {
+    path: PathBuf,
+    /// Locked only on blocking threads.
+    file: Arc<Mutex<Option<DatabaseFile>>>,
+}
+
+impl SharedFile {
+    pub async fn query<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, ExportError> {
+        self.in_background(move |file| work(opened(file)?.connection()?))
+            .await
     }
 
     async fn in_background<T: Send + 'static>(
@@ -107,7 +132,7 @@ impl Database for Sqlite {
         let names = self.names.clone();
         let mut usage = usage.clone();
         usage.signals = signals.to_vec();
-        let opening = self.in_background(move |file| {
+        let opening = self.file.in_background(move |file| {
             let (opened, id, plans) = DatabaseFile::open(&path, &names, &usage)?;
             *file = Some(opened);
             Ok((id, plans))
@@ -147,7 +172,8 @@ impl Database for Sqlite {
 
     async fn describe(&self, shape: &Shape) -> Result<Schema<OwnPlan>, ExportError> {
         let shape = shape.clone();
-        self.in_background(move |file| own::describe(opened(file)?.connection()?, &shape))
+        self.file
+            .query(move |connection| own::describe(connection, &shape))
             .await
     }
 
@@ -177,11 +203,41 @@ impl Database for Sqlite {
         // A transaction ends with a clear answer, so only another run can repeat it.
         let origin = attempt.replayed.then(|| attempt.origin.clone());
         let refused = self
+            .file
             .in_background(move |file| opened(file)?.store(&rows, origin.as_ref()))
             .await?;
         let mut stored = Stored::default();
         stored.rejected = refused;
         Ok(stored)
+    }
+
+    async fn standard_reader(&self, table: Table) -> Result<MaybeReader, ExportError> {
+        let plan = self.plans.get(&table).ok_or_else(|| table.unprepared())?;
+        let columns = plan.names.iter().zip(&plan.columns);
+        Ok(Ok(Box::new(TableReader {
+            file: self.file.clone(),
+            name: plan.insert.table.clone(),
+            columns: columns
+                .map(|(name, column)| ReadColumn::new(name, Some(column)))
+                .collect(),
+            time_column: table.time_column().to_owned(),
+            absent: Some(plan.absent.clone()),
+        })))
+    }
+
+    async fn own_reader(
+        &self,
+        plan: &Arc<OwnPlan>,
+        time_column: usize,
+    ) -> Result<MaybeReader, ExportError> {
+        let columns = Vec::from_iter(plan.column_names().map(|name| ReadColumn::new(name, None)));
+        Ok(Ok(Box::new(TableReader {
+            file: self.file.clone(),
+            name: plan.insert.table.clone(),
+            time_column: columns[time_column].name.clone(),
+            columns,
+            absent: None,
+        })))
     }
 
     fn destination(&self, tables: &str) -> String {
@@ -199,6 +255,9 @@ impl Database for Sqlite {
     async fn close(&self) {
         // Closing folds the write-ahead log into the file. If it fails, the log stays beside it and
         // nothing is lost.
-        let _ = self.in_background(|file| Ok(file.take().map(drop))).await;
+        let _ = self
+            .file
+            .in_background(|file| Ok(file.take().map(drop)))
+            .await;
     }
 }

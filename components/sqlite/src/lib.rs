@@ -5,6 +5,7 @@ mod exporter;
 mod file;
 mod ledger;
 mod own;
+mod reader;
 mod rows;
 mod schema;
 mod url;

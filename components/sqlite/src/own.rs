@@ -129,6 +129,10 @@ fn column_type(declared: &str) -> ColumnType {
 }
 
 impl OwnPlan {
+    pub fn column_names(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().map(|column| &*column.name)
+    }
+
     pub fn fit<'a>(&self, row: &'a [Cell], fitter: &Fitter<'_>) -> Result<Fitted<'a>, Misfit> {
         let mut values = Vec::with_capacity(row.len());
         for (index, (cell, column)) in row.iter().zip(&self.columns).enumerate() {

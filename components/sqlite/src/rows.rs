@@ -49,7 +49,7 @@ pub(crate) struct TableRows {
 }
 
 #[derive(Clone)]
-enum Cell {
+pub(crate) enum Cell {
     Null,
     Integer(i64),
     Real(f64),
@@ -106,13 +106,7 @@ impl Rows {
         &'a self,
         table: &'a TableRows,
     ) -> impl Iterator<Item = (usize, impl Iterator<Item = ValueRef<'a>>)> {
-        let parameter = |cell: &Cell| match cell {
-            Cell::Null => ValueRef::Null,
-            Cell::Blob(range) => ValueRef::Blob(&self.text[range.clone()]),
-            Cell::Integer(number) => ValueRef::Integer(*number),
-            Cell::Real(number) => ValueRef::Real(*number),
-            Cell::Text(range) => ValueRef::Text(&self.text[range.clone()]),
-        };
+        let parameter = |cell: &Cell| cell.value(&self.text);
         let rows = table
             .cells
             .chunks(table.insert.width)
@@ -146,11 +140,10 @@ impl TableRows {
             let cell = if column.is_shared() && self.group == Some(row.group) {
                 self.cells[self.cells.len() - width].clone()
             } else {
-                match Cell::new(column, row, text) {
-                    Ok(cell) => cell,
-                    Err(why) if column.secondary => {
-                        loss = Some(why.into());
-                        Cell::Integer(0)
+                match Cell::or_stand_in(column, row, text) {
+                    Ok((cell, why)) => {
+                        loss = why.or(loss);
+                        cell
                     }
                     Err(why) => {
                         self.cells.truncate(first_cell);
@@ -168,8 +161,31 @@ impl TableRows {
 }
 
 impl Cell {
+    /// `text` is what it was made with.
+    pub fn value<'a>(&self, text: &'a [u8]) -> ValueRef<'a> {
+        match self {
+            Self::Null => ValueRef::Null,
+            Self::Blob(range) => ValueRef::Blob(&text[range.clone()]),
+            Self::Integer(number) => ValueRef::Integer(*number),
+            Self::Real(number) => ValueRef::Real(*number),
+            Self::Text(range) => ValueRef::Text(&text[range.clone()]),
+        }
+    }
+
+    /// A secondary value that does not fit becomes 0, and comes with the reason.
+    pub fn or_stand_in(
+        column: &Column,
+        row: &Row<'_>,
+        text: &mut Vec<u8>,
+    ) -> Result<(Self, Option<String>), Misfit> {
+        match Self::new(column, row, text) {
+            Err(why) if column.secondary => Ok((Self::Integer(0), Some(why.into()))),
+            other => Ok((other?, None)),
+        }
+    }
+
     /// Times and dates are written as in the standard tables, which SQLite's functions can read.
-    fn typed(value: &Typed<'_>, text: &mut Vec<u8>) -> Self {
+    pub fn typed(value: &Typed<'_>, text: &mut Vec<u8>) -> Self {
         let start = text.len();
         match value {
             Typed::Bool(flag) => return Self::Integer((*flag).into()),

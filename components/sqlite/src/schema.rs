@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use freshet_model::Signal;
 use freshet_table::{AbsentColumns, Column, Kind, Table};
-use rusqlite::Connection;
+use rusqlite::{Connection, MAIN_DB};
 
 use crate::database::Error;
 
@@ -12,6 +12,8 @@ use crate::database::Error;
 pub(crate) struct StandardPlan {
     pub insert: Arc<InsertStatement>,
     pub columns: Vec<&'static Column>,
+    /// What the table calls them.
+    pub names: Vec<String>,
     pub absent: AbsentColumns,
     pub was_empty: bool,
 }
@@ -20,7 +22,13 @@ impl StandardPlan {
     /// Creates the table unless it exists, and reads its columns.
     pub fn prepare(connection: &Connection, table: Table, name: &str) -> Result<Self, Error> {
         if !connection.table_exists(None, name)? {
-            connection.execute_batch(&create_statements(table, name))?;
+            let statements = create_statements(table, name);
+            // Where nothing may be written, an empty table that ends with the connection stands in.
+            connection.execute_batch(&if connection.is_readonly(MAIN_DB)? {
+                statements.replacen("CREATE", "CREATE TEMP", 1)
+            } else {
+                statements
+            })?;
         }
         let mut query = connection.prepare("SELECT name, upper(type) FROM pragma_table_info(?)")?;
         let found: Vec<(String, String)> = query
@@ -54,6 +62,7 @@ impl StandardPlan {
                 .exists([])?,
             absent: AbsentColumns::new(table, &insert.table, &bound),
             columns: bound.iter().map(|(column, _)| *column).collect(),
+            names: bound.iter().map(|(_, (name, _))| name.clone()).collect(),
             insert: Arc::new(insert),
         })
     }

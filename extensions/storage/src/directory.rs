@@ -33,6 +33,12 @@ pub(crate) fn claim(config: &Config) -> Result<File, Fault> {
     Ok(file)
 }
 
+/// Whether a collector has the storage at `directory` open.
+pub fn is_in_use(directory: &Path) -> bool {
+    let lock = File::open(directory.join(LOCK));
+    lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
 /// Makes a directory and any missing parents, so that they survive a power cut.
 pub(crate) fn create(directory: &Path, mode: u32) -> io::Result<()> {
     let directory = std::path::absolute(directory)?;

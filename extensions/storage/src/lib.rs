@@ -17,5 +17,6 @@ mod store;
 mod worker;
 
 pub use copy::read_copy;
+pub use directory::is_in_use;
 pub use extension::{FILE_STORAGE, state_storage};
 pub use queue::idle_queues;

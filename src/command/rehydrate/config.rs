@@ -13,17 +13,26 @@ use freshet_runtime::{Collector, Summary};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
+use super::history::{History, PastRun, RunOutcome};
 use super::moment::Moment;
-use super::state::State;
+use super::state::{self, NewKey, State};
 use super::target::Target;
 use super::{Job, source};
 use crate::cli::Sources;
 use crate::{Failure, Usage};
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Storing,
+    Verifying,
+}
+
 pub struct Replay {
     pub sources: Sources,
-    /// `None` for a run that keeps no progress.
+    /// `None` for a run that leaves no trace.
     pub state: Option<State>,
+    pub keeps_progress: bool,
+    purpose: Purpose,
     pub prints_records: bool,
     pub has_target: bool,
     source: String,
@@ -34,7 +43,7 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub fn new(job: &Job, set: Vec<String>) -> Result<Self, Failure> {
+    pub fn new(job: &Job, set: Vec<String>, purpose: Purpose) -> Result<Self, Failure> {
         let now = Timestamp::now();
         let moment =
             |flag, text| Moment::parse(text, now).map_err(|why| Usage(format!("{flag}: {why}")));
@@ -48,6 +57,10 @@ impl Replay {
             ))
             .into());
         }
+        // Each shard works out its span from the range, so they must all have the same one.
+        if job.shard.is_some_and(|shard| shard.count > 1) && (from.is_relative || to.is_relative) {
+            return Err(Usage("--shard needs --from and --to as dates or times, so that every shard has the same range".into()).into());
+        }
         let target = match &job.into {
             Some(url) => {
                 Target::parse(url, job.table_prefix.as_deref()).map_err(|why| Usage(why.0))?
@@ -56,6 +69,11 @@ impl Replay {
         };
         let signals = signals(job).map_err(|why| Usage(format!("--where: {why}")))?;
         let by_record_time = job.by_record_time || !job.by_upload_time;
+        let match_columns = Vec::from_iter(
+            job.match_columns
+                .iter()
+                .map(|name| literal::<String>(name.trim())),
+        );
         let (receiver, mut settings) = source::receiver(job)?;
         for (key, value) in [
             ("starting_time", json!(from.absolute)),
@@ -77,6 +95,14 @@ impl Replay {
             (
                 "where",
                 json!(job.condition.as_deref().map(literal::<String>)),
+            ),
+            (
+                "allow_duplicates",
+                json!(job.allow_duplicates.then_some(true)),
+            ),
+            (
+                "match",
+                json!((!match_columns.is_empty()).then_some(match_columns)),
             ),
             ("limit", json!(job.limit)),
             ("rate", json!(job.rate)),
@@ -100,15 +126,38 @@ impl Replay {
         let prints_records = target.kind == "file";
         let has_target = job.into.is_some();
         let mut state = None;
-        if has_target && !prints_records && job.limit.is_none() {
-            let located = State::locate(
-                job.state.as_deref(),
-                &Config::load(&[inline(&config)?], &set)?,
-            )?;
+        let root = state::root(job.state.as_deref());
+        // A preview is only noted, and so can do without a place.
+        let needs_place = job.limit.is_none() || root.is_ok();
+        if has_target && !prints_records && purpose == Purpose::Storing && needs_place {
+            let about = History {
+                source: job.source.clone(),
+                target: target.name.clone(),
+                condition: job.condition.clone(),
+                ..History::default()
+            };
+            let run = PastRun {
+                started: format!("{now:.0}"),
+                from: range.start.to_string(),
+                until: range.end.to_string(),
+                signals: signals
+                    .iter()
+                    .map(|signal| signal.name().to_owned())
+                    .collect(),
+                shard: None,
+                limit: job.limit,
+                tenant: String::new(),
+                outcome: RunOutcome::Unfinished,
+            };
+            let config = Config::load(&[inline(&config)?], &set)?;
+            state = Some(State::locate(&root?, &config, about, run, new_key(job))?);
+        }
+        let progress = state.as_ref().filter(|_| job.limit.is_none());
+        let keeps_progress = progress.is_some();
+        if let Some(located) = progress {
             config["extensions"]["file_storage"]["directory"] = path_value(&located.directory())?;
             config["service"]["extensions"] = json!(["file_storage"]);
             config["receivers"][receiver]["storage"] = "file_storage".into();
-            state = Some(located);
         }
         Ok(Self {
             sources: Sources {
@@ -119,6 +168,8 @@ impl Replay {
             source: job.source.clone(),
             by_record_time,
             state,
+            keeps_progress,
+            purpose,
             prints_records,
             has_target,
             range,
@@ -143,33 +194,62 @@ impl Replay {
         } else {
             "time of upload"
         };
-        format!(
-            "source: {} ({signals})\nrange:  {}, by {clock}\ninto:   {}\nstate:  {}\n",
+        let mut text = format!(
+            "source: {} ({signals})\nrange:  {}, by {clock}\ninto:   {}\n",
             self.source,
             describe_range(&self.range),
             self.target.name,
-            self.state_in_words()
-        )
+        );
+        if self.purpose == Purpose::Storing {
+            text += &format!("state:  {}\n", self.state_in_words());
+        }
+        text
+    }
+
+    /// `--into` as it was `typed`, unless that may hold a secret.
+    pub fn target_without_secrets(&self, typed: &str) -> String {
+        match typed.split_once("://") {
+            Some((scheme, _)) if typed.contains('@') => {
+                let place = self.target.name.split_once("://").unwrap_or_default().1;
+                format!("{scheme}://USER:PASSWORD@{place}")
+            }
+            Some(_) if typed.contains('?') => format!("{}?...", self.target.name),
+            _ => typed.to_owned(),
+        }
+    }
+
+    /// Notes in the state folder that a run has begun.
+    pub fn note_start(&self) {
+        if let Some(state) = &self.state {
+            state.note_run(RunOutcome::Unfinished);
+            if self.keeps_progress {
+                state.note_shards();
+            }
+        }
+    }
+
+    /// Notes there how it has ended.
+    pub fn note_end(&self, summary: &Summary) {
+        let Some(state) = &self.state else { return };
+        let has_read = total(summary, "objects_read") + total(summary, "objects_already_done") > 0;
+        match summary.is_complete() {
+            _ if !has_read => state.withdraw_run(),
+            true => state.note_run(RunOutcome::Complete),
+            false => state.note_run(RunOutcome::Incomplete),
+        }
     }
 
     /// The last line of the summary.
     pub fn conclusion(&self, summary: &Summary) -> String {
-        let done = summary
-            .sections
-            .iter()
-            .filter_map(|section| section.figures.get("objects_already_done"))
-            .sum();
-        let restart = match &self.state {
-            Some(_) if summary.is_complete() => {
-                "A rerun sends only what is new; --restart sends all again"
-            }
-            Some(_) => "The same command resumes; --restart sends all again",
-            None => "Every run starts over, as with --restart",
+        let rerun = match (self.keeps_progress, summary.is_complete()) {
+            (true, true) => "A rerun sends only what is missing; --restart reads all again",
+            (true, false) => "The same command resumes",
+            (false, _) => "Every run starts over",
         };
         format!(
-            "state: {}\n  {} skipped as done. {restart}\n",
+            "state: {}\n  {} skipped as done. {rerun}\n",
             self.state_in_words(),
-            objects(done)
+            objects(total(summary, "objects_already_done"))
         )
     }
 
@@ -180,14 +260,7 @@ impl Replay {
             ("from", json!(self.range.start.to_string())),
             ("until", json!(self.range.end.to_string())),
             ("target", json!(self.target.name)),
-            (
-                "state",
-                json!(
-                    self.state
-                        .as_ref()
-                        .map(|state| state.directory().display().to_string())
-                ),
-            ),
+            ("state", json!(self.progress_directory())),
         ];
         fields
             .into_iter()
@@ -195,14 +268,32 @@ impl Replay {
             .collect()
     }
 
+    pub fn progress_directory(&self) -> Option<String> {
+        let state = self.state.as_ref().filter(|_| self.keeps_progress)?;
+        Some(state.directory().display().to_string())
+    }
+
     fn state_in_words(&self) -> String {
-        match &self.state {
-            Some(state) => state.directory().display().to_string(),
+        match self.progress_directory() {
+            Some(directory) => directory,
             None if self.prints_records => "none is kept for standard output".to_owned(),
-            None => {
-                "none is kept with --limit, so a later run stores these records again".to_owned()
-            }
+            None => "none is kept with --limit".to_owned(),
         }
+    }
+}
+
+fn total(summary: &Summary, figure: &str) -> u64 {
+    let sections = summary.sections.iter();
+    sections
+        .filter_map(|section| section.figures.get(figure))
+        .sum()
+}
+
+fn new_key(job: &Job) -> NewKey {
+    match (job.same_tenant, job.new_tenant) {
+        (true, _) => NewKey::Renewed,
+        (_, true) => NewKey::OtherTenant,
+        _ => NewKey::Unexplained,
     }
 }
 

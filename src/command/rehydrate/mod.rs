@@ -2,6 +2,8 @@
 //! like any other.
 
 mod config;
+mod history;
+mod identity;
 mod moment;
 mod source;
 mod state;
@@ -14,7 +16,9 @@ use clap::{Args, ValueEnum};
 use freshet_archive::Shard;
 use freshet_model::Signal;
 
-pub use self::config::Replay;
+pub use self::config::{Purpose, Replay};
+pub use self::history::{History, PastRun, RunOutcome, replay_folders};
+pub use self::state::root as state_root;
 use crate::outcome::Outcome;
 use crate::serve::{Audience, Run};
 use crate::{Failure, Usage, plan, print, signals};
@@ -77,8 +81,25 @@ pub struct Job {
     /// Go on from progress that was made under other processors
     #[arg(long)]
     allow_changed_processors: bool,
-    /// Stop after so many records. Such a preview keeps no progress, so send it to - or to tables
-    /// of its own
+    /// Store records without looking whether the target has them
+    #[arg(long)]
+    allow_duplicates: bool,
+    /// The columns that decide whether a row is a record's, beside its time; or all, even where
+    /// rows nearly match
+    #[arg(
+        long = "match",
+        value_name = "COLUMNS",
+        value_delimiter = ',',
+        conflicts_with = "allow_duplicates"
+    )]
+    match_columns: Vec<String>,
+    /// The API key has changed, and is for the same tenant as before: go on
+    #[arg(long)]
+    same_tenant: bool,
+    /// The API key has changed, and is another tenant's: send everything there
+    #[arg(long, conflicts_with = "same_tenant")]
+    new_tenant: bool,
+    /// Stop after so many records. Such a preview keeps no progress
     #[arg(long, value_name = "RECORDS", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
     /// Send at most so many records a second
@@ -111,6 +132,16 @@ pub struct Job {
     state: Option<PathBuf>,
 }
 
+impl Job {
+    pub fn target_url(&self) -> Option<&str> {
+        self.into.as_deref()
+    }
+
+    pub fn allows_duplicates(&self) -> bool {
+        self.allow_duplicates
+    }
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 enum SignalName {
     #[value(alias = "log")]
@@ -139,8 +170,8 @@ pub struct Rehydrate {
     /// exporters.clickhouse.compress=zstd
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
-    /// Forget this replay's progress in the chosen signals, for every range, and store everything
-    /// again
+    /// Forget the progress in this range and these signals. A database is then compared again, and
+    /// any other target is sent everything again
     #[arg(long)]
     restart: bool,
     /// Write the outcome there as JSON
@@ -168,7 +199,7 @@ pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
         print_config,
     } = command;
     if dry_run {
-        return plan::of_replay(&Replay::new(&job, set)?, restart, json);
+        return plan::of_replay(&Replay::new(&job, set, Purpose::Storing)?, restart, json);
     }
     if job.into.is_none() {
         return Err(Usage(
@@ -178,16 +209,20 @@ pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
         .into());
     }
     if print_config {
-        print(Replay::new(&job, set)?.yaml()?);
+        print(Replay::new(&job, set, Purpose::Storing)?.yaml()?);
         return Ok(ExitCode::SUCCESS);
     }
     Outcome::record(summary.as_deref(), |outcome| {
-        let replay = Replay::new(&job, set)?;
+        let replay = Replay::new(&job, set, Purpose::Storing)?;
         outcome.about = replay.about();
-        let loaded = crate::load(&replay.sources)?;
-        if let Some(state) = replay.state.as_ref().filter(|_| !restart) {
+        let mut loaded = crate::load(&replay.sources)?;
+        let state = replay.state.as_ref();
+        if let Some(state) = state.filter(|_| !restart && replay.keeps_progress) {
             state.check_shards()?;
         }
+        loaded.collector = loaded
+            .collector
+            .repeating(state.and_then(state::State::repetition));
         crate::terminal::err(replay.introduction());
         if replay.prints_records {
             signals::exit_with_reader();
@@ -195,6 +230,7 @@ pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
         let audience = Audience {
             stdout_is_data: replay.prints_records,
             follows_progress: true,
+            wants_summary: true,
         };
         let run = Run {
             sources: &replay.sources,
@@ -202,9 +238,8 @@ pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
             keep_running: false,
             audience,
         };
-        let summary = run.to_end(loaded, || {
-            replay.state.iter().for_each(state::State::note_shards)
-        })?;
+        let summary = run.to_end(loaded, || replay.note_start())?;
+        replay.note_end(&summary);
         audience.tell(replay.conclusion(&summary));
         Ok(summary)
     })

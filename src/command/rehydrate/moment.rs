@@ -13,6 +13,8 @@ pub struct Moment {
     pub absolute: String,
     /// The day, hour, minute or second that it names.
     pub period: Range<Timestamp>,
+    /// It was counted back from now.
+    pub is_relative: bool,
 }
 
 impl Moment {
@@ -27,7 +29,11 @@ impl Moment {
                  2024-03-01T13:00:00+02:00 or '3h ago'"
             )
         })?;
-        Ok(Self { absolute, period })
+        Ok(Self {
+            absolute,
+            period,
+            is_relative: since_epoch(typed).is_none() && relative(typed, now).is_some(),
+        })
     }
 }
 

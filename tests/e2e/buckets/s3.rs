@@ -179,10 +179,12 @@ fn an_object_overwritten_after_it_was_read_is_not_deleted() {
 }
 
 #[test]
-fn objects_are_deleted_only_if_they_are_in_the_present_destination() {
+fn without_comparing_objects_are_deleted_only_if_they_are_in_the_present_destination() {
     let s3 = MockS3::holding(log_objects(2, 1));
     let mut job = Job::replay(&s3);
-    job.run().exits(0);
+    job.receiver(json!({"allow_duplicates": true}))
+        .run()
+        .exits(0);
     std::fs::rename(job.path("freshet.db"), job.path("moved.db")).unwrap();
 
     job.receiver(json!({"delete_on_read": true}))
@@ -279,7 +281,7 @@ fn objects_in_cold_storage_or_gone_are_named_and_counted_and_a_restored_one_is_r
 }
 
 #[test]
-fn objects_are_kept_when_the_table_that_took_them_has_been_emptied() {
+fn without_comparing_objects_are_kept_when_their_table_has_been_emptied() {
     let s3 = MockS3::holding(log_objects(2, 1));
     let database = Database::new();
     let mut into_clickhouse = Job::replay(&s3);
@@ -293,7 +295,7 @@ fn objects_are_kept_when_the_table_that_took_them_has_been_emptied() {
     into_sqlite.column::<i64>("DELETE FROM otel_logs RETURNING 1");
 
     for mut job in [into_clickhouse, into_sqlite] {
-        job.receiver(json!({"delete_on_read": true}))
+        job.receiver(json!({"delete_on_read": true, "allow_duplicates": true}))
             .run()
             .exits(3)
             .prints("2 objects NOT IN THIS DESTINATION");
@@ -302,10 +304,12 @@ fn objects_are_kept_when_the_table_that_took_them_has_been_emptied() {
 }
 
 #[test]
-fn an_emptied_table_is_remembered_after_it_has_taken_new_rows() {
+fn without_comparing_an_emptied_table_is_remembered_after_it_has_taken_new_rows() {
     let s3 = MockS3::holding(log_objects(2, 1));
     let mut job = Job::replay(&s3);
-    job.run().exits(0);
+    job.receiver(json!({"allow_duplicates": true}))
+        .run()
+        .exits(0);
     job.column::<i64>("DELETE FROM otel_logs RETURNING 1");
     s3.put(&key("13:30", "logs_new.json"), logs([2]));
     job.run().exits(3);

@@ -8,7 +8,7 @@ use crate::support::clickhouse::Database;
 use crate::support::fixtures::{
     NANOS, each_once, files_below, key, log_record, log_request, logs, write_file,
 };
-use crate::support::job::Job;
+use crate::support::job::{Job, reading_the_clock};
 
 const MAP: &str = "Map(LowCardinality(String), String)";
 const TRACE_ID: &str = "0102030405060708090a0b0c0d0e0f10";
@@ -155,12 +155,12 @@ fn logs_go_into_tables_of_every_generation() {
         ] {
             record[name] = value;
         }
-        let replay = Replay::of("logs", log_request([record]));
+        let mut replay = Replay::of("logs", log_request([record]));
         replay.create("otel_logs", &columns, "");
         let output = replay.job.run();
-        output
-            .exits(if columns.contains("EventName") { 0 } else { 3 })
-            .says("MODIFY SETTING non_replicated_deduplication_window = 100000");
+        output.exits(if columns.contains("EventName") { 0 } else { 3 });
+        let again = replay.job.receiver(json!({"storage": null})).run();
+        again.exits(output.code.unwrap());
         assert_eq!(
             output.contains("EventName, which will not be stored"),
             !columns.contains("EventName")
@@ -202,8 +202,7 @@ fn spans_go_into_the_oldest_table_whose_duration_is_signed() {
         .run()
         .exits(3)
         .prints("has no column ScopeName")
-        .prints("wrote nothing whole")
-        .says("`otel_traces_trace_id_ts` has no deduplication window");
+        .prints("wrote nothing whole");
     let query = "SELECT SpanKind, Duration, StatusCode, Events.Attributes FROM otel_traces";
     assert_eq!(
         replay.database.query(query),
@@ -406,14 +405,16 @@ fn a_retried_insert_is_stored_once_in_the_table_and_its_lookup_and_is_verified()
 }
 
 #[test]
-fn a_token_remembered_without_its_rows_keeps_the_object() {
+fn a_row_that_is_missing_behind_a_remembered_token_is_stored() {
     let lose_a_row =
         "ALTER TABLE otel_traces DELETE WHERE SpanName = 'b' SETTINGS mutations_sync = 1";
     let (replay, output) = replay_with_unclear_insert(lose_a_row);
     output
         .says("rows of it cannot be found")
-        .prints("may be stored twice");
-    assert!(replay.object_is_kept());
+        .never_says("may be stored twice");
+    let names = "SELECT arraySort(groupArray(SpanName)) FROM otel_traces";
+    assert_eq!(replay.database.query(names), "['a','b']");
+    assert!(!replay.object_is_kept());
 }
 
 #[test]
@@ -497,19 +498,6 @@ fn deleting_into_a_table_with_a_ttl_needs_consent() {
 }
 
 #[test]
-fn rows_already_in_the_range_draw_a_warning_unless_resuming() {
-    let mut replay = Replay::of("logs", logs(0..2));
-    replay.job.run().exits(0).never_says("already holds rows");
-    replay.job.run().exits(0).never_says("already holds rows");
-    replay
-        .job
-        .receiver(json!({"storage": null}))
-        .run()
-        .exits(0)
-        .says("already holds rows");
-}
-
-#[test]
 fn each_kind_of_warning_is_one_line_that_names_its_tables() {
     let mut replay = Replay::of("logs", logs(0..1));
     write_file(
@@ -523,6 +511,8 @@ fn each_kind_of_warning_is_one_line_that_names_its_tables() {
     replay
         .job
         .receiver(json!({"storage": null}))
+        .processor("transform", reading_the_clock())
+        .config(json!({"service": {"pipelines": {"metrics": null}}}))
         .tune_exporter(json!({"ttl": "500000h"}))
         .run()
         .exits(0);

@@ -198,7 +198,7 @@ fn attributes_choose_the_table_and_stay_text() {
     assert_eq!(replay.seqs("t_test_plain"), "[0,2]");
 
     replay.create(quoted, columns, WINDOW);
-    replay.job.run().exits(0);
+    replay.job.run().exits(3).prints("not verified");
     assert_eq!(
         [replay.seqs("t_test_plain"), replay.seqs(quoted)],
         ["[0,2]", "[1]"]
@@ -248,7 +248,7 @@ fn a_resumed_replay_stores_once_or_says_that_it_could_not() {
         assert_eq!(replay.seqs("t"), "[0,1,2]");
         replay.tap.heal();
         let output = replay.job.run();
-        output.exits(0).prints("not verified");
+        output.exits(3).prints("not verified");
         assert_eq!(replay.seqs("t"), stored);
         for warning in ["may be stored twice", "has no deduplication window"] {
             assert_eq!(output.contains(warning), settings.is_empty(), "{output}");

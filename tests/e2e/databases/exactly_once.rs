@@ -10,8 +10,6 @@ use crate::support::job::Job;
 use crate::support::mock_s3::MockS3;
 use crate::support::tap::Mishap;
 
-const IN_RANGE: &str = "already holds rows";
-
 fn into_clickhouse(s3: &MockS3, exporter: serde_json::Value) -> Job {
     let mut job = Job::replay(s3);
     job.exporter("clickhouse", exporter);
@@ -20,35 +18,35 @@ fn into_clickhouse(s3: &MockS3, exporter: serde_json::Value) -> Job {
 }
 
 /// `job` replays the records 0 and 1.
-fn replaying_on_purpose_stores_again(job: &Job, seqs: impl Fn() -> Vec<u64>) {
-    job.run().exits(0).never_says(IN_RANGE);
-    job.run().exits(0).never_says(IN_RANGE);
-    assert_eq!(seqs(), [0, 1]);
-
-    job.run_with(&["--config", "config.yaml", "--restart"])
-        .exits(0)
-        .says(IN_RANGE);
-    assert_eq!(seqs(), [0, 0, 1, 1]);
-
+fn only_allow_duplicates_stores_again(job: &mut Job, seqs: impl Fn(&Job) -> Vec<u64>) {
+    let restart = ["--config", "config.yaml", "--restart"];
+    job.run().exits(0);
+    job.run_with(&restart).exits(0).prints("read 2 objects");
     fs::remove_dir_all(job.path("state")).unwrap();
-    job.run().exits(0).says(IN_RANGE);
-    assert_eq!(seqs(), [0, 0, 0, 1, 1, 1]);
+    job.run().exits(0).prints("read 2 objects");
+    assert_eq!(seqs(job), [0, 1]);
+
+    job.receiver(json!({"allow_duplicates": true}))
+        .run()
+        .exits(0);
+    assert_eq!(seqs(job), [0, 1]);
+    job.run_with(&restart).exits(0);
+    assert_eq!(seqs(job), [0, 0, 1, 1]);
 }
 
 #[test]
-fn restart_and_new_storage_store_again_in_clickhouse_with_a_warning() {
+fn restart_and_new_storage_double_nothing_in_clickhouse() {
     let s3 = MockS3::holding(log_objects(2, 1));
     let database = Database::new();
-    replaying_on_purpose_stores_again(&into_clickhouse(&s3, database.exporter()), || {
+    only_allow_duplicates_stores_again(&mut into_clickhouse(&s3, database.exporter()), |_| {
         database.seqs()
     });
 }
 
 #[test]
-fn restart_and_new_storage_store_again_in_sqlite_with_a_warning() {
+fn restart_and_new_storage_double_nothing_in_sqlite() {
     let s3 = MockS3::holding(log_objects(2, 1));
-    let job = Job::replay(&s3);
-    replaying_on_purpose_stores_again(&job, || job.seqs());
+    only_allow_duplicates_stores_again(&mut Job::replay(&s3), Job::seqs);
 }
 
 #[test]
@@ -108,14 +106,14 @@ fn a_bad_row_keeps_only_its_object(s3: &MockS3, job: &mut Job, seqs: impl Fn(&Jo
 
     job.run()
         .exits(3)
-        .prints("read 0 objects")
-        .prints("delivered 0 log records")
+        .prints("read 1 object ")
+        .prints("rejected: 1 log record")
         .undelivered(&bad);
     assert_eq!((seqs(job), s3.keys()), (good, vec![bad]));
 }
 
 #[test]
-fn a_row_that_clickhouse_refuses_keeps_only_its_object_and_a_rerun_sends_nothing() {
+fn a_row_that_clickhouse_refuses_keeps_only_its_object_and_a_rerun_tries_it_alone() {
     let s3 = MockS3::new();
     let database = Database::new();
     let mut job = into_clickhouse(&s3, database.exporter());
@@ -125,7 +123,7 @@ fn a_row_that_clickhouse_refuses_keeps_only_its_object_and_a_rerun_sends_nothing
 }
 
 #[test]
-fn a_row_that_sqlite_refuses_keeps_only_its_object_and_a_rerun_sends_nothing() {
+fn a_row_that_sqlite_refuses_keeps_only_its_object_and_a_rerun_tries_it_alone() {
     let s3 = MockS3::new();
     let mut job = Job::replay(&s3);
     job.run().exits(0);

@@ -24,7 +24,11 @@ fn outages_and_throttling_are_waited_out() {
         Fault::Answer(502, "<html>Bad Gateway</html>".to_owned()),
         Fault::Answer(200, "<html>Sign in</html>".to_owned()),
     ]);
-    replay_fields(&s3, &db, json!({})).run().exits(0);
+    // The container has no key, so an attempt without an answer leaves a doubt.
+    replay_fields(&s3, &db, json!({}))
+        .run()
+        .exits(3)
+        .prints("may be stored twice");
     assert_eq!((seqs(&db, "c"), db.failures()), (each_once(0..10), 4));
 }
 
@@ -81,7 +85,10 @@ fn data_is_kept_until_a_refusal_that_is_not_its_fault_is_put_right() {
         );
 
         db.heal();
-        job.run().exits(0).never_says("dead letters:");
+        let was_unclear = cause == "145029";
+        job.run()
+            .exits(if was_unclear { 3 } else { 0 })
+            .never_says("dead letters:");
         assert_eq!(seqs(&db, "c"), each_once(0..10), "{cause}");
     }
 }

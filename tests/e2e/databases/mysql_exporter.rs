@@ -372,7 +372,7 @@ fn tls_checks_the_server_and_shows_the_clients_certificate() {
     run(json!({})).exits(1).says("certificate");
     run(json!({"server_name_override": "server.test"})).exits(0);
     run(json!({"insecure_skip_verify": true, "ca_file": null})).exits(0);
-    assert_eq!(database.seqs(), [0, 0]);
+    assert_eq!(database.seqs(), [0]);
 }
 
 #[test]
@@ -390,5 +390,5 @@ fn a_server_without_tls_is_used_only_if_tls_is_merely_preferred_or_off() {
         database.name
     ))
     .exits(0);
-    assert_eq!(database.seqs(), [0, 0]);
+    assert_eq!(database.seqs(), [0]);
 }

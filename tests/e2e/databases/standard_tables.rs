@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::fixtures::files_below;
-use crate::support::job::Job;
+use crate::support::job::{Job, reading_the_clock};
 use crate::support::mysql_tap::{Break, MySqlTap};
 use crate::support::otlp::{self, Agent, JSON};
 use crate::support::tap::Mishap;
@@ -78,12 +78,13 @@ fn what_mysql_has_stored_of_a_failed_batch_is_no_dead_letter() {
 }
 
 #[test]
-fn one_line_names_all_tables_that_hold_rows_in_the_range() {
+fn one_line_names_all_tables_whose_rows_in_the_range_cannot_be_compared() {
     let database = mysql::Database::new();
     let [sqlite, mut mysql] =
         [(); 2].map(|()| Job::replay(project_path("testdata/archive").as_path()));
     mysql.exporter("mysql", database.exporter());
     for mut job in [sqlite, mysql] {
+        job.processor("transform", reading_the_clock());
         job.receiver(json!({"storage": null})).run().exits(0);
         let output = job.run();
         let lines = Vec::from_iter(

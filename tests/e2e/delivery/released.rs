@@ -79,6 +79,17 @@ impl Specimen {
         self.job.run_with(args).exits(0);
     }
 
+    /// The same for a replay whose pending unit was also on its way to the `otlp_http` exporter.
+    #[track_caller]
+    fn run_twice_after_a_kill(&self, args: &[&str]) {
+        let first = self.job.run_with(args);
+        first
+            .exits(3)
+            .prints("may be stored twice")
+            .never_says("not delivered");
+        self.job.run_with(args).exits(0);
+    }
+
     /// The same for a replay whose four finished objects went to a server on a port that is not
     /// ours to have again.
     #[track_caller]
@@ -163,7 +174,8 @@ fn the_mysql_ledger_knows_a_pending_unit() {
     ));
 
     let login = specimen.log_in_to(&server);
-    specimen.run_twice(&["--config=collector.yaml", &login[0], &login[1]]);
+    let by_ledger = "--set=receivers.awss3rehydration.allow_duplicates=true";
+    specimen.run_twice_after_a_kill(&["--config=collector.yaml", by_ledger, &login[0], &login[1]]);
     let mut seqs = server.numbers(&format!(
         "SELECT JSON_EXTRACT(LogAttributes, '$.seq') FROM {NAME}.otel_logs"
     ));
@@ -177,7 +189,7 @@ fn a_pending_unit_that_is_in_the_copy_is_not_archived_again() {
     let specimen = Specimen::replay("copy");
     let copied = Bucket::named("v1-copied");
     copied.upload(&specimen.job.path("copied"));
-    specimen.run_twice(&COLLECTOR);
+    specimen.run_twice_after_a_kill(&COLLECTOR);
     let mut reader = Job::replay(&copied);
     reader.range("00:00", "23:59").run().exits(0);
     assert_eq!(reader.seqs(), each_once(0..100));
@@ -187,7 +199,7 @@ fn a_pending_unit_that_is_in_the_copy_is_not_archived_again() {
 #[track_caller]
 fn gives_each_rate_once(name: &str) {
     let specimen = Specimen::replay(name);
-    specimen.run_twice(&COLLECTOR);
+    specimen.run_twice_after_a_kill(&COLLECTOR);
     assert_eq!(
         specimen.job.column::<f64>(GAUGES),
         [1.0, 3.0, 5.0, 7.0, 9.0, 11.0, 13.0, 15.0, 17.0]

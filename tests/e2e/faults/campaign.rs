@@ -18,8 +18,6 @@ use crate::support::job::Job;
 use crate::support::process::{Output, Running};
 use crate::support::tap::Tap;
 
-/// What a run logs when it could not read rows back, as happens when mishaps come in a row.
-const UNVERIFIED: &str = "its source is kept";
 /// Claims that are false while deduplication works.
 const ALARMS: [&str; 2] = ["may be stored twice", "cannot be found"];
 
@@ -88,7 +86,7 @@ pub struct Campaign {
     mishaps: Counter,
     object_requests: Counter,
     deletes: Counter,
-    has_doubted: bool,
+    is_comparing: bool,
     verdict: Verdict,
 }
 
@@ -116,12 +114,19 @@ impl Campaign {
             mishaps: Default::default(),
             object_requests: Default::default(),
             deletes: Default::default(),
-            has_doubted: Default::default(),
+            is_comparing: true,
             verdict: Default::default(),
         };
         // Creates the tables, so that they can be read after any kill.
         campaign.start(false).wait().exits(0);
         campaign
+    }
+
+    /// From now on only tokens and ledgers keep rows from being stored twice, and a run may end in
+    /// doubt.
+    pub fn stop_comparing(&mut self) {
+        self.job.receiver(json!({"allow_duplicates": true}));
+        self.is_comparing = false;
     }
 
     /// Runs the replay until that many more runs have been killed. Some end by themselves first.
@@ -151,7 +156,7 @@ impl Campaign {
     /// Lets a run finish in a calm, and compares what arrived with what was sent.
     pub fn finish(&mut self) -> Verdict {
         let output = self.start(false).wait();
-        self.note(output.exits(0));
+        self.note(&output);
         let mut verdict = Verdict {
             mishaps: self.mishaps.get(),
             records: self.archive.records(),
@@ -168,7 +173,7 @@ impl Campaign {
         if self.deleting {
             verdict.kept = self.archive.bucket.keys().len();
             assert!(
-                verdict.kept == 0 || self.has_doubted,
+                verdict.kept == 0,
                 "seed {}: objects were left: {output}",
                 self.seed
             );
@@ -236,12 +241,11 @@ impl Campaign {
 
     fn note(&mut self, output: &Output) {
         assert!(
-            matches!(output.code, None | Some(0)),
+            matches!(output.code, None | Some(0)) || (output.code == Some(3) && !self.is_comparing),
             "seed {}: a run gave up: {output}",
             self.seed
         );
         self.verdict.alarms += u64::from(ALARMS.iter().any(|alarm| output.contains(alarm)));
-        self.has_doubted |= output.contains(UNVERIFIED);
     }
 
     /// Resumes a copy of the storage over an empty range, where only pending units have anything to
@@ -259,7 +263,8 @@ impl Campaign {
             .range("01:00", "01:00")
             .exporter("debug", json!({}))
             .run();
-        !output.exits(0).contains("read 0 objects")
+        assert!(matches!(output.code, Some(0 | 3)), "{output}");
+        !output.contains("read 0 objects")
     }
 
     fn check_deleted_objects(&self) {

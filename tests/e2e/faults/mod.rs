@@ -81,6 +81,7 @@ mod the_suite_can_fail {
     /// Not every kill falls between a write and its checkpoint, so this goes on until one has.
     fn finds_duplicates(target: impl Target + 'static) {
         let mut campaign = Campaign::new(target, false, 1);
+        campaign.stop_comparing();
         let mut verdicts = (0..40).map(|_| campaign.kill(4).finish());
         let verdict = verdicts
             .find(|verdict| verdict.duplicated > 0)
@@ -106,6 +107,7 @@ mod the_suite_can_fail {
 
     fn having_lost_a_row(deleting: bool) -> Campaign {
         let mut campaign = Campaign::new(Sqlite(Deduplication::On), deleting, 1);
+        campaign.stop_comparing();
         assert_eq!(campaign.kill(1).finish().lost, 0);
         campaign
             .job

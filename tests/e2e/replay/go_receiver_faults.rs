@@ -45,7 +45,7 @@ fn w02_progress_does_not_hide_an_earlier_range_or_another_prefix_or_bucket() {
     second.put(&format!("b/{early}"), logs([7]));
 
     let mut job = Job::replay(&first);
-    job.receiver(json!({"s3_prefix": "a"}))
+    job.receiver(json!({"s3_prefix": "a", "allow_duplicates": true}))
         .range("14:00", "14:30")
         .run()
         .exits(0);

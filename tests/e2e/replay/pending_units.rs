@@ -53,6 +53,18 @@ impl Replay {
         self
     }
 
+    /// From now on the account may insert, and not read the table.
+    fn deny_reading(self) -> Self {
+        const DENIED: &str = "Code: 497. DB::Exception: Not enough privileges";
+        self.tap.set(|request| {
+            let query = String::from_utf8_lossy(&request.body);
+            let reads =
+                !request.is_insert() && query.contains("`otel_logs`") && !query.contains("system.");
+            reads.then_some(Mishap::Refuse(403, DENIED))
+        });
+        self
+    }
+
     fn set_window(&self, inserts: u32) {
         let setting = "non_replicated_deduplication_window";
         self.database.query(&format!(
@@ -120,7 +132,7 @@ fn other_unit_sizes_and_new_objects_do_not_change_a_pending_unit() {
 }
 
 #[test]
-fn without_a_window_the_duplicates_are_reported() {
+fn without_a_window_its_rows_are_found() {
     let replay = Replay::new();
     replay.set_window(0);
     let replay = replay.interrupt();
@@ -128,14 +140,29 @@ fn without_a_window_the_duplicates_are_reported() {
         .job
         .run()
         .exits(0)
-        .says("has no deduplication window")
-        .prints("may be stored twice: 30 log records");
+        .prints("3 objects deleted")
+        .never_says(TWICE);
+    replay.holds_each_record(1);
+}
+
+#[test]
+fn without_a_window_or_comparing_the_duplicates_are_reported() {
+    let replay = Replay::new();
+    replay.set_window(0);
+    let mut replay = replay.interrupt();
+    replay.job.receiver(json!({"allow_duplicates": true}));
+    replay
+        .job
+        .run()
+        .exits(3)
+        .prints("may be stored twice: 30 log records")
+        .prints("3 objects kept");
     replay.holds_each_record(2);
 }
 
 #[test]
-fn the_statement_in_the_warning_gives_the_table_its_window() {
-    let mut replay = Replay::new();
+fn an_account_that_cannot_read_is_told_how_to_give_the_table_its_window() {
+    let mut replay = Replay::new().deny_reading();
     replay.set_window(0);
     let output = replay.job.range("12:00", "12:00").run();
     let (_, advice) = output
@@ -146,18 +173,18 @@ fn the_statement_in_the_warning_gives_the_table_its_window() {
     replay.database.query(advice.lines().next().unwrap());
 
     replay.job.range("13:00", "14:30");
-    let replay = replay.interrupt();
+    let replay = replay.interrupt().deny_reading();
     replay
         .job
         .run()
-        .exits(0)
+        .exits(3)
         .never_says("deduplication window")
         .never_says(TWICE);
     replay.holds_each_record(1);
 }
 
 #[test]
-fn when_other_writers_overflow_the_window_the_duplicates_are_reported() {
+fn when_other_writers_overflow_the_window_nothing_is_repeated() {
     let replay = Replay::new();
     replay.set_window(2);
     let replay = replay.interrupt();
@@ -167,16 +194,12 @@ fn when_other_writers_overflow_the_window_the_duplicates_are_reported() {
             "INSERT INTO otel_logs (Timestamp, LogAttributes) {row}"
         ));
     }
-    replay
-        .job
-        .run()
-        .exits(0)
-        .prints("may be stored twice: 30 log records");
-    replay.holds_each_record(2);
+    replay.job.run().exits(0).prints("3 objects deleted");
+    replay.holds_each_record(1);
 }
 
 #[test]
-fn when_processors_were_edited_the_duplicates_are_reported_and_nothing_is_lost() {
+fn when_processors_were_edited_nothing_is_repeated() {
     let mut replay = Replay::new();
     replay.cap_batches(1000);
     let mut replay = replay.interrupt();
@@ -184,52 +207,27 @@ fn when_processors_were_edited_the_duplicates_are_reported_and_nothing_is_lost()
     replay
         .job
         .receiver(json!({"allow_changed_processors": true}));
-    replay
-        .job
-        .run()
-        .exits(0)
-        .prints("may be stored twice, as the pipelines changed: 30 log records");
-    replay.holds_each_record(2);
+    replay.job.run().exits(0).prints("3 objects deleted");
+    replay.holds_each_record(1);
 }
 
 #[test]
-fn rows_whose_token_was_kept_without_them_are_sent_again_and_their_source_stays() {
+fn rows_whose_token_was_kept_without_them_are_sent_under_another() {
     let replay = Replay::new().interrupt();
     replay
         .database
         .query("ALTER TABLE otel_logs DELETE WHERE 1 SETTINGS mutations_sync = 1");
-    replay
-        .job
-        .run()
-        .exits(0)
-        .says("cannot be found")
-        .prints("3 objects kept");
-    replay
-        .job
-        .run()
-        .exits(0)
-        .prints("read 0 objects")
-        .prints("3 objects kept");
+    replay.job.run().exits(0).prints("3 objects deleted");
     replay.holds_each_record(1);
-    assert_eq!(replay.s3.keys().len(), 3);
 }
 
 #[test]
 fn rows_that_cannot_be_read_back_keep_their_source() {
-    let replay = Replay::new().interrupt();
-    let mut inserted = false;
-    replay.tap.set(move |request| {
-        let refusal = inserted.then_some(Mishap::Refuse(
-            403,
-            "Code: 497. DB::Exception: Not enough privileges",
-        ));
-        inserted |= request.is_insert();
-        refusal.filter(|_| !request.is_insert())
-    });
+    let replay = Replay::new().interrupt().deny_reading();
     replay
         .job
         .run()
-        .exits(0)
+        .exits(3)
         .prints("not verified: 30 log records")
         .prints("3 objects kept");
     replay.holds_each_record(1);

@@ -124,7 +124,7 @@ fn a_sample_estimates_the_records_that_would_be_sent() {
         "{errors}"
     );
     let shards = ["0/2", "1/2"].map(|shard| {
-        line.plan(&["--shard", shard])["to_read"]["objects"]
+        line.plan(&["--shard", shard, "--by-upload-time"])["to_read"]["objects"]
             .as_u64()
             .unwrap()
     });

@@ -55,7 +55,7 @@ fn a_run_resumes_by_default_and_says_how() {
     line.rehydrate(&["--restart"])
         .exits(0)
         .prints("0 objects skipped as done");
-    assert_eq!(line.job.seqs().len(), 120);
+    assert_eq!(line.job.seqs(), each_once(0..60));
 }
 
 #[test]
@@ -81,7 +81,6 @@ fn no_preview_hides_data_from_the_real_run() {
     );
     line.rehydrate(&["--limit", "13"]).exits(0);
     assert_eq!(line.job.seqs(), each_once(0..13));
-    assert!(!line.job.path(".local").exists());
 
     line.rehydrate(&["--where", r#"log.attributes["seq"] < 5"#])
         .exits(0)
@@ -96,11 +95,11 @@ fn no_preview_hides_data_from_the_real_run() {
         [40]
     );
     line.rehydrate(&["--signal", "traces"]).exits(0);
-    assert_eq!(line.job.seqs().len(), 13 + 5);
+    assert_eq!(line.job.seqs(), each_once(0..13));
     line.rehydrate(&[])
         .exits(0)
         .prints("0 objects skipped as done");
-    assert_eq!(line.job.seqs().len(), 13 + 5 + 40);
+    assert_eq!(line.job.seqs(), each_once(0..40));
 }
 
 #[test]
@@ -273,7 +272,7 @@ fn a_printed_config_keeps_a_reference_and_refuses_to_run_on_a_hidden_password() 
 }
 
 #[test]
-fn an_emptied_table_is_no_success_and_is_filled_again_without_doubling_the_others() {
+fn an_emptied_table_is_filled_again_without_doubling_the_others() {
     let line = OneLine::over(&*project_path("testdata/archive"));
     let counts = || {
         ["logs", "traces"].map(|of| {
@@ -284,18 +283,16 @@ fn an_emptied_table_is_no_success_and_is_filled_again_without_doubling_the_other
     line.rehydrate(&[]).exits(0);
     line.job.column::<i64>("DELETE FROM otel_logs RETURNING 1");
     line.rehydrate(&[])
-        .exits(3)
-        .prints("NOT IN THIS DESTINATION");
-    line.rehydrate(&["--signal", "logs", "--restart"]).exits(0);
-    line.rehydrate(&[])
         .exits(0)
-        .prints("read 0 objects")
-        .never_says("there twice");
+        .prints("4 objects already done");
+    line.rehydrate(&["--signal", "logs", "--restart"])
+        .exits(0)
+        .prints("wrote nothing");
+    line.rehydrate(&[]).exits(0).prints("read 0 objects");
     assert_eq!(counts(), [8, 5]);
 
-    line.rehydrate(&["--restart"])
-        .exits(0)
-        .prints("now there twice");
+    line.rehydrate(&["--restart", "--allow-duplicates"])
+        .exits(0);
     assert_eq!(counts(), [16, 10]);
 }
 
@@ -314,6 +311,10 @@ fn respacing_a_condition_repeats_nothing_and_an_overwritten_object_is_announced(
 
     s3.put(&s3.keys()[0], logs([20]));
     line.rehydrate(&respaced)
+        .exits(0)
+        .prints("wrote 1 log record\n");
+    s3.put(&s3.keys()[0], logs([20, 21]));
+    line.rehydrate(&[&respaced[..], &["--allow-duplicates"]].concat())
         .exits(0)
         .prints("1 object sent again whole")
         .says("overwritten or touched");

@@ -70,7 +70,7 @@ fn a_second_run_adds_nothing() {
 }
 
 #[test]
-fn without_storage_a_second_run_stores_everything_again() {
+fn without_storage_a_second_run_stores_nothing_again() {
     let s3 = MockS3::holding(log_objects(2, 1));
     let database = Database::new();
     let mut job = Job::replay(&s3);
@@ -78,7 +78,7 @@ fn without_storage_a_second_run_stores_everything_again() {
         .exporter("clickhouse", database.exporter());
     job.run().exits(0);
     job.run().exits(0);
-    assert_eq!(database.seqs(), [0, 0, 1, 1]);
+    assert_eq!(database.seqs(), [0, 1]);
 }
 
 #[test]

@@ -31,6 +31,10 @@ fn four_shards_deliver_what_one_run_does_though_one_is_killed() {
         line.start(
             "rehydrate",
             &[
+                "--from",
+                "2024-03-01 12:59",
+                "--to",
+                "2024-03-01 13:20",
                 "--into",
                 &url,
                 "--shard",

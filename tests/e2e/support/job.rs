@@ -198,6 +198,11 @@ impl Job {
     }
 }
 
+/// Settings for a `transform` whose output differs between runs, so that a replay cannot compare.
+pub fn reading_the_clock() -> Value {
+    json!({"log_statements": [r#"set(log.attributes["at"], UnixNano(Now()))"#], "trace_statements": [r#"set(span.attributes["at"], UnixNano(Now()))"#]})
+}
+
 fn merge(target: &mut Value, patch: Value) {
     match (target, patch) {
         (Value::Object(target), Value::Object(patch)) => {

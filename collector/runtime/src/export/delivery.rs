@@ -1,17 +1,23 @@
 //! One batch's way through an exporter: encoding it, and the tries to send it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use freshet_codec::error_log::MAY_BE_STORED;
 use freshet_model::{Batch, Fault, Origin, Outcome, Payload};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use super::attempts::Attempts;
 use super::settling::{Custody, Ending};
+use super::sifting::Sifted;
 use super::{ExportStage, Shared};
 use crate::{ExportError, Report, Transfer};
 
 type Turn = Option<oneshot::Receiver<()>>;
+
+/// How often the log says that a search for bad records is under way.
+const SEARCH_NOTE_INTERVAL: Duration = Duration::from_secs(30);
 
 impl ExportStage {
     pub(super) async fn deliver(
@@ -34,13 +40,16 @@ impl ExportStage {
                 shared,
             )
             .await;
+        let needs_comparing = failure == Some(ExportError::NeedsComparing);
+        let failure = failure.map(|error| error.to_string());
         self.tally().last_error = None;
-        self.tally().down = failure.is_some();
+        self.tally().down = failure.is_some() && !needs_comparing;
         let fault = self.fault(&report, failure.as_deref());
         let ending = Ending {
             report,
             fault,
             failure,
+            needs_comparing,
             is_partial: attempts.is_partial(),
             kept,
             origin,
@@ -53,17 +62,19 @@ impl ExportStage {
     /// What became of the records, and why the exporter gave up if it did.
     async fn export(
         self: &Arc<Self>,
-        payload: Payload,
-        origin: Option<Origin>,
+        mut payload: Payload,
+        mut origin: Option<Origin>,
         attempts: &mut Attempts<'_>,
         previous: &mut Turn,
         shared: &Shared,
-    ) -> (Report, Option<String>) {
+    ) -> (Report, Option<ExportError>) {
         // A replay ends at its first failure, so what it has already queued need not sit out the
         // same outage again.
         let replayed = origin.is_some();
         let last_try = || replayed && self.tally().down;
-        let records = payload.data().records();
+        let signal = payload.data().signal();
+        let mut to_send = payload.data().records();
+        let mut sifted = None;
         let mut held = None;
         let exporting = async {
             let sink = loop {
@@ -72,15 +83,44 @@ impl ExportStage {
                     Err(error) => attempts.wait_after(error, last_try()).await?,
                 }
             };
+            if let Some(whole) = origin.clone()
+                && let Some(comparer) = self.comparer(whole.job, signal)
+            {
+                let comparison = loop {
+                    match comparer.compare(&payload, whole.resent).await {
+                        Ok(comparison) => break comparison,
+                        Err(error) => attempts.wait_after(error, last_try()).await?,
+                    }
+                };
+                attempts.reset();
+                let sifted = sifted.insert(Sifted::new(comparison));
+                to_send = sifted.missing();
+                if to_send > 0 && !self.is_read_only() {
+                    let remainder = sifted.remainder(payload, whole, shared).await?;
+                    payload = remainder.0;
+                    origin = Some(remainder.1);
+                }
+            }
+            if self.is_read_only() || (to_send == 0 && sifted.is_some()) {
+                to_send = 0;
+                return Ok(());
+            }
             let resources = (&shared.cpu, &shared.budget);
             let transfer =
                 Transfer::encode(sink, payload, origin, resources, self.policy.timeout).await?;
             let transfer = held.insert(transfer);
+            // The next run tries rejected records again, so giving up early loses none.
+            if replayed && self.policy.dead_letter.is_none() && !self.has_stored(signal) {
+                transfer.bound_search();
+            }
             await_turn(previous).await;
             loop {
                 let permit = self.round_trips.acquire().await;
                 let step = transfer.step().await;
                 drop(permit);
+                transfer
+                    .take_search_reason()
+                    .inspect(|reason| self.note_search(reason));
                 match step {
                     Ok(true) => return Ok(()),
                     Ok(false) => attempts.reset(),
@@ -94,18 +134,23 @@ impl ExportStage {
                 "the collector stopped before it was confirmed",
             ))
         };
-        let failure = exported
-            .unwrap_or_else(stopped)
-            .err()
-            .map(|error| error.to_string());
-        let nothing_sent = || Report {
-            unsent: (0..records).collect(),
-            ..Report::default()
-        };
-        (
-            held.map_or_else(nothing_sent, Transfer::into_report),
-            failure,
-        )
+        let failure = exported.unwrap_or_else(stopped).err();
+        let mut report = held.map_or_else(|| Report::unsent(to_send), Transfer::into_report);
+        if let Some(sifted) = sifted.filter(|_| !self.is_read_only()) {
+            sifted.complete(&mut report, &self.name);
+        }
+        (report, failure)
+    }
+
+    fn note_search(&self, reason: &str) {
+        let noted = &mut self.tally().search_noted;
+        if noted.is_none_or(|noted| noted.elapsed() >= SEARCH_NOTE_INTERVAL) {
+            *noted = Some(Instant::now());
+            tracing::warn!(
+                exporter = %self.id,
+                "a request was refused, and is sent in halves to find the records at fault: {reason}"
+            );
+        }
     }
 
     /// The records that were not stored.

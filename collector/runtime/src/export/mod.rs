@@ -9,6 +9,7 @@ mod retry;
 mod senders;
 mod settling;
 mod shared;
+mod sifting;
 mod stage;
 mod summary;
 mod tally;

@@ -14,6 +14,7 @@ use crate::{Buffer, ExporterDefaults};
 /// As written in the config. The exporter's own defaults are known only once the rest of its
 /// settings are built.
 pub(crate) struct PolicySettings {
+    sets_consumers: bool,
     timeout: Option<GoDuration>,
     retry: Retry,
     queue: Queue,
@@ -32,6 +33,8 @@ pub(crate) struct Policy {
     pub dead_letter: Option<DeadLetters>,
     pub sequential: bool,
     pub ordered_lanes: bool,
+    pub orders_replays: bool,
+    pub reads_back: bool,
     pub buffer: Option<Buffer>,
 }
 
@@ -88,6 +91,7 @@ impl PolicySettings {
         let buffer = take_buffer(settings)?;
         let timeout = settings.take("timeout")?;
         let retry: Retry = settings.take("retry_on_failure")?.unwrap_or_default();
+        let consumers: Option<u16> = settings.clone().take("sending_queue.num_consumers")?;
         let mut queue: Queue = settings.take("sending_queue")?.unwrap_or_default();
         if !queue.enabled {
             let wait_for_result = queue.wait_for_result;
@@ -160,6 +164,7 @@ impl PolicySettings {
             }
         });
         Ok(Self {
+            sets_consumers: consumers.is_some(),
             timeout,
             retry,
             queue,
@@ -183,6 +188,8 @@ impl PolicySettings {
             dead_letter: self.dead_letter,
             sequential: defaults.sequential,
             ordered_lanes: defaults.ordered_lanes,
+            orders_replays: defaults.orders_replays && !self.sets_consumers,
+            reads_back: defaults.reads_back,
             buffer: self.buffer.or(defaults.buffer),
         }
     }

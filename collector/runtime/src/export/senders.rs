@@ -163,7 +163,8 @@ impl Dispatcher {
                 .retain(|_, turn| turn.try_recv() == Err(TryRecvError::Empty));
             self.turns.reserve(self.turns.len());
         }
-        let mut previous = (has_lane || stage.policy.sequential)
+        let is_ordered_replay = stage.policy.orders_replays && batch.origin().is_some();
+        let mut previous = (has_lane || stage.policy.sequential || is_ordered_replay)
             .then(|| self.turns.insert(lane, turn))
             .flatten();
         // A lane that is stuck holds no slot, so that the others go on.
@@ -219,6 +220,7 @@ pub(crate) fn channel(
         policy,
         sink: OnceCell::new(),
         tally: Mutex::default(),
+        comparers: Mutex::default(),
     });
     let (sender, receiver) = mpsc::unbounded_channel();
     (

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use freshet_model::{Batch, Fault, Origin, Outcome, Payload, Receipt, Signal};
+use freshet_model::{Batch, Fault, Footprint, Origin, Outcome, Payload, Receipt, Signal};
 
 use super::attempts::Stakes;
 use super::{ExportStage, Shared};
@@ -42,6 +42,8 @@ pub(super) struct Ending {
     pub fault: Fault,
     /// Why the exporter gave up, if it did.
     pub failure: Option<String>,
+    /// That was [`ExportError::NeedsComparing`](crate::ExportError::NeedsComparing).
+    pub needs_comparing: bool,
     /// That was about only one of its places, such as a missing table.
     pub is_partial: bool,
     pub kept: Option<Payload>,
@@ -99,6 +101,12 @@ impl<'a> Custody<'a> {
     }
 
     pub async fn settle(&self, mut ending: Ending, receipt: Receipt) {
+        if self.holder == Holder::Archive {
+            receipt.note_footprint(self.footprint(&mut ending));
+        }
+        if let Some(reason) = ending.failure.take_if(|_| ending.needs_comparing) {
+            return receipt.failed(reason);
+        }
         self.count(&ending, &receipt);
         self.settle_refused(&ending, &receipt).await;
         let is_stopping = self.shared.stop.is_cancelled();
@@ -126,16 +134,33 @@ impl<'a> Custody<'a> {
         }
     }
 
+    fn footprint(&self, ending: &mut Ending) -> Footprint {
+        let report = &mut ending.report;
+        let mut footprint = Footprint::default();
+        footprint.credits = std::mem::take(&mut report.credits);
+        footprint.needs_comparing = ending.needs_comparing;
+        if self.letters.is_none() {
+            footprint.refused_records = report.refused_records();
+        }
+        footprint.may_be_stored =
+            report.unsent.len() + footprint.refused_records.len() < self.records;
+        footprint
+    }
+
     /// Counts the records that were stored, or left out on purpose.
     fn count(&self, Ending { report, fault, .. }: &Ending, receipt: &Receipt) {
         let refused = report.refused.as_ref().map_or(0, |(count, _)| *count);
         let finished = self.records.saturating_sub(fault.records.len() + refused);
         let mut tally = self.stage.tally();
-        tally
-            .sent
-            .add(self.signal, finished.saturating_sub(report.dropped));
+        if !self.stage.is_read_only() {
+            let written = finished.saturating_sub(report.dropped + report.found);
+            tally.sent.add(self.signal, written);
+        }
+        tally.found.add(self.signal, report.found);
         tally.dropped.add(self.signal, report.dropped);
-        tally.stored_in_part.add(self.signal, report.stored_in_part);
+        tally
+            .stored_in_part
+            .add(self.signal, report.stored_in_part.len());
         tally.maybe_twice.add(self.signal, report.maybe_twice);
         if report.dropped > 0 {
             receipt.note_skipped();
@@ -143,8 +168,15 @@ impl<'a> Custody<'a> {
         if report.unverified {
             tally.unverified.add(self.signal, finished);
         }
+        if report.may_vanish {
+            tally.may_vanish.add(self.signal, finished);
+        }
+        let is_in_doubt = report.unverified || report.maybe_twice > 0;
+        // Live data is promised only at least once, and what is only shown cannot be stored twice.
+        let is_promised_once = self.holder == Holder::Archive && self.stage.may_store(self.signal);
+        tally.incomplete |= is_in_doubt && is_promised_once;
         // Duplicates are put right by emptying the table and replaying, which needs the source too.
-        if report.unverified || report.maybe_twice > 0 {
+        if is_in_doubt || report.may_vanish {
             receipt.note_unverified();
         }
     }

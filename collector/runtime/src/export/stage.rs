@@ -4,9 +4,10 @@ use super::persistent::queue::PersistentQueue;
 use super::policy::Policy;
 use super::tally::Tally;
 use crate::transfer::timed;
-use crate::{AnyExporter, AnySink, Destination, ExportError, Usage};
+use crate::{AnyExporter, AnySink, Comparer, Destination, ExportError, Usage};
 use freshet_config::ComponentId;
-use freshet_model::{Batch, Budget, Reservation, Signal};
+use freshet_model::{Batch, Budget, JobId, Reservation, Signal};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use tokio::sync::{OnceCell, Semaphore, mpsc};
 
@@ -34,7 +35,10 @@ pub(crate) struct ExportStage {
     pub(super) round_trips: Semaphore,
     pub(super) sink: OnceCell<AnySink>,
     pub(super) tally: Mutex<Tally>,
+    pub(super) comparers: Mutex<ComparersByJob>,
 }
+
+type ComparersByJob = HashMap<(JobId, Signal), Arc<dyn Comparer>>;
 
 impl ExportQueue {
     /// Queues `batch`. Replayed data waits for room. Live data is past refusing, so a full queue
@@ -96,6 +100,25 @@ impl ExportStage {
         self.sink.get()?.destination(signal)
     }
 
+    /// Has `comparer` sift what the replay `job` sends of `signal`.
+    pub fn set_comparer(&self, job: JobId, signal: Signal, comparer: Arc<dyn Comparer>) {
+        self.comparers().insert((job, signal), comparer);
+    }
+
+    pub(super) fn comparer(&self, job: JobId, signal: Signal) -> Option<Arc<dyn Comparer>> {
+        self.comparers().get(&(job, signal)).cloned()
+    }
+
+    fn comparers(&self) -> MutexGuard<'_, ComparersByJob> {
+        self.comparers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn is_read_only(&self) -> bool {
+        self.usage.get().is_some_and(|usage| usage.is_read_only)
+    }
+
     /// Whether live sources should send no more for now.
     pub fn is_full(&self) -> bool {
         !self.policy.queue.block_on_overflow && self.why_full().is_some()
@@ -146,6 +169,6 @@ impl ExportStage {
 
     pub(crate) fn has_stored(&self, signal: Signal) -> bool {
         let tally = self.tally();
-        tally.sent.get(signal) + tally.stored_in_part.get(signal) > 0
+        tally.sent.get(signal) + tally.found.get(signal) + tally.stored_in_part.get(signal) > 0
     }
 }

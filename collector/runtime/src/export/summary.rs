@@ -13,12 +13,11 @@ impl Tally {
         };
         let mut section = Section::new(&stage.id, format_args!("wrote {sent}"));
         let remarks = [
+            ("in the table already", &self.found),
             ("left out on purpose", &self.dropped),
+            ("in a table that may merge or expire them", &self.may_vanish),
             ("may be stored twice", &self.maybe_twice),
-            (
-                "accepted after an unclear attempt, and not verified",
-                &self.unverified,
-            ),
+            ("not verified", &self.unverified),
             (
                 "stored only in part, and so not delivered",
                 &self.stored_in_part,
@@ -31,6 +30,10 @@ impl Tally {
         };
         section.details.extend(remarks.into_iter().filter_map(line));
         section.complete = !self.incomplete;
+        section.figures.extend([
+            ("records_written", self.sent.total()),
+            ("records_already_stored", self.found.total()),
+        ]);
         if let Some(letters) = stage
             .policy
             .dead_letter

@@ -9,6 +9,8 @@ use crate::dead_letter::KeptLetters;
 #[derive(Default)]
 pub(super) struct Tally {
     pub sent: RecordCounts,
+    /// Not sent, since the tables have them.
+    pub found: RecordCounts,
     pub dropped: RecordCounts,
     pub rejected: RecordCounts,
     /// Also counted among the rejected, or the dead letters.
@@ -16,7 +18,10 @@ pub(super) struct Tally {
     pub failed: RecordCounts,
     pub maybe_twice: RecordCounts,
     pub unverified: RecordCounts,
+    pub may_vanish: RecordCounts,
     pub dead_lettered: KeptLetters,
+    /// When the log last said that a search for bad records is under way.
+    pub search_noted: Option<Instant>,
     /// The last batch to end was given up on.
     pub down: bool,
     /// Something of a replay was not stored, or live data was given up or lost.

@@ -9,7 +9,7 @@ use freshet_model::{Data, Signal};
 
 use super::{
     Attempt, Body, Capabilities, Destination, ExportError, Exporter, ExporterDefaults, Findings,
-    Pieces, Sink, Stored, Usage,
+    Pieces, ReadBack, Sink, Stored, Terms, Usage,
 };
 
 /// Any [`Exporter`], which implements this by itself.
@@ -73,6 +73,11 @@ impl AnySink {
         self.0.erased_destination(signal)
     }
 
+    /// See [`Sink::read_back`].
+    pub async fn read_back(&self, terms: &Terms) -> Result<ReadBack, ExportError> {
+        self.0.erased_read_back(terms).await
+    }
+
     /// See [`Sink::summary`].
     pub fn summary(&self) -> Vec<String> {
         self.0.erased_summary()
@@ -94,6 +99,7 @@ trait ErasedSink: Send + Sync {
     fn erased_capabilities(&self) -> Capabilities;
     fn erased_destination(&self, signal: Signal) -> Option<Destination>;
     fn erased_summary(&self) -> Vec<String>;
+    async fn erased_read_back(&self, terms: &Terms) -> Result<ReadBack, ExportError>;
     async fn erased_shutdown(&self);
 }
 
@@ -120,6 +126,10 @@ impl<S: Sink> ErasedSink for S {
 
     fn erased_summary(&self) -> Vec<String> {
         self.summary()
+    }
+
+    async fn erased_read_back(&self, terms: &Terms) -> Result<ReadBack, ExportError> {
+        self.read_back(terms).await
     }
 
     async fn erased_shutdown(&self) {

@@ -17,6 +17,11 @@ pub enum ExportError {
     /// [recoded](crate::Sink::recode) and sent again.
     #[error("the destination keeps changing")]
     Stale,
+    /// An earlier attempt may have stored the piece, and the destination would not notice a repeat.
+    /// Nothing was sent. Only for a piece that [was compared](freshet_model::Origin::is_compared):
+    /// its replay compares it again.
+    #[error("an insert got no clear answer, so its rows must be looked for")]
+    NeedsComparing,
     /// This table, topic or bucket is missing or forbidden, and nothing was stored. The pieces for
     /// others go first.
     #[error("{0}")]
@@ -71,7 +76,7 @@ impl ExportError {
     #[must_use]
     pub fn during(mut self, action: &str) -> Self {
         match &mut self {
-            Self::Stale => {}
+            Self::Stale | Self::NeedsComparing => {}
             Self::Records(cause)
             | Self::TooLarge(cause)
             | Self::Table(cause)

@@ -4,6 +4,7 @@
 //! pieces and sends one piece at a time. Queueing, timeouts, retries, the search for bad records,
 //! dead letters and receipts are the runtime's.
 
+mod comparer;
 mod erased;
 mod error;
 mod pieces;
@@ -16,6 +17,7 @@ use async_trait::async_trait;
 use freshet_config::{ComponentId, InvalidValue};
 use freshet_model::{Data, Signal};
 
+pub use self::comparer::{Comparer, Comparison, Counts, Place, ReadBack, Terms};
 pub(crate) use self::erased::AnyBody;
 pub use self::erased::{AnyExporter, AnySink};
 pub use self::error::ExportError;
@@ -70,6 +72,8 @@ pub struct Usage {
     pub is_live: bool,
     /// The collector takes over from another in the same process, whose output must be kept.
     pub reloaded: bool,
+    /// It will be sent nothing, and must create nothing.
+    pub is_read_only: bool,
     /// What [`Exporter::authenticator`] asked for.
     pub authenticator: Option<Arc<dyn Authenticator>>,
     /// For events of its own. The runtime counts the records.
@@ -90,6 +94,11 @@ pub struct ExporterDefaults {
     pub ordered_lanes: bool,
     /// How live data is gathered, unless `sending_queue.batch` says otherwise.
     pub buffer: Option<Buffer>,
+    /// Its sink implements [`Sink::read_back`].
+    pub reads_back: bool,
+    /// A replay's batches go one at a time and in order, unless `sending_queue.num_consumers` is
+    /// set.
+    pub orders_replays: bool,
 }
 
 impl Default for ExporterDefaults {
@@ -99,6 +108,8 @@ impl Default for ExporterDefaults {
             sequential: false,
             ordered_lanes: false,
             buffer: None,
+            reads_back: false,
+            orders_replays: false,
         }
     }
 }
@@ -109,6 +120,24 @@ impl ExporterDefaults {
         Self {
             timeout,
             ..Self::default()
+        }
+    }
+
+    /// The same, for a destination whose tables can be read back.
+    #[must_use]
+    pub fn reading_back(self) -> Self {
+        Self {
+            reads_back: true,
+            ..self
+        }
+    }
+
+    /// The same, for a destination that may refuse data which is older than what it has.
+    #[must_use]
+    pub fn ordering_replays(self) -> Self {
+        Self {
+            orders_replays: true,
+            ..self
         }
     }
 

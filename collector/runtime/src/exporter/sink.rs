@@ -5,7 +5,7 @@ use std::ops::Range;
 use async_trait::async_trait;
 use freshet_model::{Data, Origin, Signal};
 
-use super::{Body, ExportError, Pieces};
+use super::{Body, ExportError, Pieces, ReadBack, Terms};
 
 /// Encodes and sends. Only [`Self::encode`] and [`Self::send`] are required.
 #[async_trait]
@@ -52,6 +52,12 @@ pub trait Sink: Send + Sync + 'static {
     /// pass leaves them unverified.
     async fn verify(&self, _body: &mut Self::Body) -> Result<Findings, ExportError> {
         Err(ExportError::fatal("it cannot read rows back"))
+    }
+
+    /// The means to compare a replay with the tables. It is asked for only with
+    /// [`ExporterDefaults::reads_back`](crate::ExporterDefaults::reads_back).
+    async fn read_back(&self, _terms: &Terms) -> Result<ReadBack, ExportError> {
+        Ok(ReadBack::Impossible("it has no tables".to_owned()))
     }
 
     /// Lets go of the destination, after the last piece.
@@ -129,6 +135,8 @@ pub struct Stored {
     pub maybe_twice: bool,
     /// Its yes does not show that it keeps the rows.
     pub unverified: bool,
+    /// The destination has the rows, and may merge or expire them. Their source is kept.
+    pub may_vanish: bool,
     /// Its yes is to be checked with [`Sink::verify`].
     pub needs_check: bool,
 }
@@ -143,4 +151,6 @@ pub struct Findings {
     pub keeps_every_row: bool,
     /// How many rows are there more often than they were sent.
     pub repeated: usize,
+    /// No row can be found.
+    pub lacks_all: bool,
 }

@@ -16,11 +16,16 @@ const PIPELINE_GONE: &str = "a pipeline has stopped";
 /// A replay's handle on the collector. See [`Context::replay_control`].
 #[derive(Clone, Copy)]
 pub struct ReplayControl<'a> {
-    outlet: &'a Outlet,
-    /// The user wants stored progress forgotten, and everything read again.
+    pub(super) context: &'a Context,
+    pub(super) outlet: &'a Outlet,
+    /// The user wants stored progress in the range forgotten, and all of it read again.
     pub restart: bool,
     /// Someone follows the progress, so it should find out how much there is to do.
     pub measure: bool,
+    /// Records are to be compared with their tables, and none sent.
+    pub verifies: bool,
+    /// Why this run would send records a second time, unless it compares them with their tables.
+    pub repetition: Option<&'a str>,
 }
 
 /// The state of one processor in one pipeline.
@@ -36,7 +41,10 @@ impl Context {
     /// The handle for a receiver of archived data.
     pub fn replay_control(&self) -> ReplayControl<'_> {
         ReplayControl {
+            context: self,
             outlet: &self.outlet,
+            verifies: self.options.verification.is_some(),
+            repetition: self.options.repetition.as_deref(),
             restart: self.options.restart,
             measure: self.options.measure_replays,
         }
@@ -59,6 +67,12 @@ impl ReplayControl<'_> {
     /// Whether exporters see the records of `signal` under the numbers that they were sent with.
     pub fn keeps_numbering(&self, signal: Signal) -> bool {
         self.outlet.inlets(signal).all(|inlet| !inlet.reshapes)
+    }
+
+    /// Whether one exporter alone stores `signal`, and gets each record once.
+    pub fn has_one_way(&self, signal: Signal) -> bool {
+        let storing = self.storing(signal).filter(|stage| stage.may_store(signal));
+        storing.count() == 1
     }
 
     /// Stands for the places where `signal` is stored, or is `None` if it is stored nowhere.
@@ -154,7 +168,7 @@ impl ReplayControl<'_> {
 
     /// The exporters that get the records of `signal` as they are. What is made from them stores
     /// nothing of them.
-    fn storing(&self, signal: Signal) -> impl Iterator<Item = &Arc<ExportStage>> {
+    pub(super) fn storing(&self, signal: Signal) -> impl Iterator<Item = &Arc<ExportStage>> {
         let entries = self
             .outlet
             .entries

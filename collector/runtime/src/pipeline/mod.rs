@@ -50,6 +50,8 @@ pub(crate) struct Inlet {
     pub reshapes: bool,
     /// The first processor that has state.
     pub stateful: Option<ComponentId>,
+    /// The first processor that can make other rows of the same records in another run.
+    pub varies: Option<ComponentId>,
     /// It, or a pipeline that it feeds, has a processor with state.
     pub leads_to_state: bool,
     /// How many receivers and pipelines send to it.
@@ -108,6 +110,7 @@ impl Pipeline {
         let stateful = steps
             .iter_mut()
             .find_map(|step| step.processor.state().map(|_| step.id.clone()));
+        let varying = steps.iter().find(|step| step.processor.varies());
         // Transforms work on all the batches that wait, so with one there is room for more.
         let has_transform = steps
             .iter()
@@ -141,6 +144,7 @@ impl Pipeline {
             reshapes,
             leads_to_state: stateful.is_some() || targets().any(|target| target.leads_to_state),
             stateful,
+            varies: varying.map(|step| step.id.clone()),
             inputs,
             feeds: targets().map(|target| target.id.clone()).collect(),
             exporters: exporters.iter().map(|queue| queue.stage.clone()).collect(),

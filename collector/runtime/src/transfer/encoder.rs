@@ -40,6 +40,11 @@ pub(super) enum Next {
 }
 
 impl Pending {
+    /// Whether an earlier attempt, of this run or another, may have stored it.
+    pub fn is_in_doubt(&self) -> bool {
+        self.is_unclear || (self.whole.resent && !self.whole.is_compared)
+    }
+
     /// Halves depend only on the destination's answers, so a unit that is sent again is cut at the
     /// same places and gets the same tokens.
     pub fn origin(&self) -> Origin {

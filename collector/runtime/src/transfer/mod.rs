@@ -48,6 +48,8 @@ pub struct Transfer {
     /// Refused pieces that are halved only if the destination takes some other.
     suspects: Vec<(Pending, String)>,
     search: Search,
+    /// Why a piece was refused, from when it is halved until someone asks.
+    search_reason: Option<String>,
     fates: Fates,
 }
 
@@ -87,6 +89,7 @@ impl Transfer {
             why_blocked: None,
             suspects: Vec::new(),
             search: Search::new(records),
+            search_reason: None,
             fates: Fates::new(records),
         };
         transfer.put_first(encoded?);
@@ -122,6 +125,16 @@ impl Transfer {
         Ok(true)
     }
 
+    /// Cuts the search for bad records short for as long as the destination takes nothing.
+    pub(crate) fn bound_search(&mut self) {
+        self.capabilities.may_refuse_everything = true;
+    }
+
+    /// Why the destination has refused a piece that is now sent in halves. It is given only once.
+    pub(crate) fn take_search_reason(&mut self) -> Option<String> {
+        self.search_reason.take()
+    }
+
     /// What has become of the records so far.
     pub fn into_report(self) -> Report {
         self.fates.into_report()
@@ -154,7 +167,7 @@ impl Transfer {
                 origin = origin.through("again");
             }
             let attempt = Attempt {
-                in_doubt: piece.is_unclear || origin.resent,
+                in_doubt: piece.is_in_doubt(),
                 origin,
                 signal: self.signal,
                 replayed: self.encoder.is_replayed,
@@ -202,7 +215,10 @@ impl Transfer {
                 self.returned.push(suspect);
             }
         }
-        stored.maybe_twice |= piece.is_unclear && !self.capabilities.judges_repeats;
+        let stores = self.encoder.sink.destination(self.signal).is_some();
+        // Repeating a resumed unit on a terminal must not keep its objects.
+        let is_repeat = piece.is_unclear || (piece.is_in_doubt() && stores);
+        stored.maybe_twice |= is_repeat && !self.capabilities.judges_repeats;
         match mem::replace(&mut piece.next, Next::Send) {
             Next::Repeat(first) => self.fates.store(&piece.records, first),
             _ if stored.needs_check => {
@@ -234,9 +250,11 @@ impl Transfer {
             ExportError::Records(reason) if is_bounded && !self.search.may_halve(rows) => {
                 return self.suspects.push((piece, reason));
             }
-            ExportError::Records(reason) | ExportError::TooLarge(reason) => {
+            ExportError::Records(reason) => {
+                self.search_reason = Some(reason.clone());
                 piece.next = Next::Halve(reason);
             }
+            ExportError::TooLarge(reason) => piece.next = Next::Halve(reason),
             ExportError::Stale => piece.next = Next::Refresh,
             ExportError::Table(cause) => return self.block(piece, cause),
             error => _ = self.error.get_or_insert(error),
@@ -325,9 +343,15 @@ impl Transfer {
                 "cannot check a repeated insert: the check keeps failing",
             )),
         };
+        // Its replay can settle what the check leaves open, by comparing again.
+        let is_compared = piece.origin().is_compared;
         let findings = match checked {
+            Ok(findings) if is_compared && findings.lacks_rows && !findings.lacks_all => {
+                return Err(ExportError::NeedsComparing);
+            }
             Ok(findings) => findings,
             Err(error) if error.may_pass() => return Err(error),
+            Err(_) if is_compared => return Err(ExportError::NeedsComparing),
             Err(error) => {
                 tracing::warn!("{error}; its source is kept");
                 Findings {
@@ -343,10 +367,11 @@ impl Transfer {
             return Ok(());
         };
         self.fates.report.maybe_twice += findings.repeated;
-        stored.unverified |= findings.lacks_rows;
-        if findings.lacks_rows && findings.keeps_every_row {
+        let is_repeated = findings.lacks_rows && findings.keeps_every_row;
+        stored.unverified |= findings.lacks_rows && !is_repeated;
+        if is_repeated {
             // A duplicate that is reported is better than a loss.
-            stored.maybe_twice = true;
+            stored.maybe_twice |= !findings.lacks_all;
             piece.next = Next::Repeat(stored);
             self.queue.push_front(piece);
         } else {
@@ -357,7 +382,7 @@ impl Transfer {
 }
 
 /// Applies an exporter's `timeout` to one round trip.
-pub(crate) async fn timed<T>(
+pub async fn timed<T>(
     timeout: Duration,
     attempt: impl Future<Output = Result<T, ExportError>>,
 ) -> Result<T, ExportError> {

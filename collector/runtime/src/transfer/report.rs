@@ -1,7 +1,9 @@
 //! What has become of each record of a batch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+use freshet_model::Credit;
 
 use crate::exporter::Note;
 use crate::{Rejection, Stored};
@@ -12,8 +14,8 @@ use crate::{Rejection, Stored};
 pub struct Report {
     /// The records that the destination will never take.
     pub rejected: Vec<Rejection>,
-    /// How many of those have a row all the same, which lacks some of what they hold.
-    pub stored_in_part: usize,
+    /// Those of them that have a row all the same, which lacks some of what they hold.
+    pub stored_in_part: Vec<usize>,
     /// How many further records it refused without saying which, and why.
     pub refused: Option<(usize, String)>,
     /// The records that are neither stored nor rejected, because the runtime gave up.
@@ -22,10 +24,37 @@ pub struct Report {
     pub in_doubt: Vec<usize>,
     /// How many records were left out on purpose.
     pub dropped: usize,
+    /// Those of them whose numbers are known.
+    pub(crate) skipped: Vec<usize>,
+    /// How many records were not sent, since their tables hold them whole.
+    pub(crate) found: usize,
+    /// The batch's rows in tables that can be read back.
+    pub(crate) credits: Vec<Credit>,
     /// How many records the destination may now hold twice.
     pub maybe_twice: usize,
     /// The destination said yes, and that could not be relied on.
     pub unverified: bool,
+    /// The destination may merge or expire the rows.
+    pub may_vanish: bool,
+}
+
+impl Report {
+    /// For so many `records`, none of which was sent.
+    pub(crate) fn unsent(records: usize) -> Self {
+        Self {
+            unsent: (0..records).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// The rejected records that have no row at all.
+    pub(crate) fn refused_records(&self) -> Vec<usize> {
+        let in_part = BTreeSet::from_iter(&self.stored_in_part);
+        let rejected = self.rejected.iter().map(|rejection| rejection.record);
+        rejected
+            .filter(|record| !in_part.contains(record))
+            .collect()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +86,10 @@ impl Fates {
         match note {
             Note::Rejected(reason) => self.reject(&[record], &reason),
             Note::Incomplete(why) => _ = self.incomplete.entry(record).or_insert(why),
-            Note::Skipped => self.report.dropped += usize::from(self.settle(record)),
+            Note::Skipped => {
+                self.report.dropped += usize::from(self.settle(record));
+                self.report.skipped.push(record);
+            }
         }
     }
 
@@ -102,7 +134,7 @@ impl Fates {
             if let Some(why) = self.incomplete.remove(&record) {
                 let reason = format!("it is stored only in part: {why}").into();
                 self.report.rejected.push(Rejection { record, reason });
-                self.report.stored_in_part += 1;
+                self.report.stored_in_part.push(record);
             }
         }
         if let Some((count, reason)) = stored.refused {
@@ -113,6 +145,7 @@ impl Fates {
         }
         self.report.dropped += stored.skipped;
         self.report.unverified |= stored.unverified;
+        self.report.may_vanish |= stored.may_vanish;
     }
 
     /// Rejects whatever the sink has put in no piece.

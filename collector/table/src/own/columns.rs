@@ -57,6 +57,26 @@ impl Columns {
             Signal::Logs => &["log.observed_time", "observed_time"],
             _ => &[],
         };
+        self.places_of(paths)
+    }
+
+    /// The places of the columns that take the record's own time.
+    pub(super) fn own_times(&self, signal: Signal) -> Vec<usize> {
+        self.places_of(match signal {
+            Signal::Metrics => &["datapoint.time", "time"],
+            Signal::Traces => &["span.start_time", "start_time"],
+            _ => &["log.time", "time"],
+        })
+    }
+
+    /// The places of the columns that can get other values in another run.
+    pub(super) fn unsteady(&self) -> Vec<usize> {
+        (0..self.expressions.len())
+            .filter(|index| freshet_ottl::may_vary(&self.expressions[*index]))
+            .collect()
+    }
+
+    fn places_of(&self, paths: &[&str]) -> Vec<usize> {
         (0..self.expressions.len())
             .filter(|index| paths.contains(&self.expressions[*index].trim()))
             .collect()

@@ -127,6 +127,10 @@ impl Mapping {
         })
     }
 
+    pub fn columns(&self) -> &Columns {
+        &self.columns
+    }
+
     pub fn label(&self) -> &str {
         &self.label
     }

@@ -1,5 +1,6 @@
 //! Writing to tables that users made: `rows`, and telemetry mapped by `table` and `columns`.
 
+mod catalog;
 mod columns;
 mod fitter;
 mod insert;
@@ -8,6 +9,7 @@ mod schemas;
 mod settings;
 mod template;
 
+pub(crate) use self::catalog::OwnCatalog;
 pub use self::columns::{Columns, cell_of};
 pub use self::fitter::{Fitted, Fitter};
 pub(crate) use self::insert::OwnInsert;

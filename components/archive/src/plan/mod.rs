@@ -30,6 +30,7 @@ const MOST_COLD_KEYS: usize = 20;
 pub struct Planner {
     id: ComponentId,
     receiver: ArchiveReceiver,
+    is_comparing: bool,
 }
 
 impl Planner {
@@ -39,8 +40,14 @@ impl Planner {
             crate::receiver(id.kind(), settings.clone())?.map(|receiver| Self {
                 id: id.clone(),
                 receiver,
+                is_comparing: false,
             }),
         )
+    }
+
+    /// Plans for exporters whose tables can be read back.
+    pub fn expect_comparing(&mut self) {
+        self.is_comparing = !self.receiver.selection.allow_duplicates;
     }
 
     /// The extension that keeps its progress.
@@ -68,15 +75,20 @@ impl Planner {
         let checkpoint = Checkpoint {
             storage: progress,
             receiver: &receiver,
-            restart: false,
+            restart: None,
         };
-        let (archive, _) = Archive::open(
+        let (mut archive, _) = Archive::open(
             &*self.receiver.source,
             selection.clone(),
             signals,
             checkpoint,
         )
         .await?;
+        let shard = selection.shard;
+        if self.is_comparing {
+            Arc::make_mut(&mut archive.selection).divide_by_time();
+        }
+        let selection = archive.selection.clone();
         let mut plan = ReplayPlan {
             receiver,
             source: archive.name.clone(),
@@ -87,7 +99,7 @@ impl Planner {
                 .by_record_time
                 .as_ref()
                 .map(|_| selection.first_partitions().end.to_string()),
-            shard: (selection.shard != Shard::WHOLE).then(|| selection.shard.to_string()),
+            shard: (shard != Shard::WHOLE).then(|| shard.to_string()),
             ..ReplayPlan::default()
         };
         let mut timeline = Timeline::default();

@@ -6,13 +6,15 @@
 //! | `j` | [`JobRecord`] |
 //! | `u`, unit id | [`UnitRecord`], while the unit is pending |
 //! | `f`, folder hash, unit id | [`FinishedRecord`]: what that unit held of that folder's objects |
+//! | `c`, signal number, unit id | [`CreditRecord`], for a finished unit whose records were compared |
 //! | `p`, signal number | the token of the processors that the signal's units have passed |
 //! | `h`, signal number | nothing; it is there while stateful processors have held back all of the signal |
 //! | `s`, name | a processor's snapshot |
 //!
 //! Users' checkpoints are in this form: tags and meanings never change, and a new meaning needs a
-//! new version. Version 2 added the `p` and `h` keys, units' versions, and members' stamps, skews
-//! and reasons to keep. Their absence means what version 1 did, so that is read as it is.
+//! new version. Version 2 added the `c`, `p` and `h` keys, the job's seconds, units' versions and
+//! `is_unsent`, and members' stamps, skews and reasons to keep. Their absence means what version 1
+//! did, so that is read as it is.
 
 use freshet_model::{Signal, Token};
 use prost::Message;
@@ -44,6 +46,60 @@ pub(super) struct JobRecord {
     /// Into how many shards the replay is divided. 0 means 1.
     #[prost(uint32, tag = 4)]
     pub shards: u32,
+    /// The seconds that its runs' ranges lie in, with the next. Both are 0 if that is not known.
+    #[prost(int64, tag = 5)]
+    pub first_second: i64,
+    #[prost(int64, tag = 6)]
+    pub end_second: i64,
+}
+
+/// The fields are those of [`super::Credited`] and [`super::UnitCredit`].
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct CreditRecord {
+    #[prost(bytes, tag = 1)]
+    pub setup: Vec<u8>,
+    #[prost(message, repeated, tag = 2)]
+    pub minutes: Vec<MinuteRecord>,
+    #[prost(int64, tag = 3)]
+    pub first_second: i64,
+    #[prost(int64, tag = 4)]
+    pub end_second: i64,
+    #[prost(bool, tag = 5)]
+    pub was_deleting: bool,
+    #[prost(bool, tag = 6)]
+    pub is_in_doubt: bool,
+    #[prost(message, repeated, tag = 7)]
+    pub members: Vec<CreditedMember>,
+    #[prost(bool, tag = 8)]
+    pub is_forgotten: bool,
+    /// The start of the key of each of its [`FinishedRecord`]s.
+    #[prost(bytes, repeated, tag = 9)]
+    pub folders: Vec<Vec<u8>>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct MinuteRecord {
+    #[prost(string, tag = 1)]
+    pub exporter: String,
+    #[prost(string, tag = 2)]
+    pub table: String,
+    #[prost(int64, tag = 3)]
+    pub minute: i64,
+    #[prost(uint64, tag = 4)]
+    pub rows: u64,
+    /// See [`freshet_model::RowCount`].
+    #[prost(uint64, tag = 5)]
+    pub checksum: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct CreditedMember {
+    /// See [`object_id`].
+    #[prost(bytes, tag = 1)]
+    pub object: Vec<u8>,
+    /// See [`super::long_key_hash`].
+    #[prost(fixed64, tag = 2)]
+    pub key_hash: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -61,6 +117,9 @@ pub(super) struct UnitRecord {
     /// The format in which it was sealed. Format 1 left it at 0.
     #[prost(uint32, tag = 5)]
     pub version: u32,
+    /// It has failed before any of it could be stored.
+    #[prost(bool, tag = 6)]
+    pub is_unsent: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -212,6 +271,10 @@ impl Keys {
             b'f',
             &Token::default().child(split_key(key).0).as_bytes()[..8],
         )
+    }
+
+    pub fn credits(&self, signal_number: usize) -> Vec<u8> {
+        self.under(b'c', &[signal_number as u8])
     }
 
     pub fn processors(&self, signal: Signal) -> Vec<u8> {

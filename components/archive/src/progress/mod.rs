@@ -5,6 +5,7 @@
 //! exactly one pending unit, or finished.
 
 mod cache;
+mod credits;
 mod emptied;
 mod format;
 mod object;
@@ -12,7 +13,7 @@ mod processors;
 mod restart;
 mod times;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -21,13 +22,14 @@ use freshet_runtime::{Change, Snapshot, Storage, StorageError};
 use prost::Message;
 
 pub(crate) use self::cache::ProgressCache;
+pub(crate) use self::credits::{Credited, UnitCredit, long_key_hash};
 use self::format::{
     EntryRecord, FinishedRecord, JobRecord, Keys, MemberRecord, SIGNALS, UnitRecord, key_hash,
 };
 pub(crate) use self::format::{ObjectId, object_id, signal_number};
 pub(crate) use self::object::{KeepReasons, ObjectProgress, Totals};
 pub(crate) use self::processors::Pipelines;
-pub(crate) use self::restart::forget;
+pub(crate) use self::restart::Restart;
 pub(crate) use self::times::Times;
 use crate::allowance::Skew;
 use crate::layout::split_key;
@@ -81,6 +83,8 @@ pub(crate) struct Unit {
     pub fingerprint: Vec<u8>,
     pub partition_second: i64,
     pub members: Vec<Member>,
+    /// It has failed before any of it could be stored.
+    pub is_unsent: bool,
 }
 
 /// A unit that needs no more sending.
@@ -89,6 +93,17 @@ pub(crate) struct Finished {
     /// Of each member.
     pub keep_reasons: Vec<KeepReasons>,
     pub destination: Option<Token>,
+    /// For each member, the numbers of the records that stay unread, in order.
+    pub to_retry: Option<Vec<Vec<usize>>>,
+    pub credit: Option<UnitCredit>,
+}
+
+#[derive(Debug)]
+struct Job {
+    id: JobId,
+    next_unit: u64,
+    /// The seconds that its runs' ranges lie in, if that is known.
+    covered: Option<Range<i64>>,
 }
 
 /// Where each signal is stored now, with `None` for nowhere. A signal that has no pipeline, or
@@ -98,8 +113,10 @@ pub(crate) type Destinations = BTreeMap<Signal, Option<Token>>;
 pub(crate) struct Journal {
     storage: Arc<dyn Storage>,
     keys: Keys,
-    job: JobId,
+    pub job: JobId,
     shards: u32,
+    /// The seconds that the ranges of this run and the earlier ones lie in.
+    covered: Range<i64>,
     /// Lower ids belong to earlier runs.
     pub first_unit: u64,
     /// The units that earlier runs left pending.
@@ -110,6 +127,8 @@ pub(crate) struct Journal {
 struct UnitIds {
     next: u64,
     pending: BTreeSet<u64>,
+    /// For each signal whose tables decide, the finished units that they bear out.
+    trusted: BTreeMap<Signal, HashSet<u64>>,
 }
 
 impl Journal {
@@ -120,27 +139,32 @@ impl Journal {
         receiver: &str,
         source: &str,
         shard: Shard,
+        seconds: Range<i64>,
     ) -> Result<(Self, Vec<Unit>), StorageError> {
         let keys = Keys::new(receiver, source);
-        let (job, first_unit) = match storage.get(&keys.job()).await? {
+        let job = match storage.get(&keys.job()).await? {
             Some(stored) => read_job(&stored, shard)?,
-            None => (JobId::new_v4(), 0),
+            None => Job {
+                id: JobId::new_v4(),
+                next_unit: 0,
+                covered: None,
+            },
         };
-        let stored = storage.scan(&keys.units()).await?;
-        let pending = stored
-            .iter()
-            .map(|(key, value)| read_unit(key, value).ok_or_else(|| damaged("a pending unit")));
-        let pending: Vec<_> = pending.collect::<Result<_, _>>()?;
+        let first_unit = job.next_unit;
+        let earlier = job.covered.unwrap_or(seconds.clone());
+        let pending = read_pending(&*storage, &keys).await?;
         let inherited: BTreeSet<_> = pending.iter().map(|unit| unit.id).collect();
         let units = Mutex::new(UnitIds {
             next: first_unit,
             pending: inherited.clone(),
+            trusted: BTreeMap::new(),
         });
         Ok((
             Self {
                 storage,
                 keys,
-                job,
+                job: job.id,
+                covered: earlier.start.min(seconds.start)..earlier.end.max(seconds.end),
                 shards: shard.count,
                 first_unit,
                 inherited,
@@ -174,12 +198,15 @@ impl Journal {
             fingerprint,
             partition_second,
             members,
+            is_unsent: false,
         };
         let job = JobRecord {
             version: format::VERSION,
             id: self.job.as_bytes().to_vec(),
             next_unit: id + 1,
             shards: self.shards,
+            first_second: self.covered.start,
+            end_second: self.covered.end,
         };
         let put_job = Change::Put(self.keys.job(), job.encode_to_vec());
         self.storage
@@ -198,6 +225,24 @@ impl Journal {
         self.storage.commit(vec![self.put_unit(unit)]).await
     }
 
+    /// The units that are pending now.
+    pub async fn pending(&self) -> Result<Vec<Unit>, StorageError> {
+        read_pending(&*self.storage, &self.keys).await
+    }
+
+    /// Makes the records of a pending unit unread again.
+    pub async fn abandon(&self, unit: &Unit) -> Result<(), StorageError> {
+        let key = format::with_unit(self.keys.units(), unit.id);
+        self.storage.commit(vec![Change::Delete(key)]).await?;
+        self.units().pending.remove(&unit.id);
+        Ok(())
+    }
+
+    /// Whether this run or an earlier one has sealed a unit.
+    pub fn has_sealed(&self) -> bool {
+        self.units().next > 0
+    }
+
     pub fn origin(&self, unit: &Unit) -> Origin {
         let mut members = Vec::new();
         for Member { object, range, .. } in &unit.members {
@@ -213,7 +258,6 @@ impl Journal {
         origin.lowest_unfinished = self.units().pending.first().copied().unwrap_or(unit.id);
         origin.partition_second = unit.partition_second;
         origin.sealed_in_format_1 = unit.version == 1;
-        origin.resent = unit.id < self.first_unit;
         origin
     }
 
@@ -224,39 +268,28 @@ impl Journal {
         snapshots: Vec<Snapshot>,
     ) -> Result<(), StorageError> {
         let mut changes = Vec::new();
-        for Finished {
-            unit,
-            keep_reasons,
-            destination,
-        } in units
-        {
+        for finished in units {
+            let unit = &finished.unit;
+            let destination = &finished.destination;
             let mut folders: BTreeMap<&str, Vec<EntryRecord>> = BTreeMap::new();
-            for (member, keep_reasons) in unit.members.iter().zip(keep_reasons) {
-                let Member {
-                    object,
-                    range,
-                    totals,
-                    times,
-                    left_out,
-                    skew,
-                    ..
-                } = member;
+            for (place, member) in unit.members.iter().enumerate() {
+                let unread = finished
+                    .to_retry
+                    .as_ref()
+                    .map_or(&[][..], |unread| &unread[place]);
+                let entries = entries(member, finished.keep_reasons[place], unread);
                 folders
-                    .entry(split_key(&object.key).0)
+                    .entry(split_key(&member.object.key).0)
                     .or_default()
-                    .push(EntryRecord {
-                        object: object_id(object).to_vec(),
-                        key_hash: key_hash(&object.key),
-                        start: range.start as u64,
-                        end: range.end as u64,
-                        totals: totals.map(|total| total as u64).to_vec(),
-                        keep_reasons: keep_reasons.0,
-                        times: times.0.clone(),
-                        left_out: *left_out as u64,
-                        seconds_early: skew.early,
-                        seconds_late: skew.late,
-                    });
+                    .extend(entries);
             }
+            folders.retain(|_, entries| !entries.is_empty());
+            changes.extend(
+                finished
+                    .credit
+                    .iter()
+                    .map(|credit| self.put_credit(unit, credit)),
+            );
             changes.push(Change::Delete(format::with_unit(
                 self.keys.units(),
                 unit.id,
@@ -282,7 +315,11 @@ impl Journal {
         );
         self.storage.commit(changes).await?;
         for Finished { unit, .. } in units {
-            self.units().pending.remove(&unit.id);
+            let mut ids = self.units();
+            ids.pending.remove(&unit.id);
+            if let Some(trusted) = ids.trusted.get_mut(&unit.signal) {
+                trusted.insert(unit.id);
+            }
         }
         Ok(())
     }
@@ -332,9 +369,19 @@ impl Journal {
         let record = FinishedRecord::decode(value).ok()?;
         let unit = format::unit_of(key)?;
         let signal = *SIGNALS.get(record.signal as usize)?;
-        let whereabouts = now.get(&signal).map_or(KeepReasons::UNCHECKED, |now| {
-            KeepReasons::ELSEWHERE.when(stored_form(*now) != record.destination)
-        });
+        let is_trusted = self
+            .units()
+            .trusted
+            .get(&signal)
+            .map(|units| units.contains(&unit));
+        let whereabouts = match (is_trusted, now.get(&signal)) {
+            (Some(false), _) => return Some(()),
+            (Some(true), _) => KeepReasons::default(),
+            (None, Some(now)) => {
+                KeepReasons::ELSEWHERE.when(stored_form(*now) != record.destination)
+            }
+            (None, None) => KeepReasons::UNCHECKED,
+        };
         for entry in record.entries {
             let progress = objects.entry(entry.object.try_into().ok()?).or_default();
             progress.totals = read_totals(&entry.totals)?;
@@ -392,6 +439,7 @@ impl Journal {
             fingerprint: unit.fingerprint.clone(),
             partition_second: unit.partition_second,
             members: members.collect(),
+            is_unsent: unit.is_unsent,
         };
         Change::Put(
             format::with_unit(self.keys.units(), unit.id),
@@ -404,13 +452,43 @@ impl Journal {
     }
 }
 
+/// The entries that finish `member`, all but its records that are numbered `unread`.
+fn entries(member: &Member, keep_reasons: KeepReasons, unread: &[usize]) -> Vec<EntryRecord> {
+    let starts = std::iter::once(member.range.start).chain(unread.iter().map(|number| number + 1));
+    let ends = unread.iter().copied().chain([member.range.end]);
+    let ranges = starts
+        .zip(ends)
+        .filter(|(start, end)| start < end || unread.is_empty());
+    let entry = |(start, end): (usize, usize)| EntryRecord {
+        object: object_id(&member.object).to_vec(),
+        key_hash: key_hash(&member.object.key),
+        start: start as u64,
+        end: end as u64,
+        totals: member.totals.map(|total| total as u64).to_vec(),
+        keep_reasons: keep_reasons.0 & !KeepReasons::TO_RETRY.0,
+        times: member.times.0.clone(),
+        left_out: member.left_out as u64,
+        seconds_early: member.skew.early,
+        seconds_late: member.skew.late,
+    };
+    ranges.map(entry).collect()
+}
+
+async fn read_pending(storage: &dyn Storage, keys: &Keys) -> Result<Vec<Unit>, StorageError> {
+    let stored = storage.scan(&keys.units()).await?;
+    let read = |(key, value): &(Vec<u8>, Vec<u8>)| {
+        read_unit(key, value).ok_or_else(|| damaged("a pending unit"))
+    };
+    stored.iter().map(read).collect()
+}
+
 fn damaged(what: &str) -> StorageError {
     StorageError(format!(
         "the checkpoint is damaged: its record of {what} cannot be read"
     ))
 }
 
-fn read_job(stored: &[u8], shard: Shard) -> Result<(JobId, u64), StorageError> {
+fn read_job(stored: &[u8], shard: Shard) -> Result<Job, StorageError> {
     let job = JobRecord::decode(stored).map_err(|_| damaged("the job"))?;
     if !(format::OLDEST_VERSION..=format::VERSION).contains(&job.version) {
         let found = job.version;
@@ -422,10 +500,11 @@ fn read_job(stored: &[u8], shard: Shard) -> Result<(JobId, u64), StorageError> {
     if job.shards.max(1) != shard.count {
         return Err(StorageError(shard.refusal(job.shards.max(1))));
     }
-    Ok((
-        JobId::from_slice(&job.id).map_err(|_| damaged("the job"))?,
-        job.next_unit,
-    ))
+    Ok(Job {
+        id: JobId::from_slice(&job.id).map_err(|_| damaged("the job"))?,
+        next_unit: job.next_unit,
+        covered: Some(job.first_second..job.end_second).filter(|seconds| !seconds.is_empty()),
+    })
 }
 
 fn read_totals(stored: &[u64]) -> Option<Totals> {
@@ -443,6 +522,7 @@ fn read_unit(key: &[u8], value: &[u8]) -> Option<Unit> {
         members,
         partition_second,
         version,
+        is_unsent,
     } = UnitRecord::decode(value).ok()?;
     let members = members.into_iter().map(|member| {
         Some(Member {
@@ -467,6 +547,7 @@ fn read_unit(key: &[u8], value: &[u8]) -> Option<Unit> {
         fingerprint,
         partition_second,
         members: members.collect::<Option<_>>()?,
+        is_unsent,
     })
 }
 
@@ -498,7 +579,7 @@ mod tests {
     #[tokio::test]
     async fn a_reopened_journal_has_the_same_pending_units_tokens_and_progress() {
         let storage = Arc::new(freshet_runtime::InMemory::new(true));
-        let (journal, _) = Journal::open(storage.clone(), "r", "s3://b/", Shard::WHOLE)
+        let (journal, _) = Journal::open(storage.clone(), "r", "s3://b/", Shard::WHOLE, 0..60)
             .await
             .unwrap();
         let first = journal
@@ -526,15 +607,18 @@ mod tests {
                     unit: second,
                     keep_reasons: vec![KeepReasons::DROPPED],
                     destination: None,
+                    to_retry: None,
+                    credit: None,
                 }],
                 Vec::new(),
             )
             .await
             .unwrap();
 
-        let (reopened, pending) = Journal::open(storage.clone(), "r", "s3://b/", Shard::WHOLE)
-            .await
-            .unwrap();
+        let (reopened, pending) =
+            Journal::open(storage.clone(), "r", "s3://b/", Shard::WHOLE, 0..60)
+                .await
+                .unwrap();
         assert_eq!(pending, std::slice::from_ref(&first));
         assert_eq!(
             (reopened.first_unit, reopened.origin(&first).token()),
@@ -551,7 +635,7 @@ mod tests {
         );
         assert_eq!(progress.skew(&[Signal::Traces]), first.members[0].skew);
 
-        let (other, pending) = Journal::open(storage, "r", "s3://other/", Shard::WHOLE)
+        let (other, pending) = Journal::open(storage, "r", "s3://other/", Shard::WHOLE, 0..60)
             .await
             .unwrap();
         assert!(pending.is_empty() && other.folder("p/", &now).await.unwrap().is_empty());

@@ -24,12 +24,20 @@ impl KeepReasons {
     pub const FILTERED: Self = Self(16);
     /// Invalid Unicode in its strings was replaced.
     pub const REPAIRED: Self = Self(32);
+    /// A row that was found for it may be that of an equal record in another object.
+    pub const AMBIGUOUS: Self = Self(64);
+    /// Some records were refused, and stay unread. This is never stored.
+    pub const TO_RETRY: Self = Self(1 << 29);
     /// Worked out on reading, as is the next, and never stored.
     pub const ELSEWHERE: Self = Self(1 << 30);
     pub const UNCHECKED: Self = Self(1 << 31);
 
     pub fn has(self, mark: Self) -> bool {
         self.0 & mark.0 != 0
+    }
+
+    pub fn is_rejected(self) -> bool {
+        self.has(Self::REJECTED) || self.has(Self::TO_RETRY)
     }
 
     /// This mark if `applies`, else none.
@@ -158,9 +166,10 @@ impl ObjectProgress {
     /// Why deleting the object could lose data. Completes "kept: …".
     pub fn reason_to_keep(&self, delete_filtered: bool) -> Option<&'static str> {
         let reasons = [
+            (self.keep_reasons.is_rejected(), "records were rejected"),
             (
-                self.keep_reasons.has(KeepReasons::REJECTED),
-                "records were rejected",
+                self.keep_reasons.has(KeepReasons::AMBIGUOUS),
+                "the rows that were found for it may be those of equal records in other objects",
             ),
             (
                 self.keep_reasons.has(KeepReasons::REPAIRED),
@@ -172,7 +181,7 @@ impl ObjectProgress {
             ),
             (
                 self.keep_reasons.has(KeepReasons::UNVERIFIED),
-                "after an unclear attempt, the destination's copy could not be verified",
+                "the destination's copy could not be verified",
             ),
             (
                 self.keep_reasons.has(KeepReasons::NOT_STORED),

@@ -30,7 +30,7 @@ pub(crate) enum ProcessorsError {
         "the {0} of this replay were begun under other processors, so the rest would not be \
          stored like them. Run it with the config that began it, or go on under these by \
          setting the receiver's allow_changed_processors: true (for `freshet rehydrate`, \
-         --allow-changed-processors), or store everything again with --restart"
+         --allow-changed-processors), or start afresh with --restart"
     )]
     Changed(Signal),
     #[error(transparent)]
@@ -119,7 +119,7 @@ mod tests {
         };
         let storage = Arc::new(InMemory::new(true));
         let open = async || {
-            Journal::open(storage.clone(), "r", "s", Shard::WHOLE)
+            Journal::open(storage.clone(), "r", "s", Shard::WHOLE, 0..60)
                 .await
                 .unwrap()
         };
@@ -133,6 +133,7 @@ mod tests {
             id: vec![0; 16],
             next_unit: 1,
             shards: 1,
+            ..JobRecord::default()
         };
         let as_format_1 = vec![
             Change::Put(first.keys.job(), job.encode_to_vec()),

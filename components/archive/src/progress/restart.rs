@@ -1,71 +1,149 @@
 //! Forgetting progress on purpose.
 
+use std::collections::HashMap;
+use std::ops::Range;
+
 use freshet_model::Signal;
 use freshet_runtime::{Change, Storage, StorageError};
 use prost::Message;
 
-use super::format::{FinishedRecord, Keys, UnitRecord, signal_number};
-use super::read_job;
+use super::format::{self, FinishedRecord, Keys, UnitRecord, signal_number};
+use super::{ObjectId, Pipelines, Times, damaged, read_job};
 use crate::shard::Shard;
 
-/// Forgets what `receiver` has done of `signals` in `source`. If nothing else remains, it is next
-/// opened as a new job.
-pub(crate) async fn forget(
-    storage: &dyn Storage,
-    receiver: &str,
-    source: &str,
-    signals: &[Signal],
+/// The progress of one receiver in one source, which the user wants forgotten.
+pub(crate) struct Restart<'a> {
+    storage: &'a dyn Storage,
+    keys: Keys,
+    signals: &'a [Signal],
     shard: Shard,
-) -> Result<(), StorageError> {
-    let keys = Keys::new(receiver, source);
-    let part = records_of(storage, &keys, signals, shard).await?;
-    storage
-        .commit(part.unwrap_or_else(|| vec![Change::DeletePrefix(keys.all())]))
-        .await
 }
 
-/// Deletions of the records of `signals`, if other signals have progress that can be used without
-/// them.
-async fn records_of(
-    storage: &dyn Storage,
-    keys: &Keys,
-    signals: &[Signal],
-    shard: Shard,
-) -> Result<Option<Vec<Change>>, StorageError> {
-    let is_usable = storage
-        .get(&keys.job())
-        .await?
-        .is_some_and(|job| read_job(&job, shard).is_ok());
-    // A processor's snapshot does not say which signal it is of.
-    if signals == Signal::OTLP || !is_usable || !storage.scan(&keys.snapshot("")).await?.is_empty()
-    {
-        return Ok(None);
-    }
-    let pending = storage.scan(&keys.units()).await?.into_iter();
-    let finished = storage.scan(&keys.folders()).await?.into_iter();
-    let pending =
-        pending.map(|(key, value)| (key, UnitRecord::decode(&*value).map(|unit| unit.signal)));
-    let finished =
-        finished.map(|(key, value)| (key, FinishedRecord::decode(&*value).map(|unit| unit.signal)));
-    let mut deletions = Vec::new();
-    let mut others_remain = false;
-    for (key, number) in pending.chain(finished) {
-        match number {
-            Ok(number)
-                if signals
-                    .iter()
-                    .any(|signal| signal_number(*signal) == number as usize) =>
-            {
-                deletions.push(Change::Delete(key));
-            }
-            Ok(_) => others_remain = true,
-            Err(_) => return Ok(None),
+impl<'a> Restart<'a> {
+    pub fn new(
+        storage: &'a dyn Storage,
+        receiver: &str,
+        source: &str,
+        signals: &'a [Signal],
+        shard: Shard,
+    ) -> Self {
+        Self {
+            storage,
+            keys: Keys::new(receiver, source),
+            signals,
+            shard,
         }
     }
-    deletions.extend(
-        signals
+
+    /// Whether there is progress outside these `seconds` that can be used under the `pipelines`.
+    pub async fn leaves_other_ranges(
+        &self,
+        seconds: &Range<i64>,
+        pipelines: &[(Signal, Pipelines)],
+    ) -> Result<bool, StorageError> {
+        let Some(covered) = self.divisible_job().await? else {
+            return Ok(false);
+        };
+        for (signal, pipelines) in pipelines {
+            let stored = self.storage.get(&self.keys.processors(*signal)).await?;
+            if stored.is_some_and(|stored| stored != pipelines.processors.as_bytes()) {
+                return Ok(false);
+            }
+        }
+        Ok(covered
+            .is_some_and(|covered| covered.start < seconds.start || seconds.end < covered.end))
+    }
+
+    /// The seconds that the job's runs have covered, as far as that is known. `None` unless a part
+    /// of its progress can be used without the rest.
+    async fn divisible_job(&self) -> Result<Option<Option<Range<i64>>>, StorageError> {
+        let stored = self.storage.get(&self.keys.job()).await?;
+        let job = stored.and_then(|job| read_job(&job, self.shard).ok());
+        // A processor's snapshot does not say which signal or time it is of.
+        let has_state = !self.storage.scan(&self.keys.snapshot("")).await?.is_empty();
+        Ok(job.filter(|_| !has_state).map(|job| job.covered))
+    }
+
+    fn is_chosen(&self, number: u32) -> bool {
+        self.signals
             .iter()
-            .map(|signal| Change::Delete(keys.processors(*signal))),
-    );
-    Ok(others_remain.then_some(deletions))
+            .any(|signal| signal_number(*signal) == number as usize)
+    }
+
+    /// Forgets the times that `listed` gives for an object, and those of `elsewhere` in any other.
+    pub async fn forget_range(
+        &self,
+        listed: &HashMap<ObjectId, Times>,
+        elsewhere: Option<&Times>,
+    ) -> Result<(), StorageError> {
+        let mut changes = Vec::new();
+        for (key, value) in self.storage.scan(&self.keys.folders()).await? {
+            let before = FinishedRecord::decode(&*value).map_err(|_| damaged("a finished unit"))?;
+            if !self.is_chosen(before.signal) {
+                continue;
+            }
+            let mut record = before.clone();
+            let mut is_in_range = false;
+            record.entries.retain_mut(|entry| {
+                let own = listed.get(&entry.object[..]);
+                is_in_range |= own.is_some();
+                let Some(forgotten) = own.or(elsewhere) else {
+                    return true;
+                };
+                let left = Times(entry.times.clone()).without(forgotten);
+                entry.times.clone_from(&left.0);
+                !left.is_empty()
+            });
+            if let Some(unit) = format::unit_of(&key).filter(|_| is_in_range) {
+                let credits = self.keys.credits(record.signal as usize);
+                changes.push(Change::Delete(format::with_unit(credits, unit)));
+            }
+            if record.entries.is_empty() {
+                changes.push(Change::Delete(key));
+            } else if record != before {
+                changes.push(Change::Put(key, record.encode_to_vec()));
+            }
+        }
+        if changes.is_empty() {
+            return Ok(());
+        }
+        self.storage.commit(changes).await
+    }
+
+    /// Forgets every range. If no other signal has progress, it is next opened as a new job.
+    pub async fn forget_all(&self) -> Result<(), StorageError> {
+        let part = self.deletions_of_signals().await?;
+        let changes = part.unwrap_or_else(|| vec![Change::DeletePrefix(self.keys.all())]);
+        self.storage.commit(changes).await
+    }
+
+    /// Deletions of the chosen signals' records, if others have progress that can be used without
+    /// them.
+    async fn deletions_of_signals(&self) -> Result<Option<Vec<Change>>, StorageError> {
+        if self.signals == Signal::OTLP || self.divisible_job().await?.is_none() {
+            return Ok(None);
+        }
+        let pending = self.storage.scan(&self.keys.units()).await?.into_iter();
+        let finished = self.storage.scan(&self.keys.folders()).await?.into_iter();
+        let pending =
+            pending.map(|(key, value)| (key, UnitRecord::decode(&*value).map(|unit| unit.signal)));
+        let finished = finished
+            .map(|(key, value)| (key, FinishedRecord::decode(&*value).map(|unit| unit.signal)));
+        let mut deletions = Vec::new();
+        let mut others_remain = false;
+        for (key, number) in pending.chain(finished) {
+            match number {
+                Ok(number) if self.is_chosen(number) => deletions.push(Change::Delete(key)),
+                Ok(_) => others_remain = true,
+                Err(_) => return Ok(None),
+            }
+        }
+        for signal in self.signals {
+            deletions.push(Change::Delete(self.keys.processors(*signal)));
+            deletions.push(Change::DeletePrefix(
+                self.keys.credits(signal_number(*signal)),
+            ));
+        }
+        Ok(others_remain.then_some(deletions))
+    }
 }

@@ -1,20 +1,18 @@
-//! Sending sealed units, finishing them when their receipts settle, and deleting what is finished.
+//! Sending sealed units, a bounded number at a time, and following them until they are settled.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use freshet_model::{
-    Batch, Budget, Data, Origin, Outcome, Receipt, Reservation, Settlement, Signal,
-};
+use freshet_model::{Batch, Budget, Data, Origin, Receipt, Reservation, Signal};
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::Instant;
 
 use super::Replayer;
 use super::pace::Pace;
+use super::settling::{Sent, Settled};
 use crate::halt::Halt;
 use crate::pieces::Piece;
-use crate::progress::{Finished, KeepReasons, ObjectProgress, Unit};
-use crate::store::{Object, StoreError};
+use crate::progress::{Finished, ObjectProgress, Unit};
 
 /// Bounds what a crash leaves to be sent again.
 const MOST_UNITS_IN_FLIGHT: usize = 16;
@@ -24,6 +22,8 @@ const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(10);
 pub(super) struct UnitData {
     pub data: Data,
     memory: Reservation,
+    /// For each record, its number in its object.
+    numbers: Vec<u32>,
     /// Each member's object, shared with the other units that hold pieces of it.
     ///
     /// Empty for a unit that is sent again: the pass that follows finds those objects finished, and
@@ -38,6 +38,7 @@ impl UnitData {
         Self {
             data: Data::empty(signal),
             memory: budget.overdraw(0),
+            numbers: Vec::new(),
             progress_cache: Vec::new(),
             in_doubt: false,
         }
@@ -45,14 +46,9 @@ impl UnitData {
 
     pub fn load(&mut self, piece: Piece) {
         self.data.append(piece.data);
+        self.numbers.extend(piece.numbers);
         self.memory.merge(piece.memory);
     }
-}
-
-enum Settled {
-    Finished,
-    AwaitsSnapshot(Finished),
-    Failed,
 }
 
 pub(super) struct Dispatcher {
@@ -89,6 +85,7 @@ impl Dispatcher {
         UnitData {
             data,
             memory,
+            numbers,
             progress_cache,
             in_doubt,
         }: UnitData,
@@ -107,10 +104,16 @@ impl Dispatcher {
             receipt.note_unverified();
         }
         let replay = self.replay.clone();
+        let sent = Sent {
+            unit,
+            progress_cache,
+            numbers,
+            is_resent: origin.resent,
+        };
         self.in_flight.spawn(async move {
             let settlement = settlement.wait().await;
             drop(busy);
-            replay.settle(unit, &progress_cache, settlement).await
+            replay.settle(sent, settlement).await
         });
         self.replay
             .context
@@ -174,187 +177,12 @@ impl Dispatcher {
     fn note(&mut self, settled: Result<Settled, JoinError>) {
         match settled {
             Ok(Settled::Finished) => {}
-            Ok(Settled::AwaitsSnapshot(unit)) => self.awaiting_snapshot.push(unit),
+            Ok(Settled::AwaitsSnapshot(unit)) => self.awaiting_snapshot.push(*unit),
             Ok(Settled::Failed) => self.state_is_spoilt = true,
             Err(error) => {
                 self.state_is_spoilt = true;
                 self.replay.halt(error.to_string());
             }
         }
-    }
-}
-
-impl Replayer {
-    async fn settle(
-        self: Arc<Self>,
-        unit: Unit,
-        progress_cache: &[Arc<Mutex<ObjectProgress>>],
-        settlement: Settlement,
-    ) -> Settled {
-        if settlement.outcome == Outcome::Failed {
-            let stopping = if self.context.stop.is_cancelled() {
-                "interrupted: "
-            } else {
-                ""
-            };
-            self.halt(format!("{stopping}{}", settlement.reason));
-            return Settled::Failed;
-        }
-        // Only a unit without records can get here before the exporters are prepared, and it keeps
-        // its objects anyway.
-        let destination = self
-            .context
-            .replay_control()
-            .destination(unit.signal)
-            .await
-            .ok()
-            .flatten();
-        let keep_reasons = self.account_for(
-            &unit,
-            settlement,
-            KeepReasons::NOT_STORED.when(destination.is_none()),
-        );
-        let finished = Finished {
-            unit,
-            keep_reasons,
-            destination,
-        };
-        if self.keeps_state {
-            self.complete(&finished, progress_cache);
-            return Settled::AwaitsSnapshot(finished);
-        }
-        if let Err(error) = self
-            .archive
-            .journal
-            .finish(std::slice::from_ref(&finished), Vec::new())
-            .await
-        {
-            self.halt(error.0);
-            return Settled::Failed;
-        }
-        let complete = self.complete(&finished, progress_cache);
-        for (object, reason_to_keep) in complete
-            .into_iter()
-            .filter(|_| self.archive.selection.delete_on_read)
-        {
-            match reason_to_keep {
-                Some(reason) => self.tally().kept.add(reason),
-                None => self.delete(object.clone()).await,
-            }
-        }
-        Settled::Finished
-    }
-
-    /// Counts and returns the objects whose last piece was in this unit, each with any reason not
-    /// to delete it.
-    fn complete<'a>(
-        &self,
-        Finished {
-            unit, keep_reasons, ..
-        }: &'a Finished,
-        progress_cache: &[Arc<Mutex<ObjectProgress>>],
-    ) -> Vec<(&'a Object, Option<&'static str>)> {
-        let mut complete = Vec::new();
-        let mut done = 0;
-        let times = self.archive.selection.times();
-        for ((member, keep_reasons), progress) in
-            unit.members.iter().zip(keep_reasons).zip(progress_cache)
-        {
-            let mut progress = progress.lock().unwrap_or_else(PoisonError::into_inner);
-            progress.finish(
-                unit.id,
-                unit.signal,
-                member.range.clone(),
-                member.times.clone(),
-                *keep_reasons,
-            );
-            if progress.is_finished_for(&self.archive.signals, &times) {
-                done += u64::from(!progress.keep_reasons.has(KeepReasons::REJECTED));
-                complete.push((
-                    &member.object,
-                    progress.reason_to_keep(self.archive.selection.delete_filtered),
-                ));
-            }
-        }
-        let meters = &mut self.tally().meters;
-        meters.done.add(done);
-        meters.done_bytes.add(
-            unit.members
-                .iter()
-                .map(|member| member.share_of_bytes(&self.archive.signals))
-                .sum(),
-        );
-        meters.reach_partition(unit.partition_second);
-        complete
-    }
-
-    /// Counts a unit that was not failed, and returns the reasons to keep each member.
-    fn account_for(
-        &self,
-        unit: &Unit,
-        mut settlement: Settlement,
-        mut shared: KeepReasons,
-    ) -> Vec<KeepReasons> {
-        let control = self.context.replay_control();
-        shared |= KeepReasons::DROPPED.when(settlement.skipped);
-        shared |= KeepReasons::FILTERED.when(settlement.dropped);
-        shared |= KeepReasons::UNVERIFIED.when(settlement.unverified);
-
-        settlement.dropped_records.sort_unstable();
-        settlement.dropped_records.dedup();
-        let rejected = &mut settlement.rejected_records;
-        rejected.sort_unstable();
-        rejected.dedup();
-        let culprits_known = !rejected.is_empty() && control.keeps_numbering(unit.signal);
-        let mut tally = self.tally();
-        let mut first = 0;
-        let keep_reasons = unit.members.iter().map(|member| {
-            let numbers = first..first + member.records();
-            first = numbers.end;
-            let holds_any = |sorted: &[usize]| {
-                sorted
-                    .get(sorted.partition_point(|record| *record < numbers.start))
-                    .is_some_and(|record| numbers.contains(record))
-            };
-            let mut keep_reasons = shared;
-            keep_reasons |= member.keep_reasons;
-            if member.keep_reasons.has(KeepReasons::REJECTED) {
-                tally.add_rejected(&member.object, "some of its fields are malformed");
-            }
-            keep_reasons |= KeepReasons::FILTERED.when(holds_any(&settlement.dropped_records));
-            if settlement.outcome == Outcome::Rejected && (holds_any(rejected) || !culprits_known) {
-                keep_reasons |= KeepReasons::REJECTED;
-                tally.add_rejected(&member.object, &settlement.reason);
-            }
-            keep_reasons
-        });
-        let keep_reasons = keep_reasons.collect();
-        tally
-            .filtered
-            .add(unit.signal, settlement.dropped_records.len());
-        tally.filtered_untraced |= settlement.dropped;
-        tally.add_delivered(unit.signal, first.saturating_sub(rejected.len()));
-        keep_reasons
-    }
-
-    /// Begins to delete an object whose every record is finished and synced, as soon as there is
-    /// room.
-    pub(super) async fn delete(self: &Arc<Self>, object: Object) {
-        let replay = self.clone();
-        let request = self.requests.clone().acquire_owned().await;
-        self.deletions.spawn(async move {
-            let deleted = replay
-                .deleting_overdue
-                .run_until_cancelled(replay.archive.store.delete(&object))
-                .await;
-            drop(request);
-            let mut tally = replay.tally();
-            match deleted {
-                Some(Ok(()) | Err(StoreError::Missing)) => tally.add_deleted(&object),
-                Some(Err(StoreError::Changed(_))) => tally.kept.add("overwritten after being read"),
-                Some(Err(error)) => tally.add_undeleted(object, error.to_string()),
-                None => tally.add_undeleted(object, "the collector stopped first".to_owned()),
-            }
-        });
     }
 }

@@ -1,6 +1,8 @@
 //! A running replay: polls, each of which resends what is pending and then passes once over the
 //! range.
 
+mod audit;
+mod comparing;
 mod dispatch;
 mod meters;
 mod pace;
@@ -11,6 +13,7 @@ mod reading;
 mod replayer;
 mod resend;
 mod search;
+mod settling;
 mod tally;
 
 use std::sync::{Arc, Mutex};
@@ -22,6 +25,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use self::comparing::Comparing;
 use self::dispatch::Dispatcher;
 use self::replayer::Poll;
 pub(crate) use self::replayer::Replayer;
@@ -31,6 +35,8 @@ use crate::opened::{Archive, Disposition};
 use crate::progress::Unit;
 
 const MOST_FAILED_POLLS: u32 = 5;
+/// Each can mean reading all of the range again.
+const MOST_UNCLEAR_POLLS: u32 = 100;
 /// A replay that ends sooner is not listed a second time.
 const MEASURING_DELAY: Duration = Duration::from_millis(500);
 /// Shorter than the runtime's deadline for draining. What is not deleted by then is, in the next
@@ -42,12 +48,24 @@ const WRONG_ZONE: &str = "the wrong hours may have been read: keys were taken to
 
 impl Replayer {
     pub async fn run(
-        archive: Archive,
+        mut archive: Archive,
         pending: Vec<Unit>,
         context: Context,
         described: Replay,
     ) -> Section {
+        let (comparing, refusal) = match Self::prepare(&mut archive, &context).await {
+            Ok(comparing) => (comparing, None),
+            Err(cause) => (Comparing::default(), Some(cause)),
+        };
+        if archive.selection.range.is_empty() {
+            return Section::new(
+                &context.id,
+                "the range has too few minutes to give this shard one",
+            );
+        }
         let replay = Arc::new(Self {
+            comparing,
+            unclear: Mutex::default(),
             keeps_state: context.storage.is_some() && context.outlet.stateful_processor().is_some(),
             tally: Mutex::new(Tally::new(&context, &archive.selection)),
             halted: context.stop.child_token(),
@@ -59,11 +77,17 @@ impl Replayer {
             context,
         });
         let _watcher = AbortOnDropHandle::new(tokio::spawn(replay.clone().watch()));
-        if let Err(cause) = replay.poll_until_done(pending, &described).await {
+        let ended = match refusal {
+            Some(cause) => Err(cause),
+            None => replay.poll_until_done(pending, &described).await,
+        };
+        if let Err(cause) = ended {
             replay.halt(cause.into());
         }
         let found_nothing = replay.tally().found_nothing();
-        let mut section = replay.tally().section(&replay.context);
+        let is_repeatable =
+            replay.comparing.obstacle().is_none() || replay.tally().has_read_nothing();
+        let mut section = replay.tally().section(&replay.context, is_repeatable);
         if replay
             .tally()
             .skew
@@ -84,6 +108,35 @@ impl Replayer {
                 !explanation.is_prefix_empty || replay.archive.selection.delete_on_read;
         }
         section
+    }
+
+    /// Finds out whether the tables decide what is sent, and draws the consequences.
+    async fn prepare(archive: &mut Archive, context: &Context) -> Result<Comparing, Halt> {
+        let beginning = context
+            .stop
+            .run_until_cancelled(Comparing::begin(archive, context));
+        let comparing = beginning
+            .await
+            .ok_or("interrupted before anything was read")??;
+        let control = context.replay_control();
+        let Some(obstacle) = comparing.obstacle() else {
+            Arc::make_mut(&mut archive.selection).divide_by_time();
+            if archive.selection.is_span {
+                let span = archive.selection.describe_range();
+                tracing::info!(receiver = %context.id, "this shard has the records from {span}");
+            }
+            return Ok(comparing);
+        };
+        if control.verifies && comparing.each().count() < archive.signals.len() {
+            return Err(format!("cannot tell what is stored: {obstacle}").into());
+        }
+        if !archive.selection.allow_duplicates {
+            if let Some(repetition) = control.repetition {
+                return Err(format!("{obstacle}, and {repetition}").into());
+            }
+            tracing::info!(receiver = %context.id, "{obstacle}; so this replay's own progress decides what is sent");
+        }
+        Ok(comparing)
     }
 
     async fn poll_until_done(
@@ -108,12 +161,25 @@ impl Replayer {
         let mut dispatcher = Dispatcher::new(self.clone());
         let mut empty = 0;
         let mut failed = 0;
+        let mut unclear = 0;
+        let mut is_audited = false;
         loop {
-            let poll = self
-                .halted
-                .run_until_cancelled(self.poll(&mut dispatcher, &mut pending))
-                .await;
+            let doubt = self.halted.child_token();
+            *self.unclear() = doubt.clone();
+            let polling = self.poll(&mut dispatcher, &mut pending, &mut is_audited);
+            let poll = doubt.run_until_cancelled(polling).await;
             dispatcher.drain(false).await;
+            if doubt.is_cancelled() && !self.halted.is_cancelled() {
+                unclear += 1;
+                if unclear == MOST_UNCLEAR_POLLS {
+                    return Err(format!("{unclear} inserts got no clear answer").into());
+                }
+                tracing::info!(receiver = %self.context.id, "looking for the rows of an insert that got no clear answer");
+                pending = self.archive.journal.pending().await?;
+                is_audited = false;
+                self.tally().forget_rejections();
+                continue;
+            }
             let waiting_for = match poll.ok_or("interrupted before the end of the range")?? {
                 Poll::Failed(cause) if allowed == 0 || failed + 1 == MOST_FAILED_POLLS => {
                     return Err(cause.into());
@@ -133,7 +199,7 @@ impl Replayer {
                     if empty >= allowed || matches!(poll, Poll::LimitReached) {
                         described.note_reach(self.reach(&poll));
                         dispatcher.drain(true).await;
-                        return Ok(());
+                        return self.count_if_verifying().await;
                     }
                     let total = GoDuration(interval.saturating_mul(allowed - empty));
                     format!(
@@ -160,6 +226,16 @@ impl Replayer {
         }
     }
 
+    async fn count_if_verifying(&self) -> Result<(), Halt> {
+        if self.context.replay_control().verifies {
+            for (_, comparers) in self.comparing.each() {
+                let counting = comparers.count_range(&self.archive.selection.range);
+                counting.await.map_err(|error| error.to_string())?;
+            }
+        }
+        Ok(())
+    }
+
     fn reach(&self, last_poll: &Poll) -> Reach {
         if matches!(last_poll, Poll::LimitReached) {
             return Reach::Partial;
@@ -180,15 +256,22 @@ impl Replayer {
         self: &Arc<Self>,
         dispatcher: &mut Dispatcher,
         pending: &mut Vec<Unit>,
+        is_audited: &mut bool,
     ) -> Result<Poll, Halt> {
         if !pending.is_empty() {
             // What is resent makes an emptied destination look filled, so that is noted first.
             pass::destinations(self).await?;
+            if !*is_audited {
+                audit::assume(self).await?;
+            }
         }
         *pending = resend::resend(self, dispatcher, std::mem::take(pending)).await?;
         // The pass reads each object's progress once, so nothing may still be on its way to being
         // finished.
         dispatcher.drain(false).await;
+        if !std::mem::replace(is_audited, true) {
+            audit::audit(self).await?;
+        }
         search::search(self, dispatcher, pending).await
     }
 

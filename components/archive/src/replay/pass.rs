@@ -96,7 +96,8 @@ pub(super) async fn destinations(replay: &Replayer) -> Result<Destinations, Halt
         let Ok(id) = control.destination(signal).await else {
             continue;
         };
-        if control.was_empty(signal) && !journal.is_held_back(signal).await? {
+        let is_audited = replay.comparing.is_decisive(signal);
+        if !is_audited && control.was_empty(signal) && !journal.is_held_back(signal).await? {
             journal.note_emptied(signal, id).await?;
         }
         destinations.insert(signal, id);
@@ -150,6 +151,7 @@ async fn choose(
             .take(&archive.journal, &listed)
             .await
             .map_err(|error| error.0)?;
+        replay.tally().has_met_progress |= progress.is_some();
         let stamp = listed.stamp(&selection.range);
         let Listed {
             object,
@@ -171,11 +173,13 @@ async fn choose(
                 let seen = replay.tally().seen(&object);
                 if seen == Seen::Never {
                     poll = Poll::FoundNew;
-                    if progress.is_none() && progress_cache.knows_key(&object.key) {
+                    let is_sent_whole =
+                        progress.is_none() && replay.comparing.each().next().is_none();
+                    if is_sent_whole && progress_cache.knows_key(&object.key) {
                         replay.tally().add_changed(&object);
                     }
                 }
-                if seen != Seen::Unreadable {
+                if seen != Seen::Hopeless {
                     downloader
                         .push(Wanted {
                             object,
@@ -365,9 +369,9 @@ impl Grouper<'_> {
             .seal(signal, pipelines, partition_second, members)
             .await
             .map_err(|error| error.0)?;
-        self.dispatcher
-            .send(journal.origin(&unit), unit, unit_data)
-            .await;
+        let mut origin = journal.origin(&unit);
+        origin.is_reread = self.replay.comparing.is_reread(&unit);
+        self.dispatcher.send(origin, unit, unit_data).await;
         Ok(())
     }
 }

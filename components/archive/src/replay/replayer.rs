@@ -1,5 +1,6 @@
 //! What the tasks of one replay share.
 
+use super::comparing::Comparing;
 use super::tally::Tally;
 use crate::opened::Archive;
 use freshet_runtime::Context;
@@ -13,6 +14,9 @@ pub(crate) struct Replayer {
     pub(super) context: Context,
     /// Units are finished only together with the snapshots of stateful processors.
     pub(super) keeps_state: bool,
+    pub(super) comparing: Comparing,
+    /// Ends the present poll, so that the next looks for the rows of an unclear insert.
+    pub(super) unclear: Mutex<CancellationToken>,
     pub(super) tally: Mutex<Tally>,
     /// No new work is begun, after a stop or a failure.
     pub(super) halted: CancellationToken,
@@ -29,6 +33,15 @@ impl Replayer {
     pub(super) fn halt(&self, cause: String) {
         self.tally().stopped_by.get_or_insert(cause);
         self.halted.cancel();
+    }
+
+    /// Has the replay go on as if it had been stopped and resumed.
+    pub(super) fn compare_again(&self) {
+        self.unclear().cancel();
+    }
+
+    pub(super) fn unclear(&self) -> MutexGuard<'_, CancellationToken> {
+        self.unclear.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn tally(&self) -> MutexGuard<'_, Tally> {

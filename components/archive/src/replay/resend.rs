@@ -27,6 +27,12 @@ pub(super) async fn resend(
             held.push(unit);
             continue;
         }
+        // Its objects were chosen by key, and so hold records of other shards' spans.
+        if replay.archive.selection.is_span && unit.version == 1 {
+            replay.archive.journal.abandon(&unit).await?;
+            continue;
+        }
+        let may_be_stored = !std::mem::take(&mut unit.is_unsent);
         let Some((members, mut unit_data)) = reload(replay, &unit).await? else {
             if replay.keeps_state {
                 return Err(
@@ -40,33 +46,30 @@ pub(super) async fn resend(
             continue;
         };
         replay.tally().held_units.remove(&unit.id);
-        if unit.fingerprint
-            != replay
-                .context
-                .replay_control()
-                .fingerprint(unit.signal)
-                .as_bytes()
-        {
+        let fingerprint = replay.context.replay_control().fingerprint(unit.signal);
+        let relies_on_tokens = may_be_stored && !replay.comparing.is_decisive(unit.signal);
+        if relies_on_tokens && unit.fingerprint != fingerprint.as_bytes() {
             replay
                 .tally()
                 .add_doubt(&replay.context.id, unit.signal, unit_data.data.records());
             unit_data.in_doubt = true;
         }
-        if members.len() != unit.members.len() {
+        let has_lost_members = members.len() != unit.members.len();
+        if has_lost_members {
             departures = Some(Token::fresh()).filter(|_| replay.keeps_state);
             unit.members = members;
-            replay
-                .archive
-                .journal
-                .reseal(&unit)
-                .await
-                .map_err(|error| error.0)?;
         }
-        replay.tally().resent += unit_data.data.records() as u64;
-        let origin = replay.archive.journal.origin(&unit);
-        let origin = departures.map_or(origin.clone(), |departures| {
-            origin.through(departures.as_bytes())
-        });
+        if has_lost_members || !may_be_stored {
+            replay.archive.journal.reseal(&unit).await?;
+        }
+        if relies_on_tokens {
+            replay.tally().resent += unit_data.data.records() as u64;
+        }
+        let mut origin = replay.archive.journal.origin(&unit);
+        origin.resent = may_be_stored;
+        if let Some(departures) = departures {
+            origin = origin.through(departures.as_bytes());
+        }
         dispatcher.send(origin, unit, unit_data).await;
     }
     Ok(held)

@@ -67,6 +67,10 @@ async fn has_unsearched(replay: &Replayer, margins: Skew, seen: Skew) -> Result<
     if archive.selection.by_record_time.is_none() {
         return Ok(false);
     }
+    // The objects that far away are other shards', and so may be records of their spans.
+    if archive.selection.is_span {
+        return Ok(!margins.covers(seen));
+    }
     let searched = margins.around(&archive.selection.range);
     let needed = seen.around(&archive.selection.range);
     Ok(archive

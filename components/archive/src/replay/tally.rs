@@ -25,6 +25,12 @@ const ELSEWHERE: &str =
 const REFILLING: &str =
     "to store them again, empty their tables, then run with --restart and those tables' --signal";
 
+const LOST_ROWS: &str = "the tables have fewer rows than earlier runs stored; --restart sends what \
+    they lack, but also sends everything again to what cannot be read back";
+const AMBIGUOUS: &str = "were not sent, since the table has equal rows, but those may be of equal \
+    records in objects that this run did not read; to settle that, replay the same times without \
+    shards and by record time, as freshet rehydrate does";
+
 pub(super) struct Tally {
     pub meters: Meters,
     /// The listing gave at least one object.
@@ -50,6 +56,14 @@ pub(super) struct Tally {
     pub stopped_by: Option<String>,
     /// Records of the units that earlier runs left pending.
     pub resent: u64,
+    /// Records whose rows were found, and may be those of equal records that were not read.
+    pub ambiguous: u64,
+    /// The tables lack rows that earlier runs stored, and those cannot be sent again by themselves.
+    pub has_lost_rows: bool,
+    /// Some object of the range was finished before, in whole or in part.
+    pub has_met_progress: bool,
+    /// The next run sends rejected records again.
+    pub will_retry: bool,
     changed: u64,
     objects: u64,
     bytes: u64,
@@ -80,7 +94,8 @@ enum Kind {
 pub(super) enum Seen {
     Never,
     WorthAnotherTry,
-    Unreadable,
+    /// It cannot be read, or its records were rejected.
+    Hopeless,
 }
 
 impl Tally {
@@ -96,6 +111,10 @@ impl Tally {
             ignores_other_layouts: selection.ignore_other_layouts,
             left_out: LeftOut::default(),
             resent: 0,
+            ambiguous: 0,
+            has_lost_rows: false,
+            has_met_progress: false,
+            will_retry: false,
             changed: 0,
             matched: Default::default(),
             filtered: Default::default(),
@@ -127,7 +146,9 @@ impl Tally {
             .filter(|problem| problem.version == object.version)
         {
             None => Seen::Never,
-            Some(problem) if problem.kind == Kind::Unreadable => Seen::Unreadable,
+            Some(problem) if matches!(problem.kind, Kind::Unreadable | Kind::Rejected) => {
+                Seen::Hopeless
+            }
             Some(_) => Seen::WorthAnotherTry,
         }
     }
@@ -207,6 +228,12 @@ impl Tally {
         }
     }
 
+    /// Lets the next pass read the objects whose records were rejected.
+    pub fn forget_rejections(&mut self) {
+        self.undelivered
+            .retain(|_, problem| problem.kind != Kind::Rejected);
+    }
+
     fn add_problem(&mut self, object: &Object, kind: Kind, cause: String) {
         if self.seen(object) == Seen::Never {
             tracing::error!("not delivered: {}: {cause}", object.key.escape_debug());
@@ -252,6 +279,10 @@ impl Tally {
         self.passed.held = held;
     }
 
+    pub fn has_read_nothing(&self) -> bool {
+        self.objects == 0
+    }
+
     pub fn found_nothing(&self) -> bool {
         !self.matched && self.objects == 0 && self.stopped_by.is_none()
     }
@@ -265,7 +296,8 @@ impl Tally {
         )
     }
 
-    pub fn section(&self, context: &Context) -> Section {
+    /// `is_repeatable` says that a run without progress would store nothing twice.
+    pub fn section(&self, context: &Context, is_repeatable: bool) -> Section {
         let mut section = Section::new(&context.id, self.headline());
         let of_kind = |kind| {
             self.undelivered
@@ -282,7 +314,7 @@ impl Tally {
         let counts = [
             (
                 self.passed.done,
-                "already done; --restart sends everything again".to_owned(),
+                "already done; --restart reads them again".to_owned(),
             ),
             (
                 self.changed,
@@ -381,6 +413,12 @@ impl Tally {
             ));
             section.details.push(REFILLING.to_owned());
         }
+        if self.has_lost_rows && self.passed.done_elsewhere == 0 {
+            section.add_problem(LOST_ROWS.to_owned());
+        }
+        if self.ambiguous > 0 {
+            section.add_problem(format!("{} {AMBIGUOUS}", records(self.ambiguous)));
+        }
         if self.passed.held > 0 || !self.held_units.is_empty() {
             let held = objects(self.passed.held);
             section.add_problem(format!(
@@ -388,7 +426,7 @@ impl Tally {
             ));
         }
         if self.maybe_twice.total() > 0 {
-            section.details.push(format!(
+            section.add_problem(format!(
                 "may be stored twice, as the pipelines changed: {}",
                 self.maybe_twice
             ));
@@ -402,16 +440,16 @@ impl Tally {
             || rejected < self.undelivered.len() as u64;
         let advice = [
             (
-                context.storage.is_none() && !section.complete,
+                context.storage.is_none() && !section.complete && !is_repeatable,
                 "no storage is set, so a new run sends everything again",
             ),
             (
-                context.storage.is_some() && resumable,
+                (context.storage.is_some() || is_repeatable) && resumable,
                 "to resume, run again without --restart: only what is missing is sent",
             ),
             (
-                context.storage.is_some() && rejected > 0,
-                "rejected records are sent again only with --restart, as is all else",
+                rejected > 0 && self.will_retry,
+                "the next run tries the rejected records again",
             ),
         ];
         section.details.extend(

@@ -7,9 +7,11 @@ use std::io;
 use std::sync::{Arc, Once};
 
 use bytes::Bytes;
-use freshet_model::Shape;
+use freshet_model::{Origin, Shape};
 use freshet_runtime::{Attempt, ExportError, Replay, Stored};
-use freshet_table::{ColumnType, Misfit, Schema, Typed, zone_named};
+use freshet_table::{
+    ColumnType, Field, MaybeReader, Misfit, ReadColumn, Schema, Typed, zone_named,
+};
 use jiff::Timestamp;
 
 use self::expiry::{Expiry, Fate};
@@ -18,6 +20,7 @@ use crate::body::BodyWriter;
 use crate::catalog::{self, FoundColumn, FoundTable};
 use crate::config::{Config, OnExpired};
 use crate::encode::BEYOND_HORIZON;
+use crate::reader::{Spelling, TableReader};
 use crate::server::Hosts;
 use crate::sql::{identifier, qualified};
 use crate::statement::Statement;
@@ -62,7 +65,12 @@ impl Body {
 
 impl UserTables {
     /// A table's name may depend on the records, so this cannot be done at the start.
-    fn check_replay(&self, plan: &OwnPlan, body: &Body) -> Result<(), ExportError> {
+    fn check_replay(
+        &self,
+        plan: &OwnPlan,
+        body: &Body,
+        origin: &Origin,
+    ) -> Result<(), ExportError> {
         let OwnPlan {
             name,
             found,
@@ -77,7 +85,9 @@ impl UserTables {
             .and_then(|replay| found.objection_to_deleting(name, &expiry.text, &replay.receiver))
         {
             return Err(ExportError::Fatal(why));
-        } else if !body.expired.is_empty() && self.config.on_expired == OnExpired::Fail {
+        } else if !body.expired.is_empty()
+            && self.config.on_expired.for_rows_of(origin) == OnExpired::Fail
+        {
             let ways = "Write to a table without a TTL, lengthen this one's with ALTER TABLE ... \
                         MODIFY TTL, or set on_expired: skip to leave such rows out";
             return Err(ExportError::Fatal(format!(
@@ -90,11 +100,11 @@ impl UserTables {
             if expiry.has_opaque_rule {
                 tracing::warn!(
                     "cannot work out which rows the TTL of {name} ({}) removes, so they may \
-                     vanish at once; they count as not verified, and their source is kept",
+                     vanish at once; their source is kept",
                     expiry.text
                 );
             }
-            if replays.iter().any(|replay| replay.resumable) {
+            if !origin.is_compared && replays.iter().any(|replay| replay.resumable) {
                 found.warn_without_deduplication(name, &self.config.tables_on_cluster());
             }
         });
@@ -165,31 +175,80 @@ impl UserTables {
         Ok(Schema::new(types, zone, identity, plan))
     }
 
+    pub async fn reader(
+        &self,
+        plan: &Arc<OwnPlan>,
+        time: usize,
+    ) -> Result<MaybeReader, ExportError> {
+        let column = |(name, wire): &(String, Wire)| {
+            let mut column = ReadColumn::new(name, None);
+            column.is_json = wire.has_json();
+            column.is_respelled = column.is_json && *wire.value() != Wire::Json;
+            column
+        };
+        let (time_column, wire) = &plan.columns[time];
+        let Wire::Ticks { nanos, .. } = wire.value() else {
+            return Ok(Err(format!("the column {time_column} holds no time").into()));
+        };
+        let reader = TableReader {
+            server: self.server.clone(),
+            name: plan.name.clone(),
+            found: plan.found.clone(),
+            on_cluster: self.config.tables_on_cluster(),
+            columns: plan.columns.iter().map(column).collect(),
+            time_column: time_column.clone(),
+            tick: (*nanos).into(),
+            spelling: plan.clone(),
+        };
+        reader.if_faithful().await
+    }
+
     pub async fn insert(&self, body: &Body, attempt: &Attempt) -> Result<Stored, ExportError> {
         let plan = &body.plan;
         if attempt.replayed {
-            self.check_replay(plan, body)?;
+            self.check_replay(plan, body, &attempt.origin)?;
         }
         let mut stored = Stored::default();
         if let Some(frames) = &body.frames {
-            let inserted =
-                self.server
-                    .insert(&plan.statement, attempt.origin.token(), frames.clone());
+            if attempt.in_doubt && attempt.origin.is_compared {
+                return Err(ExportError::NeedsComparing);
+            }
+            let token = plan.found.token_for(attempt.origin.token());
+            let inserted = self.server.insert(&plan.statement, token, frames.clone());
             inserted
                 .await
                 .map_err(|failure| failure.during(&format!("insert into {}", plan.name)))?;
             stored.maybe_twice = attempt.in_doubt && !plan.found.deduplicates();
             let may_vanish = plan.expiry.has_opaque_rule || plan.found.merges_rows();
-            stored.unverified = attempt.replayed && (attempt.in_doubt || may_vanish);
+            stored.may_vanish = attempt.replayed && may_vanish;
+            stored.unverified = attempt.replayed && attempt.in_doubt;
         }
         stored.rejected.clone_from(&body.misfits);
-        match self.config.on_expired {
+        match self.config.on_expired.for_rows_of(&attempt.origin) {
             OnExpired::Skip => stored.skipped = body.expired.len(),
             OnExpired::Fail => stored
                 .rejected
                 .extend(body.expired.iter().map(|row| (*row, plan.explain_expiry()))),
         }
         Ok(stored)
+    }
+}
+
+impl Spelling for OwnPlan {
+    fn spell(
+        &self,
+        column: usize,
+        field: Field<'_, '_>,
+        out: &mut Vec<u8>,
+    ) -> Result<Option<String>, Misfit> {
+        let wire = &self.columns[column].1;
+        match field {
+            Field::Own(Typed::Text(text)) if wire.has_json() => out.extend(text.as_bytes()),
+            Field::Own(_) if wire.has_json() => out.extend(b"null"),
+            Field::Own(value) => wire.write(value, out)?,
+            Field::Standard(_) => return Err("it is no standard table".into()),
+        }
+        Ok(None)
     }
 }
 

@@ -162,6 +162,15 @@ fn describe(data_type: &DataTypeNode) -> Result<(ColumnType, Wire), ExportError>
 }
 
 impl Wire {
+    /// The layout of its values other than null.
+    pub fn value(&self) -> &Self {
+        if let Self::Nullable(inner) = self {
+            inner
+        } else {
+            self
+        }
+    }
+
     pub fn has_json(&self) -> bool {
         match self {
             Self::Nullable(inner) | Self::Array(inner) | Self::Map(_, inner) => inner.has_json(),

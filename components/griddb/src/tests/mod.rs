@@ -54,7 +54,7 @@ async fn records_with_different_fields_share_a_request_in_order() {
     // Two have no row. Of the other two, a field or the time's last digits have no place.
     let report = script.send(&data, None).await;
     assert_eq!(
-        (rejected(&report), report.stored_in_part),
+        (rejected(&report), report.stored_in_part.len()),
         (vec![2, 3, 1, 4], 2)
     );
     let body = r#"[["2018-09-20T12:08:21.500Z","a",10],["2018-09-20T05:08:19.123Z","b",null],["2018-09-20T05:08:19.123Z",null,7]]"#;

@@ -9,7 +9,7 @@ use crate::{schema, sql};
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
 pub(super) struct Cell {
-    column: &'static Column,
+    pub column: &'static Column,
     pub found: schema::Column,
     /// It takes only the digits of the time that come after the microsecond.
     takes_nanos: bool,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use freshet_model::Signal;
 use freshet_runtime::{ExportError, Replay, Usage};
-use freshet_table::{AbsentColumns, Table, Warnings};
+use freshet_table::{AbsentColumns, Misfit, ReadColumn, Row, Table, Warnings};
 
 use self::cell::Cell;
 use self::ddl::{create_statement, nanos_column};
@@ -22,14 +22,39 @@ use crate::sql;
 
 pub(crate) const NO_DATABASE: &str = "the standard tables need a database; set database";
 
-pub(crate) type Plans = BTreeMap<Table, StandardPlan>;
+pub(crate) type Plans = BTreeMap<Table, Arc<StandardPlan>>;
 
 /// How rows are written to one existing table.
 pub(crate) struct StandardPlan {
     pub target: Arc<Target>,
     pub was_empty: bool,
     cells: Vec<Cell>,
-    absent: AbsentColumns,
+    pub absent: AbsentColumns,
+}
+
+impl StandardPlan {
+    /// The columns that are written, in order.
+    pub fn columns(&self) -> Vec<(schema::Column, ReadColumn)> {
+        let column = |cell: &Cell| (cell.found.clone(), cell.found.to_read(Some(cell.column)));
+        self.cells.iter().map(column).collect()
+    }
+
+    /// Appends the literal for one column of `row`. If that holds less than the row, it says why.
+    pub fn write(
+        &self,
+        column: usize,
+        row: &Row<'_>,
+        out: &mut String,
+    ) -> Result<Option<String>, Misfit> {
+        let cell = &self.cells[column];
+        let loss = cell.write(row, &mut Vec::new(), out)?;
+        Ok(loss.map(|why| {
+            format!(
+                "the column {} of {} {why}",
+                cell.found.name, self.target.place.name
+            )
+        }))
+    }
 }
 
 /// Creates the tables of `signals` unless they exist, and reads their columns.
@@ -45,7 +70,8 @@ pub(crate) async fn prepare(
         let unplaced = || ExportError::Fatal(NO_DATABASE.to_owned());
         let database = server.own_database().ok_or_else(unplaced)?;
         let name = &server.config.table_names[&table];
-        if server.config.create_schema && Place::find(connection, database, name).await?.is_none() {
+        let may_create = server.config.create_schema && !usage.is_read_only;
+        if may_create && Place::find(connection, database, name).await?.is_none() {
             connection
                 .run(&format!(
                     "CREATE DATABASE IF NOT EXISTS {}",
@@ -68,7 +94,9 @@ pub(crate) async fn prepare(
             let nanos = nanos_column(column).and_then(|name| schema::find_column(&found, &name));
             cells.extend(nanos.map(|nanos| Cell::of_nanos(column, nanos)));
         }
-        server.ledger(connection, &place).await?;
+        if !usage.is_read_only {
+            server.ledger(connection, &place).await?;
+        }
         let was_empty = holds_rows(connection, &place, "TRUE").await? == Some(false);
         for replay in usage
             .replays
@@ -86,12 +114,12 @@ pub(crate) async fn prepare(
         );
         plans.insert(
             table,
-            StandardPlan {
+            Arc::new(StandardPlan {
                 target: Arc::new(target),
                 was_empty,
                 cells,
                 absent,
-            },
+            }),
         );
     }
     warnings.log();

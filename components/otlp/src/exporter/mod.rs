@@ -61,6 +61,7 @@ impl Exporter for OtlpExporter {
             Protocol::Grpc => Duration::from_secs(5),
             Protocol::Http => Duration::from_secs(30),
         })
+        .ordering_replays()
     }
 
     fn check(&self, signal: Signal) -> Result<(), InvalidValue> {

@@ -44,6 +44,8 @@ struct Group {
     statements: Vec<Guarded<Statement>>,
     /// It redacts and has no `error_mode`, so an item that it fails to redact is set aside.
     sets_aside: bool,
+    /// It reads the clock, or makes random ids.
+    varies: bool,
 }
 
 /// What a group has made of one item.
@@ -62,6 +64,9 @@ impl Group {
             return Ok(None);
         };
         let sources = Vec::from_iter(conditions.iter().chain(statements));
+        let varies = sources
+            .iter()
+            .any(|source| freshet_ottl::may_vary(&source.text));
         let context = loader.context(&sources, first, Statement::compile)?;
         let conditions = loader.compile(conditions, context, Condition::compile)?;
         let statements = loader.compile(statements, context, Statement::compile)?;
@@ -75,6 +80,7 @@ impl Group {
             conditions,
             statements,
             sets_aside,
+            varies,
         }))
     }
 
@@ -161,6 +167,10 @@ fn span_events(data: &Data) -> usize {
 }
 
 impl Transform for Statements {
+    fn varies(&self) -> bool {
+        self.groups.iter().any(|group| group.varies)
+    }
+
     /// An error rejects the batch whole: half-edited data may still hold what was to be redacted.
     fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
         let signal = batch.signal();
