@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -29,7 +30,7 @@ const completeKey = ".complete"
 type archive struct {
 	name, signal                string
 	objects, records, perMinute int
-	// days is how many times the generated files are uploaded, each time under the next day.
+	// days is how many times the generated files are uploaded, each time under the next day and with later times.
 	days     int
 	protobuf bool
 }
@@ -91,7 +92,10 @@ func (a archive) provide(client *s3.Client) error {
 		uploads.Go(func() error {
 			key, body, err := a.object(file)
 			for day := 1; day <= a.days && err == nil; day++ {
-				err = put(strings.Replace(key, "day=01", fmt.Sprintf("day=%02d", day), 1), body)
+				var moved []byte
+				if moved, err = withLaterTimes(body, day-1); err == nil {
+					err = put(strings.Replace(key, "day=01", fmt.Sprintf("day=%02d", day), 1), moved)
+				}
 			}
 			return err
 		})
@@ -100,6 +104,29 @@ func (a archive) provide(client *s3.Client) error {
 		return err
 	}
 	return put(completeKey, nil)
+}
+
+// withLaterTimes moves every time of a gzipped object by steps of a million seconds, so that its records are new ones.
+func withLaterTimes(object []byte, steps int) ([]byte, error) {
+	if steps == 0 {
+		return object, nil
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(object))
+	if err != nil {
+		return nil, err
+	}
+	text, err := io.ReadAll(reader)
+	if err != nil {
+		return nil, err
+	}
+	const field = `UnixNano":"%d`
+	millions := int(archiveStart.Unix() / 1e6)
+	text = bytes.ReplaceAll(text, fmt.Appendf(nil, field, millions), fmt.Appendf(nil, field, millions+steps))
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, err = writer.Write(text)
+	err = errors.Join(err, writer.Close())
+	return packed.Bytes(), err
 }
 
 func (a archive) generate() error {

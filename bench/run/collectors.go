@@ -31,6 +31,9 @@ var freshet = collector{
 			}
 		}
 		maps.Copy(receiver, object{"starting_time": minute(0), "ending_time": minute(w.archive.minutes() - 1), "max_empty_polls": 0})
+		if w.where != "" {
+			receiver["where"] = w.where
+		}
 		if !w.noStorage {
 			receiver["storage"] = "file_storage"
 		}

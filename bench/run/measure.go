@@ -44,9 +44,22 @@ func (c collector) measure(w workload, servers *servers) (sample, error) {
 		defer distant.Close()
 		at.s3 = distant.URL
 	}
-	if w.realEngine {
+	expected := w.selected()
+	switch {
+	case w.prefilled && w.where == "":
+		// The replay adds nothing, so one table serves for all runs.
+		at.database = fmt.Sprint("full", w.archive.total())
+	case w.realEngine:
 		at.database = filepath.Base(directory)
 		defer query(servers, "DROP DATABASE "+at.database+" SYNC")
+	}
+	if w.prefilled {
+		expected = w.archive.total()
+		if query(servers, "EXISTS DATABASE "+at.database) != "1\n" {
+			if err := w.prefill(at.database, servers); err != nil {
+				return sample{}, err
+			}
+		}
 	}
 
 	command, err := c.command(w, at, directory)
@@ -60,13 +73,15 @@ func (c collector) measure(w workload, servers *servers) (sample, error) {
 	count, err := rows.rows()
 	if w.realEngine && err == nil {
 		// Repeated records count for nothing, so that a duplicate fails the run as a loss does.
-		const statement = "SELECT if(count() = uniqExact(LogAttributes['seq']), count(), 0) FROM "
+		const statement = "SELECT if(count() = uniqExact(LogAttributes['seq'], Timestamp), count(), 0) FROM "
 		_, err = fmt.Sscan(query(servers, statement+at.database+".otel_logs"), &count)
 	}
-	if err != nil || count != w.archive.total() {
-		return sample{}, errors.Join(err, fmt.Errorf("%d records arrived of %d\n%s", count, w.archive.total(), command.Stderr))
+	if err != nil || count != expected {
+		return sample{}, errors.Join(err, fmt.Errorf("%d records arrived of %d\n%s", count, expected, command.Stderr))
 	}
-	s.rowsPerInsert = float64(count) / float64(rows.inserts)
+	if rows.inserts > 0 {
+		s.rowsPerInsert = float64(w.selected()) / float64(rows.inserts)
+	}
 	return s, nil
 }
 

@@ -52,7 +52,7 @@ func replayTable(results []result) markdownTable {
 	}}
 	for _, r := range results {
 		table.rows = append(table.rows, []string{
-			r.workload.name, fmt.Sprint(r.workload.archive.total()),
+			r.workload.name, fmt.Sprint(r.workload.selected()),
 			both("%.2f", r.freshet.wall, r.peer.wall), both("%.2f", r.freshet.cpu, r.peer.cpu),
 			shown("%.1f", r.peer.cpu/r.freshet.cpu), shown("%.2f", r.gzip.cpu),
 			both("%.0f", r.freshet.peakMiB, r.peer.peakMiB), shown("%.0f", r.freshet.rowsPerInsert),

@@ -19,6 +19,10 @@ type workload struct {
 	charted   bool
 	// statements run on every log record, in a transform processor.
 	statements []string
+	// where is empty, or narrowCondition.
+	where string
+	// prefilled tables hold all records, or with where all the others.
+	prefilled bool
 }
 
 var logs = archive{name: "logs", signal: "logs", objects: 124, records: 8192, perMinute: 2, days: 1}
@@ -52,6 +56,10 @@ var workloads = []workload{
 		archive: archive{name: "large", signal: "logs", objects: 1, records: 680_000, perMinute: 1, days: 1}},
 	{name: "logs, Go at its default GOGC", archive: logs, peerReceivers: 2, defaultGC: true},
 	{name: "logs into the real engine", archive: logs, peerReceivers: 2, realEngine: true},
+	{name: "logs over a full table", archive: logs, freshetOnly: true, realEngine: true, prefilled: true},
+	{name: "logs over a full table, ten times over", archive: logs.repeated(10), freshetOnly: true, realEngine: true, prefilled: true},
+	{name: "an eleventh of the logs into the real engine", archive: logs, freshetOnly: true, realEngine: true, where: narrowCondition},
+	{name: "an eleventh of the logs, beside the other ten", archive: logs, freshetOnly: true, realEngine: true, where: narrowCondition, prefilled: true},
 	{name: "logs, ten times over", archive: logs.repeated(10), freshetOnly: true},
 	{name: "logs from a directory", archive: logs, freshetOnly: true, fromDisk: true},
 	{name: "logs from a directory, on one core", archive: logs, freshetOnly: true, fromDisk: true, oneCore: true},

@@ -9,8 +9,13 @@ pub type Minute = i64;
 const NANOS_PER_MINUTE: i128 = 60_000_000_000;
 
 /// The minute of a time in nanoseconds since 1970.
+#[inline]
 pub fn minute_of(time: i128) -> Minute {
-    time.div_euclid(NANOS_PER_MINUTE) as Minute
+    match u64::try_from(time) {
+        // This runs for every record, and dividing 128 bits is slow.
+        Ok(time) => (time / NANOS_PER_MINUTE as u64) as Minute,
+        Err(_) => time.div_euclid(NANOS_PER_MINUTE) as Minute,
+    }
 }
 
 /// The times in `minutes`, in nanoseconds since 1970.
@@ -36,8 +41,9 @@ impl RowCount {
     pub const MODULUS: u64 = (1 << 31) - 1;
 
     /// One row of this time, in nanoseconds since 1970.
+    #[inline]
     pub fn of(time: i128) -> Self {
-        let micros = time.rem_euclid(NANOS_PER_MINUTE) as u64 / 1000;
+        let micros = (time - i128::from(minute_of(time)) * NANOS_PER_MINUTE) as u64 / 1000;
         Self {
             rows: 1,
             checksum: micros * (micros + 1) % Self::MODULUS,

@@ -219,6 +219,11 @@ impl Reader for TableReader {
         &self.columns
     }
 
+    /// The standard table for logs is sorted by five minutes, and then by service.
+    fn window_minutes(&self) -> Minute {
+        5
+    }
+
     fn stored_time(&self, time: i128) -> Option<i128> {
         // Dividing 128 bits is slow, and this runs for every record.
         let time = i64::try_from(time).ok().filter(|time| *time >= 0)?;

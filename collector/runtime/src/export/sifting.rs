@@ -6,7 +6,7 @@ use std::sync::Arc;
 use freshet_model::{Batch, Credit, Origin, Payload, Receipt, RowCount, TableMinute, Token};
 
 use super::Shared;
-use crate::{Comparison, ExportError, Report};
+use crate::{Comparison, ExportError, Place, Report};
 
 /// A batch that has been compared with its tables.
 pub(super) struct Sifted {
@@ -89,11 +89,21 @@ impl Sifted {
 
     fn credits(&self, exporter: &Arc<str>) -> Vec<Credit> {
         let mut sums = BTreeMap::<_, (RowCount, u64)>::new();
-        for place in self.comparison.places.iter().flatten() {
-            let (count, found) = sums.entry((place.table, place.minute)).or_default();
-            count.rows += 1;
-            count.checksum += u64::from(place.checksum);
-            *found += u64::from(place.is_found);
+        let key = |place: &Option<Place>| place.map(|place| (place.table, place.minute));
+        for neighbours in self
+            .comparison
+            .places
+            .chunk_by(|place, next| key(place) == key(next))
+        {
+            let Some(key) = key(&neighbours[0]) else {
+                continue;
+            };
+            let (count, found) = sums.entry(key).or_default();
+            for place in neighbours.iter().flatten() {
+                count.rows += 1;
+                count.checksum += u64::from(place.checksum);
+                *found += u64::from(place.is_found);
+            }
         }
         let credit = |((table, minute), (count, found))| Credit {
             place: TableMinute {

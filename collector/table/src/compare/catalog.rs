@@ -79,26 +79,19 @@ impl Catalog for StandardCatalog {
 }
 
 fn sort_standard(subjects: &BTreeMap<Table, Arc<Subject>>, payload: &Payload) -> Sorted {
-    let mut tables = BTreeMap::<_, Vec<_>>::new();
+    let mut times: [Vec<_>; Table::ALL.len()] = Default::default();
+    let readers = Table::ALL.map(|table| Some(&*subjects.get(&table)?.reader));
+    let mut timeless = Vec::new();
     let Ok(()) = for_each_row::<Infallible>(payload.data(), |row| {
-        let stored = |subject: &Arc<Subject>| subject.reader.stored_time(row.time.into());
-        if let Some(time) = subjects.get(&row.table).and_then(stored) {
-            tables
-                .entry((false, row.table))
-                .or_default()
-                .push((row.number, time));
-        }
-        if may_be_stamped(row) {
-            tables
-                .entry((true, row.table))
-                .or_default()
-                .push((row.number, 0));
-        }
+        let table = row.table as usize;
+        let stored = readers[table].and_then(|reader| reader.stored_time(row.time.into()));
+        times[table].extend(stored.map(|time| (row.number, time)));
+        timeless.extend(may_be_stamped(row).then_some((row.number, 0)));
         Ok(())
     });
-    let part = |((is_timeless, table), times)| {
+    let part = |table: Table, times: Vec<_>, is_timeless: bool| {
         Some(Part {
-            subject: subjects.get(&table)?.clone(),
+            subject: subjects.get(&table).filter(|_| !times.is_empty())?.clone(),
             times: Arc::new(times),
             rows: Arc::new(StandardRows {
                 payload: payload.clone(),
@@ -107,8 +100,10 @@ fn sort_standard(subjects: &BTreeMap<Table, Arc<Subject>>, payload: &Payload) ->
             is_second_spelling: is_timeless,
         })
     };
+    let tables = Table::ALL.into_iter().zip(times);
+    let parts = tables.filter_map(|(table, times)| part(table, times, false));
     Sorted {
-        parts: tables.into_iter().filter_map(part).collect(),
+        parts: parts.chain(part(Table::Logs, timeless, true)).collect(),
         unreadable: 0,
     }
 }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use freshet_model::{Minute, minute_of};
-use freshet_runtime::{ExportError, Terms, timed};
+use freshet_runtime::{Counts, ExportError, Terms, timed};
 
 use super::images::Image;
-use super::minutes::{Minutes, lookups};
+use super::minutes::Minutes;
 use super::near_match::Sample;
 use super::subject::{Imager, describe};
 use super::{Images, Part, Times};
@@ -48,22 +48,20 @@ impl Lookup {
         part: Part,
         minutes: Arc<Minutes>,
         open: &BTreeMap<Minute, u64>,
+        credited: &Arc<Counts>,
         terms: &Terms,
     ) -> Result<Self, ExportError> {
-        let in_open = part
-            .times
-            .iter()
-            .filter(|(_, time)| open.contains_key(&minute_of(*time)));
-        let wanted = Vec::from_iter(in_open.copied());
         let mut lookup = Self {
             part,
             minutes,
             records: Vec::new(),
             rows: Vec::new(),
         };
-        if wanted.is_empty() {
+        if open.is_empty() {
             return Ok(lookup);
         }
+        let all = lookup.part.times.iter().copied();
+        let wanted = Vec::from_iter(all.filter(|(_, time)| open.contains_key(&minute_of(*time))));
         let mut times = Vec::from_iter(wanted.iter().map(|(_, time)| *time));
         let part = lookup.part.clone();
         let hashing = terms.cpu.run(move || {
@@ -72,12 +70,11 @@ impl Lookup {
             records
         });
         times.sort_unstable();
-        let subject = &lookup.part.subject;
-        let mut images = subject.images();
-        for times in lookups(&times, open) {
-            images = timed(terms.timeout, subject.reader.read(&times, images)).await?;
-        }
-        lookup.rows = images.rows;
+        let reading =
+            lookup
+                .minutes
+                .read(&lookup.part.subject, &times, open, credited, terms.timeout);
+        lookup.rows = reading.await?;
         lookup.rows.sort_unstable_by_key(|row| row.hash);
         lookup.records = hashing.await.map_err(ExportError::fatal)?;
         Ok(lookup)
@@ -209,10 +206,11 @@ impl Lookup {
 fn candidates(part: &Part, wanted: &[(usize, i128)], images: Images) -> (Vec<Candidate>, Images) {
     let mut imager = Imager::new(&part.subject, images);
     let mut candidates = Vec::with_capacity(wanted.len());
-    let time_of = |record: usize| {
-        let place = wanted.binary_search_by_key(&record, |(record, _)| *record);
-        place.ok().map(|place| wanted[place].1)
-    };
+    let mut times = vec![None; wanted.last().map_or(0, |(record, _)| record + 1)];
+    for (record, time) in wanted {
+        times[*record] = Some(*time);
+    }
+    let time_of = |record: usize| times.get(record).copied().flatten();
     part.rows
         .for_each(&|record| time_of(record).is_some(), &mut |number, row| {
             if let Some(Ok(loss)) = time_of(number).map(|time| imager.add(row, time)) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use freshet_model::{Minute, RowCount, minute_of, times_of};
@@ -10,6 +10,8 @@ use freshet_runtime::{Counts, ExportError, timed};
 use tokio::sync::OnceCell;
 
 use super::claims::Claims;
+use super::images::Image;
+use super::windows::{Windows, window_of};
 use super::{Subject, Times};
 
 /// Bounds a query's text.
@@ -18,6 +20,8 @@ const MOST_SPANS: usize = 200;
 const MOST_MINUTES: usize = 360;
 /// With more rows than this for each of ours, only the rows of our exact times are read.
 const MOST_ROWS_PER_RECORD: u64 = 4;
+/// A batch with so many records in one window is likely to be followed by more.
+const READ_AHEAD_FROM: usize = 1000;
 /// For so long, a table that was found empty is taken to have no other writer.
 const EMPTY_FOR: Duration = Duration::from_secs(30);
 
@@ -28,6 +32,7 @@ pub(super) struct Minutes {
     /// Held while minutes are counted, so that none is counted after this run has written to it.
     counting: tokio::sync::Mutex<()>,
     claims: Mutex<HashMap<Minute, Claims>>,
+    windows: Windows,
 }
 
 impl Minutes {
@@ -70,19 +75,26 @@ impl Minutes {
         Ok(counts)
     }
 
-    /// Counts those of `minutes` that it has not met before, and returns their counts.
+    /// Counts the windows of `minutes`, unless it has met them before.
     pub async fn learn(
         &self,
         subject: &Subject,
         minutes: &[Minute],
         credited: &Counts,
         timeout: Duration,
-    ) -> Result<HashMap<Minute, RowCount>, ExportError> {
-        if self.unknown(minutes).is_empty() {
-            return Ok(HashMap::new());
+    ) -> Result<(), ExportError> {
+        let mut wanted = Vec::from_iter(
+            minutes
+                .iter()
+                .flat_map(|minute| window_of(subject, *minute)),
+        );
+        wanted.sort_unstable();
+        wanted.dedup();
+        if self.unknown(&wanted).is_empty() {
+            return Ok(());
         }
         let _counting = self.counting.lock().await;
-        let unknown = self.unknown(minutes);
+        let unknown = self.unknown(&wanted);
         let counts = self.count(subject, &unknown, timeout).await?;
         let mut claims = self.claims();
         for minute in unknown {
@@ -90,7 +102,81 @@ impl Minutes {
             let credit = credited.get(&(subject.key.clone(), minute));
             claims.insert(minute, Claims::new(count, credit));
         }
-        Ok(counts)
+        Ok(())
+    }
+
+    /// Reads every row of `times`, and perhaps others. They are in order, and in `open` minutes.
+    pub async fn read(
+        self: &Arc<Self>,
+        subject: &Arc<Subject>,
+        times: &[i128],
+        open: &BTreeMap<Minute, u64>,
+        credited: &Arc<Counts>,
+        timeout: Duration,
+    ) -> Result<Vec<Image>, ExportError> {
+        let window = |time: &i128| window_of(subject, minute_of(*time));
+        let mut rows = Vec::new();
+        let mut rest = Vec::new();
+        let mut densest = 0;
+        for times in times.chunk_by(|time, next| window(time) == window(next)) {
+            match self.worth_reading(window(&times[0]), times.len()) {
+                Some(minutes) => {
+                    let span = times[0]..=times[times.len() - 1];
+                    rows.extend(self.windows.read(subject, minutes, &span, timeout).await?);
+                    densest = densest.max(times.len());
+                }
+                None => rest.extend(times),
+            }
+        }
+        if let Some(last) = times.last().filter(|_| densest >= READ_AHEAD_FROM) {
+            let next = window(last).end() + 1;
+            let reading =
+                self.clone()
+                    .read_ahead(subject.clone(), next, densest, credited.clone(), timeout);
+            tokio::spawn(reading);
+        }
+        let mut images = subject.images();
+        for times in lookups(&rest, open) {
+            images = timed(timeout, subject.reader.read(&times, images)).await?;
+        }
+        rows.append(&mut images.rows);
+        Ok(rows)
+    }
+
+    /// Has the server work on the window of `minute` while the batches before it are decoded.
+    ///
+    /// An error is of no account, since the batch that needs the window meets it again.
+    async fn read_ahead(
+        self: Arc<Self>,
+        subject: Arc<Subject>,
+        minute: Minute,
+        records: usize,
+        credited: Arc<Counts>,
+        timeout: Duration,
+    ) -> Result<(), ExportError> {
+        self.learn(&subject, &[minute], &credited, timeout).await?;
+        if let Some(minutes) = self.worth_reading(window_of(&subject, minute), records) {
+            self.windows
+                .read(&subject, minutes, &(0..=0), timeout)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// The open minutes of `window`, if they are best read whole for so many `records`.
+    fn worth_reading(
+        &self,
+        window: RangeInclusive<Minute>,
+        records: usize,
+    ) -> Option<RangeInclusive<Minute>> {
+        let open = self.open(&Vec::from_iter(window.clone()));
+        let minutes = *open.first_key_value()?.0..=*open.last_key_value()?.0;
+        // A settled minute between them could have any number of rows.
+        let are_adjacent = minutes.clone().count() == open.len();
+        let serves = self
+            .windows
+            .serves(*window.start(), open.values().sum(), records);
+        (are_adjacent && serves).then_some(minutes)
     }
 
     fn unknown(&self, minutes: &[Minute]) -> Vec<Minute> {
@@ -108,7 +194,7 @@ impl Minutes {
 }
 
 /// The lookups that find every row of `times`, which are in order and lie in the `open` minutes.
-pub(super) fn lookups(times: &[i128], open: &BTreeMap<Minute, u64>) -> Vec<Times> {
+fn lookups(times: &[i128], open: &BTreeMap<Minute, u64>) -> Vec<Times> {
     let mut lookups = Vec::new();
     let mut listed = Vec::new();
     for run in times.chunk_by(|time, next| minute_of(*next) - minute_of(*time) <= 1) {

@@ -13,6 +13,7 @@ mod minutes;
 mod near_match;
 mod reader;
 mod subject;
+mod windows;
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -84,10 +85,10 @@ impl TableComparer {
         }
     }
 
-    fn note_rows(&self, subject: &Subject, counts: HashMap<Minute, RowCount>) {
+    fn note_rows(&self, subject: &Subject, counts: impl Iterator<Item = (Minute, u64)>) {
         self.note(|evidence| {
-            for (minute, count) in counts {
-                evidence.set_rows(&subject.key, minute, count.rows);
+            for (minute, rows) in counts {
+                evidence.set_rows(&subject.key, minute, rows);
             }
         });
     }
@@ -102,13 +103,13 @@ impl TableComparer {
         minutes.sort_unstable();
         minutes.dedup();
         let failure = |error| subject.failure(error);
-        let counts = known.learn(&subject, &minutes, &credited, self.terms.timeout);
-        let counts = counts.await.map_err(failure)?;
-        if !part.is_second_spelling {
-            self.note_rows(&subject, counts);
-        }
+        let learning = known.learn(&subject, &minutes, &credited, self.terms.timeout);
+        learning.await.map_err(failure)?;
         let open = known.open(&minutes);
-        let lookup = Lookup::read(part, known, &open, &self.terms)
+        if !part.is_second_spelling {
+            self.note_rows(&subject, open.iter().map(|(minute, rows)| (*minute, *rows)));
+        }
+        let lookup = Lookup::read(part, known, &open, &credited, &self.terms)
             .await
             .map_err(failure)?;
         // Whoever names the columns has said what a match is.
@@ -210,7 +211,12 @@ impl Comparer for TableComparer {
         for subject in self.catalog.fixed() {
             let counting = freshet_runtime::timed(self.terms.timeout, subject.reader.count(&spans));
             let counts = counting.await.map_err(|error| subject.failure(error))?;
-            self.note_rows(&subject, counts.into_iter().collect());
+            self.note_rows(
+                &subject,
+                counts
+                    .into_iter()
+                    .map(|(minute, count)| (minute, count.rows)),
+            );
         }
         Ok(())
     }

@@ -20,6 +20,11 @@ pub trait Reader: Send + Sync {
     /// The columns that are written. Other methods number them in this order.
     fn columns(&self) -> &[ReadColumn];
 
+    /// So many minutes are best read together, since the table's order mixes their rows.
+    fn window_minutes(&self) -> Minute {
+        1
+    }
+
     /// The time that a row of this `time` has in the table. `None` if it cannot be looked for.
     fn stored_time(&self, time: i128) -> Option<i128>;
 
