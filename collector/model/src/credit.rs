@@ -78,4 +78,6 @@ pub struct Credit {
     pub count: RowCount,
     /// How many were there already.
     pub found: u64,
+    /// Some of those are equal to others, so equal records are known to occur here.
+    pub has_twins: bool,
 }

@@ -62,6 +62,8 @@ pub struct Footprint {
     pub refused_records: Vec<usize>,
     /// Some record is, or may be, at a destination or in its dead letters.
     pub may_be_stored: bool,
+    /// Some record has a row that holds less than it does.
+    pub has_partial_rows: bool,
     /// It has failed only because an attempt was unclear, and reading the table would settle that.
     pub needs_comparing: bool,
 }
@@ -71,6 +73,7 @@ impl Footprint {
         self.credits.extend_from_slice(&other.credits);
         self.refused_records.extend(&other.refused_records);
         self.may_be_stored |= other.may_be_stored;
+        self.has_partial_rows |= other.has_partial_rows;
         self.needs_comparing |= other.needs_comparing;
     }
 }

@@ -29,6 +29,8 @@ pub struct Replay {
     pub sharded: bool,
     /// It sends without looking at the tables, although the user has not allowed duplicates.
     pub is_blind: bool,
+    /// The columns that decide whether a row is a record's. Empty for all.
+    pub match_columns: Vec<String>,
     /// What it reads: the real path of a local folder, or `s3://bucket/prefix`.
     pub source: Option<std::path::PathBuf>,
     /// How far out of the order of their time its records may come. `None` if there is no telling.
@@ -63,6 +65,7 @@ impl Replay {
             resuming: false,
             sharded: false,
             is_blind: false,
+            match_columns: Vec::new(),
             source: None,
             disorder: None,
             met_rows: Arc::default(),

@@ -42,6 +42,10 @@ pub struct Verdict {
     pub total: Census,
     /// Records whose table cannot be read.
     pub unchecked: u64,
+    /// Stored records whose rows hold less than they do.
+    pub stored_in_part: u64,
+    /// Why that is so of the first.
+    pub why_in_part: Option<String>,
     /// Rows in the same minutes that match no record.
     pub other_rows: u64,
     /// A few missing records, as text.
@@ -82,6 +86,16 @@ impl Evidence {
     /// Notes records whose table cannot be read.
     pub fn add_unchecked(&mut self, records: usize) {
         self.verdict.unchecked += records as u64;
+    }
+
+    /// Notes stored records whose rows hold less than they do.
+    pub fn add_stored_in_part(&mut self, records: &[crate::Rejection]) {
+        self.verdict.stored_in_part += records.len() as u64;
+        if let Some(first) = records.first() {
+            self.verdict
+                .why_in_part
+                .get_or_insert_with(|| first.reason.to_string());
+        }
     }
 
     /// Notes how many `rows` of this `hash` no record has matched so far.

@@ -65,6 +65,9 @@ impl<D: Database> Tables<D> {
             identity: None,
             used: Default::default(),
         };
+        for replay in &usage.replays {
+            tables.check_match(&replay.match_columns)?;
+        }
         let is_mapped = usage.signals.iter().any(|signal| *signal != Signal::Rows);
         let mapping = settings.mapping.as_ref().filter(|_| is_mapped);
         if let Some(shape) = mapping.and_then(|mapping| mapping.fixed_shape()) {
@@ -84,40 +87,42 @@ impl<D: Database> Tables<D> {
         &self.schemas.database
     }
 
-    /// `terms`, without their columns if those are another signal's.
-    ///
-    /// A list is used whole or not at all: with fewer columns, different records would match.
-    fn terms_for_signal(&self, terms: &Terms) -> Result<Terms, ExportError> {
-        if is_all(&terms.columns) {
-            return Ok(terms.clone());
-        }
-        let is_column = |name: &String, signals: &[Signal]| match &self.settings.mapping {
+    /// Whether `signals` are written to columns of all these `names`.
+    fn has_columns(&self, names: &[String], signals: &[Signal]) -> bool {
+        let own: Vec<&str> = match &self.settings.mapping {
             Some(mapping) => mapping
                 .columns()
                 .names()
                 .iter()
-                .any(|own| own.eq_ignore_ascii_case(name)),
+                .map(String::as_str)
+                .collect(),
             None => Table::of(signals)
                 .flat_map(Table::columns)
-                .any(|own| own.name.eq_ignore_ascii_case(name)),
+                .map(|column| column.name)
+                .collect(),
         };
-        let fits = |signal: Signal| terms.columns.iter().all(|name| is_column(name, &[signal]));
-        if !Signal::OTLP.into_iter().any(fits) {
-            let unknown = terms
-                .columns
+        is_all(names)
+            || names
                 .iter()
-                .find(|name| !is_column(name, &Signal::OTLP));
-            return Err(ExportError::Fatal(match unknown {
-                Some(name) => format!("match names {name:?}, which is no column that is written"),
-                None => "match names columns of several signals; replay one --signal at a time"
-                    .to_owned(),
-            }));
+                .all(|name| own.iter().any(|own| own.eq_ignore_ascii_case(name)))
+    }
+
+    /// A list of columns is used whole or not at all: with fewer, different records would match.
+    fn check_match(&self, names: &[String]) -> Result<(), ExportError> {
+        if Signal::OTLP
+            .iter()
+            .any(|signal| self.has_columns(names, &[*signal]))
+        {
+            return Ok(());
         }
-        let mut terms_for_signal = terms.clone();
-        if !fits(terms.signal) {
-            terms_for_signal.columns.clear();
-        }
-        Ok(terms_for_signal)
+        let is_unknown =
+            |name: &&String| !self.has_columns(std::slice::from_ref(*name), &Signal::OTLP);
+        Err(ExportError::Fatal(match names.iter().find(is_unknown) {
+            Some(name) => format!("match names {name:?}, which is no column that is written"),
+            None => {
+                "match names columns of several signals; replay one --signal at a time".to_owned()
+            }
+        }))
     }
 
     /// The rows of `data`, if it goes to the user's own tables.
@@ -228,7 +233,11 @@ impl<D: Database> Sink for Tables<D> {
     }
 
     async fn read_back(&self, terms: &Terms) -> Result<ReadBack, ExportError> {
-        let terms = &self.terms_for_signal(terms)?;
+        let mut terms = terms.clone();
+        if !self.has_columns(&terms.columns, &[terms.signal]) {
+            terms.columns.clear();
+        }
+        let terms = &terms;
         if let Some(mapping) = &self.settings.mapping {
             return match OwnCatalog::open(self.schemas.clone(), mapping.clone(), terms).await? {
                 Ok(catalog) => TableComparer::open(Box::new(catalog), terms).await,

@@ -271,7 +271,15 @@ impl Selection {
         const WHOLE_OBJECTS: &str = "cannot be used with delete_on_read: the archive holds the \
                                      only copy of the records that it leaves out; remove it, or \
                                      give freshet rehydrate --by-upload-time";
+        let matches_some =
+            !matches!(&self.match_columns[..], [only] if only.eq_ignore_ascii_case("all"));
         let conflicts = [
+            (
+                self.delete_on_read && matches_some && !self.match_columns.is_empty(),
+                "match",
+                "cannot be used with delete_on_read: the archive holds the only copy of the \
+                 columns that are not compared",
+            ),
             (
                 self.allow_duplicates && !self.match_columns.is_empty(),
                 "match",

@@ -145,6 +145,7 @@ impl Receiver for ArchiveReceiver {
         replay.source = Some(source.into());
         replay.resuming = archive.journal.first_unit > 0;
         replay.is_blind = is_blind;
+        replay.match_columns.clone_from(&selection.match_columns);
         replay.sharded = selection.shard != Shard::WHOLE;
         replay.disorder = selection
             .layout

@@ -44,17 +44,19 @@ impl LeftOut {
     }
 
     /// For the summary: how many were left out, why, and how to get them.
-    pub fn lines(&self) -> Vec<String> {
+    pub fn lines(&self, is_span: bool) -> Vec<String> {
+        let outside = if is_span {
+            "left out, as their own time is in another shard's span or outside the range"
+        } else {
+            "left out, as their own time is outside the range; widen the range to get them, or \
+             take whole objects with --by-upload-time (by_record_time: false)"
+        };
         let untested = format!(
             "of those could not be tested: {}",
             self.failure.as_deref().unwrap_or_default()
         );
         let counts = [
-            (
-                self.outside_range,
-                "left out, as their own time is outside the range; widen the range to get them, \
-                 or take whole objects with --by-upload-time (by_record_time: false)",
-            ),
+            (self.outside_range, outside),
             (
                 self.unmatched,
                 "left out, as the condition is not true of them; change the condition to get \

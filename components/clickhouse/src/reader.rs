@@ -174,9 +174,11 @@ impl TableReader {
             } else {
                 format!("hex(formatRow('RowBinary', {name}))")
             });
-            shown.push(format!(
-                "toValidUTF8(substring(ifNull(toString({name}), 'NULL'), 1, {MOST_SHOWN_CHARS}))"
-            ));
+            shown.push(if column.is_map() {
+                format!("toValidUTF8({})", json_text(&name))
+            } else {
+                format!("toValidUTF8(substring(ifNull(toString({name}), 'NULL'), 1, {MOST_SHOWN_CHARS}))")
+            });
         }
         let query = format!(
             "SELECT {} AS freshet_time, {} AS freshet_fields, {} AS freshet_shown {} LIMIT {limit}",

@@ -208,13 +208,19 @@ impl Replay {
 
     /// `--into` as it was `typed`, unless that may hold a secret.
     pub fn target_without_secrets(&self, typed: &str) -> String {
-        match typed.split_once("://") {
-            Some((scheme, _)) if typed.contains('@') => {
-                let place = self.target.name.split_once("://").unwrap_or_default().1;
-                format!("{scheme}://USER:PASSWORD@{place}")
-            }
-            Some(_) if typed.contains('?') => format!("{}?...", self.target.name),
-            _ => typed.to_owned(),
+        let Some((scheme, rest)) = typed.split_once("://") else {
+            return typed.to_owned();
+        };
+        let credentials = rest.rsplit_once('@').unwrap_or_default().0;
+        let password = credentials.split_once(':').unwrap_or_default().1;
+        let is_reference =
+            password.starts_with("${") && password.find('}') == Some(password.len() - 1);
+        let place = self.target.name.split_once("://").unwrap_or_default().1;
+        let query = if typed.contains('?') { "?..." } else { "" };
+        match credentials {
+            _ if query.is_empty() && (password.is_empty() || is_reference) => typed.to_owned(),
+            "" => format!("{scheme}://{place}{query}"),
+            _ => format!("{scheme}://USER:PASSWORD@{place}{query}"),
         }
     }
 

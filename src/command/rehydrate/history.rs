@@ -70,7 +70,7 @@ impl PastRun {
                 .is_some_and(|(ours, theirs)| ours.start < theirs.end && theirs.start < ours.end)
     }
 
-    fn covers(&self, other: &Self) -> bool {
+    pub fn covers(&self, other: &Self) -> bool {
         let ranges = self.range().zip(other.range());
         (&self.tenant, &self.shard) == (&other.tenant, &other.shard)
             && self.limit.is_some() == other.limit.is_some()

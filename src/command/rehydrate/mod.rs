@@ -137,8 +137,10 @@ impl Job {
         self.into.as_deref()
     }
 
-    pub fn allows_duplicates(&self) -> bool {
-        self.allow_duplicates
+    /// A flag that it was given, and with which some records would not be compared.
+    pub fn flag_against_verifying(&self) -> Option<&'static str> {
+        let limit = self.limit.map(|_| "--limit");
+        limit.or(self.allow_duplicates.then_some("--allow-duplicates"))
     }
 }
 

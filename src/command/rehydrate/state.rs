@@ -112,6 +112,12 @@ impl State {
     /// Why this run may send records that an earlier one has sent, and that its progress does not
     /// know of.
     pub fn repetition(&self) -> Option<String> {
+        // The user has allowed that run, and this one adds only what is new to its progress.
+        let has_done_it =
+            |run: &PastRun| run.outcome == RunOutcome::Complete && run.covers(&self.run);
+        if self.run.limit.is_none() && self.history.runs.iter().any(has_done_it) {
+            return None;
+        }
         let keeps_progress = |run: &PastRun| run.limit.is_none();
         let own = self
             .history

@@ -6,7 +6,6 @@ mod report;
 use std::process::ExitCode;
 
 use clap::Args;
-use freshet_model::escape::shell_word;
 use freshet_runtime::{Summary, Verification};
 
 use self::report::Report;
@@ -32,10 +31,10 @@ pub fn run(command: Verify) -> Result<ExitCode, Failure> {
             Usage("--into URL is missing: which database should be checked?".into()).into(),
         );
     };
-    if command.job.allows_duplicates() {
-        return Err(Usage(
-            "--allow-duplicates compares nothing, so verify does not take it".into(),
-        )
+    if let Some(flag) = command.job.flag_against_verifying() {
+        return Err(Usage(format!(
+            "with {flag}, not every record is compared, so verify does not take it"
+        ))
         .into());
     }
     let replay = Replay::new(&command.job, command.set.clone(), Purpose::Verifying)?;
@@ -94,18 +93,28 @@ fn repair_command(into: &str, set: &[String], replay: &Replay) -> String {
             .unwrap_or(("", &word));
         let shown = match value.split_once('=') {
             _ if value == into => replay.target_without_secrets(into),
-            // An exporter's setting may be a password or a header.
-            Some((key, _))
-                if key.starts_with("exporters") && set.iter().any(|pair| pair == value) =>
+            Some((key, setting))
+                if may_be_secret(key, setting) && set.iter().any(|pair| pair == value) =>
             {
                 format!("{key}=...")
             }
             _ => value.to_owned(),
         };
         words.extend((!flag.is_empty()).then(|| flag.to_owned()));
-        words.push(shell_word(&shown).to_string());
+        words.push(shlex::try_quote(&shown).map_or(shown.clone(), Into::into));
     }
     // The checkpoint goes by counts, and so can miss a row that another has replaced.
     words.push("--restart".to_owned());
     words.join(" ")
+}
+
+fn may_be_secret(key: &str, setting: &str) -> bool {
+    let words = [
+        "auth", "dsn", "endpoint", "header", "key", "param", "password", "secret", "token",
+    ];
+    let is_reference = setting.starts_with("${") && setting.ends_with('}');
+    // A map may hold any key.
+    let is_telling =
+        words.iter().any(|word| key.to_lowercase().contains(word)) || setting.starts_with('{');
+    key.starts_with("exporters") && is_telling && !is_reference
 }

@@ -41,7 +41,8 @@ impl Report {
     pub fn is_sound(&self) -> bool {
         let faults =
             self.sum(|verdict| verdict.total.missing + verdict.total.doubled + verdict.unchecked);
-        faults == 0 && self.problems.is_empty()
+        let in_part = self.sum(|verdict| verdict.stored_in_part);
+        faults + in_part == 0 && self.problems.is_empty()
     }
 
     fn repair(&self) -> Option<&str> {
@@ -61,6 +62,7 @@ impl Report {
                 "stored": verdict.total.stored,
                 "missing": verdict.total.missing,
                 "doubled": verdict.total.doubled,
+                "stored_in_part": verdict.stored_in_part,
                 "unchecked": verdict.unchecked,
                 "other_rows": verdict.other_rows,
                 "bucket_seconds": minutes * 60,
@@ -91,7 +93,9 @@ impl Report {
         }
         match self.sum(|verdict| verdict.total.stored) {
             _ if !self.is_sound() => {}
-            0 => lines.push("The archive has no record in this range.".to_owned()),
+            0 => {
+                lines.push("The range and the filters select no record of the archive.".to_owned())
+            }
             _ => lines.push("Every record is stored, and none twice.".to_owned()),
         }
         lines
@@ -124,6 +128,12 @@ fn lines_of(signal: Signal, verdict: &Verdict) -> Vec<String> {
         lines.push(format!(
             "  {} are for tables that cannot be read back",
             verdict.unchecked
+        ));
+    }
+    if let Some(why) = &verdict.why_in_part {
+        lines.push(format!(
+            "  {} lack something; of the first, {why}",
+            verdict.stored_in_part
         ));
     }
     let (_, buckets) = histogram(verdict);

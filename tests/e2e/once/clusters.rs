@@ -11,6 +11,7 @@ use crate::support::clickhouse::Database;
 use crate::support::fixtures::each_once;
 use crate::support::job::Job;
 use crate::support::tap::{Mishap, Request, Tap};
+use crate::support::tls;
 
 struct Deployment {
     database: Arc<Database>,
@@ -228,5 +229,30 @@ fn tables_are_created_without_on_cluster_in_a_database_that_is_found_to_be_repli
         .tune_exporter(json!({"cluster_name": "all"}))
         .run()
         .exits(0);
+    assert_eq!(deployment.database.seqs(), each_once(0..100));
+}
+
+/// The server reads a client's certificate only if a header tells it to, and then takes no password.
+#[test]
+fn a_user_who_is_identified_by_a_certificate_says_so() {
+    const REFUSAL: &str = "Code: 516. DB::Exception: Authentication failed";
+    let deployment = Deployment::new();
+    let login = format!(
+        "x-clickhouse-key: {}",
+        deployment.exporter["password"].as_str().unwrap()
+    );
+    deployment.tap.set(move |request| {
+        let by_certificate = "x-clickhouse-ssl-certificate-auth: on";
+        let is_proper =
+            request.head.contains(by_certificate) && !request.head.contains("authorization:");
+        request.head = request.head.replace(by_certificate, &login);
+        (!is_proper).then_some(Mishap::Refuse(403, REFUSAL))
+    });
+    let (address, authority) =
+        tls::before(deployment.tap.url()["http://".len()..].parse().unwrap());
+    let client = rcgen::generate_simple_self_signed(["replay".to_owned()]).unwrap();
+    let tls = json!({"ca_pem": authority, "cert_pem": client.cert.pem(), "key_pem": client.signing_key.serialize_pem()});
+    let settings = json!({"endpoint": format!("https://{address}"), "password": null, "tls": tls});
+    deployment.job().tune_exporter(settings).run().exits(0);
     assert_eq!(deployment.database.seqs(), each_once(0..100));
 }

@@ -145,8 +145,8 @@ fn rows_from_other_processors_stop_the_replay_until_the_columns_are_named() {
                 .prints("--match ");
             assert_eq!(database.seqs(), each_once(0..40));
             line.rehydrate(&["--into", &url, "--match", "Bdy"])
-                .exits(3)
-                .prints("\"Bdy\", which is no column");
+                .exits(1)
+                .says("\"Bdy\", which is no column");
             line.rehydrate(&["--into", &url, "--match", deciding])
                 .exits(0)
                 .prints("wrote 10 log records");
@@ -338,4 +338,119 @@ fn rows_that_have_expired_since_are_reported_and_the_rest_compared() {
         .exits(0)
         .prints("left out on purpose: 1 log record");
     assert_eq!(database.seqs(), [1]);
+}
+
+/// Each of `hosts` logs one line at each of ten whole seconds.
+fn heartbeats(hosts: &[&str]) -> TempDir {
+    let beat = |second: u64| {
+        let mut record = log_record(0, "GET /health");
+        record["timeUnixNano"] = (NANOS + second * 1_000_000_000).to_string().into();
+        record
+    };
+    let object = |host: &&str| {
+        let host_name = json!({"key": "host.name", "value": {"stringValue": host}});
+        let logs = log_request((0..10).map(beat)).replacen(
+            r#""attributes":["#,
+            &format!(r#""attributes":[{host_name},"#),
+            1,
+        );
+        (key("13:00", &format!("logs_{host}.json")), logs)
+    };
+    archive_of(hosts.iter().map(object))
+}
+
+#[test]
+fn hosts_that_log_alike_are_told_apart_and_their_enriched_rows_are_noticed() {
+    for database in Database::each() {
+        let both = heartbeats(&["a", "b"]);
+        let url = database.url();
+        let line = newcomer(&both);
+        job(&heartbeats(&["a"]), &database).run().exits(0);
+        line.rehydrate(&["--into", &url, "--match=Body"])
+            .exits(3)
+            .prints("cannot tell two different records apart");
+        job(&heartbeats(&["b"]), &database).run().exits(0);
+        line.rehydrate(&["--into", &url])
+            .exits(0)
+            .prints("wrote nothing");
+        assert_eq!(database.seqs().len(), 20);
+
+        database.delete_seqs(">= 0");
+        let enriching =
+            json!({"attributes": [{"key": "env", "value": "prod", "action": "insert"}]});
+        job(&both, &database)
+            .processor("resource", enriching)
+            .run()
+            .exits(0);
+        newcomer(&both)
+            .rehydrate(&["--into", &url])
+            .exits(3)
+            .prints("ResourceAttributes is");
+        assert_eq!(database.seqs().len(), 20);
+    }
+}
+
+/// Three objects, a minute apart, that each hold one record five times.
+fn all_equal() -> TempDir {
+    let object = |minute| {
+        (
+            key(&format!("13:0{minute}"), "logs_1.json"),
+            log_request(vec![log_record(7, "retry failed"); 5]),
+        )
+    };
+    archive_of([0, 1, 2].map(object))
+}
+
+#[test]
+fn without_its_progress_a_job_does_not_delete_the_equals_of_what_it_has_deleted() {
+    for (from, to) in [("13:00", "14:00"), ("13:01", "13:01")] {
+        let archive = all_equal();
+        let database = Database::sqlite();
+        let deleting = json!({"delete_on_read": true});
+        job(&archive, &database)
+            .receiver(deleting.clone())
+            .range("13:00", "13:00")
+            .run()
+            .exits(0);
+        let mut later = job(&archive, &database);
+        later.receiver(deleting).range(from, to);
+        for _ in 0..2 {
+            later.run().exits(3);
+            assert_eq!(files_below(archive.path()).len(), 2);
+        }
+    }
+}
+
+#[test]
+fn a_run_by_upload_time_that_finds_only_the_equals_of_its_records_is_in_doubt() {
+    let archive = all_equal();
+    let database = Database::sqlite();
+    job(&archive, &database)
+        .range("13:00", "13:00")
+        .run()
+        .exits(0);
+    job(&archive, &database)
+        .range("13:01", "13:01")
+        .run()
+        .exits(3);
+    let mut job = job(&archive, &database);
+    job.receiver(json!({"delete_on_read": true, "match": ["Body"]}))
+        .run()
+        .exits(1)
+        .says("only copy");
+}
+
+#[test]
+fn widening_a_column_does_not_double_the_rows_that_it_had_cut() {
+    let archive = hundred();
+    let database = Database::mysql();
+    database.execute("CREATE TABLE own (at DATETIME, line TEXT)");
+    let mut job = job(&archive, &database);
+    job.config(json!({"service": {"pipelines": {"metrics": null, "traces": null}}}))
+        .tune_exporter(json!({"table": "own", "columns": {"at": "log.time", "line": "log.body"}}));
+    job.run().exits(3).prints("first delete the rows");
+    // A table is known by the second in which it was made or rebuilt.
+    database.execute("DO SLEEP(1); ALTER TABLE own MODIFY at DATETIME(6)");
+    job.run().exits(3).prints("Delete those rows");
+    assert_eq!(database.numbers("SELECT count(*) FROM own"), [100]);
 }

@@ -265,10 +265,7 @@ impl<'a> Model<'a> {
     fn write_live(&mut self) {
         // A replay that looks at the table first waits for the inserts of one that was killed.
         self.line
-            .start(
-                "verify",
-                &["--into", &self.database.url(), "--signal=logs", "--limit=1"],
-            )
+            .start("verify", &["--into", &self.database.url(), "--signal=logs"])
             .wait();
         let stored = self.stored();
         let lacking =

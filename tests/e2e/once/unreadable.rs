@@ -127,6 +127,8 @@ fn another_selection_of_the_same_range_is_refused_and_other_tuning_is_the_same_r
     let line = newcomer(&archive);
     service.replay(&line, &["--limit=3"]).exits(0);
     service.replay(&line, &[]).exits(1).says("--limit 3");
+    service.replay(&line, &["--allow-duplicates"]).exits(0);
+    service.replay(&line, &[]).exits(0).prints("read 0 objects");
 }
 
 #[test]

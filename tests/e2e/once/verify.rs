@@ -43,10 +43,28 @@ fn verify_counts_what_is_missing_and_doubled_and_names_the_repair() {
         output
             .prints("run: freshet rehydrate ")
             .prints(" --restart");
-        if url.contains('@') {
-            output.prints("USER:PASSWORD@").never_says(&url);
-        }
         assert_eq!(database.seqs(), before);
+        verify(&["--limit=5"]).exits(2);
+
+        let (_, repair) = output.stdout.split_once("run: freshet ").unwrap();
+        let hides_password = repair.contains("USER:PASSWORD@");
+        assert_eq!(
+            hides_password,
+            url.contains('@') && !url.contains(":@"),
+            "{repair}"
+        );
+        let words = shlex::split(repair.lines().next().unwrap()).unwrap();
+        let words = words.iter().map(|word| {
+            if word.contains("USER:PASSWORD@") {
+                &url
+            } else {
+                word
+            }
+        });
+        line.job
+            .run_with(&Vec::from_iter(words.map(String::as_str)))
+            .exits(0)
+            .prints("wrote 5 log records");
     }
 }
 

@@ -138,6 +138,7 @@ impl<'a> Custody<'a> {
         let report = &mut ending.report;
         let mut footprint = Footprint::default();
         footprint.credits = std::mem::take(&mut report.credits);
+        footprint.has_partial_rows = !report.stored_in_part.is_empty();
         footprint.needs_comparing = ending.needs_comparing;
         if self.letters.is_none() {
             footprint.refused_records = report.refused_records();

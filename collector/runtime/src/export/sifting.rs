@@ -88,7 +88,7 @@ impl Sifted {
     }
 
     fn credits(&self, exporter: &Arc<str>) -> Vec<Credit> {
-        let mut sums = BTreeMap::<_, (RowCount, u64)>::new();
+        let mut sums = BTreeMap::<_, (RowCount, u64, bool)>::new();
         let key = |place: &Option<Place>| place.map(|place| (place.table, place.minute));
         for neighbours in self
             .comparison
@@ -98,14 +98,15 @@ impl Sifted {
             let Some(key) = key(&neighbours[0]) else {
                 continue;
             };
-            let (count, found) = sums.entry(key).or_default();
+            let (count, found, has_twins) = sums.entry(key).or_default();
             for place in neighbours.iter().flatten() {
                 count.rows += 1;
                 count.checksum += u64::from(place.checksum);
                 *found += u64::from(place.is_found);
+                *has_twins |= place.has_twin;
             }
         }
-        let credit = |((table, minute), (count, found))| Credit {
+        let credit = |((table, minute), (count, found, has_twins))| Credit {
             place: TableMinute {
                 exporter: exporter.clone(),
                 table: Arc::clone(&self.comparison.tables[table as usize]),
@@ -113,6 +114,7 @@ impl Sifted {
             },
             count,
             found,
+            has_twins,
         };
         sums.into_iter().map(credit).collect()
     }

@@ -4,6 +4,9 @@ use super::tally::Tally;
 use super::{ExportStage, Shared};
 use crate::{AnySink, RecordCounts, Section};
 
+const IN_PART: &str = "if you change the table to store those whole, first delete the rows that \
+    they have now, or each gets a second one";
+
 impl Tally {
     pub fn section(&self, stage: &ExportStage, shared: &Shared) -> Section {
         let sent = match (self.sent.total(), self.stored_in_part.total()) {
@@ -29,6 +32,9 @@ impl Tally {
             (counts.total() > 0).then(|| format!("{what}: {counts}"))
         };
         section.details.extend(remarks.into_iter().filter_map(line));
+        if self.stored_in_part.total() > 0 {
+            section.details.push(IN_PART.to_owned());
+        }
         section.complete = !self.incomplete;
         section.figures.extend([
             ("records_written", self.sent.total()),

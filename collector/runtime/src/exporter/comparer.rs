@@ -90,4 +90,6 @@ pub struct Place {
     pub checksum: u32,
     /// The row is there already.
     pub is_found: bool,
+    /// It was found, and the batch or the table has several that are equal to it.
+    pub has_twin: bool,
 }

@@ -1,5 +1,7 @@
 //! Rows reduced to hashes, in one way for those in a table and those that are bound for it.
 
+use std::collections::BTreeSet;
+
 use twox_hash::XxHash64;
 
 use super::json;
@@ -19,6 +21,8 @@ pub(super) struct Image {
 pub(super) struct Detail {
     pub hash: u64,
     pub shown: String,
+    /// If it is shown as a JSON object, the hash of each leaf.
+    pub entries: BTreeSet<u64>,
 }
 
 /// Gathers rows.
@@ -85,9 +89,13 @@ impl Images {
 
     fn add_detail(&mut self, hash: impl FnOnce() -> u64, shown: impl FnOnce() -> String) {
         if self.detail_limit.is_some() {
+            let shown = shown();
+            let mut entries = BTreeSet::new();
+            json::for_each_leaf(shown.as_bytes(), &mut |leaf| _ = entries.insert(leaf));
             self.details.push(Detail {
                 hash: hash(),
-                shown: shown().chars().take(MOST_SHOWN_CHARS).collect(),
+                entries,
+                shown: shown.chars().take(MOST_SHOWN_CHARS).collect(),
             });
         }
     }

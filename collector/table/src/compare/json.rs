@@ -11,44 +11,52 @@ use twox_hash::XxHash64;
 /// Below this, a server may keep a whole double as an integer.
 const LARGEST_INTEGER: f64 = (1_u64 << 63) as f64;
 
+/// A sum, so that the order of keys does not matter.
 pub(super) fn hash(text: &[u8]) -> u64 {
+    let mut sum = 0_u64;
+    for_each_leaf(text, &mut |leaf| sum = sum.wrapping_add(leaf));
+    sum
+}
+
+/// Visits the hash of each leaf. Text that is no JSON is one leaf.
+pub(super) fn for_each_leaf(text: &[u8], visit: &mut impl FnMut(u64)) {
     match serde_json::from_slice(text) {
-        Ok(value) => hash_leaves(&value, &mut String::new()),
-        Err(_) => XxHash64::oneshot(0, text),
+        Ok(value) => visit_leaves(&value, &mut String::new(), visit),
+        Err(_) => visit(XxHash64::oneshot(0, text)),
     }
 }
 
-/// A sum, so that the order of keys does not matter.
-fn hash_leaves(value: &Value, path: &mut String) -> u64 {
+fn visit_leaves(value: &Value, path: &mut String, visit: &mut impl FnMut(u64)) {
     let start = path.len();
-    let mut sum = 0_u64;
     // Writing to a string cannot fail.
     match value {
         Value::Null => {}
         Value::Object(entries) => {
             for (key, value) in entries {
                 let _ = write!(path, ".{key}");
-                sum = sum.wrapping_add(hash_leaves(value, path));
+                visit_leaves(value, path, visit);
                 path.truncate(start);
             }
         }
         Value::Array(items) => {
             for (index, item) in items.iter().enumerate() {
                 let _ = write!(path, "[{index}]");
-                sum = sum.wrapping_add(hash_leaves(item, path));
+                visit_leaves(item, path, visit);
                 path.truncate(start);
             }
         }
         // The Go exporter writes no bytes as null, and its largest whole doubles become text.
         Value::String(text) if text.is_empty() => {}
         Value::String(text) if is_long_integer(text) => {
-            sum = hash_leaf(path, &spell_double(text.parse().unwrap_or_default()));
+            visit(hash_leaf(
+                path,
+                &spell_double(text.parse().unwrap_or_default()),
+            ));
         }
-        Value::String(text) => sum = hash_leaf(path, text),
-        Value::Bool(flag) => sum = hash_leaf(path, &flag.to_string()),
-        Value::Number(number) => sum = hash_leaf(path, &spell_number(number)),
+        Value::String(text) => visit(hash_leaf(path, text)),
+        Value::Bool(flag) => visit(hash_leaf(path, &flag.to_string())),
+        Value::Number(number) => visit(hash_leaf(path, &spell_number(number))),
     }
-    sum
 }
 
 fn hash_leaf(path: &str, text: &str) -> u64 {

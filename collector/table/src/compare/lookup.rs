@@ -36,6 +36,8 @@ pub(super) struct Match {
     pub record: usize,
     pub image: Image,
     pub is_found: bool,
+    /// The batch or the table has several that are equal to it.
+    pub has_twin: bool,
     /// Why a row would hold less than the record.
     pub loss: Option<String>,
     /// How many equal rows are still unmatched.
@@ -100,7 +102,9 @@ impl Lookup {
             for equal in of_minute.chunk_by_mut(|record, next| record.image.hash == next.image.hash)
             {
                 let hash = equal[0].image.hash;
-                let mut free = claims.free(hash, self.stored(hash));
+                let stored = self.stored(hash);
+                let has_twin = stored > 1 || equal.len() > 1;
+                let mut free = claims.free(hash, stored);
                 for record in equal {
                     let is_found = free > 0;
                     free -= u64::from(is_found);
@@ -108,6 +112,7 @@ impl Lookup {
                         record: record.number,
                         image: record.image,
                         is_found,
+                        has_twin,
                         loss: record.loss.take(),
                         surplus: free,
                     });
@@ -159,13 +164,43 @@ impl Lookup {
             subject,
             records: imaging.await.map_err(ExportError::fatal)?,
             rows,
-            unmatched: missing
-                .iter()
-                .chain(&strangers)
-                .map(|image| image.hash)
-                .collect(),
+            missing: missing.iter().map(|image| image.hash).collect(),
+            strangers: strangers.iter().map(|image| image.hash).collect(),
         };
-        Ok(sample.near_match(missing.len()))
+        Ok(sample.near_match())
+    }
+
+    /// Describes two records that differ only in columns which are not compared, if there are such.
+    /// A row of the one could pass for the other.
+    pub async fn confusion(&self, terms: &Terms) -> Result<Option<String>, ExportError> {
+        let Some(images) = self.part.subject.whole_images() else {
+            return Ok(None);
+        };
+        let alike = self
+            .records
+            .chunk_by(|record, next| record.image.hash == next.image.hash);
+        let alike = alike.filter(|alike| alike.len() > 1 && self.stored(alike[0].image.hash) > 0);
+        let images_by_number: BTreeMap<_, _> = alike
+            .flatten()
+            .map(|record| (record.number, record.image))
+            .collect();
+        let part = self.part.clone();
+        let searching = terms.cpu.run(move || {
+            let wanted = Vec::from_iter(images_by_number.iter().map(|(number, image)| (*number, image.time)));
+            let mut whole_hashes = HashMap::new();
+            let (records, _) = candidates(&part, &wanted, images);
+            let confused = records.into_iter().find(|record| {
+                let first = whole_hashes.entry(images_by_number[&record.number].hash);
+                *first.or_insert(record.image.hash) != record.image.hash
+            })?;
+            Some(format!(
+                "the columns in match cannot tell two different records apart, so a row of {} could \
+                 pass for the wrong one. One is {}. Name more columns",
+                part.subject.reader.name(),
+                example(&part, confused.number, confused.image.time)
+            ))
+        });
+        searching.await.map_err(ExportError::fatal)
     }
 
     /// The rows that equal no record that this run has met.

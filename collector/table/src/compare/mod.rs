@@ -112,6 +112,9 @@ impl TableComparer {
         let lookup = Lookup::read(part, known, &open, &credited, &self.terms)
             .await
             .map_err(failure)?;
+        if let Some(confusion) = lookup.confusion(&self.terms).await? {
+            return Err(ExportError::Fatal(confusion));
+        }
         // Whoever names the columns has said what a match is.
         let is_judged = is_resent || !self.terms.columns.is_empty();
         if is_judged || lookup.part.is_second_spelling {
@@ -136,6 +139,7 @@ impl TableComparer {
             minute: minute_of(time),
             checksum: RowCount::of(time).checksum as u32,
             is_found,
+            has_twin: false,
         };
         if !lookup.part.is_second_spelling {
             for (record, time) in lookup.part.times.iter() {
@@ -152,7 +156,10 @@ impl TableComparer {
             && matches.iter().any(|record| !record.is_found);
         self.note(|evidence| note_surplus(&lookup.part, &matches, evidence));
         for found in matches.into_iter().filter(|record| record.is_found) {
-            comparison.places[found.record] = Some(place(found.image.time, true));
+            comparison.places[found.record] = Some(Place {
+                has_twin: found.has_twin,
+                ..place(found.image.time, true)
+            });
             comparison
                 .incomplete
                 .extend(found.loss.map(|why| Rejection {
@@ -248,6 +255,7 @@ fn note_records(
         }
     }
     evidence.add_unchecked(unreadable);
+    evidence.add_stored_in_part(&comparison.incomplete);
     let without_row = comparison.places.iter().filter(|place| place.is_none());
     for _ in without_row.skip(unreadable) {
         evidence.add_missing(None, || "a record that does not fit its table".to_owned());

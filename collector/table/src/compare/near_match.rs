@@ -1,9 +1,10 @@
 //! Noticing rows that are the archive's records in all but a column or two.
 //!
 //! Such rows went through other processors, or into an older table. Their records are not missing,
-//! and sending them would store each twice.
+//! and sending them would store each twice. But hosts that log the same line at the same time, or
+//! report the same series, are alike too, and their records are missing indeed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::images::Detail;
 use super::subject::show_time;
@@ -12,6 +13,7 @@ use super::{Images, Subject};
 /// With so many pairs, chance is no explanation.
 const CONVINCING_PAIRS: usize = 3;
 const MOST_COLUMNS_SHOWN: usize = 3;
+const RESOURCE: &str = "ResourceAttributes";
 /// Where they agree at one time, two rows of a standard table are of one record.
 const IDENTIFYING: [&str; 7] = [
     "Body",
@@ -28,66 +30,128 @@ pub(super) struct Sample<'a> {
     pub subject: &'a Subject,
     pub records: Images,
     pub rows: Images,
-    /// The hashes of the records that have no row, and of the rows that have no record.
-    pub unmatched: HashSet<u64>,
+    /// The hashes of the records that have no row.
+    pub missing: HashSet<u64>,
+    /// The hashes of the rows that have no record.
+    pub strangers: HashSet<u64>,
 }
 
 /// The numbers of a record and a row.
 type Pair = (usize, usize);
 
+/// The records and the rows that agree in their time and in some columns, each kind only once.
+#[derive(Default)]
+struct Group {
+    records: Vec<usize>,
+    rows: Vec<usize>,
+}
+
 impl Sample<'_> {
-    /// Describes a pair, if most unmatched records have one. Their batch has so many `missing`.
-    pub fn near_match(&self, missing: usize) -> Option<String> {
-        let identifying = self.subject.columns().enumerate().filter(|(_, column)| {
-            column
-                .standard
-                .is_some_and(|column| IDENTIFYING.contains(&column.name))
-        });
-        let identifying = Vec::from_iter(identifying.map(|(position, _)| position));
-        let mut pairs = Vec::new();
+    /// Describes a pair, if most of the sample's missing records have one.
+    pub fn near_match(&self) -> Option<String> {
+        let identifying = self.positions(|name| IDENTIFYING.contains(&name));
+        let resource = self.positions(|name| name == RESOURCE);
+        let mut pairs = self.enriched_pairs();
         if !identifying.is_empty() {
-            pairs = self.pairs(&identifying);
+            let alone = self.lone_pairs(&identifying).into_iter();
+            pairs.extend(alone.filter(|pair| self.may_share_a_source(*pair, &resource)));
+            pairs.extend(self.lone_pairs(&[identifying, resource.clone()].concat()));
         }
-        let is_most_of_batch = 2 * pairs.len() > missing;
+        let is_most_of_batch = 2 * self.kinds(&pairs) > self.missing.len();
         // A redacted body identifies nothing, but then the other columns agree.
-        let alone_at_their_time = self.pairs(&[]).into_iter();
+        let alone_at_their_time = self.lone_pairs(&resource).into_iter();
         pairs.extend(alone_at_their_time.filter(|pair| self.differing(*pair).len() == 1));
-        pairs.sort_unstable();
-        pairs.dedup();
-        let records = self.records.rows.iter();
-        let sampled = records
-            .filter(|image| self.unmatched.contains(&image.hash))
-            .count();
-        let is_convincing = pairs.len() >= CONVINCING_PAIRS || is_most_of_batch;
-        (is_convincing && 2 * pairs.len() > sampled).then(|| self.describe(pairs[0]))
+        let hashes = self.records.rows.iter().map(|image| image.hash);
+        let sampled: HashSet<_> = hashes.filter(|hash| self.missing.contains(hash)).collect();
+        let paired = self.kinds(&pairs);
+        let is_convincing = paired >= CONVINCING_PAIRS || is_most_of_batch;
+        let first = pairs
+            .into_iter()
+            .min()
+            .filter(|_| is_convincing && 2 * paired > sampled.len());
+        first.map(|pair| self.describe(pair))
     }
 
-    /// The unmatched records and rows that agree in time and in the columns at `positions`, where
-    /// no other does. Replicas that log one line at one time are many, and so make no pair.
-    fn pairs(&self, positions: &[usize]) -> Vec<Pair> {
-        let mut groups = HashMap::<_, [Vec<usize>; 2]>::new();
-        for (side, images) in [&self.records, &self.rows].into_iter().enumerate() {
-            for (number, image) in images.rows.iter().enumerate() {
-                let details = images.details_of(number);
-                let key = Vec::from_iter(positions.iter().map(|position| details[*position].hash));
-                groups.entry((image.time, key)).or_default()[side].push(number);
+    /// The places of the standard columns whose names are `chosen`.
+    fn positions(&self, chosen: impl Fn(&str) -> bool) -> Vec<usize> {
+        let columns = self.subject.columns().enumerate();
+        let columns =
+            columns.filter(|(_, column)| column.standard.is_some_and(|column| chosen(column.name)));
+        columns.map(|(position, _)| position).collect()
+    }
+
+    /// How many different records `pairs` have.
+    fn kinds(&self, pairs: &[Pair]) -> usize {
+        BTreeSet::from_iter(pairs.iter().map(|(record, _)| record)).len()
+    }
+
+    /// Groups by time, and by the columns at `positions`.
+    fn groups(&self, positions: &[usize]) -> Vec<Group> {
+        let key = |images: &Images, number: usize| {
+            let details = images.details_of(number);
+            let hashes = Vec::from_iter(positions.iter().map(|position| details[*position].hash));
+            (images.rows[number].time, hashes)
+        };
+        let mut groups = HashMap::<_, Group>::new();
+        for record in first_of_each_kind(&self.records) {
+            groups
+                .entry(key(&self.records, record))
+                .or_default()
+                .records
+                .push(record);
+        }
+        for row in first_of_each_kind(&self.rows) {
+            groups
+                .entry(key(&self.rows, row))
+                .or_default()
+                .rows
+                .push(row);
+        }
+        groups.into_values().collect()
+    }
+
+    fn is_unmatched(&self, (record, row): Pair) -> bool {
+        self.missing.contains(&self.records.rows[record].hash)
+            && self.strangers.contains(&self.rows.rows[row].hash)
+    }
+
+    /// The pairs that agree in the columns at `positions`, where no other record or row does.
+    fn lone_pairs(&self, positions: &[usize]) -> Vec<Pair> {
+        let pair = |group: Group| match (&group.records[..], &group.rows[..]) {
+            (&[record], &[row]) => Some((record, row)),
+            _ => None,
+        };
+        let pairs = self.groups(positions).into_iter().filter_map(pair);
+        pairs.filter(|pair| self.is_unmatched(*pair)).collect()
+    }
+
+    /// The pairs that differ only in attributes that one of them lacks.
+    fn enriched_pairs(&self) -> Vec<Pair> {
+        let columns = self.subject.columns().enumerate();
+        let (maps, plain): (Vec<_>, Vec<_>) = columns.partition(|(_, column)| column.is_map());
+        let plain = Vec::from_iter(plain.into_iter().map(|(position, _)| position));
+        let maps = Vec::from_iter(maps.into_iter().map(|(position, _)| position));
+        let mut pairs = Vec::new();
+        for mut group in self.groups(&plain) {
+            for record in group.records {
+                let fits = |row: &usize| {
+                    self.is_unmatched((record, *row))
+                        && self.may_share_a_source((record, *row), &maps)
+                };
+                let place = group.rows.iter().position(fits);
+                pairs.extend(place.map(|place| (record, group.rows.swap_remove(place))));
             }
         }
-        let pair = |[records, rows]: [Vec<usize>; 2]| {
-            let record = self.only_unmatched(&self.records, &records)?;
-            Some((record, self.only_unmatched(&self.rows, &rows)?))
-        };
-        groups.into_values().filter_map(pair).collect()
+        pairs
     }
 
-    /// The first of `numbers`, if they are all equal and unmatched.
-    fn only_unmatched(&self, images: &Images, numbers: &[usize]) -> Option<usize> {
-        let first = *numbers.first()?;
-        let hash = images.rows[first].hash;
-        let are_equal = numbers
-            .iter()
-            .all(|number| images.rows[*number].hash == hash);
-        (are_equal && self.unmatched.contains(&hash)).then_some(first)
+    /// Whether, in each of the `maps`, one of the pair has all that the other has.
+    fn may_share_a_source(&self, (record, row): Pair, maps: &[usize]) -> bool {
+        maps.iter().all(|position| {
+            let ours = &self.records.details_of(record)[*position].entries;
+            let theirs = &self.rows.details_of(row)[*position].entries;
+            ours.is_subset(theirs) || theirs.is_subset(ours)
+        })
     }
 
     /// The name of each column in which a pair differs, with the record's value and the row's.
@@ -138,4 +202,9 @@ impl Sample<'_> {
             agreeing.join(","),
         )
     }
+}
+
+fn first_of_each_kind(images: &Images) -> impl Iterator<Item = usize> {
+    let mut seen = HashSet::new();
+    (0..images.rows.len()).filter(move |number| seen.insert(images.rows[*number].hash))
 }

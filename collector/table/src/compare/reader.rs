@@ -7,7 +7,7 @@ use freshet_model::{Minute, RowCount};
 use freshet_runtime::ExportError;
 
 use super::Images;
-use crate::{Column, Misfit, Row, Typed};
+use crate::{Column, Kind, Misfit, Row, Typed};
 
 /// Reads one table, and spells new rows as the table would give them back.
 ///
@@ -74,6 +74,14 @@ pub struct ReadColumn {
 }
 
 impl ReadColumn {
+    /// Whether it holds attributes. A row that is read in detail must show them as a JSON object.
+    pub fn is_map(&self) -> bool {
+        self.is_json
+            || self
+                .standard
+                .is_some_and(|column| column.kind == Kind::Attributes && !column.repeated)
+    }
+
     /// A column that gives back what it was given.
     pub fn new(name: &str, standard: Option<&'static Column>) -> Self {
         Self {

@@ -17,7 +17,7 @@ pub(crate) enum NewRow<'a, 'data> {
 
 /// Whether `chosen` says that all columns decide, even where rows nearly match.
 pub(crate) fn is_all(chosen: &[String]) -> bool {
-    chosen == ["all"]
+    matches!(chosen, [only] if only.eq_ignore_ascii_case("all"))
 }
 
 pub(crate) struct Subject {
@@ -26,6 +26,8 @@ pub(crate) struct Subject {
     pub reader: Box<dyn Reader>,
     /// The numbers of the columns that are compared.
     columns: Vec<usize>,
+    /// Those that would be, had the user chosen none.
+    steady: Vec<usize>,
 }
 
 impl Subject {
@@ -38,7 +40,7 @@ impl Subject {
         unsteady: &[usize],
     ) -> Self {
         let chosen = if is_all(chosen) { &[] } else { chosen };
-        let is_compared = |(number, column): &(usize, &ReadColumn)| {
+        let is_compared = |number: usize, column: &ReadColumn, chosen: &[String]| {
             let is_named = |name: &str| {
                 let standard = column.standard.map(|standard| standard.name);
                 [Some(&*column.name), standard]
@@ -52,14 +54,19 @@ impl Subject {
                 .is_some_and(|column| column.kind == Kind::Keys);
             match chosen {
                 _ if is_named(time_column) => true,
-                [] => !(column.is_respelled || is_derived || unsteady.contains(number)),
+                [] => !(column.is_respelled || is_derived || unsteady.contains(&number)),
                 chosen => chosen.iter().any(|name| is_named(name)),
             }
         };
-        let columns = reader.columns().iter().enumerate().filter(is_compared);
+        let numbers = |chosen: &[String]| {
+            let columns = reader.columns().iter().enumerate();
+            let compared = columns.filter(|(number, column)| is_compared(*number, column, chosen));
+            compared.map(|(number, _)| number).collect()
+        };
         Self {
             key,
-            columns: columns.map(|(number, _)| number).collect(),
+            columns: numbers(chosen),
+            steady: numbers(&[]),
             reader,
         }
     }
@@ -71,8 +78,18 @@ impl Subject {
     }
 
     pub fn images(&self) -> Images {
-        let is_json = self.columns().map(|column| column.is_json).collect();
-        Images::new(self.columns.clone(), is_json)
+        self.images_of(&self.columns)
+    }
+
+    /// Images of every column that can be compared. `None` if those are the ones that are.
+    pub fn whole_images(&self) -> Option<Images> {
+        (self.steady != self.columns).then(|| self.images_of(&self.steady))
+    }
+
+    fn images_of(&self, columns: &[usize]) -> Images {
+        let all = self.reader.columns();
+        let is_json = columns.iter().map(|number| all[*number].is_json).collect();
+        Images::new(columns.to_vec(), is_json)
     }
 
     /// Gives an error of the reader its place. Only an outage is worth another try.
@@ -107,8 +124,12 @@ impl<'a> Imager<'a> {
     pub fn new(subject: &'a Subject, images: Images) -> Self {
         Self {
             subject,
+            spelled: images
+                .columns()
+                .iter()
+                .map(|_| Spelled::default())
+                .collect(),
             images,
-            spelled: subject.columns.iter().map(|_| Spelled::default()).collect(),
         }
     }
 
@@ -129,7 +150,8 @@ impl<'a> Imager<'a> {
             NewRow::Standard(row) => reader.lack(row),
             NewRow::Own(_, loss) => loss.map(str::to_owned),
         };
-        for (position, &number) in self.subject.columns.iter().enumerate() {
+        for position in 0..self.spelled.len() {
+            let number = self.images.columns()[position];
             let column = &all[number];
             let spelled = &mut self.spelled[position];
             let is_shared = column.standard.is_some_and(|column| column.is_shared());
@@ -151,6 +173,7 @@ impl<'a> Imager<'a> {
             }
             let shown = || show(column, field);
             if column.is_json {
+                let shown = || String::from_utf8_lossy(&spelled.bytes).into_owned();
                 self.images.add_document(spelled.document, shown);
             } else {
                 self.images.add_field(position, &spelled.bytes, shown);

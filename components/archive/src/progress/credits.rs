@@ -23,6 +23,10 @@ pub(crate) struct UnitCredit {
     pub was_deleting: bool,
     /// Some record may be missing, or was not compared.
     pub is_in_doubt: bool,
+    /// That is because a row that was found may be another record's.
+    pub is_ambiguous: bool,
+    /// Some record has a row that holds less than it does.
+    pub has_partial_rows: bool,
 }
 
 /// A finished unit, as its credit tells of it.
@@ -31,7 +35,7 @@ pub(crate) struct Credited {
     pub credit: UnitCredit,
     /// Each object, with a hash of its key.
     pub members: Vec<(ObjectId, u64)>,
-    /// Its progress is gone. It is remembered only because some of its objects have been deleted.
+    /// Its progress is gone. It is remembered only because objects in its minutes may be gone.
     pub is_forgotten: bool,
     folders: Vec<Vec<u8>>,
 }
@@ -77,6 +81,8 @@ impl Journal {
             end_second: credit.partitions.end,
             was_deleting: credit.was_deleting,
             is_in_doubt: credit.is_in_doubt,
+            is_ambiguous: credit.is_ambiguous,
+            has_partial_rows: credit.has_partial_rows,
             members: credited.members.iter().map(member).collect(),
             is_forgotten: credited.is_forgotten,
             folders: credited.folders.clone(),
@@ -155,6 +161,8 @@ fn read_credit(key: &[u8], value: &[u8]) -> Option<Credited> {
             partitions: record.first_second..record.end_second,
             was_deleting: record.was_deleting,
             is_in_doubt: record.is_in_doubt,
+            is_ambiguous: record.is_ambiguous,
+            has_partial_rows: record.has_partial_rows,
         },
         members: record
             .members

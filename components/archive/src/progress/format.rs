@@ -75,6 +75,10 @@ pub(super) struct CreditRecord {
     /// The start of the key of each of its [`FinishedRecord`]s.
     #[prost(bytes, repeated, tag = 9)]
     pub folders: Vec<Vec<u8>>,
+    #[prost(bool, tag = 10)]
+    pub is_ambiguous: bool,
+    #[prost(bool, tag = 11)]
+    pub has_partial_rows: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

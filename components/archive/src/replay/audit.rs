@@ -20,6 +20,9 @@ use crate::progress::{Credited, ObjectId, long_key_hash, object_id};
 /// Partitions that are closer than this are listed in one go.
 const LISTED_TOGETHER_SECONDS: i64 = 86_400;
 
+const OUTGROWN: &str = "an earlier run stored some records only in part, and the table has changed \
+    since, so their rows may no longer be recognised. Delete those rows, and give --restart";
+
 type Counts = HashMap<TableMinute, RowCount>;
 
 /// What an audit leaves for judging the rows that are found later.
@@ -172,6 +175,12 @@ impl Audit<'_> {
             self.replay.tally().has_lost_rows |= is_short;
             return Ok(());
         }
+        let is_outgrown = |unit: &Credited| {
+            unit.credit.has_partial_rows && unit.credit.setup != setup && is_near(archive, unit)
+        };
+        if suspect.iter().any(is_outgrown) {
+            return Err(OUTGROWN.into());
+        }
         let is_deleting = archive.selection.delete_on_read;
         // An object is deleted only on the word of a run that was to delete it.
         let needs_look =
@@ -196,7 +205,8 @@ impl Audit<'_> {
             );
         }
         for unit in &mut reread {
-            unit.is_forgotten = unit.credit.was_deleting && self.listed.lacks_any(unit);
+            let may_have_lost = unit.credit.is_ambiguous || self.listed.lacks_any(unit);
+            unit.is_forgotten = unit.credit.was_deleting && may_have_lost;
         }
         archive
             .journal

@@ -133,11 +133,14 @@ impl Replayer {
             let found: u64 = credits.iter().map(|credit| credit.found).sum();
             let is_accounted_for = found <= expected as u64;
             for credit in credits.iter().filter(|credit| credit.found > 0) {
-                // Where every record is found, the objects themselves were stored before. That is
-                // only not sure enough to delete them.
-                let is_mixed = credit.found < credit.count.rows;
+                // If every record is found and none has an equal, the objects were stored before.
+                let is_striking = credit.found < credit.count.rows || credit.has_twins;
+                // Objects that an unknown run has deleted cannot be listed.
+                if is_deleting && is_striking && !is_accounted_for {
+                    return true;
+                }
                 let is_suspect = audited.short.contains(&credit.place)
-                    || (!is_accounted_for && (is_mixed || is_deleting));
+                    || (!is_accounted_for && (is_striking || is_deleting));
                 if is_suspect && audited.with_unread_rows.contains(&credit.place) {
                     return true;
                 }
@@ -160,8 +163,8 @@ impl Replayer {
         let times = || suspects.iter().map(|minute| times_of(*minute..=*minute));
         let is_early = times().any(|times| *times.start() < own_start);
         let is_late = times().any(|times| *times.end() >= own_end);
-        if !is_early && !is_late {
-            return false;
+        if is_deleting || !(is_early || is_late) {
+            return is_early || is_late;
         }
         let [has_earlier, has_later] = *self
             .comparing

@@ -134,7 +134,17 @@ impl Replayer {
             if let Some(repetition) = control.repetition {
                 return Err(format!("{obstacle}, and {repetition}").into());
             }
-            tracing::info!(receiver = %context.id, "{obstacle}; so this replay's own progress decides what is sent");
+            let consequence = "so this replay's progress alone decides what is left to send";
+            // The config alone shows the other obstacles, so those are no surprise.
+            if archive
+                .signals
+                .iter()
+                .all(|signal| control.obstacle(*signal).is_none())
+            {
+                tracing::warn!(receiver = %context.id, "{obstacle}; {consequence}");
+            } else {
+                tracing::info!(receiver = %context.id, "{obstacle}; {consequence}");
+            }
         }
         Ok(comparing)
     }

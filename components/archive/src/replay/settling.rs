@@ -159,6 +159,8 @@ impl Replayer {
             rows: rows.collect(),
             partitions: self.partitions_of(unit),
             was_deleting: self.archive.selection.delete_on_read,
+            is_ambiguous: shared.has(KeepReasons::AMBIGUOUS),
+            has_partial_rows: footprint.has_partial_rows,
             is_in_doubt: settlement.unverified
                 || shared.has(KeepReasons::AMBIGUOUS)
                 || (!footprint.refused_records.is_empty() && !retries)

@@ -46,6 +46,7 @@ pub(super) struct Tally {
     /// Of the latest listing.
     pub strays: Strays,
     ignores_other_layouts: bool,
+    is_span: bool,
     delivered: RecordCounts,
     left_out: LeftOut,
     pub filtered: RecordCounts,
@@ -108,6 +109,7 @@ impl Tally {
             skew: Skew::default(),
             has_unsearched: false,
             strays: Strays::default(),
+            is_span: selection.is_span,
             ignores_other_layouts: selection.ignore_other_layouts,
             left_out: LeftOut::default(),
             resent: 0,
@@ -352,7 +354,7 @@ impl Tally {
                 "{resent} were under way when an earlier run ended, and were sent again"
             ));
         }
-        section.details.extend(self.left_out.lines());
+        section.details.extend(self.left_out.lines(self.is_span));
         section.details.extend(
             (self.allowed == Some(0))
                 .then(|| "stopped at the limit; remove it to get the rest".to_owned()),
@@ -435,6 +437,7 @@ impl Tally {
             section.add_problem(format!("stopped early: {cause}"));
         }
         let rejected = of_kind(Kind::Rejected);
+        let is_verifying = context.replay_control().verifies;
         let resumable = self.stopped_by.is_some()
             || self.passed.held > 0
             || rejected < self.undelivered.len() as u64;
@@ -444,7 +447,7 @@ impl Tally {
                 "no storage is set, so a new run sends everything again",
             ),
             (
-                (context.storage.is_some() || is_repeatable) && resumable,
+                (context.storage.is_some() || is_repeatable) && resumable && !is_verifying,
                 "to resume, run again without --restart: only what is missing is sent",
             ),
             (
