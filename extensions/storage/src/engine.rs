@@ -43,6 +43,7 @@ impl Engine {
             return Err(Fault::damaged("its database is missing"));
         }
         directory::lock(&File::open(path.join(LOG))?, CLOSING_TIME)?;
+        remove_unfinished_snapshots(path)?;
         let engine = Self::start(path)?;
         // Opening renames a new snapshot into place.
         directory::sync(path)?;
@@ -87,4 +88,19 @@ impl Engine {
         self.synced_blobs = present;
         Ok(())
     }
+}
+
+/// A kill can leave the draft of a snapshot, which sled would take for the latest and find corrupt.
+/// The snapshot before it and the log hold everything.
+fn remove_unfinished_snapshots(path: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(path)? {
+        let file = entry?.path();
+        if file
+            .extension()
+            .is_some_and(|ending| ending == "generating")
+        {
+            fs::remove_file(file)?;
+        }
+    }
+    Ok(())
 }

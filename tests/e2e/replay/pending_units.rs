@@ -261,6 +261,17 @@ fn a_vanished_member_is_named_and_the_others_are_not_repeated() {
 }
 
 #[test]
+fn a_renamed_member_is_read_under_its_new_name() {
+    let replay = Replay::new().interrupt();
+    replay.s3.remove(&middle_key());
+    replay
+        .s3
+        .put(&key("13:01", "logs_renamed.json"), logs(10..20));
+    replay.job.run().exits(0).says("is read there");
+    replay.holds_each_record(1);
+}
+
+#[test]
 fn an_unreadable_member_holds_its_unit_and_nothing_else() {
     let replay = Replay::new().interrupt();
     replay.s3.inject(Op::Get, &middle_key(), Fault::DENIED);

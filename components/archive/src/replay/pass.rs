@@ -151,7 +151,10 @@ async fn choose(
             .take(&archive.journal, &listed)
             .await
             .map_err(|error| error.0)?;
-        replay.tally().has_met_progress |= progress.is_some();
+        match progress {
+            Some(_) => replay.tally().has_met_progress = true,
+            None => replay.tally().add_unknown(&listed.object),
+        }
         let stamp = listed.stamp(&selection.range);
         let Listed {
             object,

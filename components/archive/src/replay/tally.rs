@@ -73,6 +73,8 @@ pub(super) struct Tally {
     passed: Passed,
     undelivered: BTreeMap<String, Problem>,
     undeleted: BTreeMap<String, String>,
+    /// The key of each object that has vanished, by its version.
+    vanished: BTreeMap<String, String>,
 }
 
 struct Problem {
@@ -131,6 +133,7 @@ impl Tally {
             passed: Default::default(),
             undelivered: Default::default(),
             undeleted: Default::default(),
+            vanished: Default::default(),
         }
     }
 
@@ -221,7 +224,22 @@ impl Tally {
             ReadError::Store(StoreError::Missing) => Kind::Vanished,
             ReadError::Store(_) => Kind::Unavailable,
         };
+        if kind == Kind::Vanished && !object.version.is_empty() {
+            self.vanished
+                .insert(object.version.clone(), object.key.clone());
+        }
         self.add_problem(object, kind, error.to_string());
+    }
+
+    /// Notes an object that no run has met. It may be one that has vanished, under a new name.
+    pub fn add_unknown(&mut self, object: &Object) {
+        if self.seen(object) == Seen::Never
+            && let Some(old_key) = self.vanished.remove(&object.version)
+        {
+            tracing::info!("{old_key:?} is now {:?}, and is read there", object.key);
+            self.undelivered.remove(&old_key);
+            self.meters.failed.set(self.undelivered.len() as u64);
+        }
     }
 
     pub fn add_rejected(&mut self, object: &Object, reason: &str) {

@@ -212,3 +212,14 @@ fn a_later_format_is_not_called_damage() {
         "has format 2, from a later release",
     );
 }
+
+#[test]
+fn a_snapshot_that_a_kill_has_cut_short_is_no_damage() {
+    let (directory, entries) = filled();
+    let draft = directory
+        .path()
+        .join(DATABASE)
+        .join("snap.00000000FFFFFFFF.generating");
+    fs::write(draft, b"").unwrap();
+    assert_eq!(Open::at(directory.path()).unwrap().entries(), entries);
+}
