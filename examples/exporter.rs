@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use freshet::component::{Attempt, ExportError, Exporter, Pieces, Sink, Stored, Usage};
-use freshet::{Builder, Data, component::async_trait, otlp::LogRecord};
+use freshet::{Builder, Data, Payload, component::async_trait, otlp::LogRecord};
 
 const CONFIG: &str = "
 exporters:
@@ -30,7 +30,8 @@ impl Exporter for Lines {
 impl Sink for Lines {
     type Body = String;
 
-    fn encode(&self, data: &Data, pieces: &mut Pieces<String>) -> Result<(), ExportError> {
+    fn encode(&self, payload: &Payload, pieces: &mut Pieces<String>) -> Result<(), ExportError> {
+        let data = payload.data();
         let mut numbers = Vec::new();
         let mut lines = String::new();
         for (number, record) in data.log_records().enumerate() {

@@ -26,7 +26,8 @@ mod components;
 mod running;
 
 pub use freshet_model::{
-    Batch, Cell, Data, Outcome, PendingSettlement, Rows, Settlement, Shape, Signal, TableName, otlp,
+    Batch, Cell, Data, Outcome, Payload, PendingSettlement, Rows, Settlement, Shape, Signal,
+    TableName, otlp,
 };
 pub use freshet_runtime::{Sample, Section, Summary, contract};
 
@@ -37,7 +38,9 @@ pub use crate::running::Running;
 pub mod component {
     pub use async_trait::async_trait;
     pub use freshet_config::{ComponentId, ConfigError, InvalidValue, Settings};
-    pub use freshet_model::{Budget, Client, Origin, Receipt, Reservation};
+    pub use freshet_model::{
+        Budget, Client, Content, Encoded, Form, Origin, Receipt, Reservation, view,
+    };
     pub use freshet_runtime::{
         AnyExporter, Attempt, Backoff, Body, Capabilities, Comparer, Comparison, Connector,
         ConnectorFactory, Context, Counters, Counts, Destination, Event, ExportError, Exporter,

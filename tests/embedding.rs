@@ -7,7 +7,7 @@ use freshet::component::{
     Attempt, ExportError, Exporter, Factory, Pieces, Processor, Sink, Stored, Usage, async_trait,
 };
 use freshet::otlp::{LogRecord, ResourceLogs, ScopeLogs};
-use freshet::{Batch, Builder, Data, Outcome, Signal};
+use freshet::{Batch, Builder, Data, Outcome, Payload, Signal};
 
 fn logs(records: usize) -> Data {
     let scope_logs = vec![ScopeLogs {
@@ -37,7 +37,8 @@ impl Sink for Sizes {
     /// A byte for each record.
     type Body = Vec<u8>;
 
-    fn encode(&self, data: &Data, pieces: &mut Pieces<Vec<u8>>) -> Result<(), ExportError> {
+    fn encode(&self, payload: &Payload, pieces: &mut Pieces<Vec<u8>>) -> Result<(), ExportError> {
+        let data = payload.data();
         pieces.add_whole(vec![0; data.records()]);
         Ok(())
     }

@@ -13,7 +13,7 @@ use freshet::contract::{Backend, Suite};
 use freshet::otlp::{
     Gauge, LogRecord, Metric, NumberDataPoint, ResourceMetrics, ScopeMetrics, metric,
 };
-use freshet::{Batch, Builder, Data, Outcome, Signal};
+use freshet::{Batch, Builder, Data, Outcome, Payload, Signal};
 use tokio::sync::mpsc;
 
 fn logs(records: usize) -> Data {
@@ -41,7 +41,8 @@ impl Exporter for Sizes {
 impl Sink for Sizes {
     type Body = Vec<u8>;
 
-    fn encode(&self, data: &Data, pieces: &mut Pieces<Vec<u8>>) -> Result<(), ExportError> {
+    fn encode(&self, payload: &Payload, pieces: &mut Pieces<Vec<u8>>) -> Result<(), ExportError> {
+        let data = payload.data();
         pieces.add_whole(vec![0; data.records()]);
         Ok(())
     }

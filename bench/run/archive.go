@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -33,6 +34,8 @@ type archive struct {
 	// days is how many times the generated files are uploaded, each time under the next day and with later times.
 	days     int
 	protobuf bool
+	// further is how many more copies of its resources each document holds.
+	further int
 }
 
 func (a archive) asProtobuf() archive {
@@ -45,13 +48,20 @@ func (a archive) repeated(days int) archive {
 	return a
 }
 
-func (a archive) total() int { return a.objects * a.records * a.days }
+func (a archive) joined(copies int) archive {
+	a.further = copies - 1
+	return a
+}
+
+func (a archive) total() int { return a.objects * a.records * a.days * (a.further + 1) }
 
 func (a archive) minutes() int { return (a.days-1)*24*60 + (a.objects+a.perMinute-1)/a.perMinute }
 
 func (a archive) directory() string { return filepath.Join(workDirectory, "archives", a.name) }
 
-func (a archive) bucket() string { return fmt.Sprintf("%s-%d-%t", a.name, a.days, a.protobuf) }
+func (a archive) bucket() string {
+	return fmt.Sprintf("%s-%d-%t", a.name, a.days*(a.further+1), a.protobuf)
+}
 
 func (a archive) files() ([]string, error) {
 	return filepath.Glob(filepath.Join(a.directory(), "*/*/*/*/*/*.json.gz"))
@@ -111,22 +121,45 @@ func withLaterTimes(object []byte, steps int) ([]byte, error) {
 	if steps == 0 {
 		return object, nil
 	}
-	reader, err := gzip.NewReader(bytes.NewReader(object))
-	if err != nil {
-		return nil, err
-	}
-	text, err := io.ReadAll(reader)
+	text, err := gunzipped(object)
 	if err != nil {
 		return nil, err
 	}
 	const field = `UnixNano":"%d`
 	millions := int(archiveStart.Unix() / 1e6)
 	text = bytes.ReplaceAll(text, fmt.Appendf(nil, field, millions), fmt.Appendf(nil, field, millions+steps))
+	return gzipped(text)
+}
+
+// withCopies makes one document of several gzip members, in which the resources come further times more.
+func withCopies(object []byte, further int) ([]byte, error) {
+	text, err := gunzipped(object)
+	if err != nil {
+		return nil, err
+	}
+	start, end := bytes.IndexByte(text, '[')+1, bytes.LastIndexByte(text, ']')
+	head, headErr := gzipped(text[:start])
+	resources, resourcesErr := gzipped(text[start:end])
+	comma, commaErr := gzipped([]byte(","))
+	tail, tailErr := gzipped(text[end:])
+	copies := bytes.Repeat(slices.Concat(comma, resources), further)
+	return slices.Concat(head, resources, copies, tail), errors.Join(headErr, resourcesErr, commaErr, tailErr)
+}
+
+func gzipped(text []byte) ([]byte, error) {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
-	_, err = writer.Write(text)
+	_, err := writer.Write(text)
 	err = errors.Join(err, writer.Close())
 	return packed.Bytes(), err
+}
+
+func gunzipped(object []byte) ([]byte, error) {
+	reader, err := gzip.NewReader(bytes.NewReader(object))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(reader)
 }
 
 func (a archive) generate() error {
@@ -146,7 +179,10 @@ func (a archive) generate() error {
 
 func (a archive) object(file string) (key string, body []byte, err error) {
 	key = strings.TrimPrefix(file, a.directory()+"/")
-	if body, err = os.ReadFile(file); err != nil || !a.protobuf {
+	if body, err = os.ReadFile(file); err == nil && a.further > 0 {
+		body, err = withCopies(body, a.further)
+	}
+	if err != nil || !a.protobuf {
 		return key, body, err
 	}
 	body, err = logsAsProtobuf(body)
@@ -154,11 +190,7 @@ func (a archive) object(file string) (key string, body []byte, err error) {
 }
 
 func logsAsProtobuf(gzipJSON []byte) ([]byte, error) {
-	reader, err := gzip.NewReader(bytes.NewReader(gzipJSON))
-	if err != nil {
-		return nil, err
-	}
-	text, err := io.ReadAll(reader)
+	text, err := gunzipped(gzipJSON)
 	if err != nil {
 		return nil, err
 	}
@@ -176,7 +208,7 @@ func (a archive) gunzip() (sample, error) {
 		return sample{}, err
 	}
 	command := exec.Command("xargs", "-0", "gzip", "-dc")
-	command.Stdin = strings.NewReader(strings.Repeat(strings.Join(files, "\x00")+"\x00", a.days))
+	command.Stdin = strings.NewReader(strings.Repeat(strings.Join(files, "\x00")+"\x00", a.days*(a.further+1)))
 	if err := command.Run(); err != nil {
 		return sample{}, fmt.Errorf("gzip: %w", err)
 	}

@@ -38,6 +38,9 @@ var freshet = collector{
 			receiver["storage"] = "file_storage"
 		}
 		config := replayPipeline(w, object{id: receiver}, object{"endpoint": at.clickhouse, "database": at.database})
+		if w.sqlite {
+			config = onePipeline(w.archive.signal, object{id: receiver}, nil, object{"sqlite": object{"path": at.state + ".db"}})
+		}
 		config["extensions"] = object{"file_storage": object{"directory": at.state}}
 		return config
 	},

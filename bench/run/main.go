@@ -71,7 +71,7 @@ func benchmark(replays []workload, live []liveWorkload, points []pointsWorkload,
 	if err != nil {
 		return err
 	}
-	if err := publish(replayTable(results)); err != nil {
+	if err := errors.Join(publish(replayTable(results)), publish(engineTable(results))); err != nil {
 		return err
 	}
 	if *chart != "" {
@@ -159,6 +159,13 @@ func measureAll(chosen []workload, runs int, alone bool, servers *servers) ([]re
 				log.Printf("%s, %s: %+v", w.name, c.name, s)
 				samples[c.name] = append(samples[c.name], s)
 			}
+			if w.name == intoTheEngine && !alone {
+				s, err := loadByItself(w, servers)
+				if err != nil {
+					return nil, err
+				}
+				samples["engine"] = append(samples["engine"], s)
+			}
 			if !w.archive.protobuf {
 				s, err := w.archive.gunzip()
 				if err != nil {
@@ -167,7 +174,7 @@ func measureAll(chosen []workload, runs int, alone bool, servers *servers) ([]re
 				samples["gzip"] = append(samples["gzip"], s)
 			}
 		}
-		results = append(results, result{w, median(samples[freshet.name]), median(samples[peer.name]), median(samples["gzip"])})
+		results = append(results, result{w, median(samples[freshet.name]), median(samples[peer.name]), median(samples["gzip"]), median(samples["engine"])})
 	}
 	return results, nil
 }

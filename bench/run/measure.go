@@ -23,6 +23,8 @@ const patience = 10 * time.Minute
 type sample struct {
 	// wall runs from the start of the process until the last row is confirmed.
 	wall, cpu, peakMiB, rowsPerInsert float64
+	// What the real engine has spent until its merges were over, and what the table then takes.
+	engineCPU, tableMB float64
 }
 
 func cpuSeconds(state *os.ProcessState) float64 {
@@ -35,6 +37,7 @@ func (c collector) measure(w workload, servers *servers) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
+	defer os.RemoveAll(directory)
 	rows := &sink{engine: forwardTo(servers.engine), stores: w.realEngine, expected: w.archive.total(), complete: make(chan struct{})}
 	clickhouse := httptest.NewServer(rows)
 	defer clickhouse.Close()
@@ -66,12 +69,21 @@ func (c collector) measure(w workload, servers *servers) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	s, err := timeUntilDone(command, rows.complete)
+	complete := rows.complete
+	if c.name == freshet.name {
+		complete = nil
+	}
+	engineBefore := servers.engineCPU()
+	s, err := timeUntilDone(command, complete)
 	if err != nil {
 		return sample{}, err
 	}
 	count, err := rows.rows()
+	if w.sqlite {
+		count, err = countInSQLite(at.state + ".db")
+	}
 	if w.realEngine && err == nil {
+		s.engineCPU, s.tableMB = servers.settle(at.database, engineBefore)
 		// Repeated records count for nothing, so that a duplicate fails the run as a loss does.
 		const statement = "SELECT if(count() = uniqExact(LogAttributes['seq'], Timestamp), count(), 0) FROM "
 		_, err = fmt.Sscan(query(servers, statement+at.database+".otel_logs"), &count)
@@ -162,4 +174,11 @@ func query(servers *servers, statement string) string {
 	defer answer.Body.Close()
 	text, _ := io.ReadAll(answer.Body)
 	return string(text)
+}
+
+func countInSQLite(path string) (int, error) {
+	const program = "import sqlite3, sys; print(sqlite3.connect(sys.argv[1]).execute('SELECT count(*) FROM otel_logs').fetchone()[0])"
+	text, err := exec.Command("python3", "-c", program, path).Output()
+	count, parseErr := strconv.Atoi(strings.TrimSpace(string(text)))
+	return count, errors.Join(err, parseErr)
 }

@@ -8,8 +8,8 @@ import (
 
 // A sample that was not taken is zero.
 type result struct {
-	workload            workload
-	freshet, peer, gzip sample
+	workload                    workload
+	freshet, peer, gzip, engine sample
 }
 
 // medianOf is zero when there are no samples.
@@ -31,6 +31,8 @@ func median(samples []sample) sample {
 		cpu:           medianOf(samples, func(s sample) float64 { return s.cpu }),
 		peakMiB:       medianOf(samples, func(s sample) float64 { return s.peakMiB }),
 		rowsPerInsert: medianOf(samples, func(s sample) float64 { return s.rowsPerInsert }),
+		engineCPU:     medianOf(samples, func(s sample) float64 { return s.engineCPU }),
+		tableMB:       medianOf(samples, func(s sample) float64 { return s.tableMB }),
 	}
 }
 

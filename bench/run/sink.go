@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// sink stands in front of the engine. It answers inserts itself, unless the engine is to store them, and keeps
-// their bodies so that the rows can be counted once the clock has stopped.
+// sink stands in front of the engine. It answers inserts itself, unless the engine is to store them, and counts
+// their rows.
 type sink struct {
 	engine http.Handler
 	stores bool
@@ -18,11 +18,10 @@ type sink struct {
 	complete chan struct{}
 	expected int
 
-	lock       sync.Mutex
-	nativeRows int
-	rowBinary  [][]byte
-	inserts    int
-	err        error
+	lock     sync.Mutex
+	received int
+	inserts  int
+	err      error
 }
 
 func (s *sink) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -37,8 +36,7 @@ func (s *sink) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.engine.ServeHTTP(w, r)
 	}
 	rows := 0
-	native := strings.HasSuffix(query, "FORMAT Native")
-	if native && err == nil {
+	if err == nil {
 		rows, err = countNative(body)
 	}
 
@@ -48,19 +46,16 @@ func (s *sink) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		s.err = err
 	}
-	if !native {
-		s.rowBinary = append(s.rowBinary, body)
-	}
-	if s.nativeRows < s.expected && s.nativeRows+rows >= s.expected {
+	if s.received < s.expected && s.received+rows >= s.expected {
 		close(s.complete)
 	}
-	s.nativeRows += rows
+	s.received += rows
 }
 
 // awaitNative gives the Go collector a minute to send that many rows.
 func (s *sink) awaitNative(rows int) {
 	s.lock.Lock()
-	arrived := s.nativeRows >= rows
+	arrived := s.received >= rows
 	s.expected, s.complete = rows, make(chan struct{})
 	s.lock.Unlock()
 	if !arrived {
@@ -74,13 +69,5 @@ func (s *sink) awaitNative(rows int) {
 func (s *sink) rows() (int, error) {
 	s.lock.Lock()
 	defer s.lock.Unlock()
-	total := s.nativeRows
-	for _, body := range s.rowBinary {
-		rows, err := countRowBinary(body)
-		if err != nil {
-			return 0, err
-		}
-		total += rows
-	}
-	return total, s.err
+	return s.received, s.err
 }

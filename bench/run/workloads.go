@@ -11,6 +11,7 @@ type workload struct {
 	peerReceivers int
 	defaultGC     bool
 	realEngine    bool
+	sqlite        bool
 	freshetOnly   bool
 	// fromDisk leaves out MinIO, which would take its share of the cores.
 	fromDisk  bool
@@ -26,6 +27,8 @@ type workload struct {
 }
 
 var logs = archive{name: "logs", signal: "logs", objects: 124, records: 8192, perMinute: 2, days: 1}
+
+var largeDocument = archive{name: "large", signal: "logs", objects: 1, records: 680_000, perMinute: 1, days: 1}
 
 // tenStatements redact, parse, enrich and trim. Each of them changes some of the records in logs.
 var tenStatements = []string{
@@ -52,10 +55,11 @@ var workloads = []workload{
 	{name: "logs through ten statements", archive: logs, peerReceivers: 2, statements: tenStatements},
 	{name: "20,000 small objects, 30 ms away", latency: 30 * time.Millisecond, peerReceivers: 100,
 		archive: archive{name: "small", signal: "logs", objects: 20_000, records: 10, perMinute: 200, days: 1}},
-	{name: "one 500 MB document", peerReceivers: 1,
-		archive: archive{name: "large", signal: "logs", objects: 1, records: 680_000, perMinute: 1, days: 1}},
+	{name: "one 500 MB document", archive: largeDocument, peerReceivers: 1},
+	{name: "one 2.5 GB document", archive: largeDocument.joined(5), freshetOnly: true},
+	{name: "logs into SQLite", archive: logs, freshetOnly: true, sqlite: true},
 	{name: "logs, Go at its default GOGC", archive: logs, peerReceivers: 2, defaultGC: true},
-	{name: "logs into the real engine", archive: logs, peerReceivers: 2, realEngine: true},
+	{name: intoTheEngine, archive: logs, peerReceivers: 2, realEngine: true},
 	{name: "logs over a full table", archive: logs, freshetOnly: true, realEngine: true, prefilled: true},
 	{name: "logs over a full table, ten times over", archive: logs.repeated(10), freshetOnly: true, realEngine: true, prefilled: true},
 	{name: "an eleventh of the logs into the real engine", archive: logs, freshetOnly: true, realEngine: true, where: narrowCondition},

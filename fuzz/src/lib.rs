@@ -1,7 +1,7 @@
 //! Checks that the fuzz targets share.
 
 use freshet_codec::{Limits, decode_json, decode_protobuf, encode_json, encode_protobuf};
-use freshet_model::Data;
+use freshet_model::{Data, Encoded};
 use serde::de::IgnoredAny;
 
 /// `data` as OTLP/JSON. Targets compare this in place of the data, in which NaN differs from
@@ -39,4 +39,25 @@ pub fn assert_round_trips(data: &Data) {
             "{error}"
         ),
     }
+}
+
+/// Panics unless a fast reader has found what the general one has, and its views show that.
+pub fn assert_same_records(fast: &Encoded, general: &Data) {
+    assert_eq!(as_json(&fast.decode()), as_json(general));
+    assert_eq!(rows(fast), rows(&freshet_codec::encoded(&general.clone().into())));
+    assert_eq!(fast.records(), general.records());
+    let is_odd = |number: usize| number % 2 == 1;
+    assert_eq!(as_json(&fast.select(is_odd).decode()), as_json(&general.clone().select(is_odd)));
+}
+
+/// Every cell of the standard tables.
+fn rows(records: &Encoded) -> Vec<String> {
+    let mut cells = Vec::new();
+    records.for_each(|record| {
+        freshet_table::with_row(record, |row| {
+            let values = row.table.columns().map(|column| freshet_table::render::to_string(column.value(row)));
+            cells.extend(values);
+        });
+    });
+    cells
 }

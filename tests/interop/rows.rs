@@ -176,6 +176,21 @@ fn with_json_columns() {
 }
 
 #[test]
+fn by_the_native_protocol() {
+    let input = Varied::all();
+    let [over_http, gos, ours] = [(); 3].map(|()| Database::new());
+    write_with_go(&over_http, &json!({}), &input.requests());
+    let expected = cells(&over_http, input.records());
+    // That the Go driver accepts the stand-in shows that it speaks the real protocol.
+    let (_proxy, native) = gos.by_native_protocol();
+    write_with_go(&gos, &native, &input.requests());
+    assert_same("Go's rows", &expected, &cells(&gos, input.records()));
+    let (_proxy, native) = ours.by_native_protocol();
+    write_with_freshet(&ours, &native, &input.requests()).exits(0);
+    assert_same("Freshet's rows", &expected, &cells(&ours, input.records()));
+}
+
+#[test]
 fn the_same_settings_make_the_same_tables() {
     let settings = json!({
         "logs_table_name": "l", "traces_table_name": "t", "profiles_table_name": "p",

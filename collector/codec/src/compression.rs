@@ -9,7 +9,7 @@ use zstd::zstd_safe;
 use crate::{DecodeError, Limits};
 
 /// A thread keeps a buffer up to this size for its next object.
-const MAX_KEPT_BYTES: usize = 16 << 20;
+const MAX_KEPT_BYTES: usize = 20 << 20;
 /// Deflate cannot compress by more than this.
 const MAX_GZIP_RATIO: usize = 1032;
 /// The guess when a compressed input does not state a believable size.
@@ -74,6 +74,16 @@ impl Compression {
         }
     }
 
+    /// Why decompressing has failed, `offset` bytes into its input.
+    pub(crate) fn explain(self, error: &io::Error, offset: u64) -> String {
+        let state = if error.kind() == io::ErrorKind::UnexpectedEof {
+            "truncated"
+        } else {
+            "damaged"
+        };
+        format!("{state} {} data near byte {offset}: {error}", self.name())
+    }
+
     /// Decompresses every member or frame, but stops as soon as there are more than `room` bytes.
     pub(crate) fn expand(self, bytes: &[u8], room: usize) -> Result<Expanded, DecodeError> {
         let mut expanded = Expanded {
@@ -89,18 +99,9 @@ impl Compression {
         let outcome = self
             .decoder(unread.by_ref())
             .and_then(|decoder| decoder.take(most).read_to_end(&mut expanded.buffer));
-        expanded.length = outcome.map_err(|error| {
-            let state = if error.kind() == io::ErrorKind::UnexpectedEof {
-                "truncated"
-            } else {
-                "damaged"
-            };
-            let offset = bytes.len() - unread.len();
-            DecodeError::new(format!(
-                "{state} {} data near byte {offset}: {error}",
-                self.name()
-            ))
-        })?;
+        let offset = (bytes.len() - unread.len()) as u64;
+        expanded.length =
+            outcome.map_err(|error| DecodeError::new(self.explain(&error, offset)))?;
         Ok(expanded)
     }
 }

@@ -34,7 +34,7 @@ pub struct Damage {
 
 impl Damage {
     /// Adds the damage of a later part of the same input.
-    pub(crate) fn add(&mut self, later: &Self) {
+    pub fn add(&mut self, later: &Self) {
         self.fields += later.fields;
         self.repaired_strings += later.repaired_strings;
         self.lost_records += later.lost_records;

@@ -12,6 +12,16 @@ impl DecodeError {
         Self(message.into())
     }
 
+    /// Whether a higher [`max_list_bytes`](crate::Limits::max_list_bytes) may let the input pass.
+    pub fn is_shortage(&self) -> bool {
+        self.0.contains(crate::limits::SHORTAGE)
+    }
+
+    /// Whether the input has only passed one of its [`Limits`](crate::Limits).
+    pub fn is_about_size(&self) -> bool {
+        self.is_shortage() || self.0.contains(crate::limits::TOO_LARGE)
+    }
+
     pub(crate) fn within(self, container: impl Display) -> Self {
         Self(format!("{container}: {}", self.0))
     }

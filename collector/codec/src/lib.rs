@@ -4,6 +4,7 @@
 mod compression;
 mod damage;
 pub mod dead_letter;
+mod encoded;
 mod error;
 mod json;
 mod limits;
@@ -12,17 +13,20 @@ mod originals;
 mod protobuf;
 mod rows;
 mod schema;
+mod stream;
 
 use freshet_model::{Data, Signal};
 
 pub use compression::{Compression, expanded_size_hint};
 pub use damage::{Damage, Salvaged};
+pub use encoded::{check_protobuf, encoded, in_form, transcode_json, written_protobuf};
 pub use error::DecodeError;
 pub use json::encode_json;
 pub use limits::Limits;
 pub use object::{decode_object, decode_object_lenient};
 pub use protobuf::encode_protobuf;
 pub use rows::{RowsError, decode_rows, error_log, write_cell};
+pub use stream::{Flaws, MOST_WHOLE_BYTES, Segment, SegmentContents, Splitter};
 
 use limits::Allowance;
 

@@ -5,6 +5,11 @@ use crate::DecodeError;
 /// How deep arrays and maps may nest, in a value or in an unknown field.
 pub(crate) const MAX_DEPTH: usize = 100;
 
+/// How a refusal ends that a higher [`Limits::max_list_bytes`] would lift.
+pub(crate) const SHORTAGE: &str = "of memory that it may have";
+
+pub(crate) const TOO_LARGE: &str = "the expanded size is over the limit";
+
 /// Bounds on one input.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -29,12 +34,14 @@ impl Limits {
     pub(crate) fn check_size(&self, expanded: usize) -> Result<(), DecodeError> {
         let limit = self.max_expanded_bytes;
         if expanded > limit {
-            return Err(DecodeError::new(format!(
-                "the expanded size is over the limit of {limit} bytes"
-            )));
+            return Err(DecodeError::new(too_large(limit)));
         }
         Ok(())
     }
+}
+
+pub(crate) fn too_large(limit: usize) -> String {
+    format!("{TOO_LARGE} of {limit} bytes")
 }
 
 pub(crate) fn too_deep() -> String {
@@ -59,6 +66,13 @@ impl Allowance {
     const FLOOR: usize = 256 << 20;
     const PER_INPUT_BYTE: usize = 32;
     const PER_BYTE_OF_LIMIT: usize = 4;
+
+    pub const UNLIMITED: Self = Self {
+        spent: 0,
+        earlier_input: 0,
+        floor: usize::MAX,
+        ceiling: usize::MAX,
+    };
 
     pub fn new(limits: &Limits) -> Self {
         let ceiling = limits
@@ -89,7 +103,7 @@ impl Allowance {
     pub fn refusal(&self) -> String {
         if self.floor < Self::FLOOR {
             return format!(
-                "decoding would take over the {} MiB of memory that it may have",
+                "decoding would take over the {} MiB {SHORTAGE}",
                 self.floor >> 20
             );
         }

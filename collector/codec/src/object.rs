@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use freshet_model::{Data, Signal};
+use bytes::Bytes;
+use freshet_model::{Content, Data, Form, Signal};
 
 use crate::compression::Compression;
 use crate::json::BYTE_ORDER_MARK;
 use crate::limits::Allowance;
-use crate::{Damage, DecodeError, Limits, Salvaged, json, protobuf};
+use crate::{Damage, DecodeError, Limits, Salvaged, encoded, json, protobuf};
 
 /// Enough for a file of length-prefixed zstd frames that was gzipped twice on its way to a bucket.
-const MAX_LAYERS: usize = 4;
+pub(crate) const MAX_LAYERS: usize = 4;
 
 /// Decodes a whole archived object into at most one [`Data`] for each signal, in signal order, or
 /// fails as a whole.
@@ -23,19 +24,32 @@ pub fn decode_object(
     named: Option<Signal>,
     limits: &Limits,
 ) -> Result<Vec<Data>, DecodeError> {
-    Ok(Object::decode(bytes, named, limits, Strictness::Strict)?.data)
+    let mut object = Object::lenient(named, limits, Form::Decoded);
+    object.strictness = Strictness::Strict;
+    object.layer(bytes, 0)?;
+    Ok(object
+        .finish()
+        .data
+        .into_iter()
+        .map(Content::into_data)
+        .collect())
 }
 
-/// As [`decode_object`], with the leniency of [`decode_json_lenient`](crate::decode_json_lenient).
+/// As [`decode_object`], into `form` and with the leniency of
+/// [`decode_json_lenient`](crate::decode_json_lenient).
 ///
 /// Whatever `decode_object` accepts gives as many records, in the same order.
 pub fn decode_object_lenient(
     bytes: &[u8],
     named: Option<Signal>,
     limits: &Limits,
-) -> Result<Salvaged<Vec<Data>>, DecodeError> {
-    let salvaged = Object::decode(bytes, named, limits, Strictness::Lenient)?;
-    salvaged.unless_all_lost(|signals| signals.iter().map(Data::records).sum())
+    form: Form,
+) -> Result<Salvaged<Vec<Content>>, DecodeError> {
+    let mut object = Object::lenient(named, limits, form);
+    object.layer(bytes, 0)?;
+    object
+        .finish()
+        .unless_all_lost(|signals| signals.iter().map(Content::records).sum())
 }
 
 #[derive(Clone, Copy)]
@@ -44,38 +58,38 @@ enum Strictness {
     Lenient,
 }
 
-struct Object<'a> {
+/// What has been found in one object, or in one segment of a stream.
+pub(crate) struct Object<'a> {
     named: Option<Signal>,
     limits: &'a Limits,
     /// The bytes met so far under each number of layers. The limit applies to each sum.
     expanded: [usize; MAX_LAYERS + 1],
     allowance: Allowance,
     strictness: Strictness,
-    found: BTreeMap<Signal, Data>,
+    form: Form,
+    found: BTreeMap<Signal, Content>,
     damage: Option<Damage>,
 }
 
-impl Object<'_> {
-    fn decode(
-        bytes: &[u8],
-        named: Option<Signal>,
-        limits: &Limits,
-        strictness: Strictness,
-    ) -> Result<Salvaged<Vec<Data>>, DecodeError> {
-        let mut object = Object {
+impl<'a> Object<'a> {
+    pub fn lenient(named: Option<Signal>, limits: &'a Limits, form: Form) -> Self {
+        Self {
             named,
             limits,
             expanded: [0; _],
             allowance: Allowance::new(limits),
-            strictness,
+            strictness: Strictness::Lenient,
+            form,
             found: BTreeMap::new(),
             damage: None,
-        };
-        object.layer(bytes, 0)?;
-        Ok(Salvaged {
-            data: object.found.into_values().collect(),
-            damage: object.damage,
-        })
+        }
+    }
+
+    pub fn finish(self) -> Salvaged<Vec<Content>> {
+        Salvaged {
+            data: self.found.into_values().collect(),
+            damage: self.damage,
+        }
     }
 
     /// Runs `read`, and names `container` in its error, and in the first damage if that is where it
@@ -101,9 +115,7 @@ impl Object<'_> {
             return self.requests(bytes);
         }
         if depth == MAX_LAYERS {
-            return Err(DecodeError::new(format!(
-                "more than {MAX_LAYERS} layers of compression and framing"
-            )));
+            return Err(too_many_layers());
         }
         let Some(compression) = compression else {
             return self.frames(bytes, depth + 1);
@@ -168,19 +180,18 @@ impl Object<'_> {
         }
         match bytes {
             [protobuf::FIRST_BYTE, ..] => self.protobuf(bytes),
-            [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => {
-                Err(DecodeError::new("the text is UTF-16; save it as UTF-8"))
-            }
-            _ => {
-                let start = bytes[..bytes.len().min(16)].escape_ascii();
-                Err(DecodeError::new(format!(
-                    "not OTLP: expected JSON or protobuf but found \"{start}\" at byte 0"
-                )))
-            }
+            _ => Err(not_otlp(bytes)),
         }
     }
 
-    fn json(&mut self, bytes: &[u8]) -> Result<(), DecodeError> {
+    /// After an error, nothing of `bytes` has been added.
+    pub fn json(&mut self, bytes: &[u8]) -> Result<(), DecodeError> {
+        if self.form == Form::Encoded
+            && let Some(signals) = encoded::from_json(bytes, &mut self.allowance)
+        {
+            signals.into_iter().for_each(|signal| self.add(signal));
+            return Ok(());
+        }
         let decoded = match self.strictness {
             Strictness::Strict => Salvaged::intact(json::decode(bytes, &mut self.allowance)?),
             Strictness::Lenient => json::decode_lenient(bytes, &mut self.allowance)?,
@@ -190,13 +201,20 @@ impl Object<'_> {
         Ok(())
     }
 
-    fn protobuf(&mut self, bytes: &[u8]) -> Result<(), DecodeError> {
+    pub fn protobuf(&mut self, bytes: &[u8]) -> Result<(), DecodeError> {
         let Some(signal) = self.named else {
             return Err(DecodeError::new(
                 "protobuf does not say which signal it holds, and the name does not say logs, \
                  metrics or traces",
             ));
         };
+        if self.form == Form::Encoded
+            && let Some(found) =
+                encoded::from_protobuf(Bytes::copy_from_slice(bytes), signal, &mut self.allowance)
+        {
+            self.add(found);
+            return Ok(());
+        }
         let decoded = match self.strictness {
             Strictness::Strict => {
                 Salvaged::intact(protobuf::decode(bytes, signal, &mut self.allowance)?)
@@ -216,12 +234,30 @@ impl Object<'_> {
         }
     }
 
-    fn add(&mut self, data: Data) {
-        match self.found.get_mut(&data.signal()) {
-            Some(earlier) => earlier.append(data),
-            None => drop(self.found.insert(data.signal(), data)),
+    fn add(&mut self, content: impl Into<Content>) {
+        let content = encoded::in_form(content.into(), self.form);
+        match self.found.get_mut(&content.signal()) {
+            Some(earlier) => earlier.append(content),
+            None => drop(self.found.insert(content.signal(), content)),
         }
     }
+}
+
+pub(crate) fn too_many_layers() -> DecodeError {
+    DecodeError::new(format!(
+        "more than {MAX_LAYERS} layers of compression and framing"
+    ))
+}
+
+/// The error for `bytes` that begin as neither JSON nor protobuf does.
+pub(crate) fn not_otlp(bytes: &[u8]) -> DecodeError {
+    if let [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] = bytes {
+        return DecodeError::new("the text is UTF-16; save it as UTF-8");
+    }
+    let start = bytes[..bytes.len().min(16)].escape_ascii();
+    DecodeError::new(format!(
+        "not OTLP: expected JSON or protobuf but found \"{start}\" at byte 0"
+    ))
 }
 
 fn split_frame(bytes: &[u8]) -> Option<(&[u8], &[u8])> {

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::payload::Reserved;
 use crate::{
-    Budget, Client, Data, Origin, Receipt, Reservation, SettledBefore, Settlement, Signal,
+    Budget, Client, Content, Data, Origin, Payload, Receipt, Reservation, SettledBefore,
+    Settlement, Signal,
 };
 
 /// Data, the memory reserved for it, and the duty to report what becomes of it.
@@ -44,34 +46,11 @@ impl DropWatch {
     }
 }
 
-/// Data that keeps its memory reserved. Clones share both.
-#[derive(Debug, Clone)]
-pub struct Payload(Arc<Reserved>);
-
-#[derive(Debug, Clone)]
-struct Reserved {
-    data: Data,
-    memory: Reservation,
-}
-
-impl Payload {
-    /// The telemetry.
-    pub fn data(&self) -> &Data {
-        &self.0.data
-    }
-
-    /// The telemetry, copied first if anything shares it. Its memory is no longer counted.
-    pub fn into_data(self) -> Data {
-        Arc::unwrap_or_clone(self.0).data
-    }
-}
-
 impl Batch {
     /// A batch of live data.
-    pub fn new(data: Data, memory: Reservation, receipt: Receipt) -> Self {
-        let payload = Payload(Arc::new(Reserved { data, memory }));
+    pub fn new(content: impl Into<Content>, memory: Reservation, receipt: Receipt) -> Self {
         Self {
-            payload,
+            payload: Payload::new(content, memory),
             receipt,
             origin: None,
             accepted: false,
@@ -90,10 +69,19 @@ impl Batch {
 
     /// Counts an [emitted](Self::emitted) batch against `budget`. Any other is left as it is.
     pub fn charge_to(&mut self, budget: &Budget) {
-        if let Some(reserved) =
-            Arc::get_mut(&mut self.payload.0).filter(|reserved| reserved.memory.bytes() == 0)
+        if let Some(reserved) = self
+            .payload
+            .get_mut()
+            .filter(|reserved| reserved.memory.bytes() == 0)
         {
-            reserved.memory = budget.overdraw(reserved.data.heap_bytes());
+            reserved.memory = budget.overdraw(reserved.content.heap_bytes());
+        }
+    }
+
+    /// Overdraws its budget, if need be, until `bytes` are reserved for it.
+    pub fn reserve_at_least(&mut self, bytes: usize) {
+        if let Some(reserved) = self.payload.get_mut() {
+            reserved.memory.resize(bytes.max(reserved.memory.bytes()));
         }
     }
 
@@ -174,19 +162,29 @@ impl Batch {
         self.payload.clone()
     }
 
-    /// The telemetry.
+    /// The telemetry, in the form that it has.
+    pub fn content(&self) -> &Content {
+        self.payload.content()
+    }
+
+    /// How many records are held.
+    pub fn records(&self) -> usize {
+        self.payload.records()
+    }
+
+    /// The telemetry as structs. See [`Payload::data`].
     pub fn data(&self) -> &Data {
         self.payload.data()
     }
 
     /// The telemetry, copied first if another branch of the graph shares it.
     pub fn data_mut(&mut self) -> &mut Data {
-        &mut Arc::make_mut(&mut self.payload.0).data
+        self.payload.make_mut().decode()
     }
 
     /// The signal held.
     pub fn signal(&self) -> Signal {
-        self.data().signal()
+        self.payload.signal()
     }
 
     /// The duty to report on this data.
@@ -260,7 +258,7 @@ impl Batch {
 
     /// The receipt, for a verdict that also covers what was set aside.
     fn into_receipt(self) -> Receipt {
-        self.explain(self.data().records());
+        self.explain(self.records());
         self.set_aside
             .into_iter()
             .for_each(|set_aside| set_aside.receipt.delivered());
@@ -296,7 +294,7 @@ impl Batch {
 
     /// A batch of other `data` that was made from this one, and reports to the same sources.
     pub fn derive(&self, data: Data, memory: Reservation) -> Self {
-        let mut derived = self.with_payload(Payload(Arc::new(Reserved { data, memory })));
+        let mut derived = self.with_payload(Payload::new(data, memory));
         derived.note_renumbered();
         derived
     }
@@ -318,10 +316,9 @@ impl Batch {
     /// merged.
     pub fn merge(&mut self, other: Self) {
         debug_assert!(self.origin.is_none() && other.origin.is_none());
-        let Reserved { data, memory } = Arc::unwrap_or_clone(other.payload.0);
-        let ours = Arc::make_mut(&mut self.payload.0);
-        ours.data.append(data);
-        ours.memory.merge(memory);
+        self.payload
+            .make_mut()
+            .append(other.payload.into_reserved());
         self.receipt.merge(other.receipt);
         self.journaled = match (self.journaled.take(), other.journaled) {
             (Some(ours), Some(theirs)) if ours == theirs => Some(ours),
@@ -339,13 +336,17 @@ impl Batch {
 
     /// Cuts the batch into pieces of `size` records, the last perhaps smaller.
     pub fn split(self, size: usize) -> Vec<Self> {
-        let total = self.data().records();
+        let total = self.records();
         if total <= size {
             return vec![self];
         }
-        let Reserved { data, mut memory } = Arc::unwrap_or_clone(self.payload.0);
+        let Reserved {
+            content,
+            mut memory,
+            ..
+        } = self.payload.into_reserved();
         let bytes_per_record = memory.bytes().div_ceil(total);
-        let pieces = data
+        let pieces = content
             .divide(|number| Some(number / size))
             .into_iter()
             .enumerate()
@@ -375,11 +376,15 @@ impl Batch {
     /// The pieces have the whole's origin, so each must [pass through](Self::pass_through) a label
     /// of its own.
     pub fn divide(self, mut piece_of: impl FnMut(usize) -> Option<usize>) -> Vec<(usize, Self)> {
-        let Reserved { data, mut memory } = Arc::unwrap_or_clone(self.payload.0);
-        let bytes_per_record = memory.bytes().div_ceil(data.records().max(1));
+        let Reserved {
+            content,
+            mut memory,
+            ..
+        } = self.payload.into_reserved();
+        let bytes_per_record = memory.bytes().div_ceil(content.records().max(1));
         let mut numbers = std::collections::BTreeSet::new();
         let pieces =
-            data.divide(|record| piece_of(record).inspect(|piece| _ = numbers.insert(*piece)));
+            content.divide(|record| piece_of(record).inspect(|piece| _ = numbers.insert(*piece)));
         let pieces = pieces.into_iter().map(|piece| {
             let memory = memory.split_off(bytes_per_record * piece.records());
             Self {

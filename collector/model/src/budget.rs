@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 
 /// A number of bytes shared by everything in a collector. Clones share it.
 ///
@@ -15,7 +15,11 @@ pub struct Budget(Arc<Account>);
 #[derive(Debug)]
 struct Account {
     limit: usize,
+    ceiling: usize,
     used: AtomicUsize,
+    /// What a source that goes ahead of the others is waiting for. One at a time has that turn.
+    claimed: AtomicUsize,
+    turn: Mutex<()>,
     freed: Notify,
     wanted: Notify,
 }
@@ -23,8 +27,16 @@ struct Account {
 impl Budget {
     /// A budget of `limit` bytes.
     pub fn new(limit: usize) -> Self {
+        Self::with_ceiling(limit, usize::MAX)
+    }
+
+    /// The same with a [ceiling](Self::ceiling).
+    pub fn with_ceiling(limit: usize, ceiling: usize) -> Self {
         Self(Arc::new(Account {
             limit,
+            ceiling,
+            claimed: AtomicUsize::new(0),
+            turn: Mutex::new(()),
             used: AtomicUsize::new(0),
             freed: Notify::new(),
             wanted: Notify::new(),
@@ -34,6 +46,11 @@ impl Budget {
     /// The size of the budget.
     pub fn limit(&self) -> usize {
         self.0.limit
+    }
+
+    /// The most that one request may take, even alone. A receiver refuses one that needs more.
+    pub fn ceiling(&self) -> usize {
+        self.0.ceiling
     }
 
     /// The bytes now reserved, which overdrafts can take past the limit.
@@ -46,8 +63,13 @@ impl Budget {
     ///
     /// A refusal tells holders of data to let go of it: see [`Self::pressure`].
     pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
+        self.try_reserve_beside(bytes, self.0.claimed.load(Ordering::SeqCst))
+    }
+
+    fn try_reserve_beside(&self, bytes: usize, claimed: usize) -> Option<Reservation> {
         let fits = |used: usize| {
-            (used == 0 || used.saturating_add(bytes) <= self.0.limit).then(|| used + bytes)
+            let taken = used.saturating_add(claimed);
+            (taken == 0 || taken.saturating_add(bytes) <= self.0.limit).then(|| used + bytes)
         };
         if self
             .0
@@ -75,6 +97,23 @@ impl Budget {
         }
     }
 
+    /// Waits until `bytes` fit, and meanwhile keeps that room from others. Without that, a stream
+    /// of small requests could keep a large one out for ever.
+    pub async fn reserve_ahead(&self, bytes: usize) -> Reservation {
+        if let Some(reservation) = self.try_reserve(bytes) {
+            return reservation;
+        }
+        let _turn = self.0.turn.lock().await;
+        let _claim = Claim::new(&self.0, bytes);
+        loop {
+            let freed = self.0.freed.notified();
+            if let Some(reservation) = self.try_reserve_beside(bytes, 0) {
+                return reservation;
+            }
+            freed.await;
+        }
+    }
+
     /// Reserves `bytes` whether or not they fit.
     pub fn overdraw(&self, bytes: usize) -> Reservation {
         self.0.used.fetch_add(bytes, Ordering::SeqCst);
@@ -95,6 +134,23 @@ impl Budget {
     }
 }
 
+/// Room that is kept for one source, until it has taken it or has given up.
+struct Claim<'a>(&'a Account);
+
+impl<'a> Claim<'a> {
+    fn new(account: &'a Account, bytes: usize) -> Self {
+        account.claimed.store(bytes, Ordering::SeqCst);
+        Self(account)
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.0.claimed.store(0, Ordering::SeqCst);
+        self.0.freed.notify_waiters();
+    }
+}
+
 /// Bytes taken from a [`Budget`], given back when dropped.
 #[derive(Debug)]
 pub struct Reservation {
@@ -106,6 +162,11 @@ impl Reservation {
     /// The bytes held.
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// The budget that they are from.
+    pub fn budget(&self) -> &Budget {
+        &self.budget
     }
 
     /// Changes the bytes held, overdrawing if it must.
@@ -157,6 +218,23 @@ impl Drop for Reservation {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn room_that_a_large_request_waits_for_is_kept_from_small_ones() {
+        use futures::FutureExt;
+        let budget = Budget::new(100);
+        let small = budget.try_reserve(30);
+        let mut large = Box::pin(budget.reserve_ahead(80));
+        assert!((&mut large).now_or_never().is_none());
+        assert!(budget.try_reserve(10).is_none());
+        drop(small);
+        assert!(budget.try_reserve(30).is_none());
+        let large = large.now_or_never().unwrap();
+        assert!(budget.try_reserve(20).is_some());
+        assert!(budget.reserve_ahead(80).now_or_never().is_none());
+        drop(large);
+        assert!(budget.try_reserve(100).is_some());
+    }
 
     #[test]
     fn bytes_merged_into_an_empty_reservation_return_to_their_own_budget() {

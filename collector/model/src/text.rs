@@ -8,8 +8,9 @@ use std::io::Write;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use crate::otlp::AnyValue;
 use crate::otlp::any_value::Value as Otlp;
-use crate::otlp::{AnyValue, KeyValue};
+use crate::view::{Any, Attributes};
 
 /// The name of each kind of span, by its number.
 pub const SPAN_KINDS: &[&str] = &[
@@ -37,7 +38,7 @@ pub fn of(value: Option<&AnyValue>) -> Cow<'_, str> {
     match value.and_then(|value| value.value.as_ref()) {
         None => "".into(),
         Some(Otlp::StringValue(text)) => text.into(),
-        Some(other) => written(|out| otlp_text(other, out)).into(),
+        Some(other) => written(|out| otlp_text(other.into(), out)).into(),
     }
 }
 
@@ -49,49 +50,53 @@ pub fn written(write: impl FnOnce(&mut Vec<u8>)) -> String {
 }
 
 /// Attributes as a JSON object whose values keep their types. Of a repeated key, the last counts.
-pub fn typed_json(attributes: &[KeyValue], out: &mut Vec<u8>) {
+pub fn typed_json(attributes: Attributes<'_>, out: &mut Vec<u8>) {
+    json_object(attributes, out, otlp_json);
+}
+
+/// A JSON object in key order, whose values `write` appends. Of a repeated key, the last counts.
+pub fn json_object(
+    attributes: Attributes<'_>,
+    out: &mut Vec<u8>,
+    write: fn(Any<'_>, &mut Vec<u8>),
+) {
     out.push(b'{');
-    let mut previous: Option<(&str, usize)> = None;
-    for_each_by_key(attributes, |attribute| {
-        if let Some((_, start)) = previous.filter(|(key, _)| *key == attribute.key) {
+    let mut previous: Option<(&[u8], usize)> = None;
+    attributes.for_each_by_key(|key, value| {
+        if let Some((_, start)) = previous.filter(|(earlier, _)| *earlier == key) {
             out.truncate(start);
         }
-        previous = Some((&attribute.key, out.len()));
-        json_string(attribute.key.as_bytes(), out);
+        previous = Some((key, out.len()));
+        json_string(key, out);
         out.push(b':');
-        otlp_json(attribute.value.as_ref(), out);
+        write(value, out);
         out.push(b',');
     });
     close(b'}', out);
 }
 
 /// A value as text: strings unquoted, bytes as base64, maps and arrays as JSON.
-pub fn otlp_text(value: &Otlp, out: &mut Vec<u8>) {
+pub fn otlp_text(value: Any<'_>, out: &mut Vec<u8>) {
     match value {
-        Otlp::StringValue(text) => out.extend_from_slice(text.as_bytes()),
-        Otlp::BoolValue(flag) => boolean(*flag, out),
-        Otlp::IntValue(number) => integer(*number, out),
-        Otlp::DoubleValue(number) => float(*number, out),
-        Otlp::BytesValue(bytes) => out.extend_from_slice(STANDARD.encode(bytes).as_bytes()),
-        Otlp::ArrayValue(array) => {
-            json_array(&array.values, out, |item, out| otlp_json(Some(item), out))
-        }
-        Otlp::KvlistValue(map) => typed_json(&map.values, out),
-        // It points into a string table that only profiles have; OTLP says to treat it as empty
-        // elsewhere.
-        Otlp::StringValueStrindex(_) => {}
+        Any::Empty => {}
+        Any::Text(text) => out.extend_from_slice(text),
+        Any::Bool(flag) => boolean(flag, out),
+        Any::Int(number) => integer(number, out),
+        Any::Double(number) => float(number, out),
+        Any::Bytes(bytes) => out.extend_from_slice(STANDARD.encode(bytes).as_bytes()),
+        Any::Array(values) => json_array(values, out, otlp_json),
+        Any::Map(attributes) => typed_json(attributes, out),
     }
 }
 
-fn otlp_json(value: Option<&AnyValue>, out: &mut Vec<u8>) {
-    match value.and_then(|value| value.value.as_ref()) {
-        None | Some(Otlp::StringValueStrindex(_)) => out.extend_from_slice(b"null"),
-        Some(Otlp::StringValue(text)) => json_string(text.as_bytes(), out),
-        Some(Otlp::DoubleValue(number)) => json_float(*number, out),
+fn otlp_json(value: Any<'_>, out: &mut Vec<u8>) {
+    match value {
         // Go holds no bytes as a nil slice.
-        Some(Otlp::BytesValue(bytes)) if bytes.is_empty() => out.extend_from_slice(b"null"),
-        Some(bytes @ Otlp::BytesValue(_)) => quoted(out, |out| otlp_text(bytes, out)),
-        Some(other) => otlp_text(other, out),
+        Any::Empty | Any::Bytes([]) => out.extend_from_slice(b"null"),
+        Any::Text(text) => json_string(text, out),
+        Any::Double(number) => json_float(number, out),
+        Any::Bytes(_) => quoted(out, |out| otlp_text(value, out)),
+        other => otlp_text(other, out),
     }
 }
 
@@ -209,48 +214,4 @@ pub fn float(number: f64, out: &mut Vec<u8>) {
         1e-6..1e-4 | 1e15..1e21 => write!(out, "{number}"),
         _ => out.write_all(shortest.strip_suffix(".0").unwrap_or(shortest).as_bytes()),
     };
-}
-
-/// Visits attributes in key order, so that equal maps are stored alike. Repeated keys keep their
-/// order.
-#[inline]
-pub fn for_each_by_key<'a>(attributes: &'a [KeyValue], mut visit: impl FnMut(&'a KeyValue)) {
-    const ON_STACK: usize = 32;
-    let Some(first) = attributes.first() else {
-        return;
-    };
-    let mut on_stack = [(0, first); ON_STACK];
-    let mut on_heap;
-    let keyed = attributes
-        .iter()
-        .map(|attribute| (leading_bytes(&attribute.key), attribute));
-    let sorted = if let Some(slots) = on_stack.get_mut(..attributes.len()) {
-        slots
-            .iter_mut()
-            .zip(keyed)
-            .for_each(|(slot, keyed)| *slot = keyed);
-        slots
-    } else {
-        on_heap = Vec::from_iter(keyed);
-        &mut on_heap[..]
-    };
-    sorted.sort_by(|left, right| {
-        left.0
-            .cmp(&right.0)
-            .then_with(|| left.1.key.cmp(&right.1.key))
-    });
-    sorted.iter().for_each(|(_, attribute)| visit(attribute));
-}
-
-/// A number that sorts as the key does. Most keys differ in it, which spares a call to `memcmp`.
-#[inline]
-fn leading_bytes(key: &str) -> u64 {
-    match key.as_bytes().first_chunk() {
-        Some(word) => u64::from_be_bytes(*word),
-        None => key
-            .bytes()
-            .zip((0..8).rev())
-            .map(|(byte, place)| u64::from(byte) << (8 * place))
-            .sum(),
-    }
 }

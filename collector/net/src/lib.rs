@@ -12,7 +12,7 @@ mod tls;
 pub use client::{HttpClient, SendError};
 pub use client_tls::ClientTls;
 pub use endpoint::Endpoint;
-pub use http::{BodyError, HttpOptions, HttpTimeouts, WholeBody};
+pub use http::{BodyError, HttpOptions, HttpTimeouts, WholeBody, reserve_for_request};
 pub use listener::{Connection, Listener};
 pub use server_tls::ServerTls;
 pub use socket::Stream;

@@ -70,13 +70,13 @@ impl Batcher {
         let waiting = self.held.get(&key).map_or(0, |held| held.records);
         // Only the newcomer is cut. A remainder of merged data would keep all its receipts from
         // settling.
-        let pieces = if waiting + batch.data().records() > limits.max_records {
+        let pieces = if waiting + batch.records() > limits.max_records {
             batch.divide(|record| Some((waiting + record) / limits.max_records))
         } else {
             vec![(0, batch)]
         };
         for (_, piece) in pieces {
-            let records = piece.data().records();
+            let records = piece.records();
             if let Some(held) = self.held.get_mut(&key) {
                 held.batch.merge(piece);
                 held.records += records;

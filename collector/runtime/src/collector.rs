@@ -31,6 +31,8 @@ const DEFAULT_BUDGET: usize = 64 * MIB;
 /// What the process needs for itself: code, stacks, clients and the storage cache.
 const FIXED_MEMORY: usize = 32 * MIB;
 const LEAST_BUDGET: usize = 4 * MIB;
+/// However low the limit is, a request of the size that senders usually make can be taken alone.
+const LEAST_CEILING: usize = 32 << 20;
 /// Nothing listens while a collector gives way to its successor, which takes over what is left.
 const HANDOVER_DEADLINE: Duration = Duration::from_secs(3);
 
@@ -239,8 +241,9 @@ impl Collector {
         let budget = memory_limit.map_or(DEFAULT_BUDGET, |limit| {
             limit.saturating_sub(FIXED_MEMORY) / 2
         });
+        let ceiling = memory_limit.map_or(usize::MAX, |_| budget.max(LEAST_CEILING));
         let shared = Shared {
-            budget: Budget::new(budget.max(LEAST_BUDGET)),
+            budget: Budget::with_ceiling(budget.max(LEAST_BUDGET), ceiling),
             cpu: CpuPool::new()
                 .map_err(|error| StartError(format!("cannot start threads: {error}")))?,
             stop: stop.clone(),

@@ -1,6 +1,7 @@
 //! A receiver's view of the pipelines that it feeds.
 
 mod comparing;
+mod portions;
 mod replay_control;
 mod turn;
 
@@ -8,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use freshet_config::ComponentId;
-use freshet_model::{Batch, Signal};
+use freshet_model::{Batch, Form, Signal};
 
 pub use self::comparing::Comparers;
 pub use self::replay_control::{ReplayControl, Snapshot};
@@ -135,6 +136,15 @@ impl Outlet {
     pub fn signals(&self) -> Vec<Signal> {
         let signals: BTreeSet<_> = self.entries.iter().map(|inlet| inlet.signal).collect();
         signals.into_iter().collect()
+    }
+
+    /// The form in which the pipelines of `signal` work on it. They take the other too, at a cost.
+    pub fn form(&self, signal: Signal) -> Form {
+        if self.inlets(signal).all(|inlet| inlet.reads_bytes) {
+            Form::Encoded
+        } else {
+            Form::Decoded
+        }
     }
 
     /// Hands `batch` on, waiting while the pipelines are busy. Its receipt tells the rest.

@@ -113,6 +113,12 @@ pub trait Processor: Send {
         self.as_transform().is_some_and(Transform::varies)
     }
 
+    /// Whether it looks at the records, and so needs them as structs. One that only gathers or cuts
+    /// batches does not.
+    fn reads_records(&self) -> bool {
+        true
+    }
+
     /// The most memory that the process may use, if this processor sets it.
     fn memory_limit(&self) -> Option<usize> {
         None

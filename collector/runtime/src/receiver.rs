@@ -101,6 +101,9 @@ pub struct Context {
     pub outlet: Outlet,
     /// The memory that its data must be reserved from.
     pub budget: Budget,
+    /// The memory for requests that are still arriving. It is this receiver's own, so that its slow
+    /// senders hold up no other's.
+    pub arrivals: Budget,
     /// Where to decode.
     pub cpu: CpuPool,
     /// The storage that it names. A live receiver that names none gets the state directory's.

@@ -70,10 +70,15 @@ impl Starter<'_> {
             unclaimed: Vec::new(),
         };
         let mut usages = BTreeMap::new();
+        let live = receivers
+            .iter()
+            .filter(|(_, receiver, _)| !receiver.is_replay())
+            .count();
         for (id, mut receiver, outlet) in receivers {
             let named = storage_of(&*receiver).and_then(|id| self.extensions.get(&id)?.storage());
             let storage = named.or_else(|| self.state_storage().filter(|_| !receiver.is_replay()));
             let mut context = self.context("receiver", id.clone(), outlet, storage);
+            context.arrivals = Budget::new(self.shared.budget.limit() / (live + 1));
             let placed = |cause: StartError| format!("receiver {id}: {cause}");
             let replay = receiver.start(&context).await.map_err(placed)?;
             if let Some(settings) = receiver.intake() {
@@ -139,6 +144,7 @@ impl Starter<'_> {
             counters,
             outlet,
             handover,
+            arrivals: Budget::new(budget.limit()),
             budget,
             cpu,
             storage,

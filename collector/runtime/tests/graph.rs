@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use async_trait::async_trait;
 use freshet_config::{ComponentId, Config};
 use freshet_model::otlp::{LogRecord, ResourceLogs, ScopeLogs};
-use freshet_model::{Batch, Data, JobId, Origin, Receipt, Signal, Token};
+use freshet_model::{Batch, Data, JobId, Origin, Payload, Receipt, Signal, Token};
 use freshet_runtime::{
     Attempt, Collector, Context, ExportError, Exporter, ExporterDefaults, Factory, Flush, Pieces,
     Processor, ProcessorState, Receiver, Registry, Replay, Section, Sink, Snapshot, StartError,
@@ -99,7 +99,7 @@ impl Threes {
 
 impl Processor for Threes {
     fn process(&mut self, batch: Batch, out: &mut Vec<Batch>) {
-        self.0 += batch.data().records();
+        self.0 += batch.records();
         batch.delivered();
         self.emit(self.0 / 3 * 3, out);
     }
@@ -162,7 +162,8 @@ impl Exporter for Behaviour {
 impl Sink for Scripted {
     type Body = String;
 
-    fn encode(&self, data: &Data, pieces: &mut Pieces<String>) -> Result<(), ExportError> {
+    fn encode(&self, payload: &Payload, pieces: &mut Pieces<String>) -> Result<(), ExportError> {
+        let data = payload.data();
         pieces.add_whole(data.records().to_string());
         Ok(())
     }

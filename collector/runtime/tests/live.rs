@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use freshet_config::Config;
 use freshet_model::otlp::{LogRecord, ResourceLogs, ScopeLogs};
-use freshet_model::{Batch, Data, Receipt, Signal};
+use freshet_model::{Batch, Data, Payload, Receipt, Signal};
 use freshet_runtime::{
     Attempt, Buffer, Collector, Context, ExportError, Exporter, ExporterDefaults, Factory, Pieces,
     Receiver, Registry, Replay, Section, Sink, StartError, Stored, Usage,
@@ -106,7 +106,8 @@ impl Exporter for Letters {
 impl Sink for Letters {
     type Body = String;
 
-    fn encode(&self, data: &Data, pieces: &mut Pieces<String>) -> Result<(), ExportError> {
+    fn encode(&self, payload: &Payload, pieces: &mut Pieces<String>) -> Result<(), ExportError> {
+        let data = payload.data();
         pieces.add_whole(letters(data));
         Ok(())
     }

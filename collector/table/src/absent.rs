@@ -1,6 +1,6 @@
 //! Standard columns that an older table lacks.
 
-use crate::{Column, Kind, Row, Table, Value};
+use crate::{Column, Kind, Row, Table};
 
 /// The standard columns that an existing table lacks.
 #[derive(Debug, Clone)]
@@ -26,16 +26,10 @@ impl AbsentColumns {
     /// Why the table cannot hold all of `row`, if it has a value for one of them.
     #[inline]
     pub fn loss(&self, row: &Row<'_>) -> Option<&str> {
-        let is_empty = |value: Value<'_>| {
-            matches!(
-                value,
-                Value::Str("") | Value::Int(0) | Value::Attributes([])
-            )
-        };
         let (_, why) = self
             .0
             .iter()
-            .find(|(column, _)| !is_empty(column.value(row)))?;
+            .find(|(column, _)| !column.value(row).is_blank())?;
         Some(why)
     }
 }

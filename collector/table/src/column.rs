@@ -1,8 +1,8 @@
 //! A column of a standard table.
 
-use freshet_model::otlp::{LogRecord, Span};
+use freshet_model::view::{Group, Log, Metric, Span};
 
-use crate::row::{Group, Point, Record};
+use crate::row::{Point, Record};
 use crate::{Row, Value};
 
 /// What a column holds, or each of its elements. A database picks its own type for each kind.
@@ -53,8 +53,10 @@ pub struct Column {
 #[derive(Debug, Clone, Copy)]
 enum Source {
     Group(for<'a> fn(&Group<'a>) -> Value<'a>),
-    Log(fn(&LogRecord) -> Value<'_>),
-    Span(fn(&Span) -> Value<'_>),
+    Metric(for<'a> fn(&Metric<'a>) -> Value<'a>),
+    Time,
+    Log(for<'a> fn(&Log<'a>) -> Value<'a>),
+    Span(for<'a> fn(&Span<'a>) -> Value<'a>),
     Point(for<'a> fn(&Point<'a>) -> Value<'a>),
 }
 
@@ -74,6 +76,8 @@ impl Column {
     pub fn value<'a>(&self, row: &Row<'a>) -> Value<'a> {
         match (self.source, row.record) {
             (Source::Group(read), _) => read(row.shared),
+            (Source::Metric(read), _) => read(row.metric),
+            (Source::Time, _) => Value::Time(row.time),
             (Source::Log(read), Record::Log(log)) => read(log),
             (Source::Span(read), Record::Span(span)) => read(span),
             (Source::Point(read), Record::Point(point)) => read(point),
@@ -133,12 +137,16 @@ pub(crate) const fn group(
 pub(crate) const fn log(
     name: &'static str,
     kind: Kind,
-    read: fn(&LogRecord) -> Value<'_>,
+    read: for<'a> fn(&Log<'a>) -> Value<'a>,
 ) -> Column {
     Column::new(name, kind, Source::Log(read))
 }
 
-pub(crate) const fn span(name: &'static str, kind: Kind, read: fn(&Span) -> Value<'_>) -> Column {
+pub(crate) const fn span(
+    name: &'static str,
+    kind: Kind,
+    read: for<'a> fn(&Span<'a>) -> Value<'a>,
+) -> Column {
     Column::new(name, kind, Source::Span(read))
 }
 
@@ -148,4 +156,17 @@ pub(crate) const fn point(
     read: for<'a> fn(&Point<'a>) -> Value<'a>,
 ) -> Column {
     Column::new(name, kind, Source::Point(read))
+}
+
+pub(crate) const fn metric(
+    name: &'static str,
+    kind: Kind,
+    read: for<'a> fn(&Metric<'a>) -> Value<'a>,
+) -> Column {
+    Column::new(name, kind, Source::Metric(read))
+}
+
+/// The column of the record's own time.
+pub(crate) const fn time(name: &'static str) -> Column {
+    Column::new(name, Kind::Time, Source::Time)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use freshet_model::{Cell, Data, Origin, Shape, Signal};
+use freshet_model::{Cell, Encoded, Origin, Payload, Shape, Signal};
 use freshet_runtime::{Attempt, Body, ExportError, Findings, Pieces, Stored, Usage};
 use jiff::tz::TimeZone;
 
@@ -66,10 +66,10 @@ pub trait Database: Send + Sync + 'static {
     /// A stable id of the user's tables, given `tables`, which tells them apart on one server.
     fn destination(&self, tables: &str) -> String;
 
-    /// Makes the rows of `data`, for a database that has its own way in place of `columns`.
+    /// Makes the rows of `payload`, for a database that has its own way in place of `columns`.
     fn tabulate(
         &self,
-        _data: &Data,
+        _payload: &Payload,
         _origin: Option<&Origin>,
     ) -> Option<Result<Tabulated, ExportError>> {
         None
@@ -85,15 +85,15 @@ pub trait Database: Send + Sync + 'static {
         usage: &Usage,
     ) -> Result<Vec<StandardTable>, ExportError>;
 
-    /// Adds the inserts of `data` into the standard tables, on the CPU pool.
+    /// Adds the inserts of `records` into the standard tables, on the CPU pool.
     fn encode_standard(
         &self,
-        data: &Data,
+        records: &Encoded,
         _pieces: &mut Pieces<Self::Body>,
     ) -> Result<(), ExportError> {
         Err(ExportError::Fatal(format!(
             "no table is set for {}",
-            data.signal()
+            records.signal()
         )))
     }
 

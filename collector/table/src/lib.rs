@@ -29,7 +29,7 @@ pub use isolation::Isolation;
 pub use misfit::Misfit;
 pub use names::{MetricsTables, with_prefixed_tables};
 pub use own::{Columns, Fitted, Fitter, NamePattern, OwnTableSettings, Tabulated, cell_of};
-pub use row::{Row, for_each_row};
+pub use row::{Row, for_each_row, with_row};
 pub use table::Table;
 pub use tables::{Insert, Tables};
 pub use value::{List, Value, flattened_keys};

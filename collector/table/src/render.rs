@@ -2,12 +2,11 @@
 //!
 //! Every function appends UTF-8 to `out`.
 
-use freshet_model::otlp::any_value::Value as Otlp;
-use freshet_model::otlp::{AnyValue, KeyValue};
 use freshet_model::text::{
-    boolean, close, float, for_each_by_key, hex, integer, json_array, json_float, json_string,
+    boolean, close, float, hex, integer, json_array, json_float, json_object, json_string,
     otlp_text, quoted, written,
 };
+use freshet_model::view::{Any, Attributes};
 use jiff::tz::Offset;
 
 use crate::{Value, flattened_keys};
@@ -16,7 +15,7 @@ use crate::{Value, flattened_keys};
 #[inline]
 pub fn text(value: Value<'_>, out: &mut Vec<u8>) {
     match value {
-        Value::Str(text) => out.extend_from_slice(text.as_bytes()),
+        Value::Str(text) => out.extend_from_slice(text),
         Value::Any(value) => otlp_text(value, out),
         Value::Hex(bytes) => hex(bytes, out),
         Value::Int(number) => integer(number, out),
@@ -30,8 +29,8 @@ pub fn text(value: Value<'_>, out: &mut Vec<u8>) {
 /// A cell as JSON. Map values are strings, as they are in a map column.
 fn json(value: Value<'_>, out: &mut Vec<u8>) {
     match value {
-        Value::Str(text) => json_string(text.as_bytes(), out),
-        Value::Any(Otlp::ArrayValue(_) | Otlp::KvlistValue(_) | Otlp::StringValue(_)) => {
+        Value::Str(text) => json_string(text, out),
+        Value::Any(Any::Array(_) | Any::Map(_) | Any::Text(_)) => {
             let mut unescaped = Vec::new();
             text(value, &mut unescaped);
             json_string(&unescaped, out);
@@ -41,51 +40,37 @@ fn json(value: Value<'_>, out: &mut Vec<u8>) {
         Value::Float(number) => json_float(number, out),
         Value::Attributes(attributes) => {
             out.push(b'{');
-            for_each_by_key(attributes, |attribute| {
-                json_string(attribute.key.as_bytes(), out);
+            attributes.for_each_by_key(|key, value| {
+                json_string(key, out);
                 out.push(b':');
-                json(Value::of(attribute.value.as_ref()), out);
+                json(Value::of(value), out);
                 out.push(b',');
             });
             close(b'}', out);
         }
         Value::Keys(attributes) => {
             json_array(flattened_keys(attributes), out, |key, out| {
-                json_string(key.as_bytes(), out)
+                json_string(&key, out)
             });
         }
-        Value::List(list) => json_array(list.items(), out, json),
+        Value::List(list) => json_array(list, out, json),
     }
 }
 
 /// Attributes as JSON that reads back with the same types. Of a repeated key, the last counts.
-pub fn exact_json(attributes: &[KeyValue], out: &mut Vec<u8>) {
-    let mut sorted: Vec<&KeyValue> = Vec::with_capacity(attributes.len());
-    for_each_by_key(attributes, |attribute| {
-        sorted.pop_if(|previous| previous.key == attribute.key);
-        sorted.push(attribute);
-    });
-    out.push(b'{');
-    for attribute in sorted {
-        json_string(attribute.key.as_bytes(), out);
-        out.push(b':');
-        exact_value(attribute.value.as_ref(), out);
-        out.push(b',');
-    }
-    close(b'}', out);
+pub fn exact_json(attributes: Attributes<'_>, out: &mut Vec<u8>) {
+    json_object(attributes, out, exact_value);
 }
 
-fn exact_value(value: Option<&AnyValue>, out: &mut Vec<u8>) {
-    match value.and_then(|value| value.value.as_ref()) {
-        None | Some(Otlp::StringValueStrindex(_)) => out.extend_from_slice(b"null"),
-        Some(Otlp::StringValue(text)) => json_string(text.as_bytes(), out),
-        Some(Otlp::DoubleValue(number)) => exact_float(*number, out),
-        Some(Otlp::ArrayValue(array)) => {
-            json_array(&array.values, out, |item, out| exact_value(Some(item), out));
-        }
-        Some(Otlp::KvlistValue(map)) => exact_json(&map.values, out),
-        Some(bytes @ Otlp::BytesValue(_)) => quoted(out, |out| otlp_text(bytes, out)),
-        Some(other) => otlp_text(other, out),
+fn exact_value(value: Any<'_>, out: &mut Vec<u8>) {
+    match value {
+        Any::Empty => out.extend_from_slice(b"null"),
+        Any::Text(text) => json_string(text, out),
+        Any::Double(number) => exact_float(number, out),
+        Any::Array(values) => json_array(values, out, exact_value),
+        Any::Map(attributes) => exact_json(attributes, out),
+        Any::Bytes(_) => quoted(out, |out| otlp_text(value, out)),
+        other => otlp_text(other, out),
     }
 }
 
@@ -133,7 +118,8 @@ pub fn to_string(value: Value<'_>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use freshet_model::otlp::{ArrayValue, KeyValueList};
+    use freshet_model::otlp::any_value::Value as Otlp;
+    use freshet_model::otlp::{AnyValue, ArrayValue, KeyValue, KeyValueList};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -189,7 +175,7 @@ mod tests {
             ],
         });
         let expected = r#"{"a":"<€\u2028\u0001,","b":"/w==","c":[1,null,"NaN"],"d":{}}"#;
-        assert_eq!(to_string(Value::Any(&map)), expected);
+        assert_eq!(to_string(Value::Any((&map).into())), expected);
     }
 
     #[test]
@@ -199,10 +185,13 @@ mod tests {
         });
         let attributes = [pair("n", Otlp::IntValue(7)), pair("m", nested)];
         assert_eq!(
-            to_string(Value::Attributes(&attributes)),
+            to_string(Value::Attributes(Attributes::Decoded(&attributes))),
             r#"{"m":"{\"x\":true}","n":"7"}"#
         );
-        assert_eq!(to_string(Value::Keys(&attributes)), r#"["m.x","n"]"#);
+        assert_eq!(
+            to_string(Value::Keys(Attributes::Decoded(&attributes))),
+            r#"["m.x","n"]"#
+        );
     }
 
     #[test]
@@ -231,7 +220,7 @@ mod tests {
         #[test]
         fn a_double_in_exact_json_is_never_an_integer(bits: u64, whole: i64) {
             for number in [f64::from_bits(bits), whole as f64, whole as f64 * 4.0, (whole % 9) as f64] {
-                let json = written(|out| exact_json(&[pair("n", Otlp::DoubleValue(number))], out));
+                let json = written(|out| exact_json(Attributes::Decoded(&[pair("n", Otlp::DoubleValue(number))]), out));
                 let parsed: serde_json::Value = serde_json::from_str(&json).unwrap();
                 prop_assert_eq!(parsed["n"].is_f64(), number.is_finite(), "{}", json);
             }
@@ -240,10 +229,10 @@ mod tests {
         #[test]
         fn maps_of_any_size_are_sorted_json(map in prop::collection::hash_map("(?s)(http.re)?.{0,4}", "(?s).{0,8}", 0..50)) {
             let attributes: Vec<_> = map.iter().map(|(key, text)| pair(key, Otlp::StringValue(text.clone()))).collect();
-            let json = to_string(Value::Attributes(&attributes));
+            let json = to_string(Value::Attributes(Attributes::Decoded(&attributes)));
             prop_assert_eq!(&serde_json::from_str::<std::collections::HashMap<String, String>>(&json).unwrap(), &map);
             let mut keys = Vec::new();
-            for_each_by_key(&attributes, |attribute| keys.push(&attribute.key));
+            Attributes::Decoded(&attributes).for_each_by_key(|key, _| keys.push(key));
             prop_assert!(keys.is_sorted());
         }
     }

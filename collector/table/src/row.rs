@@ -1,14 +1,11 @@
 //! Telemetry seen as rows. Nothing is copied.
 
-use std::ops::ControlFlow;
-
-use freshet_model::otlp::exponential_histogram_data_point::Buckets;
-use freshet_model::otlp::summary_data_point::ValueAtQuantile;
-use freshet_model::otlp::{
-    Exemplar, InstrumentationScope, KeyValue, LogRecord, Metric, NumberDataPoint, Resource, Span,
-    metric, number_data_point,
+use freshet_model::Encoded;
+use freshet_model::view::{
+    self, Attributes, ExponentialPoint, Group, HistogramPoint, Kind, Log, Metric, NumberPoint,
+    Span, SummaryPoint,
 };
-use freshet_model::{Data, log_time};
+use freshet_model::wire::Repeated;
 
 use crate::Table;
 
@@ -24,250 +21,167 @@ pub struct Row<'a> {
     pub group: usize,
     /// The value of the table's [time column](Table::time_column).
     pub time: u64,
+    /// About how large it is.
+    pub bytes: usize,
     pub(crate) shared: &'a Group<'a>,
+    pub(crate) metric: &'a Metric<'a>,
     pub(crate) record: Record<'a>,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Record<'a> {
-    Log(&'a LogRecord),
-    Span(&'a Span),
+    Log(&'a Log<'a>),
+    Span(&'a Span<'a>),
     Point(&'a Point<'a>),
-}
-
-/// What the records of one scope share.
-#[derive(Debug)]
-pub(crate) struct Group<'a> {
-    pub resource_attributes: &'a [KeyValue],
-    pub resource_schema_url: &'a str,
-    pub scope: &'a InstrumentationScope,
-    pub scope_schema_url: &'a str,
 }
 
 /// A data point of any metric type, with zeros for what its type lacks.
 #[derive(Debug, Default)]
 pub(crate) struct Point<'a> {
-    pub name: &'a str,
-    pub description: &'a str,
-    pub unit: &'a str,
-    pub temporality: i32,
-    pub monotonic: bool,
-    pub attributes: &'a [KeyValue],
+    pub attributes: Attributes<'a>,
     pub start: u64,
-    pub time: u64,
     pub flags: u32,
-    pub exemplars: &'a [Exemplar],
+    pub exemplars: Repeated<'a>,
     pub value: f64,
     pub count: u64,
     pub sum: f64,
     pub min: f64,
     pub max: f64,
-    pub bucket_counts: &'a [u64],
-    pub bounds: &'a [f64],
+    pub bucket_counts: &'a [u8],
+    pub bounds: &'a [u8],
     pub scale: i32,
     pub zero_count: u64,
-    pub positive: Option<&'a Buckets>,
-    pub negative: Option<&'a Buckets>,
-    pub quantiles: &'a [ValueAtQuantile],
+    pub positive: &'a [u8],
+    pub negative: &'a [u8],
+    pub quantiles: Repeated<'a>,
 }
 
 /// Visits every record in document order, until `visit` returns an error.
+#[inline]
 pub fn for_each_row<E>(
-    data: &Data,
+    records: &Encoded,
     mut visit: impl FnMut(&Row<'_>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let no_scope = InstrumentationScope::default();
-    let mut walk = Walk {
-        visit: &mut visit,
-        number: 0,
-        group: 0,
-    };
-    walk.data(data, &no_scope).break_value().map_or(Ok(()), Err)
+    records.try_for_each(|record| with_row(record, &mut visit))
 }
 
-struct Walk<F> {
-    visit: F,
-    number: usize,
-    group: usize,
-}
-
-impl<E, F: FnMut(&Row<'_>) -> Result<(), E>> Walk<F> {
-    fn data(&mut self, data: &Data, no_scope: &InstrumentationScope) -> ControlFlow<E> {
-        // The three signals' messages have these fields in common, but no trait.
-        macro_rules! groups {
-            ($resources:expr, $scopes:ident) => {
-                $resources.iter().flat_map(|outer| {
-                    outer.$scopes.iter().map(|inner| {
-                        let group = Group {
-                            resource_attributes: attributes_of(outer.resource.as_ref()),
-                            resource_schema_url: &outer.schema_url,
-                            scope: inner.scope.as_ref().unwrap_or(no_scope),
-                            scope_schema_url: &inner.schema_url,
-                        };
-                        (group, inner)
-                    })
-                })
-            };
+/// Shows `visit` the row of `record`.
+#[inline]
+pub fn with_row<T>(record: &view::Record<'_>, visit: impl FnOnce(&Row<'_>) -> T) -> T {
+    let log;
+    let span;
+    let point;
+    let fields = match record.kind {
+        Kind::Log => {
+            log = Log::new(record.bytes);
+            Record::Log(&log)
         }
-        match data {
-            Data::Logs(resources) => {
-                groups!(resources, scope_logs).try_for_each(|(group, scope)| {
-                    self.group += 1;
-                    let mut logs = scope.log_records.iter();
-                    logs.try_for_each(|log| {
-                        self.row(Table::Logs, log_time(log), &group, Record::Log(log))
-                    })
-                })
-            }
-            Data::Traces(resources) => {
-                groups!(resources, scope_spans).try_for_each(|(group, scope)| {
-                    self.group += 1;
-                    let mut spans = scope.spans.iter();
-                    spans.try_for_each(|span| {
-                        self.row(
-                            Table::Traces,
-                            span.start_time_unix_nano,
-                            &group,
-                            Record::Span(span),
-                        )
-                    })
-                })
-            }
-            Data::Metrics(resources) => {
-                groups!(resources, scope_metrics).try_for_each(|(group, scope)| {
-                    self.group += 1;
-                    scope
-                        .metrics
-                        .iter()
-                        .try_for_each(|metric| self.metric(metric, &group))
-                })
-            }
-            _ => ControlFlow::Continue(()),
+        Kind::Span => {
+            span = Span::new(record.bytes);
+            Record::Span(&span)
+        }
+        kind => {
+            point = Point::new(kind, record.bytes);
+            Record::Point(&point)
+        }
+    };
+    visit(&Row {
+        table: record.kind.into(),
+        number: record.number,
+        group: record.group.number,
+        time: record.time(),
+        bytes: record.bytes.len() + record.shared_bytes(),
+        shared: record.group,
+        metric: record.metric,
+        record: fields,
+    })
+}
+
+impl From<Kind> for Table {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Log => Self::Logs,
+            Kind::Span => Self::Traces,
+            Kind::Gauge => Self::Gauge,
+            Kind::Sum => Self::Sum,
+            Kind::Histogram => Self::Histogram,
+            Kind::ExponentialHistogram => Self::ExponentialHistogram,
+            Kind::Summary => Self::Summary,
         }
     }
+}
 
-    fn metric<'a>(&mut self, metric: &'a Metric, group: &Group<'_>) -> ControlFlow<E> {
-        // Likewise the four kinds of data point.
+/// A point or an exemplar has at most one of the two.
+pub(crate) fn number(as_double: f64, as_int: i64) -> f64 {
+    if as_int == 0 {
+        as_double
+    } else {
+        as_int as f64
+    }
+}
+
+impl<'a> Point<'a> {
+    #[inline]
+    fn new(kind: Kind, bytes: &'a [u8]) -> Self {
+        // The kinds of data point have these fields in common, but no trait.
         macro_rules! common {
-            ($point:expr) => {
-                Point {
-                    name: &metric.name,
-                    description: &metric.description,
-                    unit: &metric.unit,
-                    attributes: &$point.attributes,
-                    start: $point.start_time_unix_nano,
-                    time: $point.time_unix_nano,
-                    flags: $point.flags,
-                    ..Point::default()
+            ($point:ident) => {
+                Self {
+                    attributes: $point.attributes(),
+                    start: $point.start_time_unix_nano(),
+                    flags: $point.flags(),
+                    ..Self::default()
                 }
             };
         }
         macro_rules! distribution {
-            ($data:expr, $point:expr) => {
-                Point {
-                    temporality: $data.aggregation_temporality,
-                    exemplars: &$point.exemplars,
-                    count: $point.count,
-                    sum: $point.sum.unwrap_or_default(),
-                    min: $point.min.unwrap_or_default(),
-                    max: $point.max.unwrap_or_default(),
+            ($point:ident) => {
+                Self {
+                    exemplars: $point.exemplars(),
+                    count: $point.count(),
+                    sum: $point.sum(),
+                    min: $point.min(),
+                    max: $point.max(),
                     ..common!($point)
                 }
             };
         }
-        let number = |point: &'a NumberDataPoint| {
-            let value = match point.value {
-                Some(number_data_point::Value::AsDouble(value)) => value,
-                Some(number_data_point::Value::AsInt(value)) => value as f64,
-                None => 0.0,
-            };
-            Point {
-                value,
-                exemplars: &point.exemplars,
-                ..common!(point)
+        match kind {
+            Kind::Histogram => {
+                let point = HistogramPoint::new(bytes);
+                Self {
+                    bucket_counts: point.bucket_counts(),
+                    bounds: point.explicit_bounds(),
+                    ..distribution!(point)
+                }
             }
-        };
-        let mut emit =
-            |table, point: Point<'_>| self.row(table, point.time, group, Record::Point(&point));
-        match &metric.data {
-            Some(metric::Data::Gauge(data)) => data
-                .data_points
-                .iter()
-                .try_for_each(|point| emit(Table::Gauge, number(point))),
-            Some(metric::Data::Sum(data)) => data.data_points.iter().try_for_each(|point| {
-                let temporality = data.aggregation_temporality;
-                let monotonic = data.is_monotonic;
-                emit(
-                    Table::Sum,
-                    Point {
-                        temporality,
-                        monotonic,
-                        ..number(point)
-                    },
-                )
-            }),
-            Some(metric::Data::Histogram(data)) => data.data_points.iter().try_for_each(|point| {
-                let bucket_counts = &point.bucket_counts;
-                let bounds = &point.explicit_bounds;
-                emit(
-                    Table::Histogram,
-                    Point {
-                        bucket_counts,
-                        bounds,
-                        ..distribution!(data, point)
-                    },
-                )
-            }),
-            Some(metric::Data::ExponentialHistogram(data)) => {
-                data.data_points.iter().try_for_each(|point| {
-                    let point = Point {
-                        scale: point.scale,
-                        zero_count: point.zero_count,
-                        positive: point.positive.as_ref(),
-                        negative: point.negative.as_ref(),
-                        ..distribution!(data, point)
-                    };
-                    emit(Table::ExponentialHistogram, point)
-                })
+            Kind::ExponentialHistogram => {
+                let point = ExponentialPoint::new(bytes);
+                Self {
+                    scale: point.scale().0,
+                    zero_count: point.zero_count(),
+                    positive: point.positive(),
+                    negative: point.negative(),
+                    ..distribution!(point)
+                }
             }
-            Some(metric::Data::Summary(data)) => data.data_points.iter().try_for_each(|point| {
-                let count = point.count;
-                let sum = point.sum;
-                let quantiles = &point.quantile_values;
-                emit(
-                    Table::Summary,
-                    Point {
-                        count,
-                        sum,
-                        quantiles,
-                        ..common!(point)
-                    },
-                )
-            }),
-            None => ControlFlow::Continue(()),
+            Kind::Summary => {
+                let point = SummaryPoint::new(bytes);
+                Self {
+                    count: point.count(),
+                    sum: point.sum(),
+                    quantiles: point.quantile_values(),
+                    ..common!(point)
+                }
+            }
+            _ => {
+                let point = NumberPoint::new(bytes);
+                Self {
+                    value: number(point.as_double(), point.as_int()),
+                    exemplars: point.exemplars(),
+                    ..common!(point)
+                }
+            }
         }
     }
-
-    fn row(
-        &mut self,
-        table: Table,
-        time: u64,
-        shared: &Group<'_>,
-        record: Record<'_>,
-    ) -> ControlFlow<E> {
-        let row = Row {
-            table,
-            number: self.number,
-            group: self.group,
-            time,
-            shared,
-            record,
-        };
-        self.number += 1;
-        (self.visit)(&row).map_or_else(ControlFlow::Break, ControlFlow::Continue)
-    }
-}
-
-fn attributes_of(resource: Option<&Resource>) -> &[KeyValue] {
-    resource.map_or(&[], |resource| &resource.attributes)
 }

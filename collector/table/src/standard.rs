@@ -1,17 +1,16 @@
 //! The columns of the standard tables, in the order in which tables are created.
 
-use freshet_model::otlp::exponential_histogram_data_point::Buckets;
-use freshet_model::otlp::{Exemplar, exemplar};
 use freshet_model::text::{SPAN_KINDS, STATUS_CODES};
-use freshet_model::{find_attribute, log_time};
+use freshet_model::view::{Buckets, Event, Exemplar, Link, Quantile};
 
 use crate::Kind::{Attributes, Bool, Float, Int32, Keys, Label, Text, Time, UInt8, UInt32, UInt64};
-use crate::column::{group, log, point, span};
-use crate::value::Items::{Counts, Events, Exemplars, Floats, Links, Quantiles};
+use crate::List::{Counts, Floats, Picked, ShortCounts};
+use crate::column::{group, log, metric, point, span, time};
+use crate::row::number;
 use crate::{Column, Kind, Value};
 
 const SERVICE_NAME: Column = group("ServiceName", Label, |g| {
-    Value::of(find_attribute(g.resource_attributes, "service.name"))
+    Value::of(g.resource_attributes.get("service.name"))
 });
 const RESOURCE_ATTRIBUTES: Column = group("ResourceAttributes", Attributes, |g| {
     Value::Attributes(g.resource_attributes)
@@ -20,9 +19,9 @@ const RESOURCE_KEYS: Column = group("ResourceAttributesKeys", Keys, |g| {
     Value::Keys(g.resource_attributes)
 })
 .optional();
-const SCOPE_NAME: Column = group("ScopeName", Text, |g| Value::Str(&g.scope.name));
+const SCOPE_NAME: Column = group("ScopeName", Text, |g| Value::Str(g.scope.name()));
 const SCOPE_ATTRIBUTES: Column = group("ScopeAttributes", Attributes, |g| {
-    Value::Attributes(&g.scope.attributes)
+    Value::Attributes(g.scope.attributes())
 });
 
 const fn resource_schema_url(kind: Kind) -> Column {
@@ -36,19 +35,19 @@ const fn scope_schema_url(kind: Kind) -> Column {
 }
 
 const fn scope_version(kind: Kind) -> Column {
-    group("ScopeVersion", kind, |g| Value::Str(&g.scope.version))
+    group("ScopeVersion", kind, |g| Value::Str(g.scope.version()))
 }
 
 pub(crate) const LOGS: &[Column] = &[
-    log("Timestamp", Time, |r| Value::Time(log_time(r))),
-    log("TraceId", Text, |r| Value::id(&r.trace_id)),
-    log("SpanId", Text, |r| Value::id(&r.span_id)),
+    time("Timestamp"),
+    log("TraceId", Text, |r| Value::id(r.trace_id())),
+    log("SpanId", Text, |r| Value::id(r.span_id())),
     // The W3C trace flags are the low byte by definition; OTLP reserves the rest.
-    log("TraceFlags", UInt8, |r| Value::int(r.flags & 0xff)),
-    log("SeverityText", Label, |r| Value::Str(&r.severity_text)),
-    log("SeverityNumber", UInt8, |r| Value::int(r.severity_number)).secondary(),
+    log("TraceFlags", UInt8, |r| Value::int(r.flags() & 0xff)),
+    log("SeverityText", Label, |r| Value::Str(r.severity_text())),
+    log("SeverityNumber", UInt8, |r| Value::int(r.severity_number())).secondary(),
     SERVICE_NAME,
-    log("Body", Text, |r| Value::of(r.body.as_ref())),
+    log("Body", Text, |r| Value::of(r.body())),
     resource_schema_url(Label).optional(),
     RESOURCE_ATTRIBUTES,
     RESOURCE_KEYS,
@@ -57,51 +56,49 @@ pub(crate) const LOGS: &[Column] = &[
     scope_version(Label).optional(),
     SCOPE_ATTRIBUTES.optional(),
     group("ScopeAttributesKeys", Keys, |g| {
-        Value::Keys(&g.scope.attributes)
+        Value::Keys(g.scope.attributes())
     })
     .optional(),
     log("LogAttributes", Attributes, |r| {
-        Value::Attributes(&r.attributes)
+        Value::Attributes(r.attributes())
     }),
-    log("LogAttributesKeys", Keys, |r| Value::Keys(&r.attributes)).optional(),
-    log("EventName", Text, |r| Value::Str(&r.event_name)).optional(),
+    log("LogAttributesKeys", Keys, |r| Value::Keys(r.attributes())).optional(),
+    log("EventName", Text, |r| Value::Str(r.event_name())).optional(),
 ];
 
 fn named(names: &[&'static str], number: i32) -> Value<'static> {
-    Value::Str(
-        usize::try_from(number)
-            .ok()
-            .and_then(|index| names.get(index))
-            .unwrap_or(&""),
-    )
+    let name = usize::try_from(number)
+        .ok()
+        .and_then(|index| names.get(index));
+    Value::Str(name.unwrap_or(&"").as_bytes())
 }
 
 #[rustfmt::skip]
 pub(crate) const TRACES: &[Column] = &[
-    span("Timestamp", Time, |s| Value::Time(s.start_time_unix_nano)),
-    span("TraceId", Text, |s| Value::id(&s.trace_id)),
-    span("SpanId", Text, |s| Value::id(&s.span_id)),
-    span("ParentSpanId", Text, |s| Value::id(&s.parent_span_id)),
-    span("TraceState", Text, |s| Value::Str(&s.trace_state)),
-    span("SpanName", Label, |s| Value::Str(&s.name)),
-    span("SpanKind", Label, |s| named(SPAN_KINDS, s.kind)),
+    time("Timestamp"),
+    span("TraceId", Text, |s| Value::id(s.trace_id())),
+    span("SpanId", Text, |s| Value::id(s.span_id())),
+    span("ParentSpanId", Text, |s| Value::id(s.parent_span_id())),
+    span("TraceState", Text, |s| Value::Str(s.trace_state())),
+    span("SpanName", Label, |s| Value::Str(s.name())),
+    span("SpanKind", Label, |s| named(SPAN_KINDS, s.kind())),
     SERVICE_NAME,
     RESOURCE_ATTRIBUTES,
     RESOURCE_KEYS,
     SCOPE_NAME.optional(),
     scope_version(Text).optional(),
-    span("SpanAttributes", Attributes, |s| Value::Attributes(&s.attributes)),
-    span("SpanAttributesKeys", Keys, |s| Value::Keys(&s.attributes)).optional(),
-    span("Duration", UInt64, |s| Value::Int(i128::from(s.end_time_unix_nano) - i128::from(s.start_time_unix_nano))).secondary(),
-    span("StatusCode", Label, |s| named(STATUS_CODES, s.status.as_ref().map_or(0, |status| status.code))),
-    span("StatusMessage", Text, |s| Value::Str(s.status.as_ref().map_or("", |status| &status.message))),
-    span("Events.Timestamp", Time, |s| Value::list(Events(&s.events, |e| Value::Time(e.time_unix_nano)))).array().secondary(),
-    span("Events.Name", Label, |s| Value::list(Events(&s.events, |e| Value::Str(&e.name)))).array(),
-    span("Events.Attributes", Attributes, |s| Value::list(Events(&s.events, |e| Value::Attributes(&e.attributes)))).array(),
-    span("Links.TraceId", Text, |s| Value::list(Links(&s.links, |l| Value::id(&l.trace_id)))).array(),
-    span("Links.SpanId", Text, |s| Value::list(Links(&s.links, |l| Value::id(&l.span_id)))).array(),
-    span("Links.TraceState", Text, |s| Value::list(Links(&s.links, |l| Value::Str(&l.trace_state)))).array(),
-    span("Links.Attributes", Attributes, |s| Value::list(Links(&s.links, |l| Value::Attributes(&l.attributes)))).array(),
+    span("SpanAttributes", Attributes, |s| Value::Attributes(s.attributes())),
+    span("SpanAttributesKeys", Keys, |s| Value::Keys(s.attributes())).optional(),
+    span("Duration", UInt64, |s| Value::Int(i128::from(s.end_time_unix_nano()) - i128::from(s.start_time_unix_nano()))).secondary(),
+    span("StatusCode", Label, |s| named(STATUS_CODES, s.status().code())),
+    span("StatusMessage", Text, |s| Value::Str(s.status().message())),
+    span("Events.Timestamp", Time, |s| Value::List(Picked(s.events(), |e| Value::Time(Event::new(e).time_unix_nano())))).array().secondary(),
+    span("Events.Name", Label, |s| Value::List(Picked(s.events(), |e| Value::Str(Event::new(e).name())))).array(),
+    span("Events.Attributes", Attributes, |s| Value::List(Picked(s.events(), |e| Value::Attributes(Event::new(e).attributes())))).array(),
+    span("Links.TraceId", Text, |s| Value::List(Picked(s.links(), |l| Value::id(Link::new(l).trace_id())))).array(),
+    span("Links.SpanId", Text, |s| Value::List(Picked(s.links(), |l| Value::id(Link::new(l).span_id())))).array(),
+    span("Links.TraceState", Text, |s| Value::List(Picked(s.links(), |l| Value::Str(Link::new(l).trace_state())))).array(),
+    span("Links.Attributes", Attributes, |s| Value::List(Picked(s.links(), |l| Value::Attributes(Link::new(l).attributes())))).array(),
 ];
 
 /// What all five metric tables start with.
@@ -112,23 +109,23 @@ pub(crate) const METRIC: &[Column] = &[
     scope_version(Text),
     SCOPE_ATTRIBUTES,
     group("ScopeDroppedAttrCount", UInt32, |g| {
-        Value::int(g.scope.dropped_attributes_count)
+        Value::int(g.scope.dropped_attributes_count())
     }),
     scope_schema_url(Text),
     SERVICE_NAME.optional(),
-    point("MetricName", Label, |p| Value::Str(p.name)),
-    point("MetricDescription", Text, |p| Value::Str(p.description)),
-    point("MetricUnit", Text, |p| Value::Str(p.unit)),
+    metric("MetricName", Label, |m| Value::Str(m.name)),
+    metric("MetricDescription", Text, |m| Value::Str(m.description)),
+    metric("MetricUnit", Text, |m| Value::Str(m.unit)),
     point("Attributes", Attributes, |p| {
         Value::Attributes(p.attributes)
     }),
     point("StartTimeUnix", Time, |p| Value::Time(p.start)).secondary(),
-    point("TimeUnix", Time, |p| Value::Time(p.time)),
+    time("TimeUnix"),
 ];
 
 const FLAGS: Column = point("Flags", UInt32, |p| Value::int(p.flags));
-const TEMPORALITY: Column = point("AggregationTemporality", Int32, |p| {
-    Value::int(p.temporality)
+const TEMPORALITY: Column = metric("AggregationTemporality", Int32, |m| {
+    Value::int(m.aggregation_temporality)
 })
 .formerly("AggTemp");
 
@@ -136,7 +133,7 @@ pub(crate) const NUMBER: &[Column] = &[point("Value", Float, |p| Value::Float(p.
 
 pub(crate) const SUM: &[Column] = &[
     TEMPORALITY,
-    point("IsMonotonic", Bool, |p| Value::Bool(p.monotonic)),
+    metric("IsMonotonic", Bool, |m| Value::Bool(m.is_monotonic)),
 ];
 
 pub(crate) const TOTALS: &[Column] = &[
@@ -146,10 +143,10 @@ pub(crate) const TOTALS: &[Column] = &[
 
 pub(crate) const EXPLICIT_BUCKETS: &[Column] = &[
     point("BucketCounts", UInt64, |p| {
-        Value::list(Counts(p.bucket_counts))
+        Value::List(Counts(p.bucket_counts))
     })
     .array(),
-    point("ExplicitBounds", Float, |p| Value::list(Floats(p.bounds))).array(),
+    point("ExplicitBounds", Float, |p| Value::List(Floats(p.bounds))).array(),
 ];
 
 pub(crate) const EXPONENTIAL_BUCKETS: &[Column] = &[
@@ -161,14 +158,12 @@ pub(crate) const EXPONENTIAL_BUCKETS: &[Column] = &[
     point("NegativeBucketCounts", UInt64, |p| counts(p.negative)).array(),
 ];
 
-fn offset(buckets: Option<&Buckets>) -> Value<'_> {
-    Value::int(buckets.map_or(0, |buckets| buckets.offset))
+fn offset(buckets: &[u8]) -> Value<'_> {
+    Value::int(Buckets::new(buckets).offset().0)
 }
 
-fn counts(buckets: Option<&Buckets>) -> Value<'_> {
-    Value::list(Counts(
-        buckets.map_or(&[], |buckets| &buckets.bucket_counts),
-    ))
+fn counts(buckets: &[u8]) -> Value<'_> {
+    Value::List(ShortCounts(Buckets::new(buckets).bucket_counts()))
 }
 
 pub(crate) const HISTOGRAM_END: &[Column] = &[
@@ -180,26 +175,23 @@ pub(crate) const HISTOGRAM_END: &[Column] = &[
 
 #[rustfmt::skip]
 pub(crate) const QUANTILES: &[Column] = &[
-    point("ValueAtQuantiles.Quantile", Float, |p| Value::list(Quantiles(p.quantiles, |q| Value::Float(q.quantile)))).array(),
-    point("ValueAtQuantiles.Value", Float, |p| Value::list(Quantiles(p.quantiles, |q| Value::Float(q.value)))).array(),
+    point("ValueAtQuantiles.Quantile", Float, |p| Value::List(Picked(p.quantiles, |q| Value::Float(Quantile::new(q).quantile())))).array(),
+    point("ValueAtQuantiles.Value", Float, |p| Value::List(Picked(p.quantiles, |q| Value::Float(Quantile::new(q).value())))).array(),
     FLAGS,
 ];
 
 #[rustfmt::skip]
 pub(crate) const EXEMPLARS: &[Column] = &[
-    point("Exemplars.FilteredAttributes", Attributes, |p| Value::list(Exemplars(p.exemplars, |e| Value::Attributes(&e.filtered_attributes)))).array(),
-    point("Exemplars.TimeUnix", Time, |p| Value::list(Exemplars(p.exemplars, |e| Value::Time(e.time_unix_nano)))).array().secondary(),
-    point("Exemplars.Value", Float, |p| Value::list(Exemplars(p.exemplars, exemplar_value))).array(),
-    point("Exemplars.SpanId", Text, |p| Value::list(Exemplars(p.exemplars, |e| id_or(&e.span_id, &[0; 8])))).array(),
-    point("Exemplars.TraceId", Text, |p| Value::list(Exemplars(p.exemplars, |e| id_or(&e.trace_id, &[0; 16])))).array(),
+    point("Exemplars.FilteredAttributes", Attributes, |p| Value::List(Picked(p.exemplars, |e| Value::Attributes(Exemplar::new(e).filtered_attributes())))).array(),
+    point("Exemplars.TimeUnix", Time, |p| Value::List(Picked(p.exemplars, |e| Value::Time(Exemplar::new(e).time_unix_nano())))).array().secondary(),
+    point("Exemplars.Value", Float, |p| Value::List(Picked(p.exemplars, exemplar_value))).array(),
+    point("Exemplars.SpanId", Text, |p| Value::List(Picked(p.exemplars, |e| id_or(Exemplar::new(e).span_id(), &[0; 8])))).array(),
+    point("Exemplars.TraceId", Text, |p| Value::List(Picked(p.exemplars, |e| id_or(Exemplar::new(e).trace_id(), &[0; 16])))).array(),
 ];
 
-fn exemplar_value(exemplar: &Exemplar) -> Value<'_> {
-    Value::Float(match exemplar.value {
-        Some(exemplar::Value::AsDouble(value)) => value,
-        Some(exemplar::Value::AsInt(value)) => value as f64,
-        None => 0.0,
-    })
+fn exemplar_value(exemplar: &[u8]) -> Value<'_> {
+    let exemplar = Exemplar::new(exemplar);
+    Value::Float(number(exemplar.as_double(), exemplar.as_int()))
 }
 
 /// Unlike other ids, an exemplar's are written as zeros when unset.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use freshet_model::{Data, Shape, Signal};
+use freshet_model::{Content, Data, Payload, Shape, Signal};
 use freshet_runtime::{
     Attempt, Body, Capabilities, Destination, ExportError, Findings, Pieces, ReadBack, Sink,
     Stored, Terms, Usage,
@@ -13,7 +13,7 @@ use freshet_runtime::{
 
 use crate::compare::{StandardCatalog, Subject, TableComparer, is_all};
 use crate::own::{OwnCatalog, OwnInsert, Schemas, by_shape};
-use crate::{Database, OwnTableSettings, StandardTable, Table, Tabulated, for_each_row};
+use crate::{Database, OwnTableSettings, StandardTable, Table, Tabulated};
 
 /// An open database.
 pub struct Tables<D: Database> {
@@ -125,18 +125,21 @@ impl<D: Database> Tables<D> {
         }))
     }
 
-    /// The rows of `data`, if it goes to the user's own tables.
+    /// The rows of `payload`, if it goes to the user's own tables.
     fn tabulate(
         &self,
-        data: &Data,
+        payload: &Payload,
         pieces: &Pieces<Insert<D>>,
     ) -> Result<Option<Tabulated>, ExportError> {
-        if let Some(tabulated) = self.database().tabulate(data, pieces.replayed()) {
+        if let Some(tabulated) = self.database().tabulate(payload, pieces.replayed()) {
             return tabulated.map(Some);
         }
-        match (data, &self.settings.mapping) {
-            (Data::Rows(groups), _) => Ok(Some(by_shape(groups))),
-            (_, Some(mapping)) => mapping.tabulate(data).map(Some).map_err(ExportError::fatal),
+        match (payload.content(), &self.settings.mapping) {
+            (Content::Decoded(Data::Rows(groups)), _) => Ok(Some(by_shape(groups))),
+            (_, Some(mapping)) => mapping
+                .tabulate(payload.data())
+                .map(Some)
+                .map_err(ExportError::fatal),
             (_, None) => Ok(None),
         }
     }
@@ -146,21 +149,22 @@ impl<D: Database> Tables<D> {
 impl<D: Database> Sink for Tables<D> {
     type Body = Insert<D>;
 
-    fn encode(&self, data: &Data, pieces: &mut Pieces<Insert<D>>) -> Result<(), ExportError> {
-        if let Some(tabulated) = self.tabulate(data, pieces)? {
+    fn encode(&self, payload: &Payload, pieces: &mut Pieces<Insert<D>>) -> Result<(), ExportError> {
+        if let Some(tabulated) = self.tabulate(payload, pieces)? {
             pieces.adapt(
                 |insert| Insert(Kind::Own(insert)),
-                |pieces| OwnInsert::add_all(tabulated, data.signal(), &self.schemas, pieces),
+                |pieces| OwnInsert::add_all(tabulated, payload.signal(), &self.schemas, pieces),
             );
             return Ok(());
         }
+        let records = freshet_codec::encoded(payload.content());
         // An error ends the walk, here at the first row.
-        if let Err(table) = for_each_row(data, |row| Err(row.table)) {
-            self.used[data.signal() as usize].get_or_init(|| table);
+        if let Err(table) = records.try_for_each(|record| Err(Table::from(record.kind))) {
+            self.used[payload.signal() as usize].get_or_init(|| table);
         }
         pieces.adapt(
             |body| Insert(Kind::Standard(body)),
-            |pieces| self.database().encode_standard(data, pieces),
+            |pieces| self.database().encode_standard(&records, pieces),
         )
     }
 

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use freshet_model::otlp::summary_data_point::ValueAtQuantile;
-use freshet_model::otlp::{AnyValue, Exemplar, KeyValue, any_value, span};
+use freshet_model::view::{Any, Attributes};
+use freshet_model::wire::{Repeated, take_varint};
 
 /// The content of one cell.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub enum Value<'a> {
-    /// Text.
-    Str(&'a str),
+    /// Text, in UTF-8.
+    Str(&'a [u8]),
     /// An OTLP value that is not a string. It is stored as [text](crate::render::text).
-    Any(&'a any_value::Value),
+    Any(Any<'a>),
     /// An id, stored as lower-case hex.
     Hex(&'a [u8]),
     /// A whole number, wide enough for every signed and unsigned 64-bit one and for their
@@ -24,10 +24,10 @@ pub enum Value<'a> {
     Bool(bool),
     /// Nanoseconds since 1970, UTC.
     Time(u64),
-    /// A map, stored [in key order](freshet_model::text::for_each_by_key).
-    Attributes(&'a [KeyValue]),
+    /// A map, stored [in key order](Attributes::for_each_by_key).
+    Attributes(Attributes<'a>),
     /// The [flattened keys](flattened_keys) of a map.
-    Keys(&'a [KeyValue]),
+    Keys(Attributes<'a>),
     /// An array.
     List(List<'a>),
 }
@@ -35,15 +35,16 @@ pub enum Value<'a> {
 impl<'a> Value<'a> {
     /// A body or an attribute's value. An absent one is the empty string.
     #[inline]
-    pub fn of(value: Option<&'a AnyValue>) -> Self {
-        match value.and_then(|value| value.value.as_ref()) {
-            Some(any_value::Value::StringValue(text)) => Self::Str(text),
-            Some(other) => Self::Any(other),
-            None => Self::Str(""),
+    pub fn of(value: Any<'a>) -> Self {
+        match value {
+            Any::Text(text) => Self::Str(text),
+            Any::Empty => Self::Str(b""),
+            other => Self::Any(other),
         }
     }
 
     /// The id of a log record, span or link. All zeros means unset.
+    #[inline]
     pub(crate) fn id(bytes: &'a [u8]) -> Self {
         Self::Hex(if bytes.iter().all(|&byte| byte == 0) {
             &[]
@@ -56,65 +57,67 @@ impl<'a> Value<'a> {
         Self::Int(number.into())
     }
 
-    pub(crate) fn list(items: Items<'a>) -> Self {
-        Self::List(List(items))
+    /// Whether it is empty text, zero or an empty map.
+    pub(crate) fn is_blank(self) -> bool {
+        match self {
+            Self::Str([]) | Self::Int(0) => true,
+            Self::Attributes(attributes) => attributes.len() == 0,
+            _ => false,
+        }
     }
 }
 
-/// An array of values, each picked from an element of a slice as it is needed.
+/// The elements of an array, each read as it is needed.
 #[derive(Debug, Clone, Copy)]
-pub struct List<'a>(Items<'a>);
-
-type Pick<T> = fn(&T) -> Value<'_>;
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Items<'a> {
-    Counts(&'a [u64]),
-    Floats(&'a [f64]),
-    Events(&'a [span::Event], Pick<span::Event>),
-    Links(&'a [span::Link], Pick<span::Link>),
-    Exemplars(&'a [Exemplar], Pick<Exemplar>),
-    Quantiles(&'a [ValueAtQuantile], Pick<ValueAtQuantile>),
+pub enum List<'a> {
+    /// Packed counts of eight bytes each.
+    Counts(&'a [u8]),
+    /// Packed counts of variable length.
+    ShortCounts(&'a [u8]),
+    /// Packed doubles.
+    Floats(&'a [u8]),
+    /// One value out of each message.
+    Picked(Repeated<'a>, fn(&[u8]) -> Value<'_>),
 }
 
-impl<'a> List<'a> {
-    /// The elements, in order.
+impl<'a> Iterator for List<'a> {
+    type Item = Value<'a>;
+
     #[inline]
-    pub fn items(self) -> impl ExactSizeIterator<Item = Value<'a>> {
-        let len = match self.0 {
-            Items::Counts(items) => items.len(),
-            Items::Floats(items) => items.len(),
-            Items::Events(items, _) => items.len(),
-            Items::Links(items, _) => items.len(),
-            Items::Exemplars(items, _) => items.len(),
-            Items::Quantiles(items, _) => items.len(),
+    fn next(&mut self) -> Option<Value<'a>> {
+        let eight = |packed: &mut &[u8]| packed.split_off(..8)?.first_chunk().copied();
+        match self {
+            Self::Counts(packed) => Some(Value::int(u64::from_le_bytes(eight(packed)?))),
+            Self::ShortCounts(packed) => take_varint(packed).map(Value::int),
+            Self::Floats(packed) => Some(Value::Float(f64::from_le_bytes(eight(packed)?))),
+            Self::Picked(messages, pick) => messages.next().map(*pick),
+        }
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let length = match self {
+            Self::Counts(packed) | Self::Floats(packed) => packed.len() / 8,
+            Self::ShortCounts(packed) => packed.iter().filter(|byte| **byte < 0x80).count(),
+            Self::Picked(messages, _) => messages.len(),
         };
-        (0..len).map(move |index| match self.0 {
-            Items::Counts(items) => Value::int(items[index]),
-            Items::Floats(items) => Value::Float(items[index]),
-            Items::Events(items, pick) => pick(&items[index]),
-            Items::Links(items, pick) => pick(&items[index]),
-            Items::Exemplars(items, pick) => pick(&items[index]),
-            Items::Quantiles(items, pick) => pick(&items[index]),
-        })
+        (length, Some(length))
     }
 }
+
+impl ExactSizeIterator for List<'_> {}
 
 /// The paths to a map's leaves, with the keys of nested maps joined by dots.
-pub fn flattened_keys(attributes: &[KeyValue]) -> BTreeSet<String> {
-    fn collect(prefix: &str, attributes: &[KeyValue], paths: &mut BTreeSet<String>) {
-        for attribute in attributes {
-            let path = [prefix, &attribute.key].concat();
-            if let Value::Any(any_value::Value::KvlistValue(nested)) =
-                Value::of(attribute.value.as_ref())
-            {
-                collect(&(path + "."), &nested.values, paths);
-            } else {
-                paths.insert(path);
+pub fn flattened_keys(attributes: Attributes<'_>) -> BTreeSet<Vec<u8>> {
+    fn collect(prefix: &[u8], attributes: Attributes<'_>, paths: &mut BTreeSet<Vec<u8>>) {
+        for (key, value) in attributes {
+            match value {
+                Any::Map(nested) => collect(&[prefix, key, b"."].concat(), nested, paths),
+                _ => _ = paths.insert([prefix, key].concat()),
             }
         }
     }
     let mut paths = BTreeSet::new();
-    collect("", attributes, &mut paths);
+    collect(b"", attributes, &mut paths);
     paths
 }

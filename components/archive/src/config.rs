@@ -181,9 +181,8 @@ impl Selection {
             .filter(|id| !id.is_empty())
             .map(|id| id.parse::<ComponentId>());
         let mut limits = Limits::default();
-        if let Some(mebibytes) = count("max_expanded_mib", written.max_expanded_mib, 1..=1 << 20)? {
-            limits.max_expanded_bytes = mebibytes.saturating_mul(1 << 20);
-        }
+        let mebibytes = count("max_expanded_mib", written.max_expanded_mib, 1..=1 << 20)?;
+        limits.max_expanded_bytes = mebibytes.unwrap_or(64 << 10).saturating_mul(1 << 20);
         let positive = 1..=u32::MAX as usize;
         let batch_size = count("batch_size", written.batch_size, positive.clone())?
             .map(|size| size.min(MOST_DOWNLOADS));
@@ -204,7 +203,7 @@ impl Selection {
         let condition = written.condition.as_deref().map(Where::compile).transpose();
         let rate = count("rate", written.rate, positive.clone())?;
         let unit_records =
-            count("unit_records", written.unit_records, 1..=65_000)?.unwrap_or(50_000);
+            count("unit_records", written.unit_records, 1..=65_000)?.unwrap_or(65_000);
         let selection = Self {
             prefix: prefix.unwrap_or_default(),
             layout: layout.map_err(|cause| settings.error(&format_key, cause))?,

@@ -1,21 +1,27 @@
 //! Decoding an object, and cutting what is unfinished of it into pieces that fit a unit.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
-use freshet_codec::{Salvaged, decode_object_lenient};
-use freshet_model::{Data, Reservation, Signal};
+use freshet_codec::{DecodeError, MOST_WHOLE_BYTES, decode_object_lenient, in_form};
+use freshet_model::{Content, Data, Form, Reservation, Signal};
 use freshet_runtime::Undecodable;
 
 use crate::allowance::Skew;
 use crate::config::Selection;
 use crate::period::Period;
-use crate::progress::{ObjectProgress, Times, signal_number};
-use crate::record_filter::{LeftOut, RecordRange};
-use crate::record_time::{record_times, stamp_untimed_logs};
+use crate::progress::{ObjectProgress, Times, Totals, signal_number};
+use crate::record_filter::LeftOut;
+use crate::record_time::record_times;
 
 /// Every piece gets a copy of its resource and scope, so there may be only so many pieces that the
 /// copies fit in this.
 const MOST_COPIED_BYTES: usize = 256 << 20;
+/// The most that an object or a segment may grow to as the rows of a table.
+const MOST_REPEATED_BYTES: usize = 8 << 30;
+/// An object whose lists take more is read as a stream.
+const MOST_WHOLE_LIST_BYTES: usize = 64 << 20;
 
 /// The most that a unit holds, unless one record alone is more.
 #[derive(Debug, Clone, Copy)]
@@ -36,14 +42,16 @@ pub(crate) struct Piece {
     pub range: Range<usize>,
     /// Only those that have these times.
     pub times: Times,
+    /// See [`Span::slot`].
+    pub slot: usize,
     /// How many of them it holds.
     pub records: usize,
     /// The number of each in the object.
-    pub numbers: Vec<u32>,
+    pub numbers: Vec<usize>,
     pub left_out: LeftOut,
     /// The observed time that its object's log records without a time were given, or 0.
     pub stamp: u64,
-    pub data: Data,
+    pub content: Content,
     pub memory: Reservation,
     /// Its bytes in memory or as rows of a table, whichever is more.
     pub weight: usize,
@@ -55,11 +63,12 @@ impl Piece {
         Self {
             range: 0..0,
             times: Times::ALL,
+            slot: 0,
             records: 0,
             numbers: Vec::new(),
             left_out: LeftOut::default(),
             stamp: 0,
-            data: Data::empty(signal),
+            content: Data::empty(signal).into(),
             memory,
             weight: 0,
         }
@@ -72,128 +81,241 @@ impl Piece {
         }
         self.numbers.truncate(records);
         Self {
-            data: self.data.select(|number| number < records),
+            content: self.content.select(|number| number < records),
             records,
             ..self
         }
     }
 }
 
-pub(crate) struct Cutter<'a> {
-    pub signals: &'a [Signal],
-    pub selection: &'a Selection,
-    /// `None` for a unit that is sent again, whose members say which times they hold.
-    pub record_range: Option<&'a RecordRange>,
-    pub capacity: Capacity,
-    /// The object's partition.
-    pub partition: Period,
+/// Some records of an object that are wanted together.
+#[derive(Debug, Clone)]
+pub(crate) struct Span {
+    pub signal: Signal,
+    pub range: Range<usize>,
+    /// Only those that have these times.
+    pub times: Times,
     /// The observed time for log records that have no time. With 0 they stay as they are.
     pub stamp: u64,
+    /// Which member of the pending units it is.
+    pub slot: usize,
 }
 
-impl Cutter<'_> {
-    /// Sets the totals, skews and damage of `progress`, and returns what it lacks with the bytes
-    /// that the whole object took in memory.
-    pub fn cut(
-        &self,
-        bytes: Vec<u8>,
-        named: Option<Signal>,
-        progress: &mut ObjectProgress,
-        mut memory: Reservation,
-    ) -> Result<(Vec<Piece>, usize), Undecodable> {
-        let limits = &self.selection.limits;
-        let Salvaged {
-            data: decoded,
-            damage,
-        } = decode_object_lenient(&bytes, named, limits).map_err(|error| error.to_string())?;
-        progress.damage = damage;
-        drop(bytes);
-        let heaps: Vec<_> = decoded.iter().map(Data::heap_bytes).collect();
-        let whole = heaps.iter().sum();
-        memory.resize(whole);
+/// Which of an object's records are wanted.
+#[derive(Debug, Clone)]
+pub(crate) enum Choice {
+    /// Those of the range that are not finished.
+    Unfinished {
+        capacity: Capacity,
+        partition: Period,
+        /// See [`Span::stamp`].
+        stamp: u64,
+    },
+    /// Those of units that are sent again, as they were.
+    Pending(Vec<Span>),
+}
 
+/// Cuts one object. It is given all of that at once, or one segment after another.
+pub(crate) struct Cutter {
+    pub selection: Arc<Selection>,
+    /// The signals that have a pipeline, each with the form that it is wanted in.
+    pub forms: Arc<BTreeMap<Signal, Form>>,
+    pub choice: Choice,
+    /// It is told the object's skews, its damage and, at the end, its totals.
+    pub progress: ObjectProgress,
+    /// How many records of each signal have been met.
+    pub counted: Totals,
+}
+
+impl Cutter {
+    /// The form to decode into.
+    pub fn form(&self) -> Form {
+        let needs_structs = self.selection.condition.is_some()
+            || self.forms.values().any(|form| *form == Form::Decoded);
+        if needs_structs {
+            Form::Decoded
+        } else {
+            Form::Encoded
+        }
+    }
+
+    /// Decodes an object that is small and sound. Any other must be read as a stream.
+    pub fn decode_whole(
+        &mut self,
+        bytes: &[u8],
+        named: Option<Signal>,
+    ) -> Result<Vec<Content>, DecodeError> {
+        let mut limits = self.selection.limits.clone();
+        limits.max_expanded_bytes = limits.max_expanded_bytes.min(MOST_WHOLE_BYTES);
+        limits.max_list_bytes = MOST_WHOLE_LIST_BYTES;
+        let found = decode_object_lenient(bytes, named, &limits, self.form())?;
+        self.progress.add_damage(found.damage);
+        Ok(found.data)
+    }
+
+    /// Notes that the object has no more records, and that all of it could be read.
+    pub fn end(&mut self) {
+        self.progress.totals = self.counted;
+    }
+
+    /// Whether the rest of the object holds nothing that is wanted.
+    pub fn has_enough(&self) -> bool {
+        let is_past = |span: &Span| span.range.end <= self.counted[signal_number(span.signal)];
+        matches!(&self.choice, Choice::Pending(spans) if spans.iter().all(is_past))
+    }
+
+    /// What is wanted of the object's next records.
+    pub fn cut(
+        &mut self,
+        contents: Vec<Content>,
+        mut memory: Reservation,
+    ) -> Result<Vec<Piece>, Undecodable> {
+        let heaps = Vec::from_iter(contents.iter().map(Content::heap_bytes));
+        memory.resize(heaps.iter().sum());
         let mut pieces = Vec::new();
-        for (mut data, heap) in decoded.into_iter().zip(heaps) {
-            let signal = data.signal();
-            let total = data.records();
-            progress.totals[signal_number(signal)] = total;
-            if total == 0 || !self.signals.contains(&signal) {
+        for (content, heap) in contents.into_iter().zip(heaps) {
+            let signal = content.signal();
+            let count = content.records();
+            let first = self.counted[signal_number(signal)];
+            self.counted[signal_number(signal)] += count;
+            if count == 0 || !self.forms.contains_key(&signal) {
                 continue;
             }
-            let repeated = data.repeated_bytes();
-            if repeated
-                > limits
-                    .max_expanded_bytes
-                    .saturating_mul(4)
-                    .max(MOST_COPIED_BYTES)
-            {
+            let repeated = content.repeated_bytes();
+            if repeated > self.most_repeated_bytes() {
+                let mebibytes = repeated >> 20;
+                let limit = self.most_repeated_bytes() >> 20;
                 return Err(format!(
-                    "repeating its resources and scopes beside each record would take {} MiB, \
-                     over four times max_expanded_mib",
-                    repeated >> 20
+                    "repeating its resources and scopes beside each record would take {mebibytes} \
+                     MiB, over the limit of {limit}"
                 )
                 .into());
             }
-            let weight_each = heap.max(repeated).div_ceil(total).max(1);
-            let most = self
-                .capacity
-                .records
-                .min(self.capacity.weight / weight_each)
-                .max(1 + repeated / MOST_COPIED_BYTES);
-            // Progress knows records by the times that they have in the archive, so those are taken
-            // before stamping.
-            let all_times = record_times(&data);
-            let stamp = if stamp_untimed_logs(&mut data, self.stamp) {
-                self.stamp
-            } else {
-                0
+            let run = Run {
+                first,
+                times: record_times(&content),
+                heap_each: heap.div_ceil(count),
+                weight_each: heap.max(repeated).div_ceil(count).max(1),
             };
-            progress.note_skew(signal, Skew::of(&all_times, &self.partition));
-            let wanted = self.record_range.map_or(Times::ALL, |range| {
-                range.widened(&all_times, &self.partition)
-            });
-            let (ranges, times): (Vec<_>, Vec<_>) = (progress.missing(signal, &wanted).into_iter())
-                .flat_map(|(range, times)| {
-                    evenly(range, most).map(move |range| (range, times.clone()))
-                })
-                .unzip();
-            for ((mut data, range), times) in divide(data, total, &ranges)
-                .into_iter()
-                .zip(ranges)
-                .zip(times)
-            {
-                let mut left_out = LeftOut::default();
-                let mut numbers = Vec::from_iter(range.start as u32..range.end as u32);
-                if times != Times::ALL || self.selection.condition.is_some() {
-                    let mut kept = vec![true; range.len()];
-                    for (kept, time) in kept.iter_mut().zip(all_times.iter().skip(range.start)) {
-                        *kept = times.contains(*time);
-                        left_out.outside_range += u64::from(!wanted.contains(*time));
-                    }
-                    if let Some(condition) = &self.selection.condition {
-                        condition.apply(&mut data, &mut kept, &mut left_out);
-                    }
-                    data = data.select(|number| kept[number]);
-                    numbers.retain(|number| kept[*number as usize - range.start]);
-                }
-                let records = data.records();
-                let memory = memory.split_off(heap.div_ceil(total) * records);
-                let weight = weight_each.saturating_mul(records);
-                pieces.push(Piece {
-                    range,
-                    times,
-                    records,
-                    numbers,
-                    left_out,
-                    stamp,
-                    data,
-                    memory,
-                    weight,
-                });
+            let (spans, in_range) = self.choose(signal, &run, 1 + repeated / MOST_COPIED_BYTES);
+            for (content, span) in divide(content, &run, &spans).into_iter().zip(spans) {
+                pieces.push(self.piece(content, span, &run, &in_range, &mut memory));
             }
         }
-        Ok((pieces, whole))
+        Ok(pieces)
     }
+
+    fn most_repeated_bytes(&self) -> usize {
+        let by_setting = self.selection.limits.max_expanded_bytes.saturating_mul(4);
+        by_setting.clamp(MOST_COPIED_BYTES, MOST_REPEATED_BYTES)
+    }
+
+    /// The spans of `run` to make pieces of, and the times that count as inside the range.
+    fn choose(&mut self, signal: Signal, run: &Run, least_records: usize) -> (Vec<Span>, Times) {
+        let numbers = run.first..run.first + run.times.len();
+        let (capacity, partition, stamp) = match &self.choice {
+            Choice::Unfinished {
+                capacity,
+                partition,
+                stamp,
+            } => (capacity, partition, *stamp),
+            Choice::Pending(spans) => {
+                let clipped = spans
+                    .iter()
+                    .filter(|span| span.signal == signal)
+                    .map(|span| Span {
+                        range: span.range.start.max(numbers.start)..span.range.end.min(numbers.end),
+                        ..span.clone()
+                    });
+                let mut spans = Vec::from_iter(clipped.filter(|span| !span.range.is_empty()));
+                spans.sort_by_key(|span| span.range.start);
+                return (spans, Times::ALL);
+            }
+        };
+        self.progress
+            .note_skew(signal, Skew::of(&run.times, partition));
+        let record_range = self.selection.by_record_time.as_ref();
+        let in_range =
+            record_range.map_or(Times::ALL, |range| range.widened(&run.times, partition));
+        let most = capacity
+            .records
+            .min(capacity.weight / run.weight_each)
+            .max(least_records);
+        let mut spans = Vec::new();
+        for (missing, times) in self.progress.missing_in(signal, numbers, &in_range) {
+            spans.extend(evenly(missing, most).map(|range| Span {
+                signal,
+                range,
+                times: times.clone(),
+                stamp,
+                slot: 0,
+            }));
+        }
+        (spans, in_range)
+    }
+
+    fn piece(
+        &self,
+        mut content: Content,
+        span: Span,
+        run: &Run,
+        in_range: &Times,
+        memory: &mut Reservation,
+    ) -> Piece {
+        // Progress knows records by the times that they have in the archive, so those were taken
+        // before this.
+        let is_stamped = span.stamp != 0 && content.has_untimed_logs();
+        if is_stamped {
+            content.data_mut().date_untimed_logs(span.stamp);
+        }
+        let mut left_out = LeftOut::default();
+        let mut numbers = Vec::from_iter(span.range.clone());
+        if span.times != Times::ALL || self.selection.condition.is_some() {
+            let times = &run.times[span.range.start - run.first..span.range.end - run.first];
+            let mut kept = Vec::from_iter(times.iter().map(|time| span.times.contains(*time)));
+            left_out.outside_range = times
+                .iter()
+                .filter(|time| !in_range.contains(**time))
+                .count() as u64;
+            if let Some(condition) = &self.selection.condition {
+                condition.apply(content.data_mut(), &mut kept, &mut left_out);
+            }
+            if kept.contains(&false) {
+                content = content.select(|number| kept[number]);
+                numbers.retain(|number| kept[number - span.range.start]);
+            }
+        }
+        let records = numbers.len();
+        let mut memory = memory.split_off(run.heap_each * records);
+        let mut weight = run.weight_each.saturating_mul(records);
+        let form = self.forms[&span.signal];
+        if content.form() != form {
+            content = in_form(content, form);
+            memory.resize(content.heap_bytes());
+            weight = memory.bytes().max(content.repeated_bytes());
+        }
+        Piece {
+            range: span.range,
+            times: span.times,
+            slot: span.slot,
+            records,
+            numbers,
+            left_out,
+            stamp: if is_stamped { span.stamp } else { 0 },
+            content,
+            memory,
+            weight,
+        }
+    }
+}
+
+/// The records of one signal in one object or segment.
+struct Run {
+    /// The number of the first in its object.
+    first: usize,
+    times: Vec<u64>,
+    heap_each: usize,
+    weight_each: usize,
 }
 
 /// `range` in the fewest parts of at most `most`, with no small one left over.
@@ -205,15 +327,31 @@ fn evenly(range: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>
         .map(move |start| start..range.end.min(start + size))
 }
 
-fn divide(data: Data, total: usize, ranges: &[Range<usize>]) -> Vec<Data> {
-    if ranges.first() == Some(&(0..total)) {
-        return vec![data];
+/// The records of each of `spans`, which are in order.
+fn divide(content: Content, run: &Run, spans: &[Span]) -> Vec<Content> {
+    match spans {
+        [] => return Vec::new(),
+        [only] if only.range.len() == run.times.len() => return vec![content],
+        _ => {}
+    }
+    // Runs with different ranges can leave the same records pending, each for other times.
+    if spans
+        .windows(2)
+        .any(|pair| pair[0].range.end > pair[1].range.start)
+    {
+        let select = |span: &Span| {
+            content
+                .clone()
+                .select(|number| span.range.contains(&(run.first + number)))
+        };
+        return spans.iter().map(select).collect();
     }
     let mut index = 0;
-    data.divide(|number| {
-        while ranges.get(index)?.end <= number {
+    content.divide(|number| {
+        let number = run.first + number;
+        while spans.get(index)?.range.end <= number {
             index += 1;
         }
-        ranges[index].contains(&number).then_some(index)
+        spans[index].range.contains(&number).then_some(index)
     })
 }

@@ -2,7 +2,7 @@
 //! else when it was observed.
 
 use freshet_model::otlp::{Metric, Resource, metric};
-use freshet_model::{Data, log_time};
+use freshet_model::{Content, Data, log_time};
 use jiff::Timestamp;
 
 /// `time` as OTLP writes it, or the nearest that OTLP can.
@@ -10,30 +10,18 @@ pub(crate) fn unix_nanos(time: Timestamp) -> u64 {
     u64::try_from(time.as_nanosecond().max(0)).unwrap_or(u64::MAX)
 }
 
-/// Gives each log record that has no time at all the observed time `nanos`. Says whether there was
-/// one.
-pub(crate) fn stamp_untimed_logs(data: &mut Data, nanos: u64) -> bool {
-    let Data::Logs(groups) = data else {
-        return false;
-    };
-    let logs = groups
-        .iter_mut()
-        .flat_map(|group| &mut group.scope_logs)
-        .flat_map(|scope| &mut scope.log_records);
-    let mut found = false;
-    for log in logs.filter(|log| log_time(log) == 0) {
-        log.observed_time_unix_nano = nanos;
-        found = true;
-    }
-    found
-}
-
 /// The time of each record, in order.
-pub(crate) fn record_times(data: &Data) -> Vec<u64> {
-    times_by_resource(data)
-        .into_iter()
-        .flat_map(|(_, times)| times)
-        .collect()
+pub(crate) fn record_times(content: &Content) -> Vec<u64> {
+    let mut times = Vec::new();
+    match content {
+        Content::Encoded(encoded) => encoded.for_each(|record| times.push(record.time())),
+        Content::Decoded(data) => times.extend(
+            times_by_resource(data)
+                .into_iter()
+                .flat_map(|(_, times)| times),
+        ),
+    }
+    times
 }
 
 /// Each resource, and the time of each of its records.

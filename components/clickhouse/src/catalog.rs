@@ -20,7 +20,9 @@ pub(crate) struct FoundTable {
     id: String,
     pub server_zone: String,
     /// The account's profile sets `deduplicate_insert` so that tokens are ignored.
-    ignores_tokens: bool,
+    ignores_tokens: u8,
+    /// See [`Hosts::is_old`].
+    is_old: u8,
 }
 
 /// A row of `system.columns`.
@@ -29,7 +31,7 @@ pub(crate) struct FoundColumn {
     pub name: String,
     pub data_type: String,
     /// It is `MATERIALIZED` or an `ALIAS`, and so takes no values.
-    pub is_computed: bool,
+    pub is_computed: u8,
 }
 
 pub(crate) async fn tables(
@@ -38,15 +40,17 @@ pub(crate) async fn tables(
     names: &[&str],
 ) -> Result<Vec<FoundTable>, ExportError> {
     let names = Vec::from_iter(names.iter().map(|name| literal(name))).join(", ");
+    let is_old = server.is_old().await?;
+    let id = if is_old { "''" } else { "toString(uuid)" };
     let query = format!(
-        "SELECT database, name, engine, engine_full, toString(uuid) AS id, timezone() AS \
-         server_zone, toBool('deduplicate_insert' IN (SELECT name FROM system.settings WHERE value \
-         = 'disable')) AS ignores_tokens FROM system.tables WHERE database = {} AND name IN \
-         ({names})",
+        "SELECT database, name, engine, engine_full, {id} AS id, timezone() AS server_zone, \
+         'deduplicate_insert' IN (SELECT name FROM system.settings WHERE value = 'disable') AS \
+         ignores_tokens, {} AS is_old FROM system.tables WHERE database = {} AND name IN ({names})",
+        u8::from(is_old),
         literal(database),
     );
     let found: Vec<FoundTable> = server.select(&query).await?;
-    if found.iter().any(|table| table.ignores_tokens) {
+    if found.iter().any(|table| table.ignores_tokens != 0) {
         server.insist_on_tokens();
     }
     Ok(found)
@@ -58,7 +62,7 @@ pub(crate) async fn columns(
     table: &str,
 ) -> Result<Vec<FoundColumn>, ExportError> {
     let query = format!(
-        "SELECT name, type AS data_type, toBool(default_kind IN ('MATERIALIZED', 'ALIAS')) AS \
+        "SELECT name, type AS data_type, default_kind IN ('MATERIALIZED', 'ALIAS') AS \
          is_computed FROM system.columns WHERE database = {} AND table = {}",
         literal(database),
         literal(table),
@@ -68,6 +72,11 @@ pub(crate) async fn columns(
 
 /// In these methods, `name` is the table's, qualified and quoted.
 impl FoundTable {
+    /// Its server is from before tokens, and before it could hash rows.
+    pub fn is_old(&self) -> bool {
+        self.is_old != 0
+    }
+
     /// Other engines pass rows on to tables that cannot be seen from here.
     pub fn is_merge_tree(&self) -> bool {
         self.engine.ends_with("MergeTree")
@@ -151,12 +160,17 @@ impl FoundTable {
     pub fn deduplicates(&self) -> bool {
         let window = self.setting(self.window_setting());
         self.is_merge_tree()
+            && !self.is_old()
             && window.map_or(ddl::is_replicated(&self.engine), |window| window != "0")
     }
 
     pub fn warn_without_deduplication(&self, name: &str, on_cluster: &str) {
         let risk = "a replay that is interrupted may store some rows twice";
-        if !self.is_merge_tree() {
+        if self.is_old() {
+            tracing::warn!(
+                "the server of {name} is too old to recognise a repeated insert, so {risk}"
+            );
+        } else if !self.is_merge_tree() {
             tracing::warn!(
                 "{name} is a {} table; unless the tables behind it deduplicate, {risk}",
                 self.engine

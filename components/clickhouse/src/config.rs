@@ -8,8 +8,8 @@ use freshet_net::ClientTls;
 use freshet_table::{MetricsTables, Table};
 use serde::Deserialize;
 
-use crate::body::Codec;
-use crate::endpoint::{Endpoint, Params};
+use crate::endpoint::{Endpoint, HostAddress, Params};
+use crate::frames::Codec;
 use crate::sql;
 
 /// Parameters of the Go driver that have no meaning here.
@@ -28,13 +28,18 @@ const DRIVER_PARAMS: &[&str] = &[
 ];
 
 /// Server settings on which a confirmed, once-only insert depends.
-pub(crate) const INSERT_SETTINGS: [(&str, &str); 6] = [
+pub(crate) const INSERT_SETTINGS: [(&str, &str); 4] = [
     ("async_insert", "0"),
     ("deduplicate_blocks_in_dependent_materialized_views", "1"),
-    ("input_format_with_types_use_header", "1"),
     ("insert_deduplicate", "1"),
     // The older name of `distributed_foreground_insert`, which all versions know.
     ("insert_distributed_sync", "1"),
+];
+
+/// Those that only HTTP needs.
+pub(crate) const HTTP_INSERT_SETTINGS: [(&str, &str); 2] = [
+    // A column that has changed its type must not be given values that were made for the old one.
+    ("input_format_native_allow_types_conversion", "0"),
     ("wait_end_of_query", "1"),
 ];
 
@@ -46,12 +51,13 @@ const RESERVED_PARAMS: &[&str] = &[
     "distributed_foreground_insert",
     "insert_deduplication_token",
     "query",
+    "send_logs_level",
     "wait_for_async_insert",
 ];
 
 /// Checked settings.
 pub(crate) struct Config {
-    pub urls: Vec<String>,
+    pub hosts: Vec<HostAddress>,
     pub username: String,
     pub password: Secret,
     pub database: String,
@@ -134,7 +140,7 @@ impl Config {
         tls.server_name_override = endpoint
             .take("tls_server_name")
             .or(tls.server_name_override);
-        let urls = endpoint.take_urls(tls.is_wanted()).map_err(bad_endpoint)?;
+        let hosts = endpoint.take_hosts(tls.is_wanted()).map_err(bad_endpoint)?;
         tls.check().map_err(|why| settings.error("tls", why))?;
 
         let compress = endpoint.take("compress").unwrap_or(written.compress);
@@ -179,7 +185,7 @@ impl Config {
         }
 
         Ok(Self {
-            urls,
+            hosts,
             username: username.unwrap_or_else(|| "default".to_owned()),
             password: password.unwrap_or_default().into(),
             database: database.unwrap_or_else(|| "default".to_owned()),
@@ -196,6 +202,17 @@ impl Config {
             on_expired: written.on_expired,
             allow_delete_with_ttl: written.allow_delete_with_ttl,
         })
+    }
+
+    /// The password and the values of the endpoint's parameters, which a server may repeat in an
+    /// error.
+    pub fn secrets(&self) -> Vec<String> {
+        let password = self.password.expose().to_owned();
+        self.server_settings
+            .values()
+            .cloned()
+            .chain([password])
+            .collect()
     }
 
     /// A table of the configured database, quoted.
@@ -248,10 +265,12 @@ fn server_settings(mut params: Params) -> Result<Params, InvalidValue> {
     if params.contains_key("http_proxy") {
         return Err("the http_proxy parameter is not supported".into());
     }
-    let ours = DRIVER_PARAMS
-        .iter()
-        .chain(RESERVED_PARAMS)
-        .chain(INSERT_SETTINGS.iter().map(|(name, _)| name));
+    let ours = DRIVER_PARAMS.iter().chain(RESERVED_PARAMS).chain(
+        INSERT_SETTINGS
+            .iter()
+            .chain(&HTTP_INSERT_SETTINGS)
+            .map(|(name, _)| name),
+    );
     let ignored: Vec<&str> = ours
         .copied()
         .filter(|name| params.remove(*name).is_some())
@@ -275,7 +294,7 @@ mod tests {
     }
 
     #[test]
-    fn endpoints_become_http_urls() {
+    fn endpoints_on_the_usual_ports_are_tried_over_http() {
         for (endpoint, urls) in [
             ("tcp://db:9000?dial_timeout=10s", "http://db:8123/"),
             ("clickhouse://db", "http://db:8123/"),
@@ -285,6 +304,7 @@ mod tests {
             ),
             ("clickhouse://db:9440?secure=true", "https://db:8443/"),
             ("tcp://db?secure", "https://db:8443/"),
+            ("tcp://db:19000", "tcp://db:19000"),
             ("https://db", "https://db/"),
             (
                 "http://db:18123?http_path=/proxy/ch",
@@ -294,7 +314,10 @@ mod tests {
             assert_eq!(
                 read(&format!("endpoint: '{endpoint}'"))
                     .unwrap()
-                    .urls
+                    .hosts
+                    .iter()
+                    .map(HostAddress::url)
+                    .collect::<Vec<_>>()
                     .join(" "),
                 urls,
                 "{endpoint}"
@@ -367,7 +390,6 @@ mod tests {
     fn mistakes_are_explained_without_the_password() {
         for (yaml, expected) in [
             ("database: x", "required"),
-            ("endpoint: 'tcp://u:hunter2@db:19000'", "http://db:8123"),
             ("endpoint: 'u:hunter2@db:8123'", "http://"),
             ("endpoint: 'http://u:hunter2/x@db'", "percent-encode"),
             ("endpoint: 'http://u:hunter2#@db'", "percent-encode"),

@@ -5,13 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use freshet_model::{Data, Shape, Signal};
+use freshet_model::{Encoded, Shape, Signal};
 use freshet_runtime::{Attempt, Body, ExportError, Findings, Pieces, Stored, Usage};
 use freshet_table::{Database, MaybeReader, Schema, StandardTable, Table, Typed};
 use tokio::sync::Mutex;
 
 use crate::config::Config;
 use crate::encode::{MAX_ROWS, cannot_compress, encode};
+use crate::endpoint::HostAddress;
 use crate::own::{self, UserTables};
 use crate::part::Part;
 use crate::prepare::{Done, Preparation};
@@ -111,9 +112,18 @@ impl Database for ClickHouse {
         Ok(tables)
     }
 
-    fn encode_standard(&self, data: &Data, pieces: &mut Pieces<Rows>) -> Result<(), ExportError> {
+    fn encode_standard(
+        &self,
+        records: &Encoded,
+        pieces: &mut Pieces<Rows>,
+    ) -> Result<(), ExportError> {
         pieces.adapt(Rows::from, |pieces| {
-            encode(&self.standard.plans(), self.config.on_expired, data, pieces)
+            encode(
+                &self.standard.plans(),
+                self.config.on_expired,
+                records,
+                pieces,
+            )
         })
     }
 
@@ -140,7 +150,7 @@ impl Database for ClickHouse {
         let Rows::Standard(part) = rows else {
             return None;
         };
-        Some(part.slice(wanted).into())
+        part.slice(wanted).ok().map(Rows::from)
     }
 
     async fn refresh(&self, rows: &mut Rows) -> Result<(), ExportError> {
@@ -200,7 +210,7 @@ impl Database for ClickHouse {
     fn destination(&self, tables: &str) -> String {
         format!(
             "clickhouse {} {} {tables}",
-            self.config.urls.join(","),
+            Vec::from_iter(self.config.hosts.iter().map(HostAddress::url)).join(","),
             self.config.database
         )
     }

@@ -49,9 +49,9 @@ pub(crate) fn objects(config: &Config, table: Table) -> Vec<(String, String)> {
         let lookup = lookup_name(name);
         let view = format!("{lookup}_mv");
         let elements = [
-            "TraceId String CODEC(ZSTD(3))",
-            "Start DateTime CODEC(Delta, ZSTD(3))",
-            "End DateTime CODEC(Delta, ZSTD(3))",
+            "TraceId String CODEC(ZSTD(1))",
+            "Start DateTime CODEC(Delta, ZSTD(1))",
+            "End DateTime CODEC(Delta, ZSTD(1))",
             TRACE_ID_LOOKUP_INDEX,
         ];
         let create_lookup = create_table(
@@ -91,12 +91,12 @@ fn standard_table(config: &Config, table: Table, name: &str) -> String {
     if table == Table::Logs {
         // Grafana's older schema filters on this column, and its newer one does not mind it.
         elements.push(
-            "TimestampTime DateTime DEFAULT toDateTime(Timestamp) CODEC(Delta, ZSTD(3))".to_owned(),
+            "TimestampTime DateTime DEFAULT toDateTime(Timestamp) CODEC(Delta, ZSTD(1))".to_owned(),
         );
         elements.extend(MATERIALIZED_ATTRIBUTES.iter().filter(|_| !json).map(|key| {
             format!(
                 "`__otel_materialized_{key}` LowCardinality(String) MATERIALIZED \
-                 ResourceAttributes['{key}'] CODEC(ZSTD(3))"
+                 ResourceAttributes['{key}'] CODEC(ZSTD(1))"
             )
         }));
     }
@@ -161,9 +161,9 @@ fn definition(column: &Column, json: bool) -> String {
     };
     let name = identifier(column.name);
     match (column.repeated, column.kind) {
-        (true, _) => format!("{name} Array({element}) CODEC(ZSTD(3))"),
-        (false, Kind::Time) => format!("{name} {element} CODEC(Delta, ZSTD(3))"),
-        (false, _) => format!("{name} {element} CODEC(ZSTD(3))"),
+        (true, _) => format!("{name} Array({element}) CODEC(ZSTD(1))"),
+        (false, Kind::Time) => format!("{name} {element} CODEC(Delta, ZSTD(1))"),
+        (false, _) => format!("{name} {element} CODEC(ZSTD(1))"),
     }
 }
 

@@ -5,25 +5,21 @@
 //! nothing but the data.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::io;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use freshet_model::{Data, Origin};
+use freshet_model::{Encoded, Origin};
 use freshet_runtime::{ExportError, Pieces};
 use freshet_table::{Row, Table, Value, for_each_row, render};
 use jiff::Timestamp;
 
-use crate::body::{Body, BodyWriter};
 use crate::config::OnExpired;
-use crate::part::Part;
+use crate::draft::Draft;
+use crate::part::{Insert, Part, Slot, SlotState};
 use crate::plan::{Loss, StandardPlan};
 
 pub(crate) const MAX_ROWS: usize = 65_000;
-const MAX_ROW_BYTES: usize = 256 << 20;
-/// Every row repeats its resource, so a small batch could otherwise grow without bound.
-const MAX_BATCH_BYTES: usize = 1 << 30;
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 const NANOS_PER_DAY: u64 = 86_400 * NANOS_PER_SECOND;
 
@@ -33,35 +29,19 @@ pub(crate) const WAYS_PAST_TTL: &str = "Write to another table or database witho
      traces_table_name, metrics_tables or database, and no ttl), lengthen this one's with ALTER \
      TABLE ... MODIFY TTL, or set on_expired: skip to leave such rows out";
 
-pub(crate) struct Insert {
-    pub plan: Arc<StandardPlan>,
-    pub body: Body,
-    /// The whole seconds that its rows lie in.
-    pub seconds: RangeInclusive<i64>,
-}
-
 pub(crate) fn encode(
     plans: &BTreeMap<Table, Arc<StandardPlan>>,
     on_expired: OnExpired,
-    data: &Data,
+    records: &Encoded,
     pieces: &mut Pieces<Part>,
 ) -> Result<(), ExportError> {
     let now = Timestamp::now();
     let on_expired = on_expired.for_rows_of(pieces.origin());
-    let mut tables: BTreeMap<_, _> = plans
-        .iter()
-        .map(|(table, plan)| (*table, TableWriter::new(plan, now)))
-        .collect();
-    let mut scratch = Vec::new();
-    let mut held = 0;
-    for_each_row(data, |row| {
-        let table = tables
-            .get_mut(&row.table)
-            .ok_or_else(|| row.table.unprepared())?;
-        match table
-            .add(row, &mut held, &mut scratch)
-            .map_err(cannot_compress)?
-        {
+    let mut tables = Table::ALL.map(|table| Some(TableWriter::new(plans.get(&table)?, now)));
+    for_each_row(records, |row| {
+        let table = tables[row.table as usize].as_mut();
+        let table = table.ok_or_else(|| row.table.unprepared())?;
+        match table.add(row) {
             Ok(None) => {}
             Ok(Some(loss)) => pieces.note_incomplete(row.number, &*loss),
             Err(LeftOut::Misfit(reason)) => pieces.reject(row.number, reason),
@@ -77,16 +57,22 @@ pub(crate) fn encode(
         }
         Ok(())
     })?;
-    for table in tables.into_values() {
-        let name: Arc<str> = table.plan.name.as_str().into();
-        for (insert, origin) in table
-            .finish(pieces.origin(), &mut scratch)
-            .map_err(cannot_compress)?
-        {
+    for table in tables.into_iter().flatten() {
+        let plan = table.plan;
+        for (open, origin) in table.finish(pieces.origin()) {
+            let numbers = open.slots.iter().map(|slot| slot.record).collect();
+            let second = |nanos: u64| (nanos / NANOS_PER_SECOND).cast_signed();
+            let insert = Insert {
+                plan: plan.clone(),
+                source: records.clone(),
+                slots: open.slots,
+                seconds: second(open.earliest)..=second(open.latest),
+            };
+            let block = open.draft.finish(plan).map_err(cannot_compress)?;
             pieces
-                .add(insert.body.records(), Part::whole(insert))
+                .add(numbers, Part::new(insert, block))
                 .origin(origin)
-                .table(name.clone());
+                .table(plan.name.as_str());
         }
     }
     Ok(())
@@ -105,16 +91,13 @@ struct TableWriter<'a> {
     plan: &'a Arc<StandardPlan>,
     /// The times that the TTL lets live.
     alive: RangeInclusive<u64>,
-    /// The encoded start of the rows of the latest group.
-    shared: Vec<u8>,
-    shared_outcome: Result<Loss, Arc<str>>,
-    group: Option<usize>,
-    days: BTreeMap<u64, Day>,
+    /// The inserts of each day. All but the last are full.
+    days: BTreeMap<u64, Vec<OpenInsert>>,
 }
 
-struct Day {
-    full: Vec<Body>,
-    open: BodyWriter,
+struct OpenInsert {
+    draft: Draft,
+    slots: Vec<Slot>,
     earliest: u64,
     latest: u64,
 }
@@ -127,73 +110,41 @@ impl<'a> TableWriter<'a> {
         Self {
             plan,
             alive,
-            shared: Vec::new(),
-            shared_outcome: Ok(None),
-            group: None,
             days: BTreeMap::new(),
         }
     }
 
-    /// `held` counts the bytes of all tables' inserts.
-    fn add(
-        &mut self,
-        row: &Row<'_>,
-        held: &mut usize,
-        scratch: &mut Vec<u8>,
-    ) -> io::Result<Result<Loss, LeftOut>> {
-        let plan = self.plan;
-        if self.group != Some(row.group) && *held <= MAX_BATCH_BYTES {
-            self.group = Some(row.group);
-            self.shared.clear();
-            self.shared_outcome = plan.write_shared(row, &mut self.shared);
-        }
-        let day = match self.days.entry(row.time / NANOS_PER_DAY) {
-            Entry::Occupied(day) => day.into_mut(),
-            Entry::Vacant(day) => {
-                let open = BodyWriter::new(plan.statement.codec, &plan.statement.header, scratch)?;
-                day.insert(Day {
-                    full: Vec::new(),
-                    open,
-                    earliest: row.time,
-                    latest: row.time,
-                })
-            }
+    #[inline]
+    fn add(&mut self, row: &Row<'_>) -> Result<Loss, LeftOut> {
+        let inserts = self.days.entry(row.time / NANOS_PER_DAY).or_default();
+        let open = match inserts.last_mut() {
+            Some(open) if open.slots.len() < MAX_ROWS => open,
+            _ => inserts.push_mut(OpenInsert {
+                draft: Draft::new(self.plan),
+                slots: Vec::new(),
+                earliest: row.time,
+                latest: row.time,
+            }),
         };
-        if day.open.slots() == MAX_ROWS {
-            let next = BodyWriter::new(plan.statement.codec, &plan.statement.header, scratch)?;
-            day.full
-                .push(std::mem::replace(&mut day.open, next).finish(scratch)?);
-        }
-        day.earliest = day.earliest.min(row.time);
-        day.latest = day.latest.max(row.time);
-
-        let before = day.open.bytes();
-        let misfit = |reason: &str| Err(LeftOut::Misfit(reason.into()));
-        let mut loss = None;
-        let outcome = day.open.push(row.number, |out| {
-            if row.time < *self.alive.start() {
-                return Err(LeftOut::Expired);
-            } else if row.time > *self.alive.end() {
-                return misfit(BEYOND_HORIZON);
-            } else if *held > MAX_BATCH_BYTES {
-                return misfit("the rows of its batch take more than 1 GiB after compression");
-            }
-            let shared_loss = self.shared_outcome.clone().map_err(LeftOut::Misfit)?;
-            let start = out.len();
-            out.extend_from_slice(&self.shared);
-            loss = plan
-                .write_own(row, out)
-                .map_err(LeftOut::Misfit)?
-                .or(shared_loss);
-            if out.len() - start > MAX_ROW_BYTES {
-                misfit("its row is larger than 256 MiB")
-            } else {
-                Ok(())
-            }
+        open.earliest = open.earliest.min(row.time);
+        open.latest = open.latest.max(row.time);
+        let outcome = if row.time < *self.alive.start() {
+            Err(LeftOut::Expired)
+        } else if row.time > *self.alive.end() {
+            Err(LeftOut::Misfit(BEYOND_HORIZON.into()))
+        } else {
+            open.draft.add(self.plan, row).map_err(LeftOut::Misfit)
+        };
+        let state = match outcome {
+            Ok(None) => SlotState::Whole,
+            Ok(Some(_)) => SlotState::Incomplete,
+            Err(_) => SlotState::LeftOut,
+        };
+        open.slots.push(Slot {
+            record: row.number,
+            state,
         });
-        day.open.compress_if_full(scratch)?;
-        *held = *held + day.open.bytes() - before;
-        Ok(outcome.map(|()| loss))
+        outcome
     }
 
     fn explain_expiry(&self, row: &Row<'_>) -> String {
@@ -206,48 +157,32 @@ impl<'a> TableWriter<'a> {
     }
 
     /// The labels given to the origin here end up in tokens, and must never change.
-    fn finish(self, origin: &Origin, scratch: &mut Vec<u8>) -> io::Result<Vec<(Insert, Origin)>> {
-        let mut inserts = Vec::new();
+    fn finish(self, origin: &Origin) -> Vec<(OpenInsert, Origin)> {
+        let mut all = Vec::new();
         // The standard name tells apart two kinds of metric that are configured into one table.
         let origin = origin.through(format!(
             "table {} {}",
             self.plan.table.name(),
             self.plan.name
         ));
-        for (
-            number,
-            Day {
-                full: mut bodies,
-                open,
-                earliest,
-                latest,
-            },
-        ) in self.days
-        {
-            let whole = origin.through(format!("day {number}"));
-            let is_cut = !bodies.is_empty();
-            bodies.push(open.finish(scratch)?);
-            let second = |nanos: u64| (nanos / NANOS_PER_SECOND).cast_signed();
-            inserts.extend(bodies.into_iter().enumerate().map(|(index, body)| {
+        for (day, inserts) in self.days {
+            let whole = origin.through(format!("day {day}"));
+            let is_cut = inserts.len() > 1;
+            for (index, insert) in inserts.into_iter().enumerate() {
                 let first = index * MAX_ROWS;
                 // A label of its own keeps these slices apart from those made in the search for a
                 // bad row.
                 let origin = if is_cut {
-                    whole.through("cut").slice(first..first + body.slots())
+                    whole
+                        .through("cut")
+                        .slice(first..first + insert.slots.len())
                 } else {
                     whole.clone()
                 };
-                (
-                    Insert {
-                        plan: self.plan.clone(),
-                        body,
-                        seconds: second(earliest)..=second(latest),
-                    },
-                    origin,
-                )
-            }));
+                all.push((insert, origin));
+            }
         }
-        Ok(inserts)
+        all
     }
 }
 
@@ -256,15 +191,14 @@ mod tests {
     use std::collections::HashSet;
 
     use freshet_model::otlp::{LogRecord, ResourceLogs, ScopeLogs};
-    use freshet_model::{JobId, Token};
+    use freshet_model::{Data, JobId, Token};
     use freshet_table::Kind;
 
     use super::*;
-    use crate::body::Codec;
     use crate::catalog::FoundColumn;
-    use crate::ttl::Ttl;
+    use crate::frames::Codec;
 
-    fn inserts(times: &[u64], ttl: &str, origin: &Origin) -> Vec<(Insert, Origin)> {
+    fn inserts(times: &[u64], ttl: &str, origin: &Origin) -> Vec<(OpenInsert, Origin)> {
         let columns = Table::Logs
             .columns()
             .filter(|column| column.kind != Kind::Keys);
@@ -272,17 +206,10 @@ mod tests {
             .map(|column| FoundColumn {
                 name: column.name.into(),
                 data_type: "String".into(),
-                is_computed: false,
+                is_computed: 0,
             })
             .collect();
-        let plan = StandardPlan::new(
-            Table::Logs,
-            "t".into(),
-            &found,
-            Ttl::parse(ttl, "Timestamp"),
-            Codec::None,
-        )
-        .unwrap();
+        let plan = StandardPlan::new(Table::Logs, "t".into(), &found, ttl, Codec::None).unwrap();
         let log_records = times
             .iter()
             .map(|&time_unix_nano| LogRecord {
@@ -300,16 +227,12 @@ mod tests {
         }]);
         let plan = Arc::new(plan);
         let mut writer = TableWriter::new(&plan, Timestamp::now());
-        let mut held = 0;
-        let mut scratch = Vec::new();
-        for_each_row(&data, |row| {
-            writer.add(row, &mut held, &mut scratch).map(drop)
-        })
-        .unwrap();
-        writer.finish(origin, &mut Vec::new()).unwrap()
+        let records = freshet_codec::encoded(&data.into());
+        records.for_each(|record| drop(freshet_table::with_row(record, |row| writer.add(row))));
+        writer.finish(origin)
     }
 
-    fn tokens(inserts: &[(Insert, Origin)]) -> Vec<Token> {
+    fn tokens(inserts: &[(OpenInsert, Origin)]) -> Vec<Token> {
         inserts.iter().map(|(_, origin)| origin.token()).collect()
     }
 
@@ -321,7 +244,7 @@ mod tests {
 
         let all = inserts(&times, "", &origin);
         assert_eq!(
-            Vec::from_iter(all.iter().map(|(insert, _)| insert.body.slots())),
+            Vec::from_iter(all.iter().map(|(insert, _)| insert.slots.len())),
             [MAX_ROWS, 1, 1]
         );
         assert_eq!(tokens(&all).into_iter().collect::<HashSet<_>>().len(), 3);
@@ -333,7 +256,7 @@ mod tests {
         );
         let alive = some
             .iter()
-            .map(|(insert, _)| insert.body.has_rows(0..insert.body.slots()));
+            .map(|(insert, _)| insert.slots[0].state == SlotState::Whole);
         assert_eq!(Vec::from_iter(alive), [false, false, true]);
         assert_eq!(tokens(&some), tokens(&all));
     }

@@ -1,4 +1,4 @@
-//! The Go driver's connection string, mapped onto HTTP. It may hold a password, so no error repeats
+//! The Go driver's connection string. It may hold a password, so no error repeats
 //! it.
 
 use std::collections::BTreeMap;
@@ -21,6 +21,42 @@ pub(crate) struct Endpoint {
     /// The query's parameters, with the user, password and database among them wherever they were
     /// written.
     pub params: Params,
+}
+
+/// How one host is reached. URLs have no credentials.
+pub(crate) enum HostAddress {
+    Http(String),
+    Native(NativeAddress),
+    /// The native port is the usual one, so the HTTP port is probably that too.
+    Either(String, NativeAddress),
+}
+
+#[derive(Clone)]
+pub(crate) struct NativeAddress {
+    /// An IPv6 address is in brackets.
+    pub host: String,
+    pub port: u16,
+    pub is_secure: bool,
+}
+
+impl HostAddress {
+    /// Checkpoints know a destination by it.
+    pub fn url(&self) -> String {
+        match self {
+            Self::Http(url) | Self::Either(url, _) => url.clone(),
+            Self::Native(address) => address.url(),
+        }
+    }
+}
+
+impl NativeAddress {
+    pub fn url(&self) -> String {
+        format!("tcp://{}:{}", self.host, self.port)
+    }
+
+    pub fn bare_host(&self) -> &str {
+        self.host.trim_matches(['[', ']'])
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -96,45 +132,43 @@ impl Endpoint {
         })
     }
 
-    /// The HTTP URL of each host, without credentials. Takes the parameters that shape them.
-    pub fn take_urls(&mut self, tls_configured: bool) -> Result<Vec<String>, InvalidValue> {
+    /// Takes the parameters that shape the hosts' addresses.
+    pub fn take_hosts(&mut self, tls_configured: bool) -> Result<Vec<HostAddress>, InvalidValue> {
         let secure = self.take_flag("secure") || tls_configured;
-        let path = self.take("http_path").unwrap_or_default();
-        let url = |(host, port): &(String, Option<u16>)| {
-            let origin = self.origin(host, *port, secure)?;
-            Ok(format!("{origin}/{}", path.trim_start_matches('/')))
-        };
-        self.hosts.iter().map(url).collect()
-    }
-
-    fn origin(&self, host: &str, port: Option<u16>, secure: bool) -> Result<String, InvalidValue> {
-        let plain = format!("http://{host}:8123");
-        let encrypted = format!("https://{host}:8443");
-        let written_port = port.map(|port| format!(":{port}")).unwrap_or_default();
-        match (self.scheme, port) {
-            (Scheme::Http, _) if secure => {
-                Err("TLS is configured, so it must start with https://".into())
-            }
-            (Scheme::Http, _) => Ok(format!("http://{host}{written_port}")),
-            (Scheme::Https, _) => Ok(format!("https://{host}{written_port}")),
-            (Scheme::Native, None | Some(NATIVE_PORT | NATIVE_TLS_PORT)) => {
-                let origin = if secure || port == Some(NATIVE_TLS_PORT) {
-                    encrypted
-                } else {
-                    plain
-                };
-                tracing::info!(
-                    "clickhouse: Freshet speaks HTTP, so {host}{written_port} is reached at \
-                     {origin}"
-                );
-                Ok(origin)
-            }
-            (Scheme::Native, Some(port)) => Err(format!(
-                "Freshet speaks ClickHouse's HTTP interface, and cannot tell which HTTP port goes \
-                 with the native port {port}; write that port, as in {plain} or {encrypted}"
-            )
-            .into()),
+        if secure && self.scheme == Scheme::Http {
+            return Err("TLS is configured, so it must start with https://".into());
         }
+        let path = self.take("http_path").unwrap_or_default();
+        let path = path.trim_start_matches('/');
+        let address = |(host, port): &(String, Option<u16>)| {
+            let written_port = port.map(|port| format!(":{port}")).unwrap_or_default();
+            match self.scheme {
+                Scheme::Http => HostAddress::Http(format!("http://{host}{written_port}/{path}")),
+                Scheme::Https => HostAddress::Http(format!("https://{host}{written_port}/{path}")),
+                Scheme::Native => native(host, *port, secure, path),
+            }
+        };
+        Ok(self.hosts.iter().map(address).collect())
+    }
+}
+
+fn native(host: &str, port: Option<u16>, secure: bool, http_path: &str) -> HostAddress {
+    let is_secure = secure || port == Some(NATIVE_TLS_PORT);
+    let address = NativeAddress {
+        host: host.to_owned(),
+        port: port.unwrap_or(if is_secure {
+            NATIVE_TLS_PORT
+        } else {
+            NATIVE_PORT
+        }),
+        is_secure,
+    };
+    match address.port {
+        NATIVE_PORT | NATIVE_TLS_PORT if is_secure => {
+            HostAddress::Either(format!("https://{host}:8443/{http_path}"), address)
+        }
+        NATIVE_PORT => HostAddress::Either(format!("http://{host}:8123/{http_path}"), address),
+        _ => HostAddress::Native(address),
     }
 }
 

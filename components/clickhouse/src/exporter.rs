@@ -49,7 +49,8 @@ impl Exporter for ClickHouseExporter {
     }
 
     fn defaults(&self) -> ExporterDefaults {
-        ExporterDefaults::with_timeout(Duration::from_secs(60)).reading_back()
+        self.own
+            .defaults(ExporterDefaults::with_timeout(Duration::from_secs(60)))
     }
 
     fn check(&self, signal: Signal) -> Result<(), InvalidValue> {
@@ -58,7 +59,7 @@ impl Exporter for ClickHouseExporter {
 }
 
 pub(crate) fn read_url(url: &TargetUrl<'_>) -> Result<Option<Target>, InvalidValue> {
-    let Some(address) = url.address(&["clickhouse", "clickhouses"])? else {
+    let Some(address) = url.address(&["clickhouse", "clickhouses", "tcp"])? else {
         return Ok(None);
     };
     // Both spellings are one database, and so must share their progress.
@@ -68,6 +69,7 @@ pub(crate) fn read_url(url: &TargetUrl<'_>) -> Result<Option<Target>, InvalidVal
         address.path
     };
     let base = match (address.scheme.as_str(), address.port()) {
+        ("tcp", _) => format!("tcp://{}", address.host),
         // The exporter knows the HTTP ports that go with the native ones.
         ("clickhouse", Some(9000)) | (_, Some(9440)) => format!("clickhouse://{}", address.host),
         _ => {

@@ -24,7 +24,7 @@ const MAX_MESSAGE_CHARS: usize = 600;
 const SHORTEST_SECRET: usize = 4;
 
 /// A variant of [`ExportError`], before its text is known.
-type Kind = fn(String) -> ExportError;
+pub(crate) type Kind = fn(String) -> ExportError;
 
 /// `error` from the server at `url`, without `secrets`.
 pub(crate) fn classify(url: &str, error: &Error, secrets: &[String]) -> ExportError {
@@ -48,6 +48,10 @@ pub(crate) fn classify(url: &str, error: &Error, secrets: &[String]) -> ExportEr
         Error::InvalidParams(_) => (ExportError::Fatal, error.to_string()),
         _ => (ExportError::Unclear, error.to_string()),
     };
+    explain(kind, url, text, secrets)
+}
+
+pub(crate) fn explain(kind: Kind, url: &str, text: String, secrets: &[String]) -> ExportError {
     let text = without(secrets, text);
     let words: Vec<_> = text.split_whitespace().collect();
     let text: String = words.join(" ").chars().take(MAX_MESSAGE_CHARS).collect();
@@ -64,7 +68,7 @@ fn without(secrets: &[String], mut text: String) -> String {
     text
 }
 
-fn kind_of_answer(text: &str) -> Kind {
+pub(crate) fn kind_of_answer(text: &str) -> Kind {
     let code = text
         .split_once("Code: ")
         .and_then(|(_, rest)| rest.split('.').next()?.parse().ok());
@@ -101,8 +105,8 @@ fn kind_of_answer(text: &str) -> Kind {
         } else {
             ExportError::Unclear
         }
-    } else if TABLE_CODES.contains(&code) || code == 117 && text.contains("Type of '") {
-        // With 117, the types that head the insert are no longer the table's.
+    } else if TABLE_CODES.contains(&code) || code == 53 && text.contains("Cannot convert") {
+        // With 53, the types in the insert are no longer the table's.
         ExportError::Table
     } else if DATA_CODES.contains(&code) || code == 252 && text.contains("Too many partitions") {
         ExportError::Records
@@ -128,7 +132,7 @@ mod tests {
                 ExportError::Unclear,
             ),
             (
-                "Code: 117. DB::Exception: Type of 'Body' must be UInt8, not String",
+                "Code: 53. DB::Exception: Cannot convert: String to UInt8",
                 ExportError::Table,
             ),
             (

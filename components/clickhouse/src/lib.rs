@@ -1,27 +1,31 @@
-//! The `clickhouse` exporter: the standard OpenTelemetry tables and users' own, written over HTTP
-//! as compressed RowBinary.
+//! The `clickhouse` exporter: the standard OpenTelemetry tables and users' own, written as Native
+//! blocks over HTTP or the native protocol.
 
-mod body;
 mod catalog;
+mod cells;
 mod config;
 mod database;
 mod ddl;
+mod draft;
 mod encode;
+mod encoder;
 mod endpoint;
 mod exporter;
 mod failure;
+mod frames;
+mod http;
 mod json;
+mod native;
 mod own;
 mod part;
 mod plan;
 mod prepare;
 mod reader;
-mod recode;
-mod rowbinary;
 mod server;
 mod sql;
 mod standard;
 mod statement;
+mod tcp;
 mod ttl;
 mod verify;
 mod waiting;

@@ -8,13 +8,14 @@ use freshet_table::{
     AbsentColumns, Column, Field, Kind, Misfit, ReadColumn, Row, Table, Value, render,
 };
 
-use crate::body::Codec;
 use crate::catalog::{FoundColumn, FoundTable};
+use crate::cells::Cells;
+use crate::encoder::Encoder;
+use crate::frames::Codec;
 use crate::json::{self, has_mixed_array};
+use crate::native::{self, Block};
 use crate::reader::Spelling;
-use crate::recode::{recode, take};
-use crate::rowbinary::Encoder;
-use crate::statement::Statement;
+use crate::statement::{Described, Statement};
 use crate::ttl::Ttl;
 
 /// How much of a value a rejection quotes.
@@ -31,8 +32,7 @@ pub(crate) struct StandardPlan {
     pub was_empty: bool,
     pub statement: Statement,
     pub ttl: Ttl,
-    /// The resource's and the scope's columns. They are written first, so that one copy serves for
-    /// all of them.
+    /// The resource's and the scope's columns. They are encoded once for all the rows of a group.
     shared: Vec<Cell>,
     own: Vec<Cell>,
     absent: AbsentColumns,
@@ -53,7 +53,7 @@ impl StandardPlan {
         table: Table,
         name: String,
         found: &[FoundColumn],
-        ttl: Ttl,
+        engine: &str,
         codec: Codec,
     ) -> Result<Self, String> {
         let bound = table.bind(&name, |wanted| {
@@ -68,10 +68,10 @@ impl StandardPlan {
             cells?.into_iter().partition(|cell| cell.column.is_shared());
         let cells = || shared.iter().chain(&own);
 
-        let header =
-            Vec::from_iter(cells().map(|cell| (cell.name.as_str(), cell.data_type.as_str())));
+        let described = cells().map(|cell| Described::new(&cell.name, &cell.data_type));
+        let described = described.collect::<Result<_, _>>()?;
         let has_json = cells().any(|cell| cell.encoder.has_json());
-        let statement = Statement::new(&name, &header, has_json, codec);
+        let statement = Statement::new(&name, engine, described, has_json, codec);
         Ok(Self {
             table,
             name,
@@ -79,22 +79,33 @@ impl StandardPlan {
             found: FoundTable::default(),
             was_empty: false,
             statement,
-            ttl,
+            ttl: Ttl::parse(engine, table.time_column()),
             shared,
             own,
             absent,
         })
     }
 
-    /// Appends the start of a row, which is the same throughout its group.
-    pub fn write_shared(&self, row: &Row<'_>, out: &mut Vec<u8>) -> Result<Loss, Arc<str>> {
-        self.write(&self.shared, row, out)
+    pub fn new_block(&self) -> Block {
+        Block::new(&self.statement, self.shared.len())
     }
 
-    /// Appends the rest of a row.
-    pub fn write_own(&self, row: &Row<'_>, out: &mut Vec<u8>) -> Result<Loss, Arc<str>> {
-        let loss = self.write(&self.own, row, out)?;
+    /// Adds the cells that are the same throughout the row's group.
+    pub fn write_shared(&self, row: &Row<'_>, block: &mut Block) -> Result<Loss, Arc<str>> {
+        self.write_columns(&self.shared, row, &mut block.shared)
+    }
+
+    /// Adds the rest of a row.
+    #[inline]
+    pub fn write_own(&self, row: &Row<'_>, block: &mut Block) -> Result<Loss, Arc<str>> {
+        let loss = self.write_columns(&self.own, row, &mut block.own)?;
         Ok(loss.or_else(|| self.absent.loss(row).map(Arc::from)))
+    }
+
+    /// Appends a row as the server hashes it.
+    pub fn spell_row(&self, row: &Row<'_>, out: &mut Vec<u8>) -> Result<(), Arc<str>> {
+        self.cells()
+            .try_for_each(|cell| self.write(cell, row, out).map(drop))
     }
 
     /// The columns that are written, in order.
@@ -115,68 +126,42 @@ impl StandardPlan {
         time?.encoder.tick()
     }
 
-    pub fn writes(&self, column: &str) -> bool {
-        self.cells().any(|cell| cell.name == column)
-    }
-
-    /// Appends a `row` that `old` encoded. That plan has all of this one's columns, and in the same
-    /// order.
-    pub fn rewrite(&self, old: &Self, mut row: &[u8], out: &mut Vec<u8>) -> Result<(), Arc<str>> {
-        let mut values = old
-            .cells()
-            .map(|cell| (cell, take(&cell.encoder, &mut row)));
-        self.cells().try_for_each(
-            |Cell {
-                 name,
-                 data_type,
-                 encoder,
-                 ..
-             }| {
-                let found = values.find(|(cell, _)| cell.name == *name);
-                found
-                    .and_then(|(cell, value)| recode(&cell.encoder, encoder, value?, out))
-                    .ok_or_else(|| {
-                        format!(
-                            "a value does not fit the column {name} of {}, which has become \
-                             {data_type}",
-                            self.name
-                        )
-                        .into()
-                    })
-            },
-        )
-    }
-
-    /// Whether a `row` that `old` encoded has a value for a column that has since been dropped.
-    pub fn loss_in_rewriting(&self, old: &Self, mut row: &[u8]) -> Loss {
-        for cell in old.cells() {
-            // Empty text, an empty map and zero are all written as zero bytes.
-            let has_value = take(&cell.encoder, &mut row)?.iter().any(|byte| *byte != 0);
-            if has_value && cell.column.kind != Kind::Keys && !self.writes(&cell.name) {
-                return Some(format!("{} has no column {} any more", self.name, cell.name).into());
-            }
-        }
-        None
-    }
-
     fn cells(&self) -> impl Iterator<Item = &Cell> {
         self.shared.iter().chain(&self.own)
     }
 
-    fn write(&self, cells: &[Cell], row: &Row<'_>, out: &mut Vec<u8>) -> Result<Loss, Arc<str>> {
+    fn write_columns(
+        &self,
+        cells: &[Cell],
+        row: &Row<'_>,
+        columns: &mut [native::Column],
+    ) -> Result<Loss, Arc<str>> {
         let mut loss = None;
-        for cell in cells {
-            let start = out.len();
-            let value = cell.column.value(row);
-            if cell.encoder.write(value, out).is_err() {
-                out.truncate(start);
-                loss = loss.or(self.write_stand_in(cell, row, out)?);
-            } else if self.statement.has_json && cell.encoder.has_json() && has_mixed_array(value) {
-                let why = "gives the flags, integers and doubles of an array one type";
-                loss = Some(format!("the JSON column {} of {} {why}", cell.name, self.name).into());
+        for (cell, column) in cells.iter().zip(columns) {
+            if let Some(why) = self.write(cell, row, column)? {
+                loss.get_or_insert(why);
             }
         }
         Ok(loss)
+    }
+
+    #[inline(always)]
+    fn write(&self, cell: &Cell, row: &Row<'_>, out: &mut impl Cells) -> Result<Loss, Arc<str>> {
+        let start = out.mark();
+        if cell.encoder.write(cell.column.value(row), out).is_err() {
+            out.truncate(start);
+            return self.write_stand_in(cell, row, out);
+        }
+        if self.statement.has_json
+            && cell.encoder.has_json()
+            && has_mixed_array(cell.column.value(row))
+        {
+            let why = "gives the flags, integers and doubles of an array one type";
+            return Ok(Some(
+                format!("the JSON column {} of {} {why}", cell.name, self.name).into(),
+            ));
+        }
+        Ok(None)
     }
 
     /// Appends what stands for a value that does not fit, unless the record is of no use without
@@ -186,7 +171,7 @@ impl StandardPlan {
         &self,
         cell: &Cell,
         row: &Row<'_>,
-        out: &mut Vec<u8>,
+        out: &mut impl Cells,
     ) -> Result<Loss, Arc<str>> {
         if !cell.column.secondary {
             return Err(self.explain_misfit(cell, row));
@@ -244,7 +229,7 @@ impl Spelling for StandardPlan {
         };
         let start = out.len();
         let loss = self
-            .write(std::slice::from_ref(cell), row, out)
+            .write(cell, row, out)
             .map_err(|why| Misfit::from(&*why))?;
         if cell.encoder.has_json() {
             out.truncate(start);

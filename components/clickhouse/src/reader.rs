@@ -75,6 +75,9 @@ struct DetailedRow {
 impl TableReader {
     /// Itself, unless the rows that the table is sent may not be those that it gives back.
     pub async fn if_faithful(self) -> Result<MaybeReader, ExportError> {
+        if self.found.is_old() {
+            return Ok(Err("the server is too old to hash rows".into()));
+        }
         let mut holder = self.found.clone();
         if let Some((database, table)) = self.found.distributed_over() {
             // A host may lack the table that the others have. It then has to be taken on trust.

@@ -1,69 +1,102 @@
-//! The connection to ClickHouse.
+//! The connection to ClickHouse: which host is used, and by which protocol.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use clickhouse::query::Query;
-use clickhouse::{Client, Compression, RowOwned, RowRead};
+use clickhouse::{RowOwned, RowRead};
 use freshet_model::Token;
-use freshet_net::HttpClient;
-use freshet_runtime::{ExportError, StartError};
+use freshet_runtime::{ExportError, StartError, timed};
+use serde::de::IgnoredAny;
+use tokio::sync::OnceCell;
 
-use crate::body::Codec;
 use crate::config::{Config, INSERT_SETTINGS};
-use crate::failure::classify;
+use crate::endpoint::HostAddress;
+use crate::http::WebClient;
 use crate::json;
 use crate::statement::Statement;
+use crate::tcp::{NativeClient, Settings};
+
+/// A firewall may leave a port silent.
+const HTTP_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The configured hosts. One is used until it cannot be reached, then the next.
 pub(crate) struct Hosts {
-    /// Each with its address as messages show it.
-    hosts: Vec<(String, Client)>,
-    /// The password and the values of the endpoint's parameters, which a server may repeat in an
-    /// error.
-    secrets: Vec<String>,
+    hosts: Vec<Host>,
     current: AtomicUsize,
     /// Older servers refuse the setting that says so, so it is sent only where it is needed.
     insists_on_tokens: AtomicBool,
 }
 
-impl Hosts {
-    pub fn new(config: &Config) -> Result<Self, StartError> {
-        let is_encrypted = config.urls.iter().any(|url| url.starts_with("https:"));
-        let http = HttpClient::pool(&config.tls, is_encrypted)?;
+enum Host {
+    Http(WebClient),
+    Native(NativeClient),
+    /// A native address on the usual port. It is reached over HTTP if that works, which is noted.
+    Either(WebClient, NativeClient, OnceCell<bool>),
+}
 
-        // Inserts arrive here already compressed, and answers are small.
-        let mut client = Client::with_http_client(http)
-            .with_compression(Compression::None)
-            .with_product_info("freshet", env!("CARGO_PKG_VERSION"));
-        let password = config.password.expose();
-        client = if is_encrypted && password.is_empty() && config.tls.identity_pem()?.is_some() {
-            // The server looks at the certificate only when it is told to.
-            let client = client.with_header("X-ClickHouse-SSL-Certificate-Auth", "on");
-            client.with_user(&config.username)
-        } else if config.username.contains(':') {
-            // Basic authentication carries any character but a colon in the name. The settings were
-            // checked for that.
-            client.with_user(&config.username).with_password(password)
-        } else {
-            let credentials = STANDARD.encode(format!("{}:{password}", config.username));
-            client.with_header("Authorization", format!("Basic {credentials}"))
-        };
-        for (name, value) in &config.server_settings {
-            client.set_setting(name, value);
+enum Route<'a> {
+    Http(&'a WebClient),
+    Native(&'a NativeClient),
+}
+
+impl Host {
+    fn new(address: &HostAddress, config: &Arc<Config>) -> Result<Self, StartError> {
+        let web = |url| WebClient::new(url, config);
+        let native = |address| NativeClient::new(address, config);
+        Ok(match address {
+            HostAddress::Http(url) => Self::Http(web(url)?),
+            HostAddress::Native(address) => Self::Native(native(address)?),
+            HostAddress::Either(url, address) => {
+                Self::Either(web(url)?, native(address)?, OnceCell::new())
+            }
+        })
+    }
+
+    async fn route(&self) -> Result<Route<'_>, ExportError> {
+        Ok(match self {
+            Self::Http(web) => Route::Http(web),
+            Self::Native(native) => Route::Native(native),
+            Self::Either(web, native, uses_http) => {
+                if *uses_http
+                    .get_or_try_init(|| http_works(web, native))
+                    .await?
+                {
+                    Route::Http(web)
+                } else {
+                    Route::Native(native)
+                }
+            }
+        })
+    }
+}
+
+/// An error if neither protocol does.
+async fn http_works(web: &WebClient, native: &NativeClient) -> Result<bool, ExportError> {
+    // A server that is too old for our inserts over HTTP does not know this setting.
+    let settings = [("insert_deduplication_token", "")];
+    let Err(over_http) = timed(HTTP_PATIENCE, web.select::<u8>("SELECT 1", &settings)).await else {
+        return Ok(true);
+    };
+    match native.is_old().await {
+        Ok(_) => Ok(false),
+        Err(ExportError::Unavailable(why)) if over_http.may_pass() => {
+            Err(ExportError::Unavailable(format!("{why}; {over_http}")))
         }
+        Err(ExportError::Unavailable(_)) => Err(over_http),
+        Err(error) => Err(error),
+    }
+}
+
+impl Hosts {
+    pub fn new(config: &Arc<Config>) -> Result<Self, StartError> {
         let hosts = config
-            .urls
+            .hosts
             .iter()
-            .map(|url| (origin(url), client.clone().with_url(url)))
-            .collect();
-        let mut secrets = Vec::from_iter(config.server_settings.values().cloned());
-        secrets.push(password.to_owned());
+            .map(|address| Host::new(address, config));
         Ok(Self {
-            hosts,
-            secrets,
+            hosts: hosts.collect::<Result<_, _>>()?,
             current: AtomicUsize::new(0),
             insists_on_tokens: AtomicBool::new(false),
         })
@@ -73,6 +106,17 @@ impl Hosts {
         self.insists_on_tokens.store(true, Ordering::Relaxed);
     }
 
+    /// See [`NativeClient::is_old`]. No such server is reached over HTTP.
+    pub async fn is_old(&self) -> Result<bool, ExportError> {
+        self.call(|route| async move {
+            match route {
+                Route::Http(_) => Ok(false),
+                Route::Native(native) => native.is_old().await,
+            }
+        })
+        .await
+    }
+
     pub async fn execute(&self, statement: &str) -> Result<(), ExportError> {
         self.execute_with(statement, &[]).await
     }
@@ -80,12 +124,16 @@ impl Hosts {
     pub async fn execute_with(
         &self,
         statement: &str,
-        settings: &[(&str, &str)],
+        settings: &Settings<'_>,
     ) -> Result<(), ExportError> {
-        self.call(|client| {
-            query(client, statement, settings)
-                .with_setting("wait_end_of_query", "1")
-                .execute()
+        self.call(|route| async move {
+            match route {
+                Route::Http(web) => web.execute(statement, settings).await,
+                Route::Native(native) => native
+                    .query::<IgnoredAny>(statement, settings)
+                    .await
+                    .map(drop),
+            }
         })
         .await
     }
@@ -97,10 +145,15 @@ impl Hosts {
     pub async fn select_with<T: RowOwned + RowRead>(
         &self,
         text: &str,
-        settings: &[(&str, &str)],
+        settings: &Settings<'_>,
     ) -> Result<Vec<T>, ExportError> {
-        self.call(|client| query(client, text, settings).fetch_all())
-            .await
+        self.call(|route| async move {
+            match route {
+                Route::Http(web) => web.select(text, settings).await,
+                Route::Native(native) => native.query(text, settings).await,
+            }
+        })
+        .await
     }
 
     /// Returns once the server has stored the rows, or has recognised the token.
@@ -108,58 +161,42 @@ impl Hosts {
         &self,
         statement: &Statement,
         token: Token,
-        body: Bytes,
+        block: Bytes,
     ) -> Result<(), ExportError> {
-        self.call(|client| async move {
-            let insists = self.insists_on_tokens.load(Ordering::Relaxed);
-            let settings = INSERT_SETTINGS
-                .into_iter()
-                .chain(insists.then_some(("deduplicate_insert", "enable")))
-                .chain((statement.codec != Codec::None).then_some(("decompress", "1")))
-                .chain(json::SETTINGS.into_iter().filter(|_| statement.has_json));
-            let insert = client.insert_formatted_with(&statement.text);
-            let mut insert = settings
-                .fold(insert, |insert, (name, value)| {
-                    insert.with_setting(name, value)
-                })
-                .with_setting("insert_deduplication_token", token.to_string());
-            let sent = insert.send(body).await;
-            // The server's answer says more than a failure to send does.
-            insert.end().await.and(sent)
+        let token = token.to_string();
+        let mut settings = INSERT_SETTINGS.to_vec();
+        settings.push(("insert_deduplication_token", &token));
+        if self.insists_on_tokens.load(Ordering::Relaxed) {
+            settings.push(("deduplicate_insert", "enable"));
+        }
+        if statement.has_json {
+            settings.extend(json::SETTINGS);
+        }
+        self.call(|route| async move {
+            match route {
+                Route::Http(web) => web.insert(statement, &settings, block).await,
+                Route::Native(native) => native.insert(statement, &settings, block).await,
+            }
         })
         .await
     }
 
     async fn call<'a, T, F>(
         &'a self,
-        request: impl FnOnce(&'a Client) -> F,
+        request: impl FnOnce(Route<'a>) -> F,
     ) -> Result<T, ExportError>
     where
-        F: Future<Output = clickhouse::error::Result<T>>,
+        F: Future<Output = Result<T, ExportError>>,
     {
         let index = self.current.load(Ordering::Relaxed);
-        let (url, client) = &self.hosts[index];
-        let result = request(client)
-            .await
-            .map_err(|error| classify(url, &error, &self.secrets));
+        let result = match self.hosts[index].route().await {
+            Ok(route) => request(route).await,
+            Err(error) => Err(error),
+        };
         if matches!(result, Err(ExportError::Unavailable(_))) {
             self.current
                 .store((index + 1) % self.hosts.len(), Ordering::Relaxed);
         }
         result
     }
-}
-
-fn query(client: &Client, text: &str, settings: &[(&str, &str)]) -> Query {
-    let with = |query: Query, (name, value): &(&str, &str)| query.with_setting(*name, *value);
-    settings.iter().fold(client.query_raw(text), with)
-}
-
-/// The URL without its path, which comes from a parameter and may hold a proxy's token.
-fn origin(url: &str) -> String {
-    let end = url
-        .match_indices('/')
-        .nth(2)
-        .map_or(url.len(), |(at, _)| at + 1);
-    url[..end].to_owned()
 }

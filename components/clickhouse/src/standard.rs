@@ -10,7 +10,6 @@ use crate::catalog::{self, FoundColumn, FoundTable};
 use crate::config::Config;
 use crate::plan::StandardPlan;
 use crate::server::Hosts;
-use crate::ttl::Ttl;
 
 pub(crate) struct StandardTables {
     config: Arc<Config>,
@@ -40,27 +39,26 @@ impl StandardTables {
 
     /// Reads a table again, for later batches. Returns a plan for rows already encoded by `old`, if
     /// they need one.
-    pub async fn refresh(&self, old: &StandardPlan) -> Result<Option<StandardPlan>, ExportError> {
+    pub async fn refresh(
+        &self,
+        old: &StandardPlan,
+    ) -> Result<Option<Arc<StandardPlan>>, ExportError> {
         let Self { config, server, .. } = self;
         let found = find(config, server, &[&config.table_names[&old.table]])
             .await?
             .pop();
         let Some(found) = found else { return Ok(None) };
-        let mut columns = columns(config, server, old.table).await?;
+        let columns = columns(config, server, old.table).await?;
+        let mut new = plan(config, old.table, &found, &columns)?;
         // A run has one destination. If the table is a new one, the next run finds that out.
-        let successor = |columns: &[FoundColumn]| {
-            let mut plan = plan(config, old.table, &found, columns)?;
-            plan.identity = old.identity.clone();
-            plan.was_empty = old.was_empty;
-            Ok::<_, ExportError>(plan)
-        };
-        let whole = Arc::new(successor(&columns)?);
+        new.identity = old.identity.clone();
+        new.was_empty = old.was_empty;
+        let new = Arc::new(new);
         self.plans
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .insert(old.table, whole);
-        columns.retain(|column| old.writes(&column.name));
-        Ok(Some(successor(&columns)?).filter(|plan| plan.statement != old.statement))
+            .insert(old.table, new.clone());
+        Ok(Some(new).filter(|new| new.statement != old.statement))
     }
 }
 
@@ -87,7 +85,7 @@ pub(crate) async fn columns(
     })?;
     Ok(found
         .into_iter()
-        .filter(|column| !column.is_computed)
+        .filter(|column| column.is_computed == 0)
         .collect())
 }
 
@@ -98,8 +96,13 @@ pub(crate) fn plan(
     columns: &[FoundColumn],
 ) -> Result<StandardPlan, ExportError> {
     let name = config.qualified(&found.name);
-    let ttl = Ttl::parse(&found.engine_full, table.time_column());
-    let plan = StandardPlan::new(table, name.clone(), columns, ttl, config.codec);
+    let plan = StandardPlan::new(
+        table,
+        name.clone(),
+        columns,
+        &found.engine_full,
+        config.codec,
+    );
     let mut plan =
         plan.map_err(|why| ExportError::Fatal(format!("cannot write to {name}: {why}")))?;
     plan.found = found.clone();

@@ -2,36 +2,26 @@
 //!
 //! A server that dies while committing can keep an insert's token without its rows, and then says
 //! yes to the retry. Counting would not tell, since other rows share the same times. So the server
-//! encodes the rows of those seconds as they were sent and returns a hash of each, and every row
+//! spells the rows of those seconds in RowBinary and returns a hash of each, and every row
 //! sent must be among them, as often as it was sent.
 
 use std::collections::HashMap;
-use std::io;
-use std::ops::Range;
 
 use freshet_runtime::{ExportError, Findings};
 use twox_hash::XxHash64;
 
-use crate::body::Body;
-use crate::encode::Insert;
+use crate::part::Insert;
 use crate::server::Hosts;
 use crate::{sql, waiting};
 
 /// Bounds the answer to 16 MB, however many other rows share the time.
 const MAX_ROWS_READ: usize = 2_000_000;
 
-/// Looks for the rows in `slots`.
-pub(crate) async fn verify(
-    server: &Hosts,
-    insert: &Insert,
-    slots: Range<usize>,
-) -> Result<Findings, ExportError> {
-    let Insert {
-        plan,
-        body,
-        seconds,
-    } = insert;
-    if plan.statement.has_json {
+pub(crate) async fn verify(server: &Hosts, insert: &Insert) -> Result<Findings, ExportError> {
+    let Insert { plan, seconds, .. } = insert;
+    if plan.found.is_old() {
+        return Err(ExportError::fatal("the server is too old to hash rows"));
+    } else if plan.statement.has_json {
         return Err(ExportError::fatal(
             "JSON columns do not read back byte for byte",
         ));
@@ -47,12 +37,9 @@ pub(crate) async fn verify(
         .select_with(&query, plan.found.read_setting().as_slice())
         .await?;
     let was_cut_short = found.len() == MAX_ROWS_READ;
-    let body = body.clone();
-    let comparing = tokio::task::spawn_blocking(move || compare(&body, slots, found));
-    let mut findings = comparing
-        .await
-        .map_err(ExportError::fatal)?
-        .map_err(ExportError::fatal)?;
+    let insert = insert.clone();
+    let comparing = tokio::task::spawn_blocking(move || compare(&insert, found));
+    let mut findings = comparing.await.map_err(ExportError::fatal)?;
     if was_cut_short && findings.lacks_rows {
         return Err(ExportError::Fatal(format!(
             "more than {MAX_ROWS_READ} rows share its time"
@@ -63,9 +50,15 @@ pub(crate) async fn verify(
     Ok(findings)
 }
 
-fn compare(body: &Body, slots: Range<usize>, found: Vec<u64>) -> io::Result<Findings> {
+fn compare(insert: &Insert, found: Vec<u64>) -> Findings {
     let mut hashes = Vec::new();
-    body.for_each_row(slots, |row| hashes.push(XxHash64::oneshot(0, row)))?;
+    let mut bytes = Vec::new();
+    insert.for_each_row(|_, row| {
+        bytes.clear();
+        if insert.plan.spell_row(row, &mut bytes).is_ok() {
+            hashes.push(XxHash64::oneshot(0, &bytes));
+        }
+    });
     // For each hash: how many rows have it in the table, less those sent.
     let mut surplus = HashMap::<u64, isize>::new();
     hashes
@@ -81,7 +74,7 @@ fn compare(body: &Body, slots: Range<usize>, found: Vec<u64>) -> io::Result<Find
     if hashes.iter().all(|hash| surplus[hash] > 0) {
         findings.repeated = hashes.len();
     }
-    Ok(findings)
+    findings
 }
 
 fn warn_of(findings: &Findings, table: &str) {

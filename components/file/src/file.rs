@@ -10,7 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use async_trait::async_trait;
 use bytes::Bytes;
 use freshet_config::{ConfigError, InvalidValue, Settings};
-use freshet_model::{Data, Signal, escape};
+use freshet_model::{Data, Payload, Signal, escape};
 use freshet_runtime::{
     AnyExporter, Attempt, Capabilities, Destination, ExportError, Exporter, ExporterDefaults,
     Pieces, Sink, Stored, Target, TargetUrl, Usage,
@@ -246,7 +246,8 @@ impl OpenFile {
 impl Sink for OpenFile {
     type Body = Bytes;
 
-    fn encode(&self, data: &Data, pieces: &mut Pieces<Bytes>) -> Result<(), ExportError> {
+    fn encode(&self, payload: &Payload, pieces: &mut Pieces<Bytes>) -> Result<(), ExportError> {
+        let data = payload.data();
         let bytes = self
             .file
             .encode(data)

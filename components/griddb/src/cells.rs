@@ -1,6 +1,7 @@
 //! OTLP's fields as cells. What it leaves unset, or empty, is null.
 
 use freshet_model::otlp::KeyValue;
+use freshet_model::view::Attributes;
 use freshet_model::{Cell, text};
 use freshet_table::{cell_of, render};
 
@@ -23,7 +24,9 @@ pub(crate) fn json(attributes: &[KeyValue]) -> Cell {
     if attributes.is_empty() {
         Cell::Null
     } else {
-        Cell::Text(text::written(|out| render::exact_json(attributes, out)))
+        Cell::Text(text::written(|out| {
+            render::exact_json(Attributes::Decoded(attributes), out)
+        }))
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use freshet_model::{Cell, Data, Origin, Shape, Signal};
+use freshet_model::{Cell, Origin, Payload, Shape, Signal};
 use freshet_runtime::{Attempt, ExportError, Stored, Usage};
 use freshet_table::{Database, Fitted, Fitter, Misfit, Schema, StandardTable, Tabulated, Typed};
 use jiff::tz::TimeZone;
@@ -281,10 +281,10 @@ impl Database for GridDb {
 
     fn tabulate(
         &self,
-        data: &Data,
+        payload: &Payload,
         origin: Option<&Origin>,
     ) -> Option<Result<Tabulated, ExportError>> {
-        Some(self.rows_of(data, origin))
+        Some(self.rows_of(payload.data(), origin))
     }
 
     /// It has no standard tables.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use freshet_model::{Data, Shape, Signal};
+use freshet_model::{Encoded, Shape, Signal};
 use freshet_runtime::{Attempt, ExportError, Pieces, Stored, Usage};
 use freshet_table::{Database, MaybeReader, Schema, StandardTable, Table, Typed};
 
@@ -62,8 +62,12 @@ impl Database for MySql {
         Ok(tables.collect())
     }
 
-    fn encode_standard(&self, data: &Data, pieces: &mut Pieces<Insert>) -> Result<(), ExportError> {
-        standard::encode(&self.plans, data, pieces)
+    fn encode_standard(
+        &self,
+        records: &Encoded,
+        pieces: &mut Pieces<Insert>,
+    ) -> Result<(), ExportError> {
+        standard::encode(&self.plans, records, pieces)
     }
 
     async fn insert(&self, insert: &mut Insert, attempt: &Attempt) -> Result<Stored, ExportError> {

@@ -41,7 +41,8 @@ impl Exporter for MySqlExporter {
     }
 
     fn defaults(&self) -> ExporterDefaults {
-        ExporterDefaults::with_timeout(Duration::from_secs(60)).reading_back()
+        self.own
+            .defaults(ExporterDefaults::with_timeout(Duration::from_secs(60)))
     }
 
     fn check(&self, signal: Signal) -> Result<(), InvalidValue> {

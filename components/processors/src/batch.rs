@@ -80,6 +80,10 @@ impl Processor for Batching {
         out.extend(self.batcher.take_all().into_iter().map(|(_, batch)| batch));
     }
 
+    fn reads_records(&self) -> bool {
+        false
+    }
+
     fn shapes_units(&self) -> bool {
         self.limits.max_records < usize::MAX
     }

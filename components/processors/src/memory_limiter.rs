@@ -104,6 +104,10 @@ impl Processor for MemoryLimiter {
         out.push(batch);
     }
 
+    fn reads_records(&self) -> bool {
+        false
+    }
+
     fn shapes_units(&self) -> bool {
         false
     }

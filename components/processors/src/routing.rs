@@ -222,7 +222,7 @@ impl Connector for Routing {
         _: &[ComponentId],
         storing: &[ComponentId],
     ) -> Vec<(ComponentId, Batch)> {
-        let mut moved = vec![None; batch.data().records()];
+        let mut moved = vec![None; batch.records()];
         let stores =
             |pipelines: &[ComponentId]| pipelines.iter().any(|pipeline| storing.contains(pipeline));
         let mut parts = Vec::new();

@@ -194,7 +194,7 @@ proptest! {
             total += size;
         }
         batcher.flush(Flush::EndOfInput, &mut out);
-        prop_assert!(out.iter().all(|batch| batch.data().records() <= cap));
+        prop_assert!(out.iter().all(|batch| batch.records() <= cap));
         prop_assert_eq!(contents(&out).concat(), Vec::from_iter(0..total));
         out.into_iter().for_each(|batch| batch.delivered());
         prop_assert!(sources.into_iter().all(|pending| outcome(pending) == Some(Outcome::Delivered)));

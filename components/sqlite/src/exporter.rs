@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use freshet_config::InvalidValue;
 use freshet_model::escape::shell_word;
-use freshet_model::{Cell, Data, Shape, Signal};
+use freshet_model::{Cell, Encoded, Shape, Signal};
 use freshet_runtime::{Attempt, ExportError, Exporter, ExporterDefaults, Pieces, Stored, Usage};
 use freshet_table::{
     Database, Fitted, Fitter, MaybeReader, Misfit, OwnTableSettings, ReadColumn, Schema,
@@ -47,9 +47,8 @@ impl Exporter for SqliteExporter {
     }
 
     fn defaults(&self) -> ExporterDefaults {
-        ExporterDefaults::with_timeout(Duration::from_secs(60))
-            .sequential()
-            .reading_back()
+        self.own
+            .defaults(ExporterDefaults::with_timeout(Duration::from_secs(60)).sequential())
     }
 
     fn check(&self, signal: Signal) -> Result<(), InvalidValue> {
@@ -161,11 +160,11 @@ impl Database for Sqlite {
 
     fn encode_standard(
         &self,
-        data: &Data,
+        records: &Encoded,
         pieces: &mut Pieces<SharedRows>,
     ) -> Result<(), ExportError> {
-        let rows = Rows::standard(&self.plans, data, pieces)?;
-        let origin = pieces.origin().through(self.tables_of(data.signal()));
+        let rows = Rows::standard(&self.plans, records, pieces)?;
+        let origin = pieces.origin().through(self.tables_of(records.signal()));
         pieces.add_whole(rows.into()).origin(origin);
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use freshet_model::Data;
+use freshet_model::Encoded;
 use freshet_runtime::{Body, ExportError, Pieces};
 use freshet_table::{Column, Misfit, Row, Table, Typed, Value, for_each_row, render};
 use rusqlite::types::ValueRef;
@@ -61,12 +61,12 @@ impl Rows {
     /// Tells `pieces` of the records that have no row, or only part of one.
     pub fn standard(
         plans: &Plans,
-        data: &Data,
+        records: &Encoded,
         pieces: &mut Pieces<SharedRows>,
     ) -> Result<Self, ExportError> {
         let mut tables: BTreeMap<Table, TableRows> = BTreeMap::new();
         let mut text = Vec::new();
-        for_each_row(data, |row| {
+        for_each_row(records, |row| {
             let plan = plans
                 .get(&row.table)
                 .ok_or_else(|| row.table.unprepared())?;

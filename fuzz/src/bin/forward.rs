@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|stream: &[u8]| {
         let Ok(Some(message)) = Message::parse(frame.to_vec().into(), encoding) else {
             continue;
         };
-        let Ok(mut events) = message.events(MAPPING, 1) else {
+        let Ok(mut events) = message.events(MAPPING, 1, usize::MAX) else {
             continue;
         };
         let count = events.records.len();

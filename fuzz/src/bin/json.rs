@@ -2,13 +2,18 @@
 
 #![no_main]
 
-use freshet_codec::{Limits, decode_json, decode_json_lenient};
-use freshet_fuzz::{as_json, assert_round_trips};
+use freshet_codec::{Limits, decode_json, decode_json_lenient, transcode_json};
+use freshet_fuzz::{as_json, assert_round_trips, assert_same_records};
 use freshet_model::Data;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let limits = Limits::default();
     let lenient = decode_json_lenient(bytes, &limits);
+    if let Some(fast) = transcode_json(bytes, &limits) {
+        let general = lenient.as_ref().expect("the fast reader takes only what is valid");
+        assert!(general.damage.is_none() && general.data.len() == fast.len());
+        fast.iter().zip(&general.data).for_each(|(fast, general)| assert_same_records(fast, general));
+    }
     lenient
         .iter()
         .flat_map(|salvaged| &salvaged.data)

@@ -3,8 +3,8 @@
 
 #![no_main]
 
-use freshet_codec::{Limits, decode_protobuf, decode_protobuf_lenient};
-use freshet_fuzz::{as_json, as_protobuf, assert_round_trips};
+use freshet_codec::{Limits, check_protobuf, decode_protobuf, decode_protobuf_lenient};
+use freshet_fuzz::{as_json, as_protobuf, assert_round_trips, assert_same_records};
 use freshet_model::{Data, Signal};
 use opentelemetry_proto::tonic::{
     logs::v1::LogsData, metrics::v1::MetricsData, trace::v1::TracesData,
@@ -27,7 +27,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| Signal::OTLP
 fn check(bytes: &[u8], signal: Signal) {
     let ours = decode_protobuf(bytes, signal, &Limits::default());
     ours.iter().for_each(assert_round_trips);
-    if let Ok(salvaged) = decode_protobuf_lenient(bytes, signal, &Limits::default()) {
+    let lenient = decode_protobuf_lenient(bytes, signal, &Limits::default());
+    if let Some(fast) = check_protobuf(&bytes.to_vec().into(), signal, &Limits::default()) {
+        let general = lenient.as_ref().expect("the fast reader takes only what is valid");
+        assert!(general.damage.is_none());
+        assert_same_records(&fast, &general.data);
+    }
+    if let Ok(salvaged) = lenient {
         assert_round_trips(&salvaged.data);
         assert!(
             ours.is_ok() || salvaged.damage.is_some(),

@@ -1,6 +1,7 @@
 //! What each database stores.
 
 mod clickhouse_exporter;
+mod clickhouse_native;
 mod clickhouse_own_tables;
 mod column_values;
 mod exact_values;

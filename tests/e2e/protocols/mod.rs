@@ -7,6 +7,7 @@ pub mod filelog;
 mod filelog_gaps;
 mod fluent_receiver;
 pub mod malformed;
+mod memory;
 mod otlp_exporter;
 mod otlp_receiver;
 mod otlp_sdk;

@@ -4,6 +4,7 @@ mod budget;
 mod demo;
 mod formats;
 mod go_receiver_faults;
+mod large_objects;
 mod limits;
 mod pending_units;
 mod plan;

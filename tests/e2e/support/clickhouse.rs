@@ -17,6 +17,7 @@ struct ClickHouse {
     _engine: Option<Server>,
     /// Host and port of the HTTP interface.
     address: String,
+    native_port: u16,
     user: String,
     password: String,
 }
@@ -39,6 +40,9 @@ static CLICKHOUSE: LazyLock<ClickHouse> = LazyLock::new(|| {
     let url = url.expect("FRESHET_TEST_CLICKHOUSE must look like http://USER:PASSWORD@HOST:8123");
     let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     ClickHouse {
+        native_port: engine
+            .as_ref()
+            .map_or(9000, |engine| engine.port("native protocol on 127.0.0.1:")),
         _engine: engine,
         address: format!(
             "{}:{}",
@@ -95,6 +99,14 @@ impl Database {
             // The engine runs one statement at a time for all tests.
             "timeout": "100s",
         })
+    }
+
+    /// The same by the native protocol, through a proxy.
+    pub fn by_native_protocol(&self) -> (Proxy, Value) {
+        let (host, _) = CLICKHOUSE.address.rsplit_once(':').unwrap();
+        let proxy = Proxy::to(&format!("{host}:{}", CLICKHOUSE.native_port));
+        let settings = self.exporter_through(proxy.url().replace("http", "tcp"));
+        (proxy, settings)
     }
 
     /// A proxy in front of the server, and settings for an exporter that writes here through it.

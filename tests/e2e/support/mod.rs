@@ -18,7 +18,7 @@ pub mod one_line;
 pub mod otlp;
 pub mod process;
 pub mod proxy;
-mod server;
+pub mod server;
 pub mod tap;
 pub mod tls;
 

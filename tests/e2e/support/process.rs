@@ -122,6 +122,13 @@ impl Running {
     }
 }
 
+impl Running {
+    /// The most memory that it has had so far.
+    pub fn peak_mib(&self) -> u64 {
+        peak_resident_mib(self.child.id()).unwrap()
+    }
+}
+
 impl Drop for Running {
     fn drop(&mut self) {
         let _ = self.child.kill();

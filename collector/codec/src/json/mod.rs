@@ -6,6 +6,7 @@ mod reader;
 mod salvage;
 mod scalars;
 mod stacks;
+mod transcode;
 
 use std::borrow::Cow;
 
@@ -17,9 +18,10 @@ use crate::error::{Fault, Parsed, Step};
 use crate::limits::Allowance;
 use crate::schema::{ResourceLogs, ResourceMetrics, ResourceSpans};
 use crate::{DecodeError, Salvaged};
-pub(crate) use reader::{Reader, excerpt};
+pub(crate) use reader::{Reader, excerpt, literal_length};
 use salvage::{Salvage, Salvager};
 use stacks::Stacked;
+pub(crate) use transcode::transcode;
 
 pub(crate) const BYTE_ORDER_MARK: &str = "\u{feff}";
 

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+use freshet_model::wire::put_with_length;
+use wide::u8x16;
+
 use super::BYTE_ORDER_MARK;
 use super::stacks::Stacks;
 use crate::damage::Repair;
@@ -254,6 +257,46 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Appends a string as protobuf has it: its length, and then its bytes.
+    #[inline(always)]
+    pub fn copy_string(&mut self, out: &mut Vec<u8>) -> Parsed {
+        // Most strings are short. Copying a fixed size and cutting it back spares a call.
+        if let Some([b'"', head @ ..]) = self.rest().first_chunk::<{ 1 + HEAD_BYTES }>() {
+            let length = literal_length_in(head);
+            if head.get(length) == Some(&b'"') {
+                let mut copy = [length as u8; 1 + HEAD_BYTES];
+                copy[1..].copy_from_slice(head);
+                out.extend_from_slice(&copy);
+                out.truncate(out.len() - (HEAD_BYTES - length));
+                self.position += length + 2;
+                return Ok(());
+            }
+        }
+        self.copy_long_string(out)
+    }
+
+    #[inline(never)]
+    fn copy_long_string(&mut self, out: &mut Vec<u8>) -> Parsed {
+        if !self.eat(b'"') {
+            return Err(self.expected("a string"));
+        }
+        put_with_length(out, |out| {
+            out.extend_from_slice(self.literal_run().as_bytes());
+            while self.eat(b'\\') {
+                match self.escape()? {
+                    ascii @ ..'\u{80}' => out.push(ascii as u8),
+                    other => out.extend_from_slice(other.encode_utf8(&mut [0; 4]).as_bytes()),
+                }
+                out.extend_from_slice(self.literal_run().as_bytes());
+            }
+            if self.eat(b'"') {
+                Ok(())
+            } else {
+                Err(self.expected("a closing quote"))
+            }
+        })
+    }
+
     /// Takes the text up to the next quote or backslash.
     #[inline(always)]
     fn literal_run(&mut self) -> &'a str {
@@ -318,31 +361,29 @@ fn code_unit(bytes: &[u8]) -> Option<u32> {
     })
 }
 
+/// Most strings end within so many bytes, before a call to `memchr` would have paid for itself.
+const HEAD_BYTES: usize = 32;
+
 /// How many bytes come before the first quote or backslash.
-///
-/// Most strings are short, and end in the first few words, before a call to `memchr` would have
-/// paid for itself.
 #[inline(always)]
-fn literal_length(bytes: &[u8]) -> usize {
-    const HEAD: usize = 32;
-    const ONES: u64 = u64::from_ne_bytes([1; 8]);
-    // Borrows can only set flags above a true match, and only the lowest flag is used.
-    let matches = |word: u64, byte: u8| {
-        let difference = word ^ (ONES * u64::from(byte));
-        difference.wrapping_sub(ONES) & !difference & (ONES << 7)
+pub(crate) fn literal_length(bytes: &[u8]) -> usize {
+    let searched = match bytes.first_chunk().map(literal_length_in) {
+        Some(length @ ..HEAD_BYTES) => return length,
+        Some(_) => HEAD_BYTES,
+        None => 0,
     };
-    let mut searched = 0;
-    if let Some(head) = bytes.first_chunk::<HEAD>() {
-        for &word in head.as_chunks::<8>().0 {
-            let word = u64::from_le_bytes(word);
-            let found = matches(word, b'"') | matches(word, b'\\');
-            if found != 0 {
-                return searched + found.trailing_zeros() as usize / 8;
-            }
-            searched += 8;
-        }
-    }
     memchr::memchr2(b'"', b'\\', &bytes[searched..]).map_or(bytes.len(), |index| searched + index)
+}
+
+#[inline(always)]
+fn literal_length_in(head: &[u8; HEAD_BYTES]) -> usize {
+    let ends = |half: [u8; 16]| {
+        let bytes = u8x16::from_array(half);
+        let ends = bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\'));
+        ends.to_bitmask()
+    };
+    let halves = head.as_chunks().0;
+    (ends(halves[0]) | ends(halves[1]) << 16).trailing_zeros() as usize
 }
 
 fn camel_case(snake_case: &str) -> String {

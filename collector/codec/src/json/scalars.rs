@@ -113,6 +113,7 @@ fn eight_digits(bytes: &[u8; 8]) -> Option<u64> {
 macro_rules! integers {
     ($($($kind:ty),*: $what:literal;)*) => {$($(
         impl FromJson for $kind {
+            #[inline]
             fn read(slot: &mut Self::Value, reader: &mut Reader<'_>) -> Parsed {
                 *slot = integer(reader, $what)?;
                 Ok(())
@@ -199,12 +200,18 @@ fn hex<const N: usize>(digits: &[u8]) -> Option<[u8; N]> {
     })
 }
 
+/// Reads an id, if it is in its usual form.
+#[inline]
+pub(super) fn hex_id<const N: usize>(reader: &mut Reader<'_>) -> Option<[u8; N]> {
+    let Some([b'"', digits @ .., b'"']) = reader.rest().get(..2 * N + 2) else {
+        return None;
+    };
+    hex(digits).inspect(|_| reader.advance(2 * N + 2))
+}
+
 impl<const N: usize> FromJson for Id<N> {
     fn read(slot: &mut Vec<u8>, reader: &mut Reader<'_>) -> Parsed {
-        if let Some([b'"', digits @ .., b'"']) = reader.rest().get(..2 * N + 2)
-            && let Some(id) = hex(digits)
-        {
-            reader.advance(2 * N + 2);
+        if let Some(id) = hex_id(reader) {
             *slot = Self::value(id);
             return Ok(());
         }

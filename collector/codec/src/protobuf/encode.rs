@@ -1,52 +1,21 @@
 //! Writing protobuf in one pass. prost measures each message again for every one that encloses it,
 //! which takes longer.
 
+use freshet_model::wire::{put_varint as varint, put_with_length as delimited};
+
 use super::reader::{DELIMITED, FIXED32, FIXED64, VARINT};
 use crate::schema::*;
 
-pub(super) trait ToProtobuf: Kind {
+pub(crate) trait ToProtobuf: Kind {
     const WIRE_TYPE: u8;
 
     fn write(value: &Self::Value, out: &mut Vec<u8>);
 }
 
 #[inline(always)]
-fn varint(mut number: u64, out: &mut Vec<u8>) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-#[inline(always)]
 fn bytes(bytes: &[u8], out: &mut Vec<u8>) {
     varint(bytes.len() as u64, out);
     out.extend_from_slice(bytes);
-}
-
-/// Leaves one byte for the length, which is enough for most messages. The others are moved up
-/// afterwards.
-#[inline(always)]
-fn delimited(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
-    out.push(0);
-    let start = out.len();
-    write(out);
-    match out.len() - start {
-        length @ ..0x80 => out[start - 1] = length as u8,
-        _ => widen_length(start, out),
-    }
-}
-
-fn widen_length(start: usize, out: &mut Vec<u8>) {
-    let end = out.len();
-    let mut length = [0; 10];
-    varint((end - start) as u64, out);
-    let width = out.len() - end;
-    length[..width].copy_from_slice(&out[end..]);
-    out.pop();
-    out.copy_within(start..end, start + width - 1);
-    out[start - 1..][..width].copy_from_slice(&length[..width]);
 }
 
 macro_rules! scalars {

@@ -1,5 +1,6 @@
 //! OTLP protobuf.
 
+mod check;
 mod decode;
 mod encode;
 mod reader;
@@ -11,6 +12,8 @@ use crate::error::{Fault, Parsed, Step};
 use crate::limits::Allowance;
 use crate::schema::{ResourceLogs, ResourceMetrics, ResourceSpans};
 use crate::{DecodeError, Salvaged};
+pub(crate) use check::check;
+pub(crate) use encode::ToProtobuf;
 use reader::Reader;
 use salvage::{Salvage, Salvager};
 
@@ -51,6 +54,12 @@ pub(crate) fn decode(
     *allowance = reader.allowance;
     allowance.finish_request(bytes.len());
     Ok(data)
+}
+
+/// Decodes the bytes of an [`Encoded`](freshet_model::Encoded), which have passed the limits once.
+pub(crate) fn decode_plain(signal: Signal, bytes: &[u8]) -> Data {
+    let decoded = request(&mut Reader::new(bytes, Allowance::UNLIMITED), signal, None);
+    decoded.unwrap_or_else(|fault| panic!("checked protobuf is not valid: {}", locate(&fault)))
 }
 
 /// As [`decode`], except that a malformed field costs only itself.

@@ -1,7 +1,7 @@
 //! From cells to JSON.
 
-use freshet_model::otlp::any_value::Value as Otlp;
 use freshet_model::text::{self, close, json_array, json_float, json_string, quoted};
+use freshet_model::view::Any;
 use freshet_model::{Cell, Rows, join_names};
 use jiff::Timestamp;
 
@@ -13,9 +13,7 @@ pub fn write_cell(cell: &Cell, out: &mut Vec<u8>) {
         Cell::Float(number) => write_float(*number, out),
         Cell::Number(written) => out.extend_from_slice(written.as_bytes()),
         Cell::Text(text) => json_string(text.as_bytes(), out),
-        Cell::Bytes(bytes) => quoted(out, |out| {
-            text::otlp_text(&Otlp::BytesValue(bytes.clone()), out)
-        }),
+        Cell::Bytes(bytes) => quoted(out, |out| text::otlp_text(Any::Bytes(bytes), out)),
         Cell::Time(nanos) => match Timestamp::from_nanosecond(*nanos) {
             Ok(instant) => json_string(instant.to_string().as_bytes(), out),
             Err(_) => text::integer(*nanos, out),

@@ -4,7 +4,7 @@ use freshet_codec::{
     Damage, Limits, decode_json, decode_json_lenient, decode_object_lenient,
     decode_protobuf_lenient,
 };
-use freshet_model::{Data, Signal};
+use freshet_model::{Content, Data, Form, Signal};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use prost::encoding::{WireType, decode_key, decode_varint};
@@ -16,13 +16,14 @@ use crate::protobuf::request;
 use crate::{LOGS, TRACES, as_json, as_protobuf, field, framed, gzip, log_with};
 
 fn salvage(bytes: impl AsRef<[u8]>, named: Option<Signal>) -> (Data, Option<Damage>) {
-    let salvaged = decode_object_lenient(bytes.as_ref(), named, &Limits::default()).unwrap();
+    let salvaged =
+        decode_object_lenient(bytes.as_ref(), named, &Limits::default(), Form::Decoded).unwrap();
     let [data] = salvaged.data.try_into().unwrap();
-    (data, salvaged.damage)
+    (data.into_data(), salvaged.damage)
 }
 
 fn refusal(bytes: impl AsRef<[u8]>, named: Option<Signal>) -> String {
-    decode_object_lenient(bytes.as_ref(), named, &Limits::default())
+    decode_object_lenient(bytes.as_ref(), named, &Limits::default(), Form::Decoded)
         .unwrap_err()
         .to_string()
 }
@@ -403,8 +404,8 @@ proptest! {
     fn what_is_salvaged_from_any_mutation_is_sound(data in telemetry(), place: Index, byte: u8) {
         for mut bytes in [as_json(&data).into_bytes(), as_protobuf(&data)] {
             *place.get_mut(&mut bytes) = byte;
-            let Ok(salvaged) = decode_object_lenient(&bytes, Some(data.signal()), &Limits::default()) else { continue };
-            for survivor in salvaged.data {
+            let Ok(salvaged) = decode_object_lenient(&bytes, Some(data.signal()), &Limits::default(), Form::Encoded) else { continue };
+            for survivor in salvaged.data.into_iter().map(Content::into_data) {
                 let again = decode_json(as_json(&survivor).as_bytes(), &Limits::default()).unwrap();
                 prop_assert_eq!(again.iter().map(Data::records).sum::<usize>(), survivor.records());
             }

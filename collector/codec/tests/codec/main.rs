@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod arbitrary;
+mod encoded;
 mod json;
 mod lenient;
 mod limits;
@@ -10,6 +11,7 @@ mod objects;
 mod properties;
 mod protobuf;
 mod rows;
+mod streams;
 
 use std::io::Write;
 

@@ -8,6 +8,10 @@ use freshet_model::{Budget, Reservation};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 
+/// A request that needs more than one part in so many of the budget may wait this long for it.
+const LARGE_SHARE: usize = 8;
+const LARGE_PATIENCE: Duration = Duration::from_secs(2);
+
 /// All of a request's body.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -25,6 +29,9 @@ pub enum BodyError {
     /// It is over the limit, which is given.
     #[error("the body is larger than {0} bytes")]
     TooLarge(usize),
+    /// Decoded, it would take more than the limit, which is given.
+    #[error("the request would take more than the {} MiB that memory_limiter leaves it", .0 >> 20)]
+    TooCostly(usize),
     /// The budget is full. The client should try again.
     #[error("memory is full; try again later")]
     NoMemory,
@@ -93,10 +100,9 @@ impl WholeBody {
             .unwrap_or(Err(BodyError::TimedOut))
     }
 
-    /// Reserves `bytes` more. What is larger than the whole budget fits when nothing else is
-    /// reserved.
+    /// Reserves `bytes` more. A body may outgrow the budget while the others take at most half.
     pub fn reserve_more(&mut self, bytes: usize, budget: &Budget) -> Result<(), BodyError> {
-        let more = if budget.used() == self.memory.bytes() {
+        let more = if budget.used().saturating_sub(self.memory.bytes()) <= budget.limit() / 2 {
             Some(budget.overdraw(bytes))
         } else {
             budget.try_reserve(bytes)
@@ -139,6 +145,25 @@ impl WholeBody {
             bytes: joined.into(),
             ..self
         })
+    }
+}
+
+/// The memory in which a request that has arrived is decoded.
+pub async fn reserve_for_request(bytes: usize, budget: &Budget) -> Result<Reservation, BodyError> {
+    if bytes > budget.ceiling() {
+        return Err(BodyError::TooCostly(budget.ceiling()));
+    }
+    match budget.try_reserve(bytes) {
+        Some(memory) => Ok(memory),
+        None if bytes <= budget.limit() / LARGE_SHARE => Err(BodyError::NoMemory),
+        None => {
+            // Boxed, so that the usual request's future stays small.
+            let waiting = Box::pin(tokio::time::timeout(
+                LARGE_PATIENCE,
+                budget.reserve_ahead(bytes),
+            ));
+            waiting.await.map_err(|_| BodyError::NoMemory)
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use hyper_util::server::conn::auto::Builder;
 use tokio_util::sync::CancellationToken;
 
 use self::activity::Activity;
-pub use self::body::{BodyError, WholeBody};
+pub use self::body::{BodyError, WholeBody, reserve_for_request};
 use crate::{Connection, Listener};
 
 /// For a request line and its headers.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use freshet_model::Data;
+use freshet_model::Payload;
 use tokio::sync::watch;
 
 use crate::{Attempt, ExportError, Exporter, Pieces, Sink, Stored, Usage};
@@ -94,7 +94,8 @@ impl Exporter for Probe {
 impl Sink for Probe {
     type Body = String;
 
-    fn encode(&self, data: &Data, pieces: &mut Pieces<String>) -> Result<(), ExportError> {
+    fn encode(&self, payload: &Payload, pieces: &mut Pieces<String>) -> Result<(), ExportError> {
+        let data = payload.data();
         self.offered.send_modify(|offered| {
             offered.text += &format!("{data:?}");
             offered.records += data.records();

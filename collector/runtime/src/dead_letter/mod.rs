@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use freshet_codec::dead_letter::Letter;
-use freshet_model::{Data, Origin, Payload};
+use freshet_model::{Origin, Payload};
 use jiff::Timestamp;
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
@@ -37,9 +37,9 @@ pub(crate) struct DeadLetters {
 pub(crate) type Reasons = Vec<(usize, Arc<str>)>;
 
 /// The same `reason` for every record of `data`.
-pub(crate) fn reason_for_all(data: &Data, reason: &str) -> Reasons {
+pub(crate) fn reason_for_all(records: usize, reason: &str) -> Reasons {
     let reason = Arc::<str>::from(reason);
-    (0..data.records())
+    (0..records)
         .map(|record| (record, reason.clone()))
         .collect()
 }

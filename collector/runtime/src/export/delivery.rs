@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_codec::error_log::MAY_BE_STORED;
-use freshet_model::{Batch, Fault, Origin, Outcome, Payload};
+use freshet_model::{Batch, Fault, Form, Origin, Outcome, Payload};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -72,8 +72,8 @@ impl ExportStage {
         // same outage again.
         let replayed = origin.is_some();
         let last_try = || replayed && self.tally().down;
-        let signal = payload.data().signal();
-        let mut to_send = payload.data().records();
+        let signal = payload.signal();
+        let mut to_send = payload.records();
         let mut sifted = None;
         let mut held = None;
         let exporting = async {
@@ -86,6 +86,16 @@ impl ExportStage {
             if let Some(whole) = origin.clone()
                 && let Some(comparer) = self.comparer(whole.job, signal)
             {
+                // Comparing reads the records several times.
+                if self.exporter.any_defaults().reads_bytes
+                    && payload.content().form() == Form::Decoded
+                {
+                    let budget = shared.budget.clone();
+                    let encode = move || {
+                        Payload::charged(freshet_codec::encoded(payload.content()), &budget)
+                    };
+                    payload = shared.cpu.run(encode).await.map_err(ExportError::fatal)?;
+                }
                 let comparison = loop {
                     match comparer.compare(&payload, whole.resent).await {
                         Ok(comparison) => break comparison,

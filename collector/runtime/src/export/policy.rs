@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use freshet_config::{ComponentId, ConfigError, GoDuration, Settings};
-use freshet_model::Data;
+use freshet_model::Content;
 use serde::Deserialize;
 
 use super::retry::Retry;
@@ -74,11 +74,11 @@ pub(crate) enum Sizer {
 impl Queue {
     /// How much of the queue `data` takes. Data larger than the queue takes all of it, so that it
     /// can ever pass.
-    pub fn weight(&self, data: &Data) -> usize {
+    pub fn weight(&self, content: &Content) -> usize {
         let weight = match self.sizer {
             Sizer::Requests => 1,
-            Sizer::Items => data.records(),
-            Sizer::Bytes => data.heap_bytes(),
+            Sizer::Items => content.records(),
+            Sizer::Bytes => content.heap_bytes(),
         };
         weight.min(self.queue_size)
     }

@@ -137,7 +137,7 @@ impl Dispatcher {
     /// A batch takes room in the queue from when it is ready until its delivery begins.
     async fn start_all(&mut self, ready: Vec<(Lane, Batch)>, earlier_place: Option<Reservation>) {
         let ExportStage { room, policy, .. } = &*self.stage;
-        let place = |batch: &Batch| room.overdraw(policy.queue.weight(batch.data()));
+        let place = |batch: &Batch| room.overdraw(policy.queue.weight(batch.content()));
         let placed = Vec::from_iter(
             ready
                 .into_iter()

@@ -71,7 +71,7 @@ impl<'a> Custody<'a> {
             stage,
             shared,
             signal,
-            records: batch.data().records(),
+            records: batch.records(),
             holder,
             letters,
         }
@@ -205,7 +205,7 @@ impl<'a> Custody<'a> {
                 "{count} of this batch's records were refused, and the rest stored: {reason}"
             );
             match self
-                .write_letters(ending, reason_for_all(payload.data(), &why))
+                .write_letters(ending, reason_for_all(payload.records(), &why))
                 .await
             {
                 Ok(()) => return receipt.fork().dead_lettered(Vec::new(), answer),

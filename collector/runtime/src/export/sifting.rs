@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use freshet_model::{Batch, Credit, Origin, Payload, Receipt, RowCount, TableMinute, Token};
+use freshet_model::{Credit, Origin, Payload, RowCount, TableMinute, Token};
 
 use super::Shared;
 use crate::{Comparison, ExportError, Place, Report};
@@ -50,10 +50,11 @@ impl Sifted {
         let missing = self.missing.clone();
         let budget = shared.budget.clone();
         let selecting = shared.cpu.run(move || {
-            let data = payload.into_data();
-            let data = data.select(|record| missing.binary_search(&record).is_ok());
-            let memory = budget.overdraw(data.heap_bytes());
-            Batch::new(data, memory, Receipt::new().0).payload()
+            let content = payload.into_content();
+            Payload::charged(
+                content.select(|record| missing.binary_search(&record).is_ok()),
+                &budget,
+            )
         });
         let remainder = selecting.await.map_err(ExportError::fatal)?;
         // Which records are missing depends on the table, so no earlier token names these rows.

@@ -63,7 +63,7 @@ impl ExportQueue {
         {
             persistent.room().await;
         }
-        let weight = queue.weight(batch.data());
+        let weight = queue.weight(batch.content());
         let waits = queue.block_on_overflow || batch.origin().is_some();
         let place = if waits {
             room.reserve(weight).await
@@ -79,7 +79,7 @@ impl ExportQueue {
         let place = self
             .stage
             .room
-            .overdraw(self.stage.policy.queue.weight(batch.data()));
+            .overdraw(self.stage.policy.queue.weight(batch.content()));
         let _ = self.batches.send((batch, place));
     }
 }

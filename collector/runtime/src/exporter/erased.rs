@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use freshet_config::{ComponentId, InvalidValue};
-use freshet_model::{Data, Signal};
+use freshet_model::{Data, Payload, Signal};
 
 use super::{
     Attempt, Body, Capabilities, Destination, ExportError, Exporter, ExporterDefaults, Findings,
@@ -58,10 +58,10 @@ pub struct AnySink(Arc<dyn ErasedSink>);
 impl AnySink {
     pub(crate) fn encode(
         &self,
-        data: &Data,
+        payload: &Payload,
         pieces: &mut Pieces<Box<dyn AnyBody>>,
     ) -> Result<(), ExportError> {
-        self.0.clone().erased_encode(data, pieces)
+        self.0.clone().erased_encode(payload, pieces)
     }
 
     pub(crate) fn capabilities(&self) -> Capabilities {
@@ -93,7 +93,7 @@ impl AnySink {
 trait ErasedSink: Send + Sync {
     fn erased_encode(
         self: Arc<Self>,
-        data: &Data,
+        payload: &Payload,
         pieces: &mut Pieces<Box<dyn AnyBody>>,
     ) -> Result<(), ExportError>;
     fn erased_capabilities(&self) -> Capabilities;
@@ -107,12 +107,12 @@ trait ErasedSink: Send + Sync {
 impl<S: Sink> ErasedSink for S {
     fn erased_encode(
         self: Arc<Self>,
-        data: &Data,
+        payload: &Payload,
         pieces: &mut Pieces<Box<dyn AnyBody>>,
     ) -> Result<(), ExportError> {
         pieces.adapt(
             |body| Bound::boxed(&self, body),
-            |pieces| self.encode(data, pieces),
+            |pieces| self.encode(payload, pieces),
         )
     }
 

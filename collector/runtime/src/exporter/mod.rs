@@ -96,6 +96,9 @@ pub struct ExporterDefaults {
     pub buffer: Option<Buffer>,
     /// Its sink implements [`Sink::read_back`].
     pub reads_back: bool,
+    /// Its sink works on [`Encoded`](freshet_model::Encoded) telemetry, so sources need not build
+    /// the structs for it.
+    pub reads_bytes: bool,
     /// A replay's batches go one at a time and in order, unless `sending_queue.num_consumers` is
     /// set.
     pub orders_replays: bool,
@@ -109,6 +112,7 @@ impl Default for ExporterDefaults {
             ordered_lanes: false,
             buffer: None,
             reads_back: false,
+            reads_bytes: false,
             orders_replays: false,
         }
     }
@@ -128,6 +132,15 @@ impl ExporterDefaults {
     pub fn reading_back(self) -> Self {
         Self {
             reads_back: true,
+            ..self
+        }
+    }
+
+    /// The same, for a sink that [reads bytes](Self::reads_bytes).
+    #[must_use]
+    pub fn reading_bytes(self) -> Self {
+        Self {
+            reads_bytes: true,
             ..self
         }
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use async_trait::async_trait;
-use freshet_model::{Data, Origin, Signal};
+use freshet_model::{Origin, Payload, Signal};
 
 use super::{Body, ExportError, Pieces, ReadBack, Terms};
 
@@ -13,8 +13,11 @@ pub trait Sink: Send + Sync + 'static {
     /// What one request sends.
     type Body: Body;
 
-    /// Adds the pieces of `data`. Runs on the CPU pool, and must not wait for anything.
-    fn encode(&self, data: &Data, pieces: &mut Pieces<Self::Body>) -> Result<(), ExportError>;
+    /// Adds the pieces of `payload`. Runs on the CPU pool, and must not wait for anything.
+    ///
+    /// [`Payload::data`] gives the records as structs.
+    fn encode(&self, payload: &Payload, pieces: &mut Pieces<Self::Body>)
+    -> Result<(), ExportError>;
 
     /// Sends one piece, and says what became of it.
     ///

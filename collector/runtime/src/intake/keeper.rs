@@ -149,7 +149,7 @@ impl Keeper {
     pub async fn write_letter(&self, data: Data, reason: &str) -> Result<(), StorageError> {
         let signal = data.signal();
         let records = data.records();
-        let reasons = reason_for_all(&data, reason);
+        let reasons = reason_for_all(data.records(), reason);
         let memory = self.budget.overdraw(data.heap_bytes());
         let payload = Batch::new(data, memory, Receipt::new().0).payload();
         let time = self

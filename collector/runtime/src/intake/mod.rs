@@ -191,14 +191,13 @@ impl Intake {
         }
         let Some(journal) = self.journal() else {
             drop(request);
-            let answer = batch.replace_receipt(self.watch_for_loss(signal, batch.data().records()));
+            let answer = batch.replace_receipt(self.watch_for_loss(signal, batch.records()));
             outlet.send(batch.accepted()).await;
             return answer.delivered();
         };
         batch.client().inspect(|client| request.note_client(client));
         let turn = outlet.turn(signal).await;
-        let (id, synced) =
-            journal.append(StoredRequest::new(signal, request), batch.data().records());
+        let (id, synced) = journal.append(StoredRequest::new(signal, request), batch.records());
         keeper.follow_new(journal, synced, outlet.exporter_names(signal), &mut batch);
         turn.send(batch.journaled(Arc::default()), Some(id)).await;
     }
@@ -214,7 +213,7 @@ impl Intake {
         {
             return outlet.send(batch).await;
         }
-        if batch.data().records() <= MAX_INLINE_RECORDS {
+        if batch.records() <= MAX_INLINE_RECORDS {
             return self
                 .submit(outlet, Encoded::request(batch.data()), batch)
                 .await;

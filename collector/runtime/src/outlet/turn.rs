@@ -6,6 +6,7 @@ use freshet_model::{Batch, Signal};
 use tokio::sync::MutexGuard;
 
 use super::Outlet;
+use super::portions::Portions;
 use crate::intake::EntryId;
 use crate::live_state::RequestSet;
 
@@ -40,14 +41,17 @@ impl Turn<'_> {
             let reason = format!("no pipeline takes {}", batch.signal());
             return batch.failed(reason);
         };
-        if batch.origin().is_none() && batch.data().has_untimed_logs() {
+        if batch.origin().is_none() && batch.content().has_untimed_logs() {
             batch.data_mut().date_untimed_logs(now_nanos());
         }
-        meters.of(batch.signal())[0].add(batch.data().records() as u64);
-        for inlet in others {
-            inlet.enter(batch.fork()).await;
+        meters.of(batch.signal())[0].add(batch.records() as u64);
+        let mut portions = Portions::new(batch, self.sent.is_some());
+        while let Some(portion) = portions.next().await {
+            for inlet in others {
+                inlet.enter(portion.fork()).await;
+            }
+            last.enter(portion).await;
         }
-        last.enter(batch).await;
         if let (Some(sent), Some(request)) = (&mut self.sent, request) {
             sent.raise_past(request);
         }

@@ -56,10 +56,7 @@ fn watched(
 }
 
 fn count(batches: &[Batch]) -> u64 {
-    batches
-        .iter()
-        .map(|batch| batch.data().records() as u64)
-        .sum()
+    batches.iter().map(|batch| batch.records() as u64).sum()
 }
 
 pub(crate) struct Chain {

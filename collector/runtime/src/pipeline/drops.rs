@@ -14,7 +14,7 @@ impl Before {
     pub fn watch(batch: &mut Batch) -> Option<Self> {
         batch.origin()?;
         Some(Self {
-            records: batch.data().records(),
+            records: batch.records(),
             watch: batch.watch_drops(),
             receipt: batch.receipt().fork(),
         })
@@ -28,7 +28,7 @@ impl Before {
         let mut after = Vec::from_iter(after);
         let mut records = 0;
         for batch in &mut after {
-            let own = batch.data().records();
+            let own = batch.records();
             records += own;
             if own != self.records {
                 batch.note_renumbered();

@@ -48,6 +48,8 @@ pub(crate) struct Inlet {
     pub path: Token,
     /// Some processor may change which records a unit holds, or their order.
     pub reshapes: bool,
+    /// None of its processors, connectors and exporters needs the structs.
+    pub reads_bytes: bool,
     /// The first processor that has state.
     pub stateful: Option<ComponentId>,
     /// The first processor that can make other rows of the same records in another run.
@@ -106,6 +108,11 @@ impl Pipeline {
             .iter()
             .fold(path, |path, link| path.child(&link.label));
         let reshapes = shaping().next().is_some() || !links.is_empty();
+        let reads_bytes = links.is_empty()
+            && steps.iter().all(|step| !step.processor.reads_records())
+            && exporters
+                .iter()
+                .all(|queue| queue.stage.exporter.any_defaults().reads_bytes);
         let targets = || links.iter().flat_map(|link| &link.targets);
         let stateful = steps
             .iter_mut()
@@ -142,6 +149,7 @@ impl Pipeline {
             signal,
             path,
             reshapes,
+            reads_bytes,
             leads_to_state: stateful.is_some() || targets().any(|target| target.leads_to_state),
             stateful,
             varies: varying.map(|step| step.id.clone()),

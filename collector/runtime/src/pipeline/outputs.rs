@@ -23,7 +23,7 @@ impl Outputs {
     }
 
     pub async fn send(&self, batch: Batch, shared: &Shared) {
-        if batch.data().records() == 0 {
+        if batch.records() == 0 {
             return batch.delivered();
         }
         if let Some((intake, outlet)) = &self.journal {

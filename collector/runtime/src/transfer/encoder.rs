@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use freshet_model::{Budget, Data, Origin, Payload, Reservation};
+use freshet_model::{Budget, Origin, Payload, Reservation};
 
 use crate::exporter::{AnyBody, Note};
 use crate::{AnySink, ExportError, Pieces, Stored};
@@ -71,10 +71,10 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    pub fn encode(&self, data: &Data, origin: Origin) -> Result<Encoded, ExportError> {
-        let records = data.records();
-        let mut pieces = Pieces::new(data.signal(), records, origin.clone(), self.is_replayed);
-        self.sink.encode(data, &mut pieces)?;
+    pub fn encode(&self, payload: &Payload, origin: Origin) -> Result<Encoded, ExportError> {
+        let records = payload.records();
+        let mut pieces = Pieces::new(payload.signal(), records, origin.clone(), self.is_replayed);
+        self.sink.encode(payload, &mut pieces)?;
         let in_pieces = pieces.pieces.iter().flat_map(|piece| &piece.records);
         let in_notes = pieces.notes.iter().map(|(record, _)| record);
         if in_pieces.chain(in_notes).any(|record| *record >= records) {
@@ -110,12 +110,7 @@ impl Encoder {
             let rows = first + half.start..first + half.end;
             let records = &piece.records[half.clone()];
             if let Some(payload) = &self.payload {
-                self.encode_again(
-                    payload.data(),
-                    records,
-                    piece.whole.slice(rows),
-                    &mut halves,
-                )?;
+                self.encode_again(payload, records, piece.whole.slice(rows), &mut halves)?;
             } else {
                 let body = piece.body.slice(half)?;
                 let part = self.pending(
@@ -137,11 +132,11 @@ impl Encoder {
         Some(halves)
     }
 
-    /// Encodes only `records` of `data`, and gives the results the numbers that they have in
-    /// `data`.
+    /// Encodes only `records` of `payload`, and gives the results the numbers that they have in
+    /// `payload`.
     fn encode_again(
         &self,
-        data: &Data,
+        payload: &Payload,
         records: &[usize],
         origin: Origin,
         out: &mut Encoded,
@@ -149,10 +144,13 @@ impl Encoder {
         let mut numbers = records.to_vec();
         numbers.sort_unstable();
         numbers.dedup();
-        let part = data
+        let part = payload
+            .content()
             .clone()
             .select(|record| numbers.binary_search(&record).is_ok());
-        let encoded = self.encode(&part, origin).ok()?;
+        let encoded = self
+            .encode(&Payload::charged(part, &self.budget), origin)
+            .ok()?;
         out.notes.extend(
             encoded
                 .notes

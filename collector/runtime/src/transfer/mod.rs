@@ -63,7 +63,7 @@ impl Transfer {
         timeout: Duration,
     ) -> Result<Self, ExportError> {
         let capabilities = sink.capabilities();
-        let signal = payload.data().signal();
+        let signal = payload.signal();
         let encoder = Encoder {
             sink,
             budget: budget.clone(),
@@ -71,8 +71,8 @@ impl Transfer {
             payload: (!capabilities.frees_data).then(|| payload.clone()),
         };
         let encoding = cpu.run(move || {
-            let encoded = encoder.encode(payload.data(), origin.unwrap_or_else(Origin::live));
-            (encoder, encoded, payload.data().records())
+            let encoded = encoder.encode(&payload, origin.unwrap_or_else(Origin::live));
+            (encoder, encoded, payload.records())
         });
         let (encoder, encoded, records) = encoding.await.map_err(ExportError::fatal)?;
         let mut transfer = Self {

@@ -1,16 +1,15 @@
 //! Which table each record of a batch is bound for, and as what row.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use freshet_model::Payload;
+use freshet_model::view::{Kind, Log, Record};
+use freshet_model::{Encoded, Payload};
 use freshet_runtime::{CpuPool, ExportError};
 
 use super::{NewRow, Subject};
-use crate::row::Record;
-use crate::{Row, Table, for_each_row};
+use crate::{Row, Table, with_row};
 
 const NANOS_PER_MINUTE: u64 = 60_000_000_000;
 
@@ -73,28 +72,29 @@ impl Catalog for StandardCatalog {
     async fn sort(&self, payload: &Payload, cpu: &CpuPool) -> Result<Sorted, ExportError> {
         let subjects = self.0.clone();
         let payload = payload.clone();
-        let sorting = cpu.run(move || sort_standard(&subjects, &payload));
+        let sorting =
+            cpu.run(move || sort_standard(&subjects, &freshet_codec::encoded(payload.content())));
         sorting.await.map_err(ExportError::fatal)
     }
 }
 
-fn sort_standard(subjects: &BTreeMap<Table, Arc<Subject>>, payload: &Payload) -> Sorted {
+fn sort_standard(subjects: &BTreeMap<Table, Arc<Subject>>, records: &Encoded) -> Sorted {
     let mut times: [Vec<_>; Table::ALL.len()] = Default::default();
     let readers = Table::ALL.map(|table| Some(&*subjects.get(&table)?.reader));
     let mut timeless = Vec::new();
-    let Ok(()) = for_each_row::<Infallible>(payload.data(), |row| {
-        let table = row.table as usize;
-        let stored = readers[table].and_then(|reader| reader.stored_time(row.time.into()));
-        times[table].extend(stored.map(|time| (row.number, time)));
-        timeless.extend(may_be_stamped(row).then_some((row.number, 0)));
-        Ok(())
+    records.for_each(|record| {
+        let table = Table::from(record.kind) as usize;
+        let time = record.time();
+        let stored = readers[table].and_then(|reader| reader.stored_time(time.into()));
+        times[table].extend(stored.map(|time| (record.number, time)));
+        timeless.extend(may_be_stamped(record, time).then_some((record.number, 0)));
     });
     let part = |table: Table, times: Vec<_>, is_timeless: bool| {
         Some(Part {
             subject: subjects.get(&table).filter(|_| !times.is_empty())?.clone(),
             times: Arc::new(times),
             rows: Arc::new(StandardRows {
-                payload: payload.clone(),
+                records: records.clone(),
                 is_timeless,
             }),
             is_second_spelling: is_timeless,
@@ -110,15 +110,15 @@ fn sort_standard(subjects: &BTreeMap<Table, Arc<Subject>>, payload: &Payload) ->
 
 /// A replay gives a log without a time that of its partition. The Go exporter stores it in 1970,
 /// and so are the rows that go with checkpoints of format 1.
-fn may_be_stamped(row: &Row<'_>) -> bool {
-    let Record::Log(log) = row.record else {
-        return false;
-    };
-    log.time_unix_nano == 0 && row.time != 0 && row.time.is_multiple_of(NANOS_PER_MINUTE)
+fn may_be_stamped(record: &Record<'_>, time: u64) -> bool {
+    record.kind == Kind::Log
+        && time != 0
+        && time.is_multiple_of(NANOS_PER_MINUTE)
+        && Log::new(record.bytes).time_unix_nano() == 0
 }
 
 struct StandardRows {
-    payload: Payload,
+    records: Encoded,
     /// Log records are shown without their observed time.
     is_timeless: bool,
 }
@@ -129,22 +129,13 @@ impl NewRows for StandardRows {
         wanted: &dyn Fn(usize) -> bool,
         visit: &mut dyn FnMut(usize, NewRow<'_, '_>),
     ) {
-        let Ok(()) = for_each_row::<Infallible>(self.payload.data(), |row| {
-            match row.record {
-                _ if !wanted(row.number) => {}
-                Record::Log(log) if self.is_timeless => {
-                    let mut log = log.clone();
-                    log.observed_time_unix_nano = 0;
-                    let timeless = Row {
-                        time: 0,
-                        record: Record::Log(&log),
-                        ..*row
-                    };
-                    visit(row.number, NewRow::Standard(&timeless));
-                }
-                _ => visit(row.number, NewRow::Standard(row)),
+        self.records.for_each(|record| {
+            if wanted(record.number) {
+                with_row(record, |row| {
+                    let time = if self.is_timeless { 0 } else { row.time };
+                    visit(row.number, NewRow::Standard(&Row { time, ..*row }));
+                });
             }
-            Ok(())
         });
     }
 }

@@ -204,7 +204,7 @@ impl Comparer for TableComparer {
         }
         // Nothing can fail from here on, so no record is matched twice by a second try.
         let mut comparison = Comparison::default();
-        comparison.places = vec![None; payload.data().records()];
+        comparison.places = vec![None; payload.records()];
         comparison.has_unreadable = sorted.unreadable > 0;
         for lookup in &mut lookups {
             self.claim(lookup, &mut comparison);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use freshet_config::{ConfigError, InvalidValue, Settings};
 use freshet_model::Signal;
+use freshet_runtime::ExporterDefaults;
 use jiff::tz::TimeZone;
 
 use super::mapping::Mapping;
@@ -20,6 +21,14 @@ pub struct OwnTableSettings {
 }
 
 impl OwnTableSettings {
+    /// `defaults` for a database with these settings. Its standard tables are written from bytes.
+    pub fn defaults(&self, defaults: ExporterDefaults) -> ExporterDefaults {
+        match self.mapping {
+            Some(_) => defaults.reading_back(),
+            None => defaults.reading_back().reading_bytes(),
+        }
+    }
+
     /// Whether `signal` goes to the user's own tables, and not to the standard ones.
     pub fn handles(&self, signal: Signal) -> bool {
         signal == Signal::Rows || self.mapping.is_some()

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use freshet_codec::{encode_json, encode_protobuf};
 use freshet_config::InvalidValue;
 use freshet_model::otlp::{KeyValue, LogRecord, Resource, ResourceLogs};
+use freshet_model::view::Attributes;
 use freshet_model::{Data, text};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -126,7 +127,10 @@ fn write_sumo(group: &ResourceLogs, out: &mut Vec<u8>) -> io::Result<()> {
         .iter()
         .filter(|pair| !SUMO_SOURCES.contains(&pair.key.as_str()));
     shared.extend(b",\"fields\":");
-    text::typed_json(&Vec::from_iter(fields.cloned()), &mut shared);
+    text::typed_json(
+        Attributes::Decoded(&Vec::from_iter(fields.cloned())),
+        &mut shared,
+    );
     for record in records(group) {
         let observed = Timestamp::UNIX_EPOCH
             + SignedDuration::from_nanos_i128(record.observed_time_unix_nano.into());
@@ -143,7 +147,9 @@ fn write_sumo(group: &ResourceLogs, out: &mut Vec<u8>) -> io::Result<()> {
             ..KeyValue::default()
         };
         text::typed_json(
-            &Vec::from_iter(record.attributes.iter().cloned().chain([body])),
+            Attributes::Decoded(&Vec::from_iter(
+                record.attributes.iter().cloned().chain([body]),
+            )),
             out,
         );
         out.extend(b"}\n");

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::error::ProvideErrorMetadata;
 use freshet_config::{ConfigError, InvalidValue, Settings};
-use freshet_model::{Data, Signal};
+use freshet_model::{Payload, Signal};
 use freshet_runtime::{
     AnyExporter, Attempt, Capabilities, Destination, ExportError, Exporter, ExporterDefaults,
     Pieces, Replay, Sink, Stored, Usage,
@@ -157,7 +157,8 @@ impl Exporter for S3Exporter {
 impl Sink for Uploader {
     type Body = Upload;
 
-    fn encode(&self, data: &Data, pieces: &mut Pieces<Upload>) -> Result<(), ExportError> {
+    fn encode(&self, payload: &Payload, pieces: &mut Pieces<Upload>) -> Result<(), ExportError> {
+        let data = payload.data();
         let config = &self.config;
         let origin = pieces.replayed().cloned();
         let origin = origin.as_ref();

@@ -63,7 +63,7 @@ impl ObjectStore for Keys {
         Ok(page)
     }
 
-    async fn get(&self, _: &Object) -> Result<Vec<u8>, StoreError> {
+    async fn get(&self, _: &Object, _: &crate::store::Download) -> Result<(), StoreError> {
         unreachable!()
     }
 

@@ -5,18 +5,20 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_model::Budget;
+use freshet_codec::MOST_WHOLE_BYTES;
+use freshet_model::{Budget, Form};
 use futures::future::join_all;
 
 use super::amount::Amount;
 use super::report::ReplayPlan;
 use crate::allowance::Skew;
 use crate::halt::Halt;
-use crate::layout::named_signal;
 use crate::listing::Listed;
 use crate::opened::Archive;
-use crate::pieces::{Capacity, Cutter};
-use crate::progress::ObjectProgress;
+use crate::pieces::{Capacity, Choice, Cutter};
+use crate::progress::{ObjectProgress, Totals};
+use crate::segments::Segments;
+use crate::store::{Download, StoreError};
 
 const OBJECTS_PER_SIGNAL: usize = 32;
 /// A signal's first object is read whatever its size.
@@ -30,6 +32,7 @@ const MOST_FAULTS_SHOWN: usize = 3;
 pub(super) struct Sample(BTreeMap<crate::progress::ObjectId, Listed>);
 
 /// What a replay would make of one object.
+#[derive(Default)]
 struct Contents {
     /// The records to send.
     records: usize,
@@ -77,12 +80,7 @@ pub(super) async fn estimate(
         let mut objects = sample.within_budget();
         objects.retain(|listed| listed.object.size <= selection.limits.max_expanded_bytes as u64);
         let started = Instant::now();
-        let downloads = join_all(
-            objects
-                .iter()
-                .map(|listed| archive.store.get(&listed.object)),
-        )
-        .await;
+        let downloads = join_all(objects.iter().map(|listed| download(&archive, listed))).await;
         let round = started.elapsed().as_secs_f64();
 
         let mut read = Amount::default();
@@ -170,29 +168,62 @@ pub(super) async fn estimate(
     }
 }
 
-async fn examine(archive: Arc<Archive>, listed: &Listed, bytes: Vec<u8>) -> Result<Contents, Halt> {
-    let named = named_signal(&listed.object.key);
-    let partition = listed.period;
-    let stamp = listed.stamp(&archive.selection.range);
-    let examining = tokio::task::spawn_blocking(move || {
-        let signals = &*archive.signals;
-        let selection = &*archive.selection;
-        let record_range = selection.by_record_time.as_ref();
-        let cutter = Cutter {
-            signals,
-            selection,
-            record_range,
+/// `None` for an object that is too large to be held whole.
+async fn download(archive: &Archive, listed: &Listed) -> Result<Option<Vec<u8>>, StoreError> {
+    if listed.object.size > MOST_WHOLE_BYTES as u64 {
+        return Ok(None);
+    }
+    let download = Download::whole(listed.object.size);
+    archive.store.get(&listed.object, &download).await?;
+    Ok(Some(download.into_bytes()))
+}
+
+async fn examine(
+    archive: Arc<Archive>,
+    listed: &Listed,
+    bytes: Option<Vec<u8>>,
+) -> Result<Contents, Halt> {
+    let selection = &archive.selection;
+    let mut cutter = Cutter {
+        selection: selection.clone(),
+        forms: Arc::new(
+            archive
+                .signals
+                .iter()
+                .map(|signal| (*signal, Form::Encoded))
+                .collect(),
+        ),
+        choice: Choice::Unfinished {
             capacity: Capacity::UNLIMITED,
-            partition,
-            stamp,
-        };
-        let mut progress = ObjectProgress::default();
-        let (pieces, _) = cutter.cut(bytes, named, &mut progress, Budget::new(0).overdraw(0))?;
-        Ok(Contents {
-            records: pieces.iter().map(|piece| piece.records).sum(),
-            leaves_some_out: pieces.iter().any(|piece| piece.records < piece.range.len()),
-            skew: progress.skew(signals),
-        })
-    });
-    examining.await.map_err(|error| error.to_string())?
+            partition: listed.period,
+            stamp: listed.stamp(&selection.range),
+        },
+        progress: ObjectProgress::default(),
+        counted: Totals::default(),
+    };
+    let mut contents = Contents::default();
+    let mut segments = Segments::start(&archive.store, &listed.object, bytes, &selection.limits);
+    while let Some(segment) = segments.next().await {
+        let cutting = tokio::task::spawn_blocking(move || {
+            let found = segment.decode(cutter.form());
+            (
+                cutter.cut(found.contents, Budget::new(0).overdraw(0)),
+                found.unreadable,
+                cutter,
+            )
+        });
+        let (pieces, unreadable, returned) = cutting.await.map_err(|error| error.to_string())?;
+        cutter = returned;
+        unreadable.map_or(Ok(()), |error| Err(error.to_string()))?;
+        for piece in pieces? {
+            contents.records += piece.records;
+            contents.leaves_some_out |= piece.records < piece.range.len();
+        }
+    }
+    let flaws = segments.finish().await.map_err(|error| error.to_string())?;
+    flaws
+        .unreadable
+        .map_or(Ok(()), |error| Err(error.to_string()))?;
+    contents.skew = cutter.progress.skew(&archive.signals);
+    Ok(contents)
 }

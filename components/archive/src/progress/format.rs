@@ -13,8 +13,8 @@
 //!
 //! Users' checkpoints are in this form: tags and meanings never change, and a new meaning needs a
 //! new version. Version 2 added the `c`, `p` and `h` keys, the job's seconds, units' versions and
-//! `is_unsent`, and members' stamps, skews and reasons to keep. Their absence means what version 1
-//! did, so that is read as it is.
+//! `is_unsent`, members' stamps, skews and reasons to keep, and totals that are not known yet. Their
+//! absence means what version 1 did, so that is read as it is.
 
 use freshet_model::{Signal, Token};
 use prost::Message;
@@ -138,7 +138,7 @@ pub(super) struct MemberRecord {
     pub start: u64,
     #[prost(uint64, tag = 5)]
     pub end: u64,
-    /// The object's records of each signal.
+    /// The object's records of each signal, or all `u64::MAX` if it had not been read to its end.
     #[prost(uint64, repeated, tag = 6)]
     pub totals: Vec<u64>,
     /// It stands only for the records from `start` to `end` that have these [`super::Times`].

@@ -27,7 +27,7 @@ use self::format::{
     EntryRecord, FinishedRecord, JobRecord, Keys, MemberRecord, SIGNALS, UnitRecord, key_hash,
 };
 pub(crate) use self::format::{ObjectId, object_id, signal_number};
-pub(crate) use self::object::{KeepReasons, ObjectProgress, Totals};
+pub(crate) use self::object::{KeepReasons, ObjectProgress, Totals, UNKNOWN_TOTALS};
 pub(crate) use self::processors::Pipelines;
 pub(crate) use self::restart::Restart;
 pub(crate) use self::times::Times;
@@ -52,6 +52,8 @@ pub(crate) struct Member {
     pub skew: Skew,
     /// What malformed fields in its object have earned it.
     pub keep_reasons: KeepReasons,
+    /// For an object that is read as a stream in this run, the stored bytes that it stands for.
+    pub streamed_bytes: Option<u64>,
 }
 
 impl Member {
@@ -61,6 +63,9 @@ impl Member {
 
     /// The part of its object's stored size that it stands for, in a replay of `signals`.
     pub fn share_of_bytes(&self, signals: &[Signal]) -> u64 {
+        if self.streamed_bytes.is_some() || self.totals == UNKNOWN_TOTALS {
+            return self.streamed_bytes.unwrap_or_default();
+        }
         let total: usize = signals
             .iter()
             .map(|signal| self.totals[signal_number(*signal)])
@@ -384,7 +389,7 @@ impl Journal {
         };
         for entry in record.entries {
             let progress = objects.entry(entry.object.try_into().ok()?).or_default();
-            progress.totals = read_totals(&entry.totals)?;
+            progress.learn_totals(read_totals(&entry.totals)?);
             progress.keep_reasons |= whereabouts;
             progress.key_hash = entry.key_hash;
             progress.note_skew(
@@ -417,6 +422,7 @@ impl Journal {
                  stamp,
                  skew,
                  keep_reasons,
+                 ..
              }| MemberRecord {
                 key: object.key.clone(),
                 version: object.version.clone(),
@@ -533,6 +539,7 @@ fn read_unit(key: &[u8], value: &[u8]) -> Option<Unit> {
             left_out: member.left_out as usize,
             stamp: member.stamp,
             keep_reasons: KeepReasons(member.keep_reasons),
+            streamed_bytes: None,
             skew: Skew {
                 early: member.seconds_early,
                 late: member.seconds_late,
@@ -573,6 +580,7 @@ mod tests {
             stamp: 3,
             skew,
             keep_reasons: KeepReasons::REPAIRED,
+            streamed_bytes: None,
         }
     }
 

@@ -12,6 +12,9 @@ use crate::allowance::Skew;
 /// An object's records of each signal, by stored signal number.
 pub(crate) type Totals = [usize; SIGNALS.len()];
 
+/// An object that is read as a stream has these until its end. They make it unfinished.
+pub(crate) const UNKNOWN_TOTALS: Totals = [usize::MAX; SIGNALS.len()];
+
 /// What was amiss when some of an object's records were finished. The bits are stored.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct KeepReasons(pub(super) u32);
@@ -26,6 +29,8 @@ impl KeepReasons {
     pub const REPAIRED: Self = Self(32);
     /// A row that was found for it may be that of an equal record in another object.
     pub const AMBIGUOUS: Self = Self(64);
+    /// It has zero bytes before its data, or after it.
+    pub const PADDED: Self = Self(128);
     /// Some records were refused, and stay unread. This is never stored.
     pub const TO_RETRY: Self = Self(1 << 29);
     /// Worked out on reading, as is the next, and never stored.
@@ -52,7 +57,7 @@ impl BitOrAssign for KeepReasons {
     }
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub(crate) struct ObjectProgress {
     pub totals: Totals,
     pub keep_reasons: KeepReasons,
@@ -60,28 +65,42 @@ pub(crate) struct ObjectProgress {
     pub last_unit: u64,
     /// What was malformed in it, if it has been read in this run.
     pub damage: Option<Damage>,
+    /// What else its reading in this run has found.
+    pub marks: KeepReasons,
     pub(super) key_hash: u32,
     finished: Vec<(Signal, Range<usize>, Times)>,
     /// By stored signal number.
     skews: [Skew; SIGNALS.len()],
 }
 
-impl ObjectProgress {
-    /// The progress of an object of which everything is finished but the `times` in `range` of
-    /// `signal`.
-    pub fn lacking(signal: Signal, range: &Range<usize>, times: &Times) -> Self {
-        let others = SIGNALS
-            .into_iter()
-            .filter(|other| *other != signal)
-            .map(|other| (other, 0..usize::MAX));
-        let whole = others.chain([(signal, 0..range.start), (signal, range.end..usize::MAX)]);
-        let mut finished: Vec<_> = whole
-            .map(|(signal, range)| (signal, range, Times::ALL))
-            .collect();
-        finished.push((signal, range.clone(), Times::ALL.without(times)));
+impl Default for ObjectProgress {
+    fn default() -> Self {
         Self {
-            finished,
-            ..Self::default()
+            totals: UNKNOWN_TOTALS,
+            keep_reasons: KeepReasons::default(),
+            last_unit: 0,
+            damage: None,
+            marks: KeepReasons::default(),
+            key_hash: 0,
+            finished: Vec::new(),
+            skews: Default::default(),
+        }
+    }
+}
+
+impl ObjectProgress {
+    /// Takes the totals of a finished member, if that knew them.
+    pub fn learn_totals(&mut self, totals: Totals) {
+        if totals != UNKNOWN_TOTALS {
+            self.totals = totals;
+        }
+    }
+
+    pub fn add_damage(&mut self, later: Option<Damage>) {
+        match (&mut self.damage, later) {
+            (Some(earlier), Some(later)) => earlier.add(&later),
+            (None, later) => self.damage = later,
+            (Some(_), None) => {}
         }
     }
 
@@ -95,22 +114,40 @@ impl ObjectProgress {
     ) {
         self.last_unit = self.last_unit.max(unit);
         self.keep_reasons |= keep_reasons;
-        self.finished.push((signal, range, times));
+        // The pieces of a large object mostly follow each other.
+        match self.finished.last_mut() {
+            Some(last) if last.0 == signal && last.1.end == range.start && last.2 == times => {
+                last.1.end = range.end
+            }
+            _ => self.finished.push((signal, range, times)),
+        }
     }
 
     /// The ranges of `signal`'s records in which some `wanted` times are not finished, in order and
     /// with those times.
     pub fn missing(&self, signal: Signal, wanted: &Times) -> Vec<(Range<usize>, Times)> {
-        let total = self.totals[signal_number(signal)];
+        self.missing_in(signal, 0..self.totals[signal_number(signal)], wanted)
+    }
+
+    /// The same among the records that are `numbered` so.
+    pub fn missing_in(
+        &self,
+        signal: Signal,
+        numbered: Range<usize>,
+        wanted: &Times,
+    ) -> Vec<(Range<usize>, Times)> {
+        let total = numbered.end;
         let mut waiting: Vec<_> = self
             .finished
             .iter()
-            .filter(|(of, ..)| *of == signal)
+            .filter(|(of, range, _)| {
+                *of == signal && range.end > numbered.start && range.start < total
+            })
             .collect();
         waiting.sort_by_key(|(_, range, _)| std::cmp::Reverse(range.start));
         let mut missing = Vec::<(Range<usize>, Times)>::new();
         let mut covering = Vec::new();
-        let mut start = 0;
+        let mut start = numbered.start;
         while start < total {
             covering.extend(std::iter::from_fn(|| {
                 waiting.pop_if(|(_, range, _)| range.start <= start)
@@ -137,11 +174,13 @@ impl ObjectProgress {
 
     /// What its damage means for every unit that holds some of it.
     pub fn keep_reasons_of_damage(&self) -> KeepReasons {
-        match &self.damage {
+        let mut reasons = self.marks;
+        reasons |= match &self.damage {
             None => KeepReasons::default(),
             Some(damage) if damage.fields == damage.repaired_strings => KeepReasons::REPAIRED,
             Some(_) => KeepReasons::REJECTED,
-        }
+        };
+        reasons
     }
 
     pub fn note_skew(&mut self, signal: Signal, skew: Skew) {
@@ -174,6 +213,10 @@ impl ObjectProgress {
             (
                 self.keep_reasons.has(KeepReasons::REPAIRED),
                 "invalid Unicode was replaced in what was stored",
+            ),
+            (
+                self.keep_reasons.has(KeepReasons::PADDED),
+                "it has zero bytes beside its records",
             ),
             (
                 self.keep_reasons.has(KeepReasons::DROPPED),
@@ -243,10 +286,9 @@ mod tests {
             prop_assert_eq!(progress.reason_to_keep(false).is_none(), missing.is_empty());
             let records = missing.iter().flat_map(|(range, set)| range.clone().filter(|record| set.contains(times[*record])));
             prop_assert_eq!(records.collect::<Vec<_>>(), expected);
-            for (range, set) in missing {
-                let resent = ObjectProgress { totals: progress.totals, ..ObjectProgress::lacking(Signal::Metrics, &range, &set) };
-                prop_assert_eq!(resent.missing(Signal::Metrics, &Times::ALL), [(range, set)]);
-            }
+            let in_halves = [0..total / 2, total / 2..total].map(|half| progress.missing_in(Signal::Metrics, half, &Times::ALL));
+            let count = |missing: &[(Range<usize>, Times)]| missing.iter().map(|(range, _)| range.len()).sum::<usize>();
+            prop_assert_eq!(count(&in_halves.concat()), count(&missing));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use freshet_model::{Batch, Budget, Data, Origin, Receipt, Reservation, Signal};
+use freshet_model::{Batch, Budget, Content, Data, Origin, Receipt, Reservation, Signal};
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::Instant;
 
@@ -20,10 +20,10 @@ const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The records of a unit.
 pub(super) struct UnitData {
-    pub data: Data,
+    pub content: Content,
     memory: Reservation,
     /// For each record, its number in its object.
-    numbers: Vec<u32>,
+    numbers: Vec<usize>,
     /// Each member's object, shared with the other units that hold pieces of it.
     ///
     /// Empty for a unit that is sent again: the pass that follows finds those objects finished, and
@@ -36,7 +36,7 @@ pub(super) struct UnitData {
 impl UnitData {
     pub fn new(signal: Signal, budget: &Budget) -> Self {
         Self {
-            data: Data::empty(signal),
+            content: Data::empty(signal).into(),
             memory: budget.overdraw(0),
             numbers: Vec::new(),
             progress_cache: Vec::new(),
@@ -45,7 +45,12 @@ impl UnitData {
     }
 
     pub fn load(&mut self, piece: Piece) {
-        self.data.append(piece.data);
+        // Whatever has no records must not decide the form.
+        if self.numbers.is_empty() {
+            self.content = piece.content;
+        } else if piece.records > 0 {
+            self.content.append(piece.content);
+        }
         self.numbers.extend(piece.numbers);
         self.memory.merge(piece.memory);
     }
@@ -83,7 +88,7 @@ impl Dispatcher {
         origin: Origin,
         unit: Unit,
         UnitData {
-            data,
+            content,
             memory,
             numbers,
             progress_cache,
@@ -97,7 +102,7 @@ impl Dispatcher {
         // Held from here, as the unit will free its memory once it has had its turn.
         let busy = self.replay.busy.subscribe();
         if let Some(pace) = &mut self.pace {
-            pace.wait(data.records()).await;
+            pace.wait(content.records()).await;
         }
         let (receipt, settlement) = Receipt::new();
         if in_doubt {
@@ -118,7 +123,7 @@ impl Dispatcher {
         self.replay
             .context
             .outlet
-            .send(Batch::new(data, memory, receipt).with_origin(origin))
+            .send(Batch::new(content, memory, receipt).with_origin(origin))
             .await;
     }
 

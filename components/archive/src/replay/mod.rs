@@ -8,12 +8,13 @@ mod meters;
 mod pace;
 mod pass;
 mod passed;
-mod read_error;
 mod reading;
+mod reload;
 mod replayer;
 mod resend;
 mod search;
 mod settling;
+mod streaming;
 mod tally;
 
 use std::sync::{Arc, Mutex};
@@ -64,6 +65,13 @@ impl Replayer {
             );
         }
         let replay = Arc::new(Self {
+            forms: Arc::new(
+                archive
+                    .signals
+                    .iter()
+                    .map(|signal| (*signal, context.outlet.form(*signal)))
+                    .collect(),
+            ),
             comparing,
             unclear: Mutex::default(),
             keeps_state: context.storage.is_some() && context.outlet.stateful_processor().is_some(),

@@ -12,20 +12,19 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::dispatch::{Dispatcher, UnitData};
 use super::passed::Passed;
-use super::read_error::ReadError;
-use super::reading::{self, Downloader, Mode, Reads, Wanted};
+use super::reading::{self, Downloader, Read, Reads, Wanted};
 use super::tally::Seen;
 use super::{Poll, Replayer};
 use crate::halt::Halt;
 use crate::listing::Listed;
 use crate::opened::Disposition;
-use crate::pieces::{Capacity, Piece};
+use crate::pieces::{Capacity, Choice, Piece};
 use crate::progress::ObjectProgress;
 use crate::progress::{
     Destinations, KeepReasons, Member, ObjectId, Pipelines, ProgressCache, Totals, Unit, object_id,
 };
+use crate::read_error::ReadError;
 use crate::store::Object;
-use crate::store::StoreError;
 
 /// Bounds the stored record of a unit of tiny objects.
 const MOST_MEMBERS: usize = 5000;
@@ -58,7 +57,7 @@ pub(super) async fn pass(
         records: replay.archive.selection.unit_records,
         weight,
     };
-    let (downloader, reads) = reading::start(replay, Mode::Latest(capacity));
+    let (downloader, reads) = reading::start(replay);
     let held = held
         .iter()
         .flat_map(|unit| &unit.members)
@@ -67,6 +66,7 @@ pub(super) async fn pass(
     let choosing = AbortOnDropHandle::new(tokio::spawn(choose(
         replay.clone(),
         downloader,
+        capacity,
         held,
         scope,
     )));
@@ -76,6 +76,7 @@ pub(super) async fn pass(
         dispatcher,
         capacity,
         open: BTreeMap::new(),
+        current: None,
     };
     let cut_short = grouper.group(reads).await?;
     for (_, unit) in std::mem::take(&mut grouper.open) {
@@ -108,6 +109,7 @@ pub(super) async fn destinations(replay: &Replayer) -> Result<Destinations, Halt
 async fn choose(
     replay: Arc<Replayer>,
     downloader: Downloader,
+    capacity: Capacity,
     held: HashSet<ObjectId>,
     Scope {
         partitions,
@@ -183,13 +185,13 @@ async fn choose(
                     }
                 }
                 if seen != Seen::Hopeless {
+                    let choice = Choice::Unfinished {
+                        capacity,
+                        partition,
+                        stamp,
+                    };
                     downloader
-                        .push(Wanted {
-                            object,
-                            progress: progress.unwrap_or_default(),
-                            partition,
-                            stamp,
-                        })
+                        .push(Wanted::new(object, progress.unwrap_or_default(), choice))
                         .await;
                 }
             }
@@ -205,6 +207,8 @@ struct Grouper<'a> {
     dispatcher: &'a mut Dispatcher,
     capacity: Capacity,
     open: BTreeMap<Signal, OpenUnit>,
+    /// What is finished of the object whose parts are coming.
+    current: Option<Arc<Mutex<ObjectProgress>>>,
 }
 
 struct OpenUnit {
@@ -236,83 +240,95 @@ impl Grouper<'_> {
                     }
                 },
             };
-            let Some(read) = read else { return Ok(None) };
-            match read.pieces {
-                Ok(pieces) => {
-                    outages = 0;
-                    self.add_object(read.wanted, pieces).await?;
-                    if self.replay.tally().allowed == Some(0) {
-                        return Ok(Some(Poll::LimitReached));
-                    }
+            let Some(mut read) = read else {
+                return Ok(None);
+            };
+            let end = read.end.take();
+            match &end {
+                Some(Ok(())) => self.note_end(&mut read),
+                Some(Err(error)) => self.replay.tally().add_unread(&read.object, error),
+                None => {}
+            }
+            let object = read.object.clone();
+            self.add_pieces(read).await?;
+            self.current.take_if(|_| end.is_some());
+            if self.replay.tally().allowed == Some(0) {
+                if end.is_none() {
+                    self.replay.tally().add_read(&object);
                 }
-                Err(error) => {
-                    self.replay.tally().add_unread(&read.wanted.object, &error);
-                    outages += usize::from(
-                        matches!(&error, ReadError::Store(error) if StoreError::is_outage(error)),
-                    );
+                return Ok(Some(Poll::LimitReached));
+            }
+            match end {
+                Some(Ok(())) => outages = 0,
+                Some(Err(ReadError::Store(error))) if error.is_outage() => {
+                    outages += 1;
                     if outages == MOST_OUTAGES {
-                        return Ok(Some(Poll::Failed(format!(
-                            "{outages} objects in a row could not be downloaded: {error}"
-                        ))));
+                        let cause =
+                            format!("{outages} objects in a row could not be downloaded: {error}");
+                        return Ok(Some(Poll::Failed(cause)));
                     }
                 }
+                _ => {}
             }
         }
     }
 
-    async fn add_object(
-        &mut self,
-        Wanted {
+    /// Counts an object that has been read to its end, and sees to it that it has a last piece.
+    fn note_end(
+        &self,
+        Read {
             object,
             progress,
-            partition,
+            pieces,
             ..
-        }: Wanted,
-        mut pieces: Vec<Piece>,
-    ) -> Result<(), Halt> {
-        let range = &self.replay.archive.selection.range;
-        let partition_second = partition
-            .start
-            .as_second()
-            .min(range.end.as_second() - 1)
-            .max(range.start.as_second());
-        self.replay.tally().add_read(&object);
-        self.replay
-            .tally()
-            .add_contents(&progress, &self.replay.archive.signals);
+        }: &mut Read,
+    ) {
+        let signals = &self.replay.archive.signals;
+        let mut tally = self.replay.tally();
+        tally.add_read(object);
+        tally.add_contents(progress, signals);
         if let Some(damage) = &progress.damage {
             tracing::warn!("{}: {damage}", object.key);
             if progress.keep_reasons_of_damage().has(KeepReasons::REJECTED) {
-                self.replay
-                    .tally()
-                    .add_rejected(&object, &damage.to_string());
+                tally.add_rejected(object, &damage.to_string());
             }
         }
-        // An object with nothing to send still joins a unit, so that it is remembered.
-        if let Some(signal) = self
-            .replay
-            .archive
-            .signals
-            .first()
-            .filter(|_| pieces.is_empty())
-        {
-            if progress.totals == Totals::default() {
-                tracing::warn!(
-                    "{} is valid OTLP, and holds no records",
-                    object.key.escape_debug()
-                );
-            }
+        if progress.totals == Totals::default() {
+            tracing::warn!(
+                "{} is valid OTLP, and holds no records",
+                object.key.escape_debug()
+            );
+        }
+        // Even with nothing to send it joins a unit, so that its totals are remembered.
+        if let Some(signal) = signals.first().filter(|_| pieces.is_empty()) {
             pieces.push(Piece::empty(
                 *signal,
                 self.replay.context.budget.overdraw(0),
             ));
         }
-        let shared_progress = Arc::new(Mutex::new(progress.clone()));
-        for piece in pieces {
+    }
+
+    async fn add_pieces(&mut self, mut read: Read) -> Result<(), Halt> {
+        let range = &self.replay.archive.selection.range;
+        let partition_second = read
+            .partition
+            .start
+            .as_second()
+            .min(range.end.as_second() - 1)
+            .max(range.start.as_second());
+        let progress = &read.progress;
+        self.replay
+            .tally()
+            .add_skew(progress.skew(&self.replay.archive.signals));
+        let shared_progress = self
+            .current
+            .get_or_insert_with(|| Arc::new(Mutex::new(progress.clone())))
+            .clone();
+        for piece in std::mem::take(&mut read.pieces) {
             let Some(piece) = self.replay.tally().admit(piece) else {
                 break;
             };
-            let signal = piece.data.signal();
+            let signal = piece.content.signal();
             let overflows = |unit: &OpenUnit| {
                 unit.records + piece.records > self.capacity.records
                     || unit.weight.saturating_add(piece.weight) > self.capacity.weight
@@ -331,7 +347,7 @@ impl Grouper<'_> {
             unit.records += piece.records;
             unit.weight = unit.weight.saturating_add(piece.weight);
             unit.members.push(Member {
-                object: object.clone(),
+                object: read.object.clone(),
                 range: piece.range.clone(),
                 totals: progress.totals,
                 times: piece.times.clone(),
@@ -339,6 +355,7 @@ impl Grouper<'_> {
                 stamp: piece.stamp,
                 skew: progress.skew(&[signal]),
                 keep_reasons: progress.keep_reasons_of_damage(),
+                streamed_bytes: read.streamed_bytes.as_mut().map(std::mem::take),
             });
             unit.unit_data.progress_cache.push(shared_progress.clone());
             unit.unit_data.load(piece);
@@ -366,7 +383,7 @@ impl Grouper<'_> {
         }: OpenUnit,
     ) -> Result<(), Halt> {
         let journal = &self.replay.archive.journal;
-        let signal = unit_data.data.signal();
+        let signal = unit_data.content.signal();
         let pipelines = Pipelines::of(self.replay.context.replay_control(), signal);
         let unit = journal
             .seal(signal, pipelines, partition_second, members)

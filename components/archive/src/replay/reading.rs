@@ -4,19 +4,21 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use freshet_model::Reservation;
+use freshet_codec::{MOST_WHOLE_BYTES, expanded_size_hint};
+use freshet_model::{Form, Reservation};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Replayer;
-use super::read_error::ReadError;
+use super::streaming::{self, Streamed};
 use crate::halt::Halt;
 use crate::layout::named_signal;
 use crate::period::Period;
-use crate::pieces::{Capacity, Cutter, Piece};
-use crate::progress::ObjectProgress;
-use crate::store::{Object, StoreError};
+use crate::pieces::{Choice, Cutter, Piece};
+use crate::progress::{ObjectProgress, Totals, UNKNOWN_TOTALS};
+use crate::read_error::ReadError;
+use crate::store::{Download, Object, StoreError};
 
 const KIB: usize = 1024;
 /// Lets fast downloads run on while the oldest is slow.
@@ -28,41 +30,104 @@ const SIXTEENTHS: usize = 16;
 
 pub(super) struct Wanted {
     pub object: Object,
-    pub progress: ObjectProgress,
-    pub partition: Period,
-    /// The observed time for log records that have no time, or 0.
-    pub stamp: u64,
+    progress: ObjectProgress,
+    choice: Choice,
+    overwrites: usize,
 }
 
+impl Wanted {
+    pub fn new(object: Object, progress: ObjectProgress, choice: Choice) -> Self {
+        Self {
+            object,
+            progress,
+            choice,
+            overwrites: 0,
+        }
+    }
+
+    pub fn cutter(&self, replay: &Replayer) -> Cutter {
+        let mut progress = self.progress.clone();
+        progress.totals = UNKNOWN_TOTALS;
+        Cutter {
+            selection: replay.archive.selection.clone(),
+            forms: replay.forms.clone(),
+            choice: self.choice.clone(),
+            progress,
+            counted: Totals::default(),
+        }
+    }
+
+    /// New data that has just been overwritten is read as it is now. Any other error is given back.
+    pub fn follow_overwrite(&mut self, error: StoreError) -> Result<(), ReadError> {
+        let is_new = matches!(self.choice, Choice::Unfinished { .. });
+        match error {
+            StoreError::Changed(object) if is_new && self.overwrites < MOST_OVERWRITES => {
+                self.overwrites += 1;
+                self.object = object;
+                self.progress = ObjectProgress::default();
+                Ok(())
+            }
+            error => Err(ReadError::Store(error)),
+        }
+    }
+}
+
+/// An object, or the next part of one that is read as a stream.
 pub(super) struct Read {
-    /// The version that was read, and its progress with the totals known.
-    pub wanted: Wanted,
-    pub pieces: Result<Vec<Piece>, ReadError>,
-    _busy: watch::Receiver<()>,
+    /// The version that was read.
+    pub object: Object,
+    pub partition: Period,
+    /// With all that its reading has shown so far.
+    pub progress: ObjectProgress,
+    pub pieces: Vec<Piece>,
+    /// For a stream, how many of its stored bytes this part stands for.
+    pub streamed_bytes: Option<u64>,
+    /// `None` while more of it is to come.
+    pub end: Option<Result<(), ReadError>>,
+    busy: Option<watch::Receiver<()>>,
 }
 
-/// Whether the versions asked for are the only ones of use.
-#[derive(Clone, Copy)]
-pub(super) enum Mode {
-    /// For a unit that is sent again: each member whole, and as it was.
-    Exact,
-    /// For new data: an object that has just been overwritten is read as it is now.
-    Latest(Capacity),
+impl Read {
+    pub fn part(wanted: &Wanted, cutter: &Cutter, pieces: Vec<Piece>) -> Self {
+        Self {
+            object: wanted.object.clone(),
+            partition: match wanted.choice {
+                Choice::Unfinished { partition, .. } => partition,
+                Choice::Pending(_) => Period::ALWAYS,
+            },
+            progress: cutter.progress.clone(),
+            pieces,
+            streamed_bytes: None,
+            end: None,
+            busy: None,
+        }
+    }
+
+    pub fn last(
+        wanted: &Wanted,
+        cutter: &Cutter,
+        pieces: Vec<Piece>,
+        end: Result<(), ReadError>,
+    ) -> Self {
+        Self {
+            end: Some(end),
+            ..Self::part(wanted, cutter, pieces)
+        }
+    }
 }
 
-struct Download {
+struct Downloaded {
     wanted: Wanted,
-    bytes: Result<Vec<u8>, ReadError>,
-    _held: (Reservation, Option<OwnedSemaphorePermit>),
+    bytes: Result<Option<Vec<u8>>, ReadError>,
+    held: (Reservation, Option<OwnedSemaphorePermit>),
 }
 
 /// Takes the objects to read. The reading ends after this is dropped.
 pub(super) struct Downloader {
     replay: Arc<Replayer>,
-    mode: Mode,
     /// The kibibytes that may be downloaded and not yet decoded.
     window: (Arc<Semaphore>, usize),
-    downloads: mpsc::Sender<AbortOnDropHandle<Download>>,
+    downloads: mpsc::Sender<AbortOnDropHandle<Downloaded>>,
 }
 
 pub(super) struct Reads {
@@ -70,13 +135,12 @@ pub(super) struct Reads {
     decoder: AbortOnDropHandle<Result<(), Halt>>,
 }
 
-pub(super) fn start(replay: &Arc<Replayer>, mode: Mode) -> (Downloader, Reads) {
+pub(super) fn start(replay: &Arc<Replayer>) -> (Downloader, Reads) {
     let (downloads, downloaded) = mpsc::channel(DOWNLOADS_AHEAD);
     let (decoded, reads) = mpsc::channel(DECODED_AHEAD);
     let window = (replay.context.budget.limit() / 4 / KIB).clamp(1, u32::MAX as usize);
     let decoder = AbortOnDropHandle::new(tokio::spawn(decode_in_order(
         replay.clone(),
-        mode,
         downloaded,
         decoded,
     )));
@@ -84,7 +148,6 @@ pub(super) fn start(replay: &Arc<Replayer>, mode: Mode) -> (Downloader, Reads) {
     (
         Downloader {
             replay: replay.clone(),
-            mode,
             window,
             downloads,
         },
@@ -96,7 +159,9 @@ impl Downloader {
     /// Begins a download as soon as there is room. Room is given in order, so the oldest never
     /// waits for a later one.
     pub async fn push(&self, mut wanted: Wanted) {
-        let size = usize::try_from(wanted.object.size).unwrap_or(usize::MAX);
+        // A larger one is downloaded when its turn has come.
+        let size = Some(wanted.object.size).filter(|size| *size <= MOST_WHOLE_BYTES as u64);
+        let size = size.unwrap_or_default() as usize;
         let (window, whole) = &self.window;
         let room = window
             .clone()
@@ -104,20 +169,15 @@ impl Downloader {
             .await
             .ok();
         let request = self.replay.requests.clone().acquire_owned().await;
-        let memory = self
-            .replay
-            .context
-            .budget
-            .overdraw(size.min(self.replay.archive.selection.limits.max_expanded_bytes));
+        let memory = self.replay.context.budget.overdraw(size);
         let replay = self.replay.clone();
-        let mode = self.mode;
         let download = tokio::spawn(async move {
-            let bytes = download(&replay, mode, &mut wanted).await;
+            let bytes = download(&replay, &mut wanted).await;
             drop(request);
-            Download {
+            Downloaded {
                 wanted,
                 bytes,
-                _held: (memory, room),
+                held: (memory, room),
             }
         });
         // The decoder goes away only with the reader, or with an error that the reader gets.
@@ -126,7 +186,7 @@ impl Downloader {
 }
 
 impl Reads {
-    /// The next object, or `None` after the last. Safe to cancel.
+    /// The next object or part of one, or `None` after the last. Safe to cancel.
     pub async fn next(&mut self) -> Result<Option<Read>, Halt> {
         match self.reads.recv().await {
             Some(read) => Ok(Some(read)),
@@ -138,122 +198,171 @@ impl Reads {
     }
 }
 
-async fn download(
-    replay: &Replayer,
-    mode: Mode,
-    wanted: &mut Wanted,
-) -> Result<Vec<u8>, ReadError> {
+/// The bytes of an object, or `None` if it is too large to be held whole.
+async fn download(replay: &Replayer, wanted: &mut Wanted) -> Result<Option<Vec<u8>>, ReadError> {
     let limit = replay.archive.selection.limits.max_expanded_bytes as u64;
-    let mut overwrites = 0;
     loop {
-        if wanted.object.size > limit {
-            let size = wanted.object.size;
+        let size = wanted.object.size;
+        if size > limit {
             let limit = limit >> 20;
             return Err(ReadError::Content(format!(
                 "its {size} bytes are over max_expanded_mib, which is {limit}"
             )));
+        } else if size > MOST_WHOLE_BYTES as u64 {
+            return Ok(None);
         }
-        match (replay.archive.store.get(&wanted.object).await, mode) {
-            (Err(StoreError::Changed(object)), Mode::Latest(_)) if overwrites < MOST_OVERWRITES => {
-                overwrites += 1;
-                wanted.object = object;
-                wanted.progress = ObjectProgress::default();
-            }
-            (bytes, _) => return bytes.map_err(ReadError::Store),
+        let download = Download::whole(size);
+        match replay.archive.store.get(&wanted.object, &download).await {
+            Ok(()) => return Ok(Some(download.into_bytes())),
+            Err(error) => wanted.follow_overwrite(error)?,
         }
     }
 }
 
+/// What has become of an object on the CPU pool.
+enum Decoded {
+    Whole(Box<Read>),
+    /// It is too large for that, or damaged.
+    ToStream(Box<Streamed>),
+}
+
 async fn decode_in_order(
     replay: Arc<Replayer>,
-    mode: Mode,
-    mut downloads: mpsc::Receiver<AbortOnDropHandle<Download>>,
+    mut downloads: mpsc::Receiver<AbortOnDropHandle<Downloaded>>,
     reads: mpsc::Sender<Read>,
 ) -> Result<(), Halt> {
-    let growth = Arc::new(AtomicUsize::new(2 * SIXTEENTHS));
+    let admission = Admission {
+        replay: replay.clone(),
+        growth: Arc::new(AtomicUsize::new(2 * SIXTEENTHS)),
+        decoding: watch::Sender::new(()),
+    };
     let admitted = stream::poll_fn(|waker| downloads.poll_recv(waker))
         .then(|download| download.map_err(|error| error.to_string()))
-        .and_then(|download| {
-            admit(replay.clone(), mode, download, growth.clone()).map(|read| Ok(read.map(Ok)))
-        });
+        .and_then(move |download| admission.clone().admit(download).map(Ok));
     let mut decoded = std::pin::pin!(admitted.try_buffered(2 * replay.context.cpu.threads()));
-    while let Some(read) = decoded.next().await {
-        if reads.send(read?).await.is_err() {
+    while let Some(outcome) = decoded.next().await {
+        let (outcome, _decoding) = outcome?;
+        match outcome {
+            Decoded::Whole(read) => send(&replay, *read, &reads).await,
+            Decoded::ToStream(object) => streaming::read(&replay, *object, &reads).await?,
+        }
+        if reads.is_closed() {
             break;
         }
     }
     Ok(())
 }
 
-/// Waits for memory and starts decoding. With nothing of ours left to free any, the oldest object
-/// overdraws.
-async fn admit(
+pub(super) async fn send(replay: &Replayer, mut read: Read, reads: &mpsc::Sender<Read>) {
+    read.busy = Some(replay.busy.subscribe());
+    // The caller sees that the reader has gone.
+    let _ = reads.send(read).await;
+}
+
+#[derive(Clone)]
+struct Admission {
     replay: Arc<Replayer>,
-    mode: Mode,
-    Download {
+    /// How much the last object has grown from its expanded bytes.
+    growth: Arc<AtomicUsize>,
+    /// Each receiver stands for an object that holds memory, and has not been passed on.
+    decoding: watch::Sender<()>,
+}
+
+impl Admission {
+    /// Waits for memory and starts decoding. With nothing of ours left to free any, the oldest
+    /// object overdraws.
+    async fn admit(
+        self,
+        downloaded: Downloaded,
+    ) -> impl Future<Output = Result<(Decoded, watch::Receiver<()>), String>> {
+        let replay = self.replay.clone();
+        let growth = self.growth.clone();
+        let estimate = downloaded.expanded_size().unwrap_or_default()
+            * growth.load(Ordering::Relaxed)
+            / SIXTEENTHS;
+        let budget = &replay.context.budget;
+        let is_idle = async {
+            self.decoding.closed().await;
+            replay.busy.closed().await;
+        };
+        let memory = tokio::select! {
+            biased;
+            memory = budget.reserve(estimate) => memory,
+            () = is_idle => budget.overdraw(estimate),
+        };
+        let decoding = self.decoding.subscribe();
+        let decoded = self
+            .replay
+            .context
+            .cpu
+            .run(move || decode(&replay, downloaded, memory, &growth));
+        async move { Ok((decoded.await.map_err(|panic| panic.to_string())?, decoding)) }
+    }
+}
+
+impl Downloaded {
+    /// `None` unless it can be decoded whole.
+    fn expanded_size(&self) -> Option<usize> {
+        let bytes = self.bytes.as_ref().ok()?.as_ref()?;
+        Some(expanded_size_hint(bytes)).filter(|size| *size <= MOST_WHOLE_BYTES)
+    }
+}
+
+fn decode(
+    replay: &Replayer,
+    downloaded: Downloaded,
+    memory: Reservation,
+    growth: &AtomicUsize,
+) -> Decoded {
+    let expanded = downloaded.expanded_size();
+    let Downloaded {
         wanted,
         bytes,
-        _held: held,
-    }: Download,
-    growth: Arc<AtomicUsize>,
-) -> impl Future<Output = Read> {
-    let expanded = bytes
-        .as_deref()
-        .map_or(0, freshet_codec::expanded_size_hint);
-    let estimate = expanded.saturating_mul(growth.load(Ordering::Relaxed)) / SIXTEENTHS;
-    let budget = &replay.context.budget;
-    let memory = tokio::select! {
-        biased;
-        memory = budget.reserve(estimate) => memory,
-        () = replay.busy.closed() => budget.overdraw(estimate),
-    };
-    let busy = replay.busy.subscribe();
-    let Wanted {
-        object,
-        mut progress,
-        partition,
-        stamp,
-    } = wanted;
-    let named = named_signal(&object.key);
-    let cut = replay.context.cpu.clone().run(move || {
-        let signals = &*replay.archive.signals;
-        let selection = &*replay.archive.selection;
-        let (capacity, record_range) = match mode {
-            Mode::Latest(capacity) => (capacity, selection.by_record_time.as_ref()),
-            Mode::Exact => (Capacity::UNLIMITED, None),
-        };
-        let cutter = Cutter {
-            signals,
-            selection,
-            record_range,
-            capacity,
-            partition,
-            stamp,
-        };
-        let cut = cutter.cut(bytes?, named, &mut progress, memory);
-        drop(held);
-        let (pieces, decoded) = cut.map_err(|why| ReadError::Content(why.0))?;
-        let seen = decoded.saturating_mul(SIXTEENTHS).div_ceil(expanded.max(1));
-        growth.store(seen.clamp(SIXTEENTHS, 16 * SIXTEENTHS), Ordering::Relaxed);
-        Ok((progress, pieces))
-    });
-    async move {
-        let (progress, pieces) = match cut
-            .await
-            .unwrap_or_else(|panic| Err(ReadError::Content(panic.to_string())))
-        {
-            Ok((progress, pieces)) => (progress, Ok(pieces)),
-            Err(error) => (ObjectProgress::default(), Err(error)),
-        };
-        Read {
-            wanted: Wanted {
-                object,
-                progress,
-                partition,
-                stamp,
-            },
-            pieces,
-            _busy: busy,
+        held,
+    } = downloaded;
+    let mut cutter = wanted.cutter(replay);
+    let bytes = match bytes {
+        Ok(bytes) => bytes,
+        Err(error) => {
+            return Decoded::Whole(Box::new(Read::last(
+                &wanted,
+                &cutter,
+                Vec::new(),
+                Err(error),
+            )));
         }
-    }
+    };
+    let whole = bytes.as_ref().filter(|_| expanded.is_some());
+    let contents =
+        match whole.map(|bytes| cutter.decode_whole(bytes, named_signal(&wanted.object.key))) {
+            Some(Ok(contents)) => contents,
+            failure => {
+                let refusal = failure
+                    .and_then(Result::err)
+                    .filter(|error| !error.is_about_size());
+                return Decoded::ToStream(Box::new(Streamed {
+                    wanted,
+                    bytes,
+                    refusal,
+                    _held: held,
+                }));
+            }
+        };
+    drop((bytes, held));
+    let read = match cutter.cut(contents, memory) {
+        Ok(pieces) => {
+            let held: usize = pieces.iter().map(|piece| piece.memory.bytes()).sum();
+            let seen = (held * SIXTEENTHS).div_ceil(expanded.unwrap_or_default().max(1));
+            let least = if cutter.form() == Form::Encoded {
+                SIXTEENTHS / 2
+            } else {
+                SIXTEENTHS
+            };
+            growth.store(seen.clamp(least, 16 * SIXTEENTHS), Ordering::Relaxed);
+            cutter.end();
+            Read::last(&wanted, &cutter, pieces, Ok(()))
+        }
+        Err(why) => Read::last(&wanted, &cutter, Vec::new(), Err(ReadError::Content(why.0))),
+    };
+    Decoded::Whole(Box::new(read))
 }

@@ -3,7 +3,9 @@
 use super::comparing::Comparing;
 use super::tally::Tally;
 use crate::opened::Archive;
+use freshet_model::{Form, Signal};
 use freshet_runtime::Context;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
@@ -12,6 +14,8 @@ use tokio_util::task::TaskTracker;
 pub(crate) struct Replayer {
     pub(super) archive: Archive,
     pub(super) context: Context,
+    /// For each signal, the form that its pipelines work on.
+    pub(super) forms: Arc<BTreeMap<Signal, Form>>,
     /// Units are finished only together with the snapshots of stateful processors.
     pub(super) keeps_state: bool,
     pub(super) comparing: Comparing,

@@ -1,16 +1,17 @@
 //! Sending again, under their old tokens, the units that an earlier run left pending.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use freshet_model::Token;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Replayer;
 use super::dispatch::{Dispatcher, UnitData};
-use super::read_error::ReadError;
-use super::reading::{self, Mode, Wanted};
+use super::reload::Reloader;
 use crate::halt::Halt;
-use crate::period::Period;
-use crate::progress::{Member, ObjectProgress, Unit, object_id};
+use crate::progress::{Member, Unit, object_id};
+use crate::read_error::ReadError;
 use crate::store::StoreError;
 
 /// Returns the units that must stay pending for now.
@@ -20,20 +21,36 @@ pub(super) async fn resend(
     pending: Vec<Unit>,
 ) -> Result<Vec<Unit>, Halt> {
     let mut held = Vec::new();
-    // After a member has left, a stateful processor makes other rows of every later unit too.
-    let mut departures = None;
-    for mut unit in pending {
+    let mut units = Vec::new();
+    for unit in pending {
         if !replay.archive.signals.contains(&unit.signal) {
             held.push(unit);
-            continue;
-        }
-        // Its objects were chosen by key, and so hold records of other shards' spans.
-        if replay.archive.selection.is_span && unit.version == 1 {
+        } else if replay.archive.selection.is_span && unit.version == 1 {
+            // Its objects were chosen by key, and so hold records of other shards' spans.
             replay.archive.journal.abandon(&unit).await?;
-            continue;
+        } else {
+            units.push(unit);
         }
+    }
+    let (reloader, asking) = Reloader::start(replay, &units);
+    let _asking = AbortOnDropHandle::new(tokio::spawn(asking));
+    held.extend(send_again(replay, dispatcher, units, reloader).await?);
+    Ok(held)
+}
+
+async fn send_again(
+    replay: &Replayer,
+    dispatcher: &mut Dispatcher,
+    units: Vec<Unit>,
+    mut reloader: Reloader,
+) -> Result<Vec<Unit>, Halt> {
+    let mut held = Vec::new();
+    let mut counted = HashSet::new();
+    // After a member has left, a stateful processor makes other rows of every later unit too.
+    let mut departures = None;
+    for mut unit in units {
         let may_be_stored = !std::mem::take(&mut unit.is_unsent);
-        let Some((members, mut unit_data)) = reload(replay, &unit).await? else {
+        let Some((members, mut unit_data)) = reload(replay, &unit, &mut reloader).await? else {
             if replay.keeps_state {
                 return Err(
                     "an object that is partly sent cannot be read, and a stateful processor needs \
@@ -46,12 +63,18 @@ pub(super) async fn resend(
             continue;
         };
         replay.tally().held_units.remove(&unit.id);
+        for member in members
+            .iter()
+            .filter(|member| counted.insert(object_id(&member.object)))
+        {
+            replay.tally().add_read(&member.object);
+        }
         let fingerprint = replay.context.replay_control().fingerprint(unit.signal);
         let relies_on_tokens = may_be_stored && !replay.comparing.is_decisive(unit.signal);
         if relies_on_tokens && unit.fingerprint != fingerprint.as_bytes() {
             replay
                 .tally()
-                .add_doubt(&replay.context.id, unit.signal, unit_data.data.records());
+                .add_doubt(&replay.context.id, unit.signal, unit_data.content.records());
             unit_data.in_doubt = true;
         }
         let has_lost_members = members.len() != unit.members.len();
@@ -63,7 +86,7 @@ pub(super) async fn resend(
             replay.archive.journal.reseal(&unit).await?;
         }
         if relies_on_tokens {
-            replay.tally().resent += unit_data.data.records() as u64;
+            replay.tally().resent += unit_data.content.records() as u64;
         }
         let mut origin = replay.archive.journal.origin(&unit);
         origin.resent = may_be_stored;
@@ -78,72 +101,28 @@ pub(super) async fn resend(
 /// The members that are still as they were and their records, or `None` if one cannot be read for
 /// now.
 async fn reload(
-    replay: &Arc<Replayer>,
+    replay: &Replayer,
     unit: &Unit,
+    reloader: &mut Reloader,
 ) -> Result<Option<(Vec<Member>, UnitData)>, Halt> {
-    let (downloader, mut reads) = reading::start(replay, Mode::Exact);
-    let ask = async move {
-        for Member {
-            object,
-            range,
-            times,
-            stamp,
-            ..
-        } in &unit.members
-        {
-            let object = object.clone();
-            let progress = ObjectProgress::lacking(unit.signal, range, times);
-            // The member says all that its partition would.
-            downloader
-                .push(Wanted {
-                    object,
-                    progress,
-                    partition: Period::ALWAYS,
-                    stamp: *stamp,
-                })
-                .await;
-        }
-    };
-    let collect = async move {
-        let mut members = Vec::new();
-        let mut unit_data = UnitData::new(unit.signal, &replay.context.budget);
-        let mut readable = true;
-        for member in &unit.members {
-            let read = reads
-                .next()
-                .await?
-                .ok_or("the reading of a pending unit ended early")?;
-            let error = match read.pieces {
-                Ok(pieces) if read.wanted.progress.totals == member.totals => {
-                    pieces.into_iter().for_each(|piece| unit_data.load(piece));
-                    members.push(member.clone());
-                    continue;
-                }
-                Ok(_) => ReadError::Content(
-                    "it holds other records than before, under the same version".to_owned(),
-                ),
-                Err(error) => error,
-            };
-            match error {
-                ReadError::Store(StoreError::Changed(_)) => {
-                    let key = &member.object.key;
-                    tracing::warn!(receiver = %replay.context.id, "{key:?} was overwritten while pending, and is new data");
-                }
-                error => {
-                    readable &= matches!(error, ReadError::Store(StoreError::Missing));
-                    replay.tally().add_unread(&member.object, &error);
-                }
+    let mut members = Vec::new();
+    let mut unit_data = UnitData::new(unit.signal, &replay.context.budget);
+    let mut readable = true;
+    for member in &unit.members {
+        match reloader.next_member().await? {
+            Ok(pieces) => {
+                pieces.into_iter().for_each(|piece| unit_data.load(piece));
+                members.push(member.clone());
+            }
+            Err(ReadError::Store(StoreError::Changed(_))) => {
+                let key = &member.object.key;
+                tracing::warn!(receiver = %replay.context.id, "{key:?} was overwritten while pending, and is new data");
+            }
+            Err(error) => {
+                readable &= matches!(error, ReadError::Store(StoreError::Missing));
+                replay.tally().add_unread(&member.object, &error);
             }
         }
-        if readable {
-            let mut counted = std::collections::HashSet::new();
-            let objects = members
-                .iter()
-                .map(|member| &member.object)
-                .filter(|object| counted.insert(object_id(object)));
-            objects.for_each(|object| replay.tally().add_read(object));
-        }
-        Ok(readable.then_some((members, unit_data)))
-    };
-    tokio::join!(ask, collect).1
+    }
+    Ok(readable.then_some((members, unit_data)))
 }

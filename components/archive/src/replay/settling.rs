@@ -17,7 +17,7 @@ pub(super) struct Sent {
     /// See [`UnitData::progress_cache`](super::dispatch::UnitData::progress_cache).
     pub progress_cache: Vec<Arc<Mutex<ObjectProgress>>>,
     /// For each record, its number in its object.
-    pub numbers: Vec<u32>,
+    pub numbers: Vec<usize>,
     /// An earlier attempt at the unit may have stored it.
     pub is_resent: bool,
 }
@@ -133,7 +133,7 @@ impl Replayer {
         let of_member = |member: &crate::progress::Member| {
             end += member.records();
             let own = std::iter::from_fn(|| refused.next_if(|record| *record < end));
-            own.filter_map(|record| Some(*sent.numbers.get(record)? as usize))
+            own.filter_map(|record| sent.numbers.get(record).copied())
                 .collect()
         };
         Some(sent.unit.members.iter().map(of_member).collect())
@@ -184,6 +184,7 @@ impl Replayer {
             unit.members.iter().zip(keep_reasons).zip(progress_cache)
         {
             let mut progress = progress.lock().unwrap_or_else(PoisonError::into_inner);
+            progress.learn_totals(member.totals);
             progress.finish(
                 unit.id,
                 unit.signal,

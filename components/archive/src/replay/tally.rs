@@ -8,12 +8,12 @@ use freshet_runtime::{Context, RecordCounts, Section};
 
 use super::meters::Meters;
 use super::passed::{Kept, Passed};
-use super::read_error::ReadError;
 use crate::allowance::Skew;
 use crate::config::Selection;
 use crate::listing::Strays;
 use crate::pieces::Piece;
 use crate::progress::{ObjectProgress, signal_number};
+use crate::read_error::ReadError;
 use crate::record_filter::LeftOut;
 use crate::store::{Object, StoreError};
 use crate::words::{objects, records, size};
@@ -174,7 +174,6 @@ impl Tally {
 
     /// Notes what an object turned out to hold, in a replay of `signals`.
     pub fn add_contents(&mut self, progress: &ObjectProgress, signals: &[Signal]) {
-        self.add_skew(progress.skew(signals));
         for other in Signal::OTLP
             .into_iter()
             .filter(|signal| !signals.contains(signal))

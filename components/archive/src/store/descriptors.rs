@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::Semaphore;
 
-use super::{Object, ObjectStore, Page, Query, StoreError};
+use super::{Download, Object, ObjectStore, Page, Query, StoreError};
 
 /// Requests get one in so many of the free descriptors. A pool keeps more connections than are in
 /// use, and the checkpoint and the exporters must never find none left.
@@ -40,8 +40,8 @@ impl ObjectStore for Throttled {
         with_descriptor(|| self.0.list(query)).await
     }
 
-    async fn get(&self, object: &Object) -> Result<Vec<u8>, StoreError> {
-        with_descriptor(|| self.0.get(object)).await
+    async fn get(&self, object: &Object, download: &Download) -> Result<(), StoreError> {
+        with_descriptor(|| self.0.get(object, download)).await
     }
 
     async fn delete(&self, object: &Object) -> Result<(), StoreError> {

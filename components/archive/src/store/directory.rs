@@ -1,7 +1,7 @@
 //! An archive in a local directory.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -12,7 +12,9 @@ use freshet_runtime::StartError;
 use jiff::Timestamp;
 
 use super::descriptors::is_shortage;
-use super::{Object, ObjectStore, Page, Query, Source, StoreError};
+use super::{Download, Object, ObjectStore, Page, Query, Source, StoreError};
+
+const CHUNK_BYTES: u64 = 1 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Directory(PathBuf);
@@ -72,17 +74,21 @@ impl ObjectStore for Directory {
         .await
     }
 
-    async fn get(&self, object: &Object) -> Result<Vec<u8>, StoreError> {
-        let object = object.clone();
-        self.blocking(move |root| {
-            let mut file = File::open(root.join(&object.key))?;
-            check_version(&object, &file.metadata()?)?;
-            let mut bytes = Vec::new();
-            file.read_to_end(&mut bytes)?;
-            check_version(&object, &file.metadata()?)?;
-            Ok(bytes)
-        })
-        .await
+    async fn get(&self, object: &Object, download: &Download) -> Result<(), StoreError> {
+        loop {
+            let object = object.clone();
+            let start = download.received();
+            let chunk = self
+                .blocking(move |root| read_chunk(root, &object, start))
+                .await?;
+            let is_last = (chunk.len() as u64) < CHUNK_BYTES;
+            if !chunk.is_empty() {
+                download.push(chunk.into()).await;
+            }
+            if is_last {
+                return Ok(());
+            }
+        }
     }
 
     async fn delete(&self, object: &Object) -> Result<(), StoreError> {
@@ -104,6 +110,15 @@ impl From<io::Error> for StoreError {
             _ => Self::Refused(error.to_string()),
         }
     }
+}
+
+fn read_chunk(root: &Path, object: &Object, start: u64) -> Result<Vec<u8>, StoreError> {
+    let mut file = File::open(root.join(&object.key))?;
+    file.seek(SeekFrom::Start(start))?;
+    let mut chunk = Vec::with_capacity(object.size.saturating_sub(start).min(CHUNK_BYTES) as usize);
+    file.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk)?;
+    check_version(object, &file.metadata()?)?;
+    Ok(chunk)
 }
 
 fn describe(key: String, metadata: &Metadata) -> Object {

@@ -2,6 +2,7 @@
 
 mod descriptors;
 pub(crate) mod directory;
+mod download;
 #[cfg(feature = "s3")]
 pub(crate) mod s3;
 
@@ -13,6 +14,7 @@ use freshet_runtime::StartError;
 use jiff::Timestamp;
 
 pub(crate) use self::descriptors::Throttled;
+pub(crate) use self::download::Download;
 
 /// A store's settings, before any connection is made.
 #[async_trait]
@@ -29,8 +31,8 @@ pub(crate) trait ObjectStore: Send + Sync {
     /// One page of keys. Stores differ in their order, so a caller assumes none.
     async fn list(&self, query: &Query) -> Result<Page, StoreError>;
 
-    /// The bytes of exactly this version.
-    async fn get(&self, object: &Object) -> Result<Vec<u8>, StoreError>;
+    /// Gives `download` those bytes of exactly this version that it has not received.
+    async fn get(&self, object: &Object, download: &Download) -> Result<(), StoreError>;
 
     /// Deletes the object, if it still is this version.
     async fn delete(&self, object: &Object) -> Result<(), StoreError>;

@@ -16,14 +16,14 @@ use jiff::Timestamp;
 
 use self::expiry::{Expiry, Fate};
 use self::wire::Wire;
-use crate::body::BodyWriter;
 use crate::catalog::{self, FoundColumn, FoundTable};
 use crate::config::{Config, OnExpired};
 use crate::encode::BEYOND_HORIZON;
+use crate::native::Block;
 use crate::reader::{Spelling, TableReader};
 use crate::server::Hosts;
 use crate::sql::{identifier, qualified};
-use crate::statement::Statement;
+use crate::statement::{Described, Statement};
 
 pub(crate) struct UserTables {
     pub config: Arc<Config>,
@@ -143,7 +143,7 @@ impl UserTables {
         let unusable = |why| ExportError::Table(format!("cannot write to {name}: {why}"));
         let mut types = Vec::new();
         let mut columns = Vec::new();
-        let mut header = Vec::new();
+        let mut described = Vec::new();
         for column in &shape.columns {
             let (data_type, column_type, wire) =
                 writable(column, &all).map_err(|refusal| match refusal {
@@ -152,10 +152,16 @@ impl UserTables {
                 })?;
             types.push(column_type);
             columns.push((column.clone(), wire));
-            header.push((column.as_str(), data_type));
+            described.push(Described::new(column, data_type).map_err(unusable)?);
         }
         let has_json = columns.iter().any(|(_, wire)| wire.has_json());
-        let statement = Statement::new(&name, &header, has_json, self.config.codec);
+        let statement = Statement::new(
+            &name,
+            &found.engine_full,
+            described,
+            has_json,
+            self.config.codec,
+        );
         let written = shape.columns.iter().map(String::as_str).enumerate();
         let times = written.filter(|(index, _)| {
             matches!(types[*index], ColumnType::Date(_) | ColumnType::Time { .. })
@@ -254,48 +260,40 @@ impl Spelling for OwnPlan {
 
 impl OwnPlan {
     pub fn encode(self: &Arc<Self>, rows: &[Vec<Typed<'_>>]) -> io::Result<Body> {
-        let scratch = &mut Vec::new();
         let judge = self.expiry.judge(Timestamp::now());
-        let mut writer = BodyWriter::new(self.statement.codec, &self.statement.header, scratch)?;
+        let mut block = Block::new(&self.statement, 0);
         let mut expired = Vec::new();
         let mut misfits = Vec::new();
         for (index, row) in rows.iter().enumerate() {
             match judge(row) {
                 Some(Fate::Expired) => expired.push(index),
                 Some(Fate::BeyondHorizon) => misfits.push((index, BEYOND_HORIZON.to_owned())),
-                None => misfits.extend(
-                    writer
-                        .push(index, |out| self.write(row, out))
-                        .err()
-                        .map(|why| (index, why.0)),
-                ),
+                None => {
+                    let outcome = self.write(row, &mut block);
+                    block.end_row(outcome.is_ok());
+                    misfits.extend(outcome.err().map(|why| (index, why.0)));
+                }
             }
-            writer.compress_if_full(scratch)?;
         }
-        let body = writer.finish(scratch)?;
-        let has_rows = expired.len() + misfits.len() < rows.len();
         Ok(Body {
             plan: self.clone(),
-            frames: has_rows.then(|| body.piece(0..body.slots())).transpose()?,
+            frames: block.finish(&self.statement)?,
             expired,
             misfits,
         })
     }
 
-    fn write(&self, row: &[Typed<'_>], out: &mut Vec<u8>) -> Result<(), Misfit> {
-        Ok(self
-            .columns
-            .iter()
-            .zip(row)
-            .try_for_each(|((name, wire), value)| {
-                let explain = |why| {
-                    format!(
-                        "a value does not fit the column {name} of {}: {why}",
-                        self.name
-                    )
-                };
-                wire.write(value, out).map_err(explain)
-            })?)
+    fn write(&self, row: &[Typed<'_>], block: &mut Block) -> Result<(), Misfit> {
+        for (((name, wire), value), column) in self.columns.iter().zip(row).zip(&mut block.own) {
+            let explain = |why| {
+                format!(
+                    "a value does not fit the column {name} of {}: {why}",
+                    self.name
+                )
+            };
+            wire.write(value, column).map_err(explain)?;
+        }
+        Ok(())
     }
 
     fn explain_expiry(&self) -> String {
@@ -320,7 +318,7 @@ fn writable<'a>(
         .iter()
         .find(|column| column.name == name)
         .ok_or_else(|| ExportError::Table(format!("it has no column {quoted}")))?;
-    if *is_computed {
+    if *is_computed != 0 {
         return Err(ExportError::Table(format!(
             "its column {quoted} is MATERIALIZED or an ALIAS, so the server computes it; leave it \
              out"

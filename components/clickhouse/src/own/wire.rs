@@ -1,4 +1,4 @@
-//! ClickHouse's column types: what each can hold, and its RowBinary.
+//! ClickHouse's column types: what each can hold, and how its values are written.
 
 use clickhouse_types::DataTypeNode;
 use clickhouse_types::data_types::{DecimalType, EnumType};
@@ -6,11 +6,14 @@ use freshet_runtime::ExportError;
 use freshet_table::{ColumnType, Typed, zone_named};
 use jiff::tz::TimeZone;
 
-use crate::rowbinary::{DATETIME64_END_SECONDS, length, string};
+use crate::cells::Cells;
+use crate::encoder::DATETIME64_END_SECONDS;
 
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 /// The years 1900 to 2299, in days since 1970.
 const DATE32_DAYS: std::ops::RangeInclusive<i32> = -25_567..=120_529;
+
+const OTHER_TYPE: &str = "it is of another type";
 
 /// The layout of a column's values.
 #[derive(Debug, PartialEq)]
@@ -178,14 +181,31 @@ impl Wire {
         }
     }
 
-    /// Appends a value that was converted to this column's type.
-    pub fn write(&self, value: &Typed<'_>, out: &mut Vec<u8>) -> Result<(), &'static str> {
+    /// Adds a value that was converted to this column's type.
+    pub fn write(&self, value: &Typed<'_>, out: &mut impl Cells) -> Result<(), &'static str> {
         match (self, value) {
-            (Self::Nullable(_), Typed::Null) => out.push(1),
-            (Self::Nullable(inner), _) => {
-                out.push(0);
-                inner.write(value, out)?;
+            (Self::Nullable(_), Typed::Null) => out.null(),
+            (Self::Nullable(inner), _) => inner.write(value, out.not_null())?,
+            (Self::String, Typed::Bytes(bytes)) => out.string(bytes),
+            (Self::Array(element), Typed::Array(items)) => {
+                let out = out.items(items.len());
+                items.iter().try_for_each(|item| element.write(item, out))?;
             }
+            (Self::Map(keys, values), Typed::Map(entries)) => {
+                let out = out.items(entries.len());
+                for (key, value) in entries {
+                    keys.write(key, out.key())?;
+                    values.write(value, out.value())?;
+                }
+            }
+            (Self::Array(_) | Self::Map(..), _) => return Err(OTHER_TYPE),
+            _ => out.single(|out| self.write_single(value, out))?,
+        }
+        Ok(())
+    }
+
+    fn write_single(&self, value: &Typed<'_>, out: &mut Vec<u8>) -> Result<(), &'static str> {
+        match (self, value) {
             (Self::Fixed(_), Typed::Bool(flag)) => out.push((*flag).into()),
             (&Self::Fixed(bytes), Typed::Int(number)) => integer(*number, bytes, out),
             (&Self::Fixed(bytes), Typed::Enum(number) | Typed::Date(number)) => {
@@ -200,32 +220,17 @@ impl Wire {
             (&Self::Ticks { bytes, nanos }, Typed::Time(time)) => {
                 integer(time / i128::from(nanos), bytes, out)
             }
-            (Self::String, Typed::Bytes(bytes)) => {
-                length(bytes.len(), out);
-                out.extend_from_slice(bytes);
-            }
             (Self::FixedString(size), Typed::Bytes(bytes)) => {
                 let end = out.len() + size;
                 out.extend_from_slice(bytes);
                 out.resize(end, 0);
             }
             (Self::Json, Typed::Text(text)) => match text.trim() {
-                "null" => string("{}", out),
-                object if object.starts_with('{') => string(object, out),
+                "null" => out.string(b"{}"),
+                object if object.starts_with('{') => out.string(object.as_bytes()),
                 _ => return Err("ClickHouse's JSON type holds only objects"),
             },
-            (Self::Array(element), Typed::Array(items)) => {
-                length(items.len(), out);
-                items.iter().try_for_each(|item| element.write(item, out))?;
-            }
-            (Self::Map(keys, values), Typed::Map(entries)) => {
-                length(entries.len(), out);
-                for (key, value) in entries {
-                    keys.write(key, out)?;
-                    values.write(value, out)?;
-                }
-            }
-            _ => return Err("it is of another type"),
+            _ => return Err(OTHER_TYPE),
         }
         Ok(())
     }

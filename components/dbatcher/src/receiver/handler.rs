@@ -102,10 +102,20 @@ impl Handler {
             return Err(ErrorResponse::busy(why));
         }
         let as_sent = body.bytes.clone();
-        let decoded = if body.bytes.len() <= MAX_INLINE_BYTES {
+        let is_small = body.bytes.len() <= MAX_INLINE_BYTES;
+        let decoded_bytes = if is_small {
+            0
+        } else {
+            decoded_bytes_at_most(&body.bytes)
+        };
+        body.memory = freshet_net::reserve_for_request(
+            body.bytes.len() + decoded_bytes,
+            &self.context.budget,
+        )
+        .await?;
+        let decoded = if is_small {
             decode(body, shape.clone())
         } else {
-            body.reserve_more(decoded_bytes_at_most(&body.bytes), &self.context.budget)?;
             let shape = shape.clone();
             let decoding = self.context.cpu.run(move || decode(body, shape)).await;
             decoding.map_err(|panic| {
@@ -167,7 +177,7 @@ impl Handler {
             body,
             self.max_body_bytes,
             BODY_TIMEOUT,
-            &self.context.budget,
+            &self.context.arrivals,
         );
         tokio::select! {
             // The usual body has come with its head, and then the token's lock is not taken.

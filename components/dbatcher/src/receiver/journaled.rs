@@ -37,7 +37,7 @@ impl Protocol for Journaled {
     }
 
     async fn keep_unstored(&self, rows: Payload, settlement: Settlement) {
-        let unstored = unstored(settlement, rows.data().records());
+        let unstored = unstored(settlement, rows.records());
         log_unkept(&self.error_log, rows, unstored).await;
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use freshet_config::{ConfigError, Settings};
-use freshet_model::Data;
+use freshet_model::Payload;
 use freshet_runtime::{
     AnyExporter, Attempt, Capabilities, ExportError, Exporter, ExporterDefaults, Pieces, Sink,
     Stored, Usage,
@@ -83,7 +83,8 @@ impl Exporter for Printer {
 impl Sink for Printer {
     type Body = Bytes;
 
-    fn encode(&self, data: &Data, pieces: &mut Pieces<Bytes>) -> Result<(), ExportError> {
+    fn encode(&self, payload: &Payload, pieces: &mut Pieces<Bytes>) -> Result<(), ExportError> {
+        let data = payload.data();
         pieces.add_whole(text::render(data, self.verbosity).into());
         Ok(())
     }

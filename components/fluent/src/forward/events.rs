@@ -71,20 +71,40 @@ impl Events {
 
 impl Message {
     /// Every entry but a group's marker becomes a record, however odd it is. `now` is in Unix
-    /// nanoseconds.
-    pub fn events(&self, mapping: Mapping, now: u64) -> Result<Events, BadMessage> {
-        let entries = self.expanded(mapping.max_message_size)?;
+    /// nanoseconds. It takes no more than `memory` bytes.
+    pub fn events(&self, mapping: Mapping, now: u64, memory: usize) -> Result<Events, BadMessage> {
+        let entries = match self.expanded(mapping.max_message_size.min(memory / 2)) {
+            Err(BadMessage::TooLarge(limit)) if limit < mapping.max_message_size => {
+                return Err(BadMessage::NeedsMemory);
+            }
+            entries => entries?,
+        };
+        // Its text is held twice: as it came, and in its records.
+        let room = memory.saturating_sub(2 * entries.len());
         let allowance = mapping
             .max_message_size
             .saturating_mul(DECODED_PER_BYTE)
             .max(LEAST_ALLOWANCE);
+        match self.decode(&entries, mapping, now, allowance.min(room)) {
+            Err(BadMessage::TooCostly(_)) if room < allowance => Err(BadMessage::NeedsMemory),
+            outcome => outcome,
+        }
+    }
+
+    fn decode(
+        &self,
+        entries: &[u8],
+        mapping: Mapping,
+        now: u64,
+        allowance: usize,
+    ) -> Result<Events, BadMessage> {
         let mut decoder = Decoder {
-            values: Values::new(&entries, allowance),
+            values: Values::new(entries, allowance),
             mapping,
             now,
         };
         let mut events = Events {
-            digest: XxHash64::oneshot(0, &entries),
+            digest: XxHash64::oneshot(0, entries),
             ..Events::default()
         };
         let mut resync = Resync::default();

@@ -34,6 +34,11 @@ pub enum BadMessage {
          smaller chunks"
     )]
     TooCostly(usize),
+    #[error(
+        "decoded, it takes more memory than memory_limiter leaves it; raise that limit, or have \
+         the sender make smaller chunks"
+    )]
+    NeedsMemory,
     #[error("{0}")]
     Invalid(String),
 }

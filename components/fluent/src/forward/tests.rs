@@ -30,7 +30,7 @@ fn parse(bytes: &[u8]) -> Result<Option<Message>, BadMessage> {
 
 fn decode(bytes: &[u8]) -> Result<Events, BadMessage> {
     parse(bytes)?.map_or(Ok(Events::default()), |message| {
-        message.events(MAPPING, NOW)
+        message.events(MAPPING, NOW, usize::MAX)
     })
 }
 
@@ -178,6 +178,7 @@ fn no_field_is_lost() {
             ..MAPPING
         },
         NOW,
+        usize::MAX,
     );
     assert_eq!(
         show(&ordered.unwrap().records[0]),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use freshet_model::{Batch, Client, Outcome, Receipt, Signal};
+use freshet_model::{Batch, Client, Outcome, Receipt, Reservation, Signal};
 use freshet_net::{Connection, Stream};
 use freshet_runtime::Context;
 use tokio::io::{ReadHalf, WriteHalf};
@@ -24,7 +24,8 @@ const MAX_PING_BYTES: usize = 4096;
 /// Up to this size, decoding costs less than the trip to the CPU pool.
 const MAX_INLINE_BYTES: usize = 8 << 10;
 /// The memory that is reserved for each byte of entries, until the true size is known.
-const USUAL_GROWTH: usize = 6;
+const USUAL_GROWTH: usize = 10;
+const LEAST_BYTES: usize = 4 << 10;
 
 type Inbox<'a> = super::inbox::Inbox<'a, ReadHalf<Box<dyn Stream>>>;
 
@@ -135,9 +136,8 @@ impl SharedState {
         let Frame {
             bytes,
             encoding,
-            mut claim,
+            claim,
         } = frame;
-        let mapping = self.mapping;
         let is_large = bytes.len() > MAX_INLINE_BYTES;
         let may_hold_events = encoding.begins_message(&bytes);
         let parsed = self
@@ -156,42 +156,28 @@ impl SharedState {
             .stop
             .run_until_cancelled(self.context.outlet.room(Signal::Logs))
             .await;
-        claim
-            .grow_to(
-                message
-                    .size_hint()
-                    .min(mapping.max_message_size)
-                    .saturating_mul(USUAL_GROWTH),
-            )
-            .await;
         let sender_waits = message.ack.is_some();
-        let has_unique_id = message.has_unique_id;
-        let decoding = self.compute(is_large || message.is_compressed(), move || {
-            let now = SystemTime::UNIX_EPOCH
-                .elapsed()
-                .unwrap_or_default()
-                .as_nanos() as u64;
-            let mut events = message.events(mapping, now)?;
-            let data = events.take_data();
-            Ok((data.heap_bytes(), data, events, message.tag, message.ack))
-        });
-        let (
-            size,
-            data,
-            Events {
-                irregular,
-                first_flaw,
-                digest,
-                ..
-            },
-            tag,
-            ack,
-        ) = decoding.await.map_err(|why| NotTaken {
+        let decoded = self.decode(message, is_large).await;
+        let (message, mut events, mut memory) = decoded.map_err(|why| NotTaken {
             why: why.into(),
             sender_waits,
             may_hold_events,
         })?;
-        claim.reservation.resize(size);
+        drop(claim);
+        let Message {
+            tag,
+            ack,
+            has_unique_id,
+            ..
+        } = message;
+        let data = events.take_data();
+        memory.resize(data.heap_bytes());
+        let Events {
+            irregular,
+            first_flaw,
+            digest,
+            ..
+        } = events;
 
         let mut due = None;
         let mut target = None;
@@ -225,9 +211,9 @@ impl SharedState {
             );
         }
         let receipt = self.follow(tag, data.records(), target);
-        let batch = Batch::new(data, claim.reservation, receipt).with_client(Some(client.clone()));
+        let batch = Batch::new(data, memory, receipt).with_client(Some(client.clone()));
         let Context { intake, outlet, .. } = &self.context;
-        if batch.data().records() == 0 {
+        if batch.records() == 0 {
             batch.delivered();
         } else if sender_waits {
             // Its sender's buffer is the journal: the ack comes after delivery.
@@ -236,6 +222,44 @@ impl SharedState {
             intake.forward(outlet, batch.accepted()).await;
         }
         Ok(due)
+    }
+
+    /// Reserves what decoding is likely to take. A message that turns out to need more is decoded
+    /// again with more.
+    async fn decode(
+        &self,
+        mut message: Message,
+        is_large: bool,
+    ) -> Result<(Message, Events, Reservation), Disconnect> {
+        let Context { budget, stop, .. } = &self.context;
+        let mapping = self.mapping;
+        let size = message.size_hint().min(mapping.max_message_size);
+        let mut needed = size
+            .saturating_mul(USUAL_GROWTH)
+            .saturating_add(LEAST_BYTES);
+        loop {
+            needed = needed.min(budget.ceiling());
+            // After a stop nothing waits, because what holds the memory may be waiting for this
+            // receiver to end.
+            let memory = stop.run_until_cancelled(budget.reserve_ahead(needed)).await;
+            let memory = memory.unwrap_or_else(|| budget.overdraw(needed));
+            let decoding = self.compute(is_large || message.is_compressed(), move || {
+                let now = SystemTime::UNIX_EPOCH
+                    .elapsed()
+                    .unwrap_or_default()
+                    .as_nanos() as u64;
+                Ok((message.events(mapping, now, needed), message))
+            });
+            let (outcome, returned) = decoding.await?;
+            message = returned;
+            match outcome {
+                Ok(events) => return Ok((message, events, memory)),
+                Err(BadMessage::NeedsMemory) if needed < budget.ceiling() => {
+                    needed = needed.saturating_mul(2)
+                }
+                Err(refusal) => return Err(refusal.to_string().into()),
+            }
+        }
     }
 
     async fn compute<T: Send + 'static>(

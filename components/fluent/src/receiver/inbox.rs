@@ -29,7 +29,7 @@ const LAST_PAUSE: Duration = Duration::from_millis(100);
 const LAST_READS: Duration = Duration::from_secs(2);
 const LAST_BYTES: usize = 8 << 20;
 
-/// The budget, as all connections use it.
+/// The memory for messages that are arriving, as all connections use it.
 pub(super) struct Memory {
     budget: Budget,
     stop: CancellationToken,
@@ -41,7 +41,7 @@ pub(super) struct Memory {
 /// The memory of one message.
 pub(super) struct Claim<'a> {
     memory: &'a Memory,
-    pub reservation: Reservation,
+    reservation: Reservation,
     overdraft: Option<MutexGuard<'a, ()>>,
 }
 
@@ -75,7 +75,7 @@ impl Memory {
 }
 
 impl Claim<'_> {
-    pub async fn grow_to(&mut self, bytes: usize) {
+    async fn grow_to(&mut self, bytes: usize) {
         let more = bytes.saturating_sub(self.reservation.bytes());
         if more > 0 && self.overdraft.is_none() {
             tokio::select! {

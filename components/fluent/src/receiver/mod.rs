@@ -73,7 +73,7 @@ impl Receiver for Forward {
         let followers = TaskTracker::new();
         let stop = context.stop.clone();
         let server = Arc::new(SharedState {
-            memory: Memory::new(context.budget.clone(), stop.clone()),
+            memory: Memory::new(context.arrivals.clone(), stop.clone()),
             context,
             mapping: Mapping {
                 max_message_size: config.max_message_size,

@@ -7,7 +7,6 @@ use std::collections::HashMap;
 
 use freshet_model::otlp::any_value::Value;
 use freshet_model::otlp::{AnyValue, KeyValue, Resource};
-use freshet_model::text::for_each_by_key;
 use freshet_model::{Data, point_count};
 use twox_hash::XxHash64;
 
@@ -115,10 +114,12 @@ fn resource_key(resource: Option<&Resource>) -> Vec<u8> {
 }
 
 fn spell_map(attributes: &[KeyValue], out: &mut Vec<u8>) {
-    for_each_by_key(attributes, |attribute| {
+    let mut sorted = Vec::from_iter(attributes);
+    sorted.sort_by_key(|attribute| &attribute.key);
+    for attribute in sorted {
         spell_bytes(0xf4, attribute.key.as_bytes(), out);
         spell_value(attribute.value.as_ref(), out);
-    });
+    }
 }
 
 fn spell_value(value: Option<&AnyValue>, out: &mut Vec<u8>) {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use freshet_model::{Data, Signal};
+use freshet_model::{Payload, Signal};
 use freshet_runtime::{
     Attempt, Body, Capabilities, Destination, ExportError, Pieces, Sink, Stored,
 };
@@ -80,7 +80,8 @@ impl Publisher {
 impl Sink for Publisher {
     type Body = Outgoing;
 
-    fn encode(&self, data: &Data, pieces: &mut Pieces<Outgoing>) -> Result<(), ExportError> {
+    fn encode(&self, payload: &Payload, pieces: &mut Pieces<Outgoing>) -> Result<(), ExportError> {
+        let data = payload.data();
         let signal = data.signal();
         let cut = self.route(signal).format.cut(data);
         for rejection in cut.rejected {

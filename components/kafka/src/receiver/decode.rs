@@ -31,7 +31,13 @@ impl Encoding {
         bytes.saturating_mul(if self == Self::OtlpProto { 4 } else { 2 })
     }
 
-    pub fn decode(self, bytes: &[u8], signal: Signal) -> Result<Salvaged<Data>, Undecodable> {
+    /// `most_memory` bounds only what is far larger decoded than real telemetry is.
+    pub fn decode(
+        self,
+        bytes: &[u8],
+        signal: Signal,
+        most_memory: usize,
+    ) -> Result<Salvaged<Data>, Undecodable> {
         if bytes.len() > MAX_MESSAGE_BYTES {
             return Err(format!(
                 "its {} bytes are over the limit of {MAX_MESSAGE_BYTES}",
@@ -41,6 +47,7 @@ impl Encoding {
         }
         let mut limits = Limits::default();
         limits.max_expanded_bytes = MAX_MESSAGE_BYTES;
+        limits.max_list_bytes = most_memory.max(4 * self.decoded_bytes(bytes.len()));
         let data = match self {
             _ if bytes.is_empty() => Data::empty(signal),
             Self::OtlpProto => {

@@ -199,7 +199,7 @@ impl Partition {
         context.outlet.room(self.signal).await;
         context
             .budget
-            .reserve(self.encoding.decoded_bytes(bytes))
+            .reserve_ahead(self.encoding.decoded_bytes(bytes))
             .await
     }
 
@@ -214,7 +214,7 @@ impl Partition {
         let is_small = payload.len() <= MAX_INLINE_BYTES;
         let decode = move || {
             let Salvaged { data, damage } = encoding
-                .decode(&payload, signal)
+                .decode(&payload, signal, memory.budget().ceiling())
                 .map_err(|why| Fate::Skipped(why.0))?;
             memory.resize(data.heap_bytes());
             Ok((data, damage, memory))

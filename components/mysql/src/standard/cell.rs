@@ -62,7 +62,7 @@ impl Cell {
     ) -> Result<Option<String>, Misfit> {
         let is_secondary = self.column.secondary;
         match (self.column.value(row), self.found.value_type()) {
-            (Value::Str(text), _) => sql::push_string(text, out),
+            (Value::Str(text), _) => sql::push_string(&String::from_utf8_lossy(text), out),
             (Value::Int(number), ColumnType::Int(range))
                 if is_secondary && !range.contains(&number) =>
             {

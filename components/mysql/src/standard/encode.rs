@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use freshet_model::Data;
+use freshet_model::Encoded;
 use freshet_runtime::{ExportError, Pieces};
 use freshet_table::{Table, for_each_row};
 use jiff::tz::Offset;
@@ -13,12 +13,12 @@ use crate::insert::Insert;
 
 pub(crate) fn encode(
     plans: &Plans,
-    data: &Data,
+    encoded: &Encoded,
     pieces: &mut Pieces<Insert>,
 ) -> Result<(), ExportError> {
     let mut tables: BTreeMap<Table, (Vec<usize>, Body)> = BTreeMap::new();
     let mut scratch = Vec::new();
-    for_each_row(data, |row| {
+    for_each_row(encoded, |row| {
         let plan = plans
             .get(&row.table)
             .ok_or_else(|| row.table.unprepared())?;

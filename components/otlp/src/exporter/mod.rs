@@ -2,7 +2,6 @@
 
 mod answer;
 mod config;
-mod excerpt;
 mod grpc;
 mod http;
 mod pieces;
@@ -57,11 +56,15 @@ impl Exporter for OtlpExporter {
     }
 
     fn defaults(&self) -> ExporterDefaults {
-        ExporterDefaults::with_timeout(match self.0.format.protocol {
+        let defaults = ExporterDefaults::with_timeout(match self.0.format.protocol {
             Protocol::Grpc => Duration::from_secs(5),
             Protocol::Http => Duration::from_secs(30),
         })
-        .ordering_replays()
+        .ordering_replays();
+        match self.0.format.encoding {
+            pieces::Encoding::Proto => defaults.reading_bytes(),
+            pieces::Encoding::Json => defaults,
+        }
     }
 
     fn check(&self, signal: Signal) -> Result<(), InvalidValue> {

@@ -4,20 +4,16 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use bytes::Bytes;
-use freshet_codec::{Limits, decode_json_lenient, encode_json, encode_protobuf};
-use freshet_model::{Data, Signal};
+use freshet_codec::{Limits, decode_json_lenient, encode_json, encoded};
+use freshet_model::{Content, Data, Signal};
 use serde::Deserialize;
 
 use super::config::Protocol;
-use super::excerpt::excerpt;
 
 /// Before a gRPC message: whether it is compressed, and its length.
 pub(super) const GRPC_PREFIX_BYTES: usize = 5;
 /// The fastest that still compresses, for gzip and zstd alike.
 const LEVEL: i32 = 1;
-/// Each excerpt takes a pass over its request, so more pieces than this are cut in stages.
-const MAX_EXCERPTS: usize = 16;
-const MISREAD: &str = "it reads back as other records";
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -80,28 +76,30 @@ impl Format {
 
     /// Pieces of at most `max_bytes`, or else of one record. The first record has the number
     /// `first`.
-    pub fn cut(self, data: &Data, first: usize, max_bytes: usize) -> Result<Vec<Request>, String> {
-        let records = first..first + data.records();
-        let mut plain = Vec::new();
-        match self.encoding {
+    pub fn cut(
+        self,
+        content: &Content,
+        first: usize,
+        max_bytes: usize,
+    ) -> Result<Vec<Request>, String> {
+        let records = first..first + content.records();
+        let mut converted = None;
+        let plain = match (self.encoding, content) {
             _ if records.is_empty() => return Ok(Vec::new()),
-            Encoding::Proto => {
-                encode_protobuf(data, &mut plain);
-                return self.cut_protobuf(&plain, data.signal(), records, max_bytes);
-            }
-            Encoding::Json => encode_json(data, &mut plain),
-        }
-        let Some(each) = records_per_piece(plain.len(), records.len(), max_bytes) else {
-            return self.whole(&plain, data.signal(), records);
+            (Encoding::Proto, _) => converted.insert(encoded(content)).requests().to_vec(),
+            (Encoding::Json, Content::Decoded(data)) => vec![json(data)],
+            (Encoding::Json, Content::Encoded(encoded)) => vec![json(&encoded.decode())],
+        };
+        let size = plain.iter().map(Bytes::len).sum();
+        let Some(each) = records_per_piece(size, records.len(), max_bytes) else {
+            return Ok(vec![self.whole(&plain, content.signal(), records)?]);
         };
         drop(plain);
+        let parts = converted
+            .map_or_else(|| content.clone(), Content::from)
+            .divide(|record| Some(record / each));
         let mut pieces = Vec::new();
-        for (index, part) in data
-            .clone()
-            .divide(|record| Some(record / each))
-            .into_iter()
-            .enumerate()
-        {
+        for (index, part) in parts.into_iter().enumerate() {
             pieces.extend(self.cut(&part, first + index * each, max_bytes)?);
         }
         Ok(pieces)
@@ -113,7 +111,13 @@ impl Format {
         let plain = self.unpack(request).ok()?;
         let records = request.records.start + rows.start..request.records.start + rows.end;
         let part = match self.encoding {
-            Encoding::Proto => excerpt(&plain, request.signal, rows)?,
+            Encoding::Proto => {
+                let whole = freshet_codec::written_protobuf(request.signal, plain);
+                whole
+                    .select(|record| rows.contains(&record))
+                    .requests()
+                    .to_vec()
+            }
             Encoding::Json => {
                 // The record that the server objects to may be one that a strict reader would
                 // refuse too.
@@ -124,55 +128,27 @@ impl Format {
                 if data.records() != request.records.len() {
                     return None;
                 }
-                let mut part = Vec::new();
-                encode_json(&data.select(|record| rows.contains(&record)), &mut part);
-                part
+                vec![json(&data.select(|record| rows.contains(&record)))]
             }
         };
-        self.whole(&part, request.signal, records).ok()?.pop()
-    }
-
-    fn cut_protobuf(
-        self,
-        plain: &[u8],
-        signal: Signal,
-        records: Range<usize>,
-        max_bytes: usize,
-    ) -> Result<Vec<Request>, String> {
-        let count = records.len();
-        let Some(each) = records_per_piece(plain.len(), count, max_bytes) else {
-            return self.whole(plain, signal, records);
-        };
-        let each = each * count.div_ceil(each).div_ceil(MAX_EXCERPTS);
-        let mut pieces = Vec::new();
-        for start in (0..count).step_by(each) {
-            let end = count.min(start + each);
-            let part = excerpt(plain, signal, start..end).ok_or(MISREAD)?;
-            pieces.extend(self.cut_protobuf(
-                &part,
-                signal,
-                records.start + start..records.start + end,
-                max_bytes,
-            )?);
-        }
-        Ok(pieces)
+        self.whole(&part, request.signal, records).ok()
     }
 
     fn whole(
         self,
-        plain: &[u8],
+        plain: &[Bytes],
         signal: Signal,
         records: Range<usize>,
-    ) -> Result<Vec<Request>, String> {
+    ) -> Result<Request, String> {
         let body = self
             .pack(plain)
             .map_err(|error| format!("cannot compress a request: {error}"))?;
-        Ok(vec![Request {
+        Ok(Request {
             body,
-            size: plain.len(),
+            size: plain.iter().map(Bytes::len).sum(),
             records,
             signal,
-        }])
+        })
     }
 
     fn prefix_bytes(self) -> usize {
@@ -183,23 +159,21 @@ impl Format {
         }
     }
 
-    fn pack(self, plain: &[u8]) -> io::Result<Bytes> {
-        let compressed = self
-            .format()
-            .map(|format| format.compress(plain, LEVEL))
-            .transpose()?;
-        let message = compressed.as_deref().unwrap_or(plain);
+    fn pack(self, plain: &[Bytes]) -> io::Result<Bytes> {
+        let compressed = match (self.format(), plain) {
+            (None, _) => None,
+            (Some(format), [only]) => Some([format.compress(only, LEVEL)?.into()]),
+            (Some(format), _) => Some([format.compress(&plain.concat(), LEVEL)?.into()]),
+        };
+        let message = compressed.as_ref().map_or(plain, |parts| &parts[..]);
+        let size: usize = message.iter().map(Bytes::len).sum();
         // Copied to fit, because a compressor's buffer is as large as its input.
-        let mut body = Vec::with_capacity(self.prefix_bytes() + message.len());
+        let mut body = Vec::with_capacity(self.prefix_bytes() + size);
         if self.protocol == Protocol::Grpc {
             body.push((self.compression != Compression::None).into());
-            body.extend(
-                u32::try_from(message.len())
-                    .map_err(io::Error::other)?
-                    .to_be_bytes(),
-            );
+            body.extend(u32::try_from(size).map_err(io::Error::other)?.to_be_bytes());
         }
-        body.extend_from_slice(message);
+        message.iter().for_each(|part| body.extend_from_slice(part));
         Ok(body.into())
     }
 
@@ -222,6 +196,12 @@ impl Format {
     }
 }
 
+fn json(data: &Data) -> Bytes {
+    let mut text = Vec::new();
+    encode_json(data, &mut text);
+    text.into()
+}
+
 /// `None` if a request of `size` bytes is not to be cut.
 ///
 /// Aims below the limit, because records differ in size and a piece that is over is cut again.
@@ -232,7 +212,7 @@ fn records_per_piece(size: usize, records: usize, max_bytes: usize) -> Option<us
 
 #[cfg(test)]
 mod tests {
-    use freshet_codec::decode_json;
+    use freshet_codec::{decode_json, decode_object};
     use serde_json::json;
 
     use super::*;
@@ -269,7 +249,7 @@ mod tests {
 
             let mut next = 0;
             let small = random.usize(1..20);
-            for piece in format.cut(&data, 0, 5000).unwrap() {
+            for piece in format.cut(&data.clone().into(), 0, 5000).unwrap() {
                 assert!(piece.size <= 5000);
                 for start in (0..piece.records.len()).step_by(small) {
                     let part = format
@@ -277,7 +257,9 @@ mod tests {
                         .unwrap();
                     assert!(part.records.start == next && part.records.len() <= small);
                     let own = data.clone().select(|record| part.records.contains(&record));
-                    assert_eq!(part.body, format.cut(&own, 0, usize::MAX).unwrap()[0].body);
+                    let plain = format.unpack(&part).unwrap();
+                    let found = decode_object(&plain, Some(Signal::Logs), &Limits::default());
+                    assert_eq!(found.unwrap(), [own]);
                     next = part.records.end;
                 }
             }

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
-use freshet_model::{Data, Signal};
+use freshet_model::{Payload, Signal};
 use freshet_net::HttpClient;
 use freshet_runtime::{
     Attempt, Authenticator, Body, Capabilities, Destination, ExportError, Pieces, Sink, Stored,
@@ -120,11 +120,11 @@ fn taken(request: &Request, refused: usize, text: String) -> Stored {
 impl Sink for Backend {
     type Body = Request;
 
-    fn encode(&self, data: &Data, pieces: &mut Pieces<Request>) -> Result<(), ExportError> {
+    fn encode(&self, payload: &Payload, pieces: &mut Pieces<Request>) -> Result<(), ExportError> {
         let requests = self
             .config
             .format
-            .cut(data, 0, self.max_bytes.load(Relaxed));
+            .cut(payload.content(), 0, self.max_bytes.load(Relaxed));
         for request in requests.map_err(ExportError::fatal)? {
             pieces.add(request.records.clone().collect(), request);
         }

@@ -4,10 +4,10 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use freshet_model::{Batch, Budget, Client, Receipt, Signal};
-use freshet_net::{BodyError, WholeBody};
+use freshet_model::{Batch, Budget, Client, Form, Receipt, Signal};
+use freshet_net::{BodyError, WholeBody, reserve_for_request};
 use freshet_runtime::{
-    Authenticator, Context, Counters, CpuPool, Event, Intake, Outlet, RecordCounts,
+    Authenticator, Context, Counters, CpuPool, Event, Intake, Outlet, Panicked, RecordCounts,
 };
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, StatusCode};
@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tonic::Code;
 
-use super::decode::{Decoded, Export};
+use super::decode::{Decoded, Decoder, Export, Undecoded};
 use super::outcome::RefusedRequest;
 use crate::wire::ExportResponse;
 
@@ -59,6 +59,8 @@ pub(super) struct Admission {
     /// Weak, so that no slow or waiting request keeps the pipelines from draining.
     pub outlet: Weak<Outlet>,
     pub budget: Budget,
+    /// For requests that are still arriving.
+    pub arrivals: Budget,
     pub cpu: CpuPool,
     pub admissions: Arc<Admissions>,
     pub guard: Option<Arc<dyn Authenticator>>,
@@ -107,16 +109,12 @@ impl Admission {
         ))
     }
 
-    /// Decides, before its body is read, whether there is room for a request that will need
-    /// `expected_bytes`.
-    ///
-    /// They are not held for it, or a client could fill the budget with promises. The body has no
-    /// bytes yet.
+    /// Decides, before its body is read, whether there is room for a request. The body has no bytes
+    /// yet.
     pub fn admit(
         &self,
         head: &Parts,
         signal: Signal,
-        expected_bytes: usize,
     ) -> Result<(Attempt<'_>, WholeBody), RefusedRequest> {
         if !self.admissions.signals.contains(&signal) {
             return Err(RefusedRequest::unserved(format!(
@@ -130,11 +128,15 @@ impl Admission {
             client: self.client(head),
         };
         self.open_outlet(signal)?;
-        let memory = self
-            .budget
-            .try_reserve(expected_bytes.saturating_add(REQUEST_BYTES));
-        let mut body = WholeBody::empty(&self.budget);
-        body.memory = memory.ok_or(BodyError::NoMemory)?.split_off(REQUEST_BYTES);
+        if self.budget.used() >= self.budget.limit() {
+            self.budget.press();
+            return Err(BodyError::NoMemory.into());
+        }
+        let mut body = WholeBody::empty(&self.arrivals);
+        body.memory = self
+            .arrivals
+            .try_reserve(REQUEST_BYTES)
+            .ok_or(BodyError::NoMemory)?;
         Ok((attempt, body))
     }
 
@@ -162,30 +164,14 @@ impl Admission {
     pub async fn take(
         &self,
         mut attempt: Attempt<'_>,
-        mut export: Export,
+        export: Export,
     ) -> Result<ExportResponse, RefusedRequest> {
         self.while_open(self.intake.catch_up())
             .await?
             .map_err(RefusedRequest::busy)?;
-        let max_bytes = self.max_bytes;
-        export.prepare(max_bytes, &self.budget)?;
-        let decoded = if export.is_small() {
-            export.decode(max_bytes, &self.budget)?
-        } else {
-            let budget = self.budget.clone();
-            let decoded = self
-                .cpu
-                .run(move || export.decode(max_bytes, &budget))
-                .await;
-            decoded.map_err(|panic| {
-                RefusedRequest::new(
-                    Code::Internal,
-                    StatusCode::INTERNAL_SERVER_ERROR,
-                    panic.to_string(),
-                )
-            })??
-        };
-        attempt.records = decoded.data.records();
+        let form = self.open_outlet(export.signal)?.form(export.signal);
+        let decoded = self.decode(export, form).await?;
+        attempt.records = decoded.content.records();
         if attempt.records == 0 {
             return Ok(ExportResponse::default());
         }
@@ -198,6 +184,43 @@ impl Admission {
         Ok(response.with_damage(&damage))
     }
 
+    /// Reserves what decoding is likely to take, so that a refusal comes before the work. A request
+    /// that turns out to need more is decoded again with more.
+    async fn decode(&self, export: Export, form: Form) -> Result<Decoded, RefusedRequest> {
+        let max_bytes = self.max_bytes;
+        let mut needed = export
+            .likely_bytes(max_bytes, form)
+            .min(self.budget.ceiling());
+        let mut decoder = Decoder {
+            export,
+            form,
+            max_bytes,
+        };
+        loop {
+            let memory = reserve_for_request(needed, &self.budget).await?;
+            let outcome = if decoder.export.is_small() {
+                decoder.decode(memory)
+            } else {
+                let decoding = self.cpu.run(move || (decoder.decode(memory), decoder));
+                let internal = |panic: Panicked| {
+                    RefusedRequest::new(
+                        Code::Internal,
+                        StatusCode::INTERNAL_SERVER_ERROR,
+                        panic.to_string(),
+                    )
+                };
+                let (outcome, returned) = decoding.await.map_err(internal)?;
+                decoder = returned;
+                outcome
+            };
+            match outcome {
+                Ok(decoded) => return Ok(decoded),
+                Err(Undecoded::Refused(refusal)) => return Err(refusal),
+                Err(Undecoded::Needs(bytes)) => needed = bytes,
+            }
+        }
+    }
+
     /// The handler is dropped when its client goes away. So the batch travels in a task of its own,
     /// and reaches all of its pipelines or none.
     async fn hand_on(
@@ -207,15 +230,15 @@ impl Admission {
     ) -> Result<ExportResponse, RefusedRequest> {
         let Decoded {
             request,
-            data,
+            content,
             memory,
             ..
         } = decoded;
-        let signal = data.signal();
+        let signal = content.signal();
         let outlet = self.open_outlet(signal)?;
         let records = std::mem::take(&mut attempt.records);
         let (receipt, pending) = Receipt::new();
-        let batch = Batch::new(data, memory, receipt).with_client(Some(attempt.client.clone()));
+        let batch = Batch::new(content, memory, receipt).with_client(Some(attempt.client.clone()));
         let (answer, answered) = oneshot::channel();
         let intake = self.intake.clone();
         let admissions = self.admissions.clone();

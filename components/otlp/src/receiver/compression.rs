@@ -67,13 +67,16 @@ impl Compression {
 
     /// Decompresses `bytes`. `allow` hears of each size that the output reaches, and may stop it
     /// there.
-    pub fn expand(
+    pub fn expand<E: From<RefusedRequest>>(
         self,
         bytes: &[u8],
-        mut allow: impl FnMut(usize) -> Result<(), RefusedRequest>,
-    ) -> Result<Vec<u8>, RefusedRequest> {
+        mut allow: impl FnMut(usize) -> Result<(), E>,
+    ) -> Result<Vec<u8>, E> {
         let damaged = |error: io::Error| {
-            RefusedRequest::invalid(format!("damaged {} data: {error}", self.name()))
+            E::from(RefusedRequest::invalid(format!(
+                "damaged {} data: {error}",
+                self.name()
+            )))
         };
         let mut reader: Box<dyn Read> = match self {
             Self::Identity => Box::new(bytes),
@@ -178,13 +181,17 @@ mod tests {
         let plain = b"0123456789abcdef".repeat(STEP_BYTES / 8);
         for (name, bytes) in samples(&plain) {
             let kind = Compression::named(name).unwrap();
-            assert!(kind.expand(&bytes, |_| Ok(())).unwrap() == plain, "{name}");
             assert!(
-                kind.expand(&bytes[..bytes.len() - 9], |_| Ok(())).is_err(),
+                kind.expand::<RefusedRequest>(&bytes, |_| Ok(())).unwrap() == plain,
                 "{name}"
             );
             assert!(
-                kind.expand(&bytes, |size| Err(RefusedRequest::too_large(size)))
+                kind.expand::<RefusedRequest>(&bytes[..bytes.len() - 9], |_| Ok(()))
+                    .is_err(),
+                "{name}"
+            );
+            assert!(
+                kind.expand::<RefusedRequest>(&bytes, |size| Err(RefusedRequest::too_large(size)))
                     .is_err(),
                 "{name}"
             );

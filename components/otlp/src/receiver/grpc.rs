@@ -81,7 +81,7 @@ async fn export(
     let encoding = Compression::of(head.headers.get("grpc-encoding")).ok_or_else(|| {
         RefusedRequest::unsupported(format!("grpc-encoding must be one of {ENCODINGS}"))
     })?;
-    let (attempt, read) = admission.admit(&head, signal, 0)?;
+    let (attempt, read) = admission.admit(&head, signal)?;
     let meter = Arc::new(Mutex::new(Meter {
         read,
         is_compressed: false,
@@ -89,7 +89,7 @@ async fn export(
     let body = Metered {
         body,
         meter: meter.clone(),
-        budget: admission.budget.clone(),
+        budget: admission.arrivals.clone(),
         begun: false,
         held: None,
     };
@@ -101,7 +101,7 @@ async fn export(
         .while_open(reading)
         .await?
         .map_err(|_| RefusedRequest::from(BodyError::TimedOut))??;
-    let mut body = WholeBody::empty(&admission.budget);
+    let mut body = WholeBody::empty(&admission.arrivals);
     std::mem::swap(&mut body, &mut lock(&meter).read);
     body.bytes = bytes;
     let compression = match (lock(&meter).is_compressed, encoding) {

@@ -85,7 +85,7 @@ impl Site {
             body,
             admission.max_bytes,
             admission.read_timeout,
-            &admission.budget,
+            &admission.arrivals,
         );
         let body = admission.while_open(reading).await??;
         let response = admission
@@ -141,7 +141,7 @@ impl Site {
         if announced > admission.max_bytes {
             return Err(RefusedRequest::too_large(admission.max_bytes));
         }
-        let (attempt, begun) = admission.admit(head, signal, format.working_bytes(announced))?;
+        let (attempt, begun) = admission.admit(head, signal)?;
         Ok(Admitted {
             signal,
             format,

@@ -110,6 +110,7 @@ impl Receiver for Otlp {
                 include_metadata: server.include_metadata,
                 outlet: Arc::downgrade(&outlet),
                 budget: context.budget.clone(),
+                arrivals: context.arrivals.clone(),
                 cpu: context.cpu.clone(),
                 admissions: admissions.clone(),
                 guard,

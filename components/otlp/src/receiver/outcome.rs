@@ -127,6 +127,10 @@ impl From<BodyError> for RefusedRequest {
     fn from(error: BodyError) -> Self {
         match error {
             BodyError::TooLarge(limit) => Self::too_large(limit),
+            BodyError::TooCostly(limit) => Self {
+                message: error.to_string(),
+                ..Self::too_large(limit)
+            },
             // OTLP senders drop their data after a 408, and a slow network is no fault of the data.
             BodyError::NoMemory | BodyError::TimedOut => Self::busy(error.to_string()),
             _ => Self::invalid(error.to_string()),

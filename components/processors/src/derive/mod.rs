@@ -324,13 +324,13 @@ impl Processor for Deriver {
         }
         let may_come_again = batch.origin().is_none() && !batch.is_accepted();
         self.recall.tidy(self.rules.max_held_records);
-        let records = batch.data().records();
+        let records = batch.records();
         let late_before = self.counters.get(&events::LATE);
         let late_points = match self.derive(batch.data_mut(), may_come_again) {
             Ok(late_points) => late_points,
             Err(refusal) => return batch.failed(refusal),
         };
-        if batch.data().records() < records {
+        if batch.records() < records {
             batch.receipt().note_dropped();
         }
         if self.is_replay && self.counters.get(&events::LATE) > late_before {

@@ -116,7 +116,7 @@ impl ConditionGroup {
     fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
         let mut dropped_records = Vec::new();
         let mut verdicts = Vec::new();
-        let before = batch.data().records();
+        let before = batch.records();
         retain::<TransformError>(batch.data_mut(), self.context, |item| {
             let dropped = any_holds(&self.conditions, item)?;
             dropped_records.extend(item.records().filter(|_| dropped));
@@ -131,7 +131,7 @@ impl ConditionGroup {
             batch.pass_through(verdicts);
         }
         batch.note_dropped_records(dropped_records);
-        if batch.data().records() != before {
+        if batch.records() != before {
             batch.note_renumbered();
         }
         Ok(())

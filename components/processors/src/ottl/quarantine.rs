@@ -20,7 +20,7 @@ pub(super) struct Quarantine {
 impl Quarantine {
     pub fn new(batch: &Batch) -> Self {
         let received = batch.origin().is_none().then(|| batch.payload());
-        let numbers = (0..batch.data().records())
+        let numbers = (0..batch.records())
             .map(|number| received.is_some().then_some(number))
             .collect();
         Self {

@@ -138,7 +138,7 @@ fn a_unit_settles_while_its_records_are_held() {
         .with_origin(origin(7));
     let mut processor = build(SETTINGS);
     let (payload, receipt, kept) = process(&mut *processor, batch).into_parts();
-    assert_eq!((payload.data().records(), kept), (0, Some(origin(7))));
+    assert_eq!((payload.records(), kept), (0, Some(origin(7))));
     receipt.delivered();
     assert_eq!(
         settlement.wait().now_or_never().unwrap().outcome,

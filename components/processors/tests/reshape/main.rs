@@ -92,7 +92,10 @@ fn pairs(plain: &Value) -> Value {
 
 fn plain(attributes: &[KeyValue]) -> Value {
     let mut text = Vec::new();
-    freshet_model::text::typed_json(attributes, &mut text);
+    freshet_model::text::typed_json(
+        freshet_model::view::Attributes::Decoded(attributes),
+        &mut text,
+    );
     serde_json::from_slice(&text).unwrap()
 }
 

@@ -248,13 +248,24 @@ impl Exchange<'_> {
         let Some((object, etag)) = state.objects.get(key) else {
             return error(404, "NoSuchKey");
         };
-        if self.header("range").is_some() {
-            return error(501, "NotImplemented");
-        }
         if is_another_version(self.header("if-match"), etag) {
             return error(412, "PreconditionFailed");
         }
         let mut response = Response::new(200, object.bytes.clone());
+        if let Some(range) = self.header("range") {
+            let start = range
+                .strip_prefix("bytes=")
+                .and_then(|rest| rest.strip_suffix('-'));
+            let Some(Ok(start)) = start.map(str::parse::<usize>) else {
+                return error(501, "NotImplemented");
+            };
+            let size = object.bytes.len();
+            response = Response::new(206, object.bytes[start..].to_vec());
+            response.headers.push((
+                "content-range",
+                format!("bytes {start}-{}/{size}", size - 1),
+            ));
+        }
         response.headers.push(("etag", etag.clone()));
         response.headers.extend(
             object

@@ -1,24 +1,23 @@
 //! The stored form of a batch.
 
 use crate::{QueueEntry, StorageError};
-use freshet_codec::{Limits, decode_protobuf, encode_protobuf};
-use freshet_model::{Data, Signal};
+use freshet_codec::{Limits, decode_protobuf, encoded};
+use freshet_model::{Content, Data, Signal};
 
 /// An entry is an OTLP protobuf request, and then the position of its signal here. A stored format:
 /// only add to it.
 const SIGNALS: [Signal; 3] = [Signal::Logs, Signal::Metrics, Signal::Traces];
 
 /// Building the graph has refused rows.
-pub(super) fn encode(data: &Data) -> QueueEntry {
-    let mut bytes = Vec::new();
-    encode_protobuf(data, &mut bytes);
+pub(super) fn encode(content: &Content) -> QueueEntry {
+    let mut bytes = encoded(content).requests().concat();
     bytes.push(
         SIGNALS
             .iter()
-            .take_while(|signal| **signal != data.signal())
+            .take_while(|signal| **signal != content.signal())
             .count() as u8,
     );
-    QueueEntry::new(bytes, u32::try_from(data.records()).unwrap_or(u32::MAX))
+    QueueEntry::new(bytes, u32::try_from(content.records()).unwrap_or(u32::MAX))
 }
 
 pub(super) fn decode(entry: &QueueEntry) -> Result<Data, StorageError> {

@@ -47,7 +47,7 @@ pub(super) async fn run(
                 // its receipt.
                 let _ = senders.send(queued);
             } else {
-                bytes += queued.0.data().heap_bytes();
+                bytes += queued.0.content().heap_bytes();
                 group.push(queued);
             }
             next = if bytes < GROUP_BYTES {
@@ -79,7 +79,7 @@ async fn append(
     let encodings = batches
         .into_iter()
         .map(Batch::payload)
-        .map(|payload| shared.cpu.run(move || encode(payload.data())));
+        .map(|payload| shared.cpu.run(move || encode(payload.content())));
     let entries = try_join_all(Vec::from_iter(encodings))
         .await
         .map_err(|panic| StorageError(panic.to_string()))?;

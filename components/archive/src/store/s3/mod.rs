@@ -22,7 +22,7 @@ pub(crate) use self::connect::{Bucket, Connection, DEFAULT_REGION};
 use self::errors::{Failure, classify};
 use self::transport::AcceptGzip;
 use super::descriptors::is_shortage;
-use super::{Object, ObjectStore, Page, Query, Source, StoreError};
+use super::{Download, Object, ObjectStore, Page, Query, Source, StoreError};
 
 /// With the waits between them, these span about eight seconds.
 const ATTEMPTS: u32 = 8;
@@ -106,48 +106,74 @@ impl S3 {
         request.send().await.map_err(shortage_or(classify))
     }
 
-    async fn download(&self, client: Arc<Client>, object: &Object) -> Result<Vec<u8>, Failure> {
-        let mut request = client
+    async fn download(
+        &self,
+        client: Arc<Client>,
+        object: &Object,
+        download: &Download,
+    ) -> Result<(), Failure> {
+        let start = download.received();
+        if start > 0 && start == object.size {
+            return Ok(());
+        }
+        let request = client
             .get_object()
             .bucket(&self.bucket().name)
-            .key(&object.key)
+            .key(&object.key);
+        let mut request = request
+            .set_range((start > 0).then(|| format!("bytes={start}-")))
             .customize();
-        if self.expands_objects.load(Ordering::Relaxed) {
+        let accepts_gzip = self.expands_objects.load(Ordering::Relaxed);
+        if accepts_gzip {
             request = request.interceptor(AcceptGzip);
         }
         let mut answer = request.send().await.map_err(shortage_or(classify))?;
-        check_version(object, answer.e_tag(), answer.content_length())?;
-        let mut bytes = Vec::with_capacity(object.size as usize);
+        let range = answer.content_range();
+        let whole_size = range.and_then(|range| range.rsplit('/').next()?.parse().ok());
+        let size = whole_size.or(answer.content_length());
+        check_version(object, answer.e_tag(), size)?;
         let broken = |cause: String| {
             Failure::Store(StoreError::Unavailable(format!("the download {cause}")))
         };
-        while let Some(chunk) = tokio::time::timeout(self.timeout, answer.body.next())
-            .await
-            .map_err(|_| {
-                broken(format!(
-                    "stalled after {} of {} bytes",
-                    bytes.len(),
-                    object.size
-                ))
-            })?
-        {
-            bytes.extend_from_slice(
-                &chunk.map_err(|error| broken(format!("broke off: {}", errors::causes(&error))))?,
-            );
-            if bytes.len() as u64 > object.size {
+        let wrong_size = |size: u64| {
+            self.expands_objects.store(true, Ordering::Relaxed);
+            broken(format!("gave {size} bytes of the {} listed", object.size))
+        };
+        match size.map(i64::cast_unsigned) {
+            Some(size) if size != object.size => return Err(wrong_size(size)),
+            // It may be expanding the object, and what is streamed cannot be taken back.
+            None if download.is_streamed() && !accepts_gzip => return Err(wrong_size(0)),
+            _ => {}
+        }
+        // A store that does not know ranges sends the whole.
+        let mut position = if range.is_some() { start } else { 0 };
+        loop {
+            let next = tokio::time::timeout(self.timeout, answer.body.next()).await;
+            let stalled = |_| broken(format!("stalled after {position} of {} bytes", object.size));
+            let Some(chunk) = next.map_err(stalled)? else {
+                break;
+            };
+            let mut chunk =
+                chunk.map_err(|error| broken(format!("broke off: {}", errors::causes(&error))))?;
+            position += chunk.len() as u64;
+            if position > object.size {
                 break;
             }
+            let new = position.saturating_sub(download.received()) as usize;
+            if new > 0 {
+                download.push(chunk.split_off(chunk.len() - new)).await;
+            }
         }
-        if bytes.len() as u64 != object.size {
-            // A body that is cut short ends in an error, so this one is whole.
-            self.expands_objects.store(true, Ordering::Relaxed);
-            return Err(broken(format!(
-                "gave {} bytes of the {} listed",
-                bytes.len(),
+        // A body that is cut short ends in an error, so this one is whole.
+        match position == object.size {
+            true => Ok(()),
+            false if download.take_back() => Err(wrong_size(position)),
+            false => Err(StoreError::Refused(format!(
+                "it does not have the {} bytes listed",
                 object.size
-            )));
+            ))
+            .into()),
         }
-        Ok(bytes)
     }
 
     async fn remove(&self, client: Arc<Client>, object: &Object) -> Result<(), Failure> {
@@ -237,8 +263,18 @@ impl ObjectStore for S3 {
         })
     }
 
-    async fn get(&self, object: &Object) -> Result<Vec<u8>, StoreError> {
-        self.retrying(|client| self.download(client, object)).await
+    async fn get(&self, object: &Object, download: &Download) -> Result<(), StoreError> {
+        loop {
+            let before = download.received();
+            match self
+                .retrying(|client| self.download(client, object, download))
+                .await
+            {
+                // A long download may break any number of times, as long as it gets on.
+                Err(error) if error.is_outage() && download.received() > before => {}
+                outcome => return outcome,
+            }
+        }
     }
 
     async fn delete(&self, object: &Object) -> Result<(), StoreError> {

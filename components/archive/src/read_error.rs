@@ -2,8 +2,8 @@
 
 use crate::store::StoreError;
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum ReadError {
+#[derive(Debug, Clone, thiserror::Error)]
+pub(crate) enum ReadError {
     #[error("{0}")]
     Store(StoreError),
     /// This version of the object will never be read.

@@ -1,10 +1,13 @@
-//! Values in RowBinary, for the column types that a server reports.
+//! The values of the standard tables, for the column types that a server reports.
 
 use std::collections::HashMap;
 
 use clickhouse_types::DataTypeNode;
-use freshet_model::text::for_each_by_key;
+use freshet_model::view::Attributes;
+use freshet_model::wire::put_with_length;
 use freshet_table::{Kind, Value, flattened_keys, render};
+
+use crate::cells::Cells;
 
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 /// The start of the year 2300, where `DateTime64` ends if its 64 bits have not run out before.
@@ -178,16 +181,39 @@ impl Encoder {
         }
     }
 
-    /// Appends `value`. After a misfit, `out` ends in part of it.
-    #[inline]
-    pub fn write(&self, value: Value<'_>, out: &mut Vec<u8>) -> Result<(), Misfit> {
+    /// Adds `value`. After a misfit, `out` ends in part of it.
+    #[inline(always)]
+    pub fn write(&self, value: Value<'_>, out: &mut impl Cells) -> Result<(), Misfit> {
         match (self, value) {
             (Self::String, _) => text(value, out),
+            (Self::Map, Value::Attributes(attributes)) => map(attributes, out),
+            (Self::Array(_) | Self::Nullable(_), _) => self.write_nested(value, out),
+            _ => out.single(|out| self.write_single(value, out)),
+        }
+    }
+
+    /// The recursive cases, kept apart so that [`Self::write`] can be inlined.
+    fn write_nested(&self, value: Value<'_>, out: &mut impl Cells) -> Result<(), Misfit> {
+        match (self, value) {
+            (Self::Array(element), Value::List(list)) => element.write_all(list, out),
+            (Self::Array(element), Value::Keys(attributes)) => element.write_all(
+                flattened_keys(attributes).iter().map(|key| Value::Str(key)),
+                out,
+            ),
+            (Self::Nullable(inner), _) => inner.write(value, out.not_null()),
+            _ => Err(Misfit),
+        }
+    }
+
+    #[inline]
+    fn write_single(&self, value: Value<'_>, out: &mut Vec<u8>) -> Result<(), Misfit> {
+        match (self, value) {
             (&Self::Integer { bytes, min, max }, Value::Int(number))
                 if (min..=max).contains(&number) =>
             {
                 low_bytes(number as u64, bytes, out);
             }
+            (&Self::Integer { bytes, .. }, Value::Bool(flag)) => low_bytes(flag.into(), bytes, out),
             (Self::Float64, Value::Float(number)) => out.extend_from_slice(&number.to_le_bytes()),
             (Self::DateTime, Value::Time(nanos)) => {
                 let seconds = u32::try_from(nanos / NANOS_PER_SECOND).map_err(|_| Misfit)?;
@@ -200,40 +226,11 @@ impl Encoder {
                 },
                 Value::Time(nanos),
             ) => {
-                let ticks = Some(nanos / nanos_per_tick)
-                    .filter(|&ticks| ticks <= max_ticks)
-                    .ok_or(Misfit)?;
-                out.extend_from_slice(&ticks.to_le_bytes());
+                let ticks = Some(nanos / nanos_per_tick).filter(|&ticks| ticks <= max_ticks);
+                out.extend_from_slice(&ticks.ok_or(Misfit)?.to_le_bytes());
             }
-            (Self::Map, Value::Attributes(attributes)) => {
-                length(attributes.len(), out);
-                for_each_by_key(attributes, |attribute| {
-                    string(&attribute.key, out);
-                    text(Value::of(attribute.value.as_ref()), out);
-                });
-            }
-            _ => return self.write_other(value, out),
-        }
-        Ok(())
-    }
-
-    /// The recursive and the rare cases, kept apart so that [`Self::write`] can be inlined.
-    fn write_other(&self, value: Value<'_>, out: &mut Vec<u8>) -> Result<(), Misfit> {
-        match (self, value) {
-            (Self::Array(element), Value::List(list)) => element.write_all(list.items(), out)?,
-            (Self::Array(element), Value::Keys(attributes)) => {
-                element.write_all(
-                    flattened_keys(attributes).iter().map(|key| Value::Str(key)),
-                    out,
-                )?;
-            }
-            (Self::Nullable(inner), _) => {
-                out.push(0);
-                inner.write(value, out)?;
-            }
-            (&Self::Integer { bytes, .. }, Value::Bool(flag)) => low_bytes(flag.into(), bytes, out),
             (Self::Json, Value::Attributes(attributes)) => {
-                with_length(out, |out| render::exact_json(attributes, out));
+                put_with_length(out, |out| render::exact_json(attributes, out));
             }
             (Self::FixedString(size), _) => {
                 let end = out.len() + size;
@@ -255,20 +252,18 @@ impl Encoder {
         Ok(())
     }
 
-    /// Appends a time or an array of times. One that is past the end of the type becomes 0, which
+    /// Adds a time or an array of times. One that is past the end of the type becomes 0, which
     /// means unknown.
     pub fn write_times_or_unknown(
         &self,
         value: Value<'_>,
-        out: &mut Vec<u8>,
+        out: &mut impl Cells,
     ) -> Result<(), Misfit> {
-        if let (Self::Array(element), Value::List(list)) = (self, value) {
-            length(list.items().len(), out);
-            return list
-                .items()
-                .try_for_each(|time| element.write_times_or_unknown(time, out));
+        if let (Self::Array(element), Value::List(mut list)) = (self, value) {
+            let out = out.items(list.len());
+            return list.try_for_each(|time| element.write_times_or_unknown(time, out));
         }
-        let start = out.len();
+        let start = out.mark();
         self.write(value, out).or_else(|Misfit| {
             out.truncate(start);
             self.write(Value::Time(0), out)
@@ -278,9 +273,9 @@ impl Encoder {
     fn write_all<'a>(
         &self,
         mut items: impl ExactSizeIterator<Item = Value<'a>>,
-        out: &mut Vec<u8>,
+        out: &mut impl Cells,
     ) -> Result<(), Misfit> {
-        length(items.len(), out);
+        let out = out.items(items.len());
         items.try_for_each(|item| self.write(item, out))
     }
 }
@@ -292,46 +287,27 @@ fn low_bytes(number: u64, bytes: usize, out: &mut Vec<u8>) {
     out.truncate(out.len() - (8 - bytes));
 }
 
-#[inline]
-pub(crate) fn length(mut number: usize, out: &mut Vec<u8>) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-#[inline]
-pub(crate) fn string(text: &str, out: &mut Vec<u8>) {
-    length(text.len(), out);
-    out.extend_from_slice(text.as_bytes());
-}
-
 #[inline(always)]
-fn text(value: Value<'_>, out: &mut Vec<u8>) {
-    match value {
-        Value::Str(text) => string(text, out),
-        _ => with_length(out, |out| render::text(value, out)),
+fn text(value: Value<'_>, out: &mut impl Cells) -> Result<(), Misfit> {
+    if let Value::Str(text) = value {
+        out.string(text);
+        return Ok(());
     }
+    out.single(|out| {
+        put_with_length(out, |out| render::text(value, out));
+        Ok(())
+    })
 }
 
-/// Puts the length before text that is rendered in place. One byte is left for it, which is nearly
-/// always enough.
-#[inline]
-fn with_length(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
-    let start = out.len();
-    out.push(0);
-    write(out);
-    let end = out.len();
-    let size = end - start - 1;
-    if size < 0x80 {
-        out[start] = size as u8;
-    } else {
-        out[start] = size as u8 | 0x80;
-        length(size >> 7, out);
-        let further_bytes = out.len() - end;
-        out[start + 1..].rotate_right(further_bytes);
-    }
+#[inline(never)]
+fn map(attributes: Attributes<'_>, out: &mut impl Cells) -> Result<(), Misfit> {
+    let entries = out.items(attributes.len());
+    let mut outcome = Ok(());
+    attributes.for_each_by_key(|key, value| {
+        entries.key().string(key);
+        outcome = text(Value::of(value), entries.value());
+    });
+    outcome
 }
 
 #[cfg(test)]
@@ -379,7 +355,7 @@ mod tests {
                 Value::Hex(&[1, 2]),
                 Value::Hex(&[1, 2, 3]),
             ),
-            ("Enum8('Ok' = 1)", Value::Str("Ok"), Value::Str("Error")),
+            ("Enum8('Ok' = 1)", Value::Str(b"Ok"), Value::Str(b"Error")),
         ] {
             assert!(encoded(data_type, last).is_some(), "{data_type}");
             assert!(encoded(data_type, past).is_none(), "{data_type}");
@@ -392,7 +368,8 @@ mod tests {
             let bytes = vec![0xab; size];
             let hex = "ab".repeat(size);
             assert!(
-                encoded("String", Value::Hex(&bytes)) == encoded("String", Value::Str(&hex)),
+                encoded("String", Value::Hex(&bytes))
+                    == encoded("String", Value::Str(hex.as_bytes())),
                 "{size}"
             );
         }
