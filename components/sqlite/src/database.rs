@@ -21,6 +21,10 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 const PRAGMAS: &str =
     "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;";
 
+/// Rows take about a kibibyte, so the usual pages of 4 KiB would waste space and system calls. The
+/// size counts only for a new file, and must be set before the log is.
+const BULK_PRAGMAS: &str = "PRAGMA page_size = 32768; PRAGMA cache_size = -8192;";
+
 pub(crate) type Plans = BTreeMap<Table, StandardPlan>;
 
 #[derive(Debug, thiserror::Error)]
@@ -156,6 +160,7 @@ fn connect(
     file::create_private(&path)?;
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.execute_batch(BULK_PRAGMAS)?;
     connection.execute_batch(PRAGMAS)?;
 
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

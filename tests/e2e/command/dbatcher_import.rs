@@ -82,7 +82,7 @@ fn the_example_is_translated_whole() {
         },
         "exporters": {
             exporters[0]: {
-                "endpoint": "http://localhost:8123", "timezone": "Asia/Tokyo", "timeout": "30000ms",
+                "endpoint": "tcp://localhost:9000", "timezone": "Asia/Tokyo", "timeout": "30000ms",
                 "sending_queue": {"num_consumers": 2}, "create_schema": false,
             },
             exporters[1]: {
@@ -97,7 +97,6 @@ fn the_example_is_translated_whole() {
     output
         .says("line 1: pprof_http_bind: ")
         .says("ignored `user`")
-        .says("HTTP interface")
         .says("--timezone");
 
     let from_windows = format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n"));
@@ -114,13 +113,12 @@ fn a_native_dsn_means_what_it_meant_to_dbatcher() {
                &user=no&username=me&password=a%26b+c&read_timeout=9&max_execution_time=60&colour=blue";
     let (config, output) = import(&clickhouse_at(dsn), &["--timezone", "Europe/Berlin"]);
     let expected = json!({
-        "endpoint": "https://one:8443,[::1]:8443,two:8443", "database": "db", "username": "me", "password": "a&b c",
+        "endpoint": "tcp://one:9440,[::1]:9440,two:9001?secure=true", "database": "db", "username": "me", "password": "a&b c",
         "tls": {"insecure_skip_verify": true}, "connection_params": {"max_execution_time": "60"},
         "timezone": "Europe/Berlin", "create_schema": false,
     });
     assert_eq!(config["exporters"]["clickhouse/db"], expected);
     output
-        .says("two:9001")
         .says("`read_timeout`")
         .says("an account before the host")
         .says("insert_timeout_ms");

@@ -593,7 +593,7 @@ fn columns_that_change_during_the_run_are_followed() {
     running
         .wait()
         .exits(3)
-        .says("has become FixedString(8)")
+        .says("does not fit the column Body (FixedString(8))")
         .says("lacks the standard columns Body");
 }
 
@@ -628,21 +628,4 @@ fn a_wrong_password_stops_the_start_and_is_not_shown() {
         .exits(1)
         .says("Authentication failed")
         .never_says("hunter2");
-}
-
-#[test]
-fn a_native_endpoint_is_mapped_on_the_default_port_and_explained_on_another() {
-    let mut replay = Replay::of("logs", "");
-    let mut validate = |endpoint| {
-        replay
-            .job
-            .tune_exporter(json!({"endpoint": endpoint}))
-            .run_with(&["validate", "--config", "config.yaml"])
-    };
-    validate("tcp://127.0.0.1:9000")
-        .exits(0)
-        .says("http://127.0.0.1:8123");
-    validate("tcp://127.0.0.1:19000")
-        .exits(1)
-        .says("write that port");
 }

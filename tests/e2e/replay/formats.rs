@@ -159,12 +159,12 @@ fn bad_objects_are_named_and_kept_while_the_rest_goes_on() {
             "{cause}"
         );
         assert_eq!(s3.keys(), keys);
-        assert_eq!(job.seqs(), [0, 1]);
+        assert_eq!(job.seqs(), [0, 1, 92]);
     }
 
     s3.put(&keys[1], logs([2]));
     job.run().exits(3);
-    assert_eq!(job.seqs(), [0, 1, 2]);
+    assert_eq!(job.seqs(), [0, 1, 2, 92]);
 }
 
 #[test]

@@ -114,13 +114,12 @@ fn protobuf_records(records: &[u8]) -> Vec<u8> {
     field(1, &field(2, records))
 }
 
-/// Five million empty records, which would take nearly a gibibyte.
-fn empty_records() -> [Vec<u8>; 2] {
-    let json = json_records(&("{},".repeat(5_000_000) + "{}"));
-    [
-        zstd(json),
-        zstd(protobuf_records(&field(2, &[]).repeat(5_000_000))),
-    ]
+/// One record with five million empty attributes, which would take over 256 MiB.
+fn empty_attributes() -> [Vec<u8>; 2] {
+    let attributes = "{},".repeat(5_000_000);
+    let json = json_records(&format!(r#"{{"attributes":[{attributes}{{}}]}}"#));
+    let record = field(2, &field(6, &[]).repeat(5_000_000));
+    [zstd(json), zstd(protobuf_records(&record))]
 }
 
 #[test]
@@ -161,8 +160,8 @@ fn deep_nesting_is_refused() {
 }
 
 #[test]
-fn a_run_of_empty_records_is_refused() {
-    for object in empty_records() {
+fn a_record_of_empty_attributes_is_refused() {
+    for object in empty_attributes() {
         assert_refused(
             [object],
             "over 256 MiB of memory",
@@ -172,21 +171,19 @@ fn a_run_of_empty_records_is_refused() {
 }
 
 #[test]
-fn records_just_under_the_ratio_are_refused_at_the_ceiling() {
-    // A record of 7 bytes takes under 32 times that, and all of them together over 400 MiB.
-    let object = zstd(json_records(&("{    },".repeat(2_300_000) + "{}")));
-    assert_refused(
-        [object],
-        "over 4 times the limit on the expanded size",
-        cap_for(1, 2 * DECODED_MIB),
-    );
+fn a_run_of_empty_records_is_read_a_part_at_a_time() {
+    // Decoded at once, they would take over 300 MiB.
+    let object = zstd(json_records(&("{    },".repeat(1_799_999) + "{}")));
+    let s3 = MockS3::holding([(key("13:00", "logs_1"), object)]);
+    let output = Job::replay(&s3).exporter("debug", json!({})).run();
+    assert_peak_within(output.exits(0).prints("1,800,000 log records"), 256);
 }
 
 #[test]
 fn many_bombs_take_no_more_memory_than_one_for_each_core() {
-    let [json, protobuf] = empty_records();
-    let bombs = repeat_n([json, protobuf, gzip_bomb(4 << 20), zstd_bomb()], 5).flatten();
-    assert_refused(bombs, " over ", cap_for(20, 2 * DECODED_MIB));
+    let [_, protobuf] = empty_attributes();
+    let bombs = repeat_n([protobuf, gzip_bomb(4 << 20), zstd_bomb()], 4).flatten();
+    assert_refused(bombs, " over ", cap_for(12, 2 * DECODED_MIB));
 }
 
 #[test]

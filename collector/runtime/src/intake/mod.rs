@@ -202,6 +202,13 @@ impl Intake {
         turn.send(batch.journaled(Arc::default()), Some(id)).await;
     }
 
+    /// Sends a `batch` that its sender keeps until it is delivered. It needs no journal, but must
+    /// not overtake what is in one.
+    pub async fn relay(&self, outlet: &Outlet, batch: Batch) {
+        self.0.caught_up.cancelled().await;
+        outlet.send(batch).await;
+    }
+
     /// Sends a `batch` of telemetry that came in no request. Its receipt settles once it is synced
     /// or, where the journal is off or full, delivered.
     pub async fn forward(&self, outlet: &Outlet, batch: Batch) {

@@ -10,7 +10,6 @@ use url::Url;
 use super::{literal, mapping};
 
 const FORM: &str = "expected tcp://HOST:9000?database=NAME";
-const NATIVE_PORTS: [u16; 2] = [9000, 9440];
 
 /// Parameters that tuned the driver or its protocol.
 const DRIVER_ONLY: [&str; 10] = [
@@ -115,11 +114,6 @@ fn endpoint(
     secure: bool,
     notes: &mut Vec<String>,
 ) -> Result<String, InvalidValue> {
-    let (scheme, http_port) = if secure {
-        ("https", 8443)
-    } else {
-        ("http", 8123)
-    };
     let others = alt_hosts
         .split(',')
         .filter(|host| !host.is_empty())
@@ -130,17 +124,11 @@ fn endpoint(
     let mut hosts = Vec::new();
     for url in [first].into_iter().chain(&others) {
         let host = url.host_str().ok_or(FORM)?;
-        if let Some(port) = url.port().filter(|port| !NATIVE_PORTS.contains(port)) {
-            notes.push(format!(
-                "check the port: {host}:{port} is not standard, so HTTP on {http_port} is a guess"
-            ));
-        }
-        hosts.push(format!("{host}:{http_port}"));
+        let port = url.port().map(|port| format!(":{port}"));
+        hosts.push(format!("{host}{}", port.unwrap_or_default()));
     }
-    let endpoint = format!("{scheme}://{}", hosts.join(","));
-    notes.push(format!(
-        "Freshet uses ClickHouse's HTTP interface, not the native one, so this became {endpoint}"
-    ));
+    let query = if secure { "?secure=true" } else { "" };
+    let endpoint = format!("tcp://{}{query}", hosts.join(","));
     if !others.is_empty() {
         notes.push(
             "one host is used until it cannot be reached, then the next; they must be replicas"

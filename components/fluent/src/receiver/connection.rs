@@ -217,7 +217,7 @@ impl SharedState {
             batch.delivered();
         } else if sender_waits {
             // Its sender's buffer is the journal: the ack comes after delivery.
-            outlet.send(batch).await;
+            intake.relay(outlet, batch).await;
         } else {
             intake.forward(outlet, batch.accepted()).await;
         }
