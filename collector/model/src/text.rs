@@ -139,11 +139,11 @@ pub fn json_float(number: f64, out: &mut Vec<u8>) {
 
 /// Escapes as Go's `encoding/json` does with HTML escaping off, which includes U+2028 and U+2029.
 pub fn json_string(mut rest: &[u8], out: &mut Vec<u8>) {
+    let is_special = |byte: &u8| matches!(byte, 0..0x20 | b'"' | b'\\' | 0xe2);
+    // Without an early exit this uses vector instructions, and most text has nothing to escape.
+    let has_special = rest.iter().fold(false, |any, byte| any | is_special(byte));
     out.push(b'"');
-    while let Some(at) = rest
-        .iter()
-        .position(|&byte| matches!(byte, 0..0x20 | b'"' | b'\\' | 0xe2))
-    {
+    while has_special && let Some(at) = rest.iter().position(is_special) {
         out.extend_from_slice(&rest[..at]);
         let (escape, length): (&[u8], _) = match rest[at..] {
             [b'"', ..] => (b"\\\"", 1),

@@ -29,8 +29,8 @@ pub fn text(value: Value<'_>, out: &mut Vec<u8>) {
 /// A cell as JSON. Map values are strings, as they are in a map column.
 fn json(value: Value<'_>, out: &mut Vec<u8>) {
     match value {
-        Value::Str(text) => json_string(text, out),
-        Value::Any(Any::Array(_) | Any::Map(_) | Any::Text(_)) => {
+        Value::Str(text) | Value::Any(Any::Text(text)) => json_string(text, out),
+        Value::Any(Any::Array(_) | Any::Map(_)) => {
             let mut unescaped = Vec::new();
             text(value, &mut unescaped);
             json_string(&unescaped, out);

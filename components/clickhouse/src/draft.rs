@@ -44,6 +44,11 @@ impl Draft {
         Ok(outcome?.or(shared_loss))
     }
 
+    /// Makes room for `growth` times the rows so far.
+    pub fn reserve(&mut self, growth: usize) {
+        self.block.reserve(growth);
+    }
+
     /// What to send. `None` if every row is left out.
     pub fn finish(self, plan: &StandardPlan) -> io::Result<Option<Bytes>> {
         self.block.finish(&plan.statement)

@@ -20,6 +20,8 @@ use crate::part::{Insert, Part, Slot, SlotState};
 use crate::plan::{Loss, StandardPlan};
 
 pub(crate) const MAX_ROWS: usize = 65_000;
+/// After so many records, the inserts make room for the rest at once. Growing would copy them often.
+const SAMPLE_RECORDS: usize = 512;
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 const NANOS_PER_DAY: u64 = 86_400 * NANOS_PER_SECOND;
 
@@ -38,7 +40,21 @@ pub(crate) fn encode(
     let now = Timestamp::now();
     let on_expired = on_expired.for_rows_of(pieces.origin());
     let mut tables = Table::ALL.map(|table| Some(TableWriter::new(plans.get(&table)?, now)));
+    let mut sampled_bytes = 0;
     for_each_row(records, |row| {
+        if row.number < SAMPLE_RECORDS {
+            sampled_bytes += row.bytes;
+        } else if row.number == SAMPLE_RECORDS {
+            let by_bytes =
+                (records.request_bytes() + records.repeated_bytes()) / sampled_bytes.max(1);
+            let growth = by_bytes.min(records.records() / SAMPLE_RECORDS);
+            let days = tables
+                .iter_mut()
+                .flatten()
+                .flat_map(|table| table.days.values_mut());
+            days.flatten()
+                .for_each(|open| open.draft.reserve(growth + growth / 16));
+        }
         let table = tables[row.table as usize].as_mut();
         let table = table.ok_or_else(|| row.table.unprepared())?;
         match table.add(row) {

@@ -56,6 +56,31 @@ impl FrameWriter {
         }
     }
 
+    /// Puts `bytes` so many `times`.
+    #[inline]
+    pub fn repeat(&mut self, bytes: &[u8], mut times: usize) {
+        while times > 0 && !bytes.is_empty() {
+            self.put(bytes);
+            times -= 1;
+            // The copies that fit this frame are made by doubling.
+            let Some(start) = self
+                .plain
+                .len()
+                .checked_sub(bytes.len())
+                .filter(|_| times > 0)
+            else {
+                continue;
+            };
+            let copies = times.min((FRAME_BYTES - self.plain.len()) / bytes.len());
+            let end = self.plain.len() + copies * bytes.len();
+            while self.plain.len() < end {
+                let length = (self.plain.len() - start).min(end - self.plain.len());
+                self.plain.extend_from_within(start..start + length);
+            }
+            times -= copies;
+        }
+    }
+
     pub fn finish(mut self) -> io::Result<Bytes> {
         self.end_frame();
         self.failure
@@ -141,6 +166,26 @@ pub(crate) fn expand(header: &[u8; HEADER_BYTES], packed: &[u8]) -> io::Result<V
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn repeating_is_putting_again_and_again() {
+        for (size, times) in [
+            (0, 5),
+            (1, 200_000),
+            (7, 30_000),
+            (FRAME_BYTES, 3),
+            (100_001, 2),
+        ] {
+            let bytes = Vec::from_iter((0..size).map(|at| (at % 251) as u8));
+            let mut writer = FrameWriter::new(Codec::None);
+            writer.put(b"x");
+            writer.repeat(&bytes, times);
+            assert!(
+                writer.finish().unwrap()[1..] == bytes.repeat(times),
+                "{size}"
+            );
+        }
+    }
 
     #[test]
     fn frames_hold_what_was_put_in_pieces_of_any_size() {

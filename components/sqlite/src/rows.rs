@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use freshet_model::Encoded;
+use freshet_model::{Encoded, Signal};
 use freshet_runtime::{Body, ExportError, Pieces};
 use freshet_table::{Column, Misfit, Row, Table, Typed, Value, for_each_row, render};
 use rusqlite::types::ValueRef;
@@ -65,14 +65,19 @@ impl Rows {
         pieces: &mut Pieces<SharedRows>,
     ) -> Result<Self, ExportError> {
         let mut tables: BTreeMap<Table, TableRows> = BTreeMap::new();
-        let mut text = Vec::new();
+        // Rows as text are a little larger than protobuf.
+        let mut text = Vec::with_capacity(records.request_bytes() / 2 * 3);
         for_each_row(records, |row| {
             let plan = plans
                 .get(&row.table)
                 .ok_or_else(|| row.table.unprepared())?;
-            let table = tables
-                .entry(row.table)
-                .or_insert_with(|| TableRows::new(&plan.insert));
+            let table = tables.entry(row.table).or_insert_with(|| {
+                let mut table = TableRows::new(&plan.insert);
+                if records.signal() != Signal::Metrics {
+                    table.cells.reserve(records.records() * plan.columns.len());
+                }
+                table
+            });
             match table.push(plan, row, &mut text) {
                 Ok(None) => {}
                 Ok(Some(loss)) => pieces.note_incomplete(row.number, loss),

@@ -124,7 +124,7 @@ impl<'a> Reader<'a> {
         Ok(*bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn delimited(&mut self) -> Parsed<&'a [u8]> {
         let length = self.varint()?;
         let split = usize::try_from(length)

@@ -189,17 +189,20 @@ fn by_key<'a, V: Copy>(
     let mut all = SmallVec::<[_; USUAL_ATTRIBUTES]>::new();
     let mut order = SmallVec::<[_; USUAL_ATTRIBUTES]>::new();
     for (place, attribute) in attributes.enumerate() {
-        order.push((leading_bytes(attribute.0), place));
+        order.push(u128::from(leading_bytes(attribute.0)) << 64 | place as u128);
         all.push(attribute);
     }
     let all = &all[..];
-    order.sort_by(|left, right| {
-        let by_whole_key = || all[left.1].0.cmp(all[right.1].0);
-        left.0.cmp(&right.0).then_with(by_whole_key)
-    });
-    for (_, place) in &order {
-        let (key, value) = all[*place];
-        visit(key, value);
+    let attribute = |entry: &u128| all[*entry as usize];
+    // Plain numbers sort fastest. Only keys that begin alike are then compared as text.
+    order.sort_unstable();
+    for alike in order.chunk_by_mut(|entry, next| entry >> 64 == next >> 64) {
+        if alike.len() > 1 {
+            alike.sort_by_key(|entry| attribute(entry).0);
+        }
+        for (key, value) in alike.iter().map(attribute) {
+            visit(key, value);
+        }
     }
 }
 

@@ -124,6 +124,7 @@ fn for_each_scope<'a, E>(
 ) -> Result<(), E> {
     let mut number = 0;
     for resource_bytes in requests.flat_map(Fields).filter_map(|field| field.bytes) {
+        prefetch(resource_bytes);
         let resource = ResourceGroup::new(resource_bytes);
         let resource_attributes = resource.resource().attributes();
         let resource_size = resource.encoded_resource().len() + resource.schema_url().len();
@@ -141,6 +142,14 @@ fn for_each_scope<'a, E>(
         }
     }
     Ok(())
+}
+
+/// Brings `bytes` into the processor's cache. A walk learns where a record is only from the one
+/// before, and so would wait for memory at each. These reads do not wait for each other.
+fn prefetch(bytes: &[u8]) {
+    const CACHE_LINE: usize = 64;
+    let lines = bytes.as_chunks::<CACHE_LINE>().0;
+    std::hint::black_box(lines.iter().fold(0, |all, line| all | line[0]));
 }
 
 /// Its kind, what its points share, and its points. `None` if it has no type.

@@ -5,7 +5,7 @@ use clickhouse_types::data_types::{DecimalType, EnumType};
 
 use super::dictionary::Dictionary;
 use super::singles::{Shape, Singles};
-use super::{Spans, spans};
+use super::{Span, Spans, joined};
 use crate::cells::Cells;
 use crate::frames::FrameWriter;
 
@@ -75,25 +75,45 @@ impl Column {
             Self::Plain(values) => values.write(cells, out),
             Self::Dictionary(dictionary) => dictionary.write(cells, out),
             Self::Nullable { nulls, values } => {
-                cells.iter().for_each(|span| out.put(&nulls[span.clone()]));
+                for span in cells {
+                    out.repeat(&nulls[span.cells.clone()], span.times);
+                }
                 values.write(cells, out);
             }
             Self::Array { bounds, items } => {
                 let mut end = 0;
-                for cell in cells.iter().cloned().flatten() {
-                    end += (bounds[cell + 1] - bounds[cell]) as u64;
-                    out.put(&end.to_le_bytes());
+                for span in cells {
+                    let bounds = &bounds[span.cells.start..=span.cells.end];
+                    for _ in 0..span.times {
+                        for cell in bounds.windows(2) {
+                            end += (cell[1] - cell[0]) as u64;
+                            out.put(&end.to_le_bytes());
+                        }
+                    }
                 }
-                items.write(
-                    &spans(
-                        cells
-                            .iter()
-                            .map(|span| bounds[span.start]..bounds[span.end]),
-                    ),
-                    out,
-                );
+                let of_items = cells.iter().map(|span| Span {
+                    cells: bounds[span.cells.start]..bounds[span.cells.end],
+                    times: span.times,
+                });
+                items.write(&joined(of_items), out);
             }
             Self::Entries(parts) => parts.iter().for_each(|part| part.write(cells, out)),
+        }
+    }
+
+    /// Makes room for `growth` times what it holds.
+    pub(super) fn reserve(&mut self, growth: usize) {
+        match self {
+            Self::Plain(values) => values.reserve(growth),
+            Self::Dictionary(dictionary) => {
+                dictionary.cells.reserve(dictionary.cells.len() * growth)
+            }
+            Self::Nullable { values, .. } => values.reserve(growth),
+            Self::Array { bounds, items } => {
+                bounds.reserve(bounds.len() * growth);
+                items.reserve(growth);
+            }
+            Self::Entries(parts) => parts.iter_mut().for_each(|part| part.reserve(growth)),
         }
     }
 

@@ -79,7 +79,7 @@ impl Dictionary {
     }
 
     pub fn write(&self, cells: &Spans, out: &mut FrameWriter) {
-        let count: usize = cells.iter().map(|span| span.len()).sum();
+        let count: usize = cells.iter().map(|span| span.cells.len() * span.times).sum();
         if count == 0 {
             return;
         }
@@ -103,10 +103,7 @@ impl Dictionary {
             .map(|number| std::array::from_fn(|byte| number.to_le_bytes()[byte]));
         let narrow: Vec<[u8; N]> = narrow.collect();
         for span in cells {
-            match &narrow[span.clone()] {
-                [only] => out.put(only),
-                several => out.put(several.as_flattened()),
-            }
+            out.repeat(narrow[span.cells.clone()].as_flattened(), span.times);
         }
     }
 

@@ -20,8 +20,20 @@ use crate::cells::Cells;
 use crate::frames::FrameWriter;
 use crate::statement::Statement;
 
-/// The numbers of some cells of a column, in the order in which they are sent.
-type Spans = [Range<usize>];
+/// Some cells of a column that are sent one after another, once or again and again.
+pub(crate) struct Span {
+    cells: Range<usize>,
+    times: usize,
+}
+
+impl Span {
+    fn once(cells: Range<usize>) -> Self {
+        Self { cells, times: 1 }
+    }
+}
+
+/// The cells of a column, in the order in which they are sent.
+type Spans = [Span];
 
 /// The rows of one insert, in the order in which they came.
 pub(crate) struct Block {
@@ -67,6 +79,13 @@ impl Block {
         }
     }
 
+    /// Makes room for `growth` times the rows so far.
+    pub fn reserve(&mut self, growth: usize) {
+        self.own
+            .iter_mut()
+            .for_each(|column| column.reserve(growth));
+    }
+
     /// The block, sorted and compressed. `None` if it has no rows.
     pub fn finish(self, statement: &Statement) -> io::Result<Option<Bytes>> {
         if self.groups.is_empty() {
@@ -76,12 +95,9 @@ impl Block {
             self.groups.len(),
             statement.order.iter().map(|part| self.keys(part)),
         );
-        let rows = spans(order.iter().map(|row| *row..row + 1));
-        let groups = Vec::from_iter(
-            order
-                .iter()
-                .map(|row| self.groups[*row]..self.groups[*row] + 1),
-        );
+        let rows = joined(order.iter().map(|row| Span::once(*row..row + 1)));
+        let groups = order.iter().map(|row| self.groups[*row]);
+        let groups = joined(groups.map(|group| Span::once(group..group + 1)));
         let mut out = FrameWriter::new(statement.codec);
         let mut head = Vec::new();
         put_varint(statement.columns.len() as u64, &mut head);
@@ -111,14 +127,17 @@ impl Block {
     }
 }
 
-/// Joins the ranges that follow each other, and leaves out the empty ones.
-fn spans(ranges: impl Iterator<Item = Range<usize>>) -> Vec<Range<usize>> {
-    let mut joined = Vec::<Range<usize>>::with_capacity(ranges.size_hint().0);
-    for range in ranges {
+/// Joins the spans that follow or repeat each other, and leaves out the empty ones.
+fn joined(spans: impl Iterator<Item = Span>) -> Vec<Span> {
+    let mut joined = Vec::<Span>::new();
+    for span in spans {
         match joined.last_mut() {
-            _ if range.is_empty() => {}
-            Some(last) if last.end == range.start => last.end = range.end,
-            _ => joined.push(range),
+            _ if span.cells.is_empty() => {}
+            Some(last) if last.cells == span.cells => last.times += span.times,
+            Some(last) if last.cells.end == span.cells.start && last.times + span.times == 2 => {
+                last.cells.end = span.cells.end;
+            }
+            _ => joined.push(span),
         }
     }
     joined

@@ -100,22 +100,15 @@ impl Singles {
     }
 
     pub fn write(&self, values: &Spans, out: &mut FrameWriter) {
-        // A copy whose size is known spares a call.
-        fn write_sized<const N: usize>(bytes: &[u8], values: &Spans, out: &mut FrameWriter) {
-            let all = bytes.as_chunks::<N>().0;
-            values
-                .iter()
-                .flat_map(|span| &all[span.clone()])
-                .for_each(|value| out.put(value));
+        for span in values {
+            out.repeat(self.get(span.cells.clone()), span.times);
         }
-        match self.width {
-            1 => write_sized::<1>(&self.bytes, values, out),
-            4 => write_sized::<4>(&self.bytes, values, out),
-            8 => write_sized::<8>(&self.bytes, values, out),
-            _ => values
-                .iter()
-                .for_each(|span| out.put(self.get(span.clone()))),
-        }
+    }
+
+    /// Makes room for `growth` times what it holds.
+    pub fn reserve(&mut self, growth: usize) {
+        self.bytes.reserve(self.bytes.len() * growth);
+        self.bounds.reserve((self.bounds.len() - 1) * growth);
     }
 
     /// For each value, a number that sorts as it does when it is cut to a multiple of `ticks`.
