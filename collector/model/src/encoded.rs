@@ -5,8 +5,8 @@ use std::convert::Infallible;
 
 use bytes::Bytes;
 
-use crate::view::{Record, walk};
-use crate::wire::{Fields, put_delimited};
+use crate::view::{Kind, Record, walk};
+use crate::wire::{Field, Fields, put_delimited, put_varint, put_with_length};
 use crate::{Data, Signal};
 
 /// What the runtime and an exporter keep for each record, however small it is.
@@ -164,8 +164,55 @@ impl Encoded {
         kept.unwrap_or_else(|| self.with_request(Bytes::new()))
     }
 
+    /// All the records as structs, each with only the fields that `keep` accepts.
+    pub fn decode_partly(&self, mut keep: impl FnMut(Kind, &Field<'_>) -> bool) -> Data {
+        let mut request = Vec::new();
+        let kind = if self.signal == Signal::Logs {
+            Kind::Log
+        } else {
+            Kind::Span
+        };
+        for whole in &self.requests {
+            trim(
+                whole,
+                Self::path(self.signal),
+                kind,
+                &mut keep,
+                &mut request,
+            );
+        }
+        (self.decoder)(self.signal, &request)
+    }
+
     fn with_request(&self, request: Bytes) -> Self {
         Self::new(self.signal, request, self.decoder)
+    }
+}
+
+/// Appends the fields of `message`, less those of its records that `keep` refuses.
+fn trim(
+    message: &[u8],
+    path: Path,
+    kind: Kind,
+    keep: &mut impl FnMut(Kind, &Field<'_>) -> bool,
+    out: &mut Vec<u8>,
+) {
+    let mut fields = Fields(message);
+    let mut start = 0;
+    while let Some(field) = fields.next() {
+        let end = message.len() - fields.0.len();
+        let whole = &message[start..end];
+        start = end;
+        match path {
+            [] if !keep(kind, &field) => {}
+            [children, below @ ..] if children.contains(&field.number) => {
+                let kind = Kind::of_metric_field(field.number).unwrap_or(kind);
+                put_varint(field.number << 3 | 2, out);
+                let child = field.bytes.unwrap_or_default();
+                put_with_length(out, |out| trim(child, below, kind, keep, out));
+            }
+            _ => out.extend_from_slice(whole),
+        }
     }
 }
 

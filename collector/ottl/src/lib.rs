@@ -25,7 +25,7 @@ pub use context::Context;
 pub use error::{CompileError, RunError};
 pub use functions::patterns::go_regex;
 pub use functions::tags::TagPattern;
-pub use inference::{infer_context, may_vary, require_prefixes};
+pub use inference::{RecordReads, infer_context, may_vary, record_reads, require_prefixes};
 pub use item::Item;
 pub use value::Value;
 pub use walk::{for_each, retain};

@@ -237,11 +237,11 @@ impl Collector {
             status,
             memory_limit,
         } = self.graph;
-        // The other half is for buffers and for what the allocator has not given back yet.
-        let budget = memory_limit.map_or(DEFAULT_BUDGET, |limit| {
-            limit.saturating_sub(FIXED_MEMORY) / 2
-        });
-        let ceiling = memory_limit.map_or(usize::MAX, |_| budget.max(LEAST_CEILING));
+        // The rest is for requests that are arriving, for buffers, and for what the allocator has not
+        // given back yet. A request that is alone leaves more of that free.
+        let room = memory_limit.map(|limit| limit.saturating_sub(FIXED_MEMORY));
+        let budget = room.map_or(DEFAULT_BUDGET, |room| room / 8 * 3);
+        let ceiling = room.map_or(usize::MAX, |room| (room / 2).max(LEAST_CEILING));
         let shared = Shared {
             budget: Budget::with_ceiling(budget.max(LEAST_BUDGET), ceiling),
             cpu: CpuPool::new()

@@ -5,6 +5,7 @@ mod allowance;
 mod config;
 #[cfg(feature = "s3")]
 mod contrib;
+mod excerpt;
 #[cfg(feature = "s3")]
 mod exporter;
 mod halt;

@@ -130,9 +130,7 @@ pub(crate) struct Cutter {
 impl Cutter {
     /// The form to decode into.
     pub fn form(&self) -> Form {
-        let needs_structs = self.selection.condition.is_some()
-            || self.forms.values().any(|form| *form == Form::Decoded);
-        if needs_structs {
+        if self.forms.values().any(|form| *form == Form::Decoded) {
             Form::Decoded
         } else {
             Form::Encoded
@@ -278,7 +276,7 @@ impl Cutter {
                 .filter(|time| !in_range.contains(**time))
                 .count() as u64;
             if let Some(condition) = &self.selection.condition {
-                condition.apply(content.data_mut(), &mut kept, &mut left_out);
+                condition.apply(&mut content, &mut kept, &mut left_out);
             }
             if kept.contains(&false) {
                 content = content.select(|number| kept[number]);

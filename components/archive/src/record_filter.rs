@@ -4,10 +4,11 @@ use std::convert::Infallible;
 use std::ops::Range;
 
 use freshet_config::InvalidValue;
-use freshet_model::{Data, Signal};
-use freshet_ottl::{Condition, Context};
+use freshet_model::{Content, Signal};
+use freshet_ottl::{Condition, Context, RecordReads};
 use jiff::Timestamp;
 
+use crate::excerpt::excerpt;
 use crate::period::Period;
 use crate::progress::Times;
 use crate::record_time::unix_nanos;
@@ -19,6 +20,7 @@ pub struct Where {
     /// For each signal whose records it makes sense of.
     conditions: Vec<(Signal, Context, Condition)>,
     misfits: Vec<(Signal, String)>,
+    reads: Option<RecordReads>,
 }
 
 /// The records that a replay has read and passed over.
@@ -118,6 +120,7 @@ impl Where {
             text: Self::identity(text),
             conditions,
             misfits,
+            reads: freshet_ottl::record_reads(text),
         })
     }
 
@@ -165,13 +168,18 @@ impl Where {
         &self.text
     }
 
-    /// Of the records that `kept` keep_reasons, unmarks those of which it is not true.
-    pub(crate) fn apply(&self, data: &mut Data, kept: &mut [bool], left_out: &mut LeftOut) {
-        let signal = data.signal();
+    /// Of the records that `kept` marks, unmarks those of which it is not true.
+    pub(crate) fn apply(&self, content: &mut Content, kept: &mut [bool], left_out: &mut LeftOut) {
+        let signal = content.signal();
         let Some((_, context, condition)) = self.conditions.iter().find(|entry| entry.0 == signal)
         else {
             return;
         };
+        let mut partly = match (&*content, &self.reads) {
+            (Content::Encoded(records), Some(reads)) => Some(excerpt(records, reads)),
+            _ => None,
+        };
+        let data = partly.as_mut().unwrap_or_else(|| content.data_mut());
         let Ok(()) = freshet_ottl::for_each::<Infallible>(data, *context, |item| {
             if let Some(kept) = kept.get_mut(item.records().start).filter(|kept| **kept) {
                 *kept = condition.holds(item).unwrap_or_else(|error| {

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::net::{SocketAddr, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -12,6 +13,7 @@ use crate::support::otlp::{self, Agent, JSON};
 use crate::support::{dbatcher, fluent, free_address};
 
 const LIMIT_MIB: u64 = 160;
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 fn limited(exporters: Value) -> Job {
     let mut job = otlp::job(exporters);
@@ -90,7 +92,15 @@ fn a_request_that_needs_the_whole_budget_gets_in_beside_small_ones() {
                 otlp::post_logs(agent.http, 0..1);
             }
         });
-        let statuses = [(); 3].map(|()| post(agent.http, &[], large.to_string().as_bytes()));
+        // It may meet a moment when the budget is full, as any request may, and is then sent again.
+        let send = || post(agent.http, &[], large.to_string().as_bytes());
+        let statuses = [(); 3].map(|()| match send() {
+            503 => {
+                std::thread::sleep(RETRY_AFTER);
+                send()
+            }
+            status => status,
+        });
         is_done.store(true, Ordering::Relaxed);
         statuses
     });

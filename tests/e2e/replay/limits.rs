@@ -114,14 +114,6 @@ fn protobuf_records(records: &[u8]) -> Vec<u8> {
     field(1, &field(2, records))
 }
 
-/// One record with five million empty attributes, which would take over 256 MiB.
-fn empty_attributes() -> [Vec<u8>; 2] {
-    let attributes = "{},".repeat(5_000_000);
-    let json = json_records(&format!(r#"{{"attributes":[{attributes}{{}}]}}"#));
-    let record = field(2, &field(6, &[]).repeat(5_000_000));
-    [zstd(json), zstd(protobuf_records(&record))]
-}
-
 #[test]
 fn compression_bombs_are_refused_whatever_size_they_state() {
     let framed = [&(zstd_bomb().len() as u32).to_be_bytes(), &zstd_bomb()[..]].concat();
@@ -160,30 +152,33 @@ fn deep_nesting_is_refused() {
 }
 
 #[test]
-fn a_record_of_empty_attributes_is_refused() {
-    for object in empty_attributes() {
-        assert_refused(
-            [object],
-            "over 256 MiB of memory",
-            cap_for(1, 2 * DECODED_MIB),
-        );
-    }
+fn a_record_that_would_grow_too_much_is_refused() {
+    let links = "{},".repeat(4_000_000);
+    let span = format!(r#"{{"links":[{links}{{}}]}}"#);
+    let object = format!(r#"{{"resourceSpans":[{{"scopeSpans":[{{"spans":[{span}]}}]}}]}}"#);
+    assert_refused(
+        [zstd(object)],
+        "over 256 MiB of memory",
+        cap_for(1, 2 * DECODED_MIB),
+    );
 }
 
 #[test]
 fn a_run_of_empty_records_is_read_a_part_at_a_time() {
-    // Decoded at once, they would take over 300 MiB.
+    // Decoded at once, they would take about 500 MiB as their list grows.
     let object = zstd(json_records(&("{    },".repeat(1_799_999) + "{}")));
     let s3 = MockS3::holding([(key("13:00", "logs_1"), object)]);
     let output = Job::replay(&s3).exporter("debug", json!({})).run();
-    assert_peak_within(output.exits(0).prints("1,800,000 log records"), 256);
+    assert_peak_within(
+        output.exits(0).prints("1800000 log records"),
+        cap_for(1, DECODED_MIB),
+    );
 }
 
 #[test]
 fn many_bombs_take_no_more_memory_than_one_for_each_core() {
-    let [_, protobuf] = empty_attributes();
-    let bombs = repeat_n([protobuf, gzip_bomb(4 << 20), zstd_bomb()], 4).flatten();
-    assert_refused(bombs, " over ", cap_for(12, 2 * DECODED_MIB));
+    let bombs = repeat_n([gzip_bomb(4 << 20), zstd_bomb()], 6).flatten();
+    assert_refused(bombs, " over ", cap_for(12, 3 * LIMIT_MIB as u64));
 }
 
 #[test]

@@ -45,8 +45,10 @@ impl Segment {
 
     /// Decodes all that can be, leniently.
     pub fn decode(&self, form: Form) -> SegmentContents {
-        let mut limits = Limits::default();
-        limits.max_expanded_bytes = MOST_RECORD_BYTES;
+        let limits = Limits {
+            max_expanded_bytes: MOST_RECORD_BYTES,
+            ..Limits::default()
+        };
         let mut object = Object::lenient(self.signal, &limits, form);
         let mut unreadable = None;
         let mut start = 0;

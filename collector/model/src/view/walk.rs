@@ -18,6 +18,20 @@ pub enum Kind {
     Summary,
 }
 
+impl Kind {
+    /// The type of the points in this field of a `Metric`.
+    pub(crate) fn of_metric_field(number: u64) -> Option<Self> {
+        Some(match number {
+            5 => Self::Gauge,
+            7 => Self::Sum,
+            9 => Self::Histogram,
+            10 => Self::ExponentialHistogram,
+            11 => Self::Summary,
+            _ => return None,
+        })
+    }
+}
+
 /// What the records of one scope share.
 #[derive(Debug)]
 pub struct Group<'a> {

@@ -79,8 +79,8 @@ impl Message {
             }
             entries => entries?,
         };
-        // Its text is held twice: as it came, and in its records.
-        let room = memory.saturating_sub(2 * entries.len());
+        // Its text is held twice: as it came, and in its records. So is a list while it grows.
+        let room = memory.saturating_sub(2 * entries.len()) / 2;
         let allowance = mapping
             .max_message_size
             .saturating_mul(DECODED_PER_BYTE)

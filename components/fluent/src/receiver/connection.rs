@@ -24,7 +24,7 @@ const MAX_PING_BYTES: usize = 4096;
 /// Up to this size, decoding costs less than the trip to the CPU pool.
 const MAX_INLINE_BYTES: usize = 8 << 10;
 /// The memory that is reserved for each byte of entries, until the true size is known.
-const USUAL_GROWTH: usize = 10;
+const USUAL_GROWTH: usize = 16;
 const LEAST_BYTES: usize = 4 << 10;
 
 type Inbox<'a> = super::inbox::Inbox<'a, ReadHalf<Box<dyn Stream>>>;

@@ -242,7 +242,7 @@ mod tests {
                 json!({"timeUnixNano": (number + 1).to_string(), "body": {"stringValue": body}})
             }));
             let request =
-                json!({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}).to_string();
+                json!({"resourceLogs": [{"resource": {}, "scopeLogs": [{"scope": {}, "logRecords": records}]}]}).to_string();
             let data = decode_json(request.as_bytes(), &Limits::default())
                 .unwrap()
                 .remove(0);
