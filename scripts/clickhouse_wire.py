@@ -13,7 +13,16 @@ CHECKSUM_BYTES = 16
 FRAME_HEADER = struct.Struct("<BII")
 LZ4, ZSTD = 0x82, 0x90
 BLOCK_INFO = struct.pack("<BBBiB", 1, 0, 2, -1, 0)  # not an overflow block, and in no bucket
-WIDTHS = {"Bool": 1, "Date": 2, "Date32": 4, "DateTime": 4, "DateTime64": 8, "UUID": 16, "IPv4": 4, "IPv6": 16}
+WIDTHS = {
+    "Bool": 1,
+    "Date": 2,
+    "Date32": 4,
+    "DateTime": 4,
+    "DateTime64": 8,
+    "UUID": 16,
+    "IPv4": 4,
+    "IPv6": 16,
+}
 
 # Gives exactly so many bytes, or raises EOFError.
 Read = Callable[[int], bytes]

@@ -44,10 +44,16 @@ pub fn assert_round_trips(data: &Data) {
 /// Panics unless a fast reader has found what the general one has, and its views show that.
 pub fn assert_same_records(fast: &Encoded, general: &Data) {
     assert_eq!(as_json(&fast.decode()), as_json(general));
-    assert_eq!(rows(fast), rows(&freshet_codec::encoded(&general.clone().into())));
+    assert_eq!(
+        rows(fast),
+        rows(&freshet_codec::encoded(&general.clone().into()))
+    );
     assert_eq!(fast.records(), general.records());
     let is_odd = |number: usize| number % 2 == 1;
-    assert_eq!(as_json(&fast.select(is_odd).decode()), as_json(&general.clone().select(is_odd)));
+    assert_eq!(
+        as_json(&fast.select(is_odd).decode()),
+        as_json(&general.clone().select(is_odd))
+    );
 }
 
 /// Every cell of the standard tables.
@@ -55,7 +61,10 @@ fn rows(records: &Encoded) -> Vec<String> {
     let mut cells = Vec::new();
     records.for_each(|record| {
         freshet_table::with_row(record, |row| {
-            let values = row.table.columns().map(|column| freshet_table::render::to_string(column.value(row)));
+            let values = row
+                .table
+                .columns()
+                .map(|column| freshet_table::render::to_string(column.value(row)));
             cells.extend(values);
         });
     });

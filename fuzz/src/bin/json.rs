@@ -10,9 +10,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let limits = Limits::default();
     let lenient = decode_json_lenient(bytes, &limits);
     if let Some(fast) = transcode_json(bytes, &limits) {
-        let general = lenient.as_ref().expect("the fast reader takes only what is valid");
+        let general = lenient
+            .as_ref()
+            .expect("the fast reader takes only what is valid");
         assert!(general.damage.is_none() && general.data.len() == fast.len());
-        fast.iter().zip(&general.data).for_each(|(fast, general)| assert_same_records(fast, general));
+        fast.iter()
+            .zip(&general.data)
+            .for_each(|(fast, general)| assert_same_records(fast, general));
     }
     lenient
         .iter()

@@ -29,7 +29,9 @@ fn check(bytes: &[u8], signal: Signal) {
     ours.iter().for_each(assert_round_trips);
     let lenient = decode_protobuf_lenient(bytes, signal, &Limits::default());
     if let Some(fast) = check_protobuf(&bytes.to_vec().into(), signal, &Limits::default()) {
-        let general = lenient.as_ref().expect("the fast reader takes only what is valid");
+        let general = lenient
+            .as_ref()
+            .expect("the fast reader takes only what is valid");
         assert!(general.damage.is_none());
         assert_same_records(&fast, &general.data);
     }

@@ -19,7 +19,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let flaws = splitter.split(&mut &*bytes, Some(signal), &mut |segment| {
         let found = segment.decode(Form::Encoded);
         is_flawed |= found.unreadable.is_some();
-        streamed.extend(found.contents.into_iter().map(|content| content.into_data()));
+        streamed.extend(
+            found
+                .contents
+                .into_iter()
+                .map(|content| content.into_data()),
+        );
         true
     });
     let Ok(whole) = decode_object(bytes, Some(signal), &limits) else {
