@@ -1,4 +1,4 @@
-"""ClickHouse's native protocol in front of the engine, at revision 54440. scripts/clickhouse-http serves it."""
+"""ClickHouse's native protocol, revision 54440, in front of the engine. scripts/clickhouse-http serves it."""
 
 import contextlib
 import io
@@ -108,7 +108,7 @@ class Connection(StreamRequestHandler):
         return read_string(self.read), options
 
     def receive_blocks(self) -> bytes:
-        blocks = []
+        blocks: list[bytes] = []
         while True:
             _packet, _table = read_varint(self.read), read_string(self.read)
             read = expanding(self.read) if self.is_compressed else self.read
