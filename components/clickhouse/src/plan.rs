@@ -14,7 +14,7 @@ use crate::encoder::Encoder;
 use crate::frames::Codec;
 use crate::json::{self, has_mixed_array};
 use crate::native::{self, Block};
-use crate::reader::Spelling;
+use crate::reader::{Spelling, level_nans};
 use crate::statement::{Described, Statement};
 use crate::ttl::Ttl;
 
@@ -234,6 +234,8 @@ impl Spelling for StandardPlan {
         if cell.encoder.has_json() {
             out.truncate(start);
             json::text(cell.column.value(row), out);
+        } else if cell.column.kind == Kind::Float {
+            level_nans(&mut out[start..]);
         }
         Ok(loss.map(|why| why.to_string()))
     }

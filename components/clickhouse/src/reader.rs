@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use freshet_model::{Minute, RowCount};
 use freshet_runtime::ExportError;
 use freshet_table::{
-    Field, Images, MOST_SHOWN_CHARS, MaybeReader, Misfit, ReadColumn, Reader, Row, Times,
+    Field, Images, Kind, MOST_SHOWN_CHARS, MaybeReader, Misfit, ReadColumn, Reader, Row, Times,
 };
 use serde::Deserialize;
 
@@ -140,7 +140,7 @@ impl TableReader {
             if column.is_json {
                 documents.push(json_text(&name));
             } else {
-                plain.push(name);
+                plain.push(hashed(column));
             }
         }
         let query = format!(
@@ -175,7 +175,7 @@ impl TableReader {
             fields.push(if column.is_json {
                 json_text(&name)
             } else {
-                format!("hex(formatRow('RowBinary', {name}))")
+                format!("hex(formatRow('RowBinary', {}))", hashed(column))
             });
             shown.push(if column.is_map() {
                 format!("toValidUTF8({})", json_text(&name))
@@ -203,6 +203,27 @@ impl TableReader {
             images.end_row(row.freshet_time.into());
         }
         Ok(())
+    }
+}
+
+/// The value of a column, with one NaN for all. Go's has other bits than Rust's, and JSON keeps
+/// neither.
+fn hashed(column: &ReadColumn) -> String {
+    let name = identifier(&column.name);
+    let nan = format!("reinterpretAsFloat64(toUInt64({}))", f64::NAN.to_bits());
+    match column.standard.filter(|column| column.kind == Kind::Float) {
+        Some(list) if list.repeated => format!("arrayMap(x -> if(isNaN(x), {nan}, x), {name})"),
+        Some(_) => format!("if(isNaN({name}), {nan}, {name})"),
+        None => name,
+    }
+}
+
+/// Does the same to the doubles that `row_binary` ends in.
+pub(crate) fn level_nans(row_binary: &mut [u8]) {
+    for bytes in row_binary.as_rchunks_mut().1 {
+        if f64::from_le_bytes(*bytes).is_nan() {
+            *bytes = f64::NAN.to_le_bytes();
+        }
     }
 }
 

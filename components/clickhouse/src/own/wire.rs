@@ -211,6 +211,13 @@ impl Wire {
             (&Self::Fixed(bytes), Typed::Enum(number) | Typed::Date(number)) => {
                 integer((*number).into(), bytes, out)
             }
+            // A NaN loses its own bits in an archive of JSON, and its row would not be recognised.
+            (Self::Fixed(4), Typed::Float(number)) if number.is_nan() => {
+                out.extend(f32::NAN.to_le_bytes())
+            }
+            (Self::Fixed(_), Typed::Float(number)) if number.is_nan() => {
+                out.extend(f64::NAN.to_le_bytes())
+            }
             (Self::Fixed(4), Typed::Float(number)) => out.extend((*number as f32).to_le_bytes()),
             (Self::Fixed(_), Typed::Float(number)) => out.extend(number.to_le_bytes()),
             (&Self::Fixed(bytes), Typed::Decimal(digits)) => decimal(digits, bytes, out),
