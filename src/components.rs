@@ -10,7 +10,11 @@ pub fn registry() -> Registry {
         freshet_archive::AWSS3_RECEIVER,
         #[cfg(feature = "s3")]
         freshet_archive::S3_REHYDRATION,
+        #[cfg(feature = "clouds")]
+        freshet_archive::AZURE_REHYDRATION,
         freshet_archive::FILE_REHYDRATION,
+        #[cfg(feature = "clouds")]
+        freshet_archive::GOOGLE_REHYDRATION,
         #[cfg(feature = "dbatcher")]
         freshet_dbatcher::DBATCHER,
         #[cfg(feature = "filelog")]
@@ -37,10 +41,14 @@ pub fn registry() -> Registry {
     registry.exporters = vec![
         #[cfg(feature = "s3")]
         freshet_archive::AWSS3_EXPORTER,
+        #[cfg(feature = "clouds")]
+        freshet_archive::AZURE_EXPORTER,
         #[cfg(feature = "clickhouse")]
         freshet_clickhouse::CLICKHOUSE,
         freshet_file::DEBUG,
         freshet_file::FILE,
+        #[cfg(feature = "clouds")]
+        freshet_archive::GOOGLE_EXPORTER,
         #[cfg(feature = "griddb")]
         freshet_griddb::GRIDDB,
         #[cfg(feature = "kafka")]
@@ -56,9 +64,13 @@ pub fn registry() -> Registry {
     ];
     registry.connectors = vec![freshet_processors::FORWARD, freshet_processors::ROUTING];
     registry.extensions = vec![
+        freshet_archive::AWS_LOGS_ENCODING,
+        freshet_archive::METRIC_STREAMS_ENCODING,
+        freshet_archive::AZURE_ENCODING,
         freshet_admin::BASIC_AUTH,
         freshet_admin::BEARER_TOKEN_AUTH,
         freshet_storage::FILE_STORAGE,
+        freshet_archive::GOOGLE_CLOUD_ENCODING,
         freshet_admin::HEALTH_CHECK,
     ];
     registry.left_out = left_out();
@@ -82,6 +94,19 @@ fn left_out() -> Vec<LeftOut> {
             ),
         ),
         (
+            cfg!(feature = "clouds"),
+            types(
+                "clouds",
+                &[
+                    "azureblob",
+                    "azureblobrehydration",
+                    "googlecloudstorage",
+                    "googlecloudstoragerehydration",
+                ],
+                &["az", "azure", "gcs", "gs"],
+            ),
+        ),
+        (
             cfg!(feature = "dbatcher"),
             types("dbatcher", &["dbatcher"], &[]),
         ),
@@ -97,7 +122,10 @@ fn left_out() -> Vec<LeftOut> {
             cfg!(feature = "griddb"),
             types("griddb", &["griddb"], &["griddb", "griddbs"]),
         ),
-        (cfg!(feature = "kafka"), types("kafka", &["kafka"], &[])),
+        (
+            cfg!(feature = "kafka"),
+            types("kafka", &["kafka"], &["kafka"]),
+        ),
         (
             cfg!(feature = "mysql"),
             types("mysql", &["mysql"], &["mysql", "mariadb"]),
@@ -112,7 +140,11 @@ fn left_out() -> Vec<LeftOut> {
         ),
         (
             cfg!(feature = "s3"),
-            types("s3", &["awss3", "aws_s3", "awss3rehydration"], &[]),
+            types(
+                "s3",
+                &["awss3", "aws_s3", "awss3rehydration"],
+                &["s3", "s3a"],
+            ),
         ),
         (
             cfg!(feature = "sqlite"),

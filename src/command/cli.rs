@@ -33,12 +33,15 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Show which archives a bucket or a directory holds, and the command that replays each
+    #[command(after_help = "The exit code is 3 if it finds no telemetry.")]
+    Inspect(Box<crate::inspect::Inspect>),
     /// Replay a time range of an archive into a database, with no config file
     #[command(after_help = format!("{}\n\n{EXIT_CODES}", crate::rehydrate::EXAMPLES))]
     Rehydrate(Box<crate::rehydrate::Rehydrate>),
     /// Show what a replay would read, and write and delete nothing
     #[command(
-        override_usage = "freshet plan SOURCE --from TIME [OPTIONS]\n       freshet plan --config \
+        override_usage = "freshet plan SOURCE [OPTIONS]\n       freshet plan --config \
                           FILE [OPTIONS]"
     )]
     Plan(Box<crate::plan::Planning>),

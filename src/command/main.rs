@@ -6,6 +6,7 @@ mod demo;
 mod describe;
 #[cfg(any(feature = "dbatcher", feature = "fluent"))]
 mod import;
+mod inspect;
 mod logging;
 mod outcome;
 mod plan;
@@ -13,6 +14,7 @@ mod progress;
 mod rehydrate;
 mod serve;
 mod signals;
+mod source;
 mod state_home;
 mod status;
 mod terminal;
@@ -82,6 +84,7 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
             });
         }
         Some(Command::Rehydrate(replay)) => return rehydrate::run(*replay),
+        Some(Command::Inspect(inspect)) => return inspect::run(*inspect),
         Some(Command::Plan(planning)) => return plan::run(*planning),
         Some(Command::Verify(verify)) => return verify::run(*verify),
         Some(Command::Status(status)) => return status::run(status),

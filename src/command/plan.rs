@@ -12,6 +12,7 @@ use serde_json::json;
 
 use crate::cli::Sources;
 use crate::rehydrate::{Job, Purpose, Replay};
+use crate::source::SourceArgs;
 use crate::{Failure, load, print};
 
 const FORMAT: u32 = 1;
@@ -20,9 +21,11 @@ const USUAL_COLUMNS: usize = 80;
 #[derive(Args)]
 pub struct Planning {
     #[command(flatten)]
-    job: Option<Job>,
+    source: Option<SourceArgs>,
+    #[command(flatten)]
+    job: Job,
     /// Plan the replays of a config, in place of SOURCE and its options
-    #[arg(long, short, value_name = "FILE", conflicts_with = "Job")]
+    #[arg(long, short, value_name = "FILE", conflicts_with_all = ["SourceArgs", "Job"])]
     config: Vec<String>,
     /// Override one value of the config
     #[arg(long, value_name = "KEY=VALUE")]
@@ -37,6 +40,7 @@ pub struct Planning {
 
 pub fn run(
     Planning {
+        source,
         job,
         config,
         set,
@@ -44,8 +48,12 @@ pub fn run(
         json,
     }: Planning,
 ) -> Result<ExitCode, Failure> {
-    match job {
-        Some(job) => of_replay(&Replay::new(&job, set, Purpose::Storing)?, restart, json),
+    match source {
+        Some(source) => of_replay(
+            &Replay::new(&source, &job, set, Purpose::Storing)?,
+            restart,
+            json,
+        ),
         None => show(
             &Sources {
                 config,
@@ -111,7 +119,9 @@ async fn plans(
             .values()
             .filter(|pipeline| pipeline.receivers.contains(id));
         let signals: Vec<_> = fed.map(|pipeline| pipeline.signal).collect();
-        let Some(mut planner) = Planner::new(id, settings)?.filter(|_| !signals.is_empty()) else {
+        let Some(mut planner) =
+            Planner::new(id, settings, &config.extensions)?.filter(|_| !signals.is_empty())
+        else {
             continue;
         };
         if reads_back {

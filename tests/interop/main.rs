@@ -6,6 +6,7 @@
 
 mod archives;
 mod differences;
+mod encodings;
 mod gap;
 mod input;
 mod otlp;

@@ -8,7 +8,8 @@ use std::fmt::{Display, Write};
 pub struct DecodeError(String);
 
 impl DecodeError {
-    pub(crate) fn new(message: impl Into<String>) -> Self {
+    /// An error with this cause and place.
+    pub fn new(message: impl Into<String>) -> Self {
         Self(message.into())
     }
 

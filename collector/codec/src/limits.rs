@@ -32,11 +32,15 @@ impl Default for Limits {
 
 impl Limits {
     pub(crate) fn check_size(&self, expanded: usize) -> Result<(), DecodeError> {
-        let limit = self.max_expanded_bytes;
-        if expanded > limit {
-            return Err(DecodeError::new(too_large(limit)));
+        if expanded > self.max_expanded_bytes {
+            return Err(self.refusal());
         }
         Ok(())
+    }
+
+    /// The error for an input that expands to more.
+    pub fn refusal(&self) -> DecodeError {
+        DecodeError::new(too_large(self.max_expanded_bytes))
     }
 }
 

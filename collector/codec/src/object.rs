@@ -6,7 +6,7 @@ use std::fmt::Display;
 use bytes::Bytes;
 use freshet_model::{Content, Data, Form, Signal};
 
-use crate::compression::Compression;
+use crate::compression::{Compression, Expanded};
 use crate::json::BYTE_ORDER_MARK;
 use crate::limits::Allowance;
 use crate::{Damage, DecodeError, Limits, Salvaged, encoded, json, protobuf};
@@ -50,6 +50,24 @@ pub fn decode_object_lenient(
     object
         .finish()
         .unless_all_lost(|signals| signals.iter().map(Content::records).sum())
+}
+
+/// Takes every layer of compression off a whole object, and gives `read` what is inside.
+pub fn with_expanded<T>(
+    bytes: &[u8],
+    limits: &Limits,
+    read: impl FnOnce(&[u8]) -> T,
+) -> Result<T, DecodeError> {
+    let mut expanded: Option<Expanded> = None;
+    for _ in 0..=MAX_LAYERS {
+        let layer = expanded.as_ref().map_or(bytes, Expanded::bytes);
+        limits.check_size(layer.len())?;
+        let Some(compression) = Compression::of(layer) else {
+            return Ok(read(layer));
+        };
+        expanded = Some(compression.expand(layer, limits.max_expanded_bytes)?);
+    }
+    Err(too_many_layers())
 }
 
 #[derive(Clone, Copy)]

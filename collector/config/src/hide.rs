@@ -8,7 +8,8 @@ use crate::expand::is_name;
 use crate::secret::REDACTED;
 
 /// Parts of a key's name, once lowercased and stripped of punctuation.
-const SECRET_WORDS: [&str; 14] = [
+const SECRET_WORDS: [&str; 15] = [
+    "connectionstring",
     "password",
     "passwd",
     "passphrase",

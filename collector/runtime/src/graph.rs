@@ -146,7 +146,7 @@ impl Graph {
         }
 
         let mut wired = Vec::new();
-        for (id, receiver) in receivers {
+        for (id, mut receiver) in receivers {
             let names_it =
                 |inlet: &Inlet| config.service.pipelines[&inlet.id].receivers.contains(&id);
             let Some(outlet) = Outlet::new(&id, &status, &inlets, names_it) else {
@@ -166,7 +166,8 @@ impl Graph {
                 )?;
             }
             receiver
-                .check(&outlet)
+                .link(&config.extensions)
+                .and_then(|()| receiver.check(&outlet))
                 .map_err(|message| ConfigError::new(format!("receivers::{id}"), message))?;
             wired.push((id, receiver, outlet));
         }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use freshet_config::{ComponentId, InvalidValue};
+use freshet_config::{ComponentId, InvalidValue, Settings};
 use freshet_model::{Batch, Budget, Data, PendingSettlement, Receipt};
 use tokio_util::sync::CancellationToken;
 
@@ -59,6 +59,11 @@ pub trait Receiver: Send {
     /// The extensions that its `auth` keys name.
     fn authenticators(&self) -> Vec<&ComponentId> {
         Vec::new()
+    }
+
+    /// Is shown the settings of the config's extensions, so that it can read those that it names.
+    fn link(&mut self, _extensions: &BTreeMap<ComponentId, Settings>) -> Result<(), InvalidValue> {
+        Ok(())
     }
 
     /// Checks whether its settings suit the pipelines that it feeds. Touches nothing outside the

@@ -43,8 +43,9 @@ impl Skew {
         if *partition == Period::ALWAYS {
             return Self::default();
         }
-        let first = unix_nanos(partition.start);
-        let last = unix_nanos(partition.last_end()).saturating_sub(1);
+        let reach = partition.reach();
+        let first = unix_nanos(reach.start);
+        let last = unix_nanos(reach.end).saturating_sub(1);
         let longest = LONGEST_ALLOWANCE.as_secs() * NANOS_PER_SECOND;
         let greatest = |distance: &dyn Fn(u64) -> u64| {
             let distances = times

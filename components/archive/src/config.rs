@@ -11,30 +11,39 @@ use jiff::tz::{Offset, TimeZone};
 use serde::Deserialize;
 
 use crate::allowance::{Allowance, LONGEST_ALLOWANCE};
+use crate::formats::Formats;
+use crate::include::Include;
+use crate::keys::KeyReader;
 use crate::layout::{DEFAULT_FORMAT, Layout};
+use crate::moment::Moment;
 use crate::period::Period;
 use crate::progress::Times;
 use crate::record_filter::{RecordRange, Where};
 use crate::shard::Shard;
-use crate::time::{describe_range, parse_time, parse_zone};
+use crate::time::{FIRST_DAY, LAST_DAY, describe_range, parse_zone};
 
 /// Where a receiver's configuration says what to read, and what it means by that.
 pub(crate) struct Dialect {
     pub start_key: &'static str,
     pub end_key: &'static str,
     pub end_included: bool,
-    /// What precedes the keys for the prefix and the partitions: nothing, or a map's name and a
-    /// dot.
-    pub section: &'static str,
+    /// Without it, every time is read.
+    pub has_range: bool,
+    pub prefix_key: &'static str,
+    pub layout_key: &'static str,
+    pub zone_key: &'static str,
     pub default_zone: fn() -> TimeZone,
     pub default_empty_polls: u32,
 }
 
-const REHYDRATION: Dialect = Dialect {
+pub(crate) const REHYDRATION: Dialect = Dialect {
     start_key: "starting_time",
     end_key: "ending_time",
     end_included: true,
-    section: "",
+    has_range: true,
+    prefix_key: "s3_prefix",
+    layout_key: "s3_partition_format",
+    zone_key: "s3_partition_timezone",
     default_zone: || TimeZone::UTC,
     default_empty_polls: 3,
 };
@@ -76,13 +85,20 @@ struct Written {
     limit: Option<usize>,
     rate: Option<usize>,
     shard: Option<String>,
+    #[serde(default)]
+    include: Vec<String>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Selection {
     /// As written.
     pub prefix: String,
+    /// With `keys`, the default one.
     pub layout: Layout,
+    /// Set if keys may have any layout.
+    pub keys: Option<KeyReader>,
+    pub include: Option<Arc<Include>>,
+    pub formats: Formats,
     /// The offset of the host's zone, if keys are read in that zone only because none was named.
     /// Otherwise UTC.
     pub assumed_offset: Offset,
@@ -122,21 +138,62 @@ pub(crate) struct Selection {
 const LARGEST_PAGE: usize = 1000;
 const MOST_DOWNLOADS: usize = 1024;
 
+/// Stands for the format of partitions when each key is to be read as what it is.
+pub const ANY_LAYOUT: &str = "auto";
+
+/// A receiver's range.
+struct Ends {
+    range: Range<Timestamp>,
+    /// It was counted back from now.
+    is_relative: bool,
+}
+
+impl Ends {
+    fn take(settings: &mut Settings, dialect: &Dialect) -> Result<Self, ConfigError> {
+        let mut text = |key, widest: &str| match dialect.has_range {
+            true => settings
+                .take::<String>(key)?
+                .ok_or_else(|| settings.error(key, "is required")),
+            false => Ok(widest.to_owned()),
+        };
+        let start = text(dialect.start_key, FIRST_DAY)?;
+        let end = text(dialect.end_key, LAST_DAY)?;
+        let now = Timestamp::now();
+        let start =
+            Moment::parse(&start, now).map_err(|why| settings.error(dialect.start_key, why))?;
+        let end = start
+            .parse_end(&end, now)
+            .map_err(|why| settings.error(dialect.end_key, why))?;
+        let (range, fault) = match dialect.end_included {
+            true => (start.period.start..end.period.end, "is before"),
+            false => (
+                start.period.start..end.period.start,
+                "is excluded, and must be after",
+            ),
+        };
+        if range.is_empty() {
+            return Err(settings.error(dialect.end_key, format!("{fault} {}", dialect.start_key)));
+        }
+        Ok(Self {
+            range,
+            is_relative: start.is_relative || end.is_relative,
+        })
+    }
+}
+
 impl Selection {
     pub fn parse(settings: Settings) -> Result<Self, ConfigError> {
         Self::parse_as(settings, &REHYDRATION)
     }
 
     pub fn parse_as(mut settings: Settings, dialect: &Dialect) -> Result<Self, ConfigError> {
-        let [prefix_key, format_key, zone_key] =
-            ["s3_prefix", "s3_partition_format", "s3_partition_timezone"]
-                .map(|key| format!("{}{key}", dialect.section));
+        let format_key = dialect.layout_key;
+        let range = Ends::take(&mut settings, dialect)?;
         let mut text = |key| settings.take::<String>(key);
-        let start = text(dialect.start_key)?;
-        let end = text(dialect.end_key)?;
-        let prefix = text(&prefix_key)?;
-        let format = text(&format_key)?;
-        let zone = text(&zone_key)?;
+        let prefix = text(dialect.prefix_key)?;
+        let format = text(format_key)?;
+        let zone = text(dialect.zone_key)?;
+        let formats = Formats::take(&mut settings)?;
         let written: Written = settings.parse()?;
         let count = |key: &str, value: Option<usize>, allowed: RangeInclusive<usize>| match value {
             Some(value) if !allowed.contains(&value) => Err(settings.error(
@@ -152,28 +209,25 @@ impl Selection {
             _ => Ok(value.map_or(Duration::from_secs(default_seconds), |value| value.0)),
         };
 
-        let time = |key, text: Option<String>| {
-            let text = text.ok_or_else(|| settings.error(key, "is required"))?;
-            parse_time(&text).map_err(|cause| settings.error(key, cause))
-        };
-        let start = time(dialect.start_key, start)?.start;
-        let end = time(dialect.end_key, end)?;
-        let (end, fault) = if dialect.end_included {
-            (end.end, "is before")
-        } else {
-            (end.start, "is excluded, and must be after")
-        };
-        if end <= start {
-            return Err(settings.error(dialect.end_key, format!("{fault} {}", dialect.start_key)));
-        }
-        let zone = parse_zone(zone.as_deref()).map_err(|cause| settings.error(&zone_key, cause))?;
-        let assumed_offset = if zone.is_none() {
+        let Range { start, end } = range.range;
+        let zone =
+            parse_zone(zone.as_deref()).map_err(|cause| settings.error(dialect.zone_key, cause))?;
+        let detects_layout = format.as_deref() == Some(ANY_LAYOUT);
+        let keys = detects_layout.then(|| KeyReader::new(zone.clone(), written.by_record_time));
+        let include = (!written.include.is_empty()).then(|| Include::new(written.include));
+        let include = include
+            .transpose()
+            .map_err(|cause| settings.error("include", cause))?;
+        let assumed_offset = if zone.is_none() && !detects_layout {
             (dialect.default_zone)().to_offset(start)
         } else {
             Offset::UTC
         };
         let layout = Layout::new(
-            format.as_deref().unwrap_or(DEFAULT_FORMAT),
+            format
+                .as_deref()
+                .filter(|_| !detects_layout)
+                .unwrap_or(DEFAULT_FORMAT),
             zone.unwrap_or_else(dialect.default_zone),
         );
         let storage = written
@@ -190,6 +244,10 @@ impl Selection {
             .shard
             .map_or(Ok(Shard::WHOLE), |shard| shard.parse());
         let shard = shard.map_err(|cause| settings.error("shard", cause))?;
+        if shard.count > 1 && range.is_relative {
+            let why = "needs a range of dates or times, so that every shard has the same";
+            return Err(settings.error("shard", why));
+        }
         let allowance = match (written.by_record_time, written.upload_allowance) {
             (true, Some(allowance)) if allowance.0 > LONGEST_ALLOWANCE => {
                 return Err(settings.error("upload_allowance", "must be at most 8784h, a year"));
@@ -206,7 +264,10 @@ impl Selection {
             count("unit_records", written.unit_records, 1..=65_000)?.unwrap_or(65_000);
         let selection = Self {
             prefix: prefix.unwrap_or_default(),
-            layout: layout.map_err(|cause| settings.error(&format_key, cause))?,
+            layout: layout.map_err(|cause| settings.error(format_key, cause))?,
+            keys,
+            include: include.map(Arc::new),
+            formats,
             assumed_offset,
             only: None,
             range: start..end,
@@ -256,7 +317,7 @@ impl Selection {
                  outside the range would be read; set by_record_time, or end the format after its \
                  last folder that narrows the time"
             );
-            return Err(settings.error(&format_key, why));
+            return Err(settings.error(format_key, why));
         }
         selection
             .conflict()
@@ -353,20 +414,14 @@ impl Selection {
             .map_or(Times::ALL, |range| range.times_in(partition))
     }
 
-    /// What progress through `source` belongs to. A condition leaves records out, so each has
-    /// progress of its own.
+    /// What progress through `source` belongs to. A condition leaves records out, and a format
+    /// decides what they are, so each has progress of its own.
     pub fn scope(&self, source: &str) -> String {
+        let formats = self.formats.identity();
         match &self.condition {
-            Some(condition) => format!("{source}\0{}", condition.text()),
-            None => source.to_owned(),
+            Some(condition) => format!("{source}\0{}{formats}", condition.text()),
+            None => format!("{source}{formats}"),
         }
-    }
-
-    /// Whether to read a file whose key goes on with `name` after its partition.
-    pub fn wants_name(&self, name: &str) -> bool {
-        self.only
-            .as_ref()
-            .is_none_or(|Only(starts)| starts.iter().any(|start| name.starts_with(start)))
     }
 
     /// The range with both ends included, as it is written.

@@ -1,16 +1,28 @@
-//! OTLP archives. The `awss3` exporter writes one; `awss3rehydration` and `awss3` replay it from
-//! S3, and `filerehydration` from a directory.
+//! Archives of telemetry, in S3, Google Cloud Storage, Azure Blob Storage or a directory: the
+//! receivers that replay one, and the exporters that write one.
 
 mod allowance;
+#[cfg(feature = "clouds")]
+mod clouds;
 mod config;
 #[cfg(feature = "s3")]
 mod contrib;
+mod discovery;
+mod encodings;
+#[cfg(feature = "s3")]
+mod events;
 mod excerpt;
 #[cfg(feature = "s3")]
 mod exporter;
+mod formats;
 mod halt;
+mod include;
+mod keys;
 mod layout;
 mod listing;
+mod location;
+mod moment;
+mod naming;
 mod opened;
 mod period;
 mod pieces;
@@ -33,8 +45,17 @@ use freshet_model::Signal;
 use freshet_runtime::ExporterFactory;
 use freshet_runtime::ReceiverFactory;
 
+#[cfg(feature = "clouds")]
+pub use crate::clouds::{AZURE_EXPORTER, AZURE_REHYDRATION, GOOGLE_EXPORTER, GOOGLE_REHYDRATION};
+pub use crate::config::ANY_LAYOUT;
 use crate::config::Selection;
+pub use crate::discovery::{ArchiveReport, Inspection, inspect};
+pub use crate::encodings::{
+    AWS_LOGS_ENCODING, AZURE_ENCODING, GOOGLE_CLOUD_ENCODING, METRIC_STREAMS_ENCODING,
+};
+pub use crate::formats::format_identity;
 pub use crate::halt::Halt;
+pub use crate::include::is_pattern;
 use crate::receiver::ArchiveReceiver;
 pub use crate::record_filter::Where;
 pub use crate::shard::Shard;
@@ -51,15 +72,14 @@ pub const S3_REHYDRATION: ReceiverFactory =
 /// The `awss3` receiver.
 #[cfg(feature = "s3")]
 pub const AWSS3_RECEIVER: ReceiverFactory =
-    ReceiverFactory::new("awss3", &Signal::OTLP, |settings| {
-        Ok(Box::new(contrib::build(settings)?))
-    })
-    .aliases(&["aws_s3"]);
+    ReceiverFactory::new("awss3", &Signal::OTLP, contrib::build).aliases(&["aws_s3"]);
 
 /// The `awss3` exporter.
 #[cfg(feature = "s3")]
 pub const AWSS3_EXPORTER: ExporterFactory =
-    ExporterFactory::new("awss3", &Signal::OTLP, exporter::build).aliases(&["aws_s3"]);
+    ExporterFactory::new("awss3", &Signal::OTLP, exporter::build)
+        .aliases(&["aws_s3"])
+        .url(exporter::url::read_s3);
 
 /// The `filerehydration` receiver.
 pub const FILE_REHYDRATION: ReceiverFactory =
@@ -91,7 +111,13 @@ fn receiver(kind: &str, settings: Settings) -> Result<Option<ArchiveReceiver>, C
         #[cfg(feature = "s3")]
         _ if kind == S3_REHYDRATION.name => in_bucket(settings).map(Some),
         #[cfg(feature = "s3")]
-        _ if AWSS3_RECEIVER.names().any(|name| name == kind) => contrib::build(settings).map(Some),
+        _ if AWSS3_RECEIVER.names().any(|name| name == kind) && !settings.contains("sqs") => {
+            contrib::of_range(settings).map(Some)
+        }
+        #[cfg(feature = "clouds")]
+        _ if kind == GOOGLE_REHYDRATION.name => clouds::in_google(settings).map(Some),
+        #[cfg(feature = "clouds")]
+        _ if kind == AZURE_REHYDRATION.name => clouds::in_azure(settings).map(Some),
         _ => Ok(None),
     }
 }

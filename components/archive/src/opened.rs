@@ -2,18 +2,21 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use freshet_formats::ObjectReader;
 use freshet_model::Signal;
 use freshet_runtime::Storage;
 use jiff::Timestamp;
 
 use crate::config::Selection;
+use crate::discovery::{Inspection, detect};
 use crate::halt::Halt;
-use crate::layout::named_signal;
 use crate::listing::{Listed, Listing, Strays};
+use crate::location::Location;
 use crate::progress::{Destinations, Journal, Pipelines, ProgressCache, Restart, Unit, object_id};
-use crate::store::{ObjectStore, Query, Source, StoreError, Throttled};
+use crate::store::{ObjectStore, Query, Source, StoreError};
 
 pub(crate) struct Archive {
     pub store: Arc<dyn ObjectStore>,
@@ -23,8 +26,9 @@ pub(crate) struct Archive {
     pub name: String,
     /// The signals that have a pipeline.
     pub signals: Vec<Signal>,
-    /// The spellings of the prefix that can be listed, each empty or with a final slash.
-    prefixes: Vec<String>,
+    /// What was detected in it, if its layout is not configured.
+    pub found: Option<Inspection>,
+    location: Location,
 }
 
 /// Where a replay keeps its progress.
@@ -47,7 +51,7 @@ pub(crate) enum Disposition {
 /// Why a range holds nothing.
 pub(crate) struct Explanation {
     pub lines: [String; 2],
-    /// The store has keys, and none is under the prefix.
+    /// The source seems to be mistyped: no key under it is telemetry.
     pub is_prefix_empty: bool,
 }
 
@@ -63,11 +67,10 @@ impl Archive {
             restart,
         }: Checkpoint<'_>,
     ) -> Result<(Self, Vec<Unit>), Halt> {
-        let store: Arc<dyn ObjectStore> =
-            Arc::new(Throttled(source.open(selection.poll_timeout).await?));
-        let folder = selection.prefix.trim_matches('/');
-        let prefixes = listable_prefixes(&*store, folder).await?;
-        let name = format!("{}{folder}", store.address());
+        let mut location = Location::open(source, selection).await?;
+        let found = detect(&mut location, &signals).await;
+        let selection = location.selection.clone();
+        let name = location.name();
         let scope = selection.scope(&name);
         if let Some(pipelines) = restart {
             let restart = Restart::new(&*storage, receiver, &scope, &signals, selection.shard);
@@ -77,13 +80,7 @@ impl Archive {
             {
                 let partitions = selection.first_partitions();
                 let strays = Strays::new(&signals);
-                let listing = Listing::new(
-                    store.clone(),
-                    selection.clone(),
-                    partitions,
-                    &prefixes,
-                    strays,
-                );
+                let listing = Listing::new(location.clone(), partitions, strays);
                 forget_range(&restart, listing, &selection).await?;
             } else {
                 restart.forget_all().await?;
@@ -100,12 +97,13 @@ impl Archive {
         .map_err(|error| error.0)?;
         Ok((
             Self {
-                store,
+                store: location.store.clone(),
                 selection,
                 journal,
                 name,
                 signals,
-                prefixes,
+                found,
+                location,
             },
             pending,
         ))
@@ -113,14 +111,23 @@ impl Archive {
 
     /// Lists the objects whose partitions overlap `partitions`.
     pub fn list(&self, partitions: Range<Timestamp>) -> Listing {
-        let strays = Strays::new(&self.signals);
         Listing::new(
-            self.store.clone(),
-            self.selection.clone(),
+            self.location.clone(),
             partitions,
-            &self.prefixes,
-            strays,
+            Strays::new(&self.signals),
         )
+    }
+
+    pub fn reader(&self, key: &str) -> ObjectReader {
+        self.location.reader(key)
+    }
+
+    /// The path or address that no exporter may write below, as the replay would read that too.
+    pub fn swept(&self) -> Option<PathBuf> {
+        let include = self.selection.include.as_ref();
+        include
+            .is_none_or(|include| include.has_patterns())
+            .then(|| self.name.clone().into())
     }
 
     pub fn cannot_list(&self, error: &StoreError) -> String {
@@ -132,7 +139,8 @@ impl Archive {
         if !self.selection.shard.owns(key) {
             return Some(Disposition::OtherShard);
         }
-        named_signal(key)
+        self.selection
+            .signal_of(key)
             .filter(|signal| !self.signals.contains(signal))
             .map(|_| Disposition::OtherSignal)
     }
@@ -170,7 +178,7 @@ impl Archive {
             .map_err(|error| self.cannot_list(&error))?
         {
             // Another shard may not have met the records that gave cause to look here.
-            if !listed.period.overlaps(searched)
+            if !listed.period.may_hold(searched)
                 && matches!(
                     self.disposition(&listed, &mut progress_cache).await?,
                     Disposition::Read | Disposition::OtherShard
@@ -223,15 +231,19 @@ impl Archive {
     /// For a range in which nothing was listed: what was searched, and why a key that is there did
     /// not match.
     pub async fn explain_nothing(&self) -> Explanation {
+        if let Some(found) = self.found.as_ref().filter(|found| found.has_keys()) {
+            return self.explain_by_findings(found);
+        }
         let address = self.store.address();
         let layout = &self.selection.layout;
-        let prefix = self.prefixes.first().cloned().unwrap_or_default();
+        let prefix = self.location.prefixes.first().cloned().unwrap_or_default();
         let searched = format!(
             "nothing matched: searched {address}{prefix} from {}, for the partition format {}",
             self.selection.describe_range(),
             layout.describe(),
         );
         for folder in self
+            .location
             .prefixes
             .iter()
             .cloned()
@@ -252,6 +264,13 @@ impl Archive {
                 continue;
             };
             let is_prefix_empty = query.folder.is_empty() && !prefix.is_empty();
+            if self.selection.include.is_some() {
+                let seen = format!("no key fits the name or pattern; one that was seen is {key:?}");
+                return Explanation {
+                    lines: [searched, seen],
+                    is_prefix_empty: true,
+                };
+            }
             let verdict = match layout.find(&key, |place| place.depth >= layout.least_depth()) {
                 _ if is_prefix_empty => {
                     "is not under the prefix, where there is no key at all".to_owned()
@@ -275,7 +294,22 @@ impl Archive {
         }
         Explanation {
             lines: [searched, "no key at all was seen there".to_owned()],
-            is_prefix_empty: false,
+            is_prefix_empty: self.selection.include.is_some(),
+        }
+    }
+
+    fn explain_by_findings(&self, found: &Inspection) -> Explanation {
+        let range = self.selection.describe_range();
+        let seen = match found.archives.first() {
+            Some(archive) => archive.hint(),
+            None => "no key there is recognised as telemetry".to_owned(),
+        };
+        Explanation {
+            lines: [
+                format!("nothing matched: searched {} from {range}", self.name),
+                format!("{seen}; freshet inspect shows what is there"),
+            ],
+            is_prefix_empty: found.archives.is_empty(),
         }
     }
 }
@@ -293,38 +327,4 @@ async fn forget_range(
     // By record time, the range may also have records in objects that were filed far from it.
     let elsewhere = selection.by_record_time.as_ref().map(|range| range.times());
     Ok(restart.forget_range(&listed, elsewhere.as_ref()).await?)
-}
-
-/// Some writers put a slash before the prefix, so both spellings are searched, unless one is
-/// refused.
-async fn listable_prefixes(store: &dyn ObjectStore, folder: &str) -> Result<Vec<String>, Halt> {
-    let spellings = if folder.is_empty() {
-        vec![String::new()]
-    } else {
-        vec![format!("{folder}/"), format!("/{folder}/")]
-    };
-    let mut prefixes = Vec::new();
-    let mut refusal = None;
-    for folder in spellings {
-        let query = Query {
-            folder,
-            recursive: false,
-            continuation: None,
-            page_size: 1,
-        };
-        let cannot_list =
-            |error| format!("cannot list {}{}: {error}", store.address(), query.folder);
-        match store.list(&query).await {
-            // Only a leading slash that has keys under it can stand in for a prefix that was
-            // refused.
-            Ok(page) if refusal.is_some() && page.objects.is_empty() && page.folders.is_empty() => {
-            }
-            Ok(_) | Err(StoreError::Unavailable(_)) => prefixes.push(query.folder),
-            Err(error @ StoreError::Unreachable(_)) => return Err(cannot_list(error).into()),
-            Err(error) => refusal = refusal.or(Some(cannot_list(error))),
-        }
-    }
-    refusal
-        .filter(|_| prefixes.is_empty())
-        .map_or(Ok(prefixes), |cause| Err(Halt(cause)))
 }

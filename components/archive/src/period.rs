@@ -17,6 +17,34 @@ pub(crate) struct Period {
     /// The start and end of a second stretch in which the same folder is written. That happens when
     /// clocks go back, and when a calendar year begins and ends in weeks of the same number.
     again: Option<(Timestamp, Timestamp)>,
+    margin: Margin,
+}
+
+/// By how many seconds a writer's records can lie before the period of their key, and after it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Margin {
+    pub before: u32,
+    pub after: u32,
+}
+
+impl Margin {
+    pub const NONE: Self = Self::both(0);
+
+    pub const fn new(before: u32, after: u32) -> Self {
+        Self { before, after }
+    }
+
+    pub const fn both(seconds: u32) -> Self {
+        Self::new(seconds, seconds)
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self::new(self.before + other.before, self.after + other.after)
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        Self::new(self.before.max(other.before), self.after.max(other.after))
+    }
 }
 
 impl Period {
@@ -25,6 +53,7 @@ impl Period {
         start: Timestamp::MIN,
         end: Timestamp::MAX,
         again: None,
+        margin: Margin::NONE,
     };
 
     /// The narrowest period that `fields` pin down, or `None` if they name no real time.
@@ -34,7 +63,7 @@ impl Period {
             return Some(Self {
                 start,
                 end,
-                again: None,
+                ..Self::ALWAYS
             });
         }
         let Some(year) = fields.year().or(fields.iso_week_year()) else {
@@ -70,6 +99,7 @@ impl Period {
                 start,
                 end: start + length,
                 again: Some((repeat, repeat + length)),
+                margin: Margin::NONE,
             });
         }
         let last_second = zone
@@ -79,7 +109,7 @@ impl Period {
         Some(Self {
             start,
             end: last_second + SignedDuration::from_secs(1),
-            again: None,
+            ..Self::ALWAYS
         })
     }
 
@@ -104,6 +134,39 @@ impl Period {
             .and_then(period_of)
             .map(|second| (second.start, second.end));
         Some(Self { again, ..first })
+    }
+
+    pub fn widened(self, margin: Margin) -> Self {
+        Self { margin, ..self }
+    }
+
+    /// The same, with margins that reach no further than those of `outer`.
+    pub fn held_within(self, outer: &Self) -> Self {
+        let bounds = outer.reach();
+        let room = |from: Timestamp, to: Timestamp| {
+            from.duration_until(to).as_secs().clamp(0, u32::MAX.into()) as u32
+        };
+        self.widened(Margin::new(
+            self.margin.before.min(room(bounds.start, self.start)),
+            self.margin.after.min(room(self.last_end(), bounds.end)),
+        ))
+    }
+
+    /// The times that its records are expected to have.
+    pub fn reach(&self) -> Range<Timestamp> {
+        let seconds = |count: u32| SignedDuration::from_secs(count.into());
+        let start = self.start.checked_sub(seconds(self.margin.before));
+        let end = self.last_end().checked_add(seconds(self.margin.after));
+        start.unwrap_or(Timestamp::MIN)..end.unwrap_or(Timestamp::MAX)
+    }
+
+    /// Whether it overlaps `range`, or its margins do.
+    pub fn may_hold(&self, range: &Range<Timestamp>) -> bool {
+        if self.margin == Margin::NONE {
+            return self.overlaps(range);
+        }
+        let reach = self.reach();
+        reach.start < range.end && range.start < reach.end
     }
 
     pub fn overlaps(&self, range: &Range<Timestamp>) -> bool {

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use freshet_codec::{DecodeError, MOST_WHOLE_BYTES, decode_object_lenient, in_form};
+use freshet_codec::{DecodeError, MOST_WHOLE_BYTES, in_form};
+use freshet_formats::{Format, Found};
 use freshet_model::{Content, Data, Form, Reservation, Signal};
 use freshet_runtime::Undecodable;
 
 use crate::allowance::Skew;
 use crate::config::Selection;
 use crate::period::Period;
-use crate::progress::{ObjectProgress, Times, Totals, signal_number};
+use crate::progress::{KeepReasons, ObjectProgress, Times, Totals, UNKNOWN_TOTALS, signal_number};
 use crate::record_filter::LeftOut;
 use crate::record_time::record_times;
 
@@ -117,10 +118,12 @@ pub(crate) enum Choice {
 
 /// Cuts one object. It is given all of that at once, or one segment after another.
 pub(crate) struct Cutter {
-    pub selection: Arc<Selection>,
+    selection: Arc<Selection>,
     /// The signals that have a pipeline, each with the form that it is wanted in.
-    pub forms: Arc<BTreeMap<Signal, Form>>,
-    pub choice: Choice,
+    forms: Arc<BTreeMap<Signal, Form>>,
+    choice: Choice,
+    /// No format is configured for it.
+    detects_format: bool,
     /// It is told the object's skews, its damage and, at the end, its totals.
     pub progress: ObjectProgress,
     /// How many records of each signal have been met.
@@ -128,6 +131,26 @@ pub(crate) struct Cutter {
 }
 
 impl Cutter {
+    /// One for the object that has `key`, of which `progress` is finished.
+    pub fn new(
+        selection: &Arc<Selection>,
+        key: &str,
+        forms: Arc<BTreeMap<Signal, Form>>,
+        choice: Choice,
+        mut progress: ObjectProgress,
+    ) -> Self {
+        progress.totals = UNKNOWN_TOTALS;
+        progress.marks |= KeepReasons::DETECTED.when(selection.has_detected(key));
+        Self {
+            selection: selection.clone(),
+            forms,
+            choice,
+            detects_format: selection.formats.options(key).format == Format::Auto,
+            progress,
+            counted: Totals::default(),
+        }
+    }
+
     /// The form to decode into.
     pub fn form(&self) -> Form {
         if self.forms.values().any(|form| *form == Form::Decoded) {
@@ -139,16 +162,17 @@ impl Cutter {
 
     /// Decodes an object that is small and sound. Any other must be read as a stream.
     pub fn decode_whole(
-        &mut self,
+        &self,
         bytes: &[u8],
-        named: Option<Signal>,
-    ) -> Result<Vec<Content>, DecodeError> {
+        address: &str,
+        key: &str,
+    ) -> Result<Found, DecodeError> {
         let mut limits = self.selection.limits.clone();
         limits.max_expanded_bytes = limits.max_expanded_bytes.min(MOST_WHOLE_BYTES);
         limits.max_list_bytes = MOST_WHOLE_LIST_BYTES;
-        let found = decode_object_lenient(bytes, named, &limits, self.form())?;
-        self.progress.add_damage(found.damage);
-        Ok(found.data)
+        self.selection
+            .reader(address, key, limits)
+            .decode_whole(bytes, self.form())
     }
 
     /// Notes that the object has no more records, and that all of it could be read.
@@ -165,9 +189,15 @@ impl Cutter {
     /// What is wanted of the object's next records.
     pub fn cut(
         &mut self,
-        contents: Vec<Content>,
+        found: Found,
         mut memory: Reservation,
     ) -> Result<Vec<Piece>, Undecodable> {
+        self.progress.add_damage(found.damage);
+        self.progress.unparsed += found.unparsed;
+        self.progress.marks |= KeepReasons::REPAIRED.when(found.is_repaired);
+        self.progress.marks |=
+            KeepReasons::DETECTED.when(self.detects_format && found.format != Format::Otlp);
+        let contents = found.contents;
         let heaps = Vec::from_iter(contents.iter().map(Content::heap_bytes));
         memory.resize(heaps.iter().sum());
         let mut pieces = Vec::new();

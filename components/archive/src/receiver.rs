@@ -1,11 +1,12 @@
 //! The receiver's life: checking its place in the graph, opening the archive and the checkpoint,
 //! and running.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use freshet_config::{ComponentId, InvalidValue};
+use freshet_config::{ComponentId, InvalidValue, Settings};
 use freshet_runtime::{Context, InMemory, Outlet, Reach, Receiver, Replay, Section, StartError};
 
 use crate::config::Selection;
@@ -42,6 +43,10 @@ impl Receiver for ArchiveReceiver {
 
     fn storage(&self) -> Option<&ComponentId> {
         self.selection.storage.as_ref()
+    }
+
+    fn link(&mut self, extensions: &BTreeMap<ComponentId, Settings>) -> Result<(), InvalidValue> {
+        Arc::make_mut(&mut self.selection).formats.link(extensions)
     }
 
     fn check(&self, outlet: &Outlet) -> Result<(), InvalidValue> {
@@ -118,6 +123,9 @@ impl Receiver for ArchiveReceiver {
             "replaying {source} from {}",
             selection.describe_range()
         );
+        for line in archive.found.iter().flat_map(|found| found.lines()) {
+            tracing::info!(receiver, "found {line}");
+        }
         if !pending.is_empty() {
             tracing::info!(
                 receiver,
@@ -142,7 +150,7 @@ impl Receiver for ArchiveReceiver {
         replay.by_record_time = selection.by_record_time.is_some();
         replay.deletes_source = selection.delete_on_read;
         replay.resumable = context.storage.is_some();
-        replay.source = Some(source.into());
+        replay.source = archive.swept();
         replay.resuming = archive.journal.first_unit > 0;
         replay.is_blind = is_blind;
         replay.match_columns.clone_from(&selection.match_columns);
@@ -150,6 +158,12 @@ impl Receiver for ArchiveReceiver {
         replay.disorder = selection
             .layout
             .partition_length()
+            .filter(|_| {
+                archive
+                    .found
+                    .as_ref()
+                    .is_none_or(|found| found.has_only_partitions())
+            })
             .map(|length| length + USUAL_UPLOAD_DELAY);
         replay.note_reach(Reach::Partial);
         self.opened = Some((archive, pending, replay.clone()));

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::{Buf, Bytes};
-use freshet_codec::{Flaws, Limits, Segment, Splitter};
+use freshet_codec::Flaws;
+use freshet_formats::{ObjectReader, Part};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::layout::named_signal;
 use crate::read_error::ReadError;
 use crate::store::{Download, Object, ObjectStore, StoreError};
 
@@ -18,7 +18,7 @@ const CHUNKS_AHEAD: usize = 4;
 
 /// The download and the splitting both end when this is dropped.
 pub(crate) struct Segments {
-    segments: mpsc::Receiver<Segment>,
+    segments: mpsc::Receiver<Part>,
     /// How many of the stored bytes have been used.
     used: Arc<AtomicU64>,
     download: AbortOnDropHandle<Result<(), StoreError>>,
@@ -31,7 +31,7 @@ impl Segments {
         store: &Arc<dyn ObjectStore>,
         object: &Object,
         bytes: Option<Vec<u8>>,
-        limits: &Limits,
+        reader: ObjectReader,
     ) -> Self {
         let (chunk_sender, chunks) = mpsc::channel(CHUNKS_AHEAD);
         let (segment_sender, segments) = mpsc::channel(1);
@@ -42,10 +42,8 @@ impl Segments {
             is_complete: false,
             used: used.clone(),
         };
-        let signal = named_signal(&object.key);
-        let splitter = Splitter::new(limits);
         let splitting = tokio::task::spawn_blocking(move || {
-            splitter.split(&mut source, signal, &mut |segment| {
+            reader.split(&mut source, &mut |segment| {
                 segment_sender.blocking_send(segment).is_ok()
             })
         });
@@ -69,7 +67,7 @@ impl Segments {
         }
     }
 
-    pub async fn next(&mut self) -> Option<Segment> {
+    pub async fn next(&mut self) -> Option<Part> {
         self.segments.recv().await
     }
 

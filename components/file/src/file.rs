@@ -81,9 +81,28 @@ pub(crate) fn build(mut settings: Settings) -> Result<Box<dyn AnyExporter>, Conf
 }
 
 pub(crate) fn read_url(url: &TargetUrl<'_>) -> Result<Option<Target>, InvalidValue> {
-    // A reader such as `less` may take any time.
-    let settings = json!({"path": "-", "record_per_line": true, "timeout": 0});
-    Ok((url.text == "-").then(|| Target::new("standard output".to_owned(), settings)))
+    if url.text == "-" {
+        // A reader such as `less` may take any time.
+        let settings = json!({"path": "-", "record_per_line": true, "timeout": 0});
+        return Ok(Some(Target::new("standard output".to_owned(), settings)));
+    }
+    let is_json = [".json", ".jsonl", ".ndjson"]
+        .iter()
+        .any(|extension| url.text.ends_with(extension));
+    let bare = Some(url.text).filter(|text| is_json && !text.contains(':'));
+    let prefixed = url
+        .text
+        .strip_prefix("file://")
+        .or(url.text.strip_prefix("file:"));
+    let Some(path) = prefixed.or(bare) else {
+        return Ok(None);
+    };
+    // Progress belongs to the file, from whichever directory it is named.
+    let path = std::path::absolute(path).map_err(|_| "expected file:PATH")?;
+    let path = path.to_str().ok_or("the path is not UTF-8")?;
+    let settings =
+        json!({"path": freshet_config::import::literal::<String>(path), "create_directory": true});
+    Ok(Some(Target::new(format!("file:{path}"), settings)))
 }
 
 #[derive(Clone)]

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use freshet_archive::Where;
-use freshet_archive::time::describe_range;
+use freshet_archive::time::{FIRST_DAY, LAST_DAY, Moment, describe_range};
 use freshet_archive::words::objects;
 use freshet_config::import::literal;
 use freshet_config::{Config, InvalidValue};
@@ -12,13 +12,14 @@ use freshet_model::Signal;
 use freshet_runtime::{Collector, Summary};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
+use tempfile::TempDir;
 
+use super::Job;
 use super::history::{History, PastRun, RunOutcome};
-use super::moment::Moment;
 use super::state::{self, NewKey, State};
 use super::target::Target;
-use super::{Job, source};
 use crate::cli::Sources;
+use crate::source::SourceArgs;
 use crate::{Failure, Usage};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,27 +41,20 @@ pub struct Replay {
     by_record_time: bool,
     signals: Vec<Signal>,
     target: Target,
+    /// The copy of its input, if that is a stream.
+    spool: Option<TempDir>,
 }
 
 impl Replay {
-    pub fn new(job: &Job, set: Vec<String>, purpose: Purpose) -> Result<Self, Failure> {
+    pub fn new(
+        args: &SourceArgs,
+        job: &Job,
+        set: Vec<String>,
+        purpose: Purpose,
+    ) -> Result<Self, Failure> {
         let now = Timestamp::now();
-        let moment =
-            |flag, text| Moment::parse(text, now).map_err(|why| Usage(format!("{flag}: {why}")));
-        let from = moment("--from", &job.from)?;
-        let to = moment("--to", job.to.as_deref().unwrap_or("now"))?;
+        let (from, to) = ends(job, now)?;
         let range = from.period.start..to.period.end;
-        if range.is_empty() {
-            return Err(Usage(format!(
-                "the range ends before it starts: {}",
-                describe_range(&range)
-            ))
-            .into());
-        }
-        // Each shard works out its span from the range, so they must all have the same one.
-        if job.shard.is_some_and(|shard| shard.count > 1) && (from.is_relative || to.is_relative) {
-            return Err(Usage("--shard needs --from and --to as dates or times, so that every shard has the same range".into()).into());
-        }
         let target = match &job.into {
             Some(url) => {
                 Target::parse(url, job.table_prefix.as_deref()).map_err(|why| Usage(why.0))?
@@ -74,7 +68,13 @@ impl Replay {
                 .iter()
                 .map(|name| literal::<String>(name.trim())),
         );
-        let (receiver, mut settings) = source::receiver(job)?;
+        let has_range = job.from.is_some() || job.all;
+        let source = args.source(has_range)?;
+        if source.needs_range && !has_range {
+            return Err(Usage("a bucket needs --from TIME, or --all for everything; freshet inspect shows what it holds".into()).into());
+        }
+        let receiver = source.kind;
+        let mut settings = source.settings;
         for (key, value) in [
             ("starting_time", json!(from.absolute)),
             ("ending_time", json!(to.absolute)),
@@ -123,15 +123,16 @@ impl Replay {
             }
         }
 
-        let prints_records = target.kind == "file";
+        let prints_records = job.into.as_deref().map(str::trim) == Some("-");
         let has_target = job.into.is_some();
         let mut state = None;
         let root = state::root(job.state.as_deref());
         // A preview is only noted, and so can do without a place.
         let needs_place = job.limit.is_none() || root.is_ok();
-        if has_target && !prints_records && purpose == Purpose::Storing && needs_place {
+        let is_repeatable = has_target && !prints_records && source.spool.is_none();
+        if is_repeatable && purpose == Purpose::Storing && needs_place {
             let about = History {
-                source: job.source.clone(),
+                source: args.name(),
                 target: target.name.clone(),
                 condition: job.condition.clone(),
                 ..History::default()
@@ -165,7 +166,7 @@ impl Replay {
                 set,
                 feature_gates: Vec::new(),
             },
-            source: job.source.clone(),
+            source: args.name(),
             by_record_time,
             state,
             keeps_progress,
@@ -175,6 +176,7 @@ impl Replay {
             range,
             signals,
             target,
+            spool: source.spool,
         })
     }
 
@@ -283,9 +285,34 @@ impl Replay {
         match self.progress_directory() {
             Some(directory) => directory,
             None if self.prints_records => "none is kept for standard output".to_owned(),
+            None if self.spool.is_some() => "none is kept for a pipe".to_owned(),
             None => "none is kept with --limit".to_owned(),
         }
     }
+}
+
+/// The two ends of the range. Without `--from` it has every time, up to any `--to`.
+fn ends(job: &Job, now: Timestamp) -> Result<(Moment, Moment), Usage> {
+    let from = Moment::parse(job.from.as_deref().unwrap_or(FIRST_DAY), now)
+        .map_err(|why| Usage(format!("--from: {why}")))?;
+    let to = match (&job.from, job.to.as_deref()) {
+        (Some(_), to) => from.parse_end(to.unwrap_or("now"), now),
+        (None, to) => Moment::parse(to.unwrap_or(LAST_DAY), now),
+    };
+    let to = to.map_err(|why| Usage(format!("--to: {why}")))?;
+    let range = from.period.start..to.period.end;
+    if range.is_empty() {
+        return Err(Usage(format!(
+            "the range ends before it starts: {}",
+            describe_range(&range)
+        )));
+    }
+    // Each shard works out its span from the range, so they must all have the same one.
+    let is_vague = from.is_relative || to.is_relative || job.from.is_none();
+    if job.shard.is_some_and(|shard| shard.count > 1) && is_vague {
+        return Err(Usage("--shard needs --from and --to as dates or times, so that every shard has the same range".into()));
+    }
+    Ok((from, to))
 }
 
 fn total(summary: &Summary, figure: &str) -> u64 {
@@ -315,19 +342,24 @@ fn signals(job: &Job) -> Result<Vec<Signal>, InvalidValue> {
     Ok(signals)
 }
 
-/// `config` as an argument of `--config`, without the keys that have no value.
+/// `config` as an argument of `--config`.
 fn inline(config: &Value) -> Result<String, Failure> {
-    fn pruned(value: &Value) -> Value {
-        let Value::Object(entries) = value else {
-            return value.clone();
-        };
-        entries
-            .iter()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(key, value)| (key.clone(), pruned(value)))
-            .collect()
-    }
-    Ok(format!("yaml:{}", serde_yaml::to_string(&pruned(config))?))
+    Ok(format!(
+        "yaml:{}",
+        serde_yaml::to_string(&without_nulls(config))?
+    ))
+}
+
+/// `value` without the keys that have no value.
+pub fn without_nulls(value: &Value) -> Value {
+    let Value::Object(entries) = value else {
+        return value.clone();
+    };
+    entries
+        .iter()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(key, value)| (key.clone(), without_nulls(value)))
+        .collect()
 }
 
 pub fn path_value(path: &Path) -> Result<Value, InvalidValue> {

@@ -4,16 +4,20 @@
 
 use std::collections::BTreeMap;
 
-use freshet_archive::Where;
+use freshet_archive::{Where, format_identity};
 use freshet_config::{Config, Settings};
 use freshet_model::Token;
 
 /// Of a receiver. Its checkpoint knows each object and signal, so any range or choice of signals
 /// can share it.
-const SOURCE_KEYS: [&str; 3] = ["s3_bucket", "s3_prefix", "directory"];
+const SOURCE_KEYS: [&[&str]; 3] = [
+    &["s3_bucket", "bucket_name", "container"],
+    &["s3_prefix", "folder_name", "root_folder"],
+    &["directory"],
+];
 /// An exporter's keys that do not change where its data ends up. An unknown key counts, as hiding
 /// data is the worse mistake.
-const TUNING_KEYS: [&str; 27] = [
+const TUNING_KEYS: [&str; 29] = [
     "allow_delete_with_ttl",
     "auth",
     "buffer",
@@ -22,6 +26,8 @@ const TUNING_KEYS: [&str; 27] = [
     "compression",
     "create_container",
     "create_schema",
+    "credentials",
+    "credentials_file",
     "database_engine",
     "dead_letter",
     "encoding",
@@ -60,7 +66,8 @@ pub fn text(settings: &Settings, key: &str) -> Option<String> {
 }
 
 fn source_parts(settings: &Settings) -> [String; 3] {
-    SOURCE_KEYS.map(|key| text(settings, key).unwrap_or_default().trim().to_owned())
+    let first_of = |keys: &[&str]| keys.iter().find_map(|key| text(settings, key));
+    SOURCE_KEYS.map(|keys| first_of(keys).unwrap_or_default().trim().to_owned())
 }
 
 fn digest(parts: &[String]) -> String {
@@ -95,8 +102,9 @@ pub fn folder_name(config: &Config) -> String {
     format!("{}-{}", label.trim_start_matches('-'), digest(&parts))
 }
 
+/// What decides which records an object gives.
 fn condition(receiver: &Settings) -> String {
-    Where::identity(&text(receiver, "where").unwrap_or_default())
+    Where::identity(&text(receiver, "where").unwrap_or_default()) + &format_identity(receiver)
 }
 
 fn shaping(config: &Config) -> impl Iterator<Item = String> {

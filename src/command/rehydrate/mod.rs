@@ -4,8 +4,6 @@
 mod config;
 mod history;
 mod identity;
-mod moment;
-mod source;
 mod state;
 mod target;
 
@@ -16,47 +14,49 @@ use clap::{Args, ValueEnum};
 use freshet_archive::Shard;
 use freshet_model::Signal;
 
-pub use self::config::{Purpose, Replay};
+pub use self::config::{Purpose, Replay, path_value, without_nulls};
 pub use self::history::{History, PastRun, RunOutcome, replay_folders};
 pub use self::state::root as state_root;
 use crate::outcome::Outcome;
 use crate::serve::{Audience, Run};
+use crate::source::SourceArgs;
 use crate::{Failure, Usage, plan, print, signals};
 
 pub const EXAMPLES: &str = "\
 Targets:
-  clickhouse://USER:PASSWORD@HOST:8123/DATABASE      clickhouses:// \
-                            for TLS
-  mysql://USER:PASSWORD@HOST:3306/DATABASE           add ?tls=true \
-                            for TLS
-  griddb://USER:PASSWORD@HOST:8081/CLUSTER/DATABASE  griddbs:// \
-                            for TLS
+  clickhouse://USER:PASSWORD@HOST:8123/DATABASE      clickhouses:// for TLS
+  mysql://USER:PASSWORD@HOST:3306/DATABASE           add ?tls=true for TLS
+  griddb://USER:PASSWORD@HOST:8081/CLUSTER/DATABASE  griddbs:// for TLS
   sqlite:PATH
   http://HOST:4318, https://HOST                     OTLP over HTTP
   grpc://HOST:4317, grpcs://HOST:4317                OTLP over gRPC
-  -                                                  OTLP/JSON on standard output, a record on \
-                            each line
+  s3://BUCKET/PREFIX, gs://…, az://…                 an archive of OTLP/JSON
+  kafka://HOST:9092, kafka://HOST:9092/TOPIC
+  file:PATH                                          OTLP/JSON
+  -                                                  OTLP/JSON on standard output, a record on each line
   In single quotes, ${env:NAME} stands for a user or password without showing it.
 
 Examples:
   freshet rehydrate s3://archive/otel --from '3h ago' --into clickhouse://localhost/incident
-  freshet rehydrate ./archive --from 2024-03-01 --to 2024-03-01 --into sqlite:incident.db
-  freshet rehydrate ./archive --from 2024-03-01 --where 'log.severity_number >= 17' --limit 10 \
-                            --into -";
+  freshet rehydrate gs://logs --from 'last tuesday 13:00' --to 15:00 --into sqlite:incident.db
+  freshet rehydrate app.log.gz --where 'log.severity_number >= 17' --limit 10 --into -";
 
-/// What to replay, and where to.
+/// What to replay of a source, and where to.
 #[derive(Args)]
 pub struct Job {
-    /// s3://BUCKET/PREFIX, or a directory
-    source: String,
-    /// The start: 2024-03-01, '2024-03-01 13:00', RFC 3339 or '3h ago'. UTC unless it has an offset
+    /// The start: 2024-03-01, '2024-03-01 13:00', 'last tuesday 13:00', RFC 3339 or '3h ago'. UTC
+    /// unless an offset or a zone's name follows [default for files: the first record]
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
-    from: String,
-    /// The end, which is included: all of a date's day, or of a minute [default: now]
+    from: Option<String>,
+    /// The end, which is included: all of a date's day, or of a minute. 15:00 is the next such time
+    /// after the start [default: now]
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     to: Option<String>,
-    /// The target: clickhouse://, mysql://, griddb://, sqlite:PATH, an OTLP endpoint, or - for
-    /// standard output
+    /// Every record, whatever its time. A bucket needs this or --from
+    #[arg(long, conflicts_with = "from")]
+    all: bool,
+    /// The target: a database's URL, an OTLP endpoint, a bucket, Kafka, a file, or - for standard
+    /// output
     #[arg(long, value_name = "URL")]
     into: Option<String>,
     /// Only these signals [default: all that --where applies to]
@@ -111,22 +111,6 @@ pub struct Job {
     /// Put this before the names of the tables: incident_ gives incident_otel_logs
     #[arg(long, value_name = "PREFIX")]
     table_prefix: Option<String>,
-    /// An AWS role to assume for reading
-    #[arg(long, value_name = "ARN")]
-    role_arn: Option<String>,
-    /// Read a public bucket, without credentials
-    #[arg(long, conflicts_with_all = ["role_arn", "requester_pays"])]
-    anonymous: bool,
-    /// Agree to pay for reading a bucket whose owner asks for that
-    #[arg(long)]
-    requester_pays: bool,
-    /// The region to ask first; a bucket in another is followed [default: the AWS environment's,
-    /// else us-east-1]
-    #[arg(long)]
-    region: Option<String>,
-    /// The address of an S3-compatible store [default: that of the AWS environment or profile]
-    #[arg(long, value_name = "URL")]
-    endpoint: Option<String>,
     /// Where progress is kept, in a folder for each replay [default: ~/.local/state/freshet]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
@@ -167,6 +151,8 @@ impl From<SignalName> for Signal {
 #[derive(Args)]
 pub struct Rehydrate {
     #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
     job: Job,
     /// Override one value of the config that --print-config shows, as in --set
     /// exporters.clickhouse.compress=zstd
@@ -192,6 +178,7 @@ pub struct Rehydrate {
 
 pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
     let Rehydrate {
+        source,
         job,
         set,
         restart,
@@ -201,7 +188,11 @@ pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
         print_config,
     } = command;
     if dry_run {
-        return plan::of_replay(&Replay::new(&job, set, Purpose::Storing)?, restart, json);
+        return plan::of_replay(
+            &Replay::new(&source, &job, set, Purpose::Storing)?,
+            restart,
+            json,
+        );
     }
     if job.into.is_none() {
         return Err(Usage(
@@ -211,11 +202,11 @@ pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
         .into());
     }
     if print_config {
-        print(Replay::new(&job, set, Purpose::Storing)?.yaml()?);
+        print(Replay::new(&source, &job, set, Purpose::Storing)?.yaml()?);
         return Ok(ExitCode::SUCCESS);
     }
     Outcome::record(summary.as_deref(), |outcome| {
-        let replay = Replay::new(&job, set, Purpose::Storing)?;
+        let replay = Replay::new(&source, &job, set, Purpose::Storing)?;
         outcome.about = replay.about();
         let mut loaded = crate::load(&replay.sources)?;
         let state = replay.state.as_ref();

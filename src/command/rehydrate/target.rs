@@ -6,11 +6,9 @@ use freshet_runtime::{Registry, TargetUrl};
 use serde_json::{Value, json};
 
 const FORMS: &str = "expected clickhouse://…, mysql://…, griddb://…, sqlite:PATH, an OTLP endpoint (http://…, \
-                     https://…, grpc://…, grpcs://…), or - for standard output";
+                     https://…, grpc://…, grpcs://…), a bucket (s3://…, gs://…, az://…), kafka://…, file:PATH, or - for standard output";
 
 pub struct Target {
-    /// The exporter's type.
-    pub kind: &'static str,
     /// For people, without secrets.
     pub name: String,
     /// For each signal of OTLP, in order, its exporter's id and settings.
@@ -22,7 +20,6 @@ impl Target {
     pub fn nowhere() -> Self {
         let exporters = vec![("debug".to_owned(), json!({})); Signal::OTLP.len()];
         Self {
-            kind: "debug",
             name: "nowhere".to_owned(),
             exporters,
         }
@@ -56,7 +53,6 @@ impl Target {
             } else {
                 kind.to_owned()
             };
-            target.kind = kind;
             target.name = escape::line(&found.name).to_string();
             target.exporters.push((id, found.settings));
         }

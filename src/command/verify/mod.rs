@@ -11,10 +11,13 @@ use freshet_runtime::{Summary, Verification};
 use self::report::Report;
 use crate::rehydrate::{Job, Purpose, Replay};
 use crate::serve::{Audience, Run};
+use crate::source::SourceArgs;
 use crate::{Failure, NOT_ALL_DELIVERED, Usage, print, terminal};
 
 #[derive(Args)]
 pub struct Verify {
+    #[command(flatten)]
+    source: SourceArgs,
     #[command(flatten)]
     job: Job,
     /// Override one value of the config, as for rehydrate
@@ -37,7 +40,12 @@ pub fn run(command: Verify) -> Result<ExitCode, Failure> {
         ))
         .into());
     }
-    let replay = Replay::new(&command.job, command.set.clone(), Purpose::Verifying)?;
+    let replay = Replay::new(
+        &command.source,
+        &command.job,
+        command.set.clone(),
+        Purpose::Verifying,
+    )?;
     let mut loaded = crate::load(&replay.sources)?;
     terminal::err(replay.introduction());
     let verification = Verification::default();

@@ -542,11 +542,11 @@ fn the_receiver_refuses_what_it_cannot_honour() {
     for (patch, message) in [
         (
             json!({"sqs": {"region": "us-east-1"}}),
-            "sqs: not supported",
+            "queue_url: is required",
         ),
         (
             json!({"encodings": [{"extension": "text_encoding", "suffix": ".txt"}]}),
-            "encodings: not supported",
+            "no extension is called text_encoding",
         ),
         (
             json!({"notifications": {"opampextension": "opamp"}}),

@@ -99,7 +99,7 @@ fn a_public_bucket_needs_no_credentials() {
 fn a_requester_who_pays_says_so_in_every_signature() {
     let s3 = ten_records();
     OneLine::over(&s3).rehydrate(&["--requester-pays"]).exits(0);
-    assert_eq!(s3.count(Op::Get, ""), 2);
+    assert_eq!(s3.count(Op::Get, ""), 3, "two objects and a sample");
     for call in s3.calls() {
         assert_eq!(call.headers["x-amz-request-payer"], "requester");
         assert!(call.headers["authorization"].contains("x-amz-request-payer"));

@@ -70,10 +70,7 @@ fn a_wrong_setting_is_named_by_validate_and_by_a_run() {
         ),
         (json!({"s3_bucket": null}), &["s3_bucket"]),
         (json!({"region": null}), &["region"]),
-        (
-            json!({"starting_time": "yesterday"}),
-            &["starting_time", "yesterday"],
-        ),
+        (json!({"starting_time": "soon"}), &["starting_time", "soon"]),
         (json!({"ending_time": "2024-03-01T12:00"}), &["ending_time"]),
         (json!({"poll_interval": "10ms"}), &["poll_interval", "1s"]),
         (

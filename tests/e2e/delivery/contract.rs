@@ -11,6 +11,7 @@ use freshet::component::built_in;
 use freshet::contract::{Backend, Source, Suite};
 use serde_json::{Value, json};
 
+use crate::support::clouds::{CLOUDS, CloudBucket};
 use crate::support::fixtures::{DAY, key, log_record, log_request, write_file};
 use crate::support::griddb::GridDb;
 use crate::support::job::{Job, Source as _};
@@ -40,7 +41,7 @@ fn every_built_in_component_keeps_the_contract() {
         );
         return;
     }
-    let suite = with_receivers(with_exporters(Suite::new(built_in())));
+    let suite = with_clouds(with_receivers(with_exporters(Suite::new(built_in()))));
     #[cfg(feature = "kafka")]
     let suite = with_kafka(suite);
     tokio::runtime::Runtime::new()
@@ -209,6 +210,28 @@ fn with_receivers(suite: Suite) -> Suite {
         .receiver("filerehydration", folder)
         .receiver("fluentforward", fluent)
         .receiver("otlp", otlp)
+}
+
+fn with_clouds(mut suite: Suite) -> Suite {
+    for (cloud, exporter) in CLOUDS.into_iter().zip(["googlecloudstorage", "azureblob"]) {
+        let bucket = CloudBucket::new(cloud);
+        let backend = behind_relay(&bucket.receiver().1, bucket.address()).read_with(move |_| {
+            let objects = bucket.keys().into_iter().map(|key| bucket.get(&key));
+            objects
+                .map(|bytes| String::from_utf8(bytes).unwrap())
+                .collect()
+        });
+        let bucket = CloudBucket::new(cloud);
+        let (receiver, mut settings) = bucket.receiver();
+        settings["starting_time"] = json!(DAY);
+        settings["ending_time"] = json!(DAY);
+        let source = Source::new(settings, move |_, marker| {
+            bucket.put(&key("13:00", "logs_1.json"), request(marker));
+            true
+        });
+        suite = suite.exporter(exporter, backend).receiver(receiver, source);
+    }
+    suite
 }
 
 #[cfg(feature = "kafka")]

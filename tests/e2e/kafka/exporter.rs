@@ -12,6 +12,7 @@ use crate::support::fixtures::{each_once, files_below, key, log_record, log_requ
 use crate::support::job::Job;
 use crate::support::kafka::{Message, Topic};
 use crate::support::mock_s3::MockS3;
+use crate::support::one_line::OneLine;
 use crate::support::project_path;
 
 fn replay(objects: impl IntoIterator<Item = (String, String)>, topic: &Topic) -> (MockS3, Job) {
@@ -45,6 +46,29 @@ fn records(job: &Job) -> Vec<String> {
     let mut records = Vec::from_iter(singles.map(|single| format!("{single:?}")));
     records.sort();
     records
+}
+
+#[test]
+fn a_one_line_replay_takes_a_broker_and_a_topic() {
+    let s3 = MockS3::holding([(key("13:00", "logs_1.json"), logs(0..5))]);
+    let topic = Topic::new(1);
+    let settings = topic.exporter();
+    let url = format!(
+        "kafka://{}/{}",
+        settings["brokers"][0].as_str().unwrap(),
+        settings["topic"].as_str().unwrap()
+    );
+    let replay = OneLine::over(&s3);
+    for _ in 0..2 {
+        let args = [
+            "--into",
+            &url,
+            "--set",
+            "exporters.kafka.encoding=otlp_json",
+        ];
+        replay.rehydrate(&args).exits(0);
+        assert_eq!(sorted_seqs(&topic), [0, 1, 2, 3, 4]);
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod budget;
 mod demo;
+mod detection;
 mod formats;
 mod go_receiver_faults;
 mod large_objects;
@@ -15,3 +16,4 @@ mod rehydrate;
 mod resume;
 mod selection;
 mod shards;
+mod writers;

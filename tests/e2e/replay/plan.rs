@@ -146,7 +146,5 @@ fn it_explains_an_empty_range_and_an_unreadable_sample() {
     let empty = line
         .start("plan", &["--from", "2023-01-01", "--to", "2023-01-01"])
         .wait();
-    empty
-        .exits(0)
-        .prints("is in the partition of 2024-03-01T13:00:00Z");
+    empty.exits(0).prints("for example of 2024-03-01T13:00:59Z");
 }

@@ -232,7 +232,7 @@ fn telemetry_of_the_range_in_another_layout_is_no_success_and_is_never_deleted()
             .iter()
             .chain([&suspect])
             .for_each(|key| s3.put(key, logs([9])));
-        let plan = OneLine::over(&s3).plan(&[]);
+        let plan = OneLine::over(&s3).plan(&["--layout", "collector"]);
         assert_eq!(
             [&plan["objects_in_other_layouts"], &plan["other_keys"]],
             [1, 2]
@@ -245,7 +245,7 @@ fn telemetry_of_the_range_in_another_layout_is_no_success_and_is_never_deleted()
             .prints(&format!("not read: {suspect}"));
         assert_eq!((job.seqs(), s3.keys().len()), (vec![0, 1], 3));
         OneLine::over(&s3)
-            .rehydrate(&["--ignore-other-layouts"])
+            .rehydrate(&["--layout", "collector", "--ignore-other-layouts"])
             .exits(0)
             .prints("ignored as asked");
         s3.remove(suspect);
@@ -430,7 +430,7 @@ fn a_replay_that_has_no_descriptor_left_waits_for_one() {
     s3.inject(Op::List, "day=01", Fault::Stall);
     let job = Job::empty();
     let args = format!(
-        "rehydrate s3://{BUCKET} --endpoint {} --from {DAY} --to {DAY} --into -",
+        "rehydrate s3://{BUCKET} --endpoint {} --from {DAY} --to {DAY} --into - --layout collector",
         s3.endpoint()
     );
     let mut running = start_limited(&job, 1000, &args);

@@ -1,6 +1,7 @@
 //! The harness: servers, fixtures, and the means to run the built binary against them.
 
 pub mod clickhouse;
+pub mod clouds;
 pub mod dbatcher;
 pub mod fixtures;
 pub mod fluent;
@@ -12,6 +13,7 @@ pub mod kafka;
 pub mod kapacitor;
 pub mod minio;
 pub mod mock_s3;
+pub mod moto;
 pub mod mysql;
 pub mod mysql_tap;
 pub mod one_line;

@@ -366,7 +366,7 @@ const HEAD_BYTES: usize = 32;
 
 /// How many bytes come before the first quote or backslash.
 #[inline(always)]
-pub(crate) fn literal_length(bytes: &[u8]) -> usize {
+pub fn literal_length(bytes: &[u8]) -> usize {
     let searched = match bytes.first_chunk().map(literal_length_in) {
         Some(length @ ..HEAD_BYTES) => return length,
         Some(_) => HEAD_BYTES,

@@ -1,11 +1,11 @@
 //! Telling from its first bytes what a stream is, and taking off its compression and framing.
 
-use std::io::Read;
+use std::io::{BufRead, Read};
 
 use super::members::Members;
 use super::segment::Gatherer;
 use super::window::Window;
-use super::{MOST_WHOLE_BYTES, Stop, json, protobuf};
+use super::{Flaws, MOST_WHOLE_BYTES, Stop, json, protobuf};
 use crate::json::BYTE_ORDER_MARK;
 use crate::object::{MAX_LAYERS, not_otlp, too_many_layers};
 use crate::protobuf::FIRST_BYTE;
@@ -67,16 +67,49 @@ fn decompress(
     depth: usize,
     out: &mut Gatherer<'_>,
 ) -> Result<(), Stop> {
-    let cannot_begin = |error: std::io::Error| Stop::Corrupt(DecodeError::new(error.to_string()));
-    let mut members = Members::new(format, packed).map_err(cannot_begin)?;
-    let mut expanded = Window::new(&mut members, out.limit());
-    // Only the checksum at its end shows that data is sound. A small object waits for that.
-    expanded.fill(MOST_WHOLE_BYTES + 1)?;
-    read(&mut expanded, depth, out)?;
-    if let Some((offset, zeros)) = members.padding {
+    let limit = out.limit();
+    let ((), padding) = inside(format, packed, limit, |plain| read(plain, depth, out))?;
+    if let Some((offset, zeros)) = padding {
         out.note_padding(offset, zeros);
     }
     Ok(())
+}
+
+/// Gives `read` what is under every layer of compression.
+pub(super) fn expand(
+    window: &mut Window<'_>,
+    depth: usize,
+    limit: usize,
+    read: &mut dyn FnMut(&mut dyn BufRead) -> Flaws,
+) -> Result<Flaws, Stop> {
+    let Some(format) = Compression::of(window.fill(HEAD_BYTES)?) else {
+        return Ok(read(window));
+    };
+    if depth == MAX_LAYERS {
+        return Err(Stop::Cut(too_many_layers()));
+    }
+    let next = |plain: &mut Window<'_>| expand(plain, depth + 1, limit, read);
+    let (mut flaws, padding) = inside(format, window, limit, next)?;
+    if let Some((offset, zeros)) = padding {
+        flaws.note_padding(offset, zeros);
+    }
+    Ok(flaws)
+}
+
+/// Runs `read` under one layer. Also gives the offset and the number of any zeros after the layer.
+fn inside<T>(
+    format: Compression,
+    packed: &mut Window<'_>,
+    limit: usize,
+    read: impl FnOnce(&mut Window<'_>) -> Result<T, Stop>,
+) -> Result<(T, Option<(u64, u64)>), Stop> {
+    let cannot_begin = |error: std::io::Error| Stop::Corrupt(DecodeError::new(error.to_string()));
+    let mut members = Members::new(format, packed).map_err(cannot_begin)?;
+    let mut expanded = Window::new(&mut members, limit);
+    // Only the checksum at its end shows that data is sound. A small object waits for that.
+    expanded.fill(MOST_WHOLE_BYTES + 1)?;
+    let found = read(&mut expanded)?;
+    Ok((found, members.padding))
 }
 
 /// The first length begins with `kept_zeros` that have been read already.

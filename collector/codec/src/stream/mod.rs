@@ -11,7 +11,7 @@ mod segment;
 mod spool;
 mod window;
 
-use std::io::Read;
+use std::io::{BufRead, Read};
 
 pub use segment::{Segment, SegmentContents};
 
@@ -33,6 +33,23 @@ pub struct Flaws {
     pub unreadable: Option<DecodeError>,
     /// Where the first zero bytes were passed over, before the data or after it.
     pub padding: Option<String>,
+}
+
+impl Flaws {
+    /// Notes `zeros` that were passed over from `offset` on, unless they are not the first.
+    pub fn note_padding(&mut self, offset: u64, zeros: u64) {
+        let place = || format!("{zeros} zero bytes from byte {offset}");
+        self.padding.get_or_insert_with(place);
+    }
+}
+
+impl From<DecodeError> for Flaws {
+    fn from(error: DecodeError) -> Self {
+        Self {
+            unreadable: Some(error),
+            padding: None,
+        }
+    }
 }
 
 /// Cuts objects into segments.
@@ -70,6 +87,23 @@ impl Splitter {
         let mut window = Window::new(source, self.limits.max_expanded_bytes);
         let outcome = layers::read(&mut window, 0, &mut gatherer);
         gatherer.finish(outcome)
+    }
+
+    /// Takes every layer of compression off `source`, and gives `read` what is inside.
+    ///
+    /// That stream fails with [`UnexpectedEof`](std::io::ErrorKind::UnexpectedEof) if it is cut
+    /// short, and all that came before is then sound. After any other error it may not be.
+    pub fn expand(
+        &self,
+        source: &mut dyn Read,
+        read: &mut dyn FnMut(&mut dyn BufRead) -> Flaws,
+    ) -> Flaws {
+        let limit = self.limits.max_expanded_bytes;
+        match layers::expand(&mut Window::new(source, limit), 0, limit, read) {
+            Ok(flaws) => flaws,
+            Err(Stop::Cut(error) | Stop::Corrupt(error)) => error.into(),
+            Err(Stop::Enough) => Flaws::default(),
+        }
     }
 }
 

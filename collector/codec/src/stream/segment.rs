@@ -148,8 +148,7 @@ impl<'a> Gatherer<'a> {
     }
 
     pub fn note_padding(&mut self, offset: u64, zeros: u64) {
-        let place = || format!("{zeros} zero bytes from byte {offset}");
-        self.flaws.padding.get_or_insert_with(place);
+        self.flaws.note_padding(offset, zeros);
     }
 
     pub fn note_unreadable(&mut self, error: DecodeError) {

@@ -1,10 +1,13 @@
 //! The `awss3` exporter, which writes the archive that the receivers replay.
 
+#[cfg(feature = "clouds")]
+pub(crate) mod cloud;
 mod config;
 mod format;
 mod keys;
 mod routes;
 mod upload;
+pub(crate) mod url;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -139,7 +139,7 @@ fn is_bucket_name(name: &str) -> bool {
 
 /// `None` for a time that is unset, or whose folder a replay would not take for a partition in
 /// every zone.
-fn whole_second(nanos: u64) -> Option<Timestamp> {
+pub(super) fn whole_second(nanos: u64) -> Option<Timestamp> {
     let time = Timestamp::from_second((nanos / 1_000_000_000).cast_signed()).ok()?;
     let plausible = |offset: &Offset| PLAUSIBLE_YEARS.contains(&offset.to_datetime(time).year());
     [Offset::MIN, Offset::MAX]

@@ -1,67 +1,30 @@
 //! Finding the objects in a time range with few requests, and giving them in partition-time order.
 //!
-//! A *root* is a folder in which partitions begin: the prefix itself, or a tenant's folder below
-//! it. From each root the listing goes down into the folders that overlap the range. Whatever it
-//! takes keys from, it lists to the end, because stores do not all list in the order of their keys,
-//! and no answer shows whether one does.
+//! Whatever a listing takes keys from, it lists to the end, because stores do not all list in the
+//! order of their keys, and no answer shows whether one does.
 
+mod any_layout;
 mod dates;
+mod one_layout;
+mod requests;
+mod sorting;
 mod strays;
 
-use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
-use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
-use tokio::sync::Semaphore;
-use tokio_util::task::AbortOnDropHandle;
+use jiff::Timestamp;
 
+use self::any_layout::AnyLayout;
+use self::one_layout::OneLayout;
+pub(crate) use self::sorting::{Class, Verdicts, class_of};
 pub(crate) use self::strays::Strays;
-use crate::config::Selection;
-use crate::layout::{Place, is_clutter, split_key};
+use crate::location::Location;
 use crate::period::Period;
 use crate::record_time::unix_nanos;
-use crate::store::{Object, ObjectStore, Page, Query, StoreError};
-
-const REQUESTS_AT_ONCE: usize = 16;
-/// Below this many folders that are no partition, keys are listed instead. An archive in another
-/// layout would otherwise cost a request for each of its minutes.
-const SURVEY_DEPTH: usize = 3;
-/// A page of keys that spans so many folders is cheaper than a request for each of them.
-const SPARSE_FOLDERS: usize = 8;
-/// The keys of a folder are held until the last has come, so one of a longer period is not read
-/// over several pages.
-const LONGEST_PAGED: SignedDuration = SignedDuration::from_hours(1);
-
-enum Purpose {
-    /// Names what is in a folder that is `depth` below the prefix, to see whether it is a root. If
-    /// the prefix ends in what may be a partition's first folder, `partition` is that reading of
-    /// it.
-    Survey {
-        depth: usize,
-        partition: Option<Place>,
-    },
-    /// Reads keys until one shows a root. If none does, they are all strays.
-    Probe(Strays),
-    /// Names what is in a partition folder, to go on into its folders that overlap the range.
-    Folder(Place),
-    /// Takes every key below a partition folder if they are few, and otherwise turns to `Folder`.
-    Trial(Place),
-    /// Takes every key below a folder.
-    Scan { root: usize },
-}
-
-struct Request {
-    purpose: Purpose,
-    query: Query,
-    /// The folders of the pages before. Some stores name a folder again.
-    named: HashSet<String>,
-    /// `None` until it is among the next to be needed.
-    answer: Option<AbortOnDropHandle<Result<Page, StoreError>>>,
-}
+use crate::store::{Object, StoreError};
 
 /// An object that is wanted, and its partition.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Listed {
     pub object: Object,
     pub period: Period,
@@ -78,356 +41,36 @@ impl Listed {
     }
 }
 
-pub(crate) struct Listing {
-    store: Arc<dyn ObjectStore>,
-    selection: Arc<Selection>,
-    partitions: Range<Timestamp>,
-    slots: Arc<Semaphore>,
-    found: BTreeMap<(Timestamp, String), Listed>,
-    /// Under the earliest time that each can find, and in the order asked.
-    requests: BTreeMap<(Timestamp, usize), Request>,
-    asked: usize,
-    /// The two roots of each prefix whose last folder is read both as a partition's and as a
-    /// tenant's.
-    rival_roots: Vec<usize>,
-    /// The folder and root that were parsed last, and their place.
-    last_folder: (String, usize, Option<Place>),
-    strays: Strays,
+pub(crate) struct Listing(Walk);
+
+enum Walk {
+    One(Box<OneLayout>),
+    Any(Box<AnyLayout>),
 }
 
 impl Listing {
-    /// Lists below each of `prefixes`, which are empty or end in a slash.
-    pub fn new(
-        store: Arc<dyn ObjectStore>,
-        selection: Arc<Selection>,
-        partitions: Range<Timestamp>,
-        prefixes: &[String],
-        strays: Strays,
-    ) -> Self {
-        let mut listing = Self {
-            store,
-            selection,
-            partitions,
-            slots: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
-            found: BTreeMap::new(),
-            requests: BTreeMap::new(),
-            asked: 0,
-            rival_roots: Vec::new(),
-            last_folder: (String::new(), usize::MAX, None),
-            strays,
-        };
-        prefixes.iter().for_each(|prefix| listing.begin(prefix));
-        listing
+    /// Lists the objects whose records may lie in `partitions`.
+    pub fn new(location: Location, partitions: Range<Timestamp>, strays: Strays) -> Self {
+        Self(match location.selection.keys {
+            Some(_) => Walk::Any(Box::new(AnyLayout::new(location, partitions, strays))),
+            None => Walk::One(Box::new(OneLayout::new(location, partitions, strays))),
+        })
     }
 
     pub async fn next(&mut self) -> Result<Option<Listed>, StoreError> {
-        loop {
-            self.send_next_requests();
-            let earliest_found = self.found.first_key_value().map(|((time, _), _)| *time);
-            let due =
-                |(time, _): &(Timestamp, usize)| earliest_found.is_none_or(|found| *time < found);
-            let Some(request) = self
-                .requests
-                .first_entry()
-                .filter(|request| due(request.key()))
-            else {
-                return Ok(self.found.pop_first().map(|(_, listed)| listed));
-            };
-            let ((time, _), mut request) = request.remove_entry();
-            let answer = request
-                .answer
-                .take()
-                .unwrap_or_else(|| send(&self.store, &self.slots, &request.query));
-            let page = answer
-                .await
-                .map_err(|error| StoreError::Refused(error.to_string()))??;
-            self.read(time, request, page);
+        match &mut self.0 {
+            Walk::One(walk) => walk.next().await,
+            Walk::Any(walk) => walk.next().await,
         }
     }
 
-    /// The keys that it has met and that fit no layout.
+    /// The keys that it has met and will not read.
     pub fn into_strays(self) -> Strays {
-        self.strays
-    }
-
-    fn send_next_requests(&mut self) {
-        for request in self.requests.values_mut().take(REQUESTS_AT_ONCE) {
-            if request.answer.is_none() {
-                request.answer = Some(send(&self.store, &self.slots, &request.query));
-            }
+        match self.0 {
+            Walk::One(walk) => walk.strays,
+            Walk::Any(walk) => walk.strays,
         }
     }
-
-    fn begin(&mut self, prefix: &str) {
-        let layout = &self.selection.layout;
-        if layout.depth() == 0 {
-            return self.ask(Timestamp::MIN, Purpose::Scan { root: 0 }, prefix);
-        }
-        // A prefix may reach into the partitions. Its last folder may as well be a tenant's that
-        // looks like one.
-        let folders_from = |root: usize| prefix[root..].matches('/').count();
-        let inside = layout.find(prefix, |place| {
-            place.depth == folders_from(place.root).min(layout.depth())
-        });
-        match inside {
-            Some(place) if place.depth > 1 => self.enter(prefix, place),
-            Some(place)
-                if place.depth >= layout.least_depth()
-                    && place.period.overlaps(&self.partitions) =>
-            {
-                self.enter(prefix, place);
-            }
-            partition => {
-                self.rival_roots.extend(
-                    partition
-                        .into_iter()
-                        .flat_map(|place| [place.root, prefix.len()]),
-                );
-                self.ask(
-                    Timestamp::MIN,
-                    Purpose::Survey {
-                        depth: 0,
-                        partition,
-                    },
-                    prefix,
-                );
-            }
-        }
-    }
-
-    fn ask(&mut self, time: Timestamp, purpose: Purpose, folder: &str) {
-        let query = Query {
-            folder: folder.to_owned(),
-            recursive: !matches!(purpose, Purpose::Survey { .. } | Purpose::Folder(_)),
-            continuation: None,
-            page_size: self.selection.page_size,
-        };
-        self.enqueue(
-            time,
-            Request {
-                purpose,
-                query,
-                named: HashSet::new(),
-                answer: None,
-            },
-        );
-    }
-
-    fn enqueue(&mut self, time: Timestamp, request: Request) {
-        self.asked += 1;
-        self.requests.insert((time, self.asked), request);
-    }
-
-    /// Goes into a partition folder, if it can hold anything of the range.
-    fn enter(&mut self, folder: &str, place: Place) {
-        let Place {
-            root,
-            depth,
-            period,
-        } = place;
-        let layout = &self.selection.layout;
-        if !period.overlaps(&self.partitions) {
-            // A folder such as `2023` may be a tenant's, and what is in it tells.
-            let name = folder[root..].trim_end_matches('/');
-            let is_short_number = name.len() <= 4 && name.bytes().all(|byte| byte.is_ascii_digit());
-            if is_short_number && depth < layout.least_depth() {
-                self.ask(Timestamp::MIN, Purpose::Folder(place), folder);
-            }
-        } else if depth == layout.depth() {
-            self.ask(period.start, Purpose::Scan { root }, folder);
-        } else if period.length() <= LONGEST_PAGED || period.lies_within(&self.partitions) {
-            self.ask(period.start, Purpose::Trial(place), folder);
-        } else {
-            self.ask(period.start, Purpose::Folder(place), folder);
-        }
-    }
-
-    fn read(&mut self, time: Timestamp, mut request: Request, mut page: Page) {
-        page.folders
-            .retain(|folder| request.named.insert(folder.clone()));
-        let folder = request.query.folder.clone();
-        let is_last = page.continuation.is_none();
-        match &mut request.purpose {
-            Purpose::Survey { depth, partition } => {
-                for subfolder in &page.folders {
-                    self.read_surveyed(subfolder, folder.len(), *depth, *partition);
-                }
-                page.objects
-                    .iter()
-                    .for_each(|object| self.note_stray(&object.key));
-            }
-            Purpose::Probe(strays) => {
-                let layout = &self.selection.layout;
-                let is_below_root = |place: &Place| {
-                    place.root >= folder.len() && place.depth >= layout.least_depth()
-                };
-                if page
-                    .objects
-                    .iter()
-                    .any(|object| layout.find(&object.key, is_below_root).is_some())
-                {
-                    let survey = Purpose::Survey {
-                        depth: SURVEY_DEPTH,
-                        partition: None,
-                    };
-                    return self.ask(time, survey, &folder);
-                }
-                for object in page
-                    .objects
-                    .iter()
-                    .filter(|object| self.is_stray(&object.key))
-                {
-                    strays.add(&object.key, layout.zone(), &self.partitions);
-                }
-                if is_last {
-                    self.strays.merge(std::mem::take(strays));
-                }
-            }
-            Purpose::Folder(place) => {
-                page.folders
-                    .iter()
-                    .for_each(|subfolder| self.read_subfolder(subfolder, *place));
-                self.take(page.objects, place.root);
-            }
-            Purpose::Trial(place) => {
-                let place = *place;
-                let folders: HashSet<_> = page
-                    .objects
-                    .iter()
-                    .map(|object| split_key(&object.key).0)
-                    .collect();
-                let is_worth_paging =
-                    place.period.length() <= LONGEST_PAGED && folders.len() >= SPARSE_FOLDERS;
-                if !is_last && !is_worth_paging {
-                    return self.ask(time, Purpose::Folder(place), &folder);
-                }
-                request.purpose = Purpose::Scan { root: place.root };
-                self.take(page.objects, place.root);
-            }
-            Purpose::Scan { root } => self.take(page.objects, *root),
-        }
-        if !is_last {
-            request.query.continuation = page.continuation;
-            self.enqueue(time, request);
-        }
-    }
-
-    /// `folder` was named by the survey of its parent, whose length is `root`.
-    fn read_surveyed(&mut self, folder: &str, root: usize, depth: usize, partition: Option<Place>) {
-        let beginning = self.selection.layout.place_under(folder, root);
-        let continuing = partition.and_then(|parent| self.next_place(folder, parent));
-        for place in beginning.into_iter().chain(continuing) {
-            self.enter(folder, place);
-        }
-        // A doubled slash is no tenant's folder.
-        let is_excluded_tenant = self.selection.only.is_some() && folder[root..] != *"/";
-        if beginning.is_some() || continuing.is_some() || is_excluded_tenant {
-            return;
-        }
-        let purpose = if depth < SURVEY_DEPTH {
-            Purpose::Survey {
-                depth: depth + 1,
-                partition: None,
-            }
-        } else {
-            Purpose::Probe(self.strays.emptied())
-        };
-        self.ask(Timestamp::MIN, purpose, folder);
-    }
-
-    fn read_subfolder(&mut self, folder: &str, parent: Place) {
-        match self.next_place(folder, parent) {
-            Some(place) => self.enter(folder, place),
-            // A folder in an hour's folder that is no minute belongs to the hour. Higher up, its
-            // keys are strays.
-            None => self.ask(
-                parent.period.start,
-                Purpose::Scan { root: parent.root },
-                folder,
-            ),
-        }
-    }
-
-    /// The place of `folder`, if it follows the format one step further than its parent.
-    fn next_place(&self, folder: &str, parent: Place) -> Option<Place> {
-        self.selection
-            .layout
-            .place_under(folder, parent.root)
-            .filter(|place| place.depth > parent.depth)
-    }
-
-    /// Parses a folder once for all the files in it.
-    fn place(&mut self, key: &str, root: usize) -> Option<Place> {
-        let layout = &self.selection.layout;
-        let folder = split_key(key).0;
-        if layout.depth() == 0 {
-            return Some(Place {
-                root,
-                depth: 0,
-                period: Period::ALWAYS,
-            });
-        }
-        if (folder, root) != (&self.last_folder.0, self.last_folder.1) {
-            let place = layout
-                .place_under(folder, root)
-                .filter(|place| place.depth >= layout.least_depth());
-            self.last_folder = (folder.to_owned(), root, place);
-        }
-        self.last_folder.2
-    }
-
-    fn take(&mut self, objects: Vec<Object>, root: usize) {
-        for object in objects {
-            let Some(place) = self.place(&object.key, root) else {
-                self.note_stray(&object.key);
-                continue;
-            };
-            let period = place.period;
-            if period.overlaps(&self.partitions)
-                && self.selection.wants_name(place.name(&object.key))
-                && !is_clutter(&object.key)
-            {
-                self.found.insert(
-                    (period.start, object.key.clone()),
-                    Listed { object, period },
-                );
-            }
-        }
-    }
-
-    fn note_stray(&mut self, key: &str) {
-        if self.is_stray(key) {
-            self.strays
-                .add(key, self.selection.layout.zone(), &self.partitions);
-        }
-    }
-
-    /// Whether a key that does not fit where it was met is of any concern.
-    fn is_stray(&self, key: &str) -> bool {
-        let layout = &self.selection.layout;
-        let fits = |root: &usize| {
-            layout
-                .place_under(key, *root)
-                .is_some_and(|place| place.depth >= layout.least_depth())
-        };
-        !is_clutter(key)
-            && self.selection.wants_name(split_key(key).1)
-            && !self.rival_roots.iter().any(fits)
-    }
-}
-
-fn send(
-    store: &Arc<dyn ObjectStore>,
-    slots: &Arc<Semaphore>,
-    query: &Query,
-) -> AbortOnDropHandle<Result<Page, StoreError>> {
-    let store = store.clone();
-    let slots = slots.clone();
-    let query = query.clone();
-    AbortOnDropHandle::new(tokio::spawn(async move {
-        let _slot = slots.acquire().await;
-        store.list(&query).await
-    }))
 }
 
 #[cfg(test)]

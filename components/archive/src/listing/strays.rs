@@ -24,6 +24,8 @@ pub(crate) struct Strays {
     examples: Vec<String>,
     /// How many do not.
     pub others: u64,
+    /// They were met in a search for any layout, so it is their contents that do not fit.
+    are_unrecognised: bool,
 }
 
 impl Strays {
@@ -40,7 +42,17 @@ impl Strays {
     }
 
     pub(super) fn add(&mut self, key: &str, zone: &TimeZone, partitions: &Range<Timestamp>) {
-        if !self.is_suspect(key, zone, partitions) {
+        self.count(key, self.is_suspect(key, zone, partitions));
+    }
+
+    /// Adds a key whose object is no telemetry that can be read.
+    pub(super) fn add_unrecognised(&mut self, key: &str, is_of_the_range: bool) {
+        self.are_unrecognised = true;
+        self.count(key, is_of_the_range);
+    }
+
+    fn count(&mut self, key: &str, is_suspect: bool) {
+        if !is_suspect {
             self.others += 1;
             return;
         }
@@ -81,28 +93,35 @@ impl Strays {
     pub fn lines(&self, ignores_suspects: bool) -> Vec<String> {
         let mut lines = Vec::new();
         let suspects = objects(self.suspects);
+        let (what, remedy, others) = match self.are_unrecognised {
+            true => (
+                "in no format that is recognised",
+                "to read them as logs, replay their folder with --format json or --format text",
+                "passed over, with no sign of telemetry",
+            ),
+            false => (
+                "in another layout",
+                "to read them, replay their folder with its --layout (s3_partition_format), or with auto",
+                "outside the layout, with no sign of telemetry of the range",
+            ),
+        };
         if self.suspects > 0 && ignores_suspects {
-            lines.push(format!("{suspects} in another layout, ignored as asked"));
+            lines.push(format!("{suspects} {what}, ignored as asked"));
         } else if self.suspects > 0 {
             lines.push(format!(
-                "{suspects} NOT READ: in another layout, and perhaps telemetry of the range"
+                "{suspects} NOT READ: {what}, and perhaps telemetry of the range"
             ));
             lines.extend(
                 self.examples
                     .iter()
                     .map(|key| format!("not read: {}", key.escape_debug())),
             );
-            lines.push(
-                "to read them, replay their folder with its s3_partition_format; \
-                 to do without them, pass --ignore-other-layouts (ignore_other_layouts: true)"
-                    .to_owned(),
-            );
+            lines.push(format!(
+                "{remedy}; to do without them, pass --ignore-other-layouts (ignore_other_layouts: true)"
+            ));
         }
         if self.others > 0 {
-            lines.push(format!(
-                "{} outside the layout, with no sign of telemetry of the range",
-                objects(self.others)
-            ));
+            lines.push(format!("{} {others}", objects(self.others)));
         }
         lines
     }

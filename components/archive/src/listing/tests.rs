@@ -1,14 +1,18 @@
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use freshet_config::Settings;
 use freshet_model::Signal;
+use jiff::SignedDuration;
 use proptest::prelude::*;
 
 use super::*;
-use crate::layout::DEFAULT_FORMAT;
+use crate::config::Selection;
+use crate::layout::{DEFAULT_FORMAT, split_key};
+use crate::store::{ObjectStore, Page, Query};
 
 /// Lists as S3 does, or with a `shuffle` other than 0 in an order that this number decides.
 struct Keys {
@@ -95,13 +99,9 @@ fn list_shuffled(keys: BTreeSet<String>, prefix: &str, yaml: &str, shuffle: u64)
         .unwrap()
         .block_on(async {
             let strays = Strays::new(&Signal::OTLP);
-            let mut listing = Listing::new(
-                store.clone(),
-                selection,
-                partitions,
-                &[prefix.to_owned()],
-                strays,
-            );
+            let mut location = Location::of(store.clone(), selection);
+            location.prefixes = vec![prefix.to_owned()];
+            let mut listing = Listing::new(location, partitions, strays);
             let mut found = Vec::new();
             while let Some(listed) = listing.next().await.unwrap() {
                 found.push(listed);

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use freshet_config::{ComponentId, ConfigError, Settings};
 use freshet_model::Signal;
-use freshet_runtime::Storage;
+use freshet_runtime::{Receiver, Storage};
 use futures::future::LocalBoxFuture;
 
 use self::amount::Amount;
@@ -19,7 +19,6 @@ pub use self::report::ReplayPlan;
 use self::sample::Sample;
 use self::timeline::Timeline;
 use crate::halt::Halt;
-use crate::layout::named_signal;
 use crate::opened::{Archive, Checkpoint, Disposition};
 use crate::receiver::ArchiveReceiver;
 use crate::shard::Shard;
@@ -35,14 +34,22 @@ pub struct Planner {
 
 impl Planner {
     /// `None` for a receiver that reads no archive.
-    pub fn new(id: &ComponentId, settings: &Settings) -> Result<Option<Self>, ConfigError> {
-        Ok(
-            crate::receiver(id.kind(), settings.clone())?.map(|receiver| Self {
-                id: id.clone(),
-                receiver,
-                is_comparing: false,
-            }),
-        )
+    pub fn new(
+        id: &ComponentId,
+        settings: &Settings,
+        extensions: &BTreeMap<ComponentId, Settings>,
+    ) -> Result<Option<Self>, ConfigError> {
+        let Some(mut receiver) = crate::receiver(id.kind(), settings.clone())? else {
+            return Ok(None);
+        };
+        receiver
+            .link(extensions)
+            .map_err(|why| settings.error("", why))?;
+        Ok(Some(Self {
+            id: id.clone(),
+            receiver,
+            is_comparing: false,
+        }))
     }
 
     /// Plans for exporters whose tables can be read back.
@@ -100,6 +107,11 @@ impl Planner {
                 .as_ref()
                 .map(|_| selection.first_partitions().end.to_string()),
             shard: (shard != Shard::WHOLE).then(|| shard.to_string()),
+            found: archive
+                .found
+                .iter()
+                .flat_map(|found| found.lines())
+                .collect(),
             ..ReplayPlan::default()
         };
         let mut timeline = Timeline::default();
@@ -112,7 +124,9 @@ impl Planner {
                 Disposition::OtherSignal => return plan.other_signals += amount,
                 Disposition::Read | Disposition::AlreadyDone => {}
             }
-            let name = named_signal(&object.key).map_or("unnamed", Signal::name);
+            let name = selection
+                .signal_of(&object.key)
+                .map_or("unnamed", Signal::name);
             let share = plan.signals.entry(name).or_default();
             plan.total += amount;
             share.total += amount;

@@ -20,6 +20,8 @@ pub struct ReplayPlan {
     /// With `by_record_time`, the end of the partitions that are read at first.
     pub(super) partitions_until: Option<String>,
     pub(super) shard: Option<String>,
+    /// A line for each archive that was detected.
+    pub(super) found: Vec<String>,
     /// The objects of this shard and of the chosen signals.
     pub(super) total: Amount,
     pub(super) to_read: Amount,

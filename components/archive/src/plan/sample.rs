@@ -16,7 +16,7 @@ use crate::halt::Halt;
 use crate::listing::Listed;
 use crate::opened::Archive;
 use crate::pieces::{Capacity, Choice, Cutter};
-use crate::progress::{ObjectProgress, Totals};
+use crate::progress::ObjectProgress;
 use crate::segments::Segments;
 use crate::store::{Download, StoreError};
 
@@ -184,31 +184,32 @@ async fn examine(
     bytes: Option<Vec<u8>>,
 ) -> Result<Contents, Halt> {
     let selection = &archive.selection;
-    let mut cutter = Cutter {
-        selection: selection.clone(),
-        forms: Arc::new(
-            archive
-                .signals
-                .iter()
-                .map(|signal| (*signal, Form::Encoded))
-                .collect(),
-        ),
-        choice: Choice::Unfinished {
-            capacity: Capacity::UNLIMITED,
-            partition: listed.period,
-            stamp: listed.stamp(&selection.range),
-        },
-        progress: ObjectProgress::default(),
-        counted: Totals::default(),
+    let key = &listed.object.key;
+    let forms = archive
+        .signals
+        .iter()
+        .map(|signal| (*signal, Form::Encoded));
+    let choice = Choice::Unfinished {
+        capacity: Capacity::UNLIMITED,
+        partition: listed.period,
+        stamp: listed.stamp(&selection.range),
     };
+    let mut cutter = Cutter::new(
+        selection,
+        key,
+        Arc::new(forms.collect()),
+        choice,
+        ObjectProgress::default(),
+    );
     let mut contents = Contents::default();
-    let mut segments = Segments::start(&archive.store, &listed.object, bytes, &selection.limits);
+    let mut segments = Segments::start(&archive.store, &listed.object, bytes, archive.reader(key));
     while let Some(segment) = segments.next().await {
         let cutting = tokio::task::spawn_blocking(move || {
-            let found = segment.decode(cutter.form());
+            let mut found = segment.decode(cutter.form());
+            let unreadable = found.unreadable.take();
             (
-                cutter.cut(found.contents, Budget::new(0).overdraw(0)),
-                found.unreadable,
+                cutter.cut(found, Budget::new(0).overdraw(0)),
+                unreadable,
                 cutter,
             )
         });

@@ -36,6 +36,9 @@ impl Display for ReplayPlan {
             write!(f, ", shard {shard}")?;
         }
         writeln!(f)?;
+        self.found
+            .iter()
+            .try_for_each(|line| writeln!(f, "  found {line}"))?;
         if self.total.objects > 0 {
             self.write_signals(f)?;
             self.write_histogram(f)?;

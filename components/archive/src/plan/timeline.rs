@@ -10,6 +10,8 @@ use crate::period::Period;
 
 const MOST_BUCKETS: i64 = 25;
 const MOST_GAPS: usize = 5;
+/// Fewer steps between uploads make no rhythm.
+const LEAST_STEPS: usize = 3;
 const MINUTE: i64 = 60;
 const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
@@ -87,13 +89,8 @@ impl Timeline {
         let Some((first, last)) = self.0.keys().next().zip(self.0.keys().next_back()) else {
             return Default::default();
         };
-        // A bucket narrower than a partition would show gaps that are not there.
-        let shortest = self
-            .0
-            .iter()
-            .map(|(start, partition)| partition.end - start)
-            .min()
-            .unwrap_or_default();
+        // A bucket narrower than a partition, or than the time between uploads, would show gaps that are not there.
+        let shortest = self.shortest().max(self.interval());
         let fits = |width: &i64| {
             *width >= shortest && last.div_euclid(*width) - first.div_euclid(*width) < MOST_BUCKETS
         };
@@ -118,12 +115,45 @@ impl Timeline {
         (width, buckets.collect())
     }
 
+    /// The seconds of the shortest partition.
+    fn shortest(&self) -> i64 {
+        let lengths = self
+            .0
+            .iter()
+            .map(|(start, partition)| partition.end - start);
+        lengths.min().unwrap_or_default()
+    }
+
+    /// The usual seconds from one partition with objects to the next. 0 if too few show one.
+    fn interval(&self) -> i64 {
+        let starts = self.0.keys();
+        let mut steps = Vec::from_iter(
+            starts
+                .clone()
+                .zip(starts.skip(1))
+                .map(|(start, next)| next - start),
+        );
+        if steps.len() < LEAST_STEPS {
+            return 0;
+        }
+        steps.sort_unstable();
+        steps[(steps.len() - 1) / 2]
+    }
+
     /// How many gaps there are, and the longest.
     pub fn gaps(&self) -> (usize, Vec<Gap>) {
         let mut gaps = Vec::new();
         let mut covered = None;
+        // An upload that comes a little late is no gap, and one that is left out is.
+        let interval = self.interval();
+        let shortest = self.shortest();
+        let is_gap = |length: i64| length > 0 && 2 * (length + shortest) > 3 * interval;
         for (start, partition) in &self.0 {
-            gaps.extend(covered.filter(|end| end < start).map(|end| end..*start));
+            gaps.extend(
+                covered
+                    .filter(|end| is_gap(start - end))
+                    .map(|end| end..*start),
+            );
             covered = covered.max(Some(partition.end));
         }
         gaps.sort_by_key(|gap| gap.start - gap.end);

@@ -31,6 +31,8 @@ impl KeepReasons {
     pub const AMBIGUOUS: Self = Self(64);
     /// It has zero bytes before its data, or after it.
     pub const PADDED: Self = Self(128);
+    /// Its layout or its format was not configured, only detected.
+    pub const DETECTED: Self = Self(256);
     /// Some records were refused, and stay unread. This is never stored.
     pub const TO_RETRY: Self = Self(1 << 29);
     /// Worked out on reading, as is the next, and never stored.
@@ -67,6 +69,8 @@ pub(crate) struct ObjectProgress {
     pub damage: Option<Damage>,
     /// What else its reading in this run has found.
     pub marks: KeepReasons,
+    /// How many of its lines did not fit its format, in this run.
+    pub unparsed: usize,
     pub(super) key_hash: u32,
     finished: Vec<(Signal, Range<usize>, Times)>,
     /// By stored signal number.
@@ -81,6 +85,7 @@ impl Default for ObjectProgress {
             last_unit: 0,
             damage: None,
             marks: KeepReasons::default(),
+            unparsed: 0,
             key_hash: 0,
             finished: Vec::new(),
             skews: Default::default(),
@@ -213,6 +218,10 @@ impl ObjectProgress {
             (
                 self.keep_reasons.has(KeepReasons::REPAIRED),
                 "invalid Unicode was replaced in what was stored",
+            ),
+            (
+                self.keep_reasons.has(KeepReasons::DETECTED),
+                "its layout or format was only detected; name both to have it deleted",
             ),
             (
                 self.keep_reasons.has(KeepReasons::PADDED),

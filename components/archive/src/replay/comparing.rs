@@ -102,16 +102,10 @@ impl Replayer {
 
     /// The seconds that the partitions of the unit's members lie in.
     pub(super) fn partitions_of(&self, unit: &Unit) -> Range<i64> {
-        let layout = &self.archive.selection.layout;
         let mut seconds = unit.partition_second..unit.partition_second + 1;
         for member in &unit.members {
-            let place = layout.find(&member.object.key, |place| {
-                place.depth >= layout.least_depth()
-            });
-            if let Some(period) = place
-                .map(|place| place.period)
-                .filter(|period| *period != Period::ALWAYS)
-            {
+            let period = self.archive.selection.period_of(&member.object.key);
+            if period != Period::ALWAYS {
                 seconds.start = seconds.start.min(period.start.as_second());
                 seconds.end = seconds.end.max(period.end.as_second());
             }

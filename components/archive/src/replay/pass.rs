@@ -134,7 +134,7 @@ async fn choose(
         };
         if covered
             .as_ref()
-            .is_some_and(|covered| listed.period.overlaps(covered))
+            .is_some_and(|covered| listed.period.may_hold(covered))
         {
             continue;
         }
@@ -287,6 +287,7 @@ impl Grouper<'_> {
         let mut tally = self.replay.tally();
         tally.add_read(object);
         tally.add_contents(progress, signals);
+        tally.add_unparsed(object, progress.unparsed);
         if let Some(damage) = &progress.damage {
             tracing::warn!("{}: {damage}", object.key);
             if progress.keep_reasons_of_damage().has(KeepReasons::REJECTED) {
@@ -294,10 +295,7 @@ impl Grouper<'_> {
             }
         }
         if progress.totals == Totals::default() {
-            tracing::warn!(
-                "{} is valid OTLP, and holds no records",
-                object.key.escape_debug()
-            );
+            tracing::warn!("{} holds no records", object.key.escape_debug());
         }
         // Even with nothing to send it joins a unit, so that its totals are remembered.
         if let Some(signal) = signals.first().filter(|_| pieces.is_empty()) {

@@ -13,10 +13,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Replayer;
 use super::streaming::{self, Streamed};
 use crate::halt::Halt;
-use crate::layout::named_signal;
 use crate::period::Period;
 use crate::pieces::{Choice, Cutter, Piece};
-use crate::progress::{ObjectProgress, Totals, UNKNOWN_TOTALS};
+use crate::progress::ObjectProgress;
 use crate::read_error::ReadError;
 use crate::store::{Download, Object, StoreError};
 
@@ -46,15 +45,13 @@ impl Wanted {
     }
 
     pub fn cutter(&self, replay: &Replayer) -> Cutter {
-        let mut progress = self.progress.clone();
-        progress.totals = UNKNOWN_TOTALS;
-        Cutter {
-            selection: replay.archive.selection.clone(),
-            forms: replay.forms.clone(),
-            choice: self.choice.clone(),
-            progress,
-            counted: Totals::default(),
-        }
+        Cutter::new(
+            &replay.archive.selection,
+            &self.object.key,
+            replay.forms.clone(),
+            self.choice.clone(),
+            self.progress.clone(),
+        )
     }
 
     /// New data that has just been overwritten is read as it is now. Any other error is given back.
@@ -333,23 +330,23 @@ fn decode(
         }
     };
     let whole = bytes.as_ref().filter(|_| expanded.is_some());
-    let contents =
-        match whole.map(|bytes| cutter.decode_whole(bytes, named_signal(&wanted.object.key))) {
-            Some(Ok(contents)) => contents,
-            failure => {
-                let refusal = failure
-                    .and_then(Result::err)
-                    .filter(|error| !error.is_about_size());
-                return Decoded::ToStream(Box::new(Streamed {
-                    wanted,
-                    bytes,
-                    refusal,
-                    _held: held,
-                }));
-            }
-        };
+    let address = replay.archive.store.address();
+    let found = match whole.map(|bytes| cutter.decode_whole(bytes, &address, &wanted.object.key)) {
+        Some(Ok(found)) => found,
+        failure => {
+            let refusal = failure
+                .and_then(Result::err)
+                .filter(|error| !error.is_about_size());
+            return Decoded::ToStream(Box::new(Streamed {
+                wanted,
+                bytes,
+                refusal,
+                _held: held,
+            }));
+        }
+    };
     drop((bytes, held));
-    let read = match cutter.cut(contents, memory) {
+    let read = match cutter.cut(found, memory) {
         Ok(pieces) => {
             let held: usize = pieces.iter().map(|piece| piece.memory.bytes()).sum();
             let seen = (held * SIXTEENTHS).div_ceil(expanded.unwrap_or_default().max(1));

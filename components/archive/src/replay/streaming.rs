@@ -29,12 +29,12 @@ pub(super) async fn read(
 ) -> Result<(), Halt> {
     loop {
         let archive = &replay.archive;
-        let limits = &archive.selection.limits;
+        let reader = archive.reader(&object.wanted.object.key);
         let segments = Segments::start(
             &archive.store,
             &object.wanted.object,
             object.bytes.take(),
-            limits,
+            reader,
         );
         let (cutter, end) = read_segments(replay, &object, segments, reads).await?;
         let end = match end {
@@ -65,9 +65,9 @@ async fn read_segments(
     while let Some(segment) = segments.next().await {
         let memory = reserve(replay, 2 * segment.size()).await;
         let cutting = replay.context.cpu.run(move || {
-            let found = segment.decode(cutter.form());
-            cutter.progress.add_damage(found.damage);
-            (cutter.cut(found.contents, memory), found.unreadable, cutter)
+            let mut found = segment.decode(cutter.form());
+            let unreadable = found.unreadable.take();
+            (cutter.cut(found, memory), unreadable, cutter)
         });
         let (pieces, flaw, returned) = cutting.await.map_err(|panic| panic.to_string())?;
         cutter = returned;

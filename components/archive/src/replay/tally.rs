@@ -66,6 +66,8 @@ pub(super) struct Tally {
     /// The next run sends rejected records again.
     pub will_retry: bool,
     changed: u64,
+    /// How many lines did not fit their format, and the key of the first.
+    unparsed: (u64, String),
     objects: u64,
     bytes: u64,
     deleted: u64,
@@ -120,6 +122,7 @@ impl Tally {
             has_met_progress: false,
             will_retry: false,
             changed: 0,
+            unparsed: Default::default(),
             matched: Default::default(),
             filtered: Default::default(),
             filtered_untraced: Default::default(),
@@ -180,6 +183,13 @@ impl Tally {
         {
             self.left_out.other_signals += progress.totals[signal_number(other)] as u64;
         }
+    }
+
+    pub fn add_unparsed(&mut self, object: &Object, lines: usize) {
+        if self.unparsed.0 == 0 {
+            self.unparsed.1.clone_from(&object.key);
+        }
+        self.unparsed.0 += lines as u64;
     }
 
     pub fn add_skew(&mut self, skew: Skew) {
@@ -371,6 +381,13 @@ impl Tally {
                 "{resent} were under way when an earlier run ended, and were sent again"
             ));
         }
+        if let (lines @ 1.., key) = &self.unparsed {
+            section.details.push(format!(
+                "lines that could not be parsed, and are kept as bodies with the attribute \
+                 freshet.unparsed: {lines}, the first in {}",
+                key.escape_debug()
+            ));
+        }
         section.details.extend(self.left_out.lines(self.is_span));
         section.details.extend(
             (self.allowed == Some(0))
@@ -391,6 +408,7 @@ impl Tally {
             ("spans", self.delivered.get(Signal::Traces)),
             ("records_outside_range", self.left_out.outside_range),
             ("records_not_matching", self.left_out.unmatched),
+            ("lines_not_parsed", self.unparsed.0),
             ("objects_in_other_layouts", self.strays.suspects),
             ("other_keys", self.strays.others),
         ];

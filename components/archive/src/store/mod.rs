@@ -1,5 +1,7 @@
 //! Where an archive is kept: a bucket or a directory, behind one interface.
 
+#[cfg(feature = "clouds")]
+pub(crate) mod cloud;
 mod descriptors;
 pub(crate) mod directory;
 mod download;

@@ -12,8 +12,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use freshet_config::InvalidValue;
+use freshet_config::import::literal;
 use freshet_model::Signal;
-use freshet_runtime::{ExportError, Exporter, ExporterDefaults, ExporterFactory, Usage};
+use freshet_runtime::{
+    ExportError, Exporter, ExporterDefaults, ExporterFactory, Target, TargetUrl, Usage,
+};
+use serde_json::json;
 
 use self::config::Config;
 use self::keys::Keying;
@@ -25,7 +30,33 @@ use crate::health::{Trouble, probe};
 pub const KAFKA_EXPORTER: ExporterFactory =
     ExporterFactory::new("kafka", &Signal::OTLP, |settings| {
         Ok(Box::new(KafkaExporter(Arc::new(Config::read(settings)?))))
+    })
+    .url(read_url);
+
+/// `kafka://HOST:PORT/TOPIC`. Without a topic, each signal has its default one.
+fn read_url(url: &TargetUrl<'_>) -> Result<Option<Target>, InvalidValue> {
+    let Some(address) = url.address(&["kafka"])? else {
+        return Ok(None);
+    };
+    if address.has_credentials() || !address.query.is_empty() {
+        return Err("Kafka takes its login and TLS from --set, as in --set exporters.kafka.auth.sasl.username=NAME".into());
+    }
+    let brokers = address
+        .host
+        .split(',')
+        .map(|host| match host.contains(':') {
+            true => literal::<String>(host),
+            false => literal(&format!("{host}:9092")),
+        });
+    let settings = json!({
+        "brokers": Vec::from_iter(brokers),
+        "topic": address.path.strip_prefix('/').map(literal::<String>),
     });
+    Ok(Some(Target::new(
+        format!("kafka://{}{}", address.host, address.path),
+        settings,
+    )))
+}
 
 struct KafkaExporter(Arc<Config>);
 

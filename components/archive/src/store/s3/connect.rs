@@ -118,11 +118,18 @@ impl Bucket {
             .unwrap_or_else(|| format!("S3 in {}", self.region))
     }
 
-    async fn client(
+    /// The configuration and the credentials for another of AWS's services.
+    pub async fn sign_in(&self) -> Result<(SdkConfig, SharedCredentialsProvider), StartError> {
+        let shared = self.shared_config(None, SignedDuration::ZERO).await?;
+        let credentials = self.credentials(&shared).await?;
+        Ok((shared, credentials))
+    }
+
+    async fn shared_config(
         &self,
         timeout: Option<Duration>,
-        lessons: &Lessons,
-    ) -> Result<Client, StartError> {
+        clock_shift: SignedDuration,
+    ) -> Result<SdkConfig, StartError> {
         let mut timeouts = TimeoutConfig::builder();
         timeouts
             .set_connect_timeout(timeout)
@@ -130,15 +137,22 @@ impl Bucket {
         let mut loader = aws_config::defaults(BehaviorVersion::latest())
             .region(Region::new(self.region.clone()))
             .http_client(http_client()?)
-            .time_source(ShiftedClock(lessons.clock_shift))
+            .time_source(ShiftedClock(clock_shift))
             .timeout_config(timeouts.build());
         if self.anonymous {
             loader = loader.no_credentials();
         } else if let Some(keys) = &self.keys {
             loader = loader.credentials_provider(keys.clone());
         }
-        let shared = loader.load().await;
+        Ok(loader.load().await)
+    }
 
+    async fn client(
+        &self,
+        timeout: Option<Duration>,
+        lessons: &Lessons,
+    ) -> Result<Client, StartError> {
+        let shared = self.shared_config(timeout, lessons.clock_shift).await?;
         let mut config = aws_sdk_s3::config::Builder::from(&shared)
             .region(Region::new(lessons.region.clone()))
             .force_path_style(self.force_path_style)

@@ -1,0 +1,50 @@
+//! The words for a log record's severity.
+
+/// Each with the number that OTLP gives it.
+const WORDS: [(&str, u8); 21] = [
+    ("info", 9),
+    ("debug", 5),
+    ("warn", 13),
+    ("error", 17),
+    ("warning", 13),
+    ("trace", 1),
+    ("verbose", 1),
+    ("finest", 1),
+    ("finer", 2),
+    ("fine", 5),
+    ("information", 9),
+    ("informational", 9),
+    ("notice", 10),
+    ("err", 17),
+    ("severe", 17),
+    ("fatal", 21),
+    ("critical", 21),
+    ("crit", 21),
+    ("alert", 22),
+    ("emergency", 24),
+    ("emerg", 24),
+];
+/// How far into a line of text its level is looked for.
+const LEADING_WORDS: usize = 8;
+
+pub(crate) fn number_of(word: &str) -> Option<u8> {
+    let mut words = WORDS.iter();
+    words.find_map(|(known, number)| known.eq_ignore_ascii_case(word).then_some(*number))
+}
+
+/// The level near the start of a line: in capitals, in brackets, or after `level=`. The same word
+/// in a sentence is none.
+pub(crate) fn find(line: &str) -> Option<(&str, u8)> {
+    line.split_ascii_whitespace()
+        .take(LEADING_WORDS)
+        .find_map(|written| {
+            let labelled = written.strip_prefix("level=");
+            let word = labelled
+                .unwrap_or(written)
+                .trim_matches(['[', ']', ':', '"', '|']);
+            let is_marked = labelled.is_some()
+                || written.starts_with('[')
+                || word.bytes().all(|byte| byte.is_ascii_uppercase());
+            Some((word, number_of(word).filter(|_| is_marked)?))
+        })
+}

@@ -1,0 +1,157 @@
+//! From `SOURCE` and its options to a receiver.
+
+mod bucket;
+mod local;
+
+use clap::Args;
+use freshet_archive::ANY_LAYOUT;
+use freshet_config::import::literal;
+use freshet_formats::Format;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{Failure, Usage};
+
+/// Where an archive is, and how to read it.
+#[derive(Args)]
+pub struct SourceArgs {
+    /// s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, az://CONTAINER/PREFIX, a directory, files, a pattern
+    /// such as 'logs/*.gz', or - for standard input
+    #[arg(value_name = "SOURCE", required = true)]
+    sources: Vec<String>,
+    /// The folders that give the time, as a strftime format such as %Y/%m/%d/%H, collector for
+    /// its default, or none to read every key [default: auto]
+    #[arg(long, value_name = "FORMAT", help_heading = HEADING)]
+    layout: Option<String>,
+    /// The zone of the keys, and of times without an offset, such as Europe/Berlin [default: UTC,
+    /// and any zone that samples point to]
+    #[arg(long, help_heading = HEADING, allow_hyphen_values = true)]
+    zone: Option<String>,
+    /// What the objects hold: otlp, json, text, elbaccess, cloudtrail, … [default: auto]
+    #[arg(long, help_heading = HEADING)]
+    format: Option<Format>,
+    /// The field of a JSON record that holds its time, such as event.created
+    #[arg(long, value_name = "FIELD", help_heading = HEADING)]
+    time_field: Option<String>,
+    /// How times are written: a strftime format, or unix, unix_ms, unix_us or unix_ns
+    #[arg(long, value_name = "FORMAT", help_heading = HEADING)]
+    time_format: Option<String>,
+    /// The field of a JSON record that holds its message
+    #[arg(long, value_name = "FIELD", help_heading = HEADING)]
+    body_field: Option<String>,
+    /// An AWS role to assume for reading
+    #[arg(long, value_name = "ARN", help_heading = HEADING)]
+    role_arn: Option<String>,
+    /// Read a public bucket, without credentials
+    #[arg(long, conflicts_with_all = ["role_arn", "requester_pays"], help_heading = HEADING)]
+    anonymous: bool,
+    /// Agree to pay for reading an S3 bucket whose owner asks for that
+    #[arg(long, help_heading = HEADING)]
+    requester_pays: bool,
+    /// The AWS region to ask first; a bucket in another is followed [default: the AWS
+    /// environment's, else us-east-1]
+    #[arg(long, help_heading = HEADING)]
+    region: Option<String>,
+    /// The address of a compatible store [default: that of the cloud's environment]
+    #[arg(long, value_name = "URL", help_heading = HEADING)]
+    endpoint: Option<String>,
+}
+
+const HEADING: &str = "Reading the source";
+
+/// The receiver that reads a source.
+pub struct Source {
+    /// Its type.
+    pub kind: &'static str,
+    /// Its settings, without a range. A null value is left out.
+    pub settings: Value,
+    /// It is a whole bucket or prefix, which nobody should read by accident.
+    pub needs_range: bool,
+    /// Holds a copy of standard input or of a pipe.
+    pub spool: Option<TempDir>,
+}
+
+impl SourceArgs {
+    /// As it was typed.
+    pub fn name(&self) -> String {
+        match &self.sources[..] {
+            [first, _, ..] => format!("{first} and {} more", self.sources.len() - 1),
+            _ => self.sources.concat(),
+        }
+    }
+
+    pub fn typed(&self) -> &[String] {
+        &self.sources
+    }
+
+    /// `has_range` says that the user has asked for some times, or for all.
+    pub fn source(&self, has_range: bool) -> Result<Source, Failure> {
+        let is_remote = |text: &String| text.contains("://") && !text.starts_with("file://");
+        let mut source = match &self.sources[..] {
+            [url] if is_remote(url) => bucket::source(self, url, has_range)?,
+            all if all.iter().any(is_remote) => {
+                return Err(Usage(
+                    "only files on this machine can be given several at once".into(),
+                )
+                .into());
+            }
+            paths => local::source(self, paths)?,
+        };
+        let layout = match self.layout.as_deref() {
+            None => ANY_LAYOUT,
+            Some("none") => "",
+            Some("collector") => freshet_codec::DEFAULT_PARTITION_FORMAT,
+            Some(format) => format,
+        };
+        let is_like_s3 = matches!(source.kind, "awss3rehydration" | "filerehydration");
+        let lead = if is_like_s3 { "s3_" } else { "" };
+        let format = self.format.unwrap_or(Format::Auto);
+        let settings = &mut source.settings;
+        settings[format!("{lead}partition_format")] = literal(layout);
+        settings[format!("{lead}partition_timezone")] = text(&self.zone);
+        settings["format"] = json!(format.name());
+        settings["time_field"] = text(&self.time_field);
+        settings["time_format"] = text(&self.time_format);
+        settings["body_field"] = text(&self.body_field);
+        if format != Format::Otlp {
+            settings["record_timezone"] = text(&self.zone);
+        }
+        Ok(source)
+    }
+
+    /// Its options, as they would be typed again.
+    pub fn options(&self) -> Vec<String> {
+        let format = self.format.map(|format| format.name().to_owned());
+        let mut words = Vec::new();
+        for (flag, value) in [
+            ("--layout", &self.layout),
+            ("--zone", &self.zone),
+            ("--format", &format),
+            ("--time-field", &self.time_field),
+            ("--time-format", &self.time_format),
+            ("--body-field", &self.body_field),
+            ("--role-arn", &self.role_arn),
+            ("--region", &self.region),
+            ("--endpoint", &self.endpoint),
+        ] {
+            words.extend(
+                value
+                    .iter()
+                    .flat_map(|value| [flag.to_owned(), value.clone()]),
+            );
+        }
+        words.extend(self.anonymous.then(|| "--anonymous".to_owned()));
+        words.extend(self.requester_pays.then(|| "--requester-pays".to_owned()));
+        words
+    }
+
+    fn has_aws_options(&self) -> bool {
+        self.role_arn.is_some() || self.region.is_some() || self.requester_pays
+    }
+}
+
+fn text(text: &Option<String>) -> Value {
+    text.as_deref()
+        .filter(|text| !text.is_empty())
+        .map_or(Value::Null, literal)
+}
