@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -36,6 +37,8 @@ type archive struct {
 	protobuf bool
 	// further is how many more copies of its resources each document holds.
 	further int
+	// line writes one record of another writer's format. It is nil for OTLP.
+	line func(*rand.Rand, time.Time, int) []byte
 }
 
 func (a archive) asProtobuf() archive {
@@ -64,7 +67,7 @@ func (a archive) bucket() string {
 }
 
 func (a archive) files() ([]string, error) {
-	return filepath.Glob(filepath.Join(a.directory(), "*/*/*/*/*/*.json.gz"))
+	return filepath.Glob(filepath.Join(a.directory(), "*/*/*/*/*/*.gz"))
 }
 
 func provideBucket(client *s3.Client, name string) error {
@@ -168,6 +171,9 @@ func (a archive) generate() error {
 	}
 	log.Printf("generating %s", a.name)
 	partial := a.directory() + ".part"
+	if a.line != nil {
+		return errors.Join(a.writeLines(partial), os.Rename(partial, a.directory()))
+	}
 	command := exec.Command("scripts/make-archive", partial, "--signal", a.signal, "--objects", strconv.Itoa(a.objects),
 		"--records", strconv.Itoa(a.records), "--per-minute", strconv.Itoa(a.perMinute))
 	command.Stderr = os.Stderr

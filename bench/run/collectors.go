@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -33,6 +34,9 @@ var freshet = collector{
 		maps.Copy(receiver, object{"starting_time": minute(0), "ending_time": minute(w.archive.minutes() - 1), "max_empty_polls": 0})
 		if w.where != "" {
 			receiver["where"] = w.where
+		}
+		if w.archive.line != nil {
+			receiver["format"] = "auto"
 		}
 		if !w.noStorage {
 			receiver["storage"] = "file_storage"
@@ -66,6 +70,26 @@ var peer = collector{
 		}
 		clickhouse := object{"endpoint": at.clickhouse, "database": at.database}
 		return tunedForPeer(replayPipeline(w, receivers, clickhouse), w.archive.records)
+	},
+}
+
+// withEncodings is the Go collector that has the extension for AWS's logs.
+var withEncodings = collector{
+	name: peer.name,
+	argv: []string{workDirectory + "/encodings"},
+	env:  peer.env,
+	config: func(w workload, at place) object {
+		const extension = "awslogs_encoding"
+		config := peer.config(w, at)
+		receivers := object{}
+		for id, receiver := range config["receivers"].(object) {
+			receiver.(object)["encodings"] = []object{{"extension": extension, "suffix": ".log"}}
+			receivers[strings.Replace(id, "aws_s3", "awss3", 1)] = receiver
+		}
+		config = withoutTelemetry(onePipeline(w.archive.signal, receivers, nil, config["exporters"].(object)))
+		config["extensions"] = object{extension: object{"format": w.encoding}}
+		config["service"].(object)["extensions"] = []string{extension}
+		return config
 	},
 }
 

@@ -145,6 +145,9 @@ func measureAll(chosen []workload, runs int, alone bool, servers *servers) ([]re
 			return nil, fmt.Errorf("making the archive for %s: %w", w.name, err)
 		}
 		contenders := []collector{freshet, peer}
+		if w.encoding != "" {
+			contenders[1] = withEncodings
+		}
 		if alone || w.freshetOnly {
 			contenders = contenders[:1]
 		}

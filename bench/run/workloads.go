@@ -22,6 +22,8 @@ type workload struct {
 	statements []string
 	// where is empty, or narrowCondition.
 	where string
+	// encoding is the format with which Go's extension for AWS's logs reads the archive.
+	encoding string
 	// prefilled tables hold all records, or with where all the others.
 	prefilled bool
 }
@@ -52,6 +54,10 @@ var workloads = []workload{
 	{name: "gzip JSON metrics", peerReceivers: 2, charted: true,
 		archive: archive{name: "metrics", signal: "metrics", objects: 240, records: 8192, perMinute: 2, days: 1}},
 	{name: "protobuf logs", archive: logs.asProtobuf(), peerReceivers: 2, charted: true},
+	{name: "gzip JSON lines", freshetOnly: true,
+		archive: archive{name: "lines", signal: "logs", objects: 124, records: 8192, perMinute: 2, days: 1, line: jsonLine}},
+	{name: "load balancer logs", peerReceivers: 2, encoding: "elbaccess",
+		archive: archive{name: "balancer", signal: "logs", objects: 60, records: 8192, perMinute: 2, days: 1, line: loadBalancerLine}},
 	{name: "logs through ten statements", archive: logs, peerReceivers: 2, statements: tenStatements},
 	{name: "20,000 small objects, 30 ms away", latency: 30 * time.Millisecond, peerReceivers: 100,
 		archive: archive{name: "small", signal: "logs", objects: 20_000, records: 10, perMinute: 200, days: 1}},
