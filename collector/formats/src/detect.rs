@@ -158,7 +158,7 @@ pub(crate) fn text_format(head: &str, clock: &Clock<'_>, naming: &Naming) -> Opt
     }
     let known = lines.clone().find_map(|line| {
         let signs = [
-            (Format::Elb, aws::elb::fits(line)),
+            (Format::Elb, aws::elb::fits(line) || aws::is_probe(line)),
             (Format::S3Access, aws::s3_access::fits(line)),
             (Format::Fluentd, text::is_fluentd(line)),
         ];

@@ -4,6 +4,7 @@
 //! [`Options`]. A replay's progress counts records by that order, so a change to how lines are cut
 //! or grouped needs a new version of the checkpoint.
 
+mod colours;
 mod detect;
 mod format;
 mod json;

@@ -54,7 +54,7 @@ pub struct Found {
     pub unreadable: Option<DecodeError>,
     /// How many lines did not fit the format, and became records with the line as their body.
     pub unparsed: usize,
-    /// Bytes that are not UTF-8 were replaced, or zeros at the end were left out.
+    /// Bytes that are not UTF-8 were escaped, or zeros at the end were left out.
     pub is_repaired: bool,
 }
 

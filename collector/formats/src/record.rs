@@ -116,6 +116,9 @@ impl AnyValue for Digits<'_> {
 }
 
 fn exact_double(text: &str) -> Option<f64> {
+    if matches!(text, "NaN" | "Infinity" | "-Infinity") {
+        return text.parse().ok();
+    }
     let double = text
         .parse::<f64>()
         .ok()

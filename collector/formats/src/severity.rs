@@ -35,7 +35,7 @@ pub(crate) fn number_of(word: &str) -> Option<u8> {
 /// The level near the start of a line: in capitals, in brackets, or after `level=`. The same word
 /// in a sentence is none.
 pub(crate) fn find(line: &str) -> Option<(&str, u8)> {
-    line.split_ascii_whitespace()
+    line.split_whitespace()
         .take(LEADING_WORDS)
         .find_map(|written| {
             let labelled = written.strip_prefix("level=");

@@ -5,6 +5,8 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{Timestamp, ToSpan};
 
+use crate::colours::without_colours;
+
 /// Each name of a count since 1970, with the digits that it lacks to be one of nanoseconds.
 const EPOCHS: [(&str, u32); 4] = [("unix", 9), ("unix_ms", 6), ("unix_us", 3), ("unix_ns", 0)];
 /// Of Apache, nginx and S3.
@@ -66,6 +68,7 @@ impl<'a> Clock<'a> {
 
     /// The time near the start of a line. An indented line goes on from another, and has none.
     pub fn find(&self, line: &str) -> Option<u64> {
+        let line = without_colours(line);
         if line.starts_with([' ', '\t']) {
             return None;
         }

@@ -183,6 +183,8 @@ fn numbers_keep_their_digits() {
         ),
         ("1e400", json!({"stringValue": "1e400"})),
         ("-2.5E-3", json!({"doubleValue": -0.0025})),
+        ("NaN", json!({"doubleValue": "NaN"})),
+        ("-Infinity", json!({"doubleValue": "-Infinity"})),
     ] {
         let outcome = read(format!("{{\"time\":1709298000,\"n\":{number}}}"));
         assert_eq!(
@@ -232,6 +234,29 @@ fn a_stack_trace_stays_with_its_line_across_blocks() {
     );
     assert_eq!(outcome.bodies(), [record.as_str(); 500]);
     assert_eq!(outcome.records[0]["severityNumber"], 17);
+}
+
+#[test]
+fn colours_hide_neither_time_nor_level() {
+    let line = "\x1B[2m2024-03-01T13:00:00Z\x1B[0m \x1B[1;31mERROR\x1B[0m failed";
+    let outcome = read(format!("{line}\n{line}\n"));
+    assert_eq!(outcome.bodies(), [line; 2]);
+    assert_eq!(outcome.records[1]["timeUnixNano"], "1709298000000000000");
+    assert_eq!(outcome.records[1]["severityNumber"], 17);
+}
+
+#[test]
+fn bytes_that_are_no_utf_8_can_still_be_told() {
+    let text = read(b"2024-03-01T13:00:00Z f\xFCr");
+    assert_eq!(text.bodies(), [r"2024-03-01T13:00:00Z f\xFCr"]);
+    let json = read(b"{\"time\":1709298000,\"message\":\"f\xFCr\\n\"}");
+    assert_eq!(json.bodies(), ["f\\xFCr\n"]);
+}
+
+#[test]
+fn a_load_balancers_check_is_no_record_under_any_name() {
+    let outcome = read("Enable AccessLog for ELB: app/shop/1 at 2024-03-01T13:00:00.781Z");
+    assert_eq!(outcome, Outcome::default());
 }
 
 #[test]

@@ -81,7 +81,12 @@ impl<'a> Parser<'a, '_> {
             b't' => self.word(Kind::Bool, "true"),
             b'f' => self.word(Kind::Bool, "false"),
             b'n' => self.word(Kind::Null, "null"),
-            _ => self.number(),
+            // Python writes these three.
+            b'N' => self.word(Kind::Number, "NaN"),
+            b'I' => self.word(Kind::Number, "Infinity"),
+            _ => self
+                .number()
+                .or_else(|| self.word(Kind::Number, "-Infinity")),
         }
     }
 

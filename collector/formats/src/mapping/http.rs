@@ -26,5 +26,6 @@ pub(super) fn split_request(line: &str) -> Option<(&str, &str, &str)> {
 
 /// `1.2` for `TLSv1.2`.
 pub(super) fn tls_version(protocol: &str) -> &str {
-    protocol.strip_prefix("TLSv").unwrap_or(protocol)
+    let version = protocol.strip_prefix("TLS");
+    version.map_or(protocol, |version| version.trim_start_matches(['v', 'V']))
 }

@@ -66,7 +66,7 @@ impl Mapping {
         if let Some(name) = aws::scope_format(self.format) {
             out.logs.scope.add("encoding.format", name);
         }
-        let text = text_of(block, &mut out.found);
+        let text = text_of(block, self.format, &mut out.found);
         let options = &self.options;
         let clock = Clock::new(
             options.zone.as_ref(),
@@ -173,10 +173,27 @@ pub(crate) fn records_in(value: Value<'_>) -> impl Iterator<Item = Value<'_>> + 
         .chain((list.kind() != Kind::Array).then_some(value))
 }
 
+/// Writes each byte that is no UTF-8 as `filelog` does, as in `\xFF`.
+fn with_escaped_bytes(block: &[u8], format: Format) -> String {
+    let is_in_json = format.is_json() || format == Format::Fluentd;
+    let backslash = if is_in_json { r"\\" } else { r"\" };
+    let mut text = String::with_capacity(block.len());
+    for chunk in block.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(
+            chunk
+                .invalid()
+                .iter()
+                .map(|byte| format!("{backslash}x{byte:02X}")),
+        );
+    }
+    text
+}
+
 /// Zeros stand where a write was lost, and are no part of any line.
-fn text_of<'a>(block: &'a [u8], found: &mut Found) -> Cow<'a, str> {
+fn text_of<'a>(block: &'a [u8], format: Format, found: &mut Found) -> Cow<'a, str> {
     let text = simdutf8::basic::from_utf8(block)
-        .map_or_else(|_| String::from_utf8_lossy(block), Cow::Borrowed);
+        .map_or_else(|_| with_escaped_bytes(block, format).into(), Cow::Borrowed);
     found.is_repaired = matches!(text, Cow::Owned(_));
     if memchr::memmem::find(block, RUN_OF_ZEROS.as_bytes()).is_none() {
         return text;

@@ -1,6 +1,7 @@
 //! Lines of text, and the lines of Fluentd, Logstash and CloudWatch's export tasks.
 
 use super::generic;
+use crate::colours::without_colours;
 use crate::json::{Kind, Tape};
 use crate::record::{List, Logs};
 use crate::times::Clock;
@@ -73,7 +74,7 @@ fn read_record(
         record.resource.add("cloud.provider", "aws");
         record.resource.add("aws.log.stream.names", List([stream]));
     }
-    if let Some((word, number)) = severity::find(body) {
+    if let Some((word, number)) = severity::find(&without_colours(body)) {
         record.set_severity(word, number);
     }
     match body.contains("\r\n") {

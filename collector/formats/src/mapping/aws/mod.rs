@@ -25,6 +25,6 @@ pub(super) fn scope_format(format: Format) -> Option<&'static str> {
 }
 
 /// Whether a load balancer wrote the line only to see that it may write.
-pub(super) fn is_probe(line: &str) -> bool {
+pub(crate) fn is_probe(line: &str) -> bool {
     line.starts_with("Enable AccessLog for ELB") || line.starts_with("Enable ConnectionLog for ELB")
 }
