@@ -204,6 +204,11 @@ impl<'a> Object<'a> {
 
     /// After an error, nothing of `bytes` has been added.
     pub fn json(&mut self, bytes: &[u8]) -> Result<(), DecodeError> {
+        // A lost write that begins and ends inside strings would join two records into one.
+        if let Some(offset) = json::find_lost_write(bytes) {
+            let cause = format!("damaged: found a run of zero bytes at byte {offset}");
+            return Err(DecodeError::new(cause));
+        }
         if self.form == Form::Encoded
             && let Some(signals) = encoded::from_json(bytes, &mut self.allowance)
         {

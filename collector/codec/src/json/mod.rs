@@ -26,6 +26,12 @@ pub(crate) use transcode::transcode;
 
 pub(crate) const BYTE_ORDER_MARK: &str = "\u{feff}";
 
+/// Where a run of zeros begins, which a crash leaves in place of data. Fewer than four could be
+/// inside a string, where a careless writer has left them.
+pub(crate) fn find_lost_write(text: &[u8]) -> Option<usize> {
+    memchr::memchr_iter(0, text).find(|zero| text[*zero..].starts_with(&[0; 4]))
+}
+
 /// Decodes one or more documents into at most one `Data` for each signal, in signal order.
 pub(crate) fn decode(bytes: &[u8], allowance: &mut Allowance) -> Result<Vec<Data>, DecodeError> {
     let text = as_text(bytes);

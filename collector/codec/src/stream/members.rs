@@ -4,6 +4,7 @@ use std::io::{self, BufRead, ErrorKind, Read};
 
 use flate2::bufread::GzDecoder;
 
+use super::MOST_WHOLE_BYTES;
 use super::window::Window;
 use crate::Compression;
 
@@ -13,6 +14,8 @@ pub(super) struct Members<'w, 'a> {
     current: Option<Member<&'w mut Window<'a>>>,
     /// Where zeros were found in place of a member, and how many.
     pub padding: Option<(u64, u64)>,
+    /// How many bytes it has expanded to so far.
+    given: usize,
 }
 
 enum Member<R: BufRead> {
@@ -26,6 +29,7 @@ impl<'w, 'a> Members<'w, 'a> {
             format,
             current: Some(Member::new(format, packed)?),
             padding: None,
+            given: 0,
         })
     }
 
@@ -72,12 +76,16 @@ impl Read for Members<'_, '_> {
             };
             match outcome {
                 Ok(0) if !out.is_empty() => self.begin_next()?,
-                Ok(length) => return Ok(length),
+                Ok(length) => {
+                    self.given += length;
+                    return Ok(length);
+                }
                 Err(error) => {
-                    return Err(io::Error::new(
-                        error.kind(),
-                        self.format.explain(&error, offset),
-                    ));
+                    let mut cause = self.format.explain(&error, offset);
+                    if error.kind() != ErrorKind::UnexpectedEof && self.given > MOST_WHOLE_BYTES {
+                        cause += "; any record of it that was sent may be wrong, and no later run removes it";
+                    }
+                    return Err(io::Error::new(error.kind(), cause));
                 }
             }
         }

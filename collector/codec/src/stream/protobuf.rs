@@ -8,6 +8,8 @@ use super::spool::{Label, Slot, Spool, too_large};
 use super::window::Window;
 use super::{MOST_RECORD_BYTES, Stop};
 
+/// The number of a group's resource.
+const RESOURCE: u64 = 1;
 /// The older number of a resource's scopes.
 const OLD_SCOPES: u64 = 1000;
 /// A tag and a length, or a tag and a number.
@@ -81,16 +83,34 @@ impl Walk<'_, '_, '_> {
         let end = self.window.offset().saturating_add(head.total);
         self.window.advance(head.size);
         let shell = self.spool.begin(slot);
-        self.large_message(shell, depth + 1, end)?;
-        if depth == 0 {
-            self.spool.empty_into(self.out)?;
+        let outcome = self.large_message(shell, depth + 1, end);
+        match depth {
+            0 => self.spool.empty_into(self.out, outcome),
+            _ => outcome,
         }
-        Ok(())
     }
 
     fn large_message(&mut self, shell: usize, depth: usize, end: u64) -> Result<(), Stop> {
         let mut number = 0;
         let mut children = Vec::new();
+        let outcome = self.fields(shell, depth, end, &mut number, &mut children);
+        // These children are whole, whatever follows them.
+        if matches!(outcome, Ok(()) | Err(Stop::Cut(_))) {
+            self.spool
+                .add_children(&slot(Some(shell), number), &mut children, self.out)?;
+        }
+        outcome.inspect(|()| self.spool.end(shell))
+    }
+
+    /// Leaves the last run of `children` to the caller, with their field's `number`.
+    fn fields(
+        &mut self,
+        shell: usize,
+        depth: usize,
+        end: u64,
+        number: &mut u64,
+        children: &mut Vec<u8>,
+    ) -> Result<(), Stop> {
         while self.window.offset() < end {
             let head = self.head()?;
             if head.total > end - self.window.offset() {
@@ -101,17 +121,19 @@ impl Walk<'_, '_, '_> {
                 self.spool
                     .add_field(shell, &[&self.window.held()[..head.total as usize]])?;
                 self.window.advance(head.total as usize);
+                if depth == 1 && head.number == RESOURCE {
+                    self.spool.note_resource();
+                }
                 continue;
             }
-            if head.number != number {
+            if head.number != *number {
                 self.spool
-                    .add_children(&slot(Some(shell), number), &mut children, self.out)?;
-                number = head.number;
+                    .add_children(&slot(Some(shell), *number), children, self.out)?;
+                *number = head.number;
             }
-            self.child(&head, &slot(Some(shell), number), depth, &mut children)?;
+            self.child(&head, &slot(Some(shell), *number), depth, children)?;
         }
-        self.spool
-            .add_children(&slot(Some(shell), number), &mut children, self.out)
+        Ok(())
     }
 
     fn leads_to_records(&self, head: &Head, depth: usize) -> bool {

@@ -41,6 +41,7 @@ struct Shell {
     /// Its other fields. In JSON, each is followed by a comma.
     fields: Vec<u8>,
     has_current_children: bool,
+    has_ended: bool,
 }
 
 /// Some children of one message.
@@ -55,6 +56,8 @@ pub(super) struct Spool {
     shells: Vec<Shell>,
     runs: Vec<Run>,
     packed: SpooledTempFile,
+    /// The outermost group has given its resource.
+    has_resource: bool,
 }
 
 impl Spool {
@@ -64,6 +67,7 @@ impl Spool {
             shells: Vec::new(),
             runs: Vec::new(),
             packed: SpooledTempFile::new(MOST_BYTES_IN_MEMORY),
+            has_resource: false,
         }
     }
 
@@ -74,8 +78,17 @@ impl Spool {
             slot: slot.clone(),
             fields: Vec::new(),
             has_current_children: false,
+            has_ended: false,
         });
         self.shells.len() - 1
+    }
+
+    pub fn end(&mut self, shell: usize) {
+        self.shells[shell].has_ended = true;
+    }
+
+    pub fn note_resource(&mut self) {
+        self.has_resource = true;
     }
 
     pub fn add_field(&mut self, shell: usize, parts: &[&[u8]]) -> Result<(), Stop> {
@@ -114,18 +127,43 @@ impl Spool {
         Ok(())
     }
 
-    /// Gives all that has waited, once its outermost group has ended.
-    pub fn empty_into(&mut self, out: &mut Gatherer<'_>) -> Result<(), Stop> {
+    /// Gives what has waited, once the reading of its outermost group has had this `outcome`.
+    ///
+    /// A group that is cut short gives its records if its resource came first. They then lack at
+    /// most the address of their schema.
+    pub fn empty_into(
+        &mut self,
+        out: &mut Gatherer<'_>,
+        outcome: Result<(), Stop>,
+    ) -> Result<(), Stop> {
         let mut full = std::mem::replace(self, Self::new(self.syntax));
+        match outcome {
+            Ok(()) => {}
+            Err(Stop::Cut(_)) if full.has_resource => {}
+            Err(_) => return outcome,
+        }
         full.packed.rewind().map_err(cannot_spool)?;
         let mut packed = Vec::new();
         for run in std::mem::take(&mut full.runs) {
+            if full.is_in_cut_metric(&run.slot) {
+                break;
+            }
             packed.resize(run.packed_size, 0);
             full.packed.read_exact(&mut packed).map_err(cannot_spool)?;
             let children = lz4::block::decompress(&packed, Some(run.size as i32));
             full.give(&run.slot, &children.map_err(cannot_spool)?, out)?;
         }
-        Ok(())
+        outcome
+    }
+
+    /// A metric says after its points what they mean, as with their temporality.
+    fn is_in_cut_metric(&self, slot: &Slot) -> bool {
+        let shell_of = |slot: &Slot| slot.shell.map(|shell| &self.shells[shell]);
+        let shells = Vec::from_iter(std::iter::successors(shell_of(slot), |shell| {
+            shell_of(&shell.slot)
+        }));
+        let mut below_scope = shells.iter().rev().skip(2);
+        below_scope.any(|shell| !shell.has_ended)
     }
 
     fn note_child(&mut self, slot: &Slot) {
@@ -179,7 +217,9 @@ pub(super) fn too_large() -> Stop {
 }
 
 fn cannot_spool(error: io::Error) -> Stop {
+    let folder = std::env::temp_dir();
     Stop::Corrupt(DecodeError::new(format!(
-        "a large group of records cannot wait in the temporary folder, which TMPDIR sets: {error}"
+        "a large group of records cannot wait in {}, which TMPDIR sets: {error}",
+        folder.display()
     )))
 }

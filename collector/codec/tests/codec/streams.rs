@@ -144,6 +144,37 @@ fn records_get_the_resource_that_follows_them() {
     }
 }
 
+fn numbered_records(count: usize) -> String {
+    let record = |number| format!(r#"{{"body":{{"stringValue":"record {number}"}}}}"#);
+    let records = Vec::from_iter((0..count).map(record)).join(",");
+    format!(
+        r#"{{"resourceLogs":[{{"resource":{{"attributes":[{{"key":"early"}}]}},"scopeLogs":[{{"logRecords":[{records}]}}]}}]}}"#
+    )
+}
+
+#[test]
+fn a_large_resource_that_is_cut_short_gives_its_whole_records() {
+    let document = numbered_records(500);
+    let all = each_record(one(&document));
+    for bytes in [document.clone().into_bytes(), as_protobuf(&one(&document))] {
+        let found = stream(&bytes[..bytes.len() - 10], Signal::Logs, 500);
+        assert!(found.records == all[..499] && found.unreadable.is_some());
+    }
+}
+
+#[test]
+fn zeros_from_one_string_to_another_join_no_records() {
+    let document = numbered_records(500);
+    let all = each_record(one(&document));
+    let [start, end] = ["record 400", "record 403"].map(|text| document.find(text).unwrap());
+    let mut bytes = document.into_bytes();
+    bytes[start..end].fill(0);
+    let whole = freshet_codec::decode_object(&bytes, None, &freshet_codec::Limits::default());
+    assert!(whole.unwrap_err().to_string().contains("zero bytes"));
+    let found = stream(&bytes, Signal::Logs, 500);
+    assert!(found.records == all[..400] && found.unreadable.is_some());
+}
+
 #[test]
 fn other_json_is_no_telemetry_whatever_it_holds() {
     let wrapped = format!(r#"{{"message":{LOGS}}}"#);
@@ -151,6 +182,22 @@ fn other_json_is_no_telemetry_whatever_it_holds() {
         let found = stream(wrapped.as_bytes(), Signal::Logs, segment_bytes);
         assert!(found.records.is_empty() && found.unreadable.unwrap().contains("not OTLP"));
     }
+}
+
+/// They follow the records, and so may be cut off.
+fn without_schemas(record: &Data) -> serde_json::Value {
+    let mut request: serde_json::Value = serde_json::from_str(&as_json(record)).unwrap();
+    for (groups, scopes) in [
+        ("resourceLogs", "scopeLogs"),
+        ("resourceMetrics", "scopeMetrics"),
+        ("resourceSpans", "scopeSpans"),
+    ] {
+        if let Some(groups) = request.get_mut(groups) {
+            groups[0]["schemaUrl"] = "".into();
+            groups[0][scopes][0]["schemaUrl"] = "".into();
+        }
+    }
+    request
 }
 
 proptest! {
@@ -175,12 +222,13 @@ proptest! {
         segment_bytes in 1..3000_usize,
         end: Index,
     ) {
-        let all = each_record(data.clone());
+        let all = Vec::from_iter(each_record(data.clone()).iter().map(without_schemas));
         for bytes in encodings(&data) {
             let end = end.index(bytes.len());
             let found = stream(&bytes[..end], data.signal(), segment_bytes);
             prop_assert!(found.unreadable.is_some() || found.padding.is_some(), "{end} of {}", bytes.len());
-            prop_assert!(all.starts_with(&found.records));
+            let records = Vec::from_iter(found.records.iter().map(without_schemas));
+            prop_assert!(all.starts_with(&records));
         }
     }
 }

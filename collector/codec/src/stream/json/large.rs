@@ -1,6 +1,7 @@
 //! Taking apart one JSON document that is too large for a segment.
 
 use super::scan::{document_starts, is_space, value_length};
+use crate::json::find_lost_write;
 use crate::stream::segment::{Gatherer, Syntax};
 use crate::stream::spool::{Label, Slot, Spool, too_large};
 use crate::stream::window::Window;
@@ -97,7 +98,11 @@ impl<'w, 'a, 'g> LargeDocument<'w, 'a, 'g> {
             self.spool
                 .add_field(shell, &[&key, b":", &self.window.held()[..length], b","])?;
             self.window.advance(length);
+            if depth == 1 && key == b"\"resource\"" {
+                self.spool.note_resource();
+            }
         }
+        self.spool.end(shell);
         Ok(())
     }
 
@@ -143,7 +148,7 @@ impl<'w, 'a, 'g> LargeDocument<'w, 'a, 'g> {
         }
         let mut run = Vec::new();
         let outcome = self.read_list(&slot, children, depth, &mut run);
-        // The groups of a request are whole, whatever follows them.
+        // These children are whole, whatever follows them.
         if matches!(outcome, Ok(()) | Err(Stop::Cut(_))) {
             self.spool.add_children(&slot, &mut run, self.out)?;
         }
@@ -170,9 +175,10 @@ impl<'w, 'a, 'g> LargeDocument<'w, 'a, 'g> {
                 self.spool.add_children(slot, run, self.out)?;
             }
             let Some(length) = length else {
-                self.large_message(slot, depth + 1)?;
-                if depth == 0 {
-                    self.spool.empty_into(self.out)?;
+                let outcome = self.large_message(slot, depth + 1);
+                match depth {
+                    0 => self.spool.empty_into(self.out, outcome)?,
+                    _ => outcome?,
                 }
                 continue;
             };
@@ -234,6 +240,12 @@ impl<'w, 'a, 'g> LargeDocument<'w, 'a, 'g> {
             None if self.window.held().len() < most => length(self.window.fill(most)?),
             found => found,
         };
+        if let Some(at) = found.and_then(|length| find_lost_write(&self.window.held()[..length])) {
+            let offset = self.window.offset() + at as u64;
+            return Err(Stop::cut(format!(
+                "damaged: found a run of zero bytes at byte {offset}"
+            )));
+        }
         match found {
             Some(0) => Err(self.expected("a value")),
             found => Ok(found),

@@ -11,10 +11,8 @@ use self::scan::{document_starts, value_length};
 use super::Stop;
 use super::segment::{Gatherer, Syntax};
 use super::window::Window;
-use crate::json::BYTE_ORDER_MARK;
+use crate::json::{BYTE_ORDER_MARK, find_lost_write};
 
-/// Fewer could be inside a string, where a careless writer has left them.
-const RUN_OF_ZEROS: [u8; 4] = [0; 4];
 /// Enough to see whether a document begins.
 const LOOK_AHEAD: usize = 256;
 
@@ -38,7 +36,7 @@ pub(super) fn split(window: &mut Window<'_>, out: &mut Gatherer<'_>) -> Result<(
                 .rposition(|byte| *byte != 0)
                 .map(|last| last + 1)
         };
-        let end = match memmem::find(text, &RUN_OF_ZEROS) {
+        let end = match find_lost_write(text) {
             Some(zeros) => Some(zeros),
             None if all.len() <= most => without_zeros(),
             None => last_boundary(text),
