@@ -17,6 +17,8 @@ use crate::{Failure, print, progress, state_home};
 
 const RESTART_PAUSE: std::time::Duration = std::time::Duration::from_millis(500);
 
+const TIGHT_MEMORY_LIMIT: usize = 512 << 20;
+
 /// A config, and a collector built from it that has not started.
 pub struct Loaded {
     pub config: Config,
@@ -32,6 +34,14 @@ impl Loaded {
 
     fn with_state_in(config: Config, state_directories: Vec<PathBuf>) -> Result<Self, Failure> {
         let collector = Collector::new(&config, &freshet::component::built_in())?;
+        // The allocator keeps freed memory for a second, which a small limit has no room for.
+        // Giving it back at once costs up to a third more CPU.
+        if collector
+            .memory_limit()
+            .is_some_and(|limit| limit < TIGHT_MEMORY_LIMIT)
+        {
+            mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+        }
         let collector = collector.default_state_directory(state_directories.clone());
         Ok(Self {
             config,

@@ -186,6 +186,11 @@ impl Collector {
         self
     }
 
+    /// The lowest limit that a `memory_limiter` sets, in bytes.
+    pub fn memory_limit(&self) -> Option<usize> {
+        self.graph.memory_limit
+    }
+
     /// Says why its replays would send records a second time. Those that cannot compare them with
     /// their tables then stop with this message.
     #[must_use]

@@ -140,6 +140,10 @@ impl From<RefusedRequest> for Undecoded {
     }
 }
 
+/// How many times its size a request takes that stays as bytes, with its copies for the journal
+/// and for an exporter.
+const EXPORTING_GROWTH: usize = 4;
+
 pub(super) struct Decoder {
     pub export: Export,
     pub form: Form,
@@ -165,7 +169,11 @@ impl Decoder {
             return Err(RefusedRequest::invalid(why).into());
         }
         let held = content.heap_bytes() + BOOKKEEPING_BYTES;
-        if held > memory.budget().ceiling() {
+        let at_most = match content.form() {
+            Form::Encoded => held.saturating_mul(EXPORTING_GROWTH),
+            _ => held,
+        };
+        if at_most > memory.budget().ceiling() {
             return Err(
                 RefusedRequest::from(BodyError::TooCostly(memory.budget().ceiling())).into(),
             );
