@@ -54,6 +54,8 @@ pub struct Found {
     pub unreadable: Option<DecodeError>,
     /// How many lines did not fit the format, and became records with the line as their body.
     pub unparsed: usize,
+    /// How many other records showed no time.
+    pub untimed: usize,
     /// Bytes that are not UTF-8 were escaped, or zeros at the end were left out.
     pub is_repaired: bool,
 }
@@ -95,6 +97,7 @@ impl Found {
         }
         self.unreadable = self.unreadable.take().or(later.unreadable);
         self.unparsed += later.unparsed;
+        self.untimed += later.untimed;
         self.is_repaired |= later.is_repaired;
     }
 }
@@ -281,11 +284,7 @@ impl ObjectReader {
         take: Take<'_>,
     ) -> Option<DecodeError> {
         let chosen = Some(self.options.format).filter(|format| *format != Format::Auto);
-        let clock = Clock::new(
-            self.options.zone.as_ref(),
-            self.options.time_format.as_deref(),
-            self.naming.date,
-        );
+        let clock = Clock::of(&self.options, &self.naming);
         let is_json = chosen.map_or_else(|| detect::is_json(head), Format::is_json);
         if chosen.is_none() && detect::is_jaeger_json(head) {
             return Some(DecodeError::new(
@@ -293,7 +292,8 @@ impl ObjectReader {
             ));
         }
         let mapping = OnceCell::new();
-        let begins_record = |line: &[u8]| clock.find(&String::from_utf8_lossy(line)).is_some();
+        let text_clock = clock.clone().looking_past(clock.leading_words(head));
+        let begins_record = |line: &[u8]| text_clock.find(&String::from_utf8_lossy(line)).is_some();
         let text_format = chosen.or_else(|| detect::text_format(head, &clock, &self.naming));
         let framing = match text_format {
             _ if is_json && !detect::has_record_on_each_line(head) => Framing::Values,

@@ -257,6 +257,8 @@ pub(crate) struct Logs {
     latest_position: usize,
     /// The time of the latest record that had one.
     pub latest_time: u64,
+    /// How many had none.
+    pub untimed: usize,
 }
 
 struct Group {
@@ -269,7 +271,10 @@ impl Logs {
     /// the one before it, so that a range takes or leaves both.
     pub fn push(&mut self) {
         match self.record.time {
-            0 if self.record.observed_time == 0 => self.record.observed_time = self.latest_time,
+            0 if self.record.observed_time == 0 => {
+                self.record.observed_time = self.latest_time;
+                self.untimed += 1;
+            }
             0 => {}
             time => self.latest_time = time,
         }

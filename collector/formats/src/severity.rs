@@ -32,9 +32,37 @@ pub(crate) fn number_of(word: &str) -> Option<u8> {
     words.find_map(|(known, number)| known.eq_ignore_ascii_case(word).then_some(*number))
 }
 
+/// The level that pino and bunyan write as this number.
+pub(crate) fn word_of_level(digits: &str) -> Option<&'static str> {
+    match digits {
+        "10" => Some("trace"),
+        "20" => Some("debug"),
+        "30" => Some("info"),
+        "40" => Some("warn"),
+        "50" => Some("error"),
+        "60" => Some("fatal"),
+        _ => None,
+    }
+}
+
 /// The level near the start of a line: in capitals, in brackets, or after `level=`. The same word
 /// in a sentence is none.
 pub(crate) fn find(line: &str) -> Option<(&str, u8)> {
+    // Kubernetes begins with a letter and the date.
+    if let [
+        letter,
+        b'0' | b'1',
+        b'0'..=b'9',
+        b'0'..=b'3',
+        b'0'..=b'9',
+        b' ',
+        ..,
+    ] = line.as_bytes()
+    {
+        let mut words = ["INFO", "WARN", "ERROR", "FATAL"].into_iter();
+        let word = words.find(|word| word.as_bytes()[0] == *letter)?;
+        return Some((word, number_of(word)?));
+    }
     line.split_whitespace()
         .take(LEADING_WORDS)
         .find_map(|written| {

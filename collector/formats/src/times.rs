@@ -6,12 +6,42 @@ use jiff::tz::{Offset, TimeZone};
 use jiff::{Timestamp, ToSpan};
 
 use crate::colours::without_colours;
+use crate::{Naming, Options};
 
 /// Each name of a count since 1970, with the digits that it lacks to be one of nanoseconds.
 const EPOCHS: [(&str, u32); 4] = [("unix", 9), ("unix_ms", 6), ("unix_us", 3), ("unix_ns", 0)];
 /// Of Apache, nginx and S3.
 const COMMON_LOG: &str = "%d/%b/%Y:%H:%M:%S %z";
 const SYSLOG: &str = "%b %e %H:%M:%S%.f";
+/// Of Kubernetes, after the letter of the level.
+const KLOG: &str = "%m%d %H:%M:%S%.f";
+/// The names that stand for one zone only, with its hours from UTC. CST and IST are no such names.
+const ZONE_NAMES: [(&str, i8); 22] = [
+    ("UTC", 0),
+    ("GMT", 0),
+    ("WET", 0),
+    ("WEST", 1),
+    ("CET", 1),
+    ("CEST", 2),
+    ("EET", 2),
+    ("EEST", 3),
+    ("MSK", 3),
+    ("HKT", 8),
+    ("SGT", 8),
+    ("JST", 9),
+    ("KST", 9),
+    ("AEST", 10),
+    ("AEDT", 11),
+    ("EDT", -4),
+    ("EST", -5),
+    ("CDT", -5),
+    ("MDT", -6),
+    ("MST", -7),
+    ("PDT", -7),
+    ("PST", -8),
+];
+/// So many of an object's first lines show where its times stand.
+const SAMPLED_LINES: usize = 50;
 /// How far into a line of text its time may begin.
 const LEADING_BYTES: usize = 100;
 
@@ -39,6 +69,8 @@ pub(crate) struct Clock<'a> {
     format: Option<&'a str>,
     /// A time without a year is the latest that is not long after this day, or else after today.
     date: Option<Date>,
+    /// The most words that may come before the time in a line.
+    leading_words: usize,
 }
 
 impl<'a> Clock<'a> {
@@ -50,7 +82,41 @@ impl<'a> Clock<'a> {
         format: Option<&'a str>,
         date: Option<Date>,
     ) -> Self {
-        Self { zone, format, date }
+        Self {
+            zone,
+            format,
+            date,
+            leading_words: usize::MAX,
+        }
+    }
+
+    pub fn of(options: &'a Options, naming: &Naming) -> Self {
+        Self::new(
+            options.zone.as_ref(),
+            options.time_format.as_deref(),
+            naming.date,
+        )
+    }
+
+    /// The same, which [finds](Self::find) a time only after at most so many words.
+    pub fn looking_past(self, leading_words: usize) -> Self {
+        Self {
+            leading_words,
+            ..self
+        }
+    }
+
+    /// How many words may come before the time in the lines of the object that begins with `head`:
+    /// one more than usually do. A time further into a line is a part of its message.
+    pub fn leading_words(&self, head: &str) -> usize {
+        let located = head
+            .lines()
+            .take(SAMPLED_LINES)
+            .filter_map(|line| self.locate(line));
+        let mut counts = Vec::from_iter(located.map(|(_, words)| words));
+        counts.sort_unstable();
+        let usual = counts.get(counts.len().saturating_sub(1) / 2);
+        usual.map_or(usize::MAX, |words| words + 1)
     }
 
     /// The time that is all of `text`.
@@ -68,6 +134,12 @@ impl<'a> Clock<'a> {
 
     /// The time near the start of a line. An indented line goes on from another, and has none.
     pub fn find(&self, line: &str) -> Option<u64> {
+        let (time, words) = self.locate(line)?;
+        (words <= self.leading_words).then_some(time)
+    }
+
+    /// The first time in `line`, and how many words come before it.
+    fn locate(&self, line: &str) -> Option<(u64, usize)> {
         let line = without_colours(line);
         if line.starts_with([' ', '\t']) {
             return None;
@@ -78,18 +150,27 @@ impl<'a> Clock<'a> {
                 && (*at == 0 || !bytes[at - 1].is_ascii_alphanumeric())
         };
         let mut starts = (0..bytes.len().min(LEADING_BYTES)).filter(begins_word);
-        let (time, _) = starts.find_map(|at| {
+        starts.find_map(|at| {
             let text = &line[at..];
-            match (self.format, text.as_bytes()) {
+            let (time, _) = match (self.format, text.as_bytes()) {
                 (Some(format), _) => self.formatted(format, text),
                 (None, [_, _, b'/', _, _, _, b'/', ..]) => self.formatted(COMMON_LOG, text),
                 (None, [b'A'..=b'Z', _, _, b' ', _, _, b' ', ..]) if at < 8 => {
                     self.formatted(SYSLOG, text)
                 }
+                (None, [b'I' | b'W' | b'E' | b'F', b'0' | b'1', _, _, _, b' ', ..]) if at == 0 => {
+                    self.formatted(KLOG, &text[1..])
+                }
                 (None, _) => self.iso(text),
-            }
-        })?;
-        Some(time)
+            }?;
+            Some((
+                time,
+                line[..at]
+                    .split_inclusive(' ')
+                    .filter(|part| part.len() > 1 && part.ends_with(' '))
+                    .count(),
+            ))
+        })
     }
 
     /// The time that `text` begins with, if it is written year first, and what follows it.
@@ -104,8 +185,12 @@ impl<'a> Clock<'a> {
         let (nanos, rest) = fraction(text.get(19..)?, 9);
         // A leap second is read as the second before it.
         let second = pair(17)?.min(59);
-        let civil =
-            DateTime::new(year, pair(5)?, pair(8)?, pair(11)?, pair(14)?, second, 0).ok()?;
+        let (hour, rest) = match (pair(11)?, next_capitals(rest)) {
+            (hour @ 1..=12, ("AM", rest)) => (hour % 12, rest),
+            (hour @ 1..=12, ("PM", rest)) => (hour % 12 + 12, rest),
+            (hour, _) => (hour, rest),
+        };
+        let civil = DateTime::new(year, pair(5)?, pair(8)?, hour, pair(14)?, second, 0).ok()?;
         let (offset, rest) =
             offset(rest).map_or((None, rest), |(offset, rest)| (Some(offset), rest));
         Some((self.place(civil, offset)?.checked_add(nanos)?, rest))
@@ -181,11 +266,38 @@ fn fraction(text: &str, places: u32) -> (u64, &str) {
     )
 }
 
-/// `Z`, `UTC`, `+01`, `+0100` or `+01:00`, and what follows it.
+/// The word after the space that `text` begins with, if it is in capitals, and what follows it.
+fn next_capitals(text: &str) -> (&str, &str) {
+    let after_space = text.strip_prefix(' ').unwrap_or_default();
+    let length = after_space
+        .bytes()
+        .take_while(u8::is_ascii_alphanumeric)
+        .count();
+    match after_space.split_at(length) {
+        (word, rest) if length > 0 && word.bytes().all(|byte| byte.is_ascii_uppercase()) => {
+            (word, rest)
+        }
+        _ => ("", text),
+    }
+}
+
+/// `Z`, `UTC`, `CET`, `+01`, `+0100` or `+01:00`, and what follows it.
 fn offset(text: &str) -> Option<(Offset, &str)> {
-    if let Some(rest) = text.strip_prefix('Z').or_else(|| text.strip_prefix(" UTC")) {
+    if let Some(rest) = text.strip_prefix('Z') {
         return Some((Offset::UTC, rest));
     }
+    let (name, after_name) = next_capitals(text);
+    if let Some((_, hours)) = ZONE_NAMES.iter().find(|(known, _)| *known == name)
+        && !after_name.starts_with(['+', '-'])
+    {
+        return Some((Offset::from_hours(*hours).ok()?, after_name));
+    }
+    // As in `GMT+01:00`.
+    let text = if matches!(name, "UTC" | "GMT") {
+        after_name
+    } else {
+        text
+    };
     let signed = text.strip_prefix(' ').unwrap_or(text);
     let digits = signed.strip_prefix(['+', '-'])?;
     let hours = two_digits(digits.as_bytes())?;
@@ -198,10 +310,12 @@ fn offset(text: &str) -> Option<(Offset, &str)> {
     };
     let sign = if signed.starts_with('-') { -1 } else { 1 };
     let seconds = sign * (i32::from(hours) * 3600 + i32::from(minutes) * 60);
-    Some((
-        Offset::from_seconds(seconds).ok()?,
-        rest.strip_prefix(" UTC").unwrap_or(rest),
-    ))
+    // Go ends a time with its zone's name.
+    let rest = match next_capitals(rest) {
+        (_, "") => "",
+        _ => rest,
+    };
+    Some((Offset::from_seconds(seconds).ok()?, rest))
 }
 
 /// A count since 1970. Unless `lacking` gives its unit, its length does: since 2001, seconds have
@@ -234,6 +348,10 @@ mod tests {
             ("2024-03-01 14:00:00,25+01:00", 250_000_000),
             ("2024/03/01 07:30:00 -0530", 0),
             ("2024-03-01 13:00:00.5 +0000 UTC", 500_000_000),
+            ("2024-03-01 05:00:00 -0800 PST", 0),
+            ("2024-03-01 14:00:00 CET", 0),
+            ("2024-03-01 14:00:00 GMT+01:00", 0),
+            ("2024-03-01 01:00:00 PM", 0),
             ("1709298000", 0),
             ("1709298000.123456789", 123_456_789),
             ("1709298000123", 123_000_000),
@@ -265,6 +383,10 @@ mod tests {
         let clock = Clock::new(Some(&zone), None, Some(Date::constant(2025, 1, 1)));
         assert_eq!(
             clock.find("Mar  1 14:00:00 web1 sshd[7]: hello"),
+            Some(ONE_PM)
+        );
+        assert_eq!(
+            clock.find("E0301 14:00:00.000000 1 a.go:1] no"),
             Some(ONE_PM)
         );
     }

@@ -237,6 +237,23 @@ fn a_stack_trace_stays_with_its_line_across_blocks() {
 }
 
 #[test]
+fn a_time_inside_a_stack_trace_begins_no_record() {
+    let record =
+        "2024-03-01 13:00:08 ERROR failed\nCaused by: expired at 2023-01-01T00:00:00Z\n  at pay";
+    assert_eq!(read(format!("{record}\n{record}\n")).bodies(), [record; 2]);
+}
+
+#[test]
+fn levels_are_told_from_pinos_numbers_and_from_the_letters_of_kubernetes() {
+    for line in [
+        r#"{"level":50,"time":1709298000123,"pid":7,"msg":"no"}"#,
+        "E0301 13:00:01.123456 1 a.go:1] no",
+    ] {
+        assert_eq!(read(line).records[0]["severityNumber"], 17, "{line}");
+    }
+}
+
+#[test]
 fn colours_hide_neither_time_nor_level() {
     let line = "\x1B[2m2024-03-01T13:00:00Z\x1B[0m \x1B[1;31mERROR\x1B[0m failed";
     let outcome = read(format!("{line}\n{line}\n"));

@@ -72,6 +72,14 @@ impl Skew {
         }
     }
 
+    /// The smaller on each side.
+    pub fn min(self, other: Self) -> Self {
+        Self {
+            early: self.early.min(other.early),
+            late: self.late.min(other.late),
+        }
+    }
+
     pub fn covers(self, other: Self) -> bool {
         self.max(other) == self
     }

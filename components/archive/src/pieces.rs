@@ -194,6 +194,7 @@ impl Cutter {
     ) -> Result<Vec<Piece>, Undecodable> {
         self.progress.add_damage(found.damage);
         self.progress.unparsed += found.unparsed;
+        self.progress.untimed += found.untimed;
         self.progress.marks |= KeepReasons::REPAIRED.when(found.is_repaired);
         self.progress.marks |=
             KeepReasons::DETECTED.when(self.detects_format && found.format != Format::Otlp);

@@ -7,8 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::{Buf, Bytes};
 use freshet_codec::Flaws;
 use freshet_formats::{ObjectReader, Part};
-use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::read_error::ReadError;
@@ -22,7 +21,7 @@ pub(crate) struct Segments {
     /// How many of the stored bytes have been used.
     used: Arc<AtomicU64>,
     download: AbortOnDropHandle<Result<(), StoreError>>,
-    splitting: JoinHandle<Flaws>,
+    splitting: oneshot::Receiver<Flaws>,
 }
 
 impl Segments {
@@ -42,10 +41,12 @@ impl Segments {
             is_complete: false,
             used: used.clone(),
         };
-        let splitting = tokio::task::spawn_blocking(move || {
-            reader.split(&mut source, &mut |segment| {
-                segment_sender.blocking_send(segment).is_ok()
-            })
+        let (end, splitting) = oneshot::channel();
+        // It waits for the download, which may need a thread of the runtime's blocking pool, so it
+        // must not take one. If it cannot start, `finish` says so.
+        let _ = std::thread::Builder::new().spawn(move || {
+            let take = &mut |segment| segment_sender.blocking_send(segment).is_ok();
+            end.send(reader.split(&mut source, take)).is_ok()
         });
         let store = store.clone();
         let object = object.clone();
@@ -81,7 +82,7 @@ impl Segments {
         let flaws = self
             .splitting
             .await
-            .map_err(|panic| ReadError::Content(panic.to_string()))?;
+            .map_err(|_| ReadError::Content("the thread that reads it has failed".to_owned()))?;
         // A download that has failed has ended by now. Any other is of no more use.
         self.download.abort();
         match self.download.await {

@@ -73,6 +73,14 @@ impl Replay {
         if source.needs_range && !has_range {
             return Err(Usage("a bucket needs --from TIME, or --all for everything; freshet inspect shows what it holds".into()).into());
         }
+        if let Some(path) = target.name.strip_prefix("file:")
+            && source.includes(Path::new(path))
+        {
+            return Err(Usage(format!(
+                "--into: {path} is inside the source, and would be read too; choose another folder"
+            ))
+            .into());
+        }
         let receiver = source.kind;
         let mut settings = source.settings;
         for (key, value) in [
@@ -240,8 +248,10 @@ impl Replay {
     pub fn note_end(&self, summary: &Summary) {
         let Some(state) = &self.state else { return };
         let has_read = total(summary, "objects_read") + total(summary, "objects_already_done") > 0;
+        let has_found = total(summary, "records") + total(summary, "objects_already_done") > 0;
         match summary.is_complete() {
             _ if !has_read => state.withdraw_run(),
+            true if !has_found => state.withdraw_run(),
             true => state.note_run(RunOutcome::Complete),
             false => state.note_run(RunOutcome::Incomplete),
         }

@@ -24,6 +24,9 @@ pub struct History {
     pub route: String,
     /// Stands for the condition, the processors and the host's name.
     pub selection: String,
+    /// Stands for the options that say how objects are read.
+    #[serde(default)]
+    pub reading: String,
     /// The API keys that it has run with, each as a digest, with the tenant that it stands for.
     pub tenants: BTreeMap<String, String>,
     pub runs: Vec<PastRun>,

@@ -140,6 +140,11 @@ pub fn selection(config: &Config) -> String {
     digest(&parts)
 }
 
+/// Stands for the options that say how objects are read.
+pub fn reading(config: &Config) -> String {
+    config.receivers.values().map(format_identity).collect()
+}
+
 /// Stands for the secret headers of the exporters. `None` if they have none.
 pub fn api_key(config: &Config) -> Option<String> {
     let destinations = config.exporters.values().map(Destination::of);

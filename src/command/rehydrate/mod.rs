@@ -213,6 +213,9 @@ pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
         if let Some(state) = state.filter(|_| !restart && replay.keeps_progress) {
             state.check_shards()?;
         }
+        if let Some(state) = state.filter(|_| !restart && !job.allow_duplicates) {
+            state.check_reading()?;
+        }
         loaded.collector = loaded
             .collector
             .repeating(state.and_then(state::State::repetition));

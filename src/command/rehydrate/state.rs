@@ -79,6 +79,7 @@ impl State {
         let mut history = History {
             route,
             selection,
+            reading: identity::reading(config),
             ..about
         };
         for known in related.iter().chain(&own) {
@@ -140,6 +141,30 @@ impl State {
              send them again. Choose another range, or give --allow-duplicates",
             run.from, run.until
         ))
+    }
+
+    /// Read in another way, the same lines give other rows, which no comparing can tell from new
+    /// ones.
+    pub fn check_reading(&self) -> Result<(), InvalidValue> {
+        if self
+            .history
+            .runs
+            .iter()
+            .any(|run| run.limit.is_none() && run.covers(&self.run))
+        {
+            return Ok(());
+        }
+        let others = self
+            .related
+            .iter()
+            .filter(|other| other.reading != self.history.reading);
+        let mut runs = others.flat_map(|other| &other.runs);
+        match runs.any(|run| run.overlaps(&self.run)) {
+            true => Err("an earlier run has read this source into this target with another --format, \
+                --zone, --time-field, --time-format or --body-field, so its records may be stored a second \
+                time. Choose another target, or delete that run's rows and give --restart".into()),
+            false => Ok(()),
+        }
     }
 
     /// A checkpoint refuses another number of shards itself, but a shard that is new has none to

@@ -3,8 +3,10 @@
 mod bucket;
 mod local;
 
+use std::path::Path;
+
 use clap::Args;
-use freshet_archive::ANY_LAYOUT;
+use freshet_archive::{ANY_LAYOUT, is_pattern};
 use freshet_config::import::literal;
 use freshet_formats::Format;
 use serde_json::{Value, json};
@@ -69,6 +71,31 @@ pub struct Source {
     pub needs_range: bool,
     /// Holds a copy of standard input or of a pipe.
     pub spool: Option<TempDir>,
+}
+
+impl Source {
+    /// Whether a file at `path` may be read, once it exists.
+    pub fn includes(&self, path: &Path) -> bool {
+        let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
+        let real = folder
+            .zip(path.file_name())
+            .map_or(path.to_owned(), |(folder, name)| folder.join(name));
+        let directory = self.settings["directory"].as_str();
+        let Some(key) = directory.and_then(|directory| real.strip_prefix(directory).ok()?.to_str())
+        else {
+            return false;
+        };
+        let fits = |entry: &str| match is_pattern(entry) {
+            true => {
+                let mut fixed = entry.split(['*', '?']);
+                fixed.next().is_some_and(|start| key.starts_with(start))
+                    && fixed.next_back().is_some_and(|end| key.ends_with(end))
+            }
+            false => entry == key,
+        };
+        let entries = self.settings["include"].as_array();
+        entries.is_none_or(|entries| entries.iter().filter_map(Value::as_str).any(fits))
+    }
 }
 
 impl SourceArgs {

@@ -137,6 +137,60 @@ fn keys_in_a_local_zone_are_noticed() {
 }
 
 #[test]
+fn samples_show_where_records_are_when_the_partitions_of_the_range_are_empty() {
+    let range = ["--from", "2024-03-01 13:00", "--to", "13:59"];
+    let job = Job::empty();
+    job.write("shards/2024/03/01/02/part.json", line(0));
+    rehydrate(&job, &[&["shards"], &range[..]].concat()).exits(0);
+    assert_eq!(job.seqs(), [0]);
+
+    job.write("deploy/2024-02-26/app.log", line(1));
+    let args = [&["deploy"], &range[..]].concat();
+    rehydrate(&job, &args)
+        .exits(3)
+        .prints("--upload-allowance 85h");
+    rehydrate(&job, &[&args[..], &["--upload-allowance", "85h"]].concat()).exits(0);
+    assert_eq!(job.seqs(), [0, 1]);
+}
+
+#[test]
+fn lines_without_a_time_are_counted_and_stored_once_as_their_file_grows() {
+    let job = Job::empty();
+    for text in ["one\ntwo\n", "one\ntwo\nthree\n"] {
+        job.write("app.log", text);
+        rehydrate(&job, &["app.log"])
+            .exits(0)
+            .prints("no time was found");
+    }
+    let bodies = job.column::<String>("SELECT Body FROM otel_logs ORDER BY 1");
+    assert_eq!(bodies, ["one", "three", "two"]);
+}
+
+#[test]
+fn the_same_lines_are_not_stored_again_in_another_format() {
+    let job = Job::empty();
+    job.write("app.log", line(0));
+    rehydrate(&job, &["app.log", "--format", "text"]).exits(0);
+    rehydrate(&job, &["app.log"])
+        .exits(1)
+        .says("another --format");
+    std::fs::remove_file(job.path("freshet.db")).unwrap();
+    rehydrate(&job, &["app.log", "--restart"]).exits(0);
+    rehydrate(&job, &["app.log"]).exits(0);
+    assert_eq!(job.seqs(), [0]);
+}
+
+#[test]
+fn a_file_is_not_written_where_it_would_be_read() {
+    let job = Job::empty();
+    job.write("logs/app.log", line(0));
+    let into_logs = |source| job.run_with(&["rehydrate", source, "--into", "logs/out.json"]);
+    into_logs("logs").exits(2).says("inside the source");
+    into_logs("logs/*").exits(2);
+    into_logs("logs/*.log").exits(0);
+}
+
+#[test]
 fn files_patterns_and_pipes_need_no_range_and_double_nothing() {
     let job = Job::empty();
     for (seq, name) in ["a.json", "b.log.gz", "more/c.log.gz", "more/d.csv"]

@@ -165,7 +165,15 @@ pub(crate) fn read(record: Value<'_>, clock: &Clock<'_>, options: &Options, out:
     if roles.take(Role::ObservedTime, Some).is_some() {
         out.observed_time = roles.times[Role::ObservedTime as usize];
     }
-    let word = roles.take(Role::Severity, Value::text).unwrap_or_default();
+    // Python numbers its levels in another way, so a number counts only beside pino's own fields.
+    let numbered = || {
+        record.get("pid").and(record.get("msg"))?;
+        severity::word_of_level(record.get("level")?.as_written()).map(Into::into)
+    };
+    let word = roles
+        .take(Role::Severity, Value::text)
+        .or_else(numbered)
+        .unwrap_or_default();
     let is_known = |number: &u8| (1..=24).contains(number);
     let number = roles.take(Role::SeverityNumber, |value| {
         value.as_written().parse().ok().filter(is_known)

@@ -35,6 +35,8 @@ pub(crate) struct Mapping {
     naming: Naming,
     /// Of a flow log.
     columns: Vec<aws::vpc_flow::Column>,
+    /// See [`Clock::leading_words`].
+    leading_words: usize,
 }
 
 /// The records of a block.
@@ -53,6 +55,7 @@ impl Mapping {
             _ => Vec::new(),
         };
         Self {
+            leading_words: Clock::of(&options, &naming).leading_words(head),
             format,
             options,
             naming,
@@ -67,17 +70,13 @@ impl Mapping {
             out.logs.scope.add("encoding.format", name);
         }
         let text = text_of(block, self.format, &mut out.found);
-        let options = &self.options;
-        let clock = Clock::new(
-            options.zone.as_ref(),
-            options.time_format.as_deref(),
-            self.naming.date,
-        );
+        let clock = Clock::of(&self.options, &self.naming).looking_past(self.leading_words);
         if self.format.joins_lines() {
             text::read_joined(&text, self.format, &clock, &self.naming, &mut out.logs);
         } else {
             self.read_lines(&text, &clock, &mut out);
         }
+        out.found.untimed = out.logs.untimed;
         let metrics = (!out.metrics.is_empty()).then(|| Data::Metrics(out.metrics).into());
         let logs = out.logs.finish().map(Content::from);
         let contents = logs.into_iter().chain(metrics).chain(out.found.contents);
@@ -109,7 +108,10 @@ impl Mapping {
                 record.set_body(line);
                 record.attributes.add(UNPARSED, true);
                 record.observed_time = clock.find(line).unwrap_or_default();
+                // It is counted as unparsed, and not again.
+                let untimed = out.logs.untimed;
                 out.logs.push();
+                out.logs.untimed = untimed;
             }
         }
     }

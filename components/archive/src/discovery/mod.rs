@@ -14,11 +14,14 @@ use std::sync::Arc;
 use freshet_config::Settings;
 use freshet_formats::Format;
 use freshet_model::{Signal, text};
-use futures::future::{LocalBoxFuture, join_all};
+use futures::StreamExt;
+use futures::future::LocalBoxFuture;
 use jiff::tz::Offset;
 
 use self::explore::{Effort, Explored, Family};
 pub use self::report::{ArchiveReport, Inspection};
+use crate::allowance::{Skew, USUAL};
+use crate::config::Selection;
 use crate::halt::Halt;
 use crate::keys::otlp_signal;
 use crate::location::Location;
@@ -34,10 +37,12 @@ const THOROUGH: Effort = Effort {
     finds_ends: true,
 };
 const QUICK: Effort = Effort {
-    lists: 24,
-    samples: 8,
+    lists: 48,
+    samples: 100,
     finds_ends: false,
 };
+/// Each may hold the first megabytes of an object.
+const SAMPLES_AT_ONCE: usize = 4;
 const MOST_SERVICES: usize = 20;
 /// Keys whose records are further from them than so many seconds are not named for those.
 const MISLEADING_SECONDS: u32 = 7 * 86_400;
@@ -53,6 +58,8 @@ pub(crate) struct Finding {
     /// How far its keys are ahead of UTC, if that shows.
     offset: Option<Offset>,
     is_misleading: bool,
+    /// Each sample's key, and the times between which most of its records lie.
+    spans: Vec<(String, [u64; 2])>,
     /// Why a sample could not be read.
     fault: Option<ReadError>,
 }
@@ -92,7 +99,12 @@ pub(crate) async fn detect(location: &mut Location, signals: &[Signal]) -> Optio
         keys.misleading_roots
             .extend(finding.is_misleading.then(|| finding.family.root.clone()));
     }
-    Some(Inspection::new(location, &findings, &explored))
+    let mut found = Inspection::new(location, &findings, &explored);
+    let skews = findings
+        .iter()
+        .map(|finding| finding.skew(&location.selection));
+    found.skew = skews.fold(Skew::default(), Skew::max);
+    Some(found)
 }
 
 /// Samples each family, and counts those that are no telemetry as other keys.
@@ -112,7 +124,8 @@ async fn examine(
         let count = if number < effort.samples { each } else { 0 };
         Finding::of(location, family, count, effort, signals)
     });
-    let mut findings = join_all(examining).await;
+    let examining = futures::stream::iter(Vec::from_iter(examining));
+    let mut findings: Vec<_> = examining.buffered(SAMPLES_AT_ONCE).collect().await;
     for other in findings.extract_if(.., |finding| {
         finding.family.is_unsure && finding.formats.is_empty()
     }) {
@@ -146,6 +159,7 @@ impl Finding {
             times: None,
             offset: None,
             is_misleading: false,
+            spans: Vec::new(),
             fault: None,
             family,
         };
@@ -154,13 +168,23 @@ impl Finding {
                 Ok(found) => finding.add_sample(location, &listed.object, listed.period, found),
                 Err(error) => finding.fault = Some(error),
             }
-            let is_surprising =
-                finding.is_misleading || finding.offset.is_some_and(|offset| offset != Offset::UTC);
+            let is_surprising = finding.is_misleading
+                || finding.offset.is_some_and(|offset| offset != Offset::UTC)
+                || !USUAL.covers(finding.skew(&location.selection));
             if !effort.finds_ends && !is_surprising {
                 break;
             }
         }
         finding
+    }
+
+    /// How far all of its samples are from their keys. One alone may only have been late.
+    fn skew(&self, selection: &Selection) -> Skew {
+        let each = self
+            .spans
+            .iter()
+            .map(|(key, times)| Skew::of(times, &selection.period_of(key)));
+        each.reduce(Skew::min).unwrap_or_default()
     }
 
     fn add_sample(
@@ -191,7 +215,15 @@ impl Finding {
             self.fault = Some(ReadError::Content(error.to_string()));
         }
         times.sort_unstable();
-        let typical = times.get(times.len() / 2).copied();
+        // A few records may have a wrong clock.
+        let few = times.len() / 10;
+        let most = times
+            .get(few)
+            .map(|first| [*first, times[times.len() - 1 - few]]);
+        self.spans
+            .extend(most.map(|most| (object.key.clone(), most)));
+        // An object is uploaded soon after its last records.
+        let typical = most.map(|[_, last]| last);
         times.extend(
             self.times
                 .iter()

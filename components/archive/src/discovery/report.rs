@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::Finding;
 use super::explore::Explored;
+use crate::allowance::Skew;
 use crate::location::Location;
 use crate::period::Period;
 use crate::words::{objects, size};
@@ -30,6 +31,9 @@ pub struct Inspection {
     pub other_examples: Vec<String>,
     /// How many folders were not listed to their end. They may hold further archives.
     pub unfinished_folders: usize,
+    /// How far the sampled records are from their keys.
+    #[serde(skip)]
+    pub(crate) skew: Skew,
 }
 
 /// The objects of one writer in one folder.
@@ -72,16 +76,16 @@ impl Inspection {
             other_keys: explored.others.round() as u64,
             other_examples: explored.examples.clone(),
             unfinished_folders: explored.unfinished.len(),
+            skew: Skew::default(),
         }
     }
 
     /// One line for each archive.
     pub(crate) fn lines(&self) -> Vec<String> {
-        self.archives
-            .iter()
-            .take(MOST_ARCHIVES_SHOWN)
-            .map(ArchiveReport::line)
-            .collect()
+        let shown = self.archives.iter().take(MOST_ARCHIVES_SHOWN);
+        let is_partial = self.archives.len() > MOST_ARCHIVES_SHOWN || self.unfinished_folders > 0;
+        let rest = is_partial.then(|| "further folders, which are searched too".to_owned());
+        shown.map(ArchiveReport::line).chain(rest).collect()
     }
 
     pub(crate) fn has_keys(&self) -> bool {

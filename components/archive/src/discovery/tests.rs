@@ -58,6 +58,8 @@ impl ObjectStore for SortedKeys {
 
     async fn get(&self, _: &Object, download: &Download) -> Result<(), StoreError> {
         self.requests.fetch_add(1, Ordering::Relaxed);
+        // As the reading of a file does.
+        tokio::task::spawn_blocking(|| ()).await.unwrap();
         download.push(LINE.into()).await;
         Ok(())
     }
@@ -168,6 +170,16 @@ async fn a_million_keys_are_inspected_and_an_hour_of_them_listed_in_few_requests
     let listing_requests = store.requests.load(Ordering::Relaxed);
     assert!(listing_requests <= 130, "{listing_requests} requests");
     println!("inspecting took {requests} requests, and listing {listing_requests}");
+}
+
+#[test]
+fn samples_leave_the_blocking_pool_to_their_downloads() {
+    let keys = (0..20).map(|number| format!("{}/2024/03/01/a.log", "x".repeat(number + 1)));
+    let (_, mut location) = bucket(keys, AN_HOUR);
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.max_blocking_threads(1).build().unwrap();
+    let found = runtime.block_on(detect(&mut location, &Signal::OTLP));
+    assert_eq!(found.unwrap().archives.len(), 20);
 }
 
 proptest! {

@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use freshet_config::{ComponentId, InvalidValue, Settings};
+use freshet_formats::Format;
 use freshet_runtime::{Backoff, Context, Event, Outlet, Receiver, Replay, Section, StartError};
 use tokio::task::JoinSet;
 
@@ -21,6 +22,7 @@ use self::objects::{Fate, Objects};
 pub(crate) use self::queue::QueueSettings;
 use self::queue::{Message, Queue};
 use crate::config::Selection;
+use crate::keys::{Look, look_of};
 use crate::location::Location;
 use crate::store::s3::Bucket;
 use crate::store::{Source, Throttled};
@@ -198,8 +200,11 @@ impl Worker {
         let folder = selection.prefix.trim_matches('/');
         let below = key.trim_start_matches('/').strip_prefix(folder);
         let is_under_prefix = below.is_some_and(|rest| folder.is_empty() || rest.starts_with('/'));
-        is_under_prefix
-            && crate::keys::look_of(key) != crate::keys::Look::Clutter
-            && selection.wants_name(crate::layout::split_key(key).1)
+        let may_be_telemetry = match look_of(key) {
+            Look::Clutter => false,
+            Look::Unrelated => selection.formats.options(key).format != Format::Auto,
+            _ => true,
+        };
+        is_under_prefix && may_be_telemetry && selection.wants_name(crate::layout::split_key(key).1)
     }
 }

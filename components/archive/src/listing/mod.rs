@@ -18,6 +18,7 @@ use self::any_layout::AnyLayout;
 use self::one_layout::OneLayout;
 pub(crate) use self::sorting::{Class, Verdicts, class_of};
 pub(crate) use self::strays::Strays;
+use crate::config::Selection;
 use crate::location::Location;
 use crate::period::Period;
 use crate::record_time::unix_nanos;
@@ -32,11 +33,17 @@ pub(crate) struct Listed {
 
 impl Listed {
     /// The time for its log records that have none: its partition's start, or without partitions
-    /// when it was written.
-    pub fn stamp(&self, range: &Range<Timestamp>) -> u64 {
+    /// when it was written. That changes when a file grows or is copied, so a replay by record
+    /// time, which knows a row by its time, gives them none.
+    pub fn stamp(&self, selection: &Selection) -> u64 {
         if self.period == Period::ALWAYS {
-            return self.object.modified.map_or(0, unix_nanos);
+            let written = self
+                .object
+                .modified
+                .filter(|_| selection.by_record_time.is_none());
+            return written.map_or(0, unix_nanos);
         }
+        let range = &selection.range;
         unix_nanos(self.period.start_in(range).unwrap_or(self.period.start))
     }
 }

@@ -192,7 +192,7 @@ async fn examine(
     let choice = Choice::Unfinished {
         capacity: Capacity::UNLIMITED,
         partition: listed.period,
-        stamp: listed.stamp(&selection.range),
+        stamp: listed.stamp(selection),
     };
     let mut cutter = Cutter::new(
         selection,

@@ -71,6 +71,8 @@ pub(crate) struct ObjectProgress {
     pub marks: KeepReasons,
     /// How many of its lines did not fit its format, in this run.
     pub unparsed: usize,
+    /// How many of its records in another format than OTLP showed no time, in this run.
+    pub untimed: usize,
     pub(super) key_hash: u32,
     finished: Vec<(Signal, Range<usize>, Times)>,
     /// By stored signal number.
@@ -86,6 +88,7 @@ impl Default for ObjectProgress {
             damage: None,
             marks: KeepReasons::default(),
             unparsed: 0,
+            untimed: 0,
             key_hash: 0,
             finished: Vec::new(),
             skews: Default::default(),

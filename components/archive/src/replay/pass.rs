@@ -157,7 +157,7 @@ async fn choose(
             Some(_) => replay.tally().has_met_progress = true,
             None => replay.tally().add_unknown(&listed.object),
         }
-        let stamp = listed.stamp(&selection.range);
+        let stamp = listed.stamp(selection);
         let Listed {
             object,
             period: partition,
@@ -288,6 +288,7 @@ impl Grouper<'_> {
         tally.add_read(object);
         tally.add_contents(progress, signals);
         tally.add_unparsed(object, progress.unparsed);
+        tally.add_untimed(object, progress.untimed);
         if let Some(damage) = &progress.damage {
             tracing::warn!("{}: {damage}", object.key);
             if progress.keep_reasons_of_damage().has(KeepReasons::REJECTED) {

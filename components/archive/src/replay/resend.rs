@@ -87,6 +87,8 @@ async fn send_again(
         }
         if relies_on_tokens {
             replay.tally().resent += unit_data.content.records() as u64;
+        } else {
+            replay.tally().finished_first += unit_data.content.records() as u64;
         }
         let mut origin = replay.archive.journal.origin(&unit);
         origin.resent = may_be_stored;

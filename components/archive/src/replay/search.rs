@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::dispatch::Dispatcher;
 use super::pass::{Scope, pass};
 use super::{Poll, Replayer};
-use crate::allowance::Skew;
+use crate::allowance::{Skew, USUAL};
 use crate::halt::Halt;
 use crate::progress::Unit;
 use crate::time::describe_range;
@@ -18,6 +18,13 @@ pub(super) async fn search(
     held: &[Unit],
 ) -> Result<Poll, Halt> {
     let selection = &replay.archive.selection;
+    // The partitions of the range may be empty, and then show nothing of where its records are.
+    if let Some(found) = &replay.archive.found
+        && selection.by_record_time.is_some()
+        && !USUAL.covers(found.skew)
+    {
+        replay.tally().add_skew(found.skew);
+    }
     let mut margins = replay.tally().margins;
     let passed = replay.tally().begin_pass();
     let mut scope = Scope {

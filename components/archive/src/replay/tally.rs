@@ -68,6 +68,10 @@ pub(super) struct Tally {
     changed: u64,
     /// How many lines did not fit their format, and the key of the first.
     unparsed: (u64, String),
+    /// The same for records that showed no time.
+    untimed: (u64, String),
+    /// Of units that an earlier run left pending, and that are compared with their table.
+    pub finished_first: u64,
     objects: u64,
     bytes: u64,
     deleted: u64,
@@ -123,6 +127,8 @@ impl Tally {
             will_retry: false,
             changed: 0,
             unparsed: Default::default(),
+            untimed: Default::default(),
+            finished_first: 0,
             matched: Default::default(),
             filtered: Default::default(),
             filtered_untraced: Default::default(),
@@ -183,6 +189,13 @@ impl Tally {
         {
             self.left_out.other_signals += progress.totals[signal_number(other)] as u64;
         }
+    }
+
+    pub fn add_untimed(&mut self, object: &Object, records: usize) {
+        if self.untimed.0 == 0 {
+            self.untimed.1.clone_from(&object.key);
+        }
+        self.untimed.0 += records as u64;
     }
 
     pub fn add_unparsed(&mut self, object: &Object, lines: usize) {
@@ -381,6 +394,21 @@ impl Tally {
                 "{resent} were under way when an earlier run ended, and were sent again"
             ));
         }
+        if self.finished_first > 0 {
+            let first = records(self.finished_first);
+            section.details.push(format!(
+                "{first} were under way when an earlier run ended, and were finished first, \
+                 whatever their times"
+            ));
+        }
+        if let (count @ 1.., key) = &self.untimed {
+            section.details.push(format!(
+                "records in which no time was found: {count}, the first in {}. Each is dated as the \
+                 record before it, or by its key, or else in 1970. If they have times, give \
+                 --time-field or --time-format",
+                key.escape_debug()
+            ));
+        }
         if let (lines @ 1.., key) = &self.unparsed {
             section.details.push(format!(
                 "lines that could not be parsed, and are kept as bodies with the attribute \
@@ -409,6 +437,7 @@ impl Tally {
             ("records_outside_range", self.left_out.outside_range),
             ("records_not_matching", self.left_out.unmatched),
             ("lines_not_parsed", self.unparsed.0),
+            ("records_without_time", self.untimed.0),
             ("objects_in_other_layouts", self.strays.suspects),
             ("other_keys", self.strays.others),
         ];
