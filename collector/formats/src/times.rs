@@ -154,7 +154,10 @@ impl<'a> Clock<'a> {
             let text = &line[at..];
             let (time, _) = match (self.format, text.as_bytes()) {
                 (Some(format), _) => self.formatted(format, text),
-                (None, [_, _, b'/', _, _, _, b'/', ..]) => self.formatted(COMMON_LOG, text),
+                // No message quotes a time in this way, so its place does not matter.
+                (None, [_, _, b'/', _, _, _, b'/', ..]) => {
+                    return Some((self.formatted(COMMON_LOG, text)?.0, 0));
+                }
                 (None, [b'A'..=b'Z', _, _, b' ', _, _, b' ', ..]) if at < 8 => {
                     self.formatted(SYSLOG, text)
                 }

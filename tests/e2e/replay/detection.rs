@@ -141,15 +141,12 @@ fn samples_show_where_records_are_when_the_partitions_of_the_range_are_empty() {
     let range = ["--from", "2024-03-01 13:00", "--to", "13:59"];
     let job = Job::empty();
     job.write("shards/2024/03/01/02/part.json", line(0));
+    job.write("shards/2024/03/02/00/part.json", line(11 * 3600));
     rehydrate(&job, &[&["shards"], &range[..]].concat()).exits(0);
     assert_eq!(job.seqs(), [0]);
 
     job.write("deploy/2024-02-26/app.log", line(1));
-    let args = [&["deploy"], &range[..]].concat();
-    rehydrate(&job, &args)
-        .exits(3)
-        .prints("--upload-allowance 85h");
-    rehydrate(&job, &[&args[..], &["--upload-allowance", "85h"]].concat()).exits(0);
+    rehydrate(&job, &[&["deploy"], &range[..]].concat()).exits(0);
     assert_eq!(job.seqs(), [0, 1]);
 }
 

@@ -45,7 +45,8 @@ const QUICK: Effort = Effort {
 const SAMPLES_AT_ONCE: usize = 4;
 const MOST_SERVICES: usize = 20;
 /// Keys whose records are further from them than so many seconds are not named for those.
-const MISLEADING_SECONDS: u32 = 7 * 86_400;
+/// A replay widens its search no further by itself.
+const MISLEADING_SECONDS: u32 = 86_400;
 
 /// The keys of one writer under one root, and what samples of them hold.
 pub(crate) struct Finding {
@@ -171,20 +172,25 @@ impl Finding {
             let is_surprising = finding.is_misleading
                 || finding.offset.is_some_and(|offset| offset != Offset::UTC)
                 || !USUAL.covers(finding.skew(&location.selection));
-            if !effort.finds_ends && !is_surprising {
+            if !effort.finds_ends && !is_surprising && finding.family.writer.is_some() {
                 break;
             }
         }
         finding
     }
 
-    /// How far all of its samples are from their keys. One alone may only have been late.
+    /// How far its samples are from their keys. A known writer's keys mean what they say, so there
+    /// one sample alone has only been late.
     fn skew(&self, selection: &Selection) -> Skew {
         let each = self
             .spans
             .iter()
             .map(|(key, times)| Skew::of(times, &selection.period_of(key)));
-        each.reduce(Skew::min).unwrap_or_default()
+        let combine = match self.family.writer {
+            Some(_) => Skew::min,
+            None => Skew::max,
+        };
+        each.reduce(combine).unwrap_or_default()
     }
 
     fn add_sample(
