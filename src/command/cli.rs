@@ -36,6 +36,9 @@ pub enum Command {
     /// Show which archives a bucket or a directory holds, and the command that replays each
     #[command(after_help = "The exit code is 3 if it finds no telemetry.")]
     Inspect(Box<crate::inspect::Inspect>),
+    /// Find records in an archive, without loading them anywhere
+    #[command(override_usage = "freshet search SOURCE [TEXT] [OPTIONS]", after_help = crate::search::EXAMPLES)]
+    Search(Box<crate::search::Search>),
     /// Replay a time range of an archive into a database, with no config file
     #[command(after_help = format!("{}\n\n{EXIT_CODES}", crate::rehydrate::EXAMPLES))]
     Rehydrate(Box<crate::rehydrate::Rehydrate>),

@@ -35,7 +35,8 @@ pub fn run(directory: &Path) -> Result<(), Failure> {
     let source = as_argument(directory)?;
     print(format_args!(
         "{source} {} {objects} objects with {records} records:\n{}\n\n\
-         Next, see what a replay would read, and run it:\n\n  \
+         Next, find the incident, see what a replay would read, and run it:\n\n  \
+         freshet search {source} --severity error --count-by service\n  \
          freshet plan {source} --from {day} --to {day}\n  \
          freshet rehydrate {source} --from {day} --to {day} --into sqlite:demo.db\n",
         if files.is_empty() {

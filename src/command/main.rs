@@ -12,6 +12,7 @@ mod outcome;
 mod plan;
 mod progress;
 mod rehydrate;
+mod search;
 mod serve;
 mod signals;
 mod source;
@@ -29,6 +30,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use freshet::component::built_in;
 use freshet_config::Config;
+use freshet_runtime::Instances;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use crate::cli::{Cli, Command, Format, Sources};
@@ -84,6 +86,7 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
             });
         }
         Some(Command::Rehydrate(replay)) => return rehydrate::run(*replay),
+        Some(Command::Search(search)) => return search::run(*search),
         Some(Command::Inspect(inspect)) => return inspect::run(*inspect),
         Some(Command::Plan(planning)) => return plan::run(*planning),
         Some(Command::Verify(verify)) => return verify::run(*verify),
@@ -150,18 +153,22 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
 }
 
 fn load(sources: &Sources) -> Result<Loaded, Failure> {
+    load_with(sources, Instances::default())
+}
+
+/// The same, with some components made already.
+fn load_with(sources: &Sources, given: Instances) -> Result<Loaded, Failure> {
     // The config says how to log, so warnings about the config itself need a log of their own.
     let early = logging::subscriber(tracing::Level::INFO, false);
     let config =
         tracing::subscriber::with_default(early, || Config::load(&sources.config, &sources.set))?;
-    tracing::subscriber::set_global_default(logging::subscriber(
-        config.service.logs.level,
-        config.service.logs.json,
-    ))?;
+    // After a first pass over the source, the log stays as that has set it up.
+    let logs = &config.service.logs;
+    let _ = tracing::subscriber::set_global_default(logging::subscriber(logs.level, logs.json));
     if !sources.feature_gates.is_empty() {
         tracing::warn!("--feature-gates has no effect in Freshet");
     }
-    Loaded::new(config, sources)
+    Loaded::new(config, sources, given)
 }
 
 fn print(text: impl Display) {

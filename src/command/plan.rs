@@ -13,19 +13,21 @@ use serde_json::json;
 use crate::cli::Sources;
 use crate::rehydrate::{Job, Purpose, Replay};
 use crate::source::SourceArgs;
-use crate::{Failure, load, print};
+use crate::{Failure, Usage, load, print};
 
 const FORMAT: u32 = 1;
 const USUAL_COLUMNS: usize = 80;
 
 #[derive(Args)]
+#[command(mut_arg("sources", |sources| sources.required(false).required_unless_present("config")))]
 pub struct Planning {
     #[command(flatten)]
     source: Option<SourceArgs>,
     #[command(flatten)]
     job: Job,
-    /// Plan the replays of a config, in place of SOURCE and its options
-    #[arg(long, short, value_name = "FILE", conflicts_with_all = ["SourceArgs", "Job"])]
+    /// Plan the replays of a config, in place of SOURCE and its options. Beside SOURCE, a file of
+    /// processors, as for rehydrate
+    #[arg(long, short, value_name = "FILE")]
     config: Vec<String>,
     /// Override one value of the config
     #[arg(long, value_name = "KEY=VALUE")]
@@ -41,7 +43,7 @@ pub struct Planning {
 pub fn run(
     Planning {
         source,
-        job,
+        mut job,
         config,
         set,
         restart,
@@ -49,12 +51,19 @@ pub fn run(
     }: Planning,
 ) -> Result<ExitCode, Failure> {
     match source {
-        Some(source) => of_replay(
-            &Replay::new(&source, &job, set, Purpose::Storing)?,
-            restart,
-            json,
-        ),
-        None => show(
+        Some(mut source) if !source.typed().is_empty() => {
+            job.complete(&mut source, config)?;
+            of_replay(
+                &Replay::new(&source, &job, set, Purpose::Storing)?,
+                restart,
+                json,
+            )
+        }
+        _ if source.is_some() || job != Job::default() => Err(Usage(
+            "the options of a replay need its SOURCE; a config has its own".into(),
+        )
+        .into()),
+        _ => show(
             &Sources {
                 config,
                 set,

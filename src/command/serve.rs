@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::pin::pin;
 
 use freshet_config::Config;
-use freshet_runtime::{Collector, ReloadHandover, Section, StartError, Summary};
+use freshet_runtime::{Collector, Instances, ReloadHandover, Section, StartError, Summary};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -27,13 +27,17 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    pub fn new(config: Config, sources: &Sources) -> Result<Self, Failure> {
+    pub fn new(config: Config, sources: &Sources, given: Instances) -> Result<Self, Failure> {
         let state_directories = state_home::agent_directories(&sources.config, &config);
-        Self::with_state_in(config, state_directories)
+        Self::with_state_in(config, state_directories, given)
     }
 
-    fn with_state_in(config: Config, state_directories: Vec<PathBuf>) -> Result<Self, Failure> {
-        let collector = Collector::new(&config, &freshet::component::built_in())?;
+    fn with_state_in(
+        config: Config,
+        state_directories: Vec<PathBuf>,
+        given: Instances,
+    ) -> Result<Self, Failure> {
+        let collector = Collector::with_instances(&config, &freshet::component::built_in(), given)?;
         // The allocator keeps freed memory for a second, which a small limit has no room for.
         // Giving it back at once costs up to a third more CPU.
         if collector
@@ -136,7 +140,7 @@ struct Service<'a> {
 
 impl Service<'_> {
     fn build(&self, config: Config) -> Result<Loaded, Failure> {
-        Loaded::with_state_in(config, self.state_directories.clone())
+        Loaded::with_state_in(config, self.state_directories.clone(), Instances::default())
     }
 
     /// Runs `current` and its successors, and prints the summary of each.

@@ -1,5 +1,6 @@
 //! Running work until it is done or a signal stops it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use freshet_runtime::Summary;
@@ -19,6 +20,8 @@ const SAME_SIGNAL: Duration = Duration::from_millis(200);
 /// What a shell reports of a program that SIGPIPE has ended.
 const READER_GONE: i32 = 141;
 
+static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
+
 /// Runs `work` with a token that signals cancel.
 pub fn until_done(
     work: impl AsyncFnOnce(CancellationToken) -> Result<Summary, Failure>,
@@ -27,7 +30,12 @@ pub fn until_done(
         .enable_all()
         .max_blocking_threads(FILE_THREADS)
         .build()?;
-    let outcome = runtime.block_on(async { work(stop_on_signal()?).await });
+    let outcome = runtime.block_on(async {
+        let stop = stop_on_signal()?;
+        let outcome = work(stop.clone()).await;
+        HAS_STOPPED.fetch_or(stop.is_cancelled(), Ordering::Relaxed);
+        outcome
+    });
     // Work that was given up on, such as a read from a hung mount, must not hold the exit.
     runtime.shutdown_background();
     outcome
@@ -73,7 +81,16 @@ pub fn exit_with_reader() {
     std::thread::spawn(|| {
         let stdout = std::io::stdout();
         if retry_on_intr(|| poll(&mut [PollFd::new(&stdout, PollFlags::ERR)], None)).is_ok() {
-            SCREEN.suspend(|| std::process::exit(READER_GONE));
+            exit_without_reader();
         }
     });
+}
+
+pub fn exit_without_reader() -> ! {
+    SCREEN.suspend(|| std::process::exit(READER_GONE))
+}
+
+/// Whether a signal has stopped any work.
+pub fn has_stopped() -> bool {
+    HAS_STOPPED.load(Ordering::Relaxed)
 }

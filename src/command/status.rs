@@ -102,6 +102,7 @@ impl Entry {
             "source": history.map(|history| &history.source),
             "target": history.map(|history| &history.target),
             "where": history.and_then(|history| history.condition.as_ref()),
+            "filter": history.and_then(|history| history.filter.as_ref()),
             "runs": history.map_or(&[][..], |history| &history.runs),
             "error": self.history.as_ref().err().map(ToString::to_string),
         })
@@ -120,6 +121,12 @@ impl Entry {
                         .condition
                         .iter()
                         .map(|condition| format!("where:  {condition}")),
+                );
+                lines.extend(
+                    history
+                        .filter
+                        .iter()
+                        .map(|filter| format!("filter: {filter}")),
                 );
                 let is_running = is_running(&self.folder);
                 lines.extend(history.runs.iter().map(|run| describe(run, is_running)));

@@ -17,6 +17,7 @@ mod record;
 mod severity;
 mod times;
 
+pub use crate::severity::number_of as severity_number;
 pub use format::{Format, UnknownFormat};
 pub use options::{Expectation, Naming, Options};
 pub use reader::{Found, ObjectReader, Part};

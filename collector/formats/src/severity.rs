@@ -27,7 +27,8 @@ const WORDS: [(&str, u8); 21] = [
 /// How far into a line of text its level is looked for.
 const LEADING_WORDS: usize = 8;
 
-pub(crate) fn number_of(word: &str) -> Option<u8> {
+/// OTLP's number for a severity's name, in any case.
+pub fn number_of(word: &str) -> Option<u8> {
     let mut words = WORDS.iter();
     words.find_map(|(known, number)| known.eq_ignore_ascii_case(word).then_some(*number))
 }

@@ -89,7 +89,8 @@ pub fn otlp_text(value: Any<'_>, out: &mut Vec<u8>) {
     }
 }
 
-fn otlp_json(value: Any<'_>, out: &mut Vec<u8>) {
+/// A value as JSON, with its type.
+pub fn otlp_json(value: Any<'_>, out: &mut Vec<u8>) {
     match value {
         // Go holds no bytes as a nil slice.
         Any::Empty | Any::Bytes([]) => out.extend_from_slice(b"null"),

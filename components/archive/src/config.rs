@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_codec::Limits;
-use freshet_config::{ComponentId, ConfigError, GoDuration, Settings};
+use freshet_config::{ComponentId, ConfigError, GoDuration, InvalidValue, Settings};
+use freshet_model::Signal;
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 use serde::Deserialize;
 
 use crate::allowance::{Allowance, LONGEST_ALLOWANCE};
+use crate::filter::{Filter, FilterSettings};
 use crate::formats::Formats;
 use crate::include::Include;
 use crate::keys::KeyReader;
@@ -82,6 +84,8 @@ struct Written {
     match_columns: Vec<String>,
     #[serde(rename = "where")]
     condition: Option<String>,
+    #[serde(default)]
+    filter: FilterSettings,
     limit: Option<usize>,
     rate: Option<usize>,
     shard: Option<String>,
@@ -114,6 +118,7 @@ pub(crate) struct Selection {
     /// The columns that decide whether a row is a record's. Empty for all.
     pub match_columns: Vec<String>,
     pub condition: Option<Arc<Where>>,
+    pub filter: Option<Arc<Filter>>,
     /// Its share of the objects.
     pub shard: Shard,
     /// The range is one shard's span of a larger one.
@@ -259,6 +264,8 @@ impl Selection {
             }
         };
         let condition = written.condition.as_deref().map(Where::compile).transpose();
+        let has_filter = written.filter != FilterSettings::default();
+        let filter = has_filter.then(|| Filter::new(&written.filter)).transpose();
         let rate = count("rate", written.rate, positive.clone())?;
         let unit_records =
             count("unit_records", written.unit_records, 1..=65_000)?.unwrap_or(65_000);
@@ -281,6 +288,9 @@ impl Selection {
             match_columns: written.match_columns,
             condition: condition
                 .map_err(|cause| settings.error("where", cause))?
+                .map(Arc::new),
+            filter: filter
+                .map_err(|cause| settings.error("filter", cause))?
                 .map(Arc::new),
             is_span: false,
             shard,
@@ -356,6 +366,11 @@ impl Selection {
                 ONLY_COPY,
             ),
             (
+                self.delete_on_read && self.filter.is_some(),
+                "filter",
+                ONLY_COPY,
+            ),
+            (
                 self.delete_on_read && self.limit.is_some(),
                 "limit",
                 ONLY_COPY,
@@ -418,10 +433,30 @@ impl Selection {
     /// decides what they are, so each has progress of its own.
     pub fn scope(&self, source: &str) -> String {
         let formats = self.formats.identity();
+        let filter = self.filter.as_deref().map_or("", Filter::identity);
         match &self.condition {
-            Some(condition) => format!("{source}\0{}{formats}", condition.text()),
-            None => format!("{source}{formats}"),
+            Some(condition) => format!("{source}\0{}{formats}{filter}", condition.text()),
+            None => format!("{source}{formats}{filter}"),
         }
+    }
+
+    /// Whether a condition or a filter chooses among the records of the range.
+    pub fn is_narrowed(&self) -> bool {
+        self.condition.is_some() || self.filter.is_some()
+    }
+
+    /// Fails if its condition cannot test the records of one of `signals` that it has to.
+    pub fn check_condition(&self, mut signals: Vec<Signal>) -> Result<(), InvalidValue> {
+        signals.retain(|signal| {
+            self.filter
+                .as_ref()
+                .is_none_or(|filter| filter.may_match(*signal))
+        });
+        let checked = self
+            .condition
+            .as_ref()
+            .map_or(Ok(()), |condition| condition.check(&signals));
+        Ok(checked.map_err(|why| format!("where: {why}"))?)
     }
 
     /// The range with both ends included, as it is written.

@@ -14,6 +14,7 @@ mod events;
 mod excerpt;
 #[cfg(feature = "s3")]
 mod exporter;
+mod filter;
 mod formats;
 mod halt;
 mod include;
@@ -53,6 +54,7 @@ pub use crate::discovery::{ArchiveReport, Inspection, inspect};
 pub use crate::encodings::{
     AWS_LOGS_ENCODING, AZURE_ENCODING, GOOGLE_CLOUD_ENCODING, METRIC_STREAMS_ENCODING,
 };
+pub use crate::filter::{Entry, Filter, FilterSettings};
 pub use crate::formats::format_identity;
 pub use crate::halt::Halt;
 pub use crate::include::is_pattern;

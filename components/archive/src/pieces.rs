@@ -299,15 +299,21 @@ impl Cutter {
         }
         let mut left_out = LeftOut::default();
         let mut numbers = Vec::from_iter(span.range.clone());
-        if span.times != Times::ALL || self.selection.condition.is_some() {
+        if span.times != Times::ALL || self.selection.is_narrowed() {
             let times = &run.times[span.range.start - run.first..span.range.end - run.first];
             let mut kept = Vec::from_iter(times.iter().map(|time| span.times.contains(*time)));
             left_out.outside_range = times
                 .iter()
                 .filter(|time| !in_range.contains(**time))
                 .count() as u64;
+            let timely = kept.clone();
             if let Some(condition) = &self.selection.condition {
                 condition.apply(&mut content, &mut kept, &mut left_out);
+            }
+            if let Some(filter) = &self.selection.filter {
+                filter.apply(&content, &timely, &mut kept);
+                let count = |marks: &[bool]| marks.iter().filter(|mark| **mark).count() as u64;
+                left_out.unmatched = count(&timely) - count(&kept);
             }
             if kept.contains(&false) {
                 content = content.select(|number| kept[number]);

@@ -50,11 +50,7 @@ impl Receiver for ArchiveReceiver {
     }
 
     fn check(&self, outlet: &Outlet) -> Result<(), InvalidValue> {
-        if let Some(condition) = &self.selection.condition {
-            condition
-                .check(&outlet.signals())
-                .map_err(|why| format!("where: {why}"))?;
-        }
+        self.selection.check_condition(outlet.signals())?;
         match outlet.stateful_processor() {
             Some(processor) if self.selection.shard != Shard::WHOLE => Err(format!(
                 "shard cannot be used with {processor}: it needs every record of a series, in \

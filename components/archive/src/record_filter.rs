@@ -109,6 +109,7 @@ impl Where {
                 },
             );
         }
+        freshet_ottl::refuse_mismatches(text).map_err(|error| error.to_string())?;
         if freshet_ottl::may_vary(text) {
             return Err(
                 "Now() and UUID() would choose other records when a replay resumes; write a fixed \

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use freshet_archive::Where;
+use freshet_archive::FilterSettings;
 use freshet_archive::time::{FIRST_DAY, LAST_DAY, Moment, describe_range};
 use freshet_archive::words::objects;
 use freshet_config::import::literal;
@@ -14,10 +14,10 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
-use super::Job;
 use super::history::{History, PastRun, RunOutcome};
 use super::state::{self, NewKey, State};
 use super::target::Target;
+use super::{Job, Selection, processing};
 use crate::cli::Sources;
 use crate::source::SourceArgs;
 use crate::{Failure, Usage};
@@ -26,6 +26,7 @@ use crate::{Failure, Usage};
 pub enum Purpose {
     Storing,
     Verifying,
+    Searching,
 }
 
 pub struct Replay {
@@ -39,6 +40,8 @@ pub struct Replay {
     source: String,
     range: Range<Timestamp>,
     by_record_time: bool,
+    /// What it asks of a record, apart from `--where`.
+    filter: Option<String>,
     signals: Vec<Signal>,
     target: Target,
     /// The copy of its input, if that is a stream.
@@ -53,22 +56,30 @@ impl Replay {
         purpose: Purpose,
     ) -> Result<Self, Failure> {
         let now = Timestamp::now();
-        let (from, to) = ends(job, now)?;
+        let selection = &job.selection;
+        let (from, to) = ends(
+            selection,
+            job.shard.is_some_and(|shard| shard.count > 1),
+            now,
+        )?;
         let range = from.period.start..to.period.end;
         let target = match &job.into {
             Some(url) => {
                 Target::parse(url, job.table_prefix.as_deref()).map_err(|why| Usage(why.0))?
             }
+            None if purpose == Purpose::Searching => Target::results(),
             None => Target::nowhere(),
         };
-        let signals = signals(job).map_err(|why| Usage(format!("--where: {why}")))?;
-        let by_record_time = job.by_record_time || !job.by_upload_time;
+        let signals = selection.signals().map_err(|why| Usage(why.0))?;
+        let filter =
+            Some(selection.filter()?).filter(|filter| *filter != FilterSettings::default());
+        let by_record_time = !selection.by_upload_time;
         let match_columns = Vec::from_iter(
             job.match_columns
                 .iter()
                 .map(|name| literal::<String>(name.trim())),
         );
-        let has_range = job.from.is_some() || job.all;
+        let has_range = selection.from.is_some() || selection.all;
         let source = args.source(has_range)?;
         if source.needs_range && !has_range {
             return Err(Usage("a bucket needs --from TIME, or --all for everything; freshet inspect shows what it holds".into()).into());
@@ -90,11 +101,11 @@ impl Replay {
             ("by_record_time", json!(by_record_time.then_some(true))),
             (
                 "upload_allowance",
-                json!(job.upload_allowance.as_deref().map(literal::<String>)),
+                json!(selection.upload_allowance.as_deref().map(literal::<String>)),
             ),
             (
                 "ignore_other_layouts",
-                json!(job.ignore_other_layouts.then_some(true)),
+                json!(selection.ignore_other_layouts.then_some(true)),
             ),
             (
                 "allow_changed_processors",
@@ -102,7 +113,7 @@ impl Replay {
             ),
             (
                 "where",
-                json!(job.condition.as_deref().map(literal::<String>)),
+                json!(selection.condition.as_deref().map(literal::<String>)),
             ),
             (
                 "allow_duplicates",
@@ -112,7 +123,8 @@ impl Replay {
                 "match",
                 json!((!match_columns.is_empty()).then_some(match_columns)),
             ),
-            ("limit", json!(job.limit)),
+            ("limit", json!(selection.limit)),
+            ("filter", literally(json!(filter))),
             ("rate", json!(job.rate)),
             ("shard", json!(job.shard.map(|shard| shard.to_string()))),
         ] {
@@ -131,18 +143,28 @@ impl Replay {
             }
         }
 
+        processing::add(&job.processors, &job.transform, &mut config)
+            .map_err(|why| Usage(why.0))?;
+        if purpose == Purpose::Searching {
+            config["service"]["telemetry"]["logs"]["level"] = json!("warn");
+        }
+        let with_files = |config: &Value| {
+            Ok::<_, Failure>([job.processors.clone(), vec![inline(config)?]].concat())
+        };
+
         let prints_records = job.into.as_deref().map(str::trim) == Some("-");
         let has_target = job.into.is_some();
         let mut state = None;
         let root = state::root(job.state.as_deref());
         // A preview is only noted, and so can do without a place.
-        let needs_place = job.limit.is_none() || root.is_ok();
+        let needs_place = selection.limit.is_none() || root.is_ok();
         let is_repeatable = has_target && !prints_records && source.spool.is_none();
         if is_repeatable && purpose == Purpose::Storing && needs_place {
             let about = History {
                 source: args.name(),
                 target: target.name.clone(),
-                condition: job.condition.clone(),
+                condition: selection.condition.clone(),
+                filter: selection.in_words(),
                 ..History::default()
             };
             let run = PastRun {
@@ -154,14 +176,14 @@ impl Replay {
                     .map(|signal| signal.name().to_owned())
                     .collect(),
                 shard: None,
-                limit: job.limit,
+                limit: selection.limit,
                 tenant: String::new(),
                 outcome: RunOutcome::Unfinished,
             };
-            let config = Config::load(&[inline(&config)?], &set)?;
+            let config = Config::load(&with_files(&config)?, &set)?;
             state = Some(State::locate(&root?, &config, about, run, new_key(job))?);
         }
-        let progress = state.as_ref().filter(|_| job.limit.is_none());
+        let progress = state.as_ref().filter(|_| selection.limit.is_none());
         let keeps_progress = progress.is_some();
         if let Some(located) = progress {
             config["extensions"]["file_storage"]["directory"] = path_value(&located.directory())?;
@@ -170,12 +192,13 @@ impl Replay {
         }
         Ok(Self {
             sources: Sources {
-                config: vec![inline(&config)?],
+                config: with_files(&config)?,
                 set,
                 feature_gates: Vec::new(),
             },
             source: args.name(),
             by_record_time,
+            filter: selection.in_words(),
             state,
             keeps_progress,
             purpose,
@@ -205,11 +228,18 @@ impl Replay {
             "time of upload"
         };
         let mut text = format!(
-            "source: {} ({signals})\nrange:  {}, by {clock}\ninto:   {}\n",
+            "source: {} ({signals})\nrange:  {}, by {clock}\n",
             self.source,
             describe_range(&self.range),
-            self.target.name,
         );
+        text.extend(
+            self.filter
+                .as_ref()
+                .map(|filter| format!("filter: {filter}\n")),
+        );
+        if self.purpose != Purpose::Searching {
+            text += &format!("into:   {}\n", self.target.name);
+        }
         if self.purpose == Purpose::Storing {
             text += &format!("state:  {}\n", self.state_in_words());
         }
@@ -302,10 +332,14 @@ impl Replay {
 }
 
 /// The two ends of the range. Without `--from` it has every time, up to any `--to`.
-fn ends(job: &Job, now: Timestamp) -> Result<(Moment, Moment), Usage> {
-    let from = Moment::parse(job.from.as_deref().unwrap_or(FIRST_DAY), now)
+fn ends(
+    selection: &Selection,
+    is_sharded: bool,
+    now: Timestamp,
+) -> Result<(Moment, Moment), Usage> {
+    let from = Moment::parse(selection.from.as_deref().unwrap_or(FIRST_DAY), now)
         .map_err(|why| Usage(format!("--from: {why}")))?;
-    let to = match (&job.from, job.to.as_deref()) {
+    let to = match (&selection.from, selection.to.as_deref()) {
         (Some(_), to) => from.parse_end(to.unwrap_or("now"), now),
         (None, to) => Moment::parse(to.unwrap_or(LAST_DAY), now),
     };
@@ -318,14 +352,15 @@ fn ends(job: &Job, now: Timestamp) -> Result<(Moment, Moment), Usage> {
         )));
     }
     // Each shard works out its span from the range, so they must all have the same one.
-    let is_vague = from.is_relative || to.is_relative || job.from.is_none();
-    if job.shard.is_some_and(|shard| shard.count > 1) && is_vague {
+    let is_vague = from.is_relative || to.is_relative || selection.from.is_none();
+    if is_sharded && is_vague {
         return Err(Usage("--shard needs --from and --to as dates or times, so that every shard has the same range".into()));
     }
     Ok((from, to))
 }
 
-fn total(summary: &Summary, figure: &str) -> u64 {
+/// The sum of one figure of the summary.
+pub fn total(summary: &Summary, figure: &str) -> u64 {
     let sections = summary.sections.iter();
     sections
         .filter_map(|section| section.figures.get(figure))
@@ -340,16 +375,17 @@ fn new_key(job: &Job) -> NewKey {
     }
 }
 
-/// Those that were asked for, or else all that the condition can test.
-fn signals(job: &Job) -> Result<Vec<Signal>, InvalidValue> {
-    let condition = job.condition.as_deref().map(Where::compile).transpose()?;
-    if job.signal.is_empty() {
-        return Ok(condition.map_or(Signal::OTLP.into(), |condition| condition.signals()));
+/// `value` with no text that a config would expand.
+fn literally(value: Value) -> Value {
+    match value {
+        Value::String(text) => literal(&text),
+        Value::Array(items) => items.into_iter().map(literally).collect(),
+        Value::Object(entries) => entries
+            .into_iter()
+            .map(|(key, value)| (key, literally(value)))
+            .collect(),
+        other => other,
     }
-    let mut signals = Vec::from(Signal::OTLP);
-    signals.retain(|signal| job.signal.iter().any(|name| Signal::from(*name) == *signal));
-    condition.map_or(Ok(()), |condition| condition.check(&signals))?;
-    Ok(signals)
 }
 
 /// `config` as an argument of `--config`.

@@ -20,6 +20,8 @@ pub struct History {
     /// For people, without secrets.
     pub target: String,
     pub condition: Option<String>,
+    /// The other options that choose records, as they would be typed.
+    pub filter: Option<String>,
     /// Stands for the source and the target, however they were tuned and whatever was selected.
     pub route: String,
     /// Stands for the condition, the processors and the host's name.
@@ -27,6 +29,9 @@ pub struct History {
     /// Stands for the options that say how objects are read.
     #[serde(default)]
     pub reading: String,
+    /// Stands for the processors.
+    #[serde(default)]
+    pub processing: String,
     /// The API keys that it has run with, each as a digest, with the tenant that it stands for.
     pub tenants: BTreeMap<String, String>,
     pub runs: Vec<PastRun>,

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use freshet_archive::{Where, format_identity};
+use freshet_archive::{FilterSettings, Where, format_identity};
 use freshet_config::{Config, Settings};
 use freshet_model::Token;
 
@@ -104,7 +104,10 @@ pub fn folder_name(config: &Config) -> String {
 
 /// What decides which records an object gives.
 fn condition(receiver: &Settings) -> String {
-    Where::identity(&text(receiver, "where").unwrap_or_default()) + &format_identity(receiver)
+    let filter: Option<FilterSettings> = receiver.clone().take("filter").ok().flatten();
+    Where::identity(&text(receiver, "where").unwrap_or_default())
+        + &format_identity(receiver)
+        + &filter.unwrap_or_default().identity()
 }
 
 fn shaping(config: &Config) -> impl Iterator<Item = String> {
@@ -143,6 +146,11 @@ pub fn selection(config: &Config) -> String {
 /// Stands for the options that say how objects are read.
 pub fn reading(config: &Config) -> String {
     config.receivers.values().map(format_identity).collect()
+}
+
+/// Stands for the processors.
+pub fn processing(config: &Config) -> String {
+    digest(&Vec::from_iter(shaping(config)))
 }
 
 /// Stands for the secret headers of the exporters. `None` if they have none.

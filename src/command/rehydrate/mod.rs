@@ -4,19 +4,22 @@
 mod config;
 mod history;
 mod identity;
+mod processing;
+mod selection;
 mod state;
 mod target;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use freshet_archive::Shard;
-use freshet_model::Signal;
 
-pub use self::config::{Purpose, Replay, path_value, without_nulls};
+pub use self::config::{Purpose, Replay, path_value, total, without_nulls};
 pub use self::history::{History, PastRun, RunOutcome, replay_folders};
+pub use self::selection::Selection;
 pub use self::state::root as state_root;
+pub use self::target::SEARCH_EXPORTER;
 use crate::outcome::Outcome;
 use crate::serve::{Audience, Run};
 use crate::source::SourceArgs;
@@ -42,42 +45,20 @@ Examples:
   freshet rehydrate app.log.gz --where 'log.severity_number >= 17' --limit 10 --into -";
 
 /// What to replay of a source, and where to.
-#[derive(Args)]
+#[derive(Args, Default, PartialEq)]
 pub struct Job {
-    /// The start: 2024-03-01, '2024-03-01 13:00', 'last tuesday 13:00', RFC 3339 or '3h ago'. UTC
-    /// unless an offset or a zone's name follows [default for files: the first record]
-    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
-    from: Option<String>,
-    /// The end, which is included: all of a date's day, or of a minute. 15:00 is the next such time
-    /// after the start [default: now]
-    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
-    to: Option<String>,
-    /// Every record, whatever its time. A bucket needs this or --from
-    #[arg(long, conflicts_with = "from")]
-    all: bool,
+    #[command(flatten)]
+    selection: Selection,
     /// The target: a database's URL, an OTLP endpoint, a bucket, Kafka, a file, or - for standard
     /// output
     #[arg(long, value_name = "URL")]
     into: Option<String>,
-    /// Only these signals [default: all that --where applies to]
-    #[arg(long, value_enum, value_delimiter = ',', ignore_case = true)]
-    signal: Vec<SignalName>,
-    /// Only records of which this OTTL condition is true, such as 'log.severity_number >= 17'
-    #[arg(long = "where", value_name = "CONDITION")]
-    condition: Option<String>,
-    /// Select by the records' own times. This is the default
-    #[arg(long)]
-    by_record_time: bool,
-    /// Select whole objects by when they were uploaded, whatever the times of their records
-    #[arg(long, conflicts_with_all = ["by_record_time", "upload_allowance"])]
-    by_upload_time: bool,
-    /// How far from the range to look for its records [default: 1h, and up to 24h if records show
-    /// the need]
-    #[arg(long, value_name = "DURATION")]
-    upload_allowance: Option<String>,
-    /// Count the run as complete although keys in another layout look like telemetry of the range
-    #[arg(long)]
-    ignore_other_layouts: bool,
+    /// Run this OTTL statement on each record, such as 'delete_key(log.attributes, "email")'
+    #[arg(long, value_name = "STATEMENT")]
+    transform: Vec<String>,
+    /// The files of further processors.
+    #[arg(skip)]
+    processors: Vec<String>,
     /// Go on from progress that was made under other processors
     #[arg(long)]
     allow_changed_processors: bool,
@@ -99,9 +80,6 @@ pub struct Job {
     /// The API key has changed, and is another tenant's: send everything there
     #[arg(long, conflicts_with = "same_tenant")]
     new_tenant: bool,
-    /// Stop after so many records. Such a preview keeps no progress
-    #[arg(long, value_name = "RECORDS", value_parser = clap::value_parser!(u32).range(1..))]
-    limit: Option<u32>,
     /// Send at most so many records a second
     #[arg(long, value_name = "RECORDS", value_parser = clap::value_parser!(u32).range(1..))]
     rate: Option<u32>,
@@ -117,34 +95,32 @@ pub struct Job {
 }
 
 impl Job {
+    /// One without a target.
+    pub fn of(selection: Selection) -> Self {
+        Self {
+            selection,
+            ..Self::default()
+        }
+    }
+
+    /// Takes in the files of `--config`, and what has to be read from the `source` first.
+    pub fn complete(
+        &mut self,
+        source: &mut SourceArgs,
+        processors: Vec<String>,
+    ) -> Result<(), Failure> {
+        self.processors = processors;
+        crate::search::complete(source, &mut self.selection)
+    }
+
     pub fn target_url(&self) -> Option<&str> {
         self.into.as_deref()
     }
 
     /// A flag that it was given, and with which some records would not be compared.
     pub fn flag_against_verifying(&self) -> Option<&'static str> {
-        let limit = self.limit.map(|_| "--limit");
+        let limit = self.selection.limit.map(|_| "--limit");
         limit.or(self.allow_duplicates.then_some("--allow-duplicates"))
-    }
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum SignalName {
-    #[value(alias = "log")]
-    Logs,
-    #[value(alias = "metric")]
-    Metrics,
-    #[value(aliases = ["trace", "spans"])]
-    Traces,
-}
-
-impl From<SignalName> for Signal {
-    fn from(name: SignalName) -> Self {
-        match name {
-            SignalName::Logs => Self::Logs,
-            SignalName::Metrics => Self::Metrics,
-            SignalName::Traces => Self::Traces,
-        }
     }
 }
 
@@ -154,6 +130,9 @@ pub struct Rehydrate {
     source: SourceArgs,
     #[command(flatten)]
     job: Job,
+    /// A file of processors for each record to pass through, in the order that it has them
+    #[arg(long, short, value_name = "FILE")]
+    config: Vec<String>,
     /// Override one value of the config that --print-config shows, as in --set
     /// exporters.clickhouse.compress=zstd
     #[arg(long, value_name = "KEY=VALUE")]
@@ -178,8 +157,9 @@ pub struct Rehydrate {
 
 pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
     let Rehydrate {
-        source,
-        job,
+        mut source,
+        mut job,
+        config,
         set,
         restart,
         summary,
@@ -187,19 +167,20 @@ pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
         json,
         print_config,
     } = command;
+    if job.into.is_none() && !dry_run {
+        return Err(Usage(
+            "--into URL is missing: where should the records go? Try --into sqlite:replay.db"
+                .into(),
+        )
+        .into());
+    }
+    job.complete(&mut source, config)?;
     if dry_run {
         return plan::of_replay(
             &Replay::new(&source, &job, set, Purpose::Storing)?,
             restart,
             json,
         );
-    }
-    if job.into.is_none() {
-        return Err(Usage(
-            "--into URL is missing: where should the records go? Try --into sqlite:replay.db"
-                .into(),
-        )
-        .into());
     }
     if print_config {
         print(Replay::new(&source, &job, set, Purpose::Storing)?.yaml()?);
@@ -215,6 +196,9 @@ pub fn run(command: Rehydrate) -> Result<ExitCode, Failure> {
         }
         if let Some(state) = state.filter(|_| !restart && !job.allow_duplicates) {
             state.check_reading()?;
+            if loaded.collector.reads_back() && job.match_columns.is_empty() {
+                state.check_processing()?;
+            }
         }
         loaded.collector = loaded
             .collector

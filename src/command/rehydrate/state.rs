@@ -80,6 +80,7 @@ impl State {
             route,
             selection,
             reading: identity::reading(config),
+            processing: identity::processing(config),
             ..about
         };
         for known in related.iter().chain(&own) {
@@ -134,7 +135,10 @@ impl State {
         let selection = match (&history.condition, run.limit) {
             (_, Some(limit)) => format!("with --limit {limit}"),
             (Some(condition), None) => format!("with --where '{condition}'"),
-            (None, None) => "with other options".to_owned(),
+            (None, None) => format!(
+                "with {}",
+                history.filter.as_deref().unwrap_or("other options")
+            ),
         };
         Some(format!(
             "a run {selection} has sent records from {} until {} to this target, and this one would \
@@ -146,25 +150,42 @@ impl State {
     /// Read in another way, the same lines give other rows, which no comparing can tell from new
     /// ones.
     pub fn check_reading(&self) -> Result<(), InvalidValue> {
-        if self
+        let mut runs = self.earlier_runs(|other| other.reading != self.history.reading);
+        match runs.next() {
+            Some(_) => Err("an earlier run has read this source into this target with another --format, \
+                --zone, --time-field, --time-format or --body-field, so its records may be stored a second \
+                time. Choose another target, or delete that run's rows and give --restart".into()),
+            None => Ok(()),
+        }
+    }
+
+    /// The same goes for rows that other processors have changed a lot. A run that did not complete
+    /// may have stopped to ask for these very processors.
+    pub fn check_processing(&self) -> Result<(), InvalidValue> {
+        let mut runs = self.earlier_runs(|other| other.processing != self.history.processing);
+        match runs.any(|run| run.outcome != RunOutcome::Incomplete) {
+            true => Err("an earlier run has stored this range through other processors, so its records \
+                may be stored a second time. Choose another target, or delete that run's rows and give \
+                --restart, or name the columns that decide with --match".into()),
+            false => Ok(()),
+        }
+    }
+
+    /// The runs that overlap this one, of the related replays that `differ`. There are none if the
+    /// user has allowed such a run as this before.
+    fn earlier_runs(&self, differ: impl Fn(&History) -> bool) -> impl Iterator<Item = &PastRun> {
+        let is_allowed = self
             .history
             .runs
             .iter()
-            .any(|run| run.limit.is_none() && run.covers(&self.run))
-        {
-            return Ok(());
-        }
+            .any(|run| run.limit.is_none() && run.covers(&self.run));
         let others = self
             .related
             .iter()
-            .filter(|other| other.reading != self.history.reading);
-        let mut runs = others.flat_map(|other| &other.runs);
-        match runs.any(|run| run.overlaps(&self.run)) {
-            true => Err("an earlier run has read this source into this target with another --format, \
-                --zone, --time-field, --time-format or --body-field, so its records may be stored a second \
-                time. Choose another target, or delete that run's rows and give --restart".into()),
-            false => Ok(()),
-        }
+            .filter(move |other| !is_allowed && differ(other));
+        others
+            .flat_map(|other| &other.runs)
+            .filter(|run| run.overlaps(&self.run))
     }
 
     /// A checkpoint refuses another number of shards itself, but a shard that is new has none to

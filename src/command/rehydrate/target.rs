@@ -8,6 +8,9 @@ use serde_json::{Value, json};
 const FORMS: &str = "expected clickhouse://…, mysql://…, griddb://…, sqlite:PATH, an OTLP endpoint (http://…, \
                      https://…, grpc://…, grpcs://…), a bucket (s3://…, gs://…, az://…), kafka://…, file:PATH, or - for standard output";
 
+/// The id of the exporter that a search brings with it.
+pub const SEARCH_EXPORTER: &str = "results";
+
 pub struct Target {
     /// For people, without secrets.
     pub name: String,
@@ -22,6 +25,15 @@ impl Target {
         Self {
             name: "nowhere".to_owned(),
             exporters,
+        }
+    }
+
+    /// That of a search.
+    pub fn results() -> Self {
+        let exporters = vec![(SEARCH_EXPORTER.to_owned(), json!({})); Signal::OTLP.len()];
+        Self {
+            exporters,
+            ..Self::nowhere()
         }
     }
 

@@ -107,6 +107,33 @@ impl SourceArgs {
         }
     }
 
+    /// Takes the last of several words if it is a text to look for. After a file, one that looks
+    /// like a file is not, so that a mistyped name is an error and no filter.
+    pub fn take_text(&mut self) -> Option<String> {
+        let [.., before, last] = &self.sources[..] else {
+            return None;
+        };
+        let path = Path::new(last);
+        let is_in_folder = path
+            .parent()
+            .is_some_and(|folder| folder.file_name().is_some() && folder.is_dir());
+        let is_alike =
+            path.extension().is_some() && path.extension() == Path::new(before).extension();
+        let is_local = !(before.contains("://") || before == "-") || before.starts_with("file://");
+        let is_bucket = ["s3", "s3a", "gs", "gcs", "az", "azure", "file"]
+            .contains(&last.split_once("://").unwrap_or_default().0);
+        let is_source = is_bucket || (is_local && (path.exists() || is_in_folder || is_alike));
+        self.sources.pop_if(|_| !is_source)
+    }
+
+    /// Whether it can be read only once.
+    pub fn is_stream(&self) -> bool {
+        let is_pipe = |path: &String| {
+            std::fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+        };
+        self.sources.iter().any(|path| path == "-" || is_pipe(path))
+    }
+
     pub fn typed(&self) -> &[String] {
         &self.sources
     }

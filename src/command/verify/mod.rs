@@ -20,6 +20,9 @@ pub struct Verify {
     source: SourceArgs,
     #[command(flatten)]
     job: Job,
+    /// A file of processors, as for rehydrate
+    #[arg(long, short, value_name = "FILE")]
+    config: Vec<String>,
     /// Override one value of the config, as for rehydrate
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -28,8 +31,8 @@ pub struct Verify {
     json: bool,
 }
 
-pub fn run(command: Verify) -> Result<ExitCode, Failure> {
-    let Some(into) = command.job.target_url() else {
+pub fn run(mut command: Verify) -> Result<ExitCode, Failure> {
+    let Some(into) = &command.job.target_url().map(str::to_owned) else {
         return Err(
             Usage("--into URL is missing: which database should be checked?".into()).into(),
         );
@@ -40,6 +43,7 @@ pub fn run(command: Verify) -> Result<ExitCode, Failure> {
         ))
         .into());
     }
+    command.job.complete(&mut command.source, command.config)?;
     let replay = Replay::new(
         &command.source,
         &command.job,

@@ -123,14 +123,19 @@ fn the_suggested_commands_run_as_printed_whatever_the_directory_is_called() {
         .lines()
         .filter_map(|line| line.strip_prefix("  freshet "));
     let commands = Vec::from_iter(commands);
-    assert_eq!(commands.len(), 2, "{demo}");
+    assert_eq!(commands.len(), 3, "{demo}");
     for command in commands {
         let script = format!("exec \"$0\" {command}");
         let shell = job.start_program(
             Path::new("/bin/sh"),
             &["-c", &script, env!("CARGO_BIN_EXE_freshet")],
         );
-        shell.wait().exits(0).prints("339 objects");
+        let expected = if command.starts_with("search") {
+            "420  payment"
+        } else {
+            "339 objects"
+        };
+        shell.wait().exits(0).prints(expected);
     }
     assert!(job.path("demo.db").is_file());
 }

@@ -14,6 +14,7 @@ mod ranges;
 mod record_time;
 mod rehydrate;
 mod resume;
+mod search;
 mod selection;
 mod shards;
 mod writers;

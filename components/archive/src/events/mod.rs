@@ -75,11 +75,7 @@ impl Receiver for EventReceiver {
     }
 
     fn check(&self, outlet: &Outlet) -> Result<(), InvalidValue> {
-        if let Some(condition) = &self.selection.condition {
-            condition
-                .check(&outlet.signals())
-                .map_err(|why| format!("where: {why}"))?;
-        }
+        self.selection.check_condition(outlet.signals())?;
         match outlet.stateful_processor() {
             Some(processor) => Err(format!(
                 "sqs cannot be used with {processor}: it needs every record of a series, in order, \

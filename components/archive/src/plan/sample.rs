@@ -71,7 +71,7 @@ pub(super) async fn estimate(
     let mut downloading = 0.0;
     let mut decoding = 0.0;
     let mut faults = Vec::new();
-    let mut is_narrowed = selection.condition.is_some();
+    let mut is_narrowed = selection.is_narrowed();
     let mut skew = Skew::default();
     for (name, sample) in samples {
         let Some(share) = plan.signals.get_mut(name) else {
