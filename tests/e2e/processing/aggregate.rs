@@ -62,6 +62,19 @@ fn the_example_keeps_the_last_total_of_each_counter() {
 }
 
 #[test]
+fn a_first_run_has_no_doubt_about_its_last_windows() {
+    let mut job = Job::replay(Path::new("archive"));
+    job.write(
+        &format!("archive/{}", key("13:00", "metrics_1.json")),
+        object(0),
+    );
+    job.exporter("file", json!({"path": "windows.json"}));
+    job.processor("aggregate", json!({"period": "1m", "functions": ["count"]}));
+    job.config(only_metrics());
+    job.run().exits(0).prints("wrote 3 metric points");
+}
+
+#[test]
 fn a_replay_that_is_killed_again_and_again_stores_the_rows_of_a_clean_one() {
     let kills = setting("FRESHET_FAULT_KILLS", 8).min(30);
     let seed = setting("FRESHET_FAULT_SEED", 1);

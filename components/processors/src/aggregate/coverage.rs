@@ -71,6 +71,11 @@ impl Coverage {
         }
     }
 
+    /// Whether an earlier run of these replays has sent anything.
+    pub fn is_resuming(&self) -> bool {
+        self.replays.iter().any(|replay| replay.resuming)
+    }
+
     /// What is whole once the stream's time has passed it.
     pub fn while_reading(&self, is_resent: bool) -> Vec<Range<i64>> {
         let reading = if is_resent {

@@ -222,7 +222,8 @@ impl Processor for Aggregator {
                 {
                     // A run that was killed may have stored these windows without having recorded it.
                     Some(last) => {
-                        last.closing_batch("closed by aggregate", Data::Metrics(closed), true)
+                        let resent = self.coverage.as_ref().is_none_or(Coverage::is_resuming);
+                        last.closing_batch("closed by aggregate", Data::Metrics(closed), resent)
                     }
                     None => Batch::emitted(Data::Metrics(closed)).accepted(),
                 },
