@@ -29,7 +29,7 @@ func measureAggregate(seconds int, scratch string) (sample, error) {
 	path, output := filepath.Join(directory, "config.yaml"), filepath.Join(directory, "windows.binpb")
 	config := onePipeline("metrics",
 		object{"filerehydration": object{
-			"directory": source, "starting_time": minute(0), "ending_time": minute(seconds/60 - 1),
+			"directory": source, "starting_time": minute(0), "ending_time": minute(seconds / 60),
 			"max_empty_polls": 0, "storage": "file_storage",
 		}},
 		object{"aggregate": downsampling},
