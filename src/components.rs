@@ -59,6 +59,7 @@ pub fn registry() -> Registry {
         freshet_otlp::OTLP_GRPC_EXPORTER,
         #[cfg(feature = "otlp")]
         freshet_otlp::OTLP_HTTP_EXPORTER,
+        freshet_archive::PARQUET,
         #[cfg(feature = "sqlite")]
         freshet_sqlite::SQLITE,
     ];

@@ -39,6 +39,9 @@ pub enum Command {
     /// Find records in an archive, without loading them anywhere
     #[command(override_usage = "freshet search SOURCE [TEXT] [OPTIONS]", after_help = crate::search::EXAMPLES)]
     Search(Box<crate::search::Search>),
+    /// Sum up an archive's objects, so that searches and replays fetch only those that they need
+    #[command(after_help = crate::index::EXAMPLES)]
+    Index(Box<crate::index::Index>),
     /// Replay a time range of an archive into a database, with no config file
     #[command(after_help = format!("{}\n\n{EXIT_CODES}", crate::rehydrate::EXAMPLES))]
     Rehydrate(Box<crate::rehydrate::Rehydrate>),

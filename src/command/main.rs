@@ -6,6 +6,7 @@ mod demo;
 mod describe;
 #[cfg(any(feature = "dbatcher", feature = "fluent"))]
 mod import;
+mod index;
 mod inspect;
 mod logging;
 mod outcome;
@@ -87,6 +88,7 @@ fn execute(cli: Cli) -> Result<ExitCode, Failure> {
         }
         Some(Command::Rehydrate(replay)) => return rehydrate::run(*replay),
         Some(Command::Search(search)) => return search::run(*search),
+        Some(Command::Index(index)) => return index::run(*index),
         Some(Command::Inspect(inspect)) => return inspect::run(*inspect),
         Some(Command::Plan(planning)) => return plan::run(*planning),
         Some(Command::Verify(verify)) => return verify::run(*verify),

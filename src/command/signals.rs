@@ -3,7 +3,6 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use freshet_runtime::Summary;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use tokio::signal::unix::{SignalKind, signal};
@@ -23,9 +22,9 @@ const READER_GONE: i32 = 141;
 static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
 
 /// Runs `work` with a token that signals cancel.
-pub fn until_done(
-    work: impl AsyncFnOnce(CancellationToken) -> Result<Summary, Failure>,
-) -> Result<Summary, Failure> {
+pub fn until_done<T>(
+    work: impl AsyncFnOnce(CancellationToken) -> Result<T, Failure>,
+) -> Result<T, Failure> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .max_blocking_threads(FILE_THREADS)

@@ -21,6 +21,13 @@ pub fn user_folder() -> Option<PathBuf> {
     states.map(|states| states.join("freshet"))
 }
 
+/// The user's folder for what Freshet can make again.
+pub fn cache_folder() -> Option<PathBuf> {
+    let caches =
+        absolute_variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+    caches.map(|caches| caches.join("freshet"))
+}
+
 /// The places for the state of the agent that `sources` configure, best first.
 ///
 /// Users' journals are found by these names, so what goes into them never changes.

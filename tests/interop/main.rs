@@ -11,6 +11,7 @@ mod gap;
 mod input;
 mod otlp;
 mod ottl;
+mod parquet;
 mod peer;
 mod rows;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]

@@ -22,8 +22,7 @@ const OTLP_KEYS: [&str; 6] = [
 ];
 
 /// The first bytes of formats that cannot be read, and what to call those.
-const UNREADABLE: [(&[u8], &str); 8] = [
-    (b"PAR1", "Parquet"),
+const UNREADABLE: [(&[u8], &str); 7] = [
     (b"ORC\x0A", "ORC"),
     (b"Obj\x01", "Avro"),
     (b"PK\x03\x04", "a zip archive"),

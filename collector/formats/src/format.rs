@@ -44,11 +44,13 @@ pub enum Format {
     GoogleCloud,
     /// Azure's resource logs.
     Azure,
+    /// Flat tables of logs, spans or points.
+    Parquet,
 }
 
 /// Each format, with its name in settings and its description. A replay's progress is stored under
 /// the name.
-const NAMES: [(Format, &str, &str); 18] = [
+const NAMES: [(Format, &str, &str); 19] = [
     (Format::Auto, "auto", "any format"),
     (Format::Otlp, "otlp", "OTLP"),
     (
@@ -87,6 +89,7 @@ const NAMES: [(Format, &str, &str); 18] = [
     (Format::S3Access, "s3access", "S3 access logs"),
     (Format::GoogleCloud, "googlecloud", "Cloud Logging entries"),
     (Format::Azure, "azure", "Azure resource logs"),
+    (Format::Parquet, "parquet", "Parquet tables"),
 ];
 
 impl Format {

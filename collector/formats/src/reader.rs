@@ -14,12 +14,14 @@ use crate::lines::{self, Framing, MOST_LINE_BYTES};
 use crate::mapping::Mapping;
 use crate::protobuf::{self, Undelimited};
 use crate::times::Clock;
-use crate::{Expectation, Format, Naming, Options};
+use crate::{Expectation, Format, Naming, Options, Prefilter, parquet};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{FEFF}".as_bytes();
 const SNAPPY_FRAMES: &[u8] = b"\xFF\x06\0\0sNaPpY";
 /// Fewer zeros at the start are a part of a length.
 const LEAST_PADDING: u64 = 16;
+/// Parquet grows tenfold or so, and more than this is read as a stream.
+const MOST_WHOLE_PARQUET_BYTES: usize = 1 << 20;
 const NOT_TELEMETRY: &str = "not recognised as telemetry: it is no OTLP, and its first lines have \
     no time. To read it as logs, give --format json or --format text (format), with --time-field \
     or --time-format if it has times";
@@ -30,6 +32,7 @@ pub struct ObjectReader {
     options: Arc<Options>,
     naming: Naming,
     limits: Limits,
+    prefilter: Option<Prefilter>,
 }
 
 /// Some records of an object, not yet decoded.
@@ -38,6 +41,10 @@ pub struct Part(Inside);
 enum Inside {
     Otlp(Segment, Format),
     Lines(Vec<u8>, Arc<Mapping>),
+    /// Rows of Parquet, as a request that is not checked.
+    Rows(Vec<u8>, Signal),
+    /// None of its records can match.
+    RuledOut,
 }
 
 /// What an object or a part of one holds.
@@ -58,6 +65,8 @@ pub struct Found {
     pub untimed: usize,
     /// Bytes that are not UTF-8 were escaped, or zeros at the end were left out.
     pub is_repaired: bool,
+    /// Records that cannot match were passed over.
+    pub is_thinned: bool,
 }
 
 impl Part {
@@ -65,7 +74,8 @@ impl Part {
     pub fn size(&self) -> usize {
         match &self.0 {
             Inside::Otlp(segment, _) => segment.size(),
-            Inside::Lines(bytes, _) => bytes.len(),
+            Inside::Lines(bytes, _) | Inside::Rows(bytes, _) => bytes.len(),
+            Inside::RuledOut => 0,
         }
     }
 
@@ -83,6 +93,25 @@ impl Part {
                 }
             }
             Inside::Lines(bytes, mapping) => mapping.decode(bytes, form),
+            Inside::Rows(request, signal) => {
+                let mut limits = Limits::default();
+                limits.max_expanded_bytes = request.len();
+                let mut found = Found {
+                    format: Format::Parquet,
+                    ..Found::default()
+                };
+                match decode_object_lenient(request, Some(*signal), &limits, form) {
+                    Ok(salvaged) => {
+                        (found.contents, found.damage) = (salvaged.data, salvaged.damage)
+                    }
+                    Err(error) => found.unreadable = Some(error),
+                }
+                found
+            }
+            Inside::RuledOut => Found {
+                is_thinned: true,
+                ..Found::default()
+            },
         }
     }
 }
@@ -99,6 +128,7 @@ impl Found {
         self.unparsed += later.unparsed;
         self.untimed += later.untimed;
         self.is_repaired |= later.is_repaired;
+        self.is_thinned |= later.is_thinned;
     }
 }
 
@@ -111,12 +141,36 @@ impl ObjectReader {
             options,
             naming,
             limits,
+            prefilter: None,
         }
+    }
+
+    /// The same, which passes over what `prefilter` rules out. The records that it gives then have
+    /// other numbers, so no progress may be stored.
+    #[must_use]
+    pub fn filtering(self, prefilter: Option<Prefilter>) -> Self {
+        Self { prefilter, ..self }
     }
 
     /// Decodes an object that is small and sound. After an error, [`Self::split`] gives what can be
     /// saved of it.
     pub fn decode_whole(&self, bytes: &[u8], form: Form) -> Result<Found, DecodeError> {
+        if bytes.starts_with(parquet::MAGIC) && bytes.len() > MOST_WHOLE_PARQUET_BYTES {
+            return Err(self.limits.refusal());
+        }
+        let may_be_otlp = matches!(self.options.format, Format::Auto | Format::Otlp);
+        let Some(prefilter) = self.prefilter.as_ref().filter(|_| may_be_otlp) else {
+            return self.decode_all(bytes, form);
+        };
+        with_expanded(bytes, &self.limits, |plain| {
+            match prefilter.rules_out_otlp(plain) {
+                true => Ok(Part(Inside::RuledOut).decode(form)),
+                false => self.decode_all(plain, form),
+            }
+        })?
+    }
+
+    fn decode_all(&self, bytes: &[u8], form: Form) -> Result<Found, DecodeError> {
         let format = self.options.format;
         if format == Format::Otlp {
             return self.whole_otlp(bytes, self.naming.signal, form);
@@ -182,7 +236,13 @@ impl ObjectReader {
         format: Format,
         take: Take<'_>,
     ) -> Flaws {
-        let take_segment = &mut |segment| take(Part(Inside::Otlp(segment, format)));
+        let take_segment = &mut |segment: Segment| match self.prefilter.as_ref().zip(segment.json())
+        {
+            Some((prefilter, text)) if prefilter.rules_out_otlp(text) => {
+                take(Part(Inside::RuledOut))
+            }
+            _ => take(Part(Inside::Otlp(segment, format))),
+        };
         Splitter::new(&self.limits).split(source, signal, take_segment)
     }
 
@@ -221,6 +281,17 @@ impl ObjectReader {
             return DecodeError::new(format!("it is {name}, which cannot be read")).into();
         }
         let zeros = start.zeros;
+        let is_parquet = match self.options.format {
+            Format::Auto => {
+                zeros == 0
+                    && start.head.starts_with(parquet::MAGIC)
+                    && !detect::is_text(&start.head)
+            }
+            format => format == Format::Parquet,
+        };
+        if is_parquet {
+            return self.split_parquet(&mut start.before(rest), take);
+        }
         if let Some(request) = protobuf::first_delimited(&start.head).filter(|_| zeros == 0) {
             let signal = protobuf::signal_of(request).or(self.naming.signal);
             let mut source = start.before(rest);
@@ -257,6 +328,19 @@ impl ObjectReader {
             flaws.note_padding(0, zeros);
         }
         flaws
+    }
+
+    fn split_parquet(&self, source: &mut dyn Read, take: Take<'_>) -> Flaws {
+        let mut size = 0;
+        let splitting = parquet::split(source, &mut |signal, request| {
+            size += request.len();
+            size <= self.limits.max_expanded_bytes && take(Part(Inside::Rows(request, signal)))
+        });
+        match splitting {
+            Ok(()) if size > self.limits.max_expanded_bytes => self.limits.refusal().into(),
+            Ok(()) => Flaws::default(),
+            Err(error) => DecodeError::new(error.to_string()).into(),
+        }
     }
 
     fn is_plain_otlp(&self, head: &[u8]) -> bool {
@@ -304,7 +388,9 @@ impl ObjectReader {
             let choose = || {
                 let format = match chosen {
                     None if is_json => {
-                        detect::json_format(&String::from_utf8_lossy(&block), &clock, &self.options)
+                        let text = simdutf8::basic::from_utf8(&block)
+                            .map_or_else(|_| String::from_utf8_lossy(&block), Into::into);
+                        detect::json_format(&text, &clock, &self.options)
                     }
                     _ => text_format,
                 };
@@ -317,7 +403,13 @@ impl ObjectReader {
                 )))
             };
             let mapping = mapping.get_or_init(choose).clone();
-            mapping.is_some_and(|mapping| take(Part(Inside::Lines(block, mapping))))
+            mapping.is_some_and(|mapping| {
+                let prefilter = self.prefilter.as_ref();
+                let sample = prefilter.and_then(|prefilter| {
+                    prefilter.thin_lines(&block, mapping.format, &self.naming.address)
+                });
+                take(Part(Inside::Lines(sample.unwrap_or(block), mapping)))
+            })
         });
         match (mapping.get(), self.naming.expectation) {
             (Some(None), Expectation::Otlp) => {

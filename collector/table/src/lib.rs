@@ -21,7 +21,10 @@ mod warnings;
 
 pub use absent::AbsentColumns;
 pub use column::{Column, Kind};
-pub use compare::{Field, Images, MOST_SHOWN_CHARS, ReadColumn, Reader, Times};
+pub use compare::{
+    Field, Images, MOST_SHOWN_CHARS, ReadColumn, Reader, Times, check_standard_match,
+    compare_standard,
+};
 pub use convert::{ColumnType, Typed};
 pub use database::{Database, MaybeReader, Schema, StandardTable, Unreadable};
 pub use descriptors::{client_error, is_descriptor_shortage, zone_named};

@@ -11,7 +11,9 @@ use freshet_runtime::{
     Stored, Terms, Usage,
 };
 
-use crate::compare::{StandardCatalog, Subject, TableComparer, is_all};
+use crate::compare::{
+    TableComparer, check_match, check_standard_match, compare_standard, names_only,
+};
 use crate::own::{OwnCatalog, OwnInsert, Schemas, by_shape};
 use crate::{Database, OwnTableSettings, StandardTable, Table, Tabulated};
 
@@ -87,42 +89,19 @@ impl<D: Database> Tables<D> {
         &self.schemas.database
     }
 
-    /// Whether `signals` are written to columns of all these `names`.
-    fn has_columns(&self, names: &[String], signals: &[Signal]) -> bool {
-        let own: Vec<&str> = match &self.settings.mapping {
-            Some(mapping) => mapping
+    fn check_match(&self, names: &[String]) -> Result<(), ExportError> {
+        let Some(mapping) = &self.settings.mapping else {
+            return check_standard_match(names);
+        };
+        check_match(
+            names,
+            &[mapping
                 .columns()
                 .names()
                 .iter()
                 .map(String::as_str)
-                .collect(),
-            None => Table::of(signals)
-                .flat_map(Table::columns)
-                .map(|column| column.name)
-                .collect(),
-        };
-        is_all(names)
-            || names
-                .iter()
-                .all(|name| own.iter().any(|own| own.eq_ignore_ascii_case(name)))
-    }
-
-    /// A list of columns is used whole or not at all: with fewer, different records would match.
-    fn check_match(&self, names: &[String]) -> Result<(), ExportError> {
-        if Signal::OTLP
-            .iter()
-            .any(|signal| self.has_columns(names, &[*signal]))
-        {
-            return Ok(());
-        }
-        let is_unknown =
-            |name: &&String| !self.has_columns(std::slice::from_ref(*name), &Signal::OTLP);
-        Err(ExportError::Fatal(match names.iter().find(is_unknown) {
-            Some(name) => format!("match names {name:?}, which is no column that is written"),
-            None => {
-                "match names columns of several signals; replay one --signal at a time".to_owned()
-            }
-        }))
+                .collect()],
+        )
     }
 
     /// The rows of `payload`, if it goes to the user's own tables.
@@ -237,28 +216,24 @@ impl<D: Database> Sink for Tables<D> {
     }
 
     async fn read_back(&self, terms: &Terms) -> Result<ReadBack, ExportError> {
-        let mut terms = terms.clone();
-        if !self.has_columns(&terms.columns, &[terms.signal]) {
-            terms.columns.clear();
-        }
-        let terms = &terms;
         if let Some(mapping) = &self.settings.mapping {
-            return match OwnCatalog::open(self.schemas.clone(), mapping.clone(), terms).await? {
-                Ok(catalog) => TableComparer::open(Box::new(catalog), terms).await,
+            let mut terms = terms.clone();
+            if !names_only(&terms.columns, mapping.columns().names()) {
+                terms.columns.clear();
+            }
+            return match OwnCatalog::open(self.schemas.clone(), mapping.clone(), &terms).await? {
+                Ok(catalog) => TableComparer::open(Box::new(catalog), &terms).await,
                 Err(why) => Ok(ReadBack::Impossible(why.0)),
             };
         }
-        let mut subjects = BTreeMap::new();
+        let mut readers = BTreeMap::new();
         for table in Table::of(&[terms.signal]) {
-            let reader = match self.database().standard_reader(table).await? {
-                Ok(reader) => reader,
+            match self.database().standard_reader(table).await? {
+                Ok(reader) => readers.insert(table, reader),
                 Err(why) => return Ok(ReadBack::Impossible(why.0)),
             };
-            let key = reader.name().into();
-            let subject = Subject::new(key, reader, table.time_column(), &terms.columns, &[]);
-            subjects.insert(table, Arc::new(subject));
         }
-        TableComparer::open(Box::new(StandardCatalog(Arc::new(subjects))), terms).await
+        compare_standard(readers, terms).await
     }
 
     async fn shutdown(&self) {

@@ -27,7 +27,7 @@ pub const GOOGLE_EXPORTER: ExporterFactory =
         let bucket = GoogleBucket::take(&mut settings)?;
         cloud::build(Box::new(bucket), settings, "folder_name", "object_prefix")
     })
-    .url(|url| url::read_cloud(url, &["gs", "gcs"], "bucket_name", "folder_name"));
+    .url(|url| url::read_cloud(url, "gs", "bucket_name", "folder_name"));
 
 /// The `azureblob` exporter.
 pub const AZURE_EXPORTER: ExporterFactory =
@@ -35,7 +35,7 @@ pub const AZURE_EXPORTER: ExporterFactory =
         let container = Container::take(&mut settings)?;
         cloud::build(Box::new(container), settings, "root_folder", "blob_prefix")
     })
-    .url(|url| url::read_cloud(url, &["az", "azure"], "container", "root_folder"));
+    .url(|url| url::read_cloud(url, "az", "container", "root_folder"));
 
 const GOOGLE: Dialect = Dialect {
     prefix_key: "folder_name",

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use freshet_codec::Limits;
 use freshet_config::{ComponentId, ConfigError, GoDuration, InvalidValue, Settings};
+use freshet_formats::Prefilter;
 use freshet_model::Signal;
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
@@ -21,7 +22,9 @@ use crate::moment::Moment;
 use crate::period::Period;
 use crate::progress::Times;
 use crate::record_filter::{RecordRange, Where};
+use crate::record_time::unix_nanos;
 use crate::shard::Shard;
+use crate::store::Place;
 use crate::time::{FIRST_DAY, LAST_DAY, describe_range, parse_zone};
 
 /// Where a receiver's configuration says what to read, and what it means by that.
@@ -91,6 +94,8 @@ struct Written {
     shard: Option<String>,
     #[serde(default)]
     include: Vec<String>,
+    #[serde(default)]
+    skim: bool,
 }
 
 #[derive(Clone)]
@@ -119,6 +124,9 @@ pub(crate) struct Selection {
     pub match_columns: Vec<String>,
     pub condition: Option<Arc<Where>>,
     pub filter: Option<Arc<Filter>>,
+    /// Set if text that cannot match is not parsed.
+    pub prefilter: Option<Prefilter>,
+    pub index: Option<Place>,
     /// Its share of the objects.
     pub shard: Shard,
     /// The range is one shard's span of a larger one.
@@ -199,6 +207,7 @@ impl Selection {
         let format = text(format_key)?;
         let zone = text(dialect.zone_key)?;
         let formats = Formats::take(&mut settings)?;
+        let index = Place::take(&mut settings, "index")?;
         let written: Written = settings.parse()?;
         let count = |key: &str, value: Option<usize>, allowed: RangeInclusive<usize>| match value {
             Some(value) if !allowed.contains(&value) => Err(settings.error(
@@ -266,6 +275,8 @@ impl Selection {
         let condition = written.condition.as_deref().map(Where::compile).transpose();
         let has_filter = written.filter != FilterSettings::default();
         let filter = has_filter.then(|| Filter::new(&written.filter)).transpose();
+        let filter = filter.map_err(|cause| settings.error("filter", cause))?;
+        let skimmed = filter.as_ref().filter(|_| written.skim);
         let rate = count("rate", written.rate, positive.clone())?;
         let unit_records =
             count("unit_records", written.unit_records, 1..=65_000)?.unwrap_or(65_000);
@@ -289,9 +300,9 @@ impl Selection {
             condition: condition
                 .map_err(|cause| settings.error("where", cause))?
                 .map(Arc::new),
-            filter: filter
-                .map_err(|cause| settings.error("filter", cause))?
-                .map(Arc::new),
+            prefilter: skimmed.and_then(|filter| Prefilter::new(&filter.need())),
+            filter: filter.map(Arc::new),
+            index,
             is_span: false,
             shard,
             limit: count("limit", written.limit, positive.clone())?,
@@ -376,6 +387,11 @@ impl Selection {
                 ONLY_COPY,
             ),
             (
+                self.prefilter.is_some() && (self.storage.is_some() || self.max_empty_polls > 0),
+                "skim",
+                "is for searches, which keep no progress and do not poll; remove storage, and set max_empty_polls to 0",
+            ),
+            (
                 self.storage.is_some() && self.limit.is_some(),
                 "limit",
                 "is for previews, which keep no progress; remove storage",
@@ -427,6 +443,13 @@ impl Selection {
         self.by_record_time
             .as_ref()
             .map_or(Times::ALL, |range| range.times_in(partition))
+    }
+
+    /// Whether it takes records of any of these `times`, in nanoseconds since 1970.
+    pub fn takes_any_of(&self, times: &RangeInclusive<u64>) -> bool {
+        self.by_record_time.is_none()
+            || (*times.start() < unix_nanos(self.range.end)
+                && unix_nanos(self.range.start) <= *times.end())
     }
 
     /// What progress through `source` belongs to. A condition leaves records out, and a format

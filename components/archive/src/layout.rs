@@ -277,6 +277,7 @@ pub(crate) fn is_clutter(key: &str) -> bool {
         || name == "_SUCCESS"
         || name.ends_with("_$folder$")
         || name.ends_with(".json.reason")
+        || name.ends_with(crate::index::EXTENSION)
 }
 
 #[cfg(test)]

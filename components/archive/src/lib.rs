@@ -18,6 +18,7 @@ mod filter;
 mod formats;
 mod halt;
 mod include;
+mod index;
 mod keys;
 mod layout;
 mod listing;
@@ -25,6 +26,7 @@ mod location;
 mod moment;
 mod naming;
 mod opened;
+mod parquet;
 mod period;
 mod pieces;
 pub mod plan;
@@ -42,9 +44,7 @@ pub mod words;
 
 use freshet_config::{ConfigError, Settings};
 use freshet_model::Signal;
-#[cfg(feature = "s3")]
-use freshet_runtime::ExporterFactory;
-use freshet_runtime::ReceiverFactory;
+use freshet_runtime::{ExporterFactory, ReceiverFactory};
 
 #[cfg(feature = "clouds")]
 pub use crate::clouds::{AZURE_EXPORTER, AZURE_REHYDRATION, GOOGLE_EXPORTER, GOOGLE_REHYDRATION};
@@ -58,6 +58,7 @@ pub use crate::filter::{Entry, Filter, FilterSettings};
 pub use crate::formats::format_identity;
 pub use crate::halt::Halt;
 pub use crate::include::is_pattern;
+pub use crate::index::{IndexOptions, Indexed, build_index};
 use crate::receiver::ArchiveReceiver;
 pub use crate::record_filter::Where;
 pub use crate::shard::Shard;
@@ -82,6 +83,10 @@ pub const AWSS3_EXPORTER: ExporterFactory =
     ExporterFactory::new("awss3", &Signal::OTLP, exporter::build)
         .aliases(&["aws_s3"])
         .url(exporter::url::read_s3);
+
+/// The `parquet` exporter.
+pub const PARQUET: ExporterFactory =
+    ExporterFactory::new("parquet", &Signal::OTLP, parquet::build).url(parquet::read_url);
 
 /// The `filerehydration` receiver.
 pub const FILE_REHYDRATION: ReceiverFactory =

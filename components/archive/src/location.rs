@@ -1,6 +1,7 @@
 //! A store that is open, and the part of it that is read.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use freshet_formats::{Found, ObjectReader};
 use freshet_model::Form;
@@ -10,6 +11,7 @@ use crate::halt::Halt;
 use crate::include::Include;
 use crate::layout::split_key;
 use crate::listing::Verdicts;
+use crate::parquet::{is_parquet, read_footer};
 use crate::read_error::ReadError;
 use crate::segments::Segments;
 use crate::store::{Object, ObjectStore, Page, Query, Source, StoreError, Throttled};
@@ -21,11 +23,13 @@ pub(crate) struct Location {
     /// The spellings of the prefix that can be listed, each empty or with a final slash.
     pub prefixes: Vec<String>,
     pub verdicts: Verdicts,
+    /// The bytes that have been downloaded.
+    pub fetched: Arc<AtomicU64>,
 }
 
 impl Location {
     pub async fn open(source: &dyn Source, selection: Arc<Selection>) -> Result<Self, Halt> {
-        let store = Arc::new(Throttled(source.open(selection.poll_timeout).await?));
+        let store = source.open(selection.poll_timeout).await?;
         let mut location = Self::of(store, selection);
         let is_empty = location.find_prefixes().await?;
         if is_empty && location.selection.keys.is_some() && location.selection.include.is_none() {
@@ -36,8 +40,10 @@ impl Location {
 
     /// One that is not listed.
     pub fn of(store: Arc<dyn ObjectStore>, selection: Arc<Selection>) -> Self {
+        let fetched = Arc::<AtomicU64>::default();
         Self {
-            store,
+            store: Arc::new(Throttled::new(store, fetched.clone())),
+            fetched,
             selection,
             prefixes: Vec::new(),
             verdicts: Verdicts::default(),
@@ -69,6 +75,10 @@ impl Location {
 
     /// The first records of an object.
     pub async fn sample(&self, object: &Object) -> Result<Found, ReadError> {
+        // Its first records cannot be had without all of it, and a table of something else may be huge.
+        if is_parquet(&object.key) {
+            read_footer(&*self.store, object).await?;
+        }
         let mut segments = Segments::start(&self.store, object, None, self.reader(&object.key));
         let Some(part) = segments.next().await else {
             return match segments.finish().await?.unreadable {

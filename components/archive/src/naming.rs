@@ -1,14 +1,19 @@
 //! What a selection makes of an object's key.
 
-use freshet_codec::Limits;
-use freshet_formats::{Expectation, Format, Naming, ObjectReader};
+use freshet_codec::{Limits, MOST_WHOLE_BYTES};
+use freshet_formats::{Expectation, Format, Naming, ObjectReader, Prefilter, parquet};
 use freshet_model::Signal;
 use jiff::tz::TimeZone;
 
+use crate::allowance::Skew;
 use crate::config::{Only, Selection};
 use crate::keys::{KeyReader, is_named_as_logs, otlp_signal};
 use crate::layout::named_signal;
 use crate::period::Period;
+use crate::record_time::unix_nanos;
+
+/// An object whose lists take more is read as a stream.
+const MOST_WHOLE_LIST_BYTES: usize = 64 << 20;
 
 impl Selection {
     /// Whether to read a file whose key goes on with `name` after its partition.
@@ -59,9 +64,34 @@ impl Selection {
     pub fn signal_of(&self, key: &str) -> Option<Signal> {
         match self.formats.options(key).format {
             Format::Otlp => named_signal(key),
-            Format::Auto => otlp_signal(key),
+            Format::Auto => otlp_signal(key).or_else(|| parquet::signal_of_key(key)),
+            Format::Parquet => parquet::signal_of_key(key),
             _ => None,
         }
+    }
+
+    /// For an object of `partition`. It lets through whatever shows more skew than was `seen`.
+    pub fn prefilter_for(&self, partition: &Period, seen: Skew) -> Option<Prefilter> {
+        let prefilter = self.prefilter.as_ref()?;
+        if self.by_record_time.is_none() || *partition == Period::ALWAYS {
+            return Some(prefilter.clone());
+        }
+        let known = seen.max(self.allowance.first);
+        // Records that are filed late have times before their partition.
+        let reversed = Skew {
+            early: known.late,
+            late: known.early,
+        };
+        let usual = reversed.around(&partition.reach());
+        Some(prefilter.expecting(unix_nanos(usual.start)..=unix_nanos(usual.end).saturating_sub(1)))
+    }
+
+    /// A [reader](Self::reader) that refuses what is too large to be decoded whole.
+    pub fn whole_reader(&self, address: &str, key: &str) -> ObjectReader {
+        let mut limits = self.limits.clone();
+        limits.max_expanded_bytes = limits.max_expanded_bytes.min(MOST_WHOLE_BYTES);
+        limits.max_list_bytes = MOST_WHOLE_LIST_BYTES;
+        self.reader(address, key, limits)
     }
 
     /// The reader for the object that has `key` in the store at `address`.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use freshet_formats::ObjectReader;
 use freshet_model::Signal;
@@ -13,6 +14,7 @@ use jiff::Timestamp;
 use crate::config::Selection;
 use crate::discovery::{Inspection, detect};
 use crate::halt::Halt;
+use crate::index::Index;
 use crate::listing::{Listed, Listing, Strays};
 use crate::location::Location;
 use crate::progress::{Destinations, Journal, Pipelines, ProgressCache, Restart, Unit, object_id};
@@ -28,6 +30,7 @@ pub(crate) struct Archive {
     pub signals: Vec<Signal>,
     /// What was detected in it, if its layout is not configured.
     pub found: Option<Inspection>,
+    pub index: Index,
     location: Location,
 }
 
@@ -44,6 +47,8 @@ pub(crate) struct Checkpoint<'a> {
 pub(crate) enum Disposition {
     Read,
     AlreadyDone,
+    /// The index shows that it holds nothing that is wanted.
+    RuledOut,
     OtherSignal,
     OtherShard,
 }
@@ -103,6 +108,7 @@ impl Archive {
                 name,
                 signals,
                 found,
+                index: Index::open(&location).await,
                 location,
             },
             pending,
@@ -116,6 +122,18 @@ impl Archive {
             partitions,
             Strays::new(&self.signals),
         )
+    }
+
+    /// Has the index learn about `partitions`.
+    pub async fn consult_index(&self, partitions: &Range<Timestamp>) {
+        self.index
+            .cover(partitions, &self.selection, &self.signals)
+            .await;
+    }
+
+    /// The bytes that have been downloaded, those of samples and of the index included.
+    pub fn fetched(&self) -> u64 {
+        self.location.fetched.load(Ordering::Relaxed)
     }
 
     pub fn reader(&self, key: &str) -> ObjectReader {
@@ -147,6 +165,7 @@ impl Archive {
 
     /// Shows `visit` every object that a replay would first list, in order of time, and reads none.
     pub async fn survey(&self, mut visit: impl FnMut(Listed, Disposition)) -> Result<Strays, Halt> {
+        self.consult_index(&self.selection.first_partitions()).await;
         let mut listing = self.list(self.selection.first_partitions());
         let mut progress_cache = ProgressCache::new(Destinations::new());
         while let Some(listed) = listing
@@ -170,6 +189,7 @@ impl Archive {
         if partitions.is_empty() {
             return Ok(false);
         }
+        self.consult_index(&partitions).await;
         let mut listing = self.list(partitions);
         let mut progress_cache = ProgressCache::new(Destinations::new());
         while let Some(listed) = listing
@@ -179,6 +199,7 @@ impl Archive {
         {
             // Another shard may not have met the records that gave cause to look here.
             if !listed.period.may_hold(searched)
+                && self.index.verdict(&listed.object).is_none()
                 && matches!(
                     self.disposition(&listed, &mut progress_cache).await?,
                     Disposition::Read | Disposition::OtherShard
@@ -223,6 +244,12 @@ impl Archive {
         });
         Ok(if is_done {
             Disposition::AlreadyDone
+        } else if self
+            .index
+            .verdict(&listed.object)
+            .is_some_and(|verdict| verdict.is_ruled_out)
+        {
+            Disposition::RuledOut
         } else {
             Disposition::Read
         })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use freshet_codec::{DecodeError, MOST_WHOLE_BYTES, in_form};
+use freshet_codec::in_form;
 use freshet_formats::{Format, Found};
 use freshet_model::{Content, Data, Form, Reservation, Signal};
 use freshet_runtime::Undecodable;
@@ -21,8 +21,6 @@ use crate::record_time::record_times;
 const MOST_COPIED_BYTES: usize = 256 << 20;
 /// The most that an object or a segment may grow to as the rows of a table.
 const MOST_REPEATED_BYTES: usize = 8 << 30;
-/// An object whose lists take more is read as a stream.
-const MOST_WHOLE_LIST_BYTES: usize = 64 << 20;
 
 /// The most that a unit holds, unless one record alone is more.
 #[derive(Debug, Clone, Copy)]
@@ -160,21 +158,6 @@ impl Cutter {
         }
     }
 
-    /// Decodes an object that is small and sound. Any other must be read as a stream.
-    pub fn decode_whole(
-        &self,
-        bytes: &[u8],
-        address: &str,
-        key: &str,
-    ) -> Result<Found, DecodeError> {
-        let mut limits = self.selection.limits.clone();
-        limits.max_expanded_bytes = limits.max_expanded_bytes.min(MOST_WHOLE_BYTES);
-        limits.max_list_bytes = MOST_WHOLE_LIST_BYTES;
-        self.selection
-            .reader(address, key, limits)
-            .decode_whole(bytes, self.form())
-    }
-
     /// Notes that the object has no more records, and that all of it could be read.
     pub fn end(&mut self) {
         self.progress.totals = self.counted;
@@ -195,6 +178,7 @@ impl Cutter {
         self.progress.add_damage(found.damage);
         self.progress.unparsed += found.unparsed;
         self.progress.untimed += found.untimed;
+        self.progress.is_thinned |= found.is_thinned;
         self.progress.marks |= KeepReasons::REPAIRED.when(found.is_repaired);
         self.progress.marks |=
             KeepReasons::DETECTED.when(self.detects_format && found.format != Format::Otlp);

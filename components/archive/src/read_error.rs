@@ -5,7 +5,7 @@ use crate::store::StoreError;
 #[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum ReadError {
     #[error("{0}")]
-    Store(StoreError),
+    Store(#[from] StoreError),
     /// This version of the object will never be read.
     #[error("{0}")]
     Content(String),

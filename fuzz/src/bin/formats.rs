@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     };
     let options = Options {
         format: Format::all()
-            .nth(usize::from(choice % 36))
+            .nth(usize::from(choice % 38))
             .unwrap_or(Format::Auto),
         ..Options::default()
     };

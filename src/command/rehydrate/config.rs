@@ -92,6 +92,7 @@ impl Replay {
             ))
             .into());
         }
+        let index = selection.index(args).map_err(|why| Usage(why.0))?;
         let receiver = source.kind;
         let mut settings = source.settings;
         for (key, value) in [
@@ -125,6 +126,11 @@ impl Replay {
             ),
             ("limit", json!(selection.limit)),
             ("filter", literally(json!(filter))),
+            (
+                "skim",
+                json!((purpose == Purpose::Searching && !selection.scan).then_some(true)),
+            ),
+            ("index", literally(json!(index))),
             ("rate", json!(job.rate)),
             ("shard", json!(job.shard.map(|shard| shard.to_string()))),
         ] {

@@ -31,6 +31,7 @@ Targets:
   mysql://USER:PASSWORD@HOST:3306/DATABASE           add ?tls=true for TLS
   griddb://USER:PASSWORD@HOST:8081/CLUSTER/DATABASE  griddbs:// for TLS
   sqlite:PATH
+  parquet:DIR, parquet:s3://BUCKET/PREFIX            tables for DuckDB, ClickHouse and Athena
   http://HOST:4318, https://HOST                     OTLP over HTTP
   grpc://HOST:4317, grpcs://HOST:4317                OTLP over gRPC
   s3://BUCKET/PREFIX, gs://…, az://…                 an archive of OTLP/JSON

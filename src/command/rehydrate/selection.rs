@@ -1,9 +1,14 @@
 //! The options that choose records, which searches and replays share.
 
+use std::path::Path;
+
 use clap::{Args, ValueEnum};
 use freshet_archive::{Filter, FilterSettings, Where};
 use freshet_config::InvalidValue;
 use freshet_model::Signal;
+
+use crate::index;
+use crate::source::SourceArgs;
 
 const HEADING: &str = "Choosing records";
 
@@ -67,6 +72,13 @@ pub struct Selection {
     /// Stop after so many records. Such a preview keeps no progress
     #[arg(long, value_name = "RECORDS", value_parser = clap::value_parser!(u32).range(1..), help_heading = HEADING)]
     pub limit: Option<u32>,
+    /// Where `freshet index` has stored its index [default: FRESHET_INDEX, else
+    /// ~/.cache/freshet/index]
+    #[arg(long, value_name = "URL", alias = "store", help_heading = HEADING)]
+    index: Option<String>,
+    /// Read and parse every object, without an index
+    #[arg(long, conflicts_with = "index", help_heading = HEADING)]
+    pub scan: bool,
     /// The traces of the matches, once a first pass has found them.
     #[arg(skip)]
     matched_traces: Vec<String>,
@@ -120,9 +132,23 @@ impl Selection {
             by_upload_time: narrow.by_upload_time,
             upload_allowance: narrow.upload_allowance,
             ignore_other_layouts: narrow.ignore_other_layouts,
+            index: narrow.index,
+            scan: narrow.scan,
             trace: traces,
             ..Self::default()
         };
+    }
+
+    /// The place of the index of `source`, if there may be one.
+    pub fn index(&self, source: &SourceArgs) -> Result<Option<String>, InvalidValue> {
+        let place = index::place(self.index.as_deref(), source).filter(|_| !self.scan);
+        let may_exist = |place: &String| place.contains("://") || Path::new(place).is_dir();
+        match place {
+            Some(place) if self.index.is_some() && !may_exist(&place) => {
+                Err(format!("--index: {place} is no directory").into())
+            }
+            place => Ok(place.filter(may_exist)),
+        }
     }
 
     /// For the receiver.

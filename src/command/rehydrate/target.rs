@@ -5,7 +5,7 @@ use freshet_model::{Signal, escape};
 use freshet_runtime::{Registry, TargetUrl};
 use serde_json::{Value, json};
 
-const FORMS: &str = "expected clickhouse://…, mysql://…, griddb://…, sqlite:PATH, an OTLP endpoint (http://…, \
+const FORMS: &str = "expected clickhouse://…, mysql://…, griddb://…, sqlite:PATH, parquet:DIR, an OTLP endpoint (http://…, \
                      https://…, grpc://…, grpcs://…), a bucket (s3://…, gs://…, az://…), kafka://…, file:PATH, or - for standard output";
 
 /// The id of the exporter that a search brings with it.

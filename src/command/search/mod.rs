@@ -95,12 +95,17 @@ pub fn run(mut command: Search) -> Result<ExitCode, Failure> {
         (true, true) => "; stopped at the limit",
         (true, false) => "",
     };
+    let ruled_out = total(summary, "objects_ruled_out");
+    let skipped = match ruled_out {
+        0 => String::new(),
+        count => format!(", {count} more ruled out unread"),
+    };
+    let fetched = size(total(summary, "bytes_fetched"));
     terminal::err(format_args!(
-        "{count} in {} ({}){ending}\n",
-        objects(read),
-        size(total(summary, "bytes_read"))
+        "{count} in {} ({fetched} fetched{skipped}){ending}\n",
+        objects(read)
     ));
-    if read == 0 || !summary.is_complete() {
+    if read + ruled_out == 0 || !summary.is_complete() {
         let reading = summary
             .sections
             .iter()

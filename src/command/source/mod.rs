@@ -9,6 +9,7 @@ use clap::Args;
 use freshet_archive::{ANY_LAYOUT, is_pattern};
 use freshet_config::import::literal;
 use freshet_formats::Format;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -197,6 +198,26 @@ impl SourceArgs {
         words.extend(self.anonymous.then(|| "--anonymous".to_owned()));
         words.extend(self.requester_pays.then(|| "--requester-pays".to_owned()));
         words
+    }
+
+    /// `url` with the source's `--endpoint`, if it is a bucket of the same kind and names none.
+    pub fn beside(&self, url: &str) -> String {
+        let scheme = |url: &str| {
+            url.split_once("://")
+                .map(|(scheme, _)| scheme.to_lowercase())
+        };
+        let is_alike = scheme(url).is_some() && scheme(url) == scheme(&self.sources[0]);
+        match self
+            .endpoint
+            .as_ref()
+            .filter(|_| is_alike && !url.contains('?'))
+        {
+            Some(endpoint) => format!(
+                "{url}?endpoint={}",
+                utf8_percent_encode(endpoint, NON_ALPHANUMERIC)
+            ),
+            None => url.to_owned(),
+        }
     }
 
     fn has_aws_options(&self) -> bool {

@@ -63,6 +63,10 @@ fn behind_relay(settings: &Value, server: SocketAddr) -> Backend {
 fn with_exporters(suite: Suite) -> Suite {
     let file = Backend::new("path: $directory/out.json")
         .read_with(|directory| fs::read_to_string(directory.join("out.json")).unwrap());
+    let parquet = Backend::new("path: $directory").read_with(|directory| {
+        crate::support::duckdb::rows(directory, "SELECT body FROM 'otlp_logs/**/*.parquet'")
+            .to_string()
+    });
     let sqlite = Backend::new("path: $directory/out.db").read_with(|directory| {
         let connection = rusqlite::Connection::open(directory.join("out.db")).unwrap();
         connection
@@ -127,6 +131,7 @@ fn with_exporters(suite: Suite) -> Suite {
         .exporter("mysql", mysql)
         .exporter("otlp_grpc", grpc.read_with(received.clone()))
         .exporter("otlp_http", http.read_with(received))
+        .exporter("parquet", parquet)
         .exporter("sqlite", sqlite)
 }
 

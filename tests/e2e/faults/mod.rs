@@ -11,7 +11,7 @@ pub mod targets;
 use std::env;
 
 use self::campaign::Campaign;
-use self::targets::{ClickHouse, Deduplication, MySql, Sqlite, Target};
+use self::targets::{ClickHouse, Deduplication, MySql, Parquet, Sqlite, Target};
 
 /// `scripts/faults` sets these for the long run.
 pub fn setting(name: &str, default: u64) -> u64 {
@@ -62,6 +62,16 @@ mod exactly_once {
     #[test]
     fn mysql_deleting() {
         stores_each_record_once(MySql::new(Deduplication::On), true);
+    }
+
+    #[test]
+    fn parquet() {
+        stores_each_record_once(Parquet, false);
+    }
+
+    #[test]
+    fn parquet_deleting() {
+        stores_each_record_once(Parquet, true);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The databases that a campaign can replay into.
 
 use std::fs;
+use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use serde_json::{Value, json};
@@ -8,6 +9,8 @@ use serde_json::{Value, json};
 use super::archive::Signal;
 use super::fault_schedule::{Counter, FaultSchedule};
 use crate::support::clickhouse::Database;
+use crate::support::duckdb;
+use crate::support::fixtures::files_below;
 use crate::support::job::Job;
 use crate::support::mysql;
 use crate::support::mysql_tap::MySqlTap;
@@ -209,6 +212,43 @@ impl Target for Sqlite {
                 "SELECT CAST({column} ->> 'seq' AS INTEGER) FROM {table}"
             ));
             seqs.into_iter().map(i64::cast_unsigned).collect()
+        })
+    }
+}
+
+pub struct Parquet;
+
+impl Target for Parquet {
+    fn exporter(&self) -> (&'static str, Value) {
+        ("parquet", json!({"path": "tables"}))
+    }
+
+    fn before_run(&self, _: &Job, _: Option<FaultSchedule>) {}
+
+    fn write_mark(&self, job: &Job) -> u128 {
+        fn count(folder: &Path) -> u128 {
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            entries.map(|entry| 1 + count(&entry.path())).sum()
+        }
+        count(&job.path("tables"))
+    }
+
+    fn places(&self, job: &Job) -> Vec<Place> {
+        standard_places(|table, column| {
+            let table = job.path("tables").join(table.replace("otel", "otlp"));
+            let has_files = table.exists()
+                && files_below(&table)
+                    .iter()
+                    .any(|file| file.ends_with(".parquet"));
+            let column = match column {
+                "LogAttributes" => "log_attributes",
+                "SpanAttributes" => "span_attributes",
+                _ => "metric_attributes",
+            };
+            let sql = format!("SELECT ({column} ->> 'seq')::BIGINT FROM '**/*.parquet'");
+            let rows = has_files.then(|| duckdb::rows(&table, &sql));
+            let rows = rows.iter().flat_map(|rows| rows.as_array().unwrap());
+            rows.map(|row| row[0].as_u64().unwrap()).collect()
         })
     }
 }

@@ -43,6 +43,11 @@ impl Segment {
         self.bytes.len()
     }
 
+    /// Its text, if it is JSON.
+    pub fn json(&self) -> Option<&[u8]> {
+        (self.syntax == Syntax::Json).then_some(&self.bytes)
+    }
+
     /// Decodes all that can be, leniently.
     pub fn decode(&self, form: Form) -> SegmentContents {
         let limits = Limits {

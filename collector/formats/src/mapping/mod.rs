@@ -30,7 +30,7 @@ const RUN_OF_ZEROS: &str = "\0\0\0\0";
 
 /// How the blocks of one object are read.
 pub(crate) struct Mapping {
-    format: Format,
+    pub format: Format,
     options: Arc<Options>,
     naming: Naming,
     /// Of a flow log.

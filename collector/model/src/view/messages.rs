@@ -152,6 +152,7 @@ views! {
         9 histogram: Repeated<'a>,
         10 exponential_histogram: Repeated<'a>,
         11 summary: Repeated<'a>,
+        12 metadata: Repeated<'a>,
     }
     /// A `Gauge`, a `Sum`, or the data of any other type of metric.
     MetricData {

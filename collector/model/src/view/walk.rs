@@ -37,6 +37,10 @@ impl Kind {
 pub struct Group<'a> {
     /// Counts the scopes, from 1.
     pub number: usize,
+    /// The whole `Resource`.
+    pub encoded_resource: &'a [u8],
+    /// The whole `InstrumentationScope`.
+    pub encoded_scope: &'a [u8],
     /// The resource's attributes.
     pub resource_attributes: Attributes<'a>,
     /// The resource's schema.
@@ -58,6 +62,7 @@ pub struct Metric<'a> {
     pub unit: &'a [u8],
     pub aggregation_temporality: i32,
     pub is_monotonic: bool,
+    pub metadata: Repeated<'a>,
 }
 
 /// A log record, a span or a data point.
@@ -146,6 +151,8 @@ fn for_each_scope<'a, E>(
             number += 1;
             let group = Group {
                 number,
+                encoded_resource: resource.encoded_resource(),
+                encoded_scope: scope.encoded_scope(),
                 resource_attributes,
                 resource_schema_url: resource.schema_url(),
                 scope: scope.scope(),
@@ -185,6 +192,7 @@ fn read_metric(bytes: &[u8]) -> Option<(Kind, Metric<'_>, Repeated<'_>)> {
         unit: message.unit(),
         aggregation_temporality: data.aggregation_temporality(),
         is_monotonic: data.is_monotonic(),
+        metadata: message.metadata(),
     };
     Some((kind, metric, data.data_points()))
 }

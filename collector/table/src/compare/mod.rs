@@ -12,6 +12,7 @@ mod lookup;
 mod minutes;
 mod near_match;
 mod reader;
+mod standard;
 mod subject;
 mod windows;
 
@@ -30,6 +31,8 @@ pub use self::images::{Images, MOST_SHOWN_CHARS};
 use self::lookup::{Lookup, Match, example};
 use self::minutes::Minutes;
 pub use self::reader::{Field, ReadColumn, Reader, Times};
+pub(crate) use self::standard::{check_match, names_only};
+pub use self::standard::{check_standard_match, compare_standard};
 pub(crate) use self::subject::{NewRow, Subject, is_all};
 
 pub(crate) struct TableComparer {

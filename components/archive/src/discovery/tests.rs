@@ -64,6 +64,10 @@ impl ObjectStore for SortedKeys {
         Ok(())
     }
 
+    async fn put(&self, _: &str, _: bytes::Bytes) -> Result<(), StoreError> {
+        unreachable!("nothing is written")
+    }
+
     async fn delete(&self, _: &Object) -> Result<(), StoreError> {
         unreachable!()
     }

@@ -24,8 +24,8 @@ use self::queue::{Message, Queue};
 use crate::config::Selection;
 use crate::keys::{Look, look_of};
 use crate::location::Location;
+use crate::store::Source;
 use crate::store::s3::Bucket;
-use crate::store::{Source, Throttled};
 
 const BACKOFF: Backoff = Backoff::doubling(Duration::from_millis(200), Duration::from_secs(20));
 
@@ -87,9 +87,7 @@ impl Receiver for EventReceiver {
     }
 
     async fn start(&mut self, _: &Context) -> Result<Option<Replay>, StartError> {
-        let store = Arc::new(Throttled(
-            self.bucket.open(self.selection.poll_timeout).await?,
-        ));
+        let store = self.bucket.open(self.selection.poll_timeout).await?;
         let queue = Queue::open(&self.settings, &self.bucket).await?;
         self.opened = Some((queue, Location::of(store, Arc::new(self.selection.clone()))));
         Ok(None)

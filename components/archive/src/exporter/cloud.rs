@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -18,6 +17,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
+use super::TIMEOUT;
 use super::format::{Compression, Format, Marshaler};
 use super::keys::{Id, IdKind, Keys};
 use super::routes::whole_second;
@@ -25,9 +25,6 @@ use crate::layout::DEFAULT_FORMAT;
 use crate::record_time::times_by_resource;
 use crate::store::cloud::{Cloud, CloudSource};
 use crate::store::{ObjectStore, Query, StoreError};
-
-/// A replay's unit can be tens of megabytes.
-const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -227,7 +224,7 @@ impl Sink for Uploader {
     }
 
     async fn send(&self, upload: &mut Upload, _: &Attempt) -> Result<Stored, ExportError> {
-        match self.store.create(&upload.key, upload.body.clone()).await {
+        match self.store.put(&upload.key, upload.body.clone()).await {
             Ok(()) => Ok(Stored::default()),
             Err(error) => Err(export_error(&self.home, &error, ExportError::Unclear)),
         }

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use super::format::{Compression, Format, Marshaler};
 use super::keys::{IdKind, Keys};
 use crate::layout::DEFAULT_FORMAT;
+use crate::store::Place;
 use crate::store::s3::Bucket;
 use crate::store::s3::DEFAULT_REGION;
 use crate::time::parse_zone;
@@ -41,6 +42,7 @@ struct Written {
     marshaler: Marshaler,
     resource_attrs_to_s3: Attributes,
     partition_by: Option<PartitionBy>,
+    index_words: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -69,6 +71,8 @@ pub(super) struct Config {
     zone: Option<TimeZone>,
     pub storage_class: Option<StorageClass>,
     pub acl: Option<ObjectCannedAcl>,
+    pub index: Option<Place>,
+    pub index_words: bool,
 }
 
 impl Config {
@@ -104,11 +108,13 @@ impl Config {
             "s3uploader.retry_max_backoff",
         ]);
         let mut bucket = Bucket::take(&mut settings, "s3uploader.", Some(DEFAULT_REGION))?;
+        let index = Place::take(&mut settings, "index")?;
         let Written {
             s3uploader: uploader,
             marshaler,
             resource_attrs_to_s3,
             partition_by,
+            index_words,
         } = settings.parse()?;
         let error =
             |key: &str, message: &str| settings.error(&format!("s3uploader.{key}"), message);
@@ -193,6 +199,9 @@ impl Config {
             marshaler,
             compression: uploader.compression,
         };
+        if index.is_some() && !format.is_otlp() {
+            return Err(settings.error("index", "needs the marshaler otlp_json or otlp_proto"));
+        }
         let keys = Keys {
             base_prefix: uploader.s3_base_prefix,
             prefix: uploader.s3_prefix,
@@ -208,6 +217,8 @@ impl Config {
             attributes: resource_attrs_to_s3,
             partition_by,
             zone,
+            index,
+            index_words,
             storage_class: storage_class.as_deref().map(StorageClass::from),
             acl: acl.as_deref().map(ObjectCannedAcl::from),
         })

@@ -17,7 +17,7 @@ use async_trait::async_trait;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::error::ProvideErrorMetadata;
 use freshet_config::{ConfigError, InvalidValue, Settings};
-use freshet_model::{Payload, Signal};
+use freshet_model::{Data, Payload, Signal};
 use freshet_runtime::{
     AnyExporter, Attempt, Capabilities, Destination, ExportError, Exporter, ExporterDefaults,
     Pieces, Replay, Sink, Stored, Usage,
@@ -30,9 +30,13 @@ use self::config::{Attributes, PartitionBy};
 use self::keys::Id;
 use self::routes::{Route, Routes};
 use self::upload::Upload;
+use crate::index::{IndexWriter, Summarizer, Summary};
 use crate::store::StoreError;
 use crate::store::s3::Connection;
 use crate::store::s3::errors::{Correction, Failure, classify};
+
+/// A replay's unit can be tens of megabytes.
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) fn build(settings: Settings) -> Result<Box<dyn AnyExporter>, ConfigError> {
     Ok(Box::new(S3Exporter {
@@ -52,6 +56,7 @@ struct Uploader {
     connection: Arc<Connection>,
     replays: Vec<Replay>,
     was_empty: bool,
+    index: Option<IndexWriter>,
 }
 
 impl Uploader {
@@ -60,6 +65,18 @@ impl Uploader {
         Route {
             bucket: self.config.bucket.name.clone(),
             folder: self.config.keys.root(None),
+        }
+    }
+
+    fn add_to_index(&self, upload: &mut Upload) {
+        if let (Some(index), Some(object), Some((summary, filed))) =
+            (&self.index, &upload.stored, upload.summary.take())
+        {
+            index.add(
+                format!("s3://{}/", upload.route.bucket),
+                summary.of(object),
+                filed,
+            );
         }
     }
 
@@ -89,8 +106,7 @@ impl Exporter for S3Exporter {
     type Sink = Uploader;
 
     fn defaults(&self) -> ExporterDefaults {
-        // A replay's unit can be tens of megabytes.
-        ExporterDefaults::with_timeout(Duration::from_secs(60))
+        ExporterDefaults::with_timeout(TIMEOUT)
     }
 
     fn check(&self, signal: Signal) -> Result<(), InvalidValue> {
@@ -116,6 +132,7 @@ impl Exporter for S3Exporter {
             connection: connection.clone(),
             replays: usage.replays.clone(),
             was_empty: false,
+            index: None,
         };
         let mut home = uploader.home();
         uploader.refuse_source(&home)?;
@@ -152,6 +169,10 @@ impl Exporter for S3Exporter {
                  partition_by, a replay of the copy finds each record at its own time"
             );
         }
+        if let Some(place) = &config.index {
+            let index = place.open(TIMEOUT, Arc::default()).await;
+            uploader.index = Some(IndexWriter::start(index.map_err(ExportError::fatal)?));
+        }
         Ok(uploader)
     }
 }
@@ -172,16 +193,19 @@ impl Sink for Uploader {
         });
         let archived = archived.map_err(|cause| fatal(&cause))?;
         let routes = Routes::of(data, config, origin, archived).map_err(|cause| fatal(&cause))?;
-        let bodies = if routes.taken.len() == 1 && routes.rejected.is_empty() {
-            vec![config.format.encode(data)]
-        } else {
-            routes
-                .divide(data)
-                .iter()
-                .map(|piece| config.format.encode(piece))
-                .collect()
+        let prepare = |data: &Data| {
+            let summary = self
+                .index
+                .as_ref()
+                .map(|_| (summary_of(data, config.index_words), archived));
+            (config.format.encode(data), summary)
         };
-        for ((route, records), body) in routes.taken.into_iter().zip(bodies) {
+        let bodies = if routes.taken.len() == 1 && routes.rejected.is_empty() {
+            vec![prepare(data)]
+        } else {
+            routes.divide(data).iter().map(prepare).collect()
+        };
+        for ((route, records), (body, summary)) in routes.taken.into_iter().zip(bodies) {
             let id = match origin {
                 Some(origin) => {
                     self.refuse_source(&route)?;
@@ -189,10 +213,9 @@ impl Sink for Uploader {
                 }
                 None => config.keys.fresh_id(),
             };
-            pieces.add(
-                records,
-                Upload::new(route, id, body.map_err(|cause| fatal(&cause))?),
-            );
+            let mut upload = Upload::new(route, id, body.map_err(|cause| fatal(&cause))?);
+            upload.summary = summary;
+            pieces.add(records, upload);
         }
         for rejection in routes.rejected {
             pieces.reject(rejection.record, rejection.reason);
@@ -207,6 +230,7 @@ impl Sink for Uploader {
             match upload.attempt(&client, &self.config, attempt.signal).await {
                 Ok(upload::Attempt::Again) => {}
                 Ok(upload::Attempt::Stored { verified }) => {
+                    self.add_to_index(upload);
                     let mut stored = Stored::default();
                     stored.unverified = !verified;
                     return Ok(stored);
@@ -252,6 +276,12 @@ impl Sink for Uploader {
             .then(|| Destination::new(id, self.was_empty))
     }
 
+    async fn shutdown(&self) {
+        if let Some(index) = &self.index {
+            index.finish().await;
+        }
+    }
+
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = Capabilities::default();
         capabilities.frees_data = true;
@@ -259,6 +289,14 @@ impl Sink for Uploader {
         capabilities.judges_repeats = true;
         capabilities
     }
+}
+
+fn summary_of(data: &Data, with_words: bool) -> Summary {
+    let mut request = Vec::new();
+    freshet_codec::encode_protobuf(data, &mut request);
+    let mut summarizer = Summarizer::new(with_words);
+    summarizer.add(&freshet_codec::written_protobuf(data.signal(), request).into());
+    summarizer.finish()
 }
 
 /// Says why `route` cannot be written, and readies the connection for the next try.

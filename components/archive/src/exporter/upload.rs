@@ -9,6 +9,9 @@ use jiff::Timestamp;
 use super::config::Config;
 use super::keys::Id;
 use super::routes::Route;
+use crate::index::Summary;
+use crate::store::Object;
+use crate::store::s3::bare;
 use crate::store::s3::errors::{Failure, classify, classify_head, status};
 
 /// The metadata by which an upload knows its own object.
@@ -22,6 +25,10 @@ pub(super) struct Upload {
     pub may_exist: bool,
     /// The store takes `If-None-Match`.
     conditional: bool,
+    /// For the index: what it holds, and the time that it is filed under.
+    pub summary: Option<(Summary, Timestamp)>,
+    /// What it has become, if the store has said.
+    pub stored: Option<Object>,
 }
 
 /// What an answered request came to.
@@ -44,6 +51,8 @@ impl Upload {
             body: body.into(),
             may_exist: false,
             conditional: true,
+            summary: None,
+            stored: None,
         }
     }
 
@@ -67,8 +76,15 @@ impl Upload {
             .set_acl(config.acl.clone());
         // Set first, because a timeout cancels this future.
         let might_exist = std::mem::replace(&mut self.may_exist, true);
-        let Err(error) = request.send().await else {
-            return Ok(Attempt::Stored { verified: true });
+        let error = match request.send().await {
+            Ok(answer) => {
+                let size = self.body.len() as u64;
+                self.stored = answer
+                    .e_tag()
+                    .map(|etag| Object::new(key, bare(etag).to_owned(), size));
+                return Ok(Attempt::Stored { verified: true });
+            }
+            Err(error) => error,
         };
         if matches!(status(&error), Some(300..=499 | 501)) {
             self.may_exist = might_exist;

@@ -110,15 +110,19 @@ impl<'a> Entry<'a> {
         self.resource.get("service.name")
     }
 
-    /// Its own attributes, those of its events, each of whose names counts as one, and its
-    /// resource's.
-    pub fn all_attributes(&self) -> impl Iterator<Item = (&'a [u8], Any<'a>)> + use<'a> {
+    /// Its own attributes, and those of its events, each of whose names counts as one.
+    pub(crate) fn own_attributes(&self) -> impl Iterator<Item = (&'a [u8], Any<'a>)> + use<'a> {
         let events = self.span.into_iter().flat_map(|span| span.events());
         let of_events = events.map(view::Event::new).flat_map(|event| {
             let name = (&b"event"[..], Any::Text(event.name()));
             std::iter::once(name).chain(event.attributes())
         });
-        self.attributes.chain(of_events).chain(self.resource)
+        self.attributes.chain(of_events)
+    }
+
+    /// Those, and its resource's.
+    pub fn all_attributes(&self) -> impl Iterator<Item = (&'a [u8], Any<'a>)> + use<'a> {
+        self.own_attributes().chain(self.resource)
     }
 
     /// The values of the attributes that are called `key`, or that its dots lead to.

@@ -1,6 +1,7 @@
 //! Choosing records by a text, a service, a severity, a trace or an attribute, in any signal.
 
 mod entry;
+mod need;
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -8,6 +9,7 @@ use std::ops::Range;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use freshet_config::InvalidValue;
+use freshet_formats::Need;
 use freshet_model::view::Any;
 use freshet_model::{Content, Signal, Token, text};
 use regex::bytes::{Regex, RegexBuilder};
@@ -16,6 +18,9 @@ use serde::{Deserialize, Serialize};
 pub use self::entry::Entry;
 
 type TraceId = [u8; 16];
+
+/// Looking for the bytes of more traces than this takes longer than parsing.
+const MOST_NEEDED_TRACES: usize = 16;
 
 /// A receiver's `filter`, as it is written. Progress is stored under a digest of it, so an empty
 /// setting is never serialised.
@@ -73,6 +78,9 @@ pub struct Filter {
     attributes: Vec<WantedAttribute>,
     whole_traces: HashSet<TraceId>,
     signals: Vec<Signal>,
+    /// What its text and its attributes ask for.
+    text_need: Need,
+    service_need: Need,
     identity: String,
 }
 
@@ -119,7 +127,22 @@ impl Filter {
         let is_named = |signal: &Signal| {
             settings.signals.is_empty() || settings.signals.iter().any(|name| name == signal.name())
         };
+        let values = settings
+            .attributes
+            .iter()
+            .filter_map(|written| written.split_once('='));
+        let mut text_needs = Vec::from_iter(values.map(|(_, value)| Need::Text(value.to_owned())));
+        text_needs.extend(settings.text.as_deref().map(match settings.regex {
+            true => need::of_pattern,
+            false => need::of_text,
+        }));
+        let services = settings
+            .services
+            .iter()
+            .map(|name| Need::Text(name.trim().to_owned()));
         Ok(Self {
+            text_need: Need::All(text_needs),
+            service_need: any_or_nothing(services.collect()),
             text: text.transpose()?,
             services: settings
                 .services
@@ -158,6 +181,41 @@ impl Filter {
     pub fn may_match(&self, signal: Signal) -> bool {
         let needs_more_than_points = self.least_severity != i32::MIN || !self.traces.is_empty();
         self.signals.contains(&signal) && !(signal == Signal::Metrics && needs_more_than_points)
+    }
+
+    /// What every record holds that it chooses.
+    pub(crate) fn need(&self) -> Need {
+        let one_of = |traces: &HashSet<TraceId>| match traces.len() {
+            ..=MOST_NEEDED_TRACES => Vec::from_iter(traces.iter().map(|id| Need::Id(id.to_vec()))),
+            _ => vec![Need::NOTHING],
+        };
+        let own = vec![
+            any_or_nothing(one_of(&self.traces)),
+            self.text_need.clone(),
+            self.service_need.clone(),
+        ];
+        Need::Any([vec![Need::All(own)], one_of(&self.whole_traces)].concat())
+    }
+
+    /// Whether it may choose a record of an object of which this `outline` is known.
+    pub(crate) fn may_choose(&self, outline: &dyn Outline) -> bool {
+        let has_any =
+            |traces: &HashSet<TraceId>| traces.iter().any(|id| outline.may_have_trace(id));
+        let is_wanted = |name: &str| {
+            self.services
+                .iter()
+                .any(|wanted| wanted.is_match(name.as_bytes()))
+        };
+        let has_service = || {
+            outline
+                .services()
+                .is_none_or(|names| names.iter().any(|name| is_wanted(name)))
+        };
+        let may_match = outline.highest_severity() >= self.least_severity
+            && (self.services.is_empty() || has_service())
+            && (self.traces.is_empty() || has_any(&self.traces))
+            && is_met(&self.text_need, outline);
+        may_match || has_any(&self.whole_traces)
     }
 
     /// Where its text occurs in `text`.
@@ -214,6 +272,43 @@ impl Filter {
     }
 }
 
+/// What is known of an object's records without reading them. By default, nothing is.
+pub(crate) trait Outline {
+    fn may_have_trace(&self, id: &TraceId) -> bool;
+
+    /// Whether a value may have this in it, in any case.
+    fn may_have_text(&self, _text: &str) -> bool {
+        true
+    }
+
+    fn services(&self) -> Option<&[String]> {
+        None
+    }
+
+    fn highest_severity(&self) -> i32 {
+        i32::MAX
+    }
+}
+
+fn any_or_nothing(needs: Vec<Need>) -> Need {
+    match needs.is_empty() {
+        true => Need::NOTHING,
+        false => Need::Any(needs),
+    }
+}
+
+fn is_met(need: &Need, outline: &dyn Outline) -> bool {
+    match need {
+        Need::All(needs) => needs.iter().all(|need| is_met(need, outline)),
+        Need::Any(needs) => needs.iter().any(|need| is_met(need, outline)),
+        Need::Text(text) => outline.may_have_text(text),
+        // Nothing is known of span ids.
+        Need::Id(id) => TraceId::try_from(&id[..])
+            .ok()
+            .is_none_or(|id| outline.may_have_trace(&id)),
+    }
+}
+
 fn mentions(pattern: &Regex, entry: &Entry<'_>) -> bool {
     let is_id = |id: &[u8]| {
         let mut digits = [0; 32];
@@ -241,22 +336,27 @@ fn mentions(pattern: &Regex, entry: &Entry<'_>) -> bool {
 
 /// Whether `pattern` matches `value` as text, or any value inside it.
 fn occurs(pattern: &Regex, value: Any<'_>) -> bool {
+    any_spelling(value, &mut |text| pattern.is_match(text))
+}
+
+/// Whether `accepts` takes any text that stands for `value`, or for a value inside it.
+pub(crate) fn any_spelling(value: Any<'_>, accepts: &mut impl FnMut(&[u8]) -> bool) -> bool {
     match value {
         Any::Empty => false,
-        Any::Text(text) => pattern.is_match(text),
-        Any::Array(mut items) => items.any(|item| occurs(pattern, item)),
-        Any::Map(mut members) => members.any(|(_, member)| occurs(pattern, member)),
+        Any::Text(text) => accepts(text),
+        Any::Array(mut items) => items.any(|item| any_spelling(item, accepts)),
+        Any::Map(mut members) => members.any(|(_, member)| any_spelling(member, accepts)),
         // Its own text has no fraction, and its writer's may have had one.
         Any::Double(number)
-            if number.fract() == 0.0 && pattern.is_match(format!("{number:.1}").as_bytes()) =>
+            if number.fract() == 0.0 && accepts(format!("{number:.1}").as_bytes()) =>
         {
             true
         }
-        Any::Bytes(bytes) if pattern.is_match(bytes) => true,
+        Any::Bytes(bytes) if accepts(bytes) => true,
         other => {
             let mut written = Vec::new();
             text::otlp_text(other, &mut written);
-            pattern.is_match(&written)
+            accepts(&written)
         }
     }
 }

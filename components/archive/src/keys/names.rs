@@ -1,5 +1,6 @@
 //! What a file's name says about what is in it.
 
+use freshet_formats::parquet;
 use freshet_model::Signal;
 
 use crate::layout::{is_clutter, named_signal, split_key};
@@ -8,9 +9,7 @@ const COMPRESSED: [&str; 6] = ["gz", "gzip", "zst", "zstd", "zz", "snappy"];
 const OTLP: [&str; 6] = ["json", "binpb", "pb", "proto", "protobuf", "otlp"];
 const OF_RECORDS: [&str; 7] = ["log", "jsonl", "ndjson", "binpb", "pb", "otlp", "out"];
 /// Telemetry is kept in these too.
-const UNREADABLE: [&str; 9] = [
-    "parquet", "orc", "avro", "zip", "xz", "bz2", "lzo", "lz4", "br",
-];
+const UNREADABLE: [&str; 8] = ["orc", "avro", "zip", "xz", "bz2", "lzo", "lz4", "br"];
 const UNRELATED: &str = "7z a apk avi avif bak bin bmp c class conf crc css csv db db-journal db-shm \
     db-wal deb dll dmg doc docx exe gif go h heic htm html ico ini iso jar java jpeg jpg js key lock map \
     md mov mp3 mp4 o ogg pdf pem png ppt pptx py rar rb rpm rs sh so sql sqlite svg tar tf tfstate tgz \
@@ -83,7 +82,10 @@ pub(crate) fn look_of(key: &str) -> Look {
     let extension = extension(name).to_ascii_lowercase();
     if is_clutter(key) {
         Look::Clutter
-    } else if otlp_signal(key).is_some() {
+    } else if otlp_signal(key)
+        .or_else(|| parquet::signal_of_key(key))
+        .is_some()
+    {
         Look::Telemetry
     } else if PROBES.iter().any(|probe| name.contains(probe)) {
         Look::Clutter

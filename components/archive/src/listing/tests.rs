@@ -71,6 +71,10 @@ impl ObjectStore for Keys {
         unreachable!()
     }
 
+    async fn put(&self, _: &str, _: bytes::Bytes) -> Result<(), StoreError> {
+        unreachable!("nothing is written")
+    }
+
     async fn delete(&self, _: &Object) -> Result<(), StoreError> {
         unreachable!()
     }

@@ -122,6 +122,7 @@ impl Planner {
             match disposition {
                 Disposition::OtherShard => return plan.other_shards += amount,
                 Disposition::OtherSignal => return plan.other_signals += amount,
+                Disposition::RuledOut => return plan.ruled_out += amount,
                 Disposition::Read | Disposition::AlreadyDone => {}
             }
             let name = selection
@@ -156,7 +157,18 @@ impl Planner {
 
         (plan.bucket_seconds, plan.histogram) = timeline.histogram();
         (plan.gap_count, plan.gaps) = timeline.gaps();
-        if plan.total.objects + plan.other_signals.objects + plan.other_shards.objects == 0 {
+        if let far @ [_, ..] = &archive.index.beyond(&selection.first_partitions())[..] {
+            let far = crate::words::objects(far.len() as u64);
+            plan.notes
+                .push(format!("the index adds {far}, filed far from the range"));
+        }
+        let listed = [
+            plan.total,
+            plan.ruled_out,
+            plan.other_signals,
+            plan.other_shards,
+        ];
+        if listed.iter().all(|amount| amount.objects == 0) {
             plan.notes.extend(archive.explain_nothing().await.lines);
         }
         sample::estimate(Arc::new(archive), samples, &mut plan).await;

@@ -29,6 +29,8 @@ pub struct ReplayPlan {
     /// Those to read that must be restored first.
     pub(super) cold: Amount,
     pub(super) cold_keys: Vec<String>,
+    /// By the index.
+    pub(super) ruled_out: Amount,
     pub(super) other_signals: Amount,
     pub(super) other_shards: Amount,
     /// Keys that fit no layout and look like telemetry of the range.

@@ -148,6 +148,7 @@ impl ReplayPlan {
             .iter()
             .try_for_each(|key| writeln!(f, "    {}", key.escape_debug()))?;
         for (label, amount) in [
+            ("ruled out:", self.ruled_out),
             ("other signals:", self.other_signals),
             ("other shards:", self.other_shards),
         ] {

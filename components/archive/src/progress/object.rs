@@ -73,6 +73,8 @@ pub(crate) struct ObjectProgress {
     pub unparsed: usize,
     /// How many of its records in another format than OTLP showed no time, in this run.
     pub untimed: usize,
+    /// Records that cannot match were not parsed, and are not in its totals.
+    pub is_thinned: bool,
     pub(super) key_hash: u32,
     finished: Vec<(Signal, Range<usize>, Times)>,
     /// By stored signal number.
@@ -89,6 +91,7 @@ impl Default for ObjectProgress {
             marks: KeepReasons::default(),
             unparsed: 0,
             untimed: 0,
+            is_thinned: false,
             key_hash: 0,
             finished: Vec::new(),
             skews: Default::default(),

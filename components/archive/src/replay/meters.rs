@@ -61,7 +61,8 @@ impl Meters {
     /// Shows how far a pass has come.
     pub fn show(&mut self, passed: &Passed) {
         self.listed.reach(passed.listed);
-        self.skipped.reach(passed.done + passed.other_signals);
+        self.skipped
+            .reach(passed.done + passed.other_signals + passed.ruled_out);
         self.resumed.reach(passed.resumed);
     }
 

@@ -96,6 +96,9 @@ impl Replayer {
         let is_repeatable =
             replay.comparing.obstacle().is_none() || replay.tally().has_read_nothing();
         let mut section = replay.tally().section(&replay.context, is_repeatable);
+        section
+            .figures
+            .insert("bytes_fetched", replay.archive.fetched());
         if replay
             .tally()
             .skew

@@ -39,6 +39,8 @@ pub(super) struct Scope {
     pub partitions: Range<Timestamp>,
     /// Those of them that an earlier pass of the same poll has read.
     pub covered: Option<Range<Timestamp>>,
+    /// If set, no other keys are read.
+    pub only: Option<HashSet<String>>,
     /// What the earlier passes of the poll did not read.
     pub passed: Passed,
 }
@@ -114,11 +116,13 @@ async fn choose(
     Scope {
         partitions,
         covered,
+        only,
         mut passed,
     }: Scope,
 ) -> Result<(Poll, Passed), Halt> {
     let archive = &replay.archive;
     let selection = &replay.archive.selection;
+    archive.consult_index(&partitions).await;
     let mut listing = archive.list(partitions);
     let mut progress_cache = ProgressCache::new(destinations(&replay).await?);
     let mut poll = Poll::Empty;
@@ -135,6 +139,9 @@ async fn choose(
         if covered
             .as_ref()
             .is_some_and(|covered| listed.period.may_hold(covered))
+            || only
+                .as_ref()
+                .is_some_and(|keys| !keys.contains(&listed.object.key))
         {
             continue;
         }
@@ -162,6 +169,7 @@ async fn choose(
             object,
             period: partition,
         } = listed;
+        let verdict = archive.index.verdict(&object);
         match progress {
             Some(progress)
                 if progress.is_finished_for(&archive.signals, &selection.times_in(&partition)) =>
@@ -173,6 +181,10 @@ async fn choose(
                 {
                     replay.delete(object).await;
                 }
+            }
+            _ if let Some(verdict) = verdict.filter(|verdict| verdict.is_ruled_out) => {
+                replay.tally().add_skew(verdict.skew);
+                passed.ruled_out += 1;
             }
             progress => {
                 let seen = replay.tally().seen(&object);
@@ -243,6 +255,12 @@ impl Grouper<'_> {
             let Some(mut read) = read else {
                 return Ok(None);
             };
+            if read.is_ruled_out {
+                self.replay
+                    .tally()
+                    .add_ruled_out(&read.object, read.progress.skew(&Signal::OTLP));
+                continue;
+            }
             let end = read.end.take();
             match &end {
                 Some(Ok(())) => self.note_end(&mut read),
@@ -295,7 +313,7 @@ impl Grouper<'_> {
                 tally.add_rejected(object, &damage.to_string());
             }
         }
-        if progress.totals == Totals::default() {
+        if progress.totals == Totals::default() && !progress.is_thinned {
             tracing::warn!("{} holds no records", object.key.escape_debug());
         }
         // Even with nothing to send it joins a unit, so that its totals are remembered.

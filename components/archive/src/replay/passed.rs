@@ -18,6 +18,8 @@ pub(super) struct Passed {
     /// All that it met, and those that this run had deleted before.
     pub listed: u64,
     pub other_signals: u64,
+    /// By the index.
+    pub ruled_out: u64,
     pub held: u64,
     pub kept: Kept,
     pub done: u64,

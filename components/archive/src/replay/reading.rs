@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use freshet_codec::{MOST_WHOLE_BYTES, expanded_size_hint};
+use freshet_formats::Prefilter;
 use freshet_model::{Form, Reservation};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
@@ -13,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Replayer;
 use super::streaming::{self, Streamed};
 use crate::halt::Halt;
+use crate::parquet::rules_out;
 use crate::period::Period;
 use crate::pieces::{Choice, Cutter, Piece};
 use crate::progress::ObjectProgress;
@@ -54,6 +56,37 @@ impl Wanted {
         )
     }
 
+    fn partition(&self) -> Period {
+        match self.choice {
+            Choice::Unfinished { partition, .. } => partition,
+            Choice::Pending(_) => Period::ALWAYS,
+        }
+    }
+
+    pub fn prefilter(&self, replay: &Replayer) -> Option<Prefilter> {
+        let seen = replay.tally().skew;
+        replay
+            .archive
+            .selection
+            .prefilter_for(&self.partition(), seen)
+    }
+
+    /// Whether it is Parquet whose last bytes show that it holds nothing wanted. No progress is
+    /// stored for it then, so a replay that polls would find it new each time, and does not ask.
+    async fn is_ruled_out(&mut self, replay: &Replayer) -> bool {
+        let archive = &replay.archive;
+        let is_new = matches!(self.choice, Choice::Unfinished { .. });
+        if !is_new || archive.selection.max_empty_polls > 0 {
+            return false;
+        }
+        let partition = self.partition();
+        let Some(skew) = rules_out(archive, &self.object, &partition).await else {
+            return false;
+        };
+        self.progress.note_skew(archive.signals[0], skew);
+        true
+    }
+
     /// New data that has just been overwritten is read as it is now. Any other error is given back.
     pub fn follow_overwrite(&mut self, error: StoreError) -> Result<(), ReadError> {
         let is_new = matches!(self.choice, Choice::Unfinished { .. });
@@ -81,6 +114,8 @@ pub(super) struct Read {
     pub streamed_bytes: Option<u64>,
     /// `None` while more of it is to come.
     pub end: Option<Result<(), ReadError>>,
+    /// It was not downloaded, as its statistics show that it holds nothing wanted.
+    pub is_ruled_out: bool,
     busy: Option<watch::Receiver<()>>,
 }
 
@@ -88,14 +123,12 @@ impl Read {
     pub fn part(wanted: &Wanted, cutter: &Cutter, pieces: Vec<Piece>) -> Self {
         Self {
             object: wanted.object.clone(),
-            partition: match wanted.choice {
-                Choice::Unfinished { partition, .. } => partition,
-                Choice::Pending(_) => Period::ALWAYS,
-            },
+            partition: wanted.partition(),
             progress: cutter.progress.clone(),
             pieces,
             streamed_bytes: None,
             end: None,
+            is_ruled_out: false,
             busy: None,
         }
     }
@@ -115,8 +148,15 @@ impl Read {
 
 struct Downloaded {
     wanted: Wanted,
-    bytes: Result<Option<Vec<u8>>, ReadError>,
+    fetched: Result<Fetched, ReadError>,
     held: (Reservation, Option<OwnedSemaphorePermit>),
+}
+
+enum Fetched {
+    Whole(Vec<u8>),
+    /// It is too large to be held whole.
+    NotYet,
+    RuledOut,
 }
 
 /// Takes the objects to read. The reading ends after this is dropped.
@@ -169,11 +209,11 @@ impl Downloader {
         let memory = self.replay.context.budget.overdraw(size);
         let replay = self.replay.clone();
         let download = tokio::spawn(async move {
-            let bytes = download(&replay, &mut wanted).await;
+            let fetched = download(&replay, &mut wanted).await;
             drop(request);
             Downloaded {
                 wanted,
-                bytes,
+                fetched,
                 held: (memory, room),
             }
         });
@@ -195,8 +235,10 @@ impl Reads {
     }
 }
 
-/// The bytes of an object, or `None` if it is too large to be held whole.
-async fn download(replay: &Replayer, wanted: &mut Wanted) -> Result<Option<Vec<u8>>, ReadError> {
+async fn download(replay: &Replayer, wanted: &mut Wanted) -> Result<Fetched, ReadError> {
+    if wanted.is_ruled_out(replay).await {
+        return Ok(Fetched::RuledOut);
+    }
     let limit = replay.archive.selection.limits.max_expanded_bytes as u64;
     loop {
         let size = wanted.object.size;
@@ -206,11 +248,11 @@ async fn download(replay: &Replayer, wanted: &mut Wanted) -> Result<Option<Vec<u
                 "its {size} bytes are over max_expanded_mib, which is {limit}"
             )));
         } else if size > MOST_WHOLE_BYTES as u64 {
-            return Ok(None);
+            return Ok(Fetched::NotYet);
         }
         let download = Download::whole(size);
         match replay.archive.store.get(&wanted.object, &download).await {
-            Ok(()) => return Ok(Some(download.into_bytes())),
+            Ok(()) => return Ok(Fetched::Whole(download.into_bytes())),
             Err(error) => wanted.follow_overwrite(error)?,
         }
     }
@@ -300,7 +342,9 @@ impl Admission {
 impl Downloaded {
     /// `None` unless it can be decoded whole.
     fn expanded_size(&self) -> Option<usize> {
-        let bytes = self.bytes.as_ref().ok()?.as_ref()?;
+        let Ok(Fetched::Whole(bytes)) = &self.fetched else {
+            return None;
+        };
         Some(expanded_size_hint(bytes)).filter(|size| *size <= MOST_WHOLE_BYTES)
     }
 }
@@ -314,12 +358,18 @@ fn decode(
     let expanded = downloaded.expanded_size();
     let Downloaded {
         wanted,
-        bytes,
+        fetched,
         held,
     } = downloaded;
     let mut cutter = wanted.cutter(replay);
-    let bytes = match bytes {
-        Ok(bytes) => bytes,
+    let bytes = match fetched {
+        Ok(Fetched::Whole(bytes)) => Some(bytes),
+        Ok(Fetched::NotYet) => None,
+        Ok(Fetched::RuledOut) => {
+            let mut read = Read::last(&wanted, &cutter, Vec::new(), Ok(()));
+            read.is_ruled_out = true;
+            return Decoded::Whole(Box::new(read));
+        }
         Err(error) => {
             return Decoded::Whole(Box::new(Read::last(
                 &wanted,
@@ -331,7 +381,12 @@ fn decode(
     };
     let whole = bytes.as_ref().filter(|_| expanded.is_some());
     let address = replay.archive.store.address();
-    let found = match whole.map(|bytes| cutter.decode_whole(bytes, &address, &wanted.object.key)) {
+    let reader = replay
+        .archive
+        .selection
+        .whole_reader(&address, &wanted.object.key);
+    let reader = reader.filtering(wanted.prefilter(replay));
+    let found = match whole.map(|bytes| reader.decode_whole(bytes, cutter.form())) {
         Some(Ok(found)) => found,
         failure => {
             let refusal = failure

@@ -3,13 +3,19 @@
 
 use std::sync::Arc;
 
+use jiff::SignedDuration;
+
 use super::dispatch::Dispatcher;
 use super::pass::{Scope, pass};
+use super::passed::Passed;
 use super::{Poll, Replayer};
 use crate::allowance::{Skew, USUAL};
 use crate::halt::Halt;
 use crate::progress::Unit;
 use crate::time::describe_range;
+
+/// Partitions that are closer than this are listed in one go.
+const LISTED_TOGETHER: SignedDuration = SignedDuration::from_hours(1);
 
 /// Reads what is new. The members of the units that are `held` are left alone.
 pub(super) async fn search(
@@ -30,6 +36,7 @@ pub(super) async fn search(
     let mut scope = Scope {
         partitions: margins.around(&selection.range),
         covered: None,
+        only: None,
         passed,
     };
     let mut outcome = Poll::Empty;
@@ -43,6 +50,11 @@ pub(super) async fn search(
         let seen = replay.tally().skew;
         let wider = selection.allowance.widened(margins, seen);
         if wider == margins {
+            match read_far_objects(replay, dispatcher, held, margins, passed).await? {
+                Poll::Empty => {}
+                Poll::FoundNew => outcome = Poll::FoundNew,
+                ended => return Ok(ended),
+            }
             return Ok(match has_unsearched(replay, margins, seen).await {
                 Ok(found) => {
                     replay.tally().has_unsearched = found;
@@ -60,11 +72,44 @@ pub(super) async fn search(
         scope = Scope {
             partitions,
             covered: Some(margins.around(&selection.range)),
+            only: None,
             passed,
         };
         margins = wider;
         replay.tally().margins = wider;
     }
+}
+
+/// Reads the objects beyond the `margins` in which the index has seen records of the range.
+async fn read_far_objects(
+    replay: &Arc<Replayer>,
+    dispatcher: &mut Dispatcher,
+    held: &[Unit],
+    margins: Skew,
+    mut passed: Passed,
+) -> Result<Poll, Halt> {
+    let searched = margins.around(&replay.archive.selection.range);
+    let far = replay.archive.index.beyond(&searched);
+    let mut outcome = Poll::Empty;
+    for near in far.chunk_by(|(earlier, _), (later, _)| {
+        earlier.start.duration_until(later.start) <= LISTED_TOGETHER
+    }) {
+        let end = near.iter().map(|(partition, _)| partition.end).max();
+        let scope = Scope {
+            partitions: near[0].0.start..end.unwrap_or(near[0].0.end),
+            covered: Some(searched.clone()),
+            only: Some(near.iter().map(|(_, key)| key.clone()).collect()),
+            passed,
+        };
+        let poll;
+        (poll, passed) = pass(replay, dispatcher, held, scope).await?;
+        match poll {
+            Poll::Empty => {}
+            Poll::FoundNew => outcome = Poll::FoundNew,
+            Poll::LimitReached | Poll::Failed(_) => return Ok(poll),
+        }
+    }
+    Ok(outcome)
 }
 
 /// Whether records of the range could lie in objects beyond the `margins`, given the skew that was

@@ -29,7 +29,9 @@ pub(super) async fn read(
 ) -> Result<(), Halt> {
     loop {
         let archive = &replay.archive;
-        let reader = archive.reader(&object.wanted.object.key);
+        let reader = archive
+            .reader(&object.wanted.object.key)
+            .filtering(object.wanted.prefilter(replay));
         let segments = Segments::start(
             &archive.store,
             &object.wanted.object,

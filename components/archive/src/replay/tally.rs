@@ -72,6 +72,8 @@ pub(super) struct Tally {
     untimed: (u64, String),
     /// Of units that an earlier run left pending, and that are compared with their table.
     pub finished_first: u64,
+    /// By their own statistics.
+    ruled_out: u64,
     objects: u64,
     bytes: u64,
     deleted: u64,
@@ -129,6 +131,7 @@ impl Tally {
             unparsed: Default::default(),
             untimed: Default::default(),
             finished_first: 0,
+            ruled_out: 0,
             matched: Default::default(),
             filtered: Default::default(),
             filtered_untraced: Default::default(),
@@ -179,6 +182,12 @@ impl Tally {
             self.undelivered.remove(&object.key);
             self.meters.failed.set(self.undelivered.len() as u64);
         }
+    }
+
+    pub fn add_ruled_out(&mut self, object: &Object, skew: Skew) {
+        self.ruled_out += 1;
+        self.meters.done_bytes.add(object.size);
+        self.add_skew(skew);
     }
 
     /// Notes what an object turned out to hold, in a replay of `signals`.
@@ -366,6 +375,10 @@ impl Tally {
                 self.passed.other_signals,
                 "skipped: of other signals".to_owned(),
             ),
+            (
+                self.ruled_out + self.passed.ruled_out,
+                "skipped: an index or statistics show that they hold nothing wanted".to_owned(),
+            ),
             (self.deleted, "deleted".to_owned()),
             (
                 self.undeleted.len() as u64,
@@ -424,6 +437,7 @@ impl Tally {
         let figures = [
             ("objects_read", self.objects),
             ("bytes_read", self.bytes),
+            ("objects_ruled_out", self.ruled_out + self.passed.ruled_out),
             ("objects_already_done", self.passed.done),
             ("objects_done_elsewhere", self.passed.done_elsewhere),
             ("objects_of_other_signals", self.passed.other_signals),

@@ -2,10 +2,12 @@
 
 use std::error::Error;
 use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, Once};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::Semaphore;
@@ -28,24 +30,57 @@ static REQUESTS: LazyLock<Semaphore> = LazyLock::new(|| {
 });
 
 /// A store whose requests wait for a descriptor, and never fail for want of one.
-pub(crate) struct Throttled(pub Arc<dyn ObjectStore>);
+pub(crate) struct Throttled {
+    store: Arc<dyn ObjectStore>,
+    /// The bytes of objects that have arrived.
+    fetched: Arc<AtomicU64>,
+}
+
+impl Throttled {
+    pub fn new(store: Arc<dyn ObjectStore>, fetched: Arc<AtomicU64>) -> Self {
+        Self { store, fetched }
+    }
+}
+
+/// Counts what a download has received when it ends, even if it is cancelled.
+struct Counting<'a> {
+    download: &'a Download,
+    before: u64,
+    fetched: &'a AtomicU64,
+}
+
+impl Drop for Counting<'_> {
+    fn drop(&mut self) {
+        let received = self.download.received().saturating_sub(self.before);
+        self.fetched.fetch_add(received, Ordering::Relaxed);
+    }
+}
 
 #[async_trait]
 impl ObjectStore for Throttled {
     fn address(&self) -> String {
-        self.0.address()
+        self.store.address()
     }
 
     async fn list(&self, query: &Query) -> Result<Page, StoreError> {
-        with_descriptor(|| self.0.list(query)).await
+        with_descriptor(|| self.store.list(query)).await
     }
 
     async fn get(&self, object: &Object, download: &Download) -> Result<(), StoreError> {
-        with_descriptor(|| self.0.get(object, download)).await
+        let _counting = Counting {
+            download,
+            before: download.received(),
+            fetched: &self.fetched,
+        };
+        with_descriptor(|| self.store.get(object, download)).await
+    }
+
+    async fn put(&self, key: &str, body: Bytes) -> Result<(), StoreError> {
+        with_descriptor(|| self.store.put(key, body.clone())).await
     }
 
     async fn delete(&self, object: &Object) -> Result<(), StoreError> {
-        with_descriptor(|| self.0.delete(object)).await
+        with_descriptor(|| self.store.delete(object)).await
     }
 }
 

@@ -1,12 +1,14 @@
 //! An archive in a local directory.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use freshet_config::{ConfigError, Settings};
 use freshet_runtime::StartError;
 use jiff::Timestamp;
@@ -17,7 +19,7 @@ use super::{Download, Object, ObjectStore, Page, Query, Source, StoreError};
 const CHUNK_BYTES: u64 = 1 << 20;
 
 #[derive(Clone)]
-pub(crate) struct Directory(PathBuf);
+pub(crate) struct Directory(pub PathBuf);
 
 impl Directory {
     pub fn take(settings: &mut Settings) -> Result<Self, ConfigError> {
@@ -91,6 +93,12 @@ impl ObjectStore for Directory {
         }
     }
 
+    async fn put(&self, key: &str, body: Bytes) -> Result<(), StoreError> {
+        let key = key.to_owned();
+        self.blocking(move |root| Ok(write_whole(root, &key, &body)?))
+            .await
+    }
+
     async fn delete(&self, object: &Object) -> Result<(), StoreError> {
         let object = object.clone();
         self.blocking(move |root| {
@@ -112,11 +120,35 @@ impl From<io::Error> for StoreError {
     }
 }
 
+/// The file has a hidden name until it is whole. Only its owner can read it.
+fn write_whole(root: &Path, key: &str, body: &[u8]) -> io::Result<()> {
+    let path = root.join(key);
+    let folder = path.parent().unwrap_or(root);
+    let existing = folder
+        .ancestors()
+        .position(Path::exists)
+        .unwrap_or_default();
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
+    let mut file = tempfile::Builder::new()
+        .prefix(".unfinished-")
+        .tempfile_in(folder)?;
+    file.write_all(body)?;
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    for changed in folder.ancestors().take(existing + 1) {
+        File::open(changed)?.sync_all()?;
+    }
+    Ok(())
+}
+
 fn read_chunk(root: &Path, object: &Object, start: u64) -> Result<Vec<u8>, StoreError> {
     let mut file = File::open(root.join(&object.key))?;
     file.seek(SeekFrom::Start(start))?;
     let mut chunk = Vec::with_capacity(object.size.saturating_sub(start).min(CHUNK_BYTES) as usize);
-    file.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk)?;
+    (&file).take(CHUNK_BYTES).read_to_end(&mut chunk)?;
     check_version(object, &file.metadata()?)?;
     Ok(chunk)
 }

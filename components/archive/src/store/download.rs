@@ -8,6 +8,9 @@ use tokio::sync::mpsc;
 
 /// It counts them, so that a download that breaks can go on from where it stopped.
 pub(crate) struct Download {
+    /// The first byte that is wanted.
+    start: u64,
+    /// Those before the start count too.
     received: AtomicU64,
     target: Target,
 }
@@ -20,19 +23,24 @@ enum Target {
 impl Download {
     /// One that gathers an object of `size` bytes.
     pub fn whole(size: u64) -> Self {
-        Self::new(Target::Memory(Mutex::new(Vec::with_capacity(
-            size as usize,
-        ))))
+        Self::tail(0, size)
+    }
+
+    /// One that gathers such an object from the byte `start` on.
+    pub fn tail(start: u64, size: u64) -> Self {
+        let bytes = Vec::with_capacity(size.saturating_sub(start) as usize);
+        Self::new(start, Target::Memory(Mutex::new(bytes)))
     }
 
     /// One that passes the bytes on, and waits while they are not taken.
     pub fn streamed(chunks: mpsc::Sender<Bytes>) -> Self {
-        Self::new(Target::Stream(chunks))
+        Self::new(0, Target::Stream(chunks))
     }
 
-    fn new(target: Target) -> Self {
+    fn new(start: u64, target: Target) -> Self {
         Self {
-            received: AtomicU64::new(0),
+            start,
+            received: AtomicU64::new(start),
             target,
         }
     }
@@ -58,7 +66,7 @@ impl Download {
             return false;
         };
         lock(bytes).clear();
-        self.received.store(0, Ordering::Relaxed);
+        self.received.store(self.start, Ordering::Relaxed);
         true
     }
 

@@ -5,6 +5,7 @@ pub(crate) mod cloud;
 mod descriptors;
 pub(crate) mod directory;
 mod download;
+mod place;
 #[cfg(feature = "s3")]
 pub(crate) mod s3;
 
@@ -12,11 +13,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use freshet_runtime::StartError;
 use jiff::Timestamp;
 
 pub(crate) use self::descriptors::Throttled;
 pub(crate) use self::download::Download;
+#[cfg(feature = "s3")]
+pub(crate) use self::place::BucketFolder;
+pub(crate) use self::place::{Folder, Place};
 
 /// A store's settings, before any connection is made.
 #[async_trait]
@@ -36,8 +41,23 @@ pub(crate) trait ObjectStore: Send + Sync {
     /// Gives `download` those bytes of exactly this version that it has not received.
     async fn get(&self, object: &Object, download: &Download) -> Result<(), StoreError>;
 
+    /// Stores an object, which appears whole or not at all, and outlasts a power cut. One that has
+    /// the key already must have the same bytes.
+    async fn put(&self, key: &str, body: Bytes) -> Result<(), StoreError>;
+
     /// Deletes the object, if it still is this version.
     async fn delete(&self, object: &Object) -> Result<(), StoreError>;
+}
+
+/// The bytes of `object` from `start` on.
+pub(crate) async fn read_from(
+    store: &dyn ObjectStore,
+    object: &Object,
+    start: u64,
+) -> Result<Vec<u8>, StoreError> {
+    let download = Download::tail(start, object.size);
+    store.get(object, &download).await?;
+    Ok(download.into_bytes())
 }
 
 /// One version of an object.

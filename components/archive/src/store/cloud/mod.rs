@@ -58,18 +58,6 @@ pub(crate) struct Cloud {
 }
 
 impl Cloud {
-    /// Stores an object, unless one has that key.
-    pub async fn create(&self, key: &str, body: Bytes) -> Result<(), StoreError> {
-        match self
-            .client
-            .put_opts(&path(key)?, body.into(), PutMode::Create.into())
-            .await
-        {
-            Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
-            Err(error) => Err(refused_if_missing(classify(error))),
-        }
-    }
-
     async fn download(&self, object: &Object, download: &Download) -> Result<(), StoreError> {
         let start = download.received();
         if start > 0 && start == object.size {
@@ -154,6 +142,17 @@ impl ObjectStore for Cloud {
                 Err(error) if error.is_outage() && download.received() > before => {}
                 outcome => return outcome,
             }
+        }
+    }
+
+    async fn put(&self, key: &str, body: Bytes) -> Result<(), StoreError> {
+        match self
+            .client
+            .put_opts(&path(key)?, body.into(), PutMode::Create.into())
+            .await
+        {
+            Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
+            Err(error) => Err(refused_if_missing(classify(error))),
         }
     }
 

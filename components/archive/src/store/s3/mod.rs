@@ -14,6 +14,7 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::error::SdkError;
 use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3::types::{ObjectStorageClass, OptionalObjectAttributes};
+use bytes::Bytes;
 use freshet_runtime::{Backoff, StartError};
 use jiff::Timestamp;
 
@@ -277,6 +278,15 @@ impl ObjectStore for S3 {
         }
     }
 
+    async fn put(&self, key: &str, body: Bytes) -> Result<(), StoreError> {
+        let upload = |client: Arc<Client>| {
+            let request = client.put_object().bucket(&self.bucket().name).key(key);
+            let sending = request.body(body.clone().into()).send();
+            async { sending.await.map(drop).map_err(shortage_or(classify)) }
+        };
+        self.retrying(upload).await
+    }
+
     async fn delete(&self, object: &Object) -> Result<(), StoreError> {
         self.retrying(|client| self.remove(client, object)).await
     }
@@ -304,7 +314,7 @@ fn is_cold(object: &aws_sdk_s3::types::Object) -> bool {
         .is_none_or(|restore| restore.restore_expiry_date().is_none())
 }
 
-fn bare(etag: &str) -> &str {
+pub(crate) fn bare(etag: &str) -> &str {
     etag.trim_start_matches("W/").trim_matches('"')
 }
 
