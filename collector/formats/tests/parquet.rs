@@ -159,12 +159,22 @@ fn the_end_of_a_file_tells_its_times_and_its_traces() {
 }
 
 #[test]
-fn no_damage_ends_the_reading_thread_and_a_cut_file_is_refused() {
+fn a_flipped_bit_never_gives_other_records_and_a_cut_file_is_refused() {
     let file = one_trace();
+    let read = |bytes: &[u8]| {
+        let found = reader().decode_whole(bytes, Form::Decoded).ok()?;
+        Some(Vec::from_iter(
+            found
+                .contents
+                .into_iter()
+                .map(|content| content.into_data()),
+        ))
+    };
+    let sound = read(&file).unwrap();
     for at in 4..file.len() {
         let mut damaged = file.clone();
         damaged[at] ^= 1 << (at % 8);
-        let _ = reader().decode_whole(&damaged, Form::Encoded);
+        assert!(read(&damaged).is_none_or(|found| found == sound), "{at}");
         assert!(at < 8 || reader().decode_whole(&file[..at], Form::Encoded).is_err());
     }
 }

@@ -95,7 +95,7 @@ struct Written {
     #[serde(default)]
     include: Vec<String>,
     #[serde(default)]
-    skim: bool,
+    skim: Option<bool>,
 }
 
 #[derive(Clone)]
@@ -126,6 +126,8 @@ pub(crate) struct Selection {
     pub filter: Option<Arc<Filter>>,
     /// Set if text that cannot match is not parsed.
     pub prefilter: Option<Prefilter>,
+    /// An index may add objects to those that are read, and takes none away.
+    pub reads_all: bool,
     pub index: Option<Place>,
     /// Its share of the objects.
     pub shard: Shard,
@@ -276,7 +278,7 @@ impl Selection {
         let has_filter = written.filter != FilterSettings::default();
         let filter = has_filter.then(|| Filter::new(&written.filter)).transpose();
         let filter = filter.map_err(|cause| settings.error("filter", cause))?;
-        let skimmed = filter.as_ref().filter(|_| written.skim);
+        let skimmed = filter.as_ref().filter(|_| written.skim == Some(true));
         let rate = count("rate", written.rate, positive.clone())?;
         let unit_records =
             count("unit_records", written.unit_records, 1..=65_000)?.unwrap_or(65_000);
@@ -300,6 +302,7 @@ impl Selection {
             condition: condition
                 .map_err(|cause| settings.error("where", cause))?
                 .map(Arc::new),
+            reads_all: written.skim == Some(false),
             prefilter: skimmed.and_then(|filter| Prefilter::new(&filter.need())),
             filter: filter.map(Arc::new),
             index,

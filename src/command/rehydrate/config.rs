@@ -128,7 +128,7 @@ impl Replay {
             ("filter", literally(json!(filter))),
             (
                 "skim",
-                json!((purpose == Purpose::Searching && !selection.scan).then_some(true)),
+                json!((purpose == Purpose::Searching || selection.scan).then_some(!selection.scan)),
             ),
             ("index", literally(json!(index))),
             ("rate", json!(job.rate)),

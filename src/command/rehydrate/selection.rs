@@ -76,8 +76,8 @@ pub struct Selection {
     /// ~/.cache/freshet/index]
     #[arg(long, value_name = "URL", alias = "store", help_heading = HEADING)]
     index: Option<String>,
-    /// Read and parse every object, without an index
-    #[arg(long, conflicts_with = "index", help_heading = HEADING)]
+    /// Read and parse every object of the range, whatever an index says of it
+    #[arg(long, help_heading = HEADING)]
     pub scan: bool,
     /// The traces of the matches, once a first pass has found them.
     #[arg(skip)]
@@ -141,7 +141,7 @@ impl Selection {
 
     /// The place of the index of `source`, if there may be one.
     pub fn index(&self, source: &SourceArgs) -> Result<Option<String>, InvalidValue> {
-        let place = index::place(self.index.as_deref(), source).filter(|_| !self.scan);
+        let place = index::place(self.index.as_deref(), source);
         let may_exist = |place: &String| place.contains("://") || Path::new(place).is_dir();
         match place {
             Some(place) if self.index.is_some() && !may_exist(&place) => {

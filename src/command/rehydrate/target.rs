@@ -58,7 +58,7 @@ impl Target {
             };
             let (kind, found) = read(&registry, &url).map_err(|why| format!("--into: {why}"))?;
             if table_prefix.is_some() && !found.has_tables {
-                return Err("--table-prefix needs a target that has tables".into());
+                return Err("--table-prefix needs a target that is a database; for files, choose another folder".into());
             }
             let id = if found.is_per_signal {
                 format!("{kind}/{signal}")

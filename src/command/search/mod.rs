@@ -110,7 +110,10 @@ pub fn run(mut command: Search) -> Result<ExitCode, Failure> {
             .sections
             .iter()
             .filter(|section| section.figures.contains_key("objects_read"));
-        for line in reading.flat_map(|section| &section.details) {
+        let lines = reading.flat_map(|section| &section.details);
+        // A search sends nothing, so advice on sending does not apply.
+        for line in lines.filter(|line| !line.starts_with("no storage is set")) {
+            let line = line.replace("not delivered", "not searched");
             terminal::err(format_args!("  {line}\n"));
         }
     }

@@ -91,8 +91,11 @@ fn entry(typed: &str) -> Result<(PathBuf, PathBuf), Failure> {
 }
 
 fn real_path(path: &str) -> Result<PathBuf, Failure> {
-    let unreadable =
-        |error| format!("cannot read {path}: {error}; a bucket is written s3://BUCKET/PREFIX");
+    let unreadable = |error| {
+        format!(
+            "cannot read {path}: {error}; a bucket is written s3://BUCKET/PREFIX, and several words to search for go in quotes"
+        )
+    };
     Ok(fs::canonicalize(path).map_err(unreadable)?)
 }
 

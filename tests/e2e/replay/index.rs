@@ -280,6 +280,10 @@ fn a_replay_finds_by_the_index_what_was_uploaded_weeks_late_and_stores_it_once()
             ["apple", "late", "banana", "cherry"]
         );
     }
+    job.run_with(&[
+        "search", "archive", "late", "--scan", "--from", DAY, "--to", DAY,
+    ])
+    .says("1 match");
 }
 
 #[test]
@@ -347,4 +351,18 @@ fn the_exporter_writes_an_index_that_a_team_shares() {
     job.run_with(&["index", &archive, "--all", "--store", &index])
         .exits(0)
         .says("indexed 0 objects");
+}
+
+#[test]
+fn a_trace_is_found_in_x_rays_form_and_in_a_traceparent() {
+    let job = Job::empty();
+    let trace = "4bf92f3577b34da6a3ce929d0e0e4736";
+    let lines = [
+        json!({"time": "2024-03-01T13:00:00Z", "msg": "a", "trace_id": "1-4bf92f35-77b34da6a3ce929d0e0e4736"}),
+        json!({"time": "2024-03-01T13:00:01Z", "msg": "b", "traceparent": format!("00-{trace}-00f067aa0ba902b7-01")}),
+    ];
+    job.write("app.log", format!("{}\n{}\n", lines[0], lines[1]));
+    job.run_with(&["search", "app.log", "--trace", trace])
+        .exits(0)
+        .says("2 matches");
 }

@@ -166,3 +166,26 @@ fn other_flat_layouts_are_read_by_their_names_and_other_tables_are_named() {
         .exits(3)
         .says("its columns are not those of OpenTelemetry");
 }
+
+#[test]
+fn a_time_that_was_edited_counts_and_a_damaged_file_is_named() {
+    let job = demo();
+    run(&job, "rehydrate shop --signal logs --into parquet:tables").exits(0);
+    let later = "COPY (SELECT * REPLACE (time_unix_nano + INTERVAL 10 DAY AS time_unix_nano) FROM \
+        read_parquet('tables/**/*.parquet', hive_partitioning = false) LIMIT 1) TO 'edited.parquet'";
+    duckdb::rows(&job.path(""), later);
+    assert!(found(&job, "edited.parquet --json")[0].contains("2024-03-11T"));
+
+    let file = job
+        .path("tables")
+        .join(files_below(&job.path("tables")).remove(0));
+    let mut bytes = std::fs::read(&file).unwrap();
+    bytes[100] ^= 1;
+    std::fs::write(file, bytes).unwrap();
+    run(&job, "search tables")
+        .exits(3)
+        .says("does not match its checksum");
+    run(&job, "rehydrate shop --signal logs --into parquet:tables")
+        .exits(3)
+        .says("move that file out of");
+}

@@ -186,6 +186,14 @@ pub(crate) fn read(record: Value<'_>, clock: &Clock<'_>, options: &Options, out:
     );
     out.trace_id = roles.take_id(Role::TraceId);
     out.span_id = roles.take_id(Role::SpanId);
+    if out.trace_id == [0; 16]
+        && let Some(ids) = record
+            .get("traceparent")
+            .and_then(Value::text)
+            .and_then(|text| ids_in_traceparent(&text))
+    {
+        (out.trace_id, out.span_id) = ids;
+    }
     if let Some(body) = roles.take(Role::Body, Some) {
         out.set_body(body);
     }
@@ -212,12 +220,22 @@ pub(crate) fn read(record: Value<'_>, clock: &Clock<'_>, options: &Options, out:
     out.attributes.add_rest(record);
 }
 
+/// W3C's `VERSION-TRACE-SPAN-FLAGS`.
+fn ids_in_traceparent(text: &str) -> Option<([u8; 16], [u8; 8])> {
+    let mut parts = text.split('-').skip(1);
+    Some((id_of(parts.next()?, false)?, id_of(parts.next()?, false)?))
+}
+
 /// An id of `N` bytes in hex. One of 64 bits is the lower half of a longer one.
 pub(crate) fn id_of<const N: usize>(text: &str, may_be_decimal: bool) -> Option<[u8; N]> {
     let mut id = [0; N];
     match text.parse::<u64>() {
         Ok(number) if may_be_decimal && text.len() <= 20 => {
             id[N - 8..].copy_from_slice(&number.to_be_bytes())
+        }
+        // X-Ray's: a version, then the id in two parts.
+        _ if text.starts_with("1-") => {
+            hex::decode_to_slice(text[2..].replacen('-', "", 1), &mut id).ok()?
         }
         _ if text.len() == 16 => hex::decode_to_slice(text, &mut id[N - 8..]).ok()?,
         _ => hex::decode_to_slice(text, &mut id).ok()?,

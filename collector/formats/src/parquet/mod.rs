@@ -3,6 +3,7 @@
 //! docs/exporters/parquet.md describes the layout. Files outlast releases, so a change that an
 //! older reader would misread needs a new [`LAYOUT`].
 
+mod checksum;
 mod footer;
 mod read;
 mod write;
@@ -78,6 +79,9 @@ pub enum Error {
     /// The library has given up on it.
     #[error("damaged Parquet: a page contradicts itself")]
     Contradictory,
+    /// It is not as it was written.
+    #[error("damaged Parquet: it does not match its checksum")]
+    Checksum,
     /// Its columns do not agree.
     #[error("damaged Parquet: the column {0} has fewer rows than the file")]
     ShortColumn(String),

@@ -136,7 +136,7 @@ impl Index {
             skew: Skew::of(&times, &partition),
         });
         // An object may have a second summary, with its words.
-        verdict.is_ruled_out |= !is_wanted;
+        verdict.is_ruled_out |= !is_wanted && !selection.reads_all;
         if is_wanted
             && selection.by_record_time.is_some()
             && !partition.may_hold(&selection.first_partitions())

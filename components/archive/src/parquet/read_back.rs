@@ -67,7 +67,11 @@ impl TableReader {
         visit: impl Fn(&mut S, &Encoded) + Clone + Send + 'static,
     ) -> Result<S, ExportError> {
         let unreadable = |why: &dyn std::fmt::Display| {
-            ExportError::Fatal(format!("{}: {why}", file.key.escape_debug()))
+            ExportError::Fatal(format!(
+                "{}: {why}; move that file out of {}, and the next run stores its records again",
+                file.key.escape_debug(),
+                self.folder.address()
+            ))
         };
         let options = Options {
             format: Format::Parquet,

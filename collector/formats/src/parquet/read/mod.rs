@@ -15,13 +15,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use bytes::Bytes;
 use freshet_model::Signal;
 use freshet_model::wire::put_delimited;
+use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::reader::{ChunkReader, FileReader, RowGroupReader, SerializedFileReader};
 
 use self::cells::Column;
 use self::layout::Layout;
 use self::roles::Role;
 use self::row::Row;
-use super::{Error, metric_field, signal_of};
+use super::{Error, checksum, metric_field, signal_of};
 
 /// A file is read from its end, so a larger one waits in a temporary file.
 const MOST_BYTES_IN_MEMORY: u64 = 16 << 20;
@@ -69,8 +70,10 @@ fn hold_and_split(source: &mut dyn Read, take: Take<'_>) -> Result<(), Error> {
 }
 
 fn split_file(file: impl ChunkReader + 'static, take: Take<'_>) -> Result<(), Error> {
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&file)?;
+    let layout = Layout::of(footer.file_metadata())?;
+    checksum::check(&file, footer.file_metadata())?;
     let file = SerializedFileReader::new(file)?;
-    let layout = Layout::of(file.metadata().file_metadata())?;
     let signal = signal_of(layout.kind);
     let mut request = Request::default();
     for number in 0..file.num_row_groups() {

@@ -80,14 +80,17 @@ impl<'a> Row<'a> {
             .filter_map(move |cell| Some(column?.time(cell)))
     }
 
-    /// The `exact` time if the table has that column, and else the one that is `shown`.
+    /// The `exact` time, unless the table lacks it or someone has edited the one that is `shown`.
     pub fn time(&self, exact: Role, shown: Role) -> u64 {
-        let role = if self.layout.column(exact).is_some() {
-            exact
-        } else {
-            shown
-        };
-        self.times(role).next().unwrap_or_default()
+        const NANOS_PER_MICRO: u64 = 1000;
+        let shown = self.times(shown).next();
+        if self.layout.column(exact).is_none() {
+            return shown.unwrap_or_default();
+        }
+        let exact = self.times(exact).next().unwrap_or_default();
+        // A log record without a time shows when it was observed.
+        let is_edited = |shown: &u64| exact != 0 && shown.abs_diff(exact) >= NANOS_PER_MICRO;
+        shown.filter(is_edited).unwrap_or(exact)
     }
 
     pub fn map(&self, role: Role) -> Map<'a> {

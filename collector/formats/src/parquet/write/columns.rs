@@ -15,7 +15,7 @@ use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::ColumnPath;
 
-use crate::parquet::{LAYOUT, LAYOUT_KEY};
+use crate::parquet::{LAYOUT, LAYOUT_KEY, checksum};
 
 const ROW_GROUP_ROWS: usize = 100_000;
 /// Higher levels take twice as long, for a few percent.
@@ -140,19 +140,23 @@ impl Finished {
             }
             group.close()?;
         }
-        file.into_inner()
+        let mut bytes = file.into_inner()?;
+        checksum::seal(&mut bytes);
+        Ok(bytes)
     }
 
     fn properties(&self, rows: usize) -> Result<WriterProperties> {
         let layout = KeyValue::new(LAYOUT_KEY.to_owned(), LAYOUT.to_string());
+        let sum = KeyValue::new(checksum::KEY.to_owned(), checksum::BLANK.to_owned());
         let mut properties = WriterProperties::builder()
+            .set_created_by(checksum::CREATOR.to_owned())
             .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             .set_data_page_size_limit(PAGE_BYTES)
             .set_statistics_enabled(EnabledStatistics::Chunk)
             // A search then gets the filters with the footer, as the end of the file.
             .set_bloom_filter_position(BloomFilterPosition::End)
-            .set_key_value_metadata(Some(vec![layout]));
+            .set_key_value_metadata(Some(vec![layout, sum]));
         for column in &self.columns {
             let path = || ColumnPath::from(column.name);
             properties = match column.kind {
