@@ -1,6 +1,6 @@
 //! The components of this distribution.
 
-use freshet_runtime::{LeftOut, Registry};
+use freshet_runtime::{LeftOut, Registry, Removed};
 
 /// The component types of this build.
 pub fn registry() -> Registry {
@@ -21,15 +21,22 @@ pub fn registry() -> Registry {
         freshet_filelog::FILELOG,
         #[cfg(feature = "fluent")]
         freshet_fluent::FLUENTFORWARD,
+        #[cfg(feature = "hostmetrics")]
+        freshet_hostmetrics::HOSTMETRICS,
         #[cfg(feature = "kafka")]
         freshet_kafka::KAFKA_RECEIVER,
+        freshet_file::NOP_RECEIVER,
         #[cfg(feature = "otlp")]
         freshet_otlp::OTLP_RECEIVER,
+        #[cfg(feature = "prometheus")]
+        freshet_prometheus::PROMETHEUS_RECEIVER,
     ];
     registry.processors = vec![
         freshet_processors::AGGREGATE,
         freshet_processors::ATTRIBUTES,
         freshet_processors::BATCH,
+        freshet_processors::CUMULATIVE_TO_DELTA,
+        freshet_processors::DELTA_TO_CUMULATIVE,
         freshet_processors::DERIVE,
         freshet_processors::FILTER,
         freshet_processors::MEMORY_LIMITER,
@@ -55,15 +62,25 @@ pub fn registry() -> Registry {
         freshet_kafka::KAFKA_EXPORTER,
         #[cfg(feature = "mysql")]
         freshet_mysql::MYSQL,
+        freshet_file::NOP_EXPORTER,
         #[cfg(feature = "otlp")]
         freshet_otlp::OTLP_GRPC_EXPORTER,
         #[cfg(feature = "otlp")]
         freshet_otlp::OTLP_HTTP_EXPORTER,
         freshet_archive::PARQUET,
+        #[cfg(feature = "prometheus")]
+        freshet_prometheus::PROMETHEUS_EXPORTER,
+        #[cfg(feature = "prometheus")]
+        freshet_prometheus::REMOTE_WRITE,
         #[cfg(feature = "sqlite")]
         freshet_sqlite::SQLITE,
     ];
-    registry.connectors = vec![freshet_processors::FORWARD, freshet_processors::ROUTING];
+    registry.connectors = vec![
+        freshet_processors::COUNT,
+        freshet_processors::FORWARD,
+        freshet_processors::ROUTING,
+        freshet_processors::SPANMETRICS,
+    ];
     registry.extensions = vec![
         freshet_archive::AWS_LOGS_ENCODING,
         freshet_archive::METRIC_STREAMS_ENCODING,
@@ -73,10 +90,59 @@ pub fn registry() -> Registry {
         freshet_storage::FILE_STORAGE,
         freshet_archive::GOOGLE_CLOUD_ENCODING,
         freshet_admin::HEALTH_CHECK,
+        freshet_admin::PPROF,
+        #[cfg(feature = "s3")]
+        freshet_archive::SIGV4_AUTH,
+        freshet_admin::ZPAGES,
     ];
     registry.left_out = left_out();
+    registry.removed = removed();
     registry.state_storage = Some(freshet_storage::state_storage);
     registry
+}
+
+fn removed() -> Vec<Removed> {
+    let types = |section, names, successor| Removed {
+        section,
+        names,
+        successor,
+    };
+    vec![
+        types("receivers", &["opencensus", "sapm"], "the otlp receiver"),
+        types("processors", &["spanmetrics"], "the spanmetrics connector"),
+        types("processors", &["routing"], "the routing connector"),
+        types(
+            "processors",
+            &["queued_retry"],
+            "each exporter's sending_queue and retry_on_failure",
+        ),
+        types("exporters", &["logging"], "the debug exporter"),
+        types(
+            "exporters",
+            &["jaeger", "jaeger_thrift", "opencensus"],
+            "otlp_grpc, which Jaeger takes on port 4317",
+        ),
+        types(
+            "exporters",
+            &["loki"],
+            "otlp_http, with the endpoint http://LOKI:3100/otlp",
+        ),
+        types(
+            "exporters",
+            &["dynatrace", "honeycomb", "instana", "newrelic", "sapm"],
+            "otlp_http, with the vendor's OTLP endpoint",
+        ),
+        types(
+            "exporters",
+            &["awsprometheusremotewrite"],
+            "prometheusremotewrite, with the sigv4auth extension",
+        ),
+        types(
+            "extensions",
+            &["memory_ballast"],
+            "the memory_limiter processor",
+        ),
+    ]
 }
 
 fn left_out() -> Vec<LeftOut> {
@@ -124,6 +190,22 @@ fn left_out() -> Vec<LeftOut> {
             types("griddb", &["griddb"], &["griddb", "griddbs"]),
         ),
         (
+            cfg!(feature = "hostmetrics"),
+            types("hostmetrics", &["hostmetrics", "host_metrics"], &[]),
+        ),
+        (
+            cfg!(feature = "prometheus"),
+            types(
+                "prometheus",
+                &[
+                    "prometheus",
+                    "prometheusremotewrite",
+                    "prometheus_remote_write",
+                ],
+                &["prometheus", "prometheus+https"],
+            ),
+        ),
+        (
             cfg!(feature = "kafka"),
             types("kafka", &["kafka"], &["kafka"]),
         ),
@@ -143,7 +225,7 @@ fn left_out() -> Vec<LeftOut> {
             cfg!(feature = "s3"),
             types(
                 "s3",
-                &["awss3", "aws_s3", "awss3rehydration"],
+                &["awss3", "aws_s3", "awss3rehydration", "sigv4auth"],
                 &["s3", "s3a"],
             ),
         ),

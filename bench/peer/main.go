@@ -6,13 +6,21 @@ import (
 	"errors"
 	"log"
 
+	"github.com/open-telemetry/opentelemetry-collector-contrib/connector/countconnector"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/connector/spanmetricsconnector"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/awss3exporter"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/clickhouseexporter"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/fileexporter"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusexporter"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusremotewriteexporter"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/cumulativetodeltaprocessor"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/deltatocumulativeprocessor"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/transformprocessor"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/receiver/awss3receiver"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/receiver/fluentforwardreceiver"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/receiver/hostmetricsreceiver"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/receiver/prometheusreceiver"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/confmap/provider/envprovider"
@@ -27,19 +35,24 @@ import (
 
 func components() (otelcol.Factories, error) {
 	receivers, receiverErr := otelcol.MakeFactoryMap(
-		awss3receiver.NewFactory(), fluentforwardreceiver.NewFactory(), otlpreceiver.NewFactory())
+		awss3receiver.NewFactory(), fluentforwardreceiver.NewFactory(), otlpreceiver.NewFactory(),
+		hostmetricsreceiver.NewFactory(), prometheusreceiver.NewFactory())
 	processors, processorErr := otelcol.MakeFactoryMap(
-		batchprocessor.NewFactory(), filterprocessor.NewFactory(), transformprocessor.NewFactory())
+		batchprocessor.NewFactory(), filterprocessor.NewFactory(), transformprocessor.NewFactory(),
+		cumulativetodeltaprocessor.NewFactory(), deltatocumulativeprocessor.NewFactory())
 	exporters, exporterErr := otelcol.MakeFactoryMap(
 		awss3exporter.NewFactory(), clickhouseexporter.NewFactory(), fileexporter.NewFactory(),
-		otlpexporter.NewFactory(), otlphttpexporter.NewFactory())
+		otlpexporter.NewFactory(), otlphttpexporter.NewFactory(),
+		prometheusexporter.NewFactory(), prometheusremotewriteexporter.NewFactory())
+	connectors, connectorErr := otelcol.MakeFactoryMap(countconnector.NewFactory(), spanmetricsconnector.NewFactory())
 	factories := otelcol.Factories{
 		Receivers:  receivers,
 		Processors: processors,
 		Exporters:  exporters,
+		Connectors: connectors,
 		Telemetry:  otelconftelemetry.NewFactory(),
 	}
-	return factories, errors.Join(receiverErr, processorErr, exporterErr)
+	return factories, errors.Join(receiverErr, processorErr, exporterErr, connectorErr)
 }
 
 func main() {

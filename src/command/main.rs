@@ -30,7 +30,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use freshet::component::built_in;
-use freshet_config::Config;
+use freshet_config::{Config, ConfigError};
 use freshet_runtime::Instances;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
@@ -55,7 +55,10 @@ struct Usage(String);
 fn main() -> ExitCode {
     raise_descriptor_limit();
     execute(Cli::parse()).unwrap_or_else(|error| {
-        terminal::error(&error);
+        match error.downcast_ref::<ConfigError>() {
+            Some(faults) => faults.each().for_each(terminal::error),
+            None => terminal::error(&error),
+        }
         exit_code(Err(&error)).into()
     })
 }
@@ -162,8 +165,9 @@ fn load(sources: &Sources) -> Result<Loaded, Failure> {
 fn load_with(sources: &Sources, given: Instances) -> Result<Loaded, Failure> {
     // The config says how to log, so warnings about the config itself need a log of their own.
     let early = logging::subscriber(tracing::Level::INFO, false);
-    let config =
-        tracing::subscriber::with_default(early, || Config::load(&sources.config, &sources.set))?;
+    let config = tracing::subscriber::with_default(early, || {
+        Config::load_with_faults(&sources.config, &sources.set)
+    })?;
     // After a first pass over the source, the log stays as that has set it up.
     let logs = &config.service.logs;
     let _ = tracing::subscriber::set_global_default(logging::subscriber(logs.level, logs.json));

@@ -12,6 +12,7 @@ mod docs;
 mod faults;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod metrics;
 mod once;
 mod processing;
 mod protocols;

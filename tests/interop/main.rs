@@ -9,6 +9,7 @@ mod differences;
 mod encodings;
 mod gap;
 mod input;
+mod metrics;
 mod otlp;
 mod ottl;
 mod parquet;

@@ -53,7 +53,7 @@ fn assert_relays(protocol: &str, settings: Value) {
     }
 }
 
-const COMPRESSIONS: [&str; 3] = ["none", "gzip", "zstd"];
+const COMPRESSIONS: [&str; 4] = ["none", "gzip", "zstd", "snappy"];
 
 #[test]
 fn grpc() {

@@ -104,7 +104,7 @@ impl Peer {
     }
 }
 
-fn program() -> PathBuf {
+pub fn program() -> PathBuf {
     let program = project_path("target/bench/peer");
     assert!(
         program.exists(),

@@ -29,6 +29,7 @@ pub struct Config {
     /// What runs.
     pub service: Service,
     root: Node,
+    faults: Vec<ConfigError>,
 }
 
 /// Parsing this reports any key that has not been taken.
@@ -40,6 +41,14 @@ impl Config {
     /// Merges `sources` (a path, `file:PATH`, `env:NAME` or `yaml:TEXT`) and then `sets`
     /// (`a.b=value`) in order, expands references, and checks the wiring.
     pub fn load(sources: &[String], sets: &[String]) -> Result<Self, ConfigError> {
+        let config = Self::load_with_faults(sources, sets)?;
+        ConfigError::of_all(config.faults.clone())?;
+        Ok(config)
+    }
+
+    /// The same, but faults in the wiring are kept as its [`Self::faults`]. Building a collector
+    /// from it reports those together with its components' own.
+    pub fn load_with_faults(sources: &[String], sets: &[String]) -> Result<Self, ConfigError> {
         let growth = &mut Growth::default();
         let source::Merged {
             mut root,
@@ -57,9 +66,9 @@ impl Config {
         let extensions = components("extensions")?;
         let service = Settings::new("service", top.remove("service").unwrap_or_default());
         top.parse::<NothingElse>()?;
-
-        let service = Service::from_settings(service)?;
-        let config = Self {
+        let mut faults = Vec::new();
+        let service = Service::from_settings(service, &mut faults)?;
+        let mut config = Self {
             receivers,
             processors,
             exporters,
@@ -67,10 +76,17 @@ impl Config {
             extensions,
             service,
             root,
+            faults,
         };
-        wiring::check(&config)?;
-        wiring::check_in_use(&config, &set_processors)?;
+        let mut faults = wiring::check(&config);
+        faults.extend(wiring::check_in_use(&config, &set_processors).err());
+        config.faults.append(&mut faults);
         Ok(config)
+    }
+
+    /// What [`Self::load_with_faults`] has found. With any, the config must not run.
+    pub fn faults(&self) -> &[ConfigError] {
+        &self.faults
     }
 
     /// A config whose one pipeline takes `signal` from `source` straight to `exporter`.

@@ -7,6 +7,8 @@ use std::fmt;
 pub struct ConfigError {
     path: String,
     message: String,
+    /// The other faults of the same configuration. Each is shown on a line of its own.
+    others: Vec<ConfigError>,
 }
 
 impl ConfigError {
@@ -15,7 +17,40 @@ impl ConfigError {
         Self {
             path: path.into(),
             message: message.into(),
+            others: Vec::new(),
         }
+    }
+
+    /// Fails with all the `faults`, if there are any.
+    pub fn of_all(mut faults: Vec<Self>) -> Result<(), Self> {
+        if faults.is_empty() {
+            return Ok(());
+        }
+        let mut first = faults.remove(0);
+        first.others.append(&mut faults);
+        Err(first)
+    }
+
+    /// Each fault that it stands for, alone.
+    pub fn each(&self) -> impl Iterator<Item = Self> {
+        let first = Self::new(&self.path, &self.message);
+        std::iter::once(first).chain(self.others.iter().cloned())
+    }
+
+    /// Whether it may only be there because the key at fault in `earlier` was
+    /// [left out](crate::Settings::leave_out).
+    pub fn may_follow_from(&self, earlier: &Self) -> bool {
+        let is_around = earlier
+            .path
+            .strip_prefix(&self.path)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with("::"));
+        // A misspelt key leaves the right one unset.
+        let key = self.path.rsplit("::").next().unwrap_or_default();
+        is_around || earlier.message.contains(&format!("`{key}`"))
+    }
+
+    pub(crate) fn path(&self) -> &str {
+        &self.path
     }
 }
 
@@ -24,7 +59,10 @@ impl fmt::Display for ConfigError {
         if !self.path.is_empty() {
             write!(f, "{}: ", self.path)?;
         }
-        f.write_str(&self.message)
+        f.write_str(&self.message)?;
+        self.others
+            .iter()
+            .try_for_each(|other| write!(f, "\n{other}"))
     }
 }
 

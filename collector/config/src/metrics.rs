@@ -15,9 +15,12 @@ pub struct MetricsEndpoint {
     pub address: String,
     /// The config names none, so it is no error if it is taken.
     pub is_default: bool,
-    /// Counters' names end in `_total`, as they do in the Go collector with a reader of the user's
-    /// own.
+    /// Counters' names end in `_total`.
     pub total_suffix: bool,
+    /// Names end in their unit.
+    pub unit_suffix: bool,
+    /// The level is `detailed`, which adds histograms that take some time to keep.
+    pub is_detailed: bool,
 }
 
 #[derive(Deserialize)]
@@ -37,13 +40,13 @@ struct PullExporter {
     prometheus: Prometheus,
 }
 
-/// Its other keys choose labels and units that are never added here.
+/// Its other keys choose labels that are never added here.
 #[derive(Deserialize)]
 struct Prometheus {
     host: Option<String>,
     port: Option<u16>,
-    #[serde(default)]
-    without_type_suffix: bool,
+    without_type_suffix: Option<bool>,
+    without_units: Option<bool>,
 }
 
 impl MetricsEndpoint {
@@ -62,6 +65,7 @@ impl MetricsEndpoint {
             "" | "basic" | "normal" | "detailed" => {}
             _ => return Err(service.error(LEVEL, "expected one of: none, basic, normal, detailed")),
         }
+        let is_detailed = level == "detailed";
         let Some(readers) = readers else {
             let is_default = address.is_none();
             let address = address.unwrap_or(format!("{DEFAULT_HOST}:{DEFAULT_PORT}"));
@@ -69,6 +73,8 @@ impl MetricsEndpoint {
                 address,
                 is_default,
                 total_suffix: false,
+                unit_suffix: false,
+                is_detailed,
             }));
         };
         if readers.iter().any(|reader| reader.periodic.is_some()) {
@@ -82,6 +88,7 @@ impl MetricsEndpoint {
             host,
             port,
             without_type_suffix,
+            without_units,
         }) = pulls.next().map(|pull| pull.exporter.prometheus)
         else {
             return Ok(None);
@@ -99,7 +106,9 @@ impl MetricsEndpoint {
         Ok(Some(Self {
             address,
             is_default: false,
-            total_suffix: !without_type_suffix,
+            total_suffix: without_type_suffix == Some(false),
+            unit_suffix: without_units == Some(false),
+            is_detailed,
         }))
     }
 }

@@ -66,7 +66,11 @@ enum Encoding {
 }
 
 impl Service {
-    pub(crate) fn from_settings(mut settings: Settings) -> Result<Self, ConfigError> {
+    /// A pipeline that cannot be read is left out, and adds to `faults`.
+    pub(crate) fn from_settings(
+        mut settings: Settings,
+        faults: &mut Vec<ConfigError>,
+    ) -> Result<Self, ConfigError> {
         let extensions = without_repeats(settings.take("extensions")?.unwrap_or_default());
         let pipelines = by_id("service::pipelines", settings.remove("pipelines"))?;
         let logs = Logs::take_from(&mut settings)?;
@@ -88,13 +92,13 @@ impl Service {
             "telemetry.logs.processors",
             "telemetry.logs.sampling",
         ]);
-        settings.parse::<NothingElse>()?;
-        let pipelines = pipelines
-            .into_iter()
-            .map(|(id, settings)| {
-                Pipeline::from_settings(&id, settings).map(|pipeline| (id, pipeline))
-            })
-            .collect::<Result<_, _>>()?;
+        faults.extend(settings.parse::<NothingElse>().err());
+        let read = |(id, settings)| {
+            let pipeline =
+                Pipeline::from_settings(&id, settings).map_err(|fault| faults.push(fault));
+            Some((id, pipeline.ok()?))
+        };
+        let pipelines = pipelines.into_iter().filter_map(read).collect();
         Ok(Self {
             extensions,
             pipelines,

@@ -1,6 +1,6 @@
 //! One component's part of the configuration.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -10,7 +10,7 @@ use crate::ConfigError;
 use crate::decode::{Decoder, Fault, Misfit};
 use crate::error::{advice, child_path};
 use crate::expand::expand;
-use crate::node::Node;
+use crate::node::{Node, Value};
 use crate::substituted::Substituted;
 use crate::yaml::{self, Growth};
 
@@ -28,6 +28,8 @@ pub struct Settings {
     /// Shared by clones, so that a processor built for several pipelines warns once.
     warned: Arc<Mutex<BTreeSet<String>>>,
     substituted: Arc<Substituted>,
+    /// For each list that has lost items, their places as the user counts them, in rising order.
+    left_out: BTreeMap<String, Vec<usize>>,
 }
 
 impl Settings {
@@ -39,6 +41,7 @@ impl Settings {
             taken: Vec::new(),
             warned: Arc::default(),
             substituted,
+            left_out: BTreeMap::new(),
         }
     }
 
@@ -73,6 +76,66 @@ impl Settings {
     /// Whether `key` has a value.
     pub fn contains(&self, key: &str) -> bool {
         self.node.get(key).is_some_and(|node| !node.is_null())
+    }
+
+    /// Whether `key` is there, even without a value.
+    pub fn mentions(&self, key: &str) -> bool {
+        self.node.get(key).is_some()
+    }
+
+    /// Removes the key that `fault` is about, or the item of a list that it is in, so that other
+    /// faults can be found. False if there is none. Errors go on counting items as the user does.
+    pub fn leave_out(&mut self, fault: &ConfigError) -> bool {
+        let Some(below) = fault
+            .path()
+            .strip_prefix(&self.path)
+            .and_then(|rest| rest.strip_prefix("::"))
+        else {
+            return false;
+        };
+        let keys = Vec::from_iter(below.split("::"));
+        let item = keys.iter().rposition(|key| key.parse::<usize>().is_ok());
+        let last = item.unwrap_or(keys.len() - 1);
+        let mut node = &mut self.node;
+        for (depth, key) in keys[..=last].iter().enumerate() {
+            node.text = None;
+            let gone = self.left_out.entry(keys[..depth].join(".")).or_default();
+            node = match (&mut node.value, key.parse::<usize>()) {
+                (Value::List(items), Ok(written)) => {
+                    let earlier = gone.partition_point(|place| *place < written);
+                    if written - earlier >= items.len() {
+                        return false;
+                    } else if depth == last {
+                        items.remove(written - earlier);
+                        gone.insert(earlier, written);
+                        return true;
+                    }
+                    &mut items[written - earlier]
+                }
+                (Value::Map(entries), _) if depth == last => return entries.remove(*key).is_some(),
+                (Value::Map(entries), _) => match entries.get_mut(*key) {
+                    Some(child) => child,
+                    None => return false,
+                },
+                _ => return false,
+            };
+        }
+        false
+    }
+
+    /// Moves the keys of the map at `key` up, for a component that takes them in either place.
+    pub fn lift(&mut self, key: &str) -> Result<(), ConfigError> {
+        match self.remove(key) {
+            Some(inner) if inner.entries().is_none() => {
+                Err(self.error(key, format!("expected a map, found {}", inner.kind())))
+            }
+            Some(inner) => {
+                self.node.merge(inner);
+                self.substituted = Substituted::below(&self.node).into();
+                Ok(())
+            }
+            None => Ok(()),
+        }
     }
 
     /// Removes `keys`, whatever they hold.
@@ -138,11 +201,27 @@ impl Settings {
         keys: impl Iterator<Item = &'k str>,
         message: impl Into<String>,
     ) -> ConfigError {
-        let keys = Vec::from_iter(keys);
+        let keys = self.as_written(keys);
         let path = keys
             .iter()
             .fold(self.path.clone(), |path, key| child_path(&path, key));
         ConfigError::new(path, self.substituted.hide(&keys.join("."), message.into()))
+    }
+
+    /// `keys`, with each place in a list as it was before any item was left out.
+    fn as_written<'k>(&self, keys: impl Iterator<Item = &'k str>) -> Vec<String> {
+        let mut written: Vec<String> = Vec::new();
+        for key in keys {
+            let gone = self.left_out.get(&written.join("."));
+            written.push(match gone.zip(key.parse::<usize>().ok()) {
+                Some((gone, place)) => gone
+                    .iter()
+                    .fold(place, |place, gone| place + usize::from(*gone <= place))
+                    .to_string(),
+                None => key.to_owned(),
+            });
+        }
+        written
     }
 
     fn explain(&self, Misfit { keys, fault }: Misfit) -> ConfigError {

@@ -9,42 +9,49 @@ const MAX_PIPELINES: usize = 1000;
 
 type Declared = BTreeMap<ComponentId, Settings>;
 
-pub(crate) fn check(config: &Config) -> Result<(), ConfigError> {
-    check_not_empty(config)?;
+pub(crate) fn check(config: &Config) -> Vec<ConfigError> {
+    // A pipeline that was left out would make the others look incomplete.
+    let is_whole = config.faults().is_empty();
+    if is_whole && let Err(fault) = check_not_empty(config) {
+        return vec![fault];
+    }
     if config.service.pipelines.len() > MAX_PIPELINES {
-        return Err(ConfigError::new(
+        return vec![ConfigError::new(
             "service::pipelines",
             format!("more than {MAX_PIPELINES} pipelines"),
-        ));
+        )];
     }
-    check_declared(
+    let mut faults = undeclared(
         "service::extensions",
         "extension",
         &config.service.extensions,
         &[&config.extensions],
-    )?;
+    );
     for (id, pipeline) in &config.service.pipelines {
         let path = format!("service::pipelines::{id}");
-        check_declared(
+        faults.extend(undeclared(
             &path,
             "receiver",
             &pipeline.receivers,
             &[&config.receivers, &config.connectors],
-        )?;
-        check_declared(
+        ));
+        faults.extend(undeclared(
             &path,
             "processor",
             &pipeline.processors,
             &[&config.processors],
-        )?;
-        check_declared(
+        ));
+        faults.extend(undeclared(
             &path,
             "exporter",
             &pipeline.exporters,
             &[&config.exporters, &config.connectors],
-        )?;
+        ));
     }
-    check_connectors(config)
+    if is_whole && faults.is_empty() {
+        faults.extend(check_connectors(config).err());
+    }
+    faults
 }
 
 /// A processor that was given on the command line is meant to run, and may be all that keeps a
@@ -103,31 +110,26 @@ fn check_not_empty(config: &Config) -> Result<(), ConfigError> {
     Err(ConfigError::new(path, why))
 }
 
-fn check_declared(
+fn undeclared(
     path: &str,
     role: &str,
     used: &[ComponentId],
     among: &[&Declared],
-) -> Result<(), ConfigError> {
-    let Some(missing) = used
-        .iter()
-        .find(|id| !among.iter().any(|section| section.contains_key(id)))
-    else {
-        return Ok(());
+) -> Vec<ConfigError> {
+    let fault = |missing: &ComponentId| {
+        let declared = among.iter().flat_map(|section| section.keys());
+        let declared = Vec::from_iter(declared.map(ToString::to_string));
+        let meant = nearest(&missing.to_string(), declared.iter().map(String::as_str));
+        let advice = meant
+            .map(|id| format!("; did you mean `{id}`?"))
+            .unwrap_or_default();
+        ConfigError::new(
+            path,
+            format!("references {role} \"{missing}\" which is not configured{advice}"),
+        )
     };
-    let declared: Vec<String> = among
-        .iter()
-        .flat_map(|section| section.keys())
-        .map(ToString::to_string)
-        .collect();
-    let meant = nearest(&missing.to_string(), declared.iter().map(String::as_str));
-    let advice = meant
-        .map(|id| format!("; did you mean `{id}`?"))
-        .unwrap_or_default();
-    Err(ConfigError::new(
-        path,
-        format!("references {role} \"{missing}\" which is not configured{advice}"),
-    ))
+    let is_missing = |id: &&ComponentId| !among.iter().any(|section| section.contains_key(id));
+    used.iter().filter(is_missing).map(fault).collect()
 }
 
 /// A point in the graph that connectors make of pipelines.

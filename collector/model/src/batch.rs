@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::payload::Reserved;
 use crate::{
-    Budget, Client, Content, Data, Origin, Payload, Receipt, Reservation, SettledBefore,
+    Budget, Client, Content, Data, Encoded, Origin, Payload, Receipt, Reservation, SettledBefore,
     Settlement, Signal,
 };
 
@@ -63,8 +63,8 @@ impl Batch {
 
     /// A batch that a stateful processor makes out of what it has held. The runtime listens for its
     /// fate, and counts its memory.
-    pub fn emitted(data: Data) -> Self {
-        Self::new(data, Budget::new(0).overdraw(0), Receipt::new().0)
+    pub fn emitted(content: impl Into<Content>) -> Self {
+        Self::new(content, Budget::new(0).overdraw(0), Receipt::new().0)
     }
 
     /// Counts an [emitted](Self::emitted) batch against `budget`. Any other is left as it is.
@@ -296,6 +296,16 @@ impl Batch {
     pub fn derive(&self, data: Data, memory: Reservation) -> Self {
         let mut derived = self.with_payload(Payload::new(data, memory));
         derived.note_renumbered();
+        derived
+    }
+
+    /// What a stateful processor lets go of when this replayed batch comes. It reports to the same
+    /// sources, and its records go into its token.
+    pub fn derive_held(&self, held: Encoded) -> Self {
+        let requests = held.requests().concat();
+        let mut derived = self.with_payload(Payload::new(held, Budget::new(0).overdraw(0)));
+        derived.note_renumbered();
+        derived.pass_through(requests);
         derived
     }
 

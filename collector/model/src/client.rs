@@ -22,14 +22,20 @@ impl Client {
         }
     }
 
+    /// Whether the name of a header says that it holds credentials.
+    pub fn is_credential(name: &str) -> bool {
+        const SECRET_WORDS: [&str; 6] = ["auth", "cookie", "key", "password", "secret", "token"];
+        let name = name.to_ascii_lowercase();
+        SECRET_WORDS.iter().any(|word| name.contains(word))
+    }
+
     /// Adds a header, unless its name says that it holds credentials. A repeated one is joined by
     /// commas.
     pub fn add_header(&mut self, name: &str, value: &str) {
-        const SECRET_WORDS: [&str; 6] = ["auth", "cookie", "key", "password", "secret", "token"];
-        let name = name.to_ascii_lowercase();
-        if SECRET_WORDS.iter().any(|word| name.contains(word)) {
+        if Self::is_credential(name) {
             return;
         }
+        let name = name.to_ascii_lowercase();
         match self.headers.binary_search_by(|(known, _)| known.cmp(&name)) {
             Ok(place) => self.headers[place].1.extend([", ", value]),
             Err(place) => self.headers.insert(place, (name, value.to_owned())),

@@ -65,6 +65,18 @@ impl Content {
         }
     }
 
+    /// Its size as an OTLP request in protobuf. For rows, the memory that they take.
+    pub fn request_bytes(&self) -> usize {
+        use prost::encoding::message::encoded_len_repeated;
+        match self {
+            Self::Encoded(encoded) => encoded.request_bytes(),
+            Self::Decoded(Data::Logs(groups)) => encoded_len_repeated(1, groups),
+            Self::Decoded(Data::Metrics(groups)) => encoded_len_repeated(1, groups),
+            Self::Decoded(Data::Traces(groups)) => encoded_len_repeated(1, groups),
+            Self::Decoded(rows) => rows.heap_bytes(),
+        }
+    }
+
     /// See [`Data::repeated_bytes`].
     pub fn repeated_bytes(&self) -> usize {
         match self {

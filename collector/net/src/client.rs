@@ -1,23 +1,23 @@
-//! An HTTP client that keeps its connections. It follows no redirect and uses no proxy.
+//! An HTTP client that keeps its connections. It follows no redirect.
 
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use freshet_config::InvalidValue;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Body;
+use hyper::header::PROXY_AUTHORIZATION;
 use hyper::{Request, Response};
-use hyper_rustls::builderstates::WantsProtocols1;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
 
-use crate::ClientTls;
+use crate::{ClientTls, Dialer, Route};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const TCP_KEEPALIVE: Duration = Duration::from_secs(60);
 /// Some servers close an idle connection after three seconds, and a request that meets the close is
 /// left in doubt.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -28,7 +28,53 @@ const PING_AFTER_SILENCE: Duration = Duration::from_secs(30);
 /// Sends whole requests, and reads whole answers. The caller sets the time limit, by dropping the
 /// call.
 #[derive(Clone)]
-pub struct HttpClient(Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
+pub struct HttpClient {
+    client: Client<HttpsConnector<Dialer>, Full<Bytes>>,
+    dialer: Dialer,
+    template: Arc<Template>,
+}
+
+/// All that a client's connections have in common, apart from their route.
+struct Template {
+    tls: ClientConfig,
+    server_name: Option<ServerName<'static>>,
+    is_http2: bool,
+}
+
+impl Template {
+    fn new(tls: &ClientTls, encrypted: bool, is_http2: bool) -> Result<Self, InvalidValue> {
+        Ok(Self {
+            tls: tls.load(encrypted)?,
+            server_name: tls.server_name()?,
+            is_http2,
+        })
+    }
+
+    fn pool<B: Body<Data: Send> + Send>(
+        &self,
+        dialer: Dialer,
+    ) -> Client<HttpsConnector<Dialer>, B> {
+        let mut connector = HttpsConnectorBuilder::new()
+            .with_tls_config(self.tls.clone())
+            .https_or_http();
+        if let Some(name) = self.server_name.clone() {
+            connector = connector.with_server_name_resolver(FixedServerNameResolver::new(name));
+        }
+        let mut builder = Client::builder(TokioExecutor::new());
+        if self.is_http2 {
+            builder
+                .http2_only(true)
+                .timer(TokioTimer::new())
+                .http2_keep_alive_interval(PING_AFTER_SILENCE);
+            builder.build(connector.enable_http2().wrap_connector(dialer))
+        } else {
+            builder
+                .pool_idle_timeout(IDLE_TIMEOUT)
+                .pool_timer(TokioTimer::new());
+            builder.build(connector.enable_http1().wrap_connector(dialer))
+        }
+    }
+}
 
 /// Why a request got no whole answer. The text does not hold the URL.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -47,35 +93,42 @@ pub enum SendError {
 
 impl HttpClient {
     /// Reads the certificates. `encrypted` says whether any request will be for an `https` URL.
-    pub fn new(tls: &ClientTls, encrypted: bool) -> Result<Self, InvalidValue> {
-        Self::pool(tls, encrypted).map(Self)
+    pub fn new(tls: &ClientTls, encrypted: bool, route: Route) -> Result<Self, InvalidValue> {
+        Ok(Self::from_template(
+            Template::new(tls, encrypted, false)?.into(),
+            route,
+        ))
     }
 
     /// The connections alone, for a driver that makes its own requests.
     pub fn pool<B: Body<Data: Send> + Send>(
         tls: &ClientTls,
         encrypted: bool,
-    ) -> Result<Client<HttpsConnector<HttpConnector>, B>, InvalidValue> {
-        Ok(Client::builder(TokioExecutor::new())
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .build(
-                tls_layer(tls, encrypted)?
-                    .enable_http1()
-                    .wrap_connector(tcp()),
-            ))
+        route: Route,
+    ) -> Result<Client<HttpsConnector<Dialer>, B>, InvalidValue> {
+        Ok(Template::new(tls, encrypted, false)?.pool(Dialer::new(route, false)))
     }
 
     /// Like [`Self::new`], but it speaks only HTTP/2, in the clear too, as gRPC does.
-    pub fn http2(tls: &ClientTls, encrypted: bool) -> Result<Self, InvalidValue> {
-        let connector = tls_layer(tls, encrypted)?
-            .enable_http2()
-            .wrap_connector(tcp());
-        let mut builder = Client::builder(TokioExecutor::new());
-        builder
-            .http2_only(true)
-            .timer(TokioTimer::new())
-            .http2_keep_alive_interval(PING_AFTER_SILENCE);
-        Ok(Self(builder.build(connector)))
+    pub fn http2(tls: &ClientTls, encrypted: bool, route: Route) -> Result<Self, InvalidValue> {
+        Ok(Self::from_template(
+            Template::new(tls, encrypted, true)?.into(),
+            route,
+        ))
+    }
+
+    /// A client like this one, with connections of its own by another `route`.
+    pub(crate) fn by(&self, route: Route) -> Self {
+        Self::from_template(self.template.clone(), route)
+    }
+
+    fn from_template(template: Arc<Template>, route: Route) -> Self {
+        let dialer = Dialer::new(route, template.is_http2);
+        Self {
+            client: template.pool(dialer.clone()),
+            dialer,
+            template,
+        }
     }
 
     /// Makes one round trip, and reads up to `max_bytes` of the answer's body. Any status is an
@@ -84,11 +137,16 @@ impl HttpClient {
     /// Trailers join the headers.
     pub async fn send(
         &self,
-        request: Request<Bytes>,
+        mut request: Request<Bytes>,
         max_bytes: usize,
     ) -> Result<Response<Bytes>, SendError> {
+        if let Some(credentials) = self.dialer.proxy_credentials(request.uri()) {
+            request
+                .headers_mut()
+                .insert(PROXY_AUTHORIZATION, credentials);
+        }
         let response = self
-            .0
+            .client
             .request(request.map(Full::new))
             .await
             .map_err(|error| {
@@ -112,28 +170,6 @@ impl HttpClient {
     }
 }
 
-fn tcp() -> HttpConnector {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_keepalive(Some(TCP_KEEPALIVE));
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    tcp
-}
-
-fn tls_layer(
-    tls: &ClientTls,
-    encrypted: bool,
-) -> Result<HttpsConnectorBuilder<WantsProtocols1>, InvalidValue> {
-    let builder = HttpsConnectorBuilder::new()
-        .with_tls_config(tls.load(encrypted)?)
-        .https_or_http();
-    Ok(match tls.server_name()? {
-        Some(name) => builder.with_server_name_resolver(FixedServerNameResolver::new(name)),
-        None => builder,
-    })
-}
-
 fn with_causes(error: &(dyn Error + 'static)) -> String {
     let causes = std::iter::successors(Some(error), |&error| error.source());
     Vec::from_iter(causes.map(ToString::to_string)).join(": ")
@@ -150,7 +186,7 @@ mod tests {
         let request = Request::get(format!("http://{address}/"))
             .body(Bytes::new())
             .unwrap();
-        HttpClient::new(&ClientTls::default(), false)
+        HttpClient::new(&ClientTls::default(), false, Route::Direct)
             .unwrap()
             .send(request, 4)
             .await

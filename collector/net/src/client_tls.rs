@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
-use freshet_config::{ConfigError, InvalidValue, Secret, Settings};
+use freshet_config::{ConfigError, GoDuration, InvalidValue, Secret, Settings};
+use rustls::client::ResolvesClientCert;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::sign::CertifiedKey;
 use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use serde::Deserialize;
 
+use crate::renewal::Renewed;
 use crate::tls::{Pem, invalid, provider, roots, take_block, versions};
 
 /// How to check a server, and what to show it.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClientTls {
     insecure: bool,
@@ -21,14 +24,24 @@ pub struct ClientTls {
     /// The name that the certificate must bear, if not the one dialled.
     pub server_name_override: Option<String>,
     include_system_ca_certs_pool: bool,
-    ca_file: String,
-    ca_pem: Secret,
-    cert_file: String,
-    cert_pem: Secret,
-    key_file: String,
-    key_pem: Secret,
-    min_version: String,
-    max_version: String,
+    /// The authorities to believe, in place of the system's.
+    pub ca_file: String,
+    /// The same, as text.
+    pub ca_pem: Secret,
+    /// Our certificate.
+    pub cert_file: String,
+    /// The same, as text.
+    pub cert_pem: Secret,
+    /// Its key.
+    pub key_file: String,
+    /// The same, as text.
+    pub key_pem: Secret,
+    /// Such as `1.2`.
+    pub min_version: String,
+    /// Such as `1.3`.
+    pub max_version: String,
+    /// How old our certificate may be before a new connection reads it again. Zero for never.
+    pub reload_interval: GoDuration,
 }
 
 impl ClientTls {
@@ -36,7 +49,7 @@ impl ClientTls {
     /// overrides.
     pub fn take(settings: &mut Settings) -> Result<Option<Self>, ConfigError> {
         let is_given = settings.contains("tls");
-        let tls = take_block(settings, "tls", &["reload_interval"])?;
+        let tls = take_block(settings, "tls", &[])?;
         Ok(is_given.then_some(tls))
     }
 
@@ -88,7 +101,7 @@ impl ClientTls {
 
     /// Reads the certificates. The system's are read only if the connection is `encrypted`.
     pub fn load(&self, encrypted: bool) -> Result<ClientConfig, InvalidValue> {
-        let [ca, cert, key] = self.pems();
+        let [ca, cert, _] = self.pems();
         let roots = roots(
             &ca,
             encrypted && (!ca.is_set() || self.include_system_ca_certs_pool),
@@ -100,9 +113,9 @@ impl ClientTls {
             ClientConfig::builder_with_provider(provider).with_protocol_versions(versions);
         let builder = builder.map_err(invalid)?.with_root_certificates(roots);
         let mut config = if cert.is_set() {
-            builder
-                .with_client_auth_cert(cert.read()?, key.read::<PrivateKeyDer>()?.remove(0))
-                .map_err(invalid)?
+            let tls = self.clone();
+            let identity = Renewed::new(self.reload_interval.0, move || tls.identity())?;
+            builder.with_client_cert_resolver(Arc::new(identity))
         } else {
             builder.with_no_client_auth()
         };
@@ -112,6 +125,22 @@ impl ClientTls {
                 .set_certificate_verifier(Arc::new(AnyCertificate(algorithms)));
         }
         Ok(config)
+    }
+
+    fn identity(&self) -> Result<CertifiedKey, InvalidValue> {
+        let [_, cert, key] = self.pems();
+        let key = key.read::<PrivateKeyDer>()?.remove(0);
+        Ok(CertifiedKey::from_der(cert.read()?, key, &provider()).map_err(invalid)?)
+    }
+}
+
+impl ResolvesClientCert for Renewed<CertifiedKey> {
+    fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
+        Some(self.get())
+    }
+
+    fn has_certs(&self) -> bool {
+        true
     }
 }
 

@@ -1,7 +1,6 @@
 //! Where to listen.
 
 use std::fmt;
-use std::net::Ipv6Addr;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -55,17 +54,28 @@ impl FromStr for Endpoint {
             .strip_prefix('[')
             .and_then(|host| host.strip_suffix(']'))
         {
-            Some(bracketed) if bracketed.parse::<Ipv6Addr>().is_ok() => bracketed,
-            None if !host.contains([':', '[', ']', '/', '@', ' ']) => host,
-            _ => return Err(SYNTAX),
+            Some(bracketed) => bracketed,
+            None if !host.contains(':') => host,
+            None => return Err(SYNTAX),
         };
-        let port = port
-            .parse()
-            .map_err(|_| "the port must be a number from 0 to 65535")?;
+        if host.contains(['[', ']', '/', '@', ' ']) {
+            return Err(SYNTAX);
+        }
+        let port = port_number(port).ok_or("the port must be a number from 0 to 65535")?;
         Ok(Self::Tcp {
             host: host.to_owned(),
             port,
         })
+    }
+}
+
+/// As in Go, no port means any, and the web's two have names.
+fn port_number(text: &str) -> Option<u16> {
+    match text {
+        "" => Some(0),
+        "http" => Some(80),
+        "https" => Some(443),
+        digits => digits.parse().ok(),
     }
 }
 
@@ -106,15 +116,26 @@ mod tests {
     }
 
     #[test]
+    fn gos_rarer_spellings_are_read() {
+        for (text, meant) in [
+            ("localhost:", "localhost:0"),
+            (":http", ":80"),
+            ("[db]:1", "db:1"),
+            ("[fe80::1%eth0]:1", "[fe80::1%eth0]:1"),
+        ] {
+            assert_eq!(text.parse::<Endpoint>().unwrap().to_string(), meant);
+        }
+    }
+
+    #[test]
     fn mistakes_are_named() {
         for (text, advice) in [
             ("8124", "host:port"),
             ("::1:80", "[::1]:port"),
-            ("[db]:80", "[::1]:port"),
+            ("[db:80", "[::1]:port"),
             ("unix://", "unix:///path"),
             ("http://localhost:80", "no scheme"),
             ("localhost:65536", "0 to 65535"),
-            ("localhost:", "0 to 65535"),
         ] {
             assert!(
                 text.parse::<Endpoint>().unwrap_err().contains(advice),

@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
+use crate::renewal::Renewed;
 use crate::socket::{Socket, Stream};
 use crate::{Endpoint, HttpOptions, ServerTls};
 
@@ -24,7 +25,9 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 pub struct Listener {
     socket: Socket,
     endpoint: Endpoint,
-    tls: Option<ServerConfig>,
+    tls: Option<Renewed<ServerConfig>>,
+    /// What a TLS handshake offers, best first.
+    pub(crate) protocols: &'static [&'static str],
     max_connections: usize,
     pub(crate) http: HttpOptions,
 }
@@ -45,7 +48,7 @@ impl Listener {
         endpoint: &Endpoint,
         tls: Option<&ServerTls>,
     ) -> Result<Self, String> {
-        let tls = tls.map(ServerTls::load).transpose()?;
+        let tls = tls.map(ServerTls::renewed).transpose()?;
         let cannot = |error| format!("cannot listen on {endpoint}: {error}");
         let socket = Socket::bind(endpoint).await.map_err(cannot)?;
         let endpoint = socket.endpoint().map_err(cannot)?;
@@ -57,6 +60,7 @@ impl Listener {
             socket,
             endpoint,
             tls,
+            protocols: &[],
             max_connections: DEFAULT_MAX_CONNECTIONS.min(descriptor_share()),
             http: HttpOptions::default(),
         })
@@ -77,16 +81,6 @@ impl Listener {
         }
     }
 
-    /// The protocols that a TLS handshake offers, best first.
-    pub(crate) fn offer_protocols(&mut self, protocols: &[&str]) {
-        if let Some(tls) = &mut self.tls {
-            tls.alpn_protocols = protocols
-                .iter()
-                .map(|name| name.as_bytes().to_vec())
-                .collect();
-        }
-    }
-
     /// Runs `handle` in a task for each client until `stop`. Then closes the endpoint and waits for
     /// those tasks, which must watch `stop` themselves.
     pub async fn serve<H, F>(self, stop: &CancellationToken, handle: H)
@@ -98,10 +92,10 @@ impl Listener {
             socket,
             endpoint,
             tls,
+            protocols,
             max_connections,
             ..
         } = self;
-        let tls = tls.map(|tls| TlsAcceptor::from(Arc::new(tls)));
         let handle = Arc::new(handle);
         let mut warnings = Warnings {
             endpoint,
@@ -128,7 +122,7 @@ impl Listener {
             };
             match accepted {
                 Ok((stream, peer)) => {
-                    let tls = tls.clone();
+                    let tls = tls.as_ref().map(|tls| acceptor(&tls.get(), protocols));
                     let handle = handle.clone();
                     let stop = stop.clone();
                     clients.spawn(async move {
@@ -161,6 +155,15 @@ fn descriptor_share() -> usize {
         .current
         .and_then(|limit| usize::try_from(limit).ok());
     limit.map_or(usize::MAX, |limit| (limit / 2).max(1))
+}
+
+fn acceptor(tls: &ServerConfig, protocols: &[&str]) -> TlsAcceptor {
+    let mut tls = tls.clone();
+    tls.alpn_protocols = protocols
+        .iter()
+        .map(|name| name.as_bytes().to_vec())
+        .collect();
+    Arc::new(tls).into()
 }
 
 async fn handshake(

@@ -1,15 +1,20 @@
 //! The Collector's server `tls` block.
 
-use freshet_config::{ConfigError, InvalidValue, Secret, Settings};
+use std::time::Duration;
+
+use freshet_config::{ConfigError, GoDuration, InvalidValue, Secret, Settings};
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::server::WebPkiClientVerifier;
 use serde::Deserialize;
 
+use crate::renewal::Renewed;
 use crate::tls::{Pem, invalid, provider, roots, take_block, versions};
 
+const CLIENT_CA_INTERVAL: Duration = Duration::from_secs(1);
+
 /// What a server shows its clients, and what it asks of them.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerTls {
     cert_file: String,
@@ -20,6 +25,8 @@ pub struct ServerTls {
     include_system_ca_certs_pool: bool,
     min_version: String,
     max_version: String,
+    reload_interval: GoDuration,
+    client_ca_file_reload: bool,
 }
 
 impl ServerTls {
@@ -37,13 +44,7 @@ impl ServerTls {
                 )?;
             }
         }
-        let ignored = [
-            "ca_file",
-            "ca_pem",
-            "reload_interval",
-            "client_ca_file_reload",
-        ];
-        let tls: Self = take_block(settings, key, &ignored)?;
+        let tls: Self = take_block(settings, key, &["ca_file", "ca_pem"])?;
         if !is_given {
             return Ok(None);
         }
@@ -72,8 +73,17 @@ impl ServerTls {
         ]
     }
 
-    /// Reads the certificates.
-    pub(crate) fn load(&self) -> Result<ServerConfig, InvalidValue> {
+    /// Reads the certificates, now and whenever they are due.
+    pub(crate) fn renewed(&self) -> Result<Renewed<ServerConfig>, InvalidValue> {
+        let interval = match self.client_ca_file_reload {
+            true => CLIENT_CA_INTERVAL,
+            false => self.reload_interval.0,
+        };
+        let tls = self.clone();
+        Renewed::new(interval, move || tls.load())
+    }
+
+    fn load(&self) -> Result<ServerConfig, InvalidValue> {
         let versions = versions(&self.min_version, &self.max_version)?;
         let builder =
             ServerConfig::builder_with_provider(provider()).with_protocol_versions(versions);

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use freshet_model::log_time;
 use freshet_model::otlp::{
     AnyValue, InstrumentationScope, KeyValue, LogRecord, Metric, Resource, Span, metric, span,
 };
@@ -81,30 +82,60 @@ impl Item<'_> {
 
     /// The attribute `key` of the log record, span or data point, or else of its resource.
     pub fn attribute(&self, key: &str) -> Option<&AnyValue> {
-        let own = match &self.record {
-            Record::Log(log) => &log.attributes[..],
-            Record::Span(span, _) => &span.attributes,
-            Record::Metric {
-                metric,
-                point: Some(point),
-                ..
-            } => match &metric.data {
-                Some(metric::Data::Gauge(data)) => &data.data_points.get(*point)?.attributes[..],
-                Some(metric::Data::Sum(data)) => &data.data_points.get(*point)?.attributes,
-                Some(metric::Data::Histogram(data)) => &data.data_points.get(*point)?.attributes,
-                Some(metric::Data::ExponentialHistogram(data)) => {
-                    &data.data_points.get(*point)?.attributes
+        let own = self
+            .span()
+            .map_or(self.own_attributes(), |span| &span.attributes);
+        let mut all = own.iter().chain(self.resource_attributes());
+        all.find(|attribute| attribute.key == key)?.value.as_ref()
+    }
+
+    /// Those of the log record, span, span event or data point.
+    pub fn own_attributes(&self) -> &[KeyValue] {
+        self.attributes_and_time().unwrap_or_default().0
+    }
+
+    /// Those of its scope.
+    pub fn scope_attributes(&self) -> &[KeyValue] {
+        self.scope().map_or(&[], |scope| &scope.attributes)
+    }
+
+    /// Those of its resource.
+    pub fn resource_attributes(&self) -> &[KeyValue] {
+        &self.resource.attributes
+    }
+
+    /// When it happened: a span's end, and for a metric its first point's time. 0 if it does not say.
+    pub fn time(&self) -> u64 {
+        self.attributes_and_time().unwrap_or_default().1
+    }
+
+    fn attributes_and_time(&self) -> Option<(&[KeyValue], u64)> {
+        macro_rules! of_point {
+            ($metric:ident, $index:ident, $($kind:ident)|+) => {
+                match $metric.data.as_ref()? {
+                    $(metric::Data::$kind(data) => {
+                        let point = data.data_points.get($index.unwrap_or(0))?;
+                        (if $index.is_some() { &point.attributes[..] } else { &[] }, point.time_unix_nano)
+                    })+
                 }
-                Some(metric::Data::Summary(data)) => &data.data_points.get(*point)?.attributes,
-                None => &[],
-            },
-            Record::Metric { .. } | Record::None => &[],
-        };
-        own.iter()
-            .chain(&self.resource.attributes)
-            .find(|attribute| attribute.key == key)?
-            .value
-            .as_ref()
+            };
+        }
+        Some(match &self.record {
+            Record::Log(log) => (&log.attributes, log_time(log)),
+            Record::Span(span, None) => (
+                &span.attributes,
+                span.end_time_unix_nano.max(span.start_time_unix_nano),
+            ),
+            Record::Span(..) => (&self.event()?.attributes, self.event()?.time_unix_nano),
+            Record::Metric { metric, point, .. } => {
+                of_point!(
+                    metric,
+                    point,
+                    Gauge | Sum | Histogram | ExponentialHistogram | Summary
+                )
+            }
+            Record::None => return None,
+        })
     }
 
     /// The index of the span event or the data point.

@@ -1,8 +1,12 @@
 //! Authentication, as extensions offer it to receivers and exporters.
 
+use bytes::Bytes;
 use freshet_config::{ComponentId, InvalidValue};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use futures::future::BoxFuture;
+use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use serde::Deserialize;
+
+use crate::ExportError;
 
 /// A component's `auth` block.
 #[derive(Debug, Clone, Deserialize)]
@@ -32,4 +36,16 @@ pub trait Authenticator: Send + Sync {
 
     /// The header to send.
     fn header(&self) -> Result<(HeaderName, HeaderValue), InvalidValue>;
+
+    /// Adds credentials to a finished request. One that signs requests implements this.
+    fn authorize<'a>(
+        &'a self,
+        request: &'a mut Request<Bytes>,
+    ) -> BoxFuture<'a, Result<(), ExportError>> {
+        Box::pin(async {
+            let (name, value) = self.header().map_err(ExportError::fatal)?;
+            request.headers_mut().insert(name, value);
+            Ok(())
+        })
+    }
 }

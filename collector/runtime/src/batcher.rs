@@ -17,6 +17,8 @@ pub struct Buffer {
     pub max_records: usize,
     /// The longest that a record waits.
     pub flush_interval: Duration,
+    /// Both sizes are in bytes of protobuf, and not in records. A record is never cut.
+    pub in_bytes: bool,
 }
 
 impl Buffer {
@@ -26,7 +28,38 @@ impl Buffer {
             min_records: records.max(1),
             max_records: records.max(1),
             flush_interval,
+            in_bytes: false,
         }
+    }
+
+    fn size_of(&self, batch: &Batch) -> usize {
+        match self.in_bytes {
+            true => batch.content().request_bytes(),
+            false => batch.records(),
+        }
+    }
+
+    /// Cuts `batch` so that its first piece fits beside what is `waiting`, if its records allow.
+    ///
+    /// Only the newcomer is cut. A remainder of merged data would keep all its receipts from settling.
+    fn cut(&self, batch: Batch, waiting: usize) -> Vec<Batch> {
+        let size = self.size_of(&batch);
+        let records = batch.records();
+        if waiting + size <= self.max_records
+            || (self.in_bytes && (size <= self.max_records || records == 1))
+        {
+            return vec![batch];
+        }
+        if self.in_bytes {
+            // Records differ in size, so a piece may have to be cut again.
+            let pieces = batch.split(records.div_ceil(size.div_ceil(self.max_records)));
+            return pieces
+                .into_iter()
+                .flat_map(|piece| self.cut(piece, 0))
+                .collect();
+        }
+        let pieces = batch.divide(|record| Some((waiting + record) / self.max_records));
+        pieces.into_iter().map(|(_, piece)| piece).collect()
     }
 }
 
@@ -45,7 +78,7 @@ pub struct Batcher {
 struct Held {
     batch: Batch,
     /// Kept beside the batch, because counting takes time in proportion to what has been merged.
-    records: usize,
+    size: usize,
     age: u64,
     due: Option<Instant>,
 }
@@ -67,19 +100,19 @@ impl Batcher {
         {
             ready.extend(self.take(&key));
         }
-        let waiting = self.held.get(&key).map_or(0, |held| held.records);
-        // Only the newcomer is cut. A remainder of merged data would keep all its receipts from
-        // settling.
-        let pieces = if waiting + batch.records() > limits.max_records {
-            batch.divide(|record| Some((waiting + record) / limits.max_records))
-        } else {
-            vec![(0, batch)]
-        };
-        for (_, piece) in pieces {
-            let records = piece.records();
+        let waiting = self.held.get(&key).map_or(0, |held| held.size);
+        for piece in limits.cut(batch, waiting) {
+            let size = limits.size_of(&piece);
+            if self
+                .held
+                .get(&key)
+                .is_some_and(|held| held.size + size > limits.max_records)
+            {
+                ready.extend(self.take(&key));
+            }
             if let Some(held) = self.held.get_mut(&key) {
                 held.batch.merge(piece);
-                held.records += records;
+                held.size += size;
             } else {
                 self.opened += 1;
                 self.by_age.insert(self.opened, key.clone());
@@ -88,13 +121,13 @@ impl Batcher {
                     key.clone(),
                     Held {
                         batch: piece,
-                        records,
+                        size,
                         age: self.opened,
                         due,
                     },
                 );
             }
-            if self.held[&key].records >= limits.min_records {
+            if self.held[&key].size >= limits.min_records {
                 ready.extend(self.take(&key));
             }
         }

@@ -11,10 +11,11 @@ use futures::future::{BoxFuture, join_all};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::building::build_again;
 use crate::dead_letter::DeadLetters;
 use crate::export::{ExportQueue, Senders, Shared, watch_for_hold_ups};
 use crate::factory::StateStorageFactory;
-use crate::graph::{Graph, build_extension};
+use crate::graph::Graph;
 use crate::pipeline::Pipeline;
 use crate::receiver::{self, storage_of};
 use crate::starting::{RunOptions, Started, Starter, Wired};
@@ -165,7 +166,7 @@ impl Collector {
                 .into_iter()
                 .any(|side| extension.authenticator(side).is_some())
             {
-                let built = build_extension(config, registry, id);
+                let built = build_again(id, &config.extensions[id], &registry.extensions);
                 let extension = built.map_err(|error| StartError(error.to_string()))?;
                 let started = extension.start().await;
                 extension.shutdown().await;

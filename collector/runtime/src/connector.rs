@@ -3,6 +3,8 @@
 use freshet_config::{ComponentId, InvalidValue};
 use freshet_model::{Batch, Data, Signal};
 
+use crate::Processor;
+
 /// Takes data from the pipelines that name it as an exporter to those that name it as a receiver.
 ///
 /// By default it gives everything to each pipeline of the same signal. Its methods run on the CPU
@@ -16,6 +18,18 @@ pub trait Connector: Send + Sync {
     /// What `data` becomes for the pipelines of another signal. That does not count as storing it.
     fn convert(&self, _data: &Data, _to: Signal) -> Option<Data> {
         None
+    }
+
+    /// For a connector that remembers earlier batches: the processor that takes all its input of
+    /// one signal. What that pushes must be [metrics](Signal::Metrics), and goes to each pipeline.
+    /// It takes the place of [`Self::convert`] and [`Self::route`].
+    fn processor(&self, _from: Signal) -> Option<Box<dyn Processor>> {
+        None
+    }
+
+    /// Whether it looks at the records as structs.
+    fn reads_records(&self) -> bool {
+        true
     }
 
     /// Checks its settings against the `pipelines` that receive `signal` from it unchanged.

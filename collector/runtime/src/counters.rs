@@ -143,6 +143,11 @@ impl Counters {
         }))
     }
 
+    /// The collector's metrics, for those that have a name in the Go collector.
+    pub fn status(&self) -> &Status {
+        &self.0.status
+    }
+
     /// Shows `events` in the metrics before they first happen, so that an alert can rely on them.
     pub fn declare(&self, events: &[Event]) {
         events.iter().for_each(|event| self.change(event, |_| {}));
@@ -263,6 +268,10 @@ impl Counters {
             (count.total, is_due)
         });
         let id = &self.0.id;
+        // The example stays out, since it may quote a record.
+        if matches!(event.gravity, Gravity::Warning | Gravity::Loss) {
+            self.0.status.note_error(self.0.kind, id, event.line(total));
+        }
         let line = || event.line(format_args!("{total} so far{example}"));
         match event.gravity {
             Gravity::Warning if is_due => tracing::warn!("{id}: {}", line()),

@@ -27,7 +27,6 @@ pub fn try_processors(
     let mut steps = build_steps(
         config,
         registry,
-        pipeline,
         wiring,
         &mut BTreeMap::new(),
         &Status::default(),

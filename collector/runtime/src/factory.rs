@@ -94,6 +94,17 @@ impl LeftOut {
     }
 }
 
+/// Component types that the Go collector once had.
+#[derive(Debug, Clone, Copy)]
+pub struct Removed {
+    /// Such as `exporters`.
+    pub section: &'static str,
+    /// Their names.
+    pub names: &'static [&'static str],
+    /// What to use now.
+    pub successor: &'static str,
+}
+
 /// Makes receivers.
 pub type ReceiverFactory = Factory<Box<dyn Receiver>>;
 /// Makes processors, one for each pipeline that names the id.
@@ -123,6 +134,8 @@ pub struct Registry {
     pub extensions: Vec<ExtensionFactory>,
     /// The types that another build would have.
     pub left_out: Vec<LeftOut>,
+    /// The types that old configs may name.
+    pub removed: Vec<Removed>,
     /// Makes the storage of a state directory. Without it, a collector has none.
     pub state_storage: Option<StateStorageFactory>,
 }

@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use freshet_config::{ComponentId, Config, ConfigError, Pipeline as Wiring, Settings, nearest};
+use freshet_config::{ComponentId, Config, ConfigError, Pipeline as Wiring};
 use freshet_model::Signal;
 
-use crate::export::{self, ExportQueue, PolicySettings, Senders};
+use crate::building::{Builder, build_again, find};
+use crate::export::{ExportQueue, Senders};
 use crate::pipeline::{Inlet, Pipeline, Step};
 use crate::receiver::storage_of;
-use crate::wiring::Connections;
-use crate::{
-    AnyExporter, Counters, Extension, Factory, Outlet, Processor, Receiver, Registry, Side, Status,
-};
+use crate::time_order::{self, TimeOrder};
+use crate::wiring::{Built, Connections};
+use crate::{AnyExporter, Extension, Factory, Outlet, Processor, Receiver, Registry, Side, Status};
 
 /// Components that a program has made itself. Each takes the place of the one that the config
 /// declares under its id.
@@ -38,76 +38,86 @@ pub(crate) struct Graph {
     pub memory_limit: Option<usize>,
 }
 
+type Extensions = BTreeMap<ComponentId, Box<dyn Extension>>;
+
 impl Graph {
     /// Builds every declared component, which checks its settings, and keeps those that are used.
+    ///
+    /// The error has every fault that can be found without mending another.
     pub fn build(
         config: &Config,
         registry: &Registry,
         given: Instances,
     ) -> Result<Self, ConfigError> {
-        check_left_out(config, registry)?;
-        let status = Status::default();
-        let Instances {
-            receivers,
-            processors,
-            exporters,
-        } = given;
-        let given = BTreeSet::from_iter(receivers.keys().chain(exporters.keys()).cloned());
-        let mut extensions = build_all(
+        let status = Status::of(&config.service);
+        let mut builder = Builder::new(config, registry);
+        builder.faults.extend(config.faults().iter().cloned());
+        check_signals(config, registry, &given, &mut builder.faults);
+        let mut extensions = builder.build_all(
             "extensions",
             &config.extensions,
             &registry.extensions,
             BTreeMap::new(),
-        )?;
-        let receivers = build_all(
+        );
+        let receivers = builder.build_all(
             "receivers",
             &config.receivers,
             &registry.receivers,
-            receivers,
-        )?;
+            given.receivers,
+        );
         // An instance made for checking serves the first pipeline that names it, so that warnings
         // come once.
-        let mut spare_processors = build_all(
+        let mut spare = builder.build_all(
             "processors",
             &config.processors,
             &registry.processors,
-            processors,
-        )?;
-        let connectors = build_all(
+            given.processors,
+        );
+        let connectors = builder.build_all(
             "connectors",
             &config.connectors,
             &registry.connectors,
             BTreeMap::new(),
-        )?;
-        let (queues, mut exporters) = build_exporters(config, registry, exporters)?;
+        );
+        let (queues, mut exporters) = builder.build_exporters(given.exporters);
 
-        // Every pipeline comes after those that it feeds.
-        let mut inlets: Vec<Inlet> = Vec::new();
-        let mut pipelines = Vec::new();
+        let mut faults = builder.faults;
+        let wirings = || config.service.pipelines.values();
+        exporters
+            .retain(|senders| wirings().any(|wiring| wiring.exporters.contains(&senders.stage.id)));
+        let mut needed = BTreeSet::from_iter(config.service.extensions.iter().cloned());
+        for senders in &exporters {
+            faults.extend(check_exporter(senders, config).err());
+            needed.extend(extensions_of_exporter(
+                senders,
+                config,
+                &extensions,
+                &mut faults,
+            ));
+        }
+        let is_used = |id: &ComponentId| wirings().any(|wiring| wiring.receivers.contains(id));
+        let receivers = Vec::from_iter(receivers.into_iter().filter(|(id, _)| is_used(id)));
+        for (id, receiver) in &receivers {
+            needed.extend(extensions_of_receiver(
+                id,
+                &**receiver,
+                config,
+                &extensions,
+                &mut faults,
+            ));
+        }
+        extensions.retain(|id, _| needed.contains(id));
+        ConfigError::of_all(faults)?;
+
+        let has_replay = receivers.iter().any(|(_, receiver)| receiver.is_replay());
+        let mut built = Built::default();
         let mut memory_limits = Vec::new();
         let connections = Connections {
             config,
             connectors: &connectors,
         };
         for (id, wiring) in connections.downstream_first() {
-            for (section, ids) in [
-                ("receivers", &wiring.receivers),
-                ("exporters", &wiring.exporters),
-            ] {
-                let (linked, mut plain): (Vec<_>, Vec<_>) = ids
-                    .iter()
-                    .cloned()
-                    .partition(|id| connectors.contains_key(id));
-                check_signal(id, wiring.signal, section, &linked, &registry.connectors)?;
-                plain.retain(|id| !given.contains(id));
-                match section {
-                    "receivers" => {
-                        check_signal(id, wiring.signal, section, &plain, &registry.receivers)?
-                    }
-                    _ => check_signal(id, wiring.signal, section, &plain, &registry.exporters)?,
-                }
-            }
-            let steps = build_steps(config, registry, id, wiring, &mut spare_processors, &status)?;
+            let mut steps = build_steps(config, registry, wiring, &mut spare, &status)?;
             memory_limits.extend(
                 steps
                     .iter()
@@ -117,104 +127,47 @@ impl Graph {
             let outputs = queues
                 .iter()
                 .filter(|queue| wiring.exporters.contains(&queue.stage.id));
-            for ExportQueue { stage, .. } in outputs.clone() {
-                let misfit =
-                    |message| ConfigError::new(format!("exporters::{}", stage.id), message);
-                stage
-                    .exporter
-                    .check_any(wiring.signal)
-                    .map_err(|why| misfit(why.0))?;
-                if wiring.signal.is_kept_by_source() && stage.policy.persistence.is_some() {
-                    let why = "sending_queue.storage cannot hold rows, whose senders are told \
-                               what each exporter did with them; give rows an exporter without \
-                               it, and set the receiver's `wait_for_delivery`";
-                    return Err(misfit(why.to_owned()));
-                }
+            let outputs = Vec::from_iter(outputs.cloned());
+            if has_replay {
+                put_in_time_order(&mut steps, &outputs, &status)?;
             }
-            let links = connections.links(wiring, &inlets)?;
+            let links = connections.links(wiring, &mut built, &status)?;
             let inputs = connections.count_inputs(id, wiring)?;
-            let (inlet, pipeline) = Pipeline::new(
+            built.add(Pipeline::new(
                 id,
                 wiring.signal,
                 inputs,
                 steps,
-                outputs.cloned().collect(),
+                outputs,
                 links,
-            );
-            inlets.push(inlet);
-            pipelines.push(pipeline);
+            ));
         }
 
         let mut wired = Vec::new();
+        let mut faults = Vec::new();
         for (id, mut receiver) in receivers {
-            let names_it =
-                |inlet: &Inlet| config.service.pipelines[&inlet.id].receivers.contains(&id);
-            let Some(outlet) = Outlet::new(&id, &status, &inlets, names_it) else {
+            let names_it = |inlet: &Inlet| {
+                let wiring = config.service.pipelines.get(&inlet.id);
+                wiring.is_some_and(|wiring| wiring.receivers.contains(&id))
+            };
+            let Some(outlet) = Outlet::new(&id, &status, &built.inlets, names_it) else {
                 continue;
             };
-            check_storage(
-                format!("receivers::{id}::storage"),
-                storage_of(&*receiver).as_ref(),
-                &extensions,
-            )?;
-            for authenticator in receiver.authenticators() {
-                check_authenticator(
-                    &format!("receivers::{id}"),
-                    authenticator,
-                    Side::Server,
-                    &extensions,
-                )?;
-            }
-            receiver
+            let checked = receiver
                 .link(&config.extensions)
-                .and_then(|()| receiver.check(&outlet))
-                .map_err(|message| ConfigError::new(format!("receivers::{id}"), message))?;
+                .and_then(|()| receiver.check(&outlet));
+            faults.extend(
+                checked
+                    .err()
+                    .map(|why| ConfigError::new(format!("receivers::{id}"), why)),
+            );
             wired.push((id, receiver, outlet));
         }
-        exporters.retain(|senders| {
-            config
-                .service
-                .pipelines
-                .values()
-                .any(|wiring| wiring.exporters.contains(&senders.stage.id))
-        });
-        let mut needed = BTreeSet::from_iter(config.service.extensions.iter().cloned());
-        for Senders { stage, .. } in &exporters {
-            let storage = stage
-                .policy
-                .persistence
-                .as_ref()
-                .map(|persistence| &persistence.storage);
-            check_storage(
-                format!("exporters::{}::sending_queue::storage", stage.id),
-                storage,
-                &extensions,
-            )?;
-            needed.extend(storage.cloned());
-            if let Some(authenticator) = stage.exporter.any_authenticator() {
-                check_authenticator(
-                    &format!("exporters::{}", stage.id),
-                    authenticator,
-                    Side::Client,
-                    &extensions,
-                )?;
-                needed.insert(authenticator.clone());
-            }
-        }
-        for (_, receiver, _) in &wired {
-            needed.extend(
-                receiver
-                    .authenticators()
-                    .into_iter()
-                    .cloned()
-                    .chain(storage_of(&**receiver)),
-            );
-        }
-        extensions.retain(|id, _| needed.contains(id));
+        ConfigError::of_all(faults)?;
         Ok(Self {
             extensions,
             receivers: wired,
-            pipelines,
+            pipelines: built.pipelines,
             exporters,
             queues,
             status,
@@ -223,98 +176,112 @@ impl Graph {
     }
 }
 
-/// Names the feature that a component of `config` needs, if this build lacks one.
-fn check_left_out(config: &Config, registry: &Registry) -> Result<(), ConfigError> {
-    let receivers = Vec::from_iter(registry.receivers.iter().flat_map(Factory::names));
-    let exporters = Vec::from_iter(registry.exporters.iter().flat_map(Factory::names));
-    let sections = [
-        ("receivers", &config.receivers, receivers),
-        ("exporters", &config.exporters, exporters),
-    ];
-    for (section, declared, known) in sections {
-        for id in declared.keys().filter(|id| !known.contains(&id.kind())) {
-            if let Some(left_out) = registry
-                .left_out
-                .iter()
-                .find(|left_out| left_out.names.contains(&id.kind()))
-            {
-                return Err(ConfigError::new(
-                    format!("{section}::{id}"),
-                    left_out.advice(),
-                ));
-            }
+/// Begins a pipeline with [`TimeOrder`], if anything in it needs that.
+fn put_in_time_order(
+    steps: &mut Vec<Step>,
+    outputs: &[ExportQueue],
+    status: &Status,
+) -> Result<(), ConfigError> {
+    let is_needed = steps.iter().any(|step| step.processor.needs_time_order())
+        || outputs
+            .iter()
+            .any(|queue| queue.stage.exporter.any_defaults().needs_time_order);
+    if is_needed {
+        let id = time_order::ID.parse()?;
+        let processor = Box::<TimeOrder>::default();
+        steps.insert(
+            0,
+            Step::new(
+                "processor",
+                &id,
+                processor,
+                String::new(),
+                Signal::Metrics,
+                status,
+            ),
+        );
+    }
+    Ok(())
+}
+
+fn check_exporter(Senders { stage, .. }: &Senders, config: &Config) -> Result<(), ConfigError> {
+    let misfit = |message| ConfigError::new(format!("exporters::{}", stage.id), message);
+    let wirings = config.service.pipelines.values();
+    for wiring in wirings.filter(|wiring| wiring.exporters.contains(&stage.id)) {
+        stage
+            .exporter
+            .check_any(wiring.signal)
+            .map_err(|why| misfit(why.0))?;
+        if wiring.signal.is_kept_by_source() && stage.policy.persistence.is_some() {
+            let why = "sending_queue.storage cannot hold rows, whose senders are told \
+                       what each exporter did with them; give rows an exporter without \
+                       it, and set the receiver's `wait_for_delivery`";
+            return Err(misfit(why.to_owned()));
         }
     }
     Ok(())
 }
 
-fn factory<'a, T>(
-    section: &str,
-    id: &ComponentId,
-    known: &'a [Factory<T>],
-) -> Result<&'a Factory<T>, ConfigError> {
-    known
-        .iter()
-        .find(|factory| factory.names().any(|name| name == id.kind()))
-        .ok_or_else(|| {
-            let names: Vec<_> = known.iter().flat_map(Factory::names).collect();
-            let hint = nearest(id.kind(), names.iter().copied())
-                .map(|name| format!(" did you mean {name:?}?"));
-            let available = if names.is_empty() {
-                "none".to_owned()
-            } else {
-                names.join(", ")
-            };
-            let message = format!(
-                "unknown type {:?};{} available: {available}",
-                id.kind(),
-                hint.unwrap_or_default()
-            );
-            ConfigError::new(format!("{section}::{id}"), message)
-        })
+/// An extension that the config starts, and that was not built, has a fault of its own.
+fn has_failed(id: &ComponentId, config: &Config, extensions: &Extensions) -> bool {
+    config.service.extensions.contains(id) && !extensions.contains_key(id)
 }
 
-fn build_all<T>(
-    section: &str,
-    declared: &BTreeMap<ComponentId, Settings>,
-    known: &[Factory<T>],
-    mut given: BTreeMap<ComponentId, T>,
-) -> Result<BTreeMap<ComponentId, T>, ConfigError> {
-    for (id, settings) in declared {
-        if !given.contains_key(id) {
-            given.insert(
-                id.clone(),
-                (factory(section, id, known)?.build)(settings.clone())?,
-            );
-        }
+fn extensions_of_exporter(
+    Senders { stage, .. }: &Senders,
+    config: &Config,
+    extensions: &Extensions,
+    faults: &mut Vec<ConfigError>,
+) -> Vec<ComponentId> {
+    let path = format!("exporters::{}", stage.id);
+    let is_sound = |id: &&ComponentId| !has_failed(id, config, extensions);
+    let storage = stage
+        .policy
+        .persistence
+        .as_ref()
+        .map(|persistence| &persistence.storage);
+    let authenticator = stage.exporter.any_authenticator();
+    faults.extend(
+        check_storage(
+            format!("{path}::sending_queue::storage"),
+            storage.filter(is_sound),
+            extensions,
+        )
+        .err(),
+    );
+    if let Some(authenticator) = authenticator.filter(is_sound) {
+        faults.extend(check_authenticator(&path, authenticator, Side::Client, extensions).err());
     }
-    Ok(given)
+    storage.into_iter().chain(authenticator).cloned().collect()
 }
 
-pub(crate) fn build_extension(
-    config: &Config,
-    registry: &Registry,
+fn extensions_of_receiver(
     id: &ComponentId,
-) -> Result<Box<dyn Extension>, ConfigError> {
-    (factory("extensions", id, &registry.extensions)?.build)(config.extensions[id].clone())
-}
-
-fn build_exporters(
+    receiver: &dyn Receiver,
     config: &Config,
-    registry: &Registry,
-    mut given: BTreeMap<ComponentId, Box<dyn AnyExporter>>,
-) -> Result<(Vec<ExportQueue>, Vec<Senders>), ConfigError> {
-    let build = |(id, settings): (&ComponentId, &Settings)| {
-        let mut settings = settings.clone();
-        let policy = PolicySettings::take(&mut settings)?;
-        let exporter = match given.remove(id) {
-            Some(exporter) => exporter,
-            None => (factory("exporters", id, &registry.exporters)?.build)(settings)?,
-        };
-        let policy = policy.with_defaults(&exporter.any_defaults());
-        Ok(export::channel(id.clone(), exporter, policy))
-    };
-    config.exporters.iter().map(build).collect()
+    extensions: &Extensions,
+    faults: &mut Vec<ConfigError>,
+) -> Vec<ComponentId> {
+    let path = format!("receivers::{id}");
+    let is_sound = |id: &&ComponentId| !has_failed(id, config, extensions);
+    let storage = storage_of(receiver);
+    faults.extend(
+        check_storage(
+            format!("{path}::storage"),
+            storage.as_ref().filter(is_sound),
+            extensions,
+        )
+        .err(),
+    );
+    for authenticator in receiver.authenticators().into_iter().filter(is_sound) {
+        faults.extend(check_authenticator(&path, authenticator, Side::Server, extensions).err());
+    }
+    receiver
+        .authenticators()
+        .into_iter()
+        .cloned()
+        .chain(storage)
+        .collect()
 }
 
 fn check_authenticator(
@@ -332,7 +299,7 @@ fn check_authenticator(
         (Some(Some(_)), _) => return Ok(()),
         (Some(None), Side::Server) => "is not set up to check credentials",
         (Some(None), Side::Client) => "is not set up to present credentials",
-        (None, _) => "is not configured under extensions",
+        (None, _) => "is not configured under extensions, or cannot be built",
     };
     Err(ConfigError::new(
         path,
@@ -340,23 +307,43 @@ fn check_authenticator(
     ))
 }
 
-fn check_signal<T>(
-    pipeline: &ComponentId,
-    signal: Signal,
-    section: &str,
-    ids: &[ComponentId],
-    known: &[Factory<T>],
-) -> Result<(), ConfigError> {
-    for id in ids {
-        if !factory(section, id, known)?.signals.contains(&signal) {
-            let path = format!("service::pipelines::{pipeline}::{section}");
-            return Err(ConfigError::new(
-                path,
-                format!("{id} does not handle {signal}"),
-            ));
+/// Finds the components in pipelines whose signal their type does not handle.
+fn check_signals(
+    config: &Config,
+    registry: &Registry,
+    given: &Instances,
+    faults: &mut Vec<ConfigError>,
+) {
+    fn signals<T>(id: &ComponentId, known: &[Factory<T>]) -> Option<&'static [Signal]> {
+        find(id, known).map(|factory| factory.signals)
+    }
+    for (pipeline, wiring) in &config.service.pipelines {
+        let sections = [
+            ("receivers", &wiring.receivers),
+            ("processors", &wiring.processors),
+            ("exporters", &wiring.exporters),
+        ];
+        for (section, ids) in sections {
+            for id in ids {
+                let handled = match section {
+                    "processors" => signals(id, &registry.processors),
+                    _ if config.connectors.contains_key(id) => signals(id, &registry.connectors),
+                    _ if given.receivers.contains_key(id) || given.exporters.contains_key(id) => {
+                        None
+                    }
+                    "receivers" => signals(id, &registry.receivers),
+                    _ => signals(id, &registry.exporters),
+                };
+                if handled.is_some_and(|handled| !handled.contains(&wiring.signal)) {
+                    let path = format!("service::pipelines::{pipeline}::{section}");
+                    faults.push(ConfigError::new(
+                        path,
+                        format!("{id} does not handle {}", wiring.signal),
+                    ));
+                }
+            }
         }
     }
-    Ok(())
 }
 
 fn check_storage(
@@ -379,46 +366,28 @@ fn check_storage(
 pub(crate) fn build_steps(
     config: &Config,
     registry: &Registry,
-    pipeline: &ComponentId,
     wiring: &Wiring,
     spare: &mut BTreeMap<ComponentId, Box<dyn Processor>>,
     status: &Status,
 ) -> Result<Vec<Step>, ConfigError> {
-    let mut typed = wiring.processors.clone();
-    typed.retain(|id| {
-        !spare.contains_key(id) || factory("processors", id, &registry.processors).is_ok()
-    });
-    check_signal(
-        pipeline,
-        wiring.signal,
-        "processors",
-        &typed,
-        &registry.processors,
-    )?;
-    let step = |(id, settings): (&ComponentId, &Settings)| {
-        let processor = match spare.remove(id) {
-            Some(processor) => processor,
-            None => (factory("processors", id, &registry.processors)?.build)(settings.clone())?,
-        };
-        let labels = [
-            ("processor", &*id.to_string()),
-            ("otel_signal", wiring.signal.name()),
-        ];
-        let [incoming, outgoing] = ["incoming", "outgoing"]
-            .map(|way| status.counter(&format!("otelcol_processor_{way}_items"), &labels));
-        Ok(Step {
-            id: id.clone(),
-            processor,
-            settings: settings.canonical(),
-            incoming,
-            outgoing,
-            counters: Counters::new(status, "processor", id),
-        })
-    };
-    wiring
+    let mut steps = Vec::new();
+    for (id, settings) in wiring
         .processors
         .iter()
         .filter_map(|id| config.processors.get_key_value(id))
-        .map(step)
-        .collect()
+    {
+        let processor = match spare.remove(id) {
+            Some(processor) => processor,
+            None => build_again(id, settings, &registry.processors)?,
+        };
+        steps.push(Step::new(
+            "processor",
+            id,
+            processor,
+            settings.canonical(),
+            wiring.signal,
+            status,
+        ));
+    }
+    Ok(steps)
 }

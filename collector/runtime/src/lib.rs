@@ -3,6 +3,7 @@
 mod auth;
 mod backoff;
 mod batcher;
+mod building;
 mod collector;
 mod connector;
 pub mod contract;
@@ -16,8 +17,10 @@ mod factory;
 mod feed;
 mod graph;
 mod handover;
+mod histogram;
 mod in_memory;
 mod intake;
+mod last_unit;
 mod live_state;
 mod outlet;
 mod pipeline;
@@ -32,6 +35,7 @@ mod storage;
 mod summary;
 mod target;
 mod testing;
+mod time_order;
 mod transfer;
 mod verification;
 mod wiring;
@@ -51,15 +55,17 @@ pub use exporter::{
 };
 pub use factory::{
     ConnectorFactory, ExporterFactory, ExtensionFactory, Factory, LeftOut, ProcessorFactory,
-    ReceiverFactory, Registry,
+    ReceiverFactory, Registry, Removed,
 };
 pub use feed::Feed;
 pub use graph::Instances;
 pub use handover::ReloadHandover;
+pub use histogram::{BYTE_BOUNDS, Distribution, Histogram, RECORD_BOUNDS};
 pub use in_memory::InMemory;
 pub use intake::{
     Intake, IntakeSettings, JOURNAL_PREFIX, JournalEntry, Protocol, RawRequest, Undecodable,
 };
+pub use last_unit::LastUnit;
 pub use outlet::{Comparers, Outlet, ReplayControl, Snapshot};
 pub use processor::{
     Flush, Processor, ProcessorContext, ProcessorState, StateError, Transform, TransformError,
@@ -67,7 +73,7 @@ pub use processor::{
 pub use receiver::{Context, Receiver};
 pub use replay::{Reach, Replay};
 pub use scraper::{Schedule, Scraper, Scraping};
-pub use status::{Meter, Sample, Status};
+pub use status::{HistogramSample, LastError, Meter, Sample, Status};
 pub use storage::{Change, DurableQueue, Extension, QueueEntry, QueueSize, Storage, StorageError};
 pub use summary::{RecordCounts, Section, Summary};
 pub use target::{Address, Target, TargetUrl, UrlReader};

@@ -58,6 +58,11 @@ impl Meters {
     fn of(&self, signal: Signal) -> &[Meter; 2] {
         self.counters[signal as usize].get_or_init(|| {
             let labels = [("receiver", &*self.receiver), ("transport", self.transport)];
+            // Nothing fails once it is accepted, so this stays at 0. Dashboards expect it to exist.
+            self.status.counter(
+                &format!("otelcol_receiver_failed_{}", items(signal)),
+                &labels,
+            );
             ["accepted", "refused"].map(|what| {
                 self.status.counter(
                     &format!("otelcol_receiver_{what}_{}", items(signal)),

@@ -4,6 +4,7 @@
 //! earlier batches is a [`Processor`]. Neither needs to report the records that it drops.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use freshet_config::ComponentId;
@@ -119,6 +120,12 @@ pub trait Processor: Send {
         true
     }
 
+    /// Whether it needs each series' points in the order of their time. Each batch of a replay is then
+    /// later than the one before, but is not sorted itself.
+    fn needs_time_order(&self) -> bool {
+        false
+    }
+
     /// The most memory that the process may use, if this processor sets it.
     fn memory_limit(&self) -> Option<usize> {
         None
@@ -165,6 +172,15 @@ impl ProcessorContext {
             storage: None,
             stop: CancellationToken::new(),
         }
+    }
+
+    /// How far out of the order of their time replayed records may come. `None` if there is no
+    /// telling.
+    pub fn disorder(&self) -> Option<Duration> {
+        let mut replays = self.replays.iter();
+        replays.try_fold(Duration::ZERO, |most, replay| {
+            Some(most.max(replay.disorder?))
+        })
     }
 }
 

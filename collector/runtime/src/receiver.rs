@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use freshet_config::{ComponentId, InvalidValue, Settings};
-use freshet_model::{Batch, Budget, Data, PendingSettlement, Receipt};
+use freshet_model::{Batch, Budget, Content, Data, PendingSettlement, Receipt};
 use tokio_util::sync::CancellationToken;
 
 use crate::dead_letter::DeadLetters;
@@ -136,7 +136,8 @@ impl Context {
 
     /// Waits for room, and sends `data` that nobody could send again. The runtime sees it to its
     /// end, and the exit code says if any is lost.
-    pub async fn submit_only_copy(&self, data: Data) {
+    pub async fn submit_only_copy(&self, data: impl Into<Content>) {
+        let data = data.into();
         self.counters.add_records(data.signal(), data.records());
         let receipt = self.intake.watch_for_loss(data.signal(), data.records());
         let batch = self.admit(data, receipt).await;
@@ -145,7 +146,8 @@ impl Context {
 
     /// After a stop nothing waits, because what holds the room may be waiting for this receiver to
     /// end.
-    pub(crate) async fn admit(&self, data: Data, receipt: Receipt) -> Batch {
+    pub(crate) async fn admit(&self, data: impl Into<Content>, receipt: Receipt) -> Batch {
+        let data = data.into();
         self.stop
             .run_until_cancelled(self.outlet.room(data.signal()))
             .await;

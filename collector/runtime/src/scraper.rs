@@ -16,6 +16,11 @@ const LONGEST_WAIT: Duration = Duration::from_hours(366 * 24);
 /// What a receiver that polls implements. [`Scraping`] makes a receiver of it.
 #[async_trait]
 pub trait Scraper: Send + 'static {
+    /// Prepares, before any scrape. It may keep the context's counters.
+    async fn start(&mut self, _context: &Context) -> Result<(), StartError> {
+        Ok(())
+    }
+
     /// Takes one reading. An error is logged and counted, and the next scrape comes as usual.
     async fn scrape(&mut self) -> Result<Data, Box<dyn std::error::Error + Send + Sync>>;
 }
@@ -73,6 +78,7 @@ impl<S: Scraper> Scraping<S> {
 impl<S: Scraper> Receiver for Scraping<S> {
     async fn start(&mut self, context: &Context) -> Result<Option<Replay>, StartError> {
         context.counters.declare(&[FAILED]);
+        self.scraper.start(context).await?;
         Ok(None)
     }
 

@@ -4,8 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use freshet_config::{ComponentId, Pipeline, Service};
 use freshet_model::Signal;
+use jiff::Timestamp;
 use tokio::sync::watch;
+
+use crate::{Distribution, Histogram};
 
 type Labels = Vec<(&'static str, String)>;
 type Reading = Arc<dyn Fn() -> u64 + Send + Sync>;
@@ -16,12 +20,17 @@ type Check = Arc<dyn Fn() -> Option<String> + Send + Sync>;
 pub struct Status {
     entries: Arc<Mutex<Entries>>,
     phase: watch::Sender<Phase>,
+    is_detailed: bool,
 }
 
 #[derive(Default)]
 struct Entries {
     series: BTreeMap<(String, Labels), Series>,
+    histograms: BTreeMap<(String, Labels), Histogram>,
     checks: Vec<Check>,
+    pipelines: BTreeMap<ComponentId, Pipeline>,
+    /// By the kind of component, and its id.
+    errors: BTreeMap<(&'static str, String), LastError>,
 }
 
 #[derive(Clone)]
@@ -57,6 +66,32 @@ pub struct Sample {
     pub value: u64,
 }
 
+/// The present counts of one histogram.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct HistogramSample {
+    /// As the Collector names it.
+    pub name: String,
+    /// Names and values.
+    pub labels: Vec<(&'static str, String)>,
+    /// The counts.
+    pub distribution: Distribution,
+}
+
+/// What last went wrong in one component. It quotes no record and no secret.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct LastError {
+    /// Such as `exporter`.
+    pub kind: &'static str,
+    /// The component's id.
+    pub id: String,
+    /// What happened.
+    pub text: String,
+    /// When.
+    pub time: Timestamp,
+}
+
 impl Meter {
     /// Counts `more`.
     pub fn add(&self, more: u64) {
@@ -75,6 +110,73 @@ impl Meter {
 }
 
 impl Status {
+    /// The status of a collector that runs `service`.
+    pub(crate) fn of(service: &Service) -> Self {
+        let status = Self {
+            is_detailed: service
+                .metrics
+                .as_ref()
+                .is_some_and(|metrics| metrics.is_detailed),
+            ..Self::default()
+        };
+        status.entries().pipelines.clone_from(&service.pipelines);
+        status
+    }
+
+    /// The pipelines, as the config has them.
+    pub fn pipelines(&self) -> BTreeMap<ComponentId, Pipeline> {
+        self.entries().pipelines.clone()
+    }
+
+    /// The histogram of that name and labels.
+    pub fn histogram(
+        &self,
+        name: &str,
+        labels: &[(&'static str, &str)],
+        bounds: &[f64],
+    ) -> Histogram {
+        let mut entries = self.entries();
+        let entry = entries.histograms.entry(key_of(name, labels));
+        entry.or_insert_with(|| Histogram::new(bounds)).clone()
+    }
+
+    /// The same, if the user has asked for detailed metrics.
+    pub fn detailed_histogram(
+        &self,
+        name: &str,
+        labels: &[(&'static str, &str)],
+        bounds: &[f64],
+    ) -> Option<Histogram> {
+        self.is_detailed
+            .then(|| self.histogram(name, labels, bounds))
+    }
+
+    /// Every histogram, in order of name.
+    pub fn histograms(&self) -> Vec<HistogramSample> {
+        let all = self.entries().histograms.clone();
+        let sample = |((name, labels), histogram): (_, Histogram)| HistogramSample {
+            name,
+            labels,
+            distribution: histogram.distribution().clone(),
+        };
+        all.into_iter().map(sample).collect()
+    }
+
+    /// The last error of each component that has had one.
+    pub fn last_errors(&self) -> Vec<LastError> {
+        self.entries().errors.values().cloned().collect()
+    }
+
+    pub(crate) fn note_error(&self, kind: &'static str, id: &str, text: String) {
+        let error = LastError {
+            kind,
+            id: id.to_owned(),
+            text,
+            time: Timestamp::now(),
+        };
+        self.entries().errors.insert((kind, id.to_owned()), error);
+    }
+
     /// The counter of that name and labels, which starts at 0.
     pub fn counter(&self, name: &str, labels: &[(&'static str, &str)]) -> Meter {
         self.series(name, labels, true, None)
@@ -150,16 +252,9 @@ impl Status {
         is_counter: bool,
         reading: Option<Reading>,
     ) -> Meter {
-        let key = (
-            name.to_owned(),
-            labels
-                .iter()
-                .map(|(label, value)| (*label, (*value).to_owned()))
-                .collect(),
-        );
         self.entries()
             .series
-            .entry(key)
+            .entry(key_of(name, labels))
             .or_insert(Series {
                 is_counter,
                 meter: Meter::default(),
@@ -172,6 +267,13 @@ impl Status {
     fn entries(&self) -> MutexGuard<'_, Entries> {
         self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn key_of(name: &str, labels: &[(&'static str, &str)]) -> (String, Labels) {
+    let labels = labels
+        .iter()
+        .map(|(label, value)| (*label, (*value).to_owned()));
+    (name.to_owned(), labels.collect())
 }
 
 /// How the Collector's metric names end for `signal`.

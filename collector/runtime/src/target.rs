@@ -41,6 +41,8 @@ pub struct Target {
     pub has_tables: bool,
     /// Each signal has an exporter of its own.
     pub is_per_signal: bool,
+    /// The type of a processor that must come last before it.
+    pub last_processor: Option<&'static str>,
 }
 
 impl Target {
@@ -51,6 +53,7 @@ impl Target {
             settings,
             has_tables: false,
             is_per_signal: false,
+            last_processor: None,
         }
     }
 }

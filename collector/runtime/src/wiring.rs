@@ -6,8 +6,8 @@ use std::sync::Arc;
 use freshet_config::{ComponentId, Config, ConfigError, Pipeline as Wiring};
 use freshet_model::Signal;
 
-use crate::Connector;
-use crate::pipeline::{Inlet, Link};
+use crate::pipeline::{Inlet, Link, Pipeline, Step};
+use crate::{Connector, Status};
 
 pub(crate) struct Connections<'a> {
     pub config: &'a Config,
@@ -75,17 +75,25 @@ impl<'a> Connections<'a> {
         Ok(inputs)
     }
 
-    /// The links from a pipeline to those of the `built` ones that it feeds.
-    pub fn links(&self, from: &Wiring, built: &[Inlet]) -> Result<Vec<Link>, ConfigError> {
+    /// The links from a pipeline to those that it feeds, which are `built`. The pipelines of its
+    /// stateful connectors are added to those.
+    pub fn links(
+        &self,
+        from: &Wiring,
+        built: &mut Built,
+        status: &Status,
+    ) -> Result<Vec<Link>, ConfigError> {
         let mut links = Vec::new();
         for (id, connector) in self
             .connectors
             .iter()
             .filter(|(id, _)| from.exporters.contains(id))
         {
-            let receives =
-                |inlet: &&Inlet| self.joins(id, from, &self.config.service.pipelines[&inlet.id]);
-            let targets = Vec::from_iter(built.iter().filter(receives).cloned());
+            let receives = |inlet: &&Inlet| {
+                let wiring = self.config.service.pipelines.get(&inlet.id);
+                wiring.is_some_and(|wiring| self.joins(id, from, wiring))
+            };
+            let targets = Vec::from_iter(built.inlets.iter().filter(receives).cloned());
             let settings = &self.config.connectors[id];
             if targets.is_empty() {
                 let why = format!(
@@ -94,26 +102,61 @@ impl<'a> Connections<'a> {
                 );
                 return Err(settings.error("", why));
             }
-            let mut pipelines: BTreeMap<Signal, Vec<ComponentId>> = BTreeMap::new();
-            for target in &targets {
-                pipelines
-                    .entry(target.signal)
-                    .or_default()
-                    .push(target.id.clone());
+            let label = format!("connector {id} {}", settings.canonical());
+            if let Some(processor) = connector.processor(from.signal) {
+                let own_id = format!("{id}/{}", from.signal).parse()?;
+                let inlet = built.inlet(&own_id).unwrap_or_else(|| {
+                    let step = Step::new(
+                        "connector",
+                        id,
+                        processor,
+                        settings.canonical(),
+                        from.signal,
+                        status,
+                    );
+                    let inputs = self.count_senders(id, from.signal);
+                    let onward = vec![Link::onward(label.clone(), targets)];
+                    let (inlet, mut pipeline) =
+                        Pipeline::new(&own_id, from.signal, inputs, vec![step], Vec::new(), onward);
+                    pipeline.output_signal = Some(Signal::Metrics);
+                    built.add((inlet.clone(), pipeline));
+                    inlet
+                });
+                links.push(Link::onward(label, vec![inlet]));
+                continue;
             }
-            if let Some(unchanged) = pipelines.get(&from.signal) {
+            let link = Link::new(connector.clone(), label, targets);
+            if let Some(unchanged) = link.pipelines.get(&from.signal) {
                 connector
                     .check(from.signal, unchanged)
                     .map_err(|why| settings.error("", why))?;
             }
-            let label = format!("connector {id} {}", settings.canonical());
-            links.push(Link {
-                connector: connector.clone(),
-                label,
-                pipelines: pipelines.into(),
-                targets,
-            });
+            links.push(link);
         }
         Ok(links)
+    }
+
+    fn count_senders(&self, connector: &ComponentId, signal: Signal) -> usize {
+        let sends =
+            |wiring: &&Wiring| wiring.signal == signal && wiring.exporters.contains(connector);
+        self.config.service.pipelines.values().filter(sends).count()
+    }
+}
+
+/// Pipelines, each after those that it feeds.
+#[derive(Default)]
+pub(crate) struct Built {
+    pub inlets: Vec<Inlet>,
+    pub pipelines: Vec<Pipeline>,
+}
+
+impl Built {
+    pub fn add(&mut self, (inlet, pipeline): (Inlet, Pipeline)) {
+        self.inlets.push(inlet);
+        self.pipelines.push(pipeline);
+    }
+
+    fn inlet(&self, id: &ComponentId) -> Option<Inlet> {
+        self.inlets.iter().find(|inlet| inlet.id == *id).cloned()
     }
 }

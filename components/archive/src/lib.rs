@@ -38,9 +38,14 @@ mod record_time;
 mod replay;
 mod segments;
 mod shard;
+#[cfg(feature = "s3")]
+mod sigv4;
 mod store;
 pub mod time;
 pub mod words;
+
+#[cfg(feature = "s3")]
+pub use sigv4::SIGV4_AUTH;
 
 use freshet_config::{ConfigError, Settings};
 use freshet_model::Signal;

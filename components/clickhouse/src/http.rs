@@ -27,7 +27,7 @@ pub(crate) struct WebClient {
 impl WebClient {
     pub fn new(url: &str, config: &Arc<Config>) -> Result<Self, StartError> {
         let is_encrypted = url.starts_with("https:");
-        let http = HttpClient::pool(&config.tls, is_encrypted)?;
+        let http = HttpClient::pool(&config.tls, is_encrypted, freshet_net::Route::Direct)?;
 
         // Inserts arrive here already compressed, and answers are small.
         let mut client = Client::with_http_client(http)

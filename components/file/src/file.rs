@@ -21,6 +21,7 @@ use tokio::task::spawn_blocking;
 
 use crate::layout::{Format, Layout};
 use crate::output::{Contents, Output};
+use crate::rotation::{Rotation, backups};
 use crate::write::{self, write_error};
 
 #[derive(Default, Deserialize)]
@@ -33,6 +34,7 @@ struct Config {
     append: Option<bool>,
     create_directory: bool,
     record_per_line: bool,
+    rotation: Option<Rotation>,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -52,14 +54,17 @@ struct CompressionParams {
 
 pub(crate) fn build(mut settings: Settings) -> Result<Box<dyn AnyExporter>, ConfigError> {
     settings.refuse("encoding", "use format: json or format: proto")?;
-    settings.refuse("rotation", "everything is written to one file")?;
     settings.refuse("group_by.enabled", "everything is written to one file")?;
     settings.refuse(
         "directory_permissions",
         "new directories are private to their owner; make one yourself for other permissions",
     )?;
     settings.ignore_go_only(&["flush_interval", "group_by"]);
-    let config: Config = settings.parse()?;
+    let mut config: Config = settings.parse()?;
+    // As in Go, the bare key turns it on.
+    if settings.mentions("rotation") {
+        config.rotation.get_or_insert_default();
+    }
     if config.path.as_os_str().is_empty() {
         return Err(settings.error("path", "required: the file to write"));
     }
@@ -153,6 +158,15 @@ impl FileExporter {
         let metadata = path.metadata()?;
         if !metadata.is_file() {
             return Ok((output, None));
+        }
+        if let Some(rotation) = &self.config.rotation {
+            let id = format!("rotated file {}", path.canonicalize()?.display());
+            let was_empty = metadata.len() == 0 && backups(path)?.is_empty();
+            // What will be deleted again is not stored.
+            return Ok((
+                output,
+                (!rotation.deletes()).then(|| Destination::new(id, was_empty)),
+            ));
         }
         let created = metadata
             .created()
@@ -256,6 +270,16 @@ impl OpenFile {
                 "{} was moved or deleted, so a new one is begun",
                 file.name()
             );
+        }
+        if let Some(rotation) = &file.config.rotation
+            && rotation.is_due(output.length().map_err(failed)?, bytes.len())
+        {
+            output
+                .cut_unfinished()
+                .and_then(|()| rotation.rotate(&file.config.path))
+                .map_err(failed)?;
+            *output = Output::open(&file.config.path, file.layout, Contents::KeepIfAlike)
+                .map_err(failed)?;
         }
         output.append(bytes).map_err(failed)
     }

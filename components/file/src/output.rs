@@ -138,7 +138,16 @@ impl Output {
         Ok(())
     }
 
-    fn cut_unfinished(&mut self) -> io::Result<()> {
+    /// 0 for a pipe or a device.
+    pub fn length(&self) -> io::Result<u64> {
+        Ok(if self.is_regular {
+            self.file.metadata()?.len()
+        } else {
+            0
+        })
+    }
+
+    pub fn cut_unfinished(&mut self) -> io::Result<()> {
         if let Some(start) = self.unfinished {
             self.file.set_len(start)?;
             self.unfinished = None;

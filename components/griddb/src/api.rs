@@ -161,7 +161,11 @@ impl Api {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        let client = HttpClient::new(&self.config.tls, self.config.base.starts_with("https:"))?;
+        let client = HttpClient::new(
+            &self.config.tls,
+            self.config.base.starts_with("https:"),
+            freshet_net::Route::Direct,
+        )?;
         Ok(self.client.get_or_init(|| client))
     }
 

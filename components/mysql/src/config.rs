@@ -63,6 +63,8 @@ impl Config {
     }
 
     pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
+        // The driver takes its certificate only once.
+        settings.ignore_go_only(&["tls.reload_interval"]);
         let tls = ClientTls::take(&mut settings)?;
         let written: Written = settings.parse()?;
         let table_names = written

@@ -1,7 +1,6 @@
 //! OTLP over gRPC and HTTP, in and out.
 
 mod exporter;
-mod headers;
 mod receiver;
 mod wire;
 

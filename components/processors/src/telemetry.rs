@@ -2,8 +2,16 @@
 
 use freshet_model::Data;
 use freshet_model::otlp::{AnyValue, KeyValue, NumberDataPoint, number_data_point};
+use freshet_model::totals::NO_RECORDED_VALUE;
 
-const NO_RECORDED_VALUE: u32 = 1;
+pub(crate) const NANOS_PER_SECOND: u64 = 1_000_000_000;
+
+pub(crate) fn now_nanos() -> u64 {
+    jiff::Timestamp::now()
+        .as_nanosecond()
+        .try_into()
+        .unwrap_or(0)
+}
 
 pub(crate) fn attribute(key: String, value: AnyValue) -> KeyValue {
     KeyValue {

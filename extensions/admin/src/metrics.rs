@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use freshet_config::MetricsEndpoint;
 use freshet_net::Listener;
-use freshet_runtime::{StartError, Status};
+use freshet_runtime::{HistogramSample, StartError, Status};
 use hyper::StatusCode;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 use tokio_util::sync::CancellationToken;
@@ -21,7 +21,11 @@ pub async fn serve_metrics(
     stop: CancellationToken,
 ) -> Result<impl Future<Output = ()> + use<>, StartError> {
     let listener = Listener::bind("metrics", &endpoint.address.parse()?, None).await?;
-    let total_suffix = endpoint.total_suffix;
+    let MetricsEndpoint {
+        total_suffix,
+        unit_suffix,
+        ..
+    } = *endpoint;
     let started = Instant::now();
     Ok(pages::serve(listener, stop, move |path| {
         (path == "/metrics").then(|| {
@@ -36,7 +40,11 @@ pub async fn serve_metrics(
                     .map(|(name, value)| (&name[..], &value[..]));
                 families.add(&sample.name, sample.is_counter, labels, sample.value);
             }
-            families.add_process(started);
+            status
+                .histograms()
+                .iter()
+                .for_each(|histogram| families.add_histogram(histogram, unit_suffix));
+            families.add_process(started, unit_suffix);
             page(StatusCode::OK, CONTENT_TYPE, families.text())
         })
     }))
@@ -65,6 +73,17 @@ impl Families {
             }
         );
         let kind = if is_counter { "counter" } else { "gauge" };
+        self.add_line((&name, kind), "", labels, value);
+    }
+
+    /// `family` is a name and its type.
+    fn add_line<'a>(
+        &mut self,
+        (name, kind): (&str, &str),
+        suffix: &str,
+        labels: impl IntoIterator<Item = (&'a str, &'a str)>,
+        value: impl std::fmt::Display,
+    ) {
         let labels = Vec::from_iter(labels.into_iter().map(label)).join(",");
         let labels = if labels.is_empty() {
             labels
@@ -73,14 +92,51 @@ impl Families {
         };
         let lines = self
             .by_name
-            .entry(name.clone())
+            .entry(name.to_owned())
             .or_insert_with(|| format!("# TYPE {name} {kind}\n"));
-        lines.push_str(&format!("{name}{labels} {value}\n"));
+        lines.push_str(&format!("{name}{suffix}{labels} {value}\n"));
     }
 
-    fn add_process(&mut self, started: Instant) {
+    fn add_histogram(
+        &mut self,
+        HistogramSample {
+            name,
+            labels,
+            distribution,
+            ..
+        }: &HistogramSample,
+        has_units: bool,
+    ) {
+        let family = (
+            name.strip_suffix("_seconds")
+                .filter(|_| !has_units)
+                .unwrap_or(name),
+            "histogram",
+        );
+        let labels = || labels.iter().map(|(name, value)| (*name, value.as_str()));
+        let buckets = distribution
+            .buckets
+            .iter()
+            .map(|(bound, count)| (bound.to_string(), *count));
+        for (bound, count) in buckets.chain([("+Inf".to_owned(), distribution.count)]) {
+            let mut labels: Vec<(&str, &str)> = labels().collect();
+            labels.push(("le", &bound));
+            self.add_line(family, "_bucket", labels, count);
+        }
+        self.add_line(family, "_sum", labels(), distribution.sum);
+        self.add_line(family, "_count", labels(), distribution.count);
+    }
+
+    fn add_process(&mut self, started: Instant, has_units: bool) {
+        let named = |name: &str, unit| {
+            if has_units {
+                format!("{name}_{unit}")
+            } else {
+                name.to_owned()
+            }
+        };
         self.add(
-            "otelcol_process_uptime",
+            &named("otelcol_process_uptime", "seconds"),
             true,
             [],
             started.elapsed().as_secs_f64(),
@@ -100,7 +156,12 @@ impl Families {
                 [],
                 process.accumulated_cpu_time() as f64 / 1e3,
             );
-            self.add("otelcol_process_memory_rss", false, [], process.memory());
+            self.add(
+                &named("otelcol_process_memory_rss", "bytes"),
+                false,
+                [],
+                process.memory(),
+            );
         }
     }
 

@@ -2,16 +2,21 @@
 
 use std::convert::Infallible;
 use std::future::ready;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use async_trait::async_trait;
 use bytes::Bytes;
-use freshet_net::{HttpTimeouts, Listener};
+use freshet_net::{Endpoint, HttpTimeouts, Listener, ServerTls};
+use freshet_runtime::{Extension, StartError, Status};
 use http_body_util::Full;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
+use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
+pub(crate) const JSON: &str = "application/json";
 pub(crate) const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
 pub(crate) type Page = Response<Full<Bytes>>;
@@ -40,4 +45,69 @@ pub(crate) async fn serve(
     listener
         .serve_http(HttpTimeouts::default(), &stop, service)
         .await;
+}
+
+/// Pages about a collector that has run `up_since` some time.
+pub(crate) trait Site: Send + Sync + 'static {
+    fn page_at(&self, path: &str, status: &Status, up_since: Timestamp) -> Option<Page>;
+}
+
+/// The extension that serves a [`Site`].
+pub(crate) struct PageServer<S> {
+    name: &'static str,
+    endpoint: Endpoint,
+    tls: Option<ServerTls>,
+    site: Arc<S>,
+    status: OnceLock<Status>,
+    stop: CancellationToken,
+    server: TaskTracker,
+}
+
+impl<S> PageServer<S> {
+    pub fn new(name: &'static str, endpoint: Endpoint, tls: Option<ServerTls>, site: S) -> Self {
+        Self {
+            name,
+            endpoint,
+            tls,
+            site: Arc::new(site),
+            status: OnceLock::new(),
+            stop: CancellationToken::new(),
+            server: TaskTracker::new(),
+        }
+    }
+}
+
+#[async_trait]
+impl<S: Site> Extension for PageServer<S> {
+    fn attach(&self, status: &Status) {
+        self.status.get_or_init(|| status.clone());
+    }
+
+    async fn start(&self) -> Result<(), StartError> {
+        let status = self
+            .status
+            .get()
+            .ok_or("it was started without the collector's status")?
+            .clone();
+        let listener = Listener::bind(self.name, &self.endpoint, self.tls.as_ref()).await?;
+        let site = self.site.clone();
+        let up_since = Timestamp::now();
+        self.server
+            .spawn(serve(listener, self.stop.clone(), move |path| {
+                site.page_at(path, &status, up_since)
+            }));
+        Ok(())
+    }
+
+    async fn shutdown(&self) {
+        self.stop.cancel();
+        self.server.close();
+        self.server.wait().await;
+    }
+}
+
+impl<S> Drop for PageServer<S> {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
 }

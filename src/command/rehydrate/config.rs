@@ -70,7 +70,13 @@ impl Replay {
             None if purpose == Purpose::Searching => Target::results(),
             None => Target::nowhere(),
         };
-        let signals = selection.signals().map_err(|why| Usage(why.0))?;
+        let mut signals = selection.signals().map_err(|why| Usage(why.0))?;
+        signals.retain(|signal| target.signals.contains(signal));
+        if signals.is_empty() {
+            let taken =
+                Vec::from_iter(target.signals.iter().map(|signal| signal.name())).join(" and ");
+            return Err(Usage(format!("--into: {} takes only {taken}", target.name)).into());
+        }
         let filter =
             Some(selection.filter()?).filter(|filter| *filter != FilterSettings::default());
         let by_record_time = !selection.by_upload_time;
@@ -151,6 +157,9 @@ impl Replay {
 
         processing::add(&job.processors, &job.transform, &mut config)
             .map_err(|why| Usage(why.0))?;
+        if let Some(processor) = target.last_processor {
+            processing::add_last(processor, &mut config);
+        }
         if purpose == Purpose::Searching {
             config["service"]["telemetry"]["logs"]["level"] = json!("warn");
         }

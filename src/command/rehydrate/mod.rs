@@ -32,6 +32,7 @@ Targets:
   griddb://USER:PASSWORD@HOST:8081/CLUSTER/DATABASE  griddbs:// for TLS
   sqlite:PATH
   parquet:DIR, parquet:s3://BUCKET/PREFIX            tables for DuckDB, ClickHouse and Athena
+  prometheus://HOST:9090, prometheus+https://…       metrics, by remote write
   http://HOST:4318, https://HOST                     OTLP over HTTP
   grpc://HOST:4317, grpcs://HOST:4317                OTLP over gRPC
   s3://BUCKET/PREFIX, gs://…, az://…                 an archive of OTLP/JSON

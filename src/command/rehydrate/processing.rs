@@ -50,6 +50,14 @@ pub fn add(
     Ok(())
 }
 
+/// Adds a processor of this type after all others, unless the user has given one.
+pub fn add_last(kind: &str, config: &mut Value) {
+    config["processors"][kind] = json!({});
+    Signal::OTLP
+        .into_iter()
+        .for_each(|signal| append(kind, signal, config));
+}
+
 /// Puts the processor at the end of the pipeline for `signal`, if there is one and it lacks it.
 fn append(id: &str, signal: Signal, config: &mut Value) {
     let Some(pipeline) = config["service"]["pipelines"].get_mut(signal.name()) else {

@@ -2,10 +2,10 @@
 
 use freshet_config::InvalidValue;
 use freshet_model::{Signal, escape};
-use freshet_runtime::{Registry, TargetUrl};
+use freshet_runtime::{ExporterFactory, Registry, TargetUrl};
 use serde_json::{Value, json};
 
-const FORMS: &str = "expected clickhouse://…, mysql://…, griddb://…, sqlite:PATH, parquet:DIR, an OTLP endpoint (http://…, \
+const FORMS: &str = "expected clickhouse://…, mysql://…, griddb://…, sqlite:PATH, parquet:DIR, prometheus://…, an OTLP endpoint (http://…, \
                      https://…, grpc://…, grpcs://…), a bucket (s3://…, gs://…, az://…), kafka://…, file:PATH, or - for standard output";
 
 /// The id of the exporter that a search brings with it.
@@ -16,6 +16,9 @@ pub struct Target {
     pub name: String,
     /// For each signal of OTLP, in order, its exporter's id and settings.
     exporters: Vec<(String, Value)>,
+    /// Those that it takes.
+    pub signals: &'static [Signal],
+    pub last_processor: Option<&'static str>,
 }
 
 impl Target {
@@ -25,6 +28,8 @@ impl Target {
         Self {
             name: "nowhere".to_owned(),
             exporters,
+            signals: &Signal::OTLP,
+            last_processor: None,
         }
     }
 
@@ -56,7 +61,10 @@ impl Target {
                 signal,
                 table_prefix: prefix,
             };
-            let (kind, found) = read(&registry, &url).map_err(|why| format!("--into: {why}"))?;
+            let (factory, found) = read(&registry, &url).map_err(|why| format!("--into: {why}"))?;
+            let kind = factory.name;
+            target.signals = factory.signals;
+            target.last_processor = found.last_processor;
             if table_prefix.is_some() && !found.has_tables {
                 return Err("--table-prefix needs a target that is a database; for files, choose another folder".into());
             }
@@ -78,15 +86,15 @@ impl Target {
 }
 
 /// Asks each type of exporter whether the URL is its own.
-fn read(
-    registry: &Registry,
+fn read<'a>(
+    registry: &'a Registry,
     url: &TargetUrl<'_>,
-) -> Result<(&'static str, freshet_runtime::Target), InvalidValue> {
+) -> Result<(&'a ExporterFactory, freshet_runtime::Target), InvalidValue> {
     for factory in &registry.exporters {
         if let Some(read_url) = factory.read_url
             && let Some(target) = read_url(url)?
         {
-            return Ok((factory.name, target));
+            return Ok((factory, target));
         }
     }
     let scheme = url

@@ -8,4 +8,6 @@ mod deploy;
 mod examples;
 mod fluentd_examples;
 mod fluentd_import;
+mod go_configs;
 mod leaks;
+mod status_page;

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use freshet::component::built_in;
 use freshet::contract::{Backend, Source, Suite};
@@ -14,9 +14,11 @@ use serde_json::{Value, json};
 use crate::support::clouds::{CLOUDS, CloudBucket};
 use crate::support::fixtures::{DAY, key, log_record, log_request, write_file};
 use crate::support::griddb::GridDb;
+use crate::support::http::{Response, serve};
 use crate::support::job::{Job, Source as _};
 use crate::support::mock_s3::MockS3;
 use crate::support::otlp::{self, Agent};
+use crate::support::prometheus::Prometheus;
 use crate::support::{ACCESS_KEY, SECRET_KEY, clickhouse, fluent, free_address, mysql};
 
 #[test]
@@ -41,7 +43,9 @@ fn every_built_in_component_keeps_the_contract() {
         );
         return;
     }
-    let suite = with_clouds(with_receivers(with_exporters(Suite::new(built_in()))));
+    let suite = with_metrics(with_clouds(with_receivers(with_exporters(Suite::new(
+        built_in(),
+    )))));
     #[cfg(feature = "kafka")]
     let suite = with_kafka(suite);
     tokio::runtime::Runtime::new()
@@ -215,6 +219,46 @@ fn with_receivers(suite: Suite) -> Suite {
         .receiver("filerehydration", folder)
         .receiver("fluentforward", fluent)
         .receiver("otlp", otlp)
+}
+
+fn with_metrics(suite: Suite) -> Suite {
+    let prometheus = Prometheus::new();
+    let remote_write = behind_relay(
+        &json!({"endpoint": prometheus.write_url()}),
+        prometheus.address,
+    )
+    .read_with(move |_| prometheus.ask("label/__name__/values", &[]).to_string());
+
+    let text = Arc::new(Mutex::new(String::new()));
+    let shown = text.clone();
+    let target = serve(move |_| Some(Response::new(200, shown.lock().unwrap().clone())));
+    let job = json!({"job_name": "j", "scrape_interval": "500ms", "static_configs": [{"targets": [target]}]});
+    let scraped = Source::new(
+        json!({"config": {"scrape_configs": [job]}}),
+        move |_, marker| {
+            *text.lock().unwrap() = format!("{marker} 1\n");
+            true
+        },
+    );
+
+    let root = tempfile::tempdir().unwrap();
+    write_file(&root.path().join("proc/stat"), "btime 1\n");
+    let settings = json!({"root_path": root.path(), "collection_interval": "200ms", "initial_delay": "0s", "scrapers": {"disk": {}}});
+    let host = Source::new(settings, move |_, marker| {
+        write_file(
+            &root.path().join("proc/diskstats"),
+            format!("8 0 {marker}{}\n", " 1".repeat(11)),
+        );
+        true
+    });
+
+    suite
+        .exporter("nop", Backend::new("{}"))
+        .exporter("prometheus", Backend::new("endpoint: 127.0.0.1:0"))
+        .exporter("prometheusremotewrite", remote_write)
+        .receiver("hostmetrics", host.of_readings())
+        .receiver("nop", Source::silent("{}"))
+        .receiver("prometheus", scraped.of_readings())
 }
 
 fn with_clouds(mut suite: Suite) -> Suite {

@@ -12,6 +12,7 @@ pub mod job;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 pub mod kapacitor;
+pub mod metrics;
 pub mod minio;
 pub mod mock_s3;
 pub mod moto;
@@ -20,6 +21,7 @@ pub mod mysql_tap;
 pub mod one_line;
 pub mod otlp;
 pub mod process;
+pub mod prometheus;
 pub mod proxy;
 pub mod server;
 pub mod tap;

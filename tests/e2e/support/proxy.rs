@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 
 /// Serves each connection to a free loopback port on a thread of its own, until the tests end.
-pub(super) fn listen(serve: impl Fn(TcpStream) + Clone + Send + 'static) -> SocketAddr {
+pub fn listen(serve: impl Fn(TcpStream) + Clone + Send + 'static) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     thread::spawn(move || {

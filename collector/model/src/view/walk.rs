@@ -3,7 +3,7 @@
 use super::messages::{MetricData, MetricMessage, ResourceGroup, ScopeGroup};
 use super::{Attributes, Scope};
 use crate::Signal;
-use crate::wire::{Fields, Repeated};
+use crate::wire::{Fields, Message, Repeated};
 
 /// Which message a record is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,6 +19,16 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The number of the field that has such a record's attributes.
+    pub fn attributes_field(self) -> u64 {
+        match self {
+            Self::Log => 6,
+            Self::Span | Self::Histogram => 9,
+            Self::Gauge | Self::Sum | Self::Summary => 7,
+            Self::ExponentialHistogram => 1,
+        }
+    }
+
     /// The type of the points in this field of a `Metric`.
     pub(crate) fn of_metric_field(number: u64) -> Option<Self> {
         Some(match number {
@@ -80,7 +90,15 @@ pub struct Record<'a> {
     pub metric: &'a Metric<'a>,
 }
 
-impl Record<'_> {
+impl<'a> Record<'a> {
+    /// Its own attributes.
+    #[inline]
+    pub fn attributes(&self) -> Attributes<'a> {
+        Attributes::Encoded(
+            Message::new(self.bytes).repeated(self.kind.attributes_field() as usize),
+        )
+    }
+
     /// A span's start, a point's time, or a log record's time or else when it was observed. 0 if
     /// it has none.
     #[inline]

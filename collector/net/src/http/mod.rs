@@ -110,7 +110,7 @@ impl Listener {
         B::Data: Send,
         B::Error: Into<AnyError>,
     {
-        self.offer_protocols(&["h2", "http/1.1"]);
+        self.protocols = &["h2", "http/1.1"];
         let options = self.http;
         let mut builder = Builder::new(TokioExecutor::new());
         // With `half_close`, a client that sends a request and shuts its side is still served.

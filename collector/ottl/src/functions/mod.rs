@@ -16,6 +16,7 @@ mod printf;
 #[cfg(test)]
 mod reference;
 mod replace;
+mod span_names;
 mod strings;
 pub(crate) mod tags;
 mod telemetry;
@@ -105,7 +106,6 @@ pub(crate) const UNSUPPORTED: &[&str] = &[
     "InsertXML", "MapEach", "MapKeys", "ParseCEF", "ParseCLF", "ParseELF", "ParseLEEF", "ParseSimplifiedXML", "ParseXML",
     "ProfileID", "Reduce", "RemoveXML", "UserAgent", "When", "aggregate_on_attribute_value", "aggregate_on_attributes",
     "convert_exponential_histogram_to_histogram", "extract_avg_metric", "extract_percentile_metric", "merge_histogram_buckets",
-    "set_semconv_span_name",
 ];
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Function> {

@@ -1,15 +1,22 @@
-//! Converters that ask about the span or the metric itself.
+//! Functions about the span or the metric itself.
 
 use freshet_model::otlp::metric::Data;
 
-use super::Body::Plain;
-use super::Function;
+use super::Body::{Editor, Plain};
+use super::{Function, span_names};
 use crate::Context;
 use crate::arguments::Args;
 use crate::error::{Ran, RunError};
 use crate::value::Value;
 
 pub(super) const FUNCTIONS: &[Function] = &[
+    Function::new(
+        "set_semconv_span_name(semconv_version, original_span_name_attribute?)",
+        "Names an HTTP, RPC, database or messaging span as the semantic conventions 1.37.0 to 1.43.0 do, \
+         and can keep the old name in an attribute.",
+        Editor(span_names::build),
+    )
+    .only_in(&[Context::Span]),
     Function::new(
         "IsRootSpan()",
         "Whether the span has no parent.",

@@ -77,7 +77,7 @@ pub(super) async fn check_connector(
                     "pipelines: {{{from}/in: {{receivers: [feed], exporters: [{name}]}}, \
                      {to}/out: {{receivers: [{name}], exporters: [probe]}}}}"
                 ),
-                remakes_records: from != to,
+                remakes_records: from != to || connector.processor(from).is_some(),
             };
             passage.check().await?;
         }

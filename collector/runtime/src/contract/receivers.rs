@@ -21,6 +21,14 @@ pub struct Source {
     settings: String,
     send: Sender,
     error_log: Option<PathBuf>,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Messages,
+    Readings,
+    Silent,
 }
 
 impl Source {
@@ -37,6 +45,23 @@ impl Source {
             settings: settings.to_string(),
             send: Arc::new(send),
             error_log: None,
+            kind: Kind::Messages,
+        }
+    }
+
+    /// For a receiver that never gives any data. It must only start and stop.
+    pub fn silent(settings: impl ToString) -> Self {
+        Self {
+            kind: Kind::Silent,
+            ..Self::new(settings, |_, _| true)
+        }
+    }
+
+    /// Says that the source holds a present state, which the receiver rightly reads again and again.
+    pub fn of_readings(self) -> Self {
+        Self {
+            kind: Kind::Readings,
+            ..self
         }
     }
 
@@ -90,6 +115,14 @@ pub(super) async fn check(
 
 impl Runs<'_> {
     async fn check(&self, scenario: Scenario) -> Result<(), Finding> {
+        if self.source.kind == Kind::Silent {
+            let rig = self.start(scenario, &Probe::new(scenario)).await?;
+            rig.stop();
+            return require(
+                rig.finish().await?.is_complete(),
+                "the summary is not complete",
+            );
+        }
         let marker = samples::marker();
         let (was_taken, summary) = self.first_run(scenario, &marker).await?;
         if scenario == Scenario::Delivery {
@@ -99,7 +132,9 @@ impl Runs<'_> {
                 format!("the summary is not complete: {summary}"),
             )?;
             return require(
-                self.is_replay || !self.repeats(&marker).await?,
+                self.is_replay
+                    || self.source.kind == Kind::Readings
+                    || !self.repeats(&marker).await?,
                 "it came again after a clean restart",
             );
         }

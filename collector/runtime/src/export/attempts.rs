@@ -108,6 +108,7 @@ impl<'a> Attempts<'a> {
             wait
         };
         self.stage.tally().last_error = Some(error.to_string());
+        self.stage.note_error(error.to_string());
         if stop.is_cancelled() {
             sleep(wait.min(DRAINING_WAIT)).await;
         } else {

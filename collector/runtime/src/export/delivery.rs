@@ -27,6 +27,7 @@ impl ExportStage {
         shared: &Shared,
     ) {
         let custody = Custody::of(&batch, self, shared);
+        let signal = batch.signal();
         let (payload, receipt, origin) = batch.into_parts();
         // Otherwise the data is freed as soon as it is encoded.
         let kept = custody.may_need_data().then(|| payload.clone());
@@ -44,6 +45,16 @@ impl ExportStage {
         let failure = failure.map(|error| error.to_string());
         self.tally().last_error = None;
         self.tally().down = failure.is_some() && !needs_comparing;
+        // What a destination says of a record may quote it.
+        if !report.rejected.is_empty() {
+            self.note_error(format!(
+                "rejected {}; the log says why",
+                signal.count(report.rejected.len() as u64)
+            ));
+        }
+        if let Some(failure) = failure.as_ref().filter(|_| !needs_comparing) {
+            self.note_error(failure.clone());
+        }
         let fault = self.fault(&report, failure.as_deref());
         let ending = Ending {
             report,

@@ -3,15 +3,40 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_model::Signal;
+use freshet_model::{Content, Signal};
 
 use super::{ExportStage, Shared};
-use crate::Status;
 use crate::status::items;
+use crate::{BYTE_BOUNDS, Histogram, RECORD_BOUNDS, Status};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
+/// What an exporter's part of the status is kept in.
+pub(crate) struct Meters {
+    status: Status,
+    /// The records and the bytes of each batch that is queued, if metrics are detailed.
+    queued: Option<(Histogram, Histogram)>,
+}
+
 impl ExportStage {
+    pub(super) fn note_error(&self, text: String) {
+        if let Some(meters) = self.meters.get() {
+            meters.status.note_error("exporter", &self.name, text);
+        }
+    }
+
+    pub(super) fn note_queued(&self, content: &Content) {
+        if let Some((records, bytes)) = self.meters.get().and_then(|meters| meters.queued.as_ref())
+        {
+            records.record(content.records() as f64);
+            bytes.record(content.request_bytes() as f64);
+        }
+    }
+
+    fn requests_in_flight(&self) -> u64 {
+        u64::from(self.policy.queue.num_consumers) - self.round_trips.available_permits() as u64
+    }
+
     /// Why it is not delivering, if it is not.
     pub fn trouble(&self) -> Option<String> {
         let failing = self.tally().last_error.clone();
@@ -28,6 +53,15 @@ impl ExportStage {
 
     pub fn report_to(self: &Arc<Self>, status: &Status, signals: &[Signal]) {
         let id = self.id.to_string();
+        let histogram =
+            |name, bounds| status.detailed_histogram(name, &[("exporter", &id)], bounds);
+        self.meters.get_or_init(|| Meters {
+            status: status.clone(),
+            queued: histogram("otelcol_exporter_enqueue_size", RECORD_BOUNDS).zip(histogram(
+                "otelcol_exporter_enqueue_size_bytes",
+                BYTE_BOUNDS,
+            )),
+        });
         let observe =
             |name: &str, labels: &[_], is_counter, signal, read: fn(&Self, Signal) -> u64| {
                 let stage = Arc::downgrade(self);
@@ -51,6 +85,13 @@ impl ExportStage {
             status.counter(
                 &format!("otelcol_exporter_enqueue_failed_{items}"),
                 &labels[..1],
+            );
+            observe(
+                "otelcol_exporter_in_flight_requests",
+                &labels,
+                false,
+                signal,
+                |stage, _| stage.requests_in_flight(),
             );
             observe(
                 "otelcol_exporter_queue_size",

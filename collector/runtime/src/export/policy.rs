@@ -213,17 +213,15 @@ fn take_buffer(settings: &mut Settings) -> Result<Option<Buffer>, ConfigError> {
     let Some(batch): Option<QueueBatch> = settings.take("sending_queue.batch")? else {
         return Ok(None);
     };
+    let queue_sizer: Option<Sizer> = settings.clone().take("sending_queue.sizer")?;
     let max_records = if batch.max_size == 0 {
         usize::MAX
     } else {
         batch.max_size
     };
     let min_records = batch.min_size.unwrap_or(max_records.min(8192));
-    if !matches!(batch.sizer, None | Some(Sizer::Items)) {
-        return Err(settings.error(
-            "sending_queue.batch.sizer",
-            "not supported: batches are sized in items",
-        ));
+    if matches!(batch.sizer, Some(Sizer::Requests)) {
+        return Err(settings.error("sending_queue.batch.sizer", "expected items or bytes"));
     } else if min_records > max_records {
         return Err(settings.error(
             "sending_queue.batch.max_size",
@@ -237,6 +235,7 @@ fn take_buffer(settings: &mut Settings) -> Result<Option<Buffer>, ConfigError> {
         min_records,
         max_records,
         flush_interval,
+        in_bytes: matches!(batch.sizer.or(queue_sizer), Some(Sizer::Bytes)),
     }))
 }
 

@@ -220,6 +220,7 @@ pub(crate) fn channel(
         policy,
         sink: OnceCell::new(),
         tally: Mutex::default(),
+        meters: OnceLock::new(),
         comparers: Mutex::default(),
     });
     let (sender, receiver) = mpsc::unbounded_channel();

@@ -1,5 +1,6 @@
 //! An exporter with its queue.
 
+use super::monitoring::Meters;
 use super::persistent::queue::PersistentQueue;
 use super::policy::Policy;
 use super::tally::Tally;
@@ -35,6 +36,7 @@ pub(crate) struct ExportStage {
     pub(super) round_trips: Semaphore,
     pub(super) sink: OnceCell<AnySink>,
     pub(super) tally: Mutex<Tally>,
+    pub(super) meters: OnceLock<Meters>,
     pub(super) comparers: Mutex<ComparersByJob>,
 }
 
@@ -50,6 +52,7 @@ impl ExportQueue {
         {
             return batch.delivered();
         }
+        self.stage.note_queued(batch.content());
         let mut batch = batch.handed_to(&self.stage.name);
         batch.pass_through(format!("exporter {}", self.stage.id));
         let ExportStage {

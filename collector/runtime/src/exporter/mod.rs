@@ -102,6 +102,8 @@ pub struct ExporterDefaults {
     /// A replay's batches go one at a time and in order, unless `sending_queue.num_consumers` is
     /// set.
     pub orders_replays: bool,
+    /// It needs metric points [in the order of their time](crate::Processor::needs_time_order).
+    pub needs_time_order: bool,
 }
 
 impl Default for ExporterDefaults {
@@ -114,6 +116,7 @@ impl Default for ExporterDefaults {
             reads_back: false,
             reads_bytes: false,
             orders_replays: false,
+            needs_time_order: false,
         }
     }
 }

@@ -222,7 +222,7 @@ impl Intake {
         }
         if batch.records() <= MAX_INLINE_RECORDS {
             return self
-                .submit(outlet, Encoded::request(batch.data()), batch)
+                .submit(outlet, Encoded::request(batch.content()), batch)
                 .await;
         }
         let payload = batch.payload();
@@ -230,7 +230,7 @@ impl Intake {
             .0
             .keeper
             .cpu
-            .run(move || Encoded::request(payload.data()))
+            .run(move || Encoded::request(payload.content()))
             .await
         {
             Ok(request) => self.submit(outlet, request, batch).await,

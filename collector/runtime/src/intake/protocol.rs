@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use freshet_codec::{Limits, decode_protobuf, encode_protobuf};
-use freshet_model::{Client, Data, Payload, Settlement, Signal};
+use freshet_model::{Client, Content, Data, Payload, Settlement, Signal};
 
 /// The names under which a request's metadata holds its client. They are stored, so they never
 /// change.
@@ -85,10 +85,19 @@ pub trait Protocol: Send + Sync {
 pub(super) struct Encoded;
 
 impl Encoded {
-    pub fn request(data: &Data) -> RawRequest {
-        let mut body = Vec::new();
-        encode_protobuf(data, &mut body);
-        RawRequest::new(&[], body.into())
+    pub fn request(content: &Content) -> RawRequest {
+        let body = match content {
+            Content::Encoded(encoded) => match encoded.requests() {
+                [only] => only.clone(),
+                several => several.concat().into(),
+            },
+            Content::Decoded(data) => {
+                let mut body = Vec::new();
+                encode_protobuf(data, &mut body);
+                body.into()
+            }
+        };
+        RawRequest::new(&[], body)
     }
 }
 

@@ -1,13 +1,17 @@
 //! The processors of one pipeline, in order.
 
 use freshet_config::ComponentId;
-use freshet_model::{Batch, PendingSettlement, Receipt};
+use freshet_model::{Batch, PendingSettlement, Receipt, Signal};
 use rayon::prelude::*;
 use tokio::time::Instant;
 
 use super::drops::Before;
 use super::set_aside::Aside;
-use crate::{Counters, Flush, Meter, Processor, ProcessorState, Section, Snapshot, StateError};
+use crate::histogram::SECOND_BOUNDS;
+use crate::{
+    Counters, Flush, Histogram, Meter, Processor, ProcessorState, Section, Snapshot, StateError,
+    Status,
+};
 
 pub(crate) struct Step {
     pub id: ComponentId,
@@ -17,9 +21,47 @@ pub(crate) struct Step {
     pub incoming: Meter,
     pub outgoing: Meter,
     pub counters: Counters,
+    /// The seconds that it takes, if metrics are detailed.
+    durations: Option<Histogram>,
 }
 
 impl Step {
+    /// `kind` is `processor` or `connector`.
+    pub fn new(
+        kind: &'static str,
+        id: &ComponentId,
+        processor: Box<dyn Processor>,
+        settings: String,
+        signal: Signal,
+        status: &Status,
+    ) -> Self {
+        let labels = [(kind, &*id.to_string()), ("otel_signal", signal.name())];
+        let name = |what| format!("otelcol_{kind}_{what}");
+        Self {
+            id: id.clone(),
+            processor,
+            settings,
+            incoming: status.counter(&name("incoming_items"), &labels),
+            outgoing: status.counter(&name("outgoing_items"), &labels),
+            counters: Counters::new(status, kind, id),
+            durations: status.detailed_histogram(
+                &name("internal_duration_seconds"),
+                &labels,
+                SECOND_BOUNDS,
+            ),
+        }
+    }
+
+    fn timed(&mut self, batches: Vec<Batch>) -> Vec<Batch> {
+        let Some(durations) = self.durations.clone().filter(|_| !batches.is_empty()) else {
+            return self.process(batches);
+        };
+        let started = Instant::now();
+        let out = self.process(batches);
+        durations.record(started.elapsed().as_secs_f64());
+        out
+    }
+
     fn process(&mut self, batches: Vec<Batch>) -> Vec<Batch> {
         self.incoming.add(count(&batches));
         if let Some(transform) = self.processor.as_transform().filter(|_| batches.len() > 1) {
@@ -110,7 +152,7 @@ impl Chain {
 
     pub fn pass(&mut self, mut batches: Vec<Batch>, flush: Option<Flush>) -> Vec<Batch> {
         for step in &mut self.steps {
-            batches = step.process(batches);
+            batches = step.timed(batches);
             let is_due = step
                 .processor
                 .next_tick()

@@ -21,7 +21,42 @@ pub(crate) struct Link {
     pub targets: Vec<Inlet>,
 }
 
+/// Gives everything to each pipeline, unread.
+struct Onward;
+
+impl Connector for Onward {
+    fn reads_records(&self) -> bool {
+        false
+    }
+}
+
 impl Link {
+    pub fn new(connector: Arc<dyn Connector>, label: String, targets: Vec<Inlet>) -> Self {
+        let mut pipelines: BTreeMap<Signal, Vec<ComponentId>> = BTreeMap::new();
+        for target in &targets {
+            pipelines
+                .entry(target.signal)
+                .or_default()
+                .push(target.id.clone());
+        }
+        Self {
+            connector,
+            label,
+            pipelines: pipelines.into(),
+            targets,
+        }
+    }
+
+    /// The way into, or out of, a connector's own pipeline.
+    pub fn onward(label: String, targets: Vec<Inlet>) -> Self {
+        Self::new(Arc::new(Onward), label, targets)
+    }
+
+    /// Whether nothing behind it needs the structs.
+    pub(super) fn reads_bytes(&self) -> bool {
+        !self.connector.reads_records() && self.targets.iter().all(|target| target.reads_bytes)
+    }
+
     pub(super) async fn pass(&self, mut batch: Batch, shared: &Shared) {
         batch.pass_through(&self.label);
         let signal = batch.signal();

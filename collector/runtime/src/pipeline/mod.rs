@@ -89,6 +89,8 @@ pub(crate) struct Pipeline {
     chain: Chain,
     outputs: Outputs,
     messages: mpsc::Receiver<Message>,
+    /// Set for a connector's own pipeline, whose processor makes one signal from another.
+    pub output_signal: Option<Signal>,
 }
 
 impl Pipeline {
@@ -100,6 +102,8 @@ impl Pipeline {
         exporters: Vec<ExportQueue>,
         links: Vec<Link>,
     ) -> (Inlet, Self) {
+        // A connector's own pipeline has its input's signal, and passes none of that on.
+        let is_of_connector = id.kind() != signal.name();
         let shaping = || steps.iter().filter(|step| step.processor.shapes_units());
         let path = shaping().fold(Token::default().child(id.to_string()), |path, step| {
             path.child(step.id.kind()).child(&step.settings)
@@ -108,7 +112,7 @@ impl Pipeline {
             .iter()
             .fold(path, |path, link| path.child(&link.label));
         let reshapes = shaping().next().is_some() || !links.is_empty();
-        let reads_bytes = links.is_empty()
+        let reads_bytes = (is_of_connector || links.iter().all(Link::reads_bytes))
             && steps.iter().all(|step| !step.processor.reads_records())
             && exporters
                 .iter()
@@ -130,7 +134,7 @@ impl Pipeline {
         });
         let own = exporters.iter().map(|queue| &queue.stage);
         let carried = targets()
-            .filter(|target| target.signal == signal)
+            .filter(|target| target.signal == signal && !is_of_connector)
             .flat_map(|target| &*target.carried_to);
         let carried = BTreeMap::from_iter(
             own.clone()
@@ -170,6 +174,7 @@ impl Pipeline {
                 chain: Chain::new(id, steps),
                 outputs,
                 messages,
+                output_signal: None,
             },
         )
     }
@@ -216,7 +221,8 @@ impl Pipeline {
 
     /// Moves its exporters and connectors to a new pipeline without processors. See
     /// [`Self::send_through`].
-    pub fn split_off_outputs(&mut self, signal: Signal) -> (Inlet, Self) {
+    pub fn split_off_outputs(&mut self, input: Signal) -> (Inlet, Self) {
+        let signal = self.output_signal.unwrap_or(input);
         let exporters = std::mem::take(&mut self.outputs.exporters);
         let links = std::mem::take(&mut self.outputs.links);
         Self::new(self.id(), signal, 1, Vec::new(), exporters, links)
@@ -234,6 +240,7 @@ impl Pipeline {
             chain,
             mut outputs,
             messages,
+            ..
         } = self;
         let name = format!("pipeline {}", chain.pipeline);
         let asides = Asides::start(&chain.pipeline, &shared);

@@ -4,46 +4,27 @@ use std::collections::BTreeMap;
 
 use freshet_config::{ConfigError, InvalidValue, Settings};
 use freshet_model::Signal;
-use freshet_net::ClientTls;
+use freshet_net::{ClientTls, Headers, Route, parse_url, take_route};
 use freshet_runtime::Auth;
 use hyper::Uri;
-use hyper::header::{HeaderMap, HeaderName, HeaderValue, USER_AGENT};
+use hyper::header::{HeaderMap, HeaderValue, USER_AGENT};
 use serde::Deserialize;
 
 use super::pieces::{Compression, Encoding, Format};
 use super::{grpc, http};
-use crate::headers::{Header, Headers};
 
 /// What gRPC servers take unless they are told otherwise.
 const DEFAULT_MAX_REQUEST_SIZE: usize = 4 << 20;
 const REQUEST_SIZES: std::ops::RangeInclusive<usize> = 1 << 10..=1 << 30;
-const GO_TUNING: &[&str] = &[
-    "balancer_name",
-    "compression_params",
-    "disable_keep_alives",
-    "force_attempt_http2",
-    "http2_ping_timeout",
-    "http2_read_idle_timeout",
-    "idle_conn_timeout",
-    "keepalive",
-    "max_conns_per_host",
-    "max_idle_conns",
-    "max_idle_conns_per_host",
-    "profiles_endpoint",
-    "read_buffer_size",
-    "wait_for_ready",
-    "write_buffer_size",
-];
-const UNSUPPORTED: [(&str, &str); 5] = [
-    (
-        "authority",
-        "the endpoint is the authority; tls.server_name_override sets the certificate's name",
-    ),
-    ("cookies.enabled", "cookies are not kept"),
-    ("cookies", "cookies are not kept"),
-    ("middlewares", "there are no middleware extensions"),
-    ("proxy_url", "requests go straight to the endpoint"),
-];
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Balancing {
+    #[default]
+    #[serde(alias = "")]
+    RoundRobin,
+    PickFirst,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Protocol {
@@ -57,6 +38,9 @@ pub(super) struct Config {
     /// All but the authenticator's.
     pub headers: HeaderMap,
     pub tls: ClientTls,
+    pub route: Route,
+    /// Requests take turns among the addresses of the host.
+    pub is_balanced: bool,
     pub auth: Option<Auth>,
     pub max_request_size: usize,
 }
@@ -65,6 +49,7 @@ pub(super) struct Config {
 #[serde(default, deny_unknown_fields)]
 struct Keys {
     endpoint: String,
+    balancer_name: Balancing,
     compression: Compression,
     headers: Headers,
     user_agent: Option<String>,
@@ -74,10 +59,8 @@ struct Keys {
 
 impl Config {
     pub fn read(mut settings: Settings, protocol: Protocol) -> Result<Self, ConfigError> {
-        settings.ignore_go_only(GO_TUNING);
-        UNSUPPORTED
-            .iter()
-            .try_for_each(|(key, why)| settings.refuse(key, why))?;
+        settings.ignore_go_only(&["profiles_endpoint"]);
+        let mut route = take_route(&mut settings)?;
         let mut own_endpoints = BTreeMap::new();
         let mut encoding = Encoding::Proto;
         if protocol == Protocol::Http {
@@ -90,6 +73,7 @@ impl Config {
         let tls = ClientTls::take(&mut settings)?.unwrap_or_default();
         let Keys {
             endpoint,
+            balancer_name,
             compression,
             headers,
             user_agent,
@@ -98,6 +82,11 @@ impl Config {
         } = settings.parse()?;
         tls.check().map_err(|why| settings.error("tls", why))?;
 
+        if let Some(path) =
+            grpc::socket_path(endpoint.trim()).filter(|_| protocol == Protocol::Grpc)
+        {
+            route = Route::Unix(path);
+        }
         let mut urls = BTreeMap::new();
         for signal in Signal::OTLP {
             let (key, url) = match (own_endpoints.get(&signal), endpoint.trim()) {
@@ -134,10 +123,10 @@ impl Config {
             encoding,
             compression,
         };
-        let mut headers = secret_headers(headers).map_err(|why| settings.error("headers", why))?;
-        let user_agent = user_agent
-            .as_deref()
-            .unwrap_or(concat!("freshet/", env!("CARGO_PKG_VERSION")));
+        let mut headers = headers
+            .into_map()
+            .map_err(|why| settings.error("headers", why))?;
+        let user_agent = user_agent.as_deref().unwrap_or(freshet_net::USER_AGENT);
         let user_agent = user_agent
             .parse()
             .map_err(|_| settings.error("user_agent", "a header cannot hold it"))?;
@@ -145,7 +134,13 @@ impl Config {
         for (name, value) in format.headers() {
             headers.insert(name, HeaderValue::from_static(value));
         }
+        let is_balanced = protocol == Protocol::Grpc
+            && balancer_name == Balancing::RoundRobin
+            && !endpoint.trim().starts_with("passthrough:")
+            && urls.values().all(|url| route.is_direct_for(url));
         Ok(Self {
+            route,
+            is_balanced,
             urls,
             format,
             headers,
@@ -168,50 +163,6 @@ impl Config {
     }
 }
 
-fn parse_url(text: &str, tls: &ClientTls) -> Result<Uri, &'static str> {
-    const SYNTAX: &str = "expected a URL such as https://host:4318";
-    let url: Uri = text.parse().map_err(|_| SYNTAX)?;
-    let authority = url
-        .authority()
-        .filter(|authority| !authority.host().is_empty())
-        .ok_or(SYNTAX)?;
-    match url.scheme_str() {
-        _ if authority.as_str().contains('@') => {
-            Err("a user and password go in a basicauth extension")
-        }
-        // Otherwise the scheme's own port would be dialled.
-        _ if authority.as_str() != authority.host() && authority.port().is_none() => {
-            Err("the port must be a number up to 65535")
-        }
-        Some("http") if tls.is_wanted() => Err(
-            "http:// is not encrypted, yet tls names certificates; write https://, or set \
-             tls.insecure",
-        ),
-        Some("http" | "https") => Ok(url),
-        _ => Err(SYNTAX),
-    }
-}
-
-fn secret_headers(Headers(given): Headers) -> Result<HeaderMap, InvalidValue> {
-    let mut headers = HeaderMap::new();
-    for (number, Header { name, value }) in (1..).zip(given) {
-        let name = HeaderName::try_from(name)
-            .map_err(|_| format!("entry {number}: it is not a header's name"))?;
-        let mut value = HeaderValue::from_str(value.expose().trim()).map_err(|_| {
-            format!("{name}: a header cannot hold a line break or a control character")
-        })?;
-        value.set_sensitive(true);
-        if headers
-            .try_insert(&name, value)
-            .map_err(|error| error.to_string())?
-            .is_some()
-        {
-            return Err(format!("{name} is given twice").into());
-        }
-    }
-    Ok(headers)
-}
-
 #[cfg(test)]
 mod tests {
     use super::Protocol::{Grpc, Http};
@@ -227,6 +178,17 @@ mod tests {
         let service = "/opentelemetry.proto.collector.logs.v1.LogsService/Export";
         for (protocol, yaml, expected) in [
             (Grpc, "endpoint: a:4317", format!("https://a:4317{service}")),
+            (Grpc, "endpoint: dns:a:1", format!("https://a:1{service}")),
+            (
+                Grpc,
+                "endpoint: ':1'",
+                format!("https://localhost:1{service}"),
+            ),
+            (
+                Grpc,
+                "endpoint: unix:a.sock",
+                format!("https://localhost{service}"),
+            ),
             (
                 Grpc,
                 "{endpoint: 'dns:///a:1', tls: {insecure: true}}",
@@ -306,7 +268,7 @@ mod tests {
             ),
             (
                 Http,
-                "{endpoint: 'http://a', proxy_url: 'http://b'}",
+                "{endpoint: 'http://a', proxy_url: 'socks5://me:hunter2@b'}",
                 "proxy_url",
             ),
         ] {

@@ -4,6 +4,7 @@
 //! sent as a finished HTTP/2 body, and tonic reads its status.
 
 use std::io::{self, Read};
+use std::path::PathBuf;
 
 use bytes::Bytes;
 use freshet_model::Signal;
@@ -25,20 +26,45 @@ const TOO_LARGE: [&str; 4] = [
     "maximum configured message size",
 ];
 
+/// The socket that `endpoint` names, in any of gRPC's spellings.
+pub(super) fn socket_path(endpoint: &str) -> Option<PathBuf> {
+    if let Some(name) = endpoint.strip_prefix("unix-abstract:") {
+        return Some(format!("\0{name}").into());
+    }
+    let path = endpoint.strip_prefix("unix:")?;
+    Some(path.strip_prefix("//").unwrap_or(path).into())
+}
+
 pub(super) fn url(endpoint: &str, signal: Signal, tls: &ClientTls) -> Result<String, &'static str> {
     const SYNTAX: &str = "expected host:port, or a URL such as https://host:4317";
     let implied = if tls.is_insecure() { "http" } else { "https" };
     let endpoint = endpoint.trim_end_matches('/');
     let (scheme, authority) = match endpoint.split_once("://") {
+        _ if socket_path(endpoint).is_some() => (implied, "localhost"),
         Some((scheme @ ("http" | "https"), rest)) => (scheme, rest),
-        Some(("dns" | "passthrough", rest)) => (implied, rest.trim_start_matches('/')),
-        None if endpoint.contains(':') => (implied, endpoint),
+        Some(("dns" | "passthrough", rest)) => match rest.split_once('/') {
+            Some(("", authority)) => (implied, authority),
+            Some(_) => return Err("the system's name servers are used; write dns:///host:port"),
+            None => (implied, rest),
+        },
+        None if endpoint.contains(':') => {
+            // A host may itself be called `dns`.
+            let named = endpoint
+                .strip_prefix("dns:")
+                .filter(|rest| rest.contains(':'));
+            (implied, named.unwrap_or(endpoint))
+        }
         _ => return Err(SYNTAX),
+    };
+    let host = if authority.starts_with(':') {
+        "localhost"
+    } else {
+        ""
     };
     if authority.contains(['/', '?', '#']) {
         return Err("a gRPC endpoint has no path; for OTLP over HTTP, use otlp_http");
     }
-    Ok(format!("{scheme}://{authority}{}", grpc_path(signal)))
+    Ok(format!("{scheme}://{host}{authority}{}", grpc_path(signal)))
 }
 
 /// The trailers are among the headers.
@@ -88,12 +114,11 @@ fn expand(message: &[u8], out: &mut Vec<u8>) -> io::Result<usize> {
     if message.is_empty() {
         return Ok(0);
     }
-    let format = freshet_codec::Compression::of(message)
-        .ok_or(io::Error::other("it is neither gzip nor zstd"))?;
-    format
-        .decoder(message)?
-        .take(MAX_ANSWER_BYTES as u64)
-        .read_to_end(out)
+    let decoder = match freshet_codec::Compression::of(message) {
+        Some(format) => format.decoder(message)?,
+        None => Box::new(snap::read::FrameDecoder::new(message)),
+    };
+    decoder.take(MAX_ANSWER_BYTES as u64).read_to_end(out)
 }
 
 /// A proxy has answered, or a server of something else. Neither has judged the records.

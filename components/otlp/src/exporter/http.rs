@@ -1,9 +1,10 @@
 //! OTLP over HTTP: where a request goes, and what its answer means.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use freshet_model::Signal;
+use freshet_net::retry_after;
 use hyper::Response;
 use hyper::header::{CONTENT_TYPE, RETRY_AFTER};
 use prost::Message;
@@ -98,20 +99,6 @@ fn message(body: &[u8]) -> String {
         .unwrap_or_else(|| String::from_utf8_lossy(body).into_owned())
 }
 
-fn retry_after(header: &str, now: SystemTime) -> Option<Duration> {
-    let until_date = || {
-        httpdate::parse_http_date(header)
-            .ok()?
-            .duration_since(now)
-            .ok()
-    };
-    header
-        .parse::<u32>()
-        .ok()
-        .map(|seconds| Duration::from_secs(seconds.into()))
-        .or_else(until_date)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -165,24 +152,6 @@ mod tests {
                 judge(&response.body(body.into()).unwrap()).verdict,
                 expected,
                 "{status} {body}"
-            );
-        }
-    }
-
-    #[test]
-    fn a_hint_is_seconds_or_a_date() {
-        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(10);
-        for (header, seconds) in [
-            ("7", Some(7)),
-            ("Thu, 01 Jan 1970 00:01:00 GMT", Some(50)),
-            ("Thu, 01 Jan 1970 00:00:00 GMT", None),
-            ("-1", None),
-            ("", None),
-        ] {
-            assert_eq!(
-                retry_after(header, now),
-                seconds.map(Duration::from_secs),
-                "{header}"
             );
         }
     }

@@ -5,7 +5,6 @@ mod config;
 mod grpc;
 mod http;
 mod pieces;
-mod secrets;
 mod sink;
 mod url;
 

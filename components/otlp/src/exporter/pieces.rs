@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use bytes::Bytes;
+use freshet_codec::Compression::{Gzip, Zstd};
 use freshet_codec::{Limits, decode_json_lenient, encode_json, encoded};
 use freshet_model::{Content, Data, Signal};
 use serde::Deserialize;
@@ -28,6 +29,9 @@ pub(super) enum Compression {
     #[default]
     Gzip,
     Zstd,
+    Snappy,
+    #[serde(rename = "x-snappy-framed")]
+    SnappyFramed,
     #[serde(alias = "")]
     None,
 }
@@ -69,6 +73,8 @@ impl Format {
         match self.compression {
             Compression::Gzip => headers.push((compression_header, "gzip")),
             Compression::Zstd => headers.push((compression_header, "zstd")),
+            Compression::Snappy => headers.push((compression_header, "snappy")),
+            Compression::SnappyFramed => headers.push((compression_header, "x-snappy-framed")),
             Compression::None => {}
         }
         headers
@@ -160,10 +166,10 @@ impl Format {
     }
 
     fn pack(self, plain: &[Bytes]) -> io::Result<Bytes> {
-        let compressed = match (self.format(), plain) {
-            (None, _) => None,
-            (Some(format), [only]) => Some([format.compress(only, LEVEL)?.into()]),
-            (Some(format), _) => Some([format.compress(&plain.concat(), LEVEL)?.into()]),
+        let compressed = match (self.compression, plain) {
+            (Compression::None, _) => None,
+            (_, [only]) => Some([self.compress(only)?.into()]),
+            _ => Some([self.compress(&plain.concat())?.into()]),
         };
         let message = compressed.as_ref().map_or(plain, |parts| &parts[..]);
         let size: usize = message.iter().map(Bytes::len).sum();
@@ -177,23 +183,41 @@ impl Format {
         Ok(body.into())
     }
 
-    fn unpack(self, piece: &Request) -> io::Result<Vec<u8>> {
-        let message = &piece.body[self.prefix_bytes()..];
-        let Some(format) = self.format() else {
-            return Ok(message.to_vec());
-        };
-        let mut plain = Vec::with_capacity(piece.size);
-        format.decoder(message)?.read_to_end(&mut plain)?;
-        Ok(plain)
+    /// gRPC's `snappy` is the framed format, and HTTP's is a single block.
+    fn is_snappy_block(self) -> bool {
+        self.compression == Compression::Snappy && self.protocol == Protocol::Http
     }
 
-    fn format(self) -> Option<freshet_codec::Compression> {
+    fn compress(self, plain: &[u8]) -> io::Result<Vec<u8>> {
         match self.compression {
-            Compression::None => None,
-            Compression::Gzip => Some(freshet_codec::Compression::Gzip),
-            Compression::Zstd => Some(freshet_codec::Compression::Zstd),
+            Compression::Gzip => Gzip.compress(plain, LEVEL),
+            Compression::Zstd => Zstd.compress(plain, LEVEL),
+            _ if self.is_snappy_block() => Ok(snap::raw::Encoder::new().compress_vec(plain)?),
+            Compression::Snappy | Compression::SnappyFramed => {
+                read_all(snap::read::FrameEncoder::new(plain))
+            }
+            Compression::None => Ok(plain.to_vec()),
         }
     }
+
+    fn unpack(self, piece: &Request) -> io::Result<Vec<u8>> {
+        let message = &piece.body[self.prefix_bytes()..];
+        match self.compression {
+            Compression::Gzip => read_all(Gzip.decoder(message)?),
+            Compression::Zstd => read_all(Zstd.decoder(message)?),
+            _ if self.is_snappy_block() => Ok(snap::raw::Decoder::new().decompress_vec(message)?),
+            Compression::Snappy | Compression::SnappyFramed => {
+                read_all(snap::read::FrameDecoder::new(message))
+            }
+            Compression::None => Ok(message.to_vec()),
+        }
+    }
+}
+
+fn read_all(mut reader: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 fn json(data: &Data) -> Bytes {

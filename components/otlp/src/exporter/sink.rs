@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use freshet_model::{Payload, Signal};
-use freshet_net::HttpClient;
+use freshet_net::{Balancer, HttpClient, fit_for_logs};
 use freshet_runtime::{
     Attempt, Authenticator, Body, Capabilities, Destination, ExportError, Pieces, Sink, Stored,
     Usage,
@@ -17,7 +17,6 @@ use hyper::Method;
 use super::answer::{Answer, MAX_ANSWER_BYTES, Verdict};
 use super::config::{Config, Protocol};
 use super::pieces::Request;
-use super::secrets::fit_for_logs;
 use super::{grpc, http};
 use crate::wire::grpc_path;
 
@@ -29,6 +28,7 @@ const MIN_SERVER_LIMIT: usize = 1 << 10;
 pub(super) struct Backend {
     config: Arc<Config>,
     client: HttpClient,
+    balancer: Option<Balancer>,
     authenticator: Option<Arc<dyn Authenticator>>,
     /// The size to cut requests to, which falls when the server shows that it takes less.
     max_bytes: AtomicUsize,
@@ -42,12 +42,15 @@ impl Body for Request {
 
 impl Backend {
     pub fn new(config: Arc<Config>, usage: &Usage) -> Result<Self, ExportError> {
-        let client = match config.format.protocol {
-            Protocol::Grpc => HttpClient::http2(&config.tls, config.is_encrypted()),
-            Protocol::Http => HttpClient::new(&config.tls, config.is_encrypted()),
+        let connect = match config.format.protocol {
+            Protocol::Grpc => HttpClient::http2,
+            Protocol::Http => HttpClient::new,
         };
+        let client = connect(&config.tls, config.is_encrypted(), config.route.clone())
+            .map_err(ExportError::fatal)?;
         Ok(Self {
-            client: client.map_err(ExportError::fatal)?,
+            balancer: config.is_balanced.then(|| Balancer::new(client.clone())),
+            client,
             authenticator: usage.authenticator.clone(),
             max_bytes: config.max_request_size.into(),
             config,
@@ -57,17 +60,20 @@ impl Backend {
     async fn post(&self, request: &Request) -> Result<Answer, ExportError> {
         let signal = request.signal;
         let url = self.config.url(signal).map_err(ExportError::fatal)?;
-        let mut headers = self.config.headers.clone();
-        if let Some(authenticator) = &self.authenticator {
-            let (name, value) = authenticator.header().map_err(ExportError::fatal)?;
-            headers.insert(name, value);
-        }
         let mut post = hyper::Request::new(request.body.clone());
         *post.method_mut() = Method::POST;
         *post.uri_mut() = url.clone();
-        *post.headers_mut() = headers.clone();
+        *post.headers_mut() = self.config.headers.clone();
+        if let Some(authenticator) = &self.authenticator {
+            authenticator.authorize(&mut post).await?;
+        }
+        let headers = post.headers().clone();
         let is_grpc = self.config.format.protocol == Protocol::Grpc;
-        let mut answer = match self.client.send(post, MAX_ANSWER_BYTES).await {
+        let sent = match &self.balancer {
+            Some(balancer) => balancer.send(post, MAX_ANSWER_BYTES).await,
+            None => self.client.send(post, MAX_ANSWER_BYTES).await,
+        };
+        let mut answer = match sent {
             Ok(response) if is_grpc => grpc::judge(&response),
             Ok(response) => http::judge(&response),
             Err(error) => error.into(),

@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer};
 use super::compression::Compression;
 use super::cors::Cors;
 use super::http::Site;
-use crate::headers::{Header, Headers};
+use freshet_net::{Header, Headers};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// The most that protobuf allows in one message.

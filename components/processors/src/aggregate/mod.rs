@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use freshet_config::{ConfigError, Settings};
-use freshet_model::{Batch, Data, JobId, Signal};
+use freshet_model::{Batch, Data, Signal};
 use freshet_runtime::{
-    Counters, Event, Flush, Processor, ProcessorContext, ProcessorFactory, ProcessorState, Section,
-    StartError, StateError,
+    Counters, Event, Flush, LastUnit, Processor, ProcessorContext, ProcessorFactory,
+    ProcessorState, Section, StartError, StateError,
 };
 use freshet_window::aggregate::WindowedAggregate;
 use freshet_window::{HandlerError, LATE, RecordBatchHandler, TOO_MANY_GROUPS, snapshot};
@@ -25,7 +25,6 @@ use tokio::time::Instant;
 
 use self::config::Rules;
 use self::coverage::{Coverage, SavedCoverage};
-use crate::emitted::LastUnit;
 use crate::hosting::Ticker;
 
 /// The `aggregate` processor.
@@ -249,10 +248,10 @@ impl ProcessorState for Aggregator {
             ..Saved::default()
         };
         if let Some(last) = &self.last_unit {
-            saved.job = last.job.as_bytes().to_vec();
+            saved.job = last.job.clone();
             saved.unit = last.unit;
             saved.partition_second = last.partition_second;
-            saved.token = last.token.to_vec();
+            saved.token = last.token.clone();
         }
         snapshot::seal(KIND, VERSION, &saved)
     }
@@ -275,8 +274,7 @@ impl ProcessorState for Aggregator {
         if let Some(ours) = &mut self.coverage {
             ours.restore(coverage);
         }
-        let ids = JobId::from_slice(&job).ok().zip(token.try_into().ok());
-        self.last_unit = ids.map(|(job, token)| LastUnit {
+        self.last_unit = (!job.is_empty()).then_some(LastUnit {
             job,
             unit,
             partition_second,

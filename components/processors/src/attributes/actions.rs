@@ -4,6 +4,7 @@
 //! has it.
 
 use freshet_config::{ConfigError, Settings};
+use freshet_model::Client;
 use freshet_model::otlp::any_value::Value;
 use freshet_model::otlp::{AnyValue, KeyValue};
 use freshet_ottl::go_regex;
@@ -47,17 +48,54 @@ enum Verb {
 }
 
 enum Action {
-    /// Writes the value of the attribute `from`, or else `value`, if there is either.
+    /// Writes the value that comes `from` elsewhere, or else `value`, if there is either.
     Put {
         verb: Verb,
         key: String,
-        from: Option<String>,
+        from: Option<Source>,
         value: Option<AnyValue>,
     },
     Delete(Keys),
     Hash(Keys),
     Extract(String, Regex),
     Convert(String, Type),
+}
+
+enum Source {
+    Attribute(String),
+    ClientAddress,
+    Header(String),
+}
+
+impl Source {
+    fn of_context(key: &str) -> Result<Self, Fault> {
+        let header = key.strip_prefix("metadata.").unwrap_or(key);
+        match key {
+            "client.address" => Ok(Self::ClientAddress),
+            _ if key.starts_with("auth.") => Err((
+                "from_context",
+                "not supported: authenticators give no attributes".into(),
+            )),
+            _ if Client::is_credential(header) => Err((
+                "from_context",
+                "a header of that name may hold a credential, and is never kept".into(),
+            )),
+            _ => Ok(Self::Header(header.to_owned())),
+        }
+    }
+
+    fn value(&self, attributes: &[KeyValue], client: Option<&Client>) -> Option<AnyValue> {
+        let text = match self {
+            Self::Attribute(key) => {
+                return Some(find(attributes, key)?.value.clone().unwrap_or_default());
+            }
+            Self::ClientAddress => client?.address?.to_canonical().to_string(),
+            Self::Header(name) => client?.header(name)?.to_owned(),
+        };
+        Some(AnyValue {
+            value: Some(Value::StringValue(text)),
+        })
+    }
 }
 
 struct Keys {
@@ -88,16 +126,11 @@ impl Config {
         ] {
             text.take_if(|text| text.is_empty());
         }
-        if self.from_context.is_some() {
-            return Err((
-                "from_context",
-                "not supported: client metadata is not kept".into(),
-            ));
-        }
         let action = self.take_action()?;
         let unused = [
             ("value", self.value.is_some()),
             ("from_attribute", self.from_attribute.is_some()),
+            ("from_context", self.from_context.is_some()),
             ("pattern", self.pattern.is_some()),
             ("converted_type", self.converted_type.is_some()),
         ];
@@ -112,8 +145,17 @@ impl Config {
         let key = self.key.take().ok_or_else(|| missing("key"));
         Ok(match self.action {
             verb @ (Verb::Insert | Verb::Update | Verb::Upsert) => {
-                let from = self.from_attribute.take();
+                let mut from = self.from_attribute.take().map(Source::Attribute);
                 let value = self.value.take();
+                if let Some(key) = self.from_context.take() {
+                    if from.is_some() || value.is_some() {
+                        return Err((
+                            "from_context",
+                            "cannot be used together with value or from_attribute".into(),
+                        ));
+                    }
+                    from = Some(Source::of_context(&key)?);
+                }
                 if from.is_some() && value.is_some() {
                     return Err((
                         "from_attribute",
@@ -124,7 +166,8 @@ impl Config {
                 if from.is_none() && value.is_none() {
                     return Err((
                         "value",
-                        "required, unless from_attribute or default_value is set".into(),
+                        "required, unless from_attribute, from_context or default_value is set"
+                            .into(),
                     ));
                 }
                 Action::Put {
@@ -197,7 +240,7 @@ impl Actions {
             .map(Self)
     }
 
-    pub fn apply(&self, attributes: &mut Vec<KeyValue>) {
+    pub fn apply(&self, attributes: &mut Vec<KeyValue>, client: Option<&Client>) {
         for action in &self.0 {
             match action {
                 Action::Put {
@@ -206,8 +249,9 @@ impl Actions {
                     from,
                     value,
                 } => {
-                    let source = from.as_ref().and_then(|from| find(attributes, from));
-                    let copied = source.map(|source| source.value.clone().unwrap_or_default());
+                    let copied = from
+                        .as_ref()
+                        .and_then(|from| from.value(attributes, client));
                     if let Some(value) = copied.or_else(|| value.clone()) {
                         put(attributes, *verb, key, value);
                     }

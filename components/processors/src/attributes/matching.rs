@@ -1,4 +1,4 @@
-//! `include` and `exclude`: which records the `attributes` processor edits.
+//! `include` and `exclude`: which records `attributes` edits, and `filter` keeps.
 
 use std::borrow::Cow;
 
@@ -8,7 +8,7 @@ use freshet_model::otlp::any_value::Value;
 use freshet_model::otlp::{
     AnyValue, InstrumentationScope, KeyValue, LogRecord, Metric, Span, span,
 };
-use freshet_ottl::go_regex;
+use freshet_ottl::{RunError, go_regex};
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value as Json;
@@ -17,50 +17,50 @@ use super::values::{find, from_config, text, value_of};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Config {
-    match_type: Option<MatchType>,
-    services: Vec<String>,
-    span_names: Vec<String>,
-    span_kinds: Vec<String>,
-    log_bodies: Vec<String>,
-    log_severity_texts: Vec<String>,
-    log_severity_number: Option<Severity>,
-    metric_names: Vec<String>,
-    attributes: Vec<AttributeConfig>,
-    resources: Vec<AttributeConfig>,
-    libraries: Vec<LibraryConfig>,
+pub(crate) struct Config {
+    pub match_type: Option<MatchType>,
+    pub services: Vec<String>,
+    pub span_names: Vec<String>,
+    pub span_kinds: Vec<String>,
+    pub log_bodies: Vec<String>,
+    pub log_severity_texts: Vec<String>,
+    pub log_severity_number: Option<Severity>,
+    pub metric_names: Vec<String>,
+    pub attributes: Vec<AttributeConfig>,
+    pub resources: Vec<AttributeConfig>,
+    pub libraries: Vec<LibraryConfig>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum MatchType {
+pub(crate) enum MatchType {
     Strict,
     Regexp,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Severity {
-    min: i32,
-    match_undefined: bool,
+pub(crate) struct Severity {
+    pub min: i32,
+    pub match_undefined: bool,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct AttributeConfig {
+pub(crate) struct AttributeConfig {
     key: String,
     value: Option<Json>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct LibraryConfig {
+pub(crate) struct LibraryConfig {
     name: String,
     version: Option<String>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Record<'a> {
+pub(crate) enum Record<'a> {
     Log(&'a LogRecord),
     Span(&'a Span),
     Metric(&'a Metric),
@@ -84,9 +84,25 @@ enum Field {
     SeverityText,
 }
 
-enum Pattern {
+pub(crate) enum Pattern {
     Exact(String),
     Regex(Regex),
+}
+
+impl Pattern {
+    pub fn new(match_type: MatchType, text: String) -> Result<Self, RunError> {
+        match match_type {
+            MatchType::Strict => Ok(Self::Exact(text)),
+            MatchType::Regexp => go_regex(&text).map(Self::Regex),
+        }
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        match self {
+            Self::Exact(exact) => exact == text,
+            Self::Regex(regex) => regex.is_match(text),
+        }
+    }
 }
 
 enum Wanted {
@@ -103,7 +119,7 @@ enum Property {
     Resource(String, Wanted),
 }
 
-pub(super) struct Selection {
+pub(crate) struct Selection {
     /// Each is empty if it is not set.
     include: Vec<Property>,
     exclude: Vec<Property>,
@@ -117,14 +133,24 @@ impl Selection {
         include: Option<Config>,
         exclude: Option<Config>,
     ) -> Result<Self, ConfigError> {
+        Self::load_below(settings, "", include, exclude)
+    }
+
+    /// The same, for keys that begin with `prefix`.
+    pub fn load_below(
+        settings: &Settings,
+        prefix: &str,
+        include: Option<Config>,
+        exclude: Option<Config>,
+    ) -> Result<Self, ConfigError> {
         let mut misfits = Vec::new();
-        let mut load = |side, config: Option<Config>| {
+        let mut load = |side: &str, config: Option<Config>| {
             let Some(config) = config else {
                 return Ok(Vec::new());
             };
             Loader {
                 settings,
-                side,
+                side: &format!("{prefix}{side}"),
                 match_type: config.match_type,
                 misfits: &mut misfits,
             }
@@ -271,10 +297,7 @@ impl Loader<'_> {
     }
 
     fn pattern(&self, key: &str, text: String) -> Result<Pattern, ConfigError> {
-        match self.match_type()? {
-            MatchType::Strict => Ok(Pattern::Exact(text)),
-            MatchType::Regexp => self.regex(key, &text).map(Pattern::Regex),
-        }
+        Pattern::new(self.match_type()?, text).map_err(|why| self.error(key, why.to_string()))
     }
 
     fn wanted(&self, key: &str, value: Option<Json>) -> Result<Wanted, ConfigError> {
@@ -296,10 +319,7 @@ impl Subject<'_> {
         match (property, self.record) {
             (Property::Text(field, patterns), _) => {
                 let text = self.text(*field);
-                patterns.iter().any(|pattern| match pattern {
-                    Pattern::Exact(exact) => *exact == text,
-                    Pattern::Regex(regex) => regex.is_match(&text),
-                })
+                patterns.iter().any(|pattern| pattern.matches(&text))
             }
             (Property::Severity(severity), Record::Log(log)) => match log.severity_number {
                 0 => severity.match_undefined,

@@ -12,7 +12,10 @@ use freshet_runtime::{Processor, ProcessorFactory, Transform, TransformError};
 use serde::Deserialize;
 
 use self::actions::Actions;
-use self::matching::{Record, Selection};
+pub(crate) use self::matching::{
+    AttributeConfig, Config as MatchConfig, MatchType, Pattern, Record, Selection, Severity,
+};
+pub(crate) use self::values::from_config;
 use crate::telemetry::edit_resources;
 
 /// The `attributes` processor.
@@ -66,7 +69,10 @@ struct OnResources(Actions);
 
 impl Transform for OnResources {
     fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
-        edit_resources(batch.data_mut(), |attributes| self.0.apply(attributes));
+        let client = batch.client().cloned();
+        edit_resources(batch.data_mut(), |attributes| {
+            self.0.apply(attributes, client.as_deref())
+        });
         Ok(())
     }
 }
@@ -105,7 +111,9 @@ impl Transform for OnRecords {
                 }
             };
         }
-        let apply = |attributes: &mut Vec<KeyValue>| self.actions.apply(attributes);
+        let client = batch.client().cloned();
+        let apply =
+            |attributes: &mut Vec<KeyValue>| self.actions.apply(attributes, client.as_deref());
         let on_log = |log: &mut LogRecord| apply(&mut log.attributes);
         let on_span = |span: &mut Span| apply(&mut span.attributes);
         let on_metric = |metric: &mut Metric| for_each_point(metric, apply);

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use crate::telemetry::attribute;
 
-pub(super) fn from_config(value: Json) -> AnyValue {
+pub(crate) fn from_config(value: Json) -> AnyValue {
     let value = match value {
         Json::Null => None,
         Json::Bool(flag) => Some(Value::BoolValue(flag)),

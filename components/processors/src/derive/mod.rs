@@ -35,7 +35,7 @@ use self::mixture::{Mixtures, Point};
 use self::recall::Recall;
 use self::sample::{Reading, Sample, Verdict};
 use self::series::{Baselines, Clock};
-use crate::emitted::LastUnit;
+use freshet_runtime::LastUnit;
 
 /// The `derive` processor.
 pub const DERIVE: ProcessorFactory =

@@ -13,14 +13,14 @@
 use std::collections::BTreeMap;
 
 use freshet_codec::{Limits, decode_protobuf, encode_protobuf};
-use freshet_model::{JobId, Signal};
+use freshet_model::Signal;
 use freshet_runtime::StateError;
 use prost::encoding::{decode_varint, encode_varint};
 
 use super::ranges::Ranges;
 use super::series::{Baseline, Baselines, Clock, Packed};
 use super::{Held, State};
-use crate::emitted::LastUnit;
+use freshet_runtime::LastUnit;
 
 const VERSION: u64 = 2;
 const ZSTD_LEVEL: i32 = 1;
@@ -65,12 +65,12 @@ pub(super) fn encode(State { baselines, held }: &State) -> Vec<u8> {
         &mut out,
         [if data.signal() == Signal::Logs { 1 } else { 2 }],
     );
-    out.extend(last_unit.job.as_bytes());
+    out.extend(&last_unit.job);
     put(
         &mut out,
         [last_unit.unit, last_unit.partition_second.cast_unsigned()],
     );
-    out.extend(last_unit.token);
+    out.extend(&last_unit.token);
     let mut records = Vec::new();
     encode_protobuf(data, &mut records);
     zstd::stream::copy_encode(records.as_slice(), &mut out, ZSTD_LEVEL)
@@ -186,10 +186,10 @@ impl Reader<'_> {
 
     fn held(&mut self, signal: Signal) -> Option<Held> {
         let last_unit = LastUnit {
-            job: JobId::from_bytes(self.id()?),
+            job: self.id()?.to_vec(),
             unit: self.number()?,
             partition_second: self.number()?.cast_signed(),
-            token: self.id()?,
+            token: self.id()?.to_vec(),
         };
         let records = zstd::decode_all(self.0)
             .ok()

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use async_trait::async_trait;
 use freshet_config::{ConfigError, Settings};
 use freshet_model::{Batch, Signal};
 use freshet_ottl::{Condition, Context, Item, may_vary, retain};
-use freshet_runtime::{Processor, ProcessorFactory, Transform, TransformError};
+use freshet_runtime::{
+    Meter, Processor, ProcessorContext, ProcessorFactory, StartError, Transform, TransformError,
+};
 
 use super::groups::{Group, Lists, Source};
 use super::loader::Loader;
+use super::older_filter::OlderFilter;
 use super::{Guarded, NO_PROFILES};
 
 /// The `filter` processor.
@@ -32,21 +36,8 @@ const OLDER_LISTS: [(Signal, &str, Context); 8] = [
     (Signal::Traces, "traces.spanevent", Context::SpanEvent),
 ];
 
-const BEFORE_OTTL: [&str; 6] = [
-    "logs.include",
-    "logs.exclude",
-    "metrics.include",
-    "metrics.exclude",
-    "spans.include",
-    "spans.exclude",
-];
-
 fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
-    for key in BEFORE_OTTL {
-        let why = "write OTTL conditions for what to drop, under log_conditions, \
-                   metric_conditions or trace_conditions";
-        settings.refuse(key, why)?;
-    }
+    let older_filters = OlderFilter::take_all(&mut settings)?;
     for key in ["profiles", "profile_conditions"] {
         settings.refuse(key, NO_PROFILES)?;
     }
@@ -73,10 +64,17 @@ fn build(mut settings: Settings) -> Result<Box<dyn Processor>, ConfigError> {
             error_mode,
         })?);
     }
-    Ok(Box::new(Filter { condition_groups }))
+    Ok(Box::new(Filter {
+        older_filters,
+        condition_groups,
+        filtered: Default::default(),
+    }))
 }
 
 struct Filter {
+    older_filters: Vec<OlderFilter>,
+    /// For each signal, how many records it has dropped.
+    filtered: [Meter; Signal::OTLP.len()],
     condition_groups: Vec<ConditionGroup>,
 }
 
@@ -147,13 +145,37 @@ fn any_holds(conditions: &[Guarded<Condition>], item: &Item<'_>) -> Result<bool,
     Ok(false)
 }
 
+#[async_trait]
 impl Transform for Filter {
+    async fn start(&mut self, context: &ProcessorContext) -> Result<(), StartError> {
+        let id = context.id.to_string();
+        self.filtered = ["logs", "datapoints", "spans"].map(|items| {
+            let name = format!("otelcol_processor_filter_{items}_filtered");
+            context.counters.status().counter(&name, &[("filter", &id)])
+        });
+        Ok(())
+    }
+
     fn apply(&self, batch: &mut Batch) -> Result<(), TransformError> {
         let signal = batch.signal();
-        let mut condition_groups = self
+        let before = batch.records();
+        for filter in self
+            .older_filters
+            .iter()
+            .filter(|filter| filter.signal == signal)
+        {
+            filter.apply(batch);
+        }
+        for conditions in self
             .condition_groups
             .iter()
-            .filter(|conditions| conditions.signal == signal);
-        condition_groups.try_for_each(|conditions| conditions.apply(batch))
+            .filter(|conditions| conditions.signal == signal)
+        {
+            conditions.apply(batch)?;
+        }
+        if let Some(filtered) = self.filtered.get(signal as usize) {
+            filtered.add((before - batch.records()) as u64);
+        }
+        Ok(())
     }
 }

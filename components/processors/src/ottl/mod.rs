@@ -4,6 +4,7 @@ mod errors;
 mod filter;
 mod groups;
 mod loader;
+mod older_filter;
 mod quarantine;
 mod transform;
 

@@ -5,13 +5,13 @@ use std::fmt;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use freshet_net::ClientTls;
+use freshet_net::{ClientTls, Dialer, Proxy, Route};
 use freshet_runtime::StartError;
 use http::HeaderValue;
 use http::header::ACCEPT_ENCODING;
 use http_body_util::BodyExt;
 use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::{Client, connect};
+use hyper_util::client::legacy::Client;
 use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpRequestBody,
@@ -20,14 +20,15 @@ use object_store::client::{
 
 #[derive(Clone)]
 pub(super) struct Transport {
-    client: Client<HttpsConnector<connect::HttpConnector>, HttpRequestBody>,
+    client: Client<HttpsConnector<Dialer>, HttpRequestBody>,
     timeout: Duration,
 }
 
 impl Transport {
     pub fn new(timeout: Duration) -> Result<Self, StartError> {
-        let client =
-            freshet_net::HttpClient::pool(&ClientTls::default(), true).map_err(|why| why.0)?;
+        let route = Route::Proxied(Proxy::from_environment().for_https());
+        let client = freshet_net::HttpClient::pool(&ClientTls::default(), true, route)
+            .map_err(|why| why.0)?;
         Ok(Self { client, timeout })
     }
 }

@@ -22,6 +22,7 @@ pub use self::connect::AwsEnvironment;
 pub(crate) use self::connect::{Bucket, Connection, DEFAULT_REGION};
 use self::errors::{Failure, classify};
 use self::transport::AcceptGzip;
+pub(crate) use self::transport::http_client;
 use super::descriptors::is_shortage;
 use super::{Download, Object, ObjectStore, Page, Query, Source, StoreError};
 

@@ -20,7 +20,7 @@ use rustls::pki_types::pem::PemObject;
 const CA_BUNDLE: &str = "AWS_CA_BUNDLE";
 
 /// As the SDK's default client, but on the one crypto provider that Freshet links.
-pub(super) fn http_client() -> Result<SharedHttpClient, StartError> {
+pub(crate) fn http_client() -> Result<SharedHttpClient, StartError> {
     let mut trusted = TrustStore::default();
     if let Some(path) = std::env::var_os(CA_BUNDLE).filter(|path| !path.is_empty()) {
         let pem = std::fs::read(&path)

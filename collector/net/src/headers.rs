@@ -2,19 +2,47 @@
 
 use std::fmt;
 
-use freshet_config::Secret;
+use freshet_config::{InvalidValue, Secret};
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 
+/// The value of a `headers` key.
 #[derive(Default)]
-pub(crate) struct Headers(pub Vec<Header>);
+pub struct Headers(pub Vec<Header>);
 
+/// One of [`Headers`].
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Header {
+pub struct Header {
+    /// Its name.
     pub name: String,
+    /// Its value, which may be a credential.
     #[serde(default)]
     pub value: Secret,
+}
+
+impl Headers {
+    /// The headers to send, each marked as sensitive.
+    pub fn into_map(self) -> Result<HeaderMap, InvalidValue> {
+        let mut headers = HeaderMap::new();
+        for (number, Header { name, value }) in (1..).zip(self.0) {
+            let name = HeaderName::try_from(name)
+                .map_err(|_| format!("entry {number}: it is not a header's name"))?;
+            let mut value = HeaderValue::from_str(value.expose().trim()).map_err(|_| {
+                format!("{name}: a header cannot hold a line break or a control character")
+            })?;
+            value.set_sensitive(true);
+            if headers
+                .try_insert(&name, value)
+                .map_err(|error| error.to_string())?
+                .is_some()
+            {
+                return Err(format!("{name} is given twice").into());
+            }
+        }
+        Ok(headers)
+    }
 }
 
 impl<'de> Deserialize<'de> for Headers {

@@ -13,13 +13,8 @@ const DISTINCT_BYTES: usize = 6;
 
 /// A server's words as one short line, without the header values, path and query that it was sent.
 ///
-/// `standard_path` is the end of the path that OTLP itself prescribes.
-pub(super) fn fit_for_logs(
-    text: &str,
-    url: &Uri,
-    standard_path: &str,
-    headers: &HeaderMap,
-) -> String {
+/// `standard_path` is the end of the path that the protocol itself prescribes.
+pub fn fit_for_logs(text: &str, url: &Uri, standard_path: &str, headers: &HeaderMap) -> String {
     let mut secrets = header_secrets(headers);
     for written in url_secrets(url, standard_path) {
         secrets.push(written.to_owned());

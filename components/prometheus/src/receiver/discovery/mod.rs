@@ -1,0 +1,102 @@
+//! Finding a job's targets.
+
+mod dns;
+mod files;
+
+use std::collections::BTreeMap;
+
+use freshet_runtime::{Counters, Event};
+use serde::Deserialize;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+pub(super) use self::dns::DnsConfig;
+pub(super) use self::files::FileConfig;
+use super::Labels;
+use super::config::JobConfig;
+
+const FAILED: Event = Event::warning("failed_discoveries", "failures to find targets")
+    .advice("those that were known are still scraped");
+
+/// Each target's labels, by the number of the source that has found it and its place there.
+pub(super) type Found = BTreeMap<(usize, String), Vec<Labels>>;
+
+/// Addresses, and the labels that they share.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Group {
+    pub targets: Vec<String>,
+    labels: Labels,
+}
+
+impl Group {
+    fn each_target(&self) -> impl Iterator<Item = Labels> {
+        self.targets.iter().map(|address| {
+            let mut labels = self.labels.clone();
+            labels.insert("__address__".to_owned(), address.trim().to_owned());
+            labels
+        })
+    }
+}
+
+/// Where one source puts what it finds.
+struct Outlet {
+    source: usize,
+    found: watch::Sender<Found>,
+    counters: Counters,
+}
+
+impl Outlet {
+    /// Says what one of its `places`, such as a file, holds now.
+    fn put(&self, place: &str, targets: Result<Vec<Labels>, String>) {
+        match targets {
+            Ok(targets) => {
+                _ = self.found.send_if_modified(|found| {
+                    found.insert((self.source, place.to_owned()), targets.clone()) != Some(targets)
+                })
+            }
+            Err(why) => self
+                .counters
+                .add_named(&FAILED, 1, format!("{place}: {why}")),
+        }
+    }
+
+    /// Forgets all its places but these.
+    fn keep_only(&self, places: &[String]) {
+        self.found.send_if_modified(|found| {
+            let before = found.len();
+            found.retain(|(source, place), _| *source != self.source || places.contains(place));
+            found.len() < before
+        });
+    }
+}
+
+/// Keeps `found` up to date, until the tasks are dropped.
+pub(super) fn start(
+    job: &JobConfig,
+    found: &watch::Sender<Found>,
+    counters: &Counters,
+) -> JoinSet<()> {
+    let mut sources = 0..;
+    let mut outlet = || Outlet {
+        source: sources.next().unwrap_or_default(),
+        found: found.clone(),
+        counters: counters.clone(),
+    };
+    outlet().put(
+        "",
+        Ok(job
+            .static_configs
+            .iter()
+            .flat_map(Group::each_target)
+            .collect()),
+    );
+    let mut tasks = JoinSet::new();
+    for config in &job.file_sd_configs {
+        tasks.spawn(config.clone().follow(outlet()));
+    }
+    for config in &job.dns_sd_configs {
+        tasks.spawn(config.clone().follow(outlet()));
+    }
+    tasks
+}
