@@ -331,11 +331,11 @@ fn the_prometheus_receiver() {
 fn hostmetrics() {
     let on = |names: &str| json!({"metrics": Value::from_iter(names.split(' ').map(|name| (name.to_owned(), json!({"enabled": true}))))});
     let mut optional = json!({
-        "cpu": on("system.cpu.physical.count system.cpu.frequency"),
+        "cpu": on("system.cpu.logical.count"),
         "memory": on("system.memory.utilization system.memory.limit system.memory.page_size system.linux.memory.available system.linux.memory.dirty \
-            system.memory.linux.shared system.memory.linux.hugepages.usage system.memory.linux.hugepages.utilization system.memory.linux.hugepages.limit"),
+            system.memory.linux.shared system.memory.linux.hugepages.usage system.memory.linux.hugepages.limit"),
         "paging": on("system.paging.utilization"),
-        "process": on("process.context_switches process.disk.operations process.open_file_descriptors process.paging.faults process.signals_pending process.threads process.memory.utilization"),
+        "process": on("process.disk.operations process.open_file_descriptors process.paging.faults process.threads process.memory.utilization"),
         "disk": {"exclude": {"devices": ["a1$"], "match_type": "regexp"}},
         "network": {"include": {"interfaces": ["eth0"], "match_type": "strict"}},
         "filesystem": {"include_virtual_filesystems": true, "exclude_mount_points": {"mount_points": ["/etc"], "match_type": "strict"}},

@@ -178,7 +178,13 @@ impl Counters {
         }
     }
 
-    /// The same, for an event that befalls records of `signal`.
+    /// The same, for a `fault` that quotes no record, and so may be shown as the last error.
+    pub fn add_fault(&self, event: &Event, fault: String) {
+        self.add_named(event, 1, fault.clone());
+        self.0.status.note_error(self.0.kind, &self.0.id, fault);
+    }
+
+    /// The same as [`Self::add`], for an event that befalls records of `signal`.
     pub fn add_of(&self, event: &Event, signal: Signal, records: usize) {
         self.change(event, |count| count.records.add(signal, records));
         self.add(event, records);

@@ -203,6 +203,12 @@ pub trait ProcessorState {
 
     /// Goes on from a snapshot. Called before any data.
     fn restore(&mut self, snapshot: &[u8]) -> Result<(), StateError>;
+
+    /// Whether what it emits are totals since its first record. A replay that begins at another
+    /// time then gives other values for the same instants.
+    fn has_running_totals(&self) -> bool {
+        false
+    }
 }
 
 freshet_model::reason! {

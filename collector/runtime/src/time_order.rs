@@ -24,7 +24,8 @@ pub(crate) struct TimeOrder {
     disorder: Option<u64>,
     held: Option<Encoded>,
     last_unit: Option<LastUnit>,
-    is_resuming: bool,
+    /// An earlier run ended with points held, so it may have sent them as its last batch.
+    may_be_resent: bool,
 }
 
 #[derive(Message)]
@@ -41,7 +42,6 @@ struct Saved {
 impl Processor for TimeOrder {
     async fn start(&mut self, context: &ProcessorContext) -> Result<(), StartError> {
         self.disorder = context.disorder().map(|disorder| disorder.as_secs());
-        self.is_resuming = context.replays.iter().any(|replay| replay.resuming);
         Ok(())
     }
 
@@ -80,7 +80,7 @@ impl Processor for TimeOrder {
             && let Some(last) = &self.last_unit
             && let Some(held) = self.held.take()
         {
-            out.push(last.closing_batch(ID, held, self.is_resuming));
+            out.push(last.closing_batch(ID, held, self.may_be_resent));
         }
     }
 
@@ -112,6 +112,7 @@ impl ProcessorState for TimeOrder {
         if saved.version != VERSION {
             return Err("it is from a later release".into());
         }
+        self.may_be_resent = !saved.request.is_empty();
         self.held = Some(written_protobuf(Signal::Metrics, saved.request));
         self.last_unit = saved.last_unit;
         Ok(())

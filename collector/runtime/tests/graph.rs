@@ -321,7 +321,8 @@ async fn there_is_no_snapshot_while_what_was_emitted_is_undelivered() {
 #[test]
 fn mistakes_in_the_graph_are_named() {
     let error = |yaml| collector(yaml).err().expect("an error");
-    assert!(error("{exporters: {snk: {}}}").contains("did you mean \"sink\"?"));
+    let misspelt = "{exporters: {snk: {}}, service: {pipelines: {logs: {exporters: [snk]}}}}";
+    assert!(error(misspelt).contains("did you mean \"sink\"?"));
     assert!(
         error("{exporters: {sink: {sending_queue: {num_consumers: 0}}}}")
             .contains("num_consumers: must be above 0")

@@ -22,7 +22,7 @@ use crate::moment::Moment;
 use crate::period::Period;
 use crate::progress::Times;
 use crate::record_filter::{RecordRange, Where};
-use crate::record_time::unix_nanos;
+use crate::record_time::{end_nanos, unix_nanos};
 use crate::shard::Shard;
 use crate::store::Place;
 use crate::time::{FIRST_DAY, LAST_DAY, describe_range, parse_zone};
@@ -451,7 +451,7 @@ impl Selection {
     /// Whether it takes records of any of these `times`, in nanoseconds since 1970.
     pub fn takes_any_of(&self, times: &RangeInclusive<u64>) -> bool {
         self.by_record_time.is_none()
-            || (*times.start() < unix_nanos(self.range.end)
+            || (*times.start() < end_nanos(self.range.end)
                 && unix_nanos(self.range.start) <= *times.end())
     }
 

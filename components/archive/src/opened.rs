@@ -34,6 +34,10 @@ pub(crate) struct Archive {
     location: Location,
 }
 
+const OTHER_TOTALS: &str = "earlier runs have sent totals that count from another time, and \
+    --restart would send different ones for the same instants. Begin where they began, or if the \
+    destination no longer has them, give --allow-duplicates";
+
 /// Where a replay keeps its progress.
 pub(crate) struct Checkpoint<'a> {
     pub storage: Arc<dyn Storage>,
@@ -79,6 +83,11 @@ impl Archive {
         let scope = selection.scope(&name);
         if let Some(pipelines) = restart {
             let restart = Restart::new(&*storage, receiver, &scope, &signals, selection.shard);
+            if !selection.allow_duplicates
+                && restart.contradicts_totals(&selection.seconds()).await?
+            {
+                return Err(OTHER_TOTALS.into());
+            }
             if restart
                 .leaves_other_ranges(&selection.seconds(), pipelines)
                 .await?

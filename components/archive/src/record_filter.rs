@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use crate::excerpt::excerpt;
 use crate::period::Period;
 use crate::progress::Times;
-use crate::record_time::unix_nanos;
+use crate::record_time::{end_nanos, unix_nanos};
 use crate::words::records;
 
 /// An OTTL condition that a log record, span or data point must meet to be replayed.
@@ -208,7 +208,7 @@ impl RecordRange {
     pub fn new(range: &Range<Timestamp>) -> Self {
         Self {
             range: range.clone(),
-            nanos: unix_nanos(range.start)..unix_nanos(range.end),
+            nanos: unix_nanos(range.start)..end_nanos(range.end),
             first_partition: Timestamp::MIN,
         }
     }

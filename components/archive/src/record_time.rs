@@ -10,6 +10,16 @@ pub(crate) fn unix_nanos(time: Timestamp) -> u64 {
     u64::try_from(time.as_nanosecond().max(0)).unwrap_or(u64::MAX)
 }
 
+/// The end of a range of records' times. All of an archive includes what a wrong clock has dated
+/// after the last day.
+pub(crate) fn end_nanos(end: Timestamp) -> u64 {
+    if crate::time::is_open_end(end) {
+        u64::MAX
+    } else {
+        unix_nanos(end)
+    }
+}
+
 /// The time of each record, in order.
 pub(crate) fn record_times(content: &Content) -> Vec<u64> {
     let mut times = Vec::new();

@@ -107,11 +107,14 @@ pub fn parse_time(text: &str) -> Result<Range<Timestamp>, InvalidValue> {
     Ok(start..last + SignedDuration::from_nanos(1))
 }
 
+/// Whether a range that ends then was given no end.
+pub(crate) fn is_open_end(end: Timestamp) -> bool {
+    parse_time(LAST_DAY).is_ok_and(|day| day.end == end)
+}
+
 /// A range with both ends included, as it is written.
 pub fn describe_range(range: &Range<Timestamp>) -> String {
-    if range.start == Timestamp::UNIX_EPOCH
-        && parse_time(LAST_DAY).is_ok_and(|day| day.end == range.end)
-    {
+    if range.start == Timestamp::UNIX_EPOCH && is_open_end(range.end) {
         return "the first record to the last".to_owned();
     }
     let step = if range.end.subsec_nanosecond() == 0 {

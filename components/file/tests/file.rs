@@ -308,7 +308,11 @@ fn settings_that_would_change_the_data_are_refused() {
             "compression_params.level",
         ),
         (FILE, "path: a, encoding: text", "encoding"),
-        (FILE, "path: a, rotation: {max_days: 1}", "rotation"),
+        (
+            FILE,
+            "path: a, rotation: {max_days: -1}",
+            "rotation.max_days",
+        ),
         (
             FILE,
             "path: a, group_by: {enabled: true}",

@@ -133,7 +133,7 @@ impl Scraper for HostMetrics {
             all.extend(groups);
             faults.into_iter().for_each(|fault| {
                 self.counters
-                    .add_named(&INCOMPLETE, 1, format!("{name}: {fault}"))
+                    .add_fault(&INCOMPLETE, format!("{name}: {fault}"))
             });
         }
         Ok(Data::Metrics(all))

@@ -64,8 +64,9 @@ impl Config {
 
     pub fn read(mut settings: Settings) -> Result<Self, ConfigError> {
         // The driver takes its certificate only once.
+        let tls = ClientTls::take(&mut settings.clone())?;
         settings.ignore_go_only(&["tls.reload_interval"]);
-        let tls = ClientTls::take(&mut settings)?;
+        settings.discard(&["tls"]);
         let written: Written = settings.parse()?;
         let table_names = written
             .metrics_tables

@@ -228,11 +228,6 @@ fn wrong_settings_are_named() {
         ),
         (
             BATCH,
-            "metadata_keys: [tenant]",
-            "batch::metadata_keys: not supported",
-        ),
-        (
-            BATCH,
             "send_batch_sise: 1",
             "did you mean `send_batch_size`?",
         ),

@@ -106,7 +106,7 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The words for what comes before and after the slash. Annotations such as `{request}` have none.
-fn unit_words(unit: &str) -> [String; 2] {
+fn unit_words(unit: &str, escapes: bool) -> [String; 2] {
     let (main, per) = unit.split_once('/').unwrap_or((unit, ""));
     let word = |unit: &str, known: &[(&str, &str)]| {
         let word = known
@@ -115,8 +115,10 @@ fn unit_words(unit: &str) -> [String; 2] {
             .map_or(unit, |(_, word)| word);
         if unit.contains(['{', '}']) {
             String::new()
-        } else {
+        } else if escapes {
             Vec::from_iter(words(word)).join("_")
+        } else {
+            word.to_owned()
         }
     };
     let main = if main.trim() == "1" {
@@ -137,7 +139,12 @@ fn unit_words(unit: &str) -> [String; 2] {
 
 /// Such as `bytes_per_second` for `By/s`.
 pub(crate) fn unit_name(unit: &str) -> String {
-    Vec::from_iter(unit_words(unit).into_iter().filter(|word| !word.is_empty())).join("_")
+    Vec::from_iter(
+        unit_words(unit, true)
+            .into_iter()
+            .filter(|word| !word.is_empty()),
+    )
+    .join("_")
 }
 
 /// Such as `By/s` for `bytes_per_second`.
@@ -178,7 +185,7 @@ impl Strategy {
             _ => None,
         };
         let mut units = if self.has_suffixes() {
-            unit_words(unit)
+            unit_words(unit, self.escapes())
         } else {
             Default::default()
         };
@@ -191,7 +198,7 @@ impl Strategy {
                 .filter(|word| !word.is_empty())
                 .collect(),
             _ => vec![
-                last.and_then(|last| name.strip_suffix(last)?.strip_suffix('_'))
+                last.and_then(|last| name.strip_suffix(last)?.strip_suffix(['_', '.']))
                     .unwrap_or(name),
             ],
         };

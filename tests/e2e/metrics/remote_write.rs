@@ -167,10 +167,64 @@ fn a_backfill_into_a_server_with_later_samples_says_what_to_do() {
     );
     agent.stop().exits(0);
     let into = format!("prometheus://{}", prometheus.address);
-    archive()
-        .run_with(&["rehydrate", "archive", "--into", &into])
-        .exits(3)
-        .says("out_of_order_time_window");
+    // The points go at the end of the input, or while it is being read.
+    for unit_records in [65000, 200] {
+        let job = archive();
+        let units = format!("receivers.filerehydration.unit_records={unit_records}");
+        for _ in 0..2 {
+            job.run_with(&["rehydrate", "archive", "--into", &into, "--set", &units])
+                .exits(3)
+                .says("out_of_order_time_window");
+        }
+    }
+}
+
+#[test]
+fn a_point_that_was_rejected_at_the_end_is_remembered() {
+    let prometheus = Prometheus::new();
+    let job = Job::empty();
+    let points = json!([
+        counter("good", 2, [0, now()], 1),
+        counter("ahead", 2, [0, now() + 3600 * SECOND], 1)
+    ]);
+    job.write(
+        "archive/metrics.json",
+        metrics(json!({}), points).to_string(),
+    );
+    let into = format!("prometheus://{}", prometheus.address);
+    let replay = || job.run_with(&["rehydrate", "archive", "--into", &into]);
+    replay().exits(3);
+    replay().exits(3).says("only --restart");
+    assert_eq!(prometheus.values("good_total", None), [1.0]);
+}
+
+#[test]
+fn totals_stay_right_when_the_range_changes() {
+    let window = json!({"storage": {"tsdb": {"out_of_order_time_window": "50y"}}});
+    let prometheus = Prometheus::start(window, true);
+    let job = archive();
+    let into = format!("prometheus://{}", prometheus.address);
+    let replay = |from, to, more: &[&str]| {
+        let [from, to] = [from, to].map(|time| format!("2024-03-01T{time}"));
+        let arguments = [
+            "rehydrate",
+            "archive",
+            "--into",
+            &into,
+            "--from",
+            &from,
+            "--to",
+            &to,
+        ];
+        job.run_with(&[&arguments[..], more].concat())
+    };
+    replay("14:00", "14:59", &[]).exits(0);
+    replay("13:00", "16:00", &[]).exits(0);
+    replay("13:30", "15:00", &["--restart"])
+        .exits(1)
+        .says("Begin where they began");
+    let at = |minute| prometheus.values("delta_total", Some(NANOS + minute * MINUTE));
+    assert_eq!([at(59), at(60), at(180)], [[177.0], [1.0], [361.0]]);
 }
 
 fn signing(endpoint: String, service: &str) -> Job {

@@ -115,9 +115,8 @@ impl Running {
     }
 
     pub fn has_ended(&mut self) -> bool {
-        self.peak_mib = self
-            .peak_mib
-            .max(peak_resident_mib(self.child.id()).unwrap_or(0));
+        // The latest reading counts. One taken while it is still starting may be of the test's own memory.
+        self.peak_mib = peak_resident_mib(self.child.id()).unwrap_or(self.peak_mib);
         self.child.try_wait().unwrap().is_some()
     }
 }

@@ -141,7 +141,9 @@ fn metrics_are_served_where_either_spelling_says() {
     );
     assert_eq!(served("{address: ':9'}"), Some((":9".into(), false, false)));
     let reader = "{readers: [{pull: {exporter: {prometheus: {host: '::1', port: 9}}}}]}";
-    assert_eq!(served(reader), Some(("[::1]:9".into(), false, true)));
+    assert_eq!(served(reader), Some(("[::1]:9".into(), false, false)));
+    let suffixed = reader.replace("port: 9", "port: 9, without_type_suffix: false");
+    assert_eq!(served(&suffixed), Some(("[::1]:9".into(), false, true)));
     assert_eq!(served("{level: none}"), None);
 }
 

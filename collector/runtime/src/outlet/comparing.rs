@@ -26,7 +26,7 @@ impl ReplayControl<'_> {
         let blind = |stage: &Arc<ExportStage>| format!("{} cannot be read back", stage.id);
         let reads_back = self.storing(signal).any(|stage| stage.policy.reads_back);
         let first = self.storing(signal).next().filter(|_| !reads_back);
-        self.variation(signal).or(first.map(blind))
+        first.map(blind).or(self.variation(signal))
     }
 
     fn variation(&self, signal: Signal) -> Option<String> {

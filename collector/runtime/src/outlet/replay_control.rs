@@ -37,6 +37,22 @@ pub struct Snapshot {
     pub bytes: Vec<u8>,
 }
 
+impl Snapshot {
+    /// The name of an empty one, which marks that a processor
+    /// [has running totals](crate::ProcessorState::has_running_totals).
+    pub const RUNNING_TOTALS: &str = "running totals";
+    /// The same, for a replay some of whose last results were rejected. They belong to no object,
+    /// so nothing else would remember that.
+    pub const REJECTED_RESULTS: &str = "rejected results";
+
+    pub(crate) fn mark(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            bytes: Vec::new(),
+        }
+    }
+}
+
 impl Context {
     /// The handle for a receiver of archived data.
     pub fn replay_control(&self) -> ReplayControl<'_> {
@@ -158,8 +174,14 @@ impl ReplayControl<'_> {
         {
             let (snapshots, emitted) = ask(inlet, |done| Message::Barrier(flush, done)).await?;
             let emitted = emitted.wait().await;
-            if emitted.outcome == Outcome::Failed {
+            let is_refused = end_of_input && !emitted.footprint.refused_records.is_empty();
+            // Without a new snapshot, the next run emits the same again.
+            if emitted.outcome == Outcome::Failed
+                || (is_refused && !emitted.footprint.may_be_stored)
+            {
                 return Err(emitted.reason.into());
+            } else if is_refused {
+                all.push(Snapshot::mark(Snapshot::REJECTED_RESULTS));
             }
             all.extend(snapshots);
         }

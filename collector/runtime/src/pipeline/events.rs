@@ -121,7 +121,10 @@ fn handle(chain: &mut Chain, event: Event) -> Handled {
             Vec::new()
         }
         Event::Message(Message::Barrier(flush, done)) => {
-            let (out, snapshots, emitted) = chain.cut(flush);
+            let (out, mut snapshots, emitted) = chain.cut(flush);
+            if chain.states().any(|(_, state)| state.has_running_totals()) {
+                snapshots.push(Snapshot::mark(Snapshot::RUNNING_TOTALS));
+            }
             let _ = done.send((snapshots, emitted));
             out
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use freshet_model::Signal;
-use freshet_runtime::{Change, Storage, StorageError};
+use freshet_runtime::{Change, Snapshot, Storage, StorageError};
 use prost::Message;
 
 use super::format::{self, FinishedRecord, Keys, UnitRecord, signal_number};
@@ -52,6 +52,21 @@ impl<'a> Restart<'a> {
         }
         Ok(covered
             .is_some_and(|covered| covered.start < seconds.start || seconds.end < covered.end))
+    }
+
+    /// Whether a replay of these `seconds` would give totals other than those that earlier runs
+    /// have sent for the same instants.
+    pub async fn contradicts_totals(&self, seconds: &Range<i64>) -> Result<bool, StorageError> {
+        let mark = self.keys.snapshot(Snapshot::RUNNING_TOTALS);
+        if self.storage.get(&mark).await?.is_none() {
+            return Ok(false);
+        }
+        let stored = self.storage.get(&self.keys.job()).await?;
+        let covered = stored.and_then(|job| read_job(&job, self.shard).ok()?.covered);
+        Ok(covered.is_some_and(|covered| {
+            let overlaps = covered.start < seconds.end && seconds.start < covered.end;
+            overlaps && covered.start != seconds.start
+        }))
     }
 
     /// The seconds that the job's runs have covered, as far as that is known. `None` unless a part

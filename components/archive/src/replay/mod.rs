@@ -166,16 +166,12 @@ impl Replayer {
         described: &Replay,
     ) -> Result<(), Halt> {
         if self.keeps_state {
-            self.context
-                .replay_control()
-                .restore(
-                    self.archive
-                        .journal
-                        .snapshots()
-                        .await
-                        .map_err(|error| error.0)?,
-                )
-                .await?;
+            let snapshots = self.archive.journal.snapshots().await;
+            let snapshots = snapshots.map_err(|error| error.0)?;
+            self.tally().has_rejected_results = snapshots
+                .iter()
+                .any(|snapshot| snapshot.name == freshet_runtime::Snapshot::REJECTED_RESULTS);
+            self.context.replay_control().restore(snapshots).await?;
         }
         let allowed = self.archive.selection.max_empty_polls;
         let interval = self.archive.selection.poll_interval;

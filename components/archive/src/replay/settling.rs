@@ -34,6 +34,10 @@ impl Replayer {
             self.note_failure(sent, settlement).await;
             return Settled::Failed;
         }
+        // What a stateful processor made of it cannot be sent again later, so the unit stays pending.
+        if self.keeps_state && self.halt_if_all_is_refused(&sent.unit, &settlement) {
+            return Settled::Failed;
+        }
         // Only a unit without records can get here before the exporters are prepared, and it keeps
         // its objects anyway.
         let control = self.context.replay_control();

@@ -27,6 +27,8 @@ const REFILLING: &str =
 
 const LOST_ROWS: &str = "the tables have fewer rows than earlier runs stored; --restart sends what \
     they lack, but also sends everything again to what cannot be read back";
+const REJECTED_RESULTS: &str =
+    "some records were rejected at the end of an earlier run; only --restart sends them again";
 const AMBIGUOUS: &str = "were not sent, since the table has equal rows, but those may be of equal \
     records in objects that this run did not read; to settle that, replay the same times without \
     shards and by record time, as freshet rehydrate does";
@@ -63,6 +65,8 @@ pub(super) struct Tally {
     pub has_lost_rows: bool,
     /// Some object of the range was finished before, in whole or in part.
     pub has_met_progress: bool,
+    /// Of what stateful processors made in an earlier run.
+    pub has_rejected_results: bool,
     /// The next run sends rejected records again.
     pub will_retry: bool,
     changed: u64,
@@ -126,6 +130,7 @@ impl Tally {
             ambiguous: 0,
             has_lost_rows: false,
             has_met_progress: false,
+            has_rejected_results: false,
             will_retry: false,
             changed: 0,
             unparsed: Default::default(),
@@ -496,6 +501,9 @@ impl Tally {
         if self.has_lost_rows && self.passed.done_elsewhere == 0 {
             section.add_problem(LOST_ROWS.to_owned());
         }
+        if self.has_rejected_results {
+            section.add_problem(REJECTED_RESULTS.to_owned());
+        }
         if self.ambiguous > 0 {
             section.add_problem(format!("{} {AMBIGUOUS}", records(self.ambiguous)));
         }
@@ -531,6 +539,10 @@ impl Tally {
             (
                 rejected > 0 && self.will_retry,
                 "the next run tries the rejected records again",
+            ),
+            (
+                rejected > 0 && !self.will_retry && context.outlet.stateful_processor().is_some(),
+                "only --restart sends the rejected records again",
             ),
         ];
         section.details.extend(

@@ -37,7 +37,7 @@ const LATE: Event = Event::loss(
     "rollup_late_records",
     "records counted in a later window than their own",
 )
-.advice("replay a shorter range, or use delta temporality");
+.advice("replay the whole range with --restart into an empty table, or use delta temporality");
 
 /// A replay reads uploads that are this late by default.
 const LEAST_LATENESS: Duration = Duration::from_hours(1);
@@ -76,7 +76,10 @@ struct Rollup<M> {
     /// How long a replay's windows stay open. `None` for as long as there is room.
     lateness: Option<Duration>,
     last_unit: Option<LastUnit>,
-    is_resuming: bool,
+    /// An earlier run ended with windows open, so it may have sent them as its last batch.
+    may_be_resent: bool,
+    /// Records that were too late for their window, in all runs of the replay.
+    late: u64,
     counters: Counters,
 }
 
@@ -94,6 +97,8 @@ struct Saved {
     leftovers: Vec<Vec<u8>>,
     #[prost(message, optional, tag = "6")]
     last_unit: Option<LastUnit>,
+    #[prost(uint64, tag = "7")]
+    late: u64,
 }
 
 impl<M: Measure + 'static> Rollup<M> {
@@ -107,7 +112,8 @@ impl<M: Measure + 'static> Rollup<M> {
             next_flush: None,
             lateness: None,
             last_unit: None,
-            is_resuming: false,
+            may_be_resent: false,
+            late: 0,
             counters: Counters::default(),
         })
     }
@@ -173,7 +179,6 @@ impl<M: Measure + 'static> Processor for Rollup<M> {
         self.lateness = context
             .disorder()
             .map(|disorder| disorder.max(LEAST_LATENESS));
-        self.is_resuming = context.replays.iter().any(|replay| replay.resuming);
         self.next_flush = context.live.then(|| Instant::now() + self.rules.interval);
         Ok(())
     }
@@ -189,6 +194,7 @@ impl<M: Measure + 'static> Processor for Rollup<M> {
         self.measure.measure(&mut batch, &mut tally);
         self.counters.add(&OVERFLOWED, tally.overflowed);
         self.counters.add(&LATE, tally.late);
+        self.late += tally.late as u64;
         let latest = tally.latest;
         match origin {
             Some(origin) => {
@@ -215,7 +221,9 @@ impl<M: Measure + 'static> Processor for Rollup<M> {
             (Flush::EndOfInput, None) => self.flush_live(true, out),
             (Flush::EndOfInput, Some(last)) => {
                 let closed = self.close_windows(u64::MAX).into_iter();
-                out.extend(closed.map(|closed| last.closing_batch(KIND, closed, self.is_resuming)));
+                out.extend(
+                    closed.map(|closed| last.closing_batch(KIND, closed, self.may_be_resent)),
+                );
             }
             _ => {}
         }
@@ -239,8 +247,13 @@ impl<M> ProcessorState for Rollup<M> {
             instance: self.instance.clone(),
             leftovers: self.leftovers.clone(),
             last_unit: self.last_unit.clone(),
+            late: self.late,
         };
         snapshot::seal(KIND, VERSION, &saved)
+    }
+
+    fn has_running_totals(&self) -> bool {
+        self.rules.layout.is_cumulative && self.last_unit.is_some()
     }
 
     fn restore(&mut self, bytes: &[u8]) -> Result<(), StateError> {
@@ -250,6 +263,9 @@ impl<M> ProcessorState for Rollup<M> {
         self.instance = saved.instance;
         self.leftovers = saved.leftovers;
         if saved.fingerprint == self.rules.fingerprint {
+            self.may_be_resent = table.has_open_windows();
+            self.late = saved.late;
+            self.counters.add(&LATE, saved.late as usize);
             self.table = table;
             self.last_unit = saved.last_unit;
         } else if saved.last_unit.is_some() {

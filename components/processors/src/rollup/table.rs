@@ -249,6 +249,10 @@ impl Table {
         }
     }
 
+    pub fn has_open_windows(&self) -> bool {
+        self.cells > 0
+    }
+
     pub fn resource_message(&self, point: &Point) -> &[u8] {
         &self.resources[point.resource].message
     }

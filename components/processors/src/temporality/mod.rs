@@ -78,7 +78,8 @@ struct Converter<C> {
     counters: Counters,
 }
 
-fn boxed(conversion: impl Conversion, streams: Streams) -> Box<dyn Processor> {
+fn boxed<C: Conversion>(conversion: C, mut streams: Streams) -> Box<dyn Processor> {
+    streams.adds_up = C::TO == AggregationTemporality::Cumulative;
     Box::new(Converter {
         conversion,
         streams,
@@ -162,7 +163,8 @@ impl<C: Conversion> Converter<C> {
     ) {
         for (number, point) in (first..).zip(points) {
             let [start, time] = point.times().map(|time| *time);
-            let mut identity = metric.with_attributes(point.attributes());
+            let began = self.streams.began(time).to_le_bytes();
+            let mut identity = metric.with_attributes(point.attributes()).with(&began);
             if self.conversion.tells_starts_apart() {
                 identity = identity.with(&start.to_le_bytes());
             }
@@ -181,10 +183,9 @@ impl<C: Conversion> Converter<C> {
             return Verdict::NoRoom;
         }
         let attributes = std::mem::take(point.attributes());
+        let began = self.streams.began(*point.times()[1]);
         let outcome = match point.has_value() {
-            true => self
-                .conversion
-                .convert(point, &mut kept, self.streams.began()),
+            true => self.conversion.convert(point, &mut kept, began),
             false => Err("it has no value"),
         };
         *point.attributes() = attributes;
@@ -208,8 +209,8 @@ impl<C: Conversion> Processor for Converter<C> {
             .iter()
             .map(|replay| replay.range.start.as_nanosecond())
             .min();
-        self.streams
-            .begin(replayed_from.map_or_else(now_nanos, |nanos| nanos.try_into().unwrap_or(0)));
+        let began = replayed_from.map_or_else(now_nanos, |nanos| nanos.try_into().unwrap_or(0));
+        self.streams.begin(began, replayed_from.is_some());
         Ok(())
     }
 

@@ -74,15 +74,20 @@ pub(super) struct Streams {
     max_streams: usize,
     /// In seconds. 0 for ever.
     max_idle: u64,
-    began: u64,
+    /// The times from which it has seen every point, latest first. A replay whose range is widened
+    /// backwards adds one, since the earlier points cannot go into totals that have been sent.
+    beginnings: Vec<u64>,
+    is_replay: bool,
+    /// Its points are totals that it has added up.
+    pub adds_up: bool,
     swept: u64,
     stamp: u64,
 }
 
 #[derive(Message)]
 struct Saved {
-    #[prost(uint64, tag = "1")]
-    began: u64,
+    #[prost(uint64, repeated, tag = "1")]
+    beginnings: Vec<u64>,
     #[prost(uint64, tag = "2")]
     swept: u64,
     /// Sixteen bytes for each of the streams.
@@ -98,19 +103,24 @@ impl Streams {
             all: HashMap::default(),
             max_streams,
             max_idle: max_idle.as_secs_f64().ceil() as u64,
-            began: 0,
+            beginnings: Vec::new(),
+            is_replay: false,
+            adds_up: false,
             swept: 0,
             stamp: 0,
         }
     }
 
     /// Notes since when it sees every point, unless a snapshot says otherwise.
-    pub fn begin(&mut self, nanos: u64) {
-        self.began = nanos;
+    pub fn begin(&mut self, nanos: u64, is_replay: bool) {
+        self.beginnings = vec![nanos];
+        self.is_replay = is_replay;
     }
 
-    pub fn began(&self) -> u64 {
-        self.began
+    /// The beginning that a point of this `time` belongs to.
+    pub fn began(&self, time: u64) -> u64 {
+        let before = self.beginnings.iter().find(|began| **began <= time);
+        before.or(self.beginnings.last()).copied().unwrap_or(0)
     }
 
     pub fn is_full(&self) -> bool {
@@ -154,7 +164,7 @@ impl Streams {
 impl ProcessorState for Streams {
     fn snapshot(&self) -> Vec<u8> {
         let saved = Saved {
-            began: self.began,
+            beginnings: self.beginnings.clone(),
             swept: self.swept,
             identities: self
                 .all
@@ -164,6 +174,10 @@ impl ProcessorState for Streams {
             streams: self.all.values().cloned().collect(),
         };
         snapshot::seal(KIND, VERSION, &saved)
+    }
+
+    fn has_running_totals(&self) -> bool {
+        self.adds_up && !self.all.is_empty()
     }
 
     fn restore(&mut self, bytes: &[u8]) -> Result<(), StateError> {
@@ -176,7 +190,10 @@ impl ProcessorState for Streams {
             .iter()
             .map(|bytes| u128::from_le_bytes(*bytes));
         self.all = identities.zip(saved.streams).collect();
-        self.began = saved.began;
+        let own = std::mem::replace(&mut self.beginnings, saved.beginnings).pop();
+        let earliest = self.began(0);
+        self.beginnings
+            .extend(own.filter(|own| self.is_replay && *own < earliest));
         self.swept = saved.swept;
         Ok(())
     }

@@ -294,7 +294,7 @@ fn mistakes_name_their_place() {
             "actions::0::from_attribute: cannot",
         ),
         (
-            "actions: [{action: insert, key: k, from_context: a}]",
+            "actions: [{action: insert, key: k, from_context: auth.subject}]",
             "actions::0::from_context: not supported",
         ),
         (

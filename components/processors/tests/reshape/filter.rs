@@ -113,8 +113,8 @@ fn mistakes_name_their_place() {
             "logs::resource: cannot be used together",
         ),
         (
-            "metrics: {include: {match_type: strict, metric_names: [up]}}",
-            "metrics::include: not supported: write OTTL",
+            "metrics: {include: {match_type: expr, expressions: [a]}}",
+            "metrics::include",
         ),
         (
             "log_conditions: [{statements: []}]",
@@ -122,7 +122,7 @@ fn mistakes_name_their_place() {
         ),
         (
             "spans: {exclude: {services: [shop]}}",
-            "spans::exclude: not supported",
+            "spans::exclude::match_type: required",
         ),
     ];
     assert_refused(FILTER, &cases);

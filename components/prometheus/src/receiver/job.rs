@@ -87,11 +87,9 @@ impl Job {
         for labels in found.values().flatten() {
             match Target::new(labels, &self.config) {
                 Ok(target) => targets.extend(target),
-                Err(why) => {
-                    context
-                        .counters
-                        .add_named(&UNUSABLE, 1, format!("one of the job {job}: {why}"))
-                }
+                Err(why) => context
+                    .counters
+                    .add_fault(&UNUSABLE, format!("one of the job {job}: {why}")),
             }
         }
         let limit = if self.config.target_limit == 0 {

@@ -132,7 +132,7 @@ pub(super) async fn run(
         if let Some(failure) = failure {
             context
                 .counters
-                .add_named(&FAILED, 1, format!("{name}: {failure}"));
+                .add_fault(&FAILED, format!("{name}: {failure}"));
         }
         if points.records() > 0 {
             context.submit_only_copy(points).await;

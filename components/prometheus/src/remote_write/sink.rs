@@ -21,6 +21,8 @@ use super::config::Config;
 use super::samples::{Samples, put_sample};
 use crate::locked;
 
+const WRONG_ENDPOINT: &str = "check the endpoint: Prometheus takes remote write at /api/v1/write, \
+    if it was started with --web.enable-remote-write-receiver";
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 /// Well within the five minutes that a query looks back.
 const TARGET_INFO_MILLIS: u64 = 60_000;
@@ -200,7 +202,8 @@ fn judge(response: &Response<Bytes>, shown: impl Fn(&str) -> String) -> Result<(
                 ExportError::Unavailable(cause)
             }
             _ if status.is_server_error() => ExportError::Unclear(cause),
-            _ => ExportError::Fatal(cause),
+            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => ExportError::Fatal(cause),
+            _ => ExportError::Fatal(format!("{cause}; {WRONG_ENDPOINT}")),
         },
     )
 }
@@ -234,11 +237,16 @@ impl Sink for Server {
         Ok(())
     }
 
-    async fn send(&self, request: &mut Request, _: &Attempt) -> Result<Stored, ExportError> {
+    async fn send(&self, request: &mut Request, attempt: &Attempt) -> Result<Stored, ExportError> {
         // First, so that a retry for its sake does not send the points again.
         self.describe(request).await?;
-        self.post(request.body.clone()).await?;
-        Ok(Stored::default())
+        match self.post(request.body.clone()).await {
+            Ok(()) => Ok(Stored::default()),
+            Err(ExportError::Records(why)) if attempt.in_doubt => Err(ExportError::Records(
+                format!("{why}; an earlier attempt may have stored these points"),
+            )),
+            Err(error) => Err(error),
+        }
     }
 
     fn destination(&self, _: Signal) -> Option<Destination> {

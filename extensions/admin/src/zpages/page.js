@@ -45,7 +45,8 @@ function perSecond(name, labels) {
 }
 
 function flow(name, labels) {
-  return element("span", "", `${count(perSecond(name, labels))} /s `, element("span", "quiet", `· ${count(total(name, labels))} in all`));
+  const rate = reports.length > 1 ? count(perSecond(name, labels)) : "…";
+  return element("span", "", `${rate} /s `, element("span", "quiet", `· ${count(total(name, labels))} in all`));
 }
 
 function bar(label, value, most, isLimit = true) {

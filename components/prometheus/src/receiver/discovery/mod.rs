@@ -55,9 +55,7 @@ impl Outlet {
                     found.insert((self.source, place.to_owned()), targets.clone()) != Some(targets)
                 })
             }
-            Err(why) => self
-                .counters
-                .add_named(&FAILED, 1, format!("{place}: {why}")),
+            Err(why) => self.counters.add_fault(&FAILED, format!("{place}: {why}")),
         }
     }
 
