@@ -37,6 +37,8 @@ pub fn registry() -> Registry {
         freshet_processors::BATCH,
         freshet_processors::CUMULATIVE_TO_DELTA,
         freshet_processors::DELTA_TO_CUMULATIVE,
+        freshet_processors::PROBABILISTIC_SAMPLER,
+        freshet_processors::TAIL_SAMPLING,
         freshet_processors::DERIVE,
         freshet_processors::FILTER,
         freshet_processors::MEMORY_LIMITER,

@@ -16,8 +16,11 @@ import (
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/cumulativetodeltaprocessor"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/deltatocumulativeprocessor"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/probabilisticsamplerprocessor"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/tailsamplingprocessor"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/transformprocessor"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/receiver/awss3receiver"
+	"github.com/open-telemetry/opentelemetry-collector-contrib/receiver/filelogreceiver"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/receiver/fluentforwardreceiver"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/receiver/hostmetricsreceiver"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/receiver/prometheusreceiver"
@@ -36,10 +39,11 @@ import (
 func components() (otelcol.Factories, error) {
 	receivers, receiverErr := otelcol.MakeFactoryMap(
 		awss3receiver.NewFactory(), fluentforwardreceiver.NewFactory(), otlpreceiver.NewFactory(),
-		hostmetricsreceiver.NewFactory(), prometheusreceiver.NewFactory())
+		filelogreceiver.NewFactory(), hostmetricsreceiver.NewFactory(), prometheusreceiver.NewFactory())
 	processors, processorErr := otelcol.MakeFactoryMap(
 		batchprocessor.NewFactory(), filterprocessor.NewFactory(), transformprocessor.NewFactory(),
-		cumulativetodeltaprocessor.NewFactory(), deltatocumulativeprocessor.NewFactory())
+		cumulativetodeltaprocessor.NewFactory(), deltatocumulativeprocessor.NewFactory(),
+		probabilisticsamplerprocessor.NewFactory(), tailsamplingprocessor.NewFactory())
 	exporters, exporterErr := otelcol.MakeFactoryMap(
 		awss3exporter.NewFactory(), clickhouseexporter.NewFactory(), fileexporter.NewFactory(),
 		otlpexporter.NewFactory(), otlphttpexporter.NewFactory(),

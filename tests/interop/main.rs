@@ -10,11 +10,13 @@ mod encodings;
 mod gap;
 mod input;
 mod metrics;
+mod operators;
 mod otlp;
 mod ottl;
 mod parquet;
 mod peer;
 mod rows;
+mod sampling;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../e2e/support/mod.rs"]
 mod support;

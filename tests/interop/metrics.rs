@@ -29,7 +29,7 @@ pub struct Collector {
 }
 
 impl Collector {
-    fn start(is_go: bool, config: Value) -> Self {
+    pub fn start(is_go: bool, config: Value) -> Self {
         let otlp = free_address();
         let mut job = Job::empty();
         job.config(json!({
@@ -565,7 +565,7 @@ fn changes_of_temporality() {
 }
 
 /// The records under `path` in all the requests.
-fn records(requests: &[Value], path: [&str; 3]) -> Vec<Value> {
+pub fn records(requests: &[Value], path: [&str; 3]) -> Vec<Value> {
     let below = |values: Vec<Value>, key: &str| {
         Vec::from_iter(
             values

@@ -73,6 +73,20 @@ impl Settings {
             })
     }
 
+    /// Removes the list at `key`, and gives each of its items as settings of its own.
+    pub fn take_items(&mut self, key: &str) -> Result<Vec<Self>, ConfigError> {
+        let items = match self.remove(key).map(|node| node.value) {
+            None => Vec::new(),
+            Some(crate::node::Value::List(items)) => items,
+            Some(_) => return Err(self.error(key, "expected a list")),
+        };
+        let own = |(index, item)| {
+            let place = self.error(&format!("{key}.{index}"), "");
+            Self::new(place.path().to_owned(), item)
+        };
+        Ok(items.into_iter().enumerate().map(own).collect())
+    }
+
     /// Whether `key` has a value.
     pub fn contains(&self, key: &str) -> bool {
         self.node.get(key).is_some_and(|node| !node.is_null())

@@ -10,6 +10,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::period::Period;
 
+/// Of the files that `freshet index` writes.
+pub(crate) const INDEX_EXTENSION: &str = ".freshet-index";
 pub(crate) const DEFAULT_FORMAT: &str = freshet_codec::DEFAULT_PARTITION_FORMAT;
 
 /// Times for trying a format out. The first has fields that all have two digits and differ. The
@@ -277,7 +279,7 @@ pub(crate) fn is_clutter(key: &str) -> bool {
         || name == "_SUCCESS"
         || name.ends_with("_$folder$")
         || name.ends_with(".json.reason")
-        || name.ends_with(crate::index::EXTENSION)
+        || name.ends_with(INDEX_EXTENSION)
 }
 
 #[cfg(test)]

@@ -13,13 +13,13 @@ use serde::Deserialize;
 
 use crate::container::{Container, Format};
 use crate::framing::{Boundary, Framing};
+use crate::operators::Operators;
 use crate::patterns::Patterns;
 use crate::records::text_attribute;
 use crate::text::Charset;
 
 const MIB: usize = 1 << 20;
-const MAX_LOG_SIZE: usize = 64 * MIB;
-const USE_TRANSFORM: &str = "parse and edit records with the `transform` processor";
+pub const MAX_LOG_SIZE: usize = 64 * MIB;
 
 const GO_ONLY: &[&str] = &[
     "initial_buffer_size",
@@ -33,7 +33,7 @@ const GO_ONLY: &[&str] = &[
 const REFUSED: &[(&str, &str)] = &[
     ("acquire_fs_lock", "files are read without locks"),
     ("delete_after_read", "files are never deleted"),
-    ("header", USE_TRANSFORM),
+    ("header", "give the columns' names to a csv_parser operator"),
     ("include_file_owner_group_name", "owners are not looked up"),
     ("include_file_owner_name", "owners are not looked up"),
     ("include_file_permissions", "permissions are not recorded"),
@@ -59,6 +59,8 @@ pub struct Config {
     pub keep_leading_space: bool,
     pub keep_trailing_space: bool,
     pub container: Option<Container>,
+    /// Unless there is none but `container`.
+    pub operators: Option<Operators>,
     pub labels: LabelConfig,
     pub intake: IntakeSettings,
     pub first_retry: Duration,
@@ -95,24 +97,6 @@ struct Multiline {
     line_start_pattern: String,
     line_end_pattern: String,
     omit_pattern: bool,
-}
-
-#[derive(Deserialize)]
-struct AnyOperator {
-    r#type: String,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ContainerOperator {
-    #[serde(rename = "type")]
-    _type: String,
-    #[serde(rename = "id")]
-    _id: Option<String>,
-    format: Option<Format>,
-    add_metadata_from_filepath: Option<bool>,
-    max_log_size: Option<String>,
-    on_error: Option<OnError>,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -159,7 +143,10 @@ impl Config {
             return Err(s.error("compression", "expected auto or gzip"));
         }
         let mut framing = framing(s)?;
-        let container = container(s, &framing)?;
+        let mut operators = s.take_items("operators")?;
+        let container = container(&mut operators, &framing)?;
+        let has_operators = operators.len() > usize::from(container.is_some());
+        let operators = Some(Operators::load(operators)?).filter(|_| has_operators);
         if container.is_some() {
             // A line must be whole for its envelope to be parsed, so the limit applies to the
             // message inside.
@@ -189,6 +176,7 @@ impl Config {
             keep_leading_space: s.take("preserve_leading_whitespaces")?.unwrap_or(false),
             keep_trailing_space: s.take("preserve_trailing_whitespaces")?.unwrap_or(false),
             container,
+            operators,
             labels: LabelConfig {
                 name: s.take("include_file_name")?.unwrap_or(true),
                 path: s.take("include_file_path")?.unwrap_or(false),
@@ -232,7 +220,7 @@ fn interval(
     }
 }
 
-fn size(
+pub fn size(
     settings: &mut Settings,
     key: &str,
     range: RangeInclusive<usize>,
@@ -277,7 +265,7 @@ fn constants(settings: &mut Settings, key: &str) -> Result<Vec<KeyValue>, Config
     if pairs.values().any(|value| value.contains("EXPR(")) {
         return Err(settings.error(
             key,
-            format!("EXPR() is not supported: use ${{env:NAME}}, or {USE_TRANSFORM}"),
+            "EXPR() is not supported here: use ${env:NAME}, or the add operator",
         ));
     }
     Ok(pairs
@@ -318,29 +306,21 @@ fn framing(settings: &mut Settings) -> Result<Framing, ConfigError> {
     })
 }
 
-fn container(settings: &mut Settings, framing: &Framing) -> Result<Option<Container>, ConfigError> {
-    let operators: Vec<AnyOperator> = settings.clone().take("operators")?.unwrap_or_default();
-    let other = operators
-        .iter()
-        .enumerate()
-        .find(|(index, operator)| *index > 0 || operator.r#type != "container");
-    if let Some((index, AnyOperator { r#type })) = other {
-        let why = format!(
-            "`{type}` is not supported here: the only operator is one `container`; {USE_TRANSFORM}"
-        );
-        return Err(settings.error(&format!("operators.{index}"), why));
-    }
-    let mut operators: Vec<ContainerOperator> = settings.take("operators")?.unwrap_or_default();
-    let Some(operator) = operators.pop() else {
+/// Takes the keys of a first operator of that type, which works on bytes, before any record is made.
+fn container(
+    operators: &mut [Settings],
+    framing: &Framing,
+) -> Result<Option<Container>, ConfigError> {
+    let Some(settings) = operators.first_mut() else {
         return Ok(None);
     };
-    let max_size = operator
-        .max_log_size
-        .map_or(Ok(MIB), |text| parse_size(&text, 0..=MAX_LOG_SIZE));
-    let max_size = max_size.map_err(|why| settings.error("operators.0.max_log_size", why))?;
+    if settings.clone().take::<String>("type")?.as_deref() != Some("container") {
+        return Ok(None);
+    }
+    let max_size = size(settings, "max_log_size", 0..=MAX_LOG_SIZE)?.unwrap_or(MIB);
     Ok(Some(Container {
-        format: operator.format,
-        pod_from_path: operator.add_metadata_from_filepath.unwrap_or(true),
+        format: settings.take::<Format>("format")?,
+        pod_from_path: settings.take("add_metadata_from_filepath")?.unwrap_or(true),
         max_size: if max_size == 0 {
             MAX_LOG_SIZE
         } else {
@@ -348,6 +328,6 @@ fn container(settings: &mut Settings, framing: &Framing) -> Result<Option<Contai
         },
         max_message: framing.max_size,
         truncate: framing.truncate,
-        quiet: operator.on_error == Some(OnError::SendQuiet),
+        quiet: settings.take("on_error")? == Some(OnError::SendQuiet),
     }))
 }

@@ -13,6 +13,7 @@ mod listing;
 mod losses;
 mod names;
 mod offsets;
+mod operators;
 mod patterns;
 mod reading;
 mod receiver;

@@ -81,11 +81,8 @@ pub fn read(
         &mut first.tried_alone
     };
     *tried = (parsed.consumed == 0).then_some(attempt);
-    if let Some(container) = &config.container
-        && !container.quiet
-        && parsed.entries.iter().any(|entry| entry.envelope.is_none())
-    {
-        first.warn_once("has lines in no container format, which are sent as they are");
+    if let Some(warning) = &parsed.warning {
+        first.warn_once(warning);
     }
     (!parsed.entries.is_empty()).then(|| Chunk {
         ticket,
@@ -121,7 +118,7 @@ fn parse_enough(
         let text = Vec::from_iter(windows.iter().map(Window::text)).concat();
         let parsed = parse(
             config,
-            windows[0].charset,
+            (&files[0].labels, windows[0].charset),
             &text,
             &files[0].position,
             flush,

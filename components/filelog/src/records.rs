@@ -6,11 +6,13 @@ use std::time::SystemTime;
 
 use freshet_model::Data;
 use freshet_model::otlp::any_value::Value;
-use freshet_model::otlp::{AnyValue, KeyValue, LogRecord, Resource, ResourceLogs, ScopeLogs};
+use freshet_model::otlp::{AnyValue, KeyValue, LogRecord, ResourceLogs};
+use prost::Message;
 
 use crate::config::Config;
 use crate::container::{Envelope, Stream, pod_identity};
-use crate::entries::Entry;
+use crate::entries::{Entry, Finished};
+use crate::operators::Record;
 use crate::text::Charset;
 
 fn attribute(key: &str, value: Value) -> KeyValue {
@@ -68,6 +70,38 @@ impl Labels {
             raw: config.charset == Charset::Raw,
         }
     }
+
+    /// The record for `entry`, before any operator.
+    pub fn record_of(&self, entry: &Entry) -> Record {
+        Record {
+            resource: self.resource.clone(),
+            scope_name: String::new(),
+            log: self.log_of(entry),
+        }
+    }
+
+    fn log_of(&self, entry: &Entry) -> LogRecord {
+        let mut attributes = self.attributes.clone();
+        if let Some(Envelope { stream, tag, .. }) = entry.envelope {
+            let stream = if stream == Stream::Stdout {
+                "stdout"
+            } else {
+                "stderr"
+            };
+            attributes.push(text_attribute("log.iostream", stream));
+            attributes.extend(tag.map(|tag| text_attribute("logtag", tag)));
+        }
+        let body = match self.raw {
+            true => Value::BytesValue(entry.body.clone()),
+            false => Value::StringValue(String::from_utf8_lossy(&entry.body).into_owned()),
+        };
+        LogRecord {
+            time_unix_nano: entry.envelope.map_or(0, |envelope| envelope.time_unix_nano),
+            body: Some(AnyValue { value: Some(body) }),
+            attributes,
+            ..LogRecord::default()
+        }
+    }
 }
 
 fn overlay(below: &[KeyValue], above: Vec<KeyValue>) -> Vec<KeyValue> {
@@ -95,17 +129,18 @@ pub struct Ticket {
 pub struct Chunk {
     pub ticket: Ticket,
     pub labels: Arc<Labels>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<Finished>,
     pub records_before: u64,
     pub observed: SystemTime,
 }
 
 impl Chunk {
     pub fn bytes(&self) -> usize {
-        self.entries
-            .iter()
-            .map(|entry| entry.body.len() + size_of::<Entry>())
-            .sum()
+        let bytes = |entry: &Finished| match entry {
+            Finished::Plain(entry) => entry.body.len() + size_of::<Finished>(),
+            Finished::Edited(record) => record.log.encoded_len() + size_of::<Record>(),
+        };
+        self.entries.iter().map(bytes).sum()
     }
 
     pub fn to_data(&self) -> Data {
@@ -113,51 +148,42 @@ impl Chunk {
             .observed
             .duration_since(SystemTime::UNIX_EPOCH)
             .unwrap_or_default();
-        let record = |(entry, number): (&Entry, u64)| {
-            let mut attributes = self.labels.attributes.clone();
+        let mut groups: Vec<ResourceLogs> = Vec::new();
+        let mut previous = None;
+        for (entry, number) in self.entries.iter().zip(self.records_before + 1..) {
+            let (mut log, resource, scope_name) = match entry {
+                Finished::Plain(entry) => (self.labels.log_of(entry), &self.labels.resource, None),
+                Finished::Edited(record) => {
+                    let scope_name = Some(&record.scope_name).filter(|name| !name.is_empty());
+                    (record.log.clone(), &record.resource, scope_name)
+                }
+            };
+            log.observed_time_unix_nano = observed.as_nanos().try_into().unwrap_or(u64::MAX);
             if self.labels.numbered {
-                attributes.push(attribute(
+                log.attributes.push(attribute(
                     "log.file.record_number",
                     Value::IntValue(number.cast_signed()),
                 ));
             }
-            if let Some(Envelope { stream, tag, .. }) = entry.envelope {
-                let stream = if stream == Stream::Stdout {
-                    "stdout"
-                } else {
-                    "stderr"
-                };
-                attributes.push(text_attribute("log.iostream", stream));
-                attributes.extend(tag.map(|tag| text_attribute("logtag", tag)));
-            }
-            let body = match self.labels.raw {
-                true => Value::BytesValue(entry.body.clone()),
-                false => Value::StringValue(String::from_utf8_lossy(&entry.body).into_owned()),
+            let is_same = |(last, name): (&Vec<KeyValue>, _)| {
+                (std::ptr::eq(last, resource) || last == resource) && name == scope_name
             };
-            LogRecord {
-                time_unix_nano: entry.envelope.map_or(0, |envelope| envelope.time_unix_nano),
-                observed_time_unix_nano: observed.as_nanos().try_into().unwrap_or(u64::MAX),
-                body: Some(AnyValue { value: Some(body) }),
-                attributes,
-                ..LogRecord::default()
+            match groups.last_mut().filter(|_| previous.is_some_and(is_same)) {
+                Some(group) => group.scope_logs[0].log_records.push(log),
+                None => {
+                    let scope_name = scope_name.cloned().unwrap_or_default();
+                    groups.push(
+                        Record {
+                            resource: resource.clone(),
+                            scope_name,
+                            log,
+                        }
+                        .into_group(),
+                    );
+                }
             }
-        };
-        let log_records = self
-            .entries
-            .iter()
-            .zip(self.records_before + 1..)
-            .map(record)
-            .collect();
-        Data::Logs(vec![ResourceLogs {
-            resource: Some(Resource {
-                attributes: self.labels.resource.clone(),
-                ..Resource::default()
-            }),
-            scope_logs: vec![ScopeLogs {
-                log_records,
-                ..ScopeLogs::default()
-            }],
-            ..ResourceLogs::default()
-        }])
+            previous = Some((resource, scope_name));
+        }
+        Data::Logs(groups)
     }
 }

@@ -10,7 +10,7 @@ use freshet_config::Settings;
 use tempfile::TempDir;
 
 use crate::config::Config;
-use crate::entries::{Extent, Flush, parse};
+use crate::entries::{Extent, Finished, Flush, parse};
 use crate::identity::Position;
 use crate::offsets::Progress;
 use crate::records::Chunk;
@@ -90,11 +90,14 @@ impl Host {
 }
 
 fn bodies(chunk: &Chunk) -> Vec<String> {
-    chunk
-        .entries
-        .iter()
-        .map(|entry| String::from_utf8(entry.body.clone()).unwrap())
-        .collect()
+    let text = |entry: &Finished| match entry {
+        Finished::Plain(entry) => String::from_utf8(entry.body.clone()).unwrap(),
+        Finished::Edited(record) => match &record.log.body.as_ref().unwrap().value {
+            Some(freshet_model::otlp::any_value::Value::StringValue(text)) => text.clone(),
+            other => panic!("{other:?}"),
+        },
+    };
+    chunk.entries.iter().map(text).collect()
 }
 
 const FROM_START: &str = "start_at: beginning, force_flush_period: 0";
@@ -227,6 +230,59 @@ fn container_lines_are_joined_by_stream() {
 }
 
 #[test]
+fn recombined_records_come_once_however_the_writes_and_restarts_fall() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let settings = format!(
+        "{FROM_START}, operators: [{{type: container}}, {{type: recombine, combine_field: body, combine_with: '',
+            source_identifier: 'attributes[\"log.iostream\"]', is_first_entry: 'body startsWith \"E\"', force_flush_period: 1h}}]"
+    );
+    for _ in 0..30 {
+        let mut host = Host::new("a.log", &settings);
+        let mut wanted = [vec![String::new()], vec![String::new()]];
+        let mut got = Vec::new();
+        for number in 0..60 {
+            let stream = random.usize(..2);
+            let begins = random.u8(..3) == 0;
+            let body = format!("{}{number}", if begins { "E" } else { "." });
+            if begins {
+                wanted[stream].push(String::new());
+            }
+            wanted[stream].last_mut().unwrap().push_str(&body);
+            host.append(
+                "a.log",
+                format!(
+                    "2026-01-02T03:04:05Z {} F {body}\n",
+                    ["stdout", "stderr"][stream]
+                ),
+            );
+            match random.u8(..6) {
+                0 => host.restart(),
+                1 | 2 => got.extend(host.poll()),
+                _ => {}
+            }
+        }
+        got.extend(host.poll());
+        // The last record of each stream is still open.
+        wanted.iter_mut().for_each(|records| drop(records.pop()));
+        let mut wanted = wanted.concat();
+        wanted.retain(|record| !record.is_empty());
+        wanted.sort();
+        got.sort();
+        assert_eq!(got, wanted);
+    }
+}
+
+#[test]
+fn what_no_route_takes_or_no_parser_reads_is_kept() {
+    let routed = r#"operators: [{type: router, routes: [{expr: 'body startsWith "{"', output: json_parser}]},
+        {type: json_parser, body: attributes.text}]"#;
+    assert_eq!(
+        records(routed, "plain\n{\"text\": \"a\"}\n{torn\n"),
+        ["plain", "a", "{torn"]
+    );
+}
+
+#[test]
 fn any_bytes_are_consumed_by_a_flush() {
     let mut random = fastrand::Rng::with_seed(1);
     let patterns = [
@@ -249,8 +305,18 @@ fn any_bytes_are_consumed_by_a_flush() {
                 cut: random.bool(),
                 ..Position::start()
             };
-            let consumed =
-                |flush| parse(&config, config.charset, &text, &from, flush, Extent::All).consumed;
+            let labels = crate::records::Labels::new(&config, "a".as_ref(), "a".as_ref());
+            let consumed = |flush| {
+                parse(
+                    &config,
+                    (&labels, config.charset),
+                    &text,
+                    &from,
+                    flush,
+                    Extent::All,
+                )
+                .consumed
+            };
             assert!(consumed(Flush::Nothing) <= text.len());
             assert_eq!(consumed(Flush::Everything), text.len());
         }
@@ -383,8 +449,44 @@ fn bad_settings_name_their_cause() {
         ("inclde: [a]", "include"),
         ("include: ['a/**b']", "wildcards"),
         (
-            "include: [a], operators: [{type: container}, {type: json_parser, parse_from: body}]",
-            "`transform`",
+            "include: [a], operators: [{type: json_parser}, {type: container}]",
+            "operators::1::type: container must be the first",
+        ),
+        (
+            "include: [a], operators: [{type: json_parsr}]",
+            "json_parser",
+        ),
+        (
+            "include: [a], operators: [{type: json_parser, parse_form: body}]",
+            "parse_from",
+        ),
+        (
+            "include: [a], operators: [{type: json_parser, timestamp: {parse_from: body, layout: '%Y', zone: a}}]",
+            "timestamp",
+        ),
+        (
+            "include: [a], operators: [{type: move, from: level, to: body}]",
+            "0::from: expected a field",
+        ),
+        (
+            "include: [a], operators: [{type: noop, output: b}]",
+            "no operator has the id b",
+        ),
+        (
+            "include: [a], operators: [{type: noop, id: a}, {type: noop, output: a}]",
+            "a loop",
+        ),
+        (
+            "include: [a], operators: [{type: filter, expr: 'body = 1'}]",
+            "at character 6",
+        ),
+        (
+            "include: [a], operators: [{type: filter, expr: 'body matches \"(\"'}]",
+            "0::expr",
+        ),
+        (
+            "include: [a], operators: [{type: regex_parser, regex: 'a'}]",
+            "0::regex",
         ),
         (
             "include: [a], operators: [{type: container, if: x}]",

@@ -6,6 +6,7 @@ use crate::config::Config;
 use crate::entries::Flush;
 use crate::file::{Attempt, Failure, Followed};
 use crate::framing::Boundary;
+use crate::operators::Operators;
 
 /// How long a record whose end cannot be seen waits for more lines.
 const RECORD_PATIENCE: Duration = Duration::from_secs(5);
@@ -86,10 +87,14 @@ impl Planner<'_> {
             Duration::ZERO
         };
         let ends_unseen = matches!(self.config.framing.boundary, Boundary::Start(_));
+        let patience = self.config.operators.as_ref().and_then(Operators::patience);
         match self.config.force_flush_period {
             _ if has_ended => Flush::Everything,
             Some(period) if !period.is_zero() && quiet >= period.max(least) => Flush::Everything,
             None if ends_unseen && quiet >= RECORD_PATIENCE => Flush::WholeLines,
+            _ if !ends_unseen && patience.is_some_and(|patience| quiet >= patience) => {
+                Flush::WholeLines
+            }
             _ => Flush::Nothing,
         }
     }

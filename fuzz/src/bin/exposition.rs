@@ -38,6 +38,9 @@ fn check(line: &str, is_open_metrics: bool) {
 }
 
 fn quote(text: &str) -> String {
-    let escaped = text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+    let escaped = text
+        .replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('\n', r"\n");
     format!("\"{escaped}\"")
 }

@@ -5,5 +5,6 @@ mod derive;
 mod redaction;
 mod reshape;
 mod routing;
+mod sampling;
 mod stateful;
 mod udf;

@@ -31,6 +31,7 @@ impl Source for Path {
     }
 }
 
+#[derive(Clone)]
 pub struct Job {
     directory: Arc<TempDir>,
     config: Value,

@@ -11,10 +11,9 @@ use freshet_model::Token;
 use jiff::Timestamp;
 
 use super::Summary;
-use crate::layout::split_key;
+use crate::layout::{INDEX_EXTENSION, split_key};
 use crate::store::{Folder, Object, StoreError, read_from};
 
-pub(crate) const EXTENSION: &str = ".freshet-index";
 const VERSION: &str = "v1";
 /// A file is closed at this size. A search then fetches little that it does not need.
 const FILE_BYTES: usize = 1 << 20;
@@ -41,7 +40,10 @@ pub(super) async fn list(
 }
 
 fn parse_name(key: &str) -> Option<(RangeInclusive<i64>, &str)> {
-    let mut parts = split_key(key).1.strip_suffix(EXTENSION)?.splitn(3, '-');
+    let mut parts = split_key(key)
+        .1
+        .strip_suffix(INDEX_EXTENSION)?
+        .splitn(3, '-');
     let seconds = parts.next()?.parse().ok()?..=parts.next()?.parse().ok()?;
     Some((seconds, parts.next()?))
 }
@@ -108,7 +110,7 @@ impl Draft {
             return Ok(0);
         };
         let size = self.bytes.len() as u64;
-        let name = format!("{first}-{last}-{}{EXTENSION}", digest(&self.bytes));
+        let name = format!("{first}-{last}-{}{INDEX_EXTENSION}", digest(&self.bytes));
         folder.put(&name, self.bytes.into()).await?;
         Ok(size)
     }

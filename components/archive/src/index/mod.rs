@@ -20,7 +20,6 @@ use futures::StreamExt;
 use jiff::Timestamp;
 
 pub use self::build::{IndexOptions, Indexed, build_index};
-pub(crate) use self::files::EXTENSION;
 pub(crate) use self::summary::{Summarizer, Summary};
 #[cfg(feature = "s3")]
 pub(crate) use self::writer::IndexWriter;

@@ -80,6 +80,13 @@ pub(super) struct Owner {
     pub scope: Labels,
 }
 
+impl Owner {
+    /// Whether no label has named another. Comparing empty strings instead is slow on some CPUs.
+    fn is_target(&self) -> bool {
+        self.resource.iter().all(String::is_empty) && self.scope.is_empty()
+    }
+}
+
 pub(super) struct Family {
     pub metadata: Metadata,
     pub points: Vec<Point>,
@@ -329,7 +336,7 @@ impl<'a> Scrape<'a> {
     fn family_of(&mut self, name: &str, owner: Owner) -> (usize, Role) {
         if let Some((last_name, last_owner, family, role)) = &self.last
             && last_name == name
-            && *last_owner == owner
+            && ((last_owner.is_target() && owner.is_target()) || *last_owner == owner)
         {
             return (*family, *role);
         }
