@@ -21,13 +21,13 @@ fn trace_id(number: u64) -> String {
 fn traces(states: &[&str]) -> Value {
     let span = |trace: u64, part: u64| {
         let mut labels = json!({"n": trace, "route": format!("/r{}", (trace + part) % 7), "flag": trace % 4 == part});
-        if trace % 11 == 0 {
+        if trace.is_multiple_of(11) {
             labels["sampling.priority"] = [json!(0), json!("2"), json!(0.5)][part as usize].clone();
         }
         json!({
             "traceId": trace_id(trace), "spanId": format!("{:016x}", trace * 4 + part + 1), "name": format!("s{part}"),
             "startTimeUnixNano": NANOS + part * 1_000_000, "endTimeUnixNano": NANOS + (trace + part) * 1_000_000,
-            "status": {"code": (trace / 3 + part) % 5 % 3}, "attributes": attributes(labels), "flags": u64::from(trace % 5 == 0),
+            "status": {"code": (trace / 3 + part) % 5 % 3}, "attributes": attributes(labels), "flags": u64::from(trace.is_multiple_of(5)),
             "traceState": states[trace as usize % states.len()], "events": [{"name": format!("e{}", trace % 9)}],
         })
     };
@@ -101,11 +101,11 @@ fn probabilistic_sampler_of_spans() {
 #[test]
 fn probabilistic_sampler_of_logs() {
     let log = |number: u64| {
-        let mut labels = json!({"user": if number % 2 == 0 { json!(number) } else { json!(format!("u{number}")) }});
+        let mut labels = json!({"user": if number.is_multiple_of(2) { json!(number) } else { json!(format!("u{number}")) }});
         if number % 10 == 3 {
             labels["priority"] = json!(number % 3 * 50);
         }
-        json!({"timeUnixNano": NANOS + number, "traceId": if number % 4 == 0 { String::new() } else { trace_id(number) }, "attributes": attributes(labels)})
+        json!({"timeUnixNano": NANOS + number, "traceId": if number.is_multiple_of(4) { String::new() } else { trace_id(number) }, "attributes": attributes(labels)})
     };
     let export = json!({"resourceLogs": [{"scopeLogs": [{"logRecords": Value::from_iter((0..TRACES).map(log))}]}]});
     for settings in [

@@ -204,6 +204,12 @@ pub trait ProcessorState {
     /// Goes on from a snapshot. Called before any data.
     fn restore(&mut self, snapshot: &[u8]) -> Result<(), StateError>;
 
+    /// Whether it holds records that are still to be sent on. They would be stranded by a config
+    /// that lacks the processor, which is then reported.
+    fn holds_records(&self) -> bool {
+        false
+    }
+
     /// Whether what it emits are totals since its first record. A replay that begins at another
     /// time then gives other values for the same instants.
     fn has_running_totals(&self) -> bool {

@@ -271,8 +271,11 @@ impl Starter<'_> {
                     )
                 };
                 tracing::warn!("{line}");
-                // A state is kept for good, whether or not a window was open, so it proves no loss.
-                if name != STATE_QUEUE {
+                // A state is kept for good, so it proves no loss by being there.
+                if name == STATE_QUEUE {
+                    let stranded = crate::live_state::all_stranded(&*storage).await;
+                    unclaimed.extend(stranded.map_err(|cause| cause.0)?);
+                } else {
                     unclaimed.push(line);
                 }
             }

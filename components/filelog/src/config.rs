@@ -61,6 +61,8 @@ pub struct Config {
     pub container: Option<Container>,
     /// Unless there is none but `container`.
     pub operators: Option<Operators>,
+    /// Of their settings. 0 without them.
+    pub operators_hash: u64,
     pub labels: LabelConfig,
     pub intake: IntakeSettings,
     pub first_retry: Duration,
@@ -144,6 +146,7 @@ impl Config {
         }
         let mut framing = framing(s)?;
         let mut operators = s.take_items("operators")?;
+        let written = String::from_iter(operators.iter().map(Settings::canonical));
         let container = container(&mut operators, &framing)?;
         let has_operators = operators.len() > usize::from(container.is_some());
         let operators = Some(Operators::load(operators)?).filter(|_| has_operators);
@@ -176,6 +179,9 @@ impl Config {
             keep_leading_space: s.take("preserve_leading_whitespaces")?.unwrap_or(false),
             keep_trailing_space: s.take("preserve_trailing_whitespaces")?.unwrap_or(false),
             container,
+            operators_hash: operators
+                .as_ref()
+                .map_or(0, |_| twox_hash::XxHash64::oneshot(0, written.as_bytes())),
             operators,
             labels: LabelConfig {
                 name: s.take("include_file_name")?.unwrap_or(true),

@@ -45,7 +45,9 @@ pub enum Extent {
 pub struct Parsed {
     pub entries: Vec<Finished>,
     /// What the user should know about the text.
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
+    /// `recombine` has a record open.
+    pub is_holding: bool,
     /// How many bytes of the file need not be parsed again.
     pub consumed: usize,
     /// Those end inside a record that was too long.
@@ -175,6 +177,15 @@ pub fn parse(
     }
     // Records do not wait for an unfinished one of another stream. So some come from after the settled
     // place, and are passed over when that text is parsed again.
+    let passed = if from.ahead_by == config.operators_hash {
+        from.ahead
+    } else {
+        0
+    };
+    let is_holding = collector
+        .run
+        .as_ref()
+        .is_some_and(|run| run.first_held().is_some());
     let finished = collector.finished;
     let behind = finished
         .iter()
@@ -183,18 +194,21 @@ pub fn parse(
     let ahead = if is_forced {
         0
     } else {
-        finished.len().max(from.ahead) - behind
+        finished.len().max(passed) - behind
     };
     let last = frames[..settled].last();
     Parsed {
         entries: finished
             .into_iter()
-            .skip(from.ahead)
+            .skip(passed)
             .map(|(entry, _)| entry)
             .collect(),
-        warning: collector
+        warnings: collector
             .warning
-            .or(collector.run.and_then(|run| run.warning)),
+            .into_iter()
+            .chain(collector.run.into_iter().flat_map(Run::into_warnings))
+            .collect(),
+        is_holding,
         consumed: last.map_or(0, |last| charset.raw_length(&text[..last.next])),
         cut: last.map_or(from.cut, |last| last.cut),
         ahead,

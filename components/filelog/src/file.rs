@@ -107,7 +107,10 @@ pub struct Followed {
     /// It was in use when the last run ended, and this run has not found it.
     pub unseen: bool,
     pub labels: Arc<Labels>,
-    warned: bool,
+    /// Since when a record that `recombine` has open has kept the position where it is.
+    pub holding_since: Option<Instant>,
+    /// The warnings given, each without its cause.
+    warned: std::collections::BTreeSet<String>,
 }
 
 impl Followed {
@@ -149,7 +152,8 @@ impl Followed {
             outrun: false,
             unseen,
             labels: Arc::new(labels),
-            warned: false,
+            holding_since: None,
+            warned: Default::default(),
         }
     }
 
@@ -292,7 +296,8 @@ impl Followed {
     }
 
     pub fn warn_once(&mut self, what: &str) {
-        if !std::mem::replace(&mut self.warned, true) {
+        let kind = what.split_once(": ").map_or(what, |(kind, _)| kind);
+        if self.warned.insert(kind.to_owned()) {
             tracing::warn!("{} {what}", self.path.display());
         }
     }

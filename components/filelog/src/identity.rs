@@ -62,6 +62,10 @@ pub struct Position {
     /// How many records after it have been read too, while a container's partial line waits there.
     #[serde(default)]
     pub ahead: usize,
+    /// Stands for the operators that made those records. Others would make other records of the
+    /// same lines, so they pass over none.
+    #[serde(default)]
+    pub ahead_by: u64,
 }
 
 impl Position {
@@ -73,6 +77,7 @@ impl Position {
             records: 0,
             cut: false,
             ahead: 0,
+            ahead_by: 0,
         }
     }
 

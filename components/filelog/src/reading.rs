@@ -2,7 +2,7 @@
 //! was cut there.
 
 use std::io;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use crate::config::Config;
 use crate::content::Content;
@@ -73,6 +73,9 @@ pub fn read(
     let (windows, parsed) = parse_enough(config, files, flush)?;
     let records_before = files[0].position.records;
     advance(files, &windows, &parsed, ticket.number);
+    for file in files.iter_mut().filter(|file| file.position.ahead > 0) {
+        file.position.ahead_by = config.operators_hash;
+    }
 
     let first = &mut *files[0];
     let tried = if is_joined {
@@ -81,9 +84,14 @@ pub fn read(
         &mut first.tried_alone
     };
     *tried = (parsed.consumed == 0).then_some(attempt);
-    if let Some(warning) = &parsed.warning {
-        first.warn_once(warning);
-    }
+    parsed
+        .warnings
+        .iter()
+        .for_each(|warning| first.warn_once(warning));
+    let since = first.holding_since.filter(|_| parsed.consumed == 0);
+    first.holding_since = parsed
+        .is_holding
+        .then(|| since.unwrap_or_else(Instant::now));
     (!parsed.entries.is_empty()).then(|| Chunk {
         ticket,
         labels: first.labels.clone(),

@@ -273,6 +273,47 @@ fn recombined_records_come_once_however_the_writes_and_restarts_fall() {
 }
 
 #[test]
+fn an_open_record_is_lost_neither_to_other_operators_nor_behind_a_busy_stream() {
+    let recombine = |period| {
+        format!(
+        "include: [a], operators: [{{type: key_value_parser}}, {{type: recombine, combine_field: body, source_identifier: attributes.s,
+            is_first_entry: 'true', force_flush_period: {period}}}]"
+    )
+    };
+    let text = "s=open\ns=1\ns=1 n=2\ns=1 n=3\n";
+    let read = |settings: &str, from: &Position| {
+        let config = config(settings).unwrap();
+        let labels = crate::records::Labels::new(&config, "a".as_ref(), "a".as_ref());
+        let parsed = parse(
+            &config,
+            (&labels, config.charset),
+            text.as_bytes(),
+            from,
+            Flush::Nothing,
+            Extent::All,
+        );
+        let position = Position {
+            ahead: parsed.ahead,
+            ahead_by: config.operators_hash,
+            ..*from
+        };
+        (parsed.entries.len(), position)
+    };
+    let (sent, position) = read(&recombine("1h"), &Position::start());
+    assert_eq!((sent, read(&recombine("1h"), &position).0), (2, 0));
+    assert_eq!(read("include: [a]", &position).0, 4);
+
+    let settings = recombine("1ms").replace("include: [a]", FROM_START);
+    let mut host = Host::new("a.log", &settings);
+    host.append("a.log", text);
+    let mut got = host.poll();
+    std::thread::sleep(std::time::Duration::from_millis(2));
+    host.append("a.log", "s=1 n=4\n");
+    got.extend(host.poll());
+    assert!(got.contains(&"s=open".to_owned()), "{got:?}");
+}
+
+#[test]
 fn what_no_route_takes_or_no_parser_reads_is_kept() {
     let routed = r#"operators: [{type: router, routes: [{expr: 'body startsWith "{"', output: json_parser}]},
         {type: json_parser, body: attributes.text}]"#;

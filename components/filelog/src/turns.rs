@@ -87,12 +87,15 @@ impl Planner<'_> {
             Duration::ZERO
         };
         let ends_unseen = matches!(self.config.framing.boundary, Boundary::Start(_));
+        let held = file
+            .holding_since
+            .map_or(Duration::ZERO, |since| since.elapsed());
         let patience = self.config.operators.as_ref().and_then(Operators::patience);
         match self.config.force_flush_period {
             _ if has_ended => Flush::Everything,
             Some(period) if !period.is_zero() && quiet >= period.max(least) => Flush::Everything,
             None if ends_unseen && quiet >= RECORD_PATIENCE => Flush::WholeLines,
-            _ if !ends_unseen && patience.is_some_and(|patience| quiet >= patience) => {
+            _ if !ends_unseen && patience.is_some_and(|patience| held >= patience) => {
                 Flush::WholeLines
             }
             _ => Flush::Nothing,

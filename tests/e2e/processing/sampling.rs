@@ -59,6 +59,13 @@ fn an_undecided_trace_survives_a_kill_and_a_decision_holds_for_late_spans() {
     agent.stop().exits(0);
     assert!(names(&job).is_empty());
 
+    let mut without = job.clone();
+    without.config(json!({"service": {"pipelines": {"traces": {"processors": []}}}}));
+    Agent::start(&without)
+        .stop()
+        .exits(3)
+        .prints("tail_sampling in traces holds records");
+
     failed_traces(&mut job, "otlp", "100ms");
     let agent = Agent::start(&job);
     assert!(eventually(|| names(&job).len() == 2));

@@ -113,6 +113,9 @@ impl Coordinator {
             ));
             self.members.push(inlet.clone());
         }
+        self.problems
+            .extend(stranded(&self.state, |name| unclaimed.contains(name)));
+        unclaimed.retain(|name| !name.starts_with(HOLDS_RECORDS));
         for name in unclaimed {
             tracing::warn!(
                 "the stored state of {name} is kept, and unused until the config has that \
@@ -121,4 +124,30 @@ impl Coordinator {
         }
         last_stateful
     }
+}
+
+/// Before a processor's name, it names a snapshot of one byte: 1 if the processor
+/// [holds records](crate::ProcessorState::holds_records).
+pub(crate) const HOLDS_RECORDS: &str = "records in ";
+
+/// A line for each processor that holds records, and `is_gone` from the config.
+fn stranded(state: &record::StoredState, is_gone: impl Fn(&str) -> bool) -> Vec<String> {
+    let holding = state.snapshots.iter().filter(|(_, bytes)| bytes[..] == [1]);
+    holding
+        .filter_map(|(name, _)| name.strip_prefix(HOLDS_RECORDS))
+        .filter(|name| is_gone(name))
+        .map(|name| {
+            format!(
+                "{name} holds records, which stay unsent until the config has that processor again"
+            )
+        })
+        .collect()
+}
+
+/// The same for a config that has no stateful processor at all.
+pub(crate) async fn all_stranded(
+    storage: &dyn Storage,
+) -> Result<Vec<String>, crate::StorageError> {
+    let (_, state) = register::Register::open(storage).await?;
+    Ok(stranded(&state, |_| true))
 }

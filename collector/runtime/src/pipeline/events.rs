@@ -9,7 +9,7 @@ use super::outputs::Outputs;
 use super::set_aside::Asides;
 use super::{Chain, Message};
 use crate::export::Shared;
-use crate::live_state::{Checkpoint, Member};
+use crate::live_state::{Checkpoint, HOLDS_RECORDS, Member};
 use crate::{Flush, Snapshot};
 
 /// `None` after a panic. The pipeline is then gone, and whatever is sent to it fails.
@@ -131,7 +131,11 @@ fn handle(chain: &mut Chain, event: Event) -> Handled {
         Event::Message(Message::Checkpoint(checkpoint)) => {
             // What a stateful pipeline downstream holds would never settle, so members follow their
             // own output.
-            let (out, snapshots, _) = chain.cut(checkpoint.flush);
+            let (out, mut snapshots, _) = chain.cut(checkpoint.flush);
+            snapshots.extend(chain.states().map(|(name, state)| Snapshot {
+                name: format!("{HOLDS_RECORDS}{name}"),
+                bytes: vec![state.holds_records().into()],
+            }));
             return Handled {
                 out,
                 checkpoint: Some((checkpoint, snapshots)),

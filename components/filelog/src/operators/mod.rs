@@ -11,6 +11,7 @@ mod parsers;
 mod recombine;
 mod record;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -77,7 +78,7 @@ enum Verdict<'a> {
 }
 
 impl Operators {
-    /// How long a file must be quiet before what `recombine` holds is sent. `None` without one.
+    /// How long `recombine` may hold a record. `None` without one.
     pub fn patience(&self) -> Option<Duration> {
         let patience = |operator: &Operator| match &operator.action {
             Action::Recombine(recombine) => Some(recombine.patience),
@@ -91,7 +92,7 @@ impl Operators {
             operators: &self.0,
             open: self.0.iter().map(|_| Vec::new()).collect(),
             finished: Vec::new(),
-            warning: None,
+            warnings: BTreeMap::new(),
         }
     }
 }
@@ -137,8 +138,8 @@ pub struct Run<'a> {
     /// What each operator holds.
     open: Vec<Vec<Group>>,
     pub finished: Vec<Traced>,
-    /// About the first failure that is not to be kept quiet.
-    pub warning: Option<String>,
+    /// For each operator that is not to be kept quiet, about its first failure.
+    warnings: BTreeMap<usize, String>,
 }
 
 impl Run<'_> {
@@ -153,6 +154,10 @@ impl Run<'_> {
             .flatten()
             .map(|group| group.base.frames.start)
             .min()
+    }
+
+    pub fn into_warnings(self) -> impl Iterator<Item = String> {
+        self.warnings.into_values()
     }
 
     /// Sends on whatever is held.
@@ -188,14 +193,17 @@ impl Run<'_> {
             }
             Err(fault) => {
                 let is_sent = matches!(operator.on_error, OnError::Send | OnError::SendQuiet);
-                if self.warning.is_none()
+                if !self.warnings.contains_key(&index)
                     && matches!(operator.on_error, OnError::Send | OnError::Drop)
                 {
                     let fate = if is_sent { "sent on" } else { "dropped" };
-                    self.warning = Some(format!(
-                        "has lines on which the operator {} fails, which are {fate}: {fault}",
-                        operator.id
-                    ));
+                    self.warnings.insert(
+                        index,
+                        format!(
+                            "has lines on which the operator {} fails, which are {fate}: {fault}",
+                            operator.id
+                        ),
+                    );
                 }
                 if is_sent {
                     self.send(&operator.outputs, next);

@@ -26,7 +26,7 @@ pub struct Recombine {
     max_unmatched: usize,
     max_bytes: usize,
     max_sources: usize,
-    /// How long a file must be quiet before its open groups are sent.
+    /// How long a group may stay open.
     pub patience: Duration,
 }
 
@@ -123,7 +123,10 @@ impl Recombine {
                 has_boundary: is_boundary,
             },
             Some(mut group) => {
-                group.joined.push_str(&self.separator);
+                // A line from Docker has its line feed already.
+                if self.separator != "\n" || !group.joined.ends_with('\n') {
+                    group.joined.push_str(&self.separator);
+                }
                 group.joined.push_str(&piece);
                 group.records += 1;
                 group.base.frames = group.base.frames.start.min(next.frames.start)

@@ -45,7 +45,11 @@ impl Term {
 
 /// OTTL for whether `source` holds.
 pub fn condition(source: &str) -> Result<String, String> {
-    translate(source).map(Term::condition)
+    let term = translate(source)?;
+    match term.kind {
+        Kind::Text | Kind::Number => Err("expected something that is true or false".to_owned()),
+        _ => Ok(term.condition()),
+    }
 }
 
 /// OTTL for the value of `source`.

@@ -31,14 +31,16 @@ pub fn load(settings: &mut Settings, prefix: &str) -> Result<Edit, ConfigError> 
     }))
 }
 
-/// `None` if the field is missing or empty. A shorter id is one of 64 bits, without its zeros.
+/// `None` if the field is missing or empty. A trace id may have only 64 bits.
 fn bytes(field: &Field, length: usize, record: &mut Record) -> Result<Option<Vec<u8>>, Fault> {
     if field.read(record, |_| ()).is_err() {
         return Ok(None);
     }
     let digits = text_of(field, record)?;
     let padded = hex::decode(format!("{digits:0>width$}", width = 2 * length));
-    let id = padded.ok().filter(|id| id.len() == length);
+    let id = padded
+        .ok()
+        .filter(|id| id.len() == length && [0, 16, 2 * length].contains(&digits.len()));
     let id = id.ok_or_else(|| format!("{field} is not {length} bytes in hex"))?;
     Ok((!digits.is_empty()).then_some(id))
 }

@@ -42,11 +42,13 @@ const HURRIED: Event = Event::warning(
     "traces decided early, for lack of memory",
 )
 .advice("raise memory_limiter, or lower decision_wait");
-const MISJUDGED: Event = Event::loss(
-    "tail_sampling_misjudged_traces",
-    "traces that were dropped before a span came that would have kept them",
-)
-.advice("raise decision_wait or memory_limiter, and replay with --restart");
+const TOO_SOON: &str = "traces that were dropped before a span came that may have kept them";
+const MISJUDGED: Event = Event::loss("tail_sampling_misjudged_traces", TOO_SOON).advice(
+    "raise decision_wait or memory_limiter; for a replay, read the whole range in one run, into an empty table",
+);
+/// Live spans that come after the wait are to be expected.
+const LATE: Event =
+    Event::warning("tail_sampling_late_traces", TOO_SOON).advice("raise decision_wait");
 const KIND: &str = "tail_sampling";
 const VERSION: u32 = 1;
 /// For each span that waits, its trace's id and at most one entry in the table of traces.
@@ -87,6 +89,8 @@ struct TailSampler {
     last_unit: Option<LastUnit>,
     /// An earlier run ended with spans waiting, so it may have sent them as its last batch.
     may_be_resent: bool,
+    /// Some live trace has not had its whole wait.
+    has_hurried: bool,
     /// In all runs of the replay.
     misjudged: u64,
     counters: Counters,
@@ -104,6 +108,7 @@ impl TailSampler {
             disorder: None,
             last_unit: None,
             may_be_resent: false,
+            has_hurried: false,
             misjudged: 0,
             counters: Counters::default(),
         }
@@ -155,6 +160,7 @@ impl TailSampler {
             self.counters.add(&KEPT, kept_traces);
             // A replay knows its late spans, and reports only those that matter.
             if !is_ripe(&waiting) && self.last_unit.is_none() {
+                self.has_hurried = true;
                 self.counters.add(&HURRIED, dropped_traces + kept_traces);
             }
             if verdicts.contains(&true) {
@@ -183,13 +189,11 @@ impl TailSampler {
         });
         trace.waiting_spans -= 1;
         if trace.waiting_spans == 0 {
-            if is_replay
-                && !is_kept
-                && trace.has_late_spans
-                && policies.speak_for(id, &trace.summary)
-            {
-                self.misjudged += 1;
-                self.counters.add(&MISJUDGED, 1);
+            if !is_kept && trace.has_late_spans && policies.may_speak_for(id, &trace.summary) {
+                self.misjudged += u64::from(is_replay);
+                let is_loss = is_replay || self.has_hurried;
+                self.counters
+                    .add(if is_loss { &MISJUDGED } else { &LATE }, 1);
             }
             self.traces.remove(&id);
             // Spans without an id are of no one trace.
@@ -335,6 +339,10 @@ impl ProcessorState for TailSampler {
             misjudged: self.misjudged,
         };
         snapshot::seal(KIND, VERSION, &saved)
+    }
+
+    fn holds_records(&self) -> bool {
+        !self.queue.is_empty()
     }
 
     fn restore(&mut self, bytes: &[u8]) -> Result<(), StateError> {

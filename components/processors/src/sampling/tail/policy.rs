@@ -112,6 +112,17 @@ impl Policy {
         }
     }
 
+    /// Whether it can hold for a trace, and yet for no part of it.
+    fn weighs_spans_together(&self) -> bool {
+        match self {
+            Self::Millis(_) | Self::Spans(_) => true,
+            Self::All(parts) => parts.len() > 1 || parts.iter().any(Self::weighs_spans_together),
+            Self::Not(inner) => inner.weighs_spans_together(),
+            Self::FirstOf(_) => true,
+            Self::AnySpan(_) | Self::Hashed { .. } | Self::Within(_) => false,
+        }
+    }
+
     /// `has_room` takes the trace's spans from an allowance.
     fn holds(&self, id: u128, trace: &Summary, has_room: &mut impl FnMut(usize) -> bool) -> bool {
         match self {
@@ -154,15 +165,13 @@ impl Policies {
         !any_holds(&self.dropping) && any_holds(&self.keeping)
     }
 
-    /// Whether these spans call for their trace to be kept, where a trace without them does not.
-    pub fn speak_for(&self, id: u128, spans: &Summary) -> bool {
-        let any_holds = |policies: &[Policy], trace| {
-            policies
-                .iter()
-                .any(|policy| policy.holds(id, trace, &mut |_| false))
+    /// Whether these late `spans` may have changed the decision to drop their trace.
+    pub fn may_speak_for(&self, id: u128, spans: &Summary) -> bool {
+        let holds = |policy: &Policy, trace| policy.holds(id, trace, &mut |_| false);
+        let speaks = |policy: &Policy| {
+            policy.weighs_spans_together()
+                || (holds(policy, spans) && !holds(policy, &Summary::EMPTY))
         };
-        any_holds(&self.keeping, spans)
-            && !any_holds(&self.keeping, &Summary::EMPTY)
-            && !any_holds(&self.dropping, spans)
+        self.keeping.iter().any(speaks) && !self.dropping.iter().any(|policy| holds(policy, spans))
     }
 }
