@@ -61,7 +61,10 @@ fn an_undecided_trace_survives_a_kill_and_a_decision_holds_for_late_spans() {
 
     let mut without = job.clone();
     without.config(json!({"service": {"pipelines": {"traces": {"processors": []}}}}));
-    Agent::start(&without)
+    let agent = Agent::start(&without);
+    // The answer shows that it has finished starting.
+    post(agent.http, &export(Vec::new()));
+    agent
         .stop()
         .exits(3)
         .prints("tail_sampling in traces holds records");
