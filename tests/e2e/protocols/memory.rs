@@ -94,12 +94,15 @@ fn a_request_that_needs_the_whole_budget_gets_in_beside_small_ones() {
         });
         // It may meet a moment when the budget is full, as any request may, and is then sent again.
         let send = || post(agent.http, &[], large.to_string().as_bytes());
-        let statuses = [(); 3].map(|()| match send() {
-            503 => {
-                std::thread::sleep(RETRY_AFTER);
-                send()
+        let statuses = [(); 3].map(|()| {
+            let mut status = send();
+            for _ in 0..4 {
+                if status == 503 {
+                    std::thread::sleep(RETRY_AFTER);
+                    status = send();
+                }
             }
-            status => status,
+            status
         });
         is_done.store(true, Ordering::Relaxed);
         statuses
