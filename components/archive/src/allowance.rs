@@ -87,7 +87,12 @@ impl Skew {
     /// The partitions in which this skew can put the records of `range`.
     pub fn around(self, range: &Range<Timestamp>) -> Range<Timestamp> {
         let seconds = |count: u32| SignedDuration::from_secs(count.into());
-        range.start - seconds(self.early)..range.end + seconds(self.late)
+        let end = match crate::time::is_open_end(range.end) {
+            // Past every year that a folder can be taken for.
+            true => range.end + SignedDuration::from_hours(100 * 366 * 24),
+            false => range.end,
+        };
+        range.start - seconds(self.early)..end + seconds(self.late)
     }
 
     /// Whether this is what keys in UTC look like when they are read at `offset`.

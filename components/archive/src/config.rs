@@ -25,7 +25,7 @@ use crate::record_filter::{RecordRange, Where};
 use crate::record_time::{end_nanos, unix_nanos};
 use crate::shard::Shard;
 use crate::store::Place;
-use crate::time::{FIRST_DAY, LAST_DAY, describe_range, is_open_end, parse_zone};
+use crate::time::{FIRST_DAY, LAST_DAY, describe_range, parse_zone};
 
 /// Where a receiver's configuration says what to read, and what it means by that.
 pub(crate) struct Dialect {
@@ -431,12 +431,7 @@ impl Selection {
 
     /// The partitions to read, until records show that they are not enough.
     pub fn first_partitions(&self) -> Range<Timestamp> {
-        let mut partitions = self.allowance.first.around(&self.range);
-        if is_open_end(self.range.end) {
-            // Past every year that a folder can be taken for.
-            partitions.end += jiff::SignedDuration::from_hours(100 * 366 * 24);
-        }
-        partitions
+        self.allowance.first.around(&self.range)
     }
 
     /// The times of the records to send from every partition.

@@ -109,7 +109,9 @@ pub fn parse_time(text: &str) -> Result<Range<Timestamp>, InvalidValue> {
 
 /// Whether a range that ends then was given no end.
 pub(crate) fn is_open_end(end: Timestamp) -> bool {
-    parse_time(LAST_DAY).is_ok_and(|day| day.end == end)
+    static END: std::sync::LazyLock<Option<Timestamp>> =
+        std::sync::LazyLock::new(|| parse_time(LAST_DAY).ok().map(|day| day.end));
+    *END == Some(end)
 }
 
 /// A range with both ends included, as it is written.
